@@ -1,0 +1,31 @@
+cmake_minimum_required(VERSION 3.25)
+project(tilec VERSION 0.1.0 LANGUAGES C CXX)
+
+option(TILEC_WERROR "Treat compiler warnings as errors" OFF)
+set(TILEC_SANITIZE "" CACHE STRING "Sanitizers for the C code, such as address,undefined")
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+# Asserts guard tilec's own invariants and cost little, so they stay on.
+set(CMAKE_C_FLAGS_RELEASE "-O2")
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+find_package(Threads REQUIRED)
+include(cmake/StaticMlir.cmake)
+include(cmake/Tilec.cmake)
+enable_testing()
+
+add_subdirectory(lib)
+foreach(part runtime tools examples test)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/${part}/CMakeLists.txt)
+    add_subdirectory(${part})
+  endif()
+endforeach()

@@ -1,0 +1,27 @@
+// Text.h: a growing string of any bytes, always followed by a zero.
+#ifndef TILEC_SUPPORT_TEXT_H
+#define TILEC_SUPPORT_TEXT_H
+
+#include "tilec/Support/Arena.h"
+
+#include <stdarg.h>
+
+// A zeroed Text is empty and ready. Its owner calls textFree.
+typedef struct {
+  char *data;
+  size_t length, capacity;
+} Text;
+
+void textAppend(Text *text, const void *data, size_t length);
+void textFormat(Text *text, const char *format, ...) PRINTF_LIKE(2);
+void textFormatList(Text *text, const char *format, va_list arguments);
+void textFree(Text *text);
+
+static inline const char *textString(const Text *text) {
+  return text->data ? text->data : "";
+}
+
+// Moves the contents into the arena and leaves the text empty.
+char *textToArena(Text *text, Arena *arena);
+
+#endif
