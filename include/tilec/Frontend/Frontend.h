@@ -1,0 +1,44 @@
+// Frontend.h: from the text of a .tile file to the tile dialect.
+#ifndef TILEC_FRONTEND_FRONTEND_H
+#define TILEC_FRONTEND_FRONTEND_H
+
+#include "tilec/Support/Arena.h"
+
+#include "mlir-c/IR.h"
+
+enum { MaxSourceBytes = 16 << 20 };
+
+typedef struct {
+  const char *fileName; // Appears in locations; the file is never opened.
+  const char *source;   // Need not be terminated.
+  size_t sourceLength;
+  const char *kernel; // Null for every kernel of the file.
+  // Each is NAME=VALUE, as after -D. The last one for a name wins.
+  const char *const *definitions;
+  intptr_t definitionCount;
+} FrontendOptions;
+
+// Returns a module that the caller owns, with one function for each kernel.
+// On bad input it emits a diagnostic and returns a null module.
+MlirModule lowerSource(MlirContext context, const FrontendOptions *options);
+
+// A constant declared with tune(...). `name=choices[i]` is a valid definition,
+// and the first choice is the default.
+typedef struct {
+  const char *name;
+  VEC(const char *) choices;
+} TunedConstant;
+
+typedef struct {
+  const char *name;
+  VEC(TunedConstant) tuned; // Leaves out those that a definition fixes.
+} KernelSummary;
+
+typedef VEC(KernelSummary) KernelSummaries;
+
+// Lists, in `arena`, the kernels that lowerSource would lower, without reading
+// their bodies. On bad input it emits a diagnostic and returns false.
+bool listKernels(MlirContext context, const FrontendOptions *options,
+                 Arena *arena, KernelSummaries *kernels);
+
+#endif
