@@ -1,0 +1,61 @@
+// Convert.c: the elements of a parsed .npy file, in C order and another type.
+#include "tilec/Npy/Npy.h"
+
+#include <string.h>
+
+// Reads a number, or one part of a complex number. A long double is taken to
+// be the host's kind, and is read as the nearest double.
+static HostValue readPart(const NpyArray *array, const unsigned char *data,
+                          int bytes) {
+  unsigned char native[sizeof(long double)];
+  for (int i = 0; i < bytes; i++)
+    native[i] = data[array->isBigEndian ? bytes - 1 - i : i];
+  if (bytes > 8) {
+    long double wide;
+    memcpy(&wide, native, sizeof(wide));
+    return hostReal((double)wide);
+  }
+  HostKind kind = array->kind == 'b'   ? HostBool
+                  : array->kind == 'i' ? HostSigned
+                  : array->kind == 'u' ? HostUnsigned
+                                       : HostFloat;
+  FloatFormat format = bytes == 2   ? FormatF16
+                       : bytes == 4 ? FormatF32
+                                    : FormatF64;
+  return hostLoad((HostType){kind, bytes, format}, native);
+}
+
+// Where the file keeps the element that is `index`-th in C order.
+static int64_t storedIndex(const NpyArray *array, int64_t index) {
+  if (!array->isFortranOrder)
+    return index;
+  int64_t stored = 0;
+  for (int axis = array->rank - 1; axis >= 0; axis--) {
+    stored = stored * array->sizes[axis] + index % array->sizes[axis];
+    index /= array->sizes[axis];
+  }
+  return stored;
+}
+
+bool npyConvert(const NpyArray *array, HostType type, void *elements,
+                Text *error) {
+  bool isComplex = array->kind == 'c';
+  int partBytes = isComplex ? array->itemBytes / 2 : array->itemBytes;
+  for (int64_t i = 0; i < array->count; i++) {
+    const unsigned char *item =
+        array->data + storedIndex(array, i) * array->itemBytes;
+    if (isComplex && readPart(array, item + partBytes, partBytes).real != 0) {
+      textFormat(error, "element %lld has an imaginary part", (long long)i);
+      return false;
+    }
+    HostValue value = readPart(array, item, partBytes);
+    if (!hostFits(type, value)) {
+      textFormat(error, "element %lld is %.0f, which does not fit %c%d",
+                 (long long)i, hostToDouble(value),
+                 type.kind == HostSigned ? 'i' : 'u', 8 * type.bytes);
+      return false;
+    }
+    hostStore(type, (char *)elements + i * type.bytes, value);
+  }
+  return true;
+}
