@@ -1,0 +1,246 @@
+// tilec.h: load compiled kernels and launch them. C99 or C++; no CUDA header.
+//
+// Every function may be called from any thread. None prints or exits.
+// A call works in the thread's current CUDA context. With none, it uses the
+// stream's, or else device 0's primary context, and leaves none current.
+#ifndef TILEC_H
+#define TILEC_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __GNUC__
+#define TILEC_API __attribute__((visibility("default")))
+#else
+#define TILEC_API
+#endif
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+//===--- Statuses ---------------------------------------------------------===//
+
+typedef enum {
+  TILEC_OK = 0,
+  TILEC_ERROR_ARGUMENT = 1,    // The call breaks a rule; nothing was launched.
+  TILEC_ERROR_MODULE = 2,      // The module is cut, corrupt or too new.
+  TILEC_ERROR_FILE = 3,        // The file cannot be read.
+  TILEC_ERROR_NO_DEVICE = 4,   // No CUDA driver, or no GPU.
+  TILEC_ERROR_UNSUPPORTED = 5, // The module has no code for this GPU or call.
+  TILEC_ERROR_MEMORY = 6,      // Out of host or device memory.
+  TILEC_ERROR_DRIVER = 7       // Any other failure of the CUDA driver.
+} TilecStatus;
+
+// The cause of this thread's latest failure, kept until its next one.
+TILEC_API const char *tilecErrorMessage(void);
+
+//===--- Element types ----------------------------------------------------===//
+
+typedef enum {
+  TILEC_UNTYPED = 0, // A view that does not say, so its type is not checked.
+  TILEC_BOOL = 1,
+  TILEC_I8 = 2,
+  TILEC_I16 = 3,
+  TILEC_I32 = 4,
+  TILEC_I64 = 5,
+  TILEC_U8 = 6,
+  TILEC_U16 = 7,
+  TILEC_U32 = 8,
+  TILEC_U64 = 9,
+  TILEC_F16 = 10,
+  TILEC_BF16 = 11,
+  TILEC_F32 = 12,
+  TILEC_F64 = 13,
+  TILEC_F8E4M3 = 14,
+  TILEC_F8E5M2 = 15
+} TilecType;
+
+// The language's name for the type, and its width: null and 0 for no type.
+TILEC_API const char *tilecTypeName(TilecType type);
+TILEC_API size_t tilecTypeBytes(TilecType type);
+
+// Write and read one element of a float type in host memory. Storing rounds to
+// nearest even, and saturates to the fp8 types. Given another type they do
+// nothing and give NaN.
+TILEC_API void tilecStoreFloat(TilecType type, void *element, double value);
+TILEC_API double tilecLoadFloat(TilecType type, const void *element);
+
+//===--- Views ------------------------------------------------------------===//
+
+#define TILEC_MAX_RANK 5
+
+// Device memory seen as an array. Sizes and strides count elements. The last
+// stride is 1; the others are not negative, and 0 only in a view that is read.
+typedef struct {
+  void *data;
+  int32_t rank;
+  int32_t type; // A TilecType.
+  int64_t sizes[TILEC_MAX_RANK];
+  int64_t strides[TILEC_MAX_RANK];
+} TilecView;
+
+// A view of any rank; null `strides` make it dense. These helpers never fail:
+// misuse gives a view of rank 0, which a launch refuses.
+TILEC_API TilecView tilecView(const void *data, int rank, const int64_t *sizes,
+                              const int64_t *strides);
+
+// Dense, row-major views.
+TILEC_API TilecView tilecView1(const void *data, int64_t size0);
+TILEC_API TilecView tilecView2(const void *data, int64_t size0, int64_t size1);
+TILEC_API TilecView tilecView3(const void *data, int64_t size0, int64_t size1,
+                               int64_t size2);
+TILEC_API TilecView tilecView4(const void *data, int64_t size0, int64_t size1,
+                               int64_t size2, int64_t size3);
+
+// A matrix whose rows start `rowStride` elements apart.
+TILEC_API TilecView tilecViewStrided2(const void *data, int64_t rows,
+                                      int64_t columns, int64_t rowStride);
+
+// The same view, with an element type for launches to check.
+TILEC_API TilecView tilecViewTyped(TilecView view, TilecType type);
+
+// Parts of a typed view, cut short at its edges: `length` indices from `start`
+// along one axis, or a block of the last two axes.
+TILEC_API TilecView tilecViewSlice(TilecView view, int axis, int64_t start,
+                                   int64_t length);
+TILEC_API TilecView tilecViewBlock(TilecView view, int64_t row, int64_t column,
+                                   int64_t rows, int64_t columns);
+
+//===--- Modules ----------------------------------------------------------===//
+
+typedef struct TilecModule TilecModule;
+
+// Read a .tmod or a .cubin made by tilec. They need no GPU and keep no
+// reference to their input. The caller unloads *module, which is null after a
+// failure.
+TILEC_API TilecStatus tilecModuleLoad(const void *data, size_t bytes,
+                                      TilecModule **module);
+TILEC_API TilecStatus tilecModuleLoadFile(const char *path,
+                                          TilecModule **module);
+
+// Frees the module in every context. Its launches must have finished, and no
+// graph that holds one may run again. Null is allowed.
+TILEC_API void tilecModuleUnload(TilecModule *module);
+
+typedef enum {
+  TILEC_PARAM_VIEW = 0,
+  TILEC_PARAM_POINTER = 1,
+  TILEC_PARAM_SCALAR = 2
+} TilecParamKind;
+
+typedef enum {
+  TILEC_ACCESS_NONE = 0,
+  TILEC_ACCESS_READ = 1,
+  TILEC_ACCESS_WRITE = 2,
+  TILEC_ACCESS_READ_WRITE = 3
+} TilecAccess;
+
+// The module owns these two structures. Later versions may append fields, so
+// hold them by pointer.
+typedef struct {
+  const char *name;
+  TilecParamKind kind;
+  TilecType type;
+  TilecAccess access;                // Of a view or a pointer.
+  int rank;                          // Of a view.
+  const char *sizes[TILEC_MAX_RANK]; // Of a view, as text: "M", "N // 2".
+  const void *defaultValue;          // Of a scalar, at its own width; or null.
+} TilecParam;
+
+typedef struct {
+  const char *name;
+  size_t paramCount;
+  const TilecParam *const *params; // In source order.
+  size_t dimensionCount;
+  const char *const *dimensions; // The names of its run-time sizes.
+} TilecKernel;
+
+// A kernel by position, or null past the last.
+TILEC_API size_t tilecModuleKernelCount(const TilecModule *module);
+TILEC_API const TilecKernel *tilecModuleKernel(const TilecModule *module,
+                                               size_t index);
+
+// A kernel by name. A null name finds a module's only kernel.
+TILEC_API TilecStatus tilecModuleFind(const TilecModule *module,
+                                      const char *name,
+                                      const TilecKernel **kernel);
+
+//===--- Launches ---------------------------------------------------------===//
+
+// The same type as CUstream and cudaStream_t. Null is the default stream.
+typedef struct CUstream_st *TilecStream;
+
+// Checks the arguments, picks a variant and queues it on the stream. There is
+// one argument for each parameter: args[i] points at a TilecView, at a device
+// pointer, or at a scalar of the parameter's type. A null args[i] takes a
+// scalar's default. The first launch in a context loads the module there.
+TILEC_API TilecStatus tilecLaunch(const TilecKernel *kernel, TilecStream stream,
+                                  size_t count, const void *const *args);
+
+// Loads the module now, so that no launch has to.
+TILEC_API TilecStatus tilecPreload(const TilecModule *module,
+                                   TilecStream stream);
+
+// Names the target and the variant that tilecLaunch would run, and runs
+// nothing. The module owns both strings; either result may be null.
+TILEC_API TilecStatus tilecPickVariant(const TilecKernel *kernel,
+                                       TilecStream stream, size_t count,
+                                       const void *const *args,
+                                       const char **target,
+                                       const char **variant);
+
+// For generated code: a .tmod in static memory, read on first use and kept.
+typedef struct {
+  const void *data;
+  size_t bytes;
+  TilecModule *module; // Starts null; the runtime's alone.
+} TilecEmbedded;
+
+TILEC_API TilecStatus tilecEmbeddedModule(TilecEmbedded *embedded,
+                                          const TilecModule **module);
+
+//===--- Enough of CUDA for a small program -------------------------------===//
+
+typedef struct {
+  char name[128];
+  int32_t major, minor; // The compute capability.
+  int32_t multiprocessors;
+  int32_t sharedBytes; // The most that one block can have.
+  int32_t reserved[12];
+} TilecDeviceInfo;
+
+// Describes the GPU that a launch on the default stream would use.
+TILEC_API TilecStatus tilecDeviceInfo(TilecDeviceInfo *info);
+
+// Device memory. Zero bytes give null, and null may be freed.
+TILEC_API TilecStatus tilecAlloc(size_t bytes, void **memory);
+TILEC_API TilecStatus tilecFree(void *memory);
+
+// These follow the stream's earlier work. The copies return when they are done.
+TILEC_API TilecStatus tilecCopyToDevice(TilecStream stream, void *device,
+                                        const void *host, size_t bytes);
+TILEC_API TilecStatus tilecCopyToHost(TilecStream stream, void *host,
+                                      const void *device, size_t bytes);
+TILEC_API TilecStatus tilecFill(TilecStream stream, void *device, uint8_t byte,
+                                size_t bytes);
+
+// A stream that does not wait for the default stream.
+TILEC_API TilecStatus tilecStreamCreate(TilecStream *stream);
+TILEC_API TilecStatus tilecStreamDestroy(TilecStream stream);
+
+// Waits for the stream's work, and reports a kernel that faulted.
+TILEC_API TilecStatus tilecSynchronize(TilecStream stream);
+
+// Times the work queued on a stream between the two calls, on the GPU's clock.
+// Stopping waits for that work, and frees the timer even when it fails.
+typedef struct TilecTimer TilecTimer;
+TILEC_API TilecStatus tilecTimerStart(TilecStream stream, TilecTimer **timer);
+TILEC_API TilecStatus tilecTimerStop(TilecTimer *timer, double *seconds);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
