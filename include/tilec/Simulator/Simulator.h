@@ -1,0 +1,48 @@
+// Simulator.h: a GPU on the host, which runs PTX and checks what it does.
+//
+//   const TilecDriver *driver =
+//       simulatorStart(&(SimulatorOptions){.capability = 90, .seed = 1});
+//   tilecSetDriver(driver, sizeof *driver);
+//
+// Modules must hold PTX. Launches finish before they return, and a failure
+// leaves the device usable. A driver table carries no state, so a process has
+// one simulator, which any thread may call. See docs/simulator.md.
+#ifndef TILEC_SIMULATOR_SIMULATOR_H
+#define TILEC_SIMULATOR_SIMULATOR_H
+
+#include "tilec_driver.h"
+
+#include <stdint.h>
+
+// A zero asks for the default.
+typedef struct {
+  int capability;      // 90 (the default) or 80.
+  int multiprocessors; // Default 4: few, so that persistent kernels loop.
+  uint64_t seed;       // Picks the order in which warps run.
+  // Warp instructions that one block may run before it is called endless.
+  uint64_t instructionBudget;
+} SimulatorOptions;
+
+// Stops the running simulator, if any, and starts a new one. The table lives as
+// long as the process. Returns null if an option is out of range.
+const TilecDriver *simulatorStart(const SimulatorOptions *options);
+
+// Frees all device memory. Code that is still loaded may be unloaded later.
+void simulatorStop(void);
+
+// Why the last failed driver call failed, or "" if none has. The table's
+// getErrorString gives the same text. It lasts until the next failure.
+const char *simulatorReport(void);
+
+// The shared-memory bank conflicts of one source line.
+typedef struct {
+  const char *file; // "" for code that has no line information.
+  int line;
+  uint64_t excessWavefronts;
+} BankConflicts;
+
+// Every line that has had a conflict since the start. The array lasts until the
+// next launch.
+const BankConflicts *simulatorBankConflicts(intptr_t *count);
+
+#endif
