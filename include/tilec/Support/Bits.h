@@ -19,4 +19,25 @@ static inline int64_t ceilPowerOfTwo(int64_t n) {
   return n <= 1 ? 1 : (int64_t)2 << floorLog2(n - 1);
 }
 
+static inline int countBits(uint64_t bits) {
+  return __builtin_popcountll(bits);
+}
+static inline uint64_t lowestBit(uint64_t bits) { return bits & -bits; }
+
+// Packs the bits that `mask` selects into the low end.
+static inline uint32_t gatherBits(uint32_t bits, uint32_t mask) {
+  uint32_t packed = 0;
+  for (int i = 0; mask; mask &= mask - 1, i++)
+    packed |= (uint32_t)((bits & lowestBit(mask)) != 0) << i;
+  return packed;
+}
+
+// The reverse: deals the low bits out to the places that `mask` selects.
+static inline uint32_t spreadBits(uint32_t packed, uint32_t mask) {
+  uint32_t bits = 0;
+  for (; mask; mask &= mask - 1, packed >>= 1)
+    bits |= packed & 1 ? lowestBit(mask) : 0;
+  return bits;
+}
+
 #endif

@@ -1,0 +1,68 @@
+// Bindings.h: what MLIR's C API lacks. These are the only calls into C++.
+#ifndef TILEC_BINDINGS_BINDINGS_H
+#define TILEC_BINDINGS_BINDINGS_H
+
+#include "mlir-c/IR.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+// The tile dialect, the upstream ones in use, and their translation to LLVM IR.
+void registerDialects(MlirDialectRegistry registry);
+
+MlirType viewType(intptr_t rank, const int64_t *shape, MlirType element);
+MlirType pointerType(MlirType element);
+MlirType sharedType(const int64_t shape[2], MlirType element, int64_t along,
+                    int64_t swizzle);
+MlirType ringType(MlirContext context);
+bool isView(MlirType type);
+bool isPointer(MlirType type);
+bool isShared(MlirType type);
+bool isRing(MlirType type);
+int64_t sharedAlong(MlirType type);
+int64_t sharedSwizzle(MlirType type);
+
+// Of a tile, view, pointer or shared buffer; any other type gives itself.
+MlirType elementType(MlirType type);
+// Points *sizes at the shape of a tile, view or shared buffer; returns the
+// rank.
+intptr_t typeSizes(MlirType type, const int64_t **sizes);
+
+// A #tile.layout has three arrays of coordinates: registers, lanes and warps.
+MlirAttribute layoutAttrGet(const MlirAttribute parts[3]);
+bool layoutAttrParts(MlirAttribute attribute, MlirAttribute parts[3]);
+
+// Whether the op can run anywhere that its operands are, or not at all.
+bool isPure(MlirOperation op);
+bool isEffectFree(MlirOperation op);
+bool isElementwise(MlirOperation op);
+
+// Reads MLIR text, with locations in the named file. Null after an error.
+MlirModule parseModule(MlirContext context, MlirStringRef text,
+                       const char *fileName);
+
+typedef struct PassHandle PassHandle;
+typedef bool PassBody(PassHandle *handle, MlirOperation module,
+                      const char *options, const void *data);
+
+// Names a pass on modules. The strings and `data` must last for ever.
+void registerModulePass(const char *name, const char *summary, PassBody *body,
+                        const void *data);
+void registerPipeline(const char *name, const char *summary,
+                      const char *passes);
+void registerUpstreamPasses(void);
+// From within a pass, runs a textual pipeline on the module or an op in it.
+bool runNestedPipeline(PassHandle *handle, MlirOperation op,
+                       const char *passes);
+int runMlirOpt(int argc, char **argv);
+
+// The dialect calls these verifiers, which lib/Dialect defines.
+bool verifyTileOp(MlirOperation op);
+bool verifyTileAttribute(MlirOperation op, MlirNamedAttribute attribute);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,51 @@
+// Compiler.h: from source text to GPU code. Safe to call from any thread.
+#ifndef TILEC_COMPILER_COMPILER_H
+#define TILEC_COMPILER_COMPILER_H
+
+#include "mlir-c/IR.h"
+#include "tilec/Support/Text.h"
+
+#include <stdbool.h>
+
+typedef struct {
+  const char *const *at;
+  intptr_t count;
+} Strings;
+
+typedef struct {
+  const char *fileName; // One that ends in .mlir holds IR, from any stage.
+  const char *source;
+  size_t sourceLength;
+  const char *kernel;  // Null for all of the file's kernels.
+  Strings definitions; // NAME=VALUE, as -D takes them.
+  Strings switches;    // NAME=VALUE, as --tile-configure takes them.
+} CompileInput;
+
+typedef enum {
+  ProduceTileIr,
+  ProduceLlvmIr,
+  ProducePtx,
+  ProduceCubin
+} CompileGoal;
+
+// One target's code. The caller sets the first two fields and zeroes the rest.
+typedef struct {
+  const char *target; // Null for the IR's own target, or else sm_90a.
+  CompileGoal goal;
+  Text code;
+  Text description; // The launch description; not for ProduceTileIr.
+  Text ptx;         // What a cubin was assembled from.
+  Text log;         // What ptxas said.
+} CompileOutput;
+
+// Fills the outputs, in parallel, and sets their targets. Appends diagnostics
+// to `messages`. The caller frees the outputs, after a failure too.
+bool compile(const CompileInput *input, CompileOutput *outputs, intptr_t count,
+             Text *messages);
+void freeCompileOutput(CompileOutput *output);
+
+// The program as written, before any pass, for the interpreter. Reports through
+// the context's diagnostics and returns null; else the caller owns the module.
+MlirModule loadProgram(MlirContext context, const CompileInput *input);
+
+#endif

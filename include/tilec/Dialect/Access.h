@@ -1,0 +1,37 @@
+// Access.h: one description of tile.load, tile.store and tile.copy.
+#ifndef TILEC_DIALECT_ACCESS_H
+#define TILEC_DIALECT_ACCESS_H
+
+#include "tilec/IR/Builder.h"
+
+// Operands that an op lacks are null.
+typedef struct {
+  MlirValue memory;
+  int rank; // Of the memory; a pointer's is 1.
+  MlirValue index[MaxRank];
+  int64_t step[MaxRank];
+  MlirValue mask;
+  MlirType type;   // Of the tile or scalar that moves.
+  MlirValue other; // A load's.
+  int sizeCount;
+  MlirValue size[MaxRank]; // A load's run-time lengths.
+  MlirValue value;         // A store's.
+  MlirValue buffer, ring;  // A copy's.
+} Access;
+
+static inline bool isAccess(OpKind kind) {
+  return kind == OpLoad || kind == OpStore || kind == OpCopy;
+}
+
+Access accessOf(MlirOperation op);
+// Whether it moves a plain block: scalar indices and no mask.
+bool isBlockAccess(const Access *access);
+
+MlirValue buildLoad(Builder *b, const Access *access);
+MlirOperation buildStore(Builder *b, const Access *access);
+MlirOperation buildCopy(Builder *b, const Access *access, const char *engine);
+
+// The view or pointer that a subview was cut from, through any depth.
+MlirValue rootMemory(MlirValue memory);
+
+#endif

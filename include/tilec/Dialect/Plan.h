@@ -1,0 +1,38 @@
+// Plan.h: how a product is shared among warps, and the fragments that follow.
+#ifndef TILEC_DIALECT_PLAN_H
+#define TILEC_DIALECT_PLAN_H
+
+#include "tilec/Dialect/Layout.h"
+#include "tilec/IR/Ops.h"
+
+typedef enum { UnitFma, UnitMmaSync, UnitWgmma } Unit;
+
+// In the IR: {unit = "wgmma", warps = [8, 1]}.
+typedef struct {
+  Unit unit;
+  int warps[2]; // Along m and n. Warps that find no work repeat another's.
+} Plan;
+
+// The sizes of a tile.dot or tile.mma: [m, k] times [k, n].
+typedef struct {
+  int64_t m, n, k;
+  MlirType element;
+} Product;
+
+Product productOf(MlirOperation op);
+Plan planOf(MlirOperation op);
+void setPlan(MlirOperation op, Plan plan);
+// Returns what is wrong with the op's plan, or null.
+const char *checkPlan(MlirOperation op);
+
+// Whether the unit has an instruction for the type, and whole ones fit.
+bool unitTakes(Unit unit, Product product);
+// The length along k of one instruction.
+int instructionDepth(Product product);
+
+Layout sumLayout(Product product, Plan plan);
+// The fragments that tensor cores take from registers.
+Layout leftLayout(Product product, Plan plan);
+Layout rightLayout(Product product, Plan plan);
+
+#endif

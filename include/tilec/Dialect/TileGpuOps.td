@@ -1,0 +1,156 @@
+// TileGpuOps.td: the ops that passes add to say how a program runs on a GPU.
+
+include "tilec/Dialect/TileOps.td"
+
+def Tile_LaunchValueOp : Tile_Op<"launch_value", [Pure]> {
+  let summary = "A launch expression, evaluated by the host";
+  let arguments = (ins StrAttr:$expression);
+  let results = (outs AnyTypeOf<[I32, I64, Tile_Pointer]>:$result);
+  let assemblyFormat = "$expression attr-dict `:` type($result)";
+}
+
+def Tile_BlockIdOp : Tile_Op<"block_id", [Pure]> {
+  let summary = "This thread block's place along an axis of the launch";
+  let arguments = (ins I64Attr:$axis);
+  let results = (outs I32:$result);
+  let assemblyFormat = "$axis attr-dict";
+}
+
+def Tile_ConvertLayoutOp : Tile_UnaryOp<"convert_layout"> {
+  let summary = "The same tile, held by other threads or registers";
+}
+
+def Tile_AllocOp : Tile_Op<"alloc"> {
+  let summary = "Reserves `slots` buffers of shared memory and gives the first";
+  let arguments = (ins DefaultValuedAttr<I64Attr, "1">:$slots);
+  let results = (outs Res<Tile_Shared, "", [MemAlloc]>:$result);
+  let assemblyFormat = "attr-dict `:` qualified(type($result))";
+}
+
+def Tile_SlotOp : Tile_Op<"slot", [Pure, AllTypesMatch<["buffer", "result"]>]> {
+  let summary = "One of the buffers of a `tile.alloc`";
+  let arguments = (ins Tile_Shared:$buffer, I32:$slot);
+  let results = (outs Tile_Shared:$result);
+  let assemblyFormat =
+      "$buffer `[` $slot `]` attr-dict `:` qualified(type($buffer))";
+}
+
+def Tile_WriteSharedOp : Tile_Op<"write_shared"> {
+  let summary = "Writes a tile from registers to shared memory";
+  let arguments = (ins Tile_Tile:$value,
+                       Arg<Tile_Shared, "", [MemWrite]>:$buffer);
+  let assemblyFormat = [{
+    $value `to` $buffer attr-dict `:` type($value) `->` qualified(type($buffer))
+  }];
+}
+
+def Tile_ReadSharedOp : Tile_Op<"read_shared"> {
+  let summary = "Reads a tile from shared memory into registers";
+  let arguments = (ins Arg<Tile_Shared, "", [MemRead]>:$buffer);
+  let results = (outs Tile_Tile:$result);
+  let assemblyFormat =
+      "$buffer attr-dict `:` qualified(type($buffer)) `->` type($result)";
+}
+
+def Tile_CopyOp : Tile_Op<"copy", [AttrSizedOperandSegments]> {
+  let summary = "Reads a tile from global memory into shared memory";
+  let description = [{
+    Addresses elements as `tile.load` does, and fills with zeros. `engine` is
+    `"threads"`, `"async"` (cp.async) or `"tma"`; `layout` says which thread
+    moves what. With no `ring`, the copy is complete when the op is. With one,
+    it is part of the slot acquired last. `multicast` says that every block of
+    the cluster makes this same copy, so each can fetch a share for all.
+  }];
+  let arguments = (ins Arg<Tile_Memory, "", [MemRead]>:$memory,
+                       Variadic<Tile_TileOrScalar>:$indices,
+                       Optional<Tile_Tile>:$mask,
+                       Arg<Tile_Shared, "", [MemWrite]>:$buffer,
+                       Arg<Optional<Tile_Ring>, "", [MemWrite]>:$ring,
+                       DenseI64ArrayAttr:$steps, StrAttr:$engine,
+                       Tile_Layout:$layout, UnitAttr:$multicast);
+  let assemblyFormat = [{
+    $engine $memory `[` $indices `:` type($indices) `]` `steps` $steps
+    (`mask` `(` $mask^ `:` type($mask) `)`)? `to` $buffer (`in` $ring^)?
+    attr-dict `:` type($memory) `->` qualified(type($buffer))
+  }];
+}
+
+def Tile_MmaOp : Tile_Op<"mma", [AllTypesMatch<["sum", "result"]>]> {
+  let summary = "A `tile.dot` whose operands are where its instruction wants";
+  let description = [{
+    An `async` product is only started. Its result may pass to other `async`
+    products and round loops, but nothing may read it, or overwrite the
+    operands, before a `tile.mma_wait` covers it.
+  }];
+  let arguments = (ins Arg<AnyTypeOf<[Tile_Tile, Tile_Shared]>, "", [MemRead]>:$a,
+                       Arg<Tile_Shared, "", [MemRead]>:$b, Tile_Tile:$sum,
+                       DictionaryAttr:$plan, UnitAttr:$isUnsigned,
+                       UnitAttr:$async);
+  let results = (outs Tile_Tile:$result);
+  let assemblyFormat = [{
+    (`async` $async^)? (`unsigned` $isUnsigned^)? $a `,` $b `,` $sum attr-dict
+    `:` type($a) `,` qualified(type($b)) `->` type($result)
+  }];
+}
+
+def Tile_MmaWaitOp : Tile_Op<"mma_wait",
+    [RangedTypesMatchWith<"results match sums", "sums", "results", "$_self">]> {
+  let summary = "Waits until at most `pending` async products are running";
+  let arguments = (ins Variadic<Tile_Tile>:$sums, I64Attr:$pending);
+  let results = (outs Variadic<Tile_Tile>:$results);
+  let assemblyFormat = "$sums `pending` $pending attr-dict `:` type($sums)";
+}
+
+def Tile_BarrierOp : Tile_Op<"barrier"> {
+  let summary = "Orders memory accesses among the threads that hold tiles";
+  let assemblyFormat = "attr-dict";
+}
+
+def Tile_RingOp : Tile_Op<"ring"> {
+  let summary = "Makes a ring of `slots` slots, filled by one kind of copy";
+  let description = [{
+    Slots are acquired, waited for and released, each in the same order.
+  }];
+  let arguments = (ins StrAttr:$engine, I64Attr:$slots);
+  let results = (outs Tile_Ring:$result);
+  let assemblyFormat = "$engine `slots` $slots attr-dict";
+}
+
+def Tile_RingAcquireOp : Tile_Op<"ring_acquire"> {
+  let summary = "Waits for the next slot to be free, to copy `bytes` into it";
+  let arguments = (ins Tile_Ring:$ring, I64Attr:$bytes);
+  let results = (outs I32:$slot);
+  let assemblyFormat = "$ring `bytes` $bytes attr-dict";
+}
+
+class Tile_RingStepOp<string mnemonic> : Tile_Op<mnemonic> {
+  let arguments = (ins Tile_Ring:$ring);
+  let assemblyFormat = "$ring attr-dict";
+}
+
+def Tile_RingCommitOp : Tile_RingStepOp<"ring_commit"> {
+  let summary = "Ends one step's copies, if any, on a ring of cp.async copies";
+}
+
+def Tile_RingWaitOp : Tile_RingStepOp<"ring_wait"> {
+  let summary = "Waits for the next slot to be full";
+  let description = [{
+    On a ring of cp.async copies, `slots - 2` later steps must be committed,
+    and the wait also releases the slot before.
+  }];
+  let results = (outs I32:$slot);
+}
+
+def Tile_RingReleaseOp : Tile_RingStepOp<"ring_release"> {
+  let summary = "Frees the oldest slot still held, on a ring of TMA copies";
+}
+
+def Tile_SpecializeOp : Tile_Op<"specialize", [NoTerminator, SingleBlock]> {
+  let summary = "Runs two regions side by side, on different warps";
+  let description = [{
+    One thread of an extra warpgroup runs `producer`, which has no tiles. The
+    kernel's own warps run `consumer`. It is the last op of its kernel.
+  }];
+  let regions = (region SizedRegion<1>:$producer, SizedRegion<1>:$consumer);
+  let assemblyFormat = "`producer` $producer `consumer` $consumer attr-dict";
+}

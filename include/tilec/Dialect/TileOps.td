@@ -1,0 +1,198 @@
+// TileOps.td: the ops that say what a program means. lib/Dialect verifies them.
+
+include "tilec/Dialect/TileTypes.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+
+class Tile_Op<string mnemonic, list<Trait> traits = []>
+    : Op<Tile_Dialect, mnemonic, traits> {
+  let hasVerifier = 1;
+  let extraClassDefinition = [{
+    ::llvm::LogicalResult $cppClass::verify() { return verifyInC(*this); }
+  }];
+}
+
+class Tile_GridOp<string mnemonic> : Tile_Op<mnemonic, [Pure]> {
+  let arguments = (ins I64Attr:$axis);
+  let results = (outs I64:$result);
+  let assemblyFormat = "$axis attr-dict";
+}
+
+def Tile_ProgramIdOp : Tile_GridOp<"program_id"> {
+  let summary = "This program's place along an axis of the declared grid";
+}
+
+def Tile_NumProgramsOp : Tile_GridOp<"num_programs"> {
+  let summary = "The size of an axis of the declared grid";
+}
+
+def Tile_DimOp : Tile_Op<"dim", [Pure]> {
+  let summary = "The size of an axis of a view";
+  let arguments = (ins Tile_View:$view, I64Attr:$axis);
+  let results = (outs I64:$result);
+  let assemblyFormat = "$view `,` $axis attr-dict `:` qualified(type($view))";
+}
+
+def Tile_SubviewOp : Tile_Op<"subview", [Pure, AttrSizedOperandSegments]> {
+  let summary = "A smaller view with edges of its own";
+  let description = [{
+    `offsets` has one entry for each axis of `view`. Axis `i` of the result is
+    axis `axes[i]` of `view` and has length `max(sizes[i], 0)`; the other axes
+    are dropped. An element is inside the result only if it is also inside
+    `view`. `axes` ascends. If it drops the last axis, the result's last stride
+    is not 1.
+  }];
+  let arguments = (ins Tile_View:$view, Variadic<I64>:$offsets,
+                       Variadic<I64>:$sizes, DenseI64ArrayAttr:$axes);
+  let results = (outs Tile_View:$result);
+  let assemblyFormat = [{
+    $view `[` $offsets `]` `axes` $axes `sizes` `[` $sizes `]` attr-dict
+    `:` qualified(type($view)) `->` qualified(type($result))
+  }];
+}
+
+def Tile_AssumeOp : Tile_Op<"assume"> {
+  let summary = "A condition that the launch has checked";
+  let arguments = (ins I1:$condition);
+  let assemblyFormat = "$condition attr-dict";
+}
+
+// Ops that make an axis of run-time length take its length in `sizes`, one for
+// each `?` of the result.
+def Tile_ArangeOp : Tile_Op<"arange", [Pure]> {
+  let summary = "The 1-D tile 0, 1, 2, ...";
+  let arguments = (ins Variadic<I64>:$sizes);
+  let results = (outs Tile_Tile:$result);
+  let assemblyFormat = "(`sizes` `[` $sizes^ `]`)? attr-dict `:` type($result)";
+}
+
+class Tile_SpreadOp<string mnemonic, Type source> : Tile_Op<mnemonic, [Pure]> {
+  let arguments = (ins source:$source, Variadic<I64>:$sizes);
+  let results = (outs Tile_Tile:$result);
+  let assemblyFormat = [{
+    $source (`sizes` `[` $sizes^ `]`)? attr-dict
+    `:` type($source) `->` type($result)
+  }];
+}
+
+def Tile_SplatOp : Tile_SpreadOp<"splat", Tile_Number> {
+  let summary = "A tile with one value everywhere";
+}
+
+def Tile_BroadcastOp : Tile_SpreadOp<"broadcast", Tile_Tile> {
+  let summary = "Repeats a tile along its axes of size 1, keeping the rank";
+}
+
+class Tile_UnaryOp<string mnemonic> : Tile_Op<mnemonic, [Pure]> {
+  let arguments = (ins Tile_Tile:$source);
+  let results = (outs Tile_Tile:$result);
+  let assemblyFormat = "$source attr-dict `:` type($source) `->` type($result)";
+}
+
+def Tile_ReshapeOp : Tile_UnaryOp<"reshape"> {
+  let summary = "The same elements, in row-major order, in another shape";
+  let description = [{
+    With an axis of run-time length, it only adds or drops axes of size 1.
+  }];
+}
+
+def Tile_TransposeOp : Tile_Op<"transpose", [Pure]> {
+  let summary = "Axis `i` of the result is axis `order[i]` of the source";
+  let arguments = (ins Tile_Tile:$source, DenseI64ArrayAttr:$order);
+  let results = (outs Tile_Tile:$result);
+  let assemblyFormat = [{
+    $source `order` $order attr-dict `:` type($source) `->` type($result)
+  }];
+}
+
+def Tile_CastOp : Tile_Op<"cast", [Pure]> {
+  let summary = "Converts to or from a float type";
+  let description = [{
+    Rounds once, to nearest even, but truncates to an integer. Saturates to
+    integers, where NaN gives 0, and to 8-bit floats, where NaN stays NaN.
+    `isUnsigned` describes the integer side; an `i1` source is 0 or 1, and the
+    result is never `i1`.
+  }];
+  let arguments = (ins Tile_TileOrScalar:$source, UnitAttr:$isUnsigned);
+  let results = (outs Tile_TileOrScalar:$result);
+  let assemblyFormat = [{
+    (`unsigned` $isUnsigned^)? $source attr-dict
+    `:` type($source) `->` type($result)
+  }];
+}
+
+def Tile_ReduceOp : Tile_Op<"reduce", [Pure]> {
+  let summary = "Combines the elements along one axis, which is dropped";
+  let description = [{
+    `combiner` names an `arith` op: `addf`, `mulf`, `maxnumf`, `minnumf`,
+    `addi`, `muli`, `maxsi`, `minsi`, `maxui`, `minui`, `andi`, `ori` or `xori`.
+    The order is unspecified. An empty axis gives the combiner's identity,
+    which is an infinity for `maxnumf` and `minnumf`. A 1-D tile gives a scalar.
+  }];
+  let arguments = (ins Tile_Tile:$source, StrAttr:$combiner, I64Attr:$axis);
+  let results = (outs Tile_TileOrScalar:$result);
+  let assemblyFormat = [{
+    $combiner $source `axis` $axis attr-dict
+    `:` type($source) `->` type($result)
+  }];
+}
+
+def Tile_DotOp : Tile_Op<"dot", [Pure, AllTypesMatch<["sum", "result"]>]> {
+  let summary = "`sum + a @ b` on 2-D tiles";
+  let description = [{
+    `a` and `b` have one element type. The sum is `f32`, or `f64` for `f64`, or
+    `i32` for integers (`i64` for `i64`), which `isUnsigned` describes.
+    `precision` may allow `"tf32"` or `"fast"` arithmetic. `plan` is
+    `--tile-tiling`'s choice of instruction and of each warp's share.
+  }];
+  let arguments = (ins Tile_Tile:$a, Tile_Tile:$b, Tile_Tile:$sum,
+                       UnitAttr:$isUnsigned, OptionalAttr<StrAttr>:$precision,
+                       OptionalAttr<DictionaryAttr>:$plan);
+  let results = (outs Tile_Tile:$result);
+  let assemblyFormat = [{
+    (`unsigned` $isUnsigned^)? $a `,` $b `,` $sum attr-dict
+    `:` type($a) `,` type($b) `->` type($result)
+  }];
+}
+
+def Tile_LoadOp : Tile_Op<"load", [AttrSizedOperandSegments]> {
+  let summary = "Reads a tile or a scalar from global memory";
+  let description = [{
+    There is one index for each axis of `memory`: an integer scalar, or an
+    integer tile of the result's shape, read as signed. Along axis `a`, the
+    element at coordinate `c` of the result comes from `indices[a]`, plus
+    `c[steps[a]]` unless `steps[a]` is -1. So `x[i, j : j + B]` has steps
+    `[-1, 0]`, and a gather of rows has a tile as its first index.
+
+    An element that is outside a view, or whose `mask` is false, is not read:
+    it is `other`, or 0. `mask` and `other` have the result's shape.
+  }];
+  let arguments = (ins Arg<Tile_Memory, "", [MemRead]>:$memory,
+                       Variadic<Tile_TileOrScalar>:$indices,
+                       Optional<Tile_TileOrScalar>:$mask,
+                       Optional<Tile_TileOrScalar>:$other, Variadic<I64>:$sizes,
+                       DenseI64ArrayAttr:$steps);
+  let results = (outs Tile_TileOrScalar:$result);
+  let assemblyFormat = [{
+    $memory `[` $indices `:` type($indices) `]` `steps` $steps
+    (`mask` `(` $mask^ `:` type($mask) `)`)?
+    (`other` `(` $other^ `:` type($other) `)`)? (`sizes` `[` $sizes^ `]`)?
+    attr-dict `:` type($memory) `->` type($result)
+  }];
+}
+
+def Tile_StoreOp : Tile_Op<"store", [AttrSizedOperandSegments]> {
+  let summary = "Writes a tile or a scalar to global memory";
+  let description = [{
+    Addresses elements as `tile.load` does, and drops those that it would not
+    read. Of elements with one address, any one is written.
+  }];
+  let arguments = (ins Arg<Tile_Memory, "", [MemWrite]>:$memory,
+                       Variadic<Tile_TileOrScalar>:$indices,
+                       Optional<Tile_TileOrScalar>:$mask,
+                       Tile_TileOrScalar:$value, DenseI64ArrayAttr:$steps);
+  let assemblyFormat = [{
+    $value `to` $memory `[` $indices `:` type($indices) `]` `steps` $steps
+    (`mask` `(` $mask^ `:` type($mask) `)`)?
+    attr-dict `:` type($value) `->` type($memory)
+  }];
+}

@@ -1,0 +1,160 @@
+// Dialect.cpp: the generated tile dialect, and C accessors for it.
+
+#include "tilec/Bindings/Bindings.h"
+
+#include "mlir/Bytecode/BytecodeOpInterface.h"
+#include "mlir/CAPI/IR.h"
+#include "mlir/CAPI/Support.h"
+#include "mlir/IR/Builders.h"
+#include "mlir/IR/DialectImplementation.h"
+#include "mlir/IR/OpImplementation.h"
+#include "mlir/Interfaces/SideEffectInterfaces.h"
+#include "mlir/Parser/Parser.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+
+namespace tile {
+static LogicalResult verifyInC(Operation *op) {
+  return success(verifyTileOp(wrap(op)));
+}
+
+static ParseResult parseShape(AsmParser &parser, SmallVector<int64_t> &shape,
+                              Type &element) {
+  return failure(parser.parseDimensionList(shape) || parser.parseType(element));
+}
+
+static void printShape(AsmPrinter &printer, ArrayRef<int64_t> shape,
+                       Type element) {
+  printer.printDimensionList(shape);
+  printer << (shape.empty() ? "" : "x") << element;
+}
+} // namespace tile
+
+#define GET_ATTRDEF_CLASSES
+#include "attrdef-decls.inc"
+#include "dialect-decls.inc"
+#define GET_TYPEDEF_CLASSES
+#include "typedef-decls.inc"
+#define GET_OP_CLASSES
+#include "op-decls.inc"
+
+#define GET_ATTRDEF_CLASSES
+#include "attrdef-defs.inc"
+#include "dialect-defs.inc"
+#define GET_TYPEDEF_CLASSES
+#include "typedef-defs.inc"
+#define GET_OP_CLASSES
+#include "op-defs.inc"
+
+using namespace tile;
+
+namespace {
+struct Aliases : OpAsmDialectInterface {
+  using OpAsmDialectInterface::OpAsmDialectInterface;
+  AliasResult getAlias(Attribute attribute, raw_ostream &out) const override {
+    if (!isa<LayoutAttr>(attribute))
+      return AliasResult::NoAlias;
+    out << "layout";
+    return AliasResult::FinalAlias;
+  }
+};
+} // namespace
+
+void TileDialect::initialize() {
+  addOperations<
+#define GET_OP_LIST
+#include "op-defs.inc"
+      >();
+  addTypes<ViewType, PointerType, SharedType, RingType>();
+  addAttributes<LayoutAttr>();
+  addInterfaces<Aliases>();
+}
+
+LogicalResult TileDialect::verifyOperationAttribute(Operation *op,
+                                                    NamedAttribute attribute) {
+  return success(verifyTileAttribute(
+      wrap(op), {wrap(attribute.getName()), wrap(attribute.getValue())}));
+}
+
+void insertTileDialect(DialectRegistry &registry) {
+  registry.insert<TileDialect>();
+}
+
+MlirType viewType(intptr_t rank, const int64_t *shape, MlirType element) {
+  return wrap(ViewType::get(unwrap(element).getContext(), ArrayRef(shape, rank),
+                            unwrap(element)));
+}
+
+MlirType pointerType(MlirType element) {
+  return wrap(PointerType::get(unwrap(element).getContext(), unwrap(element)));
+}
+
+MlirType sharedType(const int64_t shape[2], MlirType element, int64_t along,
+                    int64_t swizzle) {
+  return wrap(SharedType::get(unwrap(element).getContext(), ArrayRef(shape, 2),
+                              unwrap(element), along, swizzle));
+}
+
+MlirType ringType(MlirContext context) {
+  return wrap(RingType::get(unwrap(context)));
+}
+
+bool isView(MlirType type) { return isa<ViewType>(unwrap(type)); }
+bool isPointer(MlirType type) { return isa<PointerType>(unwrap(type)); }
+bool isShared(MlirType type) { return isa<SharedType>(unwrap(type)); }
+bool isRing(MlirType type) { return isa<RingType>(unwrap(type)); }
+
+int64_t sharedAlong(MlirType type) {
+  return cast<SharedType>(unwrap(type)).getAlong();
+}
+
+int64_t sharedSwizzle(MlirType type) {
+  return cast<SharedType>(unwrap(type)).getSwizzle();
+}
+
+MlirType elementType(MlirType type) {
+  return wrap(TypeSwitch<Type, Type>(unwrap(type))
+                  .Case<RankedTensorType, ViewType, PointerType, SharedType>(
+                      [](auto holder) { return holder.getElementType(); })
+                  .Default(unwrap(type)));
+}
+
+intptr_t typeSizes(MlirType type, const int64_t **sizes) {
+  auto shape = TypeSwitch<Type, ArrayRef<int64_t>>(unwrap(type))
+                   .Case<RankedTensorType, ViewType, SharedType>(
+                       [](auto shaped) { return shaped.getShape(); })
+                   .Default(ArrayRef<int64_t>());
+  *sizes = shape.data();
+  return shape.size();
+}
+
+MlirAttribute layoutAttrGet(const MlirAttribute parts[3]) {
+  auto part = [&](int i) { return cast<ArrayAttr>(unwrap(parts[i])); };
+  return wrap(LayoutAttr::get(part(0).getContext(), part(0), part(1), part(2)));
+}
+
+bool layoutAttrParts(MlirAttribute attribute, MlirAttribute parts[3]) {
+  auto layout = dyn_cast_if_present<LayoutAttr>(unwrap(attribute));
+  if (!layout)
+    return false;
+  parts[0] = wrap(layout.getRegisters());
+  parts[1] = wrap(layout.getLanes());
+  parts[2] = wrap(layout.getWarps());
+  return true;
+}
+
+bool isPure(MlirOperation op) { return mlir::isPure(unwrap(op)); }
+bool isEffectFree(MlirOperation op) { return isMemoryEffectFree(unwrap(op)); }
+
+bool isElementwise(MlirOperation op) {
+  return unwrap(op)->hasTrait<OpTrait::Elementwise>() ||
+         isa<CastOp>(unwrap(op));
+}
+
+MlirModule parseModule(MlirContext context, MlirStringRef text,
+                       const char *fileName) {
+  return wrap(
+      parseSourceString<ModuleOp>(unwrap(text), unwrap(context), fileName)
+          .release());
+}

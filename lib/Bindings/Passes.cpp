@@ -1,0 +1,120 @@
+// Passes.cpp: registers dialects and passes, and wraps passes written in C.
+
+#include "tilec/Bindings/Bindings.h"
+
+#include "mlir/CAPI/IR.h"
+#include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
+#include "mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h"
+#include "mlir/Conversion/NVVMToLLVM/NVVMToLLVM.h"
+#include "mlir/Conversion/ReconcileUnrealizedCasts/ReconcileUnrealizedCasts.h"
+#include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/UB/IR/UBOps.h"
+#include "mlir/Pass/PassManager.h"
+#include "mlir/Pass/PassRegistry.h"
+#include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h"
+#include "mlir/Tools/mlir-opt/MlirOptMain.h"
+#include "mlir/Transforms/Passes.h"
+
+using namespace mlir;
+
+void insertTileDialect(DialectRegistry &registry);
+
+static void insertDialects(DialectRegistry &registry) {
+  insertTileDialect(registry);
+  registry.insert<arith::ArithDialect, cf::ControlFlowDialect,
+                  func::FuncDialect, LLVM::LLVMDialect, math::MathDialect,
+                  NVVM::NVVMDialect, scf::SCFDialect, ub::UBDialect>();
+}
+
+void registerDialects(MlirDialectRegistry registry) {
+  insertDialects(*unwrap(registry));
+  registerBuiltinDialectTranslation(*unwrap(registry));
+  registerLLVMDialectTranslation(*unwrap(registry));
+  registerNVVMDialectTranslation(*unwrap(registry));
+}
+
+struct PassHandle : OperationPass<ModuleOp> {
+  const char *name, *summary;
+  PassBody *body;
+  const void *data;
+  std::string options;
+
+  PassHandle(TypeID id, const char *name, const char *summary, PassBody *body,
+             const void *data)
+      : OperationPass(id), name(name), summary(summary), body(body),
+        data(data) {}
+  using OperationPass::runPipeline;
+
+  StringRef getName() const override { return name; }
+  StringRef getArgument() const override { return name; }
+  StringRef getDescription() const override { return summary; }
+  std::unique_ptr<Pass> clonePass() const override {
+    auto copy =
+        std::make_unique<PassHandle>(getTypeID(), name, summary, body, data);
+    copy->options = options;
+    return copy;
+  }
+  void getDependentDialects(DialectRegistry &registry) const override {
+    insertDialects(registry);
+  }
+  LogicalResult
+  initializeOptions(StringRef text,
+                    function_ref<LogicalResult(const Twine &)>) override {
+    options = text.str();
+    return success();
+  }
+  void runOnOperation() override {
+    if (!body(this, wrap(getOperation().getOperation()), options.c_str(), data))
+      signalPassFailure();
+  }
+};
+
+void registerModulePass(const char *name, const char *summary, PassBody *body,
+                        const void *data) {
+  static TypeIDAllocator ids;
+  registerPass([=, id = ids.allocate()] {
+    return std::make_unique<PassHandle>(id, name, summary, body, data);
+  });
+}
+
+void registerPipeline(const char *name, const char *summary,
+                      const char *passes) {
+  PassPipelineRegistration<>(name, summary, [=](OpPassManager &manager) {
+    (void)parsePassPipeline(passes, manager);
+  });
+}
+
+void registerUpstreamPasses(void) {
+  registerCanonicalizerPass();
+  registerCSEPass();
+  registerLoopInvariantCodeMotionPass();
+  registerSCCPPass();
+  registerStripDebugInfoPass();
+  registerPass([] { return createArithToLLVMConversionPass(); });
+  registerPass([] { return createConvertControlFlowToLLVMPass(); });
+  registerPass([] { return createConvertNVVMToLLVMPass(); });
+  registerPass([] { return createReconcileUnrealizedCastsPass(); });
+  registerPass([] { return createSCFToControlFlowPass(); });
+}
+
+bool runNestedPipeline(PassHandle *handle, MlirOperation op,
+                       const char *passes) {
+  OpPassManager manager(unwrap(op)->getName());
+  return succeeded(parsePassPipeline(passes, manager)) &&
+         succeeded(handle->runPipeline(manager, unwrap(op)));
+}
+
+int runMlirOpt(int argc, char **argv) {
+  DialectRegistry registry;
+  registerDialects(wrap(&registry));
+  return asMainReturnCode(
+      MlirOptMain(argc, argv, "Runs passes on the tile dialect\n", registry));
+}

@@ -1,0 +1,113 @@
+#include "tilec/Dialect/Access.h"
+
+// Walks the groups of operands in the order that TableGen declares them.
+typedef struct {
+  MlirOperation op;
+  MlirAttribute sizes;
+  intptr_t group, operand;
+} GroupReader;
+
+static int readGroup(GroupReader *reader, MlirValue *values, int capacity) {
+  int count = mlirDenseI32ArrayGetElement(reader->sizes, reader->group++);
+  for (int i = 0; i < count && i < capacity; i++)
+    values[i] = operandOf(reader->op, reader->operand + i);
+  reader->operand += count;
+  return count;
+}
+
+Access accessOf(MlirOperation op) {
+  GroupReader reader = {op, getAttr(op, "operandSegmentSizes")};
+  Access access = {0};
+  readGroup(&reader, &access.memory, 1);
+  access.rank = readGroup(&reader, access.index, MaxRank);
+  readGroup(&reader, &access.mask, 1);
+  getIntsAttr(op, "steps", access.step, MaxRank);
+  OpKind kind = opKind(op);
+  if (kind == OpLoad) {
+    readGroup(&reader, &access.other, 1);
+    access.sizeCount = readGroup(&reader, access.size, MaxRank);
+    access.type = typeOf(resultOf(op));
+  } else if (kind == OpStore) {
+    readGroup(&reader, &access.value, 1);
+    access.type = typeOf(access.value);
+  } else {
+    readGroup(&reader, &access.buffer, 1);
+    readGroup(&reader, &access.ring, 1);
+    Shape shape = valueShape(access.buffer);
+    access.type = mlirRankedTensorTypeGet(shape.rank, shape.dim,
+                                          elementType(typeOf(access.buffer)),
+                                          getAttr(op, "layout"));
+  }
+  return access;
+}
+
+bool isBlockAccess(const Access *access) {
+  for (int axis = 0; axis < access->rank; axis++)
+    if (isTile(typeOf(access->index[axis])))
+      return false;
+  return !access->mask.ptr;
+}
+
+typedef struct {
+  MlirValue operands[2 * MaxRank + 4];
+  int32_t sizes[5];
+  intptr_t operandCount, groupCount;
+} GroupWriter;
+
+static void writeGroup(GroupWriter *writer, const MlirValue *values,
+                       int count) {
+  for (int i = 0; i < count; i++)
+    writer->operands[writer->operandCount++] = values[i];
+  writer->sizes[writer->groupCount++] = count;
+}
+
+static void writeOptional(GroupWriter *writer, MlirValue value) {
+  writeGroup(writer, &value, value.ptr != NULL);
+}
+
+static GroupWriter writeAddress(const Access *access) {
+  GroupWriter writer = {0};
+  writeOptional(&writer, access->memory);
+  writeGroup(&writer, access->index, access->rank);
+  writeOptional(&writer, access->mask);
+  return writer;
+}
+
+static MlirOperation finish(Builder *b, OpKind kind, const Access *access,
+                            GroupWriter *writer) {
+  MlirOperation op = buildOp(b, opKindName(kind),
+                             (Values){writer->operands, writer->operandCount},
+                             &access->type, kind == OpLoad, 0);
+  setSegments(op, writer->sizes, writer->groupCount);
+  setIntsAttr(op, "steps", access->step, access->rank);
+  return op;
+}
+
+MlirValue buildLoad(Builder *b, const Access *access) {
+  GroupWriter writer = writeAddress(access);
+  writeOptional(&writer, access->other);
+  writeGroup(&writer, access->size, access->sizeCount);
+  return resultOf(finish(b, OpLoad, access, &writer));
+}
+
+MlirOperation buildStore(Builder *b, const Access *access) {
+  GroupWriter writer = writeAddress(access);
+  writeOptional(&writer, access->value);
+  return finish(b, OpStore, access, &writer);
+}
+
+MlirOperation buildCopy(Builder *b, const Access *access, const char *engine) {
+  GroupWriter writer = writeAddress(access);
+  writeOptional(&writer, access->buffer);
+  writeOptional(&writer, access->ring);
+  MlirOperation op = finish(b, OpCopy, access, &writer);
+  setStringAttr(op, "engine", engine);
+  setAttr(op, "layout", mlirRankedTensorTypeGetEncoding(access->type));
+  return op;
+}
+
+MlirValue rootMemory(MlirValue memory) {
+  while (definingKind(memory) == OpSubview)
+    memory = operandOf(definingOp(memory), 0);
+  return memory;
+}

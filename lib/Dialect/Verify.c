@@ -1,0 +1,399 @@
+// Verify.c: the rules of tile ops that TableGen's constraints do not state.
+
+#include "tilec/Dialect/Access.h"
+#include "tilec/Dialect/Combiner.h"
+#include "tilec/Dialect/Layout.h"
+#include "tilec/Dialect/Plan.h"
+#include "tilec/IR/Diagnostics.h"
+#include "tilec/Support/Bits.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+// Errors name the op without its dialect, as the language does.
+static const char *shortName(MlirOperation op) {
+  return strchr(opName(op), '.') + 1;
+}
+
+static bool isElementType(MlirType type) {
+  int bits = elementBits(type);
+  if (isInteger(type))
+    return mlirIntegerTypeIsSignless(type) &&
+           (bits == 1 || (isPowerOfTwo(bits) && bits >= 8 && bits <= 64));
+  return mlirTypeIsAF16(type) || mlirTypeIsABF16(type) ||
+         mlirTypeIsAF32(type) || mlirTypeIsAF64(type) ||
+         mlirTypeIsAFloat8E4M3FN(type) || mlirTypeIsAFloat8E5M2(type);
+}
+
+static bool verifySharedType(MlirOperation op, MlirType type) {
+  Shape shape = shapeOf(type);
+  int64_t along = sharedAlong(type), swizzle = sharedSwizzle(type);
+  if (shape.rank != 2 || dynamicAxisCount(shape) ||
+      !isPowerOfTwo(elementCount(shape)) || indexBits(shape) > MaxIndexBits ||
+      (along != 0 && along != 1))
+    return opError(op, "a shared buffer is a matrix whose sizes are powers of "
+                       "two, along axis 0 or 1");
+  int64_t rowBytes = shape.dim[along] * elementBytes(type);
+  if (!isPowerOfTwo(swizzle) || swizzle < 16 || swizzle > 128 ||
+      swizzle > maxInt(rowBytes, 16))
+    return opError(op,
+                   "a swizzle is 16, 32, 64 or 128 bytes and fits a row, but "
+                   "got %" PRId64 " for rows of %" PRId64 " bytes",
+                   swizzle, rowBytes);
+  return true;
+}
+
+static bool verifyType(MlirOperation op, MlirType type) {
+  if (isRing(type))
+    return true;
+  if (!isElementType(elementType(type)))
+    return opError(op, "%s has an element type that tiles cannot hold",
+                   shortName(op));
+  const int64_t *sizes;
+  intptr_t rank = typeSizes(type, &sizes);
+  if ((isTile(type) || isView(type)) && (rank < 1 || rank > MaxRank))
+    return opError(op, "tiles and views have 1 to %d axes, but got %d", MaxRank,
+                   (int)rank);
+  if (isTile(type) && !dynamicAxisCount(shapeOf(type)) &&
+      !elementCount(shapeOf(type)))
+    return opError(op, "a tile cannot be empty, but got %s",
+                   shapeText(shapeOf(type)).text);
+  if (isShared(type))
+    return verifySharedType(op, type);
+  Layout layout;
+  const char *fault = hasLayout(type)
+                          ? readLayout(mlirRankedTensorTypeGetEncoding(type),
+                                       shapeOf(type), &layout)
+                          : NULL;
+  return !fault || opError(op, "%s", fault);
+}
+
+static bool verifyTypes(MlirOperation op) {
+  for (intptr_t i = 0; i < mlirOperationGetNumOperands(op); i++)
+    if (!verifyType(op, typeOf(operandOf(op, i))))
+      return false;
+  for (intptr_t i = 0; i < mlirOperationGetNumResults(op); i++)
+    if (!verifyType(op, typeOf(mlirOperationGetResult(op, i))))
+      return false;
+  return true;
+}
+
+static bool verifyAxis(MlirOperation op, int count) {
+  int64_t axis = getIntAttr(op, "axis", 0);
+  return (axis >= 0 && axis < count) ||
+         opError(op, "%s needs an axis from 0 to %d, but got %" PRId64,
+                 shortName(op), count - 1, axis);
+}
+
+static bool verifyShape(MlirOperation op, const char *what, MlirType type,
+                        Shape wanted) {
+  return sameShape(shapeOf(type), wanted) ||
+         opError(op, "%s needs %s of shape %s, but got %s", shortName(op), what,
+                 shapeText(wanted).text, shapeText(shapeOf(type)).text);
+}
+
+static bool verifySameElement(MlirOperation op, MlirType a, MlirType b) {
+  return mlirTypeEqual(elementType(a), elementType(b)) ||
+         opError(op, "%s needs equal element types", shortName(op));
+}
+
+static bool verifySizes(MlirOperation op, intptr_t given) {
+  int wanted = dynamicAxisCount(valueShape(resultOf(op)));
+  return given == wanted ||
+         opError(op, "%s needs a size for each of %d run-time axes, but got %d",
+                 shortName(op), wanted, (int)given);
+}
+
+// `source` and `result` must both lack a layout, or be related so that the op
+// moves no data between threads.
+static bool verifyLayouts(MlirOperation op, MlirType source, MlirType result) {
+  if (!hasLayout(source) && !hasLayout(result))
+    return true;
+  if (hasLayout(source) && hasLayout(result)) {
+    Layout from = layoutOf(source), to = layoutOf(result);
+    Layout wanted = followLayout(op, &from, to.shape);
+    if (sameLayout(&wanted, &to))
+      return true;
+  }
+  return opError(op, "%s cannot move data between threads; convert the layout",
+                 shortName(op));
+}
+
+static bool verifyAlike(MlirOperation op, const char *what, MlirType type,
+                        MlirType model) {
+  return verifyShape(op, what, type, shapeOf(model)) &&
+         verifyLayouts(op, type, model);
+}
+
+static bool verifySubview(MlirOperation op) {
+  MlirType source = typeOf(operandOf(op, 0)), result = typeOf(resultOf(op));
+  int rank = shapeOf(source).rank, kept = shapeOf(result).rank;
+  MlirAttribute groups = getAttr(op, "operandSegmentSizes");
+  int64_t axes[MaxRank];
+  if (mlirDenseI32ArrayGetElement(groups, 1) != rank ||
+      mlirDenseI32ArrayGetElement(groups, 2) != kept ||
+      getIntsAttr(op, "axes", axes, MaxRank) != kept)
+    return opError(op, "subview needs %d offsets, and %d axes and sizes", rank,
+                   kept);
+  for (int i = 0; i < kept; i++)
+    if (axes[i] <= (i ? axes[i - 1] : -1) || axes[i] >= rank)
+      return opError(op, "subview needs ascending axes below %d", rank);
+  return verifySameElement(op, source, result);
+}
+
+static bool verifyArange(MlirOperation op) {
+  MlirType type = typeOf(resultOf(op));
+  if (shapeOf(type).rank != 1 || !isInteger(type))
+    return opError(op, "arange gives a 1-D tile of integers");
+  return verifySizes(op, mlirOperationGetNumOperands(op));
+}
+
+static bool verifyBroadcast(MlirOperation op, MlirType source,
+                            MlirType result) {
+  Shape from = shapeOf(source), to = shapeOf(result);
+  bool fits = from.rank == to.rank;
+  for (int i = 0; fits && i < from.rank; i++)
+    fits = from.dim[i] == 1 || from.dim[i] == to.dim[i];
+  if (!fits)
+    return opError(op, "cannot broadcast %s to %s", shapeText(from).text,
+                   shapeText(to).text);
+  return verifyLayouts(op, result, source);
+}
+
+static Shape withoutUnitAxes(Shape shape) {
+  for (int i = shape.rank - 1; i >= 0; i--)
+    if (shape.dim[i] == 1)
+      shape = dropAxis(shape, i);
+  return shape;
+}
+
+static bool verifyReshape(MlirOperation op, MlirType source, MlirType result) {
+  Shape from = shapeOf(source), to = shapeOf(result);
+  bool fits = dynamicAxisCount(from) || dynamicAxisCount(to)
+                  ? sameShape(withoutUnitAxes(from), withoutUnitAxes(to))
+                  : elementCount(from) == elementCount(to);
+  if (!fits)
+    return opError(op, "cannot reshape %s to %s", shapeText(from).text,
+                   shapeText(to).text);
+  return verifyLayouts(op, source, result);
+}
+
+static bool verifyTranspose(MlirOperation op, MlirType source,
+                            MlirType result) {
+  Shape from = shapeOf(source), to = from;
+  int64_t order[MaxRank];
+  bool fits = getIntsAttr(op, "order", order, MaxRank) == from.rank;
+  unsigned seen = 0;
+  for (int i = 0; fits && i < from.rank; i++) {
+    fits = order[i] >= 0 && order[i] < from.rank && !(seen >> order[i] & 1);
+    if (fits) {
+      seen |= 1u << order[i];
+      to.dim[i] = from.dim[order[i]];
+    }
+  }
+  if (!fits)
+    return opError(op, "transpose needs each of %d axes once", from.rank);
+  return verifyShape(op, "a result", result, to) &&
+         verifyLayouts(op, source, result);
+}
+
+static bool verifyCast(MlirOperation op, MlirType source, MlirType result) {
+  if ((!isFloat(source) && !isFloat(result)) || elementBits(result) == 1)
+    return opError(op, "cast needs a float on one side, and cannot give i1");
+  return verifyAlike(op, "a result", result, source);
+}
+
+static bool verifyReduce(MlirOperation op, MlirType source, MlirType result) {
+  OpKind combiner = combinerOf(op);
+  if (!combiner || combinesFloats(combiner) != isFloat(source) ||
+      isFloat8(source))
+    return opError(op, "reduce cannot combine these elements with '%s'",
+                   getStringAttr(op, "combiner"));
+  Shape shape = shapeOf(source);
+  return verifyAxis(op, shape.rank) &&
+         verifyShape(op, "a result", result,
+                     dropAxis(shape, getIntAttr(op, "axis", 0))) &&
+         (!isTile(result) || verifyLayouts(op, source, result));
+}
+
+static bool verifyProduct(MlirOperation op) {
+  MlirType left = typeOf(operandOf(op, 0)), right = typeOf(operandOf(op, 1));
+  MlirType sum = typeOf(resultOf(op));
+  Shape a = shapeOf(left), b = shapeOf(right);
+  if (a.rank != 2 || b.rank != 2 || dynamicAxisCount(a) || dynamicAxisCount(b))
+    return opError(op, "%s needs 2-D tiles of fixed size, but got %s and %s",
+                   shortName(op), shapeText(a).text, shapeText(b).text);
+  if (a.dim[1] != b.dim[0])
+    return opError(op, "%s needs equal inner sizes, but got %s and %s",
+                   shortName(op), shapeText(a).text, shapeText(b).text);
+  int bits = maxInt(elementBits(left), 32);
+  if (isFloat(sum) != isFloat(left) || elementBits(sum) != bits)
+    return opError(op, "%s needs a sum of type %c%d", shortName(op),
+                   isFloat(left) ? 'f' : 'i', bits);
+  if (hasAttr(op, "precision") && !stringAttrIs(op, "precision", "tf32") &&
+      !stringAttrIs(op, "precision", "fast"))
+    return opError(op, "precision must be \"tf32\" or \"fast\"");
+  if (!verifySameElement(op, left, right) ||
+      !verifyShape(op, "a sum", sum, (Shape){2, {a.dim[0], b.dim[1]}}))
+    return false;
+  const char *fault = hasAttr(op, "plan") ? checkPlan(op) : NULL;
+  return !fault || opError(op, "%s", fault);
+}
+
+static bool verifyEngine(MlirOperation op, bool allowThreads) {
+  return stringAttrIs(op, "engine", "tma") ||
+         stringAttrIs(op, "engine", "async") ||
+         (allowThreads && stringAttrIs(op, "engine", "threads")) ||
+         opError(op, "%s has no engine '%s'", shortName(op),
+                 getStringAttr(op, "engine"));
+}
+
+static bool verifyAccess(MlirOperation op) {
+  Access access = accessOf(op);
+  MlirType memory = typeOf(access.memory);
+  int rank = isView(memory) ? shapeOf(memory).rank : 1;
+  if (access.rank != rank || getIntsAttr(op, "steps", NULL, 0) != rank)
+    return opError(op, "%s needs %d indices and %d steps", shortName(op), rank,
+                   rank);
+  if (!verifyType(op, access.type))
+    return false;
+  for (int axis = 0; axis < rank; axis++) {
+    MlirType index = typeOf(access.index[axis]);
+    if (!isInteger(index) || elementBits(index) == 1)
+      return opError(op, "%s needs integer indices", shortName(op));
+    if (isTile(index) && !verifyAlike(op, "indices", index, access.type))
+      return false;
+    if (access.step[axis] < -1 ||
+        access.step[axis] >= shapeOf(access.type).rank)
+      return opError(op, "each step is -1 or an axis of the tile");
+  }
+  if (access.mask.ptr && elementBits(typeOf(access.mask)) != 1)
+    return opError(op, "%s needs a mask of i1", shortName(op));
+  if (access.mask.ptr &&
+      !verifyAlike(op, "a mask", typeOf(access.mask), access.type))
+    return false;
+  if (access.other.ptr && !mlirTypeEqual(typeOf(access.other), access.type))
+    return opError(op, "load needs `other` to have the result's type");
+  if (!verifySameElement(op, memory, access.type))
+    return false;
+  if (opKind(op) == OpLoad)
+    return verifySizes(op, access.sizeCount);
+  if (opKind(op) == OpCopy && stringAttrIs(op, "engine", "tma") &&
+      !(isView(memory) && isBlockAccess(&access)))
+    return opError(op, "a TMA copy needs a view, scalar indices and no mask");
+  return opKind(op) == OpStore || verifyEngine(op, true);
+}
+
+static bool verifyPositive(MlirOperation op, const char *name, int64_t least) {
+  return getIntAttr(op, name, least) >= least ||
+         opError(op, "%s needs `%s` to be at least %" PRId64, shortName(op),
+                 name, least);
+}
+
+static bool verifySpecialize(MlirOperation op) {
+  return (opKind(parentOf(op)) == OpFunc && opKind(nextOp(op)) == OpReturn) ||
+         opError(op, "specialize must be the last op of its kernel");
+}
+
+// Ops that take one value and give another.
+static bool verifyUnary(MlirOperation op) {
+  MlirType source = typeOf(operandOf(op, 0)), result = typeOf(resultOf(op));
+  OpKind kind = opKind(op);
+  if (kind == OpCast)
+    return verifyCast(op, source, result);
+  if (!verifySameElement(op, source, result))
+    return false;
+  intptr_t sizes = mlirOperationGetNumOperands(op) - 1;
+  switch (kind) {
+  case OpSplat:
+    return verifySizes(op, sizes);
+  case OpBroadcast:
+    return verifySizes(op, sizes) && verifyBroadcast(op, source, result);
+  case OpReshape:
+    return verifyReshape(op, source, result);
+  case OpTranspose:
+    return verifyTranspose(op, source, result);
+  case OpReduce:
+    return verifyReduce(op, source, result);
+  default:
+    return verifyShape(op, "a result", result, shapeOf(source));
+  }
+}
+
+bool verifyTileOp(MlirOperation op) {
+  if (!verifyTypes(op))
+    return false;
+  switch (opKind(op)) {
+  case OpProgramId:
+  case OpNumPrograms:
+  case OpBlockId:
+    return verifyAxis(op, 3);
+  case OpDim:
+    return verifyAxis(op, valueShape(operandOf(op, 0)).rank);
+  case OpSubview:
+    return verifySubview(op);
+  case OpArange:
+    return verifyArange(op);
+  case OpSplat:
+  case OpBroadcast:
+  case OpReshape:
+  case OpTranspose:
+  case OpCast:
+  case OpReduce:
+  case OpConvertLayout:
+  case OpReadShared:
+    return verifyUnary(op);
+  case OpDot:
+  case OpMma:
+    return verifyProduct(op);
+  case OpLoad:
+  case OpStore:
+  case OpCopy:
+    return verifyAccess(op);
+  case OpWriteShared:
+    return verifySameElement(op, typeOf(operandOf(op, 0)),
+                             typeOf(operandOf(op, 1))) &&
+           verifyShape(op, "a buffer", typeOf(operandOf(op, 1)),
+                       valueShape(operandOf(op, 0)));
+  case OpAlloc:
+    return verifyPositive(op, "slots", 1);
+  case OpRing:
+    return verifyEngine(op, false) && verifyPositive(op, "slots", 2);
+  case OpRingAcquire:
+    return verifyPositive(op, "bytes", 0);
+  case OpMmaWait:
+    return verifyPositive(op, "pending", 0);
+  case OpSpecialize:
+    return verifySpecialize(op);
+  default:
+    return true;
+  }
+}
+
+static bool isStringArray(MlirAttribute value, intptr_t least, intptr_t most) {
+  if (!mlirAttributeIsAArray(value))
+    return false;
+  intptr_t count = mlirArrayAttrGetNumElements(value);
+  for (intptr_t i = 0; i < count; i++)
+    if (!stringAt(value, i))
+      return false;
+  return count >= least && count <= most;
+}
+
+bool verifyTileAttribute(MlirOperation op, MlirNamedAttribute attribute) {
+  const char *name = mlirIdentifierStr(attribute.name).data;
+  MlirAttribute value = attribute.attribute;
+  int64_t number = attrInt(value, 0);
+  if (!strcmp(name, "tile.grid") || !strcmp(name, "tile.blocks"))
+    return isStringArray(value, 3, 3) ||
+           opError(op, "%s must be three strings", name);
+  if (!strcmp(name, "tile.kernel") || !strcmp(name, "tile.launch"))
+    return isStringArray(value, 1, INTPTR_MAX) ||
+           opError(op, "%s must be an array of strings", name);
+  if (!strcmp(name, "tile.warps"))
+    return (isPowerOfTwo(number) && number <= 32) ||
+           opError(op, "tile.warps must be a power of two up to 32");
+  if (!strcmp(name, "tile.stages"))
+    return number >= 1 || opError(op, "tile.stages must be at least 1");
+  return true;
+}

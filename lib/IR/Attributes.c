@@ -1,0 +1,181 @@
+#include "tilec/IR/Attributes.h"
+
+#include "tilec/IR/Ops.h"
+#include "tilec/IR/Types.h"
+
+#include <assert.h>
+#include <string.h>
+
+MlirAttribute intAttr(MlirContext context, int64_t value) {
+  return mlirIntegerAttrGet(intType(context, 64), value);
+}
+
+MlirAttribute stringAttr(MlirContext context, const char *text) {
+  return mlirStringAttrGet(context, stringRef(text));
+}
+
+MlirNamedAttribute namedAttr(const char *name, MlirAttribute value) {
+  MlirContext context = mlirAttributeGetContext(value);
+  return (MlirNamedAttribute){mlirIdentifierGet(context, stringRef(name)),
+                              value};
+}
+
+const char *attrString(MlirAttribute attribute) {
+  if (!attribute.ptr || !mlirAttributeIsAString(attribute))
+    return NULL;
+  // MLIR terminates the strings that it interns, except the empty one.
+  MlirStringRef text = mlirStringAttrGetValue(attribute);
+  return text.length ? text.data : "";
+}
+
+MlirAttribute dictionaryEntry(MlirAttribute dictionary, const char *name) {
+  if (!dictionary.ptr || !mlirAttributeIsADictionary(dictionary))
+    return mlirAttributeGetNull();
+  return mlirDictionaryAttrGetElementByName(dictionary, stringRef(name));
+}
+
+int64_t attrInt(MlirAttribute attribute, int64_t fallback) {
+  if (!attribute.ptr || !mlirAttributeIsAInteger(attribute))
+    return fallback;
+  return mlirAttributeIsABool(attribute)
+             ? mlirBoolAttrGetValue(attribute)
+             : mlirIntegerAttrGetValueSInt(attribute);
+}
+
+MlirAttribute getAttr(MlirOperation op, const char *name) {
+  return mlirOperationGetAttributeByName(op, stringRef(name));
+}
+
+bool stringAttrIs(MlirOperation op, const char *name, const char *text) {
+  const char *value = getStringAttr(op, name);
+  return value && strcmp(value, text) == 0;
+}
+
+intptr_t getIntsAttr(MlirOperation op, const char *name, int64_t *values,
+                     intptr_t capacity) {
+  MlirAttribute array = getAttr(op, name);
+  if (!array.ptr || !mlirAttributeIsADenseI64Array(array))
+    return 0;
+  intptr_t count = mlirDenseArrayGetNumElements(array);
+  for (intptr_t i = 0; i < count && i < capacity; i++)
+    values[i] = mlirDenseI64ArrayGetElement(array, i);
+  return count;
+}
+
+static intptr_t arrayLength(MlirAttribute array) {
+  return array.ptr && mlirAttributeIsAArray(array)
+             ? mlirArrayAttrGetNumElements(array)
+             : 0;
+}
+
+const char *stringAt(MlirAttribute array, intptr_t i) {
+  return i < arrayLength(array) ? attrString(mlirArrayAttrGetElement(array, i))
+                                : NULL;
+}
+
+void setAttr(MlirOperation op, const char *name, MlirAttribute value) {
+  mlirOperationSetAttributeByName(op, stringRef(name), value);
+}
+
+void removeAttr(MlirOperation op, const char *name) {
+  mlirOperationRemoveAttributeByName(op, stringRef(name));
+}
+
+void setUnitAttr(MlirOperation op, const char *name) {
+  setAttr(op, name, mlirUnitAttrGet(mlirOperationGetContext(op)));
+}
+
+void setIntAttr(MlirOperation op, const char *name, int64_t value) {
+  setAttr(op, name, intAttr(mlirOperationGetContext(op), value));
+}
+
+void setStringAttr(MlirOperation op, const char *name, const char *text) {
+  setAttr(op, name, stringAttr(mlirOperationGetContext(op), text));
+}
+
+void setIntsAttr(MlirOperation op, const char *name, const int64_t *values,
+                 intptr_t count) {
+  setAttr(op, name,
+          mlirDenseI64ArrayGet(mlirOperationGetContext(op), count, values));
+}
+
+void setParsedAttr(MlirOperation op, const char *name, const char *text) {
+  MlirAttribute value =
+      mlirAttributeParseGet(mlirOperationGetContext(op), stringRef(text));
+  assert(value.ptr && "the attribute's text is well formed");
+  setAttr(op, name, value);
+}
+
+void appendStringAttr(MlirOperation op, const char *name, const char *text) {
+  MlirContext context = mlirOperationGetContext(op);
+  MlirAttribute array = getAttr(op, name);
+  intptr_t count = arrayLength(array);
+  Arena arena = {0};
+  MlirAttribute *entries = ARENA_ARRAY(&arena, MlirAttribute, count + 1);
+  for (intptr_t i = 0; i < count; i++)
+    entries[i] = mlirArrayAttrGetElement(array, i);
+  entries[count] = stringAttr(context, text);
+  setAttr(op, name, mlirArrayAttrGet(context, count + 1, entries));
+  arenaFree(&arena);
+}
+
+void setSegments(MlirOperation op, const int32_t *sizes, intptr_t count) {
+  setAttr(op, "operandSegmentSizes",
+          mlirDenseI32ArrayGet(mlirOperationGetContext(op), count, sizes));
+}
+
+void copyAttrs(MlirOperation from, MlirOperation to) {
+  intptr_t count = mlirOperationGetNumAttributes(from);
+  for (intptr_t i = 0; i < count; i++) {
+    MlirNamedAttribute named = mlirOperationGetAttribute(from, i);
+    mlirOperationSetAttributeByName(to, mlirIdentifierStr(named.name),
+                                    named.attribute);
+  }
+}
+
+static MlirOperation ownerOf(MlirValue argument) {
+  return mlirBlockGetParentOperation(mlirBlockArgumentGetOwner(argument));
+}
+
+static MlirAttribute argumentAttrs(MlirOperation function, intptr_t i) {
+  MlirAttribute all = getAttr(function, "arg_attrs");
+  return i < arrayLength(all) ? mlirArrayAttrGetElement(all, i)
+                              : mlirDictionaryAttrGet(
+                                    mlirOperationGetContext(function), 0, NULL);
+}
+
+MlirAttribute getArgumentAttr(MlirValue argument, const char *name) {
+  if (!mlirValueIsABlockArgument(argument))
+    return mlirAttributeGetNull();
+  return dictionaryEntry(
+      argumentAttrs(ownerOf(argument), mlirBlockArgumentGetArgNumber(argument)),
+      name);
+}
+
+static MlirAttribute withEntry(Arena *arena, MlirAttribute dictionary,
+                               MlirNamedAttribute entry) {
+  VEC(MlirNamedAttribute) entries = {0};
+  VEC_PUSH(arena, entries, entry);
+  for (intptr_t i = 0; i < mlirDictionaryAttrGetNumElements(dictionary); i++) {
+    MlirNamedAttribute old = mlirDictionaryAttrGetElement(dictionary, i);
+    if (!mlirIdentifierEqual(old.name, entry.name))
+      VEC_PUSH(arena, entries, old);
+  }
+  return mlirDictionaryAttrGet(mlirAttributeGetContext(dictionary),
+                               entries.count, entries.at);
+}
+
+void setArgumentAttr(MlirValue argument, const char *name,
+                     MlirAttribute value) {
+  MlirOperation function = ownerOf(argument);
+  intptr_t count = mlirBlockGetNumArguments(blockOf(function, 0));
+  Arena arena = {0};
+  MlirAttribute *all = ARENA_ARRAY(&arena, MlirAttribute, count);
+  for (intptr_t i = 0; i < count; i++)
+    all[i] = argumentAttrs(function, i);
+  MlirAttribute *own = &all[mlirBlockArgumentGetArgNumber(argument)];
+  *own = withEntry(&arena, *own, namedAttr(name, value));
+  setAttr(function, "arg_attrs",
+          mlirArrayAttrGet(mlirOperationGetContext(function), count, all));
+  arenaFree(&arena);
+}
