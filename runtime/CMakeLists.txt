@@ -1,0 +1,15 @@
+# The runtime, as libtilec.a (TilecRuntime) and libtilec.so (TilecRuntimeShared).
+file(GLOB sources CONFIGURE_DEPENDS src/*.c)
+add_library(TilecRuntimeObjects OBJECT ${sources})
+target_include_directories(TilecRuntimeObjects PRIVATE include)
+set_target_properties(TilecRuntimeObjects PROPERTIES C_VISIBILITY_PRESET hidden)
+
+add_library(TilecRuntime STATIC $<TARGET_OBJECTS:TilecRuntimeObjects>)
+add_library(TilecRuntimeShared SHARED $<TARGET_OBJECTS:TilecRuntimeObjects>)
+foreach(library TilecRuntime TilecRuntimeShared)
+  set_target_properties(${library} PROPERTIES OUTPUT_NAME tilec)
+  target_include_directories(${library} PUBLIC include)
+  target_link_libraries(${library} PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+endforeach()
+target_link_options(TilecRuntimeShared PRIVATE
+  LINKER:--gc-sections LINKER:-Bsymbolic-functions)

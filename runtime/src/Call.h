@@ -1,0 +1,24 @@
+// Call.h: one call's arguments, checked and laid out in slots.
+#ifndef TILEC_RUNTIME_CALL_H
+#define TILEC_RUNTIME_CALL_H
+
+#include "Description.h"
+
+typedef struct {
+  const Kernel *kernel;
+  const Param *nullPointer; // An error only if some program runs.
+  int64_t slots[MAX_SLOTS];
+} Call;
+
+// Needs no driver. Messages name the argument but not the kernel.
+TilecStatus bindArguments(Call *call, const Kernel *kernel, size_t count,
+                          const void *const *args) PRIVATE(bindArguments);
+
+// Fills the grid's slots, and says whether it has no programs.
+TilecStatus evaluateGrid(Call *call, const Step *grid, bool *isEmpty)
+    PRIVATE(evaluateGrid);
+
+// Adds " (M = 3, N = 4)" to the message of a failure, and returns it.
+TilecStatus withSizes(const Call *call, TilecStatus status) PRIVATE(withSizes);
+
+#endif

@@ -1,0 +1,480 @@
+// Description.c: the lines of a launch description.
+#include "Reader.h"
+#include "tilec_driver.h"
+
+#include <locale.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { DESCRIPTION_VERSION = 1, MAX_KERNELS = 4096 };
+
+#define NEW(r, Type) ((Type *)readerAlloc(r, sizeof(Type)))
+
+// Links `item` at `*tail`, the end of a list.
+#define APPEND(tail, item)                                                     \
+  do {                                                                         \
+    *(tail) = (item);                                                          \
+    (tail) = &(*(tail))->next;                                                 \
+  } while (0)
+
+static void *copyOf(Reader *r, const void *data, size_t bytes) {
+  return memcpy(readerAlloc(r, bytes), data, bytes);
+}
+
+//===--- The interface ----------------------------------------------------===//
+
+static TilecType readType(Reader *r) {
+  const char *name = readIdentifier(r);
+  for (TilecType type = TILEC_BOOL; tilecTypeName(type); type++)
+    if (strcmp(name, tilecTypeName(type)) == 0)
+      return type;
+  reject(r, "there is no type '%s'", name);
+}
+
+static bool isInteger(TilecType type) { return type <= TILEC_U64; }
+
+static TilecAccess readAccess(Reader *r) {
+  static const char names[][10] = {"none", "read", "write", "readwrite"};
+  for (int access = 0; access < 4; access++)
+    if (take(r, names[access]))
+      return access;
+  reject(r, "expected 'none', 'read', 'write' or 'readwrite'");
+}
+
+static uint64_t readIntegerDefault(Reader *r, TilecType type) {
+  if (type == TILEC_BOOL)
+    return take(r, "True") || (!take(r, "False") && readNumber(r, 0, 1));
+  uint64_t most = UINT64_MAX >> (64 - 8 * tilecTypeBytes(type));
+  if (type >= TILEC_U8)
+    return readNumber(r, 0, most);
+  return take(r, "-") ? 0 - readNumber(r, 0, most / 2 + 1)
+                      : readNumber(r, 0, most / 2);
+}
+
+static double readFloatDefault(Reader *r) {
+  const char *word = readWord(r);
+  // The program's own locale may write a comma for the point.
+  locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
+  if (!plain)
+    longjmp(r->failed, FAIL_NO_MEMORY());
+  locale_t before = uselocale(plain);
+  char *end;
+  double value = strtod(word, &end);
+  uselocale(before);
+  freelocale(plain);
+  if (*end)
+    reject(r, "'%s' is not a number", word);
+  return value;
+}
+
+static const void *readDefault(Reader *r, TilecType type) {
+  uint64_t *bits = NEW(r, uint64_t);
+  if (isInteger(type))
+    *bits = readIntegerDefault(r, type);
+  else
+    tilecStoreFloat(type, bits, readFloatDefault(r));
+  return bits;
+}
+
+// A size may use a name that a later line declares, so for now only find where
+// each one starts.
+static void skimSizes(Reader *r, TilecParam *view, const char **starts) {
+  expect(r, "[");
+  do {
+    if (view->rank == TILEC_MAX_RANK)
+      reject(r, "a view has at most %d sizes", TILEC_MAX_RANK);
+    const char *start = starts[view->rank] = r->at;
+    for (ptrdiff_t open = 0; *r->at && !strchr(open ? "\n" : "\n,]", *r->at);
+         r->at++)
+      open += (*r->at == '(') - (*r->at == ')');
+    view->sizes[view->rank++] = textSince(r, start);
+  } while (take(r, ","));
+  expect(r, "]");
+}
+
+static bool readParam(Reader *r, Param *param, const char **sizeStarts) {
+  TilecParam *info = &param->info;
+  if (take(r, "view"))
+    info->kind = TILEC_PARAM_VIEW;
+  else if (take(r, "pointer"))
+    info->kind = TILEC_PARAM_POINTER;
+  else if (take(r, "scalar"))
+    info->kind = TILEC_PARAM_SCALAR;
+  else
+    return false;
+  info->name = readIdentifier(r);
+  info->type = readType(r);
+  param->elementBytes = (int)tilecTypeBytes(info->type);
+  SymbolKind kind = SYMBOL_MEMORY;
+  if (info->kind == TILEC_PARAM_SCALAR) {
+    kind = isInteger(info->type) ? SYMBOL_INTEGER : SYMBOL_FLOAT;
+    info->defaultValue = take(r, "=") ? readDefault(r, info->type) : NULL;
+  } else {
+    info->access = readAccess(r);
+  }
+  if (info->kind == TILEC_PARAM_VIEW)
+    skimSizes(r, info, sizeStarts);
+  Symbol *symbol = declare(r, info->name, kind, 1 + 2 * info->rank);
+  symbol->param = param;
+  param->slot = symbol->slot;
+  endLine(r);
+  return true;
+}
+
+// Declares each name that stands bare in a view and is not a parameter.
+static void declareDimensions(Reader *r, Kernel *kernel) {
+  size_t most = kernel->info.paramCount * TILEC_MAX_RANK, count = 0;
+  const char **names = readerAlloc(r, most * sizeof *names);
+  kernel->dimensions = readerAlloc(r, most * sizeof(Dimension));
+  kernel->firstDimensionSlot = r->slotCount;
+  for (size_t i = 0; i < kernel->info.paramCount; i++) {
+    const Param *view = kernel->params[i];
+    for (int axis = 0; axis < view->info.rank; axis++) {
+      const char *name = view->info.sizes[axis];
+      if (!*name || name[identifierLength(name)] || lookUp(r, name))
+        continue;
+      declare(r, name, SYMBOL_INTEGER, 1);
+      names[count] = name;
+      kernel->dimensions[count++] = (Dimension){view, axis};
+    }
+  }
+  kernel->info.dimensions = names;
+  kernel->info.dimensionCount = count;
+}
+
+static void readParams(Reader *r, Kernel *kernel) {
+  Param *params[MAX_PARAMS + 1];
+  const TilecParam *infos[MAX_PARAMS + 1];
+  const char *sizeStarts[MAX_PARAMS + 1][TILEC_MAX_RANK];
+  size_t count = 0;
+  while (readParam(r, params[count] = NEW(r, Param), sizeStarts[count])) {
+    infos[count] = &params[count]->info;
+    if (++count > MAX_PARAMS)
+      reject(r, "a kernel has at most %d parameters", MAX_PARAMS);
+  }
+  kernel->params = copyOf(r, params, count * sizeof *params);
+  kernel->info.params = copyOf(r, infos, count * sizeof *infos);
+  kernel->info.paramCount = count;
+  declareDimensions(r, kernel);
+
+  const char *afterParams = r->at;
+  for (size_t i = 0; i < count; i++)
+    for (int axis = 0, rank = infos[i]->rank; axis < rank; axis++) {
+      r->at = sizeStarts[i][axis];
+      params[i]->sizes[axis] = readExpression(r);
+      expect(r, axis + 1 < rank ? "," : "]");
+    }
+  r->at = afterParams;
+}
+
+static void readInterface(Reader *r, Kernel *kernel) {
+  kernel->interface = r->at;
+  kernel->info.name = readIdentifier(r);
+  endLine(r);
+  readParams(r, kernel);
+  for (Assertion **tail = &kernel->assertions; take(r, "assert"); endLine(r)) {
+    Assertion *assertion = NEW(r, Assertion);
+    assertion->condition = readFormula(r);
+    APPEND(tail, assertion);
+  }
+  const char *end = r->at;
+  while (strchr(" \t\r\n", end[-1]))
+    end--;
+  kernel->interfaceBytes = end - kernel->interface;
+}
+
+//===--- Launches ---------------------------------------------------------===//
+
+// One to three sizes; the missing ones are 1.
+static void readTriple(Reader *r, Formula values[3]) {
+  static const Expression one = {OP_CONSTANT, .value = 1};
+  for (int i = 0; i < 3; i++)
+    values[i] = !i || take(r, ",") ? readFormula(r) : (Formula){&one, "1"};
+}
+
+static int readList(Reader *r, const char *label, const Expression **items) {
+  expect(r, label);
+  expect(r, "[");
+  if (take(r, "]"))
+    return 0;
+  int count = 0;
+  do
+    items[count++] = readExpression(r);
+  while (count < TILEC_MAX_RANK && take(r, ","));
+  expect(r, "]");
+  return count;
+}
+
+static int readDataType(Reader *r) {
+  switch (readNumber(r, 1, 8)) {
+  case 1:
+    return TILEC_CU_TENSOR_MAP_DATA_TYPE_UINT8;
+  case 2:
+    return TILEC_CU_TENSOR_MAP_DATA_TYPE_UINT16;
+  case 4:
+    return TILEC_CU_TENSOR_MAP_DATA_TYPE_UINT32;
+  case 8:
+    return TILEC_CU_TENSOR_MAP_DATA_TYPE_UINT64;
+  default:
+    reject(r, "a tensor map's elements have 1, 2, 4 or 8 bytes");
+  }
+}
+
+static int readSwizzle(Reader *r) {
+  expect(r, "swizzle");
+  switch (readNumber(r, 0, 128)) {
+  case 0:
+    return TILEC_CU_TENSOR_MAP_SWIZZLE_NONE;
+  case 32:
+    return TILEC_CU_TENSOR_MAP_SWIZZLE_32B;
+  case 64:
+    return TILEC_CU_TENSOR_MAP_SWIZZLE_64B;
+  case 128:
+    return TILEC_CU_TENSOR_MAP_SWIZZLE_128B;
+  default:
+    reject(r, "a swizzle is 0, 32, 64 or 128");
+  }
+}
+
+static const TensorMapRecipe *readTensorMap(Reader *r) {
+  TensorMapRecipe *map = NEW(r, TensorMapRecipe);
+  map->dataType = readDataType(r);
+  expect(r, "address");
+  map->address = readExpression(r);
+  map->rank = readList(r, "sizes", map->sizes);
+  if (readList(r, "strides", map->strides) != map->rank - 1 ||
+      readList(r, "box", map->box) != map->rank)
+    reject(r, "a tensor map has N sizes, N - 1 strides and N box sizes");
+  map->swizzle = readSwizzle(r);
+  // Widely swizzled boxes are steps along a row: fetch the next one too.
+  map->promotion = map->swizzle == TILEC_CU_TENSOR_MAP_SWIZZLE_128B
+                       ? TILEC_CU_TENSOR_MAP_L2_PROMOTION_L2_256B
+                       : TILEC_CU_TENSOR_MAP_L2_PROMOTION_L2_128B;
+  return map;
+}
+
+static Formula readScalarName(Reader *r) {
+  const char *name = readIdentifier(r);
+  const Symbol *symbol = lookUp(r, name);
+  if (!symbol || !symbol->param || symbol->kind == SYMBOL_MEMORY)
+    reject(r, "'%s' is not a scalar parameter", name);
+  return (Formula){slotExpression(r, symbol->slot), name};
+}
+
+static LaunchArg *readLaunchArg(Reader *r) {
+  LaunchArg *arg = NEW(r, LaunchArg);
+  r->scratchIsKnown = true;
+  if (take(r, "i32")) {
+    *arg = (LaunchArg){.kind = ARG_I32, .value = readFormula(r)};
+  } else if (take(r, "i64")) {
+    *arg = (LaunchArg){.kind = ARG_I64, .value = readFormula(r)};
+  } else if (take(r, "scalar")) {
+    *arg = (LaunchArg){.kind = ARG_I64, .value = readScalarName(r)};
+  } else {
+    const char *start = r->at;
+    expect(r, "tensormap");
+    *arg = (LaunchArg){.kind = ARG_TENSOR_MAP, .map = readTensorMap(r)};
+    arg->value.text = textSince(r, start);
+  }
+  r->scratchIsKnown = false;
+  return arg;
+}
+
+static Launch *readLaunch(Reader *r) {
+  Launch *launch = NEW(r, Launch);
+  launch->entry = readWord(r);
+  launch->cluster = 1;
+  LaunchArg **tail = &launch->args;
+  int argCount = 0, mapCount = 0;
+  for (endLine(r);; endLine(r)) {
+    if (take(r, "blocks")) {
+      readTriple(r, launch->blocks);
+    } else if (take(r, "threads")) {
+      launch->threads = readNumber(r, 1, 1024);
+    } else if (take(r, "shared")) {
+      launch->sharedBytes = readNumber(r, 0, INT32_MAX);
+    } else if (take(r, "cluster")) {
+      launch->cluster = readNumber(r, 1, 16);
+    } else if (take(r, "arg")) {
+      LaunchArg *arg = readLaunchArg(r);
+      if (++argCount > MAX_LAUNCH_ARGS ||
+          (arg->map && ++mapCount > MAX_TENSOR_MAPS))
+        reject(r, "a launch has at most %d arguments, %d of them tensor maps",
+               MAX_LAUNCH_ARGS, MAX_TENSOR_MAPS);
+      APPEND(tail, arg);
+    } else {
+      break;
+    }
+  }
+  if (!launch->blocks[0].expression || !launch->threads)
+    reject(r, "launch '%s' needs 'blocks' and 'threads'", launch->entry);
+  return launch;
+}
+
+//===--- Variants ---------------------------------------------------------===//
+
+// Returns null if the line is not a step.
+static Step *readStep(Reader *r) {
+  Step step = {0};
+  if (take(r, "grid")) {
+    step.kind = STEP_GRID;
+    readTriple(r, step.values);
+    step.slot = declare(r, "$grid0", SYMBOL_INTEGER, 1)->slot;
+    declare(r, "$grid1", SYMBOL_INTEGER, 1);
+    declare(r, "$grid2", SYMBOL_INTEGER, 1);
+  } else if (take(r, "let")) {
+    const char *name = readDollarName(r);
+    expect(r, "=");
+    step = (Step){.kind = STEP_LET, .values = {readFormula(r)}};
+    step.slot = declare(r, name, SYMBOL_INTEGER, 1)->slot;
+  } else if (take(r, "guard")) {
+    step = (Step){.kind = STEP_GUARD, .values = {readFormula(r)}};
+  } else if (take(r, "cost")) {
+    step = (Step){.kind = STEP_COST, .values = {readFormula(r)}};
+  } else {
+    return NULL;
+  }
+  endLine(r);
+  return copyOf(r, &step, sizeof step);
+}
+
+static Scratch *readScratch(Reader *r) {
+  Scratch *scratch = NEW(r, Scratch);
+  const char *name = readDollarName(r);
+  expect(r, "bytes");
+  scratch->bytes = readFormula(r);
+  scratch->zeroed = take(r, "zeroed");
+  scratch->slot = declare(r, name, SYMBOL_SCRATCH, 1)->slot;
+  endLine(r);
+  return scratch;
+}
+
+static Variant *readVariant(Reader *r, Description *description) {
+  Variant *variant = NEW(r, Variant);
+  variant->name = readWord(r);
+  endLine(r);
+  Step **steps = &variant->steps;
+  Scratch **scratches = &variant->scratches;
+  Launch **launches = &variant->launches;
+  for (int scratchCount = 0;;) {
+    Step *step = readStep(r);
+    if (step) {
+      variant->hasCost |= step->kind == STEP_COST;
+      if (step->kind == STEP_GRID)
+        variant->grid = step;
+      APPEND(steps, step);
+    } else if (take(r, "scratch")) {
+      if (++scratchCount > MAX_SCRATCHES)
+        reject(r, "a variant has at most %d scratch buffers", MAX_SCRATCHES);
+      APPEND(scratches, readScratch(r));
+    } else if (take(r, "launch")) {
+      Launch *launch = readLaunch(r);
+      launch->index = description->launchCount++;
+      if (launch->sharedBytes > variant->sharedBytes)
+        variant->sharedBytes = launch->sharedBytes;
+      APPEND(launches, launch);
+    } else {
+      break;
+    }
+  }
+  if (!variant->grid || !variant->launches)
+    reject(r, "variant '%s' needs a 'grid' and a 'launch'", variant->name);
+  return variant;
+}
+
+//===--- The whole --------------------------------------------------------===//
+
+static Kernel *readKernel(Reader *r, Description *description) {
+  Kernel *kernel = NEW(r, Kernel);
+  r->symbolCount = 0;
+  r->slotCount = SLOT_SMS + 1;
+  readInterface(r, kernel);
+  const char *afterInterface = r->at;
+  if (take(r, "grid")) {
+    r->at = afterInterface;
+    kernel->steps = readStep(r);
+    return kernel;
+  }
+  // The interface cannot name the device: it is checked before one is chosen.
+  r->symbols[r->symbolCount++] = (Symbol){"$sms", SYMBOL_INTEGER, SLOT_SMS};
+  int symbolCount = r->symbolCount, slotCount = r->slotCount;
+  Variant **tail = &kernel->variants;
+  expect(r, "variant");
+  do {
+    r->symbolCount = symbolCount;
+    r->slotCount = slotCount;
+    APPEND(tail, readVariant(r, description));
+  } while (take(r, "variant"));
+  kernel->steps = kernel->variants->steps;
+  return kernel;
+}
+
+static Target readTarget(Reader *r) {
+  Target target = {readWord(r)};
+  const char *end = r->at;
+  if (strncmp(target.name, "sm_", 3) != 0)
+    reject(r, "there is no target '%s'", target.name);
+  r->at -= strlen(target.name + 3);
+  target.capability = (int)readNumber(r, 10, 9999);
+  target.isSpecific = r->at < end && take(r, "a");
+  endLine(r);
+  return target;
+}
+
+static void addKernel(Reader *r, Description *description, Kernel *kernel) {
+  size_t count = description->kernelCount;
+  if (count == MAX_KERNELS)
+    reject(r, "a module has at most %d kernels", MAX_KERNELS);
+  for (size_t i = 0; i < count; i++)
+    if (strcmp(description->kernels[i]->info.name, kernel->info.name) == 0)
+      reject(r, "there are two kernels called '%s'", kernel->info.name);
+  if (!(count & (count - 1))) { // The array doubles at each power of two.
+    Kernel **grown = readerAlloc(r, (count ? 2 * count : 1) * sizeof *grown);
+    for (size_t i = 0; i < count; i++)
+      grown[i] = description->kernels[i];
+    description->kernels = grown;
+  }
+  kernel->index = description->kernelCount++;
+  description->kernels[count] = kernel;
+}
+
+static void readDescription(Reader *r, Description *description) {
+  r->at += strspn(r->at, " \t\r\n");
+  expect(r, "tilec-launch");
+  uint64_t version = readNumber(r, 1, INT32_MAX);
+  if (version > DESCRIPTION_VERSION)
+    reject(r, "its version is %d, but this runtime reads up to %d: update it",
+           (int)version, DESCRIPTION_VERSION);
+  endLine(r);
+  if (take(r, "target"))
+    description->target = readTarget(r);
+  do {
+    expect(r, "kernel");
+    addKernel(r, description, readKernel(r, description));
+  } while (*r->at);
+}
+
+static TilecStatus readOrFail(Reader *r, Description *description) {
+  switch (setjmp(r->failed)) {
+  case TILEC_OK:
+    readDescription(r, description);
+    return TILEC_OK;
+  case TILEC_ERROR_MEMORY:
+    return TILEC_ERROR_MEMORY;
+  default:
+    return TILEC_ERROR_MODULE;
+  }
+}
+
+TilecStatus parseDescription(Region *region, const char *text,
+                             Description *description) {
+  Reader *r = calloc(1, sizeof *r); // Too large for a small thread's stack.
+  if (!r)
+    return FAIL_NO_MEMORY();
+  r->region = region;
+  r->text = r->at = text;
+  *description = (Description){0};
+  TilecStatus status = readOrFail(r, description);
+  free(r);
+  return status;
+}

@@ -1,0 +1,138 @@
+// Description.h: a parsed launch description. docs/formats.md has the grammar.
+//
+// A call keeps every value that an expression can name in one array of slots:
+// $sms, the parameters, the dimensions, then the names of the current variant.
+#ifndef TILEC_RUNTIME_DESCRIPTION_H
+#define TILEC_RUNTIME_DESCRIPTION_H
+
+#include "Expression.h"
+
+// These let a launch work on the stack.
+enum {
+  MAX_PARAMS = 128,
+  MAX_SLOTS = 2048,
+  MAX_LAUNCH_ARGS = 512,
+  MAX_TENSOR_MAPS = 31,
+  MAX_SCRATCHES = 32
+};
+
+enum { SLOT_SMS = 0 };
+
+// An expression with its text, for messages.
+typedef struct {
+  const Expression *expression;
+  const char *text;
+} Formula;
+
+// Its first slot holds a scalar's value or an address. A view's sizes follow,
+// then its strides.
+typedef struct {
+  TilecParam info;
+  int slot;
+  int elementBytes;
+  const Expression *sizes[TILEC_MAX_RANK];
+} Param;
+
+static inline int sizeSlot(const Param *view, int axis) {
+  return view->slot + 1 + axis;
+}
+static inline int strideSlot(const Param *view, int axis) {
+  return view->slot + 1 + view->info.rank + axis;
+}
+
+typedef struct {
+  const Param *view; // The first in which the name stands bare.
+  int axis;
+} Dimension;
+
+typedef struct Assertion {
+  struct Assertion *next;
+  Formula condition;
+} Assertion;
+
+typedef enum { STEP_GRID, STEP_GUARD, STEP_LET, STEP_COST } StepKind;
+
+// A line that decides whether its variant takes a call.
+typedef struct Step {
+  struct Step *next;
+  StepKind kind;
+  int slot; // Of a `let`, or the first of a grid's three.
+  Formula values[3];
+} Step;
+
+typedef struct Scratch {
+  struct Scratch *next;
+  int slot;
+  bool zeroed;
+  Formula bytes;
+} Scratch;
+
+typedef struct {
+  int rank, dataType, swizzle, promotion; // In the driver's terms.
+  const Expression *address, *sizes[TILEC_MAX_RANK], *strides[TILEC_MAX_RANK],
+      *box[TILEC_MAX_RANK];
+} TensorMapRecipe;
+
+typedef enum { ARG_I32, ARG_I64, ARG_TENSOR_MAP } LaunchArgKind;
+
+// A scalar is an ARG_I64 of its slot, of which the driver takes the low bytes.
+typedef struct LaunchArg {
+  struct LaunchArg *next;
+  LaunchArgKind kind;
+  Formula value;
+  const TensorMapRecipe *map;
+} LaunchArg;
+
+typedef struct Launch {
+  struct Launch *next;
+  const char *entry;
+  int index; // Among all launches of the description.
+  Formula blocks[3];
+  unsigned threads, sharedBytes, cluster;
+  LaunchArg *args;
+} Launch;
+
+typedef struct Variant {
+  struct Variant *next;
+  const char *name;
+  bool hasCost;
+  unsigned sharedBytes; // The most that one of its launches needs.
+  Step *steps;
+  const Step *grid;
+  Scratch *scratches;
+  Launch *launches;
+} Variant;
+
+typedef struct {
+  TilecKernel info; // First, so that the public pointer converts back.
+  TilecModule *module;
+  size_t index;
+  const char *interface; // Its lines up to the first variant, unterminated.
+  size_t interfaceBytes;
+  Param **params;
+  Dimension *dimensions;
+  int firstDimensionSlot;
+  Assertion *assertions;
+  const Step *steps; // Its own `grid` line, or else its first variant's lines.
+  Variant *variants;
+} Kernel;
+
+typedef struct {
+  const char *name; // Null if the description has no `target` line.
+  int capability;   // 90 for sm_90 and sm_90a.
+  bool isSpecific;  // An `a` target runs on that capability alone.
+} Target;
+
+typedef struct {
+  Target target;
+  Kernel **kernels;
+  size_t kernelCount;
+  int launchCount;
+} Description;
+
+// The result lives in the region and points into `text`, which is terminated.
+TilecStatus parseDescription(Region *region, const char *text,
+                             Description *description)
+    PRIVATE(parseDescription);
+
+#endif

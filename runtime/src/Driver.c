@@ -1,0 +1,203 @@
+// Driver.c: open CUDA, choose contexts, and hold what the process shares.
+#include "Driver.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+
+enum { MAX_DEVICES = 64 };
+
+// A table, with the handles that were taken from it for good.
+typedef struct {
+  const TilecDriver *driver;
+  TilecCuContext _Atomic primary;
+  TilecCuPool pools[MAX_DEVICES];
+} Backend;
+
+static Backend cuda, installed;
+static char whyNoCuda[256];
+static pthread_mutex_t poolLock = PTHREAD_MUTEX_INITIALIZER;
+
+static Backend *currentBackend(void) {
+  return installed.driver ? &installed : &cuda;
+}
+
+static const char *errorText(const TilecDriver *driver, TilecCuResult result) {
+  const char *text = NULL;
+  bool known = driver->getErrorString(result, &text) == TILEC_CUDA_SUCCESS;
+  return known && text ? text : "unknown error";
+}
+
+TilecStatus driverFailure(const TilecDriver *driver, TilecCuResult result,
+                          const char *action) {
+  setMessage("cannot %s: %s (CUDA error %d)", action, errorText(driver, result),
+             result);
+  return result == TILEC_CUDA_ERROR_OUT_OF_MEMORY ? TILEC_ERROR_MEMORY
+                                                  : TILEC_ERROR_DRIVER;
+}
+
+//===--- The table --------------------------------------------------------===//
+
+#define SYMBOL_OF(field, symbol, params) #symbol "\0"
+static const char symbols[] = TILEC_DRIVER_FUNCTIONS(SYMBOL_OF);
+
+// Visits the table's entries, which are all pointers, with their names.
+#define FOR_EACH_ENTRY(symbol, offset)                                         \
+  for (const char *symbol = symbols; *(symbol);                                \
+       (symbol) += strlen(symbol) + 1, (offset) += sizeof(void *))
+
+static TilecStatus start(const TilecDriver *driver) {
+  TilecCuResult result = driver->init(0);
+  if (result != TILEC_CUDA_SUCCESS)
+    return FAIL(TILEC_ERROR_NO_DEVICE,
+                "the CUDA driver did not start: %s (CUDA error %d)",
+                errorText(driver, result), result);
+  return TILEC_OK;
+}
+
+static TilecStatus fillFromCuda(TilecDriver *driver) {
+  void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
+  if (!library)
+    return FAIL(TILEC_ERROR_NO_DEVICE, "no CUDA driver: %s", dlerror());
+  size_t offset = 0;
+  FOR_EACH_ENTRY(symbol, offset) {
+    void *function = dlsym(library, symbol);
+    if (!function)
+      return FAIL(TILEC_ERROR_NO_DEVICE,
+                  "the CUDA driver lacks %s; tilec needs CUDA 12.0 or later",
+                  symbol);
+    memcpy((char *)driver + offset, &function, sizeof function);
+  }
+  return start(driver);
+}
+
+static void openCuda(void) {
+  static TilecDriver table;
+  if (fillFromCuda(&table) == TILEC_OK)
+    cuda.driver = &table;
+  else
+    snprintf(whyNoCuda, sizeof whyNoCuda, "%.255s", tilecErrorMessage());
+}
+
+TilecStatus tilecGetDriver(const TilecDriver **driver) {
+  static pthread_once_t opened = PTHREAD_ONCE_INIT;
+  REQUIRE(driver);
+  if (!installed.driver)
+    pthread_once(&opened, openCuda);
+  *driver = currentBackend()->driver;
+  return *driver ? TILEC_OK : FAIL(TILEC_ERROR_NO_DEVICE, "%s", whyNoCuda);
+}
+
+TilecStatus tilecSetDriver(const TilecDriver *driver, size_t bytes) {
+  if (driver) {
+    size_t offset = 0;
+    FOR_EACH_ENTRY(symbol, offset) {
+      void *function = NULL;
+      if (offset + sizeof function <= bytes)
+        memcpy(&function, (const char *)driver + offset, sizeof function);
+      if (!function)
+        return FAIL(TILEC_ERROR_ARGUMENT, "the driver table lacks %s", symbol);
+    }
+    TRY(start(driver));
+  }
+  memset(&installed, 0, sizeof installed);
+  installed.driver = driver;
+  return TILEC_OK;
+}
+
+//===--- Contexts ---------------------------------------------------------===//
+
+static TilecStatus primaryContext(Scope *scope) {
+  const TilecDriver *driver = scope->driver;
+  Backend *backend = currentBackend();
+  unsigned long long id;
+  // After a device reset the handle needs retaining again.
+  if ((scope->context = backend->primary) &&
+      driver->ctxGetId(scope->context, &id) == TILEC_CUDA_SUCCESS)
+    return TILEC_OK;
+  TilecCuDevice device;
+  if (CU(driver, "find a GPU", deviceGet, &device, 0) != TILEC_OK)
+    return TILEC_ERROR_NO_DEVICE;
+  TRY(CU(driver, "open the GPU", devicePrimaryCtxRetain, &scope->context,
+         device));
+  backend->primary = scope->context;
+  return TILEC_OK;
+}
+
+// Null, CU_STREAM_LEGACY and CU_STREAM_PER_THREAD belong to no one context.
+static bool isDefaultStream(TilecStream stream) {
+  return (uintptr_t)stream <= 2;
+}
+
+TilecStatus enterScope(Scope *scope, TilecStream stream) {
+  TRY(tilecGetDriver(&scope->driver));
+  const TilecDriver *driver = scope->driver;
+  TRY(CU(driver, "get the current context", ctxGetCurrent, &scope->context));
+  scope->wasPushed = !scope->context;
+  if (scope->context)
+    return TILEC_OK;
+  TRY(isDefaultStream(stream) ? primaryContext(scope)
+                              : CU(driver, "get the stream's context",
+                                   streamGetCtx, stream, &scope->context));
+  return CU(driver, "enter a context", ctxPushCurrent, scope->context);
+}
+
+TilecStatus leaveScope(const Scope *scope, TilecStatus status) {
+  // The work is done and its results belong to the caller, so a failure to pop
+  // cannot undo it. The context then merely stays current.
+  if (scope->wasPushed)
+    scope->driver->ctxPopCurrent(&(TilecCuContext){0});
+  return status;
+}
+
+//===--- Devices ----------------------------------------------------------===//
+
+TilecStatus describeDevice(const Scope *scope, TilecDeviceInfo *info) {
+  const TilecDriver *driver = scope->driver;
+  const char *action = "query the GPU";
+  TilecCuDevice device;
+  *info = (TilecDeviceInfo){0};
+  TRY(CU(driver, action, ctxGetDevice, &device));
+  TRY(CU(driver, action, deviceGetName, info->name, sizeof info->name - 1,
+         device));
+  TRY(CU(driver, action, deviceGetAttribute, &info->major,
+         TILEC_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device));
+  TRY(CU(driver, action, deviceGetAttribute, &info->minor,
+         TILEC_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device));
+  TRY(CU(driver, action, deviceGetAttribute, &info->multiprocessors,
+         TILEC_CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, device));
+  return CU(driver, action, deviceGetAttribute, &info->sharedBytes,
+            TILEC_CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN,
+            device);
+}
+
+static TilecStatus preparePool(const TilecDriver *driver, TilecCuDevice device,
+                               TilecCuPool *kept) {
+  const char *action = "make a pool of scratch memory";
+  if (!*kept) {
+    TilecCuPool pool;
+    TilecCuPoolProps props = {
+        .allocType = TILEC_CU_MEM_ALLOCATION_TYPE_PINNED,
+        .location = {TILEC_CU_MEM_LOCATION_TYPE_DEVICE, device}};
+    TRY(CU(driver, action, memPoolCreate, &pool, &props));
+    *kept = pool;
+  }
+  // By default a pool returns its memory at every synchronisation.
+  return CU(driver, action, memPoolSetAttribute, *kept,
+            TILEC_CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &(uint64_t){UINT64_MAX});
+}
+
+TilecStatus scratchPool(const Scope *scope, TilecCuPool *pool) {
+  TilecCuDevice device;
+  TRY(CU(scope->driver, "query the GPU", ctxGetDevice, &device));
+  if (device < 0 || device >= MAX_DEVICES)
+    return FAIL(TILEC_ERROR_UNSUPPORTED,
+                "only the first %d GPUs can have scratch memory", MAX_DEVICES);
+  TilecCuPool *kept = &currentBackend()->pools[device];
+  pthread_mutex_lock(&poolLock);
+  TilecStatus status = preparePool(scope->driver, device, kept);
+  *pool = *kept;
+  pthread_mutex_unlock(&poolLock);
+  return status;
+}

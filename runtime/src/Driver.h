@@ -1,0 +1,43 @@
+// Driver.h: calling the driver, in the right context.
+#ifndef TILEC_RUNTIME_DRIVER_H
+#define TILEC_RUNTIME_DRIVER_H
+
+#include "Common.h"
+#include "tilec_driver.h"
+
+__attribute__((cold)) TilecStatus driverFailure(const TilecDriver *driver,
+                                                TilecCuResult result,
+                                                const char *action)
+    PRIVATE(driverFailure);
+
+// The status of a driver call; `action` completes "cannot ...".
+static inline TilecStatus checked(const TilecDriver *driver, const char *action,
+                                  TilecCuResult result) {
+  return result == TILEC_CUDA_SUCCESS ? TILEC_OK
+                                      : driverFailure(driver, result, action);
+}
+
+#define CU(driver, action, function, ...)                                      \
+  checked(driver, action, (driver)->function(__VA_ARGS__))
+
+// While a scope is open, its context is the thread's current one.
+typedef struct {
+  const TilecDriver *driver;
+  TilecCuContext context;
+  bool wasPushed;
+} Scope;
+
+TilecStatus enterScope(Scope *scope, TilecStream stream) PRIVATE(enterScope);
+
+// Passes on `status`, the result of the work done in the scope.
+TilecStatus leaveScope(const Scope *scope, TilecStatus status)
+    PRIVATE(leaveScope);
+
+TilecStatus describeDevice(const Scope *scope, TilecDeviceInfo *info)
+    PRIVATE(describeDevice);
+
+// The device's pool of scratch memory, shared by all modules and never freed.
+TilecStatus scratchPool(const Scope *scope, TilecCuPool *pool)
+    PRIVATE(scratchPool);
+
+#endif

@@ -1,0 +1,104 @@
+// Expression.c: evaluation, with overflow reported and never undefined.
+#include "Expression.h"
+
+typedef struct {
+  const int64_t *slots;
+  bool overflowed;
+} Evaluation;
+
+static int64_t overflow(Evaluation *e) {
+  e->overflowed = true;
+  return 0;
+}
+
+static int64_t divide(Evaluation *e, int64_t a, int64_t b) {
+  if (a == INT64_MIN && b == -1)
+    return overflow(e);
+  return b ? a / b : 0;
+}
+
+static int64_t shiftLeft(Evaluation *e, int64_t a, int64_t count) {
+  if (count < 0 || (a && count > 63))
+    return overflow(e);
+  int64_t shifted = (int64_t)((uint64_t)a << (count & 63));
+  return shifted >> (count & 63) == a ? shifted : overflow(e);
+}
+
+static int64_t apply(Evaluation *e, Operation op, int64_t a, int64_t b) {
+  int64_t result;
+  switch (op) {
+  case OP_ADD:
+    return __builtin_add_overflow(a, b, &result) ? overflow(e) : result;
+  case OP_SUBTRACT:
+    return __builtin_sub_overflow(a, b, &result) ? overflow(e) : result;
+  case OP_MULTIPLY:
+    return __builtin_mul_overflow(a, b, &result) ? overflow(e) : result;
+  case OP_DIVIDE:
+    return divide(e, a, b);
+  case OP_REMAINDER:
+    // Alignment guards make this the commonest division by far.
+    if (a >= 0 && b > 0 && !(b & (b - 1)))
+      return a & (b - 1);
+    return b == -1 ? 0 : b ? a % b : a;
+  case OP_SHIFT_LEFT:
+    return shiftLeft(e, a, b);
+  case OP_SHIFT_RIGHT:
+    return b < 0 ? overflow(e) : a >> (b < 63 ? b : 63);
+  case OP_AND:
+    return a & b;
+  case OP_OR:
+    return a | b;
+  case OP_XOR:
+    return a ^ b;
+  case OP_EQUAL:
+    return a == b;
+  case OP_NOT_EQUAL:
+    return a != b;
+  case OP_LESS:
+    return a < b;
+  case OP_LESS_EQUAL:
+    return a <= b;
+  case OP_GREATER:
+    return a > b;
+  case OP_GREATER_EQUAL:
+    return a >= b;
+  case OP_MIN:
+    return a < b ? a : b;
+  case OP_MAX:
+    return a > b ? a : b;
+  case OP_CEIL_DIVIDE:
+    if (b == INT64_MIN || __builtin_add_overflow(a, b - 1, &result))
+      return overflow(e);
+    return divide(e, result, b);
+  case OP_NEXT_POWER_OF_2:
+    return a <= 1 ? 1 : shiftLeft(e, 1, 64 - __builtin_clzll(a - 1));
+  case OP_CONSTANT:
+  case OP_SLOT:
+  case OP_SELECT:
+    break;
+  }
+  __builtin_unreachable();
+}
+
+static int64_t innerValue(Evaluation *e, const Expression *x);
+
+// Most operands are leaves, which need no call.
+static inline int64_t valueOf(Evaluation *e, const Expression *x) {
+  if (x->op == OP_CONSTANT)
+    return x->value;
+  return x->op == OP_SLOT ? e->slots[x->value] : innerValue(e, x);
+}
+
+static int64_t innerValue(Evaluation *e, const Expression *x) {
+  int64_t a = valueOf(e, x->a);
+  if (x->op == OP_SELECT)
+    return valueOf(e, a ? x->b : x->c);
+  return apply(e, x->op, a, x->b ? valueOf(e, x->b) : 0);
+}
+
+bool evaluate(const Expression *expression, const int64_t *slots,
+              int64_t *result) {
+  Evaluation e = {slots};
+  *result = valueOf(&e, expression);
+  return !e.overflowed;
+}

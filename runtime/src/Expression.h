@@ -1,0 +1,44 @@
+// Expression.h: integer expressions of a launch description, names resolved.
+#ifndef TILEC_RUNTIME_EXPRESSION_H
+#define TILEC_RUNTIME_EXPRESSION_H
+
+#include "Common.h"
+
+typedef enum {
+  OP_CONSTANT,
+  OP_SLOT,
+  OP_SELECT, // a ? b : c, which also serves `and` and `or`.
+  OP_ADD,
+  OP_SUBTRACT,
+  OP_MULTIPLY,
+  OP_DIVIDE,
+  OP_REMAINDER,
+  OP_SHIFT_LEFT,
+  OP_SHIFT_RIGHT,
+  OP_AND,
+  OP_OR,
+  OP_XOR,
+  OP_EQUAL,
+  OP_NOT_EQUAL,
+  OP_LESS,
+  OP_LESS_EQUAL,
+  OP_GREATER,
+  OP_GREATER_EQUAL,
+  OP_MIN,
+  OP_MAX,
+  OP_CEIL_DIVIDE,
+  OP_NEXT_POWER_OF_2
+} Operation;
+
+typedef struct Expression {
+  Operation op;
+  int depth;     // Bounded by the parser, since evaluation recurses.
+  int64_t value; // The constant, or the index of the slot.
+  const struct Expression *a, *b, *c;
+} Expression;
+
+// `slots` holds the value of every name. Returns false on overflow.
+bool evaluate(const Expression *expression, const int64_t *slots,
+              int64_t *result) PRIVATE(evaluate);
+
+#endif

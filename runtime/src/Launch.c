@@ -1,0 +1,286 @@
+// Launch.c: pick the variant for a call, and queue its launches.
+//
+// This is the hot path: it takes no lock and allocates nothing on the host.
+#include "Call.h"
+#include "Module.h"
+
+#include <inttypes.h>
+
+enum { SCRATCH_ALIGNMENT = 256, MAX_BLOCKS_YZ = 65535 };
+
+typedef struct {
+  Scope scope;
+  TilecStream stream;
+  const Instance *instance;
+  const Variant *variant;
+  bool isEmpty; // The grid has no programs.
+  Call call;
+} Dispatch;
+
+//===--- The variant ------------------------------------------------------===//
+
+typedef struct {
+  bool passes;
+  int64_t cost;
+} Verdict;
+
+// Runs a variant's steps, which fill its slots. An empty grid passes at once.
+static TilecStatus judge(Dispatch *d, const Variant *variant,
+                         Verdict *verdict) {
+  int64_t *slots = d->call.slots;
+  *verdict = (Verdict){0};
+  for (const Step *step = variant->steps; step && !d->isEmpty;
+       step = step->next) {
+    if (step->kind == STEP_GRID) {
+      TRY(evaluateGrid(&d->call, step, &d->isEmpty));
+      continue;
+    }
+    int64_t value;
+    bool fits = evaluate(step->values->expression, slots, &value);
+    if (step->kind == STEP_COST)
+      verdict->cost = fits ? value : INT64_MAX;
+    else if (!fits || (step->kind == STEP_GUARD && !value))
+      return TILEC_OK;
+    else if (step->kind == STEP_LET)
+      slots[step->slot] = value;
+  }
+  verdict->passes = true;
+  return TILEC_OK;
+}
+
+static TilecStatus failForNoVariant(const Dispatch *d, const Variant *first) {
+  const Instance *instance = d->instance;
+  TilecStatus status = withSizes(
+      &d->call, FAIL(TILEC_ERROR_UNSUPPORTED, "no %s variant takes this call",
+                     instance->image->description.target.name));
+  for (const Variant *v = first; v; v = v->next)
+    if (!fitsDevice(v, instance))
+      appendMessage("; '%s' needs %u bytes of shared memory, but %s has %d",
+                    v->name, v->sharedBytes, instance->device.name,
+                    (int)instance->device.sharedBytes);
+  return status;
+}
+
+// The first variant that passes; if it has a cost, the cheapest with one.
+static TilecStatus pickVariant(Dispatch *d) {
+  const Variant *first =
+      d->instance->image->description.kernels[d->call.kernel->index]->variants;
+  const Variant *judged = NULL;
+  Verdict verdict, best = {0};
+  d->call.slots[SLOT_SMS] = d->instance->device.multiprocessors;
+  d->isEmpty = false;
+  d->variant = NULL;
+  for (const Variant *v = first; v; v = v->next) {
+    if (!fitsDevice(v, d->instance) || (best.passes && !v->hasCost))
+      continue;
+    TRY(judge(d, judged = v, &verdict));
+    if (!verdict.passes || (best.passes && verdict.cost >= best.cost))
+      continue;
+    best = verdict;
+    d->variant = v;
+    if (!v->hasCost || d->isEmpty)
+      break;
+  }
+  if (!d->variant)
+    return failForNoVariant(d, first);
+  // Variants share their slots, so a later one has overwritten the winner's.
+  return judged == d->variant ? TILEC_OK : judge(d, d->variant, &verdict);
+}
+
+//===--- One launch -------------------------------------------------------===//
+
+static TilecStatus failForRange(const Dispatch *d, const char *text) {
+  return withSizes(&d->call, FAIL(TILEC_ERROR_UNSUPPORTED,
+                                  "'%s' is out of range in variant '%s'", text,
+                                  d->variant->name));
+}
+
+static TilecStatus countBlocks(const Dispatch *d, const Launch *launch,
+                               unsigned blocks[3]) {
+  for (int axis = 0; axis < 3; axis++) {
+    const Formula *formula = &launch->blocks[axis];
+    int64_t count, most = axis ? MAX_BLOCKS_YZ : INT32_MAX;
+    if (!evaluate(formula->expression, d->call.slots, &count) || count < 0 ||
+        (!axis && launch->cluster > 1 && count % launch->cluster))
+      return failForRange(d, formula->text);
+    if (count > most)
+      return withSizes(&d->call,
+                       FAIL(TILEC_ERROR_ARGUMENT,
+                            "the grid needs %" PRId64 " blocks along %c, but "
+                            "CUDA allows %" PRId64,
+                            count, "xyz"[axis], most));
+    blocks[axis] = (unsigned)count;
+  }
+  return TILEC_OK;
+}
+
+static TilecStatus encodeTensorMap(const Dispatch *d, const LaunchArg *arg,
+                                   TilecCuTensorMap *map) {
+  static const uint32_t everyElement[TILEC_MAX_RANK] = {1, 1, 1, 1, 1};
+  const TensorMapRecipe *recipe = arg->map;
+  const int64_t *slots = d->call.slots;
+  int64_t address, sizes[TILEC_MAX_RANK], strides[TILEC_MAX_RANK] = {0}, side;
+  uint32_t box[TILEC_MAX_RANK];
+  bool fits = evaluate(recipe->address, slots, &address);
+  for (int axis = 0; axis < recipe->rank; axis++) {
+    fits &= evaluate(recipe->sizes[axis], slots, &sizes[axis]);
+    fits &= evaluate(recipe->box[axis], slots, &side) && side == (int32_t)side;
+    box[axis] = (uint32_t)side;
+    if (axis)
+      fits &= evaluate(recipe->strides[axis - 1], slots, &strides[axis - 1]);
+  }
+  if (!fits)
+    return failForRange(d, arg->value.text);
+  TilecStatus status =
+      CU(d->scope.driver, "encode it", tensorMapEncodeTiled, map,
+         recipe->dataType, recipe->rank, (void *)(uintptr_t)address,
+         (const uint64_t *)sizes, (const uint64_t *)strides, box, everyElement,
+         TILEC_CU_TENSOR_MAP_INTERLEAVE_NONE, recipe->swizzle,
+         recipe->promotion, TILEC_CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+  return status == TILEC_OK
+             ? TILEC_OK
+             : withSizes(&d->call, about(arg->value.text, status));
+}
+
+// The driver copies as many bytes from each pointer as the parameter has, so on
+// a little-endian host one int64_t serves every width.
+typedef struct {
+  _Alignas(128) TilecCuTensorMap maps[MAX_TENSOR_MAPS];
+  int64_t values[MAX_LAUNCH_ARGS];
+  void *pointers[MAX_LAUNCH_ARGS];
+} KernelArgs;
+
+static TilecStatus fillArgs(const Dispatch *d, const Launch *launch,
+                            KernelArgs *args) {
+  TilecCuTensorMap *map = args->maps;
+  int index = 0;
+  for (const LaunchArg *arg = launch->args; arg; arg = arg->next, index++) {
+    if (arg->kind == ARG_TENSOR_MAP) {
+      TRY(encodeTensorMap(d, arg, map));
+      args->pointers[index] = map++;
+      continue;
+    }
+    int64_t *value = args->pointers[index] = &args->values[index];
+    if (!evaluate(arg->value.expression, d->call.slots, value) ||
+        (arg->kind == ARG_I32 && (*value < INT32_MIN || *value > UINT32_MAX)))
+      return failForRange(d, arg->value.text);
+  }
+  return TILEC_OK;
+}
+
+static TilecStatus queueLaunch(const Dispatch *d, const Launch *launch) {
+  unsigned blocks[3];
+  TRY(countBlocks(d, launch, blocks));
+  if (!blocks[0] || !blocks[1] || !blocks[2])
+    return TILEC_OK;
+  KernelArgs args;
+  TRY(fillArgs(d, launch, &args));
+  TilecCuLaunchAttribute cluster = {TILEC_CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION,
+                                    {.clusterDim = {launch->cluster, 1, 1}}};
+  TilecCuLaunchConfig config = {.gridDimX = blocks[0],
+                                .gridDimY = blocks[1],
+                                .gridDimZ = blocks[2],
+                                .blockDimX = launch->threads,
+                                .blockDimY = 1,
+                                .blockDimZ = 1,
+                                .sharedMemBytes = launch->sharedBytes,
+                                .hStream = d->stream,
+                                .attrs = launch->cluster > 1 ? &cluster : NULL,
+                                .numAttrs = launch->cluster > 1};
+  return CU(d->scope.driver, "launch", launchKernelEx, &config,
+            d->instance->functions[launch->index],
+            launch->args ? args.pointers : NULL, NULL);
+}
+
+//===--- All launches -----------------------------------------------------===//
+
+static TilecStatus queueLaunches(const Dispatch *d) {
+  for (const Launch *l = d->variant->launches; l; l = l->next)
+    TRY(queueLaunch(d, l));
+  return TILEC_OK;
+}
+
+// Gives each buffer's size, and its offset in one allocation of `*total` bytes.
+static TilecStatus planScratch(Dispatch *d, int64_t *sizes, int64_t *total) {
+  *total = 0;
+  for (const Scratch *s = d->variant->scratches; s; s = s->next, sizes++) {
+    d->call.slots[s->slot] = *total;
+    if (!evaluate(s->bytes.expression, d->call.slots, sizes) || *sizes < 0 ||
+        *sizes > INT64_MAX - SCRATCH_ALIGNMENT - *total)
+      return failForRange(d, s->bytes.text);
+    *total = (*total + *sizes + SCRATCH_ALIGNMENT - 1) & -SCRATCH_ALIGNMENT;
+  }
+  return TILEC_OK;
+}
+
+static TilecStatus queueInScratch(Dispatch *d, TilecCuAddress base,
+                                  const int64_t *sizes) {
+  for (const Scratch *s = d->variant->scratches; s; s = s->next, sizes++) {
+    TilecCuAddress address = base + d->call.slots[s->slot];
+    d->call.slots[s->slot] = (int64_t)address;
+    if (s->zeroed && *sizes)
+      TRY(CU(d->scope.driver, "clear scratch memory", memsetD8Async, address, 0,
+             *sizes, d->stream));
+  }
+  return queueLaunches(d);
+}
+
+// Scratch memory is allocated and freed in stream order, so streams never share
+// it, and under capture it becomes part of the graph.
+static TilecStatus queueVariant(Dispatch *d) {
+  // A grid that is too large is refused before anything is queued.
+  for (const Launch *l = d->variant->launches->next; l; l = l->next)
+    TRY(countBlocks(d, l, (unsigned[3]){0}));
+  int64_t sizes[MAX_SCRATCHES], total;
+  TRY(planScratch(d, sizes, &total));
+  if (!total)
+    return queueLaunches(d);
+  const TilecDriver *driver = d->scope.driver;
+  TilecCuAddress base;
+  TRY(CU(driver, "allocate scratch memory", memAllocFromPoolAsync, &base, total,
+         d->instance->pool, d->stream));
+  TilecStatus status = queueInScratch(d, base, sizes);
+  TilecCuResult freed = driver->memFreeAsync(base, d->stream);
+  TRY(status);
+  return checked(driver, "free scratch memory", freed);
+}
+
+//===--- Entry points -----------------------------------------------------===//
+
+typedef enum { PICK_ONLY, QUEUE } Goal;
+
+static TilecStatus dispatchInScope(Dispatch *d, Goal goal) {
+  TRY(instanceIn(&d->scope, d->call.kernel->module, &d->instance));
+  TRY(pickVariant(d));
+  return goal == QUEUE && !d->isEmpty ? queueVariant(d) : TILEC_OK;
+}
+
+static TilecStatus dispatch(Dispatch *d, Goal goal, const TilecKernel *kernel,
+                            TilecStream stream, size_t count,
+                            const void *const *args) {
+  d->stream = stream;
+  TRY(bindArguments(&d->call, (const Kernel *)kernel, count, args));
+  TRY(enterScope(&d->scope, stream));
+  return leaveScope(&d->scope, dispatchInScope(d, goal));
+}
+
+TilecStatus tilecLaunch(const TilecKernel *kernel, TilecStream stream,
+                        size_t count, const void *const *args) {
+  REQUIRE(kernel);
+  Dispatch d;
+  return about(kernel->name, dispatch(&d, QUEUE, kernel, stream, count, args));
+}
+
+TilecStatus tilecPickVariant(const TilecKernel *kernel, TilecStream stream,
+                             size_t count, const void *const *args,
+                             const char **target, const char **variant) {
+  REQUIRE(kernel);
+  Dispatch d;
+  TRY(about(kernel->name,
+            dispatch(&d, PICK_ONLY, kernel, stream, count, args)));
+  if (target)
+    *target = d.instance->image->description.target.name;
+  if (variant)
+    *variant = d.variant->name;
+  return TILEC_OK;
+}

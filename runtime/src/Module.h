@@ -1,0 +1,51 @@
+// Module.h: a module as read, and as loaded into each context.
+#ifndef TILEC_RUNTIME_MODULE_H
+#define TILEC_RUNTIME_MODULE_H
+
+#include "Description.h"
+#include "Driver.h"
+
+#include <pthread.h>
+
+typedef struct {
+  Description description;
+  bool isPtx;
+  const void *code; // Null in a module made from a description alone.
+} Image;
+
+// One image, loaded into one context. Constant once it is published.
+typedef struct Instance {
+  struct Instance *next;
+  const TilecDriver *driver;
+  unsigned long long contextId;
+  const Image *image;
+  TilecDeviceInfo device;
+  TilecCuLibrary library;
+  TilecCuPool pool;            // Null if no variant has scratch memory.
+  TilecCuFunction functions[]; // By the index of the launch.
+} Instance;
+
+struct TilecModule {
+  Region region;
+  Image *images; // All have the same kernels; the first one's are public.
+  size_t imageCount;
+  pthread_mutex_t loading;
+  Instance *_Atomic instances; // Only grows, so launches read it unlocked.
+};
+
+static inline bool fitsDevice(const Variant *variant,
+                              const Instance *instance) {
+  return (int64_t)variant->sharedBytes <= instance->device.sharedBytes;
+}
+
+// The module in the scope's context, loaded if need be.
+TilecStatus instanceIn(const Scope *scope, TilecModule *module,
+                       const Instance **instance) PRIVATE(instanceIn);
+void unloadInstances(TilecModule *module) PRIVATE(unloadInstances);
+
+// Checks that the ELF file is whole, and finds the description inside it.
+TilecStatus findCubinDescription(const char *file, size_t bytes,
+                                 const char **description)
+    PRIVATE(findCubinDescription);
+
+#endif
