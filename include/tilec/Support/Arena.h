@@ -45,7 +45,7 @@ char *arenaFormat(Arena *arena, const char *format, ...) PRINTF_LIKE(2);
 // Points `item` at each element of anything that has `at` and `count`.
 // NOLINTBEGIN(bugprone-macro-parentheses): `item` is a declarator.
 #define FOR_EACH(item, vec)                                                    \
-  for (__typeof__((vec).at) item = (vec).at;                                   \
+  for (__typeof__((vec).at + 0) item = (vec).at;                               \
        item && item < (vec).at + (vec).count; item++)
 // NOLINTEND(bugprone-macro-parentheses)
 
