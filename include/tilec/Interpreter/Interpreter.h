@@ -1,0 +1,25 @@
+// Interpreter.h: runs the tile dialect on the host, which defines its meaning.
+//
+// Every op rounds its result to its type. Math functions, float sums and dots
+// are computed in double and rounded once, so they lie at the centre of what
+// a GPU's orders and approximations may give.
+#ifndef TILEC_INTERPRETER_INTERPRETER_H
+#define TILEC_INTERPRETER_INTERPRETER_H
+
+#include "tilec/IR/Types.h"
+
+// A scalar has rank 0, and `data` points at its bytes. A pointer has rank 1,
+// and may reach the elements from 0 up to sizes[0]. Strides are in elements.
+typedef struct {
+  void *data;
+  int elementBytes, rank;
+  int64_t sizes[MaxRank], strides[MaxRank];
+} InterpreterArgument;
+
+// Runs each program of `grid` on all cores. `kernel` is a verified func.func.
+// On failure it emits a diagnostic, for the first program that failed, and
+// returns false; buffers may then be partly written.
+bool interpretKernel(MlirOperation kernel, const InterpreterArgument *arguments,
+                     intptr_t argumentCount, const int64_t grid[3]);
+
+#endif

@@ -1,0 +1,1 @@
+tilec_library(TilecInterpreter TilecDialect TilecNumeric Threads::Threads)

@@ -1,0 +1,113 @@
+// Memory.c: views, pointers, loads and stores.
+#include "Program.h"
+
+#include <string.h>
+
+static bool runDim(Machine *m, const Instruction *in) {
+  return setScalarResult(m, in,
+                         operandSlot(m, in, 0)->window.sizes.dim[in->number]);
+}
+
+// Where `edge` lies in a window of `size` elements that starts at `offset`.
+static int64_t shiftedEdge(int64_t edge, int64_t offset, int64_t size) {
+  __int128 shifted = (__int128)edge - offset;
+  return shifted < 0 ? 0 : shifted > size ? size : (int64_t)shifted;
+}
+
+static bool runSubview(Machine *m, const Instruction *in) {
+  const Window *whole = &operandSlot(m, in, 0)->window;
+  Window part = {.origin = whole->origin, .isEmpty = whole->isEmpty};
+  for (int axis = 0; axis < whole->sizes.rank; axis++) {
+    int64_t offset = integerOperand(m, in, 1 + axis);
+    part.origin += (uintptr_t)offset * whole->byteStrides[axis];
+    int kept = part.sizes.rank;
+    if (kept == in->list.rank || in->list.dim[kept] != axis) {
+      part.isEmpty |= offset < whole->low[axis] || offset >= whole->high[axis];
+      continue;
+    }
+    int64_t size = integerOperand(m, in, 1 + whole->sizes.rank + kept);
+    size = size > 0 ? size : 0;
+    part.sizes.dim[part.sizes.rank++] = size;
+    part.byteStrides[kept] = whole->byteStrides[axis];
+    part.low[kept] = shiftedEdge(whole->low[axis], offset, size);
+    part.high[kept] = shiftedEdge(whole->high[axis], offset, size);
+  }
+  resultSlot(m, in, 0)->window = part;
+  return true;
+}
+
+// The index along a memory axis for element `i` of the tile.
+static int64_t indexAlong(Machine *m, const Instruction *in, int axis,
+                          int64_t i, const int64_t *coordinates) {
+  const Slot *index = operandSlot(m, in, 1 + axis);
+  uint64_t start = extendSign(index->cells[index->shape.rank ? i : 0],
+                              in->operands.at[1 + axis].type.width);
+  int64_t step = in->list.dim[axis];
+  return (int64_t)(start + (step < 0 ? 0 : coordinates[step]));
+}
+
+// Fills the scratch slot with each element's address, or 0 to skip it.
+static bool locate(Machine *m, const Instruction *in, const Shape *shape) {
+  for (intptr_t i = 1; i < in->operands.count; i++)
+    if (!machineSameShape(m, in, &operandSlot(m, in, i)->shape, shape))
+      return false;
+  if (!machineResize(m, in, &m->scratch, shape))
+    return false;
+  const Window *window = &operandSlot(m, in, 0)->window;
+  const Cell *mask = in->mask ? m->slots[in->mask->slot].cells : NULL;
+  int64_t coordinates[MaxRank] = {0};
+  for (int64_t i = 0; i < m->scratch.count; i++) {
+    uintptr_t address = window->origin;
+    bool inside = !window->isEmpty && (!mask || mask[i]);
+    for (int axis = 0; inside && axis < window->sizes.rank; axis++) {
+      int64_t index = indexAlong(m, in, axis, i, coordinates);
+      inside = index >= window->low[axis] && index < window->high[axis];
+      if (!inside && window->isPointer)
+        return machineFault(m, in,
+                            "this %s element %lld of a buffer of %lld elements",
+                            in->results.count ? "reads" : "writes",
+                            (long long)index, (long long)window->high[0]);
+      address += (uintptr_t)index * window->byteStrides[axis];
+    }
+    m->scratch.cells[i] = inside ? address : 0;
+    nextCoordinates(coordinates, shape);
+  }
+  return true;
+}
+
+static bool runLoad(Machine *m, const Instruction *in) {
+  Slot *result = resultSlot(m, in, 0);
+  if (!machineShapeResult(m, in) || !locate(m, in, &result->shape))
+    return false;
+  CellType type = in->results.at[0].type;
+  const Cell *other = in->other ? m->slots[in->other->slot].cells : NULL;
+  for (int64_t i = 0; i < result->count; i++) {
+    Cell cell = 0;
+    if (m->scratch.cells[i])
+      memcpy(&cell, (const void *)m->scratch.cells[i], cellBytes(type));
+    else if (other)
+      cell = other[i];
+    result->cells[i] = type.width == 1 ? cell != 0 : cell;
+  }
+  return true;
+}
+
+static bool runStore(Machine *m, const Instruction *in) {
+  const SlotRef *last = &in->operands.at[in->operands.count - 1];
+  const Slot *value = &m->slots[last->slot];
+  if (!locate(m, in, &value->shape))
+    return false;
+  for (int64_t i = 0; i < value->count; i++)
+    if (m->scratch.cells[i])
+      memcpy((void *)m->scratch.cells[i], &value->cells[i],
+             cellBytes(last->type));
+  return true;
+}
+
+const Meaning memoryMeanings[] = {
+    {"tile.dim", runDim},
+    {"tile.subview", runSubview},
+    {"tile.load", runLoad},
+    {"tile.store", runStore},
+    {NULL},
+};

@@ -1,0 +1,162 @@
+// Program.h: a kernel decoded for execution, and the machine that runs it.
+//
+// Decoding resolves each op to a function and each value to a slot, so running
+// touches no IR and many machines can share one program.
+#ifndef TILEC_INTERPRETER_PROGRAM_H
+#define TILEC_INTERPRETER_PROGRAM_H
+
+#include "tilec/Interpreter/Interpreter.h"
+#include "tilec/Numeric/Host.h"
+#include "tilec/Support/Text.h"
+
+// An element's bits, zero-extended. Keeping bits rather than values lets
+// copies and bitcasts preserve every NaN.
+typedef uint64_t Cell;
+
+typedef struct {
+  int width; // 0 for a slot that holds memory.
+  bool isFloat;
+  FloatFormat format;
+} CellType;
+
+// A view or a pointer. Coordinates from `low` up to `high` are inside it.
+typedef struct {
+  uintptr_t origin; // The address of coordinate 0, which may be outside.
+  Shape sizes;
+  int64_t byteStrides[MaxRank];
+  int64_t low[MaxRank], high[MaxRank];
+  bool isEmpty, isPointer;
+} Window;
+
+// Holds a tile in row-major order, a scalar as a tile of rank 0, or memory.
+typedef struct {
+  Shape shape;
+  int64_t count, capacity;
+  Cell *cells;
+  Window window;
+} Slot;
+
+typedef struct {
+  intptr_t slot;
+  CellType type;
+} SlotRef;
+
+typedef VEC(SlotRef) SlotRefs;
+typedef struct Instruction Instruction;
+typedef struct Machine Machine;
+
+// Returns false once it has set the machine's fault.
+typedef bool Execute(Machine *m, const Instruction *in);
+
+// The last instruction copies its operands to its results, from where the
+// region's owner takes them.
+typedef struct {
+  SlotRefs arguments;
+  VEC(Instruction) instructions;
+} Sequence;
+
+// What an op means. Arithmetic also has the function for one element.
+typedef struct {
+  const char *name;
+  Execute *execute;
+  Cell (*integer)(Cell a, Cell b, int width);
+  double (*unary)(double a);
+  double (*binary)(double a, double b);
+  bool isUnsigned;
+  bool combines; // tile.reduce may use it, starting from `identity`.
+  double identity;
+} Meaning;
+
+struct Instruction {
+  MlirOperation op;
+  const Meaning *meaning;
+  SlotRefs operands, results;
+  // The result's shape; a negative size comes from the last operands.
+  Shape shape;
+  Shape list;     // `steps`, `order` or `axes`.
+  int64_t number; // `axis` or `predicate`.
+  bool isUnsigned;
+  const Meaning *combiner;
+  const SlotRef *mask, *other; // Null if absent.
+  VEC(Cell) constant;          // One cell for a splat.
+  Sequence regions[2];
+};
+
+typedef struct {
+  Sequence body;
+  intptr_t slotCount;
+} DecodedKernel;
+
+struct Machine {
+  Slot *slots;
+  Slot scratch;
+  const int64_t *grid;
+  int64_t programId[3];
+  MlirOperation faultOp;
+  Text fault;
+};
+
+// Emits a diagnostic and returns false on an op or a type with no meaning here.
+bool interpreterDecode(MlirOperation kernel, Arena *arena,
+                       DecodedKernel *decoded);
+
+// Each table ends with a null name.
+extern const Meaning arithmeticMeanings[], shapeMeanings[], reductionMeanings[],
+    memoryMeanings[], controlMeanings[];
+
+bool machineRun(Machine *m, const Sequence *sequence);
+
+// Always returns false.
+bool machineFault(Machine *m, const Instruction *in, const char *format, ...)
+    PRINTF_LIKE(3);
+
+// Gives the slot this shape, with undefined cells.
+bool machineResize(Machine *m, const Instruction *in, Slot *slot,
+                   const Shape *shape);
+
+bool machineCopy(Machine *m, const Instruction *in, const SlotRef *from,
+                 const SlotRef *to);
+
+// Gives the first result the shape that the instruction declares.
+bool machineShapeResult(Machine *m, const Instruction *in);
+
+// Faults unless the shapes are equal, which types cannot promise for `?` axes.
+bool machineSameShape(Machine *m, const Instruction *in, const Shape *a,
+                      const Shape *b);
+
+static inline Slot *operandSlot(Machine *m, const Instruction *in, intptr_t i) {
+  return &m->slots[in->operands.at[i].slot];
+}
+
+static inline Slot *resultSlot(Machine *m, const Instruction *in, intptr_t i) {
+  return &m->slots[in->results.at[i].slot];
+}
+
+static inline int64_t integerOperand(Machine *m, const Instruction *in,
+                                     intptr_t i) {
+  return extendSign(operandSlot(m, in, i)->cells[0],
+                    in->operands.at[i].type.width);
+}
+
+static inline bool setScalarResult(Machine *m, const Instruction *in,
+                                   Cell value) {
+  if (!machineShapeResult(m, in))
+    return false;
+  resultSlot(m, in, 0)->cells[0] = value;
+  return true;
+}
+
+static inline Cell wrapCell(uint64_t bits, int width) {
+  return bits & (UINT64_MAX >> (64 - width));
+}
+
+static inline int cellBytes(CellType type) { return (type.width + 7) / 8; }
+
+// Steps to the next coordinates in row-major order.
+static inline void nextCoordinates(int64_t *coordinates, const Shape *shape) {
+  for (int axis = shape->rank - 1;
+       axis >= 0 && ++coordinates[axis] == shape->dim[axis]; axis--)
+    coordinates[axis] = 0;
+}
+
+#endif
