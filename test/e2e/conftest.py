@@ -1,0 +1,72 @@
+"""Fixtures. A test that takes `run` or `device` runs once on each device:
+
+    def test_double(run, rng):
+        x = rng.standard_normal(37, np.float32)
+        assert_same(run(SOURCE, x=x, y=poisoned(37, "f32"))["y"], 2 * x)
+
+To choose the devices, add `@pytest.mark.parametrize("device", [CPU, *GPUS], ids=str)`.
+"""
+
+import functools
+import zlib
+
+import numpy as np
+import pytest
+from harness import DEVICES, TILEC, Tilec, gpu_major
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--devices",
+        help="keep only the cases for these, such as gpu,sim; 'none' names those with no device",
+    )
+
+
+def pytest_configure(config):
+    if not TILEC.exists():
+        raise pytest.UsageError(f"{TILEC} is missing: run scripts/build, or set TILEC_BUILD")
+    if "gpu" in (config.getoption("--devices") or "") and not gpu_major():
+        raise pytest.UsageError("--devices names the GPU, but there is none")
+
+
+def device_of(item):
+    return item.callspec.params.get("device") if hasattr(item, "callspec") else None
+
+
+def pytest_collection_modifyitems(config, items):
+    wanted = config.getoption("--devices")
+    dropped = []
+    for item in items:
+        device = device_of(item)
+        kind = device.kind if device else "none"
+        if wanted and kind not in wanted.split(","):
+            dropped.append(item)
+        elif kind == "gpu" and gpu_major() < 8:
+            item.add_marker(pytest.mark.skip(reason="no GPU"))
+        elif kind == "gpu" and device.target == "sm_90a" and gpu_major() != 9:
+            item.add_marker(pytest.mark.skip(reason="no sm_90 GPU"))
+    config.hook.pytest_deselected(items=dropped)
+    items[:] = [item for item in items if item not in dropped]
+
+
+@pytest.fixture(params=DEVICES, ids=str)
+def device(request):
+    return request.param
+
+
+@pytest.fixture
+def tilec(tmp_path):
+    """Runs the binary in the test's own folder; see harness.Tilec."""
+    return Tilec(tmp_path)
+
+
+@pytest.fixture
+def run(tilec, device):
+    """harness.Tilec.run, on each device in turn."""
+    return functools.partial(tilec.run, device)
+
+
+@pytest.fixture
+def rng(request):
+    """Seeded by the test's name, so every device gets the same numbers."""
+    return np.random.default_rng(zlib.crc32(request.node.originalname.encode()))

@@ -1,0 +1,45 @@
+// Call.h: a kernel's arguments, made from the command line.
+#ifndef TILEC_TOOL_CALL_H
+#define TILEC_TOOL_CALL_H
+
+#include "Buffer.h"
+#include "CommandLine.h"
+#include "tilec/Npy/Npy.h"
+
+typedef struct Argument {
+  const TilecParam *param;
+  const char *given; // The text after `NAME=`, if any.
+  Text file;         // Holds the bytes of `array`.
+  NpyArray array;
+  Buffer *buffer; // Null for a scalar. `y=@x` gives y the buffer of x.
+
+  // What a launch reads, by the parameter's kind.
+  TilecView view;
+  void *pointer;
+  uint64_t scalar;
+} Argument;
+
+typedef struct {
+  Arena *arena;
+  const TilecKernel *kernel;
+  VEC(Argument) arguments;
+  VEC(Buffer) buffers;
+  void **pointers; // To each argument, as tilecLaunch takes them.
+} Call;
+
+// Reads the files and fills the buffers. Free the call even after a failure.
+bool makeCall(Arena *arena, const TilecKernel *kernel, const CommandLine *line,
+              Call *call);
+void freeCall(Call *call);
+
+// Points the arguments that use the buffer at a copy of it in `memory`.
+void bindBuffer(Call *call, const Buffer *buffer, void *memory);
+
+// The buffer of the view or pointer that `option` names; null after an error.
+Buffer *findBuffer(Call *call, const char *option, const char *name);
+
+static inline const void *const *launchArguments(const Call *call) {
+  return (const void *const *)call->pointers;
+}
+
+#endif

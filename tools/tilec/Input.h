@@ -1,0 +1,39 @@
+// Input.h: the file that a command names, and the compiler's work on it.
+#ifndef TILEC_TOOL_INPUT_H
+#define TILEC_TOOL_INPUT_H
+
+#include "CommandLine.h"
+#include "tilec/Compiler/Compiler.h"
+#include "tilec/IR/Diagnostics.h"
+
+// Reads `path` into the arena, with the line's constants and switches.
+bool readInput(Arena *arena, const CommandLine *line, const char *path,
+               CompileInput *input);
+
+// An input as IR. It must not move while it is open.
+typedef struct {
+  MlirContext context;
+  MlirModule module;
+  DiagnosticLog log;
+  Text messages;
+} Program;
+
+// Close the program even after a failure; closing a zeroed one does nothing.
+bool openProgram(const CompileInput *input, Program *program);
+void closeProgram(Program *program);
+
+// Prints the diagnostics that have gathered, and returns `ok`.
+bool showMessages(Text *messages, bool ok);
+
+// The target that the input's IR is bound to, or null.
+const char *boundTarget(Arena *arena, const CompileInput *input);
+
+// Runs the compiler and prints what it says. The caller frees the outputs.
+bool compileInput(const CommandLine *line, const CompileInput *input,
+                  CompileOutput *outputs, intptr_t count);
+
+// Appends a .tmod of the outputs, which are cubins or PTX.
+bool packModule(Arena *arena, const CompileOutput *outputs, intptr_t count,
+                Text *module);
+
+#endif

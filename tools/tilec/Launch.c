@@ -1,0 +1,78 @@
+#include "Launch.h"
+
+#include "Report.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+static TilecStatus launchOnce(const Call *call) {
+  return tilecLaunch(call->kernel, NULL, call->arguments.count,
+                     launchArguments(call));
+}
+
+static bool timeBatch(const Call *call, int launches, double *secondsEach) {
+  TilecTimer *timer;
+  if (!reportStatus(tilecTimerStart(NULL, &timer)))
+    return false;
+  bool ok = true;
+  for (int i = 0; ok && i < launches; i++)
+    ok = reportStatus(launchOnce(call));
+  TilecStatus stopped = tilecTimerStop(timer, secondsEach);
+  *secondsEach /= launches;
+  return ok && reportStatus(stopped);
+}
+
+static int compareDoubles(const void *a, const void *b) {
+  double x = *(const double *)a, y = *(const double *)b;
+  return (x > y) - (x < y);
+}
+
+// The median of several batches, each long enough to hide the timer's cost.
+static bool timeCall(const Call *call, double *seconds) {
+  enum { Batches = 9, MaxLaunches = 500 };
+  const double batchSeconds = 5e-3;
+  double samples[Batches];
+  if (!timeBatch(call, 1, seconds))
+    return false;
+  int launches = (int)fmin(ceil(batchSeconds / *seconds), MaxLaunches);
+  for (int i = 0; i < Batches; i++)
+    if (!timeBatch(call, launches, &samples[i]))
+      return false;
+  qsort(samples, Batches, sizeof(*samples), compareDoubles);
+  *seconds = samples[Batches / 2];
+  return true;
+}
+
+static bool upload(Call *call, void **copies) {
+  FOR_EACH (buffer, call->buffers) {
+    if (!reportStatus(tilecAlloc(buffer->bytes, copies)) ||
+        !reportStatus(tilecCopyToDevice(NULL, *copies, buffer->memory[Initial],
+                                        buffer->bytes)))
+      return false;
+    bindBuffer(call, buffer, *copies++);
+  }
+  return true;
+}
+
+static bool download(Call *call, void *const *copies) {
+  FOR_EACH (buffer, call->buffers)
+    if (!copyInitial(buffer, Result) ||
+        !reportStatus(tilecCopyToHost(NULL, buffer->memory[Result], *copies++,
+                                      buffer->bytes)))
+      return false;
+  return true;
+}
+
+bool launchCall(Call *call, bool timed, LaunchReport *report) {
+  void **copies = ARENA_ARRAY(call->arena, void *, call->buffers.count);
+  bool ok =
+      upload(call, copies) &&
+      reportStatus(tilecPickVariant(call->kernel, NULL, call->arguments.count,
+                                    launchArguments(call), &report->target,
+                                    &report->variant)) &&
+      reportStatus(launchOnce(call)) && reportStatus(tilecSynchronize(NULL)) &&
+      download(call, copies) && (!timed || timeCall(call, &report->seconds));
+  for (intptr_t i = 0; i < call->buffers.count; i++)
+    tilecFree(copies[i]);
+  return ok;
+}

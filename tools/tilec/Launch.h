@@ -1,0 +1,15 @@
+// Launch.h: makes a call through the runtime, on the GPU or the simulator.
+#ifndef TILEC_TOOL_LAUNCH_H
+#define TILEC_TOOL_LAUNCH_H
+
+#include "Call.h"
+
+typedef struct {
+  const char *target, *variant; // The module owns both.
+  double seconds;               // Of one launch, if it was timed.
+} LaunchReport;
+
+// Leaves the Result of each buffer. Timing launches many more times after that.
+bool launchCall(Call *call, bool timed, LaunchReport *report);
+
+#endif

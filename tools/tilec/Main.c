@@ -1,0 +1,91 @@
+// Main.c: picks the command, and turns its outcome into an exit status.
+#include "Commands.h"
+#include "Report.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+
+typedef struct {
+  const char *name;
+  Command command;
+  bool (*checkUsage)(const CommandLine *line);
+  bool (*execute)(Arena *arena, const CommandLine *line);
+  const char *operands, *summary, *details;
+} CommandEntry;
+
+static const CommandEntry commands[] = {
+    {"compile", CommandCompile, checkCompileUsage, compileCommand,
+     "FILE -o OUT [OPTION]...", "Compile kernels ahead of time; needs no GPU.",
+     "FILE is .tile source, or .mlir from any stage. A .c or a .tmod holds\n"
+     "every target unless --target picks some; the others default to "
+     "sm_90a.\n"},
+    {"run", CommandRun, checkRunUsage, runCommand,
+     "FILE [NAME=VALUE]... [OPTION]...",
+     "Run a kernel on the GPU, the simulator or the interpreter.",
+     "FILE is .tile source, .mlir from any stage, a .tmod or a .cubin.\n"
+     "NAME=VALUE gives a scalar, a dimension, a .npy file for a view or a\n"
+     "pointer, or @OTHER to share OTHER's buffer. A view that is not given is\n"
+     "random if the kernel reads it, and zero otherwise.\n"},
+};
+
+static void printOverview(FILE *stream) {
+  fputs("tilec compiles tile programs for NVIDIA GPUs.\n\nusage:\n", stream);
+  for (int i = 0; i < COUNT_OF(commands); i++)
+    fprintf(stream, "  tilec %s %s\n      %s\n", commands[i].name,
+            commands[i].operands, commands[i].summary);
+  fputs("  tilec COMMAND --help\n  tilec --version\n", stream);
+}
+
+static int perform(const CommandEntry *entry, char **words) {
+  Arena arena = {0};
+  CommandLine line;
+  int status = 0;
+  if (!parseCommandLine(&arena, entry->command, words, &line) ||
+      (!line.help && !entry->checkUsage(&line))) {
+    fprintf(stderr, "usage: tilec %s %s\nSee 'tilec %s --help'.\n", entry->name,
+            entry->operands, entry->name);
+    status = ExitBadUsage;
+  } else if (line.help) {
+    printf("usage: tilec %s %s\n\n%s\n%s\n", entry->name, entry->operands,
+           entry->summary, entry->details);
+    printOptions(entry->command);
+  } else if (!entry->execute(&arena, &line)) {
+    status = ExitBadInput;
+  }
+  arenaFree(&arena);
+  return status;
+}
+
+static int dispatch(const char *word, char **rest) {
+  for (int i = 0; i < COUNT_OF(commands); i++)
+    if (strcmp(word, commands[i].name) == 0)
+      return perform(&commands[i], rest);
+  if (strcmp(word, "--version") == 0) {
+    puts("tilec " TILEC_TOOL_VERSION);
+    return 0;
+  }
+  if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0 ||
+      strcmp(word, "help") == 0) {
+    printOverview(stdout);
+    return 0;
+  }
+  reportError("unknown command '%s'; use compile or run", word);
+  return ExitBadUsage;
+}
+
+int main(int argc, char **argv) {
+  if (argc < 2) {
+    printOverview(stderr);
+    return ExitBadUsage;
+  }
+  // Past a limit on file size, a write then fails and its draft is removed.
+  signal(SIGXFSZ, SIG_IGN);
+  int status = dispatch(argv[1], argv + 2);
+  if (fflush(stdout) != 0 && !status) {
+    reportError("cannot write to standard output: %s", strerror(errno));
+    return ExitBadInput;
+  }
+  return status;
+}

@@ -1,0 +1,212 @@
+// Run.c: `tilec run`.
+#include "Commands.h"
+
+#include "Launch.h"
+#include "Reference.h"
+#include "Report.h"
+#include "Results.h"
+#include "tilec/Simulator/Simulator.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <time.h>
+
+typedef struct {
+  Arena *arena;
+  const CommandLine *line;
+  DeviceKind device; // Never auto.
+  TilecDeviceInfo gpu;
+  CompileInput input;
+  TilecModule *module; // For the GPU or the simulator.
+  Reference reference; // For the interpreter.
+  Call call;
+} Run;
+
+static bool isCompiled(const char *path) {
+  return endsWith(path, ".tmod") || endsWith(path, ".cubin");
+}
+
+bool checkRunUsage(const CommandLine *line) {
+  if (line->targets.count > 1)
+    return reportError("run takes one --target");
+  if (!isCompiled(line->file))
+    return true;
+  if (line->device == DeviceCpu || line->device == DeviceSim ||
+      line->targets.count)
+    return reportError("'%s' is compiled already, so it runs as it is, on the "
+                       "GPU",
+                       line->file);
+  return !line->check || line->reference ||
+         reportError("to check '%s', give its source with --reference",
+                     line->file);
+}
+
+static bool chooseDevice(Run *run) {
+  run->device = isCompiled(run->line->file) ? DeviceGpu : run->line->device;
+  if (run->device == DeviceSim || run->device == DeviceCpu)
+    return true;
+  TilecStatus status = tilecDeviceInfo(&run->gpu);
+  if (status != TILEC_ERROR_NO_DEVICE) {
+    run->device = DeviceGpu;
+    return reportStatus(status);
+  }
+  if (run->device == DeviceGpu)
+    return reportError("%s; source can run without a GPU, with --device sim "
+                       "or --device cpu",
+                       tilecErrorMessage());
+  run->device = DeviceCpu;
+  return true;
+}
+
+static CompileOutput chooseOutput(Run *run) {
+  const Words *targets = &run->line->targets;
+  const char *target = targets->count ? targets->at[0] : NULL;
+  if (run->device == DeviceSim)
+    return (CompileOutput){target, ProducePtx};
+  if (!target)
+    target = boundTarget(run->arena, &run->input);
+  if (!target)
+    target = run->gpu.major == 9 ? "sm_90a" : "sm_80";
+  // A newer GPU takes sm_80 code only as PTX.
+  bool needsPtx = strcmp(target, "sm_80") == 0 && run->gpu.major > 8;
+  return (CompileOutput){target, needsPtx ? ProducePtx : ProduceCubin};
+}
+
+static bool startSimulator(const Run *run, const char *target) {
+  SimulatorOptions options = {strcmp(target, "sm_80") == 0 ? 80 : 90,
+                              .seed = run->line->seed};
+  const TilecDriver *driver = simulatorStart(&options);
+  return reportStatus(tilecSetDriver(driver, sizeof(*driver)));
+}
+
+static bool buildModule(Run *run) {
+  if (isCompiled(run->line->file))
+    return reportStatus(tilecModuleLoadFile(run->line->file, &run->module));
+  CompileOutput output = chooseOutput(run);
+  Text packed = {0};
+  bool ok =
+      compileInput(run->line, &run->input, &output, 1) &&
+      packModule(run->arena, &output, 1, &packed) &&
+      reportStatus(tilecModuleLoad(packed.data, packed.length, &run->module)) &&
+      (run->device != DeviceSim || startSimulator(run, output.target));
+  textFree(&packed);
+  freeCompileOutput(&output);
+  return ok;
+}
+
+// Whether --check has two different runs to compare.
+static bool compares(const Run *run) {
+  return run->line->check && (run->device != DeviceCpu || run->line->reference);
+}
+
+static bool findKernel(Run *run, const TilecKernel **kernel) {
+  const CommandLine *line = run->line;
+  if (!isCompiled(line->file) &&
+      !readInput(run->arena, line, line->file, &run->input))
+    return false;
+  if (run->device != DeviceCpu)
+    return buildModule(run) && pickKernel(run->module, line->kernel, kernel);
+  bool ok = openReference(run->arena, &run->input, &run->reference);
+  *kernel = run->reference.kernel;
+  return ok;
+}
+
+static bool computeExpected(Run *run) {
+  const CommandLine *line = run->line;
+  CompileInput input = run->input;
+  if (line->reference && !readInput(run->arena, line, line->reference, &input))
+    return false;
+  Reference reference = {0};
+  bool ok = openReference(run->arena, &input, &reference) &&
+            interpretCall(&reference, &run->call, Expected);
+  closeReference(&reference);
+  return ok;
+}
+
+static double now(void) {
+  struct timespec time;
+  clock_gettime(CLOCK_MONOTONIC, &time);
+  return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
+}
+
+static void printGpuTime(const Call *call, double seconds) {
+  double bytes = 0;
+  FOR_EACH (buffer, call->buffers)
+    bytes += (double)buffer->count * buffer->type.bytes *
+             __builtin_popcount(buffer->access);
+  printf("time: %.2f us, %.1f GB/s\n", seconds * 1e6, bytes / seconds * 1e-9);
+}
+
+static bool execute(Run *run) {
+  const CommandLine *line = run->line;
+  bool onGpu = run->device == DeviceGpu;
+  LaunchReport report = {0};
+  double start = now();
+  if (run->device == DeviceCpu
+          ? !interpretCall(&run->reference, &run->call, Result)
+          : !launchCall(&run->call, line->time && onGpu, &report))
+    return false;
+  double seconds = now() - start;
+
+  printf("%s ran on ", run->call.kernel->name);
+  if (run->device == DeviceCpu)
+    printf("cpu (the interpreter%s)\n",
+           line->device == DeviceAuto ? "; there is no GPU" : "");
+  else
+    printf("%s (%s), target %s, variant %s\n", onGpu ? "gpu" : "sim",
+           onGpu ? run->gpu.name : "the simulator", report.target,
+           report.variant);
+  if (line->time && onGpu)
+    printGpuTime(&run->call, report.seconds);
+  else if (line->time)
+    printf("time: %.3f s on the host, which says nothing of a GPU\n", seconds);
+  return true;
+}
+
+// Goes on after a failure, so that wrong results can be looked at.
+static bool deliverResults(Run *run) {
+  const CommandLine *line = run->line;
+  bool ok = true;
+  FOR_EACH (buffer, run->call.buffers) {
+    if (buffer->access & TILEC_ACCESS_WRITE)
+      printResult(run->arena, buffer);
+    ok &= checkUntouched(buffer);
+  }
+  FOR_EACH (save, line->saves)
+    ok &= saveResult(findBuffer(&run->call, "--save", save->name), save->value);
+  if (!compares(run)) {
+    if (line->check)
+      puts("check: skipped, as the interpreter is the reference; "
+           "--device sim checks the GPU code");
+    return ok;
+  }
+  if (!computeExpected(run))
+    return false;
+  FOR_EACH (buffer, run->call.buffers)
+    if (buffer->access & TILEC_ACCESS_WRITE || !isUnchanged(buffer, Expected))
+      ok &= checkResult(run->arena, buffer, line->tolerance);
+  return ok;
+}
+
+static bool prepareCall(Run *run) {
+  const TilecKernel *kernel = NULL;
+  if (!findKernel(run, &kernel) ||
+      !makeCall(run->arena, kernel, run->line, &run->call))
+    return false;
+  FOR_EACH (save, run->line->saves)
+    if (!findBuffer(&run->call, "--save", save->name))
+      return false;
+  return true;
+}
+
+bool runCommand(Arena *arena, const CommandLine *line) {
+  Run run = {arena, line};
+  bool ok = chooseDevice(&run) && prepareCall(&run) && execute(&run) &&
+            deliverResults(&run);
+  freeCall(&run.call);
+  closeReference(&run.reference);
+  tilecModuleUnload(run.module);
+  if (run.device == DeviceSim)
+    simulatorStop();
+  return ok;
+}
