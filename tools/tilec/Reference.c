@@ -28,12 +28,14 @@ static Ops describeKernels(Arena *arena, MlirModule module, Text *description) {
   Ops functions = {0};
   textFormat(description, "tilec-launch 1\n");
   FOR_EACH_OP (op, mlirModuleGetBody(module)) {
-    const char *interface = getStringAttr(op, "tile.kernel");
+    MlirAttribute lines = getAttr(op, "tile.kernel");
     MlirAttribute grid = getAttr(op, "tile.grid");
-    if (opKind(op) != OpFunc || !interface || !stringAt(grid, 2))
+    if (opKind(op) != OpFunc || !stringAt(lines, 0) || !stringAt(grid, 2))
       continue;
-    textFormat(description, "%s\ngrid %s, %s, %s\n", interface,
-               stringAt(grid, 0), stringAt(grid, 1), stringAt(grid, 2));
+    for (intptr_t i = 0; stringAt(lines, i); i++)
+      textFormat(description, "%s\n", stringAt(lines, i));
+    textFormat(description, "grid %s, %s, %s\n", stringAt(grid, 0),
+               stringAt(grid, 1), stringAt(grid, 2));
     VEC_PUSH(arena, functions, op);
   }
   return functions;
