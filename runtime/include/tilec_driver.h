@@ -13,6 +13,7 @@
 extern "C" {
 #endif
 
+typedef int TilecCuEnum; // Any of the enumerations below.
 typedef int TilecCuResult;
 typedef int TilecCuDevice;
 typedef unsigned long long TilecCuAddress;
@@ -108,7 +109,7 @@ typedef struct {
   X(deviceGetName, cuDeviceGetName,                                            \
     (char *name, int length, TilecCuDevice device))                            \
   X(deviceGetAttribute, cuDeviceGetAttribute,                                  \
-    (int *value, int attribute, TilecCuDevice device))                         \
+    (int *value, TilecCuEnum attribute, TilecCuDevice device))                 \
   X(devicePrimaryCtxRetain, cuDevicePrimaryCtxRetain,                          \
     (TilecCuContext *context, TilecCuDevice device))                           \
   X(ctxGetCurrent, cuCtxGetCurrent, (TilecCuContext *context))                 \
@@ -117,10 +118,10 @@ typedef struct {
   X(ctxGetId, cuCtxGetId, (TilecCuContext context, unsigned long long *id))    \
   X(ctxGetDevice, cuCtxGetDevice, (TilecCuDevice *device))                     \
   X(threadExchangeStreamCaptureMode, cuThreadExchangeStreamCaptureMode,        \
-    (int *mode))                                                               \
+    (TilecCuEnum *mode))                                                       \
   X(libraryLoadData, cuLibraryLoadData,                                        \
-    (TilecCuLibrary *library, const void *code, int *jitOptions,               \
-     void **jitValues, unsigned jitCount, int *options, void **values,         \
+    (TilecCuLibrary *library, const void *code, TilecCuEnum *jitOptions,       \
+     void **jitValues, unsigned jitCount, TilecCuEnum *options, void **values, \
      unsigned count))                                                          \
   X(libraryUnload, cuLibraryUnload, (TilecCuLibrary library))                  \
   X(libraryGetModule, cuLibraryGetModule,                                      \
@@ -128,12 +129,13 @@ typedef struct {
   X(moduleGetFunction, cuModuleGetFunction,                                    \
     (TilecCuFunction *function, TilecCuModule module, const char *name))       \
   X(funcSetAttribute, cuFuncSetAttribute,                                      \
-    (TilecCuFunction function, int attribute, int value))                      \
+    (TilecCuFunction function, TilecCuEnum attribute, int value))              \
   X(tensorMapEncodeTiled, cuTensorMapEncodeTiled,                              \
-    (TilecCuTensorMap *map, int dataType, uint32_t rank, void *address,        \
-     const uint64_t *sizes, const uint64_t *strides, const uint32_t *box,      \
-     const uint32_t *elementStrides, int interleave, int swizzle,              \
-     int l2Promotion, int fill))                                               \
+    (TilecCuTensorMap *map, TilecCuEnum dataType, uint32_t rank,               \
+     void *address, const uint64_t *sizes, const uint64_t *strides,            \
+     const uint32_t *box, const uint32_t *elementStrides,                      \
+     TilecCuEnum interleave, TilecCuEnum swizzle, TilecCuEnum l2Promotion,     \
+     TilecCuEnum fill))                                                        \
   X(launchKernelEx, cuLaunchKernelEx,                                          \
     (const TilecCuLaunchConfig *config, TilecCuFunction function,              \
      void **params, void **extra))                                             \
@@ -148,11 +150,12 @@ typedef struct {
   X(memPoolCreate, cuMemPoolCreate,                                            \
     (TilecCuPool *pool, const TilecCuPoolProps *props))                        \
   X(memPoolSetAttribute, cuMemPoolSetAttribute,                                \
-    (TilecCuPool pool, int attribute, void *value))                            \
+    (TilecCuPool pool, TilecCuEnum attribute, void *value))                    \
   X(memAllocFromPoolAsync, cuMemAllocFromPoolAsync,                            \
     (TilecCuAddress *address, size_t bytes, TilecCuPool pool,                  \
      TilecStream stream))                                                      \
-  X(memFreeAsync, cuMemFreeAsync, (TilecCuAddress address, TilecStream stream))\
+  X(memFreeAsync, cuMemFreeAsync,                                              \
+    (TilecCuAddress address, TilecStream stream))                              \
   X(streamCreate, cuStreamCreate, (TilecStream *stream, unsigned flags))       \
   X(streamDestroy, cuStreamDestroy_v2, (TilecStream stream))                   \
   X(streamGetCtx, cuStreamGetCtx,                                              \

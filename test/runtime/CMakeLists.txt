@@ -1,0 +1,57 @@
+#===--- On a stand-in driver -------------------------------------------------===#
+
+add_library(RuntimeStandIn STATIC StandIn.c)
+target_link_libraries(RuntimeStandIn PUBLIC TilecRuntime Threads::Threads)
+
+set(groups Arguments Contexts Descriptions Expressions Failures Launches Modules Values)
+list(TRANSFORM groups APPEND .c OUTPUT_VARIABLE sources)
+add_executable(runtime-test Fixtures.c ${sources})
+target_include_directories(runtime-test PRIVATE ${PROJECT_SOURCE_DIR}/runtime/src)
+target_link_libraries(runtime-test RuntimeStandIn TilecEmit)
+target_link_options(runtime-test PRIVATE LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc)
+list(TRANSFORM groups TOLOWER)
+foreach(group ${groups})
+  add_test(NAME runtime.${group} COMMAND runtime-test ${group})
+endforeach()
+
+#===--- Generated files, as strict C99 and as C++ ----------------------------===#
+
+add_executable(runtime-make-sources MakeSources.c)
+target_link_libraries(runtime-make-sources TilecEmit)
+set(generated Awkward.c Renamed.c Widths.c)
+add_custom_command(OUTPUT ${generated} Awkward.h Renamed.h Widths.h
+  COMMAND runtime-make-sources DEPENDS runtime-make-sources)
+
+add_executable(runtime-generated-c Generated.c ${generated})
+set_target_properties(runtime-generated-c PROPERTIES C_STANDARD 99)
+
+foreach(source Generated.c ${generated})
+  file(CONFIGURE OUTPUT ${source}pp CONTENT "#include \"${source}\"\n")
+  list(APPEND cxxSources ${CMAKE_CURRENT_BINARY_DIR}/${source}pp)
+endforeach()
+add_executable(runtime-generated-cxx ${cxxSources})
+add_dependencies(runtime-generated-cxx runtime-generated-c)
+
+foreach(language c cxx)
+  set(program runtime-generated-${language})
+  target_include_directories(${program} PRIVATE . ${CMAKE_CURRENT_BINARY_DIR})
+  target_compile_options(${program} PRIVATE -Wall -Wextra -pedantic -Werror)
+  target_link_libraries(${program} RuntimeStandIn)
+  add_test(NAME runtime.generated-${language} COMMAND ${program})
+endforeach()
+
+#===--- The libraries' boundaries --------------------------------------------===#
+
+add_test(NAME runtime.exports COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM}
+  -DINCLUDE=${PROJECT_SOURCE_DIR}/runtime/include
+  -DSHARED=$<TARGET_FILE:TilecRuntimeShared> -DSTATIC=$<TARGET_FILE:TilecRuntime>
+  -P ${CMAKE_CURRENT_SOURCE_DIR}/Exports.cmake)
+
+find_path(TILEC_CUDA_INCLUDE cuda.h HINTS ENV CUDA_HOME /usr/local/cuda PATH_SUFFIXES include)
+add_executable(runtime-cuda-header CudaHeader.c)
+target_link_libraries(runtime-cuda-header TilecRuntime)
+if(TILEC_CUDA_INCLUDE)
+  target_include_directories(runtime-cuda-header SYSTEM PRIVATE ${TILEC_CUDA_INCLUDE})
+endif()
+add_test(NAME runtime.cuda-header COMMAND runtime-cuda-header)
+set_tests_properties(runtime.cuda-header PROPERTIES SKIP_RETURN_CODE 77)

@@ -1,0 +1,63 @@
+// StandIn.h: a driver that runs nothing, records launches and fails on request.
+//
+// It ends the test if it is misused: no current context, a function of another
+// context, more shared memory than was reserved, or loading during capture.
+#ifndef TILEC_TEST_STANDIN_H
+#define TILEC_TEST_STANDIN_H
+
+#include <tilec_driver.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+// What the stand-in writes into a tensor map.
+typedef struct {
+  uint64_t address, sizes[5], strides[4];
+  uint16_t box[5];
+  uint8_t rank, dataType, swizzle, promotion;
+} RecordedMap;
+
+// An entry's name ends with its parameters, a character each: their bytes, or
+// `m` for a tensor map. "gemm:mm84" has four.
+typedef struct {
+  char entry[64], code[64];
+  TilecCuLaunchConfig config;
+  unsigned cluster;
+  unsigned long long contextId;
+  uint64_t args[16];
+  RecordedMap maps[4];
+} RecordedLaunch;
+
+typedef struct {
+  // Tests set these.
+  int major, minor, multiprocessors, sharedBytes;
+  bool isCapturing;
+  int failAt; // Call number `failAt` fails, counting from 1.
+
+  int calls, loads, pools, retains, launchCount;
+  int liveHandles; // Libraries, allocations, streams and events.
+  const char *failedCall;
+  RecordedLaunch launches[4]; // The first few.
+  char streamOrder[64];       // a(llocate), z(ero), l(aunch), f(ree).
+  uint64_t scratch, scratchBytes, zeroed, zeroedBytes, poolThreshold;
+} StandIn;
+
+extern StandIn standIn;
+
+// Installs the table as an H100 with no current context and an empty record.
+void installStandIn(void);
+void forgetLaunches(void);
+
+// A new context takes the address of a destroyed one, as the driver's may.
+TilecCuContext createContext(void);
+void destroyContext(TilecCuContext context);
+void setCurrentContext(TilecCuContext context);
+TilecCuContext currentContext(void);
+unsigned long long idOfContext(TilecCuContext context);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
