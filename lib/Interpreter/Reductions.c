@@ -99,12 +99,7 @@ static bool runDot(Machine *m, const Instruction *in) {
   Slot *sum = operandSlot(m, in, 2), *result = resultSlot(m, in, 0);
   int64_t rows = a->shape.dim[0], depth = a->shape.dim[1];
   int64_t columns = b->shape.dim[1];
-  if (depth != b->shape.dim[0])
-    return machineFault(m, in,
-                        "dot needs equal inner sizes, but got %lld and %lld",
-                        (long long)depth, (long long)b->shape.dim[0]);
-  if (!machineSameShape(m, in, &(Shape){2, {rows, columns}}, &sum->shape) ||
-      !machineResize(m, in, result, &sum->shape) ||
+  if (!machineResize(m, in, result, &sum->shape) ||
       !machineResize(m, in, &m->scratch, &(Shape){2, {depth + 1, columns}}))
     return false;
   Product product = {a->cells,
