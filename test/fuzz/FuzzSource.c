@@ -1,0 +1,37 @@
+// FuzzSource.c: any bytes give either valid IR or an error message.
+#include "Fuzzer.h"
+
+#include "tilec/Frontend/Frontend.h"
+#include "tilec/IR/Context.h"
+#include "tilec/IR/Diagnostics.h"
+
+#include <string.h>
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+  // A context is slow to make, but never frees a name or a location.
+  enum { InputsPerContext = 200 };
+  static MlirContext context;
+  static unsigned inputs;
+  if (inputs++ % InputsPerContext == 0) {
+    if (context.ptr)
+      mlirContextDestroy(context);
+    context = createContext();
+  }
+
+  Text messages = {0};
+  FrontendOptions options = {"fuzz.tile", (const char *)data, size};
+  DiagnosticLog log = {options.fileName, options.source, size, &messages};
+  MlirDiagnosticHandlerID handler = attachDiagnosticLog(context, &log);
+  MlirModule module = lowerSource(context, &options);
+  if (module.ptr) {
+    bool isValid = mlirOperationVerify(mlirModuleGetOperation(module));
+    require(isValid, textString(&messages));
+    mlirModuleDestroy(module);
+  } else {
+    require(strstr(textString(&messages), "error: ") != NULL,
+            "a refusal says why");
+  }
+  mlirContextDetachDiagnosticHandler(context, handler);
+  textFree(&messages);
+  return 0;
+}
