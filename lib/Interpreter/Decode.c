@@ -105,7 +105,8 @@ static bool decodeConstant(Decoder *d, Instruction *in) {
   if (!mlirAttributeIsADenseIntElements(value) &&
       !mlirAttributeIsADenseFPElements(value))
     return opError(in->op, "the interpreter reads only dense constants");
-  CellType cell = in->results.at[0].type;
+  CellType cell;
+  cellTypeOf(elementType(type), &cell);
   const char *raw = mlirDenseElementsAttrGetRawData(value);
   int64_t count = mlirElementsAttrGetNumElements(value);
   if (count && mlirDenseElementsAttrIsSplat(value))
@@ -124,11 +125,9 @@ static bool decodeConstant(Decoder *d, Instruction *in) {
 // A mask, and then `other`, follow the memory and its indices.
 static void decodeAccess(Instruction *in) {
   Access access = accessOf(in->op);
-  const SlotRef *next = in->operands.at + 1 + access.rank;
-  if (access.mask.ptr)
-    in->mask = next++;
-  if (access.other.ptr)
-    in->other = next;
+  intptr_t next = 1 + access.rank;
+  in->mask = access.mask.ptr ? next++ : 0;
+  in->other = access.other.ptr ? next : 0;
 }
 
 static void decodeList(Instruction *in, const char *name) {

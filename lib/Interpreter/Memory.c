@@ -54,7 +54,7 @@ static bool locate(Machine *m, const Instruction *in, const Shape *shape) {
   if (!machineResize(m, in, &m->scratch, shape))
     return false;
   const Window *window = &operandSlot(m, in, 0)->window;
-  const Cell *mask = in->mask ? m->slots[in->mask->slot].cells : NULL;
+  const Cell *mask = in->mask ? operandSlot(m, in, in->mask)->cells : NULL;
   int64_t coordinates[MaxRank] = {0};
   for (int64_t i = 0; i < m->scratch.count; i++) {
     uintptr_t address = window->origin;
@@ -80,7 +80,7 @@ static bool runLoad(Machine *m, const Instruction *in) {
   if (!machineShapeResult(m, in) || !locate(m, in, &result->shape))
     return false;
   CellType type = in->results.at[0].type;
-  const Cell *other = in->other ? m->slots[in->other->slot].cells : NULL;
+  const Cell *other = in->other ? operandSlot(m, in, in->other)->cells : NULL;
   for (int64_t i = 0; i < result->count; i++) {
     Cell cell = 0;
     if (m->scratch.cells[i])

@@ -77,8 +77,8 @@ struct Instruction {
   int64_t number; // `axis` or `predicate`.
   bool isUnsigned;
   const Meaning *combiner;
-  const SlotRef *mask, *other; // Null if absent.
-  VEC(Cell) constant;          // One cell for a splat.
+  intptr_t mask, other; // Operands, or 0 if absent.
+  VEC(Cell) constant;   // One cell for a splat.
   Sequence regions[2];
 };
 

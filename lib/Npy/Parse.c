@@ -15,16 +15,10 @@ typedef struct {
   Text *error;
 } Parser;
 
-PRINTF_LIKE(2) static bool fail(Text *error, const char *format, ...) {
-  va_list arguments;
-  va_start(arguments, format);
-  textFormatList(error, format, arguments);
-  va_end(arguments);
-  return false;
-}
+#define FAIL(error, ...) (textFormat(error, __VA_ARGS__), false)
 
 static bool expected(Parser *p, const char *what) {
-  return fail(p->error, "the header is malformed: expected %s at byte %td",
+  return FAIL(p->error, "the header is malformed: expected %s at byte %td",
               what, p->rest.at - p->file);
 }
 
@@ -100,7 +94,7 @@ static bool isNumberType(char kind, int64_t bytes) {
 
 static bool parseType(Parser *p, NpyArray *array) {
   if (take(p, "["))
-    return fail(p->error, "it holds records, not numbers");
+    return FAIL(p->error, "it holds records, not numbers");
   Span name;
   if (!parseString(p, &name))
     return false;
@@ -117,7 +111,7 @@ static bool parseType(Parser *p, NpyArray *array) {
   }
   // NumPy saves the types of ml_dtypes as bytes with no meaning.
   bool maybeNarrowFloat = array->kind == 'V' || array->kind == 'f';
-  return fail(p->error, "its type '%.*s' is not one of NumPy's number types%s",
+  return FAIL(p->error, "its type '%.*s' is not one of NumPy's number types%s",
               (int)(name.end - name.at), name.at,
               maybeNarrowFloat ? "; save bf16 and fp8 as float32" : "");
 }
@@ -133,7 +127,7 @@ static bool parseShape(Parser *p, NpyArray *array) {
     return expected(p, "'('");
   for (array->rank = 0; !take(p, ")");) {
     if (array->rank == NpyMaxRank)
-      return fail(p->error, "it has more than %d axes", NpyMaxRank);
+      return FAIL(p->error, "it has more than %d axes", NpyMaxRank);
     if (!takeNumber(&p->rest, &array->sizes[array->rank++]))
       return expected(p, "a size below 2^63");
     takeFrom(&p->rest, "L"); // Python 2 wrote this after a long integer.
@@ -163,7 +157,7 @@ static bool parseDictionary(Parser *p, NpyArray *array) {
     while (i < COUNT_OF(fields) && !spanIs(key, fields[i].key))
       i++;
     if (i == COUNT_OF(fields))
-      return fail(p->error, "the header has an unknown key '%.*s'",
+      return FAIL(p->error, "the header has an unknown key '%.*s'",
                   (int)(key.end - key.at), key.at);
     if (!take(p, ":"))
       return expected(p, "':'");
@@ -173,7 +167,7 @@ static bool parseDictionary(Parser *p, NpyArray *array) {
   }
   for (int i = 0; i < COUNT_OF(fields); i++)
     if (!seen[i])
-      return fail(p->error, "the header has no '%s'", fields[i].key);
+      return FAIL(p->error, "the header has no '%s'", fields[i].key);
   skipSpace(p);
   return p->rest.at == p->rest.end || expected(p, "its end");
 }
@@ -181,20 +175,20 @@ static bool parseDictionary(Parser *p, NpyArray *array) {
 // Moves the header from the front of `file` to `header`.
 static bool takeHeader(Span *file, Span *header, Text *error) {
   if (takeFrom(file, "PK\3\4"))
-    return fail(error, "it is a .npz archive; save one array with numpy.save");
+    return FAIL(error, "it is a .npz archive; save one array with numpy.save");
   if (!takeFrom(file, "\x93NUMPY"))
-    return fail(error, "it is not a .npy file");
+    return FAIL(error, "it is not a .npy file");
   const unsigned char *bytes = (const unsigned char *)file->at;
   size_t available = file->end - file->at;
   if (available < 6)
-    return fail(error, "it is cut short inside its header");
+    return FAIL(error, "it is cut short inside its header");
   if (bytes[0] < 1 || bytes[0] > 3 || bytes[1])
-    return fail(error, "its format version is %d.%d, not one of 1.0 to 3.0",
+    return FAIL(error, "its format version is %d.%d, not one of 1.0 to 3.0",
                 bytes[0], bytes[1]);
   size_t lengthBytes = bytes[0] == 1 ? 2 : 4, length = 0;
   memcpy(&length, bytes + 2, lengthBytes);
   if (length > available - 2 - lengthBytes)
-    return fail(error, "it is cut short inside its header");
+    return FAIL(error, "it is cut short inside its header");
   header->at = file->at + 2 + lengthBytes;
   header->end = file->at = header->at + length;
   return true;
@@ -202,26 +196,25 @@ static bool takeHeader(Span *file, Span *header, Text *error) {
 
 static bool countElements(NpyArray *array, int64_t available, Text *error) {
   // Zeros are left out so that no partial product overflows later on.
-  int64_t bytes = array->itemBytes;
-  bool isEmpty = false;
+  int64_t bytes = array->itemBytes, count = 1;
   for (int i = 0; i < array->rank; i++) {
-    if (!array->sizes[i])
-      isEmpty = true;
-    else if (__builtin_mul_overflow(bytes, array->sizes[i], &bytes))
-      return fail(error, "its shape needs more than 2^63 bytes");
+    if (array->sizes[i] &&
+        __builtin_mul_overflow(bytes, array->sizes[i], &bytes))
+      return FAIL(error, "its shape needs more than 2^63 bytes");
+    count *= array->sizes[i];
   }
-  if (!isEmpty && bytes > available)
-    return fail(error,
+  if (count && bytes > available)
+    return FAIL(error,
                 "it is cut short: its shape needs %lld bytes of data, but "
                 "there are %lld",
                 (long long)bytes, (long long)available);
-  array->count = isEmpty ? 0 : bytes / array->itemBytes;
+  array->count = count;
   return true;
 }
 
 bool npyParse(const void *file, size_t length, NpyArray *array, Text *error) {
   if (!length)
-    return fail(error, "it is empty");
+    return FAIL(error, "it is empty");
   *array = (NpyArray){0};
   Span rest = {file, (const char *)file + length};
   Parser parser = {.file = file, .error = error};
