@@ -6,7 +6,7 @@
 
 #include "mlir-c/IR.h"
 
-enum { MaxSourceBytes = 16 << 20 };
+enum { MaxSourceBytes = 4 << 20 };
 
 typedef struct {
   const char *fileName; // Appears in locations; the file is never opened.

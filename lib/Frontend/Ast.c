@@ -1,0 +1,41 @@
+#include "Ast.h"
+
+static const struct {
+  const char *spelling;
+  Precedence precedence;
+} operators[OperatorCount] = {
+    [OperatorAdd] = {"+", PrecedenceSum},
+    [OperatorSubtract] = {"-", PrecedenceSum},
+    [OperatorMultiply] = {"*", PrecedenceProduct},
+    [OperatorDivide] = {"/", PrecedenceProduct},
+    [OperatorQuotient] = {"//", PrecedenceProduct},
+    [OperatorRemainder] = {"%", PrecedenceProduct},
+    [OperatorPower] = {"**", PrecedencePower},
+    [OperatorMatmul] = {"@", PrecedenceProduct},
+    [OperatorShiftLeft] = {"<<", PrecedenceShift},
+    [OperatorShiftRight] = {">>", PrecedenceShift},
+    [OperatorBitAnd] = {"&", PrecedenceBitAnd},
+    [OperatorBitOr] = {"|", PrecedenceBitOr},
+    [OperatorBitXor] = {"^", PrecedenceBitXor},
+    [OperatorEqual] = {"==", PrecedenceComparison},
+    [OperatorNotEqual] = {"!=", PrecedenceComparison},
+    [OperatorLess] = {"<", PrecedenceComparison},
+    [OperatorLessEqual] = {"<=", PrecedenceComparison},
+    [OperatorGreater] = {">", PrecedenceComparison},
+    [OperatorGreaterEqual] = {">=", PrecedenceComparison},
+    [OperatorIs] = {"is", PrecedenceComparison},
+    [OperatorIsNot] = {"is not", PrecedenceComparison},
+    [OperatorIn] = {"in", PrecedenceComparison},
+    [OperatorNotIn] = {"not in", PrecedenceComparison},
+    [OperatorAnd] = {"and", PrecedenceAnd},
+    [OperatorOr] = {"or", PrecedenceOr},
+    [OperatorNot] = {"not", PrecedenceNot},
+    [OperatorNegate] = {"-", PrecedenceUnary},
+    [OperatorPlus] = {"+", PrecedenceUnary},
+    [OperatorInvert] = {"~", PrecedenceUnary},
+    [OperatorMinimum] = {"min", PrecedenceAtom},
+    [OperatorMaximum] = {"max", PrecedenceAtom},
+};
+
+const char *operatorSpelling(Operator op) { return operators[op].spelling; }
+Precedence operatorPrecedence(Operator op) { return operators[op].precedence; }

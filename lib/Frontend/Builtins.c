@@ -1,0 +1,162 @@
+// Builtins.c: the names that every file starts with, and the built-ins for the
+// grid, memory, ranges and conversions.
+#include "Lowering.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <strings.h>
+#include <string.h>
+
+static int gridAxis(Lowering *l, Arguments a) {
+  int64_t axis = expectConstantInt(l, a.at[0], "the axis");
+  if (axis < 0 || axis > 2)
+    fail(l, "a grid has the axes 0, 1 and 2, but got %" PRId64, axis);
+  if (!l->kernel.grid[0])
+    fail(l, "%s has a value only in a kernel's body", a.builtin->name);
+  return axis;
+}
+
+static Value *gridValue(Lowering *l, OpKind kind, int axis, Interval interval) {
+  MlirValue ir = buildValue(builder(l), kind, intType(l->context, 64), NO_VALUES);
+  setIntAttr(definingOp(ir), "axis", axis);
+  Value *value = tileValue(l, ir, ElementI64, (Axes){0});
+  value->interval = interval;
+  return value;
+}
+
+static const Value *lowerProgramId(Lowering *l, Arguments a) {
+  Symbols *s = &l->symbols;
+  int axis = gridAxis(l, a);
+  const Symbol **symbol = &l->kernel.programIds[axis];
+  if (!*symbol)
+    *symbol = unknownSymbol(s, numberSymbol(s, 0),
+        binarySymbol(s, OperatorSubtract, l->kernel.grid[axis], numberSymbol(s, 1)));
+  Value *id = gridValue(l, OpProgramId, axis, (Interval){0, MAX_SIZE});
+  id->symbol = *symbol;
+  return id;
+}
+
+static const Value *lowerNumPrograms(Lowering *l, Arguments a) {
+  int axis = gridAxis(l, a);
+  Value *count = gridValue(l, OpNumPrograms, axis, (Interval){1, MAX_SIZE});
+  count->symbol = l->kernel.grid[axis];
+  return count;
+}
+
+static const Value *lowerLoad(Lowering *l, Arguments a) {
+  return loadFrom(l, a.at[0], a.at[1], a.at[2]);
+}
+
+static const Value *lowerStore(Lowering *l, Arguments a) {
+  storeTo(l, a.at[0], a.at[1], a.at[2]);
+  return &noneValue;
+}
+
+static const Value *lowerView(Lowering *l, Arguments a) { return subviewOf(l, a.at[0]); }
+
+static const Value *makeRange(Lowering *l, Arguments a, ValueKind kind) {
+  bool hasStart = a.at[1] != &noneValue;
+  const Value *parts[] = {hasStart ? a.at[0] : intLiteral(l, 0), a.at[hasStart], a.at[2]};
+  Items items = {0};
+  for (int i = 0; i < COUNT_OF(parts); i++) {
+    if (kind == ValueStaticRange)
+      expectConstantInt(l, parts[i], "an argument of static_range");
+    VEC_PUSH(l->arena, items, expectIntegerScalar(l, parts[i], "an argument of range"));
+  }
+  if (isIntLiteral(parts[2]) && !parts[2]->integer)
+    fail(l, "the step of a range must not be 0");
+  return compoundValue(l, kind, items);
+}
+
+static const Value *lowerRange(Lowering *l, Arguments a) { return makeRange(l, a, ValueRange); }
+static const Value *lowerStaticRange(Lowering *l, Arguments a) { return makeRange(l, a, ValueStaticRange); }
+
+static const Value *lowerLen(Lowering *l, Arguments a) {
+  const Value *value = a.at[0];
+  if (value->kind == ValueTuple)
+    return intLiteral(l, value->items.count);
+  if (!axesOf(value).rank)
+    fail(l, "len needs a tuple, a tile or a view, but got %s", describe(l, value));
+  return value->kind == ValueView ? viewLength(l, value, 0) : axisLength(l, value->axes.at[0]);
+}
+
+static const Value *lowerCast(Lowering *l, Arguments a) {
+  const Value *value = expectNumeric(l, a.at[0], "the value");
+  Element element = expectType(l, a.at[1], "dtype");
+  return (expectConstantBool(l, a.at[2], "bitcast") ? bitcast : convert)(l, value, element);
+}
+
+static const Value *lowerFloat(Lowering *l, Arguments a) {
+  const Value *value = a.at[0];
+  if (value->kind != ValueString) {
+    if (expectNumeric(l, value, "the argument")->kind == ValueLiteral)
+      return floatLiteral(l, literalAsFloat(value));
+    return convert(l, value, promote(value->element, ElementF32));
+  }
+  const char *text = value->string;
+  double sign = *text == '-' ? -1 : 1;
+  text += *text == '-' || *text == '+';
+  if (!strcasecmp(text, "inf") || !strcasecmp(text, "infinity"))
+    return floatLiteral(l, sign * INFINITY);
+  if (strcasecmp(text, "nan") != 0)
+    fail(l, "float takes the strings \"inf\", \"-inf\" and \"nan\", but got %s", describe(l, value));
+  return floatLiteral(l, NAN);
+}
+
+static const Value *lowerInt(Lowering *l, Arguments a) {
+  const Value *value = expectNumeric(l, a.at[0], "the argument");
+  if (value->kind != ValueLiteral)
+    return convert(l, value, ElementI64);
+  if (!isFloatElement(value->element))
+    return intLiteral(l, value->integer);
+  double real = value->real;
+  return intLiteral(l, isnan(real) ? 0 : real >= 0x1p63 ? INT64_MAX : real < -0x1p63 ? INT64_MIN : (int64_t)real);
+}
+
+static const Builtin coreBuiltins[] = {
+    {"program_id", "axis", lowerProgramId},
+    {"num_programs", "axis", lowerNumPrograms},
+    {"load", "pointer, mask=None, other=None", lowerLoad, TakesPlace},
+    {"store", "pointer, value, mask=None", lowerStore, TakesPlace},
+    {"view", "part", lowerView, TakesPlace},
+    {"range", "start, stop=None, step=1", lowerRange},
+    {"static_range", "start, stop=None, step=1", lowerStaticRange},
+    {"len", "x", lowerLen},
+    {"cast", "input, dtype, bitcast=False", lowerCast, IsMethod},
+    {"to", "input, dtype, bitcast=False", lowerCast, IsMethod | IsOnlyMethod},
+    {"float", "x", lowerFloat},
+    {"int", "x", lowerInt},
+    {NULL},
+};
+
+static const Builtin *const tables[] = {coreBuiltins, mathBuiltins, tileBuiltins};
+
+const Builtin *findMethod(const char *name, Suggestion *suggestion) {
+  for (int i = 0; i < COUNT_OF(tables); i++) {
+    for (const Builtin *builtin = tables[i]; builtin->name; builtin++) {
+      if (!(builtin->flags & IsMethod))
+        continue;
+      if (!strcmp(builtin->name, name))
+        return builtin;
+      if (suggestion)
+        suggest(suggestion, builtin->name);
+    }
+  }
+  return NULL;
+}
+
+static void define(Lowering *l, const char *name, const Value *value) {
+  variableNamed(l, internName(l->names, name))->value = value;
+}
+
+void defineBuiltins(Lowering *l) {
+  startFrame(l, &l->builtins, NULL);
+  for (Element element = ElementBool; element < ElementCount; element++)
+    define(l, elementName(element), typeValue(l, element));
+  define(l, "inf", floatLiteral(l, INFINITY));
+  define(l, "nan", floatLiteral(l, NAN));
+  for (int i = 0; i < COUNT_OF(tables); i++)
+    for (const Builtin *builtin = tables[i]; builtin->name; builtin++)
+      if (!(builtin->flags & IsOnlyMethod))
+        define(l, builtin->name, copyValue(l, &(Value){ValueBuiltin, .builtin = builtin}));
+}

@@ -1,0 +1,195 @@
+// Expressions.c: the value of each kind of expression.
+#include "Lowering.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+// `a < b < c` is `a < b and b < c`, with `b` evaluated once.
+static const Value *lowerComparisons(Lowering *l, const Value *left,
+                                     const Link *link, const Link *end) {
+  const Value *right = lowerExpr(l, link->operand);
+  l->position = link->position;
+  const Value *holds = binary(l, link->op, left, right);
+  if (link + 1 == end || holds == &falseValue)
+    return holds;
+  MlirBlock outer = beginBlock(l);
+  const Value *rest = lowerComparisons(l, right, link + 1, end);
+  return shortCircuit(l, OperatorAnd, holds, (Deferred){endBlock(l, outer), rest});
+}
+
+static Deferred lowerDeferred(Lowering *l, const Expr *expr, bool wantsTruth) {
+  MlirBlock outer = beginBlock(l);
+  const Value *value = lowerExpr(l, expr);
+  value = wantsTruth ? truth(l, value) : value;
+  return (Deferred){endBlock(l, outer), value};
+}
+
+static const Value *lowerChain(Lowering *l, const Expr *expr) {
+  const Value *value = lowerExpr(l, expr->chain.first);
+  const Link *first = expr->chain.links.at;
+  if (operatorPrecedence(first->op) == PrecedenceComparison)
+    return lowerComparisons(l, value, first, first + expr->chain.links.count);
+  FOR_EACH(link, expr->chain.links) {
+    l->position = link->position;
+    if (link->op != OperatorAnd && link->op != OperatorOr) {
+      value = binary(l, link->op, value, lowerExpr(l, link->operand));
+      continue;
+    }
+    value = truth(l, value);
+    if (value == boolLiteral(link->op == OperatorOr))
+      break;
+    value = shortCircuit(l, link->op, value, lowerDeferred(l, link->operand, true));
+  }
+  return value;
+}
+
+const Value *lowerCondition(Lowering *l, const Expr *expr) {
+  Position outer = l->position;
+  l->position = expr->position;
+  const Value *value = lowerExpr(l, expr);
+  if (value->kind == ValueTile && value->axes.rank)
+    fail(l, "a condition must be a scalar, but got %s; where(...) chooses for each element",
+         describe(l, value));
+  value = truth(l, value);
+  l->position = outer;
+  return value;
+}
+
+static const Value *lowerConditional(Lowering *l, const Expr *expr) {
+  const Value *condition = lowerCondition(l, expr->conditional.condition);
+  if (condition->kind == ValueLiteral)
+    return lowerExpr(l, condition->integer ? expr->conditional.then : expr->conditional.otherwise);
+  Deferred then = lowerDeferred(l, expr->conditional.then, false);
+  return choose(l, condition, then, lowerDeferred(l, expr->conditional.otherwise, false));
+}
+
+static const Value *lowerItems(Lowering *l, ValueKind kind, Exprs exprs) {
+  Items items = {0};
+  FOR_EACH(expr, exprs)
+    VEC_PUSH(l->arena, items, *expr ? lowerExpr(l, *expr) : &noneValue);
+  return compoundValue(l, kind, items);
+}
+
+static const Value *shapeTuple(Lowering *l, const Value *value) {
+  Axes axes = axesOf(value->kind == ValuePointer ? value->offset : value);
+  Items lengths = {0};
+  for (int i = 0; i < axes.rank; i++)
+    VEC_PUSH(l->arena, lengths,
+             value->kind == ValueView ? viewLength(l, value, i) : axisLength(l, axes.at[i]));
+  return compoundValue(l, ValueTuple, lengths);
+}
+
+static const Value *lowerAttribute(Lowering *l, const Expr *expr) {
+  const Value *base = lowerExpr(l, expr->attribute.base);
+  Name name = expr->attribute.name;
+  Suggestion suggestion = {name};
+  if (isNumeric(base) || base->kind == ValueView || base->kind == ValuePointer) {
+    if (!strcmp(name, "shape"))
+      return shapeTuple(l, base);
+    if (!strcmp(name, "dtype"))
+      return typeValue(l, base->element);
+    if (!strcmp(name, "T"))
+      return transposeTile(l, base, (Items){0});
+    suggest(&suggestion, "shape");
+    suggest(&suggestion, "dtype");
+    suggest(&suggestion, "T");
+  }
+  if (isNumeric(base) && findMethod(name, NULL))
+    fail(l, "'%s' is a method, so it must be called", name);
+  fail(l, "%s has no attribute '%s'%s", describe(l, base), name, suggestionText(l, &suggestion));
+}
+
+static int64_t tupleBound(Lowering *l, const Value *bound, int64_t count, int64_t fallback) {
+  if (bound == &noneValue)
+    return fallback;
+  int64_t i = expectConstantInt(l, bound, "the bound of a tuple's slice");
+  return i < 0 ? maxInt(i + count, 0) : minInt(i, count);
+}
+
+static const Value *indexTuple(Lowering *l, Items items, const Value *index) {
+  if (index->kind != ValueSlice) {
+    int64_t i = expectConstantInt(l, index, "the index of a tuple");
+    if (i < -items.count || i >= items.count)
+      fail(l, "the index %" PRId64 " is outside a tuple of %d", i, (int)items.count);
+    return items.at[i < 0 ? i + items.count : i];
+  }
+  if (index->items.at[2] != &noneValue)
+    fail(l, "a tuple's slice takes no step");
+  int64_t start = tupleBound(l, index->items.at[0], items.count, 0);
+  int64_t stop = tupleBound(l, index->items.at[1], items.count, items.count);
+  return compoundValue(l, ValueTuple, start < stop ? (Items){items.at + start, stop - start} : (Items){0});
+}
+
+static const Value *lowerSubscript(Lowering *l, const Expr *expr) {
+  const Value *base = lowerExpr(l, expr->subscript.base);
+  const Value *index = lowerExpr(l, expr->subscript.index);
+  if (base->kind == ValueView)
+    return indexView(l, base, index);
+  if (base->kind == ValueTuple)
+    return indexTuple(l, base->items, index);
+  if (isNumeric(base))
+    return indexTile(l, base, index);
+  if (base->kind != ValuePointer)
+    fail(l, "%s cannot be indexed", describe(l, base));
+  if (isNumeric(index))
+    fail(l, "a pointer cannot be indexed; use load(p + i) and store(p + i, value)");
+  Value *pointer = copyValue(l, base);
+  pointer->offset = indexTile(l, base->offset, index);
+  return pointer;
+}
+
+static const Value *lowerByKind(Lowering *l, const Expr *expr) {
+  switch (expr->kind) {
+  case ExprName:
+    return lookUp(l, expr->name);
+  case ExprInteger:
+    return unsignedLiteral(l, expr->integer);
+  case ExprFloat:
+    return floatLiteral(l, expr->real);
+  case ExprString:
+    return stringValue(l, expr->string);
+  case ExprBool:
+    return boolLiteral(expr->integer);
+  case ExprNone:
+    return &noneValue;
+  case ExprEllipsis:
+    return &ellipsisValue;
+  case ExprTuple:
+    return lowerItems(l, ValueTuple, expr->items);
+  case ExprSlice: {
+    Expr *parts[] = {expr->slice.start, expr->slice.stop, expr->slice.step};
+    return lowerItems(l, ValueSlice, (Exprs){parts, 3});
+  }
+  case ExprUnary:
+    return unary(l, expr->unary.op, lowerExpr(l, expr->unary.operand));
+  case ExprChain:
+    return lowerChain(l, expr);
+  case ExprConditional:
+    return lowerConditional(l, expr);
+  case ExprCall:
+    return lowerCall(l, expr);
+  case ExprAttribute:
+    return lowerAttribute(l, expr);
+  case ExprSubscript:
+    return lowerSubscript(l, expr);
+  case ExprDict:
+  case ExprOther:
+    break;
+  }
+  failUnsupported(l, expr->kind == ExprDict ? "a dictionary" : expr->construct);
+}
+
+static const Value *lowerAt(Lowering *l, const Expr *expr, bool readsRegion) {
+  Position outer = l->position;
+  l->position = expr->position;
+  deepen(l);
+  const Value *value = lowerByKind(l, expr);
+  if (readsRegion && value->kind == ValueRegion)
+    value = loadFrom(l, value, &noneValue, &noneValue);
+  l->depth--;
+  l->position = outer;
+  return value;
+}
+
+const Value *lowerExpr(Lowering *l, const Expr *expr) { return lowerAt(l, expr, true); }
+const Value *lowerPlace(Lowering *l, const Expr *expr) { return lowerAt(l, expr, false); }

@@ -1,0 +1,324 @@
+// Kernel.c: a kernel's signature, its launch interface and its function.
+//
+// Shapes and the grid are ordinary expressions. They are lowered into a block
+// that is then thrown away, and what is kept is their symbols.
+#include "Lowering.h"
+
+#include <inttypes.h>
+
+// A parameter that the caller passes.
+typedef struct {
+  const Parameter *source;
+  Value *value;
+  const char *initial; // For a scalar, its default as " = 1", or nothing.
+} Passed;
+
+typedef struct {
+  const Symbol *symbol;
+  const Value *view; // The first in which it stands bare.
+  int axis;
+} Dimension;
+
+typedef struct {
+  const Function *function;
+  VEC(Passed) passed;
+  VEC(Dimension) dimensions;
+  const Symbol *grid[3];
+  int64_t warps, stages; // 0 leaves the choice to the compiler.
+} Signature;
+
+void defineFunction(Lowering *l, const Function *function) {
+  if (l->frame->function)
+    failUnsupported(l, "a nested function");
+  l->position = function->position;
+  checkParameters(l, function);
+  const Value *old = valueIn(&l->file, function->name);
+  if (old && (old->kind == ValueKernel || old->kind == ValueHelper))
+    fail(l, "'%s' is already defined on line %d", function->name, old->function->position.line);
+  FOR_EACH(item, function->decorators) {
+    const Expr *decorator = *item, *name = decorator->kind == ExprCall ? decorator->call.callee : decorator;
+    l->position = decorator->position;
+    Suggestion suggestion = {name->kind == ExprName ? name->name : ""};
+    suggest(&suggestion, "kernel");
+    if (!isNameExpr(name, "kernel"))
+      fail(l, "the only decorator is @kernel(...)%s", suggestionText(l, &suggestion));
+    if (decorator == name)
+      fail(l, "@kernel needs a grid, as in @kernel(grid=(M,))");
+    if (item != function->decorators.at)
+      fail(l, "a kernel has one @kernel");
+    VEC_PUSH(l->arena, l->kernels, function);
+  }
+  ValueKind kind = function->decorators.count ? ValueKernel : ValueHelper;
+  setVariable(l, variableNamed(l, function->name), copyValue(l, &(Value){kind, .function = function}));
+}
+
+//===--- Parameters -------------------------------------------------------===//
+
+// The interface is one for every choice of the tuned constants.
+static const Value *lowerUntuned(Lowering *l, const Expr *expr) {
+  l->position = expr->position;
+  l->hasReadTuned = false;
+  const Value *value = lowerExpr(l, expr);
+  if (l->hasReadTuned)
+    fail(l, "the type, shape or default of a parameter must not depend on a tuned constant");
+  return value;
+}
+
+static Element parameterElement(Lowering *l, const Expr *expr) {
+  if (isNameExpr(expr, "int") || isNameExpr(expr, "float"))
+    fail(l, "a parameter needs a type with a width, such as %s", *expr->name == 'i' ? "i64" : "f32");
+  if (expr->kind == ExprName && !valueIn(l->frame, expr->name) && !valueIn(&l->file, expr->name) &&
+      !valueIn(&l->builtins, expr->name)) {
+    Suggestion suggestion = {expr->name};
+    suggest(&suggestion, "const");
+    suggest(&suggestion, "ptr");
+    if (suggestion.best)
+      fail(l, "unknown type '%s'%s", expr->name, suggestionText(l, &suggestion));
+  }
+  return expectType(l, lowerUntuned(l, expr), "the type of a parameter");
+}
+
+static const char *scalarDefault(Lowering *l, const Expr *initial, Element element) {
+  if (!initial)
+    return "";
+  const Value *value = lowerUntuned(l, initial);
+  bool fits = value->kind == ValueLiteral &&
+              (isFloatElement(element) ||
+               (!isFloatElement(value->element) &&
+                (value->element == ElementU64 ? element == ElementU64
+                 : intervalHolds(elementInterval(element), value->interval) &&
+                   (isSignedElement(element) || value->integer >= 0))));
+  if (!fits)
+    fail(l, "the default must be a constant that %s holds, but got %s", elementName(element), describe(l, value));
+  if (value->element == ElementBool)
+    value = intLiteral(l, value->integer);
+  return arenaFormat(l->arena, " = %s", constantText(l, value));
+}
+
+static void bindParameter(Lowering *l, Name name, const Value *value) {
+  variableNamed(l, name)->value = value;
+  if (value->kind == ValueTile && value->symbol)
+    mapSet(&l->kernel.emitted, value->symbol, value);
+}
+
+// A stand-in, for lowering the signature.
+static Value *namedScalar(Lowering *l, SymbolKind kind, Name name, Element element) {
+  MlirValue ir = mlirBlockAddArgument(l->block, elementIrType(l->context, element), currentLocation(l));
+  Value *scalar = tileValue(l, ir, element, (Axes){0});
+  if (!isFloatElement(element))
+    scalar->symbol = namedSymbol(&l->symbols, kind, name);
+  if (kind == SymbolDimension)
+    scalar->interval = (Interval){0, MAX_SIZE};
+  bindParameter(l, name, scalar);
+  return scalar;
+}
+
+static Passed declareParameter(Lowering *l, const Parameter *parameter) {
+  const Expr *annotation = parameter->annotation;
+  if (!annotation || parameter->isVariadic)
+    fail(l, "the parameter '%s' needs a type, such as f32[N], ptr[f32], f32 or const", parameter->name);
+  l->position = annotation->position;
+  if (annotation->kind != ExprSubscript) {
+    Element element = parameterElement(l, annotation);
+    const char *initial = scalarDefault(l, parameter->initial, element);
+    return (Passed){parameter, namedScalar(l, SymbolParameter, parameter->name, element), initial};
+  }
+  if (parameter->initial)
+    fail(l, "a view or a pointer cannot have a default");
+  bool isPointer = isNameExpr(annotation->subscript.base, "ptr");
+  Element element = parameterElement(l, isPointer ? annotation->subscript.index : annotation->subscript.base);
+  Value *value = copyValue(l, &(Value){isPointer ? ValuePointer : ValueView, element});
+  value->memory = ARENA_NEW(l->arena, Memory);
+  value->memory->name = parameter->name;
+  value->offset = intLiteral(l, 0);
+  variableNamed(l, parameter->name)->value = undefinedValue(l, "cannot be used in a parameter's shape");
+  return (Passed){parameter, value};
+}
+
+static Exprs shapeExprs(const Passed *passed) {
+  if (passed->value->kind != ValueView)
+    return (Exprs){0};
+  Expr **index = &passed->source->annotation->subscript.index;
+  return (*index)->kind == ExprTuple ? (*index)->items : (Exprs){index, 1};
+}
+
+static void declareDimensions(Lowering *l, Signature *signature, const Passed *passed) {
+  Exprs sizes = shapeExprs(passed);
+  l->position = passed->source->annotation->position;
+  if (passed->value->kind == ValueView && (sizes.count < 1 || sizes.count > MaxRank))
+    fail(l, "a view has from 1 to %d axes", MaxRank);
+  for (int axis = 0; axis < sizes.count; axis++) {
+    Name name = sizes.at[axis]->kind == ExprName ? sizes.at[axis]->name : NULL;
+    if (!name || valueIn(l->frame, name) || valueIn(&l->file, name))
+      continue;
+    const Value *fixed = definedValue(l, name, NULL);
+    if (fixed)
+      bindParameter(l, name, fixed);
+    else
+      VEC_PUSH(l->arena, signature->dimensions,
+               (Dimension){namedScalar(l, SymbolDimension, name, ElementI64)->symbol, passed->value, axis});
+  }
+}
+
+static const Symbol *expectSize(Lowering *l, const Value *value, const char *role) {
+  const Symbol *size = launchSymbolOf(l, expectIntegerScalar(l, value, role));
+  if (!size)
+    fail(l, "%s must be a short formula of constants, dimensions and integer parameters", role);
+  if (size->kind == SymbolNumber && (size->number < 0 || size->number > MAX_SIZE))
+    fail(l, "%s must be from 0 to 2^48, but got %" PRId64, role, size->number);
+  return size;
+}
+
+static MlirType parameterIrType(Lowering *l, const Value *value) {
+  MlirType element = elementIrType(l->context, value->element);
+  Shape shape = staticShape(axesOf(value));
+  return value->kind == ValueView      ? viewType(shape.rank, shape.dim, element)
+         : value->kind == ValuePointer ? pointerType(element) : element;
+}
+
+static void addArguments(Lowering *l, const Signature *signature) {
+  FOR_EACH(passed, signature->passed) {
+    l->position = passed->source->position;
+    passed->value->ir = mlirBlockAddArgument(l->block, parameterIrType(l, passed->value), currentLocation(l));
+    bindParameter(l, passed->source->name, passed->value);
+  }
+}
+
+static void lowerParameters(Lowering *l, Signature *signature) {
+  Parameters parameters = signature->function->parameters;
+  FOR_EACH(parameter, parameters)
+    if (isNameExpr(parameter->annotation, "const"))
+      bindConstant(l, parameter);
+  FOR_EACH(parameter, parameters) {
+    l->position = parameter->position;
+    if (!isNameExpr(parameter->annotation, "const"))
+      VEC_PUSH(l->arena, signature->passed, declareParameter(l, parameter));
+  }
+  FOR_EACH(passed, signature->passed)
+    declareDimensions(l, signature, passed);
+  FOR_EACH(passed, signature->passed)
+    FOR_EACH(size, shapeExprs(passed))
+      appendAxis(l, &passed->value->axes, expectSize(l, lowerUntuned(l, *size), "the size of an axis"));
+  addArguments(l, signature);
+}
+
+static int64_t launchOption(Lowering *l, const Value *value, const char *name, int64_t most) {
+  int64_t count = value == &noneValue ? 0 : expectConstantInt(l, value, name);
+  if (value != &noneValue && (count < 1 || count > most))
+    fail(l, "%s must be from 1 to %d, but got %" PRId64, name, (int)most, count);
+  return count;
+}
+
+static void lowerDecorator(Lowering *l, Signature *signature) {
+  const Value **at = lowerArguments(l, signature->function->decorators.at[0], "kernel",
+                                    "grid, warps=None, stages=None");
+  Items grid = at[0]->kind == ValueTuple ? at[0]->items : (Items){at, 1};
+  if (grid.count < 1 || grid.count > 3)
+    fail(l, "a grid has from 1 to 3 sizes, but got %d", (int)grid.count);
+  for (int i = 0; i < 3; i++)
+    signature->grid[i] = expectSize(l, i < grid.count ? grid.at[i] : intLiteral(l, 1), "a size of the grid");
+  signature->warps = launchOption(l, at[1], "warps", 32);
+  if (signature->warps && !isPowerOfTwo(signature->warps))
+    fail(l, "warps must be a power of two, but got %d", (int)signature->warps);
+  signature->stages = launchOption(l, at[2], "stages", 32);
+}
+
+//===--- The function -----------------------------------------------------===//
+
+static const char *interfaceLine(Lowering *l, const Passed *passed) {
+  static const char *const accesses[] = {"none", "read", "write", "readwrite"};
+  const Value *value = passed->value;
+  const char *name = passed->source->name, *element = elementName(value->element);
+  if (value->kind == ValueTile)
+    return arenaFormat(l->arena, "scalar %s %s%s", name, element, passed->initial);
+  const char *access = accesses[value->memory->isRead + 2 * value->memory->isWritten];
+  if (value->kind == ValuePointer)
+    return arenaFormat(l->arena, "pointer %s %s %s", name, element, access);
+  return arenaFormat(l->arena, "view %s %s %s %s", name, element, access, axesText(l, value->axes));
+}
+
+typedef VEC(MlirAttribute) Attributes;
+
+static MlirAttribute symbolsAttr(Lowering *l, const Symbol *const *symbols, int count) {
+  MlirAttribute texts[MaxRank];
+  for (int i = 0; i < count; i++)
+    texts[i] = stringAttr(l->context, symbolText(&l->symbols, symbols[i]));
+  return mlirArrayAttrGet(l->context, count, texts);
+}
+
+static MlirAttribute argumentAttrs(Lowering *l, const Passed *passed) {
+  Axes axes = axesOf(passed->value);
+  MlirNamedAttribute entries[] = {
+      namedAttr("tile.name", stringAttr(l->context, passed->source->name)),
+      namedAttr("tile.shape", symbolsAttr(l, axes.at, axes.rank))};
+  return mlirDictionaryAttrGet(l->context, axes.rank ? 2 : 1, entries);
+}
+
+static void buildFunction(Lowering *l, const Signature *signature, MlirBlock body) {
+  MlirContext context = l->context;
+  Name name = signature->function->name;
+  Attributes lines = {0}, arguments = {0};
+  VEC(MlirType) types = {0};
+  VEC_PUSH(l->arena, lines, stringAttr(context, arenaFormat(l->arena, "kernel %s", name)));
+  FOR_EACH(passed, signature->passed) {
+    VEC_PUSH(l->arena, lines, stringAttr(context, interfaceLine(l, passed)));
+    VEC_PUSH(l->arena, arguments, argumentAttrs(l, passed));
+    VEC_PUSH(l->arena, types, typeOf(passed->value->ir));
+  }
+  FOR_EACH(text, l->kernel.asserts)
+    VEC_PUSH(l->arena, lines, stringAttr(context, arenaFormat(l->arena, "assert %s", *text)));
+
+  MlirOperation op = buildOp(builder(l), "func.func", NO_VALUES, NULL, 0, 1);
+  attachBlock(op, 0, body);
+  setStringAttr(op, "sym_name", name);
+  setAttr(op, "function_type", mlirTypeAttrGet(mlirFunctionTypeGet(context, types.count, types.at, 0, NULL)));
+  if (arguments.count)
+    setAttr(op, "arg_attrs", mlirArrayAttrGet(context, arguments.count, arguments.at));
+  setAttr(op, "tile.kernel", mlirArrayAttrGet(context, lines.count, lines.at));
+  setAttr(op, "tile.grid", symbolsAttr(l, signature->grid, 3));
+  if (signature->warps)
+    setIntAttr(op, "tile.warps", signature->warps);
+  if (signature->stages)
+    setIntAttr(op, "tile.stages", signature->stages);
+}
+
+static void bindDimensions(Lowering *l, const Signature *signature) {
+  FOR_EACH(dimension, signature->dimensions) {
+    Name name = dimension->symbol->name;
+    Value *size = copyValue(l, valueIn(l->frame, name));
+    size->ir = buildValue(builder(l), OpDim, intType(l->context, 64), VALUES(dimension->view->ir));
+    setIntAttr(definingOp(size->ir), "axis", dimension->axis);
+    bindParameter(l, name, size);
+  }
+}
+
+static MlirBlock beginEntry(Lowering *l) {
+  MlirBlock outer = beginBlock(l);
+  l->kernel = (Kernel){l->block, {l->arena}};
+  l->symbols.nonNegative.count = l->symbols.zero.count = 0;
+  return outer;
+}
+
+void lowerKernel(Lowering *l, const Function *function, MlirModule module) {
+  Frame frame;
+  startFrame(l, &frame, function);
+  Signature signature = {function};
+  MlirBlock outer = beginEntry(l);
+  lowerParameters(l, &signature);
+  lowerDecorator(l, &signature);
+  discardBlock(endBlock(l, outer));
+
+  beginEntry(l);
+  for (int i = 0; i < 3; i++)
+    l->kernel.grid[i] = signature.grid[i];
+  addArguments(l, &signature);
+  l->position = function->position;
+  bindDimensions(l, &signature);
+  lowerStatements(l, function->body, EndsFunction);
+  l->position = function->position;
+  buildOp(builder(l), "func.return", NO_VALUES, NULL, 0, 0);
+  buildFunction(l, &signature, endBlock(l, mlirModuleGetBody(module)));
+  l->block = outer;
+  l->frame = &l->file;
+  l->trail.count = 0;
+}

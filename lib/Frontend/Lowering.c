@@ -1,0 +1,124 @@
+// Lowering.c: errors, limits and blocks, which every part of lowering uses.
+#include "Lowering.h"
+
+#include "tilec/IR/Diagnostics.h"
+
+#include <string.h>
+
+MlirLocation currentLocation(Lowering *l) {
+  if (!l->position.line || l->definition)
+    return mlirLocationUnknownGet(l->context);
+  MlirLocation location = mlirLocationFileLineColGet(
+      l->context, l->fileName, l->position.line, l->position.column);
+  MlirLocation caller = l->frame->callSite;
+  return caller.ptr ? mlirLocationCallSiteGet(location, caller) : location;
+}
+
+void fail(Lowering *l, const char *format, ...) {
+  Text message = {0};
+  if (l->definition)
+    textFormat(&message, "-D %s=%s: ", l->definition->name, l->definition->text);
+  va_list arguments;
+  va_start(arguments, format);
+  textFormatList(&message, format, arguments);
+  va_end(arguments);
+  errorAt(currentLocation(l), "%s", textString(&message));
+  textFree(&message);
+  longjmp(l->failure, 1);
+}
+
+void failUnsupported(Lowering *l, const char *construct) {
+  fail(l, "%s is not part of the tile language", construct);
+}
+
+enum { MaxSuggestedLength = 40 };
+
+static int foldCase(int c) { return c >= 'A' && c <= 'Z' ? c + 32 : c; }
+
+// Counts edits and swaps of neighbours as 2 each, and changes of case as 1.
+static int editDistance(const char *a, int m, const char *b, int n) {
+  int cost[MaxSuggestedLength + 1][MaxSuggestedLength + 1];
+  for (int i = 0; i <= m; i++) {
+    for (int j = 0; j <= n; j++) {
+      if (!i || !j) {
+        cost[i][j] = 2 * (i + j);
+        continue;
+      }
+      int change = (a[i - 1] != b[j - 1]) + (foldCase(a[i - 1]) != foldCase(b[j - 1]));
+      cost[i][j] = minInt(cost[i - 1][j - 1] + change,
+                          minInt(cost[i - 1][j], cost[i][j - 1]) + 2);
+      if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
+        cost[i][j] = minInt(cost[i][j], cost[i - 2][j - 2] + 2);
+    }
+  }
+  return cost[m][n];
+}
+
+void suggest(Suggestion *suggestion, const char *candidate) {
+  int m = strlen(suggestion->wrong), n = strlen(candidate);
+  if (maxInt(m, n) > MaxSuggestedLength)
+    return;
+  int distance = editDistance(suggestion->wrong, m, candidate, n);
+  // Every short name is near every other, so those must be nearer.
+  int limit = m < 2 ? 1 : maxInt(2, (2 * m + 2) / 3 + (m > 4));
+  if (distance <= limit && (!suggestion->best || distance < suggestion->distance))
+    *suggestion = (Suggestion){suggestion->wrong, candidate, distance};
+}
+
+const char *suggestionText(Lowering *l, const Suggestion *suggestion) {
+  return suggestion->best
+             ? arenaFormat(l->arena, "; did you mean '%s'?", suggestion->best)
+             : "";
+}
+
+void spend(Lowering *l, int64_t steps) {
+  l->steps += steps;
+  if (l->steps + l->symbols.work / 4 > MaxSteps)
+    fail(l, "unrolling and inlining take more than %d steps; use range for long loops", MaxSteps);
+}
+
+void deepen(Lowering *l) {
+  spend(l, 1);
+  if (++l->depth > MaxDepth)
+    fail(l, "expressions, blocks, calls and early exits nest more than %d deep", MaxDepth);
+}
+
+Builder *builder(Lowering *l) {
+  if (++l->ops > MaxOps)
+    fail(l, "the file grows to more than %d operations; use range for long loops", MaxOps);
+  l->builder = builderAtEnd(l->block, currentLocation(l));
+  return &l->builder;
+}
+
+MlirBlock beginBlock(Lowering *l) {
+  deepen(l);
+  MlirBlock outer = l->block;
+  l->block = mlirBlockCreate(0, NULL, NULL);
+  mlirRegionAppendOwnedBlock(l->detached, l->block);
+  return outer;
+}
+
+MlirBlock endBlock(Lowering *l, MlirBlock outer) {
+  l->depth--;
+  MlirBlock block = l->block;
+  l->block = outer;
+  return block;
+}
+
+void attachBlock(MlirOperation op, int region, MlirBlock block) {
+  mlirBlockDetach(block);
+  mlirRegionAppendOwnedBlock(mlirOperationGetRegion(op, region), block);
+}
+
+void spliceBlock(Lowering *l, MlirBlock block) {
+  FOR_EACH_OP(op, block) {
+    mlirOperationRemoveFromParent(op);
+    mlirBlockAppendOwnedOperation(l->block, op);
+  }
+  discardBlock(block);
+}
+
+void discardBlock(MlirBlock block) {
+  mlirBlockDetach(block);
+  mlirBlockDestroy(block);
+}

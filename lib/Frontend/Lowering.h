@@ -1,0 +1,314 @@
+// Lowering.h: the state and the parts of the step from syntax to IR.
+//
+// Lowering runs the program at compile time. What is constant is computed on
+// the spot, helpers are inlined, and the rest emits ops. The first error jumps
+// out, which leaks nothing: all memory is the arena's, and every op is in the
+// module or in `detached`.
+#ifndef TILEC_FRONTEND_LOWERING_H
+#define TILEC_FRONTEND_LOWERING_H
+
+#include "Value.h"
+
+#include "tilec/Support/Bits.h"
+#include "tilec/Support/Text.h"
+
+#include <setjmp.h>
+
+// docs/language.md lists these.
+enum {
+  MaxDepth = 600,
+  MaxInlineDepth = 64,
+  MaxOps = 250000,
+  MaxSteps = 3000000,
+  MaxParameters = 256,
+  MaxTupleItems = 1024,
+  MaxTileElements = 1 << 20,
+};
+// No axis of a view or a grid is this long, so sums of sizes cannot overflow.
+#define MAX_SIZE ((int64_t)1 << 48)
+
+typedef struct {
+  bool isUnrolled, hasBreak;
+} Loop;
+
+typedef struct {
+  Name name;          // Null for a frame's own four.
+  const Value *value; // Null until it is assigned.
+  const Loop *carriedBy;
+  bool isTuned; // Whether it depends on a choice of tune(...).
+  int64_t visit; // Marks it as seen by one walk.
+  intptr_t place; // Its index among those that a branch merges.
+} Variable;
+typedef VEC(Variable *) Variables;
+
+typedef struct {
+  Variable *variable;
+  const Value *value;
+} Binding;
+typedef VEC(Binding) Bindings;
+
+// The variables of the file, of a kernel, or of one call of a helper.
+typedef struct Frame {
+  Map byName;
+  Variables variables;
+  const Function *function; // Null for the file.
+  MlirLocation callSite;    // Null unless it is a helper's.
+  int inlineDepth;
+  Loop *loop;
+  // Early exits are bools that branches merge like any variable. `continue`
+  // sets the first, `break` the first two, and `return` all three.
+  Variable skips, stops, returned, result;
+} Frame;
+
+// A -D option.
+typedef struct {
+  Name name;
+  const char *text;
+  bool isUsed;
+} Definition;
+
+// The kernel that is being lowered.
+typedef struct {
+  MlirBlock entry;
+  Map emitted;                // From a launch expression to its value.
+  const Symbol *programIds[3]; // Made on first use.
+  const Symbol *grid[3];      // Null while the signature is lowered.
+  VEC(const char *) asserts;
+} Kernel;
+
+struct Lowering {
+  Arena *arena;
+  Interner *names;
+  Symbols symbols;
+  MlirContext context;
+  MlirStringRef fileName;
+  jmp_buf failure;
+
+  Position position;
+  const Definition *definition; // Set while its value is lowered.
+  MlirBlock block;
+  MlirRegion detached; // Owns the blocks that no op has taken yet.
+  Builder builder;
+
+  Frame builtins, file, *frame;
+  Bindings trail; // Earlier values of the variables set, for undoing.
+  VEC(const Definition *) definitions;
+  Map definitionsByName;
+  VEC(Name) definable; // The names that -D could have set.
+  VEC(const Function *) kernels;
+  Map signatures; // From a built-in's signature to its syntax tree.
+  Kernel kernel;
+
+  int depth, trialDepth;
+  int64_t steps, ops, visits;
+  bool hasReadTuned;
+};
+
+//===--- Lowering.c: errors, limits and blocks ----------------------------===//
+
+// Reports an error at `position` and jumps to `failure`.
+_Noreturn void fail(Lowering *l, const char *format, ...) PRINTF_LIKE(2);
+_Noreturn void failUnsupported(Lowering *l, const char *construct);
+MlirLocation currentLocation(Lowering *l);
+
+// Finds the likeliest meaning of a misspelt name. Start with `{name}`.
+typedef struct {
+  const char *wrong, *best;
+  int distance;
+} Suggestion;
+void suggest(Suggestion *suggestion, const char *candidate);
+// "; did you mean 'x'?", or nothing.
+const char *suggestionText(Lowering *l, const Suggestion *suggestion);
+
+void spend(Lowering *l, int64_t steps);
+// Each call bounds the recursion and is paired with `l->depth--`.
+void deepen(Lowering *l);
+
+// A builder for one op, at the end of the current block.
+Builder *builder(Lowering *l);
+// Makes a detached block the current one and returns the one that was.
+MlirBlock beginBlock(Lowering *l);
+// Returns the current block and goes back to `outer`.
+MlirBlock endBlock(Lowering *l, MlirBlock outer);
+void attachBlock(MlirOperation op, int region, MlirBlock block);
+// Moves a detached block's ops to the current block.
+void spliceBlock(Lowering *l, MlirBlock block);
+void discardBlock(MlirBlock block);
+
+//===--- Scope.c: variables -----------------------------------------------===//
+
+void startFrame(Lowering *l, Frame *frame, const Function *function);
+// The current frame's variable of that name, which is made if need be.
+Variable *variableNamed(Lowering *l, Name name);
+void setVariable(Lowering *l, Variable *variable, const Value *value);
+// Looks in the current frame, the file and the built-ins. May fail.
+const Value *lookUp(Lowering *l, Name name);
+// Null unless the frame has a value for that name.
+const Value *valueIn(const Frame *frame, Name name);
+// Undoes what was set since the trail had `mark` entries, and returns the
+// last value of each such variable.
+Bindings undoSince(Lowering *l, intptr_t mark);
+
+//===--- Shapes.c and Conversions.c ---------------------------------------===//
+
+// Fails unless a tile can have an axis of that length.
+const Symbol *tileAxis(Lowering *l, const Symbol *length);
+void appendAxis(Lowering *l, Axes *axes, const Symbol *length);
+bool sameAxes(Lowering *l, Axes a, Axes b);
+Axes broadcastAxes(Lowering *l, Axes a, Axes b);
+Shape staticShape(Axes axes);
+// Fails if the tile is too large.
+MlirType tileIrType(Lowering *l, Element element, Axes axes);
+// The launch expression, computed in 64 bits at the top of the kernel.
+const Value *emitSymbol(Lowering *l, const Symbol *symbol);
+const Value *axisLength(Lowering *l, const Symbol *axis);
+// The lengths of the axes that are known only at run time.
+Values runTimeSizes(Lowering *l, Axes axes);
+const Value *reshapeTo(Lowering *l, const Value *value, Axes axes);
+// `role` names the value if it does not fit. The result is never a literal.
+const Value *broadcastTo(Lowering *l, const Value *value, Axes axes, const char *role);
+const Value *indexTile(Lowering *l, const Value *tile, const Value *index);
+const Value *arangeTile(Lowering *l, const Symbol *length);
+
+// The type that both take when one or the other is chosen.
+Element commonElement(const Value *a, const Value *b);
+// The result is a tile, even for a literal.
+const Value *convert(Lowering *l, const Value *value, Element element);
+const Value *bitcast(Lowering *l, const Value *value, Element element);
+// A bool, or a tile of them; a literal if the answer is known.
+const Value *truth(Lowering *l, const Value *value);
+
+//===--- Fold.c and Arithmetic.c: operators -------------------------------===//
+
+// Whether the operator gives a bool for two bools, rather than an integer.
+static inline bool keepsBools(Operator op) {
+  return (op >= OperatorBitAnd && op <= OperatorBitXor) || op >= OperatorMinimum;
+}
+// On two literals.
+const Value *foldBinary(Lowering *l, Operator op, const Value *a, const Value *b);
+// What `a op b` can be, for integers of type `element`.
+Interval foldIntervals(Operator op, Element element, Interval a, Interval b);
+
+// Broadcasts tiles of the right types against each other and applies an op.
+Value *elementwise(Lowering *l, const char *name, Element result, Items operands);
+#define ITEMS(...)                                                             \
+  ((Items){(const Value *[]){__VA_ARGS__},                                     \
+           COUNT_OF(((const Value *[]){__VA_ARGS__}))})
+// Applies an op that exists for f32 and f64 to numbers of any type.
+const Value *floatFunction(Lowering *l, const char *name, Items operands);
+const Value *unary(Lowering *l, Operator op, const Value *value);
+// Any operator with two operands, both already evaluated.
+const Value *binary(Lowering *l, Operator op, const Value *a, const Value *b);
+const Value *binaryInt(Lowering *l, Operator op, const Value *a, int64_t b);
+const Value *selectValue(Lowering *l, const Value *condition, const Value *a, const Value *b);
+const Value *ceilDivide(Lowering *l, const Value *a, const Value *b);
+const Value *nextPowerOfTwo(Lowering *l, const Value *value);
+
+//===--- Memory.c: views and pointers -------------------------------------===//
+
+const Value *indexView(Lowering *l, const Value *view, const Value *index);
+// A place is a region, a view or a pointer. `mask` and `other` may be None.
+const Value *loadFrom(Lowering *l, const Value *place, const Value *mask, const Value *other);
+void storeTo(Lowering *l, const Value *place, const Value *value, const Value *mask);
+const Value *subviewOf(Lowering *l, const Value *place);
+const Value *viewLength(Lowering *l, const Value *view, int axis);
+const Value *movePointer(Lowering *l, Operator op, const Value *pointer, const Value *distance);
+
+//===--- Expressions.c, Calls.c and the built-ins -------------------------===//
+
+const Value *lowerExpr(Lowering *l, const Expr *expr);
+// Like lowerExpr, but `x[...]` on a view gives a region instead of reading it.
+const Value *lowerPlace(Lowering *l, const Expr *expr);
+
+const Value *lowerCall(Lowering *l, const Expr *call);
+// Lowers a call's arguments, and returns one for each parameter of `signature`,
+// which is written as in Python.
+const Value **lowerArguments(Lowering *l, const Expr *call, const char *name,
+                             const char *signature);
+void checkParameters(Lowering *l, const Function *function);
+
+typedef struct {
+  const Builtin *builtin;
+  const Value **at; // One for each parameter.
+} Arguments;
+
+enum { IsMethod = 1, IsOnlyMethod = 2, TakesPlace = 4 };
+struct Builtin {
+  const char *name, *signature;
+  const Value *(*lower)(Lowering *l, Arguments arguments);
+  int flags;
+  // For the functions that several built-ins share.
+  const char *opName;
+  double (*fold)(double);
+};
+// Each table ends with a null name.
+extern const Builtin mathBuiltins[], tileBuiltins[];
+void defineBuiltins(Lowering *l);
+// Null if there is none. `suggestion`, unless null, is offered every method.
+const Builtin *findMethod(const char *name, Suggestion *suggestion);
+const Value *transposeTile(Lowering *l, const Value *tile, Items order);
+// `sum` and `precision` may be None.
+const Value *dotProduct(Lowering *l, const Value *a, const Value *b,
+                        const Value *sum, const Value *precision);
+
+//===--- Statements.c, Forms.c, Branches.c and Loops.c: control flow ------===//
+
+// What it means to reach the end of a list of statements.
+typedef enum { EndsNothing, EndsIteration, EndsFunction } Ending;
+
+void lowerStatements(Lowering *l, Stmts list, Ending ending);
+void assignTo(Lowering *l, const Expr *target, const Value *value);
+// A bool scalar.
+const Value *lowerCondition(Lowering *l, const Expr *expr);
+
+// The items of a tuple or the like, or the offset of a pointer.
+Items partsOf(const Value *value);
+const Value *withParts(Lowering *l, const Value *value, Items parts);
+// Whether two values have parts, and differ only in those.
+bool sameStructure(const Value *a, const Value *b);
+// A form with a slot for each tile. If the value is carried into a loop, its
+// literals get slots too; if instead it leaves a block, a view makes this null.
+const Value *formOf(Lowering *l, const Value *value, bool isCarried);
+// A form that both values fit, or null. `condition` chooses `a`.
+const Value *joinForms(Lowering *l, const Value *condition, const Value *a, const Value *b);
+// Appends what `value` puts in the slots; zeros if it is null.
+void fillSlots(Lowering *l, const Value *form, const Value *value, Values *ir);
+// Makes a value from the form, consuming the front of `ir`.
+const Value *readSlots(Lowering *l, const Value *form, Values *ir);
+// Makes a value from the form, with new arguments of the block in its slots.
+const Value *asArguments(Lowering *l, const Value *form, MlirBlock block);
+MlirOperation buildWithResults(Lowering *l, const char *name, Values operands,
+                               Values resultsLike, int regionCount);
+
+// An expression's value, with the detached block that computes it.
+typedef struct {
+  MlirBlock block;
+  const Value *value;
+} Deferred;
+
+// Runs only the block that the run-time `condition` chooses.
+const Value *choose(Lowering *l, const Value *condition, Deferred then, Deferred otherwise);
+// `left and right` or `left or right`, where both are bools.
+const Value *shortCircuit(Lowering *l, Operator op, const Value *left, Deferred right);
+// Returns whether it also lowered `rest`, the statements after the `if`.
+bool lowerIf(Lowering *l, const Stmt *stmt, Stmts rest, Ending ending);
+// Lowers statements that a run-time exit may have skipped.
+void lowerUnlessSkipped(Lowering *l, Stmts list, Ending ending);
+void lowerLoop(Lowering *l, const Stmt *stmt);
+
+//===--- Constants.c and Kernel.c -----------------------------------------===//
+
+void addDefinition(Lowering *l, const char *text);
+// What -D gives for a name, or null. `initial` may be null.
+const Value *definedValue(Lowering *l, Name name, const Value *initial);
+void checkDefinitionsUsed(Lowering *l);
+// `expr` may be null.
+bool isNameExpr(const Expr *expr, const char *name);
+// Sets a `const` parameter's variable, and returns its choices if it is tuned
+// and no definition fixes it.
+Items bindConstant(Lowering *l, const Parameter *parameter);
+
+void defineFunction(Lowering *l, const Function *function);
+void lowerKernel(Lowering *l, const Function *function, MlirModule module);
+
+#endif

@@ -1,0 +1,439 @@
+// ParseExpr.c: Python's expressions. Each rule stands above its function.
+#include "Parser.h"
+
+#include "tilec/Support/Map.h"
+
+#include <string.h>
+
+Token advance(Parser *p) {
+  Token token = p->token;
+  p->token = nextToken(&p->lexer);
+  return token;
+}
+
+bool atFixed(const Parser *p, const char *text) {
+  return p->token.kind == TokenFixed && *p->token.text == *text &&
+         !strcmp(p->token.text, text);
+}
+
+bool acceptFixed(Parser *p, const char *text) {
+  if (!atFixed(p, text))
+    return false;
+  advance(p);
+  return true;
+}
+
+void failExpected(Parser *p, const char *wanted) {
+  static const char *const kinds[] = {
+      [TokenEnd] = "the end of the file", [TokenNewline] = "the end of the line",
+      [TokenIndent] = "an indented line", [TokenDedent] = "the end of the block",
+      [TokenInteger] = "a number",        [TokenFloat] = "a number",
+      [TokenOtherNumber] = "a number",    [TokenString] = "a string",
+      [TokenOtherString] = "a string"};
+  const char *found = kinds[p->token.kind];
+  failSyntax(&p->lexer, p->token.position, "expected %s, but found %s", wanted,
+             found ? found : arenaFormat(p->arena, "'%s'", p->token.text));
+}
+
+void expectFixed(Parser *p, const char *text) {
+  if (!acceptFixed(p, text))
+    failExpected(p, arenaFormat(p->arena, "'%s'", text));
+}
+
+Name expectName(Parser *p) {
+  if (p->token.kind != TokenName)
+    failExpected(p, "a name");
+  return advance(p).text;
+}
+
+void descend(Parser *p) {
+  if (++p->depth > MaxNesting)
+    failSyntax(&p->lexer, p->token.position, "the code nests more than %d deep", MaxNesting);
+}
+
+static Expr *newExpr(Parser *p, ExprKind kind, Position position) {
+  Expr *expr = ARENA_NEW(p->arena, Expr);
+  expr->kind = kind;
+  expr->position = position;
+  return expr;
+}
+
+static Expr *otherExpr(Parser *p, Position position, const char *construct) {
+  Expr *expr = newExpr(p, ExprOther, position);
+  expr->construct = construct;
+  return expr;
+}
+
+bool atExpression(const Parser *p) {
+  static const char *const starters[] = {"(", "[", "{", "-", "+", "~", "*", "...",
+      "not", "lambda", "await", "None", "True", "False"};
+  if (p->token.kind != TokenFixed)
+    return p->token.kind >= TokenName;
+  for (int i = 0; i < COUNT_OF(starters); i++)
+    if (atFixed(p, starters[i]))
+      return true;
+  return false;
+}
+
+static Expr *parseOperators(Parser *p, Precedence least);
+typedef Expr *(*Rule)(Parser *p);
+
+// item = ("*" bit-or | named-expression) ("as" target)?
+static Expr *parseItem(Parser *p) {
+  Position position = p->token.position;
+  Expr *item;
+  if (acceptFixed(p, "*")) {
+    parseExpression(p);
+    item = otherExpr(p, position, "unpacking with '*'");
+  } else {
+    item = parseNamedExpression(p);
+  }
+  if (p->allowsAs && acceptFixed(p, "as"))
+    parseOperators(p, PrecedenceBitOr);
+  return item;
+}
+
+// target = "*"? bit-or
+static Expr *parseTarget(Parser *p) {
+  Position position = p->token.position;
+  bool isStarred = acceptFixed(p, "*");
+  Expr *target = parseOperators(p, PrecedenceBitOr);
+  return isStarred ? otherExpr(p, position, "unpacking with '*'") : target;
+}
+
+// Parses `("," rule)* ","?` after `first`. Any comma makes a tuple.
+static Expr *parseTupleRest(Parser *p, Position position, Expr *first, Rule rule) {
+  if (!atFixed(p, ","))
+    return first;
+  Expr *tuple = newExpr(p, ExprTuple, position);
+  VEC_PUSH(p->arena, tuple->items, first);
+  while (acceptFixed(p, ",") && (atExpression(p) || (atFixed(p, ":") && p->lexer.bracketCount)))
+    VEC_PUSH(p->arena, tuple->items, rule(p));
+  return tuple;
+}
+
+static Expr *parseTuple(Parser *p, Rule rule) {
+  Position position = p->token.position;
+  return parseTupleRest(p, position, rule(p), rule);
+}
+
+Expr *parseTargetList(Parser *p) { return parseTuple(p, parseTarget); }
+
+static Expr *parsePatternItem(Parser *p) {
+  Expr *item = parseTarget(p);
+  if (acceptFixed(p, "as"))
+    expectName(p);
+  return item;
+}
+
+// A `case` pattern is an expression that stops before its guard.
+Expr *parsePattern(Parser *p) { return parseTuple(p, parsePatternItem); }
+
+// expression-list = "yield" "from"? items? | items
+Expr *parseExpressionList(Parser *p) {
+  Position position = p->token.position;
+  if (!acceptFixed(p, "yield"))
+    return parseTuple(p, parseItem);
+  if (acceptFixed(p, "from") || atExpression(p))
+    parseTuple(p, parseItem);
+  return otherExpr(p, position, "'yield'");
+}
+
+// comprehension = ("async"? "for" targets "in" or ("if" or)*)+
+static Expr *parseComprehension(Parser *p, Expr *element) {
+  Position position = p->token.position;
+  while (acceptFixed(p, "async") || atFixed(p, "for")) {
+    expectFixed(p, "for");
+    parseTargetList(p);
+    expectFixed(p, "in");
+    do
+      parseOperators(p, PrecedenceOr);
+    while (acceptFixed(p, "if"));
+    element = otherExpr(p, position, "a comprehension");
+  }
+  return element;
+}
+
+// group = "(" (expression-list | item comprehension)? ")", or the same in "[]"
+static Expr *parseGroup(Parser *p, Position position, const char *closer) {
+  Expr *group = newExpr(p, ExprTuple, position);
+  if (atFixed(p, "yield")) {
+    group = parseExpressionList(p);
+  } else if (!atFixed(p, closer)) {
+    Expr *first = parseComprehension(p, parseItem(p));
+    if (*closer == ']' && !atFixed(p, ","))
+      VEC_PUSH(p->arena, group->items, first);
+    else
+      group = parseTupleRest(p, position, first, parseItem);
+  }
+  expectFixed(p, closer);
+  return group;
+}
+
+// braces = "{" (("**" bit-or | item (":" item)?) comprehension? ","?)* "}"
+static Expr *parseBraces(Parser *p, Position position) {
+  Expr *dict = newExpr(p, ExprDict, position);
+  bool isPlainDict = true;
+  while (!atFixed(p, "}")) {
+    bool isUnpacked = acceptFixed(p, "**");
+    Expr *key = parseItem(p);
+    Expr *value = !isUnpacked && acceptFixed(p, ":") ? parseItem(p) : NULL;
+    isPlainDict &= parseComprehension(p, key) == key && value;
+    VEC_PUSH(p->arena, dict->items, key);
+    VEC_PUSH(p->arena, dict->items, value);
+    if (!acceptFixed(p, ","))
+      break;
+  }
+  expectFixed(p, "}");
+  return isPlainDict ? dict : otherExpr(p, position, "a set or a dictionary");
+}
+
+// strings = string+
+static Expr *parseStrings(Parser *p) {
+  Expr *expr = newExpr(p, ExprString, p->token.position);
+  VEC(char) joined = {0};
+  while (p->token.kind == TokenString || p->token.kind == TokenOtherString) {
+    Token token = advance(p);
+    if (token.kind == TokenOtherString)
+      expr = otherExpr(p, expr->position, token.text);
+    for (const char *c = token.text; *c; c++)
+      VEC_PUSH(p->arena, joined, *c);
+  }
+  if (expr->kind == ExprString)
+    expr->string = internBytes(p->lexer.names, joined.at ? joined.at : "", joined.count);
+  return expr;
+}
+
+// atom = name | number | strings | "True" | "False" | "None" | "..." | group
+//      | braces
+static Expr *parseAtom(Parser *p) {
+  Position position = p->token.position;
+  if (p->token.kind == TokenString || p->token.kind == TokenOtherString)
+    return parseStrings(p);
+  if (p->token.kind == TokenOtherNumber)
+    return otherExpr(p, position, advance(p).text);
+  if (acceptFixed(p, "("))
+    return parseGroup(p, position, ")");
+  if (acceptFixed(p, "["))
+    return parseGroup(p, position, "]");
+  if (acceptFixed(p, "{"))
+    return parseBraces(p, position);
+
+  Expr atom;
+  if (p->token.kind == TokenName)
+    atom = (Expr){ExprName, position, .name = p->token.text};
+  else if (p->token.kind == TokenInteger)
+    atom = (Expr){ExprInteger, position, .integer = p->token.integer};
+  else if (p->token.kind == TokenFloat)
+    atom = (Expr){ExprFloat, position, .real = p->token.real};
+  else if (atFixed(p, "True") || atFixed(p, "False"))
+    atom = (Expr){ExprBool, position, .integer = atFixed(p, "True")};
+  else if (atFixed(p, "None") || atFixed(p, "..."))
+    atom = (Expr){atFixed(p, "None") ? ExprNone : ExprEllipsis, position};
+  else
+    failExpected(p, "an expression");
+  advance(p);
+  return memcpy(ARENA_NEW(p->arena, Expr), &atom, sizeof(atom));
+}
+
+// argument = "**" expression | name "=" item | item comprehension?
+static Argument parseArgument(Parser *p) {
+  Argument argument = {.position = p->token.position};
+  if (acceptFixed(p, "**")) {
+    parseExpression(p);
+    argument.value = otherExpr(p, argument.position, "unpacking with '**'");
+    return argument;
+  }
+  argument.value = parseComprehension(p, parseItem(p));
+  if (argument.value->kind == ExprName && acceptFixed(p, "=")) {
+    argument.keyword = argument.value->name;
+    argument.value = parseItem(p);
+  }
+  return argument;
+}
+
+// call = "(" (argument ","?)* ")"
+Expr *parseCall(Parser *p, Expr *callee) {
+  Expr *call = newExpr(p, ExprCall, callee->position);
+  call->call.callee = callee;
+  bool hasKeyword = false;
+  while (!atFixed(p, ")")) {
+    Argument argument = parseArgument(p);
+    if (hasKeyword && !argument.keyword && argument.value->kind != ExprOther)
+      failSyntax(&p->lexer, argument.position,
+                 "a positional argument cannot follow a keyword argument");
+    hasKeyword |= argument.keyword != NULL;
+    VEC_PUSH(p->arena, call->call.arguments, argument);
+    if (!acceptFixed(p, ","))
+      break;
+  }
+  if (!acceptFixed(p, ")"))
+    failExpected(p, "',' or ')'");
+  return call;
+}
+
+// index = item | expression? ":" expression? (":" expression?)?
+static Expr *parseIndex(Parser *p) {
+  Position position = p->token.position;
+  Expr *start = atFixed(p, ":") ? NULL : parseItem(p);
+  if (!acceptFixed(p, ":"))
+    return start;
+  Expr *slice = newExpr(p, ExprSlice, position);
+  slice->slice.start = start;
+  if (atExpression(p))
+    slice->slice.stop = parseExpression(p);
+  if (acceptFixed(p, ":") && atExpression(p))
+    slice->slice.step = parseExpression(p);
+  return slice;
+}
+
+// primary = atom ("." name | call | "[" index ("," index)* ","? "]")*
+static Expr *parsePrimary(Parser *p) {
+  int depth = p->depth;
+  Expr *expr = parseAtom(p);
+  for (;; descend(p)) {
+    Expr *base = expr;
+    if (acceptFixed(p, ".")) {
+      expr = newExpr(p, ExprAttribute, p->token.position);
+      expr->attribute.base = base;
+      expr->attribute.name = expectName(p);
+    } else if (acceptFixed(p, "(")) {
+      expr = parseCall(p, base);
+    } else if (acceptFixed(p, "[")) {
+      expr = newExpr(p, ExprSubscript, base->position);
+      expr->subscript.base = base;
+      expr->subscript.index = parseTuple(p, parseIndex);
+      expectFixed(p, "]");
+    } else {
+      p->depth = depth;
+      return expr;
+    }
+  }
+}
+
+// The infix operator that starts here, or OperatorCount.
+static Operator peekInfix(const Parser *p) {
+  if (atFixed(p, "not"))
+    return OperatorNotIn;
+  for (Operator op = OperatorAdd; op <= OperatorOr; op++)
+    if (atFixed(p, operatorSpelling(op)))
+      return op;
+  return OperatorCount;
+}
+
+static Link parseLink(Parser *p, Operator op) {
+  Link link = {op, advance(p).position};
+  if (op == OperatorNotIn)
+    expectFixed(p, "in");
+  if (op == OperatorIs && acceptFixed(p, "not"))
+    link.op = OperatorIsNot;
+  link.operand = parseOperators(
+      p, op == OperatorPower ? PrecedenceUnary : operatorPrecedence(op) + 1);
+  return link;
+}
+
+// prefixed = ("not" | "-" | "+" | "~") operators | "await"? primary
+static Expr *parsePrefixed(Parser *p, Precedence least) {
+  Position position = p->token.position;
+  for (Operator op = OperatorNot; op <= OperatorInvert; op++) {
+    if (operatorPrecedence(op) < least || !acceptFixed(p, operatorSpelling(op)))
+      continue;
+    Expr *expr = newExpr(p, ExprUnary, position);
+    expr->unary.op = op;
+    expr->unary.operand = parseOperators(p, operatorPrecedence(op));
+    return expr;
+  }
+  bool isAwaited = acceptFixed(p, "await");
+  Expr *primary = parsePrimary(p);
+  return isAwaited ? otherExpr(p, position, "'await'") : primary;
+}
+
+// operators = prefixed (infix operators)*, binding at least as tightly as
+// `least`
+static Expr *parseOperators(Parser *p, Precedence least) {
+  descend(p);
+  Expr *left = parsePrefixed(p, least);
+  Operator op = peekInfix(p);
+  while (op != OperatorCount && operatorPrecedence(op) >= least) {
+    Precedence level = operatorPrecedence(op);
+    Expr *chain = newExpr(p, ExprChain, left->position);
+    chain->chain.first = left;
+    for (; op != OperatorCount && operatorPrecedence(op) == level; op = peekInfix(p))
+      VEC_PUSH(p->arena, chain->chain.links, parseLink(p, op));
+    left = chain;
+  }
+  p->depth--;
+  return left;
+}
+
+// parameter = ("*" | "**")? name (":" item)? ("=" expression)?
+static Parameter parseParameter(Parser *p, bool allowsAnnotation) {
+  Parameter parameter = {.position = p->token.position};
+  parameter.name = expectName(p);
+  if (allowsAnnotation && acceptFixed(p, ":"))
+    parameter.annotation = parseItem(p);
+  if (acceptFixed(p, "="))
+    parameter.initial = parseExpression(p);
+  return parameter;
+}
+
+// parameters = ((parameter | "/" | "*") ","?)* closer
+Parameters parseParameters(Parser *p, const char *closer) {
+  Parameters parameters = {0};
+  Map seen = {p->arena};
+  bool isKeywordOnly = false;
+  while (!atFixed(p, closer)) {
+    bool takesKeywords = acceptFixed(p, "**");
+    bool isStarred = takesKeywords || acceptFixed(p, "*");
+    isKeywordOnly |= isStarred;
+    if (isStarred ? !atFixed(p, ",") : !acceptFixed(p, "/")) {
+      Parameter parameter = parseParameter(p, *closer != ':');
+      parameter.isKeywordOnly = isKeywordOnly;
+      parameter.isVariadic = isStarred;
+      parameter.takesKeywords = takesKeywords;
+      if (mapGet(&seen, parameter.name))
+        failSyntax(&p->lexer, parameter.position,
+                   "there is already a parameter named '%s'", parameter.name);
+      mapSet(&seen, parameter.name, parameter.name);
+      VEC_PUSH(p->arena, parameters, parameter);
+    }
+    if (!acceptFixed(p, ","))
+      break;
+  }
+  if (!acceptFixed(p, closer))
+    failExpected(p, arenaFormat(p->arena, "',' or '%s'", closer));
+  return parameters;
+}
+
+// expression = "lambda" parameters expression | or ("if" or "else" expression)?
+Expr *parseExpression(Parser *p) {
+  Position position = p->token.position;
+  if (acceptFixed(p, "lambda")) {
+    descend(p);
+    parseParameters(p, ":");
+    parseExpression(p);
+    p->depth--;
+    return otherExpr(p, position, "'lambda'");
+  }
+  Expr *then = parseOperators(p, PrecedenceOr);
+  if (!atFixed(p, "if"))
+    return then;
+  Expr *expr = newExpr(p, ExprConditional, advance(p).position);
+  descend(p);
+  expr->conditional.then = then;
+  expr->conditional.condition = parseOperators(p, PrecedenceOr);
+  expectFixed(p, "else");
+  expr->conditional.otherwise = parseExpression(p);
+  p->depth--;
+  return expr;
+}
+
+// named-expression = (name ":=")? expression
+Expr *parseNamedExpression(Parser *p) {
+  Expr *expr = parseExpression(p);
+  if (expr->kind != ExprName || !atFixed(p, ":="))
+    return expr;
+  Position position = advance(p).position;
+  parseExpression(p);
+  return otherExpr(p, position, "':='");
+}

@@ -1,0 +1,192 @@
+// Statements.c: lists of statements, and those that hold no block.
+#include "Lowering.h"
+
+static void assignName(Lowering *l, Name name, const Value *value) {
+  const Value *defined = NULL;
+  if (!l->frame->function && !l->frame->loop)
+    defined = definedValue(l, name, value);
+  setVariable(l, variableNamed(l, name), defined ? defined : value);
+}
+
+static const Value *lowerWritten(Lowering *l, const Expr *target) {
+  if (target->kind == ExprOther)
+    failUnsupported(l, target->construct);
+  if (target->kind != ExprSubscript)
+    fail(l, "only a name or a part of a view can be assigned to here");
+  const Value *place = lowerPlace(l, target);
+  if (place->kind != ValueRegion)
+    fail(l, "only a part of a view can be assigned to; tiles and tuples never change");
+  return place;
+}
+
+void assignTo(Lowering *l, const Expr *target, const Value *value) {
+  l->position = target->position;
+  if (target->kind == ExprName) {
+    assignName(l, target->name, value);
+  } else if (target->kind == ExprTuple) {
+    FOR_EACH(item, target->items)
+      if ((*item)->kind == ExprOther)
+        failUnsupported(l, (*item)->construct);
+    if (value->kind != ValueTuple || value->items.count != target->items.count)
+      fail(l, "%s cannot be unpacked into %d targets", describe(l, value), (int)target->items.count);
+    for (intptr_t i = 0; i < target->items.count; i++)
+      assignTo(l, target->items.at[i], value->items.at[i]);
+  } else {
+    storeTo(l, lowerWritten(l, target), value, &noneValue);
+  }
+}
+
+// `x: const = ...` demands a constant, and `x: f32 = ...` converts.
+static const Value *applyAnnotation(Lowering *l, const Expr *annotation, const Value *value) {
+  if (!isNameExpr(annotation, "const")) {
+    Element element = expectType(l, lowerExpr(l, annotation), "an annotation");
+    return convert(l, expectNumeric(l, value, "the value"), element);
+  }
+  if (!isConstant(value))
+    fail(l, "a constant must be known at compile time, but got %s", describe(l, value));
+  return value;
+}
+
+static void lowerAssign(Lowering *l, const Stmt *stmt) {
+  if (!stmt->assign.value)
+    failUnsupported(l, "a declaration with no value");
+  const Value *value = lowerExpr(l, stmt->assign.value);
+  if (stmt->assign.annotation)
+    value = applyAnnotation(l, stmt->assign.annotation, value);
+  FOR_EACH(target, stmt->assign.targets)
+    assignTo(l, *target, value);
+}
+
+static void lowerUpdate(Lowering *l, const Stmt *stmt) {
+  const Expr *target = stmt->update.target;
+  const Value *place = target->kind == ExprName ? NULL : lowerWritten(l, target);
+  const Value *old = place ? loadFrom(l, place, &noneValue, &noneValue) : lowerExpr(l, target);
+  l->position = stmt->update.link.position;
+  const Value *value = binary(l, stmt->update.link.op, old, lowerExpr(l, stmt->update.link.operand));
+  l->position = target->position;
+  if (place)
+    storeTo(l, place, value, &noneValue);
+  else
+    assignTo(l, target, value);
+}
+
+// Such a statement is in a branch only because a `return` comes before it.
+static bool isInKernelBody(Lowering *l, const Stmt *stmt) {
+  const Frame *frame = l->frame;
+  if (!frame->function || frame->inlineDepth)
+    return false;
+  spend(l, frame->function->body.count / 64);
+  FOR_EACH(other, frame->function->body)
+    if (*other == stmt)
+      return true;
+  return false;
+}
+
+static void assumeAtLaunch(Lowering *l, const Symbol *condition) {
+  VEC_PUSH(l->arena, l->kernel.asserts, symbolText(&l->symbols, condition));
+  spend(l, condition->launchSize);
+  assumeSymbol(&l->symbols, condition);
+  MlirBlock block = l->block;
+  l->block = l->kernel.entry;
+  MlirValue holds = convert(l, emitSymbol(l, condition), ElementBool)->ir;
+  buildEffect(builder(l), OpAssume, VALUES(holds));
+  l->block = block;
+}
+
+static void lowerAssert(Lowering *l, const Stmt *stmt) {
+  // A launch checks in 64 bits, so a run-time condition is emitted anew.
+  MlirBlock outer = beginBlock(l);
+  const Value *condition = lowerCondition(l, stmt->assertion.condition);
+  discardBlock(endBlock(l, outer));
+  if (condition == &trueValue)
+    return;
+  if (condition == &falseValue) {
+    const Expr *message = stmt->assertion.message;
+    if (message && message->kind == ExprString)
+      fail(l, "this assert fails: %s", message->string);
+    fail(l, "this assert fails");
+  }
+  const Symbol *symbol = launchSymbolOf(l, condition);
+  if (!symbol)
+    fail(l, "an assert may only test constants, dimensions and integer parameters");
+  if (!l->kernel.grid[0] || (l->block.ptr != l->kernel.entry.ptr && !isInKernelBody(l, stmt)))
+    fail(l, "an assert on sizes is checked at launch, so it cannot be in a run-time branch or loop");
+  assumeAtLaunch(l, symbol);
+}
+
+// Takes the exit that `kind` names. `result` is only for a return.
+static void exitWith(Lowering *l, StmtKind kind, const Value *result) {
+  Frame *frame = l->frame;
+  if (kind == StmtReturn ? !frame->function : !frame->loop)
+    fail(l, "%s", kind == StmtReturn ? "'return' must be in a function"
+                  : kind == StmtBreak ? "'break' must be in a loop" : "'continue' must be in a loop");
+  setVariable(l, &frame->skips, &trueValue);
+  if (kind != StmtContinue)
+    setVariable(l, &frame->stops, &trueValue);
+  if (kind == StmtBreak)
+    frame->loop->hasBreak = true;
+  if (kind != StmtReturn)
+    return;
+  if (result != &noneValue && !frame->inlineDepth)
+    fail(l, "a kernel returns nothing; it stores its results through views and pointers");
+  setVariable(l, &frame->returned, &trueValue);
+  setVariable(l, &frame->result, result);
+}
+
+// Returns whether it also lowered `rest`.
+static bool lowerStatement(Lowering *l, const Stmt *stmt, Stmts rest, Ending ending) {
+  l->position = stmt->position;
+  spend(l, 1);
+  switch (stmt->kind) {
+  case StmtIf:
+    return lowerIf(l, stmt, rest, ending);
+  case StmtFor:
+  case StmtWhile:
+    lowerLoop(l, stmt);
+    break;
+  case StmtExpr:
+    lowerExpr(l, stmt->value);
+    break;
+  case StmtAssign:
+    lowerAssign(l, stmt);
+    break;
+  case StmtUpdate:
+    lowerUpdate(l, stmt);
+    break;
+  case StmtReturn:
+  case StmtBreak:
+  case StmtContinue:
+    exitWith(l, stmt->kind, stmt->value ? lowerExpr(l, stmt->value) : &noneValue);
+    break;
+  case StmtAssert:
+    lowerAssert(l, stmt);
+    break;
+  case StmtDef:
+    defineFunction(l, stmt->function);
+    break;
+  case StmtOther:
+    failUnsupported(l, stmt->construct);
+  case StmtPass:
+    break;
+  }
+  return false;
+}
+
+void lowerStatements(Lowering *l, Stmts list, Ending ending) {
+  deepen(l);
+  while (l->frame->skips.value != &trueValue && (list.count || ending != EndsNothing)) {
+    if (l->frame->skips.value != &falseValue) {
+      lowerUnlessSkipped(l, list, ending);
+      break;
+    }
+    if (!list.count) {
+      exitWith(l, ending == EndsFunction ? StmtReturn : StmtContinue, &noneValue);
+      break;
+    }
+    const Stmt *stmt = list.at[0];
+    list = (Stmts){list.at + 1, list.count - 1};
+    if (lowerStatement(l, stmt, list, ending))
+      break;
+  }
+  l->depth--;
+}

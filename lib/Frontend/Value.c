@@ -1,0 +1,237 @@
+#include "Lowering.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+const Value noneValue = {ValueNone};
+const Value ellipsisValue = {ValueEllipsis};
+const Value trueValue = {ValueLiteral, ElementBool, .interval = {1, 1}, .integer = 1};
+const Value falseValue = {ValueLiteral, ElementBool};
+
+Value *copyValue(Lowering *l, const Value *value) {
+  spend(l, 1);
+  return memcpy(ARENA_NEW(l->arena, Value), value, sizeof(*value));
+}
+
+const Value *intLiteral(Lowering *l, int64_t value) {
+  return copyValue(l, &(Value){ValueLiteral, ElementI64, true, {value, value}, .integer = value});
+}
+
+const Value *unsignedLiteral(Lowering *l, uint64_t value) {
+  if (value <= INT64_MAX)
+    return intLiteral(l, value);
+  return copyValue(l, &(Value){ValueLiteral, ElementU64, true,
+                               elementInterval(ElementU64), .integer = value});
+}
+
+const Value *floatLiteral(Lowering *l, double value) {
+  return copyValue(l, &(Value){ValueLiteral, ElementF32, true, .real = value});
+}
+
+const Value *stringValue(Lowering *l, Name string) {
+  return copyValue(l, &(Value){ValueString, .string = string});
+}
+
+const Value *typeValue(Lowering *l, Element element) {
+  return copyValue(l, &(Value){ValueType, element});
+}
+
+const Value *undefinedValue(Lowering *l, const char *reason) {
+  return copyValue(l, &(Value){ValueUndefined, .string = reason});
+}
+
+const Value *compoundValue(Lowering *l, ValueKind kind, Items items) {
+  intptr_t weight = items.count;
+  FOR_EACH(item, items)
+    weight += hasItems(*item) ? (*item)->weight : 0;
+  if (weight > MaxTupleItems)
+    fail(l, "a tuple holds at most %d items, nested ones included", MaxTupleItems);
+  spend(l, weight);
+  return copyValue(l, &(Value){kind, .items = items, .weight = weight});
+}
+
+Value *tileValue(Lowering *l, MlirValue ir, Element element, Axes axes) {
+  Value *tile = copyValue(l, &(Value){ValueTile, element, false,
+                                      elementInterval(element), .ir = ir, .axes = axes});
+  if (!isFloatElement(element))
+    tile->symbol = unknownSymbol(&l->symbols, NULL, NULL);
+  return tile;
+}
+
+bool isConstant(const Value *value) {
+  if (!hasItems(value))
+    return value->kind <= ValueBuiltin;
+  FOR_EACH(item, value->items)
+    if (!isConstant(*item))
+      return false;
+  return true;
+}
+
+bool isIdentical(const Value *a, const Value *b) {
+  if (a == b)
+    return true;
+  if (a->kind != b->kind || a->element != b->element)
+    return false;
+  switch (a->kind) {
+  case ValueLiteral:
+    return a->integer == b->integer; // A float by its bits.
+  case ValueString:
+    return a->string == b->string;
+  case ValueType:
+    return true;
+  default:
+    return false;
+  }
+}
+
+double literalAsFloat(const Value *literal) {
+  return isFloatElement(literal->element)  ? literal->real
+         : literal->element == ElementU64 ? (double)(uint64_t)literal->integer
+                                          : (double)literal->integer;
+}
+
+const Symbol *symbolOf(Lowering *l, const Value *value) {
+  return value->kind == ValueLiteral ? numberSymbol(&l->symbols, value->integer)
+                                     : value->symbol;
+}
+
+const Symbol *launchSymbolOf(Lowering *l, const Value *value) {
+  if (!isScalar(value) || isFloatElement(value->element))
+    return NULL;
+  const Symbol *symbol = symbolOf(l, value);
+  return symbol->launchSize ? symbol : NULL;
+}
+
+const char *axesText(Lowering *l, Axes axes) {
+  const char *text = "";
+  for (int i = 0; i < axes.rank; i++)
+    text = arenaFormat(l->arena, "%s%s%s", text, i ? ", " : "",
+                       axes.at[i]->launchSize ? symbolText(&l->symbols, axes.at[i]) : "?");
+  return arenaFormat(l->arena, "[%s]", text);
+}
+
+// The shortest digits that read back as the same float.
+static const char *floatText(Lowering *l, double value) {
+  if (!isfinite(value))
+    return isnan(value) ? "nan" : value < 0 ? "-inf" : "inf";
+  char *text = arenaFormat(l->arena, "%.15g", value);
+  for (int digits = 16; strtod(text, NULL) != value; digits++)
+    text = arenaFormat(l->arena, "%.*g", digits, value);
+  char *comma = strchr(text, ','); // From the locale of an embedding program.
+  if (comma)
+    *comma = '.';
+  return strpbrk(text, ".e") ? text : arenaFormat(l->arena, "%s.0", text);
+}
+
+static const char *quoted(Lowering *l, const char *string) {
+  Text text = {0};
+  textFormat(&text, "\"");
+  for (const char *c = string; *c; c++)
+    if ((unsigned char)*c < ' ')
+      textFormat(&text, "\\x%02x", *c);
+    else
+      textFormat(&text, "%s%c", *c == '"' || *c == '\\' ? "\\" : "", *c);
+  textFormat(&text, "\"");
+  spend(l, text.length / 64);
+  return textToArena(&text, l->arena);
+}
+
+const char *constantText(Lowering *l, const Value *value) {
+  if (value->kind != ValueLiteral)
+    return value->kind == ValueString ? quoted(l, value->string)
+           : value->kind == ValueType ? elementName(value->element)
+           : value->kind == ValueNone ? "None"
+                                      : NULL;
+  if (value->element == ElementBool)
+    return value->integer ? "True" : "False";
+  if (isFloatElement(value->element))
+    return floatText(l, value->real);
+  if (value->element == ElementU64)
+    return arenaFormat(l->arena, "%" PRIu64, (uint64_t)value->integer);
+  return arenaFormat(l->arena, "%" PRId64, value->integer);
+}
+
+const char *describe(Lowering *l, const Value *value) {
+  const char *element = elementName(value->element);
+  switch (value->kind) {
+  case ValueNone:
+    return "None";
+  case ValueEllipsis:
+    return "'...'";
+  case ValueLiteral:
+    return arenaFormat(l->arena, "the constant %s", constantText(l, value));
+  case ValueString:
+    return arenaFormat(l->arena, "the string %s", constantText(l, value));
+  case ValueType:
+    return arenaFormat(l->arena, "the type %s", element);
+  case ValueHelper:
+  case ValueKernel:
+    return arenaFormat(l->arena, "the function '%s'", value->function->name);
+  case ValueBuiltin:
+    return arenaFormat(l->arena, "the built-in '%s'", value->builtin->name);
+  case ValueTuple:
+    return arenaFormat(l->arena, "a tuple of %d", (int)value->items.count);
+  case ValueSlice:
+    return "a slice";
+  case ValueRange:
+  case ValueStaticRange:
+    return "a range";
+  case ValueTile:
+    return value->axes.rank
+               ? arenaFormat(l->arena, "a tile %s%s", element, axesText(l, value->axes))
+               : arenaFormat(l->arena, "a run-time %s", element);
+  case ValuePointer:
+    return arenaFormat(l->arena, "%s into '%s'",
+                       isScalar(value->offset) ? "a pointer"
+                           : arenaFormat(l->arena, "pointers %s", axesText(l, value->offset->axes)),
+                       value->memory->name);
+  case ValueView:
+    return arenaFormat(l->arena, "a view %s%s of '%s'", element,
+                       axesText(l, value->axes), value->memory->name);
+  case ValueRegion:
+    return "a part of a view";
+  case ValueUndefined:
+    break;
+  }
+  return "undefined";
+}
+
+static void require(Lowering *l, bool holds, const Value *value,
+                    const char *role, const char *wanted) {
+  if (!holds)
+    fail(l, "%s must be %s, but got %s%s", role, wanted, describe(l, value),
+         value->kind == ValueView ? "; index a view to read it" : "");
+}
+
+const Value *expectNumeric(Lowering *l, const Value *value, const char *role) {
+  require(l, isNumeric(value), value, role, "a number or a tile");
+  return value;
+}
+
+const Value *expectInteger(Lowering *l, const Value *value, const char *role) {
+  require(l, isNumeric(value) && isIntegerElement(value->element), value, role,
+          "an integer or a tile of integers");
+  return value;
+}
+
+const Value *expectIntegerScalar(Lowering *l, const Value *value, const char *role) {
+  require(l, isScalar(value) && isIntegerElement(value->element), value, role, "an integer");
+  return value;
+}
+
+int64_t expectConstantInt(Lowering *l, const Value *value, const char *role) {
+  require(l, isIntLiteral(value), value, role, "an integer known at compile time");
+  return value->integer;
+}
+
+bool expectConstantBool(Lowering *l, const Value *value, const char *role) {
+  require(l, value->kind == ValueLiteral && !isFloatElement(value->element), value, role, "True or False");
+  return value->integer;
+}
+
+Element expectType(Lowering *l, const Value *value, const char *role) {
+  require(l, value->kind == ValueType, value, role, "a type such as f32");
+  return value->element;
+}

@@ -1,0 +1,161 @@
+// Value.h: what an expression stands for while a kernel is being lowered.
+#ifndef TILEC_FRONTEND_VALUE_H
+#define TILEC_FRONTEND_VALUE_H
+
+#include "Element.h"
+#include "Symbol.h"
+
+#include "tilec/IR/Builder.h"
+
+typedef struct Lowering Lowering;
+typedef struct Builtin Builtin;
+typedef struct Value Value;
+typedef VEC(const Value *) Items;
+
+// A shape. Each length is a number or, for an axis of run-time length, a
+// formula, which counts as 0 where it is negative.
+typedef struct {
+  int rank;
+  const Symbol *at[MaxRank];
+} Axes;
+
+// What the kernel does with a view or pointer parameter.
+typedef struct {
+  Name name;
+  bool isRead, isWritten;
+} Memory;
+
+// One entry of a view's subscript.
+typedef struct {
+  const Value *start;   // Null for None, which adds an axis.
+  const Value *stop;    // Null if the slice runs to the edge.
+  const Symbol *length; // Null unless this is a slice.
+  int64_t stride;
+} Index;
+typedef VEC(Index) Indices;
+
+typedef enum {
+  // Known at compile time.
+  ValueNone,
+  ValueEllipsis,
+  ValueLiteral, // A bool, an i64, a u64 of 2^63 or more, or a float.
+  ValueString,
+  ValueType,
+  ValueHelper,
+  ValueKernel,
+  ValueBuiltin,
+  // Made of other values.
+  ValueTuple,
+  ValueSlice, // `items` is start, stop and step; each may be None.
+  ValueRange, // Likewise, with no None.
+  ValueStaticRange,
+  // Known at run time.
+  ValueTile, // A scalar is a tile of rank 0.
+  ValuePointer,
+  ValueView,
+  ValueRegion,    // `x[...]`, before it is read, written or made a view.
+  ValueUndefined, // A variable that must not be read; `string` says why.
+} ValueKind;
+
+// Values never change once they are handed out.
+struct Value {
+  ValueKind kind;
+  Element element;
+  // Whether it takes the type of the other operand, as a literal number does.
+  // A tile is weak only while a loop's types are being worked out.
+  bool isWeak;
+  Interval interval;
+  union {
+    int64_t integer;
+    double real;
+    Name string;
+    const Function *function;
+    const Builtin *builtin;
+    struct {
+      Items items;
+      intptr_t weight; // Counts nested items too.
+    };
+    struct {
+      const Value *view;
+      Indices indices;
+    };
+    struct {
+      MlirValue ir; // Null in a form (see Forms.c).
+      Axes axes;
+      union {
+        struct {
+          const Symbol *symbol; // Null for floats.
+          Position padding; // A read that may have padded this tile with zeros.
+        };
+        struct {
+          Memory *memory;
+          const Value *offset; // Of a pointer, in elements.
+          bool mayOverhang; // Whether a view may reach past the one it is cut from.
+        };
+      };
+    };
+  };
+};
+
+extern const Value noneValue, ellipsisValue, trueValue, falseValue;
+
+Value *copyValue(Lowering *l, const Value *value);
+static inline const Value *boolLiteral(bool value) {
+  return value ? &trueValue : &falseValue;
+}
+const Value *intLiteral(Lowering *l, int64_t value);
+const Value *unsignedLiteral(Lowering *l, uint64_t value);
+const Value *floatLiteral(Lowering *l, double value);
+const Value *stringValue(Lowering *l, Name string);
+const Value *typeValue(Lowering *l, Element element);
+const Value *undefinedValue(Lowering *l, const char *reason);
+// `kind` is one of those that have items.
+const Value *compoundValue(Lowering *l, ValueKind kind, Items items);
+// A tile about which nothing more is known.
+Value *tileValue(Lowering *l, MlirValue ir, Element element, Axes axes);
+
+static inline bool isNumeric(const Value *v) {
+  return v->kind == ValueLiteral || v->kind == ValueTile;
+}
+static inline bool isIntLiteral(const Value *v) {
+  return v->kind == ValueLiteral && v->element == ElementI64;
+}
+static inline bool hasItems(const Value *v) {
+  return v->kind >= ValueTuple && v->kind <= ValueStaticRange;
+}
+static inline Axes axesOf(const Value *v) {
+  return v->kind == ValueTile || v->kind == ValueView ? v->axes : (Axes){0};
+}
+static inline bool isScalar(const Value *v) {
+  return isNumeric(v) && !axesOf(v).rank;
+}
+static inline Position paddingOf(const Value *v) {
+  return v->kind == ValueTile ? v->padding : (Position){0};
+}
+
+bool isConstant(const Value *value);
+// Whether they are one run-time value or the same constant.
+bool isIdentical(const Value *a, const Value *b);
+double literalAsFloat(const Value *literal);
+// Of an integer or a bool.
+const Symbol *symbolOf(Lowering *l, const Value *value);
+// Null unless it is an integer or bool scalar that the launch can compute.
+const Symbol *launchSymbolOf(Lowering *l, const Value *value);
+
+// "[64, N]"
+const char *axesText(Lowering *l, Axes axes);
+// For messages: "a tile f32[64, N]", "the integer 3" and so on.
+const char *describe(Lowering *l, const Value *value);
+// A literal, string, type or None as source text; null for anything else.
+const char *constantText(Lowering *l, const Value *value);
+
+// These fail unless the value is what they name. `role` is its part in the
+// message, as in "ROLE must be a number".
+const Value *expectNumeric(Lowering *l, const Value *value, const char *role);
+const Value *expectInteger(Lowering *l, const Value *value, const char *role);
+const Value *expectIntegerScalar(Lowering *l, const Value *value, const char *role);
+int64_t expectConstantInt(Lowering *l, const Value *value, const char *role);
+bool expectConstantBool(Lowering *l, const Value *value, const char *role);
+Element expectType(Lowering *l, const Value *value, const char *role);
+
+#endif
