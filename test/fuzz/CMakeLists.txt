@@ -1,0 +1,15 @@
+# libFuzzer targets, for scripts/fuzz. Other builds only compile them.
+function(tilec_fuzzer name source library)
+  if(TILEC_SANITIZE MATCHES fuzzer-no-link)
+    add_executable(fuzz-${name} ${source})
+    target_link_options(fuzz-${name} PRIVATE -fsanitize=fuzzer)
+  else()
+    add_library(fuzz-${name} OBJECT ${source})
+  endif()
+  target_link_libraries(fuzz-${name} PRIVATE ${library})
+endfunction()
+
+tilec_fuzzer(source FuzzSource.c TilecFrontend)
+tilec_fuzzer(npy FuzzNpy.c TilecNpy)
+tilec_fuzzer(module FuzzModule.c TilecRuntime)
+target_include_directories(fuzz-module PRIVATE ${PROJECT_SOURCE_DIR}/runtime/src)
