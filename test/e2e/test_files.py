@@ -86,7 +86,7 @@ def test_a_misspelt_name_gets_a_suggestion(tilec):
 def test_a_shape_error_prints_both_shapes(tilec):
     source = tilec.file(COPY.replace("= x[i, 0:8, 0:8]", "= x[i, 0:8, 0:4] + x[i, 0:2, 0:8]"))
     first = tilec("compile", source, "-o", "out.mlir", status=1).stderr.splitlines()[0]
-    assert first.startswith("kernel.tile:4:") and "8x4" in first and "2x8" in first
+    assert first.startswith("kernel.tile:4:") and "[8, 4]" in first and "[2, 8]" in first
 
 
 @pytest.mark.parametrize("code", "?bBhHiIqQefdgFDG")

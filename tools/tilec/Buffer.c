@@ -49,9 +49,10 @@ static bool layOut(Buffer *b) {
   }
   b->rowLength = view->sizes[view->rank - 1];
   b->rowCount = b->count ? b->count / b->rowLength : 0;
+  b->span = b->count ? span : 0;
   int64_t guard = b->isGuarded ? GuardBytes / b->type.bytes : 0;
   if (__builtin_add_overflow(guard, b->offset, &start) ||
-      __builtin_add_overflow(start, b->count ? span : 0, &bytes) ||
+      __builtin_add_overflow(start, b->span, &bytes) ||
       __builtin_add_overflow(bytes, guard, &bytes) ||
       __builtin_mul_overflow(bytes, b->type.bytes, &bytes))
     return false;

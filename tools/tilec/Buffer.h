@@ -21,6 +21,7 @@ typedef struct {
   uint64_t offset, pad;
 
   int64_t count, rowCount, rowLength;
+  int64_t span; // In elements, from the first to the last, gaps included.
   size_t start, bytes; // Where element 0 is, and the whole length.
   unsigned char *memory[SnapshotCount];
 } Buffer;

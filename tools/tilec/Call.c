@@ -204,7 +204,8 @@ static bool readPlacement(Call *call, const CommandLine *line) {
     buffer->isGuarded = parseCount(setting->value, &buffer->pad);
   }
   FOR_EACH (argument, call->arguments)
-    if (argument->param->kind == TILEC_PARAM_POINTER && argument->buffer->pad)
+    if (argument->param->kind == TILEC_PARAM_POINTER && !isAlias(argument) &&
+        argument->buffer->pad)
       return reportError("--pad: pointer '%s' has no strides",
                          argument->param->name);
   return true;

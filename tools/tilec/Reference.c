@@ -89,7 +89,7 @@ static InterpreterArgument interpreterArgument(Argument *argument) {
     return (InterpreterArgument){&argument->scalar, bytes};
   if (param->kind == TILEC_PARAM_POINTER)
     return (InterpreterArgument){
-        argument->pointer, bytes, 1, {argument->buffer->count}, {1}};
+        argument->pointer, bytes, 1, {argument->buffer->span}, {1}};
   const TilecView *view = &argument->view;
   InterpreterArgument result = {view->data, bytes, view->rank};
   memcpy(result.sizes, view->sizes, sizeof(view->sizes));
