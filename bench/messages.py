@@ -1,0 +1,48 @@
+"""What the supervisor and the GPU process tell each other."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from .cases import Case
+from .compiler import Compilation
+
+
+@dataclass(frozen=True)
+class Job:
+    """One case to measure. The answer is a list of Results."""
+
+    case: Case
+    modules: dict[str, Compilation]  # By the name of the tilec candidate.
+    peers: tuple[str, ...]
+    library: Path
+    rounds: int
+    banned: dict[str, str]  # Code that took a process down, and how.
+
+
+@dataclass(frozen=True)
+class Result:
+    candidate: str
+    variant: str = ""
+    samples: tuple[float, ...] = ()  # Seconds for one call, from each round.
+    deviation: float = 0  # From the reference; see measure.deviation.
+    error: str = ""
+
+
+@dataclass(frozen=True)
+class Ready:
+    """The first message: the card, and the versions of the peers."""
+
+    machine: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Running:
+    """Says which code is to blame if no other message follows in time."""
+
+    code: str  # Empty for the benchmark's own.
+    patience: float  # Seconds.
+
+
+@dataclass(frozen=True)
+class Crashed:
+    cause: str

@@ -1,0 +1,90 @@
+"""Keeps the GPU work in a child process, which a candidate may crash or hang.
+
+A fault ruins the CUDA context. The code to blame is then banned, and a new
+process measures the case again without it.
+"""
+
+import multiprocessing
+import traceback
+from collections.abc import Callable
+from multiprocessing.connection import Connection
+
+from .messages import Crashed, Job, Ready, Result, Running
+
+START_PATIENCE = 180  # Seconds, enough to import PyTorch from a cold disk.
+
+
+class GpuError(Exception):
+    """The GPU process failed, and no candidate is to blame."""
+
+
+def serve(pipe: Connection) -> None:
+    try:
+        from . import measure  # Only this process pays for PyTorch.
+
+        pipe.send(Ready(measure.start()))
+        while True:
+            pipe.send(measure.measure(pipe.recv(), pipe.send))
+    except EOFError:
+        pass
+    except Exception as error:
+        traceback.print_exc()
+        pipe.send(Crashed(f"{type(error).__name__}: {error}"))
+
+
+class Supervisor:
+    def __init__(self, server: Callable[[Connection], None] = serve) -> None:
+        self.machine: dict[str, str] = {}
+        self._server = server
+        self._process: multiprocessing.process.BaseProcess | None = None
+
+    def start(self) -> None:
+        """Returns at once, so that the caller can work while PyTorch loads."""
+        if self._process is None:
+            context = multiprocessing.get_context("spawn")
+            self._pipe, theirs = context.Pipe()
+            self._process = context.Process(target=self._server, args=(theirs,))
+            self._process.start()
+            self._is_ready = False
+            theirs.close()
+
+    def stop(self) -> None:
+        if self._process is not None:
+            self._process.kill()
+            self._process.join()
+            self._pipe.close()
+            self._process = None
+
+    def run(self, job: Job) -> list[Result]:
+        """Measures the job, adding to `job.banned` as candidates crash."""
+        while True:
+            self._wait_until_ready()
+            self._pipe.send(job)
+            running = Running("", START_PATIENCE)
+            while isinstance(message := self._receive(running.patience), Running):
+                running = message
+            if isinstance(message, list):
+                return message
+            assert isinstance(message, Crashed)
+            self.stop()
+            cause = f"{message.cause} (in {job.case.name})"
+            if not running.code or running.code in job.banned:
+                return [Result(name, error=cause) for name in (*job.modules, *job.peers)]
+            job.banned[running.code] = cause
+
+    def _wait_until_ready(self) -> None:
+        self.start()
+        if not self._is_ready:
+            message = self._receive(START_PATIENCE)
+            if isinstance(message, Crashed):
+                raise GpuError(message.cause)
+            assert isinstance(message, Ready)
+            self.machine, self._is_ready = message.machine, True
+
+    def _receive(self, patience: float) -> object:
+        try:
+            if self._pipe.poll(patience):
+                return self._pipe.recv()
+        except (EOFError, OSError):
+            return Crashed("the GPU process died")
+        return Crashed(f"hung for {patience:g} s")

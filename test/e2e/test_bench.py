@@ -1,0 +1,76 @@
+"""The parts of the benchmark that need no GPU."""
+
+import os
+import time
+from pathlib import Path
+
+import pytest
+
+from bench.cases import parse_case, read_cases
+from bench.compiler import arguments_for
+from bench.messages import Job, Ready, Result, Running
+from bench.report import kernel_rows
+from bench.supervisor import Supervisor
+
+
+def test_rates_and_ratios():
+    h100 = "NVIDIA H100 80GB HBM3"
+    results = [
+        Result("tilec", samples=(9.0, 4e-3, 1e-9)),
+        Result("broken", error="no"),
+        Result("cublas", samples=(2e-3,)),
+    ]
+    ours, broken, _ = kernel_rows(parse_case("gemm_nt/10000x5000x20000"), results, h100)
+    assert ours["tflops"] == pytest.approx(500)
+    assert ours["share_of_peak"] == pytest.approx(500 / 989)
+    assert (ours["peer"], ours["ratio"]) == ("cublas", 0.5)
+    assert "seconds" not in broken
+
+    [row] = kernel_rows(parse_case("softmax/100000x10000"), results[:1], "another card")
+    assert row["terabytes_per_second"] == pytest.approx(1)
+    assert "share_of_peak" not in row and "ratio" not in row
+
+
+def test_shapes_file(tmp_path):
+    file = tmp_path / "shapes"
+    file.write_text("# projections\n\ngemm_nt/1x6144x4096  # decode\n")
+    assert read_cases(file)[0].shapes == [(1, 4096), (6144, 4096), (1, 6144)]
+    file.write_text("softmax/4x4\ngemm/4x4\n")
+    with pytest.raises(ValueError, match="shapes:2: 'gemm/4x4' should be gemm/MxNxK"):
+        read_cases(file)
+
+
+def test_block_is_set_only_where_the_source_has_one(tmp_path):
+    source, case = tmp_path / "k.tile", parse_case("softmax/8x5120")
+    source.write_text("def k(BLOCK: const = 1): ...")
+    assert arguments_for(case, [str(source)])[1:] == ("-D", "BLOCK=8192")
+    assert arguments_for(case, [str(source), "-DBLOCK=5120"])[1:] == ("-DBLOCK=5120",)
+    source.write_text("def k(): ...")
+    assert arguments_for(case, [str(source)]) == (str(source),)
+
+
+def unruly_server(pipe):
+    pipe.send(Ready({"gpu": "none"}))
+    while job := pipe.recv():
+        for name in job.peers:
+            if name not in job.banned:
+                pipe.send(Running(name, 0.1 if name == "hangs" else 60))
+                if name == "dies":
+                    os._exit(1)
+                if name == "hangs":
+                    time.sleep(60)
+        pipe.send([Result(name, error=job.banned.get(name, "")) for name in job.peers])
+
+
+def test_a_crash_or_a_hang_loses_no_other_result():
+    job = Job(parse_case("softmax/1x1"), {}, ("dies", "works", "hangs"), Path(), 1, {})
+    supervisor = Supervisor(unruly_server)
+    try:
+        errors = [result.error for result in supervisor.run(job)]
+    finally:
+        supervisor.stop()
+    assert errors == [
+        "the GPU process died (in softmax/1x1)",
+        "",
+        "hung for 0.1 s (in softmax/1x1)",
+    ]
