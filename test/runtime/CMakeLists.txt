@@ -19,7 +19,7 @@ endforeach()
 add_executable(runtime-make-sources MakeSources.c)
 target_link_libraries(runtime-make-sources TilecEmit)
 set(generated Awkward.c Renamed.c Widths.c)
-add_custom_command(OUTPUT ${generated} Awkward.h Renamed.h Widths.h
+add_custom_command(OUTPUT ${generated} Awkward.h Renamed.h Widths.h Accumulate.c Accumulate.h
   COMMAND runtime-make-sources DEPENDS runtime-make-sources)
 
 add_executable(runtime-generated-c Generated.c ${generated})
@@ -39,6 +39,28 @@ foreach(language c cxx)
   target_link_libraries(${program} RuntimeStandIn)
   add_test(NAME runtime.generated-${language} COMMAND ${program})
 endforeach()
+
+#===--- On the GPU, and on the simulator --------------------------------------===#
+
+# Builds NAME, which skips without a GPU, and NAME-sim from the same sources.
+function(device_test name)
+  add_library(${name}-objects OBJECT ${ARGN})
+  target_include_directories(${name}-objects PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+  target_link_libraries(${name}-objects PUBLIC TilecRuntime Threads::Threads ${CMAKE_DL_LIBS})
+  add_executable(${name})
+  target_link_libraries(${name} ${name}-objects)
+  string(REPLACE runtime- runtime. test ${name})
+  add_test(NAME ${test}-gpu COMMAND ${name})
+  set_tests_properties(${test}-gpu PROPERTIES SKIP_RETURN_CODE 77)
+  if(TARGET TilecSimulator)
+    add_executable(${name}-sim OnSimulator.c)
+    target_link_libraries(${name}-sim ${name}-objects TilecSimulator)
+    add_test(NAME ${test}-sim COMMAND ${name}-sim)
+  endif()
+endfunction()
+
+device_test(runtime-streams Streams.c Accumulate.c)
+add_dependencies(runtime-streams-objects runtime-generated-c)
 
 #===--- The libraries' boundaries --------------------------------------------===#
 

@@ -78,7 +78,7 @@ typedef struct {
 
 #define SECTION(type, field)                                                   \
   .sh_type = (type), .sh_offset = offsetof(SmallCubin, field),                 \
-  .sh_size = sizeof((SmallCubin){0}.field)
+  .sh_size = sizeof(((SmallCubin *)NULL)->field)
 
 static void testCubin(const char *description) {
   SmallCubin cubin = {.header = {.e_ident = "\177ELF\2\1\1",
