@@ -5,6 +5,7 @@
 #include "tilec.h"
 #include "tilec/Emit/Emit.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -162,6 +163,7 @@ static void writeDeclaration(Text *out, const Function *function) {
 }
 
 static void writeDeclarations(Text *out, Functions functions) {
+  assert(functions.count > 0 && "a module has a kernel");
   // No two files of a program can define the same function.
   const char *guard = functions.at->name;
   textFormat(out,

@@ -9,7 +9,7 @@
   FAIL(TILEC_ERROR_ARGUMENT, "argument '%s' " format, (param)->info.name,      \
        __VA_ARGS__)
 
-TilecStatus withSizes(const Call *call, TilecStatus status) {
+void appendSizes(const Call *call) {
   const Kernel *kernel = call->kernel;
   int shown = 0;
   for (size_t i = 0; i < kernel->info.dimensionCount; i++)
@@ -24,7 +24,6 @@ TilecStatus withSizes(const Call *call, TilecStatus status) {
   }
   if (shown)
     appendMessage(")");
-  return status;
 }
 
 //===--- One argument at a time -------------------------------------------===//

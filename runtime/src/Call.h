@@ -18,7 +18,12 @@ TilecStatus bindArguments(Call *call, const Kernel *kernel, size_t count,
 TilecStatus evaluateGrid(Call *call, const Step *grid, bool *isEmpty)
     PRIVATE(evaluateGrid);
 
+void appendSizes(const Call *call) PRIVATE(appendSizes);
+
 // Adds " (M = 3, N = 4)" to the message of a failure, and returns it.
-TilecStatus withSizes(const Call *call, TilecStatus status) PRIVATE(withSizes);
+static inline TilecStatus withSizes(const Call *call, TilecStatus status) {
+  appendSizes(call);
+  return status;
+}
 
 #endif

@@ -145,7 +145,7 @@ static void declareDimensions(Reader *r, Kernel *kernel) {
 static void readParams(Reader *r, Kernel *kernel) {
   Param *params[MAX_PARAMS + 1];
   const TilecParam *infos[MAX_PARAMS + 1];
-  const char *sizeStarts[MAX_PARAMS + 1][TILEC_MAX_RANK];
+  const char *sizeStarts[MAX_PARAMS + 1][TILEC_MAX_RANK] = {0};
   size_t count = 0;
   while (readParam(r, params[count] = NEW(r, Param), sizeStarts[count])) {
     infos[count] = &params[count]->info;

@@ -39,13 +39,10 @@ TilecStatus driverFailure(const TilecDriver *driver, TilecCuResult result,
 
 //===--- The table --------------------------------------------------------===//
 
-#define SYMBOL_OF(field, symbol, params) #symbol "\0"
-static const char symbols[] = TILEC_DRIVER_FUNCTIONS(SYMBOL_OF);
-
-// Visits the table's entries, which are all pointers, with their names.
-#define FOR_EACH_ENTRY(symbol, offset)                                         \
-  for (const char *symbol = symbols; *(symbol);                                \
-       (symbol) += strlen(symbol) + 1, (offset) += sizeof(void *))
+// The names of the table's entries, which are all pointers.
+#define SYMBOL_OF(field, symbol, params) #symbol,
+static const char *const symbols[] = {TILEC_DRIVER_FUNCTIONS(SYMBOL_OF)};
+enum { ENTRY_COUNT = sizeof symbols / sizeof *symbols };
 
 static TilecStatus start(const TilecDriver *driver) {
   TilecCuResult result = driver->init(0);
@@ -60,15 +57,13 @@ static TilecStatus fillFromCuda(TilecDriver *driver) {
   void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
   if (!library)
     return FAIL(TILEC_ERROR_NO_DEVICE, "no CUDA driver: %s", dlerror());
-  size_t offset = 0;
-  FOR_EACH_ENTRY(symbol, offset) {
-    void *function = dlsym(library, symbol);
-    if (!function)
+  void *entries[ENTRY_COUNT];
+  for (int i = 0; i < ENTRY_COUNT; i++)
+    if (!(entries[i] = dlsym(library, symbols[i])))
       return FAIL(TILEC_ERROR_NO_DEVICE,
                   "the CUDA driver lacks %s; tilec needs CUDA 12.0 or later",
-                  symbol);
-    memcpy((char *)driver + offset, &function, sizeof function);
-  }
+                  symbols[i]);
+  memcpy(driver, entries, sizeof entries);
   return start(driver);
 }
 
@@ -91,14 +86,12 @@ TilecStatus tilecGetDriver(const TilecDriver **driver) {
 
 TilecStatus tilecSetDriver(const TilecDriver *driver, size_t bytes) {
   if (driver) {
-    size_t offset = 0;
-    FOR_EACH_ENTRY(symbol, offset) {
-      void *function = NULL;
-      if (offset + sizeof function <= bytes)
-        memcpy(&function, (const char *)driver + offset, sizeof function);
-      if (!function)
-        return FAIL(TILEC_ERROR_ARGUMENT, "the driver table lacks %s", symbol);
-    }
+    void *entries[ENTRY_COUNT] = {0};
+    memcpy(entries, driver, bytes < sizeof entries ? bytes : sizeof entries);
+    for (int i = 0; i < ENTRY_COUNT; i++)
+      if (!entries[i])
+        return FAIL(TILEC_ERROR_ARGUMENT, "the driver table lacks %s",
+                    symbols[i]);
     TRY(start(driver));
   }
   memset(&installed, 0, sizeof installed);

@@ -11,7 +11,7 @@ int main(void) {
 #else
 #include <cuda.h>
 
-#define SAME(name) _Static_assert((int)TILEC_##name == (int)name, #name)
+#define SAME(name) _Static_assert((int)TILEC_##name == (int)(name), #name)
 SAME(CUDA_SUCCESS);
 SAME(CUDA_ERROR_INVALID_VALUE);
 SAME(CUDA_ERROR_OUT_OF_MEMORY);
