@@ -31,13 +31,15 @@ static void addTerm(Sum *sum, const Symbol *symbol, uint64_t factor) {
 }
 
 static bool isSum(const Symbol *symbol) {
-  return isOperation(symbol, OperatorAdd) || isOperation(symbol, OperatorSubtract);
+  return isOperation(symbol, OperatorAdd) ||
+         isOperation(symbol, OperatorSubtract);
 }
 
 static bool canExpand(const Symbol *symbol) {
   const Symbol *a = symbol->operands[0], *b = symbol->operands[1];
   if (isOperation(symbol, OperatorMultiply))
-    return a->kind == SymbolNumber || b->kind == SymbolNumber || isSum(a) || isSum(b);
+    return a->kind == SymbolNumber || b->kind == SymbolNumber || isSum(a) ||
+           isSum(b);
   if (isOperation(symbol, OperatorShiftLeft))
     return b->kind == SymbolNumber && (uint64_t)b->number < 64;
   return isSum(symbol);
@@ -48,7 +50,8 @@ static void addExpanded(Symbols *s, Sum *sum, struct Term term) {
   const Symbol *a = term.symbol->operands[0], *b = term.symbol->operands[1];
   if (isSum(term.symbol)) {
     addTerm(sum, a, term.factor);
-    addTerm(sum, b, term.symbol->op == OperatorAdd ? term.factor : -term.factor);
+    addTerm(sum, b,
+            term.symbol->op == OperatorAdd ? term.factor : -term.factor);
   } else if (term.symbol->op == OperatorShiftLeft) {
     addTerm(sum, a, term.factor << b->number);
   } else if (a->kind == SymbolNumber) {
@@ -59,7 +62,9 @@ static void addExpanded(Symbols *s, Sum *sum, struct Term term) {
     const Symbol *spread = isSum(a) ? a : b;
     for (int i = 0; i < 2; i++) {
       const Symbol *part = spread->operands[i];
-      addTerm(sum, binarySymbol(s, OperatorMultiply, isSum(a) ? part : a, isSum(a) ? b : part),
+      addTerm(sum,
+              binarySymbol(s, OperatorMultiply, isSum(a) ? part : a,
+                           isSum(a) ? b : part),
               i && spread->op == OperatorSubtract ? -term.factor : term.factor);
     }
   }
@@ -67,10 +72,12 @@ static void addExpanded(Symbols *s, Sum *sum, struct Term term) {
 
 // Removes the highest term, or the highest that canExpand, into `taken`. Going
 // from the top lets the parts that two formulas share cancel unopened.
-static bool takeHighest(Symbols *s, Sum *sum, bool mustExpand, struct Term *taken) {
+static bool takeHighest(Symbols *s, Sum *sum, bool mustExpand,
+                        struct Term *taken) {
   s->work++;
   const struct Term *best = NULL;
-  for (const struct Term *term = sum->terms; term < sum->terms + sum->count; term++)
+  for (const struct Term *term = sum->terms; term < sum->terms + sum->count;
+       term++)
     if ((!mustExpand || canExpand(term->symbol)) &&
         (!best || term->symbol->height > best->symbol->height))
       best = term;
@@ -102,20 +109,25 @@ const Symbol *symbolDifference(Symbols *s, const Symbol *a, const Symbol *b) {
     bool isSubtracted = result && (int64_t)factor < 0;
     const Symbol *part = numberSymbol(s, isSubtracted ? -factor : factor);
     if (i < sum.count)
-      part = isNumber(part, 1) ? sum.terms[i].symbol
-                               : binarySymbol(s, OperatorMultiply, part, sum.terms[i].symbol);
-    result = result ? binarySymbol(s, isSubtracted ? OperatorSubtract : OperatorAdd, result, part)
-                    : part;
+      part = isNumber(part, 1)
+                 ? sum.terms[i].symbol
+                 : binarySymbol(s, OperatorMultiply, part, sum.terms[i].symbol);
+    result =
+        result ? binarySymbol(s, isSubtracted ? OperatorSubtract : OperatorAdd,
+                              result, part)
+               : part;
   }
   return result;
 }
 
 bool provablyEqual(Symbols *s, const Symbol *a, const Symbol *b) {
-  return a == b || ((a->height || b->height) && isNumber(symbolDifference(s, a, b), 0));
+  return a == b ||
+         ((a->height || b->height) && isNumber(symbolDifference(s, a, b), 0));
 }
 
-static bool isMultiple(const Symbols *s, const Symbol *symbol, int64_t divisor) {
-  FOR_EACH(fact, s->zero) {
+static bool isMultiple(const Symbols *s, const Symbol *symbol,
+                       int64_t divisor) {
+  FOR_EACH (fact, s->zero) {
     const Symbol *modulus = (*fact)->operands[1];
     if ((*fact)->operands[0] == symbol && modulus->kind == SymbolNumber &&
         modulus->number % divisor == 0)
@@ -133,7 +145,8 @@ static bool addDivisionBound(Symbols *s, Sum *sum, struct Term term) {
   bool roundsUp = term.symbol->kind == SymbolCeilDiv;
   addTerm(sum, x, factor / d->number);
   if (roundsUp != (factor > 0) && !isMultiple(s, x, d->number))
-    sum->constant -= (factor > 0 ? term.factor : -term.factor) / d->number * (d->number - 1);
+    sum->constant -=
+        (factor > 0 ? term.factor : -term.factor) / d->number * (d->number - 1);
   return true;
 }
 
@@ -145,13 +158,15 @@ static bool addLowerBound(Symbols *s, Sum *sum, struct Term term) {
     addExpanded(s, sum, term);
   } else if (symbol->kind == SymbolUnknown && symbol->operands[0]) {
     addTerm(sum, symbol->operands[!isPositive], term.factor);
-  } else if (symbol->kind == SymbolCeilDiv || isOperation(symbol, OperatorQuotient)) {
+  } else if (symbol->kind == SymbolCeilDiv ||
+             isOperation(symbol, OperatorQuotient)) {
     return addDivisionBound(s, sum, term);
   } else if (isOperation(symbol, OperatorRemainder) && !isPositive) {
     addTerm(sum, symbol->operands[1], term.factor);
     sum->constant -= term.factor;
   } else {
-    return isPositive && (symbol->kind == SymbolDimension || isOperation(symbol, OperatorRemainder));
+    return isPositive && (symbol->kind == SymbolDimension ||
+                          isOperation(symbol, OperatorRemainder));
   }
   return true;
 }
@@ -167,7 +182,7 @@ static bool provablyNonNegative(Symbols *s, Sum sum) {
 bool provablyAtMost(Symbols *s, const Symbol *a, const Symbol *b) {
   if (provablyNonNegative(s, subtract(b, a)))
     return true;
-  FOR_EACH(fact, s->nonNegative) {
+  FOR_EACH (fact, s->nonNegative) {
     Sum sum = subtract(b, a);
     addTerm(&sum, *fact, -1);
     if (provablyNonNegative(s, sum))
@@ -180,7 +195,8 @@ bool provablyAtMost(Symbols *s, const Symbol *a, const Symbol *b) {
 static void assumeOrder(Symbols *s, const Symbol *a, int gap, const Symbol *b) {
   a = binarySymbol(s, OperatorAdd, a, numberSymbol(s, gap));
   if (s->nonNegative.count < MaxFacts)
-    VEC_PUSH(s->interner->arena, s->nonNegative, binarySymbol(s, OperatorSubtract, b, a));
+    VEC_PUSH(s->interner->arena, s->nonNegative,
+             binarySymbol(s, OperatorSubtract, b, a));
 }
 
 void assumeSymbol(Symbols *s, const Symbol *condition) {
@@ -191,13 +207,15 @@ void assumeSymbol(Symbols *s, const Symbol *condition) {
   if (op == OperatorAnd) {
     assumeSymbol(s, a);
     assumeSymbol(s, b);
-  } else if (op == OperatorEqual && isOperation(a, OperatorRemainder) && isNumber(b, 0)) {
+  } else if (op == OperatorEqual && isOperation(a, OperatorRemainder) &&
+             isNumber(b, 0)) {
     if (s->zero.count < MaxFacts)
       VEC_PUSH(s->interner->arena, s->zero, a);
   } else {
     if (op == OperatorEqual || op == OperatorLess || op == OperatorLessEqual)
       assumeOrder(s, a, op == OperatorLess, b);
-    if (op == OperatorEqual || op == OperatorGreater || op == OperatorGreaterEqual)
+    if (op == OperatorEqual || op == OperatorGreater ||
+        op == OperatorGreaterEqual)
       assumeOrder(s, b, op == OperatorGreater, a);
   }
 }

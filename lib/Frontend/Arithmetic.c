@@ -33,18 +33,20 @@ static const struct {
     [OperatorGreaterEqual] = {CmpSge, CmpUge, CmpOge},
 };
 
-Value *elementwise(Lowering *l, const char *name, Element result, Items operands) {
+Value *elementwise(Lowering *l, const char *name, Element result,
+                   Items operands) {
   Axes axes = {0};
-  FOR_EACH(operand, operands)
+  FOR_EACH (operand, operands)
     axes = broadcastAxes(l, axes, axesOf(*operand));
   Values ir = {0};
   Position padding = {0};
-  FOR_EACH(operand, operands) {
+  FOR_EACH (operand, operands) {
     VEC_PUSH(l->arena, ir, broadcastTo(l, *operand, axes, "an operand")->ir);
     padding = padding.line ? padding : paddingOf(*operand);
   }
   MlirType type = tileIrType(l, result, axes);
-  Value *tile = tileValue(l, buildNamed(builder(l), name, type, ir), result, axes);
+  Value *tile =
+      tileValue(l, buildNamed(builder(l), name, type, ir), result, axes);
   tile->padding = padding;
   return tile;
 }
@@ -55,43 +57,54 @@ static Element atLeastF32(Element element) {
 
 // The float type that arithmetic on a number of this type gives.
 static Element floatResult(Element element) {
-  return isFloatElement(element) && !isFloat8Element(element) ? element : ElementF32;
+  return isFloatElement(element) && !isFloat8Element(element) ? element
+                                                              : ElementF32;
 }
 
 const Value *floatFunction(Lowering *l, const char *name, Items operands) {
   // Literals come last, so that they adapt to the others' common type.
   Value common = {.element = ElementBool};
   for (int weak = 0; weak < 2; weak++)
-    FOR_EACH(operand, operands)
+    FOR_EACH (operand, operands)
       if (expectNumeric(l, *operand, "the argument")->isWeak == weak)
         common.element = commonElement(&common, *operand);
   Element result = floatResult(common.element);
   Items wide = {0};
-  FOR_EACH(operand, operands)
-    VEC_PUSH(l->arena, wide, convert(l, convert(l, *operand, result), atLeastF32(result)));
+  FOR_EACH (operand, operands)
+    VEC_PUSH(l->arena, wide,
+             convert(l, convert(l, *operand, result), atLeastF32(result)));
   return convert(l, elementwise(l, name, atLeastF32(result), wide), result);
 }
 
 // The operator's own op, on tiles of one type.
-static Value *plainOp(Lowering *l, Operator op, const Value *a, const Value *b) {
-  bool isFloat = isFloatElement(a->element), isSigned = isSignedElement(a->element);
+static Value *plainOp(Lowering *l, Operator op, const Value *a,
+                      const Value *b) {
+  bool isFloat = isFloatElement(a->element),
+       isSigned = isSignedElement(a->element);
   if (operatorPrecedence(op) != PrecedenceComparison) {
     OpNames names = opNames[op];
-    return elementwise(l, isFloat ? names.forFloat : isSigned ? names.forSigned : names.forUnsigned,
+    return elementwise(l,
+                       isFloat    ? names.forFloat
+                       : isSigned ? names.forSigned
+                                  : names.forUnsigned,
                        a->element, ITEMS(a, b));
   }
-  Value *result = elementwise(l, isFloat ? "arith.cmpf" : "arith.cmpi", ElementBool, ITEMS(a, b));
+  Value *result = elementwise(l, isFloat ? "arith.cmpf" : "arith.cmpi",
+                              ElementBool, ITEMS(a, b));
   setIntAttr(definingOp(result->ir), "predicate",
-             isFloat ? (int)predicates[op].forFloat
-             : isSigned ? (int)predicates[op].forSigned : (int)predicates[op].forUnsigned);
+             isFloat    ? (int)predicates[op].forFloat
+             : isSigned ? (int)predicates[op].forSigned
+                        : (int)predicates[op].forUnsigned);
   return result;
 }
 
-static Value *plainSelect(Lowering *l, const Value *condition, const Value *a, const Value *b) {
+static Value *plainSelect(Lowering *l, const Value *condition, const Value *a,
+                          const Value *b) {
   return elementwise(l, "arith.select", a->element, ITEMS(condition, a, b));
 }
 
-static const Value *constantLike(Lowering *l, const Value *like, int64_t value) {
+static const Value *constantLike(Lowering *l, const Value *like,
+                                 int64_t value) {
   return convert(l, intLiteral(l, value), like->element);
 }
 
@@ -103,28 +116,37 @@ static const Value *testFor(Lowering *l, const Value *tile, int64_t number) {
 }
 
 // Divides by 1 instead of by 0, or by -1, which could overflow.
-static Value *guardedDivision(Lowering *l, Operator op, const Value *a, const Value *b) {
-  bool mayOverflow = isSignedElement(a->element) && a->interval.low == elementInterval(a->element).low;
+static Value *guardedDivision(Lowering *l, Operator op, const Value *a,
+                              const Value *b) {
+  bool mayOverflow = isSignedElement(a->element) &&
+                     a->interval.low == elementInterval(a->element).low;
   const Value *isZero = testFor(l, b, 0);
   const Value *isMinusOne = mayOverflow ? testFor(l, b, -1) : NULL;
-  const Value *isUnsafe = isZero && isMinusOne ? plainOp(l, OperatorBitOr, isZero, isMinusOne)
-                          : isZero ? isZero : isMinusOne;
+  const Value *isUnsafe = isZero && isMinusOne
+                              ? plainOp(l, OperatorBitOr, isZero, isMinusOne)
+                          : isZero ? isZero
+                                   : isMinusOne;
   if (isUnsafe)
     b = plainSelect(l, isUnsafe, constantLike(l, b, 1), b);
   Value *result = plainOp(l, op, a, b);
   if (isMinusOne && op == OperatorQuotient)
-    result = plainSelect(l, isMinusOne, plainOp(l, OperatorSubtract, constantLike(l, a, 0), a), result);
+    result = plainSelect(l, isMinusOne,
+                         plainOp(l, OperatorSubtract, constantLike(l, a, 0), a),
+                         result);
   if (isZero)
-    result = plainSelect(l, isZero, op == OperatorQuotient ? constantLike(l, a, 0) : a, result);
+    result = plainSelect(
+        l, isZero, op == OperatorQuotient ? constantLike(l, a, 0) : a, result);
   return result;
 }
 
-static Value *guardedShift(Lowering *l, Operator op, const Value *a, const Value *count) {
+static Value *guardedShift(Lowering *l, Operator op, const Value *a,
+                           const Value *count) {
   int last = elementWidth(a->element) - 1;
   if (intervalHolds((Interval){0, last}, count->interval))
     return plainOp(l, op, a, count);
   // Read as unsigned, a negative count is too large as well.
-  const Value *clamped = elementwise(l, "arith.minui", a->element, ITEMS(count, constantLike(l, a, last)));
+  const Value *clamped = elementwise(l, "arith.minui", a->element,
+                                     ITEMS(count, constantLike(l, a, last)));
   Value *result = plainOp(l, op, a, clamped);
   if (op == OperatorShiftRight && isSignedElement(a->element))
     return result;
@@ -132,28 +154,40 @@ static Value *guardedShift(Lowering *l, Operator op, const Value *a, const Value
   return plainSelect(l, isInRange, result, constantLike(l, a, 0));
 }
 
-static Value *integerOp(Lowering *l, Operator op, const Value *a, const Value *b) {
-  Value *result = op == OperatorQuotient || op == OperatorRemainder ? guardedDivision(l, op, a, b)
-                  : operatorPrecedence(op) == PrecedenceShift ? guardedShift(l, op, a, b)
-                                                              : plainOp(l, op, a, b);
-  result->interval = foldIntervals(op, result->element, a->interval, b->interval);
-  if (a->element == ElementBool && (op == OperatorBitAnd || op == OperatorBitOr))
+static Value *integerOp(Lowering *l, Operator op, const Value *a,
+                        const Value *b) {
+  Value *result = op == OperatorQuotient || op == OperatorRemainder
+                      ? guardedDivision(l, op, a, b)
+                  : operatorPrecedence(op) == PrecedenceShift
+                      ? guardedShift(l, op, a, b)
+                      : plainOp(l, op, a, b);
+  result->interval =
+      foldIntervals(op, result->element, a->interval, b->interval);
+  if (a->element == ElementBool &&
+      (op == OperatorBitAnd || op == OperatorBitOr))
     op = op == OperatorBitAnd ? OperatorAnd : OperatorOr;
   result->symbol = binarySymbol(&l->symbols, op, a->symbol, b->symbol);
   return result;
 }
 
-static Value *floatOp(Lowering *l, Operator op, const Value *a, const Value *b) {
+static Value *floatOp(Lowering *l, Operator op, const Value *a,
+                      const Value *b) {
   if (op == OperatorQuotient)
-    return copyValue(l, floatFunction(l, "math.trunc", ITEMS(plainOp(l, OperatorDivide, a, b))));
+    return copyValue(l, floatFunction(l, "math.trunc",
+                                      ITEMS(plainOp(l, OperatorDivide, a, b))));
   if (op == OperatorRemainder || op == OperatorPower)
-    return copyValue(l, floatFunction(l, op == OperatorPower ? "math.powf" : "arith.remf", ITEMS(a, b)));
+    return copyValue(
+        l, floatFunction(l, op == OperatorPower ? "math.powf" : "arith.remf",
+                         ITEMS(a, b)));
   return plainOp(l, op, a, b);
 }
 
-static const Value *repeatedProduct(Lowering *l, const Value *base, int64_t exponent) {
+static const Value *repeatedProduct(Lowering *l, const Value *base,
+                                    int64_t exponent) {
   if (exponent < 2)
-    return exponent ? base : broadcastTo(l, constantLike(l, base, 1), base->axes, "one");
+    return exponent
+               ? base
+               : broadcastTo(l, constantLike(l, base, 1), base->axes, "one");
   const Value *half = repeatedProduct(l, base, exponent / 2);
   const Value *square = binary(l, OperatorMultiply, half, half);
   return exponent % 2 ? binary(l, OperatorMultiply, square, base) : square;
@@ -163,33 +197,43 @@ static const Value *repeatedProduct(Lowering *l, const Value *base, int64_t expo
 static Element workingElement(Operator op, Element common) {
   if (op == OperatorDivide || isFloatElement(common))
     return floatResult(common);
-  bool isLogical = (op >= OperatorBitAnd && op <= OperatorNotEqual) || keepsBools(op);
+  bool isLogical =
+      (op >= OperatorBitAnd && op <= OperatorNotEqual) || keepsBools(op);
   return common == ElementBool && !isLogical ? ElementI32 : common;
 }
 
-static _Noreturn void failOperands(Lowering *l, Operator op, const char *problem,
-                                   const Value *a, const Value *b) {
-  fail(l, "'%s' %s %s and %s%s", operatorSpelling(op), problem, describe(l, a), describe(l, b),
-       a->kind == ValueView || b->kind == ValueView ? "; index a view to read it" : "");
+static _Noreturn void failOperands(Lowering *l, Operator op,
+                                   const char *problem, const Value *a,
+                                   const Value *b) {
+  fail(l, "'%s' %s %s and %s%s", operatorSpelling(op), problem, describe(l, a),
+       describe(l, b),
+       a->kind == ValueView || b->kind == ValueView
+           ? "; index a view to read it"
+           : "");
 }
 
-static const Value *numericOp(Lowering *l, Operator op, const Value *a, const Value *b) {
+static const Value *numericOp(Lowering *l, Operator op, const Value *a,
+                              const Value *b) {
   Element element = workingElement(op, commonElement(a, b));
-  if (isFloatElement(element) && op >= OperatorShiftLeft && op <= OperatorBitXor)
+  if (isFloatElement(element) && op >= OperatorShiftLeft &&
+      op <= OperatorBitXor)
     failOperands(l, op, "needs integers, but got", a, b);
   if (a->kind == ValueLiteral && b->kind == ValueLiteral)
     return foldBinary(l, op, a, b);
   if (op == OperatorPower) {
     // Longer products of floats would be less accurate than `pow`.
-    if (isIntLiteral(b) && b->integer >= 0 && (b->integer <= 4 || !isFloatElement(element)))
+    if (isIntLiteral(b) && b->integer >= 0 &&
+        (b->integer <= 4 || !isFloatElement(element)))
       return repeatedProduct(l, convert(l, a, element), b->integer);
     if (!isFloatElement(element))
-      fail(l, "a power of an integer needs a constant exponent that is not negative");
+      fail(l, "a power of an integer needs a constant exponent that is not "
+              "negative");
   }
   if (element == ElementBool && op >= OperatorMinimum)
     op = op == OperatorMinimum ? OperatorBitAnd : OperatorBitOr;
   const Value *x = convert(l, a, element), *y = convert(l, b, element);
-  Value *result = isFloatElement(element) ? floatOp(l, op, x, y) : integerOp(l, op, x, y);
+  Value *result =
+      isFloatElement(element) ? floatOp(l, op, x, y) : integerOp(l, op, x, y);
   if (a->isWeak && b->isWeak && result->element != ElementBool) {
     result->isWeak = true;
     result->interval = (Interval){0};
@@ -209,22 +253,25 @@ static const Value *equalValues(Lowering *l, const Value *a, const Value *b) {
   const Value *result = boolLiteral(a->items.count == b->items.count);
   for (intptr_t i = 0; i < a->items.count && result != &falseValue; i++) {
     spend(l, 1);
-    result = binary(l, OperatorAnd, result, equalValues(l, a->items.at[i], b->items.at[i]));
+    result = binary(l, OperatorAnd, result,
+                    equalValues(l, a->items.at[i], b->items.at[i]));
   }
   return result;
 }
 
-static const Value *isMember(Lowering *l, const Value *value, const Value *tuple) {
+static const Value *isMember(Lowering *l, const Value *value,
+                             const Value *tuple) {
   if (tuple->kind != ValueTuple)
     fail(l, "'in' needs a tuple on its right, but got %s", describe(l, tuple));
   spend(l, tuple->weight);
   const Value *result = &falseValue;
-  FOR_EACH(item, tuple->items)
+  FOR_EACH (item, tuple->items)
     result = binary(l, OperatorOr, result, equalValues(l, value, *item));
   return result;
 }
 
-static const Value *logicalOp(Lowering *l, Operator op, const Value *a, const Value *b) {
+static const Value *logicalOp(Lowering *l, Operator op, const Value *a,
+                              const Value *b) {
   a = truth(l, a);
   b = truth(l, b);
   const Value *neutral = boolLiteral(op == OperatorAnd);
@@ -235,9 +282,9 @@ static const Value *logicalOp(Lowering *l, Operator op, const Value *a, const Va
 
 static const Value *concatenate(Lowering *l, const Value *a, const Value *b) {
   Items items = {0};
-  FOR_EACH(item, a->items)
+  FOR_EACH (item, a->items)
     VEC_PUSH(l->arena, items, *item);
-  FOR_EACH(item, b->items)
+  FOR_EACH (item, b->items)
     VEC_PUSH(l->arena, items, *item);
   return compoundValue(l, ValueTuple, items);
 }
@@ -253,7 +300,8 @@ const Value *binary(Lowering *l, Operator op, const Value *a, const Value *b) {
     return equalValues(l, a, b);
   case OperatorIs:
   case OperatorIsNot:
-    if (a != &noneValue && b != &noneValue && (a->kind > ValueType || b->kind > ValueType))
+    if (a != &noneValue && b != &noneValue &&
+        (a->kind > ValueType || b->kind > ValueType))
       failOperands(l, op, "needs None or constants, but got", a, b);
     return boolLiteral(isIdentical(a, b) == (op == OperatorIs));
   case OperatorIn:
@@ -282,12 +330,14 @@ const Value *binaryInt(Lowering *l, Operator op, const Value *a, int64_t b) {
 
 static const Value *negate(Lowering *l, const Value *value) {
   if (value->kind == ValueLiteral)
-    return isFloatElement(value->element) ? floatLiteral(l, -value->real)
-                                          : intLiteral(l, -(uint64_t)value->integer);
+    return isFloatElement(value->element)
+               ? floatLiteral(l, -value->real)
+               : intLiteral(l, -(uint64_t)value->integer);
   if (!isFloatElement(value->element))
     return binary(l, OperatorSubtract, intLiteral(l, 0), value);
   Element element = floatResult(value->element);
-  Value *result = elementwise(l, "arith.negf", element, ITEMS(convert(l, value, element)));
+  Value *result =
+      elementwise(l, "arith.negf", element, ITEMS(convert(l, value, element)));
   result->isWeak = value->isWeak;
   return result;
 }
@@ -305,7 +355,8 @@ const Value *unary(Lowering *l, Operator op, const Value *value) {
                 value->isWeak ? intLiteral(l, -1) : constantLike(l, value, -1));
 }
 
-const Value *selectValue(Lowering *l, const Value *condition, const Value *a, const Value *b) {
+const Value *selectValue(Lowering *l, const Value *condition, const Value *a,
+                         const Value *b) {
   Element element = commonElement(a, b);
   condition = convert(l, condition, ElementBool);
   a = convert(l, a, element);
@@ -315,12 +366,14 @@ const Value *selectValue(Lowering *l, const Value *condition, const Value *a, co
   result->padding = (Position){0};
   if (!isFloatElement(element)) {
     result->interval = intervalUnion(a->interval, b->interval);
-    result->symbol = appliedSymbol(&l->symbols, SymbolSelect, condition->symbol, a->symbol, b->symbol);
+    result->symbol = appliedSymbol(&l->symbols, SymbolSelect, condition->symbol,
+                                   a->symbol, b->symbol);
   }
   return result;
 }
 
-static const Value *withSymbol(Lowering *l, const Value *value, const Symbol *symbol) {
+static const Value *withSymbol(Lowering *l, const Value *value,
+                               const Symbol *symbol) {
   if (value->kind == ValueLiteral)
     return value;
   Value *result = copyValue(l, value);
@@ -329,17 +382,22 @@ static const Value *withSymbol(Lowering *l, const Value *value, const Symbol *sy
 }
 
 const Value *ceilDivide(Lowering *l, const Value *a, const Value *b) {
-  const Value *sum = b->kind == ValueLiteral
+  const Value *sum =
+      b->kind == ValueLiteral
           ? binary(l, OperatorAdd, a, binaryInt(l, OperatorSubtract, b, 1))
           : binaryInt(l, OperatorSubtract, binary(l, OperatorAdd, a, b), 1);
   return withSymbol(l, binary(l, OperatorQuotient, sum, b),
-                    appliedSymbol(&l->symbols, SymbolCeilDiv, symbolOf(l, a), symbolOf(l, b), NULL));
+                    appliedSymbol(&l->symbols, SymbolCeilDiv, symbolOf(l, a),
+                                  symbolOf(l, b), NULL));
 }
 
 const Value *nextPowerOfTwo(Lowering *l, const Value *value) {
-  const Value *bits = binaryInt(l, OperatorSubtract, binaryInt(l, OperatorMaximum, value, 1), 1);
+  const Value *bits = binaryInt(l, OperatorSubtract,
+                                binaryInt(l, OperatorMaximum, value, 1), 1);
   for (int shift = 1; shift < elementWidth(value->element); shift *= 2)
-    bits = binary(l, OperatorBitOr, bits, binaryInt(l, OperatorShiftRight, bits, shift));
+    bits = binary(l, OperatorBitOr, bits,
+                  binaryInt(l, OperatorShiftRight, bits, shift));
   return withSymbol(l, binaryInt(l, OperatorAdd, bits, 1),
-                    appliedSymbol(&l->symbols, SymbolNextPowerOfTwo, symbolOf(l, value), NULL, NULL));
+                    appliedSymbol(&l->symbols, SymbolNextPowerOfTwo,
+                                  symbolOf(l, value), NULL, NULL));
 }

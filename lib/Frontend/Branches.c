@@ -6,7 +6,8 @@
 #include "Lowering.h"
 
 // Fills in what one arm yields for the forms. A null value yields zeros.
-static Values finishArm(Lowering *l, MlirBlock block, Items forms, Items values) {
+static Values finishArm(Lowering *l, MlirBlock block, Items forms,
+                        Items values) {
   MlirBlock outer = l->block;
   l->block = block;
   Values yielded = {0};
@@ -17,15 +18,16 @@ static Values finishArm(Lowering *l, MlirBlock block, Items forms, Items values)
   return yielded;
 }
 
-static Values buildBranch(Lowering *l, const Value *condition, const MlirBlock blocks[2],
-                          const Values yielded[2]) {
+static Values buildBranch(Lowering *l, const Value *condition,
+                          const MlirBlock blocks[2], const Values yielded[2]) {
   bool isEmpty[2] = {!firstOp(blocks[0]).ptr, !firstOp(blocks[1]).ptr};
   if (isEmpty[0] && isEmpty[1] && !yielded[0].count) {
     discardBlock(blocks[0]);
     discardBlock(blocks[1]);
     return NO_VALUES;
   }
-  MlirOperation op = buildWithResults(l, "scf.if", VALUES(condition->ir), yielded[0], 2);
+  MlirOperation op =
+      buildWithResults(l, "scf.if", VALUES(condition->ir), yielded[0], 2);
   for (int i = 0; i < 2; i++) {
     if (i && isEmpty[i] && !yielded[i].count) {
       discardBlock(blocks[i]);
@@ -41,15 +43,17 @@ static Values buildBranch(Lowering *l, const Value *condition, const MlirBlock b
 
 // Whether it costs little, and does no harm, to run the block needlessly.
 static bool canSpeculate(Lowering *l, MlirBlock block) {
-  FOR_EACH_OP(op, block) {
+  FOR_EACH_OP (op, block) {
     spend(l, 1);
-    if (!isEffectFree(op) || mlirOperationGetNumRegions(op) || isTile(typeOf(resultOf(op))))
+    if (!isEffectFree(op) || mlirOperationGetNumRegions(op) ||
+        isTile(typeOf(resultOf(op))))
       return false;
   }
   return true;
 }
 
-const Value *choose(Lowering *l, const Value *condition, Deferred then, Deferred otherwise) {
+const Value *choose(Lowering *l, const Value *condition, Deferred then,
+                    Deferred otherwise) {
   const Value *form = joinForms(l, condition, then.value, otherwise.value);
   if (!form)
     fail(l, "a run-time condition cannot choose between %s and %s",
@@ -57,29 +61,38 @@ const Value *choose(Lowering *l, const Value *condition, Deferred then, Deferred
   MlirBlock blocks[] = {then.block, otherwise.block};
   Values yielded[2];
   yielded[0] = finishArm(l, then.block, ITEMS(form), ITEMS(then.value));
-  yielded[1] = finishArm(l, otherwise.block, ITEMS(form), ITEMS(otherwise.value));
+  yielded[1] =
+      finishArm(l, otherwise.block, ITEMS(form), ITEMS(otherwise.value));
   Values results = {0};
   // A guarded division stays guarded, since its guard is in the block too.
-  if (isScalar(form) && canSpeculate(l, blocks[0]) && canSpeculate(l, blocks[1])) {
+  if (isScalar(form) && canSpeculate(l, blocks[0]) &&
+      canSpeculate(l, blocks[1])) {
     spliceBlock(l, blocks[0]);
     spliceBlock(l, blocks[1]);
     if (yielded[0].count)
-      VEC_PUSH(l->arena, results, buildSelect(builder(l), condition->ir, yielded[0].at[0], yielded[1].at[0]));
+      VEC_PUSH(l->arena, results,
+               buildSelect(builder(l), condition->ir, yielded[0].at[0],
+                           yielded[1].at[0]));
   } else {
     results = buildBranch(l, condition, blocks, yielded);
   }
   return readSlots(l, form, &results);
 }
 
-const Value *shortCircuit(Lowering *l, Operator op, const Value *left, Deferred right) {
-  if (left->kind == ValueLiteral || left->axes.rank || canSpeculate(l, right.block)) {
+const Value *shortCircuit(Lowering *l, Operator op, const Value *left,
+                          Deferred right) {
+  if (left->kind == ValueLiteral || left->axes.rank ||
+      canSpeculate(l, right.block)) {
     spliceBlock(l, right.block);
     // `N > 0 and False` is as constant as `False and N > 0`.
-    bool decides = isScalar(left) && right.value == boolLiteral(op == OperatorOr);
+    bool decides =
+        isScalar(left) && right.value == boolLiteral(op == OperatorOr);
     return decides ? right.value : binary(l, op, left, right.value);
   }
-  Deferred decided = {endBlock(l, beginBlock(l)), boolLiteral(op == OperatorOr)};
-  return op == OperatorAnd ? choose(l, left, right, decided) : choose(l, left, decided, right);
+  Deferred decided = {endBlock(l, beginBlock(l)),
+                      boolLiteral(op == OperatorOr)};
+  return op == OperatorAnd ? choose(l, left, right, decided)
+                           : choose(l, left, decided, right);
 }
 
 typedef struct {
@@ -97,7 +110,7 @@ static void extendArm(Lowering *l, Arm *arm, Stmts list, Ending ending) {
     discardBlock(l->block);
     l->block = arm->block;
   }
-  FOR_EACH(change, arm->changes)
+  FOR_EACH (change, arm->changes)
     setVariable(l, change->variable, change->value);
   lowerStatements(l, list, ending);
   arm->hasExited = l->frame->skips.value == &trueValue;
@@ -108,30 +121,37 @@ static void extendArm(Lowering *l, Arm *arm, Stmts list, Ending ending) {
 }
 
 // Whether anything can read what the arm leaves in the variable.
-static bool isLive(const Frame *frame, const Arm *arm, const Variable *variable, const Value *value) {
+static bool isLive(const Frame *frame, const Arm *arm, const Variable *variable,
+                   const Value *value) {
   if (!variable->name)
     return value;
   if (!arm->hasExited)
     return true;
   if (arm->hasReturned || !frame->loop)
     return false;
-  return frame->loop->isUnrolled ? value != NULL : variable->carriedBy == frame->loop;
+  return frame->loop->isUnrolled ? value != NULL
+                                 : variable->carriedBy == frame->loop;
 }
 
 static const Value *mismatch(Lowering *l, const Value *a, const Value *b) {
   if (!a || !b)
-    return undefinedValue(l, arenaFormat(l->arena, "is set on only one path through line %d", l->position.line));
+    return undefinedValue(
+        l, arenaFormat(l->arena, "is set on only one path through line %d",
+                       l->position.line));
   if (a->kind == ValueUndefined || b->kind == ValueUndefined)
     return a->kind == ValueUndefined ? a : b;
   spend(l, 16);
-  return undefinedValue(l, arenaFormat(l->arena, "is %s on one path through line %d, but %s on the other",
-                                       describe(l, a), l->position.line, describe(l, b)));
+  return undefinedValue(
+      l, arenaFormat(l->arena,
+                     "is %s on one path through line %d, but %s on the other",
+                     describe(l, a), l->position.line, describe(l, b)));
 }
 
 // The variable's form after the branch; null if neither arm matters to it.
 // Clears the values that do not matter.
-static const Value *mergedForm(Lowering *l, const Value *condition, const Arm arms[2],
-                               const Variable *variable, const Value *values[2]) {
+static const Value *mergedForm(Lowering *l, const Value *condition,
+                               const Arm arms[2], const Variable *variable,
+                               const Value *values[2]) {
   bool isLiveIn[2];
   for (int i = 0; i < 2; i++) {
     isLiveIn[i] = isLive(l->frame, &arms[i], variable, values[i]);
@@ -143,8 +163,14 @@ static const Value *mergedForm(Lowering *l, const Value *condition, const Arm ar
   if (!isLiveIn[0] || !isLiveIn[1]) {
     const Value *only = a ? a : b;
     form = only == variable->value ? only : formOf(l, only, false);
-    return form ? form : undefinedValue(l, arenaFormat(l->arena,
-        "is a view that was made inside the branch on line %d", l->position.line));
+    return form
+               ? form
+               : undefinedValue(
+                     l,
+                     arenaFormat(
+                         l->arena,
+                         "is a view that was made inside the branch on line %d",
+                         l->position.line));
   }
   if (a == &trueValue && b == &falseValue)
     return condition;
@@ -157,9 +183,10 @@ static void mergeArms(Lowering *l, const Value *condition, const Arm arms[2]) {
   Variables variables = {0};
   Items values[2] = {0}, forms = {0};
   for (int i = 0; i < 2; i++) {
-    FOR_EACH(change, arms[i].changes) {
+    FOR_EACH (change, arms[i].changes) {
       Variable *variable = change->variable;
-      if (variable->place >= variables.count || variables.at[variable->place] != variable) {
+      if (variable->place >= variables.count ||
+          variables.at[variable->place] != variable) {
         variable->place = variables.count;
         VEC_PUSH(l->arena, variables, variable);
         VEC_PUSH(l->arena, values[0], variable->value);
@@ -178,7 +205,8 @@ static void mergeArms(Lowering *l, const Value *condition, const Arm arms[2]) {
   Values yielded[2];
   for (int i = 0; i < 2; i++)
     yielded[i] = finishArm(l, arms[i].block, forms, values[i]);
-  Values results = buildBranch(l, condition, (MlirBlock[]){arms[0].block, arms[1].block}, yielded);
+  Values results = buildBranch(
+      l, condition, (MlirBlock[]){arms[0].block, arms[1].block}, yielded);
   for (intptr_t i = 0; i < variables.count; i++)
     if (forms.at[i])
       setVariable(l, variables.at[i], readSlots(l, forms.at[i], &results));
@@ -187,7 +215,9 @@ static void mergeArms(Lowering *l, const Value *condition, const Arm arms[2]) {
 bool lowerIf(Lowering *l, const Stmt *stmt, Stmts rest, Ending ending) {
   const Value *condition = lowerCondition(l, stmt->control.subject);
   if (condition->kind == ValueLiteral) {
-    lowerStatements(l, condition->integer ? stmt->control.body : stmt->control.otherwise, EndsNothing);
+    lowerStatements(
+        l, condition->integer ? stmt->control.body : stmt->control.otherwise,
+        EndsNothing);
     return false;
   }
   // With nothing after it, each arm ends as the list does, and what the arms

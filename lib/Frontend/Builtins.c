@@ -4,8 +4,8 @@
 
 #include <inttypes.h>
 #include <math.h>
-#include <strings.h>
 #include <string.h>
+#include <strings.h>
 
 static int gridAxis(Lowering *l, Arguments a) {
   int64_t axis = expectConstantInt(l, a.at[0], "the axis");
@@ -17,7 +17,8 @@ static int gridAxis(Lowering *l, Arguments a) {
 }
 
 static Value *gridValue(Lowering *l, OpKind kind, int axis, Interval interval) {
-  MlirValue ir = buildValue(builder(l), kind, intType(l->context, 64), NO_VALUES);
+  MlirValue ir =
+      buildValue(builder(l), kind, intType(l->context, 64), NO_VALUES);
   setIntAttr(definingOp(ir), "axis", axis);
   Value *value = tileValue(l, ir, ElementI64, (Axes){0});
   value->interval = interval;
@@ -29,8 +30,10 @@ static const Value *lowerProgramId(Lowering *l, Arguments a) {
   int axis = gridAxis(l, a);
   const Symbol **symbol = &l->kernel.programIds[axis];
   if (!*symbol)
-    *symbol = unknownSymbol(s, numberSymbol(s, 0),
-        binarySymbol(s, OperatorSubtract, l->kernel.grid[axis], numberSymbol(s, 1)));
+    *symbol =
+        unknownSymbol(s, numberSymbol(s, 0),
+                      binarySymbol(s, OperatorSubtract, l->kernel.grid[axis],
+                                   numberSymbol(s, 1)));
   Value *id = gridValue(l, OpProgramId, axis, (Interval){0, MAX_SIZE});
   id->symbol = *symbol;
   return id;
@@ -52,38 +55,49 @@ static const Value *lowerStore(Lowering *l, Arguments a) {
   return &noneValue;
 }
 
-static const Value *lowerView(Lowering *l, Arguments a) { return subviewOf(l, a.at[0]); }
+static const Value *lowerView(Lowering *l, Arguments a) {
+  return subviewOf(l, a.at[0]);
+}
 
 static const Value *makeRange(Lowering *l, Arguments a, ValueKind kind) {
   bool hasStart = a.at[1] != &noneValue;
-  const Value *parts[] = {hasStart ? a.at[0] : intLiteral(l, 0), a.at[hasStart], a.at[2]};
+  const Value *parts[] = {hasStart ? a.at[0] : intLiteral(l, 0), a.at[hasStart],
+                          a.at[2]};
   Items items = {0};
   for (int i = 0; i < COUNT_OF(parts); i++) {
     if (kind == ValueStaticRange)
       expectConstantInt(l, parts[i], "an argument of static_range");
-    VEC_PUSH(l->arena, items, expectIntegerScalar(l, parts[i], "an argument of range"));
+    VEC_PUSH(l->arena, items,
+             expectIntegerScalar(l, parts[i], "an argument of range"));
   }
   if (isIntLiteral(parts[2]) && !parts[2]->integer)
     fail(l, "the step of a range must not be 0");
   return compoundValue(l, kind, items);
 }
 
-static const Value *lowerRange(Lowering *l, Arguments a) { return makeRange(l, a, ValueRange); }
-static const Value *lowerStaticRange(Lowering *l, Arguments a) { return makeRange(l, a, ValueStaticRange); }
+static const Value *lowerRange(Lowering *l, Arguments a) {
+  return makeRange(l, a, ValueRange);
+}
+static const Value *lowerStaticRange(Lowering *l, Arguments a) {
+  return makeRange(l, a, ValueStaticRange);
+}
 
 static const Value *lowerLen(Lowering *l, Arguments a) {
   const Value *value = a.at[0];
   if (value->kind == ValueTuple)
     return intLiteral(l, value->items.count);
   if (!axesOf(value).rank)
-    fail(l, "len needs a tuple, a tile or a view, but got %s", describe(l, value));
-  return value->kind == ValueView ? viewLength(l, value, 0) : axisLength(l, value->axes.at[0]);
+    fail(l, "len needs a tuple, a tile or a view, but got %s",
+         describe(l, value));
+  return value->kind == ValueView ? viewLength(l, value, 0)
+                                  : axisLength(l, value->axes.at[0]);
 }
 
 static const Value *lowerCast(Lowering *l, Arguments a) {
   const Value *value = expectNumeric(l, a.at[0], "the value");
   Element element = expectType(l, a.at[1], "dtype");
-  return (expectConstantBool(l, a.at[2], "bitcast") ? bitcast : convert)(l, value, element);
+  return (expectConstantBool(l, a.at[2], "bitcast") ? bitcast : convert)(
+      l, value, element);
 }
 
 static const Value *lowerFloat(Lowering *l, Arguments a) {
@@ -99,7 +113,8 @@ static const Value *lowerFloat(Lowering *l, Arguments a) {
   if (!strcasecmp(text, "inf") || !strcasecmp(text, "infinity"))
     return floatLiteral(l, sign * INFINITY);
   if (strcasecmp(text, "nan") != 0)
-    fail(l, "float takes the strings \"inf\", \"-inf\" and \"nan\", but got %s", describe(l, value));
+    fail(l, "float takes the strings \"inf\", \"-inf\" and \"nan\", but got %s",
+         describe(l, value));
   return floatLiteral(l, NAN);
 }
 
@@ -110,7 +125,10 @@ static const Value *lowerInt(Lowering *l, Arguments a) {
   if (!isFloatElement(value->element))
     return intLiteral(l, value->integer);
   double real = value->real;
-  return intLiteral(l, isnan(real) ? 0 : real >= 0x1p63 ? INT64_MAX : real < -0x1p63 ? INT64_MIN : (int64_t)real);
+  return intLiteral(l, isnan(real)      ? 0
+                       : real >= 0x1p63 ? INT64_MAX
+                       : real < -0x1p63 ? INT64_MIN
+                                        : (int64_t)real);
 }
 
 static const Builtin coreBuiltins[] = {
@@ -129,7 +147,8 @@ static const Builtin coreBuiltins[] = {
     {NULL},
 };
 
-static const Builtin *const tables[] = {coreBuiltins, mathBuiltins, tileBuiltins};
+static const Builtin *const tables[] = {coreBuiltins, mathBuiltins,
+                                        tileBuiltins};
 
 const Builtin *findMethod(const char *name, Suggestion *suggestion) {
   for (int i = 0; i < COUNT_OF(tables); i++) {
@@ -158,5 +177,6 @@ void defineBuiltins(Lowering *l) {
   for (int i = 0; i < COUNT_OF(tables); i++)
     for (const Builtin *builtin = tables[i]; builtin->name; builtin++)
       if (!(builtin->flags & IsOnlyMethod))
-        define(l, builtin->name, copyValue(l, &(Value){ValueBuiltin, .builtin = builtin}));
+        define(l, builtin->name,
+               copyValue(l, &(Value){ValueBuiltin, .builtin = builtin}));
 }

@@ -8,7 +8,7 @@
 void checkParameters(Lowering *l, const Function *function) {
   if (function->parameters.count > MaxParameters)
     fail(l, "a function has at most %d parameters", MaxParameters);
-  FOR_EACH(parameter, function->parameters) {
+  FOR_EACH (parameter, function->parameters) {
     if (parameter->takesKeywords) {
       l->position = parameter->position;
       failUnsupported(l, "a '**' parameter");
@@ -16,8 +16,10 @@ void checkParameters(Lowering *l, const Function *function) {
   }
 }
 
-static const Function *parseSignature(Lowering *l, const char *name, const char *signature) {
-  Name source = internName(l->names, arenaFormat(l->arena, "def %s(%s): pass", name, signature));
+static const Function *parseSignature(Lowering *l, const char *name,
+                                      const char *signature) {
+  Name source = internName(
+      l->names, arenaFormat(l->arena, "def %s(%s): pass", name, signature));
   const Function *function = mapGet(&l->signatures, source);
   if (function)
     return function;
@@ -39,7 +41,8 @@ typedef struct {
 
 static void bindPositional(Lowering *l, Binder *binder, const Value *value) {
   Parameters parameters = binder->callee->parameters;
-  const Parameter *parameter = binder->next < parameters.count ? &parameters.at[binder->next] : NULL;
+  const Parameter *parameter =
+      binder->next < parameters.count ? &parameters.at[binder->next] : NULL;
   if (parameter && parameter->isVariadic)
     VEC_PUSH(l->arena, binder->extra, value);
   else if (parameter && !parameter->isKeywordOnly)
@@ -49,7 +52,8 @@ static void bindPositional(Lowering *l, Binder *binder, const Value *value) {
          (int)binder->next, binder->next == 1 ? "" : "s");
 }
 
-static void bindKeyword(Lowering *l, Binder *binder, Name keyword, const Value *value) {
+static void bindKeyword(Lowering *l, Binder *binder, Name keyword,
+                        const Value *value) {
   Parameters parameters = binder->callee->parameters;
   for (intptr_t i = 0; i < parameters.count; i++) {
     if (parameters.at[i].name != keyword || parameters.at[i].isVariadic)
@@ -60,10 +64,11 @@ static void bindKeyword(Lowering *l, Binder *binder, Name keyword, const Value *
     return;
   }
   Suggestion suggestion = {keyword};
-  FOR_EACH(parameter, parameters)
+  FOR_EACH (parameter, parameters)
     if (!parameter->isVariadic)
       suggest(&suggestion, parameter->name);
-  fail(l, "%s has no parameter '%s'%s", binder->callee->name, keyword, suggestionText(l, &suggestion));
+  fail(l, "%s has no parameter '%s'%s", binder->callee->name, keyword,
+       suggestionText(l, &suggestion));
 }
 
 // Defaults see the file's names, not the caller's.
@@ -76,16 +81,20 @@ static const Value *lowerDefault(Lowering *l, const Expr *initial) {
 }
 
 // `receiver`, if not null, is the object of a method.
-static const Value **bindArguments(Lowering *l, const Expr *call, const Function *callee,
+static const Value **bindArguments(Lowering *l, const Expr *call,
+                                   const Function *callee,
                                    const Value *receiver, bool takesPlace) {
   Parameters parameters = callee->parameters;
   spend(l, parameters.count);
-  Binder binder = {callee, ARENA_ARRAY(l->arena, const Value *, parameters.count)};
+  Binder binder = {callee,
+                   ARENA_ARRAY(l->arena, const Value *, parameters.count)};
   if (receiver)
     bindPositional(l, &binder, receiver);
-  FOR_EACH(argument, call->call.arguments) {
+  FOR_EACH (argument, call->call.arguments) {
     l->position = argument->position;
-    bool isPlace = takesPlace && (argument->keyword ? argument->keyword == parameters.at[0].name : !binder.next);
+    bool isPlace = takesPlace && (argument->keyword ? argument->keyword ==
+                                                          parameters.at[0].name
+                                                    : !binder.next);
     const Value *value = (isPlace ? lowerPlace : lowerExpr)(l, argument->value);
     if (argument->keyword)
       bindKeyword(l, &binder, argument->keyword, value);
@@ -105,15 +114,20 @@ static const Value **bindArguments(Lowering *l, const Expr *call, const Function
   return binder.at;
 }
 
-const Value **lowerArguments(Lowering *l, const Expr *call, const char *name, const char *signature) {
-  return bindArguments(l, call, parseSignature(l, name, signature), NULL, false);
+const Value **lowerArguments(Lowering *l, const Expr *call, const char *name,
+                             const char *signature) {
+  return bindArguments(l, call, parseSignature(l, name, signature), NULL,
+                       false);
 }
 
-static const Value *inlineHelper(Lowering *l, const Expr *call, const Function *helper) {
+static const Value *inlineHelper(Lowering *l, const Expr *call,
+                                 const Function *helper) {
   const Value **arguments = bindArguments(l, call, helper, NULL, false);
   Frame *caller = l->frame, frame;
   if (caller->inlineDepth == MaxInlineDepth)
-    fail(l, "calls nest more than %d deep; helpers are inlined, so recursion must end at compile time",
+    fail(l,
+         "calls nest more than %d deep; helpers are inlined, so recursion must "
+         "end at compile time",
          MaxInlineDepth);
   MlirLocation callSite = currentLocation(l);
   intptr_t mark = l->trail.count;
@@ -132,9 +146,12 @@ static const Value *inlineHelper(Lowering *l, const Expr *call, const Function *
   return frame.result.value;
 }
 
-static const Value *callBuiltin(Lowering *l, const Expr *call, const Builtin *builtin, const Value *receiver) {
-  const Function *signature = parseSignature(l, builtin->name, builtin->signature);
-  const Value **at = bindArguments(l, call, signature, receiver, builtin->flags & TakesPlace);
+static const Value *callBuiltin(Lowering *l, const Expr *call,
+                                const Builtin *builtin, const Value *receiver) {
+  const Function *signature =
+      parseSignature(l, builtin->name, builtin->signature);
+  const Value **at =
+      bindArguments(l, call, signature, receiver, builtin->flags & TakesPlace);
   return builtin->lower(l, (Arguments){builtin, at});
 }
 
@@ -142,13 +159,15 @@ static const Value *callMethod(Lowering *l, const Expr *call) {
   const Expr *attribute = call->call.callee;
   const Value *receiver = lowerExpr(l, attribute->attribute.base);
   Suggestion suggestion = {attribute->attribute.name};
-  const Builtin *method = isNumeric(receiver) ? findMethod(suggestion.wrong, NULL) : NULL;
+  const Builtin *method =
+      isNumeric(receiver) ? findMethod(suggestion.wrong, NULL) : NULL;
   if (method)
     return callBuiltin(l, call, method, receiver);
   if (isNumeric(receiver))
     findMethod(suggestion.wrong, &suggestion);
   fail(l, "%s has no method '%s'%s", describe(l, receiver), suggestion.wrong,
-       receiver->kind == ValueView ? "; index a view to read it" : suggestionText(l, &suggestion));
+       receiver->kind == ValueView ? "; index a view to read it"
+                                   : suggestionText(l, &suggestion));
 }
 
 const Value *lowerCall(Lowering *l, const Expr *call) {
@@ -161,11 +180,13 @@ const Value *lowerCall(Lowering *l, const Expr *call) {
   case ValueHelper:
     return inlineHelper(l, call, callee->function);
   case ValueType: {
-    const Value *value = lowerArguments(l, call, elementName(callee->element), "x")[0];
+    const Value *value =
+        lowerArguments(l, call, elementName(callee->element), "x")[0];
     return convert(l, expectNumeric(l, value, "the argument"), callee->element);
   }
   case ValueKernel:
-    fail(l, "'%s' is a kernel, and only helpers can be called", callee->function->name);
+    fail(l, "'%s' is a kernel, and only helpers can be called",
+         callee->function->name);
   default:
     fail(l, "%s cannot be called", describe(l, callee));
   }

@@ -9,14 +9,16 @@ void addDefinition(Lowering *l, const char *text) {
   if (!equals || equals == text)
     fail(l, "-D needs NAME=VALUE, but got '%s'", text);
   Definition *definition = ARENA_NEW(l->arena, Definition);
-  *definition = (Definition){internBytes(l->names, text, equals - text), equals + 1};
+  *definition =
+      (Definition){internBytes(l->names, text, equals - text), equals + 1};
   mapSet(&l->definitionsByName, definition->name, definition);
   VEC_PUSH(l->arena, l->definitions, definition);
 }
 
 // The value is an expression of literals and built-ins. Shells eat quotes, so
 // where the default is a string it needs none.
-static const Value *lowerDefinition(Lowering *l, const char *text, const Value *initial) {
+static const Value *lowerDefinition(Lowering *l, const char *text,
+                                    const Value *initial) {
   if (initial && initial->kind == ValueString && *text != '"' && *text != '\'')
     return stringValue(l, internName(l->names, text));
   if (!strcmp(text, "true") || !strcmp(text, "false"))
@@ -33,7 +35,8 @@ static const Value *lowerDefinition(Lowering *l, const char *text, const Value *
   const Value *value = lowerExpr(l, file.at[0]->value);
   l->frame = frame;
   if (!isConstant(value))
-    fail(l, "the value must be known at compile time, but got %s", describe(l, value));
+    fail(l, "the value must be known at compile time, but got %s",
+         describe(l, value));
   return value;
 }
 
@@ -50,15 +53,16 @@ const Value *definedValue(Lowering *l, Name name, const Value *initial) {
 }
 
 void checkDefinitionsUsed(Lowering *l) {
-  FOR_EACH(item, l->definitions) {
+  FOR_EACH (item, l->definitions) {
     const Definition *definition = mapGet(&l->definitionsByName, (*item)->name);
     if (definition->isUsed)
       continue;
     Suggestion suggestion = {definition->name};
-    FOR_EACH(name, l->definable)
+    FOR_EACH (name, l->definable)
       suggest(&suggestion, *name);
     l->definition = definition;
-    fail(l, "there is no constant or dimension '%s'%s", definition->name, suggestionText(l, &suggestion));
+    fail(l, "there is no constant or dimension '%s'%s", definition->name,
+         suggestionText(l, &suggestion));
   }
 }
 
@@ -73,17 +77,21 @@ static Items lowerChoices(Lowering *l, const Expr *call) {
     fail(l, "tune needs at least one choice");
   if (l->hasReadTuned)
     fail(l, "the choices of tune must not depend on another tuned constant");
-  FOR_EACH(choice, choices) {
+  FOR_EACH (choice, choices) {
     if (!constantText(l, *choice))
-      fail(l, "a choice must be a number, a bool, a string or a type, but got %s", describe(l, *choice));
-    if (((*choice)->kind == ValueString) != (choices.at[0]->kind == ValueString))
+      fail(l,
+           "a choice must be a number, a bool, a string or a type, but got %s",
+           describe(l, *choice));
+    if (((*choice)->kind == ValueString) !=
+        (choices.at[0]->kind == ValueString))
       fail(l, "either every choice must be a string, or none");
   }
   return choices;
 }
 
 static bool isTuneCall(const Lowering *l, const Expr *expr) {
-  return expr && expr->kind == ExprCall && isNameExpr(expr->call.callee, "tune") &&
+  return expr && expr->kind == ExprCall &&
+         isNameExpr(expr->call.callee, "tune") &&
          !valueIn(&l->file, expr->call.callee->name);
 }
 
@@ -99,10 +107,12 @@ Items bindConstant(Lowering *l, const Parameter *parameter) {
   }
   l->position = parameter->position;
   if (initial && !isConstant(initial))
-    fail(l, "a constant must be known at compile time, but got %s", describe(l, initial));
+    fail(l, "a constant must be known at compile time, but got %s",
+         describe(l, initial));
   const Value *defined = definedValue(l, parameter->name, initial);
   if (!defined && !initial)
-    fail(l, "the constant '%s' has no default; give it a value with -D %s=...", parameter->name, parameter->name);
+    fail(l, "the constant '%s' has no default; give it a value with -D %s=...",
+         parameter->name, parameter->name);
   Variable *variable = variableNamed(l, parameter->name);
   variable->value = defined ? defined : initial;
   variable->isTuned = choices.count || (l->hasReadTuned && !defined);

@@ -7,7 +7,8 @@ static Element adapt(const Value *weak, Element strong) {
     return strong;
   if (isFloatElement(weak->element) || weak->element == ElementU64)
     return weak->element;
-  if (strong != ElementBool && intervalHolds(elementInterval(strong), weak->interval))
+  if (strong != ElementBool &&
+      intervalHolds(elementInterval(strong), weak->interval))
     return strong;
   bool isSmall = intervalHolds(elementInterval(ElementI32), weak->interval);
   return promote(strong, isSmall ? ElementI32 : ElementI64);
@@ -19,11 +20,14 @@ Element commonElement(const Value *a, const Value *b) {
   return a->isWeak ? adapt(a, b->element) : adapt(b, a->element);
 }
 
-static const Value *integerConstant(Lowering *l, int64_t value, Element element) {
+static const Value *integerConstant(Lowering *l, int64_t value,
+                                    Element element) {
   int unused = 64 - elementWidth(element);
   uint64_t top = (uint64_t)value << unused;
-  value = isSignedElement(element) ? (int64_t)top >> unused : (int64_t)(top >> unused);
-  MlirValue ir = buildInt(builder(l), elementIrType(l->context, element), value);
+  value = isSignedElement(element) ? (int64_t)top >> unused
+                                   : (int64_t)(top >> unused);
+  MlirValue ir =
+      buildInt(builder(l), elementIrType(l->context, element), value);
   Value *constant = tileValue(l, ir, element, (Axes){0});
   constant->interval = (Interval){value, value};
   constant->symbol = numberSymbol(&l->symbols, value);
@@ -31,12 +35,14 @@ static const Value *integerConstant(Lowering *l, int64_t value, Element element)
 }
 
 static const Value *floatConstant(Lowering *l, double value, Element element) {
-  MlirValue ir = buildFloat(builder(l), elementIrType(l->context, element), value);
+  MlirValue ir =
+      buildFloat(builder(l), elementIrType(l->context, element), value);
   return tileValue(l, ir, element, (Axes){0});
 }
 
 // Where MLIR's constants would round twice or not saturate, a cast does it.
-static const Value *convertLiteral(Lowering *l, const Value *literal, Element element) {
+static const Value *convertLiteral(Lowering *l, const Value *literal,
+                                   Element element) {
   const int64_t exactLimit = (int64_t)1 << 53;
   double real = literalAsFloat(literal);
   if (element == ElementBool)
@@ -45,7 +51,8 @@ static const Value *convertLiteral(Lowering *l, const Value *literal, Element el
     if (!isFloatElement(element))
       return integerConstant(l, literal->integer, element);
     if (!intervalHolds((Interval){-exactLimit, exactLimit}, literal->interval))
-      return convert(l, integerConstant(l, literal->integer, literal->element), element);
+      return convert(l, integerConstant(l, literal->integer, literal->element),
+                     element);
   }
   if (isFloatElement(element) && !isFloat8Element(element))
     return floatConstant(l, real, element);
@@ -53,7 +60,8 @@ static const Value *convertLiteral(Lowering *l, const Value *literal, Element el
   return convert(l, floatConstant(l, real, exact), element);
 }
 
-static Value *retyped(Lowering *l, const Value *tile, MlirValue ir, Element element) {
+static Value *retyped(Lowering *l, const Value *tile, MlirValue ir,
+                      Element element) {
   Value *result = tileValue(l, ir, element, tile->axes);
   result->padding = tile->padding;
   return result;
@@ -66,8 +74,11 @@ const Value *convert(Lowering *l, const Value *value, Element element) {
     return value;
   if (element == ElementBool)
     return truth(l, value);
-  if (value->element == element)
-    return retyped(l, value, value->ir, element);
+  if (value->element == element) {
+    Value *strong = copyValue(l, value);
+    strong->isWeak = false;
+    return strong;
+  }
   if (isFloatElement(value->element) || isFloatElement(element)) {
     MlirType type = tileIrType(l, element, value->axes);
     MlirValue ir = buildValue(builder(l), OpCast, type, VALUES(value->ir));
@@ -76,8 +87,11 @@ const Value *convert(Lowering *l, const Value *value, Element element) {
       setUnitAttr(definingOp(ir), "isUnsigned");
     return retyped(l, value, ir, element);
   }
-  Value *result = retyped(l, value,
-      buildResize(builder(l), value->ir, elementWidth(element), isSignedElement(value->element)), element);
+  Value *result =
+      retyped(l, value,
+              buildResize(builder(l), value->ir, elementWidth(element),
+                          isSignedElement(value->element)),
+              element);
   if (intervalHolds(result->interval, value->interval)) {
     result->interval = value->interval;
     result->symbol = value->symbol;
@@ -85,9 +99,14 @@ const Value *convert(Lowering *l, const Value *value, Element element) {
     // As a formula, the same narrowing written twice still cancels in a slice.
     Symbols *s = &l->symbols;
     const Symbol *low = numberSymbol(s, result->interval.low);
-    const Symbol *mask = numberSymbol(s, result->interval.high - result->interval.low);
-    result->symbol = binarySymbol(s, OperatorAdd, binarySymbol(s, OperatorBitAnd,
-        binarySymbol(s, OperatorSubtract, value->symbol, low), mask), low);
+    const Symbol *mask =
+        numberSymbol(s, result->interval.high - result->interval.low);
+    result->symbol = binarySymbol(
+        s, OperatorAdd,
+        binarySymbol(s, OperatorBitAnd,
+                     binarySymbol(s, OperatorSubtract, value->symbol, low),
+                     mask),
+        low);
   }
   return result;
 }
@@ -97,7 +116,8 @@ const Value *bitcast(Lowering *l, const Value *value, Element element) {
     fail(l, "a bitcast needs types of one width, but got %s and %s",
          elementName(value->element), elementName(element));
   value = convert(l, value, value->element);
-  if (value->element == element || !(isFloatElement(value->element) || isFloatElement(element)))
+  if (value->element == element ||
+      !(isFloatElement(value->element) || isFloatElement(element)))
     return convert(l, value, element);
   return elementwise(l, "arith.bitcast", element, ITEMS(value));
 }
@@ -112,6 +132,8 @@ const Value *truth(Lowering *l, const Value *value) {
     return boolLiteral(value->items.count);
   default:
     expectNumeric(l, value, "a condition");
-    return value->element == ElementBool ? value : binaryInt(l, OperatorNotEqual, value, 0);
+    return value->element == ElementBool
+               ? value
+               : binaryInt(l, OperatorNotEqual, value, 0);
   }
 }

@@ -48,7 +48,8 @@ typedef struct {
 
 Interval elementInterval(Element element);
 static inline Interval intervalUnion(Interval a, Interval b) {
-  return (Interval){a.low < b.low ? a.low : b.low, a.high > b.high ? a.high : b.high};
+  return (Interval){a.low < b.low ? a.low : b.low,
+                    a.high > b.high ? a.high : b.high};
 }
 static inline bool intervalHolds(Interval outer, Interval inner) {
   return outer.low <= inner.low && inner.high <= outer.high;

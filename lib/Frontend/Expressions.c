@@ -14,7 +14,8 @@ static const Value *lowerComparisons(Lowering *l, const Value *left,
     return holds;
   MlirBlock outer = beginBlock(l);
   const Value *rest = lowerComparisons(l, right, link + 1, end);
-  return shortCircuit(l, OperatorAnd, holds, (Deferred){endBlock(l, outer), rest});
+  return shortCircuit(l, OperatorAnd, holds,
+                      (Deferred){endBlock(l, outer), rest});
 }
 
 static Deferred lowerDeferred(Lowering *l, const Expr *expr, bool wantsTruth) {
@@ -29,7 +30,7 @@ static const Value *lowerChain(Lowering *l, const Expr *expr) {
   const Link *first = expr->chain.links.at;
   if (operatorPrecedence(first->op) == PrecedenceComparison)
     return lowerComparisons(l, value, first, first + expr->chain.links.count);
-  FOR_EACH(link, expr->chain.links) {
+  FOR_EACH (link, expr->chain.links) {
     l->position = link->position;
     if (link->op != OperatorAnd && link->op != OperatorOr) {
       value = binary(l, link->op, value, lowerExpr(l, link->operand));
@@ -38,7 +39,8 @@ static const Value *lowerChain(Lowering *l, const Expr *expr) {
     value = truth(l, value);
     if (value == boolLiteral(link->op == OperatorOr))
       break;
-    value = shortCircuit(l, link->op, value, lowerDeferred(l, link->operand, true));
+    value =
+        shortCircuit(l, link->op, value, lowerDeferred(l, link->operand, true));
   }
   return value;
 }
@@ -48,7 +50,9 @@ const Value *lowerCondition(Lowering *l, const Expr *expr) {
   l->position = expr->position;
   const Value *value = lowerExpr(l, expr);
   if (value->kind == ValueTile && value->axes.rank)
-    fail(l, "a condition must be a scalar, but got %s; where(...) chooses for each element",
+    fail(l,
+         "a condition must be a scalar, but got %s; where(...) chooses for "
+         "each element",
          describe(l, value));
   value = truth(l, value);
   l->position = outer;
@@ -58,14 +62,16 @@ const Value *lowerCondition(Lowering *l, const Expr *expr) {
 static const Value *lowerConditional(Lowering *l, const Expr *expr) {
   const Value *condition = lowerCondition(l, expr->conditional.condition);
   if (condition->kind == ValueLiteral)
-    return lowerExpr(l, condition->integer ? expr->conditional.then : expr->conditional.otherwise);
+    return lowerExpr(l, condition->integer ? expr->conditional.then
+                                           : expr->conditional.otherwise);
   Deferred then = lowerDeferred(l, expr->conditional.then, false);
-  return choose(l, condition, then, lowerDeferred(l, expr->conditional.otherwise, false));
+  return choose(l, condition, then,
+                lowerDeferred(l, expr->conditional.otherwise, false));
 }
 
 static const Value *lowerItems(Lowering *l, ValueKind kind, Exprs exprs) {
   Items items = {0};
-  FOR_EACH(expr, exprs)
+  FOR_EACH (expr, exprs)
     VEC_PUSH(l->arena, items, *expr ? lowerExpr(l, *expr) : &noneValue);
   return compoundValue(l, kind, items);
 }
@@ -75,7 +81,8 @@ static const Value *shapeTuple(Lowering *l, const Value *value) {
   Items lengths = {0};
   for (int i = 0; i < axes.rank; i++)
     VEC_PUSH(l->arena, lengths,
-             value->kind == ValueView ? viewLength(l, value, i) : axisLength(l, axes.at[i]));
+             value->kind == ValueView ? viewLength(l, value, i)
+                                      : axisLength(l, axes.at[i]));
   return compoundValue(l, ValueTuple, lengths);
 }
 
@@ -83,7 +90,8 @@ static const Value *lowerAttribute(Lowering *l, const Expr *expr) {
   const Value *base = lowerExpr(l, expr->attribute.base);
   Name name = expr->attribute.name;
   Suggestion suggestion = {name};
-  if (isNumeric(base) || base->kind == ValueView || base->kind == ValuePointer) {
+  if (isNumeric(base) || base->kind == ValueView ||
+      base->kind == ValuePointer) {
     if (!strcmp(name, "shape"))
       return shapeTuple(l, base);
     if (!strcmp(name, "dtype"))
@@ -96,10 +104,12 @@ static const Value *lowerAttribute(Lowering *l, const Expr *expr) {
   }
   if (isNumeric(base) && findMethod(name, NULL))
     fail(l, "'%s' is a method, so it must be called", name);
-  fail(l, "%s has no attribute '%s'%s", describe(l, base), name, suggestionText(l, &suggestion));
+  fail(l, "%s has no attribute '%s'%s", describe(l, base), name,
+       suggestionText(l, &suggestion));
 }
 
-static int64_t tupleBound(Lowering *l, const Value *bound, int64_t count, int64_t fallback) {
+static int64_t tupleBound(Lowering *l, const Value *bound, int64_t count,
+                          int64_t fallback) {
   if (bound == &noneValue)
     return fallback;
   int64_t i = expectConstantInt(l, bound, "the bound of a tuple's slice");
@@ -110,14 +120,17 @@ static const Value *indexTuple(Lowering *l, Items items, const Value *index) {
   if (index->kind != ValueSlice) {
     int64_t i = expectConstantInt(l, index, "the index of a tuple");
     if (i < -items.count || i >= items.count)
-      fail(l, "the index %" PRId64 " is outside a tuple of %d", i, (int)items.count);
+      fail(l, "the index %" PRId64 " is outside a tuple of %d", i,
+           (int)items.count);
     return items.at[i < 0 ? i + items.count : i];
   }
   if (index->items.at[2] != &noneValue)
     fail(l, "a tuple's slice takes no step");
   int64_t start = tupleBound(l, index->items.at[0], items.count, 0);
   int64_t stop = tupleBound(l, index->items.at[1], items.count, items.count);
-  return compoundValue(l, ValueTuple, start < stop ? (Items){items.at + start, stop - start} : (Items){0});
+  return compoundValue(l, ValueTuple,
+                       start < stop ? (Items){items.at + start, stop - start}
+                                    : (Items){0});
 }
 
 static const Value *lowerSubscript(Lowering *l, const Expr *expr) {
@@ -132,7 +145,9 @@ static const Value *lowerSubscript(Lowering *l, const Expr *expr) {
   if (base->kind != ValuePointer)
     fail(l, "%s cannot be indexed", describe(l, base));
   if (isNumeric(index))
-    fail(l, "a pointer cannot be indexed; use load(p + i) and store(p + i, value)");
+    fail(
+        l,
+        "a pointer cannot be indexed; use load(p + i) and store(p + i, value)");
   Value *pointer = copyValue(l, base);
   pointer->offset = indexTile(l, base->offset, index);
   return pointer;
@@ -191,5 +206,9 @@ static const Value *lowerAt(Lowering *l, const Expr *expr, bool readsRegion) {
   return value;
 }
 
-const Value *lowerExpr(Lowering *l, const Expr *expr) { return lowerAt(l, expr, true); }
-const Value *lowerPlace(Lowering *l, const Expr *expr) { return lowerAt(l, expr, false); }
+const Value *lowerExpr(Lowering *l, const Expr *expr) {
+  return lowerAt(l, expr, true);
+}
+const Value *lowerPlace(Lowering *l, const Expr *expr) {
+  return lowerAt(l, expr, false);
+}

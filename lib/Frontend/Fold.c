@@ -3,7 +3,8 @@
 
 #include <math.h>
 
-static const Value *foldOrder(Operator op, bool isLess, bool isEqual, bool isGreater) {
+static const Value *foldOrder(Operator op, bool isLess, bool isEqual,
+                              bool isGreater) {
   switch (op) {
   case OperatorEqual:
     return boolLiteral(isEqual);
@@ -61,7 +62,8 @@ static bool isLess(uint64_t a, uint64_t b, bool isSigned) {
   return isSigned ? (int64_t)a < (int64_t)b : a < b;
 }
 
-static uint64_t foldIntegers(Operator op, uint64_t a, uint64_t b, bool isSigned) {
+static uint64_t foldIntegers(Operator op, uint64_t a, uint64_t b,
+                             bool isSigned) {
   switch (op) {
   case OperatorAdd:
     return a + b;
@@ -94,19 +96,21 @@ static uint64_t foldIntegers(Operator op, uint64_t a, uint64_t b, bool isSigned)
   }
 }
 
-const Value *foldBinary(Lowering *l, Operator op, const Value *a, const Value *b) {
+const Value *foldBinary(Lowering *l, Operator op, const Value *a,
+                        const Value *b) {
   Element element = promote(a->element, b->element);
   bool isComparison = operatorPrecedence(op) == PrecedenceComparison;
   if (isFloatElement(element) || op == OperatorDivide ||
       (op == OperatorPower && literalAsFloat(b) < 0)) {
     double x = literalAsFloat(a), y = literalAsFloat(b);
-    return isComparison ? foldOrder(op, x < y, x == y, x > y)
+    return isComparison ? foldOrder(op, x<y, x == y, x> y)
                         : floatLiteral(l, foldFloats(op, x, y));
   }
   uint64_t x = a->integer, y = b->integer;
   bool isSigned = element != ElementU64;
   if (isComparison)
-    return foldOrder(op, isLess(x, y, isSigned), x == y, isLess(y, x, isSigned));
+    return foldOrder(op, isLess(x, y, isSigned), x == y,
+                     isLess(y, x, isSigned));
   uint64_t result = foldIntegers(op, x, y, isSigned);
   if (element == ElementBool && keepsBools(op))
     return boolLiteral(result);
@@ -132,8 +136,9 @@ Interval foldIntervals(Operator op, Element element, Interval a, Interval b) {
   Interval all = elementInterval(element), result = all;
   if (element == ElementU64 && (a.low < 0 || b.low < 0))
     return all;
-  bool usesCorners = op == OperatorAdd || op == OperatorSubtract || op == OperatorMultiply ||
-                     op == OperatorMinimum || op == OperatorMaximum ||
+  bool usesCorners = op == OperatorAdd || op == OperatorSubtract ||
+                     op == OperatorMultiply || op == OperatorMinimum ||
+                     op == OperatorMaximum ||
                      (op == OperatorQuotient && b.low > 0);
   if (usesCorners && !foldCorners(op, a, b, &result))
     return all;
@@ -141,7 +146,8 @@ Interval foldIntervals(Operator op, Element element, Interval a, Interval b) {
     result = (Interval){0, b.high};
   else if (op == OperatorRemainder && a.low >= 0)
     result = (Interval){0, b.low > 0 ? b.high - 1 : a.high};
-  else if (a.low >= 0 && (op == OperatorShiftRight || (op == OperatorQuotient && !b.low)))
+  else if (a.low >= 0 &&
+           (op == OperatorShiftRight || (op == OperatorQuotient && !b.low)))
     result = (Interval){0, a.high};
   return intervalHolds(all, result) ? result : all;
 }

@@ -5,7 +5,9 @@
 // a constant, a view or a pointer's base, is the same on every path.
 #include "Lowering.h"
 
-static bool isSlot(const Value *form) { return form->kind == ValueTile && !form->ir.ptr; }
+static bool isSlot(const Value *form) {
+  return form->kind == ValueTile && !form->ir.ptr;
+}
 
 Items partsOf(const Value *value) {
   if (value->kind == ValuePointer)
@@ -41,7 +43,7 @@ const Value *formOf(Lowering *l, const Value *value, bool isCarried) {
     return slot;
   }
   Items parts = {0};
-  FOR_EACH(part, partsOf(value)) {
+  FOR_EACH (part, partsOf(value)) {
     VEC_PUSH(l->arena, parts, formOf(l, *part, isCarried));
     if (!parts.at[parts.count - 1])
       return NULL;
@@ -49,21 +51,27 @@ const Value *formOf(Lowering *l, const Value *value, bool isCarried) {
   return withParts(l, value, parts);
 }
 
-static const Value *joinNumbers(Lowering *l, const Value *condition, const Value *a, const Value *b) {
-  bool aAdapts = a->isWeak || a->kind == ValueLiteral, bAdapts = b->isWeak || b->kind == ValueLiteral;
+static const Value *joinNumbers(Lowering *l, const Value *condition,
+                                const Value *a, const Value *b) {
+  bool aAdapts = a->isWeak || a->kind == ValueLiteral,
+       bAdapts = b->isWeak || b->kind == ValueLiteral;
   if (!aAdapts && !bAdapts && !sameAxes(l, a->axes, b->axes))
     return NULL;
-  Value *slot = tileValue(l, NO_VALUE, commonElement(a, b), axesOf(aAdapts ? b : a));
-  slot->isWeak = a->isWeak && b->isWeak && (a->kind == ValueTile || b->kind == ValueTile);
+  Value *slot =
+      tileValue(l, NO_VALUE, commonElement(a, b), axesOf(aAdapts ? b : a));
+  slot->isWeak =
+      a->isWeak && b->isWeak && (a->kind == ValueTile || b->kind == ValueTile);
   slot->padding = paddingOf(paddingOf(a).line ? a : b);
   if (!isFloatElement(slot->element)) {
     slot->interval = intervalUnion(a->interval, b->interval);
-    slot->symbol = appliedSymbol(&l->symbols, SymbolSelect, condition->symbol, symbolOf(l, a), symbolOf(l, b));
+    slot->symbol = appliedSymbol(&l->symbols, SymbolSelect, condition->symbol,
+                                 symbolOf(l, a), symbolOf(l, b));
   }
   return slot;
 }
 
-const Value *joinForms(Lowering *l, const Value *condition, const Value *a, const Value *b) {
+const Value *joinForms(Lowering *l, const Value *condition, const Value *a,
+                       const Value *b) {
   if (isIdentical(a, b))
     return a;
   if (isNumeric(a) && isNumeric(b))
@@ -72,7 +80,8 @@ const Value *joinForms(Lowering *l, const Value *condition, const Value *a, cons
     return NULL;
   Items parts = {0};
   for (intptr_t i = 0; i < partsOf(a).count; i++) {
-    VEC_PUSH(l->arena, parts, joinForms(l, condition, partsOf(a).at[i], partsOf(b).at[i]));
+    VEC_PUSH(l->arena, parts,
+             joinForms(l, condition, partsOf(a).at[i], partsOf(b).at[i]));
     if (!parts.at[i])
       return NULL;
   }
@@ -98,16 +107,19 @@ const Value *readSlots(Lowering *l, const Value *form, Values *ir) {
   }
   Items parts = {0};
   intptr_t before = ir->count;
-  FOR_EACH(part, partsOf(form))
+  FOR_EACH (part, partsOf(form))
     VEC_PUSH(l->arena, parts, readSlots(l, *part, ir));
   return ir->count == before ? form : withParts(l, form, parts);
 }
 
-static void addArguments(Lowering *l, const Value *form, MlirBlock block, Values *ir) {
+static void addArguments(Lowering *l, const Value *form, MlirBlock block,
+                         Values *ir) {
   if (isSlot(form))
-    VEC_PUSH(l->arena, *ir, mlirBlockAddArgument(block, tileIrType(l, form->element, form->axes),
-                                                 builder(l)->location));
-  FOR_EACH(part, partsOf(form))
+    VEC_PUSH(l->arena, *ir,
+             mlirBlockAddArgument(block,
+                                  tileIrType(l, form->element, form->axes),
+                                  builder(l)->location));
+  FOR_EACH (part, partsOf(form))
     addArguments(l, *part, block, ir);
 }
 
@@ -122,5 +134,6 @@ MlirOperation buildWithResults(Lowering *l, const char *name, Values operands,
   MlirType *types = ARENA_ARRAY(l->arena, MlirType, resultsLike.count);
   for (intptr_t i = 0; i < resultsLike.count; i++)
     types[i] = typeOf(resultsLike.at[i]);
-  return buildOp(builder(l), name, operands, types, resultsLike.count, regionCount);
+  return buildOp(builder(l), name, operands, types, resultsLike.count,
+                 regionCount);
 }

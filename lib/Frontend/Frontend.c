@@ -8,14 +8,14 @@
 
 static void keepOnlyKernel(Lowering *l, const char *name) {
   Suggestion suggestion = {name};
-  FOR_EACH(kernel, l->kernels) {
+  FOR_EACH (kernel, l->kernels) {
     if (!strcmp((*kernel)->name, name)) {
       l->kernels.at = kernel;
       l->kernels.count = 1;
       return;
     }
   }
-  FOR_EACH(kernel, l->kernels)
+  FOR_EACH (kernel, l->kernels)
     suggest(&suggestion, (*kernel)->name);
   if (l->kernels.count == 1)
     suggestion.best = l->kernels.at[0]->name;
@@ -32,11 +32,12 @@ static void runTopLevel(Lowering *l, const FrontendOptions *options) {
     addDefinition(l, options->definitions[i]);
   Stmts file = {0};
   SyntaxError error;
-  if (!parseFile(l->names, options->source, options->sourceLength, &file, &error)) {
+  if (!parseFile(l->names, options->source, options->sourceLength, &file,
+                 &error)) {
     l->position = error.position;
     fail(l, "%s", error.message);
   }
-  beginBlock(l);
+  beginEntry(l);
   lowerStatements(l, file, EndsNothing);
   l->position = (Position){0};
   if (!l->kernels.count)
@@ -48,7 +49,8 @@ static void runTopLevel(Lowering *l, const FrontendOptions *options) {
 typedef void Task(Lowering *l, void *result);
 
 // The state is the caller's, since a jump may spoil this function's own.
-static bool attempt(Lowering *l, const FrontendOptions *options, Task *task, void *result) {
+static bool attempt(Lowering *l, const FrontendOptions *options, Task *task,
+                    void *result) {
   if (setjmp(l->failure))
     return false;
   runTopLevel(l, options);
@@ -56,12 +58,18 @@ static bool attempt(Lowering *l, const FrontendOptions *options, Task *task, voi
   return true;
 }
 
-static bool run(MlirContext context, const FrontendOptions *options, Task *task, void *result) {
+static bool run(MlirContext context, const FrontendOptions *options, Task *task,
+                void *result) {
   Arena arena = {0};
   Interner names = {&arena};
-  Lowering l = {.arena = &arena, .names = &names, .symbols = {&names}, .context = context,
-                .fileName = stringRef(options->fileName), .detached = mlirRegionCreate(),
-                .definitionsByName = {&arena}, .signatures = {&arena}};
+  Lowering l = {.arena = &arena,
+                .names = &names,
+                .symbols = {&names},
+                .context = context,
+                .fileName = stringRef(options->fileName),
+                .detached = mlirRegionCreate(),
+                .definitionsByName = {&arena},
+                .signatures = {&arena}};
   bool succeeded = attempt(&l, options, task, result);
   mlirRegionDestroy(l.detached);
   arenaFree(&arena);
@@ -69,13 +77,14 @@ static bool run(MlirContext context, const FrontendOptions *options, Task *task,
 }
 
 static void lowerKernels(Lowering *l, void *module) {
-  FOR_EACH(kernel, l->kernels)
+  FOR_EACH (kernel, l->kernels)
     lowerKernel(l, *kernel, *(MlirModule *)module);
   checkDefinitionsUsed(l);
 }
 
 MlirModule lowerSource(MlirContext context, const FrontendOptions *options) {
-  MlirModule module = mlirModuleCreateEmpty(mlirLocationFileLineColGet(context, stringRef(options->fileName), 1, 1));
+  MlirModule module = mlirModuleCreateEmpty(
+      mlirLocationFileLineColGet(context, stringRef(options->fileName), 1, 1));
   if (run(context, options, lowerKernels, &module))
     return module;
   mlirModuleDestroy(module);
@@ -91,16 +100,17 @@ static const char *copyText(Arena *arena, const char *text) {
   return arenaString(arena, text, strlen(text));
 }
 
-static KernelSummary summarize(Lowering *l, const Function *function, Arena *arena) {
+static KernelSummary summarize(Lowering *l, const Function *function,
+                               Arena *arena) {
   KernelSummary summary = {copyText(arena, function->name)};
   Frame frame;
   startFrame(l, &frame, function);
-  FOR_EACH(parameter, function->parameters) {
+  FOR_EACH (parameter, function->parameters) {
     if (!isNameExpr(parameter->annotation, "const"))
       continue;
     Items choices = bindConstant(l, parameter);
     TunedConstant tuned = {copyText(arena, parameter->name)};
-    FOR_EACH(choice, choices)
+    FOR_EACH (choice, choices)
       VEC_PUSH(arena, tuned.choices, copyText(arena, constantText(l, *choice)));
     if (choices.count)
       VEC_PUSH(arena, summary.tuned, tuned);
@@ -111,12 +121,13 @@ static KernelSummary summarize(Lowering *l, const Function *function, Arena *are
 
 static void summarizeKernels(Lowering *l, void *result) {
   const Listing *listing = result;
-  FOR_EACH(kernel, l->kernels)
-    VEC_PUSH(listing->arena, *listing->kernels, summarize(l, *kernel, listing->arena));
+  FOR_EACH (kernel, l->kernels)
+    VEC_PUSH(listing->arena, *listing->kernels,
+             summarize(l, *kernel, listing->arena));
 }
 
-bool listKernels(MlirContext context, const FrontendOptions *options, Arena *arena,
-                 KernelSummaries *kernels) {
+bool listKernels(MlirContext context, const FrontendOptions *options,
+                 Arena *arena, KernelSummaries *kernels) {
   *kernels = (KernelSummaries){0};
   return run(context, options, summarizeKernels, &(Listing){arena, kernels});
 }

@@ -20,8 +20,9 @@ static struct InternEntry *findEntry(const Interner *interner,
   for (size_t slot = key.hash;; slot++) {
     struct InternEntry *entry =
         &interner->entries[slot & (interner->capacity - 1)];
-    if (!entry->data || (entry->hash == key.hash && entry->length == key.length &&
-                         !memcmp(entry->data, key.data, key.length)))
+    if (!entry->data ||
+        (entry->hash == key.hash && entry->length == key.length &&
+         !memcmp(entry->data, key.data, key.length)))
       return entry;
   }
 }

@@ -34,14 +34,18 @@ void defineFunction(Lowering *l, const Function *function) {
   checkParameters(l, function);
   const Value *old = valueIn(&l->file, function->name);
   if (old && (old->kind == ValueKernel || old->kind == ValueHelper))
-    fail(l, "'%s' is already defined on line %d", function->name, old->function->position.line);
-  FOR_EACH(item, function->decorators) {
-    const Expr *decorator = *item, *name = decorator->kind == ExprCall ? decorator->call.callee : decorator;
+    fail(l, "'%s' is already defined on line %d", function->name,
+         old->function->position.line);
+  FOR_EACH (item, function->decorators) {
+    const Expr *decorator = *item, *name = decorator->kind == ExprCall
+                                               ? decorator->call.callee
+                                               : decorator;
     l->position = decorator->position;
     Suggestion suggestion = {name->kind == ExprName ? name->name : ""};
     suggest(&suggestion, "kernel");
     if (!isNameExpr(name, "kernel"))
-      fail(l, "the only decorator is @kernel(...)%s", suggestionText(l, &suggestion));
+      fail(l, "the only decorator is @kernel(...)%s",
+           suggestionText(l, &suggestion));
     if (decorator == name)
       fail(l, "@kernel needs a grid, as in @kernel(grid=(M,))");
     if (item != function->decorators.at)
@@ -49,7 +53,8 @@ void defineFunction(Lowering *l, const Function *function) {
     VEC_PUSH(l->arena, l->kernels, function);
   }
   ValueKind kind = function->decorators.count ? ValueKernel : ValueHelper;
-  setVariable(l, variableNamed(l, function->name), copyValue(l, &(Value){kind, .function = function}));
+  setVariable(l, variableNamed(l, function->name),
+              copyValue(l, &(Value){kind, .function = function}));
 }
 
 //===--- Parameters -------------------------------------------------------===//
@@ -60,36 +65,43 @@ static const Value *lowerUntuned(Lowering *l, const Expr *expr) {
   l->hasReadTuned = false;
   const Value *value = lowerExpr(l, expr);
   if (l->hasReadTuned)
-    fail(l, "the type, shape or default of a parameter must not depend on a tuned constant");
+    fail(l, "the type, shape or default of a parameter must not depend on a "
+            "tuned constant");
   return value;
 }
 
 static Element parameterElement(Lowering *l, const Expr *expr) {
   if (isNameExpr(expr, "int") || isNameExpr(expr, "float"))
-    fail(l, "a parameter needs a type with a width, such as %s", *expr->name == 'i' ? "i64" : "f32");
-  if (expr->kind == ExprName && !valueIn(l->frame, expr->name) && !valueIn(&l->file, expr->name) &&
-      !valueIn(&l->builtins, expr->name)) {
+    fail(l, "a parameter needs a type with a width, such as %s",
+         *expr->name == 'i' ? "i64" : "f32");
+  if (expr->kind == ExprName && !valueIn(l->frame, expr->name) &&
+      !valueIn(&l->file, expr->name) && !valueIn(&l->builtins, expr->name)) {
     Suggestion suggestion = {expr->name};
     suggest(&suggestion, "const");
     suggest(&suggestion, "ptr");
     if (suggestion.best)
-      fail(l, "unknown type '%s'%s", expr->name, suggestionText(l, &suggestion));
+      fail(l, "unknown type '%s'%s", expr->name,
+           suggestionText(l, &suggestion));
   }
   return expectType(l, lowerUntuned(l, expr), "the type of a parameter");
 }
 
-static const char *scalarDefault(Lowering *l, const Expr *initial, Element element) {
+static const char *scalarDefault(Lowering *l, const Expr *initial,
+                                 Element element) {
   if (!initial)
     return "";
   const Value *value = lowerUntuned(l, initial);
-  bool fits = value->kind == ValueLiteral &&
-              (isFloatElement(element) ||
-               (!isFloatElement(value->element) &&
-                (value->element == ElementU64 ? element == ElementU64
-                 : intervalHolds(elementInterval(element), value->interval) &&
+  bool fits =
+      value->kind == ValueLiteral &&
+      (isFloatElement(element) ||
+       (!isFloatElement(value->element) &&
+        (value->element == ElementU64
+             ? element == ElementU64
+             : intervalHolds(elementInterval(element), value->interval) &&
                    (isSignedElement(element) || value->integer >= 0))));
   if (!fits)
-    fail(l, "the default must be a constant that %s holds, but got %s", elementName(element), describe(l, value));
+    fail(l, "the default must be a constant that %s holds, but got %s",
+         elementName(element), describe(l, value));
   if (value->element == ElementBool)
     value = intLiteral(l, value->integer);
   return arenaFormat(l->arena, " = %s", constantText(l, value));
@@ -102,8 +114,10 @@ static void bindParameter(Lowering *l, Name name, const Value *value) {
 }
 
 // A stand-in, for lowering the signature.
-static Value *namedScalar(Lowering *l, SymbolKind kind, Name name, Element element) {
-  MlirValue ir = mlirBlockAddArgument(l->block, elementIrType(l->context, element), currentLocation(l));
+static Value *namedScalar(Lowering *l, SymbolKind kind, Name name,
+                          Element element) {
+  MlirValue ir = mlirBlockAddArgument(
+      l->block, elementIrType(l->context, element), currentLocation(l));
   Value *scalar = tileValue(l, ir, element, (Axes){0});
   if (!isFloatElement(element))
     scalar->symbol = namedSymbol(&l->symbols, kind, name);
@@ -116,22 +130,30 @@ static Value *namedScalar(Lowering *l, SymbolKind kind, Name name, Element eleme
 static Passed declareParameter(Lowering *l, const Parameter *parameter) {
   const Expr *annotation = parameter->annotation;
   if (!annotation || parameter->isVariadic)
-    fail(l, "the parameter '%s' needs a type, such as f32[N], ptr[f32], f32 or const", parameter->name);
+    fail(l,
+         "the parameter '%s' needs a type, such as f32[N], ptr[f32], f32 or "
+         "const",
+         parameter->name);
   l->position = annotation->position;
   if (annotation->kind != ExprSubscript) {
     Element element = parameterElement(l, annotation);
     const char *initial = scalarDefault(l, parameter->initial, element);
-    return (Passed){parameter, namedScalar(l, SymbolParameter, parameter->name, element), initial};
+    return (Passed){parameter,
+                    namedScalar(l, SymbolParameter, parameter->name, element),
+                    initial};
   }
   if (parameter->initial)
     fail(l, "a view or a pointer cannot have a default");
   bool isPointer = isNameExpr(annotation->subscript.base, "ptr");
-  Element element = parameterElement(l, isPointer ? annotation->subscript.index : annotation->subscript.base);
-  Value *value = copyValue(l, &(Value){isPointer ? ValuePointer : ValueView, element});
+  Element element = parameterElement(l, isPointer ? annotation->subscript.index
+                                                  : annotation->subscript.base);
+  Value *value =
+      copyValue(l, &(Value){isPointer ? ValuePointer : ValueView, element});
   value->memory = ARENA_NEW(l->arena, Memory);
   value->memory->name = parameter->name;
   value->offset = intLiteral(l, 0);
-  variableNamed(l, parameter->name)->value = undefinedValue(l, "cannot be used in a parameter's shape");
+  variableNamed(l, parameter->name)->value =
+      undefinedValue(l, "cannot be used in a parameter's shape");
   return (Passed){parameter, value};
 }
 
@@ -142,10 +164,12 @@ static Exprs shapeExprs(const Passed *passed) {
   return (*index)->kind == ExprTuple ? (*index)->items : (Exprs){index, 1};
 }
 
-static void declareDimensions(Lowering *l, Signature *signature, const Passed *passed) {
+static void declareDimensions(Lowering *l, Signature *signature,
+                              const Passed *passed) {
   Exprs sizes = shapeExprs(passed);
   l->position = passed->source->annotation->position;
-  if (passed->value->kind == ValueView && (sizes.count < 1 || sizes.count > MaxRank))
+  if (passed->value->kind == ValueView &&
+      (sizes.count < 1 || sizes.count > MaxRank))
     fail(l, "a view has from 1 to %d axes", MaxRank);
   for (int axis = 0; axis < sizes.count; axis++) {
     Name name = sizes.at[axis]->kind == ExprName ? sizes.at[axis]->name : NULL;
@@ -155,16 +179,23 @@ static void declareDimensions(Lowering *l, Signature *signature, const Passed *p
     if (fixed)
       bindParameter(l, name, fixed);
     else
-      VEC_PUSH(l->arena, signature->dimensions,
-               (Dimension){namedScalar(l, SymbolDimension, name, ElementI64)->symbol, passed->value, axis});
+      VEC_PUSH(
+          l->arena, signature->dimensions,
+          (Dimension){namedScalar(l, SymbolDimension, name, ElementI64)->symbol,
+                      passed->value, axis});
   }
 }
 
-static const Symbol *expectSize(Lowering *l, const Value *value, const char *role) {
+static const Symbol *expectSize(Lowering *l, const Value *value,
+                                const char *role) {
   const Symbol *size = launchSymbolOf(l, expectIntegerScalar(l, value, role));
   if (!size)
-    fail(l, "%s must be a short formula of constants, dimensions and integer parameters", role);
-  if (size->kind == SymbolNumber && (size->number < 0 || size->number > MAX_SIZE))
+    fail(l,
+         "%s must be a short formula of constants, dimensions and integer "
+         "parameters",
+         role);
+  if (size->kind == SymbolNumber &&
+      (size->number < 0 || size->number > MAX_SIZE))
     fail(l, "%s must be from 0 to 2^48, but got %" PRId64, role, size->number);
   return size;
 }
@@ -172,51 +203,58 @@ static const Symbol *expectSize(Lowering *l, const Value *value, const char *rol
 static MlirType parameterIrType(Lowering *l, const Value *value) {
   MlirType element = elementIrType(l->context, value->element);
   Shape shape = staticShape(axesOf(value));
-  return value->kind == ValueView      ? viewType(shape.rank, shape.dim, element)
-         : value->kind == ValuePointer ? pointerType(element) : element;
+  return value->kind == ValueView ? viewType(shape.rank, shape.dim, element)
+         : value->kind == ValuePointer ? pointerType(element)
+                                       : element;
 }
 
 static void addArguments(Lowering *l, const Signature *signature) {
-  FOR_EACH(passed, signature->passed) {
+  FOR_EACH (passed, signature->passed) {
     l->position = passed->source->position;
-    passed->value->ir = mlirBlockAddArgument(l->block, parameterIrType(l, passed->value), currentLocation(l));
+    passed->value->ir = mlirBlockAddArgument(
+        l->block, parameterIrType(l, passed->value), currentLocation(l));
     bindParameter(l, passed->source->name, passed->value);
   }
 }
 
 static void lowerParameters(Lowering *l, Signature *signature) {
   Parameters parameters = signature->function->parameters;
-  FOR_EACH(parameter, parameters)
+  FOR_EACH (parameter, parameters)
     if (isNameExpr(parameter->annotation, "const"))
       bindConstant(l, parameter);
-  FOR_EACH(parameter, parameters) {
+  FOR_EACH (parameter, parameters) {
     l->position = parameter->position;
     if (!isNameExpr(parameter->annotation, "const"))
       VEC_PUSH(l->arena, signature->passed, declareParameter(l, parameter));
   }
-  FOR_EACH(passed, signature->passed)
+  FOR_EACH (passed, signature->passed)
     declareDimensions(l, signature, passed);
-  FOR_EACH(passed, signature->passed)
-    FOR_EACH(size, shapeExprs(passed))
-      appendAxis(l, &passed->value->axes, expectSize(l, lowerUntuned(l, *size), "the size of an axis"));
+  FOR_EACH (passed, signature->passed)
+    FOR_EACH (size, shapeExprs(passed))
+      appendAxis(l, &passed->value->axes,
+                 expectSize(l, lowerUntuned(l, *size), "the size of an axis"));
   addArguments(l, signature);
 }
 
-static int64_t launchOption(Lowering *l, const Value *value, const char *name, int64_t most) {
+static int64_t launchOption(Lowering *l, const Value *value, const char *name,
+                            int64_t most) {
   int64_t count = value == &noneValue ? 0 : expectConstantInt(l, value, name);
   if (value != &noneValue && (count < 1 || count > most))
-    fail(l, "%s must be from 1 to %d, but got %" PRId64, name, (int)most, count);
+    fail(l, "%s must be from 1 to %d, but got %" PRId64, name, (int)most,
+         count);
   return count;
 }
 
 static void lowerDecorator(Lowering *l, Signature *signature) {
-  const Value **at = lowerArguments(l, signature->function->decorators.at[0], "kernel",
-                                    "grid, warps=None, stages=None");
+  const Value **at = lowerArguments(l, signature->function->decorators.at[0],
+                                    "kernel", "grid, warps=None, stages=None");
   Items grid = at[0]->kind == ValueTuple ? at[0]->items : (Items){at, 1};
   if (grid.count < 1 || grid.count > 3)
     fail(l, "a grid has from 1 to 3 sizes, but got %d", (int)grid.count);
   for (int i = 0; i < 3; i++)
-    signature->grid[i] = expectSize(l, i < grid.count ? grid.at[i] : intLiteral(l, 1), "a size of the grid");
+    signature->grid[i] =
+        expectSize(l, i < grid.count ? grid.at[i] : intLiteral(l, 1),
+                   "a size of the grid");
   signature->warps = launchOption(l, at[1], "warps", 32);
   if (signature->warps && !isPowerOfTwo(signature->warps))
     fail(l, "warps must be a power of two, but got %d", (int)signature->warps);
@@ -228,18 +266,23 @@ static void lowerDecorator(Lowering *l, Signature *signature) {
 static const char *interfaceLine(Lowering *l, const Passed *passed) {
   static const char *const accesses[] = {"none", "read", "write", "readwrite"};
   const Value *value = passed->value;
-  const char *name = passed->source->name, *element = elementName(value->element);
+  const char *name = passed->source->name,
+             *element = elementName(value->element);
   if (value->kind == ValueTile)
-    return arenaFormat(l->arena, "scalar %s %s%s", name, element, passed->initial);
-  const char *access = accesses[value->memory->isRead + 2 * value->memory->isWritten];
+    return arenaFormat(l->arena, "scalar %s %s%s", name, element,
+                       passed->initial);
+  const char *access =
+      accesses[value->memory->isRead + 2 * value->memory->isWritten];
   if (value->kind == ValuePointer)
     return arenaFormat(l->arena, "pointer %s %s %s", name, element, access);
-  return arenaFormat(l->arena, "view %s %s %s %s", name, element, access, axesText(l, value->axes));
+  return arenaFormat(l->arena, "view %s %s %s %s", name, element, access,
+                     axesText(l, value->axes));
 }
 
 typedef VEC(MlirAttribute) Attributes;
 
-static MlirAttribute symbolsAttr(Lowering *l, const Symbol *const *symbols, int count) {
+static MlirAttribute symbolsAttr(Lowering *l, const Symbol *const *symbols,
+                                 int count) {
   MlirAttribute texts[MaxRank];
   for (int i = 0; i < count; i++)
     texts[i] = stringAttr(l->context, symbolText(&l->symbols, symbols[i]));
@@ -254,45 +297,53 @@ static MlirAttribute argumentAttrs(Lowering *l, const Passed *passed) {
   return mlirDictionaryAttrGet(l->context, axes.rank ? 2 : 1, entries);
 }
 
-static void buildFunction(Lowering *l, const Signature *signature, MlirBlock body) {
+static MlirOperation buildFunction(Lowering *l, const Signature *signature,
+                                   MlirBlock body) {
   MlirContext context = l->context;
   Name name = signature->function->name;
   Attributes lines = {0}, arguments = {0};
   VEC(MlirType) types = {0};
-  VEC_PUSH(l->arena, lines, stringAttr(context, arenaFormat(l->arena, "kernel %s", name)));
-  FOR_EACH(passed, signature->passed) {
+  VEC_PUSH(l->arena, lines,
+           stringAttr(context, arenaFormat(l->arena, "kernel %s", name)));
+  FOR_EACH (passed, signature->passed) {
     VEC_PUSH(l->arena, lines, stringAttr(context, interfaceLine(l, passed)));
     VEC_PUSH(l->arena, arguments, argumentAttrs(l, passed));
     VEC_PUSH(l->arena, types, typeOf(passed->value->ir));
   }
-  FOR_EACH(text, l->kernel.asserts)
-    VEC_PUSH(l->arena, lines, stringAttr(context, arenaFormat(l->arena, "assert %s", *text)));
+  FOR_EACH (text, l->kernel.asserts)
+    VEC_PUSH(l->arena, lines,
+             stringAttr(context, arenaFormat(l->arena, "assert %s", *text)));
 
   MlirOperation op = buildOp(builder(l), "func.func", NO_VALUES, NULL, 0, 1);
   attachBlock(op, 0, body);
   setStringAttr(op, "sym_name", name);
-  setAttr(op, "function_type", mlirTypeAttrGet(mlirFunctionTypeGet(context, types.count, types.at, 0, NULL)));
+  setAttr(op, "function_type",
+          mlirTypeAttrGet(
+              mlirFunctionTypeGet(context, types.count, types.at, 0, NULL)));
   if (arguments.count)
-    setAttr(op, "arg_attrs", mlirArrayAttrGet(context, arguments.count, arguments.at));
+    setAttr(op, "arg_attrs",
+            mlirArrayAttrGet(context, arguments.count, arguments.at));
   setAttr(op, "tile.kernel", mlirArrayAttrGet(context, lines.count, lines.at));
   setAttr(op, "tile.grid", symbolsAttr(l, signature->grid, 3));
   if (signature->warps)
     setIntAttr(op, "tile.warps", signature->warps);
   if (signature->stages)
     setIntAttr(op, "tile.stages", signature->stages);
+  return op;
 }
 
 static void bindDimensions(Lowering *l, const Signature *signature) {
-  FOR_EACH(dimension, signature->dimensions) {
+  FOR_EACH (dimension, signature->dimensions) {
     Name name = dimension->symbol->name;
     Value *size = copyValue(l, valueIn(l->frame, name));
-    size->ir = buildValue(builder(l), OpDim, intType(l->context, 64), VALUES(dimension->view->ir));
+    size->ir = buildValue(builder(l), OpDim, intType(l->context, 64),
+                          VALUES(dimension->view->ir));
     setIntAttr(definingOp(size->ir), "axis", dimension->axis);
     bindParameter(l, name, size);
   }
 }
 
-static MlirBlock beginEntry(Lowering *l) {
+MlirBlock beginEntry(Lowering *l) {
   MlirBlock outer = beginBlock(l);
   l->kernel = (Kernel){l->block, {l->arena}};
   l->symbols.nonNegative.count = l->symbols.zero.count = 0;
@@ -317,7 +368,8 @@ void lowerKernel(Lowering *l, const Function *function, MlirModule module) {
   lowerStatements(l, function->body, EndsFunction);
   l->position = function->position;
   buildOp(builder(l), "func.return", NO_VALUES, NULL, 0, 0);
-  buildFunction(l, &signature, endBlock(l, mlirModuleGetBody(module)));
+  MlirBlock body = endBlock(l, mlirModuleGetBody(module));
+  eraseDeadOps(l->arena, buildFunction(l, &signature, body));
   l->block = outer;
   l->frame = &l->file;
   l->trail.count = 0;

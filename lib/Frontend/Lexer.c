@@ -13,7 +13,8 @@ void failSyntax(const Lexer *lexer, Position position, const char *format,
   va_start(arguments, format);
   textFormatList(&text, format, arguments);
   va_end(arguments);
-  *lexer->error = (SyntaxError){position, textToArena(&text, lexer->names->arena)};
+  *lexer->error =
+      (SyntaxError){position, textToArena(&text, lexer->names->arena)};
   longjmp(*lexer->failure, 1);
 }
 
@@ -35,9 +36,9 @@ static bool isLetter(int c) {
 
 // The value of a digit of any base, or 99.
 static int digitValue(int c) {
-  return isDigit(c)                  ? c - '0'
+  return isDigit(c)                ? c - '0'
          : isLetter(c) && c != '_' ? lowerCase(c) - 'a' + 10
-                                     : 99;
+                                   : 99;
 }
 
 static bool startsWith(const Lexer *lexer, const char *prefix) {
@@ -74,13 +75,15 @@ void startLexer(Lexer *lexer, const char *source, size_t length) {
   bool hasEarlyZero = length >= 2 && !source[0] != !source[1];
   if (startsWith(lexer, "\xFF\xFE") || startsWith(lexer, "\xFE\xFF") ||
       hasEarlyZero)
-    failSyntax(lexer, here(lexer), "the file looks like UTF-16; save it as UTF-8");
+    failSyntax(lexer, here(lexer),
+               "the file looks like UTF-16; save it as UTF-8");
   if (startsWith(lexer, "\xEF\xBB\xBF"))
     lexer->lineStart = lexer->next += 3;
   if (memchr(source, 0, length)) {
     while (peek(lexer, 0))
       skipCharacter(lexer);
-    failSyntax(lexer, here(lexer), "the file holds a zero byte, so it is not text");
+    failSyntax(lexer, here(lexer),
+               "the file holds a zero byte, so it is not text");
   }
 }
 
@@ -180,7 +183,8 @@ typedef struct {
 static bool atString(const Lexer *lexer, Quoting *quoting) {
   *quoting = (Quoting){here(lexer)};
   int length = 0;
-  for (; length < 2 && isOneOf(lowerCase(peek(lexer, length)), "rbfut"); length++) {
+  for (; length < 2 && isOneOf(lowerCase(peek(lexer, length)), "rbfut");
+       length++) {
     int letter = lowerCase(peek(lexer, length));
     quoting->isRaw |= letter == 'r';
     quoting->isBytes |= letter == 'b';
@@ -188,9 +192,11 @@ static bool atString(const Lexer *lexer, Quoting *quoting) {
   }
   int quote = peek(lexer, length);
   if (!isOneOf(quote, "'\"") ||
-      (length == 2 && !(quoting->isRaw && (quoting->isBytes || quoting->isFormat))))
+      (length == 2 &&
+       !(quoting->isRaw && (quoting->isBytes || quoting->isFormat))))
     return false;
-  bool isTriple = peek(lexer, length + 1) == quote && peek(lexer, length + 2) == quote;
+  bool isTriple =
+      peek(lexer, length + 1) == quote && peek(lexer, length + 2) == quote;
   memset(quoting->quote, quote, isTriple ? 3 : 1);
   quoting->prefixLength = length;
   return true;
@@ -198,14 +204,16 @@ static bool atString(const Lexer *lexer, Quoting *quoting) {
 
 static void skipString(Lexer *lexer, const Quoting *quoting, int depth);
 
-static _Noreturn void failUnclosedString(const Lexer *lexer, const Quoting *quoting) {
+static _Noreturn void failUnclosedString(const Lexer *lexer,
+                                         const Quoting *quoting) {
   failSyntax(lexer, quoting->position, "this string is never closed");
 }
 
 // Skips the `{expression:format}` of an f-string. Either part may nest.
 static void skipField(Lexer *lexer, const Quoting *outer, int depth) {
   if (depth > MaxNesting)
-    failSyntax(lexer, here(lexer), "strings nest more than %d deep", MaxNesting);
+    failSyntax(lexer, here(lexer), "strings nest more than %d deep",
+               MaxNesting);
   lexer->next++;
   bool isInFormat = false;
   for (int brackets = 0; peek(lexer, 0) != '}';) {
@@ -238,7 +246,8 @@ static void skipString(Lexer *lexer, const Quoting *quoting, int depth) {
       skipField(lexer, quoting, depth);
       continue;
     }
-    bool isPair = c == '\\' ? peek(lexer, 1) != '{' : quoting->isFormat && c == '{';
+    bool isPair =
+        c == '\\' ? peek(lexer, 1) != '{' : quoting->isFormat && c == '{';
     lexer->next += isPair;
     skipCharacter(lexer);
   }
@@ -258,7 +267,8 @@ static void appendUtf8(Text *text, uint32_t code) {
 // Decodes what follows a backslash. An unknown escape stands for itself, as
 // does one for the zero character, which a Name cannot hold.
 static void appendEscape(Lexer *inside, Text *text) {
-  static const char letters[] = "abfnrtv\\'\"", meanings[] = "\a\b\f\n\r\t\v\\'\"";
+  static const char letters[] = "abfnrtv\\'\"",
+                    meanings[] = "\a\b\f\n\r\t\v\\'\"";
   if (skipLineBreak(inside))
     return;
   int c = peek(inside, 0);
@@ -286,7 +296,8 @@ static Token lexString(Lexer *lexer, const Quoting *quoting) {
   skipString(lexer, quoting, 0);
   if (quoting->isBytes || quoting->isFormat)
     return (Token){TokenOtherString, quoting->position,
-                   .text = quoting->isBytes ? "a bytes literal" : "an f-string"};
+                   .text =
+                       quoting->isBytes ? "a bytes literal" : "an f-string"};
   inside.end = lexer->next - quoteLength;
   Text text = {0};
   while (peek(&inside, 0)) {
@@ -313,15 +324,17 @@ static Token takeText(Lexer *lexer, TokenKind kind, size_t length) {
 
 static Token lexName(Lexer *lexer) {
   static const char *const keywords[] = {
-      "False", "None", "True", "and", "as", "assert", "async", "await", "break",
-      "class", "continue", "def", "del", "elif", "else", "except", "finally",
-      "for", "from", "global", "if", "import", "in", "is", "lambda", "nonlocal",
-      "not", "or", "pass", "raise", "return", "try", "while", "with", "yield"};
+      "False",  "None",   "True",    "and",      "as",       "assert", "async",
+      "await",  "break",  "class",   "continue", "def",      "del",    "elif",
+      "else",   "except", "finally", "for",      "from",     "global", "if",
+      "import", "in",     "is",      "lambda",   "nonlocal", "not",    "or",
+      "pass",   "raise",  "return",  "try",      "while",    "with",   "yield"};
   int length = 0;
   while (isLetter(peek(lexer, length)) || isDigit(peek(lexer, length)))
     length++;
   if (length > MaxNameLength)
-    failSyntax(lexer, here(lexer), "a name has at most %d characters", MaxNameLength);
+    failSyntax(lexer, here(lexer), "a name has at most %d characters",
+               MaxNameLength);
   Token token = takeText(lexer, TokenName, length);
   for (int i = 0; i < COUNT_OF(keywords); i++)
     if (*keywords[i] == *token.text && !strcmp(keywords[i], token.text))
@@ -332,7 +345,8 @@ static Token lexName(Lexer *lexer) {
 static void matchBracket(Lexer *lexer, char c) {
   if (isOneOf(c, "([{")) {
     if (lexer->bracketCount == MaxNesting)
-      failSyntax(lexer, here(lexer), "brackets nest more than %d deep", MaxNesting);
+      failSyntax(lexer, here(lexer), "brackets nest more than %d deep",
+                 MaxNesting);
     lexer->brackets[lexer->bracketCount++] = (struct Bracket){c, here(lexer)};
     return;
   }
@@ -346,8 +360,9 @@ static void matchBracket(Lexer *lexer, char c) {
 
 static Token lexPunctuation(Lexer *lexer) {
   static const char *const compounds[] = {
-      "**=", "//=", ">>=", "<<=", "...", "**", "//", ">>", "<<", "<=", ">=", "==",
-      "!=", "->", ":=", "+=", "-=", "*=", "/=", "%=", "@=", "&=", "|=", "^="};
+      "**=", "//=", ">>=", "<<=", "...", "**", "//", ">>",
+      "<<",  "<=",  ">=",  "==",  "!=",  "->", ":=", "+=",
+      "-=",  "*=",  "/=",  "%=",  "@=",  "&=", "|=", "^="};
   int c = peek(lexer, 0);
   for (int i = 0; i < COUNT_OF(compounds); i++)
     if (*compounds[i] == c && startsWith(lexer, compounds[i]))
@@ -390,11 +405,14 @@ static bool startLine(Lexer *lexer) {
   for (; indent.wide < top->wide; top--, lexer->indentCount--)
     lexer->pendingDedents++;
   if (!opens && indent.wide != top->wide)
-    failSyntax(lexer, here(lexer), "this indentation matches no enclosing block");
+    failSyntax(lexer, here(lexer),
+               "this indentation matches no enclosing block");
   if (opens ? indent.narrow <= top->narrow : indent.narrow != top->narrow)
-    failSyntax(lexer, here(lexer), "this indentation mixes tabs and spaces ambiguously");
+    failSyntax(lexer, here(lexer),
+               "this indentation mixes tabs and spaces ambiguously");
   if (opens && lexer->indentCount == MaxIndentation)
-    failSyntax(lexer, here(lexer), "blocks nest more than %d deep", MaxIndentation);
+    failSyntax(lexer, here(lexer), "blocks nest more than %d deep",
+               MaxIndentation);
   if (opens)
     lexer->indents[++lexer->indentCount] = indent;
   lexer->isInLine = peek(lexer, 0);

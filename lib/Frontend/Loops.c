@@ -35,12 +35,14 @@ typedef struct {
 
 //===--- What the body assigns --------------------------------------------===//
 
-static void collectTarget(Lowering *l, const Expr *target, Variables *assigned) {
+static void collectTarget(Lowering *l, const Expr *target,
+                          Variables *assigned) {
   spend(l, 1);
   if (target->kind == ExprTuple)
-    FOR_EACH(item, target->items)
+    FOR_EACH (item, target->items)
       collectTarget(l, *item, assigned);
-  Variable *variable = target->kind == ExprName ? variableNamed(l, target->name) : NULL;
+  Variable *variable =
+      target->kind == ExprName ? variableNamed(l, target->name) : NULL;
   if (variable && variable->visit != l->visits) {
     variable->visit = l->visits;
     VEC_PUSH(l->arena, *assigned, variable);
@@ -49,26 +51,30 @@ static void collectTarget(Lowering *l, const Expr *target, Variables *assigned) 
 
 static void collectAssigned(Lowering *l, Stmts list, Variables *assigned) {
   spend(l, list.count);
-  FOR_EACH(item, list) {
+  FOR_EACH (item, list) {
     const Stmt *stmt = *item;
     if (stmt->kind == StmtAssign)
-      FOR_EACH(target, stmt->assign.targets)
+      FOR_EACH (target, stmt->assign.targets)
         collectTarget(l, *target, assigned);
     if (stmt->kind == StmtUpdate)
       collectTarget(l, stmt->update.target, assigned);
     if (stmt->kind == StmtFor)
       collectTarget(l, stmt->control.target, assigned);
-    if (stmt->kind == StmtIf || stmt->kind == StmtFor || stmt->kind == StmtWhile) {
+    if (stmt->kind == StmtIf || stmt->kind == StmtFor ||
+        stmt->kind == StmtWhile) {
       collectAssigned(l, stmt->control.body, assigned);
       collectAssigned(l, stmt->control.otherwise, assigned);
     }
   }
 }
 
-static void undefine(Lowering *l, Variables variables, const char *role, const Stmt *loop) {
-  const Value *undefined = undefinedValue(l,
-      arenaFormat(l->arena, "%s the loop on line %d, so it has no value here", role, loop->position.line));
-  FOR_EACH(variable, variables)
+static void undefine(Lowering *l, Variables variables, const char *role,
+                     const Stmt *loop) {
+  const Value *undefined = undefinedValue(
+      l,
+      arenaFormat(l->arena, "%s the loop on line %d, so it has no value here",
+                  role, loop->position.line));
+  FOR_EACH (variable, variables)
     setVariable(l, *variable, undefined);
 }
 
@@ -85,14 +91,15 @@ static void findCarried(Lowering *l, RunTimeLoop *r) {
   Variables assigned = {0}, locals = {0};
   undefineTargets(l, r->stmt);
   collectAssigned(l, r->stmt->control.body, &assigned);
-  FOR_EACH(item, assigned) {
+  FOR_EACH (item, assigned) {
     Variable *variable = *item;
     if (!variable->value || variable->value->kind == ValueUndefined) {
       VEC_PUSH(l->arena, locals, variable);
       continue;
     }
     VEC_PUSH(l->arena, r->carried,
-             (Carried){variable, variable->carriedBy, variable->value, formOf(l, variable->value, true)});
+             (Carried){variable, variable->carriedBy, variable->value,
+                       formOf(l, variable->value, true)});
     variable->carriedBy = &r->loop;
   }
   undefine(l, locals, "is not set before", r->stmt);
@@ -101,7 +108,7 @@ static void findCarried(Lowering *l, RunTimeLoop *r) {
 //===--- Settling the types -----------------------------------------------===//
 
 static bool hasWeakSlot(const Value *form) {
-  FOR_EACH(part, partsOf(form))
+  FOR_EACH (part, partsOf(form))
     if (hasWeakSlot(*part))
       return true;
   return form->kind == ValueTile && form->isWeak && !form->ir.ptr;
@@ -114,7 +121,7 @@ static const Value *strengthen(Lowering *l, const Value *form) {
   if (form->kind == ValueTile)
     return tileValue(l, NO_VALUE, form->element, form->axes);
   Items parts = {0};
-  FOR_EACH(part, partsOf(form))
+  FOR_EACH (part, partsOf(form))
     VEC_PUSH(l->arena, parts, strengthen(l, *part));
   return withParts(l, form, parts);
 }
@@ -127,16 +134,18 @@ static const Value *settleSlot(Lowering *l, Carried c, bool *hasChanged) {
     return c.initial; // Assigned only in code that was left out.
   Element element = commonElement(slot, end);
   Axes axes = wasLiteral && !slot->axes.rank ? axesOf(end) : slot->axes;
-  bool fits = wasLiteral ? isScalar(end) || sameAxes(l, axes, end->axes)
+  bool fits = wasLiteral  ? isScalar(end) || sameAxes(l, axes, end->axes)
               : endAdapts ? element == slot->element
-                          : end->element == slot->element && sameAxes(l, axes, end->axes);
+                          : end->element == slot->element &&
+                                sameAxes(l, axes, end->axes);
   if (!fits)
     return NULL;
   Value *settled = tileValue(l, NO_VALUE, element, axes);
   settled->isWeak = slot->isWeak && end->isWeak;
   settled->interval = settled->isWeak ? slot->interval : settled->interval;
   settled->padding = slot->padding.line ? slot->padding : paddingOf(end);
-  *hasChanged |= element != slot->element || axes.rank != slot->axes.rank || settled->isWeak != slot->isWeak;
+  *hasChanged |= element != slot->element || axes.rank != slot->axes.rank ||
+                 settled->isWeak != slot->isWeak;
   return settled;
 }
 
@@ -148,8 +157,10 @@ static const Value *settle(Lowering *l, Carried c, bool *hasChanged) {
     return isIdentical(c.form, c.end) ? c.form : NULL;
   Items parts = {0};
   for (intptr_t i = 0; i < partsOf(c.form).count; i++) {
-    Carried part = {.initial = partsOf(c.initial).at[i], .form = partsOf(c.form).at[i],
-                    .head = partsOf(c.head).at[i], .end = partsOf(c.end).at[i]};
+    Carried part = {.initial = partsOf(c.initial).at[i],
+                    .form = partsOf(c.form).at[i],
+                    .head = partsOf(c.head).at[i],
+                    .end = partsOf(c.end).at[i]};
     VEC_PUSH(l->arena, parts, settle(l, part, hasChanged));
     if (!parts.at[i])
       return NULL;
@@ -162,17 +173,21 @@ static const Value *changedType(Lowering *l, const Carried *c) {
   if (c->end->kind == ValueUndefined)
     return c->end;
   spend(l, 16);
-  return undefinedValue(l, arenaFormat(l->arena,
-      "is %s before the loop on line %d, but %s after its body; %s", describe(l, c->head),
-      l->position.line, describe(l, c->end),
-      isNumeric(c->head) ? "a variable keeps its type and shape round a loop"
-                         : "a loop can change only numbers, tiles and a pointer's offset"));
+  return undefinedValue(
+      l,
+      arenaFormat(l->arena,
+                  "is %s before the loop on line %d, but %s after its body; %s",
+                  describe(l, c->head), l->position.line, describe(l, c->end),
+                  isNumeric(c->head)
+                      ? "a variable keeps its type and shape round a loop"
+                      : "a loop can change only numbers, tiles and a pointer's "
+                        "offset"));
 }
 
 // Returns whether any form changed.
 static bool settleAll(Lowering *l, RunTimeLoop *r, bool isTrial) {
   bool hasChanged = false;
-  FOR_EACH(c, r->carried) {
+  FOR_EACH (c, r->carried) {
     if (!c->end || c->form->kind == ValueUndefined)
       continue;
     const Value *form = settle(l, *c, &hasChanged);
@@ -183,7 +198,7 @@ static bool settleAll(Lowering *l, RunTimeLoop *r, bool isTrial) {
 }
 
 static bool carriesWeak(const RunTimeLoop *r) {
-  FOR_EACH(c, r->carried)
+  FOR_EACH (c, r->carried)
     if (hasWeakSlot(c->form))
       return true;
   return false;
@@ -197,9 +212,11 @@ static const Value *scalarSlot(Lowering *l, Element element) {
 
 static void bindCounter(Lowering *l, RunTimeLoop *r) {
   const Counter *counter = &r->counter;
-  const Value *index = r->index = asArguments(l, scalarSlot(l, ElementI64), l->block);
+  const Value *index = r->index =
+      asArguments(l, scalarSlot(l, ElementI64), l->block);
   if (counter->scale)
-    index = binary(l, OperatorAdd, counter->origin, binary(l, OperatorMultiply, index, counter->scale));
+    index = binary(l, OperatorAdd, counter->origin,
+                   binary(l, OperatorMultiply, index, counter->scale));
   Value *seen = copyValue(l, index);
   seen->interval = counter->interval;
   seen->symbol = counter->symbol;
@@ -212,13 +229,13 @@ static void lowerBody(Lowering *l, RunTimeLoop *r) {
   MlirBlock outer = beginBlock(l);
   if (r->stmt->kind == StmtFor)
     bindCounter(l, r);
-  FOR_EACH(c, r->carried)
+  FOR_EACH (c, r->carried)
     setVariable(l, c->variable, c->head = asArguments(l, c->form, l->block));
   lowerStatements(l, r->stmt->control.body, EndsIteration);
   r->stops = frame->stops.value;
   r->returned = frame->returned.value;
   r->result = frame->result.value;
-  FOR_EACH(c, r->carried)
+  FOR_EACH (c, r->carried)
     c->end = r->returned == &trueValue ? NULL : c->variable->value;
   r->body = endBlock(l, outer);
   undoSince(l, mark);
@@ -239,7 +256,7 @@ static void lowerUntilSettled(Lowering *l, RunTimeLoop *r) {
       return;
     discardBlock(r->body);
     if (!mayLearnMore)
-      FOR_EACH(c, r->carried)
+      FOR_EACH (c, r->carried)
         c->form = strengthen(l, c->form);
   }
 }
@@ -248,10 +265,12 @@ static void lowerUntilSettled(Lowering *l, RunTimeLoop *r) {
 // only now that their forms are known. `stops` comes first.
 static void carryExits(Lowering *l, RunTimeLoop *r) {
   Frame *frame = l->frame;
-  Carried exits[] = {{&frame->stops, .end = r->stops}, {&frame->returned, .end = r->returned},
+  Carried exits[] = {{&frame->stops, .end = r->stops},
+                     {&frame->returned, .end = r->returned},
                      {&frame->result, .end = r->result}};
   for (Carried *c = exits; c < exits + (r->result ? 3 : 1); c++) {
-    c->form = c->variable == &frame->result ? formOf(l, c->end, false) : scalarSlot(l, ElementBool);
+    c->form = c->variable == &frame->result ? formOf(l, c->end, false)
+                                            : scalarSlot(l, ElementBool);
     if (!c->form)
       fail(l, "a view cannot be returned from inside a loop");
     asArguments(l, c->form, r->body);
@@ -264,15 +283,16 @@ static void finishBody(Lowering *l, RunTimeLoop *r, bool yieldsCounter) {
   l->block = r->body;
   Values yielded = {0};
   if (yieldsCounter)
-    VEC_PUSH(l->arena, yielded, binary(l, OperatorAdd, r->index, r->counter.step)->ir);
-  FOR_EACH(c, r->carried)
+    VEC_PUSH(l->arena, yielded,
+             binary(l, OperatorAdd, r->index, r->counter.step)->ir);
+  FOR_EACH (c, r->carried)
     fillSlots(l, c->form, l->trialDepth ? NULL : c->end, &yielded);
   buildEffect(builder(l), OpYield, yielded);
   l->block = outer;
 }
 
 static void readResults(Lowering *l, const RunTimeLoop *r, Values results) {
-  FOR_EACH(c, r->carried) {
+  FOR_EACH (c, r->carried) {
     c->variable->carriedBy = c->outerLoop;
     setVariable(l, c->variable, readSlots(l, c->form, &results));
   }
@@ -280,11 +300,14 @@ static void readResults(Lowering *l, const RunTimeLoop *r, Values results) {
 
 static void buildForLoop(Lowering *l, RunTimeLoop *r) {
   Values operands = {0};
-  appendValues(l->arena, &operands, VALUES(r->counter.lower->ir, r->counter.upper->ir, r->counter.step->ir));
-  FOR_EACH(c, r->carried)
+  appendValues(
+      l->arena, &operands,
+      VALUES(r->counter.lower->ir, r->counter.upper->ir, r->counter.step->ir));
+  FOR_EACH (c, r->carried)
     fillSlots(l, c->form, c->initial, &operands);
   finishBody(l, r, false);
-  MlirOperation op = buildWithResults(l, "scf.for", operands, sliceValues(operands, 3, operands.count - 3), 1);
+  MlirOperation op = buildWithResults(
+      l, "scf.for", operands, sliceValues(operands, 3, operands.count - 3), 1);
   attachBlock(op, 0, r->body);
   readResults(l, r, resultsOf(l->arena, op));
 }
@@ -294,15 +317,17 @@ static void buildForLoop(Lowering *l, RunTimeLoop *r) {
 static MlirBlock lowerTest(Lowering *l, const RunTimeLoop *r, bool *isEndless) {
   intptr_t mark = l->trail.count;
   MlirBlock outer = beginBlock(l);
-  const Value *index = r->index ? asArguments(l, scalarSlot(l, ElementI64), l->block) : NULL;
-  FOR_EACH(c, r->carried)
+  const Value *index =
+      r->index ? asArguments(l, scalarSlot(l, ElementI64), l->block) : NULL;
+  FOR_EACH (c, r->carried)
     setVariable(l, c->variable, asArguments(l, c->form, l->block));
   const Value *goesOn = unary(l, OperatorNot, l->frame->stops.value);
   MlirBlock test = beginBlock(l);
   const Value *holds = index ? binary(l, OperatorLess, index, r->counter.upper)
                              : lowerCondition(l, r->stmt->control.subject);
   *isEndless = holds == &trueValue;
-  goesOn = shortCircuit(l, OperatorAnd, goesOn, (Deferred){endBlock(l, test), holds});
+  goesOn = shortCircuit(l, OperatorAnd, goesOn,
+                        (Deferred){endBlock(l, test), holds});
   Values operands = {0};
   VEC_PUSH(l->arena, operands, convert(l, goesOn, ElementBool)->ir);
   appendValues(l->arena, &operands, argumentsOf(l->arena, l->block));
@@ -317,7 +342,7 @@ static void buildWhileLoop(Lowering *l, RunTimeLoop *r) {
   Values operands = {0};
   if (r->index)
     VEC_PUSH(l->arena, operands, r->counter.lower->ir);
-  FOR_EACH(c, r->carried)
+  FOR_EACH (c, r->carried)
     fillSlots(l, c->form, c->initial, &operands);
   finishBody(l, r, r->index);
   bool isEndless;
@@ -328,7 +353,9 @@ static void buildWhileLoop(Lowering *l, RunTimeLoop *r) {
   attachBlock(op, 0, test);
   attachBlock(op, 1, r->body);
   int first = r->index != NULL;
-  readResults(l, r, sliceValues(resultsOf(l->arena, op), first, operands.count - first));
+  readResults(
+      l, r,
+      sliceValues(resultsOf(l->arena, op), first, operands.count - first));
   if (isEndless && !r->loop.hasBreak)
     setVariable(l, &l->frame->returned, &trueValue);
 }
@@ -336,16 +363,25 @@ static void buildWhileLoop(Lowering *l, RunTimeLoop *r) {
 //===--- Ranges -----------------------------------------------------------===//
 
 // The number of iterations, computed without overflow.
-static const Value *tripCount(Lowering *l, const Value *start, const Value *stop, const Value *step) {
+static const Value *tripCount(Lowering *l, const Value *start,
+                              const Value *stop, const Value *step) {
   const Value *rises = binaryInt(l, OperatorGreater, step, 0);
-  const Value *low = selectValue(l, rises, start, stop), *high = selectValue(l, rises, stop, start);
-  const Value *size = selectValue(l, rises, step, unary(l, OperatorNegate, step));
-  const Value *span = convert(l, binaryInt(l, OperatorSubtract, binary(l, OperatorSubtract, high, low), 1), ElementU64);
-  const Value *steps = binary(l, OperatorQuotient, span, convert(l, size, ElementU64));
-  steps = convert(l, binaryInt(l, OperatorMinimum, steps, INT64_MAX - 1), ElementI64);
+  const Value *low = selectValue(l, rises, start, stop),
+              *high = selectValue(l, rises, stop, start);
+  const Value *size =
+      selectValue(l, rises, step, unary(l, OperatorNegate, step));
+  const Value *span = convert(
+      l,
+      binaryInt(l, OperatorSubtract, binary(l, OperatorSubtract, high, low), 1),
+      ElementU64);
+  const Value *steps =
+      binary(l, OperatorQuotient, span, convert(l, size, ElementU64));
+  steps = convert(l, binaryInt(l, OperatorMinimum, steps, INT64_MAX - 1),
+                  ElementI64);
   const Value *runs = binary(l, OperatorLess, low, high);
   runs = binary(l, OperatorAnd, runs, binaryInt(l, OperatorNotEqual, step, 0));
-  return selectValue(l, runs, binaryInt(l, OperatorAdd, steps, 1), intLiteral(l, 0));
+  return selectValue(l, runs, binaryInt(l, OperatorAdd, steps, 1),
+                     intLiteral(l, 0));
 }
 
 // A symbol that runs from the range's first value to its last.
@@ -353,15 +389,19 @@ static const Symbol *counterSymbol(Lowering *l, Items range) {
   Symbols *s = &l->symbols;
   if (range.at[2]->interval.low < 1)
     return unknownSymbol(s, NULL, NULL);
-  const Symbol *start = symbolOf(l, range.at[0]), *stop = symbolOf(l, range.at[1]);
+  const Symbol *start = symbolOf(l, range.at[0]),
+               *stop = symbolOf(l, range.at[1]);
   const Symbol *step = symbolOf(l, range.at[2]), *one = numberSymbol(s, 1);
   if (step->kind != SymbolNumber)
-    return unknownSymbol(s, start, binarySymbol(s, OperatorSubtract, stop, one));
+    return unknownSymbol(s, start,
+                         binarySymbol(s, OperatorSubtract, stop, one));
   const Symbol *span = symbolDifference(s, stop, start);
-  const Symbol *count = span->kind == SymbolNumber && span->number > 0
+  const Symbol *count =
+      span->kind == SymbolNumber && span->number > 0
           ? numberSymbol(s, (span->number - 1) / step->number + 1)
           : appliedSymbol(s, SymbolCeilDiv, span, step, NULL);
-  const Symbol *last = binarySymbol(s, OperatorMultiply, binarySymbol(s, OperatorSubtract, count, one), step);
+  const Symbol *last = binarySymbol(
+      s, OperatorMultiply, binarySymbol(s, OperatorSubtract, count, one), step);
   return unknownSymbol(s, start, binarySymbol(s, OperatorAdd, start, last));
 }
 
@@ -369,10 +409,12 @@ static Counter counterOf(Lowering *l, Items range) {
   const Value *start = convert(l, range.at[0], ElementI64);
   const Value *stop = convert(l, range.at[1], ElementI64);
   const Value *step = convert(l, range.at[2], ElementI64);
-  Counter counter = {start, stop, step, .interval = intervalUnion(start->interval, stop->interval),
+  Counter counter = {start, stop, step,
+                     .interval = intervalUnion(start->interval, stop->interval),
                      .symbol = counterSymbol(l, ITEMS(start, stop, step))};
   int64_t longest = step->interval.high;
-  if (step->interval.low > 0 && stop->interval.high <= INT64_MAX - (longest - 1)) {
+  if (step->interval.low > 0 &&
+      stop->interval.high <= INT64_MAX - (longest - 1)) {
     counter.interval.low = start->interval.low;
     return counter;
   }
@@ -382,6 +424,14 @@ static Counter counterOf(Lowering *l, Items range) {
   counter.origin = start;
   counter.scale = step;
   return counter;
+}
+
+static void checkLoopTarget(Lowering *l, const Expr *target) {
+  if (target->kind == ExprSubscript)
+    fail(l, "the variable of a loop must be a name");
+  if (target->kind == ExprTuple)
+    FOR_EACH (item, target->items)
+      checkLoopTarget(l, *item);
 }
 
 // Returns whether another iteration may follow.
@@ -396,11 +446,14 @@ static bool unrollOnce(Lowering *l, const Stmt *stmt, const Value *item) {
 static void unroll(Lowering *l, const Stmt *stmt, const Value *subject) {
   Items items = subject->items;
   if (subject->kind == ValueTuple) {
-    for (intptr_t i = 0; i < items.count && unrollOnce(l, stmt, items.at[i]); i++)
+    for (intptr_t i = 0; i < items.count && unrollOnce(l, stmt, items.at[i]);
+         i++)
       continue;
   } else {
-    int64_t i = items.at[0]->integer, stop = items.at[1]->integer, step = items.at[2]->integer;
-    while ((step > 0 ? i < stop : i > stop) && unrollOnce(l, stmt, intLiteral(l, i)) &&
+    int64_t i = items.at[0]->integer, stop = items.at[1]->integer,
+            step = items.at[2]->integer;
+    while ((step > 0 ? i < stop : i > stop) &&
+           unrollOnce(l, stmt, intLiteral(l, i)) &&
            !__builtin_add_overflow(i, step, &i))
       continue;
   }
@@ -422,21 +475,28 @@ static bool neverRuns(Lowering *l, const Expr *condition) {
 void lowerLoop(Lowering *l, const Stmt *stmt) {
   if (stmt->control.otherwise.count)
     failUnsupported(l, "'else' after a loop");
-  const Value *subject = stmt->kind == StmtFor ? lowerExpr(l, stmt->control.subject) : NULL;
+  const Value *subject =
+      stmt->kind == StmtFor ? lowerExpr(l, stmt->control.subject) : NULL;
   if (subject && (!hasItems(subject) || subject->kind == ValueSlice))
-    fail(l, "'for' runs over range(...), static_range(...) or a tuple, but got %s", describe(l, subject));
-  if (!subject && neverRuns(l, stmt->control.subject))
+    fail(l,
+         "'for' runs over range(...), static_range(...) or a tuple, but got %s",
+         describe(l, subject));
+  if (subject)
+    checkLoopTarget(l, stmt->control.target);
+  else if (neverRuns(l, stmt->control.subject))
     return;
 
   Frame *frame = l->frame;
   Loop *outerLoop = frame->loop;
-  RunTimeLoop r = {stmt, {.isUnrolled = subject && subject->kind != ValueRange}};
+  RunTimeLoop r = {stmt,
+                   {.isUnrolled = subject && subject->kind != ValueRange}};
   frame->loop = &r.loop;
   if (r.loop.isUnrolled) {
     unroll(l, stmt, subject);
   } else {
     if (!frame->function)
-      fail(l, "a loop outside a function must run over static_range(...) or a tuple");
+      fail(l, "a loop outside a function must run over static_range(...) or a "
+              "tuple");
     if (subject)
       r.counter = counterOf(l, subject->items);
     findCarried(l, &r);

@@ -17,7 +17,8 @@ MlirLocation currentLocation(Lowering *l) {
 void fail(Lowering *l, const char *format, ...) {
   Text message = {0};
   if (l->definition)
-    textFormat(&message, "-D %s=%s: ", l->definition->name, l->definition->text);
+    textFormat(&message, "-D %s=%s: ", l->definition->name,
+               l->definition->text);
   va_list arguments;
   va_start(arguments, format);
   textFormatList(&message, format, arguments);
@@ -44,7 +45,8 @@ static int editDistance(const char *a, int m, const char *b, int n) {
         cost[i][j] = 2 * (i + j);
         continue;
       }
-      int change = (a[i - 1] != b[j - 1]) + (foldCase(a[i - 1]) != foldCase(b[j - 1]));
+      int change =
+          (a[i - 1] != b[j - 1]) + (foldCase(a[i - 1]) != foldCase(b[j - 1]));
       cost[i][j] = minInt(cost[i - 1][j - 1] + change,
                           minInt(cost[i - 1][j], cost[i][j - 1]) + 2);
       if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
@@ -61,7 +63,8 @@ void suggest(Suggestion *suggestion, const char *candidate) {
   int distance = editDistance(suggestion->wrong, m, candidate, n);
   // Every short name is near every other, so those must be nearer.
   int limit = m < 2 ? 1 : maxInt(2, (2 * m + 2) / 3 + (m > 4));
-  if (distance <= limit && (!suggestion->best || distance < suggestion->distance))
+  if (distance <= limit &&
+      (!suggestion->best || distance < suggestion->distance))
     *suggestion = (Suggestion){suggestion->wrong, candidate, distance};
 }
 
@@ -74,18 +77,24 @@ const char *suggestionText(Lowering *l, const Suggestion *suggestion) {
 void spend(Lowering *l, int64_t steps) {
   l->steps += steps;
   if (l->steps + l->symbols.work / 4 > MaxSteps)
-    fail(l, "unrolling and inlining take more than %d steps; use range for long loops", MaxSteps);
+    fail(l,
+         "unrolling and inlining take more than %d steps; use range for long "
+         "loops",
+         MaxSteps);
 }
 
 void deepen(Lowering *l) {
   spend(l, 1);
   if (++l->depth > MaxDepth)
-    fail(l, "expressions, blocks, calls and early exits nest more than %d deep", MaxDepth);
+    fail(l, "expressions, blocks, calls and early exits nest more than %d deep",
+         MaxDepth);
 }
 
 Builder *builder(Lowering *l) {
   if (++l->ops > MaxOps)
-    fail(l, "the file grows to more than %d operations; use range for long loops", MaxOps);
+    fail(l,
+         "the file grows to more than %d operations; use range for long loops",
+         MaxOps);
   l->builder = builderAtEnd(l->block, currentLocation(l));
   return &l->builder;
 }
@@ -111,7 +120,7 @@ void attachBlock(MlirOperation op, int region, MlirBlock block) {
 }
 
 void spliceBlock(Lowering *l, MlirBlock block) {
-  FOR_EACH_OP(op, block) {
+  FOR_EACH_OP (op, block) {
     mlirOperationRemoveFromParent(op);
     mlirBlockAppendOwnedOperation(l->block, op);
   }

@@ -35,8 +35,8 @@ typedef struct {
   Name name;          // Null for a frame's own four.
   const Value *value; // Null until it is assigned.
   const Loop *carriedBy;
-  bool isTuned; // Whether it depends on a choice of tune(...).
-  int64_t visit; // Marks it as seen by one walk.
+  bool isTuned;   // Whether it depends on a choice of tune(...).
+  int64_t visit;  // Marks it as seen by one walk.
   intptr_t place; // Its index among those that a branch merges.
 } Variable;
 typedef VEC(Variable *) Variables;
@@ -70,9 +70,9 @@ typedef struct {
 // The kernel that is being lowered.
 typedef struct {
   MlirBlock entry;
-  Map emitted;                // From a launch expression to its value.
+  Map emitted;                 // From a launch expression to its value.
   const Symbol *programIds[3]; // Made on first use.
-  const Symbol *grid[3];      // Null while the signature is lowered.
+  const Symbol *grid[3];       // Null while the signature is lowered.
   VEC(const char *) asserts;
 } Kernel;
 
@@ -166,7 +166,8 @@ const Value *axisLength(Lowering *l, const Symbol *axis);
 Values runTimeSizes(Lowering *l, Axes axes);
 const Value *reshapeTo(Lowering *l, const Value *value, Axes axes);
 // `role` names the value if it does not fit. The result is never a literal.
-const Value *broadcastTo(Lowering *l, const Value *value, Axes axes, const char *role);
+const Value *broadcastTo(Lowering *l, const Value *value, Axes axes,
+                         const char *role);
 const Value *indexTile(Lowering *l, const Value *tile, const Value *index);
 const Value *arangeTile(Lowering *l, const Symbol *length);
 
@@ -182,15 +183,18 @@ const Value *truth(Lowering *l, const Value *value);
 
 // Whether the operator gives a bool for two bools, rather than an integer.
 static inline bool keepsBools(Operator op) {
-  return (op >= OperatorBitAnd && op <= OperatorBitXor) || op >= OperatorMinimum;
+  return (op >= OperatorBitAnd && op <= OperatorBitXor) ||
+         op >= OperatorMinimum;
 }
 // On two literals.
-const Value *foldBinary(Lowering *l, Operator op, const Value *a, const Value *b);
+const Value *foldBinary(Lowering *l, Operator op, const Value *a,
+                        const Value *b);
 // What `a op b` can be, for integers of type `element`.
 Interval foldIntervals(Operator op, Element element, Interval a, Interval b);
 
 // Broadcasts tiles of the right types against each other and applies an op.
-Value *elementwise(Lowering *l, const char *name, Element result, Items operands);
+Value *elementwise(Lowering *l, const char *name, Element result,
+                   Items operands);
 #define ITEMS(...)                                                             \
   ((Items){(const Value *[]){__VA_ARGS__},                                     \
            COUNT_OF(((const Value *[]){__VA_ARGS__}))})
@@ -200,7 +204,8 @@ const Value *unary(Lowering *l, Operator op, const Value *value);
 // Any operator with two operands, both already evaluated.
 const Value *binary(Lowering *l, Operator op, const Value *a, const Value *b);
 const Value *binaryInt(Lowering *l, Operator op, const Value *a, int64_t b);
-const Value *selectValue(Lowering *l, const Value *condition, const Value *a, const Value *b);
+const Value *selectValue(Lowering *l, const Value *condition, const Value *a,
+                         const Value *b);
 const Value *ceilDivide(Lowering *l, const Value *a, const Value *b);
 const Value *nextPowerOfTwo(Lowering *l, const Value *value);
 
@@ -208,11 +213,14 @@ const Value *nextPowerOfTwo(Lowering *l, const Value *value);
 
 const Value *indexView(Lowering *l, const Value *view, const Value *index);
 // A place is a region, a view or a pointer. `mask` and `other` may be None.
-const Value *loadFrom(Lowering *l, const Value *place, const Value *mask, const Value *other);
-void storeTo(Lowering *l, const Value *place, const Value *value, const Value *mask);
+const Value *loadFrom(Lowering *l, const Value *place, const Value *mask,
+                      const Value *other);
+void storeTo(Lowering *l, const Value *place, const Value *value,
+             const Value *mask);
 const Value *subviewOf(Lowering *l, const Value *place);
 const Value *viewLength(Lowering *l, const Value *view, int axis);
-const Value *movePointer(Lowering *l, Operator op, const Value *pointer, const Value *distance);
+const Value *movePointer(Lowering *l, Operator op, const Value *pointer,
+                         const Value *distance);
 
 //===--- Expressions.c, Calls.c and the built-ins -------------------------===//
 
@@ -270,7 +278,8 @@ bool sameStructure(const Value *a, const Value *b);
 // literals get slots too; if instead it leaves a block, a view makes this null.
 const Value *formOf(Lowering *l, const Value *value, bool isCarried);
 // A form that both values fit, or null. `condition` chooses `a`.
-const Value *joinForms(Lowering *l, const Value *condition, const Value *a, const Value *b);
+const Value *joinForms(Lowering *l, const Value *condition, const Value *a,
+                       const Value *b);
 // Appends what `value` puts in the slots; zeros if it is null.
 void fillSlots(Lowering *l, const Value *form, const Value *value, Values *ir);
 // Makes a value from the form, consuming the front of `ir`.
@@ -287,9 +296,11 @@ typedef struct {
 } Deferred;
 
 // Runs only the block that the run-time `condition` chooses.
-const Value *choose(Lowering *l, const Value *condition, Deferred then, Deferred otherwise);
+const Value *choose(Lowering *l, const Value *condition, Deferred then,
+                    Deferred otherwise);
 // `left and right` or `left or right`, where both are bools.
-const Value *shortCircuit(Lowering *l, Operator op, const Value *left, Deferred right);
+const Value *shortCircuit(Lowering *l, Operator op, const Value *left,
+                          Deferred right);
 // Returns whether it also lowered `rest`, the statements after the `if`.
 bool lowerIf(Lowering *l, const Stmt *stmt, Stmts rest, Ending ending);
 // Lowers statements that a run-time exit may have skipped.
@@ -309,6 +320,8 @@ bool isNameExpr(const Expr *expr, const char *name);
 Items bindConstant(Lowering *l, const Parameter *parameter);
 
 void defineFunction(Lowering *l, const Function *function);
+// Like beginBlock, for a block that also takes the launch expressions.
+MlirBlock beginEntry(Lowering *l);
 void lowerKernel(Lowering *l, const Function *function, MlirModule module);
 
 #endif

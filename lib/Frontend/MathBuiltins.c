@@ -6,7 +6,8 @@
 static const Value *numberAt(Lowering *l, Arguments a, int i) {
   if (isNumeric(a.at[i]))
     return a.at[i];
-  return expectNumeric(l, a.at[i], arenaFormat(l->arena, "an argument of %s", a.builtin->name));
+  return expectNumeric(
+      l, a.at[i], arenaFormat(l->arena, "an argument of %s", a.builtin->name));
 }
 
 static const Value *lowerFunction(Lowering *l, Arguments a) {
@@ -17,13 +18,16 @@ static const Value *lowerFunction(Lowering *l, Arguments a) {
 }
 
 static const Value *lowerRounding(Lowering *l, Arguments a) {
-  return isFloatElement(numberAt(l, a, 0)->element) ? lowerFunction(l, a) : a.at[0];
+  return isFloatElement(numberAt(l, a, 0)->element) ? lowerFunction(l, a)
+                                                    : a.at[0];
 }
 
 static const Value *lowerAbs(Lowering *l, Arguments a) {
   const Value *x = numberAt(l, a, 0);
   if (!isFloatElement(x->element))
-    return isSignedElement(x->element) ? binary(l, OperatorMaximum, x, unary(l, OperatorNegate, x)) : x;
+    return isSignedElement(x->element)
+               ? binary(l, OperatorMaximum, x, unary(l, OperatorNegate, x))
+               : x;
   if (x->kind == ValueLiteral || isFloat8Element(x->element))
     return lowerFunction(l, a);
   return elementwise(l, "math.absf", x->element, ITEMS(x));
@@ -34,16 +38,20 @@ static const Value *lowerSigmoid(Lowering *l, Arguments a) {
   if (x->kind == ValueLiteral)
     return floatLiteral(l, 1 / (1 + exp(-literalAsFloat(x))));
   const Value *wide = convert(l, x, promote(x->element, ElementF32));
-  const Value *decay = floatFunction(l, "math.exp", ITEMS(unary(l, OperatorNegate, wide)));
-  const Value *result = binary(l, OperatorDivide, one, binary(l, OperatorAdd, one, decay));
+  const Value *decay =
+      floatFunction(l, "math.exp", ITEMS(unary(l, OperatorNegate, wide)));
+  const Value *result =
+      binary(l, OperatorDivide, one, binary(l, OperatorAdd, one, decay));
   bool isHalf = x->element == ElementF16 || x->element == ElementBf16;
   return isHalf ? convert(l, result, x->element) : result;
 }
 
 static const Value *lowerFma(Lowering *l, Arguments a) {
-  const Value *x = numberAt(l, a, 0), *y = numberAt(l, a, 1), *z = numberAt(l, a, 2);
+  const Value *x = numberAt(l, a, 0), *y = numberAt(l, a, 1),
+              *z = numberAt(l, a, 2);
   if (isConstant(x) && isConstant(y) && isConstant(z))
-    return floatLiteral(l, fma(literalAsFloat(x), literalAsFloat(y), literalAsFloat(z)));
+    return floatLiteral(
+        l, fma(literalAsFloat(x), literalAsFloat(y), literalAsFloat(z)));
   return floatFunction(l, "math.fma", ITEMS(x, y, z));
 }
 
@@ -60,7 +68,8 @@ static const Value *lowerMinimum(Lowering *l, Arguments a) {
 }
 
 static const Value *lowerClamp(Lowering *l, Arguments a) {
-  return binary(l, OperatorMinimum, binary(l, OperatorMaximum, a.at[0], a.at[1]), a.at[2]);
+  return binary(l, OperatorMinimum,
+                binary(l, OperatorMaximum, a.at[0], a.at[1]), a.at[2]);
 }
 
 static const Value *lowerWhere(Lowering *l, Arguments a) {
@@ -81,11 +90,13 @@ static const Value *lowerIsInf(Lowering *l, Arguments a) {
 
 static const Value *lowerCeilDivide(Lowering *l, Arguments a) {
   expectInteger(l, a.at[0], "an argument of cdiv");
-  return ceilDivide(l, a.at[0], expectInteger(l, a.at[1], "an argument of cdiv"));
+  return ceilDivide(l, a.at[0],
+                    expectInteger(l, a.at[1], "an argument of cdiv"));
 }
 
 static const Value *lowerNextPowerOfTwo(Lowering *l, Arguments a) {
-  return nextPowerOfTwo(l, expectInteger(l, a.at[0], "the argument of next_power_of_2"));
+  return nextPowerOfTwo(
+      l, expectInteger(l, a.at[0], "the argument of next_power_of_2"));
 }
 
 static double reciprocalRoot(double x) { return 1 / sqrt(x); }

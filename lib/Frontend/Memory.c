@@ -5,13 +5,17 @@
 
 // Tiles keep their width where they can, since narrow indices are cheaper.
 static const Value *asIndex(Lowering *l, const Value *value) {
-  bool keepsType = value->kind == ValueLiteral ? value->element == ElementI64
-                                               : value->axes.rank && isSignedElement(value->element);
+  bool keepsType = value->kind == ValueLiteral
+                       ? value->element == ElementI64
+                       : value->axes.rank && isSignedElement(value->element);
   return keepsType ? value : convert(l, value, ElementI64);
 }
 
 static const Value *sliceBound(Lowering *l, const Value *bound) {
-  return bound == &noneValue ? NULL : asIndex(l, expectIntegerScalar(l, bound, "the bound of a slice"));
+  return bound == &noneValue
+             ? NULL
+             : asIndex(l,
+                       expectIntegerScalar(l, bound, "the bound of a slice"));
 }
 
 static Index sliceIndex(Lowering *l, const Symbol *axis, Items slice) {
@@ -20,24 +24,28 @@ static Index sliceIndex(Lowering *l, const Symbol *axis, Items slice) {
   index.stop = sliceBound(l, slice.at[1]);
   if (!index.start)
     index.start = intLiteral(l, 0);
-  index.length = symbolDifference(s, index.stop ? symbolOf(l, index.stop) : axis, symbolOf(l, index.start));
+  index.length = symbolDifference(
+      s, index.stop ? symbolOf(l, index.stop) : axis, symbolOf(l, index.start));
   if (slice.at[2] != &noneValue)
     index.stride = expectConstantInt(l, slice.at[2], "the step of a slice");
   if (index.stride < 1)
-    fail(l, "the step of a slice must be positive, but got %" PRId64, index.stride);
+    fail(l, "the step of a slice must be positive, but got %" PRId64,
+         index.stride);
   if (index.stride == 1)
     return index;
   if (index.length->kind != SymbolNumber)
-    index.length = appliedSymbol(s, SymbolCeilDiv, index.length, numberSymbol(s, index.stride), NULL);
+    index.length = appliedSymbol(s, SymbolCeilDiv, index.length,
+                                 numberSymbol(s, index.stride), NULL);
   else if (index.length->number > 0)
-    index.length = numberSymbol(s, (index.length->number - 1) / index.stride + 1);
+    index.length =
+        numberSymbol(s, (index.length->number - 1) / index.stride + 1);
   return index;
 }
 
 const Value *indexView(Lowering *l, const Value *view, const Value *index) {
   Items entries = index->kind == ValueTuple ? index->items : (Items){&index, 1};
   int spare = view->axes.rank, axis = 0;
-  FOR_EACH(entry, entries)
+  FOR_EACH (entry, entries)
     spare -= *entry != &noneValue && *entry != &ellipsisValue;
   if (spare < 0)
     fail(l, "there are too many indices for %s", describe(l, view));
@@ -48,17 +56,22 @@ const Value *indexView(Lowering *l, const Value *view, const Value *index) {
     const Value *entry = i < entries.count ? entries.at[i] : &ellipsisValue;
     if (entry == &ellipsisValue) {
       for (; spare; spare--)
-        VEC_PUSH(l->arena, indices, sliceIndex(l, view->axes.at[axis++], whole));
+        VEC_PUSH(l->arena, indices,
+                 sliceIndex(l, view->axes.at[axis++], whole));
     } else if (entry == &noneValue) {
-      VEC_PUSH(l->arena, indices, (Index){.length = numberSymbol(&l->symbols, 1)});
+      VEC_PUSH(l->arena, indices,
+               (Index){.length = numberSymbol(&l->symbols, 1)});
     } else if (entry->kind == ValueSlice) {
-      VEC_PUSH(l->arena, indices, sliceIndex(l, view->axes.at[axis++], entry->items));
+      VEC_PUSH(l->arena, indices,
+               sliceIndex(l, view->axes.at[axis++], entry->items));
     } else {
-      VEC_PUSH(l->arena, indices, (Index){asIndex(l, expectInteger(l, entry, "an index"))});
+      VEC_PUSH(l->arena, indices,
+               (Index){asIndex(l, expectInteger(l, entry, "an index"))});
       axis++;
     }
   }
-  return copyValue(l, &(Value){ValueRegion, view->element, .view = view, .indices = indices});
+  return copyValue(l, &(Value){ValueRegion, view->element, .view = view,
+                               .indices = indices});
 }
 
 static const Value *asRegion(Lowering *l, const Value *place) {
@@ -83,7 +96,7 @@ static bool isGather(const Index *index) {
 // if no slice parts them, else first. The result counts the slices before.
 static int gatherPlace(Indices indices) {
   int slices = 0, place = -1;
-  FOR_EACH(index, indices) {
+  FOR_EACH (index, indices) {
     if (isGather(index) && place >= 0 && place != slices)
       return 0;
     if (isGather(index))
@@ -94,7 +107,8 @@ static int gatherPlace(Indices indices) {
 }
 
 // Broadcasts an index tile to the access's shape, with its last axis at `last`.
-static MlirValue spreadIndex(Lowering *l, const Access *access, const Value *tile, int last) {
+static MlirValue spreadIndex(Lowering *l, const Access *access,
+                             const Value *tile, int last) {
   Axes axes = tile->axes;
   for (int i = last + 1; i < access->axes.rank; i++)
     appendAxis(l, &axes, numberSymbol(&l->symbols, 1));
@@ -103,29 +117,32 @@ static MlirValue spreadIndex(Lowering *l, const Access *access, const Value *til
 
 static Axes regionAxes(Lowering *l, Indices indices, Axes gathered, int place) {
   Axes sliced = {0}, axes = {0};
-  FOR_EACH(index, indices) {
+  FOR_EACH (index, indices) {
     if (!index->length)
       continue;
     if (!index->length->launchSize)
-      fail(l, "the length of a slice must follow from constants, dimensions and integer parameters, "
+      fail(l, "the length of a slice must follow from constants, dimensions "
+              "and integer parameters, "
               "as in x[i : i + B]; view(x[lo:hi]) takes any bounds");
     appendAxis(l, &sliced, tileAxis(l, index->length));
   }
   for (int i = 0; i < sliced.rank + gathered.rank; i++)
-    appendAxis(l, &axes, i < place ? sliced.at[i]
-                         : i < place + gathered.rank ? gathered.at[i - place]
-                                                     : sliced.at[i - gathered.rank]);
+    appendAxis(l, &axes,
+               i < place                   ? sliced.at[i]
+               : i < place + gathered.rank ? gathered.at[i - place]
+                                           : sliced.at[i - gathered.rank]);
   return axes;
 }
 
 static Access regionAccess(Lowering *l, const Value *region) {
   Axes gathered = {0};
-  FOR_EACH(index, region->indices)
+  FOR_EACH (index, region->indices)
     if (isGather(index))
       gathered = broadcastAxes(l, gathered, index->start->axes);
   int place = gatherPlace(region->indices), slices = 0;
-  Access access = {region->view, regionAxes(l, region->indices, gathered, place)};
-  FOR_EACH(index, region->indices) {
+  Access access = {region->view,
+                   regionAxes(l, region->indices, gathered, place)};
+  FOR_EACH (index, region->indices) {
     int axis = slices < place ? slices : slices + gathered.rank;
     slices += index->length != NULL;
     if (!index->start)
@@ -133,10 +150,13 @@ static Access regionAccess(Lowering *l, const Value *region) {
     MlirValue ir;
     if (isGather(index)) {
       ir = spreadIndex(l, &access, index->start, place + gathered.rank - 1);
-      access.padding = access.padding.line ? access.padding : index->start->padding;
+      access.padding =
+          access.padding.line ? access.padding : index->start->padding;
     } else if (index->stride > 1) {
-      const Value *offsets = binaryInt(l, OperatorMultiply, arangeTile(l, index->length), index->stride);
-      ir = spreadIndex(l, &access, binary(l, OperatorAdd, index->start, offsets), axis);
+      const Value *offsets = binaryInt(
+          l, OperatorMultiply, arangeTile(l, index->length), index->stride);
+      ir = spreadIndex(l, &access,
+                       binary(l, OperatorAdd, index->start, offsets), axis);
     } else {
       ir = convert(l, index->start, ElementI64)->ir;
     }
@@ -146,18 +166,23 @@ static Access regionAccess(Lowering *l, const Value *region) {
   return access;
 }
 
-static Access accessOf(Lowering *l, const Value *place, const Value *mask, const char *builtin) {
+static Access accessOf(Lowering *l, const Value *place, const Value *mask,
+                       const char *builtin) {
   if (mask != &noneValue && (!isNumeric(mask) || mask->element != ElementBool))
-    fail(l, "a mask must be a bool or a tile of bools, but got %s", describe(l, mask));
+    fail(l, "a mask must be a bool or a tile of bools, but got %s",
+         describe(l, mask));
   Access access = {place, .steps = {-1}};
   if (place->kind == ValuePointer) {
     access.axes = broadcastAxes(l, axesOf(place->offset), axesOf(mask));
     const Value *offset = convert(l, place->offset, ElementI64);
-    VEC_PUSH(l->arena, access.indices, broadcastTo(l, offset, access.axes, "the pointer")->ir);
+    VEC_PUSH(l->arena, access.indices,
+             broadcastTo(l, offset, access.axes, "the pointer")->ir);
   } else if (place->kind == ValueRegion) {
     access = regionAccess(l, place);
   } else {
-    fail(l, "%s needs x[...] of a view, written in the call, or a pointer, but got %s",
+    fail(l,
+         "%s needs x[...] of a view, written in the call, or a pointer, but "
+         "got %s",
          builtin, describe(l, place));
   }
   if (mask != &noneValue && mask != &trueValue)
@@ -177,8 +202,10 @@ static MlirOperation buildAccess(Lowering *l, OpKind kind, const Access *access,
   appendValues(l->arena, &operands, sizes);
   bool isLoad = kind == OpLoad;
   MlirType type = tileIrType(l, access->base->element, access->axes);
-  MlirOperation op = buildOp(builder(l), opKindName(kind), operands, &type, isLoad, 0);
-  int32_t groups[] = {1, access->indices.count, access->mask != NULL, value.count, sizes.count};
+  MlirOperation op =
+      buildOp(builder(l), opKindName(kind), operands, &type, isLoad, 0);
+  int32_t groups[] = {1, access->indices.count, access->mask != NULL,
+                      value.count, sizes.count};
   setSegments(op, groups, isLoad ? 5 : 4);
   setIntsAttr(op, "steps", access->steps, access->indices.count);
   if (!l->trialDepth) {
@@ -192,47 +219,60 @@ static bool provablyInside(Lowering *l, const Value *region) {
   Symbols *s = &l->symbols;
   const Symbol *zero = numberSymbol(s, 0);
   int axis = 0;
-  FOR_EACH(index, region->indices) {
+  FOR_EACH (index, region->indices) {
     if (!index->start)
       continue;
-    const Symbol *size = region->view->axes.at[axis++], *start = symbolOf(l, index->start);
-    const Symbol *stop = !index->length ? binarySymbol(s, OperatorAdd, start, numberSymbol(s, 1))
-                         : index->stop  ? symbolOf(l, index->stop) : size;
+    const Symbol *size = region->view->axes.at[axis++],
+                 *start = symbolOf(l, index->start);
+    const Symbol *stop =
+        !index->length ? binarySymbol(s, OperatorAdd, start, numberSymbol(s, 1))
+        : index->stop  ? symbolOf(l, index->stop)
+                       : size;
     if (!provablyAtMost(s, zero, start) || !provablyAtMost(s, stop, size))
       return false;
   }
   return !region->view->mayOverhang;
 }
 
-static MlirValue storedValue(Lowering *l, const Access *access, const Value *value, const char *role) {
+static MlirValue storedValue(Lowering *l, const Access *access,
+                             const Value *value, const char *role) {
   value = convert(l, expectNumeric(l, value, role), access->base->element);
   return broadcastTo(l, value, access->axes, role)->ir;
 }
 
-const Value *loadFrom(Lowering *l, const Value *place, const Value *mask, const Value *other) {
+const Value *loadFrom(Lowering *l, const Value *place, const Value *mask,
+                      const Value *other) {
   place = asRegion(l, place);
   Access access = accessOf(l, place, mask, "load");
   Values fill = {0};
   bool isZero = other->kind == ValueLiteral && !other->integer; // Not -0.0.
   if (other != &noneValue && !isZero)
     VEC_PUSH(l->arena, fill, storedValue(l, &access, other, "'other'"));
-  MlirOperation op = buildAccess(l, OpLoad, &access, fill, runTimeSizes(l, access.axes));
+  MlirOperation op =
+      buildAccess(l, OpLoad, &access, fill, runTimeSizes(l, access.axes));
   Value *tile = tileValue(l, resultOf(op), place->element, access.axes);
   if (!access.mask)
     tile->padding = access.padding;
   if (other == &noneValue && access.axes.rank && !tile->padding.line &&
-      (access.mask || (place->kind == ValueRegion && !provablyInside(l, place))))
+      (access.mask ||
+       (place->kind == ValueRegion && !provablyInside(l, place))))
     tile->padding = l->position;
   return tile;
 }
 
-void storeTo(Lowering *l, const Value *place, const Value *value, const Value *mask) {
+void storeTo(Lowering *l, const Value *place, const Value *value,
+             const Value *mask) {
   Access access = accessOf(l, asRegion(l, place), mask, "store");
   if (access.padding.line && mask == &noneValue)
-    fail(l, "this scatter's indices come from a read on line %d that gives 0 outside its view, "
-            "which would overwrite index 0; read them with load(..., other=-1), or store with a mask",
+    fail(l,
+         "this scatter's indices come from a read on line %d that gives 0 "
+         "outside its view, "
+         "which would overwrite index 0; read them with load(..., other=-1), "
+         "or store with a mask",
          access.padding.line);
-  buildAccess(l, OpStore, &access, VALUES(storedValue(l, &access, value, "the stored value")), NO_VALUES);
+  buildAccess(l, OpStore, &access,
+              VALUES(storedValue(l, &access, value, "the stored value")),
+              NO_VALUES);
 }
 
 const Value *viewLength(Lowering *l, const Value *view, int axis) {
@@ -240,7 +280,8 @@ const Value *viewLength(Lowering *l, const Value *view, int axis) {
   const Symbol *length = view->axes.at[axis];
   if (length->launchSize)
     return axisLength(l, length);
-  MlirValue ir = buildValue(builder(l), OpDim, intType(l->context, 64), VALUES(view->ir));
+  MlirValue ir =
+      buildValue(builder(l), OpDim, intType(l->context, 64), VALUES(view->ir));
   setIntAttr(definingOp(ir), "axis", axis);
   Value *size = tileValue(l, ir, ElementI64, (Axes){0});
   size->symbol = binarySymbol(s, OperatorMaximum, length, numberSymbol(s, 0));
@@ -248,17 +289,21 @@ const Value *viewLength(Lowering *l, const Value *view, int axis) {
   return size;
 }
 
-static const Value *sliceLength(Lowering *l, const Value *view, int axis, const Index *index) {
+static const Value *sliceLength(Lowering *l, const Value *view, int axis,
+                                const Index *index) {
   if (index->length->launchSize)
     return emitSymbol(l, index->length);
-  return binary(l, OperatorSubtract, index->stop ? index->stop : viewLength(l, view, axis), index->start);
+  return binary(l, OperatorSubtract,
+                index->stop ? index->stop : viewLength(l, view, axis),
+                index->start);
 }
 
 const Value *subviewOf(Lowering *l, const Value *place) {
   if (place->kind == ValueView)
     return place;
   if (place->kind != ValueRegion)
-    fail(l, "view needs x[...] of a view, written in the call, but got %s", describe(l, place));
+    fail(l, "view needs x[...] of a view, written in the call, but got %s",
+         describe(l, place));
   Value *view = copyValue(l, place->view);
   view->axes.rank = 0;
   Values operands = {0}, sizes = {0};
@@ -271,29 +316,38 @@ const Value *subviewOf(Lowering *l, const Value *place) {
     VEC_PUSH(l->arena, operands, convert(l, index->start, ElementI64)->ir);
     if (!index->length)
       continue;
-    VEC_PUSH(l->arena, sizes, convert(l, sliceLength(l, place->view, axis, index), ElementI64)->ir);
+    VEC_PUSH(
+        l->arena, sizes,
+        convert(l, sliceLength(l, place->view, axis, index), ElementI64)->ir);
     kept[view->axes.rank] = axis;
-    bool isEmpty = index->length->kind == SymbolNumber && index->length->number < 0;
-    appendAxis(l, &view->axes, isEmpty ? numberSymbol(&l->symbols, 0) : index->length);
+    bool isEmpty =
+        index->length->kind == SymbolNumber && index->length->number < 0;
+    appendAxis(l, &view->axes,
+               isEmpty ? numberSymbol(&l->symbols, 0) : index->length);
   }
   if (!sizes.count)
     fail(l, "view needs at least one slice");
   appendValues(l->arena, &operands, sizes);
   Shape shape = staticShape(view->axes);
-  MlirType type = viewType(shape.rank, shape.dim, elementIrType(l->context, view->element));
+  MlirType type =
+      viewType(shape.rank, shape.dim, elementIrType(l->context, view->element));
   view->ir = buildValue(builder(l), OpSubview, type, operands);
-  setSegments(definingOp(view->ir), (int32_t[]){1, place->indices.count, sizes.count}, 3);
+  setSegments(definingOp(view->ir),
+              (int32_t[]){1, place->indices.count, sizes.count}, 3);
   setIntsAttr(definingOp(view->ir), "axes", kept, shape.rank);
   view->mayOverhang = !provablyInside(l, place);
   return view;
 }
 
-const Value *movePointer(Lowering *l, Operator op, const Value *pointer, const Value *distance) {
+const Value *movePointer(Lowering *l, Operator op, const Value *pointer,
+                         const Value *distance) {
   expectInteger(l, distance, "a pointer's offset");
   if (!isIntLiteral(distance))
     distance = convert(l, distance, ElementI64);
   bool isAtStart = isIntLiteral(pointer->offset) && !pointer->offset->integer;
   Value *moved = copyValue(l, pointer);
-  moved->offset = isAtStart && op == OperatorAdd ? distance : binary(l, op, pointer->offset, distance);
+  moved->offset = isAtStart && op == OperatorAdd
+                      ? distance
+                      : binary(l, op, pointer->offset, distance);
   return moved;
 }

@@ -24,12 +24,15 @@ bool acceptFixed(Parser *p, const char *text) {
 }
 
 void failExpected(Parser *p, const char *wanted) {
-  static const char *const kinds[] = {
-      [TokenEnd] = "the end of the file", [TokenNewline] = "the end of the line",
-      [TokenIndent] = "an indented line", [TokenDedent] = "the end of the block",
-      [TokenInteger] = "a number",        [TokenFloat] = "a number",
-      [TokenOtherNumber] = "a number",    [TokenString] = "a string",
-      [TokenOtherString] = "a string"};
+  static const char *const kinds[] = {[TokenEnd] = "the end of the file",
+                                      [TokenNewline] = "the end of the line",
+                                      [TokenIndent] = "an indented line",
+                                      [TokenDedent] = "the end of the block",
+                                      [TokenInteger] = "a number",
+                                      [TokenFloat] = "a number",
+                                      [TokenOtherNumber] = "a number",
+                                      [TokenString] = "a string",
+                                      [TokenOtherString] = "a string"};
   const char *found = kinds[p->token.kind];
   failSyntax(&p->lexer, p->token.position, "expected %s, but found %s", wanted,
              found ? found : arenaFormat(p->arena, "'%s'", p->token.text));
@@ -48,7 +51,8 @@ Name expectName(Parser *p) {
 
 void descend(Parser *p) {
   if (++p->depth > MaxNesting)
-    failSyntax(&p->lexer, p->token.position, "the code nests more than %d deep", MaxNesting);
+    failSyntax(&p->lexer, p->token.position, "the code nests more than %d deep",
+               MaxNesting);
 }
 
 static Expr *newExpr(Parser *p, ExprKind kind, Position position) {
@@ -65,8 +69,9 @@ static Expr *otherExpr(Parser *p, Position position, const char *construct) {
 }
 
 bool atExpression(const Parser *p) {
-  static const char *const starters[] = {"(", "[", "{", "-", "+", "~", "*", "...",
-      "not", "lambda", "await", "None", "True", "False"};
+  static const char *const starters[] = {
+      "(",   "[",   "{",      "-",     "+",    "~",    "*",
+      "...", "not", "lambda", "await", "None", "True", "False"};
   if (p->token.kind != TokenFixed)
     return p->token.kind >= TokenName;
   for (int i = 0; i < COUNT_OF(starters); i++)
@@ -102,12 +107,14 @@ static Expr *parseTarget(Parser *p) {
 }
 
 // Parses `("," rule)* ","?` after `first`. Any comma makes a tuple.
-static Expr *parseTupleRest(Parser *p, Position position, Expr *first, Rule rule) {
+static Expr *parseTupleRest(Parser *p, Position position, Expr *first,
+                            Rule rule) {
   if (!atFixed(p, ","))
     return first;
   Expr *tuple = newExpr(p, ExprTuple, position);
   VEC_PUSH(p->arena, tuple->items, first);
-  while (acceptFixed(p, ",") && (atExpression(p) || (atFixed(p, ":") && p->lexer.bracketCount)))
+  while (acceptFixed(p, ",") &&
+         (atExpression(p) || (atFixed(p, ":") && p->lexer.bracketCount)))
     VEC_PUSH(p->arena, tuple->items, rule(p));
   return tuple;
 }
@@ -200,7 +207,8 @@ static Expr *parseStrings(Parser *p) {
       VEC_PUSH(p->arena, joined, *c);
   }
   if (expr->kind == ExprString)
-    expr->string = internBytes(p->lexer.names, joined.at ? joined.at : "", joined.count);
+    expr->string =
+        internBytes(p->lexer.names, joined.at ? joined.at : "", joined.count);
   return expr;
 }
 
@@ -358,7 +366,8 @@ static Expr *parseOperators(Parser *p, Precedence least) {
     Precedence level = operatorPrecedence(op);
     Expr *chain = newExpr(p, ExprChain, left->position);
     chain->chain.first = left;
-    for (; op != OperatorCount && operatorPrecedence(op) == level; op = peekInfix(p))
+    for (; op != OperatorCount && operatorPrecedence(op) == level;
+         op = peekInfix(p))
       VEC_PUSH(p->arena, chain->chain.links, parseLink(p, op));
     left = chain;
   }

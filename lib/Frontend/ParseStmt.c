@@ -31,7 +31,7 @@ static bool atWord(const Parser *p, const char *word) {
 
 static Expr *checkTarget(Parser *p, Expr *target) {
   if (target->kind == ExprTuple)
-    FOR_EACH(item, target->items)
+    FOR_EACH (item, target->items)
       checkTarget(p, *item);
   else if (target->kind != ExprName && target->kind != ExprSubscript &&
            target->kind != ExprAttribute && target->kind != ExprOther)
@@ -125,7 +125,8 @@ static const char *parseOtherSimple(Parser *p) {
     parseImport(p);
     return "import";
   }
-  if (acceptFixed(p, "del") || acceptFixed(p, "global") || acceptFixed(p, "nonlocal")) {
+  if (acceptFixed(p, "del") || acceptFixed(p, "global") ||
+      acceptFixed(p, "nonlocal")) {
     parseTargetList(p);
   } else if (acceptFixed(p, "raise")) {
     if (atExpression(p) && parseExpression(p) && acceptFixed(p, "from"))
@@ -200,7 +201,8 @@ static Stmt *parseControl(Parser *p, StmtKind kind) {
     stmt->control.target = checkTarget(p, parseTargetList(p));
     expectFixed(p, "in");
   }
-  stmt->control.subject = kind == StmtFor ? parseExpressionList(p) : parseNamedExpression(p);
+  stmt->control.subject =
+      kind == StmtFor ? parseExpressionList(p) : parseNamedExpression(p);
   stmt->control.body = parseBlock(p);
   if (kind == StmtIf && atFixed(p, "elif"))
     VEC_PUSH(p->arena, stmt->control.otherwise, parseControl(p, StmtIf));
@@ -285,7 +287,8 @@ static Stmt *parseOtherCompound(Parser *p) {
   } else if (acceptFixed(p, "try")) {
     do
       parseClause(p);
-    while (acceptFixed(p, "except") || acceptFixed(p, "else") || acceptFixed(p, "finally"));
+    while (acceptFixed(p, "except") || acceptFixed(p, "else") ||
+           acceptFixed(p, "finally"));
   } else if (atMatch(p)) {
     advance(p);
     parseMatch(p);
@@ -304,8 +307,9 @@ static Stmt *parseCompound(Parser *p) {
   }
   Position position = p->token.position;
   bool isAsync = acceptFixed(p, "async");
-  bool needsDef = decorators.count ? !atFixed(p, "class")
-                  : isAsync && !atFixed(p, "for") && !atFixed(p, "with");
+  bool needsDef = decorators.count
+                      ? !atFixed(p, "class")
+                      : isAsync && !atFixed(p, "for") && !atFixed(p, "with");
   Stmt *stmt = needsDef || atFixed(p, "def") ? parseDef(p, decorators)
                : atFixed(p, "if")            ? parseControl(p, StmtIf)
                : atFixed(p, "while")         ? parseControl(p, StmtWhile)
@@ -317,7 +321,8 @@ static Stmt *parseCompound(Parser *p) {
 // statement = compound | line
 static void parseStatement(Parser *p, Stmts *list) {
   if (p->token.kind == TokenIndent)
-    failSyntax(&p->lexer, p->token.position, "this line is indented, but no block starts here");
+    failSyntax(&p->lexer, p->token.position,
+               "this line is indented, but no block starts here");
   Stmt *stmt = parseCompound(p);
   if (stmt)
     VEC_PUSH(p->arena, *list, stmt);

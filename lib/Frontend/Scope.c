@@ -25,8 +25,10 @@ void setVariable(Lowering *l, Variable *variable, const Value *value) {
   if (variable->value == value)
     return;
   spend(l, 1 + (value && hasItems(value) ? value->weight : 0));
-  if (!l->frame->function && value && value->kind != ValueUndefined && !isConstant(value))
-    fail(l, "only constants may be set outside a function, but got %s", describe(l, value));
+  if (!l->frame->function && value && value->kind != ValueUndefined &&
+      !isConstant(value))
+    fail(l, "only constants may be set outside a function, but got %s",
+         describe(l, value));
   VEC_PUSH(l->arena, l->trail, (Binding){variable, variable->value});
   variable->value = value;
 }
@@ -71,11 +73,12 @@ const Value *lookUp(Lowering *l, Name name) {
   }
   Suggestion suggestion = {name};
   for (int i = 0; i < COUNT_OF(frames); i++)
-    FOR_EACH(variable, frames[i]->variables)
+    FOR_EACH (variable, frames[i]->variables)
       if ((*variable)->value)
         suggest(&suggestion, (*variable)->name);
   const char *hint = foreignNameHint(name);
-  fail(l, "unknown name '%s'%s", name, hint ? hint : suggestionText(l, &suggestion));
+  fail(l, "unknown name '%s'%s", name,
+       hint ? hint : suggestionText(l, &suggestion));
 }
 
 Bindings undoSince(Lowering *l, intptr_t mark) {

@@ -8,9 +8,11 @@ const Symbol *tileAxis(Lowering *l, const Symbol *length) {
   if (isOperation(length, OperatorMaximum) && isNumber(length->operands[1], 0))
     length = length->operands[0];
   if (length->kind == SymbolNumber && length->number < 1)
-    fail(l, "an axis of a tile needs a length of at least 1, but got %" PRId64, length->number);
+    fail(l, "an axis of a tile needs a length of at least 1, but got %" PRId64,
+         length->number);
   if (!length->launchSize)
-    fail(l, "the length of a tile must follow from constants, dimensions and integer parameters");
+    fail(l, "the length of a tile must follow from constants, dimensions and "
+            "integer parameters");
   return length;
 }
 
@@ -47,7 +49,8 @@ Axes broadcastAxes(Lowering *l, Axes a, Axes b) {
   for (int i = 0; i < rank; i++)
     if (isNumber(result.at[i], 1))
       result.at[i] = other.at[i];
-    else if (!isNumber(other.at[i], 1) && !provablyEqual(&l->symbols, result.at[i], other.at[i]))
+    else if (!isNumber(other.at[i], 1) &&
+             !provablyEqual(&l->symbols, result.at[i], other.at[i]))
       fail(l, "the shapes %s and %s do not broadcast%s", axesText(l, a),
            axesText(l, b), mismatchHint(result.at[i], other.at[i]));
   return result;
@@ -56,7 +59,8 @@ Axes broadcastAxes(Lowering *l, Axes a, Axes b) {
 Shape staticShape(Axes axes) {
   Shape shape = {axes.rank};
   for (int i = 0; i < axes.rank; i++)
-    shape.dim[i] = axes.at[i]->kind == SymbolNumber ? axes.at[i]->number : DYNAMIC_SIZE;
+    shape.dim[i] =
+        axes.at[i]->kind == SymbolNumber ? axes.at[i]->number : DYNAMIC_SIZE;
   return shape;
 }
 
@@ -65,15 +69,20 @@ MlirType tileIrType(Lowering *l, Element element, Axes axes) {
   int64_t count = 1;
   for (int i = 0; i < shape.rank; i++)
     if (shape.dim[i] != DYNAMIC_SIZE &&
-        (__builtin_mul_overflow(count, shape.dim[i], &count) || count > MaxTileElements))
-      fail(l, "a tile holds at most %d elements, but this one is %s", MaxTileElements, axesText(l, axes));
+        (__builtin_mul_overflow(count, shape.dim[i], &count) ||
+         count > MaxTileElements))
+      fail(l, "a tile holds at most %d elements, but this one is %s",
+           MaxTileElements, axesText(l, axes));
   return tileType(shape, elementIrType(l->context, element));
 }
 
 static const Value *emitOperand(Lowering *l, const Symbol *symbol, int i) {
   const Value *value = emitSymbol(l, symbol->operands[i]);
-  bool isLogical = isOperation(symbol, OperatorAnd) || isOperation(symbol, OperatorOr);
-  return isLogical || value->kind == ValueLiteral ? value : convert(l, value, ElementI64);
+  bool isLogical =
+      isOperation(symbol, OperatorAnd) || isOperation(symbol, OperatorOr);
+  return isLogical || value->kind == ValueLiteral
+             ? value
+             : convert(l, value, ElementI64);
 }
 
 static const Value *emitFormula(Lowering *l, const Symbol *symbol) {
@@ -86,7 +95,8 @@ static const Value *emitFormula(Lowering *l, const Symbol *symbol) {
     return selectValue(l, condition, then, emitOperand(l, symbol, 2));
   }
   const Value *a = emitOperand(l, symbol, 0), *b = emitOperand(l, symbol, 1);
-  return symbol->kind == SymbolCeilDiv ? ceilDivide(l, a, b) : binary(l, symbol->op, a, b);
+  return symbol->kind == SymbolCeilDiv ? ceilDivide(l, a, b)
+                                       : binary(l, symbol->op, a, b);
 }
 
 const Value *emitSymbol(Lowering *l, const Symbol *symbol) {
@@ -109,14 +119,16 @@ const Value *axisLength(Lowering *l, const Symbol *axis) {
   if (length->interval.low >= 0 && length->element == ElementI64)
     return length;
   Symbols *s = &l->symbols;
-  return emitSymbol(l, binarySymbol(s, OperatorMaximum, axis, numberSymbol(s, 0)));
+  return emitSymbol(l,
+                    binarySymbol(s, OperatorMaximum, axis, numberSymbol(s, 0)));
 }
 
 Values runTimeSizes(Lowering *l, Axes axes) {
   Values sizes = {0};
   for (int i = 0; i < axes.rank; i++)
     if (axes.at[i]->kind != SymbolNumber)
-      VEC_PUSH(l->arena, sizes, convert(l, axisLength(l, axes.at[i]), ElementI64)->ir);
+      VEC_PUSH(l->arena, sizes,
+               convert(l, axisLength(l, axes.at[i]), ElementI64)->ir);
   return sizes;
 }
 
@@ -146,7 +158,8 @@ const Value *reshapeTo(Lowering *l, const Value *value, Axes axes) {
   return result;
 }
 
-const Value *broadcastTo(Lowering *l, const Value *value, Axes axes, const char *role) {
+const Value *broadcastTo(Lowering *l, const Value *value, Axes axes,
+                         const char *role) {
   value = convert(l, value, value->element);
   if (!value->axes.rank)
     return axes.rank ? reshaped(l, OpSplat, value, axes) : value;
@@ -154,13 +167,15 @@ const Value *broadcastTo(Lowering *l, const Value *value, Axes axes, const char 
   int rank = maxInt(value->axes.rank, axes.rank);
   Axes from = padAxes(l, value->axes, rank), to = padAxes(l, axes, rank);
   for (int i = 0; i < rank; i++)
-    if (!axes.rank || (!isNumber(from.at[i], 1) && !provablyEqual(&l->symbols, from.at[i], to.at[i])))
+    if (!axes.rank || (!isNumber(from.at[i], 1) &&
+                       !provablyEqual(&l->symbols, from.at[i], to.at[i])))
       fail(l, "%s has shape %s, which does not broadcast to %s%s", role,
            axesText(l, value->axes), axes.rank ? axesText(l, axes) : "a scalar",
            mismatchHint(from.at[i], to.at[i]));
   if (value->axes.rank != axes.rank)
     value = reshaped(l, OpReshape, value, padAxes(l, value->axes, axes.rank));
-  return sameAxes(l, value->axes, axes) ? value : reshaped(l, OpBroadcast, value, axes);
+  return sameAxes(l, value->axes, axes) ? value
+                                        : reshaped(l, OpBroadcast, value, axes);
 }
 
 static bool isWholeSlice(const Value *index) {
@@ -172,14 +187,16 @@ const Value *indexTile(Lowering *l, const Value *tile, const Value *index) {
   Items entries = index->kind == ValueTuple ? index->items : (Items){&index, 1};
   Axes from = axesOf(tile), axes = {0};
   int spare = from.rank, next = 0;
-  FOR_EACH(entry, entries) {
-    if (!isWholeSlice(*entry) && *entry != &noneValue && *entry != &ellipsisValue)
-      fail(l, "a tile can only be indexed with ':', '...' and None, but got %s", describe(l, *entry));
+  FOR_EACH (entry, entries) {
+    if (!isWholeSlice(*entry) && *entry != &noneValue &&
+        *entry != &ellipsisValue)
+      fail(l, "a tile can only be indexed with ':', '...' and None, but got %s",
+           describe(l, *entry));
     spare -= isWholeSlice(*entry);
   }
   if (spare < 0)
     fail(l, "there are too many indices for %s", describe(l, tile));
-  FOR_EACH(entry, entries) {
+  FOR_EACH (entry, entries) {
     if (*entry == &noneValue)
       appendAxis(l, &axes, numberSymbol(&l->symbols, 1));
     else if (*entry != &ellipsisValue)
@@ -198,9 +215,11 @@ const Value *arangeTile(Lowering *l, const Symbol *length) {
   Axes axes = {1, {tileAxis(l, length)}};
   MlirType type = tileIrType(l, ElementI64, axes);
   Values sizes = runTimeSizes(l, axes);
-  Value *tile = tileValue(l, buildValue(builder(l), OpArange, type, sizes), ElementI64, axes);
-  tile->symbol = unknownSymbol(s, numberSymbol(s, 0),
-                               binarySymbol(s, OperatorSubtract, axes.at[0], numberSymbol(s, 1)));
+  Value *tile = tileValue(l, buildValue(builder(l), OpArange, type, sizes),
+                          ElementI64, axes);
+  tile->symbol = unknownSymbol(
+      s, numberSymbol(s, 0),
+      binarySymbol(s, OperatorSubtract, axes.at[0], numberSymbol(s, 1)));
   tile->interval = (Interval){0, sizes.count ? MAX_SIZE : length->number - 1};
   return tile;
 }

@@ -15,7 +15,8 @@ static const Value *lowerWritten(Lowering *l, const Expr *target) {
     fail(l, "only a name or a part of a view can be assigned to here");
   const Value *place = lowerPlace(l, target);
   if (place->kind != ValueRegion)
-    fail(l, "only a part of a view can be assigned to; tiles and tuples never change");
+    fail(l, "only a part of a view can be assigned to; tiles and tuples never "
+            "change");
   return place;
 }
 
@@ -24,11 +25,12 @@ void assignTo(Lowering *l, const Expr *target, const Value *value) {
   if (target->kind == ExprName) {
     assignName(l, target->name, value);
   } else if (target->kind == ExprTuple) {
-    FOR_EACH(item, target->items)
+    FOR_EACH (item, target->items)
       if ((*item)->kind == ExprOther)
         failUnsupported(l, (*item)->construct);
     if (value->kind != ValueTuple || value->items.count != target->items.count)
-      fail(l, "%s cannot be unpacked into %d targets", describe(l, value), (int)target->items.count);
+      fail(l, "%s cannot be unpacked into %d targets", describe(l, value),
+           (int)target->items.count);
     for (intptr_t i = 0; i < target->items.count; i++)
       assignTo(l, target->items.at[i], value->items.at[i]);
   } else {
@@ -37,13 +39,15 @@ void assignTo(Lowering *l, const Expr *target, const Value *value) {
 }
 
 // `x: const = ...` demands a constant, and `x: f32 = ...` converts.
-static const Value *applyAnnotation(Lowering *l, const Expr *annotation, const Value *value) {
+static const Value *applyAnnotation(Lowering *l, const Expr *annotation,
+                                    const Value *value) {
   if (!isNameExpr(annotation, "const")) {
     Element element = expectType(l, lowerExpr(l, annotation), "an annotation");
     return convert(l, expectNumeric(l, value, "the value"), element);
   }
   if (!isConstant(value))
-    fail(l, "a constant must be known at compile time, but got %s", describe(l, value));
+    fail(l, "a constant must be known at compile time, but got %s",
+         describe(l, value));
   return value;
 }
 
@@ -53,16 +57,19 @@ static void lowerAssign(Lowering *l, const Stmt *stmt) {
   const Value *value = lowerExpr(l, stmt->assign.value);
   if (stmt->assign.annotation)
     value = applyAnnotation(l, stmt->assign.annotation, value);
-  FOR_EACH(target, stmt->assign.targets)
+  FOR_EACH (target, stmt->assign.targets)
     assignTo(l, *target, value);
 }
 
 static void lowerUpdate(Lowering *l, const Stmt *stmt) {
   const Expr *target = stmt->update.target;
-  const Value *place = target->kind == ExprName ? NULL : lowerWritten(l, target);
-  const Value *old = place ? loadFrom(l, place, &noneValue, &noneValue) : lowerExpr(l, target);
+  const Value *place =
+      target->kind == ExprName ? NULL : lowerWritten(l, target);
+  const Value *old =
+      place ? loadFrom(l, place, &noneValue, &noneValue) : lowerExpr(l, target);
   l->position = stmt->update.link.position;
-  const Value *value = binary(l, stmt->update.link.op, old, lowerExpr(l, stmt->update.link.operand));
+  const Value *value = binary(l, stmt->update.link.op, old,
+                              lowerExpr(l, stmt->update.link.operand));
   l->position = target->position;
   if (place)
     storeTo(l, place, value, &noneValue);
@@ -76,7 +83,7 @@ static bool isInKernelBody(Lowering *l, const Stmt *stmt) {
   if (!frame->function || frame->inlineDepth)
     return false;
   spend(l, frame->function->body.count / 64);
-  FOR_EACH(other, frame->function->body)
+  FOR_EACH (other, frame->function->body)
     if (*other == stmt)
       return true;
   return false;
@@ -108,9 +115,13 @@ static void lowerAssert(Lowering *l, const Stmt *stmt) {
   }
   const Symbol *symbol = launchSymbolOf(l, condition);
   if (!symbol)
-    fail(l, "an assert may only test constants, dimensions and integer parameters");
-  if (!l->kernel.grid[0] || (l->block.ptr != l->kernel.entry.ptr && !isInKernelBody(l, stmt)))
-    fail(l, "an assert on sizes is checked at launch, so it cannot be in a run-time branch or loop");
+    fail(
+        l,
+        "an assert may only test constants, dimensions and integer parameters");
+  if (!l->kernel.grid[0] ||
+      (l->block.ptr != l->kernel.entry.ptr && !isInKernelBody(l, stmt)))
+    fail(l, "an assert on sizes is checked at launch, so it cannot be in a "
+            "run-time branch or loop");
   assumeAtLaunch(l, symbol);
 }
 
@@ -118,8 +129,10 @@ static void lowerAssert(Lowering *l, const Stmt *stmt) {
 static void exitWith(Lowering *l, StmtKind kind, const Value *result) {
   Frame *frame = l->frame;
   if (kind == StmtReturn ? !frame->function : !frame->loop)
-    fail(l, "%s", kind == StmtReturn ? "'return' must be in a function"
-                  : kind == StmtBreak ? "'break' must be in a loop" : "'continue' must be in a loop");
+    fail(l, "%s",
+         kind == StmtReturn  ? "'return' must be in a function"
+         : kind == StmtBreak ? "'break' must be in a loop"
+                             : "'continue' must be in a loop");
   setVariable(l, &frame->skips, &trueValue);
   if (kind != StmtContinue)
     setVariable(l, &frame->stops, &trueValue);
@@ -128,13 +141,15 @@ static void exitWith(Lowering *l, StmtKind kind, const Value *result) {
   if (kind != StmtReturn)
     return;
   if (result != &noneValue && !frame->inlineDepth)
-    fail(l, "a kernel returns nothing; it stores its results through views and pointers");
+    fail(l, "a kernel returns nothing; it stores its results through views and "
+            "pointers");
   setVariable(l, &frame->returned, &trueValue);
   setVariable(l, &frame->result, result);
 }
 
 // Returns whether it also lowered `rest`.
-static bool lowerStatement(Lowering *l, const Stmt *stmt, Stmts rest, Ending ending) {
+static bool lowerStatement(Lowering *l, const Stmt *stmt, Stmts rest,
+                           Ending ending) {
   l->position = stmt->position;
   spend(l, 1);
   switch (stmt->kind) {
@@ -156,7 +171,8 @@ static bool lowerStatement(Lowering *l, const Stmt *stmt, Stmts rest, Ending end
   case StmtReturn:
   case StmtBreak:
   case StmtContinue:
-    exitWith(l, stmt->kind, stmt->value ? lowerExpr(l, stmt->value) : &noneValue);
+    exitWith(l, stmt->kind,
+             stmt->value ? lowerExpr(l, stmt->value) : &noneValue);
     break;
   case StmtAssert:
     lowerAssert(l, stmt);
@@ -174,13 +190,15 @@ static bool lowerStatement(Lowering *l, const Stmt *stmt, Stmts rest, Ending end
 
 void lowerStatements(Lowering *l, Stmts list, Ending ending) {
   deepen(l);
-  while (l->frame->skips.value != &trueValue && (list.count || ending != EndsNothing)) {
+  while (l->frame->skips.value != &trueValue &&
+         (list.count || ending != EndsNothing)) {
     if (l->frame->skips.value != &falseValue) {
       lowerUnlessSkipped(l, list, ending);
       break;
     }
     if (!list.count) {
-      exitWith(l, ending == EndsFunction ? StmtReturn : StmtContinue, &noneValue);
+      exitWith(l, ending == EndsFunction ? StmtReturn : StmtContinue,
+               &noneValue);
       break;
     }
     const Stmt *stmt = list.at[0];

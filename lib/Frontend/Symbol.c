@@ -35,7 +35,8 @@ const Symbol *unknownSymbol(Symbols *s, const Symbol *low, const Symbol *high) {
                             .operands = {low, high}});
 }
 
-const Symbol *binarySymbol(Symbols *s, Operator op, const Symbol *a, const Symbol *b) {
+const Symbol *binarySymbol(Symbols *s, Operator op, const Symbol *a,
+                           const Symbol *b) {
   return intern(s, (Symbol){SymbolBinary, op, .operands = {a, b}});
 }
 
@@ -101,7 +102,8 @@ static void printBare(Text *text, const Symbol *symbol) {
 }
 
 static void print(Text *text, const Symbol *symbol, Precedence least) {
-  Precedence level = symbol->kind == SymbolBinary ? operatorPrecedence(symbol->op)
+  Precedence level = symbol->kind == SymbolBinary
+                         ? operatorPrecedence(symbol->op)
                      : symbol->kind == SymbolSelect ? PrecedenceConditional
                                                     : PrecedenceAtom;
   textFormat(text, "%s", level < least ? "(" : "");
@@ -112,5 +114,6 @@ static void print(Text *text, const Symbol *symbol, Precedence least) {
 const char *symbolText(Symbols *s, const Symbol *symbol) {
   Text text = {0};
   print(&text, symbol, PrecedenceConditional);
+  s->work += text.length / 8;
   return textToArena(&text, s->interner->arena);
 }

@@ -42,7 +42,8 @@ const Symbol *numberSymbol(Symbols *s, int64_t number);
 const Symbol *namedSymbol(Symbols *s, SymbolKind kind, Name name);
 // A value that equals no other. The bounds are both null or both given.
 const Symbol *unknownSymbol(Symbols *s, const Symbol *low, const Symbol *high);
-const Symbol *binarySymbol(Symbols *s, Operator op, const Symbol *a, const Symbol *b);
+const Symbol *binarySymbol(Symbols *s, Operator op, const Symbol *a,
+                           const Symbol *b);
 // For the kinds after SymbolBinary. Unused operands are null.
 const Symbol *appliedSymbol(Symbols *s, SymbolKind kind, const Symbol *a,
                             const Symbol *b, const Symbol *c);

@@ -7,16 +7,19 @@
 // Shapes and orders come as one tuple or as several arguments.
 static Items spread(const Value *arguments) {
   Items items = arguments->items;
-  return items.count == 1 && items.at[0]->kind == ValueTuple ? items.at[0]->items : items;
+  return items.count == 1 && items.at[0]->kind == ValueTuple
+             ? items.at[0]->items
+             : items;
 }
 
 static const Symbol *lengthOf(Lowering *l, const Value *length) {
-  return tileAxis(l, symbolOf(l, expectIntegerScalar(l, length, "the length of an axis")));
+  return tileAxis(
+      l, symbolOf(l, expectIntegerScalar(l, length, "the length of an axis")));
 }
 
 static Axes axesFrom(Lowering *l, Items lengths) {
   Axes axes = {0};
-  FOR_EACH(length, lengths)
+  FOR_EACH (length, lengths)
     appendAxis(l, &axes, lengthOf(l, *length));
   return axes;
 }
@@ -32,21 +35,30 @@ static int axisFrom(Lowering *l, const Value *value, int rank) {
 static const Value *lowerArange(Lowering *l, Arguments a) {
   bool hasStart = a.at[1] != &noneValue;
   const Value *start = hasStart ? a.at[0] : intLiteral(l, 0);
-  const Symbol *first = symbolOf(l, expectIntegerScalar(l, start, "the start of arange"));
-  const Symbol *end = symbolOf(l, expectIntegerScalar(l, a.at[hasStart], "the end of arange"));
+  const Symbol *first =
+      symbolOf(l, expectIntegerScalar(l, start, "the start of arange"));
+  const Symbol *end =
+      symbolOf(l, expectIntegerScalar(l, a.at[hasStart], "the end of arange"));
   const Value *tile = arangeTile(l, symbolDifference(&l->symbols, end, first));
-  return isNumber(first, 0) ? tile : binary(l, OperatorAdd, tile, convert(l, start, ElementI64));
+  return isNumber(first, 0)
+             ? tile
+             : binary(l, OperatorAdd, tile, convert(l, start, ElementI64));
 }
 
-static const Value *fullTile(Lowering *l, const Value *shape, const Value *value, const Value *dtype) {
-  Axes axes = axesFrom(l, shape->kind == ValueTuple ? shape->items : (Items){&shape, 1});
+static const Value *fullTile(Lowering *l, const Value *shape,
+                             const Value *value, const Value *dtype) {
+  Axes axes = axesFrom(l, shape->kind == ValueTuple ? shape->items
+                                                    : (Items){&shape, 1});
   if (!isScalar(value))
     fail(l, "the value must be a scalar, but got %s", describe(l, value));
-  Element element = dtype == &noneValue ? value->element : expectType(l, dtype, "dtype");
+  Element element =
+      dtype == &noneValue ? value->element : expectType(l, dtype, "dtype");
   return broadcastTo(l, convert(l, value, element), axes, "the value");
 }
 
-static const Value *lowerFull(Lowering *l, Arguments a) { return fullTile(l, a.at[0], a.at[1], a.at[2]); }
+static const Value *lowerFull(Lowering *l, Arguments a) {
+  return fullTile(l, a.at[0], a.at[1], a.at[2]);
+}
 
 static const Value *lowerZeros(Lowering *l, Arguments a) {
   return fullTile(l, a.at[0], floatLiteral(l, 0), a.at[1]);
@@ -54,7 +66,8 @@ static const Value *lowerZeros(Lowering *l, Arguments a) {
 
 static const Value *lowerZerosLike(Lowering *l, Arguments a) {
   const Value *like = expectNumeric(l, a.at[0], "the input");
-  return broadcastTo(l, convert(l, &falseValue, like->element), axesOf(like), "zero");
+  return broadcastTo(l, convert(l, &falseValue, like->element), axesOf(like),
+                     "zero");
 }
 
 static const Value *lowerBroadcastTo(Lowering *l, Arguments a) {
@@ -66,7 +79,9 @@ static const Value *lowerExpandDims(Lowering *l, Arguments a) {
   Axes from = axesOf(expectNumeric(l, a.at[0], "the input")), axes = {0};
   int added = axisFrom(l, a.at[1], from.rank + 1);
   for (int i = 0; i <= from.rank; i++)
-    appendAxis(l, &axes, i == added ? numberSymbol(&l->symbols, 1) : from.at[i - (i > added)]);
+    appendAxis(l, &axes,
+               i == added ? numberSymbol(&l->symbols, 1)
+                          : from.at[i - (i > added)]);
   return reshapeTo(l, a.at[0], axes);
 }
 
@@ -87,26 +102,35 @@ static int64_t countElements(Lowering *l, Axes axes) {
 static const Value *lowerReshape(Lowering *l, Arguments a) {
   Axes from = axesOf(expectNumeric(l, a.at[0], "the input")), axes = {0};
   int inferred = -1;
-  FOR_EACH(length, spread(a.at[1])) {
-    bool isInferred = inferred < 0 && isIntLiteral(*length) && (*length)->integer == -1;
+  FOR_EACH (length, spread(a.at[1])) {
+    bool isInferred =
+        inferred < 0 && isIntLiteral(*length) && (*length)->integer == -1;
     inferred = isInferred ? axes.rank : inferred;
-    appendAxis(l, &axes, isInferred ? numberSymbol(&l->symbols, 1) : lengthOf(l, *length));
+    appendAxis(l, &axes,
+               isInferred ? numberSymbol(&l->symbols, 1)
+                          : lengthOf(l, *length));
   }
   int64_t count = countElements(l, from), known = countElements(l, axes);
   if (inferred >= 0 && known > 0 && count >= known)
     axes.at[inferred] = numberSymbol(&l->symbols, count / known);
-  if (count < 0 ? !sameAxes(l, withoutOnes(from), withoutOnes(axes)) : count != countElements(l, axes))
-    fail(l, "the shape %s cannot be reshaped to %s%s", axesText(l, from), axesText(l, axes),
-         count < 0 ? "; with an axis of run-time length, only axes of length 1 can come and go" : "");
+  if (count < 0 ? !sameAxes(l, withoutOnes(from), withoutOnes(axes))
+                : count != countElements(l, axes))
+    fail(l, "the shape %s cannot be reshaped to %s%s", axesText(l, from),
+         axesText(l, axes),
+         count < 0 ? "; with an axis of run-time length, only axes of length 1 "
+                     "can come and go"
+                   : "");
   return reshapeTo(l, a.at[0], axes);
 }
 
 const Value *transposeTile(Lowering *l, const Value *tile, Items order) {
   Axes from = axesOf(expectNumeric(l, tile, "what is transposed")), axes = from;
   if (!order.count && from.rank != 2)
-    fail(l, "a transpose with no order needs 2 axes, but got %s", describe(l, tile));
+    fail(l, "a transpose with no order needs 2 axes, but got %s",
+         describe(l, tile));
   if (order.count && order.count != from.rank)
-    fail(l, "the order has %d axes, but the input is %s", (int)order.count, describe(l, tile));
+    fail(l, "the order has %d axes, but the input is %s", (int)order.count,
+         describe(l, tile));
   int64_t sources[MaxRank] = {1, 0};
   bool isTaken[MaxRank] = {0}, moves = false;
   for (int i = 0; i < from.rank; i++) {
@@ -121,7 +145,9 @@ const Value *transposeTile(Lowering *l, const Value *tile, Items order) {
   if (!moves)
     return tile;
   MlirType type = tileIrType(l, tile->element, axes);
-  Value *result = tileValue(l, buildValue(builder(l), OpTranspose, type, VALUES(tile->ir)), tile->element, axes);
+  Value *result =
+      tileValue(l, buildValue(builder(l), OpTranspose, type, VALUES(tile->ir)),
+                tile->element, axes);
   setIntsAttr(definingOp(result->ir), "order", sources, from.rank);
   result->padding = tile->padding;
   return result;
@@ -144,7 +170,8 @@ static const char *combinerFor(Operator op, Element element) {
   return isMax ? "maxui" : "minui";
 }
 
-static const Value *reduceAxis(Lowering *l, Operator op, const Value *tile, int axis) {
+static const Value *reduceAxis(Lowering *l, Operator op, const Value *tile,
+                               int axis) {
   Axes axes = {0};
   for (int i = 0; i < tile->axes.rank; i++)
     if (i != axis)
@@ -157,7 +184,8 @@ static const Value *reduceAxis(Lowering *l, Operator op, const Value *tile, int 
 }
 
 // An axis of None reduces them all.
-static const Value *reduce(Lowering *l, Operator op, const Value *tile, const Value *axis, const Value *keepDims) {
+static const Value *reduce(Lowering *l, Operator op, const Value *tile,
+                           const Value *axis, const Value *keepDims) {
   Axes kept = axesOf(tile);
   int only = axis == &noneValue ? -1 : axisFrom(l, axis, kept.rank);
   for (int i = kept.rank - 1; i >= 0; i--) {
@@ -166,7 +194,8 @@ static const Value *reduce(Lowering *l, Operator op, const Value *tile, const Va
     tile = reduceAxis(l, op, tile, i);
     kept.at[i] = numberSymbol(&l->symbols, 1);
   }
-  return expectConstantBool(l, keepDims, "keep_dims") ? reshapeTo(l, tile, kept) : tile;
+  return expectConstantBool(l, keepDims, "keep_dims") ? reshapeTo(l, tile, kept)
+                                                      : tile;
 }
 
 static Element sumElement(Element element) {
@@ -179,14 +208,19 @@ static const Value *lowerSum(Lowering *l, Arguments a) {
   const Value *tile = expectNumeric(l, a.at[0], "the input of sum");
   if (a.at[3] != &noneValue)
     tile = convert(l, tile, expectType(l, a.at[3], "dtype"));
-  const Value *sum = reduce(l, OperatorAdd, convert(l, tile, sumElement(tile->element)), a.at[1], a.at[2]);
+  const Value *sum =
+      reduce(l, OperatorAdd, convert(l, tile, sumElement(tile->element)),
+             a.at[1], a.at[2]);
   return a.at[3] == &noneValue ? sum : convert(l, sum, tile->element);
 }
 
-static const Value *extremeOfScalars(Lowering *l, Operator op, const Value *first, Items others) {
-  FOR_EACH(other, others) {
+static const Value *extremeOfScalars(Lowering *l, Operator op,
+                                     const Value *first, Items others) {
+  FOR_EACH (other, others) {
     if (axesOf(first).rank || axesOf(*other).rank)
-      fail(l, "%s compares scalars or reduces one tile; %simum compares element by element",
+      fail(l,
+           "%s compares scalars or reduces one tile; %simum compares element "
+           "by element",
            operatorSpelling(op), operatorSpelling(op));
     first = binary(l, op, first, *other);
   }
@@ -197,9 +231,12 @@ static const Value *extreme(Lowering *l, Operator op, Arguments a) {
   const Value *input = a.at[0], *axis = a.at[2], *keepDims = a.at[3];
   Items others = a.at[1]->items;
   if (input->kind == ValueTuple && input->items.count && !others.count)
-    return extremeOfScalars(l, op, input->items.at[0], (Items){input->items.at + 1, input->items.count - 1});
+    return extremeOfScalars(
+        l, op, input->items.at[0],
+        (Items){input->items.at + 1, input->items.count - 1});
   expectNumeric(l, input, "the input");
-  bool givesAxis = !isScalar(input) && others.count == 1 && axis == &noneValue &&
+  bool givesAxis = !isScalar(input) && others.count == 1 &&
+                   axis == &noneValue &&
                    (isIntLiteral(others.at[0]) || others.at[0] == &noneValue);
   if (others.count && !givesAxis)
     return extremeOfScalars(l, op, input, others);
@@ -208,24 +245,34 @@ static const Value *extreme(Lowering *l, Operator op, Arguments a) {
   return reduce(l, op, input, givesAxis ? others.at[0] : axis, keepDims);
 }
 
-static const Value *lowerMax(Lowering *l, Arguments a) { return extreme(l, OperatorMaximum, a); }
-static const Value *lowerMin(Lowering *l, Arguments a) { return extreme(l, OperatorMinimum, a); }
+static const Value *lowerMax(Lowering *l, Arguments a) {
+  return extreme(l, OperatorMaximum, a);
+}
+static const Value *lowerMin(Lowering *l, Arguments a) {
+  return extreme(l, OperatorMinimum, a);
+}
 
 static void checkFactors(Lowering *l, const Value *a, const Value *b) {
   const Value *factors[] = {a, b};
   for (int i = 0; i < 2; i++) {
     Axes axes = axesOf(expectNumeric(l, factors[i], "an operand of dot"));
     if (axes.rank != 1 && axes.rank != 2)
-      fail(l, "dot needs matrices or vectors, but got %s", describe(l, factors[i]));
+      fail(l, "dot needs matrices or vectors, but got %s",
+           describe(l, factors[i]));
     if (dynamicAxisCount(staticShape(axes)))
-      fail(l, "dot needs lengths known at compile time, but got %s; slice it, or fix the dimension with -D",
+      fail(l,
+           "dot needs lengths known at compile time, but got %s; slice it, or "
+           "fix the dimension with -D",
            describe(l, factors[i]));
   }
   if (a->element != b->element || a->element == ElementBool)
-    fail(l, "dot needs numbers of one type, but got %s and %s; convert with .to(...)",
+    fail(l,
+         "dot needs numbers of one type, but got %s and %s; convert with "
+         ".to(...)",
          elementName(a->element), elementName(b->element));
   if (a->axes.at[a->axes.rank - 1] != b->axes.at[0])
-    fail(l, "dot needs equal inner sizes, but got %s and %s", axesText(l, a->axes), axesText(l, b->axes));
+    fail(l, "dot needs equal inner sizes, but got %s and %s",
+         axesText(l, a->axes), axesText(l, b->axes));
 }
 
 // Null for full precision.
@@ -234,13 +281,15 @@ static const char *precisionName(Lowering *l, const Value *precision) {
   if (precision == &noneValue || !strcmp(name, "ieee"))
     return NULL;
   if (strcmp(name, "tf32") != 0 && strcmp(name, "fast") != 0)
-    fail(l, "precision must be \"ieee\", \"tf32\" or \"fast\", but got %s", describe(l, precision));
+    fail(l, "precision must be \"ieee\", \"tf32\" or \"fast\", but got %s",
+         describe(l, precision));
   return name;
 }
 
 // As in NumPy, a vector is a row on the left and a column on the right, and
 // the result lacks that axis.
-const Value *dotProduct(Lowering *l, const Value *a, const Value *b, const Value *sum, const Value *precision) {
+const Value *dotProduct(Lowering *l, const Value *a, const Value *b,
+                        const Value *sum, const Value *precision) {
   checkFactors(l, a, b);
   const Symbol *one = numberSymbol(&l->symbols, 1), *inner = b->axes.at[0];
   Axes matrix = {2, {one, one}}, axes = {0};
@@ -248,23 +297,29 @@ const Value *dotProduct(Lowering *l, const Value *a, const Value *b, const Value
     appendAxis(l, &axes, matrix.at[0] = a->axes.at[0]);
   if (b->axes.rank == 2)
     appendAxis(l, &axes, matrix.at[1] = b->axes.at[1]);
-  Element element = isFloatElement(a->element) ? sumElement(a->element)
-                    : elementWidth(a->element) == 64 ? ElementI64 : ElementI32;
+  Element element = isFloatElement(a->element)       ? sumElement(a->element)
+                    : elementWidth(a->element) == 64 ? ElementI64
+                                                     : ElementI32;
   sum = sum == &noneValue ? intLiteral(l, 0) : expectNumeric(l, sum, "acc");
-  if (sum->isWeak ? commonElement(sum, &(Value){.element = element}) != element : sum->element != element)
-    fail(l, "acc must be %s for this dot, but got %s", elementName(element), describe(l, sum));
+  if (sum->isWeak ? commonElement(sum, &(Value){.element = element}) != element
+                  : sum->element != element)
+    fail(l, "acc must be %s for this dot, but got %s", elementName(element),
+         describe(l, sum));
   sum = convert(l, sum, element);
-  sum = isScalar(sum) ? broadcastTo(l, sum, matrix, "acc") : reshapeTo(l, broadcastTo(l, sum, axes, "acc"), matrix);
+  sum = isScalar(sum) ? broadcastTo(l, sum, matrix, "acc")
+                      : reshapeTo(l, broadcastTo(l, sum, axes, "acc"), matrix);
   a = reshapeTo(l, a, (Axes){2, {matrix.at[0], inner}});
   b = reshapeTo(l, b, (Axes){2, {inner, matrix.at[1]}});
-  MlirValue ir = buildValue(builder(l), OpDot, typeOf(sum->ir), VALUES(a->ir, b->ir, sum->ir));
+  MlirValue ir = buildValue(builder(l), OpDot, typeOf(sum->ir),
+                            VALUES(a->ir, b->ir, sum->ir));
   if (isIntegerElement(a->element) && !isSignedElement(a->element))
     setUnitAttr(definingOp(ir), "isUnsigned");
   const char *name = precisionName(l, precision);
   if (name)
     setStringAttr(definingOp(ir), "precision", name);
   const Value *product = tileValue(l, ir, element, matrix);
-  return axes.rank ? reshapeTo(l, product, axes) : reduce(l, OperatorAdd, product, &noneValue, &falseValue);
+  return axes.rank ? reshapeTo(l, product, axes)
+                   : reduce(l, OperatorAdd, product, &noneValue, &falseValue);
 }
 
 static const Value *lowerDot(Lowering *l, Arguments a) {
@@ -281,7 +336,8 @@ const Builtin tileBuiltins[] = {
     {"reshape", "input, *shape", lowerReshape, IsMethod},
     {"trans", "input, *dims", lowerPermute, IsMethod},
     {"permute", "input, *dims", lowerPermute, IsMethod},
-    {"sum", "input, axis=None, keep_dims=False, dtype=None", lowerSum, IsMethod},
+    {"sum", "input, axis=None, keep_dims=False, dtype=None", lowerSum,
+     IsMethod},
     {"max", "input, *others, axis=None, keep_dims=False", lowerMax, IsMethod},
     {"min", "input, *others, axis=None, keep_dims=False", lowerMin, IsMethod},
     {"dot", "input, other, acc=None, precision=None", lowerDot},

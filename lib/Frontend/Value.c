@@ -7,7 +7,8 @@
 
 const Value noneValue = {ValueNone};
 const Value ellipsisValue = {ValueEllipsis};
-const Value trueValue = {ValueLiteral, ElementBool, .interval = {1, 1}, .integer = 1};
+const Value trueValue = {ValueLiteral, ElementBool, .interval = {1, 1},
+                         .integer = 1};
 const Value falseValue = {ValueLiteral, ElementBool};
 
 Value *copyValue(Lowering *l, const Value *value) {
@@ -16,7 +17,9 @@ Value *copyValue(Lowering *l, const Value *value) {
 }
 
 const Value *intLiteral(Lowering *l, int64_t value) {
-  return copyValue(l, &(Value){ValueLiteral, ElementI64, true, {value, value}, .integer = value});
+  return copyValue(
+      l, &(Value){
+             ValueLiteral, ElementI64, true, {value, value}, .integer = value});
 }
 
 const Value *unsignedLiteral(Lowering *l, uint64_t value) {
@@ -44,17 +47,19 @@ const Value *undefinedValue(Lowering *l, const char *reason) {
 
 const Value *compoundValue(Lowering *l, ValueKind kind, Items items) {
   intptr_t weight = items.count;
-  FOR_EACH(item, items)
+  FOR_EACH (item, items)
     weight += hasItems(*item) ? (*item)->weight : 0;
   if (weight > MaxTupleItems)
-    fail(l, "a tuple holds at most %d items, nested ones included", MaxTupleItems);
+    fail(l, "a tuple holds at most %d items, nested ones included",
+         MaxTupleItems);
   spend(l, weight);
   return copyValue(l, &(Value){kind, .items = items, .weight = weight});
 }
 
 Value *tileValue(Lowering *l, MlirValue ir, Element element, Axes axes) {
-  Value *tile = copyValue(l, &(Value){ValueTile, element, false,
-                                      elementInterval(element), .ir = ir, .axes = axes});
+  Value *tile =
+      copyValue(l, &(Value){ValueTile, element, false, elementInterval(element),
+                            .ir = ir, .axes = axes});
   if (!isFloatElement(element))
     tile->symbol = unknownSymbol(&l->symbols, NULL, NULL);
   return tile;
@@ -63,7 +68,7 @@ Value *tileValue(Lowering *l, MlirValue ir, Element element, Axes axes) {
 bool isConstant(const Value *value) {
   if (!hasItems(value))
     return value->kind <= ValueBuiltin;
-  FOR_EACH(item, value->items)
+  FOR_EACH (item, value->items)
     if (!isConstant(*item))
       return false;
   return true;
@@ -87,7 +92,7 @@ bool isIdentical(const Value *a, const Value *b) {
 }
 
 double literalAsFloat(const Value *literal) {
-  return isFloatElement(literal->element)  ? literal->real
+  return isFloatElement(literal->element) ? literal->real
          : literal->element == ElementU64 ? (double)(uint64_t)literal->integer
                                           : (double)literal->integer;
 }
@@ -107,8 +112,9 @@ const Symbol *launchSymbolOf(Lowering *l, const Value *value) {
 const char *axesText(Lowering *l, Axes axes) {
   const char *text = "";
   for (int i = 0; i < axes.rank; i++)
-    text = arenaFormat(l->arena, "%s%s%s", text, i ? ", " : "",
-                       axes.at[i]->launchSize ? symbolText(&l->symbols, axes.at[i]) : "?");
+    text = arenaFormat(
+        l->arena, "%s%s%s", text, i ? ", " : "",
+        axes.at[i]->launchSize ? symbolText(&l->symbols, axes.at[i]) : "?");
   return arenaFormat(l->arena, "[%s]", text);
 }
 
@@ -179,13 +185,15 @@ const char *describe(Lowering *l, const Value *value) {
   case ValueStaticRange:
     return "a range";
   case ValueTile:
-    return value->axes.rank
-               ? arenaFormat(l->arena, "a tile %s%s", element, axesText(l, value->axes))
-               : arenaFormat(l->arena, "a run-time %s", element);
+    return value->axes.rank ? arenaFormat(l->arena, "a tile %s%s", element,
+                                          axesText(l, value->axes))
+                            : arenaFormat(l->arena, "a run-time %s", element);
   case ValuePointer:
     return arenaFormat(l->arena, "%s into '%s'",
-                       isScalar(value->offset) ? "a pointer"
-                           : arenaFormat(l->arena, "pointers %s", axesText(l, value->offset->axes)),
+                       isScalar(value->offset)
+                           ? "a pointer"
+                           : arenaFormat(l->arena, "pointers %s",
+                                         axesText(l, value->offset->axes)),
                        value->memory->name);
   case ValueView:
     return arenaFormat(l->arena, "a view %s%s of '%s'", element,
@@ -216,18 +224,22 @@ const Value *expectInteger(Lowering *l, const Value *value, const char *role) {
   return value;
 }
 
-const Value *expectIntegerScalar(Lowering *l, const Value *value, const char *role) {
-  require(l, isScalar(value) && isIntegerElement(value->element), value, role, "an integer");
+const Value *expectIntegerScalar(Lowering *l, const Value *value,
+                                 const char *role) {
+  require(l, isScalar(value) && isIntegerElement(value->element), value, role,
+          "an integer");
   return value;
 }
 
 int64_t expectConstantInt(Lowering *l, const Value *value, const char *role) {
-  require(l, isIntLiteral(value), value, role, "an integer known at compile time");
+  require(l, isIntLiteral(value), value, role,
+          "an integer known at compile time");
   return value->integer;
 }
 
 bool expectConstantBool(Lowering *l, const Value *value, const char *role) {
-  require(l, value->kind == ValueLiteral && !isFloatElement(value->element), value, role, "True or False");
+  require(l, value->kind == ValueLiteral && !isFloatElement(value->element),
+          value, role, "True or False");
   return value->integer;
 }
 

@@ -90,7 +90,8 @@ struct Value {
         struct {
           Memory *memory;
           const Value *offset; // Of a pointer, in elements.
-          bool mayOverhang; // Whether a view may reach past the one it is cut from.
+          bool mayOverhang; // Whether a view may reach past the one it is cut
+                            // from.
         };
       };
     };
@@ -153,7 +154,8 @@ const char *constantText(Lowering *l, const Value *value);
 // message, as in "ROLE must be a number".
 const Value *expectNumeric(Lowering *l, const Value *value, const char *role);
 const Value *expectInteger(Lowering *l, const Value *value, const char *role);
-const Value *expectIntegerScalar(Lowering *l, const Value *value, const char *role);
+const Value *expectIntegerScalar(Lowering *l, const Value *value,
+                                 const char *role);
 int64_t expectConstantInt(Lowering *l, const Value *value, const char *role);
 bool expectConstantBool(Lowering *l, const Value *value, const char *role);
 Element expectType(Lowering *l, const Value *value, const char *role);
