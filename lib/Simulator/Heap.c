@@ -1,0 +1,43 @@
+#include "Heap.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { RangeBits = 38, MaxAllocations = (1 << (63 - RangeBits)) - 1 };
+
+Allocation *heapAllocate(Heap *heap, uint64_t size) {
+  uint64_t halfRange = (uint64_t)1 << (RangeBits - 1);
+  if (size > halfRange / 2 || heap->allocations.count == MaxAllocations)
+    return NULL;
+  uint8_t *host = malloc(size ? size : 1);
+  if (!host)
+    return NULL;
+  memset(host, PoisonByte, size);
+  // Aligned to the 256 bytes that CUDA promises, and to no more.
+  uint64_t range = heap->allocations.count + 1;
+  uint64_t address = (range << RangeBits) + halfRange + 256;
+  VEC_PUSH(&heap->arena, heap->allocations, (Allocation){address, size, host});
+  return &heap->allocations.at[range - 1];
+}
+
+void heapRelease(Allocation *allocation) {
+  free(allocation->host);
+  allocation->host = NULL;
+}
+
+Allocation *heapNearest(const Heap *heap, uint64_t address) {
+  uint64_t range = address >> RangeBits;
+  if (!range || range > (uint64_t)heap->allocations.count)
+    return NULL;
+  return &heap->allocations.at[range - 1];
+}
+
+uint8_t *heapBytes(const Heap *heap, uint64_t address, uint64_t size) {
+  const Allocation *allocation = heapNearest(heap, address);
+  if (!allocation || !allocation->host)
+    return NULL;
+  uint64_t offset = address - allocation->address;
+  if (offset > allocation->size || size > allocation->size - offset)
+    return NULL;
+  return allocation->host + offset;
+}

@@ -1,0 +1,8 @@
+set(groups Checks Control Copies Driver Products Scalars)
+list(TRANSFORM groups APPEND .c OUTPUT_VARIABLE sources)
+add_executable(simulator-test Harness.c ${sources})
+target_link_libraries(simulator-test TilecSimulator)
+list(TRANSFORM groups TOLOWER)
+foreach(group ${groups})
+  add_test(NAME simulator.${group} COMMAND simulator-test ${group})
+endforeach()
