@@ -132,7 +132,7 @@ def test_bad_arguments(tilec, change, cause):
         (["compile", ADD, "-o", "absent/k.mlir"], "cannot write 'absent/k.mlir'"),
         (["compile", ADD, "-o", "k.mlir", "--kernel", "sub"], "'sub'"),
         (["compile", ADD, "-o", "k.mlir", "-D", "BLOK=8"], "'BLOK'"),
-        (["compile", ADD, "-o", "k.ptx", "--option", "magic=1"], "'magic'"),
+        (["compile", ADD, "-o", "k.ptx", "--option", "magic=1"], "'magic=1'"),
         (["compile", ADD, "-o", "k.c", "--name", "a b"], "'a b'"),
         (["run", ADD, "N=1", "N=2"], "'N' is given twice"),
         (["run", EXAMPLES / "softmax.tile", "M=1", "N=5000"], "N <= 4096"),
@@ -169,6 +169,11 @@ def test_what_a_module_holds(tilec, targets, cubins, has_ptx):
     tilec("compile", ADD, "-o", "add.tmod", *(f"--target={target}" for target in targets))
     module = (tilec.folder / "add.tmod").read_bytes()
     assert (module.count(b"\x7fELF"), b"\n.target sm_80" in module) == (cubins, has_ptx)
+
+
+def test_a_switch_reaches_the_compiler(tilec):
+    tilec("compile", EXAMPLES / "gemm.tile", "-o", "gemm.ptx", "--option", "tma=false")
+    assert "cp.async.bulk" not in (tilec.folder / "gemm.ptx").read_text()
 
 
 def test_name_sets_the_symbol(tilec):
