@@ -136,14 +136,6 @@ TilecStatus enterScope(Scope *scope, TilecStream stream) {
   return CU(driver, "enter a context", ctxPushCurrent, scope->context);
 }
 
-TilecStatus leaveScope(const Scope *scope, TilecStatus status) {
-  // The work is done and its results belong to the caller, so a failure to pop
-  // cannot undo it. The context then merely stays current.
-  if (scope->wasPushed)
-    scope->driver->ctxPopCurrent(&(TilecCuContext){0});
-  return status;
-}
-
 //===--- Devices ----------------------------------------------------------===//
 
 TilecStatus describeDevice(const Scope *scope, TilecDeviceInfo *info) {

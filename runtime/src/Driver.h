@@ -30,8 +30,13 @@ typedef struct {
 TilecStatus enterScope(Scope *scope, TilecStream stream) PRIVATE(enterScope);
 
 // Passes on `status`, the result of the work done in the scope.
-TilecStatus leaveScope(const Scope *scope, TilecStatus status)
-    PRIVATE(leaveScope);
+static inline TilecStatus leaveScope(const Scope *scope, TilecStatus status) {
+  // The work is done and its results belong to the caller, so a failure to pop
+  // cannot undo it. The context then merely stays current.
+  if (scope->wasPushed)
+    scope->driver->ctxPopCurrent(&(TilecCuContext){0});
+  return status;
+}
 
 TilecStatus describeDevice(const Scope *scope, TilecDeviceInfo *info)
     PRIVATE(describeDevice);

@@ -48,17 +48,16 @@ static TilecStatus judge(Dispatch *d, const Variant *variant,
   return TILEC_OK;
 }
 
-static TilecStatus failForNoVariant(const Dispatch *d, const Variant *first) {
+static void explainNoVariant(const Dispatch *d, const Variant *first) {
   const Instance *instance = d->instance;
-  TilecStatus status = withSizes(
-      &d->call, FAIL(TILEC_ERROR_UNSUPPORTED, "no %s variant takes this call",
-                     instance->image->description.target.name));
+  setMessage("no %s variant takes this call",
+             instance->image->description.target.name);
+  appendSizes(&d->call);
   for (const Variant *v = first; v; v = v->next)
     if (!fitsDevice(v, instance))
       appendMessage("; '%s' needs %u bytes of shared memory, but %s has %d",
                     v->name, v->sharedBytes, instance->device.name,
                     (int)instance->device.sharedBytes);
-  return status;
 }
 
 // The first variant that passes; if it has a cost, the cheapest with one.
@@ -81,8 +80,10 @@ static TilecStatus pickVariant(Dispatch *d) {
     if (!v->hasCost || d->isEmpty)
       break;
   }
-  if (!d->variant)
-    return failForNoVariant(d, first);
+  if (!d->variant) {
+    explainNoVariant(d, first);
+    return TILEC_ERROR_UNSUPPORTED;
+  }
   // Variants share their slots, so a later one has overwritten the winner's.
   return judged == d->variant ? TILEC_OK : judge(d, d->variant, &verdict);
 }
