@@ -15,10 +15,16 @@ static void completeBarrier(Block *block, NamedBarrier *barrier) {
   const Instruction *code = cluster->machine->kernel->code.at;
   if (!barrier->expected) // Threads that have exited count as arrived.
     simJoinClock(cluster, barrier->clock, block->exited);
+  NamedBarrier next = {0};
   for (int i = 0; i < cluster->machine->warpsPerBlock; i++) {
     Warp *warp = &block->warps[i];
-    if (warp->atBarrier[barrier - block->barriers])
-      continue; // Some of its lanes have yet to come: it is for the next round.
+    // A warp that has partly arrived opens the next round.
+    if (warp->atBarrier[barrier - block->barriers]) {
+      next.expected = barrier->expected;
+      if (!next.clock)
+        next.clock = simCopyClock(cluster, barrier->clock);
+      continue;
+    }
     LaneMask woken = simWake(warp, WaitBarrier, barrier);
     simSetClock(warp, woken, barrier->clock);
     FOR_EACH_LANE (lane, woken) {
@@ -28,7 +34,7 @@ static void completeBarrier(Block *block, NamedBarrier *barrier) {
     }
   }
   simDropClock(cluster, barrier->clock);
-  *barrier = (NamedBarrier){0};
+  *barrier = next;
 }
 
 // A warp arrives when the last of its lanes does.

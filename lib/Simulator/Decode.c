@@ -407,6 +407,7 @@ PtxKernel *ptxDecodeKernel(PtxParser *p, const PtxSymbol *entry) {
   kernel->name = arenaString(&p->module->arena, name->text, name->length);
   kernel->registerCount = RegFirstDeclared;
   kernel->maxDynamicShared = -1;
+  kernel->constBase = p->module->constBase;
 
   intptr_t scope = p->symbols.count;
   parseKernelParams(&d);

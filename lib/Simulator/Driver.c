@@ -323,7 +323,8 @@ static TilecCuResult streamGetCtx(TilecStream stream, TilecCuContext *context) {
 // Events hold the host's time, which says nothing about a GPU's.
 static TilecCuResult eventCreate(TilecCuEvent *event, unsigned flags) {
   (void)flags;
-  *event = calloc(1, sizeof(struct timespec));
+  struct timespec *time = calloc(1, sizeof(*time));
+  *event = (TilecCuEvent)time;
   return *event ? TILEC_CUDA_SUCCESS : TILEC_CUDA_ERROR_OUT_OF_MEMORY;
 }
 

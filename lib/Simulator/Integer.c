@@ -175,7 +175,7 @@ static uint64_t combineEach(const Instruction *in, Mode mode, uint64_t a,
                             uint64_t b) {
   PtxTypeInfo t = ptxTypes[in->types[0]];
   uint64_t result = 0;
-  for (int shift = 0; shift < t.bits * t.count; shift += t.bits) {
+  for (int shift = 0; shift < 16 * t.count; shift += 16) {
     uint64_t part = simCombineIntegers(in->types[0], mode, LogicNone,
                                        a >> shift, b >> shift);
     if (!(in->flags & FlagRelu && isLess(t, part, 0)))
@@ -192,9 +192,10 @@ static uint64_t convertInteger(const Instruction *in, uint64_t a) {
 
 static uint64_t packSaturated(PtxTypeInfo t, uint64_t a, uint64_t b,
                               uint64_t c) {
-  uint64_t mask = lowBits(t.bits);
+  int bits = t.bits == 8 ? 8 : 16;
+  uint64_t mask = lowBits(bits);
   uint64_t high = saturate(t, (int32_t)a), low = saturate(t, (int32_t)b);
-  return (((uint64_t)(uint32_t)c << t.bits | (high & mask)) << t.bits) |
+  return (((uint64_t)(uint32_t)c << bits | (high & mask)) << bits) |
          (low & mask);
 }
 

@@ -32,12 +32,15 @@ typedef struct {
 
 #define TENSOR_MAP_MAGIC 0x70616d726f736e74
 
-// Of the bytes after the checksum, so that a map that passes can be trusted.
+// Lets a map in the kernel's memory be trusted.
 static inline uint64_t tensorMapChecksum(const TensorMap *map) {
-  uint64_t sum = 0;
-  for (size_t i = offsetof(TensorMap, address);
-       i <= offsetof(TensorMap, fillsNan); i++)
-    sum = (sum + ((const uint8_t *)map)[i] + 1) * 0x100000001b3;
+  const uint64_t prime = 0x100000001b3;
+  uint64_t sum = map->address * prime + map->rank;
+  sum = (sum * prime + map->type) * prime + map->swizzleBytes;
+  for (int axis = 0; axis < 5; axis++) {
+    sum = (sum * prime + map->sizes[axis]) * prime + map->strides[axis];
+    sum = sum * prime + map->box[axis];
+  }
   return sum;
 }
 

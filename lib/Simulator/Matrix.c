@@ -157,7 +157,7 @@ void simMultiply(Warp *warp, const Instruction *in, double a[][MaxDepth],
 }
 
 static void runMma(Warp *warp, const Instruction *in) {
-  double a[Rows][MaxDepth], b[MaxDepth * 8];
+  double a[Rows][MaxDepth] = {0}, b[MaxDepth * 8] = {0};
   simReadFragments(warp, &in->operands[1], in->types[1], a);
   int perWord = 32 / ptxTypes[in->types[2]].bits;
   for (int i = 0; i < in->operands[2].count; i++) {

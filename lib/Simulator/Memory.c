@@ -94,6 +94,10 @@ Place simLocate(Warp *warp, int lane, Space space, uint64_t address,
   const Launch *launch = warp->cluster->machine->launch;
   if (space == SpaceGeneric)
     space = spaceOfGeneric(address);
+  if (space == SpaceConst) {
+    address += launch->kernel->constBase;
+    space = SpaceGlobal;
+  }
   Place place = {.space = space, .address = (uint32_t)address};
   if (space == SpaceGlobal) {
     place.address = address;
@@ -313,12 +317,15 @@ static void runProxyFence(Warp *warp, const Instruction *in) {
 
 static void runConvertAddress(Warp *warp, const Instruction *in) {
   Space space = in->spaces[0];
+  uint64_t window = space == SpaceConst
+                        ? warp->cluster->machine->kernel->constBase
+                        : windowOf(space);
   FOR_EACH_LANE (lane, warp->active) {
     uint64_t address = sourceLanes(warp, in, 1)[lane];
     if (in->flags & FlagTo)
-      address -= windowOf(space);
+      address -= window;
     else if (space != SpaceGlobal)
-      address = windowOf(space) + (uint32_t)address;
+      address = window + (uint32_t)address;
     warp->registers[in->operands[0].reg][lane] = address;
   }
 }

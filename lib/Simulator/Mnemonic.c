@@ -103,7 +103,7 @@ static const struct {
     {"rmi", SetsIntegralRounding, RoundDown},
     {"rpi", SetsIntegralRounding, RoundUp},
 
-    {"global", SetsSpace, SpaceGlobal}, {"const", SetsSpace, SpaceGlobal},
+    {"global", SetsSpace, SpaceGlobal}, {"const", SetsSpace, SpaceConst},
     {"shared", SetsSpace, SpaceShared}, {"shared::cta", SetsSpace, SpaceShared},
     {"shared::cluster", SetsSpace, SpaceCluster},
     {"local", SetsSpace, SpaceLocal}, {"param", SetsSpace, SpaceParam},

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MaxVariableBytes = 1 << 30 };
+enum { MaxVariableBytes = 1 << 30, MaxConstBytes = 1 << 16 };
 
 typedef VEC(PtxSymbol *) Entries;
 
@@ -93,7 +93,8 @@ static uint64_t parseInitialValue(PtxParser *p, PtxType type) {
     return ptxParseLiteral(p, type);
   bool wrapped = ptxAcceptWord(p, "generic") && ptxAccept(p, '(');
   const PtxName *name = ptxExpectName(p);
-  if (!name->symbol || name->symbol->kind != PtxVariable)
+  if (!name->symbol || name->symbol->kind != PtxVariable ||
+      name->symbol->address < MaxConstBytes)
     ptxFail(p, "'%s' is no global variable", name->text);
   if (wrapped)
     ptxExpect(p, ')');
@@ -101,16 +102,37 @@ static uint64_t parseInitialValue(PtxParser *p, PtxType type) {
          (ptxAccept(p, '+') ? ptxParseLiteral(p, PtxU64) : 0);
 }
 
-static void parseGlobal(PtxParser *p) {
+static uint64_t allocateVariable(PtxParser *p, uint64_t bytes) {
+  Allocation *allocation = heapAllocate(p->heap, bytes);
+  if (!allocation)
+    ptxFail(p, "no memory for a variable");
+  allocation->isVariable = true;
+  memset(allocation->host, 0, bytes);
+  VEC_PUSH(&p->module->arena, p->module->variables, allocation->address);
+  return allocation->address;
+}
+
+// Gives the variable its address, and returns its bytes.
+static uint8_t *placeVariable(PtxParser *p, PtxSymbol *symbol, bool isConst) {
+  PtxModule *module = p->module;
+  if (!isConst) {
+    symbol->address = allocateVariable(p, symbol->bytes);
+    return heapBytes(p->heap, symbol->address, symbol->bytes);
+  }
+  if (!module->constBase)
+    module->constBase = allocateVariable(p, MaxConstBytes);
+  symbol->address =
+      roundUp((int64_t)module->constBytes, (int64_t)symbol->align);
+  module->constBytes = symbol->address + symbol->bytes;
+  if (module->constBytes > MaxConstBytes)
+    ptxFail(p, "constants take more than %d bytes", MaxConstBytes);
+  return heapBytes(p->heap, module->constBase + symbol->address, symbol->bytes);
+}
+
+static void parseGlobal(PtxParser *p, bool isConst) {
   PtxElement element = ptxParseElement(p);
   PtxSymbol *symbol = ptxParseVariable(p, element);
-  Allocation *allocation = heapAllocate(p->heap, symbol->bytes);
-  if (!allocation)
-    ptxFail(p, "no memory for '%s'", symbol->name->text);
-  allocation->isVariable = true;
-  symbol->address = allocation->address;
-  VEC_PUSH(&p->module->arena, p->module->variables, symbol->address);
-  memset(allocation->host, 0, symbol->bytes);
+  uint8_t *bytes = placeVariable(p, symbol, isConst);
   if (ptxAccept(p, '=')) {
     bool isList = ptxAccept(p, '{');
     uint64_t offset = 0;
@@ -118,7 +140,7 @@ static void parseGlobal(PtxParser *p) {
       if (offset == symbol->bytes)
         ptxFail(p, "too many values for '%s'", symbol->name->text);
       uint64_t value = parseInitialValue(p, element.type);
-      memcpy(allocation->host + offset, &value, element.elementBytes);
+      memcpy(bytes + offset, &value, element.elementBytes);
       offset += element.elementBytes;
     } while (isList && ptxAccept(p, ','));
     if (isList)
@@ -196,8 +218,10 @@ static void parseDirective(PtxParser *p, Entries *entries) {
     ptxSkipPast(p, '}');
   } else if (ptxAcceptWord(p, ".pragma")) {
     ptxSkipPast(p, ';');
-  } else if (ptxAcceptWord(p, ".global") || ptxAcceptWord(p, ".const")) {
-    parseGlobal(p);
+  } else if (ptxAcceptWord(p, ".global")) {
+    parseGlobal(p, false);
+  } else if (ptxAcceptWord(p, ".const")) {
+    parseGlobal(p, true);
   } else if (ptxAcceptWord(p, ".shared")) {
     parseShared(p, isExternal);
   } else if (ptxAcceptWord(p, ".func")) {

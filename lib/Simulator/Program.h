@@ -29,7 +29,8 @@ enum {
 };
 
 typedef enum {
-  SpaceGeneric, SpaceGlobal, SpaceShared, SpaceCluster, SpaceLocal, SpaceParam
+  SpaceGeneric, SpaceGlobal, SpaceShared, SpaceCluster, SpaceLocal, SpaceParam,
+  SpaceConst
 } Space;
 
 typedef enum {
@@ -206,6 +207,7 @@ typedef struct {
   VEC(Instruction) code;
   VEC(ParamSlot) params;
   Lanes *constants;
+  uint64_t constBase; // The module's.
   int registerCount;
   uint32_t paramBytes, localBytes, staticSharedBytes, dynamicSharedBase;
   // From directives; 0 if there was none.
@@ -219,6 +221,8 @@ typedef struct {
 typedef struct {
   Arena arena;
   int capability;
+  // .const addresses may have 32 bits, so they are offsets into one allocation.
+  uint64_t constBase, constBytes;
   VEC(PtxKernel *) kernels;
   VEC(uint64_t) variables; // Their addresses in the heap.
 } PtxModule;

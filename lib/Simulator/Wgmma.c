@@ -153,7 +153,7 @@ static void runWgmma(Warp *warp, const Instruction *in) {
   Clock *clock = simWarpClock(warp);
   Access access = {warp, 0, AccessAsyncProxy | AccessByWgmma, warp->issuedGroup,
                    clock};
-  double a[WarpRows][MaxDepth], b[MaxDepth * MaxColumns];
+  double a[WarpRows][MaxDepth] = {0}, b[MaxDepth * MaxColumns];
   bool fromRegisters = in->operands[1].kind == OperandVector;
   if (fromRegisters) {
     simReadFragments(warp, &in->operands[1], in->types[1], a);
@@ -171,8 +171,9 @@ static void runWgmma(Warp *warp, const Instruction *in) {
   simDropClock(warp->cluster, clock);
 
   if ((immediate(warp, in, 4, 1) < 0) != (immediate(warp, in, 5, 1) < 0))
-    for (int i = 0; i < in->k * in->n; i++)
-      b[i] = -b[i];
+    for (int row = 0; row < WarpRows; row++)
+      for (int k = 0; k < MaxDepth; k++)
+        a[row][k] = -a[row][k];
   bool adds =
       uniformValue(warp, &in->operands[3], 1) != in->operands[3].negated;
   simMultiply(warp, in, a, b, adds ? in->operands : NULL, in->types[0]);

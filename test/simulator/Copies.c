@@ -82,16 +82,16 @@ static void testLoad(Box box) {
       expected[sharedOffset(&box, i) + byte] =
           from < 0 ? 0 : input[from + byte];
   }
-  runBox(&box, format(EXPECT_BYTES
-                      "prefetch.tensormap [%%map];"
-                      "cp.async.bulk.tensor.%dd.shared::cluster.global.tile."
-                      "mbarrier::complete_tx::bytes"
-                      " [%%s], [%%map, {%s}], [%%s+16384];" WAIT(
-                          "%%s+16384",
-                          "0") "cp.async.bulk.global.shared::cta.bulk_group "
-                               "[%%out], [%%s], 16384;" FINISH_STORE,
-                      box.elements * box.elementBytes, box.tensor.rank,
-                      box.coordinates));
+  runBox(
+      &box,
+      format(EXPECT_BYTES
+             "prefetch.tensormap [%%map];"
+             "cp.async.bulk.tensor.%dd.shared::cluster.global.tile.mbarrier::"
+             "complete_tx::bytes [%%s], [%%map, {%s}], [%%s+16384];" WAIT(
+                 "%%s+16384", "0") "cp.async.bulk.global.shared::cta.bulk_"
+                                   "group [%%out], [%%s], 16384;" FINISH_STORE,
+             box.elements * box.elementBytes, box.tensor.rank,
+             box.coordinates));
 }
 
 static void testStore(Box box) {
@@ -100,28 +100,27 @@ static void testStore(Box box) {
     if (globalOffset(&box, i) >= 0)
       memcpy(expected + globalOffset(&box, i), input + sharedOffset(&box, i),
              box.elementBytes);
-  runBox(&box,
-         format(EXPECT_BYTES
-                "cp.async.bulk.shared::cta.global.mbarrier::complete_tx::bytes"
-                " [%%s], [%%in], 16384, [%%s+16384];" WAIT(
-                    "%%s+16384",
-                    "0") "cp.async.bulk.tensor.%dd.global.shared::cta.bulk_"
-                         "group [%%map, {%s}], [%%s];" FINISH_STORE,
-                BoxBytes, box.tensor.rank, box.coordinates));
+  runBox(&box, format(EXPECT_BYTES
+                      "cp.async.bulk.shared::cta.global.mbarrier::complete_tx::"
+                      "bytes [%%s], [%%in], 16384, [%%s+16384];" WAIT(
+                          "%%s+16384",
+                          "0") "cp.async.bulk.tensor.%dd.global.shared::cta."
+                               "bulk_group [%%map, {%s}], [%%s];" FINISH_STORE,
+                      BoxBytes, box.tensor.rank, box.coordinates));
 }
 
 // Each block loads one half of 32 words for both, then adds them to the output.
 static void testMulticastAndReduce(void) {
   uint32_t results[32];
   CHECK(run((Kernel){
-      "mbarrier.init.shared.b64 [%s+1024], 1; "
+      "mbarrier.init.shared.b64 [%s+1024], 1;"
       "fence.mbarrier_init.release.cluster;"
       "barrier.cluster.arrive.relaxed; barrier.cluster.wait;"
       "mbarrier.arrive.expect_tx.shared.b64 _, [%s+1024], 128;"
-      "mad.lo.u32 %r0, %b, 128, %s; mul.lo.u32 %r1, %b, 16; mov.b16 %h0, 3;"
+      "mad.lo.u32 %r0, %b, 128, %s; mul.lo.u32 %r1, %b, 16;"
+      "mov.b16 %h0, 3;"
       "cp.async.bulk.tensor.1d.shared::cluster.global.mbarrier::complete_tx::"
-      "bytes"
-      ".multicast::cluster [%r0], [%map, {%r1}], [%s+1024], %h0;" WAIT(
+      "bytes.multicast::cluster [%r0], [%map, {%r1}], [%s+1024], %h0;" WAIT(
           "%s+1024", "0") "cp.reduce.async.bulk.global.shared::cta.bulk_group."
                           "add.u32 [%out], [%s], 64;"
                           "cp.reduce.async.bulk.global.shared::cta.bulk_group."
@@ -136,15 +135,15 @@ static void testMulticastAndReduce(void) {
 // Lane l copies l % 17 bytes of its 16; one that copies none may point
 // anywhere.
 static void testPartialCopies(void) {
-  CHECK(run((Kernel){
-      "mad.lo.u32 %r0, %t, 16, %s; mad.wide.u32 %d0, %t, 16, %in; rem.u32 %r1, "
-      "%t, 17;"
-      "setp.eq.u32 %p0, %r1, 0; selp.b64 %d0, 0, %d0, %p0;"
-      "cp.async.cg.shared.global [%r0], [%d0], 16, %r1; cp.async.wait_all;"
-      "ld.shared.v4.b32 {%r4, %r5, %r6, %r7}, [%r0]; mad.wide.u32 %d1, %t, 16, "
-      "%out;"
-      "st.global.v4.b32 [%d1], {%r4, %r5, %r6, %r7};",
-      .options.capability = 80, .input = input, .output = output}));
+  CHECK(run(
+      (Kernel){"mad.lo.u32 %r0, %t, 16, %s; mad.wide.u32 %d0, %t, 16, %in;"
+               "rem.u32 %r1, %t, 17;setp.eq.u32 %p0, %r1, 0;"
+               "selp.b64 %d0, 0, %d0, %p0;"
+               "cp.async.cg.shared.global [%r0], [%d0], 16, %r1;"
+               "cp.async.wait_all;ld.shared.v4.b32 {%r4, %r5, %r6, %r7}, [%r0];"
+               "mad.wide.u32 %d1, %t, 16, %out;"
+               "st.global.v4.b32 [%d1], {%r4, %r5, %r6, %r7};",
+               .options.capability = 80, .input = input, .output = output}));
   for (int i = 0; i < 512; i++)
     CHECK(output[i] == (i % 16 < i / 16 % 17 ? input[i] : 0));
 }
@@ -158,10 +157,10 @@ static void testMatrixMoves(const char *load, const char *between,
                                   : "%r4, %r5, %r6, %r7";
   CHECK(run((Kernel){
       format("mad.lo.u32 %%r0, %%t, 16, %%s; mad.wide.u32 %%d0, %%t, 16, %%in;"
-             "cp.async.ca.shared.global [%%r0], [%%d0], 16; cp.async.wait_all; "
+             "cp.async.ca.shared.global [%%r0], [%%d0], 16; cp.async.wait_all;"
              "bar.warp.sync -1;"
-             "ldmatrix.sync.aligned.m8n8.x%d%s.shared.b16 {%s}, [%%r0]; %s"
-             "stmatrix.sync.aligned.m8n8.x%d%s.shared.b16 [%%r0], {%s};"
+             "ldmatrix.sync.aligned.m8n8.x%d%s.shared.b16 {%s}, [%%r0];"
+             "%sstmatrix.sync.aligned.m8n8.x%d%s.shared.b16 [%%r0], {%s};"
              "fence.proxy.async; bar.warp.sync -1; @!%%first ret;"
              "cp.async.bulk.global.shared::cta.bulk_group [%%out], [%%s], "
              "512;" FINISH_STORE,

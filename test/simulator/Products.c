@@ -104,11 +104,12 @@ static void testMma(const Element *d, const Element *aType,
           b[t >> 2][perWord * ((t & 3) + 4 * (e / perWord)) + e % perWord]);
   const char *five = d == &s32 ? "5" : d == &f16 ? "0x45004500" : "0x40a00000";
   CHECK(run((Kernel){
-      format("mad.wide.u32 %%d0, %%t, 16, %%in; ld.global.v4.b32 {%%r0, %%r1, "
-             "%%r2, %%r3}, [%%d0];"
+      format("mad.wide.u32 %%d0, %%t, 16, %%in;"
+             "ld.global.v4.b32 {%%r0, %%r1, %%r2, %%r3}, [%%d0];"
              "ld.global.v2.b32 {%%r4, %%r5}, [%%d0+512]; mov.b32 %%r6, %s;"
              "mma.sync.aligned.m16n8k%d.row.col.%s.%s.%s.%s %s, %s, %s, {%%r6, "
-             "%%r6%s}; %s",
+             "%%r6%s};"
+             "%s",
              five, depth, d->name, aType->name, bType->name, d->name,
              registers("acc", 0, d->bytes), registers("r", 0, 2 * bRegisters),
              registers("r", 4, bRegisters), d == &f16 ? "" : ", %r6, %r6",
@@ -126,13 +127,13 @@ static void testDoubleMma(void) {
     put(image + t * 16 + 8, &f64, b[t >> 2][t & 3]);
   }
   double sums[512];
-  CHECK(run((Kernel){
-      "mad.wide.u32 %d0, %t, 16, %in; ld.global.v2.b64 {%d1, %d2}, [%d0]; "
-      "mov.f64 %d3, 0.5;"
-      "mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%d4, %d5}, {%d1}, "
-      "{%d2}, {%d3, %d3};"
-      "mad.wide.u32 %d0, %t, 16, %out; st.global.v2.b64 [%d0], {%d4, %d5};",
-      .input = image, .output = sums}));
+  CHECK(run((Kernel){"mad.wide.u32 %d0, %t, 16, %in;"
+                     "ld.global.v2.b64 {%d1, %d2}, [%d0]; mov.f64 %d3, 0.5;"
+                     "mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%d4, "
+                     "%d5}, {%d1}, {%d2}, {%d3, %d3};"
+                     "mad.wide.u32 %d0, %t, 16, %out;"
+                     "st.global.v2.b64 [%d0], {%d4, %d5};",
+                     .input = image, .output = sums}));
   for (int i = 0; i < 64; i++)
     CHECK(sums[i] == product(i / 8, i % 8, 4) + 0.5);
 }
@@ -186,8 +187,8 @@ static const char *wgmmaStep(const Element *d, Tile aTile, Tile bTile, int n,
   if (aTile.type->bytes == 2)
     tail = format("%s, %d", tail, bTile.isTransposed);
   return format(
-      "add.u64 %%d1, %%d0, %llu; add.u64 %%d2, %%d0, %llu; setp.ne.u32 %%p0, "
-      "%d, 0;"
+      "add.u64 %%d1, %%d0, %llu; add.u64 %%d2, %%d0, %llu;"
+      "setp.ne.u32 %%p0, %d, 0;"
       "wgmma.mma_async.sync.aligned.m64n%dk%d.%s.%s.%s %s, %s, %%d2, %%p0%s;",
       aTile.width ? descriptor(aTile, 64, step) : 0,
       descriptor(bTile, n, step) + (TileBytes >> 4), step, n,
@@ -205,9 +206,9 @@ static void testWgmma(const Element *d, Tile aTile, Tile bTile, int n) {
   const char *code =
       "@%first mbarrier.init.shared.b64 [%s+65536], 1; bar.sync 0;"
       "@%first mbarrier.arrive.expect_tx.shared.b64 _, [%s+65536], 65536;"
-      "@%first cp.async.bulk.shared::cta.global.mbarrier::complete_tx::bytes"
-      " [%s], [%in], 65536, [%s+65536];" WAIT(
-          "%s+65536", "0") "shr.u32 %r0, %s, 4; cvt.u64.u32 %d0, %r0; "
+      "@%first cp.async.bulk.shared::cta.global.mbarrier::complete_tx::bytes "
+      "[%s], [%in], 65536, [%s+65536];" WAIT(
+          "%s+65536", "0") "shr.u32 %r0, %s, 4; cvt.u64.u32 %d0, %r0;"
                            "mad.lo.u32 %r1, %t, 16, %s;";
   for (int step = 0; !aTile.width && step < Steps; step++) {
     layFragments(image + step * 2048, aTile.type, 128, step);
@@ -217,7 +218,7 @@ static void testWgmma(const Element *d, Tile aTile, Tile bTile, int n) {
   code = format("%s wgmma.fence.sync.aligned;", code);
   for (int step = 0; step < Steps; step++)
     code = format("%s%s", code, wgmmaStep(d, aTile, bTile, n, step));
-  CHECK(run((Kernel){format("%s wgmma.commit_group.sync.aligned; "
+  CHECK(run((Kernel){format("%s wgmma.commit_group.sync.aligned;"
                             "wgmma.wait_group.sync.aligned 0; %s",
                             code, storeAccumulators(n * d->bytes / 8)),
                      .threads = 128, .sharedBytes = ImageBytes + 8,
