@@ -135,12 +135,12 @@ void simMultiply(Warp *warp, const Instruction *in, double a[][MaxDepth],
                  const double *b, const Operand *addend, PtxType addendType) {
   Sums sums;
   int n = in->n;
+  for (int row = 0; row < Rows; row++)
+    memset(sums[row], 0, n * sizeof(double));
   if (addend)
     readSums(warp, addend, addendType, sums);
   for (int row = 0; row < Rows; row++) {
     double *restrict sum = sums[row];
-    if (!addend)
-      memset(sum, 0, n * sizeof(double));
     for (int k = 0; k < in->k; k += 4) {
       const double *x = &a[row][k], *y = b + k * n;
       for (int j = 0; j < n; j++)

@@ -34,9 +34,9 @@ static void testBranches(void) {
   EXPECT(collatzSteps((t ^ 1) + 1),
          "add.u32 %r1, %t, 1; mov.b32 %r0, 0;"
          "loop: setp.eq.u32 %p0, %r1, 1; @%p0 bra done;"
-         "add.u32 %r0, %r0, 1;and.b32 %r2, %r1, 1;"
-         "setp.ne.u32 %p0, %r2, 0; @%p0 bra odd;shr.u32 %r1, %r1, 1;"
-         "bra loop;done: shfl.sync.bfly.b32 %r0, %r0, 1, 31, -1; bra end;"
+         "add.u32 %r0, %r0, 1; and.b32 %r2, %r1, 1;"
+         "setp.ne.u32 %p0, %r2, 0; @%p0 bra odd; shr.u32 %r1, %r1, 1;"
+         "bra loop; done: shfl.sync.bfly.b32 %r0, %r0, 1, 31, -1; bra end;"
          "odd: mad.lo.u32 %r1, %r1, 3, 1; bra loop; end:");
   EXPECT(t % 3 == 0   ? 111
          : t % 3 == 1 ? 110
@@ -46,13 +46,13 @@ static void testBranches(void) {
          "a: add.u32 %r0, %r0, 1; b: add.u32 %r0, %r0, 10;"
          "c: add.u32 %r0, %r0, 100;");
   EXPECT(t + 7, "{ .reg .b32 x; mov.b32 x, %t; { .reg .b32 x; bra skip; trap;"
-                "skip:mov.b32 x, 7; mov.b32 %r0, x; } bra skip; trap;"
+                "skip: mov.b32 x, 7; mov.b32 %r0, x; } bra skip; trap;"
                 "skip: add.u32 %r0, %r0, x; }");
   // The lanes that spin come first in the code.
   EXPECT(5, "mad.lo.u32 %r1, %warp, 4, %s; setp.eq.u32 %p0, %lane, 9;"
             "@%p0 st.shared.b32 [%r1], 0; bar.warp.sync -1; @%p0 bra set;"
             "spin: ld.volatile.shared.b32 %r0, [%r1];"
-            "setp.eq.u32 %p1, %r0, 0;@%p1 bra spin; bra end;"
+            "setp.eq.u32 %p1, %r0, 0; @%p1 bra spin; bra end;"
             "set: mov.b32 %r0, 5; st.volatile.shared.b32 [%r1], 5; end:");
 }
 
@@ -60,15 +60,15 @@ static void testCalls(void) {
   EXPECT(
       t % 2 ? (t % 4 + 1) * 11 : 0,
       "mov.b32 %r0, 0; and.b32 %r1, %t, 1; setp.eq.u32 %p0, %r1, 0;"
-      "@%p0 bra end;{ .param .b32 x; .param .b32 y;"
-      "st.param.b32 [x], %t;call (y), lookUp, (x);"
+      "@%p0 bra end; { .param .b32 x; .param .b32 y;"
+      "st.param.b32 [x], %t; call (y), lookUp, (x);"
       "ld.param.b32 %r0, [y]; } end:",
       ".const .align 4 .u32 table[4] = {11, 22, 33, 44};"
-      ".func (.param .b32 result) lookUp(.param .b32 index) {.reg .b32 %r<2>;"
+      ".func (.param .b32 result) lookUp(.param .b32 index) { .reg .b32 %r<2>;"
       ".reg .b64 %d<2>; .local .align 4 .b8 stack[8];"
       "ld.param.b32 %r0, [index]; and.b32 %r0, %r0, 3;"
-      "mov.b64 %d0, table;mad.wide.u32 %d0, %r0, 4, %d0;"
-      "ld.const.b32 %r1, [%d0];mov.b64 %d1, stack;"
+      "mov.b64 %d0, table; mad.wide.u32 %d0, %r0, 4, %d0;"
+      "ld.const.b32 %r1, [%d0]; mov.b64 %d1, stack;"
       "cvta.local.u64 %d1, %d1; st.b32 [%d1+4], %r1;"
       "ld.local.b32 %r0, [stack+4]; st.param.b32 [result], %r0; ret; }");
 }
@@ -77,7 +77,7 @@ static void testCalls(void) {
 static void testShortPointers(void) {
   EXPECT(2 + 3,
          "mov.b32 %r1, second; ld.const.u8 %r0, [%r1];"
-         "cvt.u64.u32 %d0, %r1;cvta.const.u64 %d0, %d0;"
+         "cvt.u64.u32 %d0, %r1; cvta.const.u64 %d0, %d0;"
          "ld.u8 %r2, [%d0+1]; add.u32 %r0, %r0, %r2;",
          ".const .b8 first = 1; .const .b8 second[2] = {2, 3};");
 }
@@ -98,15 +98,15 @@ static void testWarps(void) {
                              "redux.sync.add.u32 %r0, %t, %r1;");
   EXPECT(t % 32 == 0, "elect.sync _|%p0, -1; selp.b32 %r0, 1, 0, %p0;");
   EXPECT(t ^ 1, "st.shared.b32 [%myS], %t; and.b32 %r1, %t, 1;"
-                "setp.eq.u32 %p0, %r1, 0;@%p0 bra even; bar.warp.sync -1;"
-                "ld.shared.b32 %r0, [%myS+-4]; bra end;even: bar.warp.sync -1;"
+                "setp.eq.u32 %p0, %r1, 0; @%p0 bra even; bar.warp.sync -1;"
+                "ld.shared.b32 %r0, [%myS+-4]; bra end; even: bar.warp.sync -1;"
                 "ld.shared.b32 %r0, [%myS+4]; end:");
 }
 
 static void testBlocks(void) {
   EXPECT(Threads - 1 - t,
          "st.shared.b32 [%myS], %t; bar.sync 0;"
-         "mad.lo.s32 %r1, %t, -4, %s;ld.shared.b32 %r0, [%r1+380];");
+         "mad.lo.s32 %r1, %t, -4, %s; ld.shared.b32 %r0, [%r1+380];");
   EXPECT(40, "setp.lt.u32 %p0, %t, 40; bar.red.popc.u32 %r0, 1, %p0;");
   EXPECT(Threads * (Threads - 1) / 2,
          "@%first st.shared.b32 [counter], 0; barrier.sync 0;"
@@ -117,7 +117,7 @@ static void testBlocks(void) {
          "ld.global.b32 %r1, [%myIn];"
          "atom.global.cas.b32 %r2, [%myIn], 0, 99;"
          "atom.global.cas.b32 %r2, [%myIn], %r1, 7;"
-         "atom.global.exch.b32 %r3, [%myIn], 0;add.u32 %r0, %r2, %r3;");
+         "atom.global.exch.b32 %r3, [%myIn], 0; add.u32 %r0, %r2, %r3;");
   EXPECT(0x40400000,
          "st.global.f32 [%myIn], 1.0; red.global.add.f32 [%myIn], 2.0;"
          "ld.global.b32 %r0, [%myIn];");
@@ -129,8 +129,8 @@ static void testBlocks(void) {
          "setp.eq.u32 %p0, %warp, 1; @%p0 barrier.sync 1, 64; bra end;"
          "split: setp.lt.u32 %p0, %t, 16; @%p0 bra early;" WAIT(
              "%s+512",
-             "0") "barrier.sync 1, 64; bra end;early: st.shared.b32 [%myS], 7;"
-                  "barrier.sync 1, 64;ld.shared.b32 %r0, [%s]; end:");
+             "0") "barrier.sync 1, 64; bra end; early: st.shared.b32 [%myS], 7;"
+                  "barrier.sync 1, 64; ld.shared.b32 %r0, [%s]; end:");
   // A look at an mbarrier that only this thread will complete must come back.
   EXPECT(1, "mad.lo.u32 %r1, %t, 8, %s; mbarrier.init.shared.b64 [%r1], 1;"
             "mbarrier.try_wait.parity.shared.b64 %p0, [%r1], 0; @%p0 trap;"
@@ -146,7 +146,7 @@ static void testClusters(void) {
   uint32_t results[12];
   CHECK(run((Kernel){
       "mov.u32 %r1, %cluster_ctarank; add.u32 %r1, %r1, 1;"
-      "rem.u32 %r1, %r1, 3;mapa.shared::cluster.u32 %r2, %s, %r1;" CLUSTER_SYNC
+      "rem.u32 %r1, %r1, 3; mapa.shared::cluster.u32 %r2, %s, %r1;" CLUSTER_SYNC
       "st.shared::cluster.b32 [%r2], %b;" CLUSTER_SYNC
       "ld.shared.b32 %r0, [%s]; mad.wide.u32 %d0, %b, 4, %out;"
       "st.global.b32 [%d0], %r0;",

@@ -135,15 +135,15 @@ static void testMulticastAndReduce(void) {
 // Lane l copies l % 17 bytes of its 16; one that copies none may point
 // anywhere.
 static void testPartialCopies(void) {
-  CHECK(run(
-      (Kernel){"mad.lo.u32 %r0, %t, 16, %s; mad.wide.u32 %d0, %t, 16, %in;"
-               "rem.u32 %r1, %t, 17;setp.eq.u32 %p0, %r1, 0;"
-               "selp.b64 %d0, 0, %d0, %p0;"
-               "cp.async.cg.shared.global [%r0], [%d0], 16, %r1;"
-               "cp.async.wait_all;ld.shared.v4.b32 {%r4, %r5, %r6, %r7}, [%r0];"
-               "mad.wide.u32 %d1, %t, 16, %out;"
-               "st.global.v4.b32 [%d1], {%r4, %r5, %r6, %r7};",
-               .options.capability = 80, .input = input, .output = output}));
+  CHECK(run((Kernel){
+      "mad.lo.u32 %r0, %t, 16, %s; mad.wide.u32 %d0, %t, 16, %in;"
+      "rem.u32 %r1, %t, 17; setp.eq.u32 %p0, %r1, 0;"
+      "selp.b64 %d0, 0, %d0, %p0;"
+      "cp.async.cg.shared.global [%r0], [%d0], 16, %r1;"
+      "cp.async.wait_all; ld.shared.v4.b32 {%r4, %r5, %r6, %r7}, [%r0];"
+      "mad.wide.u32 %d1, %t, 16, %out;"
+      "st.global.v4.b32 [%d1], {%r4, %r5, %r6, %r7};",
+      .options.capability = 80, .input = input, .output = output}));
   for (int i = 0; i < 512; i++)
     CHECK(output[i] == (i % 16 < i / 16 % 17 ? input[i] : 0));
 }
