@@ -185,7 +185,7 @@ static void mergeArms(Lowering *l, const Value *condition, const Arm arms[2]) {
   for (int i = 0; i < 2; i++) {
     FOR_EACH (change, arms[i].changes) {
       Variable *variable = change->variable;
-      if (variable->place >= variables.count ||
+      if (!variables.at || variable->place >= variables.count ||
           variables.at[variable->place] != variable) {
         variable->place = variables.count;
         VEC_PUSH(l->arena, variables, variable);

@@ -5,6 +5,8 @@
 // a constant, a view or a pointer's base, is the same on every path.
 #include "Lowering.h"
 
+#include <assert.h>
+
 static bool isSlot(const Value *form) {
   return form->kind == ValueTile && !form->ir.ptr;
 }
@@ -13,6 +15,13 @@ Items partsOf(const Value *value) {
   if (value->kind == ValuePointer)
     return (Items){(const Value **)&value->offset, 1};
   return hasItems(value) ? value->items : (Items){0};
+}
+
+const Value *partOf(const Value *value, intptr_t i) {
+  Items parts = partsOf(value);
+  assert(parts.at && i < parts.count &&
+         "a value has the structure of its form");
+  return parts.at[i];
 }
 
 const Value *withParts(Lowering *l, const Value *value, Items parts) {
@@ -43,9 +52,9 @@ const Value *formOf(Lowering *l, const Value *value, bool isCarried) {
     return slot;
   }
   Items parts = {0};
-  FOR_EACH (part, partsOf(value)) {
-    VEC_PUSH(l->arena, parts, formOf(l, *part, isCarried));
-    if (!parts.at[parts.count - 1])
+  for (intptr_t i = 0; i < partsOf(value).count; i++) {
+    VEC_PUSH(l->arena, parts, formOf(l, partOf(value, i), isCarried));
+    if (!parts.at[i])
       return NULL;
   }
   return withParts(l, value, parts);
@@ -81,7 +90,7 @@ const Value *joinForms(Lowering *l, const Value *condition, const Value *a,
   Items parts = {0};
   for (intptr_t i = 0; i < partsOf(a).count; i++) {
     VEC_PUSH(l->arena, parts,
-             joinForms(l, condition, partsOf(a).at[i], partsOf(b).at[i]));
+             joinForms(l, condition, partOf(a, i), partOf(b, i)));
     if (!parts.at[i])
       return NULL;
   }
@@ -93,22 +102,22 @@ void fillSlots(Lowering *l, const Value *form, const Value *value, Values *ir) {
     const Value *tile = convert(l, value ? value : &falseValue, form->element);
     VEC_PUSH(l->arena, *ir, broadcastTo(l, tile, form->axes, "the value")->ir);
   }
-  Items parts = partsOf(form);
-  for (intptr_t i = 0; i < parts.count; i++)
-    fillSlots(l, parts.at[i], value ? partsOf(value).at[i] : NULL, ir);
+  for (intptr_t i = 0; i < partsOf(form).count; i++)
+    fillSlots(l, partOf(form, i), value ? partOf(value, i) : NULL, ir);
 }
 
 const Value *readSlots(Lowering *l, const Value *form, Values *ir) {
   if (isSlot(form)) {
     Value *tile = copyValue(l, form);
+    assert(ir->at && ir->count && "every slot has a value");
     tile->ir = ir->at[0];
     *ir = sliceValues(*ir, 1, ir->count - 1);
     return tile;
   }
   Items parts = {0};
   intptr_t before = ir->count;
-  FOR_EACH (part, partsOf(form))
-    VEC_PUSH(l->arena, parts, readSlots(l, *part, ir));
+  for (intptr_t i = 0; i < partsOf(form).count; i++)
+    VEC_PUSH(l->arena, parts, readSlots(l, partOf(form, i), ir));
   return ir->count == before ? form : withParts(l, form, parts);
 }
 
@@ -119,8 +128,8 @@ static void addArguments(Lowering *l, const Value *form, MlirBlock block,
              mlirBlockAddArgument(block,
                                   tileIrType(l, form->element, form->axes),
                                   builder(l)->location));
-  FOR_EACH (part, partsOf(form))
-    addArguments(l, *part, block, ir);
+  for (intptr_t i = 0; i < partsOf(form).count; i++)
+    addArguments(l, partOf(form, i), block, ir);
 }
 
 const Value *asArguments(Lowering *l, const Value *form, MlirBlock block) {

@@ -229,10 +229,12 @@ static void lowerParameters(Lowering *l, Signature *signature) {
   }
   FOR_EACH (passed, signature->passed)
     declareDimensions(l, signature, passed);
-  FOR_EACH (passed, signature->passed)
-    FOR_EACH (size, shapeExprs(passed))
+  FOR_EACH (passed, signature->passed) {
+    Exprs sizes = shapeExprs(passed);
+    FOR_EACH (size, sizes)
       appendAxis(l, &passed->value->axes,
                  expectSize(l, lowerUntuned(l, *size), "the size of an axis"));
+  }
   addArguments(l, signature);
 }
 

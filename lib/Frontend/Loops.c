@@ -157,10 +157,10 @@ static const Value *settle(Lowering *l, Carried c, bool *hasChanged) {
     return isIdentical(c.form, c.end) ? c.form : NULL;
   Items parts = {0};
   for (intptr_t i = 0; i < partsOf(c.form).count; i++) {
-    Carried part = {.initial = partsOf(c.initial).at[i],
-                    .form = partsOf(c.form).at[i],
-                    .head = partsOf(c.head).at[i],
-                    .end = partsOf(c.end).at[i]};
+    Carried part = {.initial = partOf(c.initial, i),
+                    .form = partOf(c.form, i),
+                    .head = partOf(c.head, i),
+                    .end = partOf(c.end, i)};
     VEC_PUSH(l->arena, parts, settle(l, part, hasChanged));
     if (!parts.at[i])
       return NULL;

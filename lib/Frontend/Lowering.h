@@ -20,7 +20,7 @@ enum {
   MaxInlineDepth = 64,
   MaxOps = 250000,
   MaxSteps = 3000000,
-  MaxParameters = 256,
+  MaxParameters = 128,
   MaxTupleItems = 1024,
   MaxTileElements = 1 << 20,
 };
@@ -271,6 +271,7 @@ const Value *lowerCondition(Lowering *l, const Expr *expr);
 
 // The items of a tuple or the like, or the offset of a pointer.
 Items partsOf(const Value *value);
+const Value *partOf(const Value *value, intptr_t i);
 const Value *withParts(Lowering *l, const Value *value, Items parts);
 // Whether two values have parts, and differ only in those.
 bool sameStructure(const Value *a, const Value *b);

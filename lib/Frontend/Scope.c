@@ -77,6 +77,11 @@ const Value *lookUp(Lowering *l, Name name) {
       if ((*variable)->value)
         suggest(&suggestion, (*variable)->name);
   const char *hint = foreignNameHint(name);
+  bool isInSignature =
+      l->frame->function && !l->frame->inlineDepth && !l->kernel.grid[0];
+  if (!hint && !suggestion.best && isInSignature)
+    hint = "; a dimension must stand bare in some view, and constants cannot "
+           "depend on it";
   fail(l, "unknown name '%s'%s", name,
        hint ? hint : suggestionText(l, &suggestion));
 }

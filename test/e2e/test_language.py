@@ -197,7 +197,7 @@ def test_exact_float_operators(run, type_name):
 
 
 def test_math_functions_folded_or_not(run, rng):
-    names = "exp exp2 expm1 log log2 log10 log1p sin cos tan tanh".split()
+    names = ["exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "sin", "cos", "tan", "tanh"]
     rules = {f"{name}(a)": getattr(np, name) for name in names}
     rules |= {
         "rsqrt(a)": lambda a: a**-0.5,
