@@ -111,3 +111,20 @@ MlirValue rootMemory(MlirValue memory) {
     memory = operandOf(definingOp(memory), 0);
   return memory;
 }
+
+bool isViewParameter(MlirValue memory) {
+  if (!isView(typeOf(memory)) || !mlirValueIsABlockArgument(memory))
+    return false;
+  MlirBlock block = mlirBlockArgumentGetOwner(memory);
+  return opKind(mlirBlockGetParentOperation(block)) == OpFunc;
+}
+
+Vector vectorOf(MlirOperation op) {
+  int64_t fields[] = {-1, 1};
+  getIntsAttr(op, "tile.vector", fields, 2);
+  return (Vector){fields[0], fields[1]};
+}
+
+void setVector(MlirOperation op, Vector vector) {
+  setIntsAttr(op, "tile.vector", (int64_t[]){vector.axis, vector.length}, 2);
+}

@@ -73,6 +73,12 @@ Layout coalescedLayout(Shape shape, int axis, int run, int warps) {
   return layout;
 }
 
+void inverseOrder(MlirOperation transpose, int64_t inverse[MaxRank]) {
+  int64_t order[MaxRank];
+  for (intptr_t i = getIntsAttr(transpose, "order", order, MaxRank); i--;)
+    inverse[order[i]] = i;
+}
+
 uint32_t transposeIndex(Shape shape, const int64_t *order, uint32_t index) {
   uint32_t moved = 0;
   for (int i = 0; i < shape.rank; i++)
@@ -130,6 +136,19 @@ Layout followLayout(MlirOperation op, const Layout *layout, Shape shape) {
   }
 }
 
+Layout sourceLayout(MlirOperation op, const Layout *layout) {
+  if (opKind(op) != OpTranspose)
+    return followLayout(op, layout, valueShape(operandOf(op, 0)));
+  int64_t inverse[MaxRank] = {0};
+  inverseOrder(op, inverse);
+  return transposeLayout(layout, inverse);
+}
+
+bool canHaveLayout(Shape shape) {
+  return !dynamicAxisCount(shape) && isPowerOfTwo(elementCount(shape)) &&
+         indexBits(shape) <= MaxIndexBits;
+}
+
 static MlirAttribute coordinatesAttr(MlirContext context, Shape shape,
                                      const uint32_t *indices, int count) {
   MlirAttribute entries[MaxIndexBits];
@@ -178,11 +197,10 @@ const char *readLayout(MlirAttribute attribute, Shape shape, Layout *layout) {
   MlirAttribute parts[3];
   if (!layoutAttrParts(attribute, parts))
     return "a tile's encoding must be a #tile.layout";
-  if (dynamicAxisCount(shape) || !isPowerOfTwo(elementCount(shape)) ||
-      indexBits(shape) > MaxIndexBits)
+  if (!canHaveLayout(shape))
     return "a tile with a layout needs sizes that are powers of two";
   if (mlirArrayAttrGetNumElements(parts[1]) != LaneBits ||
-      mlirArrayAttrGetNumElements(parts[2]) > MaxThreadBits - LaneBits)
+      mlirArrayAttrGetNumElements(parts[2]) > 9)
     return "a layout needs 5 entries for lanes and at most 9 for warps";
 
   *layout = (Layout){shape};
@@ -238,5 +256,14 @@ SharedLayout panelLayout(MlirType type) {
 }
 
 int64_t sharedBytes(MlirType type) {
-  return elementCount(shapeOf(type)) * elementBytes(type);
+  Shape shape = shapeOf(type);
+  int along = sharedAlong(type);
+  return shape.dim[1 - along] *
+         maxInt(shape.dim[along] * elementBytes(type), sharedSwizzle(type));
+}
+
+int64_t sharedAlignment(MlirType type) { return 8 * sharedSwizzle(type); }
+
+int64_t slotBytes(MlirType type) {
+  return roundUp(sharedBytes(type), sharedAlignment(type));
 }

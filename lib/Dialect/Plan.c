@@ -91,6 +91,11 @@ bool unitTakes(Unit unit, Product product) {
          product.m >= (unit == UnitWgmma ? 64 : 16);
 }
 
+bool addsInSteps(MlirOperation op) {
+  return isFloat8(productOf(op).element) &&
+         !stringAttrIs(op, "precision", "fast");
+}
+
 // A step along an axis of the sum, or zero if the sum is too small for it.
 static uint32_t stepAlong(Shape shape, int axis, int64_t step) {
   return step < shape.dim[axis] ? step << axisShift(shape, axis) : 0;

@@ -28,9 +28,7 @@ static bool isElementType(MlirType type) {
 static bool verifySharedType(MlirOperation op, MlirType type) {
   Shape shape = shapeOf(type);
   int64_t along = sharedAlong(type), swizzle = sharedSwizzle(type);
-  if (shape.rank != 2 || dynamicAxisCount(shape) ||
-      !isPowerOfTwo(elementCount(shape)) || indexBits(shape) > MaxIndexBits ||
-      (along != 0 && along != 1))
+  if (shape.rank != 2 || !canHaveLayout(shape) || (along != 0 && along != 1))
     return opError(op, "a shared buffer is a matrix whose sizes are powers of "
                        "two, along axis 0 or 1");
   int64_t rowBytes = shape.dim[along] * elementBytes(type);

@@ -34,6 +34,24 @@ MlirAttribute dictionaryEntry(MlirAttribute dictionary, const char *name) {
   return mlirDictionaryAttrGetElementByName(dictionary, stringRef(name));
 }
 
+MlirAttribute withEntry(MlirAttribute dictionary, MlirNamedAttribute entry) {
+  Arena arena = {0};
+  VEC(MlirNamedAttribute) entries = {0};
+  if (entry.attribute.ptr)
+    VEC_PUSH(&arena, entries, entry);
+  if (dictionary.ptr && mlirAttributeIsADictionary(dictionary))
+    for (intptr_t i = 0; i < mlirDictionaryAttrGetNumElements(dictionary);
+         i++) {
+      MlirNamedAttribute old = mlirDictionaryAttrGetElement(dictionary, i);
+      if (!mlirIdentifierEqual(old.name, entry.name))
+        VEC_PUSH(&arena, entries, old);
+    }
+  dictionary = mlirDictionaryAttrGet(mlirIdentifierGetContext(entry.name),
+                                     entries.count, entries.at);
+  arenaFree(&arena);
+  return dictionary;
+}
+
 int64_t attrInt(MlirAttribute attribute, int64_t fallback) {
   if (!attribute.ptr || !mlirAttributeIsAInteger(attribute))
     return fallback;
@@ -152,19 +170,6 @@ MlirAttribute getArgumentAttr(MlirValue argument, const char *name) {
       name);
 }
 
-static MlirAttribute withEntry(Arena *arena, MlirAttribute dictionary,
-                               MlirNamedAttribute entry) {
-  VEC(MlirNamedAttribute) entries = {0};
-  VEC_PUSH(arena, entries, entry);
-  for (intptr_t i = 0; i < mlirDictionaryAttrGetNumElements(dictionary); i++) {
-    MlirNamedAttribute old = mlirDictionaryAttrGetElement(dictionary, i);
-    if (!mlirIdentifierEqual(old.name, entry.name))
-      VEC_PUSH(arena, entries, old);
-  }
-  return mlirDictionaryAttrGet(mlirAttributeGetContext(dictionary),
-                               entries.count, entries.at);
-}
-
 void setArgumentAttr(MlirValue argument, const char *name,
                      MlirAttribute value) {
   MlirOperation function = ownerOf(argument);
@@ -174,7 +179,9 @@ void setArgumentAttr(MlirValue argument, const char *name,
   for (intptr_t i = 0; i < count; i++)
     all[i] = argumentAttrs(function, i);
   MlirAttribute *own = &all[mlirBlockArgumentGetArgNumber(argument)];
-  *own = withEntry(&arena, *own, namedAttr(name, value));
+  MlirIdentifier key =
+      mlirIdentifierGet(mlirOperationGetContext(function), stringRef(name));
+  *own = withEntry(*own, (MlirNamedAttribute){key, value});
   setAttr(function, "arg_attrs",
           mlirArrayAttrGet(mlirOperationGetContext(function), count, all));
   arenaFree(&arena);

@@ -23,6 +23,13 @@ Builder builderAfter(MlirOperation op) {
   return b;
 }
 
+Builder builderAfterValue(MlirValue value) {
+  MlirOperation op = definingOp(value);
+  return op.ptr ? builderAfter(op)
+                : builderAtStart(mlirBlockArgumentGetOwner(value),
+                                 mlirValueGetLocation(value));
+}
+
 static MlirOperation insert(Builder *b, MlirOperation op) {
   mlirBlockInsertOwnedOperationBefore(b->block, b->before, op);
   return op;

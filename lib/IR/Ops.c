@@ -78,6 +78,13 @@ Values argumentsOf(Arena *arena, MlirBlock block) {
   return values;
 }
 
+Values flowTargets(Arena *arena, MlirOperation terminator) {
+  MlirOperation parent = parentOf(terminator);
+  return opKind(parent) == OpWhile && opKind(terminator) == OpYield
+             ? argumentsOf(arena, blockOf(parent, 0))
+             : resultsOf(arena, parent);
+}
+
 MlirOperation definingOp(MlirValue value) {
   return mlirValueIsAOpResult(value) ? mlirOpResultGetOwner(value) : NO_OP;
 }

@@ -26,7 +26,7 @@ static void grow(Map *map) {
 }
 
 void *mapGet(const Map *map, const void *key) {
-  return map->count ? (void *)findEntry(map, key)->value : NULL;
+  return key && map->count ? (void *)findEntry(map, key)->value : NULL;
 }
 
 void mapSet(Map *map, const void *key, const void *value) {

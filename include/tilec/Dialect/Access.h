@@ -31,6 +31,16 @@ MlirValue buildLoad(Builder *b, const Access *access);
 MlirOperation buildStore(Builder *b, const Access *access);
 MlirOperation buildCopy(Builder *b, const Access *access, const char *engine);
 
+typedef struct {
+  int axis;   // The tile's axis along which addresses are neighbours, or -1.
+  int length; // How many elements one instruction may move along it.
+} Vector;
+
+// The widest vector that --tile-layout found safe for an access.
+Vector vectorOf(MlirOperation op);
+void setVector(MlirOperation op, Vector vector);
+
+bool isViewParameter(MlirValue memory);
 // The view or pointer that a subview was cut from, through any depth.
 MlirValue rootMemory(MlirValue memory);
 

@@ -19,7 +19,7 @@
 
 #include "tilec/IR/Types.h"
 
-enum { LaneBits = 5, WarpSize = 32, MaxThreadBits = 14, MaxIndexBits = 28 };
+enum { LaneBits = 5, WarpSize = 32, MaxIndexBits = 28, MaxThreadBits = 32 };
 
 typedef struct {
   Shape shape;
@@ -54,6 +54,8 @@ bool sameLayout(const Layout *a, const Layout *b);
 // hold neighbouring runs, there and then along the other axes, last first.
 Layout coalescedLayout(Shape shape, int axis, int run, int warps);
 
+// The order of the transpose that undoes this one.
+void inverseOrder(MlirOperation transpose, int64_t inverse[MaxRank]);
 // Where an element goes under each op, and the layout that follows it.
 uint32_t transposeIndex(Shape shape, const int64_t *order, uint32_t index);
 uint32_t collapseIndex(Shape shape, Shape smaller, uint32_t index);
@@ -64,7 +66,10 @@ Layout reshapeLayout(const Layout *layout, Shape shape);
 // The layout, of this shape, that an op's result has if its source has `layout`
 // and no data moves. For a broadcast it goes from the result to the source.
 Layout followLayout(MlirOperation op, const Layout *layout, Shape shape);
+// The layout that a shape op's source needs for its result to have `layout`.
+Layout sourceLayout(MlirOperation op, const Layout *layout);
 
+bool canHaveLayout(Shape shape);
 bool hasLayout(MlirType type);
 Layout layoutOf(MlirType type);
 static inline Layout valueLayout(MlirValue value) {
@@ -85,5 +90,9 @@ uint32_t sharedOffset(const SharedLayout *layout, uint32_t index);
 // Of a !tile.shared type.
 SharedLayout panelLayout(MlirType type);
 int64_t sharedBytes(MlirType type);
+
+// Where a buffer must start, and so how far apart its slots are.
+int64_t sharedAlignment(MlirType type);
+int64_t slotBytes(MlirType type);
 
 #endif

@@ -30,6 +30,10 @@ bool unitTakes(Unit unit, Product product);
 // The length along k of one instruction.
 int instructionDepth(Product product);
 
+// Whether each instruction's sum must be added to the total outside the tensor
+// cores, which keep only about 14 bits of a sum of 8-bit floats.
+bool addsInSteps(MlirOperation op);
+
 Layout sumLayout(Product product, Plan plan);
 // The fragments that tensor cores take from registers.
 Layout leftLayout(Product product, Plan plan);

@@ -85,7 +85,7 @@ def Tile_MmaOp : Tile_Op<"mma", [AllTypesMatch<["sum", "result"]>]> {
   let arguments = (ins Arg<AnyTypeOf<[Tile_Tile, Tile_Shared]>, "", [MemRead]>:$a,
                        Arg<Tile_Shared, "", [MemRead]>:$b, Tile_Tile:$sum,
                        DictionaryAttr:$plan, UnitAttr:$isUnsigned,
-                       UnitAttr:$async);
+                       OptionalAttr<StrAttr>:$precision, UnitAttr:$async);
   let results = (outs Tile_Tile:$result);
   let assemblyFormat = [{
     (`async` $async^)? (`unsigned` $isUnsigned^)? $a `,` $b `,` $sum attr-dict

@@ -16,6 +16,8 @@ MlirNamedAttribute namedAttr(const char *name, MlirAttribute value);
 const char *attrString(MlirAttribute attribute);
 // Null unless it is a dictionary with that entry.
 MlirAttribute dictionaryEntry(MlirAttribute dictionary, const char *name);
+// The dictionary, which may be null, with an entry set, or removed if null.
+MlirAttribute withEntry(MlirAttribute dictionary, MlirNamedAttribute entry);
 int64_t attrInt(MlirAttribute attribute, int64_t fallback);
 
 MlirAttribute getAttr(MlirOperation op, const char *name);

@@ -15,6 +15,8 @@ typedef struct {
 
 Builder builderBefore(MlirOperation op);
 Builder builderAfter(MlirOperation op);
+// Just after the op that gives the value, or at the start of its block.
+Builder builderAfterValue(MlirValue value);
 Builder builderAtStart(MlirBlock block, MlirLocation location);
 Builder builderAtEnd(MlirBlock block, MlirLocation location);
 

@@ -62,6 +62,9 @@ Values operandsOf(Arena *arena, MlirOperation op);
 Values resultsOf(Arena *arena, MlirOperation op);
 Values argumentsOf(Arena *arena, MlirBlock block);
 
+// What a scf.yield's operands become, or a scf.condition's after the first.
+Values flowTargets(Arena *arena, MlirOperation terminator);
+
 // Null for a block argument.
 MlirOperation definingOp(MlirValue value);
 static inline OpKind definingKind(MlirValue value) {

@@ -1,0 +1,24 @@
+// Memory.h: how wide a global access can be, and which accesses can meet.
+#ifndef TILEC_ANALYSIS_MEMORY_H
+#define TILEC_ANALYSIS_MEMORY_H
+
+#include "tilec/Analysis/Facts.h"
+#include "tilec/Dialect/Access.h"
+
+enum { WidestAccess = 16 };
+
+// Each vector is aligned, and is wholly inside or wholly outside both the
+// view and the mask.
+Vector widestVector(const Facts *facts, const Access *access);
+// The same, were the memory as aligned as can be.
+Vector vectorIfAligned(const Facts *facts, const Access *access);
+
+// Whether two views or pointers may share an element.
+bool mayAlias(MlirValue a, MlirValue b);
+// Whether a store nested in `scope` may write the memory.
+bool isWrittenWithin(Arena *arena, MlirValue memory, MlirOperation scope);
+
+// Whether TMA can move the block, as a matrix with neighbours along `along`.
+bool fitsTensorMap(const Facts *facts, const Access *access, int along);
+
+#endif

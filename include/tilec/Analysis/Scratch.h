@@ -1,0 +1,49 @@
+// Scratch.h: how ops that pass data between threads use shared memory.
+// Allocation, barrier insertion and lowering all read these plans.
+#ifndef TILEC_ANALYSIS_SCRATCH_H
+#define TILEC_ANALYSIS_SCRATCH_H
+
+#include "tilec/Dialect/Layout.h"
+#include "tilec/IR/Ops.h"
+
+// Threads write a tile in one layout and read it in another. A large tile goes
+// in rounds, one for each value of some register bits that both layouts have.
+typedef struct {
+  Layout from, to;
+  SharedLayout shared;
+  uint32_t roundMask;
+  bool withinWarps; // No data leaves its warp, so no barrier is needed.
+  int64_t bytes;    // Zero if no data moves.
+} Exchange;
+
+Exchange planExchange(const Layout *from, const Layout *to, int elementSize);
+
+// Threads and lanes reduce first. Warps then exchange what they have left, a
+// flat tile, and each thread finishes along the bits in `partialMask`.
+typedef struct {
+  Exchange exchange;
+  uint32_t partialMask;
+} Reduction;
+
+Reduction planReduction(MlirOperation reduce);
+
+// For a store through TMA, each warp passes its part of the tile through
+// buffers of its own, a box at a time.
+typedef struct {
+  MlirType box; // A !tile.shared type; null if the layout does not allow it.
+  uint32_t boxMask;
+  int buffers;
+} Staging;
+
+Staging planStaging(MlirType tile, int along);
+
+typedef struct {
+  int64_t bytes, alignment;
+  bool hasBarrier; // The op itself orders all earlier accesses before later.
+  bool isPrivate;  // It is in use after the op, and is never lent to another.
+} Scratch;
+
+// The shared memory that is allocated to an op; zero bytes for most.
+Scratch scratchOf(MlirOperation op);
+
+#endif

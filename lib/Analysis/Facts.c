@@ -1,0 +1,501 @@
+#include "tilec/Analysis/Facts.h"
+
+#include "tilec/Dialect/Access.h"
+#include "tilec/Dialect/Kernel.h"
+#include "tilec/Support/Bits.h"
+
+#include <string.h>
+
+// Stands for "any power of two", as divides 0.
+enum { Unbounded = 1 << 30 };
+
+static int64_t divisorOf(int64_t value) {
+  return value ? (int64_t)lowestBit((uint64_t)value | Unbounded) : Unbounded;
+}
+
+static Fact unknown(MlirType type) {
+  int bits = isInteger(type) ? elementBits(type) : 64;
+  int64_t high = (int64_t)(((uint64_t)1 << (bits - 1)) - 1);
+  Fact fact = {~high, high, 1};
+  for (int axis = 0; axis < MaxRank; axis++)
+    fact.run[axis] = (Run){isTile(type) ? 1 : Unbounded, 1, 1};
+  return fact;
+}
+
+Fact factOf(const Facts *facts, MlirValue value) {
+  const Fact *fact = mapGet(&facts->known, value.ptr);
+  return fact ? *fact : unknown(typeOf(value));
+}
+
+// What divides the first value of each group of `size`.
+static int64_t startDivisor(Fact fact, int axis, int64_t size) {
+  Run run = fact.run[axis];
+  return maxInt(fact.divisor,
+                size < run.counting ? minInt(run.divisor, size) : run.divisor);
+}
+
+int64_t alignedRun(Fact fact, int axis) {
+  return minInt(fact.run[axis].counting, fact.run[axis].divisor);
+}
+
+static Run countingRun(Fact fact, int axis, int64_t size) {
+  return (Run){fact.run[axis].constant, size, startDivisor(fact, axis, size)};
+}
+
+static Fact join(Fact a, Fact b) {
+  Fact fact = {minInt(a.low, b.low), maxInt(a.high, b.high),
+               minInt(a.divisor, b.divisor)};
+  for (int i = 0; i < MaxRank; i++) {
+    int64_t size = minInt(a.run[i].counting, b.run[i].counting);
+    fact.run[i] =
+        (Run){minInt(a.run[i].constant, b.run[i].constant), size,
+              minInt(startDivisor(a, i, size), startDivisor(b, i, size))};
+  }
+  return fact;
+}
+
+__extension__ typedef __int128 Wide;
+
+// Narrows the range from the type's own, unless the values may have wrapped.
+static void setRange(Fact *fact, Wide low, Wide high) {
+  if (low >= fact->low && high <= fact->high && low <= high) {
+    fact->low = (int64_t)low;
+    fact->high = (int64_t)high;
+  }
+}
+
+static void setProductRange(Fact *fact, Fact x, int64_t low, int64_t high) {
+  Wide corners[] = {(Wide)x.low * low, (Wide)x.low * high, (Wide)x.high * low,
+                    (Wide)x.high * high};
+  Wide least = corners[0], most = corners[0];
+  for (int i = 1; i < 4; i++) {
+    least = corners[i] < least ? corners[i] : least;
+    most = corners[i] > most ? corners[i] : most;
+  }
+  setRange(fact, least, most);
+}
+
+static bool isShiftCount(Fact y, MlirType type) {
+  return y.low == y.high && y.low >= 0 && y.low < minInt(elementBits(type), 63);
+}
+
+static void inferSum(Fact *fact, Fact x, Fact y, bool subtracts) {
+  if (subtracts)
+    setRange(fact, (Wide)x.low - y.high, (Wide)x.high - y.low);
+  else
+    setRange(fact, (Wide)x.low + y.low, (Wide)x.high + y.high);
+  fact->divisor = minInt(x.divisor, y.divisor);
+  for (int i = 0; i < MaxRank; i++) {
+    int64_t size = minInt(x.run[i].counting, y.run[i].constant);
+    if (!subtracts)
+      size = maxInt(size, minInt(y.run[i].counting, x.run[i].constant));
+    fact->run[i].counting = size;
+    fact->run[i].divisor =
+        minInt(startDivisor(x, i, size), startDivisor(y, i, size));
+  }
+}
+
+// The groups in which x counts up without reaching a multiple of y.
+static int64_t runBetweenMultiples(Fact x, Fact y, int axis) {
+  return minInt(alignedRun(x, axis), minInt(y.run[axis].constant, y.divisor));
+}
+
+static void keepConstantBetweenMultiples(Fact *fact, Fact x, Fact y) {
+  for (int i = 0; i < MaxRank; i++)
+    fact->run[i].constant =
+        maxInt(fact->run[i].constant, runBetweenMultiples(x, y, i));
+}
+
+static void inferQuotient(Fact *fact, Fact x, Fact y) {
+  if (y.low < 1)
+    return;
+  setRange(fact, x.low / (x.low < 0 ? y.low : y.high),
+           x.high / (x.high < 0 ? y.high : y.low));
+  if (x.low >= 0)
+    keepConstantBetweenMultiples(fact, x, y);
+  if (y.low == y.high && isPowerOfTwo(y.low))
+    fact->divisor = maxInt(x.divisor / y.low, 1);
+}
+
+static void inferRemainder(Fact *fact, Fact x, Fact y) {
+  fact->divisor = minInt(x.divisor, y.divisor);
+  if (y.low < 1)
+    return;
+  setRange(fact, maxInt(minInt(x.low, 0), 1 - y.high),
+           minInt(maxInt(x.high, 0), y.high - 1));
+  for (int i = 0; i < MaxRank && x.low >= 0; i++)
+    fact->run[i].counting = fact->run[i].divisor = runBetweenMultiples(x, y, i);
+}
+
+static void inferComparison(Fact *fact, IntPredicate predicate, Fact x,
+                            Fact y) {
+  if (predicate == CmpSlt || predicate == CmpSge || predicate == CmpUlt ||
+      predicate == CmpUge)
+    keepConstantBetweenMultiples(fact, x, y);
+  else if (predicate != CmpEq && predicate != CmpNe)
+    keepConstantBetweenMultiples(fact, y, x);
+}
+
+static Fact powerOfTwo(Fact exponent) {
+  Fact power = exponent;
+  power.low = power.high = (int64_t)1 << exponent.low;
+  power.divisor = divisorOf(power.low);
+  return power;
+}
+
+static void inferBinary(Fact *fact, MlirOperation op, Fact x, Fact y) {
+  MlirType type = typeOf(resultOf(op));
+  bool natural = x.low >= 0 && y.low >= 0;
+  OpKind kind = opKind(op);
+  if (kind == OpShlI || kind == OpShrSI || kind == OpShrUI) {
+    if (!isShiftCount(y, type) || (kind != OpShlI && !natural))
+      return;
+    y = powerOfTwo(y);
+    kind = kind == OpShlI ? OpMulI : OpDivSI;
+  }
+  switch (kind) {
+  case OpAddI:
+  case OpSubI:
+    inferSum(fact, x, y, kind == OpSubI);
+    break;
+  case OpMulI:
+    setProductRange(fact, x, y.low, y.high);
+    fact->divisor = minInt(x.divisor * y.divisor, Unbounded);
+    break;
+  case OpDivSI:
+  case OpDivUI:
+    if (kind == OpDivSI || natural)
+      inferQuotient(fact, x, y);
+    break;
+  case OpRemSI:
+  case OpRemUI:
+    if (kind == OpRemSI || natural)
+      inferRemainder(fact, x, y);
+    break;
+  case OpAndI:
+    if (x.low >= 0 || y.low >= 0)
+      setRange(fact, 0,
+               natural ? minInt(x.high, y.high) : (x.low < 0 ? y : x).high);
+    fact->divisor = maxInt(x.divisor, y.divisor);
+    break;
+  case OpMinSI:
+    setRange(fact, minInt(x.low, y.low), minInt(x.high, y.high));
+    fact->divisor = minInt(x.divisor, y.divisor);
+    break;
+  case OpMaxSI:
+    setRange(fact, maxInt(x.low, y.low), maxInt(x.high, y.high));
+    fact->divisor = minInt(x.divisor, y.divisor);
+    break;
+  case OpCmpI:
+    inferComparison(fact, getIntAttr(op, "predicate", 0), x, y);
+    break;
+  default:
+    break;
+  }
+}
+
+static void inferResize(Fact *fact, MlirOperation op, Fact x) {
+  int from = elementBits(typeOf(operandOf(op, 0)));
+  int narrow = minInt(from, elementBits(typeOf(resultOf(op))));
+  if (opKind(op) == OpExtUI && x.low < 0)
+    setRange(fact, 0, ((Wide)1 << from) - 1);
+  else
+    setRange(fact, x.low, x.high);
+  // A short group that starts on a multiple of its size never wraps.
+  int64_t longest = (int64_t)1 << minInt(narrow - 1, 30);
+  fact->divisor = minInt(x.divisor, longest);
+  for (int i = 0; i < MaxRank; i++) {
+    fact->run[i] = countingRun(x, i, minInt(alignedRun(x, i), longest));
+    fact->run[i].divisor = minInt(fact->run[i].divisor, longest);
+  }
+}
+
+static Fact inferElementwise(const Facts *facts, MlirOperation op) {
+  Fact fact = unknown(typeOf(resultOf(op))), in[3] = {0};
+  intptr_t count = minInt(mlirOperationGetNumOperands(op), 3);
+  for (intptr_t i = 0; i < count; i++)
+    in[i] = factOf(facts, operandOf(op, i));
+  for (int axis = 0; axis < MaxRank; axis++) {
+    fact.run[axis].constant = Unbounded;
+    for (intptr_t i = 0; i < count; i++)
+      fact.run[axis].constant =
+          minInt(fact.run[axis].constant, in[i].run[axis].constant);
+  }
+  if (!isInteger(typeOf(resultOf(op))))
+    return fact;
+
+  OpKind kind = opKind(op);
+  if (kind == OpSelect) {
+    Fact either = join(in[1], in[2]);
+    for (int i = 0; i < MaxRank; i++) {
+      either.run[i] = countingRun(
+          either, i, minInt(either.run[i].counting, in[0].run[i].constant));
+      either.run[i].constant = fact.run[i].constant;
+    }
+    return either;
+  }
+  if (kind == OpExtSI || kind == OpExtUI || kind == OpTruncI)
+    inferResize(&fact, op, in[0]);
+  else if (count == 2)
+    inferBinary(&fact, op, in[0], in[1]);
+  return fact;
+}
+
+static Fact inferReshape(Fact source, Shape from, Shape to) {
+  Fact fact = source;
+  // An axis keeps its runs if as many elements lie after it as before.
+  int64_t after = 1;
+  for (int axis = to.rank - 1; axis >= 0; after *= to.dim[axis--]) {
+    fact.run[axis] = (Run){1, 1, 1};
+    int64_t sourceAfter = 1;
+    for (int i = from.rank - 1; i >= 0; sourceAfter *= from.dim[i--])
+      if (sourceAfter == after && from.dim[i] > 1) {
+        int64_t longest = minInt(from.dim[i], to.dim[axis]);
+        fact.run[axis] =
+            countingRun(source, i, minInt(source.run[i].counting, longest));
+        fact.run[axis].constant = minInt(source.run[i].constant, longest);
+      }
+  }
+  return fact;
+}
+
+static Fact inferShaped(const Facts *facts, MlirOperation op) {
+  Fact source = factOf(facts, operandOf(op, 0)), fact = source;
+  Shape from = valueShape(operandOf(op, 0)), to = valueShape(resultOf(op));
+  int64_t order[MaxRank];
+  switch (opKind(op)) {
+  case OpReshape:
+    return inferReshape(source, from, to);
+  case OpTranspose:
+    getIntsAttr(op, "order", order, MaxRank);
+    for (int i = 0; i < to.rank; i++)
+      fact.run[i] = source.run[order[i]];
+    return fact;
+  case OpBroadcast:
+    for (int i = 0; i < to.rank; i++)
+      if (from.dim[i] == 1)
+        fact.run[i] = (Run){Unbounded, 1, 1};
+    return fact;
+  default:
+    return fact;
+  }
+}
+
+static Fact inferLoad(const Facts *facts, MlirOperation op) {
+  Access access = accessOf(op);
+  Fact fact = unknown(access.type);
+  for (int axis = 0; axis < shapeOf(access.type).rank; axis++) {
+    int64_t constant = Unbounded;
+    for (intptr_t i = 1; i < mlirOperationGetNumOperands(op); i++)
+      constant =
+          minInt(constant, factOf(facts, operandOf(op, i)).run[axis].constant);
+    for (int i = 0; i < access.rank; i++)
+      if (access.step[i] == axis)
+        constant = 1;
+    fact.run[axis].constant = constant;
+  }
+  return fact;
+}
+
+static void inferDim(Fact *fact, MlirOperation op) {
+  MlirValue view = operandOf(op, 0);
+  Shape shape = valueShape(view);
+  int axis = getIntAttr(op, "axis", 0);
+  if (shape.dim[axis] != DYNAMIC_SIZE) {
+    setRange(fact, shape.dim[axis], shape.dim[axis]);
+    return;
+  }
+  bool isSmall = getArgumentAttr(view, "tile.name").ptr &&
+                 hasAttr(kernelOf(op), "tile.small");
+  setRange(fact, 0, isSmall ? SMALL_LIMIT : INT64_MAX);
+  if (axis == shape.rank - 1)
+    fact->divisor =
+        maxInt(1, attrInt(getArgumentAttr(view, "tile.aligned"), 1) /
+                      elementBytes(typeOf(view)));
+}
+
+static Fact inferResult(const Facts *facts, MlirOperation op) {
+  MlirType type = typeOf(resultOf(op));
+  Fact fact = unknown(type);
+  int64_t value;
+  switch (opKind(op)) {
+  case OpConstant:
+    if (constantInt(resultOf(op), &value))
+      setRange(&fact, value, value);
+    return fact;
+  case OpProgramId:
+  case OpNumPrograms:
+    value = opKind(op) == OpNumPrograms;
+    setRange(&fact, value,
+             gridLimit(op, getIntAttr(op, "axis", 0)) - 1 + value);
+    return fact;
+  case OpDim:
+    inferDim(&fact, op);
+    return fact;
+  case OpArange:
+    setRange(&fact, 0, shapeOf(type).dim[0] - 1);
+    fact.run[0] = (Run){1, shapeOf(type).dim[0], Unbounded};
+    return fact;
+  case OpSplat:
+  case OpBroadcast:
+  case OpReshape:
+  case OpTranspose:
+  case OpConvertLayout:
+    return inferShaped(facts, op);
+  case OpLoad:
+    return inferLoad(facts, op);
+  default:
+    return isElementwise(op) ? inferElementwise(facts, op) : fact;
+  }
+}
+
+static Fact *entryFor(Arena *arena, Map *map, MlirValue value) {
+  Fact *entry = mapGet(map, value.ptr);
+  if (!entry) {
+    entry = ARENA_NEW(arena, Fact);
+    *entry = unknown(typeOf(value));
+    mapSet(map, value.ptr, entry);
+  }
+  return entry;
+}
+
+static void record(Facts *facts, MlirValue value, Fact fact) {
+  const Fact *assumed = mapGet(&facts->assumed, value.ptr);
+  if (assumed) {
+    setRange(&fact, maxInt(fact.low, assumed->low),
+             minInt(fact.high, assumed->high));
+    fact.divisor = maxInt(fact.divisor, assumed->divisor);
+  }
+  if (fact.low == fact.high)
+    fact.divisor = divisorOf(fact.low);
+  *entryFor(facts->arena, &facts->known, value) = fact;
+}
+
+static void assume(Facts *facts, MlirValue condition) {
+  MlirOperation op = definingOp(condition);
+  if (opKind(op) == OpAndI) {
+    assume(facts, operandOf(op, 0));
+    assume(facts, operandOf(op, 1));
+  }
+  int64_t bound, modulus;
+  if (opKind(op) != OpCmpI || !constantInt(operandOf(op, 1), &bound))
+    return;
+  MlirValue subject = operandOf(op, 0);
+  IntPredicate predicate = getIntAttr(op, "predicate", 0);
+  Fact *fact = entryFor(facts->arena, &facts->assumed, subject);
+  if (predicate == CmpSle || predicate == CmpSlt)
+    setRange(fact, fact->low, (Wide)bound - (predicate == CmpSlt));
+  else if (predicate == CmpSge || predicate == CmpSgt)
+    setRange(fact, (Wide)bound + (predicate == CmpSgt), fact->high);
+  else if (predicate == CmpEq && !bound && definingKind(subject) == OpRemSI &&
+           constantInt(operandOf(definingOp(subject), 1), &modulus)) {
+    fact = entryFor(facts->arena, &facts->assumed,
+                    operandOf(definingOp(subject), 0));
+    fact->divisor = maxInt(fact->divisor, divisorOf(modulus));
+  }
+}
+
+// Values that go round a loop start from the best case and only get weaker, so
+// the kernel is swept until none changes.
+typedef struct {
+  Facts *facts;
+  bool changed, givesUp;
+} Sweep;
+
+static void flowInto(Sweep *sweep, MlirValue target, MlirValue source) {
+  Facts *facts = sweep->facts;
+  Fact fact = factOf(facts, source), widest = unknown(typeOf(target));
+  const Fact *old = mapGet(&facts->known, target.ptr);
+  if (old) {
+    fact = join(fact, *old);
+    fact.low = fact.low < old->low ? widest.low : fact.low;
+    fact.high = fact.high > old->high ? widest.high : fact.high;
+    sweep->changed |= memcmp(&fact, old, sizeof(fact)) != 0;
+  }
+  *entryFor(facts->arena, &facts->known, target) =
+      sweep->givesUp ? widest : fact;
+}
+
+static void flowAll(Sweep *sweep, Values targets, MlirOperation op,
+                    intptr_t firstOperand) {
+  for (intptr_t i = 0; i < targets.count; i++)
+    flowInto(sweep, targets.at[i], operandOf(op, firstOperand + i));
+}
+
+static MlirOperation sweepBlock(Sweep *sweep, MlirBlock block);
+
+static void sweepFor(Sweep *sweep, MlirOperation loop) {
+  Facts *facts = sweep->facts;
+  Values arguments = argumentsOf(facts->arena, blockOf(loop, 0));
+  Values carried = sliceValues(arguments, 1, arguments.count - 1);
+  Fact lower = factOf(facts, operandOf(loop, 0));
+  Fact counter = unknown(typeOf(arguments.at[0]));
+  if (!hasAttr(loop, "unsignedCmp"))
+    setRange(&counter, lower.low,
+             (Wide)factOf(facts, operandOf(loop, 1)).high - 1);
+  counter.divisor =
+      minInt(lower.divisor, factOf(facts, operandOf(loop, 2)).divisor);
+  record(facts, arguments.at[0], counter);
+
+  flowAll(sweep, carried, loop, 3);
+  flowAll(sweep, carried, sweepBlock(sweep, blockOf(loop, 0)), 0);
+  for (intptr_t i = 0; i < carried.count; i++)
+    record(facts, mlirOperationGetResult(loop, i),
+           factOf(facts, carried.at[i]));
+}
+
+static void sweepWhile(Sweep *sweep, MlirOperation loop) {
+  Arena *arena = sweep->facts->arena;
+  Values carried = argumentsOf(arena, blockOf(loop, 0));
+  flowAll(sweep, carried, loop, 0);
+  MlirOperation condition = sweepBlock(sweep, blockOf(loop, 0));
+  flowAll(sweep, argumentsOf(arena, blockOf(loop, 1)), condition, 1);
+  flowAll(sweep, resultsOf(arena, loop), condition, 1);
+  flowAll(sweep, carried, sweepBlock(sweep, blockOf(loop, 1)), 0);
+}
+
+static void sweepBranches(Sweep *sweep, MlirOperation op) {
+  MlirOperation first = sweepBlock(sweep, blockOf(op, 0));
+  MlirOperation second = sweepBlock(sweep, blockOf(op, 1));
+  for (intptr_t i = 0; i < mlirOperationGetNumResults(op); i++)
+    record(sweep->facts, mlirOperationGetResult(op, i),
+           join(factOf(sweep->facts, operandOf(first, i)),
+                factOf(sweep->facts, operandOf(second, i))));
+}
+
+// Returns the block's last op.
+static MlirOperation sweepBlock(Sweep *sweep, MlirBlock block) {
+  MlirOperation last = NO_OP;
+  FOR_EACH_OP (op, block) {
+    OpKind kind = opKind(op);
+    if (kind == OpFor)
+      sweepFor(sweep, op);
+    else if (kind == OpWhile)
+      sweepWhile(sweep, op);
+    else if (kind == OpIf || kind == OpSpecialize)
+      sweepBranches(sweep, op);
+    else if (mlirOperationGetNumResults(op) == 1)
+      record(sweep->facts, resultOf(op), inferResult(sweep->facts, op));
+    last = op;
+  }
+  return last;
+}
+
+Facts analyzeFacts(Arena *arena, MlirOperation kernel) {
+  enum { MaxSweeps = 8 };
+  Facts facts = {arena, {arena}, {arena}};
+  MlirBlock body = blockOf(kernel, 0);
+  FOR_EACH_OP (op, body)
+    if (opKind(op) == OpAssume)
+      assume(&facts, operandOf(op, 0));
+  Values parameters = argumentsOf(arena, body);
+  FOR_EACH (parameter, parameters)
+    record(&facts, *parameter, unknown(typeOf(*parameter)));
+
+  Sweep sweep = {&facts, true};
+  for (int i = 1; sweep.changed && !sweep.givesUp; i++) {
+    sweep = (Sweep){&facts, false, i == MaxSweeps};
+    sweepBlock(&sweep, body);
+  }
+  return facts;
+}

@@ -1,0 +1,171 @@
+#include "tilec/Analysis/Scratch.h"
+
+#include "tilec/Dialect/Access.h"
+#include "tilec/Dialect/Kernel.h"
+#include "tilec/Support/Bits.h"
+
+enum { BankBytes = 4, AllBanksBytes = 128, VectorBytes = 16 };
+enum { RoundBytes = 16 * 1024, BoxBytes = 2048 };
+
+static uint32_t highestBit(uint32_t bits) {
+  return bits ? 1u << floorLog2(bits) : 0;
+}
+
+static uint32_t takeLowest(uint32_t *bits) {
+  uint32_t bit = lowestBit(*bits);
+  *bits &= ~bit;
+  return bit;
+}
+
+static uint32_t threadMask(const Layout *layout, int first, int end) {
+  uint32_t mask = 0;
+  for (int i = first; i < end; i++)
+    mask |= layout->thread[i];
+  return mask;
+}
+
+// Deals the offset bits in `free` to the index bits in `bits`, lowest first,
+// while both last.
+static void place(SharedLayout *shared, uint32_t *bits, uint32_t *free) {
+  while (*bits && *free)
+    shared->offset[floorLog2(takeLowest(bits))] = takeLowest(free);
+}
+
+// Shared memory serves a few lanes at a time, and takes longer if two of them
+// want different words of one bank. So the index bits that tell those lanes
+// apart, in either layout, must each flip bank bits of their own.
+static void chooseSwizzle(Exchange *exchange, uint32_t vector,
+                          int elementSize) {
+  SharedLayout *shared = &exchange->shared;
+  uint32_t width = elementSize << countBits(vector);
+  uint32_t banks = (AllBanksBytes - 1) & ~(maxInt(width, BankBytes) - 1);
+  uint32_t writers = threadMask(&exchange->from, 0, countBits(banks));
+  uint32_t readers = threadMask(&exchange->to, 0, countBits(banks));
+  uint32_t rest = ((1u << shared->bits) - 1) &
+                  ~(vector | writers | readers | exchange->roundMask);
+  uint32_t onlyWriters = writers & ~readers, onlyReaders = readers & ~writers;
+
+  uint32_t low = (width - 1) & ~(elementSize - 1u);
+  uint32_t high = ~(AllBanksBytes - 1u);
+  place(shared, &vector, &low);
+  place(shared, &writers, &banks);
+  place(shared, &onlyReaders, &banks);
+  // With no bank bit left, a reader's bit shares one with a writer's.
+  while (onlyReaders)
+    shared->offset[floorLog2(takeLowest(&onlyReaders))] =
+        takeLowest(&high) | sharedOffset(shared, takeLowest(&onlyWriters));
+  uint32_t free = ((BankBytes - 1) & ~(width - 1)) | banks | high;
+  place(shared, &rest, &free);
+}
+
+Exchange planExchange(const Layout *from, const Layout *to, int elementSize) {
+  Exchange exchange = {*from, *to, {indexBits(from->shape)}};
+  if (sameLayout(from, to))
+    return exchange;
+
+  exchange.withinWarps = from->threadBits == to->threadBits;
+  for (int i = LaneBits; i < from->threadBits; i++)
+    exchange.withinWarps &= from->thread[i] && from->thread[i] == to->thread[i];
+
+  uint32_t common = registerMask(from) & registerMask(to), vector = 0;
+  int64_t bytes = elementCount(from->shape) * elementSize;
+  for (; bytes > RoundBytes && common; bytes /= 2) {
+    // Beyond twice the aim, a wide access is not worth the space.
+    bool fillsVector = elementSize << countBits(common) <= VectorBytes;
+    if (fillsVector && bytes <= 2 * RoundBytes)
+      break;
+    exchange.roundMask |= highestBit(common);
+    common &= ~exchange.roundMask;
+  }
+  while (common && elementSize << countBits(vector) < VectorBytes)
+    vector |= takeLowest(&common);
+  chooseSwizzle(&exchange, vector, elementSize);
+
+  uint32_t reach = elementSize - 1;
+  for (int i = 0; i < exchange.shared.bits; i++)
+    reach |= exchange.shared.offset[i];
+  exchange.bytes = ceilPowerOfTwo((int64_t)reach + 1);
+  return exchange;
+}
+
+Reduction planReduction(MlirOperation reduce) {
+  MlirType type = typeOf(operandOf(reduce, 0));
+  Layout source = layoutOf(type);
+  uint32_t axis = axisMask(source.shape, getIntAttr(reduce, "axis", 0));
+  uint32_t ofWarps = axis & threadMask(&source, LaneBits, source.threadBits);
+  uint32_t kept = (((1u << indexBits(source.shape)) - 1) & ~axis) | ofWarps;
+
+  Layout from = {{1, {(int64_t)1 << countBits(kept)}}, source.threadBits};
+  for (int i = 0; i < source.threadBits; i++)
+    from.thread[i] = gatherBits(source.thread[i], kept);
+  uint32_t partials = gatherBits(ofWarps, kept);
+  Layout to = from;
+  for (int i = LaneBits; i < to.threadBits; i++)
+    to.thread[i] &= ~partials;
+  // One wide read fetches four partial results. Idle lanes share out the rest.
+  uint32_t spare = partials;
+  for (int i = 0; i < LaneBits && countBits(spare) > 2; i++)
+    if (!to.thread[i])
+      spare &= ~(to.thread[i] = highestBit(spare));
+  return (Reduction){planExchange(&from, &to, elementBytes(type)), partials};
+}
+
+Staging planStaging(MlirType tile, int along) {
+  Layout layout = layoutOf(tile);
+  uint32_t ofWarps = threadMask(&layout, LaneBits, layout.threadBits);
+  int size = elementBytes(tile);
+  int64_t box[2];
+  for (int axis = 0; axis < 2; axis++)
+    box[axis] = lowestBit(coordinate(layout.shape, ofWarps, axis) |
+                          layout.shape.dim[axis]);
+  box[along] = minInt(box[along], AllBanksBytes / size);
+  int64_t width = box[along] * size;
+  box[1 - along] = minInt(box[1 - along], BoxBytes / width);
+
+  uint32_t mask =
+      runMask(layout.shape, 0, box[0]) | runMask(layout.shape, 1, box[1]);
+  if (replicaMask(&layout) || width < VectorBytes || box[1 - along] < 8 ||
+      threadMask(&layout, 0, LaneBits) & ~mask)
+    return (Staging){0};
+  return (Staging){sharedType(box, elementType(tile), along, width), mask,
+                   registerMask(&layout) & ~mask ? 2 : 1};
+}
+
+static Scratch exchangeScratch(Exchange exchange) {
+  return (Scratch){exchange.bytes, minInt(exchange.bytes, AllBanksBytes),
+                   exchange.bytes && !exchange.withinWarps};
+}
+
+Scratch scratchOf(MlirOperation op) {
+  switch (opKind(op)) {
+  case OpAlloc: {
+    MlirType type = typeOf(resultOf(op));
+    return (Scratch){getIntAttr(op, "slots", 1) * slotBytes(type),
+                     sharedAlignment(type),
+                     .isPrivate = hasAttr(op, "tile.private")};
+  }
+  case OpConvertLayout: {
+    Layout from = valueLayout(operandOf(op, 0)), to = valueLayout(resultOf(op));
+    return exchangeScratch(
+        planExchange(&from, &to, elementBytes(typeOf(resultOf(op)))));
+  }
+  case OpReduce:
+    return exchangeScratch(planReduction(op).exchange);
+  case OpStore: {
+    if (!hasAttr(op, "tile.tma"))
+      return (Scratch){0};
+    Access access = accessOf(op);
+    Staging staging = planStaging(access.type, access.step[access.rank - 1]);
+    return (Scratch){warpsOf(op) * staging.buffers * sharedBytes(staging.box),
+                     sharedAlignment(staging.box), .isPrivate = true};
+  }
+  case OpRing: {
+    // Two mbarriers a slot: full and empty.
+    bool isTma = stringAttrIs(op, "engine", "tma");
+    return (Scratch){isTma * getIntAttr(op, "slots", 0) * 16, 8,
+                     .isPrivate = true};
+  }
+  default:
+    return (Scratch){0};
+  }
+}
