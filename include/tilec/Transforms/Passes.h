@@ -1,0 +1,41 @@
+// Passes.h: the passes on the tile dialect. Each file says what its pass does.
+#ifndef TILEC_TRANSFORMS_PASSES_H
+#define TILEC_TRANSFORMS_PASSES_H
+
+#include "tilec/Dialect/Kernel.h"
+#include "tilec/IR/Builder.h"
+#include "tilec/IR/Diagnostics.h"
+
+typedef struct {
+  Arena *arena; // Freed when the pass ends.
+  MlirContext context;
+  MlirOperation module;
+  const Target *target;
+  const char *options; // As in --pass="options".
+  PassHandle *handle;
+} Pass;
+
+// Runs on one kernel, or once on the module. False after reporting an error.
+typedef bool PassFunction(Pass *pass, MlirOperation op);
+
+PassFunction configure;
+PassFunction simplify;
+PassFunction tileKernel;
+PassFunction narrowIndices;
+PassFunction assignLayouts;
+PassFunction promoteShared;
+PassFunction scheduleBlocks;
+PassFunction specializeWarps;
+PassFunction pipelineLoops;
+PassFunction overlapProducts;
+PassFunction allocateShared;
+PassFunction insertBarriers;
+
+// For passes that follow --tile-layout: reports a tile whose layout is missing,
+// or is for another number of warps.
+bool checkLayouts(Pass *pass, MlirOperation kernel);
+
+// Applies one NAME=VALUE of --tile-configure to a module or a kernel.
+bool applySwitch(Arena *arena, MlirOperation op, const char *setting);
+
+#endif

@@ -1,0 +1,138 @@
+// AllocateShared.c: give every buffer, and every op's scratch, its offset.
+//
+// Each is live over a span of the kernel's ops, and two may share bytes if
+// their spans do not meet. The largest are placed first, each at the lowest
+// offset that is free. --tile-insert-barriers then orders whatever was made to
+// share.
+
+#include "tilec/Analysis/Scratch.h"
+#include "tilec/Support/Bits.h"
+#include "tilec/Transforms/Passes.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+// Sharing a little scratch would save nothing and cost a barrier.
+enum { SmallScratch = 512, AllSmallScratch = 1536 };
+
+typedef struct {
+  MlirOperation op;
+  int64_t bytes, alignment, offset;
+  intptr_t first, last;
+} Block;
+
+typedef VEC(Block) Blocks;
+
+typedef struct {
+  intptr_t start, end;
+} Span;
+
+static intptr_t numberOps(Arena *arena, MlirOperation op, intptr_t next,
+                          Map *spans) {
+  Span *span = ARENA_NEW(arena, Span);
+  span->start = next++;
+  for (intptr_t i = 0; i < mlirOperationGetNumRegions(op); i++)
+    FOR_EACH_OP (nested, blockOf(op, i))
+      next = numberOps(arena, nested, next, spans);
+  span->end = next - 1;
+  mapSet(spans, op.ptr, span);
+  return next;
+}
+
+// A use in a nested loop lasts until that loop ends.
+static intptr_t lastUse(const Map *spans, MlirOperation alloc,
+                        MlirValue buffer) {
+  intptr_t last = 0;
+  FOR_EACH_USE (use, buffer) {
+    MlirOperation user = mlirOpOperandGetOwner(use);
+    if (opKind(user) == OpSlot)
+      last = maxInt(last, lastUse(spans, alloc, resultOf(user)));
+    while (!sameOp(parentOf(user), parentOf(alloc)))
+      user = parentOf(user);
+    last = maxInt(last, ((const Span *)mapGet(spans, user.ptr))->end);
+  }
+  return last;
+}
+
+static Blocks findBlocks(Arena *arena, MlirOperation kernel) {
+  Map spans = {arena};
+  intptr_t end = numberOps(arena, kernel, 0, &spans);
+  Blocks blocks = {0};
+  int64_t smallBytes = 0;
+  Ops ops = nestedOps(arena, kernel);
+  FOR_EACH (op, ops) {
+    Scratch scratch = scratchOf(*op);
+    intptr_t place = ((const Span *)mapGet(&spans, op->ptr))->start;
+    Block block = {*op, scratch.bytes, scratch.alignment, 0, place, place};
+    if (opKind(*op) == OpAlloc)
+      block.last = maxInt(place, lastUse(&spans, *op, resultOf(*op)));
+    else if (!scratch.isPrivate && scratch.bytes <= SmallScratch)
+      scratch.isPrivate = (smallBytes += scratch.bytes) <= AllSmallScratch;
+    if (scratch.isPrivate) {
+      block.first = 0;
+      block.last = end;
+    }
+    if (block.bytes)
+      VEC_PUSH(arena, blocks, block);
+  }
+  return blocks;
+}
+
+static int largestFirst(const void *a, const void *b) {
+  const Block *x = a, *y = b;
+  if (x->bytes != y->bytes)
+    return x->bytes > y->bytes ? -1 : 1;
+  return x->offset < y->offset ? -1 : 1;
+}
+
+static void placeBlock(Block *block, const Block *placed, intptr_t count) {
+  block->offset = 0;
+  for (intptr_t i = 0; i < count; i++) {
+    const Block *other = &placed[i];
+    if (other->first <= block->last && block->first <= other->last &&
+        other->offset < block->offset + block->bytes &&
+        block->offset < other->offset + other->bytes) {
+      block->offset = roundUp(other->offset + other->bytes, block->alignment);
+      i = -1;
+    }
+  }
+}
+
+static bool reportOverflow(Pass *pass, Blocks blocks, int64_t total) {
+  enum { MaxNamed = 6 };
+  Text list = {0};
+  for (intptr_t i = 0; i < minInt(blocks.count, MaxNamed); i++) {
+    MlirOperation op = blocks.at[i].op;
+    MlirValue value = opKind(op) == OpAlloc || opKind(op) == OpRing
+                          ? resultOf(op)
+                          : operandOf(op, mlirOperationGetNumOperands(op) - 1);
+    textFormat(&list, "%s %" PRId64 " for the %s tile on line %d", i ? "," : "",
+               blocks.at[i].bytes, shapeText(valueShape(value)).text,
+               placeOf(mlirOperationGetLocation(op)).line);
+  }
+  return opError(blocks.at[0].op,
+                 "the kernel needs %" PRId64 " bytes of shared memory, and %s "
+                 "has %" PRId64 ":%s; use smaller tiles",
+                 total, pass->target->name, pass->target->sharedLimit,
+                 textToArena(&list, pass->arena));
+}
+
+bool allocateShared(Pass *pass, MlirOperation kernel) {
+  if (!checkLayouts(pass, kernel))
+    return false;
+  Blocks blocks = findBlocks(pass->arena, kernel);
+  // Until they are placed, offsets keep equal sizes in source order.
+  for (intptr_t i = 0; i < blocks.count; i++)
+    blocks.at[i].offset = i;
+  if (blocks.count)
+    qsort(blocks.at, blocks.count, sizeof(Block), largestFirst);
+  int64_t total = 0;
+  FOR_EACH (block, blocks) {
+    placeBlock(block, blocks.at, block - blocks.at);
+    setIntAttr(block->op, "tile.offset", block->offset);
+    total = maxInt(total, block->offset + block->bytes);
+  }
+  setIntAttr(kernel, "tile.shared", total);
+  return total <= pass->target->sharedLimit ||
+         reportOverflow(pass, blocks, total);
+}

@@ -1,0 +1,86 @@
+// Configure.c: record the target and the switches in the IR.
+//
+//   tilec-opt --tile-configure="target=sm_80 stages=2 persistent=false"
+//
+// Passes read both from there, so IR from any stage compiles on as it began.
+
+#include "tilec/Support/Bits.h"
+#include "tilec/Transforms/Passes.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct {
+  const char *name;
+  int64_t least, most;
+  bool isPowerOfTwo;
+} Switch;
+
+static const Switch switches[] = {
+    {"warps", 1, 32, true}, {"stages", 1, 32},    {"aligned", 0, 1},
+    {"wgmma", 0, 1},        {"tma", 0, 1},        {"tma_store", 0, 1},
+    {"specialize", 0, 1},   {"persistent", 0, 1}, {"group", 1, 64},
+    {"multicast", 0, 1},    {"overlap", 0, 1},
+};
+
+static bool parseValue(const char *text, int64_t *value) {
+  if (!strcmp(text, "true") || !strcmp(text, "false")) {
+    *value = text[0] == 't';
+    return true;
+  }
+  char *end;
+  *value = strtoll(text, &end, 10);
+  return end != text && !*end;
+}
+
+static bool reportUnknown(Arena *arena, MlirOperation op, const char *setting) {
+  const char *names = "target";
+  for (intptr_t i = 0; i < COUNT_OF(switches); i++)
+    names = arenaFormat(arena, "%s, %s", names, switches[i].name);
+  return errorAt(mlirLocationUnknownGet(mlirOperationGetContext(op)),
+                 "'%s' is not NAME=VALUE for any of: %s", setting, names);
+}
+
+bool applySwitch(Arena *arena, MlirOperation op, const char *setting) {
+  MlirContext context = mlirOperationGetContext(op);
+  MlirLocation nowhere = mlirLocationUnknownGet(context);
+  size_t length = strcspn(setting, "=");
+  if (!setting[length])
+    return reportUnknown(arena, op, setting);
+  const char *name = arenaString(arena, setting, length);
+  const char *text = setting + length + 1;
+  if (!strcmp(name, "target")) {
+    setStringAttr(op, "tile.target", text);
+    return findTarget(text) ||
+           errorAt(nowhere, "unknown target '%s'; use " TARGET_NAMES, text);
+  }
+
+  const Switch *known = switches;
+  while (known < switches + COUNT_OF(switches) &&
+         strcmp(known->name, name) != 0)
+    known++;
+  if (known == switches + COUNT_OF(switches))
+    return reportUnknown(arena, op, setting);
+  int64_t value;
+  if (!parseValue(text, &value) || value < known->least ||
+      value > known->most || (known->isPowerOfTwo && !isPowerOfTwo(value)))
+    return errorAt(nowhere, "'%s' takes %s from %d to %d, but got '%s'", name,
+                   known->isPowerOfTwo ? "a power of two" : "a number",
+                   (int)known->least, (int)known->most, text);
+  setAttr(op, "tile.switches",
+          withEntry(getAttr(op, "tile.switches"),
+                    namedAttr(name, intAttr(context, value))));
+  return true;
+}
+
+bool configure(Pass *pass, MlirOperation module) {
+  const char *rest = pass->options;
+  while (*(rest += strspn(rest, " "))) {
+    size_t length = strcspn(rest, " ");
+    if (!applySwitch(pass->arena, module,
+                     arenaString(pass->arena, rest, length)))
+      return false;
+    rest += length;
+  }
+  return true;
+}

@@ -1,0 +1,208 @@
+// Layout.c: decide which thread holds which element of every tile.
+//
+//   Before                         After
+//   %x = tile.load -> 4096xbf16    %x = tile.load {tile.vector = [0, 8]}
+//                                         -> tensor<4096xbf16, #layout>
+//
+// LayoutClasses.c chooses; this file rewrites. Where a user wants a tile in a
+// layout that it lacks, the tile is remade if that is cheap, and else
+// converted, once for all such users. Each access also records its widest safe
+// vector.
+
+#include "LayoutClasses.h"
+#include "Tiling.h"
+
+#include "tilec/Dialect/Plan.h"
+#include "tilec/Support/Bits.h"
+
+typedef struct Version {
+  struct Version *next;
+  MlirValue value;
+} Version;
+
+typedef struct {
+  LayoutChoice choice;
+  Map versions; // From a tile to its copies in other layouts.
+} Rewriter;
+
+static bool isHeldIn(MlirValue tile, const Layout *layout) {
+  if (!hasLayout(typeOf(tile)))
+    return false;
+  Layout held = valueLayout(tile);
+  return sameLayout(&held, layout);
+}
+
+static void setLayout(MlirValue tile, const Layout *layout) {
+  mlirValueSetType(tile, withLayout(typeOf(tile), layout));
+}
+
+static MlirValue inLayout(Rewriter *r, MlirValue tile, const Layout *layout);
+
+static void setOperandLayout(Rewriter *r, MlirOperation op, intptr_t i,
+                             const Layout *layout) {
+  if (isTile(typeOf(operandOf(op, i))))
+    mlirOperationSetOperand(op, i, inLayout(r, operandOf(op, i), layout));
+}
+
+// Makes the op give `layout`, by asking its operands for what that takes.
+static void produceIn(Rewriter *r, MlirOperation op, const Layout *layout) {
+  bool isShaped = !isElementwise(op) && opKind(op) != OpLoad;
+  for (intptr_t i = 0; i < mlirOperationGetNumOperands(op); i++)
+    if (isTile(typeOf(operandOf(op, i)))) {
+      Layout wanted = isShaped ? sourceLayout(op, layout) : *layout;
+      setOperandLayout(r, op, i, &wanted);
+    }
+  setLayout(resultOf(op), layout);
+}
+
+static MlirValue inLayout(Rewriter *r, MlirValue tile, const Layout *layout) {
+  if (isHeldIn(tile, layout))
+    return tile;
+  Version *first = mapGet(&r->versions, tile.ptr);
+  for (Version *version = first; version; version = version->next)
+    if (isHeldIn(version->value, layout))
+      return version->value;
+
+  MlirOperation op = definingOp(tile);
+  Builder b = builderAfterValue(tile);
+  Version *made = ARENA_NEW(r->choice.arena, Version);
+  // Tiles that still have no layout are free. For a broadcast, converting the
+  // source moves less.
+  if (!hasLayout(typeOf(tile)) || opKind(op) == OpBroadcast) {
+    Map unchanged = {r->choice.arena};
+    made->value = resultOf(buildClone(&b, op, &unchanged));
+    produceIn(r, definingOp(made->value), layout);
+  } else {
+    made->value = buildValue(&b, OpConvertLayout,
+                             withLayout(typeOf(tile), layout), VALUES(tile));
+  }
+  made->next = mapGet(&r->versions, tile.ptr);
+  mapSet(&r->versions, tile.ptr, made);
+  return made->value;
+}
+
+static void rewriteAccess(Rewriter *r, MlirOperation op) {
+  Access access = accessOf(op);
+  if (!isTile(access.type))
+    return;
+  MlirValue tile = access.value.ptr ? access.value : resultOf(op);
+  Vector vector = widestVector(&r->choice.facts, &access);
+  Layout layout = accessLayout(&r->choice, &access, tile);
+  setVector(op, vector);
+  for (intptr_t i = 0; i < mlirOperationGetNumOperands(op); i++)
+    setOperandLayout(r, op, i, &layout);
+  if (!access.value.ptr)
+    setLayout(tile, &layout);
+}
+
+static void settle(Rewriter *r, Values tiles) {
+  FOR_EACH (tile, tiles)
+    if (isTile(typeOf(*tile))) {
+      Layout layout = chosenLayout(&r->choice, *tile);
+      setLayout(*tile, &layout);
+    }
+}
+
+static void passOn(Rewriter *r, MlirOperation op, int first, Values targets) {
+  for (intptr_t i = 0; i < targets.count; i++)
+    if (isTile(typeOf(targets.at[i]))) {
+      Layout layout = valueLayout(targets.at[i]);
+      setOperandLayout(r, op, first + i, &layout);
+    }
+}
+
+static void rewriteControl(Rewriter *r, MlirOperation op) {
+  Arena *arena = r->choice.arena;
+  settle(r, resultsOf(arena, op));
+  if (opKind(op) == OpIf)
+    return;
+  Values carried = argumentsOf(arena, blockOf(op, 0));
+  settle(r, carried);
+  if (opKind(op) == OpWhile) {
+    settle(r, argumentsOf(arena, blockOf(op, 1)));
+    passOn(r, op, 0, carried);
+  } else {
+    passOn(r, op, 3, sliceValues(carried, 1, carried.count - 1));
+  }
+}
+
+// Any layout will do for this operand, so long as it has one.
+static Layout takeAsItIs(Rewriter *r, MlirOperation op, int i) {
+  MlirValue tile = operandOf(op, i);
+  Layout layout = hasLayout(typeOf(tile)) ? valueLayout(tile)
+                                          : chosenLayout(&r->choice, tile);
+  setOperandLayout(r, op, i, &layout);
+  return layout;
+}
+
+static void rewriteOp(Rewriter *r, MlirOperation op) {
+  OpKind kind = opKind(op);
+  bool givesTile =
+      mlirOperationGetNumResults(op) == 1 && isTile(typeOf(resultOf(op)));
+  if (kind == OpFor || kind == OpWhile || kind == OpIf) {
+    rewriteControl(r, op);
+  } else if (kind == OpYield || kind == OpCondition) {
+    passOn(r, op, kind == OpCondition, flowTargets(r->choice.arena, op));
+  } else if (kind == OpLoad || kind == OpStore) {
+    rewriteAccess(r, op);
+  } else if (kind == OpDot) {
+    Layout layout = sumLayout(productOf(op), planOf(op));
+    takeAsItIs(r, op, 0);
+    takeAsItIs(r, op, 1);
+    setOperandLayout(r, op, 2, &layout);
+    setLayout(resultOf(op), &layout);
+  } else if (kind == OpReduce) {
+    Layout source = takeAsItIs(r, op, 0);
+    if (givesTile) {
+      Layout layout = followLayout(op, &source, valueShape(resultOf(op)));
+      setLayout(resultOf(op), &layout);
+    }
+  } else if (givesTile && !isFree(&r->choice, resultOf(op))) {
+    Layout layout = chosenLayout(&r->choice, resultOf(op));
+    produceIn(r, op, &layout);
+  }
+}
+
+static bool checkReady(Pass *pass, MlirOperation kernel) {
+  Values tiles = tilesOf(pass->arena, kernel);
+  FOR_EACH (tile, tiles) {
+    MlirOperation op = definingOp(*tile);
+    MlirLocation location = mlirValueGetLocation(*tile);
+    if (hasLayout(typeOf(*tile)))
+      return errorAt(location, "this tile has a layout already");
+    if (!canHaveLayout(valueShape(*tile)) ||
+        (opKind(op) == OpDot && !hasAttr(op, "plan")))
+      return errorAt(location, "run --tile-tiling before --tile-layout");
+    if (op.ptr && (opKind(op) == OpConstant || opKind(op) == OpOther))
+      return errorAt(location, "'%s' cannot give a tile on a GPU", opName(op));
+  }
+  return true;
+}
+
+bool assignLayouts(Pass *pass, MlirOperation kernel) {
+  if (!checkReady(pass, kernel))
+    return false;
+  Rewriter r = {chooseLayouts(pass, kernel), {pass->arena}};
+  Ops ops = nestedOps(pass->arena, kernel);
+  FOR_EACH (op, ops)
+    rewriteOp(&r, *op);
+  eraseDeadOps(pass->arena, kernel);
+  return true;
+}
+
+bool checkLayouts(Pass *pass, MlirOperation kernel) {
+  int threadBits = LaneBits + floorLog2(warpsOf(kernel));
+  Values tiles = tilesOf(pass->arena, kernel);
+  FOR_EACH (tile, tiles) {
+    MlirType type = typeOf(*tile);
+    Layout layout;
+    if (!hasLayout(type) ||
+        readLayout(mlirRankedTensorTypeGetEncoding(type), shapeOf(type),
+                   &layout) ||
+        layout.threadBits != threadBits)
+      return errorAt(mlirValueGetLocation(*tile),
+                     "this tile needs a layout for %d warps; run --tile-layout",
+                     warpsOf(kernel));
+  }
+  return true;
+}

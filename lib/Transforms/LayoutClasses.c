@@ -1,0 +1,262 @@
+// LayoutClasses.c: choose a layout for every tile.
+//
+// Tiles that meet in an elementwise op, an access or a loop form a class, which
+// has one layout. Products choose first, as their fragments are fixed. The
+// other classes follow from largest to smallest, each coalescing its accesses.
+// Every choice spreads through shape ops to the neighbouring classes that are
+// no larger, so only tiles that two demands pull apart need converting.
+
+#include "LayoutClasses.h"
+#include "Tiling.h"
+
+#include "tilec/Dialect/Plan.h"
+#include "tilec/Support/Bits.h"
+
+#include <stdlib.h>
+
+enum { SectorBytes = 32, LineBytes = 128 };
+
+typedef struct Class {
+  struct Class *merged; // Null for the one that stands for its class.
+  Shape shape;
+  intptr_t order;
+  Ops accesses, shapeOps;
+  bool isChosen;
+  Layout layout;
+} Class;
+
+static Class *classOf(const LayoutChoice *choice, MlirValue value) {
+  Class *class = mapGet(&choice->classes, value.ptr);
+  for (; class && class->merged; class = class->merged)
+    if (class->merged->merged)
+      class->merged = class->merged->merged;
+  return class;
+}
+
+bool isFree(const LayoutChoice *choice, MlirValue tile) {
+  return !classOf(choice, tile);
+}
+
+static void merge(LayoutChoice *choice, MlirValue a, MlirValue b) {
+  Class *first = classOf(choice, a), *second = classOf(choice, b);
+  if (first && second && first != second)
+    second->merged = first;
+}
+
+static bool isShapeOp(OpKind kind) {
+  return kind == OpBroadcast || kind == OpReshape || kind == OpTranspose;
+}
+
+static bool isMadeFromScalars(const LayoutChoice *choice, MlirValue tile) {
+  MlirOperation op = definingOp(tile);
+  OpKind kind = opKind(op);
+  if (kind == OpSplat || kind == OpArange)
+    return true;
+  if (!op.ptr || !(isShapeOp(kind) || isElementwise(op)))
+    return false;
+  for (intptr_t i = 0; i < mlirOperationGetNumOperands(op); i++)
+    if (!isFree(choice, operandOf(op, i)))
+      return false;
+  return true;
+}
+
+static void mergeFlow(LayoutChoice *choice, MlirOperation op, int first,
+                      Values targets) {
+  for (intptr_t i = 0; i < targets.count; i++)
+    merge(choice, targets.at[i], operandOf(op, first + i));
+}
+
+static void mergeAcross(LayoutChoice *choice, MlirOperation op) {
+  Arena *arena = choice->arena;
+  OpKind kind = opKind(op);
+  Values results = resultsOf(arena, op);
+  if (kind == OpFor || kind == OpWhile) {
+    Values carried = argumentsOf(arena, blockOf(op, 0));
+    Values outgoing = argumentsOf(arena, blockOf(op, kind == OpWhile));
+    if (kind == OpFor)
+      carried = outgoing = sliceValues(carried, 1, carried.count - 1);
+    mergeFlow(choice, op, kind == OpFor ? 3 : 0, carried);
+    for (intptr_t i = 0; i < results.count; i++)
+      merge(choice, results.at[i], outgoing.at[i]);
+  } else if (kind == OpYield || kind == OpCondition) {
+    mergeFlow(choice, op, kind == OpCondition, flowTargets(arena, op));
+  } else if (kind == OpDot) {
+    merge(choice, results.at[0], operandOf(op, 2));
+  } else if (kind == OpLoad || kind == OpStore || isElementwise(op)) {
+    MlirValue tile = kind == OpStore ? accessOf(op).value : results.at[0];
+    for (intptr_t i = 0; i < mlirOperationGetNumOperands(op); i++)
+      merge(choice, tile, operandOf(op, i));
+  }
+}
+
+static void recordDemands(LayoutChoice *choice, MlirOperation op) {
+  OpKind kind = opKind(op);
+  if (kind == OpLoad || kind == OpStore) {
+    Class *class =
+        classOf(choice, kind == OpLoad ? resultOf(op) : accessOf(op).value);
+    if (class)
+      VEC_PUSH(choice->arena, class->accesses, op);
+  } else if (isShapeOp(kind) || kind == OpReduce) {
+    Class *source = classOf(choice, operandOf(op, 0));
+    Class *result = classOf(choice, resultOf(op));
+    if (source && result && kind != OpBroadcast)
+      VEC_PUSH(choice->arena, source->shapeOps, op);
+    if (source && result && kind != OpReduce)
+      VEC_PUSH(choice->arena, result->shapeOps, op);
+  }
+}
+
+static void choose(LayoutChoice *choice, Class *class, Layout layout) {
+  if (class->isChosen)
+    return;
+  class->isChosen = true;
+  class->layout = layout;
+  FOR_EACH (op, class->shapeOps) {
+    Class *source = classOf(choice, operandOf(*op, 0));
+    Class *result = classOf(choice, resultOf(*op));
+    if (source == class)
+      choose(choice, result, followLayout(*op, &layout, result->shape));
+    else
+      choose(choice, source, sourceLayout(*op, &layout));
+  }
+}
+
+// A left operand that is computed afresh for each product is best computed in
+// the registers that the product reads.
+static bool computesLeftOperand(MlirOperation dot) {
+  MlirOperation source = definingOp(operandOf(dot, 0));
+  return planOf(dot).unit != UnitFma && source.ptr && isElementwise(source) &&
+         enclosingOp(dot, OpFor).ptr &&
+         mlirBlockEqual(mlirOperationGetBlock(source),
+                        mlirOperationGetBlock(dot));
+}
+
+static void chooseForProducts(LayoutChoice *choice, Ops dots) {
+  FOR_EACH (dot, dots)
+    choose(choice, classOf(choice, resultOf(*dot)),
+           sumLayout(productOf(*dot), planOf(*dot)));
+  FOR_EACH (dot, dots) {
+    Class *left = classOf(choice, operandOf(*dot, 0));
+    if (left && computesLeftOperand(*dot))
+      choose(choice, left, leftLayout(productOf(*dot), planOf(*dot)));
+  }
+}
+
+// A long run is no use if it leaves threads with nothing.
+static Layout layoutForVector(const LayoutChoice *choice, Shape shape,
+                              Vector vector) {
+  int64_t share = maxInt(1, elementCount(shape) / (choice->warps * WarpSize));
+  return coalescedLayout(shape, vector.axis < 0 ? shape.rank - 1 : vector.axis,
+                         minInt(vector.length, share), choice->warps);
+}
+
+static Layout coalesceClass(const LayoutChoice *choice, const Class *class) {
+  Vector best = {-1, 1};
+  int widest = 1;
+  FOR_EACH (op, class->accesses) {
+    Access access = accessOf(*op);
+    Vector vector = widestVector(&choice->facts, &access);
+    if (vector.axis >= 0 && (best.axis < 0 || vector.length > best.length))
+      best = vector;
+    widest = maxInt(widest, elementBytes(access.type));
+  }
+  best.length = minInt(best.length, SectorBytes / widest);
+  return layoutForVector(choice, class->shape, best);
+}
+
+static int largestFirst(const void *a, const void *b) {
+  const Class *x = *(Class *const *)a, *y = *(Class *const *)b;
+  int64_t xSize = elementCount(x->shape), ySize = elementCount(y->shape);
+  if (xSize != ySize)
+    return xSize > ySize ? -1 : 1;
+  if (!x->accesses.count != !y->accesses.count)
+    return x->accesses.count ? -1 : 1;
+  return x->order < y->order ? -1 : 1;
+}
+
+LayoutChoice chooseLayouts(Pass *pass, MlirOperation kernel) {
+  Arena *arena = pass->arena;
+  LayoutChoice choice = {
+      arena, warpsOf(kernel), analyzeFacts(arena, kernel), {arena}};
+  VEC(Class *) classes = {0};
+  Values tiles = tilesOf(arena, kernel);
+  FOR_EACH (tile, tiles)
+    if (!isMadeFromScalars(&choice, *tile)) {
+      Class *class = ARENA_NEW(arena, Class);
+      *class = (Class){NULL, valueShape(*tile), classes.count};
+      VEC_PUSH(arena, classes, class);
+      mapSet(&choice.classes, tile->ptr, class);
+    }
+
+  Ops ops = nestedOps(arena, kernel);
+  FOR_EACH (op, ops)
+    mergeAcross(&choice, *op);
+  FOR_EACH (op, ops)
+    recordDemands(&choice, *op);
+
+  chooseForProducts(&choice, nestedOpsOfKind(arena, kernel, OpDot));
+  if (classes.count)
+    qsort(classes.at, classes.count, sizeof(Class *), largestFirst);
+  FOR_EACH (class, classes)
+    if (!(*class)->merged && !(*class)->isChosen)
+      choose(&choice, *class, coalesceClass(&choice, *class));
+  return choice;
+}
+
+Layout chosenLayout(const LayoutChoice *choice, MlirValue tile) {
+  const Class *class = classOf(choice, tile);
+  return class ? class->layout
+               : layoutForVector(choice, valueShape(tile), (Vector){-1, 1});
+}
+
+// How many neighbours along the axis a warp's run of accesses reaches.
+static int64_t reachOfWarp(const Layout *layout, int axis, int elementSize) {
+  int64_t run = runLength(layout, axis);
+  if (run * elementSize > SectorBytes)
+    return 1;
+  uint32_t held = runMask(layout->shape, axis, run);
+  for (int i = 0; i < LaneBits; i++)
+    held |= layout->thread[i];
+  return lowestBit(~coordinate(layout->shape, held, axis));
+}
+
+// Coalesces by moving data only within warps, which needs no barrier.
+static bool coalesceWithinWarps(Layout *layout, Vector vector,
+                                int elementSize) {
+  Shape shape = layout->shape;
+  int64_t line = minInt(shape.dim[vector.axis], LineBytes / elementSize);
+  uint32_t wanted = runMask(shape, vector.axis, line), ofLanes = 0;
+  for (int i = LaneBits; i < layout->threadBits; i++)
+    if (!layout->thread[i] || layout->thread[i] & wanted)
+      return false;
+  for (int i = 0; i < LaneBits; i++)
+    ofLanes |= layout->thread[i];
+
+  uint32_t pools[] = {wanted & ~runMask(shape, vector.axis, vector.length),
+                      ofLanes & ~wanted, registerMask(layout) & ~wanted};
+  for (int i = 0, pool = 0; i < LaneBits; i++) {
+    while (pool < 2 && !pools[pool])
+      pool++;
+    layout->thread[i] = lowestBit(pools[pool]);
+    pools[pool] &= ~layout->thread[i];
+  }
+  return true;
+}
+
+Layout accessLayout(const LayoutChoice *choice, const Access *access,
+                    MlirValue tile) {
+  Shape shape = valueShape(tile);
+  Vector vector = widestVector(&choice->facts, access);
+  Layout coalesced = layoutForVector(choice, shape, vector);
+  if (isFree(choice, tile))
+    return coalesced;
+
+  // A conversion pays only for a large tile that would waste parts of sectors.
+  Layout layout = chosenLayout(choice, tile);
+  int size = elementBytes(access->type);
+  if (vector.axis < 0 || elementCount(shape) < 4 * choice->warps * WarpSize ||
+      reachOfWarp(&layout, vector.axis, size) >=
+          minInt(SectorBytes / size, shape.dim[vector.axis]))
+    return layout;
+  return coalesceWithinWarps(&layout, vector, size) ? layout : coalesced;
+}

@@ -1,0 +1,26 @@
+// LayoutClasses.h: the choosing half of --tile-layout.
+#ifndef TILEC_TRANSFORMS_LAYOUTCLASSES_H
+#define TILEC_TRANSFORMS_LAYOUTCLASSES_H
+
+#include "tilec/Analysis/Memory.h"
+#include "tilec/Dialect/Layout.h"
+#include "tilec/Transforms/Passes.h"
+
+typedef struct {
+  Arena *arena;
+  int warps;
+  Facts facts;
+  Map classes; // From each tile that is not free to its class.
+} LayoutChoice;
+
+LayoutChoice chooseLayouts(Pass *pass, MlirOperation kernel);
+
+// A free tile is made from scalars alone, so it can be remade in any layout.
+bool isFree(const LayoutChoice *choice, MlirValue tile);
+// The layout of a tile's class; for a free tile, a plain one.
+Layout chosenLayout(const LayoutChoice *choice, MlirValue tile);
+// The layout in which a load or store runs. Not always its tile's.
+Layout accessLayout(const LayoutChoice *choice, const Access *access,
+                    MlirValue tile);
+
+#endif

@@ -1,0 +1,102 @@
+// Overlap.c: let one iteration's wgmmas run on while the next one's start.
+//
+//   for k:                    for k:
+//     wait for slot k           wait for slot k
+//     sum = mma(.., sum)  ->    sum = mma async(.., sum)
+//     release slot k            wait for iteration k - 1's; release slot k - 1
+//                             wait for the last; release its slot
+//
+// This needs sums that only go round the loop, and operands that stay put: in
+// the ring's slots, or written before the loop.
+
+#include "tilec/Dialect/Plan.h"
+#include "tilec/Transforms/Passes.h"
+
+static bool staysPut(MlirOperation loop, MlirValue ring, MlirValue operand) {
+  if (!isShared(typeOf(operand)))
+    return false;
+  if (!isDefinedWithin(operand, loop))
+    return true;
+  MlirOperation slot = definingOp(operand);
+  return opKind(slot) == OpSlot &&
+         definingKind(operandOf(slot, 1)) == OpRingWait &&
+         sameValue(operandOf(definingOp(operandOf(slot, 1)), 0), ring);
+}
+
+static bool canRunOn(MlirOperation loop, MlirValue ring, MlirOperation op) {
+  return opKind(op) == OpMma && sameOp(parentOf(op), loop) &&
+         planOf(op).unit == UnitWgmma && !addsInSteps(op) &&
+         !hasAttr(op, "async") && staysPut(loop, ring, operandOf(op, 0)) &&
+         staysPut(loop, ring, operandOf(op, 1));
+}
+
+// How many products a carried value passes through; 0 if anything else uses it.
+static intptr_t chainLength(MlirOperation loop, MlirValue ring, intptr_t i) {
+  MlirBlock body = blockOf(loop, 0);
+  MlirValue sum = mlirBlockGetArgument(body, i + 1);
+  intptr_t length = 0;
+  for (; onlyUser(sum).ptr && canRunOn(loop, ring, onlyUser(sum)); length++)
+    sum = resultOf(onlyUser(sum));
+  MlirOperation yield = mlirBlockGetTerminator(body);
+  return sameOp(onlyUser(sum), yield) && sameValue(operandOf(yield, i), sum)
+             ? length
+             : 0;
+}
+
+static void buildWait(Arena *arena, Builder *b, Values sums, int64_t pending) {
+  MlirType *types = ARENA_ARRAY(arena, MlirType, sums.count);
+  for (intptr_t i = 0; i < sums.count; i++)
+    types[i] = typeOf(sums.at[i]);
+  MlirOperation wait =
+      buildOp(b, opKindName(OpMmaWait), sums, types, sums.count, 0);
+  setIntAttr(wait, "pending", pending);
+  for (intptr_t i = 0; i < sums.count; i++)
+    mlirValueReplaceAllUsesExcept(sums.at[i], mlirOperationGetResult(wait, i),
+                                  1, &wait);
+}
+
+static void buildReleaseIf(Builder *b, MlirValue ring, MlirValue lower,
+                           MlirValue above) {
+  Builder then = buildWhen(b, buildCompare(b, CmpSlt, lower, above));
+  buildEffect(&then, OpRingRelease, VALUES(ring));
+}
+
+static void overlap(Arena *arena, MlirOperation loop, MlirOperation release) {
+  MlirValue ring = operandOf(release, 0);
+  MlirBlock body = blockOf(loop, 0);
+  Values inside = {0}, outside = {0};
+  intptr_t chained = 0;
+  for (intptr_t i = 0; i < mlirOperationGetNumResults(loop); i++) {
+    intptr_t length = chainLength(loop, ring, i);
+    chained += length;
+    if (length) {
+      VEC_PUSH(arena, inside, operandOf(mlirBlockGetTerminator(body), i));
+      VEC_PUSH(arena, outside, mlirOperationGetResult(loop, i));
+    }
+  }
+  Ops products = nestedOpsOfKind(arena, loop, OpMma);
+  if (!chained || chained != products.count ||
+      mlirOperationIsBeforeInBlock(release, products.at[chained - 1]))
+    return;
+
+  FOR_EACH (product, products)
+    setUnitAttr(*product, "async");
+  Builder b = builderBefore(release);
+  buildWait(arena, &b, inside, chained);
+  buildReleaseIf(&b, ring, operandOf(loop, 0), mlirBlockGetArgument(body, 0));
+  mlirOperationDestroy(release);
+
+  b = builderAfter(loop);
+  buildWait(arena, &b, outside, 0);
+  buildReleaseIf(&b, ring, operandOf(loop, 0), operandOf(loop, 1));
+}
+
+bool overlapProducts(Pass *pass, MlirOperation kernel) {
+  if (!switchIsOn(kernel, "overlap"))
+    return true;
+  Ops releases = nestedOpsOfKind(pass->arena, kernel, OpRingRelease);
+  FOR_EACH (release, releases)
+    if (opKind(parentOf(*release)) == OpFor)
+      overlap(pass->arena, parentOf(*release), *release);
+  return true;
+}

@@ -1,0 +1,81 @@
+// Pipeline.c: start each loop's copies several iterations before their use.
+//
+//   for k:                       for k in the first S - 1 iterations:
+//     copy(k) to %buffer           fill the next slot with copy(k)
+//     use %buffer          ->    for k:
+//                                  wait for the next slot, and use it
+//                                  fill the next slot with copy(k + S - 1)
+//
+// A copy qualifies if no store in the loop may write what it reads, and if its
+// address follows from the counter. No copy runs for an iteration that will
+// not.
+
+#include "Rings.h"
+
+enum { DefaultSlots = 4 };
+
+// Fills a slot for the iteration `ahead` steps after the one at `counter`.
+static void buildPrefetch(Pass *pass, Builder *b, const Stream *stream,
+                          MlirValue counter, MlirValue ahead) {
+  MlirOperation loop = stream->loop;
+  MlirValue upper = operandOf(loop, 1), step = operandOf(loop, 2);
+  // Counts the steps that are left, since adding them first could overflow.
+  MlirValue left =
+      buildBinaryInt(b, OpSubI, buildBinary(b, OpSubI, upper, counter), 1);
+  MlirValue exists = buildBoth(
+      b, buildCompare(b, CmpSlt, counter, upper),
+      buildCompare(b, CmpUge, buildBinary(b, OpDivUI, left, step), ahead));
+  Builder then = buildWhen(b, exists);
+
+  Slice slice = {pass->arena, loop, true, {pass->arena}};
+  FOR_EACH (copy, stream->copies)
+    addAddressToSlice(&slice, *copy);
+  Map map = {pass->arena};
+  mapValue(&map, mlirBlockGetArgument(blockOf(loop, 0), 0),
+           buildBinary(&then, OpAddI, counter,
+                       buildBinary(&then, OpMulI, ahead, step)));
+  FOR_EACH_OP (op, blockOf(loop, 0))
+    if (isInSlice(&slice, op))
+      buildClone(&then, op, &map);
+  buildFill(&then, stream, &map);
+  if (!stream->isTma)
+    buildEffect(b, OpRingCommit, VALUES(stream->ring));
+}
+
+static void pipeline(Pass *pass, Stream *stream) {
+  openStream(pass, stream);
+  MlirOperation loop = stream->loop;
+  Builder b = builderBefore(loop);
+  MlirType type = typeOf(operandOf(loop, 0));
+  MlirValue ahead = buildInt(&b, type, stream->slots - 1);
+  MlirOperation prologue = buildFor(&b, buildInt(&b, type, 0), ahead,
+                                    buildInt(&b, type, 1), NO_VALUES);
+  b = builderAtEnd(blockOf(prologue, 0), b.location);
+  buildPrefetch(pass, &b, stream, operandOf(loop, 0),
+                mlirBlockGetArgument(b.block, 0));
+  buildEffect(&b, OpYield, NO_VALUES);
+
+  // The prefetch is built from the copies, and then moved to where they allow.
+  MlirOperation yield = mlirBlockGetTerminator(blockOf(loop, 0));
+  b = builderBefore(yield);
+  b.location = mlirOperationGetLocation(loop);
+  MlirOperation mark = definingOp(buildInt(&b, type, stream->slots - 1));
+  buildPrefetch(pass, &b, stream, mlirBlockGetArgument(b.block, 0),
+                resultOf(mark));
+  MlirOperation place = consumeStream(stream);
+  for (MlirOperation op = mark, next; !sameOp(op, yield); op = next) {
+    next = nextOp(op);
+    mlirOperationMoveAfter(op, place);
+    place = op;
+  }
+}
+
+bool pipelineLoops(Pass *pass, MlirOperation kernel) {
+  if (!checkLayouts(pass, kernel))
+    return false;
+  Streams streams = findStreams(pass, kernel, DefaultSlots);
+  FOR_EACH (stream, streams)
+    pipeline(pass, stream);
+  eraseDeadOps(pass->arena, kernel);
+  return true;
+}

@@ -1,0 +1,243 @@
+// PromoteShared.c: put the operands of products in swizzled shared memory.
+//
+//   Before                        After
+//   %a = tile.load %x[%m, %k]     %sa = tile.alloc : !tile.shared<128x64xbf16>
+//   %d = tile.dot %a, %b, %c      tile.copy "tma" %x[%m, %k] to %sa
+//                                 %d = tile.mma %sa, %sb, %c
+//
+// A loaded operand never passes through registers. A computed one is written
+// from them, unless it is a left operand that is in the fragments already. In a
+// loop, what it is computed from is copied and read back, so that it too can be
+// pipelined. Copies are still synchronous here. Where operands arrive by TMA,
+// results leave by it too.
+
+#include "tilec/Analysis/Memory.h"
+#include "tilec/Analysis/Scratch.h"
+#include "tilec/Dialect/Plan.h"
+#include "tilec/Support/Bits.h"
+#include "tilec/Transforms/Passes.h"
+
+enum { WidestSwizzle = 128, NarrowestSwizzle = 16, NarrowestAsyncCopy = 4 };
+
+typedef struct Buffer {
+  struct Buffer *next;
+  MlirValue value;
+} Buffer;
+
+typedef struct {
+  Pass *pass;
+  MlirOperation kernel;
+  Facts facts;
+  Map buffers; // From a tile to the buffers that hold it.
+  Map visited;
+  bool usesTma;
+} Promotion;
+
+// The axis of a tile that is cheapest to keep contiguous.
+static int naturalAxis(MlirValue tile) {
+  MlirOperation op = definingOp(tile);
+  if (opKind(op) == OpLoad && vectorOf(op).axis >= 0)
+    return vectorOf(op).axis;
+  Layout layout = valueLayout(tile);
+  uint32_t nearest = runLength(&layout, 0) == runLength(&layout, 1)
+                         ? layout.thread[0] & axisMask(layout.shape, 0)
+                         : runLength(&layout, 0) > runLength(&layout, 1);
+  return nearest ? 0 : 1;
+}
+
+static MlirType bufferType(MlirValue tile, int along, int64_t longestRow) {
+  Shape shape = valueShape(tile);
+  int64_t width =
+      minInt(shape.dim[along], longestRow) * elementBytes(typeOf(tile));
+  return sharedType(shape.dim, elementType(typeOf(tile)), along,
+                    maxInt(NarrowestSwizzle, minInt(width, WidestSwizzle)));
+}
+
+static MlirType operandBufferType(MlirOperation dot, int operand) {
+  MlirValue tile = operandOf(dot, operand);
+  Plan plan = planOf(dot);
+  int along = naturalAxis(tile), depthAxis = 1 - operand;
+  // wgmma transposes only 16-bit types, and a warp's columns start a panel.
+  if (plan.unit == UnitWgmma && elementBits(typeOf(tile)) != 16)
+    along = depthAxis;
+  bool isSplit = plan.unit == UnitWgmma && operand == 1 && along != depthAxis;
+  return bufferType(tile, along,
+                    isSplit ? productOf(dot).n / plan.warps[1] : WidestSwizzle);
+}
+
+static bool canCopy(MlirValue tile, MlirType buffer) {
+  MlirOperation load = definingOp(tile);
+  if (opKind(load) != OpLoad)
+    return false;
+  Access access = accessOf(load);
+  int axis = vectorOf(load).axis;
+  return (!access.other.ptr || isZero(access.other)) &&
+         (axis < 0 || axis == sharedAlong(buffer));
+}
+
+static const char *chooseEngine(Promotion *p, MlirOperation load,
+                                MlirType buffer) {
+  Access access = accessOf(load);
+  int along = sharedAlong(buffer);
+  if (enclosingOp(load, OpFor).ptr &&
+      shapeOf(buffer).dim[1 - along] * sharedSwizzle(buffer) >= 128 &&
+      fitsTensorMap(&p->facts, &access, along) &&
+      !isWrittenWithin(p->pass->arena, access.memory, p->kernel)) {
+    p->usesTma = true;
+    return "tma";
+  }
+  return vectorOf(load).length * elementBytes(buffer) >= NarrowestAsyncCopy
+             ? "async"
+             : "threads";
+}
+
+static void buildCopyOf(Promotion *p, Builder *b, MlirOperation load,
+                        MlirValue buffer) {
+  Access access = accessOf(load);
+  Vector vector = vectorOf(load);
+  const char *engine = chooseEngine(p, load, typeOf(buffer));
+  access.buffer = buffer;
+  // With no tile among its operands, a copy is free to pick its own layout.
+  if (isBlockAccess(&access)) {
+    Layout layout =
+        coalescedLayout(shapeOf(access.type), sharedAlong(typeOf(buffer)),
+                        vector.length, warpsOf(load));
+    access.type = withLayout(access.type, &layout);
+  }
+  setVector(buildCopy(b, &access, engine), vector);
+}
+
+// Fills the buffer where the tile is made, so a loop does not fill it again.
+static MlirValue bufferFor(Promotion *p, MlirValue tile, MlirType type) {
+  Buffer *first = mapGet(&p->buffers, tile.ptr);
+  for (Buffer *buffer = first; buffer; buffer = buffer->next)
+    if (mlirTypeEqual(typeOf(buffer->value), type))
+      return buffer->value;
+
+  Builder b = builderAfterValue(tile);
+  Buffer *made = ARENA_NEW(p->pass->arena, Buffer);
+  *made = (Buffer){first, buildValue(&b, OpAlloc, type, NO_VALUES)};
+  mapSet(&p->buffers, tile.ptr, made);
+  if (canCopy(tile, type))
+    buildCopyOf(p, &b, definingOp(tile), made->value);
+  else
+    buildEffect(&b, OpWriteShared, VALUES(tile, made->value));
+  return made->value;
+}
+
+static bool isWorthStaging(MlirOperation load) {
+  MlirValue tile = resultOf(load);
+  Shape shape = valueShape(tile);
+  return shape.rank == 2 &&
+         elementCount(shape) >= 4 * warpsOf(load) * WarpSize &&
+         vectorOf(load).length * elementBytes(typeOf(tile)) == WidestAccess;
+}
+
+// Reroutes through shared memory the loads in the loop's body that `tile` is
+// computed from. Returns what now stands for `tile`.
+static MlirValue stageSources(Promotion *p, MlirValue tile, MlirBlock body) {
+  MlirOperation op = definingOp(tile);
+  if (!op.ptr || !isTile(typeOf(tile)) ||
+      !mlirBlockEqual(mlirOperationGetBlock(op), body) ||
+      mapGet(&p->visited, tile.ptr))
+    return tile;
+  mapValue(&p->visited, tile, tile);
+
+  MlirValue loaded = opKind(op) == OpConvertLayout ? operandOf(op, 0) : tile;
+  if (definingKind(loaded) == OpLoad && isWorthStaging(definingOp(loaded))) {
+    MlirType type = bufferType(loaded, naturalAxis(loaded), WidestSwizzle);
+    if (!canCopy(loaded, type))
+      return tile;
+    Builder b = builderAfter(op);
+    MlirValue read = buildValue(&b, OpReadShared, typeOf(tile),
+                                VALUES(bufferFor(p, loaded, type)));
+    mlirValueReplaceAllUsesOfWith(tile, read);
+    return read;
+  }
+  if (isPure(op) && opKind(op) != OpDot)
+    for (intptr_t i = 0; i < mlirOperationGetNumOperands(op); i++)
+      stageSources(p, operandOf(op, i), body);
+  return tile;
+}
+
+static bool staysInRegisters(MlirOperation dot, MlirValue left) {
+  if (planOf(dot).unit == UnitFma || definingKind(left) == OpLoad)
+    return false;
+  Layout held = valueLayout(left);
+  Layout fragments = leftLayout(productOf(dot), planOf(dot));
+  return sameLayout(&held, &fragments);
+}
+
+static MlirValue promoteOperand(Promotion *p, MlirOperation dot, int operand) {
+  MlirValue tile = operandOf(dot, operand);
+  MlirType type = operandBufferType(dot, operand);
+  if (!canCopy(tile, type) && opKind(parentOf(dot)) == OpFor)
+    tile = stageSources(p, tile, mlirOperationGetBlock(dot));
+  return operand == 0 && staysInRegisters(dot, tile) ? tile
+                                                     : bufferFor(p, tile, type);
+}
+
+static void promoteProduct(Promotion *p, MlirOperation dot) {
+  MlirValue left = promoteOperand(p, dot, 0), right = promoteOperand(p, dot, 1);
+  Builder b = builderBefore(dot);
+  MlirValue sum = buildValue(&b, OpMma, typeOf(resultOf(dot)),
+                             VALUES(left, right, operandOf(dot, 2)));
+  copyAttrs(dot, definingOp(sum));
+  mlirValueReplaceAllUsesOfWith(resultOf(dot), sum);
+}
+
+// Nothing waits for a TMA store, so no access that may meet it can follow, and
+// nothing orders it after another store either.
+static bool isLastAccess(Promotion *p, MlirOperation store) {
+  if (enclosingOp(store, OpFor).ptr || enclosingOp(store, OpWhile).ptr)
+    return false;
+  bool isAfter = false;
+  Ops ops = nestedOps(p->pass->arena, p->kernel);
+  FOR_EACH (op, ops) {
+    OpKind kind = opKind(*op);
+    if (sameOp(*op, store))
+      isAfter = true;
+    else if (isAccess(kind) && (isAfter || kind == OpStore) &&
+             mayAlias(operandOf(*op, 0), operandOf(store, 0)))
+      return false;
+  }
+  return true;
+}
+
+static void promoteStore(Promotion *p, MlirOperation store) {
+  Access access = accessOf(store);
+  int along = access.step[access.rank - 1];
+  if (along < 0 || !fitsTensorMap(&p->facts, &access, along) ||
+      !isLastAccess(p, store))
+    return;
+  for (int axis = 0; axis < access.rank; axis++)
+    if (factOf(&p->facts, access.index[axis]).low < 0)
+      return;
+  MlirValue value = definingKind(access.value) == OpConvertLayout
+                        ? operandOf(definingOp(access.value), 0)
+                        : access.value;
+  if (!planStaging(typeOf(value), along).box.ptr)
+    return;
+  mlirOperationSetOperand(store, mlirOperationGetNumOperands(store) - 1, value);
+  setUnitAttr(store, "tile.tma");
+}
+
+bool promoteShared(Pass *pass, MlirOperation kernel) {
+  Arena *arena = pass->arena;
+  Ops dots = nestedOpsOfKind(arena, kernel, OpDot);
+  FOR_EACH (dot, dots)
+    if (!hasAttr(*dot, "plan") || !hasLayout(typeOf(operandOf(*dot, 0))) ||
+        !hasLayout(typeOf(operandOf(*dot, 1))))
+      return opError(*dot, "run --tile-layout before --tile-promote-shared");
+
+  Promotion p = {pass, kernel, analyzeFacts(arena, kernel), {arena}, {arena}};
+  FOR_EACH (dot, dots)
+    promoteProduct(&p, *dot);
+  if (p.usesTma && switchIsOn(kernel, "tma_store")) {
+    Ops stores = nestedOpsOfKind(arena, kernel, OpStore);
+    FOR_EACH (store, stores)
+      promoteStore(&p, *store);
+  }
+  eraseDeadOps(arena, kernel);
+  return true;
+}

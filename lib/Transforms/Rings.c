@@ -1,0 +1,196 @@
+#include "Rings.h"
+
+#include "tilec/Analysis/Memory.h"
+#include "tilec/Analysis/Scratch.h"
+#include "tilec/Support/Bits.h"
+
+static bool addOperandsToSlice(Slice *slice, MlirOperation op,
+                               MlirOperation whole) {
+  for (intptr_t i = 0; i < mlirOperationGetNumOperands(op); i++) {
+    MlirValue operand = operandOf(op, i);
+    if (isDefinedWithin(operand, whole) ? isTile(typeOf(operand))
+                                        : !addToSlice(slice, operand))
+      return false;
+  }
+  return true;
+}
+
+bool addToSlice(Slice *slice, MlirValue value) {
+  if (isTile(typeOf(value)) && !slice->allowsTiles)
+    return false;
+  if (!isDefinedWithin(value, slice->scope))
+    return true;
+  MlirOperation op = definingOp(value);
+  if (!op.ptr) {
+    // A loop's counter is known ahead; what it carries is not.
+    OpKind owner =
+        opKind(mlirBlockGetParentOperation(mlirBlockArgumentGetOwner(value)));
+    return owner == OpFunc ||
+           (owner == OpFor && !mlirBlockArgumentGetArgNumber(value));
+  }
+  if (isInSlice(slice, op))
+    return true;
+  if (opKind(op) == OpLoad
+          ? isWrittenWithin(slice->arena, operandOf(op, 0), slice->scope)
+          : !isEffectFree(op))
+    return false;
+  if (!addOperandsToSlice(slice, op, op))
+    return false;
+  Ops inner = nestedOps(slice->arena, op);
+  FOR_EACH (nested, inner)
+    if (!addOperandsToSlice(slice, *nested, op))
+      return false;
+  mapSet(&slice->ops, op.ptr, op.ptr);
+  return true;
+}
+
+bool addAddressToSlice(Slice *slice, MlirOperation copy) {
+  // The buffer is the last operand.
+  for (intptr_t i = 0; i < mlirOperationGetNumOperands(copy) - 1; i++)
+    if (!addToSlice(slice, operandOf(copy, i)))
+      return false;
+  return true;
+}
+
+static bool canRunAhead(Arena *arena, MlirOperation loop, MlirOperation copy) {
+  Access access = accessOf(copy);
+  MlirOperation alloc = definingOp(access.buffer);
+  Slice slice = {arena, loop, true, {arena}};
+  return !access.ring.ptr && !stringAttrIs(copy, "engine", "threads") &&
+         opKind(alloc) == OpAlloc && sameOp(parentOf(alloc), loop) &&
+         !isWrittenWithin(arena, access.memory, loop) &&
+         addAddressToSlice(&slice, copy);
+}
+
+static Stream streamOf(Arena *arena, MlirOperation loop) {
+  Stream stream = {loop, .isTma = true};
+  FOR_EACH_OP (op, blockOf(loop, 0))
+    if (opKind(op) == OpCopy && canRunAhead(arena, loop, op)) {
+      VEC_PUSH(arena, stream.copies, op);
+      stream.isTma &= stringAttrIs(op, "engine", "tma");
+      stream.slotBytes += slotBytes(typeOf(accessOf(op).buffer));
+    }
+  return stream;
+}
+
+// An upper bound on the shared memory that is in use alongside a stream, its
+// own single buffers included. A cp.async ring lends its space when it is idle.
+static int64_t bytesBeside(Arena *arena, const Stream *stream) {
+  enum { Slack = 2048 }; // For alignment and mbarriers.
+  int64_t lasting = Slack, passing = 0;
+  Ops ops = nestedOps(arena, kernelOf(stream->loop));
+  FOR_EACH (op, ops) {
+    Scratch scratch = scratchOf(*op);
+    if (opKind(*op) == OpAlloc || scratch.isPrivate)
+      lasting += scratch.bytes;
+    else if (stream->isTma || isWithin(*op, stream->loop))
+      passing = maxInt(passing, scratch.bytes);
+  }
+  return lasting + passing;
+}
+
+Streams findStreams(Pass *pass, MlirOperation kernel, int wantedSlots) {
+  Streams found = {0}, kept = {0};
+  int64_t allSlotBytes = 0;
+  Ops loops = nestedOpsOfKind(pass->arena, kernel, OpFor);
+  FOR_EACH (loop, loops) {
+    Stream stream = streamOf(pass->arena, *loop);
+    if (stream.copies.count && !hasAttr(*loop, "tile.programs") &&
+        !hasAttr(*loop, "unsignedCmp")) {
+      VEC_PUSH(pass->arena, found, stream);
+      allSlotBytes += stream.slotBytes;
+    }
+  }
+  int64_t wanted = switchValue(kernel, "stages",
+                               getIntAttr(kernel, "tile.stages", wantedSlots));
+  FOR_EACH (stream, found) {
+    int64_t room = pass->target->sharedLimit - bytesBeside(pass->arena, stream);
+    stream->slots = minInt(wanted, 1 + room / maxInt(allSlotBytes, 1));
+    if (stream->slots >= 2)
+      VEC_PUSH(pass->arena, kept, *stream);
+  }
+  return kept;
+}
+
+void openStream(Pass *pass, Stream *stream) {
+  // A TMA ring keeps its place and its phases for the whole kernel.
+  Builder b = stream->isTma
+                  ? builderAtStart(blockOf(kernelOf(stream->loop), 0),
+                                   mlirOperationGetLocation(stream->loop))
+                  : builderBefore(stream->loop);
+  stream->ring = buildValue(&b, OpRing, ringType(b.context), NO_VALUES);
+  setStringAttr(definingOp(stream->ring), "engine",
+                stream->isTma ? "tma" : "async");
+  setIntAttr(definingOp(stream->ring), "slots", stream->slots);
+  FOR_EACH (copy, stream->copies) {
+    b.location = mlirOperationGetLocation(*copy);
+    MlirValue buffer =
+        buildValue(&b, OpAlloc, typeOf(accessOf(*copy).buffer), NO_VALUES);
+    setIntAttr(definingOp(buffer), "slots", stream->slots);
+    if (stream->isTma)
+      setUnitAttr(definingOp(buffer), "tile.private");
+    VEC_PUSH(pass->arena, stream->buffers, buffer);
+  }
+}
+
+static MlirValue buildSlot(Builder *b, MlirValue buffer, MlirValue slot) {
+  return buildValue(b, OpSlot, typeOf(buffer), VALUES(buffer, slot));
+}
+
+void buildFill(Builder *b, const Stream *stream, const Map *map) {
+  int64_t bytes = 0;
+  FOR_EACH (buffer, stream->buffers)
+    bytes += sharedBytes(typeOf(*buffer));
+  MlirValue slot = buildValue(b, OpRingAcquire, intType(b->context, 32),
+                              VALUES(stream->ring));
+  setIntAttr(definingOp(slot), "bytes", bytes);
+  for (intptr_t i = 0; i < stream->copies.count; i++) {
+    MlirOperation original = stream->copies.at[i];
+    Builder at = *b;
+    at.location = mlirOperationGetLocation(original);
+    Access access = accessOf(original);
+    access.memory = mappedValue(map, access.memory);
+    for (int axis = 0; axis < access.rank; axis++)
+      access.index[axis] = mappedValue(map, access.index[axis]);
+    access.mask = mappedValue(map, access.mask);
+    access.buffer = buildSlot(&at, stream->buffers.at[i], slot);
+    access.ring = stream->ring;
+    MlirOperation copy =
+        buildCopy(&at, &access, stream->isTma ? "tma" : "async");
+    setVector(copy, vectorOf(original));
+    if (stream->isTma && hasAttr(original, "multicast"))
+      setUnitAttr(copy, "multicast");
+  }
+}
+
+// The later of `last` and the last op of the loop's body that reads the buffer.
+static MlirOperation lastReader(MlirOperation loop, MlirValue buffer,
+                                MlirOperation last) {
+  FOR_EACH_USE (use, buffer) {
+    MlirOperation user = mlirOpOperandGetOwner(use);
+    while (!sameOp(parentOf(user), loop))
+      user = parentOf(user);
+    if (mlirOperationIsBeforeInBlock(last, user))
+      last = user;
+  }
+  return last;
+}
+
+MlirOperation consumeStream(const Stream *stream) {
+  Builder b = builderBefore(stream->copies.at[0]);
+  MlirValue slot =
+      buildValue(&b, OpRingWait, intType(b.context, 32), VALUES(stream->ring));
+  MlirOperation last = definingOp(slot);
+  for (intptr_t i = 0; i < stream->copies.count; i++) {
+    MlirOperation copy = stream->copies.at[i];
+    b = builderBefore(copy);
+    MlirValue buffer = buildSlot(&b, stream->buffers.at[i], slot);
+    replaceOp(definingOp(accessOf(copy).buffer), buffer);
+    mlirOperationDestroy(copy);
+    last = lastReader(stream->loop, buffer, last);
+  }
+  if (!stream->isTma)
+    return definingOp(slot);
+  b = builderAfter(last);
+  return buildEffect(&b, OpRingRelease, VALUES(stream->ring));
+}

@@ -1,0 +1,47 @@
+// Rings.h: turning a loop's copies into a ring of slots that fill ahead of use.
+// Warp specialisation and pipelining differ only in who does the filling.
+#ifndef TILEC_TRANSFORMS_RINGS_H
+#define TILEC_TRANSFORMS_RINGS_H
+
+#include "tilec/Transforms/Passes.h"
+
+// The ops in `scope` that some values are computed from, when those can run
+// early, or elsewhere, with the same results.
+typedef struct {
+  Arena *arena;
+  MlirOperation scope;
+  bool allowsTiles;
+  Map ops;
+} Slice;
+
+bool addToSlice(Slice *slice, MlirValue value);
+// Adds what a copy needs to know where to read.
+bool addAddressToSlice(Slice *slice, MlirOperation copy);
+static inline bool isInSlice(const Slice *slice, MlirOperation op) {
+  return mapGet(&slice->ops, op.ptr);
+}
+
+typedef struct {
+  MlirOperation loop;
+  Ops copies; // Directly in the loop's body.
+  bool isTma;
+  int64_t slotBytes, slots;
+  MlirValue ring;
+  Values buffers; // One for each copy, with all the slots.
+} Stream;
+
+typedef VEC(Stream) Streams;
+
+// The loops with copies that can run ahead and for which at least two slots
+// fit. `wantedSlots` applies unless the author or a switch says otherwise.
+Streams findStreams(Pass *pass, MlirOperation kernel, int wantedSlots);
+
+// Makes the ring and its buffers.
+void openStream(Pass *pass, Stream *stream);
+// Acquires a slot and fills it, with the copies' operands taken through `map`.
+void buildFill(Builder *b, const Stream *stream, const Map *map);
+// Makes the loop read from the ring, and erases its copies. Returns the op
+// after which the slot to come should be filled.
+MlirOperation consumeStream(const Stream *stream);
+
+#endif

@@ -1,0 +1,326 @@
+// Schedule.c: map the declared grid of programs onto thread blocks.
+//
+// Blocks are numbered along one axis, so no axis of the grid has a limit of its
+// own. Ordinarily a block runs one program. A kernel that streams operands by
+// TMA, with equal work for every program, is scheduled with more care:
+//
+// - It is persistent: one block for each multiprocessor loops over programs, so
+//   that one program's last stores overlap the next one's first loads.
+// - Programs that read the same operands run together, in a near square, so
+//   that L2 serves them.
+// - In a variant for large grids, pairs of blocks form a cluster, and each
+//   fetches half of the operands that they share, for both.
+
+#include "Rings.h"
+#include "Variants.h"
+
+#include "tilec/Dialect/Access.h"
+#include "tilec/Dialect/Layout.h"
+
+#include <string.h>
+
+enum { AllAxes = 7, ClusterSize = 2, DefaultGroup = 16 };
+
+typedef struct {
+  Map axes; // From a value to the grid axes that it may vary along, as bits.
+  Ops copies;
+  int64_t sharedBytes[3]; // Read alike by neighbours along each axis.
+  int order[3];           // The axes, from the most shared.
+  bool isEven;            // Every program makes the same number of copies.
+} Sharing;
+
+static unsigned axesOf(const Sharing *sharing, MlirValue value) {
+  const unsigned *axes = mapGet(&sharing->axes, value.ptr);
+  if (axes)
+    return *axes;
+  return mlirValueIsABlockArgument(value) &&
+                 opKind(mlirBlockGetParentOperation(
+                     mlirBlockArgumentGetOwner(value))) == OpFunc
+             ? 0
+             : AllAxes;
+}
+
+static unsigned operandAxes(const Sharing *sharing, MlirOperation op,
+                            intptr_t count) {
+  unsigned axes = 0;
+  for (intptr_t i = 0; i < count; i++)
+    axes |= axesOf(sharing, operandOf(op, i));
+  return axes;
+}
+
+static void traceAxes(Arena *arena, Sharing *sharing, MlirOperation op) {
+  OpKind kind = opKind(op);
+  MlirValue value;
+  unsigned *axes = ARENA_NEW(arena, unsigned);
+  if (kind == OpFor) {
+    value = mlirBlockGetArgument(blockOf(op, 0), 0);
+    *axes = operandAxes(sharing, op, 3);
+  } else if (mlirOperationGetNumResults(op) == 1 &&
+             !mlirOperationGetNumRegions(op) &&
+             (kind == OpLoad || isEffectFree(op))) {
+    value = resultOf(op);
+    *axes = kind == OpProgramId
+                ? 1u << getIntAttr(op, "axis", 0)
+                : operandAxes(sharing, op, mlirOperationGetNumOperands(op));
+  } else {
+    return;
+  }
+  mapSet(&sharing->axes, value.ptr, axes);
+}
+
+static unsigned controlAxes(const Sharing *sharing, MlirOperation op) {
+  unsigned axes = 0;
+  for (op = parentOf(op); opKind(op) != OpFunc; op = parentOf(op))
+    axes |= opKind(op) == OpFor  ? operandAxes(sharing, op, 3)
+            : opKind(op) == OpIf ? operandAxes(sharing, op, 1)
+                                 : AllAxes;
+  return axes;
+}
+
+static bool isSharedAlong(const Sharing *sharing, MlirOperation copy,
+                          int axis) {
+  return !(operandAxes(sharing, copy, 1 + accessOf(copy).rank) >> axis & 1);
+}
+
+static bool hasOneProgram(MlirOperation kernel, int axis) {
+  const char *size = stringAt(getAttr(kernel, "tile.grid"), axis);
+  return size && !strcmp(size, "1");
+}
+
+static Sharing findSharing(Pass *pass, MlirOperation kernel) {
+  Sharing sharing = {{pass->arena}, .order = {0, 1, 2}, .isEven = true};
+  Ops ops = nestedOps(pass->arena, kernel);
+  FOR_EACH (op, ops) {
+    traceAxes(pass->arena, &sharing, *op);
+    sharing.isEven &= opKind(*op) != OpWhile;
+  }
+  Streams streams = findStreams(pass, kernel, 2);
+  FOR_EACH (stream, streams)
+    FOR_EACH (copy, stream->copies) {
+      if (!stream->isTma)
+        continue;
+      VEC_PUSH(pass->arena, sharing.copies, *copy);
+      sharing.isEven &= !controlAxes(&sharing, *copy);
+      for (int axis = 0; axis < 3; axis++)
+        if (!hasOneProgram(kernel, axis) &&
+            isSharedAlong(&sharing, *copy, axis))
+          sharing.sharedBytes[axis] +=
+              sharedBytes(typeOf(accessOf(*copy).buffer));
+    }
+  int *order = sharing.order;
+  for (int i = 1; i < 3; i++)
+    for (int j = i; j > 0 && sharing.sharedBytes[order[j]] >
+                                 sharing.sharedBytes[order[j - 1]];
+         j--) {
+      int later = order[j];
+      order[j] = order[j - 1];
+      order[j - 1] = later;
+    }
+  return sharing;
+}
+
+typedef struct {
+  Builder b;
+  Arena *arena;
+  MlirOperation kernel;
+} Scheduler;
+
+static MlirValue hostValue(Scheduler *s, int bits, const char *expression) {
+  return buildLaunchValue(&s->b, intType(s->b.context, bits), expression);
+}
+
+// Returns number / divisor and leaves the remainder, for numbers below 2^31.
+// The host works out a reciprocal, since a GPU takes long to divide.
+static MlirValue divideByHostValue(Scheduler *s, MlirValue *number,
+                                   const char *divisor) {
+  Builder *b = &s->b;
+  MlirValue reciprocal =
+      hostValue(s, 64, arenaFormat(s->arena, "cdiv(1 << 62, %s)", divisor));
+  // The product's top 31 bits of 93, from two products that fit 64.
+  MlirValue wide = buildResize(b, *number, 64, false);
+  MlirValue low = buildBinary(b, OpMulI, wide,
+                              buildBinaryInt(b, OpAndI, reciprocal, INT32_MAX));
+  MlirValue high =
+      buildBinary(b, OpMulI, wide, buildBinaryInt(b, OpShrUI, reciprocal, 31));
+  high = buildBinary(b, OpAddI, high, buildBinaryInt(b, OpShrUI, low, 31));
+  MlirValue quotient =
+      buildResize(b, buildBinaryInt(b, OpShrUI, high, 31), 32, false);
+  *number =
+      buildBinary(b, OpSubI, *number,
+                  buildBinary(b, OpMulI, quotient, hostValue(s, 32, divisor)));
+  return quotient;
+}
+
+static const char *gridSize(Scheduler *s, int axis) {
+  return arenaFormat(s->arena, "$grid%d", axis);
+}
+
+static void replaceIds(Scheduler *s, const MlirValue ids[3]) {
+  Ops ops = nestedOps(s->arena, s->kernel);
+  FOR_EACH (op, ops) {
+    OpKind kind = opKind(*op);
+    if (kind != OpProgramId && kind != OpNumPrograms)
+      continue;
+    Builder b = builderBefore(*op);
+    int axis = getIntAttr(*op, "axis", 0);
+    MlirValue value =
+        kind == OpProgramId
+            ? ids[axis]
+            : buildLaunchValue(&b, typeOf(ids[axis]), gridSize(s, axis));
+    replaceOp(*op, buildResize(&b, value, 64, false));
+  }
+}
+
+static MlirValue buildBlockId(Builder *b) {
+  MlirValue id = buildValue(b, OpBlockId, intType(b->context, 32), NO_VALUES);
+  setIntAttr(definingOp(id), "axis", 0);
+  return id;
+}
+
+static void setBlocks(MlirOperation kernel, const char *count) {
+  const char *sizes[] = {count, "1", "1"};
+  for (int axis = 0; axis < 3; axis++)
+    appendStringAttr(kernel, "tile.blocks", sizes[axis]);
+}
+
+static void scheduleInOrder(Scheduler *s) {
+  MlirValue rest = buildBlockId(&s->b), ids[3];
+  for (int axis = 0; axis < 3; axis++) {
+    bool isLast = true;
+    for (int later = axis + 1; later < 3; later++)
+      isLast &= hasOneProgram(s->kernel, later);
+    ids[axis] = rest;
+    rest = isLast ? buildI32(&s->b, 0)
+                  : divideByHostValue(s, &ids[axis], gridSize(s, axis));
+  }
+  replaceIds(s, ids);
+  setBlocks(s->kernel, "$grid0 * $grid1 * $grid2");
+}
+
+// Moves the kernel's body into a loop over the units of work from `first`.
+static MlirValue loopOverUnits(Scheduler *s, MlirValue first) {
+  Builder *b = &s->b;
+  MlirOperation loop = buildFor(b, first, hostValue(s, 32, "$units"),
+                                hostValue(s, 32, "$workers"), NO_VALUES);
+  setUnitAttr(loop, "tile.programs");
+  MlirBlock body = blockOf(loop, 0);
+  while (opKind(nextOp(loop)) != OpReturn) {
+    MlirOperation op = nextOp(loop);
+    mlirOperationRemoveFromParent(op);
+    mlirBlockAppendOwnedOperation(body, op);
+  }
+  Builder end = builderAtEnd(body, b->location);
+  buildEffect(&end, OpYield, NO_VALUES);
+  *b = builderAtStart(body, b->location);
+  return mlirBlockGetArgument(body, 0);
+}
+
+// With an odd grid, one block of a cluster has no program. It repeats its
+// partner's, to fetch its share, and stores nothing.
+static MlirValue pairUp(Scheduler *s, MlirValue pair, MlirValue rank,
+                        int axis) {
+  Builder *b = &s->b;
+  MlirValue size = hostValue(s, 32, gridSize(s, axis));
+  MlirValue id = buildBinary(
+      b, OpAddI, buildBinaryInt(b, OpMulI, pair, ClusterSize), rank);
+  MlirValue exists = buildCompare(b, CmpUlt, id, size);
+  Ops stores = nestedOpsOfKind(s->arena, s->kernel, OpStore);
+  FOR_EACH (store, stores) {
+    Builder before = builderBefore(*store);
+    mlirOperationMoveBefore(*store, buildWhen(&before, exists).before);
+  }
+  return buildBinary(b, OpMinUI, id, buildBinaryInt(b, OpSubI, size, 1));
+}
+
+// A unit is one program, or a cluster's. Units go down `group` rows of the most
+// shared axis, across the next axis, and then on to the following rows.
+static void scheduleForReuse(Scheduler *s, const Sharing *sharing) {
+  Builder *b = &s->b;
+  const int *order = sharing->order;
+  int cluster = clusterOf(s->kernel);
+  int64_t group =
+      (switchValue(s->kernel, "group", DefaultGroup) + cluster - 1) / cluster;
+  bool isPersistent = sharing->isEven && switchIsOn(s->kernel, "persistent");
+  addLaunchLine(s->kernel, "let $rows = cdiv($grid%d, %d)", order[0], cluster);
+  addLaunchLine(s->kernel, "let $group = min($rows, %s)",
+                sharing->sharedBytes[order[1]]
+                    ? arenaFormat(s->arena, "%d", (int)group)
+                    : "$rows");
+  addLaunchLine(s->kernel, "let $units = $rows * $grid%d * $grid%d", order[1],
+                order[2]);
+  addLaunchLine(s->kernel, "guard $units < %d", (int)SMALL_LIMIT);
+  if (isPersistent)
+    addLaunchLine(s->kernel, "let $workers = min($units, max($sms // %d, 1))",
+                  cluster);
+  setBlocks(s->kernel,
+            arenaFormat(s->arena, "%s * %d",
+                        isPersistent ? "$workers" : "$units", cluster));
+
+  MlirValue block = buildBlockId(b), ids[3];
+  MlirValue rank = buildBinaryInt(b, OpRemUI, block, cluster);
+  MlirValue unit = buildBinaryInt(b, OpDivUI, block, cluster);
+  if (isPersistent)
+    unit = loopOverUnits(s, unit);
+  ids[order[2]] =
+      hasOneProgram(s->kernel, order[2])
+          ? buildI32(b, 0)
+          : divideByHostValue(
+                s, &unit, arenaFormat(s->arena, "$rows * $grid%d", order[1]));
+  MlirValue height = hostValue(s, 32, "$group");
+  MlirValue firstRow = buildBinary(
+      b, OpMulI,
+      divideByHostValue(s, &unit,
+                        arenaFormat(s->arena, "$group * $grid%d", order[1])),
+      height);
+  height =
+      buildBinary(b, OpMinUI, height,
+                  buildBinary(b, OpSubI, hostValue(s, 32, "$rows"), firstRow));
+  ids[order[1]] = buildBinary(b, OpDivUI, unit, height);
+  ids[order[0]] =
+      buildBinary(b, OpAddI, firstRow, buildBinary(b, OpRemUI, unit, height));
+  if (cluster > 1)
+    ids[order[0]] = pairUp(s, ids[order[0]], rank, order[0]);
+  replaceIds(s, ids);
+}
+
+static void schedule(Pass *pass, MlirOperation kernel, const Sharing *sharing) {
+  Scheduler s = {
+      builderAtStart(blockOf(kernel, 0), mlirOperationGetLocation(kernel)),
+      pass->arena, kernel};
+  if (sharing->copies.count)
+    scheduleForReuse(&s, sharing);
+  else
+    scheduleInOrder(&s);
+  eraseDeadOps(pass->arena, kernel);
+}
+
+static void addClusteredVariant(Pass *pass, MlirOperation original) {
+  MlirOperation kernel = addVariant(pass, original, "paired");
+  Sharing sharing = findSharing(pass, kernel);
+  int axis = sharing.order[0];
+  FOR_EACH (copy, sharing.copies) {
+    // Each block's half must start where the swizzle pattern does.
+    MlirType buffer = typeOf(accessOf(*copy).buffer);
+    if (isSharedAlong(&sharing, *copy, axis) &&
+        shapeOf(buffer).dim[1 - sharedAlong(buffer)] >= 8 * ClusterSize)
+      setUnitAttr(*copy, "multicast");
+  }
+  setIntAttr(kernel, "tile.cluster", ClusterSize);
+  // Pairs pay once L2 is busy, unless many blocks would have no program.
+  addLaunchLine(kernel, "guard $grid0 * $grid1 * $grid2 > $sms");
+  addLaunchLine(kernel, "guard $grid%d %% 2 == 0 or $grid%d > 16", axis, axis);
+  schedule(pass, kernel, &sharing);
+}
+
+bool scheduleBlocks(Pass *pass, MlirOperation kernel) {
+  if (hasAttr(kernel, "tile.blocks"))
+    return true;
+  if (!checkLayouts(pass, kernel))
+    return false;
+  Sharing sharing = findSharing(pass, kernel);
+  if (sharing.isEven && sharing.sharedBytes[sharing.order[0]] &&
+      switchIsOn(kernel, "multicast"))
+    addClusteredVariant(pass, kernel);
+  schedule(pass, kernel, &sharing);
+  return true;
+}

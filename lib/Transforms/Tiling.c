@@ -1,0 +1,34 @@
+// Tiling.c: fit a program's tiles to the hardware.
+//
+// Tiles are padded to powers of two (Padding.c) and shared among warps, each
+// product is given its instruction (Warps.c), and the kernel becomes a short
+// list of variants, from which the runtime picks at launch (Variants.c).
+
+#include "Tiling.h"
+
+static void addTiles(Arena *arena, Values *tiles, Values values) {
+  FOR_EACH (value, values)
+    if (isTile(typeOf(*value)))
+      VEC_PUSH(arena, *tiles, *value);
+}
+
+Values tilesOf(Arena *arena, MlirOperation kernel) {
+  Values tiles = {0};
+  Ops ops = nestedOps(arena, kernel);
+  FOR_EACH (op, ops) {
+    addTiles(arena, &tiles, resultsOf(arena, *op));
+    for (intptr_t i = 0; i < mlirOperationGetNumRegions(*op); i++)
+      if (blockOf(*op, i).ptr)
+        addTiles(arena, &tiles, argumentsOf(arena, blockOf(*op, i)));
+  }
+  return tiles;
+}
+
+bool tileKernel(Pass *pass, MlirOperation kernel) {
+  if (hasAttr(kernel, "tile.variant"))
+    return true;
+  if (!padTiles(pass, kernel) || !planWarps(pass, kernel))
+    return false;
+  makeVariants(pass, kernel);
+  return true;
+}

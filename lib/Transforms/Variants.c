@@ -1,0 +1,172 @@
+// Variants.c: split a kernel into an aligned variant and a general one.
+//
+// The aligned variant has one set of guards, which its attributes restate as
+// facts for later passes:
+//
+//   tile.aligned     bytes that divide a view's address, strides and last size
+//   tile.distinct    a view that is read, and is no other view that is written
+//   tile.small       sizes and strides are at most 2^30
+//   tile.grid_limit  so few programs that their offsets fit 32 bits
+//
+// It asks only for what it can use. The general variant takes any valid input.
+
+#include "Variants.h"
+#include "Tiling.h"
+
+#include "tilec/Analysis/Memory.h"
+#include "tilec/Support/Bits.h"
+
+#include <inttypes.h>
+
+static void addSuffix(Pass *pass, MlirOperation kernel, const char *suffix) {
+  const char *variant = getStringAttr(kernel, "tile.variant");
+  setStringAttr(kernel, "tile.variant",
+                variant ? arenaFormat(pass->arena, "%s_%s", variant, suffix)
+                        : suffix);
+  const char *symbol = arenaFormat(pass->arena, "%s_%s",
+                                   getStringAttr(kernel, "sym_name"), suffix);
+  for (bool isTaken = true; isTaken;) {
+    isTaken = false;
+    FOR_EACH_OP (other, blockOf(pass->module, 0))
+      isTaken |= stringAttrIs(other, "sym_name", symbol);
+    if (isTaken)
+      symbol = arenaFormat(pass->arena, "%s_", symbol);
+  }
+  setStringAttr(kernel, "sym_name", symbol);
+}
+
+MlirOperation addVariant(Pass *pass, MlirOperation kernel, const char *suffix) {
+  MlirOperation copy = mlirOperationClone(kernel);
+  mlirBlockInsertOwnedOperationBefore(mlirOperationGetBlock(kernel), kernel,
+                                      copy);
+  addSuffix(pass, copy, suffix);
+  return copy;
+}
+
+static int64_t largestMultiplier(MlirValue value) {
+  int64_t largest = 1, factor;
+  FOR_EACH_USE (use, value) {
+    MlirOperation user = mlirOpOperandGetOwner(use);
+    if (opKind(user) == OpMulI && constantInt(operandOf(user, 1), &factor) &&
+        factor > 0 && factor <= 1 << 16)
+      largest = maxInt(largest, factor);
+  }
+  return largest;
+}
+
+static void limitGrid(Pass *pass, MlirOperation kernel) {
+  int64_t limits[] = {INT32_MAX, INT32_MAX, INT32_MAX};
+  Ops ids = nestedOpsOfKind(pass->arena, kernel, OpProgramId);
+  FOR_EACH (id, ids) {
+    int64_t *limit = &limits[getIntAttr(*id, "axis", 0)];
+    *limit = minInt(*limit, SMALL_LIMIT / largestMultiplier(resultOf(*id)));
+  }
+  for (int axis = 0; axis < 3; axis++)
+    if (limits[axis] < INT32_MAX)
+      addLaunchLine(kernel, "guard $grid%d <= %" PRId64, axis, limits[axis]);
+  setIntsAttr(kernel, "tile.grid_limit", limits, 3);
+}
+
+// The OR of a view's sizes and strides, to test them all at once.
+static const char *joinExtents(Arena *arena, MlirValue view, int firstSize) {
+  Shape shape = valueShape(view);
+  const char *all = sizeExpression(arena, view, shape.rank - 1);
+  for (int axis = 0; axis < shape.rank - 1; axis++) {
+    all =
+        arenaFormat(arena, "%s | %s", all, strideExpression(arena, view, axis));
+    if (axis >= firstSize)
+      all =
+          arenaFormat(arena, "%s | %s", all, sizeExpression(arena, view, axis));
+  }
+  return all;
+}
+
+static void requireSmall(Pass *pass, MlirOperation kernel, Values parameters) {
+  FOR_EACH (view, parameters)
+    if (isView(typeOf(*view)))
+      addLaunchLine(kernel, "guard (%s) < %" PRId64,
+                    joinExtents(pass->arena, *view, 0), SMALL_LIMIT);
+  setUnitAttr(kernel, "tile.small");
+}
+
+static void requireAligned(Pass *pass, MlirOperation kernel, MlirValue memory,
+                           int64_t length) {
+  Shape shape = valueShape(memory);
+  if (shape.rank && shape.dim[shape.rank - 1] > 0)
+    length = minInt(length, lowestBit(shape.dim[shape.rank - 1]));
+  if (length == 1)
+    return;
+  int64_t bytes = length * elementBytes(typeOf(memory));
+  addLaunchLine(kernel, "guard %s %% %" PRId64 " == 0",
+                addressExpression(pass->arena, memory), bytes);
+  if (shape.rank)
+    addLaunchLine(kernel, "guard (%s) %% %" PRId64 " == 0",
+                  joinExtents(pass->arena, memory, shape.rank), length);
+  setArgumentAttr(memory, "tile.aligned", intAttr(pass->context, bytes));
+}
+
+static void requireAlignments(Pass *pass, MlirOperation kernel,
+                              Values parameters) {
+  // Offsets are often made from sizes, so first suppose every view aligned.
+  FOR_EACH (memory, parameters)
+    if (isView(typeOf(*memory)) && valueShape(*memory).rank > 1)
+      setArgumentAttr(*memory, "tile.aligned",
+                      intAttr(pass->context, WidestAccess));
+  Facts facts = analyzeFacts(pass->arena, kernel);
+  Ops ops = nestedOps(pass->arena, kernel);
+  FOR_EACH (memory, parameters) {
+    int64_t length = 1;
+    FOR_EACH (op, ops)
+      if (isAccess(opKind(*op)) &&
+          sameValue(rootMemory(operandOf(*op, 0)), *memory)) {
+        Access access = accessOf(*op);
+        length = maxInt(length, vectorIfAligned(&facts, &access).length);
+      }
+    setArgumentAttr(*memory, "tile.aligned", mlirAttributeGetNull());
+    requireAligned(pass, kernel, *memory, length);
+  }
+}
+
+// TMA reads behind the threads' backs and pipelines read early, so both need a
+// view that the kernel cannot write under another name.
+static void requireDistinct(Pass *pass, MlirOperation kernel, MlirValue view,
+                            Ops stores) {
+  FOR_EACH (store, stores) {
+    MlirValue written = rootMemory(operandOf(*store, 0));
+    if (sameValue(written, view) ||
+        (mayAlias(view, written) && !isViewParameter(written)))
+      return;
+  }
+  FOR_EACH (store, stores) {
+    MlirValue written = rootMemory(operandOf(*store, 0));
+    if (mayAlias(view, written))
+      addLaunchLine(kernel, "guard %s != %s",
+                    addressExpression(pass->arena, view),
+                    addressExpression(pass->arena, written));
+  }
+  setArgumentAttr(view, "tile.distinct", mlirUnitAttrGet(pass->context));
+}
+
+static void requireDistinctOperands(Pass *pass, MlirOperation kernel) {
+  if (!nestedOpsOfKind(pass->arena, kernel, OpDot).count)
+    return;
+  Ops stores = nestedOpsOfKind(pass->arena, kernel, OpStore);
+  Ops loads = nestedOpsOfKind(pass->arena, kernel, OpLoad);
+  FOR_EACH (load, loads) {
+    MlirValue view = rootMemory(operandOf(*load, 0));
+    if (isViewParameter(view) && enclosingOp(*load, OpFor).ptr)
+      requireDistinct(pass, kernel, view, stores);
+  }
+}
+
+void makeVariants(Pass *pass, MlirOperation kernel) {
+  if (switchIsOn(kernel, "aligned")) {
+    MlirOperation aligned = addVariant(pass, kernel, "aligned");
+    Values parameters = argumentsOf(pass->arena, blockOf(aligned, 0));
+    limitGrid(pass, aligned);
+    requireSmall(pass, aligned, parameters);
+    requireAlignments(pass, aligned, parameters);
+    requireDistinctOperands(pass, aligned);
+  }
+  addSuffix(pass, kernel, "general");
+}
