@@ -12,6 +12,7 @@
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/LLVMIR/Transforms/Passes.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
@@ -98,6 +99,7 @@ void registerUpstreamPasses(void) {
   registerLoopInvariantCodeMotionPass();
   registerSCCPPass();
   registerStripDebugInfoPass();
+  LLVM::registerDIScopeForLLVMFuncOpPass();
   registerPass([] { return createArithToLLVMConversionPass(); });
   registerPass([] { return createConvertControlFlowToLLVMPass(); });
   registerPass([] { return createConvertNVVMToLLVMPass(); });

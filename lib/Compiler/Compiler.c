@@ -1,0 +1,180 @@
+#include "tilec/Compiler/Compiler.h"
+
+#include "tilec/Compiler/Pipeline.h"
+#include "tilec/Frontend/Frontend.h"
+#include "tilec/IR/Context.h"
+#include "tilec/Target/Nvptx.h"
+#include "tilec/Transforms/Passes.h"
+
+#include <pthread.h>
+#include <string.h>
+
+// Passes recurse along chains of values, which can be as long as the kernel.
+enum { StackBytes = 512 << 20 };
+
+static bool holdsIr(const CompileInput *input) {
+  const char *ending = strrchr(input->fileName, '.');
+  return ending && !strcmp(ending, ".mlir");
+}
+
+static bool isVariantOf(MlirOperation function, const char *kernel) {
+  const char *line = stringAt(getAttr(function, "tile.kernel"), 0);
+  return line && !strncmp(line, "kernel ", 7) && !strcmp(line + 7, kernel);
+}
+
+static bool selectKernel(MlirModule module, const char *kernel) {
+  bool hasOthers = false, isFound = false;
+  FOR_EACH_OP (op, mlirModuleGetBody(module)) {
+    if (opKind(op) != OpFunc)
+      continue;
+    if (isVariantOf(op, kernel)) {
+      isFound = true;
+    } else {
+      hasOthers = true;
+      mlirOperationDestroy(op);
+    }
+  }
+  return isFound || !hasOthers ||
+         opError(mlirModuleGetOperation(module), "there is no kernel '%s'",
+                 kernel);
+}
+
+static MlirModule loadIr(MlirContext context, const CompileInput *input) {
+  if (input->definitions.count) {
+    errorAt(mlirLocationUnknownGet(context),
+            "-D cannot change IR; its constants are fixed");
+    return (MlirModule){0};
+  }
+  MlirModule module =
+      parseModule(context, (MlirStringRef){input->source, input->sourceLength},
+                  input->fileName);
+  if (module.ptr && input->kernel && !selectKernel(module, input->kernel)) {
+    mlirModuleDestroy(module);
+    return (MlirModule){0};
+  }
+  return module;
+}
+
+MlirModule loadProgram(MlirContext context, const CompileInput *input) {
+  if (holdsIr(input))
+    return loadIr(context, input);
+  return lowerSource(context,
+                     &(FrontendOptions){input->fileName, input->source,
+                                        input->sourceLength, input->kernel,
+                                        input->definitions.at,
+                                        input->definitions.count});
+}
+
+static bool configureModule(Arena *arena, MlirOperation module,
+                            const CompileInput *input, CompileOutput *output) {
+  // IR that no pass has shaped yet can still go to any target.
+  const char *own = getStringAttr(module, "tile.target");
+  if (hasAttr(module, "tile.stage") && output->target &&
+      strcmp(output->target, own ? own : DEFAULT_TARGET) != 0)
+    return opError(module,
+                   "this IR was made for %s, and cannot be compiled for %s",
+                   own ? own : DEFAULT_TARGET, output->target);
+  const char *target = output->target ? output->target
+                       : own          ? own
+                                      : DEFAULT_TARGET;
+  for (intptr_t i = 0; i < input->switches.count; i++)
+    if (!applySwitch(arena, module, input->switches.at[i]))
+      return false;
+  if (!applySwitch(arena, module, arenaFormat(arena, "target=%s", target)))
+    return false;
+  output->target = targetOf(module)->name;
+  return true;
+}
+
+static bool generateCode(MlirModule module, CompileOutput *output) {
+  MlirOperation op = mlirModuleGetOperation(module);
+  if (!runRemainingPasses(module) ||
+      !runPasses(module, "ensure-debug-info-scope-on-llvm-func{emission-kind="
+                         "DebugDirectivesOnly}"))
+    return false;
+  MlirAttribute lines = getAttr(op, "tile.description");
+  if (!stringAt(lines, 0))
+    return opError(op, "there is no kernel to compile");
+  for (intptr_t i = 0; stringAt(lines, i); i++)
+    textFormat(&output->description, "%s\n", stringAt(lines, i));
+
+  Text error = {0};
+  bool wantsCubin = output->goal == ProduceCubin;
+  bool ok = emitPtx(op, output->description.data, output->goal == ProduceLlvmIr,
+                    wantsCubin ? &output->ptx : &output->code, &error) &&
+            (!wantsCubin || assemble(targetOf(op), &output->ptx, &output->code,
+                                     &output->log, &error));
+  if (!ok)
+    errorAt(mlirLocationUnknownGet(mlirModuleGetContext(module)), "%s",
+            textString(&error));
+  textFree(&error);
+  return ok;
+}
+
+typedef struct {
+  const CompileInput *input;
+  CompileOutput *output;
+  Text messages;
+  pthread_t thread;
+  bool hasThread, ok;
+} Job;
+
+static void *runJob(void *data) {
+  Job *job = data;
+  const CompileInput *input = job->input;
+  DiagnosticLog log = {input->fileName, input->source, input->sourceLength,
+                       &job->messages};
+  MlirContext context = createContext();
+  attachDiagnosticLog(context, &log);
+  MlirModule module = loadProgram(context, input);
+  if (module.ptr) {
+    Arena arena = {0};
+    MlirOperation op = mlirModuleGetOperation(module);
+    job->ok = configureModule(&arena, op, input, job->output);
+    if (job->ok && job->output->goal == ProduceTileIr)
+      printWithLocations(op, &job->output->code);
+    else
+      job->ok = job->ok && generateCode(module, job->output);
+    arenaFree(&arena);
+    mlirModuleDestroy(module);
+  }
+  mlirContextDestroy(context);
+  return NULL;
+}
+
+bool compile(const CompileInput *input, CompileOutput *outputs, intptr_t count,
+             Text *messages) {
+  Arena arena = {0};
+  Job *jobs = ARENA_ARRAY(&arena, Job, count);
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setstacksize(&attributes, StackBytes);
+  for (intptr_t i = 0; i < count; i++) {
+    jobs[i] = (Job){input, &outputs[i]};
+    jobs[i].hasThread =
+        !pthread_create(&jobs[i].thread, &attributes, runJob, &jobs[i]);
+  }
+  pthread_attr_destroy(&attributes);
+
+  // Targets mostly fail alike, so only the first failure is shown.
+  bool ok = true;
+  for (intptr_t i = 0; i < count; i++) {
+    if (jobs[i].hasThread)
+      pthread_join(jobs[i].thread, NULL);
+    else
+      runJob(&jobs[i]);
+    if (ok)
+      textAppend(messages, jobs[i].messages.data, jobs[i].messages.length);
+    ok &= jobs[i].ok;
+    textFree(&jobs[i].messages);
+  }
+  arenaFree(&arena);
+  return ok;
+}
+
+void freeCompileOutput(CompileOutput *output) {
+  textFree(&output->code);
+  textFree(&output->description);
+  textFree(&output->ptx);
+  textFree(&output->log);
+}

@@ -1,0 +1,173 @@
+// Casts.c: conversions, with the language's rounding and saturation.
+
+#include "Lowering.h"
+
+typedef struct {
+  const char *name;
+  int mantissaBits, bias;
+  double largest;
+} Float8;
+
+static Float8 float8Of(MlirType type) {
+  return mlirTypeIsAFloat8E4M3FN(type) ? (Float8){"e4m3", 3, 7, 448}
+                                       : (Float8){"e5m2", 2, 15, 57344};
+}
+
+static MlirType f32Type(Lowering *l) { return mlirF32TypeGet(l->b.context); }
+
+static MlirValue convertFloat(Lowering *l, MlirValue x, MlirType to) {
+  MlirType from = typeOf(x);
+  if (mlirTypeEqual(from, to))
+    return x;
+  if (elementBits(from) == elementBits(to))
+    return convertFloat(l, convertFloat(l, x, f32Type(l)), to);
+  return buildValue(&l->b,
+                    elementBits(from) < elementBits(to) ? OpExtF : OpTruncF, to,
+                    VALUES(x));
+}
+
+// An f32 whose last bit is set if anything was lost, so that rounding it again
+// gives what rounding once would.
+static MlirValue roundToOdd(Lowering *l, MlirValue x, bool isUnsigned) {
+  MlirType type = typeOf(x);
+  char kind = isFloat(type) ? 'f' : isUnsigned ? 'u' : 's';
+  MlirValue bounds[2];
+  for (int i = 0; i < 2; i++) {
+    Asm convert = {l->arena, .isPure = true};
+    asmOutputs(&convert, l->i32, 1);
+    asmInput(&convert, x);
+    bounds[i] = buildAsm(&l->b, &convert, "cvt.r%c.f32.%c%d $0, $1;", "mp"[i],
+                         kind, elementBits(type))
+                    .at[0];
+  }
+  MlirValue isOdd = buildResize(&l->b, bounds[0], 1, false);
+  return buildBitcast(&l->b, buildSelect(&l->b, isOdd, bounds[0], bounds[1]),
+                      f32Type(l));
+}
+
+static MlirValue toFloat(Lowering *l, MlirValue x, MlirType to,
+                         bool isUnsigned) {
+  if (isFloat(typeOf(x)))
+    return convertFloat(l, x, to);
+  int bits = elementBits(typeOf(x));
+  isUnsigned |= bits == 1;
+  // f16 overflows before f32 starts to round integers; bf16 does not.
+  if (mlirTypeIsABF16(to) && bits >= 32)
+    return convertFloat(l, roundToOdd(l, x, isUnsigned), to);
+  MlirType direct = elementBits(to) < 32 ? f32Type(l) : to;
+  return convertFloat(
+      l, buildValue(&l->b, isUnsigned ? OpUIToFP : OpSIToFP, direct, VALUES(x)),
+      to);
+}
+
+static MlirValue toInteger(Lowering *l, MlirValue x, MlirType to,
+                           bool isUnsigned) {
+  if (elementBits(typeOf(x)) < 32)
+    x = convertFloat(l, x, f32Type(l));
+  return buildCall(&l->b,
+                   arenaFormat(l->arena, "llvm.fpto%ci.sat.i%d.f%d",
+                               isUnsigned ? 'u' : 's', elementBits(to),
+                               elementBits(typeOf(x))),
+                   to, VALUES(x));
+}
+
+static MlirValue decodeByBits(Lowering *l, MlirValue byte, Float8 format) {
+  Builder *b = &l->b;
+  MlirType half = mlirF16TypeGet(b->context);
+  MlirValue bits =
+      buildBinaryInt(b, OpShlI, buildResize(b, byte, 16, false), 8);
+  if (format.mantissaBits == 2)
+    return buildBitcast(b, bits, half);
+  // Line the fields up with f16's, then mend the exponent's bias.
+  bits = buildBinaryInt(b, OpAndI, buildBinaryInt(b, OpShrSI, bits, 1), 0xBF80);
+  MlirValue isNan =
+      buildCompare(b, CmpEq, buildBinaryInt(b, OpAndI, byte, 0x7F),
+                   buildInt(b, typeOf(byte), 0x7F));
+  bits = buildSelect(b, isNan, buildInt(b, typeOf(bits), 0x7FFF), bits);
+  return buildBinary(b, OpMulF, buildBitcast(b, bits, half),
+                     buildFloat(b, half, 256));
+}
+
+static MlirValue encodeByBits(Lowering *l, MlirValue x, Float8 format) {
+  Builder *b = &l->b;
+  MlirType type = typeOf(x);
+  int dropped = 23 - format.mantissaBits;
+  MlirValue size = buildBinary(b, OpMinNumF,
+                               buildNamed(b, "llvm.intr.fabs", type, VALUES(x)),
+                               buildFloat(b, type, format.largest));
+  // Adding a power of two whose last place is the result's does the rounding,
+  // and leaves the result's significand in the sum's low bits.
+  MlirValue exponent = buildBinaryInt(
+      b, OpMaxUI, buildBinaryInt(b, OpShrUI, buildBitcast(b, size, l->i32), 23),
+      128 - format.bias);
+  MlirValue addend = buildBinaryInt(
+      b, OpShlI, buildBinaryInt(b, OpAddI, exponent, dropped), 23);
+  MlirValue sum = buildBitcast(
+      b, buildBinary(b, OpAddF, size, buildBitcast(b, addend, type)), l->i32);
+  MlirValue code = buildBinary(
+      b, OpAddI, buildBinary(b, OpSubI, sum, addend),
+      buildBinaryInt(b, OpShlI,
+                     buildBinaryInt(b, OpSubI, exponent, 128 - format.bias),
+                     format.mantissaBits));
+  MlirValue sign = buildBinaryInt(
+      b, OpAndI, buildBinaryInt(b, OpShrUI, buildBitcast(b, x, l->i32), 24),
+      0x80);
+  code = buildSelect(b, buildFloatCompare(b, CmpUnordered, x, x),
+                     buildI32(b, 0x7F), buildBinary(b, OpOrI, code, sign));
+  return buildResize(b, code, 8, false);
+}
+
+// Hopper converts two at a time. A lone register pairs with itself.
+static Values convertPairs(Lowering *l, Values source, Float8 format,
+                           bool encodes) {
+  Builder *b = &l->b;
+  Values result = {0};
+  for (intptr_t i = 0; i < source.count; i += 2) {
+    MlirValue low = source.at[i],
+              high = source.at[minInt(i + 1, source.count - 1)];
+    Asm convert = {l->arena, .isPure = true};
+    asmOutputs(&convert, intType(b->context, encodes ? 16 : 32), 1);
+    asmInputs(&convert, encodes ? VALUES(high, low)
+                                : packWords(b, l->arena, VALUES(low, high)));
+    Values words = buildAsm(b, &convert,
+                            encodes ? "cvt.rn.satfinite.%sx2.f32 $0, $1, $2;"
+                                    : "cvt.rn.f16x2.%sx2 $0, $1;",
+                            format.name);
+    appendValues(l->arena, &result,
+                 unpackWords(b, l->arena, words,
+                             encodes ? intType(b->context, 8)
+                                     : mlirF16TypeGet(b->context)));
+  }
+  return sliceValues(result, 0, source.count);
+}
+
+// From i8 to f16, or from f32 to i8.
+static Values convertFloat8(Lowering *l, Values source, MlirType type,
+                            bool encodes) {
+  if (l->pass->target->capability >= 90)
+    return convertPairs(l, source, float8Of(type), encodes);
+  Values result = allocValues(l->arena, source.count);
+  for (intptr_t i = 0; i < source.count; i++)
+    result.at[i] = (encodes ? encodeByBits : decodeByBits)(l, source.at[i],
+                                                           float8Of(type));
+  return result;
+}
+
+Values buildCast(Lowering *l, Values source, MlirType from, MlirType to,
+                 bool isUnsigned) {
+  if (isFloat8(from) && mlirTypeEqual(from, to))
+    return source;
+  if (isFloat8(from))
+    source = convertFloat8(l, source, from, false);
+  Values result = allocValues(l->arena, source.count);
+  for (intptr_t i = 0; i < source.count; i++) {
+    MlirValue x = source.at[i];
+    if (isInteger(to))
+      result.at[i] = toInteger(l, x, to, isUnsigned);
+    else if (isFloat8(to) && mlirTypeIsAF64(from))
+      result.at[i] = roundToOdd(l, x, false);
+    else
+      result.at[i] = toFloat(l, x, isFloat8(to) ? f32Type(l) : to, isUnsigned);
+  }
+  return isFloat8(to) ? convertFloat8(l, result, to, true) : result;
+}

@@ -1,0 +1,154 @@
+// Control.c: loops, branches, warp roles and barriers. Every thread of a role
+// takes the same path, so control flow keeps its form and carries more values.
+
+#include "Lowering.h"
+
+// With two consumer warpgroups, a thread starts with 168 registers.
+enum { ProducerRegisters = 40, ConsumerRegisters = 232, GroupWarps = 4 };
+
+static Values flatten(Lowering *l, MlirOperation op, intptr_t first) {
+  Values all = {0};
+  for (intptr_t i = first; i < mlirOperationGetNumOperands(op); i++)
+    appendValues(l->arena, &all, lowered(l, operandOf(op, i)));
+  return all;
+}
+
+typedef VEC(MlirType) Types;
+
+static void appendTypes(Lowering *l, Types *types, MlirType type) {
+  intptr_t count = 1;
+  MlirType held = registerType(type);
+  if (isTile(type)) {
+    Layout layout = layoutOf(type);
+    count = registerCount(&layout);
+  } else if (isView(type) || isPointer(type)) {
+    count = 1 + shapeOf(type).rank * FieldsPerAxis;
+    held = l->i64;
+  }
+  while (count--)
+    VEC_PUSH(l->arena, *types, held);
+}
+
+static Types flattenTypes(Lowering *l, Values values) {
+  Types types = {0};
+  FOR_EACH (value, values)
+    appendTypes(l, &types, typeOf(*value));
+  return types;
+}
+
+static void distribute(Lowering *l, Values originals, Values flat) {
+  intptr_t next = 0;
+  FOR_EACH (original, originals) {
+    intptr_t count = flattenTypes(l, VALUES(*original)).count;
+    setLowered(l, *original, sliceValues(flat, next, count));
+    next += count;
+  }
+}
+
+static bool lowerRegion(Lowering *l, MlirBlock source, MlirOperation op,
+                        int region) {
+  if (!source.ptr)
+    return true;
+  Values arguments = argumentsOf(l->arena, source);
+  MlirBlock block = addBlock(op, region, NO_VALUES);
+  Types types = flattenTypes(l, arguments);
+  FOR_EACH (type, types)
+    mlirBlockAddArgument(block, *type, l->b.location);
+  distribute(l, arguments, argumentsOf(l->arena, block));
+
+  Builder outer = l->b;
+  l->b = builderAtEnd(block, outer.location);
+  bool ok = lowerBlock(l, source);
+  l->b = outer;
+  return ok;
+}
+
+bool lowerControl(Lowering *l, MlirOperation op) {
+  Values results = resultsOf(l->arena, op);
+  for (intptr_t i = 0; i < mlirOperationGetNumOperands(op); i++)
+    if (isShared(typeOf(operandOf(op, i))) || isRing(typeOf(operandOf(op, i))))
+      return opError(op, "control flow cannot carry a buffer or a ring");
+  Types types = flattenTypes(l, results);
+  intptr_t regions = mlirOperationGetNumRegions(op);
+  MlirOperation copy = buildOp(&l->b, opName(op), flatten(l, op, 0), types.at,
+                               types.count, regions);
+  if (hasAttr(op, "unsignedCmp"))
+    setUnitAttr(copy, "unsignedCmp");
+  distribute(l, results, resultsOf(l->arena, copy));
+  for (intptr_t i = 0; i < regions; i++)
+    if (!lowerRegion(l, blockOf(op, i), copy, i))
+      return false;
+  return true;
+}
+
+// One consumer warpgroup has registers enough, so its producer is one warp.
+static bool movesRegisters(MlirOperation kernel) {
+  return warpsOf(kernel) == 2 * GroupWarps;
+}
+
+int threadCount(MlirOperation kernel) {
+  int warps = warpsOf(kernel);
+  FOR_EACH_OP (op, blockOf(kernel, 0))
+    if (opKind(op) == OpSpecialize)
+      warps += movesRegisters(kernel) ? GroupWarps : 1;
+  return warps * WarpSize;
+}
+
+static bool lowerRole(Lowering *l, Role role, MlirBlock source,
+                      MlirBlock block) {
+  Builder *b = &l->b;
+  *b = builderAtEnd(block, b->location);
+  l->role = role;
+  if (movesRegisters(l->kernel))
+    buildPtx(b,
+             arenaFormat(l->arena, "setmaxnreg.%s.sync.aligned.u32 %d;",
+                         role == RoleProducer ? "dec" : "inc",
+                         role == RoleProducer ? ProducerRegisters
+                                              : ConsumerRegisters),
+             NO_VALUES);
+  Builder whole = *b;
+  if (role == RoleProducer) {
+    beginWhen(l, buildCompare(b, CmpEq, l->warp, buildI32(b, l->warps)));
+    beginWhen(l, buildElect(b));
+  }
+  bool ok = lowerBlock(l, source);
+  endWhen(l, whole);
+  buildExit(l);
+  buildEffect(b, OpYield, NO_VALUES);
+  return ok;
+}
+
+bool lowerSpecialize(Lowering *l, MlirOperation op) {
+  Builder outer = l->b;
+  MlirValue produces =
+      buildCompare(&outer, CmpUge, l->warp, buildI32(&outer, l->warps));
+  MlirOperation branch = buildIf(&outer, produces, NULL, 0, true);
+  bool ok = lowerRole(l, RoleProducer, blockOf(op, 0), blockOf(branch, 0)) &&
+            lowerRole(l, RoleConsumer, blockOf(op, 1), blockOf(branch, 1));
+  l->b = outer;
+  return ok;
+}
+
+void buildBarrier(Lowering *l) {
+  if (l->warps == 1 && l->role == RoleEveryone)
+    buildWarpSync(&l->b);
+  else if (l->role == RoleEveryone)
+    buildOp(&l->b, "nvvm.barrier0", NO_VALUES, NULL, 0, 0);
+  else if (l->role == RoleConsumer)
+    buildPtx(&l->b,
+             arenaFormat(l->arena, "bar.sync 1, %d;", l->warps * WarpSize),
+             NO_VALUES);
+}
+
+void buildClusterBarrier(Lowering *l) {
+  buildOp(&l->b, "nvvm.cluster.arrive", NO_VALUES, NULL, 0, 0);
+  buildOp(&l->b, "nvvm.cluster.wait", NO_VALUES, NULL, 0, 0);
+}
+
+// A block's shared memory must outlast its TMA stores and its peers' signals.
+void buildExit(Lowering *l) {
+  if (l->usesTmaStore && l->role != RoleProducer)
+    buildPtx(&l->b, "cp.async.bulk.wait_group.read 0;", NO_VALUES);
+  if (clusterOf(l->kernel) > 1)
+    buildClusterBarrier(l);
+}

@@ -1,0 +1,175 @@
+// Elementwise.c: arith and math ops, once for each register.
+
+#include "Lowering.h"
+
+#include <math.h>
+#include <string.h>
+
+static MlirValue buildFma(Builder *b, MlirValue x, MlirValue y, MlirValue z) {
+  return buildNamed(b, "llvm.intr.fma", typeOf(x), VALUES(x, y, z));
+}
+
+static MlirValue buildAbs(Builder *b, MlirValue x) {
+  return buildNamed(b, "llvm.intr.fabs", typeOf(x), VALUES(x));
+}
+
+// x / y in six instructions, given the reciprocal of a y that many share. One
+// correction of x * (1 / y) rounds as division does. Scaling y into [0.5, 1)
+// first keeps the reciprocal and the residual in range.
+static MlirValue buildSharedDivision(Lowering *l, MlirValue x, MlirValue y) {
+  enum { ExponentMask = 0x7F800000, Inverse = 0x7E800000, Least = 0x00800000 };
+  Builder *b = &l->b;
+  MlirType type = typeOf(x);
+  MlirValue exponent =
+      buildBinaryInt(b, OpAndI, buildBitcast(b, y, l->i32), ExponentMask);
+  MlirValue scale = buildBitcast(
+      b,
+      buildBinaryInt(b, OpMaxSI,
+                     buildBinary(b, OpSubI, buildI32(b, Inverse), exponent),
+                     Least),
+      type);
+  x = buildBinary(b, OpMulF, x, scale);
+  y = buildBinary(b, OpMulF, y, scale);
+  MlirValue reciprocal = buildBinary(b, OpDivF, buildFloat(b, type, 1), y);
+  MlirValue estimate = buildBinary(b, OpMulF, x, reciprocal);
+  MlirValue residual =
+      buildFma(b, buildValue(b, OpNegF, type, VALUES(y)), estimate, x);
+  MlirValue corrected = buildFma(b, residual, reciprocal, estimate);
+  // Zeros and infinities need no correction, and would not survive it.
+  return buildSelect(
+      b, buildFloatCompare(b, CmpOne, corrected, buildZero(b, type)), corrected,
+      estimate);
+}
+
+// Libdevice has f32 and f64 only; other floats go through f32.
+static MlirValue callLibdevice(Lowering *l, const char *name, Values operands) {
+  MlirType type = typeOf(operands.at[0]);
+  bool isDouble = mlirTypeIsAF64(type);
+  MlirType wide = isDouble ? type : mlirF32TypeGet(l->b.context);
+  MlirValue result = buildCall(
+      &l->b, arenaFormat(l->arena, "__nv_%s%s", name, isDouble ? "" : "f"),
+      wide, buildCast(l, operands, type, wide, false));
+  return buildCast(l, VALUES(result), wide, type, false).at[0];
+}
+
+// Null if the op is not one of math's, or arith.remf.
+static MlirValue buildMath(Lowering *l, MlirOperation op, Values operands) {
+  Builder *b = &l->b;
+  MlirValue x = operands.at[0];
+  MlirType type = typeOf(x);
+  const char *name = strchr(opName(op), '.') + 1;
+  OpKind kind = opKind(op);
+  if (mlirTypeIsAF32(type) && (kind == OpExp || kind == OpExp2)) {
+    if (kind == OpExp)
+      x = buildBinary(b, OpMulF, x, buildFloat(b, type, M_LOG2E));
+    return buildCall(b, "llvm.nvvm.ex2.approx.ftz.f32", type, VALUES(x));
+  }
+  if (mlirTypeIsAF32(type) && kind == OpRsqrt)
+    return buildCall(b, "llvm.nvvm.rsqrt.approx.f", type, VALUES(x));
+  switch (kind) {
+  case OpAbsF:
+    return buildAbs(b, x);
+  case OpAbsI:
+    return buildBinary(b, OpMaxSI, x,
+                       buildBinary(b, OpSubI, buildZero(b, type), x));
+  case OpSqrt:
+  case OpFloor:
+  case OpCeil:
+  case OpTrunc:
+  case OpRoundEven:
+  case OpFma:
+    return buildNamed(b, arenaFormat(l->arena, "llvm.intr.%s", name), type,
+                      operands);
+  case OpRemF:
+    return callLibdevice(l, "fmod", operands);
+  case OpPowF:
+    return callLibdevice(l, "pow", operands);
+  default:
+    return strncmp(opName(op), "math.", 5) ? NO_VALUE
+                                           : callLibdevice(l, name, operands);
+  }
+}
+
+static MlirValue buildScalarOp(Lowering *l, MlirOperation op, Values operands) {
+  MlirType type = registerType(typeOf(resultOf(op)));
+  if (opKind(op) == OpBitcast)
+    return buildBitcast(&l->b, operands.at[0], type);
+  MlirValue result = buildMath(l, op, operands);
+  if (!result.ptr) {
+    result = buildNamed(&l->b, opName(op), type, operands);
+    copyAttrs(op, definingOp(result));
+  }
+  return result;
+}
+
+// Broadcasts repeat values. Returns an earlier register with the same operands
+// as `reg`, or `reg` itself.
+static int findTwin(const Values *operands, intptr_t count, int reg) {
+  for (int rest = reg; rest; rest &= rest - 1) {
+    int other = reg ^ (int)lowestBit(rest);
+    bool isTwin = true;
+    for (intptr_t i = 0; i < count; i++)
+      isTwin &= operands[i].count == 1 ||
+                sameValue(operands[i].at[reg], operands[i].at[other]);
+    if (isTwin)
+      return other;
+  }
+  return reg;
+}
+
+static bool sharesDivisors(MlirOperation op, const Values *operands) {
+  if (opKind(op) != OpDivF ||
+      !mlirTypeIsAF32(elementType(typeOf(resultOf(op)))))
+    return false;
+  intptr_t distinct = 0;
+  for (int reg = 0; reg < operands[1].count; reg++)
+    distinct += findTwin(&operands[1], 1, reg) == reg;
+  return 2 * distinct <= operands[1].count;
+}
+
+static bool isLowerable(MlirOperation op) {
+  OpKind kind = opKind(op);
+  intptr_t count = mlirOperationGetNumOperands(op);
+  if (!isElementwise(op) || mlirOperationGetNumResults(op) != 1 || count > 3 ||
+      (kind == OpOther && strncmp(opName(op), "arith.", 6) != 0))
+    return false;
+  bool hasFloat8 =
+      isFloat8(typeOf(resultOf(op))) || isFloat8(typeOf(operandOf(op, 0)));
+  return !hasFloat8 || kind == OpCast || kind == OpSelect || kind == OpBitcast;
+}
+
+bool lowerElementwise(Lowering *l, MlirOperation op) {
+  if (!isLowerable(op))
+    return opError(op, "'%s' on these types has no lowering to a GPU",
+                   opName(op));
+  intptr_t count = mlirOperationGetNumOperands(op);
+  Values operands[3] = {0};
+  for (intptr_t i = 0; i < count; i++)
+    operands[i] = lowered(l, operandOf(op, i));
+  MlirType type = typeOf(resultOf(op));
+  if (opKind(op) == OpCast) {
+    setLowered(l, resultOf(op),
+               buildCast(l, operands[0], elementType(typeOf(operandOf(op, 0))),
+                         elementType(type), hasAttr(op, "isUnsigned")));
+    return true;
+  }
+
+  bool divides = sharesDivisors(op, operands);
+  Values results = allocValues(l->arena, operands[count - 1].count);
+  for (int reg = 0; reg < results.count; reg++) {
+    MlirValue scalars[3] = {0};
+    for (intptr_t i = 0; i < count; i++)
+      scalars[i] = operands[i].at[operands[i].count > 1 ? reg : 0];
+    int twin = findTwin(operands, count, reg);
+    if (twin != reg)
+      results.at[reg] = results.at[twin];
+    else if (divides)
+      results.at[reg] = buildSharedDivision(l, scalars[0], scalars[1]);
+    else if (isView(type) || isPointer(type))
+      results.at[reg] = buildSelect(&l->b, scalars[0], scalars[1], scalars[2]);
+    else
+      results.at[reg] = buildScalarOp(l, op, (Values){scalars, count});
+  }
+  setLowered(l, resultOf(op), results);
+  return true;
+}

@@ -1,0 +1,191 @@
+// Global.c: loads, stores and copies that the threads make themselves. Each
+// moves a vector under a predicate, so that no branch parts a run of them.
+
+#include "Lowering.h"
+
+#include <inttypes.h>
+
+// An access as one thread sees it. The registers of a vector differ in the bits
+// of `vectorMask`.
+typedef struct {
+  Access access;
+  Layout layout;
+  MlirValue thread;
+  uint32_t vectorMask;
+  int length, bytes;
+} Walk;
+
+static Walk startWalk(Lowering *l, MlirOperation op) {
+  Walk walk = {accessOf(op), .thread = l->thread, .length = 1};
+  // A scalar is a tile of one element that every thread holds.
+  walk.layout = isTile(walk.access.type)
+                    ? layoutOf(walk.access.type)
+                    : (Layout){.threadBits = LaneBits + floorLog2(l->warps)};
+  Vector vector = vectorOf(op);
+  if (vector.axis >= 0) {
+    walk.length = minInt(vector.length, runLength(&walk.layout, vector.axis));
+    walk.vectorMask = registerOf(
+        &walk.layout, runMask(walk.layout.shape, vector.axis, walk.length));
+  }
+  walk.bytes = walk.length * elementBytes(walk.access.type);
+  return walk;
+}
+
+static Values vectorAt(Lowering *l, const Walk *walk, Values registers,
+                       int reg) {
+  Values vector = allocValues(l->arena, walk->length);
+  for (int i = 0; i < walk->length; i++)
+    vector.at[i] = registers.at[reg | spreadBits(i, walk->vectorMask)];
+  return vector;
+}
+
+// PTX has no 8-bit registers.
+static Values toOperands(Lowering *l, Values elements) {
+  Values words = packWords(&l->b, l->arena, elements);
+  if (elementBits(typeOf(words.at[0])) == 8)
+    words.at[0] = buildResize(&l->b, words.at[0], 16, false);
+  return words;
+}
+
+static const char *suffixFor(int bytes) {
+  static const char *const suffixes[] = {"u8", "b16", "b32", "v2.b32",
+                                         "v4.b32"};
+  return suffixes[floorLog2(bytes)];
+}
+
+static Values loadWords(Lowering *l, const Walk *walk, int reg,
+                        Values fallback) {
+  Location at = locate(l, &walk->access, &walk->layout, walk->thread, reg);
+  Asm load = {l->arena};
+  const char *outputs = asmUpdates(&load, toOperands(l, fallback));
+  const char *address = asmInput(&load, at.address);
+  Values words = buildAsm(&l->b, &load, "%sld.global.%s %s, [%s+%" PRId64 "];",
+                          asmGuard(&load, at.isValid), suffixFor(walk->bytes),
+                          outputs, address, at.offset);
+  if (walk->bytes == 1)
+    words.at[0] = buildResize(&l->b, words.at[0], 8, false);
+  return words;
+}
+
+static Values zeros(Lowering *l, MlirType type, intptr_t count) {
+  Values values = allocValues(l->arena, count);
+  MlirValue zero = buildZero(&l->b, registerType(type));
+  FOR_EACH (value, values)
+    *value = zero;
+  return values;
+}
+
+void lowerLoad(Lowering *l, MlirOperation op) {
+  Walk walk = startWalk(l, op);
+  MlirType type = walk.access.type;
+  Values result = allocValues(l->arena, registerCount(&walk.layout));
+  Values other = walk.access.other.ptr ? lowered(l, walk.access.other)
+                                       : zeros(l, type, result.count);
+  for (int reg = 0; reg < result.count; reg++) {
+    if (reg & walk.vectorMask)
+      continue;
+    Values vector =
+        unpackWords(&l->b, l->arena,
+                    loadWords(l, &walk, reg, vectorAt(l, &walk, other, reg)),
+                    registerType(type));
+    for (int i = 0; i < walk.length; i++)
+      result.at[reg | spreadBits(i, walk.vectorMask)] = vector.at[i];
+  }
+  setLowered(l, resultOf(op), result);
+}
+
+void lowerStore(Lowering *l, MlirOperation op) {
+  Walk walk = startWalk(l, op);
+  Values registers = lowered(l, walk.access.value);
+  MlirValue isWriter = isFirstReplica(l, &walk.layout, walk.thread);
+  for (int reg = 0; reg < registers.count; reg++) {
+    if (reg & walk.vectorMask)
+      continue;
+    Location at = locate(l, &walk.access, &walk.layout, walk.thread, reg);
+    Asm store = {l->arena};
+    const char *address = asmInput(&store, at.address);
+    const char *words =
+        asmInputs(&store, toOperands(l, vectorAt(l, &walk, registers, reg)));
+    buildAsm(&l->b, &store, "%sst.global.%s [%s+%" PRId64 "], %s;",
+             asmGuard(&store, buildBoth(&l->b, at.isValid, isWriter)),
+             suffixFor(walk.bytes), address, at.offset, words);
+  }
+}
+
+static void copyAsync(Lowering *l, const Walk *walk, const Transfer *target) {
+  Builder *b = &l->b;
+  for (int reg = 0; reg < registerCount(&walk->layout); reg++) {
+    if (reg & walk->vectorMask)
+      continue;
+    Location at = locate(l, &walk->access, &walk->layout, walk->thread, reg);
+    // Reading no bytes fills the destination with zeros.
+    MlirValue bytes = buildI32(b, walk->bytes);
+    if (at.isValid.ptr)
+      bytes = buildSelect(b, at.isValid, bytes, buildI32(b, 0));
+    int64_t offset;
+    MlirValue address =
+        sharedAddress(l, target, registerElement(&walk->layout, reg), &offset);
+    buildPtx(b,
+             arenaFormat(l->arena,
+                         "cp.async.c%c.shared.global [$0+%" PRId64
+                         "], [$1+%" PRId64 "], %d, $2;",
+                         walk->bytes == 16 ? 'g' : 'a', offset, at.offset,
+                         walk->bytes),
+             VALUES(address, at.address, bytes));
+  }
+}
+
+// All the loads go first, so that they are in flight together.
+static void copyThroughRegisters(Lowering *l, const Walk *walk,
+                                 const Transfer *target) {
+  int count = registerCount(&walk->layout);
+  Values fallback = zeros(l, walk->access.type, walk->length);
+  Values *words = ARENA_ARRAY(l->arena, Values, count);
+  for (int reg = 0; reg < count; reg++)
+    if (!(reg & walk->vectorMask))
+      words[reg] = loadWords(l, walk, reg, fallback);
+  for (int reg = 0; reg < count; reg++)
+    if (!(reg & walk->vectorMask)) {
+      int64_t offset;
+      MlirValue address = sharedAddress(
+          l, target, registerElement(&walk->layout, reg), &offset);
+      buildSharedStore(&l->b, address, offset, words[reg]);
+    }
+}
+
+// A long run of narrow copies becomes a loop, or its addresses would take all
+// the registers.
+static void rollCopy(Lowering *l, Walk *walk) {
+  enum { UnrolledBits = 4 };
+  uint32_t inVector = registerElement(&walk->layout, walk->vectorMask);
+  uint32_t rolled = registerMask(&walk->layout) & ~inVector;
+  for (int i = 0; i < UnrolledBits; i++)
+    rolled &= rolled - 1;
+  if (!rolled || !isBlockAccess(&walk->access))
+    return;
+  Builder *b = &l->b;
+  MlirOperation loop =
+      buildFor(b, buildI32(b, 0), buildI32(b, rollBits(&walk->layout, rolled)),
+               buildI32(b, 1), NO_VALUES);
+  *b = builderAtEnd(blockOf(loop, 0), b->location);
+  buildPtx(b, ".pragma \"nounroll\";", NO_VALUES);
+  b->before = buildEffect(b, OpYield, NO_VALUES);
+  walk->thread = rolledThread(l, mlirBlockGetArgument(b->block, 0));
+  walk->vectorMask = registerOf(&walk->layout, inVector);
+}
+
+void lowerThreadCopy(Lowering *l, MlirOperation op) {
+  Walk walk = startWalk(l, op);
+  bool isAsync = !stringAttrIs(op, "engine", "threads") && walk.bytes >= 4;
+  Builder outer = beginWhen(l, isFirstReplica(l, &walk.layout, walk.thread));
+  rollCopy(l, &walk);
+  Transfer target = bufferTransfer(l, walk.access.buffer, &walk.layout);
+  target.thread = walk.thread;
+  (isAsync ? copyAsync : copyThroughRegisters)(l, &walk, &target);
+  endWhen(l, outer);
+  if (walk.access.ring.ptr)
+    return;
+  if (isAsync)
+    buildPtx(&l->b, "cp.async.wait_all;", NO_VALUES);
+  fenceForWgmma(l);
+}

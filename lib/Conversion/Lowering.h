@@ -1,0 +1,162 @@
+// Lowering.h: the state that the parts of --convert-tile-to-llvm share.
+#ifndef TILEC_CONVERSION_LOWERING_H
+#define TILEC_CONVERSION_LOWERING_H
+
+#include "Instructions.h"
+
+#include "tilec/Dialect/Access.h"
+#include "tilec/Dialect/Layout.h"
+#include "tilec/Support/Bits.h"
+#include "tilec/Transforms/Passes.h"
+
+typedef struct {
+  const char *source; // What follows `arg` in the launch description.
+  MlirValue value;
+  bool isTensorMap;
+} Parameter;
+
+typedef enum { RoleEveryone, RoleProducer, RoleConsumer } Role;
+
+typedef struct {
+  Pass *pass;
+  Arena *arena;
+  MlirOperation kernel, function;
+  Builder b;
+  Builder entry;    // For what the whole function may use.
+  Builder prefetch; // At the start, for one thread.
+  VEC(Parameter) parameters;
+  // From each value to the Values that a thread holds of it: a tile's
+  // registers, a view's fields, a buffer's address, a ring's counters.
+  Map values;
+  MlirType i32, i64;
+  MlirValue thread, sharedBase;
+  MlirValue warp; // In a form that ptxas knows to be the same for all lanes.
+  int warps;
+  Role role;
+  bool usesWgmma, usesTmaStore;
+} Lowering;
+
+Values lowered(Lowering *l, MlirValue value);
+static inline MlirValue loweredScalar(Lowering *l, MlirValue value) {
+  return lowered(l, value).at[0];
+}
+void setLowered(Lowering *l, MlirValue value, Values held);
+void setLoweredScalar(Lowering *l, MlirValue value, MlirValue held);
+// The type of one register. LLVM has no 8-bit floats, so they travel as i8.
+MlirType registerType(MlirType type);
+// The address of the shared memory that was allocated to an op.
+MlirValue scratchAddress(Lowering *l, MlirOperation op);
+bool lowerBlock(Lowering *l, MlirBlock block);
+
+// Parameters.c
+MlirValue parameter(Lowering *l, MlirType type, const char *source);
+MlirValue hostValue(Lowering *l, MlirType type, const char *expression);
+// The address of a tensor map whose box is `box` along the tile's axes.
+MlirValue tensorMap(Lowering *l, const Access *access, MlirType box);
+void lowerParameters(Lowering *l);
+// Starts the description of a kernel or a variant, unless `previous` did.
+void describeVariant(MlirOperation kernel, MlirOperation previous,
+                     Text *description);
+// Gives the function its signature, and describes its launch.
+void finishFunction(Lowering *l, int threads, Text *description);
+
+// Control.c
+bool lowerControl(Lowering *l, MlirOperation op);
+bool lowerSpecialize(Lowering *l, MlirOperation op);
+int threadCount(MlirOperation kernel);
+void buildBarrier(Lowering *l);
+void buildClusterBarrier(Lowering *l);
+void buildExit(Lowering *l);
+
+// Elementwise.c, Casts.c and Shapes.c
+bool lowerElementwise(Lowering *l, MlirOperation op);
+// Converts each register, as tile.cast does.
+Values buildCast(Lowering *l, Values source, MlirType from, MlirType to,
+                 bool isUnsigned);
+void lowerShapeOp(Lowering *l, MlirOperation op);
+// A thread's part of its elements' coordinate along an axis.
+MlirValue threadCoordinate(Lowering *l, const Layout *layout, MlirValue thread,
+                           int axis);
+
+// Views.c. A view's fields are i64. Along an axis, the `count` indices from
+// `first` are inside it.
+enum { FieldSize, FieldFirst, FieldCount, FieldStride, FieldsPerAxis };
+static inline MlirValue *viewField(Values view, int axis, int field) {
+  return &view.at[1 + axis * FieldsPerAxis + field];
+}
+void lowerSubview(Lowering *l, MlirOperation op);
+
+typedef struct {
+  MlirValue address; // i64
+  int64_t offset;    // Bytes to add to it.
+  MlirValue isValid; // Null for always.
+} Location;
+
+// Where a register of the thread numbered `thread` lies in global memory.
+Location locate(Lowering *l, const Access *access, const Layout *layout,
+                MlirValue thread, int reg);
+
+// Global.c
+void lowerLoad(Lowering *l, MlirOperation op);
+void lowerStore(Lowering *l, MlirOperation op);
+void lowerThreadCopy(Lowering *l, MlirOperation op);
+
+// Shared.c. A transfer moves the registers whose index bits under `fixedMask`
+// equal `fixed`.
+typedef struct {
+  Layout layout;
+  SharedLayout shared;
+  MlirType element;
+  MlirValue base, thread;
+  uint32_t fixedMask, fixed;
+} Transfer;
+
+Transfer bufferTransfer(Lowering *l, MlirValue buffer, const Layout *layout);
+// Moves the register bits in `mask` to the top of the thread's number,
+// so that a loop's counter can run through them. Returns the trip count.
+int64_t rollBits(Layout *layout, uint32_t mask);
+MlirValue rolledThread(Lowering *l, MlirValue counter);
+void readShared(Lowering *l, const Transfer *transfer, Values registers);
+void writeShared(Lowering *l, const Transfer *transfer, Values registers);
+// The address of an element that the thread holds, less *offset.
+MlirValue sharedAddress(Lowering *l, const Transfer *transfer, uint32_t index,
+                        int64_t *offset);
+// True in one of each set of threads that hold the same elements, or null.
+MlirValue isFirstReplica(Lowering *l, const Layout *layout, MlirValue thread);
+// Makes ordinary writes to shared memory visible to wgmma, if there is any.
+void fenceForWgmma(Lowering *l);
+
+// Exchange.c
+void lowerConvertLayout(Lowering *l, MlirOperation op);
+void lowerReduce(Lowering *l, MlirOperation op);
+
+// Mma.c and Wgmma.c
+void lowerMma(Lowering *l, MlirOperation op);
+void lowerWgmma(Lowering *l, MlirOperation op);
+void lowerMmaWait(Lowering *l, MlirOperation op);
+// The PTX name of a product's operand type.
+const char *operandTypeName(MlirOperation mma);
+// The words of a left fragment, from row `row` and depth `depth`.
+Values leftFragment(Lowering *l, const Layout *layout, Values registers,
+                    int64_t row, int64_t depth);
+
+// Ring.c and Tma.c
+void lowerRingOp(Lowering *l, MlirOperation op);
+// The mbarrier that counts the bytes of the slot acquired last.
+MlirValue fillingBarrier(Lowering *l, MlirValue ring);
+// What follows, until endWhen, runs in one thread of those that fill a ring.
+Builder beginFiller(Lowering *l);
+void lowerTmaCopy(Lowering *l, MlirOperation op);
+void lowerTmaStore(Lowering *l, MlirOperation op);
+
+// Emits under a condition, which may be null for always. endWhen takes what
+// beginWhen returned.
+static inline Builder beginWhen(Lowering *l, MlirValue condition) {
+  Builder outer = l->b;
+  if (condition.ptr)
+    l->b = buildWhen(&outer, condition);
+  return outer;
+}
+static inline void endWhen(Lowering *l, Builder outer) { l->b = outer; }
+
+#endif

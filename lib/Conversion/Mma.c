@@ -1,0 +1,187 @@
+// Mma.c: products by mma.sync, and by plain multiply-adds.
+
+#include "Lowering.h"
+
+#include "tilec/Dialect/Plan.h"
+
+static MlirValue *elementAt(const Layout *layout, Values registers, int64_t row,
+                            int64_t column) {
+  return &registers.at[registerOf(layout, row * layout->shape.dim[1] + column)];
+}
+
+// Whether a thread's registers reach this coordinate, as opposed to its number.
+static bool isHeld(const Layout *layout, int axis, int64_t place) {
+  return !(place << axisShift(layout->shape, axis) & ~registerMask(layout));
+}
+
+const char *operandTypeName(MlirOperation mma) {
+  MlirType type = productOf(mma).element;
+  if (isInteger(type))
+    return hasAttr(mma, "isUnsigned") ? "u8" : "s8";
+  if (isFloat8(type))
+    return mlirTypeIsAFloat8E4M3FN(type) ? "e4m3" : "e5m2";
+  if (elementBits(type) == 16)
+    return mlirTypeIsAF16(type) ? "f16" : "bf16";
+  return mlirTypeIsAF32(type) ? "tf32" : "f64";
+}
+
+// One register of a fragment: the elements from (row, column) along `axis`.
+static MlirValue fragmentWord(Lowering *l, const Layout *layout,
+                              Values registers, int64_t row, int64_t column,
+                              int axis) {
+  int size = elementBytes(typeOf(*elementAt(layout, registers, row, column)));
+  Values elements = allocValues(l->arena, maxInt(1, 4 / size));
+  for (int i = 0; i < elements.count; i++)
+    elements.at[i] = *elementAt(layout, registers, row + i * (axis == 0),
+                                column + i * (axis == 1));
+  return size == 8 ? elements.at[0]
+                   : packWords(&l->b, l->arena, elements).at[0];
+}
+
+Values leftFragment(Lowering *l, const Layout *layout, Values registers,
+                    int64_t row, int64_t depth) {
+  int size = elementBytes(typeOf(*elementAt(layout, registers, row, depth)));
+  Values words = allocValues(l->arena, size == 8 ? 2 : 4);
+  for (int i = 0; i < words.count; i++)
+    words.at[i] = fragmentWord(l, layout, registers, row + 8 * (i & 1),
+                               depth + 16 / size * (i >> 1), 1);
+  return words;
+}
+
+static Values rightFragment(Lowering *l, const Layout *layout, Values registers,
+                            int64_t depth, int64_t column) {
+  int size = elementBytes(typeOf(*elementAt(layout, registers, depth, column)));
+  Values words = allocValues(l->arena, size == 8 ? 1 : 2);
+  for (int i = 0; i < words.count; i++)
+    words.at[i] =
+        fragmentWord(l, layout, registers, depth + 16 / size * i, column, 0);
+  return words;
+}
+
+// Adds to 16 rows and 8 columns of the sum. sm_80 has f64 for 8 rows only.
+static void buildMmaSync(Lowering *l, MlirOperation op, Values left,
+                         Values right, MlirValue *sums[4]) {
+  Product product = productOf(op);
+  bool isDouble = mlirTypeIsAF64(product.element);
+  int parts = isDouble && l->pass->target->capability < 90 ? 2 : 1;
+  const char *operand = operandTypeName(op);
+  const char *sum = isDouble ? "f64" : isFloat(product.element) ? "f32" : "s32";
+  for (int part = 0, count = 4 / parts; part < parts; part++) {
+    Values before = allocValues(l->arena, count);
+    for (int i = 0; i < count; i++)
+      before.at[i] = *sums[part * count + i];
+    Asm mma = {l->arena};
+    const char *sumText = asmUpdates(&mma, before);
+    const char *leftText =
+        asmInputs(&mma, sliceValues(left, part, left.count / parts));
+    Values after = buildAsm(
+        &l->b, &mma,
+        "mma.sync.aligned.m%dn8k%d.row.col.%s.%s.%s.%s %s, %s, %s, %s;",
+        16 / parts, instructionDepth(product), sum, operand, operand, sum,
+        sumText, leftText, asmInputs(&mma, right), sumText);
+    for (int i = 0; i < count; i++)
+      *sums[part * count + i] = after.at[i];
+  }
+}
+
+// Reads the part of an operand that lies in `span` steps from `depth`.
+static void readSlab(Lowering *l, MlirValue buffer, const Layout *layout,
+                     int axis, int64_t depth, int64_t span, Values registers) {
+  Transfer transfer = bufferTransfer(l, buffer, layout);
+  transfer.fixedMask =
+      axisMask(layout->shape, axis) & ~runMask(layout->shape, axis, span);
+  transfer.fixed = depth << axisShift(layout->shape, axis);
+  readShared(l, &transfer, registers);
+}
+
+static void multiplyOnTensorCores(Lowering *l, MlirOperation op, Values sums) {
+  Product product = productOf(op);
+  Plan plan = planOf(op);
+  Layout a = leftLayout(product, plan), b = rightLayout(product, plan);
+  Layout c = sumLayout(product, plan);
+  bool isLeftShared = isShared(typeOf(operandOf(op, 0)));
+  Values left = isLeftShared ? allocValues(l->arena, registerCount(&a))
+                             : lowered(l, operandOf(op, 0));
+  Values right = allocValues(l->arena, registerCount(&b));
+  int span = instructionDepth(product);
+  for (int64_t k = 0; k < product.k; k += span) {
+    if (isLeftShared)
+      readSlab(l, operandOf(op, 0), &a, 1, k, span, left);
+    readSlab(l, operandOf(op, 1), &b, 0, k, span, right);
+    for (int64_t m = 0; m < product.m; m += 16)
+      for (int64_t n = 0; n < product.n; n += 8)
+        if (isHeld(&c, 0, m) && isHeld(&c, 1, n))
+          buildMmaSync(l, op, leftFragment(l, &a, left, m, k),
+                       rightFragment(l, &b, right, k, n),
+                       (MlirValue *[]){elementAt(&c, sums, m, n),
+                                       elementAt(&c, sums, m, n + 1),
+                                       elementAt(&c, sums, m + 8, n),
+                                       elementAt(&c, sums, m + 8, n + 1)});
+  }
+}
+
+// What a thread needs of one operand for its sums, at the depth that the loop's
+// counter gives, in the sum's type.
+static Values readFactors(Lowering *l, MlirOperation op, int operand,
+                          int64_t span, MlirValue counter, Layout *layout) {
+  Layout sum = valueLayout(resultOf(op));
+  *layout = reshapeLayout(&sum, valueShape(operandOf(op, operand)));
+  for (int i = 0; i < sum.threadBits; i++)
+    layout->thread[i] = coordinate(sum.shape, sum.thread[i], operand)
+                        << axisShift(layout->shape, operand);
+  rollBits(layout, axisMask(layout->shape, 1 - operand) &
+                       ~runMask(layout->shape, 1 - operand, span));
+  Transfer transfer = bufferTransfer(l, operandOf(op, operand), layout);
+  transfer.thread = rolledThread(l, counter);
+  Values factors = allocValues(l->arena, registerCount(layout));
+  readShared(l, &transfer, factors);
+
+  MlirType from = productOf(op).element, to = elementType(typeOf(resultOf(op)));
+  if (isFloat(to))
+    return buildCast(l, factors, from, to, false);
+  bool isSigned = !hasAttr(op, "isUnsigned") && elementBits(from) > 1;
+  FOR_EACH (factor, factors)
+    *factor = buildResize(&l->b, *factor, elementBits(to), isSigned);
+  return factors;
+}
+
+static Values multiplyInLoop(Lowering *l, MlirOperation op, Values initial) {
+  Builder *b = &l->b, outer = *b;
+  Product product = productOf(op);
+  int64_t span = minInt(product.k, 4);
+  MlirOperation loop =
+      buildFor(b, buildI32(b, 0), buildI32(b, product.k / span), buildI32(b, 1),
+               initial);
+  *b = builderAtEnd(blockOf(loop, 0), b->location);
+  Values arguments = argumentsOf(l->arena, b->block);
+  Values sums = sliceValues(arguments, 1, initial.count);
+  Layout rows, columns, layout = valueLayout(resultOf(op));
+  Values left = readFactors(l, op, 0, span, arguments.at[0], &rows);
+  Values right = readFactors(l, op, 1, span, arguments.at[0], &columns);
+  for (int64_t k = 0; k < span; k++)
+    for (int reg = 0; reg < sums.count; reg++) {
+      uint32_t index = registerElement(&layout, reg);
+      MlirValue x =
+          *elementAt(&rows, left, coordinate(layout.shape, index, 0), k);
+      MlirValue y =
+          *elementAt(&columns, right, k, coordinate(layout.shape, index, 1));
+      sums.at[reg] = isFloat(typeOf(x))
+                         ? buildNamed(b, "llvm.intr.fma", typeOf(x),
+                                      VALUES(x, y, sums.at[reg]))
+                         : buildBinary(b, OpAddI, sums.at[reg],
+                                       buildBinary(b, OpMulI, x, y));
+    }
+  buildEffect(b, OpYield, sums);
+  *b = outer;
+  return resultsOf(l->arena, loop);
+}
+
+void lowerMma(Lowering *l, MlirOperation op) {
+  Values sums = {0};
+  appendValues(l->arena, &sums, lowered(l, operandOf(op, 2)));
+  if (planOf(op).unit == UnitFma)
+    sums = multiplyInLoop(l, op, sums);
+  else
+    multiplyOnTensorCores(l, op, sums);
+  setLowered(l, resultOf(op), sums);
+}

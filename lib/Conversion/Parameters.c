@@ -1,0 +1,183 @@
+// Parameters.c: a function's parameters, and the launch description that tells
+// the runtime how to fill them. Each is made when first asked for.
+
+#include "Lowering.h"
+
+#include "mlir-c/Dialect/LLVM.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+MlirValue parameter(Lowering *l, MlirType type, const char *source) {
+  FOR_EACH (known, l->parameters)
+    if (!strcmp(known->source, source))
+      return known->value;
+  MlirValue value =
+      mlirBlockAddArgument(blockOf(l->function, 0), type, l->entry.location);
+  VEC_PUSH(l->arena, l->parameters,
+           (Parameter){source, value, mlirTypeIsALLVMPointerType(type)});
+  return value;
+}
+
+MlirValue hostValue(Lowering *l, MlirType type, const char *expression) {
+  return parameter(
+      l, type, arenaFormat(l->arena, "i%d %s", elementBits(type), expression));
+}
+
+MlirValue tensorMap(Lowering *l, const Access *access, MlirType box) {
+  Arena *arena = l->arena;
+  MlirValue view = access->memory;
+  int size = elementBytes(box);
+  const char *sizes = "", *strides = "", *lengths = "";
+  for (int axis = access->rank - 1; axis >= 0; axis--) {
+    int step = access->step[axis];
+    const char *length = sizeExpression(arena, view, axis);
+    sizes = arenaFormat(arena, "%s, %s", sizes, length);
+    lengths = arenaFormat(arena, "%s, %" PRId64, lengths,
+                          step < 0 ? 1 : shapeOf(box).dim[step]);
+    // A tensor map describes neither an empty view nor a repeating one.
+    addLaunchLine(l->kernel, "guard %s > 0", length);
+    if (axis < access->rank - 1) {
+      const char *stride = strideExpression(arena, view, axis);
+      strides = arenaFormat(arena, "%s, %s * %d", strides, stride, size);
+      addLaunchLine(l->kernel, "guard %s > 0", stride);
+    }
+  }
+  int swizzle = sharedSwizzle(box) > 16 ? sharedSwizzle(box) : 0;
+  intptr_t before = l->parameters.count;
+  MlirValue map = parameter(
+      l, mlirLLVMPointerTypeGet(l->b.context, 0),
+      arenaFormat(arena,
+                  "tensormap %d address %s sizes [%s] strides [%s] box [%s] "
+                  "swizzle %d",
+                  size, addressExpression(arena, view), sizes + 2, strides + 2,
+                  lengths + 2, swizzle));
+  MlirValue address =
+      buildNamed(&l->entry, "llvm.ptrtoint", l->i64, VALUES(map));
+  if (l->parameters.count > before)
+    buildPtx(&l->prefetch, "prefetch.tensormap [$0];", VALUES(address));
+  return address;
+}
+
+static MlirValue extent(Lowering *l, const char *expression) {
+  if (!hasAttr(l->kernel, "tile.small"))
+    return hostValue(l, l->i64, expression);
+  return buildResize(&l->entry, hostValue(l, l->i32, expression), 64, true);
+}
+
+static void lowerView(Lowering *l, MlirValue view) {
+  Shape shape = valueShape(view);
+  Values fields = allocValues(l->arena, 1 + shape.rank * FieldsPerAxis);
+  fields.at[0] = hostValue(l, l->i64, addressExpression(l->arena, view));
+  for (int axis = 0; axis < shape.rank; axis++) {
+    *viewField(fields, axis, FieldSize) = *viewField(fields, axis, FieldCount) =
+        shape.dim[axis] == DYNAMIC_SIZE
+            ? extent(l, sizeExpression(l->arena, view, axis))
+            : buildI64(&l->entry, shape.dim[axis]);
+    *viewField(fields, axis, FieldFirst) = buildI64(&l->entry, 0);
+    *viewField(fields, axis, FieldStride) =
+        axis == shape.rank - 1
+            ? buildI64(&l->entry, 1)
+            : extent(l, strideExpression(l->arena, view, axis));
+  }
+  setLowered(l, view, fields);
+}
+
+static MlirValue lowerScalar(Lowering *l, MlirValue scalar) {
+  MlirType type = registerType(typeOf(scalar));
+  MlirValue bits = parameter(
+      l, intType(l->b.context, 8 * elementBytes(type)),
+      arenaFormat(l->arena, "scalar %s", parameterName(l->arena, scalar)));
+  return unpackWords(&l->entry, l->arena, VALUES(bits), type).at[0];
+}
+
+void lowerParameters(Lowering *l) {
+  Values arguments = argumentsOf(l->arena, blockOf(l->kernel, 0));
+  FOR_EACH (argument, arguments)
+    if (isView(typeOf(*argument)))
+      lowerView(l, *argument);
+    else
+      setLoweredScalar(
+          l, *argument,
+          isPointer(typeOf(*argument))
+              ? hostValue(l, l->i64, addressExpression(l->arena, *argument))
+              : lowerScalar(l, *argument));
+}
+
+static bool sharesAttr(MlirOperation a, MlirOperation b, const char *name) {
+  return b.ptr && hasAttr(a, name) &&
+         getAttr(a, name).ptr == getAttr(b, name).ptr;
+}
+
+static void describeLines(MlirOperation kernel, const char *name,
+                          Text *description) {
+  MlirAttribute lines = getAttr(kernel, name);
+  for (intptr_t i = 0; stringAt(lines, i); i++)
+    textFormat(description, "%s\n", stringAt(lines, i));
+}
+
+static void describeTriple(MlirOperation kernel, const char *keyword,
+                           const char *name, Text *description) {
+  textFormat(description, "%s", keyword);
+  for (int axis = 0; axis < 3; axis++) {
+    const char *size = stringAt(getAttr(kernel, name), axis);
+    textFormat(description, " %s%s", size ? size : "1", axis < 2 ? "," : "\n");
+  }
+}
+
+void describeVariant(MlirOperation kernel, MlirOperation previous,
+                     Text *description) {
+  bool continuesKernel = sharesAttr(kernel, previous, "tile.kernel");
+  if (!continuesKernel)
+    describeLines(kernel, "tile.kernel", description);
+  if (continuesKernel && sharesAttr(kernel, previous, "tile.variant"))
+    return;
+  const char *variant = getStringAttr(kernel, "tile.variant");
+  textFormat(description, "variant %s\n", variant ? variant : "only");
+  describeTriple(kernel, "grid", "tile.grid", description);
+}
+
+static void setSignature(Lowering *l, Text *description) {
+  MlirContext context = l->b.context;
+  MlirAttribute byValue = mlirAttributeParseGet(
+      context, stringRef("{llvm.byval = !llvm.array<128 x i8>, llvm.align = 64 "
+                         ": i64, nvvm.grid_constant}"));
+  MlirType *types = ARENA_ARRAY(l->arena, MlirType, l->parameters.count);
+  MlirAttribute *attributes =
+      ARENA_ARRAY(l->arena, MlirAttribute, l->parameters.count);
+  intptr_t count = 0;
+  FOR_EACH (parameter, l->parameters) {
+    if (!hasUses(parameter->value)) {
+      mlirBlockEraseArgument(blockOf(l->function, 0), count);
+      continue;
+    }
+    textFormat(description, "arg %s\n", parameter->source);
+    types[count] = typeOf(parameter->value);
+    attributes[count++] = parameter->isTensorMap
+                              ? byValue
+                              : mlirDictionaryAttrGet(context, 0, NULL);
+  }
+  setAttr(l->function, "arg_attrs",
+          mlirArrayAttrGet(context, count, attributes));
+  setAttr(l->function, "function_type",
+          mlirTypeAttrGet(mlirLLVMFunctionTypeGet(mlirLLVMVoidTypeGet(context),
+                                                  count, types, false)));
+}
+
+void finishFunction(Lowering *l, int threads, Text *description) {
+  describeLines(l->kernel, "tile.launch", description);
+  textFormat(description, "launch %s\n", getStringAttr(l->kernel, "sym_name"));
+  describeTriple(l->kernel, "blocks", "tile.blocks", description);
+  textFormat(description, "threads %d\nshared %" PRId64 "\n", threads,
+             getIntAttr(l->kernel, "tile.shared", 0));
+  if (clusterOf(l->kernel) > 1)
+    textFormat(description, "cluster %d\n", clusterOf(l->kernel));
+  setSignature(l, description);
+
+  setUnitAttr(l->function, "nvvm.kernel");
+  setAttr(l->function, "nvvm.reqntid",
+          mlirDenseI32ArrayGet(l->b.context, 3, (int32_t[]){threads, 1, 1}));
+  // Otherwise ptxas saves registers for more blocks, and ignores setmaxnreg.
+  if (nestedOpsOfKind(l->arena, l->kernel, OpMma).count)
+    setAttr(l->function, "nvvm.minctasm", mlirIntegerAttrGet(l->i32, 1));
+}

@@ -1,0 +1,176 @@
+// Ring.c: the counters and mbarriers behind a tile.ring.
+//
+// Each slot of a TMA ring has two mbarriers. `full` completes a phase when the
+// slot's bytes have landed, and `empty` when every warp that reads it has let
+// go. A thread keeps three cursors, for acquiring, waiting and releasing, each
+// a slot and the parity of its lap. A cp.async ring needs only the cursors.
+
+#include "Lowering.h"
+
+enum { Acquiring, Waiting, Releasing, CursorCount };
+// A ring's Values: each cursor's slot and parity, and then these.
+enum { FillingSlot = 2 * CursorCount, Barriers, FieldTotal };
+enum { Full = 0, Empty = 8, BarrierPairBytes = 16 };
+
+typedef struct {
+  MlirValue slot, parity;
+} Cursor;
+
+static int64_t slotsOf(MlirValue ring) {
+  return getIntAttr(definingOp(ring), "slots", 2);
+}
+
+static bool isTmaRing(MlirValue ring) {
+  return stringAttrIs(definingOp(ring), "engine", "tma");
+}
+
+// How many blocks write each slot, and so must hear of its release.
+static int writersOf(Lowering *l, MlirValue ring) {
+  FOR_EACH_USE (use, ring)
+    if (hasAttr(mlirOpOperandGetOwner(use), "multicast"))
+      return clusterOf(l->kernel);
+  return 1;
+}
+
+static Cursor advance(Lowering *l, MlirValue ring, int which) {
+  Builder *b = &l->b;
+  MlirValue *variables = lowered(l, ring).at + 2 * which;
+  Cursor now = {readVariable(b, variables[0], l->i32),
+                readVariable(b, variables[1], l->i32)};
+  MlirValue next = buildBinaryInt(b, OpAddI, now.slot, 1);
+  MlirValue wraps = buildCompare(b, CmpEq, next, buildI32(b, slotsOf(ring)));
+  writeVariable(b, variables[0], buildSelect(b, wraps, buildI32(b, 0), next));
+  writeVariable(
+      b, variables[1],
+      buildBinary(b, OpXorI, now.parity, buildResize(b, wraps, 32, false)));
+  return now;
+}
+
+static MlirValue barrierOf(Lowering *l, MlirValue ring, MlirValue slot,
+                           int which) {
+  Builder *b = &l->b;
+  return buildBinary(
+      b, OpAddI, buildBinaryInt(b, OpMulI, slot, BarrierPairBytes),
+      buildBinaryInt(b, OpAddI, lowered(l, ring).at[Barriers], which));
+}
+
+MlirValue fillingBarrier(Lowering *l, MlirValue ring) {
+  return barrierOf(
+      l, ring, readVariable(&l->b, lowered(l, ring).at[FillingSlot], l->i32),
+      Full);
+}
+
+Builder beginFiller(Lowering *l) {
+  Builder *b = &l->b, outer = *b;
+  if (l->role != RoleProducer) {
+    beginWhen(l, buildCompare(b, CmpEq, l->warp, buildI32(b, 0)));
+    beginWhen(l, buildElect(b));
+  }
+  return outer;
+}
+
+static void buildPhaseWait(Lowering *l, MlirValue barrier, MlirValue parity) {
+  buildPtx(&l->b,
+           "{ .reg .pred done; again: "
+           "mbarrier.try_wait.parity.shared::cta.b64 done, [$0], $1; "
+           "@!done bra again; }",
+           VALUES(barrier, parity));
+}
+
+static void initializeBarriers(Lowering *l, MlirValue ring) {
+  Builder *b = &l->b;
+  Builder outer =
+      beginWhen(l, buildCompare(b, CmpEq, l->thread, buildI32(b, 0)));
+  for (int64_t slot = 0; slot < slotsOf(ring); slot++)
+    for (int which = Full; which <= Empty; which += Empty)
+      buildPtx(
+          b, "mbarrier.init.shared::cta.b64 [$0], $1;",
+          VALUES(
+              barrierOf(l, ring, buildI32(b, slot), which),
+              buildI32(b, which == Full ? 1 : l->warps * writersOf(l, ring))));
+  buildPtx(b, "fence.mbarrier_init.release.cluster;", NO_VALUES);
+  endWhen(l, outer);
+  (writersOf(l, ring) > 1 ? buildClusterBarrier : buildBarrier)(l);
+}
+
+static void lowerRing(Lowering *l, MlirOperation op) {
+  Values fields = allocValues(l->arena, FieldTotal);
+  for (int i = 0; i < Barriers; i++) {
+    fields.at[i] = buildVariable(&l->entry, buildI32(&l->entry, 0));
+    // Waiting on a fresh mbarrier's odd phase passes: every slot starts empty.
+    writeVariable(&l->b, fields.at[i], buildI32(&l->b, i == 2 * Acquiring + 1));
+  }
+  fields.at[Barriers] = scratchAddress(l, op);
+  setLowered(l, resultOf(op), fields);
+  if (isTmaRing(resultOf(op)))
+    initializeBarriers(l, resultOf(op));
+}
+
+static MlirValue acquire(Lowering *l, MlirValue ring, int64_t bytes) {
+  Cursor cursor = advance(l, ring, Acquiring);
+  if (!isTmaRing(ring))
+    return cursor.slot;
+  writeVariable(&l->b, lowered(l, ring).at[FillingSlot], cursor.slot);
+  Builder outer = beginFiller(l);
+  buildPhaseWait(l, barrierOf(l, ring, cursor.slot, Empty), cursor.parity);
+  buildPtx(
+      &l->b, "mbarrier.arrive.expect_tx.shared::cta.b64 _, [$0], $1;",
+      VALUES(barrierOf(l, ring, cursor.slot, Full), buildI32(&l->b, bytes)));
+  endWhen(l, outer);
+  return cursor.slot;
+}
+
+static MlirValue await(Lowering *l, MlirValue ring) {
+  Cursor cursor = advance(l, ring, Waiting);
+  if (isTmaRing(ring)) {
+    buildPhaseWait(l, barrierOf(l, ring, cursor.slot, Full), cursor.parity);
+    return cursor.slot;
+  }
+  buildPtx(
+      &l->b,
+      arenaFormat(l->arena, "cp.async.wait_group %d;", (int)slotsOf(ring) - 2),
+      NO_VALUES);
+  fenceForWgmma(l);
+  buildBarrier(l);
+  return cursor.slot;
+}
+
+// Lane i of each warp tells block i of the cluster.
+static void release(Lowering *l, MlirValue ring) {
+  Builder *b = &l->b;
+  MlirValue barrier =
+      barrierOf(l, ring, advance(l, ring, Releasing).slot, Empty);
+  MlirValue lane = buildBinaryInt(b, OpAndI, l->thread, WarpSize - 1);
+  int writers = writersOf(l, ring);
+  MlirValue tells = buildCompare(b, CmpUlt, lane, buildI32(b, writers));
+  buildWarpSync(b);
+  if (writers == 1)
+    buildPtx(b, "@$0 mbarrier.arrive.shared::cta.b64 _, [$1];",
+             VALUES(tells, barrier));
+  else
+    buildPtx(b,
+             "{ .reg .b32 remote; @$0 mapa.shared::cluster.u32 remote, $1, $2; "
+             "@$0 mbarrier.arrive.shared::cluster.b64 _, [remote]; }",
+             VALUES(tells, barrier, lane));
+}
+
+void lowerRingOp(Lowering *l, MlirOperation op) {
+  switch (opKind(op)) {
+  case OpRing:
+    lowerRing(l, op);
+    break;
+  case OpRingAcquire:
+    setLoweredScalar(l, resultOf(op),
+                     acquire(l, operandOf(op, 0), getIntAttr(op, "bytes", 0)));
+    break;
+  case OpRingWait:
+    setLoweredScalar(l, resultOf(op), await(l, operandOf(op, 0)));
+    break;
+  case OpRingRelease:
+    release(l, operandOf(op, 0));
+    break;
+  default:
+    buildOp(&l->b, "nvvm.cp.async.commit.group", NO_VALUES, NULL, 0, 0);
+    break;
+  }
+}

@@ -1,0 +1,203 @@
+// Shared.c: moving registers to and from shared memory.
+//
+// Composing a tile's layout with the memory's gives each register's offset.
+// From that map alone follow the widest vector, and whether ldmatrix or
+// stmatrix, which move 8x8 matrices of 16-bit units, have the wanted effect.
+
+#include "Lowering.h"
+
+#include <inttypes.h>
+
+enum { VectorBytes = 16 };
+
+Transfer bufferTransfer(Lowering *l, MlirValue buffer, const Layout *layout) {
+  MlirType type = typeOf(buffer);
+  return (Transfer){*layout, panelLayout(type), registerType(type),
+                    loweredScalar(l, buffer), l->thread};
+}
+
+int64_t rollBits(Layout *layout, uint32_t mask) {
+  for (uint32_t rest = mask; rest; rest &= rest - 1)
+    layout->thread[layout->threadBits++] = lowestBit(rest);
+  return (int64_t)1 << countBits(mask);
+}
+
+MlirValue rolledThread(Lowering *l, MlirValue counter) {
+  return buildBinary(
+      &l->b, OpOrI, l->thread,
+      buildBinaryInt(&l->b, OpMulI, counter, l->warps * WarpSize));
+}
+
+MlirValue sharedAddress(Lowering *l, const Transfer *transfer, uint32_t index,
+                        int64_t *offset) {
+  Builder *b = &l->b;
+  const Layout *layout = &transfer->layout;
+  uint32_t entries[MaxThreadBits], touched = 0;
+  for (int i = 0; i < layout->threadBits; i++)
+    touched |= entries[i] = sharedOffset(&transfer->shared, layout->thread[i]);
+  // Where the thread's part has no bits, XOR is addition, and free.
+  uint32_t own = sharedOffset(&transfer->shared, index);
+  *offset = own & ~touched;
+  MlirValue ofThread =
+      buildLinearMap(b, transfer->thread, entries, layout->threadBits);
+  return buildBinary(b, OpAddI, transfer->base,
+                     buildBinaryInt(b, OpXorI, ofThread, own & touched));
+}
+
+MlirValue isFirstReplica(Lowering *l, const Layout *layout, MlirValue thread) {
+  uint32_t mask = replicaMask(layout);
+  return mask ? buildCompare(&l->b, CmpEq,
+                             buildBinaryInt(&l->b, OpAndI, thread, mask),
+                             buildI32(&l->b, 0))
+              : NO_VALUE;
+}
+
+void fenceForWgmma(Lowering *l) {
+  if (l->usesWgmma)
+    buildProxyFence(&l->b);
+}
+
+// The register bits that one instruction runs through, in its order.
+typedef struct {
+  enum { MoveVector, MoveMatrices, MoveTransposed } kind;
+  uint32_t bits[4], mask;
+  int bitCount;
+  Transfer addressing; // Whose layout gives each lane's address.
+} Move;
+
+static void addBit(Move *move, uint32_t bit) {
+  move->bits[move->bitCount++] = bit;
+  move->mask |= bit;
+}
+
+// The one index bit that reaches this offset bit, if it reaches no other.
+static uint32_t soleSource(const SharedLayout *shared, uint32_t offset) {
+  uint32_t sources = 0;
+  for (int i = 0; i < shared->bits; i++)
+    sources |= (uint32_t)((shared->offset[i] & offset) != 0) << i;
+  return countBits(sources) == 1 && sharedOffset(shared, sources) == offset
+             ? sources
+             : 0;
+}
+
+static bool lanesRunFrom(const Transfer *transfer, int lane, uint32_t offset) {
+  for (; offset < VectorBytes; offset *= 2, lane++)
+    if (!transfer->layout.thread[lane] ||
+        transfer->layout.thread[lane] != soleSource(&transfer->shared, offset))
+      return false;
+  return true;
+}
+
+// Lanes 8j to 8j + 7 give the addresses of matrix j's rows.
+static void addMatrices(Move *move, uint32_t free, const uint32_t rows[3]) {
+  uint32_t *lanes = move->addressing.layout.thread;
+  for (int i = 0; i < LaneBits; i++) {
+    lanes[i] = i < 3 ? rows[i] : lowestBit(free & ~move->mask);
+    if (i >= 3 && lanes[i])
+      addBit(move, lanes[i]);
+  }
+}
+
+static Move planMove(const Transfer *transfer, bool hasMatrices) {
+  const uint32_t *lanes = transfer->layout.thread;
+  uint32_t free = registerMask(&transfer->layout) & ~transfer->fixedMask;
+  int size = elementBytes(transfer->element), bytes = size;
+  Move move = {MoveVector, .addressing = *transfer};
+  for (; bytes < VectorBytes && soleSource(&transfer->shared, bytes) & free;
+       bytes *= 2)
+    addBit(&move, soleSource(&transfer->shared, bytes));
+
+  for (int i = 0; i < LaneBits; i++)
+    hasMatrices &= lanes[i] != 0;
+  if (hasMatrices && bytes == 4 && lanesRunFrom(transfer, 0, 4)) {
+    move.kind = MoveMatrices;
+    addMatrices(&move, free, lanes + 2);
+  } else if (hasMatrices && size == 2 && lanes[0] >> 1 & free &&
+             lanesRunFrom(transfer, 2, 2)) {
+    move.kind = MoveTransposed;
+    addBit(&move, lanes[0] >> 1);
+    addMatrices(&move, free, (uint32_t[]){lanes[0] >> 1, lanes[0], lanes[1]});
+  }
+  return move;
+}
+
+static const char *matrixSuffix(Lowering *l, const Move *move, int words) {
+  return arenaFormat(l->arena, "sync.aligned.m8n8.x%d%s.shared.b16", words,
+                     move->kind == MoveTransposed ? ".trans" : "");
+}
+
+static Values readVector(Lowering *l, const Move *move, uint32_t index) {
+  MlirType element = move->addressing.element;
+  int bytes = elementBytes(element) << move->bitCount;
+  int64_t offset;
+  MlirValue address = sharedAddress(l, &move->addressing, index, &offset);
+  Values words;
+  if (move->kind == MoveVector) {
+    words = buildSharedLoad(&l->b, l->arena, address, offset, bytes);
+  } else {
+    Asm load = {l->arena};
+    const char *outputs = asmOutputs(&load, l->i32, bytes / 4);
+    words = buildAsm(&l->b, &load, "ldmatrix.%s %s, [%s+%" PRId64 "];",
+                     matrixSuffix(l, move, bytes / 4), outputs,
+                     asmInput(&load, address), offset);
+  }
+  return unpackWords(&l->b, l->arena, words, element);
+}
+
+static void writeVector(Lowering *l, const Move *move, uint32_t index,
+                        Values elements) {
+  int64_t offset;
+  MlirValue address = sharedAddress(l, &move->addressing, index, &offset);
+  Values words = packWords(&l->b, l->arena, elements);
+  if (move->kind == MoveVector) {
+    buildSharedStore(&l->b, address, offset, words);
+    return;
+  }
+  Asm store = {l->arena};
+  asmInput(&store, address);
+  buildAsm(&l->b, &store, "stmatrix.%s [$0+%" PRId64 "], %s;",
+           matrixSuffix(l, move, words.count), offset,
+           asmInputs(&store, words));
+}
+
+static int registerInMove(const Layout *layout, const Move *move,
+                          uint32_t index, int place) {
+  for (int i = 0; i < move->bitCount; i++)
+    index |= place >> i & 1 ? move->bits[i] : 0;
+  return registerOf(layout, index);
+}
+
+static bool startsMove(const Transfer *transfer, const Move *move,
+                       uint32_t index) {
+  return (index & (transfer->fixedMask | move->mask)) == transfer->fixed;
+}
+
+void readShared(Lowering *l, const Transfer *transfer, Values registers) {
+  Move move = planMove(transfer, true);
+  for (int reg = 0; reg < registers.count; reg++) {
+    uint32_t index = registerElement(&transfer->layout, reg);
+    if (!startsMove(transfer, &move, index))
+      continue;
+    Values elements = readVector(l, &move, index);
+    for (int i = 0; i < elements.count; i++)
+      registers.at[registerInMove(&transfer->layout, &move, index, i)] =
+          elements.at[i];
+  }
+}
+
+void writeShared(Lowering *l, const Transfer *transfer, Values registers) {
+  Move move = planMove(transfer, l->pass->target->capability >= 90);
+  Builder outer =
+      beginWhen(l, isFirstReplica(l, &transfer->layout, transfer->thread));
+  Values elements = allocValues(l->arena, (intptr_t)1 << move.bitCount);
+  for (int reg = 0; reg < registers.count; reg++) {
+    uint32_t index = registerElement(&transfer->layout, reg);
+    if (!startsMove(transfer, &move, index))
+      continue;
+    for (int i = 0; i < elements.count; i++)
+      elements.at[i] =
+          registers.at[registerInMove(&transfer->layout, &move, index, i)];
+    writeVector(l, &move, index, elements);
+  }
+  endWhen(l, outer);
+}

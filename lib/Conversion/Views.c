@@ -1,0 +1,122 @@
+// Views.c: where an element of a view is, and whether it is inside.
+
+#include "Lowering.h"
+
+// One unsigned comparison tests both edges.
+static MlirValue buildIsInside(Builder *b, Values view, int axis,
+                               MlirValue index) {
+  int bits = elementBits(typeOf(index));
+  MlirValue first = *viewField(view, axis, FieldFirst);
+  if (!isZero(first))
+    index = buildBinary(b, OpSubI, index, first);
+  return buildCompare(
+      b, CmpUlt, index,
+      buildResize(b, *viewField(view, axis, FieldCount), bits, true));
+}
+
+static MlirValue saturatingSub(Builder *b, MlirValue x, MlirValue y) {
+  return buildNamed(b, "llvm.intr.ssub.sat", typeOf(x), VALUES(x, y));
+}
+
+static void keepAxis(Builder *b, Values from, int axis, MlirValue offset,
+                     MlirValue size, MlirValue *fields) {
+  MlirValue first = *viewField(from, axis, FieldFirst);
+  MlirValue end =
+      buildBinary(b, OpAddI, first, *viewField(from, axis, FieldCount));
+  fields[FieldSize] = buildBinaryInt(b, OpMaxSI, size, 0);
+  fields[FieldFirst] =
+      buildBinaryInt(b, OpMaxSI, saturatingSub(b, first, offset), 0);
+  end =
+      buildBinary(b, OpMinSI, saturatingSub(b, end, offset), fields[FieldSize]);
+  fields[FieldCount] =
+      buildBinary(b, OpSubI, buildBinary(b, OpMaxSI, end, fields[FieldFirst]),
+                  fields[FieldFirst]);
+  fields[FieldStride] = *viewField(from, axis, FieldStride);
+}
+
+void lowerSubview(Lowering *l, MlirOperation op) {
+  Builder *b = &l->b;
+  Values from = lowered(l, operandOf(op, 0));
+  int rank = valueShape(operandOf(op, 0)).rank, kept = 0;
+  int64_t axes[MaxRank];
+  intptr_t keptCount = getIntsAttr(op, "axes", axes, MaxRank);
+  Values to = allocValues(l->arena, 1 + keptCount * FieldsPerAxis);
+  MlirValue distance = buildI64(b, 0), exists = NO_VALUE;
+  for (int axis = 0; axis < rank; axis++) {
+    MlirValue offset = loweredScalar(l, operandOf(op, 1 + axis));
+    distance = buildBinary(
+        b, OpAddI, distance,
+        buildBinary(b, OpMulI, offset, *viewField(from, axis, FieldStride)));
+    if (kept < keptCount && axes[kept] == axis) {
+      keepAxis(b, from, axis, offset,
+               loweredScalar(l, operandOf(op, 1 + rank + kept)),
+               viewField(to, kept, 0));
+      kept++;
+    } else {
+      exists = buildBoth(b, exists, buildIsInside(b, from, axis, offset));
+    }
+  }
+  to.at[0] = buildBinary(
+      b, OpAddI, from.at[0],
+      buildBinaryInt(b, OpMulI, distance, elementBytes(typeOf(resultOf(op)))));
+  MlirValue *count = viewField(to, 0, FieldCount);
+  if (exists.ptr)
+    *count = buildSelect(b, exists, *count, buildI64(b, 0));
+  setLowered(l, resultOf(op), to);
+}
+
+static MlirValue heldValue(Lowering *l, MlirValue value, int reg) {
+  return lowered(l, value).at[isTile(typeOf(value)) ? reg : 0];
+}
+
+// A thread's registers share a base address, and differ by a multiple of each
+// stride. Kept apart, the two are computed once and folded into instructions.
+Location locate(Lowering *l, const Access *access, const Layout *layout,
+                MlirValue thread, int reg) {
+  Builder *b = &l->b;
+  Values memory = lowered(l, access->memory);
+  bool hasEdges = isView(typeOf(access->memory));
+  bool isSmall =
+      isViewParameter(access->memory) && hasAttr(l->kernel, "tile.small");
+  int size = elementBytes(access->type);
+  Location location = {0};
+  MlirValue base = buildI64(b, 0), apart = base;
+  for (int axis = 0; axis < access->rank; axis++) {
+    MlirValue index = heldValue(l, access->index[axis], reg);
+    // If a 32-bit sum wraps, its element is outside a small view either way.
+    int bits = isSmall && elementBits(typeOf(index)) <= 32 ? 32 : 64;
+    index = buildResize(b, index, bits, true);
+    int step = access->step[axis];
+    int64_t place = 0;
+    if (step >= 0) {
+      index =
+          buildBinary(b, OpAddI, index,
+                      buildResize(b, threadCoordinate(l, layout, thread, step),
+                                  bits, false));
+      place = coordinate(layout->shape, registerElement(layout, reg), step);
+    }
+    MlirValue stride =
+        hasEdges ? *viewField(memory, axis, FieldStride) : buildI64(b, 1);
+    base = buildBinary(
+        b, OpAddI, base,
+        buildBinary(b, OpMulI, buildResize(b, index, 64, true), stride));
+    int64_t knownStride;
+    if (constantInt(stride, &knownStride))
+      location.offset += place * knownStride * size;
+    else if (place)
+      apart = buildBinary(b, OpAddI, apart,
+                          buildBinaryInt(b, OpMulI, stride, place * size));
+    if (hasEdges)
+      location.isValid =
+          buildBoth(b, location.isValid,
+                    buildIsInside(b, memory, axis,
+                                  buildBinaryInt(b, OpAddI, index, place)));
+  }
+  base = buildBinary(b, OpAddI, memory.at[0],
+                     buildBinaryInt(b, OpMulI, base, size));
+  location.address = buildBinary(b, OpAddI, base, apart);
+  if (access->mask.ptr)
+    location.isValid =
+        buildBoth(b, location.isValid, heldValue(l, access->mask, reg));
+  return location;
+}

@@ -1,0 +1,220 @@
+// Wgmma.c: products on Hopper's tensor cores.
+//
+// A warpgroup multiplies 64 rows at a time, reading operands from shared memory
+// through descriptors. The instructions run on after they are issued, which
+// LLVM cannot know. So every register in flight is threaded through the fence
+// before them and the wait after, and nothing can be moved across either.
+
+#include "Lowering.h"
+
+#include "tilec/Dialect/Plan.h"
+
+enum { GroupRows = 64, GroupWarpBits = 2, WidestInstruction = 256 };
+// Stepwise sums: how deep a step is, and how wide, since it takes registers.
+enum { StepDepth = 128, StepWidth = 128 };
+
+typedef struct {
+  SharedLayout shared;
+  Shape shape;
+  MlirValue
+      low; // The descriptor's low word, for the warpgroup's first element.
+  int64_t high;
+  bool isTransposed;
+} Operand;
+
+typedef struct {
+  MlirOperation op;
+  Product product;
+  Layout layout;
+  Operand left, right;
+  Values leftWords; // If the left operand is in registers: 4 for each fragment.
+  int64_t rows, columns; // The warpgroup's share.
+} Wgmma;
+
+// `axis` is the one that the operand shares with the sum.
+static Operand describeOperand(Lowering *l, MlirOperation op, int axis) {
+  Builder *b = &l->b;
+  MlirType type = typeOf(operandOf(op, axis));
+  Operand operand = {panelLayout(type), shapeOf(type)};
+  operand.isTransposed = sharedAlong(type) == axis;
+  int64_t width = sharedSwizzle(type);
+  int64_t panel = width * operand.shape.dim[1 - sharedAlong(type)];
+  int64_t leading = operand.isTransposed || width == 16 ? panel : 16,
+          stride = 8 * width;
+  if (operand.isTransposed && width == 16) {
+    leading = stride;
+    stride = panel;
+  }
+  int64_t mode = width == 16 ? 0 : 8 - floorLog2(width);
+  operand.high = stride >> 4 | mode << 30;
+
+  Layout sum = valueLayout(resultOf(op));
+  uint32_t entries[MaxThreadBits] = {0};
+  for (int i = GroupWarpBits; i < sum.threadBits - LaneBits; i++)
+    entries[i] = sharedOffset(
+        &operand.shared, coordinate(sum.shape, sum.thread[LaneBits + i], axis)
+                             << axisShift(operand.shape, axis));
+  MlirValue address = buildBinary(
+      b, OpAddI, loweredScalar(l, operandOf(op, axis)),
+      buildLinearMap(b, l->warp, entries, sum.threadBits - LaneBits));
+  // In a cluster, an address also names its block, in the high bits.
+  address = buildBinaryInt(b, OpShrUI,
+                           buildBinaryInt(b, OpAndI, address, 0x3FFFF), 4);
+  operand.low =
+      buildBinaryInt(b, OpOrI, address, (leading >> 4 & 0x3FFF) << 16);
+  return operand;
+}
+
+static MlirValue descriptorAt(Lowering *l, const Operand *operand, int64_t row,
+                              int64_t column) {
+  Builder *b = &l->b;
+  uint32_t offset =
+      sharedOffset(&operand->shared, row * operand->shape.dim[1] + column);
+  MlirValue low = buildBinaryInt(b, OpAddI, operand->low, offset >> 4);
+  return buildBinaryInt(b, OpOrI, buildResize(b, low, 64, false),
+                        (int64_t)((uint64_t)operand->high << 32));
+}
+
+// Runs a statement with no operands of its own, which seems to update `values`.
+static void threadThrough(Lowering *l, const char *text, Values values) {
+  Asm statement = {l->arena};
+  asmUpdates(&statement, values);
+  Values updated = buildAsm(&l->b, &statement, "%s", text);
+  for (intptr_t i = 0; i < values.count; i++)
+    values.at[i] = updated.at[i];
+}
+
+static void buildWait(Lowering *l, int64_t pending, Values sums) {
+  threadThrough(
+      l,
+      arenaFormat(l->arena, "wgmma.wait_group.sync.aligned %d;", (int)pending),
+      sums);
+}
+
+static void buildCommit(Lowering *l) {
+  buildPtx(&l->b, "wgmma.commit_group.sync.aligned;", NO_VALUES);
+}
+
+// Where the instruction at (row, column) keeps its i-th sum.
+static int sumRegister(const Wgmma *w, int64_t row, int64_t column, int i) {
+  return registerOf(&w->layout, (row + 8 * (i >> 1 & 1)) * w->product.n +
+                                    column + 8 * (i >> 2) + (i & 1));
+}
+
+static Values gatherSums(Lowering *l, const Wgmma *w, Values sums, int64_t row,
+                         int64_t column, int64_t width) {
+  Values part = allocValues(l->arena, width / 2);
+  for (int i = 0; i < part.count; i++)
+    part.at[i] = sums.at[sumRegister(w, row, column, i)];
+  return part;
+}
+
+static Values buildInstruction(Lowering *l, const Wgmma *w, int64_t row,
+                               int64_t column, int64_t depth, Values sums,
+                               bool accumulates) {
+  MlirType element = w->product.element;
+  int span = instructionDepth(w->product);
+  Asm mma = {l->arena};
+  const char *sumText = asmUpdates(&mma, sums);
+  int64_t fragment = row / GroupRows * (w->product.k / span) + depth / span;
+  const char *leftText =
+      w->leftWords.count
+          ? asmInputs(&mma, sliceValues(w->leftWords, 4 * fragment, 4))
+          : asmInput(&mma, descriptorAt(l, &w->left, row, depth));
+  const char *rightText =
+      asmInput(&mma, descriptorAt(l, &w->right, depth, column));
+  const char *rest = asmInput(&mma, buildBool(&l->b, accumulates));
+  if (isFloat(element))
+    rest = arenaFormat(l->arena, "%s, 1, 1", rest);
+  if (elementBits(element) == 16 && !w->leftWords.count)
+    rest = arenaFormat(l->arena, "%s, %d", rest, w->left.isTransposed);
+  if (elementBits(element) == 16)
+    rest = arenaFormat(l->arena, "%s, %d", rest, w->right.isTransposed);
+  const char *type = operandTypeName(w->op);
+  return buildAsm(
+      &l->b, &mma,
+      "wgmma.mma_async.sync.aligned.m64n%dk%d.%s.%s.%s %s, %s, %s, %s;",
+      (int)sums.count * 2, span, isFloat(element) ? "f32" : "s32", type, type,
+      sumText, leftText, rightText, rest);
+}
+
+static void buildFence(Lowering *l, const Wgmma *w, Values sums) {
+  if (w->leftWords.count)
+    threadThrough(l, "", w->leftWords);
+  threadThrough(l, "wgmma.fence.sync.aligned;", sums);
+}
+
+static void multiply(Lowering *l, const Wgmma *w, Values sums) {
+  int64_t width = minInt(w->columns, WidestInstruction);
+  buildFence(l, w, sums);
+  for (int64_t k = 0; k < w->product.k; k += instructionDepth(w->product))
+    for (int64_t m = 0; m < w->rows; m += GroupRows)
+      for (int64_t n = 0; n < w->columns; n += width) {
+        Values part = buildInstruction(
+            l, w, m, n, k, gatherSums(l, w, sums, m, n, width), true);
+        for (int i = 0; i < part.count; i++)
+          sums.at[sumRegister(w, m, n, i)] = part.at[i];
+      }
+  buildCommit(l);
+  if (!hasAttr(w->op, "async"))
+    buildWait(l, 0, sums);
+}
+
+static void addStep(Lowering *l, const Wgmma *w, Values sums, int64_t row,
+                    int64_t column, int64_t depth) {
+  Values part = allocValues(l->arena, minInt(w->columns, StepWidth) / 2);
+  FOR_EACH (value, part)
+    *value = buildUndefined(&l->b, typeOf(sums.at[0]));
+  // The last step's additions must end before its registers are used again.
+  buildFence(l, w, sums);
+  for (int64_t k = depth; k < minInt(depth + StepDepth, w->product.k);
+       k += instructionDepth(w->product))
+    part = buildInstruction(l, w, row, column, k, part, k > depth);
+  buildCommit(l);
+  buildWait(l, 0, part);
+  for (int i = 0; i < part.count; i++) {
+    MlirValue *sum = &sums.at[sumRegister(w, row, column, i)];
+    *sum = buildBinary(&l->b, OpAddF, *sum, part.at[i]);
+  }
+}
+
+static void multiplyInSteps(Lowering *l, const Wgmma *w, Values sums) {
+  for (int64_t k = 0; k < w->product.k; k += StepDepth)
+    for (int64_t m = 0; m < w->rows; m += GroupRows)
+      for (int64_t n = 0; n < w->columns; n += StepWidth)
+        addStep(l, w, sums, m, n, k);
+}
+
+void lowerWgmma(Lowering *l, MlirOperation op) {
+  Plan plan = planOf(op);
+  Wgmma w = {op, productOf(op), valueLayout(resultOf(op))};
+  w.rows = maxInt(GroupRows, 4 * w.product.m / plan.warps[0]);
+  w.columns = maxInt(8, w.product.n / plan.warps[1]);
+  w.right = describeOperand(l, op, 1);
+  MlirValue left = operandOf(op, 0);
+  if (isShared(typeOf(left))) {
+    w.left = describeOperand(l, op, 0);
+  } else {
+    Layout layout = valueLayout(left);
+    for (int64_t m = 0; m < w.rows; m += GroupRows)
+      for (int64_t k = 0; k < w.product.k; k += instructionDepth(w.product))
+        appendValues(l->arena, &w.leftWords,
+                     leftFragment(l, &layout, lowered(l, left), m, k));
+  }
+  Values sums = {0};
+  appendValues(l->arena, &sums, lowered(l, operandOf(op, 2)));
+  (addsInSteps(op) ? multiplyInSteps : multiply)(l, &w, sums);
+  setLowered(l, resultOf(op), sums);
+}
+
+void lowerMmaWait(Lowering *l, MlirOperation op) {
+  Values all = {0}, sums = operandsOf(l->arena, op);
+  FOR_EACH (sum, sums)
+    appendValues(l->arena, &all, lowered(l, *sum));
+  buildWait(l, getIntAttr(op, "pending", 0), all);
+  for (intptr_t i = 0, next = 0; i < sums.count; i++) {
+    intptr_t count = lowered(l, sums.at[i]).count;
+    setLowered(l, mlirOperationGetResult(op, i), sliceValues(all, next, count));
+    next += count;
+  }
+}
