@@ -42,25 +42,32 @@ endforeach()
 
 #===--- On the GPU, and on the simulator --------------------------------------===#
 
-# Builds NAME, which skips without a GPU, and NAME-sim from the same sources.
-function(device_test name)
-  add_library(${name}-objects OBJECT ${ARGN})
-  target_include_directories(${name}-objects PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
-  target_link_libraries(${name}-objects PUBLIC TilecRuntime Threads::Threads ${CMAKE_DL_LIBS})
-  add_executable(${name})
-  target_link_libraries(${name} ${name}-objects)
-  string(REPLACE runtime- runtime. test ${name})
-  add_test(NAME ${test}-gpu COMMAND ${name})
-  set_tests_properties(${test}-gpu PROPERTIES SKIP_RETURN_CODE 77)
-  if(TARGET TilecSimulator)
-    add_executable(${name}-sim OnSimulator.c)
-    target_link_libraries(${name}-sim ${name}-objects TilecSimulator)
-    add_test(NAME ${test}-sim COMMAND ${name}-sim)
-  endif()
+# The tests NAME-gpu, which skips without a GPU, and NAME-sim.
+function(device_tests name objects)
+  add_executable(runtime-${name}-gpu)
+  add_executable(runtime-${name}-sim OnSimulator.c)
+  target_link_libraries(runtime-${name}-sim TilecSimulator)
+  foreach(device gpu sim)
+    target_link_libraries(runtime-${name}-${device} ${objects})
+    add_test(NAME runtime.${name}-${device} COMMAND runtime-${name}-${device}
+      WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  endforeach()
+  set_tests_properties(runtime.${name}-gpu PROPERTIES SKIP_RETURN_CODE 77)
 endfunction()
 
-device_test(runtime-streams Streams.c Accumulate.c)
-add_dependencies(runtime-streams-objects runtime-generated-c)
+tilec_generate(Kernels Kernels.tile)
+tilec_generate(Offset Kernels.tile --kernel double --name offset -D BASE=1000)
+add_library(CompiledObjects OBJECT Compiled.c Kernels.c Offset.c)
+add_library(StreamsObjects OBJECT Streams.c Accumulate.c)
+add_dependencies(StreamsObjects runtime-generated-c)
+foreach(objects CompiledObjects StreamsObjects)
+  target_include_directories(${objects} PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+  target_link_libraries(${objects} PUBLIC TilecRuntime Threads::Threads ${CMAKE_DL_LIBS})
+endforeach()
+
+device_tests(compiled CompiledObjects)
+device_tests(examples ExampleObjects)
+device_tests(streams StreamsObjects)
 
 #===--- The libraries' boundaries --------------------------------------------===#
 

@@ -1,0 +1,71 @@
+// Compiled.c: calls to what `tilec compile` makes. Run it from the top folder.
+#include "Device.h"
+#include "Kernels.h"
+#include "Offset.h"
+
+static void testWidths(void) {
+  struct {
+    int64_t signeds[5];
+    uint64_t unsigneds[5];
+    double floats[6];
+  } got;
+  int64_t huge = ((int64_t)1 << 33) + 5;
+  int64_t *out = filled(sizeof got + 1, 0xaa), *unread = out + 16;
+  CHECK_OK(tile_widths(
+      NULL, tilecView1(out, 5), tilecView1(out + 5, 5), tilecView1(out + 10, 6),
+      tilecViewStrided2(unread, huge, 1, 0), -128, -32767, INT32_MIN,
+      INT64_MIN + 1, true, 255, 65534, UINT32_MAX - 1, UINT64_MAX - 2, -65504,
+      0x1.02p100f, 0.1f, 0.1, -448, 0x1p-16f));
+  CHECK_OK(tilecCopyToHost(NULL, &got, out, sizeof got));
+  const int64_t signeds[] = {-128, -32767, INT32_MIN, INT64_MIN + 1, huge};
+  const uint64_t unsigneds[] = {1, 255, 65534, UINT32_MAX - 1, UINT64_MAX - 2};
+  const double floats[] = {-65504, 0x1.02p100, 0.1f, 0.1, -448, 0x1p-16};
+  for (int i = 0; i < 5; i++)
+    CHECK(got.signeds[i] == signeds[i] && got.unsigneds[i] == unsigneds[i]);
+  for (int i = 0; i < 6; i++)
+    CHECK(got.floats[i] == floats[i]);
+  CHECK_OK(tilecFree(out));
+}
+
+typedef TilecStatus Numbering(TilecStream, TilecView);
+
+// Every program writes its own number, and nothing else is touched.
+static void testGrid(Numbering *launch, int base, int x, int y) {
+  size_t bytes = (x * y + 1) * sizeof(int32_t);
+  int32_t *out = filled(bytes, 0xff), *got = malloc(bytes);
+  CHECK_OK(launch(NULL, tilecView2(out, x, y)));
+  CHECK_OK(tilecCopyToHost(NULL, got, out, bytes));
+  for (int i = 0; i <= x * y; i++)
+    CHECK(got[i] == (i < x * y ? base + i : -1));
+  free(got);
+  CHECK_OK(tilecFree(out));
+}
+
+// examples/add.tile for sm_80, as the first version of the format held it.
+// Never make it again: files like it must go on working.
+static void testVersion1(void) {
+  TilecModule *module;
+  CHECK_OK(tilecModuleLoadFile("test/runtime/Version1.tmod", &module));
+  float host[] = {1, 2, 3, 10, 20, 30, 0, 0, 0};
+  float *device = filled(sizeof host, 0);
+  CHECK_OK(tilecCopyToDevice(NULL, device, host, sizeof host));
+  TilecView x = tilecView1(device, 3), y = tilecView1(device + 3, 3);
+  TilecView sum = tilecView1(device + 6, 3);
+  CHECK_OK(tilecLaunch(tilecModuleKernel(module, 0), NULL, 3,
+                       (const void *[]){&x, &y, &sum}));
+  CHECK_OK(tilecCopyToHost(NULL, host, device, sizeof host));
+  CHECK(host[6] == 11 && host[7] == 22 && host[8] == 33);
+  CHECK_OK(tilecFree(device));
+  tilecModuleUnload(module);
+}
+
+int main(void) {
+  skipWithoutDevice();
+  testVersion1();
+  testWidths();
+  testGrid(tile_double, 0, 2, 70000);
+  testGrid(tile_double, 0, 0, 70000);
+  CHECK_OK(preload_offset(NULL));
+  testGrid(offset, 1000, 3, 5); // A second build of the same kernel.
+  return 0;
+}
