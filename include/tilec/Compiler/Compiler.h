@@ -12,6 +12,14 @@ typedef struct {
   intptr_t count;
 } Strings;
 
+// Constants and switches that were found best for some sizes. Its variants are
+// tried before the kernel's usual ones, when the guard holds.
+typedef struct {
+  const char *kernel, *target;
+  const char *guard; // A launch expression, such as "M == 16 and N == 4096".
+  Strings definitions, switches;
+} Configuration;
+
 typedef struct {
   const char *fileName; // One that ends in .mlir holds IR, from any stage.
   const char *source;
@@ -19,6 +27,8 @@ typedef struct {
   const char *kernel;  // Null for all of the file's kernels.
   Strings definitions; // NAME=VALUE, as -D takes them.
   Strings switches;    // NAME=VALUE, as --tile-configure takes them.
+  const Configuration *configurations;
+  intptr_t configurationCount;
 } CompileInput;
 
 typedef enum {
