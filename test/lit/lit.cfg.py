@@ -14,7 +14,7 @@ config.suffixes = [".mlir", ".tile"]
 config.excludes = ["Inputs"]
 config.test_source_root = os.path.dirname(__file__)
 # The checkout's path may hold spaces.
-config.substitutions.append((r"%([sSt])\b", r'"%\1"'))
+config.substitutions += [(rf"%{letter}\b", f'"%{letter}"') for letter in "sSt"]
 
 config.environment["PATH"] = os.pathsep.join(
     [config.tilec_tools, config.llvm_tools, config.environment["PATH"]]
