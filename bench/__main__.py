@@ -1,26 +1,21 @@
 """python3 -m bench: the command line."""
 
 import argparse
+import os
 import re
 import shlex
 import sys
 import tempfile
 from pathlib import Path
 
-from .cases import (
-    ALL_PEERS,
-    EXAMPLES,
-    ROOT,
-    SLOW_PEERS,
-    Case,
-    parse_case,
-    read_cases,
-    standard_cases,
-)
-from .compiler import Compiler
+from . import cutlass
+from .cases import ALL_PEERS, SLOW_PEERS, Case, parse_case, read_cases, standard_cases
+from .compiler import TUNED, Compiler
 from .messages import Job
-from .report import Report, compile_row, kernel_rows
+from .plot import plot
+from .report import Report, compile_row, kernel_rows, summary
 from .supervisor import GpuError, Supervisor
+from .workload import EXAMPLES, ROOT
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -49,10 +44,12 @@ def make_parser() -> argparse.ArgumentParser:
         metavar="NAME=FLAGS",
         help="also time `tilec compile FLAGS`; FLAGS may begin with a source",
     )
+    add("--tuning", type=Path, metavar="FILE", help=f"also time '{TUNED}', built with this file")
     add("--target", default="sm_90a", help="(default: %(default)s)")
     add("--rounds", type=int, default=11, help="(default: %(default)s)")
     add("--build", type=Path, default=ROOT / "build", metavar="DIR")
     add("--out", type=Path, metavar="DIR", help="(default: BUILD/bench)")
+    add("--cache", type=Path, metavar="DIR", help="for CUTLASS's builds (default: BUILD/cutlass)")
     return parser
 
 
@@ -120,6 +117,9 @@ def main() -> int:
     try:
         cases, sources = select(options)
         candidates = parse_candidates(options.candidate)
+        if options.tuning:
+            options.tuning.open().close()
+            candidates[TUNED] = ["--tuning", str(options.tuning)]
         peers = parse_peers(options.peers)
         if options.list:
             print(*sources, *(case.name for case in cases), sep="\n")
@@ -134,6 +134,12 @@ def main() -> int:
 
     with tempfile.TemporaryDirectory(prefix="tilec-bench-") as folder:
         compiler = Compiler(program, options.target, Path(folder))
+        # The GPU process inherits these. With empty caches, peers' compile times are true.
+        os.environ[cutlass.CACHE_VARIABLE] = str(
+            (options.cache or options.build / "cutlass").resolve()
+        )
+        for peer in ("TRITON", "TORCHINDUCTOR", "TILELANG"):
+            os.environ.setdefault(f"{peer}_CACHE_DIR", str(Path(folder, peer)))
         if sources:
             report.add_compiles(
                 [
@@ -147,6 +153,10 @@ def main() -> int:
         except GpuError as error:
             print(f"error: cannot time kernels: {error}", file=sys.stderr)
             return 1
+    if report.kernels:
+        print(summary(report.kernels, candidates))
+        if reason := plot(report.kernels, report.machine["gpu"], report.folder):
+            print(f"no plot: {reason}")
     print(*report.machine.values(), f"results are in {report.folder}", sep="; ")
     return int(report.has_failures)
 

@@ -1,64 +1,13 @@
-"""What is measured: the workloads, their peers and their sizes.
-
-To add a workload, add it here and give it a reference and peers in peers.py.
-"""
+"""A case is a workload at one size."""
 
 import math
 from dataclasses import dataclass
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parent.parent
-EXAMPLES = ROOT / "examples"
-ELEMENT_BYTES = 2  # Every workload is bf16.
+from . import gemms, rows
+from .workload import Workload
 
-
-@dataclass(frozen=True)
-class Workload:
-    """A kernel in examples/. Each letter of a shape is a dimension."""
-
-    name: str
-    dimensions: str
-    shapes: tuple[str, ...]  # Of its views, in order. It writes the last.
-    peers: tuple[str, ...]  # Ratios are to the first.
-    sizes: tuple[str, ...]
-    flops_per_point: int = 0  # 0 for work that memory bounds.
-    block_dimension: str = ""  # What the source's BLOCK, if any, must cover.
-
-    @property
-    def source(self) -> Path:
-        return EXAMPLES / f"{self.name}.tile"
-
-
-GEMM_PEERS = ("cublas", "triton")
-GEMM_SIZES = (
-    "1024x512x1024",
-    "2048x2048x2048",
-    "4096x2048x4096",
-    "4096x4096x4096",
-    "8192x8192x8192",
-    "4096x14336x4096",
-    "4000x4000x4000",
-    "128x8192x8192",
-    "16x4096x4096",
-    "4095x4097x4099",
-)
-ROW_PEERS = ("copy", "torch", "triton", "torch.compile")
-ROW_SIZES = (
-    "262144x128",
-    "65536x1024",
-    "16384x4096",
-    "16384x5120",
-    "4096x32768",
-    "2048x50257",
-    "1024x131072",
-)
-WORKLOADS = (
-    Workload("gemm", "MNK", ("MK", "KN", "MN"), GEMM_PEERS, GEMM_SIZES, 2),
-    Workload("gemm_nt", "MNK", ("MK", "NK", "MN"), GEMM_PEERS, GEMM_SIZES, 2),
-    Workload("softmax", "MN", ("MN", "MN"), ROW_PEERS, ROW_SIZES, 0, "N"),
-    Workload("rmsnorm", "MN", ("MN", "N", "MN"), ROW_PEERS, ROW_SIZES, 0, "N"),
-)
-
+WORKLOADS = (*gemms.WORKLOADS, *rows.WORKLOADS)
 ALL_PEERS = tuple(dict.fromkeys(p for w in WORKLOADS for p in w.peers))
 SLOW_PEERS = ("torch.compile",)  # Only on request: it compiles for each case.
 
@@ -77,7 +26,7 @@ class Case:
 
     @property
     def shapes(self) -> list[tuple[int, ...]]:
-        return [tuple(map(self.size, shape)) for shape in self.workload.shapes]
+        return [tuple(map(self.size, view.shape)) for view in self.workload.views]
 
     @property
     def flops(self) -> int:
@@ -85,8 +34,11 @@ class Case:
 
     @property
     def bytes(self) -> int:
-        """One pass over every view."""
-        return ELEMENT_BYTES * sum(map(math.prod, self.shapes))
+        """One pass over every view, or two if it is both read and written."""
+        return sum(
+            (view.reads + view.writes) * view.element.bytes * math.prod(shape)
+            for view, shape in zip(self.workload.views, self.shapes, strict=True)
+        )
 
 
 def parse_case(text: str) -> Case:

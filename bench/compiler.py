@@ -15,6 +15,7 @@ from pathlib import Path
 from .cases import Case
 
 TIME_LIMIT = 60  # Seconds for one compilation.
+TUNED = "tuned"  # The candidate that --tuning adds.
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,12 @@ class Compiler:
     ) -> dict[Case, dict[str, Compilation]]:
         """Compiles each distinct command once, in parallel."""
         wanted = {
-            case: {name: arguments_for(case, f) for name, f in candidates.items()} for case in cases
+            case: {
+                name: arguments_for(case, flags)
+                for name, flags in candidates.items()
+                if not (case.workload.is_held_out and name == TUNED)
+            }
+            for case in cases
         }
         distinct = list({a: None for row in wanted.values() for a in row.values()})
         with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
@@ -88,6 +94,7 @@ def arguments_for(case: Case, flags: list[str]) -> tuple[str, ...]:
     source = case.workload.source
     if flags and not flags[0].startswith("-"):
         source, flags = Path(flags[0]), flags[1:]
+    flags = [*case.workload.flags, *flags]
     dimension = case.workload.block_dimension
     if (
         dimension

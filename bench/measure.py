@@ -6,7 +6,7 @@ import math
 import statistics
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -14,17 +14,19 @@ from torch import Tensor
 from .cases import Case
 from .compiler import Compilation
 from .messages import Job, Result, Running
-from .peers import COPY, PEERS, Run, reference
+from .recipes import COPY, Outputs, Prebuilt, Run, Skipped, as_tuple, inputs_as, recipe_for
 from .runtime import Kernel, TilecError
 
 ROTATION_BYTES = 250e6  # Five times an H100's L2.
 REST_SECONDS = 0.02
-TOLERANCE = 2**-6  # Four times bf16's worst rounding.
+COMPILING_PEERS = ("triton", "tilelang", "torch.compile")
 # Seconds. A peer may have to compile first.
 KERNEL_PATIENCE, PEER_PATIENCE = 15, 180
 
 Report = Callable[[Running], None]
 load_kernel = functools.cache(Kernel)
+# The first call of each way to run a peer, which later cases may find compiled.
+first_call_seconds: dict[tuple[str, str], float] = {}
 
 
 class Unfit(Exception):
@@ -37,7 +39,7 @@ def start() -> dict[str, str]:
     # Graphs cannot be captured on the default stream.
     torch.cuda.set_stream(torch.cuda.Stream())
     machine = {"gpu": torch.cuda.get_device_name(), "cuda": str(torch.version.cuda)}
-    for package in ("torch", "triton"):
+    for package in ("torch", "triton", "tilelang"):
         for found in importlib.metadata.distributions(name=package):
             machine.setdefault(package, found.version)
     return machine
@@ -45,8 +47,13 @@ def start() -> dict[str, str]:
 
 def deviation(result: Tensor, expected: Tensor) -> float:
     """The largest error, relative to the element plus the mean magnitude."""
-    magnitude = expected.abs()
-    return float(((result - expected).abs() / (magnitude + magnitude.mean())).max())
+    magnitude = expected.double().abs()
+    scale = (magnitude + magnitude.mean()).clamp_min(1e-300)
+    return float(((result.double() - expected).abs() / scale).max())
+
+
+def poison(tensor: Tensor) -> None:
+    tensor.fill_(math.nan if tensor.is_floating_point() else 0x55)
 
 
 @dataclass(frozen=True)
@@ -57,20 +64,27 @@ class Replay:
     variant: str
     graph: torch.cuda.CUDAGraph
     deviation: float
+    compile_seconds: float = 0
 
 
 class Bench:
     """The buffers of one case."""
 
     def __init__(self, job: Job, report: Report) -> None:
-        self.job, self.report = job, report
+        self.job, self.report, self.recipe = job, report, recipe_for(job.case)
+        self.views = job.case.workload.views
         torch.manual_seed(0)
-        self.sets = [
-            [torch.randn(s, dtype=torch.bfloat16, device="cuda") for s in job.case.shapes]
-            for _ in range(min(math.ceil(ROTATION_BYTES / job.case.bytes), 1024))
+        count = min(math.ceil(ROTATION_BYTES / job.case.bytes), 1024)
+        self.sets = [self.recipe.make_views(job.case) for _ in range(count)]
+        self.calls = calls_per_replay(job.case, count)
+        # The first set's views that are updated in place, and their first contents.
+        self.updated = [
+            (tensor, tensor.clone())
+            for view, tensor in zip(self.views, self.sets[0], strict=True)
+            if view.reads and view.writes
         ]
-        self.calls = calls_per_replay(job.case, len(self.sets))
-        self.expected = reference(job.case, self.sets[0])
+        inputs = inputs_as(torch.float64, job.case, self.sets[0])
+        self.expected = as_tuple(self.recipe.reference(*inputs))
         torch.cuda.synchronize()
 
     def blame(self, code: str, patience: float) -> None:
@@ -78,8 +92,20 @@ class Bench:
             raise Unfit(self.job.banned[code])
         self.report(Running(code, patience))
 
-    def capture(self, code: str, variant: str, run: Run, expected: Tensor) -> Replay:
+    def check(self, variant: str, results: Outputs, expected: tuple[Tensor, ...]) -> float:
+        written = [view for view in self.views if view.writes][-len(expected) :]
+        worst = 0.0
+        for view, result, exact in zip(written, as_tuple(results), expected, strict=True):
+            error = deviation(result, exact)
+            if not error <= (self.recipe.tolerance or view.element.tolerance):
+                raise Unfit(f"wrong result from '{variant}': off by {error:.3g}")
+            worst = max(worst, error)
+        return worst
+
+    def capture(self, code: str, variant: str, run: Run, expected: tuple[Tensor, ...]) -> Replay:
+        began = time.perf_counter()
         run(*self.sets[0])  # Compiles and loads, which a capture may not.
+        first_call_seconds.setdefault((code, variant), time.perf_counter() - began)
         torch.cuda.synchronize()
         graph = torch.cuda.CUDAGraph()
         graph.capture_begin()
@@ -87,46 +113,56 @@ class Bench:
             # Counts down, so that the last result is that of the first set.
             for call in range(self.calls - 1, 0, -1):
                 run(*self.sets[call % len(self.sets)])
-            result = run(*self.sets[0])
+            results = run(*self.sets[0])
         finally:
             graph.capture_end()
-        result.fill_(math.nan)
-        graph.replay()
-        error = deviation(result, expected)
-        if not error <= TOLERANCE:
-            raise Unfit(f"wrong result from '{variant}': off by {error:.3g}")
-        return Replay(code, variant, graph, error)
+        for result in as_tuple(results):
+            poison(result)
+        for tensor, contents in self.updated:
+            tensor.copy_(contents)
+        if self.updated:
+            results = run(*self.sets[0])  # A replay may update a view more than once.
+        else:
+            graph.replay()
+        return Replay(code, variant, graph, self.check(variant, results, expected))
 
     def prepare_tilec(self, compilation: Compilation) -> Replay:
         if compilation.error:
             raise Unfit(compilation.error)
         self.blame(str(compilation.module), PEER_PATIENCE)
-        kernel = load_kernel(self.job.library, compilation.module)
+        types = tuple(view.element.code for view in self.views)
+        kernel = load_kernel(self.job.library, compilation.module, types)
         stream = torch.cuda.current_stream().cuda_stream
         variant = kernel.variant(stream, self.sets[0])
 
-        def run(*views: Tensor) -> Tensor:
-            kernel.launch(stream, views)
-            return views[-1]
+        def run(*tensors: Tensor) -> Outputs:
+            kernel.launch(stream, tensors)
+            return tuple(t for view, t in zip(self.views, tensors, strict=True) if view.writes)
 
         code = f"{compilation.module} {variant}"
         self.blame(code, KERNEL_PATIENCE)
-        return self.capture(code, variant, run, self.expected)
+        replay = self.capture(code, variant, run, self.expected)
+        return replace(replay, compile_seconds=compilation.seconds)
 
     def prepare_peer(self, name: str) -> Replay:
-        case = self.job.case
-        code = f"{name} {case.workload.name}"
+        code = f"{name} {self.job.case.workload.name}"
         self.blame(code, PEER_PATIENCE)
-        peer = PEERS[case.workload.name][name]
-        expected = self.sets[0][0].double() if peer is COPY else self.expected
+        peer = self.recipe.peers[name]
+        expected = (self.sets[0][0].double(),) if peer is COPY else self.expected
         choices = []
-        for label, run in peer(case).items():
+        for label, run in peer(self.job.case).items():
             try:
-                choices.append(self.capture(code, label, run, expected))
+                replay = self.capture(code, label, run, expected)
             except Exception as error:
                 # Triton refuses tiles that this card has no room for.
                 if type(error).__name__ != "OutOfResources":
                     raise
+                continue
+            if isinstance(run, Prebuilt):
+                replay = replace(replay, compile_seconds=run.seconds)
+            elif name in COMPILING_PEERS:
+                replay = replace(replay, compile_seconds=first_call_seconds[code, label])
+            choices.append(replay)
         if not choices:
             raise Unfit("none of its configurations fits this GPU")
         if len(choices) == 1:
@@ -155,7 +191,7 @@ class Bench:
 
 def calls_per_replay(case: Case, sets: int) -> int:
     """Whole rotations that last about 2 ms on an H100, within 4 to 256 calls."""
-    seconds = max(case.flops / 8e14, case.bytes / 3e12)
+    seconds = max(case.flops / 8e14 / case.workload.peak_factor, case.bytes / 3e12)
     return sets * math.ceil(min(max(2e-3 / seconds, 4), 256) / sets)
 
 
@@ -171,10 +207,18 @@ def measure(job: Job, report: Report) -> list[Result]:
                 if name in job.modules
                 else bench.prepare_peer(name)
             )
+        except Skipped as reason:
+            results[name] = Result(name, skipped=str(reason))
         except (Unfit, TilecError) as error:
             torch.cuda.synchronize()  # Raises if the context is lost.
             results[name] = Result(name, error=str(error))
     samples = bench.time(list(replays.values()), job.rounds)
     for (name, replay), times in zip(replays.items(), samples, strict=True):
-        results[name] = Result(name, replay.variant, tuple(times), replay.deviation)
+        results[name] = Result(
+            name,
+            replay.variant,
+            tuple(times),
+            replay.deviation,
+            compile_seconds=replay.compile_seconds,
+        )
     return [results[name] for name in (*job.modules, *job.peers)]

@@ -26,6 +26,8 @@ class Result:
     samples: tuple[float, ...] = ()  # Seconds for one call, from each round.
     deviation: float = 0  # From the reference; see measure.deviation.
     error: str = ""
+    skipped: str = ""  # Why a peer did not run.
+    compile_seconds: float = 0  # 0 for a library that comes compiled.
 
 
 @dataclass(frozen=True)

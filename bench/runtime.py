@@ -7,7 +7,6 @@ from ctypes import POINTER, byref, c_char_p, c_int, c_int32, c_int64, c_size_t, 
 from pathlib import Path
 from typing import Protocol
 
-TILEC_BF16 = 11
 TILEC_PARAM_VIEW = 0
 TILEC_MAX_RANK = 5
 
@@ -17,7 +16,7 @@ class TilecError(Exception):
 
 
 class Array(Protocol):
-    """A bf16 tensor on the device."""
+    """A tensor on the device."""
 
     @property
     def shape(self) -> Sequence[int]: ...
@@ -51,7 +50,8 @@ class TilecKernel(ctypes.Structure):
 class Kernel:
     """A module's only kernel. Arrays go to its views; scalars take defaults."""
 
-    def __init__(self, library: Path, module: Path) -> None:
+    def __init__(self, library: Path, module: Path, types: tuple[int, ...]) -> None:
+        self._types = types  # Of the views, which the runtime then checks.
         self._library = ctypes.CDLL(str(library))
         self._library.tilecErrorMessage.restype = c_char_p
         loaded = c_void_p()
@@ -81,11 +81,11 @@ class Kernel:
             TilecView(
                 a.data_ptr(),
                 len(a.shape),
-                TILEC_BF16,
+                type_code,
                 tuple(a.shape),
                 tuple(a.stride()),
             )
-            for a in arrays
+            for a, type_code in zip(arrays, self._types, strict=True)
         ]
         args = (c_void_p * self._count)()
         for position, view in zip(self._view_positions, views, strict=True):

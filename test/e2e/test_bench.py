@@ -9,7 +9,7 @@ import pytest
 from bench.cases import parse_case, read_cases
 from bench.compiler import arguments_for
 from bench.messages import Job, Ready, Result, Running
-from bench.report import kernel_rows
+from bench.report import kernel_rows, summary
 from bench.supervisor import Supervisor
 
 
@@ -29,6 +29,35 @@ def test_rates_and_ratios():
     [row] = kernel_rows(parse_case("softmax/100000x10000"), results[:1], "another card")
     assert row["terabytes_per_second"] == pytest.approx(1)
     assert "share_of_peak" not in row and "ratio" not in row
+
+
+def test_fused_ratios_are_to_the_fastest_peer():
+    times = {"tilec": 2.0, "torch": 4.0, "torch.compile": 3.0}
+    results = [Result(name, samples=(seconds,)) for name, seconds in times.items()]
+    ours = kernel_rows(parse_case("swiglu/10000x10000x10000"), results, "")[0]
+    assert (ours["peer"], ours["ratio"], ours["tflops"]) == ("torch.compile", 1.5, 2)
+
+
+def test_bytes_follow_each_type():
+    assert parse_case("gemm_int8/3x5x7").bytes == 3 * 7 + 5 * 7 + 4 * 3 * 5
+
+
+def projection_rows(*ours):
+    peers = [Result("cublas", samples=(4e-6,)), Result("tilelang", skipped="not installed")]
+    return [
+        row
+        for m, result in enumerate(ours, 1)
+        for row in kernel_rows(parse_case(f"projection/{m}x1000x1000"), [result, *peers], "")
+    ]
+
+
+def test_summary():
+    fast, slow = Result("tilec", samples=(1e-6,)), Result("tilec", samples=(4e-6,))
+    text = summary(projection_rows(fast, slow), ["tilec"])
+    assert "2.0 (4.00x)" in text and "2.000x of 2" in text
+    assert text.count("tilelang skipped: not installed") == 1
+    text = summary(projection_rows(fast, Result("tilec", error="no")), ["tilec"])
+    assert "x of" not in text and "projection/2x1000x1000 tilec failed: no" in text
 
 
 def test_shapes_file(tmp_path):
