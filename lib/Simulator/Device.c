@@ -3,6 +3,8 @@
 
 #include "tilec/Support/Bits.h"
 
+#include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum { DefaultShared = 48 * 1024, MaxThreads = 1024, PortableClusterSize = 8 };
@@ -109,6 +111,45 @@ static void addConflicts(Device *device, const Origin *origin,
            (BankConflicts){file, origin->line, excess});
 }
 
+typedef struct {
+  const char *name;
+  uint64_t runs;
+} Tally;
+
+static int mostRunFirst(const void *a, const void *b) {
+  const Tally *x = a, *y = b;
+  if (x->runs != y->runs)
+    return x->runs > y->runs ? -1 : 1;
+  return strcmp(x->name, y->name);
+}
+
+static void addToProfile(Arena *arena, Text *profile, const Launch *launch) {
+  VEC(Tally) tallies = {0};
+  for (intptr_t pc = 0; pc < launch->kernel->code.count; pc++) {
+    if (!launch->runs[pc])
+      continue;
+    const char *name = launch->kernel->code.at[pc].opcode->name;
+    intptr_t i = 0;
+    while (i < tallies.count && strcmp(tallies.at[i].name, name) != 0)
+      i++;
+    if (i == tallies.count)
+      VEC_PUSH(arena, tallies, (Tally){name});
+    tallies.at[i].runs += launch->runs[pc];
+  }
+  if (tallies.count)
+    qsort(tallies.at, tallies.count, sizeof(Tally), mostRunFirst);
+  const uint32_t *grid = launch->grid, *threads = launch->threads;
+  textFormat(profile,
+             "launch %s: %" PRIu64 " blocks of %u threads, in clusters of %u, "
+             "with %u bytes of shared memory\n",
+             launch->kernel->name, (uint64_t)grid[0] * grid[1] * grid[2],
+             threads[0] * threads[1] * threads[2],
+             launch->cluster[0] * launch->cluster[1] * launch->cluster[2],
+             launch->dynamicShared + launch->kernel->staticSharedBytes);
+  FOR_EACH (tally, tallies)
+    textFormat(profile, "%12" PRIu64 " %s\n", tally->runs, tally->name);
+}
+
 static TilecCuResult run(Device *device, Launch launch, void **params) {
   const PtxKernel *kernel = launch.kernel;
   Arena arena = {0};
@@ -118,6 +159,7 @@ static TilecCuResult run(Device *device, Launch launch, void **params) {
   for (intptr_t i = 0; i < kernel->params.count; i++)
     memcpy(launch.params + kernel->params.at[i].offset, params[i],
            kernel->params.at[i].bytes);
+  launch.runs = ARENA_ARRAY(&arena, uint64_t, kernel->code.count);
   launch.excessWavefronts = ARENA_ARRAY(&arena, uint64_t, kernel->code.count);
   TilecCuResult result = TILEC_CUDA_SUCCESS;
   if (!simLaunch(&launch))
@@ -127,6 +169,7 @@ static TilecCuResult run(Device *device, Launch launch, void **params) {
     if (launch.excessWavefronts[pc])
       addConflicts(device, kernel->code.at[pc].origin,
                    launch.excessWavefronts[pc]);
+  addToProfile(&arena, &device->profile, &launch);
   textFree(&fault);
   arenaFree(&arena);
   return result;

@@ -8,7 +8,7 @@
 typedef struct {
   SimulatorOptions options;
   Heap heap;
-  Text report;
+  Text report, profile;
   TilecCuResult lastError;
   Arena arena; // Holds the conflicts.
   VEC(BankConflicts) conflicts;

@@ -353,6 +353,7 @@ static void stop(void) {
     if (!allocation->isVariable)
       heapRelease(allocation);
   textFree(&device.report);
+  textFree(&device.profile);
   arenaFree(&device.arena);
   device = (Device){.heap = device.heap};
   isRunning = false;
@@ -388,6 +389,8 @@ void simulatorStop(void) {
 }
 
 const char *simulatorReport(void) { return textString(&device.report); }
+
+const char *simulatorProfile(void) { return textString(&device.profile); }
 
 const BankConflicts *simulatorBankConflicts(intptr_t *count) {
   *count = device.conflicts.count;

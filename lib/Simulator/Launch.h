@@ -14,7 +14,7 @@ typedef struct {
   uint32_t grid[3], threads[3], cluster[3], dynamicShared;
   int multiprocessors;
   uint64_t seed, instructionBudget;
-  uint64_t *excessWavefronts; // Added to, for each instruction.
+  uint64_t *runs, *excessWavefronts; // Added to, for each instruction.
   Text *report;
 } Launch;
 

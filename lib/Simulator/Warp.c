@@ -101,6 +101,7 @@ static void execute(Warp *warp, const Instruction *in) {
     return;
   if (warp->issuedGroup > warp->finishedGroup)
     simCheckFlights(warp, in);
+  warp->cluster->machine->launch->runs[warp->pc]++;
   in->run(warp, in);
 }
 

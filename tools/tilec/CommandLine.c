@@ -54,6 +54,8 @@ static const Option options[] = {
     {"--tolerance", "ERROR", CommandRun, TakesNumber, FIELD(tolerance),
      "replace the float types' own tolerances"},
     {"--time", "", CommandRun, TakesNothing, FIELD(time), "time the kernel"},
+    {"--profile", "", CommandRun, TakesNothing, FIELD(profile),
+     "count instructions and bank conflicts, on the simulator"},
     {"--seed", "N", CommandRun, TakesCount, FIELD(seed),
      "seed random views and the simulator's order"},
     {"--offset", "NAME=ELEMENTS", CommandRun, TakesCounts, FIELD(offsets),

@@ -26,7 +26,7 @@ typedef struct {
 
   DeviceKind device;
   Settings values, saves, offsets, pads;
-  bool check, time;
+  bool check, time, profile;
   const char *reference;
   double tolerance; // Negative for each type's own.
   uint64_t seed;

@@ -7,6 +7,7 @@
 #include "Results.h"
 #include "tilec/Simulator/Simulator.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 #include <time.h>
@@ -29,6 +30,8 @@ static bool isCompiled(const char *path) {
 bool checkRunUsage(const CommandLine *line) {
   if (line->targets.count > 1)
     return reportError("run takes one --target");
+  if (line->profile && line->device != DeviceSim)
+    return reportError("--profile needs --device sim");
   if (!isCompiled(line->file))
     return true;
   if (line->device == DeviceCpu || line->device == DeviceSim ||
@@ -137,6 +140,17 @@ static void printGpuTime(const Call *call, double seconds) {
   printf("time: %.2f us, %.1f GB/s\n", seconds * 1e6, bytes / seconds * 1e-9);
 }
 
+static void printProfile(void) {
+  fputs(simulatorProfile(), stdout);
+  intptr_t count;
+  const BankConflicts *conflicts = simulatorBankConflicts(&count);
+  if (!count)
+    puts("bank conflicts: none");
+  for (intptr_t i = 0; i < count; i++)
+    printf("bank conflicts: %" PRIu64 " excess wavefronts at %s:%d\n",
+           conflicts[i].excessWavefronts, conflicts[i].file, conflicts[i].line);
+}
+
 static bool execute(Run *run) {
   const CommandLine *line = run->line;
   bool onGpu = run->device == DeviceGpu;
@@ -160,6 +174,8 @@ static bool execute(Run *run) {
     printGpuTime(&run->call, report.seconds);
   else if (line->time)
     printf("time: %.3f s on the host, which says nothing of a GPU\n", seconds);
+  if (line->profile)
+    printProfile();
   return true;
 }
 

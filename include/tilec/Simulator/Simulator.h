@@ -45,4 +45,8 @@ typedef struct {
 // next launch.
 const BankConflicts *simulatorBankConflicts(intptr_t *count);
 
+// A few lines on each launch since the start: its sizes, and how often warps
+// ran each instruction. The text lasts until the next launch.
+const char *simulatorProfile(void);
+
 #endif
