@@ -48,7 +48,9 @@ static MlirModule loadIr(MlirContext context, const CompileInput *input) {
   MlirModule module =
       parseModule(context, (MlirStringRef){input->source, input->sourceLength},
                   input->fileName);
-  if (module.ptr && input->kernel && !selectKernel(module, input->kernel)) {
+  if (module.ptr &&
+      !(checkPreconditions(mlirModuleGetOperation(module)) &&
+        (!input->kernel || selectKernel(module, input->kernel)))) {
     mlirModuleDestroy(module);
     return (MlirModule){0};
   }

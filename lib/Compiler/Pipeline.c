@@ -38,18 +38,10 @@ static const PassInfo passTable[] = {
      convertToLlvm, .takesModule = true},
 };
 
-static bool checkKernel(MlirOperation kernel) {
-  MlirBlock body = blockOf(kernel, 0);
-  if (!body.ptr || mlirBlockGetNextInRegion(body).ptr ||
-      opKind(mlirBlockGetTerminator(body)) != OpReturn)
-    return opError(kernel, "a kernel needs a body of one block");
-  return true;
-}
-
 static bool runOnKernels(Pass *pass, PassFunction *run) {
   // Variants that a pass adds go before their kernel, and are not visited.
   FOR_EACH_OP (op, blockOf(pass->module, 0))
-    if (opKind(op) == OpFunc && !(checkKernel(op) && run(pass, op)))
+    if (opKind(op) == OpFunc && !run(pass, op))
       return false;
   return true;
 }
@@ -68,6 +60,8 @@ static bool runPass(PassHandle *handle, MlirOperation module,
     return opError(module,
                    "%s takes no options; set switches with --tile-configure",
                    info->name);
+  if (!checkPreconditions(module))
+    return false;
   bool ok = info->takesModule ? info->run(&pass, module)
                               : runOnKernels(&pass, info->run);
   if (ok && !info->isOptional)

@@ -65,9 +65,6 @@ static bool lowerRegion(Lowering *l, MlirBlock source, MlirOperation op,
 
 bool lowerControl(Lowering *l, MlirOperation op) {
   Values results = resultsOf(l->arena, op);
-  for (intptr_t i = 0; i < mlirOperationGetNumOperands(op); i++)
-    if (isShared(typeOf(operandOf(op, i))) || isRing(typeOf(operandOf(op, i))))
-      return opError(op, "control flow cannot carry a buffer or a ring");
   Types types = flattenTypes(l, results);
   intptr_t regions = mlirOperationGetNumRegions(op);
   MlirOperation copy = buildOp(&l->b, opName(op), flatten(l, op, 0), types.at,

@@ -16,6 +16,7 @@
 #include "tilec/Dialect/Plan.h"
 
 #include <assert.h>
+#include <inttypes.h>
 #include <string.h>
 
 static const char sharedSymbol[] = "tilec_shared";
@@ -175,19 +176,24 @@ static bool lowerOp(Lowering *l, MlirOperation op) {
   return true;
 }
 
-// A line table has one place for an instruction: the innermost.
-static MlirLocation flatten(MlirLocation location) {
+// A line table has one place for an instruction: the innermost. ptxas reads no
+// escapes in a file's name, so a quote would end the name early.
+static MlirLocation flatten(Lowering *l, MlirOperation op) {
+  MlirLocation location = mlirOperationGetLocation(op);
   SourcePlace place = placeOf(location);
-  return place.file
-             ? mlirLocationFileLineColGet(mlirLocationGetContext(location),
-                                          stringRef(place.file), place.line,
-                                          place.column)
-             : location;
+  if (!place.file)
+    return mlirLocationUnknownGet(l->pass->context);
+  char *file = arenaString(l->arena, place.file, strlen(place.file));
+  for (char *at = file; *at; at++)
+    if (*at == '"' || *at == '\\' || (unsigned char)*at < ' ')
+      *at = '_';
+  return mlirLocationFileLineColGet(l->pass->context, stringRef(file),
+                                    place.line, place.column);
 }
 
 bool lowerBlock(Lowering *l, MlirBlock block) {
   FOR_EACH_OP (op, block) {
-    l->b.location = flatten(mlirOperationGetLocation(op));
+    l->b.location = flatten(l, op);
     if (!lowerOp(l, op))
       return false;
   }
@@ -201,6 +207,24 @@ static bool needsHopper(MlirOperation op) {
          (kind == OpRing && stringAttrIs(op, "engine", "tma"));
 }
 
+static bool checkPlace(Lowering *l, MlirOperation op) {
+  Scratch scratch = scratchOf(op);
+  if (!scratch.bytes)
+    return true;
+  if (!hasAttr(op, "tile.offset"))
+    return opError(op,
+                   "run --tile-allocate-shared before --convert-tile-to-llvm");
+  int64_t offset = getIntAttr(op, "tile.offset", 0);
+  int64_t room = minInt(getIntAttr(l->kernel, "tile.shared", 0),
+                        l->pass->target->sharedLimit);
+  return (offset % scratch.alignment == 0 && offset <= room - scratch.bytes) ||
+         opError(op,
+                 "this op needs %" PRId64 " bytes, aligned to %" PRId64
+                 ", of the kernel's %" PRId64
+                 "; run --tile-allocate-shared again",
+                 scratch.bytes, scratch.alignment, room);
+}
+
 static bool survey(Lowering *l) {
   if (!checkLayouts(l->pass, l->kernel))
     return false;
@@ -211,9 +235,8 @@ static bool survey(Lowering *l) {
                      "%s lacks the instructions for this %s; compile it "
                      "for sm_90a, or run the passes for this target",
                      l->pass->target->name, opName(*op));
-    if (!hasAttr(*op, "tile.offset") && scratchOf(*op).bytes)
-      return opError(
-          *op, "run --tile-allocate-shared before --convert-tile-to-llvm");
+    if (!checkPlace(l, *op))
+      return false;
     l->usesWgmma |= opKind(*op) == OpMma && planOf(*op).unit == UnitWgmma;
     l->usesTmaStore |= hasAttr(*op, "tile.tma");
   }
@@ -221,7 +244,7 @@ static bool survey(Lowering *l) {
 }
 
 static void startFunction(Lowering *l) {
-  MlirLocation location = flatten(mlirOperationGetLocation(l->kernel));
+  MlirLocation location = flatten(l, l->kernel);
   Builder before = builderBefore(l->kernel);
   before.location = location;
   l->function = buildOp(&before, "llvm.func", NO_VALUES, NULL, 0, 1);

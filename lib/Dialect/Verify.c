@@ -1,5 +1,7 @@
 // Verify.c: the rules of tile ops that TableGen's constraints do not state.
 
+#include "tilec/Dialect/Verify.h"
+
 #include "tilec/Dialect/Access.h"
 #include "tilec/Dialect/Combiner.h"
 #include "tilec/Dialect/Layout.h"
@@ -10,6 +12,10 @@
 #include <inttypes.h>
 #include <string.h>
 
+// Far more than a GPU has room for. They keep sizes from overflowing, and the
+// code for a tile from growing without bound.
+enum { MaxSlots = 1 << 16, MaxRegisters = 1 << 12, MaxVectorBytes = 16 };
+
 // Errors name the op without its dialect, as the language does.
 static const char *shortName(MlirOperation op) {
   return strchr(opName(op), '.') + 1;
@@ -17,7 +23,7 @@ static const char *shortName(MlirOperation op) {
 
 static bool isElementType(MlirType type) {
   int bits = elementBits(type);
-  if (isInteger(type))
+  if (mlirTypeIsAInteger(type))
     return mlirIntegerTypeIsSignless(type) &&
            (bits == 1 || (isPowerOfTwo(bits) && bits >= 8 && bits <= 64));
   return mlirTypeIsAF16(type) || mlirTypeIsABF16(type) ||
@@ -41,7 +47,18 @@ static bool verifySharedType(MlirOperation op, MlirType type) {
   return true;
 }
 
-static bool verifyType(MlirOperation op, MlirType type) {
+static bool verifyLayout(MlirOperation op, MlirType type) {
+  Layout layout;
+  const char *fault =
+      readLayout(mlirRankedTensorTypeGetEncoding(type), shapeOf(type), &layout);
+  if (fault)
+    return opError(op, "%s", fault);
+  return registerCount(&layout) <= MaxRegisters ||
+         opError(op, "a layout gives a thread at most %d elements, but got %d",
+                 MaxRegisters, registerCount(&layout));
+}
+
+bool verifyType(MlirOperation op, MlirType type) {
   if (isRing(type))
     return true;
   if (!isElementType(elementType(type)))
@@ -58,12 +75,7 @@ static bool verifyType(MlirOperation op, MlirType type) {
                    shapeText(shapeOf(type)).text);
   if (isShared(type))
     return verifySharedType(op, type);
-  Layout layout;
-  const char *fault = hasLayout(type)
-                          ? readLayout(mlirRankedTensorTypeGetEncoding(type),
-                                       shapeOf(type), &layout)
-                          : NULL;
-  return !fault || opError(op, "%s", fault);
+  return !hasLayout(type) || verifyLayout(op, type);
 }
 
 static bool verifyTypes(MlirOperation op) {
@@ -246,6 +258,51 @@ static bool verifyEngine(MlirOperation op, bool allowThreads) {
                  getStringAttr(op, "engine"));
 }
 
+static bool verifyVector(MlirOperation op, MlirType tile) {
+  if (!hasAttr(op, "tile.vector"))
+    return true;
+  Shape shape = shapeOf(tile);
+  Vector vector = vectorOf(op);
+  int64_t fields[2];
+  if (getIntsAttr(op, "tile.vector", fields, 2) != 2 || fields[0] < -1 ||
+      fields[0] >= shape.rank)
+    return opError(op,
+                   "tile.vector is an axis of the tile, or -1, and a length");
+  int64_t most = vector.axis < 0 ? 1
+                                 : minInt(shape.dim[vector.axis],
+                                          MaxVectorBytes / elementBytes(tile));
+  return (isPowerOfTwo(fields[1]) && fields[1] <= most) ||
+         opError(op,
+                 "this vector's length is a power of two up to %" PRId64
+                 ", but got %" PRId64,
+                 most, fields[1]);
+}
+
+// A tensor map describes a parameter, and a box has one step along each axis.
+static bool verifyTma(MlirOperation op, const Access *access) {
+  if (!isViewParameter(access->memory) || !isBlockAccess(access))
+    return opError(
+        op, "a TMA %s needs a view parameter, scalar indices and no mask",
+        shortName(op));
+  int steps[MaxRank] = {0};
+  for (int axis = 0; axis < access->rank; axis++)
+    if (access->step[axis] >= 0)
+      steps[access->step[axis]]++;
+  int64_t last = access->step[access->rank - 1];
+  if (shapeOf(access->type).rank != 2 || steps[0] != 1 || steps[1] != 1 ||
+      last < 0 ||
+      (access->buffer.ptr && last != sharedAlong(typeOf(access->buffer))))
+    return opError(
+        op, "a TMA %s needs a matrix whose rows lie along the view's last axis",
+        shortName(op));
+  if (access->buffer.ptr &&
+      sharedSwizzle(typeOf(access->buffer)) >
+          shapeOf(access->type).dim[last] * elementBytes(access->type))
+    return opError(op, "a TMA copy needs rows of at least 16 bytes");
+  return hasLayout(access->type) ||
+         opError(op, "a TMA store needs a tile with a layout");
+}
+
 static bool verifyAccess(MlirOperation op) {
   Access access = accessOf(op);
   MlirType memory = typeOf(access.memory);
@@ -272,23 +329,38 @@ static bool verifyAccess(MlirOperation op) {
     return false;
   if (access.other.ptr && !mlirTypeEqual(typeOf(access.other), access.type))
     return opError(op, "load needs `other` to have the result's type");
-  if (!verifySameElement(op, memory, access.type))
+  if (!verifySameElement(op, memory, access.type) ||
+      !verifyVector(op, access.type))
     return false;
   if (opKind(op) == OpLoad)
     return verifySizes(op, access.sizeCount);
-  if (opKind(op) == OpCopy && stringAttrIs(op, "engine", "tma") &&
-      !(isView(memory) && isBlockAccess(&access)))
-    return opError(op, "a TMA copy needs a view, scalar indices and no mask");
-  return opKind(op) == OpStore || verifyEngine(op, true);
+  if (opKind(op) == OpStore)
+    return !hasAttr(op, "tile.tma") || verifyTma(op, &access);
+  return verifyEngine(op, true) &&
+         (!stringAttrIs(op, "engine", "tma") || verifyTma(op, &access));
 }
 
-static bool verifyPositive(MlirOperation op, const char *name, int64_t least) {
-  return getIntAttr(op, name, least) >= least ||
-         opError(op, "%s needs `%s` to be at least %" PRId64, shortName(op),
-                 name, least);
+static bool verifyRange(MlirOperation op, const char *name, int64_t least,
+                        int64_t most) {
+  int64_t value = getIntAttr(op, name, least);
+  return (value >= least && value <= most) ||
+         opError(op,
+                 "%s needs `%s` from %" PRId64 " to %" PRId64
+                 ", but got %" PRId64,
+                 shortName(op), name, least, most, value);
+}
+
+// Steps that only one kind of ring has.
+static bool verifyRingStep(MlirOperation op, const char *engine) {
+  MlirOperation ring = definingOp(operandOf(op, 0));
+  return (opKind(ring) == OpRing && stringAttrIs(ring, "engine", engine)) ||
+         opError(op, "%s needs a tile.ring \"%s\"", shortName(op), engine);
 }
 
 static bool verifySpecialize(MlirOperation op) {
+  if (mlirBlockGetNumArguments(blockOf(op, 0)) ||
+      mlirBlockGetNumArguments(blockOf(op, 1)))
+    return opError(op, "the regions of specialize take no arguments");
   return (opKind(parentOf(op)) == OpFunc && opKind(nextOp(op)) == OpReturn) ||
          opError(op, "specialize must be the last op of its kernel");
 }
@@ -354,13 +426,17 @@ bool verifyTileOp(MlirOperation op) {
            verifyShape(op, "a buffer", typeOf(operandOf(op, 1)),
                        valueShape(operandOf(op, 0)));
   case OpAlloc:
-    return verifyPositive(op, "slots", 1);
+    return verifyRange(op, "slots", 1, MaxSlots);
   case OpRing:
-    return verifyEngine(op, false) && verifyPositive(op, "slots", 2);
+    return verifyEngine(op, false) && verifyRange(op, "slots", 2, MaxSlots);
   case OpRingAcquire:
-    return verifyPositive(op, "bytes", 0);
+    return verifyRange(op, "bytes", 0, INT32_MAX);
+  case OpRingCommit:
+    return verifyRingStep(op, "async");
+  case OpRingRelease:
+    return verifyRingStep(op, "tma");
   case OpMmaWait:
-    return verifyPositive(op, "pending", 0);
+    return verifyRange(op, "pending", 0, INT32_MAX);
   case OpSpecialize:
     return verifySpecialize(op);
   default:
@@ -378,14 +454,26 @@ static bool isStringArray(MlirAttribute value, intptr_t least, intptr_t most) {
   return count >= least && count <= most;
 }
 
+static bool verifyGridLimit(MlirOperation op) {
+  int64_t limits[3];
+  bool ok = getIntsAttr(op, "tile.grid_limit", limits, 3) == 3;
+  for (int axis = 0; ok && axis < 3; axis++)
+    ok = limits[axis] >= 1 && limits[axis] <= INT32_MAX;
+  return ok ||
+         opError(op, "tile.grid_limit must be three positive 32-bit numbers");
+}
+
 bool verifyTileAttribute(MlirOperation op, MlirNamedAttribute attribute) {
   const char *name = mlirIdentifierStr(attribute.name).data;
   MlirAttribute value = attribute.attribute;
   int64_t number = attrInt(value, 0);
+  if (!strcmp(name, "tile.target") && opKind(op) != OpModule)
+    return opError(op, "tile.target belongs on the module");
   if (!strcmp(name, "tile.grid") || !strcmp(name, "tile.blocks"))
     return isStringArray(value, 3, 3) ||
            opError(op, "%s must be three strings", name);
-  if (!strcmp(name, "tile.kernel") || !strcmp(name, "tile.launch"))
+  if (!strcmp(name, "tile.kernel") || !strcmp(name, "tile.launch") ||
+      !strcmp(name, "tile.description"))
     return isStringArray(value, 1, INTPTR_MAX) ||
            opError(op, "%s must be an array of strings", name);
   if (!strcmp(name, "tile.warps"))
@@ -393,5 +481,24 @@ bool verifyTileAttribute(MlirOperation op, MlirNamedAttribute attribute) {
            opError(op, "tile.warps must be a power of two up to 32");
   if (!strcmp(name, "tile.stages"))
     return number >= 1 || opError(op, "tile.stages must be at least 1");
+  if (!strcmp(name, "tile.cluster"))
+    return (isPowerOfTwo(number) && number <= 8) ||
+           opError(op, "tile.cluster must be 1, 2, 4 or 8");
+  if (!strcmp(name, "tile.offset") || !strcmp(name, "tile.shared"))
+    return attrInt(value, -1) >= 0 ||
+           opError(op, "%s must be a number of bytes", name);
+  if (!strcmp(name, "tile.target") || !strcmp(name, "tile.stage") ||
+      !strcmp(name, "tile.variant"))
+    return attrString(value) || opError(op, "%s must be a string", name);
+  if (!strcmp(name, "tile.switches"))
+    return mlirAttributeIsADictionary(value) ||
+           opError(op, "tile.switches must be a dictionary");
+  if (!strcmp(name, "tile.grid_limit"))
+    return verifyGridLimit(op);
+  if (!strcmp(name, "tile.vector"))
+    return isAccess(opKind(op)) ||
+           opError(op, "tile.vector belongs on a load, a store or a copy");
+  if (!strcmp(name, "tile.tma"))
+    return opKind(op) == OpStore || opError(op, "tile.tma belongs on a store");
   return true;
 }

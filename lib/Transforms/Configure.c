@@ -33,6 +33,33 @@ static bool parseValue(const char *text, int64_t *value) {
   return end != text && !*end;
 }
 
+static const Switch *findSwitch(const char *name) {
+  for (intptr_t i = 0; i < COUNT_OF(switches); i++)
+    if (!strcmp(switches[i].name, name))
+      return &switches[i];
+  return NULL;
+}
+
+static bool takes(const Switch *known, int64_t value) {
+  return value >= known->least && value <= known->most &&
+         (!known->isPowerOfTwo || isPowerOfTwo(value));
+}
+
+bool checkSwitches(MlirOperation op) {
+  MlirAttribute entries = getAttr(op, "tile.switches");
+  intptr_t count = entries.ptr ? mlirDictionaryAttrGetNumElements(entries) : 0;
+  for (intptr_t i = 0; i < count; i++) {
+    MlirNamedAttribute entry = mlirDictionaryAttrGetElement(entries, i);
+    const char *name = mlirIdentifierStr(entry.name).data;
+    const Switch *known = findSwitch(name);
+    if (!known)
+      return opError(op, "there is no switch '%s'", name);
+    if (!takes(known, attrInt(entry.attribute, -1)))
+      return opError(op, "the switch '%s' cannot have this value", name);
+  }
+  return true;
+}
+
 static bool reportUnknown(Arena *arena, MlirOperation op, const char *setting) {
   const char *names = "target";
   for (intptr_t i = 0; i < COUNT_OF(switches); i++)
@@ -55,15 +82,11 @@ bool applySwitch(Arena *arena, MlirOperation op, const char *setting) {
            errorAt(nowhere, "unknown target '%s'; use " TARGET_NAMES, text);
   }
 
-  const Switch *known = switches;
-  while (known < switches + COUNT_OF(switches) &&
-         strcmp(known->name, name) != 0)
-    known++;
-  if (known == switches + COUNT_OF(switches))
+  const Switch *known = findSwitch(name);
+  if (!known)
     return reportUnknown(arena, op, setting);
   int64_t value;
-  if (!parseValue(text, &value) || value < known->least ||
-      value > known->most || (known->isPowerOfTwo && !isPowerOfTwo(value)))
+  if (!parseValue(text, &value) || !takes(known, value))
     return errorAt(nowhere, "'%s' takes %s from %d to %d, but got '%s'", name,
                    known->isPowerOfTwo ? "a power of two" : "a number",
                    (int)known->least, (int)known->most, text);

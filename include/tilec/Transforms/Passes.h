@@ -31,6 +31,11 @@ PassFunction overlapProducts;
 PassFunction allocateShared;
 PassFunction insertBarriers;
 
+// Reports IR that verifies, but that no pass can take.
+bool checkPreconditions(MlirOperation module);
+// Reports an entry of the op's tile.switches that applySwitch would refuse.
+bool checkSwitches(MlirOperation op);
+
 // For passes that follow --tile-layout: reports a tile whose layout is missing,
 // or is for another number of warps.
 bool checkLayouts(Pass *pass, MlirOperation kernel);

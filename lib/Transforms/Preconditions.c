@@ -1,0 +1,175 @@
+// Preconditions.c: what every pass takes for granted about a module.
+//
+// An op's verifier sees only that op, and only if it is the tile dialect's.
+// These are the rules that span a kernel, or that bind arith, math and scf. The
+// IR may have been edited by hand, so they are checked before each pass.
+
+#include "tilec/Analysis/Scratch.h"
+#include "tilec/Dialect/Access.h"
+#include "tilec/Dialect/Plan.h"
+#include "tilec/Dialect/Verify.h"
+#include "tilec/Support/Bits.h"
+#include "tilec/Transforms/Passes.h"
+
+#include <ctype.h>
+#include <string.h>
+
+static bool isIdentifier(const char *name) {
+  if (!name || !*name || isdigit((unsigned char)*name))
+    return false;
+  while (isalnum((unsigned char)*name) || *name == '_')
+    name++;
+  return !*name;
+}
+
+static bool isOfDialect(MlirOperation op, const char *prefix) {
+  return !strncmp(opName(op), prefix, strlen(prefix));
+}
+
+static bool hasStringForEachAxis(MlirValue parameter, const char *name) {
+  MlirAttribute strings = getArgumentAttr(parameter, name);
+  int count = 0;
+  while (stringAt(strings, count))
+    count++;
+  return !strings.ptr || count == valueShape(parameter).rank;
+}
+
+static bool checkParameter(MlirOperation kernel, MlirValue parameter) {
+  MlirType type = typeOf(parameter);
+  if (isTile(type) || isShared(type) || isRing(type))
+    return opError(kernel, "a parameter is a view, a pointer or a scalar");
+  if (!verifyType(kernel, type))
+    return false;
+  MlirAttribute name = getArgumentAttr(parameter, "tile.name");
+  if (name.ptr && !isIdentifier(attrString(name)))
+    return opError(kernel, "tile.name must be an identifier");
+  if (!hasStringForEachAxis(parameter, "tile.shape"))
+    return opError(kernel, "tile.shape needs a string for each axis");
+  MlirAttribute aligned = getArgumentAttr(parameter, "tile.aligned");
+  return !aligned.ptr || isPowerOfTwo(attrInt(aligned, 0)) ||
+         opError(kernel, "tile.aligned must be a power of two");
+}
+
+// Passes trace a buffer or a ring straight to the op that made it.
+static bool checkValues(MlirOperation op, Values values) {
+  FOR_EACH (value, values) {
+    MlirType type = typeOf(*value);
+    if (isShared(type) || isRing(type))
+      return opError(op, "%s cannot carry a buffer or a ring", opName(op));
+    if (!verifyType(op, type))
+      return false;
+  }
+  return true;
+}
+
+static bool checkElementwise(MlirOperation op) {
+  MlirType result = typeOf(resultOf(op));
+  for (intptr_t i = 0; i < mlirOperationGetNumOperands(op); i++) {
+    MlirType type = typeOf(operandOf(op, i));
+    if (isTile(type) &&
+        !mlirTypeEqual(withElement(type, elementType(result)), result))
+      return opError(op, "%s needs tiles of one shape and layout", opName(op));
+  }
+  return true;
+}
+
+static bool checkUpstreamOp(Arena *arena, MlirOperation op) {
+  // The canonicaliser makes ops of these dialects that Ops.def does not list.
+  if ((opKind(op) == OpOther && !isOfDialect(op, "arith.") &&
+       !isOfDialect(op, "math.") && !isOfDialect(op, "ub.poison")) ||
+      opKind(op) == OpFunc || opKind(op) == OpModule)
+    return opError(op, "a kernel cannot hold '%s'", opName(op));
+  for (intptr_t i = 0; i < mlirOperationGetNumRegions(op); i++)
+    if (blockOf(op, i).ptr &&
+        !checkValues(op, argumentsOf(arena, blockOf(op, i))))
+      return false;
+  return checkValues(op, resultsOf(arena, op)) &&
+         (!isElementwise(op) || checkElementwise(op));
+}
+
+static bool checkCopy(MlirOperation op) {
+  Access access = accessOf(op);
+  if (layoutOf(access.type).threadBits != LaneBits + floorLog2(warpsOf(op)))
+    return opError(op, "this copy needs a layout for %d warps", warpsOf(op));
+  MlirOperation ring = access.ring.ptr ? definingOp(access.ring) : NO_OP;
+  if (ring.ptr && !stringAttrIs(op, "engine", getStringAttr(ring, "engine")))
+    return opError(op, "a copy needs the engine of its ring");
+  MlirType buffer = typeOf(access.buffer);
+  int rows = 8 * clusterOf(op);
+  return !hasAttr(op, "multicast") ||
+         shapeOf(buffer).dim[1 - sharedAlong(buffer)] >= rows ||
+         opError(op, "a multicast needs a buffer of at least %d rows", rows);
+}
+
+static bool checkTmaStore(MlirOperation op) {
+  Access access = accessOf(op);
+  return planStaging(access.type, access.step[access.rank - 1]).box.ptr ||
+         opError(op, "a TMA store needs a layout that gives each warp whole "
+                     "boxes of its own");
+}
+
+static bool checkProducer(Arena *arena, MlirOperation specialize) {
+  FOR_EACH_OP (top, blockOf(specialize, 0)) {
+    Ops ops = nestedOps(arena, top);
+    VEC_PUSH(arena, ops, top);
+    FOR_EACH (op, ops) {
+      Values values = resultsOf(arena, *op);
+      appendValues(arena, &values, operandsOf(arena, *op));
+      FOR_EACH (value, values)
+        if (isTile(typeOf(*value)))
+          return opError(*op, "a producer is one thread, and holds no tiles");
+    }
+  }
+  return true;
+}
+
+static bool checkOp(Arena *arena, MlirOperation op) {
+  if (!isOfDialect(op, "tile."))
+    return checkUpstreamOp(arena, op);
+  switch (opKind(op)) {
+  case OpCopy:
+    return checkCopy(op);
+  case OpStore:
+    return !hasAttr(op, "tile.tma") || checkTmaStore(op);
+  case OpSpecialize:
+    return checkProducer(arena, op);
+  default:
+    return true;
+  }
+}
+
+static bool checkKernel(Arena *arena, MlirOperation kernel) {
+  MlirBlock body = blockOf(kernel, 0);
+  if (!body.ptr || mlirBlockGetNextInRegion(body).ptr ||
+      opKind(mlirBlockGetTerminator(body)) != OpReturn)
+    return opError(kernel, "a kernel needs a body of one block");
+  if (mlirOperationGetNumOperands(mlirBlockGetTerminator(body)))
+    return opError(kernel, "a kernel returns nothing");
+  if (!isIdentifier(getStringAttr(kernel, "sym_name")))
+    return opError(kernel, "a kernel's name must be an identifier");
+  Values parameters = argumentsOf(arena, body);
+  FOR_EACH (parameter, parameters)
+    if (!checkParameter(kernel, *parameter))
+      return false;
+  Ops ops = nestedOps(arena, kernel);
+  FOR_EACH (op, ops)
+    if (!checkOp(arena, *op))
+      return false;
+  return checkSwitches(kernel);
+}
+
+static bool checkTopLevelOp(Arena *arena, MlirOperation op) {
+  if (opKind(op) == OpFunc)
+    return checkKernel(arena, op);
+  return isOfDialect(op, "llvm.") ||
+         opError(op, "a module holds kernels, not '%s'", opName(op));
+}
+
+bool checkPreconditions(MlirOperation module) {
+  Arena arena = {0};
+  bool ok = checkSwitches(module);
+  FOR_EACH_OP (op, blockOf(module, 0))
+    ok = ok && checkTopLevelOp(&arena, op);
+  arenaFree(&arena);
+  return ok;
+}
