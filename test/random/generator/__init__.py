@@ -1,0 +1,10 @@
+"""Random valid kernels whose results do not depend on the order of programs or of sums.
+
+A *form* is a function that writes one kind of value or statement; see forms.py. To cover a new
+part of the language, add a form to one of the modules below, or a module to this list.
+"""
+
+from . import arithmetic, control, loads, products, shapes, stores
+from .program import generate
+
+__all__ = ["arithmetic", "control", "generate", "loads", "products", "shapes", "stores"]

@@ -1,0 +1,178 @@
+"""Forms with dots: of any two values, and the loops over blocks that the fast paths are for."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from .case import SMALL
+from .control import any_loop, maybe_leave
+from .elements import BF16, E4M3, E5M2, F16, F32, F64, I8, I16, I32, I64, U8, U32, U64, Element
+from .forms import EXACT, condition, convert, statements, tame, value, value_form
+from .kernel import Counter, Extent, Kernel, Shape, Size, Value, is_static, shape_text
+from .loads import index_tile, read, window
+
+OPERAND_LIMIT = 16
+OPERAND_TYPES = {F16: 8, BF16: 8, F32: 3, I8: 2, U8: 1, E4M3: 2, E5M2: 1, F64: 1} | dict.fromkeys(
+    [I16, I32, I64, U32, U64], 0.2
+)
+
+
+def _sum_type(element: Element) -> Element:
+    if element.is_float:
+        return F64 if element == F64 else F32
+    return I64 if element.bits == 64 else I32
+
+
+def _precision(k: Kernel, element: Element) -> str:
+    # With "fast", 8-bit floats are summed in too few bits to be exact on a GPU.
+    options = ["", "tf32", "fast", "ieee"] if element == F32 else [""]
+    precision = k.choose.pick("precision", options)
+    return f', precision="{precision}"' if precision else ""
+
+
+def _operand(k: Kernel, shape: Shape, element: Element) -> Value:
+    result = value(k, shape, element)
+    return tame(k, result, OPERAND_LIMIT) if element.is_float else result
+
+
+def _depths(k: Kernel, shape: Shape) -> list[Size]:
+    if not k.style.has_products or len(shape) > 2 or not is_static(shape):
+        return []
+    sizes = [n for n in k.style.sizes if isinstance(n, int) and n <= 256]
+    return [n for n in sizes if all(k.fits((side, n)) for side in shape)]
+
+
+@value_form(lambda k, shape: (3, 4, 12)[len(shape)] if _depths(k, shape) else 0)
+def product(k: Kernel, shape: Shape, element: Element) -> Value:
+    element, depth = (
+        k.choose.weighted("element", OPERAND_TYPES),
+        k.choose.pick("depth", _depths(k, shape)),
+    )
+    split = 1 if len(shape) == 2 else k.choose.between("split", 0, len(shape))
+    a = _operand(k, (*shape[:split], depth), element)
+    b = _operand(k, (depth, *shape[split:]), element)
+    result, arguments = _sum_type(element), _precision(k, element)
+    bound = a.bound * b.bound * int(depth)
+    if k.choose.chance("addend", 0.3):
+        addend = tame(k, value(k, shape, result), EXACT)
+        arguments, bound = f", {addend}{arguments}", bound + addend.bound
+    return k.let(f"dot({a}, {b}{arguments})" if arguments else f"{a} @ {b}", shape, result, bound)
+
+
+@dataclass(frozen=True)
+class Walk:
+    """A loop's way along the summed axis."""
+
+    start: str
+    block: int
+    size: Extent
+
+
+@contextmanager
+def _walk(k: Kernel, block: int, trips: int) -> Iterator[Walk]:
+    size = k.extent(k.ragged(block * trips, block) if trips else 0)
+    if k.choose.chance("unusual", 0.2):
+        with any_loop(k, trips) as counter:
+            yield Walk(f"{counter} * {block}", block, size)
+        return
+    i = k.name("k")
+    ranges = {f"0, {size}": 12, f"0, min({size}, (p0 + 1) * {block})": 1, f"p0 * 16, {size}": 1}
+    with k.block(f"for {i} in range({k.choose.weighted('range', ranges)}, {block})", trips + 1):
+        k.counters.append(Counter(f"({i} // {block})", max(trips, 1)))
+        yield Walk(i, block, size)
+
+
+def _streamed(k: Kernel, walk: Walk, side: int, length: int, element: Element) -> Value:
+    """One operand's block for this iteration. `side` is 0 on the left."""
+    shape = (walk.block, length) if side else (length, walk.block)
+    kinds = {"block": 32, "converted": 3, "scaled": 2, "masked": 1.5, "gathered": 1, "any": 2}
+    kind = k.choose.weighted("operand", kinds)
+    if kind == "any":
+        return _operand(k, shape, element)
+
+    size: Size = k.ragged(length, 1)
+    across = window("0", length)
+    if kind == "gathered":
+        across = index_tile(k, (length,), length)
+    elif side < len(k.grid) and not k.choose.chance("common", 0.1):
+        shift = k.choose.weighted("shift", {"": 20, " - 16": 1, " + 3": 1})
+        across, size = window(f"p{side} * {length}{shift}", length), k.span(side, length)
+    axes = [(across, size), (window(walk.start, walk.block), walk.size)]
+    is_transposed = k.choose.chance("transposed", 0.5 if side else 0.2)
+    if side != is_transposed:
+        axes.reverse()
+    if k.choose.chance("batched", 0.6 if len(k.grid) == 3 else 0.1):
+        batch = k.ids[-1] if k.choose.chance("own", 0.7) else k.choose.pick("counter", k.counters)
+        axes.insert(k.choose.chance("inner", 0.2), (batch.text, batch.limit))
+
+    stored = k.choose.pick("stored", [I8, F32, E4M3, F16, U8]) if kind == "converted" else element
+    buffer = k.view("m", stored, tuple(size for _, size in axes))
+    place = f"{buffer.name}[{', '.join(index for index, _ in axes)}]"
+    loaded = shape[::-1] if is_transposed else shape
+    block = (
+        read(k, place, buffer, loaded) if kind == "masked" else Value(place, loaded, stored, SMALL)
+    )
+    text, bound = block.text + ".T" * is_transposed, block.bound
+    if kind == "scaled":
+        scale = tame(k, value(k, k.choose.pick("scale", [(), shape[1:], (shape[0], 1)]), stored), 4)
+        text, bound = f"({text} * {scale}).to({stored})", bound * scale.bound * 1.25
+    result = convert(k.let(text, shape, stored, bound), element)
+    return tame(k, result, OPERAND_LIMIT) if element.is_float else result
+
+
+def _loop_weight(k: Kernel, shape: Shape) -> float:
+    if not k.style.has_products or len(shape) != 2 or not is_static(shape) or k.trips > 5:
+        return 0
+    return (300 if k.fuel > 2 and k.depth < 2 else 20) if k.style.is_matrix else 4
+
+
+@value_form(_loop_weight)
+def product_loop(k: Kernel, shape: Shape, element: Element) -> Value:
+    k.fuel -= 2
+    element = k.choose.weighted("element", OPERAND_TYPES)
+    result, precision = _sum_type(element), _precision(k, element)
+    depths = {32: 5, 64: 4, 16: 3, 128: 0.5, 48: 0.5, 8: 0.3}
+    depth = k.choose.weighted(
+        "depth", {n: w for n, w in depths.items() if n * element.bits <= 2048}
+    )
+    trips = k.choose.pick("trips", [2, 1, 3, 5, 9, 0], [4, 1, 4, 2, depth <= 32, 0.3])
+    rows, columns = map(int, shape)
+
+    sums = [k.name("c") for _ in range(1 + k.choose.chance("two sums", 0.15))]
+    for name in sums:
+        first = f"zeros({shape_text(shape)}, {result})"
+        if k.choose.chance("addend", 0.15):
+            first = tame(k, value(k, shape, result), 1024).text
+        k.emit(f"{name} = {first}")
+    fixed = _operand(k, (rows, depth), element) if k.choose.chance("fixed", 0.1) else None
+
+    bound = 0.0
+    with _walk(k, depth, trips) as walk:
+        maybe_leave(k, 0.03)
+        left = fixed or _streamed(k, walk, 0, rows, element)
+        for name in sums + sums[:1] * k.choose.chance("again", 0.1):
+            with k.choose.section("term"):
+                if k.choose.chance("own left", 0.1):
+                    left = _streamed(k, walk, 0, rows, element)
+                right = _streamed(k, walk, 1, columns, element)
+                bound += left.bound * right.bound * depth
+                _accumulate(k, name, f"{left}, {right}", precision)
+        statements(k, [20, 1])
+        maybe_leave(k, 0.03)
+    bound = 1024 + bound * (trips + 1)
+    assert bound < 2 * EXACT or not result.is_float
+    if len(sums) > 1:
+        return k.let(f"{sums[0]} - 2 * {sums[1]}", shape, result, 3 * bound)
+    return k.let(sums[0], shape, result, bound)
+
+
+def _accumulate(k: Kernel, name: str, operands: str, precision: str) -> None:
+    forms = {"add": 10, "addend": 4, "subtract": 1, "negate": 1, "branch": 1}
+    form = k.choose.weighted("update", forms)
+    if form == "branch":
+        with k.block(f"if {condition(k, ())}"):
+            k.emit(f"{name} += dot({operands}{precision})")
+    elif form in ("addend", "negate"):
+        k.emit(f"{name} = dot({operands}, {'-' * (form == 'negate')}{name}{precision})")
+    else:
+        k.emit(f"{name} {'+' if form == 'add' else '-'}= dot({operands}{precision})")

@@ -1,0 +1,100 @@
+"""A whole kernel: its style, its grid, its signature and how it is compiled."""
+
+from .case import Case, Scalar
+from .choices import Choices
+from .elements import I64
+from .forms import statements
+from .kernel import Extent, Kernel, Size, Style
+
+SIZES = {8: 4, 16: 5, 32: 5, 64: 3, 4: 3, 2: 2, 1: 1, 128: 1.5, 512: 0.5, 3: 1, 5: 1, 7: 0.5}
+SIZES |= {12: 1, 24: 1, 33: 0.5, 48: 1, 96: 0.7, 100: 0.3}
+MATRIX_SIZES = {64: 12, 32: 3, 128: 3, 16: 1.5, 8: 0.3, 256: 0.3, 96: 0.5, 48: 0.5, 192: 0.2}
+SWITCHES = "aligned wgmma tma tma_store specialize persistent multicast overlap".split()
+
+
+def _start(choose: Choices) -> Kernel:
+    is_matrix = choose.chance("matrix", 0.36)
+    sizes: list[Size] = [
+        choose.weighted("size", MATRIX_SIZES if is_matrix else SIZES)
+        for _ in range(2 if is_matrix else 3)
+    ]
+    style = Style(
+        sizes=list(dict.fromkeys(sizes)),
+        capacity=16384 if is_matrix else choose.weighted("capacity", {1024: 6, 4096: 2}),
+        is_aligned=not choose.chance("unaligned", 0.1 if is_matrix else 0.35),
+        has_products=is_matrix or choose.chance("products", 0.3),
+        is_matrix=is_matrix,
+    )
+    # The simulator has four multiprocessors, and some schedules need more programs than that.
+    grids = {(2,): 3, (1,): 1, (3,): 2, (5,): 1, (2, 2): 1, (3, 2): 1, (2, 1, 2): 0.5}
+    if is_matrix:
+        grids = {(2, 1): 2, (2, 3): 4, (3, 2): 2, (4, 2): 1, (6,): 1, (2, 2, 2): 1.5, (17, 1): 0.4}
+    k = Kernel(choose, style, list(choose.weighted("grid", grids)))
+    k.fuel = choose.pick("fuel", [16, 10, 6, 3], [1, 2, 3, 2])
+    if not is_matrix and choose.chance("run-time length", 0.12):
+        lengths = [16, 48, 80, 256, 0] if style.is_aligned else [5, 1, 37, 130, 0]
+        style.sizes = [*style.sizes[:2], k.extent(choose.pick("length", lengths, [4, 4, 4, 4, 1]))]
+    return k
+
+
+def _grid_size(k: Kernel, axis: int) -> str:
+    size = k.grid[axis]
+    for (along, block), span in k.spans.items():
+        if along == axis and -(-span.value // block) == size:
+            return f"cdiv({span}, {block})"
+    return k.scalar(I64, size) if k.choose.chance("given", 0.5) else str(size)
+
+
+def _switches(k: Kernel) -> list[str]:
+    if not k.style.has_products:
+        return ["aligned=0"] * k.choose.chance("general", 0.3)
+    switches = [f"{name}=0" for name in SWITCHES if k.choose.chance(name, 0.07)]
+    group = k.choose.weighted("group", {0: 6, 1: 1, 2: 1, 3: 1})
+    return switches + [f"group={group}"] * (group > 0)
+
+
+def _decorator(k: Kernel) -> str:
+    text = f"grid=({''.join(_grid_size(k, axis) + ', ' for axis in range(len(k.grid)))[:-1]})"
+    warps = {0: 8, 1: 1, 2: 2, 4: 2, 8: 2, 16: 0.5, 32: 0.2}
+    if k.style.is_matrix:
+        warps = {0: 10, 4: 3, 8: 3, 2: 0.5, 16: 0.3}
+    if k.style.capacity > 1024:
+        warps[1] = 0  # It would only take long to compile.
+    if count := k.choose.weighted("warps", warps):
+        text += f", warps={count}"
+    if stages := k.choose.weighted("stages", {0: 5, 1: 1, 2: 2, 3: 2, 5: 1}):
+        text += f", stages={stages}"
+    return f"@kernel({text})"
+
+
+def _settle(k: Kernel, extent: Extent, defines: list[str], asserts: list[str]) -> None:
+    """Makes a size a parameter if no view binds it. Some are fixed, and some asserted on."""
+    kind = k.choose.weighted(extent.name, {"": 30, "fixed": 1, "multiple": 1, "limit": 1})
+    if extent not in k.bound_extents:
+        k.parameters.append(Scalar(extent.name, I64, extent.value))
+        k.declarations.append(f"{extent}: i64")
+    elif kind == "fixed" and extent.value and extent not in k.style.sizes:
+        defines.append(f"-D{extent}={extent.value}")
+    if kind == "multiple":
+        asserts.append(f"    assert {extent} % {extent.value & -extent.value or 8} == 0")
+    elif kind == "limit":
+        asserts.append(f"    assert {extent} <= {extent.value}")
+
+
+def generate(choose: Choices) -> Case:
+    k = _start(choose)
+    k.counters += k.ids
+    for axis, counter in enumerate(k.ids):
+        k.emit(f"{counter} = program_id({axis})")
+    if len(k.grid) > 1:
+        rest = "p1" if len(k.grid) == 2 else "(p1 + num_programs(1) * p2)"
+        k.emit(f"{k.program} = p0 + num_programs(0) * {rest}")
+    statements(k, [0, 8, 2, 0.5] if k.style.is_matrix else [0, 3, 4, 2, 1])
+
+    decorator, defines, asserts = _decorator(k), list[str](), list[str]()
+    for extent in k.extents:
+        _settle(k, extent, defines, asserts)
+    signature = "def test(" + ",\n         ".join(k.declarations) + "):"
+    source = "\n".join([*k.helpers, decorator, signature, *asserts, *k.lines, ""])
+    target = choose.weighted("target", {"sm_90a": 6 if k.style.is_matrix else 2, "sm_80": 1})
+    return Case(source, k.parameters, defines, target, _switches(k), k.program.limit)

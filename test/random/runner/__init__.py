@@ -1,0 +1,1 @@
+"""Runs generated kernels, compares them with the interpreter, and shrinks those that differ."""

@@ -1,0 +1,78 @@
+"""A slice of the random kernels, and checks that the machinery round them can fail."""
+
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from generator import generate
+from generator.case import Buffer
+from generator.choices import Choices
+from generator.elements import ELEMENTS, F32, from_bits, to_bits
+from generator.forms import STATEMENTS, VALUES
+from runner.check import check, compare
+from runner.command import Failure
+from runner.shrink import shrink
+
+
+@pytest.mark.parametrize("first", range(0, 240, 120))
+def test_simulator_agrees_with_interpreter(first):
+    verdicts = [check(generate(Choices(seed)), "sim", seed) for seed in range(first, first + 120)]
+    failures = [f"kernel {v.seed}: {v.detail}" for v in verdicts if v.failure]
+    assert not failures, "shrink with: python3 test/random --shrink SEED"
+    assert sum(bool(v.refusal) for v in verdicts) < 20
+    features = Counter(feature for v in verdicts for feature in v.features)
+    for feature in [
+        "TMA",
+        "wgmma",
+        "mma.sync",
+        "cp.async",
+        "producer warp",
+        "persistent",
+        "cluster",
+    ]:
+        assert features[feature], f"no kernel used: {feature}"
+
+
+def test_every_form_is_used_and_replays():
+    used = set()
+    for seed in range(400):
+        choose = Choices(seed)
+        assert generate(choose) == generate(Choices(choose.tree))
+        used |= {answer for node in choose.tree.walk() for answer in node.answers.values()}
+    assert {str(form) for form in [*VALUES, *STATEMENTS]} <= used
+
+
+def test_shrinking_keeps_the_cause_and_little_else():
+    def fails(case):
+        return "sum(" in case.source
+
+    def body(case):
+        return case.source.split("def test(")[1].split("):\n", 1)[1].splitlines()
+
+    cases = {seed: generate(Choices(seed)) for seed in range(100)}
+    seed = next(seed for seed, case in cases.items() if fails(case) and len(body(case)) > 40)
+    small = shrink(seed, fails, float("inf"))
+    assert fails(small) and len(body(small)) < 10
+
+
+def test_a_broken_kernel_is_a_failure():
+    case = generate(Choices(0))
+    assert check(replace(case, source=case.source + "    missing()\n"), "sim", 0).failure
+
+
+def test_one_wrong_bit_is_a_failure():
+    buffer = Buffer("y", F32, (100,), "wild")
+    values = buffer.initial()
+    compare(buffer, values.copy(), values)
+    wrong = values.copy()
+    wrong.view(np.uint32)[np.isfinite(values).argmax()] ^= 1
+    with pytest.raises(Failure, match="1 of 100"):
+        compare(buffer, wrong, values)
+
+
+@pytest.mark.parametrize("element", ELEMENTS, ids=str)
+def test_bits_survive_the_trip_to_a_gpu(element):
+    buffer = Buffer("x", element, (4096,), "wild")
+    values = buffer.initial()
+    compare(buffer, from_bits(element, to_bits(element, values)), values)
