@@ -62,17 +62,6 @@ static bool checkValues(MlirOperation op, Values values) {
   return true;
 }
 
-static bool checkElementwise(MlirOperation op) {
-  MlirType result = typeOf(resultOf(op));
-  for (intptr_t i = 0; i < mlirOperationGetNumOperands(op); i++) {
-    MlirType type = typeOf(operandOf(op, i));
-    if (isTile(type) &&
-        !mlirTypeEqual(withElement(type, elementType(result)), result))
-      return opError(op, "%s needs tiles of one shape and layout", opName(op));
-  }
-  return true;
-}
-
 static bool checkUpstreamOp(Arena *arena, MlirOperation op) {
   // The canonicaliser makes ops of these dialects that Ops.def does not list.
   if ((opKind(op) == OpOther && !isOfDialect(op, "arith.") &&
@@ -83,8 +72,7 @@ static bool checkUpstreamOp(Arena *arena, MlirOperation op) {
     if (blockOf(op, i).ptr &&
         !checkValues(op, argumentsOf(arena, blockOf(op, i))))
       return false;
-  return checkValues(op, resultsOf(arena, op)) &&
-         (!isElementwise(op) || checkElementwise(op));
+  return checkValues(op, resultsOf(arena, op));
 }
 
 static bool checkCopy(MlirOperation op) {

@@ -229,6 +229,8 @@ bool promoteShared(Pass *pass, MlirOperation kernel) {
     if (!hasAttr(*dot, "plan") || !hasLayout(typeOf(operandOf(*dot, 0))) ||
         !hasLayout(typeOf(operandOf(*dot, 1))))
       return opError(*dot, "run --tile-layout before --tile-promote-shared");
+  if (!checkLayouts(pass, kernel))
+    return false;
 
   Promotion p = {pass, kernel, analyzeFacts(arena, kernel), {arena}, {arena}};
   FOR_EACH (dot, dots)

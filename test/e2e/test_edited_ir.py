@@ -118,7 +118,7 @@ def spoil(rng, text):
         (replace_one, r"(?m)^(?=    +%)", [line + "\n" for line in LINES]),
         (replace_one, r"\) attributes", [f", %new: {type}) attributes" for type in PARAMETERS]),
         (replace_one, r"@\w+", ['@"a b"', "@tilec_launch", "@tilec_shared", "@__nv_expf"]),
-        (replace_all, r"\b[if]\d+\b|(?<=x)[if]\d+", ELEMENTS),
+        (replace_all, r"(?<!array<)\b[if]\d+\b|(?<=x)[if]\d+", ELEMENTS),
         (replace_all, r"(?<=[<x])\d+(?=x)", [*NUMBERS[1:], "?"]),
         (replace_all, r"(?<=swizzle = )\d+|(?<=along = )\d", ["0", "1", "16", "32", "128"]),
         (replace_all, r", #layout\d*(?=>)", [""]),
@@ -135,14 +135,13 @@ def faults(seed, folder):
     rng = random.Random(seed)
     passes, dumps = stages()
     text = keep_one_variant(rng, rng.choice(dumps))
-    # Most edits fail to verify. Those are dropped, so that the others reach the passes.
-    for _ in range(4):
+    # Edits that are refused at once are dropped, so that the others reach the passes.
+    for _ in range(6):
         edited = spoil(rng, text)
-        status = tool(OPT, text=edited).returncode
-        if status != 1:
+        if edited != text and ": error: " not in tool(OPT, text=edited).stderr:
             text = edited
-        if status not in (0, 1) or (status == 0 and rng.random() < 0.5):
-            break
+            if rng.random() < 0.6:
+                break
     file = folder / f"{seed}.mlir"
     file.write_text(text)
     commands = [[OPT, file, *(f"--{name}" for name in rng.choices(passes, k=n))] for n in (1, 3)]
@@ -150,7 +149,7 @@ def faults(seed, folder):
         result = tool(*command)
         is_reported = result.returncode == 1 and re.search(r":\d+:\d+: error: ", result.stderr)
         if result.returncode and not is_reported:
-            yield f"{' '.join(map(str, command))}: status {result.returncode}\n{result.stderr[:600]}"
+            yield f"{' '.join(map(str, command))}: status {result.returncode}\n{result.stderr}"
 
 
 @pytest.mark.parametrize("first", range(0, 200, 25))

@@ -1,0 +1,53 @@
+// RUN: tilec-opt %s --tile-overlap | FileCheck %s
+// RUN: tilec-opt %s --tile-configure=overlap=false --tile-overlap \
+// RUN:   | FileCheck %s --check-prefix=OFF --implicit-check-not=async
+
+#group = #tile.layout<registers = [[0, 1], [0, 8], [8, 0]], lanes = [[0, 2], [0, 4], [1, 0], [2, 0], [4, 0]], warps = [[16, 0], [32, 0]]>
+!buffer = !tile.shared<16x16xf16, along = 1, swizzle = 32>
+!tall = !tile.shared<64x16xf16, along = 1, swizzle = 32>
+!f = tensor<64x16xf32, #group>
+#plan = {unit = "wgmma", warps = [4, 1]}
+
+// Each slot is released one iteration late, and the last after the loop.
+// CHECK-LABEL: @carried
+// CHECK: %[[LAST:.*]] = scf.for
+// CHECK: %[[D:.*]] = tile.mma async
+// CHECK-NEXT: tile.mma_wait %[[D]] pending 1
+// CHECK: scf.if
+// CHECK-NEXT: tile.ring_release
+// CHECK: tile.mma_wait %[[LAST]] pending 0
+// CHECK: scf.if
+// CHECK-NEXT: tile.ring_release
+// OFF: tile.mma
+func.func @carried(%n: i32, %s: f32) {
+  %ring = tile.ring "tma" slots 2
+  %a = tile.alloc : !tall
+  %slots = tile.alloc {slots = 2} : !buffer
+  %first = tile.splat %s : f32 -> !f
+  %last = scf.for %k = %n to %n step %n iter_args(%sum = %first) -> !f : i32 {
+    %slot = tile.ring_wait %ring
+    %b = tile.slot %slots[%slot] : !buffer
+    %d = tile.mma %a, %b, %sum {plan = #plan} : !tall, !buffer -> !f
+    tile.ring_release %ring
+    scf.yield %d : !f
+  }
+  return
+}
+
+// CHECK-LABEL: @read_in_loop
+// CHECK-NOT: async
+func.func @read_in_loop(%n: i32, %s: f32) {
+  %ring = tile.ring "tma" slots 2
+  %a = tile.alloc : !tall
+  %slots = tile.alloc {slots = 2} : !buffer
+  %first = tile.splat %s : f32 -> !f
+  %last = scf.for %k = %n to %n step %n iter_args(%sum = %first) -> !f : i32 {
+    %slot = tile.ring_wait %ring
+    %b = tile.slot %slots[%slot] : !buffer
+    %d = tile.mma %a, %b, %sum {plan = #plan} : !tall, !buffer -> !f
+    tile.ring_release %ring
+    %scaled = arith.mulf %d, %first : !f
+    scf.yield %scaled : !f
+  }
+  return
+}

@@ -1,0 +1,45 @@
+// RUN: tilec-opt %s --tile-specialize | FileCheck %s
+// RUN: tilec-opt %s --tile-configure=specialize=false --tile-specialize \
+// RUN:   | FileCheck %s --check-prefix=OFF --implicit-check-not=tile.ring
+
+#group = #tile.layout<registers = [[0, 1], [0, 8], [8, 0]], lanes = [[0, 2], [0, 4], [1, 0], [2, 0], [4, 0]], warps = [[16, 0], [32, 0]]>
+!tall = !tile.shared<64x16xf16, along = 1, swizzle = 32>
+!matrix = !tile.view<?x?xf16>
+!t = tensor<64x16xf16, #group>
+
+// CHECK-LABEL: @streamed
+// CHECK: %[[RING:.*]] = tile.ring "tma" slots 3
+// CHECK: tile.specialize producer {
+// CHECK: scf.for
+// CHECK: tile.ring_acquire %[[RING]] bytes 2048
+// CHECK: tile.copy "tma" {{.*}} in %[[RING]]
+// CHECK: } consumer {
+// CHECK: scf.for
+// CHECK: tile.ring_wait %[[RING]]
+// CHECK-NOT: tile.copy
+// CHECK: tile.read_shared
+// CHECK-NEXT: tile.ring_release %[[RING]]
+// CHECK-NEXT: tile.store
+// OFF: tile.copy "tma"
+func.func @streamed(%v: !matrix {tile.distinct}, %w: !matrix, %n: i64) attributes {tile.stages = 3} {
+  scf.for %k = %n to %n step %n : i64 {
+    %b = tile.alloc : !tall
+    tile.copy "tma" %v[%k, %n : i64, i64] steps [0, 1] to %b {layout = #group} : !matrix -> !tall
+    %x = tile.read_shared %b : !tall -> !t
+    tile.store %x to %w[%k, %n : i64, i64] steps [0, 1] : !t -> !matrix
+  }
+  return
+}
+
+// One thread cannot work out an address that comes from a tile.
+// CHECK-LABEL: @address_from_tile
+// CHECK-NOT: tile.specialize
+func.func @address_from_tile(%v: !matrix, %n: i64) {
+  %places = tile.arange : tensor<1xi64, #tile.layout<registers = [], lanes = [[0], [0], [0], [0], [0]], warps = [[0], [0]]>>
+  %row = tile.reduce "addi" %places axis 0 : tensor<1xi64, #tile.layout<registers = [], lanes = [[0], [0], [0], [0], [0]], warps = [[0], [0]]>> -> i64
+  scf.for %k = %n to %n step %n : i64 {
+    %b = tile.alloc : !tall
+    tile.copy "tma" %v[%row, %k : i64, i64] steps [0, 1] to %b {layout = #group} : !matrix -> !tall
+  }
+  return
+}
