@@ -159,6 +159,16 @@ Scratch scratchOf(MlirOperation op) {
     return (Scratch){warpsOf(op) * staging.buffers * sharedBytes(staging.box),
                      sharedAlignment(staging.box), .isPrivate = true};
   }
+  case OpGatherSums: {
+    int64_t bytes = 0;
+    for (intptr_t i = 0; i < mlirOperationGetNumOperands(op); i++) {
+      Layout layout = valueLayout(operandOf(op, i));
+      bytes += (int64_t)registerCount(&layout) *
+               elementBytes(typeOf(operandOf(op, i)));
+    }
+    return (Scratch){roundUp(bytes, VectorBytes) * warpsOf(op) * WarpSize,
+                     AllBanksBytes, true, true};
+  }
   case OpRing: {
     // Two mbarriers a slot: full and empty.
     bool isTma = stringAttrIs(op, "engine", "tma");

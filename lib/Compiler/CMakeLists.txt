@@ -1,1 +1,1 @@
-tilec_library(TilecCompiler TilecConversion TilecFrontend TilecTarget)
+tilec_library(TilecCompiler TilecConversion TilecFrontend TilecRuntime TilecTarget)

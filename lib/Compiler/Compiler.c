@@ -1,7 +1,6 @@
-#include "tilec/Compiler/Compiler.h"
+#include "Choices.h"
 
 #include "tilec/Compiler/Pipeline.h"
-#include "tilec/Frontend/Frontend.h"
 #include "tilec/IR/Context.h"
 #include "tilec/Target/Nvptx.h"
 #include "tilec/Transforms/Passes.h"
@@ -15,11 +14,6 @@ enum { StackBytes = 512 << 20 };
 static bool holdsIr(const CompileInput *input) {
   const char *ending = strrchr(input->fileName, '.');
   return ending && !strcmp(ending, ".mlir");
-}
-
-static bool isVariantOf(MlirOperation function, const char *kernel) {
-  const char *line = stringAt(getAttr(function, "tile.kernel"), 0);
-  return line && !strncmp(line, "kernel ", 7) && !strcmp(line + 7, kernel);
 }
 
 static bool selectKernel(MlirModule module, const char *kernel) {
@@ -60,11 +54,8 @@ static MlirModule loadIr(MlirContext context, const CompileInput *input) {
 MlirModule loadProgram(MlirContext context, const CompileInput *input) {
   if (holdsIr(input))
     return loadIr(context, input);
-  return lowerSource(context,
-                     &(FrontendOptions){input->fileName, input->source,
-                                        input->sourceLength, input->kernel,
-                                        input->definitions.at,
-                                        input->definitions.count});
+  FrontendOptions options = frontendOptions(input);
+  return lowerSource(context, &options);
 }
 
 static bool configureModule(Arena *arena, MlirOperation module,
@@ -136,7 +127,8 @@ static void *runJob(void *data) {
     if (job->ok && job->output->goal == ProduceTileIr)
       printWithLocations(op, &job->output->code);
     else
-      job->ok = job->ok && generateCode(module, job->output);
+      job->ok = job->ok && (holdsIr(input) || buildChoices(module, input)) &&
+                generateCode(module, job->output);
     arenaFree(&arena);
     mlirModuleDestroy(module);
   }

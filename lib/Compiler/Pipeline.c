@@ -26,6 +26,8 @@ static const PassInfo passTable[] = {
     {"tile-layout", "Decide which thread holds which element", assignLayouts},
     {"tile-promote-shared", "Put the operands of dots in shared memory",
      promoteShared},
+    {"tile-split-k", "Share a long sum among the blocks of a cluster",
+     splitDepth},
     {"tile-schedule", "Map programs onto thread blocks", scheduleBlocks},
     {"tile-specialize", "Give TMA copies to a producer warp", specializeWarps},
     {"tile-pipeline", "Start copies several iterations early", pipelineLoops},
@@ -70,8 +72,8 @@ static bool runPass(PassHandle *handle, MlirOperation module,
   return ok;
 }
 
-static void listPassesFrom(intptr_t first, Text *list) {
-  for (intptr_t i = first; i < COUNT_OF(passTable); i++)
+static void listPasses(intptr_t first, intptr_t end, Text *list) {
+  for (intptr_t i = first; i < end; i++)
     if (!passTable[i].isOptional)
       textFormat(list, "%s%s", list->length ? "," : "", passTable[i].name);
 }
@@ -82,7 +84,7 @@ static void registerOnce(void) {
   for (intptr_t i = 0; i < COUNT_OF(passTable); i++)
     registerModulePass(passTable[i].name, passTable[i].summary, runPass,
                        &passTable[i]);
-  listPassesFrom(0, &everyPass);
+  listPasses(0, COUNT_OF(passTable), &everyPass);
   registerPipeline("tile-lower",
                    "Run the whole pipeline, down to LLVM and NVVM",
                    everyPass.data);
@@ -109,7 +111,7 @@ bool runPasses(MlirModule module, const char *passes) {
   return ok;
 }
 
-bool runRemainingPasses(MlirModule module) {
+static bool runPassesBefore(MlirModule module, intptr_t end) {
   MlirOperation op = mlirModuleGetOperation(module);
   const char *stage = getStringAttr(op, "tile.stage");
   intptr_t first = stage ? COUNT_OF(passTable) : 0;
@@ -118,8 +120,16 @@ bool runRemainingPasses(MlirModule module) {
   if (stage && !first)
     return opError(op, "tile.stage is '%s', which names no pass", stage);
   Text list = {0};
-  listPassesFrom(first, &list);
+  listPasses(first, end, &list);
   bool ok = !list.length || runPasses(module, list.data);
   textFree(&list);
   return ok;
+}
+
+bool runRemainingPasses(MlirModule module) {
+  return runPassesBefore(module, COUNT_OF(passTable));
+}
+
+bool runTilePasses(MlirModule module) {
+  return runPassesBefore(module, COUNT_OF(passTable) - 1);
 }

@@ -142,10 +142,25 @@ void buildClusterBarrier(Lowering *l) {
   buildOp(&l->b, "nvvm.cluster.wait", NO_VALUES, NULL, 0, 0);
 }
 
+// A block may start, and set itself up, while the stream's previous kernel
+// still runs. It waits here, before its first access, and lets the next kernel
+// start.
+void buildEntry(Lowering *l) {
+  l->hasEntered = true;
+  if (l->startsEarly)
+    buildPtx(&l->b, "griddepcontrol.wait; griddepcontrol.launch_dependents;",
+             NO_VALUES);
+}
+
 // A block's shared memory must outlast its TMA stores and its peers' signals.
 void buildExit(Lowering *l) {
   if (l->usesTmaStore && l->role != RoleProducer)
     buildPtx(&l->b, "cp.async.bulk.wait_group.read 0;", NO_VALUES);
+  // A cluster's barriers count the producer's threads too.
+  if (l->role == RoleProducer)
+    for (intptr_t i = nestedOpsOfKind(l->arena, l->kernel, OpGatherSums).count;
+         i > 0; i--)
+      buildClusterBarrier(l);
   if (clusterOf(l->kernel) > 1)
     buildClusterBarrier(l);
 }

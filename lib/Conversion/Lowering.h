@@ -34,6 +34,7 @@ typedef struct {
   int warps;
   Role role;
   bool usesWgmma, usesTmaStore;
+  bool startsEarly, hasEntered;
 } Lowering;
 
 Values lowered(Lowering *l, MlirValue value);
@@ -54,11 +55,17 @@ MlirValue hostValue(Lowering *l, MlirType type, const char *expression);
 // The address of a tensor map whose box is `box` along the tile's axes.
 MlirValue tensorMap(Lowering *l, const Access *access, MlirType box);
 void lowerParameters(Lowering *l);
+// A variant's launches come after the guards of all of them.
+typedef struct {
+  Text text, launches;
+} Description;
+
+void endVariant(Description *description);
 // Starts the description of a kernel or a variant, unless `previous` did.
 void describeVariant(MlirOperation kernel, MlirOperation previous,
-                     Text *description);
+                     Description *description);
 // Gives the function its signature, and describes its launch.
-void finishFunction(Lowering *l, int threads, Text *description);
+void finishFunction(Lowering *l, int threads, Description *whole);
 
 // Control.c
 bool lowerControl(Lowering *l, MlirOperation op);
@@ -66,6 +73,7 @@ bool lowerSpecialize(Lowering *l, MlirOperation op);
 int threadCount(MlirOperation kernel);
 void buildBarrier(Lowering *l);
 void buildClusterBarrier(Lowering *l);
+void buildEntry(Lowering *l);
 void buildExit(Lowering *l);
 
 // Elementwise.c, Casts.c and Shapes.c
@@ -139,6 +147,9 @@ const char *operandTypeName(MlirOperation mma);
 // The words of a left fragment, from row `row` and depth `depth`.
 Values leftFragment(Lowering *l, const Layout *layout, Values registers,
                     int64_t row, int64_t depth);
+
+// GatherSums.c
+void lowerGatherSums(Lowering *l, MlirOperation op);
 
 // Ring.c and Tma.c
 void lowerRingOp(Lowering *l, MlirOperation op);

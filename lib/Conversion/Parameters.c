@@ -109,32 +109,21 @@ static bool sharesAttr(MlirOperation a, MlirOperation b, const char *name) {
          getAttr(a, name).ptr == getAttr(b, name).ptr;
 }
 
-static void describeLines(MlirOperation kernel, const char *name,
-                          Text *description) {
-  MlirAttribute lines = getAttr(kernel, name);
-  for (intptr_t i = 0; stringAt(lines, i); i++)
-    textFormat(description, "%s\n", stringAt(lines, i));
-}
-
-static void describeTriple(MlirOperation kernel, const char *keyword,
-                           const char *name, Text *description) {
-  textFormat(description, "%s", keyword);
-  for (int axis = 0; axis < 3; axis++) {
-    const char *size = stringAt(getAttr(kernel, name), axis);
-    textFormat(description, " %s%s", size ? size : "1", axis < 2 ? "," : "\n");
-  }
+void endVariant(Description *description) {
+  textAppend(&description->text, description->launches.data,
+             description->launches.length);
+  textFree(&description->launches);
 }
 
 void describeVariant(MlirOperation kernel, MlirOperation previous,
-                     Text *description) {
+                     Description *description) {
   bool continuesKernel = sharesAttr(kernel, previous, "tile.kernel");
-  if (!continuesKernel)
-    describeLines(kernel, "tile.kernel", description);
   if (continuesKernel && sharesAttr(kernel, previous, "tile.variant"))
     return;
-  const char *variant = getStringAttr(kernel, "tile.variant");
-  textFormat(description, "variant %s\n", variant ? variant : "only");
-  describeTriple(kernel, "grid", "tile.grid", description);
+  endVariant(description);
+  if (!continuesKernel)
+    describeInterface(kernel, &description->text);
+  describeGrid(kernel, &description->text);
 }
 
 static void setSignature(Lowering *l, Text *description) {
@@ -164,14 +153,17 @@ static void setSignature(Lowering *l, Text *description) {
                                                   count, types, false)));
 }
 
-void finishFunction(Lowering *l, int threads, Text *description) {
-  describeLines(l->kernel, "tile.launch", description);
+void finishFunction(Lowering *l, int threads, Description *whole) {
+  describeSteps(l->kernel, &whole->text);
+  Text *description = &whole->launches;
   textFormat(description, "launch %s\n", getStringAttr(l->kernel, "sym_name"));
-  describeTriple(l->kernel, "blocks", "tile.blocks", description);
+  describeBlocks(l->kernel, description);
   textFormat(description, "threads %d\nshared %" PRId64 "\n", threads,
              getIntAttr(l->kernel, "tile.shared", 0));
   if (clusterOf(l->kernel) > 1)
     textFormat(description, "cluster %d\n", clusterOf(l->kernel));
+  if (l->startsEarly)
+    textFormat(description, "early\n");
   setSignature(l, description);
 
   setUnitAttr(l->function, "nvvm.kernel");

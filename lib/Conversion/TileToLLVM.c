@@ -154,6 +154,9 @@ static bool lowerOp(Lowering *l, MlirOperation op) {
   case OpMmaWait:
     lowerMmaWait(l, op);
     break;
+  case OpGatherSums:
+    lowerGatherSums(l, op);
+    break;
   case OpBarrier:
     buildBarrier(l);
     break;
@@ -194,6 +197,10 @@ static MlirLocation flatten(Lowering *l, MlirOperation op) {
 bool lowerBlock(Lowering *l, MlirBlock block) {
   FOR_EACH_OP (op, block) {
     l->b.location = flatten(l, op);
+    if (!l->hasEntered &&
+        (isAccess(opKind(op)) || mlirOperationGetNumRegions(op) ||
+         opKind(op) == OpReturn))
+      buildEntry(l);
     if (!lowerOp(l, op))
       return false;
   }
@@ -202,7 +209,8 @@ bool lowerBlock(Lowering *l, MlirBlock block) {
 
 static bool needsHopper(MlirOperation op) {
   OpKind kind = opKind(op);
-  return kind == OpSpecialize || hasAttr(op, "tile.tma") ||
+  return kind == OpSpecialize || kind == OpGatherSums ||
+         hasAttr(op, "tile.tma") ||
          (kind == OpMma && planOf(op).unit == UnitWgmma) ||
          (kind == OpRing && stringAttrIs(op, "engine", "tma"));
 }
@@ -266,7 +274,8 @@ static void startFunction(Lowering *l) {
   l->entry = builderBefore(mlirBlockGetParentOperation(l->prefetch.block));
 }
 
-static bool lowerKernel(Pass *pass, MlirOperation kernel, Text *description) {
+static bool lowerKernel(Pass *pass, MlirOperation kernel,
+                        Description *description) {
   Lowering l = {pass,
                 pass->arena,
                 kernel,
@@ -274,6 +283,7 @@ static bool lowerKernel(Pass *pass, MlirOperation kernel, Text *description) {
                 .i32 = intType(pass->context, 32),
                 .i64 = intType(pass->context, 64),
                 .warps = warpsOf(kernel)};
+  l.startsEarly = pass->target->capability >= 90 && switchIsOn(kernel, "early");
   if (!survey(&l))
     return false;
   startFunction(&l);
@@ -320,19 +330,21 @@ bool convertToLlvm(Pass *pass, MlirOperation module) {
   if (!kernels.count)
     return true;
   declareSharedMemory(pass);
-  Text description = {0};
-  textFormat(&description, "tilec-launch 1\ntarget %s\n", pass->target->name);
+  Description description = {0};
+  textFormat(&description.text, "tilec-launch 1\ntarget %s\n",
+             pass->target->name);
   bool ok = true;
   for (intptr_t i = 0; ok && i < kernels.count; i++) {
     describeVariant(kernels.at[i], i ? kernels.at[i - 1] : NO_OP, &description);
     ok = lowerKernel(pass, kernels.at[i], &description);
   }
+  endVariant(&description);
   if (ok) {
-    setDescription(pass, &description);
+    setDescription(pass, &description.text);
     FOR_EACH (kernel, kernels)
       mlirOperationDestroy(*kernel);
   }
-  textFree(&description);
+  textFree(&description.text);
   return ok && runNestedPipeline(pass->handle, module,
                                  "cse,convert-scf-to-cf,convert-arith-to-llvm,"
                                  "convert-cf-to-llvm,convert-nvvm-to-llvm");

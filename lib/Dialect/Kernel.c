@@ -1,7 +1,6 @@
 #include "tilec/Dialect/Kernel.h"
 
 #include "tilec/IR/Types.h"
-#include "tilec/Support/Text.h"
 
 #include <string.h>
 
@@ -87,4 +86,70 @@ int64_t gridLimit(MlirOperation op, int axis) {
   int64_t limits[] = {INT32_MAX, INT32_MAX, INT32_MAX};
   getIntsAttr(kernelOf(op), "tile.grid_limit", limits, 3);
   return limits[axis];
+}
+
+MlirValue buildBlockId(Builder *b) {
+  MlirValue id = buildValue(b, OpBlockId, intType(b->context, 32), NO_VALUES);
+  setIntAttr(definingOp(id), "axis", 0);
+  return id;
+}
+
+void setBlocks(MlirOperation kernel, const char *count) {
+  const char *sizes[] = {count, "1", "1"};
+  for (int axis = 0; axis < 3; axis++)
+    appendStringAttr(kernel, "tile.blocks", sizes[axis]);
+}
+
+static void describeLines(MlirOperation kernel, const char *name,
+                          Text *description) {
+  MlirAttribute lines = getAttr(kernel, name);
+  for (intptr_t i = 0; stringAt(lines, i); i++)
+    textFormat(description, "%s\n", stringAt(lines, i));
+}
+
+static void describeTriple(MlirOperation kernel, const char *keyword,
+                           const char *name, Text *description) {
+  textFormat(description, "%s", keyword);
+  for (int axis = 0; axis < 3; axis++) {
+    const char *size = stringAt(getAttr(kernel, name), axis);
+    textFormat(description, " %s%s", size ? size : "1", axis < 2 ? "," : "\n");
+  }
+}
+
+void describeInterface(MlirOperation kernel, Text *description) {
+  describeLines(kernel, "tile.kernel", description);
+}
+
+void describeGrid(MlirOperation kernel, Text *description) {
+  const char *variant = getStringAttr(kernel, "tile.variant");
+  textFormat(description, "variant %s\n", variant ? variant : "only");
+  describeTriple(kernel, "grid", "tile.grid", description);
+}
+
+void describeSteps(MlirOperation kernel, Text *description) {
+  describeLines(kernel, "tile.launch", description);
+  if (getStringAttr(kernel, "tile.cost"))
+    textFormat(description, "cost %s\n", getStringAttr(kernel, "tile.cost"));
+}
+
+void describeBlocks(MlirOperation kernel, Text *description) {
+  describeTriple(kernel, "blocks", "tile.blocks", description);
+}
+
+bool isVariantOf(MlirOperation op, const char *kernel) {
+  const char *line = op.ptr ? stringAt(getAttr(op, "tile.kernel"), 0) : NULL;
+  return line && !strncmp(line, "kernel ", 7) && !strcmp(line + 7, kernel);
+}
+
+void makeSymbolUnique(Arena *arena, MlirOperation kernel) {
+  for (bool isTaken = true; isTaken;) {
+    isTaken = false;
+    FOR_EACH_OP (other, mlirOperationGetBlock(kernel))
+      isTaken |= !sameOp(other, kernel) && getAttr(other, "sym_name").ptr ==
+                                               getAttr(kernel, "sym_name").ptr;
+    if (isTaken)
+      setStringAttr(
+          kernel, "sym_name",
+          arenaFormat(arena, "%s_", getStringAttr(kernel, "sym_name")));
+  }
 }

@@ -56,6 +56,19 @@ MlirValue buildNamed(Builder *b, const char *name, MlirType type,
   return resultOf(buildOp(b, name, operands, &type, 1, 0));
 }
 
+MlirOperation buildPassThrough(Builder *b, Arena *arena, OpKind kind,
+                               Values values) {
+  MlirType *types = ARENA_ARRAY(arena, MlirType, values.count);
+  for (intptr_t i = 0; i < values.count; i++)
+    types[i] = typeOf(values.at[i]);
+  MlirOperation op =
+      buildOp(b, opKindName(kind), values, types, values.count, 0);
+  for (intptr_t i = 0; i < values.count; i++)
+    mlirValueReplaceAllUsesExcept(values.at[i], mlirOperationGetResult(op, i),
+                                  1, &op);
+  return op;
+}
+
 static void addArguments(MlirBlock block, Values like, MlirLocation location) {
   FOR_EACH (value, like)
     mlirBlockAddArgument(block, typeOf(*value), location);

@@ -44,15 +44,7 @@ static intptr_t chainLength(MlirOperation loop, MlirValue ring, intptr_t i) {
 }
 
 static void buildWait(Arena *arena, Builder *b, Values sums, int64_t pending) {
-  MlirType *types = ARENA_ARRAY(arena, MlirType, sums.count);
-  for (intptr_t i = 0; i < sums.count; i++)
-    types[i] = typeOf(sums.at[i]);
-  MlirOperation wait =
-      buildOp(b, opKindName(OpMmaWait), sums, types, sums.count, 0);
-  setIntAttr(wait, "pending", pending);
-  for (intptr_t i = 0; i < sums.count; i++)
-    mlirValueReplaceAllUsesExcept(sums.at[i], mlirOperationGetResult(wait, i),
-                                  1, &wait);
+  setIntAttr(buildPassThrough(b, arena, OpMmaWait, sums), "pending", pending);
 }
 
 static void buildReleaseIf(Builder *b, MlirValue ring, MlirValue lower,

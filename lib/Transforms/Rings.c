@@ -105,7 +105,8 @@ Streams findStreams(Pass *pass, MlirOperation kernel, int wantedSlots) {
                                getIntAttr(kernel, "tile.stages", wantedSlots));
   FOR_EACH (stream, found) {
     int64_t room = pass->target->sharedLimit - bytesBeside(pass->arena, stream);
-    stream->slots = minInt(wanted, 1 + room / maxInt(allSlotBytes, 1));
+    stream->roomySlots = 1 + room / maxInt(allSlotBytes, 1);
+    stream->slots = minInt(wanted, stream->roomySlots);
     if (stream->slots >= 2)
       VEC_PUSH(pass->arena, kept, *stream);
   }

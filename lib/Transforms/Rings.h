@@ -26,11 +26,15 @@ typedef struct {
   Ops copies; // Directly in the loop's body.
   bool isTma;
   int64_t slotBytes, slots;
+  int64_t roomySlots; // As many as would fit.
   MlirValue ring;
   Values buffers; // One for each copy, with all the slots.
 } Stream;
 
 typedef VEC(Stream) Streams;
+
+// A producer warp fills as many slots as fit, up to this.
+enum { DeepestRing = 8 };
 
 // The loops with copies that can run ahead and for which at least two slots
 // fit. `wantedSlots` applies unless the author or a switch says otherwise.

@@ -8,10 +8,10 @@
 //   that one program's last stores overlap the next one's first loads.
 // - Programs that read the same operands run together, in a near square, so
 //   that L2 serves them.
-// - In a variant for large grids, pairs of blocks form a cluster, and each
+// - In another variant, pairs of blocks form a cluster, and each
 //   fetches half of the operands that they share, for both.
 
-#include "Rings.h"
+#include "Cost.h"
 #include "Variants.h"
 
 #include "tilec/Dialect/Access.h"
@@ -171,18 +171,6 @@ static void replaceIds(Scheduler *s, const MlirValue ids[3]) {
   }
 }
 
-static MlirValue buildBlockId(Builder *b) {
-  MlirValue id = buildValue(b, OpBlockId, intType(b->context, 32), NO_VALUES);
-  setIntAttr(definingOp(id), "axis", 0);
-  return id;
-}
-
-static void setBlocks(MlirOperation kernel, const char *count) {
-  const char *sizes[] = {count, "1", "1"};
-  for (int axis = 0; axis < 3; axis++)
-    appendStringAttr(kernel, "tile.blocks", sizes[axis]);
-}
-
 static void scheduleInOrder(Scheduler *s) {
   MlirValue rest = buildBlockId(&s->b), ids[3];
   for (int axis = 0; axis < 3; axis++) {
@@ -237,10 +225,13 @@ static MlirValue pairUp(Scheduler *s, MlirValue pair, MlirValue rank,
 static void scheduleForReuse(Scheduler *s, const Sharing *sharing) {
   Builder *b = &s->b;
   const int *order = sharing->order;
-  int cluster = clusterOf(s->kernel);
+  // A cluster shares either one program's sum, or two programs' operands.
+  int blocks = clusterOf(s->kernel);
+  int cluster = hasAttr(s->kernel, "tile.split") ? 1 : blocks;
   int64_t group =
       (switchValue(s->kernel, "group", DefaultGroup) + cluster - 1) / cluster;
-  bool isPersistent = sharing->isEven && switchIsOn(s->kernel, "persistent");
+  bool isPersistent = sharing->isEven && cluster == blocks &&
+                      switchIsOn(s->kernel, "persistent");
   addLaunchLine(s->kernel, "let $rows = cdiv($grid%d, %d)", order[0], cluster);
   addLaunchLine(s->kernel, "let $group = min($rows, %s)",
                 sharing->sharedBytes[order[1]]
@@ -254,11 +245,11 @@ static void scheduleForReuse(Scheduler *s, const Sharing *sharing) {
                   cluster);
   setBlocks(s->kernel,
             arenaFormat(s->arena, "%s * %d",
-                        isPersistent ? "$workers" : "$units", cluster));
+                        isPersistent ? "$workers" : "$units", blocks));
 
   MlirValue block = buildBlockId(b), ids[3];
   MlirValue rank = buildBinaryInt(b, OpRemUI, block, cluster);
-  MlirValue unit = buildBinaryInt(b, OpDivUI, block, cluster);
+  MlirValue unit = buildBinaryInt(b, OpDivUI, block, blocks);
   if (isPersistent)
     unit = loopOverUnits(s, unit);
   ids[order[2]] =
@@ -287,15 +278,16 @@ static void schedule(Pass *pass, MlirOperation kernel, const Sharing *sharing) {
   Scheduler s = {
       builderAtStart(blockOf(kernel, 0), mlirOperationGetLocation(kernel)),
       pass->arena, kernel};
+  Work work = measureWork(pass, kernel);
   if (sharing->copies.count)
     scheduleForReuse(&s, sharing);
   else
     scheduleInOrder(&s);
+  setCost(pass, kernel, &work);
   eraseDeadOps(pass->arena, kernel);
 }
 
-static void addClusteredVariant(Pass *pass, MlirOperation original) {
-  MlirOperation kernel = addVariant(pass, original, "paired");
+static void scheduleInPairs(Pass *pass, MlirOperation kernel) {
   Sharing sharing = findSharing(pass, kernel);
   int axis = sharing.order[0];
   FOR_EACH (copy, sharing.copies) {
@@ -306,9 +298,6 @@ static void addClusteredVariant(Pass *pass, MlirOperation original) {
       setUnitAttr(*copy, "multicast");
   }
   setIntAttr(kernel, "tile.cluster", ClusterSize);
-  // Pairs pay once L2 is busy, unless many blocks would have no program.
-  addLaunchLine(kernel, "guard $grid0 * $grid1 * $grid2 > $sms");
-  addLaunchLine(kernel, "guard $grid%d %% 2 == 0 or $grid%d > 16", axis, axis);
   schedule(pass, kernel, &sharing);
 }
 
@@ -319,8 +308,13 @@ bool scheduleBlocks(Pass *pass, MlirOperation kernel) {
     return false;
   Sharing sharing = findSharing(pass, kernel);
   if (sharing.isEven && sharing.sharedBytes[sharing.order[0]] &&
-      switchIsOn(kernel, "multicast"))
-    addClusteredVariant(pass, kernel);
+      clusterOf(kernel) == 1 && !hasAttr(kernel, "tile.fallback") &&
+      switchIsOn(kernel, "multicast")) {
+    MlirOperation paired = alternativeTo(pass, kernel, "paired", "multicast");
+    scheduleInPairs(pass, paired);
+    if (sameOp(paired, kernel))
+      return true;
+  }
   schedule(pass, kernel, &sharing);
   return true;
 }

@@ -13,8 +13,6 @@
 
 #include "Rings.h"
 
-enum { DefaultSlots = 8 };
-
 typedef struct {
   Slice slice;
   Map control; // The loops and branches that hold a stream.
@@ -100,7 +98,7 @@ bool specializeWarps(Pass *pass, MlirOperation kernel) {
   Arena *arena = pass->arena;
   Producer producer = {
       {arena, kernel, false, {arena}}, {arena}, {arena}, {arena}};
-  Streams streams = findStreams(pass, kernel, DefaultSlots);
+  Streams streams = findStreams(pass, kernel, DeepestRing);
   MlirBlock body = blockOf(kernel, 0);
   MlirOperation first = firstOp(body), last = mlirBlockGetTerminator(body);
   FOR_EACH (stream, streams)

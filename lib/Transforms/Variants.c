@@ -18,21 +18,15 @@
 
 #include <inttypes.h>
 
-static void addSuffix(Pass *pass, MlirOperation kernel, const char *suffix) {
+void addSuffix(Pass *pass, MlirOperation kernel, const char *suffix) {
   const char *variant = getStringAttr(kernel, "tile.variant");
   setStringAttr(kernel, "tile.variant",
                 variant ? arenaFormat(pass->arena, "%s_%s", variant, suffix)
                         : suffix);
-  const char *symbol = arenaFormat(pass->arena, "%s_%s",
-                                   getStringAttr(kernel, "sym_name"), suffix);
-  for (bool isTaken = true; isTaken;) {
-    isTaken = false;
-    FOR_EACH_OP (other, blockOf(pass->module, 0))
-      isTaken |= stringAttrIs(other, "sym_name", symbol);
-    if (isTaken)
-      symbol = arenaFormat(pass->arena, "%s_", symbol);
-  }
-  setStringAttr(kernel, "sym_name", symbol);
+  setStringAttr(kernel, "sym_name",
+                arenaFormat(pass->arena, "%s_%s",
+                            getStringAttr(kernel, "sym_name"), suffix));
+  makeSymbolUnique(pass->arena, kernel);
 }
 
 MlirOperation addVariant(Pass *pass, MlirOperation kernel, const char *suffix) {
@@ -41,6 +35,14 @@ MlirOperation addVariant(Pass *pass, MlirOperation kernel, const char *suffix) {
                                       copy);
   addSuffix(pass, copy, suffix);
   return copy;
+}
+
+MlirOperation alternativeTo(Pass *pass, MlirOperation kernel,
+                            const char *suffix, const char *switchName) {
+  if (!switchValue(kernel, switchName, 0))
+    return addVariant(pass, kernel, suffix);
+  addSuffix(pass, kernel, suffix);
+  return kernel;
 }
 
 static int64_t largestMultiplier(MlirValue value) {
@@ -81,12 +83,25 @@ static const char *joinExtents(Arena *arena, MlirValue view, int firstSize) {
   return all;
 }
 
-static void requireSmall(Pass *pass, MlirOperation kernel, Values parameters) {
+void requireSmall(Pass *pass, MlirOperation kernel) {
+  limitGrid(pass, kernel);
+  Values parameters = argumentsOf(pass->arena, blockOf(kernel, 0));
   FOR_EACH (view, parameters)
     if (isView(typeOf(*view)))
       addLaunchLine(kernel, "guard (%s) < %" PRId64,
                     joinExtents(pass->arena, *view, 0), SMALL_LIMIT);
   setUnitAttr(kernel, "tile.small");
+}
+
+const char *isAlignedExpression(Arena *arena, MlirValue memory,
+                                int64_t length) {
+  const char *address = arenaFormat(arena, "%s %% %" PRId64 " == 0",
+                                    addressExpression(arena, memory),
+                                    length * elementBytes(typeOf(memory)));
+  return isView(typeOf(memory))
+             ? arenaFormat(arena, "%s and (%s) %% %" PRId64 " == 0", address,
+                           joinExtents(arena, memory, MaxRank), length)
+             : address;
 }
 
 static void requireAligned(Pass *pass, MlirOperation kernel, MlirValue memory,
@@ -96,13 +111,11 @@ static void requireAligned(Pass *pass, MlirOperation kernel, MlirValue memory,
     length = minInt(length, lowestBit(shape.dim[shape.rank - 1]));
   if (length == 1)
     return;
-  int64_t bytes = length * elementBytes(typeOf(memory));
-  addLaunchLine(kernel, "guard %s %% %" PRId64 " == 0",
-                addressExpression(pass->arena, memory), bytes);
-  if (shape.rank)
-    addLaunchLine(kernel, "guard (%s) %% %" PRId64 " == 0",
-                  joinExtents(pass->arena, memory, shape.rank), length);
-  setArgumentAttr(memory, "tile.aligned", intAttr(pass->context, bytes));
+  addLaunchLine(kernel, "guard %s",
+                isAlignedExpression(pass->arena, memory, length));
+  setArgumentAttr(
+      memory, "tile.aligned",
+      intAttr(pass->context, length * elementBytes(typeOf(memory))));
 }
 
 static void requireAlignments(Pass *pass, MlirOperation kernel,
@@ -129,13 +142,13 @@ static void requireAlignments(Pass *pass, MlirOperation kernel,
 
 // TMA reads behind the threads' backs and pipelines read early, so both need a
 // view that the kernel cannot write under another name.
-static void requireDistinct(Pass *pass, MlirOperation kernel, MlirValue view,
-                            Ops stores) {
+bool requireDistinct(Pass *pass, MlirOperation kernel, MlirValue view) {
+  Ops stores = nestedOpsOfKind(pass->arena, kernel, OpStore);
   FOR_EACH (store, stores) {
     MlirValue written = rootMemory(operandOf(*store, 0));
     if (sameValue(written, view) ||
         (mayAlias(view, written) && !isViewParameter(written)))
-      return;
+      return false;
   }
   FOR_EACH (store, stores) {
     MlirValue written = rootMemory(operandOf(*store, 0));
@@ -145,17 +158,18 @@ static void requireDistinct(Pass *pass, MlirOperation kernel, MlirValue view,
                     addressExpression(pass->arena, written));
   }
   setArgumentAttr(view, "tile.distinct", mlirUnitAttrGet(pass->context));
+  return true;
 }
 
 static void requireDistinctOperands(Pass *pass, MlirOperation kernel) {
   if (!nestedOpsOfKind(pass->arena, kernel, OpDot).count)
     return;
-  Ops stores = nestedOpsOfKind(pass->arena, kernel, OpStore);
   Ops loads = nestedOpsOfKind(pass->arena, kernel, OpLoad);
   FOR_EACH (load, loads) {
     MlirValue view = rootMemory(operandOf(*load, 0));
-    if (isViewParameter(view) && enclosingOp(*load, OpFor).ptr)
-      requireDistinct(pass, kernel, view, stores);
+    if (isViewParameter(view) && enclosingOp(*load, OpFor).ptr &&
+        !getArgumentAttr(view, "tile.distinct").ptr)
+      requireDistinct(pass, kernel, view);
   }
 }
 
@@ -163,10 +177,16 @@ void makeVariants(Pass *pass, MlirOperation kernel) {
   if (switchIsOn(kernel, "aligned")) {
     MlirOperation aligned = addVariant(pass, kernel, "aligned");
     Values parameters = argumentsOf(pass->arena, blockOf(aligned, 0));
-    limitGrid(pass, aligned);
-    requireSmall(pass, aligned, parameters);
+    requireSmall(pass, aligned);
     requireAlignments(pass, aligned, parameters);
     requireDistinctOperands(pass, aligned);
+    if (!switchIsOn(kernel, "general")) {
+      mlirOperationDestroy(kernel);
+      return;
+    }
+    if (switchIsOn(kernel, "repack"))
+      addRepackedVariant(pass, kernel);
   }
   addSuffix(pass, kernel, "general");
+  setUnitAttr(kernel, "tile.fallback");
 }

@@ -8,4 +8,20 @@
 // its symbol and to its variant's name. The caller adds guards.
 MlirOperation addVariant(Pass *pass, MlirOperation kernel, const char *suffix);
 
+// Likewise, for a schedule that a switch controls. If the switch asks for it,
+// there is no choice to make: `kernel` itself is renamed and returned.
+MlirOperation alternativeTo(Pass *pass, MlirOperation kernel,
+                            const char *suffix, const char *switchName);
+// Renames a kernel's symbol and variant, keeping the symbol unique.
+void addSuffix(Pass *pass, MlirOperation kernel, const char *suffix);
+
+// Guards that make facts true. Variants.c lists them.
+void requireSmall(Pass *pass, MlirOperation kernel);
+bool requireDistinct(Pass *pass, MlirOperation kernel, MlirValue view);
+// A launch expression: whether the view's rows are all whole vectors.
+const char *isAlignedExpression(Arena *arena, MlirValue memory, int64_t length);
+
+// Repack.c. Adds a variant that copies unaligned operands first, if it has any.
+void addRepackedVariant(Pass *pass, MlirOperation kernel);
+
 #endif

@@ -42,6 +42,7 @@ enum {
   TILEC_CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES = 8,
   TILEC_CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED = 14,
   TILEC_CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION = 4,
+  TILEC_CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION = 6,
 
   TILEC_CU_STREAM_NON_BLOCKING = 1,
   TILEC_CU_STREAM_CAPTURE_MODE_RELAXED = 2,
@@ -76,6 +77,7 @@ typedef struct {
     struct {
       unsigned x, y, z;
     } clusterDim;
+    int programmaticStreamSerializationAllowed;
     uint64_t pad[8];
   } value;
 } TilecCuLaunchAttribute;

@@ -34,6 +34,14 @@ TILEC_API TilecStatus tilecCheckCall(const TilecKernel *kernel, size_t count,
                                      const void *const *args,
                                      int64_t *dimensions, int64_t grid[3]);
 
+// Gives what each of the first `capacity` variants says that the call would
+// cost on such a GPU: 0 if it does not say, and INT64_MAX if its guards refuse
+// the call or there is no such variant.
+TILEC_API TilecStatus tilecEstimateCosts(const TilecKernel *kernel,
+                                         size_t count, const void *const *args,
+                                         int multiprocessors, size_t capacity,
+                                         int64_t *costs);
+
 #ifdef __cplusplus
 }
 #endif

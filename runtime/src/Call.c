@@ -261,6 +261,49 @@ TilecStatus tilecCheckCall(const TilecKernel *kernel, size_t count,
   return about(kernel->name, checkCall(&call, dimensions, grid));
 }
 
+TilecStatus judge(Call *call, const Variant *variant, Verdict *verdict) {
+  int64_t *slots = call->slots;
+  *verdict = (Verdict){0};
+  for (const Step *step = variant->steps; step && !verdict->isEmpty;
+       step = step->next) {
+    if (step->kind == STEP_GRID) {
+      TRY(evaluateGrid(call, step, &verdict->isEmpty));
+      continue;
+    }
+    int64_t value;
+    bool fits = evaluate(step->values->expression, slots, &value);
+    if (step->kind == STEP_COST)
+      verdict->cost = fits ? value : INT64_MAX;
+    else if (!fits || (step->kind == STEP_GUARD && !value))
+      return TILEC_OK;
+    else if (step->kind == STEP_LET)
+      slots[step->slot] = value;
+  }
+  verdict->passes = true;
+  return TILEC_OK;
+}
+
+TilecStatus tilecEstimateCosts(const TilecKernel *kernel, size_t count,
+                               const void *const *args, int multiprocessors,
+                               size_t capacity, int64_t *costs) {
+  REQUIRE(kernel);
+  REQUIRE(costs);
+  Call call;
+  TRY(about(kernel->name,
+            bindArguments(&call, (const Kernel *)kernel, count, args)));
+  call.slots[SLOT_SMS] = multiprocessors;
+  const Variant *variant = call.kernel->variants;
+  for (size_t i = 0; i < capacity; i++) {
+    Verdict verdict = {0};
+    if (variant) {
+      TRY(about(kernel->name, judge(&call, variant, &verdict)));
+      variant = variant->next;
+    }
+    costs[i] = verdict.passes ? verdict.cost : INT64_MAX;
+  }
+  return TILEC_OK;
+}
+
 // Takes the scalars, and the dimensions that are still unknown, from `args`.
 static TilecStatus bindKnownSizes(Call *call, void *const *args,
                                   int64_t *dimensions) {

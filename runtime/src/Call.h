@@ -18,6 +18,16 @@ TilecStatus bindArguments(Call *call, const Kernel *kernel, size_t count,
 TilecStatus evaluateGrid(Call *call, const Step *grid, bool *isEmpty)
     PRIVATE(evaluateGrid);
 
+typedef struct {
+  bool passes;
+  bool isEmpty; // The grid has no programs, which passes at once.
+  int64_t cost;
+} Verdict;
+
+// Runs a variant's steps, which fill its slots.
+TilecStatus judge(Call *call, const Variant *variant, Verdict *verdict)
+    PRIVATE(judge);
+
 void appendSizes(const Call *call) PRIVATE(appendSizes);
 
 // Adds " (M = 3, N = 4)" to the message of a failure, and returns it.

@@ -295,6 +295,8 @@ static Launch *readLaunch(Reader *r) {
       launch->sharedBytes = readNumber(r, 0, INT32_MAX);
     } else if (take(r, "cluster")) {
       launch->cluster = readNumber(r, 1, 16);
+    } else if (take(r, "early")) {
+      launch->isEarly = true;
     } else if (take(r, "arg")) {
       LaunchArg *arg = readLaunchArg(r);
       if (++argCount > MAX_LAUNCH_ARGS ||

@@ -89,6 +89,7 @@ typedef struct Launch {
   int index; // Among all launches of the description.
   Formula blocks[3];
   unsigned threads, sharedBytes, cluster;
+  bool isEarly;
   LaunchArg *args;
 } Launch;
 

@@ -19,35 +19,6 @@ typedef struct {
 
 //===--- The variant ------------------------------------------------------===//
 
-typedef struct {
-  bool passes;
-  int64_t cost;
-} Verdict;
-
-// Runs a variant's steps, which fill its slots. An empty grid passes at once.
-static TilecStatus judge(Dispatch *d, const Variant *variant,
-                         Verdict *verdict) {
-  int64_t *slots = d->call.slots;
-  *verdict = (Verdict){0};
-  for (const Step *step = variant->steps; step && !d->isEmpty;
-       step = step->next) {
-    if (step->kind == STEP_GRID) {
-      TRY(evaluateGrid(&d->call, step, &d->isEmpty));
-      continue;
-    }
-    int64_t value;
-    bool fits = evaluate(step->values->expression, slots, &value);
-    if (step->kind == STEP_COST)
-      verdict->cost = fits ? value : INT64_MAX;
-    else if (!fits || (step->kind == STEP_GUARD && !value))
-      return TILEC_OK;
-    else if (step->kind == STEP_LET)
-      slots[step->slot] = value;
-  }
-  verdict->passes = true;
-  return TILEC_OK;
-}
-
 static void explainNoVariant(const Dispatch *d, const Variant *first) {
   const Instance *instance = d->instance;
   setMessage("no %s variant takes this call",
@@ -72,7 +43,8 @@ static TilecStatus pickVariant(Dispatch *d) {
   for (const Variant *v = first; v; v = v->next) {
     if (!fitsDevice(v, d->instance) || (best.passes && !v->hasCost))
       continue;
-    TRY(judge(d, judged = v, &verdict));
+    TRY(judge(&d->call, judged = v, &verdict));
+    d->isEmpty = verdict.isEmpty;
     if (!verdict.passes || (best.passes && verdict.cost >= best.cost))
       continue;
     best = verdict;
@@ -85,7 +57,8 @@ static TilecStatus pickVariant(Dispatch *d) {
     return TILEC_ERROR_UNSUPPORTED;
   }
   // Variants share their slots, so a later one has overwritten the winner's.
-  return judged == d->variant ? TILEC_OK : judge(d, d->variant, &verdict);
+  return judged == d->variant ? TILEC_OK
+                              : judge(&d->call, d->variant, &verdict);
 }
 
 //===--- One launch -------------------------------------------------------===//
@@ -176,8 +149,16 @@ static TilecStatus queueLaunch(const Dispatch *d, const Launch *launch) {
     return TILEC_OK;
   KernelArgs args;
   TRY(fillArgs(d, launch, &args));
-  TilecCuLaunchAttribute cluster = {TILEC_CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION,
-                                    {.clusterDim = {launch->cluster, 1, 1}}};
+  TilecCuLaunchAttribute attributes[2];
+  unsigned attributeCount = 0;
+  if (launch->cluster > 1)
+    attributes[attributeCount++] =
+        (TilecCuLaunchAttribute){TILEC_CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION,
+                                 {.clusterDim = {launch->cluster, 1, 1}}};
+  if (launch->isEarly)
+    attributes[attributeCount++] = (TilecCuLaunchAttribute){
+        TILEC_CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+        {.programmaticStreamSerializationAllowed = 1}};
   TilecCuLaunchConfig config = {.gridDimX = blocks[0],
                                 .gridDimY = blocks[1],
                                 .gridDimZ = blocks[2],
@@ -186,8 +167,8 @@ static TilecStatus queueLaunch(const Dispatch *d, const Launch *launch) {
                                 .blockDimZ = 1,
                                 .sharedMemBytes = launch->sharedBytes,
                                 .hStream = d->stream,
-                                .attrs = launch->cluster > 1 ? &cluster : NULL,
-                                .numAttrs = launch->cluster > 1};
+                                .attrs = attributes,
+                                .numAttrs = attributeCount};
   return CU(d->scope.driver, "launch", launchKernelEx, &config,
             d->instance->functions[launch->index],
             launch->args ? args.pointers : NULL, NULL);

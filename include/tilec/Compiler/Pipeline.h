@@ -11,5 +11,7 @@ void registerPasses(void);
 bool runPasses(MlirModule module, const char *passes);
 // Runs the passes that follow the one named by the module's tile.stage.
 bool runRemainingPasses(MlirModule module);
+// The same, but stops before the conversion to LLVM.
+bool runTilePasses(MlirModule module);
 
 #endif

@@ -3,6 +3,7 @@
 #define TILEC_DIALECT_KERNEL_H
 
 #include "tilec/IR/Builder.h"
+#include "tilec/Support/Text.h"
 
 typedef struct {
   const char *name;
@@ -53,5 +54,20 @@ void addLaunchLine(MlirOperation kernel, const char *format, ...)
 #define SMALL_LIMIT ((int64_t)1 << 30)
 // How many programs the variant's guards allow along an axis.
 int64_t gridLimit(MlirOperation op, int axis);
+
+// Blocks are numbered along x alone, with an i32. `count` is a launch
+// expression.
+MlirValue buildBlockId(Builder *b);
+void setBlocks(MlirOperation kernel, const char *count);
+
+// The parts of a launch description, in their order. The grid starts a variant.
+void describeInterface(MlirOperation kernel, Text *description);
+void describeGrid(MlirOperation kernel, Text *description);
+void describeSteps(MlirOperation kernel, Text *description);
+void describeBlocks(MlirOperation kernel, Text *description);
+
+// Whether the op, which may be null, is a function of the named kernel.
+bool isVariantOf(MlirOperation op, const char *kernel);
+void makeSymbolUnique(Arena *arena, MlirOperation kernel);
 
 #endif

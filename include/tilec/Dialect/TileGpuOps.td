@@ -101,6 +101,18 @@ def Tile_MmaWaitOp : Tile_Op<"mma_wait",
   let assemblyFormat = "$sums `pending` $pending attr-dict `:` type($sums)";
 }
 
+def Tile_GatherSumsOp : Tile_Op<"gather_sums",
+    [RangedTypesMatchWith<"results match parts", "parts", "results", "$_self">]> {
+  let summary = "Adds up the tiles of all the blocks of a cluster";
+  let description = [{
+    The first block gets the totals, added in the order of the blocks' ranks.
+    What the others get is unspecified. It is not nested in a loop or a branch.
+  }];
+  let arguments = (ins Variadic<Tile_Tile>:$parts);
+  let results = (outs Variadic<Tile_Tile>:$results);
+  let assemblyFormat = "$parts attr-dict `:` type($parts)";
+}
+
 def Tile_BarrierOp : Tile_Op<"barrier"> {
   let summary = "Orders memory accesses among the threads that hold tiles";
   let assemblyFormat = "attr-dict";

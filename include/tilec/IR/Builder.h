@@ -36,6 +36,10 @@ static inline MlirOperation buildEffect(Builder *b, OpKind kind,
   return buildOp(b, opKindName(kind), operands, NULL, 0, 0);
 }
 
+// An op with a result for each operand, which takes over that operand's uses.
+MlirOperation buildPassThrough(Builder *b, Arena *arena, OpKind kind,
+                               Values values);
+
 // Appends a block to a region, with arguments of the types of `like`.
 MlirBlock addBlock(MlirOperation op, int region, Values like);
 // Inserts a copy of `op` whose operands go through `map`, and maps its results.

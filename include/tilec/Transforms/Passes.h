@@ -24,6 +24,7 @@ PassFunction tileKernel;
 PassFunction narrowIndices;
 PassFunction assignLayouts;
 PassFunction promoteShared;
+PassFunction splitDepth;
 PassFunction scheduleBlocks;
 PassFunction specializeWarps;
 PassFunction pipelineLoops;

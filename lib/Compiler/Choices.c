@@ -1,0 +1,222 @@
+#include "Choices.h"
+
+#include "tilec/Compiler/Pipeline.h"
+#include "tilec/Transforms/Passes.h"
+
+#include <string.h>
+
+// Combinations of a kernel's choices that are considered at all.
+enum { MaxCombinations = 48 };
+
+typedef VEC(const char *) StringList;
+
+typedef struct {
+  Arena *arena;
+  const CompileInput *input;
+  MlirModule module;
+  const char *kernel;
+  MlirOperation first; // The first of the kernel's default variants.
+} Family;
+
+static Strings joinStrings(Arena *arena, Strings a, Strings b) {
+  StringList all = {0};
+  FOR_EACH (string, a)
+    VEC_PUSH(arena, all, *string);
+  FOR_EACH (string, b)
+    VEC_PUSH(arena, all, *string);
+  return (Strings){all.at, all.count};
+}
+
+// The kernel with more definitions and switches, before any pass; or null.
+static MlirModule loadBuild(const Family *family, Strings definitions,
+                            Strings switches, const char *name) {
+  CompileInput input = *family->input;
+  input.kernel = family->kernel;
+  input.definitions =
+      joinStrings(family->arena, input.definitions, definitions);
+  MlirModule build = loadProgram(mlirModuleGetContext(family->module), &input);
+  if (!build.ptr)
+    return build;
+  MlirOperation module = mlirModuleGetOperation(build),
+                kernel = firstOp(mlirModuleGetBody(build));
+  copyAttrs(mlirModuleGetOperation(family->module), module);
+  removeAttr(module, "tile.stage");
+  setStringAttr(kernel, "sym_name",
+                arenaFormat(family->arena, "%s_%s", family->kernel, name));
+  bool ok = applySwitch(family->arena, kernel, "general=0");
+  FOR_EACH (setting, switches)
+    ok = ok && applySwitch(family->arena, kernel, *setting);
+  if (ok)
+    return build;
+  mlirModuleDestroy(build);
+  return (MlirModule){0};
+}
+
+static const char assertion[] = "assert ";
+
+static bool isAssertion(const char *line) {
+  return !strncmp(line, assertion, strlen(assertion));
+}
+
+// Every build must take the default's interface. Its own assertions, which may
+// name its constants, become guards.
+static bool adoptInterface(const Family *family, MlirOperation kernel) {
+  MlirAttribute own = getAttr(kernel, "tile.kernel"),
+                wanted = getAttr(family->first, "tile.kernel");
+  for (intptr_t i = 0; stringAt(own, i) && own.ptr != wanted.ptr; i++) {
+    const char *line = stringAt(own, i), *other = stringAt(wanted, i);
+    if (isAssertion(line))
+      addLaunchLine(kernel, "guard %s", line + strlen(assertion));
+    else if (!other || strcmp(line, other) != 0)
+      return opError(kernel,
+                     "these constants change the kernel's interface to '%s'",
+                     line);
+  }
+  setAttr(kernel, "tile.kernel", wanted);
+  return true;
+}
+
+// Moves a build's variants in front of the default ones, and lists them.
+static bool addBuild(const Family *family, MlirModule build, const char *name,
+                     const char *guard, Ops *added) {
+  if (!build.ptr)
+    return false;
+  MlirOperation kernel = firstOp(mlirModuleGetBody(build));
+  if (guard)
+    addLaunchLine(kernel, "guard %s", guard);
+  bool ok = adoptInterface(family, kernel) && runTilePasses(build);
+  FOR_EACH_OP (variant, mlirModuleGetBody(build))
+    if (ok && (guard || hasAttr(variant, "tile.cost"))) {
+      setStringAttr(variant, "tile.variant",
+                    arenaFormat(family->arena, "%s_%s", name,
+                                getStringAttr(variant, "tile.variant")));
+      mlirOperationMoveBefore(variant, family->first);
+      makeSymbolUnique(family->arena, variant);
+      VEC_PUSH(family->arena, *added, variant);
+    }
+  mlirModuleDestroy(build);
+  return ok;
+}
+
+static bool addConfigurations(const Family *family) {
+  const char *target = targetOf(mlirModuleGetOperation(family->module))->name;
+  intptr_t count = family->input->configurationCount, number = 0;
+  for (intptr_t i = 0; i < count; i++) {
+    const Configuration *tuned = &family->input->configurations[i];
+    if (strcmp(tuned->kernel, family->kernel) != 0 ||
+        strcmp(tuned->target, target) != 0)
+      continue;
+    Ops added = {0};
+    const char *name = arenaFormat(family->arena, "tuned%d", (int)++number);
+    if (!addBuild(family,
+                  loadBuild(family, tuned->definitions, tuned->switches, name),
+                  name, tuned->guard ? tuned->guard : "1", &added))
+      return false;
+    // What was measured beats any estimate, and the earlier entry the later.
+    FOR_EACH (variant, added)
+      if (hasAttr(*variant, "tile.cost"))
+        setStringAttr(*variant, "tile.cost",
+                      arenaFormat(family->arena, "%s - (%d << 44)",
+                                  getStringAttr(*variant, "tile.cost"),
+                                  (int)(count - i)));
+  }
+  return true;
+}
+
+static MlirLogicalResult ignoreDiagnostic(MlirDiagnostic diagnostic,
+                                          void *data) {
+  (void)diagnostic;
+  (void)data;
+  return mlirLogicalResultSuccess();
+}
+
+typedef struct {
+  const Family *family;
+  const KernelSummary *summary;
+  intptr_t *picks; // A choice for each tuned constant.
+  intptr_t tried;
+  Ops variants;
+} Search;
+
+static void tryPicks(Search *search) {
+  Arena *arena = search->family->arena;
+  StringList definitions = {0};
+  Text name = {0};
+  for (intptr_t i = 0; i < search->summary->tuned.count; i++) {
+    const TunedConstant *constant = &search->summary->tuned.at[i];
+    const char *choice = constant->choices.at[search->picks[i]];
+    VEC_PUSH(arena, definitions,
+             arenaFormat(arena, "%s=%s", constant->name, choice));
+    if (choice[strspn(choice, "0123456789")])
+      choice = arenaFormat(arena, "_choice%d", (int)search->picks[i]);
+    textFormat(&name, "%s%s%s", i ? "_" : "", constant->name, choice);
+  }
+  addBuild(search->family,
+           loadBuild(search->family,
+                     (Strings){definitions.at, definitions.count}, (Strings){0},
+                     textString(&name)),
+           textString(&name), NULL, &search->variants);
+  textFree(&name);
+  search->tried++;
+}
+
+// Tries the combinations that differ from the default in `changes` of the
+// constants from `first` on.
+static void tryChanges(Search *search, intptr_t first, intptr_t changes) {
+  if (!changes)
+    tryPicks(search);
+  for (intptr_t i = first;
+       changes && i + changes <= search->summary->tuned.count; i++) {
+    for (intptr_t pick = 1; pick < search->summary->tuned.at[i].choices.count &&
+                            search->tried < MaxCombinations;
+         pick++) {
+      search->picks[i] = pick;
+      tryChanges(search, i + 1, changes - 1);
+    }
+    search->picks[i] = 0;
+  }
+}
+
+static void addChoices(const Family *family, const KernelSummary *summary) {
+  Search search = {family, summary,
+                   ARENA_ARRAY(family->arena, intptr_t, summary->tuned.count)};
+  for (MlirOperation op = family->first; isVariantOf(op, family->kernel);
+       op = nextOp(op))
+    if (hasAttr(op, "tile.cost"))
+      VEC_PUSH(family->arena, search.variants, op);
+  if (!search.variants.count || !summary->tuned.count)
+    return;
+  MlirOperation plainest = search.variants.at[search.variants.count - 1];
+
+  // A combination that does not compile, or does not fit, is simply no choice.
+  MlirContext context = mlirModuleGetContext(family->module);
+  MlirDiagnosticHandlerID handler =
+      mlirContextAttachDiagnosticHandler(context, ignoreDiagnostic, NULL, NULL);
+  for (intptr_t changes = 1; changes <= summary->tuned.count; changes++)
+    tryChanges(&search, 0, changes);
+  mlirContextDetachDiagnosticHandler(context, handler);
+  keepUsefulVariants(search.variants, plainest);
+}
+
+static bool extendFamily(Family *family, const KernelSummary *summary) {
+  family->kernel = summary->name;
+  family->first = firstOp(mlirModuleGetBody(family->module));
+  while (!isVariantOf(family->first, summary->name))
+    family->first = nextOp(family->first);
+  if (!addConfigurations(family))
+    return false;
+  addChoices(family, summary);
+  return true;
+}
+
+bool buildChoices(MlirModule module, const CompileInput *input) {
+  Arena arena = {0};
+  KernelSummaries kernels = {0};
+  FrontendOptions options = frontendOptions(input);
+  bool ok = runTilePasses(module) && listKernels(mlirModuleGetContext(module),
+                                                 &options, &arena, &kernels);
+  FOR_EACH (summary, kernels)
+    ok = ok && extendFamily(&(Family){&arena, input, module}, summary);
+  arenaFree(&arena);
+  return ok;
+}

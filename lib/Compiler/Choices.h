@@ -1,0 +1,24 @@
+// Choices.h: one module from many builds of each kernel.
+#ifndef TILEC_COMPILER_CHOICES_H
+#define TILEC_COMPILER_CHOICES_H
+
+#include "tilec/Compiler/Compiler.h"
+#include "tilec/Frontend/Frontend.h"
+#include "tilec/IR/Ops.h"
+
+static inline FrontendOptions frontendOptions(const CompileInput *input) {
+  return (FrontendOptions){input->fileName,       input->source,
+                           input->sourceLength,   input->kernel,
+                           input->definitions.at, input->definitions.count};
+}
+
+// `module` holds the source's kernels with their default constants. Takes them
+// through the tile passes, and adds the variants of the input's configurations
+// and the most useful of the choices that tune(...) lists.
+bool buildChoices(MlirModule module, const CompileInput *input);
+
+// Selection.c. Of a kernel's variants that have a cost, erases all but a few
+// that between them do best over a wide range of sizes. Keeps `required`.
+void keepUsefulVariants(Ops variants, MlirOperation required);
+
+#endif

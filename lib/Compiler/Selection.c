@@ -1,0 +1,128 @@
+// Selection.c: keep a short list of variants, out of a cross product.
+//
+// The runtime's own evaluator prices every variant on many made-up calls. The
+// variants are then taken greedily, each time the one that most lowers the
+// geometric mean of the best cost, until none helps or the list is full.
+
+#include "Choices.h"
+
+#include "tilec/Dialect/Kernel.h"
+#include "tilec/Support/Bits.h"
+#include "tilec_host.h"
+
+#include <math.h>
+
+enum { MaxVariants = 10, Samples = 512, Multiprocessors = 132 };
+// What a launch costs in any case, so that tiny calls do not decide the list.
+enum { LaunchClocks = 4000 };
+static const double leastGain = 0.002;
+
+static TilecModule *describe(Ops variants) {
+  Text text = {0};
+  textFormat(&text, "tilec-launch 1\n");
+  describeInterface(variants.at[0], &text);
+  FOR_EACH (variant, variants) {
+    describeGrid(*variant, &text);
+    describeSteps(*variant, &text);
+    textFormat(&text, "launch unused\nblocks 1\nthreads 1\n");
+  }
+  TilecModule *module = NULL;
+  tilecModuleDescribe(text.data, &module);
+  textFree(&text);
+  return module;
+}
+
+// A multiple of 16 up to 16384. Large ones are likelier, as in real use.
+static int64_t sampleSize(uint64_t *state) {
+  *state = *state * 6364136223846793005u + 1442695040888963407u;
+  double uniform = (double)(*state >> 40) / (1 << 24);
+  int64_t size = (int64_t)exp2(4 + 10 * sqrt(uniform));
+  // Half are round numbers.
+  int64_t unit = *state >> 39 & 1 ? 16 : (int64_t)1 << (floorLog2(size) - 1);
+  return roundUp(size, maxInt(unit, 16));
+}
+
+// Fails if the sizes break one of the kernel's assertions.
+static bool priceSample(Arena *arena, const TilecKernel *kernel,
+                        uint64_t *state, intptr_t count, int64_t *costs) {
+  int64_t *dimensions = ARENA_ARRAY(arena, int64_t, kernel->dimensionCount);
+  for (size_t i = 0; i < kernel->dimensionCount; i++)
+    dimensions[i] = sampleSize(state);
+  void **arguments = ARENA_ARRAY(arena, void *, kernel->paramCount);
+  for (size_t i = 0; i < kernel->paramCount; i++) {
+    // A scalar takes the low bytes; a view or a pointer, an address of its own.
+    TilecView *view = arguments[i] = ARENA_NEW(arena, TilecView);
+    bool isScalar = kernel->params[i]->kind == TILEC_PARAM_SCALAR;
+    view->data = (void *)(uintptr_t)(isScalar ? (uint64_t)sampleSize(state)
+                                              : (uint64_t)(i + 1) << 48);
+  }
+  return tilecInferShapes(kernel, kernel->paramCount, arguments, dimensions) ==
+             TILEC_OK &&
+         tilecEstimateCosts(kernel, kernel->paramCount,
+                            (const void *const *)arguments, Multiprocessors,
+                            count, costs) == TILEC_OK;
+}
+
+typedef VEC(double *)
+    Prices; // For each call, the logarithm of each variant's cost.
+
+static Prices priceSamples(Arena *arena, Ops variants) {
+  Prices prices = {0};
+  TilecModule *module = describe(variants);
+  int64_t *costs = ARENA_ARRAY(arena, int64_t, variants.count);
+  uint64_t state = 0;
+  for (int i = 0; module && i < Samples; i++) {
+    if (!priceSample(arena, tilecModuleKernel(module, 0), &state,
+                     variants.count, costs))
+      continue;
+    double *row = ARENA_ARRAY(arena, double, variants.count);
+    for (intptr_t v = 0; v < variants.count; v++)
+      row[v] = log((double)maxInt(costs[v], 0) + LaunchClocks);
+    VEC_PUSH(arena, prices, row);
+  }
+  tilecModuleUnload(module);
+  return prices;
+}
+
+// Rebases each call's prices on the best so far: what is left is the gain.
+static void take(Prices prices, intptr_t count, intptr_t taken, bool isFirst) {
+  FOR_EACH (row, prices) {
+    double gained = isFirst ? (*row)[taken] : fmin((*row)[taken], 0);
+    for (intptr_t v = 0; v < count; v++)
+      (*row)[v] -= gained;
+  }
+}
+
+// The variant that would gain most, or -1 if none gains enough.
+static intptr_t findBest(Prices prices, intptr_t count) {
+  intptr_t best = -1;
+  double bestGain = leastGain * (double)prices.count;
+  for (intptr_t v = 0; v < count; v++) {
+    double gain = 0;
+    FOR_EACH (row, prices)
+      gain -= fmin((*row)[v], 0);
+    if (gain > bestGain) {
+      bestGain = gain;
+      best = v;
+    }
+  }
+  return best;
+}
+
+void keepUsefulVariants(Ops variants, MlirOperation required) {
+  Arena arena = {0};
+  Prices prices = priceSamples(&arena, variants);
+  bool *isKept = ARENA_ARRAY(&arena, bool, variants.count);
+  intptr_t next = 0;
+  while (!sameOp(variants.at[next], required))
+    next++;
+  for (int kept = 0; next >= 0 && kept < MaxVariants; kept++) {
+    isKept[next] = true;
+    take(prices, variants.count, next, !kept);
+    next = findBest(prices, variants.count);
+  }
+  for (intptr_t v = 0; v < variants.count; v++)
+    if (!isKept[v])
+      mlirOperationDestroy(variants.at[v]);
+  arenaFree(&arena);
+}

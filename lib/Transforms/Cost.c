@@ -1,0 +1,218 @@
+// Cost.c: a model of a kernel that streams operands into products.
+//
+// Each step of a loop takes as long as the slowest of the tensor cores, shared
+// memory, the path from L2 into the multiprocessor, and the latency that the
+// ring cannot hide. Programs run in waves. All of them together also draw on
+// L2. The constants, in clocks and bytes, were fitted on an H100.
+
+#include "Cost.h"
+
+#include "tilec/Analysis/Scratch.h"
+#include "tilec/Dialect/Access.h"
+#include "tilec/Dialect/Plan.h"
+#include "tilec/Support/Bits.h"
+
+#include <inttypes.h>
+
+enum {
+  SharedBytesPerClock = 128,
+  PortBytesPerClock = 48,
+  L2BytesPerClock = 3400,
+  Latency = 1200,
+  StepOverhead = 40,
+  StoreBytesPerClock = 48,
+  ProgramOverhead = 200,
+  ClusterOverhead = 500,
+  GatherBytesPerClock = 32,
+  UnknownTrips = 16,
+  // More sums than this in a thread's registers would spill.
+  MaxSumRegisters = 192,
+  SpillFactor = 8,
+};
+
+static const char *binaryFormat(OpKind kind) {
+  switch (kind) {
+  case OpAddI:
+    return "(%s + %s)";
+  case OpSubI:
+    return "(%s - %s)";
+  case OpMulI:
+    return "(%s * %s)";
+  case OpDivSI:
+  case OpDivUI:
+    return "(%s // %s)";
+  case OpMinSI:
+    return "min(%s, %s)";
+  case OpMaxSI:
+    return "max(%s, %s)";
+  default:
+    return NULL;
+  }
+}
+
+// The value, if the host can tell it and nothing wraps; else null.
+static const char *estimate(Arena *arena, MlirValue value, int depth) {
+  enum { MaxDepth = 6 };
+  int64_t constant;
+  if (constantInt(value, &constant))
+    return arenaFormat(arena, "%" PRId64, maxInt(constant, -INT64_MAX));
+  if (getArgumentAttr(value, "tile.name").ptr)
+    return parameterName(arena, value);
+  MlirOperation op = definingOp(value);
+  OpKind kind = opKind(op);
+  if (kind == OpDim && isViewParameter(operandOf(op, 0)))
+    return sizeExpression(arena, operandOf(op, 0), getIntAttr(op, "axis", 0));
+  if (kind == OpExtSI || kind == OpExtUI || kind == OpTruncI)
+    return estimate(arena, operandOf(op, 0), depth);
+  if (!binaryFormat(kind) || depth == MaxDepth)
+    return NULL;
+  const char *x = estimate(arena, operandOf(op, 0), depth + 1);
+  const char *y = estimate(arena, operandOf(op, 1), depth + 1);
+  return x && y ? arenaFormat(arena, binaryFormat(kind), x, y) : NULL;
+}
+
+const char *tripsOf(Arena *arena, MlirOperation loop) {
+  if (getStringAttr(loop, "tile.trips"))
+    return getStringAttr(loop, "tile.trips");
+  const char *lower = estimate(arena, operandOf(loop, 0), 0);
+  const char *upper = estimate(arena, operandOf(loop, 1), 0);
+  const char *step = estimate(arena, operandOf(loop, 2), 0);
+  if (!lower || !upper || !step)
+    return arenaFormat(arena, "%d", UnknownTrips);
+  if (!isZero(operandOf(loop, 0)))
+    upper = arenaFormat(arena, "max(%s - %s, 0)", upper, lower);
+  return arenaFormat(arena, "cdiv(%s, %s)", upper, step);
+}
+
+const char *repeatsOf(Arena *arena, MlirOperation op) {
+  const char *repeats = NULL;
+  while ((op = enclosingOp(op, OpFor)).ptr)
+    repeats = repeats
+                  ? arenaFormat(arena, "%s * %s", repeats, tripsOf(arena, op))
+                  : tripsOf(arena, op);
+  return repeats ? repeats : "1";
+}
+
+// What an iteration asks of a multiprocessor's units.
+typedef struct {
+  int64_t mathClocks, sharedBytes, sumRegisters;
+} Demand;
+
+static void addProduct(Demand *demand, MlirOperation mma) {
+  // Bytes of depth that the unit multiplies each clock, over all m and n.
+  static const int64_t rates[] = {
+      [UnitFma] = 256, [UnitMmaSync] = 2560, [UnitWgmma] = 4096};
+  Product product = productOf(mma);
+  Plan plan = planOf(mma);
+  int64_t depth = product.k * elementBytes(product.element);
+  demand->mathClocks += product.m * product.n * depth / rates[plan.unit];
+  // A warpgroup reads the right operand again for every 64 rows.
+  int64_t rightReads = plan.unit == UnitWgmma ? product.m / 64 : plan.warps[0];
+  demand->sharedBytes += depth * product.n * rightReads;
+  if (isShared(typeOf(operandOf(mma, 0))))
+    demand->sharedBytes += depth * product.m * plan.warps[1];
+  Layout sum = valueLayout(resultOf(mma));
+  demand->sumRegisters =
+      maxInt(demand->sumRegisters,
+             registerCount(&sum) * elementBytes(typeOf(resultOf(mma))) / 4);
+}
+
+static int64_t stepClocks(Arena *arena, const Stream *stream) {
+  Demand demand = {0, stream->slotBytes / 2};
+  Ops products = nestedOpsOfKind(arena, stream->loop, OpMma);
+  FOR_EACH (mma, products)
+    addProduct(&demand, *mma);
+  int64_t clocks =
+      maxInt(demand.mathClocks, demand.sharedBytes / SharedBytesPerClock);
+  if (demand.sumRegisters > MaxSumRegisters)
+    clocks *= SpillFactor;
+  return maxInt(clocks + StepOverhead, Latency / (stream->slots - 1));
+}
+
+// The part of a tile that lies past a short view's edge costs nothing to move.
+static const char *bytesMoved(Arena *arena, MlirOperation op) {
+  Access access = accessOf(op);
+  Shape shape = shapeOf(access.type);
+  const char *bytes = arenaFormat(arena, "%d", elementBytes(access.type));
+  for (int axis = 0; axis < shape.rank; axis++) {
+    const char *length = arenaFormat(arena, "%" PRId64, shape.dim[axis]);
+    for (int i = 0; i < access.rank && isViewParameter(access.memory); i++)
+      if (access.step[i] == axis)
+        length = arenaFormat(arena, "min(%s, %s)", length,
+                             sizeExpression(arena, access.memory, i));
+    bytes = arenaFormat(arena, "%s * %s", bytes, length);
+  }
+  return bytes;
+}
+
+static const char *addTerm(Arena *arena, const char *sum, const char *term) {
+  return sum ? arenaFormat(arena, "%s + %s", sum, term) : term;
+}
+
+static void addStream(Arena *arena, Work *work, const Stream *stream) {
+  const char *received = NULL, *fetched = NULL;
+  FOR_EACH (copy, stream->copies) {
+    const char *bytes = bytesMoved(arena, *copy);
+    received = addTerm(arena, received, bytes);
+    fetched =
+        addTerm(arena, fetched,
+                hasAttr(*copy, "multicast")
+                    ? arenaFormat(arena, "%s // %d", bytes, clusterOf(*copy))
+                    : bytes);
+  }
+  const char *steps = repeatsOf(arena, stream->copies.at[0]);
+  work->clocks = addTerm(arena, work->clocks,
+                         arenaFormat(arena, "%s * max(%" PRId64 ", (%s) // %d)",
+                                     steps, stepClocks(arena, stream), received,
+                                     PortBytesPerClock));
+  work->bytes = addTerm(arena, work->bytes,
+                        arenaFormat(arena, "%s * (%s)", steps, fetched));
+}
+
+static int64_t epilogueClocks(Arena *arena, MlirOperation kernel) {
+  int64_t clocks = ProgramOverhead;
+  Ops ops = nestedOps(arena, kernel);
+  FOR_EACH (op, ops) {
+    if (opKind(*op) == OpStore)
+      clocks += elementCount(shapeOf(accessOf(*op).type)) *
+                elementBytes(accessOf(*op).type) / StoreBytesPerClock;
+    if (opKind(*op) == OpGatherSums)
+      clocks += scratchOf(*op).bytes * clusterOf(kernel) / GatherBytesPerClock;
+  }
+  return clocks;
+}
+
+Work measureWork(Pass *pass, MlirOperation kernel) {
+  // A longer formula would be no truer, and the runtime evaluates it each call.
+  enum { MaxStreams = 4, MaxCopies = 8 };
+  Work work = {0};
+  if (hasAttr(kernel, "tile.fallback"))
+    return work;
+  Streams streams = findStreams(pass, kernel, DeepestRing);
+  for (intptr_t i = 0; i < minInt(streams.count, MaxStreams); i++) {
+    streams.at[i].copies.count = minInt(streams.at[i].copies.count, MaxCopies);
+    addStream(pass->arena, &work, &streams.at[i]);
+  }
+  if (work.clocks)
+    work.clocks = arenaFormat(pass->arena, "%s + %" PRId64, work.clocks,
+                              epilogueClocks(pass->arena, kernel));
+  return work;
+}
+
+void setCost(Pass *pass, MlirOperation kernel, const Work *work) {
+  if (!work->clocks)
+    return;
+  int cluster = clusterOf(kernel);
+  const char *blocks = cluster > 1
+                           ? arenaFormat(pass->arena, "$units * %d", cluster)
+                           : "$grid0 * $grid1 * $grid2";
+  // Traffic that is not the limit still costs a little, in power and in queues.
+  const char *alone =
+      arenaFormat(pass->arena, "cdiv(%s, $sms) * (%s)", blocks, work->clocks);
+  const char *together = arenaFormat(pass->arena, "%s * (%s) // %d", blocks,
+                                     work->bytes, L2BytesPerClock);
+  setStringAttr(kernel, "tile.cost",
+                arenaFormat(pass->arena, "max(%s, %s) + %s // 16 + %d", alone,
+                            together, together,
+                            cluster > 1 ? ClusterOverhead : 0));
+}

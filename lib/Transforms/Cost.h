@@ -1,0 +1,22 @@
+// Cost.h: an estimate of a variant's time, as a launch expression, so that the
+// runtime can pick among variants by the sizes of a call.
+#ifndef TILEC_TRANSFORMS_COST_H
+#define TILEC_TRANSFORMS_COST_H
+
+#include "Rings.h"
+
+// About how often the loops round `op` run it in one program.
+const char *repeatsOf(Arena *arena, MlirOperation op);
+// About how many iterations a loop has. tile.trips overrides it.
+const char *tripsOf(Arena *arena, MlirOperation loop);
+
+// What one block does for one program. Null expressions if it streams nothing.
+typedef struct {
+  const char *clocks, *bytes;
+} Work;
+
+Work measureWork(Pass *pass, MlirOperation kernel);
+// Sets tile.cost, once the kernel is scheduled.
+void setCost(Pass *pass, MlirOperation kernel, const Work *work);
+
+#endif

@@ -1,0 +1,130 @@
+// SplitK.c: share one program's long sum among the blocks of a cluster.
+//
+//   for k in 0..K:             for k in this block's part of 0..K:
+//     sum = mma(.., sum)  ->     sum = mma(.., sum)
+//   store f(sum)               sum = tile.gather_sums sum
+//                              if this is the first block: store f(sum)
+//
+// A grid with few programs leaves multiprocessors idle, and this variant fills
+// them. The parts meet in shared memory, in a fixed order, so the result is the
+// same on every run and no scratch memory is needed.
+
+#include "Cost.h"
+#include "Variants.h"
+
+#include "tilec/Dialect/Layout.h"
+
+enum { DefaultWays = 2, MaxGatheredBytes = 64 * 1024 };
+
+// Whether products only add to the carried value, which nothing else reads.
+static bool isPlainSum(MlirOperation loop, intptr_t i) {
+  MlirBlock body = blockOf(loop, 0);
+  MlirValue sum = mlirBlockGetArgument(body, i + 1);
+  while (opKind(onlyUser(sum)) == OpMma &&
+         sameValue(operandOf(onlyUser(sum), 2), sum))
+    sum = resultOf(onlyUser(sum));
+  MlirOperation yield = mlirBlockGetTerminator(body);
+  return isTile(typeOf(sum)) && sameOp(onlyUser(sum), yield) &&
+         sameValue(operandOf(yield, i), sum);
+}
+
+// The kernel's one stream, if every block can run what comes before its end.
+static MlirOperation findLoop(Pass *pass, MlirOperation kernel) {
+  Streams streams = findStreams(pass, kernel, DeepestRing);
+  if (streams.count != 1 || !streams.at[0].isTma ||
+      !sameOp(parentOf(streams.at[0].loop), kernel))
+    return NO_OP;
+  MlirOperation loop = streams.at[0].loop;
+  int64_t bytes = 0;
+  for (intptr_t i = 0; i < mlirOperationGetNumResults(loop); i++) {
+    if (!isPlainSum(loop, i))
+      return NO_OP;
+    MlirType type = typeOf(mlirOperationGetResult(loop, i));
+    Layout layout = layoutOf(type);
+    bytes += (int64_t)registerCount(&layout) * elementBytes(type) *
+             warpsOf(kernel) * WarpSize;
+  }
+  Ops stores = nestedOpsOfKind(pass->arena, kernel, OpStore);
+  FOR_EACH (store, stores) {
+    MlirOperation outermost = *store;
+    while (!sameOp(parentOf(outermost), kernel))
+      outermost = parentOf(outermost);
+    if (!mlirOperationIsBeforeInBlock(loop, outermost))
+      return NO_OP;
+  }
+  // The ring must keep two slots beside the sums.
+  int64_t spare = (streams.at[0].roomySlots - 2) * streams.at[0].slotBytes;
+  return bytes && bytes <= MaxGatheredBytes && bytes <= spare ? loop : NO_OP;
+}
+
+// Where iteration number `step` starts, or the upper bound if there is none.
+static MlirValue buildBound(Builder *b, MlirOperation loop, MlirValue step,
+                            MlirValue steps) {
+  MlirValue start =
+      buildBinary(b, OpAddI, operandOf(loop, 0),
+                  buildBinary(b, OpMulI, step, operandOf(loop, 2)));
+  return buildSelect(b, buildCompare(b, CmpUlt, step, steps), start,
+                     operandOf(loop, 1));
+}
+
+static void narrowToPart(Builder *b, MlirOperation loop, MlirValue rank,
+                         int ways) {
+  MlirValue lower = operandOf(loop, 0), upper = operandOf(loop, 1);
+  MlirValue last =
+      buildBinaryInt(b, OpSubI, buildBinary(b, OpSubI, upper, lower), 1);
+  last = buildBinary(b, OpDivUI, last, operandOf(loop, 2));
+  MlirValue steps = buildSelect(b, buildCompare(b, CmpSlt, lower, upper),
+                                buildBinaryInt(b, OpAddI, last, 1),
+                                buildZero(b, typeOf(last)));
+  MlirValue share =
+      buildBinaryInt(b, OpAddI, buildBinaryInt(b, OpDivUI, last, ways), 1);
+  MlirValue first = buildBinary(
+      b, OpMulI, share, buildResize(b, rank, elementBits(typeOf(last)), false));
+  lower = buildBound(b, loop, first, steps);
+  upper = buildBound(b, loop, buildBinary(b, OpAddI, first, share), steps);
+  mlirOperationSetOperand(loop, 0, lower);
+  mlirOperationSetOperand(loop, 1, upper);
+}
+
+static void split(Pass *pass, MlirOperation kernel, MlirOperation loop,
+                  int ways) {
+  Arena *arena = pass->arena;
+  setStringAttr(loop, "tile.trips",
+                arenaFormat(arena, "cdiv(%s, %d)", tripsOf(arena, loop), ways));
+  setIntAttr(kernel, "tile.cluster", ways);
+  setUnitAttr(kernel, "tile.split");
+
+  Builder b = builderBefore(loop);
+  MlirValue rank = buildBinaryInt(&b, OpRemUI, buildBlockId(&b), ways);
+  MlirValue isFirst = buildCompare(&b, CmpEq, rank, buildI32(&b, 0));
+  narrowToPart(&b, loop, rank, ways);
+  Values sums = resultsOf(arena, loop);
+  for (intptr_t i = 0; i < sums.count; i++) {
+    MlirValue initial = operandOf(loop, 3 + i);
+    if (!isZero(initial))
+      mlirOperationSetOperand(
+          loop, 3 + i,
+          buildSelect(&b, isFirst, initial, buildZero(&b, typeOf(initial))));
+  }
+
+  b = builderAfter(loop);
+  buildPassThrough(&b, arena, OpGatherSums, sums);
+  Builder epilogue = buildWhen(&b, isFirst);
+  MlirOperation branch = parentOf(epilogue.before);
+  while (opKind(nextOp(branch)) != OpReturn)
+    mlirOperationMoveBefore(nextOp(branch), epilogue.before);
+}
+
+bool splitDepth(Pass *pass, MlirOperation kernel) {
+  int ways = switchValue(kernel, "split", DefaultWays);
+  if (ways == 1 || clusterOf(kernel) > 1 || hasAttr(kernel, "tile.blocks") ||
+      hasAttr(kernel, "tile.fallback"))
+    return true;
+  if (!checkLayouts(pass, kernel))
+    return false;
+  if (findLoop(pass, kernel).ptr) {
+    kernel = alternativeTo(pass, kernel, "split", "split");
+    split(pass, kernel, findLoop(pass, kernel), ways);
+  }
+  return true;
+}
