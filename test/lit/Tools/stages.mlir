@@ -9,8 +9,8 @@
 // RUN: not tilec compile %t/tile-layout.mlir --target sm_80 -o %t.ptx 2>&1 | FileCheck %s --check-prefix=TARGET
 // TARGET: error: this IR was made for sm_90a, and cannot be compiled for sm_80
 
-// RUN: not tilec compile %t/tile-layout.mlir -D N=8 -o %t.ptx 2>&1 | FileCheck %s --check-prefix=DEFINE
-// DEFINE: error: -D cannot change IR
+// RUN: not tilec compile %t/tile-layout.mlir -D N=8 -o %t.ptx 2>&1 | FileCheck %s --check-prefix=CONSTANT
+// CONSTANT: error: -D cannot change IR
 
 // RUN: not tilec compile %t/tile-layout.mlir --kernel other -o %t.ptx 2>&1 | FileCheck %s --check-prefix=KERNEL
 // KERNEL: error: there is no kernel 'other'
