@@ -169,7 +169,9 @@ void finishFunction(Lowering *l, int threads, Description *whole) {
   setUnitAttr(l->function, "nvvm.kernel");
   setAttr(l->function, "nvvm.reqntid",
           mlirDenseI32ArrayGet(l->b.context, 3, (int32_t[]){threads, 1, 1}));
-  // Otherwise ptxas saves registers for more blocks, and ignores setmaxnreg.
-  if (nestedOpsOfKind(l->arena, l->kernel, OpMma).count)
+  // Otherwise ptxas saves registers for more blocks: it ignores setmaxnreg,
+  // and spills the 64-bit addresses of a general variant.
+  if (nestedOpsOfKind(l->arena, l->kernel, OpMma).count ||
+      !hasAttr(l->kernel, "tile.small"))
     setAttr(l->function, "nvvm.minctasm", mlirIntegerAttrGet(l->i32, 1));
 }
