@@ -365,6 +365,16 @@ static bool verifySpecialize(MlirOperation op) {
          opError(op, "specialize must be the last op of its kernel");
 }
 
+static bool verifyGatherSums(MlirOperation op) {
+  OpKind parent = opKind(parentOf(op));
+  if (parent != OpFunc && parent != OpSpecialize)
+    return opError(op, "gather_sums cannot be in a loop or a branch");
+  for (intptr_t i = 0; i < mlirOperationGetNumOperands(op); i++)
+    if (elementBits(typeOf(operandOf(op, i))) < 32)
+      return opError(op, "gather_sums needs elements of 32 or 64 bits");
+  return true;
+}
+
 // Ops that take one value and give another.
 static bool verifyUnary(MlirOperation op) {
   MlirType source = typeOf(operandOf(op, 0)), result = typeOf(resultOf(op));
@@ -437,6 +447,8 @@ bool verifyTileOp(MlirOperation op) {
     return verifyRingStep(op, "tma");
   case OpMmaWait:
     return verifyRange(op, "pending", 0, INT32_MAX);
+  case OpGatherSums:
+    return verifyGatherSums(op);
   case OpSpecialize:
     return verifySpecialize(op);
   default:

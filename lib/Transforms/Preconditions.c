@@ -135,6 +135,9 @@ static bool checkKernel(Arena *arena, MlirOperation kernel) {
     return opError(kernel, "a kernel returns nothing");
   if (!isIdentifier(getStringAttr(kernel, "sym_name")))
     return opError(kernel, "a kernel's name must be an identifier");
+  const Target *target = targetOf(kernel);
+  if (clusterOf(kernel) > 1 && target && target->capability < 90)
+    return opError(kernel, "%s has no clusters", target->name);
   Values parameters = argumentsOf(arena, body);
   FOR_EACH (parameter, parameters)
     if (!checkParameter(kernel, *parameter))

@@ -1,7 +1,7 @@
 // RUN: tilec-opt %s --tile-allocate-shared --convert-tile-to-llvm | FileCheck %s
 // RUN: not tilec-opt %s --tile-configure=target=sm_80 --tile-allocate-shared --convert-tile-to-llvm 2>&1 \
 // RUN:   | FileCheck %s --check-prefix=AMPERE
-// AMPERE: error: sm_80 lacks the instructions
+// AMPERE: error: sm_80 has no clusters
 
 #group = #tile.layout<registers = [[0, 1], [0, 8], [8, 0]], lanes = [[0, 2], [0, 4], [1, 0], [2, 0], [4, 0]], warps = [[16, 0], [32, 0]]>
 !buffer = !tile.shared<16x16xf16, along = 1, swizzle = 32>
@@ -52,5 +52,17 @@ func.func @k(%v: !matrix {tile.name = "a"}, %c: !out, %i: i32, %s: f32) attribut
     // CHECK: cp.async.bulk.wait_group.read 0;
     tile.store %done to %c[%i, %i : i32, i32] steps [0, 1] {tile.tma} : !f -> !out
   }
+  return
+}
+
+// CHECK-LABEL: llvm.func @gather
+// CHECK: llvm.store {{.*}}ptr<3>
+// CHECK: nvvm.cluster.wait
+// CHECK: ld.shared::cluster
+// CHECK-COUNT-8: llvm.fadd
+func.func @gather(%c: !out, %i: i32, %s: f32) attributes {tile.cluster = 2} {
+  %part = tile.splat %s : f32 -> !f
+  %total = tile.gather_sums %part : !f
+  tile.store %total to %c[%i, %i : i32, i32] steps [0, 1] : !f -> !out
   return
 }

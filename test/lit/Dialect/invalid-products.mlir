@@ -172,3 +172,21 @@ func.func @k(%c: tensor<8xf32>) {
   %0 = tile.mma_wait %c pending -1 : tensor<8xf32>
   return
 }
+
+// -----
+
+func.func @k(%x: tensor<8xf16>) {
+  // expected-error @+1 {{elements of 32 or 64 bits}}
+  %0 = tile.gather_sums %x : tensor<8xf16>
+  return
+}
+
+// -----
+
+func.func @k(%x: tensor<8xf32>, %c: i1) {
+  scf.if %c {
+    // expected-error @+1 {{cannot be in a loop or a branch}}
+    %0 = tile.gather_sums %x : tensor<8xf32>
+  }
+  return
+}

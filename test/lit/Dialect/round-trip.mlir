@@ -100,6 +100,8 @@ func.func @buffers(%v: !tile.view<?x64xf16>, %i: i32, %m: tensor<16x16xi1, #layo
   %f = tile.mma async %a, %b, %e {plan = {unit = "mma.sync", warps = [1, 1]}} : !tile.shared<16x16xf16, along = 1, swizzle = 32>, !tile.shared<16x16xf16, along = 1, swizzle = 32> -> tensor<16x16xf32, #layout>
   // CHECK-NEXT: tile.mma_wait %{{.+}} pending 1 : tensor<16x16xf32, #layout>
   %g = tile.mma_wait %f pending 1 : tensor<16x16xf32, #layout>
+  // CHECK-NEXT: tile.gather_sums %{{.+}} : tensor<16x16xf32, #layout>
+  %h = tile.gather_sums %g : tensor<16x16xf32, #layout>
   return
 }
 

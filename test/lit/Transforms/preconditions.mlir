@@ -186,3 +186,10 @@ func.func @k() {
   tile.specialize producer { %0 = tile.arange : tensor<8xi32> } consumer { tile.barrier }
   return
 }
+
+// -----
+
+module attributes {tile.target = "sm_80"} {
+  // expected-error @+1 {{sm_80 has no clusters}}
+  func.func @k() attributes {tile.cluster = 2} { return }
+}

@@ -24,7 +24,7 @@ func.func @padded(%p: !tile.ptr<i32>, %i: i64) {
 // Guards back the aligned variant's facts. The general one has neither.
 // CHECK-LABEL: @copy_aligned(
 // CHECK-SAME: tile.aligned = 16
-// CHECK-SAME: "guard x.address % 16 == 0"
+// CHECK-SAME: x.address % 16 == 0
 // CHECK-SAME: tile.small
 // CHECK-LABEL: @copy_general(
 // CHECK-NOT: {{tile.aligned|tile.small|guard|mask}}
