@@ -38,6 +38,16 @@ def constant(k: Kernel, shape: Shape, element: Element) -> Value:
     return k.let(f"full({shape_text(shape)}, {text})" if shape else text, shape, element, number)
 
 
+@value_form(1.5, leaf=True)
+def extreme_constant(k: Kernel, shape: Shape, element: Element) -> Value:
+    """Folding must give what the instructions would."""
+    numbers = ["-1", "0", f"{element.bits}", f"{element.bits - 1}", f"{1 << element.bits - 1}"]
+    if element.is_float:
+        numbers = ["-inf", "inf", "nan", "-1", "0.1", "65520", "1e-40", "3e9"]
+    text = f"{element}({k.choose.pick('number', list(dict.fromkeys(numbers)))})"
+    return k.let(f"full({shape_text(shape)}, {text})" if shape else text, shape, element)
+
+
 @value_form(2, leaf=True)
 def index_arithmetic(k: Kernel, shape: Shape, element: Element) -> Value:
     """Signed, and made of what the compiler's analyses of ranges and runs can follow."""
