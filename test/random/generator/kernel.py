@@ -98,6 +98,7 @@ class Style:
     is_aligned: bool  # Every view meets the guards of the fast variants.
     has_products: bool
     is_matrix: bool  # Mostly loops of products, stored in blocks.
+    is_deep: bool = False  # Its sums are long, so that splitting or repacking them pays.
 
 
 @dataclass

@@ -136,6 +136,8 @@ def product_loop(k: Kernel, shape: Shape, element: Element) -> Value:
         "depth", {n: w for n, w in depths.items() if n * element.bits <= 2048}
     )
     trips = k.choose.pick("trips", [2, 1, 3, 5, 9, 0], [4, 1, 4, 2, depth <= 32, 0.3])
+    if k.style.is_deep and k.trips == 1:
+        trips = k.choose.pick("length", [400, 330, 512]) // max(depth, 16)
     rows, columns = map(int, shape)
 
     sums = [k.name("c") for _ in range(1 + k.choose.chance("two sums", 0.15))]

@@ -9,11 +9,14 @@ from .kernel import Extent, Kernel, Size, Style
 SIZES = {8: 4, 16: 5, 32: 5, 64: 3, 4: 3, 2: 2, 1: 1, 128: 1.5, 512: 0.5, 3: 1, 5: 1, 7: 0.5}
 SIZES |= {12: 1, 24: 1, 33: 0.5, 48: 1, 96: 0.7, 100: 0.3}
 MATRIX_SIZES = {64: 12, 32: 3, 128: 3, 16: 1.5, 8: 0.3, 256: 0.3, 96: 0.5, 48: 0.5, 192: 0.2}
-SWITCHES = "aligned wgmma tma tma_store specialize persistent multicast overlap".split()
+SWITCHES = (
+    "aligned wgmma tma tma_store specialize persistent multicast overlap repack early".split()
+)
 
 
 def _start(choose: Choices) -> Kernel:
-    is_matrix = choose.chance("matrix", 0.36)
+    is_matrix = choose.chance("matrix", 0.45)
+    is_deep = is_matrix and choose.chance("deep", 0.35)
     sizes: list[Size] = [
         choose.weighted("size", MATRIX_SIZES if is_matrix else SIZES)
         for _ in range(2 if is_matrix else 3)
@@ -21,14 +24,17 @@ def _start(choose: Choices) -> Kernel:
     style = Style(
         sizes=list(dict.fromkeys(sizes)),
         capacity=16384 if is_matrix else choose.weighted("capacity", {1024: 6, 4096: 2}),
-        is_aligned=not choose.chance("unaligned", 0.1 if is_matrix else 0.35),
+        is_aligned=not choose.chance("unaligned", 0.05 if is_matrix and not is_deep else 0.35),
         has_products=is_matrix or choose.chance("products", 0.3),
         is_matrix=is_matrix,
+        is_deep=is_deep,
     )
     # The simulator has four multiprocessors, and some schedules need more programs than that.
     grids = {(2,): 3, (1,): 1, (3,): 2, (5,): 1, (2, 2): 1, (3, 2): 1, (2, 1, 2): 0.5}
     if is_matrix:
         grids = {(2, 1): 2, (2, 3): 4, (3, 2): 2, (4, 2): 1, (6,): 1, (2, 2, 2): 1.5, (17, 1): 0.4}
+    if is_deep:
+        grids = {(1, 1): 3, (2, 1): 3, (1, 2): 1} if style.is_aligned else {(2, 2): 2, (2, 3): 1}
     k = Kernel(choose, style, list(choose.weighted("grid", grids)))
     k.fuel = choose.pick("fuel", [16, 10, 6, 3], [1, 2, 3, 2])
     if not is_matrix and choose.chance("run-time length", 0.12):
@@ -48,9 +54,10 @@ def _grid_size(k: Kernel, axis: int) -> str:
 def _switches(k: Kernel) -> list[str]:
     if not k.style.has_products:
         return ["aligned=0"] * k.choose.chance("general", 0.3)
-    switches = [f"{name}=0" for name in SWITCHES if k.choose.chance(name, 0.07)]
+    switches = [f"{name}=0" for name in SWITCHES if k.choose.chance(name, 0.05)]
     group = k.choose.weighted("group", {0: 6, 1: 1, 2: 1, 3: 1})
-    return switches + [f"group={group}"] * (group > 0)
+    split = k.choose.weighted("split", {0: 6, 1: 0.5, 4: 2, 8: 0.5})
+    return switches + [f"{name}={n}" for name, n in [("group", group), ("split", split)] if n]
 
 
 def _decorator(k: Kernel) -> str:
@@ -62,6 +69,9 @@ def _decorator(k: Kernel) -> str:
         warps[1] = 0  # It would only take long to compile.
     if count := k.choose.weighted("warps", warps):
         text += f", warps={count}"
+    elif k.style.is_matrix and k.choose.chance("tuned", 0.1):
+        k.declarations.append("WARPS: const = tune(4, 8)")
+        text += ", warps=WARPS"
     if stages := k.choose.weighted("stages", {0: 5, 1: 1, 2: 2, 3: 2, 5: 1}):
         text += f", stages={stages}"
     return f"@kernel({text})"
@@ -91,9 +101,10 @@ def generate(choose: Choices) -> Case:
         k.emit(f"{k.program} = p0 + num_programs(0) * {rest}")
     statements(k, [0, 8, 2, 0.5] if k.style.is_matrix else [0, 3, 4, 2, 1])
 
-    decorator, defines, asserts = _decorator(k), list[str](), list[str]()
+    defines, asserts = list[str](), list[str]()
     for extent in k.extents:
         _settle(k, extent, defines, asserts)
+    decorator = _decorator(k)
     signature = "def test(" + ",\n         ".join(k.declarations) + "):"
     source = "\n".join([*k.helpers, decorator, signature, *asserts, *k.lines, ""])
     target = choose.weighted("target", {"sm_90a": 6 if k.style.is_matrix else 2, "sm_80": 1})

@@ -60,7 +60,7 @@ def _write(k: Kernel, place: str, text: str, shape: Shape, is_pointer: bool = Fa
         k.emit(f"store({place}, {text})" if is_pointer else f"{place} = {text}")
 
 
-@statement_form(10, leaf=True)
+@statement_form(lambda k, _: 25 if k.style.is_matrix else 10, leaf=True)
 def block_store(k: Kernel) -> None:
     shape = any_shape(k)
     source = narrower_shape(k, shape) if k.choose.chance("spread", 0.1) else shape

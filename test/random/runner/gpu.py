@@ -104,7 +104,7 @@ def _launch(case: Case, code: bytes, memory: Memory) -> tuple[Array, str]:
 
 
 def _features(case: Case, code: bytes, variant: str, log: str) -> set[str]:
-    features = {f"variant {variant}", case.target}
+    features = {*variant.split("_"), case.target}
     features |= {f"ptxas {number}" for number in re.findall(r"C75\d\d", log)}
     lines = re.findall(rb"variant %b\n(.*?)(?:\nvariant |\0)" % variant.encode(), code, re.S)[0]
     marks = {b"tensormap": "TMA", b"\ncluster": "cluster", b"\nscratch": "scratch memory"}

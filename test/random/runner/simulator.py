@@ -20,7 +20,7 @@ LAUNCH = re.compile(r"^launch \w+: (\d+) blocks of (\d+) threads, in clusters of
 
 def launch_features(case: Case, variant: str, launches: list[tuple[int, int, int]]) -> set[str]:
     """Each launch is its blocks, their threads and its cluster size."""
-    features = {f"variant {variant}", case.target}
+    features = {*variant.split("_"), case.target}
     for blocks, threads, cluster in launches:
         features |= {"persistent"} if blocks < case.programs else set()
         features |= {"producer warp"} if threads & threads - 1 else set()
