@@ -156,7 +156,8 @@ Scratch scratchOf(MlirOperation op) {
       return (Scratch){0};
     Access access = accessOf(op);
     Staging staging = planStaging(access.type, access.step[access.rank - 1]);
-    return (Scratch){warpsOf(op) * staging.buffers * sharedBytes(staging.box),
+    return (Scratch){teamsOf(op) * warpsOf(op) * staging.buffers *
+                         sharedBytes(staging.box),
                      sharedAlignment(staging.box), .isPrivate = true};
   }
   case OpGatherSums: {
@@ -170,10 +171,11 @@ Scratch scratchOf(MlirOperation op) {
                      AllBanksBytes, true, true};
   }
   case OpRing: {
-    // Two mbarriers a slot: full and empty.
+    // Two mbarriers a slot, full and empty, and two for the turns of teams.
     bool isTma = stringAttrIs(op, "engine", "tma");
-    return (Scratch){isTma * getIntAttr(op, "slots", 0) * 16, 8,
-                     .isPrivate = true};
+    return (Scratch){isTma * (getIntAttr(op, "slots", 0) + teamsOf(op) - 1) *
+                         16,
+                     8, .isPrivate = true};
   }
   default:
     return (Scratch){0};

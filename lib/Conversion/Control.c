@@ -78,17 +78,26 @@ bool lowerControl(Lowering *l, MlirOperation op) {
   return true;
 }
 
+static int consumerWarps(MlirOperation kernel) {
+  return warpsOf(kernel) * teamsOf(kernel);
+}
+
+MlirValue buildTeamId(Lowering *l) {
+  return buildBinaryInt(&l->b, OpDivUI, l->warp, l->warps);
+}
+
 // One consumer warpgroup has registers enough, so its producer is one warp.
 static bool movesRegisters(MlirOperation kernel) {
-  return warpsOf(kernel) == 2 * GroupWarps;
+  return consumerWarps(kernel) == 2 * GroupWarps;
 }
 
 int threadCount(MlirOperation kernel) {
-  int warps = warpsOf(kernel);
   FOR_EACH_OP (op, blockOf(kernel, 0))
     if (opKind(op) == OpSpecialize)
-      warps += movesRegisters(kernel) ? GroupWarps : 1;
-  return warps * WarpSize;
+      return (consumerWarps(kernel) +
+              (movesRegisters(kernel) ? GroupWarps : 1)) *
+             WarpSize;
+  return warpsOf(kernel) * WarpSize;
 }
 
 static bool lowerRole(Lowering *l, Role role, MlirBlock source,
@@ -105,8 +114,11 @@ static bool lowerRole(Lowering *l, Role role, MlirBlock source,
              NO_VALUES);
   Builder whole = *b;
   if (role == RoleProducer) {
-    beginWhen(l, buildCompare(b, CmpEq, l->warp, buildI32(b, l->warps)));
+    beginWhen(l, buildCompare(b, CmpEq, l->warp,
+                              buildI32(b, consumerWarps(l->kernel))));
     beginWhen(l, buildElect(b));
+  } else if (teamsOf(l->kernel) > 1) {
+    l->thread = buildBinaryInt(b, OpAndI, l->thread, l->warps * WarpSize - 1);
   }
   bool ok = lowerBlock(l, source);
   endWhen(l, whole);
@@ -117,8 +129,8 @@ static bool lowerRole(Lowering *l, Role role, MlirBlock source,
 
 bool lowerSpecialize(Lowering *l, MlirOperation op) {
   Builder outer = l->b;
-  MlirValue produces =
-      buildCompare(&outer, CmpUge, l->warp, buildI32(&outer, l->warps));
+  MlirValue produces = buildCompare(&outer, CmpUge, l->warp,
+                                    buildI32(&outer, consumerWarps(op)));
   MlirOperation branch = buildIf(&outer, produces, NULL, 0, true);
   bool ok = lowerRole(l, RoleProducer, blockOf(op, 0), blockOf(branch, 0)) &&
             lowerRole(l, RoleConsumer, blockOf(op, 1), blockOf(branch, 1));
@@ -133,8 +145,10 @@ void buildBarrier(Lowering *l) {
     buildOp(&l->b, "nvvm.barrier0", NO_VALUES, NULL, 0, 0);
   else if (l->role == RoleConsumer)
     buildPtx(&l->b,
-             arenaFormat(l->arena, "bar.sync 1, %d;", l->warps * WarpSize),
-             NO_VALUES);
+             arenaFormat(l->arena, "bar.sync $0, %d;", l->warps * WarpSize),
+             VALUES(teamsOf(l->kernel) > 1
+                        ? buildBinaryInt(&l->b, OpAddI, buildTeamId(l), 1)
+                        : buildI32(&l->b, 1)));
 }
 
 void buildClusterBarrier(Lowering *l) {

@@ -52,7 +52,15 @@ static MlirValue callLibdevice(Lowering *l, const char *name, Values operands) {
   return buildCast(l, VALUES(result), wide, type, false).at[0];
 }
 
-// Null if the op is not one of math's, or arith.remf.
+// As the division inside sigmoid may.
+static bool mayApproximate(MlirOperation op) {
+  return getAttr(op, "fastmath").ptr ==
+         mlirAttributeParseGet(mlirOperationGetContext(op),
+                               stringRef("#arith.fastmath<afn>"))
+             .ptr;
+}
+
+// Null if the op is a plain one of arith's.
 static MlirValue buildMath(Lowering *l, MlirOperation op, Values operands) {
   Builder *b = &l->b;
   MlirValue x = operands.at[0];
@@ -64,6 +72,10 @@ static MlirValue buildMath(Lowering *l, MlirOperation op, Values operands) {
       x = buildBinary(b, OpMulF, x, buildFloat(b, type, M_LOG2E));
     return buildCall(b, "llvm.nvvm.ex2.approx.ftz.f32", type, VALUES(x));
   }
+  if (mlirTypeIsAF32(type) && kind == OpDivF && mayApproximate(op))
+    return buildBinary(
+        b, OpMulF, x,
+        buildNamed(b, "nvvm.rcp.approx.ftz.f", type, VALUES(operands.at[1])));
   if (mlirTypeIsAF32(type) && kind == OpRsqrt)
     return buildCall(b, "llvm.nvvm.rsqrt.approx.f", type, VALUES(x));
   switch (kind) {

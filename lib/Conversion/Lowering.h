@@ -71,6 +71,7 @@ void finishFunction(Lowering *l, int threads, Description *whole);
 bool lowerControl(Lowering *l, MlirOperation op);
 bool lowerSpecialize(Lowering *l, MlirOperation op);
 int threadCount(MlirOperation kernel);
+MlirValue buildTeamId(Lowering *l);
 void buildBarrier(Lowering *l);
 void buildClusterBarrier(Lowering *l);
 void buildEntry(Lowering *l);

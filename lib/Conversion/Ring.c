@@ -9,7 +9,7 @@
 
 enum { Acquiring, Waiting, Releasing, CursorCount };
 // A ring's Values: each cursor's slot and parity, and then these.
-enum { FillingSlot = 2 * CursorCount, Barriers, FieldTotal };
+enum { FillingSlot = 2 * CursorCount, TurnsTaken, Barriers, FieldTotal };
 enum { Full = 0, Empty = 8, BarrierPairBytes = 16 };
 
 typedef struct {
@@ -60,6 +60,13 @@ MlirValue fillingBarrier(Lowering *l, MlirValue ring) {
       Full);
 }
 
+// A team's turn has an mbarrier, after those of the slots.
+static MlirValue turnBarrier(Lowering *l, MlirValue ring, MlirValue team) {
+  return buildBinary(&l->b, OpAddI,
+                     barrierOf(l, ring, buildI32(&l->b, slotsOf(ring)), Full),
+                     buildBinaryInt(&l->b, OpMulI, team, BarrierPairBytes / 2));
+}
+
 Builder beginFiller(Lowering *l) {
   Builder *b = &l->b, outer = *b;
   if (l->role != RoleProducer) {
@@ -88,6 +95,10 @@ static void initializeBarriers(Lowering *l, MlirValue ring) {
           VALUES(
               barrierOf(l, ring, buildI32(b, slot), which),
               buildI32(b, which == Full ? 1 : l->warps * writersOf(l, ring))));
+  for (int team = 0; team < 2 && teamsOf(l->kernel) > 1; team++)
+    buildPtx(
+        b, "mbarrier.init.shared::cta.b64 [$0], $1;",
+        VALUES(turnBarrier(l, ring, buildI32(b, team)), buildI32(b, l->warps)));
   buildPtx(b, "fence.mbarrier_init.release.cluster;", NO_VALUES);
   endWhen(l, outer);
   (writersOf(l, ring) > 1 ? buildClusterBarrier : buildBarrier)(l);
@@ -135,16 +146,13 @@ static MlirValue await(Lowering *l, MlirValue ring) {
   return cursor.slot;
 }
 
-// Lane i of each warp tells block i of the cluster.
-static void release(Lowering *l, MlirValue ring) {
+// Lane i of each warp arrives for it in block i of the first `blocks`.
+static void buildWarpArrival(Lowering *l, MlirValue barrier, int blocks) {
   Builder *b = &l->b;
-  MlirValue barrier =
-      barrierOf(l, ring, advance(l, ring, Releasing).slot, Empty);
   MlirValue lane = buildBinaryInt(b, OpAndI, l->thread, WarpSize - 1);
-  int writers = writersOf(l, ring);
-  MlirValue tells = buildCompare(b, CmpUlt, lane, buildI32(b, writers));
+  MlirValue tells = buildCompare(b, CmpUlt, lane, buildI32(b, blocks));
   buildWarpSync(b);
-  if (writers == 1)
+  if (blocks == 1)
     buildPtx(b, "@$0 mbarrier.arrive.shared::cta.b64 _, [$1];",
              VALUES(tells, barrier));
   else
@@ -152,6 +160,47 @@ static void release(Lowering *l, MlirValue ring) {
              "{ .reg .b32 remote; @$0 mapa.shared::cluster.u32 remote, $1, $2; "
              "@$0 mbarrier.arrive.shared::cluster.b64 _, [remote]; }",
              VALUES(tells, barrier, lane));
+}
+
+static void release(Lowering *l, MlirValue ring) {
+  buildWarpArrival(l,
+                   barrierOf(l, ring, advance(l, ring, Releasing).slot, Empty),
+                   writersOf(l, ring));
+}
+
+static void skip(Lowering *l, MlirValue ring, MlirValue count) {
+  Builder *b = &l->b;
+  int64_t slots = slotsOf(ring);
+  count =
+      buildResize(b, buildBinaryInt(b, OpRemUI, count, 2 * slots), 32, false);
+  for (int which = Waiting; which <= Releasing; which++) {
+    MlirValue *variables = lowered(l, ring).at + 2 * which;
+    MlirValue place =
+        buildBinary(b, OpAddI, readVariable(b, variables[0], l->i32), count);
+    MlirValue laps =
+        buildBinaryInt(b, OpAndI, buildBinaryInt(b, OpDivUI, place, slots), 1);
+    writeVariable(b, variables[0], buildBinaryInt(b, OpRemUI, place, slots));
+    writeVariable(
+        b, variables[1],
+        buildBinary(b, OpXorI, readVariable(b, variables[1], l->i32), laps));
+  }
+}
+
+static void awaitTurn(Lowering *l, MlirValue ring) {
+  Builder *b = &l->b;
+  MlirValue team = buildTeamId(l), turns = lowered(l, ring).at[TurnsTaken];
+  MlirValue taken =
+      buildBinaryInt(b, OpAddI, readVariable(b, turns, l->i32), 1);
+  writeVariable(b, turns, taken);
+  buildPhaseWait(
+      l, turnBarrier(l, ring, team),
+      buildBinaryInt(b, OpAndI, buildBinary(b, OpAddI, taken, team), 1));
+}
+
+static void passTurn(Lowering *l, MlirValue ring) {
+  buildWarpArrival(
+      l, turnBarrier(l, ring, buildBinaryInt(&l->b, OpXorI, buildTeamId(l), 1)),
+      1);
 }
 
 void lowerRingOp(Lowering *l, MlirOperation op) {
@@ -168,6 +217,15 @@ void lowerRingOp(Lowering *l, MlirOperation op) {
     break;
   case OpRingRelease:
     release(l, operandOf(op, 0));
+    break;
+  case OpRingSkip:
+    skip(l, operandOf(op, 0), loweredScalar(l, operandOf(op, 1)));
+    break;
+  case OpTurnWait:
+    awaitTurn(l, operandOf(op, 0));
+    break;
+  case OpTurnPass:
+    passTurn(l, operandOf(op, 0));
     break;
   default:
     buildOp(&l->b, "nvvm.cp.async.commit.group", NO_VALUES, NULL, 0, 0);

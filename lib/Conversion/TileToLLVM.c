@@ -64,6 +64,8 @@ static MlirValue lowerScalarOp(Lowering *l, MlirOperation op) {
   case OpBlockId:
     return buildSpecialRegister(
         b, arenaFormat(l->arena, "ctaid.%c", "xyz"[getIntAttr(op, "axis", 0)]));
+  case OpTeamId:
+    return buildTeamId(l);
   case OpLaunchValue:
     return hostValue(
         l, isPointer(typeOf(resultOf(op))) ? l->i64 : typeOf(resultOf(op)),
@@ -165,6 +167,9 @@ static bool lowerOp(Lowering *l, MlirOperation op) {
   case OpRingCommit:
   case OpRingWait:
   case OpRingRelease:
+  case OpRingSkip:
+  case OpTurnWait:
+  case OpTurnPass:
     lowerRingOp(l, op);
     break;
   case OpProgramId:

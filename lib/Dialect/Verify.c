@@ -493,6 +493,9 @@ bool verifyTileAttribute(MlirOperation op, MlirNamedAttribute attribute) {
            opError(op, "tile.warps must be a power of two up to 32");
   if (!strcmp(name, "tile.stages"))
     return number >= 1 || opError(op, "tile.stages must be at least 1");
+  if (!strcmp(name, "tile.teams"))
+    return (number == 2 && getIntAttr(op, "tile.warps", 4) == 4) ||
+           opError(op, "tile.teams must be 2, of 4 warps each");
   if (!strcmp(name, "tile.cluster"))
     return (isPowerOfTwo(number) && number <= 8) ||
            opError(op, "tile.cluster must be 1, 2, 4 or 8");

@@ -42,6 +42,8 @@ static const Value *lowerSigmoid(Lowering *l, Arguments a) {
       floatFunction(l, "math.exp", ITEMS(unary(l, OperatorNegate, wide)));
   const Value *result =
       binary(l, OperatorDivide, one, binary(l, OperatorAdd, one, decay));
+  // The exponential is approximate already, so the division may be too.
+  setParsedAttr(definingOp(result->ir), "fastmath", "#arith.fastmath<afn>");
   bool isHalf = x->element == ElementF16 || x->element == ElementBf16;
   return isHalf ? convert(l, result, x->element) : result;
 }

@@ -230,6 +230,16 @@ MlirOperation buildIf(Builder *b, MlirValue condition, const MlirType *results,
   return op;
 }
 
+MlirValue buildTripCount(Builder *b, MlirOperation loop) {
+  MlirValue lower = operandOf(loop, 0), upper = operandOf(loop, 1);
+  MlirValue last =
+      buildBinaryInt(b, OpSubI, buildBinary(b, OpSubI, upper, lower), 1);
+  last = buildBinary(b, OpDivUI, last, operandOf(loop, 2));
+  return buildSelect(b, buildCompare(b, CmpSlt, lower, upper),
+                     buildBinaryInt(b, OpAddI, last, 1),
+                     buildZero(b, typeOf(last)));
+}
+
 Builder buildWhen(Builder *b, MlirValue condition) {
   MlirOperation op = buildIf(b, condition, NULL, 0, false);
   Builder body = builderAtEnd(blockOf(op, 0), b->location);

@@ -21,7 +21,8 @@ static const Switch switches[] = {
     {"wgmma", 0, 1},        {"tma", 0, 1},        {"tma_store", 0, 1},
     {"specialize", 0, 1},   {"persistent", 0, 1}, {"group", 1, 64},
     {"multicast", 0, 1},    {"overlap", 0, 1},    {"split", 1, 8, true},
-    {"repack", 0, 1},       {"general", 0, 1},    {"early", 0, 1},
+    {"teams", 0, 1},        {"repack", 0, 1},     {"general", 0, 1},
+    {"early", 0, 1},
 };
 
 static bool parseValue(const char *text, int64_t *value) {

@@ -78,7 +78,8 @@ static void overlap(Arena *arena, MlirOperation loop, MlirOperation release) {
   buildReleaseIf(&b, ring, operandOf(loop, 0), mlirBlockGetArgument(body, 0));
   mlirOperationDestroy(release);
 
-  b = builderAfter(loop);
+  // The other team can start its products while the last of these run.
+  b = builderAfter(opKind(nextOp(loop)) == OpTurnPass ? nextOp(loop) : loop);
   buildWait(arena, &b, outside, 0);
   buildReleaseIf(&b, ring, operandOf(loop, 0), operandOf(loop, 1));
 }

@@ -12,6 +12,7 @@
 //   fetches half of the operands that they share, for both.
 
 #include "Cost.h"
+#include "Teams.h"
 #include "Variants.h"
 
 #include "tilec/Dialect/Access.h"
@@ -220,6 +221,11 @@ static MlirValue pairUp(Scheduler *s, MlirValue pair, MlirValue rank,
   return buildBinary(b, OpMinUI, id, buildBinaryInt(b, OpSubI, size, 1));
 }
 
+static bool canPersist(MlirOperation kernel, const Sharing *sharing) {
+  return sharing->copies.count && sharing->isEven &&
+         !hasAttr(kernel, "tile.split") && switchIsOn(kernel, "persistent");
+}
+
 // A unit is one program, or a cluster's. Units go down `group` rows of the most
 // shared axis, across the next axis, and then on to the following rows.
 static void scheduleForReuse(Scheduler *s, const Sharing *sharing) {
@@ -230,8 +236,7 @@ static void scheduleForReuse(Scheduler *s, const Sharing *sharing) {
   int cluster = hasAttr(s->kernel, "tile.split") ? 1 : blocks;
   int64_t group =
       (switchValue(s->kernel, "group", DefaultGroup) + cluster - 1) / cluster;
-  bool isPersistent = sharing->isEven && cluster == blocks &&
-                      switchIsOn(s->kernel, "persistent");
+  bool isPersistent = canPersist(s->kernel, sharing);
   addLaunchLine(s->kernel, "let $rows = cdiv($grid%d, %d)", order[0], cluster);
   addLaunchLine(s->kernel, "let $group = min($rows, %s)",
                 sharing->sharedBytes[order[1]]
@@ -278,6 +283,8 @@ static void schedule(Pass *pass, MlirOperation kernel, const Sharing *sharing) {
   Scheduler s = {
       builderAtStart(blockOf(kernel, 0), mlirOperationGetLocation(kernel)),
       pass->arena, kernel};
+  if (canPersist(kernel, sharing) && canAlternate(pass, kernel))
+    setIntAttr(kernel, "tile.teams", 2);
   Work work = measureWork(pass, kernel);
   if (sharing->copies.count)
     scheduleForReuse(&s, sharing);

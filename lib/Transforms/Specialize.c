@@ -11,7 +11,7 @@
 // and into the block's next program. Loops that it cannot follow are left to
 // --tile-pipeline.
 
-#include "Rings.h"
+#include "Teams.h"
 
 typedef struct {
   Slice slice;
@@ -107,6 +107,9 @@ bool specializeWarps(Pass *pass, MlirOperation kernel) {
       mapSet(&producer.streams, stream->loop.ptr, stream);
       openStream(pass, stream);
     }
+  if (producer.streams.count != 1 ||
+      !hasAttr(parentOf(streams.at[0].loop), "tile.programs"))
+    removeAttr(kernel, "tile.teams");
   if (!producer.streams.count)
     return true;
 
@@ -126,6 +129,8 @@ bool specializeWarps(Pass *pass, MlirOperation kernel) {
   FOR_EACH (stream, streams)
     if (stream->ring.ptr)
       consumeStream(stream);
+  if (teamsOf(kernel) > 1)
+    alternate(pass, &streams.at[0]);
   eraseDeadOps(arena, kernel);
   return true;
 }

@@ -69,19 +69,16 @@ static MlirValue buildBound(Builder *b, MlirOperation loop, MlirValue step,
 
 static void narrowToPart(Builder *b, MlirOperation loop, MlirValue rank,
                          int ways) {
-  MlirValue lower = operandOf(loop, 0), upper = operandOf(loop, 1);
-  MlirValue last =
-      buildBinaryInt(b, OpSubI, buildBinary(b, OpSubI, upper, lower), 1);
-  last = buildBinary(b, OpDivUI, last, operandOf(loop, 2));
-  MlirValue steps = buildSelect(b, buildCompare(b, CmpSlt, lower, upper),
-                                buildBinaryInt(b, OpAddI, last, 1),
-                                buildZero(b, typeOf(last)));
-  MlirValue share =
-      buildBinaryInt(b, OpAddI, buildBinaryInt(b, OpDivUI, last, ways), 1);
-  MlirValue first = buildBinary(
-      b, OpMulI, share, buildResize(b, rank, elementBits(typeOf(last)), false));
-  lower = buildBound(b, loop, first, steps);
-  upper = buildBound(b, loop, buildBinary(b, OpAddI, first, share), steps);
+  MlirValue steps = buildTripCount(b, loop);
+  MlirValue share = buildBinaryInt(
+      b, OpAddI,
+      buildBinaryInt(b, OpDivUI, buildBinaryInt(b, OpSubI, steps, 1), ways), 1);
+  MlirValue first =
+      buildBinary(b, OpMulI, share,
+                  buildResize(b, rank, elementBits(typeOf(steps)), false));
+  MlirValue lower = buildBound(b, loop, first, steps);
+  MlirValue upper =
+      buildBound(b, loop, buildBinary(b, OpAddI, first, share), steps);
   mlirOperationSetOperand(loop, 0, lower);
   mlirOperationSetOperand(loop, 1, upper);
 }

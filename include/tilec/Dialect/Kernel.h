@@ -32,6 +32,9 @@ static inline bool switchIsOn(MlirOperation op, const char *name) {
 static inline int warpsOf(MlirOperation op) {
   return getIntAttr(kernelOf(op), "tile.warps", 4);
 }
+static inline int teamsOf(MlirOperation op) {
+  return getIntAttr(kernelOf(op), "tile.teams", 1);
+}
 static inline int clusterOf(MlirOperation op) {
   return getIntAttr(kernelOf(op), "tile.cluster", 1);
 }

@@ -157,11 +157,32 @@ def Tile_RingReleaseOp : Tile_RingStepOp<"ring_release"> {
   let summary = "Frees the oldest slot still held, on a ring of TMA copies";
 }
 
+def Tile_RingSkipOp : Tile_Op<"ring_skip"> {
+  let summary = "Passes over slots that another team waits for and releases";
+  let arguments = (ins Tile_Ring:$ring, I64:$count);
+  let assemblyFormat = "$ring `,` $count attr-dict";
+}
+
+def Tile_TeamIdOp : Tile_Op<"team_id", [Pure]> {
+  let summary = "Which of a consumer's `tile.teams` this thread is in";
+  let results = (outs I32:$result);
+  let assemblyFormat = "attr-dict";
+}
+
+def Tile_TurnWaitOp : Tile_RingStepOp<"turn_wait"> {
+  let summary = "Waits for this team's turn at a ring; team 0 has it first";
+}
+
+def Tile_TurnPassOp : Tile_RingStepOp<"turn_pass"> {
+  let summary = "Gives the turn at a ring to the other team";
+}
+
 def Tile_SpecializeOp : Tile_Op<"specialize", [NoTerminator, SingleBlock]> {
   let summary = "Runs two regions side by side, on different warps";
   let description = [{
     One thread of an extra warpgroup runs `producer`, which has no tiles. The
-    kernel's own warps run `consumer`. It is the last op of its kernel.
+    kernel's own warps run `consumer`; with `tile.teams = 2`, two sets of them
+    do. It is the last op of its kernel.
   }];
   let regions = (region SizedRegion<1>:$producer, SizedRegion<1>:$consumer);
   let assemblyFormat = "`producer` $producer `consumer` $consumer attr-dict";

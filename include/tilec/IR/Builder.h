@@ -73,6 +73,8 @@ MlirOperation buildFor(Builder *b, MlirValue lower, MlirValue upper,
                        MlirValue step, Values initial);
 MlirOperation buildIf(Builder *b, MlirValue condition, const MlirType *results,
                       intptr_t resultCount, bool withElse);
+// How many times an scf.for runs, as an unsigned number of its counter's type.
+MlirValue buildTripCount(Builder *b, MlirOperation loop);
 // Makes an `if` with no results, and returns a builder for its body.
 Builder buildWhen(Builder *b, MlirValue condition);
 

@@ -1,0 +1,65 @@
+// Teams.c: hide one program's epilogue behind the next program's products.
+//
+//   for each program:        for every other program:
+//     for k: use a slot        wait for the turn
+//     epilogue           ->    for k: use a slot
+//                              pass the turn
+//                              epilogue
+//                              skip the other team's slots
+//
+// A program that needs one warpgroup leaves room for a second. The two share a
+// ring, and the turn keeps one from waiting on a slot that is a lap away.
+
+#include "Teams.h"
+
+#include "tilec/Analysis/Scratch.h"
+
+// Teams have one copy of the ring, and room of their own only for TMA stores.
+bool canAlternate(Pass *pass, MlirOperation kernel) {
+  if (warpsOf(kernel) != 4 || !switchIsOn(kernel, "teams") ||
+      !switchIsOn(kernel, "specialize"))
+    return false;
+  Streams streams = findStreams(pass, kernel, DeepestRing);
+  if (streams.count != 1 || !sameOp(parentOf(streams.at[0].loop), kernel))
+    return false;
+  intptr_t users = 0;
+  Ops ops = nestedOps(pass->arena, kernel);
+  FOR_EACH (op, ops)
+    users += opKind(*op) != OpStore && scratchOf(*op).bytes;
+  return users == streams.at[0].copies.count;
+}
+
+// The work is equal, so no program has a say in the loop's bounds.
+static void hoistBounds(Pass *pass, MlirOperation loop,
+                        MlirOperation programs) {
+  Slice slice = {pass->arena, programs, false, {pass->arena}};
+  for (int i = 0; i < 3; i++)
+    addToSlice(&slice, operandOf(loop, i));
+  FOR_EACH_OP (op, blockOf(programs, 0))
+    if (isInSlice(&slice, op))
+      mlirOperationMoveBefore(op, programs);
+}
+
+void alternate(Pass *pass, const Stream *stream) {
+  MlirOperation loop = stream->loop, programs = parentOf(loop);
+  hoistBounds(pass, loop, programs);
+  Builder b = builderBefore(programs);
+  MlirValue trips = buildResize(&b, buildTripCount(&b, loop), 64, false);
+  MlirValue team = buildValue(&b, OpTeamId, intType(b.context, 32), NO_VALUES);
+  buildEffect(
+      &b, OpRingSkip,
+      VALUES(stream->ring,
+             buildBinary(&b, OpMulI, trips, buildResize(&b, team, 64, false))));
+  MlirValue step = operandOf(programs, 2);
+  mlirOperationSetOperand(programs, 0,
+                          buildBinary(&b, OpAddI, operandOf(programs, 0),
+                                      buildBinary(&b, OpMulI, team, step)));
+  mlirOperationSetOperand(programs, 2, buildBinaryInt(&b, OpMulI, step, 2));
+
+  b = builderBefore(loop);
+  buildEffect(&b, OpTurnWait, VALUES(stream->ring));
+  b = builderAfter(loop);
+  buildEffect(&b, OpTurnPass, VALUES(stream->ring));
+  b = builderBefore(mlirBlockGetTerminator(blockOf(programs, 0)));
+  buildEffect(&b, OpRingSkip, VALUES(stream->ring, trips));
+}
