@@ -83,10 +83,9 @@ bool unitTakes(Unit unit, Product product) {
   if (unit == UnitFma)
     return true;
   int bits = elementBits(product.element);
-  bool isWide = bits == 64 || (bits == 32 && isInteger(product.element));
-  bool hasType = unit == UnitWgmma
-                     ? bits >= 8 && !isWide
-                     : (isFloat(product.element) ? bits >= 16 : bits == 8);
+  bool hasType = !isFloat(product.element) ? bits == 8
+                 : unit == UnitWgmma       ? bits < 64
+                                           : bits >= 16;
   return hasType && product.k >= instructionDepth(product) && product.n >= 8 &&
          product.m >= (unit == UnitWgmma ? 64 : 16);
 }
