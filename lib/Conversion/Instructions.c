@@ -71,6 +71,9 @@ static const char *constraintsOf(const Asm *statement) {
     textFormat(&text, ",%c", constraintOf(typeOf(*operand)));
   for (intptr_t i = 0; i < statement->tied.count; i++)
     textFormat(&text, ",%d", (int)i);
+  // Side effects alone do not stop the back end from sinking a load past it.
+  if (!statement->isPure)
+    textFormat(&text, ",~{memory}");
   bool isEmpty = !text.length;
   return textToArena(&text, statement->arena) + !isEmpty;
 }

@@ -1,0 +1,45 @@
+"""Faults that random kernels have found, each against NumPy."""
+
+import numpy as np
+import pytest
+from harness import DTYPES, assert_same, poisoned
+
+
+def small_integers(rng, shape, type_name):
+    return rng.integers(0 if type_name[0] == "u" else -3, 4, shape).astype(DTYPES[type_name])
+
+
+@pytest.mark.parametrize("type_name", ["i8", "u8", "i16", "u16", "i32", "u64"])
+def test_tensor_cores_take_only_bytes_among_the_integers(run, rng, type_name):
+    source = """
+        @kernel(grid=(1,))
+        def product(a: T[64, 64], b: T[64, 64], c: i64[64, 64], T: const = i8):
+            c[0:64, 0:64] = a[0:64, 0:64] @ b[0:64, 0:64]
+    """
+    a, b = rng.integers(0, 100, (2, 64, 64)).astype(DTYPES[type_name])
+    c = run(source, defines={"T": type_name}, a=a, b=b, c=poisoned((64, 64), "i64"))["c"]
+    assert_same(c, a.astype(np.int64) @ b.astype(np.int64))
+
+
+def test_a_shared_load_stays_before_the_barrier_that_follows_it(run, rng):
+    # The sum is read from shared memory in its second layout, but needed only under the branch.
+    source = """
+        @kernel(grid=(1,))
+        def sums(a: f16[32, K], b: f16[K, 32], x: i16[32, L], y: i16[L, 32], on: i32[1],
+                 out: i32[32, 32]):
+            first = zeros((32, 32), f32)
+            for k in range(0, K, 32):
+                first += a[0:32, k : k + 32] @ b[k : k + 32, 0:32]
+            total, j = first.to(i32), 0
+            while j < L:
+                left, right = x[0:32, j : j + 64], y[j : j + 64, 0:32]
+                j += 64
+                if on[0] > 0:
+                    total += left @ right
+            out[0:32, 0:32] = total
+    """
+    a, b = small_integers(rng, (32, 64), "f16"), small_integers(rng, (64, 32), "f16")
+    x, y = small_integers(rng, (32, 128), "i16"), small_integers(rng, (128, 32), "i16")
+    on, out = np.ones(1, np.int32), poisoned((32, 32), "i32")
+    out = run(source, a=a, b=b, x=x, y=y, on=on, out=out)["out"]
+    assert_same(out, (a.astype(float) @ b + x.astype(float) @ y).astype(np.int32))
