@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .elements import BOOL, Array, Element, from_bits
+from .elements import BOOL, E5M2, Array, Element, from_bits
 
 SMALL = 3  # The magnitude of "small" data.
 
@@ -55,7 +55,9 @@ def _wild(random: np.random.Generator, element: Element, shape: tuple[int, ...])
     bits = np.where(
         random.random(shape) < 0.1, random.choice(np.array(extremes, dtype), shape), bits
     )
-    return from_bits(element, bits)
+    # An infinity in a file would saturate on its way into an 8-bit float.
+    values = from_bits(element, bits)
+    return np.where(np.isinf(values), np.float32(1), values) if element == E5M2 else values
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,119 @@
+"""The simulator catches what is taken out of correct IR, and finds no fault in the examples."""
+
+import re
+import subprocess
+
+import pytest
+from harness import BUILD, EXAMPLES, TARGETS
+
+GEMM = EXAMPLES / "gemm.tile"
+SIZES = ["M=128", "N=256", "K=512"]
+
+READ_BACK = """
+    @kernel(grid=(1,), warps=4)
+    def shift(x: f32[512], spare: u8[1024], y: f64[512]):
+        spare[0:512] = x[0:512]
+        y[0:512] = spare[256:768]
+"""
+
+
+class Lowered:
+    """A kernel's IR, to edit and then to run against the source."""
+
+    def __init__(self, tilec, source, *switches, to_llvm=False):
+        self.tilec, self.source = tilec, tilec.file(source)
+        tilec("compile", self.source, "-o", "source.mlir", *switches)
+        command = [BUILD / "bin" / "tilec-opt", "source.mlir", "--mlir-print-debuginfo"]
+        if to_llvm:
+            command.append("--tile-lower")
+        else:
+            # Every pass that --tile-lower would run, but the last.
+            steps = subprocess.check_output(
+                [*command, "--tile-lower", "--dump-pass-pipeline", "-o", "all.mlir"],
+                cwd=tilec.folder,
+                stderr=subprocess.STDOUT,
+                text=True,
+            )
+            command += [f"--{name}" for name in re.findall(r"(?<![-\w])tile-[-a-z]+", steps)]
+        self.text = subprocess.check_output(command, cwd=tilec.folder, text=True)
+
+    def run(self, text, *words, status):
+        path = self.tilec.file(text, "edited.mlir")
+        flags = ["--device=sim", "--reference", self.source]
+        return self.tilec("run", path, *flags, *words, status=status)
+
+    def fault(self, pattern, replacement, *words, count=0):
+        """What a run reports after the edit, having passed before it."""
+        self.run(self.text, *words, status=0)
+        edited, edits = re.subn(pattern, replacement, self.text, count=count)
+        assert edits
+        result = self.run(edited, *words, status=1)
+        return result.stdout + result.stderr
+
+
+BARRIER = r" *tile\.barrier.*\n"
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_a_missing_barrier_round_shared_memory(tilec, target):
+    ir = Lowered(tilec, GEMM, f"--target={target}", "--option=aligned=0", "--option=repack=0")
+    report = ir.fault(BARRIER, "", *SIZES)
+    assert re.search(r"gemm\.tile:7:\d+: race at byte \d+ of shared memory", report)
+
+
+def test_a_missing_barrier_round_global_memory(tilec):
+    report = Lowered(tilec, READ_BACK).fault(BARRIER, "")
+    assert re.search(r"kernel\.tile:4:\d+: (earlier )?read in block", report)
+    assert re.search(r"kernel\.tile:3:\d+: (earlier )?write in block", report)
+
+
+def test_a_missing_wait_for_wgmma(tilec):
+    report = Lowered(tilec, GEMM).fault(r"(tile\.mma_wait .* pending) 0", r"\1 1", *SIZES)
+    assert re.search(r"gemm\.tile:\d:\d+: register in flight", report)
+
+
+def test_a_slot_released_before_its_wgmma_ends(tilec):
+    report = Lowered(tilec, GEMM).fault(r"(tile\.mma_wait .* pending) 1", r"\1 2", *SIZES)
+    assert re.search(r"gemm\.tile:7:\d+: race", report)
+
+
+def test_a_slot_that_is_never_released(tilec):
+    report = Lowered(tilec, GEMM).fault(r" *tile\.ring_release.*\n", "", *SIZES)
+    assert "deadlock" in report and re.search(r"gemm\.tile:\d+:\d+: .*mbarrier", report)
+
+
+def test_a_missing_wait_for_cp_async(tilec):
+    ir = Lowered(tilec, GEMM, "--target=sm_80", to_llvm=True)
+    report = ir.fault(r".*cp\.async\.wait[._]group.*\n", "", *SIZES)
+    assert re.search(r"gemm\.tile:7:\d+: race", report)
+
+
+def test_a_missing_proxy_fence(tilec):
+    report = Lowered(tilec, GEMM, to_llvm=True).fault(r".*fence\.proxy.*\n", "", *SIZES)
+    assert re.search(r"gemm\.tile:8:\d+: missing proxy fence", report)
+
+
+def test_a_swizzle_that_only_the_reader_expects(tilec):
+    # Every access is legal, so it is the comparison that fails.
+    report = Lowered(tilec, GEMM, to_llvm=True).fault("swizzle 128", "swizzle 0", *SIZES)
+    assert "elements of 'c' are wrong" in report
+
+
+def test_no_swizzle_at_all_shows_as_bank_conflicts(tilec):
+    ir = Lowered(tilec, GEMM, "--target=sm_80")
+    plain = re.sub(r"swizzle = \d+", "swizzle = 16", ir.text)
+    assert "bank conflicts: none" in ir.run(ir.text, *SIZES, "--profile", status=0).stdout
+    printed = ir.run(plain, *SIZES, "--profile", status=0).stdout
+    assert re.search(r"bank conflicts: \d+ excess wavefronts at .*gemm\.tile:7", printed)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("example", sorted(EXAMPLES.glob("*.tile")), ids=lambda path: path.stem)
+def test_the_examples_have_no_bank_conflicts(tilec, example, target):
+    shapes = re.findall(r"\w: \w+\[([\w, ]+)\]", example.read_text())
+    names = set(re.findall(r"[A-Z]\w*", " ".join(shapes)))
+    sizes = [f"{name}={2 if name == 'B' else 256}" for name in names]
+    words = ["run", example, "--device=sim", f"--target={target}", "--profile", *sizes]
+    printed = tilec(*words).stdout
+    assert re.search(r"variant \w*aligned", printed)
+    assert "bank conflicts: none" in printed
