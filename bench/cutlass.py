@@ -8,7 +8,6 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -40,7 +39,7 @@ def find_headers() -> Path:
 
 
 def build(b_shape: str, schedule: str) -> tuple[Path, float]:
-    """The library, and the seconds that nvcc took."""
+    """The library, and the seconds of CPU time that nvcc took."""
     flags = [*FLAGS, *schedule.split(), f"-DB_IS_TRANSPOSED={int(b_shape == 'NK')}"]
     key = hashlib.sha256(SOURCE.read_bytes() + " ".join(flags).encode()).hexdigest()[:16]
     library = Path(os.environ[CACHE_VARIABLE], f"{key}.so")
@@ -52,12 +51,14 @@ def build(b_shape: str, schedule: str) -> tuple[Path, float]:
             raise Unavailable("nvcc is not installed")
         library.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=library.parent) as folder:
-            partial, began = Path(folder, library.name), time.perf_counter()
+            partial, log = Path(folder, library.name), Path(folder, "log")
             command = [nvcc, *flags, f"-I{headers}", str(SOURCE), "-o", str(partial)]
-            done = subprocess.run(command, capture_output=True, text=True)
-            if done.returncode:
-                raise RuntimeError(f"nvcc failed: {done.stderr}")
-            record.write_text(f"{time.perf_counter() - began:.2f}\n")
+            with log.open("w") as output:
+                process = subprocess.Popen(command, stdout=output, stderr=output)
+            _, process.returncode, usage = os.wait4(process.pid, 0)
+            if process.returncode:
+                raise RuntimeError(f"nvcc failed: {log.read_text()}")
+            record.write_text(f"{usage.ru_utime + usage.ru_stime:.2f}\n")
             partial.replace(library)
     return library, float(record.read_text())
 
