@@ -17,6 +17,7 @@ typedef struct {
   DecodedKernel kernel;
   const int64_t *grid;
   int64_t programCount;
+  int64_t first, step; // Where in the grid the programs to run are.
   // Programs start in order, and each that starts finishes, so the first one
   // to fail is the same on every run.
   atomic_uint_least64_t next;
@@ -35,7 +36,7 @@ static void *work(void *data) {
   Job *job = w->job;
   while (!job->failed &&
          (w->program = job->next++) < (uint64_t)job->programCount) {
-    int64_t rest = (int64_t)w->program;
+    int64_t rest = job->first + (int64_t)w->program * job->step;
     for (int axis = 0; axis < 3; axis++) {
       w->machine.programId[axis] = rest % job->grid[axis];
       rest /= job->grid[axis];
@@ -159,14 +160,25 @@ static bool countPrograms(MlirOperation kernel, Job *job) {
   return true;
 }
 
+static void takeSample(Job *job, int64_t limit) {
+  if (!limit || job->programCount <= limit)
+    return;
+  // An odd step does not keep to one column of a grid of even width.
+  job->step = (job->programCount / limit - 1) | 1;
+  job->first = job->programCount - 1 - (limit - 1) * job->step;
+  job->programCount = limit;
+}
+
 bool interpretKernel(MlirOperation kernel, const InterpreterArgument *arguments,
-                     intptr_t argumentCount, const int64_t grid[3]) {
+                     intptr_t argumentCount, const int64_t grid[3],
+                     int64_t programLimit) {
   Arena arena = {0};
-  Job job = {.grid = grid};
+  Job job = {.grid = grid, .step = 1};
   bool ok = interpreterDecode(kernel, &arena, &job.kernel) &&
             checkArguments(&arena, kernel, arguments, argumentCount) &&
-            countPrograms(kernel, &job) &&
-            runJob(&arena, &job, blockOf(kernel, 0), arguments);
+            countPrograms(kernel, &job);
+  takeSample(&job, programLimit);
+  ok = ok && runJob(&arena, &job, blockOf(kernel, 0), arguments);
   arenaFree(&arena);
   return ok;
 }

@@ -155,6 +155,7 @@ static TilecCuResult run(Device *device, Launch launch, void **params) {
   Arena arena = {0};
   Text fault = {0};
   launch.report = &fault;
+  launch.instructionCount = &device->instructionCount;
   launch.params = arenaAlloc(&arena, kernel->paramBytes);
   for (intptr_t i = 0; i < kernel->params.count; i++)
     memcpy(launch.params + kernel->params.at[i].offset, params[i],

@@ -392,6 +392,8 @@ const char *simulatorReport(void) { return textString(&device.report); }
 
 const char *simulatorProfile(void) { return textString(&device.profile); }
 
+uint64_t simulatorInstructionCount(void) { return device.instructionCount; }
+
 const BankConflicts *simulatorBankConflicts(intptr_t *count) {
   *count = device.conflicts.count;
   return device.conflicts.at;

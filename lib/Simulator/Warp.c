@@ -158,6 +158,7 @@ void simRunWarp(Warp *warp, int instructions) {
   }
   warp->divergedTurns = diverged ? warp->divergedTurns + 1 : 0;
   warp->block->instructions += instructions - left;
+  *machine->launch->instructionCount += instructions - left;
   uint64_t budget = machine->launch->instructionBudget;
   if (warp->block->instructions > budget)
     simFault(warp, -1, "endless loop: the block has run over %llu instructions",

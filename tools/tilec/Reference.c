@@ -41,6 +41,14 @@ static Ops describeKernels(Arena *arena, MlirModule module, Text *description) {
   return functions;
 }
 
+bool describeProgram(Arena *arena, const Program *program,
+                     TilecModule **module) {
+  Text description = {0};
+  describeKernels(arena, program->module, &description);
+  return reportStatus(
+      tilecModuleDescribe(textToArena(&description, arena), module));
+}
+
 bool openReference(Arena *arena, const CompileInput *input,
                    Reference *reference) {
   if (!openProgram(input, &reference->program))
@@ -114,7 +122,7 @@ bool interpretCall(Reference *reference, Call *call, Snapshot snapshot) {
       ARENA_ARRAY(call->arena, InterpreterArgument, count);
   for (intptr_t i = 0; i < count; i++)
     arguments[i] = interpreterArgument(&call->arguments.at[i]);
-  return showMessages(
-      &reference->program.messages,
-      interpretKernel(reference->function, arguments, count, grid));
+  return showMessages(&reference->program.messages,
+                      interpretKernel(reference->function, arguments, count,
+                                      grid, reference->programLimit));
 }

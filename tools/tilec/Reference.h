@@ -11,6 +11,7 @@ typedef struct {
   MlirOperation function;
   TilecModule *module; // Has the interface and no code.
   const TilecKernel *kernel;
+  int64_t programLimit; // If not 0, only a sample of so many programs runs.
 } Reference;
 
 // Close it even after a failure; closing a zeroed one does nothing.
@@ -21,6 +22,10 @@ void closeReference(Reference *reference);
 // Leaves each buffer's contents in `snapshot`. The call may have been made for
 // another kernel, if that has the same parameters.
 bool interpretCall(Reference *reference, Call *call, Snapshot snapshot);
+
+// A module with the interfaces of the program's kernels, for the caller to
+// unload.
+bool describeProgram(Arena *arena, const Program *program, TilecModule **module);
 
 // Finds the named kernel, or the module's only one.
 bool pickKernel(const TilecModule *module, const char *name,

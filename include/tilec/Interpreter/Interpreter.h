@@ -19,7 +19,10 @@ typedef struct {
 // Runs each program of `grid` on all cores. `kernel` is a verified func.func.
 // On failure it emits a diagnostic, for the first program that failed, and
 // returns false; buffers may then be partly written.
+// A `programLimit` other than 0 runs only so many programs, spread over the
+// grid and including its last.
 bool interpretKernel(MlirOperation kernel, const InterpreterArgument *arguments,
-                     intptr_t argumentCount, const int64_t grid[3]);
+                     intptr_t argumentCount, const int64_t grid[3],
+                     int64_t programLimit);
 
 #endif

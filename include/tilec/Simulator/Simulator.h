@@ -34,6 +34,9 @@ void simulatorStop(void);
 // getErrorString gives the same text. It lasts until the next failure.
 const char *simulatorReport(void);
 
+// The warp instructions run since the start. One seed gives one count.
+uint64_t simulatorInstructionCount(void);
+
 // The shared-memory bank conflicts of one source line.
 typedef struct {
   const char *file; // "" for code that has no line information.
