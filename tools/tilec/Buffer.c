@@ -1,5 +1,6 @@
 #include "Buffer.h"
 
+#include "Parallel.h"
 #include "Report.h"
 #include "tilec/Support/Bits.h"
 
@@ -124,9 +125,11 @@ HostValue bufferElement(const Buffer *buffer, Snapshot snapshot,
                       index % buffer->rowLength * buffer->type.bytes);
 }
 
-// SplitMix64.
+// SplitMix64, whose state only counts, so that a thread can start anywhere.
+static const uint64_t randomStep = 0x9e3779b97f4a7c15;
+
 static uint64_t nextRandom(uint64_t *state) {
-  uint64_t bits = *state += 0x9e3779b97f4a7c15;
+  uint64_t bits = *state += randomStep;
   bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9;
   bits = (bits ^ bits >> 27) * 0x94d049bb133111eb;
   return bits ^ bits >> 31;
@@ -140,19 +143,29 @@ static HostValue randomValue(HostKind kind, uint64_t bits) {
   return hostReal(radius * cos(2 * M_PI * (uint32_t)bits * 0x1p-32));
 }
 
+typedef struct {
+  const Buffer *buffer;
+  uint64_t state;
+} RandomFill;
+
+static void fillRange(void *data, int64_t from, int64_t to) {
+  const RandomFill *fill = data;
+  const Buffer *b = fill->buffer;
+  uint64_t state = fill->state + (uint64_t)from * randomStep;
+  while (from < to) {
+    unsigned char *row = bufferRow(b, Initial, from / b->rowLength);
+    for (int64_t i = from % b->rowLength; i < b->rowLength && from < to; i++, from++)
+      hostStore(b->type, row + i * b->type.bytes,
+                randomValue(b->type.kind, nextRandom(&state)));
+  }
+}
+
 void fillRandom(Buffer *buffer, uint64_t seed) {
   // The name picks the stream, so other parameters do not disturb it.
   uint64_t state = seed;
   for (const char *c = buffer->name; *c; c++)
     state = nextRandom(&state) + *c;
-  state = nextRandom(&state);
-  HostType type = buffer->type;
-  for (int64_t row = 0; row < buffer->rowCount; row++) {
-    unsigned char *first = bufferRow(buffer, Initial, row);
-    for (int64_t i = 0; i < buffer->rowLength; i++)
-      hostStore(type, first + i * type.bytes,
-                randomValue(type.kind, nextRandom(&state)));
-  }
+  inParallel(buffer->count, fillRange, &(RandomFill){buffer, nextRandom(&state)});
 }
 
 void scatterRows(Buffer *buffer, Snapshot snapshot, const void *dense) {

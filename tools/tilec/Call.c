@@ -261,7 +261,7 @@ static void listArguments(Call *call) {
 // Leaves every view with its sizes.
 static bool readValues(Call *call, Settings values) {
   const TilecKernel *kernel = call->kernel;
-  int64_t *dimensions =
+  int64_t *dimensions = call->dimensions =
       ARENA_ARRAY(call->arena, int64_t, kernel->dimensionCount);
   for (size_t i = 0; i < kernel->dimensionCount; i++)
     dimensions[i] = TILEC_UNKNOWN_SIZE;
@@ -292,6 +292,14 @@ bool makeCall(Arena *arena, const TilecKernel *kernel, const CommandLine *line,
     if (isAlias(argument) && !checkSharedShape(call, argument))
       return false;
   return true;
+}
+
+const int64_t *findDimensions(Arena *arena, const TilecKernel *kernel, Settings values) {
+  Call call = {arena, kernel};
+  listArguments(&call);
+  bool ok = readValues(&call, values);
+  freeCall(&call);
+  return ok ? call.dimensions : NULL;
 }
 
 void freeCall(Call *call) {

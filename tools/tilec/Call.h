@@ -24,6 +24,7 @@ typedef struct {
   const TilecKernel *kernel;
   VEC(Argument) arguments;
   VEC(Buffer) buffers;
+  int64_t *dimensions;
   void **pointers; // To each argument, as tilecLaunch takes them.
 } Call;
 
@@ -31,6 +32,9 @@ typedef struct {
 bool makeCall(Arena *arena, const TilecKernel *kernel, const CommandLine *line,
               Call *call);
 void freeCall(Call *call);
+
+// The sizes of the kernel's dimensions in such a call; null after an error.
+const int64_t *findDimensions(Arena *arena, const TilecKernel *kernel, Settings values);
 
 // Points the arguments that use the buffer at a copy of it in `memory`.
 void bindBuffer(Call *call, const Buffer *buffer, void *memory);

@@ -29,41 +29,68 @@ typedef struct {
 } Option;
 
 #define FIELD(name) offsetof(CommandLine, name)
-enum { Both = CommandCompile | CommandRun };
+enum {
+ Building = CommandCompile | CommandRun,
+ Running = CommandRun | CommandTune,
+ All = Building | Running,
+};
 
 static const Option options[] = {
     {"-o", "OUT", CommandCompile, TakesWord, FIELD(output),
      "a .c (with its .h), .tmod, .cubin, .ptx, .ll or .mlir"},
-    {"--kernel", "NAME", Both, TakesWord, FIELD(kernel),
+    {"-o", "OUT", CommandTune, TakesWord, FIELD(output),
+     "the tuning file to update; by default, ./STEM.tuning"},
+    {"--kernel", "NAME", All, TakesWord, FIELD(kernel),
      "take this kernel of the file"},
     {"--name", "SYMBOL", CommandCompile, TakesWord, FIELD(symbol),
      "name the C function, in place of tile_NAME"},
     {"--device", "DEVICE", CommandRun, TakesDevice, FIELD(device),
      "auto (the default), gpu, sim or cpu"},
-    {"--target", "TARGET", Both, TakesWords, FIELD(targets), "sm_90a or sm_80"},
-    {"-D", "NAME=VALUE", Both, TakesAssignments, FIELD(definitions),
+    {"--device", "DEVICE", CommandTune, TakesDevice, FIELD(device),
+     "gpu (the default) or sim"},
+    {"--target", "TARGET", All, TakesWords, FIELD(targets), "sm_90a or sm_80"},
+    {"-D", "NAME=VALUE", All, TakesAssignments, FIELD(definitions),
      "set a constant, or fix a dimension"},
-    {"--option", "NAME=VALUE", Both, TakesAssignments, FIELD(switches),
+    {"--option", "NAME=VALUE", All, TakesAssignments, FIELD(switches),
      "set one of the compiler's switches"},
+    {"--tuning", "FILE", Building, TakesWord, FIELD(tuning),
+     "build in the settings that 'tilec tune' saved"},
+    {"--shape", "NAME=VALUE,...", CommandTune, TakesWords, FIELD(shapes),
+     "one set of sizes to tune for"},
+    {"--search", "NAME=A,B,...", CommandTune, TakesAssignments, FIELD(searches),
+     "try these values of a switch"},
+    {"--budget", "SECONDS", CommandTune, TakesNumber, FIELD(budget),
+     "search each shape for this long; 20 by default"},
+    {"--trials", "N", CommandTune, TakesCount, FIELD(trials),
+     "try at most this many candidates for each shape"},
+    {"--timeout", "SECONDS", CommandTune, TakesNumber, FIELD(timeout),
+     "call a candidate hung after this long"},
+    {"--jobs", "N", CommandTune, TakesCount, FIELD(jobs),
+     "compile this many at once; by default, one a core"},
+    {"--propose", "COMMAND", CommandTune, TakesWord, FIELD(proposer),
+     "ask this shell command for rewrites of the source"},
+    {"--proposals", "N", CommandTune, TakesCount, FIELD(proposals),
+     "ask it this often for each shape; 4 by default"},
     {"--save", "NAME=OUT.npy", CommandRun, TakesSettings, FIELD(saves),
      "save a view or a pointer's buffer after the run"},
     {"--check", "", CommandRun, TakesNothing, FIELD(check),
      "compare the results with the interpreter's"},
     {"--reference", "FILE", CommandRun, TakesWord, FIELD(reference),
      "check by interpreting this .tile or .mlir file"},
-    {"--tolerance", "ERROR", CommandRun, TakesNumber, FIELD(tolerance),
+    {"--tolerance", "ERROR", Running, TakesNumber, FIELD(tolerance),
      "replace the float types' own tolerances"},
     {"--time", "", CommandRun, TakesNothing, FIELD(time), "time the kernel"},
     {"--profile", "", CommandRun, TakesNothing, FIELD(profile),
      "count instructions and bank conflicts, on the simulator"},
-    {"--seed", "N", CommandRun, TakesCount, FIELD(seed),
+    {"--seed", "N", Running, TakesCount, FIELD(seed),
      "seed random views and the simulator's order"},
     {"--offset", "NAME=ELEMENTS", CommandRun, TakesCounts, FIELD(offsets),
      "move a view off its alignment, and guard it"},
     {"--pad", "NAME=ELEMENTS", CommandRun, TakesCounts, FIELD(pads),
      "lengthen a view's strides, and guard it"},
-    {"-v", "", Both, TakesNothing, FIELD(verbose), "show ptxas's log"},
-    {"--help", "", Both, TakesNothing, FIELD(help), "show this text"},
+    {"-v", "", Building, TakesNothing, FIELD(verbose), "show ptxas's log"},
+    {"-v", "", CommandTune, TakesNothing, FIELD(verbose), "list every candidate"},
+    {"--help", "", All, TakesNothing, FIELD(help), "show this text"},
 };
 
 void printOptions(Command command) {
@@ -86,10 +113,15 @@ bool endsWith(const char *word, const char *ending) {
          strcmp(word + length - endingLength, ending) == 0;
 }
 
-static bool parseTolerance(const char *word, double *tolerance) {
+bool isSource(const char *path) {
+  return !endsWith(path, ".mlir") && !endsWith(path, ".tmod") &&
+         !endsWith(path, ".cubin");
+}
+
+static bool parseNumber(const char *word, double *number) {
   char *end;
-  *tolerance = strtod(word, &end);
-  return end > word && !*end && *tolerance >= 0;
+  *number = strtod(word, &end);
+  return end > word && !*end && *number >= 0;
 }
 
 static bool parseDevice(const char *word, DeviceKind *device) {
@@ -106,7 +138,7 @@ static bool parseDevice(const char *word, DeviceKind *device) {
   return reportError("unknown device '%s'; use auto, gpu, sim or cpu", word);
 }
 
-static bool splitSetting(Arena *arena, const char *word, Setting *setting) {
+bool splitSetting(Arena *arena, const char *word, Setting *setting) {
   const char *equals = strchr(word, '=');
   if (!equals || equals == word || !equals[1])
     return false;
@@ -146,7 +178,7 @@ static bool applyOption(Arena *arena, const Option *option, const char *word,
     return parseCount(word, field) ||
            reportError("%s takes a whole number, not '%s'", option->name, word);
   case TakesNumber:
-    return parseTolerance(word, field) ||
+    return parseNumber(word, field) ||
            reportError("%s takes a number from 0 up, not '%s'", option->name,
                        word);
   case TakesDevice:
@@ -156,32 +188,40 @@ static bool applyOption(Arena *arena, const Option *option, const char *word,
                      word);
 }
 
-// Finds `--name`, `--name=value`, `-n` or `-nvalue`; *value is null if absent.
-static const Option *findOption(const char *word, const char **value) {
+// Matches `--name`, `--name=value`, `-n` or `-nvalue`; *value is null if absent.
+static bool matches(const Option *o, const char *word, const char **value) {
+  size_t length = strlen(o->name);
+  if (strncmp(word, o->name, length) != 0)
+    return false;
+  const char *rest = word + length;
+  bool isShort = length == 2;
+  if (*rest && (o->takes == TakesNothing || (!isShort && *rest != '=')))
+    return false;
+  *value = !*rest ? NULL : isShort ? rest : rest + 1;
+  return true;
+}
+
+// The command's own option, or else another command's, or null.
+static const Option *findOption(Command command, const char *word,
+                                const char **value) {
   if (strcmp(word, "-h") == 0)
     word = "--help";
-  for (const Option *o = options; o < options + COUNT_OF(options); o++) {
-    size_t length = strlen(o->name);
-    if (strncmp(word, o->name, length) != 0)
-      continue;
-    const char *rest = word + length;
-    bool isShort = length == 2;
-    *value = !*rest ? NULL : isShort ? rest : rest + 1;
-    if (!*rest || (o->takes != TakesNothing && (isShort || *rest == '=')))
-      return o;
-  }
-  return NULL;
+  const Option *found = NULL;
+  for (const Option *o = options; o < options + COUNT_OF(options); o++)
+    if (matches(o, word, value) && (!found || o->commands & command))
+      found = o;
+  return found;
 }
 
 // Takes one option, and its value, from the front of *words.
 static bool parseOption(Arena *arena, char ***words, CommandLine *line) {
-  const char *word = *(*words)++, *value;
-  const Option *option = findOption(word, &value);
+  const char *word = *(*words)++, *value = NULL;
+  const Option *option = findOption(line->command, word, &value);
   if (!option)
     return reportError("unknown option '%s'", word);
   if (!(option->commands & line->command))
     return reportError("%s is an option of 'tilec %s'", option->name,
-                       option->commands == CommandRun ? "run" : "compile");
+                       option->commands & CommandCompile ? "compile" : option->commands & CommandRun ? "run" : "tune");
   if (option->takes == TakesNothing)
     return applyOption(arena, option, "", line);
   if (!value && **words)
@@ -208,7 +248,7 @@ static bool parseOperand(Arena *arena, const char *word, CommandLine *line) {
 
 bool parseCommandLine(Arena *arena, Command command, char **words,
                       CommandLine *line) {
-  *line = (CommandLine){command, .tolerance = -1};
+  *line = (CommandLine){command, .tolerance = -1, .budget = 20, .proposals = 4};
   bool takesOptions = true;
   while (*words && !line->help) {
     if (takesOptions && strcmp(*words, "--") == 0) {
@@ -220,6 +260,8 @@ bool parseCommandLine(Arena *arena, Command command, char **words,
       return false;
     }
   }
+  if (line->tuning && line->file && !isSource(line->file))
+    return reportError("--tuning needs .tile source, not '%s'", line->file);
   line->check |= line->reference || line->tolerance >= 0;
   return line->help || line->file || reportError("no input file");
 }

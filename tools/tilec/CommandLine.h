@@ -6,7 +6,7 @@
 
 #include <stdbool.h>
 
-typedef enum { CommandCompile = 1, CommandRun = 2 } Command;
+typedef enum { CommandCompile = 1, CommandRun = 2, CommandTune = 4 } Command;
 typedef enum { DeviceAuto, DeviceGpu, DeviceSim, DeviceCpu } DeviceKind;
 
 typedef struct {
@@ -19,7 +19,7 @@ typedef VEC(const char *) Words;
 typedef struct {
   Command command;
   bool help, verbose;
-  const char *file, *kernel;
+  const char *file, *kernel, *tuning;
   Words targets, definitions, switches;
 
   const char *output, *symbol;
@@ -30,6 +30,12 @@ typedef struct {
   const char *reference;
   double tolerance; // Negative for each type's own.
   uint64_t seed;
+
+  Words shapes, searches;
+  double budget, timeout; // Seconds. A timeout of 0 is the tuner's to choose.
+  uint64_t trials, jobs;  // 0 for no limit, and for every core.
+  const char *proposer;
+  uint64_t proposals;
 } CommandLine;
 
 // `words` follow the command's name. Reports bad usage and returns false.
@@ -42,6 +48,10 @@ void printOptions(Command command);
 // Reads a whole word as a decimal or 0x number with no sign.
 bool parseCount(const char *word, uint64_t *count);
 
+// Reads NAME=VALUE, where neither is empty.
+bool splitSetting(Arena *arena, const char *word, Setting *setting);
+
 bool endsWith(const char *word, const char *ending);
+bool isSource(const char *path);
 
 #endif

@@ -11,4 +11,7 @@ bool compileCommand(Arena *arena, const CommandLine *line);
 bool checkRunUsage(const CommandLine *line);
 bool runCommand(Arena *arena, const CommandLine *line);
 
+bool checkTuneUsage(const CommandLine *line);
+bool tuneCommand(Arena *arena, const CommandLine *line);
+
 #endif

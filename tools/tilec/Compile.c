@@ -3,6 +3,7 @@
 
 #include "Input.h"
 #include "Report.h"
+#include "Tuned.h"
 #include "tilec/Emit/Emit.h"
 #include "tilec/Support/File.h"
 
@@ -121,7 +122,7 @@ bool compileCommand(Arena *arena, const CommandLine *line) {
   CompileOutput *outputs = ARENA_ARRAY(arena, CompileOutput, targets.count);
   for (intptr_t i = 0; i < targets.count; i++)
     outputs[i] = (CompileOutput){targets.at[i], kind->goal};
-  bool ok = compileInput(line, &input, outputs, targets.count) &&
+  bool ok = applyTuning(arena, line, &input, outputs, targets.count) && compileInput(line, &input, outputs, targets.count) &&
             (kind->isModule ? writeModule(arena, line, outputs, targets.count)
                             : writeText(line->output, &outputs->code));
   for (intptr_t i = 0; i < targets.count; i++)

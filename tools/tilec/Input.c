@@ -5,6 +5,7 @@
 #include "tilec/IR/Attributes.h"
 #include "tilec/IR/Context.h"
 #include "tilec/Support/File.h"
+#include "tilec/Transforms/Passes.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -67,6 +68,22 @@ const char *boundTarget(Arena *arena, const CompileInput *input) {
   target = target ? arenaFormat(arena, "%s", target) : NULL;
   closeProgram(&program);
   return target;
+}
+
+bool checkSwitch(Arena *arena, Program *program, const char *setting) {
+  MlirModule scratch =
+      mlirModuleCreateEmpty(mlirLocationUnknownGet(program->context));
+  bool ok = applySwitch(arena, mlirModuleGetOperation(scratch), setting);
+  mlirModuleDestroy(scratch);
+  return showMessages(&program->messages, ok);
+}
+
+CompileOutput outputForGpu(const char *target, int major) {
+  if (!target)
+    target = major == 9 ? "sm_90a" : "sm_80";
+  // A newer GPU takes sm_80 code only as PTX.
+  bool needsPtx = strcmp(target, "sm_80") == 0 && major > 8;
+  return (CompileOutput){target, needsPtx ? ProducePtx : ProduceCubin};
 }
 
 bool compileInput(const CommandLine *line, const CompileInput *input,

@@ -28,6 +28,12 @@ bool showMessages(Text *messages, bool ok);
 // The target that the input's IR is bound to, or null.
 const char *boundTarget(Arena *arena, const CompileInput *input);
 
+// Reports a NAME=VALUE that is none of the compiler's switches.
+bool checkSwitch(Arena *arena, Program *program, const char *setting);
+
+// What to compile for a GPU of this major capability. A null target is its own.
+CompileOutput outputForGpu(const char *target, int major);
+
 // Runs the compiler and prints what it says. The caller frees the outputs.
 bool compileInput(const CommandLine *line, const CompileInput *input,
                   CompileOutput *outputs, intptr_t count);

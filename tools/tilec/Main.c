@@ -28,6 +28,11 @@ static const CommandEntry commands[] = {
      "NAME=VALUE gives a scalar, a dimension, a .npy file for a view or a\n"
      "pointer, or @OTHER to share OTHER's buffer. A view that is not given is\n"
      "random if the kernel reads it, and zero otherwise.\n"},
+    {"tune", CommandTune, checkTuneUsage, tuneCommand,
+     "FILE [NAME=VALUE]... [--shape NAME=VALUE,...]... [OPTION]...",
+     "Find the fastest constants and switches for given sizes.",
+     "NAME=VALUE is as for 'tilec run', and holds for every shape. Winners go\n"
+     "into a tuning file, which 'tilec compile --tuning' builds in.\n"},
 };
 
 static void printOverview(FILE *stream) {
@@ -71,7 +76,7 @@ static int dispatch(const char *word, char **rest) {
     printOverview(stdout);
     return 0;
   }
-  reportError("unknown command '%s'; use compile or run", word);
+  reportError("unknown command '%s'; use compile, run or tune", word);
   return ExitBadUsage;
 }
 

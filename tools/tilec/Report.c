@@ -2,16 +2,27 @@
 
 #include <stdio.h>
 
-bool reportError(const char *format, ...) {
+static void report(const char *severity, const char *format, va_list arguments) {
   Text message = {0};
+  textFormatList(&message, format, arguments);
+  fflush(stdout);
+  fprintf(stderr, "tilec: %s: %s\n", severity, textString(&message));
+  textFree(&message);
+}
+
+bool reportError(const char *format, ...) {
   va_list arguments;
   va_start(arguments, format);
-  textFormatList(&message, format, arguments);
+  report("error", format, arguments);
   va_end(arguments);
-  fflush(stdout);
-  fprintf(stderr, "tilec: error: %s\n", textString(&message));
-  textFree(&message);
   return false;
+}
+
+void reportWarning(const char *format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  report("warning", format, arguments);
+  va_end(arguments);
 }
 
 bool reportStatus(TilecStatus status) {

@@ -13,4 +13,6 @@ bool reportStatus(TilecStatus status);
 // For a library call that fills `error` when it fails. Frees the text.
 bool reportUnless(bool ok, Text *error);
 
+void reportWarning(const char *format, ...) PRINTF_LIKE(1);
+
 #endif

@@ -1,13 +1,17 @@
 #include "Results.h"
 
+#include "Parallel.h"
 #include "Report.h"
 #include "tilec/Npy/Npy.h"
+#include "tilec/Support/Bits.h"
 #include "tilec/Support/File.h"
 
 #include <float.h>
 #include <math.h>
 #include <stdio.h>
+#include <stdatomic.h>
 #include <stdlib.h>
+#include <string.h>
 
 // Narrow types allow for a rounding or two that falls the other way. Wide ones
 // allow for sums in another order.
@@ -41,10 +45,10 @@ void printResult(Arena *arena, const Buffer *buffer) {
 // The power of two above the median magnitude, leaving out zeros, subnormals
 // and what is not finite. A sum that cancels has an error on this scale, not
 // on its own; unlike a mean, a few huge values do not move it.
-static double typicalMagnitude(const Buffer *buffer) {
+static double typicalMagnitude(const Buffer *buffer, Snapshot snapshot, int64_t step) {
   int64_t histogram[DBL_MAX_EXP - DBL_MIN_EXP + 1] = {0}, total = 0;
-  for (int64_t i = 0; i < buffer->count; i++) {
-    double value = bufferElement(buffer, Expected, i).real;
+  for (int64_t i = 0; i < buffer->count; i += step) {
+    double value = bufferElement(buffer, snapshot, i).real;
     if (isnormal(value)) {
       histogram[ilogb(value) + 1 - DBL_MIN_EXP]++;
       total++;
@@ -66,45 +70,97 @@ static double errorOf(HostValue got, HostValue expected, double floor) {
   return fabs(got.real - expected.real) / fmax(fabs(expected.real), floor);
 }
 
-static bool reportMismatch(Arena *arena, const Buffer *buffer, int64_t worst,
-                           int64_t wrong) {
-  int64_t coordinates[TILEC_MAX_RANK], rest = worst;
+// "c[1, 2] is 3, but `judge` gives 4"
+static const char *describeElement(Arena *arena, const Buffer *buffer, int64_t index, const char *judge) {
+  int64_t coordinates[TILEC_MAX_RANK], rest = index;
   for (int axis = buffer->view.rank - 1; axis >= 0; axis--) {
     coordinates[axis] = rest % buffer->view.sizes[axis];
     rest /= buffer->view.sizes[axis];
   }
   int digits = buffer->type.bytes == 8 ? DBL_DECIMAL_DIG : FLT_DECIMAL_DIG;
-  return reportError(
-      "%lld of the %lld elements of '%s' are wrong; %s%s is %s, but the "
-      "interpreter gives %s",
-      (long long)wrong, (long long)buffer->count, buffer->name, buffer->name,
+  return arenaFormat(arena, "%s%s is %s, but %s gives %s", buffer->name,
       sizesText(arena, buffer->view.rank, coordinates),
-      valueText(arena, bufferElement(buffer, Result, worst), digits),
-      valueText(arena, bufferElement(buffer, Expected, worst), digits));
+      valueText(arena, bufferElement(buffer, Result, index), digits), judge,
+      valueText(arena, bufferElement(buffer, Expected, index), digits));
+}
+
+static Allowance allowanceOf(const Buffer *buffer, Snapshot snapshot, int64_t step, double tolerance) {
+  if (buffer->type.kind != HostFloat)
+    return (Allowance){0};
+  FloatFormat format = buffer->type.format;
+  return (Allowance){tolerance < 0 ? formats[format].tolerance : tolerance,
+                     fmax(typicalMagnitude(buffer, snapshot, step), formats[format].smallestNormal)};
+}
+
+Allowance estimateAllowance(const Buffer *buffer, Snapshot snapshot, double tolerance) {
+  return allowanceOf(buffer, snapshot, buffer->count >> 16 | 1, tolerance);
+}
+
+typedef struct {
+  const Buffer *buffer;
+  Allowance allowance;
+  bool isSample;
+  _Atomic int64_t firstWrong;
+} Comparison;
+
+static bool differ(const Comparison *c, Snapshot snapshot, int64_t index, int64_t count) {
+  const Buffer *b = c->buffer;
+  size_t at = b->start + index * b->type.bytes;
+  return memcmp(b->memory[snapshot] + at, b->memory[Expected] + at, count * b->type.bytes) != 0;
+}
+
+static bool mayBeWrong(const Comparison *c, int64_t index, int64_t count) {
+  return differ(c, Result, index, count) && (!c->isSample || differ(c, Initial, index, count));
+}
+
+static bool isWrong(const Comparison *c, int64_t index) {
+  const Buffer *b = c->buffer;
+  size_t at = b->start + index * b->type.bytes;
+  return mayBeWrong(c, index, 1) &&
+         errorOf(hostLoad(b->type, b->memory[Result] + at), hostLoad(b->type, b->memory[Expected] + at),
+                 c->allowance.floor) > c->allowance.tolerance;
+}
+
+// Most blocks match bit for bit, which is far quicker to see.
+static void compareRange(void *data, int64_t from, int64_t to) {
+  enum { Block = 64 };
+  Comparison *c = data;
+  for (; from < to && from < c->firstWrong; from += Block) {
+    int64_t end = minInt(from + Block, to);
+    for (int64_t i = mayBeWrong(c, from, end - from) ? from : end; i < end; i++) {
+      if (!isWrong(c, i))
+        continue;
+      int64_t known = c->firstWrong;
+      while (i < known && !atomic_compare_exchange_weak(&c->firstWrong, &known, i))
+        continue;
+      return;
+    }
+  }
+}
+
+const char *findMismatch(Arena *arena, const Buffer *buffer, Allowance allowance, bool isSample) {
+  Comparison comparison = {buffer, allowance, isSample, buffer->count};
+  inParallel(buffer->count, compareRange, &comparison);
+  return comparison.firstWrong == buffer->count ? NULL
+     : arenaFormat(arena, "wrong result: %s", describeElement(arena, buffer, comparison.firstWrong, "the reference"));
 }
 
 bool checkResult(Arena *arena, const Buffer *buffer, double tolerance) {
-  double floor = 0, largest = 0;
-  if (buffer->type.kind == HostFloat) {
-    FloatFormat format = buffer->type.format;
-    floor = fmax(typicalMagnitude(buffer), formats[format].smallestNormal);
-    tolerance = tolerance < 0 ? formats[format].tolerance : tolerance;
-  } else {
-    tolerance = 0;
-  }
+  Allowance allowance = allowanceOf(buffer, Expected, 1, tolerance);
+  double largest = 0;
   int64_t worst = 0, wrong = 0;
   for (int64_t i = 0; i < buffer->count; i++) {
     double error = errorOf(bufferElement(buffer, Result, i),
-                           bufferElement(buffer, Expected, i), floor);
-    wrong += error > tolerance;
+                           bufferElement(buffer, Expected, i), allowance.floor);
+    wrong += error > allowance.tolerance;
     if (error > largest) {
       largest = error;
       worst = i;
     }
   }
   printf("check %s: error %.3g, tolerance %.3g: %s\n", buffer->name, largest,
-         tolerance, wrong ? "FAILED" : "ok");
-  return !wrong || reportMismatch(arena, buffer, worst, wrong);
+         allowance.tolerance, wrong ? "FAILED" : "ok");
+  return !wrong || reportError("%lld of the %lld elements of '%s' are wrong; %s", (long long)wrong, (long long)buffer->count, buffer->name, describeElement(arena, buffer, worst, "the interpreter"));
 }
 
 bool saveResult(const Buffer *buffer, const char *path) {

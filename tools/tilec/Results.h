@@ -11,6 +11,18 @@ void printResult(Arena *arena, const Buffer *buffer);
 // A negative tolerance asks for the type's own.
 bool checkResult(Arena *arena, const Buffer *buffer, double tolerance);
 
+// An element may be off by `tolerance` times its magnitude, or times `floor`.
+typedef struct {
+  double tolerance, floor;
+} Allowance;
+
+// What checkResult would allow, judged from a sample of the snapshot.
+Allowance estimateAllowance(const Buffer *buffer, Snapshot snapshot, double tolerance);
+
+// Describes the first wrong element of a dense buffer, or returns null. With
+// `isSample`, it skips the elements that are expected to be as they began.
+const char *findMismatch(Arena *arena, const Buffer *buffer, Allowance allowance, bool isSample);
+
 bool saveResult(const Buffer *buffer, const char *path);
 
 #endif

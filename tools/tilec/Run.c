@@ -1,16 +1,17 @@
 // Run.c: `tilec run`.
 #include "Commands.h"
 
+#include "Clock.h"
 #include "Launch.h"
 #include "Reference.h"
 #include "Report.h"
 #include "Results.h"
+#include "Tuned.h"
 #include "tilec/Simulator/Simulator.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
-#include <time.h>
 
 typedef struct {
   Arena *arena;
@@ -68,11 +69,7 @@ static CompileOutput chooseOutput(Run *run) {
     return (CompileOutput){target, ProducePtx};
   if (!target)
     target = boundTarget(run->arena, &run->input);
-  if (!target)
-    target = run->gpu.major == 9 ? "sm_90a" : "sm_80";
-  // A newer GPU takes sm_80 code only as PTX.
-  bool needsPtx = strcmp(target, "sm_80") == 0 && run->gpu.major > 8;
-  return (CompileOutput){target, needsPtx ? ProducePtx : ProduceCubin};
+  return outputForGpu(target, run->gpu.major);
 }
 
 static bool startSimulator(const Run *run, const char *target) {
@@ -88,6 +85,7 @@ static bool buildModule(Run *run) {
   CompileOutput output = chooseOutput(run);
   Text packed = {0};
   bool ok =
+      applyTuning(run->arena, run->line, &run->input, &output, 1) &&
       compileInput(run->line, &run->input, &output, 1) &&
       packModule(run->arena, &output, 1, &packed) &&
       reportStatus(tilecModuleLoad(packed.data, packed.length, &run->module)) &&
@@ -124,12 +122,6 @@ static bool computeExpected(Run *run) {
             interpretCall(&reference, &run->call, Expected);
   closeReference(&reference);
   return ok;
-}
-
-static double now(void) {
-  struct timespec time;
-  clock_gettime(CLOCK_MONOTONIC, &time);
-  return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
 }
 
 static void printGpuTime(const Call *call, double seconds) {

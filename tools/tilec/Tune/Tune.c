@@ -1,0 +1,177 @@
+// Tune.c: `tilec tune`. It checks what it can, and then takes shapes in turn.
+#include "../Commands.h"
+
+#include "../Parallel.h"
+#include "../Report.h"
+#include "Tuner.h"
+
+#include <errno.h>
+#include <ftw.h>
+#include <libgen.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { MaxJobs = 256 };
+
+static volatile sig_atomic_t interrupted;
+
+bool isInterrupted(void) { return interrupted; }
+
+static void noteInterrupt(int number) { interrupted = number; }
+
+// A second signal ends the run at once.
+static void catchSignals(void) {
+  struct sigaction action = {.sa_handler = noteInterrupt,
+                             .sa_flags = SA_RESETHAND | SA_RESTART};
+  sigaction(SIGINT, &action, NULL);
+  sigaction(SIGTERM, &action, NULL);
+  signal(SIGPIPE, SIG_IGN); // A worker may die at any time.
+  signal(SIGCHLD, SIG_DFL);
+}
+
+bool checkTuneUsage(const CommandLine *line) {
+  if (line->targets.count > 1)
+    return reportError("tune takes one --target");
+  if (line->device == DeviceCpu)
+    return reportError("tune measures GPU code; use --device gpu or sim");
+  if (!isSource(line->file))
+    return reportError("tune needs .tile source, not '%s'", line->file);
+  return line->budget > 0 || reportError("--budget must be above 0");
+}
+
+// The values given outside --shape, then those of `text`: NAME=VALUE,...
+static bool addShape(Tuner *t, const char *text) {
+  Settings values = {0};
+  FOR_EACH (value, t->line->values)
+    VEC_PUSH(t->arena, values, *value);
+  for (const char *rest = text; *rest; rest += strspn(rest, ",")) {
+    size_t length = strcspn(rest, ",");
+    Setting setting;
+    if (!splitSetting(t->arena, arenaString(t->arena, rest, length), &setting))
+      return reportError("--shape takes NAME=VALUE,..., not '%s'", text);
+    VEC_PUSH(t->arena, values, setting);
+    rest += length;
+  }
+  VEC_PUSH(t->arena, t->setup.shapes, values);
+  return true;
+}
+
+// Leaves the target unset.
+static bool describeCalls(Tuner *t, Settings values, TuningEntry *calls) {
+  const TilecKernel *kernel = t->reference.kernel;
+  const Words *definitions = &t->line->definitions;
+  *calls = (TuningEntry){
+      kernel->name,
+      .source = fingerprintSource(t->input.source, t->input.sourceLength),
+      .definitions = {definitions->at, definitions->count}};
+  const int64_t *sizes = findDimensions(t->arena, kernel, values);
+  for (size_t i = 0; sizes && i < kernel->dimensionCount; i++)
+    VEC_PUSH(t->arena, calls->sizes, {kernel->dimensions[i], sizes[i], sizes[i]});
+  return sizes;
+}
+
+static bool readShapes(Tuner *t, TuningEntry **calls) {
+  FOR_EACH (text, t->line->shapes)
+    if (!addShape(t, *text))
+      return false;
+  if (!t->line->shapes.count)
+    addShape(t, "");
+  *calls = ARENA_ARRAY(t->arena, TuningEntry, t->setup.shapes.count);
+  for (intptr_t i = 0; i < t->setup.shapes.count; i++)
+    if (!describeCalls(t, t->setup.shapes.at[i], &(*calls)[i]))
+      return false;
+  return true;
+}
+
+static bool readKernel(Tuner *t) {
+  if (!readInput(t->arena, t->line, t->line->file, &t->input) ||
+      !openReference(t->arena, &t->input, &t->reference))
+    return false;
+  t->input.kernel = t->reference.kernel->name;
+  t->setup = (WorkerSetup){t->line, t->input};
+  FOR_EACH (setting, t->line->switches)
+    if (!checkSwitch(t->arena, &t->reference.program, *setting))
+      return false;
+  return true;
+}
+
+// Finds now what would keep the results from being saved.
+static bool checkOutput(Tuner *t) {
+  const char *name = basename(arenaFormat(t->arena, "%s", t->line->file));
+  int stem = (int)strlen(name) - (endsWith(name, ".tile") ? 5 : 0);
+  t->output = t->line->output ? t->line->output
+                              : arenaFormat(t->arena, "%.*s.tuning", stem, name);
+  if (access(dirname(arenaFormat(t->arena, "%s", t->output)), W_OK) != 0)
+    return reportError("cannot write '%s': %s", t->output, strerror(errno));
+  Text error = {0};
+  return access(t->output, F_OK) != 0 ||
+         reportUnless(readTuningFile(t->arena, t->output, &t->earlier, &error),
+                      &error);
+}
+
+static bool openDevice(Tuner *t) {
+  Greeting greeting;
+  if (!startWorker(t, &greeting))
+    return false;
+  const Words *targets = &t->line->targets;
+  CompileOutput *output = &t->builds.output;
+  *output = outputForGpu(targets->count ? targets->at[0] : NULL,
+                         greeting.device.major);
+  if (isSimulated(t))
+    output->goal = ProducePtx;
+  t->device = isSimulated(t) ? "the simulator"
+                             : arenaFormat(t->arena, "%s", greeting.device.name);
+  return checkSwitch(t->arena, &t->reference.program,
+                     arenaFormat(t->arena, "target=%s", output->target));
+}
+
+static bool makeFolder(Tuner *t) {
+  const char *root = getenv("TMPDIR");
+  char *folder = arenaFormat(t->arena, "%s/tilec-tune-XXXXXX",
+                             root && *root ? root : "/tmp");
+  t->builds.folder = mkdtemp(folder);
+  return t->builds.folder || reportError("cannot make the folder '%s': %s",
+                                         folder, strerror(errno));
+}
+
+static int removeItem(const char *path, const struct stat *status, int kind,
+                      struct FTW *place) {
+  (void)status, (void)kind, (void)place;
+  remove(path);
+  return 0;
+}
+
+static bool tuneShapes(Tuner *t, TuningEntry *calls) {
+  const char *target = t->builds.output.target;
+  printf("tuning for %s on %s%s\n", target, t->device,
+         isSimulated(t) ? ", by a count of instructions that says little of a "
+                          "GPU's speed"
+                        : "");
+  for (intptr_t i = 0; i < t->setup.shapes.count && !interrupted; i++) {
+    calls[i].target = target;
+    if (!tuneShape(t, &calls[i], i))
+      return false;
+    fflush(stdout);
+  }
+  return !interrupted || reportError("interrupted");
+}
+
+bool tuneCommand(Arena *arena, const CommandLine *line) {
+  uint64_t jobs = line->jobs ? line->jobs : (uint64_t)coreCount();
+  Tuner t = {arena, line,
+             .builds = {arena, .jobs = jobs < MaxJobs ? (int)jobs : MaxJobs}};
+  TuningEntry *calls = NULL;
+  catchSignals();
+  bool ok = readKernel(&t) && readShapes(&t, &calls) && checkOutput(&t) &&
+            openDevice(&t) && makeSpace(&t, t.builds.output.target) &&
+            makeFolder(&t) && tuneShapes(&t, calls);
+  stopBuilds(&t.builds);
+  stopChild(&t.worker, 0);
+  if (t.builds.folder)
+    nftw(t.builds.folder, removeItem, 8, FTW_DEPTH | FTW_PHYS);
+  closeReference(&t.reference);
+  return ok;
+}

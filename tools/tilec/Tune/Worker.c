@@ -1,0 +1,343 @@
+#include "Worker.h"
+
+#include "../Clock.h"
+#include "../Reference.h"
+#include "../Report.h"
+#include "../Results.h"
+#include "Graph.h"
+#include "tilec/Simulator/Simulator.h"
+#include "tilec/Support/Bits.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+enum {
+  SampledPrograms = 16,
+  RotationBytes = 250000000, // Five times an H100's L2.
+  MaxSets = 256,
+  MaxCalls = 256,
+};
+
+static const double graphSeconds = 1e-3, longestGraphSeconds = 20e-3;
+// The card is limited by power, and a hot one favours other candidates.
+static const double searchRest = 4e-3, finalRest = 20e-3;
+
+// A buffer's copies on the device, one for each set. Checks use the first.
+typedef struct {
+  char *memory;
+  size_t stride;
+  Allowance allowance;
+} Copies;
+
+typedef struct {
+  const WorkerSetup *setup;
+  bool isSimulated;
+  GraphApi graphs;
+  TilecStream stream;
+  Reference reference;
+
+  Arena arena; // For the current shape.
+  Call call;
+  Copies *copies;
+  int setCount;
+
+  const TilecKernel *kernel; // The current candidate's.
+  Reply reply;
+} Worker;
+
+static bool refuse(Worker *w, Verdict verdict, const char *cause) {
+  w->reply.verdict = verdict;
+  snprintf(w->reply.text, sizeof(w->reply.text), "%s", cause);
+  return false;
+}
+
+static bool passes(Worker *w, TilecStatus status) {
+  return status == TILEC_OK ||
+         refuse(w, status == TILEC_ERROR_DRIVER ? Faulted : Unfit,
+                tilecErrorMessage());
+}
+
+static bool graphPasses(Worker *w, int result) {
+  return !result ||
+         refuse(w, Faulted,
+                arenaFormat(&w->arena, "its graph failed with CUDA error %d",
+                            result));
+}
+
+//===--- Buffers ----------------------------------------------------------===//
+
+static Copies *copiesOf(const Worker *w, const Buffer *buffer) {
+  return &w->copies[buffer - w->call.buffers.at];
+}
+
+static char *onDevice(const Worker *w, const Buffer *buffer, int set) {
+  const Copies *copies = copiesOf(w, buffer);
+  return copies->memory ? copies->memory + set * copies->stride : NULL;
+}
+
+static bool isWritten(const Buffer *buffer) {
+  return buffer->access & TILEC_ACCESS_WRITE;
+}
+
+// In every float type this is a NaN.
+static uint8_t poisonOf(const Buffer *buffer) {
+  return buffer->type.kind == HostFloat ? 0xff : 0x55;
+}
+
+static TilecStatus reset(const Worker *w, const Buffer *buffer, int set) {
+  char *device = onDevice(w, buffer, set);
+  return buffer->access == TILEC_ACCESS_WRITE
+             ? tilecFill(w->stream, device, poisonOf(buffer), buffer->bytes)
+             : tilecCopyToDevice(w->stream, device, buffer->memory[Initial],
+                                 buffer->bytes);
+}
+
+static bool placeOnDevice(Worker *w) {
+  int64_t bytes = 1;
+  FOR_EACH (buffer, w->call.buffers)
+    bytes += (int64_t)buffer->bytes;
+  w->setCount =
+      w->isSimulated ? 1 : (int)minInt(ceilDiv(RotationBytes, bytes), MaxSets);
+  FOR_EACH (buffer, w->call.buffers) {
+    Copies *copies = copiesOf(w, buffer);
+    copies->stride = roundUp((int64_t)buffer->bytes, 512);
+    void *memory;
+    if (!reportStatus(tilecAlloc(
+            (w->setCount - 1) * copies->stride + buffer->bytes, &memory)))
+      return false;
+    copies->memory = memory;
+    for (int set = 0; set < w->setCount; set++)
+      if (!reportStatus(reset(w, buffer, set)))
+        return false;
+  }
+  return reportStatus(tilecSynchronize(w->stream));
+}
+
+static bool prepare(Worker *w, intptr_t shape) {
+  FOR_EACH (buffer, w->call.buffers)
+    tilecFree(copiesOf(w, buffer)->memory);
+  freeCall(&w->call);
+  arenaFree(&w->arena);
+
+  CommandLine line = *w->setup->line;
+  line.values = w->setup->shapes.at[shape];
+  if (!makeCall(&w->arena, w->reference.kernel, &line, &w->call))
+    return false;
+  w->copies = ARENA_ARRAY(&w->arena, Copies, w->call.buffers.count);
+  FOR_EACH (buffer, w->call.buffers) {
+    if (buffer->access == TILEC_ACCESS_WRITE)
+      memset(buffer->memory[Initial], poisonOf(buffer), buffer->bytes);
+    if (!copyInitial(buffer, Result))
+      return false;
+  }
+  w->reference.programLimit = w->isSimulated ? 0 : SampledPrograms;
+  return interpretCall(&w->reference, &w->call, Expected) && placeOnDevice(w);
+}
+
+//===--- Measuring --------------------------------------------------------===//
+
+static void bindSet(Worker *w, int set) {
+  FOR_EACH (buffer, w->call.buffers)
+    bindBuffer(&w->call, buffer, onDevice(w, buffer, set));
+}
+
+static TilecStatus launchOn(Worker *w, int set) {
+  bindSet(w, set);
+  return tilecLaunch(w->kernel, w->stream, w->call.arguments.count,
+                     launchArguments(&w->call));
+}
+
+// Times a graph, or else one launch, which on a GPU is only an estimate.
+static bool timeWork(Worker *w, GraphExec graph, double *seconds) {
+  TilecTimer *timer;
+  if (!passes(w, tilecTimerStart(w->stream, &timer)))
+    return false;
+  bool ok = graph ? graphPasses(w, w->graphs.launch(graph, w->stream))
+                  : passes(w, launchOn(w, 0));
+  TilecStatus stopped = tilecTimerStop(timer, seconds);
+  return ok && passes(w, stopped);
+}
+
+static bool runOnce(Worker *w) {
+  if (!w->isSimulated)
+    return timeWork(w, NULL, &w->reply.cost);
+  uint64_t before = simulatorInstructionCount();
+  bool ok = passes(w, launchOn(w, 0)) && passes(w, tilecSynchronize(w->stream));
+  w->reply.cost = (double)(simulatorInstructionCount() - before);
+  return ok;
+}
+
+// Whole rotations, unless the candidate is too slow to be worth them.
+static int callsPerGraph(const Worker *w, double estimate) {
+  int calls = (int)fmin(ceil(graphSeconds / estimate), MaxCalls);
+  int whole = (int)roundUp(calls, w->setCount);
+  return whole * estimate <= longestGraphSeconds ? whole : calls;
+}
+
+static bool capture(Worker *w, int calls, GraphExec *exec) {
+  enum { RelaxedCapture = 2 };
+  if (!graphPasses(w, w->graphs.beginCapture(w->stream, RelaxedCapture)))
+    return false;
+  bool ok = true;
+  for (int i = 0; ok && i < calls; i++)
+    ok = passes(w, launchOn(w, i % w->setCount));
+  Graph graph = NULL;
+  int ended = w->graphs.endCapture(w->stream, &graph);
+  ok = ok && graphPasses(w, ended) &&
+       graphPasses(w, w->graphs.instantiate(exec, graph, 0));
+  if (graph)
+    w->graphs.destroy(graph);
+  return ok;
+}
+
+// Replaces the estimate. A first replay keeps the GPU busy while the host
+// queues the second, so that the timer does not count the host's delay.
+static bool measure(Worker *w, double restSeconds) {
+  if (w->isSimulated)
+    return true;
+  int calls = callsPerGraph(w, w->reply.cost);
+  GraphExec graph;
+  if (!capture(w, calls, &graph))
+    return false;
+  rest(restSeconds);
+  bool ok = graphPasses(w, w->graphs.launch(graph, w->stream)) &&
+            timeWork(w, graph, &w->reply.cost);
+  w->reply.cost /= calls;
+  w->graphs.destroyExec(graph);
+  return ok;
+}
+
+//===--- Checking ---------------------------------------------------------===//
+
+// Runs from the initial contents, and leaves the Result of the outputs, or of
+// every buffer.
+static bool runAfresh(Worker *w, bool withInputs) {
+  FOR_EACH (buffer, w->call.buffers)
+    if ((withInputs || isWritten(buffer)) && !passes(w, reset(w, buffer, 0)))
+      return false;
+  if (!runOnce(w))
+    return false;
+  FOR_EACH (buffer, w->call.buffers)
+    if ((withInputs || isWritten(buffer)) &&
+        !passes(w, tilecCopyToHost(w->stream, buffer->memory[Result],
+                                   onDevice(w, buffer, 0), buffer->bytes)))
+      return false;
+  return true;
+}
+
+static bool compare(Worker *w, const Buffer *buffer, bool isSample) {
+  const char *mismatch =
+      findMismatch(&w->arena, buffer, copiesOf(w, buffer)->allowance, isSample);
+  return !mismatch || refuse(w, Unfit, mismatch);
+}
+
+static bool adopt(Worker *w) {
+  if (!runAfresh(w, false))
+    return false;
+  FOR_EACH (buffer, w->call.buffers) {
+    if (!isWritten(buffer))
+      continue;
+    copiesOf(w, buffer)->allowance =
+        estimateAllowance(buffer, Result, w->setup->line->tolerance);
+    if (!compare(w, buffer, w->reference.programLimit > 0))
+      return false;
+    unsigned char *sample = buffer->memory[Expected];
+    buffer->memory[Expected] = buffer->memory[Result];
+    buffer->memory[Result] = sample;
+  }
+  return true;
+}
+
+static bool check(Worker *w, bool withInputs) {
+  if (!runAfresh(w, withInputs))
+    return false;
+  FOR_EACH (buffer, w->call.buffers) {
+    if (isWritten(buffer) && !compare(w, buffer, false))
+      return false;
+    if (!isWritten(buffer) && withInputs && !isUnchanged(buffer, Result))
+      return refuse(w, Unfit,
+                    arenaFormat(&w->arena, "it wrote to the input '%s'",
+                                buffer->name));
+  }
+  return true;
+}
+
+// An earlier candidate may have spoilt the inputs, so a wrong one gets a second
+// chance with fresh ones.
+static bool checkQuickly(Worker *w) {
+  return check(w, false) || (w->reply.verdict == Unfit && check(w, true));
+}
+
+static bool perform(Worker *w, Task task) {
+  switch (task) {
+  case TaskPick:
+    return true;
+  case TaskAdopt:
+    return adopt(w);
+  case TaskTry:
+    return checkQuickly(w) && measure(w, searchRest);
+  case TaskAudit:
+    return check(w, true) && measure(w, finalRest);
+  default:
+    return runOnce(w) && measure(w, finalRest);
+  }
+}
+
+static void judge(Worker *w, const Request *request) {
+  TilecModule *module;
+  const char *variant;
+  bindSet(w, 0);
+  if (passes(w, tilecModuleLoadFile(request->module, &module)) &&
+      passes(w, tilecModuleFind(module, NULL, &w->kernel)) &&
+      (request->task == TaskPick || passes(w, tilecPreload(module, w->stream))) &&
+      passes(w, tilecPickVariant(w->kernel, w->stream, w->call.arguments.count,
+                                 launchArguments(&w->call), NULL, &variant)) &&
+      perform(w, request->task)) {
+    w->reply.verdict = Passed;
+    snprintf(w->reply.text, sizeof(w->reply.text), "%s", variant);
+  }
+  tilecModuleUnload(module);
+}
+
+//===--- Serving ----------------------------------------------------------===//
+
+static bool openDevice(Worker *w, TilecDeviceInfo *info) {
+  const CommandLine *line = w->setup->line;
+  if (w->isSimulated) {
+    bool isAmpere =
+        line->targets.count && strcmp(line->targets.at[0], "sm_80") == 0;
+    const TilecDriver *driver = simulatorStart(
+        &(SimulatorOptions){isAmpere ? 80 : 90, .seed = line->seed});
+    return reportStatus(tilecSetDriver(driver, sizeof(*driver))) &&
+           reportStatus(tilecDeviceInfo(info));
+  }
+  TilecStatus status = tilecDeviceInfo(info);
+  if (status == TILEC_ERROR_NO_DEVICE)
+    return reportError("%s; tuning needs a GPU, though --device sim tries the "
+                       "search without one",
+                       tilecErrorMessage());
+  return reportStatus(status) && openGraphApi(&w->graphs) &&
+         reportStatus(tilecStreamCreate(&w->stream));
+}
+
+void serve(const Child *parent, const void *setup) {
+  Worker w = {setup};
+  w.isSimulated = w.setup->line->device == DeviceSim;
+  Arena arena = {0};
+  Greeting greeting = {0};
+  if (!openDevice(&w, &greeting.device) ||
+      !sendBytes(parent, &greeting, sizeof(greeting)) ||
+      !openReference(&arena, &w.setup->input, &w.reference))
+    return;
+  Request request;
+  while (receiveRecord(parent, INFINITY, &request, sizeof(request)) ==
+         Received) {
+    w.reply = (Reply){Passed};
+    if (request.task != TaskPrepare)
+      judge(&w, &request);
+    else if (!prepare(&w, request.shape))
+      return;
+    sendBytes(parent, &w.reply, sizeof(w.reply));
+  }
+}
