@@ -148,9 +148,13 @@ static MlirValue stageSources(Promotion *p, MlirValue tile, MlirBlock body) {
     MlirType type = bufferType(loaded, naturalAxis(loaded), WidestSwizzle);
     if (!canCopy(loaded, type))
       return tile;
-    Builder b = builderAfter(op);
-    MlirValue read = buildValue(&b, OpReadShared, typeOf(tile),
-                                VALUES(bufferFor(p, loaded, type)));
+    // The buffer may be an older one, which other users of the load precede.
+    MlirValue buffer = bufferFor(p, loaded, type);
+    MlirOperation alloc = definingOp(buffer), copy = nextOp(alloc);
+    mlirOperationMoveAfter(copy, definingOp(loaded));
+    mlirOperationMoveAfter(alloc, definingOp(loaded));
+    Builder b = builderAfter(sameValue(tile, loaded) ? copy : op);
+    MlirValue read = buildValue(&b, OpReadShared, typeOf(tile), VALUES(buffer));
     mlirValueReplaceAllUsesOfWith(tile, read);
     return read;
   }

@@ -43,3 +43,19 @@ def test_a_shared_load_stays_before_the_barrier_that_follows_it(run, rng):
     on, out = np.ones(1, np.int32), poisoned((32, 32), "i32")
     out = run(source, a=a, b=b, x=x, y=y, on=on, out=out)["out"]
     assert_same(out, (a.astype(float) @ b + x.astype(float) @ y).astype(np.int32))
+
+
+def test_one_load_is_an_operand_and_feeds_the_other(run, rng):
+    source = """
+        @kernel(grid=(1,))
+        def scaled(a: f16[64, K], b: f16[K, 64], c: f32[64, 64]):
+            acc = zeros((64, 64), f32)
+            for k in range(0, K, 64):
+                left = a[0:64, k : k + 64]
+                acc += left @ (b[k : k + 64, 0:64] * sum(left, 0, dtype=f16)[:, None])
+            c[0:64, 0:64] = acc
+    """
+    a, b = small_integers(rng, (64, 192), "f16"), small_integers(rng, (192, 64), "f16")
+    c = run(source, a=a, b=b, c=poisoned((64, 64), "f32"))["c"]
+    a = a.astype(float)
+    assert_same(c, a @ (b * a.sum(0)[:, None]))
