@@ -75,12 +75,19 @@ static bool canCopy(MlirValue tile, MlirType buffer) {
          (axis < 0 || axis == sharedAlong(buffer));
 }
 
+// TMA fills a panel at a time, and each must start where the swizzle's pattern
+// does, which is every 8 rows.
+static bool fitsBoxes(MlirType buffer) {
+  int64_t rows = shapeOf(buffer).dim[1 - sharedAlong(buffer)];
+  int64_t panelBytes = rows * sharedSwizzle(buffer);
+  return rows >= 8 || (panelBytes == sharedBytes(buffer) && panelBytes >= 128);
+}
+
 static const char *chooseEngine(Promotion *p, MlirOperation load,
                                 MlirType buffer) {
   Access access = accessOf(load);
   int along = sharedAlong(buffer);
-  if (enclosingOp(load, OpFor).ptr &&
-      shapeOf(buffer).dim[1 - along] * sharedSwizzle(buffer) >= 128 &&
+  if (enclosingOp(load, OpFor).ptr && fitsBoxes(buffer) &&
       fitsTensorMap(&p->facts, &access, along) &&
       !isWrittenWithin(p->pass->arena, access.memory, p->kernel)) {
     p->usesTma = true;

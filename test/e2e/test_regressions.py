@@ -59,3 +59,18 @@ def test_one_load_is_an_operand_and_feeds_the_other(run, rng):
     c = run(source, a=a, b=b, c=poisoned((64, 64), "f32"))["c"]
     a = a.astype(float)
     assert_same(c, a @ (b * a.sum(0)[:, None]))
+
+
+@pytest.mark.parametrize("rows", [1, 2, 4, 8])
+def test_an_operand_of_few_long_rows(run, rng, rows):
+    source = """
+        @kernel(grid=(1,))
+        def thin(a: f16[32, K], b: f16[N, K], c: f32[32, N]):
+            acc = zeros((32, N), f32)
+            for k in range(0, K, 128):
+                acc += a[0:32, k : k + 128] @ b[0:N, k : k + 128].T
+            c[0:32, 0:N] = acc
+    """
+    a, b = small_integers(rng, (32, 384), "f16"), small_integers(rng, (rows, 384), "f16")
+    c = run(source, defines={"N": rows}, a=a, b=b, c=poisoned((32, rows), "f32"))["c"]
+    assert_same(c, a.astype(float) @ b.T)
