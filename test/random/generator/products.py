@@ -1,5 +1,6 @@
 """Forms with dots: of any two values, and the loops over blocks that the fast paths are for."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -126,6 +127,34 @@ def _loop_weight(k: Kernel, shape: Shape) -> float:
     return (300 if k.fuel > 2 and k.depth < 2 else 20) if k.style.is_matrix else 4
 
 
+@value_form(lambda k, shape: _loop_weight(k, shape) / 8)
+def attention_loop(k: Kernel, shape: Shape, element: Element) -> Value:
+    """Two chained products in a loop, with a row statistic carried beside their sum."""
+    k.fuel -= 2
+    element = k.choose.pick("element", [F16, BF16, F32, E4M3], [4, 4, 1, 1])
+    rows, columns = map(int, shape)
+    depth, block = k.choose.pick("depth", [32, 64, 16]), k.choose.pick("block", [32, 64, 16])
+    trips, total, best = k.choose.pick("trips", [2, 3, 5]), k.name("c"), k.name("c")
+    query = _streamed(k, Walk("0", depth, k.extent(depth)), 0, rows, element)
+    k.emit(f"{total}, {best} = zeros({shape_text(shape)}), full(({rows},), -inf)")
+    with _walk(k, block, trips) as walk:
+        keys = k.view("m", element, (walk.size, depth))
+        text = f"{query} @ {keys.name}[{window(walk.start, block)}, 0:{depth}].T"
+        scores = k.let(text, (rows, block), F32, query.bound * SMALL * depth)
+        k.emit(f"{best} = maximum({best}, max({scores}, 1))")
+        weights = k.let(f"maximum({scores} - {best}[:, None], -8)", scores.shape, F32, 8)
+        if k.choose.chance("masked", 0.4):
+            weights = k.let(
+                f"where({condition(k, scores.shape)}, {weights}, 0)", scores.shape, F32, 8
+            )
+        if k.choose.chance("rescaled", 0.7):
+            k.emit(f"{total} *= where({best}.to(i32) % 2 == 0, 1.0, -1.0)[:, None]")
+        _accumulate(
+            k, total, f"{convert(weights, element)}, {_streamed(k, walk, 1, columns, element)}", ""
+        )
+    return k.let(f"maximum({total}, {best}[:, None] - 100)", shape, F32, math.inf)
+
+
 @value_form(_loop_weight)
 def product_loop(k: Kernel, shape: Shape, element: Element) -> Value:
     k.fuel -= 2
@@ -159,7 +188,9 @@ def product_loop(k: Kernel, shape: Shape, element: Element) -> Value:
                 right = _streamed(k, walk, 1, columns, element)
                 bound += left.bound * right.bound * depth
                 _accumulate(k, name, f"{left}, {right}", precision)
-        statements(k, [20, 1])
+        if k.choose.chance("rescaled", 0.05):
+            k.emit(f"{sums[0]} *= where({condition(k, (rows, 1))}, 1, -1).to({result})")
+        statements(k, [12, 1])
         maybe_leave(k, 0.03)
     bound = 1024 + bound * (trips + 1)
     assert bound < 2 * EXACT or not result.is_float

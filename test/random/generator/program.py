@@ -9,8 +9,9 @@ from .kernel import Extent, Kernel, Size, Style
 SIZES = {8: 4, 16: 5, 32: 5, 64: 3, 4: 3, 2: 2, 1: 1, 128: 1.5, 512: 0.5, 3: 1, 5: 1, 7: 0.5}
 SIZES |= {12: 1, 24: 1, 33: 0.5, 48: 1, 96: 0.7, 100: 0.3}
 MATRIX_SIZES = {64: 12, 32: 3, 128: 3, 16: 1.5, 8: 0.3, 256: 0.3, 96: 0.5, 48: 0.5, 192: 0.2}
+MATRIX_SIZES |= {1: 0.2, 2: 0.2, 4: 0.3, 24: 0.3, 80: 0.3}
 SWITCHES = (
-    "aligned wgmma tma tma_store specialize persistent multicast overlap repack early".split()
+    "aligned wgmma tma tma_store specialize persistent multicast overlap repack early teams".split()
 )
 
 
@@ -32,7 +33,16 @@ def _start(choose: Choices) -> Kernel:
     # The simulator has four multiprocessors, and some schedules need more programs than that.
     grids = {(2,): 3, (1,): 1, (3,): 2, (5,): 1, (2, 2): 1, (3, 2): 1, (2, 1, 2): 0.5}
     if is_matrix:
-        grids = {(2, 1): 2, (2, 3): 4, (3, 2): 2, (4, 2): 1, (6,): 1, (2, 2, 2): 1.5, (17, 1): 0.4}
+        grids = {
+            (2, 1): 2,
+            (2, 3): 4,
+            (3, 2): 2,
+            (4, 2): 1,
+            (5, 3): 1,
+            (6,): 1,
+            (2, 2, 2): 1.5,
+            (17, 1): 0.4,
+        }
     if is_deep:
         grids = {(1, 1): 3, (2, 1): 3, (1, 2): 1} if style.is_aligned else {(2, 2): 2, (2, 3): 1}
     k = Kernel(choose, style, list(choose.weighted("grid", grids)))
@@ -52,9 +62,15 @@ def _grid_size(k: Kernel, axis: int) -> str:
 
 
 def _switches(k: Kernel) -> list[str]:
+    if k.style.has_products:
+        switches = [f"{name}=0" for name in SWITCHES if k.choose.chance(name, 0.05)]
+    else:
+        switches = ["aligned=0"] * k.choose.chance("general", 0.3)
+    # Most of a check's time goes on compiling variants that will not run.
+    if k.style.is_aligned and "aligned=0" not in switches and k.choose.chance("lean", 0.8):
+        switches.append("general=0")
     if not k.style.has_products:
-        return ["aligned=0"] * k.choose.chance("general", 0.3)
-    switches = [f"{name}=0" for name in SWITCHES if k.choose.chance(name, 0.05)]
+        return switches
     group = k.choose.weighted("group", {0: 6, 1: 1, 2: 1, 3: 1})
     split = k.choose.weighted("split", {0: 6, 1: 0.5, 4: 2, 8: 0.5})
     return switches + [f"{name}={n}" for name, n in [("group", group), ("split", split)] if n]

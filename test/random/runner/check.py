@@ -1,7 +1,7 @@
 """One kernel's verdict."""
 
 import tempfile
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -55,6 +55,9 @@ def check(case: Case, device: str, seed: int) -> Verdict:
         except Refusal as refusal:
             return Verdict(seed, refusal=str(refusal))
         except Failure as failure:
+            if "variant takes this call" in str(failure) and "general=0" in case.switches:
+                switches = [switch for switch in case.switches if switch != "general=0"]
+                return check(replace(case, switches=switches), device, seed)
             is_fatal = isinstance(failure, DeviceFailure)
             return Verdict(seed, failure.kind, str(failure), spoils_process=is_fatal)
     return Verdict(seed, features=result.features)

@@ -18,6 +18,7 @@ REFUSALS = {
     "bytes of shared memory, and": "too much shared memory",
     "gives each thread": "too many elements for a thread",
     "on a GPU: a size that is no power": "a reshape of odd sizes",
+    "instructions, and passes the limit": "too much code",
     "run-time length cannot": "a run-time length",
 }
 
