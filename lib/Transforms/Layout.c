@@ -12,6 +12,7 @@
 #include "LayoutClasses.h"
 #include "Tiling.h"
 
+#include "tilec/Analysis/CodeSize.h"
 #include "tilec/Dialect/Plan.h"
 #include "tilec/Support/Bits.h"
 
@@ -180,7 +181,7 @@ static bool checkReady(Pass *pass, MlirOperation kernel) {
 }
 
 bool assignLayouts(Pass *pass, MlirOperation kernel) {
-  if (!checkReady(pass, kernel))
+  if (!checkReady(pass, kernel) || !checkCodeSize(pass->arena, kernel))
     return false;
   Rewriter r = {chooseLayouts(pass, kernel), {pass->arena}};
   Ops ops = nestedOps(pass->arena, kernel);

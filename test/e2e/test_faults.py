@@ -1,10 +1,12 @@
 """Kinds of fault that users of tile compilers have met, each with the right result."""
 
 import re
+import subprocess
 
 import numpy as np
 import pytest
 from harness import (
+    BUILD,
     EXAMPLES,
     GPUS,
     SIMULATORS,
@@ -206,6 +208,81 @@ def test_a_huge_tile_is_refused_by_its_line(tilec):
     """
     error = tilec("compile", tilec.file(source), "-o", "out.cubin", status=1).stderr
     assert re.match(r"kernel.tile:3:\d+: error: .*262144", error)
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["t = t * t + j", "t = sin(t)", "t += x[0:128, j : j + 128].to(f16) @ x[0:128, 0:128].to(f16)"],
+    ids=["arithmetic", "library", "products"],
+)
+def test_code_that_would_take_minutes_is_refused_by_its_line(tilec, line):
+    source = f"""
+        @kernel(grid=(1,), warps=1)
+        def long(x: f32[M, N], y: f32[M, N]):
+            t = x[0:128, 0:128]
+            for j in static_range(2000):
+                {line}
+            y[0:128, 0:128] = t
+    """
+    error = tilec("compile", tilec.file(source), "-o", "out.cubin", status=1).stderr
+    assert re.match(r"kernel.tile:5:\d+: error: .*limit of 65536 here; unroll less", error)
+
+
+def operands_in_shared_memory(byte_counts):
+    """A kernel that keeps operands of these sizes in shared memory, all at once, and no more."""
+    depths = [count // 16 // 4 for count in byte_counts]
+    lines = [
+        f"    a{i}, b{i} = a[{i}, 0:8, 0:{k}], b[{i}, 0:{k}, 0:8]" for i, k in enumerate(depths)
+    ]
+    lines += ["    acc = zeros((8, 8), f32)", "    for _ in range(n):"]
+    lines += [f"        acc = dot(a{i}, b{i}, acc)" for i in range(len(depths))]
+    header = "def sums(a: f32[P, 8, K], b: f32[P, K, 8], c: f32[8, 8], n: i32):"
+    return "\n".join(
+        ["@kernel(grid=(1,), warps=8)", header, *lines, "    c[0:8, 0:8] = acc\n"]
+    ), depths
+
+
+def powers_of_two(total):
+    return [65536] * (total >> 16) + [1 << bit for bit in range(15, -1, -1) if total >> bit & 1]
+
+
+SHARED_LIMITS = {"sm_90a": 232448, "sm_80": 166912}
+
+
+@pytest.mark.parametrize("device", GENERATED, ids=str)
+@pytest.mark.parametrize("total", [48 * 1024 - 1024, 48 * 1024, 48 * 1024 + 1024, "most"])
+def test_shared_memory_round_48_kb_and_at_the_maximum(tilec, run, rng, device, total):
+    total = SHARED_LIMITS[device.target] if total == "most" else total
+    source, depths = operands_in_shared_memory(powers_of_two(total))
+    flags = ["--option=general=0"]
+    tilec("compile", tilec.file(source), *flags, f"--target={device.target}", "-o", "out.cubin")
+    assert f"\nshared {total}\n".encode() in (tilec.folder / "out.cubin").read_bytes()
+
+    a = small_integers(rng, (len(depths), 8, depths[0]), np.float32)
+    b = small_integers(rng, (len(depths), depths[0], 8), np.float32)
+    c = run(source, *flags, a=a, b=b, n=2, c=poisoned((8, 8), "f32"))["c"]
+    assert_same(c, 2 * sum(a[i, :, :k] @ b[i, :k] for i, k in enumerate(depths)))
+
+
+@pytest.mark.parametrize("target", SHARED_LIMITS)
+def test_more_shared_memory_than_the_maximum_names_the_tiles(tilec, target):
+    source, _ = operands_in_shared_memory(powers_of_two(SHARED_LIMITS[target] + 1024))
+    words = ["compile", tilec.file(source), f"--target={target}", "-o", "out.ptx"]
+    error = tilec(*words, status=1).stderr
+    assert f"{target} has {SHARED_LIMITS[target]}" in error
+    assert "32768 for the 8x1024 tile on line 3" in error
+
+
+def test_an_op_that_the_target_lacks_is_explained(tilec):
+    # Every op of the language runs on both targets, so it takes IR made for the other.
+    tilec("compile", EXAMPLES / "gemm.tile", "--option=multicast=0", "-o", "gemm.mlir")
+    passes = "simplify tiling layout promote-shared schedule allocate-shared insert-barriers"
+    command = [BUILD / "bin" / "tilec-opt", "gemm.mlir", "--mlir-print-debuginfo"]
+    command += [f"--tile-{name}" for name in passes.split()]
+    text = subprocess.check_output(command, cwd=tilec.folder, text=True)
+    path = tilec.file(text.replace('"sm_90a"', '"sm_80"'), "edited.mlir")
+    error = tilec("compile", path, "-o", "out.ptx", status=1).stderr
+    assert re.search(r"gemm.tile:7:\d+: error: sm_80 lacks .* compile it for sm_90a", error)
 
 
 def test_an_unknown_target_lists_the_known_ones(tilec):
