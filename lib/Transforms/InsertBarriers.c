@@ -17,7 +17,9 @@ typedef struct {
   MlirOperation owner; // What the shared bytes were allocated to.
   int64_t start, end;
   bool fillsRing;
-  bool isFromEarlierIteration;
+  // Its operands no longer say which elements it touched: it is from an earlier
+  // iteration, or stands for several.
+  bool isAnywhere;
 } Touch;
 
 typedef VEC(Touch) Touches;
@@ -86,20 +88,38 @@ static bool conflicts(const Touch *earlier, const Touch *later) {
     return false;
   if (earlier->global.ptr)
     return mayAlias(earlier->global, later->global) &&
-           (earlier->isFromEarlierIteration ||
-            !staysWithThread(earlier->op, later->op));
+           (earlier->isAnywhere || !staysWithThread(earlier->op, later->op));
   if (earlier->fillsRing && sameOp(earlier->owner, later->owner))
     return false;
   return earlier->start < later->end && later->start < earlier->end;
 }
 
+// Whether `held` conflicts with all that `touch` does, if its place is unknown.
+static bool isLike(const Touch *held, const Touch *touch) {
+  if (held->writes != touch->writes || !held->global.ptr != !touch->global.ptr)
+    return false;
+  if (touch->global.ptr)
+    return sameValue(rootMemory(held->global), rootMemory(touch->global));
+  return held->start == touch->start && held->end == touch->end &&
+         held->fillsRing == touch->fillsRing &&
+         (!touch->fillsRing || sameOp(held->owner, touch->owner));
+}
+
+// A set tells only a few like accesses apart, so it cannot grow with the
+// kernel.
 static bool addTouch(Arena *arena, Touches *set, Touch touch) {
-  FOR_EACH (held, *set)
-    if (sameOp(held->op, touch.op) && sameOp(held->owner, touch.owner)) {
-      bool isNews = touch.isFromEarlierIteration > held->isFromEarlierIteration;
-      held->isFromEarlierIteration |= touch.isFromEarlierIteration;
-      return isNews;
-    }
+  enum { MaxAlike = 8 };
+  int alike = 0;
+  FOR_EACH (held, *set) {
+    if (!isLike(held, &touch))
+      continue;
+    if (!touch.global.ptr || held->isAnywhere)
+      return false;
+    if (sameOp(held->op, touch.op))
+      return held->isAnywhere = touch.isAnywhere;
+    if (++alike == MaxAlike)
+      return held->isAnywhere = true;
+  }
   VEC_PUSH(arena, *set, touch);
   return true;
 }
@@ -154,7 +174,7 @@ static Touches visitLoop(Inserter *inserter, MlirOperation loop,
   FOR_EACH (touch, end) {
     // Different programs need no order in global memory.
     Touch carried = *touch;
-    carried.isFromEarlierIteration |= isWithin(touch->op, loop);
+    carried.isAnywhere |= isWithin(touch->op, loop);
     if (!(touch->global.ptr && hasAttr(loop, "tile.programs")))
       inserter->changed |= addTouch(arena, backEdge, carried);
   }
