@@ -73,20 +73,31 @@ static Stream streamOf(Arena *arena, MlirOperation loop) {
   return stream;
 }
 
-// An upper bound on the shared memory that is in use alongside a stream, its
-// own single buffers included. A cp.async ring lends its space when it is idle.
-static int64_t bytesBeside(Arena *arena, const Stream *stream) {
-  enum { Slack = 2048 }; // For alignment and mbarriers.
-  int64_t lasting = Slack, passing = 0;
-  Ops ops = nestedOps(arena, kernelOf(stream->loop));
+// An upper bound on the shared memory that the ops in `scope` use: in buffers,
+// and in scratch that one op needs for a moment.
+typedef struct {
+  int64_t lasting, passing;
+} Usage;
+
+static Usage usageOf(Arena *arena, MlirOperation scope) {
+  Usage usage = {0};
+  Ops ops = nestedOps(arena, scope);
   FOR_EACH (op, ops) {
     Scratch scratch = scratchOf(*op);
     if (opKind(*op) == OpAlloc || scratch.isPrivate)
-      lasting += scratch.bytes;
-    else if (stream->isTma || isWithin(*op, stream->loop))
-      passing = maxInt(passing, scratch.bytes);
+      usage.lasting += scratch.bytes;
+    else
+      usage.passing = maxInt(usage.passing, scratch.bytes);
   }
-  return lasting + passing;
+  return usage;
+}
+
+// What is in use alongside a stream, its own single buffers included. A
+// cp.async ring lends its space when it is idle.
+static int64_t bytesBeside(Arena *arena, const Stream *stream, Usage all) {
+  enum { Slack = 2048 }; // For alignment and mbarriers.
+  return Slack + all.lasting +
+         (stream->isTma ? all : usageOf(arena, stream->loop)).passing;
 }
 
 Streams findStreams(Pass *pass, MlirOperation kernel, int wantedSlots) {
@@ -103,8 +114,10 @@ Streams findStreams(Pass *pass, MlirOperation kernel, int wantedSlots) {
   }
   int64_t wanted = switchValue(kernel, "stages",
                                getIntAttr(kernel, "tile.stages", wantedSlots));
+  Usage all = usageOf(pass->arena, kernel);
   FOR_EACH (stream, found) {
-    int64_t room = pass->target->sharedLimit - bytesBeside(pass->arena, stream);
+    int64_t room =
+        pass->target->sharedLimit - bytesBeside(pass->arena, stream, all);
     stream->roomySlots = 1 + room / maxInt(allSlotBytes, 1);
     stream->slots = minInt(wanted, stream->roomySlots);
     if (stream->slots >= 2)
