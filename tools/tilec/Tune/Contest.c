@@ -10,6 +10,8 @@
 
 // A smaller gain may be noise, and is not worth more code in the module.
 static const double leastSpeedUp = 1.005;
+// Finalists this close are tied.
+static const double tieRatio = 1.002;
 
 // So many that the compilers stay busy while the worker measures.
 static intptr_t windowOf(const Tuner *t) {
@@ -155,18 +157,31 @@ static bool saveEntry(Contest *c, const Candidate *winner) {
   return true;
 }
 
+// The best from the user's source. A tie goes to the fewest switches, so that
+// shapes tend to share their code.
+static const Candidate *pickWinner(const Contest *c) {
+  const Candidate *fastest = NULL, *winner = NULL;
+  FOR_EACH (item, c->ranking) {
+    if ((*item)->source != &c->tuner->input)
+      continue;
+    if (!fastest)
+      fastest = winner = *item;
+    if ((*item)->cost <= fastest->cost * tieRatio &&
+        (*item)->switches.count < winner->switches.count)
+      winner = *item;
+  }
+  return winner;
+}
+
 static bool saveWinners(Contest *c) {
   Tuner *t = c->tuner;
-  const Candidate *own = NULL;
-  FOR_EACH (item, c->ranking)
-    if (!own && (*item)->source == &t->input)
-      own = *item;
+  const Candidate *own = pickWinner(c);
   if (!own)
     return reportError("no candidate passed for %s", c->title);
   if (own->point)
     VEC_PUSH(t->arena, t->winners, own->point);
   return saveEntry(c, own) &&
-         (!beats(c->ranking.at[0], own) || saveProposal(c, c->ranking.at[0]));
+         (c->ranking.at[0]->source == &t->input || !beats(c->ranking.at[0], own) || saveProposal(c, c->ranking.at[0]));
 }
 
 bool tuneShape(Tuner *t, const TuningEntry *calls, intptr_t shape) {
