@@ -23,6 +23,7 @@ PROJECTION_SIZES = tuple(
     for n_by_k in ("6144x4096", "4096x4096", "28672x4096", "4096x14336")
     for m in (1, 48, 300, 1500, 6000)
 )
+SHORT_TOLERANCES = {"tf32": "0.01", "fast": "0.0625"}  # Against the exact interpreter.
 
 
 def product(name: str, views: tuple[View, ...], peers: tuple[str, ...], *sizes: str) -> Workload:
@@ -38,6 +39,7 @@ def typed(
         product(f"gemm_{name}", views, ("cublas",), f"{size}x{size}x{size}"),
         example="gemm_nt",
         flags=tuple(flags),
+        tune_flags=("--tolerance", SHORT_TOLERANCES[precision]) if precision else (),
         peak_factor=peak_factor,
     )
 

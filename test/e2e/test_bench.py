@@ -11,6 +11,7 @@ from bench.compiler import arguments_for
 from bench.messages import Job, Ready, Result, Running
 from bench.report import kernel_rows, summary
 from bench.supervisor import Supervisor
+from bench.tune import tune_arguments
 
 
 def test_rates_and_ratios():
@@ -76,6 +77,14 @@ def test_block_is_set_only_where_the_source_has_one(tmp_path):
     assert arguments_for(case, [str(source), "-DBLOCK=5120"])[1:] == ("-DBLOCK=5120",)
     source.write_text("def k(): ...")
     assert arguments_for(case, [str(source)]) == (str(source),)
+
+
+def test_tuning_takes_each_build_once():
+    names = ["gemm_nt/1x2x3", "gemm_f16/4x5x6", "gemm_nt/7x8x9"]
+    assert [run[1:] for run in tune_arguments(list(map(parse_case, names)))] == [
+        ["--shape=M=1,N=2,K=3", "--shape=M=7,N=8,K=9"],
+        ["-DT=f16", "-DOUT=f16", "--shape=M=4,N=5,K=6"],
+    ]
 
 
 def unruly_server(pipe):
