@@ -17,9 +17,11 @@ def outcome(case: ElementTree.Element) -> str:
 
 def skip_reason(case: ElementTree.Element) -> str:
     reason = next(case.iter("skipped")).get("message", "")
-    # ctest gives only an exit code, so take the test's own last line.
+    # ctest gives only an exit code, so take the cause from a last line like "skipped: CAUSE: ...".
     output = (case.findtext("system-out") or "").strip()
-    return output.splitlines()[-1] if reason.startswith("SKIP_") and output else reason
+    if reason.startswith("SKIP_") and output:
+        return output.splitlines()[-1].split(": ")[:2][-1]
+    return reason
 
 
 def main() -> None:

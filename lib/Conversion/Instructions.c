@@ -276,7 +276,8 @@ MlirValue buildLinearMap(Builder *b, MlirValue bits, const uint32_t *entries,
   MlirValue result = buildI32(b, 0);
   for (int distance = -31; distance <= 31; distance++) {
     uint32_t mask = 0;
-    for (int i = maxInt(0, -distance); i < count && i + distance < 32; i++)
+    for (int i = maxInt(0, -distance); i < count && i < 32 && i + distance < 32;
+         i++)
       mask |= (entries[i] >> (i + distance) & 1) << i;
     if (mask)
       result = buildBinary(b, OpXorI, result,

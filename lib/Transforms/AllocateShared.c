@@ -133,6 +133,6 @@ bool allocateShared(Pass *pass, MlirOperation kernel) {
     total = maxInt(total, block->offset + block->bytes);
   }
   setIntAttr(kernel, "tile.shared", total);
-  return total <= pass->target->sharedLimit ||
+  return !blocks.count || total <= pass->target->sharedLimit ||
          reportOverflow(pass, blocks, total);
 }

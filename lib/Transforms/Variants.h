@@ -22,6 +22,6 @@ bool requireDistinct(Pass *pass, MlirOperation kernel, MlirValue view);
 const char *isAlignedExpression(Arena *arena, MlirValue memory, int64_t length);
 
 // Repack.c. Adds a variant that copies unaligned operands first, if it has any.
-void addRepackedVariant(Pass *pass, MlirOperation kernel);
+void addRepackedVariant(Pass *pass, MlirOperation original);
 
 #endif

@@ -5,6 +5,8 @@
 #include "tilec/Bindings/Bindings.h"
 #include "tilec/Support/Map.h"
 
+#include <assert.h>
+
 typedef enum {
   OpOther,
 #define OP(kind, name) kind,
@@ -32,6 +34,7 @@ Values allocValues(Arena *arena, intptr_t count);
 void appendValues(Arena *arena, Values *list, Values more);
 static inline Values sliceValues(Values values, intptr_t first,
                                  intptr_t count) {
+  assert((values.at || !count) && first + count <= values.count);
   return (Values){count ? values.at + first : NULL, count};
 }
 
