@@ -444,6 +444,9 @@ bool verifyTileOp(MlirOperation op) {
   case OpRingCommit:
     return verifyRingStep(op, "async");
   case OpRingRelease:
+  case OpRingSkip:
+  case OpTurnWait:
+  case OpTurnPass:
     return verifyRingStep(op, "tma");
   case OpMmaWait:
     return verifyRange(op, "pending", 0, INT32_MAX);

@@ -119,6 +119,9 @@ static bool checkOp(Arena *arena, MlirOperation op) {
     return checkCopy(op);
   case OpStore:
     return !hasAttr(op, "tile.tma") || checkTmaStore(op);
+  case OpTurnWait:
+  case OpTurnPass:
+    return teamsOf(op) > 1 || opError(op, "taking turns needs tile.teams");
   case OpSpecialize:
     return checkProducer(arena, op);
   default:

@@ -22,7 +22,9 @@ NUMBERS = "-1 0 1 2 3 4 7 8 16 32 64 128 4096 1048576 4294967296 922337203685477
 ELEMENTS = "i1 i8 i16 i32 i64 i7 i128 index f16 bf16 f32 f64 f8E4M3FN vector<4xf32>".split()
 WORDS = ['"tma"', '"async"', '"threads"', '"wgmma"', '"mma.sync"', '"fma"', '""', '"a b"']
 VALUES = [*NUMBERS, *WORDS, "unit", "[]", "{}", "{warps = 3}", "array<i64: 0, 4>", "1.5"]
-NAMES = "tma vector offset private programs small cluster warps stages shared switches".split()
+NAMES = (
+    "tma vector offset private programs small cluster warps stages shared teams switches".split()
+)
 PARAMETERS = [
     "!tile.ring",
     "!tile.shared<64x32xf16, along = 1, swizzle = 64>",

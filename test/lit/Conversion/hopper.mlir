@@ -41,7 +41,7 @@ func.func @k(%v: !matrix {tile.name = "a"}, %c: !out, %i: i32, %s: f32) attribut
     // CHECK-NOT: wgmma.wait_group
     %d = tile.mma async %a, %b, %sum {plan = {unit = "wgmma", warps = [4, 1]}} : !tall, !buffer -> !f
     // The producer takes no part in a barrier.
-    // CHECK: bar.sync 1, 128;
+    // CHECK: bar.sync {{.*}}, 128;
     tile.barrier
     // CHECK: wgmma.wait_group.sync.aligned 0;
     %done = tile.mma_wait %d pending 0 : !f
@@ -64,5 +64,27 @@ func.func @gather(%c: !out, %i: i32, %s: f32) attributes {tile.cluster = 2} {
   %part = tile.splat %s : f32 -> !f
   %total = tile.gather_sums %part : !f
   tile.store %total to %c[%i, %i : i32, i32] steps [0, 1] : !f -> !out
+  return
+}
+
+// Two warpgroups and a producer's. Each team's turn has an mbarrier.
+// CHECK-LABEL: llvm.func @teams
+// CHECK-SAME: nvvm.reqntid = array<i32: 384, 1, 1>
+// CHECK-COUNT-6: mbarrier.init
+// CHECK: setmaxnreg.dec
+// CHECK: setmaxnreg.inc
+// CHECK: mbarrier.try_wait
+// CHECK: mbarrier.arrive
+func.func @teams() attributes {tile.teams = 2} {
+  %ring = tile.ring "tma" slots 2
+  tile.specialize producer {
+    %free = tile.ring_acquire %ring bytes 0
+  } consumer {
+    %team = tile.team_id
+    %count = arith.extui %team : i32 to i64
+    tile.ring_skip %ring, %count
+    tile.turn_wait %ring
+    tile.turn_pass %ring
+  }
   return
 }

@@ -109,3 +109,8 @@ func.func @k() {
   tile.barrier {tile.tma}
   return
 }
+
+// -----
+
+// expected-error @+1 {{tile.teams must be 2, of 4 warps each}}
+func.func @k() attributes {tile.teams = 2, tile.warps = 8} { return }

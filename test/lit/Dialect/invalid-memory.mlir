@@ -366,3 +366,12 @@ func.func @k() {
   tile.specialize producer { ^bb0(%i: i32): tile.barrier } consumer { tile.barrier }
   return
 }
+
+// -----
+
+func.func @k() {
+  %r = tile.ring "async" slots 2
+  // expected-error @+1 {{turn_wait needs a tile.ring "tma"}}
+  tile.turn_wait %r
+  return
+}

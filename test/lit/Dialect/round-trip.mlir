@@ -106,7 +106,7 @@ func.func @buffers(%v: !tile.view<?x64xf16>, %i: i32, %m: tensor<16x16xi1, #layo
 }
 
 // CHECK-LABEL: @rings(
-func.func @rings(%v: !tile.view<?x64xf16>, %b: !tile.shared<16x16xf16, along = 1, swizzle = 32>) {
+func.func @rings(%n: i64, %v: !tile.view<?x64xf16>, %b: !tile.shared<16x16xf16, along = 1, swizzle = 32>) {
   // CHECK-NEXT: tile.ring "async" slots 2
   %q = tile.ring "async" slots 2
   // CHECK-NEXT: tile.ring_commit %{{.+}}
@@ -125,6 +125,14 @@ func.func @rings(%v: !tile.view<?x64xf16>, %b: !tile.shared<16x16xf16, along = 1
     %j = tile.ring_wait %r
     // CHECK-NEXT: tile.ring_release %{{.+}}
     tile.ring_release %r
+    // CHECK-NEXT: tile.team_id
+    %t = tile.team_id
+    // CHECK-NEXT: tile.ring_skip %{{.+}}, %{{.+}}
+    tile.ring_skip %r, %n
+    // CHECK-NEXT: tile.turn_wait %{{.+}}
+    tile.turn_wait %r
+    // CHECK-NEXT: tile.turn_pass %{{.+}}
+    tile.turn_pass %r
   // CHECK-NEXT: }
   }
   return

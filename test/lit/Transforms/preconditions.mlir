@@ -193,3 +193,12 @@ module attributes {tile.target = "sm_80"} {
   // expected-error @+1 {{sm_80 has no clusters}}
   func.func @k() attributes {tile.cluster = 2} { return }
 }
+
+// -----
+
+func.func @k() {
+  %r = tile.ring "tma" slots 2
+  // expected-error @+1 {{taking turns needs tile.teams}}
+  tile.turn_pass %r
+  return
+}
