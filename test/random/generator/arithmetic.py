@@ -204,3 +204,17 @@ def diagonal(k: Kernel, shape: Shape, element: Element) -> Value:
     test = k.choose.pick("test", ["<=", "==", ">"])
     text = f"{positions(shape, 0)} {test} {positions(shape, len(shape) - 1)} + p0"
     return k.let(spread(text, shape), shape, BOOL)
+
+
+@value_form(0.7)
+def integer_function(k: Kernel, shape: Shape, element: Element) -> Value:
+    a, b = value(k, shape, I64), value(k, (), I64)
+    calls = ["cdiv({a}, {b})", "next_power_of_2({a} % 5000)", "clamp({a}, -2, {b})"]
+    calls += ["{a} + min({b}, p0, 2)", "zeros_like({a}) + max({b}, 1)"][: 1 + bool(shape)]
+    return k.let(k.choose.pick("call", calls).format(a=a, b=b), shape, I64)
+
+
+@value_form(lambda k, shape: 0.7 * (len(shape) == 1), leaf=True)
+def counted_range(k: Kernel, shape: Shape, element: Element) -> Value:
+    start = k.choose.pick("start", ["1", "-5", "p0 * 16", f"-{k.counters[-1]}"])
+    return k.let(f"arange({start}, {start} + {shape[0]})", shape, I64, 1000 + int(shape[0]))

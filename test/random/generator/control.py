@@ -177,3 +177,14 @@ def early_return(k: Kernel) -> None:
 def shared_value(k: Kernel) -> None:
     """Makes a value for the statements that follow to use."""
     value(k, any_shape(k), any_element(k))
+
+
+@value_form(lambda k, _: 0.5 * _may_loop(k))
+def running_maximum(k: Kernel, shape: Shape, element: Element) -> Value:
+    """The variable starts as a literal, and takes its type and shape from the loop."""
+    name, i, element = k.name("c"), k.name("j"), computed(element)
+    k.emit(f"{name} = {'-inf' if element.is_float else 0}")
+    with k.block(f"for {i} in {k.choose.pick('range', ['range(p0 % 3)', '(0, 2)'])}", 2):
+        k.counters.append(Counter(i, 3))
+        k.emit(f"{name} = maximum({name}, {value(k, shape, element)})")
+    return k.let(name, shape, element)

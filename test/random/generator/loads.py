@@ -87,7 +87,8 @@ def _axes(k: Kernel, shape: Shape, most: int) -> tuple[list[str], list[Size]]:
     for length in lengths:
         if isinstance(length, Extent):
             start = k.choose.weighted("start", {"0": 4, "1": 1, "16": 1})
-            indices.append(window(start, length))
+            is_whole = start == "0" and k.choose.chance("whole", 0.5)
+            indices.append(":" if is_whole else window(start, length))
             sizes.append(length if start == "0" else int(length) + 16)
             continue
         step = k.choose.weighted("step", {1: 20, 2: 1, 3: 0.5}) if length else 1
@@ -101,13 +102,18 @@ def _axes(k: Kernel, shape: Shape, most: int) -> tuple[list[str], list[Size]]:
 @value_form(10, leaf=True)
 def block_load(k: Kernel, shape: Shape, element: Element) -> Value:
     indices, sizes = _axes(k, shape, 5)
-    buffer = _input(k, element, _limit_sizes(sizes))
+    if ":" in indices:  # Such a view's own size is the length.
+        kept = [n if isinstance(n, Extent) else min(n, 48) for n in sizes]
+        buffer = k.view("x", element, tuple(kept))
+    else:
+        buffer = _input(k, element, _limit_sizes(sizes))
     return read(k, f"{buffer.name}[{', '.join(indices)}]", buffer, shape)
 
 
 @value_form(1.5, leaf=True)
 def subview_load(k: Kernel, shape: Shape, element: Element) -> Value:
     indices, sizes = _axes(k, shape, 4)
+    indices = [f"0:{n}" if index == ":" else index for index, n in zip(indices, sizes, strict=True)]
     cuts = []
     for size in map(int, sizes):
         low = k.choose.pick("low", ["0", "16", "1", "p0", "-2", "p0 * 8"])
@@ -119,6 +125,9 @@ def subview_load(k: Kernel, shape: Shape, element: Element) -> Value:
         sizes.insert(axis, 2)
     buffer, name = _input(k, element, _limit_sizes(sizes)), k.name("w")
     k.emit(f"{name} = view({buffer.name}[{', '.join(cuts)}])")
+    if k.choose.chance("nested", 0.2):
+        cut = k.choose.pick("cut", ["1:", "16:", ":24", "p0:"])
+        k.emit(f"{name} = view({name}[{k.choose.pick('axes', ['', '..., '])}{cut}])")
     return read(k, f"{name}[{', '.join(indices)}]", buffer, shape)
 
 
@@ -150,6 +159,24 @@ def gather(k: Kernel, shape: Shape, element: Element) -> Value:
     indices[first:last] = [index_tile(k, s, sizes[first + i]) for i, s in enumerate(shapes)]
     buffer = _input(k, element, _limit_sizes(list(sizes)))
     return read(k, f"{buffer.name}[{', '.join(indices)}]", buffer, shape)
+
+
+@value_form(lambda k, shape: 2 * (len(shape) in (2, 3)))
+def parted_gather(k: Kernel, shape: Shape, element: Element) -> Value:
+    """With a slice between them, the index tiles' axes come first."""
+    first, second = index_tile(k, shape[:-1], 8), index_tile(k, shape[-2:-1], 16)
+    buffer = _input(k, element, (8, max(int(shape[-1]), 1), 16))
+    return read(k, f"{buffer.name}[{first}, 0:{shape[-1]}, {second}]", buffer, shape)
+
+
+def _views(k: Kernel) -> list[str]:
+    return [p.name for p in k.parameters if isinstance(p, Buffer) and not p.is_pointer]
+
+
+@value_form(lambda k, shape: 1.0 * (not shape and bool(_views(k))), leaf=True)
+def view_size(k: Kernel, shape: Shape, element: Element) -> Value:
+    query = k.choose.pick("query", ["len({})", "{}.shape[-1]", "len(view({}[p0:]))"])
+    return k.let(f"i64({query.format(k.choose.pick('view', _views(k)))})", (), I64, 1 << 20)
 
 
 def dense_offsets(k: Kernel, shape: Shape) -> tuple[str, int]:

@@ -68,6 +68,8 @@ def reduction(k: Kernel, shape: Shape, element: Element) -> Value:
         return k.let(
             f"{function}({a}{where})", shape, result, a.bound if count(source) else math.inf
         )
+    if not a.element.is_float and element.kind in "iu" and k.choose.chance("dtype", 0.2):
+        return k.let(f"sum({a}{where}, dtype={element})", shape, element)
     if a.element.is_float:
         a = tame(k, a, EXACT // terms)
     return k.let(f"sum({a}{where})", shape, summed(a.element), a.bound * terms)

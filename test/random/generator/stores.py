@@ -16,7 +16,7 @@ from .forms import (
 from .kernel import Extent, Kernel, Region, Shape, Size, is_static
 from .loads import dense_offsets, region_place, window
 
-INEXACT = "exp exp2 expm1 log log2 log10 log1p rsqrt sin cos tan tanh erf sigmoid".split()
+INEXACT = "exp exp2 expm1 log log2 log10 log1p rsqrt sin cos tan tanh erf sigmoid pow".split()
 
 
 def new_region(k: Kernel, shape: Shape, element: Element) -> Region:
@@ -108,6 +108,8 @@ def scatter(k: Kernel) -> None:
     region, part = new_region(k, shape, result.element), k.name("w")
     k.emit(f"{part} = view({_whole(region)})")
     indices = [index if i == axis else window("0", n) for i, n in enumerate(shape)]
+    if axis + 1 < len(shape) and k.choose.chance("pair", 0.3):
+        indices[axis : axis + 2] = f"({index})[:, None]", f"arange({shape[axis + 1]}) ^ 1"
     _write(k, f"{part}[{', '.join(indices)}]", result.text, shape)
     k.regions.append(region)
 
@@ -135,4 +137,5 @@ def inexact_function(k: Kernel) -> None:
     argument = tame(k, value(k, shape, element), 16)
     region = new_region(k, shape, element)
     region.buffer.tolerance = 32 * 2.0**-element.precision
-    k.emit(f"{_whole(region)} = {function}({argument} * 0.375)")
+    exponent = ", 1.5" * (function == "pow")
+    k.emit(f"{_whole(region)} = {function}({argument} * 0.375{exponent})")
