@@ -64,6 +64,8 @@ void endVariant(Description *description);
 // Starts the description of a kernel or a variant, unless `previous` did.
 void describeVariant(MlirOperation kernel, MlirOperation previous,
                      Description *description);
+// Whether a launch can pass all the parameters that are used.
+bool checkLaunchArguments(Lowering *l);
 // Gives the function its signature, and describes its launch.
 void finishFunction(Lowering *l, int threads, Description *whole);
 

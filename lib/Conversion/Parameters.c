@@ -153,6 +153,26 @@ static void setSignature(Lowering *l, Text *description) {
                                                   count, types, false)));
 }
 
+bool checkLaunchArguments(Lowering *l) {
+  enum { MaxBytes = 4096, MaxCount = 512, MapBytes = 128, MapAlignment = 64 };
+  int64_t bytes = 0, count = 0;
+  FOR_EACH (parameter, l->parameters) {
+    if (!hasUses(parameter->value))
+      continue;
+    bool isMap = parameter->isTensorMap;
+    int size = isMap ? MapBytes : elementBytes(typeOf(parameter->value));
+    bytes = roundUp(bytes, isMap ? MapAlignment : size) + size;
+    count++;
+  }
+  return (bytes <= MaxBytes && count <= MaxCount) ||
+         opError(
+             l->kernel,
+             "the kernel's addresses, sizes, strides and scalars make "
+             "%" PRId64 " arguments of %" PRId64 " bytes, and a launch "
+             "takes %d of %d; use fewer views, or let them share dimensions",
+             count, bytes, MaxCount, MaxBytes);
+}
+
 void finishFunction(Lowering *l, int threads, Description *whole) {
   describeSteps(l->kernel, &whole->text);
   Text *description = &whole->launches;

@@ -301,6 +301,10 @@ static bool lowerKernel(Pass *pass, MlirOperation kernel,
     buildExit(&l);
   buildOp(&l.b, "llvm.return", NO_VALUES, NULL, 0, 0);
   eraseDeadOps(l.arena, l.function);
+  if (!checkLaunchArguments(&l)) {
+    mlirOperationDestroy(l.function);
+    return false;
+  }
   finishFunction(&l, threadCount(kernel), description);
   return true;
 }

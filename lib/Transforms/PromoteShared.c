@@ -19,6 +19,16 @@
 
 enum { WidestSwizzle = 128, NarrowestSwizzle = 16, NarrowestAsyncCopy = 4 };
 
+// A tensor map takes 128 of a launch's 4096 bytes of arguments, and multicast
+// can make two of one.
+enum { MaxTensorMaps = 12 };
+
+typedef struct {
+  MlirValue view;
+  MlirType shape; // Of the buffer that is filled, or the tile that is stored.
+  MlirAttribute steps;
+} TensorMap;
+
 typedef struct Buffer {
   struct Buffer *next;
   MlirValue value;
@@ -30,8 +40,21 @@ typedef struct {
   Facts facts;
   Map buffers; // From a tile to the buffers that hold it.
   Map visited;
-  bool usesTma;
+  VEC(TensorMap) tensorMaps;
 } Promotion;
+
+static bool claimTensorMap(Promotion *p, MlirOperation access, MlirType shape) {
+  TensorMap map = {operandOf(access, 0), shape, getAttr(access, "steps")};
+  FOR_EACH (known, p->tensorMaps)
+    if (sameValue(known->view, map.view) &&
+        mlirTypeEqual(known->shape, shape) &&
+        mlirAttributeEqual(known->steps, map.steps))
+      return true;
+  if (p->tensorMaps.count == MaxTensorMaps)
+    return false;
+  VEC_PUSH(p->pass->arena, p->tensorMaps, map);
+  return true;
+}
 
 // The axis of a tile that is cheapest to keep contiguous.
 static int naturalAxis(MlirValue tile) {
@@ -89,10 +112,9 @@ static const char *chooseEngine(Promotion *p, MlirOperation load,
   int along = sharedAlong(buffer);
   if (enclosingOp(load, OpFor).ptr && fitsBoxes(buffer) &&
       fitsTensorMap(&p->facts, &access, along) &&
-      !isWrittenWithin(p->pass->arena, access.memory, p->kernel)) {
-    p->usesTma = true;
+      !isWrittenWithin(p->pass->arena, access.memory, p->kernel) &&
+      claimTensorMap(p, load, buffer))
     return "tma";
-  }
   return vectorOf(load).length * elementBytes(buffer) >= NarrowestAsyncCopy
              ? "async"
              : "threads";
@@ -227,7 +249,8 @@ static void promoteStore(Promotion *p, MlirOperation store) {
   MlirValue value = definingKind(access.value) == OpConvertLayout
                         ? operandOf(definingOp(access.value), 0)
                         : access.value;
-  if (!planStaging(typeOf(value), along).box.ptr)
+  if (!planStaging(typeOf(value), along).box.ptr ||
+      !claimTensorMap(p, store, typeOf(value)))
     return;
   mlirOperationSetOperand(store, mlirOperationGetNumOperands(store) - 1, value);
   setUnitAttr(store, "tile.tma");
@@ -246,7 +269,7 @@ bool promoteShared(Pass *pass, MlirOperation kernel) {
   Promotion p = {pass, kernel, analyzeFacts(arena, kernel), {arena}, {arena}};
   FOR_EACH (dot, dots)
     promoteProduct(&p, *dot);
-  if (p.usesTma && switchIsOn(kernel, "tma_store")) {
+  if (p.tensorMaps.count && switchIsOn(kernel, "tma_store")) {
     Ops stores = nestedOpsOfKind(arena, kernel, OpStore);
     FOR_EACH (store, stores)
       promoteStore(&p, *store);

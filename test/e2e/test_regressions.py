@@ -74,3 +74,29 @@ def test_an_operand_of_few_long_rows(run, rng, rows):
     a, b = small_integers(rng, (32, 384), "f16"), small_integers(rng, (rows, 384), "f16")
     c = run(source, defines={"N": rows}, a=a, b=b, c=poisoned((32, rows), "f32"))["c"]
     assert_same(c, a.astype(float) @ b.T)
+
+
+def test_more_operands_than_a_launch_has_tensor_maps(run, rng):
+    names = [f"x{i}" for i in range(40)]
+    pairs = list(zip(names[::2], names[1::2], strict=True))
+    source = "\n".join(
+        [
+            "@kernel(grid=(1,), stages=2)",
+            f"def many({''.join(f'{name}: f16[16, K], ' for name in names)}y: f32[16, 16]):",
+            "    acc = zeros((16, 16), f32)",
+            "    for k in range(0, K, 16):",
+            *(f"        acc += {a}[0:16, k : k + 16] @ {b}[0:16, k : k + 16].T" for a, b in pairs),
+            "    y[0:16, 0:16] = acc",
+        ]
+    )
+    x = {name: small_integers(rng, (16, 48), "f16") for name in names}
+    y = run(source, **x, y=poisoned((16, 16), "f32"))["y"]
+    assert_same(y, sum(x[a].astype(float) @ x[b].T for a, b in pairs))
+
+
+def test_more_arguments_than_a_launch_takes_are_refused(tilec):
+    views = "".join(f"x{i}: f32[A{i}, B{i}, C{i}, D{i}], " for i in range(120))
+    total = " + ".join(f"x{i}[1, 2, 3, 4]" for i in range(120))
+    source = f"@kernel(grid=(1,))\ndef many({views}y: f32[1]):\n    y[0] = {total}\n"
+    error = tilec("compile", tilec.file(source), "-o", "out.ptx", status=1).stderr
+    assert error.startswith("kernel.tile:2:") and "a launch takes 512 of 4096" in error

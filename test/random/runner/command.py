@@ -19,6 +19,7 @@ REFUSALS = {
     "gives each thread": "too many elements for a thread",
     "on a GPU: a size that is no power": "a reshape of odd sizes",
     "instructions, and passes the limit": "too much code",
+    "and a launch takes": "too many arguments",
     "run-time length cannot": "a run-time length",
 }
 
