@@ -132,16 +132,40 @@ static void rewrite(MlirOperation op) {
   }
 }
 
+// Upstream would fold `x - x` to a constant, which cannot say what its run-time
+// lengths are. A reshape that does nothing keeps the two operands apart.
+static void hideEqualOperands(MlirOperation op) {
+  OpKind kind = opKind(op);
+  if ((kind != OpSubI && kind != OpXorI && kind != OpCmpI) ||
+      !dynamicAxisCount(valueShape(resultOf(op))))
+    return;
+  Builder b = builderBefore(op);
+  MlirValue right = operandOf(op, 1);
+  mlirOperationSetOperand(
+      op, 1, buildValue(&b, OpReshape, typeOf(right), VALUES(right)));
+}
+
+static void dropIdleReshape(MlirOperation op) {
+  if (mlirTypeEqual(typeOf(operandOf(op, 0)), typeOf(resultOf(op))))
+    replaceOp(op, operandOf(op, 0));
+}
+
 bool simplify(Pass *pass, MlirOperation kernel) {
   static const char cleanUp[] =
       "canonicalize,cse,loop-invariant-code-motion,cse";
+  Ops ops = nestedOps(pass->arena, kernel);
+  FOR_EACH (op, ops)
+    hideEqualOperands(*op);
   if (!runNestedPipeline(pass->handle, kernel, cleanUp))
     return false;
-  Ops ops = nestedOps(pass->arena, kernel);
+  ops = nestedOps(pass->arena, kernel);
   FOR_EACH (op, ops)
     rewrite(*op);
   if (!runNestedPipeline(pass->handle, kernel, cleanUp))
     return false;
+  Ops reshapes = nestedOpsOfKind(pass->arena, kernel, OpReshape);
+  FOR_EACH (reshape, reshapes)
+    dropIdleReshape(*reshape);
   Ops constants = nestedOpsOfKind(pass->arena, kernel, OpConstant);
   FOR_EACH (constant, constants)
     expandConstant(*constant);
