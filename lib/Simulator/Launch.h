@@ -15,7 +15,7 @@ typedef struct {
   int multiprocessors;
   uint64_t seed, instructionBudget;
   uint64_t *runs, *excessWavefronts; // Added to, for each instruction.
-  uint64_t *instructionCount; // Added to.
+  uint64_t *instructionCount;        // Added to.
   Text *report;
 } Launch;
 

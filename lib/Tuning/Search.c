@@ -88,7 +88,8 @@ static bool sweep(Search *s, int *point) {
   int axes = s->options.leadingAxes;
   double size = sizeOfAxes(s, axes);
   uint64_t limit = s->options.trialLimit;
-  int64_t room = limit && limit / 2 < FirstGeneration ? (int64_t)limit / 2 : FirstGeneration;
+  int64_t room = limit && limit / 2 < FirstGeneration ? (int64_t)limit / 2
+                                                      : FirstGeneration;
   while (s->sweptCount < room && (double)s->sweptCount < size) {
     intptr_t index = s->sweptCount++;
     memset(point, 0, pointBytes(s));

@@ -155,7 +155,9 @@ static bool readEntry(Reader *r, TuningEntry *entry) {
     if (lineIs(r, "end"))
       return (entry->target && hasSource && hasSizes) ||
              fail(r, "the entry has no '%s'",
-                  !entry->target ? "target" : hasSource ? "sizes" : "source");
+                  !entry->target ? "target"
+                  : hasSource    ? "sizes"
+                                 : "source");
     hasSource |= lineIs(r, "source");
     hasSizes |= lineIs(r, "sizes");
     if (!readField(r, entry))
@@ -195,7 +197,9 @@ bool readTuningFile(Arena *arena, const char *path, TuningFile *file,
     return false;
   for (file->tail = r.rest; nextLine(&r); file->tail = r.rest) {
     const char *start = r.start;
-    TuningEntry entry = {.line = r.line, .preface = arenaString(arena, file->tail, start - file->tail)};
+    TuningEntry entry = {
+        .line = r.line,
+        .preface = arenaString(arena, file->tail, start - file->tail)};
     if (!readEntry(&r, &entry))
       return false;
     entry.text = arenaString(arena, start, r.rest - start);
@@ -372,10 +376,10 @@ bool updateTuningFile(const char *path, const TuningEntry *entry, bool isWanted,
   Text out = {0};
   TuningFile file = {.tail = ""};
   int lock = lockFolder(&arena, path);
-  bool ok = (access(path, F_OK) != 0 ||
-             readTuningFile(&arena, path, &file, error)) &&
-            merge(&file, entry, isWanted, &out, error) &&
-            writeFile(path, out.data, out.length, error);
+  bool ok =
+      (access(path, F_OK) != 0 || readTuningFile(&arena, path, &file, error)) &&
+      merge(&file, entry, isWanted, &out, error) &&
+      writeFile(path, out.data, out.length, error);
   if (lock >= 0)
     close(lock);
   textFree(&out);

@@ -154,7 +154,8 @@ static void fillRange(void *data, int64_t from, int64_t to) {
   uint64_t state = fill->state + (uint64_t)from * randomStep;
   while (from < to) {
     unsigned char *row = bufferRow(b, Initial, from / b->rowLength);
-    for (int64_t i = from % b->rowLength; i < b->rowLength && from < to; i++, from++)
+    for (int64_t i = from % b->rowLength; i < b->rowLength && from < to;
+         i++, from++)
       hostStore(b->type, row + i * b->type.bytes,
                 randomValue(b->type.kind, nextRandom(&state)));
   }
@@ -165,7 +166,8 @@ void fillRandom(Buffer *buffer, uint64_t seed) {
   uint64_t state = seed;
   for (const char *c = buffer->name; *c; c++)
     state = nextRandom(&state) + *c;
-  inParallel(buffer->count, fillRange, &(RandomFill){buffer, nextRandom(&state)});
+  inParallel(buffer->count, fillRange,
+             &(RandomFill){buffer, nextRandom(&state)});
 }
 
 void scatterRows(Buffer *buffer, Snapshot snapshot, const void *dense) {

@@ -294,7 +294,8 @@ bool makeCall(Arena *arena, const TilecKernel *kernel, const CommandLine *line,
   return true;
 }
 
-const int64_t *findDimensions(Arena *arena, const TilecKernel *kernel, Settings values) {
+const int64_t *findDimensions(Arena *arena, const TilecKernel *kernel,
+                              Settings values) {
   Call call = {arena, kernel};
   listArguments(&call);
   bool ok = readValues(&call, values);

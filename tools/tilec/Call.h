@@ -34,7 +34,8 @@ bool makeCall(Arena *arena, const TilecKernel *kernel, const CommandLine *line,
 void freeCall(Call *call);
 
 // The sizes of the kernel's dimensions in such a call; null after an error.
-const int64_t *findDimensions(Arena *arena, const TilecKernel *kernel, Settings values);
+const int64_t *findDimensions(Arena *arena, const TilecKernel *kernel,
+                              Settings values);
 
 // Points the arguments that use the buffer at a copy of it in `memory`.
 void bindBuffer(Call *call, const Buffer *buffer, void *memory);

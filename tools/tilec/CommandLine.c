@@ -30,9 +30,9 @@ typedef struct {
 
 #define FIELD(name) offsetof(CommandLine, name)
 enum {
- Building = CommandCompile | CommandRun,
- Running = CommandRun | CommandTune,
- All = Building | Running,
+  Building = CommandCompile | CommandRun,
+  Running = CommandRun | CommandTune,
+  All = Building | Running,
 };
 
 static const Option options[] = {
@@ -89,7 +89,8 @@ static const Option options[] = {
     {"--pad", "NAME=ELEMENTS", CommandRun, TakesCounts, FIELD(pads),
      "lengthen a view's strides, and guard it"},
     {"-v", "", Building, TakesNothing, FIELD(verbose), "show ptxas's log"},
-    {"-v", "", CommandTune, TakesNothing, FIELD(verbose), "list every candidate"},
+    {"-v", "", CommandTune, TakesNothing, FIELD(verbose),
+     "list every candidate"},
     {"--help", "", All, TakesNothing, FIELD(help), "show this text"},
 };
 
@@ -188,7 +189,8 @@ static bool applyOption(Arena *arena, const Option *option, const char *word,
                      word);
 }
 
-// Matches `--name`, `--name=value`, `-n` or `-nvalue`; *value is null if absent.
+// Matches `--name`, `--name=value`, `-n` or `-nvalue`; *value is null if
+// absent.
 static bool matches(const Option *o, const char *word, const char **value) {
   size_t length = strlen(o->name);
   if (strncmp(word, o->name, length) != 0)
@@ -221,7 +223,9 @@ static bool parseOption(Arena *arena, char ***words, CommandLine *line) {
     return reportError("unknown option '%s'", word);
   if (!(option->commands & line->command))
     return reportError("%s is an option of 'tilec %s'", option->name,
-                       option->commands & CommandCompile ? "compile" : option->commands & CommandRun ? "run" : "tune");
+                       option->commands & CommandCompile ? "compile"
+                       : option->commands & CommandRun   ? "run"
+                                                         : "tune");
   if (option->takes == TakesNothing)
     return applyOption(arena, option, "", line);
   if (!value && **words)

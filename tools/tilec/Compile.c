@@ -122,7 +122,8 @@ bool compileCommand(Arena *arena, const CommandLine *line) {
   CompileOutput *outputs = ARENA_ARRAY(arena, CompileOutput, targets.count);
   for (intptr_t i = 0; i < targets.count; i++)
     outputs[i] = (CompileOutput){targets.at[i], kind->goal};
-  bool ok = applyTuning(arena, line, &input, outputs, targets.count) && compileInput(line, &input, outputs, targets.count) &&
+  bool ok = applyTuning(arena, line, &input, outputs, targets.count) &&
+            compileInput(line, &input, outputs, targets.count) &&
             (kind->isModule ? writeModule(arena, line, outputs, targets.count)
                             : writeText(line->output, &outputs->code));
   for (intptr_t i = 0; i < targets.count; i++)

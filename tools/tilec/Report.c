@@ -2,7 +2,8 @@
 
 #include <stdio.h>
 
-static void report(const char *severity, const char *format, va_list arguments) {
+static void report(const char *severity, const char *format,
+                   va_list arguments) {
   Text message = {0};
   textFormatList(&message, format, arguments);
   fflush(stdout);

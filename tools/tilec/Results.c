@@ -8,8 +8,8 @@
 
 #include <float.h>
 #include <math.h>
-#include <stdio.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -45,7 +45,8 @@ void printResult(Arena *arena, const Buffer *buffer) {
 // The power of two above the median magnitude, leaving out zeros, subnormals
 // and what is not finite. A sum that cancels has an error on this scale, not
 // on its own; unlike a mean, a few huge values do not move it.
-static double typicalMagnitude(const Buffer *buffer, Snapshot snapshot, int64_t step) {
+static double typicalMagnitude(const Buffer *buffer, Snapshot snapshot,
+                               int64_t step) {
   int64_t histogram[DBL_MAX_EXP - DBL_MIN_EXP + 1] = {0}, total = 0;
   for (int64_t i = 0; i < buffer->count; i += step) {
     double value = bufferElement(buffer, snapshot, i).real;
@@ -71,28 +72,33 @@ static double errorOf(HostValue got, HostValue expected, double floor) {
 }
 
 // "c[1, 2] is 3, but `judge` gives 4"
-static const char *describeElement(Arena *arena, const Buffer *buffer, int64_t index, const char *judge) {
+static const char *describeElement(Arena *arena, const Buffer *buffer,
+                                   int64_t index, const char *judge) {
   int64_t coordinates[TILEC_MAX_RANK], rest = index;
   for (int axis = buffer->view.rank - 1; axis >= 0; axis--) {
     coordinates[axis] = rest % buffer->view.sizes[axis];
     rest /= buffer->view.sizes[axis];
   }
   int digits = buffer->type.bytes == 8 ? DBL_DECIMAL_DIG : FLT_DECIMAL_DIG;
-  return arenaFormat(arena, "%s%s is %s, but %s gives %s", buffer->name,
+  return arenaFormat(
+      arena, "%s%s is %s, but %s gives %s", buffer->name,
       sizesText(arena, buffer->view.rank, coordinates),
       valueText(arena, bufferElement(buffer, Result, index), digits), judge,
       valueText(arena, bufferElement(buffer, Expected, index), digits));
 }
 
-static Allowance allowanceOf(const Buffer *buffer, Snapshot snapshot, int64_t step, double tolerance) {
+static Allowance allowanceOf(const Buffer *buffer, Snapshot snapshot,
+                             int64_t step, double tolerance) {
   if (buffer->type.kind != HostFloat)
     return (Allowance){0};
   FloatFormat format = buffer->type.format;
   return (Allowance){tolerance < 0 ? formats[format].tolerance : tolerance,
-                     fmax(typicalMagnitude(buffer, snapshot, step), formats[format].smallestNormal)};
+                     fmax(typicalMagnitude(buffer, snapshot, step),
+                          formats[format].smallestNormal)};
 }
 
-Allowance estimateAllowance(const Buffer *buffer, Snapshot snapshot, double tolerance) {
+Allowance estimateAllowance(const Buffer *buffer, Snapshot snapshot,
+                            double tolerance) {
   return allowanceOf(buffer, snapshot, buffer->count >> 16 | 1, tolerance);
 }
 
@@ -103,21 +109,25 @@ typedef struct {
   _Atomic int64_t firstWrong;
 } Comparison;
 
-static bool differ(const Comparison *c, Snapshot snapshot, int64_t index, int64_t count) {
+static bool differ(const Comparison *c, Snapshot snapshot, int64_t index,
+                   int64_t count) {
   const Buffer *b = c->buffer;
   size_t at = b->start + index * b->type.bytes;
-  return memcmp(b->memory[snapshot] + at, b->memory[Expected] + at, count * b->type.bytes) != 0;
+  return memcmp(b->memory[snapshot] + at, b->memory[Expected] + at,
+                count * b->type.bytes) != 0;
 }
 
 static bool mayBeWrong(const Comparison *c, int64_t index, int64_t count) {
-  return differ(c, Result, index, count) && (!c->isSample || differ(c, Initial, index, count));
+  return differ(c, Result, index, count) &&
+         (!c->isSample || differ(c, Initial, index, count));
 }
 
 static bool isWrong(const Comparison *c, int64_t index) {
   const Buffer *b = c->buffer;
   size_t at = b->start + index * b->type.bytes;
   return mayBeWrong(c, index, 1) &&
-         errorOf(hostLoad(b->type, b->memory[Result] + at), hostLoad(b->type, b->memory[Expected] + at),
+         errorOf(hostLoad(b->type, b->memory[Result] + at),
+                 hostLoad(b->type, b->memory[Expected] + at),
                  c->allowance.floor) > c->allowance.tolerance;
 }
 
@@ -127,22 +137,28 @@ static void compareRange(void *data, int64_t from, int64_t to) {
   Comparison *c = data;
   for (; from < to && from < c->firstWrong; from += Block) {
     int64_t end = minInt(from + Block, to);
-    for (int64_t i = mayBeWrong(c, from, end - from) ? from : end; i < end; i++) {
+    for (int64_t i = mayBeWrong(c, from, end - from) ? from : end; i < end;
+         i++) {
       if (!isWrong(c, i))
         continue;
       int64_t known = c->firstWrong;
-      while (i < known && !atomic_compare_exchange_weak(&c->firstWrong, &known, i))
+      while (i < known &&
+             !atomic_compare_exchange_weak(&c->firstWrong, &known, i))
         continue;
       return;
     }
   }
 }
 
-const char *findMismatch(Arena *arena, const Buffer *buffer, Allowance allowance, bool isSample) {
+const char *findMismatch(Arena *arena, const Buffer *buffer,
+                         Allowance allowance, bool isSample) {
   Comparison comparison = {buffer, allowance, isSample, buffer->count};
   inParallel(buffer->count, compareRange, &comparison);
-  return comparison.firstWrong == buffer->count ? NULL
-     : arenaFormat(arena, "wrong result: %s", describeElement(arena, buffer, comparison.firstWrong, "the reference"));
+  return comparison.firstWrong == buffer->count
+             ? NULL
+             : arenaFormat(arena, "wrong result: %s",
+                           describeElement(arena, buffer, comparison.firstWrong,
+                                           "the reference"));
 }
 
 bool checkResult(Arena *arena, const Buffer *buffer, double tolerance) {
@@ -160,7 +176,10 @@ bool checkResult(Arena *arena, const Buffer *buffer, double tolerance) {
   }
   printf("check %s: error %.3g, tolerance %.3g: %s\n", buffer->name, largest,
          allowance.tolerance, wrong ? "FAILED" : "ok");
-  return !wrong || reportError("%lld of the %lld elements of '%s' are wrong; %s", (long long)wrong, (long long)buffer->count, buffer->name, describeElement(arena, buffer, worst, "the interpreter"));
+  return !wrong ||
+         reportError("%lld of the %lld elements of '%s' are wrong; %s",
+                     (long long)wrong, (long long)buffer->count, buffer->name,
+                     describeElement(arena, buffer, worst, "the interpreter"));
 }
 
 bool saveResult(const Buffer *buffer, const char *path) {

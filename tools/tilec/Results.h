@@ -17,11 +17,13 @@ typedef struct {
 } Allowance;
 
 // What checkResult would allow, judged from a sample of the snapshot.
-Allowance estimateAllowance(const Buffer *buffer, Snapshot snapshot, double tolerance);
+Allowance estimateAllowance(const Buffer *buffer, Snapshot snapshot,
+                            double tolerance);
 
 // Describes the first wrong element of a dense buffer, or returns null. With
 // `isSample`, it skips the elements that are expected to be as they began.
-const char *findMismatch(Arena *arena, const Buffer *buffer, Allowance allowance, bool isSample);
+const char *findMismatch(Arena *arena, const Buffer *buffer,
+                         Allowance allowance, bool isSample);
 
 bool saveResult(const Buffer *buffer, const char *path);
 

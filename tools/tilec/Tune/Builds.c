@@ -39,7 +39,8 @@ static void compileInChild(const Child *parent, const void *data) {
       packModule(&arena, &output, 1, &module) &&
       writeFile(order->build->path, module.data, module.length, &messages)};
   const Text *ptx = output.goal == ProducePtx ? &output.code : &output.ptx;
-  outcome.signature = signBuild(textString(&output.description), textString(ptx));
+  outcome.signature =
+      signBuild(textString(&output.description), textString(ptx));
   snprintf(outcome.message, sizeof(outcome.message), "%s",
            messages.length ? messages.data : "the runtime refuses its module");
   sendBytes(parent, &outcome, sizeof(outcome));
@@ -63,9 +64,10 @@ Build *requestBuild(Builds *builds, const CompileInput *input) {
     if ((*old)->key == key)
       return *old;
   Build *build = ARENA_NEW(builds->arena, Build);
-  *build = (Build){*input, key,
-                   .path = arenaFormat(builds->arena, "%s/%016llx.tmod",
-                                       builds->folder, (unsigned long long)key)};
+  *build =
+      (Build){*input, key,
+              .path = arenaFormat(builds->arena, "%s/%016llx.tmod",
+                                  builds->folder, (unsigned long long)key)};
   VEC_PUSH(builds->arena, builds->all, build);
   return build;
 }
@@ -86,7 +88,8 @@ static void collect(Arena *arena, Build *build) {
   }
   build->state = outcome.ok ? BuildDone : BuildRefused;
   build->signature = outcome.signature;
-  build->message = outcome.ok ? NULL : arenaFormat(arena, "%s", outcome.message);
+  build->message =
+      outcome.ok ? NULL : arenaFormat(arena, "%s", outcome.message);
 }
 
 static bool hasNews(const Build *build) {

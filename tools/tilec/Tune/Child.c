@@ -76,7 +76,8 @@ const char *describeEnding(Arena *arena, int status) {
 
 bool sendBytes(const Child *other, const void *data, size_t bytes) {
   for (size_t done = 0; done < bytes;) {
-    ssize_t sent = write(other->output, (const char *)data + done, bytes - done);
+    ssize_t sent =
+        write(other->output, (const char *)data + done, bytes - done);
     if (sent < 0 && errno != EINTR)
       return false;
     done += sent > 0 ? sent : 0;

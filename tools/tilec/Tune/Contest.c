@@ -181,7 +181,8 @@ static bool saveWinners(Contest *c) {
   if (own->point)
     VEC_PUSH(t->arena, t->winners, own->point);
   return saveEntry(c, own) &&
-         (c->ranking.at[0]->source == &t->input || !beats(c->ranking.at[0], own) || saveProposal(c, c->ranking.at[0]));
+         (c->ranking.at[0]->source == &t->input ||
+          !beats(c->ranking.at[0], own) || saveProposal(c, c->ranking.at[0]));
 }
 
 bool tuneShape(Tuner *t, const TuningEntry *calls, intptr_t shape) {

@@ -140,11 +140,13 @@ static void runUnlessDuplicate(Contest *c, Candidate *candidate) {
   runTask(c, TaskPick, c->patience, candidate);
   if (candidate->standing != Measured)
     return;
-  candidate->code = codeOfVariant(&candidate->build->signature, candidate->remark);
+  candidate->code =
+      codeOfVariant(&candidate->build->signature, candidate->remark);
   FOR_EACH (other, c->tried) {
     if (candidate != c->untuned && sameCode(candidate, *other)) {
       candidate->standing = Duplicate;
-      candidate->remark = arenaFormat(c->tuner->arena, "its code is that of %s", (*other)->name);
+      candidate->remark = arenaFormat(c->tuner->arena, "its code is that of %s",
+                                      (*other)->name);
       return;
     }
   }

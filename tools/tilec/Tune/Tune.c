@@ -69,7 +69,8 @@ static bool describeCalls(Tuner *t, Settings values, TuningEntry *calls) {
       .definitions = {definitions->at, definitions->count}};
   const int64_t *sizes = findDimensions(t->arena, kernel, values);
   for (size_t i = 0; sizes && i < kernel->dimensionCount; i++)
-    VEC_PUSH(t->arena, calls->sizes, {kernel->dimensions[i], sizes[i], sizes[i]});
+    VEC_PUSH(t->arena, calls->sizes,
+             {kernel->dimensions[i], sizes[i], sizes[i]});
   return sizes;
 }
 
@@ -102,8 +103,9 @@ static bool readKernel(Tuner *t) {
 static bool checkOutput(Tuner *t) {
   const char *name = basename(arenaFormat(t->arena, "%s", t->line->file));
   int stem = (int)strlen(name) - (endsWith(name, ".tile") ? 5 : 0);
-  t->output = t->line->output ? t->line->output
-                              : arenaFormat(t->arena, "%.*s.tuning", stem, name);
+  t->output = t->line->output
+                  ? t->line->output
+                  : arenaFormat(t->arena, "%.*s.tuning", stem, name);
   if (access(dirname(arenaFormat(t->arena, "%s", t->output)), W_OK) != 0)
     return reportError("cannot write '%s': %s", t->output, strerror(errno));
   Text error = {0};
@@ -122,8 +124,9 @@ static bool openDevice(Tuner *t) {
                          greeting.device.major);
   if (isSimulated(t))
     output->goal = ProducePtx;
-  t->device = isSimulated(t) ? "the simulator"
-                             : arenaFormat(t->arena, "%s", greeting.device.name);
+  t->device = isSimulated(t)
+                  ? "the simulator"
+                  : arenaFormat(t->arena, "%s", greeting.device.name);
   return checkSwitch(t->arena, &t->reference.program,
                      arenaFormat(t->arena, "target=%s", output->target));
 }

@@ -35,7 +35,7 @@ typedef struct {
   Child worker;
   const char *device;
 
-  TuningFile earlier;  // The output, as it was at the start.
+  TuningFile earlier; // The output, as it was at the start.
   VEC(Point) winners; // Of the shapes so far.
 } Tuner;
 

@@ -256,9 +256,9 @@ static bool check(Worker *w, bool withInputs) {
     if (isWritten(buffer) && !compare(w, buffer, false))
       return false;
     if (!isWritten(buffer) && withInputs && !isUnchanged(buffer, Result))
-      return refuse(w, Unfit,
-                    arenaFormat(&w->arena, "it wrote to the input '%s'",
-                                buffer->name));
+      return refuse(
+          w, Unfit,
+          arenaFormat(&w->arena, "it wrote to the input '%s'", buffer->name));
   }
   return true;
 }
@@ -290,7 +290,8 @@ static void judge(Worker *w, const Request *request) {
   bindSet(w, 0);
   if (passes(w, tilecModuleLoadFile(request->module, &module)) &&
       passes(w, tilecModuleFind(module, NULL, &w->kernel)) &&
-      (request->task == TaskPick || passes(w, tilecPreload(module, w->stream))) &&
+      (request->task == TaskPick ||
+       passes(w, tilecPreload(module, w->stream))) &&
       passes(w, tilecPickVariant(w->kernel, w->stream, w->call.arguments.count,
                                  launchArguments(&w->call), NULL, &variant)) &&
       perform(w, request->task)) {

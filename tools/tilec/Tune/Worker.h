@@ -24,7 +24,7 @@ typedef struct {
 typedef enum {
   TaskPrepare, // Makes the shape's buffers, and interprets a sample.
   TaskAdopt,   // Checks the module by that sample; its output becomes expected.
-  TaskPick, // Only names the variant that the call takes.
+  TaskPick,    // Only names the variant that the call takes.
   TaskTry,     // Checks the module's output, and measures it.
   TaskAudit,   // The same after a longer rest, and checks its inputs too.
   TaskRetime,  // Only measures it, after that rest.
