@@ -110,14 +110,17 @@ Reduction planReduction(MlirOperation reduce) {
   return (Reduction){planExchange(&from, &to, elementBytes(type)), partials};
 }
 
-Staging planStaging(MlirType tile, int along) {
+Staging planStaging(MlirOperation store) {
+  Access access = accessOf(store);
+  MlirType tile = access.type;
+  int along = access.step[access.rank - 1];
   Layout layout = layoutOf(tile);
   uint32_t ofWarps = threadMask(&layout, LaneBits, layout.threadBits);
   int size = elementBytes(tile);
   int64_t box[2];
   for (int axis = 0; axis < 2; axis++)
     box[axis] = lowestBit(coordinate(layout.shape, ofWarps, axis) |
-                          layout.shape.dim[axis]);
+                          liveShape(store).dim[axis]);
   box[along] = minInt(box[along], AllBanksBytes / size);
   int64_t width = box[along] * size;
   box[1 - along] = minInt(box[1 - along], BoxBytes / width);
@@ -154,8 +157,7 @@ Scratch scratchOf(MlirOperation op) {
   case OpStore: {
     if (!hasAttr(op, "tile.tma"))
       return (Scratch){0};
-    Access access = accessOf(op);
-    Staging staging = planStaging(access.type, access.step[access.rank - 1]);
+    Staging staging = planStaging(op);
     return (Scratch){teamsOf(op) * warpsOf(op) * staging.buffers *
                          sharedBytes(staging.box),
                      sharedAlignment(staging.box), .isPrivate = true};

@@ -180,13 +180,17 @@ static void tryChanges(Search *search, intptr_t first, intptr_t changes) {
 static void addChoices(const Family *family, const KernelSummary *summary) {
   Search search = {family, summary,
                    ARENA_ARRAY(family->arena, intptr_t, summary->tuned.count)};
-  for (MlirOperation op = family->first; isVariantOf(op, family->kernel);
-       op = nextOp(op))
+  MlirOperation last = family->first;
+  for (MlirOperation op = last; isVariantOf(op, family->kernel);
+       op = nextOp(last = op))
     if (hasAttr(op, "tile.cost"))
       VEC_PUSH(family->arena, search.variants, op);
-  if (!search.variants.count || !summary->tuned.count)
+  if (!summary->tuned.count ||
+      !nestedOpsOfKind(family->arena, last, OpMma).count)
     return;
-  MlirOperation plainest = search.variants.at[search.variants.count - 1];
+  MlirOperation plainest = search.variants.count
+                               ? search.variants.at[search.variants.count - 1]
+                               : NO_OP;
 
   // A combination that does not compile, or does not fit, is simply no choice.
   MlirContext context = mlirModuleGetContext(family->module);
@@ -195,7 +199,8 @@ static void addChoices(const Family *family, const KernelSummary *summary) {
   for (intptr_t changes = 1; changes <= summary->tuned.count; changes++)
     tryChanges(&search, 0, changes);
   mlirContextDetachDiagnosticHandler(context, handler);
-  keepUsefulVariants(search.variants, plainest);
+  if (search.variants.count)
+    keepUsefulVariants(search.variants, plainest);
 }
 
 static bool extendFamily(Family *family, const KernelSummary *summary) {

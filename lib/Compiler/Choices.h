@@ -18,7 +18,8 @@ static inline FrontendOptions frontendOptions(const CompileInput *input) {
 bool buildChoices(MlirModule module, const CompileInput *input);
 
 // Selection.c. Of a kernel's variants that have a cost, erases all but a few
-// that between them do best over a wide range of sizes. Keeps `required`.
+// that between them do best over a wide range of sizes. Keeps `required`,
+// unless null.
 void keepUsefulVariants(Ops variants, MlirOperation required);
 
 #endif

@@ -23,6 +23,8 @@ static const PassInfo passTable[] = {
     {"tile-tiling", "Fit tiles to warps and instructions, and make variants",
      tileKernel},
     {"tile-narrow", "Compute in 32 bits the indices that fit", narrowIndices},
+    {"tile-trim", "Spare dots the parts of tiles that nothing reads",
+     trimTiles},
     {"tile-layout", "Decide which thread holds which element", assignLayouts},
     {"tile-promote-shared", "Put the operands of dots in shared memory",
      promoteShared},

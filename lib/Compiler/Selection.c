@@ -109,13 +109,24 @@ static intptr_t findBest(Prices prices, intptr_t count) {
   return best;
 }
 
+static intptr_t cheapestOverall(Prices prices, intptr_t count) {
+  intptr_t best = 0;
+  for (intptr_t v = 1; v < count; v++) {
+    double difference = 0;
+    FOR_EACH (row, prices)
+      difference += (*row)[v] - (*row)[best];
+    best = difference < 0 ? v : best;
+  }
+  return best;
+}
+
 void keepUsefulVariants(Ops variants, MlirOperation required) {
   Arena arena = {0};
   Prices prices = priceSamples(&arena, variants);
   bool *isKept = ARENA_ARRAY(&arena, bool, variants.count);
-  intptr_t next = 0;
-  while (!sameOp(variants.at[next], required))
-    next++;
+  intptr_t next = cheapestOverall(prices, variants.count);
+  while (required.ptr && !sameOp(variants.at[next], required))
+    next = (next + 1) % variants.count;
   for (int kept = 0; next >= 0 && kept < MaxVariants; kept++) {
     isKept[next] = true;
     take(prices, variants.count, next, !kept);

@@ -162,7 +162,10 @@ void buildClusterBarrier(Lowering *l) {
 void buildEntry(Lowering *l) {
   l->hasEntered = true;
   if (l->startsEarly)
-    buildPtx(&l->b, "griddepcontrol.wait; griddepcontrol.launch_dependents;",
+    buildPtx(&l->b,
+             switchValue(l->kernel, "early", 1) == 2
+                 ? "griddepcontrol.wait; griddepcontrol.launch_dependents;"
+                 : "griddepcontrol.wait;",
              NO_VALUES);
 }
 

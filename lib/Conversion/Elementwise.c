@@ -52,7 +52,7 @@ static MlirValue callLibdevice(Lowering *l, const char *name, Values operands) {
   return buildCast(l, VALUES(result), wide, type, false).at[0];
 }
 
-// As the division inside sigmoid may.
+// As the division inside sigmoid may, and a tanh that asks to be fast.
 static bool mayApproximate(MlirOperation op) {
   return getAttr(op, "fastmath").ptr ==
          mlirAttributeParseGet(mlirOperationGetContext(op),
@@ -76,6 +76,13 @@ static MlirValue buildMath(Lowering *l, MlirOperation op, Values operands) {
     return buildBinary(
         b, OpMulF, x,
         buildNamed(b, "nvvm.rcp.approx.ftz.f", type, VALUES(operands.at[1])));
+  if (mlirTypeIsAF32(type) && kind == OpTanh && mayApproximate(op)) {
+    Asm approximate = {l->arena, .isPure = true};
+    asmOutputs(&approximate, type, 1);
+    return buildAsm(b, &approximate, "tanh.approx.f32 $0, %s;",
+                    asmInput(&approximate, x))
+        .at[0];
+  }
   if (mlirTypeIsAF32(type) && kind == OpRsqrt)
     return buildCall(b, "llvm.nvvm.rsqrt.approx.f", type, VALUES(x));
   switch (kind) {

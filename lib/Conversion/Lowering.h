@@ -53,7 +53,8 @@ bool lowerBlock(Lowering *l, MlirBlock block);
 MlirValue parameter(Lowering *l, MlirType type, const char *source);
 MlirValue hostValue(Lowering *l, MlirType type, const char *expression);
 // The address of a tensor map whose box is `box` along the tile's axes.
-MlirValue tensorMap(Lowering *l, const Access *access, MlirType box);
+MlirValue tensorMap(Lowering *l, const Access *access, const char *const box[2],
+                    int swizzle);
 void lowerParameters(Lowering *l);
 // A variant's launches come after the guards of all of them.
 typedef struct {

@@ -104,12 +104,13 @@ static void multiplyOnTensorCores(Lowering *l, MlirOperation op, Values sums) {
                              : lowered(l, operandOf(op, 0));
   Values right = allocValues(l->arena, registerCount(&b));
   int span = instructionDepth(product);
-  for (int64_t k = 0; k < product.k; k += span) {
+  Product live = liveProduct(op);
+  for (int64_t k = 0; k < live.k; k += span) {
     if (isLeftShared)
       readSlab(l, operandOf(op, 0), &a, 1, k, span, left);
     readSlab(l, operandOf(op, 1), &b, 0, k, span, right);
-    for (int64_t m = 0; m < product.m; m += 16)
-      for (int64_t n = 0; n < product.n; n += 8)
+    for (int64_t m = 0; m < live.m; m += 16)
+      for (int64_t n = 0; n < live.n; n += 8)
         if (isHeld(&c, 0, m) && isHeld(&c, 1, n))
           buildMmaSync(l, op, leftFragment(l, &a, left, m, k),
                        rightFragment(l, &b, right, k, n),

@@ -117,18 +117,26 @@ static void lowerRing(Lowering *l, MlirOperation op) {
     initializeBarriers(l, resultOf(op));
 }
 
-static MlirValue acquire(Lowering *l, MlirValue ring, int64_t bytes) {
+static MlirValue acquire(Lowering *l, MlirValue ring) {
   Cursor cursor = advance(l, ring, Acquiring);
   if (!isTmaRing(ring))
     return cursor.slot;
   writeVariable(&l->b, lowered(l, ring).at[FillingSlot], cursor.slot);
   Builder outer = beginFiller(l);
   buildPhaseWait(l, barrierOf(l, ring, cursor.slot, Empty), cursor.parity);
-  buildPtx(
-      &l->b, "mbarrier.arrive.expect_tx.shared::cta.b64 _, [$0], $1;",
-      VALUES(barrierOf(l, ring, cursor.slot, Full), buildI32(&l->b, bytes)));
   endWhen(l, outer);
   return cursor.slot;
+}
+
+static void commit(Lowering *l, MlirValue ring) {
+  if (!isTmaRing(ring)) {
+    buildOp(&l->b, "nvvm.cp.async.commit.group", NO_VALUES, NULL, 0, 0);
+    return;
+  }
+  Builder outer = beginFiller(l);
+  buildPtx(&l->b, "mbarrier.arrive.shared::cta.b64 _, [$0];",
+           VALUES(fillingBarrier(l, ring)));
+  endWhen(l, outer);
 }
 
 static MlirValue await(Lowering *l, MlirValue ring) {
@@ -209,8 +217,7 @@ void lowerRingOp(Lowering *l, MlirOperation op) {
     lowerRing(l, op);
     break;
   case OpRingAcquire:
-    setLoweredScalar(l, resultOf(op),
-                     acquire(l, operandOf(op, 0), getIntAttr(op, "bytes", 0)));
+    setLoweredScalar(l, resultOf(op), acquire(l, operandOf(op, 0)));
     break;
   case OpRingWait:
     setLoweredScalar(l, resultOf(op), await(l, operandOf(op, 0)));
@@ -228,7 +235,7 @@ void lowerRingOp(Lowering *l, MlirOperation op) {
     passTurn(l, operandOf(op, 0));
     break;
   default:
-    buildOp(&l->b, "nvvm.cp.async.commit.group", NO_VALUES, NULL, 0, 0);
+    commit(l, operandOf(op, 0));
     break;
   }
 }

@@ -29,59 +29,161 @@ static Values coordinatesOf(Lowering *l, const Access *access,
   return coordinates;
 }
 
-static void buildBoxLoad(Lowering *l, const Access *access, MlirValue map,
-                         MlirValue index, int sharers) {
+// A tile is cut into panels, and each panel's live rows into equal runs.
+typedef struct {
+  MlirOperation op;
+  Access access;
+  int along, sharers;
+  int64_t width, rows; // Of a box, in elements.
+  int64_t runs, count; // Boxes in a panel, and in all.
+} Boxes;
+
+static Boxes cutBoxes(MlirOperation op) {
+  Boxes boxes = {op, accessOf(op)};
+  MlirType type = typeOf(boxes.access.buffer);
+  Shape live = liveShape(op);
+  int along = boxes.along = sharedAlong(type);
+  boxes.sharers = hasAttr(op, "multicast") ? clusterOf(op) : 1;
+  boxes.width = sharedSwizzle(type) / elementBytes(type);
+  int64_t panels = ceilDiv(live.dim[along], boxes.width);
+  boxes.runs = ceilPowerOfTwo(ceilDiv(live.dim[1 - along], LongestBox));
+  while (panels * boxes.runs % boxes.sharers)
+    boxes.runs *= 2;
+  // Each box must start where the swizzle's pattern does.
+  boxes.rows =
+      roundUp(ceilDiv(live.dim[1 - along], boxes.runs), boxes.runs > 1 ? 8 : 1);
+  boxes.count = panels * boxes.runs;
+  return boxes;
+}
+
+static int viewAxisOf(const Access *access, int tileAxis) {
+  int axis = 0;
+  while (access->step[axis] != tileAxis)
+    axis++;
+  return axis;
+}
+
+typedef struct {
+  MlirValue shift[2];
+  Values coordinates;
+  MlirValue isWanted; // Null for always.
+  MlirValue map, rows;
+} Box;
+
+// How far the view goes on from the box's start, along an axis of the tile.
+static MlirValue roomAlong(Lowering *l, const Boxes *boxes, const Box *box,
+                           int tileAxis) {
+  int axis = viewAxisOf(&boxes->access, tileAxis);
+  MlirValue size =
+      *viewField(lowered(l, boxes->access.memory), axis, FieldSize);
+  return buildBinary(
+      &l->b, OpSubI, buildResize(&l->b, size, 32, true),
+      buildBinaryInt(&l->b, OpMaxSI,
+                     box->coordinates.at[boxes->access.rank - 1 - axis],
+                     -SMALL_LIMIT));
+}
+
+static MlirValue mapWithRows(Lowering *l, const Boxes *boxes,
+                             const char *rows) {
+  const char *lengths[2];
+  lengths[boxes->along] = arenaFormat(l->arena, "%d", (int)boxes->width);
+  lengths[1 - boxes->along] = rows;
+  return tensorMap(l, &boxes->access, lengths,
+                   sharedSwizzle(typeOf(boxes->access.buffer)));
+}
+
+// Where rows past the edge do not matter, a box wholly past it is left out, and
+// the view's last, short box has a tensor map of its own.
+static Box placeBox(Lowering *l, const Boxes *boxes, MlirValue number) {
   Builder *b = &l->b;
-  MlirType type = typeOf(access->buffer);
-  SharedLayout shared = panelLayout(type);
-  Shape shape = shapeOf(type);
-  MlirValue shift[] = {buildBinaryInt(b, OpShrUI, index, axisShift(shape, 0)),
-                       buildBinaryInt(b, OpAndI, index, axisMask(shape, 1))};
-  // A box starts where the swizzle's pattern does, so its offset is plain.
+  int across = 1 - boxes->along;
+  Box box = {.map = mapWithRows(l, boxes,
+                                arenaFormat(l->arena, "%d", (int)boxes->rows)),
+             .rows = buildI32(b, boxes->rows)};
+  box.shift[boxes->along] = buildBinaryInt(
+      b, OpMulI, buildBinaryInt(b, OpDivUI, number, boxes->runs), boxes->width);
+  box.shift[across] = buildBinaryInt(
+      b, OpMulI, buildBinaryInt(b, OpRemUI, number, boxes->runs), boxes->rows);
+  box.coordinates = coordinatesOf(l, &boxes->access, box.shift);
+  for (int axis = 0; axis < 2; axis++)
+    if (isRagged(boxes->op, axis))
+      box.isWanted =
+          buildBoth(b, box.isWanted,
+                    buildCompare(b, CmpSgt, roomAlong(l, boxes, &box, axis),
+                                 buildI32(b, 0)));
+  if (!isRagged(boxes->op, across))
+    return box;
+
+  const char *size = sizeExpression(l->arena, boxes->access.memory,
+                                    viewAxisOf(&boxes->access, across));
+  const char *tail =
+      arenaFormat(l->arena, "(%s - 1) %% %d + 1", size, (int)boxes->rows);
+  MlirValue tailRows = hostValue(l, l->i32, tail);
+  MlirValue isTail =
+      buildCompare(b, CmpEq, roomAlong(l, boxes, &box, across), tailRows);
+  isTail = buildBoth(b, isTail, buildCompare(b, CmpNe, tailRows, box.rows));
+  box.map = buildSelect(b, isTail, mapWithRows(l, boxes, tail), box.map);
+  box.rows = buildSelect(b, isTail, tailRows, box.rows);
+  return box;
+}
+
+// Every block expects all the boxes, whichever block asks for them.
+static void expectBoxes(Lowering *l, const Boxes *boxes, MlirValue barrier) {
+  Builder *b = &l->b;
+  MlirValue rows = buildI32(b, 0);
+  for (int64_t i = 0; i < boxes->count; i++) {
+    Box box = placeBox(l, boxes, buildI32(b, i));
+    rows = buildBinary(b, OpAddI, rows,
+                       box.isWanted.ptr ? buildSelect(b, box.isWanted, box.rows,
+                                                      buildI32(b, 0))
+                                        : box.rows);
+  }
+  buildPtx(b, "mbarrier.expect_tx.shared::cta.b64 [$0], $1;",
+           VALUES(barrier,
+                  buildBinaryInt(b, OpMulI, rows,
+                                 sharedSwizzle(typeOf(boxes->access.buffer)))));
+}
+
+static void loadBox(Lowering *l, const Boxes *boxes, MlirValue number,
+                    MlirValue barrier) {
+  Builder *b = &l->b;
+  Box box = placeBox(l, boxes, number);
+  MlirType type = typeOf(boxes->access.buffer);
+  int across = 1 - boxes->along;
+  MlirValue panel =
+      buildBinaryInt(b, OpMulI, box.shift[boxes->along],
+                     shapeOf(type).dim[across] * elementBytes(type));
+  MlirValue offset = buildBinary(
+      b, OpAddI, panel,
+      buildBinaryInt(b, OpMulI, box.shift[across], sharedSwizzle(type)));
   MlirValue target =
-      buildBinary(b, OpAddI, loweredScalar(l, access->buffer),
-                  buildLinearMap(b, index, shared.offset, shared.bits));
+      buildBinary(b, OpAddI, loweredScalar(l, boxes->access.buffer), offset);
+
+  Builder outer = beginWhen(l, box.isWanted);
+  bool isShared = boxes->sharers > 1;
   Asm load = {l->arena};
-  asmInputs(&load, VALUES(target, map, fillingBarrier(l, access->ring)));
+  asmInputs(&load, VALUES(target, box.map, barrier));
   buildAsm(b, &load,
            "cp.async.bulk.tensor.%dd.shared::cluster.global.mbarrier::complete_"
            "tx::bytes%s "
            "[$0], [$1, %s], [$2]%s;",
-           access->rank, sharers > 1 ? ".multicast::cluster" : "",
-           asmInputs(&load, coordinatesOf(l, access, shift)),
-           sharers > 1 ? arenaFormat(l->arena, ", %d", (1 << sharers) - 1)
-                       : "");
+           boxes->access.rank, isShared ? ".multicast::cluster" : "",
+           asmInputs(&load, box.coordinates),
+           isShared ? arenaFormat(l->arena, ", %d", (1 << boxes->sharers) - 1)
+                    : "");
+  endWhen(l, outer);
 }
 
 void lowerTmaCopy(Lowering *l, MlirOperation op) {
   Builder *b = &l->b;
-  Access access = accessOf(op);
-  MlirType type = typeOf(access.buffer);
-  Shape shape = shapeOf(type), box = shape;
-  int along = sharedAlong(type);
-  int sharers = hasAttr(op, "multicast") ? clusterOf(op) : 1;
-  box.dim[along] = sharedSwizzle(type) / elementBytes(type);
-  box.dim[1 - along] = minInt(box.dim[1 - along], LongestBox);
-  while (elementCount(shape) / elementCount(box) < sharers)
-    box.dim[1 - along] /= 2;
-  MlirValue map = tensorMap(
-      l, &access,
-      sharedType(box.dim, elementType(type), along, sharedSwizzle(type)));
-
-  // These index bits number the boxes. A block's rank supplies the lowest.
-  uint32_t boxBits =
-      (elementCount(shape) - 1) &
-      ~(runMask(shape, 0, box.dim[0]) | runMask(shape, 1, box.dim[1]));
+  Boxes boxes = cutBoxes(op);
   Builder outer = beginFiller(l);
-  uint32_t ofRank[LaneBits];
-  for (int i = 0; i < floorLog2(sharers); i++)
-    boxBits &= ~(ofRank[i] = lowestBit(boxBits));
-  MlirValue first = buildLinearMap(b, buildSpecialRegister(b, "ctaid.x"),
-                                   ofRank, floorLog2(sharers));
-  for (uint32_t i = 0; i < 1u << countBits(boxBits); i++)
-    buildBoxLoad(l, &access, map,
-                 buildBinaryInt(b, OpOrI, first, spreadBits(i, boxBits)),
-                 sharers);
+  MlirValue barrier = fillingBarrier(l, boxes.access.ring);
+  expectBoxes(l, &boxes, barrier);
+  MlirValue rank = buildBinaryInt(
+      b, OpRemUI, buildSpecialRegister(b, "ctaid.x"), boxes.sharers);
+  for (int64_t i = 0; i < boxes.count; i += boxes.sharers)
+    loadBox(l, &boxes, buildBinaryInt(b, OpAddI, rank, i), barrier);
   endWhen(l, outer);
 }
 
@@ -91,13 +193,61 @@ static MlirValue warpCoordinate(Lowering *l, const Layout *layout, int axis) {
       l, layout, buildBinaryInt(&l->b, OpShlI, l->warp, LaneBits), axis);
 }
 
+static bool isWithinBox(Shape shape, uint32_t index, Shape box) {
+  return coordinate(shape, index, 0) < box.dim[0] &&
+         coordinate(shape, index, 1) < box.dim[1];
+}
+
+static int liveBoxes(const Layout *layout, uint32_t boxBits, Shape live) {
+  int count = 0;
+  for (uint32_t i = 0; i < 1u << countBits(boxBits); i++)
+    count += isWithinBox(layout->shape, spreadBits(i, boxBits), live);
+  return count;
+}
+
+static void storeBox(Lowering *l, MlirOperation op, const Transfer *transfer,
+                     MlirValue map) {
+  Builder *b = &l->b;
+  Access access = accessOf(op);
+  const Layout *layout = &transfer->layout;
+  buildWarpSync(b);
+  writeShared(l, transfer, lowered(l, access.value));
+  buildProxyFence(b);
+  buildWarpSync(b);
+
+  Builder outer = beginWhen(l, buildElect(b));
+  MlirValue shift[2], isLive = NO_VALUE;
+  for (int axis = 0; axis < 2; axis++) {
+    shift[axis] =
+        buildBinaryInt(b, OpAddI, warpCoordinate(l, layout, axis),
+                       coordinate(layout->shape, transfer->fixed, axis));
+    if (liveShape(op).dim[axis] < layout->shape.dim[axis])
+      isLive = buildBoth(b, isLive,
+                         buildCompare(b, CmpUlt, shift[axis],
+                                      buildI32(b, liveShape(op).dim[axis])));
+  }
+  Builder elected = beginWhen(l, isLive);
+  Asm store = {l->arena};
+  asmInputs(&store, VALUES(map, transfer->base));
+  buildAsm(
+      b, &store,
+      "cp.async.bulk.tensor.%dd.global.shared::cta.bulk_group [$0, %s], [$1];",
+      access.rank, asmInputs(&store, coordinatesOf(l, &access, shift)));
+  endWhen(l, elected);
+  buildPtx(b, "cp.async.bulk.commit_group;", NO_VALUES);
+  endWhen(l, outer);
+}
+
 // Each warp stores its own boxes, so none waits for another. It fills one
 // buffer while TMA drains the other.
 void lowerTmaStore(Lowering *l, MlirOperation op) {
   Builder *b = &l->b;
   Access access = accessOf(op);
-  Staging staging = planStaging(access.type, access.step[access.rank - 1]);
-  MlirValue map = tensorMap(l, &access, staging.box);
+  Staging staging = planStaging(op);
+  Shape box = shapeOf(staging.box), live = liveShape(op);
+  const char *lengths[] = {arenaFormat(l->arena, "%d", (int)box.dim[0]),
+                           arenaFormat(l->arena, "%d", (int)box.dim[1])};
+  MlirValue map = tensorMap(l, &access, lengths, sharedSwizzle(staging.box));
   Layout layout = layoutOf(access.type);
   SharedLayout inBox = panelLayout(staging.box);
   Transfer transfer = {layout,
@@ -113,32 +263,21 @@ void lowerTmaStore(Lowering *l, MlirOperation op) {
   MlirValue buffers = buildBinary(
       b, OpAddI, scratchAddress(l, op),
       buildBinaryInt(b, OpMulI, l->warp, staging.buffers * boxBytes));
+  int filled = 0;
   for (uint32_t i = 0; i < 1u << countBits(transfer.fixedMask); i++) {
     transfer.fixed = spreadBits(i, transfer.fixedMask);
-    transfer.base =
-        buildBinaryInt(b, OpAddI, buffers, i % staging.buffers * boxBytes);
-    buildPtx(b,
-             arenaFormat(l->arena, "cp.async.bulk.wait_group.read %d;",
-                         staging.buffers - 1),
-             NO_VALUES);
-    buildWarpSync(b);
-    writeShared(l, &transfer, lowered(l, access.value));
-    buildProxyFence(b);
-    buildWarpSync(b);
-
-    Builder outer = beginWhen(l, buildElect(b));
-    MlirValue shift[2];
-    for (int axis = 0; axis < 2; axis++)
-      shift[axis] =
-          buildBinaryInt(b, OpAddI, warpCoordinate(l, &layout, axis),
-                         coordinate(layout.shape, transfer.fixed, axis));
-    Asm store = {l->arena};
-    asmInputs(&store, VALUES(map, transfer.base));
-    buildAsm(b, &store,
-             "cp.async.bulk.tensor.%dd.global.shared::cta.bulk_group [$0, %s], "
-             "[$1];",
-             access.rank, asmInputs(&store, coordinatesOf(l, &access, shift)));
-    buildPtx(b, "cp.async.bulk.commit_group;", NO_VALUES);
-    endWhen(l, outer);
+    if (!isWithinBox(layout.shape, transfer.fixed, live))
+      continue;
+    // After an odd number of boxes, the first buffer is also the last one used.
+    int pending =
+        filled || liveBoxes(&layout, transfer.fixedMask, live) % 2 == 0
+            ? staging.buffers - 1
+            : 0;
+    buildPtx(
+        b, arenaFormat(l->arena, "cp.async.bulk.wait_group.read %d;", pending),
+        NO_VALUES);
+    transfer.base = buildBinaryInt(b, OpAddI, buffers,
+                                   filled++ % staging.buffers * boxBytes);
+    storeBox(l, op, &transfer, map);
   }
 }

@@ -28,8 +28,17 @@ typedef struct {
   Layout layout;
   Operand left, right;
   Values leftWords; // If the left operand is in registers: 4 for each fragment.
-  int64_t rows, columns; // The warpgroup's share.
+  int64_t rows, columns; // What is live of the warpgroup's share.
 } Wgmma;
+
+static Wgmma startWgmma(MlirOperation op) {
+  Plan plan = planOf(op);
+  Product whole = productOf(op), live = liveProduct(op);
+  return (Wgmma){
+      op, live, valueLayout(resultOf(op)),
+      .rows = minInt(live.m, maxInt(GroupRows, 4 * whole.m / plan.warps[0])),
+      .columns = minInt(live.n, maxInt(8, whole.n / plan.warps[1]))};
+}
 
 // `axis` is the one that the operand shares with the sum.
 static Operand describeOperand(Lowering *l, MlirOperation op, int axis) {
@@ -75,16 +84,39 @@ static MlirValue descriptorAt(Lowering *l, const Operand *operand, int64_t row,
                         (int64_t)((uint64_t)operand->high << 32));
 }
 
-// Runs a statement with no operands of its own, which seems to update `values`.
-static void threadThrough(Lowering *l, const char *text, Values values) {
+typedef VEC(MlirValue *) Places;
+
+// Runs a statement with no operands of its own, which seems to update values.
+static void threadThrough(Lowering *l, const char *text, Places places) {
+  Values values = {0};
+  FOR_EACH (place, places)
+    VEC_PUSH(l->arena, values, **place);
   Asm statement = {l->arena};
   asmUpdates(&statement, values);
-  Values updated = buildAsm(&l->b, &statement, "%s", text);
-  for (intptr_t i = 0; i < values.count; i++)
-    values.at[i] = updated.at[i];
+  values = buildAsm(&l->b, &statement, "%s", text);
+  for (intptr_t i = 0; i < places.count; i++)
+    *places.at[i] = values.at[i];
 }
 
-static void buildWait(Lowering *l, int64_t pending, Values sums) {
+static Places placesOf(Lowering *l, Values values) {
+  Places places = {0};
+  FOR_EACH (value, values)
+    VEC_PUSH(l->arena, places, value);
+  return places;
+}
+
+// The sums that no instruction touches stay out, and so take no registers.
+static void addLiveSums(Lowering *l, const Wgmma *w, Values sums,
+                        Places *places) {
+  for (int reg = 0; reg < sums.count; reg++) {
+    uint32_t index = registerElement(&w->layout, reg);
+    if (coordinate(w->layout.shape, index, 0) < roundUp(w->rows, GroupRows) &&
+        coordinate(w->layout.shape, index, 1) < w->columns)
+      VEC_PUSH(l->arena, *places, &sums.at[reg]);
+  }
+}
+
+static void buildWait(Lowering *l, int64_t pending, Places sums) {
   threadThrough(
       l,
       arenaFormat(l->arena, "wgmma.wait_group.sync.aligned %d;", (int)pending),
@@ -97,8 +129,9 @@ static void buildCommit(Lowering *l) {
 
 // Where the instruction at (row, column) keeps its i-th sum.
 static int sumRegister(const Wgmma *w, int64_t row, int64_t column, int i) {
-  return registerOf(&w->layout, (row + 8 * (i >> 1 & 1)) * w->product.n +
-                                    column + 8 * (i >> 2) + (i & 1));
+  return registerOf(&w->layout,
+                    (row + 8 * (i >> 1 & 1)) * w->layout.shape.dim[1] + column +
+                        8 * (i >> 2) + (i & 1));
 }
 
 static Values gatherSums(Lowering *l, const Wgmma *w, Values sums, int64_t row,
@@ -138,31 +171,36 @@ static Values buildInstruction(Lowering *l, const Wgmma *w, int64_t row,
       sumText, leftText, rightText, rest);
 }
 
-static void buildFence(Lowering *l, const Wgmma *w, Values sums) {
+// Returns the live sums.
+static Places buildFence(Lowering *l, const Wgmma *w, Values sums) {
   if (w->leftWords.count)
-    threadThrough(l, "", w->leftWords);
-  threadThrough(l, "wgmma.fence.sync.aligned;", sums);
+    threadThrough(l, "", placesOf(l, w->leftWords));
+  Places live = {0};
+  addLiveSums(l, w, sums, &live);
+  threadThrough(l, "wgmma.fence.sync.aligned;", live);
+  return live;
 }
 
 static void multiply(Lowering *l, const Wgmma *w, Values sums) {
-  int64_t width = minInt(w->columns, WidestInstruction);
-  buildFence(l, w, sums);
+  Places live = buildFence(l, w, sums);
   for (int64_t k = 0; k < w->product.k; k += instructionDepth(w->product))
     for (int64_t m = 0; m < w->rows; m += GroupRows)
-      for (int64_t n = 0; n < w->columns; n += width) {
-        Values part = buildInstruction(
-            l, w, m, n, k, gatherSums(l, w, sums, m, n, width), true);
+      for (int64_t n = 0; n < w->columns; n += WidestInstruction) {
+        Values part = gatherSums(l, w, sums, m, n,
+                                 minInt(w->columns - n, WidestInstruction));
+        part = buildInstruction(l, w, m, n, k, part, true);
         for (int i = 0; i < part.count; i++)
           sums.at[sumRegister(w, m, n, i)] = part.at[i];
       }
   buildCommit(l);
   if (!hasAttr(w->op, "async"))
-    buildWait(l, 0, sums);
+    buildWait(l, 0, live);
 }
 
 static void addStep(Lowering *l, const Wgmma *w, Values sums, int64_t row,
                     int64_t column, int64_t depth) {
-  Values part = allocValues(l->arena, minInt(w->columns, StepWidth) / 2);
+  Values part =
+      allocValues(l->arena, minInt(w->columns - column, StepWidth) / 2);
   FOR_EACH (value, part)
     *value = buildUndefined(&l->b, typeOf(sums.at[0]));
   // The last step's additions must end before its registers are used again.
@@ -171,7 +209,7 @@ static void addStep(Lowering *l, const Wgmma *w, Values sums, int64_t row,
        k += instructionDepth(w->product))
     part = buildInstruction(l, w, row, column, k, part, k > depth);
   buildCommit(l);
-  buildWait(l, 0, part);
+  buildWait(l, 0, placesOf(l, part));
   for (int i = 0; i < part.count; i++) {
     MlirValue *sum = &sums.at[sumRegister(w, row, column, i)];
     *sum = buildBinary(&l->b, OpAddF, *sum, part.at[i]);
@@ -186,10 +224,7 @@ static void multiplyInSteps(Lowering *l, const Wgmma *w, Values sums) {
 }
 
 void lowerWgmma(Lowering *l, MlirOperation op) {
-  Plan plan = planOf(op);
-  Wgmma w = {op, productOf(op), valueLayout(resultOf(op))};
-  w.rows = maxInt(GroupRows, 4 * w.product.m / plan.warps[0]);
-  w.columns = maxInt(8, w.product.n / plan.warps[1]);
+  Wgmma w = startWgmma(op);
   w.right = describeOperand(l, op, 1);
   MlirValue left = operandOf(op, 0);
   if (isShared(typeOf(left))) {
@@ -207,14 +242,26 @@ void lowerWgmma(Lowering *l, MlirOperation op) {
   setLowered(l, resultOf(op), sums);
 }
 
+// The product that is writing a sum, if the sum has only gone round a loop
+// since.
+static MlirOperation writerOf(MlirValue sum) {
+  MlirOperation op = definingOp(sum);
+  if (opKind(op) == OpFor || opKind(op) == OpMmaWait)
+    return writerOf(operandOf(
+        opKind(op) == OpFor ? mlirBlockGetTerminator(blockOf(op, 0)) : op,
+        mlirOpResultGetResultNumber(sum)));
+  return opKind(op) == OpMma && planOf(op).unit == UnitWgmma ? op : NO_OP;
+}
+
 void lowerMmaWait(Lowering *l, MlirOperation op) {
-  Values all = {0}, sums = operandsOf(l->arena, op);
-  FOR_EACH (sum, sums)
-    appendValues(l->arena, &all, lowered(l, *sum));
-  buildWait(l, getIntAttr(op, "pending", 0), all);
-  for (intptr_t i = 0, next = 0; i < sums.count; i++) {
-    intptr_t count = lowered(l, sums.at[i]).count;
-    setLowered(l, mlirOperationGetResult(op, i), sliceValues(all, next, count));
-    next += count;
+  Places places = {0};
+  for (intptr_t i = 0; i < mlirOperationGetNumOperands(op); i++) {
+    MlirValue result = mlirOperationGetResult(op, i);
+    setLowered(l, result, lowered(l, operandOf(op, i)));
+    if (writerOf(result).ptr) {
+      Wgmma w = startWgmma(writerOf(result));
+      addLiveSums(l, &w, lowered(l, result), &places);
+    }
   }
+  buildWait(l, getIntAttr(op, "pending", 0), places);
 }

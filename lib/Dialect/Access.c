@@ -128,3 +128,17 @@ Vector vectorOf(MlirOperation op) {
 void setVector(MlirOperation op, Vector vector) {
   setIntsAttr(op, "tile.vector", (int64_t[]){vector.axis, vector.length}, 2);
 }
+
+Shape liveShape(MlirOperation op) {
+  Shape shape = shapeOf(accessOf(op).type);
+  getIntsAttr(op, "tile.live", shape.dim, shape.rank);
+  return shape;
+}
+
+void copyAccessHints(MlirOperation from, MlirOperation to) {
+  static const char *const hints[] = {"tile.vector", "tile.live",
+                                      "tile.ragged"};
+  for (intptr_t i = 0; i < COUNT_OF(hints); i++)
+    if (hasAttr(from, hints[i]))
+      setAttr(to, hints[i], getAttr(from, hints[i]));
+}

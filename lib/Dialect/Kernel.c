@@ -153,3 +153,11 @@ void makeSymbolUnique(Arena *arena, MlirOperation kernel) {
           arenaFormat(arena, "%s_", getStringAttr(kernel, "sym_name")));
   }
 }
+
+const char *elementsOf(Arena *arena, MlirValue view) {
+  const char *count = sizeExpression(arena, view, 0);
+  for (int axis = 1; axis < valueShape(view).rank; axis++)
+    count =
+        arenaFormat(arena, "%s * %s", count, sizeExpression(arena, view, axis));
+  return count;
+}

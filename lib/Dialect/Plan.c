@@ -13,6 +13,13 @@ Product productOf(MlirOperation op) {
   return (Product){a.dim[0], b.dim[1], a.dim[1], elementType(left)};
 }
 
+Product liveProduct(MlirOperation op) {
+  Product product = productOf(op);
+  int64_t live[] = {product.m, product.n, product.k};
+  getIntsAttr(op, "tile.live", live, 3);
+  return (Product){live[0], live[1], live[2], product.element};
+}
+
 static bool readPlan(MlirOperation op, Plan *plan) {
   MlirAttribute attribute = getAttr(op, "plan");
   const char *unit = attrString(dictionaryEntry(attribute, "unit"));
@@ -63,6 +70,12 @@ const char *checkPlan(MlirOperation op) {
   if (!unitTakes(plan.unit, product) ||
       (plan.unit == UnitWgmma && plan.warps[0] < 4))
     return "the plan's unit has no instruction for this product";
+  Product live = liveProduct(op);
+  if (live.m < 1 || live.m > product.m || live.n < 1 || live.n > product.n ||
+      live.k < 1 || live.k > product.k ||
+      (plan.unit == UnitFma ? live.k != product.k
+                            : live.k % instructionDepth(product) || live.n % 8))
+    return "tile.live must hold whole instructions, within the product";
   if (!fitsLayout(typeOf(resultOf(op)), sumLayout(product, plan)))
     return "the sum's layout is not the one that the plan gives";
   MlirType left = typeOf(operandOf(op, 0));

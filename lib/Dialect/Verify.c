@@ -303,6 +303,17 @@ static bool verifyTma(MlirOperation op, const Access *access) {
          opError(op, "a TMA store needs a tile with a layout");
 }
 
+static bool verifyLive(MlirOperation op, MlirType type) {
+  if (!hasAttr(op, "tile.live"))
+    return true;
+  Shape live = liveShape(op), whole = shapeOf(type);
+  for (int axis = 0; axis < live.rank; axis++)
+    if (live.dim[axis] < 1 || live.dim[axis] > whole.dim[axis])
+      return opError(op, "tile.live must lie within the tile");
+  return opKind(op) != OpStore || hasAttr(op, "tile.tma") ||
+         opError(op, "only a TMA store has tile.live; use a mask");
+}
+
 static bool verifyAccess(MlirOperation op) {
   Access access = accessOf(op);
   MlirType memory = typeOf(access.memory);
@@ -330,7 +341,7 @@ static bool verifyAccess(MlirOperation op) {
   if (access.other.ptr && !mlirTypeEqual(typeOf(access.other), access.type))
     return opError(op, "load needs `other` to have the result's type");
   if (!verifySameElement(op, memory, access.type) ||
-      !verifyVector(op, access.type))
+      !verifyLive(op, access.type) || !verifyVector(op, access.type))
     return false;
   if (opKind(op) == OpLoad)
     return verifySizes(op, access.sizeCount);
@@ -439,10 +450,6 @@ bool verifyTileOp(MlirOperation op) {
     return verifyRange(op, "slots", 1, MaxSlots);
   case OpRing:
     return verifyEngine(op, false) && verifyRange(op, "slots", 2, MaxSlots);
-  case OpRingAcquire:
-    return verifyRange(op, "bytes", 0, INT32_MAX);
-  case OpRingCommit:
-    return verifyRingStep(op, "async");
   case OpRingRelease:
   case OpRingSkip:
   case OpTurnWait:

@@ -325,4 +325,7 @@ void defineFunction(Lowering *l, const Function *function);
 MlirBlock beginEntry(Lowering *l);
 void lowerKernel(Lowering *l, const Function *function, MlirModule module);
 
+// What a `precision=` argument asks for; null for full precision.
+const char *precisionName(Lowering *l, const Value *precision);
+
 #endif

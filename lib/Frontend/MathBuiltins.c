@@ -33,6 +33,22 @@ static const Value *lowerAbs(Lowering *l, Arguments a) {
   return elementwise(l, "math.absf", x->element, ITEMS(x));
 }
 
+static void allowApproximation(const Value *result) {
+  setParsedAttr(definingOp(result->ir), "fastmath", "#arith.fastmath<afn>");
+}
+
+static const Value *lowerTanh(Lowering *l, Arguments a) {
+  const Value *x = numberAt(l, a, 0);
+  if (!precisionName(l, a.at[1]) || x->kind == ValueLiteral ||
+      x->element == ElementF64)
+    return lowerFunction(l, a);
+  const Value *result =
+      floatFunction(l, "math.tanh", ITEMS(convert(l, x, ElementF32)));
+  allowApproximation(result);
+  bool isHalf = x->element == ElementF16 || x->element == ElementBf16;
+  return isHalf ? convert(l, result, x->element) : result;
+}
+
 static const Value *lowerSigmoid(Lowering *l, Arguments a) {
   const Value *x = numberAt(l, a, 0), *one = floatLiteral(l, 1);
   if (x->kind == ValueLiteral)
@@ -43,7 +59,7 @@ static const Value *lowerSigmoid(Lowering *l, Arguments a) {
   const Value *result =
       binary(l, OperatorDivide, one, binary(l, OperatorAdd, one, decay));
   // The exponential is approximate already, so the division may be too.
-  setParsedAttr(definingOp(result->ir), "fastmath", "#arith.fastmath<afn>");
+  allowApproximation(result);
   bool isHalf = x->element == ElementF16 || x->element == ElementBf16;
   return isHalf ? convert(l, result, x->element) : result;
 }
@@ -116,7 +132,7 @@ const Builtin mathBuiltins[] = {
     {"sin", "x", lowerFunction, IsMethod, "math.sin", sin},
     {"cos", "x", lowerFunction, IsMethod, "math.cos", cos},
     {"tan", "x", lowerFunction, IsMethod, "math.tan", tan},
-    {"tanh", "x", lowerFunction, IsMethod, "math.tanh", tanh},
+    {"tanh", "x, precision=None", lowerTanh, IsMethod, "math.tanh", tanh},
     {"erf", "x", lowerFunction, IsMethod, "math.erf", erf},
     {"floor", "x", lowerRounding, IsMethod, "math.floor", floor},
     {"ceil", "x", lowerRounding, IsMethod, "math.ceil", ceil},

@@ -275,8 +275,7 @@ static void checkFactors(Lowering *l, const Value *a, const Value *b) {
          axesText(l, a->axes), axesText(l, b->axes));
 }
 
-// Null for full precision.
-static const char *precisionName(Lowering *l, const Value *precision) {
+const char *precisionName(Lowering *l, const Value *precision) {
   const char *name = precision->kind == ValueString ? precision->string : "";
   if (precision == &noneValue || !strcmp(name, "ieee"))
     return NULL;

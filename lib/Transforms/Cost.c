@@ -1,9 +1,14 @@
 // Cost.c: a model of a kernel that streams operands into products.
 //
-// Each step of a loop takes as long as the slowest of the tensor cores, shared
-// memory, the path from L2 into the multiprocessor, and the latency that the
-// ring cannot hide. Programs run in waves. All of them together also draw on
-// L2. The constants, in clocks and bytes, were fitted on an H100.
+// A call takes as long as the slowest of three things:
+//
+// - Waves of programs. Each step of a loop waits for the tensor cores, shared
+//   memory, the path from L2, or the latency that its ring cannot hide.
+// - Power. A card whose every multiprocessor multiplies slows its clock, the
+//   more so the more bytes it moves.
+// - Reading each operand from memory once.
+//
+// The constants, in clocks and bytes, were fitted on Hopper.
 
 #include "Cost.h"
 
@@ -16,13 +21,14 @@
 
 enum {
   SharedBytesPerClock = 128,
-  PortBytesPerClock = 48,
-  L2BytesPerClock = 3400,
-  Latency = 1200,
-  StepOverhead = 40,
+  PortBytesPerClock = 64,
+  PowerBytesPerClock = 330,
+  MemoryBytesPerClock = 2000,
+  Latency = 1500,
+  StepOverhead = 24,
   StoreBytesPerClock = 48,
   ProgramOverhead = 200,
-  ClusterOverhead = 500,
+  ClusterOverhead = 1200,
   GatherBytesPerClock = 32,
   UnknownTrips = 16,
   // More sums than this in a thread's registers would spill.
@@ -96,48 +102,35 @@ const char *repeatsOf(Arena *arena, MlirOperation op) {
 // What an iteration asks of a multiprocessor's units.
 typedef struct {
   int64_t mathClocks, sharedBytes, sumRegisters;
-} Demand;
+} Load;
 
-static void addProduct(Demand *demand, MlirOperation mma) {
+static void addProduct(Load *load, MlirOperation mma) {
   // Bytes of depth that the unit multiplies each clock, over all m and n.
   static const int64_t rates[] = {
       [UnitFma] = 256, [UnitMmaSync] = 2560, [UnitWgmma] = 4096};
-  Product product = productOf(mma);
+  Product product = liveProduct(mma);
   Plan plan = planOf(mma);
   int64_t depth = product.k * elementBytes(product.element);
-  demand->mathClocks += product.m * product.n * depth / rates[plan.unit];
+  load->mathClocks += product.m * product.n * depth / rates[plan.unit];
   // A warpgroup reads the right operand again for every 64 rows.
   int64_t rightReads = plan.unit == UnitWgmma ? product.m / 64 : plan.warps[0];
-  demand->sharedBytes += depth * product.n * rightReads;
+  load->sharedBytes += depth * product.n * rightReads;
   if (isShared(typeOf(operandOf(mma, 0))))
-    demand->sharedBytes += depth * product.m * plan.warps[1];
-  Layout sum = valueLayout(resultOf(mma));
-  demand->sumRegisters =
-      maxInt(demand->sumRegisters,
-             registerCount(&sum) * elementBytes(typeOf(resultOf(mma))) / 4);
+    load->sharedBytes += depth * product.m * plan.warps[1];
+  int64_t sumBytes =
+      product.m * product.n * elementBytes(typeOf(resultOf(mma)));
+  load->sumRegisters += sumBytes / (4 * warpsOf(mma) * WarpSize);
 }
 
-static int64_t stepClocks(Arena *arena, const Stream *stream) {
-  Demand demand = {0, stream->slotBytes / 2};
-  Ops products = nestedOpsOfKind(arena, stream->loop, OpMma);
-  FOR_EACH (mma, products)
-    addProduct(&demand, *mma);
-  int64_t clocks =
-      maxInt(demand.mathClocks, demand.sharedBytes / SharedBytesPerClock);
-  if (demand.sumRegisters > MaxSumRegisters)
-    clocks *= SpillFactor;
-  return maxInt(clocks + StepOverhead, Latency / (stream->slots - 1));
-}
-
-// The part of a tile that lies past a short view's edge costs nothing to move.
+// What a copy may leave out past a short view's edge costs nothing to move.
 static const char *bytesMoved(Arena *arena, MlirOperation op) {
   Access access = accessOf(op);
-  Shape shape = shapeOf(access.type);
+  Shape shape = liveShape(op);
   const char *bytes = arenaFormat(arena, "%d", elementBytes(access.type));
   for (int axis = 0; axis < shape.rank; axis++) {
     const char *length = arenaFormat(arena, "%" PRId64, shape.dim[axis]);
     for (int i = 0; i < access.rank && isViewParameter(access.memory); i++)
-      if (access.step[i] == axis)
+      if (access.step[i] == axis && isRagged(op, axis))
         length = arenaFormat(arena, "min(%s, %s)", length,
                              sizeExpression(arena, access.memory, i));
     bytes = arenaFormat(arena, "%s * %s", bytes, length);
@@ -150,23 +143,40 @@ static const char *addTerm(Arena *arena, const char *sum, const char *term) {
 }
 
 static void addStream(Arena *arena, Work *work, const Stream *stream) {
-  const char *received = NULL, *fetched = NULL;
+  Load load = {0, stream->slotBytes / 2};
+  Ops products = nestedOpsOfKind(arena, stream->loop, OpMma);
+  FOR_EACH (mma, products)
+    addProduct(&load, *mma);
+  int64_t clocks =
+      maxInt(load.mathClocks, load.sharedBytes / SharedBytesPerClock);
+  clocks =
+      maxInt(clocks * (load.sumRegisters > MaxSumRegisters ? SpillFactor : 1),
+             Latency / (stream->slots - 1));
+
+  const char *bytes = NULL;
+  int64_t powerBytes = 0;
   FOR_EACH (copy, stream->copies) {
-    const char *bytes = bytesMoved(arena, *copy);
-    received = addTerm(arena, received, bytes);
-    fetched =
-        addTerm(arena, fetched,
-                hasAttr(*copy, "multicast")
-                    ? arenaFormat(arena, "%s // %d", bytes, clusterOf(*copy))
-                    : bytes);
+    Access access = accessOf(*copy);
+    bytes = addTerm(arena, bytes, bytesMoved(arena, *copy));
+    // L2 merges most reads that blocks make together, so multicast saves
+    // little.
+    powerBytes += elementCount(liveShape(*copy)) * elementBytes(access.type) *
+                  (hasAttr(*copy, "multicast") ? 5 : 8) / 8;
+    if (isViewParameter(access.memory))
+      work->bytes = addTerm(arena, work->bytes,
+                            arenaFormat(arena, "%s * %d",
+                                        elementsOf(arena, access.memory),
+                                        elementBytes(access.type)));
   }
   const char *steps = repeatsOf(arena, stream->copies.at[0]);
-  work->clocks = addTerm(arena, work->clocks,
-                         arenaFormat(arena, "%s * max(%" PRId64 ", (%s) // %d)",
-                                     steps, stepClocks(arena, stream), received,
-                                     PortBytesPerClock));
-  work->bytes = addTerm(arena, work->bytes,
-                        arenaFormat(arena, "%s * (%s)", steps, fetched));
+  work->clocks = addTerm(
+      arena, work->clocks,
+      arenaFormat(arena, "%s * (max(%" PRId64 ", (%s) // %d) + %d)", steps,
+                  clocks, bytes, PortBytesPerClock, StepOverhead));
+  work->energy = addTerm(
+      arena, work->energy,
+      arenaFormat(arena, "%s * %" PRId64, steps,
+                  load.mathClocks * 17 / 16 + powerBytes / PowerBytesPerClock));
 }
 
 static int64_t epilogueClocks(Arena *arena, MlirOperation kernel) {
@@ -174,7 +184,7 @@ static int64_t epilogueClocks(Arena *arena, MlirOperation kernel) {
   Ops ops = nestedOps(arena, kernel);
   FOR_EACH (op, ops) {
     if (opKind(*op) == OpStore)
-      clocks += elementCount(shapeOf(accessOf(*op).type)) *
+      clocks += elementCount(liveShape(*op)) *
                 elementBytes(accessOf(*op).type) / StoreBytesPerClock;
     if (opKind(*op) == OpGatherSums)
       clocks += scratchOf(*op).bytes * clusterOf(kernel) / GatherBytesPerClock;
@@ -193,9 +203,7 @@ Work measureWork(Pass *pass, MlirOperation kernel) {
     streams.at[i].copies.count = minInt(streams.at[i].copies.count, MaxCopies);
     addStream(pass->arena, &work, &streams.at[i]);
   }
-  if (work.clocks)
-    work.clocks = arenaFormat(pass->arena, "%s + %" PRId64, work.clocks,
-                              epilogueClocks(pass->arena, kernel));
+  work.epilogue = epilogueClocks(pass->arena, kernel);
   return work;
 }
 
@@ -203,16 +211,22 @@ void setCost(Pass *pass, MlirOperation kernel, const Work *work) {
   if (!work->clocks)
     return;
   int cluster = clusterOf(kernel);
-  const char *blocks = cluster > 1
-                           ? arenaFormat(pass->arena, "$units * %d", cluster)
-                           : "$grid0 * $grid1 * $grid2";
-  // Traffic that is not the limit still costs a little, in power and in queues.
-  const char *alone =
-      arenaFormat(pass->arena, "cdiv(%s, $sms) * (%s)", blocks, work->clocks);
-  const char *together = arenaFormat(pass->arena, "%s * (%s) // %d", blocks,
-                                     work->bytes, L2BytesPerClock);
+  addLaunchLine(kernel, "let $blocks = %s",
+                cluster > 1 ? arenaFormat(pass->arena, "$units * %d", cluster)
+                            : "$grid0 * $grid1 * $grid2");
+  // With two teams, only the last epilogue shows.
+  addLaunchLine(kernel,
+                teamsOf(kernel) > 1
+                    ? "let $waves = cdiv($blocks, $sms) * (%s) + %" PRId64
+                    : "let $waves = cdiv($blocks, $sms) * (%s + %" PRId64 ")",
+                work->clocks, work->epilogue);
+  addLaunchLine(kernel, "let $power = $blocks * (%s) // $sms", work->energy);
+  // What is not the limit still costs a little.
   setStringAttr(kernel, "tile.cost",
-                arenaFormat(pass->arena, "max(%s, %s) + %s // 16 + %d", alone,
-                            together, together,
+                arenaFormat(pass->arena,
+                            "max(max($waves, $power), (%s) // %d) + $waves // "
+                            "8 + $power // 8 + %d",
+                            work->bytes ? work->bytes : "0",
+                            MemoryBytesPerClock,
                             cluster > 1 ? ClusterOverhead : 0));
 }

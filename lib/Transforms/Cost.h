@@ -12,7 +12,10 @@ const char *tripsOf(Arena *arena, MlirOperation loop);
 
 // What one block does for one program. Null expressions if it streams nothing.
 typedef struct {
-  const char *clocks, *bytes;
+  const char *clocks; // On a card that is otherwise idle.
+  const char *energy; // In clocks of a card that is fully busy.
+  const char *bytes;  // Of the views that all the programs stream.
+  int64_t epilogue;
 } Work;
 
 Work measureWork(Pass *pass, MlirOperation kernel);

@@ -90,8 +90,7 @@ static bool checkCopy(MlirOperation op) {
 }
 
 static bool checkTmaStore(MlirOperation op) {
-  Access access = accessOf(op);
-  return planStaging(access.type, access.step[access.rank - 1]).box.ptr ||
+  return planStaging(op).box.ptr ||
          opError(op, "a TMA store needs a layout that gives each warp whole "
                      "boxes of its own");
 }

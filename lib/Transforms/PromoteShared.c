@@ -11,6 +11,7 @@
 // pipelined. Copies are still synchronous here. Where operands arrive by TMA,
 // results leave by it too.
 
+#include "tilec/Analysis/Demand.h"
 #include "tilec/Analysis/Memory.h"
 #include "tilec/Analysis/Scratch.h"
 #include "tilec/Dialect/Plan.h"
@@ -26,7 +27,7 @@ enum { MaxTensorMaps = 12 };
 typedef struct {
   MlirValue view;
   MlirType shape; // Of the buffer that is filled, or the tile that is stored.
-  MlirAttribute steps;
+  MlirAttribute steps, live;
 } TensorMap;
 
 typedef struct Buffer {
@@ -44,11 +45,12 @@ typedef struct {
 } Promotion;
 
 static bool claimTensorMap(Promotion *p, MlirOperation access, MlirType shape) {
-  TensorMap map = {operandOf(access, 0), shape, getAttr(access, "steps")};
+  TensorMap map = {operandOf(access, 0), shape, getAttr(access, "steps"),
+                   getAttr(access, "tile.live")};
   FOR_EACH (known, p->tensorMaps)
     if (sameValue(known->view, map.view) &&
         mlirTypeEqual(known->shape, shape) &&
-        mlirAttributeEqual(known->steps, map.steps))
+        known->steps.ptr == map.steps.ptr && known->live.ptr == map.live.ptr)
       return true;
   if (p->tensorMaps.count == MaxTensorMaps)
     return false;
@@ -133,7 +135,7 @@ static void buildCopyOf(Promotion *p, Builder *b, MlirOperation load,
                         vector.length, warpsOf(load));
     access.type = withLayout(access.type, &layout);
   }
-  setVector(buildCopy(b, &access, engine), vector);
+  copyAccessHints(load, buildCopy(b, &access, engine));
 }
 
 // Fills the buffer where the tile is made, so a loop does not fill it again.
@@ -239,21 +241,28 @@ static bool isLastAccess(Promotion *p, MlirOperation store) {
 
 static void promoteStore(Promotion *p, MlirOperation store) {
   Access access = accessOf(store);
+  Shape live = shapeOf(access.type);
   int along = access.step[access.rank - 1];
-  if (along < 0 || !fitsTensorMap(&p->facts, &access, along) ||
-      !isLastAccess(p, store))
+  if (along < 0 || (access.mask.ptr && !findBox(access.mask, &live)))
+    return;
+  access.mask = NO_VALUE;
+  if (!fitsTensorMap(&p->facts, &access, along) || !isLastAccess(p, store))
     return;
   for (int axis = 0; axis < access.rank; axis++)
     if (factOf(&p->facts, access.index[axis]).low < 0)
       return;
-  MlirValue value = definingKind(access.value) == OpConvertLayout
-                        ? operandOf(definingOp(access.value), 0)
-                        : access.value;
-  if (!planStaging(typeOf(value), along).box.ptr ||
-      !claimTensorMap(p, store, typeOf(value)))
-    return;
-  mlirOperationSetOperand(store, mlirOperationGetNumOperands(store) - 1, value);
-  setUnitAttr(store, "tile.tma");
+  if (definingKind(access.value) == OpConvertLayout)
+    access.value = operandOf(definingOp(access.value), 0);
+
+  Builder b = builderBefore(store);
+  MlirOperation staged = buildStore(&b, &access);
+  copyAccessHints(store, staged);
+  setUnitAttr(staged, "tile.tma");
+  if (!sameShape(live, shapeOf(access.type)))
+    setIntsAttr(staged, "tile.live", live.dim, live.rank);
+  bool fits = planStaging(staged).box.ptr &&
+              claimTensorMap(p, staged, typeOf(access.value));
+  mlirOperationDestroy(fits ? store : staged);
 }
 
 bool promoteShared(Pass *pass, MlirOperation kernel) {

@@ -184,14 +184,6 @@ static void addCopy(Pass *pass, MlirOperation kernel, const Packing *packing,
   buildEffect(&b, OpReturn, NO_VALUES);
 }
 
-static const char *elementsOf(Arena *arena, MlirValue view) {
-  const char *count = sizeExpression(arena, view, 0);
-  for (int axis = 1; axis < valueShape(view).rank; axis++)
-    count =
-        arenaFormat(arena, "%s * %s", count, sizeExpression(arena, view, axis));
-  return count;
-}
-
 // Returns how many elements the view has, or null if it stays where it is.
 static const char *repack(Pass *pass, MlirOperation kernel, MlirValue view,
                           Ops loads) {

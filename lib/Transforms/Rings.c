@@ -152,12 +152,8 @@ static MlirValue buildSlot(Builder *b, MlirValue buffer, MlirValue slot) {
 }
 
 void buildFill(Builder *b, const Stream *stream, const Map *map) {
-  int64_t bytes = 0;
-  FOR_EACH (buffer, stream->buffers)
-    bytes += sharedBytes(typeOf(*buffer));
   MlirValue slot = buildValue(b, OpRingAcquire, intType(b->context, 32),
                               VALUES(stream->ring));
-  setIntAttr(definingOp(slot), "bytes", bytes);
   for (intptr_t i = 0; i < stream->copies.count; i++) {
     MlirOperation original = stream->copies.at[i];
     Builder at = *b;
@@ -171,10 +167,12 @@ void buildFill(Builder *b, const Stream *stream, const Map *map) {
     access.ring = stream->ring;
     MlirOperation copy =
         buildCopy(&at, &access, stream->isTma ? "tma" : "async");
-    setVector(copy, vectorOf(original));
+    copyAccessHints(original, copy);
     if (stream->isTma && hasAttr(original, "multicast"))
       setUnitAttr(copy, "multicast");
   }
+  if (stream->isTma)
+    buildEffect(b, OpRingCommit, VALUES(stream->ring));
 }
 
 // The later of `last` and the last op of the loop's body that reads the buffer.

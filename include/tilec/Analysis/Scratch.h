@@ -35,7 +35,7 @@ typedef struct {
   int buffers;
 } Staging;
 
-Staging planStaging(MlirType tile, int along);
+Staging planStaging(MlirOperation store);
 
 typedef struct {
   int64_t bytes, alignment;

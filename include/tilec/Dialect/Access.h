@@ -40,6 +40,17 @@ typedef struct {
 Vector vectorOf(MlirOperation op);
 void setVector(MlirOperation op, Vector vector);
 
+// The part of the tile that --tile-trim found to matter. A load or a copy may
+// leave the rest unspecified; a store drops it.
+Shape liveShape(MlirOperation op);
+// Whether what lies past the view's edge along this axis may be unspecified
+// too.
+static inline bool isRagged(MlirOperation op, int axis) {
+  return getIntAttr(op, "tile.ragged", 0) >> axis & 1;
+}
+// Carries the vector and the above over to an op that replaces `from`.
+void copyAccessHints(MlirOperation from, MlirOperation to);
+
 bool isViewParameter(MlirValue memory);
 // The view or pointer that a subview was cut from, through any depth.
 MlirValue rootMemory(MlirValue memory);

@@ -45,6 +45,7 @@ const char *parameterName(Arena *arena, MlirValue argument);
 const char *addressExpression(Arena *arena, MlirValue argument);
 const char *sizeExpression(Arena *arena, MlirValue argument, int axis);
 const char *strideExpression(Arena *arena, MlirValue argument, int axis);
+const char *elementsOf(Arena *arena, MlirValue view);
 
 MlirValue buildLaunchValue(Builder *b, MlirType type, const char *expression);
 

@@ -20,6 +20,9 @@ typedef struct {
 } Product;
 
 Product productOf(MlirOperation op);
+// Less what tile.live leaves out. An op may skip the rows and columns beyond,
+// and must skip the depth.
+Product liveProduct(MlirOperation op);
 Plan planOf(MlirOperation op);
 void setPlan(MlirOperation op, Plan plan);
 // Returns what is wrong with the op's plan, or null.

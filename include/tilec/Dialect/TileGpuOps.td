@@ -128,20 +128,21 @@ def Tile_RingOp : Tile_Op<"ring"> {
   let assemblyFormat = "$engine `slots` $slots attr-dict";
 }
 
-def Tile_RingAcquireOp : Tile_Op<"ring_acquire"> {
-  let summary = "Waits for the next slot to be free, to copy `bytes` into it";
-  let arguments = (ins Tile_Ring:$ring, I64Attr:$bytes);
-  let results = (outs I32:$slot);
-  let assemblyFormat = "$ring `bytes` $bytes attr-dict";
-}
-
 class Tile_RingStepOp<string mnemonic> : Tile_Op<mnemonic> {
   let arguments = (ins Tile_Ring:$ring);
   let assemblyFormat = "$ring attr-dict";
 }
 
+def Tile_RingAcquireOp : Tile_RingStepOp<"ring_acquire"> {
+  let summary = "Waits for the next slot to be free, to copy into it";
+  let results = (outs I32:$slot);
+}
+
 def Tile_RingCommitOp : Tile_RingStepOp<"ring_commit"> {
-  let summary = "Ends one step's copies, if any, on a ring of cp.async copies";
+  let summary = "Ends the copies into the slot acquired last";
+  let description = [{
+    A ring of cp.async copies is also committed for a step that copies nothing.
+  }];
 }
 
 def Tile_RingWaitOp : Tile_RingStepOp<"ring_wait"> {

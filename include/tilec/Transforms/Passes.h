@@ -22,6 +22,7 @@ PassFunction configure;
 PassFunction simplify;
 PassFunction tileKernel;
 PassFunction narrowIndices;
+PassFunction trimTiles;
 PassFunction assignLayouts;
 PassFunction promoteShared;
 PassFunction splitDepth;

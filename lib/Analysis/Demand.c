@@ -1,0 +1,236 @@
+#include "tilec/Analysis/Demand.h"
+
+#include "tilec/Dialect/Kernel.h"
+#include "tilec/Dialect/Plan.h"
+#include "tilec/Support/Bits.h"
+
+#include <string.h>
+
+enum { MaxMaskDepth = 12 };
+
+static Shape intersect(Shape a, Shape b) {
+  for (int axis = 0; axis < a.rank; axis++)
+    a.dim[axis] = minInt(a.dim[axis], b.dim[axis]);
+  return a;
+}
+
+static bool findBoxWithin(MlirValue mask, Shape *box, int depth);
+
+// Through a broadcast, or a reshape that only adds or drops axes of size 1.
+static bool findSpreadBox(MlirOperation op, Shape *box, int depth) {
+  Shape from = valueShape(operandOf(op, 0)), to = *box, inner;
+  if (!findBoxWithin(operandOf(op, 0), &inner, depth))
+    return false;
+  Shape spread = to;
+  for (int i = 0, axis = 0; i < from.rank;
+       i++, axis += opKind(op) == OpBroadcast) {
+    if (from.dim[i] == 1)
+      continue;
+    while (opKind(op) == OpReshape && axis < to.rank && to.dim[axis] == 1)
+      axis++;
+    if (axis == to.rank || to.dim[axis] != from.dim[i])
+      return false;
+    spread.dim[axis] = inner.dim[i];
+    axis += opKind(op) == OpReshape;
+  }
+  *box = spread;
+  return true;
+}
+
+static bool findBoxWithin(MlirValue mask, Shape *box, int depth) {
+  *box = valueShape(mask);
+  MlirOperation op = definingOp(mask);
+  int64_t limit;
+  switch (depth++ < MaxMaskDepth ? opKind(op) : OpOther) {
+  case OpCmpI:
+    if (getIntAttr(op, "predicate", 0) != CmpSlt ||
+        definingKind(operandOf(op, 0)) != OpArange ||
+        elementBits(typeOf(operandOf(op, 0))) < 32 ||
+        !constantInt(operandOf(op, 1), &limit) || limit < 1)
+      return false;
+    box->dim[0] = minInt(box->dim[0], limit);
+    return true;
+  case OpAndI: {
+    Shape other;
+    bool isExact = findBoxWithin(operandOf(op, 0), box, depth);
+    isExact &= findBoxWithin(operandOf(op, 1), &other, depth);
+    *box = intersect(*box, other);
+    return isExact;
+  }
+  case OpBroadcast:
+  case OpReshape:
+    return findSpreadBox(op, box, depth);
+  default:
+    return false;
+  }
+}
+
+bool findBox(MlirValue mask, Shape *box) { return findBoxWithin(mask, box, 0); }
+
+// Of either sign.
+static bool isZeroSplat(MlirValue tile) {
+  MlirOperation constant = definingKind(tile) == OpSplat
+                               ? definingOp(operandOf(definingOp(tile), 0))
+                               : NO_OP;
+  return isZero(tile) ||
+         (opKind(constant) == OpConstant && isFloat(typeOf(tile)) &&
+          mlirFloatAttrGetValueDouble(getAttr(constant, "value")) == 0);
+}
+
+static Shape nonzeroBox(MlirValue tile) {
+  MlirOperation op = definingOp(tile);
+  Shape box = valueShape(tile);
+  if (opKind(op) == OpCast)
+    return nonzeroBox(operandOf(op, 0));
+  if (opKind(op) == OpSelect && isTile(typeOf(operandOf(op, 0))) &&
+      isZeroSplat(operandOf(op, 2)))
+    findBox(operandOf(op, 0), &box);
+  if (opKind(op) == OpLoad) {
+    Access access = accessOf(op);
+    if (access.mask.ptr && (!access.other.ptr || isZeroSplat(access.other)))
+      findBox(access.mask, &box);
+  }
+  return box;
+}
+
+int64_t liveDepth(MlirOperation dot) {
+  Product product = productOf(dot);
+  if (planOf(dot).unit == UnitFma || hasAttr(dot, "tile.live"))
+    return liveProduct(dot).k;
+  return roundUp(maxInt(nonzeroBox(operandOf(dot, 0)).dim[1],
+                        nonzeroBox(operandOf(dot, 1)).dim[0]),
+                 instructionDepth(product));
+}
+
+Edge edgeOf(Arena *arena, const Access *access, int axis) {
+  for (int i = 0; i < access->rank && isViewParameter(access->memory); i++)
+    if (access->step[i] == axis && !isTile(typeOf(access->index[i])))
+      return (Edge){access->index[i], sizeExpression(arena, access->memory, i)};
+  return (Edge){0};
+}
+
+bool sameEdge(Edge a, Edge b) {
+  return a.index.ptr && sameValue(a.index, b.index) && !strcmp(a.size, b.size);
+}
+
+Demand demandOf(const Map *demands, MlirValue tile) {
+  const Demand *demand = mapGet(demands, tile.ptr);
+  return demand ? *demand : (Demand){valueShape(tile)};
+}
+
+// Demands only grow, so the kernel is swept backwards until none does.
+typedef struct {
+  Map demands;
+  bool changed;
+} Sweep;
+
+static void require(Sweep *sweep, MlirValue value, Demand wanted) {
+  if (!isTile(typeOf(value)))
+    return;
+  Demand *demand = mapGet(&sweep->demands, value.ptr);
+  if (!demand) {
+    demand = ARENA_NEW(sweep->demands.arena, Demand);
+    *demand = wanted;
+    mapSet(&sweep->demands, value.ptr, demand);
+    sweep->changed = true;
+  }
+  for (int axis = 0; axis < wanted.box.rank; axis++) {
+    if (wanted.box.dim[axis] > demand->box.dim[axis]) {
+      demand->box.dim[axis] = wanted.box.dim[axis];
+      sweep->changed = true;
+    }
+    if (demand->edge[axis].index.ptr &&
+        !sameEdge(demand->edge[axis], wanted.edge[axis])) {
+      demand->edge[axis] = (Edge){0};
+      sweep->changed = true;
+    }
+  }
+}
+
+static void requireWhole(Sweep *sweep, MlirOperation op, intptr_t count) {
+  for (intptr_t i = 0; i < count; i++)
+    require(sweep, operandOf(op, i), (Demand){valueShape(operandOf(op, i))});
+}
+
+// `source` becomes `target`, perhaps in a later iteration of `loop`, when an
+// index that the loop computes means something else.
+static void passBack(Sweep *sweep, MlirValue target, MlirValue source,
+                     MlirOperation loop) {
+  if (!mapGet(&sweep->demands, target.ptr))
+    return;
+  Demand demand = demandOf(&sweep->demands, target);
+  for (int axis = 0; axis < demand.box.rank; axis++)
+    if (demand.edge[axis].index.ptr &&
+        isDefinedWithin(demand.edge[axis].index, loop))
+      demand.edge[axis] = (Edge){0};
+  require(sweep, source, demand);
+}
+
+static void visitStore(Sweep *sweep, MlirOperation op) {
+  Access access = accessOf(op);
+  Demand demand = {shapeOf(access.type)};
+  if (access.mask.ptr)
+    findBox(access.mask, &demand.box);
+  for (int axis = 0; axis < demand.box.rank; axis++)
+    demand.edge[axis] = edgeOf(sweep->demands.arena, &access, axis);
+  requireWhole(sweep, op, mlirOperationGetNumOperands(op) - 1);
+  require(sweep, access.value, demand);
+}
+
+static void visitFlow(Sweep *sweep, MlirOperation op) {
+  bool isYield = opKind(op) == OpYield;
+  MlirOperation owner = isYield ? parentOf(op) : op;
+  for (intptr_t i = 0; i < mlirOperationGetNumResults(owner); i++) {
+    MlirValue source = operandOf(op, isYield ? i : 3 + i);
+    passBack(sweep, mlirOperationGetResult(owner, i), source, NO_OP);
+    if (opKind(owner) == OpFor)
+      passBack(sweep, mlirBlockGetArgument(blockOf(owner, 0), i + 1), source,
+               owner);
+  }
+}
+
+static void visitValue(Sweep *sweep, MlirOperation op, Demand demand) {
+  if (opKind(op) == OpDot) {
+    int64_t depth = liveDepth(op);
+    require(sweep, operandOf(op, 0),
+            (Demand){{2, {demand.box.dim[0], depth}}, {demand.edge[0]}});
+    require(sweep, operandOf(op, 1),
+            (Demand){{2, {depth, demand.box.dim[1]}}, {{{0}}, demand.edge[1]}});
+    require(sweep, operandOf(op, 2), demand);
+    return;
+  }
+  for (intptr_t i = 0; i < mlirOperationGetNumOperands(op); i++) {
+    Demand own = demand;
+    if (opKind(op) == OpSelect && i == 1 && isTile(typeOf(operandOf(op, 0)))) {
+      findBox(operandOf(op, 0), &own.box);
+      own.box = intersect(own.box, demand.box);
+    }
+    require(sweep, operandOf(op, i), own);
+  }
+}
+
+static void visit(Sweep *sweep, MlirOperation op) {
+  OpKind kind = opKind(op);
+  if (kind == OpStore)
+    visitStore(sweep, op);
+  else if (kind == OpFor ||
+           (kind == OpYield && opKind(parentOf(op)) != OpWhile))
+    visitFlow(sweep, op);
+  else if (kind != OpDot &&
+           !(isElementwise(op) && mlirOperationGetNumResults(op) == 1))
+    requireWhole(sweep, op, mlirOperationGetNumOperands(op));
+  else if (mapGet(&sweep->demands, resultOf(op).ptr))
+    visitValue(sweep, op, demandOf(&sweep->demands, resultOf(op)));
+}
+
+Map analyzeDemand(Arena *arena, MlirOperation kernel) {
+  enum { MaxSweeps = 16 };
+  Ops ops = nestedOps(arena, kernel);
+  Sweep sweep = {{arena}, true};
+  for (int i = 0; sweep.changed && i < MaxSweeps; i++) {
+    sweep.changed = false;
+    for (intptr_t j = ops.count - 1; j >= 0; j--)
+      visit(&sweep, ops.at[j]);
+  }
+  return sweep.changed ? (Map){arena} : sweep.demands;
+}

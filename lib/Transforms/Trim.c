@@ -1,0 +1,86 @@
+// Trim.c: spare products and their loads the parts of tiles that nothing reads.
+//
+//   Before                               After
+//   %b = tile.load mask(col < 176)       %b = tile.load {tile.live = [64, 176]}
+//   %d = tile.dot %a, %b -> 128x256      %d = tile.dot {tile.live = [128, 176,
+//   64]} tile.store %d mask(col < 176)        tile.store %d mask(col < 176)
+//
+// A tile that was padded then costs no instructions, registers or traffic for
+// its padding, and its loads are plain blocks again, which TMA can move.
+//
+// Rows that the stores would drop, at the edge of their view, are marked with
+// tile.ragged: TMA takes several times longer to zero a row than to fetch one,
+// and so is better not asked for them.
+
+#include "tilec/Analysis/Demand.h"
+#include "tilec/Dialect/Plan.h"
+#include "tilec/Support/Bits.h"
+#include "tilec/Transforms/Passes.h"
+
+static void trimProduct(MlirOperation dot, Shape box) {
+  Product product = productOf(dot);
+  Plan plan = planOf(dot);
+  int64_t live[] = {roundUp(box.dim[0], plan.unit == UnitWgmma ? 64 : 16),
+                    roundUp(box.dim[1], isFloat(product.element) ? 8 : 16),
+                    liveDepth(dot)};
+  live[1] = minInt(live[1], product.n);
+  if (plan.unit == UnitFma ||
+      (live[0] == product.m && live[1] == product.n && live[2] == product.k))
+    return;
+  setIntsAttr(dot, "tile.live", live, 3);
+
+  // All warps run one code, so only an axis that they do not divide gets
+  // shorter.
+  int warps = plan.warps[0] * plan.warps[1],
+      least = plan.unit == UnitWgmma ? 4 : 1;
+  if (live[1] < product.n && product.m >= 16 * warps)
+    setPlan(dot, (Plan){plan.unit, {warps, 1}});
+  else if (live[0] < product.m && product.n >= 32 * warps / least)
+    setPlan(dot, (Plan){plan.unit, {least, warps / least}});
+}
+
+static void trimLoad(Arena *arena, MlirOperation load, Demand demand) {
+  Access access = accessOf(load);
+  Shape box = demand.box;
+  // It may read more than it did, which is harmless if nothing writes the view.
+  if (box.rank != 2 || !getArgumentAttr(access.memory, "tile.distinct").ptr)
+    return;
+  if (access.mask.ptr) {
+    if (!findBox(access.mask, &box) || box.dim[0] < demand.box.dim[0] ||
+        box.dim[1] < demand.box.dim[1])
+      return;
+    Builder b = builderBefore(load);
+    access.mask = NO_VALUE;
+    MlirValue unmasked = buildLoad(&b, &access);
+    mlirValueReplaceAllUsesOfWith(resultOf(load), unmasked);
+    load = definingOp(unmasked);
+  }
+  if (!sameShape(demand.box, shapeOf(access.type)))
+    setIntsAttr(load, "tile.live", demand.box.dim, 2);
+  int64_t ragged = 0;
+  for (int axis = 0; axis < 2; axis++)
+    ragged |= sameEdge(demand.edge[axis], edgeOf(arena, &access, axis)) << axis;
+  if (ragged)
+    setIntAttr(load, "tile.ragged", ragged);
+}
+
+bool trimTiles(Pass *pass, MlirOperation kernel) {
+  Ops dots = nestedOpsOfKind(pass->arena, kernel, OpDot);
+  if (!dots.count || !switchIsOn(kernel, "trim"))
+    return true;
+  FOR_EACH (dot, dots)
+    if (!hasAttr(*dot, "plan") || hasLayout(typeOf(resultOf(*dot))))
+      return opError(*dot,
+                     "run --tile-trim between --tile-tiling and --tile-layout");
+
+  // Products go first, while their operands still have the masks that they
+  // need.
+  Map demands = analyzeDemand(pass->arena, kernel);
+  FOR_EACH (dot, dots)
+    trimProduct(*dot, demandOf(&demands, resultOf(*dot)).box);
+  Ops loads = nestedOpsOfKind(pass->arena, kernel, OpLoad);
+  FOR_EACH (load, loads)
+    trimLoad(pass->arena, *load, demandOf(&demands, resultOf(*load)));
+  eraseDeadOps(pass->arena, kernel);
+  return true;
+}
