@@ -28,6 +28,8 @@ static const PassInfo passTable[] = {
     {"tile-layout", "Decide which thread holds which element", assignLayouts},
     {"tile-promote-shared", "Put the operands of dots in shared memory",
      promoteShared},
+    {"tile-hoist-loads", "Start an epilogue's loads before the products",
+     hoistLoads},
     {"tile-split-k", "Share a long sum among the blocks of a cluster",
      splitDepth},
     {"tile-schedule", "Map programs onto thread blocks", scheduleBlocks},

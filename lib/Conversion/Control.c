@@ -157,16 +157,14 @@ void buildClusterBarrier(Lowering *l) {
 }
 
 // A block may start, and set itself up, while the stream's previous kernel
-// still runs. It waits here, before its first access, and lets the next kernel
-// start.
+// ends. It waits here, before its first access. It lets the next kernel start
+// only by exiting: sooner, that kernel's blocks would be scattered over
+// whichever multiprocessors came free, away from the neighbours whose reads L2
+// merges.
 void buildEntry(Lowering *l) {
   l->hasEntered = true;
   if (l->startsEarly)
-    buildPtx(&l->b,
-             switchValue(l->kernel, "early", 1) == 2
-                 ? "griddepcontrol.wait; griddepcontrol.launch_dependents;"
-                 : "griddepcontrol.wait;",
-             NO_VALUES);
+    buildPtx(&l->b, "griddepcontrol.wait;", NO_VALUES);
 }
 
 // A block's shared memory must outlast its TMA stores and its peers' signals.

@@ -22,7 +22,7 @@ static const Switch switches[] = {
     {"specialize", 0, 1},   {"persistent", 0, 1}, {"group", 1, 64},
     {"multicast", 0, 1},    {"overlap", 0, 1},    {"split", 1, 8, true},
     {"teams", 0, 1},        {"repack", 0, 1},     {"general", 0, 1},
-    {"trim", 0, 1},         {"early", 0, 2},
+    {"trim", 0, 1},         {"hoist", 0, 1},      {"early", 0, 1},
 };
 
 static bool parseValue(const char *text, int64_t *value) {

@@ -28,7 +28,8 @@ enum {
   StepOverhead = 24,
   StoreBytesPerClock = 48,
   ProgramOverhead = 200,
-  ClusterOverhead = 1200,
+  SplitOverhead = 4000,
+  PairOverhead = 3500,
   GatherBytesPerClock = 32,
   UnknownTrips = 16,
   // More sums than this in a thread's registers would spill.
@@ -161,7 +162,7 @@ static void addStream(Arena *arena, Work *work, const Stream *stream) {
     // L2 merges most reads that blocks make together, so multicast saves
     // little.
     powerBytes += elementCount(liveShape(*copy)) * elementBytes(access.type) *
-                  (hasAttr(*copy, "multicast") ? 5 : 8) / 8;
+                  (hasAttr(*copy, "multicast") ? 15 : 16) / 16;
     if (isViewParameter(access.memory))
       work->bytes = addTerm(arena, work->bytes,
                             arenaFormat(arena, "%s * %d",
@@ -228,5 +229,7 @@ void setCost(Pass *pass, MlirOperation kernel, const Work *work) {
                             "8 + $power // 8 + %d",
                             work->bytes ? work->bytes : "0",
                             MemoryBytesPerClock,
-                            cluster > 1 ? ClusterOverhead : 0));
+                            cluster == 1                    ? 0
+                            : hasAttr(kernel, "tile.split") ? SplitOverhead
+                                                            : PairOverhead));
 }

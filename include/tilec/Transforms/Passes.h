@@ -25,6 +25,7 @@ PassFunction narrowIndices;
 PassFunction trimTiles;
 PassFunction assignLayouts;
 PassFunction promoteShared;
+PassFunction hoistLoads;
 PassFunction splitDepth;
 PassFunction scheduleBlocks;
 PassFunction specializeWarps;

@@ -26,7 +26,7 @@ func.func @k(%v: !matrix {tile.name = "a"}, %c: !out, %i: i32, %s: f32) attribut
   tile.specialize producer {
     // CHECK: mbarrier.try_wait
     // CHECK: mbarrier.arrive.expect_tx
-    %free = tile.ring_acquire %ring bytes 2048
+    %free = tile.ring_acquire %ring
     %to = tile.slot %slots[%free] : !tall
     // CHECK: cp.async.bulk.tensor.2d.shared::cluster.global{{.*}}multicast
     tile.copy "tma" %v[%i, %i : i32, i32] steps [0, 1] to %to in %ring {layout = #group, multicast} : !matrix -> !tall
@@ -78,7 +78,7 @@ func.func @gather(%c: !out, %i: i32, %s: f32) attributes {tile.cluster = 2} {
 func.func @teams() attributes {tile.teams = 2} {
   %ring = tile.ring "tma" slots 2
   tile.specialize producer {
-    %free = tile.ring_acquire %ring bytes 0
+    %free = tile.ring_acquire %ring
   } consumer {
     %team = tile.team_id
     %count = arith.extui %team : i32 to i64

@@ -59,7 +59,7 @@ func.func @buffers(%v: !matrix, %i: i64) attributes {tile.warps = 1} {
 func.func @async_ring(%v: !matrix, %c: !out, %i: i64, %s: f32) attributes {tile.warps = 1} {
   %ring = tile.ring "async" slots 3
   %slots = tile.alloc {slots = 3} : !buffer
-  %free = tile.ring_acquire %ring bytes 512
+  %free = tile.ring_acquire %ring
   %to = tile.slot %slots[%free] : !buffer
   tile.copy "async" %v[%i, %i : i64, i64] steps [0, 1] to %to in %ring {layout = #sums, tile.vector = array<i64: 1, 2>} : !matrix -> !buffer
   tile.ring_commit %ring
