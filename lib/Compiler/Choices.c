@@ -188,9 +188,7 @@ static void addChoices(const Family *family, const KernelSummary *summary) {
   if (!summary->tuned.count ||
       !nestedOpsOfKind(family->arena, last, OpMma).count)
     return;
-  MlirOperation plainest = search.variants.count
-                               ? search.variants.at[search.variants.count - 1]
-                               : NO_OP;
+  intptr_t defaults = search.variants.count;
 
   // A combination that does not compile, or does not fit, is simply no choice.
   MlirContext context = mlirModuleGetContext(family->module);
@@ -200,7 +198,7 @@ static void addChoices(const Family *family, const KernelSummary *summary) {
     tryChanges(&search, 0, changes);
   mlirContextDetachDiagnosticHandler(context, handler);
   if (search.variants.count)
-    keepUsefulVariants(search.variants, plainest);
+    keepUsefulVariants(search.variants, defaults);
 }
 
 static bool extendFamily(Family *family, const KernelSummary *summary) {

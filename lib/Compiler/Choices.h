@@ -17,9 +17,9 @@ static inline FrontendOptions frontendOptions(const CompileInput *input) {
 // and the most useful of the choices that tune(...) lists.
 bool buildChoices(MlirModule module, const CompileInput *input);
 
-// Selection.c. Of a kernel's variants that have a cost, erases all but a few
-// that between them do best over a wide range of sizes. Keeps `required`,
-// unless null.
-void keepUsefulVariants(Ops variants, MlirOperation required);
+// Selection.c. Of a kernel's variants that have a cost, keeps the first
+// `required`, and a few more that between them do best over a wide range of
+// sizes.
+void keepUsefulVariants(Ops variants, intptr_t required);
 
 #endif

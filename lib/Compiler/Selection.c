@@ -120,17 +120,15 @@ static intptr_t cheapestOverall(Prices prices, intptr_t count) {
   return best;
 }
 
-void keepUsefulVariants(Ops variants, MlirOperation required) {
+void keepUsefulVariants(Ops variants, intptr_t required) {
   Arena arena = {0};
   Prices prices = priceSamples(&arena, variants);
   bool *isKept = ARENA_ARRAY(&arena, bool, variants.count);
-  intptr_t next = cheapestOverall(prices, variants.count);
-  while (required.ptr && !sameOp(variants.at[next], required))
-    next = (next + 1) % variants.count;
-  for (int kept = 0; next >= 0 && kept < MaxVariants; kept++) {
+  intptr_t next = required ? 0 : cheapestOverall(prices, variants.count);
+  for (int kept = 1; next >= 0 && kept <= MaxVariants; kept++) {
     isKept[next] = true;
-    take(prices, variants.count, next, !kept);
-    next = findBest(prices, variants.count);
+    take(prices, variants.count, next, kept == 1);
+    next = kept < required ? kept : findBest(prices, variants.count);
   }
   for (intptr_t v = 0; v < variants.count; v++)
     if (!isKept[v])

@@ -24,7 +24,8 @@ enum {
   PortBytesPerClock = 64,
   PowerBytesPerClock = 330,
   MemoryBytesPerClock = 2000,
-  Latency = 1500,
+  Latency = 1200,
+  SlotsInUse = 2, // The rest of a ring is in flight.
   StepOverhead = 24,
   StoreBytesPerClock = 48,
   ProgramOverhead = 200,
@@ -152,13 +153,18 @@ static void addStream(Arena *arena, Work *work, const Stream *stream) {
       maxInt(load.mathClocks, load.sharedBytes / SharedBytesPerClock);
   clocks =
       maxInt(clocks * (load.sumRegisters > MaxSumRegisters ? SpillFactor : 1),
-             Latency / (stream->slots - 1));
+             2 * Latency / maxInt(2 * (stream->slots - SlotsInUse), 1));
 
   const char *bytes = NULL;
   int64_t powerBytes = 0;
   FOR_EACH (copy, stream->copies) {
     Access access = accessOf(*copy);
-    bytes = addTerm(arena, bytes, bytesMoved(arena, *copy));
+    // Rows shorter than a cache line waste part of each request.
+    bool isNarrow = sharedSwizzle(typeOf(access.buffer)) < 128;
+    bytes = addTerm(arena, bytes,
+                    arenaFormat(arena, "%s%s", bytesMoved(arena, *copy),
+                                isNarrow ? " * 5 // 4" : ""));
+    powerBytes += isNarrow * sharedBytes(typeOf(access.buffer)) / 4;
     // L2 merges most reads that blocks make together, so multicast saves
     // little.
     powerBytes += elementCount(liveShape(*copy)) * elementBytes(access.type) *

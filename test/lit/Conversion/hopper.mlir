@@ -25,11 +25,13 @@ func.func @k(%v: !matrix {tile.name = "a"}, %c: !out, %i: i32, %s: f32) attribut
   %b = tile.alloc : !buffer
   tile.specialize producer {
     // CHECK: mbarrier.try_wait
-    // CHECK: mbarrier.arrive.expect_tx
     %free = tile.ring_acquire %ring
     %to = tile.slot %slots[%free] : !tall
+    // CHECK: mbarrier.expect_tx
     // CHECK: cp.async.bulk.tensor.2d.shared::cluster.global{{.*}}multicast
     tile.copy "tma" %v[%i, %i : i32, i32] steps [0, 1] to %to in %ring {layout = #group, multicast} : !matrix -> !tall
+    // CHECK: mbarrier.arrive.shared::cta
+    tile.ring_commit %ring
   } consumer {
     // CHECK: mbarrier.try_wait
     %full = tile.ring_wait %ring

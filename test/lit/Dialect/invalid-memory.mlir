@@ -326,18 +326,25 @@ func.func @k() {
 
 // -----
 
-func.func @k(%r: !tile.ring) {
-  // expected-error @+1 {{ring_acquire needs `bytes` from 0}}
-  %0 = tile.ring_acquire %r bytes -1
+func.func @k(%v: !tile.view<?xf32>, %i: i64) {
+  // expected-error @+1 {{tile.live must lie within the tile}}
+  %0 = tile.load %v[%i : i64] steps [0] {tile.live = array<i64: 9>} : !tile.view<?xf32> -> tensor<8xf32>
   return
 }
 
 // -----
 
-func.func @k() {
-  %r = tile.ring "tma" slots 2
-  // expected-error @+1 {{ring_commit needs a tile.ring "async"}}
-  tile.ring_commit %r
+func.func @k(%v: !tile.view<?xf32>, %i: i64, %x: tensor<8xf32>) {
+  // expected-error @+1 {{only a TMA store has tile.live}}
+  tile.store %x to %v[%i : i64] steps [0] {tile.live = array<i64: 6>} : tensor<8xf32> -> !tile.view<?xf32>
+  return
+}
+
+// -----
+
+func.func @k(%a: tensor<16x32xf16>, %b: tensor<32x8xf16>, %c: tensor<16x8xf32>) {
+  // expected-error @+1 {{tile.live must hold whole instructions}}
+  %0 = tile.dot %a, %b, %c {plan = {unit = "mma.sync", warps = [1, 1]}, tile.live = array<i64: 16, 8, 24>} : tensor<16x32xf16>, tensor<32x8xf16> -> tensor<16x8xf32>
   return
 }
 

@@ -11,8 +11,9 @@
 // CHECK: %[[RING:.*]] = tile.ring "tma" slots 3
 // CHECK: tile.specialize producer {
 // CHECK: scf.for
-// CHECK: tile.ring_acquire %[[RING]] bytes 2048
+// CHECK: tile.ring_acquire %[[RING]]
 // CHECK: tile.copy "tma" {{.*}} in %[[RING]]
+// CHECK-NEXT: tile.ring_commit %[[RING]]
 // CHECK: } consumer {
 // CHECK: scf.for
 // CHECK: tile.ring_wait %[[RING]]

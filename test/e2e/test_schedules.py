@@ -1,0 +1,157 @@
+"""Each way of running a loop of products gives the exact answer, and is really taken."""
+
+import numpy as np
+import pytest
+from harness import DEVICES, DTYPES, EXAMPLES, poisoned
+
+HOPPER = [device for device in DEVICES if device.target == "sm_90a"]
+COMPILED = [device for device in DEVICES if device.target]
+
+
+def options(**switches):
+    return [f"--option={name}={value}" for name, value in switches.items()]
+
+
+def multiply(run, rng, sizes, *flags, name="gemm_nt", element="f16", result="f32", **defines):
+    """Small integers make every order of summation exact. Returns the variant that ran."""
+    m, n, k = sizes
+    a, b = rng.integers(-3, 4, (m, k)), rng.integers(-3, 4, (n, k))
+    if name == "gemm":
+        stored, result = b.T.copy(), element
+    else:
+        stored, defines = b, {"OUT": result, **defines}
+    arrays = run(
+        EXAMPLES / f"{name}.tile",
+        *flags,
+        "--pad=c=0",
+        defines={"T": element, **defines},
+        a=a.astype(DTYPES[element]),
+        b=stored.astype(DTYPES[element]),
+        c=poisoned((m, n), result),
+    )
+    np.testing.assert_array_equal(arrays["c"], (a @ b.T).astype(DTYPES[result]))
+    return arrays.stdout.split("variant ")[1].split()[0]
+
+
+@pytest.mark.parametrize("device", HOPPER, ids=str)
+@pytest.mark.parametrize(
+    ("switches", "variant"),
+    [
+        ({"multicast": 1, "split": 1}, "aligned_paired"),
+        ({"multicast": 1, "split": 1, "specialize": 0}, "aligned_paired"),
+        ({"multicast": 1, "split": 1, "warps": 4}, "aligned_paired"),
+        ({"split": 2}, "aligned_split"),
+        ({"split": 4, "specialize": 0}, "aligned_split"),
+        ({"multicast": 0, "split": 1, "warps": 4, "overlap": 0}, "aligned"),
+        ({"multicast": 0, "split": 1, "persistent": 0, "tma_store": 0}, "aligned"),
+        ({"multicast": 0, "split": 1, "tma": 0, "trim": 0}, "aligned"),
+    ],
+    ids=str,
+)
+def test_switches(run, rng, switches, variant):
+    # An odd number of row tiles leaves one block of a pair with no program.
+    flags = options(general=0, **switches)
+    assert multiply(run, rng, (600, 264, 328), *flags, BM=128, BN=128, BK=64) == variant
+
+
+@pytest.mark.parametrize("device", COMPILED, ids=str)
+@pytest.mark.parametrize("name", ["gemm", "gemm_nt"])
+@pytest.mark.parametrize("tile", [(128, 176, 64), (192, 128, 96), (64, 80, 48)], ids=str)
+def test_tiles_that_are_no_power_of_two(run, rng, name, tile):
+    defines = dict(zip(("BM", "BN", "BK"), tile, strict=True))
+    multiply(run, rng, (300, 520, 200), *options(general=0), name=name, **defines)
+
+
+def test_padding_takes_no_instructions(tilec):
+    tile = ["-DBM=128", "-DBN=176", "-DBK=48", *options(general=0, multicast=0)]
+    tilec("compile", EXAMPLES / "gemm_nt.tile", *tile, "-o", "k.ptx")
+    ptx = (tilec.folder / "k.ptx").read_text()
+    assert ptx.count("wgmma.mma_async") == ptx.count("m64n176k16") == 3
+
+
+@pytest.mark.parametrize("device", COMPILED, ids=str)
+@pytest.mark.parametrize("sizes", [(300, 257, 127), (300, 257, 128), (1, 255, 257)], ids=str)
+@pytest.mark.parametrize("name", ["gemm", "gemm_nt"])
+def test_unaligned_operands_are_repacked(run, rng, name, sizes):
+    assert multiply(run, rng, sizes, name=name, BM=128, BN=128, BK=64) == "repacked"
+
+
+@pytest.mark.parametrize("device", COMPILED, ids=str)
+@pytest.mark.parametrize(
+    ("element", "result", "precision"),
+    [
+        ("bf16", "f32", "ieee"),
+        ("f32", "f32", "tf32"),
+        ("f8e4m3", "f32", "ieee"),
+        ("f8e5m2", "f32", "fast"),
+        ("i8", "i32", "ieee"),
+        ("f64", "f64", "ieee"),
+    ],
+)
+def test_types_on_tensor_cores(run, tilec, device, rng, element, result, precision):
+    defines = {"PRECISION": precision, "BM": 64, "BN": 64, "BK": 32}
+    multiply(run, rng, (100, 72, 160), element=element, result=result, **defines)
+    words = [
+        f"-D{name}={value}" for name, value in {"T": element, "OUT": result, **defines}.items()
+    ]
+    tilec("compile", EXAMPLES / "gemm_nt.tile", *words, "--target", device.target, "-o", "k.ptx")
+    instruction = "wgmma" if device in HOPPER and element != "f64" else "mma.sync"
+    assert instruction in (tilec.folder / "k.ptx").read_text()
+
+
+@pytest.mark.parametrize("device", HOPPER, ids=str)
+def test_a_skinny_call_picks_a_smaller_tile(run, rng):
+    assert multiply(run, rng, (1, 128, 1024)).startswith("BM64_")
+
+
+def test_choices_make_a_short_list(tilec):
+    tilec("compile", EXAMPLES / "gemm_nt.tile", "-o", "k.ptx")
+    # At most ten with a cost, two copies and their product, and the general one.
+    assert 6 < (tilec.folder / "k.ptx").read_text().count(".entry") <= 14
+
+
+@pytest.mark.parametrize("device", COMPILED, ids=str)
+def test_a_choice_keeps_its_own_assertion(run, rng):
+    source = """
+        @kernel(grid=(cdiv(M, 64),))
+        def k(a: f16[M, K], b: f16[K, 64], c: f32[M, 64], BK: const = tune(16, 128)):
+            assert K % BK == 0
+            m = program_id(0) * 64
+            acc = zeros((64, 64), f32)
+            for k in range(0, K // BK * BK, BK):
+                acc += a[m : m + 64, k : k + BK] @ b[k : k + BK, 0:64]
+            c[m : m + 64, 0:64] = acc
+    """
+    for depth, is_deep in ((1024, True), (1040, False)):
+        a = rng.integers(-3, 4, (64, depth)).astype(np.float16)
+        b = rng.integers(-3, 4, (depth, 64)).astype(np.float16)
+        arrays = run(source, a=a, b=b, c=poisoned((64, 64), "f32"))
+        np.testing.assert_array_equal(arrays["c"], a.astype(np.float32) @ b.astype(np.float32))
+        assert ("variant BK128_" in arrays.stdout) == is_deep
+
+
+@pytest.mark.parametrize("device", HOPPER, ids=str)
+@pytest.mark.parametrize("switches", [{}, {"split": 2}, {"multicast": 1}], ids=str)
+def test_operands_converted_and_scaled_before_the_product(run, rng, switches):
+    source = """
+        @kernel(grid=(cdiv(M, 64), cdiv(N, 64)))
+        def k(a: f16[M, K], w: i8[N, K], scale: f16[K], c: f32[M, N]):
+            m, n = program_id(0) * 64, program_id(1) * 64
+            acc = c[m : m + 64, n : n + 64]
+            for k in range(0, K, 64):
+                left = a[m : m + 64, k : k + 64] * scale[k : k + 64]
+                acc += left @ w[n : n + 64, k : k + 64].to(f16).T
+            c[m : m + 64, n : n + 64] = acc
+    """
+    a, w = rng.integers(-3, 4, (130, 336)), rng.integers(-3, 4, (200, 336))
+    scale, c = rng.integers(1, 4, 336), rng.integers(-9, 9, (130, 200))
+    arrays = run(
+        source,
+        *options(**switches),
+        a=a.astype(np.float16),
+        w=w.astype(np.int8),
+        scale=scale.astype(np.float16),
+        c=c.astype(np.float32),
+    )
+    np.testing.assert_array_equal(arrays["c"], c + (a * scale) @ w.T)
+    assert "variant aligned" in arrays.stdout
