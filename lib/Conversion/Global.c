@@ -159,8 +159,11 @@ static void rollCopy(Lowering *l, Walk *walk) {
   enum { UnrolledBits = 4 };
   uint32_t inVector = registerElement(&walk->layout, walk->vectorMask);
   uint32_t rolled = registerMask(&walk->layout) & ~inVector;
+  // Neighbours stay unrolled first: they share an address, and rows do not.
+  uint32_t along =
+      axisMask(walk->layout.shape, sharedAlong(typeOf(walk->access.buffer)));
   for (int i = 0; i < UnrolledBits; i++)
-    rolled &= rolled - 1;
+    rolled &= ~lowestBit(rolled & along ? rolled & along : rolled);
   if (!rolled || !isBlockAccess(&walk->access))
     return;
   Builder *b = &l->b;
@@ -168,7 +171,7 @@ static void rollCopy(Lowering *l, Walk *walk) {
       buildFor(b, buildI32(b, 0), buildI32(b, rollBits(&walk->layout, rolled)),
                buildI32(b, 1), NO_VALUES);
   *b = builderAtEnd(blockOf(loop, 0), b->location);
-  buildPtx(b, ".pragma \"nounroll\";", NO_VALUES);
+  keepRolled(loop);
   b->before = buildEffect(b, OpYield, NO_VALUES);
   walk->thread = rolledThread(l, mlirBlockGetArgument(b->block, 0));
   walk->vectorMask = registerOf(&walk->layout, inVector);

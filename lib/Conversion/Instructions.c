@@ -288,6 +288,11 @@ MlirValue buildLinearMap(Builder *b, MlirValue bits, const uint32_t *entries,
   return result;
 }
 
+void keepRolled(MlirOperation loop) {
+  setParsedAttr(loop, "loop_annotation",
+                "#llvm.loop_annotation<unroll = <disable = true>>");
+}
+
 MlirValue buildSpecialRegister(Builder *b, const char *name) {
   char op[64];
   snprintf(op, sizeof(op), "nvvm.read.ptx.sreg.%s", name);

@@ -53,6 +53,9 @@ void writeVariable(Builder *b, MlirValue variable, MlirValue value);
 MlirValue buildLinearMap(Builder *b, MlirValue bits, const uint32_t *entries,
                          int count);
 
+// Stops ptxas from unrolling an scf.for.
+void keepRolled(MlirOperation loop);
+
 MlirValue buildSpecialRegister(Builder *b, const char *name);
 // `mode` is "bfly" or "idx". All lanes take part.
 MlirValue buildShuffle(Builder *b, const char *mode, MlirValue word, int lane);

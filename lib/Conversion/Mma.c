@@ -84,8 +84,8 @@ static void buildMmaSync(Lowering *l, MlirOperation op, Values left,
   }
 }
 
-// One step along a product's depth. In a loop, `counter` says which; in straight
-// code it is null, and `depth` does.
+// One step along a product's depth. In a loop, `counter` says which; in
+// straight code it is null, and `depth` does.
 typedef struct {
   MlirOperation op;
   int64_t span, depth;
@@ -94,9 +94,11 @@ typedef struct {
 
 // Reads an operand's part of the slab. In a loop, it renumbers the layout's
 // registers, so that the part is at depth 0.
-static Values readSlab(Lowering *l, const Slab *slab, int operand, Layout *layout) {
+static Values readSlab(Lowering *l, const Slab *slab, int operand,
+                       Layout *layout) {
   int axis = 1 - operand;
-  uint32_t slabBits = axisMask(layout->shape, axis) & ~runMask(layout->shape, axis, slab->span);
+  uint32_t slabBits =
+      axisMask(layout->shape, axis) & ~runMask(layout->shape, axis, slab->span);
   if (slab->counter.ptr)
     rollBits(layout, slabBits);
   Transfer transfer = bufferTransfer(l, operandOf(slab->op, operand), layout);
@@ -113,31 +115,39 @@ static void addOnTensorCores(Lowering *l, const Slab *slab, Values sums) {
   MlirOperation op = slab->op;
   Product product = productOf(op), live = liveProduct(op);
   Plan plan = planOf(op);
-  Layout a = leftLayout(product, plan), b = rightLayout(product, plan), c = sumLayout(product, plan);
-  Values left = isShared(typeOf(operandOf(op, 0))) ? readSlab(l, slab, 0, &a) : lowered(l, operandOf(op, 0));
+  Layout a = leftLayout(product, plan), b = rightLayout(product, plan),
+         c = sumLayout(product, plan);
+  Values left = isShared(typeOf(operandOf(op, 0)))
+                    ? readSlab(l, slab, 0, &a)
+                    : lowered(l, operandOf(op, 0));
   Values right = readSlab(l, slab, 1, &b);
   for (int64_t m = 0; m < live.m; m += 16)
     for (int64_t n = 0; n < live.n; n += 8)
       if (isHeld(&c, 0, m) && isHeld(&c, 1, n))
-        buildMmaSync(l, op, leftFragment(l, &a, left, m, slab->depth), rightFragment(l, &b, right, slab->depth, n),
-                     (MlirValue *[]){elementAt(&c, sums, m, n), elementAt(&c, sums, m, n + 1),
-                                     elementAt(&c, sums, m + 8, n), elementAt(&c, sums, m + 8, n + 1)});
+        buildMmaSync(l, op, leftFragment(l, &a, left, m, slab->depth),
+                     rightFragment(l, &b, right, slab->depth, n),
+                     (MlirValue *[]){elementAt(&c, sums, m, n),
+                                     elementAt(&c, sums, m, n + 1),
+                                     elementAt(&c, sums, m + 8, n),
+                                     elementAt(&c, sums, m + 8, n + 1)});
 }
 
 // What a thread needs of one operand for its sums, in the sum's type.
-static Values readFactors(Lowering *l, const Slab *slab, int operand, Layout *layout) {
+static Values readFactors(Lowering *l, const Slab *slab, int operand,
+                          Layout *layout) {
   MlirOperation op = slab->op;
   Layout sum = valueLayout(resultOf(op));
   *layout = reshapeLayout(&sum, valueShape(operandOf(op, operand)));
   for (int i = 0; i < sum.threadBits; i++)
-    layout->thread[i] = coordinate(sum.shape, sum.thread[i], operand) << axisShift(layout->shape, operand);
+    layout->thread[i] = coordinate(sum.shape, sum.thread[i], operand)
+                        << axisShift(layout->shape, operand);
   Values factors = readSlab(l, slab, operand, layout);
 
   MlirType from = productOf(op).element, to = elementType(typeOf(resultOf(op)));
   if (isFloat(to))
     return buildCast(l, factors, from, to, false);
   bool isSigned = !hasAttr(op, "isUnsigned") && elementBits(from) > 1;
-  FOR_EACH(factor, factors)
+  FOR_EACH (factor, factors)
     *factor = buildResize(&l->b, *factor, elementBits(to), isSigned);
   return factors;
 }
@@ -145,21 +155,28 @@ static Values readFactors(Lowering *l, const Slab *slab, int operand, Layout *la
 static void addByMultiplyAdds(Lowering *l, const Slab *slab, Values sums) {
   Builder *b = &l->b;
   Layout rows, columns, layout = valueLayout(resultOf(slab->op));
-  Values left = readFactors(l, slab, 0, &rows), right = readFactors(l, slab, 1, &columns);
+  Values left = readFactors(l, slab, 0, &rows),
+         right = readFactors(l, slab, 1, &columns);
   for (int64_t k = 0; k < slab->span; k++)
     for (int reg = 0; reg < sums.count; reg++) {
       uint32_t index = registerElement(&layout, reg);
-      MlirValue x = *elementAt(&rows, left, coordinate(layout.shape, index, 0), k);
-      MlirValue y = *elementAt(&columns, right, k, coordinate(layout.shape, index, 1));
+      MlirValue x =
+          *elementAt(&rows, left, coordinate(layout.shape, index, 0), k);
+      MlirValue y =
+          *elementAt(&columns, right, k, coordinate(layout.shape, index, 1));
       sums.at[reg] = isFloat(typeOf(x))
-                         ? buildNamed(b, "llvm.intr.fma", typeOf(x), VALUES(x, y, sums.at[reg]))
-                         : buildBinary(b, OpAddI, sums.at[reg], buildBinary(b, OpMulI, x, y));
+                         ? buildNamed(b, "llvm.intr.fma", typeOf(x),
+                                      VALUES(x, y, sums.at[reg]))
+                         : buildBinary(b, OpAddI, sums.at[reg],
+                                       buildBinary(b, OpMulI, x, y));
     }
 }
 
 static Values addInLoop(Lowering *l, Slab slab, Values initial) {
   Builder *b = &l->b, outer = *b;
-  MlirOperation loop = buildFor(b, buildI32(b, 0), buildI32(b, liveProduct(slab.op).k / slab.span), buildI32(b, 1), initial);
+  MlirOperation loop = buildFor(b, buildI32(b, 0),
+                                buildI32(b, liveProduct(slab.op).k / slab.span),
+                                buildI32(b, 1), initial);
   *b = builderAtEnd(blockOf(loop, 0), b->location);
   Values arguments = argumentsOf(l->arena, b->block);
   Values sums = sliceValues(arguments, 1, initial.count);
@@ -167,7 +184,7 @@ static Values addInLoop(Lowering *l, Slab slab, Values initial) {
   if (planOf(slab.op).unit == UnitFma) {
     addByMultiplyAdds(l, &slab, sums);
   } else {
-    buildPtx(b, ".pragma \"nounroll\";", NO_VALUES);
+    keepRolled(loop);
     addOnTensorCores(l, &slab, sums);
   }
   buildEffect(b, OpYield, sums);
@@ -181,9 +198,9 @@ void lowerMma(Lowering *l, MlirOperation op) {
   Slab slab = {op, isFma ? minInt(product.k, 4) : instructionDepth(product)};
   Values sums = {0};
   appendValues(l->arena, &sums, lowered(l, operandOf(op, 2)));
-  // A general variant needs its registers for wide addresses, not for slabs
-  // that are read ahead.
-  if (isFma || (!hasAttr(l->kernel, "tile.small") && isShared(typeOf(operandOf(op, 0))) && product.k > slab.span))
+  // A general variant trades speed for short code and spare registers.
+  if (isFma || (!hasAttr(l->kernel, "tile.small") &&
+                isShared(typeOf(operandOf(op, 0))) && product.k > slab.span))
     sums = addInLoop(l, slab, sums);
   else
     for (; slab.depth < product.k; slab.depth += slab.span)
