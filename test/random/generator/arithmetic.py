@@ -52,7 +52,7 @@ def extreme_constant(k: Kernel, shape: Shape, element: Element) -> Value:
 def index_arithmetic(k: Kernel, shape: Shape, element: Element) -> Value:
     """Signed, and made of what the compiler's analyses of ranges and runs can follow."""
     counter = k.choose.pick("counter", k.counters)
-    factor = k.choose.pick("factor", [1, 4, 16, -1, -8, 3, 2**28, 2**31])
+    factor = k.choose.pick("factor", [1, 4, 16, -1, -8, 3, 2**30, 1 - 2**31, 2**31])
     text, bound = f"{counter} * {factor}", counter.limit * abs(factor)
     for axis, size in enumerate(shape):
         factor = k.choose.weighted("factor", {1: 6, -1: 1, 2: 1, 8: 1, 0: 1})
@@ -60,11 +60,15 @@ def index_arithmetic(k: Kernel, shape: Shape, element: Element) -> Value:
         bound += int(size) * abs(factor)
     for _ in k.choose.repeat("step", [2, 3, 3, 1]):
         operator = k.choose.pick("operator", ["-", "+", "//", "%", "*", ">>", "<<", "&", "^", "|"])
-        amounts = [1, 2, 3, 4, 8] + [5, 16, 64, -4, -3] * (operator not in ("<<", ">>"))
+        amounts = [1, 2, 3, 4, 8] + (
+            [28] if operator in ("<<", ">>") else [5, 16, 64, -4, -3, 2**29]
+        )
         amount = k.choose.pick("amount", amounts)
         narrow = k.choose.weighted("type", {"": 10, "i32": 2, "i8": 1, "u8": 1, "u32": 1})
         text = f"({text}) {operator} {amount}"
-        bound = bound * {"*": abs(amount), "<<": 2 ** abs(amount)}.get(operator, 2) + 128
+        bound = bound * {"*": abs(amount), "<<": 2 ** abs(amount)}.get(operator, 2) + 2 * abs(
+            amount
+        )
         if narrow:
             text, bound = f"({text}).to({narrow}).to(i64)", 2**32 if narrow == "u32" else bound
     return k.let(text, shape, I64, bound)

@@ -108,6 +108,10 @@ def condition(k: Kernel, shape: Shape) -> Value:
         axis = k.choose.between("axis", 0, len(shape) - 1)
         edge = k.choose.between("edge", 0, int(shape[axis]))
         limit = k.choose.pick("limit", [f"{edge}", f"{edge & ~7}", f"{edge & ~3} + 4 * p0"])
+        if k.choose.chance("runs", 0.3):
+            runs = aligned_runs(k, shape, axis)
+            test = k.choose.pick("test", ["< 0", "> -2", "== 0"])
+            return k.let(spread(f"{runs} {test}", shape), shape, BOOL)
         test = k.choose.pick("test", ["<", ">=", "<=", ">", "!="])
         return k.let(spread(f"{positions(shape, axis)} {test} {limit}", shape), shape, BOOL)
     subject = loose_value(k, shape, any_element(k))
@@ -123,6 +127,17 @@ def positions(shape: Shape, axis: int) -> str:
     """Each element's place along one axis, ready to broadcast."""
     after = len(shape) - 1 - axis
     return f"arange({shape[axis]})" + (f"[:{', None' * after}]" if after else "")
+
+
+def aligned_runs(k: Kernel, shape: Shape, axis: int) -> str:
+    """Small signed integers in runs, which tempt the compiler to use wide accesses."""
+    counter = k.choose.pick("counter", k.counters)
+    start = k.choose.pick("start", [-16, 0, -32, -4, 2])
+    factor = k.choose.pick("factor", [16, -16, 4])
+    form = k.choose.weighted("form", {"({})": 6, "({}).to(i8)": 1, "maximum({}, -4)": 1})
+    steps = ["% 16", "// 4", "% 4", "// 8", ">> 2", "& 15", "& -4", "% -8", "% 12", "+ 0", "* -1"]
+    step = k.choose.pick("step", steps, [4, 4] + [1] * 9)
+    return form.format(f"({counter} % 2 * {factor} + {start} + {positions(shape, axis)}) {step}")
 
 
 def spread(text: str, shape: Shape) -> str:

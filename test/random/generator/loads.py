@@ -5,7 +5,15 @@ import math
 from .arithmetic import index_arithmetic
 from .case import SMALL, Buffer
 from .elements import I32, I64, INTEGERS, Element
-from .forms import condition, loose_value, narrower_shape, positions, value, value_form
+from .forms import (
+    aligned_runs,
+    condition,
+    loose_value,
+    narrower_shape,
+    positions,
+    value,
+    value_form,
+)
 from .kernel import Extent, Kernel, Region, Shape, Size, Value, count, is_static
 
 
@@ -158,6 +166,18 @@ def gather(k: Kernel, shape: Shape, element: Element) -> Value:
     sizes[first:last] = [k.ragged(k.choose.pick("size", [32, 16, 80]), 8) for _ in shapes]
     indices[first:last] = [index_tile(k, s, sizes[first + i]) for i, s in enumerate(shapes)]
     buffer = _input(k, element, _limit_sizes(list(sizes)))
+    return read(k, f"{buffer.name}[{', '.join(indices)}]", buffer, shape)
+
+
+@value_form(lambda k, shape: 4 * bool(shape) * (not k.style.is_matrix), leaf=True)
+def gather_in_runs(k: Kernel, shape: Shape, element: Element) -> Value:
+    indices = [window("0", length) for length in shape[:-1]]
+    indices.append(f"{aligned_runs(k, shape[-1:], 0)} + 16")
+    sizes: list[Size] = [*(max(int(length), 1) for length in shape[:-1]), k.ragged(48, 8)]
+    if k.choose.chance("rows", 0.4):  # A second index tile, of which the first must take account.
+        indices[-1:] = f"{aligned_runs(k, shape[-1:], 0)} + 8", f"arange({shape[-1]})"
+        sizes.insert(-1, 16)
+    buffer = k.view("x", element, _limit_sizes(sizes))
     return read(k, f"{buffer.name}[{', '.join(indices)}]", buffer, shape)
 
 

@@ -2,6 +2,7 @@
 
 from .arithmetic import add
 from .case import Alias
+from .control import any_loop
 from .elements import F32, F64, I32, I64, Element
 from .forms import (
     any_element,
@@ -89,6 +90,20 @@ def update(k: Kernel) -> None:
     if k.choose.chance("accumulate", 0.6):
         text = add(k, k.let(region_place(k, region, shape), shape, element), "+", result)[0]
     _write(k, region_place(k, region, shape), text, shape)
+
+
+@statement_form(lambda k, _: 0 if k.style.is_matrix or k.trips > 8 else 1)
+def sliding_update(k: Kernel) -> None:
+    """Each iteration changes, through the same expression, elements that the last one did."""
+    shape = any_shape(k) or (256,)
+    region, part = new_region(k, shape, any_element(k)), k.name("w")
+    k.emit(f"{part} = view({_whole(region)})")
+    with any_loop(k, 3) as counter:
+        starts = [k.choose.pick("start", [f"{counter}", "0", f"{counter} * 4"]) for _ in shape]
+        place = f"{part}[{', '.join(map(window, starts, shape))}]"
+        old = k.let(place, shape, region.buffer.element)
+        k.emit(f"{place} = {add(k, old, '+', loose_value(k, shape, old.element))[0]}")
+    k.regions.append(region)
 
 
 @statement_form(lambda k, _: 0.5 if k.style.is_matrix else 2, leaf=True)
