@@ -178,7 +178,10 @@ class Kernel:
     def span(self, axis: int, block: int) -> Extent:
         """The size that an axis of the grid covers in blocks, shared by the views that use it."""
         if (axis, block) not in self.spans:
-            self.spans[axis, block] = self.extent(self.ragged(self.grid[axis] * block, block))
+            size = self.ragged(self.grid[axis] * block, block)
+            if self.style.is_matrix and axis == 0 and size > 8:  # Rows need not be aligned.
+                size -= self.choose.weighted("odd", {0: 3, 1: 1, 7: 1})
+            self.spans[axis, block] = self.extent(size)
         return self.spans[axis, block]
 
     def scalar(self, element: Element, value: int) -> str:

@@ -160,7 +160,7 @@ def product_loop(k: Kernel, shape: Shape, element: Element) -> Value:
     k.fuel -= 2
     element = k.choose.weighted("element", OPERAND_TYPES)
     result, precision = _sum_type(element), _precision(k, element)
-    depths = {32: 5, 64: 4, 16: 3, 128: 0.5, 48: 0.5, 8: 0.3}
+    depths = {32: 5, 64: 4, 16: 3, 128: 0.5, 48: 0.8, 8: 0.3, 24: 0.3, 80: 0.4}
     depth = k.choose.weighted(
         "depth", {n: w for n, w in depths.items() if n * element.bits <= 2048}
     )

@@ -8,8 +8,8 @@ from .kernel import Extent, Kernel, Size, Style
 
 SIZES = {8: 4, 16: 5, 32: 5, 64: 3, 4: 3, 2: 2, 1: 1, 128: 1.5, 512: 0.5, 3: 1, 5: 1, 7: 0.5}
 SIZES |= {12: 1, 24: 1, 33: 0.5, 48: 1, 96: 0.7, 100: 0.3}
-MATRIX_SIZES = {64: 12, 32: 3, 128: 3, 16: 1.5, 8: 0.3, 256: 0.3, 96: 0.5, 48: 0.5, 192: 0.2}
-MATRIX_SIZES |= {1: 0.2, 2: 0.2, 4: 0.3, 24: 0.3, 80: 0.3}
+MATRIX_SIZES = {64: 12, 32: 3, 128: 3, 16: 1.5, 8: 0.3, 256: 0.3, 48: 1, 192: 0.2}
+MATRIX_SIZES |= {1: 0.2, 2: 0.2, 4: 0.3, 24: 0.5, 80: 0.7, 40: 0.5, 176: 0.4, 96: 1.5}
 SWITCHES = (
     "aligned wgmma tma tma_store specialize persistent multicast overlap repack early teams".split()
 )
