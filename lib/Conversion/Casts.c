@@ -45,19 +45,54 @@ static MlirValue roundToOdd(Lowering *l, MlirValue x, bool isUnsigned) {
                       f32Type(l));
 }
 
-static MlirValue toFloat(Lowering *l, MlirValue x, MlirType to,
-                         bool isUnsigned) {
+// Added to the low bits of 1.5 * 2^23, a short integer is a float already. That
+// runs at several times the rate of a conversion.
+static MlirValue shortToF32(Lowering *l, MlirValue x, bool isUnsigned) {
+  enum { BiasBits = 0x4B400000, Bias = 3 << 22 };
+  Builder *b = &l->b;
+  MlirValue biased =
+      buildBinaryInt(b, OpAddI, buildResize(b, x, 32, !isUnsigned), BiasBits);
+  return buildBinary(b, OpSubF, buildBitcast(b, biased, f32Type(l)),
+                     buildFloat(b, f32Type(l), Bias));
+}
+
+// A float that rounds to `to` as `x` does.
+static MlirValue towardFloat(Lowering *l, MlirValue x, MlirType to,
+                             bool isUnsigned) {
   if (isFloat(typeOf(x)))
-    return convertFloat(l, x, to);
+    return x;
   int bits = elementBits(typeOf(x));
+  if (bits == 8 || bits == 16)
+    return shortToF32(l, x, isUnsigned);
   isUnsigned |= bits == 1;
   // f16 overflows before f32 starts to round integers; bf16 does not.
   if (mlirTypeIsABF16(to) && bits >= 32)
-    return convertFloat(l, roundToOdd(l, x, isUnsigned), to);
-  MlirType direct = elementBits(to) < 32 ? f32Type(l) : to;
-  return convertFloat(
-      l, buildValue(&l->b, isUnsigned ? OpUIToFP : OpSIToFP, direct, VALUES(x)),
-      to);
+    return roundToOdd(l, x, isUnsigned);
+  return buildValue(&l->b, isUnsigned ? OpUIToFP : OpSIToFP,
+                    elementBits(to) < 32 ? f32Type(l) : to, VALUES(x));
+}
+
+// One instruction rounds and packs two. LLVM finds it only within a basic
+// block.
+static void narrowPair(Lowering *l, Values pair, MlirType to) {
+  Asm convert = {l->arena, .isPure = true};
+  asmOutputs(&convert, l->i32, 1);
+  asmInputs(&convert, pair);
+  Values word = buildAsm(&l->b, &convert, "cvt.rn.%sx2.f32 $0, $2, $1;",
+                         mlirTypeIsAF16(to) ? "f16" : "bf16");
+  Values halves = unpackWords(&l->b, l->arena, word, to);
+  pair.at[0] = halves.at[0];
+  pair.at[1] = halves.at[1];
+}
+
+static void convertFloats(Lowering *l, Values values, MlirType to) {
+  bool inPairs = elementBits(to) == 16 &&
+                 mlirTypeIsAF32(typeOf(values.at[0])) && values.count % 2 == 0;
+  for (intptr_t i = 0; i < values.count; i += 1 + inPairs)
+    if (inPairs)
+      narrowPair(l, sliceValues(values, i, 2), to);
+    else
+      values.at[i] = convertFloat(l, values.at[i], to);
 }
 
 static MlirValue toInteger(Lowering *l, MlirValue x, MlirType to,
@@ -167,7 +202,9 @@ Values buildCast(Lowering *l, Values source, MlirType from, MlirType to,
     else if (isFloat8(to) && mlirTypeIsAF64(from))
       result.at[i] = roundToOdd(l, x, false);
     else
-      result.at[i] = toFloat(l, x, isFloat8(to) ? f32Type(l) : to, isUnsigned);
+      result.at[i] = towardFloat(l, x, to, isUnsigned);
   }
+  if (isFloat(to))
+    convertFloats(l, result, isFloat8(to) ? f32Type(l) : to);
   return isFloat8(to) ? convertFloat8(l, result, to, true) : result;
 }

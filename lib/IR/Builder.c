@@ -240,6 +240,12 @@ MlirValue buildTripCount(Builder *b, MlirOperation loop) {
                      buildZero(b, typeOf(last)));
 }
 
+MlirValue buildIteration(Builder *b, MlirOperation loop) {
+  MlirValue distance = buildBinary(
+      b, OpSubI, mlirBlockGetArgument(blockOf(loop, 0), 0), operandOf(loop, 0));
+  return buildBinary(b, OpDivUI, distance, operandOf(loop, 2));
+}
+
 Builder buildWhen(Builder *b, MlirValue condition) {
   MlirOperation op = buildIf(b, condition, NULL, 0, false);
   Builder body = builderAtEnd(blockOf(op, 0), b->location);

@@ -5,7 +5,8 @@
 //   store sum + %bias                store sum + %bias
 //
 // Otherwise the tensor cores would stand idle, once for every program, while
-// the load made its trip to L2.
+// the load made its trip to L2. Loads in the loop, such as a block's scales,
+// likewise go before its wait for the operands.
 
 #include "Rings.h"
 
@@ -35,48 +36,52 @@ static int64_t wordsInUse(Arena *arena, MlirOperation loop) {
   return words;
 }
 
-static bool isBefore(MlirValue value, MlirOperation loop) {
+static bool isBefore(MlirValue value, MlirOperation anchor) {
   MlirOperation op = definingOp(value);
-  return !op.ptr || !sameOp(parentOf(op), parentOf(loop)) ||
-         mlirOperationIsBeforeInBlock(op, loop);
+  return !op.ptr || !sameOp(parentOf(op), parentOf(anchor)) ||
+         mlirOperationIsBeforeInBlock(op, anchor);
 }
 
-// Moves the op in front of the loop, with the scalar arithmetic that it needs.
-static bool hoist(MlirOperation op, MlirOperation loop, int depth) {
+// Moves the op in front of `anchor`, with the scalar arithmetic that it needs.
+static bool hoist(MlirOperation op, MlirOperation anchor, int depth) {
   enum { MaxDepth = 8 };
   for (intptr_t i = 0; i < mlirOperationGetNumOperands(op); i++) {
     MlirValue operand = operandOf(op, i);
     MlirOperation source = definingOp(operand);
-    if (!isBefore(operand, loop) &&
+    if (!isBefore(operand, anchor) &&
         (depth == MaxDepth || isTile(typeOf(operand)) ||
          mlirOperationGetNumRegions(source) || !isEffectFree(source) ||
-         !hoist(source, loop, depth + 1)))
+         !hoist(source, anchor, depth + 1)))
       return false;
   }
-  mlirOperationMoveBefore(op, loop);
+  mlirOperationMoveBefore(op, anchor);
   return true;
 }
 
-static void hoistAround(Arena *arena, MlirOperation loop) {
-  int64_t words = wordsInUse(arena, loop);
-  if (!words || nestedOpsOfKind(arena, loop, OpStore).count)
-    return;
-  for (MlirOperation op = nextOp(loop), next; op.ptr; op = next) {
+// Returns how many words are then in use.
+static int64_t hoistOver(MlirOperation anchor, int64_t words) {
+  for (MlirOperation op = nextOp(anchor), next; op.ptr; op = next) {
     next = nextOp(op);
     if (opKind(op) == OpStore || mlirOperationGetNumRegions(op))
-      return;
+      break;
     if (opKind(op) == OpLoad &&
-        words + wordsOf(resultOf(op)) <= RegisterBudget && hoist(op, loop, 0))
+        words + wordsOf(resultOf(op)) <= RegisterBudget && hoist(op, anchor, 0))
       words += wordsOf(resultOf(op));
   }
+  return words;
 }
 
 bool hoistLoads(Pass *pass, MlirOperation kernel) {
   if (!checkLayouts(pass, kernel))
     return false;
   Streams streams = findStreams(pass, kernel, DeepestRing);
-  FOR_EACH (stream, streams)
-    if (stream->isTma && switchIsOn(kernel, "hoist"))
-      hoistAround(pass->arena, stream->loop);
+  FOR_EACH (stream, streams) {
+    int64_t words = wordsInUse(pass->arena, stream->loop);
+    if (!stream->isTma || !words || !switchIsOn(kernel, "hoist"))
+      continue;
+    words = hoistOver(stream->copies.at[0], words);
+    if (!nestedOpsOfKind(pass->arena, stream->loop, OpStore).count)
+      hoistOver(stream->loop, words);
+  }
   return true;
 }

@@ -7,7 +7,7 @@
 //                             wait for the last; release its slot
 //
 // This needs sums that only go round the loop, and operands that stay put: in
-// the ring's slots, or written before the loop.
+// the ring's slots, in two buffers used by turns, or written before the loop.
 
 #include "tilec/Dialect/Plan.h"
 #include "tilec/Transforms/Passes.h"
@@ -18,9 +18,11 @@ static bool staysPut(MlirOperation loop, MlirValue ring, MlirValue operand) {
   if (!isDefinedWithin(operand, loop))
     return true;
   MlirOperation slot = definingOp(operand);
-  return opKind(slot) == OpSlot &&
-         definingKind(operandOf(slot, 1)) == OpRingWait &&
-         sameValue(operandOf(definingOp(operandOf(slot, 1)), 0), ring);
+  if (opKind(slot) != OpSlot)
+    return false;
+  return hasAttr(definingOp(operandOf(slot, 0)), "tile.by_turns") ||
+         (definingKind(operandOf(slot, 1)) == OpRingWait &&
+          sameValue(operandOf(definingOp(operandOf(slot, 1)), 0), ring));
 }
 
 static bool canRunOn(MlirOperation loop, MlirValue ring, MlirOperation op) {

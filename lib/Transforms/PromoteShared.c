@@ -221,6 +221,42 @@ static void promoteProduct(Promotion *p, MlirOperation dot) {
   mlirValueReplaceAllUsesOfWith(resultOf(dot), sum);
 }
 
+static bool isReadByWgmma(MlirValue buffer) {
+  FOR_EACH_USE (use, buffer) {
+    MlirOperation user = mlirOpOperandGetOwner(use);
+    if (opKind(user) == OpMma && planOf(user).unit == UnitWgmma)
+      return true;
+  }
+  return false;
+}
+
+// An operand that each iteration computes gets two buffers, used by turns, so
+// that --tile-overlap can let wgmma read one while the threads fill the other.
+static void doubleBuffers(Promotion *p) {
+  Arena *arena = p->pass->arena;
+  int64_t room = p->pass->target->sharedLimit / 2;
+  Ops allocs = nestedOpsOfKind(arena, p->kernel, OpAlloc);
+  FOR_EACH (alloc, allocs)
+    room -= scratchOf(*alloc).bytes;
+  FOR_EACH (alloc, allocs) {
+    MlirOperation loop = parentOf(*alloc), write = nextOp(*alloc);
+    MlirValue buffer = resultOf(*alloc);
+    if (opKind(loop) != OpFor || opKind(write) != OpWriteShared ||
+        !isReadByWgmma(buffer) || scratchOf(*alloc).bytes > room)
+      continue;
+    room -= scratchOf(*alloc).bytes;
+    setIntAttr(*alloc, "slots", 2);
+    setUnitAttr(*alloc, "tile.by_turns");
+    mlirOperationMoveBefore(*alloc, loop);
+    Builder b = builderBefore(write);
+    MlirValue turn = buildBinaryInt(
+        &b, OpAndI, buildResize(&b, buildIteration(&b, loop), 32, false), 1);
+    MlirOperation slot = definingOp(
+        buildValue(&b, OpSlot, typeOf(buffer), VALUES(buffer, turn)));
+    mlirValueReplaceAllUsesExcept(buffer, resultOf(slot), 1, &slot);
+  }
+}
+
 // Nothing waits for a TMA store, so no access that may meet it can follow, and
 // nothing orders it after another store either.
 static bool isLastAccess(Promotion *p, MlirOperation store) {
@@ -284,5 +320,7 @@ bool promoteShared(Pass *pass, MlirOperation kernel) {
       promoteStore(&p, *store);
   }
   eraseDeadOps(arena, kernel);
+  if (p.tensorMaps.count && switchIsOn(kernel, "overlap"))
+    doubleBuffers(&p);
   return true;
 }

@@ -94,11 +94,8 @@ static void closeInductions(MlirOperation loop) {
     if (!increment.ptr || dynamicAxisCount(shapeOf(type)))
       continue;
     Builder b = builderAtStart(body, mlirOperationGetLocation(loop));
-    MlirValue distance = buildBinary(&b, OpSubI, mlirBlockGetArgument(body, 0),
-                                     operandOf(loop, 0));
     MlirValue trips =
-        buildResize(&b, buildBinary(&b, OpDivUI, distance, operandOf(loop, 2)),
-                    elementBits(type), false);
+        buildResize(&b, buildIteration(&b, loop), elementBits(type), false);
     if (isTile(type))
       trips = buildValue(&b, OpSplat, type, VALUES(trips));
     mlirValueReplaceAllUsesOfWith(

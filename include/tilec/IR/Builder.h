@@ -75,6 +75,8 @@ MlirOperation buildIf(Builder *b, MlirValue condition, const MlirType *results,
                       intptr_t resultCount, bool withElse);
 // How many times an scf.for runs, as an unsigned number of its counter's type.
 MlirValue buildTripCount(Builder *b, MlirOperation loop);
+// In its body: how many iterations came before.
+MlirValue buildIteration(Builder *b, MlirOperation loop);
 // Makes an `if` with no results, and returns a builder for its body.
 Builder buildWhen(Builder *b, MlirValue condition);
 
