@@ -186,8 +186,9 @@ static void readInterface(Reader *r, Kernel *kernel) {
 //===--- Launches ---------------------------------------------------------===//
 
 // One to three sizes; the missing ones are 1.
+static const Expression one = {OP_CONSTANT, .value = 1};
+
 static void readTriple(Reader *r, Formula values[3]) {
-  static const Expression one = {OP_CONSTANT, .value = 1};
   for (int i = 0; i < 3; i++)
     values[i] = !i || take(r, ",") ? readFormula(r) : (Formula){&one, "1"};
 }
@@ -283,7 +284,7 @@ static LaunchArg *readLaunchArg(Reader *r) {
 static Launch *readLaunch(Reader *r) {
   Launch *launch = NEW(r, Launch);
   launch->entry = readWord(r);
-  launch->cluster = 1;
+  launch->cluster = (Formula){&one, "1"};
   LaunchArg **tail = &launch->args;
   int argCount = 0, mapCount = 0;
   for (endLine(r);; endLine(r)) {
@@ -294,7 +295,11 @@ static Launch *readLaunch(Reader *r) {
     } else if (take(r, "shared")) {
       launch->sharedBytes = readNumber(r, 0, INT32_MAX);
     } else if (take(r, "cluster")) {
-      launch->cluster = readNumber(r, 1, 16);
+      launch->cluster = readFormula(r);
+      if (launch->cluster.expression->op == OP_CONSTANT &&
+          (launch->cluster.expression->value < 1 ||
+           mostBlocksInCluster(launch) > MAX_CLUSTER))
+        reject(r, "a cluster has from 1 to %d blocks", MAX_CLUSTER);
     } else if (take(r, "early")) {
       launch->isEarly = true;
     } else if (take(r, "arg")) {

@@ -88,10 +88,18 @@ typedef struct Launch {
   const char *entry;
   int index; // Among all launches of the description.
   Formula blocks[3];
-  unsigned threads, sharedBytes, cluster;
+  unsigned threads, sharedBytes;
+  Formula cluster;
   bool isEarly;
   LaunchArg *args;
 } Launch;
+
+enum { PORTABLE_CLUSTER = 8, MAX_CLUSTER = 16 };
+
+static inline int64_t mostBlocksInCluster(const Launch *launch) {
+  const Expression *size = launch->cluster.expression;
+  return size->op == OP_CONSTANT ? size->value : MAX_CLUSTER;
+}
 
 typedef struct Variant {
   struct Variant *next;

@@ -7,8 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { PORTABLE_CLUSTER = 8 };
-
 //===--- The image --------------------------------------------------------===//
 
 static bool runsOn(const Image *image, const TilecDeviceInfo *device) {
@@ -82,7 +80,7 @@ static TilecStatus loadFunction(Instance *instance, TilecCuModule module,
     TRY(CU(driver, "reserve shared memory", funcSetAttribute, *function,
            TILEC_CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
            (int)mostSharedBytes(instance, launch->entry)));
-  if (launch->cluster > PORTABLE_CLUSTER)
+  if (mostBlocksInCluster(launch) > PORTABLE_CLUSTER)
     TRY(CU(driver, "allow large clusters", funcSetAttribute, *function,
            TILEC_CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1));
   return TILEC_OK;

@@ -70,12 +70,17 @@ static TilecStatus failForRange(const Dispatch *d, const char *text) {
 }
 
 static TilecStatus countBlocks(const Dispatch *d, const Launch *launch,
-                               unsigned blocks[3]) {
+                               unsigned blocks[3], unsigned *cluster) {
+  int64_t size;
+  if (!evaluate(launch->cluster.expression, d->call.slots, &size) || size < 1 ||
+      size > mostBlocksInCluster(launch))
+    return failForRange(d, launch->cluster.text);
+  *cluster = (unsigned)size;
   for (int axis = 0; axis < 3; axis++) {
     const Formula *formula = &launch->blocks[axis];
     int64_t count, most = axis ? MAX_BLOCKS_YZ : INT32_MAX;
     if (!evaluate(formula->expression, d->call.slots, &count) || count < 0 ||
-        (!axis && launch->cluster > 1 && count % launch->cluster))
+        (!axis && size > 1 && count % size))
       return failForRange(d, formula->text);
     if (count > most)
       return withSizes(&d->call,
@@ -143,18 +148,18 @@ static TilecStatus fillArgs(const Dispatch *d, const Launch *launch,
 }
 
 static TilecStatus queueLaunch(const Dispatch *d, const Launch *launch) {
-  unsigned blocks[3];
-  TRY(countBlocks(d, launch, blocks));
+  unsigned blocks[3], cluster = 1;
+  TRY(countBlocks(d, launch, blocks, &cluster));
   if (!blocks[0] || !blocks[1] || !blocks[2])
     return TILEC_OK;
   KernelArgs args;
   TRY(fillArgs(d, launch, &args));
   TilecCuLaunchAttribute attributes[2];
   unsigned attributeCount = 0;
-  if (launch->cluster > 1)
+  if (cluster > 1)
     attributes[attributeCount++] =
         (TilecCuLaunchAttribute){TILEC_CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION,
-                                 {.clusterDim = {launch->cluster, 1, 1}}};
+                                 {.clusterDim = {cluster, 1, 1}}};
   if (launch->isEarly)
     attributes[attributeCount++] = (TilecCuLaunchAttribute){
         TILEC_CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
@@ -212,7 +217,7 @@ static TilecStatus queueInScratch(Dispatch *d, TilecCuAddress base,
 static TilecStatus queueVariant(Dispatch *d) {
   // A grid that is too large is refused before anything is queued.
   for (const Launch *l = d->variant->launches->next; l; l = l->next)
-    TRY(countBlocks(d, l, (unsigned[3]){0}));
+    TRY(countBlocks(d, l, (unsigned[3]){0}, &(unsigned){0}));
   int64_t sizes[MAX_SCRATCHES], total;
   TRY(planScratch(d, sizes, &total));
   if (!total)

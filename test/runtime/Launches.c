@@ -107,6 +107,10 @@ static void testBadDescriptions(void) {
               tilecLaunch(kernel, NULL, 1, args));
   kernel = kernelFrom(START "launch k:\nblocks 3\nthreads 1\ncluster 2\n");
   CHECK_FAILS(UNSUPPORTED, "'3' is out", tilecLaunch(kernel, NULL, 1, args));
+  kernel = kernelFrom(START "launch k:\nblocks 34\nthreads 1\ncluster n\n");
+  CHECK_OK(tilecLaunch(kernel, NULL, ARGS(&(int64_t){2})));
+  for (int64_t size = 0; size <= 17; size += 17)
+    CHECK_FAILS(UNSUPPORTED, "'n' is out", tilecLaunch(kernel, NULL, ARGS(&size)));
   kernel = kernelFrom(START "launch absent\nblocks 1\nthreads 1\n");
   CHECK_FAILS(DRIVER, "k: absent: cannot find the entry",
               tilecLaunch(kernel, NULL, 1, args));
