@@ -16,6 +16,9 @@ static bool hasUnitStride(MlirValue memory) {
 // How many elements divide the address, every stride and the last size.
 static int64_t alignment(const Facts *facts, MlirValue memory) {
   MlirOperation op = definingOp(memory);
+  if (op.ptr && hasAttr(op, "tile.aligned"))
+    return maxInt(1, getIntAttr(op, "tile.aligned", 1) /
+                         elementBytes(typeOf(memory)));
   if (opKind(op) != OpSubview)
     return maxInt(1, attrInt(getArgumentAttr(memory, "tile.aligned"), 1) /
                          elementBytes(typeOf(memory)));

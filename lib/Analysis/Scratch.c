@@ -154,6 +154,18 @@ Scratch scratchOf(MlirOperation op) {
   }
   case OpReduce:
     return exchangeScratch(planReduction(op).exchange);
+  case OpGather: {
+    MlirType type = typeOf(operandOf(op, 0));
+    return (Scratch){elementCount(shapeOf(type)) * elementBytes(type),
+                     VectorBytes, .hasBarrier = true};
+  }
+  case OpClusterReduce: {
+    MlirType type = typeOf(resultOf(op));
+    return (Scratch){ClusterSlotsOffset + elementCount(shapeOf(type)) *
+                                              MaxSpread *
+                                              clusterSlotBytes(type),
+                     VectorBytes, .isPrivate = true};
+  }
   case OpStore: {
     if (!hasAttr(op, "tile.tma"))
       return (Scratch){0};

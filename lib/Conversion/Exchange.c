@@ -1,4 +1,5 @@
-// Exchange.c: ops that pass data between threads: conversions and reductions.
+// Exchange.c: ops that pass data between threads: conversions, reductions
+// and gathers.
 
 #include "Lowering.h"
 
@@ -44,7 +45,7 @@ void lowerConvertLayout(Lowering *l, MlirOperation op) {
              buildExchange(l, op, &exchange, lowered(l, source)));
 }
 
-static MlirValue fromPartner(Lowering *l, MlirValue value, int laneBit) {
+MlirValue fromPartner(Lowering *l, MlirValue value, int laneBit) {
   Builder *b = &l->b;
   Values words = packWords(b, l->arena, VALUES(value));
   FOR_EACH (word, words)
@@ -90,4 +91,45 @@ void lowerReduce(Lowering *l, MlirOperation op) {
   setLowered(
       l, resultOf(op),
       reduceInWarp(l, combiner, &plan.exchange.to, plan.partialMask, values));
+}
+
+// The source goes to shared memory in row-major order, and each thread reads
+// what its indices name.
+void lowerGather(Lowering *l, MlirOperation op) {
+  Builder *b = &l->b;
+  Layout from = valueLayout(operandOf(op, 0)), to = valueLayout(resultOf(op));
+  MlirType element = registerType(typeOf(resultOf(op)));
+  int axis = getIntAttr(op, "axis", 0), size = elementBytes(element);
+  Transfer source = {
+      from, {indexBits(from.shape)}, element, scratchAddress(l, op), l->thread};
+  for (int i = 0; i < source.shared.bits; i++)
+    source.shared.offset[i] = size << i;
+  writeShared(l, &source, lowered(l, operandOf(op, 0)));
+  buildBarrier(l);
+
+  // Where each element of the result would be if its index were 0.
+  Transfer target = {
+      to, {indexBits(to.shape)}, element, source.base, l->thread};
+  for (int i = 0; i < target.shared.bits; i++)
+    for (int other = 0; other < to.shape.rank; other++)
+      if (other != axis)
+        target.shared.offset[i] |= coordinate(to.shape, 1u << i, other) * size
+                                   << axisShift(from.shape, other);
+  Values indices = lowered(l, operandOf(op, 1));
+  Values results = allocValues(l->arena, indices.count);
+  int64_t length = from.shape.dim[axis], offset;
+  for (int reg = 0; reg < results.count; reg++) {
+    MlirValue index = indices.at[reg];
+    MlirValue place =
+        buildBinaryInt(b, OpAndI, buildResize(b, index, 32, true), length - 1);
+    MlirValue address = buildBinary(
+        b, OpAddI,
+        sharedAddress(l, &target, registerElement(&to, reg), &offset),
+        buildBinaryInt(b, OpMulI, place, size << axisShift(from.shape, axis)));
+    Values words = buildSharedLoad(b, l->arena, address, offset, size);
+    results.at[reg] = buildSelect(
+        b, buildCompare(b, CmpUlt, index, buildInt(b, typeOf(index), length)),
+        unpackWords(b, l->arena, words, element).at[0], buildZero(b, element));
+  }
+  setLowered(l, resultOf(op), results);
 }

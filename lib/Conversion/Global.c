@@ -3,6 +3,8 @@
 
 #include "Lowering.h"
 
+#include "tilec/Analysis/Memory.h"
+
 #include <inttypes.h>
 
 // An access as one thread sees it. The registers of a vector differ in the bits
@@ -15,6 +17,11 @@ typedef struct {
   int length, bytes;
 } Walk;
 
+static bool isShifted(const Walk *walk) {
+  MlirOperation view = definingOp(walk->access.memory);
+  return view.ptr && hasAttr(view, "tile.shifted");
+}
+
 static Walk startWalk(Lowering *l, MlirOperation op) {
   Walk walk = {accessOf(op), .thread = l->thread, .length = 1};
   // A scalar is a tile of one element that every thread holds.
@@ -26,6 +33,11 @@ static Walk startWalk(Lowering *l, MlirOperation op) {
     walk.length = minInt(vector.length, runLength(&walk.layout, vector.axis));
     walk.vectorMask = registerOf(
         &walk.layout, runMask(walk.layout.shape, vector.axis, walk.length));
+  }
+  if (isShifted(&walk) &&
+      walk.length * elementBytes(walk.access.type) < WidestAccess) {
+    walk.length = 1;
+    walk.vectorMask = 0;
   }
   walk.bytes = walk.length * elementBytes(walk.access.type);
   return walk;
@@ -59,9 +71,13 @@ static Values loadWords(Lowering *l, const Walk *walk, int reg,
   Asm load = {l->arena};
   const char *outputs = asmUpdates(&load, toOperands(l, fallback));
   const char *address = asmInput(&load, at.address);
-  Values words = buildAsm(&l->b, &load, "%sld.global.%s %s, [%s+%" PRId64 "];",
-                          asmGuard(&load, at.isValid), suffixFor(walk->bytes),
-                          outputs, address, at.offset);
+  bool bypasses =
+      walk->bytes == WidestAccess &&
+      getArgumentAttr(rootMemory(walk->access.memory), "tile.bypass").ptr;
+  Values words =
+      buildAsm(&l->b, &load, "%sld.global.%s%s %s, [%s+%" PRId64 "];",
+               asmGuard(&load, at.isValid), bypasses ? "L1::no_allocate." : "",
+               suffixFor(walk->bytes), outputs, address, at.offset);
   if (walk->bytes == 1)
     words.at[0] = buildResize(&l->b, words.at[0], 8, false);
   return words;
@@ -75,6 +91,41 @@ static Values zeros(Lowering *l, MlirType type, intptr_t count) {
   return values;
 }
 
+// Reads the two aligned pieces that a vector lies in, and shifts it out of
+// them.
+static Values loadShifted(Lowering *l, const Walk *walk, int reg) {
+  enum { Words = 4 };
+  Builder *b = &l->b;
+  Location at = locate(l, &walk->access, &walk->layout, walk->thread, reg);
+  MlirValue shift = buildBinaryInt(
+      b, OpAndI,
+      buildResize(b, lowered(l, walk->access.memory).at[0], 32, false),
+      4 * Words - 1);
+  MlirValue address = buildBinaryInt(b, OpAndI, at.address, -4 * Words);
+  Values words = {0};
+  for (int64_t piece = 0; piece < 2; piece++) {
+    Asm load = {l->arena};
+    const char *outputs = asmUpdates(&load, zeros(l, l->i32, Words));
+    const char *base = asmInput(&load, address);
+    appendValues(l->arena, &words,
+                 buildAsm(b, &load, "%sld.global.v4.b32 %s, [%s+%" PRId64 "];",
+                          asmGuard(&load, at.isValid), outputs, base,
+                          at.offset + piece * 4 * Words));
+  }
+  for (int step = Words / 2; step; step /= 2) {
+    MlirValue moves = buildCompare(
+        b, CmpNe, buildBinaryInt(b, OpAndI, shift, 4 * step), buildI32(b, 0));
+    words.count -= step;
+    for (intptr_t i = 0; i < words.count; i++)
+      words.at[i] = buildSelect(b, moves, words.at[i + step], words.at[i]);
+  }
+  for (int i = 0; i < Words && elementBytes(walk->access.type) < 4; i++)
+    words.at[i] = buildNamed(b, "llvm.intr.fshr", l->i32,
+                             VALUES(words.at[i + 1], words.at[i],
+                                    buildBinaryInt(b, OpMulI, shift, 8)));
+  return sliceValues(words, 0, Words);
+}
+
 void lowerLoad(Lowering *l, MlirOperation op) {
   Walk walk = startWalk(l, op);
   MlirType type = walk.access.type;
@@ -84,10 +135,11 @@ void lowerLoad(Lowering *l, MlirOperation op) {
   for (int reg = 0; reg < result.count; reg++) {
     if (reg & walk.vectorMask)
       continue;
-    Values vector =
-        unpackWords(&l->b, l->arena,
-                    loadWords(l, &walk, reg, vectorAt(l, &walk, other, reg)),
-                    registerType(type));
+    Values words =
+        isShifted(&walk) && walk.length > 1
+            ? loadShifted(l, &walk, reg)
+            : loadWords(l, &walk, reg, vectorAt(l, &walk, other, reg));
+    Values vector = unpackWords(&l->b, l->arena, words, registerType(type));
     for (int i = 0; i < walk.length; i++)
       result.at[reg | spreadBits(i, walk.vectorMask)] = vector.at[i];
   }

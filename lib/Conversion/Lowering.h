@@ -141,6 +141,12 @@ void fenceForWgmma(Lowering *l);
 // Exchange.c
 void lowerConvertLayout(Lowering *l, MlirOperation op);
 void lowerReduce(Lowering *l, MlirOperation op);
+void lowerGather(Lowering *l, MlirOperation op);
+// The value of the lane that differs from this one in one bit.
+MlirValue fromPartner(Lowering *l, MlirValue value, int laneBit);
+
+// Cluster.c
+void lowerClusterReduce(Lowering *l, MlirOperation op);
 
 // Mma.c and Wgmma.c
 void lowerMma(Lowering *l, MlirOperation op);

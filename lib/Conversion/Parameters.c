@@ -172,6 +172,14 @@ bool checkLaunchArguments(Lowering *l) {
              count, bytes, MaxCount, MaxBytes);
 }
 
+static bool hasAlignedParameter(Lowering *l) {
+  Values arguments = argumentsOf(l->arena, blockOf(l->kernel, 0));
+  FOR_EACH (argument, arguments)
+    if (getArgumentAttr(*argument, "tile.aligned").ptr)
+      return true;
+  return false;
+}
+
 void finishFunction(Lowering *l, int threads, Description *whole) {
   describeSteps(l->kernel, &whole->text);
   Text *description = &whole->launches;
@@ -181,16 +189,24 @@ void finishFunction(Lowering *l, int threads, Description *whole) {
              getIntAttr(l->kernel, "tile.shared", 0));
   if (clusterOf(l->kernel) > 1)
     textFormat(description, "cluster %d\n", clusterOf(l->kernel));
+  else if (getStringAttr(l->kernel, "tile.spread"))
+    textFormat(description, "cluster %s\n",
+               getStringAttr(l->kernel, "tile.spread"));
   if (l->startsEarly)
     textFormat(description, "early\n");
   setSignature(l, description);
 
   setUnitAttr(l->function, "nvvm.kernel");
+  if (switchValue(l->kernel, "registers", 0))
+    setAttr(l->function, "nvvm.maxnreg",
+            mlirIntegerAttrGet(l->i32, switchValue(l->kernel, "registers", 0)));
   setAttr(l->function, "nvvm.reqntid",
           mlirDenseI32ArrayGet(l->b.context, 3, (int32_t[]){threads, 1, 1}));
   // Otherwise ptxas saves registers for more blocks: it ignores setmaxnreg,
-  // and spills the 64-bit addresses of a general variant.
+  // and spills the many addresses and predicates of an unaligned variant, and
+  // for Ampere a word or two of the smallest blocks.
   if (nestedOpsOfKind(l->arena, l->kernel, OpMma).count ||
-      !hasAttr(l->kernel, "tile.small"))
+      !hasAlignedParameter(l) ||
+      (l->pass->target->capability < 90 && l->warps <= 2))
     setAttr(l->function, "nvvm.minctasm", mlirIntegerAttrGet(l->i32, 1));
 }

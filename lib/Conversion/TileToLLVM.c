@@ -66,6 +66,8 @@ static MlirValue lowerScalarOp(Lowering *l, MlirOperation op) {
         b, arenaFormat(l->arena, "ctaid.%c", "xyz"[getIntAttr(op, "axis", 0)]));
   case OpTeamId:
     return buildTeamId(l);
+  case OpClusterRank:
+    return buildSpecialRegister(b, "cluster.ctarank");
   case OpLaunchValue:
     return hostValue(
         l, isPointer(typeOf(resultOf(op))) ? l->i64 : typeOf(resultOf(op)),
@@ -150,6 +152,12 @@ static bool lowerOp(Lowering *l, MlirOperation op) {
   case OpReduce:
     lowerReduce(l, op);
     break;
+  case OpGather:
+    lowerGather(l, op);
+    break;
+  case OpClusterReduce:
+    lowerClusterReduce(l, op);
+    break;
   case OpMma:
     (planOf(op).unit == UnitWgmma ? lowerWgmma : lowerMma)(l, op);
     break;
@@ -214,7 +222,8 @@ bool lowerBlock(Lowering *l, MlirBlock block) {
 
 static bool needsHopper(MlirOperation op) {
   OpKind kind = opKind(op);
-  return kind == OpSpecialize || kind == OpGatherSums ||
+  return kind == OpSpecialize || kind == OpClusterRank ||
+         kind == OpClusterReduce || kind == OpGatherSums ||
          hasAttr(op, "tile.tma") ||
          (kind == OpMma && planOf(op).unit == UnitWgmma) ||
          (kind == OpRing && stringAttrIs(op, "engine", "tma"));

@@ -34,6 +34,13 @@ static void keepAxis(Builder *b, Values from, int axis, MlirValue offset,
   fields[FieldStride] = *viewField(from, axis, FieldStride);
 }
 
+// --tile-tiling cuts these from within one row of a parameter.
+static bool isRowBody(MlirValue view) {
+  return definingKind(view) == OpSubview &&
+         hasAttr(definingOp(view), "tile.aligned") &&
+         valueShape(view).rank == 1;
+}
+
 void lowerSubview(Lowering *l, MlirOperation op) {
   Builder *b = &l->b;
   Values from = lowered(l, operandOf(op, 0));
@@ -60,6 +67,10 @@ void lowerSubview(Lowering *l, MlirOperation op) {
       b, OpAddI, from.at[0],
       buildBinaryInt(b, OpMulI, distance, elementBytes(typeOf(resultOf(op)))));
   MlirValue *count = viewField(to, 0, FieldCount);
+  if (isRowBody(resultOf(op))) {
+    *viewField(to, 0, FieldFirst) = buildI64(b, 0);
+    *count = loweredScalar(l, operandOf(op, 1 + rank));
+  }
   if (exists.ptr)
     *count = buildSelect(b, exists, *count, buildI64(b, 0));
   setLowered(l, resultOf(op), to);
@@ -77,7 +88,8 @@ Location locate(Lowering *l, const Access *access, const Layout *layout,
   Values memory = lowered(l, access->memory);
   bool hasEdges = isView(typeOf(access->memory));
   bool isSmall =
-      isViewParameter(access->memory) && hasAttr(l->kernel, "tile.small");
+      (isViewParameter(access->memory) || isRowBody(access->memory)) &&
+      hasAttr(l->kernel, "tile.small");
   int size = elementBytes(access->type);
   Location location = {0};
   MlirValue base = buildI64(b, 0), apart = base;

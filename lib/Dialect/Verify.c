@@ -170,13 +170,6 @@ static bool verifyBroadcast(MlirOperation op, MlirType source,
   return verifyLayouts(op, result, source);
 }
 
-static Shape withoutUnitAxes(Shape shape) {
-  for (int i = shape.rank - 1; i >= 0; i--)
-    if (shape.dim[i] == 1)
-      shape = dropAxis(shape, i);
-  return shape;
-}
-
 static bool verifyReshape(MlirOperation op, MlirType source, MlirType result) {
   Shape from = shapeOf(source), to = shapeOf(result);
   bool fits = dynamicAxisCount(from) || dynamicAxisCount(to)
@@ -213,14 +206,40 @@ static bool verifyCast(MlirOperation op, MlirType source, MlirType result) {
   return verifyAlike(op, "a result", result, source);
 }
 
-static bool verifyReduce(MlirOperation op, MlirType source, MlirType result) {
-  OpKind combiner = combinerOf(op);
-  if (!combiner || combinesFloats(combiner) != isFloat(source) ||
-      isFloat8(source))
-    return opError(op, "reduce cannot combine these elements with '%s'",
-                   getStringAttr(op, "combiner"));
+static bool verifyGather(MlirOperation op, MlirType source, MlirType result) {
+  MlirType indices = typeOf(operandOf(op, 1));
   Shape shape = shapeOf(source);
-  return verifyAxis(op, shape.rank) &&
+  if (!verifyAxis(op, shape.rank))
+    return false;
+  int axis = getIntAttr(op, "axis", 0);
+  if (shape.dim[axis] == DYNAMIC_SIZE || !isInteger(indices) ||
+      elementBits(indices) < 32)
+    return opError(
+        op, "gather needs an axis of fixed length, and indices of i32 or i64");
+  shape.dim[axis] = shapeOf(result).dim[axis];
+  return verifyShape(op, "a result", result, shape) &&
+         verifyAlike(op, "indices", indices, result);
+}
+
+static bool verifyCombiner(MlirOperation op, MlirType type) {
+  OpKind combiner = combinerOf(op);
+  return (combiner && combinesFloats(combiner) == isFloat(type) &&
+          !isFloat8(type)) ||
+         opError(op, "%s cannot combine these elements with '%s'",
+                 shortName(op), getStringAttr(op, "combiner"));
+}
+
+static bool verifyClusterReduce(MlirOperation op) {
+  if (opKind(parentOf(op)) != OpFunc ||
+      !getStringAttr(parentOf(op), "tile.spread"))
+    return opError(op, "cluster_reduce must be at the top level of a kernel "
+                       "that has tile.spread");
+  return verifyCombiner(op, typeOf(resultOf(op)));
+}
+
+static bool verifyReduce(MlirOperation op, MlirType source, MlirType result) {
+  Shape shape = shapeOf(source);
+  return verifyCombiner(op, source) && verifyAxis(op, shape.rank) &&
          verifyShape(op, "a result", result,
                      dropAxis(shape, getIntAttr(op, "axis", 0))) &&
          (!isTile(result) || verifyLayouts(op, source, result));
@@ -404,6 +423,8 @@ static bool verifyUnary(MlirOperation op) {
     return verifyReshape(op, source, result);
   case OpTranspose:
     return verifyTranspose(op, source, result);
+  case OpGather:
+    return verifyGather(op, source, result);
   case OpReduce:
     return verifyReduce(op, source, result);
   default:
@@ -429,11 +450,14 @@ bool verifyTileOp(MlirOperation op) {
   case OpBroadcast:
   case OpReshape:
   case OpTranspose:
+  case OpGather:
   case OpCast:
   case OpReduce:
   case OpConvertLayout:
   case OpReadShared:
     return verifyUnary(op);
+  case OpClusterReduce:
+    return verifyClusterReduce(op);
   case OpDot:
   case OpMma:
     return verifyProduct(op);

@@ -148,7 +148,7 @@ static const Builtin coreBuiltins[] = {
 };
 
 static const Builtin *const tables[] = {coreBuiltins, mathBuiltins,
-                                        tileBuiltins};
+                                        tileBuiltins, sliceBuiltins};
 
 const Builtin *findMethod(const char *name, Suggestion *suggestion) {
   for (int i = 0; i < COUNT_OF(tables); i++) {

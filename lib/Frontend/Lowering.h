@@ -22,7 +22,7 @@ enum {
   MaxSteps = 3000000,
   MaxParameters = 128,
   MaxTupleItems = 1024,
-  MaxTileElements = 1 << 20,
+  MaxTileElements = 1 << 28,
 };
 // No axis of a view or a grid is this long, so sums of sizes cannot overflow.
 #define MAX_SIZE ((int64_t)1 << 48)
@@ -250,10 +250,13 @@ struct Builtin {
   double (*fold)(double);
 };
 // Each table ends with a null name.
-extern const Builtin mathBuiltins[], tileBuiltins[];
+extern const Builtin mathBuiltins[], tileBuiltins[], sliceBuiltins[];
 void defineBuiltins(Lowering *l);
 // Null if there is none. `suggestion`, unless null, is offered every method.
 const Builtin *findMethod(const char *name, Suggestion *suggestion);
+// A negative axis counts from the end.
+int axisFrom(Lowering *l, const Value *value, int rank);
+const Value *reduceAxis(Lowering *l, Operator op, const Value *tile, int axis);
 const Value *transposeTile(Lowering *l, const Value *tile, Items order);
 // `sum` and `precision` may be None.
 const Value *dotProduct(Lowering *l, const Value *a, const Value *b,

@@ -179,38 +179,6 @@ const Value *broadcastTo(Lowering *l, const Value *value, Axes axes,
                                         : reshaped(l, OpBroadcast, value, axes);
 }
 
-static bool isWholeSlice(const Value *index) {
-  return index->kind == ValueSlice && index->items.at[0] == &noneValue &&
-         index->items.at[1] == &noneValue && index->items.at[2] == &noneValue;
-}
-
-const Value *indexTile(Lowering *l, const Value *tile, const Value *index) {
-  Items entries = index->kind == ValueTuple ? index->items : (Items){&index, 1};
-  Axes from = axesOf(tile), axes = {0};
-  int spare = from.rank, next = 0;
-  FOR_EACH (entry, entries) {
-    if (!isWholeSlice(*entry) && *entry != &noneValue &&
-        *entry != &ellipsisValue)
-      fail(l, "a tile can only be indexed with ':', '...' and None, but got %s",
-           describe(l, *entry));
-    spare -= isWholeSlice(*entry);
-  }
-  if (spare < 0)
-    fail(l, "there are too many indices for %s", describe(l, tile));
-  FOR_EACH (entry, entries) {
-    if (*entry == &noneValue)
-      appendAxis(l, &axes, numberSymbol(&l->symbols, 1));
-    else if (*entry != &ellipsisValue)
-      appendAxis(l, &axes, from.at[next++]);
-    else
-      for (; spare; spare--)
-        appendAxis(l, &axes, from.at[next++]);
-  }
-  while (next < from.rank)
-    appendAxis(l, &axes, from.at[next++]);
-  return reshapeTo(l, tile, axes);
-}
-
 const Value *arangeTile(Lowering *l, const Symbol *length) {
   Symbols *s = &l->symbols;
   Axes axes = {1, {tileAxis(l, length)}};

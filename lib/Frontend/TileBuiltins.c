@@ -24,8 +24,7 @@ static Axes axesFrom(Lowering *l, Items lengths) {
   return axes;
 }
 
-// A negative axis counts from the end.
-static int axisFrom(Lowering *l, const Value *value, int rank) {
+int axisFrom(Lowering *l, const Value *value, int rank) {
   int64_t axis = expectConstantInt(l, value, "the axis");
   if (axis < -rank || axis >= rank)
     fail(l, "there is no axis %" PRId64 " among %d", axis, rank);
@@ -160,6 +159,8 @@ static const Value *lowerPermute(Lowering *l, Arguments a) {
 static const char *combinerFor(Operator op, Element element) {
   if (op == OperatorAdd)
     return isFloatElement(element) ? "addf" : "addi";
+  if (op == OperatorBitOr)
+    return "ori";
   bool isMax = op == OperatorMaximum;
   if (isFloatElement(element))
     return isMax ? "maxnumf" : "minnumf";
@@ -170,8 +171,7 @@ static const char *combinerFor(Operator op, Element element) {
   return isMax ? "maxui" : "minui";
 }
 
-static const Value *reduceAxis(Lowering *l, Operator op, const Value *tile,
-                               int axis) {
+const Value *reduceAxis(Lowering *l, Operator op, const Value *tile, int axis) {
   Axes axes = {0};
   for (int i = 0; i < tile->axes.rank; i++)
     if (i != axis)

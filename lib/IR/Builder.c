@@ -252,3 +252,18 @@ Builder buildWhen(Builder *b, MlirValue condition) {
   body.before = buildEffect(&body, OpYield, NO_VALUES);
   return body;
 }
+
+MlirValue buildShaped(Builder *b, OpKind kind, MlirValue tile, Shape shape) {
+  return sameShape(valueShape(tile), shape)
+             ? tile
+             : buildValue(b, kind, tileType(shape, elementType(typeOf(tile))),
+                          VALUES(tile));
+}
+
+MlirValue buildAcross(Builder *b, MlirValue line, Shape shape, int axis) {
+  Shape thin = shape;
+  for (int i = 0; i < shape.rank; i++)
+    thin.dim[i] = i == axis ? shape.dim[i] : 1;
+  return buildShaped(b, OpBroadcast, buildShaped(b, OpReshape, line, thin),
+                     shape);
+}

@@ -47,6 +47,13 @@ Shape dropAxis(Shape shape, int axis) {
   return rest;
 }
 
+Shape withoutUnitAxes(Shape shape) {
+  for (int i = shape.rank - 1; i >= 0; i--)
+    if (shape.dim[i] == 1)
+      shape = dropAxis(shape, i);
+  return shape;
+}
+
 ShapeText shapeText(Shape shape) {
   ShapeText result = {"scalar"};
   char *end = result.text;

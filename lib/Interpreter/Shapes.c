@@ -83,6 +83,28 @@ static bool runTranspose(Machine *m, const Instruction *in) {
   return true;
 }
 
+static bool runGather(Machine *m, const Instruction *in) {
+  Slot *source = operandSlot(m, in, 0), *indices = operandSlot(m, in, 1);
+  Slot *result = resultSlot(m, in, 0);
+  Shape shape = source->shape;
+  shape.dim[in->number] = indices->shape.dim[in->number];
+  if (!machineSameShape(m, in, &shape, &indices->shape) ||
+      !machineResize(m, in, result, &shape))
+    return false;
+  int64_t length = source->shape.dim[in->number],
+          stride = strideOf(&shape, in->number);
+  for (int64_t i = 0; i < result->count; i++) {
+    int64_t place =
+        extendSign(indices->cells[i], in->operands.at[1].type.width);
+    int64_t outer = i / stride / shape.dim[in->number];
+    result->cells[i] =
+        place >= 0 && place < length
+            ? source->cells[(outer * length + place) * stride + i % stride]
+            : 0;
+  }
+  return true;
+}
+
 // The result's `?` axes are the source's, in order. `list` has their places.
 static bool runReshape(Machine *m, const Instruction *in) {
   if (!runCopy(m, in))
@@ -97,13 +119,9 @@ static bool runReshape(Machine *m, const Instruction *in) {
 }
 
 const Meaning shapeMeanings[] = {
-    {"arith.constant", runConstant},
-    {"ub.poison", runConstant},
-    {"tile.arange", runArange},
-    {"tile.splat", runSplat},
-    {"tile.broadcast", runBroadcast},
-    {"tile.transpose", runTranspose},
-    {"tile.reshape", runReshape},
-    {"tile.convert_layout", runCopy},
-    {NULL},
+    {"arith.constant", runConstant},  {"ub.poison", runConstant},
+    {"tile.arange", runArange},       {"tile.splat", runSplat},
+    {"tile.broadcast", runBroadcast}, {"tile.transpose", runTranspose},
+    {"tile.gather", runGather},       {"tile.reshape", runReshape},
+    {"tile.convert_layout", runCopy}, {NULL},
 };

@@ -160,9 +160,10 @@ static bool compileModule(LLVMModuleRef module, const Target *target,
   char *message;
   if (LLVMGetTargetFromTriple(triple, &nvptx, &message))
     return fail(error, triple, message);
-  // PTX 8.0 has all that is emitted, and drivers from CUDA 12.0 on can read it.
+  // Drivers from CUDA 12.0 on can read PTX 8.0. Only st.async needs more.
   LLVMTargetMachineRef machine = LLVMCreateTargetMachine(
-      nvptx, triple, target->name, "+ptx80", LLVMCodeGenLevelDefault,
+      nvptx, triple, target->name,
+      target->capability >= 90 ? "+ptx81" : "+ptx80", LLVMCodeGenLevelDefault,
       LLVMRelocDefault, LLVMCodeModelDefault);
   LLVMTargetDataRef layout = LLVMCreateTargetDataLayout(machine);
   LLVMSetTarget(module, triple);

@@ -45,7 +45,7 @@ static Touches touchesOf(Arena *arena, MlirOperation op) {
   OpKind kind = opKind(op);
   if (isAccess(kind))
     VEC_PUSH(arena, touches, (Touch){op, kind == OpStore, operandOf(op, 0)});
-  if (kind == OpConvertLayout || kind == OpReduce)
+  if (kind == OpConvertLayout || kind == OpReduce || kind == OpGather)
     touchShared(arena, &touches, op, op, true);
   for (intptr_t i = 0; i < mlirOperationGetNumOperands(op); i++) {
     MlirValue buffer = operandOf(op, i);

@@ -152,6 +152,11 @@ static void rewriteOp(Rewriter *r, MlirOperation op) {
     takeAsItIs(r, op, 1);
     setOperandLayout(r, op, 2, &layout);
     setLayout(resultOf(op), &layout);
+  } else if (kind == OpGather) {
+    Layout layout = chosenLayout(&r->choice, resultOf(op));
+    takeAsItIs(r, op, 0);
+    setOperandLayout(r, op, 1, &layout);
+    setLayout(resultOf(op), &layout);
   } else if (kind == OpReduce) {
     Layout source = takeAsItIs(r, op, 0);
     if (givesTile) {

@@ -80,6 +80,8 @@ static void mergeAcross(LayoutChoice *choice, MlirOperation op) {
       merge(choice, results.at[i], outgoing.at[i]);
   } else if (kind == OpYield || kind == OpCondition) {
     mergeFlow(choice, op, kind == OpCondition, flowTargets(arena, op));
+  } else if (kind == OpGather) {
+    merge(choice, results.at[0], operandOf(op, 1));
   } else if (kind == OpDot) {
     merge(choice, results.at[0], operandOf(op, 2));
   } else if (kind == OpLoad || kind == OpStore || isElementwise(op)) {

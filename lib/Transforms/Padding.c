@@ -13,6 +13,7 @@
 
 #include "tilec/Dialect/Access.h"
 #include "tilec/Dialect/Combiner.h"
+#include "tilec/Dialect/Layout.h"
 #include "tilec/Support/Bits.h"
 
 typedef struct {
@@ -41,7 +42,7 @@ static void padType(Padding *padding, MlirValue value) {
 // Where the tile is not padding along one axis; null if it is so everywhere.
 static MlirValue buildInside(Builder *b, const Padding *padding, MlirValue tile,
                              int axis) {
-  Shape shape = valueShape(tile), line = shape;
+  Shape shape = valueShape(tile);
   int64_t length = trueShape(padding, tile).dim[axis];
   if (length == shape.dim[axis])
     return NO_VALUE;
@@ -50,13 +51,7 @@ static MlirValue buildInside(Builder *b, const Padding *padding, MlirValue tile,
   MlirValue inside =
       buildCompare(b, CmpSlt, buildValue(b, OpArange, places, NO_VALUES),
                    buildInt(b, places, length));
-  if (shape.rank == 1)
-    return inside;
-  for (int i = 0; i < shape.rank; i++)
-    line.dim[i] = i == axis ? shape.dim[i] : 1;
-  MlirType bit = intType(b->context, 1);
-  inside = buildValue(b, OpReshape, tileType(line, bit), VALUES(inside));
-  return buildValue(b, OpBroadcast, tileType(shape, bit), VALUES(inside));
+  return buildAcross(b, inside, shape, axis);
 }
 
 // Whether the view's own edge lies where the padding along `axis` begins.
@@ -93,6 +88,7 @@ static void padAccess(Padding *padding, MlirOperation op) {
     mapSet(&padding->zeroPadded, loaded.ptr, padding);
 }
 
+// Fills the padding along an axis with an identity or, for OpOther, with zeros.
 static void fillOperand(Padding *padding, MlirOperation op, int operand,
                         int axis, OpKind combiner) {
   MlirValue tile = operandOf(op, operand);
@@ -105,7 +101,8 @@ static void fillOperand(Padding *padding, MlirOperation op, int operand,
     mlirOperationSetOperand(
         op, operand,
         buildSelect(&b, inside, tile,
-                    buildIdentity(&b, combiner, typeOf(tile))));
+                    combiner ? buildIdentity(&b, combiner, typeOf(tile))
+                             : buildZero(&b, typeOf(tile))));
 }
 
 // Says where a shape's true elements lie among its padded ones: two shapes with
@@ -124,53 +121,81 @@ static Shape gapsOf(Shape shape) {
   return merged;
 }
 
-static bool checkReshape(const Padding *padding, MlirOperation op) {
-  Shape from = trueShape(padding, operandOf(op, 0));
-  Shape to = trueShape(padding, resultOf(op));
-  return sameShape(gapsOf(from), gapsOf(to)) ||
-         opError(op,
-                 "cannot reshape %s to %s on a GPU: a size that is no power "
-                 "of two may only be split from, or joined to, the sizes "
-                 "after it that are",
-                 shapeText(from).text, shapeText(to).text);
+// Each element's place in row-major order, counted in the true shape.
+static MlirValue buildTruePlaces(Builder *b, Shape padded, Shape shape) {
+  MlirType i32 = intType(b->context, 32);
+  MlirValue places = buildInt(b, tileType(padded, i32), 0);
+  for (int axis = 0; axis < shape.rank; axis++) {
+    MlirValue line = buildValue(
+        b, OpArange, tileType((Shape){1, {padded.dim[axis]}}, i32), NO_VALUES);
+    places = buildBinary(b, OpAddI,
+                         buildBinaryInt(b, OpMulI, places, shape.dim[axis]),
+                         buildAcross(b, line, padded, axis));
+  }
+  return places;
 }
 
-static bool padOp(Padding *padding, MlirOperation op) {
+// Where the padding would move, each element is fetched from its padded place.
+static void padReshape(Padding *padding, MlirOperation op) {
+  MlirValue source = operandOf(op, 0);
+  Shape from = trueShape(padding, source), padded = valueShape(source);
+  Shape to = trueShape(padding, resultOf(op));
+  if (sameShape(gapsOf(from), gapsOf(to)))
+    return;
+  Builder b = builderBefore(op);
+  MlirValue rest = buildTruePlaces(&b, valueShape(resultOf(op)), to);
+  MlirValue places = buildZero(&b, typeOf(rest));
+  for (int axis = from.rank - 1; axis >= 0; axis--) {
+    MlirValue place =
+        axis ? buildBinaryInt(&b, OpRemUI, rest, from.dim[axis]) : rest;
+    places =
+        buildBinary(&b, OpAddI, places,
+                    buildBinaryInt(&b, OpShlI, place, axisShift(padded, axis)));
+    rest = buildBinaryInt(&b, OpDivUI, rest, from.dim[axis]);
+  }
+  Shape flat = {1, {elementCount(valueShape(places))}};
+  source =
+      buildShaped(&b, OpReshape, source, (Shape){1, {elementCount(padded)}});
+  MlirValue gathered =
+      buildValue(&b, OpGather, tileType(flat, elementType(typeOf(source))),
+                 VALUES(source, buildShaped(&b, OpReshape, places, flat)));
+  setIntAttr(definingOp(gathered), "axis", 0);
+  mlirOperationSetOperand(op, 0, gathered);
+}
+
+static void padOp(Padding *padding, MlirOperation op) {
   switch (opKind(op)) {
   case OpLoad:
   case OpStore:
     padAccess(padding, op);
-    return true;
+    break;
   case OpReduce:
     fillOperand(padding, op, 0, getIntAttr(op, "axis", 0), combinerOf(op));
-    return true;
+    break;
   case OpDot: {
     OpKind add = isFloat(typeOf(resultOf(op))) ? OpAddF : OpAddI;
     fillOperand(padding, op, 0, 1, add);
     fillOperand(padding, op, 1, 0, add);
-    return true;
+    break;
   }
   case OpReshape:
-    return checkReshape(padding, op);
+    padReshape(padding, op);
+    break;
+  case OpGather:
+    fillOperand(padding, op, 0, getIntAttr(op, "axis", 0), OpOther);
+    break;
   default:
-    return true;
+    break;
   }
 }
 
-bool padTiles(Pass *pass, MlirOperation kernel) {
+void padTiles(Pass *pass, MlirOperation kernel) {
   Padding padding = {pass->arena, {pass->arena}, {pass->arena}};
   Values tiles = tilesOf(pass->arena, kernel);
-  FOR_EACH (tile, tiles) {
-    if (dynamicAxisCount(valueShape(*tile)))
-      return errorAt(mlirValueGetLocation(*tile),
-                     "a tile of run-time length cannot run on a GPU yet; fix "
-                     "its length with -D, or slice a block of fixed size");
+  FOR_EACH (tile, tiles)
     padType(&padding, *tile);
-  }
   Ops ops = nestedOps(pass->arena, kernel);
   FOR_EACH (op, ops)
-    if (!padOp(&padding, *op))
-      return false;
+    padOp(&padding, *op);
   eraseDeadOps(pass->arena, kernel);
-  return true;
 }

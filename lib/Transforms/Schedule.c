@@ -172,18 +172,30 @@ static void replaceIds(Scheduler *s, const MlirValue ids[3]) {
   }
 }
 
+// With tile.pack, a block runs that many neighbours along the first axis. With
+// tile.spread, that many blocks run each program.
 static void scheduleInOrder(Scheduler *s) {
   MlirValue rest = buildBlockId(&s->b), ids[3];
+  int pack = getIntAttr(s->kernel, "tile.pack", 1);
+  const char *first =
+      pack > 1 ? arenaFormat(s->arena, "cdiv($grid0, %d)", pack) : "$grid0";
+  const char *blocks = arenaFormat(s->arena, "%s * $grid1 * $grid2", first);
+  const char *spread = getStringAttr(s->kernel, "tile.spread");
+  if (spread) {
+    rest = divideByHostValue(s, &rest, spread);
+    blocks = arenaFormat(s->arena, "%s * %s", blocks, spread);
+  }
   for (int axis = 0; axis < 3; axis++) {
     bool isLast = true;
     for (int later = axis + 1; later < 3; later++)
       isLast &= hasOneProgram(s->kernel, later);
     ids[axis] = rest;
     rest = isLast ? buildI32(&s->b, 0)
-                  : divideByHostValue(s, &ids[axis], gridSize(s, axis));
+                  : divideByHostValue(s, &ids[axis],
+                                      axis ? gridSize(s, axis) : first);
   }
   replaceIds(s, ids);
-  setBlocks(s->kernel, "$grid0 * $grid1 * $grid2");
+  setBlocks(s->kernel, blocks);
 }
 
 // Moves the kernel's body into a loop over the units of work from `first`.

@@ -3,8 +3,11 @@
 // Tiles are padded to powers of two (Padding.c) and shared among warps, each
 // product is given its instruction (Warps.c), and the kernel becomes a short
 // list of variants, from which the runtime picks at launch (Variants.c).
+// A kernel with tiles of run-time length, or very long ones, first gets a
+// variant for each size class (SizeClasses.c).
 
 #include "Tiling.h"
+#include "Lengths.h"
 
 static void addTiles(Arena *arena, Values *tiles, Values values) {
   FOR_EACH (value, values)
@@ -27,7 +30,15 @@ Values tilesOf(Arena *arena, MlirOperation kernel) {
 bool tileKernel(Pass *pass, MlirOperation kernel) {
   if (hasAttr(kernel, "tile.variant"))
     return true;
-  if (!padTiles(pass, kernel) || !planWarps(pass, kernel))
+  Lengths lengths;
+  if (!findLengths(pass, kernel, &lengths))
+    return false;
+  if (lengths.all.count)
+    return tileBySize(pass, &lengths);
+  if (movesWholeRows(pass->arena, kernel))
+    packPrograms(pass, kernel);
+  padTiles(pass, kernel);
+  if (!planWarps(pass, kernel))
     return false;
   makeVariants(pass, kernel);
   return true;

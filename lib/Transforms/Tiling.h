@@ -7,7 +7,19 @@
 // Every value that is a tile, whether a result or a block's argument.
 Values tilesOf(Arena *arena, MlirOperation kernel);
 
-bool padTiles(Pass *pass, MlirOperation kernel);
+// Past this a tile spills anyway, and its code takes long to compile.
+enum { MaxElementsPerThread = 512 };
+
+// The warps that the author or a switch asks for, or 0.
+static inline int chosenWarps(MlirOperation kernel) {
+  return switchValue(kernel, "warps", getIntAttr(kernel, "tile.warps", 0));
+}
+
+// Whether some load takes whole rows of a matrix whose width is fixed.
+bool movesWholeRows(Arena *arena, MlirOperation kernel);
+// Does nothing unless the programs are small, and all take one path.
+void packPrograms(Pass *pass, MlirOperation kernel);
+void padTiles(Pass *pass, MlirOperation kernel);
 bool planWarps(Pass *pass, MlirOperation kernel);
 void makeVariants(Pass *pass, MlirOperation kernel);
 

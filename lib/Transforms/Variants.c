@@ -173,13 +173,15 @@ static void requireDistinctOperands(Pass *pass, MlirOperation kernel) {
   }
 }
 
+void requireAlignedViews(Pass *pass, MlirOperation kernel) {
+  requireSmall(pass, kernel);
+  requireAlignments(pass, kernel, argumentsOf(pass->arena, blockOf(kernel, 0)));
+  requireDistinctOperands(pass, kernel);
+}
+
 void makeVariants(Pass *pass, MlirOperation kernel) {
   if (switchIsOn(kernel, "aligned")) {
-    MlirOperation aligned = addVariant(pass, kernel, "aligned");
-    Values parameters = argumentsOf(pass->arena, blockOf(aligned, 0));
-    requireSmall(pass, aligned);
-    requireAlignments(pass, aligned, parameters);
-    requireDistinctOperands(pass, aligned);
+    requireAlignedViews(pass, addVariant(pass, kernel, "aligned"));
     if (!switchIsOn(kernel, "general")) {
       mlirOperationDestroy(kernel);
       return;

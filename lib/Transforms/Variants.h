@@ -17,6 +17,7 @@ void addSuffix(Pass *pass, MlirOperation kernel, const char *suffix);
 
 // Guards that make facts true. Variants.c lists them.
 void requireSmall(Pass *pass, MlirOperation kernel);
+void requireAlignedViews(Pass *pass, MlirOperation kernel);
 bool requireDistinct(Pass *pass, MlirOperation kernel, MlirValue view);
 // A launch expression: whether the view's rows are all whole vectors.
 const char *isAlignedExpression(Arena *arena, MlirValue memory, int64_t length);

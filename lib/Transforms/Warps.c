@@ -7,8 +7,7 @@
 
 #include <inttypes.h>
 
-// Past this a tile spills anyway, and its code takes long to compile.
-enum { MaxElementsPerThread = 512, MaxWarps = 32 };
+enum { MaxWarps = 32 };
 
 static bool wantsTensorCores(MlirOperation dot) {
   // Tensor cores round f32 operands to tf32.

@@ -37,6 +37,13 @@ typedef struct {
 
 Staging planStaging(MlirOperation store);
 
+// A tile.cluster_reduce has an mbarrier, and then a slot for each element and
+// block. st.async moves nothing narrower than a word.
+enum { ClusterSlotsOffset = 16 };
+static inline int clusterSlotBytes(MlirType type) {
+  return elementBytes(type) > 4 ? 8 : 4;
+}
+
 typedef struct {
   int64_t bytes, alignment;
   bool hasBarrier; // The op itself orders all earlier accesses before later.

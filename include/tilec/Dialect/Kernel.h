@@ -39,6 +39,9 @@ static inline int clusterOf(MlirOperation op) {
   return getIntAttr(kernelOf(op), "tile.cluster", 1);
 }
 
+// The most blocks that tile.spread may give a program. They form a cluster.
+enum { MaxSpread = 16 };
+
 // The name of a kernel's argument in launch expressions.
 const char *parameterName(Arena *arena, MlirValue argument);
 // Launch expressions for a view or pointer that is a kernel's argument.

@@ -16,6 +16,25 @@ def Tile_BlockIdOp : Tile_Op<"block_id", [Pure]> {
   let assemblyFormat = "$axis attr-dict";
 }
 
+def Tile_ClusterRankOp : Tile_Op<"cluster_rank", [Pure]> {
+  let summary = "This thread block's place in its cluster";
+  let results = (outs I32:$result);
+  let assemblyFormat = "attr-dict";
+}
+
+def Tile_ClusterReduceOp : Tile_Op<"cluster_reduce",
+    [Elementwise, AllTypesMatch<["source", "result"]>]> {
+  let summary = "Combines each element with the other blocks' of the cluster";
+  let description = [{
+    `combiner` is as for `tile.reduce`, and every block gets the same result.
+    The kernel's `tile.spread` is a launch expression for the blocks of a
+    cluster, from 2 to 16. The op is not in a loop or a branch.
+  }];
+  let arguments = (ins Tile_TileOrScalar:$source, StrAttr:$combiner);
+  let results = (outs Tile_TileOrScalar:$result);
+  let assemblyFormat = "$combiner $source attr-dict `:` type($source)";
+}
+
 def Tile_ConvertLayoutOp : Tile_UnaryOp<"convert_layout"> {
   let summary = "The same tile, held by other threads or registers";
 }

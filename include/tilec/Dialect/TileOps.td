@@ -40,6 +40,10 @@ def Tile_SubviewOp : Tile_Op<"subview", [Pure, AttrSizedOperandSegments]> {
     are dropped. An element is inside the result only if it is also inside
     `view`. `axes` ascends. If it drops the last axis, the result's last stride
     is not 1.
+
+    `--tile-tiling` marks a part of one row with `tile.aligned`, bytes that divide
+    its address and its size. With `tile.shifted` the address is not aligned after all, but the
+    aligned pieces that overlap the view, and the one after, may be read.
   }];
   let arguments = (ins Tile_View:$view, Variadic<I64>:$offsets,
                        Variadic<I64>:$sizes, DenseI64ArrayAttr:$axes);
@@ -101,6 +105,22 @@ def Tile_TransposeOp : Tile_Op<"transpose", [Pure]> {
   let results = (outs Tile_Tile:$result);
   let assemblyFormat = [{
     $source `order` $order attr-dict `:` type($source) `->` type($result)
+  }];
+}
+
+def Tile_GatherOp : Tile_Op<"gather", [Pure]> {
+  let summary = "Picks elements of a tile by their places along one axis";
+  let description = [{
+    The result has the shape of `indices`, which is the source's but for `axis`.
+    Each element is the source's at the same coordinates, with the index in place
+    of the one along `axis`. An index outside the source gives 0. The source's
+    length along `axis` is fixed.
+  }];
+  let arguments = (ins Tile_Tile:$source, Tile_Tile:$indices, I64Attr:$axis);
+  let results = (outs Tile_Tile:$result);
+  let assemblyFormat = [{
+    $source `[` $indices `:` type($indices) `]` `axis` $axis attr-dict
+    `:` type($source) `->` type($result)
   }];
 }
 

@@ -80,4 +80,9 @@ MlirValue buildIteration(Builder *b, MlirOperation loop);
 // Makes an `if` with no results, and returns a builder for its body.
 Builder buildWhen(Builder *b, MlirValue condition);
 
+// A reshape or a broadcast, unless the tile has that shape already.
+MlirValue buildShaped(Builder *b, OpKind kind, MlirValue tile, Shape shape);
+// Lays a 1-D tile along an axis of `shape`, and repeats it across the others.
+MlirValue buildAcross(Builder *b, MlirValue line, Shape shape, int axis);
+
 #endif

@@ -25,6 +25,7 @@ int dynamicAxisCount(Shape shape);
 // The shape must be static.
 int64_t elementCount(Shape shape);
 Shape dropAxis(Shape shape, int axis);
+Shape withoutUnitAxes(Shape shape);
 
 // "128x64", "?x8" or "scalar", valid until the end of the full expression.
 typedef struct {

@@ -16,17 +16,17 @@
 //--- tiling.mlir
 func.func @k(%p: !tile.ptr<i8>, %i: i64) attributes {tile.warps = 1} {
   // expected-error @+1 {{use smaller tiles in a loop, or more warps}}
-  %x = tile.load %p[%i : i64] steps [0] : !tile.ptr<i8> -> tensor<65536xi8>
-  tile.store %x to %p[%i : i64] steps [0] : tensor<65536xi8> -> !tile.ptr<i8>
+  %x = tile.load %p[%i : i64] steps [0] : !tile.ptr<i8> -> tensor<256x256xi8>
+  tile.store %x to %p[%i : i64] steps [0] : tensor<256x256xi8> -> !tile.ptr<i8>
   return
 }
 
 // -----
 
 func.func @k() {
-  %x = tile.arange : tensor<15xi32>
-  // expected-error @+1 {{cannot reshape 15 to 3x5 on a GPU}}
-  %y = tile.reshape %x : tensor<15xi32> -> tensor<3x5xi32>
+  %n = tile.program_id 0
+  // expected-error @+1 {{the length of this tile must follow from the kernel's parameters}}
+  %x = tile.arange sizes [%n] : tensor<?xi32>
   return
 }
 

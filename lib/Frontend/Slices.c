@@ -1,0 +1,215 @@
+// Slices.c: indexing, slicing, splitting, joining and gathering tiles.
+//
+// Picking a position is an OR of the bits along its axis with the rest masked
+// away, and joining is a select. Where a thread holds the axis, both fold to
+// nothing. Only what these cannot say takes a tile.gather, through shared
+// memory.
+#include "Lowering.h"
+
+#include <inttypes.h>
+
+static Axes withLength(Lowering *l, Axes axes, int axis, int64_t length) {
+  axes.at[axis] = numberSymbol(&l->symbols, length);
+  return axes;
+}
+
+// The positions along one axis, in a tile that broadcasts against `axes`.
+static const Value *positionsAlong(Lowering *l, Axes axes, int axis) {
+  Axes line = axes;
+  for (int i = 0; i < axes.rank; i++)
+    if (i != axis)
+      line = withLength(l, line, i, 1);
+  return reshapeTo(l, arangeTile(l, axes.at[axis]), line);
+}
+
+static const Value *keepPadding(Lowering *l, const Value *result,
+                                const Value *source) {
+  Value *kept = copyValue(l, result);
+  kept->padding = paddingOf(source);
+  return kept;
+}
+
+static const Value *pickAt(Lowering *l, const Value *tile, int axis,
+                           const Value *position) {
+  int width = elementWidth(tile->element);
+  Element integer = !isFloatElement(tile->element) ? tile->element
+                    : width == 8                   ? ElementI8
+                    : width == 16                  ? ElementI16
+                    : width == 32                  ? ElementI32
+                                                   : ElementI64;
+  const Value *bits = bitcast(l, tile, integer);
+  const Value *isPicked =
+      binary(l, OperatorEqual, positionsAlong(l, tile->axes, axis), position);
+  bits = selectValue(l, isPicked, bits, convert(l, &falseValue, integer));
+  bits = reduceAxis(l, OperatorBitOr, bits, axis);
+  return keepPadding(l, bitcast(l, bits, tile->element), tile);
+}
+
+static const Value *gatherAlong(Lowering *l, const Value *tile,
+                                const Value *indices, int axis) {
+  Axes axes = tile->axes;
+  axes.at[axis] = indices->axes.at[axis];
+  if (indices->element != ElementI32)
+    indices = convert(l, indices, ElementI64);
+  indices = broadcastTo(l, indices, axes, "the index");
+  MlirValue ir =
+      buildValue(builder(l), OpGather, tileIrType(l, tile->element, axes),
+                 VALUES(tile->ir, indices->ir));
+  setIntAttr(definingOp(ir), "axis", axis);
+  return keepPadding(l, tileValue(l, ir, tile->element, axes), tile);
+}
+
+static int64_t fixedLength(Lowering *l, const Value *tile, int axis,
+                           const char *verb) {
+  if (tile->axes.at[axis]->kind != SymbolNumber)
+    fail(l, "cannot %s along an axis of run-time length, as axis %d of %s is",
+         verb, axis, describe(l, tile));
+  return tile->axes.at[axis]->number;
+}
+
+// Cuts an axis in two, the second of length `inner`.
+static const Value *cutAxis(Lowering *l, const Value *tile, int axis,
+                            int64_t inner) {
+  Axes axes = {0};
+  for (int i = 0; i < tile->axes.rank; i++) {
+    const Symbol *length = tile->axes.at[i];
+    if (i == axis)
+      appendAxis(l, &axes, numberSymbol(&l->symbols, length->number / inner));
+    appendAxis(l, &axes, i == axis ? numberSymbol(&l->symbols, inner) : length);
+  }
+  return reshapeTo(l, tile, axes);
+}
+
+static int64_t sliceBound(Lowering *l, const Value *bound, int64_t length,
+                          int64_t fallback) {
+  if (bound == &noneValue)
+    return fallback;
+  int64_t place = expectConstantInt(l, bound, "the bound of a tile's slice");
+  return place < 0 ? maxInt(place + length, 0) : minInt(place, length);
+}
+
+static const Value *sliceAlong(Lowering *l, const Value *tile, int axis,
+                               Items slice) {
+  if (slice.at[0] == &noneValue && slice.at[1] == &noneValue &&
+      slice.at[2] == &noneValue)
+    return tile;
+  int64_t length = fixedLength(l, tile, axis, "slice a tile");
+  int64_t start = sliceBound(l, slice.at[0], length, 0);
+  int64_t stop = sliceBound(l, slice.at[1], length, length);
+  int64_t step = slice.at[2] == &noneValue
+                     ? 1
+                     : expectConstantInt(l, slice.at[2], "the step of a slice");
+  if (step < 1)
+    fail(l, "the step of a slice must be positive, but got %" PRId64, step);
+  if (stop <= start)
+    fail(l, "this slice of %s is empty", describe(l, tile));
+  int64_t count = (stop - start - 1) / step + 1;
+  if (count == length)
+    return tile;
+  step = count > 1 ? step : 1;
+  bool canCut =
+      tile->axes.rank < MaxRank && !dynamicAxisCount(staticShape(tile->axes));
+  if (canCut && step == 1 && isPowerOfTwo(count) && length % count == 0 &&
+      start % count == 0)
+    return pickAt(l, cutAxis(l, tile, axis, count), axis,
+                  intLiteral(l, start / count));
+  if (canCut && isPowerOfTwo(step) && count * step == length)
+    return pickAt(l, cutAxis(l, tile, axis, step), axis + 1,
+                  intLiteral(l, start));
+  const Value *places =
+      positionsAlong(l, withLength(l, tile->axes, axis, count), axis);
+  places = binaryInt(l, OperatorMultiply, places, step);
+  return gatherAlong(l, tile, binaryInt(l, OperatorAdd, places, start), axis);
+}
+
+static const Value *positionIn(Lowering *l, const Value *tile, int axis,
+                               const Value *index) {
+  if (axesOf(index).rank)
+    fail(l, "a tile cannot be indexed with a tile; use gather(t, index, axis)");
+  expectIntegerScalar(l, index, "an index");
+  const Symbol *length = tile->axes.at[axis];
+  if (!isIntLiteral(index))
+    return index;
+  int64_t place = index->integer;
+  if (length->kind != SymbolNumber)
+    return place >= 0 ? index
+                      : binary(l, OperatorAdd, axisLength(l, length), index);
+  if (place < -length->number || place >= length->number)
+    fail(l, "the index %" PRId64 " is outside an axis of length %" PRId64,
+         place, length->number);
+  return intLiteral(l, place < 0 ? place + length->number : place);
+}
+
+const Value *indexTile(Lowering *l, const Value *tile, const Value *index) {
+  Items entries = index->kind == ValueTuple ? index->items : (Items){&index, 1};
+  int spare = axesOf(tile).rank, next = 0;
+  FOR_EACH (entry, entries)
+    spare -= *entry != &noneValue && *entry != &ellipsisValue;
+  if (spare < 0)
+    fail(l, "there are too many indices for %s", describe(l, tile));
+  Axes axes = {0};
+  FOR_EACH (entry, entries) {
+    if (*entry == &noneValue) {
+      appendAxis(l, &axes, numberSymbol(&l->symbols, 1));
+    } else if (*entry == &ellipsisValue) {
+      for (; spare; spare--)
+        appendAxis(l, &axes, tile->axes.at[next++]);
+    } else if ((*entry)->kind == ValueSlice) {
+      tile = sliceAlong(l, tile, next, (*entry)->items);
+      appendAxis(l, &axes, tile->axes.at[next++]);
+    } else {
+      tile = pickAt(l, tile, next, positionIn(l, tile, next, *entry));
+    }
+  }
+  while (next < axesOf(tile).rank)
+    appendAxis(l, &axes, tile->axes.at[next++]);
+  return reshapeTo(l, tile, axes);
+}
+
+static const Value *lowerSplit(Lowering *l, Arguments a) {
+  const Value *tile = expectNumeric(l, a.at[0], "the input");
+  int last = axesOf(tile).rank - 1;
+  if (last < 0 || !isNumber(tile->axes.at[last], 2))
+    fail(l, "split needs a last axis of length 2, but got %s",
+         describe(l, tile));
+  Items halves = {0};
+  for (int i = 0; i < 2; i++)
+    VEC_PUSH(l->arena, halves, pickAt(l, tile, last, intLiteral(l, i)));
+  return compoundValue(l, ValueTuple, halves);
+}
+
+static const Value *lowerJoin(Lowering *l, Arguments a) {
+  const Value *halves[2];
+  for (int i = 0; i < 2; i++) {
+    halves[i] = expectNumeric(l, a.at[i], "an operand of join");
+    Axes axes = axesOf(halves[i]);
+    if (axes.rank) {
+      appendAxis(l, &axes, numberSymbol(&l->symbols, 1));
+      halves[i] = reshapeTo(l, halves[i], axes);
+    }
+  }
+  const Value *isFirst = binaryInt(
+      l, OperatorEqual, arangeTile(l, numberSymbol(&l->symbols, 2)), 0);
+  return keepPadding(l, selectValue(l, isFirst, halves[0], halves[1]),
+                     a.at[paddingOf(a.at[1]).line != 0]);
+}
+
+static const Value *lowerGather(Lowering *l, Arguments a) {
+  const Value *tile = expectNumeric(l, a.at[0], "the source");
+  const Value *indices = expectInteger(l, a.at[1], "the index");
+  int axis = axisFrom(l, a.at[2], axesOf(tile).rank);
+  if (axesOf(indices).rank != tile->axes.rank)
+    fail(l,
+         "gather needs an index with as many axes as the source, but got %s "
+         "and %s",
+         describe(l, tile), describe(l, indices));
+  fixedLength(l, tile, axis, "gather");
+  return gatherAlong(l, tile, indices, axis);
+}
+
+const Builtin sliceBuiltins[] = {
+    {"split", "a", lowerSplit, IsMethod},
+    {"join", "a, b", lowerJoin},
+    {"gather", "src, index, axis", lowerGather, IsMethod},
+    {NULL},
+};

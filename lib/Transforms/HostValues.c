@@ -1,0 +1,124 @@
+// HostValues.c: turn scalar integer ops back into launch expressions.
+//
+//   %0 = tile.dim %x, 1                  let $n0 = N - 2
+//   %1 = arith.subi %0, %c2         ->   let $n1 = max($n0, 0)
+//   %2 = arith.maxsi %1, %c0
+//
+// The host has only 64 bits, so a narrower integer is kept sign-extended, and a
+// bool as 0 or 1.
+
+#include "Lengths.h"
+
+#include "tilec/Dialect/Access.h"
+
+#include <inttypes.h>
+
+static const char *number(Arena *arena, int64_t value) {
+  return value == INT64_MIN
+             ? arenaFormat(arena, "(%" PRId64 " - 1)", value + 1)
+             : arenaFormat(arena, value < 0 ? "(%" PRId64 ")" : "%" PRId64,
+                           value);
+}
+
+static const char *zeroExtended(Arena *arena, const char *text, int bits) {
+  return bits == 64 ? text
+                    : arenaFormat(arena, "((%s) & %" PRId64 ")", text,
+                                  ((int64_t)1 << bits) - 1);
+}
+
+static const char *wrapped(Arena *arena, const char *text, int bits) {
+  text = zeroExtended(arena, text, bits);
+  if (bits == 1 || bits == 64)
+    return text;
+  int64_t sign = (int64_t)1 << (bits - 1);
+  return arenaFormat(arena, "(%s ^ %" PRId64 ") - %" PRId64, text, sign, sign);
+}
+
+static const char *comparison(Arena *arena, MlirOperation op, const char *x,
+                              const char *y) {
+  static const char *const signs[] = {"==", "!=", "<",  "<=", ">",
+                                      ">=", "<",  "<=", ">",  ">="};
+  IntPredicate predicate = getIntAttr(op, "predicate", 0);
+  if (predicate < CmpUlt)
+    return arenaFormat(arena, "%s %s %s", x, signs[predicate], y);
+  const char *top = number(arena, INT64_MIN);
+  return arenaFormat(arena, "(%s ^ %s) %s (%s ^ %s)", x, top, signs[predicate],
+                     y, top);
+}
+
+static const char *formula(Arena *arena, MlirOperation op,
+                           const char *const in[3]) {
+  static const struct {
+    const char *before, *between;
+    bool isUnsigned;
+  } binary[OpKindCount] = {
+      [OpAddI] = {"", " + "},          [OpSubI] = {"", " - "},
+      [OpMulI] = {"", " * "},          [OpAndI] = {"", " & "},
+      [OpOrI] = {"", " | "},           [OpXorI] = {"", " ^ "},
+      [OpShlI] = {"", " << "},         [OpDivSI] = {"", " // "},
+      [OpDivUI] = {"", " // ", true},  [OpRemSI] = {"", " % "},
+      [OpRemUI] = {"", " % ", true},   [OpShrSI] = {"", " >> "},
+      [OpShrUI] = {"", " >> ", true},  [OpMaxSI] = {"max", ", "},
+      [OpMaxUI] = {"max", ", ", true}, [OpMinSI] = {"min", ", "},
+      [OpMinUI] = {"min", ", ", true}};
+  OpKind kind = opKind(op);
+  int bits = elementBits(typeOf(operandOf(op, 0)));
+  switch (kind) {
+  case OpExtSI:
+    return bits == 1 ? arenaFormat(arena, "-%s", in[0]) : in[0];
+  case OpExtUI:
+    return zeroExtended(arena, in[0], bits);
+  case OpTruncI:
+    return in[0];
+  case OpAbsI:
+    return arenaFormat(arena, "max(%s, -%s)", in[0], in[0]);
+  case OpCmpI:
+    return comparison(arena, op, in[0], in[1]);
+  case OpSelect:
+    return arenaFormat(arena, "%s if %s else %s", in[1], in[0], in[2]);
+  default:
+    if (!binary[kind].between)
+      return NULL;
+    bits = binary[kind].isUnsigned ? bits : 64;
+    return arenaFormat(arena, "%s(%s%s%s)", binary[kind].before,
+                       zeroExtended(arena, in[0], bits), binary[kind].between,
+                       zeroExtended(arena, in[1], bits));
+  }
+}
+
+const char *hostExpression(Map *names, MlirOperation kernel, MlirValue value) {
+  Arena *arena = names->arena;
+  MlirOperation op = definingOp(value);
+  int bits = elementBits(typeOf(value));
+  int64_t constant;
+  if (!isInteger(typeOf(value)))
+    return NULL;
+  if (constantInt(value, &constant))
+    return number(arena, constant);
+  if (opKind(op) == OpDim && isViewParameter(operandOf(op, 0)))
+    return sizeExpression(arena, operandOf(op, 0), getIntAttr(op, "axis", 0));
+  if (opKind(op) == OpNumPrograms)
+    return arenaFormat(arena, "$grid%d", (int)getIntAttr(op, "axis", 0));
+  const char *text = mapGet(names, value.ptr);
+  if (text)
+    return text;
+
+  if (!op.ptr) {
+    if (isDefinedWithin(value, kernel) &&
+        !mlirBlockEqual(mlirBlockArgumentGetOwner(value), blockOf(kernel, 0)))
+      return NULL;
+    text = parameterName(arena, value);
+  } else if (isElementwise(op) && mlirOperationGetNumOperands(op) <= 3) {
+    const char *in[3] = {0};
+    for (intptr_t i = 0; i < mlirOperationGetNumOperands(op); i++)
+      if (!(in[i] = hostExpression(names, kernel, operandOf(op, i))))
+        return NULL;
+    text = formula(arena, op, in);
+  }
+  if (!text)
+    return NULL;
+  const char *name = arenaFormat(arena, "$n%d", (int)names->count);
+  addLaunchLine(kernel, "let %s = %s", name, wrapped(arena, text, bits));
+  mapSet(names, value.ptr, name);
+  return name;
+}

@@ -1,0 +1,354 @@
+// Lengths.c: find the long axes, and follow each from op to op.
+
+#include "Lengths.h"
+#include "Tiling.h"
+
+#include "tilec/Analysis/Memory.h"
+#include "tilec/Dialect/Layout.h"
+#include "tilec/Support/Bits.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+// A fixed axis is long in a tile above BlockElements, or if its rows cannot all
+// be aligned. One below LeastLong is never worth cutting.
+enum { BlockElements = 16384, LeastLong = 1024 };
+
+typedef struct {
+  intptr_t start, end;
+} Span;
+
+static intptr_t numberOps(Lengths *lengths, MlirOperation op, intptr_t next) {
+  Span *span = ARENA_NEW(lengths->arena, Span);
+  span->start = next++;
+  for (intptr_t i = 0; i < mlirOperationGetNumRegions(op); i++)
+    FOR_EACH_OP (nested, blockOf(op, i))
+      next = numberOps(lengths, nested, next);
+  span->end = next - 1;
+  mapSet(&lengths->spans, op.ptr, span);
+  return next;
+}
+
+intptr_t positionOf(const Lengths *lengths, MlirOperation op) {
+  return ((const Span *)mapGet(&lengths->spans, op.ptr))->start;
+}
+
+intptr_t endOfUse(const Lengths *lengths, MlirValue value, MlirOperation user) {
+  intptr_t end = positionOf(lengths, user);
+  for (MlirOperation op = parentOf(user); !isDefinedWithin(value, op);
+       op = parentOf(op))
+    if (opKind(op) != OpIf)
+      end = ((const Span *)mapGet(&lengths->spans, op.ptr))->end + 1;
+  return end;
+}
+
+static int sameNonUnitAxis(Shape from, Shape to, int axis) {
+  int before = 0;
+  for (int i = 0; i < axis; i++)
+    before += to.dim[i] != 1;
+  for (int i = 0; i < from.rank; i++)
+    if (from.dim[i] != 1 && !before--)
+      return i;
+  return -1;
+}
+
+int operandAxis(const Lengths *lengths, MlirOperation op, int operand,
+                int axis) {
+  Shape from = longTile(lengths, operandOf(op, operand))->shape;
+  int64_t order[MaxRank];
+  switch (opKind(op)) {
+  case OpReshape:
+    return sameNonUnitAxis(from, valueShape(resultOf(op)), axis);
+  case OpTranspose:
+    getIntsAttr(op, "order", order, MaxRank);
+    return order[axis];
+  case OpReduce:
+    return axis + (axis >= getIntAttr(op, "axis", 0));
+  case OpBroadcast:
+    return from.dim[axis] == 1 ? -1 : axis;
+  case OpGather:
+    return !operand && axis == getIntAttr(op, "axis", 0) ? -1 : axis;
+  default:
+    return axis;
+  }
+}
+
+static Length *lengthNamed(Lengths *lengths, const char *expression) {
+  FOR_EACH (length, lengths->all)
+    if (!strcmp((*length)->expression, expression))
+      return *length;
+  Length *length = ARENA_NEW(lengths->arena, Length);
+  *length = (Length){expression, .vector = 1};
+  VEC_PUSH(lengths->arena, lengths->all, length);
+  return length;
+}
+
+static bool hasAxisOf(Shape shape, int64_t size) {
+  for (int axis = 0; axis < shape.rank; axis++)
+    if (shape.dim[axis] == size)
+      return true;
+  return false;
+}
+
+// Whether the op needs the whole of an axis of this size at once.
+static bool needsWhole(MlirOperation op, int64_t size) {
+  OpKind kind = opKind(op);
+  if (kind != OpGather && kind != OpReshape)
+    return kind == OpDot;
+  Shape from = valueShape(operandOf(op, 0)), to = valueShape(resultOf(op));
+  if (kind == OpGather)
+    return from.dim[getIntAttr(op, "axis", 0)] == size;
+  return (hasAxisOf(from, size) || hasAxisOf(to, size)) &&
+         !sameShape(withoutUnitAxes(from), withoutUnitAxes(to));
+}
+
+// The size of the fixed axes that are long, or 0.
+static int64_t longFixedSize(const Lengths *lengths) {
+  int64_t elements = 0, size = 0;
+  Values tiles = tilesOf(lengths->arena, lengths->kernel);
+  FOR_EACH (tile, tiles) {
+    Shape shape = valueShape(*tile);
+    int64_t count = 1, longest = 1;
+    for (int axis = 0; axis < shape.rank; axis++) {
+      count *= maxInt(shape.dim[axis], 1);
+      longest = maxInt(longest, shape.dim[axis]);
+    }
+    if (count > elements) {
+      elements = count;
+      size = longest;
+    }
+  }
+  // An author who names the warps means to hold the tile, if they can.
+  int64_t warps = chosenWarps(lengths->kernel);
+  if (size < LeastLong ||
+      (warps ? elements <= warps * WarpSize * MaxElementsPerThread
+             : elements <= BlockElements && size % 8 == 0))
+    return 0;
+  FOR_EACH (op, lengths->ops)
+    if (needsWhole(*op, size))
+      return 0;
+  return size;
+}
+
+static void record(Lengths *lengths, MlirValue value, LongTile tile) {
+  tile.longAxes = 0;
+  for (int axis = 0; axis < tile.shape.rank; axis++)
+    tile.longAxes += tile.length[axis] != NULL;
+  if (!tile.longAxes)
+    return;
+  lengths->isFlat &= tile.longAxes == 1;
+  LongTile *kept = ARENA_NEW(lengths->arena, LongTile);
+  *kept = tile;
+  mapSet(&lengths->tiles, value.ptr, kept);
+}
+
+static void flowInto(Lengths *lengths, Values targets, MlirOperation op) {
+  intptr_t first = mlirOperationGetNumOperands(op) - targets.count;
+  for (intptr_t i = 0; i < targets.count; i++) {
+    const LongTile *tile = longTile(lengths, operandOf(op, first + i));
+    if (tile && !longTile(lengths, targets.at[i]))
+      mapSet(&lengths->tiles, targets.at[i].ptr, tile);
+  }
+}
+
+static void followControl(Lengths *lengths, MlirOperation op) {
+  OpKind kind = opKind(op);
+  if (kind == OpFor || kind == OpWhile) {
+    Values carried = argumentsOf(lengths->arena, blockOf(op, 0));
+    int counters = kind == OpFor;
+    flowInto(lengths, sliceValues(carried, counters, carried.count - counters),
+             op);
+  } else if (kind == OpYield || kind == OpCondition) {
+    flowInto(lengths, flowTargets(lengths->arena, op), op);
+  }
+  if (kind == OpCondition)
+    flowInto(lengths, argumentsOf(lengths->arena, blockOf(parentOf(op), 1)),
+             op);
+}
+
+static Length *inheritedLength(const Lengths *lengths, MlirOperation op,
+                               int axis) {
+  for (intptr_t i = 0; i < mlirOperationGetNumOperands(op); i++) {
+    const LongTile *source = longTile(lengths, operandOf(op, i));
+    if (source && operandAxis(lengths, op, i, axis) >= 0)
+      return source->length[operandAxis(lengths, op, i, axis)];
+  }
+  return NULL;
+}
+
+static bool followResult(Lengths *lengths, Map *names, MlirOperation op,
+                         int64_t fixed) {
+  MlirType type = typeOf(resultOf(op));
+  LongTile tile = {shapeOf(type), elementType(type)};
+  OpKind kind = opKind(op);
+  bool hasSizes = kind == OpLoad || kind == OpArange || kind == OpSplat ||
+                  kind == OpBroadcast;
+  intptr_t next =
+      mlirOperationGetNumOperands(op) - dynamicAxisCount(tile.shape);
+  for (int axis = 0; axis < tile.shape.rank; axis++) {
+    Length **length = &tile.length[axis];
+    if (tile.shape.dim[axis] == fixed) {
+      *length =
+          lengthNamed(lengths, arenaFormat(lengths->arena, "%" PRId64, fixed));
+      (*length)->fixed = fixed;
+    } else if (tile.shape.dim[axis] == DYNAMIC_SIZE) {
+      const char *text = hasSizes ? hostExpression(names, lengths->kernel,
+                                                   operandOf(op, next++))
+                                  : NULL;
+      *length = text ? lengthNamed(lengths, text)
+                     : inheritedLength(lengths, op, axis);
+      if (!*length)
+        return opError(op, "the length of this tile must follow from the "
+                           "kernel's parameters");
+    }
+  }
+  record(lengths, resultOf(op), tile);
+  return true;
+}
+
+const LongTile *accessedTile(const Lengths *lengths, MlirOperation op) {
+  OpKind kind = opKind(op);
+  return kind == OpLoad    ? longTile(lengths, resultOf(op))
+         : kind == OpStore ? longTile(lengths, accessOf(op).value)
+                           : NULL;
+}
+
+bool reducesLongAxis(const Lengths *lengths, MlirOperation op) {
+  const LongTile *tile =
+      opKind(op) == OpReduce ? longTile(lengths, operandOf(op, 0)) : NULL;
+  return tile && tile->length[getIntAttr(op, "axis", 0)];
+}
+
+static void noteVector(const Lengths *lengths, MlirOperation op) {
+  const LongTile *tile = accessedTile(lengths, op);
+  if (!tile)
+    return;
+  Access access = accessOf(op);
+  int last = access.rank - 1, axis = access.step[last];
+  if (axis < 0 && isTile(typeOf(access.index[last])))
+    axis = tile->shape.rank - 1;
+  Length *length = axis < 0 ? NULL : tile->length[axis];
+  if (length)
+    length->vector =
+        maxInt(length->vector, WidestAccess / elementBytes(access.type));
+}
+
+bool findLengths(Pass *pass, MlirOperation kernel, Lengths *lengths) {
+  Arena *arena = pass->arena;
+  *lengths = (Lengths){arena,
+                       kernel,
+                       nestedOps(arena, kernel),
+                       .tiles = {arena},
+                       .spans = {arena},
+                       .isFlat = true};
+  numberOps(lengths, kernel, 0);
+  int64_t fixed = longFixedSize(lengths);
+  Map names = {arena};
+  FOR_EACH (op, lengths->ops) {
+    followControl(lengths, *op);
+    if (mlirOperationGetNumResults(*op) == 1 &&
+        !mlirOperationGetNumRegions(*op) && isTile(typeOf(resultOf(*op))) &&
+        !followResult(lengths, &names, *op, fixed))
+      return false;
+    noteVector(lengths, *op);
+  }
+  return true;
+}
+
+void bindLengths(Lengths *lengths) {
+  MlirOperation kernel = lengths->kernel;
+  Builder b =
+      builderAtStart(blockOf(kernel, 0), mlirOperationGetLocation(kernel));
+  bool isSmall = hasAttr(kernel, "tile.small");
+  FOR_EACH (length, lengths->all) {
+    MlirValue value =
+        (*length)->fixed
+            ? buildI64(&b, (*length)->fixed)
+            : buildLaunchValue(&b, intType(b.context, isSmall ? 32 : 64),
+                               arenaFormat(lengths->arena, "max(%s, 0)",
+                                           (*length)->expression));
+    // The mask changes nothing, but shows the range to --tile-narrow.
+    if (isSmall && !(*length)->fixed)
+      value = buildBinaryInt(&b, OpAndI, value, SMALL_LIMIT - 1);
+    (*length)->value = buildResize(&b, value, 64, true);
+  }
+}
+
+static int64_t partElements(const Lengths *lengths, MlirValue value,
+                            int64_t size) {
+  const LongTile *tile = longTile(lengths, value);
+  Shape shape = valueShape(value);
+  int64_t count = 1;
+  for (int axis = 0; axis < shape.rank; axis++)
+    count = minInt(count * (tile && tile->length[axis]
+                                ? size
+                                : ceilPowerOfTwo(shape.dim[axis])),
+                   INT32_MAX);
+  return count;
+}
+
+int64_t largestPart(const Lengths *lengths, int64_t size) {
+  int64_t largest = 1;
+  FOR_EACH (op, lengths->ops)
+    if (mlirOperationGetNumResults(*op) && longTile(lengths, resultOf(*op)))
+      largest = maxInt(largest, partElements(lengths, resultOf(*op), size));
+  return largest;
+}
+
+// A tile that repeats a few values, or counts, takes next to no registers.
+static bool isCheap(const Map *cheap, MlirOperation op) {
+  OpKind kind = opKind(op);
+  if (kind == OpSplat || kind == OpArange || kind == OpBroadcast)
+    return true;
+  if (!op.ptr || !(isElementwise(op) || kind == OpReshape))
+    return false;
+  for (intptr_t i = 0; i < mlirOperationGetNumOperands(op); i++)
+    if (isTile(typeOf(operandOf(op, i))) &&
+        !mapGet(cheap, operandOf(op, i).ptr))
+      return false;
+  return true;
+}
+
+// For each position, the registers that are in use just after its op.
+static int64_t *countRegisters(const Lengths *lengths, int64_t size) {
+  Map cheap = {lengths->arena};
+  int64_t *changes =
+      ARENA_ARRAY(lengths->arena, int64_t, lengths->ops.count + 2);
+  Values tiles = tilesOf(lengths->arena, lengths->kernel);
+  FOR_EACH (tile, tiles) {
+    MlirOperation op = definingOp(*tile);
+    if (isCheap(&cheap, op)) {
+      mapValue(&cheap, *tile, *tile);
+      continue;
+    }
+    if (!op.ptr)
+      op = mlirBlockGetParentOperation(mlirBlockArgumentGetOwner(*tile));
+    const Span *span = mapGet(&lengths->spans, op.ptr);
+    intptr_t start = definingOp(*tile).ptr ? span->end : span->start;
+    intptr_t end = start;
+    FOR_EACH_USE (use, *tile)
+      end = maxInt(end, endOfUse(lengths, *tile, mlirOpOperandGetOwner(use)));
+    int64_t words = partElements(lengths, *tile, size) *
+                    maxInt(elementBytes(typeOf(*tile)), 2) / 4;
+    changes[start] += words;
+    changes[end] -= words;
+  }
+  for (intptr_t i = 1; i <= lengths->ops.count; i++)
+    changes[i] += changes[i - 1];
+  return changes;
+}
+
+int64_t liveRegisters(const Lengths *lengths, int64_t size) {
+  int64_t *counts = countRegisters(lengths, size), most = 0;
+  FOR_EACH (op, lengths->ops)
+    most = maxInt(most, counts[positionOf(lengths, *op)]);
+  return most;
+}
+
+int64_t heldRegisters(const Lengths *lengths, int64_t size) {
+  int64_t *counts = countRegisters(lengths, size), most = 0;
+  FOR_EACH (op, lengths->ops)
+    if (reducesLongAxis(lengths, *op))
+      most = maxInt(most, counts[positionOf(lengths, *op)]);
+  return most;
+}

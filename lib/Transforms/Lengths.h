@@ -1,0 +1,70 @@
+// Lengths.h: the long axes of a kernel's tiles.
+//
+// An axis is long if its length is known only at run time, or is fixed but more
+// than a block should hold. A variant works on parts of such tiles (Parts.h).
+#ifndef TILEC_TRANSFORMS_LENGTHS_H
+#define TILEC_TRANSFORMS_LENGTHS_H
+
+#include "tilec/Transforms/Passes.h"
+
+typedef struct {
+  const char *expression; // For the host. It may be negative, which means 0.
+  int64_t fixed;          // Zero if it is known only at run time.
+  int64_t vector;         // The most elements that one access moves along it.
+  MlirValue value;        // An i64, once bindLengths has run.
+} Length;
+
+typedef struct {
+  Shape shape;
+  MlirType element;
+  Length *length[MaxRank]; // Null for an axis that is not long.
+  int longAxes;
+} LongTile;
+
+// Values are named by address: erase no op while this is in use.
+typedef struct {
+  Arena *arena;
+  MlirOperation kernel;
+  Ops ops;
+  VEC(Length *) all;
+  Map tiles, spans;
+  bool isFlat; // No tile has two long axes.
+} Lengths;
+
+// False after reporting a length that the host cannot compute.
+bool findLengths(Pass *pass, MlirOperation kernel, Lengths *lengths);
+// Gives each length its value. A kernel marked tile.small must guard them.
+void bindLengths(Lengths *lengths);
+
+// Null for a scalar, and for a tile with no long axis.
+static inline const LongTile *longTile(const Lengths *lengths,
+                                       MlirValue value) {
+  return mapGet(&lengths->tiles, value.ptr);
+}
+// The long tile that a load or a store moves; null for any other op.
+const LongTile *accessedTile(const Lengths *lengths, MlirOperation op);
+bool reducesLongAxis(const Lengths *lengths, MlirOperation op);
+// The axis of a long operand that runs along a long axis of the result, or -1.
+int operandAxis(const Lengths *lengths, MlirOperation op, int operand,
+                int axis);
+
+// With every long axis cut to `size`: the elements of the largest such tile,
+// and about the most registers that tiles fill at once, over a whole block.
+int64_t largestPart(const Lengths *lengths, int64_t size);
+int64_t liveRegisters(const Lengths *lengths, int64_t size);
+// Likewise, but only those that last through a reduction along a long axis.
+int64_t heldRegisters(const Lengths *lengths, int64_t size);
+
+// Ops are numbered in source order. A use in a loop that the value comes from
+// outside lasts until that loop ends.
+intptr_t positionOf(const Lengths *lengths, MlirOperation op);
+intptr_t endOfUse(const Lengths *lengths, MlirValue value, MlirOperation user);
+
+// SizeClasses.c. Does all of --tile-tiling for a kernel with long axes.
+bool tileBySize(Pass *pass, Lengths *lengths);
+
+// HostValues.c. The launch expression for an integer that follows from the
+// parameters, or null. `names` remembers the `let` lines made so far.
+const char *hostExpression(Map *names, MlirOperation kernel, MlirValue value);
+
+#endif

@@ -1,0 +1,218 @@
+// Packing.c: run several small programs in one block.
+//
+//   Before                              After, with tile.pack = 16
+//   %i = tile.program_id 0              %i = tile.program_id 0 * 16
+//   %x = tile.load x[%i] -> 128xf32     %x = tile.load x[%i:] -> 16x128xf32
+//   %m = tile.reduce %x axis 0 -> f32   %m = tile.reduce %x axis 1 -> 16xf32
+//
+// Every value that depends on the first axis of the grid gains a leading axis,
+// of programs. The others stay as they are, and are computed once. Accesses are
+// masked for the programs that the last block lacks.
+
+#include "Tiling.h"
+
+#include "tilec/Dialect/Access.h"
+#include "tilec/Support/Bits.h"
+
+enum { LargestPacked = 512, PackElements = 2048, MostPrograms = 128 };
+
+typedef struct {
+  Arena *arena;
+  int64_t programs;
+  Map varying;
+  MlirValue first, ids, exists;
+} Packer;
+
+static bool varies(const Packer *p, MlirValue value) {
+  return mapGet(&p->varying, value.ptr);
+}
+
+static bool usesVarying(const Packer *p, MlirOperation op) {
+  for (intptr_t i = 0; i < mlirOperationGetNumOperands(op); i++)
+    if (varies(p, operandOf(op, i)))
+      return true;
+  return false;
+}
+
+static bool isFirstId(MlirOperation op) {
+  return opKind(op) == OpProgramId && getIntAttr(op, "axis", 0) == 0;
+}
+
+// Programs must take one path. A loop is work enough for a block of its own.
+static bool markVarying(Packer *p, MlirOperation op) {
+  OpKind kind = opKind(op);
+  if (kind == OpFor || kind == OpWhile || kind == OpDot)
+    return false;
+  if (!isFirstId(op) && !usesVarying(p, op))
+    return true;
+  if (kind == OpStore)
+    return shapeOf(accessOf(op).type).rank < MaxRank;
+  if (mlirOperationGetNumResults(op) != 1 || kind == OpIf)
+    return false;
+  MlirType type = typeOf(resultOf(op));
+  mapValue(&p->varying, resultOf(op), resultOf(op));
+  return !isView(type) && !isPointer(type) && shapeOf(type).rank < MaxRank &&
+         !(kind == OpGather && valueShape(operandOf(op, 0)).rank == MaxRank);
+}
+
+static Shape withPrograms(Shape shape, int64_t programs) {
+  Shape packed = {shape.rank + 1, {programs}};
+  for (int axis = 0; axis < shape.rank; axis++)
+    packed.dim[axis + 1] = shape.dim[axis];
+  return packed;
+}
+
+// A program's own shape of a value.
+static Shape innerShape(const Packer *p, MlirValue value) {
+  return varies(p, value) ? dropAxis(valueShape(value), 0) : valueShape(value);
+}
+
+// The value for every program, with a scalar repeated over `inner`.
+static MlirValue lift(const Packer *p, Builder *b, MlirValue value,
+                      Shape inner) {
+  Shape shape = withPrograms(inner, p->programs);
+  MlirType element = elementType(typeOf(value));
+  if (!isTile(typeOf(value)))
+    return buildValue(b, OpSplat, tileType(shape, element), VALUES(value));
+  if (varies(p, value))
+    return valueShape(value).rank == 1 ? buildAcross(b, value, shape, 0)
+                                       : value;
+  value = buildValue(b, OpReshape, tileType(withPrograms(inner, 1), element),
+                     VALUES(value));
+  return buildValue(b, OpBroadcast, tileType(shape, element), VALUES(value));
+}
+
+static void markPacked(Packer *p, MlirValue value) {
+  mapValue(&p->varying, value, value);
+}
+
+static void packAccess(Packer *p, Builder *b, MlirOperation op) {
+  Access access = accessOf(op);
+  Shape inner =
+      access.value.ptr ? innerShape(p, access.value) : shapeOf(access.type);
+  access.type =
+      tileType(withPrograms(inner, p->programs), elementType(access.type));
+  for (int i = 0; i < access.rank; i++) {
+    // x[program_id(0), :] becomes a plain block of rows.
+    bool counts = sameValue(access.index[i], p->ids) && access.step[i] < 0;
+    access.step[i] += counts || access.step[i] >= 0;
+    if (counts)
+      access.index[i] = p->first;
+    else if (isTile(typeOf(access.index[i])))
+      access.index[i] = lift(p, b, access.index[i], inner);
+  }
+  MlirValue *optional[] = {&access.mask, &access.other, &access.value};
+  for (int i = 0; i < COUNT_OF(optional); i++)
+    if (optional[i]->ptr)
+      *optional[i] = lift(p, b, *optional[i], inner);
+  access.mask = buildBoth(b, access.mask, lift(p, b, p->exists, inner));
+  if (access.value.ptr) {
+    buildStore(b, &access);
+    return;
+  }
+  MlirValue loaded = buildLoad(b, &access);
+  markPacked(p, loaded);
+  mlirValueReplaceAllUsesOfWith(resultOf(op), loaded);
+}
+
+static void packOp(Packer *p, Builder *b, MlirOperation op) {
+  MlirValue result = resultOf(op);
+  Shape inner = valueShape(result);
+  OpKind kind = opKind(op);
+  if (kind == OpSplat) {
+    MlirValue lifted = lift(p, b, operandOf(op, 0), inner);
+    markPacked(p, lifted);
+    mlirValueReplaceAllUsesOfWith(result, lifted);
+    return;
+  }
+  for (intptr_t i = 0; i < mlirOperationGetNumOperands(op); i++) {
+    MlirValue operand = operandOf(op, i);
+    mlirOperationSetOperand(
+        op, i,
+        lift(p, b, operand,
+             isElementwise(op) ? inner : innerShape(p, operand)));
+  }
+  mlirValueSetType(result, tileType(withPrograms(inner, p->programs),
+                                    elementType(typeOf(result))));
+  if (kind == OpReduce || kind == OpGather)
+    setIntAttr(op, "axis", getIntAttr(op, "axis", 0) + 1);
+  if (kind == OpTranspose) {
+    int64_t order[MaxRank] = {0};
+    intptr_t rank = getIntsAttr(op, "order", order + 1, MaxRank - 1) + 1;
+    for (intptr_t i = 1; i < rank; i++)
+      order[i]++;
+    setIntsAttr(op, "order", order, rank);
+  }
+}
+
+static void numberPrograms(Packer *p, MlirOperation kernel) {
+  Builder b =
+      builderAtStart(blockOf(kernel, 0), mlirOperationGetLocation(kernel));
+  MlirType i64 = intType(b.context, 64);
+  MlirType type = tileType((Shape){1, {p->programs}}, i64);
+  MlirValue pack = buildValue(&b, OpProgramId, i64, NO_VALUES);
+  MlirValue count = buildValue(&b, OpNumPrograms, i64, NO_VALUES);
+  setIntAttr(definingOp(pack), "axis", 0);
+  setIntAttr(definingOp(count), "axis", 0);
+  p->first = buildBinaryInt(&b, OpMulI, pack, p->programs);
+  MlirValue within = buildValue(&b, OpArange, type, NO_VALUES);
+  p->ids = buildBinary(&b, OpAddI, within, lift(p, &b, p->first, (Shape){0}));
+  p->exists = buildCompare(&b, CmpSlt, p->ids, lift(p, &b, count, (Shape){0}));
+  markPacked(p, p->ids);
+  markPacked(p, p->exists);
+  setIntAttr(kernel, "tile.pack", p->programs);
+}
+
+static int64_t programsPerBlock(Arena *arena, MlirOperation kernel) {
+  int64_t largest = 1;
+  Values tiles = tilesOf(arena, kernel);
+  FOR_EACH (tile, tiles) {
+    Shape shape = valueShape(*tile);
+    int64_t count = 1;
+    for (int axis = 0; axis < shape.rank; axis++)
+      count *= ceilPowerOfTwo(shape.dim[axis]);
+    largest = maxInt(largest, count);
+  }
+  if (largest > LargestPacked || chosenWarps(kernel))
+    return 1;
+  return switchValue(kernel, "pack",
+                     minInt(PackElements / largest, MostPrograms));
+}
+
+void packPrograms(Pass *pass, MlirOperation kernel) {
+  Arena *arena = pass->arena;
+  Packer p = {arena, programsPerBlock(arena, kernel), {arena}};
+  Ops ops = nestedOps(arena, kernel);
+  FOR_EACH (op, ops)
+    if (!markVarying(&p, *op))
+      return;
+  if (p.programs == 1 || !p.varying.count)
+    return;
+  numberPrograms(&p, kernel);
+  Ops replaced = {0};
+  FOR_EACH (op, ops) {
+    Builder b = builderBefore(*op);
+    if (isFirstId(*op))
+      mlirValueReplaceAllUsesOfWith(resultOf(*op), p.ids);
+    else if (usesVarying(&p, *op))
+      (isAccess(opKind(*op)) ? packAccess : packOp)(&p, &b, *op);
+    if (opKind(*op) == OpStore && usesVarying(&p, *op))
+      VEC_PUSH(arena, replaced, *op);
+  }
+  FOR_EACH (op, replaced)
+    mlirOperationDestroy(*op);
+  eraseDeadOps(arena, kernel);
+}
+
+bool movesWholeRows(Arena *arena, MlirOperation kernel) {
+  Ops loads = nestedOpsOfKind(arena, kernel, OpLoad);
+  FOR_EACH (load, loads) {
+    Access access = accessOf(*load);
+    int last = access.rank - 1, axis = access.step[last];
+    if (isView(typeOf(access.memory)) && last > 0 && axis >= 0 &&
+        isZero(access.index[last]) &&
+        valueShape(access.memory).dim[last] == shapeOf(access.type).dim[axis])
+      return true;
+  }
+  return false;
+}

@@ -1,0 +1,196 @@
+#include "Parts.h"
+
+#include "tilec/Dialect/Combiner.h"
+#include "tilec/Support/Bits.h"
+
+#include <string.h>
+
+static MlirValue buildPlaces(Builder *b, int64_t count) {
+  return buildValue(b, OpArange,
+                    tileType((Shape){1, {count}}, intType(b->context, 64)),
+                    NO_VALUES);
+}
+
+static MlirValue buildSplat(Builder *b, MlirValue scalar, Shape shape) {
+  return buildValue(b, OpSplat, tileType(shape, typeOf(scalar)),
+                    VALUES(scalar));
+}
+
+Window *buildWindow(Builder *b, Arena *arena, int64_t size, MlirValue start,
+                    MlirValue end, int64_t granule) {
+  Window *window = ARENA_NEW(arena, Window);
+  *window = (Window){size, start, .endsWithAxis = true};
+  // One comparison for each granule, which also keeps accesses wide.
+  granule = minInt(granule, size);
+  MlirValue firsts =
+      buildBinaryInt(b, OpMulI, buildPlaces(b, size / granule), granule);
+  MlirValue left = start.ptr ? buildBinary(b, OpSubI, end, start) : end;
+  MlirValue inside =
+      buildCompare(b, CmpSlt, firsts, buildSplat(b, left, valueShape(firsts)));
+  if (granule > 1) {
+    window->granules = inside;
+    inside = buildAcross(b, inside, (Shape){2, {size / granule, granule}}, 0);
+  }
+  window->inside = buildShaped(b, OpReshape, inside, (Shape){1, {size}});
+  return window;
+}
+
+MlirType partType(const LongTile *tile, const Frame *frame) {
+  Shape shape = tile->shape;
+  for (int axis = 0; axis < shape.rank; axis++)
+    if (tile->length[axis])
+      shape.dim[axis] = frame->at[axis]->size;
+  return tileType(shape, tile->element);
+}
+
+// Whether the view's own edge lies where the tile's axis ends.
+static bool endsAtEdge(Arena *arena, const Access *access, int axis,
+                       const Length *length) {
+  for (int i = 0; i < access->rank && isViewParameter(access->memory); i++)
+    if (access->step[i] == axis && isZero(access->index[i]) &&
+        !strcmp(sizeExpression(arena, access->memory, i), length->expression))
+      return true;
+  return false;
+}
+
+static MlirValue addToIndex(Builder *b, MlirValue index, MlirValue distance) {
+  if (isZero(index) && !isTile(typeOf(index)))
+    return distance;
+  index = buildResize(b, index, 64, true);
+  if (isTile(typeOf(index)) && !isTile(typeOf(distance)))
+    distance = buildSplat(b, distance, valueShape(index));
+  else if (isTile(typeOf(distance)) && !isTile(typeOf(index)))
+    index = buildSplat(b, index, valueShape(distance));
+  return buildBinary(b, OpAddI, index, distance);
+}
+
+static void moveToWindow(Builder *b, Access *access, int axis,
+                         const Window *window) {
+  for (int i = 0; i < access->rank; i++) {
+    if (access->step[i] != axis)
+      continue;
+    if (window->places.ptr) {
+      access->step[i] = -1;
+      access->index[i] = addToIndex(
+          b, access->index[i],
+          buildAcross(b, window->places, shapeOf(access->type), axis));
+    } else if (window->start.ptr) {
+      access->index[i] = addToIndex(b, access->index[i], window->start);
+    }
+  }
+}
+
+static MlirValue partOf(const Map *parts, MlirValue value) {
+  return value.ptr ? mappedValue(parts, value) : value;
+}
+
+Access partOfAccess(Builder *b, const Lengths *lengths, MlirOperation op,
+                    const Frame *frame, const Map *parts) {
+  const LongTile *tile = accessedTile(lengths, op);
+  Access whole = accessOf(op), access = whole;
+  access.type = partType(tile, frame);
+  access.sizeCount = 0;
+  access.mask = partOf(parts, access.mask);
+  access.other = partOf(parts, access.other);
+  access.value = partOf(parts, access.value);
+  for (int i = 0; i < access.rank; i++)
+    access.index[i] = partOf(parts, access.index[i]);
+  for (int axis = 0; axis < tile->shape.rank; axis++) {
+    const Window *window = frame->at[axis];
+    if (!tile->length[axis])
+      continue;
+    moveToWindow(b, &access, axis, window);
+    if (window->inside.ptr &&
+        !(window->endsWithAxis &&
+          endsAtEdge(lengths->arena, &whole, axis, tile->length[axis])))
+      access.mask =
+          buildBoth(b, access.mask,
+                    buildAcross(b, window->inside, shapeOf(access.type), axis));
+  }
+  return access;
+}
+
+static MlirValue partOfArange(Builder *b, const Window *window, MlirType type) {
+  MlirValue places = window->places;
+  if (!places.ptr)
+    places = buildPlaces(b, window->size);
+  if (window->start.ptr)
+    places = addToIndex(b, places, window->start);
+  return buildResize(b, places, elementBits(type), true);
+}
+
+MlirValue buildPart(Builder *b, const Lengths *lengths, MlirOperation op,
+                    const Frame *frame, const Map *parts) {
+  OpKind kind = opKind(op);
+  b->location = mlirOperationGetLocation(op);
+  if (kind == OpLoad || kind == OpStore) {
+    Access access = partOfAccess(b, lengths, op, frame, parts);
+    if (kind == OpLoad)
+      return buildLoad(b, &access);
+    buildStore(b, &access);
+    return NO_VALUE;
+  }
+  const LongTile *tile = longTile(lengths, resultOf(op));
+  MlirType type = tile ? partType(tile, frame) : typeOf(resultOf(op));
+  if (kind == OpArange)
+    return partOfArange(b, frame->at[0], type);
+  Values operands = operandsOf(lengths->arena, op);
+  if (kind == OpSplat || kind == OpBroadcast)
+    operands.count = 1;
+  FOR_EACH (operand, operands)
+    *operand = partOf(parts, *operand);
+  MlirValue part = buildNamed(b, opName(op), type, operands);
+  copyAttrs(op, definingOp(part));
+  return part;
+}
+
+MlirValue buildFolded(Builder *b, MlirOperation reduce, MlirValue part,
+                      int64_t length, bool foldsNeighbours) {
+  int axis = getIntAttr(reduce, "axis", 0), folded = axis + foldsNeighbours;
+  Shape shape = valueShape(part), cut = {shape.rank + 1};
+  for (int i = 0; i < cut.rank; i++)
+    cut.dim[i] = shape.dim[i - (i > axis)];
+  cut.dim[folded] /= length;
+  cut.dim[axis + !foldsNeighbours] = length;
+  shape.dim[axis] = length;
+  MlirValue result =
+      buildValue(b, OpReduce, tileType(shape, elementType(typeOf(part))),
+                 VALUES(buildShaped(b, OpReshape, part, cut)));
+  copyAttrs(reduce, definingOp(result));
+  setIntAttr(definingOp(result), "axis", folded);
+  return result;
+}
+
+MlirValue buildCounted(Builder *b, MlirOperation reduce, MlirValue part,
+                       const Window *window) {
+  MlirValue inside = window->inside;
+  if (!inside.ptr)
+    return part;
+  // A granule is in one thread, so one select can stand for all its elements.
+  if (window->granules.ptr && valueShape(part).rank < MaxRank - 1) {
+    inside = window->granules;
+    part = buildFolded(b, reduce, part, valueShape(inside).dim[0], true);
+  }
+  return buildSelect(
+      b,
+      buildAcross(b, inside, valueShape(part), getIntAttr(reduce, "axis", 0)),
+      part, buildIdentity(b, combinerOf(reduce), typeOf(part)));
+}
+
+MlirValue buildReduceLike(Builder *b, MlirOperation reduce, MlirValue tile) {
+  Shape shape = dropAxis(valueShape(tile), getIntAttr(reduce, "axis", 0));
+  MlirValue result = buildValue(
+      b, OpReduce, tileType(shape, elementType(typeOf(tile))), VALUES(tile));
+  copyAttrs(reduce, definingOp(result));
+  return result;
+}
+
+bool requireApart(Arena *arena, MlirOperation first, MlirOperation second) {
+  MlirValue a = rootMemory(operandOf(first, 0));
+  MlirValue b = rootMemory(operandOf(second, 0));
+  if (sameValue(a, b) || !isViewParameter(a) || !isViewParameter(b))
+    return false;
+  addLaunchLine(kernelOf(first), "guard %s != %s", addressExpression(arena, a),
+                addressExpression(arena, b));
+  return true;
+}

@@ -1,0 +1,74 @@
+// Parts.h: the part of a long tile that a window on each long axis shows.
+//
+// Every op but a reduction along a long axis works place by place along it, so
+// a part of its result is the same op on the same part of its operands.
+#ifndef TILEC_TRANSFORMS_PARTS_H
+#define TILEC_TRANSFORMS_PARTS_H
+
+#include "Lengths.h"
+
+#include "tilec/Dialect/Access.h"
+
+typedef struct {
+  int64_t size;
+  MlirValue start;    // The first place, an i64; null for 0.
+  MlirValue places;   // Or else, a tile of all of them.
+  MlirValue inside;   // A tile: which places count. Null if all do.
+  MlirValue granules; // The same for each granule, if those are longer than 1.
+  bool endsWithAxis;  // Every place before the axis's end counts.
+} Window;
+
+// A window for each long axis of one tile.
+typedef struct {
+  const Window *at[MaxRank];
+} Frame;
+
+// The `size` places from `start`, of which those before `end` count. `granule`
+// must divide both.
+Window *buildWindow(Builder *b, Arena *arena, int64_t size, MlirValue start,
+                    MlirValue end, int64_t granule);
+
+MlirType partType(const LongTile *tile, const Frame *frame);
+
+// `parts` maps the op's long operands to their parts.
+Access partOfAccess(Builder *b, const Lengths *lengths, MlirOperation op,
+                    const Frame *frame, const Map *parts);
+// Builds an op's part, and returns its result if it has one.
+MlirValue buildPart(Builder *b, const Lengths *lengths, MlirOperation op,
+                    const Frame *frame, const Map *parts);
+
+// A part of the operand of `reduce`, with the identity where it does not count.
+// Each granule may be reduced already, which leaves a shorter axis.
+MlirValue buildCounted(Builder *b, MlirOperation reduce, MlirValue part,
+                       const Window *window);
+// Reduces the part until its axis has `length` places, each made from
+// neighbours or else from places `length` apart. The shape must have room for
+// another axis.
+MlirValue buildFolded(Builder *b, MlirOperation reduce, MlirValue part,
+                      int64_t length, bool foldsNeighbours);
+// The same reduction, of another tile.
+MlirValue buildReduceLike(Builder *b, MlirOperation reduce, MlirValue tile);
+
+// Adds a guard that keeps two accesses apart, if they are to different views.
+bool requireApart(Arena *arena, MlirOperation first, MlirOperation second);
+
+// How a variant holds whole tiles in registers. See Resident.c.
+typedef struct {
+  int64_t size;   // Of one block's window.
+  bool isAligned; // Lengths are multiples of their vectors.
+  bool isSpread;  // The blocks of a cluster each take a window.
+  bool mayPeel;
+  bool hasHalf; // A second window, half as long, follows the first.
+} Residence;
+
+// Whether every long tile can be held as two parts.
+bool canHoldInTwo(const Lengths *lengths);
+static inline int mostSpread(MlirOperation kernel) {
+  return switchValue(kernel, "spread", MaxSpread);
+}
+bool canSpread(const Lengths *lengths);
+void holdTiles(Lengths *lengths, Residence residence);
+// Streaming.c
+void streamTiles(Lengths *lengths, int64_t size, bool isAligned);
+
+#endif

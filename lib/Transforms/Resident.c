@@ -1,0 +1,474 @@
+// Resident.c: hold long tiles in registers, in a variant that bounds them.
+//
+//   Before                           After, for N <= 4096
+//   %x = tile.load ... -> ?xf32      %x = tile.load ... -> 4096xf32
+//   %s = tile.reduce "addf" %x       %c = select(arange(4096) < N, %x, 0)
+//                                    %s = tile.reduce "addf" %c
+//
+// Spread: each block of a cluster holds one window of the axis, and reductions
+// end with tile.cluster_reduce. Everything else is computed by every block, and
+// stored by the first.
+//
+// In two: a window and another half as long hold 6,144 elements, say, without
+// the work of 8,192.
+//
+// Peeled: a row that may start anywhere is two parts. The body runs from the
+// row's first sector boundary for a whole number of vectors, and moves in wide
+// accesses. The few elements before and after it make a small tile of their
+// own.
+
+#include "Parts.h"
+#include "Tiling.h"
+
+#include "tilec/Analysis/Memory.h"
+#include "tilec/Dialect/Combiner.h"
+#include "tilec/Support/Bits.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum { SectorBytes = 32, MostSpreadResults = 256 };
+
+typedef struct {
+  Lengths *lengths;
+  Arena *arena;
+  MlirValue rank; // Of the block in its cluster; null unless spread.
+  Map windows;    // From each Length to its main Window.
+  Window *second; // Of a row in two parts: its edges, or its last third.
+  Map parts, secondParts;
+  // These are for a peeled row.
+  MlirOperation leader; // The access whose address says where the body starts.
+  MlirValue head, bodyLength, offset;
+} Holder;
+
+static bool isWholeAxis(const Lengths *lengths, MlirOperation op, int i) {
+  const LongTile *tile = accessedTile(lengths, op);
+  Access access = accessOf(op);
+  return tile && access.step[i] >= 0 && tile->length[access.step[i]] &&
+         isZero(access.index[i]);
+}
+
+// Whether an element that both accesses touch is in one block for both.
+static bool staysWithBlock(const Lengths *lengths, MlirOperation first,
+                           MlirOperation second) {
+  Access a = accessOf(first), b = accessOf(second);
+  if (a.value.ptr && b.value.ptr && !accessedTile(lengths, first) &&
+      !accessedTile(lengths, second))
+    return true;
+  if (sameOp(first, second) && opKind(parentOf(first)) == OpFunc)
+    return true;
+  if (!sameValue(a.memory, b.memory) &&
+      !(isViewParameter(a.memory) && isViewParameter(b.memory)))
+    return false;
+  for (int i = 0; i < a.rank; i++)
+    if (isWholeAxis(lengths, first, i) && isWholeAxis(lengths, second, i))
+      return true;
+  return false;
+}
+
+// Nothing orders the accesses of different blocks, so they must never meet.
+static bool separateBlocks(const Lengths *lengths, bool addsGuards) {
+  Ops stores = nestedOpsOfKind(lengths->arena, lengths->kernel, OpStore);
+  FOR_EACH (store, stores)
+    FOR_EACH (op, lengths->ops) {
+      if (!isAccess(opKind(*op)))
+        continue;
+      MlirValue a = rootMemory(operandOf(*store, 0));
+      MlirValue b = rootMemory(operandOf(*op, 0));
+      if (!mayAlias(a, b) || staysWithBlock(lengths, *store, *op))
+        continue;
+      if (sameValue(a, b) || !isViewParameter(a) || !isViewParameter(b))
+        return false;
+      if (addsGuards)
+        requireApart(lengths->arena, *store, *op);
+    }
+  return true;
+}
+
+bool canSpread(const Lengths *lengths) {
+  if (targetOf(lengths->kernel)->capability < 90 || lengths->all.count != 1 ||
+      !lengths->isFlat || mostSpread(lengths->kernel) < 2)
+    return false;
+  FOR_EACH (op, lengths->ops)
+    if (opKind(*op) == OpDot ||
+        (reducesLongAxis(lengths, *op) &&
+         (opKind(parentOf(*op)) != OpFunc ||
+          elementCount(valueShape(resultOf(*op))) > MostSpreadResults)))
+      return false;
+  return separateBlocks(lengths, false);
+}
+
+static void spread(Holder *h, Builder *b, int64_t size) {
+  MlirOperation kernel = h->lengths->kernel;
+  separateBlocks(h->lengths, true);
+  addLaunchLine(kernel, "guard $grid0 * $grid1 * $grid2 < %" PRId64,
+                SMALL_LIMIT / MaxSpread);
+  addLaunchLine(kernel, "let $spread = max(cdiv(%s, %" PRId64 "), 2)",
+                h->lengths->all.at[0]->expression, size);
+  setStringAttr(kernel, "tile.spread", "$spread");
+  MlirValue rank =
+      buildValue(b, OpClusterRank, intType(b->context, 32), NO_VALUES);
+  h->rank =
+      buildResize(b, buildBinaryInt(b, OpAndI, rank, MaxSpread - 1), 64, true);
+}
+
+// Whether the access moves one whole row of a view, and nothing else.
+static bool movesRow(const Lengths *lengths, MlirOperation op) {
+  const LongTile *tile = accessedTile(lengths, op);
+  if (!tile || tile->shape.rank != 1)
+    return false;
+  Access access = accessOf(op);
+  int last = access.rank - 1;
+  for (int i = 0; i < last; i++)
+    if (access.step[i] >= 0 || isTile(typeOf(access.index[i])))
+      return false;
+  return isViewParameter(access.memory) && isWholeAxis(lengths, op, last) &&
+         !strcmp(sizeExpression(lengths->arena, access.memory, last),
+                 tile->length[0]->expression);
+}
+
+static bool hasLongValue(const Lengths *lengths, Values values) {
+  FOR_EACH (value, values)
+    if (longTile(lengths, *value))
+      return true;
+  return false;
+}
+
+// The first op of the kernel's own block that is or holds an op on long tiles.
+static MlirOperation firstLongOp(const Lengths *lengths) {
+  MlirOperation op = NO_OP;
+  for (intptr_t i = 0; !op.ptr; i++)
+    if (hasLongValue(lengths, resultsOf(lengths->arena, lengths->ops.at[i])))
+      op = lengths->ops.at[i];
+  while (opKind(parentOf(op)) != OpFunc)
+    op = parentOf(op);
+  return op;
+}
+
+static bool isKnownBefore(const Lengths *lengths, MlirValue value,
+                          MlirOperation op) {
+  MlirOperation source = definingOp(value);
+  if (!source.ptr)
+    return mlirBlockEqual(mlirBlockArgumentGetOwner(value),
+                          mlirOperationGetBlock(op));
+  return positionOf(lengths, source) < positionOf(lengths, op);
+}
+
+// Rows of a matrix matter more than a vector's, and narrow elements than wide.
+static int meritOf(MlirOperation op) {
+  Access access = accessOf(op);
+  return access.rank * WidestAccess - elementBytes(access.type);
+}
+
+bool canHoldInTwo(const Lengths *lengths) {
+  FOR_EACH (op, lengths->ops) {
+    // A loop or a branch would have to carry both parts.
+    bool flows = opKind(*op) == OpYield || opKind(*op) == OpCondition ||
+                 opKind(*op) == OpWhile;
+    if ((flows && hasLongValue(lengths, operandsOf(lengths->arena, *op))) ||
+        (reducesLongAxis(lengths, *op) &&
+         valueShape(operandOf(*op, 0)).rank == MaxRank))
+      return false;
+  }
+  return lengths->all.count == 1 && lengths->isFlat;
+}
+
+static MlirOperation chooseLeader(const Lengths *lengths, MlirOperation first) {
+  MlirOperation leader = NO_OP;
+  FOR_EACH (op, lengths->ops) {
+    bool leads = movesRow(lengths, *op) &&
+                 (!leader.ptr || meritOf(*op) > meritOf(leader));
+    for (int i = 0; leads && i < accessOf(*op).rank - 1; i++)
+      leads = isKnownBefore(lengths, accessOf(*op).index[i], first);
+    if (leads)
+      leader = *op;
+  }
+  return leader;
+}
+
+static const char *elementAddress(Arena *arena, MlirValue view) {
+  return arenaFormat(arena, "%s // %d", addressExpression(arena, view),
+                     elementBytes(typeOf(view)));
+}
+
+// How many elements of the leader's row come before a multiple of `period`.
+static MlirValue buildHead(Holder *h, Builder *b, int64_t period) {
+  Access access = accessOf(h->leader);
+  MlirType i32 = intType(b->context, 32);
+  MlirValue place = buildLaunchValue(
+      b, i32,
+      arenaFormat(h->arena, "%s %% %" PRId64,
+                  elementAddress(h->arena, access.memory), period));
+  for (int i = 0; i < access.rank - 1; i++) {
+    MlirValue stride =
+        buildLaunchValue(b, i32, strideExpression(h->arena, access.memory, i));
+    MlirValue index = buildResize(b, access.index[i], 32, true);
+    place =
+        buildBinary(b, OpAddI, place, buildBinary(b, OpMulI, index, stride));
+  }
+  MlirValue head = buildBinaryInt(
+      b, OpAndI, buildBinary(b, OpSubI, buildI32(b, 0), place), period - 1);
+  return buildResize(b, head, 64, true);
+}
+
+// The first half of the window is for the head, and the second for the tail.
+static void buildEdges(Holder *h, Builder *b, int64_t period) {
+  MlirType type = tileType((Shape){1, {2 * period}}, typeOf(h->head));
+  MlirValue length = h->lengths->all.at[0]->value;
+  if (h->rank.ptr)
+    length = buildSelect(b, buildCompare(b, CmpEq, h->rank, buildI64(b, 0)),
+                         length, buildI64(b, 0));
+  MlirValue skip = buildBinaryInt(
+      b, OpSubI, buildBinary(b, OpAddI, h->head, h->bodyLength), period);
+  MlirValue slots = buildValue(b, OpArange, type, NO_VALUES);
+  MlirValue isHead = buildCompare(b, CmpSlt, slots, buildInt(b, type, period));
+  MlirValue tail =
+      buildBinary(b, OpAddI, slots, buildValue(b, OpSplat, type, VALUES(skip)));
+  MlirValue headEnd = buildBinary(b, OpMinSI, h->head, length);
+  MlirValue end =
+      buildSelect(b, isHead, buildValue(b, OpSplat, type, VALUES(headEnd)),
+                  buildValue(b, OpSplat, type, VALUES(length)));
+  h->second = ARENA_NEW(h->arena, Window);
+  h->second->size = 2 * period;
+  h->second->places = buildSelect(b, isHead, slots, tail);
+  h->second->inside = buildCompare(b, CmpSlt, h->second->places, end);
+}
+
+static int64_t vectorOfRow(MlirOperation op) {
+  return WidestAccess / elementBytes(accessOf(op).type);
+}
+
+static Window *peel(Holder *h, Builder *b, int64_t size) {
+  int64_t vector = vectorOfRow(h->leader);
+  int64_t period = vector * SectorBytes / WidestAccess;
+  h->head = buildHead(h, b, period);
+  MlirValue rest =
+      buildBinary(b, OpSubI, h->lengths->all.at[0]->value, h->head);
+  // The tail gets a whole vector more, which a shifted load may overlap.
+  rest = buildBinaryInt(b, OpSubI, rest, vector);
+  h->bodyLength =
+      buildBinaryInt(b, OpAndI, buildBinaryInt(b, OpMaxSI, rest, 0), -vector);
+  buildEdges(h, b, period);
+  Window *body =
+      buildWindow(b, h->arena, size, h->offset, h->bodyLength, vector);
+  body->start =
+      h->offset.ptr ? buildBinary(b, OpAddI, h->head, h->offset) : h->head;
+  body->endsWithAxis = false;
+  return body;
+}
+
+// The same row of another view is aligned where the leader's is, if the two
+// views agree in address and strides.
+static bool followsLeader(Holder *h, MlirOperation op) {
+  if (!h->leader.ptr || !movesRow(h->lengths, op) ||
+      vectorOfRow(op) > vectorOfRow(h->leader))
+    return false;
+  Access leader = accessOf(h->leader), access = accessOf(op);
+  if (access.rank != leader.rank)
+    return false;
+  const char *differences =
+      arenaFormat(h->arena, "%s ^ %s", elementAddress(h->arena, leader.memory),
+                  elementAddress(h->arena, access.memory));
+  for (int i = 0; i < access.rank - 1; i++) {
+    if (!sameValue(access.index[i], leader.index[i]))
+      return false;
+    differences = arenaFormat(h->arena, "%s | %s ^ %s", differences,
+                              strideExpression(h->arena, leader.memory, i),
+                              strideExpression(h->arena, access.memory, i));
+  }
+  if (!sameValue(access.memory, leader.memory))
+    addLaunchLine(h->lengths->kernel, "guard (%s) %% %" PRId64 " == 0",
+                  differences, vectorOfRow(op));
+  return true;
+}
+
+// A vector that every row shares, such as a weight, is misaligned against most
+// of them. If its elements are narrower than a word, its loads fetch the two
+// aligned pieces that each vector lies in.
+static bool loadsShifted(Holder *h, MlirOperation op) {
+  MlirValue view = operandOf(op, 0);
+  if (!h->leader.ptr || opKind(op) != OpLoad ||
+      elementBytes(accessOf(op).type) >= 4 || !movesRow(h->lengths, op) ||
+      accessOf(op).rank != 1 || accessOf(op).mask.ptr ||
+      vectorOfRow(op) > vectorOfRow(h->leader) ||
+      isWrittenWithin(h->arena, view, h->lengths->kernel))
+    return false;
+  addLaunchLine(h->lengths->kernel, "guard %s %% %d == 0",
+                addressExpression(h->arena, view), WidestAccess);
+  return true;
+}
+
+// Goes through a view of the body alone, whose vectors are whole.
+static MlirValue accessBody(Holder *h, Builder *b, MlirOperation op,
+                            int64_t size, bool isShifted) {
+  Access access =
+      partOfAccess(b, h->lengths, op, &(Frame){{&(Window){size}}}, &h->parts);
+  Values operands = {0};
+  VEC_PUSH(h->arena, operands, access.memory);
+  for (int i = 0; i < access.rank - 1; i++)
+    VEC_PUSH(h->arena, operands, buildResize(b, access.index[i], 64, true));
+  appendValues(h->arena, &operands, VALUES(h->head, h->bodyLength));
+  access.memory = buildValue(
+      b, OpSubview,
+      viewType(1, &(int64_t){DYNAMIC_SIZE}, elementType(access.type)),
+      operands);
+  MlirOperation view = definingOp(access.memory);
+  setSegments(view, (int32_t[]){1, access.rank, 1}, 3);
+  setIntsAttr(view, "axes", &(int64_t){access.rank - 1}, 1);
+  setIntAttr(view, "tile.aligned", WidestAccess);
+  if (isShifted)
+    setUnitAttr(view, "tile.shifted");
+  access.rank = 1;
+  access.index[0] = h->offset.ptr ? h->offset : buildI64(b, 0);
+  access.step[0] = 0;
+  if (!access.value.ptr)
+    return buildLoad(b, &access);
+  buildStore(b, &access);
+  return NO_VALUE;
+}
+
+static Frame frameOf(const Holder *h, const LongTile *tile, bool isSecond) {
+  Frame frame = {0};
+  for (int axis = 0; axis < tile->shape.rank; axis++)
+    if (tile->length[axis])
+      frame.at[axis] =
+          isSecond ? h->second : mapGet(&h->windows, tile->length[axis]);
+  return frame;
+}
+
+static MlirValue countedPart(Holder *h, Builder *b, MlirOperation op,
+                             bool isSecond) {
+  MlirValue source = operandOf(op, 0);
+  Frame frame = frameOf(h, longTile(h->lengths, source), isSecond);
+  MlirValue part = mappedValue(isSecond ? &h->secondParts : &h->parts, source);
+  return buildCounted(b, op, part, frame.at[getIntAttr(op, "axis", 0)]);
+}
+
+static MlirValue reduceInBlock(Holder *h, Builder *b, MlirOperation op) {
+  MlirValue first = countedPart(h, b, op, false);
+  if (!h->second)
+    return buildReduceLike(b, op, first);
+  MlirValue second = countedPart(h, b, op, true);
+  if (h->leader.ptr) {
+    second = buildReduceLike(b, op, second);
+    return buildBinary(b, combinerOf(op), buildReduceLike(b, op, first),
+                       second);
+  }
+  // Halves line up within each thread, and then share one exchange.
+  first = buildFolded(b, op, first,
+                      valueShape(second).dim[getIntAttr(op, "axis", 0)], false);
+  return buildReduceLike(b, op, buildBinary(b, combinerOf(op), first, second));
+}
+
+static void holdReduction(Holder *h, Builder *b, MlirOperation op) {
+  MlirValue result = reduceInBlock(h, b, op);
+  if (h->rank.ptr) {
+    result = buildValue(b, OpClusterReduce, typeOf(result), VALUES(result));
+    setAttr(definingOp(result), "combiner", getAttr(op, "combiner"));
+  }
+  if (longTile(h->lengths, resultOf(op)))
+    mapValue(&h->parts, resultOf(op), result);
+  else
+    mlirValueReplaceAllUsesOfWith(resultOf(op), result);
+}
+
+static void holdPlaceByPlace(Holder *h, Builder *b, MlirOperation op,
+                             const LongTile *tile) {
+  Frame frame = frameOf(h, tile, true);
+  MlirValue second = h->second
+                         ? buildPart(b, h->lengths, op, &frame, &h->secondParts)
+                         : NO_VALUE;
+  frame = frameOf(h, tile, false);
+  bool follows = followsLeader(h, op);
+  MlirValue part = follows || loadsShifted(h, op)
+                       ? accessBody(h, b, op, frame.at[0]->size, !follows)
+                       : buildPart(b, h->lengths, op, &frame, &h->parts);
+  if (second.ptr)
+    mapValue(&h->secondParts, resultOf(op), second);
+  if (part.ptr)
+    mapValue(&h->parts, resultOf(op), part);
+}
+
+static void retype(Holder *h, Values values) {
+  FOR_EACH (value, values) {
+    const LongTile *tile = longTile(h->lengths, *value);
+    if (tile) {
+      Frame frame = frameOf(h, tile, false);
+      mlirValueSetType(*value, partType(tile, &frame));
+    }
+  }
+}
+
+static void holdControl(Holder *h, MlirOperation op) {
+  retype(h, resultsOf(h->arena, op));
+  for (intptr_t i = 0; i < mlirOperationGetNumRegions(op); i++)
+    if (blockOf(op, i).ptr)
+      retype(h, argumentsOf(h->arena, blockOf(op, i)));
+  for (intptr_t i = 0; i < mlirOperationGetNumOperands(op); i++)
+    mlirOperationSetOperand(op, i, mappedValue(&h->parts, operandOf(op, i)));
+}
+
+static void storeFromFirstBlock(Holder *h, Builder *b, MlirOperation op) {
+  MlirValue isFirst = buildCompare(b, CmpEq, h->rank, buildI64(b, 0));
+  mlirOperationMoveBefore(op, buildWhen(b, isFirst).before);
+}
+
+static void holdOp(Holder *h, MlirOperation op, Ops *replaced) {
+  Builder b = builderBefore(op);
+  OpKind kind = opKind(op);
+  const LongTile *tile = accessedTile(h->lengths, op);
+  if (mlirOperationGetNumRegions(op) || kind == OpYield || kind == OpCondition)
+    holdControl(h, op);
+  else if (reducesLongAxis(h->lengths, op))
+    holdReduction(h, &b, op);
+  else if (tile || (mlirOperationGetNumResults(op) &&
+                    (tile = longTile(h->lengths, resultOf(op)))))
+    holdPlaceByPlace(h, &b, op, tile);
+  else if (kind == OpStore && h->rank.ptr)
+    storeFromFirstBlock(h, &b, op);
+  if (kind == OpStore && tile)
+    VEC_PUSH(h->arena, *replaced, op);
+}
+
+static void openWindows(Holder *h, Residence residence) {
+  MlirOperation first = firstLongOp(h->lengths);
+  if (residence.mayPeel && switchIsOn(first, "peel") &&
+      canHoldInTwo(h->lengths))
+    h->leader = chooseLeader(h->lengths, first);
+  Builder b = builderBefore(h->lengths->ops.at[0]);
+  bindLengths(h->lengths);
+  if (residence.isSpread) {
+    spread(h, &b, residence.size);
+    h->offset = buildBinaryInt(&b, OpMulI, h->rank, residence.size);
+  }
+  b = builderBefore(first);
+  FOR_EACH (length, h->lengths->all) {
+    Window *window =
+        h->leader.ptr
+            ? peel(h, &b, residence.size)
+            : buildWindow(&b, h->arena, residence.size, h->offset,
+                          (*length)->value,
+                          residence.isAligned ? (*length)->vector : 1);
+    if (residence.isAligned && (*length)->fixed >= residence.size &&
+        (*length)->fixed % residence.size == 0)
+      window->inside = NO_VALUE;
+    mapSet(&h->windows, *length, window);
+    if (residence.hasHalf)
+      h->second = buildWindow(&b, h->arena, residence.size / 2,
+                              buildI64(&b, residence.size), (*length)->value,
+                              (*length)->vector);
+  }
+}
+
+void holdTiles(Lengths *lengths, Residence residence) {
+  Arena *arena = lengths->arena;
+  Holder h = {lengths, arena, .windows = {arena}, .parts = {arena},
+              .secondParts = {arena}};
+  openWindows(&h, residence);
+  Ops replaced = {0};
+  FOR_EACH (op, lengths->ops)
+    holdOp(&h, *op, &replaced);
+  FOR_EACH (op, replaced)
+    mlirOperationDestroy(*op);
+  eraseDeadOps(arena, lengths->kernel);
+}

@@ -1,0 +1,227 @@
+// SizeClasses.c: the variants of a kernel whose tiles have long axes.
+//
+// There are two ladders of size classes: a fine one for aligned views and a
+// coarse one for any. A class bounds every length alike and holds the tiles in
+// registers (Resident.c), with several programs in a block if they are small
+// (Packing.c). Each ladder ends in a variant that streams (Streaming.c), and
+// the last of those takes any valid input. That makes at most 20 variants.
+
+#include "Parts.h"
+#include "Tiling.h"
+#include "Variants.h"
+
+#include "tilec/Analysis/Memory.h"
+#include "tilec/Dialect/Layout.h"
+#include "tilec/Support/Bits.h"
+
+#include <inttypes.h>
+
+// Of a block's 65,536 registers and a thread's 255, those that tiles may fill.
+enum { BlockRegisters = 40960, ThreadRegisters = 160 };
+enum { LargestEarly = 4096 };
+enum { ShortestClass = 8, ShortestPeeled = 2048, StreamedElements = 8192 };
+
+typedef enum {
+  Plain,
+  WithHalf, // It holds half as much again, if the kernel allows that.
+  Spread,
+  Unspread // Only for a kernel that cannot be spread.
+} RungKind;
+
+typedef struct {
+  int64_t elements; // Of one block's window on the largest tile.
+  RungKind kind;
+  bool isOnlyAligned;
+} Rung;
+
+// clang-format off
+static const Rung ladder[] = {
+    {64},                {128, Plain, true},           {256},
+    {512, Plain, true},  {1024},  {2048, Plain, true}, {4096},
+    {4096, WithHalf, true},       {8192},
+    {8192, Spread},      {16384, Spread},
+    {16384, Unspread},   {32768, Unspread}};
+// clang-format on
+
+// The longest window, if any, with which a block's tiles fit its registers.
+static int64_t windowFor(const Lengths *lengths, int64_t elements,
+                         int64_t registers) {
+  int64_t size = elements, warps = chosenWarps(lengths->kernel);
+  if (warps)
+    registers = minInt(registers, warps * WarpSize * ThreadRegisters);
+  while (size && (largestPart(lengths, size) > elements ||
+                  liveRegisters(lengths, size) > registers))
+    size /= 2;
+  return size;
+}
+
+static MlirOperation addSmallVariant(Pass *pass, MlirOperation kernel,
+                                     const char *name, int64_t least,
+                                     int64_t most, bool isAligned,
+                                     Lengths *lengths) {
+  MlirOperation variant = addVariant(pass, kernel, name);
+  findLengths(pass, variant, lengths);
+  setUnitAttr(variant, "tile.small");
+  FOR_EACH (length, lengths->all) {
+    const char *text = (*length)->expression;
+    if ((*length)->fixed)
+      continue;
+    addLaunchLine(variant, "guard %s <= %" PRId64, text, most);
+    if (least)
+      addLaunchLine(variant, "guard %s >= %" PRId64, text, least);
+    if (isAligned && (*length)->vector > 1)
+      addLaunchLine(variant, "guard %s %% %" PRId64 " == 0", text,
+                    (*length)->vector);
+  }
+  return variant;
+}
+
+static bool finishVariant(Pass *pass, MlirOperation variant, bool isAligned) {
+  padTiles(pass, variant);
+  if (!planWarps(pass, variant))
+    return false;
+  if (isAligned)
+    requireAlignedViews(pass, variant);
+  else if (hasAttr(variant, "tile.small"))
+    requireSmall(pass, variant);
+  return true;
+}
+
+// Each thread pays for the shuffles of every reduction, so a lone large tile
+// goes to few threads. With several, more threads keep more loads in flight.
+static void chooseWarps(const Lengths *lengths, Residence residence) {
+  enum { LeastElements = 4096, FewWarps = 4, MostWarps = 16 };
+  MlirOperation kernel = lengths->kernel;
+  int64_t elements = largestPart(lengths, residence.size);
+  if (chosenWarps(kernel) || elements < LeastElements ||
+      nestedOpsOfKind(lengths->arena, kernel, OpDot).count)
+    return;
+  bool isLone = 2 * liveRegisters(lengths, residence.size) < 3 * elements;
+  int64_t each = isLone ? 128 : residence.mayPeel ? 32 : 16;
+  setIntAttr(kernel, "tile.warps",
+             minInt(maxInt(elements / (WarpSize * each), FewWarps), MostWarps));
+}
+
+// Left alone, ptxas starts every load of a peeled row's weights at once, and
+// then too few blocks fit a multiprocessor to cover their waits for each other.
+static void limitRegisters(Pass *pass, const Lengths *lengths, int64_t size) {
+  enum { Spare = 32, ForWords = 16, MostAccesses = 3, Most = 128 };
+  MlirOperation kernel = lengths->kernel;
+  int64_t accesses = 0,
+          held = heldRegisters(lengths, size) / (warpsOf(kernel) * WarpSize);
+  FOR_EACH (op, lengths->ops)
+    accesses += accessedTile(lengths, *op) != NULL;
+  int64_t limit = roundUp(held + Spare, 8);
+  limit += lengths->all.at[0]->vector <= 4 ? ForWords : 0;
+  if (held >= Spare && accesses <= MostAccesses && limit <= Most &&
+      !switchValue(kernel, "registers", 0))
+    applySwitch(pass->arena, kernel,
+                arenaFormat(pass->arena, "registers=%" PRId64, limit));
+}
+
+// A vector that every program reads, such as a weight, stays in L1 if the rows
+// of matrices go past it.
+static void spareCache(Pass *pass, const Lengths *lengths) {
+  Values matrices = {0};
+  bool hasVector = false;
+  FOR_EACH (op, lengths->ops) {
+    if (opKind(*op) != OpLoad || !accessedTile(lengths, *op) ||
+        !isViewParameter(operandOf(*op, 0)))
+      continue;
+    if (accessOf(*op).rank > 1)
+      VEC_PUSH(pass->arena, matrices, operandOf(*op, 0));
+    else
+      hasVector = true;
+  }
+  if (hasVector && switchIsOn(lengths->kernel, "bypass"))
+    FOR_EACH (matrix, matrices)
+      setArgumentAttr(*matrix, "tile.bypass", mlirUnitAttrGet(pass->context));
+}
+
+// Starting early saves under 1% here, and costs large blocks as much as 25%.
+static void startLate(Pass *pass, MlirOperation variant) {
+  if (switchValue(variant, "early", -1) < 0)
+    applySwitch(pass->arena, variant, "early=0");
+}
+
+static bool addClass(Pass *pass, MlirOperation kernel, Residence residence,
+                     int64_t longest) {
+  const char *name =
+      arenaFormat(pass->arena, "%s%" PRId64,
+                  residence.isAligned ? "aligned" : "unaligned", longest);
+  Lengths lengths;
+  MlirOperation variant = addSmallVariant(pass, kernel, name, 1, longest,
+                                          residence.isAligned, &lengths);
+  chooseWarps(&lengths, residence);
+  if (residence.mayPeel && residence.isSpread && hasAttr(variant, "tile.warps"))
+    limitRegisters(pass, &lengths, residence.size);
+  if (largestPart(&lengths, longest) > LargestEarly) {
+    startLate(pass, variant);
+    spareCache(pass, &lengths);
+  }
+  holdTiles(&lengths, residence);
+  if (!residence.isSpread)
+    packPrograms(pass, variant);
+  return finishVariant(pass, variant, residence.isAligned);
+}
+
+static bool addLadder(Pass *pass, const Lengths *lengths, bool isAligned) {
+  int64_t fixed = 0, reached = 0;
+  bool isAllFixed = true, spreads = canSpread(lengths);
+  FOR_EACH (length, lengths->all) {
+    fixed = maxInt(fixed, (*length)->fixed);
+    isAllFixed &= (*length)->fixed != 0;
+  }
+  for (const Rung *rung = ladder;
+       rung < ladder + COUNT_OF(ladder) && !(isAllFixed && reached); rung++) {
+    bool hasHalf = rung->kind == WithHalf;
+    if (rung->kind == (spreads ? Unspread : Spread) ||
+        (rung->isOnlyAligned && !isAligned) ||
+        (hasHalf && !canHoldInTwo(lengths)))
+      continue;
+    int64_t size =
+        windowFor(lengths, rung->elements, BlockRegisters / (1 + hasHalf));
+    int64_t longest = rung->kind == Spread ? size * mostSpread(lengths->kernel)
+                                           : size + hasHalf * size / 2;
+    if (hasHalf && size < 2 * WidestAccess)
+      continue;
+    if (size < ShortestClass || longest <= reached || longest < fixed)
+      continue;
+    reached = longest;
+    Residence residence = {size, isAligned, rung->kind == Spread,
+                           !isAligned && size >= ShortestPeeled, hasHalf};
+    if (!addClass(pass, lengths->kernel, residence, longest))
+      return false;
+  }
+  return true;
+}
+
+// Its loops also hold partial results, and perhaps 64-bit addresses.
+static int64_t streamedWindow(const Lengths *lengths, bool isAligned) {
+  int64_t elements = isAligned ? StreamedElements : StreamedElements / 4;
+  return maxInt(windowFor(lengths, elements, 2 * elements), 1);
+}
+
+static bool addAlignedVariants(Pass *pass, const Lengths *lengths) {
+  FOR_EACH (length, lengths->all)
+    if ((*length)->fixed % (*length)->vector)
+      return true;
+  if (!addLadder(pass, lengths, true))
+    return false;
+  Lengths own;
+  MlirOperation variant = addSmallVariant(pass, lengths->kernel, "aligned", 0,
+                                          SMALL_LIMIT - 1, true, &own);
+  streamTiles(&own, streamedWindow(lengths, true), true);
+  return finishVariant(pass, variant, true);
+}
+
+bool tileBySize(Pass *pass, Lengths *lengths) {
+  MlirOperation kernel = lengths->kernel;
+  if (switchIsOn(kernel, "aligned") &&
+      !(addAlignedVariants(pass, lengths) && addLadder(pass, lengths, false)))
+    return false;
+  streamTiles(lengths, streamedWindow(lengths, false), false);
+  addSuffix(pass, kernel, "general");
+  setUnitAttr(kernel, "tile.fallback");
+  return finishVariant(pass, kernel, false);
+}

@@ -1,0 +1,487 @@
+// Streaming.c: walk long tiles a window at a time, for any length.
+//
+//   Before                          After
+//   %x = tile.load ... -> ?xf32     for k in range(0, N, 8192):
+//   %m = tile.reduce "maxnumf" %x     %acc = maxnumf(%acc, load x[k:])
+//   tile.store %x - %m              %m = tile.reduce "maxnumf" %acc
+//                                   for k in range(0, N, 8192):
+//                                     tile.store (load x[k:]) - %m
+//
+// A long tile is not kept. Each store and each reduction along a long axis
+// loops over windows and computes its operand afresh, from the loads up.
+// Reductions that do not depend on each other share a loop.
+//
+// Three kinds of tile cannot be computed again, and go to scratch memory: a
+// load that a store may overwrite before its last use, a tile that a loop or a
+// branch carries, and a long result of a reduction along another long axis.
+
+#include "Parts.h"
+#include "Tiling.h"
+
+#include "tilec/Analysis/Memory.h"
+#include "tilec/Dialect/Combiner.h"
+#include "tilec/Support/Bits.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+// With scratch memory, this many blocks for each multiprocessor run the grid.
+enum { WorkersPerSm = 4 };
+
+// A block's copies of a tile in scratch memory, in row-major order, with each
+// long axis rounded up to whole windows.
+typedef struct {
+  const LongTile *tile;
+  MlirValue memory;
+  int copies;
+  MlirValue copy; // Which holds the value: an i64, or null for the first.
+} Kept;
+
+typedef struct {
+  Lengths *lengths;
+  Arena *arena;
+  int64_t size;
+  bool isAligned;
+  Map kept, done;
+  int keptCount;
+  Ops replaced;
+  Values carried;
+} Streamer;
+
+// The parts built so far in one loop's body.
+typedef struct Built {
+  struct Built *next;
+  Frame frame;
+  MlirValue part;
+} Built;
+
+typedef struct {
+  Builder b;
+  Map built;
+} Body;
+
+//===--- Scratch memory ---------------------------------------------------===//
+
+static Kept *keep(Streamer *s, MlirValue value, int copies) {
+  MlirOperation kernel = s->lengths->kernel;
+  const LongTile *tile = longTile(s->lengths, value);
+  const char *bytes =
+      arenaFormat(s->arena, "%d", copies * elementBytes(tile->element));
+  for (int axis = 0; axis < tile->shape.rank; axis++)
+    bytes = tile->length[axis]
+                ? arenaFormat(
+                      s->arena, "%s * cdiv(max(%s, 1), %" PRId64 ") * %" PRId64,
+                      bytes, tile->length[axis]->expression, s->size, s->size)
+                : arenaFormat(s->arena, "%s * %" PRId64, bytes,
+                              tile->shape.dim[axis]);
+  const char *name = arenaFormat(s->arena, "$kept%d", s->keptCount++);
+  addLaunchLine(kernel,
+                "let $workers = min($grid0 * $grid1 * $grid2, $sms * %d)",
+                WorkersPerSm);
+  addLaunchLine(kernel, "scratch %s bytes $workers * %s", name, bytes);
+  Builder b =
+      builderAtStart(blockOf(kernel, 0), mlirOperationGetLocation(kernel));
+  Kept *kept = ARENA_NEW(s->arena, Kept);
+  *kept = (Kept){tile, buildLaunchValue(&b, pointerType(tile->element), name),
+                 copies};
+  setIntAttr(definingOp(kept->memory), "tile.aligned", WidestAccess);
+  mapSet(&s->kept, value.ptr, kept);
+  return kept;
+}
+
+static Access keptAccess(Streamer *s, Builder *b, const Kept *kept,
+                         const Frame *frame) {
+  const LongTile *tile = kept->tile;
+  Access access = {kept->memory, 1, .step = {-1},
+                   .type = partType(tile, frame)};
+  Shape shape = shapeOf(access.type);
+  MlirType i64 = intType(b->context, 64), indices = tileType(shape, i64);
+  MlirValue first = buildBinaryInt(
+      b, OpMulI, buildResize(b, buildBlockId(b), 64, false), kept->copies);
+  if (kept->copy.ptr)
+    first = buildBinary(b, OpAddI, first, kept->copy);
+  MlirValue index = buildValue(b, OpSplat, indices, VALUES(first));
+  for (int axis = 0; axis < shape.rank; axis++) {
+    MlirValue extent = buildI64(b, shape.dim[axis]), start = buildI64(b, 0);
+    if (tile->length[axis]) {
+      extent = buildBinaryInt(
+          b, OpAndI,
+          buildBinaryInt(b, OpAddI, tile->length[axis]->value, s->size - 1),
+          -s->size);
+      start = frame->at[axis]->start;
+    }
+    MlirValue places = buildValue(
+        b, OpArange, tileType((Shape){1, {shape.dim[axis]}}, i64), NO_VALUES);
+    places = buildBinary(b, OpAddI, places,
+                         buildValue(b, OpSplat, typeOf(places), VALUES(start)));
+    index = buildBinary(b, OpMulI, index,
+                        buildValue(b, OpSplat, indices, VALUES(extent)));
+    index = buildBinary(b, OpAddI, index, buildAcross(b, places, shape, axis));
+  }
+  access.index[0] = index;
+  return access;
+}
+
+static void writeKept(Streamer *s, Builder *b, const Kept *kept,
+                      const Frame *frame, MlirValue part) {
+  Access access = keptAccess(s, b, kept, frame);
+  access.value = part;
+  buildStore(b, &access);
+}
+
+// Scratch memory is for each block, so a bounded number of blocks share out the
+// programs.
+static void loopOverPrograms(Streamer *s) {
+  MlirOperation kernel = s->lengths->kernel;
+  Builder b =
+      builderAtStart(blockOf(kernel, 0), mlirOperationGetLocation(kernel));
+  MlirType i64 = intType(b.context, 64);
+  MlirValue first = buildResize(&b, buildBlockId(&b), 64, false);
+  MlirValue count = buildLaunchValue(&b, i64, "$grid0 * $grid1 * $grid2");
+  MlirOperation loop = buildFor(
+      &b, first, count, buildLaunchValue(&b, i64, "$workers"), NO_VALUES);
+  b = builderAtEnd(blockOf(loop, 0), b.location);
+  MlirValue rest = mlirBlockGetArgument(b.block, 0), sizes[3], ids[3];
+  for (int axis = 0; axis < 3; axis++) {
+    sizes[axis] =
+        buildLaunchValue(&b, i64, arenaFormat(s->arena, "$grid%d", axis));
+    ids[axis] = axis < 2 ? buildBinary(&b, OpRemUI, rest, sizes[axis]) : rest;
+    rest = buildBinary(&b, OpDivUI, rest, sizes[axis]);
+  }
+  MlirOperation yield = buildEffect(&b, OpYield, NO_VALUES);
+  while (opKind(nextOp(loop)) != OpReturn)
+    mlirOperationMoveBefore(nextOp(loop), yield);
+  Ops ops = nestedOps(s->arena, loop);
+  FOR_EACH (op, ops)
+    if (opKind(*op) == OpProgramId || opKind(*op) == OpNumPrograms)
+      replaceOp(*op, (opKind(*op) == OpProgramId
+                          ? ids
+                          : sizes)[getIntAttr(*op, "axis", 0)]);
+  setBlocks(kernel, "$workers");
+}
+
+//===--- Loops over windows -----------------------------------------------===//
+
+static MlirValue partOf(Streamer *s, Body *body, MlirValue value,
+                        const Frame *frame);
+
+static MlirValue computePart(Streamer *s, Body *body, MlirOperation op,
+                             const LongTile *tile, const Frame *frame) {
+  Map parts = {s->arena};
+  for (intptr_t i = 0; i < mlirOperationGetNumOperands(op); i++) {
+    MlirValue operand = operandOf(op, i);
+    if (!longTile(s->lengths, operand))
+      continue;
+    Frame inner = {0};
+    for (int axis = 0; axis < tile->shape.rank; axis++)
+      if (tile->length[axis] && operandAxis(s->lengths, op, i, axis) >= 0)
+        inner.at[operandAxis(s->lengths, op, i, axis)] = frame->at[axis];
+    mapValue(&parts, operand, partOf(s, body, operand, &inner));
+  }
+  return buildPart(&body->b, s->lengths, op, frame, &parts);
+}
+
+static MlirValue partOf(Streamer *s, Body *body, MlirValue value,
+                        const Frame *frame) {
+  Built *built = mapGet(&body->built, value.ptr);
+  for (; built; built = built->next)
+    if (!memcmp(&built->frame, frame, sizeof(*frame)))
+      return built->part;
+  const Kept *kept = mapGet(&s->kept, value.ptr);
+  MlirValue part;
+  if (kept) {
+    Access access = keptAccess(s, &body->b, kept, frame);
+    part = buildLoad(&body->b, &access);
+  } else {
+    part = computePart(s, body, definingOp(value), longTile(s->lengths, value),
+                       frame);
+  }
+  built = ARENA_NEW(s->arena, Built);
+  *built = (Built){mapGet(&body->built, value.ptr), *frame, part};
+  mapSet(&body->built, value.ptr, built);
+  return part;
+}
+
+// Moves the builder into a new loop over the length's windows.
+static const Window *openLoop(Streamer *s, Builder *b, const Length *length,
+                              Values initial) {
+  MlirValue zero = buildI64(b, 0), step = buildI64(b, s->size);
+  MlirOperation loop = buildFor(b, zero, length->value, step, initial);
+  *b = builderAtEnd(blockOf(loop, 0), b->location);
+  Values arguments = argumentsOf(s->arena, b->block);
+  b->before = buildEffect(b, OpYield, sliceValues(arguments, 1, initial.count));
+  return buildWindow(b, s->arena, s->size, arguments.at[0], length->value,
+                     s->isAligned ? length->vector : 1);
+}
+
+// Opens a loop for each long axis, but for `skipped`.
+static Body openLoops(Streamer *s, MlirOperation before, const LongTile *tile,
+                      int skipped, Frame *frame) {
+  Body body = {builderBefore(before), {s->arena}};
+  *frame = (Frame){0};
+  for (int axis = 0; axis < tile->shape.rank; axis++)
+    if (tile->length[axis] && axis != skipped)
+      frame->at[axis] = openLoop(s, &body.b, tile->length[axis], NO_VALUES);
+  return body;
+}
+
+static void copyToKept(Streamer *s, MlirOperation before, MlirValue value,
+                       const Kept *kept) {
+  Frame frame;
+  Body body = openLoops(s, before, kept->tile, -1, &frame);
+  writeKept(s, &body.b, kept, &frame, partOf(s, &body, value, &frame));
+}
+
+//===--- Reductions -------------------------------------------------------===//
+
+static int axisOf(MlirOperation reduce) {
+  return getIntAttr(reduce, "axis", 0);
+}
+
+static const LongTile *sourceOf(const Streamer *s, MlirOperation reduce) {
+  return longTile(s->lengths, operandOf(reduce, 0));
+}
+
+static const Length *reducedLength(const Streamer *s, MlirOperation reduce) {
+  return sourceOf(s, reduce)->length[axisOf(reduce)];
+}
+
+// The identities that keep -0 and NaN intact are not what no elements give.
+static MlirValue mendEmpty(Streamer *s, Builder *b, MlirOperation reduce,
+                           MlirValue result) {
+  OpKind combiner = combinerOf(reduce);
+  if (!combinesFloats(combiner) || combiner == OpMulF)
+    return result;
+  double empty = combiner == OpAddF      ? 0
+                 : combiner == OpMaxNumF ? -INFINITY
+                                         : INFINITY;
+  MlirValue hasAny =
+      buildCompare(b, CmpSgt, reducedLength(s, reduce)->value, buildI64(b, 0));
+  return buildSelect(b, hasAny, result, buildFloat(b, typeOf(result), empty));
+}
+
+// Combines windows place by place, and reduces what is left once, after the
+// loop. `outer` has the windows of the other long axes.
+static Values buildReductions(Streamer *s, Builder *b, Ops group,
+                              const Frame *outer) {
+  Values values = allocValues(s->arena, group.count);
+  // Stand-ins, until the loop's body shows what shape each partial result has.
+  FOR_EACH (value, values)
+    *value = buildI32(b, 0);
+  Body body = {*b, {s->arena}};
+  const Window *window =
+      openLoop(s, &body.b, reducedLength(s, group.at[0]), values);
+  MlirOperation yield = body.b.before, loop = parentOf(yield);
+  Builder before = builderBefore(loop);
+  for (intptr_t i = 0; i < group.count; i++) {
+    MlirOperation op = group.at[i];
+    Frame frame = *outer;
+    frame.at[axisOf(op)] = window;
+    MlirValue part = partOf(s, &body, operandOf(op, 0), &frame);
+    part = buildCounted(&body.b, op, part, window);
+    MlirValue carried = operandOf(yield, i),
+              combined = mlirOperationGetResult(loop, i);
+    mlirValueSetType(carried, typeOf(part));
+    mlirValueSetType(combined, typeOf(part));
+    mlirOperationSetOperand(
+        loop, 3 + i, buildIdentity(&before, combinerOf(op), typeOf(part)));
+    mlirOperationSetOperand(
+        yield, i, buildBinary(&body.b, combinerOf(op), carried, part));
+    values.at[i] = mendEmpty(s, b, op, buildReduceLike(b, op, combined));
+  }
+  return values;
+}
+
+// `first`, and the later reductions that could run where it does.
+static Ops groupFrom(Streamer *s, MlirOperation first) {
+  enum { MostInGroup = 3 };
+  Ops group = {0};
+  Map late = {s->arena};
+  for (MlirOperation op = first;
+       op.ptr && group.count < MostInGroup && opKind(op) != OpStore &&
+       !mlirOperationGetNumRegions(op);
+       op = nextOp(op)) {
+    if (!mlirOperationGetNumResults(op))
+      continue;
+    bool isLate = mapGet(&s->kept, resultOf(op).ptr);
+    for (intptr_t i = 0; i < mlirOperationGetNumOperands(op); i++)
+      isLate |= mapGet(&late, operandOf(op, i).ptr) != NULL;
+    bool isLong = longTile(s->lengths, resultOf(op));
+    if (!isLate && !isLong && reducesLongAxis(s->lengths, op) &&
+        !mapGet(&s->done, op.ptr) &&
+        reducedLength(s, op) == reducedLength(s, first))
+      VEC_PUSH(s->arena, group, op);
+    if (isLate || !isLong)
+      mapValue(&late, resultOf(op), resultOf(op));
+  }
+  return group;
+}
+
+static void streamReduction(Streamer *s, MlirOperation op) {
+  Frame frame, rest = {0};
+  Body body = openLoops(s, op, sourceOf(s, op), axisOf(op), &frame);
+  const Kept *kept = mapGet(&s->kept, resultOf(op).ptr);
+  Ops group = kept ? (Ops){&op, 1} : groupFrom(s, op);
+  Values results = buildReductions(s, &body.b, group, &frame);
+  if (kept) {
+    for (int axis = 0; axis < kept->tile->shape.rank; axis++)
+      rest.at[axis] = frame.at[operandAxis(s->lengths, op, 0, axis)];
+    writeKept(s, &body.b, kept, &rest, results.at[0]);
+    return;
+  }
+  for (intptr_t i = 0; i < group.count; i++) {
+    mlirValueReplaceAllUsesOfWith(resultOf(group.at[i]), results.at[i]);
+    mapSet(&s->done, group.at[i].ptr, s);
+  }
+}
+
+//===--- What must be kept ------------------------------------------------===//
+
+// The last position at which a part of the load may be computed again.
+static intptr_t lastReload(Streamer *s, Map *seen, MlirValue loaded,
+                           MlirValue value) {
+  intptr_t last = 0;
+  FOR_EACH_USE (use, value) {
+    MlirOperation user = mlirOpOperandGetOwner(use);
+    if (mapGet(seen, user.ptr))
+      continue;
+    mapSet(seen, user.ptr, s);
+    last = maxInt(last, endOfUse(s->lengths, loaded, user));
+    if (mlirOperationGetNumResults(user) && !mlirOperationGetNumRegions(user) &&
+        !reducesLongAxis(s->lengths, user))
+      last = maxInt(last, lastReload(s, seen, loaded, resultOf(user)));
+  }
+  return last;
+}
+
+// Whether each window of the store overwrites only that window of the load.
+static bool isSamePlace(Streamer *s, MlirOperation load, MlirOperation store) {
+  Access a = accessOf(load), b = accessOf(store);
+  if (!s->lengths->isFlat || !accessedTile(s->lengths, store) ||
+      !(sameValue(a.memory, b.memory) ||
+        (isViewParameter(a.memory) && isViewParameter(b.memory))))
+    return false;
+  for (int i = 0; i < a.rank; i++)
+    if (a.step[i] >= 0 && b.step[i] >= 0 &&
+        accessedTile(s->lengths, load)->length[a.step[i]] &&
+        accessedTile(s->lengths, store)->length[b.step[i]] &&
+        sameValue(a.index[i], b.index[i]) && !isTile(typeOf(a.index[i])))
+      return true;
+  return false;
+}
+
+static bool mayBeOverwritten(Streamer *s, MlirOperation load, Ops stores) {
+  intptr_t first = positionOf(s->lengths, load);
+  intptr_t last =
+      lastReload(s, &(Map){s->arena}, resultOf(load), resultOf(load));
+  FOR_EACH (store, stores) {
+    intptr_t position = positionOf(s->lengths, *store);
+    if (position > first && position <= last &&
+        mayAlias(operandOf(load, 0), operandOf(*store, 0)) &&
+        !(position == last && isSamePlace(s, load, *store)) &&
+        !(s->isAligned && requireApart(s->arena, load, *store)))
+      return true;
+  }
+  return false;
+}
+
+static void shareKept(Streamer *s, MlirValue value, const Kept *kept) {
+  Kept *shared = ARENA_NEW(s->arena, Kept);
+  *shared = *kept;
+  // A `for` reads one copy while it writes the other, and carries the choice.
+  shared->copy = kept->copies > 1 ? value : NO_VALUE;
+  mapSet(&s->kept, value.ptr, shared);
+  VEC_PUSH(s->arena, s->carried, value);
+}
+
+static void keepCarried(Streamer *s, Values values, Values twins, int copies) {
+  for (intptr_t i = 0; i < values.count; i++) {
+    if (!longTile(s->lengths, values.at[i]))
+      continue;
+    const Kept *kept = keep(s, values.at[i], copies);
+    shareKept(s, values.at[i], kept);
+    if (twins.count)
+      shareKept(s, twins.at[twins.count - values.count + i], kept);
+  }
+}
+
+static void chooseKept(Streamer *s, MlirOperation op, Ops stores) {
+  OpKind kind = opKind(op);
+  Values results = resultsOf(s->arena, op);
+  if (kind == OpIf) {
+    keepCarried(s, results, NO_VALUES, 1);
+  } else if (kind == OpFor) {
+    keepCarried(s, results, argumentsOf(s->arena, blockOf(op, 0)), 2);
+  } else if (kind == OpWhile) {
+    keepCarried(s, argumentsOf(s->arena, blockOf(op, 0)), NO_VALUES, 1);
+    keepCarried(s, results, argumentsOf(s->arena, blockOf(op, 1)), 1);
+  } else if (results.count && longTile(s->lengths, results.at[0]) &&
+             (kind == OpLoad ? mayBeOverwritten(s, op, stores)
+                             : reducesLongAxis(s->lengths, op))) {
+    keep(s, results.at[0], 1);
+  }
+}
+
+//===--- The kernel -------------------------------------------------------===//
+
+// Writes the long tiles that go into a loop or out of a region, and passes on
+// the number of the copy instead.
+static void streamFlow(Streamer *s, MlirOperation op, Values targets) {
+  intptr_t first = mlirOperationGetNumOperands(op) - targets.count;
+  bool endsFor = opKind(op) == OpYield && opKind(parentOf(op)) == OpFor;
+  for (intptr_t i = 0; i < targets.count; i++) {
+    if (!longTile(s->lengths, targets.at[i]))
+      continue;
+    Builder b = builderBefore(op);
+    Kept target = *(const Kept *)mapGet(&s->kept, targets.at[i].ptr);
+    target.copy = endsFor
+                      ? buildBinaryInt(&b, OpXorI,
+                                       mlirBlockGetArgument(b.block, i + 1), 1)
+                      : buildI64(&b, 0);
+    copyToKept(s, op, operandOf(op, first + i), &target);
+    mlirOperationSetOperand(op, first + i, target.copy);
+  }
+}
+
+static void streamOp(Streamer *s, MlirOperation op) {
+  OpKind kind = opKind(op);
+  const LongTile *tile = accessedTile(s->lengths, op);
+  const Kept *kept = kind == OpLoad ? mapGet(&s->kept, resultOf(op).ptr) : NULL;
+  if (kind == OpFor) {
+    streamFlow(s, op, resultsOf(s->arena, op));
+  } else if (kind == OpWhile) {
+    streamFlow(s, op, argumentsOf(s->arena, blockOf(op, 0)));
+  } else if (kind == OpYield || kind == OpCondition) {
+    streamFlow(s, op, flowTargets(s->arena, op));
+  } else if (reducesLongAxis(s->lengths, op)) {
+    if (!mapGet(&s->done, op.ptr))
+      streamReduction(s, op);
+  } else if (kept || (tile && kind == OpStore)) {
+    Frame frame;
+    Body body = openLoops(s, op, tile, -1, &frame);
+    MlirValue part = computePart(s, &body, op, tile, &frame);
+    if (kept)
+      writeKept(s, &body.b, kept, &frame, part);
+    else
+      VEC_PUSH(s->arena, s->replaced, op);
+  }
+}
+
+void streamTiles(Lengths *lengths, int64_t size, bool isAligned) {
+  Arena *arena = lengths->arena;
+  Streamer s = {lengths, arena, size, isAligned, {arena}, {arena}};
+  Ops stores = nestedOpsOfKind(arena, lengths->kernel, OpStore);
+  FOR_EACH (op, lengths->ops)
+    chooseKept(&s, *op, stores);
+  FOR_EACH (value, s.carried)
+    mlirValueSetType(*value, intType(mlirValueGetContext(*value), 64));
+  bindLengths(lengths);
+  FOR_EACH (op, lengths->ops)
+    streamOp(&s, *op);
+  FOR_EACH (op, s.replaced)
+    mlirOperationDestroy(*op);
+  if (s.keptCount)
+    loopOverPrograms(&s);
+  eraseDeadOps(arena, lengths->kernel);
+}
