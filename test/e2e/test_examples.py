@@ -71,21 +71,17 @@ def softmax(x):
     return e / e.sum(axis=1, keepdims=True)
 
 
-def row_defines(n, type_name):
-    return {"T": type_name, "BLOCK": 4096 if n <= 4096 else 8192}
-
-
 def check_softmax(run, rng, m, n, *flags, type_name="bf16"):
     x = (3 * normal(rng, (m, n), "f32") - 20).astype(DTYPES[type_name])
     y = poisoned((m, n), type_name)
-    y = run(SOFTMAX, *flags, defines=row_defines(n, type_name), x=x, y=y)["y"]
+    y = run(SOFTMAX, *flags, defines={"T": type_name}, x=x, y=y)["y"]
     exact = softmax(x)
     assert_rounded(y, exact, slack=1e-5 * exact)
 
 
 def check_rmsnorm(run, rng, m, n, *flags, type_name="bf16", **eps):
     x, w, y = normal(rng, (m, n), type_name), normal(rng, n, type_name), poisoned((m, n), type_name)
-    y = run(RMSNORM, *flags, defines=row_defines(n, type_name), x=x, w=w, y=y, **eps)["y"]
+    y = run(RMSNORM, *flags, defines={"T": type_name}, x=x, w=w, y=y, **eps)["y"]
     x, w = x.astype(np.float64), w.astype(np.float64)
     exact = x / np.sqrt((x * x).mean(axis=1, keepdims=True) + eps.get("eps", 1e-5)) * w
     assert_rounded(y, exact, slack=1e-5 * np.abs(exact))
