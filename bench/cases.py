@@ -26,7 +26,10 @@ class Case:
 
     @property
     def shapes(self) -> list[tuple[int, ...]]:
-        return [tuple(map(self.size, view.shape)) for view in self.workload.views]
+        return [
+            (*map(self.size, view.shape[:-1]), self.size(view.shape[-1]) // view.divisor)
+            for view in self.workload.views
+        ]
 
     @property
     def flops(self) -> int:

@@ -14,10 +14,20 @@ from torch import Tensor
 from .cases import Case
 from .compiler import Compilation
 from .messages import Job, Result, Running
-from .recipes import COPY, Outputs, Prebuilt, Run, Skipped, as_tuple, inputs_as, recipe_for
+from .recipes import (
+    COPY,
+    ROTATION_BYTES,
+    Outputs,
+    Prebuilt,
+    Run,
+    Skipped,
+    as_tuple,
+    equal_copy,
+    inputs_as,
+    recipe_for,
+)
 from .runtime import Kernel, TilecError
 
-ROTATION_BYTES = 250e6  # Five times an H100's L2.
 REST_SECONDS = 0.02
 COMPILING_PEERS = ("triton", "tilelang", "torch.compile")
 # Seconds. A peer may have to compile first.
@@ -84,7 +94,9 @@ class Bench:
             if view.reads and view.writes
         ]
         inputs = inputs_as(torch.float64, job.case, self.sets[0])
-        self.expected = as_tuple(self.recipe.reference(*inputs))
+        self.expected = as_tuple(
+            self.recipe.reference(*inputs, *map(job.case.size, self.recipe.sizes))
+        )
         torch.cuda.synchronize()
 
     def blame(self, code: str, patience: float) -> None:
@@ -149,6 +161,8 @@ class Bench:
         self.blame(code, PEER_PATIENCE)
         peer = self.recipe.peers[name]
         expected = (self.sets[0][0].double(),) if peer is COPY else self.expected
+        if peer is equal_copy:
+            expected = (torch.ones(1, dtype=torch.float64, device="cuda"),)
         choices = []
         for label, run in peer(self.job.case).items():
             try:

@@ -36,6 +36,7 @@ class View:
     type: str = "bf16"
     reads: bool = True
     writes: bool = False
+    divisor: int = 1  # Of its last size, for packed values and their scales.
 
     @property
     def element(self) -> Element:

@@ -4,6 +4,8 @@ These modules need PyTorch, so only the GPU process loads them. Each has RECIPES
 """
 
 import importlib
+import itertools
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -13,6 +15,8 @@ from torch import Tensor
 
 from ..cases import Case
 from ..workload import View
+
+ROTATION_BYTES = 250e6  # Five times an H100's L2.
 
 # The views that a kernel writes, in order. One need not be in a tuple.
 Outputs: TypeAlias = Tensor | tuple[Tensor, ...]
@@ -61,6 +65,7 @@ class Recipe:
     peers: dict[str, Peer]
     make_views: Callable[[Case], list[Tensor]] = random_views
     tolerance: float | None = None  # In place of that of each output's type.
+    sizes: str = ""  # Dimensions that the reference takes after the views.
 
 
 def recipe_for(case: Case) -> Recipe:
@@ -88,11 +93,12 @@ def only(run: Run) -> Peer:
 
 def compiled(case: Case) -> dict[str, Run]:
     """torch.compile of the reference, computed in f32."""
-    formula = recipe_for(case).reference
+    recipe = recipe_for(case)
+    formula, sizes = recipe.reference, list(map(case.size, recipe.sizes))
     types = [dtype_of(view) for view in case.workload.views if view.writes]
 
     def function(*views: Tensor) -> Outputs:
-        results = as_tuple(formula(*inputs_as(torch.float32, case, list(views))))
+        results = as_tuple(formula(*inputs_as(torch.float32, case, list(views)), *sizes))
         return tuple(r.to(dtype) for r, dtype in zip(results, types, strict=True))
 
     torch.compiler.reset()  # Or it gives up after a few shapes.
@@ -101,3 +107,17 @@ def compiled(case: Case) -> dict[str, Run]:
 
 # The speed of memory. Its result is checked against the first view.
 COPY = only(lambda *views: views[-1].copy_(views[0]))
+
+
+def equal_copy(case: Case) -> dict[str, Run]:
+    """A copy of ones that moves as many bytes as the case does, whatever its views."""
+    size, count = case.bytes // 8, min(math.ceil(ROTATION_BYTES / case.bytes), 1024)
+    pairs = itertools.cycle(
+        [(torch.ones(size, device="cuda"), torch.empty(size, device="cuda")) for _ in range(count)]
+    )
+
+    def run(*views: Tensor) -> Outputs:
+        source, target = next(pairs)
+        return target.copy_(source)
+
+    return {"": run}
