@@ -5,6 +5,7 @@ from .choices import Choices
 from .elements import I64
 from .forms import statements
 from .kernel import Extent, Kernel, Size, Style
+from .rows import add_lengths
 
 SIZES = {8: 4, 16: 5, 32: 5, 64: 3, 4: 3, 2: 2, 1: 1, 128: 1.5, 512: 0.5, 3: 1, 5: 1, 7: 0.5}
 SIZES |= {12: 1, 24: 1, 33: 0.5, 48: 1, 96: 0.7, 100: 0.3}
@@ -47,9 +48,8 @@ def _start(choose: Choices) -> Kernel:
         grids = {(1, 1): 3, (2, 1): 3, (1, 2): 1} if style.is_aligned else {(2, 2): 2, (2, 3): 1}
     k = Kernel(choose, style, list(choose.weighted("grid", grids)))
     k.fuel = choose.pick("fuel", [16, 10, 6, 3], [1, 2, 3, 2])
-    if not is_matrix and choose.chance("run-time length", 0.12):
-        lengths = [16, 48, 80, 256, 0] if style.is_aligned else [5, 1, 37, 130, 0]
-        style.sizes = [*style.sizes[:2], k.extent(choose.pick("length", lengths, [4, 4, 4, 4, 1]))]
+    if not is_matrix and choose.chance("run-time length", 0.15):
+        add_lengths(k)
     return k
 
 
