@@ -100,3 +100,16 @@ def test_more_arguments_than_a_launch_takes_are_refused(tilec):
     source = f"@kernel(grid=(1,))\ndef many({views}y: f32[1]):\n    y[0] = {total}\n"
     error = tilec("compile", tilec.file(source), "-o", "out.ptx", status=1).stderr
     assert error.startswith("kernel.tile:2:") and "a launch takes 512 of 4096" in error
+
+
+def test_a_tile_of_run_time_length_that_cancels_keeps_its_length(run, rng):
+    source = """
+        @kernel(grid=(1,))
+        def cancel(x: i32[N], y: i32[4, 64]):
+            t = x[:]
+            y[0, 0:N], y[1, 0:N], y[2, 0:N] = t - t, t ^ t, t <= t
+            y[3, 0] = sum(t == t)
+    """
+    y, expected = poisoned((4, 64), "i32"), poisoned((4, 64), "i32")
+    expected[:2, :37], expected[2, :37], expected[3, 0] = 0, 1, 37
+    assert_same(run(source, x=small_integers(rng, 37, "i32"), y=y)["y"], expected)
