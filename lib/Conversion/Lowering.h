@@ -161,7 +161,7 @@ Values leftFragment(Lowering *l, const Layout *layout, Values registers,
 // GatherSums.c
 void lowerGatherSums(Lowering *l, MlirOperation op);
 
-// Ring.c and Tma.c
+// Ring.c, TmaCopy.c and TmaStore.c
 void lowerRingOp(Lowering *l, MlirOperation op);
 // The mbarrier that counts the bytes of the slot acquired last.
 MlirValue fillingBarrier(Lowering *l, MlirValue ring);
@@ -169,6 +169,9 @@ MlirValue fillingBarrier(Lowering *l, MlirValue ring);
 Builder beginFiller(Lowering *l);
 void lowerTmaCopy(Lowering *l, MlirOperation op);
 void lowerTmaStore(Lowering *l, MlirOperation op);
+// A box's coordinates, innermost first. `shift` is its place in the tile.
+Values tmaCoordinates(Lowering *l, const Access *access,
+                      const MlirValue shift[2]);
 
 // Emits under a condition, which may be null for always. endWhen takes what
 // beginWhen returned.

@@ -233,6 +233,11 @@ Layout layoutOf(MlirType type) {
   return layout;
 }
 
+int64_t wordsHeld(MlirType tile) {
+  Layout layout = layoutOf(tile);
+  return ceilDiv((int64_t)registerCount(&layout) * elementBytes(tile), 4);
+}
+
 uint32_t sharedOffset(const SharedLayout *layout, uint32_t index) {
   uint32_t offset = 0;
   for (int i = 0; i < layout->bits; i++)

@@ -11,17 +11,12 @@
 #include "Rings.h"
 
 #include "tilec/Dialect/Plan.h"
-#include "tilec/Support/Bits.h"
 
 // What the loop's sums and the hoisted tiles may take of a thread's registers.
 enum { RegisterBudget = 160 };
 
 static int64_t wordsOf(MlirValue value) {
-  if (!isTile(typeOf(value)))
-    return 2;
-  Layout layout = valueLayout(value);
-  return ceilDiv((int64_t)registerCount(&layout) * elementBytes(typeOf(value)),
-                 4);
+  return isTile(typeOf(value)) ? wordsHeld(typeOf(value)) : 2;
 }
 
 static int64_t wordsInUse(Arena *arena, MlirOperation loop) {

@@ -39,9 +39,7 @@ static MlirOperation findLoop(Pass *pass, MlirOperation kernel) {
   for (intptr_t i = 0; i < mlirOperationGetNumResults(loop); i++) {
     if (!isPlainSum(loop, i))
       return NO_OP;
-    MlirType type = typeOf(mlirOperationGetResult(loop, i));
-    Layout layout = layoutOf(type);
-    bytes += (int64_t)registerCount(&layout) * elementBytes(type) *
+    bytes += 4 * wordsHeld(typeOf(mlirOperationGetResult(loop, i))) *
              warpsOf(kernel) * WarpSize;
   }
   Ops stores = nestedOpsOfKind(pass->arena, kernel, OpStore);

@@ -155,3 +155,21 @@ def test_operands_converted_and_scaled_before_the_product(run, rng, switches):
     )
     np.testing.assert_array_equal(arrays["c"], c + (a * scale) @ w.T)
     assert "variant aligned" in arrays.stdout
+
+
+@pytest.mark.parametrize("device", COMPILED, ids=str)
+def test_a_right_operand_converted_while_the_last_is_multiplied(run, rng):
+    source = """
+        @kernel(grid=(cdiv(M, 128), cdiv(N, 128)))
+        def k(a: bf16[M, K], w: i8[K, N], c: f32[M, N]):
+            m, n = program_id(0) * 128, program_id(1) * 128
+            acc = zeros((128, 128), f32)
+            for k in range(0, K, 64):
+                acc += a[m : m + 128, k : k + 64] @ w[k : k + 64, n : n + 128].to(bf16)
+            c[m : m + 128, n : n + 128] = acc
+    """
+    a, w = rng.integers(-3, 4, (300, 328)), rng.integers(-128, 128, (328, 272))
+    c = poisoned((300, 272), "f32")
+    arrays = run(source, a=a.astype(DTYPES["bf16"]), w=w.astype(np.int8), c=c)
+    np.testing.assert_array_equal(arrays["c"], a @ w)
+    assert "variant aligned" in arrays.stdout

@@ -75,6 +75,8 @@ Layout layoutOf(MlirType type);
 static inline Layout valueLayout(MlirValue value) {
   return layoutOf(mlirValueGetType(value));
 }
+// How many 32-bit registers a tile takes in each thread.
+int64_t wordsHeld(MlirType tile);
 MlirAttribute layoutAttr(MlirContext context, const Layout *layout);
 MlirType withLayout(MlirType type, const Layout *layout);
 // Returns what is wrong with the attribute as a layout of this shape, or null.

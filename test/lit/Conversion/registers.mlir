@@ -15,7 +15,7 @@
 // CHECK-COUNT-2: llvm.fadd
 // CHECK-NOT: llvm.fadd
 // CHECK-COUNT-2: __nv_sinf
-// CHECK: llvm.fptrunc {{.*}} to bf16
+// CHECK: cvt.rn.bf16x2.f32
 // CHECK: st.global.b32
 func.func @elementwise(%p: !p, %q: !tile.ptr<bf16>, %i: i64, %s: f32) attributes {tile.warps = 1} {
   %true = arith.constant true

@@ -1,15 +1,12 @@
-// Tma.c: copies and stores through the tensor memory accelerator, which moves a
-// box at a time and deals with the view's edges itself.
+// TmaCopy.c: copies through the tensor memory accelerator, which moves a box at
+// a time and deals with the view's edges itself.
 
 #include "Lowering.h"
 
-#include "tilec/Analysis/Scratch.h"
-
 enum { LongestBox = 256 };
 
-// The box's coordinates, innermost first. `shift` is its place in the tile.
-static Values coordinatesOf(Lowering *l, const Access *access,
-                            const MlirValue shift[2]) {
+Values tmaCoordinates(Lowering *l, const Access *access,
+                      const MlirValue shift[2]) {
   Builder *b = &l->b;
   Values coordinates = allocValues(l->arena, access->rank);
   for (int axis = 0; axis < access->rank; axis++) {
@@ -104,7 +101,7 @@ static Box placeBox(Lowering *l, const Boxes *boxes, MlirValue number) {
       b, OpMulI, buildBinaryInt(b, OpDivUI, number, boxes->runs), boxes->width);
   box.shift[across] = buildBinaryInt(
       b, OpMulI, buildBinaryInt(b, OpRemUI, number, boxes->runs), boxes->rows);
-  box.coordinates = coordinatesOf(l, &boxes->access, box.shift);
+  box.coordinates = tmaCoordinates(l, &boxes->access, box.shift);
   for (int axis = 0; axis < 2; axis++)
     if (isRagged(boxes->op, axis))
       box.isWanted =
@@ -185,99 +182,4 @@ void lowerTmaCopy(Lowering *l, MlirOperation op) {
   for (int64_t i = 0; i < boxes.count; i += boxes.sharers)
     loadBox(l, &boxes, buildBinaryInt(b, OpAddI, rank, i), barrier);
   endWhen(l, outer);
-}
-
-// The part of a coordinate that a warp's number gives.
-static MlirValue warpCoordinate(Lowering *l, const Layout *layout, int axis) {
-  return threadCoordinate(
-      l, layout, buildBinaryInt(&l->b, OpShlI, l->warp, LaneBits), axis);
-}
-
-static bool isWithinBox(Shape shape, uint32_t index, Shape box) {
-  return coordinate(shape, index, 0) < box.dim[0] &&
-         coordinate(shape, index, 1) < box.dim[1];
-}
-
-static int liveBoxes(const Layout *layout, uint32_t boxBits, Shape live) {
-  int count = 0;
-  for (uint32_t i = 0; i < 1u << countBits(boxBits); i++)
-    count += isWithinBox(layout->shape, spreadBits(i, boxBits), live);
-  return count;
-}
-
-static void storeBox(Lowering *l, MlirOperation op, const Transfer *transfer,
-                     MlirValue map) {
-  Builder *b = &l->b;
-  Access access = accessOf(op);
-  const Layout *layout = &transfer->layout;
-  buildWarpSync(b);
-  writeShared(l, transfer, lowered(l, access.value));
-  buildProxyFence(b);
-  buildWarpSync(b);
-
-  Builder outer = beginWhen(l, buildElect(b));
-  MlirValue shift[2], isLive = NO_VALUE;
-  for (int axis = 0; axis < 2; axis++) {
-    shift[axis] =
-        buildBinaryInt(b, OpAddI, warpCoordinate(l, layout, axis),
-                       coordinate(layout->shape, transfer->fixed, axis));
-    if (liveShape(op).dim[axis] < layout->shape.dim[axis])
-      isLive = buildBoth(b, isLive,
-                         buildCompare(b, CmpUlt, shift[axis],
-                                      buildI32(b, liveShape(op).dim[axis])));
-  }
-  Builder elected = beginWhen(l, isLive);
-  Asm store = {l->arena};
-  asmInputs(&store, VALUES(map, transfer->base));
-  buildAsm(
-      b, &store,
-      "cp.async.bulk.tensor.%dd.global.shared::cta.bulk_group [$0, %s], [$1];",
-      access.rank, asmInputs(&store, coordinatesOf(l, &access, shift)));
-  endWhen(l, elected);
-  buildPtx(b, "cp.async.bulk.commit_group;", NO_VALUES);
-  endWhen(l, outer);
-}
-
-// Each warp stores its own boxes, so none waits for another. It fills one
-// buffer while TMA drains the other.
-void lowerTmaStore(Lowering *l, MlirOperation op) {
-  Builder *b = &l->b;
-  Access access = accessOf(op);
-  Staging staging = planStaging(op);
-  Shape box = shapeOf(staging.box), live = liveShape(op);
-  const char *lengths[] = {arenaFormat(l->arena, "%d", (int)box.dim[0]),
-                           arenaFormat(l->arena, "%d", (int)box.dim[1])};
-  MlirValue map = tensorMap(l, &access, lengths, sharedSwizzle(staging.box));
-  Layout layout = layoutOf(access.type);
-  SharedLayout inBox = panelLayout(staging.box);
-  Transfer transfer = {layout,
-                       {indexBits(layout.shape)},
-                       registerType(access.type),
-                       .thread = l->thread,
-                       .fixedMask = registerMask(&layout) & ~staging.boxMask};
-  for (int i = 0; i < transfer.shared.bits; i++)
-    transfer.shared.offset[i] =
-        sharedOffset(&inBox, gatherBits(1u << i, staging.boxMask));
-
-  int64_t boxBytes = sharedBytes(staging.box);
-  MlirValue buffers = buildBinary(
-      b, OpAddI, scratchAddress(l, op),
-      buildBinaryInt(b, OpMulI, l->warp, staging.buffers * boxBytes));
-  int filled = 0;
-  for (uint32_t i = 0; i < 1u << countBits(transfer.fixedMask); i++) {
-    transfer.fixed = spreadBits(i, transfer.fixedMask);
-    if (!isWithinBox(layout.shape, transfer.fixed, live))
-      continue;
-    // After an odd number of boxes, the first buffer is also the last one used.
-    int pending =
-        filled || liveBoxes(&layout, transfer.fixedMask, live) % 2 == 0
-            ? staging.buffers - 1
-            : 0;
-    buildPtx(
-        b, arenaFormat(l->arena, "cp.async.bulk.wait_group.read %d;", pending),
-        NO_VALUES);
-    transfer.base = buildBinaryInt(b, OpAddI, buffers,
-                                   filled++ % staging.buffers * boxBytes);
-    storeBox(l, op, &transfer, map);
-  }
 }
