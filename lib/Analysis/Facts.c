@@ -153,6 +153,9 @@ static void inferBinary(Fact *fact, MlirOperation op, Fact x, Fact y) {
     y = powerOfTwo(y);
     kind = kind == OpShlI ? OpMulI : OpDivSI;
   }
+  // The front end guards every division, so no divisor is 0.
+  if ((kind == OpDivSI || kind == OpRemSI) && y.low == 0 && y.high > 0)
+    y.low = 1;
   switch (kind) {
   case OpAddI:
   case OpSubI:

@@ -257,12 +257,32 @@ static void doubleBuffers(Promotion *p) {
   }
 }
 
+// Whether each iteration of the loop moves a block on by at least its length.
+static bool movesOn(MlirOperation loop, const Access *access) {
+  int64_t stride;
+  if (opKind(loop) != OpFor || !constantInt(operandOf(loop, 2), &stride))
+    return false;
+  for (int axis = 0; axis < access->rank; axis++)
+    if (sameValue(access->index[axis],
+                  mlirBlockGetArgument(blockOf(loop, 0), 0)) &&
+        stride >= (access->step[axis] < 0
+                       ? 1
+                       : shapeOf(access->type).dim[access->step[axis]]))
+      return true;
+  return false;
+}
+
 // Nothing waits for a TMA store, so no access that may meet it can follow, and
 // nothing orders it after another store either.
 static bool isLastAccess(Promotion *p, MlirOperation store) {
-  if (enclosingOp(store, OpFor).ptr || enclosingOp(store, OpWhile).ptr)
-    return false;
+  Access access = accessOf(store);
   bool isAfter = false;
+  for (MlirOperation op = parentOf(store); opKind(op) != OpFunc;
+       op = parentOf(op)) {
+    if (opKind(op) != OpIf && !movesOn(op, &access))
+      return false;
+    isAfter |= opKind(op) != OpIf;
+  }
   Ops ops = nestedOps(p->pass->arena, p->kernel);
   FOR_EACH (op, ops) {
     OpKind kind = opKind(*op);

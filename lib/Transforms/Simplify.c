@@ -1,6 +1,7 @@
 // Simplify.c: rewrites that expose a kernel's structure to later passes.
 //
 //   acc + dot(a, b, 0)       ->  dot(a, b, acc)
+//   for ...: acc -= dot      ->  a loop that adds to -acc
 //   transpose(load(x))       ->  a load whose steps are swapped
 //   reshape(splat(s))        ->  splat(s), and likewise for other shape ops
 //   for ...: offset += step  ->  offset computed from the loop's counter
@@ -37,12 +38,18 @@ static void expandConstant(MlirOperation op) {
   replaceOp(op, buildValue(&b, OpSplat, type, VALUES(scalar)));
 }
 
+// A product with nothing added, which only `user`, beside it, takes.
+static bool isPlainProduct(MlirOperation dot, MlirOperation user) {
+  return opKind(dot) == OpDot && isZero(operandOf(dot, 2)) &&
+         onlyUser(resultOf(dot)).ptr &&
+         mlirBlockEqual(mlirOperationGetBlock(dot),
+                        mlirOperationGetBlock(user));
+}
+
 static void foldSum(MlirOperation add) {
   for (int i = 1; i >= 0; i--) {
     MlirOperation dot = definingOp(operandOf(add, i));
-    if (opKind(dot) != OpDot || !isZero(operandOf(dot, 2)) ||
-        !onlyUser(resultOf(dot)).ptr ||
-        !mlirBlockEqual(mlirOperationGetBlock(dot), mlirOperationGetBlock(add)))
+    if (!isPlainProduct(dot, add))
       continue;
     mlirOperationMoveBefore(dot, add);
     mlirOperationSetOperand(dot, 2, operandOf(add, 1 - i));
@@ -104,6 +111,38 @@ static void closeInductions(MlirOperation loop) {
   }
 }
 
+static MlirValue buildNegation(Builder *b, MlirValue x) {
+  return buildBinary(b, isFloat(typeOf(x)) ? OpSubF : OpSubI,
+                     buildZero(b, typeOf(x)), x);
+}
+
+// Tensor cores only add, so a loop that subtracts products carries minus its
+// sum.
+static void foldDifference(MlirOperation subtract) {
+  MlirOperation loop = parentOf(subtract),
+                dot = definingOp(operandOf(subtract, 1));
+  MlirValue carried = operandOf(subtract, 0);
+  if (opKind(loop) != OpFor || !isPlainProduct(dot, subtract) ||
+      !onlyUser(carried).ptr || !mlirValueIsABlockArgument(carried) ||
+      !isDefinedWithin(carried, loop))
+    return;
+  intptr_t i = mlirBlockArgumentGetArgNumber(carried) - 1;
+  MlirOperation yield = mlirBlockGetTerminator(blockOf(loop, 0));
+  if (!sameOp(onlyUser(resultOf(subtract)), yield) ||
+      !sameValue(operandOf(yield, i), resultOf(subtract)))
+    return;
+  mlirOperationSetOperand(dot, 2, carried);
+  replaceOp(subtract, resultOf(dot));
+
+  Builder b = builderBefore(loop);
+  mlirOperationSetOperand(loop, 3 + i,
+                          buildNegation(&b, operandOf(loop, 3 + i)));
+  b = builderAfter(loop);
+  MlirValue result = mlirOperationGetResult(loop, i);
+  MlirOperation negation = definingOp(buildNegation(&b, result));
+  mlirValueReplaceAllUsesExcept(result, resultOf(negation), 1, &negation);
+}
+
 // Each rewrite erases only the op that it is given.
 static void rewrite(MlirOperation op) {
   switch (opKind(op)) {
@@ -120,6 +159,10 @@ static void rewrite(MlirOperation op) {
   case OpAddF:
   case OpAddI:
     foldSum(op);
+    break;
+  case OpSubF:
+  case OpSubI:
+    foldDifference(op);
     break;
   case OpFor:
     closeInductions(op);

@@ -173,3 +173,25 @@ def test_a_right_operand_converted_while_the_last_is_multiplied(run, rng):
     arrays = run(source, a=a.astype(DTYPES["bf16"]), w=w.astype(np.int8), c=c)
     np.testing.assert_array_equal(arrays["c"], a @ w)
     assert "variant aligned" in arrays.stdout
+
+
+@pytest.mark.parametrize("device", HOPPER, ids=str)
+@pytest.mark.parametrize("stride", [64, 32])
+def test_stores_in_a_loop_use_tma_only_if_they_cannot_meet(run, tilec, rng, stride):
+    source = """
+        @kernel(grid=(1,))
+        def k(a: f16[64, K], b: f16[K, N], c: f32[64, N], STRIDE: const = 64):
+            for n in range(0, N, STRIDE):
+                acc = full((64, 64), n, f32)
+                for k in range(0, K, 64):
+                    acc -= a[0:64, k : k + 64] @ b[k : k + 64, n : n + 64]
+                c[0:64, n : n + 64] = acc
+    """
+    a, b = rng.integers(-3, 4, (64, 136)), rng.integers(-3, 4, (136, 200))
+    c, defines = poisoned((64, 200), "f32"), {"STRIDE": stride}
+    arrays = run(source, defines=defines, a=a.astype(np.float16), b=b.astype(np.float16), c=c)
+    np.testing.assert_array_equal(arrays["c"], np.arange(200) // stride * stride - a @ b)
+    tilec("compile", "kernel.tile", f"-DSTRIDE={stride}", "-o", "k.ptx")
+    ptx = (tilec.folder / "k.ptx").read_text()
+    assert ("global.shared::cta" in ptx) == (stride == 64)
+    assert "wgmma.wait_group.sync.aligned 1" in ptx  # The subtraction is the tensor cores' too.
