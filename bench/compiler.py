@@ -1,7 +1,6 @@
 """Runs `tilec compile`: for the modules to time, and to measure the compiler."""
 
 import os
-import re
 import signal
 import statistics
 import subprocess
@@ -95,13 +94,4 @@ def arguments_for(case: Case, flags: list[str]) -> tuple[str, ...]:
     if flags and not flags[0].startswith("-"):
         source, flags = Path(flags[0]), flags[1:]
     flags = [*case.workload.flags, *flags]
-    dimension = case.workload.block_dimension
-    if (
-        dimension
-        and source.is_file()
-        and re.search(rb"\bBLOCK\s*:\s*const\b", source.read_bytes())
-        and not any(re.match("(-D)?BLOCK=", flag) for flag in flags)
-    ):
-        block = 1 << (case.size(dimension) - 1).bit_length()
-        flags = [*flags, "-D", f"BLOCK={block}"]
     return (str(source), *flags)

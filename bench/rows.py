@@ -33,7 +33,6 @@ def workloads_of(type: str) -> list[Workload]:
             sizes,
             example="mxfp4" if is_mx else kernel,
             flags=(f"-DT={type}", *(("--kernel", kernel) if is_mx else ())),
-            block_dimension="N" if sizes is ROW_SIZES else "",
         )
 
     x, w, y = View("MN", type), View("N", type), output("MN", type)

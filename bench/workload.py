@@ -59,7 +59,6 @@ class Workload:
     example: str = ""  # The source's stem, if it is not the name.
     flags: tuple[str, ...] = ()  # For `tilec compile`.
     tune_flags: tuple[str, ...] = ()  # What `tilec tune` needs besides.
-    block_dimension: str = ""  # What the source's BLOCK, if any, must cover.
     peak_factor: float = 1  # Its type's peak over that of 16-bit floats.
     against_fastest: bool = False  # Ratios are to the fastest peer instead.
     is_held_out: bool = False  # Never tuned, and summed up by a geometric mean.

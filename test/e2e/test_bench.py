@@ -70,13 +70,9 @@ def test_shapes_file(tmp_path):
         read_cases(file)
 
 
-def test_block_is_set_only_where_the_source_has_one(tmp_path):
-    source, case = tmp_path / "k.tile", parse_case("softmax/8x5120")
-    source.write_text("def k(BLOCK: const = 1): ...")
-    assert arguments_for(case, [str(source)])[1:] == ("-D", "BLOCK=8192")
-    assert arguments_for(case, [str(source), "-DBLOCK=5120"])[1:] == ("-DBLOCK=5120",)
-    source.write_text("def k(): ...")
-    assert arguments_for(case, [str(source)]) == (str(source),)
+def test_a_candidate_may_bring_its_own_source():
+    arguments = arguments_for(parse_case("softmax/8x5120"), ["k.tile", "-DBLOCK=5120"])
+    assert arguments == ("k.tile", "-DT=bf16", "-DBLOCK=5120")
 
 
 def test_tuning_takes_each_build_once():

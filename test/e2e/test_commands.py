@@ -135,7 +135,7 @@ def test_bad_arguments(tilec, change, cause):
         (["compile", ADD, "-o", "k.ptx", "--option", "magic=1"], "'magic=1'"),
         (["compile", ADD, "-o", "k.c", "--name", "a b"], "'a b'"),
         (["run", ADD, "N=1", "N=2"], "'N' is given twice"),
-        (["run", EXAMPLES / "softmax.tile", "M=1", "N=5000"], "N <= 4096"),
+        (["run", EXAMPLES / "mxfp4.tile", "--kernel=mxfp4_quantize", "M=1", "N=50"], "N % 32 == 0"),
     ],
 )
 def test_bad_input(tilec, words, cause):

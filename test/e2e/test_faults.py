@@ -200,14 +200,24 @@ def test_a_size_of_zero_does_nothing(run):
     assert run(EXAMPLES / "add.tile", N=0, save=["out"])["out"].shape == (0,)
 
 
-def test_a_huge_tile_is_refused_by_its_line(tilec):
+def test_a_huge_row_becomes_a_loop(run, rng):
     source = """
         @kernel(grid=(1,), warps=4)
         def huge(x: f32[N], y: f32[N]):
-            y[0:262144] = exp(x[0:262144])
+            y[0:262144] = -x[0:262144]
+    """
+    x = rng.standard_normal(262000, np.float32)
+    assert_same(run(source, x=x, y=poisoned(262000, "f32"))["y"], -x)
+
+
+def test_a_huge_tile_is_refused_by_its_line(tilec):
+    source = """
+        @kernel(grid=(1,), warps=4)
+        def huge(x: f32[M, N], y: f32[M, N]):
+            y[0:512, 0:512] = exp(x[0:512, 0:512])
     """
     error = tilec("compile", tilec.file(source), "-o", "out.cubin", status=1).stderr
-    assert re.match(r"kernel.tile:3:\d+: error: .*262144", error)
+    assert re.match(r"kernel.tile:3:\d+: error: .*512x512", error)
 
 
 @pytest.mark.parametrize(

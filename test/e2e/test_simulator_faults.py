@@ -3,6 +3,7 @@
 import re
 import subprocess
 
+import numpy as np
 import pytest
 from harness import BUILD, EXAMPLES, TARGETS
 
@@ -112,8 +113,12 @@ def test_no_swizzle_at_all_shows_as_bank_conflicts(tilec):
 def test_the_examples_have_no_bank_conflicts(tilec, example, target):
     shapes = re.findall(r"\w: \w+\[([\w, ]+)\]", example.read_text())
     names = set(re.findall(r"[A-Z]\w*", " ".join(shapes)))
-    sizes = [f"{name}={2 if name == 'B' else 256}" for name in names]
+    size = 512 if example.stem == "mxfp4" else 256  # So that its scales fill whole vectors.
+    sizes = [f"{name}={2 if name == 'B' else size}" for name in names]
     words = ["run", example, "--device=sim", f"--target={target}", "--profile", *sizes]
-    printed = tilec(*words).stdout
-    assert re.search(r"variant \w*aligned", printed)
-    assert "bank conflicts: none" in printed
+    np.save(tilec.folder / "indices.npy", np.arange(256))
+    words += [f"{name}=indices.npy" for name in re.findall(r"(\w+): i32\[", example.read_text())]
+    for kernel in re.findall(r"@kernel.*\ndef (\w+)", example.read_text()) or [example.stem]:
+        printed = tilec(*words, f"--kernel={kernel}").stdout
+        assert re.search(r"variant \w*aligned", printed)
+        assert "bank conflicts: none" in printed
