@@ -20,7 +20,6 @@ REFUSALS = {
     "on a GPU: a size that is no power": "a reshape of odd sizes",
     "instructions, and passes the limit": "too much code",
     "and a launch takes": "too many arguments",
-    "run-time length cannot": "a run-time length",
 }
 
 Arrays = dict[str, Array]
