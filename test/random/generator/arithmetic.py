@@ -66,9 +66,8 @@ def index_arithmetic(k: Kernel, shape: Shape, element: Element) -> Value:
         amount = k.choose.pick("amount", amounts)
         narrow = k.choose.weighted("type", {"": 10, "i32": 2, "i8": 1, "u8": 1, "u32": 1})
         text = f"({text}) {operator} {amount}"
-        bound = bound * {"*": abs(amount), "<<": 2 ** abs(amount)}.get(operator, 2) + 2 * abs(
-            amount
-        )
+        growth = 1 << amount if operator == "<<" else abs(amount) if operator == "*" else 2
+        bound = bound * growth + 2 * abs(amount)
         if narrow:
             text, bound = f"({text}).to({narrow}).to(i64)", 2**32 if narrow == "u32" else bound
     return k.let(text, shape, I64, bound)

@@ -27,6 +27,8 @@ class Extent:
 Size = int | Extent
 Shape = tuple[Size, ...]
 
+MAX_VIEW = 1 << 20  # Elements. An access past a view's edges is valid, so any size will do.
+
 
 def shape_text(shape: Sequence[Size]) -> str:
     return f"({', '.join(map(str, shape))}{',' * (len(shape) == 1)})"
@@ -191,7 +193,9 @@ class Kernel:
         return name
 
     def view(self, prefix: str, element: Element, sizes: Shape, contents: str = "small") -> Buffer:
-        """Declares a view. A size that is a number may become a dimension."""
+        """Declares a view. A size that is a number may become a dimension, or shrink."""
+        while count(sizes) > MAX_VIEW and any(isinstance(n, int) and n > 1 for n in sizes):
+            sizes = tuple(-(-n // 2) if isinstance(n, int) else n for n in sizes)
         sizes = tuple(
             self.extent(size)
             if isinstance(size, int) and self.choose.chance("dimension", 0.7)

@@ -14,7 +14,7 @@ from .forms import (
     tame,
     value,
 )
-from .kernel import Extent, Kernel, Region, Shape, Size, is_static
+from .kernel import Kernel, Region, Shape, Size, count, is_static
 from .loads import dense_offsets, region_place, window
 
 INEXACT = "exp exp2 expm1 log log2 log10 log1p rsqrt sin cos tan tanh erf sigmoid pow".split()
@@ -24,7 +24,9 @@ def new_region(k: Kernel, shape: Shape, element: Element) -> Region:
     """Declares an output. Each axis of the grid steps along one of the tile's, or has its own."""
     starts = ["0"] * len(shape)
     lengths: list[Size | None] = list(shape)
-    sizes: list[Size] = [n if isinstance(n, Extent) else k.ragged(n, 1) for n in shape]
+    sizes: list[Size] = list(shape)
+    if shape and isinstance(shape[-1], int) and count(shape) <= 1 << 14:
+        sizes[-1] = k.ragged(shape[-1], 1)
     is_tiled = len(shape) + len(k.grid) <= 5 and k.choose.chance("tiled", 0.9)
     owners = list(enumerate(k.ids)) if is_tiled else [(-1, k.program)]
     leading = []
