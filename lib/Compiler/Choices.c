@@ -58,6 +58,14 @@ static bool isAssertion(const char *line) {
   return !strncmp(line, assertion, strlen(assertion));
 }
 
+// These guards go before the grid, which for other calls may be empty, and so
+// end the call, or negative.
+static void addCondition(Arena *arena, MlirOperation kernel,
+                         const char *condition) {
+  appendStringAttr(kernel, "tile.applies",
+                   arenaFormat(arena, "guard %s", condition));
+}
+
 // Every build must take the default's interface. Its own assertions, which may
 // name its constants, become guards.
 static bool adoptInterface(const Family *family, MlirOperation kernel) {
@@ -66,7 +74,7 @@ static bool adoptInterface(const Family *family, MlirOperation kernel) {
   for (intptr_t i = 0; stringAt(own, i) && own.ptr != wanted.ptr; i++) {
     const char *line = stringAt(own, i), *other = stringAt(wanted, i);
     if (isAssertion(line))
-      addLaunchLine(kernel, "guard %s", line + strlen(assertion));
+      addCondition(family->arena, kernel, line + strlen(assertion));
     else if (!other || strcmp(line, other) != 0)
       return opError(kernel,
                      "these constants change the kernel's interface to '%s'",
@@ -83,7 +91,7 @@ static bool addBuild(const Family *family, MlirModule build, const char *name,
     return false;
   MlirOperation kernel = firstOp(mlirModuleGetBody(build));
   if (guard)
-    addLaunchLine(kernel, "guard %s", guard);
+    addCondition(family->arena, kernel, guard);
   bool ok = adoptInterface(family, kernel) && runTilePasses(build);
   FOR_EACH_OP (variant, mlirModuleGetBody(build))
     if (ok && (guard || hasAttr(variant, "tile.cost"))) {

@@ -123,6 +123,7 @@ void describeInterface(MlirOperation kernel, Text *description) {
 void describeGrid(MlirOperation kernel, Text *description) {
   const char *variant = getStringAttr(kernel, "tile.variant");
   textFormat(description, "variant %s\n", variant ? variant : "only");
+  describeLines(kernel, "tile.applies", description);
   describeTriple(kernel, "grid", "tile.grid", description);
 }
 

@@ -519,7 +519,7 @@ bool verifyTileAttribute(MlirOperation op, MlirNamedAttribute attribute) {
     return isStringArray(value, 3, 3) ||
            opError(op, "%s must be three strings", name);
   if (!strcmp(name, "tile.kernel") || !strcmp(name, "tile.launch") ||
-      !strcmp(name, "tile.description"))
+      !strcmp(name, "tile.applies") || !strcmp(name, "tile.description"))
     return isStringArray(value, 1, INTPTR_MAX) ||
            opError(op, "%s must be an array of strings", name);
   if (!strcmp(name, "tile.warps"))

@@ -131,8 +131,8 @@ static MlirValue addPackedView(Pass *pass, MlirOperation function,
 
 // An empty function of the same variant, launched before `kernel`.
 static MlirOperation addLaunch(Pass *pass, MlirOperation kernel) {
-  static const char *const inherited[] = {"sym_name", "tile.kernel",
-                                          "tile.grid", "tile.switches"};
+  static const char *const inherited[] = {
+      "sym_name", "tile.kernel", "tile.applies", "tile.grid", "tile.switches"};
   Builder b = builderBefore(kernel);
   MlirOperation function =
       buildOp(&b, opKindName(OpFunc), NO_VALUES, NULL, 0, 1);

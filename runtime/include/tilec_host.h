@@ -28,7 +28,7 @@ TILEC_API TilecStatus tilecInferShapes(const TilecKernel *kernel, size_t count,
                                        void *const *args, int64_t *dimensions);
 
 // Makes the argument checks of tilecLaunch; the views may be in host memory.
-// Gives the dimensions and the declared grid (the first variant's, if the
+// Gives the dimensions and the declared grid (the last variant's, if the
 // kernel has variants). Either result may be null.
 TILEC_API TilecStatus tilecCheckCall(const TilecKernel *kernel, size_t count,
                                      const void *const *args,

@@ -410,9 +410,10 @@ static Kernel *readKernel(Reader *r, Description *description) {
   do {
     r->symbolCount = symbolCount;
     r->slotCount = slotCount;
-    APPEND(tail, readVariant(r, description));
+    Variant *variant = readVariant(r, description);
+    APPEND(tail, variant);
+    kernel->steps = variant->steps;
   } while (take(r, "variant"));
-  kernel->steps = kernel->variants->steps;
   return kernel;
 }
 

@@ -122,7 +122,7 @@ typedef struct {
   Dimension *dimensions;
   int firstDimensionSlot;
   Assertion *assertions;
-  const Step *steps; // Its own `grid` line, or else its first variant's lines.
+  const Step *steps; // Its own `grid` line, or else its last variant's lines.
   Variant *variants;
 } Kernel;
 

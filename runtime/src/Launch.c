@@ -44,10 +44,10 @@ static TilecStatus pickVariant(Dispatch *d) {
     if (!fitsDevice(v, d->instance) || (best.passes && !v->hasCost))
       continue;
     TRY(judge(&d->call, judged = v, &verdict));
-    d->isEmpty = verdict.isEmpty;
     if (!verdict.passes || (best.passes && verdict.cost >= best.cost))
       continue;
     best = verdict;
+    d->isEmpty = verdict.isEmpty;
     d->variant = v;
     if (!v->hasCost || d->isEmpty)
       break;

@@ -130,6 +130,25 @@ def test_a_choice_keeps_its_own_assertion(run, rng):
         assert ("variant BK128_" in arrays.stdout) == is_deep
 
 
+@pytest.mark.parametrize("device", COMPILED, ids=str)
+def test_a_choice_whose_grid_would_be_empty_is_not_taken(run, rng):
+    source = """
+        @kernel(grid=(M // BM, N // BN))
+        def k(a: f16[M, K], b: f16[K, N], c: f32[M, N],
+              BM: const = tune(64, 128), BN: const = tune(64, 256)):
+            assert M % BM == 0 and N % BN == 0
+            m, n = program_id(0) * BM, program_id(1) * BN
+            acc = zeros((BM, BN), f32)
+            for k in range(0, K, 64):
+                acc += a[m : m + BM, k : k + 64] @ b[k : k + 64, n : n + BN]
+            c[m : m + BM, n : n + BN] = acc
+    """
+    a, b = rng.integers(-3, 4, (2, 64, 64))
+    c = poisoned((64, 64), "f32")
+    arrays = run(source, a=a.astype(np.float16), b=b.astype(np.float16), c=c)
+    np.testing.assert_array_equal(arrays["c"], a @ b)
+
+
 @pytest.mark.parametrize("device", HOPPER, ids=str)
 @pytest.mark.parametrize("switches", [{}, {"split": 2}, {"multicast": 1}], ids=str)
 def test_operands_converted_and_scaled_before_the_product(run, rng, switches):

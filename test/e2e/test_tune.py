@@ -223,6 +223,17 @@ class TestFile:
     def test_version_1(self, tilec, n, mark):
         assert self.marks(tilec, n) == ({mark}, "")
 
+    def test_an_entry_leaves_other_sizes_their_own_grid(self, tilec):
+        source = """
+            @kernel(grid=(N // B,))
+            def stamp(y: T[N], T: const = f32, B: const = tune(32, 1024)):
+                i = program_id(0) * B
+                y[i : i + B] = 7
+        """
+        tune(tilec, source, "N=2048", "-DT=i32", *ONE_WARP)
+        assert "constant B=1024" in saved(tilec)
+        assert self.marks(tilec, 64, source, "kernel.tuning") == ({7}, "")
+
     def test_comments_and_line_endings_change_nothing(self, tilec):
         source = "# New.\n\n" + textwrap.dedent(STAMP).replace("* 64\n", "* 64  # Why.\r\n")
         tuning = tilec.folder / "windows.tuning"

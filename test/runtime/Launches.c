@@ -73,6 +73,20 @@ static void testVariants(void) {
               tilecLaunch(kernel, NULL, ARGS(&(int64_t){0})));
 }
 
+static void testGridsThatDiffer(void) {
+  const TilecKernel *kernel = kernelFrom(
+      "kernel k\nscalar n i64\n"
+      "variant long\nguard n > 9\ngrid n - 9\nlet $x = 1\n" RUNS
+      "variant tuned\ngrid 1\nguard n == 1\nlet $x = 2\ncost -1\n" RUNS
+      "variant usual\ngrid n // 2\nlet $x = 3\ncost 5\n" RUNS);
+  picks(kernel, 10, "long", 1);
+  picks(kernel, 9, "usual", 3);
+  picks(kernel, 1, "tuned", 2); // The loser's grid is empty.
+  int64_t grid[3];
+  CHECK_OK(tilecCheckCall(kernel, ARGS(&(int64_t){4}), NULL, grid));
+  CHECK(grid[0] == 2);
+}
+
 static void testSharedMemory(void) {
   static const unsigned sizes[] = {49151, 49152, 49153, 232448, 232449};
   Text text = {0};
@@ -110,7 +124,8 @@ static void testBadDescriptions(void) {
   kernel = kernelFrom(START "launch k:\nblocks 34\nthreads 1\ncluster n\n");
   CHECK_OK(tilecLaunch(kernel, NULL, ARGS(&(int64_t){2})));
   for (int64_t size = 0; size <= 17; size += 17)
-    CHECK_FAILS(UNSUPPORTED, "'n' is out", tilecLaunch(kernel, NULL, ARGS(&size)));
+    CHECK_FAILS(UNSUPPORTED, "'n' is out",
+                tilecLaunch(kernel, NULL, ARGS(&size)));
   kernel = kernelFrom(START "launch absent\nblocks 1\nthreads 1\n");
   CHECK_FAILS(DRIVER, "k: absent: cannot find the entry",
               tilecLaunch(kernel, NULL, 1, args));
@@ -164,6 +179,7 @@ static void testImages(void) {
 void testLaunches(void) {
   testEveryLine();
   testVariants();
+  testGridsThatDiffer();
   testSharedMemory();
   testBadDescriptions();
   testImages();
