@@ -8,13 +8,14 @@
 //   that one program's last stores overlap the next one's first loads.
 // - Programs that read the same operands run together, in a near square, so
 //   that L2 serves them.
-// - In another variant, pairs of blocks form a cluster, and each
-//   fetches half of the operands that they share, for both.
+// - In another variant, pairs of blocks form a cluster, and each fetches half
+//   of the operands that they share, for both.
 
 #include "Cost.h"
 #include "Teams.h"
 #include "Variants.h"
 
+#include "tilec/Analysis/Memory.h"
 #include "tilec/Dialect/Access.h"
 #include "tilec/Dialect/Layout.h"
 
@@ -216,14 +217,28 @@ static MlirValue loopOverUnits(Scheduler *s, MlirValue first) {
   return mlirBlockGetArgument(body, 0);
 }
 
+static bool readsWhatItWrites(Arena *arena, MlirOperation kernel) {
+  Ops ops = nestedOps(arena, kernel);
+  FOR_EACH (op, ops)
+    if (isAccess(opKind(*op)) && opKind(*op) != OpStore &&
+        isWrittenWithin(arena, operandOf(*op, 0), kernel))
+      return true;
+  return false;
+}
+
 // With an odd grid, one block of a cluster has no program. It repeats its
-// partner's, to fetch its share, and stores nothing.
+// partner's, to fetch its share, and stores nothing. If its loads would race
+// with the partner's stores, the grid must be even.
 static MlirValue pairUp(Scheduler *s, MlirValue pair, MlirValue rank,
                         int axis) {
   Builder *b = &s->b;
-  MlirValue size = hostValue(s, 32, gridSize(s, axis));
   MlirValue id = buildBinary(
       b, OpAddI, buildBinaryInt(b, OpMulI, pair, ClusterSize), rank);
+  if (readsWhatItWrites(s->arena, s->kernel)) {
+    addLaunchLine(s->kernel, "guard $grid%d %% %d == 0", axis, ClusterSize);
+    return id;
+  }
+  MlirValue size = hostValue(s, 32, gridSize(s, axis));
   MlirValue exists = buildCompare(b, CmpUlt, id, size);
   Ops stores = nestedOpsOfKind(s->arena, s->kernel, OpStore);
   FOR_EACH (store, stores) {

@@ -162,8 +162,8 @@ def test_operands_converted_and_scaled_before_the_product(run, rng, switches):
                 acc += left @ w[n : n + 64, k : k + 64].to(f16).T
             c[m : m + 64, n : n + 64] = acc
     """
-    a, w = rng.integers(-3, 4, (130, 336)), rng.integers(-3, 4, (200, 336))
-    scale, c = rng.integers(1, 4, 336), rng.integers(-9, 9, (130, 200))
+    a, w = rng.integers(-3, 4, (200, 336)), rng.integers(-3, 4, (200, 336))
+    scale, c = rng.integers(1, 4, 336), rng.integers(-9, 9, (200, 200))
     arrays = run(
         source,
         *options(**switches),
@@ -214,3 +214,27 @@ def test_stores_in_a_loop_use_tma_only_if_they_cannot_meet(run, tilec, rng, stri
     ptx = (tilec.folder / "k.ptx").read_text()
     assert ("global.shared::cta" in ptx) == (stride == 64)
     assert "wgmma.wait_group.sync.aligned 1" in ptx  # The subtraction is the tensor cores' too.
+
+
+@pytest.mark.parametrize("device", HOPPER, ids=str)
+@pytest.mark.parametrize(("rows", "is_paired"), [(64, False), (168, False), (200, True)])
+def test_no_spare_block_reads_what_its_partner_writes(run, rng, rows, is_paired):
+    source = """
+        @kernel(grid=(cdiv(M, 64),))
+        def k(a: f16[M, K], b: f16[K, 64], c: f32[M, 64]):
+            m = program_id(0) * 64
+            acc = c[m : m + 64, 0:64]
+            for k in range(0, K, 64):
+                acc += a[m : m + 64, k : k + 64] @ b[k : k + 64, 0:64]
+            c[m : m + 64, 0:64] = acc
+    """
+    a, b, c = (rng.integers(-3, 4, shape) for shape in ((rows, 136), (136, 64), (rows, 64)))
+    arrays = run(
+        source,
+        *options(multicast=1, split=1, tma_store=0),
+        a=a.astype(np.float16),
+        b=b.astype(np.float16),
+        c=c.astype(np.float32),
+    )
+    np.testing.assert_array_equal(arrays["c"], c + a @ b)
+    assert ("paired" in arrays.stdout) == is_paired
