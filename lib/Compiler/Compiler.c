@@ -73,7 +73,7 @@ static bool configureModule(Arena *arena, MlirOperation module,
   for (intptr_t i = 0; i < input->switches.count; i++)
     if (!applySwitch(arena, module, input->switches.at[i]))
       return false;
-  if (!applySwitch(arena, module, arenaFormat(arena, "target=%s", target)))
+  if (!applyTarget(module, target))
     return false;
   output->target = targetOf(module)->name;
   return true;

@@ -49,6 +49,14 @@ static bool takes(const Switch *known, int64_t value) {
          (!known->isPowerOfTwo || isPowerOfTwo(value));
 }
 
+static const char *describeValues(Arena *arena, const Switch *known) {
+  return known->most == 1
+             ? "true or false"
+             : arenaFormat(arena, "%s from %d to %d",
+                           known->isPowerOfTwo ? "a power of two" : "a number",
+                           (int)known->least, (int)known->most);
+}
+
 bool checkSwitches(MlirOperation op) {
   MlirAttribute entries = getAttr(op, "tile.switches");
   intptr_t count = entries.ptr ? mlirDictionaryAttrGetNumElements(entries) : 0;
@@ -65,11 +73,18 @@ bool checkSwitches(MlirOperation op) {
 }
 
 static bool reportUnknown(Arena *arena, MlirOperation op, const char *setting) {
-  const char *names = "target";
-  for (intptr_t i = 0; i < COUNT_OF(switches); i++)
+  const char *names = switches[0].name;
+  for (intptr_t i = 1; i < COUNT_OF(switches); i++)
     names = arenaFormat(arena, "%s, %s", names, switches[i].name);
   return errorAt(mlirLocationUnknownGet(mlirOperationGetContext(op)),
                  "'%s' is not NAME=VALUE for any of: %s", setting, names);
+}
+
+bool applyTarget(MlirOperation module, const char *name) {
+  setStringAttr(module, "tile.target", name);
+  return findTarget(name) ||
+         errorAt(mlirLocationUnknownGet(mlirOperationGetContext(module)),
+                 "unknown target '%s'; use " TARGET_NAMES, name);
 }
 
 bool applySwitch(Arena *arena, MlirOperation op, const char *setting) {
@@ -80,20 +95,13 @@ bool applySwitch(Arena *arena, MlirOperation op, const char *setting) {
     return reportUnknown(arena, op, setting);
   const char *name = arenaString(arena, setting, length);
   const char *text = setting + length + 1;
-  if (!strcmp(name, "target")) {
-    setStringAttr(op, "tile.target", text);
-    return findTarget(text) ||
-           errorAt(nowhere, "unknown target '%s'; use " TARGET_NAMES, text);
-  }
-
   const Switch *known = findSwitch(name);
   if (!known)
     return reportUnknown(arena, op, setting);
   int64_t value;
   if (!parseValue(text, &value) || !takes(known, value))
-    return errorAt(nowhere, "'%s' takes %s from %d to %d, but got '%s'", name,
-                   known->isPowerOfTwo ? "a power of two" : "a number",
-                   (int)known->least, (int)known->most, text);
+    return errorAt(nowhere, "'%s' takes %s, but got '%s'", name,
+                   describeValues(arena, known), text);
   setAttr(op, "tile.switches",
           withEntry(getAttr(op, "tile.switches"),
                     namedAttr(name, intAttr(context, value))));
@@ -101,11 +109,14 @@ bool applySwitch(Arena *arena, MlirOperation op, const char *setting) {
 }
 
 bool configure(Pass *pass, MlirOperation module) {
+  static const char target[] = "target=";
   const char *rest = pass->options;
   while (*(rest += strspn(rest, " "))) {
     size_t length = strcspn(rest, " ");
-    if (!applySwitch(pass->arena, module,
-                     arenaString(pass->arena, rest, length)))
+    const char *setting = arenaString(pass->arena, rest, length);
+    if (!(strncmp(setting, target, strlen(target)) == 0
+              ? applyTarget(module, setting + strlen(target))
+              : applySwitch(pass->arena, module, setting)))
       return false;
     rest += length;
   }

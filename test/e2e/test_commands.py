@@ -133,6 +133,8 @@ def test_bad_arguments(tilec, change, cause):
         (["compile", ADD, "-o", "k.mlir", "--kernel", "sub"], "'sub'"),
         (["compile", ADD, "-o", "k.mlir", "-D", "BLOK=8"], "'BLOK'"),
         (["compile", ADD, "-o", "k.ptx", "--option", "magic=1"], "'magic=1'"),
+        (["compile", ADD, "-o", "k.ptx", "--option", "target=sm_80"], "'target=sm_80'"),
+        (["compile", ADD, "-o", "k.ptx", "--option", "tma=2"], "takes true or false"),
         (["compile", ADD, "-o", "k.c", "--name", "a b"], "'a b'"),
         (["run", ADD, "N=1", "N=2"], "'N' is given twice"),
         (["run", EXAMPLES / "mxfp4.tile", "--kernel=mxfp4_quantize", "M=1", "N=50"], "N % 32 == 0"),

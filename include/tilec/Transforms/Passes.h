@@ -43,7 +43,8 @@ bool checkSwitches(MlirOperation op);
 // or is for another number of warps.
 bool checkLayouts(Pass *pass, MlirOperation kernel);
 
-// Applies one NAME=VALUE of --tile-configure to a module or a kernel.
+bool applyTarget(MlirOperation module, const char *name);
+// Sets one switch, given as NAME=VALUE, on a module or a kernel.
 bool applySwitch(Arena *arena, MlirOperation op, const char *setting);
 
 #endif

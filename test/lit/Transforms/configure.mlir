@@ -6,7 +6,7 @@
 
 // RUN: not tilec-opt %s --tile-configure=wraps=4 2>&1 | FileCheck %s --check-prefix=NAME
 // RUN: not tilec-opt %s --tile-configure=warps 2>&1 | FileCheck %s --check-prefix=NAME
-// NAME: error: {{.*}} is not NAME=VALUE for any of: target, {{.*}}warps
+// NAME: error: {{.*}} is not NAME=VALUE for any of: warps, stages
 
 // RUN: not tilec-opt %s --tile-configure=warps=3 2>&1 | FileCheck %s --check-prefix=VALUE
 // RUN: not tilec-opt %s --tile-configure=warps=64 2>&1 | FileCheck %s --check-prefix=VALUE

@@ -4,6 +4,7 @@
 #include "../Parallel.h"
 #include "../Report.h"
 #include "Tuner.h"
+#include "tilec/Dialect/Kernel.h"
 
 #include <errno.h>
 #include <ftw.h>
@@ -127,8 +128,8 @@ static bool openDevice(Tuner *t) {
   t->device = isSimulated(t)
                   ? "the simulator"
                   : arenaFormat(t->arena, "%s", greeting.device.name);
-  return checkSwitch(t->arena, &t->reference.program,
-                     arenaFormat(t->arena, "target=%s", output->target));
+  return findTarget(output->target) ||
+         reportError("unknown target '%s'; use " TARGET_NAMES, output->target);
 }
 
 static bool makeFolder(Tuner *t) {
