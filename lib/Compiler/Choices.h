@@ -3,14 +3,7 @@
 #define TILEC_COMPILER_CHOICES_H
 
 #include "tilec/Compiler/Compiler.h"
-#include "tilec/Frontend/Frontend.h"
 #include "tilec/IR/Ops.h"
-
-static inline FrontendOptions frontendOptions(const CompileInput *input) {
-  return (FrontendOptions){input->fileName,       input->source,
-                           input->sourceLength,   input->kernel,
-                           input->definitions.at, input->definitions.count};
-}
 
 // `module` holds the source's kernels with their default constants. Takes them
 // through the tile passes, and adds the variants of the input's configurations

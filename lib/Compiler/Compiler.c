@@ -51,6 +51,12 @@ static MlirModule loadIr(MlirContext context, const CompileInput *input) {
   return module;
 }
 
+FrontendOptions frontendOptions(const CompileInput *input) {
+  return (FrontendOptions){input->fileName,       input->source,
+                           input->sourceLength,   input->kernel,
+                           input->definitions.at, input->definitions.count};
+}
+
 MlirModule loadProgram(MlirContext context, const CompileInput *input) {
   if (holdsIr(input))
     return loadIr(context, input);

@@ -63,8 +63,8 @@ static bool priceSample(Arena *arena, const TilecKernel *kernel,
                             count, costs) == TILEC_OK;
 }
 
-typedef VEC(double *)
-    Prices; // For each call, the logarithm of each variant's cost.
+// For each call, the logarithm of each variant's cost.
+typedef VEC(double *) Prices;
 
 static Prices priceSamples(Arena *arena, Ops variants) {
   Prices prices = {0};

@@ -122,8 +122,8 @@ static Axes regionAxes(Lowering *l, Indices indices, Axes gathered, int place) {
       continue;
     if (!index->length->launchSize)
       fail(l, "the length of a slice must follow from constants, dimensions "
-              "and integer parameters, "
-              "as in x[i : i + B]; view(x[lo:hi]) takes any bounds");
+              "and integer parameters, as in x[i : i + B]; view(x[lo:hi]) "
+              "takes any bounds");
     appendAxis(l, &sliced, tileAxis(l, index->length));
   }
   for (int i = 0; i < sliced.rank + gathered.rank; i++)

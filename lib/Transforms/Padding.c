@@ -3,8 +3,8 @@
 //   Before                            After
 //   %x = tile.load ... -> 96xf32      %in = arange(128) < 96
 //   %s = tile.reduce "addf" %x        %x = tile.load ... mask(%in) -> 128xf32
-//                                     %s = tile.reduce "addf" select(%in, %x,
-//                                     0)
+//                                     %c = select(%in, %x, 0)
+//                                     %s = tile.reduce "addf" %c
 //
 // Padding may hold anything. It is masked only where it could be seen: at
 // memory accesses, and along the axis that a reduction or a product sums.

@@ -1,9 +1,9 @@
 // Trim.c: spare products and their loads the parts of tiles that nothing reads.
 //
-//   Before                               After
-//   %b = tile.load mask(col < 176)       %b = tile.load {tile.live = [64, 176]}
-//   %d = tile.dot %a, %b -> 128x256      %d = tile.dot {tile.live = [128, 176,
-//   64]} tile.store %d mask(col < 176)        tile.store %d mask(col < 176)
+//   Before                           After
+//   %b = tile.load mask(col < 176)   %b = tile.load {tile.live = [64, 176]}
+//   %d = tile.dot -> 128x256         %d = tile.dot {tile.live = [128, 176, 64]}
+//   tile.store %d mask(col < 176)    tile.store %d mask(col < 176)
 //
 // A tile that was padded then costs no instructions, registers or traffic for
 // its padding, and its loads are plain blocks again, which TMA can move.
@@ -73,8 +73,7 @@ bool trimTiles(Pass *pass, MlirOperation kernel) {
       return opError(*dot,
                      "run --tile-trim between --tile-tiling and --tile-layout");
 
-  // Products go first, while their operands still have the masks that they
-  // need.
+  // Products go first: they read their depth from their operands' masks.
   Map demands = analyzeDemand(pass->arena, kernel);
   FOR_EACH (dot, dots)
     trimProduct(*dot, demandOf(&demands, resultOf(*dot)).box);

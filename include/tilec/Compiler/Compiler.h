@@ -3,6 +3,7 @@
 #define TILEC_COMPILER_COMPILER_H
 
 #include "mlir-c/IR.h"
+#include "tilec/Frontend/Frontend.h"
 #include "tilec/Support/Text.h"
 
 #include <stdbool.h>
@@ -53,6 +54,8 @@ typedef struct {
 bool compile(const CompileInput *input, CompileOutput *outputs, intptr_t count,
              Text *messages);
 void freeCompileOutput(CompileOutput *output);
+
+FrontendOptions frontendOptions(const CompileInput *input);
 
 // The program as written, before any pass, for the interpreter. Reports through
 // the context's diagnostics and returns null; else the caller owns the module.

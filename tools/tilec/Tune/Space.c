@@ -57,10 +57,7 @@ static bool addSwitch(Tuner *t, const char *choices) {
 }
 
 static bool addConstants(Tuner *t) {
-  const CompileInput *in = &t->input;
-  FrontendOptions options = {in->fileName,       in->source,
-                             in->sourceLength,   in->kernel,
-                             in->definitions.at, in->definitions.count};
+  FrontendOptions options = frontendOptions(&t->input);
   Program *program = &t->reference.program;
   KernelSummaries kernels = {0};
   if (!showMessages(&program->messages, listKernels(program->context, &options,
