@@ -345,6 +345,21 @@ static void bindDimensions(Lowering *l, const Signature *signature) {
   }
 }
 
+// In a kernel that writes nothing, `y = ...` was meant as a store.
+static void checkForgottenStore(Lowering *l, const Signature *signature) {
+  Name name = l->kernel.replacedView;
+  if (!name)
+    return;
+  FOR_EACH (passed, signature->passed)
+    if (passed->value->kind != ValueTile && passed->value->memory->isWritten)
+      return;
+  l->position = l->kernel.replacedAt;
+  fail(l,
+       "this only gives the name '%s' a new value, so the kernel writes "
+       "nothing; store to a part of the view, as in %s[i, :] = ...",
+       name, name);
+}
+
 MlirBlock beginEntry(Lowering *l) {
   MlirBlock outer = beginBlock(l);
   l->kernel = (Kernel){l->block, {l->arena}};
@@ -368,6 +383,7 @@ void lowerKernel(Lowering *l, const Function *function, MlirModule module) {
   l->position = function->position;
   bindDimensions(l, &signature);
   lowerStatements(l, function->body, EndsFunction);
+  checkForgottenStore(l, &signature);
   l->position = function->position;
   buildOp(builder(l), "func.return", NO_VALUES, NULL, 0, 0);
   MlirBlock body = endBlock(l, mlirModuleGetBody(module));

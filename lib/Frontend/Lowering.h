@@ -74,6 +74,8 @@ typedef struct {
   const Symbol *programIds[3]; // Made on first use.
   const Symbol *grid[3];       // Null while the signature is lowered.
   VEC(const char *) asserts;
+  Name replacedView; // The last one whose name was given to something else.
+  Position replacedAt;
 } Kernel;
 
 struct Lowering {

@@ -124,6 +124,9 @@ static Axes regionAxes(Lowering *l, Indices indices, Axes gathered, int place) {
       fail(l, "the length of a slice must follow from constants, dimensions "
               "and integer parameters, as in x[i : i + B]; view(x[lo:hi]) "
               "takes any bounds");
+    if (index->length->kind == SymbolNumber && index->length->number < 0)
+      fail(l, "this slice ends before it starts; negative indices of a view "
+              "do not wrap, so write N - 1 for -1");
     appendAxis(l, &sliced, tileAxis(l, index->length));
   }
   for (int i = 0; i < sliced.rank + gathered.rank; i++)

@@ -5,6 +5,12 @@ static void assignName(Lowering *l, Name name, const Value *value) {
   const Value *defined = NULL;
   if (!l->frame->function && !l->frame->loop)
     defined = definedValue(l, name, value);
+  const Value *old = valueIn(l->frame, name);
+  if (old && old->kind == ValueView && value->kind != ValueView &&
+      !l->frame->inlineDepth) {
+    l->kernel.replacedView = name;
+    l->kernel.replacedAt = l->position;
+  }
   setVariable(l, variableNamed(l, name), defined ? defined : value);
 }
 
