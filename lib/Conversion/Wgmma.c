@@ -16,8 +16,8 @@ enum { StepDepth = 128, StepWidth = 128 };
 typedef struct {
   SharedLayout shared;
   Shape shape;
-  MlirValue
-      low; // The descriptor's low word, for the warpgroup's first element.
+  // The descriptor's words, for the warpgroup's first element.
+  MlirValue low;
   int64_t high;
   bool isTransposed;
 } Operand;
