@@ -75,7 +75,7 @@ def measure(source: str, ending: str) -> str:
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile("w+") as log:
         path = Path(folder) / "k.tile"
         path.write_text(source)
-        command = [TILEC, "compile", path, "-o", path.with_suffix(ending)]
+        command: list[Path | str] = [TILEC, "compile", path, "-o", path.with_suffix(ending)]
         process = subprocess.Popen(command, stderr=log)
         _, process.returncode, usage = os.wait4(process.pid, 0)
     figures = f"{usage.ru_utime + usage.ru_stime:.2f} s, {usage.ru_maxrss // 1024} MB"

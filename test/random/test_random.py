@@ -1,6 +1,5 @@
 """A slice of the random kernels, and checks that the machinery round them can fail."""
 
-from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -14,24 +13,16 @@ from runner.check import check, compare
 from runner.command import Failure
 from runner.shrink import shrink
 
+FAST_PATHS = ["TMA", "wgmma", "mma.sync", "cp.async", "producer warp", "persistent", "cluster"]
 
-@pytest.mark.parametrize("first", range(0, 240, 120))
-def test_simulator_agrees_with_interpreter(first):
-    verdicts = [check(generate(Choices(seed)), "sim", seed) for seed in range(first, first + 120)]
+
+def test_simulator_agrees_with_interpreter():
+    verdicts = [check(generate(Choices(seed)), "sim", seed) for seed in range(240)]
     failures = [f"kernel {v.seed}: {v.detail}" for v in verdicts if v.failure]
     assert not failures, "shrink with: python3 test/random --shrink SEED"
-    assert sum(bool(v.refusal) for v in verdicts) < 20
-    features = Counter(feature for v in verdicts for feature in v.features)
-    for feature in [
-        "TMA",
-        "wgmma",
-        "mma.sync",
-        "cp.async",
-        "producer warp",
-        "persistent",
-        "cluster",
-    ]:
-        assert features[feature], f"no kernel used: {feature}"
+    assert sum(bool(v.refusal) for v in verdicts) < 5
+    features = {feature for v in verdicts for feature in v.features}
+    assert {*FAST_PATHS, "split", "repacked", "sm_80"} <= features
 
 
 def test_every_form_is_used_and_replays():

@@ -17,7 +17,6 @@ TIME_LIMIT = 300  # Seconds for one command.
 REFUSALS = {
     "bytes of shared memory, and": "too much shared memory",
     "gives each thread": "too many elements for a thread",
-    "on a GPU: a size that is no power": "a reshape of odd sizes",
     "instructions, and passes the limit": "too much code",
     "and a launch takes": "too many arguments",
 }
