@@ -71,13 +71,9 @@ static Values loadWords(Lowering *l, const Walk *walk, int reg,
   Asm load = {l->arena};
   const char *outputs = asmUpdates(&load, toOperands(l, fallback));
   const char *address = asmInput(&load, at.address);
-  bool bypasses =
-      walk->bytes == WidestAccess &&
-      getArgumentAttr(rootMemory(walk->access.memory), "tile.bypass").ptr;
-  Values words =
-      buildAsm(&l->b, &load, "%sld.global.%s%s %s, [%s+%" PRId64 "];",
-               asmGuard(&load, at.isValid), bypasses ? "L1::no_allocate." : "",
-               suffixFor(walk->bytes), outputs, address, at.offset);
+  Values words = buildAsm(&l->b, &load, "%sld.global.%s %s, [%s+%" PRId64 "];",
+                          asmGuard(&load, at.isValid), suffixFor(walk->bytes),
+                          outputs, address, at.offset);
   if (walk->bytes == 1)
     words.at[0] = buildResize(&l->b, words.at[0], 8, false);
   return words;

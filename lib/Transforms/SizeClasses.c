@@ -19,6 +19,10 @@
 // Of a block's 65,536 registers and a thread's 255, those that tiles may fill.
 enum { BlockRegisters = 40960, ThreadRegisters = 160 };
 enum { LargestEarly = 4096 };
+// A kernel of more ops gets one coarse ladder, to bound the time that it takes.
+enum { MostOps = 500, LargeKernelElements = 256 };
+// A class is left out if its ops times its elements pass this.
+enum { MostWork = 1 << 21 };
 enum { ShortestClass = 8, ShortestPeeled = 2048, StreamedElements = 8192 };
 
 typedef enum {
@@ -119,25 +123,6 @@ static void limitRegisters(Pass *pass, const Lengths *lengths, int64_t size) {
                 arenaFormat(pass->arena, "registers=%" PRId64, limit));
 }
 
-// A vector that every program reads, such as a weight, stays in L1 if the rows
-// of matrices go past it.
-static void spareCache(Pass *pass, const Lengths *lengths) {
-  Values matrices = {0};
-  bool hasVector = false;
-  FOR_EACH (op, lengths->ops) {
-    if (opKind(*op) != OpLoad || !accessedTile(lengths, *op) ||
-        !isViewParameter(operandOf(*op, 0)))
-      continue;
-    if (accessOf(*op).rank > 1)
-      VEC_PUSH(pass->arena, matrices, operandOf(*op, 0));
-    else
-      hasVector = true;
-  }
-  if (hasVector && switchIsOn(lengths->kernel, "bypass"))
-    FOR_EACH (matrix, matrices)
-      setArgumentAttr(*matrix, "tile.bypass", mlirUnitAttrGet(pass->context));
-}
-
 // Starting early saves under 1% here, and costs large blocks as much as 25%.
 static void startLate(Pass *pass, MlirOperation variant) {
   if (switchValue(variant, "early", -1) < 0)
@@ -155,10 +140,8 @@ static bool addClass(Pass *pass, MlirOperation kernel, Residence residence,
   chooseWarps(&lengths, residence);
   if (residence.mayPeel && residence.isSpread && hasAttr(variant, "tile.warps"))
     limitRegisters(pass, &lengths, residence.size);
-  if (largestPart(&lengths, longest) > LargestEarly) {
+  if (largestPart(&lengths, longest) > LargestEarly)
     startLate(pass, variant);
-    spareCache(pass, &lengths);
-  }
   holdTiles(&lengths, residence);
   if (!residence.isSpread)
     packPrograms(pass, variant);
@@ -168,6 +151,9 @@ static bool addClass(Pass *pass, MlirOperation kernel, Residence residence,
 static bool addLadder(Pass *pass, const Lengths *lengths, bool isAligned) {
   int64_t fixed = 0, reached = 0;
   bool isAllFixed = true, spreads = canSpread(lengths);
+  bool isLarge = lengths->ops.count > MostOps;
+  if (isLarge && !isAligned)
+    return true;
   FOR_EACH (length, lengths->all) {
     fixed = maxInt(fixed, (*length)->fixed);
     isAllFixed &= (*length)->fixed != 0;
@@ -176,9 +162,11 @@ static bool addLadder(Pass *pass, const Lengths *lengths, bool isAligned) {
        rung < ladder + COUNT_OF(ladder) && !(isAllFixed && reached); rung++) {
     bool hasHalf = rung->kind == WithHalf;
     if (rung->kind == (spreads ? Unspread : Spread) ||
-        (rung->isOnlyAligned && !isAligned) ||
+        (rung->isOnlyAligned && (!isAligned || isLarge)) ||
         (hasHalf && !canHoldInTwo(lengths)))
       continue;
+    if (lengths->ops.count * rung->elements > MostWork)
+      break;
     int64_t size =
         windowFor(lengths, rung->elements, BlockRegisters / (1 + hasHalf));
     int64_t longest = rung->kind == Spread ? size * mostSpread(lengths->kernel)
@@ -199,6 +187,8 @@ static bool addLadder(Pass *pass, const Lengths *lengths, bool isAligned) {
 // Its loops also hold partial results, and perhaps 64-bit addresses.
 static int64_t streamedWindow(const Lengths *lengths, bool isAligned) {
   int64_t elements = isAligned ? StreamedElements : StreamedElements / 4;
+  if (lengths->ops.count > MostOps)
+    elements = LargeKernelElements;
   return maxInt(windowFor(lengths, elements, 2 * elements), 1);
 }
 

@@ -28,6 +28,7 @@
 
 // With scratch memory, this many blocks for each multiprocessor run the grid.
 enum { WorkersPerSm = 4 };
+enum { MostLevels = 4 };
 
 // A block's copies of a tile in scratch memory, in row-major order, with each
 // long axis rounded up to whole windows.
@@ -43,7 +44,7 @@ typedef struct {
   Arena *arena;
   int64_t size;
   bool isAligned;
-  Map kept, done;
+  Map kept, done, levels;
   int keptCount;
   Ops replaced;
   Values carried;
@@ -104,7 +105,7 @@ static Access keptAccess(Streamer *s, Builder *b, const Kept *kept,
   MlirValue index = buildValue(b, OpSplat, indices, VALUES(first));
   for (int axis = 0; axis < shape.rank; axis++) {
     MlirValue extent = buildI64(b, shape.dim[axis]), start = buildI64(b, 0);
-    if (tile->length[axis]) {
+    if (frame->at[axis]) {
       extent = buildBinaryInt(
           b, OpAndI,
           buildBinaryInt(b, OpAddI, tile->length[axis]->value, s->size - 1),
@@ -297,6 +298,7 @@ static Values buildReductions(Streamer *s, Builder *b, Ops group,
 static Ops groupFrom(Streamer *s, MlirOperation first) {
   enum { MostInGroup = 3 };
   Ops group = {0};
+  VEC_PUSH(s->arena, group, first);
   Map late = {s->arena};
   for (MlirOperation op = first;
        op.ptr && group.count < MostInGroup && opKind(op) != OpStore &&
@@ -309,7 +311,7 @@ static Ops groupFrom(Streamer *s, MlirOperation first) {
       isLate |= mapGet(&late, operandOf(op, i).ptr) != NULL;
     bool isLong = longTile(s->lengths, resultOf(op));
     if (!isLate && !isLong && reducesLongAxis(s->lengths, op) &&
-        !mapGet(&s->done, op.ptr) &&
+        !sameOp(op, first) && !mapGet(&s->done, op.ptr) &&
         reducedLength(s, op) == reducedLength(s, first))
       VEC_PUSH(s->arena, group, op);
     if (isLate || !isLong)
@@ -406,6 +408,30 @@ static void keepCarried(Streamer *s, Values values, Values twins, int copies) {
   }
 }
 
+// Each level of reductions computes again all the levels before it. Keeping a
+// tile now and then stops a long chain of them from taking quadratic time.
+static bool isTooDeep(Streamer *s, MlirOperation op) {
+  int *level = ARENA_NEW(s->arena, int);
+  for (intptr_t i = 0; i < mlirOperationGetNumOperands(op); i++) {
+    const int *before = mapGet(&s->levels, operandOf(op, i).ptr);
+    *level = maxInt(*level, before ? *before : 0);
+  }
+  *level += reducesLongAxis(s->lengths, op);
+  mapSet(&s->levels, resultOf(op).ptr, level);
+  if (*level < MostLevels || !isElementwise(op) ||
+      !longTile(s->lengths, resultOf(op)))
+    return false;
+  *level = 0;
+  return true;
+}
+
+static bool mustKeep(Streamer *s, MlirOperation op, Ops stores) {
+  return isTooDeep(s, op) ||
+         (longTile(s->lengths, resultOf(op)) &&
+          (opKind(op) == OpLoad ? mayBeOverwritten(s, op, stores)
+                                : reducesLongAxis(s->lengths, op)));
+}
+
 static void chooseKept(Streamer *s, MlirOperation op, Ops stores) {
   OpKind kind = opKind(op);
   Values results = resultsOf(s->arena, op);
@@ -416,9 +442,7 @@ static void chooseKept(Streamer *s, MlirOperation op, Ops stores) {
   } else if (kind == OpWhile) {
     keepCarried(s, argumentsOf(s->arena, blockOf(op, 0)), NO_VALUES, 1);
     keepCarried(s, results, argumentsOf(s->arena, blockOf(op, 1)), 1);
-  } else if (results.count && longTile(s->lengths, results.at[0]) &&
-             (kind == OpLoad ? mayBeOverwritten(s, op, stores)
-                             : reducesLongAxis(s->lengths, op))) {
+  } else if (results.count && mustKeep(s, op, stores)) {
     keep(s, results.at[0], 1);
   }
 }
@@ -447,7 +471,9 @@ static void streamFlow(Streamer *s, MlirOperation op, Values targets) {
 static void streamOp(Streamer *s, MlirOperation op) {
   OpKind kind = opKind(op);
   const LongTile *tile = accessedTile(s->lengths, op);
-  const Kept *kept = kind == OpLoad ? mapGet(&s->kept, resultOf(op).ptr) : NULL;
+  const Kept *kept = kind == OpLoad || isElementwise(op)
+                         ? mapGet(&s->kept, resultOf(op).ptr)
+                         : NULL;
   if (kind == OpFor) {
     streamFlow(s, op, resultsOf(s->arena, op));
   } else if (kind == OpWhile) {
@@ -459,6 +485,7 @@ static void streamOp(Streamer *s, MlirOperation op) {
       streamReduction(s, op);
   } else if (kept || (tile && kind == OpStore)) {
     Frame frame;
+    tile = kept ? kept->tile : tile;
     Body body = openLoops(s, op, tile, -1, &frame);
     MlirValue part = computePart(s, &body, op, tile, &frame);
     if (kept)
@@ -470,7 +497,7 @@ static void streamOp(Streamer *s, MlirOperation op) {
 
 void streamTiles(Lengths *lengths, int64_t size, bool isAligned) {
   Arena *arena = lengths->arena;
-  Streamer s = {lengths, arena, size, isAligned, {arena}, {arena}};
+  Streamer s = {lengths, arena, size, isAligned, {arena}, {arena}, {arena}};
   Ops stores = nestedOpsOfKind(arena, lengths->kernel, OpStore);
   FOR_EACH (op, lengths->ops)
     chooseKept(&s, *op, stores);

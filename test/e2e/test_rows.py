@@ -203,3 +203,18 @@ def test_many_rows(run, rng, m, n):
     x = normal(rng, (m, n), "bf16")
     exact = softmax(x)
     assert_rounded(run(SOFTMAX, x=x, y="@x")["x"], exact, slack=1e-5 * exact)
+
+
+def test_a_long_chain_of_reductions(run, rng):
+    source = """
+        @kernel(grid=(2,))
+        def chain(x: i32[2, N], y: i32[2, N]):
+            row = x[program_id(0), :]
+            for k in static_range(9):
+                row = row * 3 + max(row) % 7
+            y[program_id(0), :] = row
+    """
+    row = x = small(rng, 2, 5001)
+    for _ in range(9):
+        row = row * 3 + row.max(axis=1, keepdims=True) % 7
+    assert_same(run(source, "--option=aligned=0", x=x, y=poisoned(x.shape, "i32"))["y"], row)
