@@ -76,15 +76,20 @@ static Kept *keep(Streamer *s, MlirValue value, int copies) {
                       bytes, tile->length[axis]->expression, s->size, s->size)
                 : arenaFormat(s->arena, "%s * %" PRId64, bytes,
                               tile->shape.dim[axis]);
-  const char *name = arenaFormat(s->arena, "$kept%d", s->keptCount++);
+  // All share one buffer, in which each starts where the last one ends.
+  const char *start =
+      s->keptCount ? arenaFormat(s->arena, "$end%d", s->keptCount) : "0";
   addLaunchLine(kernel,
                 "let $workers = min($grid0 * $grid1 * $grid2, $sms * %d)",
                 WorkersPerSm);
-  addLaunchLine(kernel, "scratch %s bytes $workers * %s", name, bytes);
+  addLaunchLine(kernel, "let $end%d = %s + cdiv($workers * %s, %d) * %d",
+                ++s->keptCount, start, bytes, WidestAccess, WidestAccess);
   Builder b =
       builderAtStart(blockOf(kernel, 0), mlirOperationGetLocation(kernel));
   Kept *kept = ARENA_NEW(s->arena, Kept);
-  *kept = (Kept){tile, buildLaunchValue(&b, pointerType(tile->element), name),
+  *kept = (Kept){tile,
+                 buildLaunchValue(&b, pointerType(tile->element),
+                                  arenaFormat(s->arena, "$kept + %s", start)),
                  copies};
   setIntAttr(definingOp(kept->memory), "tile.aligned", WidestAccess);
   mapSet(&s->kept, value.ptr, kept);
@@ -160,6 +165,7 @@ static void loopOverPrograms(Streamer *s) {
                           ? ids
                           : sizes)[getIntAttr(*op, "axis", 0)]);
   setBlocks(kernel, "$workers");
+  addLaunchLine(kernel, "scratch $kept bytes $end%d", s->keptCount);
 }
 
 //===--- Loops over windows -----------------------------------------------===//

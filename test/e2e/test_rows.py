@@ -205,16 +205,17 @@ def test_many_rows(run, rng, m, n):
     assert_rounded(run(SOFTMAX, x=x, y="@x")["x"], exact, slack=1e-5 * exact)
 
 
+@on_hopper_simulator
 def test_a_long_chain_of_reductions(run, rng):
     source = """
         @kernel(grid=(2,))
         def chain(x: i32[2, N], y: i32[2, N]):
             row = x[program_id(0), :]
-            for k in static_range(9):
-                row = row * 3 + max(row) % 7
+            for k in static_range(140):
+                row = row * 3 + (max(row) & 7)
             y[program_id(0), :] = row
     """
-    row = x = small(rng, 2, 5001)
-    for _ in range(9):
-        row = row * 3 + row.max(axis=1, keepdims=True) % 7
+    row = x = small(rng, 2, 301)
+    for _ in range(140):
+        row = row * 3 + (row.max(axis=1, keepdims=True) & 7)
     assert_same(run(source, "--option=aligned=0", x=x, y=poisoned(x.shape, "i32"))["y"], row)
