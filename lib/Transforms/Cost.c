@@ -159,8 +159,11 @@ static void addStream(Arena *arena, Work *work, const Stream *stream) {
   int64_t powerBytes = 0;
   FOR_EACH (copy, stream->copies) {
     Access access = accessOf(*copy);
-    // Rows shorter than a cache line waste part of each request.
-    bool isNarrow = sharedSwizzle(typeOf(access.buffer)) < 128;
+    // A row shorter than a cache line wastes the rest of it, unless that is for
+    // the next program, which fetches it at the same time.
+    bool isNarrow =
+        sharedSwizzle(typeOf(access.buffer)) < 128 &&
+        isDefinedWithin(access.index[access.rank - 1], stream->loop);
     bytes = addTerm(arena, bytes,
                     arenaFormat(arena, "%s%s", bytesMoved(arena, *copy),
                                 isNarrow ? " * 5 // 4" : ""));
