@@ -66,7 +66,7 @@ def test_the_manual_has_every_option(tilec, command):
         ("compile k.tile -o k.c --fast", "unknown option '--fast'"),
         ("compile k.tile -o k.c --check", "an option of 'tilec run'"),
         ("compile k.tile -o k.c -D BM", "-D takes NAME=VALUE, not 'BM'"),
-        ("compile k.tile -o k.c --option =1", "--option takes NAME=VALUE"),
+        ("compile k.tile -o k.c --switch =1", "--switch takes NAME=VALUE"),
         ("compile k.tile -o k.ptx --name f", "needs a .c output"),
         ("compile k.tile -o k.ptx --target sm_80 --target sm_90a", "holds one target"),
         ("run k.tile 12", "expected NAME=VALUE"),
@@ -132,9 +132,9 @@ def test_bad_arguments(tilec, change, cause):
         (["compile", ADD, "-o", "absent/k.mlir"], "cannot write 'absent/k.mlir'"),
         (["compile", ADD, "-o", "k.mlir", "--kernel", "sub"], "'sub'"),
         (["compile", ADD, "-o", "k.mlir", "-D", "BLOK=8"], "'BLOK'"),
-        (["compile", ADD, "-o", "k.ptx", "--option", "magic=1"], "'magic=1'"),
-        (["compile", ADD, "-o", "k.ptx", "--option", "target=sm_80"], "'target=sm_80'"),
-        (["compile", ADD, "-o", "k.ptx", "--option", "tma=2"], "takes true or false"),
+        (["compile", ADD, "-o", "k.ptx", "--switch", "magic=1"], "'magic=1'"),
+        (["compile", ADD, "-o", "k.ptx", "--switch", "target=sm_80"], "'target=sm_80'"),
+        (["compile", ADD, "-o", "k.ptx", "--switch", "tma=2"], "takes true or false"),
         (["compile", ADD, "-o", "k.c", "--name", "a b"], "'a b'"),
         (["run", ADD, "N=1", "N=2"], "'N' is given twice"),
         (["run", EXAMPLES / "mxfp4.tile", "--kernel=mxfp4_quantize", "M=1", "N=50"], "N % 32 == 0"),
@@ -174,7 +174,7 @@ def test_what_a_module_holds(tilec, targets, cubins, has_ptx):
 
 
 def test_a_switch_reaches_the_compiler(tilec):
-    tilec("compile", EXAMPLES / "gemm.tile", "-o", "gemm.ptx", "--option", "tma=false")
+    tilec("compile", EXAMPLES / "gemm.tile", "-o", "gemm.ptx", "--switch", "tma=false")
     assert "cp.async.bulk" not in (tilec.folder / "gemm.ptx").read_text()
 
 

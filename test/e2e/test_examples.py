@@ -187,8 +187,8 @@ def test_gemm_uses_tensor_cores(tilec, target, instructions, type_name):
     [
         (GEMM, "M=136 N=264 K=392"),
         (GEMM, "M=127 N=257 K=131"),
-        (GEMM, "M=300 N=520 K=328 -DBM=128 -DBN=256 -DBK=64 --option multicast=1"),
-        (GEMM, "M=16 N=64 K=1024 -DBM=64 -DBN=64 -DBK=64 --option split=2"),
+        (GEMM, "M=300 N=520 K=328 -DBM=128 -DBN=256 -DBK=64 --switch multicast=1"),
+        (GEMM, "M=16 N=64 K=1024 -DBM=64 -DBN=64 -DBK=64 --switch split=2"),
         (SOFTMAX, "M=4 N=1000"),
         (SOFTMAX, "M=2 N=50257"),
         (RMSNORM, "M=4 N=127"),

@@ -264,7 +264,7 @@ SHARED_LIMITS = {"sm_90a": 232448, "sm_80": 166912}
 def test_shared_memory_round_48_kb_and_at_the_maximum(tilec, run, rng, device, total):
     total = SHARED_LIMITS[device.target] if total == "most" else total
     source, depths = operands_in_shared_memory(powers_of_two(total))
-    flags = ["--option=general=0"]
+    flags = ["--switch=general=0"]
     tilec("compile", tilec.file(source), *flags, f"--target={device.target}", "-o", "out.cubin")
     assert f"\nshared {total}\n".encode() in (tilec.folder / "out.cubin").read_bytes()
 
@@ -285,7 +285,7 @@ def test_more_shared_memory_than_the_maximum_names_the_tiles(tilec, target):
 
 def test_an_op_that_the_target_lacks_is_explained(tilec):
     # Every op of the language runs on both targets, so it takes IR made for the other.
-    tilec("compile", EXAMPLES / "gemm.tile", "--option=multicast=0", "-o", "gemm.mlir")
+    tilec("compile", EXAMPLES / "gemm.tile", "--switch=multicast=0", "-o", "gemm.mlir")
     passes = "simplify tiling layout promote-shared schedule allocate-shared insert-barriers"
     command = [BUILD / "bin" / "tilec-opt", "gemm.mlir", "--mlir-print-debuginfo"]
     command += [f"--tile-{name}" for name in passes.split()]

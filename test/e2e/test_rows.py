@@ -218,4 +218,4 @@ def test_a_long_chain_of_reductions(run, rng):
     row = x = small(rng, 2, 301)
     for _ in range(140):
         row = row * 3 + (row.max(axis=1, keepdims=True) & 7)
-    assert_same(run(source, "--option=aligned=0", x=x, y=poisoned(x.shape, "i32"))["y"], row)
+    assert_same(run(source, "--switch=aligned=0", x=x, y=poisoned(x.shape, "i32"))["y"], row)

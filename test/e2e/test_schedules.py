@@ -8,8 +8,8 @@ HOPPER = [device for device in DEVICES if device.target == "sm_90a"]
 COMPILED = [device for device in DEVICES if device.target]
 
 
-def options(**switches):
-    return [f"--option={name}={value}" for name, value in switches.items()]
+def switch_flags(**switches):
+    return [f"--switch={name}={value}" for name, value in switches.items()]
 
 
 def multiply(run, rng, sizes, *flags, name="gemm_nt", element="f16", result="f32", **defines):
@@ -50,7 +50,7 @@ def multiply(run, rng, sizes, *flags, name="gemm_nt", element="f16", result="f32
 )
 def test_switches(run, rng, switches, variant):
     # An odd number of row tiles leaves one block of a pair with no program.
-    flags = options(general=0, **switches)
+    flags = switch_flags(general=0, **switches)
     assert multiply(run, rng, (600, 264, 328), *flags, BM=128, BN=128, BK=64) == variant
 
 
@@ -59,11 +59,11 @@ def test_switches(run, rng, switches, variant):
 @pytest.mark.parametrize("tile", [(128, 176, 64), (192, 128, 96), (64, 80, 48)], ids=str)
 def test_tiles_that_are_no_power_of_two(run, rng, name, tile):
     defines = dict(zip(("BM", "BN", "BK"), tile, strict=True))
-    multiply(run, rng, (300, 520, 200), *options(general=0), name=name, **defines)
+    multiply(run, rng, (300, 520, 200), *switch_flags(general=0), name=name, **defines)
 
 
 def test_padding_takes_no_instructions(tilec):
-    tile = ["-DBM=128", "-DBN=176", "-DBK=48", *options(general=0, multicast=0)]
+    tile = ["-DBM=128", "-DBN=176", "-DBK=48", *switch_flags(general=0, multicast=0)]
     tilec("compile", EXAMPLES / "gemm_nt.tile", *tile, "-o", "k.ptx")
     ptx = (tilec.folder / "k.ptx").read_text()
     assert ptx.count("wgmma.mma_async") == ptx.count("m64n176k16") == 3
@@ -166,7 +166,7 @@ def test_operands_converted_and_scaled_before_the_product(run, rng, switches):
     scale, c = rng.integers(1, 4, 336), rng.integers(-9, 9, (200, 200))
     arrays = run(
         source,
-        *options(**switches),
+        *switch_flags(**switches),
         a=a.astype(np.float16),
         w=w.astype(np.int8),
         scale=scale.astype(np.float16),
@@ -231,7 +231,7 @@ def test_no_spare_block_reads_what_its_partner_writes(run, rng, rows, is_paired)
     a, b, c = (rng.integers(-3, 4, shape) for shape in ((rows, 136), (136, 64), (rows, 64)))
     arrays = run(
         source,
-        *options(multicast=1, split=1, tma_store=0),
+        *switch_flags(multicast=1, split=1, tma_store=0),
         a=a.astype(np.float16),
         b=b.astype(np.float16),
         c=c.astype(np.float32),

@@ -57,7 +57,7 @@ BARRIER = r" *tile\.barrier.*\n"
 
 @pytest.mark.parametrize("target", TARGETS)
 def test_a_missing_barrier_round_shared_memory(tilec, target):
-    ir = Lowered(tilec, GEMM, f"--target={target}", "--option=aligned=0", "--option=repack=0")
+    ir = Lowered(tilec, GEMM, f"--target={target}", "--switch=aligned=0", "--switch=repack=0")
     report = ir.fault(BARRIER, "", *SIZES)
     assert re.search(r"gemm\.tile:7:\d+: race at byte \d+ of shared memory", report)
 

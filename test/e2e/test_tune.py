@@ -16,7 +16,7 @@ from harness import EXAMPLES, GPUS, SIMULATORS, TILEC, assert_rounded, assert_sa
 
 SIM = SIMULATORS[0]
 VERSION_1 = Path(__file__).with_name("version1.tuning")
-ONE_WARP = ("--option", "warps=1")  # Leaves the constants as the only axes.
+ONE_WARP = ("--switch", "warps=1")  # Leaves the constants as the only axes.
 
 # Every choice of WASTE gives the same result, at its own cost.
 AXPY = """
@@ -142,7 +142,7 @@ def test_shapes_merge_into_the_file(tilec):
     (tilec.folder / "kernel.tuning").write_text(kept := VERSION_1.read_text() + "# The end.\n")
     source = axpy("4, 0")
     tune(tilec, source, "--shape=N=64", "--shape=N=128", *ONE_WARP)
-    tune(tilec, source, "--shape=N=64", "--option=warps=2")
+    tune(tilec, source, "--shape=N=64", "--switch=warps=2")
     text = saved(tilec)
     assert text.startswith(kept)
     entries = re.findall(r"sizes (\S+)\n  constant WASTE=0\n  switch (\S+)", text)
@@ -188,7 +188,7 @@ def test_defaults_must_agree_with_the_interpreter(tilec):
         (["--shape=N"], 1, "--shape takes NAME=VALUE"),
         ([], 1, "'N'"),
         (["N=64", "--search=warps=3"], 1, "power of two"),
-        (["N=64", "--option=speed=9"], 1, "speed=9"),
+        (["N=64", "--switch=speed=9"], 1, "speed=9"),
         (["N=64", "-o", "kernel.tile"], 1, "not a tuning file"),
         (["N=64", "-o", "no/such.tuning"], 1, "cannot write 'no/such.tuning'"),
         (["N=64", "--device=cpu"], 2, "gpu or sim"),

@@ -51,7 +51,7 @@ static const Option options[] = {
     {"--target", "TARGET", All, TakesWords, FIELD(targets), "sm_90a or sm_80"},
     {"-D", "NAME=VALUE", All, TakesAssignments, FIELD(definitions),
      "set a constant, or fix a dimension"},
-    {"--option", "NAME=VALUE", All, TakesAssignments, FIELD(switches),
+    {"--switch", "NAME=VALUE", All, TakesAssignments, FIELD(switches),
      "set one of the compiler's switches"},
     {"--tuning", "FILE", Building, TakesWord, FIELD(tuning),
      "build in the settings that 'tilec tune' saved"},

@@ -27,7 +27,7 @@ typedef struct {
   size_t sourceLength;
   const char *kernel;  // Null for all of the file's kernels.
   Strings definitions; // NAME=VALUE, as -D takes them.
-  Strings switches;    // NAME=VALUE, as --option takes them.
+  Strings switches;    // NAME=VALUE, as --switch takes them.
   const Configuration *configurations;
   intptr_t configurationCount;
 } CompileInput;

@@ -93,4 +93,4 @@ class Case:
 
     @property
     def compiler_flags(self) -> list[str]:
-        return [f"--target={self.target}", *(f"--option={s}" for s in self.switches)]
+        return [f"--target={self.target}", *(f"--switch={s}" for s in self.switches)]
