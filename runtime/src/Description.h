@@ -112,6 +112,8 @@ typedef struct Variant {
   Launch *launches;
 } Variant;
 
+enum { HINT_COUNT = 64 };
+
 typedef struct {
   TilecKernel info; // First, so that the public pointer converts back.
   TilecModule *module;
@@ -124,6 +126,7 @@ typedef struct {
   Assertion *assertions;
   const Step *steps; // Its own `grid` line, or else its last variant's lines.
   Variant *variants;
+  _Atomic uint64_t hints[HINT_COUNT]; // See pickVariant.
 } Kernel;
 
 typedef struct {

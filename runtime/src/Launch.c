@@ -5,6 +5,7 @@
 #include "Module.h"
 
 #include <inttypes.h>
+#include <stdatomic.h>
 
 enum { SCRATCH_ALIGNMENT = 256, MAX_BLOCKS_YZ = 65535 };
 
@@ -32,14 +33,9 @@ static void explainNoVariant(const Dispatch *d, const Variant *first) {
 }
 
 // The first variant that passes; if it has a cost, the cheapest with one.
-static TilecStatus pickVariant(Dispatch *d) {
-  const Variant *first =
-      d->instance->image->description.kernels[d->call.kernel->index]->variants;
+static TilecStatus judgeAll(Dispatch *d, const Variant *first) {
   const Variant *judged = NULL;
   Verdict verdict, best = {0};
-  d->call.slots[SLOT_SMS] = d->instance->device.multiprocessors;
-  d->isEmpty = false;
-  d->variant = NULL;
   for (const Variant *v = first; v; v = v->next) {
     if (!fitsDevice(v, d->instance) || (best.passes && !v->hasCost))
       continue;
@@ -59,6 +55,56 @@ static TilecStatus pickVariant(Dispatch *d) {
   // Variants share their slots, so a later one has overwritten the winner's.
   return judged == d->variant ? TILEC_OK
                               : judge(&d->call, d->variant, &verdict);
+}
+
+// Of all that decides a call's cost. Of its addresses, only their alignment
+// does.
+static uint64_t fingerprint(const Dispatch *d) {
+  const Kernel *kernel = d->call.kernel;
+  uint64_t hash = (uint64_t)(uintptr_t)d->instance;
+  for (size_t i = 0; i < kernel->info.paramCount; i++) {
+    const Param *param = kernel->params[i];
+    for (int field = 0; field <= 2 * param->info.rank; field++) {
+      uint64_t value = (uint64_t)d->call.slots[param->slot + field];
+      if (!field && param->info.kind != TILEC_PARAM_SCALAR)
+        value %= SCRATCH_ALIGNMENT;
+      hash = (hash ^ value) * 0x9E3779B97F4A7C15u;
+      hash ^= hash >> 32;
+    }
+  }
+  return hash;
+}
+
+// Pricing ten variants takes longer than a launch, so a kernel remembers recent
+// winners: a hint is a fingerprint with a variant's number in its low bits. The
+// winner's guards are still checked, so a wrong hint could only cost speed.
+static TilecStatus pickVariant(Dispatch *d) {
+  enum { NUMBER_MASK = 0xFFFF };
+  Kernel *kernel =
+      d->instance->image->description.kernels[d->call.kernel->index];
+  d->call.slots[SLOT_SMS] = d->instance->device.multiprocessors;
+  d->isEmpty = false;
+  uint64_t hash = fingerprint(d), key = hash & ~(uint64_t)NUMBER_MASK;
+  _Atomic uint64_t *place = &kernel->hints[hash % HINT_COUNT];
+  uint64_t number = atomic_load_explicit(place, memory_order_relaxed) ^ key;
+  d->variant = number && number <= NUMBER_MASK ? kernel->variants : NULL;
+  for (; d->variant && number > 1; number--)
+    d->variant = d->variant->next;
+  if (d->variant && fitsDevice(d->variant, d->instance)) {
+    Verdict verdict;
+    TRY(judge(&d->call, d->variant, &verdict));
+    if (verdict.passes && !verdict.isEmpty)
+      return TILEC_OK;
+  }
+
+  d->variant = NULL;
+  TRY(judgeAll(d, kernel->variants));
+  number = 1;
+  for (const Variant *v = kernel->variants; v && number <= NUMBER_MASK;
+       v = v->next, number++)
+    if (v == d->variant && v->hasCost)
+      atomic_store_explicit(place, key | number, memory_order_relaxed);
+  return TILEC_OK;
 }
 
 //===--- One launch -------------------------------------------------------===//

@@ -68,9 +68,29 @@ static void testVariants(void) {
   picks(kernel, 99, "narrow", 2);
   picks(kernel, 100, "narrow", 2); // A tie goes to the first.
   picks(kernel, 101, "wide", 4);
+  // More calls than there are hints, each made twice.
+  for (int64_t n = 4; n < 600; n++)
+    picks(kernel, n / 2, n / 2 <= 100 ? "narrow" : "wide",
+          n / 2 <= 100 ? 2 : 4);
   picks(kernel, 1LL << 32 | 1, "plain", 3); // The square overflows.
   CHECK_FAILS(UNSUPPORTED, "k: no sm_80 variant takes this call (n = 0)",
               tilecLaunch(kernel, NULL, ARGS(&(int64_t){0})));
+}
+
+static void testRememberedVariantIsStillGuarded(void) {
+  const TilecKernel *kernel =
+      kernelFrom("kernel k\npointer p u8 read\npointer q u8 write\n"
+                 "variant apart\ngrid 1\nguard p.address != q.address\nlet $x "
+                 "= 1\ncost 1\n" RUNS "variant any\ngrid 1\nlet $x = 2\n" RUNS);
+  void *first = (void *)0x10000, *second = (void *)0x20000;
+  for (int i = 0; i < 6; i++) {
+    const char *variant;
+    bool isInPlace = i % 3 == 2;
+    CHECK_OK(tilecPickVariant(kernel, NULL,
+                              ARGS(&first, isInPlace ? &first : &second), NULL,
+                              &variant));
+    CHECK(!strcmp(variant, isInPlace ? "any" : "apart"));
+  }
 }
 
 static void testGridsThatDiffer(void) {
@@ -179,6 +199,7 @@ static void testImages(void) {
 void testLaunches(void) {
   testEveryLine();
   testVariants();
+  testRememberedVariantIsStillGuarded();
   testGridsThatDiffer();
   testSharedMemory();
   testBadDescriptions();
