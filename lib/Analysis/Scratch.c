@@ -176,11 +176,8 @@ Scratch scratchOf(MlirOperation op) {
   }
   case OpGatherSums: {
     int64_t bytes = 0;
-    for (intptr_t i = 0; i < mlirOperationGetNumOperands(op); i++) {
-      Layout layout = valueLayout(operandOf(op, i));
-      bytes += (int64_t)registerCount(&layout) *
-               elementBytes(typeOf(operandOf(op, i)));
-    }
+    for (intptr_t i = 0; i < mlirOperationGetNumOperands(op); i++)
+      bytes += 4 * wordsHeld(typeOf(operandOf(op, i)));
     return (Scratch){roundUp(bytes, VectorBytes) * warpsOf(op) * WarpSize,
                      AllBanksBytes, true, true};
   }

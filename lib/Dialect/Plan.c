@@ -108,6 +108,19 @@ bool addsInSteps(MlirOperation op) {
          !stringAttrIs(op, "precision", "fast");
 }
 
+bool followSum(Arena *arena, MlirOperation loop, intptr_t i, Ops *products) {
+  MlirBlock body = blockOf(loop, 0);
+  MlirValue sum = mlirBlockGetArgument(body, i + 1);
+  MlirOperation user = onlyUser(sum);
+  while (opKind(user) == OpMma && sameValue(operandOf(user, 2), sum)) {
+    VEC_PUSH(arena, *products, user);
+    sum = resultOf(user);
+    user = onlyUser(sum);
+  }
+  return isTile(typeOf(sum)) && sameOp(user, mlirBlockGetTerminator(body)) &&
+         sameValue(operandOf(user, i), sum);
+}
+
 // A step along an axis of the sum, or zero if the sum is too small for it.
 static uint32_t stepAlong(Shape shape, int axis, int64_t step) {
   return step < shape.dim[axis] ? step << axisShift(shape, axis) : 0;

@@ -26,23 +26,22 @@ static bool staysPut(MlirOperation loop, MlirValue ring, MlirValue operand) {
 }
 
 static bool canRunOn(MlirOperation loop, MlirValue ring, MlirOperation op) {
-  return opKind(op) == OpMma && sameOp(parentOf(op), loop) &&
-         planOf(op).unit == UnitWgmma && !addsInSteps(op) &&
-         !hasAttr(op, "async") && staysPut(loop, ring, operandOf(op, 0)) &&
+  return sameOp(parentOf(op), loop) && planOf(op).unit == UnitWgmma &&
+         !addsInSteps(op) && !hasAttr(op, "async") &&
+         staysPut(loop, ring, operandOf(op, 0)) &&
          staysPut(loop, ring, operandOf(op, 1));
 }
 
 // How many products a carried value passes through; 0 if anything else uses it.
-static intptr_t chainLength(MlirOperation loop, MlirValue ring, intptr_t i) {
-  MlirBlock body = blockOf(loop, 0);
-  MlirValue sum = mlirBlockGetArgument(body, i + 1);
-  intptr_t length = 0;
-  for (; onlyUser(sum).ptr && canRunOn(loop, ring, onlyUser(sum)); length++)
-    sum = resultOf(onlyUser(sum));
-  MlirOperation yield = mlirBlockGetTerminator(body);
-  return sameOp(onlyUser(sum), yield) && sameValue(operandOf(yield, i), sum)
-             ? length
-             : 0;
+static intptr_t chainLength(Arena *arena, MlirOperation loop, MlirValue ring,
+                            intptr_t i) {
+  Ops products = {0};
+  if (!followSum(arena, loop, i, &products))
+    return 0;
+  FOR_EACH (product, products)
+    if (!canRunOn(loop, ring, *product))
+      return 0;
+  return products.count;
 }
 
 static void buildWait(Arena *arena, Builder *b, Values sums, int64_t pending) {
@@ -61,7 +60,7 @@ static void overlap(Arena *arena, MlirOperation loop, MlirOperation release) {
   Values inside = {0}, outside = {0};
   intptr_t chained = 0;
   for (intptr_t i = 0; i < mlirOperationGetNumResults(loop); i++) {
-    intptr_t length = chainLength(loop, ring, i);
+    intptr_t length = chainLength(arena, loop, ring, i);
     chained += length;
     if (length) {
       VEC_PUSH(arena, inside, operandOf(mlirBlockGetTerminator(body), i));

@@ -12,21 +12,9 @@
 #include "Cost.h"
 #include "Variants.h"
 
-#include "tilec/Dialect/Layout.h"
+#include "tilec/Dialect/Plan.h"
 
 enum { DefaultWays = 2, MaxGatheredBytes = 64 * 1024 };
-
-// Whether products only add to the carried value, which nothing else reads.
-static bool isPlainSum(MlirOperation loop, intptr_t i) {
-  MlirBlock body = blockOf(loop, 0);
-  MlirValue sum = mlirBlockGetArgument(body, i + 1);
-  while (opKind(onlyUser(sum)) == OpMma &&
-         sameValue(operandOf(onlyUser(sum), 2), sum))
-    sum = resultOf(onlyUser(sum));
-  MlirOperation yield = mlirBlockGetTerminator(body);
-  return isTile(typeOf(sum)) && sameOp(onlyUser(sum), yield) &&
-         sameValue(operandOf(yield, i), sum);
-}
 
 // The kernel's one stream, if every block can run what comes before its end.
 static MlirOperation findLoop(Pass *pass, MlirOperation kernel) {
@@ -37,7 +25,7 @@ static MlirOperation findLoop(Pass *pass, MlirOperation kernel) {
   MlirOperation loop = streams.at[0].loop;
   int64_t bytes = 0;
   for (intptr_t i = 0; i < mlirOperationGetNumResults(loop); i++) {
-    if (!isPlainSum(loop, i))
+    if (!followSum(pass->arena, loop, i, &(Ops){0}))
       return NO_OP;
     bytes += 4 * wordsHeld(typeOf(mlirOperationGetResult(loop, i))) *
              warpsOf(kernel) * WarpSize;

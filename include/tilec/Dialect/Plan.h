@@ -37,6 +37,10 @@ int instructionDepth(Product product);
 // cores, which keep only about 14 bits of a sum of 8-bit floats.
 bool addsInSteps(MlirOperation op);
 
+// Whether a loop's i-th carried tile only passes through tile.mma ops, as their
+// sum, on its way round. Lists those in `products`.
+bool followSum(Arena *arena, MlirOperation loop, intptr_t i, Ops *products);
+
 Layout sumLayout(Product product, Plan plan);
 // The fragments that tensor cores take from registers.
 Layout leftLayout(Product product, Plan plan);
