@@ -54,7 +54,8 @@ static MlirModule loadIr(MlirContext context, const CompileInput *input) {
 FrontendOptions frontendOptions(const CompileInput *input) {
   return (FrontendOptions){input->fileName,       input->source,
                            input->sourceLength,   input->kernel,
-                           input->definitions.at, input->definitions.count};
+                           input->definitions.at, input->definitions.count,
+                           input->triton};
 }
 
 MlirModule loadProgram(MlirContext context, const CompileInput *input) {

@@ -6,6 +6,11 @@
 
 #include <string.h>
 
+bool isTritonFile(const char *fileName) {
+  const char *ending = strrchr(fileName, '.');
+  return ending && !strcmp(ending, ".py");
+}
+
 static void keepOnlyKernel(Lowering *l, const char *name) {
   Suggestion suggestion = {name};
   FOR_EACH (kernel, l->kernels) {
@@ -67,6 +72,7 @@ static bool run(MlirContext context, const FrontendOptions *options, Task *task,
                 .symbols = {&names},
                 .context = context,
                 .fileName = stringRef(options->fileName),
+                .isTriton = isTritonFile(options->fileName),
                 .detached = mlirRegionCreate(),
                 .definitionsByName = {&arena},
                 .signatures = {&arena}};

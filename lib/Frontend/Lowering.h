@@ -84,6 +84,8 @@ struct Lowering {
   Symbols symbols;
   MlirContext context;
   MlirStringRef fileName;
+  bool
+      isTriton; // Whether Triton's rules hold, rather than the tile language's.
   jmp_buf failure;
 
   Position position;

@@ -42,6 +42,15 @@ static const Option options[] = {
      "the tuning file to update; by default, ./STEM.tuning"},
     {"--kernel", "NAME", All, TakesWord, FIELD(kernel),
      "take this kernel of the file"},
+    {"--signature", "TYPES", All, TakesWord, FIELD(signature),
+     "a Triton kernel's arguments, as in \"*fp32:16, i32, 64\""},
+    {"--grid", "X,Y,Z", All, TakesWord, FIELD(grid),
+     "its grid; by default, three more parameters"},
+    {"--num-warps", "N", All, TakesCount, FIELD(warps), "its warps"},
+    {"--num-stages", "N", All, TakesCount, FIELD(stages),
+     "the depth of its pipelined loops"},
+    {"-I", "FOLDER", All, TakesWords, FIELD(moduleFolders),
+     "look here too for the modules that it imports"},
     {"--name", "SYMBOL", CommandCompile, TakesWord, FIELD(symbol),
      "name the C function, in place of tile_NAME"},
     {"--device", "DEVICE", CommandRun, TakesDevice, FIELD(device),
@@ -266,6 +275,12 @@ bool parseCommandLine(Arena *arena, Command command, char **words,
   }
   if (line->tuning && line->file && !isSource(line->file))
     return reportError("--tuning needs .tile source, not '%s'", line->file);
+  if (line->file && !endsWith(line->file, ".py") &&
+      (line->signature || line->grid || line->warps || line->stages ||
+       line->moduleFolders.count))
+    return reportError("--signature, --grid, --num-warps, --num-stages and -I "
+                       "need a .py file, not '%s'",
+                       line->file);
   line->check |= line->reference || line->tolerance >= 0;
   return line->help || line->file || reportError("no input file");
 }

@@ -22,6 +22,10 @@ typedef struct {
   const char *file, *kernel, *tuning;
   Words targets, definitions, switches;
 
+  const char *signature, *grid;
+  uint64_t warps, stages;
+  Words moduleFolders;
+
   const char *output, *symbol;
 
   DeviceKind device;

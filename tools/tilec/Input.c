@@ -1,5 +1,6 @@
 #include "Input.h"
 
+#include "Modules.h"
 #include "Report.h"
 #include "tilec/Emit/Emit.h"
 #include "tilec/IR/Attributes.h"
@@ -24,6 +25,10 @@ bool readInput(Arena *arena, const CommandLine *line, const char *path,
       .definitions = {line->definitions.at, line->definitions.count},
       .switches = {line->switches.at, line->switches.count}};
   input->source = textToArena(&source, arena);
+  if (isTritonFile(path))
+    input->triton = (TritonCall){
+        line->signature,       line->grid,     (int64_t)line->warps,
+        (int64_t)line->stages, loadModuleFile, (void *)&line->moduleFolders};
   return reportUnless(ok, &error);
 }
 

@@ -30,6 +30,7 @@ typedef struct {
   Strings switches;    // NAME=VALUE, as --switch takes them.
   const Configuration *configurations;
   intptr_t configurationCount;
+  TritonCall triton; // For a .py file; otherwise all zero.
 } CompileInput;
 
 typedef enum {

@@ -1,4 +1,4 @@
-// Frontend.h: from the text of a .tile file to the tile dialect.
+// Frontend.h: from the text of a .tile or a .py file to the tile dialect.
 #ifndef TILEC_FRONTEND_FRONTEND_H
 #define TILEC_FRONTEND_FRONTEND_H
 
@@ -9,6 +9,32 @@
 enum { MaxSourceBytes = 4 << 20 };
 
 typedef struct {
+  const char *fileName; // Tells one module from another.
+  const char *source;   // Need not be terminated.
+  size_t sourceLength;
+} ModuleSource;
+
+// Finds the Python module that the file `importer` calls `name`, as in "a.b" or
+// "..utils", and puts it in `arena`. Returns false if there is none. Several
+// threads may call it at once.
+typedef bool ModuleLoader(void *data, const char *importer, const char *name,
+                          Arena *arena, ModuleSource *module);
+
+// What Triton learns from a call, and so no .py file says. docs/triton.md gives
+// the notation.
+typedef struct {
+  const char *signature;
+  // Null gives the kernel three more i32 parameters, which are its grid.
+  const char *grid;
+  int64_t warps, stages;    // 0 leaves the choice to the compiler.
+  ModuleLoader *loadModule; // Null if the file stands alone.
+  void *loaderData;
+} TritonCall;
+
+// Whether the name ends in .py, which selects Triton's rules.
+bool isTritonFile(const char *fileName);
+
+typedef struct {
   const char *fileName; // Appears in locations; the file is never opened.
   const char *source;   // Need not be terminated.
   size_t sourceLength;
@@ -16,6 +42,7 @@ typedef struct {
   // Each is NAME=VALUE, as after -D. The last one for a name wins.
   const char *const *definitions;
   intptr_t definitionCount;
+  TritonCall triton; // All zero for a .tile file.
 } FrontendOptions;
 
 // Returns a module that the caller owns, with one function for each kernel.

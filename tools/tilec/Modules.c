@@ -1,0 +1,82 @@
+#include "Modules.h"
+
+#include "CommandLine.h"
+#include "tilec/Support/File.h"
+
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+static bool isRegularFile(const char *path) {
+  struct stat status;
+  return !stat(path, &status) && S_ISREG(status.st_mode);
+}
+
+static bool readModule(Arena *arena, const char *path, ModuleSource *module) {
+  Text source = {0}, ignored = {0};
+  bool ok =
+      isRegularFile(path) && readFile(path, MaxSourceBytes, &source, &ignored);
+  textFree(&ignored);
+  *module = (ModuleSource){path, .sourceLength = source.length};
+  module->source = textToArena(&source, arena);
+  return ok;
+}
+
+// `stem` is the module's name with slashes for dots. An empty one is the
+// folder.
+static bool findIn(Arena *arena, const char *folder, const char *stem,
+                   ModuleSource *module) {
+  const char *path =
+      arenaFormat(arena, "%s%s%s", folder, *stem ? "/" : "", stem);
+  return readModule(arena, arenaFormat(arena, "%s/__init__.py", path),
+                    module) ||
+         (*stem &&
+          readModule(arena, arenaFormat(arena, "%s.py", path), module));
+}
+
+// Drops the last part of an absolute path, if it has one.
+static bool goUp(char *path) {
+  char *slash = strrchr(path, '/');
+  if (slash)
+    *slash = 0;
+  return slash;
+}
+
+static bool isPackage(Arena *arena, const char *folder) {
+  return isRegularFile(arenaFormat(arena, "%s/__init__.py", folder));
+}
+
+// Whether the folder has the name that the stem starts with.
+static bool startsStem(const char *folder, const char *stem) {
+  const char *name = strrchr(folder, '/');
+  size_t length = strcspn(stem, "/");
+  return name && strlen(name + 1) == length && !strncmp(name + 1, stem, length);
+}
+
+bool loadModuleFile(void *data, const char *importer, const char *name,
+                    Arena *arena, ModuleSource *module) {
+  size_t dots = strspn(name, ".");
+  char *stem = arenaFormat(arena, "%s", name + dots);
+  for (char *dot = stem; (dot = strchr(dot, '.'));)
+    *dot = '/';
+  char folder[PATH_MAX];
+  if (!realpath(importer, folder) || !goUp(folder))
+    return false;
+  if (dots) {
+    while (--dots)
+      goUp(folder);
+    return findIn(arena, folder, stem, module);
+  }
+  for (bool isRoot = true;;) {
+    if (isRoot && findIn(arena, folder, stem, module))
+      return true;
+    isRoot = startsStem(folder, stem) || isPackage(arena, folder);
+    if (!goUp(folder))
+      break;
+  }
+  FOR_EACH (given, *(const Words *)data)
+    if (realpath(*given, folder) && findIn(arena, folder, stem, module))
+      return true;
+  return false;
+}
