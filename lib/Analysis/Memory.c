@@ -29,24 +29,41 @@ static int64_t alignment(const Facts *facts, MlirValue memory) {
       minInt(factOf(facts, offset).divisor, factOf(facts, size).divisor));
 }
 
-static int64_t vectorAlong(const Facts *facts, const Access *access, int axis) {
-  int last = access->rank - 1;
-  Fact index = factOf(facts, access->index[last]);
-  int64_t length = access->step[last] == axis
-                       ? minInt(index.run[axis].constant, index.divisor)
-                       : alignedRun(index, axis);
-  for (int i = 0; i < last; i++)
-    length = access->step[i] == axis
-                 ? 1
-                 : minInt(length,
-                          factOf(facts, access->index[i]).run[axis].constant);
-  if (access->mask.ptr)
-    length = minInt(length, factOf(facts, access->mask).run[axis].constant);
-  return minInt(length, minInt(shapeOf(access->type).dim[axis],
-                               WidestAccess / elementBytes(access->type)));
+// A vector, and what keeps it from being wider: null if it is as wide as any.
+typedef struct {
+  Vector vector;
+  const char *obstacle;
+} Width;
+
+static void narrow(Width *width, int64_t length, const char *obstacle) {
+  if (length < width->vector.length)
+    *width = (Width){{width->vector.axis, length}, obstacle};
 }
 
-Vector vectorIfAligned(const Facts *facts, const Access *access) {
+static Width widthAlong(const Facts *facts, const Access *access, int axis) {
+  int last = access->rank - 1;
+  Fact index = factOf(facts, access->index[last]);
+  Width width = {{axis, WidestAccess / elementBytes(access->type)}};
+  narrow(&width, shapeOf(access->type).dim[axis],
+         "the tile is no longer along its contiguous axis");
+  bool isSlice = access->step[last] == axis;
+  narrow(&width, isSlice ? index.run[axis].constant : index.run[axis].counting,
+         "its indices are not known to count up for longer");
+  narrow(&width, isSlice ? index.divisor : alignedRun(index, axis),
+         "its first index is not known to be a multiple of more elements");
+  for (int i = 0; i < last; i++)
+    narrow(&width,
+           access->step[i] == axis
+               ? 1
+               : factOf(facts, access->index[i]).run[axis].constant,
+           "neighbouring elements may lie in different rows");
+  if (access->mask.ptr)
+    narrow(&width, factOf(facts, access->mask).run[axis].constant,
+           "its mask may change within one");
+  return width;
+}
+
+static Width widthIfAligned(const Facts *facts, const Access *access) {
   int last = access->rank - 1, axis = access->step[last];
   if (axis < 0) {
     Fact index = factOf(facts, access->index[last]);
@@ -57,15 +74,32 @@ Vector vectorIfAligned(const Facts *facts, const Access *access) {
         axis = i;
       }
   }
-  if (axis < 0 || !hasUnitStride(access->memory))
-    return (Vector){-1, 1};
-  return (Vector){axis, vectorAlong(facts, access, axis)};
+  if (axis < 0)
+    return (Width){
+        {-1, 1}, "its addresses are not known to be neighbours along any axis"};
+  if (!hasUnitStride(access->memory))
+    return (Width){{-1, 1}, "the view's last stride is not known to be 1"};
+  return widthAlong(facts, access, axis);
+}
+
+static Width widthOf(const Facts *facts, const Access *access) {
+  Width width = widthIfAligned(facts, access);
+  narrow(&width, alignment(facts, access->memory),
+         "in this variant, its memory's address, strides and edge are not "
+         "known to be aligned");
+  return width;
+}
+
+Vector vectorIfAligned(const Facts *facts, const Access *access) {
+  return widthIfAligned(facts, access).vector;
 }
 
 Vector widestVector(const Facts *facts, const Access *access) {
-  Vector vector = vectorIfAligned(facts, access);
-  vector.length = minInt(vector.length, alignment(facts, access->memory));
-  return vector;
+  return widthOf(facts, access).vector;
+}
+
+const char *vectorObstacle(const Facts *facts, const Access *access) {
+  return widthOf(facts, access).obstacle;
 }
 
 bool mayAlias(MlirValue a, MlirValue b) {
@@ -88,17 +122,29 @@ bool isWrittenWithin(Arena *arena, MlirValue memory, MlirOperation scope) {
   return false;
 }
 
-bool fitsTensorMap(const Facts *facts, const Access *access, int along) {
-  if (!isViewParameter(access->memory) || !isBlockAccess(access) ||
-      shapeOf(access->type).rank != 2)
-    return false;
+const char *tensorMapObstacle(const Facts *facts, const Access *access,
+                              int along) {
+  if (!isViewParameter(access->memory))
+    return "its memory is not a whole view that the kernel is given";
+  if (!isBlockAccess(access))
+    return access->mask.ptr ? "it has a mask" : "it has a tile of indices";
+  if (shapeOf(access->type).rank != 2)
+    return "the tile is not a matrix";
   MlirOperation kernel =
       mlirBlockGetParentOperation(mlirBlockArgumentGetOwner(access->memory));
+  if (targetOf(kernel)->capability < 90)
+    return "the target has none";
+  if (!switchIsOn(kernel, "tma"))
+    return "the switch 'tma' is off";
+  if (!hasAttr(kernel, "tile.small"))
+    return "this variant takes views of any size and alignment";
   int across = 0;
   for (int i = 0; i < access->rank; i++)
     across += access->step[i] == 1 - along;
-  Vector vector = widestVector(facts, access);
-  return targetOf(kernel)->capability >= 90 && switchIsOn(kernel, "tma") &&
-         hasAttr(kernel, "tile.small") && across == 1 && vector.axis == along &&
-         vector.length * elementBytes(access->type) == WidestAccess;
+  Width width = widthOf(facts, access);
+  if (width.obstacle)
+    return width.obstacle;
+  return across == 1 && width.vector.axis == along
+             ? NULL
+             : "the tile would have to be transposed on the way";
 }

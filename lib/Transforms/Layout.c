@@ -90,6 +90,9 @@ static void rewriteAccess(Rewriter *r, MlirOperation op) {
   Vector vector = widestVector(&r->choice.facts, &access);
   Layout layout = accessLayout(&r->choice, &access, tile);
   setVector(op, vector);
+  const char *obstacle = vectorObstacle(&r->choice.facts, &access);
+  if (obstacle)
+    refuse(op, "wider vector", "%s", obstacle);
   for (intptr_t i = 0; i < mlirOperationGetNumOperands(op); i++)
     setOperandLayout(r, op, i, &layout);
   if (!access.value.ptr)

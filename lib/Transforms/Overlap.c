@@ -26,18 +26,30 @@ static bool staysPut(MlirOperation loop, MlirValue ring, MlirValue operand) {
 }
 
 static bool canRunOn(MlirOperation loop, MlirValue ring, MlirOperation op) {
-  return sameOp(parentOf(op), loop) && planOf(op).unit == UnitWgmma &&
-         !addsInSteps(op) && !hasAttr(op, "async") &&
-         staysPut(loop, ring, operandOf(op, 0)) &&
-         staysPut(loop, ring, operandOf(op, 1));
+  if (planOf(op).unit != UnitWgmma || hasAttr(op, "async"))
+    return false;
+  if (!sameOp(parentOf(op), loop))
+    return refuse(op, "overlap", "it is not directly in the pipelined loop");
+  if (addsInSteps(op))
+    return refuse(
+        op, "overlap",
+        "8-bit floats are summed in steps, unless precision=\"fast\"");
+  return (staysPut(loop, ring, operandOf(op, 0)) &&
+          staysPut(loop, ring, operandOf(op, 1))) ||
+         refuse(
+             op, "overlap",
+             "an operand is in registers, or the next iteration overwrites it");
 }
 
 // How many products a carried value passes through; 0 if anything else uses it.
 static intptr_t chainLength(Arena *arena, MlirOperation loop, MlirValue ring,
                             intptr_t i) {
   Ops products = {0};
-  if (!followSum(arena, loop, i, &products))
+  if (!followSum(arena, loop, i, &products)) {
+    FOR_EACH (product, products)
+      refuse(*product, "overlap", "the loop reads its sum");
     return 0;
+  }
   FOR_EACH (product, products)
     if (!canRunOn(loop, ring, *product))
       return 0;

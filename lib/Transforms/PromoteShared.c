@@ -53,7 +53,8 @@ static bool claimTensorMap(Promotion *p, MlirOperation access, MlirType shape) {
         known->steps.ptr == map.steps.ptr && known->live.ptr == map.live.ptr)
       return true;
   if (p->tensorMaps.count == MaxTensorMaps)
-    return false;
+    return refuse(access, "TMA", "the kernel has its %d tensor maps already",
+                  MaxTensorMaps);
   VEC_PUSH(p->pass->arena, p->tensorMaps, map);
   return true;
 }
@@ -96,8 +97,13 @@ static bool canCopy(MlirValue tile, MlirType buffer) {
     return false;
   Access access = accessOf(load);
   int axis = vectorOf(load).axis;
-  return (!access.other.ptr || isZero(access.other)) &&
-         (axis < 0 || axis == sharedAlong(buffer));
+  if (access.other.ptr && !isZero(access.other))
+    return refuse(load, "direct copy",
+                  "a copy pads with zeros, and this load has another `other`");
+  return axis < 0 || axis == sharedAlong(buffer) ||
+         refuse(load, "direct copy",
+                "the product needs it transposed, which wgmma does only for "
+                "16-bit types");
 }
 
 // TMA fills a panel at a time, and each must start where the swizzle's pattern
@@ -108,13 +114,21 @@ static bool fitsBoxes(MlirType buffer) {
   return rows >= 8 || (panelBytes == sharedBytes(buffer) && panelBytes >= 128);
 }
 
+static bool fitsTensorMap(Promotion *p, MlirOperation op, const Access *access,
+                          int along) {
+  const char *obstacle = tensorMapObstacle(&p->facts, access, along);
+  return !obstacle || refuse(op, "TMA", "%s", obstacle);
+}
+
 static const char *chooseEngine(Promotion *p, MlirOperation load,
                                 MlirType buffer) {
   Access access = accessOf(load);
-  int along = sharedAlong(buffer);
-  if (enclosingOp(load, OpFor).ptr && fitsBoxes(buffer) &&
-      fitsTensorMap(&p->facts, &access, along) &&
-      !isWrittenWithin(p->pass->arena, access.memory, p->kernel) &&
+  if (fitsTensorMap(p, load, &access, sharedAlong(buffer)) &&
+      (enclosingOp(load, OpFor).ptr ||
+       refuse(load, "TMA", "it is not in a for loop")) &&
+      (fitsBoxes(buffer) || refuse(load, "TMA", "the tile has under 8 rows")) &&
+      (!isWrittenWithin(p->pass->arena, access.memory, p->kernel) ||
+       refuse(load, "TMA", "the kernel may write what it reads")) &&
       claimTensorMap(p, load, buffer))
     return "tma";
   return vectorOf(load).length * elementBytes(buffer) >= NarrowestAsyncCopy
@@ -280,7 +294,7 @@ static bool isLastAccess(Promotion *p, MlirOperation store) {
   for (MlirOperation op = parentOf(store); opKind(op) != OpFunc;
        op = parentOf(op)) {
     if (opKind(op) != OpIf && !movesOn(op, &access))
-      return false;
+      return refuse(store, "TMA", "its loop may store to one place twice");
     isAfter |= opKind(op) != OpIf;
   }
   Ops ops = nestedOps(p->pass->arena, p->kernel);
@@ -290,7 +304,9 @@ static bool isLastAccess(Promotion *p, MlirOperation store) {
       isAfter = true;
     else if (isAccess(kind) && (isAfter || kind == OpStore) &&
              mayAlias(operandOf(*op, 0), operandOf(store, 0)))
-      return false;
+      return refuse(store, "TMA",
+                    "the access on line %d may touch the same elements",
+                    placeOf(mlirOperationGetLocation(*op)).line);
   }
   return true;
 }
@@ -299,14 +315,19 @@ static void promoteStore(Promotion *p, MlirOperation store) {
   Access access = accessOf(store);
   Shape live = shapeOf(access.type);
   int along = access.step[access.rank - 1];
-  if (along < 0 || (access.mask.ptr && !findBox(access.mask, &live)))
+  if (along < 0 || (access.mask.ptr && !findBox(access.mask, &live))) {
+    refuse(store, "TMA",
+           along < 0 ? "it does not store runs of a row" : "it has a mask");
     return;
+  }
   access.mask = NO_VALUE;
-  if (!fitsTensorMap(&p->facts, &access, along) || !isLastAccess(p, store))
+  if (!fitsTensorMap(p, store, &access, along) || !isLastAccess(p, store))
     return;
   for (int axis = 0; axis < access.rank; axis++)
-    if (factOf(&p->facts, access.index[axis]).low < 0)
+    if (factOf(&p->facts, access.index[axis]).low < 0) {
+      refuse(store, "TMA", "its index along axis %d may be negative", axis);
       return;
+    }
   if (definingKind(access.value) == OpConvertLayout)
     access.value = operandOf(definingOp(access.value), 0);
 
@@ -316,7 +337,9 @@ static void promoteStore(Promotion *p, MlirOperation store) {
   setUnitAttr(staged, "tile.tma");
   if (!sameShape(live, shapeOf(access.type)))
     setIntsAttr(staged, "tile.live", live.dim, live.rank);
-  bool fits = planStaging(staged).box.ptr &&
+  bool fits = (planStaging(staged).box.ptr ||
+               refuse(store, "TMA",
+                      "the warps do not each hold whole boxes of the tile")) &&
               claimTensorMap(p, staged, typeOf(access.value));
   mlirOperationDestroy(fits ? store : staged);
 }
@@ -334,11 +357,10 @@ bool promoteShared(Pass *pass, MlirOperation kernel) {
   Promotion p = {pass, kernel, analyzeFacts(arena, kernel), {arena}, {arena}};
   FOR_EACH (dot, dots)
     promoteProduct(&p, *dot);
-  if (p.tensorMaps.count && switchIsOn(kernel, "tma_store")) {
-    Ops stores = nestedOpsOfKind(arena, kernel, OpStore);
-    FOR_EACH (store, stores)
+  Ops stores = nestedOpsOfKind(arena, kernel, OpStore);
+  FOR_EACH (store, stores)
+    if (p.tensorMaps.count && switchAllows(*store, "TMA", "tma_store"))
       promoteStore(&p, *store);
-  }
   eraseDeadOps(arena, kernel);
   if (p.tensorMaps.count && switchIsOn(kernel, "overlap"))
     doubleBuffers(&p);

@@ -56,10 +56,17 @@ static bool canRunAhead(Arena *arena, MlirOperation loop, MlirOperation copy) {
   Access access = accessOf(copy);
   MlirOperation alloc = definingOp(access.buffer);
   Slice slice = {arena, loop, true, {arena}};
-  return !access.ring.ptr && !stringAttrIs(copy, "engine", "threads") &&
-         opKind(alloc) == OpAlloc && sameOp(parentOf(alloc), loop) &&
-         !isWrittenWithin(arena, access.memory, loop) &&
-         addAddressToSlice(&slice, copy);
+  if (access.ring.ptr || opKind(alloc) != OpAlloc ||
+      !sameOp(parentOf(alloc), loop))
+    return false;
+  if (stringAttrIs(copy, "engine", "threads"))
+    return refuse(copy, "pipeline", "cp.async moves at least 4 bytes");
+  if (isWrittenWithin(arena, access.memory, loop))
+    return refuse(copy, "pipeline",
+                  "a store in the loop may write what it reads");
+  return addAddressToSlice(&slice, copy) ||
+         refuse(copy, "pipeline",
+                "its address needs a value that the loop carries or writes");
 }
 
 static Stream streamOf(Arena *arena, MlirOperation loop) {
@@ -122,6 +129,11 @@ Streams findStreams(Pass *pass, MlirOperation kernel, int wantedSlots) {
     stream->slots = minInt(wanted, stream->roomySlots);
     if (stream->slots >= 2)
       VEC_PUSH(pass->arena, kept, *stream);
+    else
+      FOR_EACH (copy, stream->copies)
+        refuse(*copy, "pipeline",
+               wanted < 2 ? "one stage was asked for"
+                          : "two stages do not fit in shared memory");
   }
   return kept;
 }
@@ -137,6 +149,10 @@ void openStream(Pass *pass, Stream *stream) {
                 stream->isTma ? "tma" : "async");
   setIntAttr(definingOp(stream->ring), "slots", stream->slots);
   FOR_EACH (copy, stream->copies) {
+    if (stream->slots == stream->roomySlots)
+      refuse(*copy, "more stages", "shared memory has no room for another");
+    if (!stream->isTma && stringAttrIs(*copy, "engine", "tma"))
+      refuse(*copy, "TMA", "another copy of its loop cannot have it");
     b.location = mlirOperationGetLocation(*copy);
     MlirValue buffer =
         buildValue(&b, OpAlloc, typeOf(accessOf(*copy).buffer), NO_VALUES);

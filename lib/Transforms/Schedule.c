@@ -249,8 +249,12 @@ static MlirValue pairUp(Scheduler *s, MlirValue pair, MlirValue rank,
 }
 
 static bool canPersist(MlirOperation kernel, const Sharing *sharing) {
-  return sharing->copies.count && sharing->isEven &&
-         !hasAttr(kernel, "tile.split") && switchIsOn(kernel, "persistent");
+  if (!sharing->copies.count || hasAttr(kernel, "tile.split"))
+    return false;
+  if (!sharing->isEven)
+    return refuse(kernel, "persistent blocks",
+                  "programs may differ in how much they copy");
+  return switchAllows(kernel, "persistent blocks", "persistent");
 }
 
 // A unit is one program, or a cluster's. Units go down `group` rows of the most

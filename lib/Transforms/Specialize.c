@@ -81,7 +81,18 @@ static void buildProducer(Producer *producer, Builder *b, MlirBlock source) {
 // the other.
 static bool holdsAnother(const Streams *streams, const Stream *stream) {
   FOR_EACH (other, *streams)
-    if (other != stream && isWithin(other->loop, stream->loop))
+    if (other != stream && isWithin(other->loop, stream->loop)) {
+      refuse(stream->copies.at[0], "producer warp",
+             "its loop holds another loop of copies");
+      return true;
+    }
+  return false;
+}
+
+static bool hasTmaCopy(Arena *arena, MlirOperation kernel) {
+  Ops copies = nestedOpsOfKind(arena, kernel, OpCopy);
+  FOR_EACH (copy, copies)
+    if (stringAttrIs(*copy, "engine", "tma"))
       return true;
   return false;
 }
@@ -91,9 +102,15 @@ bool specializeWarps(Pass *pass, MlirOperation kernel) {
     return false;
   // Registers move between whole warpgroups, and three consumers get too few.
   int warps = warpsOf(kernel);
-  if ((warps != 4 && warps != 8) || !switchIsOn(kernel, "specialize") ||
-      nestedOpsOfKind(pass->arena, kernel, OpSpecialize).count)
+  if (nestedOpsOfKind(pass->arena, kernel, OpSpecialize).count ||
+      !hasTmaCopy(pass->arena, kernel) ||
+      !switchAllows(kernel, "producer warp", "specialize"))
     return true;
+  if (warps != 4 && warps != 8) {
+    refuse(kernel, "producer warp", "it needs 4 or 8 other warps, not %d",
+           warps);
+    return true;
+  }
 
   Arena *arena = pass->arena;
   Producer producer = {
@@ -103,7 +120,10 @@ bool specializeWarps(Pass *pass, MlirOperation kernel) {
   MlirOperation first = firstOp(body), last = mlirBlockGetTerminator(body);
   FOR_EACH (stream, streams)
     if (stream->isTma && !holdsAnother(&streams, stream) &&
-        canFollow(&producer, stream)) {
+        (canFollow(&producer, stream) ||
+         refuse(stream->copies.at[0], "producer warp",
+                "its loop's addresses or bounds need a tile, a while loop or a "
+                "carried value"))) {
       mapSet(&producer.streams, stream->loop.ptr, stream);
       openStream(pass, stream);
     }

@@ -14,14 +14,37 @@ static bool wantsTensorCores(MlirOperation dot) {
   return !mlirTypeIsAF32(productOf(dot).element) || hasAttr(dot, "precision");
 }
 
+static const char *wgmmaObstacle(const Pass *pass, MlirOperation dot,
+                                 int warps) {
+  if (pass->target->capability < 90)
+    return "the target has none";
+  if (!switchIsOn(dot, "wgmma"))
+    return "the switch 'wgmma' is off";
+  if (!unitTakes(UnitWgmma, productOf(dot)))
+    return "it needs 64 rows, 8 columns and 32 bytes of depth, of floats under "
+           "64 bits or of 8-bit integers";
+  return warps < 4 ? "it needs 4 warps" : NULL;
+}
+
 static Unit chooseUnit(const Pass *pass, MlirOperation dot, int warps) {
-  Product product = productOf(dot);
   if (!wantsTensorCores(dot))
     return UnitFma;
-  if (pass->target->capability >= 90 && warps >= 4 &&
-      switchIsOn(dot, "wgmma") && unitTakes(UnitWgmma, product))
+  if (!wgmmaObstacle(pass, dot, warps))
     return UnitWgmma;
-  return unitTakes(UnitMmaSync, product) ? UnitMmaSync : UnitFma;
+  return unitTakes(UnitMmaSync, productOf(dot)) ? UnitMmaSync : UnitFma;
+}
+
+static void remarkOnUnit(const Pass *pass, MlirOperation dot, int warps) {
+  Unit unit = planOf(dot).unit;
+  if (!wantsTensorCores(dot))
+    refuse(dot, "tensor cores",
+           "they round f32 to tf32, which precision=\"tf32\" allows");
+  else if (unit == UnitFma)
+    refuse(dot, "tensor cores",
+           "they need 16 rows, 8 columns and 32 bytes of depth, of floats or "
+           "of 8-bit integers");
+  else if (unit != UnitWgmma && wgmmaObstacle(pass, dot, warps))
+    refuse(dot, "wgmma", "%s", wgmmaObstacle(pass, dot, warps));
 }
 
 static int64_t clampInt(int64_t value, int64_t low, int64_t high) {
@@ -83,6 +106,7 @@ static Plan shareProduct(Product product, Unit unit, int warps, bool byRows) {
 
 // Only wgmma multiplies 8-bit floats. f16 holds each of them exactly.
 static void widenOperands(MlirOperation dot) {
+  remark(dot, "its 8-bit floats are widened to f16");
   Builder b = builderBefore(dot);
   for (int i = 0; i < 2; i++) {
     MlirValue operand = operandOf(dot, i);
@@ -128,6 +152,7 @@ bool planWarps(Pass *pass, MlirOperation kernel) {
       widenOperands(*dot);
     setPlan(*dot, shareProduct(productOf(*dot), chooseUnit(pass, *dot, warps),
                                warps, byRows));
+    remarkOnUnit(pass, *dot, warps);
   }
   return true;
 }

@@ -12,13 +12,17 @@ enum { WidestAccess = 16 };
 Vector widestVector(const Facts *facts, const Access *access);
 // The same, were the memory as aligned as can be.
 Vector vectorIfAligned(const Facts *facts, const Access *access);
+// Why the widest vector has under WidestAccess bytes; null if it has them.
+const char *vectorObstacle(const Facts *facts, const Access *access);
 
 // Whether two views or pointers may share an element.
 bool mayAlias(MlirValue a, MlirValue b);
 // Whether a store nested in `scope` may write the memory.
 bool isWrittenWithin(Arena *arena, MlirValue memory, MlirOperation scope);
 
-// Whether TMA can move the block, as a matrix with neighbours along `along`.
-bool fitsTensorMap(const Facts *facts, const Access *access, int along);
+// Why TMA cannot move the block, as a matrix with neighbours along `along`;
+// null if it can.
+const char *tensorMapObstacle(const Facts *facts, const Access *access,
+                              int along);
 
 #endif

@@ -3,6 +3,7 @@
 #define TILEC_TRANSFORMS_PASSES_H
 
 #include "tilec/Dialect/Kernel.h"
+#include "tilec/Dialect/Remarks.h"
 #include "tilec/IR/Builder.h"
 #include "tilec/IR/Diagnostics.h"
 

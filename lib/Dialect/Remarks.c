@@ -1,0 +1,84 @@
+#include "tilec/Dialect/Remarks.h"
+
+#include "tilec/Dialect/Kernel.h"
+
+static const char listName[] = "tile.remarks";
+
+static intptr_t lengthOf(MlirAttribute list) {
+  return list.ptr && mlirAttributeIsAArray(list)
+             ? mlirArrayAttrGetNumElements(list)
+             : 0;
+}
+
+static bool sameEntry(MlirAttribute a, MlirAttribute b, const char *name) {
+  return dictionaryEntry(a, name).ptr == dictionaryEntry(b, name).ptr;
+}
+
+static bool replaces(MlirAttribute later, MlirAttribute earlier) {
+  return sameEntry(later, earlier, "at") && sameEntry(later, earlier, "op") &&
+         sameEntry(later, earlier,
+                   dictionaryEntry(later, "form").ptr ? "form" : "text");
+}
+
+static void record(MlirOperation op, const char *form, const char *format,
+                   va_list arguments) {
+  if (!switchValue(op, "remarks", 0))
+    return;
+  Arena arena = {0};
+  Text text = {0};
+  textFormatList(&text, format, arguments);
+  MlirContext context = mlirOperationGetContext(op);
+  MlirNamedAttribute fields[] = {
+      namedAttr("at", mlirLocationGetAttribute(mlirOperationGetLocation(op))),
+      namedAttr("op", stringAttr(context, opName(op))),
+      namedAttr("text", stringAttr(context, textToArena(&text, &arena))),
+      namedAttr("form", stringAttr(context, form ? form : ""))};
+  MlirAttribute made = mlirDictionaryAttrGet(context, form ? 4 : 3, fields);
+
+  MlirAttribute old = getAttr(kernelOf(op), listName);
+  VEC(MlirAttribute) list = {0};
+  for (intptr_t i = 0; i < lengthOf(old); i++)
+    if (!replaces(made, mlirArrayAttrGetElement(old, i)))
+      VEC_PUSH(&arena, list, mlirArrayAttrGetElement(old, i));
+  VEC_PUSH(&arena, list, made);
+  setAttr(kernelOf(op), listName,
+          mlirArrayAttrGet(context, list.count, list.at));
+  arenaFree(&arena);
+}
+
+void remark(MlirOperation op, const char *format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  record(op, NULL, format, arguments);
+  va_end(arguments);
+}
+
+bool refuse(MlirOperation op, const char *form, const char *format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  record(op, form, format, arguments);
+  va_end(arguments);
+  return false;
+}
+
+bool switchAllows(MlirOperation op, const char *form, const char *name) {
+  return switchIsOn(op, name) ||
+         refuse(op, form, "the switch '%s' is off", name);
+}
+
+Remarks remarksOf(Arena *arena, MlirOperation kernel) {
+  Remarks remarks = {0};
+  MlirAttribute list = getAttr(kernel, listName);
+  for (intptr_t i = 0; i < lengthOf(list); i++) {
+    MlirAttribute entry = mlirArrayAttrGetElement(list, i);
+    MlirAttribute at = dictionaryEntry(entry, "at");
+    const char *op = attrString(dictionaryEntry(entry, "op"));
+    const char *text = attrString(dictionaryEntry(entry, "text"));
+    // The IR may have been edited by hand.
+    if (at.ptr && mlirAttributeIsALocation(at) && op && text)
+      VEC_PUSH(arena, remarks,
+               {mlirLocationFromAttribute(at), opKindNamed(op),
+                attrString(dictionaryEntry(entry, "form")), text});
+  }
+  return remarks;
+}
