@@ -1,1 +1,2 @@
-tilec_library(TilecCompiler TilecConversion TilecFrontend TilecRuntime TilecTarget)
+tilec_library(TilecCompiler TilecConversion TilecEmit TilecFrontend TilecInterpreter
+              TilecRuntime TilecTarget TilecTuning)

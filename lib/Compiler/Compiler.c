@@ -1,6 +1,7 @@
 #include "Choices.h"
 
 #include "tilec/Compiler/Pipeline.h"
+#include "tilec/Emit/Emit.h"
 #include "tilec/IR/Context.h"
 #include "tilec/Target/Nvptx.h"
 #include "tilec/Transforms/Passes.h"
@@ -86,7 +87,8 @@ static bool configureModule(Arena *arena, MlirOperation module,
   return true;
 }
 
-static bool generateCode(MlirModule module, CompileOutput *output) {
+static bool generateCode(MlirModule module, Strings toolkits,
+                         CompileOutput *output) {
   MlirOperation op = mlirModuleGetOperation(module);
   if (!runRemainingPasses(module) ||
       !runPasses(module, "ensure-debug-info-scope-on-llvm-func{emission-kind="
@@ -100,10 +102,11 @@ static bool generateCode(MlirModule module, CompileOutput *output) {
 
   Text error = {0};
   bool wantsCubin = output->goal == ProduceCubin;
-  bool ok = emitPtx(op, output->description.data, output->goal == ProduceLlvmIr,
-                    wantsCubin ? &output->ptx : &output->code, &error) &&
-            (!wantsCubin || assemble(targetOf(op), &output->ptx, &output->code,
-                                     &output->log, &error));
+  bool ok =
+      emitPtx(op, output->description.data, output->goal == ProduceLlvmIr,
+              toolkits, wantsCubin ? &output->ptx : &output->code, &error) &&
+      (!wantsCubin || assemble(targetOf(op), toolkits, &output->ptx,
+                               &output->code, &output->log, &error));
   if (!ok)
     errorAt(mlirLocationUnknownGet(mlirModuleGetContext(module)), "%s",
             textString(&error));
@@ -135,7 +138,7 @@ static void *runJob(void *data) {
       printWithLocations(op, &job->output->code);
     else
       job->ok = job->ok && (holdsIr(input) || buildChoices(module, input)) &&
-                generateCode(module, job->output);
+                generateCode(module, input->toolkitFolders, job->output);
     arenaFree(&arena);
     mlirModuleDestroy(module);
   }
@@ -178,4 +181,23 @@ void freeCompileOutput(CompileOutput *output) {
   textFree(&output->description);
   textFree(&output->ptx);
   textFree(&output->log);
+}
+
+bool packModule(const CompileOutput *outputs, intptr_t count, Text *module,
+                Text *error) {
+  Arena arena = {0};
+  VEC(ModuleImage) images = {0};
+  for (const CompileOutput *o = outputs; o < outputs + count; o++) {
+    const char *description = textString(&o->description);
+    VEC_PUSH(&arena, images,
+             {o->target, o->goal == ProducePtx, o->code.data, o->code.length,
+              description});
+    // The driver compiles this PTX for GPUs that no cubin suits.
+    if (o->goal == ProduceCubin && strcmp(o->target, "sm_80") == 0)
+      VEC_PUSH(&arena, images,
+               {o->target, true, o->ptx.data, o->ptx.length, description});
+  }
+  bool ok = emitModule(images.at, images.count, module, error);
+  arenaFree(&arena);
+  return ok;
 }

@@ -2,6 +2,8 @@
 
 #include "tilec/Target/Nvptx.h"
 
+#include "tilec/Target/Toolkit.h"
+
 #include "mlir-c/Target/LLVMIR.h"
 #include "llvm-c/BitReader.h"
 #include "llvm-c/Linker.h"
@@ -57,10 +59,9 @@ static bool callsLibdevice(LLVMModuleRef module) {
   return false;
 }
 
-static bool linkLibdevice(LLVMModuleRef module, Text *error) {
+static bool linkLibdevice(LLVMModuleRef module, Strings toolkits, Text *error) {
   Arena arena = {0};
-  const char *path =
-      findInToolkit(&arena, "nvvm/libdevice/libdevice.10.bc", error);
+  const char *path = findInToolkit(&arena, ToolkitLibdevice, toolkits, error);
   LLVMMemoryBufferRef bitcode;
   char *message;
   bool ok = path && (!LLVMCreateMemoryBufferWithContentsOfFile(path, &bitcode,
@@ -155,7 +156,8 @@ static bool generate(LLVMModuleRef module, LLVMTargetMachineRef machine,
 }
 
 static bool compileModule(LLVMModuleRef module, const Target *target,
-                          bool stopsAtLlvm, Text *code, Text *error) {
+                          bool stopsAtLlvm, Strings toolkits, Text *code,
+                          Text *error) {
   LLVMTargetRef nvptx;
   char *message;
   if (LLVMGetTargetFromTriple(triple, &nvptx, &message))
@@ -170,7 +172,7 @@ static bool compileModule(LLVMModuleRef module, const Target *target,
   LLVMSetModuleDataLayout(module, layout);
   LLVMDisposeTargetData(layout);
 
-  bool ok = !callsLibdevice(module) || linkLibdevice(module, error);
+  bool ok = !callsLibdevice(module) || linkLibdevice(module, toolkits, error);
   prepareFunctions(module);
   ok = ok && optimize(module, machine, error) &&
        generate(module, machine, stopsAtLlvm, code, error);
@@ -179,7 +181,7 @@ static bool compileModule(LLVMModuleRef module, const Target *target,
 }
 
 bool emitPtx(MlirOperation module, const char *description, bool stopsAtLlvm,
-             Text *code, Text *error) {
+             Strings toolkits, Text *code, Text *error) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   pthread_once(&once, initializeLlvm);
 
@@ -190,7 +192,8 @@ bool emitPtx(MlirOperation module, const char *description, bool stopsAtLlvm,
   bool ok = false;
   if (translated) {
     addDescription(translated, description);
-    ok = compileModule(translated, targetOf(module), stopsAtLlvm, code, error);
+    ok = compileModule(translated, targetOf(module), stopsAtLlvm, toolkits,
+                       code, error);
     LLVMDisposeModule(translated);
   } else {
     textFormat(error, "the module cannot be translated to LLVM IR");

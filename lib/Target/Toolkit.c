@@ -3,6 +3,7 @@
 #include "tilec/Target/Nvptx.h"
 
 #include "tilec/Support/File.h"
+#include "tilec/Target/Toolkit.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -44,28 +45,42 @@ static const char *ptxasOnPath(Arena *arena) {
   return found;
 }
 
-const char *findInToolkit(Arena *arena, const char *file, Text *error) {
-  const char *chosen = getenv("TILEC_CUDA");
+// Each file's place in NVIDIA's toolkit, then in Triton's copy of it.
+static const char *const places[][2] = {
+    [ToolkitPtxas] = {"bin/ptxas"},
+    [ToolkitLibdevice] = {"nvvm/libdevice/libdevice.10.bc",
+                          "lib/libdevice.10.bc"}};
+
+static const char *findUnder(Arena *arena, const char *root, ToolkitFile file) {
+  const char *path = fileUnder(arena, root, places[file][0]);
+  return path || !places[file][1] ? path
+                                  : fileUnder(arena, root, places[file][1]);
+}
+
+const char *findInToolkit(Arena *arena, ToolkitFile file, Strings folders,
+                          Text *error) {
+  const char *chosen = getenv("TILEC_CUDA"), *path = NULL;
   if (chosen && *chosen) {
-    const char *path = fileUnder(arena, chosen, file);
-    if (!path)
+    if (!(path = findUnder(arena, chosen, file)))
       textFormat(error,
                  "TILEC_CUDA is '%s', which has no %s; point it at a CUDA "
                  "toolkit, or unset it",
-                 chosen, file);
+                 chosen, places[file][0]);
     return path;
   }
   const char *roots[] = {
       getenv("CUDA_HOME"), rootOf(arena, ptxasOnPath(arena)), "/usr/local/cuda",
       fileUnder(arena, rootOf(arena, "/proc/self/exe"), "cuda")};
-  for (intptr_t i = 0; i < COUNT_OF(roots); i++)
-    if (fileUnder(arena, roots[i], file))
-      return fileUnder(arena, roots[i], file);
-  textFormat(error,
-             "cannot find the CUDA toolkit's %s; install the toolkit, or set "
-             "TILEC_CUDA to its folder",
-             file);
-  return NULL;
+  for (intptr_t i = 0; !path && i < COUNT_OF(roots); i++)
+    path = findUnder(arena, roots[i], file);
+  for (intptr_t i = 0; !path && i < folders.count; i++)
+    path = findUnder(arena, folders.at[i], file);
+  if (!path)
+    textFormat(error,
+               "cannot find the CUDA toolkit's %s; install the toolkit, or set "
+               "TILEC_CUDA to its folder",
+               places[file][0]);
+  return path;
 }
 
 // Returns 0 or an errno value.
@@ -111,10 +126,10 @@ static bool assembleIn(Arena *arena, const char *folder, const char *ptxas,
   return ok;
 }
 
-bool assemble(const Target *target, const Text *ptx, Text *cubin, Text *log,
-              Text *error) {
+bool assemble(const Target *target, Strings toolkits, const Text *ptx,
+              Text *cubin, Text *log, Text *error) {
   Arena arena = {0};
-  const char *ptxas = findInToolkit(&arena, "bin/ptxas", error);
+  const char *ptxas = findInToolkit(&arena, ToolkitPtxas, toolkits, error);
   const char *temporary = getenv("TMPDIR");
   char *folder = arenaFormat(&arena, "%s/tilec-XXXXXX",
                              temporary && *temporary ? temporary : "/tmp");

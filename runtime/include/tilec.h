@@ -30,7 +30,9 @@ typedef enum {
   TILEC_ERROR_NO_DEVICE = 4,   // No CUDA driver, or no GPU.
   TILEC_ERROR_UNSUPPORTED = 5, // The module has no code for this GPU or call.
   TILEC_ERROR_MEMORY = 6,      // Out of host or device memory.
-  TILEC_ERROR_DRIVER = 7       // Any other failure of the CUDA driver.
+  TILEC_ERROR_DRIVER = 7,      // Any other failure of the CUDA driver.
+  TILEC_ERROR_COMPILE = 8,     // The compiler library refuses the source.
+  TILEC_ERROR_FAULT = 9        // A kernel went wrong on the host.
 } TilecStatus;
 
 // The cause of this thread's latest failure, kept until its next one.

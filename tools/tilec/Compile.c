@@ -3,7 +3,6 @@
 
 #include "Input.h"
 #include "Report.h"
-#include "Tuned.h"
 #include "tilec/Emit/Emit.h"
 #include "tilec/Support/File.h"
 
@@ -85,7 +84,7 @@ static bool writeCSource(Arena *arena, const CommandLine *line,
 static bool writeModule(Arena *arena, const CommandLine *line,
                         const CompileOutput *outputs, intptr_t count) {
   Text module = {0};
-  bool ok = packModule(arena, outputs, count, &module) &&
+  bool ok = packOutputs(outputs, count, &module) &&
             (endsWith(line->output, ".c") ? writeCSource(arena, line, &module)
                                           : writeText(line->output, &module));
   textFree(&module);

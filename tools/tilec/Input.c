@@ -1,12 +1,10 @@
 #include "Input.h"
 
-#include "Modules.h"
 #include "Report.h"
-#include "tilec/Emit/Emit.h"
+#include "tilec/Compiler/Modules.h"
+#include "tilec/Compiler/Tuned.h"
 #include "tilec/IR/Attributes.h"
-#include "tilec/IR/Context.h"
 #include "tilec/Support/File.h"
-#include "tilec/Transforms/Passes.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -25,10 +23,12 @@ bool readInput(Arena *arena, const CommandLine *line, const char *path,
       .definitions = {line->definitions.at, line->definitions.count},
       .switches = {line->switches.at, line->switches.count}};
   input->source = textToArena(&source, arena);
+  Strings *folders = ARENA_NEW(arena, Strings);
+  *folders = (Strings){line->moduleFolders.at, line->moduleFolders.count};
   if (isTritonFile(path))
-    input->triton = (TritonCall){
-        line->signature,       line->grid,     (int64_t)line->warps,
-        (int64_t)line->stages, loadModuleFile, (void *)&line->moduleFolders};
+    input->triton = (TritonCall){line->signature,      line->grid,
+                                 (int64_t)line->warps, (int64_t)line->stages,
+                                 loadModuleFile,       folders};
   return reportUnless(ok, &error);
 }
 
@@ -39,33 +39,12 @@ bool showMessages(Text *messages, bool ok) {
   return ok;
 }
 
-static void load(const CompileInput *input, Program *program) {
-  *program = (Program){createContext(),
-                       .log = {input->fileName, input->source,
-                               input->sourceLength, &program->messages}};
-  attachDiagnosticLog(program->context, &program->log);
-  program->module = loadProgram(program->context, input);
-}
-
-bool openProgram(const CompileInput *input, Program *program) {
-  load(input, program);
-  return showMessages(&program->messages, program->module.ptr);
-}
-
-void closeProgram(Program *program) {
-  if (program->module.ptr)
-    mlirModuleDestroy(program->module);
-  if (program->context.ptr)
-    mlirContextDestroy(program->context);
-  textFree(&program->messages);
-}
-
 const char *boundTarget(Arena *arena, const CompileInput *input) {
   if (!endsWith(input->fileName, ".mlir"))
     return NULL;
   // The compiler reports a bad input later on.
   Program program;
-  load(input, &program);
+  openProgram(input, &program);
   const char *target =
       program.module.ptr
           ? getStringAttr(mlirModuleGetOperation(program.module), "tile.target")
@@ -75,12 +54,16 @@ const char *boundTarget(Arena *arena, const CompileInput *input) {
   return target;
 }
 
-bool checkSwitch(Arena *arena, Program *program, const char *setting) {
-  MlirModule scratch =
-      mlirModuleCreateEmpty(mlirLocationUnknownGet(program->context));
-  bool ok = applySwitch(arena, mlirModuleGetOperation(scratch), setting);
-  mlirModuleDestroy(scratch);
-  return showMessages(&program->messages, ok);
+bool checkSwitchOption(Arena *arena, Program *program, const char *setting) {
+  return showMessages(&program->messages, checkSwitch(arena, program, setting));
+}
+
+bool applyTuning(Arena *arena, const CommandLine *line, CompileInput *input,
+                 const CompileOutput *outputs, intptr_t count) {
+  Text messages = {0};
+  return !line->tuning ||
+         showMessages(&messages, applyTuningFile(arena, line->tuning, input,
+                                                 outputs, count, &messages));
 }
 
 CompileOutput outputForGpu(const char *target, int major) {
@@ -100,20 +83,7 @@ bool compileInput(const CommandLine *line, const CompileInput *input,
   return showMessages(&messages, ok);
 }
 
-bool packModule(Arena *arena, const CompileOutput *outputs, intptr_t count,
-                Text *module) {
-  VEC(ModuleImage) images = {0};
-  for (const CompileOutput *o = outputs; o < outputs + count; o++) {
-    const char *description = textString(&o->description);
-    VEC_PUSH(arena, images,
-             {o->target, o->goal == ProducePtx, o->code.data, o->code.length,
-              description});
-    // The driver compiles this PTX for GPUs that no cubin suits.
-    if (o->goal == ProduceCubin && strcmp(o->target, "sm_80") == 0)
-      VEC_PUSH(arena, images,
-               {o->target, true, o->ptx.data, o->ptx.length, description});
-  }
+bool packOutputs(const CompileOutput *outputs, intptr_t count, Text *module) {
   Text error = {0};
-  return reportUnless(emitModule(images.at, images.count, module, &error),
-                      &error);
+  return reportUnless(packModule(outputs, count, module, &error), &error);
 }

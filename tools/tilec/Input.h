@@ -3,24 +3,11 @@
 #define TILEC_TOOL_INPUT_H
 
 #include "CommandLine.h"
-#include "tilec/Compiler/Compiler.h"
-#include "tilec/IR/Diagnostics.h"
+#include "tilec/Compiler/Program.h"
 
 // Reads `path` into the arena, with the line's constants and switches.
 bool readInput(Arena *arena, const CommandLine *line, const char *path,
                CompileInput *input);
-
-// An input as IR. It must not move while it is open.
-typedef struct {
-  MlirContext context;
-  MlirModule module;
-  DiagnosticLog log;
-  Text messages;
-} Program;
-
-// Close the program even after a failure; closing a zeroed one does nothing.
-bool openProgram(const CompileInput *input, Program *program);
-void closeProgram(Program *program);
 
 // Prints the diagnostics that have gathered, and returns `ok`.
 bool showMessages(Text *messages, bool ok);
@@ -29,7 +16,11 @@ bool showMessages(Text *messages, bool ok);
 const char *boundTarget(Arena *arena, const CompileInput *input);
 
 // Reports a NAME=VALUE that is none of the compiler's switches.
-bool checkSwitch(Arena *arena, Program *program, const char *setting);
+bool checkSwitchOption(Arena *arena, Program *program, const char *setting);
+
+// Applies the line's tuning file, if it has one.
+bool applyTuning(Arena *arena, const CommandLine *line, CompileInput *input,
+                 const CompileOutput *outputs, intptr_t count);
 
 // What to compile for a GPU of this major capability. A null target is its own.
 CompileOutput outputForGpu(const char *target, int major);
@@ -38,8 +29,7 @@ CompileOutput outputForGpu(const char *target, int major);
 bool compileInput(const CommandLine *line, const CompileInput *input,
                   CompileOutput *outputs, intptr_t count);
 
-// Appends a .tmod of the outputs, which are cubins or PTX.
-bool packModule(Arena *arena, const CompileOutput *outputs, intptr_t count,
-                Text *module);
+// packModule, with its failure reported.
+bool packOutputs(const CompileOutput *outputs, intptr_t count, Text *module);
 
 #endif

@@ -23,11 +23,6 @@ void closeReference(Reference *reference);
 // another kernel, if that has the same parameters.
 bool interpretCall(Reference *reference, Call *call, Snapshot snapshot);
 
-// A module with the interfaces of the program's kernels, for the caller to
-// unload.
-bool describeProgram(Arena *arena, const Program *program,
-                     TilecModule **module);
-
 // Finds the named kernel, or the module's only one.
 bool pickKernel(const TilecModule *module, const char *name,
                 const TilecKernel **kernel);

@@ -6,7 +6,6 @@
 #include "Reference.h"
 #include "Report.h"
 #include "Results.h"
-#include "Tuned.h"
 #include "tilec/Simulator/Simulator.h"
 
 #include <inttypes.h>
@@ -87,7 +86,7 @@ static bool buildModule(Run *run) {
   bool ok =
       applyTuning(run->arena, run->line, &run->input, &output, 1) &&
       compileInput(run->line, &run->input, &output, 1) &&
-      packModule(run->arena, &output, 1, &packed) &&
+      packOutputs(&output, 1, &packed) &&
       reportStatus(tilecModuleLoad(packed.data, packed.length, &run->module)) &&
       (run->device != DeviceSim || startSimulator(run, output.target));
   textFree(&packed);

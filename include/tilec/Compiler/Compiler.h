@@ -8,11 +8,6 @@
 
 #include <stdbool.h>
 
-typedef struct {
-  const char *const *at;
-  intptr_t count;
-} Strings;
-
 // Constants and switches that were found best for some sizes. Its variants are
 // tried before the kernel's usual ones, when the guard holds.
 typedef struct {
@@ -30,7 +25,8 @@ typedef struct {
   Strings switches;    // NAME=VALUE, as --switch takes them.
   const Configuration *configurations;
   intptr_t configurationCount;
-  TritonCall triton; // For a .py file; otherwise all zero.
+  TritonCall triton;      // For a .py file; otherwise all zero.
+  Strings toolkitFolders; // More places to look for ptxas and libdevice.
 } CompileInput;
 
 typedef enum {
@@ -55,6 +51,11 @@ typedef struct {
 bool compile(const CompileInput *input, CompileOutput *outputs, intptr_t count,
              Text *messages);
 void freeCompileOutput(CompileOutput *output);
+
+// Appends a .tmod of the outputs, which are cubins or PTX; or else the cause to
+// `error`.
+bool packModule(const CompileOutput *outputs, intptr_t count, Text *module,
+                Text *error);
 
 FrontendOptions frontendOptions(const CompileInput *input);
 

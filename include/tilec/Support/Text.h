@@ -6,6 +6,11 @@
 
 #include <stdarg.h>
 
+typedef struct {
+  const char *const *at;
+  intptr_t count;
+} Strings;
+
 // A zeroed Text is empty and ready. Its owner calls textFree.
 typedef struct {
   char *data;

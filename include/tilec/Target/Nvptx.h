@@ -1,5 +1,5 @@
 // Nvptx.h: from the LLVM dialect to LLVM IR, PTX and a cubin. Failures append
-// their cause to `error`.
+// their cause to `error`. `toolkits` is as for findInToolkit.
 #ifndef TILEC_TARGET_NVPTX_H
 #define TILEC_TARGET_NVPTX_H
 
@@ -9,13 +9,10 @@
 // Appends PTX, or else optimised LLVM IR. The description goes into the code as
 // the global `tilec_launch`.
 bool emitPtx(MlirOperation module, const char *description, bool stopsAtLlvm,
-             Text *code, Text *error);
+             Strings toolkits, Text *code, Text *error);
 
 // Appends what ptxas says to `log`.
-bool assemble(const Target *target, const Text *ptx, Text *cubin, Text *log,
-              Text *error);
-
-// The path of a file of the CUDA toolkit, such as "bin/ptxas"; null if none.
-const char *findInToolkit(Arena *arena, const char *file, Text *error);
+bool assemble(const Target *target, Strings toolkits, const Text *ptx,
+              Text *cubin, Text *log, Text *error);
 
 #endif

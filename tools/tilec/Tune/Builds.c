@@ -32,17 +32,16 @@ static void compileInChild(const Child *parent, const void *data) {
   if (nowhere >= 0)
     dup2(nowhere, STDERR_FILENO);
   CompileOutput output = order->builds->output;
-  Arena arena = {0};
   Text messages = {0}, module = {0};
   Outcome outcome = {
       compile(&order->build->input, &output, 1, &messages) &&
-      packModule(&arena, &output, 1, &module) &&
+      packModule(&output, 1, &module, &messages) &&
       writeFile(order->build->path, module.data, module.length, &messages)};
   const Text *ptx = output.goal == ProducePtx ? &output.code : &output.ptx;
   outcome.signature =
       signBuild(textString(&output.description), textString(ptx));
   snprintf(outcome.message, sizeof(outcome.message), "%s",
-           messages.length ? messages.data : "the runtime refuses its module");
+           textString(&messages));
   sendBytes(parent, &outcome, sizeof(outcome));
 }
 

@@ -48,7 +48,7 @@ static bool addSwitch(Tuner *t, const char *choices) {
     length = strcspn(rest, ",");
     const char *setting =
         arenaFormat(t->arena, "%s=%.*s", axis.name, (int)length, rest);
-    if (!checkSwitch(t->arena, &t->reference.program, setting))
+    if (!checkSwitchOption(t->arena, &t->reference.program, setting))
       return false;
     VEC_PUSH(t->arena, axis.choices, setting);
   }

@@ -95,7 +95,7 @@ static bool readKernel(Tuner *t) {
   t->input.kernel = t->reference.kernel->name;
   t->setup = (WorkerSetup){t->line, t->input};
   FOR_EACH (setting, t->line->switches)
-    if (!checkSwitch(t->arena, &t->reference.program, *setting))
+    if (!checkSwitchOption(t->arena, &t->reference.program, *setting))
       return false;
   return true;
 }

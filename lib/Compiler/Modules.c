@@ -1,6 +1,5 @@
-#include "Modules.h"
+#include "tilec/Compiler/Modules.h"
 
-#include "CommandLine.h"
 #include "tilec/Support/File.h"
 
 #include <limits.h>
@@ -75,7 +74,7 @@ bool loadModuleFile(void *data, const char *importer, const char *name,
     if (!goUp(folder))
       break;
   }
-  FOR_EACH (given, *(const Words *)data)
+  FOR_EACH (given, *(const Strings *)data)
     if (realpath(*given, folder) && findIn(arena, folder, stem, module))
       return true;
   return false;

@@ -1,11 +1,11 @@
 // Modules.h: finds the files of the modules that Triton source imports.
-#ifndef TILEC_TOOL_MODULES_H
-#define TILEC_TOOL_MODULES_H
+#ifndef TILEC_COMPILER_MODULES_H
+#define TILEC_COMPILER_MODULES_H
 
 #include "tilec/Frontend/Frontend.h"
 
 // Looks beside the importer, then in each folder above it that a package's
-// name could start from, then in the `Words` that `data` points to.
+// name could start from, then in the `Strings` that `data` points to.
 ModuleLoader loadModuleFile;
 
 #endif

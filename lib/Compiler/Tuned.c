@@ -1,7 +1,6 @@
-#include "Tuned.h"
+#include "tilec/Compiler/Tuned.h"
 
-#include "Reference.h"
-#include "Report.h"
+#include "tilec/Compiler/Program.h"
 #include "tilec/Transforms/Passes.h"
 #include "tilec/Tuning/TuningFile.h"
 
@@ -15,6 +14,23 @@ typedef struct {
   TilecModule *interfaces;
   VEC(Configuration) configurations;
 } Application;
+
+// A line of 0 stands for the whole file. Returns false.
+PRINTF_LIKE(4)
+static bool report(Application *a, int line, const char *severity,
+                   const char *format, ...) {
+  Text *messages = &a->program.messages;
+  textFormat(messages, "%s", a->path);
+  if (line)
+    textFormat(messages, ":%d", line);
+  textFormat(messages, ": %s: ", severity);
+  va_list arguments;
+  va_start(arguments, format);
+  textFormatList(messages, format, arguments);
+  va_end(arguments);
+  textFormat(messages, "\n");
+  return false;
+}
 
 static const TilecKernel *kernelNamed(const Application *a, const char *name) {
   const TilecKernel *kernel;
@@ -30,15 +46,16 @@ static bool isCompiledFor(const CompileOutput *outputs, intptr_t count,
   return false;
 }
 
-static bool checkDimensions(const Application *a, const TuningEntry *entry) {
+static bool checkDimensions(Application *a, const TuningEntry *entry) {
   const TilecKernel *kernel = kernelNamed(a, entry->kernel);
   FOR_EACH (range, entry->sizes) {
     bool isKnown = false;
     for (size_t i = 0; i < kernel->dimensionCount; i++)
       isKnown |= strcmp(kernel->dimensions[i], range->dimension) == 0;
     if (!isKnown)
-      return reportError("%s:%d: kernel '%s' has no dimension '%s'", a->path,
-                         entry->line, entry->kernel, range->dimension);
+      return report(a, entry->line, "error",
+                    "kernel '%s' has no dimension '%s'", entry->kernel,
+                    range->dimension);
   }
   return true;
 }
@@ -46,8 +63,7 @@ static bool checkDimensions(const Application *a, const TuningEntry *entry) {
 static bool checkSettings(Application *a, const TuningEntry *entry) {
   FOR_EACH (setting, entry->switches)
     if (!checkSwitch(a->arena, &a->program, *setting))
-      return reportError("%s:%d: the entry has a bad switch", a->path,
-                         entry->line);
+      return report(a, entry->line, "error", "the entry has a bad switch");
   return true;
 }
 
@@ -109,29 +125,32 @@ static bool applyEntries(Application *a, const TuningFile *file,
       addConfiguration(a, *entry);
 
   if (stale.count)
-    reportWarning("%s:%d: '%s' has changed since it was tuned, so %td %s left "
-                  "out; run 'tilec tune' again",
-                  a->path, stale.at[0]->line, input->fileName, stale.count,
-                  stale.count == 1 ? "entry is" : "entries are");
+    report(a, stale.at[0]->line, "warning",
+           "'%s' has changed since it was tuned, so %td %s left out; run "
+           "'tilec tune' again",
+           input->fileName, stale.count,
+           stale.count == 1 ? "entry is" : "entries are");
   else if (!fitting.count)
-    reportWarning("'%s' has no entry for '%s' with this target and these -D "
-                  "options",
-                  a->path, input->fileName);
+    report(a, 0, "warning",
+           "it has no entry for '%s' with this target and these -D options",
+           input->fileName);
   return true;
 }
 
-bool applyTuning(Arena *arena, const CommandLine *line, CompileInput *input,
-                 const CompileOutput *outputs, intptr_t count) {
-  if (!line->tuning)
-    return true;
-  Application a = {arena, line->tuning, input};
+bool applyTuningFile(Arena *arena, const char *path, CompileInput *input,
+                     const CompileOutput *outputs, intptr_t count,
+                     Text *messages) {
+  Application a = {arena, path, input};
   TuningFile file;
   Text error = {0};
-  bool ok =
-      reportUnless(readTuningFile(arena, a.path, &file, &error), &error) &&
-      openProgram(input, &a.program) &&
-      describeProgram(arena, &a.program, &a.interfaces) &&
-      applyEntries(&a, &file, outputs, count);
+  bool ok = readTuningFile(arena, path, &file, &error);
+  if (!ok)
+    textFormat(messages, "tilec: error: %s\n", textString(&error));
+  ok = ok && openProgram(input, &a.program) &&
+       describeProgram(arena, &a.program, &a.interfaces, &(Ops){0}) &&
+       applyEntries(&a, &file, outputs, count);
+  textAppend(messages, a.program.messages.data, a.program.messages.length);
+  textFree(&error);
   tilecModuleUnload(a.interfaces);
   closeProgram(&a.program);
   input->configurations = a.configurations.at;

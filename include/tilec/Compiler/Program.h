@@ -1,0 +1,41 @@
+// Program.h: an input as written, before any pass: its kernels' interfaces, and
+// calls to them on the interpreter.
+#ifndef TILEC_COMPILER_PROGRAM_H
+#define TILEC_COMPILER_PROGRAM_H
+
+#include "tilec.h"
+#include "tilec/Compiler/Compiler.h"
+#include "tilec/IR/Diagnostics.h"
+#include "tilec/IR/Ops.h"
+
+// It must not move while it is open. Every failure leaves its cause in
+// `messages`.
+typedef struct {
+  MlirContext context;
+  MlirModule module;
+  DiagnosticLog log;
+  Text messages;
+} Program;
+
+// Close the program even after a failure; closing a zeroed one does nothing.
+bool openProgram(const CompileInput *input, Program *program);
+void closeProgram(Program *program);
+
+// Whether NAME=VALUE sets one of the compiler's switches.
+bool checkSwitch(Arena *arena, Program *program, const char *setting);
+
+// Writes a launch description with no variants, and lists its functions.
+Ops describeKernels(Arena *arena, const Program *program, Text *description);
+
+// The same as a module with no code, for the caller to unload.
+bool describeProgram(Arena *arena, Program *program, TilecModule **module,
+                     Ops *functions);
+
+// Runs `function`, whose interface is `kernel`, on host memory. `args` is as
+// for tilecLaunch, and a raw pointer may reach `spans[i]` elements. A
+// `programLimit` other than 0 runs only a sample of so many programs.
+bool interpretLaunch(Program *program, MlirOperation function,
+                     const TilecKernel *kernel, const void *const *args,
+                     const int64_t *spans, int64_t programLimit);
+
+#endif

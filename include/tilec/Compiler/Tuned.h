@@ -1,0 +1,14 @@
+// Tuned.h: applies a tuning file to a compile.
+#ifndef TILEC_COMPILER_TUNED_H
+#define TILEC_COMPILER_TUNED_H
+
+#include "tilec/Compiler/Compiler.h"
+
+// Gives the input a configuration for each entry of the file that applies to it
+// and to one of the outputs. Appends diagnostics to `messages`, among them a
+// warning of entries that are stale.
+bool applyTuningFile(Arena *arena, const char *path, CompileInput *input,
+                     const CompileOutput *outputs, intptr_t count,
+                     Text *messages);
+
+#endif

@@ -1,0 +1,105 @@
+#include "tilec/Compiler/Program.h"
+
+#include "tilec/IR/Attributes.h"
+#include "tilec/IR/Context.h"
+#include "tilec/Interpreter/Interpreter.h"
+#include "tilec/Transforms/Passes.h"
+#include "tilec_host.h"
+
+#include <string.h>
+
+bool openProgram(const CompileInput *input, Program *program) {
+  *program = (Program){createContext(),
+                       .log = {input->fileName, input->source,
+                               input->sourceLength, &program->messages}};
+  attachDiagnosticLog(program->context, &program->log);
+  program->module = loadProgram(program->context, input);
+  return program->module.ptr;
+}
+
+void closeProgram(Program *program) {
+  if (program->module.ptr)
+    mlirModuleDestroy(program->module);
+  if (program->context.ptr)
+    mlirContextDestroy(program->context);
+  textFree(&program->messages);
+}
+
+bool checkSwitch(Arena *arena, Program *program, const char *setting) {
+  MlirModule scratch =
+      mlirModuleCreateEmpty(mlirLocationUnknownGet(program->context));
+  bool ok = applySwitch(arena, mlirModuleGetOperation(scratch), setting);
+  mlirModuleDestroy(scratch);
+  return ok;
+}
+
+static bool checkStatus(Program *program, TilecStatus status) {
+  return status == TILEC_OK || errorAt(mlirLocationUnknownGet(program->context),
+                                       "%s", tilecErrorMessage());
+}
+
+Ops describeKernels(Arena *arena, const Program *program, Text *description) {
+  Ops functions = {0};
+  textFormat(description, "tilec-launch 1\n");
+  FOR_EACH_OP (op, mlirModuleGetBody(program->module)) {
+    MlirAttribute lines = getAttr(op, "tile.kernel");
+    MlirAttribute grid = getAttr(op, "tile.grid");
+    if (opKind(op) != OpFunc || !stringAt(lines, 0) || !stringAt(grid, 2))
+      continue;
+    for (intptr_t i = 0; stringAt(lines, i); i++)
+      textFormat(description, "%s\n", stringAt(lines, i));
+    textFormat(description, "grid %s, %s, %s\n", stringAt(grid, 0),
+               stringAt(grid, 1), stringAt(grid, 2));
+    VEC_PUSH(arena, functions, op);
+  }
+  return functions;
+}
+
+bool describeProgram(Arena *arena, Program *program, TilecModule **module,
+                     Ops *functions) {
+  Text description = {0};
+  *functions = describeKernels(arena, program, &description);
+  const char *text = textToArena(&description, arena);
+  MlirLocation nowhere = mlirLocationUnknownGet(program->context);
+  if (!functions->count)
+    return errorAt(nowhere,
+                   "it has no kernel that the interpreter can run; this stage "
+                   "of IR needs --device sim or --device gpu, and --reference "
+                   "to check it");
+  return checkStatus(program, tilecModuleDescribe(text, module)) &&
+         (tilecModuleKernelCount(*module) == (size_t)functions->count ||
+          errorAt(nowhere, "a 'tile.kernel' describes several kernels"));
+}
+
+static InterpreterArgument interpreterArgument(const TilecParam *param,
+                                               const void *arg, int64_t span) {
+  int bytes = (int)tilecTypeBytes(param->type);
+  if (param->kind == TILEC_PARAM_SCALAR)
+    return (InterpreterArgument){(void *)(arg ? arg : param->defaultValue),
+                                 bytes};
+  if (param->kind == TILEC_PARAM_POINTER)
+    return (InterpreterArgument){*(void *const *)arg, bytes, 1, {span}, {1}};
+  const TilecView *view = arg;
+  InterpreterArgument result = {view->data, bytes, view->rank};
+  memcpy(result.sizes, view->sizes, sizeof(view->sizes));
+  memcpy(result.strides, view->strides, sizeof(view->strides));
+  return result;
+}
+
+bool interpretLaunch(Program *program, MlirOperation function,
+                     const TilecKernel *kernel, const void *const *args,
+                     const int64_t *spans, int64_t programLimit) {
+  size_t count = kernel->paramCount;
+  int64_t grid[3];
+  if (!checkStatus(program, tilecCheckCall(kernel, count, args, NULL, grid)))
+    return false;
+  Arena arena = {0};
+  InterpreterArgument *arguments =
+      ARENA_ARRAY(&arena, InterpreterArgument, count);
+  for (size_t i = 0; i < count; i++)
+    arguments[i] = interpreterArgument(kernel->params[i], args[i], spans[i]);
+  bool ok =
+      interpretKernel(function, arguments, (intptr_t)count, grid, programLimit);
+  arenaFree(&arena);
+  return ok;
+}
