@@ -5,6 +5,11 @@
 
 static bool hasUnitStride(MlirValue memory) {
   MlirOperation op = definingOp(memory);
+  int64_t stride;
+  if (opKind(op) == OpMakeView)
+    return constantInt(madeViewOf(op).stride[valueShape(memory).rank - 1],
+                       &stride) &&
+           stride == 1;
   if (opKind(op) != OpSubview)
     return true;
   int64_t axes[MaxRank];
@@ -19,6 +24,17 @@ static int64_t alignment(const Facts *facts, MlirValue memory) {
   if (op.ptr && hasAttr(op, "tile.aligned"))
     return maxInt(1, getIntAttr(op, "tile.aligned", 1) /
                          elementBytes(typeOf(memory)));
+  if (opKind(op) == OpMakeView) {
+    MadeView view = madeViewOf(op);
+    int64_t length = minInt(alignment(facts, view.pointer),
+                            factOf(facts, view.offset).divisor);
+    for (int axis = 0; axis < view.rank; axis++)
+      length =
+          minInt(length, factOf(facts, axis < view.rank - 1 ? view.stride[axis]
+                                                            : view.size[axis])
+                             .divisor);
+    return length;
+  }
   if (opKind(op) != OpSubview)
     return maxInt(1, attrInt(getArgumentAttr(memory, "tile.aligned"), 1) /
                          elementBytes(typeOf(memory)));

@@ -96,6 +96,7 @@ enum { FieldSize, FieldFirst, FieldCount, FieldStride, FieldsPerAxis };
 static inline MlirValue *viewField(Values view, int axis, int field) {
   return &view.at[1 + axis * FieldsPerAxis + field];
 }
+void lowerMakeView(Lowering *l, MlirOperation op);
 void lowerSubview(Lowering *l, MlirOperation op);
 
 typedef struct {

@@ -120,6 +120,9 @@ static bool lowerOp(Lowering *l, MlirOperation op) {
   case OpAssume:
   case OpReturn:
     break;
+  case OpMakeView:
+    lowerMakeView(l, op);
+    break;
   case OpSubview:
     lowerSubview(l, op);
     break;

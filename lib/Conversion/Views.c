@@ -76,6 +76,23 @@ void lowerSubview(Lowering *l, MlirOperation op) {
   setLowered(l, resultOf(op), to);
 }
 
+void lowerMakeView(Lowering *l, MlirOperation op) {
+  Builder *b = &l->b;
+  MadeView made = madeViewOf(op);
+  Values view = allocValues(l->arena, 1 + made.rank * FieldsPerAxis);
+  view.at[0] =
+      buildBinary(b, OpAddI, loweredScalar(l, made.pointer),
+                  buildBinaryInt(b, OpMulI, loweredScalar(l, made.offset),
+                                 elementBytes(typeOf(made.pointer))));
+  for (int axis = 0; axis < made.rank; axis++) {
+    *viewField(view, axis, FieldSize) = *viewField(view, axis, FieldCount) =
+        buildBinaryInt(b, OpMaxSI, loweredScalar(l, made.size[axis]), 0);
+    *viewField(view, axis, FieldFirst) = buildI64(b, 0);
+    *viewField(view, axis, FieldStride) = loweredScalar(l, made.stride[axis]);
+  }
+  setLowered(l, resultOf(op), view);
+}
+
 static MlirValue heldValue(Lowering *l, MlirValue value, int reg) {
   return lowered(l, value).at[isTile(typeOf(value)) ? reg : 0];
 }

@@ -106,8 +106,33 @@ MlirOperation buildCopy(Builder *b, const Access *access, const char *engine) {
   return op;
 }
 
+MadeView madeViewOf(MlirOperation op) {
+  MadeView view = {operandOf(op, 0), operandOf(op, 1),
+                   valueShape(resultOf(op)).rank};
+  for (int axis = 0; axis < view.rank; axis++) {
+    view.size[axis] = operandOf(op, 2 + axis);
+    view.stride[axis] = operandOf(op, 2 + view.rank + axis);
+  }
+  return view;
+}
+
+MlirValue buildMakeView(Builder *b, MlirValue pointer, MlirValue offset,
+                        Values sizes, Values strides) {
+  MlirValue operands[2 + 2 * MaxRank] = {pointer, offset};
+  int64_t shape[MaxRank];
+  for (intptr_t axis = 0; axis < sizes.count; axis++) {
+    shape[axis] = DYNAMIC_SIZE;
+    operands[2 + axis] = sizes.at[axis];
+    operands[2 + sizes.count + axis] = strides.at[axis];
+  }
+  return buildValue(b, OpMakeView,
+                    viewType(sizes.count, shape, elementType(typeOf(pointer))),
+                    (Values){operands, 2 + 2 * sizes.count});
+}
+
 MlirValue rootMemory(MlirValue memory) {
-  while (definingKind(memory) == OpSubview)
+  while (definingKind(memory) == OpSubview ||
+         definingKind(memory) == OpMakeView)
     memory = operandOf(definingOp(memory), 0);
   return memory;
 }

@@ -151,6 +151,16 @@ static bool verifySubview(MlirOperation op) {
   return verifySameElement(op, source, result);
 }
 
+static bool verifyMakeView(MlirOperation op) {
+  MlirType result = typeOf(resultOf(op));
+  int rank = shapeOf(result).rank;
+  if (mlirOperationGetNumOperands(op) != 2 + 2 * rank ||
+      dynamicAxisCount(shapeOf(result)) != rank)
+    return opError(op, "make_view needs a size and a stride for each axis, and "
+                       "gives a view of run-time sizes");
+  return verifySameElement(op, typeOf(operandOf(op, 0)), result);
+}
+
 static bool verifyArange(MlirOperation op) {
   MlirType type = typeOf(resultOf(op));
   if (shapeOf(type).rank != 1 || !isInteger(type))
@@ -444,6 +454,8 @@ bool verifyTileOp(MlirOperation op) {
     return verifyAxis(op, valueShape(operandOf(op, 0)).rank);
   case OpSubview:
     return verifySubview(op);
+  case OpMakeView:
+    return verifyMakeView(op);
   case OpArange:
     return verifyArange(op);
   case OpSplat:

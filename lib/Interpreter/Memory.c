@@ -16,7 +16,8 @@ static int64_t shiftedEdge(int64_t edge, int64_t offset, int64_t size) {
 
 static bool runSubview(Machine *m, const Instruction *in) {
   const Window *whole = &operandSlot(m, in, 0)->window;
-  Window part = {.origin = whole->origin, .isEmpty = whole->isEmpty};
+  Window part = *whole;
+  part.sizes.rank = 0;
   for (int axis = 0; axis < whole->sizes.rank; axis++) {
     int64_t offset = integerOperand(m, in, 1 + axis);
     part.origin += (uintptr_t)offset * whole->byteStrides[axis];
@@ -34,6 +35,41 @@ static bool runSubview(Machine *m, const Instruction *in) {
   }
   resultSlot(m, in, 0)->window = part;
   return true;
+}
+
+static bool runMakeView(Machine *m, const Instruction *in) {
+  const Window *pointer = &operandSlot(m, in, 0)->window;
+  int rank = (int)(in->operands.count - 2) / 2;
+  uint64_t bytes = pointer->byteStrides[0];
+  Window view = {pointer->origin + integerOperand(m, in, 1) * bytes,
+                 {rank},
+                 .isMade = true,
+                 .buffer = pointer->origin,
+                 .bufferLength = pointer->high[0],
+                 .elementBytes = (int64_t)bytes};
+  for (int axis = 0; axis < rank; axis++) {
+    int64_t size = integerOperand(m, in, 2 + axis);
+    view.sizes.dim[axis] = view.high[axis] = size > 0 ? size : 0;
+    view.byteStrides[axis] =
+        (int64_t)(integerOperand(m, in, 2 + rank + axis) * bytes);
+  }
+  resultSlot(m, in, 0)->window = view;
+  return true;
+}
+
+static bool faultOutside(Machine *m, const Instruction *in, int64_t index,
+                         int64_t length) {
+  return machineFault(m, in,
+                      "this %s element %lld of a buffer of %lld elements",
+                      in->results.count ? "reads" : "writes", (long long)index,
+                      (long long)length);
+}
+
+static bool checkMadeAddress(Machine *m, const Instruction *in,
+                             const Window *view, uintptr_t address) {
+  int64_t index = (int64_t)(address - view->buffer) / view->elementBytes;
+  return (index >= 0 && index < view->bufferLength) ||
+         faultOutside(m, in, index, view->bufferLength);
 }
 
 // The index along a memory axis for element `i` of the tile.
@@ -63,12 +99,11 @@ static bool locate(Machine *m, const Instruction *in, const Shape *shape) {
       int64_t index = indexAlong(m, in, axis, i, coordinates);
       inside = index >= window->low[axis] && index < window->high[axis];
       if (!inside && window->isPointer)
-        return machineFault(m, in,
-                            "this %s element %lld of a buffer of %lld elements",
-                            in->results.count ? "reads" : "writes",
-                            (long long)index, (long long)window->high[0]);
+        return faultOutside(m, in, index, window->high[0]);
       address += (uintptr_t)index * window->byteStrides[axis];
     }
+    if (inside && window->isMade && !checkMadeAddress(m, in, window, address))
+      return false;
     m->scratch.cells[i] = inside ? address : 0;
     nextCoordinates(coordinates, shape);
   }
@@ -107,6 +142,7 @@ static bool runStore(Machine *m, const Instruction *in) {
 const Meaning memoryMeanings[] = {
     {"tile.dim", runDim},
     {"tile.subview", runSubview},
+    {"tile.make_view", runMakeView},
     {"tile.load", runLoad},
     {"tile.store", runStore},
     {NULL},

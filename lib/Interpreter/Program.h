@@ -26,6 +26,10 @@ typedef struct {
   int64_t byteStrides[MaxRank];
   int64_t low[MaxRank], high[MaxRank];
   bool isEmpty, isPointer;
+  // For a view made from a pointer: the buffer that its accesses must stay in.
+  bool isMade;
+  uintptr_t buffer;
+  int64_t bufferLength, elementBytes;
 } Window;
 
 // Holds a tile in row-major order, a scalar as a tile of rank 0, or memory.

@@ -51,8 +51,19 @@ static inline bool isRagged(MlirOperation op, int axis) {
 // Carries the vector and the above over to an op that replaces `from`.
 void copyAccessHints(MlirOperation from, MlirOperation to);
 
+// The operands of a tile.make_view. The numbers are i64.
+typedef struct {
+  MlirValue pointer, offset;
+  int rank;
+  MlirValue size[MaxRank], stride[MaxRank];
+} MadeView;
+
+MadeView madeViewOf(MlirOperation op);
+MlirValue buildMakeView(Builder *b, MlirValue pointer, MlirValue offset,
+                        Values sizes, Values strides);
+
 bool isViewParameter(MlirValue memory);
-// The view or pointer that a subview was cut from, through any depth.
+// The view or pointer that a view was cut or made from, through any depth.
 MlirValue rootMemory(MlirValue memory);
 
 #endif

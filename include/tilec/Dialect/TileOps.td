@@ -54,6 +54,23 @@ def Tile_SubviewOp : Tile_Op<"subview", [Pure, AttrSizedOperandSegments]> {
   }];
 }
 
+def Tile_MakeViewOp : Tile_Op<"make_view", [Pure, SameVariadicOperandSize]> {
+  let summary = "A view of what a pointer points to";
+  let description = [{
+    Element 0 is `offset` elements past `pointer`. Axis `i` has length
+    `max(sizes[i], 0)`, and its neighbours lie `strides[i]` elements apart. Any
+    stride is allowed, on the last axis too. Like the pointer, the view may
+    overlap anything, and only the elements that are accessed need exist.
+  }];
+  let arguments = (ins Tile_Pointer:$pointer, I64:$offset, Variadic<I64>:$sizes,
+                       Variadic<I64>:$strides);
+  let results = (outs Tile_View:$result);
+  let assemblyFormat = [{
+    $pointer `[` $offset `]` `sizes` `[` $sizes `]` `strides` `[` $strides `]`
+    attr-dict `:` qualified(type($pointer)) `->` qualified(type($result))
+  }];
+}
+
 def Tile_AssumeOp : Tile_Op<"assume"> {
   let summary = "A condition that the launch has checked";
   let arguments = (ins I1:$condition);
