@@ -4,10 +4,10 @@ import math
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import gemms, rows
+from . import attention, gemms, rows
 from .workload import Workload
 
-WORKLOADS = (*gemms.WORKLOADS, *rows.WORKLOADS)
+WORKLOADS = (*gemms.WORKLOADS, *attention.WORKLOADS, *rows.WORKLOADS)
 ALL_PEERS = tuple(dict.fromkeys(p for w in WORKLOADS for p in w.peers))
 SLOW_PEERS = ("torch.compile",)  # Only on request: it compiles for each case.
 

@@ -93,5 +93,6 @@ def arguments_for(case: Case, flags: list[str]) -> tuple[str, ...]:
     source = case.workload.source
     if flags and not flags[0].startswith("-"):
         source, flags = Path(flags[0]), flags[1:]
-    flags = [*case.workload.flags, *flags]
+    constants = [f"-D{name}={case.size(name)}" for name in case.workload.constants]
+    flags = [*case.workload.flags, *constants, *flags]
     return (str(source), *flags)

@@ -35,7 +35,9 @@ def main() -> int:
     options, others = parser.parse_known_args()
     try:
         cases = list(map(parse_case, options.case)) or [
-            case for case in standard_cases() if case.flops and not case.workload.is_held_out
+            case
+            for case in standard_cases()
+            if case.workload.recipes == "gemms" and not case.workload.is_held_out
         ]
         runs = tune_arguments([case for case in cases if re.search(options.only, case.name)])
         if not runs:

@@ -58,6 +58,7 @@ class Workload:
     flops_per_point: int = 0  # 0 for work that memory bounds.
     example: str = ""  # The source's stem, if it is not the name.
     flags: tuple[str, ...] = ()  # For `tilec compile`.
+    constants: str = ""  # Dimensions that the source has as constants.
     tune_flags: tuple[str, ...] = ()  # What `tilec tune` needs besides.
     peak_factor: float = 1  # Its type's peak over that of 16-bit floats.
     against_fastest: bool = False  # Ratios are to the fastest peer instead.

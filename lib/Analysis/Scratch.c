@@ -134,6 +134,14 @@ Staging planStaging(MlirOperation store) {
                    registerMask(&layout) & ~mask ? 2 : 1};
 }
 
+bool hasTurns(MlirValue ring) {
+  FOR_EACH_USE (use, ring)
+    if (opKind(mlirOpOperandGetOwner(use)) == OpTurnWait ||
+        opKind(mlirOpOperandGetOwner(use)) == OpTurnPass)
+      return true;
+  return false;
+}
+
 static Scratch exchangeScratch(Exchange exchange) {
   return (Scratch){exchange.bytes, minInt(exchange.bytes, AllBanksBytes),
                    exchange.bytes && !exchange.withinWarps};
@@ -182,11 +190,11 @@ Scratch scratchOf(MlirOperation op) {
                      AllBanksBytes, true, true};
   }
   case OpRing: {
-    // Two mbarriers a slot, full and empty, and two for the turns of teams.
+    // Two mbarriers a slot, full and empty, and two for turns.
     bool isTma = stringAttrIs(op, "engine", "tma");
-    return (Scratch){isTma * (getIntAttr(op, "slots", 0) + teamsOf(op) - 1) *
-                         16,
-                     8, .isPrivate = true};
+    return (Scratch){
+        isTma * (getIntAttr(op, "slots", 0) + hasTurns(resultOf(op))) * 16, 8,
+        .isPrivate = true};
   }
   default:
     return (Scratch){0};

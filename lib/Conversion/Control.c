@@ -4,7 +4,7 @@
 #include "Lowering.h"
 
 // With two consumer warpgroups, a thread starts with 168 registers.
-enum { ProducerRegisters = 40, ConsumerRegisters = 232, GroupWarps = 4 };
+enum { ProducerRegisters = 40, ConsumerRegisters = 232 };
 
 static Values flatten(Lowering *l, MlirOperation op, intptr_t first) {
   Values all = {0};

@@ -208,5 +208,6 @@ void finishFunction(Lowering *l, int threads, Description *whole) {
   if (nestedOpsOfKind(l->arena, l->kernel, OpMma).count ||
       !hasAlignedParameter(l) ||
       (l->pass->target->capability < 90 && l->warps <= 2))
-    setAttr(l->function, "nvvm.minctasm", mlirIntegerAttrGet(l->i32, 1));
+    setAttr(l->function, "nvvm.minctasm",
+            mlirIntegerAttrGet(l->i32, residentsOf(l->kernel)));
 }

@@ -7,6 +7,8 @@
 
 #include "Lowering.h"
 
+#include "tilec/Analysis/Scratch.h"
+
 enum { Acquiring, Waiting, Releasing, CursorCount };
 // A ring's Values: each cursor's slot and parity, and then these.
 enum { FillingSlot = 2 * CursorCount, TurnsTaken, Barriers, FieldTotal };
@@ -60,11 +62,11 @@ MlirValue fillingBarrier(Lowering *l, MlirValue ring) {
       Full);
 }
 
-// A team's turn has an mbarrier, after those of the slots.
-static MlirValue turnBarrier(Lowering *l, MlirValue ring, MlirValue team) {
-  return buildBinary(&l->b, OpAddI,
-                     barrierOf(l, ring, buildI32(&l->b, slotsOf(ring)), Full),
-                     buildBinaryInt(&l->b, OpMulI, team, BarrierPairBytes / 2));
+// Each warpgroup's turn has an mbarrier, after those of the slots.
+static MlirValue turnBarrier(Lowering *l, MlirValue ring, MlirValue group) {
+  return buildBinary(
+      &l->b, OpAddI, barrierOf(l, ring, buildI32(&l->b, slotsOf(ring)), Full),
+      buildBinaryInt(&l->b, OpMulI, group, BarrierPairBytes / 2));
 }
 
 Builder beginFiller(Lowering *l) {
@@ -95,10 +97,10 @@ static void initializeBarriers(Lowering *l, MlirValue ring) {
           VALUES(
               barrierOf(l, ring, buildI32(b, slot), which),
               buildI32(b, which == Full ? 1 : l->warps * writersOf(l, ring))));
-  for (int team = 0; team < 2 && teamsOf(l->kernel) > 1; team++)
-    buildPtx(
-        b, "mbarrier.init.shared::cta.b64 [$0], $1;",
-        VALUES(turnBarrier(l, ring, buildI32(b, team)), buildI32(b, l->warps)));
+  for (int group = 0; group < 2 && hasTurns(ring); group++)
+    buildPtx(b, "mbarrier.init.shared::cta.b64 [$0], $1;",
+             VALUES(turnBarrier(l, ring, buildI32(b, group)),
+                    buildI32(b, GroupWarps)));
   buildPtx(b, "fence.mbarrier_init.release.cluster;", NO_VALUES);
   endWhen(l, outer);
   (writersOf(l, ring) > 1 ? buildClusterBarrier : buildBarrier)(l);
@@ -194,20 +196,25 @@ static void skip(Lowering *l, MlirValue ring, MlirValue count) {
   }
 }
 
+static MlirValue buildGroupId(Lowering *l) {
+  return buildBinaryInt(&l->b, OpDivUI, l->warp, GroupWarps);
+}
+
 static void awaitTurn(Lowering *l, MlirValue ring) {
   Builder *b = &l->b;
-  MlirValue team = buildTeamId(l), turns = lowered(l, ring).at[TurnsTaken];
+  MlirValue group = buildGroupId(l), turns = lowered(l, ring).at[TurnsTaken];
   MlirValue taken =
       buildBinaryInt(b, OpAddI, readVariable(b, turns, l->i32), 1);
   writeVariable(b, turns, taken);
   buildPhaseWait(
-      l, turnBarrier(l, ring, team),
-      buildBinaryInt(b, OpAndI, buildBinary(b, OpAddI, taken, team), 1));
+      l, turnBarrier(l, ring, group),
+      buildBinaryInt(b, OpAndI, buildBinary(b, OpAddI, taken, group), 1));
 }
 
 static void passTurn(Lowering *l, MlirValue ring) {
   buildWarpArrival(
-      l, turnBarrier(l, ring, buildBinaryInt(&l->b, OpXorI, buildTeamId(l), 1)),
+      l,
+      turnBarrier(l, ring, buildBinaryInt(&l->b, OpXorI, buildGroupId(l), 1)),
       1);
 }
 

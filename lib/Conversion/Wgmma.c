@@ -171,24 +171,29 @@ static Values buildInstruction(Lowering *l, const Wgmma *w, int64_t row,
       sumText, leftText, rightText, rest);
 }
 
-// Returns the live sums.
-static Places buildFence(Lowering *l, const Wgmma *w, Values sums) {
+static void buildFence(Lowering *l, const Wgmma *w, Values sums) {
   if (w->leftWords.count)
     threadThrough(l, "", placesOf(l, w->leftWords));
   Places live = {0};
   addLiveSums(l, w, sums, &live);
   threadThrough(l, "wgmma.fence.sync.aligned;", live);
-  return live;
 }
 
 static void multiply(Lowering *l, const Wgmma *w, Values sums) {
-  Places live = buildFence(l, w, sums);
+  // The first instruction can overwrite a sum of zeros, which then need not be
+  // made.
+  bool startsAtZero = isZero(operandOf(w->op, 2));
+  Places live = {0};
+  addLiveSums(l, w, sums, &live);
+  for (intptr_t i = 0; startsAtZero && i < live.count; i++)
+    *live.at[i] = buildUndefined(&l->b, typeOf(sums.at[0]));
+  buildFence(l, w, sums);
   for (int64_t k = 0; k < w->product.k; k += instructionDepth(w->product))
     for (int64_t m = 0; m < w->rows; m += GroupRows)
       for (int64_t n = 0; n < w->columns; n += WidestInstruction) {
         Values part = gatherSums(l, w, sums, m, n,
                                  minInt(w->columns - n, WidestInstruction));
-        part = buildInstruction(l, w, m, n, k, part, true);
+        part = buildInstruction(l, w, m, n, k, part, k || !startsAtZero);
         for (int i = 0; i < part.count; i++)
           sums.at[sumRegister(w, m, n, i)] = part.at[i];
       }

@@ -42,8 +42,8 @@ static void buildPrefetch(Pass *pass, Builder *b, const Stream *stream,
     buildEffect(b, OpRingCommit, VALUES(stream->ring));
 }
 
-static void pipeline(Pass *pass, Stream *stream) {
-  openStream(pass, stream);
+static void pipeline(Pass *pass, const Streams *all, Stream *stream) {
+  openStream(pass, all, stream);
   MlirOperation loop = stream->loop;
   Builder b = builderBefore(loop);
   MlirType type = typeOf(operandOf(loop, 0));
@@ -75,7 +75,7 @@ bool pipelineLoops(Pass *pass, MlirOperation kernel) {
     return false;
   Streams streams = findStreams(pass, kernel, DefaultSlots);
   FOR_EACH (stream, streams)
-    pipeline(pass, stream);
+    pipeline(pass, &streams, stream);
   eraseDeadOps(pass->arena, kernel);
   return true;
 }

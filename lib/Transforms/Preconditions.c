@@ -120,7 +120,8 @@ static bool checkOp(Arena *arena, MlirOperation op) {
     return !hasAttr(op, "tile.tma") || checkTmaStore(op);
   case OpTurnWait:
   case OpTurnPass:
-    return teamsOf(op) > 1 || opError(op, "taking turns needs tile.teams");
+    return teamsOf(op) * warpsOf(op) == 2 * GroupWarps ||
+           opError(op, "taking turns needs two warpgroups");
   case OpSpecialize:
     return checkProducer(arena, op);
   default:

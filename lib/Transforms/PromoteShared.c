@@ -120,12 +120,19 @@ static bool fitsTensorMap(Promotion *p, MlirOperation op, const Access *access,
   return !obstacle || refuse(op, "TMA", "%s", obstacle);
 }
 
+static bool servesLoop(MlirOperation load) {
+  FOR_EACH_USE (use, resultOf(load))
+    if (enclosingOp(mlirOpOperandGetOwner(use), OpFor).ptr)
+      return true;
+  return false;
+}
+
 static const char *chooseEngine(Promotion *p, MlirOperation load,
                                 MlirType buffer) {
   Access access = accessOf(load);
   if (fitsTensorMap(p, load, &access, sharedAlong(buffer)) &&
-      (enclosingOp(load, OpFor).ptr ||
-       refuse(load, "TMA", "it is not in a for loop")) &&
+      (servesLoop(load) ||
+       refuse(load, "TMA", "no for loop holds or reads it")) &&
       (fitsBoxes(buffer) || refuse(load, "TMA", "the tile has under 8 rows")) &&
       (!isWrittenWithin(p->pass->arena, access.memory, p->kernel) ||
        refuse(load, "TMA", "the kernel may write what it reads")) &&

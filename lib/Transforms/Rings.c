@@ -52,6 +52,22 @@ bool addAddressToSlice(Slice *slice, MlirOperation copy) {
   return true;
 }
 
+bool addStreamToSlice(Slice *slice, const Stream *stream) {
+  FOR_EACH (copy, stream->copies)
+    if (!addAddressToSlice(slice, *copy))
+      return false;
+  for (MlirOperation op = stream->loop; opKind(op) != OpFunc;
+       op = parentOf(op)) {
+    OpKind kind = opKind(op);
+    if ((kind != OpFor && kind != OpIf) || hasAttr(op, "unsignedCmp"))
+      return false;
+    for (int i = 0; i < (kind == OpFor ? 3 : 1); i++)
+      if (!addToSlice(slice, operandOf(op, i)))
+        return false;
+  }
+  return true;
+}
+
 static bool canRunAhead(Arena *arena, MlirOperation loop, MlirOperation copy) {
   Access access = accessOf(copy);
   MlirOperation alloc = definingOp(access.buffer);
@@ -69,15 +85,92 @@ static bool canRunAhead(Arena *arena, MlirOperation loop, MlirOperation copy) {
                 "its address needs a value that the loop carries or writes");
 }
 
+static void addCopy(Arena *arena, Stream *stream, MlirOperation copy) {
+  VEC_PUSH(arena, stream->copies, copy);
+  stream->isTma &= stringAttrIs(copy, "engine", "tma");
+  stream->slotBytes += slotBytes(typeOf(accessOf(copy).buffer));
+}
+
 static Stream streamOf(Arena *arena, MlirOperation loop) {
   Stream stream = {loop, .isTma = true};
   FOR_EACH_OP (op, blockOf(loop, 0))
-    if (opKind(op) == OpCopy && canRunAhead(arena, loop, op)) {
-      VEC_PUSH(arena, stream.copies, op);
-      stream.isTma &= stringAttrIs(op, "engine", "tma");
-      stream.slotBytes += slotBytes(typeOf(accessOf(op).buffer));
-    }
+    if (opKind(op) == OpCopy && canRunAhead(arena, loop, op))
+      addCopy(arena, &stream, op);
   return stream;
+}
+
+Stream preludeOf(Arena *arena, const Stream *stream) {
+  MlirOperation holder = parentOf(stream->loop);
+  Stream prelude = {holder, .isTma = true, .slots = 1};
+  bool repeats = opKind(holder) == OpFor;
+  if (repeats && !hasAttr(holder, "tile.programs"))
+    return prelude;
+  for (MlirOperation op = firstOp(mlirOperationGetBlock(stream->loop));
+       opKind(op) != OpFor && !nestedOpsOfKind(arena, op, OpCopy).count;
+       op = nextOp(op))
+    if (opKind(op) == OpCopy && stringAttrIs(op, "engine", "tma") &&
+        canRunAhead(arena, holder, op))
+      addCopy(arena, &prelude, op);
+  prelude.slots += repeats && prelude.slotBytes <= stream->spareBytes;
+  return prelude;
+}
+
+// Its place among the stream's copies, or -1.
+static intptr_t findLateCopy(Arena *arena, const Stream *stream) {
+  Ops products = nestedOpsOfKind(arena, stream->loop, OpMma);
+  if (products.count < 2 || stream->copies.count < 2)
+    return -1;
+  MlirOperation last = products.at[products.count - 1];
+  MlirValue buffer = operandOf(last, 1);
+  intptr_t uses = 0;
+  FOR_EACH_USE (use, buffer)
+    uses++;
+  for (intptr_t i = 0; i < stream->copies.count; i++)
+    if (sameValue(accessOf(stream->copies.at[i]).buffer, buffer) && uses == 2 &&
+        isTile(typeOf(operandOf(last, 0))))
+      return i;
+  return -1;
+}
+
+bool hasLateCopy(Arena *arena, const Stream *stream) {
+  return stream->isTma && findLateCopy(arena, stream) >= 0;
+}
+
+Stream splitStream(Arena *arena, Stream *stream) {
+  intptr_t place = findLateCopy(arena, stream);
+  Ops copies = stream->copies;
+  stream->copies = (Ops){0};
+  stream->slotBytes = 0;
+  Stream late = *stream;
+  late.isLate = true;
+  for (intptr_t i = 0; i < copies.count; i++)
+    addCopy(arena, i == place ? &late : stream, copies.at[i]);
+  return late;
+}
+
+static bool mayShare(Arena *arena, const Stream *stream) {
+  Slice slice = {arena, kernelOf(stream->loop), false, {arena}};
+  return stream->isTma && opKind(stream->loop) == OpFor &&
+         !nestedOpsOfKind(arena, stream->loop, OpFor).count &&
+         addStreamToSlice(&slice, stream);
+}
+
+// Loops that run one after another, and copy alike, can go round one ring.
+static bool canShareRing(Arena *arena, const Stream *a, const Stream *b) {
+  if (sameOp(a->loop, b->loop) || a->copies.count != b->copies.count)
+    return false;
+  for (intptr_t i = 0; i < a->copies.count; i++)
+    if (!mlirTypeEqual(typeOf(accessOf(a->copies.at[i]).buffer),
+                       typeOf(accessOf(b->copies.at[i]).buffer)))
+      return false;
+  return mayShare(arena, a) && mayShare(arena, b) &&
+         findLateCopy(arena, a) == findLateCopy(arena, b);
+}
+
+static void findTwin(Arena *arena, const Streams *earlier, Stream *stream) {
+  FOR_EACH (other, *earlier)
+    if (!stream->twin.ptr && canShareRing(arena, other, stream))
+      stream->twin = other->loop;
 }
 
 // An upper bound on the shared memory that the ops in `scope` use: in buffers,
@@ -107,26 +200,35 @@ static int64_t bytesBeside(Arena *arena, const Stream *stream, Usage all) {
          (stream->isTma ? all : usageOf(arena, stream->loop)).passing;
 }
 
+// The driver keeps 1 KB for each block of a multiprocessor.
+static int64_t sharedShare(MlirOperation kernel) {
+  enum { Reserved = 1024 };
+  return (targetOf(kernel)->sharedLimit + Reserved) / residentsOf(kernel) -
+         Reserved;
+}
+
 Streams findStreams(Pass *pass, MlirOperation kernel, int wantedSlots) {
   Streams found = {0}, kept = {0};
-  int64_t allSlotBytes = 0;
+  int64_t allSlotBytes = 0, twinBytes = 0;
   Ops loops = nestedOpsOfKind(pass->arena, kernel, OpFor);
   FOR_EACH (loop, loops) {
     Stream stream = streamOf(pass->arena, *loop);
     if (stream.copies.count && !hasAttr(*loop, "tile.programs") &&
         !hasAttr(*loop, "unsignedCmp")) {
+      findTwin(pass->arena, &found, &stream);
       VEC_PUSH(pass->arena, found, stream);
-      allSlotBytes += stream.slotBytes;
+      *(stream.twin.ptr ? &twinBytes : &allSlotBytes) += stream.slotBytes;
     }
   }
   int64_t wanted = switchValue(kernel, "stages",
                                getIntAttr(kernel, "tile.stages", wantedSlots));
   Usage all = usageOf(pass->arena, kernel);
+  all.lasting -= twinBytes;
   FOR_EACH (stream, found) {
-    int64_t room =
-        pass->target->sharedLimit - bytesBeside(pass->arena, stream, all);
+    int64_t room = sharedShare(kernel) - bytesBeside(pass->arena, stream, all);
     stream->roomySlots = 1 + room / maxInt(allSlotBytes, 1);
     stream->slots = minInt(wanted, stream->roomySlots);
+    stream->spareBytes = room - (stream->slots - 1) * allSlotBytes;
     if (stream->slots >= 2)
       VEC_PUSH(pass->arena, kept, *stream);
     else
@@ -138,7 +240,14 @@ Streams findStreams(Pass *pass, MlirOperation kernel, int wantedSlots) {
   return kept;
 }
 
-void openStream(Pass *pass, Stream *stream) {
+void openStream(Pass *pass, const Streams *all, Stream *stream) {
+  FOR_EACH (open, *all)
+    if (open->ring.ptr && sameOp(open->loop, stream->twin) &&
+        open->isLate == stream->isLate) {
+      stream->ring = open->ring;
+      stream->buffers = open->buffers;
+      return;
+    }
   // A TMA ring keeps its place and its phases for the whole kernel.
   Builder b = stream->isTma
                   ? builderAtStart(blockOf(kernelOf(stream->loop), 0),
@@ -191,12 +300,11 @@ void buildFill(Builder *b, const Stream *stream, const Map *map) {
     buildEffect(b, OpRingCommit, VALUES(stream->ring));
 }
 
-// The later of `last` and the last op of the loop's body that reads the buffer.
-static MlirOperation lastReader(MlirOperation loop, MlirValue buffer,
-                                MlirOperation last) {
+// The later of `last` and the last op beside it that reads the buffer.
+static MlirOperation lastReader(MlirValue buffer, MlirOperation last) {
   FOR_EACH_USE (use, buffer) {
     MlirOperation user = mlirOpOperandGetOwner(use);
-    while (!sameOp(parentOf(user), loop))
+    while (!sameOp(parentOf(user), parentOf(last)))
       user = parentOf(user);
     if (mlirOperationIsBeforeInBlock(last, user))
       last = user;
@@ -215,7 +323,7 @@ MlirOperation consumeStream(const Stream *stream) {
     MlirValue buffer = buildSlot(&b, stream->buffers.at[i], slot);
     replaceOp(definingOp(accessOf(copy).buffer), buffer);
     mlirOperationDestroy(copy);
-    last = lastReader(stream->loop, buffer, last);
+    last = lastReader(buffer, last);
   }
   if (!stream->isTma)
     return definingOp(slot);

@@ -25,8 +25,11 @@ typedef struct {
   MlirOperation loop;
   Ops copies; // Directly in the loop's body.
   bool isTma;
+  bool isLate; // The part that splitStream made for the last product.
   int64_t slotBytes, slots;
   int64_t roomySlots; // As many as would fit.
+  int64_t spareBytes; // Of shared memory, once every ring has its slots.
+  MlirOperation twin; // An earlier loop whose ring will do, or null.
   MlirValue ring;
   Values buffers; // One for each copy, with all the slots.
 } Stream;
@@ -40,8 +43,22 @@ enum { DeepestRing = 8 };
 // fit. `wantedSlots` applies unless the author or a switch says otherwise.
 Streams findStreams(Pass *pass, MlirOperation kernel, int wantedSlots);
 
-// Makes the ring and its buffers.
-void openStream(Pass *pass, Stream *stream);
+// Adds what a producer needs to follow the stream: the copies' addresses, and
+// the bounds and conditions of all that holds them.
+bool addStreamToSlice(Slice *slice, const Stream *stream);
+
+// Whether the loop's last product takes a computed operand, after another
+// product, and alone reads one of the copies.
+bool hasLateCopy(Arena *arena, const Stream *stream);
+// Takes that copy out, into a stream whose slots can be held for longer.
+Stream splitStream(Arena *arena, Stream *stream);
+
+// The TMA copies that come before the stream's loop, beside it, and that no
+// other loop streams: an operand that every iteration shares.
+Stream preludeOf(Arena *arena, const Stream *stream);
+
+// Makes the ring and its buffers, unless an open one among `all` will do.
+void openStream(Pass *pass, const Streams *all, Stream *stream);
 // Acquires a slot and fills it, with the copies' operands taken through `map`.
 void buildFill(Builder *b, const Stream *stream, const Map *map);
 // Makes the loop read from the ring, and erases its copies. Returns the op

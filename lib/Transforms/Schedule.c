@@ -2,12 +2,14 @@
 //
 // Blocks are numbered along one axis, so no axis of the grid has a limit of its
 // own. Ordinarily a block runs one program. A kernel that streams operands by
-// TMA, with equal work for every program, is scheduled with more care:
+// TMA, with work that can be foreseen, is scheduled with more care:
 //
 // - It is persistent: one block for each multiprocessor loops over programs, so
 //   that one program's last stores overlap the next one's first loads.
 // - Programs that read the same operands run together, in a near square, so
 //   that L2 serves them.
+// - Where loops grow or shrink along that first axis, as causal attention's do,
+//   a block takes a long program and a short one together.
 // - In another variant, pairs of blocks form a cluster, and each fetches half
 //   of the operands that they share, for both.
 
@@ -21,14 +23,17 @@
 
 #include <string.h>
 
-enum { AllAxes = 7, ClusterSize = 2, DefaultGroup = 16 };
+// Beside a value's axes, a bit for one that is not worked out from its ids
+// alone.
+enum { Unforeseen = 8, AllAxes = 7 | Unforeseen };
+enum { ClusterSize = 2, DefaultGroup = 16 };
 
 typedef struct {
   Map axes; // From a value to the grid axes that it may vary along, as bits.
   Ops copies;
   int64_t sharedBytes[3]; // Read alike by neighbours along each axis.
   int order[3];           // The axes, from the most shared.
-  bool isEven;            // Every program makes the same number of copies.
+  unsigned varying; // The axes along which programs make more copies or fewer.
 } Sharing;
 
 static unsigned axesOf(const Sharing *sharing, MlirValue value) {
@@ -64,6 +69,8 @@ static void traceAxes(Arena *arena, Sharing *sharing, MlirOperation op) {
     *axes = kind == OpProgramId
                 ? 1u << getIntAttr(op, "axis", 0)
                 : operandAxes(sharing, op, mlirOperationGetNumOperands(op));
+    if (kind == OpLoad && *axes)
+      *axes |= Unforeseen;
   } else {
     return;
   }
@@ -73,9 +80,10 @@ static void traceAxes(Arena *arena, Sharing *sharing, MlirOperation op) {
 static unsigned controlAxes(const Sharing *sharing, MlirOperation op) {
   unsigned axes = 0;
   for (op = parentOf(op); opKind(op) != OpFunc; op = parentOf(op))
-    axes |= opKind(op) == OpFor  ? operandAxes(sharing, op, 3)
-            : opKind(op) == OpIf ? operandAxes(sharing, op, 1)
-                                 : AllAxes;
+    if (opKind(op) == OpFor)
+      axes |= operandAxes(sharing, op, 3);
+    else if (opKind(op) != OpIf || operandAxes(sharing, op, 1))
+      axes |= AllAxes;
   return axes;
 }
 
@@ -90,11 +98,11 @@ static bool hasOneProgram(MlirOperation kernel, int axis) {
 }
 
 static Sharing findSharing(Pass *pass, MlirOperation kernel) {
-  Sharing sharing = {{pass->arena}, .order = {0, 1, 2}, .isEven = true};
+  Sharing sharing = {{pass->arena}, .order = {0, 1, 2}};
   Ops ops = nestedOps(pass->arena, kernel);
   FOR_EACH (op, ops) {
     traceAxes(pass->arena, &sharing, *op);
-    sharing.isEven &= opKind(*op) != OpWhile;
+    sharing.varying |= opKind(*op) == OpWhile ? AllAxes : 0;
   }
   Streams streams = findStreams(pass, kernel, 2);
   FOR_EACH (stream, streams)
@@ -102,7 +110,7 @@ static Sharing findSharing(Pass *pass, MlirOperation kernel) {
       if (!stream->isTma)
         continue;
       VEC_PUSH(pass->arena, sharing.copies, *copy);
-      sharing.isEven &= !controlAxes(&sharing, *copy);
+      sharing.varying |= controlAxes(&sharing, *copy);
       for (int axis = 0; axis < 3; axis++)
         if (!hasOneProgram(kernel, axis) &&
             isSharedAlong(&sharing, *copy, axis))
@@ -251,10 +259,38 @@ static MlirValue pairUp(Scheduler *s, MlirValue pair, MlirValue rank,
 static bool canPersist(MlirOperation kernel, const Sharing *sharing) {
   if (!sharing->copies.count || hasAttr(kernel, "tile.split"))
     return false;
-  if (!sharing->isEven)
+  if (sharing->varying & ~(1u << sharing->order[0]))
     return refuse(kernel, "persistent blocks",
                   "programs may differ in how much they copy");
   return switchAllows(kernel, "persistent blocks", "persistent");
+}
+
+// Gives each worker two neighbouring units in every two of its rounds. In the
+// last two, some get one.
+static MlirValue takeInTwos(Scheduler *s, MlirValue worker, MlirValue unit) {
+  Builder *b = &s->b;
+  const char *stride = "2 * $workers";
+  MlirValue workers = hostValue(s, 32, "$workers"), place = unit;
+  MlirValue first = buildBinary(b, OpMulI, divideByHostValue(s, &place, stride),
+                                hostValue(s, 32, stride));
+  MlirValue withTwo = buildBinary(
+      b, OpSubI, buildBinary(b, OpSubI, hostValue(s, 32, "$units"), first),
+      workers);
+  MlirValue before =
+      buildBinary(b, OpMinSI, worker, buildBinaryInt(b, OpMaxSI, withTwo, 0));
+  MlirValue isSecond =
+      buildResize(b, buildCompare(b, CmpUge, place, workers), 32, false);
+  return buildBinary(b, OpAddI, buildBinary(b, OpAddI, first, worker),
+                     buildBinary(b, OpAddI, before, isSecond));
+}
+
+// Reorders 0 to n - 1 as n - 1, 0, n - 2, 1 and so on.
+static MlirValue takeFromBothEnds(Scheduler *s, MlirValue row) {
+  Builder *b = &s->b;
+  MlirValue half = buildBinaryInt(b, OpShrUI, row, 1);
+  return buildSelect(
+      b, buildResize(b, row, 1, false), half,
+      buildBinary(b, OpSubI, hostValue(s, 32, "$rows - 1"), half));
 }
 
 // A unit is one program, or a cluster's. Units go down `group` rows of the most
@@ -277,17 +313,19 @@ static void scheduleForReuse(Scheduler *s, const Sharing *sharing) {
                 order[2]);
   addLaunchLine(s->kernel, "guard $units < %d", (int)SMALL_LIMIT);
   if (isPersistent)
-    addLaunchLine(s->kernel, "let $workers = min($units, max($sms // %d, 1))",
-                  cluster);
+    addLaunchLine(s->kernel, "let $workers = min($units, max($sms%s // %d, 1))",
+                  residentsOf(s->kernel) > 1 ? " * 2" : "", cluster);
   setBlocks(s->kernel,
             arenaFormat(s->arena, "%s * %d",
                         isPersistent ? "$workers" : "$units", blocks));
 
   MlirValue block = buildBlockId(b), ids[3];
   MlirValue rank = buildBinaryInt(b, OpRemUI, block, cluster);
-  MlirValue unit = buildBinaryInt(b, OpDivUI, block, blocks);
-  if (isPersistent)
-    unit = loopOverUnits(s, unit);
+  MlirValue worker = buildBinaryInt(b, OpDivUI, block, blocks);
+  MlirValue unit = isPersistent ? loopOverUnits(s, worker) : worker;
+  bool balances = isPersistent && sharing->varying;
+  if (balances)
+    unit = takeInTwos(s, worker, unit);
   ids[order[2]] =
       hasOneProgram(s->kernel, order[2])
           ? buildI32(b, 0)
@@ -305,17 +343,35 @@ static void scheduleForReuse(Scheduler *s, const Sharing *sharing) {
   ids[order[1]] = buildBinary(b, OpDivUI, unit, height);
   ids[order[0]] =
       buildBinary(b, OpAddI, firstRow, buildBinary(b, OpRemUI, unit, height));
+  if (balances)
+    ids[order[0]] = takeFromBothEnds(s, ids[order[0]]);
   if (cluster > 1)
     ids[order[0]] = pairUp(s, ids[order[0]], rank, order[0]);
   replaceIds(s, ids);
+}
+
+// A lone warpgroup leaves the tensor cores idle while it works between its
+// products. A second block fills those gaps, if the rings of both fit.
+static void chooseResidents(Pass *pass, MlirOperation kernel) {
+  Streams streams = findStreams(pass, kernel, 2);
+  if (warpsOf(kernel) != GroupWarps || clusterOf(kernel) > 1 ||
+      !streams.count || !hasLateCopy(pass->arena, &streams.at[0]) ||
+      !switchIsOn(kernel, "teams"))
+    return;
+  setIntAttr(kernel, "tile.residents", 2);
+  if (findStreams(pass, kernel, 2).count < streams.count)
+    removeAttr(kernel, "tile.residents");
 }
 
 static void schedule(Pass *pass, MlirOperation kernel, const Sharing *sharing) {
   Scheduler s = {
       builderAtStart(blockOf(kernel, 0), mlirOperationGetLocation(kernel)),
       pass->arena, kernel};
-  if (canPersist(kernel, sharing) && canAlternate(pass, kernel))
+  if (canPersist(kernel, sharing) && !sharing->varying &&
+      canAlternate(pass, kernel))
     setIntAttr(kernel, "tile.teams", 2);
+  else
+    chooseResidents(pass, kernel);
   Work work = measureWork(pass, kernel);
   if (sharing->copies.count)
     scheduleForReuse(&s, sharing);
@@ -345,7 +401,7 @@ bool scheduleBlocks(Pass *pass, MlirOperation kernel) {
   if (!checkLayouts(pass, kernel))
     return false;
   Sharing sharing = findSharing(pass, kernel);
-  if (sharing.isEven && sharing.sharedBytes[sharing.order[0]] &&
+  if (!sharing.varying && sharing.sharedBytes[sharing.order[0]] &&
       clusterOf(kernel) == 1 && !hasAttr(kernel, "tile.fallback") &&
       switchIsOn(kernel, "multicast")) {
     MlirOperation paired = alternativeTo(pass, kernel, "paired", "multicast");

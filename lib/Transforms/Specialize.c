@@ -8,7 +8,9 @@
 //
 // The producer is the part of the kernel that the copies depend on: scalars and
 // control flow. It runs as far ahead as the ring allows, through nested loops
-// and into the block's next program. Loops that it cannot follow are left to
+// and into the block's next program. An operand that is loaded once, before a
+// loop, has a ring of its own, and so has one that --tile-stagger will hold for
+// longer. Loops that it cannot follow are left to
 // --tile-pipeline.
 
 #include "Teams.h"
@@ -16,26 +18,23 @@
 typedef struct {
   Slice slice;
   Map control; // The loops and branches that hold a stream.
-  Map streams; // From a loop to its stream.
+  Map fills;   // From a stream's last copy to the stream.
   Map values;
 } Producer;
 
 static bool canFollow(Producer *producer, const Stream *stream) {
-  FOR_EACH (copy, stream->copies)
-    if (!addAddressToSlice(&producer->slice, *copy))
-      return false;
-  MlirOperation op = stream->loop;
-  for (; opKind(op) != OpFunc; op = parentOf(op)) {
-    OpKind kind = opKind(op);
-    if ((kind != OpFor && kind != OpIf) || hasAttr(op, "unsignedCmp"))
-      return false;
-    for (int i = 0; i < (kind == OpFor ? 3 : 1); i++)
-      if (!addToSlice(&producer->slice, operandOf(op, i)))
-        return false;
-  }
-  for (op = stream->loop; opKind(op) != OpFunc; op = parentOf(op))
+  if (!addStreamToSlice(&producer->slice, stream))
+    return refuse(
+        stream->copies.at[0], "producer warp",
+        "its loop's addresses or bounds need a tile, a while loop or a "
+        "carried value");
+  for (MlirOperation op = stream->loop; opKind(op) != OpFunc; op = parentOf(op))
     mapSet(&producer->control, op.ptr, op.ptr);
   return true;
+}
+
+static MlirOperation lastCopy(const Stream *stream) {
+  return stream->copies.at[stream->copies.count - 1];
 }
 
 static void buildProducer(Producer *producer, Builder *b, MlirBlock source);
@@ -62,16 +61,13 @@ static void buildControl(Producer *producer, Builder *outer, MlirOperation op) {
 }
 
 static void buildProducer(Producer *producer, Builder *b, MlirBlock source) {
-  const Stream *stream =
-      source.ptr
-          ? mapGet(&producer->streams, mlirBlockGetParentOperation(source).ptr)
-          : NULL;
   FOR_EACH_OP (op, source) {
     if (isInSlice(&producer->slice, op))
       buildClone(b, op, &producer->values);
     else if (mapGet(&producer->control, op.ptr))
       buildControl(producer, b, op);
-    if (stream && sameOp(op, stream->copies.at[stream->copies.count - 1]))
+    const Stream *stream = mapGet(&producer->fills, op.ptr);
+    if (stream)
       buildFill(b, stream, &producer->values);
   }
 }
@@ -79,14 +75,43 @@ static void buildProducer(Producer *producer, Builder *b, MlirBlock source) {
 // The producer fills a slot at its stream's last copy, but the consumer waits
 // for it at the first. With another stream's loop between, each would wait for
 // the other.
-static bool holdsAnother(const Streams *streams, const Stream *stream) {
-  FOR_EACH (other, *streams)
-    if (other != stream && isWithin(other->loop, stream->loop)) {
-      refuse(stream->copies.at[0], "producer warp",
-             "its loop holds another loop of copies");
-      return true;
-    }
+static bool straddlesLoop(Arena *arena, const Stream *stream) {
+  for (MlirOperation op = stream->copies.at[0]; !sameOp(op, lastCopy(stream));
+       op = nextOp(op))
+    if (nestedOpsOfKind(arena, op, OpCopy).count)
+      return !refuse(stream->copies.at[0], "producer warp",
+                     "another loop of copies lies between those of its loop");
   return false;
+}
+
+static bool isTaken(const Streams *streams, const Stream *stream) {
+  FOR_EACH (other, *streams)
+    if (sameOp(other->copies.at[0], stream->copies.at[0]))
+      return true;
+  return false;
+}
+
+static Streams chooseStreams(Pass *pass, Producer *producer) {
+  Arena *arena = pass->arena;
+  Streams found = findStreams(pass, producer->slice.scope, DeepestRing),
+          chosen = {0};
+  int64_t spentBytes = 0;
+  FOR_EACH (stream, found) {
+    if (!stream->isTma || straddlesLoop(arena, stream) ||
+        !canFollow(producer, stream))
+      continue;
+    stream->spareBytes -= spentBytes;
+    Stream prelude = preludeOf(arena, stream);
+    if (hasLateCopy(arena, stream) && switchIsOn(stream->loop, "stagger"))
+      VEC_PUSH(arena, chosen, splitStream(arena, stream));
+    VEC_PUSH(arena, chosen, *stream);
+    if (prelude.copies.count && !isTaken(&chosen, &prelude) &&
+        canFollow(producer, &prelude)) {
+      VEC_PUSH(arena, chosen, prelude);
+      spentBytes += (prelude.slots - 1) * prelude.slotBytes;
+    }
+  }
+  return chosen;
 }
 
 static bool hasTmaCopy(Arena *arena, MlirOperation kernel) {
@@ -115,22 +140,17 @@ bool specializeWarps(Pass *pass, MlirOperation kernel) {
   Arena *arena = pass->arena;
   Producer producer = {
       {arena, kernel, false, {arena}}, {arena}, {arena}, {arena}};
-  Streams streams = findStreams(pass, kernel, DeepestRing);
+  Streams streams = chooseStreams(pass, &producer);
   MlirBlock body = blockOf(kernel, 0);
   MlirOperation first = firstOp(body), last = mlirBlockGetTerminator(body);
-  FOR_EACH (stream, streams)
-    if (stream->isTma && !holdsAnother(&streams, stream) &&
-        (canFollow(&producer, stream) ||
-         refuse(stream->copies.at[0], "producer warp",
-                "its loop's addresses or bounds need a tile, a while loop or a "
-                "carried value"))) {
-      mapSet(&producer.streams, stream->loop.ptr, stream);
-      openStream(pass, stream);
-    }
-  if (producer.streams.count != 1 ||
+  FOR_EACH (stream, streams) {
+    mapSet(&producer.fills, lastCopy(stream).ptr, stream);
+    openStream(pass, &streams, stream);
+  }
+  if (streams.count != 1 ||
       !hasAttr(parentOf(streams.at[0].loop), "tile.programs"))
     removeAttr(kernel, "tile.teams");
-  if (!producer.streams.count)
+  if (!streams.count)
     return true;
 
   Builder b = builderBefore(last);
@@ -147,8 +167,7 @@ bool specializeWarps(Pass *pass, MlirOperation kernel) {
     mlirBlockAppendOwnedOperation(consumer, op);
   }
   FOR_EACH (stream, streams)
-    if (stream->ring.ptr)
-      consumeStream(stream);
+    consumeStream(stream);
   if (teamsOf(kernel) > 1)
     alternate(pass, &streams.at[0]);
   eraseDeadOps(arena, kernel);

@@ -161,13 +161,24 @@ bool requireDistinct(Pass *pass, MlirOperation kernel, MlirValue view) {
   return true;
 }
 
+static bool feedsLoop(MlirOperation load) {
+  FOR_EACH_USE (use, resultOf(load)) {
+    MlirOperation user = mlirOpOperandGetOwner(use);
+    if (opKind(user) == OpDot && enclosingOp(user, OpFor).ptr &&
+        mlirOpOperandGetOperandNumber(use) < 2)
+      return true;
+  }
+  return false;
+}
+
 static void requireDistinctOperands(Pass *pass, MlirOperation kernel) {
   if (!nestedOpsOfKind(pass->arena, kernel, OpDot).count)
     return;
   Ops loads = nestedOpsOfKind(pass->arena, kernel, OpLoad);
   FOR_EACH (load, loads) {
     MlirValue view = rootMemory(operandOf(*load, 0));
-    if (isViewParameter(view) && enclosingOp(*load, OpFor).ptr &&
+    if (isViewParameter(view) &&
+        (enclosingOp(*load, OpFor).ptr || feedsLoop(*load)) &&
         !getArgumentAttr(view, "tile.distinct").ptr)
       requireDistinct(pass, kernel, view);
   }

@@ -53,4 +53,7 @@ typedef struct {
 // The shared memory that is allocated to an op; zero bytes for most.
 Scratch scratchOf(MlirOperation op);
 
+// Whether warpgroups take turns at the ring, which then has mbarriers for that.
+bool hasTurns(MlirValue ring);
+
 #endif

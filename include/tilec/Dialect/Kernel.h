@@ -28,12 +28,18 @@ static inline bool switchIsOn(MlirOperation op, const char *name) {
   return switchValue(op, name, 1);
 }
 
+enum { GroupWarps = 4 }; // In a warpgroup.
+
 // The warps that hold tiles; a producer's are not among them.
 static inline int warpsOf(MlirOperation op) {
   return getIntAttr(kernelOf(op), "tile.warps", 4);
 }
 static inline int teamsOf(MlirOperation op) {
   return getIntAttr(kernelOf(op), "tile.teams", 1);
+}
+// The blocks that must fit a multiprocessor together.
+static inline int residentsOf(MlirOperation op) {
+  return getIntAttr(kernelOf(op), "tile.residents", 1);
 }
 static inline int clusterOf(MlirOperation op) {
   return getIntAttr(kernelOf(op), "tile.cluster", 1);

@@ -190,11 +190,11 @@ def Tile_TeamIdOp : Tile_Op<"team_id", [Pure]> {
 }
 
 def Tile_TurnWaitOp : Tile_RingStepOp<"turn_wait"> {
-  let summary = "Waits for this team's turn at a ring; team 0 has it first";
+  let summary = "Waits for this warpgroup's turn at a ring; 0 has it first";
 }
 
 def Tile_TurnPassOp : Tile_RingStepOp<"turn_pass"> {
-  let summary = "Gives the turn at a ring to the other team";
+  let summary = "Gives the turn at a ring to the other warpgroup";
 }
 
 def Tile_SpecializeOp : Tile_Op<"specialize", [NoTerminator, SingleBlock]> {

@@ -198,7 +198,7 @@ module attributes {tile.target = "sm_80"} {
 
 func.func @k() {
   %r = tile.ring "tma" slots 2
-  // expected-error @+1 {{taking turns needs tile.teams}}
+  // expected-error @+1 {{taking turns needs two warpgroups}}
   tile.turn_pass %r
   return
 }
