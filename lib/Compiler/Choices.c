@@ -92,7 +92,10 @@ static bool addBuild(const Family *family, MlirModule build, const char *name,
   MlirOperation kernel = firstOp(mlirModuleGetBody(build));
   if (guard)
     addCondition(family->arena, kernel, guard);
-  bool ok = adoptInterface(family, kernel) && runTilePasses(build);
+  const char *pipeline = family->input->pipeline;
+  bool ok = adoptInterface(family, kernel) &&
+            (!pipeline || runPasses(build, pipeline, NULL)) &&
+            runTilePasses(build, NULL);
   FOR_EACH_OP (variant, mlirModuleGetBody(build))
     if (ok && (guard || hasAttr(variant, "tile.cost"))) {
       setStringAttr(variant, "tile.variant",
@@ -212,8 +215,11 @@ static void addChoices(const Family *family, const KernelSummary *summary) {
 static bool extendFamily(Family *family, const KernelSummary *summary) {
   family->kernel = summary->name;
   family->first = firstOp(mlirModuleGetBody(family->module));
-  while (!isVariantOf(family->first, summary->name))
+  while (family->first.ptr && !isVariantOf(family->first, summary->name))
     family->first = nextOp(family->first);
+  // A custom pipeline may have lowered the kernel already.
+  if (!family->first.ptr)
+    return true;
   if (!addConfigurations(family))
     return false;
   addChoices(family, summary);
@@ -224,8 +230,8 @@ bool buildChoices(MlirModule module, const CompileInput *input) {
   Arena arena = {0};
   KernelSummaries kernels = {0};
   FrontendOptions options = frontendOptions(input);
-  bool ok = runTilePasses(module) && listKernels(mlirModuleGetContext(module),
-                                                 &options, &arena, &kernels);
+  bool ok =
+      listKernels(mlirModuleGetContext(module), &options, &arena, &kernels);
   FOR_EACH (summary, kernels)
     ok = ok && extendFamily(&(Family){&arena, input, module}, summary);
   arenaFree(&arena);

@@ -5,9 +5,9 @@
 #include "tilec/Compiler/Compiler.h"
 #include "tilec/IR/Ops.h"
 
-// `module` holds the source's kernels with their default constants. Takes them
-// through the tile passes, and adds the variants of the input's configurations
-// and the most useful of the choices that tune(...) lists.
+// `module` holds the source's kernels with their default constants, after the
+// tile passes. Adds the variants of the input's configurations, and the most
+// useful of the choices that tune(...) lists.
 bool buildChoices(MlirModule module, const CompileInput *input);
 
 // Selection.c. Of a kernel's variants that have a cost, keeps the first

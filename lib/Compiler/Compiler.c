@@ -90,9 +90,11 @@ static bool configureModule(Arena *arena, MlirOperation module,
 static bool generateCode(MlirModule module, Strings toolkits,
                          CompileOutput *output) {
   MlirOperation op = mlirModuleGetOperation(module);
-  if (!runRemainingPasses(module) ||
-      !runPasses(module, "ensure-debug-info-scope-on-llvm-func{emission-kind="
-                         "DebugDirectivesOnly}"))
+  if (!runRemainingPasses(module, output->observer) ||
+      !runPasses(module,
+                 "ensure-debug-info-scope-on-llvm-func{emission-kind="
+                 "DebugDirectivesOnly}",
+                 NULL))
     return false;
   MlirAttribute lines = getAttr(op, "tile.description");
   if (!stringAt(lines, 0))
@@ -103,6 +105,9 @@ static bool generateCode(MlirModule module, Strings toolkits,
   Text error = {0};
   bool wantsCubin = output->goal == ProduceCubin;
   bool ok =
+      (!output->observer || !output->observer->wantsLlvmIr ||
+       emitPtx(op, output->description.data, true, toolkits, &output->llvmIr,
+               &error)) &&
       emitPtx(op, output->description.data, output->goal == ProduceLlvmIr,
               toolkits, wantsCubin ? &output->ptx : &output->code, &error) &&
       (!wantsCubin || assemble(targetOf(op), toolkits, &output->ptx,
@@ -112,6 +117,23 @@ static bool generateCode(MlirModule module, Strings toolkits,
             textString(&error));
   textFree(&error);
   return ok;
+}
+
+static bool produce(MlirModule module, const CompileInput *input,
+                    CompileOutput *output) {
+  const Observer *observer = output->observer;
+  observe(observer, "source", module);
+  if (input->pipeline && !runPasses(module, input->pipeline, observer))
+    return false;
+  if (output->goal == ProduceTileIr) {
+    printWithLocations(mlirModuleGetOperation(module), &output->code);
+    return true;
+  }
+  if (!runTilePasses(module, observer) ||
+      !(holdsIr(input) || buildChoices(module, input)))
+    return false;
+  observe(observer, VARIANTS_STAGE, module);
+  return generateCode(module, input->toolkitFolders, output);
 }
 
 typedef struct {
@@ -133,12 +155,8 @@ static void *runJob(void *data) {
   if (module.ptr) {
     Arena arena = {0};
     MlirOperation op = mlirModuleGetOperation(module);
-    job->ok = configureModule(&arena, op, input, job->output);
-    if (job->ok && job->output->goal == ProduceTileIr)
-      printWithLocations(op, &job->output->code);
-    else
-      job->ok = job->ok && (holdsIr(input) || buildChoices(module, input)) &&
-                generateCode(module, input->toolkitFolders, job->output);
+    job->ok = configureModule(&arena, op, input, job->output) &&
+              produce(module, input, job->output);
     arenaFree(&arena);
     mlirModuleDestroy(module);
   }
@@ -181,6 +199,7 @@ void freeCompileOutput(CompileOutput *output) {
   textFree(&output->description);
   textFree(&output->ptx);
   textFree(&output->log);
+  textFree(&output->llvmIr);
 }
 
 bool packModule(const CompileOutput *outputs, intptr_t count, Text *module,

@@ -7,41 +7,21 @@
 #include <pthread.h>
 #include <string.h>
 
+enum { OnKernels = 0, OnModule = 1, WhenNamed = 2 };
+
 typedef struct {
-  const char *name, *summary;
   PassFunction *run;
-  bool takesModule; // Rather than each kernel.
-  bool isOptional;  // Runs only when named.
+  const char *name;
+  int flags;
+  const char *summary;
 } PassInfo;
 
 // The pipeline, in order.
 static const PassInfo passTable[] = {
-    {"tile-configure", "Set the target and the switches", configure,
-     .takesModule = true, .isOptional = true},
-    {"tile-simplify", "Fold sums into dots and transposes into loads",
-     simplify},
-    {"tile-tiling", "Fit tiles to warps and instructions, and make variants",
-     tileKernel},
-    {"tile-narrow", "Compute in 32 bits the indices that fit", narrowIndices},
-    {"tile-trim", "Spare dots the parts of tiles that nothing reads",
-     trimTiles},
-    {"tile-layout", "Decide which thread holds which element", assignLayouts},
-    {"tile-promote-shared", "Put the operands of dots in shared memory",
-     promoteShared},
-    {"tile-hoist-loads", "Start an epilogue's loads before the products",
-     hoistLoads},
-    {"tile-split-k", "Share a long sum among the blocks of a cluster",
-     splitDepth},
-    {"tile-schedule", "Map programs onto thread blocks", scheduleBlocks},
-    {"tile-specialize", "Give TMA copies to a producer warp", specializeWarps},
-    {"tile-pipeline", "Start copies several iterations early", pipelineLoops},
-    {"tile-overlap", "Let wgmmas run on into the next iteration",
-     overlapProducts},
-    {"tile-allocate-shared", "Place buffers in shared memory", allocateShared},
-    {"tile-insert-barriers", "Order the threads' memory accesses",
-     insertBarriers},
-    {"convert-tile-to-llvm", "Lower to the LLVM and NVVM dialects",
-     convertToLlvm, .takesModule = true},
+#define PASS(...) {__VA_ARGS__},
+#include "tilec/Transforms/Passes.def"
+    {convertToLlvm, "convert-tile-to-llvm", OnModule,
+     "Lower to the LLVM and NVVM dialects"},
 };
 
 static bool runOnKernels(Pass *pass, PassFunction *run) {
@@ -62,15 +42,15 @@ static bool runPass(PassHandle *handle, MlirOperation module,
   if (!pass.target)
     return opError(module, "unknown target '%s'; use " TARGET_NAMES,
                    getStringAttr(module, "tile.target"));
-  if (*options && !info->isOptional)
+  if (*options && !(info->flags & WhenNamed))
     return opError(module,
                    "%s takes no options; set switches with --tile-configure",
                    info->name);
   if (!checkPreconditions(module))
     return false;
-  bool ok = info->takesModule ? info->run(&pass, module)
-                              : runOnKernels(&pass, info->run);
-  if (ok && !info->isOptional)
+  bool ok = info->flags & OnModule ? info->run(&pass, module)
+                                   : runOnKernels(&pass, info->run);
+  if (ok && !(info->flags & WhenNamed))
     setStringAttr(module, "tile.stage", info->name);
   arenaFree(&arena);
   return ok;
@@ -78,7 +58,7 @@ static bool runPass(PassHandle *handle, MlirOperation module,
 
 static void listPasses(intptr_t first, intptr_t end, Text *list) {
   for (intptr_t i = first; i < end; i++)
-    if (!passTable[i].isOptional)
+    if (!(passTable[i].flags & WhenNamed))
       textFormat(list, "%s%s", list->length ? "," : "", passTable[i].name);
 }
 
@@ -99,7 +79,7 @@ void registerPasses(void) {
   pthread_once(&once, registerOnce);
 }
 
-bool runPasses(MlirModule module, const char *passes) {
+static bool runTogether(MlirModule module, const char *passes) {
   registerPasses();
   MlirOperation op = mlirModuleGetOperation(module);
   MlirPassManager manager = mlirPassManagerCreateOnOperation(
@@ -115,7 +95,35 @@ bool runPasses(MlirModule module, const char *passes) {
   return ok;
 }
 
-static bool runPassesBefore(MlirModule module, intptr_t end) {
+// The length of a list's first pass, with its options or nested passes.
+static size_t firstPassLength(const char *passes) {
+  size_t length = 0;
+  for (int depth = 0; passes[length] && (depth || passes[length] != ',');
+       length++)
+    depth += !!strchr("({", passes[length]) - !!strchr(")}", passes[length]);
+  return length;
+}
+
+bool runPasses(MlirModule module, const char *passes,
+               const Observer *observer) {
+  if (!observer)
+    return runTogether(module, passes);
+  Arena arena = {0};
+  bool ok = true;
+  while (ok && *(passes += strspn(passes, ", "))) {
+    char *pass = arenaString(&arena, passes, firstPassLength(passes));
+    passes += strlen(pass);
+    ok = runTogether(module, pass);
+    pass[strcspn(pass, "({ ")] = 0;
+    if (ok)
+      observe(observer, pass, module);
+  }
+  arenaFree(&arena);
+  return ok;
+}
+
+static bool runPassesBefore(MlirModule module, intptr_t end,
+                            const Observer *observer) {
   MlirOperation op = mlirModuleGetOperation(module);
   const char *stage = getStringAttr(op, "tile.stage");
   intptr_t first = stage ? COUNT_OF(passTable) : 0;
@@ -125,15 +133,15 @@ static bool runPassesBefore(MlirModule module, intptr_t end) {
     return opError(op, "tile.stage is '%s', which names no pass", stage);
   Text list = {0};
   listPasses(first, end, &list);
-  bool ok = !list.length || runPasses(module, list.data);
+  bool ok = !list.length || runPasses(module, list.data, observer);
   textFree(&list);
   return ok;
 }
 
-bool runRemainingPasses(MlirModule module) {
-  return runPassesBefore(module, COUNT_OF(passTable));
+bool runRemainingPasses(MlirModule module, const Observer *observer) {
+  return runPassesBefore(module, COUNT_OF(passTable), observer);
 }
 
-bool runTilePasses(MlirModule module) {
-  return runPassesBefore(module, COUNT_OF(passTable) - 1);
+bool runTilePasses(MlirModule module, const Observer *observer) {
+  return runPassesBefore(module, COUNT_OF(passTable) - 1, observer);
 }

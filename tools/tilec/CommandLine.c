@@ -30,7 +30,8 @@ typedef struct {
 
 #define FIELD(name) offsetof(CommandLine, name)
 enum {
-  Building = CommandCompile | CommandRun,
+  Building = CommandCompile | CommandRun | CommandExplain,
+  Calling = CommandRun | CommandExplain,
   Running = CommandRun | CommandTune,
   All = Building | Running,
 };
@@ -64,6 +65,16 @@ static const Option options[] = {
      "set one of the compiler's switches"},
     {"--tuning", "FILE", Building, TakesWord, FIELD(tuning),
      "build in the settings that 'tilec tune' saved"},
+    {"--pipeline", "PASS,...", Building, TakesWord, FIELD(pipeline),
+     "run these passes, then the usual ones that follow"},
+    {"--dump", "FOLDER", CommandCompile | CommandRun, TakesWord, FIELD(dump),
+     "write the code at every stage there"},
+    {"--variant", "NAME", CommandExplain, TakesWord, FIELD(variant),
+     "explain only this variant"},
+    {"--svg", "OUT.svg", CommandExplain, TakesWord, FIELD(output),
+     "draw the layouts, shared memory and roofline"},
+    {"--roofline", "", CommandExplain, TakesNothing, FIELD(roofline),
+     "count operations and bytes, even with no GPU"},
     {"--shape", "NAME=VALUE,...", CommandTune, TakesWords, FIELD(shapes),
      "one set of sizes to tune for"},
     {"--search", "NAME=A,B,...", CommandTune, TakesAssignments, FIELD(searches),
@@ -93,11 +104,14 @@ static const Option options[] = {
      "count instructions and bank conflicts, on the simulator"},
     {"--seed", "N", Running, TakesCount, FIELD(seed),
      "seed random views and the simulator's order"},
-    {"--offset", "NAME=ELEMENTS", CommandRun, TakesCounts, FIELD(offsets),
+    {"--offset", "NAME=ELEMENTS", Calling, TakesCounts, FIELD(offsets),
      "move a view off its alignment, and guard it"},
-    {"--pad", "NAME=ELEMENTS", CommandRun, TakesCounts, FIELD(pads),
+    {"--pad", "NAME=ELEMENTS", Calling, TakesCounts, FIELD(pads),
      "lengthen a view's strides, and guard it"},
-    {"-v", "", Building, TakesNothing, FIELD(verbose), "show ptxas's log"},
+    {"-v", "", CommandCompile | CommandRun, TakesNothing, FIELD(verbose),
+     "show ptxas's log"},
+    {"-v", "", CommandExplain, TakesNothing, FIELD(verbose),
+     "show guards, costs and ptxas's log"},
     {"-v", "", CommandTune, TakesNothing, FIELD(verbose),
      "list every candidate"},
     {"--help", "", All, TakesNothing, FIELD(help), "show this text"},
@@ -234,7 +248,8 @@ static bool parseOption(Arena *arena, char ***words, CommandLine *line) {
     return reportError("%s is an option of 'tilec %s'", option->name,
                        option->commands & CommandCompile ? "compile"
                        : option->commands & CommandRun   ? "run"
-                                                         : "tune");
+                       : option->commands & CommandTune  ? "tune"
+                                                         : "explain");
   if (option->takes == TakesNothing)
     return applyOption(arena, option, "", line);
   if (!value && **words)

@@ -6,7 +6,12 @@
 
 #include <stdbool.h>
 
-typedef enum { CommandCompile = 1, CommandRun = 2, CommandTune = 4 } Command;
+typedef enum {
+  CommandCompile = 1,
+  CommandRun = 2,
+  CommandTune = 4,
+  CommandExplain = 8
+} Command;
 typedef enum { DeviceAuto, DeviceGpu, DeviceSim, DeviceCpu } DeviceKind;
 
 typedef struct {
@@ -26,7 +31,12 @@ typedef struct {
   uint64_t warps, stages;
   Words moduleFolders;
 
+  const char *pipeline, *dump;
+
   const char *output, *symbol;
+
+  const char *variant;
+  bool roofline;
 
   DeviceKind device;
   Settings values, saves, offsets, pads;

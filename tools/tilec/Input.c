@@ -1,5 +1,6 @@
 #include "Input.h"
 
+#include "Dump.h"
 #include "Report.h"
 #include "tilec/Compiler/Modules.h"
 #include "tilec/Compiler/Tuned.h"
@@ -21,7 +22,8 @@ bool readInput(Arena *arena, const CommandLine *line, const char *path,
       .sourceLength = source.length,
       .kernel = line->kernel,
       .definitions = {line->definitions.at, line->definitions.count},
-      .switches = {line->switches.at, line->switches.count}};
+      .switches = {line->switches.at, line->switches.count},
+      .pipeline = line->pipeline};
   input->source = textToArena(&source, arena);
   Strings *folders = ARENA_NEW(arena, Strings);
   *folders = (Strings){line->moduleFolders.at, line->moduleFolders.count};
@@ -77,7 +79,9 @@ CompileOutput outputForGpu(const char *target, int major) {
 bool compileInput(const CommandLine *line, const CompileInput *input,
                   CompileOutput *outputs, intptr_t count) {
   Text messages = {0};
-  bool ok = compile(input, outputs, count, &messages);
+  bool ok = line->dump
+                ? compileAndDump(line->dump, input, outputs, count, &messages)
+                : compile(input, outputs, count, &messages);
   for (intptr_t i = 0; line->verbose && i < count; i++)
     fputs(textString(&outputs[i].log), stderr);
   return showMessages(&messages, ok);

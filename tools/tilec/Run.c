@@ -32,6 +32,10 @@ bool checkRunUsage(const CommandLine *line) {
     return reportError("run takes one --target");
   if (line->profile && line->device != DeviceSim)
     return reportError("--profile needs --device sim");
+  if ((line->pipeline || line->dump) &&
+      (line->device == DeviceCpu || isCompiled(line->file)))
+    return reportError("--pipeline and --dump need source or IR, and --device "
+                       "sim or --device gpu");
   if (!isCompiled(line->file))
     return true;
   if (line->device == DeviceCpu || line->device == DeviceSim ||
@@ -52,6 +56,10 @@ static bool chooseDevice(Run *run) {
   if (status != TILEC_ERROR_NO_DEVICE) {
     run->device = DeviceGpu;
     return reportStatus(status);
+  }
+  if (run->device == DeviceAuto && (run->line->pipeline || run->line->dump)) {
+    run->device = DeviceSim; // The interpreter would run no pass.
+    return true;
   }
   if (run->device == DeviceGpu)
     return reportError("%s; source can run without a GPU, with --device sim "

@@ -3,6 +3,7 @@
 #define TILEC_COMPILER_COMPILER_H
 
 #include "mlir-c/IR.h"
+#include "tilec/Compiler/Pipeline.h"
 #include "tilec/Frontend/Frontend.h"
 #include "tilec/Support/Text.h"
 
@@ -27,6 +28,8 @@ typedef struct {
   intptr_t configurationCount;
   TritonCall triton;      // For a .py file; otherwise all zero.
   Strings toolkitFolders; // More places to look for ptxas and libdevice.
+  // Passes to run first, or null. The usual ones resume after the last of them.
+  const char *pipeline;
 } CompileInput;
 
 typedef enum {
@@ -36,14 +39,21 @@ typedef enum {
   ProduceCubin
 } CompileGoal;
 
-// One target's code. The caller sets the first two fields and zeroes the rest.
+// An observer sees "source", each pass by its name, and before the conversion
+// to LLVM this stage, which has the variants of every tuned constant too.
+#define VARIANTS_STAGE "variants"
+
+// One target's code. The caller sets the first three fields and zeroes the
+// rest.
 typedef struct {
   const char *target; // Null for the IR's own target, or else sm_90a.
   CompileGoal goal;
+  const Observer *observer; // Null, or called on a thread of the compiler.
   Text code;
   Text description; // The launch description; not for ProduceTileIr.
   Text ptx;         // What a cubin was assembled from.
   Text log;         // What ptxas said.
+  Text llvmIr;      // Optimised; only if the observer wants it.
 } CompileOutput;
 
 // Fills the outputs, in parallel, and sets their targets. Appends diagnostics

@@ -7,11 +7,24 @@
 // Makes tilec's passes, and the upstream ones in use, known by name.
 void registerPasses(void);
 
+// Is shown the module after each stage. Wherever one is taken, it may be null.
+typedef struct {
+  void (*see)(void *data, const char *stage, MlirOperation module);
+  void *data;
+  bool wantsLlvmIr; // In the output, whatever its goal.
+} Observer;
+
+static inline void observe(const Observer *observer, const char *stage,
+                           MlirModule module) {
+  if (observer)
+    observer->see(observer->data, stage, mlirModuleGetOperation(module));
+}
+
 // Runs passes given as to --pass-pipeline. Errors go to the context.
-bool runPasses(MlirModule module, const char *passes);
+bool runPasses(MlirModule module, const char *passes, const Observer *observer);
 // Runs the passes that follow the one named by the module's tile.stage.
-bool runRemainingPasses(MlirModule module);
+bool runRemainingPasses(MlirModule module, const Observer *observer);
 // The same, but stops before the conversion to LLVM.
-bool runTilePasses(MlirModule module);
+bool runTilePasses(MlirModule module, const Observer *observer);
 
 #endif

@@ -19,21 +19,8 @@ typedef struct {
 // Runs on one kernel, or once on the module. False after reporting an error.
 typedef bool PassFunction(Pass *pass, MlirOperation op);
 
-PassFunction configure;
-PassFunction simplify;
-PassFunction tileKernel;
-PassFunction narrowIndices;
-PassFunction trimTiles;
-PassFunction assignLayouts;
-PassFunction promoteShared;
-PassFunction hoistLoads;
-PassFunction splitDepth;
-PassFunction scheduleBlocks;
-PassFunction specializeWarps;
-PassFunction pipelineLoops;
-PassFunction overlapProducts;
-PassFunction allocateShared;
-PassFunction insertBarriers;
+#define PASS(function, name, flags, summary) PassFunction function;
+#include "tilec/Transforms/Passes.def"
 
 // Reports IR that verifies, but that no pass can take.
 bool checkPreconditions(MlirOperation module);

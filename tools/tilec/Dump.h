@@ -1,0 +1,12 @@
+// Dump.h: `--dump FOLDER`, for the commands that compile.
+#ifndef TILEC_TOOL_DUMP_H
+#define TILEC_TOOL_DUMP_H
+
+#include "tilec/Compiler/Compiler.h"
+
+// As compile(), but writes each stage to FOLDER/TARGET/NN-STAGE.ENDING as soon
+// as it is reached, so that a pass that fails or crashes leaves its input.
+bool compileAndDump(const char *folder, const CompileInput *input,
+                    CompileOutput *outputs, intptr_t count, Text *messages);
+
+#endif
