@@ -1,6 +1,7 @@
 #include "tilec/Analysis/Memory.h"
 
 #include "tilec/Dialect/Kernel.h"
+#include "tilec/Dialect/Layout.h"
 #include "tilec/Support/Bits.h"
 
 static bool hasUnitStride(MlirValue memory) {
@@ -116,6 +117,21 @@ Vector widestVector(const Facts *facts, const Access *access) {
 
 const char *vectorObstacle(const Facts *facts, const Access *access) {
   return widthOf(facts, access).obstacle;
+}
+
+Vector vectorInUse(MlirOperation op) {
+  Vector vector = vectorOf(op);
+  if (vector.axis < 0)
+    return (Vector){-1, 1};
+  Access access = accessOf(op);
+  Layout layout = layoutOf(access.type);
+  vector.length = minInt(vector.length, runLength(&layout, vector.axis));
+  // A shifted view is read in whole aligned pieces, or else element by element.
+  MlirOperation view = definingOp(access.memory);
+  if (view.ptr && hasAttr(view, "tile.shifted") &&
+      vector.length * elementBytes(access.type) < WidestAccess)
+    vector.length = 1;
+  return vector;
 }
 
 bool mayAlias(MlirValue a, MlirValue b) {

@@ -98,8 +98,8 @@ bool interpretLaunch(Program *program, MlirOperation function,
       ARENA_ARRAY(&arena, InterpreterArgument, count);
   for (size_t i = 0; i < count; i++)
     arguments[i] = interpreterArgument(kernel->params[i], args[i], spans[i]);
-  bool ok =
-      interpretKernel(function, arguments, (intptr_t)count, grid, programLimit);
+  bool ok = interpretKernel(function, arguments, (intptr_t)count, grid,
+                            programLimit, program->tally);
   arenaFree(&arena);
   return ok;
 }

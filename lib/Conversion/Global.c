@@ -23,22 +23,16 @@ static bool isShifted(const Walk *walk) {
 }
 
 static Walk startWalk(Lowering *l, MlirOperation op) {
-  Walk walk = {accessOf(op), .thread = l->thread, .length = 1};
+  Walk walk = {accessOf(op), .thread = l->thread};
   // A scalar is a tile of one element that every thread holds.
   walk.layout = isTile(walk.access.type)
                     ? layoutOf(walk.access.type)
                     : (Layout){.threadBits = LaneBits + floorLog2(l->warps)};
-  Vector vector = vectorOf(op);
-  if (vector.axis >= 0) {
-    walk.length = minInt(vector.length, runLength(&walk.layout, vector.axis));
+  Vector vector = vectorInUse(op);
+  walk.length = vector.length;
+  if (vector.axis >= 0)
     walk.vectorMask = registerOf(
         &walk.layout, runMask(walk.layout.shape, vector.axis, walk.length));
-  }
-  if (isShifted(&walk) &&
-      walk.length * elementBytes(walk.access.type) < WidestAccess) {
-    walk.length = 1;
-    walk.vectorMask = 0;
-  }
   walk.bytes = walk.length * elementBytes(walk.access.type);
   return walk;
 }

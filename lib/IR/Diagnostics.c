@@ -57,8 +57,7 @@ SourcePlace placeOf(MlirLocation location) {
 static bool isLineEnd(char c) { return c == '\n' || c == '\r'; }
 static bool continuesCharacter(char c) { return (c & 0xC0) == 0x80; }
 
-// A line without its ending; `data` is null if the source has no such line.
-static MlirStringRef sourceLine(const DiagnosticLog *log, int line) {
+MlirStringRef sourceLine(const DiagnosticLog *log, int line) {
   const char *start = log->source, *end = start + log->sourceLength;
   if (log->sourceLength >= 3 && memcmp(start, "\xEF\xBB\xBF", 3) == 0)
     start += 3;

@@ -22,6 +22,7 @@ typedef struct {
   // to fail is the same on every run.
   atomic_uint_least64_t next;
   atomic_bool failed;
+  Counter *counter; // Of all the machines; null unless work is counted.
 } Job;
 
 typedef struct {
@@ -98,12 +99,17 @@ static void startMachine(Arena *arena, Worker *w, MlirBlock entry,
   const DecodedKernel *kernel = &w->job->kernel;
   w->machine.slots = ARENA_ARRAY(arena, Slot, kernel->slotCount);
   w->machine.grid = w->job->grid;
+  if (w->job->counter)
+    w->machine.counter =
+        makeCounter(arena, arguments, kernel->body.arguments.count);
   for (intptr_t i = 0; i < kernel->body.arguments.count; i++)
     setArgument(arena, &w->machine.slots[kernel->body.arguments.at[i].slot],
                 typeOf(mlirBlockGetArgument(entry, i)), &arguments[i]);
 }
 
 static void stopMachine(Worker *w) {
+  if (w->job->counter)
+    addCounter(w->job->counter, w->machine.counter);
   for (intptr_t i = 0; i < w->job->kernel.slotCount; i++)
     if (w->machine.slots[i].capacity) // An argument's cell is the arena's.
       free(w->machine.slots[i].cells);
@@ -171,14 +177,19 @@ static void takeSample(Job *job, int64_t limit) {
 
 bool interpretKernel(MlirOperation kernel, const InterpreterArgument *arguments,
                      intptr_t argumentCount, const int64_t grid[3],
-                     int64_t programLimit) {
+                     int64_t programLimit, Tally *tally) {
   Arena arena = {0};
   Job job = {.grid = grid, .step = 1};
   bool ok = interpreterDecode(kernel, &arena, &job.kernel) &&
             checkArguments(&arena, kernel, arguments, argumentCount) &&
             countPrograms(kernel, &job);
+  int64_t programs = job.programCount;
   takeSample(&job, programLimit);
+  if (tally)
+    job.counter = makeCounter(&arena, arguments, argumentCount);
   ok = ok && runJob(&arena, &job, blockOf(kernel, 0), arguments);
+  if (tally)
+    addToTally(tally, job.counter, job.programCount, programs);
   arenaFree(&arena);
   return ok;
 }

@@ -59,9 +59,12 @@ bool machineSameShape(Machine *m, const Instruction *in, const Shape *a,
 }
 
 bool machineRun(Machine *m, const Sequence *sequence) {
-  FOR_EACH (in, sequence->instructions)
+  FOR_EACH (in, sequence->instructions) {
     if (!in->meaning->execute(m, in))
       return false;
+    if (m->counter)
+      countInstruction(m, in);
+  }
   return true;
 }
 

@@ -91,7 +91,28 @@ typedef struct {
   intptr_t slotCount;
 } DecodedKernel;
 
+typedef struct {
+  uintptr_t start;
+  int64_t span, bytes; // With the gaps between its rows, and without.
+  int64_t moved[2];    // Bytes read and written.
+} CountedBuffer;
+
+// One machine's share of a tally.
+typedef struct {
+  int64_t operations[WorkKindCount];
+  VEC(CountedBuffer) buffers;
+} Counter;
+
+Counter *makeCounter(Arena *arena, const InterpreterArgument *arguments,
+                     intptr_t count);
+// After the instruction has run.
+void countInstruction(Machine *m, const Instruction *in);
+void addCounter(Counter *total, const Counter *part);
+void addToTally(Tally *tally, const Counter *counter, int64_t counted,
+                int64_t programs);
+
 struct Machine {
+  Counter *counter; // Null unless work is counted.
   Slot *slots;
   Slot scratch;
   const int64_t *grid;

@@ -81,10 +81,14 @@ static void fillWithMarker(Buffer *b, int serial) {
     memcpy(memory + done, memory, minInt(done, b->bytes - done));
 }
 
+bool measureBuffer(Buffer *buffer) {
+  return layOut(buffer) ||
+         reportError("'%s' would take more than 2^63 bytes", buffer->name);
+}
+
 bool placeBuffer(Buffer *buffer, int serial) {
-  if (!layOut(buffer))
-    return reportError("'%s' would take more than 2^63 bytes", buffer->name);
-  if (!(buffer->memory[Initial] = allocate(buffer, buffer->bytes)))
+  if (!measureBuffer(buffer) ||
+      !(buffer->memory[Initial] = allocate(buffer, buffer->bytes)))
     return false;
   if (!buffer->isGuarded)
     return true;
@@ -101,6 +105,7 @@ void freeBuffer(Buffer *buffer) {
 }
 
 bool copyInitial(Buffer *buffer, Snapshot snapshot) {
+  free(buffer->memory[snapshot]);
   void *copy = buffer->memory[snapshot] = allocate(buffer, buffer->bytes);
   return copy && memcpy(copy, buffer->memory[Initial], buffer->bytes);
 }

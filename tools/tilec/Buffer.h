@@ -31,7 +31,9 @@ HostType hostTypeOf(TilecType type);
 // "[3, 4]"
 const char *sizesText(Arena *arena, int rank, const int64_t *sizes);
 
-// Sets the strides from the sizes, and allocates the initial contents: zeros,
+// Sets the strides from the sizes.
+bool measureBuffer(Buffer *buffer);
+// Does that too, and allocates the initial contents: zeros,
 // within guards that `serial` makes unlike those of other buffers.
 bool placeBuffer(Buffer *buffer, int serial);
 void freeBuffer(Buffer *buffer);

@@ -158,7 +158,7 @@ static bool readArgument(Call *call, Argument *argument) {
                                .access = param->access};
   if (argument->given)
     return readArray(call, argument);
-  return param->kind == TILEC_PARAM_VIEW ||
+  return param->kind == TILEC_PARAM_VIEW || call->isSketch ||
          reportError("pointer '%s' has no size of its own; give %s=FILE.npy",
                      param->name, param->name);
 }
@@ -225,6 +225,11 @@ static bool fillFromFile(Argument *argument) {
   return ok;
 }
 
+static bool readsIndices(const Buffer *buffer) {
+  return buffer->access & TILEC_ACCESS_READ && buffer->type.kind != HostFloat &&
+         buffer->type.bytes > 1;
+}
+
 static bool fillBuffer(Call *call, Argument *owner, uint64_t seed) {
   Buffer *buffer = owner->buffer;
   buffer->view = tilecViewTyped(owner->view, owner->param->type);
@@ -234,7 +239,7 @@ static bool fillBuffer(Call *call, Argument *owner, uint64_t seed) {
     return fillFromFile(owner);
   if (!(buffer->access & TILEC_ACCESS_READ))
     return true;
-  if (buffer->type.kind != HostFloat && buffer->type.bytes > 1)
+  if (readsIndices(buffer))
     return reportError("the kernel reads integers from '%s', and random ones "
                        "would test nothing; give %s=FILE.npy",
                        buffer->name, buffer->name);
@@ -292,6 +297,36 @@ bool makeCall(Arena *arena, const TilecKernel *kernel, const CommandLine *line,
     if (isAlias(argument) && !checkSharedShape(call, argument))
       return false;
   return true;
+}
+
+bool sketchCall(Arena *arena, const TilecKernel *kernel,
+                const CommandLine *line, Call *call) {
+  *call = (Call){arena, kernel, .isSketch = true};
+  listArguments(call);
+  if (!readValues(call, line->values) || !readPlacement(call, line))
+    return false;
+  uintptr_t address = 0;
+  FOR_EACH (owner, call->arguments) {
+    if (!owner->buffer || isAlias(owner))
+      continue;
+    owner->buffer->view =
+        tilecViewTyped(owner->view.rank ? owner->view : tilecView1(NULL, 1),
+                       owner->param->type);
+    if (!measureBuffer(owner->buffer))
+      return false;
+    bindBuffer(call, owner->buffer, (void *)(address += (uintptr_t)1 << 48));
+  }
+  return reportStatus(tilecCheckCall(kernel, kernel->paramCount,
+                                     launchArguments(call), NULL, NULL));
+}
+
+const char *missingData(const Call *call) {
+  FOR_EACH (argument, call->arguments)
+    if (argument->buffer && !argument->given &&
+        (argument->param->kind == TILEC_PARAM_POINTER ||
+         readsIndices(argument->buffer)))
+      return argument->param->name;
+  return NULL;
 }
 
 const int64_t *findDimensions(Arena *arena, const TilecKernel *kernel,

@@ -26,12 +26,19 @@ typedef struct {
   VEC(Buffer) buffers;
   int64_t *dimensions;
   void **pointers; // To each argument, as tilecLaunch takes them.
+  bool isSketch;
 } Call;
 
 // Reads the files and fills the buffers. Free the call even after a failure.
 bool makeCall(Arena *arena, const TilecKernel *kernel, const CommandLine *line,
               Call *call);
 void freeCall(Call *call);
+
+// The same with made-up addresses and no memory, for guards to judge.
+bool sketchCall(Arena *arena, const TilecKernel *kernel,
+                const CommandLine *line, Call *call);
+// A parameter of a sketch that makeCall would need a file for, or null.
+const char *missingData(const Call *call);
 
 // The sizes of the kernel's dimensions in such a call; null after an error.
 const int64_t *findDimensions(Arena *arena, const TilecKernel *kernel,

@@ -14,4 +14,7 @@ bool runCommand(Arena *arena, const CommandLine *line);
 bool checkTuneUsage(const CommandLine *line);
 bool tuneCommand(Arena *arena, const CommandLine *line);
 
+bool checkExplainUsage(const CommandLine *line);
+bool explainCommand(Arena *arena, const CommandLine *line);
+
 #endif

@@ -33,6 +33,12 @@ static const CommandEntry commands[] = {
      "Find the fastest constants and switches for given sizes.",
      "NAME=VALUE is as for 'tilec run', and holds for every shape. Winners go\n"
      "into a tuning file, which 'tilec compile --tuning' builds in.\n"},
+    {"explain", CommandExplain, checkExplainUsage, explainCommand,
+     "FILE [NAME=VALUE]... [OPTION]...",
+     "Say what became of each load, store and dot, and why.",
+     "It shows every variant. Given NAME=VALUE, as for 'tilec run', it shows "
+     "the\n"
+     "one that would run, and on a GPU places the call on the roofline.\n"},
 };
 
 static void printOverview(FILE *stream) {
@@ -76,7 +82,7 @@ static int dispatch(const char *word, char **rest) {
     printOverview(stdout);
     return 0;
   }
-  reportError("unknown command '%s'; use compile, run or tune", word);
+  reportError("unknown command '%s'; use compile, run, tune or explain", word);
   return ExitBadUsage;
 }
 

@@ -15,6 +15,9 @@ Vector vectorIfAligned(const Facts *facts, const Access *access);
 // Why the widest vector has under WidestAccess bytes; null if it has them.
 const char *vectorObstacle(const Facts *facts, const Access *access);
 
+// What each instruction moves, once the access has its layout.
+Vector vectorInUse(MlirOperation op);
+
 // Whether two views or pointers may share an element.
 bool mayAlias(MlirValue a, MlirValue b);
 // Whether a store nested in `scope` may write the memory.

@@ -7,6 +7,7 @@
 #include "tilec/Compiler/Compiler.h"
 #include "tilec/IR/Diagnostics.h"
 #include "tilec/IR/Ops.h"
+#include "tilec/Interpreter/Tally.h"
 
 // It must not move while it is open. Every failure leaves its cause in
 // `messages`.
@@ -15,6 +16,7 @@ typedef struct {
   MlirModule module;
   DiagnosticLog log;
   Text messages;
+  Tally *tally; // If it is set, interpreted launches add their work to it.
 } Program;
 
 // Close the program even after a failure; closing a zeroed one does nothing.

@@ -27,6 +27,9 @@ typedef struct {
   Text *messages;
 } DiagnosticLog;
 
+// A line without its ending; `data` is null if the source has no such line.
+MlirStringRef sourceLine(const DiagnosticLog *log, int line);
+
 // The log must outlive the context, or be detached from it.
 MlirDiagnosticHandlerID attachDiagnosticLog(MlirContext context,
                                             DiagnosticLog *log);

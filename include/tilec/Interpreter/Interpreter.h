@@ -7,6 +7,7 @@
 #define TILEC_INTERPRETER_INTERPRETER_H
 
 #include "tilec/IR/Types.h"
+#include "tilec/Interpreter/Tally.h"
 
 // A scalar has rank 0, and `data` points at its bytes. A pointer has rank 1,
 // and may reach the elements from 0 up to sizes[0]. Strides are in elements.
@@ -20,9 +21,9 @@ typedef struct {
 // On failure it emits a diagnostic, for the first program that failed, and
 // returns false; buffers may then be partly written.
 // A `programLimit` other than 0 runs only so many programs, spread over the
-// grid and including its last.
+// grid and including its last. Their work is added to `tally`, if not null.
 bool interpretKernel(MlirOperation kernel, const InterpreterArgument *arguments,
                      intptr_t argumentCount, const int64_t grid[3],
-                     int64_t programLimit);
+                     int64_t programLimit, Tally *tally);
 
 #endif

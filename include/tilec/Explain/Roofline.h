@@ -1,0 +1,27 @@
+// Roofline.h: the least time that a card's memory and arithmetic allow a call.
+#ifndef TILEC_EXPLAIN_ROOFLINE_H
+#define TILEC_EXPLAIN_ROOFLINE_H
+
+#include "tilec/Interpreter/Tally.h"
+
+typedef struct {
+  const char *name;
+  int capability, multiprocessors;
+  double hertz, bytesPerSecond, cacheBytes;
+} Card;
+
+// The card that stands for a target when there is no GPU.
+const Card *usualCard(int capability);
+
+typedef struct {
+  Card card;
+  Tally tally;
+  double seconds; // Measured; 0 if not.
+} Roofline;
+
+double totalOperations(const Roofline *roofline);
+double memorySeconds(const Roofline *roofline);
+// 0 if the card's rates are not known.
+double arithmeticSeconds(const Roofline *roofline);
+
+#endif

@@ -1,0 +1,29 @@
+// Tally.h: the arithmetic and the memory traffic of an interpreted call.
+#ifndef TILEC_INTERPRETER_TALLY_H
+#define TILEC_INTERPRETER_TALLY_H
+
+#include <stdint.h>
+
+// By the unit that could do it. Products are told apart by their operands'
+// bits.
+typedef enum {
+  WorkPlain,
+  WorkPlain64,
+  WorkProduct8,
+  WorkProduct16,
+  WorkProduct32,
+  WorkProduct64,
+  WorkKindCount
+} WorkKind;
+
+// If only a sample of the programs ran, their work is scaled up to the grid.
+typedef struct {
+  // One for each element of a float op, and two for each term of a product.
+  // Rows, columns and depth of a product that are all zero are padding.
+  double operations[WorkKindCount];
+  double requestedBytes; // By all loads and stores, within masks and edges.
+  double bytes; // The same, but at most one read and one write of each buffer.
+  int64_t countedPrograms, programs;
+} Tally;
+
+#endif

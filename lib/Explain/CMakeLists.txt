@@ -1,0 +1,1 @@
+tilec_library(TilecExplain TilecAnalysis TilecInterpreter TilecRuntime)

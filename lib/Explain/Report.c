@@ -1,0 +1,190 @@
+// Report.c: an explanation as text.
+#include "tilec/Explain/Explain.h"
+
+#include "tilec/Support/Bits.h"
+#include "tilec/Support/File.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+#include <sys/stat.h>
+
+typedef struct {
+  const Explanation *explanation;
+  Text *text;
+  VEC(DiagnosticLog) files;
+} Report;
+
+// Its source is null if the file is gone.
+static const DiagnosticLog *fileNamed(Report *r, const char *name) {
+  enum { MaxBytes = 16 << 20 };
+  FOR_EACH (file, r->files)
+    if (!strcmp(file->fileName, name))
+      return file;
+  Text source = {0}, ignored = {0};
+  struct stat status;
+  DiagnosticLog file = {name};
+  if (!stat(name, &status) && S_ISREG(status.st_mode) &&
+      readFile(name, MaxBytes, &source, &ignored)) {
+    file.sourceLength = source.length;
+    file.source = textToArena(&source, r->explanation->arena);
+  }
+  textFree(&source);
+  textFree(&ignored);
+  VEC_PUSH(r->explanation->arena, r->files, file);
+  return &r->files.at[r->files.count - 1];
+}
+
+static void writeSourceLine(Report *r, const Finding *finding) {
+  SourcePlace place = finding->place;
+  const DiagnosticLog *file = fileNamed(r, place.file);
+  MlirStringRef line =
+      file->source ? sourceLine(file, place.line) : (MlirStringRef){0};
+  if (!strcmp(place.file, r->explanation->source.fileName) || !*place.file)
+    textFormat(r->text, "  %4d | ", place.line);
+  else
+    textFormat(r->text, "  %s:%d | ", place.file, place.line);
+  bool isIndent = true;
+  for (size_t i = 0; i < line.length; i++) {
+    bool isBlank = (unsigned char)line.data[i] <= ' ';
+    isIndent &= isBlank;
+    if (!isIndent)
+      textAppend(r->text, isBlank ? " " : line.data + i, 1);
+  }
+  if (finding->callerLine)
+    textFormat(r->text, "  (called from line %d)", finding->callerLine);
+  textFormat(r->text, "\n");
+}
+
+static bool sharesLine(const Finding *a, const Finding *b) {
+  return a->place.line == b->place.line && a->callerLine == b->callerLine &&
+         !strcmp(a->place.file, b->place.file);
+}
+
+static void writeFindings(Report *r, const EntryReport *entry) {
+  FOR_EACH (finding, entry->findings) {
+    if (finding == entry->findings.at || !sharesLine(finding, finding - 1))
+      writeSourceLine(r, finding);
+    if (!finding->outcomes.count)
+      textFormat(r->text, "%9s%s:\n", "", finding->subject);
+    FOR_EACH (outcome, finding->outcomes)
+      textFormat(r->text, "%9s%s: %s\n", "", finding->subject, *outcome);
+    FOR_EACH (remark, finding->remarks)
+      textFormat(r->text, "%11s%s\n", "", *remark);
+  }
+}
+
+static void writeShared(Text *text, const EntryReport *entry) {
+  if (entry->shared.count)
+    textFormat(text, "\n  %8s %8s  %4s  shared memory for\n", "offset", "bytes",
+               "line");
+  FOR_EACH (use, entry->shared) {
+    textFormat(text, "  %8" PRId64 " %8" PRId64 "  %4d  %s", use->offset,
+               use->bytes, use->line, use->purpose);
+    textFormat(text, use->slots > 1 ? ", %d slots\n" : "\n", (int)use->slots);
+  }
+}
+
+static void writeEntry(Report *r, const EntryReport *entry) {
+  const Occupancy *occupancy = &entry->occupancy;
+  textFormat(r->text,
+             "  %d threads: %s\n  %d registers, %d bytes spilled, %" PRId64
+             " bytes of shared memory\n  occupancy: %d block%s, %d of %d "
+             "warps, limited by %s\n",
+             entry->threads, entry->shape, entry->registers,
+             entry->spilledBytes, entry->sharedBytes, occupancy->blocks,
+             occupancy->blocks == 1 ? "" : "s", occupancy->warps,
+             occupancy->mostWarps, occupancy->limit);
+  FOR_EACH (remark, entry->remarks)
+    textFormat(r->text, "  %s\n", *remark);
+  textFormat(r->text, "\n");
+  writeFindings(r, entry);
+  writeShared(r->text, entry);
+}
+
+static void writeVariant(Report *r, const VariantReport *variant,
+                         bool listsGuards) {
+  textFormat(r->text, "\nvariant %s\n", variant->name);
+  FOR_EACH (line, variant->lines)
+    if (listsGuards)
+      textFormat(r->text, "  %s\n", *line);
+  FOR_EACH (entry, variant->entries) {
+    if (variant->entries.count > 1)
+      textFormat(r->text, "\n  launch %d of %d, %s\n",
+                 (int)(entry - variant->entries.at) + 1,
+                 (int)variant->entries.count, (*entry)->name);
+    writeEntry(r, *entry);
+  }
+}
+
+// A variant of several launches shows its last.
+static void writeTable(Text *text, const KernelReport *kernel) {
+  int width = strlen("variant");
+  FOR_EACH (variant, kernel->variants)
+    width = maxInt(width, (int64_t)strlen(variant->name));
+  textFormat(text, "  %-*s threads registers spilled  shared blocks%s\n", width,
+             "variant", kernel->variants.at->verdict ? "  for this call" : "");
+  FOR_EACH (variant, kernel->variants) {
+    if (!variant->entries.count)
+      continue;
+    const EntryReport *last = variant->entries.at[variant->entries.count - 1];
+    textFormat(text, "  %-*s %7d %9d %7d %7" PRId64 " %6d%s%s\n", width,
+               variant->name, last->threads, last->registers,
+               last->spilledBytes, last->sharedBytes, last->occupancy.blocks,
+               variant->verdict ? "  " : "",
+               variant->verdict ? variant->verdict : "");
+  }
+}
+
+static void writeRoofline(Text *text, const Roofline *roofline) {
+  double operations = totalOperations(roofline);
+  double memory = memorySeconds(roofline);
+  double arithmetic = arithmeticSeconds(roofline);
+  double least = fmax(memory, arithmetic);
+  textFormat(text,
+             "\nroofline on %s\n  %.4g operations and %.4g bytes, %.3g "
+             "operations a byte\n  loads and stores ask for %.4g bytes in all\n"
+             "  counted in %" PRId64 " of %" PRId64 " programs\n"
+             "  memory needs %.2f us, at %.0f GB/s\n",
+             roofline->card.name, operations, roofline->tally.bytes,
+             operations / fmax(roofline->tally.bytes, 1),
+             roofline->tally.requestedBytes, roofline->tally.countedPrograms,
+             roofline->tally.programs, memory * 1e6,
+             roofline->card.bytesPerSecond * 1e-9);
+  if (arithmetic > 0)
+    textFormat(text, "  arithmetic needs %.2f us, at %.0f TFLOP/s\n",
+               arithmetic * 1e6, operations / arithmetic * 1e-12);
+  else if (operations > 0)
+    textFormat(text, "  this card's peak arithmetic is not known\n");
+  const char *roof = arithmetic > memory ? "arithmetic" : "memory";
+  if (roofline->seconds <= 0) {
+    textFormat(text, "  bound by %s; not timed, for want of a GPU\n", roof);
+    return;
+  }
+  textFormat(text,
+             "  measured %.2f us: %.1f TFLOP/s, %.0f GB/s, %.0f%% of the %s "
+             "roof\n",
+             roofline->seconds * 1e6, operations / roofline->seconds * 1e-12,
+             roofline->tally.bytes / roofline->seconds * 1e-9,
+             100 * least / roofline->seconds, roof);
+  if (roofline->tally.bytes < roofline->card.cacheBytes)
+    textFormat(text,
+               "  the data fits in L2, where repeated launches find it\n");
+}
+
+void writeReport(const Explanation *explanation, bool listsGuards, Text *text) {
+  Report r = {explanation, text};
+  VEC_PUSH(explanation->arena, r.files, explanation->source);
+  FOR_EACH (kernel, explanation->kernels) {
+    textFormat(text, "%skernel %s, for %s\n\n",
+               kernel == explanation->kernels.at ? "" : "\n", kernel->name,
+               explanation->target->name);
+    if (kernel->variants.count)
+      writeTable(text, kernel);
+    FOR_EACH (variant, kernel->variants)
+      if (variant->isShown)
+        writeVariant(&r, variant, listsGuards);
+    if (kernel->roofline)
+      writeRoofline(text, kernel->roofline);
+  }
+}

@@ -1,0 +1,108 @@
+// Resources.c: reads the launch description and ptxas's log.
+#include "tilec/Explain/Explain.h"
+
+#include "tilec/Support/Bits.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+Occupancy occupancyOf(const Target *target, int threads, int registers,
+                      int64_t sharedBytes) {
+  // An A100 and an H100 differ only in their shared memory.
+  enum { MostBlocks = 32, MostWarps = 64, Quarters = 4 };
+  enum { QuarterRegisters = 16384, RegisterUnit = 256 };
+  enum { ReservedBytes = 1024, SharedUnit = 128 };
+  int64_t warps = ceilDiv(maxInt(threads, 1), WarpSize);
+  int64_t warpRegisters =
+      roundUp(maxInt(registers, 1) * WarpSize, RegisterUnit);
+  const struct {
+    const char *name;
+    int64_t blocks;
+  } limits[] = {
+      {"warps", MostWarps / warps},
+      {"blocks", MostBlocks},
+      {"shared memory", (target->sharedLimit + ReservedBytes) /
+                            roundUp(sharedBytes + ReservedBytes, SharedUnit)},
+      {"registers", QuarterRegisters / warpRegisters * Quarters / warps}};
+  intptr_t least = 0;
+  for (intptr_t i = 1; i < COUNT_OF(limits); i++)
+    least = limits[i].blocks < limits[least].blocks ? i : least;
+  return (Occupancy){limits[least].blocks, limits[least].blocks * warps,
+                     MostWarps, limits[least].name};
+}
+
+// The number that stands just before the first `unit` in the text.
+static int numberBefore(const char *text, const char *unit) {
+  const char *start = text ? strstr(text, unit) : NULL;
+  if (!start)
+    return 0;
+  while (start > text && start[-1] >= '0' && start[-1] <= '9')
+    start--;
+  return (int)strtol(start, NULL, 10);
+}
+
+static void readLog(Explanation *e, EntryReport *entry, const char *log) {
+  const char *own = strstr(
+      log, arenaFormat(e->arena, "Function properties for %s\n", entry->name));
+  entry->spilledBytes = numberBefore(own, " bytes spill stores");
+  entry->registers = numberBefore(own, " registers");
+  entry->occupancy = occupancyOf(e->target, entry->threads, entry->registers,
+                                 entry->sharedBytes);
+  // ptxas may undo the overlap of wgmmas, and says so.
+  const char *quoted = arenaFormat(e->arena, "'%s'", entry->name);
+  for (const char *rest = log; (rest = strstr(rest, "Potential Perf"));) {
+    const char *line = arenaString(e->arena, rest, strcspn(rest, "\n"));
+    if (strstr(line, quoted))
+      VEC_PUSH(e->arena, entry->remarks,
+               arenaFormat(e->arena, "ptxas: %s", line));
+    rest += strlen(line);
+  }
+}
+
+// What follows the keyword that starts the line, or null.
+static const char *after(const char *line, const char *keyword) {
+  size_t length = strlen(keyword);
+  return !strncmp(line, keyword, length) && line[length] == ' '
+             ? line + length + 1
+             : NULL;
+}
+
+static EntryReport *findEntry(Explanation *e, const char *name) {
+  FOR_EACH (entry, e->entries)
+    if (!strcmp(entry->name, name))
+      return entry;
+  return NULL;
+}
+
+void addResources(Explanation *e, const char *description,
+                  const char *ptxasLog) {
+  KernelReport *kernel = NULL;
+  VariantReport *variant = NULL;
+  EntryReport *entry = NULL;
+  for (const char *rest = description; *(rest += strspn(rest, " \n"));) {
+    const char *line = arenaString(e->arena, rest, strcspn(rest, "\n"));
+    rest += strlen(line);
+    if (after(line, "kernel")) {
+      VEC_PUSH(e->arena, e->kernels, {after(line, "kernel")});
+      kernel = &e->kernels.at[e->kernels.count - 1];
+      variant = NULL;
+    }
+    if (kernel && after(line, "variant")) {
+      VEC_PUSH(e->arena, kernel->variants,
+               {after(line, "variant"), .isShown = true});
+      variant = &kernel->variants.at[kernel->variants.count - 1];
+      entry = NULL;
+    } else if (kernel && !variant) {
+      VEC_PUSH(e->arena, kernel->interface, line);
+    } else if (variant && after(line, "launch")) {
+      if ((entry = findEntry(e, after(line, "launch"))))
+        VEC_PUSH(e->arena, variant->entries, entry);
+    } else if (variant && !entry) {
+      VEC_PUSH(e->arena, variant->lines, line);
+    } else if (entry && after(line, "threads")) {
+      entry->threads = (int)strtol(after(line, "threads"), NULL, 10);
+    }
+  }
+  FOR_EACH (each, e->entries)
+    readLog(e, each, ptxasLog);
+}

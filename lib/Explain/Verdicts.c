@@ -1,0 +1,95 @@
+// Verdicts.c: which variant takes a call, and which guard rules out each other.
+//
+// The runtime only says whether a whole variant passes. So each one is
+// described to it several times, cut short after each of its guards in turn.
+#include "tilec/Explain/Explain.h"
+
+#include "tilec_host.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+static const char guard[] = "guard ";
+
+static bool startsWith(const char *line, const char *start) {
+  return !strncmp(line, start, strlen(start));
+}
+
+static void describeStart(const VariantReport *variant, intptr_t lineCount,
+                          Text *text) {
+  bool hasGrid = false;
+  textFormat(text, "variant at%zu\n", text->length);
+  for (intptr_t i = 0; i < lineCount; i++) {
+    textFormat(text, "%s\n", variant->lines.at[i]);
+    hasGrid |= startsWith(variant->lines.at[i], "grid ");
+  }
+  textFormat(text, "%slaunch unused\nblocks 1\nthreads 1\n",
+             hasGrid ? "" : "grid 1\n");
+}
+
+static TilecStatus judge(Arena *arena, const KernelReport *kernel,
+                         VariantReport *variant, size_t count,
+                         const void *const *args, int multiprocessors,
+                         int64_t *cost) {
+  Text text = {0};
+  Phrases guards = {0};
+  textFormat(&text, "tilec-launch 1\n");
+  FOR_EACH (line, kernel->interface)
+    textFormat(&text, "%s\n", *line);
+  FOR_EACH (line, variant->lines)
+    if (startsWith(*line, guard)) {
+      VEC_PUSH(arena, guards, *line + strlen(guard));
+      describeStart(variant, line - variant->lines.at + 1, &text);
+    }
+  describeStart(variant, variant->lines.count, &text);
+
+  TilecModule *module = NULL;
+  int64_t *costs = ARENA_ARRAY(arena, int64_t, guards.count + 1);
+  TilecStatus status = tilecModuleDescribe(textToArena(&text, arena), &module);
+  if (status == TILEC_OK)
+    status = tilecEstimateCosts(tilecModuleKernel(module, 0), count, args,
+                                multiprocessors, guards.count + 1, costs);
+  tilecModuleUnload(module);
+  *cost = costs[guards.count];
+  variant->verdict = *cost == INT64_MAX ? "overflows"
+                     : *cost > 0 ? arenaFormat(arena, "costs %" PRId64, *cost)
+                                 : "could run";
+  for (intptr_t i = guards.count - 1; i >= 0; i--)
+    if (costs[i] == INT64_MAX)
+      variant->verdict = arenaFormat(arena, "needs %s", guards.at[i]);
+  return status;
+}
+
+static bool hasCost(const VariantReport *variant) {
+  FOR_EACH (line, variant->lines)
+    if (startsWith(*line, "cost "))
+      return true;
+  return false;
+}
+
+TilecStatus judgeVariants(Arena *arena, KernelReport *kernel, size_t count,
+                          const void *const *args, int multiprocessors) {
+  VariantReport *picked = NULL;
+  int64_t least = 0;
+  FOR_EACH (variant, kernel->variants) {
+    int64_t cost;
+    TilecStatus status =
+        judge(arena, kernel, variant, count, args, multiprocessors, &cost);
+    if (status != TILEC_OK)
+      return status;
+    // As at a launch: the first that passes, or a cheaper one if both say.
+    if (cost != INT64_MAX &&
+        (!picked || (hasCost(picked) && hasCost(variant) && cost < least))) {
+      picked = variant;
+      least = cost;
+    }
+    variant->isShown = false;
+  }
+  if (picked) {
+    picked->isShown = true;
+    picked->verdict = least > 0
+                          ? arenaFormat(arena, "%s, and runs", picked->verdict)
+                          : "runs";
+  }
+  return TILEC_OK;
+}

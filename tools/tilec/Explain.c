@@ -1,0 +1,162 @@
+// Explain.c: `tilec explain`.
+#include "Commands.h"
+
+#include "Report.h"
+#include "Roofline.h"
+#include "tilec/Explain/Explain.h"
+#include "tilec/Support/File.h"
+
+#include <stdio.h>
+#include <string.h>
+
+typedef struct {
+  Arena *arena;
+  const CommandLine *line;
+  CompileInput input;
+  CompileOutput output;
+  Explanation explanation;
+  Card gpu; // With a null name unless it can run the code.
+  TilecModule *module;
+} Inquiry;
+
+static bool hasCall(const CommandLine *line) {
+  return line->values.count || line->offsets.count || line->pads.count ||
+         line->roofline;
+}
+
+bool checkExplainUsage(const CommandLine *line) {
+  if (line->targets.count > 1)
+    return reportError("explain takes one --target");
+  if (!isSource(line->file) && !endsWith(line->file, ".mlir"))
+    return reportError("'%s' is compiled already; explain needs its source",
+                       line->file);
+  return !line->output || endsWith(line->output, ".svg") ||
+         reportError("--svg needs a name that ends in .svg, not '%s'",
+                     line->output);
+}
+
+static void surveyVariants(void *explanation, const char *stage,
+                           MlirOperation module) {
+  if (!strcmp(stage, VARIANTS_STAGE))
+    surveyModule(explanation, module);
+}
+
+static const char *chooseTarget(Inquiry *s) {
+  const char *target = s->line->targets.count
+                           ? s->line->targets.at[0]
+                           : boundTarget(s->arena, &s->input);
+  return s->gpu.name ? outputForGpu(target, s->gpu.capability / 10).target
+                     : target;
+}
+
+static bool compileWithRemarks(Inquiry *s) {
+  Words switches = {0};
+  VEC_PUSH(s->arena, switches, "remarks=true");
+  FOR_EACH (setting, s->input.switches)
+    VEC_PUSH(s->arena, switches, *setting);
+  CompileInput input = s->input;
+  input.switches = (Strings){switches.at, switches.count};
+
+  Explanation *explanation = &s->explanation;
+  *explanation = (Explanation){
+      s->arena, {input.fileName, input.source, input.sourceLength}};
+  Observer observer = {surveyVariants, explanation};
+  s->output = (CompileOutput){chooseTarget(s), ProduceCubin, &observer};
+  bool ok = applyTuning(s->arena, s->line, &input, &s->output, 1) &&
+            compileInput(s->line, &input, &s->output, 1);
+  s->output.observer = NULL;
+  if (!ok)
+    return false;
+  if (!explanation->entries.count)
+    return reportError("'%s' has been lowered to LLVM, which leaves no tiles "
+                       "to explain",
+                       input.fileName);
+  addResources(explanation, textString(&s->output.description),
+               textString(&s->output.log));
+  return true;
+}
+
+static bool loadModule(Inquiry *s) {
+  Text packed = {0};
+  bool ok =
+      packOutputs(&s->output, 1, &packed) &&
+      reportStatus(tilecModuleLoad(packed.data, packed.length, &s->module));
+  textFree(&packed);
+  return ok;
+}
+
+static bool showVariant(Inquiry *s, const char *name) {
+  bool isFound = false;
+  Text names = {0};
+  FOR_EACH (kernel, s->explanation.kernels)
+    FOR_EACH (variant, kernel->variants) {
+      isFound |= variant->isShown = !strcmp(variant->name, name);
+      textFormat(&names, "%s%s", names.length ? ", " : "", variant->name);
+    }
+  const char *all = textToArena(&names, s->arena);
+  return isFound || reportError("there is no variant '%s'; use %s", name, all);
+}
+
+static Card chooseCard(Inquiry *s) {
+  int capability = s->explanation.target->capability;
+  if (s->gpu.capability < capability ||
+      (capability == 90 && s->gpu.capability != 90))
+    s->gpu.name = NULL;
+  return s->gpu.name ? s->gpu : *usualCard(capability);
+}
+
+static bool addRoofline(Inquiry *s, const TilecKernel *kernel, Card card,
+                        KernelReport *report) {
+  Roofline *roofline = ARENA_NEW(s->arena, Roofline);
+  roofline->card = card;
+  report->roofline = roofline;
+  return countCall(s->arena, s->line, &s->input, roofline) &&
+         (!s->gpu.name || timeOnGpu(s->arena, s->line, kernel, roofline));
+}
+
+static bool explainCall(Inquiry *s) {
+  const TilecKernel *kernel;
+  if (!loadModule(s) || !pickKernel(s->module, s->line->kernel, &kernel))
+    return false;
+  KernelReport *report = s->explanation.kernels.at;
+  while (strcmp(report->name, kernel->name) != 0)
+    report++;
+  Card card = chooseCard(s);
+  Call call;
+  bool ok =
+      sketchCall(s->arena, kernel, s->line, &call) &&
+      reportStatus(judgeVariants(s->arena, report, call.arguments.count,
+                                 launchArguments(&call), card.multiprocessors));
+  const char *missing = ok ? missingData(&call) : NULL;
+  freeCall(&call);
+  if (!ok || !(s->line->roofline || s->gpu.name))
+    return ok;
+  if (s->line->roofline || !missing)
+    return addRoofline(s, kernel, card, report);
+  reportWarning("there is no roofline without data for '%s'", missing);
+  return true;
+}
+
+static bool deliver(const Inquiry *s) {
+  Text text = {0}, svg = {0}, error = {0};
+  writeReport(&s->explanation, s->line->verbose, &text);
+  fputs(textString(&text), stdout);
+  textFree(&text);
+  if (!s->line->output)
+    return true;
+  writeSvg(&s->explanation, &svg);
+  bool ok = writeFile(s->line->output, svg.data, svg.length, &error);
+  textFree(&svg);
+  return reportUnless(ok, &error);
+}
+
+bool explainCommand(Arena *arena, const CommandLine *line) {
+  Inquiry s = {arena, line};
+  bool ok = readInput(arena, line, line->file, &s.input) &&
+            (!hasCall(line) || findCard(arena, &s.gpu)) &&
+            compileWithRemarks(&s) && (!hasCall(line) || explainCall(&s)) &&
+            (!line->variant || showVariant(&s, line->variant)) && deliver(&s);
+  tilecModuleUnload(s.module);
+  freeCompileOutput(&s.output);
+  return ok;
+}
