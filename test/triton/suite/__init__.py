@@ -1,0 +1,1 @@
+"""Kernels written for Triton, with the means to run them. The benchmark uses these too."""
