@@ -81,7 +81,8 @@ class Bench:
     """The buffers of one case."""
 
     def __init__(self, job: Job, report: Report) -> None:
-        self.job, self.report, self.recipe = job, report, recipe_for(job.case)
+        self.job, self.recipe = job, recipe_for(job.case)
+        self.blame = functools.partial(blame, job.banned, report)
         self.views = job.case.workload.views
         torch.manual_seed(0)
         count = min(math.ceil(ROTATION_BYTES / job.case.bytes), 1024)
@@ -98,11 +99,6 @@ class Bench:
             self.recipe.reference(*inputs, *map(job.case.size, self.recipe.sizes))
         )
         torch.cuda.synchronize()
-
-    def blame(self, code: str, patience: float) -> None:
-        if code in self.job.banned:
-            raise Unfit(self.job.banned[code])
-        self.report(Running(code, patience))
 
     def check(self, variant: str, results: Outputs, expected: tuple[Tensor, ...]) -> float:
         written = [view for view in self.views if view.writes][-len(expected) :]
@@ -182,25 +178,36 @@ class Bench:
         if len(choices) == 1:
             return choices[0]
         # Tuned with the same rests, since a hot card favours other tiles.
-        times = list(map(statistics.median, self.time(choices, rounds=3)))
+        times = list(map(statistics.median, time_replays(choices, 3, self.calls, self.blame)))
         return choices[times.index(min(times))]
 
-    def time(self, replays: list[Replay], rounds: int) -> list[list[float]]:
-        begin, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-        samples: list[list[float]] = [[] for _ in replays]
-        for _ in range(rounds):
-            for replay, times in zip(replays, samples, strict=True):
-                self.blame(replay.code, KERNEL_PATIENCE)
-                time.sleep(REST_SECONDS)
-                # The GPU spins while the host queues the rest, so that the
-                # events do not count the host's delay.
-                torch.cuda._sleep(1_000_000)
-                begin.record()
-                replay.graph.replay()
-                end.record()
-                end.synchronize()
-                times.append(begin.elapsed_time(end) / 1e3 / self.calls)
-        return samples
+
+def blame(banned: dict[str, str], report: Report, code: str, patience: float) -> None:
+    """Says what is about to run, unless it has already taken a process down."""
+    if code in banned:
+        raise Unfit(banned[code])
+    report(Running(code, patience))
+
+
+def time_replays(
+    replays: list[Replay], rounds: int, calls: int, announce: Callable[[str, float], None]
+) -> list[list[float]]:
+    """For each replay, the seconds of one of its calls in each round."""
+    begin, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    samples: list[list[float]] = [[] for _ in replays]
+    for _ in range(rounds):
+        for replay, times in zip(replays, samples, strict=True):
+            announce(replay.code, KERNEL_PATIENCE)
+            time.sleep(REST_SECONDS)
+            # The GPU spins while the host queues the rest, so that the
+            # events do not count the host's delay.
+            torch.cuda._sleep(1_000_000)
+            begin.record()
+            replay.graph.replay()
+            end.record()
+            end.synchronize()
+            times.append(begin.elapsed_time(end) / 1e3 / calls)
+    return samples
 
 
 def calls_per_replay(case: Case, sets: int) -> int:
@@ -226,7 +233,7 @@ def measure(job: Job, report: Report) -> list[Result]:
         except (Unfit, TilecError) as error:
             torch.cuda.synchronize()  # Raises if the context is lost.
             results[name] = Result(name, error=str(error))
-    samples = bench.time(list(replays.values()), job.rounds)
+    samples = time_replays(list(replays.values()), job.rounds, bench.calls, bench.blame)
     for (name, replay), times in zip(replays.items(), samples, strict=True):
         results[name] = Result(
             name,
@@ -235,4 +242,4 @@ def measure(job: Job, report: Report) -> list[Result]:
             replay.deviation,
             compile_seconds=replay.compile_seconds,
         )
-    return [results[name] for name in (*job.modules, *job.peers)]
+    return [results[name] for name in job.candidates]

@@ -18,6 +18,14 @@ class Job:
     rounds: int
     banned: dict[str, str]  # Code that took a process down, and how.
 
+    @property
+    def name(self) -> str:
+        return self.case.name
+
+    @property
+    def candidates(self) -> tuple[str, ...]:
+        return (*self.modules, *self.peers)
+
 
 @dataclass(frozen=True)
 class Result:

@@ -4,12 +4,14 @@ A fault ruins the CUDA context. The code to blame is then banned, and a new
 process measures the case again without it.
 """
 
+import importlib
 import multiprocessing
 import traceback
 from collections.abc import Callable
 from multiprocessing.connection import Connection
+from typing import Protocol
 
-from .messages import Crashed, Job, Ready, Result, Running
+from .messages import Crashed, Ready, Result, Running
 
 START_PATIENCE = 180  # Seconds, enough to import PyTorch from a cold disk.
 
@@ -18,13 +20,24 @@ class GpuError(Exception):
     """The GPU process failed, and no candidate is to blame."""
 
 
-def serve(pipe: Connection) -> None:
-    try:
-        from . import measure  # Only this process pays for PyTorch.
+class Work(Protocol):
+    @property
+    def name(self) -> str: ...
+    @property
+    def candidates(self) -> tuple[str, ...]: ...
+    @property
+    def banned(self) -> dict[str, str]: ...
 
-        pipe.send(Ready(measure.start()))
+
+def serve(pipe: Connection, module: str = "bench.measure") -> None:
+    """Answers each piece of work with the module's `measure`."""
+    try:
+        from .measure import start  # Only this process pays for PyTorch.
+
+        pipe.send(Ready(start()))
+        measure = importlib.import_module(module).measure
         while True:
-            pipe.send(measure.measure(pipe.recv(), pipe.send))
+            pipe.send(measure(pipe.recv(), pipe.send))
     except EOFError:
         pass
     except Exception as error:
@@ -55,7 +68,7 @@ class Supervisor:
             self._pipe.close()
             self._process = None
 
-    def run(self, job: Job) -> list[Result]:
+    def run(self, job: Work) -> list[Result]:
         """Measures the job, adding to `job.banned` as candidates crash."""
         while True:
             self._wait_until_ready()
@@ -67,9 +80,9 @@ class Supervisor:
                 return message
             assert isinstance(message, Crashed)
             self.stop()
-            cause = f"{message.cause} (in {job.case.name})"
+            cause = f"{message.cause} (in {job.name})"
             if not running.code or running.code in job.banned:
-                return [Result(name, error=cause) for name in (*job.modules, *job.peers)]
+                return [Result(name, error=cause) for name in job.candidates]
             job.banned[running.code] = cause
 
     def _wait_until_ready(self) -> None:
