@@ -8,8 +8,13 @@ add_library(TilecRuntime STATIC $<TARGET_OBJECTS:TilecRuntimeObjects>)
 add_library(TilecRuntimeShared SHARED $<TARGET_OBJECTS:TilecRuntimeObjects>)
 foreach(library TilecRuntime TilecRuntimeShared)
   set_target_properties(${library} PROPERTIES OUTPUT_NAME tilec)
-  target_include_directories(${library} PUBLIC include)
+  target_include_directories(${library} PUBLIC
+                             $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
   target_link_libraries(${library} PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 endforeach()
 target_link_options(TilecRuntimeShared PRIVATE
   LINKER:--gc-sections LINKER:-Bsymbolic-functions)
+set_target_properties(TilecRuntimeShared PROPERTIES SOVERSION ${PROJECT_VERSION_MAJOR})
+
+add_library(tilec::runtime ALIAS TilecRuntime)
+add_library(tilec::runtime_shared ALIAS TilecRuntimeShared)

@@ -22,8 +22,9 @@ static const char *memoryName(Arena *arena, MlirValue memory) {
        memory = operandOf(op, 0))
     if (!mlirOperationGetNumOperands(op))
       return "memory";
-  return getArgumentAttr(memory, "tile.name").ptr ? parameterName(arena, memory)
-                                                  : "memory";
+  if (getArgumentAttr(memory, "tile.name").ptr)
+    return parameterName(arena, memory);
+  return getArgumentAttr(memory, "tile.address").ptr ? "scratch" : "memory";
 }
 
 const char *subjectOf(Arena *arena, MlirOperation op) {

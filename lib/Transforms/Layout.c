@@ -82,6 +82,21 @@ static MlirValue inLayout(Rewriter *r, MlirValue tile, const Layout *layout) {
   return made->value;
 }
 
+static void remarkOnWidth(Rewriter *r, MlirOperation op, const Access *access,
+                          const Layout *layout) {
+  Vector vector = vectorOf(op);
+  const char *obstacle = vectorObstacle(&r->choice.facts, access);
+  if (vector.axis >= 0 && runLength(layout, vector.axis) < vector.length) {
+    vector.length = runLength(layout, vector.axis);
+    obstacle = "its layout gives each thread no more neighbours";
+  }
+  if (obstacle)
+    refuse(op,
+           arenaFormat(r->choice.arena, "%d-byte vector",
+                       2 * vector.length * elementBytes(access->type)),
+           "%s", obstacle);
+}
+
 static void rewriteAccess(Rewriter *r, MlirOperation op) {
   Access access = accessOf(op);
   if (!isTile(access.type))
@@ -90,9 +105,7 @@ static void rewriteAccess(Rewriter *r, MlirOperation op) {
   Vector vector = widestVector(&r->choice.facts, &access);
   Layout layout = accessLayout(&r->choice, &access, tile);
   setVector(op, vector);
-  const char *obstacle = vectorObstacle(&r->choice.facts, &access);
-  if (obstacle)
-    refuse(op, "wider vector", "%s", obstacle);
+  remarkOnWidth(r, op, &access, &layout);
   for (intptr_t i = 0; i < mlirOperationGetNumOperands(op); i++)
     setOperandLayout(r, op, i, &layout);
   if (!access.value.ptr)

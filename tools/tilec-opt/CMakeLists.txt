@@ -1,2 +1,4 @@
-add_executable(tilec-opt Main.c)
-target_link_libraries(tilec-opt PRIVATE TilecCompiler)
+add_library(TilecOptCommand OBJECT Main.c)
+target_link_libraries(TilecOptCommand PUBLIC TilecCompiler)
+tilec_command(tilec-opt tilecOptMain TilecOptCommand)
+add_executable(tilec::opt ALIAS tilec-opt)

@@ -1,9 +1,10 @@
 // tilec-opt: runs passes on IR, with mlir-opt's flags.
 
+#include "../Mains.h"
 #include "tilec/Bindings/Bindings.h"
 #include "tilec/Compiler/Pipeline.h"
 
-int main(int argc, char **argv) {
+int tilecOptMain(int argc, char **argv) {
   registerPasses();
   return runMlirOpt(argc, argv);
 }

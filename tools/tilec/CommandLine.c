@@ -54,6 +54,8 @@ static const Option options[] = {
      "look here too for the modules that it imports"},
     {"--name", "SYMBOL", CommandCompile, TakesWord, FIELD(symbol),
      "name the C function, in place of tile_NAME"},
+    {"--depfile", "FILE", CommandCompile, TakesWord, FIELD(depfile),
+     "list the files that were read, as a Makefile rule"},
     {"--device", "DEVICE", CommandRun, TakesDevice, FIELD(device),
      "auto (the default), gpu, sim or cpu"},
     {"--device", "DEVICE", CommandTune, TakesDevice, FIELD(device),

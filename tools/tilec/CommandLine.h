@@ -33,7 +33,7 @@ typedef struct {
 
   const char *pipeline, *dump;
 
-  const char *output, *symbol;
+  const char *output, *symbol, *depfile;
 
   const char *variant;
   bool roofline;

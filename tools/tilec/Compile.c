@@ -1,6 +1,7 @@
 // Compile.c: `tilec compile`.
 #include "Commands.h"
 
+#include "Depfile.h"
 #include "Input.h"
 #include "Report.h"
 #include "tilec/Emit/Emit.h"
@@ -123,6 +124,7 @@ bool compileCommand(Arena *arena, const CommandLine *line) {
     outputs[i] = (CompileOutput){targets.at[i], kind->goal};
   bool ok = applyTuning(arena, line, &input, outputs, targets.count) &&
             compileInput(line, &input, outputs, targets.count) &&
+            (!line->depfile || writeDepfile(arena, line, &input)) &&
             (kind->isModule ? writeModule(arena, line, outputs, targets.count)
                             : writeText(line->output, &outputs->code));
   for (intptr_t i = 0; i < targets.count; i++)

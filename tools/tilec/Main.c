@@ -1,4 +1,5 @@
 // Main.c: picks the command, and turns its outcome into an exit status.
+#include "../Mains.h"
 #include "Commands.h"
 #include "Report.h"
 
@@ -86,7 +87,7 @@ static int dispatch(const char *word, char **rest) {
   return ExitBadUsage;
 }
 
-int main(int argc, char **argv) {
+int tilecCommandMain(int argc, char **argv) {
   if (argc < 2) {
     printOverview(stderr);
     return ExitBadUsage;
