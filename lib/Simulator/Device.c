@@ -26,6 +26,24 @@ int deviceMaxShared(const Device *device) {
   return device->options.capability == 90 ? 232448 : 166912;
 }
 
+TilecCuResult deviceTransfer(Device *device, TilecCuAddress address,
+                             size_t bytes, void *to, const void *from,
+                             int fill) {
+  if (!bytes)
+    return TILEC_CUDA_SUCCESS;
+  uint8_t *memory = heapBytes(&device->heap, address, bytes);
+  if (!memory)
+    return REFUSE("the %zu bytes at 0x%llx are not in one allocation", bytes,
+                  address);
+  if (to)
+    memcpy(to, memory, bytes);
+  else if (from)
+    memcpy(memory, from, bytes);
+  else
+    memset(memory, fill, bytes);
+  return TILEC_CUDA_SUCCESS;
+}
+
 TilecCuResult deviceSetAttribute(Device *device, PtxKernel *kernel,
                                  int attribute, int value) {
   if (attribute == TILEC_CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED) {

@@ -25,6 +25,11 @@ TilecCuResult deviceSetAttribute(Device *device, PtxKernel *kernel,
 TilecCuResult deviceLaunch(Device *device, const TilecCuLaunchConfig *config,
                            const PtxKernel *kernel, void **params);
 
+// Copies to `to`, or else from `from`, or else fills.
+TilecCuResult deviceTransfer(Device *device, TilecCuAddress address,
+                             size_t bytes, void *to, const void *from,
+                             int fill);
+
 // The arguments of cuTensorMapEncodeTiled.
 typedef struct {
   int dataType;

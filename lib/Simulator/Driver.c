@@ -1,6 +1,6 @@
 // Driver.c: the driver table. There is one device with one context, always
 // current, and every stream runs its work at once.
-#include "Device.h"
+#include "Graph.h"
 
 #include <pthread.h>
 #include <stdio.h>
@@ -239,40 +239,22 @@ static TilecCuResult memFree(TilecCuAddress address) {
   return LOCKED(release(address));
 }
 
-// Copies to `to`, or else from `from`, or else fills.
-static TilecCuResult transfer(TilecCuAddress address, size_t bytes, void *to,
-                              const void *from, int fill) {
-  if (!bytes)
-    return TILEC_CUDA_SUCCESS;
-  uint8_t *memory = heapBytes(&device.heap, address, bytes);
-  if (!memory)
-    return REFUSE("the %zu bytes at 0x%llx are not in one allocation", bytes,
-                  address);
-  if (to)
-    memcpy(to, memory, bytes);
-  else if (from)
-    memcpy(memory, from, bytes);
-  else
-    memset(memory, fill, bytes);
-  return TILEC_CUDA_SUCCESS;
-}
-
 static TilecCuResult memcpyHtoDAsync(TilecCuAddress to, const void *from,
                                      size_t bytes, TilecStream stream) {
   (void)stream;
-  return LOCKED(transfer(to, bytes, NULL, from, 0));
+  return LOCKED(deviceTransfer(&device, to, bytes, NULL, from, 0));
 }
 
 static TilecCuResult memcpyDtoHAsync(void *to, TilecCuAddress from,
                                      size_t bytes, TilecStream stream) {
   (void)stream;
-  return LOCKED(transfer(from, bytes, to, NULL, 0));
+  return LOCKED(deviceTransfer(&device, from, bytes, to, NULL, 0));
 }
 
 static TilecCuResult memsetD8Async(TilecCuAddress to, unsigned char byte,
                                    size_t bytes, TilecStream stream) {
   (void)stream;
-  return LOCKED(transfer(to, bytes, NULL, NULL, byte));
+  return LOCKED(deviceTransfer(&device, to, bytes, NULL, NULL, byte));
 }
 
 static TilecCuResult memPoolCreate(TilecCuPool *pool,
@@ -346,6 +328,81 @@ static TilecCuResult eventElapsedTime(float *milliseconds, TilecCuEvent start,
   *milliseconds = (float)(b->tv_sec - a->tv_sec) * 1e3f +
                   (float)(b->tv_nsec - a->tv_nsec) / 1e6f;
   return TILEC_CUDA_SUCCESS;
+}
+
+static TilecCuResult ctxGetStreamPriorityRange(int *least, int *greatest) {
+  *least = 0;
+  *greatest = -5;
+  return TILEC_CUDA_SUCCESS;
+}
+
+static TilecCuResult graphCreate(TilecCuGraph *graph, unsigned flags) {
+  (void)flags;
+  *graph = (TilecCuGraph)graphNew();
+  return TILEC_CUDA_SUCCESS;
+}
+
+static TilecCuResult graphDestroy(TilecCuGraph graph) {
+  graphRelease((Graph *)graph);
+  return TILEC_CUDA_SUCCESS;
+}
+
+static TilecCuResult graphAddKernelNode(TilecCuNode *node, TilecCuGraph graph,
+                                        const TilecCuNode *waits, size_t count,
+                                        const TilecCuKernelNode *kernel) {
+  return LOCKED(
+      graphAdd(&device, (Graph *)graph, node, waits, count, kernel, NULL));
+}
+
+static TilecCuResult graphAddMemsetNode(TilecCuNode *node, TilecCuGraph graph,
+                                        const TilecCuNode *waits, size_t count,
+                                        const TilecCuMemsetNode *fill,
+                                        TilecCuContext context) {
+  (void)context;
+  return LOCKED(
+      graphAdd(&device, (Graph *)graph, node, waits, count, NULL, fill));
+}
+
+static TilecCuResult graphAddEmptyNode(TilecCuNode *node, TilecCuGraph graph,
+                                       const TilecCuNode *waits, size_t count) {
+  return graphAddKernelNode(node, graph, waits, count, NULL);
+}
+
+static TilecCuResult graphAddDependencies(TilecCuGraph graph,
+                                          const TilecCuNode *from,
+                                          const TilecCuNode *to,
+                                          const TilecCuEdgeData *edges,
+                                          size_t count) {
+  (void)graph;
+  TilecCuResult error = lockAndCheck();
+  for (size_t i = 0; !error && i < count; i++)
+    error = graphLink(&device, (Node *)from[i], (Node *)to[i],
+                      edges ? &edges[i] : NULL);
+  return unlock(error);
+}
+
+static TilecCuResult
+graphKernelNodeSetAttribute(TilecCuNode node, int attribute,
+                            const TilecCuAttributeValue *value) {
+  return LOCKED(graphSetAttribute(&device, (Node *)node, attribute, value));
+}
+
+static TilecCuResult graphInstantiate(TilecCuGraphExec *exec,
+                                      TilecCuGraph graph,
+                                      unsigned long long flags) {
+  (void)flags;
+  ((Graph *)graph)->owners++;
+  *exec = (TilecCuGraphExec)graph;
+  return TILEC_CUDA_SUCCESS;
+}
+
+static TilecCuResult graphExecDestroy(TilecCuGraphExec exec) {
+  return graphDestroy((TilecCuGraph)exec);
+}
+
+static TilecCuResult graphLaunch(TilecCuGraphExec exec, TilecStream stream) {
+  (void)stream;
+  return LOCKED(graphRun(&device, (Graph *)exec));
 }
 
 static void stop(void) {

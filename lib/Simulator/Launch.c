@@ -19,8 +19,7 @@ enum {
 };
 
 uint32_t simRandom(Machine *machine, uint32_t limit) {
-  machine->random = machine->random * 6364136223846793005 + 1442695040888963407;
-  return (machine->random >> 32) * limit >> 32;
+  return simRandomFrom(&machine->random, limit);
 }
 
 static void splitIndex(uint64_t index, const uint32_t sizes[3],

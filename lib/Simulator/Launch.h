@@ -22,6 +22,12 @@ typedef struct {
 // Returns false after appending a fault to the report.
 bool simLaunch(const Launch *launch);
 
+// A number under `limit`.
+static inline uint32_t simRandomFrom(uint64_t *state, uint32_t limit) {
+  *state = *state * 6364136223846793005 + 1442695040888963407;
+  return (*state >> 32) * limit >> 32;
+}
+
 // What the simulator keeps in the 128 bytes of a tensor map.
 typedef struct {
   uint64_t magic, checksum, address;

@@ -203,6 +203,51 @@ typedef struct {
 TILEC_API TilecStatus tilecEmbeddedModule(TilecEmbedded *embedded,
                                           const TilecModule **module);
 
+//===--- Recorded graphs --------------------------------------------------===//
+
+typedef struct TilecGraph TilecGraph;
+
+// Until tilecGraphEnd, this thread's launches and fills on the stream are
+// checked as usual, but recorded and not run. A call that fails records
+// nothing. Copies, timers and waits on the stream are refused meanwhile.
+TILEC_API TilecStatus tilecGraphBegin(TilecStream stream);
+
+// Ends the recording, even if it fails, and makes a CUDA graph of it. There a
+// call waits only for earlier ones that use the same memory, unless both just
+// read it. The caller destroys *graph, which is null after a failure. A null
+// `graph` drops the recording.
+TILEC_API TilecStatus tilecGraphEnd(TilecStream stream, TilecGraph **graph);
+
+// Queues the recorded calls, with the arguments that they had. The graph's own
+// runs never overlap, on whichever streams they are.
+TILEC_API TilecStatus tilecGraphLaunch(const TilecGraph *graph,
+                                       TilecStream stream);
+
+// Its runs must have finished, and its context must exist. Null is allowed.
+TILEC_API void tilecGraphDestroy(TilecGraph *graph);
+
+typedef enum {
+  TILEC_TASK_LAUNCH = 0,
+  TILEC_TASK_FILL = 1,
+  TILEC_TASK_JOIN = 2 // Does nothing: many tasks wait for many through it.
+} TilecTaskKind;
+
+// The graph owns it. Later versions may append fields, so hold it by pointer.
+typedef struct {
+  TilecTaskKind kind;
+  const TilecKernel *kernel; // Of a launch.
+  const char *variant;       // Of a launch.
+  size_t dependencyCount;
+  const size_t *dependencies; // The positions of the tasks that it waits for.
+  size_t slack; // How many calls short of the longest chain its longest is.
+} TilecTask;
+
+// A task by position, or null past the last. The recorded calls come first, in
+// their order, and then the joins.
+TILEC_API size_t tilecGraphTaskCount(const TilecGraph *graph);
+TILEC_API const TilecTask *tilecGraphTask(const TilecGraph *graph,
+                                          size_t index);
+
 //===--- Enough of CUDA for a small program -------------------------------===//
 
 typedef struct {

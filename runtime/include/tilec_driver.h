@@ -23,6 +23,9 @@ typedef struct CUmod_st *TilecCuModule;
 typedef struct CUfunc_st *TilecCuFunction;
 typedef struct CUevent_st *TilecCuEvent;
 typedef struct CUmemPoolHandle_st *TilecCuPool;
+typedef struct CUgraph_st *TilecCuGraph;
+typedef struct CUgraphNode_st *TilecCuNode;
+typedef struct CUgraphExec_st *TilecCuGraphExec;
 
 enum {
   TILEC_CUDA_SUCCESS = 0,
@@ -43,6 +46,11 @@ enum {
   TILEC_CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED = 14,
   TILEC_CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION = 4,
   TILEC_CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION = 6,
+  TILEC_CU_LAUNCH_ATTRIBUTE_PRIORITY = 8,
+
+  TILEC_CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC = 1,
+  TILEC_CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC = 1,
+  TILEC_CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY = 8,
 
   TILEC_CU_STREAM_NON_BLOCKING = 1,
   TILEC_CU_STREAM_CAPTURE_MODE_RELAXED = 2,
@@ -71,15 +79,18 @@ typedef struct {
   uint64_t opaque[16];
 } TilecCuTensorMap;
 
+typedef union {
+  struct {
+    unsigned x, y, z;
+  } clusterDim;
+  int programmaticStreamSerializationAllowed;
+  int priority;
+  uint64_t pad[8];
+} TilecCuAttributeValue;
+
 typedef struct {
   int id;
-  union {
-    struct {
-      unsigned x, y, z;
-    } clusterDim;
-    int programmaticStreamSerializationAllowed;
-    uint64_t pad[8];
-  } value;
+  TilecCuAttributeValue value;
 } TilecCuLaunchAttribute;
 
 typedef struct {
@@ -99,6 +110,27 @@ typedef struct {
   } location;
   uint64_t reserved[9];
 } TilecCuPoolProps;
+
+typedef struct {
+  TilecCuFunction func;
+  unsigned gridDimX, gridDimY, gridDimZ;
+  unsigned blockDimX, blockDimY, blockDimZ;
+  unsigned sharedMemBytes;
+  void **kernelParams, **extra;
+  struct CUkern_st *kern;
+  TilecCuContext ctx;
+} TilecCuKernelNode;
+
+typedef struct {
+  TilecCuAddress dst;
+  size_t pitch;
+  unsigned value, elementSize;
+  size_t width, height;
+} TilecCuMemsetNode;
+
+typedef struct {
+  unsigned char from_port, to_port, type, reserved[5];
+} TilecCuEdgeData;
 
 // X(field, libcuda's symbol, parameters). Each returns a TilecCuResult.
 // Later versions only append.
@@ -167,13 +199,37 @@ typedef struct {
   X(eventDestroy, cuEventDestroy_v2, (TilecCuEvent event))                     \
   X(eventRecord, cuEventRecord, (TilecCuEvent event, TilecStream stream))      \
   X(eventElapsedTime, cuEventElapsedTime,                                      \
-    (float *milliseconds, TilecCuEvent start, TilecCuEvent end))
+    (float *milliseconds, TilecCuEvent start, TilecCuEvent end))               \
+  X(ctxGetStreamPriorityRange, cuCtxGetStreamPriorityRange,                    \
+    (int *least, int *greatest))                                               \
+  X(graphCreate, cuGraphCreate, (TilecCuGraph *graph, unsigned flags))         \
+  X(graphDestroy, cuGraphDestroy, (TilecCuGraph graph))                        \
+  X(graphAddKernelNode, cuGraphAddKernelNode_v2,                               \
+    (TilecCuNode *node, TilecCuGraph graph, const TilecCuNode *dependencies,   \
+     size_t count, const TilecCuKernelNode *params))                           \
+  X(graphAddMemsetNode, cuGraphAddMemsetNode,                                  \
+    (TilecCuNode *node, TilecCuGraph graph, const TilecCuNode *dependencies,   \
+     size_t count, const TilecCuMemsetNode *params, TilecCuContext context))   \
+  X(graphAddEmptyNode, cuGraphAddEmptyNode,                                    \
+    (TilecCuNode *node, TilecCuGraph graph, const TilecCuNode *dependencies,   \
+     size_t count))                                                            \
+  X(graphAddDependencies, cuGraphAddDependencies_v2,                           \
+    (TilecCuGraph graph, const TilecCuNode *from, const TilecCuNode *to,       \
+     const TilecCuEdgeData *edges, size_t count))                              \
+  X(graphKernelNodeSetAttribute, cuGraphKernelNodeSetAttribute,                \
+    (TilecCuNode node, TilecCuEnum attribute,                                  \
+     const TilecCuAttributeValue *value))                                      \
+  X(graphInstantiate, cuGraphInstantiateWithFlags,                             \
+    (TilecCuGraphExec *exec, TilecCuGraph graph, unsigned long long flags))    \
+  X(graphExecDestroy, cuGraphExecDestroy, (TilecCuGraphExec exec))             \
+  X(graphLaunch, cuGraphLaunch, (TilecCuGraphExec exec, TilecStream stream))
 // clang-format on
 
-// Every entry must be set. `code` is a cubin or zero-terminated PTX. The text
-// of getErrorString goes into the runtime's message, so a simulator can report
-// its findings there. Loaded code is kept by table and context id: a table must
-// never give one id to two contexts.
+// Every entry must be set but graphAddDependencies, which came with CUDA 12.3:
+// without it, no launch in a recorded graph starts early. `code` is a cubin or
+// zero-terminated PTX. The text of getErrorString goes into the runtime's
+// message, so a simulator can report its findings there. Loaded code is kept by
+// table and context id: a table must never give one id to two contexts.
 typedef struct {
 // NOLINTNEXTLINE(bugprone-macro-parentheses): these are declarators.
 #define TILEC_FIELD(field, symbol, params) TilecCuResult(*field) params;

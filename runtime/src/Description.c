@@ -286,7 +286,7 @@ static Launch *readLaunch(Reader *r) {
   launch->entry = readWord(r);
   launch->cluster = (Formula){&one, "1"};
   LaunchArg **tail = &launch->args;
-  int argCount = 0, mapCount = 0;
+
   for (endLine(r);; endLine(r)) {
     if (take(r, "blocks")) {
       readTriple(r, launch->blocks);
@@ -304,8 +304,8 @@ static Launch *readLaunch(Reader *r) {
       launch->isEarly = true;
     } else if (take(r, "arg")) {
       LaunchArg *arg = readLaunchArg(r);
-      if (++argCount > MAX_LAUNCH_ARGS ||
-          (arg->map && ++mapCount > MAX_TENSOR_MAPS))
+      if (++launch->argCount > MAX_LAUNCH_ARGS ||
+          (arg->map && ++launch->mapCount > MAX_TENSOR_MAPS))
         reject(r, "a launch has at most %d arguments, %d of them tensor maps",
                MAX_LAUNCH_ARGS, MAX_TENSOR_MAPS);
       APPEND(tail, arg);

@@ -92,6 +92,7 @@ typedef struct Launch {
   Formula cluster;
   bool isEarly;
   LaunchArg *args;
+  int argCount, mapCount;
 } Launch;
 
 enum { PORTABLE_CLUSTER = 8, MAX_CLUSTER = 16 };
@@ -127,6 +128,8 @@ typedef struct {
   const Step *steps; // Its own `grid` line, or else its last variant's lines.
   Variant *variants;
   _Atomic uint64_t hints[HINT_COUNT]; // See pickVariant.
+  struct Recent
+      *_Atomic recent; // Of the first image, once the module is loaded.
 } Kernel;
 
 typedef struct {

@@ -1,5 +1,5 @@
 // Device.c: memory, streams and timers, for programs with no CUDA header.
-#include "Driver.h"
+#include "Graph.h"
 
 #include <stdlib.h>
 
@@ -29,6 +29,7 @@ TilecStatus tilecStreamCreate(TilecStream *stream) {
 TilecStatus tilecStreamDestroy(TilecStream stream) {
   if (!stream)
     return TILEC_OK;
+  REFUSE_IF_RECORDING(stream);
   RETURN_IN_SCOPE(
       stream, CU(scope.driver, "destroy the stream", streamDestroy, stream));
 }
@@ -42,6 +43,7 @@ static TilecStatus finish(const Scope *scope, TilecStream stream,
 }
 
 TilecStatus tilecSynchronize(TilecStream stream) {
+  REFUSE_IF_RECORDING(stream);
   RETURN_IN_SCOPE(stream, finish(&scope, stream, TILEC_OK));
 }
 
@@ -79,6 +81,7 @@ TilecStatus tilecCopyToDevice(TilecStream stream, void *device,
     return TILEC_OK;
   REQUIRE(device);
   REQUIRE(host);
+  REFUSE_IF_RECORDING(stream);
   RETURN_IN_SCOPE(stream,
                   finish(&scope, stream,
                          CU(scope.driver, "copy to the device", memcpyHtoDAsync,
@@ -91,6 +94,7 @@ TilecStatus tilecCopyToHost(TilecStream stream, void *host, const void *device,
     return TILEC_OK;
   REQUIRE(host);
   REQUIRE(device);
+  REFUSE_IF_RECORDING(stream);
   RETURN_IN_SCOPE(stream,
                   finish(&scope, stream,
                          CU(scope.driver, "copy to the host", memcpyDtoHAsync,
@@ -99,9 +103,13 @@ TilecStatus tilecCopyToHost(TilecStream stream, void *host, const void *device,
 
 TilecStatus tilecFill(TilecStream stream, void *device, uint8_t byte,
                       size_t bytes) {
+  if (bytes)
+    REQUIRE(device);
+  Recording *recording = recordingOn(stream);
+  if (recording)
+    return recordFill(recording, (Fill){(uintptr_t)device, bytes, byte});
   if (!bytes)
     return TILEC_OK;
-  REQUIRE(device);
   RETURN_IN_SCOPE(stream, CU(scope.driver, "fill device memory", memsetD8Async,
                              (uintptr_t)device, byte, bytes, stream));
 }
@@ -146,6 +154,7 @@ static TilecStatus startTimer(const Scope *scope, TilecStream stream,
 TilecStatus tilecTimerStart(TilecStream stream, TilecTimer **timer) {
   REQUIRE(timer);
   *timer = NULL;
+  REFUSE_IF_RECORDING(stream);
   RETURN_IN_SCOPE(stream, startTimer(&scope, stream, timer));
 }
 
@@ -166,7 +175,9 @@ static TilecStatus measure(const Scope *scope, const TilecTimer *timer,
 TilecStatus tilecTimerStop(TilecTimer *timer, double *seconds) {
   REQUIRE(timer);
   Scope scope;
-  TilecStatus entered = enterScope(&scope, timer->stream);
+  TilecStatus entered = recordingOn(timer->stream)
+                            ? failForRecording(__func__)
+                            : enterScope(&scope, timer->stream);
   TilecStatus status =
       entered == TILEC_OK ? measure(&scope, timer, seconds) : entered;
   destroyTimer(timer);

@@ -44,6 +44,10 @@ TilecStatus driverFailure(const TilecDriver *driver, TilecCuResult result,
 static const char *const symbols[] = {TILEC_DRIVER_FUNCTIONS(SYMBOL_OF)};
 enum { ENTRY_COUNT = sizeof symbols / sizeof *symbols };
 
+static bool isRequired(size_t entry) {
+  return entry != offsetof(TilecDriver, graphAddDependencies) / sizeof(void *);
+}
+
 static TilecStatus start(const TilecDriver *driver) {
   TilecCuResult result = driver->init(0);
   if (result != TILEC_CUDA_SUCCESS)
@@ -59,7 +63,7 @@ static TilecStatus fillFromCuda(TilecDriver *driver) {
     return FAIL(TILEC_ERROR_NO_DEVICE, "no CUDA driver: %s", dlerror());
   void *entries[ENTRY_COUNT];
   for (int i = 0; i < ENTRY_COUNT; i++)
-    if (!(entries[i] = dlsym(library, symbols[i])))
+    if (!(entries[i] = dlsym(library, symbols[i])) && isRequired(i))
       return FAIL(TILEC_ERROR_NO_DEVICE,
                   "the CUDA driver lacks %s; tilec needs CUDA 12.0 or later",
                   symbols[i]);
@@ -89,7 +93,7 @@ TilecStatus tilecSetDriver(const TilecDriver *driver, size_t bytes) {
     void *entries[ENTRY_COUNT] = {0};
     memcpy(entries, driver, bytes < sizeof entries ? bytes : sizeof entries);
     for (int i = 0; i < ENTRY_COUNT; i++)
-      if (!entries[i])
+      if (!entries[i] && isRequired(i))
         return FAIL(TILEC_ERROR_ARGUMENT, "the driver table lacks %s",
                     symbols[i]);
     TRY(start(driver));
@@ -134,6 +138,17 @@ TilecStatus enterScope(Scope *scope, TilecStream stream) {
                               : CU(driver, "get the stream's context",
                                    streamGetCtx, stream, &scope->context));
   return CU(driver, "enter a context", ctxPushCurrent, scope->context);
+}
+
+TilecStatus outsideCapture(const Scope *scope, ScopedWork *work, void *data) {
+  const TilecDriver *driver = scope->driver;
+  int mode = TILEC_CU_STREAM_CAPTURE_MODE_RELAXED;
+  TRY(CU(driver, "relax stream capture", threadExchangeStreamCaptureMode,
+         &mode));
+  TilecStatus status = work(scope, data);
+  TilecCuResult restored = driver->threadExchangeStreamCaptureMode(&mode);
+  TRY(status);
+  return checked(driver, "restore the stream capture mode", restored);
 }
 
 //===--- Devices ----------------------------------------------------------===//

@@ -38,6 +38,12 @@ static inline TilecStatus leaveScope(const Scope *scope, TilecStatus status) {
   return status;
 }
 
+// Does work that touches no stream. The default mode of stream capture would
+// forbid it, as it does any call that might synchronise.
+typedef TilecStatus ScopedWork(const Scope *scope, void *data);
+TilecStatus outsideCapture(const Scope *scope, ScopedWork *work, void *data)
+    PRIVATE(outsideCapture);
+
 TilecStatus describeDevice(const Scope *scope, TilecDeviceInfo *info)
     PRIVATE(describeDevice);
 

@@ -2,7 +2,7 @@
 //
 // Code is loaded as a CUDA library, not with cuModuleLoadData, because a
 // library can be unloaded without knowing whether its context still exists.
-#include "Module.h"
+#include "Recent.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -86,7 +86,8 @@ static TilecStatus loadFunction(Instance *instance, TilecCuModule module,
   return TILEC_OK;
 }
 
-static TilecStatus loadCode(const Scope *scope, Instance *instance) {
+static TilecStatus loadCode(const Scope *scope, void *data) {
+  Instance *instance = data;
   const TilecDriver *driver = scope->driver;
   const Image *image = instance->image;
   const char *action = image->isPtx ? "load the PTX" : "load the cubin";
@@ -109,19 +110,6 @@ static TilecStatus loadCode(const Scope *scope, Instance *instance) {
   return TILEC_OK;
 }
 
-// A first launch may come during stream capture, whose default mode forbids
-// any call that might synchronise. Loading touches no stream.
-static TilecStatus loadOutsideCapture(const Scope *scope, Instance *instance) {
-  const TilecDriver *driver = scope->driver;
-  int mode = TILEC_CU_STREAM_CAPTURE_MODE_RELAXED;
-  TRY(CU(driver, "relax stream capture", threadExchangeStreamCaptureMode,
-         &mode));
-  TilecStatus status = loadCode(scope, instance);
-  TilecCuResult restored = driver->threadExchangeStreamCaptureMode(&mode);
-  TRY(status);
-  return checked(driver, "restore the stream capture mode", restored);
-}
-
 static void destroyInstance(Instance *instance) {
   if (instance->library)
     instance->driver->libraryUnload(instance->library);
@@ -134,13 +122,14 @@ static TilecStatus addInstance(const Scope *scope, TilecModule *module,
   Instance fields = {module->instances, scope->driver, contextId};
   TRY(describeDevice(scope, &fields.device));
   TRY(chooseImage(module, &fields.device, &fields.image));
+  TRY(reserveRecent(module));
   Instance *instance =
       calloc(1, sizeof fields + fields.image->description.launchCount *
                                     sizeof(TilecCuFunction));
   if (!instance)
     return FAIL_NO_MEMORY();
   *instance = fields;
-  TilecStatus status = loadOutsideCapture(scope, instance);
+  TilecStatus status = outsideCapture(scope, loadCode, instance);
   if (status == TILEC_OK)
     *result = module->instances = instance;
   else
@@ -148,26 +137,23 @@ static TilecStatus addInstance(const Scope *scope, TilecModule *module,
   return status;
 }
 
-static const Instance *findInstance(TilecModule *module,
-                                    const TilecDriver *driver,
+static const Instance *findInstance(TilecModule *module, const Scope *scope,
                                     unsigned long long contextId) {
   const Instance *instance = module->instances;
-  while (instance &&
-         (instance->contextId != contextId || instance->driver != driver))
+  while (instance && !isInstanceOf(instance, scope, contextId))
     instance = instance->next;
   return instance;
 }
 
 TilecStatus instanceIn(const Scope *scope, TilecModule *module,
                        const Instance **instance) {
-  // A new context may have a destroyed one's address, but never its id.
   unsigned long long id;
-  TRY(CU(scope->driver, "identify the context", ctxGetId, scope->context, &id));
-  if ((*instance = findInstance(module, scope->driver, id)))
+  TRY(identifyContext(scope, &id));
+  if ((*instance = findInstance(module, scope, id)))
     return TILEC_OK;
   pthread_mutex_lock(&module->loading);
   TilecStatus status = TILEC_OK;
-  if (!(*instance = findInstance(module, scope->driver, id)))
+  if (!(*instance = findInstance(module, scope, id)))
     status = addInstance(scope, module, id, instance);
   pthread_mutex_unlock(&module->loading);
   return status;

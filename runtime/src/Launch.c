@@ -1,247 +1,23 @@
-// Launch.c: pick the variant for a call, and queue its launches.
+// Launch.c: queue a call's launches on a stream.
 //
-// This is the hot path: it takes no lock and allocates nothing on the host.
-#include "Call.h"
-#include "Module.h"
+// This is the hot path: it waits for no lock and allocates nothing on the host.
+#include "Graph.h"
+#include "Recent.h"
 
-#include <inttypes.h>
-#include <stdatomic.h>
-
-enum { SCRATCH_ALIGNMENT = 256, MAX_BLOCKS_YZ = 65535 };
-
-typedef struct {
-  Scope scope;
-  TilecStream stream;
-  const Instance *instance;
-  const Variant *variant;
-  bool isEmpty; // The grid has no programs.
-  Call call;
-} Dispatch;
-
-//===--- The variant ------------------------------------------------------===//
-
-static void explainNoVariant(const Dispatch *d, const Variant *first) {
-  const Instance *instance = d->instance;
-  setMessage("no %s variant takes this call",
-             instance->image->description.target.name);
-  appendSizes(&d->call);
-  for (const Variant *v = first; v; v = v->next)
-    if (!fitsDevice(v, instance))
-      appendMessage("; '%s' needs %u bytes of shared memory, but %s has %d",
-                    v->name, v->sharedBytes, instance->device.name,
-                    (int)instance->device.sharedBytes);
-}
-
-// The first variant that passes; if it has a cost, the cheapest with one.
-static TilecStatus judgeAll(Dispatch *d, const Variant *first) {
-  const Variant *judged = NULL;
-  Verdict verdict, best = {0};
-  for (const Variant *v = first; v; v = v->next) {
-    if (!fitsDevice(v, d->instance) || (best.passes && !v->hasCost))
-      continue;
-    TRY(judge(&d->call, judged = v, &verdict));
-    if (!verdict.passes || (best.passes && verdict.cost >= best.cost))
-      continue;
-    best = verdict;
-    d->isEmpty = verdict.isEmpty;
-    d->variant = v;
-    if (!v->hasCost || d->isEmpty)
-      break;
-  }
-  if (!d->variant) {
-    explainNoVariant(d, first);
-    return TILEC_ERROR_UNSUPPORTED;
-  }
-  // Variants share their slots, so a later one has overwritten the winner's.
-  return judged == d->variant ? TILEC_OK
-                              : judge(&d->call, d->variant, &verdict);
-}
-
-// Of all that decides a call's cost. Of its addresses, only their alignment
-// does.
-static uint64_t fingerprint(const Dispatch *d) {
-  const Kernel *kernel = d->call.kernel;
-  uint64_t hash = (uint64_t)(uintptr_t)d->instance;
-  for (size_t i = 0; i < kernel->info.paramCount; i++) {
-    const Param *param = kernel->params[i];
-    for (int field = 0; field <= 2 * param->info.rank; field++) {
-      uint64_t value = (uint64_t)d->call.slots[param->slot + field];
-      if (!field && param->info.kind != TILEC_PARAM_SCALAR)
-        value %= SCRATCH_ALIGNMENT;
-      hash = (hash ^ value) * 0x9E3779B97F4A7C15u;
-      hash ^= hash >> 32;
-    }
-  }
-  return hash;
-}
-
-// Pricing ten variants takes longer than a launch, so a kernel remembers recent
-// winners: a hint is a fingerprint with a variant's number in its low bits. The
-// winner's guards are still checked, so a wrong hint could only cost speed.
-static TilecStatus pickVariant(Dispatch *d) {
-  enum { NUMBER_MASK = 0xFFFF };
-  Kernel *kernel =
-      d->instance->image->description.kernels[d->call.kernel->index];
-  d->call.slots[SLOT_SMS] = d->instance->device.multiprocessors;
-  d->isEmpty = false;
-  uint64_t hash = fingerprint(d), key = hash & ~(uint64_t)NUMBER_MASK;
-  _Atomic uint64_t *place = &kernel->hints[hash % HINT_COUNT];
-  uint64_t number = atomic_load_explicit(place, memory_order_relaxed) ^ key;
-  d->variant = number && number <= NUMBER_MASK ? kernel->variants : NULL;
-  for (; d->variant && number > 1; number--)
-    d->variant = d->variant->next;
-  if (d->variant && fitsDevice(d->variant, d->instance)) {
-    Verdict verdict;
-    TRY(judge(&d->call, d->variant, &verdict));
-    if (verdict.passes && !verdict.isEmpty)
-      return TILEC_OK;
-  }
-
-  d->variant = NULL;
-  TRY(judgeAll(d, kernel->variants));
-  number = 1;
-  for (const Variant *v = kernel->variants; v && number <= NUMBER_MASK;
-       v = v->next, number++)
-    if (v == d->variant && v->hasCost)
-      atomic_store_explicit(place, key | number, memory_order_relaxed);
-  return TILEC_OK;
-}
-
-//===--- One launch -------------------------------------------------------===//
-
-static TilecStatus failForRange(const Dispatch *d, const char *text) {
-  return withSizes(&d->call, FAIL(TILEC_ERROR_UNSUPPORTED,
-                                  "'%s' is out of range in variant '%s'", text,
-                                  d->variant->name));
-}
-
-static TilecStatus countBlocks(const Dispatch *d, const Launch *launch,
-                               unsigned blocks[3], unsigned *cluster) {
-  int64_t size;
-  if (!evaluate(launch->cluster.expression, d->call.slots, &size) || size < 1 ||
-      size > mostBlocksInCluster(launch))
-    return failForRange(d, launch->cluster.text);
-  *cluster = (unsigned)size;
-  for (int axis = 0; axis < 3; axis++) {
-    const Formula *formula = &launch->blocks[axis];
-    int64_t count, most = axis ? MAX_BLOCKS_YZ : INT32_MAX;
-    if (!evaluate(formula->expression, d->call.slots, &count) || count < 0 ||
-        (!axis && size > 1 && count % size))
-      return failForRange(d, formula->text);
-    if (count > most)
-      return withSizes(&d->call,
-                       FAIL(TILEC_ERROR_ARGUMENT,
-                            "the grid needs %" PRId64 " blocks along %c, but "
-                            "CUDA allows %" PRId64,
-                            count, "xyz"[axis], most));
-    blocks[axis] = (unsigned)count;
-  }
-  return TILEC_OK;
-}
-
-static TilecStatus encodeTensorMap(const Dispatch *d, const LaunchArg *arg,
-                                   TilecCuTensorMap *map) {
-  static const uint32_t everyElement[TILEC_MAX_RANK] = {1, 1, 1, 1, 1};
-  const TensorMapRecipe *recipe = arg->map;
-  const int64_t *slots = d->call.slots;
-  int64_t address, sizes[TILEC_MAX_RANK], strides[TILEC_MAX_RANK] = {0}, side;
-  uint32_t box[TILEC_MAX_RANK];
-  bool fits = evaluate(recipe->address, slots, &address);
-  for (int axis = 0; axis < recipe->rank; axis++) {
-    fits &= evaluate(recipe->sizes[axis], slots, &sizes[axis]);
-    fits &= evaluate(recipe->box[axis], slots, &side) && side == (int32_t)side;
-    box[axis] = (uint32_t)side;
-    if (axis)
-      fits &= evaluate(recipe->strides[axis - 1], slots, &strides[axis - 1]);
-  }
-  if (!fits)
-    return failForRange(d, arg->value.text);
-  TilecStatus status =
-      CU(d->scope.driver, "encode it", tensorMapEncodeTiled, map,
-         recipe->dataType, recipe->rank, (void *)(uintptr_t)address,
-         (const uint64_t *)sizes, (const uint64_t *)strides, box, everyElement,
-         TILEC_CU_TENSOR_MAP_INTERLEAVE_NONE, recipe->swizzle,
-         recipe->promotion, TILEC_CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
-  return status == TILEC_OK
-             ? TILEC_OK
-             : withSizes(&d->call, about(arg->value.text, status));
-}
-
-// The driver copies as many bytes from each pointer as the parameter has, so on
-// a little-endian host one int64_t serves every width.
-typedef struct {
-  _Alignas(128) TilecCuTensorMap maps[MAX_TENSOR_MAPS];
-  int64_t values[MAX_LAUNCH_ARGS];
-  void *pointers[MAX_LAUNCH_ARGS];
-} KernelArgs;
-
-static TilecStatus fillArgs(const Dispatch *d, const Launch *launch,
-                            KernelArgs *args) {
-  TilecCuTensorMap *map = args->maps;
-  int index = 0;
-  for (const LaunchArg *arg = launch->args; arg; arg = arg->next, index++) {
-    if (arg->kind == ARG_TENSOR_MAP) {
-      TRY(encodeTensorMap(d, arg, map));
-      args->pointers[index] = map++;
-      continue;
-    }
-    int64_t *value = args->pointers[index] = &args->values[index];
-    if (!evaluate(arg->value.expression, d->call.slots, value) ||
-        (arg->kind == ARG_I32 && (*value < INT32_MIN || *value > UINT32_MAX)))
-      return failForRange(d, arg->value.text);
-  }
-  return TILEC_OK;
-}
-
-static TilecStatus queueLaunch(const Dispatch *d, const Launch *launch) {
-  unsigned blocks[3], cluster = 1;
-  TRY(countBlocks(d, launch, blocks, &cluster));
-  if (!blocks[0] || !blocks[1] || !blocks[2])
+static TilecStatus queue(const Dispatch *d, Prepared *prepared) {
+  if (!prepared->function)
     return TILEC_OK;
-  KernelArgs args;
-  TRY(fillArgs(d, launch, &args));
-  TilecCuLaunchAttribute attributes[2];
-  unsigned attributeCount = 0;
-  if (cluster > 1)
-    attributes[attributeCount++] =
-        (TilecCuLaunchAttribute){TILEC_CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION,
-                                 {.clusterDim = {cluster, 1, 1}}};
-  if (launch->isEarly)
-    attributes[attributeCount++] = (TilecCuLaunchAttribute){
-        TILEC_CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
-        {.programmaticStreamSerializationAllowed = 1}};
-  TilecCuLaunchConfig config = {.gridDimX = blocks[0],
-                                .gridDimY = blocks[1],
-                                .gridDimZ = blocks[2],
-                                .blockDimX = launch->threads,
-                                .blockDimY = 1,
-                                .blockDimZ = 1,
-                                .sharedMemBytes = launch->sharedBytes,
-                                .hStream = d->stream,
-                                .attrs = attributes,
-                                .numAttrs = attributeCount};
-  return CU(d->scope.driver, "launch", launchKernelEx, &config,
-            d->instance->functions[launch->index],
-            launch->args ? args.pointers : NULL, NULL);
+  prepared->config.hStream = d->stream;
+  return CU(d->scope.driver, "launch", launchKernelEx, &prepared->config,
+            prepared->function, prepared->params, NULL);
 }
-
-//===--- All launches -----------------------------------------------------===//
 
 static TilecStatus queueLaunches(const Dispatch *d) {
-  for (const Launch *l = d->variant->launches; l; l = l->next)
-    TRY(queueLaunch(d, l));
-  return TILEC_OK;
-}
-
-// Gives each buffer's size, and its offset in one allocation of `*total` bytes.
-static TilecStatus planScratch(Dispatch *d, int64_t *sizes, int64_t *total) {
-  *total = 0;
-  for (const Scratch *s = d->variant->scratches; s; s = s->next, sizes++) {
-    d->call.slots[s->slot] = *total;
-    if (!evaluate(s->bytes.expression, d->call.slots, sizes) || *sizes < 0 ||
-        *sizes > INT64_MAX - SCRATCH_ALIGNMENT - *total)
-      return failForRange(d, s->bytes.text);
-    *total = (*total + *sizes + SCRATCH_ALIGNMENT - 1) & -SCRATCH_ALIGNMENT;
+  ArgumentSpace space;
+  Prepared prepared;
+  for (const Launch *l = d->variant->launches; l; l = l->next) {
+    TRY(prepareLaunch(d, l, &space, &prepared));
+    TRY(queue(d, &prepared));
   }
   return TILEC_OK;
 }
@@ -261,11 +37,8 @@ static TilecStatus queueInScratch(Dispatch *d, TilecCuAddress base,
 // Scratch memory is allocated and freed in stream order, so streams never share
 // it, and under capture it becomes part of the graph.
 static TilecStatus queueVariant(Dispatch *d) {
-  // A grid that is too large is refused before anything is queued.
-  for (const Launch *l = d->variant->launches->next; l; l = l->next)
-    TRY(countBlocks(d, l, (unsigned[3]){0}, &(unsigned){0}));
   int64_t sizes[MAX_SCRATCHES], total;
-  TRY(planScratch(d, sizes, &total));
+  TRY(planVariant(d, sizes, &total));
   if (!total)
     return queueLaunches(d);
   const TilecDriver *driver = d->scope.driver;
@@ -278,30 +51,82 @@ static TilecStatus queueVariant(Dispatch *d) {
   return checked(driver, "free scratch memory", freed);
 }
 
-//===--- Entry points -----------------------------------------------------===//
-
-typedef enum { PICK_ONLY, QUEUE } Goal;
-
-static TilecStatus dispatchInScope(Dispatch *d, Goal goal) {
-  TRY(instanceIn(&d->scope, d->call.kernel->module, &d->instance));
-  TRY(pickVariant(d));
-  return goal == QUEUE && !d->isEmpty ? queueVariant(d) : TILEC_OK;
+static TilecStatus queueAndRemember(Dispatch *d, const Key *key) {
+  const Variant *variant = d->variant;
+  Memo *memo = variant->scratches || variant->launches->next
+                   ? NULL
+                   : takeOldestMemo(d->call.kernel, key);
+  if (!memo)
+    return queueVariant(d);
+  TilecStatus status =
+      prepareLaunch(d, variant->launches, memo->space, &memo->prepared);
+  if (status == TILEC_OK) {
+    memo->instance = d->instance;
+    status = queue(d, &memo->prepared);
+  }
+  releaseMemo(memo);
+  return status;
 }
 
-static TilecStatus dispatch(Dispatch *d, Goal goal, const TilecKernel *kernel,
-                            TilecStream stream, size_t count,
-                            const void *const *args) {
-  d->stream = stream;
-  TRY(bindArguments(&d->call, (const Kernel *)kernel, count, args));
-  TRY(enterScope(&d->scope, stream));
-  return leaveScope(&d->scope, dispatchInScope(d, goal));
+//===--- Entry points -----------------------------------------------------===//
+
+static TilecStatus findVariant(Dispatch *d) {
+  TRY(instanceIn(&d->scope, d->call.kernel->module, &d->instance));
+  return pickVariant(d);
+}
+
+static TilecStatus launchAnew(Dispatch *d, const Key *key,
+                              Recording *recording) {
+  TRY(findVariant(d));
+  if (recording)
+    return recordLaunch(recording, d);
+  return d->isEmpty ? TILEC_OK : queueAndRemember(d, key);
+}
+
+static TilecStatus launchAgain(Dispatch *d, Memo *memo, bool *isOtherContext) {
+  unsigned long long id;
+  TRY(identifyContext(&d->scope, &id));
+  *isOtherContext = !isInstanceOf(memo->instance, &d->scope, id);
+  return *isOtherContext ? TILEC_OK : queue(d, &memo->prepared);
+}
+
+static TilecStatus launch(const Kernel *kernel, TilecStream stream,
+                          size_t count, const void *const *args) {
+  Dispatch d;
+  Key key;
+  d.stream = stream;
+  makeKey(&key, kernel, count, args);
+  Recording *recording = recordingOn(stream);
+  Memo *memo = recording ? NULL : takeMemo(kernel, &key);
+  if (memo) {
+    bool isOtherContext = false;
+    TilecStatus status = enterScope(&d.scope, stream);
+    if (status == TILEC_OK)
+      status = leaveScope(&d.scope, launchAgain(&d, memo, &isOtherContext));
+    if (isOtherContext)
+      memo->instance = NULL;
+    releaseMemo(memo);
+    if (!isOtherContext)
+      return status;
+  }
+  TRY(bindArguments(&d.call, kernel, count, args));
+  TRY(enterScope(&d.scope, stream));
+  return leaveScope(&d.scope, launchAnew(&d, &key, recording));
 }
 
 TilecStatus tilecLaunch(const TilecKernel *kernel, TilecStream stream,
                         size_t count, const void *const *args) {
   REQUIRE(kernel);
-  Dispatch d;
-  return about(kernel->name, dispatch(&d, QUEUE, kernel, stream, count, args));
+  return about(kernel->name,
+               launch((const Kernel *)kernel, stream, count, args));
+}
+
+static TilecStatus pickOnly(Dispatch *d, const Kernel *kernel,
+                            TilecStream stream, size_t count,
+                            const void *const *args) {
+  TRY(bindArguments(&d->call, kernel, count, args));
+  TRY(enterScope(&d->scope, stream));
+  return leaveScope(&d->scope, findVariant(d));
 }
 
 TilecStatus tilecPickVariant(const TilecKernel *kernel, TilecStream stream,
@@ -310,7 +135,7 @@ TilecStatus tilecPickVariant(const TilecKernel *kernel, TilecStream stream,
   REQUIRE(kernel);
   Dispatch d;
   TRY(about(kernel->name,
-            dispatch(&d, PICK_ONLY, kernel, stream, count, args)));
+            pickOnly(&d, (const Kernel *)kernel, stream, count, args)));
   if (target)
     *target = d.instance->image->description.target.name;
   if (variant)

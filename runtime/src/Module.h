@@ -38,6 +38,18 @@ static inline bool fitsDevice(const Variant *variant,
   return (int64_t)variant->sharedBytes <= instance->device.sharedBytes;
 }
 
+// A new context may have a destroyed one's address, but never its id.
+static inline TilecStatus identifyContext(const Scope *scope,
+                                          unsigned long long *id) {
+  return CU(scope->driver, "identify the context", ctxGetId, scope->context,
+            id);
+}
+
+static inline bool isInstanceOf(const Instance *instance, const Scope *scope,
+                                unsigned long long contextId) {
+  return instance->contextId == contextId && instance->driver == scope->driver;
+}
+
 // The module in the scope's context, loaded if need be.
 TilecStatus instanceIn(const Scope *scope, TilecModule *module,
                        const Instance **instance) PRIVATE(instanceIn);

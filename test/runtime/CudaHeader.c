@@ -28,6 +28,10 @@ SAME(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES);
 SAME(CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED);
 SAME(CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION);
 SAME(CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION);
+SAME(CU_LAUNCH_ATTRIBUTE_PRIORITY);
+SAME(CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC);
+SAME(CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC);
+SAME(CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY);
 SAME(CU_STREAM_NON_BLOCKING);
 SAME(CU_STREAM_CAPTURE_MODE_RELAXED);
 SAME(CU_MEM_ALLOCATION_TYPE_PINNED);
@@ -71,6 +75,32 @@ SAME_FIELD(TilecCuPoolProps, CUmemPoolProps, allocType);
 SAME_FIELD(TilecCuPoolProps, CUmemPoolProps, handleTypes);
 SAME_FIELD(TilecCuPoolProps, CUmemPoolProps, location.type);
 SAME_FIELD(TilecCuPoolProps, CUmemPoolProps, location.id);
+SAME_SIZE(TilecCuAttributeValue, CUlaunchAttributeValue);
+SAME_FIELD(TilecCuAttributeValue, CUlaunchAttributeValue, priority);
+SAME_FIELD(TilecCuAttributeValue, CUlaunchAttributeValue,
+           programmaticStreamSerializationAllowed);
+SAME_SIZE(TilecCuKernelNode, CUDA_KERNEL_NODE_PARAMS);
+SAME_FIELD(TilecCuKernelNode, CUDA_KERNEL_NODE_PARAMS, func);
+SAME_FIELD(TilecCuKernelNode, CUDA_KERNEL_NODE_PARAMS, gridDimX);
+SAME_FIELD(TilecCuKernelNode, CUDA_KERNEL_NODE_PARAMS, gridDimZ);
+SAME_FIELD(TilecCuKernelNode, CUDA_KERNEL_NODE_PARAMS, blockDimX);
+SAME_FIELD(TilecCuKernelNode, CUDA_KERNEL_NODE_PARAMS, blockDimZ);
+SAME_FIELD(TilecCuKernelNode, CUDA_KERNEL_NODE_PARAMS, sharedMemBytes);
+SAME_FIELD(TilecCuKernelNode, CUDA_KERNEL_NODE_PARAMS, kernelParams);
+SAME_FIELD(TilecCuKernelNode, CUDA_KERNEL_NODE_PARAMS, extra);
+SAME_FIELD(TilecCuKernelNode, CUDA_KERNEL_NODE_PARAMS, kern);
+SAME_FIELD(TilecCuKernelNode, CUDA_KERNEL_NODE_PARAMS, ctx);
+SAME_SIZE(TilecCuMemsetNode, CUDA_MEMSET_NODE_PARAMS);
+SAME_FIELD(TilecCuMemsetNode, CUDA_MEMSET_NODE_PARAMS, dst);
+SAME_FIELD(TilecCuMemsetNode, CUDA_MEMSET_NODE_PARAMS, pitch);
+SAME_FIELD(TilecCuMemsetNode, CUDA_MEMSET_NODE_PARAMS, value);
+SAME_FIELD(TilecCuMemsetNode, CUDA_MEMSET_NODE_PARAMS, elementSize);
+SAME_FIELD(TilecCuMemsetNode, CUDA_MEMSET_NODE_PARAMS, width);
+SAME_FIELD(TilecCuMemsetNode, CUDA_MEMSET_NODE_PARAMS, height);
+SAME_SIZE(TilecCuEdgeData, CUgraphEdgeData);
+SAME_FIELD(TilecCuEdgeData, CUgraphEdgeData, from_port);
+SAME_FIELD(TilecCuEdgeData, CUgraphEdgeData, to_port);
+SAME_FIELD(TilecCuEdgeData, CUgraphEdgeData, type);
 
 // With the structures checked, each entry's parameters must be the very types
 // of NVIDIA's function. In C an enumeration is compatible with unsigned.
@@ -78,6 +108,10 @@ SAME_FIELD(TilecCuPoolProps, CUmemPoolProps, location.id);
 #define TilecCuTensorMap CUtensorMap
 #define TilecCuLaunchConfig CUlaunchConfig
 #define TilecCuPoolProps CUmemPoolProps
+#define TilecCuAttributeValue CUlaunchAttributeValue
+#define TilecCuKernelNode CUDA_KERNEL_NODE_PARAMS
+#define TilecCuMemsetNode CUDA_MEMSET_NODE_PARAMS
+#define TilecCuEdgeData CUgraphEdgeData
 #define TilecCuResult CUresult
 SAME_SIZE(int, CUresult);
 

@@ -7,6 +7,7 @@ typedef struct {
   TilecStream stream;
   TilecTimer *timer;
   void *memory;
+  TilecGraph *graph;
 } Session;
 
 #define TRY(call)                                                              \
@@ -15,6 +16,29 @@ typedef struct {
     if (tried != TILEC_OK)                                                     \
       return tried;                                                            \
   } while (0)
+
+// Has every kind of node, edge and attribute: a join stands between the fills.
+static TilecStatus recordCalls(const Session *s) {
+  const TilecKernel *gemm = tilecModuleKernel(s->module, 0);
+  for (int i = 0; i < 8; i++)
+    TRY(tilecFill(s->stream, MEMORY + 64 * i, 0, 64));
+  for (int i = 0; i < 8; i++) {
+    TilecView a = tilecView2(MEMORY, 1, 256 - i),
+              b = tilecView2(MEMORY, 256 - i, 1);
+    TilecView c = tilecView2(MEMORY + 1024 * (i + 1), 1, 1);
+    TRY(tilecLaunch(gemm, s->stream, ARGS(&a, &b, &c, NULL)));
+  }
+  return tilecFill(s->stream, MEMORY - 64, 0, 64);
+}
+
+static TilecStatus useGraph(Session *s) {
+  TRY(tilecGraphBegin(s->stream));
+  TilecStatus recorded = recordCalls(s);
+  TRY(tilecGraphEnd(s->stream, recorded == TILEC_OK ? &s->graph : NULL));
+  TRY(recorded);
+  CHECK(tilecGraphTaskCount(s->graph) == 18);
+  return tilecGraphLaunch(s->graph, s->stream);
+}
 
 // Calls every function that reaches the driver, and checks what they give.
 static TilecStatus useEverything(Session *s) {
@@ -36,6 +60,9 @@ static TilecStatus useEverything(Session *s) {
   s->timer = NULL;
   TRY(tilecTimerStop(timer, &seconds));
   CHECK(seconds == 2e-3);
+  for (int again = 0; again < 2; again++)
+    TRY(launchGemm(tilecModuleKernel(s->module, 0), s->stream, 64, 64, 63));
+  TRY(useGraph(s));
   return tilecSynchronize(s->stream);
 }
 
@@ -46,6 +73,7 @@ static void recoverAndClose(Session *s) {
     CHECK_OK(launchGemm(tilecModuleKernel(s->module, 0), NULL, 128, 256, 64));
   if (s->timer)
     CHECK_OK(tilecTimerStop(s->timer, NULL));
+  tilecGraphDestroy(s->graph);
   CHECK_OK(tilecFree(s->memory));
   CHECK_OK(tilecStreamDestroy(s->stream));
   tilecModuleUnload(s->module);
@@ -57,6 +85,7 @@ static void recoverAndClose(Session *s) {
 static bool mayBeAbsorbed(const char *call) {
   return strcmp(call, "ctxPopCurrent") == 0 ||
          strcmp(call, "eventDestroy") == 0 ||
+         strcmp(call, "graphDestroy") == 0 ||
          (strcmp(call, "ctxGetId") == 0 && standIn.retains == 2);
 }
 
@@ -106,7 +135,7 @@ static void testTables(void) {
   const TilecDriver *installed;
   CHECK_OK(tilecGetDriver(&installed));
   TilecDriver table = *installed;
-  CHECK_FAILS(ARGUMENT, "lacks cuEventElapsedTime",
+  CHECK_FAILS(ARGUMENT, "lacks cuGraphLaunch",
               tilecSetDriver(&table, sizeof table - sizeof(void *)));
   table.init = findNoGpu;
   CHECK_FAILS(NO_DEVICE, "did not start", tilecSetDriver(&table, sizeof table));

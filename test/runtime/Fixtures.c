@@ -30,6 +30,7 @@ const char gemmDescription[] =
     "    launch finish:84\n"
     "      blocks $grid0, $grid1, 1\n"
     "      threads 128\n"
+    "      early\n"
     "      arg i64 $partial\n"
     "      arg scalar alpha\n"
     "  variant general\n"
@@ -98,11 +99,17 @@ int main(int argc, char **argv) {
   static const struct {
     const char *name;
     void (*run)(void);
-  } groups[] = {
-      {"arguments", testArguments},       {"contexts", testContexts},
-      {"descriptions", testDescriptions}, {"expressions", testExpressions},
-      {"failures", testFailures},         {"launches", testLaunches},
-      {"modules", testModules},           {"values", testValues}};
+  } groups[] = {{"arguments", testArguments},
+                {"contexts", testContexts},
+                {"descriptions", testDescriptions},
+                {"expressions", testExpressions},
+                {"failures", testFailures},
+                {"graphs", testGraphs},
+                {"dependencies", testDependencies},
+                {"repeats", testRepeats},
+                {"launches", testLaunches},
+                {"modules", testModules},
+                {"values", testValues}};
   unsetenv("TILEC_TARGET");
   for (intptr_t i = 0; argc == 2 && i < COUNT_OF(groups); i++)
     if (strcmp(argv[1], groups[i].name) == 0) {

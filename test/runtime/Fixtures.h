@@ -39,10 +39,13 @@ extern int failAllocationAt;
 
 void testArguments(void);
 void testContexts(void);
+void testDependencies(void);
 void testDescriptions(void);
 void testExpressions(void);
 void testFailures(void);
+void testGraphs(void);
 void testLaunches(void);
+void testRepeats(void);
 void testModules(void);
 void testValues(void);
 

@@ -240,15 +240,23 @@ static int tensorMapEncodeTiled(TilecCuTensorMap *map, int dataType,
     if (axis)
       record.strides[axis - 1] = strides[axis - 1];
   }
-  IN_CONTEXT(memcpy(map, &record, sizeof record));
+  IN_CONTEXT(memcpy(map, &record, sizeof record),
+             __atomic_add_fetch(&standIn.encodings, 1, __ATOMIC_RELAXED));
 }
 
-static void recordLaunch(const TilecCuLaunchConfig *config,
-                         TilecCuFunction function, void **params) {
+static RecordedLaunch readLaunch(const TilecCuLaunchConfig *config,
+                                 TilecCuFunction function, void **params) {
+  CHECK(function->library->contextId == current->id);
+  CHECK(
+      (int)config->sharedMemBytes <=
+      (function->sharedLimit ? function->sharedLimit : PORTABLE_SHARED_BYTES));
   RecordedLaunch launch = {.config = *config, .contextId = current->id};
   memcpy(launch.entry, function->name, sizeof launch.entry);
   memcpy(launch.code, function->library->code, sizeof launch.code);
-  launch.cluster = config->numAttrs ? config->attrs->value.clusterDim.x : 1;
+  launch.cluster = 1;
+  for (unsigned i = 0; i < config->numAttrs; i++)
+    if (config->attrs[i].id == TILEC_CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION)
+      launch.cluster = config->attrs[i].value.clusterDim.x;
   CHECK(launch.cluster <= 8 || function->allowsLargeClusters);
   const char *widths = strchr(function->name, ':') + 1;
   for (int i = 0, maps = 0; widths[i]; i++)
@@ -256,6 +264,10 @@ static void recordLaunch(const TilecCuLaunchConfig *config,
       memcpy(&launch.maps[maps++], params[i], sizeof(RecordedMap));
     else
       memcpy(&launch.args[i], params[i], widths[i] - '0');
+  return launch;
+}
+
+static void recordLaunch(RecordedLaunch launch) {
   pthread_mutex_lock(&lock);
   if (standIn.launchCount++ < 4)
     standIn.launches[standIn.launchCount - 1] = launch;
@@ -266,12 +278,9 @@ static void recordLaunch(const TilecCuLaunchConfig *config,
 static int launchKernelEx(const TilecCuLaunchConfig *config,
                           TilecCuFunction function, void **params,
                           void **extra) {
-  CHECK(!extra && current && function->library->contextId == current->id);
-  CHECK(
-      (int)config->sharedMemBytes <=
-      (function->sharedLimit ? function->sharedLimit : PORTABLE_SHARED_BYTES));
+  CHECK(!extra);
   checkStream(config->hStream);
-  IN_CONTEXT(recordLaunch(config, function, params));
+  IN_CONTEXT(recordLaunch(readLaunch(config, function, params)));
 }
 
 //===--- Memory -----------------------------------------------------------===//
@@ -283,7 +292,9 @@ static void *pointerTo(TilecCuAddress address) {
 static int memAlloc(TilecCuAddress *address, size_t bytes) {
   if (bytes >> 30)
     return TILEC_CUDA_ERROR_OUT_OF_MEMORY;
-  IN_CONTEXT(*address = (uintptr_t)newHandle(bytes));
+  checkMayLoad();
+  IN_CONTEXT(standIn.allocatedBytes = bytes,
+             *address = (uintptr_t)newHandle(bytes));
 }
 
 static int memFree(TilecCuAddress address) { RELEASE(address); }
@@ -359,6 +370,101 @@ static int eventRecord(TilecCuEvent event, TilecStream stream) {
 
 static int eventElapsedTime(float *time, TilecCuEvent start, TilecCuEvent end) {
   IN_CONTEXT(*time = *(float *)end - *(float *)start);
+}
+
+//===--- Graphs -----------------------------------------------------------===//
+
+// A node's handle is its number, from 1.
+static RecordedNode *recordOf(TilecCuNode node) {
+  static RecordedNode forgotten;
+  uintptr_t number = (uintptr_t)node;
+  CHECK(number && number <= (uintptr_t)standIn.nodeCount);
+  return number <= MAX_RECORDED_NODES ? &standIn.nodes[number - 1] : &forgotten;
+}
+
+static uint32_t bitOf(TilecCuNode node) {
+  ptrdiff_t index = (intptr_t)node - 1;
+  CHECK(index >= 0 && index < standIn.nodeCount);
+  return index < MAX_RECORDED_NODES ? 1u << index : 0;
+}
+
+static RecordedNode *addNode(TilecCuNode *node, const TilecCuNode *waits,
+                             size_t count, char kind) {
+  RecordedNode record = {kind};
+  for (size_t i = 0; i < count; i++) {
+    CHECK(!(record.waits & bitOf(waits[i])));
+    record.waits |= bitOf(waits[i]);
+  }
+  *node = (TilecCuNode)(uintptr_t)++standIn.nodeCount;
+  *recordOf(*node) = record;
+  return recordOf(*node);
+}
+
+static int ctxGetStreamPriorityRange(int *least, int *greatest) {
+  IN_CONTEXT(*least = 0, *greatest = -5);
+}
+
+static int graphCreate(TilecCuGraph *graph, unsigned flags) {
+  IN_CONTEXT(CHECK(!flags), standIn.nodeCount = 0, *graph = newHandle(1));
+}
+
+static int graphDestroy(TilecCuGraph graph) { RELEASE(graph); }
+
+static int graphAddKernelNode(TilecCuNode *node, TilecCuGraph graph,
+                              const TilecCuNode *waits, size_t count,
+                              const TilecCuKernelNode *k) {
+  CHECK(graph && !k->extra && !k->kern);
+  TilecCuLaunchConfig config = {k->gridDimX,      k->gridDimY,  k->gridDimZ,
+                                k->blockDimX,     k->blockDimY, k->blockDimZ,
+                                k->sharedMemBytes};
+  IN_CONTEXT(addNode(node, waits, count, 'l')->launch =
+                 readLaunch(&config, k->func, k->kernelParams));
+}
+
+static int graphAddMemsetNode(TilecCuNode *node, TilecCuGraph graph,
+                              const TilecCuNode *waits, size_t count,
+                              const TilecCuMemsetNode *fill,
+                              TilecCuContext context) {
+  CHECK(graph && context == current && fill->width);
+  CHECK(fill->elementSize == 1 && fill->height == 1);
+  IN_CONTEXT(addNode(node, waits, count, 'z')->fill = *fill);
+}
+
+static int graphAddEmptyNode(TilecCuNode *node, TilecCuGraph graph,
+                             const TilecCuNode *waits, size_t count) {
+  IN_CONTEXT(CHECK(graph != NULL), addNode(node, waits, count, 'e'));
+}
+
+static int graphAddDependencies(TilecCuGraph graph, const TilecCuNode *from,
+                                const TilecCuNode *to,
+                                const TilecCuEdgeData *edge, size_t count) {
+  CHECK(graph && count == 1 && !edge->to_port);
+  CHECK(edge->type == TILEC_CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC &&
+        edge->from_port == TILEC_CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC);
+  CHECK(!bitOf(*from) || recordOf(*from)->kind == 'l');
+  IN_CONTEXT(recordOf(*to)->earlyWaits |= bitOf(*from));
+}
+
+static int graphKernelNodeSetAttribute(TilecCuNode node, int attribute,
+                                       const TilecCuAttributeValue *value) {
+  RecordedNode *record = recordOf(node);
+  bool isPriority = attribute == TILEC_CU_LAUNCH_ATTRIBUTE_PRIORITY;
+  CHECK(isPriority || attribute == TILEC_CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION);
+  IN_CONTEXT(if (isPriority) record->priority = value->priority;
+             else record->launch.cluster = value->clusterDim.x);
+}
+
+static int graphInstantiate(TilecCuGraphExec *exec, TilecCuGraph graph,
+                            unsigned long long flags) {
+  checkMayLoad();
+  IN_CONTEXT(CHECK(graph != NULL), standIn.graphFlags = flags,
+             *exec = newHandle(1));
+}
+
+static int graphExecDestroy(TilecCuGraphExec exec) { RELEASE(exec); }
+
+static int graphLaunch(TilecCuGraphExec exec, TilecStream stream) {
+  IN_CONTEXT(CHECK(exec != NULL), checkStream(stream), noteOrder('g'));
 }
 
 void installStandIn(void) {

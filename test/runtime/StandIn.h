@@ -29,18 +29,34 @@ typedef struct {
   RecordedMap maps[4];
 } RecordedLaunch;
 
+enum { MAX_RECORDED_NODES = 32 };
+
+typedef struct {
+  char kind;                  // l(aunch), z (a fill) or e(mpty).
+  uint32_t waits, earlyWaits; // A bit for each node.
+  int priority;
+  RecordedLaunch launch;
+  TilecCuMemsetNode fill;
+} RecordedNode;
+
 typedef struct {
   // Tests set these.
   int major, minor, multiprocessors, sharedBytes;
   bool isCapturing;
   int failAt; // Call number `failAt` fails, counting from 1.
 
-  int calls, loads, pools, retains, launchCount;
-  int liveHandles; // Libraries, allocations, streams and events.
+  int calls, loads, pools, retains, launchCount, encodings;
+  int liveHandles; // Libraries, allocations, streams, events and graphs.
   const char *failedCall;
   RecordedLaunch launches[4]; // The first few.
-  char streamOrder[64];       // a(llocate), z(ero), l(aunch), f(ree).
+  char streamOrder[64];       // a(llocate), z(ero), l(aunch), f(ree), g(raph).
   uint64_t scratch, scratchBytes, zeroed, zeroedBytes, poolThreshold;
+  uint64_t allocatedBytes;
+
+  // Of the latest graph.
+  int nodeCount;
+  RecordedNode nodes[MAX_RECORDED_NODES]; // The first few.
+  unsigned long long graphFlags;
 } StandIn;
 
 extern StandIn standIn;

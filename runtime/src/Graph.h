@@ -1,0 +1,73 @@
+// Graph.h: recording calls, and making a CUDA graph of them.
+#ifndef TILEC_RUNTIME_GRAPH_H
+#define TILEC_RUNTIME_GRAPH_H
+
+#include "Dispatch.h"
+
+typedef struct {
+  TilecCuAddress address;
+  size_t bytes;
+  uint8_t byte;
+} Fill;
+
+// A fill, or a launch with the slots that its arguments bound.
+typedef struct Recorded {
+  struct Recorded *next;
+  const Kernel *kernel; // Null for a fill.
+  const Instance *instance;
+  const Variant *variant;
+  bool isEmpty;
+  Fill fill;
+  uint64_t scratchBytes, scratchOffset;
+  int64_t slots[];
+} Recorded;
+
+static inline size_t boundSlotBytes(const Kernel *kernel) {
+  return (kernel->firstDimensionSlot + kernel->info.dimensionCount) *
+         sizeof(int64_t);
+}
+
+typedef struct Recording {
+  struct Recording *next; // On another stream, by the same thread.
+  TilecStream stream;
+  Scope scope;
+  Region region;
+  Recorded *calls, **end;
+  size_t callCount;
+} Recording;
+
+// This thread's open recording on the stream, or null.
+Recording *recordingOn(TilecStream stream) PRIVATE(recordingOn);
+
+__attribute__((cold)) TilecStatus failForRecording(const char *function)
+    PRIVATE(failForRecording);
+
+#define REFUSE_IF_RECORDING(stream)                                            \
+  do {                                                                         \
+    if (recordingOn(stream))                                                   \
+      return failForRecording(__func__);                                       \
+  } while (0)
+
+TilecStatus recordLaunch(Recording *recording, Dispatch *d)
+    PRIVATE(recordLaunch);
+TilecStatus recordFill(Recording *recording, Fill fill) PRIVATE(recordFill);
+
+struct TilecGraph {
+  Scope scope;
+  Region region;
+  TilecTask *tasks;
+  size_t taskCount;
+  TilecCuAddress scratch;
+  TilecCuGraphExec exec;
+};
+
+// Fills the graph's tasks. `*order` lists their positions so that each follows
+// those that it waits for; it lives in the recording's region.
+TilecStatus findTasks(Recording *recording, TilecGraph *graph,
+                      const uint32_t **order) PRIVATE(findTasks);
+
+// Makes the graph's `exec` from its tasks.
+TilecStatus instantiate(Recording *recording, TilecGraph *graph,
+                        const uint32_t *order) PRIVATE(instantiate);
+
+#endif

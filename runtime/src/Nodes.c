@@ -1,0 +1,173 @@
+// Nodes.c: give CUDA a graph's tasks, each as a chain of nodes.
+#include "Graph.h"
+
+#include <string.h>
+
+// The last node of a task.
+typedef struct {
+  TilecCuNode node;
+  bool isKernel;
+} Tail;
+
+typedef struct {
+  const TilecGraph *graph;
+  const TilecDriver *driver;
+  TilecCuGraph handle;
+  int leastPriority, greatestPriority; // Greater is more negative.
+  int priority;                        // Of the task in hand.
+
+  // What the next node waits for.
+  TilecCuNode *waits;
+  size_t waitCount;
+  bool followsOneKernel;
+
+  Tail tail;
+  Dispatch dispatch;
+} Builder;
+
+#define ADD(b, function, ...)                                                  \
+  CU((b)->driver, "add to the graph", function, __VA_ARGS__)
+
+static TilecStatus follow(Builder *b, TilecCuNode node, bool isKernel) {
+  b->tail = (Tail){b->waits[0] = node, b->followsOneKernel = isKernel};
+  b->waitCount = 1;
+  return TILEC_OK;
+}
+
+static TilecStatus addFill(Builder *b, Fill fill) {
+  TilecCuNode node;
+  TilecCuMemsetNode params = {fill.address, .value = fill.byte,
+                              .elementSize = 1, fill.bytes, .height = 1};
+  TRY(ADD(b, graphAddMemsetNode, &node, b->handle, b->waits, b->waitCount,
+          &params, b->graph->scope.context));
+  return follow(b, node, false);
+}
+
+static TilecStatus addKernel(Builder *b, const Prepared *launch, bool isEarly) {
+  static const TilecCuEdgeData earlyEdge = {
+      TILEC_CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC,
+      .type = TILEC_CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC};
+  const TilecCuLaunchConfig *c = &launch->config;
+  TilecCuKernelNode params = {
+      launch->function, c->gridDimX,       c->gridDimY,
+      c->gridDimZ,      c->blockDimX,      c->blockDimY,
+      c->blockDimZ,     c->sharedMemBytes, launch->params};
+  isEarly &= b->followsOneKernel && b->driver->graphAddDependencies;
+  TilecCuNode node;
+  TRY(ADD(b, graphAddKernelNode, &node, b->handle, b->waits,
+          isEarly ? 0 : b->waitCount, &params));
+  if (isEarly)
+    TRY(ADD(b, graphAddDependencies, b->handle, b->waits, &node, &earlyEdge,
+            1));
+  if (c->numAttrs &&
+      c->attrs->id == TILEC_CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION)
+    TRY(ADD(b, graphKernelNodeSetAttribute, node, c->attrs->id,
+            &c->attrs->value));
+  if (b->priority)
+    TRY(ADD(b, graphKernelNodeSetAttribute, node,
+            TILEC_CU_LAUNCH_ATTRIBUTE_PRIORITY,
+            &(TilecCuAttributeValue){.priority = b->priority}));
+  return follow(b, node, true);
+}
+
+// The call's scratch memory has its place now, so its arguments can be made.
+static TilecStatus addLaunches(Builder *b, const Recorded *call) {
+  Dispatch *d = &b->dispatch;
+  d->instance = call->instance;
+  d->variant = call->variant;
+  d->call.kernel = call->kernel;
+  memcpy(d->call.slots, call->slots, boundSlotBytes(call->kernel));
+  int64_t sizes[MAX_SCRATCHES], *size = sizes, total;
+  TRY(judge(&d->call, d->variant, &(Verdict){0}));
+  TRY(planVariant(d, sizes, &total));
+  for (const Scratch *s = d->variant->scratches; s; s = s->next, size++) {
+    int64_t *address = &d->call.slots[s->slot];
+    *address += (int64_t)(b->graph->scratch + call->scratchOffset);
+    if (s->zeroed && *size)
+      TRY(addFill(b, (Fill){*address, *size}));
+  }
+  ArgumentSpace space;
+  Prepared prepared;
+  for (const Launch *l = d->variant->launches; l; l = l->next) {
+    TRY(prepareLaunch(d, l, &space, &prepared));
+    if (prepared.function)
+      TRY(addKernel(b, &prepared, l->isEarly));
+  }
+  return TILEC_OK;
+}
+
+// `call` is null for a join.
+static TilecStatus addTask(Builder *b, const TilecTask *task,
+                           const Recorded *call, const Tail *tails) {
+  b->waitCount = task->dependencyCount;
+  for (size_t i = 0; i < b->waitCount; i++)
+    b->waits[i] = tails[task->dependencies[i]].node;
+  b->followsOneKernel =
+      b->waitCount == 1 && tails[task->dependencies[0]].isKernel;
+  b->tail = (Tail){0};
+
+  // The longest chains go first. Each doubling of the slack is a level lower.
+  b->priority = b->greatestPriority;
+  for (size_t slack = task->slack; slack && b->priority < b->leastPriority;
+       slack /= 2)
+    b->priority++;
+
+  if (call && call->isEmpty)
+    return TILEC_OK;
+  if (call)
+    TRY(call->kernel ? about(call->kernel->info.name, addLaunches(b, call))
+                     : addFill(b, call->fill));
+  return b->tail.node ? TILEC_OK
+                      : ADD(b, graphAddEmptyNode, &b->tail.node, b->handle,
+                            b->waits, b->waitCount);
+}
+
+static TilecStatus addTasks(Builder *b, Recording *recording,
+                            const uint32_t *order) {
+  const TilecGraph *graph = b->graph;
+  size_t count = graph->taskCount;
+  Tail *tails = regionAlloc(&recording->region, count * sizeof *tails);
+  b->waits = (TilecCuNode *)regionAlloc(&recording->region,
+                                        count * sizeof(TilecCuNode));
+  if (!tails || !b->waits)
+    return FAIL_NO_MEMORY();
+  const Recorded *call = recording->calls;
+  for (size_t i = 0; i < count; i++) {
+    const TilecTask *task = &graph->tasks[order[i]];
+    bool isJoin = task->kind == TILEC_TASK_JOIN;
+    TRY(addTask(b, task, isJoin ? NULL : call, tails));
+    tails[order[i]] = b->tail;
+    if (!isJoin)
+      call = call->next;
+  }
+  return TILEC_OK;
+}
+
+static bool hasSlack(const TilecGraph *graph) {
+  for (size_t i = 0; i < graph->taskCount; i++)
+    if (graph->tasks[i].slack)
+      return true;
+  return false;
+}
+
+TilecStatus instantiate(Recording *recording, TilecGraph *graph,
+                        const uint32_t *order) {
+  const char *action = "make a graph";
+  Builder b = {graph, graph->scope.driver, .dispatch.scope = graph->scope};
+  // With nothing to rank, the graph keeps the priority of its stream.
+  bool isRanked = hasSlack(graph);
+  if (isRanked)
+    TRY(CU(b.driver, action, ctxGetStreamPriorityRange, &b.leastPriority,
+           &b.greatestPriority));
+  TRY(CU(b.driver, action, graphCreate, &b.handle, 0));
+  TilecCuGraphExec exec;
+  TilecStatus status = addTasks(&b, recording, order);
+  if (status == TILEC_OK)
+    status =
+        CU(b.driver, action, graphInstantiate, &exec, b.handle,
+           isRanked ? TILEC_CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY : 0);
+  if (status == TILEC_OK)
+    graph->exec = exec;
+  b.driver->graphDestroy(b.handle);
+  return status;
+}
