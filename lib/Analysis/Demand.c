@@ -77,6 +77,15 @@ static bool isZeroSplat(MlirValue tile) {
           mlirFloatAttrGetValueDouble(getAttr(constant, "value")) == 0);
 }
 
+// Nothing lies past the edge of a view whose size is a constant.
+static Shape withinView(const Access *access, Shape box) {
+  Shape view = valueShape(access->memory);
+  for (int i = 0; i < view.rank; i++)
+    if (access->step[i] >= 0 && view.dim[i] > 0 && isZero(access->index[i]))
+      box.dim[access->step[i]] = minInt(box.dim[access->step[i]], view.dim[i]);
+  return box;
+}
+
 static Shape nonzeroBox(MlirValue tile) {
   MlirOperation op = definingOp(tile);
   Shape box = valueShape(tile);
@@ -87,8 +96,11 @@ static Shape nonzeroBox(MlirValue tile) {
     findBox(operandOf(op, 0), &box);
   if (opKind(op) == OpLoad) {
     Access access = accessOf(op);
-    if (access.mask.ptr && (!access.other.ptr || isZeroSplat(access.other)))
+    if (access.other.ptr && !isZeroSplat(access.other))
+      return box;
+    if (access.mask.ptr)
       findBox(access.mask, &box);
+    return withinView(&access, box);
   }
   return box;
 }
@@ -171,6 +183,7 @@ static void visitStore(Sweep *sweep, MlirOperation op) {
   Demand demand = {shapeOf(access.type)};
   if (access.mask.ptr)
     findBox(access.mask, &demand.box);
+  demand.box = withinView(&access, demand.box);
   for (int axis = 0; axis < demand.box.rank; axis++)
     demand.edge[axis] = edgeOf(sweep->demands.arena, &access, axis);
   requireWhole(sweep, op, mlirOperationGetNumOperands(op) - 1);

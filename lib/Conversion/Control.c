@@ -6,10 +6,21 @@
 // With two consumer warpgroups, a thread starts with 168 registers.
 enum { ProducerRegisters = 40, ConsumerRegisters = 232 };
 
-static Values flatten(Lowering *l, MlirOperation op, intptr_t first) {
+// Narrow elements go round a loop in words, as products and stores take them.
+static bool travelsPacked(MlirType type) {
+  return isTile(type) && (elementBits(type) == 8 || elementBits(type) == 16) &&
+         wordsHeld(type) > 1;
+}
+
+static Values flatten(Lowering *l, MlirOperation op) {
   Values all = {0};
-  for (intptr_t i = first; i < mlirOperationGetNumOperands(op); i++)
-    appendValues(l->arena, &all, lowered(l, operandOf(op, i)));
+  for (intptr_t i = 0; i < mlirOperationGetNumOperands(op); i++) {
+    Values held = lowered(l, operandOf(op, i));
+    appendValues(l->arena, &all,
+                 travelsPacked(typeOf(operandOf(op, i)))
+                     ? packWords(&l->b, l->arena, held)
+                     : held);
+  }
   return all;
 }
 
@@ -18,7 +29,10 @@ typedef VEC(MlirType) Types;
 static void appendTypes(Lowering *l, Types *types, MlirType type) {
   intptr_t count = 1;
   MlirType held = registerType(type);
-  if (isTile(type)) {
+  if (travelsPacked(type)) {
+    count = wordsHeld(type);
+    held = l->i32;
+  } else if (isTile(type)) {
     Layout layout = layoutOf(type);
     count = registerCount(&layout);
   } else if (isView(type) || isPointer(type)) {
@@ -40,7 +54,11 @@ static void distribute(Lowering *l, Values originals, Values flat) {
   intptr_t next = 0;
   FOR_EACH (original, originals) {
     intptr_t count = flattenTypes(l, VALUES(*original)).count;
-    setLowered(l, *original, sliceValues(flat, next, count));
+    Values held = sliceValues(flat, next, count);
+    if (travelsPacked(typeOf(*original)))
+      held =
+          unpackWords(&l->b, l->arena, held, registerType(typeOf(*original)));
+    setLowered(l, *original, held);
     next += count;
   }
 }
@@ -54,10 +72,9 @@ static bool lowerRegion(Lowering *l, MlirBlock source, MlirOperation op,
   Types types = flattenTypes(l, arguments);
   FOR_EACH (type, types)
     mlirBlockAddArgument(block, *type, l->b.location);
-  distribute(l, arguments, argumentsOf(l->arena, block));
-
   Builder outer = l->b;
   l->b = builderAtEnd(block, outer.location);
+  distribute(l, arguments, argumentsOf(l->arena, block));
   bool ok = lowerBlock(l, source);
   l->b = outer;
   return ok;
@@ -67,7 +84,7 @@ bool lowerControl(Lowering *l, MlirOperation op) {
   Values results = resultsOf(l->arena, op);
   Types types = flattenTypes(l, results);
   intptr_t regions = mlirOperationGetNumRegions(op);
-  MlirOperation copy = buildOp(&l->b, opName(op), flatten(l, op, 0), types.at,
+  MlirOperation copy = buildOp(&l->b, opName(op), flatten(l, op), types.at,
                                types.count, regions);
   if (hasAttr(op, "unsignedCmp"))
     setUnitAttr(copy, "unsignedCmp");

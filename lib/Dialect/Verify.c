@@ -485,7 +485,9 @@ bool verifyTileOp(MlirOperation op) {
   case OpAlloc:
     return verifyRange(op, "slots", 1, MaxSlots);
   case OpRing:
-    return verifyEngine(op, false) && verifyRange(op, "slots", 2, MaxSlots);
+    return verifyEngine(op, false) &&
+           verifyRange(op, "slots", stringAttrIs(op, "engine", "tma") ? 1 : 2,
+                       MaxSlots);
   case OpRingRelease:
   case OpRingSkip:
   case OpTurnWait:

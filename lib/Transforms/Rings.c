@@ -220,11 +220,15 @@ Streams findStreams(Pass *pass, MlirOperation kernel, int wantedSlots) {
       *(stream.twin.ptr ? &twinBytes : &allSlotBytes) += stream.slotBytes;
     }
   }
-  int64_t wanted = switchValue(kernel, "stages",
-                               getIntAttr(kernel, "tile.stages", wantedSlots));
+
   Usage all = usageOf(pass->arena, kernel);
   all.lasting -= twinBytes;
   FOR_EACH (stream, found) {
+    // Iterations of chained products are long, and their prelude wants room.
+    int64_t wanted =
+        hasLateCopy(pass->arena, stream) ? minInt(wantedSlots, 3) : wantedSlots;
+    wanted = switchValue(kernel, "stages",
+                         getIntAttr(kernel, "tile.stages", wanted));
     int64_t room = sharedShare(kernel) - bytesBeside(pass->arena, stream, all);
     stream->roomySlots = 1 + room / maxInt(allSlotBytes, 1);
     stream->slots = minInt(wanted, stream->roomySlots);

@@ -320,7 +320,7 @@ func.func @k() {
 
 func.func @k() {
   // expected-error @+1 {{ring needs `slots` from 2}}
-  %0 = tile.ring "tma" slots 1
+  %0 = tile.ring "async" slots 1
   return
 }
 
