@@ -81,38 +81,29 @@ static Values zeros(Lowering *l, MlirType type, intptr_t count) {
   return values;
 }
 
-// Reads the two aligned pieces that a vector lies in, and shifts it out of
-// them.
+// Reads the words that a vector lies in, and shifts it out of them. L1 merges
+// the narrow loads, and wide ones would take more registers than can be spared.
 static Values loadShifted(Lowering *l, const Walk *walk, int reg) {
   enum { Words = 4 };
   Builder *b = &l->b;
   Location at = locate(l, &walk->access, &walk->layout, walk->thread, reg);
   MlirValue shift = buildBinaryInt(
-      b, OpAndI,
-      buildResize(b, lowered(l, walk->access.memory).at[0], 32, false),
-      4 * Words - 1);
-  MlirValue address = buildBinaryInt(b, OpAndI, at.address, -4 * Words);
+      b, OpMulI,
+      buildResize(b, lowered(l, walk->access.memory).at[0], 32, false), 8);
+  MlirValue address = buildBinaryInt(b, OpAndI, at.address, -4);
   Values words = {0};
-  for (int64_t piece = 0; piece < 2; piece++) {
+  for (int64_t i = 0; i <= Words; i++) {
     Asm load = {l->arena};
-    const char *outputs = asmUpdates(&load, zeros(l, l->i32, Words));
+    const char *output = asmUpdates(&load, VALUES(buildI32(b, 0)));
     const char *base = asmInput(&load, address);
     appendValues(l->arena, &words,
-                 buildAsm(b, &load, "%sld.global.v4.b32 %s, [%s+%" PRId64 "];",
-                          asmGuard(&load, at.isValid), outputs, base,
-                          at.offset + piece * 4 * Words));
+                 buildAsm(b, &load, "%sld.global.b32 %s, [%s+%" PRId64 "];",
+                          asmGuard(&load, at.isValid), output, base,
+                          at.offset + 4 * i));
   }
-  for (int step = Words / 2; step; step /= 2) {
-    MlirValue moves = buildCompare(
-        b, CmpNe, buildBinaryInt(b, OpAndI, shift, 4 * step), buildI32(b, 0));
-    words.count -= step;
-    for (intptr_t i = 0; i < words.count; i++)
-      words.at[i] = buildSelect(b, moves, words.at[i + step], words.at[i]);
-  }
-  for (int i = 0; i < Words && elementBytes(walk->access.type) < 4; i++)
+  for (int i = 0; i < Words; i++)
     words.at[i] = buildNamed(b, "llvm.intr.fshr", l->i32,
-                             VALUES(words.at[i + 1], words.at[i],
-                                    buildBinaryInt(b, OpMulI, shift, 8)));
+                             VALUES(words.at[i + 1], words.at[i], shift));
   return sliceValues(words, 0, Words);
 }
 
