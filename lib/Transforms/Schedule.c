@@ -33,6 +33,7 @@ typedef struct {
   Ops copies;
   int64_t sharedBytes[3]; // Read alike by neighbours along each axis.
   int order[3];           // The axes, from the most shared.
+  bool isChained;   // A loop works between its products, as attention's does.
   unsigned varying; // The axes along which programs make more copies or fewer.
 } Sharing;
 
@@ -110,6 +111,7 @@ static Sharing findSharing(Pass *pass, MlirOperation kernel) {
       if (!stream->isTma)
         continue;
       VEC_PUSH(pass->arena, sharing.copies, *copy);
+      sharing.isChained |= hasLateCopy(pass->arena, stream);
       sharing.varying |= controlAxes(&sharing, *copy);
       for (int axis = 0; axis < 3; axis++)
         if (!hasOneProgram(kernel, axis) &&
@@ -353,11 +355,10 @@ static void scheduleForReuse(Scheduler *s, const Sharing *sharing) {
 // A lone warpgroup leaves the tensor cores idle while it works between its
 // products. A second block fills those gaps, if the rings of both fit.
 static void chooseResidents(Pass *pass, MlirOperation kernel) {
-  Streams streams = findStreams(pass, kernel, 2);
   if (warpsOf(kernel) != GroupWarps || clusterOf(kernel) > 1 ||
-      !streams.count || !hasLateCopy(pass->arena, &streams.at[0]) ||
       !switchIsOn(kernel, "teams"))
     return;
+  Streams streams = findStreams(pass, kernel, 2);
   setIntAttr(kernel, "tile.residents", 2);
   if (findStreams(pass, kernel, 2).count < streams.count)
     removeAttr(kernel, "tile.residents");
@@ -370,7 +371,7 @@ static void schedule(Pass *pass, MlirOperation kernel, const Sharing *sharing) {
   if (canPersist(kernel, sharing) && !sharing->varying &&
       canAlternate(pass, kernel))
     setIntAttr(kernel, "tile.teams", 2);
-  else
+  else if (sharing->isChained)
     chooseResidents(pass, kernel);
   Work work = measureWork(pass, kernel);
   if (sharing->copies.count)
@@ -401,9 +402,11 @@ bool scheduleBlocks(Pass *pass, MlirOperation kernel) {
   if (!checkLayouts(pass, kernel))
     return false;
   Sharing sharing = findSharing(pass, kernel);
+  // Chained products move few bytes, and lose by keeping in step with a
+  // partner.
   if (!sharing.varying && sharing.sharedBytes[sharing.order[0]] &&
       clusterOf(kernel) == 1 && !hasAttr(kernel, "tile.fallback") &&
-      switchIsOn(kernel, "multicast")) {
+      switchValue(kernel, "multicast", !sharing.isChained)) {
     MlirOperation paired = alternativeTo(pass, kernel, "paired", "multicast");
     scheduleInPairs(pass, paired);
     if (sameOp(paired, kernel))
