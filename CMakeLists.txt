@@ -25,6 +25,7 @@ enable_testing()
 
 add_subdirectory(lib)
 add_subdirectory(runtime)
+add_subdirectory(compiler)
 add_subdirectory(tools)
 add_subdirectory(examples)
 add_subdirectory(test)

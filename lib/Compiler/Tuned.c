@@ -20,10 +20,10 @@ PRINTF_LIKE(4)
 static bool report(Application *a, int line, const char *severity,
                    const char *format, ...) {
   Text *messages = &a->program.messages;
-  textFormat(messages, "%s", a->path);
+  textFormat(messages, "tilec: %s: %s", severity, a->path);
   if (line)
     textFormat(messages, ":%d", line);
-  textFormat(messages, ": %s: ", severity);
+  textFormat(messages, ": ");
   va_list arguments;
   va_start(arguments, format);
   textFormatList(messages, format, arguments);

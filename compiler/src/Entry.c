@@ -1,0 +1,85 @@
+#include "Entry.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+
+// The front end recurses as deeply as the source nests.
+enum { StackBytes = 64 << 20 };
+
+static pthread_key_t messagesKey;
+static bool hasKey;
+
+static void makeKey(void) { hasKey = !pthread_key_create(&messagesKey, free); }
+
+static char *threadMessages(void) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, makeKey);
+  return hasKey ? pthread_getspecific(messagesKey) : NULL;
+}
+
+const char *tilecCompilerMessages(void) {
+  const char *messages = threadMessages();
+  return messages ? messages : "";
+}
+
+const char *tilecCompilerVersion(void) { return TILEC_VERSION_TEXT; }
+
+typedef struct {
+  Work *work;
+  void *data;
+  Session session;
+  TilecStatus status;
+} Task;
+
+static void *runTask(void *data) {
+  Task *task = data;
+  task->status = task->work(&task->session, task->data);
+  return NULL;
+}
+
+TilecStatus enterLibrary(Work *work, void *data) {
+  Task task = {work, data};
+  pthread_t thread;
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setstacksize(&attributes, StackBytes);
+  if (pthread_create(&thread, &attributes, runTask, &task))
+    runTask(&task);
+  else
+    pthread_join(thread, NULL);
+  pthread_attr_destroy(&attributes);
+
+  arenaFree(&task.session.arena);
+  char *old = threadMessages(), *new = task.session.messages.data;
+  free(hasKey && !pthread_setspecific(messagesKey, new) ? old : new);
+  return task.status;
+}
+
+static void addLine(Session *session, const char *severity, const char *format,
+                    va_list arguments) {
+  textFormat(&session->messages, "tilec: %s: ", severity);
+  textFormatList(&session->messages, format, arguments);
+  textFormat(&session->messages, "\n");
+}
+
+TilecStatus failWith(Session *session, TilecStatus status, const char *format,
+                     ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  addLine(session, "error", format, arguments);
+  va_end(arguments);
+  return status;
+}
+
+void warnOf(Session *session, const char *format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  addLine(session, "warning", format, arguments);
+  va_end(arguments);
+}
+
+TilecStatus fromRuntime(Session *session, TilecStatus status) {
+  return status == TILEC_OK
+             ? TILEC_OK
+             : failWith(session, status, "%s", tilecErrorMessage());
+}

@@ -1,0 +1,175 @@
+// Host.c: modules that run on the interpreter or the simulator.
+#include "Compile.h"
+#include "Imports.h"
+#include "Simulation.h"
+#include "tilec/Compiler/Program.h"
+#include "tilec_host.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+struct TilecHostModule {
+  Arena arena;
+  TilecModule *interfaces;
+  // For the simulator.
+  TilecCode *code;
+  SimulatorOptions simulator;
+  // For the interpreter, whose context serves one thread at a time.
+  Program program;
+  Ops functions;
+  pthread_mutex_t lock;
+};
+
+void tilecHostModuleFree(TilecHostModule *module) {
+  if (!module)
+    return;
+  tilecModuleUnload(module->interfaces);
+  tilecCodeFree(module->code);
+  closeProgram(&module->program);
+  pthread_mutex_destroy(&module->lock);
+  arenaFree(&module->arena);
+  free(module);
+}
+
+static void takeMessages(Session *session, Program *program) {
+  textAppend(&session->messages, program->messages.data,
+             program->messages.length);
+  textFree(&program->messages);
+}
+
+//===--- Compiling --------------------------------------------------------===//
+
+static TilecStatus prepareInterpreter(Session *session, const Request *request,
+                                      TilecHostModule *module) {
+  Imports imports;
+  CompileInput input = startImports(&imports, request);
+  // A fault shows its line of source.
+  Arena *arena = &module->arena;
+  input.fileName = arenaFormat(arena, "%s", input.fileName);
+  input.source = arenaString(arena, input.source, input.sourceLength);
+  Program *program = &module->program;
+  bool ok = openProgram(&input, program);
+  FOR_EACH (setting, input.switches)
+    ok = ok && checkSwitch(arena, program, *setting);
+  ok = ok &&
+       describeProgram(arena, program, &module->interfaces, &module->functions);
+  takeMessages(session, program);
+  stopImports(&imports);
+  return ok ? TILEC_OK : TILEC_ERROR_COMPILE;
+}
+
+static TilecStatus prepareSimulator(Session *session, const Request *request,
+                                    TilecHostModule *module) {
+  const char *target = request->targets.at[0];
+  module->simulator = (SimulatorOptions){
+      target && !strcmp(target, "sm_80") ? 80 : 90, .seed = request->seed};
+  TRY(obtainCode(session, request, &module->code));
+  return fromRuntime(session,
+                     tilecModuleLoad(module->code->data, module->code->bytes,
+                                     &module->interfaces));
+}
+
+typedef struct {
+  Arguments arguments;
+  TilecHostModule **module;
+} CompileCall;
+
+static TilecStatus doHostCompile(Session *session, void *data) {
+  CompileCall *call = data;
+  if (!call->module)
+    return failWith(session, TILEC_ERROR_ARGUMENT, "'module' is null");
+  *call->module = NULL;
+  Request request;
+  TRY(readRequest(session, &call->arguments, ForHost, &request));
+  TilecHostModule *module = calloc(1, sizeof(*module));
+  if (!module)
+    return failWith(session, TILEC_ERROR_MEMORY, "out of host memory");
+  pthread_mutex_init(&module->lock, NULL);
+  TilecStatus status = request.isSimulated
+                           ? prepareSimulator(session, &request, module)
+                           : prepareInterpreter(session, &request, module);
+  if (status == TILEC_OK)
+    *call->module = module;
+  else
+    tilecHostModuleFree(module);
+  return status;
+}
+
+TilecStatus tilecHostCompile(size_t sourceCount, const TilecSource *sources,
+                             size_t optionCount, const TilecOption *options,
+                             TilecHostModule **module) {
+  return enterLibrary(
+      doHostCompile,
+      &(CompileCall){{sourceCount, sources, optionCount, options}, module});
+}
+
+//===--- Running ----------------------------------------------------------===//
+
+static TilecStatus checkReach(Session *session, const TilecKernel *kernel,
+                              const TilecParam *param, const TilecView *view) {
+  int64_t most = INT64_MAX / (int64_t)tilecTypeBytes(param->type);
+  if (view->rank != 1 || view->sizes[0] < 0 || view->sizes[0] > most ||
+      (view->sizes[0] > 1 && view->strides[0] != 1))
+    return failWith(session, TILEC_ERROR_ARGUMENT,
+                    "%s: argument '%s' is a pointer, so on the host it needs a "
+                    "dense view of rank 1",
+                    kernel->name, param->name);
+  const char *given = tilecTypeName(view->type);
+  if (view->type && view->type != (int32_t)param->type)
+    return failWith(session, TILEC_ERROR_ARGUMENT,
+                    "%s: argument '%s' holds %s, but needs %s", kernel->name,
+                    param->name, given ? given : "an unknown type",
+                    tilecTypeName(param->type));
+  return TILEC_OK;
+}
+
+static TilecStatus interpret(Session *session, TilecHostModule *module,
+                             const TilecKernel *kernel, const void *const *args,
+                             const int64_t *spans) {
+  intptr_t index = 0;
+  while (tilecModuleKernel(module->interfaces, index) != kernel)
+    index++;
+  pthread_mutex_lock(&module->lock);
+  bool ok = interpretLaunch(&module->program, module->functions.at[index],
+                            kernel, args, spans, 0);
+  takeMessages(session, &module->program);
+  pthread_mutex_unlock(&module->lock);
+  return ok ? TILEC_OK : TILEC_ERROR_FAULT;
+}
+
+typedef struct {
+  TilecHostModule *module;
+  const char *kernel;
+  size_t count;
+  const void *const *args;
+} RunCall;
+
+static TilecStatus doHostRun(Session *session, void *data) {
+  const RunCall *call = data;
+  TilecHostModule *module = call->module;
+  if (!module)
+    return failWith(session, TILEC_ERROR_ARGUMENT, "'module' is null");
+  const TilecKernel *kernel;
+  TRY(fromRuntime(session,
+                  tilecModuleFind(module->interfaces, call->kernel, &kernel)));
+  // A view starts with its address, so it also serves as a pointer's argument.
+  _Static_assert(offsetof(TilecView, data) == 0, "see above");
+  TRY(fromRuntime(session,
+                  tilecCheckCall(kernel, call->count, call->args, NULL, NULL)));
+  int64_t *spans = ARENA_ARRAY(&session->arena, int64_t, kernel->paramCount);
+  for (size_t i = 0; i < kernel->paramCount; i++) {
+    if (kernel->params[i]->kind != TILEC_PARAM_POINTER)
+      continue;
+    const TilecView *view = call->args[i];
+    TRY(checkReach(session, kernel, kernel->params[i], view));
+    spans[i] = view->sizes[0];
+  }
+  return module->code ? simulateLaunch(session, module->code, module->simulator,
+                                       kernel->name, call->args, spans)
+                      : interpret(session, module, kernel, call->args, spans);
+}
+
+TilecStatus tilecHostRun(TilecHostModule *module, const char *kernel,
+                         size_t count, const void *const *args) {
+  return enterLibrary(doHostRun, &(RunCall){module, kernel, count, args});
+}

@@ -1,0 +1,27 @@
+// Imports.h: hands the front end the modules that it asks for, and records what
+// it got. Which files a compile reads is known only afterwards, so a cache
+// entry carries this record rather than having it in its key.
+#ifndef TILEC_LIBRARY_IMPORTS_H
+#define TILEC_LIBRARY_IMPORTS_H
+
+#include "Request.h"
+
+#include <pthread.h>
+
+typedef struct {
+  const Request *request;
+  pthread_mutex_t lock;
+  // For each look on disk: the importer and the name, both terminated, and a
+  // digest of the answer.
+  Text record;
+} Imports;
+
+// Returns the request's input, with `imports` as its loader.
+CompileInput startImports(Imports *imports, const Request *request);
+void stopImports(Imports *imports);
+
+// Whether each look of the record would get the same answer now.
+bool importsAreUnchanged(const Request *request, const char *record,
+                         size_t bytes);
+
+#endif

@@ -1,0 +1,115 @@
+#include "Simulation.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+
+// The simulator's allocations have this alignment.
+enum { Alignment = 256 };
+
+// The host bytes that one argument reaches.
+typedef struct {
+  char *start, *end;
+  bool isWritten;
+  void **address; // Where the launch reads the argument's address.
+  char *onDevice;
+} Range;
+
+typedef VEC(Range) Ranges;
+
+static int64_t spanOf(const TilecView *view) {
+  int64_t last = 0;
+  for (int axis = 0; axis < view->rank; axis++)
+    if (!view->sizes[axis])
+      return 0;
+  for (int axis = 0; axis < view->rank; axis++)
+    last += (view->sizes[axis] - 1) * view->strides[axis];
+  return last + 1;
+}
+
+static int byStart(const void *a, const void *b) {
+  uintptr_t x = (uintptr_t)((const Range *)a)->start,
+            y = (uintptr_t)((const Range *)b)->start;
+  return (x > y) - (x < y);
+}
+
+// Fills `moved` with copies of the arguments, whose addresses may be changed.
+static Ranges listRanges(Arena *arena, const TilecKernel *kernel,
+                         const void *const *args, const int64_t *spans,
+                         const void **moved) {
+  Ranges ranges = {0};
+  for (size_t i = 0; i < kernel->paramCount; i++) {
+    const TilecParam *param = kernel->params[i];
+    moved[i] = args[i];
+    if (param->kind == TILEC_PARAM_SCALAR)
+      continue;
+    bool isView = param->kind == TILEC_PARAM_VIEW;
+    TilecView *copy = ARENA_NEW(arena, TilecView);
+    *copy = isView ? *(const TilecView *)args[i]
+                   : tilecView1(*(void *const *)args[i], spans[i]);
+    moved[i] = isView ? (const void *)copy : (const void *)&copy->data;
+    char *start = copy->data;
+    if (start)
+      VEC_PUSH(arena, ranges,
+               {start, start + spanOf(copy) * tilecTypeBytes(param->type),
+                param->access & TILEC_ACCESS_WRITE, &copy->data});
+  }
+  if (ranges.count)
+    qsort(ranges.at, ranges.count, sizeof(Range), byStart);
+  return ranges;
+}
+
+// Arguments that overlap share an allocation, and each keeps its alignment, so
+// that the launch sees what it would on a GPU.
+static TilecStatus upload(Ranges ranges) {
+  for (intptr_t first = 0, next = 0; first < ranges.count; first = next) {
+    char *start = ranges.at[first].start, *end = ranges.at[next++].end;
+    for (; next < ranges.count && ranges.at[next].start < end; next++)
+      end = ranges.at[next].end > end ? ranges.at[next].end : end;
+    size_t lead = (uintptr_t)start % Alignment, bytes = lead + (end - start);
+    void *memory;
+    TRY(tilecAlloc(bytes ? bytes : 1, &memory));
+    char *onDevice = (char *)memory + lead;
+    TRY(tilecCopyToDevice(NULL, onDevice, start, end - start));
+    for (Range *r = ranges.at + first; r < ranges.at + next; r++)
+      *r->address = r->onDevice = onDevice + (r->start - start);
+  }
+  return TILEC_OK;
+}
+
+static TilecStatus launch(Arena *arena, const TilecKernel *kernel,
+                          const void *const *args, const int64_t *spans) {
+  const void **moved = ARENA_ARRAY(arena, const void *, kernel->paramCount);
+  Ranges ranges = listRanges(arena, kernel, args, spans, moved);
+  TRY(upload(ranges));
+  TRY(tilecLaunch(kernel, NULL, kernel->paramCount, moved));
+  TRY(tilecSynchronize(NULL));
+  FOR_EACH (r, ranges)
+    if (r->isWritten)
+      TRY(tilecCopyToHost(NULL, r->start, r->onDevice, r->end - r->start));
+  return TILEC_OK;
+}
+
+TilecStatus simulateLaunch(Session *session, const TilecCode *module,
+                           SimulatorOptions options, const char *kernel,
+                           const void *const *args, const int64_t *spans) {
+  // A process has one simulator. Each launch gets it fresh, so that a seed
+  // repeats a run and nothing piles up.
+  static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
+  pthread_mutex_lock(&turn);
+  TilecModule *loaded = NULL;
+  const TilecKernel *found = NULL;
+  TilecStatus status =
+      tilecSetDriver(simulatorStart(&options), sizeof(TilecDriver));
+  if (status == TILEC_OK)
+    status = tilecModuleLoad(module->data, module->bytes, &loaded);
+  if (status == TILEC_OK)
+    status = tilecModuleFind(loaded, kernel, &found);
+  if (status == TILEC_OK)
+    status = launch(&session->arena, found, args, spans);
+  status = fromRuntime(session, status == TILEC_ERROR_DRIVER ? TILEC_ERROR_FAULT
+                                                             : status);
+  tilecModuleUnload(loaded);
+  simulatorStop();
+  pthread_mutex_unlock(&turn);
+  return status;
+}
