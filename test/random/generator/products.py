@@ -147,6 +147,14 @@ def attention_loop(k: Kernel, shape: Shape, element: Element) -> Value:
             weights = k.let(
                 f"where({condition(k, scores.shape)}, {weights}, 0)", scores.shape, F32, 8
             )
+        if k.choose.chance("edged", 0.5):
+            row = k.choose.pick(
+                "row", ["0", f"arange({rows})[:, None]", f"-2 * arange({rows})[:, None]"]
+            )
+            test = k.choose.pick("test", ["<", "<=", ">", ">="])
+            edge = f"({walk.start} + arange({block}))[None, :] {test} {row} + p0 * 32 + 63"
+            sides = k.choose.pick("sides", [f"{weights}, -1", f"-1, {weights}"])
+            weights = k.let(f"where({edge}, {sides})", scores.shape, F32, 8)
         if k.choose.chance("rescaled", 0.7):
             k.emit(f"{total} *= where({best}.to(i32) % 2 == 0, 1.0, -1.0)[:, None]")
         _accumulate(
