@@ -1,0 +1,40 @@
+"""Compiles tile kernels, and Triton's, and calls them on PyTorch, CuPy and NumPy arrays.
+
+tilec.load("gemm.tile").gemm(a, b, c)
+tilec.from_triton(kernel)[grid](x, y, n, BLOCK=1024)
+"""
+
+from ._errors import (
+    ArgumentError,
+    CompileError,
+    CompileWarning,
+    DeviceError,
+    Error,
+    KernelError,
+    ModuleError,
+)
+from ._module import Kernel, Module, load, load_source
+from ._native import Param
+from ._triton import TritonKernel, from_triton, replacing_triton
+from ._triton.function import Specialization
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "ArgumentError",
+    "CompileError",
+    "CompileWarning",
+    "DeviceError",
+    "Error",
+    "Kernel",
+    "KernelError",
+    "Module",
+    "ModuleError",
+    "Param",
+    "Specialization",
+    "TritonKernel",
+    "from_triton",
+    "load",
+    "load_source",
+    "replacing_triton",
+]

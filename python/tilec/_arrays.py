@@ -1,0 +1,194 @@
+"""Reads the address, type and shape of an array of any library, and tells where it lives."""
+
+import contextlib
+import functools
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from ._elements import BY_NAME, Element, element_of
+from ._errors import ArgumentError
+
+
+@functools.cache
+def torch_hooks() -> tuple[Callable[[], int], Callable[[int], int]]:
+    """Functions for PyTorch's current device, and for its current stream on a device."""
+    torch = sys.modules["torch"]
+    # The public forms build Python objects, and take longer than a launch.
+    return (
+        getattr(torch._C, "_cuda_getDevice", torch.cuda.current_device),
+        getattr(
+            torch._C,
+            "_cuda_getCurrentRawStream",
+            lambda i: torch.cuda.current_stream(i).cuda_stream,
+        ),
+    )
+
+
+class Place(NamedTuple):
+    """Host memory, or a GPU together with the library that knows its current stream."""
+
+    library: str  # "host", "torch", "cupy", or "cuda" for any other.
+    device: int | None = None  # Unknown for "cuda", which takes the current one.
+    own_stream: int = 0  # For "cuda".
+
+    def __str__(self) -> str:
+        if self.library == "host":
+            return "in host memory"
+        return "on a GPU" if self.device is None else f"on GPU {self.device}"
+
+    def entered(self) -> contextlib.AbstractContextManager[Any]:
+        """Makes the device current for a while."""
+        context: contextlib.AbstractContextManager[Any] = contextlib.nullcontext()
+        if self.library == "torch" and self.device != torch_hooks()[0]():
+            context = sys.modules["torch"].cuda.device(self.device)
+        elif self.library == "cupy":
+            cuda = sys.modules["cupy"].cuda
+            if self.device != cuda.runtime.getDevice():
+                context = cuda.Device(self.device)
+        return context
+
+    def stream(self) -> int:
+        """The stream to launch on, once the device is current."""
+        if self.library == "torch":
+            return torch_hooks()[1](self.device or 0)
+        if self.library == "cupy":
+            return int(sys.modules["cupy"].cuda.get_current_stream().ptr)
+        return self.own_stream
+
+    def is_capturing(self) -> bool:
+        if self.library == "torch":
+            return bool(sys.modules["torch"].cuda.is_current_stream_capturing())
+        if self.library == "cupy":
+            return bool(sys.modules["cupy"].cuda.get_current_stream().is_capturing())
+        return False
+
+
+HOST = Place("host")
+
+
+@dataclass(slots=True)
+class Array:
+    address: int
+    element: Element
+    sizes: Sequence[int]
+    strides: Sequence[int]  # In elements.
+    place: Place | None  # None for a stand-in, which can be compiled for but not run on.
+    reach: int = 0  # On the host: the bytes from the address to the end of its storage.
+    is_writable: bool = True
+
+
+def _element(name: str, dtype: object) -> Element:
+    if element := element_of(dtype):
+        return element
+    raise ArgumentError(f"argument '{name}' holds {dtype}, which is not one of tilec's types")
+
+
+def _in_elements(name: str, sizes: Sequence[int], strides: Sequence[int], size: int) -> list[int]:
+    if size > 1 and any(s % size and n > 1 for n, s in zip(sizes, strides, strict=True)):
+        raise ArgumentError(f"argument '{name}' has strides that are not whole elements")
+    return [s // size if n > 1 else abs(s) // size for n, s in zip(sizes, strides, strict=True)]
+
+
+def _read_torch(name: str, tensor: Any) -> Array:
+    if tensor.layout is not sys.modules["torch"].strided or tensor.is_neg():
+        raise ArgumentError(f"argument '{name}' is not a plain strided tensor")
+    element = _element(name, tensor.dtype)
+    if not (tensor.is_cuda or tensor.is_cpu):
+        raise ArgumentError(f"argument '{name}' is on the device '{tensor.device}'")
+    array = Array(tensor.data_ptr(), element, tensor.shape, tensor.stride(), HOST)
+    if tensor.is_cuda:
+        array.place = Place("torch", tensor.get_device())
+    elif array.address:
+        storage = tensor.untyped_storage()
+        array.reach = storage.data_ptr() + storage.nbytes() - array.address
+    return array
+
+
+def _read_cupy(name: str, array: Any) -> Array:
+    element = _element(name, array.dtype)
+    strides = _in_elements(name, array.shape, array.strides, element.size)
+    return Array(array.data.ptr, element, array.shape, strides, Place("cupy", array.data.device_id))
+
+
+def _end_of(array: Any) -> int:
+    last = sum((n - 1) * s for n, s in zip(array.shape, array.strides, strict=True) if s > 0)
+    return int(array.ctypes.data + (last + array.itemsize if array.size else 0))
+
+
+def _read_numpy(name: str, array: Any) -> Array:
+    element, address = _element(name, array.dtype), array.ctypes.data
+    owner = array
+    while isinstance(owner.base, sys.modules["numpy"].ndarray):
+        owner = owner.base
+    reach = max(_end_of(array), _end_of(owner)) - address
+    strides = _in_elements(name, array.shape, array.strides, element.size)
+    return Array(address, element, array.shape, strides, HOST, reach, array.flags.writeable)
+
+
+def _read_cuda_interface(name: str, array: Any) -> Array:
+    interface = array.__cuda_array_interface__
+    order, kind, size = interface["typestr"][0], interface["typestr"][1], interface["typestr"][2:]
+    # The type string cannot name bf16 or fp8.
+    element = element_of(getattr(array, "dtype", None))
+    if not element and order != ">":
+        element = BY_NAME.get("bool" if kind == "b" else f"{kind}{8 * int(size)}")
+    element = element or _element(name, interface["typestr"])
+    sizes, strides = interface["shape"], [1] * len(interface["shape"])
+    for axis in reversed(range(1, len(sizes))):
+        strides[axis - 1] = strides[axis] * sizes[axis]
+    if interface.get("strides"):
+        strides = _in_elements(name, sizes, interface["strides"], element.size)
+    address, is_read_only = interface["data"]
+    place = Place("cuda", None, interface.get("stream") or 0)
+    return Array(address, element, sizes, strides, place, is_writable=not is_read_only)
+
+
+def _read_reinterpreted(name: str, wrapper: Any) -> Array:
+    """What triton.reinterpret gives."""
+    array = read_array(name, wrapper.base)
+    assert array
+    array.element = _element(name, wrapper.dtype)
+    return array
+
+
+@functools.cache
+def _reader_of(kind: type) -> Callable[[str, Any], Array] | None:
+    readers = {
+        ("torch", "Tensor"): _read_torch,
+        ("cupy", "ndarray"): _read_cupy,
+        ("numpy", "ndarray"): _read_numpy,
+        ("triton", "TensorWrapper"): _read_reinterpreted,
+    }
+    names = ((base.__module__.partition(".")[0], base.__name__) for base in kind.__mro__)
+    return next((readers[name] for name in names if name in readers), None)
+
+
+def is_torch_tensor(kind: type) -> bool:
+    return _reader_of(kind) is _read_torch
+
+
+def read_array(name: str, value: object) -> Array | None:
+    """None if the value is no array."""
+    if reader := _reader_of(type(value)):  # type: ignore[arg-type]
+        return reader(name, value)
+    if hasattr(value, "__cuda_array_interface__"):
+        return _read_cuda_interface(name, value)
+    return None
+
+
+def common_place(arguments: Iterable[tuple[str, object]]) -> Place | None:
+    """Where the arrays among the named arguments are. The first that has a device decides."""
+    first, common = "", None
+    for name, array in arguments:
+        if not isinstance(array, Array) or not (place := array.place) or place == common:
+            continue
+        if common and (HOST in (place, common) or len({place.device, common.device} - {None}) > 1):
+            raise ArgumentError(
+                f"argument '{first}' is {common}, but '{name}' is {place}; "
+                "tilec copies nothing, so move them to one place"
+            )
+        if not common or (common.device is None and place.device is not None):
+            first, common = name, place
+    return common

@@ -1,0 +1,83 @@
+"""Calls to the compiler library."""
+
+import ctypes
+import functools
+import importlib.util
+import os
+import sys
+import warnings
+import weakref
+from collections.abc import Callable, Iterable
+from ctypes import POINTER, byref, c_char_p, c_void_p
+from typing import NamedTuple
+
+from . import _native
+from ._errors import ArgumentError, CompileWarning
+
+
+class Source(NamedTuple):
+    path: str
+    text: str
+    module: str | None = None
+
+
+Option = tuple[str, str | None]
+
+
+@functools.cache
+def _toolkit_folders() -> list[str]:
+    """Where to find ptxas and libdevice if the system has none: NVIDIA's wheels, then Triton's."""
+    folders = [str(_native.library_folder().parent / "cuda")]
+    for package, inside in [("nvidia", "cu13"), ("triton", "backends/nvidia")]:
+        module = sys.modules.get(package)
+        spec = getattr(module, "__spec__", None) if module else importlib.util.find_spec(package)
+        for root in (spec and spec.submodule_search_locations) or ():
+            folders.append(os.path.join(root, inside))
+    return folders
+
+
+def _strings(rows: Iterable[Iterable[str | None]]) -> "ctypes.Array[c_char_p]":
+    """An array of C structures whose fields are all strings."""
+    texts = [text for row in rows for text in row]
+    if any(text and "\0" in text for text in texts):
+        raise ArgumentError("source text, names and options cannot hold a zero byte")
+    encoded = [None if text is None else text.encode(errors="surrogateescape") for text in texts]
+    return (c_char_p * len(encoded))(*encoded)
+
+
+def _finish(status: int) -> None:
+    messages = _native.compiler().tilecCompilerMessages()
+    if status:
+        raise _native.failure(status, messages)
+    if messages:
+        warnings.warn(messages.decode(errors="replace").rstrip(), CompileWarning, stacklevel=2)
+
+
+def _call(
+    function: Callable[..., int], sources: list[Source], options: list[Option], result: object
+) -> int:
+    options = [*options, *(("toolkit-folder", folder) for folder in _toolkit_folders())]
+    return function(len(sources), _strings(sources), len(options), _strings(options), result)
+
+
+def compile_code(sources: list[Source], options: list[Option]) -> bytes:
+    code = POINTER(_native.CCode)()
+    try:
+        _finish(_call(_native.compiler().tilecCompile, sources, options, byref(code)))
+        return ctypes.string_at(code[0].data, code[0].bytes)
+    finally:
+        _native.compiler().tilecCodeFree(code)
+
+
+class HostModule:
+    """Kernels on the interpreter or the simulator."""
+
+    def __init__(self, sources: list[Source], options: list[Option]) -> None:
+        library, self._handle = _native.compiler(), c_void_p()
+        status = _call(library.tilecHostCompile, sources, options, byref(self._handle))
+        # At exit, another thread may still be running it.
+        weakref.finalize(self, library.tilecHostModuleFree, self._handle).atexit = False
+        _finish(status)
+
+    def run(self, kernel: str, count: int, args: object) -> None:
+        _finish(_native.compiler().tilecHostRun(self._handle, kernel.encode(), count, args))

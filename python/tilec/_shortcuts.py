@@ -1,0 +1,137 @@
+"""Writes Python functions that do for one kind of call what the general code does for any.
+
+A loop over the arguments would cost several times the launch itself. A shortcut only repeats a
+launch that the general code has made before: given anything else it returns None, and leaves the
+checks and the messages to that code.
+"""
+
+import inspect
+import struct
+from collections.abc import Callable, Sequence
+from ctypes import c_int, c_void_p
+from typing import Any
+
+from . import _native
+from ._arrays import torch_hooks
+from ._frames import SLOT_BYTES, new_frame
+
+
+def _define(lines: list[str], names: dict[str, Any]) -> Any:
+    exec("\n".join(lines), names)
+    return names["function"]
+
+
+def make_binder(name: str, signature: inspect.Signature) -> Callable[..., tuple[Any, ...]]:
+    """A function with that signature, which returns its arguments in order.
+
+    A Signature admits only identifiers, so no other text of the user's gets into the code.
+    """
+    params = signature.parameters.values()
+    bare = signature.replace(
+        parameters=[p.replace(default=p.empty, annotation=p.empty) for p in params],
+        return_annotation=signature.empty,
+    )
+    result = "".join(f"{p.name}, " for p in params)
+    function = _define([f"def function{bare}: return ({result})"], {})
+    optional = [p for p in params if p.default is not p.empty]
+    function.__defaults__ = tuple(p.default for p in optional if p.kind != p.KEYWORD_ONLY)
+    function.__kwdefaults__ = {p.name: p.default for p in optional if p.kind == p.KEYWORD_ONLY}
+    function.__name__ = function.__qualname__ = name
+    return function  # type: ignore[no-any-return]
+
+
+class Shortcut:
+    """Builds a launch on PyTorch's CUDA tensors, from snippets of code."""
+
+    def __init__(self, parameters: Sequence[str]) -> None:
+        self._parameters = parameters
+        self._statements: list[str] = []
+        self._conditions: list[str] = []
+        self._formats: list[str] = []
+        self._fields: list[str] = []
+        self._names: dict[str, Any] = {}
+
+    def refer_to(self, value: object) -> str:
+        name = f"object{len(self._names)}"
+        self._names[name] = value
+        return name
+
+    def do(self, statement: str) -> None:
+        self._statements.append(statement)
+
+    def require(self, condition: str) -> None:
+        self._conditions.append(condition)
+
+    def pass_argument(self, format: str, *fields: str) -> None:
+        """Adds the kernel's next argument, as struct would pack it."""
+        self._formats.append(f"{format}{SLOT_BYTES - struct.calcsize('<' + format)}x")
+        self._fields += fields
+
+    def pass_tensor(self, tensor: str) -> None:
+        self.require(f"{tensor}.get_device() == device")
+
+    def pass_view(self, tensor: str, sizes: str, strides: str, rank: int, code: int) -> None:
+        axes = [
+            [f"{tensor}_{part}{axis}".replace(".", "_") for axis in range(rank)] for part in "ns"
+        ]
+        self.do(f"{', '.join(axes[0])}, = {sizes}")
+        self.do(f"{', '.join(axes[1])}, = {strides}")
+        self.pass_tensor(tensor)
+        layout = f"Qii{rank}q{8 * (_native.MAX_RANK - rank)}x{rank}q"
+        self.pass_argument(layout, f"{tensor}.data_ptr()", str(rank), str(code), *axes[0], *axes[1])
+
+    def evaluator(self, parameters: Sequence[str], expression: str) -> Callable[..., Any]:
+        """A function that runs the statements so far, and gives the expression."""
+        body = [f"    {line}" for line in (*self._statements, f"return {expression}")]
+        lines = [f"def function({', '.join(parameters)}):", *body]
+        return _define(lines, dict(self._names))  # type: ignore[no-any-return]
+
+    def finish(self, lookup: str, holds: str = "True") -> Callable[..., Any]:
+        """`lookup` gives the kernel's address and the function's `result`, or raises KeyError.
+
+        `holds` is a last condition, which may read `result`.
+        """
+        count = len(self._formats)
+        # A second handle, whose arguments ctypes does not convert, halves the cost of the call.
+        launch = _native.runtime()["tilecLaunch"]
+        launch.restype = c_int
+        current_device, current_stream = torch_hooks()
+        lines = [
+            f"def function({', '.join(self._parameters)}):",
+            "    try:",
+            "        device = current_device()",
+            *(f"        {statement}" for statement in self._statements),
+            f"        if not ({' and '.join(self._conditions) or 'True'}):",
+            "            return None",
+            f"        kernel, result = {lookup}",
+            f"        if not ({holds}):",
+            "            return None",
+            "    except Exception:",
+            "        return None",
+            # The launch lets other threads run, so each call borrows a frame of its own.
+            "    try:",
+            "        memory, args = frame = frames.pop()",
+            "    except IndexError:",
+            f"        memory, args = frame = new_frame({count})",
+            "    try:",
+            f"        pack(memory, 0, {', '.join(self._fields)})",
+            "    except Exception:",
+            "        return None",
+            "    status = launch(kernel, pointer(current_stream(device)), count, args)",
+            "    frames.append(frame)",
+            "    if status:",
+            "        check(status)",
+            "    return result",
+        ]
+        names = self._names | {
+            "current_device": current_device,
+            "current_stream": current_stream,
+            "frames": [],
+            "new_frame": new_frame,
+            "pack": struct.Struct("<" + "".join(self._formats)).pack_into,
+            "launch": launch,
+            "pointer": c_void_p,
+            "count": c_void_p(count),
+            "check": _native.check,
+        }
+        return _define(lines, names)  # type: ignore[no-any-return]

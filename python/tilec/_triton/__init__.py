@@ -1,0 +1,81 @@
+"""Runs Triton's functions with Triton's calling convention."""
+
+import contextlib
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from .._errors import ArgumentError
+from .._program import Settings
+from .function import JitKernel, TritonKernel
+from .sources import is_triton_class
+from .wrappers import AutotunedKernel, HeuristicKernel
+
+__all__ = ["TritonKernel", "from_triton", "replacing_triton"]
+
+
+def _convert(function: Any, settings: Settings) -> TritonKernel:
+    if is_triton_class(function, "Autotuner"):
+        return AutotunedKernel(function, _convert(function.fn, settings))
+    if is_triton_class(function, "Heuristics"):
+        return HeuristicKernel(function, _convert(function.fn, settings))
+    if is_triton_class(function, "InterpretedFunction"):
+        from triton.runtime.jit import JITFunction
+
+        twin = JITFunction(function.fn, **getattr(function, "kwargs", {}))
+        twin.pre_run_hooks = getattr(function, "pre_run_hooks", [])
+        return JitKernel(twin, settings)
+    if is_triton_class(function, "JITFunction"):
+        return JitKernel(function, settings)
+    # Projects put caches of their own around a kernel, which tilec has no need of.
+    if is_triton_class(function, "KernelInterface") and hasattr(function, "fn"):
+        return _convert(function.fn, settings)
+    raise ArgumentError(f"from_triton needs a @triton.jit function, but got {function!r}")
+
+
+_USUAL = Settings()
+
+
+def from_triton(
+    function: Any,
+    /,
+    *,
+    device: str | None = None,
+    target: str | None = None,
+    switches: Mapping[str, object] | None = None,
+) -> TritonKernel:
+    """A @triton.jit function, with any @triton.autotune and @triton.heuristics, as tilec runs it.
+
+    The options are those of `load`. The result is kept on the function, so calling this for every
+    launch is cheap.
+    """
+    is_usual = device is None and target is None and switches is None
+    settings = _USUAL if is_usual else Settings.checked(device, target, switches)
+    key = None if is_usual else settings
+    try:
+        return function.__dict__["_tilec"][key]  # type: ignore[no-any-return]
+    except (AttributeError, KeyError):
+        kernel = _convert(function, settings)
+    return function.__dict__.setdefault("_tilec", {}).setdefault(key, kernel)  # type: ignore[no-any-return]
+
+
+@contextlib.contextmanager
+def replacing_triton(
+    *,
+    device: str | None = None,
+    target: str | None = None,
+    switches: Mapping[str, object] | None = None,
+) -> Iterator[None]:
+    """Within it, every `kernel[grid](...)` of the process goes through `from_triton`."""
+    from triton.runtime.jit import KernelInterface
+
+    Settings.checked(device, target, switches)
+
+    def with_grid(function: Any, grid: Any) -> Any:
+        return from_triton(function, device=device, target=target, switches=switches)[grid]
+
+    original = KernelInterface.__getitem__
+    KernelInterface.__getitem__ = with_grid
+    try:
+        yield
+    finally:
+        KernelInterface.__getitem__ = original

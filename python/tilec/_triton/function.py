@@ -1,0 +1,274 @@
+"""A @triton.jit function, and what is compiled for each kind of call to it."""
+
+import abc
+import functools
+import inspect
+import operator
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from ctypes import c_void_p
+from typing import Any
+
+from .._arrays import Place, common_place, is_torch_tensor
+from .._compiler import Option
+from .._elements import BY_NAME
+from .._errors import ArgumentError, CompileError
+from .._program import Program, Settings
+from .._shortcuts import Shortcut, make_binder
+from .arguments import Call, Entry, Parameter, entry_text
+from .sources import Snapshot, constant_key, is_triton_class
+
+Grid = Sequence[Any] | Callable[[dict[str, Any]], Sequence[Any]]
+
+# Launch keywords that tell Triton's own compiler how to work, and mean nothing to tilec.
+_IGNORED = frozenset(
+    "allowed_dot_input_precisions arch backend_name cluster_dims debug "
+    "deprecated_fp8_dot_operand_dtypes enable_fp_fusion enable_reflect_ftz instrumentation_mode "
+    "launch_pdl max_num_imprecise_acc_default num_buffers_warp_spec num_consumer_groups num_ctas "
+    "ptx_options ptx_version reg_dec_producer reg_inc_consumer sanitize_overflow "
+    "supported_fp8_dtypes warp_size".split()
+)
+_UNSUPPORTED = ("extern_libs", "ir_override", "launch_cooperative_grid")
+
+
+def _compile_options(keywords: Mapping[str, Any]) -> tuple[Option, ...]:
+    options: list[Option] = []
+    for name, value in sorted(keywords.items()):
+        if name in ("num_warps", "num_stages"):
+            options += [] if value is None else [(name.replace("_", "-"), str(value))]
+        elif name == "maxnreg":
+            options += [("switch", f"registers={min(value, 255)}")] if value else []
+        elif name in _UNSUPPORTED and value:
+            raise ArgumentError(f"tilec does not support the launch keyword '{name}'")
+        elif name not in _IGNORED and name not in _UNSUPPORTED:
+            raise ArgumentError(f"'{name}' is neither a parameter nor a launch keyword")
+    return tuple(options)
+
+
+def _three_sizes(grid: Any) -> tuple[int, ...]:
+    try:
+        sizes = (*map(operator.index, grid), 1, 1)
+    except TypeError:
+        sizes = ()
+    if not 3 <= len(sizes) <= 5 or not all(0 <= size < 1 << 31 for size in sizes):
+        raise ArgumentError(f"a grid is one to three integers from 0 to 2^31 - 1, not {grid!r}")
+    return sizes[:3]
+
+
+class _Assembly(Mapping[str, Any]):
+    _OUTPUTS = {"mlir": "mlir", "llir": "ll", "ptx": "ptx", "cubin": "cubin"}
+
+    def __init__(self, program: Program) -> None:
+        self._program = program
+
+    def __getitem__(self, kind: str) -> Any:
+        code = self._program.code(self._OUTPUTS[kind], self._program.settings.gpu_target())
+        return code if kind == "cubin" else code.decode()
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._OUTPUTS)
+
+    def __len__(self) -> int:
+        return len(self._OUTPUTS)
+
+
+class Specialization:
+    """A function compiled for one signature. Launches and `warmup` return it."""
+
+    def __init__(
+        self, owner: "JitKernel", entries: tuple[Entry, ...], keywords: Mapping[str, Any]
+    ) -> None:
+        self._owner, self._keywords = owner, keywords
+        self._entries = entries  # They keep alive the constants whose ids are in keys.
+        self._snapshot = snapshot = Snapshot(owner.function)
+        self.name = snapshot.kernel
+        self.signature = ", ".join(entry_text(entry, snapshot) for entry in entries)
+        options = [("kernel", self.name), ("signature", self.signature)]
+        self._program = Program(
+            snapshot.sources(), [*options, *_compile_options(keywords)], owner.settings
+        )
+        #: "ptx", "cubin", "llir" and "mlir", compiled when they are read.
+        self.asm: Mapping[str, Any] = _Assembly(self._program)
+
+    def __repr__(self) -> str:
+        return f"<tilec.Specialization {self.name}({self.signature})>"
+
+    def __getitem__(self, grid: Grid) -> Callable[..., "Specialization"]:
+        """Launches the function again, with the same launch keywords."""
+        return functools.partial(self._owner[grid], **self._keywords)
+
+    def prepare(self, place: Place) -> None:
+        """Compiles it for the place."""
+        try:
+            self._program.prepare(place)
+        except CompileError as error:
+            notes = [
+                f"\nnote: '{name}' is a value of type {kind}, which a kernel cannot use"
+                for name, kind in self._snapshot.unusable.items()
+                if f"'{name}'" in str(error)
+            ]
+            text = str(error)
+            while "/./" in text:
+                text = text.replace("/./", "/")
+            raise CompileError(text + "".join(notes)) from None
+
+
+class TritonKernel(abc.ABC):
+    """Launch it as Triton's: `kernel[grid](*args, **constants)`."""
+
+    def __init__(self, function: Any) -> None:
+        self.function = function  #: Triton's object.
+        self.arg_names: list[str] = list(function.arg_names)
+
+    def __getitem__(self, grid: Grid) -> Callable[..., Specialization]:
+        return functools.partial(self.launch, grid)
+
+    def __repr__(self) -> str:
+        return f"<tilec.TritonKernel for {self.function!r}>"
+
+    @abc.abstractmethod
+    def launch(self, grid: Grid, /, *args: Any, **kwargs: Any) -> Specialization: ...
+
+    @abc.abstractmethod
+    def specialize(
+        self, args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> tuple[Specialization, Place]:
+        """What a launch would run, not yet compiled, and where."""
+
+    def warmup(self, /, *args: Any, grid: Grid | None = None, **kwargs: Any) -> Any:
+        """Compiles and runs nothing. A dtype may stand for an array, and then no GPU is needed."""
+        specialization, place = self.specialize(args, kwargs)
+        specialization.prepare(place)
+        return specialization
+
+    def run(self, /, *args: Any, grid: Grid, warmup: bool = False, **kwargs: Any) -> Any:
+        return self.warmup(*args, **kwargs) if warmup else self.launch(grid, *args, **kwargs)
+
+
+class JitKernel(TritonKernel):
+    def __init__(self, function: Any, settings: Settings) -> None:
+        super().__init__(function)
+        self.settings = settings
+        self._name = function.fn.__name__
+        self._params = [Parameter.of(param) for param in function.params]
+        self._hooks = function.pre_run_hooks
+        rest = inspect.Parameter("_launch_keywords", inspect.Parameter.VAR_KEYWORD)
+        signature = inspect.signature(function.fn)
+        signature = signature.replace(parameters=[*signature.parameters.values(), rest])
+        self._bind = make_binder(self._name, signature)
+        self._specializations: dict[object, Specialization] = {}
+        # By the types of the arguments: a shortcut; its table, and what gives a call's key there.
+        self._shortcuts: dict[tuple[type, ...], Callable[..., Any]] = {}
+        self._tables: dict[tuple[type, ...], tuple[dict[object, Any], Callable[..., object]]] = {}
+
+    def launch(self, grid: Grid, /, *args: Any, **kwargs: Any) -> Specialization:
+        for hook in self._hooks:
+            hook(*args, **kwargs)
+        bound = self._bind(*args, **kwargs)
+        if callable(grid):
+            grid = grid(dict(zip(self.arg_names, bound)))  # noqa: B905 (the keywords come last)
+        shortcut = self._shortcuts.get(tuple(map(type, bound)))
+        return (shortcut and shortcut(grid, *bound)) or self._launch(grid, bound)
+
+    def specialize(
+        self, args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> tuple[Specialization, Place]:
+        specialization, _, place = self._resolve(self._bind(*args, **kwargs), is_launch=False)
+        return specialization, place
+
+    def _resolve(self, bound: Sequence[Any], is_launch: bool) -> tuple[Specialization, Call, Place]:
+        *args, keywords = bound
+        try:
+            call = Call(self._params, args)
+            place = common_place(call.passed)
+            if not (place or is_launch or self.settings.device in ("cpu", "sim")):
+                place = Place("cuda")
+            place = self.settings.place_for(place)
+            key = call.entries, _compile_options(keywords)
+            known = self._specializations.get(key)
+            if not known or not known._snapshot.is_current():
+                known = self._specializations[key] = Specialization(self, call.entries, keywords)
+        except ArgumentError as error:
+            raise ArgumentError(f"{self._name}: {error}") from None
+        return known, call, place
+
+    def _launch(self, grid: Any, bound: tuple[Any, ...]) -> Specialization:
+        sizes = _three_sizes(grid)
+        specialization, call, place = self._resolve(bound, is_launch=True)
+        specialization.prepare(place)
+        values = [*(value for _, value in call.passed), *sizes]
+        specialization._program.launch(specialization.name, values, place)
+        if place.library == "torch":
+            self._remember(bound, specialization, place)
+        return specialization
+
+    def _remember(self, bound: tuple[Any, ...], known: Specialization, place: Place) -> None:
+        if any(type(value) is int and value >= 1 << 63 for value in bound):
+            return  # Keys do not tell a u64 from an i64.
+        types = tuple(map(type, bound))
+        if types not in self._tables:
+            self._tables[types] = self._write_shortcut(types, bound)
+        table, key_of = self._tables[types]
+        try:
+            key = key_of(place.device, *bound)
+            hash(key)
+        except (TypeError, ValueError, AttributeError):
+            return  # It is not like the call that the shortcut was written for.
+        address, _ = known._program.gpu_kernels(place)[known.name]
+        table[key] = c_void_p(address), known
+
+    def _write_shortcut(
+        self, types: tuple[type, ...], bound: tuple[Any, ...]
+    ) -> tuple[dict[object, Any], Callable[..., object]]:
+        names = [f"v{i}" for i in range(len(self._params))]
+        shortcut = Shortcut(["grid", *names, "keywords"])
+        table: dict[object, Any] = {}
+        key = ["device", "*keywords.items()"]
+        for param, name, value in zip(self._params, names, bound):  # noqa: B905
+            parts = _add_argument(shortcut, param, name, value)
+            if parts is None:
+                return table, lambda *_: []
+            key += parts
+        key_text = f"({', '.join(key)})"
+        key_of = shortcut.evaluator(["device", *names, "keywords"], key_text)
+        shortcut.do("x, y, z = (*grid, 1, 1)[:3]")
+        shortcut.require("0 < len(grid) < 4")
+        for size in "xyz":
+            shortcut.pass_argument("i", size)
+        self._shortcuts[types] = shortcut.finish(
+            f"{shortcut.refer_to(table)}[{key_text}]",
+            "not result._snapshot.watched or result._snapshot.is_current()",
+        )
+        return table, key_of
+
+
+def _add_argument(shortcut: Shortcut, param: Parameter, name: str, value: Any) -> list[str] | None:
+    """Passes one argument of this type, and returns the parts of the key that it decides.
+
+    The key must tell apart any two values that `Call` does. None rules a shortcut out.
+    """
+    kind = type(value)
+    if value is None:
+        return []
+    if param.is_constexpr:
+        is_simple = kind in (int, bool, str)
+        return [name if is_simple else f"{shortcut.refer_to(constant_key)}({name})"]
+    if is_torch_tensor(kind):
+        shortcut.do(f"{name}_at = {name}.data_ptr()")
+        shortcut.pass_tensor(name)
+        shortcut.pass_argument("Q", f"{name}_at")
+        return [f"{name}.dtype", *[f"not {name}_at & 15"] * param.specializes_alignment]
+    if is_triton_class(value, "TensorDescriptor") and is_torch_tensor(type(value.base)):
+        shortcut.pass_view(f"{name}.base", f"{name}.shape", f"{name}.strides", len(value.shape), 0)
+        return [f"{name}.base.dtype", f"tuple({name}.block_shape)", f"{name}.padding"]
+    if kind not in (int, float, bool):
+        return None
+    format = {int: "q", float: "f", bool: "?"}[kind]
+    if param.scalar_type and not (format := BY_NAME[param.scalar_type].format):
+        return None
+    if format == "?" and kind is not bool:
+        return None
+    shortcut.pass_argument(format, name)
+    if kind is not int:
+        return []
+    width = f"-0x80000000 <= {name} < 0x80000000"
+    return [width, *[f"{name} == 1"] * param.specializes, f"not {name} & 15"]
