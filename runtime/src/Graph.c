@@ -1,12 +1,13 @@
 // Graph.c: open and close recordings, and keep the calls between.
 #include "Graph.h"
 
+#include <inttypes.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
-// Calls share this much scratch memory, or twice the most that one needs.
-enum { SHARED_SCRATCH_BYTES = 256 << 20 };
+// A ring has this size, or twice its largest request.
+enum { RING_BYTES = 256 << 20, RING_ALIGNMENT = 256 };
 
 static _Thread_local Recording *recordings;
 
@@ -48,6 +49,27 @@ TilecStatus tilecGraphBegin(TilecStream stream) {
 
 //===--- Calls ------------------------------------------------------------===//
 
+static TilecStatus takeFrom(Ring *ring, uint64_t bytes, uint64_t *offset) {
+  if (bytes > TEMPORARY_BASE / 4)
+    return FAIL(TILEC_ERROR_MEMORY,
+                "no GPU has %" PRIu64 " bytes of scratch memory", bytes);
+  bytes = (bytes + RING_ALIGNMENT - 1) & -(uint64_t)RING_ALIGNMENT;
+  ring->largest = bytes > ring->largest ? bytes : ring->largest;
+  uint64_t end = ring->next + bytes;
+  *offset = end <= RING_BYTES || end <= 2 * ring->largest ? ring->next : 0;
+  ring->next = *offset + bytes;
+  ring->used = ring->next > ring->used ? ring->next : ring->used;
+  return TILEC_OK;
+}
+
+TilecStatus recordTemporary(Recording *recording, uint64_t bytes,
+                            TilecCuAddress *address) {
+  uint64_t offset;
+  TRY(takeFrom(&recording->temporaries, bytes, &offset));
+  *address = TEMPORARY_BASE + offset;
+  return TILEC_OK;
+}
+
 static TilecStatus keep(Recording *recording, const Recorded *call,
                         const int64_t *slots) {
   size_t bytes = slots ? boundSlotBytes(call->kernel) : 0;
@@ -70,9 +92,11 @@ TilecStatus recordLaunch(Recording *recording, Dispatch *d) {
   int64_t sizes[MAX_SCRATCHES], scratchBytes = 0;
   if (!d->isEmpty)
     TRY(planVariant(d, sizes, &scratchBytes));
+  uint64_t offset;
+  TRY(takeFrom(&recording->scratch, scratchBytes, &offset));
   return keep(recording,
               &(Recorded){NULL, d->call.kernel, d->instance, d->variant,
-                          d->isEmpty, .scratchBytes = scratchBytes},
+                          d->isEmpty, .scratchBytes = scratchBytes, offset},
               d->call.slots);
 }
 
@@ -86,23 +110,29 @@ TilecStatus recordFill(Recording *recording, Fill fill) {
 
 //===--- The graph --------------------------------------------------------===//
 
-// Calls take their scratch memory in turn from a ring. To findTasks it is
-// memory that they write, so one that comes round to another's bytes waits.
-static TilecStatus placeScratch(Recording *recording, TilecGraph *graph) {
-  uint64_t limit = SHARED_SCRATCH_BYTES, next = 0, used = 0;
-  for (const Recorded *call = recording->calls; call; call = call->next)
-    if (call->scratchBytes > limit / 2)
-      limit = 2 * call->scratchBytes;
-  for (Recorded *call = recording->calls; call; call = call->next) {
-    call->scratchOffset = call->scratchBytes <= limit - next ? next : 0;
-    next = call->scratchOffset + call->scratchBytes;
-    used = next > used ? next : used;
+static void placeTemporaries(Recorded *call, uint64_t bytes, uint64_t base) {
+  for (size_t i = 0; call->kernel && i < call->kernel->info.paramCount; i++) {
+    const Param *param = call->kernel->params[i];
+    uint64_t offset = call->slots[param->slot] - TEMPORARY_BASE;
+    if (param->info.kind != TILEC_PARAM_SCALAR && offset <= bytes)
+      call->slots[param->slot] = (int64_t)(base + offset);
   }
+  if (call->fill.address - TEMPORARY_BASE < bytes)
+    call->fill.address += base - TEMPORARY_BASE;
+}
+
+// One allocation holds the scratch memory, then the temporaries.
+static TilecStatus allocateRings(Recording *recording, TilecGraph *graph) {
+  uint64_t scratch = recording->scratch.used;
+  uint64_t temporaries = recording->temporaries.used;
   TilecCuAddress address = 0;
-  if (used)
+  if (scratch || temporaries)
     TRY(CU(graph->scope.driver, "allocate scratch memory", memAlloc, &address,
-           used));
+           scratch + temporaries));
   graph->scratch = address;
+  for (Recorded *call = recording->calls; temporaries && call;
+       call = call->next)
+    placeTemporaries(call, temporaries, address + scratch);
   return TILEC_OK;
 }
 
@@ -115,7 +145,7 @@ static TilecStatus makeGraph(const Scope *scope, void *data) {
   (void)scope;
   const Making *making = data;
   const uint32_t *order;
-  TRY(placeScratch(making->recording, making->graph));
+  TRY(allocateRings(making->recording, making->graph));
   TRY(findTasks(making->recording, making->graph, &order));
   return instantiate(making->recording, making->graph, order);
 }

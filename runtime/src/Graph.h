@@ -27,6 +27,16 @@ static inline size_t boundSlotBytes(const Kernel *kernel) {
          sizeof(int64_t);
 }
 
+// Memory that the graph will own, which calls take in turn. To findTasks it is
+// like any other, so a call that comes round to another's bytes waits for it.
+typedef struct {
+  uint64_t next, used, largest;
+} Ring;
+
+// Until the graph has its memory, temporaries have addresses from here on,
+// where no GPU has any.
+#define TEMPORARY_BASE ((uint64_t)1 << 62)
+
 typedef struct Recording {
   struct Recording *next; // On another stream, by the same thread.
   TilecStream stream;
@@ -34,6 +44,7 @@ typedef struct Recording {
   Region region;
   Recorded *calls, **end;
   size_t callCount;
+  Ring scratch, temporaries;
 } Recording;
 
 // This thread's open recording on the stream, or null.
@@ -51,6 +62,11 @@ __attribute__((cold)) TilecStatus failForRecording(const char *function)
 TilecStatus recordLaunch(Recording *recording, Dispatch *d)
     PRIVATE(recordLaunch);
 TilecStatus recordFill(Recording *recording, Fill fill) PRIVATE(recordFill);
+
+// Memory for views that the next calls share, which is theirs until the next
+// request. Its address is good only as an argument of a recorded launch.
+TilecStatus recordTemporary(Recording *recording, uint64_t bytes,
+                            TilecCuAddress *address) PRIVATE(recordTemporary);
 
 struct TilecGraph {
   Scope scope;
