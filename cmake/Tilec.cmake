@@ -1,4 +1,26 @@
 # Compiler flags for all of tilec's C, and the one way to declare a library.
+# They hold for this folder and those under it, and never for a parent project.
+
+get_property(hasConfigurations GLOBAL PROPERTY GENERATOR_IS_MULTI_CONFIG)
+if(PROJECT_IS_TOP_LEVEL)
+  if(NOT CMAKE_BUILD_TYPE AND NOT hasConfigurations)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+  endif()
+  set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+else()
+  # A parent's -Werror is for its own code, and a tool is slow unoptimised.
+  add_compile_options(-w $<$<CONFIG:>:-O2>)
+endif()
+# Asserts guard tilec's own invariants and cost little, so they stay on.
+set(CMAKE_C_FLAGS_RELEASE "-O2")
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+find_package(Threads REQUIRED)
 
 add_compile_definitions(_XOPEN_SOURCE=700)
 add_compile_options(-ffunction-sections -fdata-sections)

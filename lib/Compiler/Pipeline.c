@@ -79,6 +79,16 @@ void registerPasses(void) {
   pthread_once(&once, registerOnce);
 }
 
+// MLIR's message starts with a place in a file that does not exist.
+static bool reportBadPipeline(MlirOperation module, const char *message) {
+  static const char mark[] = "error: ";
+  if (strstr(message, mark))
+    message = strstr(message, mark) + strlen(mark);
+  return errorAt(mlirLocationUnknownGet(mlirOperationGetContext(module)),
+                 "in the pipeline, %.*s; 'tilec-opt --help' lists the passes",
+                 (int)strcspn(message, "\n"), message);
+}
+
 static bool runTogether(MlirModule module, const char *passes) {
   registerPasses();
   MlirOperation op = mlirModuleGetOperation(module);
@@ -88,7 +98,7 @@ static bool runTogether(MlirModule module, const char *passes) {
   bool ok = mlirLogicalResultIsSuccess(mlirOpPassManagerAddPipeline(
                 mlirPassManagerGetAsOpPassManager(manager), stringRef(passes),
                 appendToText, &error)) ||
-            opError(op, "%s", textString(&error));
+            reportBadPipeline(op, textString(&error));
   ok = ok && mlirLogicalResultIsSuccess(mlirPassManagerRunOnOp(manager, op));
   textFree(&error);
   mlirPassManagerDestroy(manager);
