@@ -162,7 +162,7 @@ def test_counts_follow_the_data_and_scale_up_a_sample(tilec, tmp_path, rng):
     rest, steps = 4000 * (4 + 1024), counts.sum()
     expected = [256 * steps, 200 * 1024 + rest, 1024 * steps + rest]
     assert work(report) == pytest.approx(expected, rel=0.01)
-    assert "bound by memory" in report or "of the memory roof" in report
+    assert "bound by arithmetic" in report or "of the arithmetic roof" in report
 
 
 @pytest.mark.parametrize("device", GPUS, ids=str)

@@ -11,7 +11,8 @@ target_link_libraries(TilecInstalledCompiler PRIVATE TilecCompilerApi TilecComma
 foreach(script ${versionScripts})
   target_link_options(TilecInstalledCompiler PRIVATE LINKER:--version-script=${script})
 endforeach()
-target_link_options(TilecInstalledCompiler PRIVATE LINKER:--no-undefined
+# Folding identical functions saves an eighth, so none may be told apart by address.
+target_link_options(TilecInstalledCompiler PRIVATE LINKER:--no-undefined LINKER:--icf=all
                     LINKER:-O2 $<$<CONFIG:Release,MinSizeRel>:-s>)
 set_target_properties(TilecInstalledCompiler PROPERTIES
   OUTPUT_NAME tilec-compiler EXPORT_NAME compiler SOVERSION ${PROJECT_VERSION_MAJOR}
