@@ -1,6 +1,7 @@
 #include "tilec/Analysis/CodeSize.h"
 
 #include "tilec/Dialect/Access.h"
+#include "tilec/Dialect/Combiner.h"
 #include "tilec/Dialect/Kernel.h"
 #include "tilec/Dialect/Plan.h"
 #include "tilec/IR/Diagnostics.h"
@@ -17,6 +18,7 @@ static int64_t instructionsPerElement(MlirOperation op) {
   switch (opKind(op)) {
   case OpLoad:
   case OpStore:
+  case OpAtomic:
     return PerAccess;
   case OpDot:
     return planOf(op).unit == UnitFma
@@ -40,6 +42,7 @@ static int64_t instructionsPerElement(MlirOperation op) {
     return mlirTypeIsAF32(elementType(typeOf(resultOf(op)))) ? 2
                                                              : PerLibraryCall;
   case OpRemF:
+  case OpLibdevice:
     return PerLibraryCall;
   case OpAbsF:
   case OpAbsI:
@@ -61,6 +64,14 @@ static int64_t share(MlirType type, int threads) {
 static int64_t instructionsOf(MlirOperation op, int threads) {
   if (opKind(op) == OpReduce)
     return PerReduction + share(typeOf(operandOf(op, 0)), threads);
+  // A scan combines each element twice.
+  if (hasCombinerRegion(opKind(op))) {
+    int64_t each = 0;
+    FOR_EACH_OP (inner, blockOf(op, 0))
+      each += instructionsOf(inner, threads);
+    return each * (PerReduction + (1 + (opKind(op) == OpScan)) *
+                                      share(typeOf(operandOf(op, 0)), threads));
+  }
   int64_t elements =
       opKind(op) == OpStore ? share(accessOf(op).type, threads) : 0;
   for (intptr_t i = 0; i < mlirOperationGetNumResults(op); i++)

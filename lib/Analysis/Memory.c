@@ -63,6 +63,13 @@ static Width widthAlong(const Facts *facts, const Access *access, int axis) {
   Width width = {{axis, WidestAccess / elementBytes(access->type)}};
   narrow(&width, shapeOf(access->type).dim[axis],
          "the tile is no longer along its contiguous axis");
+  if (access->update)
+    narrow(&width,
+           atomicVectorLength(
+               access, targetOf(mlirBlockGetParentOperation(
+                                    builderAfterValue(access->value).block))
+                           ->capability),
+           "the target has no wider atomic of this kind");
   bool isSlice = access->step[last] == axis;
   narrow(&width, isSlice ? index.run[axis].constant : index.run[axis].counting,
          "its indices are not known to count up for longer");
@@ -147,7 +154,16 @@ bool mayAlias(MlirValue a, MlirValue b) {
 }
 
 bool isWrittenWithin(Arena *arena, MlirValue memory, MlirOperation scope) {
-  Ops stores = nestedOpsOfKind(arena, scope, OpStore);
+  // An atomic that acquires brings in the writes of other programs, which may
+  // be anywhere in the kernel, or with the widest scope those of anyone.
+  Ops atomics = nestedOpsOfKind(arena, scope, OpAtomic);
+  FOR_EACH (atomic, atomics)
+    if (acquires(*atomic)) {
+      if (stringAttrIs(*atomic, "scope", "sys"))
+        return true;
+      scope = kernelOf(scope);
+    }
+  Ops stores = nestedWrites(arena, scope);
   FOR_EACH (store, stores)
     if (mayAlias(memory, operandOf(*store, 0)))
       return true;

@@ -88,26 +88,50 @@ Exchange planExchange(const Layout *from, const Layout *to, int elementSize) {
   return exchange;
 }
 
-Reduction planReduction(MlirOperation reduce) {
-  MlirType type = typeOf(operandOf(reduce, 0));
+static Reduction planSource(MlirOperation op, intptr_t i) {
+  MlirType type = typeOf(operandOf(op, i));
   Layout source = layoutOf(type);
-  uint32_t axis = axisMask(source.shape, getIntAttr(reduce, "axis", 0));
+  uint32_t axis = axisMask(source.shape, getIntAttr(op, "axis", 0));
   uint32_t ofWarps = axis & threadMask(&source, LaneBits, source.threadBits);
-  uint32_t kept = (((1u << indexBits(source.shape)) - 1) & ~axis) | ofWarps;
+  bool isScan = opKind(op) == OpScan;
+  uint32_t done = axis & (isScan ? lowestBit(ofWarps) - 1 : ~ofWarps);
 
-  Layout from = {{1, {(int64_t)1 << countBits(kept)}}, source.threadBits};
-  for (int i = 0; i < source.threadBits; i++)
-    from.thread[i] = gatherBits(source.thread[i], kept);
-  uint32_t partials = gatherBits(ofWarps, kept);
-  Layout to = from;
-  for (int i = LaneBits; i < to.threadBits; i++)
-    to.thread[i] &= ~partials;
+  Layout from = withoutIndexBits(&source, done), to = from;
+  uint32_t partials = gatherBits(ofWarps, ~done);
+  for (int bit = LaneBits; bit < to.threadBits; bit++)
+    to.thread[bit] &= ~partials;
   // One wide read fetches four partial results. Idle lanes share out the rest.
-  uint32_t spare = partials;
-  for (int i = 0; i < LaneBits && countBits(spare) > 2; i++)
-    if (!to.thread[i])
-      spare &= ~(to.thread[i] = highestBit(spare));
+  uint32_t spare = isScan ? 0 : partials;
+  for (int bit = 0; bit < LaneBits && countBits(spare) > 2; bit++)
+    if (!to.thread[bit])
+      spare &= ~(to.thread[bit] = highestBit(spare));
   return (Reduction){planExchange(&from, &to, elementBytes(type)), partials};
+}
+
+Reduction planReduction(MlirOperation op) { return planSource(op, 0); }
+
+Reduction planPartials(MlirOperation op, intptr_t source, int64_t *offset) {
+  *offset = 0;
+  for (intptr_t i = 0; i < source; i++)
+    *offset += roundUp(planSource(op, i).exchange.bytes, VectorBytes);
+  return planSource(op, source);
+}
+
+uint32_t swappedBits(MlirOperation swap) {
+  return getIntAttr(swap, "bits", 0)
+         << axisShift(valueShape(resultOf(swap)), getIntAttr(swap, "axis", 0));
+}
+
+Layout threadMajorLayout(const Layout *layout, MlirType element) {
+  Layout flat = withoutIndexBits(layout, 0);
+  uint32_t next =
+      minInt(registerCount(layout), VectorBytes / elementBytes(element));
+  for (int i = 0; i < flat.threadBits; i++)
+    if (flat.thread[i]) {
+      flat.thread[i] = next;
+      next *= 2;
+    }
+  return flat;
 }
 
 Staging planStaging(MlirOperation store) {
@@ -147,6 +171,21 @@ static Scratch exchangeScratch(Exchange exchange) {
                    exchange.bytes && !exchange.withinWarps};
 }
 
+// Room for a whole tile or a scalar, which is written and then read.
+static Scratch denseScratch(MlirValue value, bool isNeeded) {
+  return (Scratch){isNeeded * elementCount(valueShape(value)) *
+                       elementBytes(typeOf(value)),
+                   VectorBytes, .hasBarrier = isNeeded};
+}
+
+// Whether several warps hold each element.
+static bool hasReplicaWarps(MlirOperation op) {
+  if (!isTile(typeOf(resultOf(op))))
+    return warpsOf(op) > 1;
+  Layout layout = valueLayout(resultOf(op));
+  return replicaMask(&layout) >= WarpSize;
+}
+
 Scratch scratchOf(MlirOperation op) {
   switch (opKind(op)) {
   case OpAlloc: {
@@ -162,10 +201,25 @@ Scratch scratchOf(MlirOperation op) {
   }
   case OpReduce:
     return exchangeScratch(planReduction(op).exchange);
-  case OpGather: {
-    MlirType type = typeOf(operandOf(op, 0));
-    return (Scratch){elementCount(shapeOf(type)) * elementBytes(type),
-                     VectorBytes, .hasBarrier = true};
+  case OpFold:
+  case OpScan: {
+    int64_t offset;
+    Exchange last =
+        planPartials(op, mlirOperationGetNumOperands(op) - 1, &offset).exchange;
+    return (Scratch){offset + last.bytes, VectorBytes, last.bytes != 0};
+  }
+  case OpGather:
+    return denseScratch(operandOf(op, 0), true);
+  case OpHistogram:
+    return denseScratch(resultOf(op), true);
+  case OpAtomic:
+    return denseScratch(resultOf(op),
+                        hasUses(resultOf(op)) && hasReplicaWarps(op));
+  case OpSwap: {
+    Layout layout = valueLayout(resultOf(op));
+    return denseScratch(resultOf(op),
+                        swappedBits(op) &
+                            threadMask(&layout, LaneBits, layout.threadBits));
   }
   case OpClusterReduce: {
     MlirType type = typeOf(resultOf(op));

@@ -13,14 +13,14 @@ static void synchronize(Lowering *l, const Exchange *exchange) {
     buildBarrier(l);
 }
 
-static Values buildExchange(Lowering *l, MlirOperation op,
-                            const Exchange *exchange, Values source) {
+Values buildExchange(Lowering *l, MlirValue base, const Exchange *exchange,
+                     Values source) {
   if (!exchange->bytes)
     return source;
   Values result = allocValues(l->arena, registerCount(&exchange->to));
   Transfer transfer = {.shared = exchange->shared,
                        .element = typeOf(source.at[0]),
-                       .base = scratchAddress(l, op),
+                       .base = base,
                        .thread = l->thread,
                        .fixedMask = exchange->roundMask};
   for (uint32_t round = 0; round < 1u << countBits(exchange->roundMask);
@@ -41,19 +41,37 @@ void lowerConvertLayout(Lowering *l, MlirOperation op) {
   MlirValue source = operandOf(op, 0);
   Layout from = valueLayout(source), to = valueLayout(resultOf(op));
   Exchange exchange = planExchange(&from, &to, elementBytes(typeOf(source)));
-  setLowered(l, resultOf(op),
-             buildExchange(l, op, &exchange, lowered(l, source)));
+  setLowered(
+      l, resultOf(op),
+      buildExchange(l, scratchAddress(l, op), &exchange, lowered(l, source)));
 }
 
-MlirValue fromPartner(Lowering *l, MlirValue value, int laneBit) {
+MlirValue shuffleValue(Lowering *l, const char *mode, MlirValue value,
+                       MlirValue lane) {
   Builder *b = &l->b;
   Values words = packWords(b, l->arena, VALUES(value));
   FOR_EACH (word, words)
     *word = buildResize(
-        b,
-        buildShuffle(b, "bfly", buildResize(b, *word, 32, false), 1 << laneBit),
+        b, buildShuffle(b, mode, buildResize(b, *word, 32, false), lane),
         elementBits(typeOf(*word)), false);
   return unpackWords(b, l->arena, words, typeOf(value)).at[0];
+}
+
+MlirValue fromPartner(Lowering *l, MlirValue value, int laneBit) {
+  return shuffleValue(l, "bfly", value, buildI32(&l->b, 1 << laneBit));
+}
+
+// One instruction combines the 32-bit integers of a whole warp, in most ways.
+static const char *warpInstruction(OpKind combiner, const Layout *layout,
+                                   uint32_t mask, MlirType type) {
+  static const char *const names[OpKindCount] = {
+      [OpAddI] = "add.s32",  [OpMaxSI] = "max.s32", [OpMinSI] = "min.s32",
+      [OpMaxUI] = "max.u32", [OpMinUI] = "min.u32", [OpAndI] = "and.b32",
+      [OpOrI] = "or.b32",    [OpXorI] = "xor.b32"};
+  for (int lane = 0; lane < LaneBits; lane++)
+    if (!(layout->thread[lane] & mask))
+      return NULL;
+  return elementBits(type) == 32 ? names[combiner] : NULL;
 }
 
 // Combines over the index bits in `mask` that registers and lanes hold. Both
@@ -72,6 +90,18 @@ static Values reduceInWarp(Lowering *l, OpKind combiner, const Layout *layout,
                                  values.at[first | bit]);
     }
   }
+  const char *name =
+      warpInstruction(combiner, layout, mask, typeOf(values.at[0]));
+  if (name) {
+    FOR_EACH (value, values) {
+      Asm redux = {l->arena};
+      asmOutputs(&redux, l->i32, 1);
+      *value = buildAsm(&l->b, &redux, "redux.sync.%s $0, %s, 0xffffffff;",
+                        name, asmInput(&redux, *value))
+                   .at[0];
+    }
+    return values;
+  }
   for (int lane = 0; lane < LaneBits; lane++)
     if (layout->thread[lane] & mask)
       FOR_EACH (value, values)
@@ -87,7 +117,7 @@ void lowerReduce(Lowering *l, MlirOperation op) {
       l, combiner, &layout, axisMask(layout.shape, getIntAttr(op, "axis", 0)),
       lowered(l, operandOf(op, 0)));
   Reduction plan = planReduction(op);
-  values = buildExchange(l, op, &plan.exchange, values);
+  values = buildExchange(l, scratchAddress(l, op), &plan.exchange, values);
   setLowered(
       l, resultOf(op),
       reduceInWarp(l, combiner, &plan.exchange.to, plan.partialMask, values));
@@ -100,10 +130,7 @@ void lowerGather(Lowering *l, MlirOperation op) {
   Layout from = valueLayout(operandOf(op, 0)), to = valueLayout(resultOf(op));
   MlirType element = registerType(typeOf(resultOf(op)));
   int axis = getIntAttr(op, "axis", 0), size = elementBytes(element);
-  Transfer source = {
-      from, {indexBits(from.shape)}, element, scratchAddress(l, op), l->thread};
-  for (int i = 0; i < source.shared.bits; i++)
-    source.shared.offset[i] = size << i;
+  Transfer source = denseTransfer(l, op, &from, element);
   writeShared(l, &source, lowered(l, operandOf(op, 0)));
   buildBarrier(l);
 

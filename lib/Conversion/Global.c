@@ -1,28 +1,24 @@
 // Global.c: loads, stores and copies that the threads make themselves. Each
 // moves a vector under a predicate, so that no branch parts a run of them.
 
-#include "Lowering.h"
+#include "Walk.h"
 
 #include "tilec/Analysis/Memory.h"
 
 #include <inttypes.h>
-
-// An access as one thread sees it. The registers of a vector differ in the bits
-// of `vectorMask`.
-typedef struct {
-  Access access;
-  Layout layout;
-  MlirValue thread;
-  uint32_t vectorMask;
-  int length, bytes;
-} Walk;
 
 static bool isShifted(const Walk *walk) {
   MlirOperation view = definingOp(walk->access.memory);
   return view.ptr && hasAttr(view, "tile.shifted");
 }
 
-static Walk startWalk(Lowering *l, MlirOperation op) {
+void narrowWalk(Walk *walk, int length) {
+  for (; walk->length > length; walk->length /= 2)
+    walk->vectorMask ^= 1u << floorLog2(walk->vectorMask);
+  walk->bytes = walk->length * elementBytes(walk->access.type);
+}
+
+Walk startWalk(Lowering *l, MlirOperation op) {
   Walk walk = {accessOf(op), .thread = l->thread};
   // A scalar is a tile of one element that every thread holds.
   walk.layout = isTile(walk.access.type)
@@ -37,8 +33,7 @@ static Walk startWalk(Lowering *l, MlirOperation op) {
   return walk;
 }
 
-static Values vectorAt(Lowering *l, const Walk *walk, Values registers,
-                       int reg) {
+Values vectorAt(Lowering *l, const Walk *walk, Values registers, int reg) {
   Values vector = allocValues(l->arena, walk->length);
   for (int i = 0; i < walk->length; i++)
     vector.at[i] = registers.at[reg | spreadBits(i, walk->vectorMask)];
@@ -59,21 +54,47 @@ static const char *suffixFor(int bytes) {
   return suffixes[floorLog2(bytes)];
 }
 
-static Values loadWords(Lowering *l, const Walk *walk, int reg,
-                        Values fallback) {
-  Location at = locate(l, &walk->access, &walk->layout, walk->thread, reg);
+// The qualifiers of a load or a store, and the operand that they may add.
+typedef struct {
+  const char *qualifiers, *policy;
+} Hints;
+
+static Hints buildHints(Lowering *l, const Access *access, Asm *statement) {
+  Hints hints = {access->update ? "volatile.global"
+                 : access->cache
+                     ? arenaFormat(l->arena, "global.%s", access->cache)
+                     : "global",
+                 ""};
+  if (!access->eviction)
+    return hints;
+  // PTX takes a cache operator or a priority in L1, but not both.
+  if (!access->cache)
+    hints.qualifiers = arenaFormat(l->arena, "global.L1::%s", access->eviction);
+  Asm policy = {l->arena, .isPure = true};
+  asmOutputs(&policy, l->i64, 1);
+  Values made =
+      buildAsm(&l->b, &policy, "createpolicy.fractional.L2::%s.b64 $0, 1.0;",
+               access->eviction);
+  return (Hints){
+      arenaFormat(l->arena, "%s.L2::cache_hint", hints.qualifiers),
+      arenaFormat(l->arena, ", %s", asmInput(statement, made.at[0]))};
+}
+
+Values loadWords(Lowering *l, const Walk *walk, Location at, Values fallback) {
   Asm load = {l->arena};
   const char *outputs = asmUpdates(&load, toOperands(l, fallback));
   const char *address = asmInput(&load, at.address);
-  Values words = buildAsm(&l->b, &load, "%sld.global.%s %s, [%s+%" PRId64 "];",
-                          asmGuard(&load, at.isValid), suffixFor(walk->bytes),
-                          outputs, address, at.offset);
+  Hints hints = buildHints(l, &walk->access, &load);
+  Values words = buildAsm(&l->b, &load, "%sld.%s.%s %s, [%s+%" PRId64 "]%s;",
+                          asmGuard(&load, at.isValid), hints.qualifiers,
+                          suffixFor(walk->bytes), outputs, address, at.offset,
+                          hints.policy);
   if (walk->bytes == 1)
     words.at[0] = buildResize(&l->b, words.at[0], 8, false);
   return words;
 }
 
-static Values zeros(Lowering *l, MlirType type, intptr_t count) {
+Values zeros(Lowering *l, MlirType type, intptr_t count) {
   Values values = allocValues(l->arena, count);
   MlirValue zero = buildZero(&l->b, registerType(type));
   FOR_EACH (value, values)
@@ -119,7 +140,9 @@ void lowerLoad(Lowering *l, MlirOperation op) {
     Values words =
         isShifted(&walk) && walk.length > 1
             ? loadShifted(l, &walk, reg)
-            : loadWords(l, &walk, reg, vectorAt(l, &walk, other, reg));
+            : loadWords(l, &walk,
+                        locate(l, &walk.access, &walk.layout, walk.thread, reg),
+                        vectorAt(l, &walk, other, reg));
     Values vector = unpackWords(&l->b, l->arena, words, registerType(type));
     for (int i = 0; i < walk.length; i++)
       result.at[reg | spreadBits(i, walk.vectorMask)] = vector.at[i];
@@ -139,9 +162,11 @@ void lowerStore(Lowering *l, MlirOperation op) {
     const char *address = asmInput(&store, at.address);
     const char *words =
         asmInputs(&store, toOperands(l, vectorAt(l, &walk, registers, reg)));
-    buildAsm(&l->b, &store, "%sst.global.%s [%s+%" PRId64 "], %s;",
+    Hints hints = buildHints(l, &walk.access, &store);
+    buildAsm(&l->b, &store, "%sst.%s.%s [%s+%" PRId64 "], %s%s;",
              asmGuard(&store, buildBoth(&l->b, at.isValid, isWriter)),
-             suffixFor(walk.bytes), address, at.offset, words);
+             hints.qualifiers, suffixFor(walk.bytes), address, at.offset, words,
+             hints.policy);
   }
 }
 
@@ -176,7 +201,9 @@ static void copyThroughRegisters(Lowering *l, const Walk *walk,
   Values *words = ARENA_ARRAY(l->arena, Values, count);
   for (int reg = 0; reg < count; reg++)
     if (!(reg & walk->vectorMask))
-      words[reg] = loadWords(l, walk, reg, fallback);
+      words[reg] = loadWords(
+          l, walk, locate(l, &walk->access, &walk->layout, walk->thread, reg),
+          fallback);
   for (int reg = 0; reg < count; reg++)
     if (!(reg & walk->vectorMask)) {
       int64_t offset;

@@ -4,6 +4,7 @@
 #include "tilec/Support/Bits.h"
 
 #include <stdio.h>
+#include <string.h>
 
 enum { SharedSpace = 3 };
 
@@ -125,7 +126,8 @@ static void declare(Builder *b, const char *name, MlirType result,
   FOR_EACH_OP (op, module)
     if (stringAttrIs(op, "sym_name", name))
       return;
-  MlirType types[3];
+  enum { MaxArguments = 5 };
+  MlirType types[MaxArguments];
   for (intptr_t i = 0; i < arguments.count; i++)
     types[i] = typeOf(arguments.at[i]);
   Builder start = builderAtStart(module, mlirLocationUnknownGet(b->context));
@@ -139,12 +141,13 @@ static void declare(Builder *b, const char *name, MlirType result,
 MlirValue buildCall(Builder *b, const char *name, MlirType result,
                     Values arguments) {
   declare(b, name, result, arguments);
-  MlirOperation call = buildOp(b, "llvm.call", arguments, &result, 1, 0);
+  bool gives = !mlirTypeEqual(result, mlirLLVMVoidTypeGet(b->context));
+  MlirOperation call = buildOp(b, "llvm.call", arguments, &result, gives, 0);
   setAttr(call, "callee",
           mlirFlatSymbolRefAttrGet(b->context, stringRef(name)));
   setSegments(call, (int32_t[]){arguments.count, 0}, 2);
   setAttr(call, "op_bundle_sizes", mlirDenseI32ArrayGet(b->context, 0, NULL));
-  return resultOf(call);
+  return gives ? resultOf(call) : NO_VALUE;
 }
 
 MlirValue buildBitcast(Builder *b, MlirValue value, MlirType type) {
@@ -299,10 +302,12 @@ MlirValue buildSpecialRegister(Builder *b, const char *name) {
   return buildNamed(b, op, intType(b->context, 32), NO_VALUES);
 }
 
-MlirValue buildShuffle(Builder *b, const char *mode, MlirValue word, int lane) {
-  MlirValue result = buildNamed(
-      b, "nvvm.shfl.sync", typeOf(word),
-      VALUES(buildI32(b, -1), word, buildI32(b, lane), buildI32(b, 31)));
+MlirValue buildShuffle(Builder *b, const char *mode, MlirValue word,
+                       MlirValue lane) {
+  MlirValue result =
+      buildNamed(b, "nvvm.shfl.sync", typeOf(word),
+                 VALUES(buildI32(b, -1), word, lane,
+                        buildI32(b, strcmp(mode, "up") ? 31 : 0)));
   char kind[32];
   snprintf(kind, sizeof(kind), "#nvvm<shfl_kind %s>", mode);
   setParsedAttr(definingOp(result), "kind", kind);

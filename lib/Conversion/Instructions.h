@@ -28,6 +28,7 @@ Values buildAsm(Builder *b, Asm *statement, const char *format, ...)
 void buildPtx(Builder *b, const char *text, Values inputs);
 
 // Calls an LLVM intrinsic or a libdevice function, declaring it if need be.
+// The result may be void, and is then null.
 MlirValue buildCall(Builder *b, const char *name, MlirType result,
                     Values arguments);
 MlirValue buildBitcast(Builder *b, MlirValue value, MlirType type);
@@ -57,8 +58,9 @@ MlirValue buildLinearMap(Builder *b, MlirValue bits, const uint32_t *entries,
 void keepRolled(MlirOperation loop);
 
 MlirValue buildSpecialRegister(Builder *b, const char *name);
-// `mode` is "bfly" or "idx". All lanes take part.
-MlirValue buildShuffle(Builder *b, const char *mode, MlirValue word, int lane);
+// `mode` is "bfly", "idx", "up" or "down". All lanes take part.
+MlirValue buildShuffle(Builder *b, const char *mode, MlirValue word,
+                       MlirValue lane);
 // True in one lane of the warp, always the same.
 MlirValue buildElect(Builder *b);
 void buildWarpSync(Builder *b);

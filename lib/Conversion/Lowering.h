@@ -4,6 +4,7 @@
 
 #include "Instructions.h"
 
+#include "tilec/Analysis/Scratch.h"
 #include "tilec/Dialect/Access.h"
 #include "tilec/Dialect/Layout.h"
 #include "tilec/Support/Bits.h"
@@ -113,6 +114,7 @@ Location locate(Lowering *l, const Access *access, const Layout *layout,
 void lowerLoad(Lowering *l, MlirOperation op);
 void lowerStore(Lowering *l, MlirOperation op);
 void lowerThreadCopy(Lowering *l, MlirOperation op);
+Values zeros(Lowering *l, MlirType type, intptr_t count);
 
 // Shared.c. A transfer moves the registers whose index bits under `fixedMask`
 // equal `fixed`.
@@ -125,6 +127,9 @@ typedef struct {
 } Transfer;
 
 Transfer bufferTransfer(Lowering *l, MlirValue buffer, const Layout *layout);
+// To or from the op's scratch memory, in row-major order.
+Transfer denseTransfer(Lowering *l, MlirOperation op, const Layout *layout,
+                       MlirType element);
 // Moves the register bits in `mask` to the top of the thread's number,
 // so that a loop's counter can run through them. Returns the trip count.
 int64_t rollBits(Layout *layout, uint32_t mask);
@@ -143,8 +148,24 @@ void fenceForWgmma(Lowering *l);
 void lowerConvertLayout(Lowering *l, MlirOperation op);
 void lowerReduce(Lowering *l, MlirOperation op);
 void lowerGather(Lowering *l, MlirOperation op);
+// `base` is the address of its scratch memory.
+Values buildExchange(Lowering *l, MlirValue base, const Exchange *exchange,
+                     Values source);
+// As buildShuffle, for a value of any type.
+MlirValue shuffleValue(Lowering *l, const char *mode, MlirValue value,
+                       MlirValue lane);
 // The value of the lane that differs from this one in one bit.
 MlirValue fromPartner(Lowering *l, MlirValue value, int laneBit);
+
+// Atomics.c, Scan.c, Sorting.c and Foreign.c
+void lowerAtomic(Lowering *l, MlirOperation op);
+bool lowerCombining(Lowering *l, MlirOperation op);
+void lowerSwap(Lowering *l, MlirOperation op);
+void lowerHistogram(Lowering *l, MlirOperation op);
+void lowerLibdevice(Lowering *l, MlirOperation op);
+void lowerInlinePtx(Lowering *l, MlirOperation op);
+void lowerPrint(Lowering *l, MlirOperation op);
+void lowerAssert(Lowering *l, MlirOperation op);
 
 // Cluster.c
 void lowerClusterReduce(Lowering *l, MlirOperation op);

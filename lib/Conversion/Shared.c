@@ -16,6 +16,18 @@ Transfer bufferTransfer(Lowering *l, MlirValue buffer, const Layout *layout) {
                     loweredScalar(l, buffer), l->thread};
 }
 
+Transfer denseTransfer(Lowering *l, MlirOperation op, const Layout *layout,
+                       MlirType element) {
+  Transfer transfer = {*layout,
+                       {indexBits(layout->shape)},
+                       element,
+                       scratchAddress(l, op),
+                       l->thread};
+  for (int i = 0; i < transfer.shared.bits; i++)
+    transfer.shared.offset[i] = elementBytes(element) << i;
+  return transfer;
+}
+
 int64_t rollBits(Layout *layout, uint32_t mask) {
   for (uint32_t rest = mask; rest; rest &= rest - 1)
     layout->thread[layout->threadBits++] = lowestBit(rest);

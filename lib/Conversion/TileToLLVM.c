@@ -118,6 +118,7 @@ static bool lowerOp(Lowering *l, MlirOperation op) {
   case OpSpecialize:
     return lowerSpecialize(l, op);
   case OpAssume:
+  case OpCombined:
   case OpReturn:
     break;
   case OpMakeView:
@@ -158,6 +159,31 @@ static bool lowerOp(Lowering *l, MlirOperation op) {
   case OpGather:
     lowerGather(l, op);
     break;
+  case OpAtomic:
+    lowerAtomic(l, op);
+    break;
+  case OpSwap:
+    lowerSwap(l, op);
+    break;
+  case OpHistogram:
+    lowerHistogram(l, op);
+    break;
+  case OpLibdevice:
+    lowerLibdevice(l, op);
+    break;
+  case OpAsm:
+  case OpVolatileAsm:
+    lowerInlinePtx(l, op);
+    break;
+  case OpPrint:
+    lowerPrint(l, op);
+    break;
+  case OpAssert:
+    lowerAssert(l, op);
+    break;
+  case OpFold:
+  case OpScan:
+    return lowerCombining(l, op);
   case OpClusterReduce:
     lowerClusterReduce(l, op);
     break;
@@ -214,8 +240,8 @@ bool lowerBlock(Lowering *l, MlirBlock block) {
   FOR_EACH_OP (op, block) {
     l->b.location = flatten(l, op);
     if (!l->hasEntered &&
-        (isAccess(opKind(op)) || mlirOperationGetNumRegions(op) ||
-         opKind(op) == OpReturn))
+        (isAccess(opKind(op)) || actsOnce(opKind(op)) || opKind(op) == OpAsm ||
+         mlirOperationGetNumRegions(op) || opKind(op) == OpReturn))
       buildEntry(l);
     if (!lowerOp(l, op))
       return false;
@@ -286,7 +312,7 @@ static void startFunction(Lowering *l) {
   l->sharedBase = buildNamed(b, "llvm.ptrtoint", l->i32, VALUES(shared));
   l->warp = buildBinaryInt(b, OpShrUI, l->thread, LaneBits);
   if (l->usesWgmma || l->usesTmaStore)
-    l->warp = buildShuffle(b, "idx", l->warp, 0);
+    l->warp = buildShuffle(b, "idx", l->warp, buildI32(b, 0));
   l->prefetch = buildWhen(b, buildCompare(b, CmpEq, l->thread, buildI32(b, 0)));
   l->entry = builderBefore(mlirBlockGetParentOperation(l->prefetch.block));
 }

@@ -1,5 +1,7 @@
 #include "tilec/Dialect/Access.h"
 
+#include <string.h>
+
 // Walks the groups of operands in the order that TableGen declares them.
 typedef struct {
   MlirOperation op;
@@ -22,6 +24,8 @@ Access accessOf(MlirOperation op) {
   access.rank = readGroup(&reader, access.index, MaxRank);
   readGroup(&reader, &access.mask, 1);
   getIntsAttr(op, "steps", access.step, MaxRank);
+  access.cache = getStringAttr(op, "cache");
+  access.eviction = getStringAttr(op, "eviction");
   OpKind kind = opKind(op);
   if (kind == OpLoad) {
     readGroup(&reader, &access.other, 1);
@@ -30,6 +34,13 @@ Access accessOf(MlirOperation op) {
   } else if (kind == OpStore) {
     readGroup(&reader, &access.value, 1);
     access.type = typeOf(access.value);
+  } else if (kind == OpAtomic) {
+    readGroup(&reader, &access.expected, 1);
+    readGroup(&reader, &access.value, 1);
+    access.type = typeOf(access.value);
+    access.update = getStringAttr(op, "update");
+    access.order = getStringAttr(op, "order");
+    access.scope = getStringAttr(op, "scope");
   } else {
     readGroup(&reader, &access.buffer, 1);
     readGroup(&reader, &access.ring, 1);
@@ -75,11 +86,19 @@ static GroupWriter writeAddress(const Access *access) {
 
 static MlirOperation finish(Builder *b, OpKind kind, const Access *access,
                             GroupWriter *writer) {
-  MlirOperation op = buildOp(b, opKindName(kind),
-                             (Values){writer->operands, writer->operandCount},
-                             &access->type, kind == OpLoad, 0);
+  MlirOperation op = buildOp(
+      b, opKindName(kind), (Values){writer->operands, writer->operandCount},
+      &access->type, kind == OpLoad || kind == OpAtomic, 0);
   setSegments(op, writer->sizes, writer->groupCount);
   setIntsAttr(op, "steps", access->step, access->rank);
+  const char *const words[][2] = {{"cache", access->cache},
+                                  {"eviction", access->eviction},
+                                  {"update", access->update},
+                                  {"order", access->order},
+                                  {"scope", access->scope}};
+  for (int i = 0; i < COUNT_OF(words) && kind != OpCopy; i++)
+    if (words[i][1])
+      setStringAttr(op, words[i][0], words[i][1]);
   return op;
 }
 
@@ -94,6 +113,16 @@ MlirOperation buildStore(Builder *b, const Access *access) {
   GroupWriter writer = writeAddress(access);
   writeOptional(&writer, access->value);
   return finish(b, OpStore, access, &writer);
+}
+
+MlirOperation buildAccessOp(Builder *b, const Access *access) {
+  if (!access->update)
+    return access->value.ptr ? buildStore(b, access)
+                             : definingOp(buildLoad(b, access));
+  GroupWriter writer = writeAddress(access);
+  writeOptional(&writer, access->expected);
+  writeOptional(&writer, access->value);
+  return finish(b, OpAtomic, access, &writer);
 }
 
 MlirOperation buildCopy(Builder *b, const Access *access, const char *engine) {
@@ -128,6 +157,38 @@ MlirValue buildMakeView(Builder *b, MlirValue pointer, MlirValue offset,
   return buildValue(b, OpMakeView,
                     viewType(sizes.count, shape, elementType(typeOf(pointer))),
                     (Values){operands, 2 + 2 * sizes.count});
+}
+
+Ops nestedWrites(Arena *arena, MlirOperation root) {
+  Ops ops = nestedOps(arena, root), writes = {0};
+  FOR_EACH (op, ops)
+    if (isWrite(opKind(*op)))
+      VEC_PUSH(arena, writes, *op);
+  return writes;
+}
+
+bool isUpdate(const Access *access, const char *update) {
+  return access->update && !strcmp(access->update, update);
+}
+
+bool releases(MlirOperation op) {
+  return opKind(op) == OpAtomic && !stringAttrIs(op, "order", "relaxed") &&
+         !stringAttrIs(op, "order", "acquire");
+}
+
+// A program that ignores what it read cannot know whose writes it has acquired.
+bool acquires(MlirOperation op) {
+  return opKind(op) == OpAtomic &&
+         (hasAttr(op, "order") ? !strncmp(getStringAttr(op, "order"), "acq", 3)
+                               : hasUses(resultOf(op)));
+}
+
+int atomicVectorLength(const Access *access, int capability) {
+  int bytes = elementBytes(access->type);
+  bool addsFloats = isUpdate(access, "addf") && bytes < 8;
+  if (isUpdate(access, "load") || (addsFloats && capability >= 90))
+    return 16 / bytes;
+  return addsFloats && mlirTypeIsAF16(elementType(access->type)) ? 2 : 1;
 }
 
 MlirValue rootMemory(MlirValue memory) {

@@ -1,1 +1,1 @@
-tilec_library(TilecDialect TilecIR)
+tilec_library(TilecDialect TilecIR TilecNumeric)

@@ -117,6 +117,14 @@ Layout reshapeLayout(const Layout *layout, Shape shape) {
   return reshaped;
 }
 
+Layout withoutIndexBits(const Layout *layout, uint32_t bits) {
+  Layout rest = {{1, {elementCount(layout->shape) >> countBits(bits)}},
+                 layout->threadBits};
+  for (int i = 0; i < layout->threadBits; i++)
+    rest.thread[i] = gatherBits(layout->thread[i], ~bits);
+  return rest;
+}
+
 Layout followLayout(MlirOperation op, const Layout *layout, Shape shape) {
   int64_t order[MaxRank];
   Shape kept = layout->shape;
@@ -126,6 +134,7 @@ Layout followLayout(MlirOperation op, const Layout *layout, Shape shape) {
     return transposeLayout(layout, order);
   case OpBroadcast:
     return collapseLayout(layout, shape);
+  case OpFold:
   case OpReduce: {
     kept.dim[getIntAttr(op, "axis", 0)] = 1;
     Layout collapsed = collapseLayout(layout, kept);

@@ -1,6 +1,7 @@
 // Verify.c: the rules of tile ops that TableGen's constraints do not state.
 
 #include "tilec/Dialect/Verify.h"
+#include "Rules.h"
 
 #include "tilec/Dialect/Access.h"
 #include "tilec/Dialect/Combiner.h"
@@ -16,10 +17,7 @@
 // code for a tile from growing without bound.
 enum { MaxSlots = 1 << 16, MaxRegisters = 1 << 12, MaxVectorBytes = 16 };
 
-// Errors name the op without its dialect, as the language does.
-static const char *shortName(MlirOperation op) {
-  return strchr(opName(op), '.') + 1;
-}
+const char *shortName(MlirOperation op) { return strchr(opName(op), '.') + 1; }
 
 static bool isElementType(MlirType type) {
   int bits = elementBits(type);
@@ -88,15 +86,15 @@ static bool verifyTypes(MlirOperation op) {
   return true;
 }
 
-static bool verifyAxis(MlirOperation op, int count) {
+bool verifyAxis(MlirOperation op, int count) {
   int64_t axis = getIntAttr(op, "axis", 0);
   return (axis >= 0 && axis < count) ||
          opError(op, "%s needs an axis from 0 to %d, but got %" PRId64,
                  shortName(op), count - 1, axis);
 }
 
-static bool verifyShape(MlirOperation op, const char *what, MlirType type,
-                        Shape wanted) {
+bool verifyShape(MlirOperation op, const char *what, MlirType type,
+                 Shape wanted) {
   return sameShape(shapeOf(type), wanted) ||
          opError(op, "%s needs %s of shape %s, but got %s", shortName(op), what,
                  shapeText(wanted).text, shapeText(shapeOf(type)).text);
@@ -114,9 +112,7 @@ static bool verifySizes(MlirOperation op, intptr_t given) {
                  shortName(op), wanted, (int)given);
 }
 
-// `source` and `result` must both lack a layout, or be related so that the op
-// moves no data between threads.
-static bool verifyLayouts(MlirOperation op, MlirType source, MlirType result) {
+bool verifyLayouts(MlirOperation op, MlirType source, MlirType result) {
   if (!hasLayout(source) && !hasLayout(result))
     return true;
   if (hasLayout(source) && hasLayout(result)) {
@@ -129,8 +125,8 @@ static bool verifyLayouts(MlirOperation op, MlirType source, MlirType result) {
                  shortName(op));
 }
 
-static bool verifyAlike(MlirOperation op, const char *what, MlirType type,
-                        MlirType model) {
+bool verifyAlike(MlirOperation op, const char *what, MlirType type,
+                 MlirType model) {
   return verifyShape(op, what, type, shapeOf(model)) &&
          verifyLayouts(op, type, model);
 }
@@ -372,6 +368,10 @@ static bool verifyAccess(MlirOperation op) {
   if (!verifySameElement(op, memory, access.type) ||
       !verifyLive(op, access.type) || !verifyVector(op, access.type))
     return false;
+  if (opKind(op) == OpAtomic)
+    return verifyAtomic(op, &access);
+  if (!verifyCacheHints(op))
+    return false;
   if (opKind(op) == OpLoad)
     return verifySizes(op, access.sizeCount);
   if (opKind(op) == OpStore)
@@ -475,6 +475,7 @@ bool verifyTileOp(MlirOperation op) {
     return verifyProduct(op);
   case OpLoad:
   case OpStore:
+  case OpAtomic:
   case OpCopy:
     return verifyAccess(op);
   case OpWriteShared:
@@ -500,7 +501,7 @@ bool verifyTileOp(MlirOperation op) {
   case OpSpecialize:
     return verifySpecialize(op);
   default:
-    return true;
+    return verifyBuiltinOp(op);
   }
 }
 

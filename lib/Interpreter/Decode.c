@@ -5,6 +5,7 @@
 #include "Program.h"
 
 #include "tilec/Dialect/Access.h"
+#include "tilec/Dialect/Combiner.h"
 #include "tilec/IR/Diagnostics.h"
 
 #include <string.h>
@@ -23,8 +24,9 @@ typedef struct {
 } Decoder;
 
 static const Meaning *meaningNamed(const char *name) {
-  const Meaning *tables[] = {controlMeanings, memoryMeanings, shapeMeanings,
-                             reductionMeanings, arithmeticMeanings};
+  const Meaning *tables[] = {controlMeanings,   memoryMeanings, shapeMeanings,
+                             reductionMeanings, atomicMeanings, builtinMeanings,
+                             arithmeticMeanings};
   for (int i = 0; i < COUNT_OF(tables); i++)
     for (const Meaning *meaning = tables[i]; meaning->name; meaning++)
       if (strcmp(meaning->name, name) == 0)
@@ -122,12 +124,12 @@ static bool decodeConstant(Decoder *d, Instruction *in) {
   return true;
 }
 
-// A mask, and then `other`, follow the memory and its indices.
+// A mask, and then `other` or `expected`, follow the memory and its indices.
 static void decodeAccess(Instruction *in) {
   Access access = accessOf(in->op);
   intptr_t next = 1 + access.rank;
   in->mask = access.mask.ptr ? next++ : 0;
-  in->other = access.other.ptr ? next : 0;
+  in->other = access.other.ptr || access.expected.ptr ? next : 0;
 }
 
 static void decodeList(Instruction *in, const char *name) {
@@ -157,6 +159,25 @@ static bool decodeAttributes(Decoder *d, Instruction *in) {
     return decodeConstant(d, in);
   case OpReduce:
     return decodeCombiner(d, in);
+  case OpScan:
+    in->combiner = meaningNamed(opKindName(combinerOf(op)));
+    in->isReversed = hasAttr(op, "reverse");
+    return true;
+  case OpSwap:
+    in->bits = getIntAttr(op, "bits", 0);
+    return true;
+  case OpLibdevice:
+    in->function = findLibdevice(getStringAttr(op, "symbol"));
+    return true;
+  case OpPrint:
+  case OpAssert:
+    in->text = getStringAttr(op, opKind(op) == OpPrint ? "format" : "message");
+    return true;
+  case OpAtomic:
+    in->text = getStringAttr(op, "update");
+    in->combiner = meaningNamed(arenaFormat(d->arena, "arith.%s", in->text));
+    in->maySpin = enclosingOp(op, OpWhile).ptr;
+    __attribute__((fallthrough));
   case OpLoad:
   case OpStore:
     decodeAccess(in);
@@ -180,6 +201,9 @@ static bool decodeBlock(Decoder *d, MlirBlock block, Sequence *sequence);
 
 static bool decodeOp(Decoder *d, MlirOperation op, Instruction *in) {
   *in = (Instruction){op, meaningNamed(opName(op))};
+  if (opKind(op) == OpAsm || opKind(op) == OpVolatileAsm)
+    return opError(op, "the interpreter cannot run inline PTX; use --device "
+                       "sim or --device gpu");
   if (!in->meaning)
     return opError(op,
                    "the interpreter cannot run '%s'; this stage of IR needs "

@@ -82,8 +82,7 @@ static int64_t indexAlong(Machine *m, const Instruction *in, int axis,
   return (int64_t)(start + (step < 0 ? 0 : coordinates[step]));
 }
 
-// Fills the scratch slot with each element's address, or 0 to skip it.
-static bool locate(Machine *m, const Instruction *in, const Shape *shape) {
+bool machineLocate(Machine *m, const Instruction *in, const Shape *shape) {
   for (intptr_t i = 1; i < in->operands.count; i++)
     if (!machineSameShape(m, in, &operandSlot(m, in, i)->shape, shape))
       return false;
@@ -112,7 +111,7 @@ static bool locate(Machine *m, const Instruction *in, const Shape *shape) {
 
 static bool runLoad(Machine *m, const Instruction *in) {
   Slot *result = resultSlot(m, in, 0);
-  if (!machineShapeResult(m, in) || !locate(m, in, &result->shape))
+  if (!machineShapeResult(m, in) || !machineLocate(m, in, &result->shape))
     return false;
   CellType type = in->results.at[0].type;
   const Cell *other = in->other ? operandSlot(m, in, in->other)->cells : NULL;
@@ -130,7 +129,7 @@ static bool runLoad(Machine *m, const Instruction *in) {
 static bool runStore(Machine *m, const Instruction *in) {
   const SlotRef *last = &in->operands.at[in->operands.count - 1];
   const Slot *value = &m->slots[last->slot];
-  if (!locate(m, in, &value->shape))
+  if (!machineLocate(m, in, &value->shape))
     return false;
   for (int64_t i = 0; i < value->count; i++)
     if (m->scratch.cells[i])

@@ -6,8 +6,10 @@
 #define TILEC_INTERPRETER_PROGRAM_H
 
 #include "tilec/Interpreter/Interpreter.h"
-#include "tilec/Numeric/Host.h"
-#include "tilec/Support/Text.h"
+#include "tilec/Numeric/Libdevice.h"
+#include "tilec/Support/Print.h"
+
+#include <stdatomic.h>
 
 // An element's bits, zero-extended. Keeping bits rather than values lets
 // copies and bitcasts preserve every NaN.
@@ -49,7 +51,7 @@ typedef VEC(SlotRef) SlotRefs;
 typedef struct Instruction Instruction;
 typedef struct Machine Machine;
 
-// Returns false once it has set the machine's fault.
+// Returns false once it has set the machine's fault, or another has failed.
 typedef bool Execute(Machine *m, const Instruction *in);
 
 // The last instruction copies its operands to its results, from where the
@@ -81,6 +83,10 @@ struct Instruction {
   int64_t number; // `axis` or `predicate`.
   bool isUnsigned;
   const Meaning *combiner;
+  const char *text; // `update`, `format` or `message`.
+  int64_t bits;
+  bool isReversed, maySpin;
+  const LibdeviceFunction *function;
   intptr_t mask, other; // Operands, or 0 if absent.
   VEC(Cell) constant;   // One cell for a splat.
   Sequence regions[2];
@@ -117,6 +123,8 @@ struct Machine {
   Slot scratch;
   const int64_t *grid;
   int64_t programId[3];
+  Printer printer;
+  const atomic_bool *hasFailed; // Any program of the grid.
   MlirOperation faultOp;
   Text fault;
 };
@@ -127,7 +135,7 @@ bool interpreterDecode(MlirOperation kernel, Arena *arena,
 
 // Each table ends with a null name.
 extern const Meaning arithmeticMeanings[], shapeMeanings[], reductionMeanings[],
-    memoryMeanings[], controlMeanings[];
+    memoryMeanings[], atomicMeanings[], builtinMeanings[], controlMeanings[];
 
 bool machineRun(Machine *m, const Sequence *sequence);
 
@@ -148,6 +156,10 @@ bool machineShapeResult(Machine *m, const Instruction *in);
 // Faults unless the shapes are equal, which types cannot promise for `?` axes.
 bool machineSameShape(Machine *m, const Instruction *in, const Shape *a,
                       const Shape *b);
+
+// Fills the scratch slot with the address of each element of an access, or 0 to
+// skip it.
+bool machineLocate(Machine *m, const Instruction *in, const Shape *shape);
 
 static inline Slot *operandSlot(Machine *m, const Instruction *in, intptr_t i) {
   return &m->slots[in->operands.at[i].slot];

@@ -1,1 +1,1 @@
-tilec_library(TilecNumeric m)
+tilec_library(TilecNumeric Threads::Threads m)

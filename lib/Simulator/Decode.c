@@ -202,13 +202,34 @@ static void emitCopies(PtxDecoder *d, const Instruction *model, PtxSymbols to,
   }
 }
 
+// False if the name is none of the driver's functions.
+static bool parseSystemCall(PtxDecoder *d, const Instruction *model,
+                            const PtxName *name) {
+  const Opcode *opcode = ptxSystemOpcodes;
+  while (opcode->name && strcmp(opcode->name, name->text) != 0)
+    opcode++;
+  if (!opcode->name)
+    return false;
+  PtxSymbols arguments = parseArguments(d->p);
+  Operand *operands = emit(d, model, opcode);
+  for (intptr_t i = 0; opcode->operands[i]; i++) {
+    if (i == arguments.count || arguments.at[i]->bytes != sizeof(uint64_t))
+      ptxFail(d->p, "the call does not match the function's parameters");
+    operands[i].offset = (int64_t)arguments.at[i]->address;
+  }
+  return true;
+}
+
 // call [(RESULTS),] NAME [, (ARGUMENTS)]
 static void parseCall(PtxDecoder *d, const Instruction *model) {
   PtxParser *p = d->p;
   PtxSymbols results = parseArguments(p);
   ptxAccept(p, ',');
-  const PtxCallee *callee = calleeNamed(d, ptxExpectName(p));
+  const PtxName *name = ptxExpectName(p);
   ptxAccept(p, ',');
+  if (parseSystemCall(d, model, name))
+    return;
+  const PtxCallee *callee = calleeNamed(d, name);
   emitCopies(d, model, callee->params, parseArguments(p));
   Operand *operands = emit(d, model, &ptxCallOpcode);
   operands[0].reg = callee->returnAddress;

@@ -174,6 +174,7 @@ static TilecCuResult run(Device *device, Launch launch, void **params) {
   Text fault = {0};
   launch.report = &fault;
   launch.instructionCount = &device->instructionCount;
+  launch.printer = device->options.printer;
   launch.params = arenaAlloc(&arena, kernel->paramBytes);
   for (intptr_t i = 0; i < kernel->params.count; i++)
     memcpy(launch.params + kernel->params.at[i].offset, params[i],

@@ -3,6 +3,7 @@
 #define TILEC_SIMULATOR_LAUNCH_H
 
 #include "Program.h"
+#include "tilec/Support/Print.h"
 
 enum { MaxClusterSize = 16 };
 
@@ -17,6 +18,7 @@ typedef struct {
   uint64_t *runs, *excessWavefronts; // Added to, for each instruction.
   uint64_t *instructionCount;        // Added to.
   Text *report;
+  Printer printer;
 } Launch;
 
 // Returns false after appending a fault to the report.

@@ -197,6 +197,10 @@ PtxType ptxTypeNamed(const char *name);
 extern const Opcode ptxCopyParamOpcode, ptxCallOpcode, ptxReturnOpcode,
     ptxExitOpcode;
 
+// The driver's functions, by name. `operands` counts the arguments that are
+// read.
+extern const Opcode ptxSystemOpcodes[];
+
 typedef struct {
   uint32_t offset, bytes;
 } ParamSlot;

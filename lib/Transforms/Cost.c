@@ -193,7 +193,7 @@ static int64_t epilogueClocks(Arena *arena, MlirOperation kernel) {
   int64_t clocks = ProgramOverhead;
   Ops ops = nestedOps(arena, kernel);
   FOR_EACH (op, ops) {
-    if (opKind(*op) == OpStore)
+    if (isWrite(opKind(*op)))
       clocks += elementCount(liveShape(*op)) *
                 elementBytes(accessOf(*op).type) / StoreBytesPerClock;
     if (opKind(*op) == OpGatherSums)

@@ -10,6 +10,7 @@
 
 #include "Rings.h"
 
+#include "tilec/Dialect/Access.h"
 #include "tilec/Dialect/Plan.h"
 
 // What the loop's sums and the hoisted tiles may take of a thread's registers.
@@ -57,7 +58,8 @@ static bool hoist(MlirOperation op, MlirOperation anchor, int depth) {
 static int64_t hoistOver(MlirOperation anchor, int64_t words) {
   for (MlirOperation op = nextOp(anchor), next; op.ptr; op = next) {
     next = nextOp(op);
-    if (opKind(op) == OpStore || mlirOperationGetNumRegions(op))
+    if (opKind(op) == OpStore || actsOnce(opKind(op)) ||
+        opKind(op) == OpAssert || mlirOperationGetNumRegions(op))
       break;
     if (opKind(op) == OpLoad &&
         words + wordsOf(resultOf(op)) <= RegisterBudget && hoist(op, anchor, 0))
@@ -75,7 +77,7 @@ bool hoistLoads(Pass *pass, MlirOperation kernel) {
     if (!stream->isTma || !words || !switchIsOn(kernel, "hoist"))
       continue;
     words = hoistOver(stream->copies.at[0], words);
-    if (!nestedOpsOfKind(pass->arena, stream->loop, OpStore).count)
+    if (!nestedWrites(pass->arena, stream->loop).count)
       hoistOver(stream->loop, words);
   }
   return true;

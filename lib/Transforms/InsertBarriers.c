@@ -20,6 +20,10 @@ typedef struct {
   // Its operands no longer say which elements it touched: it is from an earlier
   // iteration, or stands for several.
   bool isAnywhere;
+  bool releases, acquires;
+  // Atomics with one such update, whose results are unused, may run in any
+  // order.
+  const char *commutes;
 } Touch;
 
 typedef VEC(Touch) Touches;
@@ -40,12 +44,23 @@ static void touchShared(Arena *arena, Touches *touches, MlirOperation op,
                      opKind(op) == OpCopy && accessOf(op).ring.ptr});
 }
 
+static Touch globalTouch(MlirOperation op) {
+  Access access = accessOf(op);
+  Touch touch = {op, access.value.ptr && !isUpdate(&access, "load"),
+                 access.memory, .releases = releases(op),
+                 .acquires = acquires(op)};
+  if (access.update && !hasUses(resultOf(op)) && !access.expected.ptr &&
+      !isUpdate(&access, "exchange"))
+    touch.commutes = access.update;
+  return touch;
+}
+
 static Touches touchesOf(Arena *arena, MlirOperation op) {
   Touches touches = {0};
   OpKind kind = opKind(op);
   if (isAccess(kind))
-    VEC_PUSH(arena, touches, (Touch){op, kind == OpStore, operandOf(op, 0)});
-  if (kind == OpConvertLayout || kind == OpReduce || kind == OpGather)
+    VEC_PUSH(arena, touches, globalTouch(op));
+  if (kind != OpAlloc)
     touchShared(arena, &touches, op, op, true);
   for (intptr_t i = 0; i < mlirOperationGetNumOperands(op); i++) {
     MlirValue buffer = operandOf(op, i);
@@ -83,6 +98,11 @@ static bool staysWithThread(MlirOperation first, MlirOperation second) {
 }
 
 static bool conflicts(const Touch *earlier, const Touch *later) {
+  if (earlier->global.ptr && later->global.ptr &&
+      (earlier->acquires || later->releases))
+    return true;
+  if (earlier->commutes && earlier->commutes == later->commutes)
+    return false;
   if (!(earlier->writes || later->writes) ||
       !earlier->global.ptr != !later->global.ptr)
     return false;
@@ -99,7 +119,9 @@ static bool isLike(const Touch *held, const Touch *touch) {
   if (held->writes != touch->writes || !held->global.ptr != !touch->global.ptr)
     return false;
   if (touch->global.ptr)
-    return sameValue(rootMemory(held->global), rootMemory(touch->global));
+    return sameValue(rootMemory(held->global), rootMemory(touch->global)) &&
+           held->acquires == touch->acquires &&
+           held->commutes == touch->commutes;
   return held->start == touch->start && held->end == touch->end &&
          held->fillsRing == touch->fillsRing &&
          (!touch->fillsRing || sameOp(held->owner, touch->owner));
@@ -152,8 +174,10 @@ static void visitOp(Inserter *inserter, MlirOperation op, Touches *pending) {
   }
   if (isNeeded || isBarrier(op) || scratchOf(op).hasBarrier)
     *pending = (Touches){0};
+  // An atomic's own barrier comes after its access.
   FOR_EACH (touch, touches)
-    addTouch(inserter->arena, pending, *touch);
+    if (!touch->global.ptr || !scratchOf(op).hasBarrier)
+      addTouch(inserter->arena, pending, *touch);
 }
 
 static Touches visitBlock(Inserter *inserter, MlirBlock block, Touches pending);

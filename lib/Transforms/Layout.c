@@ -101,14 +101,14 @@ static void rewriteAccess(Rewriter *r, MlirOperation op) {
   Access access = accessOf(op);
   if (!isTile(access.type))
     return;
-  MlirValue tile = access.value.ptr ? access.value : resultOf(op);
+  MlirValue tile = opKind(op) == OpStore ? access.value : resultOf(op);
   Vector vector = widestVector(&r->choice.facts, &access);
   Layout layout = accessLayout(&r->choice, &access, tile);
   setVector(op, vector);
   remarkOnWidth(r, op, &access, &layout);
   for (intptr_t i = 0; i < mlirOperationGetNumOperands(op); i++)
     setOperandLayout(r, op, i, &layout);
-  if (!access.value.ptr)
+  if (opKind(op) != OpStore)
     setLayout(tile, &layout);
 }
 
@@ -152,6 +152,23 @@ static Layout takeAsItIs(Rewriter *r, MlirOperation op, int i) {
   return layout;
 }
 
+// The op's operands share a layout, from which its results' follows.
+static void rewriteAlike(Rewriter *r, MlirOperation op) {
+  MlirValue model = leadingTile(&r->choice, op);
+  if (!isTile(typeOf(model)))
+    return;
+  Layout layout = hasLayout(typeOf(model)) ? valueLayout(model)
+                                           : chosenLayout(&r->choice, model);
+  for (intptr_t i = 0; i < mlirOperationGetNumOperands(op); i++)
+    setOperandLayout(r, op, i, &layout);
+  Values results = resultsOf(r->choice.arena, op);
+  FOR_EACH (result, results)
+    if (isTile(typeOf(*result))) {
+      Layout followed = followLayout(op, &layout, valueShape(*result));
+      setLayout(*result, &followed);
+    }
+}
+
 static void rewriteOp(Rewriter *r, MlirOperation op) {
   OpKind kind = opKind(op);
   bool givesTile =
@@ -160,7 +177,12 @@ static void rewriteOp(Rewriter *r, MlirOperation op) {
     rewriteControl(r, op);
   } else if (kind == OpYield || kind == OpCondition) {
     passOn(r, op, kind == OpCondition, flowTargets(r->choice.arena, op));
-  } else if (kind == OpLoad || kind == OpStore) {
+  } else if (kind == OpFold || keepsPlaces(kind)) {
+    rewriteAlike(r, op);
+  } else if (kind == OpHistogram) {
+    takeAsItIs(r, op, 0);
+    settle(r, VALUES(resultOf(op)));
+  } else if (kind == OpLoad || isWrite(kind)) {
     rewriteAccess(r, op);
   } else if (kind == OpDot) {
     Layout layout = sumLayout(productOf(op), planOf(op));

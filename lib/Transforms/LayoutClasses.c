@@ -66,6 +66,15 @@ static void mergeFlow(LayoutChoice *choice, MlirOperation op, int first,
     merge(choice, targets.at[i], operandOf(op, first + i));
 }
 
+MlirValue leadingTile(const LayoutChoice *choice, MlirOperation op) {
+  if (opKind(op) != OpFold)
+    return resultOf(op);
+  intptr_t i = mlirOperationGetNumOperands(op) - 1;
+  while (i && isFree(choice, operandOf(op, i)))
+    i--;
+  return operandOf(op, i);
+}
+
 static void mergeAcross(LayoutChoice *choice, MlirOperation op) {
   Arena *arena = choice->arena;
   OpKind kind = opKind(op);
@@ -84,7 +93,12 @@ static void mergeAcross(LayoutChoice *choice, MlirOperation op) {
     merge(choice, results.at[0], operandOf(op, 1));
   } else if (kind == OpDot) {
     merge(choice, results.at[0], operandOf(op, 2));
-  } else if (kind == OpLoad || kind == OpStore || isElementwise(op)) {
+  } else if (kind == OpFold || keepsPlaces(kind)) {
+    for (intptr_t i = 0; i < mlirOperationGetNumOperands(op); i++)
+      merge(choice, leadingTile(choice, op), operandOf(op, i));
+    FOR_EACH (result, results)
+      merge(choice, results.at[0], *result);
+  } else if (kind == OpLoad || isWrite(kind) || isElementwise(op)) {
     MlirValue tile = kind == OpStore ? accessOf(op).value : results.at[0];
     for (intptr_t i = 0; i < mlirOperationGetNumOperands(op); i++)
       merge(choice, tile, operandOf(op, i));
@@ -93,17 +107,17 @@ static void mergeAcross(LayoutChoice *choice, MlirOperation op) {
 
 static void recordDemands(LayoutChoice *choice, MlirOperation op) {
   OpKind kind = opKind(op);
-  if (kind == OpLoad || kind == OpStore) {
+  if (kind == OpLoad || isWrite(kind)) {
     Class *class =
-        classOf(choice, kind == OpLoad ? resultOf(op) : accessOf(op).value);
+        classOf(choice, kind == OpStore ? accessOf(op).value : resultOf(op));
     if (class)
       VEC_PUSH(choice->arena, class->accesses, op);
-  } else if (isShapeOp(kind) || kind == OpReduce) {
+  } else if (isShapeOp(kind) || kind == OpReduce || kind == OpFold) {
     Class *source = classOf(choice, operandOf(op, 0));
     Class *result = classOf(choice, resultOf(op));
     if (source && result && kind != OpBroadcast)
       VEC_PUSH(choice->arena, source->shapeOps, op);
-    if (source && result && kind != OpReduce)
+    if (source && result && isShapeOp(kind))
       VEC_PUSH(choice->arena, result->shapeOps, op);
   }
 }

@@ -23,4 +23,8 @@ Layout chosenLayout(const LayoutChoice *choice, MlirValue tile);
 Layout accessLayout(const LayoutChoice *choice, const Access *access,
                     MlirValue tile);
 
+// The tile whose layout all the operands of a fold, or of an op that keeps
+// places, take.
+MlirValue leadingTile(const LayoutChoice *choice, MlirOperation op);
+
 #endif

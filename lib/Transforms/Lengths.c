@@ -4,6 +4,7 @@
 #include "Tiling.h"
 
 #include "tilec/Analysis/Memory.h"
+#include "tilec/Dialect/Combiner.h"
 #include "tilec/Dialect/Layout.h"
 #include "tilec/Support/Bits.h"
 
@@ -63,6 +64,7 @@ int operandAxis(const Lengths *lengths, MlirOperation op, int operand,
     getIntsAttr(op, "order", order, MaxRank);
     return order[axis];
   case OpReduce:
+  case OpFold:
     return axis + (axis >= getIntAttr(op, "axis", 0));
   case OpBroadcast:
     return from.dim[axis] == 1 ? -1 : axis;
@@ -93,10 +95,13 @@ static bool hasAxisOf(Shape shape, int64_t size) {
 // Whether the op needs the whole of an axis of this size at once.
 static bool needsWhole(MlirOperation op, int64_t size) {
   OpKind kind = opKind(op);
-  if (kind != OpGather && kind != OpReshape)
+  if (kind != OpGather && kind != OpReshape && kind != OpSwap &&
+      kind != OpHistogram)
     return kind == OpDot;
   Shape from = valueShape(operandOf(op, 0)), to = valueShape(resultOf(op));
-  if (kind == OpGather)
+  if (kind == OpHistogram)
+    return from.dim[0] == size || to.dim[0] == size;
+  if (kind != OpReshape)
     return from.dim[getIntAttr(op, "axis", 0)] == size;
   return (hasAxisOf(from, size) || hasAxisOf(to, size)) &&
          !sameShape(withoutUnitAxes(from), withoutUnitAxes(to));
@@ -176,9 +181,10 @@ static Length *inheritedLength(const Lengths *lengths, MlirOperation op,
   return NULL;
 }
 
-static bool followResult(Lengths *lengths, Map *names, MlirOperation op,
+static bool followResult(Lengths *lengths, Map *names, MlirValue result,
                          int64_t fixed) {
-  MlirType type = typeOf(resultOf(op));
+  MlirOperation op = definingOp(result);
+  MlirType type = typeOf(result);
   LongTile tile = {shapeOf(type), elementType(type)};
   OpKind kind = opKind(op);
   bool hasSizes = kind == OpLoad || kind == OpArange || kind == OpSplat ||
@@ -202,20 +208,27 @@ static bool followResult(Lengths *lengths, Map *names, MlirOperation op,
                            "kernel's parameters");
     }
   }
-  record(lengths, resultOf(op), tile);
+  record(lengths, result, tile);
   return true;
 }
 
 const LongTile *accessedTile(const Lengths *lengths, MlirOperation op) {
   OpKind kind = opKind(op);
-  return kind == OpLoad    ? longTile(lengths, resultOf(op))
-         : kind == OpStore ? longTile(lengths, accessOf(op).value)
-                           : NULL;
+  return kind == OpLoad  ? longTile(lengths, resultOf(op))
+         : isWrite(kind) ? longTile(lengths, accessOf(op).value)
+                         : NULL;
 }
 
 bool reducesLongAxis(const Lengths *lengths, MlirOperation op) {
   const LongTile *tile =
       opKind(op) == OpReduce ? longTile(lengths, operandOf(op, 0)) : NULL;
+  return tile && tile->length[getIntAttr(op, "axis", 0)];
+}
+
+bool combinesLongAxis(const Lengths *lengths, MlirOperation op) {
+  const LongTile *tile = hasCombinerRegion(opKind(op))
+                             ? longTile(lengths, operandOf(op, 0))
+                             : NULL;
   return tile && tile->length[getIntAttr(op, "axis", 0)];
 }
 
@@ -246,10 +259,11 @@ bool findLengths(Pass *pass, MlirOperation kernel, Lengths *lengths) {
   Map names = {arena};
   FOR_EACH (op, lengths->ops) {
     followControl(lengths, *op);
-    if (mlirOperationGetNumResults(*op) == 1 &&
-        !mlirOperationGetNumRegions(*op) && isTile(typeOf(resultOf(*op))) &&
-        !followResult(lengths, &names, *op, fixed))
-      return false;
+    Values results = resultsOf(arena, *op);
+    FOR_EACH (result, results)
+      if (!isControlFlow(opKind(*op)) && isTile(typeOf(*result)) &&
+          !followResult(lengths, &names, *result, fixed))
+        return false;
     noteVector(lengths, *op);
   }
   return true;

@@ -41,9 +41,11 @@ static inline const LongTile *longTile(const Lengths *lengths,
                                        MlirValue value) {
   return mapGet(&lengths->tiles, value.ptr);
 }
-// The long tile that a load or a store moves; null for any other op.
+// The long tile that an access moves; null for any other op.
 const LongTile *accessedTile(const Lengths *lengths, MlirOperation op);
 bool reducesLongAxis(const Lengths *lengths, MlirOperation op);
+// Whether it is a fold or a scan along a long axis.
+bool combinesLongAxis(const Lengths *lengths, MlirOperation op);
 // The axis of a long operand that runs along a long axis of the result, or -1.
 int operandAxis(const Lengths *lengths, MlirOperation op, int operand,
                 int axis);

@@ -44,15 +44,19 @@ static bool markVarying(Packer *p, MlirOperation op) {
   if (kind == OpFor || kind == OpWhile || kind == OpDot)
     return false;
   if (!isFirstId(op) && !usesVarying(p, op))
-    return true;
+    return !actsOnce(kind);
   if (kind == OpStore)
     return shapeOf(accessOf(op).type).rank < MaxRank;
-  if (mlirOperationGetNumResults(op) != 1 || kind == OpIf)
+  Values values = resultsOf(p->arena, op);
+  if (!values.count || kind == OpIf || kind == OpHistogram ||
+      kind == OpVolatileAsm)
     return false;
+  FOR_EACH (result, values)
+    mapValue(&p->varying, *result, *result);
   MlirType type = typeOf(resultOf(op));
-  mapValue(&p->varying, resultOf(op), resultOf(op));
   return !isView(type) && !isPointer(type) && shapeOf(type).rank < MaxRank &&
-         !(kind == OpGather && valueShape(operandOf(op, 0)).rank == MaxRank);
+         !(hasAttr(op, "axis") && !isFirstId(op) &&
+           valueShape(operandOf(op, 0)).rank == MaxRank);
 }
 
 static Shape withPrograms(Shape shape, int64_t programs) {
@@ -101,16 +105,16 @@ static void packAccess(Packer *p, Builder *b, MlirOperation op) {
     else if (isTile(typeOf(access.index[i])))
       access.index[i] = lift(p, b, access.index[i], inner);
   }
-  MlirValue *optional[] = {&access.mask, &access.other, &access.value};
+  MlirValue *optional[] = {&access.mask, &access.other, &access.value,
+                           &access.expected};
   for (int i = 0; i < COUNT_OF(optional); i++)
     if (optional[i]->ptr)
       *optional[i] = lift(p, b, *optional[i], inner);
   access.mask = buildBoth(b, access.mask, lift(p, b, p->exists, inner));
-  if (access.value.ptr) {
-    buildStore(b, &access);
+  MlirOperation packed = buildAccessOp(b, &access);
+  if (opKind(op) == OpStore)
     return;
-  }
-  MlirValue loaded = buildLoad(b, &access);
+  MlirValue loaded = resultOf(packed);
   markPacked(p, loaded);
   mlirValueReplaceAllUsesOfWith(resultOf(op), loaded);
 }
@@ -132,9 +136,11 @@ static void packOp(Packer *p, Builder *b, MlirOperation op) {
         lift(p, b, operand,
              isElementwise(op) ? inner : innerShape(p, operand)));
   }
-  mlirValueSetType(result, tileType(withPrograms(inner, p->programs),
-                                    elementType(typeOf(result))));
-  if (kind == OpReduce || kind == OpGather)
+  Values results = resultsOf(p->arena, op);
+  FOR_EACH (each, results)
+    mlirValueSetType(*each, tileType(withPrograms(inner, p->programs),
+                                     elementType(typeOf(*each))));
+  if (hasAttr(op, "axis"))
     setIntAttr(op, "axis", getIntAttr(op, "axis", 0) + 1);
   if (kind == OpTranspose) {
     int64_t order[MaxRank] = {0};
@@ -196,7 +202,7 @@ void packPrograms(Pass *pass, MlirOperation kernel) {
       mlirValueReplaceAllUsesOfWith(resultOf(*op), p.ids);
     else if (usesVarying(&p, *op))
       (isAccess(opKind(*op)) ? packAccess : packOp)(&p, &b, *op);
-    if (opKind(*op) == OpStore && usesVarying(&p, *op))
+    if (isWrite(opKind(*op)) && usesVarying(&p, *op))
       VEC_PUSH(arena, replaced, *op);
   }
   FOR_EACH (op, replaced)

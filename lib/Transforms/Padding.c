@@ -64,9 +64,16 @@ static bool endsAtEdge(const Access *access, int axis, int64_t length) {
   return false;
 }
 
+// Forgets the old value, whose address a new one may get.
+static void takeOver(Padding *padding, MlirValue old, MlirValue value) {
+  mlirValueReplaceAllUsesOfWith(old, value);
+  mapSet(&padding->shapes, value.ptr, mapGet(&padding->shapes, old.ptr));
+  mapSet(&padding->shapes, old.ptr, NULL);
+}
+
 static void padAccess(Padding *padding, MlirOperation op) {
   Access access = accessOf(op);
-  MlirValue tile = access.value.ptr ? access.value : resultOf(op);
+  MlirValue tile = opKind(op) == OpStore ? access.value : resultOf(op);
   if (!mapGet(&padding->shapes, tile.ptr))
     return;
   Builder b = builderBefore(op);
@@ -75,17 +82,14 @@ static void padAccess(Padding *padding, MlirOperation op) {
     if (!endsAtEdge(&access, axis, shape.dim[axis]))
       access.mask =
           buildBoth(&b, access.mask, buildInside(&b, padding, tile, axis));
-  if (access.value.ptr) {
-    buildStore(&b, &access);
-    mlirOperationDestroy(op);
+  MlirOperation padded = buildAccessOp(&b, &access);
+  if (opKind(op) != OpStore)
+    takeOver(padding, tile, resultOf(padded));
+  mlirOperationDestroy(op);
+  if (access.value.ptr)
     return;
-  }
-  // The old load stays until the end, so that no new value takes its address.
-  MlirValue loaded = buildLoad(&b, &access);
-  mlirValueReplaceAllUsesOfWith(tile, loaded);
-  mapSet(&padding->shapes, loaded.ptr, mapGet(&padding->shapes, tile.ptr));
   if (!access.other.ptr || isZero(access.other))
-    mapSet(&padding->zeroPadded, loaded.ptr, padding);
+    mapSet(&padding->zeroPadded, resultOf(padded).ptr, padding);
 }
 
 // Fills the padding along an axis with an identity or, for OpOther, with zeros.
@@ -163,11 +167,55 @@ static void padReshape(Padding *padding, MlirOperation op) {
   mlirOperationSetOperand(op, 0, gathered);
 }
 
+static void padCombining(Padding *padding, MlirOperation op) {
+  Builder b = builderBefore(op);
+  MlirValue inside =
+      buildInside(&b, padding, operandOf(op, 0), getIntAttr(op, "axis", 0));
+  if (!inside.ptr)
+    return;
+  Values results = buildCombinerLike(&b, padding->arena, op,
+                                     operandsOf(padding->arena, op), inside);
+  for (intptr_t i = 0; i < results.count; i++)
+    takeOver(padding, mlirOperationGetResult(op, i), results.at[i]);
+}
+
+// An element whose partner is padding keeps its own value.
+static void padSwap(Padding *padding, MlirOperation op) {
+  MlirValue source = operandOf(op, 0);
+  Shape shape = valueShape(source);
+  int axis = getIntAttr(op, "axis", 0);
+  int64_t length = trueShape(padding, source).dim[axis];
+  if (length == shape.dim[axis])
+    return;
+  Builder b = builderBefore(op);
+  MlirType places =
+      tileType((Shape){1, {shape.dim[axis]}}, intType(b.context, 32));
+  MlirValue partners =
+      buildBinaryInt(&b, OpXorI, buildValue(&b, OpArange, places, NO_VALUES),
+                     getIntAttr(op, "bits", 0));
+  MlirValue exists = buildAcross(
+      &b, buildCompare(&b, CmpSlt, partners, buildInt(&b, places, length)),
+      shape, axis);
+  MlirValue swapped = resultOf(buildClone(&b, op, &(Map){padding->arena}));
+  takeOver(padding, resultOf(op), buildSelect(&b, exists, swapped, source));
+}
+
 static void padOp(Padding *padding, MlirOperation op) {
   switch (opKind(op)) {
   case OpLoad:
   case OpStore:
+  case OpAtomic:
     padAccess(padding, op);
+    break;
+  case OpFold:
+  case OpScan:
+    padCombining(padding, op);
+    break;
+  case OpSwap:
+    padSwap(padding, op);
+    break;
+  case OpHistogram: // The identity of `and` is -1, which no bin counts.
+    fillOperand(padding, op, 0, 0, OpAndI);
     break;
   case OpReduce:
     fillOperand(padding, op, 0, getIntAttr(op, "axis", 0), combinerOf(op));

@@ -93,6 +93,7 @@ Access partOfAccess(Builder *b, const Lengths *lengths, MlirOperation op,
   access.mask = partOf(parts, access.mask);
   access.other = partOf(parts, access.other);
   access.value = partOf(parts, access.value);
+  access.expected = partOf(parts, access.expected);
   for (int i = 0; i < access.rank; i++)
     access.index[i] = partOf(parts, access.index[i]);
   for (int axis = 0; axis < tile->shape.rank; axis++) {
@@ -123,12 +124,10 @@ MlirValue buildPart(Builder *b, const Lengths *lengths, MlirOperation op,
                     const Frame *frame, const Map *parts) {
   OpKind kind = opKind(op);
   b->location = mlirOperationGetLocation(op);
-  if (kind == OpLoad || kind == OpStore) {
+  if (isAccess(kind)) {
     Access access = partOfAccess(b, lengths, op, frame, parts);
-    if (kind == OpLoad)
-      return buildLoad(b, &access);
-    buildStore(b, &access);
-    return NO_VALUE;
+    MlirOperation part = buildAccessOp(b, &access);
+    return kind == OpStore ? NO_VALUE : resultOf(part);
   }
   const LongTile *tile = longTile(lengths, resultOf(op));
   MlirType type = tile ? partType(tile, frame) : typeOf(resultOf(op));
@@ -139,9 +138,41 @@ MlirValue buildPart(Builder *b, const Lengths *lengths, MlirOperation op,
     operands.count = 1;
   FOR_EACH (operand, operands)
     *operand = partOf(parts, *operand);
-  MlirValue part = buildNamed(b, opName(op), type, operands);
-  copyAttrs(op, definingOp(part));
-  return part;
+  if (hasCombinerRegion(kind))
+    return buildCombinerLike(b, lengths->arena, op, operands, NO_VALUE).at[0];
+  intptr_t count = mlirOperationGetNumResults(op);
+  MlirType *types = ARENA_ARRAY(lengths->arena, MlirType, count);
+  for (intptr_t i = 0; i < count; i++)
+    types[i] =
+        withElement(type, elementType(typeOf(mlirOperationGetResult(op, i))));
+  MlirOperation part = buildOp(b, opName(op), operands, types, count, 0);
+  copyAttrs(op, part);
+  return resultOf(part);
+}
+
+Values buildCombinedPart(Builder *b, const Lengths *lengths, MlirOperation op,
+                         const Frame *frame, const Map *parts) {
+  Values sources = operandsOf(lengths->arena, op);
+  FOR_EACH (source, sources)
+    *source = partOf(parts, *source);
+  int axis = getIntAttr(op, "axis", 0);
+  MlirValue inside = frame->at[axis]->inside;
+  if (inside.ptr)
+    inside = buildAcross(b, inside, valueShape(sources.at[0]), axis);
+  return buildCombinerLike(b, lengths->arena, op, sources, inside);
+}
+
+void eraseReplaced(const Lengths *lengths, Ops replaced) {
+  // Their results are still used, but only by ops that are about to go too.
+  FOR_EACH (op, replaced) {
+    Builder b = builderBefore(*op);
+    Values results = resultsOf(lengths->arena, *op);
+    FOR_EACH (result, results)
+      mlirValueReplaceAllUsesOfWith(
+          *result, buildNamed(&b, "ub.poison", typeOf(*result), NO_VALUES));
+    mlirOperationDestroy(*op);
+  }
+  eraseDeadOps(lengths->arena, lengths->kernel);
 }
 
 MlirValue buildFolded(Builder *b, MlirOperation reduce, MlirValue part,

@@ -1,6 +1,6 @@
 // Parts.h: the part of a long tile that a window on each long axis shows.
 //
-// Every op but a reduction along a long axis works place by place along it, so
+// Every op but a reduction or scan along a long axis works place by place, so
 // a part of its result is the same op on the same part of its operands.
 #ifndef TILEC_TRANSFORMS_PARTS_H
 #define TILEC_TRANSFORMS_PARTS_H
@@ -33,9 +33,16 @@ MlirType partType(const LongTile *tile, const Frame *frame);
 // `parts` maps the op's long operands to their parts.
 Access partOfAccess(Builder *b, const Lengths *lengths, MlirOperation op,
                     const Frame *frame, const Map *parts);
-// Builds an op's part, and returns its result if it has one.
+// Builds an op's part, and returns its first result if it has any.
 MlirValue buildPart(Builder *b, const Lengths *lengths, MlirOperation op,
                     const Frame *frame, const Map *parts);
+
+// The part of a fold or a scan along a long axis, as if nothing came before it.
+// `frame` is that of its operands.
+Values buildCombinedPart(Builder *b, const Lengths *lengths, MlirOperation op,
+                         const Frame *frame, const Map *parts);
+// Erases ops with effects that parts have replaced, and all that is then dead.
+void eraseReplaced(const Lengths *lengths, Ops replaced);
 
 // A part of the operand of `reduce`, with the identity where it does not count.
 // Each granule may be reduced already, which leaves a shorter axis.

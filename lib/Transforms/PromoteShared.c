@@ -309,8 +309,9 @@ static bool isLastAccess(Promotion *p, MlirOperation store) {
     OpKind kind = opKind(*op);
     if (sameOp(*op, store))
       isAfter = true;
-    else if (isAccess(kind) && (isAfter || kind == OpStore) &&
-             mayAlias(operandOf(*op, 0), operandOf(store, 0)))
+    else if (releases(*op) || acquires(*op) ||
+             (isAccess(kind) && (isAfter || isWrite(kind)) &&
+              mayAlias(operandOf(*op, 0), operandOf(store, 0))))
       return refuse(store, "TMA",
                     "the access on line %d may touch the same elements",
                     placeOf(mlirOperationGetLocation(*op)).line);

@@ -68,7 +68,7 @@ static bool staysWithBlock(const Lengths *lengths, MlirOperation first,
 
 // Nothing orders the accesses of different blocks, so they must never meet.
 static bool separateBlocks(const Lengths *lengths, bool addsGuards) {
-  Ops stores = nestedOpsOfKind(lengths->arena, lengths->kernel, OpStore);
+  Ops stores = nestedWrites(lengths->arena, lengths->kernel);
   FOR_EACH (store, stores)
     FOR_EACH (op, lengths->ops) {
       if (!isAccess(opKind(*op)))
@@ -85,12 +85,19 @@ static bool separateBlocks(const Lengths *lengths, bool addsGuards) {
   return true;
 }
 
+// Each block may update its own window, but none can stand for the program.
+static bool isForOneBlock(const Lengths *lengths, MlirOperation op) {
+  return actsOnce(opKind(op)) &&
+         (!accessedTile(lengths, op) || releases(op) || acquires(op));
+}
+
 bool canSpread(const Lengths *lengths) {
   if (targetOf(lengths->kernel)->capability < 90 || lengths->all.count != 1 ||
       !lengths->isFlat || mostSpread(lengths->kernel) < 2)
     return false;
   FOR_EACH (op, lengths->ops)
-    if (opKind(*op) == OpDot ||
+    if (opKind(*op) == OpDot || combinesLongAxis(lengths, *op) ||
+        isForOneBlock(lengths, *op) ||
         (reducesLongAxis(lengths, *op) &&
          (opKind(parentOf(*op)) != OpFunc ||
           elementCount(valueShape(resultOf(*op))) > MostSpreadResults)))
@@ -166,6 +173,7 @@ bool canHoldInTwo(const Lengths *lengths) {
     bool flows = opKind(*op) == OpYield || opKind(*op) == OpCondition ||
                  opKind(*op) == OpWhile;
     if ((flows && hasLongValue(lengths, operandsOf(lengths->arena, *op))) ||
+        combinesLongAxis(lengths, *op) ||
         (reducesLongAxis(lengths, *op) &&
          valueShape(operandOf(*op, 0)).rank == MaxRank))
       return false;
@@ -321,10 +329,8 @@ static MlirValue accessBody(Holder *h, Builder *b, MlirOperation op,
   access.rank = 1;
   access.index[0] = h->offset.ptr ? h->offset : buildI64(b, 0);
   access.step[0] = 0;
-  if (!access.value.ptr)
-    return buildLoad(b, &access);
-  buildStore(b, &access);
-  return NO_VALUE;
+  MlirOperation part = buildAccessOp(b, &access);
+  return opKind(op) == OpStore ? NO_VALUE : resultOf(part);
 }
 
 static Frame frameOf(const Holder *h, const LongTile *tile, bool isSecond) {
@@ -372,6 +378,25 @@ static void holdReduction(Holder *h, Builder *b, MlirOperation op) {
     mlirValueReplaceAllUsesOfWith(resultOf(op), result);
 }
 
+static void holdCombining(Holder *h, Builder *b, MlirOperation op) {
+  Frame frame = frameOf(h, longTile(h->lengths, operandOf(op, 0)), false);
+  Values parts = buildCombinedPart(b, h->lengths, op, &frame, &h->parts);
+  for (intptr_t i = 0; i < parts.count; i++) {
+    MlirValue result = mlirOperationGetResult(op, i);
+    if (longTile(h->lengths, result))
+      mapValue(&h->parts, result, parts.at[i]);
+    else
+      mlirValueReplaceAllUsesOfWith(result, parts.at[i]);
+  }
+}
+
+// `first` is the part of the op's first result, or null.
+static void mapParts(Map *parts, MlirOperation op, MlirValue first) {
+  for (intptr_t i = 0; first.ptr && i < mlirOperationGetNumResults(op); i++)
+    mapValue(parts, mlirOperationGetResult(op, i),
+             i ? mlirOperationGetResult(definingOp(first), i) : first);
+}
+
 static void holdPlaceByPlace(Holder *h, Builder *b, MlirOperation op,
                              const LongTile *tile) {
   Frame frame = frameOf(h, tile, true);
@@ -383,10 +408,8 @@ static void holdPlaceByPlace(Holder *h, Builder *b, MlirOperation op,
   MlirValue part = follows || loadsShifted(h, op)
                        ? accessBody(h, b, op, frame.at[0]->size, !follows)
                        : buildPart(b, h->lengths, op, &frame, &h->parts);
-  if (second.ptr)
-    mapValue(&h->secondParts, resultOf(op), second);
-  if (part.ptr)
-    mapValue(&h->parts, resultOf(op), part);
+  mapParts(&h->secondParts, op, second);
+  mapParts(&h->parts, op, part);
 }
 
 static void retype(Holder *h, Values values) {
@@ -417,8 +440,10 @@ static void holdOp(Holder *h, MlirOperation op, Ops *replaced) {
   Builder b = builderBefore(op);
   OpKind kind = opKind(op);
   const LongTile *tile = accessedTile(h->lengths, op);
-  if (mlirOperationGetNumRegions(op) || kind == OpYield || kind == OpCondition)
+  if (isControlFlow(kind) || kind == OpYield || kind == OpCondition)
     holdControl(h, op);
+  else if (combinesLongAxis(h->lengths, op))
+    holdCombining(h, &b, op);
   else if (reducesLongAxis(h->lengths, op))
     holdReduction(h, &b, op);
   else if (tile || (mlirOperationGetNumResults(op) &&
@@ -426,7 +451,7 @@ static void holdOp(Holder *h, MlirOperation op, Ops *replaced) {
     holdPlaceByPlace(h, &b, op, tile);
   else if (kind == OpStore && h->rank.ptr)
     storeFromFirstBlock(h, &b, op);
-  if (kind == OpStore && tile)
+  if (tile && (kind == OpStore || actsOnce(kind)))
     VEC_PUSH(h->arena, *replaced, op);
 }
 
@@ -468,7 +493,5 @@ void holdTiles(Lengths *lengths, Residence residence) {
   Ops replaced = {0};
   FOR_EACH (op, lengths->ops)
     holdOp(&h, *op, &replaced);
-  FOR_EACH (op, replaced)
-    mlirOperationDestroy(*op);
-  eraseDeadOps(arena, lengths->kernel);
+  eraseReplaced(lengths, replaced);
 }

@@ -227,24 +227,26 @@ static MlirValue loopOverUnits(Scheduler *s, MlirValue first) {
   return mlirBlockGetArgument(body, 0);
 }
 
-static bool readsWhatItWrites(Arena *arena, MlirOperation kernel) {
+static bool cannotRepeat(Arena *arena, MlirOperation kernel) {
   Ops ops = nestedOps(arena, kernel);
   FOR_EACH (op, ops)
-    if (isAccess(opKind(*op)) && opKind(*op) != OpStore &&
-        isWrittenWithin(arena, operandOf(*op, 0), kernel))
+    if (actsOnce(opKind(*op)) ||
+        (isAccess(opKind(*op)) && opKind(*op) != OpStore &&
+         isWrittenWithin(arena, operandOf(*op, 0), kernel)))
       return true;
   return false;
 }
 
 // With an odd grid, one block of a cluster has no program. It repeats its
 // partner's, to fetch its share, and stores nothing. If its loads would race
-// with the partner's stores, the grid must be even.
+// with the partner's stores, or it has an atomic or the like, the grid must be
+// even.
 static MlirValue pairUp(Scheduler *s, MlirValue pair, MlirValue rank,
                         int axis) {
   Builder *b = &s->b;
   MlirValue id = buildBinary(
       b, OpAddI, buildBinaryInt(b, OpMulI, pair, ClusterSize), rank);
-  if (readsWhatItWrites(s->arena, s->kernel)) {
+  if (cannotRepeat(s->arena, s->kernel)) {
     addLaunchLine(s->kernel, "guard $grid%d %% %d == 0", axis, ClusterSize);
     return id;
   }

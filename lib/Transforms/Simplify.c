@@ -190,6 +190,21 @@ static void dropIdleReshape(MlirOperation op) {
     replaceOp(op, operandOf(op, 0));
 }
 
+// An order costs a fence. Where no program reads what an atomic gives, one that
+// updates a tile or a float is no signal, so by default it needs none.
+static void relaxAtomics(Arena *arena, MlirOperation kernel) {
+  Ops atomics = nestedOpsOfKind(arena, kernel, OpAtomic);
+  FOR_EACH (atomic, atomics)
+    if (hasUses(resultOf(*atomic)))
+      return;
+  FOR_EACH (atomic, atomics) {
+    MlirType type = typeOf(resultOf(*atomic));
+    if (!hasAttr(*atomic, "order") && !stringAttrIs(*atomic, "scope", "sys") &&
+        (isTile(type) || isFloat(type)))
+      setStringAttr(*atomic, "order", "relaxed");
+  }
+}
+
 bool simplify(Pass *pass, MlirOperation kernel) {
   static const char cleanUp[] =
       "canonicalize,cse,loop-invariant-code-motion,cse";
@@ -203,6 +218,7 @@ bool simplify(Pass *pass, MlirOperation kernel) {
     rewrite(*op);
   if (!runNestedPipeline(pass->handle, kernel, cleanUp))
     return false;
+  relaxAtomics(pass->arena, kernel);
   Ops reshapes = nestedOpsOfKind(pass->arena, kernel, OpReshape);
   FOR_EACH (reshape, reshapes)
     dropIdleReshape(*reshape);

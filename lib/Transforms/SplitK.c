@@ -30,9 +30,11 @@ static MlirOperation findLoop(Pass *pass, MlirOperation kernel) {
     bytes += 4 * wordsHeld(typeOf(mlirOperationGetResult(loop, i))) *
              warpsOf(kernel) * WarpSize;
   }
-  Ops stores = nestedOpsOfKind(pass->arena, kernel, OpStore);
-  FOR_EACH (store, stores) {
-    MlirOperation outermost = *store;
+  Ops ops = nestedOps(pass->arena, kernel);
+  FOR_EACH (op, ops) {
+    if (opKind(*op) != OpStore && !actsOnce(opKind(*op)))
+      continue;
+    MlirOperation outermost = *op;
     while (!sameOp(parentOf(outermost), kernel))
       outermost = parentOf(outermost);
     if (!mlirOperationIsBeforeInBlock(loop, outermost))

@@ -11,9 +11,10 @@
 // loops over windows and computes its operand afresh, from the loads up.
 // Reductions that do not depend on each other share a loop.
 //
-// Three kinds of tile cannot be computed again, and go to scratch memory: a
-// load that a store may overwrite before its last use, a tile that a loop or a
-// branch carries, and a long result of a reduction along another long axis.
+// Some tiles cannot be computed again, and go to scratch memory: a load that a
+// store may overwrite before its last use, a tile that a loop or a branch
+// carries, a long result of a reduction along another long axis, a scan along a
+// long axis, and what an atomic gives.
 
 #include "Parts.h"
 #include "Tiling.h"
@@ -173,6 +174,12 @@ static void loopOverPrograms(Streamer *s) {
 static MlirValue partOf(Streamer *s, Body *body, MlirValue value,
                         const Frame *frame);
 
+// Given the part of an op's first result, the part of its result `value`.
+static MlirValue siblingOf(MlirValue first, MlirValue value) {
+  intptr_t number = mlirOpResultGetResultNumber(value);
+  return number ? mlirOperationGetResult(definingOp(first), number) : first;
+}
+
 static MlirValue computePart(Streamer *s, Body *body, MlirOperation op,
                              const LongTile *tile, const Frame *frame) {
   Map parts = {s->arena};
@@ -201,8 +208,9 @@ static MlirValue partOf(Streamer *s, Body *body, MlirValue value,
     Access access = keptAccess(s, &body->b, kept, frame);
     part = buildLoad(&body->b, &access);
   } else {
-    part = computePart(s, body, definingOp(value), longTile(s->lengths, value),
-                       frame);
+    part = siblingOf(computePart(s, body, definingOp(value),
+                                 longTile(s->lengths, value), frame),
+                     value);
   }
   built = ARENA_NEW(s->arena, Built);
   *built = (Built){mapGet(&body->built, value.ptr), *frame, part};
@@ -212,13 +220,20 @@ static MlirValue partOf(Streamer *s, Body *body, MlirValue value,
 
 // Moves the builder into a new loop over the length's windows.
 static const Window *openLoop(Streamer *s, Builder *b, const Length *length,
-                              Values initial) {
+                              Values initial, bool isReversed) {
   MlirValue zero = buildI64(b, 0), step = buildI64(b, s->size);
   MlirOperation loop = buildFor(b, zero, length->value, step, initial);
   *b = builderAtEnd(blockOf(loop, 0), b->location);
   Values arguments = argumentsOf(s->arena, b->block);
   b->before = buildEffect(b, OpYield, sliceValues(arguments, 1, initial.count));
-  return buildWindow(b, s->arena, s->size, arguments.at[0], length->value,
+  MlirValue start = arguments.at[0];
+  if (isReversed)
+    start = buildBinaryInt(
+        b, OpAndI,
+        buildBinary(b, OpSubI, buildBinaryInt(b, OpSubI, length->value, 1),
+                    start),
+        -s->size);
+  return buildWindow(b, s->arena, s->size, start, length->value,
                      s->isAligned ? length->vector : 1);
 }
 
@@ -229,7 +244,8 @@ static Body openLoops(Streamer *s, MlirOperation before, const LongTile *tile,
   *frame = (Frame){0};
   for (int axis = 0; axis < tile->shape.rank; axis++)
     if (tile->length[axis] && axis != skipped)
-      frame->at[axis] = openLoop(s, &body.b, tile->length[axis], NO_VALUES);
+      frame->at[axis] =
+          openLoop(s, &body.b, tile->length[axis], NO_VALUES, false);
   return body;
 }
 
@@ -278,7 +294,7 @@ static Values buildReductions(Streamer *s, Builder *b, Ops group,
     *value = buildI32(b, 0);
   Body body = {*b, {s->arena}};
   const Window *window =
-      openLoop(s, &body.b, reducedLength(s, group.at[0]), values);
+      openLoop(s, &body.b, reducedLength(s, group.at[0]), values, false);
   MlirOperation yield = body.b.before, loop = parentOf(yield);
   Builder before = builderBefore(loop);
   for (intptr_t i = 0; i < group.count; i++) {
@@ -308,7 +324,8 @@ static Ops groupFrom(Streamer *s, MlirOperation first) {
   Map late = {s->arena};
   for (MlirOperation op = first;
        op.ptr && group.count < MostInGroup && opKind(op) != OpStore &&
-       !mlirOperationGetNumRegions(op);
+       !actsOnce(opKind(op)) && opKind(op) != OpAssert &&
+       mlirOperationGetNumResults(op) < 2 && !mlirOperationGetNumRegions(op);
        op = nextOp(op)) {
     if (!mlirOperationGetNumResults(op))
       continue;
@@ -344,6 +361,104 @@ static void streamReduction(Streamer *s, MlirOperation op) {
   }
 }
 
+//===--- Folds and scans --------------------------------------------------===//
+
+// A scan's values at one place along its axis, picked by their bits.
+static MlirValue buildSlice(Builder *b, MlirValue tile, int axis,
+                            int64_t place) {
+  Shape shape = valueShape(tile), rest = dropAxis(shape, axis);
+  MlirType element = elementType(typeOf(tile));
+  MlirType integer = intType(b->context, elementBits(element));
+  MlirType line =
+      tileType((Shape){1, {shape.dim[axis]}}, intType(b->context, 32));
+  MlirValue isPicked =
+      buildCompare(b, CmpEq, buildValue(b, OpArange, line, NO_VALUES),
+                   buildInt(b, line, place));
+  MlirValue bits =
+      buildValue(b, OpBitcast, tileType(shape, integer), VALUES(tile));
+  bits = buildSelect(b, buildAcross(b, isPicked, shape, axis), bits,
+                     buildZero(b, typeOf(bits)));
+  bits = buildValue(b, OpReduce, tileType(rest, integer), VALUES(bits));
+  setStringAttr(definingOp(bits), "combiner", "ori");
+  setIntAttr(definingOp(bits), "axis", axis);
+  return buildValue(b, OpBitcast, tileType(rest, element), VALUES(bits));
+}
+
+static MlirValue buildAlong(Builder *b, MlirValue slice, Shape shape,
+                            int axis) {
+  if (!isTile(typeOf(slice)))
+    return buildValue(b, OpSplat, tileType(shape, typeOf(slice)),
+                      VALUES(slice));
+  Shape thin = shape;
+  thin.dim[axis] = 1;
+  return buildShaped(b, OpBroadcast, buildShaped(b, OpReshape, slice, thin),
+                     shape);
+}
+
+// Combines a window's results with the totals of the windows before it, if any.
+static void addTotals(Streamer *s, Builder *b, MlirOperation op, Values parts) {
+  Values arguments = argumentsOf(s->arena, b->block), both = {0};
+  for (intptr_t i = 1; i < arguments.count; i++)
+    VEC_PUSH(s->arena, both,
+             opKind(op) == OpScan
+                 ? buildAlong(b, arguments.at[i], valueShape(parts.at[0]),
+                              axisOf(op))
+                 : arguments.at[i]);
+  appendValues(s->arena, &both, parts);
+  Values combined = buildCombination(b, s->arena, blockOf(op, 0), both);
+  MlirValue isFirst = buildCompare(b, CmpEq, arguments.at[0], buildI64(b, 0));
+  for (intptr_t i = 0; i < parts.count; i++)
+    parts.at[i] = buildSelect(b, isFirst, parts.at[i], combined.at[i]);
+}
+
+// Gives an op's result its part: in scratch memory, if it is long.
+static void deliver(Streamer *s, Builder *b, MlirValue result,
+                    const Frame *frame, MlirValue part) {
+  const Kept *kept = mapGet(&s->kept, result.ptr);
+  if (kept)
+    writeKept(s, b, kept, frame, part);
+  else if (!longTile(s->lengths, result))
+    mlirValueReplaceAllUsesOfWith(result, part);
+}
+
+static void streamCombining(Streamer *s, MlirOperation op) {
+  const LongTile *tile = sourceOf(s, op);
+  int axis = axisOf(op);
+  bool isScan = opKind(op) == OpScan, isReversed = hasAttr(op, "reverse");
+  Frame frame, rest = {0};
+  Builder outer = openLoops(s, op, tile, axis, &frame).b;
+  Shape shape = tile->shape;
+  for (int i = 0; i < shape.rank; i++) {
+    shape.dim[i] = tile->length[i] ? s->size : shape.dim[i];
+    if (i != axis)
+      rest.at[i - (i > axis)] = frame.at[i];
+  }
+  Values sources = operandsOf(s->arena, op), totals = {0};
+  FOR_EACH (source, sources)
+    VEC_PUSH(s->arena, totals,
+             buildZero(&outer, tileType(dropAxis(shape, axis),
+                                        elementType(typeOf(*source)))));
+  Body body = {outer, {s->arena}};
+  frame.at[axis] = openLoop(s, &body.b, tile->length[axis], totals, isReversed);
+  Map parts = {s->arena};
+  FOR_EACH (source, sources)
+    mapValue(&parts, *source, partOf(s, &body, *source, &frame));
+  Values results = buildCombinedPart(&body.b, s->lengths, op, &frame, &parts);
+  addTotals(s, &body.b, op, results);
+  MlirOperation yield = body.b.before;
+  for (intptr_t i = 0; i < results.count; i++) {
+    MlirValue result = mlirOperationGetResult(op, i), total = results.at[i];
+    if (isScan) {
+      deliver(s, &body.b, result, &frame, total);
+      total = buildSlice(&body.b, total, axis, isReversed ? 0 : s->size - 1);
+    } else {
+      deliver(s, &outer, result, &rest,
+              mlirOperationGetResult(parentOf(yield), i));
+    }
+    mlirOperationSetOperand(yield, i, total);
+  }
+}
+
 //===--- What must be kept ------------------------------------------------===//
 
 // The last position at which a part of the load may be computed again.
@@ -356,9 +471,12 @@ static intptr_t lastReload(Streamer *s, Map *seen, MlirValue loaded,
       continue;
     mapSet(seen, user.ptr, s);
     last = maxInt(last, endOfUse(s->lengths, loaded, user));
-    if (mlirOperationGetNumResults(user) && !mlirOperationGetNumRegions(user) &&
-        !reducesLongAxis(s->lengths, user))
-      last = maxInt(last, lastReload(s, seen, loaded, resultOf(user)));
+    if (isControlFlow(opKind(user)) || reducesLongAxis(s->lengths, user) ||
+        combinesLongAxis(s->lengths, user))
+      continue;
+    Values results = resultsOf(s->arena, user);
+    FOR_EACH (result, results)
+      last = maxInt(last, lastReload(s, seen, loaded, *result));
   }
   return last;
 }
@@ -385,6 +503,9 @@ static bool mayBeOverwritten(Streamer *s, MlirOperation load, Ops stores) {
       lastReload(s, &(Map){s->arena}, resultOf(load), resultOf(load));
   FOR_EACH (store, stores) {
     intptr_t position = positionOf(s->lengths, *store);
+    // Once it is released, another program may write it.
+    if (position > first && position <= last && releases(*store))
+      return true;
     if (position > first && position <= last &&
         mayAlias(operandOf(load, 0), operandOf(*store, 0)) &&
         !(position == last && isSamePlace(s, load, *store)) &&
@@ -448,6 +569,10 @@ static void chooseKept(Streamer *s, MlirOperation op, Ops stores) {
   } else if (kind == OpWhile) {
     keepCarried(s, argumentsOf(s->arena, blockOf(op, 0)), NO_VALUES, 1);
     keepCarried(s, results, argumentsOf(s->arena, blockOf(op, 1)), 1);
+  } else if (combinesLongAxis(s->lengths, op) || actsOnce(kind)) {
+    FOR_EACH (result, results)
+      if (longTile(s->lengths, *result) && hasUses(*result))
+        keep(s, *result, 1);
   } else if (results.count && mustKeep(s, op, stores)) {
     keep(s, results.at[0], 1);
   }
@@ -476,7 +601,9 @@ static void streamFlow(Streamer *s, MlirOperation op, Values targets) {
 
 static void streamOp(Streamer *s, MlirOperation op) {
   OpKind kind = opKind(op);
-  const LongTile *tile = accessedTile(s->lengths, op);
+  const LongTile *tile = mlirOperationGetNumResults(op)
+                             ? longTile(s->lengths, resultOf(op))
+                             : accessedTile(s->lengths, op);
   const Kept *kept = kind == OpLoad || isElementwise(op)
                          ? mapGet(&s->kept, resultOf(op).ptr)
                          : NULL;
@@ -489,14 +616,16 @@ static void streamOp(Streamer *s, MlirOperation op) {
   } else if (reducesLongAxis(s->lengths, op)) {
     if (!mapGet(&s->done, op.ptr))
       streamReduction(s, op);
-  } else if (kept || (tile && kind == OpStore)) {
+  } else if (combinesLongAxis(s->lengths, op)) {
+    streamCombining(s, op);
+  } else if (tile && (kept || kind == OpStore || actsOnce(kind))) {
     Frame frame;
-    tile = kept ? kept->tile : tile;
     Body body = openLoops(s, op, tile, -1, &frame);
     MlirValue part = computePart(s, &body, op, tile, &frame);
-    if (kept)
-      writeKept(s, &body.b, kept, &frame, part);
-    else
+    Values results = resultsOf(s->arena, op);
+    FOR_EACH (result, results)
+      deliver(s, &body.b, *result, &frame, siblingOf(part, *result));
+    if (!kept)
       VEC_PUSH(s->arena, s->replaced, op);
   }
 }
@@ -504,7 +633,7 @@ static void streamOp(Streamer *s, MlirOperation op) {
 void streamTiles(Lengths *lengths, int64_t size, bool isAligned) {
   Arena *arena = lengths->arena;
   Streamer s = {lengths, arena, size, isAligned, {arena}, {arena}, {arena}};
-  Ops stores = nestedOpsOfKind(arena, lengths->kernel, OpStore);
+  Ops stores = nestedWrites(arena, lengths->kernel);
   FOR_EACH (op, lengths->ops)
     chooseKept(&s, *op, stores);
   FOR_EACH (value, s.carried)
@@ -512,9 +641,7 @@ void streamTiles(Lengths *lengths, int64_t size, bool isAligned) {
   bindLengths(lengths);
   FOR_EACH (op, lengths->ops)
     streamOp(&s, *op);
-  FOR_EACH (op, s.replaced)
-    mlirOperationDestroy(*op);
   if (s.keptCount)
     loopOverPrograms(&s);
-  eraseDeadOps(arena, lengths->kernel);
+  eraseReplaced(lengths, s.replaced);
 }

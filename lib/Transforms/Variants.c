@@ -143,7 +143,7 @@ static void requireAlignments(Pass *pass, MlirOperation kernel,
 // TMA reads behind the threads' backs and pipelines read early, so both need a
 // view that the kernel cannot write under another name.
 bool requireDistinct(Pass *pass, MlirOperation kernel, MlirValue view) {
-  Ops stores = nestedOpsOfKind(pass->arena, kernel, OpStore);
+  Ops stores = nestedWrites(pass->arena, kernel);
   FOR_EACH (store, stores) {
     MlirValue written = rootMemory(operandOf(*store, 0));
     if (sameValue(written, view) ||

@@ -25,7 +25,15 @@ typedef struct {
   uint32_t partialMask;
 } Reduction;
 
-Reduction planReduction(MlirOperation reduce);
+// For a scan, what is left is the totals of the axis's bits below the warps'.
+Reduction planReduction(MlirOperation op);
+// For one source of a fold or a scan, and where its scratch memory starts.
+Reduction planPartials(MlirOperation op, intptr_t source, int64_t *offset);
+
+// The index bits in which the partners of a tile.swap differ.
+uint32_t swappedBits(MlirOperation swap);
+// The same registers as a flat tile, in an order that has no bank conflicts.
+Layout threadMajorLayout(const Layout *layout, MlirType element);
 
 // For a store through TMA, each warp passes its part of the tile through
 // buffers of its own, a box at a time.

@@ -1,4 +1,5 @@
-// Access.h: one description of tile.load, tile.store and tile.copy.
+// Access.h: one description of tile.load, tile.store, tile.atomic and
+// tile.copy.
 #ifndef TILEC_DIALECT_ACCESS_H
 #define TILEC_DIALECT_ACCESS_H
 
@@ -14,14 +15,22 @@ typedef struct {
   MlirType type;   // Of the tile or scalar that moves.
   MlirValue other; // A load's.
   int sizeCount;
-  MlirValue size[MaxRank]; // A load's run-time lengths.
-  MlirValue value;         // A store's.
-  MlirValue buffer, ring;  // A copy's.
+  MlirValue size[MaxRank];      // A load's run-time lengths.
+  MlirValue value;              // A store's or an atomic's.
+  MlirValue buffer, ring;       // A copy's.
+  const char *cache, *eviction; // A load's or a store's.
+  MlirValue expected;           // These are an atomic's.
+  const char *update, *order, *scope;
 } Access;
 
 static inline bool isAccess(OpKind kind) {
-  return kind == OpLoad || kind == OpStore || kind == OpCopy;
+  return kind == OpLoad || kind == OpStore || kind == OpAtomic ||
+         kind == OpCopy;
 }
+static inline bool isWrite(OpKind kind) {
+  return kind == OpStore || kind == OpAtomic;
+}
+Ops nestedWrites(Arena *arena, MlirOperation root);
 
 Access accessOf(MlirOperation op);
 // Whether it moves a plain block: scalar indices and no mask.
@@ -29,7 +38,17 @@ bool isBlockAccess(const Access *access);
 
 MlirValue buildLoad(Builder *b, const Access *access);
 MlirOperation buildStore(Builder *b, const Access *access);
+// A load, a store or an atomic, as the fields say.
+MlirOperation buildAccessOp(Builder *b, const Access *access);
 MlirOperation buildCopy(Builder *b, const Access *access, const char *engine);
+
+bool isUpdate(const Access *access, const char *update);
+// Whether the op is an atomic that no earlier access of its program may follow,
+// and one that no later access may precede.
+bool releases(MlirOperation op);
+bool acquires(MlirOperation op);
+// The most elements that one instruction of an atomic can update.
+int atomicVectorLength(const Access *access, int capability);
 
 typedef struct {
   int axis;   // The tile's axis along which addresses are neighbours, or -1.

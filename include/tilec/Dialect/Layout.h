@@ -63,6 +63,8 @@ Layout transposeLayout(const Layout *layout, const int64_t *order);
 // `smaller` has the same rank, and size 1 along the axes that collapse.
 Layout collapseLayout(const Layout *layout, Shape smaller);
 Layout reshapeLayout(const Layout *layout, Shape shape);
+// A flat tile that lacks some index bits. Threads that had them are replicas.
+Layout withoutIndexBits(const Layout *layout, uint32_t bits);
 // The layout, of this shape, that an op's result has if its source has `layout`
 // and no data moves. For a broadcast it goes from the result to the source.
 Layout followLayout(MlirOperation op, const Layout *layout, Shape shape);

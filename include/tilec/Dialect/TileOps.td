@@ -202,12 +202,15 @@ def Tile_LoadOp : Tile_Op<"load", [AttrSizedOperandSegments]> {
 
     An element that is outside a view, or whose `mask` is false, is not read:
     it is `other`, or 0. `mask` and `other` have the result's shape.
+
+    `cache` and `eviction` are hints, in PTX's words, such as `cg` and `evict_last`.
   }];
   let arguments = (ins Arg<Tile_Memory, "", [MemRead]>:$memory,
                        Variadic<Tile_TileOrScalar>:$indices,
                        Optional<Tile_TileOrScalar>:$mask,
                        Optional<Tile_TileOrScalar>:$other, Variadic<I64>:$sizes,
-                       DenseI64ArrayAttr:$steps);
+                       DenseI64ArrayAttr:$steps, OptionalAttr<StrAttr>:$cache,
+                       OptionalAttr<StrAttr>:$eviction);
   let results = (outs Tile_TileOrScalar:$result);
   let assemblyFormat = [{
     $memory `[` $indices `:` type($indices) `]` `steps` $steps
@@ -226,10 +229,135 @@ def Tile_StoreOp : Tile_Op<"store", [AttrSizedOperandSegments]> {
   let arguments = (ins Arg<Tile_Memory, "", [MemWrite]>:$memory,
                        Variadic<Tile_TileOrScalar>:$indices,
                        Optional<Tile_TileOrScalar>:$mask,
-                       Tile_TileOrScalar:$value, DenseI64ArrayAttr:$steps);
+                       Tile_TileOrScalar:$value, DenseI64ArrayAttr:$steps,
+                       OptionalAttr<StrAttr>:$cache,
+                       OptionalAttr<StrAttr>:$eviction);
   let assemblyFormat = [{
     $value `to` $memory `[` $indices `:` type($indices) `]` `steps` $steps
     (`mask` `(` $mask^ `:` type($mask) `)`)?
     attr-dict `:` type($value) `->` type($memory)
   }];
+}
+
+def Tile_AtomicOp : Tile_Op<"atomic",
+    [AttrSizedOperandSegments, AllTypesMatch<["value", "result"]>]> {
+  let summary = "Updates each element of global memory in one step";
+  let description = [{
+    Addresses elements as `tile.load` does, and gives what each held before, or
+    0 for one that it skips. `update` is one of these:
+
+    - `addf`, `addi`, `maxsi`, `minsi`, `maxui`, `minui`, `andi`, `ori`, `xori`;
+    - `maxf` and `minf`, which use IEEE 754's total order;
+    - `exchange`, and `cas`, which writes only over the bits of `expected`;
+    - `load`, a volatile read, which gives `value` for what it skips.
+
+    `order` is `relaxed`, `acquire`, `release` or `acq_rel`, and `scope` is `cta`,
+    `gpu` or `sys`. They concern all of the program's accesses, whichever threads
+    make them. An op with no `order` is `acq_rel` where that could matter.
+  }];
+  let arguments = (ins Arg<Tile_Memory, "", [MemRead, MemWrite]>:$memory,
+                       Variadic<Tile_TileOrScalar>:$indices,
+                       Optional<Tile_TileOrScalar>:$mask,
+                       Optional<Tile_TileOrScalar>:$expected,
+                       Tile_TileOrScalar:$value, DenseI64ArrayAttr:$steps,
+                       StrAttr:$update, OptionalAttr<StrAttr>:$order,
+                       OptionalAttr<StrAttr>:$scope);
+  let results = (outs Tile_TileOrScalar:$result);
+  let assemblyFormat = [{
+    $update $value `to` $memory `[` $indices `:` type($indices) `]` `steps` $steps
+    (`mask` `(` $mask^ `:` type($mask) `)`)?
+    (`expected` `(` $expected^ `:` type($expected) `)`)?
+    attr-dict `:` type($value) `->` type($memory)
+  }];
+}
+
+// The region takes one element of each source, and then a later one of each.
+// It holds constants and elementwise ops on scalars, and must be associative.
+class Tile_CombiningOp<string mnemonic, dag more = (ins)>
+    : Tile_Op<mnemonic, [Pure, IsolatedFromAbove, SingleBlock]> {
+  let arguments = !con((ins Variadic<Tile_Tile>:$sources, I64Attr:$axis), more);
+  let results = (outs Variadic<Tile_TileOrScalar>:$results);
+  let regions = (region SizedRegion<1>:$body);
+  let assemblyFormat = [{
+    $sources `axis` $axis $body attr-dict `:` functional-type($sources, $results)
+  }];
+}
+
+def Tile_FoldOp : Tile_CombiningOp<"fold"> {
+  let summary = "Reduces tiles of one shape together, with a region";
+  let description = [{
+    The order is unspecified, so the region must also commute. An empty axis
+    gives zeros.
+  }];
+}
+
+def Tile_ScanOp : Tile_CombiningOp<"scan", (ins UnitAttr:$reverse)> {
+  let summary = "Combines each element with all before it along an axis";
+  let description = "With `reverse`, the axis counts from its end.";
+}
+
+def Tile_CombinedOp : Tile_Op<"combined",
+    [Pure, Terminator, ParentOneOf<["FoldOp", "ScanOp"]>]> {
+  let summary = "Ends the region of a `tile.fold` or a `tile.scan`";
+  let arguments = (ins Variadic<Tile_Number>:$values);
+  let assemblyFormat = "$values attr-dict `:` type($values)";
+}
+
+def Tile_SwapOp : Tile_Op<"swap", [Pure, AllTypesMatch<["source", "result"]>]> {
+  let summary = "Swaps the elements whose places along an axis differ in `bits`";
+  let description = [{
+    Place `i` gets the element from `i ^ bits`, or keeps its own if there is none.
+    The axis has a fixed length.
+  }];
+  let arguments = (ins Tile_Tile:$source, I64Attr:$axis, I64Attr:$bits);
+  let results = (outs Tile_Tile:$result);
+  let assemblyFormat =
+      "$source `axis` $axis `bits` $bits attr-dict `:` type($source)";
+}
+
+def Tile_HistogramOp : Tile_UnaryOp<"histogram"> {
+  let summary = "Element `i` counts the source's elements that equal `i`";
+  let description = "Both are 1-D tiles of `i32`, of fixed lengths.";
+}
+
+def Tile_LibdeviceOp : Tile_Op<"libdevice", [Pure, Elementwise]> {
+  let summary = "Applies the function `__nv_SYMBOL` to each element";
+  let description = "Numeric/Libdevice.def lists the functions.";
+  let arguments = (ins Variadic<Tile_TileOrScalar>:$inputs, StrAttr:$symbol);
+  let results = (outs Tile_TileOrScalar:$result);
+  let assemblyFormat =
+      "$symbol $inputs attr-dict `:` functional-type($inputs, $result)";
+}
+
+// The text runs on `pack` elements at a time. Those of one tile that are
+// narrower than a word share registers. All tiles have one shape.
+class Tile_PtxOp<string mnemonic, list<Trait> traits = []>
+    : Tile_Op<mnemonic, traits> {
+  let arguments = (ins Variadic<Tile_TileOrScalar>:$inputs, StrAttr:$text,
+                       StrAttr:$constraints, I64Attr:$pack);
+  let results = (outs Variadic<Tile_TileOrScalar>:$results);
+  let assemblyFormat = [{
+    $text `,` $constraints `pack` $pack `(` $inputs `)` attr-dict
+    `:` functional-type($inputs, $results)
+  }];
+}
+
+def Tile_AsmOp : Tile_PtxOp<"asm", [NoMemoryEffect]> {
+  let summary = "Inline PTX that only computes its results";
+}
+
+def Tile_VolatileAsmOp : Tile_PtxOp<"volatile_asm"> {
+  let summary = "Inline PTX that is never moved, repeated or dropped";
+}
+
+def Tile_PrintOp : Tile_Op<"print"> {
+  let summary = "Prints once for each program, in a format of Support/Print.h";
+  let arguments = (ins StrAttr:$format, Variadic<AnyTypeOf<[I64, F64]>>:$values);
+  let assemblyFormat = "$format (`,` $values^ `:` type($values))? attr-dict";
+}
+
+def Tile_AssertOp : Tile_Op<"assert"> {
+  let summary = "Fails the launch unless the condition holds";
+  let arguments = (ins I1:$condition, StrAttr:$message);
+  let assemblyFormat = "$condition `,` $message attr-dict";
 }

@@ -20,6 +20,21 @@ OpKind opKindNamed(const char *name);
 const char *opKindName(OpKind kind);
 const char *opName(MlirOperation op);
 
+static inline bool isControlFlow(OpKind kind) {
+  return kind == OpFor || kind == OpWhile || kind == OpIf;
+}
+// Whether a program would mean something else if the op ran twice, or once for
+// several programs.
+static inline bool actsOnce(OpKind kind) {
+  return kind == OpAtomic || kind == OpPrint || kind == OpVolatileAsm;
+}
+// Whether all its tiles have one shape and one layout, though it is not
+// elementwise with one result.
+static inline bool keepsPlaces(OpKind kind) {
+  return kind == OpScan || kind == OpSwap || kind == OpAsm ||
+         kind == OpVolatileAsm;
+}
+
 typedef VEC(MlirValue) Values;
 typedef VEC(MlirOperation) Ops;
 

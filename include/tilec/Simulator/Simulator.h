@@ -10,6 +10,7 @@
 #ifndef TILEC_SIMULATOR_SIMULATOR_H
 #define TILEC_SIMULATOR_SIMULATOR_H
 
+#include "tilec/Support/Print.h"
 #include "tilec_driver.h"
 
 #include <stdint.h>
@@ -21,6 +22,7 @@ typedef struct {
   uint64_t seed;       // Picks the order in which warps run.
   // Warp instructions that one block may run before it is called endless.
   uint64_t instructionBudget;
+  Printer printer; // For what kernels print. It must not call the driver.
 } SimulatorOptions;
 
 // Stops the running simulator, if any, and starts a new one. The table lives as

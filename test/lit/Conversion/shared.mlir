@@ -18,6 +18,19 @@
 // CHECK: llvm.load {{.*}}ptr<3>
 func.func @reduce(%p: !tile.ptr<i32>) attributes {tile.warps = 2} {
   %x = tile.arange : tensor<64xi32, #wide>
+  %s = tile.reduce "muli" %x axis 0 : tensor<64xi32, #wide> -> i32
+  tile.store %s to %p[%s : i32] steps [-1] : i32 -> !tile.ptr<i32>
+  return
+}
+
+// CHECK-LABEL: llvm.func @whole_warp
+// CHECK-NOT: nvvm.shfl
+// CHECK: redux.sync.add.s32
+// CHECK: llvm.store {{.*}}ptr<3>
+// CHECK: nvvm.barrier0
+// CHECK: llvm.load {{.*}}ptr<3>
+func.func @whole_warp(%p: !tile.ptr<i32>) attributes {tile.warps = 2} {
+  %x = tile.arange : tensor<64xi32, #wide>
   %s = tile.reduce "addi" %x axis 0 : tensor<64xi32, #wide> -> i32
   tile.store %s to %p[%s : i32] steps [-1] : i32 -> !tile.ptr<i32>
   return

@@ -1,0 +1,16 @@
+// InlinePtx.h: the registers of a tile.asm or a tile.volatile_asm.
+#ifndef TILEC_DIALECT_INLINEPTX_H
+#define TILEC_DIALECT_INLINEPTX_H
+
+#include "tilec/IR/Builder.h"
+
+enum { MaxPtxRegisters = 128, MaxPack = 32 };
+
+// How many of a tile's elements share one register.
+int elementsPerRegister(MlirOperation op, MlirType tile);
+
+// Gives each register the type that its constraint names, outputs first.
+// Reports constraints or text that do not fit the op, and then returns false.
+bool readPtxRegisters(MlirOperation op, MlirType types[MaxPtxRegisters]);
+
+#endif

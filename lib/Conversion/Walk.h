@@ -1,0 +1,24 @@
+// Walk.h: how a thread steps through its part of an access to global memory.
+#ifndef TILEC_CONVERSION_WALK_H
+#define TILEC_CONVERSION_WALK_H
+
+#include "Lowering.h"
+
+// The registers of a vector differ in the bits of `vectorMask`.
+typedef struct {
+  Access access;
+  Layout layout;
+  MlirValue thread;
+  uint32_t vectorMask;
+  int length, bytes;
+} Walk;
+
+Walk startWalk(Lowering *l, MlirOperation op);
+// Shortens its vectors to at most `length` elements.
+void narrowWalk(Walk *walk, int length);
+// The vector that starts at register `reg`.
+Values vectorAt(Lowering *l, const Walk *walk, Values registers, int reg);
+// Reads one vector, which is `fallback` where the place is not valid.
+Values loadWords(Lowering *l, const Walk *walk, Location at, Values fallback);
+
+#endif
