@@ -157,6 +157,7 @@ typedef struct {
   const TilecParam *const *params; // In source order.
   size_t dimensionCount;
   const char *const *dimensions; // The names of its run-time sizes.
+  bool isGraph; // A @graph function, whose launch calls other kernels.
 } TilecKernel;
 
 // A kernel by position, or null past the last.

@@ -42,6 +42,30 @@ TILEC_API TilecStatus tilecEstimateCosts(const TilecKernel *kernel,
                                          int multiprocessors, size_t capacity,
                                          int64_t *costs);
 
+// The memory that such a call of a @graph function needs for its temporaries.
+TILEC_API TilecStatus tilecTemporaryBytes(const TilecKernel *graph,
+                                          size_t count, const void *const *args,
+                                          size_t *bytes);
+
+// `call` gets arguments as tilecLaunch takes them. That of a pointer is also a
+// TilecView: of what the graph passed, or of rank 0 if that was a pointer.
+// `clear`, which may be null, is asked to zero a temporary before its first
+// use.
+typedef struct {
+  TilecStatus (*call)(void *data, const TilecKernel *kernel,
+                      const void *const *args);
+  TilecStatus (*clear)(void *data, void *memory, size_t bytes);
+  void *data;
+} TilecCallVisitor;
+
+// Checks a call of a @graph function, and then shows the visitor each call that
+// it would make, until one fails. `temporaries` is aligned to 256 bytes, or
+// null if the visitor touches no memory.
+TILEC_API TilecStatus tilecVisitCalls(const TilecKernel *graph, size_t count,
+                                      const void *const *args,
+                                      void *temporaries,
+                                      const TilecCallVisitor *visitor);
+
 #ifdef __cplusplus
 }
 #endif

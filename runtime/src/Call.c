@@ -1,5 +1,6 @@
 // Call.c: check a call's arguments, and work out its dimensions and grid.
 #include "Call.h"
+#include "Sequence.h"
 #include "tilec_host.h"
 
 #include <inttypes.h>
@@ -232,7 +233,7 @@ TilecStatus evaluateGrid(Call *call, const Step *grid, bool *isEmpty) {
 
 //===--- With no driver ---------------------------------------------------===//
 
-static TilecStatus checkCall(Call *call, int64_t *dimensions, int64_t *grid) {
+static TilecStatus findGrid(Call *call, int64_t *grid) {
   const Kernel *kernel = call->kernel;
   const Step *step = kernel->steps;
   call->slots[SLOT_SMS] = 1;
@@ -243,11 +244,19 @@ static TilecStatus checkCall(Call *call, int64_t *dimensions, int64_t *grid) {
       return FAIL(TILEC_ERROR_ARGUMENT, "%s overflows", step->values->text);
   bool isEmpty;
   TRY(evaluateGrid(call, step, &isEmpty));
+  if (grid)
+    memcpy(grid, &call->slots[step->slot], 3 * sizeof *grid);
+  return TILEC_OK;
+}
+
+static TilecStatus checkCall(Call *call, int64_t *dimensions, int64_t *grid) {
+  const Kernel *kernel = call->kernel;
+  for (int axis = 0; grid && axis < 3; axis++)
+    grid[axis] = 1;
+  TRY(kernel->sequence ? checkSequence(call) : findGrid(call, grid));
   if (dimensions)
     memcpy(dimensions, &call->slots[kernel->firstDimensionSlot],
            kernel->info.dimensionCount * sizeof *dimensions);
-  if (grid)
-    memcpy(grid, &call->slots[step->slot], 3 * sizeof *grid);
   return TILEC_OK;
 }
 

@@ -1,5 +1,5 @@
 // Description.c: the lines of a launch description.
-#include "Reader.h"
+#include "Sequence.h"
 #include "tilec_driver.h"
 
 #include <locale.h>
@@ -23,7 +23,7 @@ static void *copyOf(Reader *r, const void *data, size_t bytes) {
 
 //===--- The interface ----------------------------------------------------===//
 
-static TilecType readType(Reader *r) {
+TilecType readType(Reader *r) {
   const char *name = readIdentifier(r);
   for (TilecType type = TILEC_BOOL; tilecTypeName(type); type++)
     if (strcmp(name, tilecTypeName(type)) == 0)
@@ -51,8 +51,10 @@ static uint64_t readIntegerDefault(Reader *r, TilecType type) {
                       : readNumber(r, 0, most / 2);
 }
 
-static double readFloatDefault(Reader *r) {
-  const char *word = readWord(r);
+double readFloat(Reader *r) {
+  const char *start = r->at + strspn(r->at, " \t");
+  r->at = start + strcspn(start, " \t\r\n)");
+  const char *word = textSince(r, start);
   // The program's own locale may write a comma for the point.
   locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
   if (!plain)
@@ -62,7 +64,7 @@ static double readFloatDefault(Reader *r) {
   double value = strtod(word, &end);
   uselocale(before);
   freelocale(plain);
-  if (*end)
+  if (*end || !*word)
     reject(r, "'%s' is not a number", word);
   return value;
 }
@@ -72,7 +74,7 @@ static const void *readDefault(Reader *r, TilecType type) {
   if (isInteger(type))
     *bits = readIntegerDefault(r, type);
   else
-    tilecStoreFloat(type, bits, readFloatDefault(r));
+    tilecStoreFloat(type, bits, readFloat(r));
   return bits;
 }
 
@@ -396,6 +398,11 @@ static Kernel *readKernel(Reader *r, Description *description) {
   r->symbolCount = 0;
   r->slotCount = SLOT_SMS + 1;
   readInterface(r, kernel);
+  if (take(r, "graph")) {
+    kernel->info.isGraph = true;
+    kernel->sequence = readSequence(r, description);
+    return kernel;
+  }
   const char *afterInterface = r->at;
   if (take(r, "grid")) {
     r->at = afterInterface;
@@ -446,6 +453,23 @@ static void addKernel(Reader *r, Description *description, Kernel *kernel) {
   description->kernels[count] = kernel;
 }
 
+Kernel *findDescribed(Reader *r, const Description *description) {
+  const char *name = readIdentifier(r);
+  for (size_t i = 0; i < description->kernelCount; i++)
+    if (strcmp(description->kernels[i]->info.name, name) == 0)
+      return description->kernels[i];
+  reject(r, "no kernel '%s' comes before this line", name);
+}
+
+static void listExported(Reader *r, Description *description) {
+  description->exported =
+      readerAlloc(r, description->kernelCount * sizeof(TilecKernel *));
+  for (size_t i = 0; i < description->kernelCount; i++)
+    if (!description->kernels[i]->isPrivate)
+      description->exported[description->exportedCount++] =
+          &description->kernels[i]->info;
+}
+
 static void readDescription(Reader *r, Description *description) {
   r->at += strspn(r->at, " \t\r\n");
   expect(r, "tilec-launch");
@@ -459,7 +483,10 @@ static void readDescription(Reader *r, Description *description) {
   do {
     expect(r, "kernel");
     addKernel(r, description, readKernel(r, description));
+    for (; take(r, "private"); endLine(r))
+      findDescribed(r, description)->isPrivate = true;
   } while (*r->at);
+  listExported(r, description);
 }
 
 static TilecStatus readOrFail(Reader *r, Description *description) {

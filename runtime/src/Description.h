@@ -127,6 +127,8 @@ typedef struct {
   Assertion *assertions;
   const Step *steps; // Its own `grid` line, or else its last variant's lines.
   Variant *variants;
+  const struct Sequence *sequence;    // A graph has this in place of those two.
+  bool isPrivate;                     // Only graphs call it.
   _Atomic uint64_t hints[HINT_COUNT]; // See pickVariant.
   struct Recent
       *_Atomic recent; // Of the first image, once the module is loaded.
@@ -142,6 +144,8 @@ typedef struct {
   Target target;
   Kernel **kernels;
   size_t kernelCount;
+  const TilecKernel **exported; // Those that are not private.
+  size_t exportedCount;
   int launchCount;
 } Description;
 

@@ -99,6 +99,9 @@ static TilecStatus loadCode(const Scope *scope, void *data) {
   TRY(CU(driver, action, libraryGetModule, &module, library));
   const Description *description = &image->description;
   for (size_t i = 0; i < description->kernelCount; i++)
+    if (description->kernels[i]->sequence && !instance->pool)
+      TRY(scratchPool(scope, &instance->pool));
+  for (size_t i = 0; i < description->kernelCount; i++)
     for (const Variant *v = description->kernels[i]->variants; v; v = v->next) {
       if (!fitsDevice(v, instance))
         continue;

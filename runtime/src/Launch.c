@@ -3,6 +3,7 @@
 // This is the hot path: it waits for no lock and allocates nothing on the host.
 #include "Graph.h"
 #include "Recent.h"
+#include "Sequence.h"
 
 static TilecStatus queue(const Dispatch *d, Prepared *prepared) {
   if (!prepared->function)
@@ -117,8 +118,8 @@ static TilecStatus launch(const Kernel *kernel, TilecStream stream,
 TilecStatus tilecLaunch(const TilecKernel *kernel, TilecStream stream,
                         size_t count, const void *const *args) {
   REQUIRE(kernel);
-  return about(kernel->name,
-               launch((const Kernel *)kernel, stream, count, args));
+  return about(kernel->name, (kernel->isGraph ? launchSequence : launch)(
+                                 (const Kernel *)kernel, stream, count, args));
 }
 
 static TilecStatus pickOnly(Dispatch *d, const Kernel *kernel,
@@ -126,7 +127,10 @@ static TilecStatus pickOnly(Dispatch *d, const Kernel *kernel,
                             const void *const *args) {
   TRY(bindArguments(&d->call, kernel, count, args));
   TRY(enterScope(&d->scope, stream));
-  return leaveScope(&d->scope, findVariant(d));
+  return leaveScope(&d->scope,
+                    kernel->sequence
+                        ? instanceIn(&d->scope, kernel->module, &d->instance)
+                        : findVariant(d));
 }
 
 TilecStatus tilecPickVariant(const TilecKernel *kernel, TilecStream stream,
@@ -139,6 +143,6 @@ TilecStatus tilecPickVariant(const TilecKernel *kernel, TilecStream stream,
   if (target)
     *target = d.instance->image->description.target.name;
   if (variant)
-    *variant = d.variant->name;
+    *variant = kernel->isGraph ? "graph" : d.variant->name;
   return TILEC_OK;
 }

@@ -252,13 +252,13 @@ void tilecModuleUnload(TilecModule *module) {
 //===--- Questions --------------------------------------------------------===//
 
 size_t tilecModuleKernelCount(const TilecModule *module) {
-  return module ? module->images->description.kernelCount : 0;
+  return module ? module->images->description.exportedCount : 0;
 }
 
 const TilecKernel *tilecModuleKernel(const TilecModule *module, size_t index) {
   if (!module || index >= tilecModuleKernelCount(module))
     return NULL;
-  return &module->images->description.kernels[index]->info;
+  return module->images->description.exported[index];
 }
 
 TilecStatus tilecModuleFind(const TilecModule *module, const char *name,

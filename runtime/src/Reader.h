@@ -65,4 +65,11 @@ const Expression *slotExpression(Reader *r, int slot) PRIVATE(slotExpression);
 const Expression *readExpression(Reader *r) PRIVATE(readExpression);
 Formula readFormula(Reader *r) PRIVATE(readFormula);
 
+// Description.c
+TilecType readType(Reader *r) PRIVATE(readType);
+double readFloat(Reader *r) PRIVATE(readFloat);
+// The kernel whose name comes next.
+Kernel *findDescribed(Reader *r, const Description *description)
+    PRIVATE(findDescribed);
+
 #endif

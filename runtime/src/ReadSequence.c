@@ -1,0 +1,162 @@
+// ReadSequence.c: the lines of a launch description that make up a graph.
+#include "Sequence.h"
+
+#include <string.h>
+
+enum { MAX_IF_DEPTH = 64 };
+
+typedef struct {
+  Reader *r;
+  const Description *description;
+  Sequence *sequence;
+} SequenceReader;
+
+static int findTemporary(const Sequence *sequence, const char *name) {
+  int i = sequence->temporaryCount;
+  while (i-- && strcmp(sequence->temporaries[i].name, name) != 0)
+    continue;
+  return i;
+}
+
+static void readTemporaries(Reader *r, Sequence *sequence) {
+  Temporary all[MAX_TEMPORARIES];
+  sequence->temporaries = all;
+  for (; take(r, "temporary"); endLine(r)) {
+    Temporary temporary = {.zeroed = take(r, "zeroed")};
+    temporary.name = readDollarName(r);
+    temporary.type = readType(r);
+    temporary.count = readFormula(r);
+    if (findTemporary(sequence, temporary.name) >= 0)
+      reject(r, "'%s' is declared twice", temporary.name);
+    if (sequence->temporaryCount == MAX_TEMPORARIES)
+      reject(r, "a graph has at most %d temporaries", MAX_TEMPORARIES);
+    all[sequence->temporaryCount++] = temporary;
+  }
+  size_t bytes = sequence->temporaryCount * sizeof *all;
+  sequence->temporaries = memcpy(readerAlloc(r, bytes), all, bytes);
+}
+
+static void readAxes(Reader *r, int rank, const Expression **items) {
+  for (int axis = 0; axis < rank; axis++) {
+    items[axis] = readExpression(r);
+    expect(r, axis + 1 < rank ? "," : "]");
+  }
+}
+
+static Passed readMemory(const SequenceReader *s, const TilecParam *wanted) {
+  Reader *r = s->r;
+  Passed passed = {.temporary = -1};
+  const char *start = r->at;
+  bool isTemporary = take(r, "$");
+  r->at = start;
+  const char *name = isTemporary ? readDollarName(r) : readIdentifier(r);
+  const Symbol *symbol = lookUp(r, name);
+  if (isTemporary)
+    passed.temporary = findTemporary(s->sequence, name);
+  else if (symbol && symbol->kind == SYMBOL_MEMORY)
+    passed.param = symbol->param;
+  if (!passed.param && passed.temporary < 0)
+    reject(r, "'%s' is no view, pointer or temporary", name);
+  const TilecParam *own = passed.param ? &passed.param->info : NULL;
+  if (wanted->type !=
+      (own ? own->type : s->sequence->temporaries[passed.temporary].type))
+    reject(r, "'%s' has the wrong type for '%s'", name, wanted->name);
+  if (!take(r, "[")) {
+    if (!own || (wanted->rank && own->rank != wanted->rank))
+      reject(r, "'%s' needs sizes and strides", name);
+    return passed;
+  }
+  passed.rank = wanted->rank ? wanted->rank : 1;
+  readAxes(r, passed.rank, passed.sizes);
+  expect(r, "strides");
+  expect(r, "[");
+  readAxes(r, passed.rank, passed.strides);
+  passed.offset = take(r, "at") ? readExpression(r) : NULL;
+  return passed;
+}
+
+// A scalar of the graph's, a formula, or `float` and a literal.
+static Passed readScalar(Reader *r, const TilecParam *wanted) {
+  Passed passed = {.temporary = -1};
+  const char *start = r->at;
+  bool isFloat = wanted->type > TILEC_U64;
+  if (isFloat && take(r, "float") && take(r, "(")) {
+    tilecStoreFloat(wanted->type, &passed.bits, readFloat(r));
+    expect(r, ")");
+    return passed;
+  }
+  r->at = start + strspn(start, " ");
+  const Symbol *symbol =
+      identifierLength(r->at) ? lookUp(r, readIdentifier(r)) : NULL;
+  if (symbol && symbol->param && symbol->kind != SYMBOL_MEMORY &&
+      strchr(",)", *r->at) &&
+      (symbol->param->info.type == wanted->type ||
+       (isFloat && symbol->kind == SYMBOL_FLOAT))) {
+    passed.param = symbol->param;
+    return passed;
+  }
+  r->at = start;
+  passed.integer = readExpression(r);
+  return passed;
+}
+
+static void readCall(const SequenceReader *s, Order *order) {
+  Reader *r = s->r;
+  order->callee = findDescribed(r, s->description);
+  const TilecKernel *callee = &order->callee->info;
+  if (callee->isGraph)
+    reject(r, "'%s' is a graph, and only kernels can be called", callee->name);
+  Passed *args = readerAlloc(r, callee->paramCount * sizeof *args);
+  order->args = args;
+  expect(r, "(");
+  for (size_t i = 0; i < callee->paramCount; i++) {
+    if (i)
+      expect(r, ",");
+    const TilecParam *wanted = callee->params[i];
+    args[i] = wanted->kind == TILEC_PARAM_SCALAR ? readScalar(r, wanted)
+                                                 : readMemory(s, wanted);
+  }
+  expect(r, ")");
+}
+
+static Order *readOrders(const SequenceReader *s, int depth) {
+  Reader *r = s->r;
+  if (depth > MAX_IF_DEPTH)
+    reject(r, "branches nest at most %d deep", MAX_IF_DEPTH);
+  Order *first = NULL;
+  for (Order **tail = &first;; tail = &(*tail)->next, endLine(r)) {
+    Order order = {0};
+    if (take(r, "require")) {
+      order = (Order){.kind = ORDER_REQUIRE, .condition = readFormula(r)};
+      expect(r, ":");
+      const char *start = r->at;
+      r->at += strcspn(start, "\n");
+      order.message = textSince(r, start);
+    } else if (take(r, "call")) {
+      order.kind = ORDER_CALL;
+      readCall(s, &order);
+    } else if (take(r, "if")) {
+      order = (Order){.kind = ORDER_IF, .condition = readFormula(r)};
+      endLine(r);
+      order.then = readOrders(s, depth + 1);
+      if (take(r, "else")) {
+        endLine(r);
+        order.otherwise = readOrders(s, depth + 1);
+      }
+      expect(r, "end");
+    } else {
+      return first;
+    }
+    *tail = memcpy(readerAlloc(r, sizeof order), &order, sizeof order);
+  }
+}
+
+const Sequence *readSequence(Reader *r, const Description *description) {
+  Sequence *sequence = readerAlloc(r, sizeof *sequence);
+  endLine(r);
+  readTemporaries(r, sequence);
+  sequence->orders = readOrders(&(SequenceReader){r, description, sequence}, 0);
+  expect(r, "end");
+  endLine(r);
+  return sequence;
+}

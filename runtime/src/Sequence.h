@@ -1,0 +1,55 @@
+// Sequence.h: the body of a @graph function, which calls kernels in order.
+#ifndef TILEC_RUNTIME_SEQUENCE_H
+#define TILEC_RUNTIME_SEQUENCE_H
+
+#include "Call.h"
+#include "Reader.h"
+
+enum { MAX_TEMPORARIES = 256 };
+
+typedef struct {
+  const char *name;
+  TilecType type;
+  bool zeroed;
+  Formula count; // Of elements.
+} Temporary;
+
+// What a call passes for one of its callee's parameters.
+typedef struct {
+  const Param *param; // The caller's own, if it names one.
+  int temporary;      // Its index if it names one, or else -1.
+  int rank;           // Of a window; 0 for a whole view, and for the rest.
+  const Expression *offset, *sizes[TILEC_MAX_RANK], *strides[TILEC_MAX_RANK];
+  const Expression *integer; // Null unless a scalar is a formula.
+  uint64_t bits;             // Of a float scalar that is a literal.
+} Passed;
+
+typedef enum { ORDER_REQUIRE, ORDER_CALL, ORDER_IF } OrderKind;
+
+typedef struct Order {
+  struct Order *next;
+  OrderKind kind;
+  Formula condition;
+  const char *message;
+  const Kernel *callee;
+  const Passed *args;
+  struct Order *then, *otherwise;
+} Order;
+
+typedef struct Sequence {
+  Temporary *temporaries;
+  int temporaryCount;
+  Order *orders;
+} Sequence;
+
+// Reads the lines after `graph`. It may call the description's kernels so far.
+const Sequence *readSequence(Reader *r, const Description *description)
+    PRIVATE(readSequence);
+
+// Checks the arguments of a graph, and every call that it would make.
+TilecStatus checkSequence(Call *call) PRIVATE(checkSequence);
+TilecStatus launchSequence(const Kernel *graph, TilecStream stream,
+                           size_t count, const void *const *args)
+    PRIVATE(launchSequence);
+
+#endif
