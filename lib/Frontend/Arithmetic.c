@@ -1,5 +1,5 @@
 // Arithmetic.c: Python's operators, as ops that are defined for every input.
-#include "Lowering.h"
+#include "Python.h"
 
 typedef struct {
   const char *forSigned, *forUnsigned, *forFloat;
@@ -67,7 +67,9 @@ const Value *floatFunction(Lowering *l, const char *name, Items operands) {
   for (int weak = 0; weak < 2; weak++)
     FOR_EACH (operand, operands)
       if (expectNumeric(l, *operand, "the argument")->isWeak == weak)
-        common.element = commonElement(&common, *operand);
+        common.element = common.element == ElementBool
+                             ? (*operand)->element
+                             : commonElement(l, &common, *operand);
   Element result = floatResult(common.element);
   Items wide = {0};
   FOR_EACH (operand, operands)
@@ -83,11 +85,14 @@ static Value *plainOp(Lowering *l, Operator op, const Value *a,
        isSigned = isSignedElement(a->element);
   if (operatorPrecedence(op) != PrecedenceComparison) {
     OpNames names = opNames[op];
-    return elementwise(l,
-                       isFloat    ? names.forFloat
-                       : isSigned ? names.forSigned
-                                  : names.forUnsigned,
-                       a->element, ITEMS(a, b));
+    Value *result = elementwise(l,
+                                isFloat    ? names.forFloat
+                                : isSigned ? names.forSigned
+                                           : names.forUnsigned,
+                                a->element, ITEMS(a, b));
+    if (l->isTriton && isFloat)
+      relaxRounding(op, result);
+    return result;
   }
   Value *result = elementwise(l, isFloat ? "arith.cmpf" : "arith.cmpi",
                               ElementBool, ITEMS(a, b));
@@ -156,11 +161,12 @@ static Value *guardedShift(Lowering *l, Operator op, const Value *a,
 
 static Value *integerOp(Lowering *l, Operator op, const Value *a,
                         const Value *b) {
-  Value *result = op == OperatorQuotient || op == OperatorRemainder
-                      ? guardedDivision(l, op, a, b)
-                  : operatorPrecedence(op) == PrecedenceShift
-                      ? guardedShift(l, op, a, b)
-                      : plainOp(l, op, a, b);
+  // Triton leaves a division by 0 undefined.
+  Value *result =
+      (op == OperatorQuotient || op == OperatorRemainder) && !l->isTriton
+          ? guardedDivision(l, op, a, b)
+      : operatorPrecedence(op) == PrecedenceShift ? guardedShift(l, op, a, b)
+                                                  : plainOp(l, op, a, b);
   result->interval =
       foldIntervals(op, result->element, a->interval, b->interval);
   if (a->element == ElementBool &&
@@ -212,9 +218,8 @@ static _Noreturn void failOperands(Lowering *l, Operator op,
            : "");
 }
 
-static const Value *numericOp(Lowering *l, Operator op, const Value *a,
-                              const Value *b) {
-  Element element = workingElement(op, commonElement(a, b));
+const Value *operateIn(Lowering *l, Operator op, Element element,
+                       const Value *a, const Value *b) {
   if (isFloatElement(element) && op >= OperatorShiftLeft &&
       op <= OperatorBitXor)
     failOperands(l, op, "needs integers, but got", a, b);
@@ -241,12 +246,26 @@ static const Value *numericOp(Lowering *l, Operator op, const Value *a,
   return result;
 }
 
+static const Value *numericOp(Lowering *l, Operator op, const Value *a,
+                              const Value *b) {
+  if (l->isTriton)
+    return tritonOperation(l, op, a, b);
+  return operateIn(l, op, workingElement(op, commonElement(l, a, b)), a, b);
+}
+
+// What only Python knows may equal anything, unless both have names.
+static bool canCompare(const Value *a, const Value *b) {
+  if (isOpaque(a) || isOpaque(b))
+    return isOpaque(a) && isOpaque(b);
+  return a == &noneValue || b == &noneValue || (isConstant(a) && isConstant(b));
+}
+
 // `==` on anything.
 static const Value *equalValues(Lowering *l, const Value *a, const Value *b) {
   if (isNumeric(a) && isNumeric(b))
     return numericOp(l, OperatorEqual, a, b);
   if (a->kind != ValueTuple || b->kind != ValueTuple) {
-    if (a != &noneValue && b != &noneValue && !(isConstant(a) && isConstant(b)))
+    if (!canCompare(a, b))
       failOperands(l, OperatorEqual, "cannot compare", a, b);
     return boolLiteral(isIdentical(a, b));
   }
@@ -282,14 +301,24 @@ static const Value *logicalOp(Lowering *l, Operator op, const Value *a,
 
 static const Value *concatenate(Lowering *l, const Value *a, const Value *b) {
   Items items = {0};
-  FOR_EACH (item, a->items)
-    VEC_PUSH(l->arena, items, *item);
-  FOR_EACH (item, b->items)
-    VEC_PUSH(l->arena, items, *item);
+  appendItems(l, &items, a->items);
+  appendItems(l, &items, b->items);
   return compoundValue(l, ValueTuple, items);
 }
 
+static bool comparesPointers(Operator op, const Value *a, const Value *b) {
+  return op >= OperatorEqual && op <= OperatorGreaterEqual &&
+         (a->kind == ValuePointer || b->kind == ValuePointer) &&
+         (a->kind == b->kind || isNumeric(a) || isNumeric(b));
+}
+
 const Value *binary(Lowering *l, Operator op, const Value *a, const Value *b) {
+  if (comparesPointers(op, a, b))
+    return binary(l, op, isNumeric(a) ? a : pointerAsInteger(l, a),
+                  isNumeric(b) ? b : pointerAsInteger(l, b));
+  const Value *result = l->isTriton ? pythonOperation(l, op, a, b) : NULL;
+  if (result)
+    return result;
   switch (op) {
   case OperatorAnd:
   case OperatorOr:
@@ -329,10 +358,14 @@ const Value *binaryInt(Lowering *l, Operator op, const Value *a, int64_t b) {
 }
 
 static const Value *negate(Lowering *l, const Value *value) {
-  if (value->kind == ValueLiteral)
-    return isFloatElement(value->element)
-               ? floatLiteral(l, -value->real)
-               : intLiteral(l, -(uint64_t)value->integer);
+  if (value->kind == ValueLiteral) {
+    const Value *result = isFloatElement(value->element)
+                              ? floatLiteral(l, -value->real)
+                              : intLiteral(l, -(uint64_t)value->integer);
+    return value->isWeak || value->element == ElementBool
+               ? result
+               : fixLiteral(l, result);
+  }
   if (!isFloatElement(value->element))
     return binary(l, OperatorSubtract, intLiteral(l, 0), value);
   Element element = floatResult(value->element);
@@ -357,7 +390,7 @@ const Value *unary(Lowering *l, Operator op, const Value *value) {
 
 const Value *selectValue(Lowering *l, const Value *condition, const Value *a,
                          const Value *b) {
-  Element element = commonElement(a, b);
+  Element element = commonElement(l, a, b);
   condition = convert(l, condition, ElementBool);
   a = convert(l, a, element);
   b = convert(l, b, element);

@@ -39,3 +39,19 @@ static const struct {
 
 const char *operatorSpelling(Operator op) { return operators[op].spelling; }
 Precedence operatorPrecedence(Operator op) { return operators[op].precedence; }
+
+const char *constructName(const Expr *expr) {
+  switch (expr->kind) {
+  case ExprDict:
+    return "a dictionary";
+  case ExprStarred:
+    return expr->unary.op == OperatorPower ? "unpacking with '**'"
+                                           : "unpacking with '*'";
+  case ExprComprehension:
+    return "a comprehension";
+  case ExprLambda:
+    return "'lambda'";
+  default:
+    return expr->kind == ExprOther ? expr->construct : NULL;
+  }
+}

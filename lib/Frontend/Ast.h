@@ -1,7 +1,7 @@
 // Ast.h: the syntax tree of a Python file.
 //
-// The parser accepts all of Python. What no kernel can contain is kept only as
-// an "other" node that names the construct, for lowering to refuse or skip.
+// The parser accepts all of Python. What lowering never needs is kept only as
+// an "other" node that names the construct, to be refused or skipped.
 #ifndef TILEC_FRONTEND_AST_H
 #define TILEC_FRONTEND_AST_H
 
@@ -73,6 +73,7 @@ Precedence operatorPrecedence(Operator op);
 
 typedef struct Expr Expr;
 typedef VEC(Expr *) Exprs;
+typedef struct Function Function;
 
 // One operator of a chain, with the operand to its right.
 typedef struct {
@@ -87,6 +88,12 @@ typedef struct {
   Expr *value;
 } Argument;
 
+// One `for` of a comprehension, with the `if`s after it.
+typedef struct {
+  Expr *target, *subject;
+  Exprs conditions;
+} Generator;
+
 typedef enum {
   ExprName,
   ExprInteger,
@@ -96,7 +103,7 @@ typedef enum {
   ExprNone,
   ExprEllipsis,
   ExprTuple, // Lists too.
-  ExprDict,  // `items` alternates keys and values.
+  ExprDict,  // `items` alternates keys and values. `**value` has no key.
   ExprUnary,
   ExprChain, // Operators of one precedence, flat so that depth stays small.
   ExprConditional,
@@ -104,6 +111,9 @@ typedef enum {
   ExprAttribute,
   ExprSubscript,
   ExprSlice,
+  ExprStarred, // `*operand`, or for OperatorPower `**operand`, in `unary`.
+  ExprComprehension,
+  ExprLambda,
   ExprOther,
 } ExprKind;
 
@@ -140,9 +150,17 @@ struct Expr {
     struct {
       Expr *start, *stop, *step; // Each may be null.
     } slice;
+    struct {
+      Expr *key, *element; // Only a dictionary's has a key.
+      VEC(Generator) generators;
+    } comprehension;
+    Function *lambda;
     const char *construct;
   };
 };
+
+// How a message names an expression that only Python source may hold.
+const char *constructName(const Expr *expr);
 
 typedef struct Stmt Stmt;
 typedef VEC(Stmt *) Stmts;
@@ -156,13 +174,21 @@ typedef struct {
 } Parameter;
 typedef VEC(Parameter) Parameters;
 
-typedef struct {
+// A class is one too, with its bases as the decorators.
+struct Function {
   Name name;
   Position position;
   Exprs decorators;
   Parameters parameters;
   Stmts body;
-} Function;
+};
+
+// `from module import member as name`. `import a.b` binds `a` to the module
+// "a", with no member, and `from a import *` has no name.
+typedef struct {
+  Name module, member, name;
+  Position position;
+} Import;
 
 typedef enum {
   StmtExpr,
@@ -177,12 +203,19 @@ typedef enum {
   StmtPass,
   StmtAssert,
   StmtDef,
+  // The rest are refused in kernels; `construct` names them.
+  StmtImport,
+  StmtClass,
+  StmtTry,  // `body` includes `else`, and `otherwise` is the first `except`.
+  StmtWith, // It has only a `body`.
+  StmtRaise,
   StmtOther,
 } StmtKind;
 
 struct Stmt {
   StmtKind kind;
   Position position;
+  const char *construct;
   union {
     Expr *value; // Null for a bare `return`.
     struct {
@@ -202,7 +235,7 @@ struct Stmt {
       Expr *condition, *message;
     } assertion;
     Function *function;
-    const char *construct;
+    VEC(Import) imports;
   };
 };
 

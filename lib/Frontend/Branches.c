@@ -45,8 +45,12 @@ static Values buildBranch(Lowering *l, const Value *condition,
 static bool canSpeculate(Lowering *l, MlirBlock block) {
   FOR_EACH_OP (op, block) {
     spend(l, 1);
-    if (!isEffectFree(op) || mlirOperationGetNumRegions(op) ||
-        isTile(typeOf(resultOf(op))))
+    OpKind kind = opKind(op);
+    int64_t divisor;
+    bool mayDivideByZero = l->isTriton && kind >= OpDivSI && kind <= OpRemUI &&
+                           !constantInt(operandOf(op, 1), &divisor);
+    if (mayDivideByZero || !isEffectFree(op) ||
+        mlirOperationGetNumRegions(op) || isTile(typeOf(resultOf(op))))
       return false;
   }
   return true;

@@ -56,7 +56,18 @@ static const Value *lowerStore(Lowering *l, Arguments a) {
 }
 
 static const Value *lowerView(Lowering *l, Arguments a) {
-  return subviewOf(l, a.at[0]);
+  if (a.at[0]->kind != ValuePointer && a.at[1] == &noneValue &&
+      a.at[2] == &noneValue)
+    return subviewOf(l, a.at[0]);
+  expectPointer(l, a.at[0], "what a shape and strides apply to");
+  if (a.at[1]->kind != ValueTuple || a.at[2]->kind != ValueTuple)
+    fail(l, "a view of a pointer needs a shape and strides, as in view(p, (M, "
+            "N), (N, 1))");
+  return viewAt(l, a.at[0], a.at[1]->items, a.at[2]->items);
+}
+
+static const Value *lowerPointerType(Lowering *l, Arguments a) {
+  return pointerTypeValue(l, expectType(l, a.at[0], "what is pointed to"));
 }
 
 static const Value *makeRange(Lowering *l, Arguments a, ValueKind kind) {
@@ -94,6 +105,8 @@ static const Value *lowerLen(Lowering *l, Arguments a) {
 }
 
 static const Value *lowerCast(Lowering *l, Arguments a) {
+  if (a.at[0]->kind == ValuePointer || a.at[1]->kind == ValuePointerType)
+    return castPointer(l, a.at[0], a.at[1]);
   const Value *value = expectNumeric(l, a.at[0], "the value");
   Element element = expectType(l, a.at[1], "dtype");
   return (expectConstantBool(l, a.at[2], "bitcast") ? bitcast : convert)(
@@ -136,7 +149,8 @@ static const Builtin coreBuiltins[] = {
     {"num_programs", "axis", lowerNumPrograms},
     {"load", "pointer, mask=None, other=None", lowerLoad, TakesPlace},
     {"store", "pointer, value, mask=None", lowerStore, TakesPlace},
-    {"view", "part", lowerView, TakesPlace},
+    {"view", "part, shape=None, strides=None", lowerView, TakesPlace},
+    {"ptr", "dtype", lowerPointerType},
     {"range", "start, stop=None, step=1", lowerRange},
     {"static_range", "start, stop=None, step=1", lowerStaticRange},
     {"len", "x", lowerLen},
@@ -149,6 +163,25 @@ static const Builtin coreBuiltins[] = {
 
 static const Builtin *const tables[] = {coreBuiltins, mathBuiltins,
                                         tileBuiltins, sliceBuiltins};
+
+const Builtin *findIn(const Builtin *table, const char *name) {
+  while (table->name && strcmp(table->name, name) != 0)
+    table++;
+  return table->name ? table : NULL;
+}
+
+const Builtin *findBuiltin(const char *name) {
+  const Builtin *found = NULL;
+  for (int i = 0; !found && i < COUNT_OF(tables); i++)
+    found = findIn(tables[i], name);
+  return found;
+}
+
+const Value *builtinValue(Lowering *l, const Builtin *builtin,
+                          const Value *receiver) {
+  return copyValue(
+      l, &(Value){ValueBuiltin, .builtin = builtin, .receiver = receiver});
+}
 
 const Builtin *findMethod(const char *name, Suggestion *suggestion) {
   for (int i = 0; i < COUNT_OF(tables); i++) {
@@ -177,6 +210,5 @@ void defineBuiltins(Lowering *l) {
   for (int i = 0; i < COUNT_OF(tables); i++)
     for (const Builtin *builtin = tables[i]; builtin->name; builtin++)
       if (!(builtin->flags & IsOnlyMethod))
-        define(l, builtin->name,
-               copyValue(l, &(Value){ValueBuiltin, .builtin = builtin}));
+        define(l, builtin->name, builtinValue(l, builtin, NULL));
 }

@@ -1,6 +1,6 @@
 // Calls.c: matches arguments to parameters, and inlines helpers.
-#include "Lowering.h"
 #include "Parser.h"
+#include "Python.h"
 
 #include <assert.h>
 #include <string.h>
@@ -9,7 +9,7 @@ void checkParameters(Lowering *l, const Function *function) {
   if (function->parameters.count > MaxParameters)
     fail(l, "a function has at most %d parameters", MaxParameters);
   FOR_EACH (parameter, function->parameters) {
-    if (parameter->takesKeywords) {
+    if (parameter->takesKeywords && !l->isTriton) {
       l->position = parameter->position;
       failUnsupported(l, "a '**' parameter");
     }
@@ -36,14 +36,14 @@ typedef struct {
   const Function *callee;
   const Value **at;
   intptr_t next; // The parameter that takes the next positional argument.
-  Items extra;   // For a `*` parameter.
+  Items extra, keywords; // For a `*` parameter, and a `**` one.
 } Binder;
 
 static void bindPositional(Lowering *l, Binder *binder, const Value *value) {
   Parameters parameters = binder->callee->parameters;
   const Parameter *parameter =
       binder->next < parameters.count ? &parameters.at[binder->next] : NULL;
-  if (parameter && parameter->isVariadic)
+  if (parameter && parameter->isVariadic && !parameter->takesKeywords)
     VEC_PUSH(l->arena, binder->extra, value);
   else if (parameter && !parameter->isKeywordOnly)
     binder->at[binder->next++] = value;
@@ -63,6 +63,10 @@ static void bindKeyword(Lowering *l, Binder *binder, Name keyword,
     binder->at[i] = value;
     return;
   }
+  if (parameters.count && parameters.at[parameters.count - 1].takesKeywords) {
+    appendItems(l, &binder->keywords, ITEMS(stringValue(l, keyword), value));
+    return;
+  }
   Suggestion suggestion = {keyword};
   FOR_EACH (parameter, parameters)
     if (!parameter->isVariadic)
@@ -71,8 +75,45 @@ static void bindKeyword(Lowering *l, Binder *binder, Name keyword,
        suggestionText(l, &suggestion));
 }
 
+static void bindUnpacked(Lowering *l, Binder *binder, const Expr *starred) {
+  const Value *value = lowerExpr(l, starred->unary.operand);
+  bool isDict = starred->unary.op == OperatorPower;
+  Items items = isDict ? entriesOf(l, value) : iterate(l, value);
+  for (intptr_t i = 0; i < items.count; i += 1 + isDict)
+    if (isDict)
+      bindKeyword(l, binder, expectString(l, items.at[i], "a keyword"),
+                  items.at[i + 1]);
+    else
+      bindPositional(l, binder, items.at[i]);
+}
+
+static void bindWritten(Lowering *l, Binder *binder, const Expr *call,
+                        bool takesPlace) {
+  FOR_EACH (argument, call->call.arguments) {
+    l->position = argument->position;
+    if (l->isTriton && argument->value->kind == ExprStarred) {
+      bindUnpacked(l, binder, argument->value);
+      continue;
+    }
+    bool isPlace =
+        takesPlace &&
+        (argument->keyword
+             ? argument->keyword == binder->callee->parameters.at[0].name
+             : !binder->next);
+    const Value *value = (isPlace ? lowerPlace : lowerExpr)(l, argument->value);
+    if (argument->keyword)
+      bindKeyword(l, binder, argument->keyword, value);
+    else
+      bindPositional(l, binder, value);
+  }
+  l->position = call->position;
+}
+
 // Defaults see the file's names, not the caller's.
-static const Value *lowerDefault(Lowering *l, const Expr *initial) {
+const Value *lowerDefault(Lowering *l, const Scope *scope,
+                          const Expr *initial) {
+  if (scope)
+    return lowerInScope(l, scope, (Position){0}, initial);
   Frame *caller = l->frame;
   l->frame = &l->file;
   const Value *value = lowerExpr(l, initial);
@@ -80,34 +121,31 @@ static const Value *lowerDefault(Lowering *l, const Expr *initial) {
   return value;
 }
 
-// `receiver`, if not null, is the object of a method.
-static const Value **bindArguments(Lowering *l, const Expr *call,
-                                   const Function *callee,
-                                   const Value *receiver, bool takesPlace) {
+// The arguments of a call: first those that have values, then those written.
+typedef struct {
+  Items values;
+  const Expr *written; // May be null.
+} Given;
+
+static const Value **bindArguments(Lowering *l, Given given,
+                                   const Function *callee, const Scope *scope,
+                                   bool takesPlace) {
   Parameters parameters = callee->parameters;
   spend(l, parameters.count);
   Binder binder = {callee,
                    ARENA_ARRAY(l->arena, const Value *, parameters.count)};
-  if (receiver)
-    bindPositional(l, &binder, receiver);
-  FOR_EACH (argument, call->call.arguments) {
-    l->position = argument->position;
-    bool isPlace = takesPlace && (argument->keyword ? argument->keyword ==
-                                                          parameters.at[0].name
-                                                    : !binder.next);
-    const Value *value = (isPlace ? lowerPlace : lowerExpr)(l, argument->value);
-    if (argument->keyword)
-      bindKeyword(l, &binder, argument->keyword, value);
-    else
-      bindPositional(l, &binder, value);
-  }
-  l->position = call->position;
+  FOR_EACH (value, given.values)
+    bindPositional(l, &binder, *value);
+  if (given.written)
+    bindWritten(l, &binder, given.written, takesPlace);
   for (intptr_t i = 0; i < parameters.count; i++) {
     const Parameter *parameter = &parameters.at[i];
-    if (parameter->isVariadic)
+    if (parameter->takesKeywords)
+      binder.at[i] = compoundValue(l, ValueDict, binder.keywords);
+    else if (parameter->isVariadic)
       binder.at[i] = compoundValue(l, ValueTuple, binder.extra);
     else if (!binder.at[i] && parameter->initial)
-      binder.at[i] = lowerDefault(l, parameter->initial);
+      binder.at[i] = lowerDefault(l, scope, parameter->initial);
     else if (!binder.at[i])
       fail(l, "%s needs the argument '%s'", callee->name, parameter->name);
   }
@@ -116,78 +154,114 @@ static const Value **bindArguments(Lowering *l, const Expr *call,
 
 const Value **lowerArguments(Lowering *l, const Expr *call, const char *name,
                              const char *signature) {
-  return bindArguments(l, call, parseSignature(l, name, signature), NULL,
-                       false);
+  return bindArguments(l, (Given){.written = call},
+                       parseSignature(l, name, signature), NULL, false);
 }
 
-static const Value *inlineHelper(Lowering *l, const Expr *call,
-                                 const Function *helper) {
-  const Value **arguments = bindArguments(l, call, helper, NULL, false);
+static const Value *inlineHelper(Lowering *l, Given given,
+                                 const Value *callee) {
+  const Function *helper = callee->function;
+  const Value **arguments =
+      bindArguments(l, given, helper, callee->scope, false);
   Frame *caller = l->frame, frame;
   if (caller->inlineDepth == MaxInlineDepth)
     fail(l,
          "calls nest more than %d deep; helpers are inlined, so recursion must "
          "end at compile time",
          MaxInlineDepth);
+  Position position = l->position;
   MlirLocation callSite = currentLocation(l);
   intptr_t mark = l->trail.count;
   spend(l, 8); // A frame takes as much memory as several values.
   startFrame(l, &frame, helper);
   frame.callSite = callSite;
   frame.inlineDepth = caller->inlineDepth + 1;
+  frame.scope = callee->scope;
+  frame.isHost = caller->isHost || hasDecorator(helper, "constexpr_function");
+  for (intptr_t i = 0; callee->captured && i < callee->captured->items.count;
+       i += 2)
+    variableNamed(l, callee->captured->items.at[i]->string)->value =
+        callee->captured->items.at[i + 1];
   for (intptr_t i = 0; i < helper->parameters.count; i++)
     variableNamed(l, helper->parameters.at[i].name)->value = arguments[i];
   lowerStatements(l, helper->body, EndsFunction);
   l->trail.count = mark;
   l->frame = caller;
-  l->position = call->position;
+  l->position = position;
   if (frame.result.value->kind == ValueUndefined)
     fail(l, "the result of '%s' %s", helper->name, frame.result.value->string);
   return frame.result.value;
 }
 
-static const Value *callBuiltin(Lowering *l, const Expr *call,
-                                const Builtin *builtin, const Value *receiver) {
+static const Value *applyBuiltin(Lowering *l, Given given,
+                                 const Builtin *builtin,
+                                 const Value *receiver) {
+  if (receiver) {
+    Items values = {0};
+    VEC_PUSH(l->arena, values, receiver);
+    appendItems(l, &values, given.values);
+    given.values = values;
+  }
   const Function *signature =
       parseSignature(l, builtin->name, builtin->signature);
   const Value **at =
-      bindArguments(l, call, signature, receiver, builtin->flags & TakesPlace);
-  return builtin->lower(l, (Arguments){builtin, at});
+      bindArguments(l, given, signature, NULL, builtin->flags & TakesPlace);
+  const Value *result = builtin->lower(l, (Arguments){builtin, at});
+  return l->isTriton && builtin->fold ? assignedInTriton(l, NULL, result)
+                                      : result;
 }
 
 static const Value *callMethod(Lowering *l, const Expr *call) {
   const Expr *attribute = call->call.callee;
   const Value *receiver = lowerExpr(l, attribute->attribute.base);
   Suggestion suggestion = {attribute->attribute.name};
+  bool hasMethods = isNumeric(receiver) || (receiver->kind == ValuePointer &&
+                                            !strcmp(suggestion.wrong, "to"));
   const Builtin *method =
-      isNumeric(receiver) ? findMethod(suggestion.wrong, NULL) : NULL;
+      hasMethods ? findMethod(suggestion.wrong, NULL) : NULL;
   if (method)
-    return callBuiltin(l, call, method, receiver);
-  if (isNumeric(receiver))
+    return applyBuiltin(l, (Given){.written = call}, method, receiver);
+  if (hasMethods)
     findMethod(suggestion.wrong, &suggestion);
   fail(l, "%s has no method '%s'%s", describe(l, receiver), suggestion.wrong,
        receiver->kind == ValueView ? "; index a view to read it"
                                    : suggestionText(l, &suggestion));
 }
 
-const Value *lowerCall(Lowering *l, const Expr *call) {
-  if (call->call.callee->kind == ExprAttribute)
-    return callMethod(l, call);
-  const Value *callee = lowerExpr(l, call->call.callee);
+static const Value *apply(Lowering *l, Given given, const Value *callee) {
   switch (callee->kind) {
   case ValueBuiltin:
-    return callBuiltin(l, call, callee->builtin, NULL);
+    return applyBuiltin(l, given, callee->builtin, callee->receiver);
   case ValueHelper:
-    return inlineHelper(l, call, callee->function);
+    return inlineHelper(l, given, callee);
   case ValueType: {
-    const Value *value =
-        lowerArguments(l, call, elementName(callee->element), "x")[0];
+    const Value *value = bindArguments(
+        l, given, parseSignature(l, elementName(callee->element), "x"), NULL,
+        false)[0];
     return convert(l, expectNumeric(l, value, "the argument"), callee->element);
   }
   case ValueKernel:
     fail(l, "'%s' is a kernel, and only helpers can be called",
          callee->function->name);
   default:
+    if (isOpaque(callee))
+      fail(l, "only running Python can call '%s'", callee->string);
     fail(l, "%s cannot be called", describe(l, callee));
   }
+}
+
+const Value *lowerCall(Lowering *l, const Expr *call) {
+  if (!l->isTriton && call->call.callee->kind == ExprAttribute)
+    return callMethod(l, call);
+  return apply(l, (Given){.written = call}, lowerExpr(l, call->call.callee));
+}
+
+const Value *callValue(Lowering *l, const Value *callee, Items arguments) {
+  return apply(l, (Given){arguments}, callee);
+}
+
+const Value *callBuiltin(Lowering *l, const char *name, Items arguments) {
+  const Builtin *builtin = findBuiltin(name);
+  assert(builtin && "only the front end names these");
+  return applyBuiltin(l, (Given){arguments}, builtin, NULL);
 }

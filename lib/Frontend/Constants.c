@@ -15,6 +15,17 @@ void addDefinition(Lowering *l, const char *text) {
   VEC_PUSH(l->arena, l->definitions, definition);
 }
 
+Expr *parseOption(Lowering *l, const char *text) {
+  Stmts file = {0};
+  SyntaxError error;
+  text += strspn(text, " \t");
+  if (!parseFile(l->names, text, strlen(text), &file, &error))
+    fail(l, "%s", error.message);
+  if (file.count != 1 || file.at[0]->kind != StmtExpr)
+    fail(l, "expected a number, a bool, a string or a type");
+  return file.at[0]->value;
+}
+
 // The value is an expression of literals and built-ins. Shells eat quotes, so
 // where the default is a string it needs none.
 static const Value *lowerDefinition(Lowering *l, const char *text,
@@ -23,16 +34,10 @@ static const Value *lowerDefinition(Lowering *l, const char *text,
     return stringValue(l, internName(l->names, text));
   if (!strcmp(text, "true") || !strcmp(text, "false"))
     return boolLiteral(*text == 't');
-  Stmts file = {0};
-  SyntaxError error;
-  text += strspn(text, " \t");
-  if (!parseFile(l->names, text, strlen(text), &file, &error))
-    fail(l, "%s", error.message);
-  if (file.count != 1 || file.at[0]->kind != StmtExpr)
-    fail(l, "expected a number, a bool, a string or a type");
+  const Expr *expr = parseOption(l, text);
   Frame *frame = l->frame;
   l->frame = &l->builtins;
-  const Value *value = lowerExpr(l, file.at[0]->value);
+  const Value *value = lowerExpr(l, expr);
   l->frame = frame;
   if (!isConstant(value))
     fail(l, "the value must be known at compile time, but got %s",
@@ -46,9 +51,10 @@ const Value *definedValue(Lowering *l, Name name, const Value *initial) {
   if (!definition)
     return NULL;
   definition->isUsed = true;
+  const Definition *outer = l->definition;
   l->definition = definition;
   const Value *value = lowerDefinition(l, definition->text, initial);
-  l->definition = NULL;
+  l->definition = outer;
   return value;
 }
 

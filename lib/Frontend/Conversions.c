@@ -1,5 +1,5 @@
 // Conversions.c: from one element type to another.
-#include "Lowering.h"
+#include "Python.h"
 
 // The type that a literal, or a weak tile, brings to a strong operand's.
 static Element adapt(const Value *weak, Element strong) {
@@ -14,7 +14,13 @@ static Element adapt(const Value *weak, Element strong) {
   return promote(strong, isSmall ? ElementI32 : ElementI64);
 }
 
-Element commonElement(const Value *a, const Value *b) {
+Element ownElement(Lowering *l, const Value *value) {
+  return l->isTriton ? tritonElement(value) : value->element;
+}
+
+Element commonElement(Lowering *l, const Value *a, const Value *b) {
+  if (l->isTriton)
+    return tritonCommonElement(a, b);
   if (a->isWeak == b->isWeak)
     return promote(a->element, b->element);
   return a->isWeak ? adapt(a, b->element) : adapt(b, a->element);
@@ -112,10 +118,10 @@ const Value *convert(Lowering *l, const Value *value, Element element) {
 }
 
 const Value *bitcast(Lowering *l, const Value *value, Element element) {
+  value = convert(l, value, ownElement(l, value));
   if (elementWidth(value->element) != elementWidth(element))
     fail(l, "a bitcast needs types of one width, but got %s and %s",
          elementName(value->element), elementName(element));
-  value = convert(l, value, value->element);
   if (value->element == element ||
       !(isFloatElement(value->element) || isFloatElement(element)))
     return convert(l, value, element);
@@ -129,7 +135,17 @@ const Value *truth(Lowering *l, const Value *value) {
   case ValueString:
     return boolLiteral(*value->string);
   case ValueTuple:
+  case ValueDict:
     return boolLiteral(value->items.count);
+  case ValueType:
+  case ValueHelper:
+  case ValueBuiltin:
+  case ValueRecord:
+    if (l->isTriton)
+      return &trueValue;
+    return expectNumeric(l, value, "a condition");
+  case ValuePointer:
+    return truth(l, pointerAsInteger(l, value));
   default:
     expectNumeric(l, value, "a condition");
     return value->element == ElementBool

@@ -1,5 +1,5 @@
 // Expressions.c: the value of each kind of expression.
-#include "Lowering.h"
+#include "Python.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -36,7 +36,14 @@ static const Value *lowerChain(Lowering *l, const Expr *expr) {
       value = binary(l, link->op, value, lowerExpr(l, link->operand));
       continue;
     }
-    value = truth(l, value);
+    const Value *holds = truth(l, value);
+    if (l->isTriton && holds->kind == ValueLiteral) { // Gives an operand.
+      if (holds == boolLiteral(link->op == OperatorOr))
+        break;
+      value = lowerExpr(l, link->operand);
+      continue;
+    }
+    value = holds;
     if (value == boolLiteral(link->op == OperatorOr))
       break;
     value =
@@ -49,7 +56,10 @@ const Value *lowerCondition(Lowering *l, const Expr *expr) {
   Position outer = l->position;
   l->position = expr->position;
   const Value *value = lowerExpr(l, expr);
-  if (value->kind == ValueTile && value->axes.rank)
+  if (l->isTriton)
+    value = onlyElement(l, value);
+  if (axesOf(value->kind == ValuePointer ? value->offset : value).rank &&
+      value->kind != ValueView)
     fail(l,
          "a condition must be a scalar, but got %s; where(...) chooses for "
          "each element",
@@ -71,12 +81,16 @@ static const Value *lowerConditional(Lowering *l, const Expr *expr) {
 
 static const Value *lowerItems(Lowering *l, ValueKind kind, Exprs exprs) {
   Items items = {0};
-  FOR_EACH (expr, exprs)
-    VEC_PUSH(l->arena, items, *expr ? lowerExpr(l, *expr) : &noneValue);
+  FOR_EACH (expr, exprs) {
+    if (l->isTriton && *expr && (*expr)->kind == ExprStarred)
+      appendItems(l, &items, iterate(l, lowerExpr(l, (*expr)->unary.operand)));
+    else
+      VEC_PUSH(l->arena, items, *expr ? lowerExpr(l, *expr) : &noneValue);
+  }
   return compoundValue(l, kind, items);
 }
 
-static const Value *shapeTuple(Lowering *l, const Value *value) {
+const Value *shapeTuple(Lowering *l, const Value *value) {
   Axes axes = axesOf(value->kind == ValuePointer ? value->offset : value);
   Items lengths = {0};
   for (int i = 0; i < axes.rank; i++)
@@ -89,6 +103,8 @@ static const Value *shapeTuple(Lowering *l, const Value *value) {
 static const Value *lowerAttribute(Lowering *l, const Expr *expr) {
   const Value *base = lowerExpr(l, expr->attribute.base);
   Name name = expr->attribute.name;
+  if (l->isTriton)
+    return expectMember(l, base, name);
   Suggestion suggestion = {name};
   if (isNumeric(base) || base->kind == ValueView ||
       base->kind == ValuePointer) {
@@ -124,6 +140,10 @@ static const Value *indexTuple(Lowering *l, Items items, const Value *index) {
            (int)items.count);
     return items.at[i < 0 ? i + items.count : i];
   }
+  if (l->isTriton && index->items.at[0] == &noneValue &&
+      index->items.at[1] == &noneValue &&
+      isIdentical(index->items.at[2], intLiteral(l, -1)))
+    return compoundValue(l, ValueTuple, reversedItems(l, items));
   if (index->items.at[2] != &noneValue)
     fail(l, "a tuple's slice takes no step");
   int64_t start = tupleBound(l, index->items.at[0], items.count, 0);
@@ -133,9 +153,12 @@ static const Value *indexTuple(Lowering *l, Items items, const Value *index) {
                                     : (Items){0});
 }
 
-static const Value *lowerSubscript(Lowering *l, const Expr *expr) {
-  const Value *base = lowerExpr(l, expr->subscript.base);
-  const Value *index = lowerExpr(l, expr->subscript.index);
+const Value *lowerSubscriptOf(Lowering *l, const Value *base,
+                              const Value *index) {
+  if (base->kind == ValueDict)
+    return expectEntry(l, base, index);
+  if (base->kind == ValueBuiltin && !strcmp(base->builtin->name, "ptr"))
+    return callValue(l, base, ITEMS(index));
   if (base->kind == ValueView)
     return indexView(l, base, index);
   if (base->kind == ValueTuple)
@@ -148,9 +171,12 @@ static const Value *lowerSubscript(Lowering *l, const Expr *expr) {
     fail(
         l,
         "a pointer cannot be indexed; use load(p + i) and store(p + i, value)");
-  Value *pointer = copyValue(l, base);
-  pointer->offset = indexTile(l, base->offset, index);
-  return pointer;
+  return withOffset(l, base,
+                    indexTile(l,
+                              isIntLiteral(base->offset)
+                                  ? convert(l, base->offset, ElementI64)
+                                  : base->offset,
+                              index));
 }
 
 static const Value *lowerByKind(Lowering *l, const Expr *expr) {
@@ -185,13 +211,15 @@ static const Value *lowerByKind(Lowering *l, const Expr *expr) {
     return lowerCall(l, expr);
   case ExprAttribute:
     return lowerAttribute(l, expr);
-  case ExprSubscript:
-    return lowerSubscript(l, expr);
-  case ExprDict:
-  case ExprOther:
-    break;
+  case ExprSubscript: {
+    const Value *base = lowerExpr(l, expr->subscript.base);
+    return lowerSubscriptOf(l, base, lowerExpr(l, expr->subscript.index));
   }
-  failUnsupported(l, expr->kind == ExprDict ? "a dictionary" : expr->construct);
+  default:
+    if (l->isTriton)
+      return lowerPythonExpr(l, expr);
+    failUnsupported(l, constructName(expr));
+  }
 }
 
 static const Value *lowerAt(Lowering *l, const Expr *expr, bool readsRegion) {

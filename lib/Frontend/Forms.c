@@ -2,8 +2,8 @@
 //
 // A form is a value with slots: tiles that have a type and a shape but no IR.
 // The slots become results and block arguments. The rest of the form, such as
-// a constant, a view or a pointer's base, is the same on every path.
-#include "Lowering.h"
+// a constant or a view, is the same on every path.
+#include "Python.h"
 
 #include <assert.h>
 
@@ -11,40 +11,50 @@ static bool isSlot(const Value *form) {
   return form->kind == ValueTile && !form->ir.ptr;
 }
 
-Items partsOf(const Value *value) {
-  if (value->kind == ValuePointer)
-    return (Items){(const Value **)&value->offset, 1};
-  return hasItems(value) ? value->items : (Items){0};
+intptr_t partCount(const Value *value) {
+  return value->kind == ValuePointer ? 2
+         : hasItems(value)           ? value->items.count
+                                     : 0;
 }
 
 const Value *partOf(const Value *value, intptr_t i) {
-  Items parts = partsOf(value);
-  assert(parts.at && i < parts.count &&
-         "a value has the structure of its form");
-  return parts.at[i];
+  assert(i < partCount(value) && "a value has the structure of its form");
+  if (value->kind == ValuePointer)
+    return i ? value->address : value->offset;
+  return value->items.at[i];
 }
 
 const Value *withParts(Lowering *l, const Value *value, Items parts) {
   if (hasItems(value))
     return compoundValue(l, value->kind, parts);
-  if (!parts.count)
+  if (parts.count < 2)
     return value;
-  Value *pointer = copyValue(l, value);
-  pointer->offset = parts.at[0];
-  return pointer;
+  const Value *offset = parts.at[0];
+  if (isSlot(offset) && offset->element != ElementI64)
+    offset = tileValue(l, NO_VALUE, ElementI64, offset->axes);
+  return withOffset(l, withAddress(l, value, parts.at[1]), offset);
 }
 
 bool sameStructure(const Value *a, const Value *b) {
   if (a->kind == ValuePointer && b->kind == ValuePointer)
-    return a->memory == b->memory;
+    return a->element == b->element;
   return a->kind == b->kind && hasItems(a) && a->items.count == b->items.count;
+}
+
+// Whether a part starts with no slot: a loop seldom changes it, and gives it
+// one if it does. A parameter's address is at hand in every block.
+static bool staysPut(const Value *value, intptr_t i, bool isCarried) {
+  if (value->kind == ValuePointer)
+    return i && (isCarried || value->ir.ptr);
+  return isCarried && (value->kind == ValueDescriptor ||
+                       (value->kind == ValueBlockPointer && i != BlockOffsets));
 }
 
 const Value *formOf(Lowering *l, const Value *value, bool isCarried) {
   if (value->kind == ValueView && !isCarried)
     return NULL;
   if (value->kind == ValueTile || (value->kind == ValueLiteral && isCarried)) {
-    Value *slot = tileValue(l, NO_VALUE, value->element, axesOf(value));
+    Value *slot = tileValue(l, NO_VALUE, ownElement(l, value), axesOf(value));
     slot->padding = paddingOf(value);
     slot->isWeak = value->isWeak;
     if (slot->isWeak)
@@ -52,8 +62,10 @@ const Value *formOf(Lowering *l, const Value *value, bool isCarried) {
     return slot;
   }
   Items parts = {0};
-  for (intptr_t i = 0; i < partsOf(value).count; i++) {
-    VEC_PUSH(l->arena, parts, formOf(l, partOf(value, i), isCarried));
+  for (intptr_t i = 0; i < partCount(value); i++) {
+    const Value *part = partOf(value, i);
+    VEC_PUSH(l->arena, parts,
+             staysPut(value, i, isCarried) ? part : formOf(l, part, isCarried));
     if (!parts.at[i])
       return NULL;
   }
@@ -67,7 +79,7 @@ static const Value *joinNumbers(Lowering *l, const Value *condition,
   if (!aAdapts && !bAdapts && !sameAxes(l, a->axes, b->axes))
     return NULL;
   Value *slot =
-      tileValue(l, NO_VALUE, commonElement(a, b), axesOf(aAdapts ? b : a));
+      tileValue(l, NO_VALUE, commonElement(l, a, b), axesOf(aAdapts ? b : a));
   slot->isWeak =
       a->isWeak && b->isWeak && (a->kind == ValueTile || b->kind == ValueTile);
   slot->padding = paddingOf(paddingOf(a).line ? a : b);
@@ -88,7 +100,7 @@ const Value *joinForms(Lowering *l, const Value *condition, const Value *a,
   if (!sameStructure(a, b))
     return NULL;
   Items parts = {0};
-  for (intptr_t i = 0; i < partsOf(a).count; i++) {
+  for (intptr_t i = 0; i < partCount(a); i++) {
     VEC_PUSH(l->arena, parts,
              joinForms(l, condition, partOf(a, i), partOf(b, i)));
     if (!parts.at[i])
@@ -102,7 +114,9 @@ void fillSlots(Lowering *l, const Value *form, const Value *value, Values *ir) {
     const Value *tile = convert(l, value ? value : &falseValue, form->element);
     VEC_PUSH(l->arena, *ir, broadcastTo(l, tile, form->axes, "the value")->ir);
   }
-  for (intptr_t i = 0; i < partsOf(form).count; i++)
+  if (value && form->kind == ValuePointer && form->memory != value->memory)
+    letEscape(value);
+  for (intptr_t i = 0; i < partCount(form); i++)
     fillSlots(l, partOf(form, i), value ? partOf(value, i) : NULL, ir);
 }
 
@@ -116,7 +130,7 @@ const Value *readSlots(Lowering *l, const Value *form, Values *ir) {
   }
   Items parts = {0};
   intptr_t before = ir->count;
-  for (intptr_t i = 0; i < partsOf(form).count; i++)
+  for (intptr_t i = 0; i < partCount(form); i++)
     VEC_PUSH(l->arena, parts, readSlots(l, partOf(form, i), ir));
   return ir->count == before ? form : withParts(l, form, parts);
 }
@@ -128,7 +142,7 @@ static void addArguments(Lowering *l, const Value *form, MlirBlock block,
              mlirBlockAddArgument(block,
                                   tileIrType(l, form->element, form->axes),
                                   builder(l)->location));
-  for (intptr_t i = 0; i < partsOf(form).count; i++)
+  for (intptr_t i = 0; i < partCount(form); i++)
     addArguments(l, partOf(form, i), block, ir);
 }
 

@@ -1,8 +1,8 @@
 // Frontend.c: reads a file, runs its top level, and lowers its kernels.
 #include "tilec/Frontend/Frontend.h"
 
-#include "Lowering.h"
 #include "Parser.h"
+#include "Python.h"
 
 #include <string.h>
 
@@ -35,6 +35,11 @@ static void runTopLevel(Lowering *l, const FrontendOptions *options) {
     fail(l, "a source file has at most %d MiB", MaxSourceBytes >> 20);
   for (intptr_t i = 0; i < options->definitionCount; i++)
     addDefinition(l, options->definitions[i]);
+  if (l->isTriton) {
+    beginEntry(l);
+    openTritonFile(l, options);
+    return;
+  }
   Stmts file = {0};
   SyntaxError error;
   if (!parseFile(l->names, options->source, options->sourceLength, &file,
@@ -54,7 +59,7 @@ static void runTopLevel(Lowering *l, const FrontendOptions *options) {
 typedef void Task(Lowering *l, void *result);
 
 // The state is the caller's, since a jump may spoil this function's own.
-static bool attempt(Lowering *l, const FrontendOptions *options, Task *task,
+static bool runTask(Lowering *l, const FrontendOptions *options, Task *task,
                     void *result) {
   if (setjmp(l->failure))
     return false;
@@ -73,10 +78,13 @@ static bool run(MlirContext context, const FrontendOptions *options, Task *task,
                 .context = context,
                 .fileName = stringRef(options->fileName),
                 .isTriton = isTritonFile(options->fileName),
+                .triton = options->triton,
+                .modules = {&arena},
+                .bindings = {&arena},
                 .detached = mlirRegionCreate(),
                 .definitionsByName = {&arena},
                 .signatures = {&arena}};
-  bool succeeded = attempt(&l, options, task, result);
+  bool succeeded = runTask(&l, options, task, result);
   mlirRegionDestroy(l.detached);
   arenaFree(&arena);
   return succeeded;
@@ -84,7 +92,8 @@ static bool run(MlirContext context, const FrontendOptions *options, Task *task,
 
 static void lowerKernels(Lowering *l, void *module) {
   FOR_EACH (kernel, l->kernels)
-    lowerKernel(l, *kernel, *(MlirModule *)module);
+    (l->isTriton ? lowerTritonKernel : lowerKernel)(l, *kernel,
+                                                    *(MlirModule *)module);
   checkDefinitionsUsed(l);
 }
 
@@ -106,21 +115,27 @@ static const char *copyText(Arena *arena, const char *text) {
   return arenaString(arena, text, strlen(text));
 }
 
+static void addTuned(Lowering *l, KernelSummary *summary, const char *name,
+                     Items choices, Arena *arena) {
+  TunedConstant tuned = {copyText(arena, name)};
+  FOR_EACH (choice, choices)
+    VEC_PUSH(arena, tuned.choices, copyText(arena, constantText(l, *choice)));
+  if (choices.count)
+    VEC_PUSH(arena, summary->tuned, tuned);
+}
+
 static KernelSummary summarize(Lowering *l, const Function *function,
                                Arena *arena) {
   KernelSummary summary = {copyText(arena, function->name)};
+  if (l->isTriton) {
+    addTuned(l, &summary, CONFIG_CONSTANT, tritonChoices(l, function), arena);
+    return summary;
+  }
   Frame frame;
   startFrame(l, &frame, function);
-  FOR_EACH (parameter, function->parameters) {
-    if (!isNameExpr(parameter->annotation, "const"))
-      continue;
-    Items choices = bindConstant(l, parameter);
-    TunedConstant tuned = {copyText(arena, parameter->name)};
-    FOR_EACH (choice, choices)
-      VEC_PUSH(arena, tuned.choices, copyText(arena, constantText(l, *choice)));
-    if (choices.count)
-      VEC_PUSH(arena, summary.tuned, tuned);
-  }
+  FOR_EACH (parameter, function->parameters)
+    if (isNameExpr(parameter->annotation, "const"))
+      addTuned(l, &summary, parameter->name, bindConstant(l, parameter), arena);
   l->frame = &l->file;
   return summary;
 }

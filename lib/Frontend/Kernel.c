@@ -2,30 +2,9 @@
 //
 // Shapes and the grid are ordinary expressions. They are lowered into a block
 // that is then thrown away, and what is kept is their symbols.
-#include "Lowering.h"
+#include "Kernel.h"
 
 #include <inttypes.h>
-
-// A parameter that the caller passes.
-typedef struct {
-  const Parameter *source;
-  Value *value;
-  const char *initial; // For a scalar, its default as " = 1", or nothing.
-} Passed;
-
-typedef struct {
-  const Symbol *symbol;
-  const Value *view; // The first in which it stands bare.
-  int axis;
-} Dimension;
-
-typedef struct {
-  const Function *function;
-  VEC(Passed) passed;
-  VEC(Dimension) dimensions;
-  const Symbol *grid[3];
-  int64_t warps, stages; // 0 leaves the choice to the compiler.
-} Signature;
 
 void defineFunction(Lowering *l, const Function *function) {
   if (l->frame->function)
@@ -113,9 +92,7 @@ static void bindParameter(Lowering *l, Name name, const Value *value) {
     mapSet(&l->kernel.emitted, value->symbol, value);
 }
 
-// A stand-in, for lowering the signature.
-static Value *namedScalar(Lowering *l, SymbolKind kind, Name name,
-                          Element element) {
+Value *namedScalar(Lowering *l, SymbolKind kind, Name name, Element element) {
   MlirValue ir = mlirBlockAddArgument(
       l->block, elementIrType(l->context, element), currentLocation(l));
   Value *scalar = tileValue(l, ir, element, (Axes){0});
@@ -125,6 +102,15 @@ static Value *namedScalar(Lowering *l, SymbolKind kind, Name name,
     scalar->interval = (Interval){0, MAX_SIZE};
   bindParameter(l, name, scalar);
   return scalar;
+}
+
+Value *memoryParameter(Lowering *l, ValueKind kind, Name name,
+                       Element element) {
+  Value *value = copyValue(l, &(Value){kind, element});
+  value->memory = ARENA_NEW(l->arena, Memory);
+  value->memory->name = name;
+  value->offset = intLiteral(l, 0);
+  return value;
 }
 
 static Passed declareParameter(Lowering *l, const Parameter *parameter) {
@@ -147,11 +133,8 @@ static Passed declareParameter(Lowering *l, const Parameter *parameter) {
   bool isPointer = isNameExpr(annotation->subscript.base, "ptr");
   Element element = parameterElement(l, isPointer ? annotation->subscript.index
                                                   : annotation->subscript.base);
-  Value *value =
-      copyValue(l, &(Value){isPointer ? ValuePointer : ValueView, element});
-  value->memory = ARENA_NEW(l->arena, Memory);
-  value->memory->name = parameter->name;
-  value->offset = intLiteral(l, 0);
+  Value *value = memoryParameter(l, isPointer ? ValuePointer : ValueView,
+                                 parameter->name, element);
   variableNamed(l, parameter->name)->value =
       undefinedValue(l, "cannot be used in a parameter's shape");
   return (Passed){parameter, value};
@@ -208,11 +191,13 @@ static MlirType parameterIrType(Lowering *l, const Value *value) {
                                        : element;
 }
 
-static void addArguments(Lowering *l, const Signature *signature) {
+void addArguments(Lowering *l, const Signature *signature) {
   FOR_EACH (passed, signature->passed) {
     l->position = passed->source->position;
     passed->value->ir = mlirBlockAddArgument(
         l->block, parameterIrType(l, passed->value), currentLocation(l));
+    if (passed->value->kind == ValuePointer)
+      startPointer(l, passed->value);
     bindParameter(l, passed->source->name, passed->value);
   }
 }
@@ -247,20 +232,29 @@ static int64_t launchOption(Lowering *l, const Value *value, const char *name,
   return count;
 }
 
-static void lowerDecorator(Lowering *l, Signature *signature) {
-  const Value **at = lowerArguments(l, signature->function->decorators.at[0],
-                                    "kernel", "grid, warps=None, stages=None");
-  Items grid = at[0]->kind == ValueTuple ? at[0]->items : (Items){at, 1};
+void setGrid(Lowering *l, Signature *signature, const Value *sizes) {
+  Items grid = sizes->kind == ValueTuple ? sizes->items : (Items){&sizes, 1};
   if (grid.count < 1 || grid.count > 3)
     fail(l, "a grid has from 1 to 3 sizes, but got %d", (int)grid.count);
   for (int i = 0; i < 3; i++)
     signature->grid[i] =
         expectSize(l, i < grid.count ? grid.at[i] : intLiteral(l, 1),
                    "a size of the grid");
-  signature->warps = launchOption(l, at[1], "warps", 32);
+}
+
+void setWarpsAndStages(Lowering *l, Signature *signature, const Value *warps,
+                       const Value *stages) {
+  signature->warps = launchOption(l, warps, "warps", 32);
   if (signature->warps && !isPowerOfTwo(signature->warps))
     fail(l, "warps must be a power of two, but got %d", (int)signature->warps);
-  signature->stages = launchOption(l, at[2], "stages", 32);
+  signature->stages = launchOption(l, stages, "stages", 32);
+}
+
+static void lowerDecorator(Lowering *l, Signature *signature) {
+  const Value **at = lowerArguments(l, signature->function->decorators.at[0],
+                                    "kernel", "grid, warps=None, stages=None");
+  setGrid(l, signature, at[0]);
+  setWarpsAndStages(l, signature, at[1], at[2]);
 }
 
 //===--- The function -----------------------------------------------------===//
@@ -345,6 +339,16 @@ static void bindDimensions(Lowering *l, const Signature *signature) {
   }
 }
 
+static void shareUnknownAccesses(Lowering *l, const Signature *signature) {
+  FOR_EACH (passed, signature->passed) {
+    if (passed->value->kind != ValuePointer ||
+        !passed->value->memory->hasEscaped)
+      continue;
+    passed->value->memory->isRead |= l->kernel.anywhere.isRead;
+    passed->value->memory->isWritten |= l->kernel.anywhere.isWritten;
+  }
+}
+
 // In a kernel that writes nothing, `y = ...` was meant as a store.
 static void checkForgottenStore(Lowering *l, const Signature *signature) {
   Name name = l->kernel.replacedView;
@@ -367,6 +371,32 @@ MlirBlock beginEntry(Lowering *l) {
   return outer;
 }
 
+MlirBlock beginKernel(Lowering *l, const Signature *signature) {
+  MlirBlock outer = beginEntry(l);
+  for (int i = 0; i < 3; i++)
+    l->kernel.grid[i] = signature->grid[i];
+  addArguments(l, signature);
+  l->position = signature->function->position;
+  bindDimensions(l, signature);
+  return outer;
+}
+
+MlirOperation finishKernel(Lowering *l, const Signature *signature,
+                           MlirBlock outer, MlirModule module) {
+  lowerStatements(l, signature->function->body, EndsFunction);
+  shareUnknownAccesses(l, signature);
+  checkForgottenStore(l, signature);
+  l->position = signature->function->position;
+  buildOp(builder(l), "func.return", NO_VALUES, NULL, 0, 0);
+  MlirBlock body = endBlock(l, mlirModuleGetBody(module));
+  MlirOperation kernel = buildFunction(l, signature, body);
+  eraseDeadOps(l->arena, kernel);
+  l->block = outer;
+  l->frame = &l->file;
+  l->trail.count = 0;
+  return kernel;
+}
+
 void lowerKernel(Lowering *l, const Function *function, MlirModule module) {
   Frame frame;
   startFrame(l, &frame, function);
@@ -375,20 +405,5 @@ void lowerKernel(Lowering *l, const Function *function, MlirModule module) {
   lowerParameters(l, &signature);
   lowerDecorator(l, &signature);
   discardBlock(endBlock(l, outer));
-
-  beginEntry(l);
-  for (int i = 0; i < 3; i++)
-    l->kernel.grid[i] = signature.grid[i];
-  addArguments(l, &signature);
-  l->position = function->position;
-  bindDimensions(l, &signature);
-  lowerStatements(l, function->body, EndsFunction);
-  checkForgottenStore(l, &signature);
-  l->position = function->position;
-  buildOp(builder(l), "func.return", NO_VALUES, NULL, 0, 0);
-  MlirBlock body = endBlock(l, mlirModuleGetBody(module));
-  eraseDeadOps(l->arena, buildFunction(l, &signature, body));
-  l->block = outer;
-  l->frame = &l->file;
-  l->trail.count = 0;
+  finishKernel(l, &signature, beginKernel(l, &signature), module);
 }

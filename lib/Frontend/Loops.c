@@ -5,7 +5,7 @@
 // on trial with a weak tile in its place, and again until the types settle.
 // A loop with no `break` or `return` over a range is an scf.for; any other is
 // an scf.while.
-#include "Lowering.h"
+#include "Python.h"
 
 typedef struct {
   Variable *variable;
@@ -20,6 +20,7 @@ typedef struct {
   const Value *lower, *upper, *step, *origin, *scale;
   Interval interval;
   const Symbol *symbol;
+  Element element; // What the program sees it as.
 } Counter;
 
 typedef struct {
@@ -108,8 +109,8 @@ static void findCarried(Lowering *l, RunTimeLoop *r) {
 //===--- Settling the types -----------------------------------------------===//
 
 static bool hasWeakSlot(const Value *form) {
-  FOR_EACH (part, partsOf(form))
-    if (hasWeakSlot(*part))
+  for (intptr_t i = 0; i < partCount(form); i++)
+    if (hasWeakSlot(partOf(form, i)))
       return true;
   return form->kind == ValueTile && form->isWeak && !form->ir.ptr;
 }
@@ -121,8 +122,8 @@ static const Value *strengthen(Lowering *l, const Value *form) {
   if (form->kind == ValueTile)
     return tileValue(l, NO_VALUE, form->element, form->axes);
   Items parts = {0};
-  FOR_EACH (part, partsOf(form))
-    VEC_PUSH(l->arena, parts, strengthen(l, *part));
+  for (intptr_t i = 0; i < partCount(form); i++)
+    VEC_PUSH(l->arena, parts, strengthen(l, partOf(form, i)));
   return withParts(l, form, parts);
 }
 
@@ -132,7 +133,7 @@ static const Value *settleSlot(Lowering *l, Carried c, bool *hasChanged) {
   bool endAdapts = end->kind == ValueLiteral || end->isWeak;
   if (slot->isWeak && end == c.head)
     return c.initial; // Assigned only in code that was left out.
-  Element element = commonElement(slot, end);
+  Element element = commonElement(l, slot, end);
   Axes axes = wasLiteral && !slot->axes.rank ? axesOf(end) : slot->axes;
   bool fits = wasLiteral  ? isScalar(end) || sameAxes(l, axes, end->axes)
               : endAdapts ? element == slot->element
@@ -153,10 +154,16 @@ static const Value *settleSlot(Lowering *l, Carried c, bool *hasChanged) {
 static const Value *settle(Lowering *l, Carried c, bool *hasChanged) {
   if (c.form->kind == ValueTile && !c.form->ir.ptr)
     return isNumeric(c.end) ? settleSlot(l, c, hasChanged) : NULL;
+  if (isIdentical(c.form, c.end))
+    return c.form;
+  if (isScalar(c.form) && isScalar(c.end)) { // A part that did not stay put.
+    *hasChanged = true;
+    return tileValue(l, NO_VALUE, commonElement(l, c.form, c.end), (Axes){0});
+  }
   if (!sameStructure(c.form, c.end))
-    return isIdentical(c.form, c.end) ? c.form : NULL;
+    return NULL;
   Items parts = {0};
-  for (intptr_t i = 0; i < partsOf(c.form).count; i++) {
+  for (intptr_t i = 0; i < partCount(c.form); i++) {
     Carried part = {.initial = partOf(c.initial, i),
                     .form = partOf(c.form, i),
                     .head = partOf(c.head, i),
@@ -180,8 +187,7 @@ static const Value *changedType(Lowering *l, const Carried *c) {
                   describe(l, c->head), l->position.line, describe(l, c->end),
                   isNumeric(c->head)
                       ? "a variable keeps its type and shape round a loop"
-                      : "a loop can change only numbers, tiles and a pointer's "
-                        "offset"));
+                      : "a loop can change only numbers, tiles and pointers"));
 }
 
 // Returns whether any form changed.
@@ -220,7 +226,7 @@ static void bindCounter(Lowering *l, RunTimeLoop *r) {
   Value *seen = copyValue(l, index);
   seen->interval = counter->interval;
   seen->symbol = counter->symbol;
-  assignTo(l, r->stmt->control.target, seen);
+  assignTo(l, r->stmt->control.target, convert(l, seen, counter->element));
 }
 
 static void lowerBody(Lowering *l, RunTimeLoop *r) {
@@ -409,12 +415,19 @@ static Counter counterOf(Lowering *l, Items range) {
   const Value *start = convert(l, range.at[0], ElementI64);
   const Value *stop = convert(l, range.at[1], ElementI64);
   const Value *step = convert(l, range.at[2], ElementI64);
-  Counter counter = {start, stop, step,
+  // Triton counts down only by a constant, and lets its counter overflow.
+  if (l->isTriton && step->interval.low < 1 && range.at[2]->kind == ValueTile)
+    step = binaryInt(l, OperatorMaximum, step, 1);
+  Counter counter = {start,
+                     stop,
+                     step,
                      .interval = intervalUnion(start->interval, stop->interval),
-                     .symbol = counterSymbol(l, ITEMS(start, stop, step))};
+                     .symbol = counterSymbol(l, ITEMS(start, stop, step)),
+                     .element = l->isTriton ? tritonCounterElement(range)
+                                            : ElementI64};
   int64_t longest = step->interval.high;
   if (step->interval.low > 0 &&
-      stop->interval.high <= INT64_MAX - (longest - 1)) {
+      (l->isTriton || stop->interval.high <= INT64_MAX - (longest - 1))) {
     counter.interval.low = start->interval.low;
     return counter;
   }
@@ -436,7 +449,8 @@ static void checkLoopTarget(Lowering *l, const Expr *target) {
 
 // Returns whether another iteration may follow.
 static bool unrollOnce(Lowering *l, const Stmt *stmt, const Value *item) {
-  assignTo(l, stmt->control.target, item);
+  if (item)
+    assignTo(l, stmt->control.target, item);
   lowerStatements(l, stmt->control.body, EndsNothing);
   l->position = stmt->position;
   setVariable(l, &l->frame->skips, l->frame->stops.value);
@@ -457,7 +471,8 @@ static void unroll(Lowering *l, const Stmt *stmt, const Value *subject) {
            !__builtin_add_overflow(i, step, &i))
       continue;
   }
-  undefineTargets(l, stmt);
+  if (!l->isTriton)
+    undefineTargets(l, stmt);
 }
 
 // Whether the condition is false from the start, at compile time.
@@ -477,7 +492,10 @@ void lowerLoop(Lowering *l, const Stmt *stmt) {
     failUnsupported(l, "'else' after a loop");
   const Value *subject =
       stmt->kind == StmtFor ? lowerExpr(l, stmt->control.subject) : NULL;
-  if (subject && (!hasItems(subject) || subject->kind == ValueSlice))
+  if (subject && l->frame->isHost)
+    subject = compoundValue(l, ValueTuple, iterate(l, subject));
+  if (subject && subject->kind != ValueTuple && subject->kind != ValueRange &&
+      subject->kind != ValueStaticRange)
     fail(l,
          "'for' runs over range(...), static_range(...) or a tuple, but got %s",
          describe(l, subject));
@@ -488,10 +506,15 @@ void lowerLoop(Lowering *l, const Stmt *stmt) {
 
   Frame *frame = l->frame;
   Loop *outerLoop = frame->loop;
-  RunTimeLoop r = {stmt,
-                   {.isUnrolled = subject && subject->kind != ValueRange}};
+  RunTimeLoop r = {
+      stmt,
+      {.isUnrolled = subject ? subject->kind != ValueRange : frame->isHost}};
   frame->loop = &r.loop;
-  if (r.loop.isUnrolled) {
+  if (r.loop.isUnrolled && !subject) {
+    while (lowerCondition(l, stmt->control.subject) == &trueValue &&
+           unrollOnce(l, stmt, NULL))
+      continue;
+  } else if (r.loop.isUnrolled) {
     unroll(l, stmt, subject);
   } else {
     if (!frame->function)

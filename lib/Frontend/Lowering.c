@@ -1,5 +1,5 @@
 // Lowering.c: errors, limits and blocks, which every part of lowering uses.
-#include "Lowering.h"
+#include "Python.h"
 
 #include "tilec/IR/Diagnostics.h"
 
@@ -9,27 +9,80 @@ MlirLocation currentLocation(Lowering *l) {
   if (!l->position.line || l->definition)
     return mlirLocationUnknownGet(l->context);
   MlirLocation location = mlirLocationFileLineColGet(
-      l->context, l->fileName, l->position.line, l->position.column);
+      l->context,
+      l->frame->scope ? stringRef(l->frame->scope->fileName) : l->fileName,
+      l->position.line, l->position.column);
   MlirLocation caller = l->frame->callSite;
   return caller.ptr ? mlirLocationCallSiteGet(location, caller) : location;
 }
 
-void fail(Lowering *l, const char *format, ...) {
-  Text message = {0};
-  if (l->definition)
-    textFormat(&message, "-D %s=%s: ", l->definition->name,
-               l->definition->text);
-  va_list arguments;
-  va_start(arguments, format);
-  textFormatList(&message, format, arguments);
-  va_end(arguments);
-  errorAt(currentLocation(l), "%s", textString(&message));
-  textFree(&message);
+void failAgain(Lowering *l, Failure failure) {
+  if (l->attempt)
+    *l->attempt = failure;
+  else
+    errorAt(failure.location, "%s", failure.message);
   longjmp(l->failure, 1);
 }
 
+static Failure describeFailure(Lowering *l, const char *format,
+                               va_list arguments) {
+  Text message = {0};
+  if (l->definition && l->definition->name)
+    textFormat(&message, "-D %s=", l->definition->name);
+  if (l->definition)
+    textFormat(&message, "%s: ", l->definition->text);
+  textFormatList(&message, format, arguments);
+  return (Failure){textToArena(&message, l->arena), currentLocation(l)};
+}
+
+void fail(Lowering *l, const char *format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  Failure failure = describeFailure(l, format, arguments);
+  va_end(arguments);
+  failAgain(l, failure);
+}
+
+void raiseError(Lowering *l, const char *format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  Failure failure = describeFailure(l, format, arguments);
+  va_end(arguments);
+  failure.isException = true;
+  failAgain(l, failure);
+}
+
 void failUnsupported(Lowering *l, const char *construct) {
-  fail(l, "%s is not part of the tile language", construct);
+  fail(l,
+       l->isTriton ? "%s is not supported here"
+                   : "%s is not part of the tile language",
+       construct);
+}
+
+// Apart from its caller, since a jump may spoil this function's own variables.
+static void runUntilFailure(Lowering *l, void (*task)(Lowering *, void *),
+                            void *data) {
+  if (!setjmp(l->failure))
+    task(l, data);
+}
+
+Failure attempt(Lowering *l, void (*task)(Lowering *l, void *data),
+                void *data) {
+  const Lowering before = *l;
+  Loop *loop = l->frame->loop;
+  Failure *failure = l->attempt = ARENA_NEW(l->arena, Failure);
+  runUntilFailure(l, task, data);
+  memcpy(l->failure, before.failure, sizeof(jmp_buf));
+  l->attempt = before.attempt;
+  l->position = before.position;
+  l->definition = before.definition;
+  l->block = before.block;
+  l->frame = before.frame;
+  l->frame->loop = loop;
+  l->trail.count = before.trail.count;
+  l->depth = before.depth;
+  l->trialDepth = before.trialDepth;
+  return *failure;
 }
 
 enum { MaxSuggestedLength = 40 };

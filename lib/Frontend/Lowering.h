@@ -9,6 +9,7 @@
 
 #include "Value.h"
 
+#include "tilec/Frontend/Frontend.h"
 #include "tilec/Support/Bits.h"
 #include "tilec/Support/Text.h"
 
@@ -22,6 +23,7 @@ enum {
   MaxSteps = 3000000,
   MaxParameters = 128,
   MaxTupleItems = 1024,
+  MaxHostItems = 1 << 16,
   MaxTileElements = 1 << 28,
 };
 // No axis of a view or a grid is this long, so sums of sizes cannot overflow.
@@ -54,13 +56,17 @@ typedef struct Frame {
   const Function *function; // Null for the file.
   MlirLocation callSite;    // Null unless it is a helper's.
   int inlineDepth;
+  // In Python source: where its other names are bound, and before what place.
+  const Scope *scope;
+  Position horizon;
+  bool isHost; // Python's own rules hold, as outside @triton.jit.
   Loop *loop;
   // Early exits are bools that branches merge like any variable. `continue`
   // sets the first, `break` the first two, and `return` all three.
   Variable skips, stops, returned, result;
 } Frame;
 
-// A -D option.
+// A -D option or, with no name, another option's text.
 typedef struct {
   Name name;
   const char *text;
@@ -74,6 +80,7 @@ typedef struct {
   const Symbol *programIds[3]; // Made on first use.
   const Symbol *grid[3];       // Null while the signature is lowered.
   VEC(const char *) asserts;
+  Memory anywhere;   // What it does through pointers of unknown origin.
   Name replacedView; // The last one whose name was given to something else.
   Position replacedAt;
 } Kernel;
@@ -86,7 +93,10 @@ struct Lowering {
   MlirStringRef fileName;
   bool
       isTriton; // Whether Triton's rules hold, rather than the tile language's.
+  TritonCall triton;
   jmp_buf failure;
+  // While an attempt runs, a failure is kept here and not reported.
+  struct Failure *attempt;
 
   Position position;
   const Definition *definition; // Set while its value is lowered.
@@ -101,6 +111,8 @@ struct Lowering {
   VEC(Name) definable; // The names that -D could have set.
   VEC(const Function *) kernels;
   Map signatures; // From a built-in's signature to its syntax tree.
+  Map modules;    // From a Python file's name to its scope.
+  Map bindings;   // From a module's statement to what it binds.
   Kernel kernel;
 
   int depth, trialDepth;
@@ -113,6 +125,17 @@ struct Lowering {
 // Reports an error at `position` and jumps to `failure`.
 _Noreturn void fail(Lowering *l, const char *format, ...) PRINTF_LIKE(2);
 _Noreturn void failUnsupported(Lowering *l, const char *construct);
+
+typedef struct Failure {
+  const char *message; // Null if there was none.
+  MlirLocation location;
+  bool isException; // Python would fail too, and `except` would catch it.
+} Failure;
+// Like fail, for what Python raises an exception for.
+_Noreturn void raiseError(Lowering *l, const char *format, ...) PRINTF_LIKE(2);
+_Noreturn void failAgain(Lowering *l, Failure failure);
+// Runs a task that emits no ops, and survives its failure.
+Failure attempt(Lowering *l, void (*task)(Lowering *l, void *data), void *data);
 MlirLocation currentLocation(Lowering *l);
 
 // Finds the likeliest meaning of a misspelt name. Start with `{name}`.
@@ -174,9 +197,13 @@ const Value *broadcastTo(Lowering *l, const Value *value, Axes axes,
                          const char *role);
 const Value *indexTile(Lowering *l, const Value *tile, const Value *index);
 const Value *arangeTile(Lowering *l, const Symbol *length);
+// Like arangeTile, in a type that holds the length.
+const Value *arangeOf(Lowering *l, Element element, const Symbol *length);
 
 // The type that both take when one or the other is chosen.
-Element commonElement(const Value *a, const Value *b);
+Element commonElement(Lowering *l, const Value *a, const Value *b);
+// A tile's type, or the one that a literal takes when it meets no other.
+Element ownElement(Lowering *l, const Value *value);
 // The result is a tile, even for a literal.
 const Value *convert(Lowering *l, const Value *value, Element element);
 const Value *bitcast(Lowering *l, const Value *value, Element element);
@@ -207,6 +234,9 @@ const Value *floatFunction(Lowering *l, const char *name, Items operands);
 const Value *unary(Lowering *l, Operator op, const Value *value);
 // Any operator with two operands, both already evaluated.
 const Value *binary(Lowering *l, Operator op, const Value *a, const Value *b);
+// An operator on two numbers or tiles, computed in the given type.
+const Value *operateIn(Lowering *l, Operator op, Element element,
+                       const Value *a, const Value *b);
 const Value *binaryInt(Lowering *l, Operator op, const Value *a, int64_t b);
 const Value *selectValue(Lowering *l, const Value *condition, const Value *a,
                          const Value *b);
@@ -223,8 +253,28 @@ void storeTo(Lowering *l, const Value *place, const Value *value,
              const Value *mask);
 const Value *subviewOf(Lowering *l, const Value *place);
 const Value *viewLength(Lowering *l, const Value *view, int axis);
+//===--- Pointers.c -------------------------------------------------------===//
+
+// Completes a pointer parameter, whose `ir` is set.
+void startPointer(Lowering *l, Value *pointer);
+// The !tile.ptr that the pointer's offset counts from.
+MlirValue pointerBase(Lowering *l, const Value *pointer);
+const Value *withOffset(Lowering *l, const Value *pointer, const Value *offset);
+const Value *withAddress(Lowering *l, const Value *pointer,
+                         const Value *address);
+// Notes that pointers of unknown origin may be made from this one.
+void letEscape(const Value *pointer);
 const Value *movePointer(Lowering *l, Operator op, const Value *pointer,
                          const Value *distance);
+// Addresses in bytes, as i64.
+const Value *pointerAsInteger(Lowering *l, const Value *pointer);
+// Converts to or from a pointer type.
+const Value *castPointer(Lowering *l, const Value *value, const Value *type);
+const Value *selectPointer(Lowering *l, const Value *condition, const Value *a,
+                           const Value *b);
+// The view whose element 0 a scalar pointer points to.
+const Value *viewAt(Lowering *l, const Value *pointer, Items sizes,
+                    Items strides);
 
 //===--- Expressions.c, Calls.c and the built-ins -------------------------===//
 
@@ -232,11 +282,21 @@ const Value *lowerExpr(Lowering *l, const Expr *expr);
 // Like lowerExpr, but `x[...]` on a view gives a region instead of reading it.
 const Value *lowerPlace(Lowering *l, const Expr *expr);
 
+const Value *lowerSubscriptOf(Lowering *l, const Value *base,
+                              const Value *index);
+const Value *shapeTuple(Lowering *l, const Value *value);
+
 const Value *lowerCall(Lowering *l, const Expr *call);
+// Calls a helper, a built-in or a type.
+const Value *callValue(Lowering *l, const Value *callee, Items arguments);
+// The tile language's built-in of that name.
+const Value *callBuiltin(Lowering *l, const char *name, Items arguments);
 // Lowers a call's arguments, and returns one for each parameter of `signature`,
 // which is written as in Python.
 const Value **lowerArguments(Lowering *l, const Expr *call, const char *name,
                              const char *signature);
+// `scope` is null in a .tile file.
+const Value *lowerDefault(Lowering *l, const Scope *scope, const Expr *initial);
 void checkParameters(Lowering *l, const Function *function);
 
 typedef struct {
@@ -256,6 +316,11 @@ struct Builtin {
 // Each table ends with a null name.
 extern const Builtin mathBuiltins[], tileBuiltins[], sliceBuiltins[];
 void defineBuiltins(Lowering *l);
+// Null if there is none. `table` ends with a null name.
+const Builtin *findIn(const Builtin *table, const char *name);
+const Builtin *findBuiltin(const char *name);
+const Value *builtinValue(Lowering *l, const Builtin *builtin,
+                          const Value *receiver);
 // Null if there is none. `suggestion`, unless null, is offered every method.
 const Builtin *findMethod(const char *name, Suggestion *suggestion);
 // A negative axis counts from the end.
@@ -276,8 +341,8 @@ void assignTo(Lowering *l, const Expr *target, const Value *value);
 // A bool scalar.
 const Value *lowerCondition(Lowering *l, const Expr *expr);
 
-// The items of a tuple or the like, or the offset of a pointer.
-Items partsOf(const Value *value);
+// The items of a tuple or the like, or a pointer's offset and address.
+intptr_t partCount(const Value *value);
 const Value *partOf(const Value *value, intptr_t i);
 const Value *withParts(Lowering *l, const Value *value, Items parts);
 // Whether two values have parts, and differ only in those.
@@ -318,6 +383,8 @@ void lowerLoop(Lowering *l, const Stmt *stmt);
 //===--- Constants.c and Kernel.c -----------------------------------------===//
 
 void addDefinition(Lowering *l, const char *text);
+// The expression that an option holds.
+Expr *parseOption(Lowering *l, const char *text);
 // What -D gives for a name, or null. `initial` may be null.
 const Value *definedValue(Lowering *l, Name name, const Value *initial);
 void checkDefinitionsUsed(Lowering *l);

@@ -92,6 +92,8 @@ static const Value *lowerClamp(Lowering *l, Arguments a) {
 
 static const Value *lowerWhere(Lowering *l, Arguments a) {
   const Value *condition = truth(l, numberAt(l, a, 0));
+  if (a.at[1]->kind == ValuePointer || a.at[2]->kind == ValuePointer)
+    return selectPointer(l, condition, a.at[1], a.at[2]);
   const Value *x = numberAt(l, a, 1), *y = numberAt(l, a, 2);
   if (isConstant(condition) && isConstant(x) && isConstant(y))
     return condition->integer ? x : y;

@@ -197,7 +197,9 @@ static Access accessOf(Lowering *l, const Value *place, const Value *mask,
 static MlirOperation buildAccess(Lowering *l, OpKind kind, const Access *access,
                                  Values value, Values sizes) {
   Values operands = {0};
-  VEC_PUSH(l->arena, operands, access->base->ir);
+  VEC_PUSH(l->arena, operands,
+           access->base->kind == ValuePointer ? pointerBase(l, access->base)
+                                              : access->base->ir);
   appendValues(l->arena, &operands, access->indices);
   if (access->mask)
     VEC_PUSH(l->arena, operands, access->mask->ir);
@@ -266,7 +268,7 @@ const Value *loadFrom(Lowering *l, const Value *place, const Value *mask,
 void storeTo(Lowering *l, const Value *place, const Value *value,
              const Value *mask) {
   Access access = accessOf(l, asRegion(l, place), mask, "store");
-  if (access.padding.line && mask == &noneValue)
+  if (access.padding.line && mask == &noneValue && !l->isTriton)
     fail(l,
          "this scatter's indices come from a read on line %d that gives 0 "
          "outside its view, "
@@ -340,17 +342,4 @@ const Value *subviewOf(Lowering *l, const Value *place) {
   setIntsAttr(definingOp(view->ir), "axes", kept, shape.rank);
   view->mayOverhang = !provablyInside(l, place);
   return view;
-}
-
-const Value *movePointer(Lowering *l, Operator op, const Value *pointer,
-                         const Value *distance) {
-  expectInteger(l, distance, "a pointer's offset");
-  if (!isIntLiteral(distance))
-    distance = convert(l, distance, ElementI64);
-  bool isAtStart = isIntLiteral(pointer->offset) && !pointer->offset->integer;
-  Value *moved = copyValue(l, pointer);
-  moved->offset = isAtStart && op == OperatorAdd
-                      ? distance
-                      : binary(l, op, pointer->offset, distance);
-  return moved;
 }

@@ -68,6 +68,14 @@ static Expr *otherExpr(Parser *p, Position position, const char *construct) {
   return expr;
 }
 
+static Expr *starredExpr(Parser *p, Position position, Operator op,
+                         Expr *operand) {
+  Expr *expr = newExpr(p, ExprStarred, position);
+  expr->unary.op = op;
+  expr->unary.operand = operand;
+  return expr;
+}
+
 bool atExpression(const Parser *p) {
   static const char *const starters[] = {
       "(",   "[",   "{",      "-",     "+",    "~",    "*",
@@ -86,13 +94,9 @@ typedef Expr *(*Rule)(Parser *p);
 // item = ("*" bit-or | named-expression) ("as" target)?
 static Expr *parseItem(Parser *p) {
   Position position = p->token.position;
-  Expr *item;
-  if (acceptFixed(p, "*")) {
-    parseExpression(p);
-    item = otherExpr(p, position, "unpacking with '*'");
-  } else {
-    item = parseNamedExpression(p);
-  }
+  Expr *item = acceptFixed(p, "*") ? starredExpr(p, position, OperatorMultiply,
+                                                 parseExpression(p))
+                                   : parseNamedExpression(p);
   if (p->allowsAs && acceptFixed(p, "as"))
     parseOperators(p, PrecedenceBitOr);
   return item;
@@ -103,7 +107,8 @@ static Expr *parseTarget(Parser *p) {
   Position position = p->token.position;
   bool isStarred = acceptFixed(p, "*");
   Expr *target = parseOperators(p, PrecedenceBitOr);
-  return isStarred ? otherExpr(p, position, "unpacking with '*'") : target;
+  return isStarred ? starredExpr(p, position, OperatorMultiply, target)
+                   : target;
 }
 
 // Parses `("," rule)* ","?` after `first`. Any comma makes a tuple.
@@ -148,17 +153,20 @@ Expr *parseExpressionList(Parser *p) {
 
 // comprehension = ("async"? "for" targets "in" or ("if" or)*)+
 static Expr *parseComprehension(Parser *p, Expr *element) {
-  Position position = p->token.position;
+  if (!atFixed(p, "async") && !atFixed(p, "for"))
+    return element;
+  Expr *expr = newExpr(p, ExprComprehension, p->token.position);
+  expr->comprehension.element = element;
   while (acceptFixed(p, "async") || atFixed(p, "for")) {
     expectFixed(p, "for");
-    parseTargetList(p);
+    Generator generator = {parseTargetList(p)};
     expectFixed(p, "in");
-    do
-      parseOperators(p, PrecedenceOr);
-    while (acceptFixed(p, "if"));
-    element = otherExpr(p, position, "a comprehension");
+    generator.subject = parseOperators(p, PrecedenceOr);
+    while (acceptFixed(p, "if"))
+      VEC_PUSH(p->arena, generator.conditions, parseOperators(p, PrecedenceOr));
+    VEC_PUSH(p->arena, expr->comprehension.generators, generator);
   }
-  return element;
+  return expr;
 }
 
 // group = "(" (expression-list | item comprehension)? ")", or the same in "[]"
@@ -167,8 +175,8 @@ static Expr *parseGroup(Parser *p, Position position, const char *closer) {
   if (atFixed(p, "yield")) {
     group = parseExpressionList(p);
   } else if (!atFixed(p, closer)) {
-    Expr *first = parseComprehension(p, parseItem(p));
-    if (*closer == ']' && !atFixed(p, ","))
+    Expr *item = parseItem(p), *first = parseComprehension(p, item);
+    if (*closer == ']' && first == item && !atFixed(p, ","))
       VEC_PUSH(p->arena, group->items, first);
     else
       group = parseTupleRest(p, position, first, parseItem);
@@ -179,20 +187,26 @@ static Expr *parseGroup(Parser *p, Position position, const char *closer) {
 
 // braces = "{" (("**" bit-or | item (":" item)?) comprehension? ","?)* "}"
 static Expr *parseBraces(Parser *p, Position position) {
-  Expr *dict = newExpr(p, ExprDict, position);
-  bool isPlainDict = true;
+  Expr *braces = newExpr(p, ExprDict, position);
+  bool isSet = false;
   while (!atFixed(p, "}")) {
-    bool isUnpacked = acceptFixed(p, "**");
-    Expr *key = parseItem(p);
-    Expr *value = !isUnpacked && acceptFixed(p, ":") ? parseItem(p) : NULL;
-    isPlainDict &= parseComprehension(p, key) == key && value;
-    VEC_PUSH(p->arena, dict->items, key);
-    VEC_PUSH(p->arena, dict->items, value);
+    Expr *key = acceptFixed(p, "**") ? NULL : parseItem(p);
+    Expr *value = !key || acceptFixed(p, ":") ? parseItem(p) : NULL;
+    isSet |= !value;
+    Expr *element = value ? value : key,
+         *whole = parseComprehension(p, element);
+    if (whole != element) {
+      whole->comprehension.key = value ? key : NULL;
+      braces = whole;
+      break;
+    }
+    VEC_PUSH(p->arena, braces->items, key);
+    VEC_PUSH(p->arena, braces->items, value);
     if (!acceptFixed(p, ","))
       break;
   }
   expectFixed(p, "}");
-  return isPlainDict ? dict : otherExpr(p, position, "a set or a dictionary");
+  return isSet ? otherExpr(p, position, "a set") : braces;
 }
 
 // strings = string+
@@ -248,8 +262,8 @@ static Expr *parseAtom(Parser *p) {
 static Argument parseArgument(Parser *p) {
   Argument argument = {.position = p->token.position};
   if (acceptFixed(p, "**")) {
-    parseExpression(p);
-    argument.value = otherExpr(p, argument.position, "unpacking with '**'");
+    argument.value =
+        starredExpr(p, argument.position, OperatorPower, parseExpression(p));
     return argument;
   }
   argument.value = parseComprehension(p, parseItem(p));
@@ -267,7 +281,7 @@ Expr *parseCall(Parser *p, Expr *callee) {
   bool hasKeyword = false;
   while (!atFixed(p, ")")) {
     Argument argument = parseArgument(p);
-    if (hasKeyword && !argument.keyword && argument.value->kind != ExprOther)
+    if (hasKeyword && !argument.keyword && argument.value->kind != ExprStarred)
       failSyntax(&p->lexer, argument.position,
                  "a positional argument cannot follow a keyword argument");
     hasKeyword |= argument.keyword != NULL;
@@ -414,16 +428,25 @@ Parameters parseParameters(Parser *p, const char *closer) {
   return parameters;
 }
 
-// expression = "lambda" parameters expression | or ("if" or "else" expression)?
+// lambda = "lambda" parameters expression
+static Expr *parseLambda(Parser *p, Position position) {
+  descend(p);
+  Expr *expr = newExpr(p, ExprLambda, position);
+  Function *function = expr->lambda = ARENA_NEW(p->arena, Function);
+  *function =
+      (Function){"lambda", position, .parameters = parseParameters(p, ":")};
+  Stmt *result = ARENA_NEW(p->arena, Stmt);
+  *result = (Stmt){StmtReturn, position, .value = parseExpression(p)};
+  VEC_PUSH(p->arena, function->body, result);
+  p->depth--;
+  return expr;
+}
+
+// expression = lambda | or ("if" or "else" expression)?
 Expr *parseExpression(Parser *p) {
   Position position = p->token.position;
-  if (acceptFixed(p, "lambda")) {
-    descend(p);
-    parseParameters(p, ":");
-    parseExpression(p);
-    p->depth--;
-    return otherExpr(p, position, "'lambda'");
-  }
+  if (acceptFixed(p, "lambda"))
+    return parseLambda(p, position);
   Expr *then = parseOperators(p, PrecedenceOr);
   if (!atFixed(p, "if"))
     return then;

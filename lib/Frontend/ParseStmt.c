@@ -1,6 +1,8 @@
 // ParseStmt.c: Python's statements. Each rule stands above its function.
 #include "Parser.h"
 
+#include "tilec/Support/Text.h"
+
 #include <string.h>
 
 static void parseStatement(Parser *p, Stmts *list);
@@ -12,8 +14,9 @@ static Stmt *newStmt(Parser *p, StmtKind kind, Position position) {
   return stmt;
 }
 
-static Stmt *otherStmt(Parser *p, Position position, const char *keyword) {
-  Stmt *stmt = newStmt(p, StmtOther, position);
+static Stmt *hostStmt(Parser *p, StmtKind kind, Position position,
+                      const char *keyword) {
+  Stmt *stmt = newStmt(p, kind, position);
   stmt->construct = arenaFormat(p->arena, "'%s'", keyword);
   return stmt;
 }
@@ -34,7 +37,7 @@ static Expr *checkTarget(Parser *p, Expr *target) {
     FOR_EACH (item, target->items)
       checkTarget(p, *item);
   else if (target->kind != ExprName && target->kind != ExprSubscript &&
-           target->kind != ExprAttribute && target->kind != ExprOther)
+           target->kind != ExprAttribute && !constructName(target))
     failSyntax(&p->lexer, target->position, "this cannot be assigned to");
   return target;
 }
@@ -77,31 +80,56 @@ static Stmt *parseAssignment(Parser *p) {
   return stmt;
 }
 
-// names = (name ("." name)* ("as" name)? ","?)+
-static void parseImportedNames(Parser *p) {
-  do {
-    do
-      expectName(p);
-    while (acceptFixed(p, "."));
-    if (acceptFixed(p, "as"))
-      expectName(p);
-  } while (acceptFixed(p, ",") && !atFixed(p, ")"));
+// dotted = name ("." name)*
+static Name parseDotted(Parser *p, const char *prefix) {
+  Text text = {0};
+  VEC(Name) parts = {0};
+  do
+    VEC_PUSH(p->arena, parts, expectName(p));
+  while (acceptFixed(p, "."));
+  FOR_EACH (part, parts)
+    textFormat(&text, "%s%s", part == parts.at ? prefix : ".", *part);
+  return internName(p->lexer.names, textToArena(&text, p->arena));
 }
 
-// import = "import" names | "from" "."* names? "import" ("*" | "("? names ")"?)
-static void parseImport(Parser *p) {
-  if (acceptFixed(p, "from")) {
-    while (acceptFixed(p, ".") || acceptFixed(p, "..."))
-      continue;
-    if (!atFixed(p, "import"))
-      parseImportedNames(p);
-  }
+// source = "."* dotted?
+static Name parseSource(Parser *p) {
+  VEC(char) dots = {0};
+  while (atFixed(p, ".") || atFixed(p, "..."))
+    for (const char *dot = advance(p).text; *dot; dot++)
+      VEC_PUSH(p->arena, dots, '.');
+  Name prefix = internBytes(p->lexer.names, dots.at ? dots.at : "", dots.count);
+  return dots.count && atFixed(p, "import") ? prefix : parseDotted(p, prefix);
+}
+
+// imported = dotted ("as" name)?
+static Import parseImported(Parser *p, Name source) {
+  Position position = p->token.position;
+  Name path = source ? expectName(p) : parseDotted(p, "");
+  Name alias = acceptFixed(p, "as") ? expectName(p) : NULL;
+  if (source)
+    return (Import){source, path, alias ? alias : path, position};
+  if (!alias)
+    path = alias = internBytes(p->lexer.names, path, strcspn(path, "."));
+  return (Import){path, NULL, alias, position};
+}
+
+// import = ("from" source)? "import" "("? ("*" | (imported ","?)+) ")"?
+static Stmt *parseImport(Parser *p) {
+  Stmt *stmt = hostStmt(p, StmtImport, p->token.position, "import");
+  Name source = acceptFixed(p, "from") ? parseSource(p) : NULL;
   expectFixed(p, "import");
   bool isEnclosed = acceptFixed(p, "(");
-  if (!acceptFixed(p, "*"))
-    parseImportedNames(p);
+  if (source && acceptFixed(p, "*"))
+    VEC_PUSH(p->arena, stmt->imports,
+             (Import){source, .position = stmt->position});
+  else
+    do
+      VEC_PUSH(p->arena, stmt->imports, parseImported(p, source));
+    while (acceptFixed(p, ",") && !atFixed(p, ")"));
   if (isEnclosed)
     expectFixed(p, ")");
+  return stmt;
 }
 
 // type-parameters = ("[" parameters "]")?
@@ -117,14 +145,13 @@ static bool atTypeAlias(const Parser *p) {
   return nextToken(&ahead).kind == TokenName;
 }
 
-// Parses an import, `del`, `global`, `nonlocal`, `raise` or a type alias, and
-// returns its keyword. Returns null if none starts here.
-static const char *parseOtherSimple(Parser *p) {
-  const char *keyword = p->token.text;
-  if (atFixed(p, "import") || atFixed(p, "from")) {
-    parseImport(p);
-    return "import";
-  }
+// Parses an import, `del`, `global`, `nonlocal`, `raise` or a type alias, or
+// returns null.
+static Stmt *parseOtherSimple(Parser *p) {
+  Token keyword = p->token;
+  StmtKind kind = atFixed(p, "raise") ? StmtRaise : StmtOther;
+  if (atFixed(p, "import") || atFixed(p, "from"))
+    return parseImport(p);
   if (acceptFixed(p, "del") || acceptFixed(p, "global") ||
       acceptFixed(p, "nonlocal")) {
     parseTargetList(p);
@@ -140,7 +167,7 @@ static const char *parseOtherSimple(Parser *p) {
   } else {
     return NULL;
   }
-  return keyword;
+  return hostStmt(p, kind, keyword.position, keyword.text);
 }
 
 // simple = "pass" | "break" | "continue" | "return" list?
@@ -164,8 +191,8 @@ static Stmt *parseSimple(Parser *p) {
     stmt->assertion.message = acceptFixed(p, ",") ? parseExpression(p) : NULL;
     return stmt;
   }
-  const char *keyword = parseOtherSimple(p);
-  return keyword ? otherStmt(p, position, keyword) : parseAssignment(p);
+  Stmt *other = parseOtherSimple(p);
+  return other ? other : parseAssignment(p);
 }
 
 // line = simple (";" simple)* ";"? newline
@@ -230,22 +257,46 @@ static Stmt *parseDef(Parser *p, Exprs decorators) {
 }
 
 // clause = (item ("as" target)? ","?)* block
-static void parseClause(Parser *p) {
+static Stmts parseClause(Parser *p) {
   p->allowsAs = true;
   if (!atFixed(p, ":"))
     parseExpressionList(p);
   p->allowsAs = false;
-  parseBlock(p);
+  return parseBlock(p);
+}
+
+// try = "try" clause ("except" clause)* ("else" clause)? ("finally" clause)?
+static void parseTry(Parser *p, Stmt *stmt) {
+  stmt->control.body = parseClause(p);
+  while (acceptFixed(p, "except")) {
+    Stmts handler = parseClause(p);
+    if (!stmt->control.otherwise.count)
+      stmt->control.otherwise = handler;
+  }
+  while (atFixed(p, "else") || atFixed(p, "finally")) {
+    bool isFinal = !strcmp(advance(p).text, "finally");
+    Stmts rest = parseClause(p);
+    FOR_EACH (next, rest) {
+      VEC_PUSH(p->arena, stmt->control.body, *next);
+      if (isFinal && stmt->control.otherwise.count)
+        VEC_PUSH(p->arena, stmt->control.otherwise, *next);
+    }
+  }
 }
 
 // class = "class" name type-parameters call? block
-static void parseClass(Parser *p) {
-  Expr name = {ExprName, p->token.position};
-  name.name = expectName(p);
+static Function *parseClass(Parser *p) {
+  Function *function = ARENA_NEW(p->arena, Function);
+  Expr *name = ARENA_NEW(p->arena, Expr);
+  function->position = p->token.position;
+  function->name = expectName(p);
+  *name = (Expr){ExprName, function->position, .name = function->name};
   parseTypeParameters(p);
-  if (acceptFixed(p, "("))
-    parseCall(p, &name);
-  parseBlock(p);
+  const Expr *call = acceptFixed(p, "(") ? parseCall(p, name) : NULL;
+  for (intptr_t i = 0; call && i < call->call.arguments.count; i++)
+    VEC_PUSH(p->arena, function->decorators, call->call.arguments.at[i].value);
+  function->body = parseBlock(p);
+  return function;
 }
 
 // No other statement that starts with a name ends its line with a colon.
@@ -279,23 +330,23 @@ static void parseMatch(Parser *p) {
 
 // Parses `class`, `with`, `try` or `match`, or returns null.
 static Stmt *parseOtherCompound(Parser *p) {
-  Token keyword = p->token;
-  if (acceptFixed(p, "class")) {
-    parseClass(p);
-  } else if (acceptFixed(p, "with")) {
-    parseClause(p);
-  } else if (acceptFixed(p, "try")) {
-    do
-      parseClause(p);
-    while (acceptFixed(p, "except") || acceptFixed(p, "else") ||
-           acceptFixed(p, "finally"));
-  } else if (atMatch(p)) {
-    advance(p);
-    parseMatch(p);
-  } else {
+  StmtKind kind = atFixed(p, "class")  ? StmtClass
+                  : atFixed(p, "with") ? StmtWith
+                  : atFixed(p, "try")  ? StmtTry
+                                       : StmtOther;
+  if (kind == StmtOther && !atMatch(p))
     return NULL;
-  }
-  return otherStmt(p, keyword.position, keyword.text);
+  Token keyword = advance(p);
+  Stmt *stmt = hostStmt(p, kind, keyword.position, keyword.text);
+  if (kind == StmtClass)
+    stmt->function = parseClass(p);
+  else if (kind == StmtWith)
+    stmt->control.body = parseClause(p);
+  else if (kind == StmtTry)
+    parseTry(p, stmt);
+  else
+    parseMatch(p);
+  return stmt;
 }
 
 // compound = ("@" expression newline)* "async"? (def | control | other)
@@ -315,7 +366,7 @@ static Stmt *parseCompound(Parser *p) {
                : atFixed(p, "while")         ? parseControl(p, StmtWhile)
                : atFixed(p, "for")           ? parseControl(p, StmtFor)
                                              : parseOtherCompound(p);
-  return isAsync ? otherStmt(p, position, "async") : stmt;
+  return isAsync ? hostStmt(p, StmtOther, position, "async") : stmt;
 }
 
 // statement = compound | line

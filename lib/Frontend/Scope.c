@@ -1,6 +1,6 @@
 // Scope.c: variables, with a trail that lets a branch be undone in time
 // proportional to what it set.
-#include "Lowering.h"
+#include "Python.h"
 
 #include <string.h>
 
@@ -25,8 +25,8 @@ void setVariable(Lowering *l, Variable *variable, const Value *value) {
   if (variable->value == value)
     return;
   spend(l, 1 + (value && hasItems(value) ? value->weight : 0));
-  if (!l->frame->function && value && value->kind != ValueUndefined &&
-      !isConstant(value))
+  if (!l->frame->function && !l->frame->isHost && value &&
+      value->kind != ValueUndefined && !isConstant(value))
     fail(l, "only constants may be set outside a function, but got %s",
          describe(l, value));
   VEC_PUSH(l->arena, l->trail, (Binding){variable, variable->value});
@@ -61,6 +61,8 @@ static const char *foreignNameHint(Name name) {
 }
 
 const Value *lookUp(Lowering *l, Name name) {
+  if (l->isTriton)
+    return lookUpInPython(l, name);
   const Frame *frames[] = {l->frame, &l->file, &l->builtins};
   for (int i = 0; i < COUNT_OF(frames); i++) {
     const Variable *variable = mapGet(&frames[i]->byName, name);

@@ -161,7 +161,7 @@ const Value *reshapeTo(Lowering *l, const Value *value, Axes axes) {
 
 const Value *broadcastTo(Lowering *l, const Value *value, Axes axes,
                          const char *role) {
-  value = convert(l, value, value->element);
+  value = convert(l, value, ownElement(l, value));
   if (!value->axes.rank)
     return axes.rank ? reshaped(l, OpSplat, value, axes) : value;
   // As in NumPy, spare axes of length 1 may be dropped from the front.
@@ -179,16 +179,22 @@ const Value *broadcastTo(Lowering *l, const Value *value, Axes axes,
                                         : reshaped(l, OpBroadcast, value, axes);
 }
 
-const Value *arangeTile(Lowering *l, const Symbol *length) {
+const Value *arangeOf(Lowering *l, Element element, const Symbol *length) {
   Symbols *s = &l->symbols;
   Axes axes = {1, {tileAxis(l, length)}};
-  MlirType type = tileIrType(l, ElementI64, axes);
+  MlirType type = tileIrType(l, element, axes);
   Values sizes = runTimeSizes(l, axes);
   Value *tile = tileValue(l, buildValue(builder(l), OpArange, type, sizes),
-                          ElementI64, axes);
+                          element, axes);
   tile->symbol = unknownSymbol(
       s, numberSymbol(s, 0),
       binarySymbol(s, OperatorSubtract, axes.at[0], numberSymbol(s, 1)));
-  tile->interval = (Interval){0, sizes.count ? MAX_SIZE : length->number - 1};
+  tile->interval =
+      (Interval){0, sizes.count ? minInt(MAX_SIZE, tile->interval.high)
+                                : length->number - 1};
   return tile;
+}
+
+const Value *arangeTile(Lowering *l, const Symbol *length) {
+  return arangeOf(l, ElementI64, length);
 }

@@ -1,9 +1,9 @@
 // Statements.c: lists of statements, and those that hold no block.
-#include "Lowering.h"
+#include "Python.h"
 
 static void assignName(Lowering *l, Name name, const Value *value) {
   const Value *defined = NULL;
-  if (!l->frame->function && !l->frame->loop)
+  if (!l->isTriton && !l->frame->function && !l->frame->loop)
     defined = definedValue(l, name, value);
   const Value *old = valueIn(l->frame, name);
   if (old && old->kind == ValueView && value->kind != ValueView &&
@@ -15,8 +15,8 @@ static void assignName(Lowering *l, Name name, const Value *value) {
 }
 
 static const Value *lowerWritten(Lowering *l, const Expr *target) {
-  if (target->kind == ExprOther)
-    failUnsupported(l, target->construct);
+  if (constructName(target))
+    failUnsupported(l, constructName(target));
   if (target->kind != ExprSubscript)
     fail(l, "only a name or a part of a view can be assigned to here");
   const Value *place = lowerPlace(l, target);
@@ -32,13 +32,15 @@ void assignTo(Lowering *l, const Expr *target, const Value *value) {
     assignName(l, target->name, value);
   } else if (target->kind == ExprTuple) {
     FOR_EACH (item, target->items)
-      if ((*item)->kind == ExprOther)
-        failUnsupported(l, (*item)->construct);
+      if (constructName(*item))
+        failUnsupported(l, constructName(*item));
     if (value->kind != ValueTuple || value->items.count != target->items.count)
       fail(l, "%s cannot be unpacked into %d targets", describe(l, value),
            (int)target->items.count);
     for (intptr_t i = 0; i < target->items.count; i++)
       assignTo(l, target->items.at[i], value->items.at[i]);
+  } else if (l->frame->isHost) {
+    assignItem(l, target, value);
   } else {
     storeTo(l, lowerWritten(l, target), value, &noneValue);
   }
@@ -58,10 +60,14 @@ static const Value *applyAnnotation(Lowering *l, const Expr *annotation,
 }
 
 static void lowerAssign(Lowering *l, const Stmt *stmt) {
+  if (!stmt->assign.value && l->frame->isHost)
+    return;
   if (!stmt->assign.value)
     failUnsupported(l, "a declaration with no value");
   const Value *value = lowerExpr(l, stmt->assign.value);
-  if (stmt->assign.annotation)
+  if (l->isTriton)
+    value = assignedInTriton(l, stmt->assign.annotation, value);
+  else if (stmt->assign.annotation)
     value = applyAnnotation(l, stmt->assign.annotation, value);
   FOR_EACH (target, stmt->assign.targets)
     assignTo(l, *target, value);
@@ -69,8 +75,9 @@ static void lowerAssign(Lowering *l, const Stmt *stmt) {
 
 static void lowerUpdate(Lowering *l, const Stmt *stmt) {
   const Expr *target = stmt->update.target;
-  const Value *place =
-      target->kind == ExprName ? NULL : lowerWritten(l, target);
+  const Value *place = target->kind == ExprName || l->frame->isHost
+                           ? NULL
+                           : lowerWritten(l, target);
   const Value *old =
       place ? loadFrom(l, place, &noneValue, &noneValue) : lowerExpr(l, target);
   l->position = stmt->update.link.position;
@@ -80,7 +87,7 @@ static void lowerUpdate(Lowering *l, const Stmt *stmt) {
   if (place)
     storeTo(l, place, value, &noneValue);
   else
-    assignTo(l, target, value);
+    assignTo(l, target, l->isTriton ? assignedInTriton(l, NULL, value) : value);
 }
 
 // Such a statement is in a branch only because a `return` comes before it.
@@ -146,6 +153,9 @@ static void exitWith(Lowering *l, StmtKind kind, const Value *result) {
     frame->loop->hasBreak = true;
   if (kind != StmtReturn)
     return;
+  if (l->isTriton)
+    result =
+        frame->inlineDepth ? assignedInTriton(l, NULL, result) : &noneValue;
   if (result != &noneValue && !frame->inlineDepth)
     fail(l, "a kernel returns nothing; it stores its results through views and "
             "pointers");
@@ -158,6 +168,8 @@ static bool lowerStatement(Lowering *l, const Stmt *stmt, Stmts rest,
                            Ending ending) {
   l->position = stmt->position;
   spend(l, 1);
+  if (l->isTriton && lowerPythonStatement(l, stmt))
+    return false;
   switch (stmt->kind) {
   case StmtIf:
     return lowerIf(l, stmt, rest, ending);
@@ -186,10 +198,10 @@ static bool lowerStatement(Lowering *l, const Stmt *stmt, Stmts rest,
   case StmtDef:
     defineFunction(l, stmt->function);
     break;
-  case StmtOther:
-    failUnsupported(l, stmt->construct);
   case StmtPass:
     break;
+  default:
+    failUnsupported(l, stmt->construct);
   }
   return false;
 }

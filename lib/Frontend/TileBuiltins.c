@@ -300,8 +300,9 @@ const Value *dotProduct(Lowering *l, const Value *a, const Value *b,
                     : elementWidth(a->element) == 64 ? ElementI64
                                                      : ElementI32;
   sum = sum == &noneValue ? intLiteral(l, 0) : expectNumeric(l, sum, "acc");
-  if (sum->isWeak ? commonElement(sum, &(Value){.element = element}) != element
-                  : sum->element != element)
+  if (sum->isWeak
+          ? commonElement(l, sum, &(Value){.element = element}) != element
+          : sum->element != element)
     fail(l, "acc must be %s for this dot, but got %s", elementName(element),
          describe(l, sum));
   sum = convert(l, sum, element);

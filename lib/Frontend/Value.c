@@ -37,6 +37,14 @@ const Value *stringValue(Lowering *l, Name string) {
   return copyValue(l, &(Value){ValueString, .string = string});
 }
 
+const Value *textValue(Lowering *l, const char *text) {
+  return stringValue(l, internName(l->names, text));
+}
+
+const Value *pointerTypeValue(Lowering *l, Element element) {
+  return copyValue(l, &(Value){ValuePointerType, element});
+}
+
 const Value *typeValue(Lowering *l, Element element) {
   return copyValue(l, &(Value){ValueType, element});
 }
@@ -45,13 +53,19 @@ const Value *undefinedValue(Lowering *l, const char *reason) {
   return copyValue(l, &(Value){ValueUndefined, .string = reason});
 }
 
+void appendItems(Lowering *l, Items *items, Items more) {
+  spend(l, more.count);
+  FOR_EACH (item, more)
+    VEC_PUSH(l->arena, *items, *item);
+}
+
 const Value *compoundValue(Lowering *l, ValueKind kind, Items items) {
   intptr_t weight = items.count;
   FOR_EACH (item, items)
     weight += hasItems(*item) ? (*item)->weight : 0;
-  if (weight > MaxTupleItems)
-    fail(l, "a tuple holds at most %d items, nested ones included",
-         MaxTupleItems);
+  int most = l->frame->isHost ? MaxHostItems : MaxTupleItems;
+  if (weight > most)
+    fail(l, "a tuple holds at most %d items, nested ones included", most);
   spend(l, weight);
   return copyValue(l, &(Value){kind, .items = items, .weight = weight});
 }
@@ -74,6 +88,13 @@ bool isConstant(const Value *value) {
   return true;
 }
 
+static bool sameItems(const Value *a, const Value *b) {
+  bool same = a->items.count == b->items.count;
+  for (intptr_t i = 0; same && i < a->items.count; i++)
+    same = isIdentical(a->items.at[i], b->items.at[i]);
+  return same;
+}
+
 bool isIdentical(const Value *a, const Value *b) {
   if (a == b)
     return true;
@@ -86,6 +107,18 @@ bool isIdentical(const Value *a, const Value *b) {
     return a->string == b->string;
   case ValueType:
     return true;
+  case ValuePointerType:
+  case ValueBlockType:
+    return a->inner && b->inner
+               ? isIdentical(a->inner, b->inner) &&
+                     (!a->shape || sameItems(a->shape, b->shape))
+               : a->inner == b->inner;
+  case ValueNamespace:
+    return a->source == b->source && (a->source || a->string == b->string);
+  case ValueHelper:
+    return a->function == b->function && a->captured == b->captured;
+  case ValueBuiltin:
+    return a->builtin == b->builtin && a->receiver == b->receiver;
   default:
     return false;
   }
@@ -172,6 +205,24 @@ const char *describe(Lowering *l, const Value *value) {
     return arenaFormat(l->arena, "the string %s", constantText(l, value));
   case ValueType:
     return arenaFormat(l->arena, "the type %s", element);
+  case ValuePointerType:
+    return arenaFormat(l->arena, "the type of a pointer to %s", element);
+  case ValueBlockType:
+    return arenaFormat(l->arena, "the type of a tile of %s", element);
+  case ValueNamespace:
+    return arenaFormat(l->arena,
+                       value->source
+                           ? "the module '%s'"
+                           : "'%s', which only running Python can give",
+                       value->string);
+  case ValueDict:
+    return "a dictionary";
+  case ValueRecord:
+    return "an object";
+  case ValueBlockPointer:
+    return "a block pointer";
+  case ValueDescriptor:
+    return "a tensor descriptor";
   case ValueHelper:
   case ValueKernel:
     return arenaFormat(l->arena, "the function '%s'", value->function->name);
@@ -189,12 +240,12 @@ const char *describe(Lowering *l, const Value *value) {
                                           axesText(l, value->axes))
                             : arenaFormat(l->arena, "a run-time %s", element);
   case ValuePointer:
-    return arenaFormat(l->arena, "%s into '%s'",
-                       isScalar(value->offset)
-                           ? "a pointer"
-                           : arenaFormat(l->arena, "pointers %s",
-                                         axesText(l, value->offset->axes)),
-                       value->memory->name);
+    return arenaFormat(
+        l->arena, value->memory->name ? "%s into '%s'" : "%s to %s",
+        isScalar(value->offset) ? "a pointer"
+                                : arenaFormat(l->arena, "pointers %s",
+                                              axesText(l, value->offset->axes)),
+        value->memory->name ? value->memory->name : element);
   case ValueView:
     return arenaFormat(l->arena, "a view %s%s of '%s'", element,
                        axesText(l, value->axes), value->memory->name);
@@ -244,6 +295,18 @@ bool expectConstantBool(Lowering *l, const Value *value, const char *role) {
 }
 
 Element expectType(Lowering *l, const Value *value, const char *role) {
-  require(l, value->kind == ValueType, value, role, "a type such as f32");
-  return value->element;
+  const Value *type = value->kind == ValueBlockType ? value->inner : value;
+  require(l, type->kind == ValueType, value, role,
+          l->isTriton ? "a type such as tl.float32" : "a type such as f32");
+  return type->element;
+}
+
+Name expectString(Lowering *l, const Value *value, const char *role) {
+  require(l, value->kind == ValueString, value, role, "a string");
+  return value->string;
+}
+
+const Value *expectPointer(Lowering *l, const Value *value, const char *role) {
+  require(l, value->kind == ValuePointer, value, role, "a pointer");
+  return value;
 }

@@ -9,6 +9,7 @@
 
 typedef struct Lowering Lowering;
 typedef struct Builtin Builtin;
+typedef struct Scope Scope;
 typedef struct Value Value;
 typedef VEC(const Value *) Items;
 
@@ -23,6 +24,7 @@ typedef struct {
 typedef struct {
   Name name;
   bool isRead, isWritten;
+  bool hasEscaped; // Pointers of unknown origin may point into it.
 } Memory;
 
 // One entry of a view's subscript.
@@ -41,6 +43,9 @@ typedef enum {
   ValueLiteral, // A bool, an i64, a u64 of 2^63 or more, or a float.
   ValueString,
   ValueType,
+  ValuePointerType, // To `element`, or to the block type `inner`.
+  ValueBlockType,   // Of a tile whose elements have the type `inner`.
+  ValueNamespace,   // A module, a class, or something that only Python knows.
   ValueHelper,
   ValueKernel,
   ValueBuiltin,
@@ -49,6 +54,10 @@ typedef enum {
   ValueSlice, // `items` is start, stop and step; each may be None.
   ValueRange, // Likewise, with no None.
   ValueStaticRange,
+  ValueDict,         // `items` alternates keys and values.
+  ValueRecord,       // Likewise, but its keys are read as attributes.
+  ValueBlockPointer, // These two have the items that Blocks.c names.
+  ValueDescriptor,
   // Known at run time.
   ValueTile, // A scalar is a tile of rank 0.
   ValuePointer,
@@ -62,15 +71,29 @@ struct Value {
   ValueKind kind;
   Element element;
   // Whether it takes the type of the other operand, as a literal number does.
-  // A tile is weak only while a loop's types are being worked out.
+  // A tile is weak only while a loop's types are being worked out. A number
+  // that Triton has made an i32 or an f32 is a literal that is not weak.
   bool isWeak;
   Interval interval;
   union {
     int64_t integer;
     double real;
-    Name string;
-    const Function *function;
-    const Builtin *builtin;
+    struct {
+      Name string;         // Also a namespace's dotted name.
+      const Scope *source; // Where a namespace's names are bound, if anywhere.
+    };
+    struct {
+      const Function *function;
+      const Scope *scope;    // What it is defined in; null in a .tile file.
+      const Value *captured; // A dictionary of the locals around it, or null.
+    };
+    struct {
+      const Builtin *builtin;
+      const Value *receiver; // Null unless it is a bound method.
+    };
+    struct {
+      const Value *inner, *shape;
+    };
     struct {
       Items items;
       intptr_t weight; // Counts nested items too.
@@ -80,7 +103,7 @@ struct Value {
       Indices indices;
     };
     struct {
-      MlirValue ir; // Null in a form (see Forms.c).
+      MlirValue ir; // Null in a form (see Forms.c), and see Pointers.c.
       Axes axes;
       union {
         struct {
@@ -89,7 +112,8 @@ struct Value {
         };
         struct {
           Memory *memory;
-          const Value *offset; // Of a pointer, in elements.
+          const Value *offset;  // Of a pointer, in elements,
+          const Value *address; // from this i64 scalar, in bytes.
           bool mayOverhang; // Whether a view may reach past the one it is cut
                             // from.
         };
@@ -108,8 +132,12 @@ const Value *intLiteral(Lowering *l, int64_t value);
 const Value *unsignedLiteral(Lowering *l, uint64_t value);
 const Value *floatLiteral(Lowering *l, double value);
 const Value *stringValue(Lowering *l, Name string);
+// Like stringValue, for text that is not interned yet.
+const Value *textValue(Lowering *l, const char *text);
 const Value *typeValue(Lowering *l, Element element);
+const Value *pointerTypeValue(Lowering *l, Element element);
 const Value *undefinedValue(Lowering *l, const char *reason);
+void appendItems(Lowering *l, Items *items, Items more);
 // `kind` is one of those that have items.
 const Value *compoundValue(Lowering *l, ValueKind kind, Items items);
 // A tile about which nothing more is known.
@@ -122,7 +150,10 @@ static inline bool isIntLiteral(const Value *v) {
   return v->kind == ValueLiteral && v->element == ElementI64;
 }
 static inline bool hasItems(const Value *v) {
-  return v->kind >= ValueTuple && v->kind <= ValueStaticRange;
+  return v->kind >= ValueTuple && v->kind <= ValueDescriptor;
+}
+static inline bool isType(const Value *v) {
+  return v->kind >= ValueType && v->kind <= ValueBlockType;
 }
 static inline Axes axesOf(const Value *v) {
   return v->kind == ValueTile || v->kind == ValueView ? v->axes : (Axes){0};
@@ -159,5 +190,7 @@ const Value *expectIntegerScalar(Lowering *l, const Value *value,
 int64_t expectConstantInt(Lowering *l, const Value *value, const char *role);
 bool expectConstantBool(Lowering *l, const Value *value, const char *role);
 Element expectType(Lowering *l, const Value *value, const char *role);
+Name expectString(Lowering *l, const Value *value, const char *role);
+const Value *expectPointer(Lowering *l, const Value *value, const char *role);
 
 #endif

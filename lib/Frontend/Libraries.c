@@ -1,0 +1,224 @@
+// Libraries.c: Triton's modules, and models of the others that kernels' files
+// lean on.
+//
+// The models describe a host with Triton 3.6, a Hopper GPU and no environment
+// variables. They hold only what commonly decides a kernel's constants.
+#include "Python.h"
+
+#include <string.h>
+
+static const char builtinsSource[] =
+    "def list(items=()): return [item for item in items]\n"
+    "def tuple(items=()): return [item for item in items]\n"
+    "def reversed(items): return list(items)[::-1]\n"
+    "def filter(keep, items): return [item for item in items if keep(item)]\n"
+    "def map(apply, items): return [apply(item) for item in items]\n"
+    "def any(items): return len([0 for item in items if item]) > 0\n"
+    "def all(items): return len([0 for item in items if not item]) == 0\n"
+    "def pow(base, exp): return base ** exp\n"
+    "def divmod(a, b): return a // b, a % b\n"
+    "def sum(items, start=0):\n"
+    "  for item in items: start += item\n"
+    "  return start\n"
+    "def enumerate(items, start=0):\n"
+    "  items = list(items)\n"
+    "  return [(start + i, items[i]) for i in range(len(items))]\n"
+    "def zip(*lists, strict=False):\n"
+    "  lists = map(list, lists)\n"
+    "  count = min(map(len, lists))\n"
+    "  return [[items[i] for items in lists] for i in range(count)]\n";
+
+static const char mathSource[] =
+    "import triton.language as _tl\n"
+    "pi, e = 3.141592653589793, 2.718281828459045\n"
+    "tau, inf, nan = 2 * pi, float('inf'), float('nan')\n"
+    "def sqrt(x): return _tl.sqrt(x)\n"
+    "def exp(x): return _tl.exp(x)\n"
+    "def log2(x): return _tl.log2(x)\n"
+    "def log10(x): return _tl.log10(x)\n"
+    "def log(x, base=None):\n"
+    "  return _tl.log(x) if base is None else _tl.log(x) / _tl.log(base)\n"
+    "def sin(x): return _tl.sin(x)\n"
+    "def cos(x): return _tl.cos(x)\n"
+    "def tanh(x): return _tl.tanh(x)\n"
+    "def floor(x): return int(_tl.floor(x))\n"
+    "def ceil(x): return int(_tl.ceil(x))\n"
+    "def fabs(x): return abs(float(x))\n"
+    "def pow(x, y): return float(x) ** y\n"
+    "def isnan(x): return x != x\n"
+    "def isinf(x): return abs(x) == inf\n"
+    "def gcd(a, b): return gcd(b, a % b) if b else abs(a)\n"
+    "def prod(items, start=1):\n"
+    "  for item in items: start *= item\n"
+    "  return start\n";
+
+static const char tritonSource[] =
+    "from triton.language import cdiv, next_power_of_2\n"
+    "from triton.language.target_info import current_target as _target\n"
+    "__version__ = '3.6.0'\n"
+    "def jit(fn=None, **options): return fn or jit\n"
+    "def autotune(*arguments, **options): return jit\n"
+    "heuristics, constexpr_function = autotune, jit\n"
+    "def Config(kwargs, num_warps=4, num_stages=3, num_ctas=1, maxnreg=None,\n"
+    "           pre_hook=None, **others):\n"
+    "  return __record__(kwargs=kwargs, num_warps=num_warps,\n"
+    "      num_stages=num_stages, num_ctas=num_ctas, pre_hook=pre_hook)\n"
+    "class runtime:\n"
+    "  class driver:\n"
+    "    class active:\n"
+    "      get_current_target = _target\n";
+
+static const char targetSource[] =
+    "def current_target():\n"
+    "  return __record__(backend='cuda', arch=90, warp_size=32)\n"
+    "def cuda_capability_geq(major, minor=0): return (9, 0) >= (major, minor)\n"
+    "def is_cuda(): return True\n"
+    "def is_hip(): return False\n"
+    "is_hip_cdna3 = is_hip_cdna4 = is_hip\n";
+
+static const char languageSource[] =
+    "TRITON_MAX_TENSOR_NUMEL = 1 << 20\n"
+    "class PropagateNan:\n"
+    "  NONE, ALL = False, True\n"
+    "def _log2(n): return 1 + _log2(n >> 1) if n > 1 else 0\n"
+    "def _is_power_of_two(n): return n > 0 and n & (n - 1) == 0\n"
+    "def _unwrap_if_constexpr(value): return value\n";
+
+// A launch already waits for the stream's previous kernel where it must.
+static const char cudaSource[] = "def gdc_wait(): pass\n"
+                                 "def gdc_launch_dependents(): pass\n";
+
+static const char torchSource[] =
+    "class version:\n"
+    "  hip, xpu, cuda = None, None, '13.0'\n"
+    "class cuda:\n"
+    "  def is_available(): return True\n"
+    "  def current_device(): return 0\n"
+    "  def get_device_capability(device=None): return 9, 0\n"
+    "  def get_device_name(device=None): return 'NVIDIA H100'\n"
+    "class xpu:\n"
+    "  def is_available(): return False\n"
+    "npu = mps = xpu\n";
+
+static const char osSource[] = "def getenv(key, default=None): return default\n"
+                               "environ = {}\n";
+
+static const char operatorSource[] = "def lt(a, b): return a < b\n"
+                                     "def le(a, b): return a <= b\n"
+                                     "def gt(a, b): return a > b\n"
+                                     "def ge(a, b): return a >= b\n"
+                                     "def eq(a, b): return a == b\n"
+                                     "def mul(a, b): return a * b\n";
+
+static const char itertoolsSource[] =
+    "def product(*lists):\n"
+    "  if not lists: return [()]\n"
+    "  rests = product(*lists[1:])\n"
+    "  return [(item,) + rest for item in lists[0] for rest in rests]\n";
+
+static const char versionSource[] =
+    "def parse(text): return (map(int, text.split('.')) + (0, 0))[:3]\n"
+    "Version = parse\n";
+
+static const char typingSource[] = "TYPE_CHECKING = False\n";
+
+static const struct {
+  const char *name;
+  ScopeKind kind;
+  const char *source;
+} libraries[] = {
+    {"builtins", ScopeHost, builtinsSource},
+    {"itertools", ScopeHost, itertoolsSource},
+    {"math", ScopeHost, mathSource},
+    {"operator", ScopeHost, operatorSource},
+    {"os", ScopeHost, osSource},
+    {"packaging", ScopeHost, ""},
+    {"packaging.version", ScopeHost, versionSource},
+    {"torch", ScopeHost, torchSource},
+    {"triton", ScopeHost, tritonSource},
+    {"triton.language", ScopeLanguage, languageSource},
+    {"triton.language.core", ScopeLanguage, languageSource},
+    {"triton.language.standard", ScopeLanguage, languageSource},
+    {"triton.language.math", ScopeLanguage, ""},
+    {"triton.language.random", ScopeLanguage, ""},
+    {"triton.language.target_info", ScopeHost, targetSource},
+    {"triton.language.libdevice", ScopeLibdevice, ""},
+    {"triton.language.extra", ScopeLanguage, ""},
+    {"triton.language.extra.libdevice", ScopeLibdevice, ""},
+    {"triton.language.extra.cuda", ScopeLanguage, cudaSource},
+    {"triton.language.extra.cuda.gdc", ScopeLanguage, cudaSource},
+    {"triton.language.extra.cuda.libdevice", ScopeLibdevice, ""},
+    {"typing", ScopeHost, typingSource},
+};
+
+const Value *libraryModule(Lowering *l, const char *name) {
+  for (int i = 0; i < COUNT_OF(libraries); i++) {
+    if (strcmp(libraries[i].name, name) != 0)
+      continue;
+    const char *source = libraries[i].source;
+    Name interned = internName(l->names, name);
+    ModuleSource file = {arenaFormat(l->arena, "<%s>", name), source,
+                         strlen(source)};
+    return namespaceValue(
+        l, interned, parseModuleScope(l, libraries[i].kind, interned, file));
+  }
+  return NULL;
+}
+
+static const struct {
+  const char *name, *member;
+} types[ElementCount] = {
+    [ElementBool] = {"i1", "int1"},
+    [ElementI8] = {"i8", "int8"},
+    [ElementI16] = {"i16", "int16"},
+    [ElementI32] = {"i32", "int32"},
+    [ElementI64] = {"i64", "int64"},
+    [ElementU8] = {"u8", "uint8"},
+    [ElementU16] = {"u16", "uint16"},
+    [ElementU32] = {"u32", "uint32"},
+    [ElementU64] = {"u64", "uint64"},
+    [ElementF8e4m3] = {"fp8e4nv", "float8e4nv"},
+    [ElementF8e5m2] = {"fp8e5", "float8e5"},
+    [ElementF16] = {"fp16", "float16"},
+    [ElementBf16] = {"bf16", "bfloat16"},
+    [ElementF32] = {"fp32", "float32"},
+    [ElementF64] = {"fp64", "float64"},
+};
+
+const char *tritonTypeName(Element element) {
+  return isFloatElement(element) ? types[element].name : types[element].member;
+}
+
+bool findTritonType(const char *name, Element *element) {
+  *element = ElementBool;
+  if (!strcmp(name, "u1"))
+    return true;
+  for (; *element < ElementCount; ++*element)
+    if (!strcmp(name, types[*element].name) ||
+        !strcmp(name, tritonTypeName(*element)))
+      return true;
+  return false;
+}
+
+// Kernels compare types with these, though no NVIDIA GPU computes in them.
+static bool isForeignType(const char *name) {
+  return !strcmp(name, "float8e4b8") || !strcmp(name, "float8e4b15") ||
+         !strcmp(name, "float8e5b16");
+}
+
+const Value *languageMember(Lowering *l, ScopeKind kind, Name name) {
+  for (Element element = ElementBool; element < ElementCount; element++)
+    if (kind == ScopeLanguage && !strcmp(name, types[element].member))
+      return typeValue(l, element);
+  if (isForeignType(name))
+    return stringValue(l, name);
+  // Older releases kept libdevice's functions in triton.language.math.
+  const Builtin *own = findBuiltin(arenaFormat(l->arena, "libdevice.%s", name));
+  const Builtin *other =
+      kind == ScopeLibdevice ? findBuiltin(name) : findTritonBuiltin(name);
+  const Builtin *builtin =
+      (kind == ScopeLibdevice && own) || !other ? own : other;
+  return builtin && !(builtin->flags & IsOnlyMethod)
+             ? builtinValue(l, builtin, NULL)
+             : NULL;
+}

@@ -1,0 +1,148 @@
+// Python.h: the parts of lowering that only Triton source uses.
+//
+// A .py file is never run. When a kernel needs one of its names, the statement
+// that binds the name is found and evaluated alone, so host code that no kernel
+// depends on may be anything.
+#ifndef TILEC_FRONTEND_PYTHON_H
+#define TILEC_FRONTEND_PYTHON_H
+
+#include "Lowering.h"
+
+typedef enum {
+  ScopeSource,   // The user's code.
+  ScopeHost,     // A model of a library; the names that it lacks are opaque.
+  ScopeLanguage, // triton.language and its parts.
+  ScopeLibdevice,
+} ScopeKind;
+
+// A module, or the body of a class or of a host function.
+struct Scope {
+  ScopeKind kind;
+  Name name;
+  const char *fileName;
+  Stmts body;
+  const Scope *parent;
+  Map *resolved;
+};
+
+// Something that only running Python could give, such as torch.float16.
+static inline bool isOpaque(const Value *v) {
+  return v->kind == ValueNamespace && !v->source;
+}
+
+//===--- Globals.c: the names that a scope binds --------------------------===//
+
+const Scope *newScope(Lowering *l, Scope scope);
+// Null if the scope's own statements leave the name unbound.
+const Value *boundIn(Lowering *l, const Scope *scope, Name name);
+bool bindsName(Lowering *l, Stmts list, Name name);
+const Value *lookUpInPython(Lowering *l, Name name);
+// Evaluates host code that stands at `horizon` or, for line 0, at the end.
+const Value *lowerInScope(Lowering *l, const Scope *scope, Position horizon,
+                          const Expr *expr);
+// Goes by the decorator's last name, so "jit" matches @triton.jit(debug=True).
+bool hasDecorator(const Function *function, const char *name);
+Name decoratorName(const Expr *decorator);
+
+//===--- Imports.c and Libraries.c: modules -------------------------------===//
+
+const Scope *parseModuleScope(Lowering *l, ScopeKind kind, Name name,
+                              ModuleSource source);
+const Value *namespaceValue(Lowering *l, Name name, const Scope *source);
+// A module that cannot be found is opaque.
+const Value *importModule(Lowering *l, const Scope *importer, Name name);
+const Value *importedValue(Lowering *l, const Scope *importer,
+                           const Import *import);
+// Null if it has no such member.
+const Value *namespaceMember(Lowering *l, const Value *space, Name name);
+
+// The model of a library such as triton.language or math, or null.
+const Value *libraryModule(Lowering *l, const char *name);
+// The members of triton.language or libdevice that are written in C, or null.
+const Value *languageMember(Lowering *l, ScopeKind kind, Name name);
+// Triton's name for a type, as in "fp32", and the type for such a name.
+const char *tritonTypeName(Element element);
+bool findTritonType(const char *name, Element *element);
+
+//===--- HostCode.c, HostBuiltins.c and Members.c -------------------------===//
+
+// Dictionaries, comprehensions, lambdas and the like.
+const Value *lowerPythonExpr(Lowering *l, const Expr *expr);
+// Returns false, having done nothing, if the statement has its usual meaning.
+bool lowerPythonStatement(Lowering *l, const Stmt *stmt);
+// The name whose list or dictionary a statement changes in place, or null.
+Name changedInPlace(const Stmt *stmt);
+void assignItem(Lowering *l, const Expr *target, const Value *value);
+// Operators on strings, lists and dictionaries. Null for other operands.
+const Value *pythonOperation(Lowering *l, Operator op, const Value *a,
+                             const Value *b);
+Items iterate(Lowering *l, const Value *value);
+Items reversedItems(Lowering *l, Items items);
+// A dictionary's keys and values, in turn.
+Items entriesOf(Lowering *l, const Value *dict);
+// Null if the dictionary or record has no such key.
+const Value *entryIn(const Value *dict, const Value *key);
+const Value *expectEntry(Lowering *l, const Value *dict, const Value *key);
+void setEntry(Lowering *l, Items *entries, const Value *key,
+              const Value *value);
+
+extern const Builtin pythonBuiltins[], stringMethods[], dictMethods[];
+// `base.name`, with a method bound to `base`. Null if there is none.
+const Value *memberOf(Lowering *l, const Value *base, Name name);
+const Value *expectMember(Lowering *l, const Value *base, Name name);
+
+//===--- TritonRules.c and TritonBuiltins.c -------------------------------===//
+
+Element tritonElement(const Value *value);
+Element tritonCommonElement(const Value *a, const Value *b);
+Element tritonCounterElement(Items range);
+// Gives a literal, or those of a tuple, a type that no longer adapts.
+const Value *fixLiteral(Lowering *l, const Value *value);
+// What a variable or a helper's result holds. `annotation` may be null.
+const Value *assignedInTriton(Lowering *l, const Expr *annotation,
+                              const Value *value);
+const Value *tritonOperation(Lowering *l, Operator op, const Value *a,
+                             const Value *b);
+// Lets a float operation be as inexact as Triton's.
+void relaxRounding(Operator op, const Value *result);
+// A scalar for a tile of one element; anything else is left as it is.
+const Value *onlyElement(Lowering *l, const Value *value);
+
+// These hide the tile language's built-ins of the same names.
+extern const Builtin tritonBuiltins[], tritonTileBuiltins[], blockBuiltins[];
+const Builtin *findTritonBuiltin(const char *name);
+// Python's min or max of several numbers or tiles.
+const Value *tritonExtreme(Lowering *l, Operator op, const Value *a,
+                           const Value *b);
+
+//===--- Blocks.c: block pointers and tensor descriptors ------------------===//
+
+enum {
+  BlockBase, // A pointer or, in a descriptor that the host made, a view.
+  BlockShape,
+  BlockStrides,
+  BlockOffsets, // None in a descriptor.
+  BlockLengths,
+  BlockPadding, // What a descriptor reads outside its edges.
+};
+extern const Builtin descriptorMethods[];
+const Value *hostDescriptor(Lowering *l, const Value *view,
+                            const Value *lengths, const Value *padding);
+// The part of a view that a block pointer stands for.
+const Value *blockRegion(Lowering *l, const Value *block, const Value *checked);
+// What a `padding_option` fills with.
+const Value *paddingValue(Lowering *l, const Value *option, Element element);
+
+//===--- TritonKernel.c ---------------------------------------------------===//
+
+// The tuned constant that picks from @triton.autotune's list, counting from 0.
+#define CONFIG_CONSTANT "TRITON_CONFIG"
+
+// Leaves the kernel in `kernels`, and its scope in `file`.
+void openTritonFile(Lowering *l, const FrontendOptions *options);
+void lowerTritonKernel(Lowering *l, const Function *function,
+                       MlirModule module);
+// The values of CONFIG_CONSTANT that are worth trying; the default comes first.
+Items tritonChoices(Lowering *l, const Function *function);
+
+#endif

@@ -1,0 +1,252 @@
+// TritonBuiltins.c: triton.language's grid, memory, types, loops and hints,
+// where they differ from the tile language's.
+#include "Python.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+const Builtin *findTritonBuiltin(const char *name) {
+  static const Builtin *const tables[] = {tritonBuiltins, tritonTileBuiltins,
+                                          blockBuiltins};
+  const Builtin *found = NULL;
+  for (int i = 0; !found && i < COUNT_OF(tables); i++)
+    found = findIn(tables[i], name);
+  return found ? found : findBuiltin(name);
+}
+
+static const Value *lowerGridValue(Lowering *l, Arguments a) {
+  Value *wide = copyValue(l, callBuiltin(l, a.builtin->name, ITEMS(a.at[0])));
+  wide->interval.high = INT32_MAX;
+  return convert(l, wide, ElementI32);
+}
+
+static const Value *lowerRange(Lowering *l, Arguments a) {
+  return callBuiltin(l, a.builtin->name,
+                     ITEMS(a.at[0], a.at[1],
+                           a.at[2] == &noneValue ? intLiteral(l, 1) : a.at[2]));
+}
+
+//===--- Memory -----------------------------------------------------------===//
+
+// Where an access goes. Pointers broadcast against the value too.
+static const Value *placeOf(Lowering *l, const Value *pointer,
+                            const Value *value, const Value *checked) {
+  if (pointer->kind == ValueBlockPointer)
+    return blockRegion(l, pointer, checked);
+  expectPointer(l, pointer, "the address");
+  if (checked->kind == ValueLiteral || truth(l, checked) != &falseValue)
+    fail(l, "boundary_check needs a block pointer, but got %s",
+         describe(l, pointer));
+  Axes axes = broadcastAxes(l, axesOf(pointer->offset), axesOf(value));
+  return withOffset(l, pointer,
+                    broadcastTo(l, convert(l, pointer->offset, ElementI64),
+                                axes, "the pointer"));
+}
+
+static const Value *maskOf(Lowering *l, const Value *mask) {
+  return isNumeric(mask) ? truth(l, mask) : mask;
+}
+
+static const Value *lowerLoad(Lowering *l, Arguments a) {
+  const Value *place = placeOf(l, a.at[0], a.at[2], a.at[3]);
+  const Value *other = a.at[2] == &noneValue
+                           ? paddingValue(l, a.at[4], place->element)
+                           : a.at[2];
+  return loadFrom(l, place, maskOf(l, a.at[1]), other);
+}
+
+static const Value *lowerStore(Lowering *l, Arguments a) {
+  const Value *value =
+      a.at[1]->kind == ValuePointer ? pointerAsInteger(l, a.at[1]) : a.at[1];
+  storeTo(l, placeOf(l, a.at[0], value, a.at[3]), value, maskOf(l, a.at[2]));
+  return &noneValue;
+}
+
+//===--- Types ------------------------------------------------------------===//
+
+// Rounds to nearest, and steps back where that moved away from zero.
+static const Value *convertTowardZero(Lowering *l, const Value *value,
+                                      Element element) {
+  int width = elementWidth(element);
+  Element integer = width == 8    ? ElementU8
+                    : width == 16 ? ElementU16
+                                  : ElementU32;
+  const Value *nearest = convert(l, value, element);
+  const Value *size =
+      callBuiltin(l, "abs", ITEMS(convert(l, nearest, value->element)));
+  const Value *isBeyond =
+      binary(l, OperatorGreater, size, callBuiltin(l, "abs", ITEMS(value)));
+  return bitcast(l,
+                 binary(l, OperatorSubtract, bitcast(l, nearest, integer),
+                        convert(l, isBeyond, integer)),
+                 element);
+}
+
+static const Value *lowerCast(Lowering *l, Arguments a) {
+  const Value *value = a.at[0], *type = a.at[1]->kind == ValueBlockType
+                                            ? a.at[1]->inner
+                                            : a.at[1];
+  Name rounding = a.at[2] == &noneValue
+                      ? "rtne"
+                      : expectString(l, a.at[2], "fp_downcast_rounding");
+  if (strcmp(rounding, "rtne") != 0 && strcmp(rounding, "rtz") != 0)
+    fail(l, "fp_downcast_rounding must be \"rtne\" or \"rtz\", but got %s",
+         describe(l, a.at[2]));
+  value = fixLiteral(l, value);
+  bool narrows = isNumeric(value) && type->kind == ValueType &&
+                 isFloatElement(value->element) &&
+                 isFloatElement(type->element) &&
+                 elementWidth(type->element) < elementWidth(value->element);
+  if (narrows && !strcmp(rounding, "rtz"))
+    return convertTowardZero(l, convert(l, value, value->element),
+                             type->element);
+  return callBuiltin(l, "cast", ITEMS(value, type, a.at[3]));
+}
+
+static const Value *lowerPointerType(Lowering *l, Arguments a) {
+  return callBuiltin(l, "ptr", ITEMS(a.at[0]));
+}
+
+static const Value *lowerBlockType(Lowering *l, Arguments a) {
+  if (!isType(a.at[0]))
+    expectType(l, a.at[0], "element_ty");
+  const Value *shape = compoundValue(l, ValueTuple, iterate(l, a.at[1]));
+  return copyValue(l, &(Value){ValueBlockType, a.at[0]->element,
+                               .inner = a.at[0], .shape = shape});
+}
+
+static const Value *lowerNamedType(Lowering *l, Arguments a) {
+  Element element;
+  if (!findTritonType(expectString(l, a.at[0], "the name"), &element))
+    fail(l, "%s names no supported type", describe(l, a.at[0]));
+  return typeValue(l, element);
+}
+
+static const Value *lowerIntType(Lowering *l, Arguments a) {
+  int64_t width = expectConstantInt(l, a.at[0], "bitwidth");
+  const char *sign =
+      width == 1 || expectConstantBool(l, a.at[1], "signed") ? "i" : "u";
+  const Value *name =
+      textValue(l, arenaFormat(l->arena, "%s%" PRId64, sign, width));
+  return lowerNamedType(l, (Arguments){a.builtin, &name});
+}
+
+static const Value *lowerTuple(Lowering *l, Arguments a) {
+  return compoundValue(l, ValueTuple, iterate(l, a.at[0]));
+}
+
+static const Value *lowerToTensor(Lowering *l, Arguments a) {
+  return fixLiteral(l, a.at[0]);
+}
+
+static const Value *lowerClass(Lowering *l, Arguments a) {
+  fail(l, "tl.%s can only be tested for, with isinstance", a.builtin->name);
+}
+
+//===--- Hints ------------------------------------------------------------===//
+
+static const Value *lowerFirst(Lowering *l, Arguments a) {
+  (void)l;
+  return a.at[0];
+}
+
+static const Value *lowerStaticAssert(Lowering *l, Arguments a) {
+  const Value *holds = truth(l, a.at[0]);
+  if (holds->kind != ValueLiteral)
+    fail(l, "static_assert needs a condition known at compile time, but got %s",
+         describe(l, a.at[0]));
+  bool hasText = a.at[1]->kind == ValueString && *a.at[1]->string;
+  if (!holds->integer)
+    fail(l, "this static_assert fails%s%s", hasText ? ": " : "",
+         hasText ? a.at[1]->string : "");
+  return &noneValue;
+}
+
+static const Value *lowerStaticPrint(Lowering *l, Arguments a) {
+  (void)l;
+  (void)a;
+  return &noneValue;
+}
+
+// What holds only on some paths, or for some elements, is dropped.
+static const Value *lowerAssume(Lowering *l, Arguments a) {
+  const Value *holds = truth(l, a.at[0]);
+  if (holds->kind == ValueTile && isScalar(holds) &&
+      l->block.ptr == l->kernel.entry.ptr)
+    buildEffect(builder(l), OpAssume, VALUES(holds->ir));
+  return &noneValue;
+}
+
+// As in Triton, the promise is attached to the op that gives the value.
+static void attachHint(Lowering *l, const char *name, const Value *value,
+                       Items amounts, int64_t unit) {
+  int rank = (int)maxInt(axesOf(value).rank, 1);
+  if (amounts.count != rank)
+    fail(l, "%s needs a value for each of %d axes, but got %d", name, rank,
+         (int)amounts.count);
+  int64_t numbers[MaxRank];
+  for (int i = 0; i < rank; i++) {
+    int64_t amount = expectConstantInt(l, amounts.at[i], "a hint");
+    numbers[i] = amount > 0 ? maxInt((int64_t)lowestBit(amount) / unit, 1) : 1;
+  }
+  MlirOperation op = value->kind == ValueTile ? definingOp(value->ir) : NO_OP;
+  if (op.ptr && mlirOperationGetNumResults(op) == 1 &&
+      !mlirOperationGetNumRegions(op) && opKind(op) != OpConstant)
+    setIntsAttr(op, arenaFormat(l->arena, "tile.%s", name), numbers, rank);
+}
+
+static const Value *lowerHint(Lowering *l, Arguments a) {
+  const Value *value = a.at[0];
+  Items amounts =
+      a.at[1]->kind == ValueTuple ? a.at[1]->items : (Items){&a.at[1], 1};
+  const char *name = a.builtin->name;
+  if (value->kind != ValuePointer)
+    attachHint(l, name, expectNumeric(l, value, "the input"), amounts, 1);
+  else if (strcmp(name, "multiple_of") != 0)
+    attachHint(l, name, value->offset, amounts, 1);
+  else if (isScalar(value->offset) && isIntLiteral(value->offset) &&
+           !value->offset->integer)
+    attachHint(l, name, value->address, amounts, 1);
+  return value;
+}
+
+const Builtin tritonBuiltins[] = {
+    {"program_id", "axis", lowerGridValue},
+    {"num_programs", "axis", lowerGridValue},
+    {"range",
+     "arg1, arg2=None, step=None, num_stages=None, loop_unroll_factor=None, "
+     "disallow_acc_multi_buffer=False, flatten=False, warp_specialize=False, "
+     "disable_licm=False",
+     lowerRange},
+    {"static_range", "arg1, arg2=None, step=None", lowerRange},
+    {"condition", "arg1, disable_licm=False", lowerFirst},
+    {"load",
+     "pointer, mask=None, other=None, boundary_check=(), padding_option='', "
+     "cache_modifier='', eviction_policy='', volatile=False",
+     lowerLoad},
+    {"store",
+     "pointer, value, mask=None, boundary_check=(), cache_modifier='', "
+     "eviction_policy=''",
+     lowerStore, IsMethod},
+    {"cast", "input, dtype, fp_downcast_rounding=None, bitcast=False",
+     lowerCast, IsMethod},
+    {"to", "input, dtype, fp_downcast_rounding=None, bitcast=False", lowerCast,
+     IsMethod | IsOnlyMethod},
+    {"constexpr", "value", lowerFirst},
+    {"tuple", "args, type=None", lowerTuple},
+    {"to_tensor", "x", lowerToTensor},
+    {"dtype", "name", lowerNamedType},
+    {"get_int_dtype", "bitwidth, signed", lowerIntType},
+    {"pointer_type", "element_ty, address_space=1, const=False",
+     lowerPointerType},
+    {"block_type", "element_ty, shape", lowerBlockType},
+    {"tensor", "*arguments", lowerClass},
+    {"tensor_descriptor", "*arguments", lowerClass},
+    {"static_assert", "cond, msg=''", lowerStaticAssert},
+    {"static_print", "*values, **options", lowerStaticPrint},
+    {"assume", "cond", lowerAssume},
+    {"multiple_of", "input, values", lowerHint},
+    {"max_contiguous", "input, values", lowerHint},
+    {"max_constancy", "input, values", lowerHint},
+    {NULL},
+};

@@ -1,0 +1,362 @@
+// TritonKernel.c: a kernel from a Triton function and the options of its call.
+#include "Autotune.h"
+#include "Entries.h"
+#include "Kernel.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+//===--- Finding the function ---------------------------------------------===//
+
+typedef struct {
+  const Function *function;
+  const Scope *scope;
+} Found;
+typedef VEC(Found) Functions;
+
+// Lists the jitted functions, with those inside classes and host functions.
+static void findFunctions(Lowering *l, const Scope *scope, Stmts list,
+                          Functions *found) {
+  FOR_EACH (item, list) {
+    const Stmt *stmt = *item;
+    bool isDef = stmt->kind == StmtDef;
+    if (isDef && hasDecorator(stmt->function, "jit")) {
+      VEC_PUSH(l->arena, *found, (Found){stmt->function, scope});
+    } else if (isDef || stmt->kind == StmtClass) {
+      Stmts body = stmt->function->body;
+      findFunctions(l,
+                    newScope(l, (Scope){ScopeSource, scope->name,
+                                        scope->fileName, body, scope}),
+                    body, found);
+    } else if (stmt->kind == StmtIf || stmt->kind == StmtTry ||
+               stmt->kind == StmtWith) {
+      findFunctions(l, scope, stmt->control.body, found);
+      findFunctions(l, scope, stmt->control.otherwise, found);
+    }
+  }
+}
+
+static Name onlyKernel(Lowering *l, Functions functions) {
+  if (!functions.count)
+    fail(l, "the file has no @triton.jit function");
+  if (functions.count == 1)
+    return functions.at[0].function->name;
+  Text names = {0};
+  FOR_EACH (found, functions)
+    textFormat(&names, "%s%s", names.length ? ", " : "", found->function->name);
+  fail(l, "choose the kernel with --kernel; the file has %s",
+       textToArena(&names, l->arena));
+}
+
+static Found findKernel(Lowering *l, const Scope *file, const char *wanted) {
+  Functions functions = {0};
+  findFunctions(l, file, file->body, &functions);
+  Name name = wanted ? internName(l->names, wanted) : onlyKernel(l, functions);
+  Suggestion suggestion = {name};
+  const Found *named = NULL;
+  int count = 0;
+  FOR_EACH (found, functions) {
+    suggest(&suggestion, found->function->name);
+    count += found->function->name == name;
+    named = found->function->name == name ? found : named;
+  }
+  const Value *value = count == 1 ? NULL : boundIn(l, file, name);
+  if (value && value->kind == ValueHelper &&
+      (!named || hasDecorator(value->function, "jit")))
+    return (Found){value->function, value->scope};
+  if (!named)
+    fail(l, "there is no kernel '%s'%s", name, suggestionText(l, &suggestion));
+  return *named;
+}
+
+void openTritonFile(Lowering *l, const FrontendOptions *options) {
+  const Scope *file = l->file.scope =
+      parseModuleScope(l, ScopeSource, "__main__",
+                       (ModuleSource){options->fileName, options->source,
+                                      options->sourceLength});
+  FOR_EACH (item, l->definitions) {
+    Definition *definition = mapGet(&l->definitionsByName, (*item)->name);
+    definition->isUsed = bindsName(l, file->body, definition->name);
+  }
+  Found found = findKernel(l, file, options->kernel);
+  Function *kernel = ARENA_NEW(l->arena, Function);
+  *kernel = *found.function;
+  kernel->name =
+      options->kernel ? internName(l->names, options->kernel) : kernel->name;
+  l->file.scope = found.scope;
+  VEC_PUSH(l->arena, l->kernels, kernel);
+}
+
+//===--- Parameters -------------------------------------------------------===//
+
+typedef struct {
+  Signature signature;
+  Entry **entries; // For each parameter of the function; null if it has none.
+  Entries grid;    // Empty if an option gives the grid.
+  Tuning tuning;
+  bool gridIsTuned;
+  MlirBlock outer;
+  VEC(const Entry *) aligned;
+} Call;
+
+static void matchEntries(Lowering *l, Call *call, Entries entries) {
+  const Function *function = call->signature.function;
+  Parameters parameters = function->parameters;
+  call->entries = ARENA_ARRAY(l->arena, Entry *, parameters.count);
+  for (intptr_t i = 0; i < entries.count; i++) {
+    Name keyword = entries.at[i].keyword;
+    Suggestion suggestion = {keyword};
+    intptr_t place = keyword ? 0 : i;
+    for (; keyword && place < parameters.count &&
+           parameters.at[place].name != keyword;
+         place++)
+      suggest(&suggestion, parameters.at[place].name);
+    if (keyword && place == parameters.count)
+      fail(l, "%s has no parameter '%s'%s", function->name, keyword,
+           suggestionText(l, &suggestion));
+    if (place >= parameters.count)
+      fail(l, "%s has %d parameters, but there are %d entries", function->name,
+           (int)parameters.count, (int)entries.count);
+    if (call->entries[place])
+      fail(l, "'%s' is given twice", parameters.at[place].name);
+    call->entries[place] = &entries.at[i];
+  }
+}
+
+// A name for a parameter or a dimension that the source does not have.
+static Name freshName(Lowering *l, const Call *call, const char *text) {
+  Name name = internName(l->names, text);
+  bool isTaken = valueIn(l->frame, name);
+  FOR_EACH (parameter, call->signature.function->parameters)
+    isTaken |= parameter->name == name;
+  return isTaken ? freshName(l, call, arenaFormat(l->arena, "%s_", text))
+                 : name;
+}
+
+static void declareSizes(Lowering *l, Call *call, const Entry *entry,
+                         Name name) {
+  Value *view = entry->parameter;
+  for (int axis = 0; axis < entry->value->items.count; axis++) {
+    Name size =
+        freshName(l, call, arenaFormat(l->arena, "%s_size%d", name, axis));
+    const Symbol *symbol =
+        namedScalar(l, SymbolDimension, size, ElementI64)->symbol;
+    VEC_PUSH(l->arena, call->signature.dimensions,
+             (Dimension){symbol, view, axis});
+    appendAxis(l, &view->axes, symbol);
+  }
+}
+
+static void declareEntry(Lowering *l, Call *call, Entry *entry, Name name) {
+  if (entry->kind == EntryConstant || entry->kind == EntryTuple) {
+    for (int i = 0; i < entry->items.count; i++)
+      declareEntry(l, call, &entry->items.at[i],
+                   freshName(l, call, arenaFormat(l->arena, "%s_%d", name, i)));
+    return;
+  }
+  if (call->signature.passed.count == MaxParameters)
+    fail(l, "a kernel has at most %d run-time parameters", MaxParameters);
+  entry->parameter =
+      entry->kind == EntryScalar
+          ? namedScalar(l, SymbolParameter, name, entry->element)
+          : memoryParameter(
+                l, entry->kind == EntryPointer ? ValuePointer : ValueView, name,
+                entry->element);
+  variableNamed(l, name)->value = entry->parameter;
+  if (entry->kind == EntryDescriptor)
+    declareSizes(l, call, entry, name);
+  Parameter *parameter = ARENA_NEW(l->arena, Parameter);
+  *parameter = (Parameter){name, l->position};
+  VEC_PUSH(l->arena, call->signature.passed,
+           (Passed){parameter, entry->parameter, ""});
+}
+
+static void declareParameters(Lowering *l, Call *call) {
+  const Function *function = call->signature.function;
+  if (!l->triton.signature && function->parameters.count)
+    fail(l, "a Triton kernel needs the types of its arguments, as in "
+            "--signature \"*fp32:16, i32, 1024\"");
+  l->definition = &(Definition){.text = "in the signature"};
+  matchEntries(l, call,
+               parseEntries(l, l->triton.signature ? l->triton.signature : ""));
+  l->definition = NULL;
+  for (intptr_t i = 0; i < function->parameters.count; i++) {
+    const Parameter *parameter = &function->parameters.at[i];
+    l->position = parameter->position;
+    if (parameter->isVariadic &&
+        (!call->entries[i] || parameter->takesKeywords))
+      variableNamed(l, parameter->name)->value = compoundValue(
+          l, parameter->takesKeywords ? ValueDict : ValueTuple, (Items){0});
+    else if (call->entries[i])
+      declareEntry(l, call, call->entries[i], parameter->name);
+  }
+  l->position = function->position;
+  for (int axis = 0; axis < 3 && !l->triton.grid; axis++) {
+    Entry entry = {EntryScalar, .element = ElementI32};
+    declareEntry(
+        l, call, &entry,
+        freshName(l, call, arenaFormat(l->arena, "grid_%c", 'x' + axis)));
+    call->signature.grid[axis] = entry.parameter->symbol;
+  }
+}
+
+static void requireAtLaunch(Lowering *l, const char *subject, int64_t divisor) {
+  VEC_PUSH(l->arena, l->kernel.asserts,
+           divisor == 1 ? arenaFormat(l->arena, "%s == 1", subject)
+                        : arenaFormat(l->arena, "%s %% %" PRId64 " == 0",
+                                      subject, divisor));
+}
+
+static const Value *scalarArgument(Lowering *l, const Entry *entry) {
+  const Value *scalar = entry->parameter;
+  if (entry->divisor)
+    requireAtLaunch(l, scalar->symbol->name, entry->divisor);
+  if (entry->divisor == 1)
+    return intLiteral(l, 1);
+  if (entry->divisor &&
+      elementWidth(scalar->element) > __builtin_ctzll(entry->divisor) + 1) {
+    MlirValue rest =
+        buildBinaryInt(builder(l), OpRemSI, scalar->ir, entry->divisor);
+    MlirValue zero = buildZero(builder(l), typeOf(rest));
+    MlirValue holds = buildCompare(builder(l), CmpEq, rest, zero);
+    buildEffect(builder(l), OpAssume, VALUES(holds));
+  }
+  return scalar;
+}
+
+static const Value *argumentFor(Lowering *l, Call *call, const Entry *entry) {
+  Items items = {0};
+  switch (entry->kind) {
+  case EntryScalar:
+    return scalarArgument(l, entry);
+  case EntryPointer:
+    if (entry->divisor > 1) {
+      requireAtLaunch(
+          l,
+          arenaFormat(l->arena, "%s.address", entry->parameter->memory->name),
+          entry->divisor);
+      VEC_PUSH(l->arena, call->aligned, entry);
+    }
+    return entry->parameter;
+  case EntryDescriptor:
+    return hostDescriptor(l, entry->parameter, entry->value, entry->padding);
+  case EntryTuple:
+    FOR_EACH (item, entry->items)
+      VEC_PUSH(l->arena, items, argumentFor(l, call, item));
+    return compoundValue(l, ValueTuple, items);
+  default:
+    return entry->value;
+  }
+}
+
+static void bindArguments(Lowering *l, Call *call) {
+  const Function *function = call->signature.function;
+  Parameters parameters = function->parameters;
+  for (intptr_t i = 0; i < parameters.count; i++) {
+    const Value *value = definedValue(l, parameters.at[i].name, NULL);
+    if (call->entries[i] && (!value || call->entries[i]->kind != EntryConstant))
+      value = argumentFor(l, call, call->entries[i]);
+    if (value)
+      variableNamed(l, parameters.at[i].name)->value = value;
+  }
+  call->tuning = applyAutotune(l, function);
+  applyHeuristics(l, function, &call->tuning);
+  FOR_EACH (parameter, parameters) {
+    Variable *variable = variableNamed(l, parameter->name);
+    l->position = parameter->position;
+    const char *why = call->tuning.failure.message;
+    if (!variable->value && !parameter->initial)
+      fail(l, "the signature gives nothing for '%s'%s%s", parameter->name,
+           why ? ", and the autotuner's list cannot be read: " : "",
+           why ? why : "");
+    if (!variable->value)
+      variable->value = lowerDefault(l, l->frame->scope, parameter->initial);
+  }
+}
+
+//===--- The launch -------------------------------------------------------===//
+
+// Triton's ahead-of-time grids are C, whose `/` truncates.
+static void divideAsIntegers(Expr *expr) {
+  if (expr->kind == ExprTuple)
+    FOR_EACH (item, expr->items)
+      divideAsIntegers(*item);
+  if (expr->kind == ExprCall)
+    FOR_EACH (argument, expr->call.arguments)
+      divideAsIntegers(argument->value);
+  if (expr->kind != ExprChain)
+    return;
+  divideAsIntegers(expr->chain.first);
+  FOR_EACH (link, expr->chain.links) {
+    link->op = link->op == OperatorDivide ? OperatorQuotient : link->op;
+    divideAsIntegers(link->operand);
+  }
+}
+
+static void lowerGrid(Lowering *l, Call *call) {
+  l->definition = &(Definition){.text = "in the grid"};
+  Expr *expr = parseOption(l, l->triton.grid);
+  divideAsIntegers(expr);
+  l->hasReadTuned = false;
+  const Value *grid = lowerExpr(l, expr);
+  call->gridIsTuned = l->hasReadTuned || grid->kind == ValueHelper;
+  if (grid->kind == ValueHelper)
+    grid = callValue(l, grid, ITEMS(argumentDict(l, call->signature.function)));
+  setGrid(l, &call->signature, grid);
+  l->definition = NULL;
+  memcpy(l->kernel.grid, call->signature.grid, sizeof(l->kernel.grid));
+}
+
+static const Value *launchOption(Lowering *l, int64_t given,
+                                 const Value *tuned) {
+  if (given)
+    return intLiteral(l, given);
+  return isIntLiteral(tuned) && tuned->integer > 0 && tuned->integer <= 32
+             ? tuned
+             : &noneValue;
+}
+
+// Leaves the kernel's block current, with every parameter bound in `frame`.
+static Call beginCall(Lowering *l, Frame *frame, const Function *function) {
+  startFrame(l, frame, function);
+  frame->scope = l->file.scope;
+  frame->isHost = true;
+  l->position = function->position;
+  Call call = {{function}};
+  MlirBlock outer = beginEntry(l);
+  declareParameters(l, &call);
+  discardBlock(endBlock(l, outer));
+  call.outer = beginKernel(l, &call.signature);
+  bindArguments(l, &call);
+  l->position = function->position;
+  if (l->triton.grid)
+    lowerGrid(l, &call);
+  setWarpsAndStages(l, &call.signature,
+                    launchOption(l, l->triton.warps, call.tuning.warps),
+                    launchOption(l, l->triton.stages, call.tuning.stages));
+  frame->isHost = false;
+  return call;
+}
+
+void lowerTritonKernel(Lowering *l, const Function *function,
+                       MlirModule module) {
+  Frame frame;
+  Call call = beginCall(l, &frame, function);
+  MlirOperation kernel = finishKernel(l, &call.signature, call.outer, module);
+  setUnitAttr(kernel, "tile.triton");
+  FOR_EACH (entry, call.aligned)
+    setArgumentAttr((*entry)->parameter->ir, "tile.aligned",
+                    intAttr(l->context, minInt((*entry)->divisor, 16)));
+}
+
+// A grid that names no tuned constant may suit only the first configuration.
+Items tritonChoices(Lowering *l, const Function *function) {
+  Frame frame;
+  Call call = beginCall(l, &frame, function);
+  discardBlock(endBlock(l, call.outer));
+  l->frame = &l->file;
+  bool mayChoose =
+      call.tuning.changesConstants ? call.gridIsTuned : !l->triton.warps;
+  return mayChoose && call.tuning.choices.count > 1 ? call.tuning.choices
+                                                    : (Items){0};
+}
