@@ -20,18 +20,14 @@ static bool replaces(MlirAttribute later, MlirAttribute earlier) {
                    dictionaryEntry(later, "form").ptr ? "form" : "text");
 }
 
-static void record(MlirOperation op, const char *form, const char *format,
-                   va_list arguments) {
-  if (!switchValue(op, "remarks", 0))
-    return;
+// With no text, it only removes what it would replace.
+static void record(MlirOperation op, const char *form, const char *text) {
   Arena arena = {0};
-  Text text = {0};
-  textFormatList(&text, format, arguments);
   MlirContext context = mlirOperationGetContext(op);
   MlirNamedAttribute fields[] = {
       namedAttr("at", mlirLocationGetAttribute(mlirOperationGetLocation(op))),
       namedAttr("op", stringAttr(context, opName(op))),
-      namedAttr("text", stringAttr(context, textToArena(&text, &arena))),
+      namedAttr("text", stringAttr(context, text ? text : "")),
       namedAttr("form", stringAttr(context, form ? form : ""))};
   MlirAttribute made = mlirDictionaryAttrGet(context, form ? 4 : 3, fields);
 
@@ -40,23 +36,43 @@ static void record(MlirOperation op, const char *form, const char *format,
   for (intptr_t i = 0; i < lengthOf(old); i++)
     if (!replaces(made, mlirArrayAttrGetElement(old, i)))
       VEC_PUSH(&arena, list, mlirArrayAttrGetElement(old, i));
-  VEC_PUSH(&arena, list, made);
+  if (text)
+    VEC_PUSH(&arena, list, made);
   setAttr(kernelOf(op), listName,
           mlirArrayAttrGet(context, list.count, list.at));
   arenaFree(&arena);
 }
 
+static bool keepsRemarks(MlirOperation op) {
+  return switchValue(op, "remarks", 0);
+}
+
+static void recordFormat(MlirOperation op, const char *form, const char *format,
+                         va_list arguments) {
+  if (!keepsRemarks(op))
+    return;
+  Text text = {0};
+  textFormatList(&text, format, arguments);
+  record(op, form, textString(&text));
+  textFree(&text);
+}
+
+void grant(MlirOperation op, const char *form) {
+  if (keepsRemarks(op))
+    record(op, form, NULL);
+}
+
 void remark(MlirOperation op, const char *format, ...) {
   va_list arguments;
   va_start(arguments, format);
-  record(op, NULL, format, arguments);
+  recordFormat(op, NULL, format, arguments);
   va_end(arguments);
 }
 
 bool refuse(MlirOperation op, const char *form, const char *format, ...) {
   va_list arguments;
   va_start(arguments, format);
-  record(op, form, format, arguments);
+  recordFormat(op, form, format, arguments);
   va_end(arguments);
   return false;
 }

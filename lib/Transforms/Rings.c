@@ -262,6 +262,7 @@ void openStream(Pass *pass, const Streams *all, Stream *stream) {
                 stream->isTma ? "tma" : "async");
   setIntAttr(definingOp(stream->ring), "slots", stream->slots);
   FOR_EACH (copy, stream->copies) {
+    grant(*copy, "pipeline");
     if (stream->slots == stream->roomySlots)
       refuse(*copy, "more stages", "shared memory has no room for another");
     if (!stream->isTma && stringAttrIs(*copy, "engine", "tma"))

@@ -16,6 +16,11 @@
 
 enum { DefaultWays = 2, MaxGatheredBytes = 64 * 1024 };
 
+static MlirOperation noLoop(MlirOperation kernel, const char *reason) {
+  refuse(kernel, "split sum", "%s", reason);
+  return NO_OP;
+}
+
 // The kernel's one stream, if every block can run what comes before its end.
 static MlirOperation findLoop(Pass *pass, MlirOperation kernel) {
   Streams streams = findStreams(pass, kernel, DeepestRing);
@@ -26,7 +31,7 @@ static MlirOperation findLoop(Pass *pass, MlirOperation kernel) {
   int64_t bytes = 0;
   for (intptr_t i = 0; i < mlirOperationGetNumResults(loop); i++) {
     if (!followSum(pass->arena, loop, i, &(Ops){0}))
-      return NO_OP;
+      return noLoop(kernel, "its loop carries more than sums of products");
     bytes += 4 * wordsHeld(typeOf(mlirOperationGetResult(loop, i))) *
              warpsOf(kernel) * WarpSize;
   }
@@ -38,11 +43,14 @@ static MlirOperation findLoop(Pass *pass, MlirOperation kernel) {
     while (!sameOp(parentOf(outermost), kernel))
       outermost = parentOf(outermost);
     if (!mlirOperationIsBeforeInBlock(loop, outermost))
-      return NO_OP;
+      return noLoop(kernel, "it writes before its loop ends");
   }
   // The ring must keep two slots beside the sums.
   int64_t spare = (streams.at[0].roomySlots - 2) * streams.at[0].slotBytes;
-  return bytes && bytes <= MaxGatheredBytes && bytes <= spare ? loop : NO_OP;
+  return bytes && bytes <= MaxGatheredBytes && bytes <= spare
+             ? loop
+             : noLoop(kernel,
+                      "its sums are too large to meet in shared memory");
 }
 
 // Where iteration number `step` starts, or the upper bound if there is none.

@@ -210,6 +210,7 @@ static void cloneStage(const Stages *s, Builder *b, MlirOperation first,
 static MlirValue buildStart(Builder *b, MlirOperation mma, Map *map) {
   MlirOperation copy = buildClone(b, mma, map);
   setUnitAttr(copy, "async");
+  grant(copy, "overlap");
   return resultOf(copy);
 }
 
@@ -277,6 +278,8 @@ static Values buildStaggered(const Stages *s, Builder *b, Values initial) {
 }
 
 static void stagger(const Stages *s) {
+  remark(s->late, "it runs one iteration late, beside the work that makes its "
+                  "next operand");
   Values operands = operandsOf(s->arena, s->loop);
   Values initial = sliceValues(operands, 3, operands.count - 3);
   MlirType *types = ARENA_ARRAY(s->arena, MlirType, initial.count);

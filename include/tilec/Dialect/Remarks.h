@@ -18,6 +18,9 @@ void remark(MlirOperation op, const char *format, ...) PRINTF_LIKE(2);
 bool refuse(MlirOperation op, const char *form, const char *format, ...)
     PRINTF_LIKE(3);
 
+// Takes back any refusal of a form that the op gets after all.
+void grant(MlirOperation op, const char *form);
+
 // Whether the switch is on. If not, that is the reason.
 bool switchAllows(MlirOperation op, const char *form, const char *name);
 
