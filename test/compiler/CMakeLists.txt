@@ -1,0 +1,7 @@
+add_executable(compiler-test Library.c)
+set_target_properties(compiler-test PROPERTIES C_STANDARD 99)
+target_compile_options(compiler-test PRIVATE -pedantic)
+target_include_directories(compiler-test PRIVATE ../runtime)
+target_link_libraries(compiler-test TilecCompilerShared TilecRuntime Threads::Threads)
+add_test(NAME compiler.library COMMAND compiler-test)
+set_tests_properties(compiler.library PROPERTIES ENVIRONMENT TILEC_CACHE_SIZE=0)
