@@ -37,14 +37,14 @@ assert triton.compile(source, GPUTarget("cuda", 90, 32), options).asm["cubin"]
 @dataclass(frozen=True)
 class Kernel:
     name: str
-    tile_flags: str  # Those that leave the example with one tile size.
+    tile_flags: str  # Those that leave the example with one variant, with ONE_VARIANT.
     signature: str
     warps: int
     stages: int
 
 
 CASES = [
-    Kernel("softmax", "", "*bf16:16, *bf16:16, i32:16, 4096", 8, 3),
+    Kernel("softmax", "-DN=4096", "*bf16:16, *bf16:16, i32:16, 4096", 8, 3),
     Kernel(
         "gemm",
         "-DBM=128 -DBN=256 -DBK=64 --switch=split=1 --switch=multicast=false",
@@ -74,7 +74,7 @@ def commands(kernel: Kernel, tilec: Path) -> dict[str, list[str]]:
         "Triton": [sys.executable, "-c", TRITON_PROGRAM, *arguments],
         "tilec, the same source, one variant": [*as_triton, *ONE_VARIANT],
         "tilec, the same source, all variants": as_triton,
-        "tilec, the example, one tile size": [*example, *kernel.tile_flags.split(), *ONE_VARIANT],
+        "tilec, the example, one variant": [*example, *kernel.tile_flags.split(), *ONE_VARIANT],
         "tilec, the example, all variants": example,
     }
 
@@ -92,7 +92,9 @@ def measure(command: list[str]) -> tuple[float, float]:
 def report(kernel: Kernel, tilec: Path, rounds: int) -> None:
     rows = commands(kernel, tilec)
     # The first round fills the system's file cache, and does not count.
-    samples = [{name: measure(command) for name, command in rows.items()} for _ in range(rounds + 1)]
+    samples = [
+        {name: measure(command) for name, command in rows.items()} for _ in range(rounds + 1)
+    ]
     peer = None
     for name in rows:
         cpu, wall = (statistics.median(sample[name][i] for sample in samples[1:]) for i in (0, 1))

@@ -168,7 +168,7 @@ static DIR *openFolder(Arena *arena, const char *folder) {
 
 // Gives up on a holder that has been stopped, rather than hang with it.
 static bool lockLedger(int ledger) {
-  enum { Tries = 2500, PauseNanoseconds = 2000000 };
+  enum { Tries = 1000, PauseNanoseconds = 2000000 };
   for (int i = 0; flock(ledger, LOCK_EX | LOCK_NB); i++) {
     if (errno != EWOULDBLOCK || i == Tries)
       return false;

@@ -60,6 +60,7 @@ _RUNTIME: dict[str, tuple[Any, ...]] = {
     "tilecTimerStop": (c_int, _P, _P),
 }
 _COMPILER: dict[str, tuple[Any, ...]] = {
+    "tilecCompilerVersion": (c_char_p,),
     "tilecCompilerMessages": (c_char_p,),
     "tilecCompile": (c_int, c_size_t, _P, c_size_t, _P, _P),
     "tilecCodeFree": (None, _P),

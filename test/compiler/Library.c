@@ -88,7 +88,8 @@ static void testThreadsWithSmallStacks(void) {
 }
 
 static TilecStatus compileWith(const char *name, const char *value) {
-  TilecOption options[] = {{"output", "ptx"}, {"target", "sm_80"}, {name, value}};
+  TilecOption options[] = {
+      {"output", "ptx"}, {"target", "sm_80"}, {name, value}};
   TilecCode *code;
   TilecStatus status = tilecCompile(1, &scale, 3, options, &code);
   CHECK(status ? !code : strlen(code->data) == code->bytes);
@@ -108,7 +109,8 @@ static void testMisuse(void) {
   const char *sizes[] = {"", "-1", "1T", "1KK", "K", "99999999999G"};
   for (size_t i = 0; i < sizeof(sizes) / sizeof(*sizes); i++)
     REFUSED(ARGUMENT, "whole number", compileWith("cache-size", sizes[i]));
-  REFUSED(COMPILE, "no constant or dimension 'Q'", compileWith("define", "Q=1"));
+  REFUSED(COMPILE, "no constant or dimension 'Q'",
+          compileWith("define", "Q=1"));
   REFUSED(COMPILE, "'warps' takes", compileWith("switch", "warps=3"));
   REFUSED(COMPILE, "none.tuning", compileWith("tuning", "none.tuning"));
 
@@ -124,8 +126,9 @@ static void testMisuse(void) {
   REFUSED(FILE, "none.tile",
           tilecCompile(1, &(TilecSource){"none.tile"}, 0, NULL, &code));
   TilecHostModule *module;
-  REFUSED(ARGUMENT, "cpu or sim",
-          tilecHostCompile(1, two, 1, &(TilecOption){"device", "gpu"}, &module));
+  REFUSED(
+      ARGUMENT, "cpu or sim",
+      tilecHostCompile(1, two, 1, &(TilecOption){"device", "gpu"}, &module));
   REFUSED(ARGUMENT, "'module'", tilecHostRun(module, NULL, 0, NULL));
 }
 

@@ -104,7 +104,10 @@ def read_only(array):
 
 
 BAD_CALLS = [
-    (lambda x, y: (x.astype(ml_dtypes.bfloat16), y), "axpy: argument 'x' holds bf16, but needs f32"),
+    (
+        lambda x, y: (x.astype(ml_dtypes.bfloat16), y),
+        "axpy: argument 'x' holds bf16, but needs f32",
+    ),
     (lambda x, y: (x.astype(">f4"), y), "holds >f4"),
     (lambda x, y: (x.astype(complex), y), "holds complex128"),
     (lambda x, y: (x[0], y), "has rank 1, but needs rank 2"),
@@ -190,7 +193,9 @@ def test_the_compiler_exports_only_its_header():
     table = subprocess.check_output(["nm", "-D", "--defined-only", library], text=True)
     names = {line.split()[-1].split("@")[0] for line in table.splitlines() if " A " not in line}
     header = (ROOT / "compiler/include/tilec_compiler.h").read_text()
-    assert names == {part.split("(")[0].split()[-1].lstrip("*") for part in header.split("_API")[1:]}
+    assert names == {
+        part.split("(")[0].split()[-1].lstrip("*") for part in header.split("_API")[1:]
+    }
 
 
 class TestOnGpu:
@@ -245,7 +250,9 @@ class TestOnGpu:
         assert gpu.launches == launches
         with pytest.raises(tilec.ArgumentError, match="device is 'sim', but the arrays are on GPU"):
             tilec.load_source(AXPY, device="sim").axpy(x, y)
-        with pytest.raises(tilec.ArgumentError, match="device is 'gpu', but the arrays are in host"):
+        with pytest.raises(
+            tilec.ArgumentError, match="device is 'gpu', but the arrays are in host"
+        ):
             tilec.load_source(AXPY, device="gpu").axpy(*pair)
 
     @pytest.mark.parametrize("name", ["bool", "i8", "u64", "f16", "bf16", "f32", "f64"])

@@ -1,0 +1,147 @@
+"""The package with the real PyTorch and CuPy, where they and a GPU are there."""
+
+import threading
+from pathlib import Path
+
+import pytest
+import triton
+import triton.language as tl
+from triton.tools.tensor_descriptor import TensorDescriptor
+
+import tilec
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+AXPY = """
+@kernel(grid=(cdiv(N, 256),))
+def axpy(x: T[N], y: f32[N], a: f32, T: const = f32):
+    i = program_id(0) * 256
+    y[i : i + 256] = x[i : i + 256].to(f32) * a + y[i : i + 256]
+"""
+
+
+@pytest.fixture
+def torch():
+    torch = pytest.importorskip("torch", reason="no PyTorch")
+    if not torch.cuda.is_available():
+        pytest.skip("no GPU")
+    return torch
+
+
+@pytest.fixture
+def cupy():
+    cupy = pytest.importorskip("cupy", reason="no CuPy")
+    if not cupy.is_available():
+        pytest.skip("no GPU")
+    return cupy
+
+
+@triton.jit
+def axpy(x, y, a, n, BLOCK: tl.constexpr):
+    i = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    tl.store(y + i, tl.load(x + i, mask=i < n) * a + tl.load(y + i, mask=i < n), mask=i < n)
+
+
+def blocks(meta):
+    return (triton.cdiv(meta["n"], meta["BLOCK"]),)
+
+
+@pytest.fixture(params=["tile", "triton"])
+def launch(request):
+    if request.param == "tile":
+        return tilec.load_source(AXPY).axpy
+    kernel = tilec.from_triton(triton.jit(axpy.fn))
+    return lambda x, y, a: kernel[blocks](x, y, a, len(x), BLOCK=256)
+
+
+def test_tensors_on_the_cpu():
+    torch = pytest.importorskip("torch", reason="no PyTorch")
+    x, y = torch.randint(-4, 5, (302,)).bfloat16()[1:], torch.ones(301, requires_grad=True)
+    tilec.load_source(AXPY, T=torch.bfloat16).axpy(x, y, 2)
+    tilec.from_triton(axpy, device="sim")[blocks](x, y, 3.0, 301, BLOCK=128)
+    assert torch.equal(y, 5 * x.float() + 1)
+
+
+def test_gemm(torch):
+    gemm = tilec.load(EXAMPLES / "gemm.tile", BM=128, BN=128, BK=64).gemm
+    for m, n, k in [(200, 264, 136), (201, 263, 135), (512, 512, 64)]:
+        a, b = (torch.randint(-1, 2, s, device="cuda").bfloat16() for s in [(m, k), (k, n)])
+        c = torch.full((m, n), torch.nan, dtype=torch.bfloat16, device="cuda")
+        gemm(a, b, c)
+        assert torch.equal(c.float(), a.float() @ b.float())
+    with pytest.raises(tilec.ArgumentError, match="'b' holds f16, but needs bf16"):
+        gemm(a, b.half(), c)
+    with pytest.raises(tilec.ArgumentError, match="'c' is in host memory"):
+        gemm(a, b, c.cpu())
+
+
+@pytest.mark.parametrize("name", ["float8_e4m3fn", "float8_e5m2"])
+def test_fp8(torch, name):
+    x = torch.randn(1001, device="cuda").to(getattr(torch, name))
+    y = torch.zeros(1001, device="cuda")
+    tilec.load_source(AXPY, T=x.dtype).axpy(x, y, 1)
+    assert torch.equal(y, x.float())
+
+
+def test_launches_follow_the_current_stream(torch, launch):
+    x, y = torch.zeros(2, 1008, device="cuda")
+    launch(x, y, 1.0)
+    torch.cuda.synchronize()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        torch.cuda._sleep(50_000_000)
+        x.fill_(1)
+        launch(x, y, 2.0)
+        launch(x[1:], y[1:], 3.0)
+        assert y.tolist() == [2] + [5] * 1007
+
+
+def test_even_the_first_launch_can_be_captured(torch, launch):
+    x, y = torch.ones(2, 1001, device="cuda")
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        launch(x, y, 2.0)
+        launch(x, y, 3.0)
+    assert y.tolist() == [1] * 1001
+    graph.replay(), graph.replay()
+    assert y.tolist() == [11] * 1001
+
+
+def test_a_new_thread(torch, launch):
+    x, y = torch.ones(2, 1001, device="cuda")
+    for _ in range(2):
+        (thread := threading.Thread(target=launch, args=(x, y, 2.0))).start()
+        thread.join()
+    assert y.tolist() == [5] * 1001
+
+
+def test_cupy_under_capture(cupy, launch):
+    x, y = cupy.ones((2, 1001), cupy.float32)
+    launch(x, y, 1.0)
+    cupy.cuda.Device().synchronize()
+    with cupy.cuda.Stream(non_blocking=True) as stream:
+        stream.begin_capture()
+        launch(x, y, 2.0)
+        graph = stream.end_capture()
+        graph.launch(), graph.launch()
+        stream.synchronize()
+    assert y.tolist() == [6] * 1001
+
+
+def test_autotune(torch):
+    configs = [triton.Config({"BLOCK": n}, num_warps=1) for n in (1, 512, 2)]
+    kernel = tilec.from_triton(triton.autotune(configs, ["n"], restore_value=["y"])(axpy))
+    x, y = torch.ones(2, 1 << 20, device="cuda")
+    for _ in range(2):
+        kernel[blocks](x, y, 2.0, len(x))
+    assert torch.equal(y, 5 * x) and kernel.best_config in configs
+
+
+@triton.jit
+def copy(source, target):
+    target.store([0, 0], source.load([0, 0]))
+
+
+def test_descriptors(torch):
+    for _ in range(2):
+        x, y = torch.randn(2, 24, 64, device="cuda").half()
+        tilec.from_triton(copy)[1,](*(TensorDescriptor.from_tensor(t, [32, 64]) for t in (x, y)))
+        assert torch.equal(x, y)
