@@ -197,7 +197,9 @@ def test_descriptors(place, rng):
 def test_names_come_from_the_live_objects(monkeypatch):
     @triton.jit
     def kernel(out):
-        put(out, triton_helpers.step(STEP) + helpers_step(triton_helpers.STEP) * language.cdiv(4, 2))
+        put(
+            out, triton_helpers.step(STEP) + helpers_step(triton_helpers.STEP) * language.cdiv(4, 2)
+        )
 
     assert result_of(kernel) == 1050
     monkeypatch.setattr(triton_helpers, "STEP", tl.constexpr(20))
@@ -247,7 +249,9 @@ def test_errors_point_at_the_users_lines():
         tl.store(out, TABLE["a"])
 
     line = inspect.getsourcelines(lookup.fn)[1] + 2
-    with pytest.raises(tilec.CompileError, match=f"(?s):{line}:23: .*'TABLE' is a value of type dict"):
+    with pytest.raises(
+        tilec.CompileError, match=f"(?s):{line}:23: .*'TABLE' is a value of type dict"
+    ):
         result_of(lookup)
 
 

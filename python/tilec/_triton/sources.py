@@ -202,7 +202,8 @@ class Snapshot:
         value = read()
         if value is _ABSENT:
             return
-        if name not in unit.bindings and not callable(value) and not inspect.ismodule(value):
+        is_code = callable(plain(value)) or inspect.ismodule(value)
+        if name not in unit.bindings and not is_code:
             self.watched.append((read, value))
         if statement := self._statement(unit, name, value, reads):
             unit.bindings[name] = statement
