@@ -1,5 +1,6 @@
 #include "tilec/Analysis/Scratch.h"
 
+#include "tilec/Analysis/Memory.h"
 #include "tilec/Dialect/Access.h"
 #include "tilec/Dialect/Kernel.h"
 #include "tilec/Support/Bits.h"
@@ -158,6 +159,22 @@ Staging planStaging(MlirOperation store) {
                    registerMask(&layout) & ~mask ? 2 : 1};
 }
 
+Pieces planPieces(MlirOperation load) {
+  Access access = accessOf(load);
+  if (!isTile(access.type) || (access.other.ptr && !isZero(access.other)))
+    return (Pieces){0};
+  Layout layout = layoutOf(access.type);
+  int length = vectorInUse(load).length,
+      bytes = length * elementBytes(access.type);
+  MlirOperation view = definingOp(access.memory);
+  if (bytes < BankBytes)
+    return (Pieces){0};
+  int64_t vectors = registerCount(&layout) / length;
+  return view.ptr && hasAttr(view, "tile.shifted") && length > 1
+             ? (Pieces){BankBytes, bytes / BankBytes + 1, vectors}
+             : (Pieces){bytes, 1, vectors};
+}
+
 bool hasTurns(MlirValue ring) {
   FOR_EACH_USE (use, ring)
     if (opKind(mlirOpOperandGetOwner(use)) == OpTurnWait ||
@@ -227,6 +244,14 @@ Scratch scratchOf(MlirOperation op) {
                                               MaxSpread *
                                               clusterSlotBytes(type),
                      VectorBytes, .isPrivate = true};
+  }
+  case OpLoad: {
+    if (!hasAttr(op, "tile.deferred"))
+      return (Scratch){0};
+    Pieces pieces = planPieces(op);
+    return (Scratch){pieces.vectors * pieces.inVector * pieces.bytes *
+                         warpsOf(op) * WarpSize,
+                     AllBanksBytes, .isPrivate = true};
   }
   case OpStore: {
     if (!hasAttr(op, "tile.tma"))

@@ -7,9 +7,9 @@
 
 #include <inttypes.h>
 
-static bool isShifted(const Walk *walk) {
+bool isShifted(const Walk *walk) {
   MlirOperation view = definingOp(walk->access.memory);
-  return view.ptr && hasAttr(view, "tile.shifted");
+  return view.ptr && hasAttr(view, "tile.shifted") && walk->length > 1;
 }
 
 void narrowWalk(Walk *walk, int length) {
@@ -38,6 +38,14 @@ Values vectorAt(Lowering *l, const Walk *walk, Values registers, int reg) {
   for (int i = 0; i < walk->length; i++)
     vector.at[i] = registers.at[reg | spreadBits(i, walk->vectorMask)];
   return vector;
+}
+
+void setVectorAt(Lowering *l, const Walk *walk, Values registers, int reg,
+                 Values words) {
+  Values vector =
+      unpackWords(&l->b, l->arena, words, registerType(walk->access.type));
+  for (int i = 0; i < walk->length; i++)
+    registers.at[reg | spreadBits(i, walk->vectorMask)] = vector.at[i];
 }
 
 // PTX has no 8-bit registers.
@@ -102,15 +110,24 @@ Values zeros(Lowering *l, MlirType type, intptr_t count) {
   return values;
 }
 
+Values shiftWords(Lowering *l, const Walk *walk, Values words) {
+  Builder *b = &l->b;
+  MlirValue shift = buildBinaryInt(
+      b, OpMulI,
+      buildResize(b, lowered(l, walk->access.memory).at[0], 32, false), 8);
+  for (intptr_t i = 0; i + 1 < words.count; i++)
+    words.at[i] = buildNamed(b, "llvm.intr.fshr", l->i32,
+                             VALUES(words.at[i + 1], words.at[i], shift));
+  return sliceValues(words, 0, words.count - 1);
+}
+
 // Reads the words that a vector lies in, and shifts it out of them. L1 merges
 // the narrow loads, and wide ones would take more registers than can be spared.
 static Values loadShifted(Lowering *l, const Walk *walk, int reg) {
   enum { Words = 4 };
   Builder *b = &l->b;
   Location at = locate(l, &walk->access, &walk->layout, walk->thread, reg);
-  MlirValue shift = buildBinaryInt(
-      b, OpMulI,
-      buildResize(b, lowered(l, walk->access.memory).at[0], 32, false), 8);
+
   MlirValue address = buildBinaryInt(b, OpAndI, at.address, -4);
   Values words = {0};
   for (int64_t i = 0; i <= Words; i++) {
@@ -122,10 +139,7 @@ static Values loadShifted(Lowering *l, const Walk *walk, int reg) {
                           asmGuard(&load, at.isValid), output, base,
                           at.offset + 4 * i));
   }
-  for (int i = 0; i < Words; i++)
-    words.at[i] = buildNamed(b, "llvm.intr.fshr", l->i32,
-                             VALUES(words.at[i + 1], words.at[i], shift));
-  return sliceValues(words, 0, Words);
+  return shiftWords(l, walk, words);
 }
 
 void lowerLoad(Lowering *l, MlirOperation op) {
@@ -138,14 +152,12 @@ void lowerLoad(Lowering *l, MlirOperation op) {
     if (reg & walk.vectorMask)
       continue;
     Values words =
-        isShifted(&walk) && walk.length > 1
+        isShifted(&walk)
             ? loadShifted(l, &walk, reg)
             : loadWords(l, &walk,
                         locate(l, &walk.access, &walk.layout, walk.thread, reg),
                         vectorAt(l, &walk, other, reg));
-    Values vector = unpackWords(&l->b, l->arena, words, registerType(type));
-    for (int i = 0; i < walk.length; i++)
-      result.at[reg | spreadBits(i, walk.vectorMask)] = vector.at[i];
+    setVectorAt(l, &walk, result, reg, words);
   }
   setLowered(l, resultOf(op), result);
 }
@@ -170,26 +182,30 @@ void lowerStore(Lowering *l, MlirOperation op) {
   }
 }
 
-static void copyAsync(Lowering *l, const Walk *walk, const Transfer *target) {
+void buildAsyncCopy(Lowering *l, MlirValue target, int64_t offset, Location at,
+                    int bytes) {
   Builder *b = &l->b;
+  // Reading no bytes fills the destination with zeros.
+  MlirValue read = buildI32(b, bytes);
+  if (at.isValid.ptr)
+    read = buildSelect(b, at.isValid, read, buildI32(b, 0));
+  buildPtx(b,
+           arenaFormat(l->arena,
+                       "cp.async.c%c.shared.global [$0+%" PRId64
+                       "], [$1+%" PRId64 "], %d, $2;",
+                       bytes == 16 ? 'g' : 'a', offset, at.offset, bytes),
+           VALUES(target, at.address, read));
+}
+
+static void copyAsync(Lowering *l, const Walk *walk, const Transfer *target) {
   for (int reg = 0; reg < registerCount(&walk->layout); reg++) {
     if (reg & walk->vectorMask)
       continue;
     Location at = locate(l, &walk->access, &walk->layout, walk->thread, reg);
-    // Reading no bytes fills the destination with zeros.
-    MlirValue bytes = buildI32(b, walk->bytes);
-    if (at.isValid.ptr)
-      bytes = buildSelect(b, at.isValid, bytes, buildI32(b, 0));
     int64_t offset;
     MlirValue address =
         sharedAddress(l, target, registerElement(&walk->layout, reg), &offset);
-    buildPtx(b,
-             arenaFormat(l->arena,
-                         "cp.async.c%c.shared.global [$0+%" PRId64
-                         "], [$1+%" PRId64 "], %d, $2;",
-                         walk->bytes == 16 ? 'g' : 'a', offset, at.offset,
-                         walk->bytes),
-             VALUES(address, at.address, bytes));
+    buildAsyncCopy(l, address, offset, at, walk->bytes);
   }
 }
 

@@ -114,6 +114,10 @@ Location locate(Lowering *l, const Access *access, const Layout *layout,
 void lowerLoad(Lowering *l, MlirOperation op);
 void lowerStore(Lowering *l, MlirOperation op);
 void lowerThreadCopy(Lowering *l, MlirOperation op);
+
+// Deferred.c
+void lowerDeferredLoad(Lowering *l, MlirOperation op);
+void lowerAwait(Lowering *l, MlirOperation op);
 Values zeros(Lowering *l, MlirType type, intptr_t count);
 
 // Shared.c. A transfer moves the registers whose index bits under `fixedMask`

@@ -135,7 +135,10 @@ static bool lowerOp(Lowering *l, MlirOperation op) {
     lowerShapeOp(l, op);
     break;
   case OpLoad:
-    lowerLoad(l, op);
+    (hasAttr(op, "tile.deferred") ? lowerDeferredLoad : lowerLoad)(l, op);
+    break;
+  case OpAwait:
+    lowerAwait(l, op);
     break;
   case OpStore:
     (hasAttr(op, "tile.tma") ? lowerTmaStore : lowerStore)(l, op);

@@ -21,4 +21,15 @@ Values vectorAt(Lowering *l, const Walk *walk, Values registers, int reg);
 // Reads one vector, which is `fallback` where the place is not valid.
 Values loadWords(Lowering *l, const Walk *walk, Location at, Values fallback);
 
+void setVectorAt(Lowering *l, const Walk *walk, Values registers, int reg,
+                 Values words);
+// cp.async, to `offset` bytes past an address in shared memory.
+void buildAsyncCopy(Lowering *l, MlirValue target, int64_t offset, Location at,
+                    int bytes);
+
+// Whether its vectors start within a word; see tile.subview.
+bool isShifted(const Walk *walk);
+// Takes such a vector out of the words that it lies in.
+Values shiftWords(Lowering *l, const Walk *walk, Values words);
+
 #endif

@@ -7,14 +7,22 @@
 // Otherwise the tensor cores would stand idle, once for every program, while
 // the load made its trip to L2. Loads in the loop, such as a block's scales,
 // likewise go before its wait for the operands.
+//
+// A load after a cluster's reduction, such as a norm's weights, would keep the
+// block's registers waiting too. It starts with the loads before that, and is
+// deferred: it lands in shared memory, since the row fills the registers.
 
 #include "Rings.h"
 
+#include "tilec/Analysis/Memory.h"
+#include "tilec/Analysis/Scratch.h"
 #include "tilec/Dialect/Access.h"
 #include "tilec/Dialect/Plan.h"
 
 // What the loop's sums and the hoisted tiles may take of a thread's registers.
 enum { RegisterBudget = 160 };
+// Bytes of shared memory, so that four blocks still fit a multiprocessor.
+enum { DeferredBudget = 40 << 10 };
 
 static int64_t wordsOf(MlirValue value) {
   return isTile(typeOf(value)) ? wordsHeld(typeOf(value)) : 2;
@@ -38,39 +46,88 @@ static bool isBefore(MlirValue value, MlirOperation anchor) {
          mlirOperationIsBeforeInBlock(op, anchor);
 }
 
-// Moves the op in front of `anchor`, with the scalar arithmetic that it needs.
-static bool hoist(MlirOperation op, MlirOperation anchor, int depth) {
+// Moves the op in front of `anchor`, with the arithmetic that it needs.
+static bool hoist(MlirOperation op, MlirOperation anchor, bool takesTiles,
+                  int depth) {
   enum { MaxDepth = 8 };
   for (intptr_t i = 0; i < mlirOperationGetNumOperands(op); i++) {
     MlirValue operand = operandOf(op, i);
     MlirOperation source = definingOp(operand);
     if (!isBefore(operand, anchor) &&
-        (depth == MaxDepth || isTile(typeOf(operand)) ||
+        (depth == MaxDepth || (isTile(typeOf(operand)) && !takesTiles) ||
          mlirOperationGetNumRegions(source) || !isEffectFree(source) ||
-         !hoist(source, anchor, depth + 1)))
+         !hoist(source, anchor, takesTiles, depth + 1)))
       return false;
   }
   mlirOperationMoveBefore(op, anchor);
   return true;
 }
 
+static bool stopsLoads(MlirOperation op) {
+  return opKind(op) == OpStore || actsOnce(opKind(op)) ||
+         opKind(op) == OpAssert || mlirOperationGetNumRegions(op);
+}
+
 // Returns how many words are then in use.
 static int64_t hoistOver(MlirOperation anchor, int64_t words) {
   for (MlirOperation op = nextOp(anchor), next; op.ptr; op = next) {
     next = nextOp(op);
-    if (opKind(op) == OpStore || actsOnce(opKind(op)) ||
-        opKind(op) == OpAssert || mlirOperationGetNumRegions(op))
+    if (stopsLoads(op))
       break;
     if (opKind(op) == OpLoad &&
-        words + wordsOf(resultOf(op)) <= RegisterBudget && hoist(op, anchor, 0))
+        words + wordsOf(resultOf(op)) <= RegisterBudget &&
+        hoist(op, anchor, false, 0))
       words += wordsOf(resultOf(op));
   }
   return words;
 }
 
+// Returns the bytes of shared memory that it took.
+static int64_t startEarly(Arena *arena, MlirOperation load,
+                          MlirOperation anchor, int64_t room) {
+  enum { FewWords = 2 };
+  MlirValue tile = resultOf(load);
+  if (wordsOf(tile) <= FewWords) {
+    hoist(load, anchor, true, 0);
+    return 0;
+  }
+  Builder b = builderAfter(load);
+  setUnitAttr(load, "tile.deferred");
+  int64_t bytes = scratchOf(load).bytes;
+  if (!bytes || bytes > room ||
+      isWrittenWithin(arena, operandOf(load, 0), kernelOf(load)) ||
+      !hoist(load, anchor, true, 0)) {
+    removeAttr(load, "tile.deferred");
+    return 0;
+  }
+  buildPassThrough(&b, arena, OpAwait, VALUES(tile));
+  return bytes;
+}
+
+static void hoistOverCluster(Arena *arena, MlirOperation kernel) {
+  int64_t room = DeferredBudget;
+  MlirOperation anchor = NO_OP;
+  bool hasReduced = false;
+  FOR_EACH_OP (op, blockOf(kernel, 0)) {
+    hasReduced |= opKind(op) == OpClusterReduce;
+    if (stopsLoads(op)) {
+      anchor = NO_OP;
+      hasReduced = false;
+    } else if (opKind(op) != OpLoad || hasAttr(op, "tile.deferred")) {
+      continue;
+    } else if (anchor.ptr && hasReduced) {
+      room -= startEarly(arena, op, anchor, room);
+    } else if (!hasReduced) {
+      anchor = nextOp(op);
+    }
+  }
+}
+
 bool hoistLoads(Pass *pass, MlirOperation kernel) {
   if (!checkLayouts(pass, kernel))
     return false;
+  if (switchIsOn(kernel, "hoist"))
+    hoistOverCluster(pass->arena, kernel);
   Streams streams = findStreams(pass, kernel, DeepestRing);
   FOR_EACH (stream, streams) {
     int64_t words = wordsInUse(pass->arena, stream->loop);

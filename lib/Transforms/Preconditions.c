@@ -95,6 +95,16 @@ static bool checkTmaStore(MlirOperation op) {
                      "boxes of its own");
 }
 
+static bool checkDeferred(MlirOperation load) {
+  MlirOperation user = onlyUser(resultOf(load));
+  if (opKind(user) != OpAwait ||
+      !mlirBlockEqual(mlirOperationGetBlock(user), mlirOperationGetBlock(load)))
+    return opError(load, "a deferred load needs one user: an await beside it");
+  return (hasLayout(typeOf(resultOf(load))) && planPieces(load).bytes) ||
+         opError(load, "a deferred load needs a layout, vectors of at least 4 "
+                       "bytes, and no `other`");
+}
+
 static bool checkProducer(Arena *arena, MlirOperation specialize) {
   FOR_EACH_OP (top, blockOf(specialize, 0)) {
     Ops ops = nestedOps(arena, top);
@@ -116,6 +126,12 @@ static bool checkOp(Arena *arena, MlirOperation op) {
   switch (opKind(op)) {
   case OpCopy:
     return checkCopy(op);
+  case OpLoad:
+    return !hasAttr(op, "tile.deferred") || checkDeferred(op);
+  case OpAwait:
+    return (definingKind(operandOf(op, 0)) == OpLoad &&
+            hasAttr(definingOp(operandOf(op, 0)), "tile.deferred")) ||
+           opError(op, "only a deferred load can be awaited");
   case OpStore:
     return !hasAttr(op, "tile.tma") || checkTmaStore(op);
   case OpTurnWait:

@@ -61,6 +61,14 @@ typedef struct {
 // The shared memory that is allocated to an op; zero bytes for most.
 Scratch scratchOf(MlirOperation op);
 
+// How a thread copies its part of a deferred load. All are 0 if it cannot.
+typedef struct {
+  int bytes, inVector; // Of a piece; pieces for each vector.
+  int64_t vectors;
+} Pieces;
+
+Pieces planPieces(MlirOperation load);
+
 // Whether warpgroups take turns at the ring, which then has mbarriers for that.
 bool hasTurns(MlirValue ring);
 

@@ -39,6 +39,17 @@ def Tile_ConvertLayoutOp : Tile_UnaryOp<"convert_layout"> {
   let summary = "The same tile, held by other threads or registers";
 }
 
+def Tile_AwaitOp : Tile_Op<"await", [AllTypesMatch<["source", "result"]>]> {
+  let summary = "Finishes a load that is marked `tile.deferred`";
+  let description = [{
+    Such a load only starts copies into shared memory, and has no other user.
+    This op stands beside it, and the kernel does not write what it reads.
+  }];
+  let arguments = (ins Tile_Tile:$source);
+  let results = (outs Tile_Tile:$result);
+  let assemblyFormat = "$source attr-dict `:` type($source)";
+}
+
 def Tile_AllocOp : Tile_Op<"alloc"> {
   let summary = "Reserves `slots` buffers of shared memory and gives the first";
   let arguments = (ins DefaultValuedAttr<I64Attr, "1">:$slots);
