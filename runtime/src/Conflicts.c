@@ -11,8 +11,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-// In visits to nodes. Unspent credit is kept.
-enum { FIRST_CREDIT = 1 << 20, CREDIT_PER_USE = 512 };
+// A search pays for each node at which it goes both ways. What is unspent is
+// kept.
+enum { FIRST_CREDIT = 1 << 19, CREDIT_PER_USE = 128 };
 
 // Searches that find more than a few vertices share a join if they agree.
 enum { FEW = 4, RECENT_JOINS = 1024 };
@@ -22,8 +23,12 @@ enum { FEW = 4, RECENT_JOINS = 1024 };
 
 typedef enum { WRITERS, USERS } Party;
 
+// What a search makes of a node. It waits for the last two kinds whole.
+typedef enum { UNUSED, APART, PARTLY_MET, MET, COVERED } Finding;
+
 typedef struct {
   Band enclosure;
+  Finding finding; // Of the latest search that came here.
   uint32_t
       vertices[2]; // For each party: NOBODY, STALE, or one that follows it.
 } Node;
@@ -83,7 +88,7 @@ static bool buildTree(Tree *t, const Use *uses, size_t useCount) {
                              ? *t->leaves[leaf < count ? leaf : count - 1].bands
                              : enclose(&t->nodes[2 * i].enclosure,
                                        &t->nodes[2 * i + 1].enclosure),
-                         {NOBODY, NOBODY}};
+                         .vertices = {NOBODY, NOBODY}};
   }
   return true;
 }
@@ -159,37 +164,67 @@ static void joinWaits(Tree *t, uint32_t first) {
   push(&t->waits, *recent);
 }
 
+static Finding examine(const Tree *t, uint32_t node, const Use *use,
+                       Party party) {
+  if (t->nodes[node].vertices[party] == NOBODY)
+    return UNUSED;
+  bool isLeaf = node >= t->firstLeaf;
+  Footprint held = isLeaf ? t->leaves[node - t->firstLeaf]
+                          : (Footprint){&t->nodes[node].enclosure, 1};
+  if (areApart(use->footprint, held))
+    return APART;
+  if (covers(use->footprint, held))
+    return COVERED;
+  return isLeaf ? MET : PARTLY_MET;
+}
+
 // Goes level by level, so that a search without credit is coarse everywhere.
+// Returns how many nodes of the queue it has visited.
+static uint32_t visit(Tree *t, const Use *use, Party party) {
+  uint32_t count = 0;
+  t->credit += CREDIT_PER_USE;
+  t->queue[count++] = 1;
+  t->nodes[1].finding = examine(t, 1, use, party);
+  for (uint32_t i = 0; i < count; i++) {
+    uint32_t node = t->queue[i];
+    if (t->nodes[node].finding != PARTLY_MET)
+      continue;
+    bool forks = true;
+    for (uint32_t child = 2 * node; child <= 2 * node + 1; child++)
+      forks &=
+          (t->nodes[child].finding = examine(t, child, use, party)) > APART;
+    if (forks && !t->credit) {
+      t->nodes[node].finding = MET;
+      continue;
+    }
+    t->credit -= forks;
+    t->queue[count++] = 2 * node;
+    t->queue[count++] = 2 * node + 1;
+  }
+  // A column meets every row, though it covers none.
+  for (uint32_t i = count - 1; i; i -= 2) {
+    Finding left = t->nodes[t->queue[i - 1]].finding;
+    Finding right = t->nodes[t->queue[i]].finding;
+    if ((left == UNUSED || left >= MET) && (right == UNUSED || right >= MET))
+      t->nodes[t->queue[i] / 2].finding = MET;
+  }
+  return count;
+}
+
 static void search(Tree *t, const Use *use) {
   Party party = use->writes ? USERS : WRITERS;
-  uint32_t first = t->waits.count, queued = 0;
-  t->credit += CREDIT_PER_USE;
-  t->queue[queued++] = 1;
-  for (uint32_t next = 0; next < queued; next++) {
-    uint32_t node = t->queue[next];
-    if (t->nodes[node].vertices[party] == NOBODY)
-      continue;
-    bool isLeaf = node >= t->firstLeaf;
-    Footprint held = isLeaf ? t->leaves[node - t->firstLeaf]
-                            : (Footprint){&t->nodes[node].enclosure, 1};
-    if (areApart(use->footprint, held))
-      continue;
-    bool isCovered = covers(use->footprint, held);
-    if (!isLeaf && !isCovered && t->credit >= 2) {
-      t->credit -= 2;
-      t->queue[queued++] = 2 * node;
-      t->queue[queued++] = 2 * node + 1;
-      continue;
-    }
-    push(&t->waits, vertexFor(t, node, party));
-    if (use->writes && isCovered) {
-      emptySubtree(t, node);
-      markAncestors(t, node, WRITERS);
-      markAncestors(t, node, USERS);
-    }
-  }
+  uint32_t first = t->waits.count, count = visit(t, use, party);
+  for (const uint32_t *node = t->queue; node < t->queue + count; node++)
+    if (t->nodes[*node].finding >= MET && t->nodes[*node / 2].finding != MET)
+      push(&t->waits, vertexFor(t, *node, party));
   if (t->waits.count - first > FEW)
     joinWaits(t, first);
+  for (const uint32_t *node = t->queue; node < t->queue + count; node++)
+    if (use->writes && t->nodes[*node].finding == COVERED) {
+      emptySubtree(t, *node);
+      markAncestors(t, *node, WRITERS);
+      markAncestors(t, *node, USERS);
+    }
 }
 
 bool findConflicts(const Use *uses, size_t useCount, size_t callCount,

@@ -164,14 +164,14 @@ static void markAncestors(const TilecGraph *graph, size_t index, bool *marks) {
 }
 
 // Every column meets every row. Searches run out of credit, and share joins.
-static void testRowsThenColumns(void) {
+static void testRowsThenColumns(bool columnsWrite) {
   enum { N = 3000 };
   TilecView matrix = array(1, N, N);
   CHECK_OK(tilecGraphBegin(NULL));
   for (int axis = 1; axis <= 2; axis++)
     for (int i = 0; i < N; i++) {
       TilecView line = tilecViewSlice(matrix, axis, i, 1);
-      move(axis == 1 ? NOTHING : line, axis == 1 ? line : NOTHING);
+      move(line, axis == 1 || columnsWrite ? line : NOTHING);
     }
   move(NOTHING, matrix);
   TilecGraph *graph = finish();
@@ -218,6 +218,7 @@ void testDependencies(void) {
   moveKernel = kernelFrom(moveDescription);
   for (uint64_t seed = 0; seed < 400; seed++)
     testRandom(seed, seed % 2 ? STRIDES : BLOCKS);
-  testRowsThenColumns();
+  testRowsThenColumns(false);
+  testRowsThenColumns(true);
   testFewEdges();
 }
