@@ -1,7 +1,7 @@
 // Exchange.c: ops that pass data between threads: conversions, reductions
 // and gathers.
 
-#include "Lowering.h"
+#include "Pick.h"
 
 #include "tilec/Analysis/Scratch.h"
 #include "tilec/Dialect/Combiner.h"
@@ -111,6 +111,8 @@ static Values reduceInWarp(Lowering *l, OpKind combiner, const Layout *layout,
 }
 
 void lowerReduce(Lowering *l, MlirOperation op) {
+  if (lowerPick(l, op))
+    return;
   OpKind combiner = combinerOf(op);
   Layout layout = valueLayout(operandOf(op, 0));
   Values values = reduceInWarp(
