@@ -17,3 +17,5 @@ target_link_libraries(ExampleObjects PUBLIC TilecRuntime m)
 # The tests link the same objects with the simulator.
 add_executable(run-examples)
 target_link_libraries(run-examples ExampleObjects)
+
+add_subdirectory(cholesky)

@@ -43,14 +43,15 @@ endforeach()
 
 #===--- On the GPU, and on the simulator --------------------------------------===#
 
-# The tests NAME-gpu, which skips without a GPU, and NAME-sim.
+# The tests NAME-gpu, which skips without a GPU, and NAME-sim. Further
+# arguments go to the program.
 function(device_tests name objects)
   add_executable(runtime-${name}-gpu)
   add_executable(runtime-${name}-sim OnSimulator.c)
   target_link_libraries(runtime-${name}-sim TilecSimulator)
   foreach(device gpu sim)
     target_link_libraries(runtime-${name}-${device} ${objects})
-    add_test(NAME runtime.${name}-${device} COMMAND runtime-${name}-${device}
+    add_test(NAME runtime.${name}-${device} COMMAND runtime-${name}-${device} ${ARGN}
       WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   endforeach()
   set_tests_properties(runtime.${name}-gpu PROPERTIES SKIP_RETURN_CODE 77)
@@ -69,6 +70,7 @@ endforeach()
 device_tests(compiled CompiledObjects)
 device_tests(examples ExampleObjects)
 device_tests(streams StreamsObjects)
+device_tests(cholesky CholeskyObjects 150 67)
 
 #===--- The libraries' boundaries --------------------------------------------===#
 
