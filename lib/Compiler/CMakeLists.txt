@@ -1,2 +1,2 @@
-tilec_library(TilecCompiler TilecConversion TilecEmit TilecFrontend TilecInterpreter
-              TilecRuntime TilecTarget TilecTuning)
+tilec_library(TilecCompiler TilecConversion TilecEmit TilecFrontend TilecFusion
+              TilecInterpreter TilecRuntime TilecTarget TilecTuning)

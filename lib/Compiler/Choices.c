@@ -1,6 +1,7 @@
 #include "Choices.h"
 
 #include "tilec/Compiler/Pipeline.h"
+#include "tilec/Dialect/Graph.h"
 #include "tilec/Transforms/Passes.h"
 
 #include <string.h>
@@ -27,20 +28,75 @@ static Strings joinStrings(Arena *arena, Strings a, Strings b) {
   return (Strings){all.at, all.count};
 }
 
-// The kernel with more definitions and switches, before any pass; or null.
-static MlirModule loadBuild(const Family *family, Strings definitions,
-                            Strings switches, const char *name) {
+static void inheritSettings(const Family *family, MlirModule build) {
+  static const char *const names[] = {"tile.target", "tile.switches"};
+  MlirOperation module = mlirModuleGetOperation(family->module);
+  for (intptr_t i = 0; i < COUNT_OF(names); i++)
+    if (hasAttr(module, names[i]))
+      setAttr(mlirModuleGetOperation(build), names[i],
+              getAttr(module, names[i]));
+}
+
+// The lines of the module's graphs that call the kernel.
+static const char *callsOf(const Family *family, MlirModule module) {
+  MlirAttribute lines = getAttr(mlirModuleGetOperation(module), "tile.graphs");
+  const char *start = arenaFormat(family->arena, "call %s(", family->kernel);
+  Text calls = {0};
+  for (intptr_t i = 0; stringAt(lines, i); i++)
+    if (!strncmp(stringAt(lines, i), start, strlen(start)))
+      textFormat(&calls, "%s\n", stringAt(lines, i));
+  return textToArena(&calls, family->arena);
+}
+
+// A private kernel is made by its graphs, so those are lowered and fused again.
+// They must come to call it as they do with the default choices.
+static MlirModule loadPrivateBuild(const Family *family, Strings choices) {
+  FrontendOptions options = frontendOptions(family->input);
+  options.form = getStringAttr(family->first, "tile.form");
+  options.choices = choices.at;
+  options.choiceCount = choices.count;
+  MlirModule build =
+      lowerSource(mlirModuleGetContext(family->module), &options);
+  if (!build.ptr)
+    return build;
+  inheritSettings(family, build);
+  if (!runPasses(build, "tile-fuse", NULL) ||
+      strcmp(callsOf(family, build), callsOf(family, family->module)) != 0) {
+    mlirModuleDestroy(build);
+    return (MlirModule){0};
+  }
+  removeAttr(mlirModuleGetOperation(build), "tile.graphs");
+  FOR_EACH_OP (op, mlirModuleGetBody(build))
+    if (!isVariantOf(op, family->kernel))
+      mlirOperationDestroy(op);
+  return build;
+}
+
+static MlirModule loadExportedBuild(const Family *family, Strings definitions) {
   CompileInput input = *family->input;
   input.kernel = family->kernel;
   input.definitions =
       joinStrings(family->arena, input.definitions, definitions);
-  MlirModule build = loadProgram(mlirModuleGetContext(family->module), &input);
+  FrontendOptions options = frontendOptions(&input);
+  // The others were checked against the whole file, and may be for its rest.
+  options.checkedDefinitions = family->input->definitions.count;
+  MlirModule build =
+      lowerSource(mlirModuleGetContext(family->module), &options);
+  if (build.ptr)
+    inheritSettings(family, build);
+  return build;
+}
+
+// The kernel with more definitions and switches, before any pass; or null.
+static MlirModule loadBuild(const Family *family, Strings definitions,
+                            Strings switches, const char *name) {
+  MlirModule build = isPrivate(family->first)
+                         ? loadPrivateBuild(family, definitions)
+                         : loadExportedBuild(family, definitions);
   if (!build.ptr)
     return build;
-  MlirOperation module = mlirModuleGetOperation(build),
-                kernel = firstOp(mlirModuleGetBody(build));
-  copyAttrs(mlirModuleGetOperation(family->module), module);
-  removeAttr(module, "tile.stage");
+  MlirOperation kernel = firstOp(mlirModuleGetBody(build));
+
   setStringAttr(kernel, "sym_name",
                 arenaFormat(family->arena, "%s_%s", family->kernel, name));
   bool ok = applySwitch(family->arena, kernel, "general=0");
@@ -220,10 +276,25 @@ static bool extendFamily(Family *family, const KernelSummary *summary) {
   // A custom pipeline may have lowered the kernel already.
   if (!family->first.ptr)
     return true;
-  if (!addConfigurations(family))
+  if (!isPrivate(family->first) && !addConfigurations(family))
     return false;
   addChoices(family, summary);
   return true;
+}
+
+// Its tile.choices has NAME=VALUE for each choice, a constant at a time.
+static KernelSummary summarizePrivate(Arena *arena, MlirOperation kernel) {
+  KernelSummary summary = {interfaceName(getAttr(kernel, "tile.kernel"))};
+  MlirAttribute choices = getAttr(kernel, "tile.choices");
+  for (intptr_t i = 0; stringAt(choices, i); i++) {
+    const char *choice = stringAt(choices, i),
+               *name = arenaString(arena, choice, strcspn(choice, "="));
+    if (!i || strcmp(summary.tuned.at[summary.tuned.count - 1].name, name) != 0)
+      VEC_PUSH(arena, summary.tuned, {name});
+    VEC_PUSH(arena, summary.tuned.at[summary.tuned.count - 1].choices,
+             choice + strlen(name) + 1);
+  }
+  return summary;
 }
 
 bool buildChoices(MlirModule module, const CompileInput *input) {
@@ -232,6 +303,10 @@ bool buildChoices(MlirModule module, const CompileInput *input) {
   FrontendOptions options = frontendOptions(input);
   bool ok =
       listKernels(mlirModuleGetContext(module), &options, &arena, &kernels);
+  FOR_EACH_OP (op, mlirModuleGetBody(module))
+    if (isPrivate(op) &&
+        !(kernels.count && isVariantOf(op, kernels.at[kernels.count - 1].name)))
+      VEC_PUSH(&arena, kernels, summarizePrivate(&arena, op));
   FOR_EACH (summary, kernels)
     ok = ok && extendFamily(&(Family){&arena, input, module}, summary);
   arenaFree(&arena);

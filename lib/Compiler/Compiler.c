@@ -1,6 +1,7 @@
 #include "Choices.h"
 
 #include "tilec/Compiler/Pipeline.h"
+#include "tilec/Dialect/Graph.h"
 #include "tilec/Emit/Emit.h"
 #include "tilec/IR/Context.h"
 #include "tilec/Target/Nvptx.h"
@@ -17,21 +18,46 @@ static bool holdsIr(const CompileInput *input) {
   return ending && !strcmp(ending, ".mlir");
 }
 
+static bool calls(GraphSteps steps, MlirOperation kernel) {
+  FOR_EACH (step, steps)
+    if ((step->callee && isVariantOf(kernel, step->callee)) ||
+        calls(step->then, kernel) || calls(step->otherwise, kernel))
+      return true;
+  return false;
+}
+
+// Keeps the named kernel, or the named graph and what it calls.
 static bool selectKernel(MlirModule module, const char *kernel) {
-  bool hasOthers = false, isFound = false;
+  MlirOperation top = mlirModuleGetOperation(module);
+  Arena arena = {0};
+  Graphs graphs = {0};
+  GraphSteps steps = {0};
+  bool hasOthers = false, isFound = false,
+       ok = readGraphs(&arena, top, &graphs);
+  removeAttr(top, "tile.graphs");
+  FOR_EACH (graph, graphs) {
+    if (ok && sameFormula(interfaceName(graph->interface), kernel)) {
+      appendGraph(&arena, top, graph);
+      steps = graph->steps;
+      isFound = true;
+    }
+  }
   FOR_EACH_OP (op, mlirModuleGetBody(module)) {
     if (opKind(op) != OpFunc)
       continue;
     if (isVariantOf(op, kernel)) {
       isFound = true;
+      removeAttr(op, "tile.private");
+    } else if (calls(steps, op)) {
+      setUnitAttr(op, "tile.private");
     } else {
       hasOthers = true;
       mlirOperationDestroy(op);
     }
   }
-  return isFound || !hasOthers ||
-         opError(mlirModuleGetOperation(module), "there is no kernel '%s'",
-                 kernel);
+  arenaFree(&arena);
+  return ok && (isFound || !hasOthers ||
+                opError(top, "there is no kernel '%s'", kernel));
 }
 
 static MlirModule loadIr(MlirContext context, const CompileInput *input) {

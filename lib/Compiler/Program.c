@@ -1,11 +1,13 @@
 #include "tilec/Compiler/Program.h"
 
+#include "tilec/Dialect/Graph.h"
 #include "tilec/IR/Attributes.h"
 #include "tilec/IR/Context.h"
 #include "tilec/Interpreter/Interpreter.h"
 #include "tilec/Transforms/Passes.h"
 #include "tilec_host.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 bool openProgram(const CompileInput *input, Program *program) {
@@ -50,8 +52,16 @@ Ops describeKernels(Arena *arena, const Program *program, Text *description) {
       textFormat(description, "%s\n", stringAt(lines, i));
     textFormat(description, "grid %s, %s, %s\n", stringAt(grid, 0),
                stringAt(grid, 1), stringAt(grid, 2));
-    VEC_PUSH(arena, functions, op);
+    if (!isPrivate(op))
+      VEC_PUSH(arena, functions, op);
   }
+  MlirOperation module = mlirModuleGetOperation(program->module);
+  MlirAttribute graphs = getAttr(module, "tile.graphs");
+  for (intptr_t i = 0;
+       !hasAttr(module, "tile.description") && stringAt(graphs, i); i++)
+    if (!strcmp(stringAt(graphs, i), "graph"))
+      VEC_PUSH(arena, functions, NO_OP);
+  describeGraphs(module, description);
   return functions;
 }
 
@@ -86,9 +96,67 @@ static InterpreterArgument interpreterArgument(const TilecParam *param,
   return result;
 }
 
+typedef struct {
+  Program *program;
+  const TilecKernel *graph;
+  const void *const *args;
+  const int64_t *spans;
+  bool hasReported;
+} GraphRun;
+
+// How many elements a pointer that the graph passes on may reach.
+static int64_t spanOf(const GraphRun *run, const TilecView *passed) {
+  for (size_t i = 0; !passed->rank && i < run->graph->paramCount; i++)
+    if (run->graph->params[i]->kind == TILEC_PARAM_POINTER &&
+        *(void *const *)run->args[i] == passed->data)
+      return run->spans[i];
+  return passed->sizes[0];
+}
+
+static TilecStatus interpretCallee(void *data, const TilecKernel *kernel,
+                                   const void *const *args) {
+  GraphRun *run = data;
+  Arena arena = {0};
+  int64_t *spans = ARENA_ARRAY(&arena, int64_t, kernel->paramCount);
+  for (size_t i = 0; i < kernel->paramCount; i++)
+    if (kernel->params[i]->kind == TILEC_PARAM_POINTER)
+      spans[i] = spanOf(run, args[i]);
+  MlirOperation module = mlirModuleGetOperation(run->program->module);
+  run->hasReported = !interpretLaunch(
+      run->program, findKernel(module, kernel->name), kernel, args, spans, 0);
+  arenaFree(&arena);
+  return run->hasReported ? TILEC_ERROR_FAULT : TILEC_OK;
+}
+
+static TilecStatus clearMemory(void *data, void *memory, size_t bytes) {
+  (void)data;
+  memset(memory, 0, bytes);
+  return TILEC_OK;
+}
+
+static bool interpretGraph(GraphRun *run) {
+  enum { Alignment = 256, Unwritten = 0xFF }; // A NaN in most float types.
+  size_t count = run->graph->paramCount, bytes;
+  if (!checkStatus(run->program,
+                   tilecTemporaryBytes(run->graph, count, run->args, &bytes)))
+    return false;
+  void *temporaries = aligned_alloc(Alignment, bytes + Alignment);
+  if (!temporaries)
+    return errorAt(mlirLocationUnknownGet(run->program->context),
+                   "there is no memory for %zu bytes of temporaries", bytes);
+  memset(temporaries, Unwritten, bytes);
+  TilecStatus status =
+      tilecVisitCalls(run->graph, count, run->args, temporaries,
+                      &(TilecCallVisitor){interpretCallee, clearMemory, run});
+  free(temporaries);
+  return !run->hasReported && checkStatus(run->program, status);
+}
+
 bool interpretLaunch(Program *program, MlirOperation function,
                      const TilecKernel *kernel, const void *const *args,
                      const int64_t *spans, int64_t programLimit) {
+  if (kernel->isGraph)
+    return interpretGraph(&(GraphRun){program, kernel, args, spans});
   size_t count = kernel->paramCount;
   int64_t grid[3];
   if (!checkStatus(program, tilecCheckCall(kernel, count, args, NULL, grid)))

@@ -13,6 +13,7 @@
 
 #include "mlir-c/Dialect/LLVM.h"
 #include "tilec/Analysis/Scratch.h"
+#include "tilec/Dialect/Graph.h"
 #include "tilec/Dialect/Plan.h"
 
 #include <assert.h>
@@ -389,6 +390,7 @@ bool convertToLlvm(Pass *pass, MlirOperation module) {
     ok = lowerKernel(pass, kernels.at[i], &description);
   }
   endVariant(&description);
+  describeGraphs(module, &description.text);
   if (ok) {
     setDescription(pass, &description.text);
     FOR_EACH (kernel, kernels)

@@ -3,6 +3,7 @@
 // Where one arm of an `if` always exits, the statements after it go into the
 // other arm. Where an exit depends on more than that, it sets the frame's
 // `skips`, and the statements after it go into an `if` on that.
+#include "Graph.h"
 #include "Lowering.h"
 
 // Fills in what one arm yields for the forms. A null value yields zeros.
@@ -222,6 +223,10 @@ bool lowerIf(Lowering *l, const Stmt *stmt, Stmts rest, Ending ending) {
     lowerStatements(
         l, condition->integer ? stmt->control.body : stmt->control.otherwise,
         EndsNothing);
+    return false;
+  }
+  if (l->graph) {
+    lowerGraphIf(l, stmt, condition);
     return false;
   }
   // With nothing after it, each arm ends as the list does, and what the arms

@@ -77,7 +77,9 @@ static const Value *makeRange(Lowering *l, Arguments a, ValueKind kind) {
   Items items = {0};
   for (int i = 0; i < COUNT_OF(parts); i++) {
     if (kind == ValueStaticRange)
-      expectConstantInt(l, parts[i], "an argument of static_range");
+      expectConstantInt(l, parts[i],
+                        l->graph ? "in a graph, an argument of range"
+                                 : "an argument of static_range");
     VEC_PUSH(l->arena, items,
              expectIntegerScalar(l, parts[i], "an argument of range"));
   }
@@ -87,7 +89,7 @@ static const Value *makeRange(Lowering *l, Arguments a, ValueKind kind) {
 }
 
 static const Value *lowerRange(Lowering *l, Arguments a) {
-  return makeRange(l, a, ValueRange);
+  return makeRange(l, a, l->graph ? ValueStaticRange : ValueRange);
 }
 static const Value *lowerStaticRange(Lowering *l, Arguments a) {
   return makeRange(l, a, ValueStaticRange);

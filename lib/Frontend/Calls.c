@@ -1,4 +1,5 @@
 // Calls.c: matches arguments to parameters, and inlines helpers.
+#include "Graph.h"
 #include "Parser.h"
 #include "Python.h"
 
@@ -241,7 +242,9 @@ static const Value *apply(Lowering *l, Given given, const Value *callee) {
     return convert(l, expectNumeric(l, value, "the argument"), callee->element);
   }
   case ValueKernel:
-    fail(l, "'%s' is a kernel, and only helpers can be called",
+    if (l->graph && given.written)
+      return callKernel(l, given.written, callee->function);
+    fail(l, "'%s' is a kernel, which only a @graph function can call",
          callee->function->name);
   default:
     if (isOpaque(callee))
@@ -251,6 +254,9 @@ static const Value *apply(Lowering *l, Given given, const Value *callee) {
 }
 
 const Value *lowerCall(Lowering *l, const Expr *call) {
+  const Value *view = l->graph ? lowerViewBuiltin(l, call) : NULL;
+  if (view)
+    return view;
   if (!l->isTriton && call->call.callee->kind == ExprAttribute)
     return callMethod(l, call);
   return apply(l, (Given){.written = call}, lowerExpr(l, call->call.callee));

@@ -1,4 +1,5 @@
 // Constants.c: `const` parameters, tune(...) and -D definitions.
+#include "Graph.h"
 #include "Lowering.h"
 #include "Parser.h"
 
@@ -28,8 +29,8 @@ Expr *parseOption(Lowering *l, const char *text) {
 
 // The value is an expression of literals and built-ins. Shells eat quotes, so
 // where the default is a string it needs none.
-static const Value *lowerDefinition(Lowering *l, const char *text,
-                                    const Value *initial) {
+const Value *lowerDefinition(Lowering *l, const char *text,
+                             const Value *initial) {
   if (initial && initial->kind == ValueString && *text != '"' && *text != '\'')
     return stringValue(l, internName(l->names, text));
   if (!strcmp(text, "true") || !strcmp(text, "false"))
@@ -46,6 +47,9 @@ static const Value *lowerDefinition(Lowering *l, const char *text,
 }
 
 const Value *definedValue(Lowering *l, Name name, const Value *initial) {
+  const Value *preset;
+  if (isPreset(l, name, &preset))
+    return preset;
   VEC_PUSH(l->arena, l->definable, name);
   Definition *definition = mapGet(&l->definitionsByName, name);
   if (!definition)

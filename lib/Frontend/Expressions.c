@@ -1,4 +1,5 @@
 // Expressions.c: the value of each kind of expression.
+#include "Graph.h"
 #include "Python.h"
 
 #include <inttypes.h>
@@ -160,7 +161,7 @@ const Value *lowerSubscriptOf(Lowering *l, const Value *base,
   if (base->kind == ValueBuiltin && !strcmp(base->builtin->name, "ptr"))
     return callValue(l, base, ITEMS(index));
   if (base->kind == ValueView)
-    return indexView(l, base, index);
+    return (l->graph ? sliceInGraph : indexView)(l, base, index);
   if (base->kind == ValueTuple)
     return indexTuple(l, base->items, index);
   if (isNumeric(base))

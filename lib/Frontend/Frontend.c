@@ -1,5 +1,6 @@
 // Frontend.c: reads a file, runs its top level, and lowers its kernels.
 #include "tilec/Frontend/Frontend.h"
+#include "Graph.h"
 
 #include "Parser.h"
 #include "Python.h"
@@ -90,17 +91,30 @@ static bool run(MlirContext context, const FrontendOptions *options, Task *task,
   return succeeded;
 }
 
-static void lowerKernels(Lowering *l, void *module) {
-  FOR_EACH (kernel, l->kernels)
-    (l->isTriton ? lowerTritonKernel : lowerKernel)(l, *kernel,
-                                                    *(MlirModule *)module);
+typedef struct {
+  const FrontendOptions *options;
+  MlirModule module;
+} Translation;
+
+static void lowerKernels(Lowering *l, void *result) {
+  const Translation *translation = result;
+  if (l->isTriton) {
+    FOR_EACH (kernel, l->kernels)
+      lowerTritonKernel(l, *kernel, translation->module);
+  } else {
+    lowerFile(l, translation->options, translation->module);
+  }
+  intptr_t checked = translation->options->checkedDefinitions;
+  l->definitions.count -= checked;
+  if (checked)
+    l->definitions.at += checked;
   checkDefinitionsUsed(l);
 }
 
 MlirModule lowerSource(MlirContext context, const FrontendOptions *options) {
   MlirModule module = mlirModuleCreateEmpty(
       mlirLocationFileLineColGet(context, stringRef(options->fileName), 1, 1));
-  if (run(context, options, lowerKernels, &module))
+  if (run(context, options, lowerKernels, &(Translation){options, module}))
     return module;
   mlirModuleDestroy(module);
   return (MlirModule){0};
@@ -143,8 +157,9 @@ static KernelSummary summarize(Lowering *l, const Function *function,
 static void summarizeKernels(Lowering *l, void *result) {
   const Listing *listing = result;
   FOR_EACH (kernel, l->kernels)
-    VEC_PUSH(listing->arena, *listing->kernels,
-             summarize(l, *kernel, listing->arena));
+    if (l->isTriton || (!isGraph(*kernel) && isExported(l, *kernel)))
+      VEC_PUSH(listing->arena, *listing->kernels,
+               summarize(l, *kernel, listing->arena));
 }
 
 bool listKernels(MlirContext context, const FrontendOptions *options,

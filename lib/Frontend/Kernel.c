@@ -3,6 +3,7 @@
 // Shapes and the grid are ordinary expressions. They are lowered into a block
 // that is then thrown away, and what is kept is their symbols.
 #include "Kernel.h"
+#include "Graph.h"
 
 #include <inttypes.h>
 
@@ -22,10 +23,11 @@ void defineFunction(Lowering *l, const Function *function) {
     l->position = decorator->position;
     Suggestion suggestion = {name->kind == ExprName ? name->name : ""};
     suggest(&suggestion, "kernel");
-    if (!isNameExpr(name, "kernel"))
-      fail(l, "the only decorator is @kernel(...)%s",
+    suggest(&suggestion, "graph");
+    if (!isNameExpr(name, "kernel") && !isNameExpr(name, "graph"))
+      fail(l, "the only decorators are @kernel(...) and @graph%s",
            suggestionText(l, &suggestion));
-    if (decorator == name)
+    if (decorator == name && !isNameExpr(name, "graph"))
       fail(l, "@kernel needs a grid, as in @kernel(grid=(M,))");
     if (item != function->decorators.at)
       fail(l, "a kernel has one @kernel");
@@ -251,6 +253,10 @@ void setWarpsAndStages(Lowering *l, Signature *signature, const Value *warps,
 }
 
 static void lowerDecorator(Lowering *l, Signature *signature) {
+  if (l->graph) {
+    setGrid(l, signature, intLiteral(l, 1));
+    return;
+  }
   const Value **at = lowerArguments(l, signature->function->decorators.at[0],
                                     "kernel", "grid, warps=None, stages=None");
   setGrid(l, signature, at[0]);
@@ -383,6 +389,8 @@ MlirBlock beginKernel(Lowering *l, const Signature *signature) {
 
 MlirOperation finishKernel(Lowering *l, const Signature *signature,
                            MlirBlock outer, MlirModule module) {
+  if (l->graph)
+    beginGraphBody(l);
   lowerStatements(l, signature->function->body, EndsFunction);
   shareUnknownAccesses(l, signature);
   checkForgottenStore(l, signature);

@@ -12,7 +12,8 @@ MlirLocation currentLocation(Lowering *l) {
       l->context,
       l->frame->scope ? stringRef(l->frame->scope->fileName) : l->fileName,
       l->position.line, l->position.column);
-  MlirLocation caller = l->frame->callSite;
+  MlirLocation caller =
+      l->frame->callSite.ptr ? l->frame->callSite : l->calledFrom;
   return caller.ptr ? mlirLocationCallSiteGet(location, caller) : location;
 }
 

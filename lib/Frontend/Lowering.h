@@ -85,6 +85,9 @@ typedef struct {
   Position replacedAt;
 } Kernel;
 
+typedef struct GraphFile GraphFile;
+typedef struct GraphBody GraphBody;
+
 struct Lowering {
   Arena *arena;
   Interner *names;
@@ -114,6 +117,12 @@ struct Lowering {
   Map modules;    // From a Python file's name to its scope.
   Map bindings;   // From a module's statement to what it binds.
   Kernel kernel;
+  GraphFile *graphFile;
+  GraphBody *graph; // Null unless `kernel` is a graph.
+  // While a kernel is lowered for a graph: what the call decides, and its
+  // place.
+  const Map *presets;
+  MlirLocation calledFrom;
 
   int depth, trialDepth;
   int64_t steps, ops, visits;
@@ -387,6 +396,8 @@ void addDefinition(Lowering *l, const char *text);
 Expr *parseOption(Lowering *l, const char *text);
 // What -D gives for a name, or null. `initial` may be null.
 const Value *definedValue(Lowering *l, Name name, const Value *initial);
+const Value *lowerDefinition(Lowering *l, const char *text,
+                             const Value *initial);
 void checkDefinitionsUsed(Lowering *l);
 // `expr` may be null.
 bool isNameExpr(const Expr *expr, const char *name);

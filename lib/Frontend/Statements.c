@@ -17,6 +17,9 @@ static void assignName(Lowering *l, Name name, const Value *value) {
 static const Value *lowerWritten(Lowering *l, const Expr *target) {
   if (constructName(target))
     failUnsupported(l, constructName(target));
+  if (l->graph)
+    fail(l, "a graph runs on the host, so only the kernels that it calls can "
+            "store");
   if (target->kind != ExprSubscript)
     fail(l, "only a name or a part of a view can be assigned to here");
   const Value *place = lowerPlace(l, target);

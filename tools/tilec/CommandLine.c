@@ -10,6 +10,7 @@
 
 typedef enum {
   TakesNothing,
+  TurnsSwitchOff, // --no-NAME, which is short for --switch NAME=0.
   TakesWord,
   TakesWords,
   TakesAssignments, // Kept whole, as Words.
@@ -65,6 +66,8 @@ static const Option options[] = {
      "set a constant, or fix a dimension"},
     {"--switch", "NAME=VALUE", All, TakesAssignments, FIELD(switches),
      "set one of the compiler's switches"},
+    {"--no-fuse", "", All, TurnsSwitchOff, FIELD(switches),
+     "keep every call of a graph a launch of its own"},
     {"--tuning", "FILE", Building, TakesWord, FIELD(tuning),
      "build in the settings that 'tilec tune' saved"},
     {"--pipeline", "PASS,...", Building, TakesWord, FIELD(pipeline),
@@ -181,6 +184,10 @@ static bool applyOption(Arena *arena, const Option *option, const char *word,
   case TakesNothing:
     *(bool *)field = true;
     return true;
+  case TurnsSwitchOff:
+    VEC_PUSH(arena, *(Words *)field,
+             arenaFormat(arena, "%s=0", option->name + strlen("--no-")));
+    return true;
   case TakesWord:
     if (*(const char **)field)
       return reportError("%s is given twice", option->name);
@@ -222,7 +229,7 @@ static bool matches(const Option *o, const char *word, const char **value) {
     return false;
   const char *rest = word + length;
   bool isShort = length == 2;
-  if (*rest && (o->takes == TakesNothing || (!isShort && *rest != '=')))
+  if (*rest && (o->takes <= TurnsSwitchOff || (!isShort && *rest != '=')))
     return false;
   *value = !*rest ? NULL : isShort ? rest : rest + 1;
   return true;
@@ -252,7 +259,7 @@ static bool parseOption(Arena *arena, char ***words, CommandLine *line) {
                        : option->commands & CommandRun   ? "run"
                        : option->commands & CommandTune  ? "tune"
                                                          : "explain");
-  if (option->takes == TakesNothing)
+  if (option->takes <= TurnsSwitchOff)
     return applyOption(arena, option, "", line);
   if (!value && **words)
     value = *(*words)++;

@@ -1,6 +1,8 @@
 #include "Launch.h"
 
 #include "Report.h"
+#include "tilec/Support/Text.h"
+#include "tilec_host.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -63,15 +65,39 @@ static bool download(Call *call, void *const *copies) {
   return true;
 }
 
+static TilecStatus listCall(void *calls, const TilecKernel *kernel,
+                            const void *const *args) {
+  const char *variant = "";
+  TilecStatus status =
+      tilecPickVariant(kernel, NULL, kernel->paramCount, args, NULL, &variant);
+  textFormat(calls, "  call %s, variant %s\n", kernel->name, variant);
+  return status;
+}
+
+static bool listCalls(const Call *call, LaunchReport *report) {
+  Text calls = {0};
+  size_t bytes = 0, count = call->arguments.count;
+  bool ok = !call->kernel->isGraph ||
+            (reportStatus(tilecTemporaryBytes(call->kernel, count,
+                                              launchArguments(call), &bytes)) &&
+             reportStatus(tilecVisitCalls(
+                 call->kernel, count, launchArguments(call), NULL,
+                 &(TilecCallVisitor){listCall, .data = &calls})));
+  if (call->kernel->isGraph)
+    textFormat(&calls, "  %zu bytes of temporaries\n", bytes);
+  report->calls = textToArena(&calls, call->arena);
+  return ok;
+}
+
 bool launchCall(Call *call, bool timed, LaunchReport *report) {
   void **copies = ARENA_ARRAY(call->arena, void *, call->buffers.count);
-  bool ok =
-      upload(call, copies) &&
-      reportStatus(tilecPickVariant(call->kernel, NULL, call->arguments.count,
-                                    launchArguments(call), &report->target,
-                                    &report->variant)) &&
-      reportStatus(launchOnce(call)) && reportStatus(tilecSynchronize(NULL)) &&
-      download(call, copies) && (!timed || timeCall(call, &report->seconds));
+  bool ok = upload(call, copies) &&
+            reportStatus(tilecPickVariant(
+                call->kernel, NULL, call->arguments.count,
+                launchArguments(call), &report->target, &report->variant)) &&
+            listCalls(call, report) && reportStatus(launchOnce(call)) &&
+            reportStatus(tilecSynchronize(NULL)) && download(call, copies) &&
+            (!timed || timeCall(call, &report->seconds));
   for (intptr_t i = 0; i < call->buffers.count; i++)
     tilecFree(copies[i]);
   return ok;

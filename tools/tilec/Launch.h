@@ -6,6 +6,7 @@
 
 typedef struct {
   const char *target, *variant; // The module owns both.
+  const char *calls;            // Lines on what a graph did.
   double seconds;               // Of one launch, if it was timed.
 } LaunchReport;
 

@@ -7,6 +7,10 @@ bool pickKernel(const TilecModule *module, const char *name,
   size_t count = tilecModuleKernelCount(module);
   if (name || count < 2)
     return reportStatus(tilecModuleFind(module, name, kernel));
+  // The other kernels of a file with one graph are that graph's parts.
+  *kernel = tilecModuleKernel(module, count - 1);
+  if ((*kernel)->isGraph && !tilecModuleKernel(module, count - 2)->isGraph)
+    return true;
   Text names = {0};
   for (size_t i = 0; i < count; i++)
     textFormat(&names, "%s%s", i ? ", " : "",

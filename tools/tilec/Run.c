@@ -166,9 +166,9 @@ static bool execute(Run *run) {
     printf("cpu (the interpreter%s)\n",
            line->device == DeviceAuto ? "; there is no GPU" : "");
   else
-    printf("%s (%s), target %s, variant %s\n", onGpu ? "gpu" : "sim",
+    printf("%s (%s), target %s, variant %s\n%s", onGpu ? "gpu" : "sim",
            onGpu ? run->gpu.name : "the simulator", report.target,
-           report.variant);
+           report.variant, report.calls);
   if (line->time && onGpu)
     printGpuTime(&run->call, report.seconds);
   else if (line->time)

@@ -42,7 +42,13 @@ typedef struct {
   // Each is NAME=VALUE, as after -D. The last one for a name wins.
   const char *const *definitions;
   intptr_t definitionCount;
-  TritonCall triton; // All zero for a .tile file.
+  TritonCall triton;           // All zero for a .tile file.
+  intptr_t checkedDefinitions; // So many of the first need not be used.
+  // To build a kernel that graphs call with other choices of tune(...): its
+  // tile.form, and some of its tile.choices.
+  const char *form;
+  const char *const *choices;
+  intptr_t choiceCount;
 } FrontendOptions;
 
 // Returns a module that the caller owns, with one function for each kernel.

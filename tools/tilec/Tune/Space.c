@@ -60,6 +60,10 @@ static bool addConstants(Tuner *t) {
   FrontendOptions options = frontendOptions(&t->input);
   Program *program = &t->reference.program;
   KernelSummaries kernels = {0};
+  if (t->reference.kernel->isGraph)
+    return reportError("'%s' is a graph; tune the kernels that it calls, with "
+                       "--kernel",
+                       t->reference.kernel->name);
   if (!showMessages(&program->messages, listKernels(program->context, &options,
                                                     t->arena, &kernels)))
     return false;

@@ -1,0 +1,135 @@
+// Graph.c: @graph functions, their branches, and which kernels a file exports.
+#include "Graph.h"
+
+bool isGraph(const Function *function) {
+  const Expr *decorator =
+      function->decorators.count ? function->decorators.at[0] : NULL;
+  return isNameExpr(decorator && decorator->kind == ExprCall
+                        ? decorator->call.callee
+                        : decorator,
+                    "graph");
+}
+
+bool isExported(const Lowering *l, const Function *function) {
+  bool isChosen = false, hasGraph = false, standsAlone = true;
+  FOR_EACH (kernel, l->kernels) {
+    isChosen |= *kernel == function;
+    hasGraph |= isGraph(*kernel);
+  }
+  FOR_EACH (parameter, function->parameters)
+    standsAlone &= !isNameExpr(parameter->annotation, "const") ||
+                   parameter->initial ||
+                   mapGet(&l->definitionsByName, parameter->name);
+  return isChosen && (standsAlone || !hasGraph || isGraph(function));
+}
+
+void beginGraphBody(Lowering *l) {
+  FOR_EACH (variable, l->frame->variables) {
+    const Value *value = (*variable)->value;
+    if (value && value->kind == ValueTile && isFloatElement(value->element))
+      VEC_PUSH(l->arena, l->graph->floats, {*variable, value});
+  }
+}
+
+void addStep(Lowering *l, GraphStep step) {
+  spend(l, 16 + l->graph->steps->count / 16);
+  if (l->block.ptr != l->kernel.entry.ptr)
+    fail(l, "in a graph, this cannot be in a run-time loop or a conditional "
+            "expression; use static_range, or an if statement");
+  VEC_PUSH(l->arena, *l->graph->steps, step);
+}
+
+// Returns the variables that it set.
+static Bindings lowerArm(Lowering *l, Stmts body, GraphSteps *steps) {
+  GraphSteps *outer = l->graph->steps;
+  Position position = l->position;
+  Symbols known = l->symbols;
+  intptr_t mark = l->trail.count, asserts = l->kernel.asserts.count;
+  l->graph->steps = steps;
+  lowerStatements(l, body, EndsNothing);
+  l->position = position;
+  if (l->frame->skips.value != &falseValue)
+    fail(l, "in a graph, a branch on sizes cannot return, break or continue; "
+            "put what follows in its else");
+  // An assert in here binds only the calls that come this way.
+  for (intptr_t i = asserts; i < l->kernel.asserts.count; i++)
+    require(l, formula(l->arena, "%s", l->kernel.asserts.at[i]),
+            "'assert %s' fails", l->kernel.asserts.at[i]);
+  l->kernel.asserts.count = asserts;
+  l->symbols.nonNegative.count = known.nonNegative.count;
+  l->symbols.zero.count = known.zero.count;
+  l->graph->steps = outer;
+  return undoSince(l, mark);
+}
+
+void lowerGraphIf(Lowering *l, const Stmt *stmt, const Value *condition) {
+  GraphStep step = {StepIf, launchFormula(l, condition, "a condition")};
+  if (++l->graph->nesting > MaxGraphNesting)
+    fail(l, "a graph's branches nest at most %d deep", MaxGraphNesting);
+  Bindings arms[2];
+  arms[0] = lowerArm(l, stmt->control.body, &step.then);
+  arms[1] = lowerArm(l, stmt->control.otherwise, &step.otherwise);
+  l->graph->nesting--;
+  for (int i = 0; i < 2; i++)
+    FOR_EACH (binding, arms[i])
+      setVariable(l, binding->variable,
+                  undefinedValue(l,
+                                 "is set in a branch on sizes, so in a graph "
+                                 "it has no value afterwards"));
+  addStep(l, step);
+}
+
+// Arithmetic on sizes is harmless, since only its formulas are kept.
+static void checkNoDeviceWork(Lowering *l, MlirOperation function) {
+  Ops ops = nestedOps(l->arena, function);
+  FOR_EACH (op, ops) {
+    OpKind kind = opKind(*op);
+    if (kind == OpReturn || kind == OpAssume || kind == OpYield ||
+        mlirOperationGetNumRegions(*op) || isPure(*op))
+      continue;
+    SourcePlace place = placeOf(mlirOperationGetLocation(*op));
+    l->position = (Position){place.line, place.column};
+    fail(l, "a graph runs on the host, so only the kernels that it calls can "
+            "do this");
+  }
+}
+
+static void lowerGraph(Lowering *l, const Function *function) {
+  const Expr *decorator = function->decorators.at[0];
+  l->position = decorator->position;
+  if (decorator->kind == ExprCall && decorator->call.arguments.count)
+    fail(l, "@graph takes no arguments");
+  FOR_EACH (parameter, function->parameters) {
+    l->position = parameter->position;
+    if (isTunedParameter(parameter))
+      fail(l, "a graph's constants cannot be tuned; give the choices to the "
+              "kernel's own constant");
+  }
+  GraphBody body = {.windows = {l->arena}};
+  body.steps = &body.graph.steps;
+  l->graph = &body;
+  lowerKernel(l, function, l->graphFile->module);
+  l->graph = NULL;
+  MlirOperation module = mlirModuleGetOperation(l->graphFile->module),
+                op = findKernel(module, function->name);
+  checkNoDeviceWork(l, op);
+  body.graph.interface = getAttr(op, "tile.kernel");
+  mlirOperationDestroy(op);
+  if (!readFormals(l->arena, body.graph.interface, &body.graph.formals))
+    fail(l, "the formulas of this graph's sizes are too long");
+  if (!l->graphFile->callees.count)
+    fail(l, "the graph '%s' calls no kernel", function->name);
+  appendGraph(l->arena, module, &body.graph);
+}
+
+void lowerFile(Lowering *l, const FrontendOptions *options, MlirModule module) {
+  GraphFile file = {options, module};
+  l->graphFile = &file;
+  FOR_EACH (function, l->kernels)
+    if (!isGraph(*function) && isExported(l, *function))
+      lowerKernel(l, *function, module);
+  FOR_EACH (function, l->kernels)
+    if (isGraph(*function))
+      lowerGraph(l, *function);
+  l->graphFile = NULL;
+}

@@ -1,0 +1,72 @@
+// Graph.h: the parts of lowering a @graph function.
+//
+// A graph's body runs as a kernel's does, but emits no ops. Its views are
+// windows on its parameters and temporaries, and its calls become steps.
+#ifndef TILEC_FRONTEND_GRAPH_H
+#define TILEC_FRONTEND_GRAPH_H
+
+#include "Lowering.h"
+
+#include "tilec/Dialect/Graph.h"
+#include "tilec/Frontend/Frontend.h"
+#include "tilec/IR/Diagnostics.h"
+
+// A kernel with the constants and the fixed sizes that some call gives it.
+typedef struct {
+  const Function *function;
+  Map presets;
+  MlirOperation op;
+} Callee;
+
+// What the graphs of a file share.
+struct GraphFile {
+  const FrontendOptions *options;
+  MlirModule module;
+  VEC(const Callee *) callees;
+};
+
+struct GraphBody {
+  Graph graph;
+  GraphSteps *steps; // The list that is being filled.
+  int nesting;
+  Bindings floats; // Its float parameters, before any statement.
+  Map windows;     // By Memory, for all views but the parameters.
+};
+
+// What a view stands for.
+typedef struct {
+  Window window;
+  Memory *root;
+  bool isDefined; // Of a root: whether reading it makes sense.
+} Part;
+
+// GraphViews.c
+Part partOfView(Lowering *l, const Value *view);
+const char *launchFormula(Lowering *l, const Value *value, const char *role);
+// Fails now if the condition is known to be false, or else at such a launch.
+void require(Lowering *l, const char *condition, const char *format, ...)
+    PRINTF_LIKE(3);
+// Null unless the call is one of a graph's own built-ins.
+const Value *lowerViewBuiltin(Lowering *l, const Expr *call);
+// What `view[index]` means in a graph.
+const Value *sliceInGraph(Lowering *l, const Value *view, const Value *index);
+
+// GraphCalls.c
+bool isTunedParameter(const Parameter *parameter);
+const Value *callKernel(Lowering *l, const Expr *call, const Function *kernel);
+// Whether the call that is being lowered decides a constant or a dimension. A
+// dimension that it leaves to the launch has a null value.
+bool isPreset(const Lowering *l, Name name, const Value **value);
+
+// Graph.c
+bool isGraph(const Function *function);
+// A kernel whose constants only a graph's calls can supply is not.
+bool isExported(const Lowering *l, const Function *function);
+// Is called once the parameters have their values.
+void beginGraphBody(Lowering *l);
+void addStep(Lowering *l, GraphStep step);
+void lowerGraphIf(Lowering *l, const Stmt *stmt, const Value *condition);
+// Lowers a .tile file's kernels and graphs.
+void lowerFile(Lowering *l, const FrontendOptions *options, MlirModule module);
+
+#endif

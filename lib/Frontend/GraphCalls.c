@@ -1,0 +1,380 @@
+// GraphCalls.c: a graph's call of a kernel.
+//
+// The arguments set the kernel's constants, and fix those of its dimensions
+// that the graph knows. Each such form of a kernel is lowered once, as a
+// private kernel of the module, unless it is the one that the file exports
+// anyway.
+#include "Graph.h"
+
+// Stands for a dimension that -D must not fix: the graph's own names decide.
+#define FREE_SIZE (&ellipsisValue)
+
+typedef VEC(const char *) Choices;
+
+static bool isConstParameter(const Parameter *parameter) {
+  return isNameExpr(parameter->annotation, "const");
+}
+
+bool isTunedParameter(const Parameter *parameter) {
+  const Expr *initial = parameter->initial;
+  return initial && initial->kind == ExprCall &&
+         isNameExpr(initial->call.callee, "tune");
+}
+
+// One for each parameter; null where the call leaves it out.
+static const Value **lowerGiven(Lowering *l, const Expr *call,
+                                const Function *kernel) {
+  Text signature = {0};
+  FOR_EACH (parameter, kernel->parameters)
+    textFormat(&signature, "%s=..., ", parameter->name);
+  const Value **given =
+      lowerArguments(l, call, kernel->name, textToArena(&signature, l->arena));
+  for (intptr_t i = 0; i < kernel->parameters.count; i++) {
+    const Parameter *parameter = &kernel->parameters.at[i];
+    given[i] = given[i] == &ellipsisValue ? NULL : given[i];
+    if (!given[i] && !parameter->initial && !isConstParameter(parameter))
+      fail(l, "%s needs the argument '%s'", kernel->name, parameter->name);
+    if (given[i] && isConstParameter(parameter) && !isConstant(given[i]))
+      fail(l, "%s's '%s' must be known at compile time, but got %s",
+           kernel->name, parameter->name, describe(l, given[i]));
+  }
+  return given;
+}
+
+//===--- Constants and dimensions -----------------------------------------===//
+
+typedef struct {
+  Callee callee;
+  VEC(Name) names; // The keys of its presets.
+} Inference;
+
+static const Parameter *parameterNamed(const Function *kernel, Name name) {
+  FOR_EACH (parameter, kernel->parameters)
+    if (parameter->name == name)
+      return parameter;
+  return NULL;
+}
+
+// The first value counts, and the call is then checked against it.
+static void preset(Lowering *l, Inference *inference, Name name,
+                   const Value *value) {
+  const Value *old = mapGet(&inference->callee.presets, name);
+  if (!old)
+    VEC_PUSH(l->arena, inference->names, name);
+  if (!old || old == FREE_SIZE)
+    mapSet(&inference->callee.presets, name, value);
+}
+
+static void inferSize(Lowering *l, Inference *inference, const Expr *size,
+                      const Symbol *given) {
+  if (size->kind != ExprName)
+    return;
+  const Parameter *own = parameterNamed(inference->callee.function, size->name);
+  bool isKnown = given->kind == SymbolNumber && given->number > 0;
+  if (own ? isKnown && isConstParameter(own) && !isTunedParameter(own)
+          : !valueIn(&l->file, size->name))
+    preset(l, inference, size->name,
+           isKnown ? intLiteral(l, given->number) : FREE_SIZE);
+}
+
+static void inferFrom(Lowering *l, Inference *inference, const Expr *annotation,
+                      const Value *given) {
+  const Expr *type = annotation;
+  if (annotation->kind == ExprSubscript) {
+    Expr *const *index = &annotation->subscript.index;
+    type = annotation->subscript.base;
+    Exprs sizes = (*index)->kind == ExprTuple ? (*index)->items
+                                              : (Exprs){(Expr **)index, 1};
+    if (isNameExpr(type, "ptr"))
+      type = *index;
+    else if (given->kind == ValueView && given->axes.rank == sizes.count)
+      for (int axis = 0; axis < sizes.count; axis++)
+        inferSize(l, inference, sizes.at[axis], given->axes.at[axis]);
+  }
+  const Parameter *own =
+      type->kind == ExprName
+          ? parameterNamed(inference->callee.function, type->name)
+          : NULL;
+  if (own && isConstParameter(own) &&
+      (given->kind == ValueView || given->kind == ValuePointer))
+    preset(l, inference, own->name, typeValue(l, given->element));
+}
+
+static Inference infer(Lowering *l, const Function *kernel,
+                       const Value **given) {
+  Inference inference = {{kernel, {l->arena}}};
+  for (intptr_t i = 0; i < kernel->parameters.count; i++)
+    if (given[i] && isConstParameter(&kernel->parameters.at[i]))
+      preset(l, &inference, kernel->parameters.at[i].name, given[i]);
+  for (intptr_t i = 0; i < kernel->parameters.count; i++)
+    if (given[i] && kernel->parameters.at[i].annotation)
+      inferFrom(l, &inference, kernel->parameters.at[i].annotation, given[i]);
+  return inference;
+}
+
+bool isPreset(const Lowering *l, Name name, const Value **value) {
+  const Value *preset = l->presets ? mapGet(l->presets, name) : NULL;
+  *value = preset == FREE_SIZE ? NULL : preset;
+  return preset;
+}
+
+//===--- The callee -------------------------------------------------------===//
+
+static bool isSameConstant(const Value *a, const Value *b) {
+  if (!a || !b || a->kind != b->kind)
+    return false;
+  if (!hasItems(a))
+    return isIdentical(a, b);
+  bool isSame = a->items.count == b->items.count;
+  for (intptr_t i = 0; isSame && i < a->items.count; i++)
+    isSame = isSameConstant(a->items.at[i], b->items.at[i]);
+  return isSame;
+}
+
+static bool isSameCallee(const Inference *wanted, const Callee *known) {
+  if (known->function != wanted->callee.function ||
+      known->presets.count != wanted->callee.presets.count)
+    return false;
+  FOR_EACH (name, wanted->names)
+    if (!isSameConstant(mapGet(&wanted->callee.presets, *name),
+                        mapGet(&known->presets, *name)))
+      return false;
+  return true;
+}
+
+// Gives the kernel's constants values in `frame`, and lists the choices that
+// are left to tune, as NAME=VALUE.
+static Choices bindConstants(Lowering *l, const Function *kernel,
+                             Frame *frame) {
+  Frame *caller = l->frame;
+  Position position = l->position;
+  Choices all = {0};
+  startFrame(l, frame, kernel);
+  FOR_EACH (parameter, kernel->parameters) {
+    Items choices =
+        isConstParameter(parameter) ? bindConstant(l, parameter) : (Items){0};
+    FOR_EACH (choice, choices)
+      VEC_PUSH(l->arena, all,
+               arenaFormat(l->arena, "%s=%s", parameter->name,
+                           constantText(l, *choice)));
+  }
+  l->frame = caller;
+  l->position = position;
+  return all;
+}
+
+// Whether the presets only repeat what the kernel has when it stands alone.
+static bool isExportedForm(Lowering *l, const Inference *inference) {
+  if (!isExported(l, inference->callee.function))
+    return false;
+  Frame frame;
+  bindConstants(l, inference->callee.function, &frame);
+  FOR_EACH (name, inference->names) {
+    const Value *value = mapGet(&inference->callee.presets, *name);
+    const Variable *own = mapGet(&frame.byName, *name);
+    if (own ? own->isTuned || !isSameConstant(value, own->value)
+            : value != FREE_SIZE || mapGet(&l->definitionsByName, *name))
+      return false;
+  }
+  return true;
+}
+
+static const char *privateName(Lowering *l, const Function *kernel) {
+  MlirOperation module = mlirModuleGetOperation(l->graphFile->module);
+  for (int number = 1;; number++) {
+    Name name = internName(
+        l->names, arenaFormat(l->arena, "%s_%d", kernel->name, number));
+    if (!findKernel(module, name).ptr && !valueIn(&l->file, name))
+      return name;
+  }
+}
+
+// A rebuild of one form of a kernel takes other choices of its constants.
+static void presetChoices(Lowering *l, const Function *kernel, Map *presets) {
+  const FrontendOptions *options = l->graphFile->options;
+  if (!sameFormula(options->form, kernel->name))
+    return;
+  for (intptr_t i = 0; i < options->choiceCount; i++) {
+    const char *text = options->choices[i], *equals = strchr(text, '=');
+    mapSet(presets, internBytes(l->names, text, equals - text),
+           lowerDefinition(l, equals + 1, NULL));
+  }
+}
+
+static MlirOperation lowerCallee(Lowering *l, const Inference *inference) {
+  Function renamed = *inference->callee.function;
+  renamed.name = privateName(l, &renamed);
+  Map presets = {l->arena};
+  FOR_EACH (name, inference->names)
+    mapSet(&presets, *name, mapGet(&inference->callee.presets, *name));
+  presetChoices(l, &renamed, &presets);
+
+  Lowering outer = *l;
+  l->presets = &presets;
+  l->graph = NULL;
+  l->trail = (Bindings){0};
+  l->symbols = (Symbols){l->names, l->symbols.unknownCount, l->symbols.work};
+  l->calledFrom = currentLocation(l);
+  Choices choices = bindConstants(l, &renamed, &(Frame){0});
+  lowerKernel(l, &renamed, l->graphFile->module);
+  l->calledFrom = outer.calledFrom;
+  l->presets = outer.presets;
+  l->graph = outer.graph;
+  l->trail = outer.trail;
+  l->symbols.nonNegative = outer.symbols.nonNegative;
+  l->symbols.zero = outer.symbols.zero;
+  l->kernel = outer.kernel;
+  l->frame = outer.frame;
+  l->position = outer.position;
+
+  MlirOperation op =
+      findKernel(mlirModuleGetOperation(l->graphFile->module), renamed.name);
+  setUnitAttr(op, "tile.private");
+  setStringAttr(op, "tile.form", renamed.name);
+  FOR_EACH (choice, choices)
+    appendStringAttr(op, "tile.choices", *choice);
+  return op;
+}
+
+static MlirOperation findCallee(Lowering *l, const Function *kernel,
+                                const Value **given) {
+  Inference inference = infer(l, kernel, given);
+  FOR_EACH (known, l->graphFile->callees)
+    if (isSameCallee(&inference, *known))
+      return (*known)->op;
+  inference.callee.op = lowerCallee(l, &inference);
+  if (isExportedForm(l, &inference))
+    setStringAttr(inference.callee.op, "tile.plain", kernel->name);
+  Callee *kept = ARENA_NEW(l->arena, Callee);
+  *kept = inference.callee;
+  VEC_PUSH(l->arena, l->graphFile->callees, kept);
+  return kept->op;
+}
+
+//===--- Arguments --------------------------------------------------------===//
+
+static _Noreturn void failForType(Lowering *l, Name kernel,
+                                  const Formal *formal, const Value *given) {
+  const char *type = formal->type;
+  fail(l, "%s's '%s' must be %s, but got %s", kernel, formal->name,
+       formal->kind == PassedView
+           ? arenaFormat(l->arena, "a view of %s with %d ax%cs", type,
+                         formal->rank, formal->rank == 1 ? 'i' : 'e')
+       : formal->kind == PassedPointer
+           ? arenaFormat(l->arena, "a view or a pointer parameter of %s", type)
+           : arenaFormat(l->arena, "a scalar that %s holds", type),
+       describe(l, given));
+}
+
+static void noteAccess(Lowering *l, Name kernel, const Formal *formal,
+                       const Part *part) {
+  if (formal->isRead && !formal->isWritten && !part->isDefined &&
+      !part->root->isWritten)
+    fail(l, "%s reads '%s' from an empty temporary that no call has written",
+         kernel, formal->name);
+  part->root->isRead |= formal->isRead;
+  part->root->isWritten |= formal->isWritten;
+}
+
+static CallArgument passMemory(Lowering *l, Name kernel, const Formal *formal,
+                               const Value *given) {
+  bool isPointer = given->kind == ValuePointer &&
+                   formal->kind == PassedPointer &&
+                   isIntLiteral(given->offset) && !given->offset->integer;
+  if ((!isPointer && given->kind != ValueView) ||
+      strcmp(elementName(given->element), formal->type) != 0 ||
+      (formal->rank && formal->rank != given->axes.rank))
+    failForType(l, kernel, formal, given);
+  Part part =
+      isPointer ? (Part){{0}, given->memory, true} : partOfView(l, given);
+  noteAccess(l, kernel, formal, &part);
+  if (isPointer || formal->rank)
+    return (CallArgument){part.window, given->memory->name};
+  // A pointer may reach as far as the view's last element.
+  const char *span = "1";
+  for (int axis = 0; axis < part.window.rank; axis++)
+    span = formula(l->arena, "%s + (%s - 1) * %s", span, part.window.size[axis],
+                   part.window.stride[axis]);
+  return (CallArgument){
+      {part.window.root, part.window.offset, 1, {span ? span : "0"}, {"1"}}};
+}
+
+static CallArgument passScalar(Lowering *l, Name kernel, const Formal *formal,
+                               const Value *given) {
+  bool wantsFloat = strchr(formal->type, 'f');
+  if (!isScalar(given) || (isFloatElement(given->element) && !wantsFloat))
+    failForType(l, kernel, formal, given);
+  if (!isFloatElement(given->element))
+    return (CallArgument){.text = launchFormula(l, given, "a scalar argument")};
+  if (given->kind == ValueLiteral)
+    return (CallArgument){
+        .text = arenaFormat(l->arena, "float(%.17g)", literalAsFloat(given))};
+  FOR_EACH (own, l->graph->floats)
+    if (sameValue(own->value->ir, given->ir))
+      return (CallArgument){.text = own->variable->name};
+  fail(l,
+       "%s's '%s' must be a constant or a parameter of the graph; the host "
+       "does no arithmetic on floats, so leave that to the kernel",
+       kernel, formal->name);
+}
+
+// The line of a scalar with a default ends in "= VALUE".
+static CallArgument passDefault(Lowering *l, const Formal *formal,
+                                const char *line) {
+  const char *value = strchr(line, '=') + 2;
+  return (CallArgument){.text = strchr(formal->type, 'f')
+                                    ? arenaFormat(l->arena, "float(%s)", value)
+                                    : value};
+}
+
+static void checkCall(Lowering *l, Name kernel, MlirAttribute interface,
+                      Formals formals, CallArguments arguments) {
+  NamedFormulas names = bindNames(l->arena, formals, arguments);
+  for (intptr_t i = 0; i < formals.count; i++) {
+    for (int axis = 0; axis < formals.at[i].rank; axis++) {
+      const char *own = formals.at[i].size[axis],
+                 *wanted = substitute(l->arena, own, names),
+                 *size = arguments.at[i].window.size[axis];
+      require(l, formula(l->arena, "%s == %s", size, wanted),
+              "%s's '%s' has size %s on axis %d, but needs %s", kernel,
+              formals.at[i].name, size, axis,
+              !wanted || sameFormula(own, wanted)
+                  ? own
+                  : arenaFormat(l->arena, "its %s, which is %s", own, wanted));
+    }
+  }
+  for (intptr_t i = 0; stringAt(interface, i); i++)
+    if (assertedBy(stringAt(interface, i)))
+      require(l,
+              substitute(l->arena, assertedBy(stringAt(interface, i)), names),
+              "%s's '%s' fails", kernel, stringAt(interface, i));
+}
+
+const Value *callKernel(Lowering *l, const Expr *call, const Function *kernel) {
+  if (isGraph(kernel))
+    fail(l,
+         "'%s' is a graph, and a graph calls only kernels and helpers; a "
+         "helper may call kernels too",
+         kernel->name);
+  const Value **given = lowerGiven(l, call, kernel);
+  MlirAttribute interface =
+      getAttr(findCallee(l, kernel, given), "tile.kernel");
+  Formals formals;
+  if (!readFormals(l->arena, interface, &formals))
+    fail(l, "the formulas of %s's sizes are too long", kernel->name);
+  GraphStep step = {StepCall, .callee = interfaceName(interface)};
+  FOR_EACH (formal, formals) {
+    const Parameter *parameter =
+        parameterNamed(kernel, internName(l->names, formal->name));
+    const Value *value = given[parameter - kernel->parameters.at];
+    VEC_PUSH(l->arena, step.arguments,
+             !value ? passDefault(l, formal,
+                                  stringAt(interface, formal - formals.at + 1))
+             : formal->kind == PassedScalar
+                 ? passScalar(l, kernel->name, formal, value)
+                 : passMemory(l, kernel->name, formal, value));
+  }
+  checkCall(l, kernel->name, interface, formals, step.arguments);
+  addStep(l, step);
+  return &noneValue;
+}

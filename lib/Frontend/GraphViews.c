@@ -1,0 +1,341 @@
+// GraphViews.c: a graph's temporaries, and the windows that it cuts from views.
+#include "Graph.h"
+
+#include <inttypes.h>
+
+void require(Lowering *l, const char *condition, const char *format, ...) {
+  Text text = {0};
+  va_list arguments;
+  va_start(arguments, format);
+  textFormatList(&text, format, arguments);
+  va_end(arguments);
+  const char *message = textToArena(&text, l->arena);
+  if (!condition)
+    fail(l, "the formulas of these sizes are too long");
+  if (sameFormula(condition, "0"))
+    fail(l, "%s", message);
+  FOR_EACH (step, *l->graph->steps)
+    if (step->kind == StepRequire && sameFormula(step->condition, condition))
+      return;
+  if (!sameFormula(condition, "1"))
+    addStep(l, (GraphStep){StepRequire, condition,
+                           arenaFormat(l->arena, "line %d: %s",
+                                       l->position.line, message)});
+}
+
+static const char *symbolFormula(Lowering *l, const Symbol *symbol) {
+  const char *text =
+      symbol->launchSize
+          ? formula(l->arena, "%s", symbolText(&l->symbols, symbol))
+          : NULL;
+  if (!text)
+    fail(l, "the formula of this size is too long");
+  return text;
+}
+
+static const Symbol *launchSymbol(Lowering *l, const Value *value,
+                                  const char *role) {
+  const Symbol *symbol = launchSymbolOf(l, value);
+  if (!symbol)
+    fail(l,
+         "in a graph, %s must follow from constants, dimensions and integer "
+         "parameters, but got %s",
+         role, describe(l, value));
+  return symbol;
+}
+
+const char *launchFormula(Lowering *l, const Value *value, const char *role) {
+  return symbolFormula(l, launchSymbol(l, value, role));
+}
+
+// The condition that a <= b, which is "1" if that is known.
+static const char *atMost(Lowering *l, const Symbol *a, const Symbol *b) {
+  return provablyAtMost(&l->symbols, a, b)
+             ? "1"
+             : formula(l->arena, "%s <= %s", symbolFormula(l, a),
+                       symbolFormula(l, b));
+}
+
+Part partOfView(Lowering *l, const Value *view) {
+  const Part *known = mapGet(&l->graph->windows, view->memory);
+  if (known)
+    return *known;
+  Formal formal = {.name = view->memory->name, .rank = view->axes.rank};
+  for (int axis = 0; axis < formal.rank; axis++)
+    formal.size[axis] = symbolFormula(l, view->axes.at[axis]);
+  return (Part){wholeWindow(l->arena, &formal), view->memory, true};
+}
+
+// The window's sizes come from `axes`. With no strides, it is dense.
+static const Value *makeView(Lowering *l, Element element, Axes axes,
+                             Part part) {
+  Window *window = &part.window;
+  if (!axes.rank)
+    fail(l, "a view needs an axis; a graph cannot read single elements, so "
+            "take a slice such as x[i : i + 1]");
+  window->rank = axes.rank;
+  for (int axis = 0; axis < axes.rank; axis++) {
+    int64_t number;
+    window->size[axis] = symbolFormula(l, axes.at[axis]);
+    if (formulaNumber(window->size[axis], &number))
+      axes.at[axis] = numberSymbol(&l->symbols, number);
+  }
+  if (!window->stride[0])
+    makeDense(l->arena, window);
+  if (sameFormula(window->size[axes.rank - 1], "1"))
+    window->stride[axes.rank - 1] = "1";
+  for (int axis = 0; axis < axes.rank; axis++)
+    if (!window->stride[axis] || !window->offset)
+      fail(l, "the formulas of this view are too long");
+  if (!sameFormula(window->stride[axes.rank - 1], "1"))
+    fail(l, "a view's last stride must be 1, so it must keep its last axis "
+            "last, with no step");
+
+  Value *view = copyValue(l, &(Value){ValueView, element, .axes = axes});
+  Shape shape = staticShape(axes);
+  view->ir = mlirBlockAddArgument(
+      l->kernel.entry,
+      viewType(shape.rank, shape.dim, elementIrType(l->context, element)),
+      currentLocation(l));
+  view->offset = intLiteral(l, 0);
+  view->memory = ARENA_NEW(l->arena, Memory);
+  view->memory->name = window->root;
+  Part *kept = ARENA_NEW(l->arena, Part);
+  *kept = part;
+  kept->root = part.root ? part.root : view->memory;
+  mapSet(&l->graph->windows, view->memory, kept);
+  return view;
+}
+
+//===--- Temporaries ------------------------------------------------------===//
+
+static const Symbol *sizeFrom(Lowering *l, const Value *value) {
+  const Symbol *size =
+      launchSymbol(l, expectIntegerScalar(l, value, "a size"), "a size");
+  if (size->kind == SymbolNumber && size->number > MAX_SIZE)
+    fail(l, "a size must be from 0 to 2^48, but got %" PRId64, size->number);
+  if (value->interval.low < 0)
+    require(l, atMost(l, numberSymbol(&l->symbols, 0), size),
+            "the size %s is negative", symbolFormula(l, size));
+  return size;
+}
+
+static const Value *makeTemporary(Lowering *l, Element element, Axes axes,
+                                  bool isZeroed) {
+  Graph *graph = &l->graph->graph;
+  if (graph->temporaries.count == MaxTemporaries)
+    fail(l, "a graph has at most %d temporaries", MaxTemporaries);
+  const char *name =
+      arenaFormat(l->arena, "$t%d", (int)graph->temporaries.count);
+  const Value *view =
+      makeView(l, element, axes, (Part){{name, "0"}, NULL, isZeroed});
+  Part part = partOfView(l, view);
+  const char *count = windowElements(l->arena, &part.window);
+  if (!count)
+    fail(l, "the formulas of this view are too long");
+  VEC_PUSH(l->arena, graph->temporaries,
+           {name, elementName(element), count, isZeroed});
+  return view;
+}
+
+static const Value *lowerFresh(Lowering *l, const Expr *call, Name name) {
+  const Value **at = lowerArguments(l, call, name, "shape, dtype=f32");
+  Items sizes = at[0]->kind == ValueTuple ? at[0]->items : (Items){at, 1};
+  Axes axes = {0};
+  FOR_EACH (size, sizes)
+    appendAxis(l, &axes, sizeFrom(l, *size));
+  return makeTemporary(l, expectType(l, at[1], "dtype"), axes, *name == 'z');
+}
+
+static const Value *expectView(Lowering *l, const Value *value, Name user) {
+  if (value->kind != ValueView)
+    fail(l, "in a graph, %s needs a view, but got %s", user,
+         describe(l, value));
+  return value;
+}
+
+static const Value *lowerFreshLike(Lowering *l, const Expr *call, Name name) {
+  const Value **at = lowerArguments(l, call, name, "input, dtype=None");
+  const Value *model = expectView(l, at[0], name);
+  return makeTemporary(
+      l, at[1] == &noneValue ? model->element : expectType(l, at[1], "dtype"),
+      model->axes, *name == 'z');
+}
+
+//===--- Slices -----------------------------------------------------------===//
+
+// Requires start..stop to lie within the axis.
+static void requireInside(Lowering *l, const Symbol *start, const Symbol *stop,
+                          const Symbol *size, bool isSlice) {
+  const char *first = symbolFormula(l, start);
+  require(l,
+          formula(l->arena, "%s and %s and %s",
+                  atMost(l, numberSymbol(&l->symbols, 0), start),
+                  atMost(l, start, stop), atMost(l, stop, size)),
+          "the %s %s%s%s is outside an axis of size %s",
+          isSlice ? "slice" : "index", first, isSlice ? " : " : "",
+          isSlice ? symbolFormula(l, stop) : "", symbolFormula(l, size));
+}
+
+const Value *sliceInGraph(Lowering *l, const Value *view, const Value *index) {
+  Symbols *s = &l->symbols;
+  Indices indices = indexView(l, view, index)->indices;
+  Part whole = partOfView(l, view), part = whole;
+  Axes axes = {0};
+  int axis = 0;
+  FOR_EACH (entry, indices) {
+    const char *stride = "0";
+    if (entry->start) {
+      const Symbol *start = launchSymbol(l, entry->start, "an index"),
+                   *size = view->axes.at[axis];
+      const Symbol *stop =
+          !entry->length
+              ? binarySymbol(s, OperatorAdd, start, numberSymbol(s, 1))
+          : entry->stop ? launchSymbol(l, entry->stop, "an index")
+                        : size;
+      requireInside(l, start, stop, size, entry->length);
+      stride = whole.window.stride[axis++];
+      part.window.offset = formula(l->arena, "%s + %s * %s", part.window.offset,
+                                   symbolFormula(l, start), stride);
+      stride = formula(l->arena, "%s * %s", stride,
+                       numberFormula(l->arena, entry->stride));
+    } else {
+      stride = axis < view->axes.rank
+                   ? formula(l->arena, "%s * %s", whole.window.stride[axis],
+                             whole.window.size[axis])
+                   : "1";
+    }
+    if (!entry->length)
+      continue;
+    appendAxis(l, &axes, entry->length);
+    part.window.stride[axes.rank - 1] = stride;
+  }
+  return makeView(l, view->element, axes, part);
+}
+
+//===--- Other shapes -----------------------------------------------------===//
+
+static const Value *productOf(Lowering *l, Axes axes, int first, int end) {
+  const Value *product = intLiteral(l, 1);
+  for (int axis = first; axis < end; axis++)
+    if (axes.at[axis])
+      product = binary(l, OperatorMultiply, product,
+                       convert(l, emitSymbol(l, axes.at[axis]), ElementI64));
+  return product;
+}
+
+// The axes from `first` to `end` must step through memory as one axis would.
+static void requireContiguous(Lowering *l, const Window *window, int first,
+                              int end) {
+  const char *isEven = "1", *span = window->stride[end - 1];
+  for (int axis = end - 2; axis >= first; axis--) {
+    span = formula(l->arena, "%s * %s", span, window->size[axis + 1]);
+    isEven = formula(l->arena, "%s and (%s == %s or %s <= 1)", isEven,
+                     window->stride[axis], span, window->size[axis]);
+  }
+  require(l,
+          sameFormula(isEven, "0") ? isEven
+                                   : formula(l->arena, "%s or %s == 0", isEven,
+                                             windowElements(l->arena, window)),
+          "axes %d to %d of %s%s have gaps between them, so they cannot be "
+          "reshaped",
+          first, end - 1, isTemporary(window->root) ? "this " : "",
+          isTemporary(window->root) ? "view" : window->root);
+}
+
+// Axes that stay as they are, at either end, keep their strides.
+static const Value *reshapeView(Lowering *l, const Value *view, Items sizes) {
+  Part part = partOfView(l, view);
+  Window old = part.window;
+  Axes axes = {0};
+  int unknown = -1, front = 0, back = 0;
+  FOR_EACH (size, sizes) {
+    bool isUnknown = isIntLiteral(*size) && (*size)->integer == -1;
+    if (isUnknown && unknown >= 0)
+      fail(l, "only one size of a reshape may be -1");
+    unknown = isUnknown ? axes.rank : unknown;
+    appendAxis(l, &axes, isUnknown ? view->axes.at[0] : sizeFrom(l, *size));
+  }
+  if (unknown >= 0)
+    axes.at[unknown] = NULL;
+  int spare = minInt(axes.rank, old.rank) - 1;
+  while (front < spare && axes.at[front] &&
+         sameFormula(symbolFormula(l, axes.at[front]), old.size[front]))
+    front++;
+  while (front + back < spare && axes.at[axes.rank - 1 - back] &&
+         sameFormula(symbolFormula(l, axes.at[axes.rank - 1 - back]),
+                     old.size[old.rank - 1 - back]))
+    back++;
+  int end = axes.rank - back, oldEnd = old.rank - back;
+  const Value *count = productOf(l, view->axes, front, oldEnd);
+  if (unknown >= 0)
+    axes.at[unknown] = launchSymbol(
+        l, binary(l, OperatorQuotient, count, productOf(l, axes, front, end)),
+        "a size");
+  require(l,
+          formula(l->arena, "%s == %s", launchFormula(l, count, "a size"),
+                  launchFormula(l, productOf(l, axes, front, end), "a size")),
+          "%s cannot be reshaped to %s", axesText(l, view->axes),
+          axesText(l, axes));
+  requireContiguous(l, &old, front, oldEnd);
+  for (int axis = axes.rank - 1; axis >= front; axis--)
+    part.window.stride[axis] =
+        axis >= end - 1
+            ? old.stride[axis - end + oldEnd]
+            : formula(l->arena, "%s * %s", part.window.stride[axis + 1],
+                      symbolFormula(l, axes.at[axis + 1]));
+  return makeView(l, view->element, axes, part);
+}
+
+static const Value *permuteView(Lowering *l, const Value *view, Items order) {
+  Part whole = partOfView(l, view), part = whole;
+  Axes axes = {0};
+  unsigned seen = 0;
+  FOR_EACH (item, order) {
+    int axis = axisFrom(l, *item, view->axes.rank);
+    seen |= 1u << axis;
+    appendAxis(l, &axes, view->axes.at[axis]);
+    part.window.stride[axes.rank - 1] = whole.window.stride[axis];
+  }
+  if (axes.rank != view->axes.rank || seen + 1 != 1u << axes.rank)
+    fail(l, "permute needs each axis of %s once", describe(l, view));
+  return makeView(l, view->element, axes, part);
+}
+
+// Both x.reshape(a, b) and reshape(x, (a, b)), and likewise for permute.
+static const Value *lowerRearranged(Lowering *l, const Expr *call, Name name) {
+  const Expr *callee = call->call.callee;
+  bool isMethod = callee->kind == ExprAttribute;
+  const Value *view = isMethod ? lowerExpr(l, callee->attribute.base) : NULL;
+  const Value **at =
+      lowerArguments(l, call, name, isMethod ? "*sizes" : "input, *sizes");
+  view = expectView(l, view ? view : *at++, name);
+  Items items = at[0]->items;
+  if (items.count == 1 && items.at[0]->kind == ValueTuple)
+    items = items.at[0]->items;
+  if (!items.count)
+    fail(l, "%s needs at least one axis", name);
+  return (*name == 'r' ? reshapeView : permuteView)(l, view, items);
+}
+
+const Value *lowerViewBuiltin(Lowering *l, const Expr *call) {
+  static const struct {
+    const char *name;
+    const Value *(*lower)(Lowering *l, const Expr *call, Name name);
+  } builtins[] = {
+      {"empty", lowerFresh},          {"zeros", lowerFresh},
+      {"empty_like", lowerFreshLike}, {"zeros_like", lowerFreshLike},
+      {"reshape", lowerRearranged},   {"permute", lowerRearranged}};
+  const Expr *callee = call->call.callee;
+  bool isMethod = callee->kind == ExprAttribute;
+  if (!isMethod &&
+      (callee->kind != ExprName || valueIn(l->frame, callee->name) ||
+       valueIn(&l->file, callee->name)))
+    return NULL;
+  Name name = isMethod ? callee->attribute.name : callee->name;
+  for (intptr_t i = 0; i < COUNT_OF(builtins); i++)
+    if (!strcmp(name, builtins[i].name) &&
+        (!isMethod || builtins[i].lower == lowerRearranged))
+      return builtins[i].lower(l, call, name);
+  return NULL;
+}

@@ -1,0 +1,408 @@
+// Fuse.c: merge the calls of a graph that pass values through memory.
+//
+//   Before                          After
+//   call gemm(x, w, $t0)            if out.address != x.address and ...
+//   call add($t0, bias, out)          call gemm_add(x, w, bias, out)
+//                                   else ... the calls from before
+//
+// A kernel that can be lifted from its tiles (Lift.h) is computed inside its
+// neighbour: after the producer's stores, or at the consumer's loads. Values
+// are still rounded to the type of the view between them. A temporary that no
+// other call reads is never written.
+//
+// Where the merged call is right only if two of the graph's parameters differ,
+// or pays only for some sizes (Payoff.c), the launch chooses. Merges that
+// compute nothing twice come first. Then a producer may go into all of its
+// readers, however often they load each element.
+
+#include "Merge.h"
+#include "Signature.h"
+
+#include "tilec/IR/Context.h"
+#include "tilec/Transforms/Passes.h"
+
+enum { FuseNever, FuseWherePaying, FuseAlways };
+// How far back a consumer looks, and how long a merged kernel's name may grow.
+enum { Reach = 32, LongestName = 60 };
+
+// `step` runs if `condition` holds, and else `fallback` does.
+typedef struct {
+  GraphStep step;
+  Stage *stage; // Null unless the step is a call that could be merged.
+  const char *condition;
+  GraphSteps fallback;
+} Node;
+typedef VEC(Node) Nodes;
+
+typedef struct {
+  Pass *pass;
+  Arena *arena;
+  const Graph *graph;
+  bool ignoresCost;
+} Fusion;
+
+//===--- What steps read and write ----------------------------------------===//
+
+typedef struct {
+  Roots reads, writes;
+} Effects;
+
+static Formals calleeFormals(const Fusion *f, const GraphStep *call) {
+  Formals formals = {0};
+  readFormals(f->arena,
+              getAttr(findKernel(f->pass->module, call->callee), "tile.kernel"),
+              &formals);
+  return formals;
+}
+
+static void addEffects(const Fusion *f, const GraphStep *step, Effects *all) {
+  FOR_EACH (inner, step->then)
+    addEffects(f, inner, all);
+  FOR_EACH (inner, step->otherwise)
+    addEffects(f, inner, all);
+  Formals formals = step->callee ? calleeFormals(f, step) : (Formals){0};
+  for (intptr_t i = 0; i < formals.count && i < step->arguments.count; i++) {
+    const char *root = step->arguments.at[i].window.root;
+    if (root && formals.at[i].isRead)
+      VEC_PUSH(f->arena, all->reads, root);
+    if (root && formals.at[i].isWritten)
+      VEC_PUSH(f->arena, all->writes, root);
+  }
+}
+
+static Effects effectsOf(const Fusion *f, const Node *node) {
+  Effects effects = {0};
+  addEffects(f, &node->step, &effects);
+  FOR_EACH (step, node->fallback)
+    addEffects(f, step, &effects);
+  return effects;
+}
+
+static bool overlap(const Graph *graph, Roots a, Roots b) {
+  FOR_EACH (x, a)
+    FOR_EACH (y, b)
+      if (sameFormula(*x, *y) || (graph && rootsMayAlias(graph, *x, *y)))
+        return true;
+  return false;
+}
+
+// Whether the node could change places with each from `first` up to `end`.
+static bool canPass(const Fusion *f, const Node *node, const Node *first,
+                    const Node *end) {
+  Effects own = effectsOf(f, node);
+  for (; first < end; first++) {
+    Effects other = effectsOf(f, first);
+    if (overlap(f->graph, own.writes, other.reads) ||
+        overlap(f->graph, own.writes, other.writes) ||
+        overlap(f->graph, own.reads, other.writes))
+      return false;
+  }
+  return true;
+}
+
+// What is read after `producer`, other than by `consumer`.
+static Roots readAfter(const Fusion *f, Nodes nodes, const Node *producer,
+                       const Node *consumer, Roots outside) {
+  Effects effects = {0};
+  FOR_EACH (root, outside)
+    VEC_PUSH(f->arena, effects.reads, *root);
+  FOR_EACH (node, nodes) {
+    if (node <= producer || node == consumer)
+      continue;
+    addEffects(f, &node->step, &effects);
+    FOR_EACH (step, node->fallback)
+      addEffects(f, step, &effects);
+  }
+  return effects.reads;
+}
+
+static bool feeds(const Fusion *f, const Node *producer, const Node *consumer) {
+  return overlap(NULL, effectsOf(f, producer).writes,
+                 effectsOf(f, consumer).reads);
+}
+
+//===--- Nodes ------------------------------------------------------------===//
+
+static void addNode(const Fusion *f, GraphSteps *steps, const Node *node) {
+  GraphStep branch = {StepIf, node->condition, .otherwise = node->fallback};
+  VEC_PUSH(f->arena, branch.then, node->step);
+  VEC_PUSH(f->arena, *steps,
+           sameFormula(node->condition, "1") ? node->step : branch);
+}
+
+// The calls that the node was made from.
+static void addOriginals(const Fusion *f, GraphSteps *steps, const Node *node) {
+  if (!node->fallback.count)
+    VEC_PUSH(f->arena, *steps, node->step);
+  FOR_EACH (step, node->fallback)
+    VEC_PUSH(f->arena, *steps, *step);
+}
+
+static const char *both(const Fusion *f, const char *a, const char *b) {
+  return sameFormula(a, b) ? a : formula(f->arena, "%s and %s", a, b);
+}
+
+// A kernel's name, without the number that makes a private one unique.
+static const char *stemOf(const Fusion *f, const Stage *stage) {
+  const char *name = interfaceName(getAttr(stage->kernel, "tile.kernel")),
+             *last = strrchr(name, '_');
+  return arenaString(f->arena, name,
+                     last && isPrivate(stage->kernel) ? (size_t)(last - name)
+                                                      : strlen(name));
+}
+
+static GraphStep nameMerged(const Fusion *f, const MergeRequest *request,
+                            const Stage *stage) {
+  const char *first = stemOf(f, request->producer),
+             *second = stemOf(f, request->consumer), *name;
+  int number = 1;
+  do
+    name = arenaFormat(f->arena, "%.*s_%.*s_%d", LongestName, first,
+                       LongestName, second, number++);
+  while (findKernel(f->pass->module, name).ptr);
+  renameKernel(f->arena, stage->kernel, name);
+  setUnitAttr(stage->kernel, "tile.private");
+  setUnitAttr(stage->kernel, "tile.fused");
+  removeAttr(stage->kernel, "tile.plain");
+  removeAttr(stage->kernel, "tile.remarks");
+  remark(stage->kernel, "it is %s and %s, fused", first, second);
+  return (GraphStep){StepCall, .callee = name, .arguments = stage->arguments};
+}
+
+// The result's step is no call if they cannot be merged, or should never be.
+static Node tryMerge(const Fusion *f, const Node *producer,
+                     const Node *consumer, Roots needed, MergeKind kind) {
+  static const char *const forms[] = {[AfterStores] = "fusion into %s",
+                                      [AtLoads] = "fusion of %s",
+                                      [AtEachLoad] = "recomputing of %s"};
+  MergeRequest request = {f->graph, producer->stage, consumer->stage, needed,
+                          kind};
+  Merged merged = merge(&request);
+  if (merged.stage) {
+    Node node = {
+        nameMerged(f, &request, merged.stage), merged.stage,
+        both(f, both(f, producer->condition, consumer->condition),
+             both(f, merged.guard, f->ignoresCost ? "1" : merged.pays))};
+    if (node.condition && !sameFormula(node.condition, "0"))
+      return node;
+    merged.obstacle = "it would not pay";
+  }
+  refuse(consumer->stage->kernel,
+         arenaFormat(f->arena, forms[kind], stemOf(f, producer->stage)), "%s",
+         merged.obstacle);
+  return (Node){0};
+}
+
+//===--- The two kinds of merging -----------------------------------------===//
+
+static bool mergePair(const Fusion *f, Nodes *nodes, Node *producer,
+                      Node *consumer, Roots outside) {
+  if (!producer->stage || !feeds(f, producer, consumer))
+    return false;
+  bool sinks = canPass(f, producer, producer + 1, consumer);
+  if (!sinks && !canPass(f, consumer, producer + 1, consumer))
+    return false;
+  Roots needed = readAfter(f, *nodes, producer, consumer, outside);
+  Node merged = tryMerge(f, producer, consumer, needed, AfterStores);
+  if (!merged.stage)
+    merged = tryMerge(f, producer, consumer, needed, AtLoads);
+  if (!merged.stage)
+    return false;
+  addOriginals(f, &merged.fallback, producer);
+  addOriginals(f, &merged.fallback, consumer);
+  *(sinks ? consumer : producer) = merged;
+  Node *gone = sinks ? producer : consumer;
+  memmove(gone, gone + 1, (nodes->at + --nodes->count - gone) * sizeof *gone);
+  return true;
+}
+
+static void mergeNeighbours(const Fusion *f, Nodes *nodes, Roots outside) {
+  for (intptr_t j = 1; j < nodes->count; j++)
+    for (intptr_t i = j - 1; nodes->at[j].stage && i >= 0 && i >= j - Reach;
+         i--)
+      if (mergePair(f, nodes, &nodes->at[i], &nodes->at[j], outside)) {
+        j = i - 1;
+        break;
+      }
+}
+
+// The condition that `node` leaves alone what the producer read and wrote.
+static const char *leavesAlone(const Fusion *f, const Node *node,
+                               Effects producer) {
+  Roots writes = effectsOf(f, node).writes;
+  const char *condition = overlap(NULL, writes, producer.writes) ? "0" : "1";
+  FOR_EACH (x, writes)
+    FOR_EACH (y, producer.reads)
+      if (sameFormula(*x, *y) || rootsMayAlias(f->graph, *x, *y))
+        condition = both(
+            f, condition,
+            sameFormula(*x, *y)
+                ? "0"
+                : arenaFormat(f->arena, "%s.address != %s.address", *x, *y));
+  return condition;
+}
+
+// Either every reader computes the producer's values for itself, or none does.
+static void recompute(const Fusion *f, Nodes nodes, Node *producer,
+                      Roots outside) {
+  Effects effects = effectsOf(f, producer);
+  Node *merged = ARENA_ARRAY(f->arena, Node, nodes.count);
+  const char *condition = "1", *isIntact = "1";
+  bool hasReader = false;
+  for (Node *node = producer + 1; node < nodes.at + nodes.count; node++) {
+    if (feeds(f, producer, node)) {
+      Roots later = readAfter(f, nodes, node, NULL, outside), needed = {0};
+      FOR_EACH (root, later)
+        if (!hasRoot(effects.writes, *root) || hasRoot(outside, *root))
+          VEC_PUSH(f->arena, needed, *root);
+      Node *own = &merged[node - nodes.at];
+      if (node->stage && !sameFormula(isIntact, "0"))
+        *own = tryMerge(f, producer, node, needed, AtEachLoad);
+      if (!own->stage)
+        return;
+      condition = both(f, both(f, condition, isIntact), own->condition);
+      hasReader = true;
+    }
+    isIntact = both(f, isIntact, leavesAlone(f, node, effects));
+  }
+  if (!hasReader || !condition)
+    return;
+  for (Node *node = producer; node < nodes.at + nodes.count; node++) {
+    const Node *own = &merged[node - nodes.at];
+    if (node > producer && !own->stage)
+      continue;
+    GraphStep branch = {StepIf, condition};
+    if (own->stage)
+      VEC_PUSH(f->arena, branch.then, own->step);
+    addNode(f, &branch.otherwise, node);
+    *node = (Node){branch, .condition = "1"};
+  }
+}
+
+static Node makeNode(const Fusion *f, const GraphStep *step) {
+  Node node = {*step, .condition = "1"};
+  if (step->kind == StepCall)
+    node.stage =
+        analyzeStage(f->arena, findKernel(f->pass->module, step->callee),
+                     calleeFormals(f, step), step->arguments);
+  return node;
+}
+
+// `outside` is what the steps after these read.
+static GraphSteps fuseSteps(const Fusion *f, GraphSteps steps, Roots outside) {
+  // Checks go first, where no merge can leave them behind a call.
+  GraphSteps result = {0};
+  Nodes nodes = {0};
+  FOR_EACH (step, steps)
+    if (step->kind == StepRequire)
+      VEC_PUSH(f->arena, result, *step);
+    else
+      VEC_PUSH(f->arena, nodes, makeNode(f, step));
+  FOR_EACH (node, nodes) {
+    if (node->step.kind != StepIf)
+      continue;
+    Roots later = readAfter(f, nodes, node, NULL, outside);
+    node->step.then = fuseSteps(f, node->step.then, later);
+    node->step.otherwise = fuseSteps(f, node->step.otherwise, later);
+  }
+  mergeNeighbours(f, &nodes, outside);
+  FOR_EACH (node, nodes)
+    if (node->stage)
+      recompute(f, nodes, node, outside);
+  FOR_EACH (node, nodes) {
+    bool isSettled =
+        node->step.kind == StepIf && sameFormula(node->step.condition, "1");
+    if (!isSettled)
+      addNode(f, &result, node);
+    else
+      FOR_EACH (step, node->step.then)
+        VEC_PUSH(f->arena, result, *step);
+  }
+  return result;
+}
+
+//===--- The module -------------------------------------------------------===//
+
+static bool isTwin(Arena *arena, MlirOperation a, MlirOperation b) {
+  const char *name = interfaceName(getAttr(b, "tile.kernel"));
+  MlirOperation copy = mlirOperationClone(a), other = mlirOperationClone(b);
+  Text texts[2] = {0};
+  renameKernel(arena, copy, name);
+  mlirOperationPrint(copy, appendToText, &texts[0]);
+  mlirOperationPrint(other, appendToText, &texts[1]);
+  mlirOperationDestroy(copy);
+  mlirOperationDestroy(other);
+  const char *first = textToArena(&texts[0], arena);
+  return !strcmp(first, textToArena(&texts[1], arena));
+}
+
+// Has calls share kernels where they can, and lists those that are called.
+static void settleCalls(Pass *pass, GraphSteps steps, Ops *called) {
+  FOR_EACH (step, steps) {
+    settleCalls(pass, step->then, called);
+    settleCalls(pass, step->otherwise, called);
+    if (step->kind != StepCall)
+      continue;
+    MlirOperation kernel = findKernel(pass->module, step->callee);
+    const char *plain = getStringAttr(kernel, "tile.plain");
+    if (plain && findKernel(pass->module, plain).ptr)
+      kernel = findKernel(pass->module, plain);
+    FOR_EACH (other, *called)
+      if (hasAttr(kernel, "tile.fused") && hasAttr(*other, "tile.fused") &&
+          isTwin(pass->arena, kernel, *other))
+        kernel = *other;
+    step->callee = interfaceName(getAttr(kernel, "tile.kernel"));
+    VEC_PUSH(pass->arena, *called, kernel);
+  }
+}
+
+static bool checkCalls(MlirOperation module, GraphSteps steps) {
+  FOR_EACH (step, steps) {
+    if (step->callee && !findKernel(module, step->callee).ptr)
+      return opError(module, "a graph calls '%s', which is no kernel",
+                     step->callee);
+    if (!checkCalls(module, step->then) || !checkCalls(module, step->otherwise))
+      return false;
+  }
+  return true;
+}
+
+static void eraseUncalled(MlirOperation module, Ops called) {
+  FOR_EACH_OP (kernel, blockOf(module, 0)) {
+    bool isCalled = !isPrivate(kernel);
+    FOR_EACH (other, called)
+      isCalled |= sameOp(*other, kernel);
+    if (!isCalled)
+      mlirOperationDestroy(kernel);
+  }
+}
+
+bool fuseGraphs(Pass *pass, MlirOperation module) {
+  Graphs graphs;
+  if (!readGraphs(pass->arena, module, &graphs))
+    return false;
+  if (!graphs.count)
+    return true;
+  FOR_EACH (graph, graphs)
+    if (!checkCalls(module, graph->steps))
+      return false;
+  int64_t mode =
+      attrInt(dictionaryEntry(getAttr(module, "tile.switches"), "fuse"),
+              FuseWherePaying);
+  FOR_EACH_OP (kernel, blockOf(module, 0))
+    if (isPrivate(kernel) && mode != FuseNever &&
+        !runNestedPipeline(pass->handle, kernel,
+                           "cse,loop-invariant-code-motion"))
+      return false;
+  Ops called = {0};
+  removeAttr(module, "tile.graphs");
+  FOR_EACH (graph, graphs) {
+    Fusion fusion = {pass, pass->arena, graph, mode == FuseAlways};
+    if (mode != FuseNever)
+      graph->steps = fuseSteps(&fusion, graph->steps, (Roots){0});
+    settleCalls(pass, graph->steps, &called);
+    appendGraph(pass->arena, module, graph);
+  }
+  eraseUncalled(module, called);
+  return true;
+}

@@ -1,0 +1,301 @@
+#include "Lift.h"
+
+static LiftedValue uniformValue(void) {
+  LiftedValue value = {.coordinate = NoIndex};
+  for (int axis = 0; axis < MaxRank; axis++)
+    value.index[axis] = NoIndex;
+  return value;
+}
+
+static bool setIndex(LiftedValue *value, int axis, int index) {
+  if (index == NoIndex || value->index[axis] == index)
+    return true;
+  for (int other = 0; other < MaxRank; other++)
+    if (value->index[other] == index)
+      return false;
+  value->depends |= 1u << index;
+  bool wasFree = value->index[axis] == NoIndex;
+  value->index[axis] = index;
+  return wasFree;
+}
+
+// Takes in an operand of the same shape, or a scalar. It may be absent.
+static bool unify(const Lifted *lifted, LiftedValue *value, MlirValue operand) {
+  if (!operand.ptr)
+    return true;
+  const LiftedValue *other = liftedValue(lifted, operand);
+  for (int axis = 0; other && axis < MaxRank; axis++)
+    if (!setIndex(value, axis, other->index[axis]))
+      return false;
+  value->depends |= other ? other->depends : 0;
+  return other;
+}
+
+// Axes of one length share an index, as they could be combined.
+static bool setOwnIndex(Lifted *lifted, LiftedValue *value, MlirValue tile,
+                        int axis, int *index) {
+  const char *extent = lengthFormula(lifted->stage, tile, axis);
+  *index = NoIndex;
+  if (valueShape(tile).dim[axis] == 1)
+    return true;
+  if (!extent || mentions(extent, "$", true))
+    return false;
+  for (*index = GridIndices; *index < lifted->indexCount; ++*index)
+    if (sameFormula(lifted->indices[*index].extent, extent))
+      return setIndex(value, axis, *index);
+  if (lifted->indexCount == MaxIndices)
+    return false;
+  lifted->indices[lifted->indexCount++] =
+      (Index){extent, .length = lengthValue(tile, axis)};
+  return setIndex(value, axis, *index);
+}
+
+// The grid's index whose block starts there, but for a shift that every program
+// shares.
+static int gridIndexAt(const Lifted *lifted, const char *start,
+                       const char *length, bool *isShifted) {
+  Arena *arena = lifted->stage->arena;
+  for (int index = 0; index < GridIndices; index++) {
+    if (!sameFormula(length,
+                     numberFormula(arena, lifted->indices[index].block)))
+      continue;
+    const char *shift = formula(arena, "%s - %s * %s", start, length,
+                                arenaFormat(arena, "$p%d", index));
+    if (shift && !mentions(shift, "$", true)) {
+      *isShifted = !sameFormula(shift, "0");
+      return index;
+    }
+  }
+  return NoIndex;
+}
+
+static bool liftAccess(Lifted *lifted, const Touch *touch, LiftedValue *value) {
+  Stage *stage = lifted->stage;
+  Access access = accessOf(touch->op);
+  MlirValue tile = movedValue(touch->op);
+  LiftedAccess *result = ARENA_NEW(stage->arena, LiftedAccess);
+  result->isExact = touch->isBlock;
+  for (int axis = 0; axis < access.rank; axis++) {
+    int step = (int)access.step[axis], *index = &result->index[axis];
+    const char *start = formulaOf(stage, access.index[axis]),
+               *length = step < 0 ? "1" : lengthFormula(stage, tile, step);
+    bool isShifted = !sameFormula(start, "0");
+    *index = gridIndexAt(lifted, start, length, &isShifted);
+    if (*index != NoIndex) {
+      if (!sameFormula(length, "1") && !setIndex(value, step, *index))
+        return false;
+      value->depends |= 1u << *index;
+    } else if (!unify(lifted, value, access.index[axis]) ||
+               (step >= 0 && !setOwnIndex(lifted, value, tile, step, index))) {
+      return false;
+    }
+    for (int earlier = 0; earlier < axis && *index != NoIndex; earlier++)
+      if (result->index[earlier] == *index)
+        return false;
+    result->isExact &=
+        !isShifted &&
+        sameFormula(windowOf(stage, touch)->size[axis],
+                    *index == NoIndex ? "1" : lifted->indices[*index].extent);
+  }
+  if (!unify(lifted, value, access.mask) ||
+      !unify(lifted, value, access.other) ||
+      !unify(lifted, value, access.value))
+    return false;
+  result->depends = value->depends;
+  mapSet(&lifted->accesses, touch->op.ptr, result);
+  return true;
+}
+
+// `program_id(g) * B + arange(B)`, in either order.
+static bool liftCoordinate(Lifted *lifted, MlirOperation add,
+                           LiftedValue *value) {
+  for (int i = 0; i < 2 && opKind(add) == OpAddI; i++) {
+    MlirOperation splat = definingOp(operandOf(add, i));
+    MlirValue steps = operandOf(add, 1 - i);
+    bool isShifted = true;
+    if (opKind(splat) != OpSplat || definingKind(steps) != OpArange)
+      continue;
+    int index =
+        gridIndexAt(lifted, formulaOf(lifted->stage, operandOf(splat, 0)),
+                    lengthFormula(lifted->stage, steps, 0), &isShifted);
+    if (!isShifted && lifted->indices[index].block > 1)
+      return setIndex(value, 0, value->coordinate = index);
+  }
+  return false;
+}
+
+static bool liftShapeOp(Lifted *lifted, MlirOperation op, LiftedValue *value) {
+  const LiftedValue *source = liftedValue(lifted, operandOf(op, 0));
+  if (!source)
+    return false;
+  Shape from = valueShape(operandOf(op, 0)), to = valueShape(resultOf(op));
+  int64_t order[MaxRank], dropped = getIntAttr(op, "axis", 0);
+  value->depends = source->depends;
+  if (opKind(op) == OpTranspose) {
+    getIntsAttr(op, "order", order, MaxRank);
+    for (int axis = 0; axis < to.rank; axis++)
+      value->index[axis] = source->index[order[axis]];
+    return true;
+  }
+  if (opKind(op) == OpReduce) {
+    int index = source->index[dropped];
+    if (index < GridIndices)
+      return false;
+    for (int axis = 0; axis < to.rank; axis++)
+      value->index[axis] = source->index[axis + (axis >= dropped)];
+    value->depends &= ~(1u << index);
+    return lifted->indices[index].isReduced = true;
+  }
+  if (!sameShape(withoutUnitAxes(from), withoutUnitAxes(to)))
+    return false;
+  for (int axis = 0, next = 0; axis < to.rank; axis++) {
+    while (to.dim[axis] != 1 && from.dim[next] == 1)
+      next++;
+    value->index[axis] = to.dim[axis] == 1 ? NoIndex : source->index[next++];
+  }
+  return true;
+}
+
+static bool liftValue(Lifted *lifted, MlirOperation op, LiftedValue *value) {
+  int axis = (int)getIntAttr(op, "axis", 0);
+  switch (opKind(op)) {
+  case OpConstant:
+    return !isTile(typeOf(resultOf(op)));
+  case OpDim:
+    return true;
+  case OpProgramId:
+    value->coordinate = axis;
+    value->depends = 1u << axis;
+    return lifted->indices[axis].block == 1;
+  case OpArange:
+    return setOwnIndex(lifted, value, resultOf(op), 0, &value->coordinate) &&
+           value->coordinate != NoIndex;
+  case OpSplat:
+  case OpBroadcast:
+    return unify(lifted, value, operandOf(op, 0));
+  case OpReshape:
+  case OpTranspose:
+  case OpReduce:
+    return liftShapeOp(lifted, op, value);
+  default:
+    break;
+  }
+  if (liftCoordinate(lifted, op, value))
+    return true;
+  if (!isElementwise(op) && opKind(op) != OpCast)
+    return false;
+  for (intptr_t i = 0; i < mlirOperationGetNumOperands(op); i++)
+    if (!unify(lifted, value, operandOf(op, i)))
+      return false;
+  lifted->work += value->depends && isTile(typeOf(resultOf(op)));
+  return true;
+}
+
+// The first store says how the grid cuts the views, and the others must agree.
+static bool findBlocks(Lifted *lifted) {
+  Stage *stage = lifted->stage;
+  FOR_EACH (touch, stage->touches) {
+    if (!touch->isWrite)
+      continue;
+    if (!isPartition(stage, touch))
+      return false;
+    for (int axis = 0; axis < windowOf(stage, touch)->rank; axis++)
+      for (int i = 0; i < GridIndices; i++)
+        if (!lifted->indices[i].extent && touch->start[axis] &&
+            mentions(touch->start[axis], arenaFormat(stage->arena, "$p%d", i),
+                     false)) {
+          lifted->indices[i].extent = windowOf(stage, touch)->size[axis];
+          formulaNumber(touch->length[axis], &lifted->indices[i].block);
+        }
+  }
+  return true;
+}
+
+static bool isNeeded(MlirValue value, Map *visited) {
+  if (mapGet(visited, value.ptr))
+    return false;
+  mapValue(visited, value, value);
+  FOR_EACH_USE (use, value) {
+    MlirOperation user = mlirOpOperandGetOwner(use);
+    if (isAccess(opKind(user))) {
+      Access access = accessOf(user);
+      if (sameValue(access.value, value) || sameValue(access.mask, value) ||
+          sameValue(access.other, value))
+        return true;
+    } else if (mlirOperationGetNumResults(user) &&
+               isNeeded(resultOf(user), visited)) {
+      return true;
+    }
+  }
+  return false;
+}
+
+static bool isPointwise(const Lifted *lifted) {
+  const Stage *stage = lifted->stage;
+  const LiftedAccess *first = liftedAccess(lifted, stage->touches.at[0].op);
+  FOR_EACH (touch, stage->touches) {
+    const LiftedAccess *access = liftedAccess(lifted, touch->op);
+    if (!access || !access->isExact ||
+        windowOf(stage, touch)->rank !=
+            windowOf(stage, stage->touches.at)->rank ||
+        memcmp(access->index, first->index, sizeof first->index) != 0)
+      return false;
+  }
+  Map visited = {stage->arena};
+  FOR_EACH_OP (op, blockOf(stage->kernel, 0))
+    if (opKind(op) == OpReduce ||
+        ((opKind(op) == OpProgramId || opKind(op) == OpArange) &&
+         isNeeded(resultOf(op), &visited)))
+      return false;
+  return true;
+}
+
+// Returns what is in the way, or null.
+static const char *liftBody(Lifted *lifted) {
+  Stage *stage = lifted->stage;
+  const Touch *touch = stage->touches.at, *end = touch + stage->touches.count;
+  bool hasStore = false;
+  FOR_EACH_OP (op, blockOf(stage->kernel, 0)) {
+    OpKind kind = opKind(op);
+    if (kind == OpReturn || kind == OpAssume)
+      continue;
+    if (mlirOperationGetNumRegions(op) ||
+        (kind != OpLoad && kind != OpStore &&
+         (!isPure(op) || mlirOperationGetNumResults(op) != 1)))
+      return "it has a loop, a branch or a side effect";
+    LiftedValue *value = ARENA_NEW(stage->arena, LiftedValue);
+    *value = uniformValue();
+    bool isTouch = touch < end && sameOp(touch->op, op);
+    bool isLifted = isTouch ? isViewParameter(operandOf(op, 0)) &&
+                                  liftAccess(lifted, touch, value)
+                            : kind != OpLoad && kind != OpStore &&
+                                  liftValue(lifted, op, value);
+    touch += isTouch;
+    hasStore |= kind == OpStore;
+    if (kind == OpStore && !(isLifted && liftedAccess(lifted, op)->isExact))
+      return "what it stores depends on how it is cut into programs";
+    if (isLifted && kind != OpStore)
+      mapSet(&lifted->values, resultOf(op).ptr, value);
+  }
+  return hasStore ? NULL : "it stores nothing";
+}
+
+Lifted *lift(Stage *stage, const char **obstacle) {
+  Arena *arena = stage->arena;
+  Lifted *lifted = ARENA_NEW(arena, Lifted);
+  *lifted = (Lifted){stage, .indexCount = GridIndices, .values = {arena},
+                     .accesses = {arena}};
+  for (intptr_t i = 0; i < stage->formals.count; i++) {
+    LiftedValue *value = ARENA_NEW(arena, LiftedValue);
+    *value = uniformValue();
+    mapSet(&lifted->values,
+           mlirBlockGetArgument(blockOf(stage->kernel, 0), i).ptr, value);
+  }
+  *obstacle = findBlocks(lifted)
+                  ? liftBody(lifted)
+                  : "its stores do not cover their views block by block";
+  if (*obstacle)
+    return NULL;
+  lifted->isPointwise = isPointwise(lifted);
+  return lifted;
+}

@@ -1,0 +1,60 @@
+// Lift.h: what a kernel computes, apart from how it is cut into programs.
+//
+// A straight-line kernel whose stores partition their views is a function of a
+// few indices: one for each axis of its grid, and one for each length of tile
+// that a program takes for itself, such as a row's. Each axis of each tile runs
+// over one of them. Such a kernel can be computed on any other tiles, and so
+// inside another kernel.
+#ifndef TILEC_FUSION_LIFT_H
+#define TILEC_FUSION_LIFT_H
+
+#include "Stage.h"
+
+// The first three indices are the grid's.
+enum { GridIndices = 3, MaxIndices = 8, NoIndex = -1 };
+
+typedef unsigned IndexSet;
+
+typedef struct {
+  const char *extent;
+  int64_t block;    // Of a grid's index: how much of it a program has.
+  MlirValue length; // Of another: its extent, unless that is fixed.
+  bool isReduced;
+} Index;
+
+typedef struct {
+  int index[MaxRank]; // NoIndex where it is the same all along the axis.
+  IndexSet depends;
+  int coordinate; // The index of which it is the value, if any.
+} LiftedValue;
+
+typedef struct {
+  int index[MaxRank]; // For each axis of the view.
+  IndexSet depends;
+  bool isExact; // It takes each index from 0, and the view ends where they do.
+} LiftedAccess;
+
+typedef struct {
+  Stage *stage;
+  Index indices[MaxIndices];
+  int indexCount;
+  Map values, accesses;
+  // Every access is exact, with the same indices, and no value tells which
+  // element it is for. So the shape of the views does not matter.
+  bool isPointwise;
+  int64_t work; // Its elementwise ops on tiles.
+} Lifted;
+
+// Null if it cannot be, with the reason in `*obstacle`.
+Lifted *lift(Stage *stage, const char **obstacle);
+
+static inline const LiftedValue *liftedValue(const Lifted *lifted,
+                                             MlirValue value) {
+  return mapGet(&lifted->values, value.ptr);
+}
+static inline const LiftedAccess *liftedAccess(const Lifted *lifted,
+                                               MlirOperation op) {
+  return mapGet(&lifted->accesses, op.ptr);
+}
+
+#endif
