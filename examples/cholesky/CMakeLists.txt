@@ -1,7 +1,7 @@
-tilec_generate(kernels kernels.tile)
-add_library(CholeskyLibrary STATIC cholesky.c check.c kernels.c kernels.h)
-target_include_directories(CholeskyLibrary PUBLIC . ${CMAKE_CURRENT_BINARY_DIR})
-target_link_libraries(CholeskyLibrary PUBLIC TilecRuntime m)
+add_library(CholeskyLibrary STATIC cholesky.c check.c)
+tilec_add_kernels(CholeskyLibrary kernels.tile)
+target_include_directories(CholeskyLibrary PUBLIC .)
+target_link_libraries(CholeskyLibrary PUBLIC m)
 
 # The tests link the same objects with the simulator.
 add_library(CholeskyObjects OBJECT main.c)

@@ -57,9 +57,10 @@ function(device_tests name objects)
   set_tests_properties(runtime.${name}-gpu PROPERTIES SKIP_RETURN_CODE 77)
 endfunction()
 
-tilec_generate(Kernels Kernels.tile)
-tilec_generate(Offset Kernels.tile --kernel double --name offset -D BASE=1000)
-add_library(CompiledObjects OBJECT Compiled.c Kernels.c Offset.c)
+add_library(CompiledObjects OBJECT Compiled.c)
+tilec_add_kernels(CompiledObjects Kernels.tile)
+tilec_add_kernels(CompiledObjects Kernels.tile STEM Offset
+                  OPTIONS --kernel double --name offset -D BASE=1000)
 add_library(StreamsObjects OBJECT Streams.c Accumulate.c)
 add_dependencies(StreamsObjects runtime-generated-c)
 foreach(objects CompiledObjects StreamsObjects)
