@@ -6,4 +6,9 @@ target_link_libraries(ExampleObjects PUBLIC m)
 add_executable(run-examples)
 target_link_libraries(run-examples ExampleObjects)
 
+# embed/ is a project of its own. This copy is for the tests to run.
+add_library(EmbedObjects OBJECT embed/main.c)
+tilec_add_kernels(EmbedObjects embed/row_norms.tile)
+target_link_libraries(EmbedObjects PUBLIC m)
+
 add_subdirectory(cholesky)

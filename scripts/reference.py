@@ -49,8 +49,8 @@ class Dialect:
     """The records of the TableGen files."""
 
     def __init__(self) -> None:
-        command = [LLVM / "bin/llvm-tblgen", "--dump-json", DEFINITIONS / "TileGpuOps.td"]
-        command += [Path(f"-I{folder}") for folder in (ROOT / "include", LLVM / "include")]
+        command = [f"{LLVM}/bin/llvm-tblgen", "--dump-json", f"{DEFINITIONS}/TileGpuOps.td"]
+        command += [f"-I{folder}" for folder in (ROOT / "include", LLVM / "include")]
         self.records = json.loads(
             subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout
         )

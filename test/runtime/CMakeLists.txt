@@ -69,6 +69,7 @@ foreach(objects CompiledObjects StreamsObjects)
 endforeach()
 
 device_tests(compiled CompiledObjects)
+device_tests(embed EmbedObjects)
 device_tests(examples ExampleObjects)
 device_tests(streams StreamsObjects)
 device_tests(cholesky CholeskyObjects 150 67)

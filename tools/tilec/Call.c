@@ -294,7 +294,8 @@ bool makeCall(Arena *arena, const TilecKernel *kernel, const CommandLine *line,
         !fillBuffer(call, argument, line->seed))
       return false;
   FOR_EACH (argument, call->arguments)
-    if (isAlias(argument) && !checkSharedShape(call, argument))
+    if (argument->buffer && isAlias(argument) &&
+        !checkSharedShape(call, argument))
       return false;
   return true;
 }
