@@ -197,6 +197,19 @@ void buildAsyncCopy(Lowering *l, MlirValue target, int64_t offset, Location at,
            VALUES(target, at.address, read));
 }
 
+void lowerPrefetch(Lowering *l, MlirOperation op) {
+  Walk walk = startWalk(l, op);
+  for (int reg = 0; reg < registerCount(&walk.layout); reg++) {
+    if (reg & walk.vectorMask)
+      continue;
+    Location at = locate(l, &walk.access, &walk.layout, walk.thread, reg);
+    Asm ask = {l->arena};
+    const char *address = asmInput(&ask, at.address);
+    buildAsm(&l->b, &ask, "%sprefetch.global.L2 [%s+%" PRId64 "];",
+             asmGuard(&ask, at.isValid), address, at.offset);
+  }
+}
+
 static void copyAsync(Lowering *l, const Walk *walk, const Transfer *target) {
   for (int reg = 0; reg < registerCount(&walk->layout); reg++) {
     if (reg & walk->vectorMask)

@@ -113,6 +113,7 @@ Location locate(Lowering *l, const Access *access, const Layout *layout,
 // Global.c
 void lowerLoad(Lowering *l, MlirOperation op);
 void lowerStore(Lowering *l, MlirOperation op);
+void lowerPrefetch(Lowering *l, MlirOperation op);
 void lowerThreadCopy(Lowering *l, MlirOperation op);
 
 // Deferred.c

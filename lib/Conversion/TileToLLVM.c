@@ -144,6 +144,9 @@ static bool lowerOp(Lowering *l, MlirOperation op) {
   case OpStore:
     (hasAttr(op, "tile.tma") ? lowerTmaStore : lowerStore)(l, op);
     break;
+  case OpPrefetch:
+    lowerPrefetch(l, op);
+    break;
   case OpCopy:
     // TMA needs a ring's mbarriers. Without them, the threads copy.
     (stringAttrIs(op, "engine", "tma") && accessOf(op).ring.ptr

@@ -41,6 +41,8 @@ Access accessOf(MlirOperation op) {
     access.update = getStringAttr(op, "update");
     access.order = getStringAttr(op, "order");
     access.scope = getStringAttr(op, "scope");
+  } else if (kind == OpPrefetch) {
+    access.type = mlirTypeAttrGetValue(getAttr(op, "tile"));
   } else {
     readGroup(&reader, &access.buffer, 1);
     readGroup(&reader, &access.ring, 1);
@@ -96,7 +98,8 @@ static MlirOperation finish(Builder *b, OpKind kind, const Access *access,
                                   {"update", access->update},
                                   {"order", access->order},
                                   {"scope", access->scope}};
-  for (int i = 0; i < COUNT_OF(words) && kind != OpCopy; i++)
+  for (int i = 0; i < COUNT_OF(words) && kind != OpCopy && kind != OpPrefetch;
+       i++)
     if (words[i][1])
       setStringAttr(op, words[i][0], words[i][1]);
   return op;
@@ -123,6 +126,13 @@ MlirOperation buildAccessOp(Builder *b, const Access *access) {
   writeOptional(&writer, access->expected);
   writeOptional(&writer, access->value);
   return finish(b, OpAtomic, access, &writer);
+}
+
+MlirOperation buildPrefetchOp(Builder *b, const Access *access) {
+  GroupWriter writer = writeAddress(access);
+  MlirOperation op = finish(b, OpPrefetch, access, &writer);
+  setAttr(op, "tile", mlirTypeAttrGet(access->type));
+  return op;
 }
 
 MlirOperation buildCopy(Builder *b, const Access *access, const char *engine) {

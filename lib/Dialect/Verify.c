@@ -370,6 +370,9 @@ static bool verifyAccess(MlirOperation op) {
     return false;
   if (opKind(op) == OpAtomic)
     return verifyAtomic(op, &access);
+  if (opKind(op) == OpPrefetch)
+    return hasLayout(access.type) ||
+           opError(op, "prefetch needs a tile with a layout");
   if (!verifyCacheHints(op))
     return false;
   if (opKind(op) == OpLoad)
@@ -477,6 +480,7 @@ bool verifyTileOp(MlirOperation op) {
   case OpStore:
   case OpAtomic:
   case OpCopy:
+  case OpPrefetch:
     return verifyAccess(op);
   case OpWriteShared:
     return verifySameElement(op, typeOf(operandOf(op, 0)),

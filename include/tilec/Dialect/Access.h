@@ -40,6 +40,7 @@ MlirValue buildLoad(Builder *b, const Access *access);
 MlirOperation buildStore(Builder *b, const Access *access);
 // A load, a store or an atomic, as the fields say.
 MlirOperation buildAccessOp(Builder *b, const Access *access);
+MlirOperation buildPrefetchOp(Builder *b, const Access *access);
 MlirOperation buildCopy(Builder *b, const Access *access, const char *engine);
 
 bool isUpdate(const Access *access, const char *update);

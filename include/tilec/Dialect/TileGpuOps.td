@@ -105,6 +105,22 @@ def Tile_CopyOp : Tile_Op<"copy", [AttrSizedOperandSegments]> {
   }];
 }
 
+def Tile_PrefetchOp : Tile_Op<"prefetch", [AttrSizedOperandSegments]> {
+  let summary = "Asks L2 for a tile that a load will read";
+  let description = [{
+    Addresses the elements of a `tile` as `tile.load` does. It changes nothing
+    but the time that later loads take.
+  }];
+  let arguments = (ins Tile_Memory:$memory, Variadic<Tile_TileOrScalar>:$indices,
+                       Optional<Tile_Tile>:$mask, DenseI64ArrayAttr:$steps,
+                       TypeAttrOf<Tile_Tile>:$tile);
+  let assemblyFormat = [{
+    $memory `[` $indices `:` type($indices) `]` `steps` $steps
+    (`mask` `(` $mask^ `:` type($mask) `)`)?
+    attr-dict `:` type($memory) `->` $tile
+  }];
+}
+
 def Tile_MmaOp : Tile_Op<"mma", [AllTypesMatch<["sum", "result"]>]> {
   let summary = "A `tile.dot` whose operands are where its instruction wants";
   let description = [{
