@@ -118,11 +118,21 @@ Edge edgeOf(Arena *arena, const Access *access, int axis) {
   for (int i = 0; i < access->rank && isViewParameter(access->memory); i++)
     if (access->step[i] == axis && !isTile(typeOf(access->index[i])))
       return (Edge){access->index[i], sizeExpression(arena, access->memory, i)};
+  if (definingKind(access->memory) != OpMakeView)
+    return (Edge){0};
+  MadeView view = madeViewOf(definingOp(access->memory));
+  int64_t size;
+  for (int i = 0; i < access->rank; i++)
+    if (access->step[i] == axis && !isTile(typeOf(access->index[i])) &&
+        !(isZero(access->index[i]) && constantInt(view.size[i], &size)))
+      return (Edge){access->index[i], .limit = view.size[i]};
   return (Edge){0};
 }
 
 bool sameEdge(Edge a, Edge b) {
-  return a.index.ptr && sameValue(a.index, b.index) && !strcmp(a.size, b.size);
+  return a.index.ptr && sameValue(a.index, b.index) &&
+         sameValue(a.limit, b.limit) &&
+         (a.limit.ptr || !strcmp(a.size, b.size));
 }
 
 Demand demandOf(const Map *demands, MlirValue tile) {
@@ -134,6 +144,7 @@ Demand demandOf(const Map *demands, MlirValue tile) {
 typedef struct {
   Map demands;
   bool changed;
+  const Map *writes;
 } Sweep;
 
 static void require(Sweep *sweep, MlirValue value, Demand wanted) {
@@ -173,7 +184,9 @@ static void passBack(Sweep *sweep, MlirValue target, MlirValue source,
   Demand demand = demandOf(&sweep->demands, target);
   for (int axis = 0; axis < demand.box.rank; axis++)
     if (demand.edge[axis].index.ptr &&
-        isDefinedWithin(demand.edge[axis].index, loop))
+        (isDefinedWithin(demand.edge[axis].index, loop) ||
+         (demand.edge[axis].limit.ptr &&
+          isDefinedWithin(demand.edge[axis].limit, loop))))
       demand.edge[axis] = (Edge){0};
   require(sweep, source, demand);
 }
@@ -222,9 +235,39 @@ static void visitValue(Sweep *sweep, MlirOperation op, Demand demand) {
   }
 }
 
+// Only the value's own place among the operands takes the given demand.
+static void visitWrite(Sweep *sweep, MlirOperation op, Demand demand) {
+  MlirValue value = accessOf(op).value;
+  bool isSeen = false;
+  for (intptr_t i = 0; i < mlirOperationGetNumOperands(op); i++) {
+    MlirValue operand = operandOf(op, i);
+    bool isValue = sameValue(operand, value) && !isSeen;
+    isSeen |= isValue;
+    require(sweep, operand, isValue ? demand : (Demand){valueShape(operand)});
+  }
+}
+
+static void visitTranspose(Sweep *sweep, MlirOperation op) {
+  if (!mapGet(&sweep->demands, resultOf(op).ptr))
+    return;
+  Demand result = demandOf(&sweep->demands, resultOf(op)), source = result;
+  int64_t order[MaxRank];
+  getIntsAttr(op, "order", order, MaxRank);
+  for (int axis = 0; axis < result.box.rank; axis++) {
+    source.box.dim[order[axis]] = result.box.dim[axis];
+    source.edge[order[axis]] = result.edge[axis];
+  }
+  require(sweep, operandOf(op, 0), source);
+}
+
 static void visit(Sweep *sweep, MlirOperation op) {
   OpKind kind = opKind(op);
-  if (kind == OpStore)
+  const Demand *given = mapGet(sweep->writes, op.ptr);
+  if (given)
+    visitWrite(sweep, op, *given);
+  else if (kind == OpTranspose)
+    visitTranspose(sweep, op);
+  else if (kind == OpStore)
     visitStore(sweep, op);
   else if (kind == OpFor ||
            (kind == OpYield && opKind(parentOf(op)) != OpWhile))
@@ -237,9 +280,13 @@ static void visit(Sweep *sweep, MlirOperation op) {
 }
 
 Map analyzeDemand(Arena *arena, MlirOperation kernel) {
+  return analyzeDemandFrom(arena, kernel, &(Map){arena});
+}
+
+Map analyzeDemandFrom(Arena *arena, MlirOperation kernel, const Map *writes) {
   enum { MaxSweeps = 16 };
   Ops ops = nestedOps(arena, kernel);
-  Sweep sweep = {{arena}, true};
+  Sweep sweep = {{arena}, true, writes};
   for (int i = 0; sweep.changed && i < MaxSweeps; i++) {
     sweep.changed = false;
     for (intptr_t j = ops.count - 1; j >= 0; j--)

@@ -106,25 +106,29 @@ static void keepConstantBetweenMultiples(Fact *fact, Fact x, Fact y) {
         maxInt(fact->run[i].constant, runBetweenMultiples(x, y, i));
 }
 
-static void inferQuotient(Fact *fact, Fact x, Fact y) {
-  if (y.low < 1)
+// Below 0, a signed division rounds the other way, and so cuts runs elsewhere.
+static void inferQuotient(Fact *fact, Fact x, Fact y, bool isUnsigned) {
+  if (x.low >= 0 || isUnsigned)
+    keepConstantBetweenMultiples(fact, x, y);
+  if (y.low < 1 || (isUnsigned && x.low < 0))
     return;
   setRange(fact, x.low / (x.low < 0 ? y.low : y.high),
            x.high / (x.high < 0 ? y.high : y.low));
-  if (x.low >= 0)
-    keepConstantBetweenMultiples(fact, x, y);
   if (y.low == y.high && isPowerOfTwo(y.low))
     fact->divisor = maxInt(x.divisor / y.low, 1);
 }
 
-static void inferRemainder(Fact *fact, Fact x, Fact y) {
+static void inferRemainder(Fact *fact, Fact x, Fact y, bool isUnsigned) {
   fact->divisor = minInt(x.divisor, y.divisor);
-  if (y.low < 1)
-    return;
-  setRange(fact, maxInt(minInt(x.low, 0), 1 - y.high),
-           minInt(maxInt(x.high, 0), y.high - 1));
-  for (int i = 0; i < MaxRank && x.low >= 0; i++)
+  for (int i = 0; i < MaxRank && (x.low >= 0 || isUnsigned); i++)
     fact->run[i].counting = fact->run[i].divisor = runBetweenMultiples(x, y, i);
+  if (y.low >= 1 && isUnsigned && x.low < 0)
+    setRange(fact, 0, y.high - 1);
+  else if (y.low >= 1)
+    setRange(fact, maxInt(minInt(x.low, 0), 1 - y.high),
+             minInt(maxInt(x.high, 0), y.high - 1));
+  else if (x.low >= 0)
+    setRange(fact, 0, x.high);
 }
 
 static void inferComparison(Fact *fact, IntPredicate predicate, Fact x,
@@ -148,12 +152,12 @@ static void inferBinary(Fact *fact, MlirOperation op, Fact x, Fact y) {
   bool natural = x.low >= 0 && y.low >= 0;
   OpKind kind = opKind(op);
   if (kind == OpShlI || kind == OpShrSI || kind == OpShrUI) {
-    if (!isShiftCount(y, type) || (kind != OpShlI && !natural))
+    if (!isShiftCount(y, type) || (kind == OpShrSI && !natural))
       return;
     y = powerOfTwo(y);
-    kind = kind == OpShlI ? OpMulI : OpDivSI;
+    kind = kind == OpShlI ? OpMulI : OpDivUI;
   }
-  // The front end guards every division, so no divisor is 0.
+  // Dividing by 0 is guarded by the front end, or else undefined.
   if ((kind == OpDivSI || kind == OpRemSI) && y.low == 0 && y.high > 0)
     y.low = 1;
   switch (kind) {
@@ -167,19 +171,18 @@ static void inferBinary(Fact *fact, MlirOperation op, Fact x, Fact y) {
     break;
   case OpDivSI:
   case OpDivUI:
-    if (kind == OpDivSI || natural)
-      inferQuotient(fact, x, y);
+    inferQuotient(fact, x, y, kind == OpDivUI);
     break;
   case OpRemSI:
   case OpRemUI:
-    if (kind == OpRemSI || natural)
-      inferRemainder(fact, x, y);
+    inferRemainder(fact, x, y, kind == OpRemUI);
     break;
+  case OpMinUI:
   case OpAndI:
     if (x.low >= 0 || y.low >= 0)
       setRange(fact, 0,
                natural ? minInt(x.high, y.high) : (x.low < 0 ? y : x).high);
-    fact->divisor = maxInt(x.divisor, y.divisor);
+    fact->divisor = (kind == OpAndI ? maxInt : minInt)(x.divisor, y.divisor);
     break;
   case OpMinSI:
     setRange(fact, minInt(x.low, y.low), minInt(x.high, y.high));
@@ -352,6 +355,36 @@ static Fact inferResult(const Facts *facts, MlirOperation op) {
   }
 }
 
+// What the author has promised of a value, in Triton's terms. A multiple is
+// promised only of the start of each run, so it counts where we see runs too.
+static Fact withHints(Fact fact, MlirOperation op) {
+  Shape shape = valueShape(resultOf(op));
+  int64_t multiple[MaxRank] = {0}, counting[MaxRank] = {0},
+          constant[MaxRank] = {0};
+  if (!mlirOperationGetNumDiscardableAttributes(op) ||
+      !isInteger(typeOf(resultOf(op))))
+    return fact;
+  getIntsAttr(op, "tile.multiple_of", multiple, MaxRank);
+  getIntsAttr(op, "tile.max_contiguous", counting, MaxRank);
+  getIntsAttr(op, "tile.max_constancy", constant, MaxRank);
+  if (!shape.rank && multiple[0] > 0)
+    fact.divisor = maxInt(fact.divisor, divisorOf(multiple[0]));
+  for (int axis = 0; axis < shape.rank; axis++) {
+    Run *run = &fact.run[axis];
+    if (constant[axis] > 0)
+      run->constant = maxInt(run->constant, divisorOf(constant[axis]));
+    if (counting[axis] > 0 && divisorOf(counting[axis]) > run->counting)
+      *run = (Run){1, divisorOf(counting[axis]), 1};
+    if (multiple[axis] > 0 && run->counting > 1)
+      run->divisor = maxInt(run->divisor,
+                            minInt(divisorOf(multiple[axis]), run->counting));
+    else if (multiple[axis] > 0 && shape.rank == 1 &&
+             (opKind(op) == OpLoad || opKind(op) == OpMulI))
+      fact.divisor = maxInt(fact.divisor, divisorOf(multiple[axis]));
+  }
+  return fact;
+}
+
 static Fact *entryFor(Arena *arena, Map *map, MlirValue value) {
   Fact *entry = mapGet(map, value.ptr);
   if (!entry) {
@@ -478,7 +511,8 @@ static MlirOperation sweepBlock(Sweep *sweep, MlirBlock block) {
     else if (kind == OpIf || kind == OpSpecialize)
       sweepBranches(sweep, op);
     else if (mlirOperationGetNumResults(op) == 1)
-      record(sweep->facts, resultOf(op), inferResult(sweep->facts, op));
+      record(sweep->facts, resultOf(op),
+             withHints(inferResult(sweep->facts, op), op));
     last = op;
   }
   return last;
@@ -492,8 +526,12 @@ Facts analyzeFacts(Arena *arena, MlirOperation kernel) {
     if (opKind(op) == OpAssume)
       assume(&facts, operandOf(op, 0));
   Values parameters = argumentsOf(arena, body);
-  FOR_EACH (parameter, parameters)
-    record(&facts, *parameter, unknown(typeOf(*parameter)));
+  FOR_EACH (parameter, parameters) {
+    Fact fact = unknown(typeOf(*parameter));
+    fact.divisor =
+        divisorOf(attrInt(getArgumentAttr(*parameter, "tile.multiple_of"), 1));
+    record(&facts, *parameter, fact);
+  }
 
   Sweep sweep = {&facts, true};
   for (int i = 1; sweep.changed && !sweep.givesUp; i++) {

@@ -1,6 +1,6 @@
 #include "tilec/Analysis/Memory.h"
 
-#include "tilec/Dialect/Kernel.h"
+#include "tilec/Dialect/HostValues.h"
 #include "tilec/Dialect/Layout.h"
 #include "tilec/Support/Bits.h"
 
@@ -19,23 +19,26 @@ static bool hasUnitStride(MlirValue memory) {
          hasUnitStride(operandOf(op, 0));
 }
 
+// How many elements divide the offset, the other strides and the last size.
+static int64_t alignmentOfMade(const Facts *facts, MlirValue memory) {
+  MadeView view = madeViewOf(definingOp(memory));
+  int last = view.rank - 1;
+  int64_t length = minInt(factOf(facts, view.offset).divisor,
+                          factOf(facts, view.size[last]).divisor);
+  for (int axis = 0; axis < last; axis++)
+    length = minInt(length, factOf(facts, view.stride[axis]).divisor);
+  return length;
+}
+
 // How many elements divide the address, every stride and the last size.
 static int64_t alignment(const Facts *facts, MlirValue memory) {
   MlirOperation op = definingOp(memory);
   if (op.ptr && hasAttr(op, "tile.aligned"))
     return maxInt(1, getIntAttr(op, "tile.aligned", 1) /
                          elementBytes(typeOf(memory)));
-  if (opKind(op) == OpMakeView) {
-    MadeView view = madeViewOf(op);
-    int64_t length = minInt(alignment(facts, view.pointer),
-                            factOf(facts, view.offset).divisor);
-    for (int axis = 0; axis < view.rank; axis++)
-      length =
-          minInt(length, factOf(facts, axis < view.rank - 1 ? view.stride[axis]
-                                                            : view.size[axis])
-                             .divisor);
-    return length;
-  }
+  if (opKind(op) == OpMakeView)
+    return minInt(alignment(facts, operandOf(op, 0)),
+                  alignmentOfMade(facts, memory));
   if (opKind(op) != OpSubview)
     return maxInt(1, attrInt(getArgumentAttr(memory, "tile.aligned"), 1) /
                          elementBytes(typeOf(memory)));
@@ -84,6 +87,10 @@ static Width widthAlong(const Facts *facts, const Access *access, int axis) {
   if (access->mask.ptr)
     narrow(&width, factOf(facts, access->mask).run[axis].constant,
            "its mask may change within one");
+  if (definingKind(access->memory) == OpMakeView)
+    narrow(&width, alignmentOfMade(facts, access->memory),
+           "its offset, strides and edge are not known to be multiples of more "
+           "elements");
   return width;
 }
 
@@ -141,19 +148,30 @@ Vector vectorInUse(MlirOperation op) {
   return vector;
 }
 
+bool isMemoryParameter(MlirValue memory) {
+  return isViewParameter(memory) ||
+         (isPointer(typeOf(memory)) && mlirValueIsABlockArgument(memory) &&
+          opKind(mlirBlockGetParentOperation(
+              mlirBlockArgumentGetOwner(memory))) == OpFunc);
+}
+
 bool mayAlias(MlirValue a, MlirValue b) {
   a = rootMemory(a);
   b = rootMemory(b);
-  if (sameValue(a, b) || !isViewParameter(a) || !isViewParameter(b))
+  if (sameValue(a, b) || !isMemoryParameter(a) || !isMemoryParameter(b))
     return true;
+  if (getArgumentAttr(a, "tile.distinct").ptr ||
+      getArgumentAttr(b, "tile.distinct").ptr)
+    return false;
   // Two views that overlap are identical, which these cannot be.
-  return valueShape(a).rank == valueShape(b).rank &&
-         elementBytes(typeOf(a)) == elementBytes(typeOf(b)) &&
-         !getArgumentAttr(a, "tile.distinct").ptr &&
-         !getArgumentAttr(b, "tile.distinct").ptr;
+  return isPointer(typeOf(a)) || isPointer(typeOf(b)) ||
+         (valueShape(a).rank == valueShape(b).rank &&
+          elementBytes(typeOf(a)) == elementBytes(typeOf(b)));
 }
 
 bool isWrittenWithin(Arena *arena, MlirValue memory, MlirOperation scope) {
+  if (getArgumentAttr(rootMemory(memory), "tile.read_first").ptr)
+    return false;
   // An atomic that acquires brings in the writes of other programs, which may
   // be anywhere in the kernel, or with the widest scope those of anyone.
   Ops atomics = nestedOpsOfKind(arena, scope, OpAtomic);
@@ -172,20 +190,27 @@ bool isWrittenWithin(Arena *arena, MlirValue memory, MlirOperation scope) {
 
 const char *tensorMapObstacle(const Facts *facts, const Access *access,
                               int along) {
-  if (!isViewParameter(access->memory))
-    return "its memory is not a whole view that the kernel is given";
+  if (!isViewParameter(access->memory) && !isMappable(access->memory))
+    return isView(typeOf(access->memory))
+               ? "the host cannot describe its view"
+               : "it goes through a tile of pointers";
   if (!isBlockAccess(access))
     return access->mask.ptr ? "it has a mask" : "it has a tile of indices";
   if (shapeOf(access->type).rank != 2)
     return "the tile is not a matrix";
-  MlirOperation kernel =
-      mlirBlockGetParentOperation(mlirBlockArgumentGetOwner(access->memory));
+  MlirOperation kernel = mlirBlockGetParentOperation(
+      mlirBlockArgumentGetOwner(rootMemory(access->memory)));
   if (targetOf(kernel)->capability < 90)
     return "the target has none";
   if (!switchIsOn(kernel, "tma"))
     return "the switch 'tma' is off";
   if (!hasAttr(kernel, "tile.small"))
     return "this variant takes views of any size and alignment";
+  // Where only the kernel knows a size, the map has just the far edge.
+  for (int i = 0; i < access->rank && !isViewParameter(access->memory); i++)
+    if (!isHostValue(madeViewOf(definingOp(access->memory)).size[i]) &&
+        factOf(facts, access->index[i]).low < 0)
+      return "it may start before a view whose size the host does not know";
   int across = 0;
   for (int i = 0; i < access->rank; i++)
     across += access->step[i] == 1 - along;

@@ -53,9 +53,6 @@ bool lowerBlock(Lowering *l, MlirBlock block);
 // Parameters.c
 MlirValue parameter(Lowering *l, MlirType type, const char *source);
 MlirValue hostValue(Lowering *l, MlirType type, const char *expression);
-// The address of a tensor map whose box is `box` along the tile's axes.
-MlirValue tensorMap(Lowering *l, const Access *access, const char *const box[2],
-                    int swizzle);
 void lowerParameters(Lowering *l);
 // A variant's launches come after the guards of all of them.
 typedef struct {
@@ -196,7 +193,16 @@ MlirValue fillingBarrier(Lowering *l, MlirValue ring);
 Builder beginFiller(Lowering *l);
 void lowerTmaCopy(Lowering *l, MlirOperation op);
 void lowerTmaStore(Lowering *l, MlirOperation op);
-// A box's coordinates, innermost first. `shift` is its place in the tile.
+// TensorMaps.c
+// The address of a tensor map whose box is `box` along the tile's axes.
+MlirValue tensorMap(Lowering *l, const Access *access, const char *const box[2],
+                    int swizzle);
+// The map's size along an axis of the view, as a launch expression.
+const char *mapSize(Lowering *l, const Access *access, int axis);
+// Whether that is the view's own size, rather than the tile's length.
+bool hasHostSize(const Access *access, int axis);
+// A box's coordinates, innermost first. `shift` is its place in the tile. There
+// may be more than the view has axes.
 Values tmaCoordinates(Lowering *l, const Access *access,
                       const MlirValue shift[2]);
 

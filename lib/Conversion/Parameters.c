@@ -24,40 +24,6 @@ MlirValue hostValue(Lowering *l, MlirType type, const char *expression) {
       l, type, arenaFormat(l->arena, "i%d %s", elementBits(type), expression));
 }
 
-MlirValue tensorMap(Lowering *l, const Access *access, const char *const box[2],
-                    int swizzle) {
-  Arena *arena = l->arena;
-  MlirValue view = access->memory;
-  int size = elementBytes(access->type);
-  const char *sizes = "", *strides = "", *lengths = "";
-  for (int axis = access->rank - 1; axis >= 0; axis--) {
-    int step = access->step[axis];
-    const char *length = sizeExpression(arena, view, axis);
-    sizes = arenaFormat(arena, "%s, %s", sizes, length);
-    lengths = arenaFormat(arena, "%s, %s", lengths, step < 0 ? "1" : box[step]);
-    // A tensor map describes neither an empty view nor a repeating one.
-    addLaunchLine(l->kernel, "guard %s > 0", length);
-    if (axis < access->rank - 1) {
-      const char *stride = strideExpression(arena, view, axis);
-      strides = arenaFormat(arena, "%s, %s * %d", strides, stride, size);
-      addLaunchLine(l->kernel, "guard %s > 0", stride);
-    }
-  }
-  intptr_t before = l->parameters.count;
-  MlirValue map = parameter(
-      l, mlirLLVMPointerTypeGet(l->b.context, 0),
-      arenaFormat(arena,
-                  "tensormap %d address %s sizes [%s] strides [%s] box [%s] "
-                  "swizzle %d",
-                  size, addressExpression(arena, view), sizes + 2, strides + 2,
-                  lengths + 2, swizzle > 16 ? swizzle : 0));
-  MlirValue address =
-      buildNamed(&l->entry, "llvm.ptrtoint", l->i64, VALUES(map));
-  if (l->parameters.count > before)
-    buildPtx(&l->prefetch, "prefetch.tensormap [$0];", VALUES(address));
-  return address;
-}
-
 static MlirValue extent(Lowering *l, const char *expression) {
   if (!hasAttr(l->kernel, "tile.small"))
     return hostValue(l, l->i64, expression);

@@ -5,27 +5,6 @@
 
 enum { LongestBox = 256 };
 
-Values tmaCoordinates(Lowering *l, const Access *access,
-                      const MlirValue shift[2]) {
-  Builder *b = &l->b;
-  Values coordinates = allocValues(l->arena, access->rank);
-  for (int axis = 0; axis < access->rank; axis++) {
-    MlirValue index = loweredScalar(l, access->index[axis]);
-    // Whatever lies this far out is outside a small view all the same.
-    if (elementBits(typeOf(index)) > 32)
-      index = buildBinaryInt(b, OpMaxSI,
-                             buildBinaryInt(b, OpMinSI, index, SMALL_LIMIT),
-                             -SMALL_LIMIT);
-    index = buildResize(b, index, 32, true);
-    if (access->value.ptr)
-      index = buildBinaryInt(b, OpMinSI, index, SMALL_LIMIT);
-    if (access->step[axis] >= 0)
-      index = buildBinary(b, OpAddI, index, shift[access->step[axis]]);
-    coordinates.at[access->rank - 1 - axis] = index;
-  }
-  return coordinates;
-}
-
 // A tile is cut into panels, and each panel's live rows into equal runs.
 typedef struct {
   MlirOperation op;
@@ -72,7 +51,9 @@ static MlirValue roomAlong(Lowering *l, const Boxes *boxes, const Box *box,
                            int tileAxis) {
   int axis = viewAxisOf(&boxes->access, tileAxis);
   MlirValue size =
-      *viewField(lowered(l, boxes->access.memory), axis, FieldSize);
+      hasHostSize(&boxes->access, axis)
+          ? *viewField(lowered(l, boxes->access.memory), axis, FieldSize)
+          : buildI32(&l->b, shapeOf(boxes->access.type).dim[tileAxis]);
   return buildBinary(
       &l->b, OpSubI, buildResize(&l->b, size, 32, true),
       buildBinaryInt(&l->b, OpMaxSI,
@@ -108,11 +89,11 @@ static Box placeBox(Lowering *l, const Boxes *boxes, MlirValue number) {
           buildBoth(b, box.isWanted,
                     buildCompare(b, CmpSgt, roomAlong(l, boxes, &box, axis),
                                  buildI32(b, 0)));
-  if (!isRagged(boxes->op, across))
+  int rowAxis = viewAxisOf(&boxes->access, across);
+  if (!isRagged(boxes->op, across) || !hasHostSize(&boxes->access, rowAxis))
     return box;
 
-  const char *size = sizeExpression(l->arena, boxes->access.memory,
-                                    viewAxisOf(&boxes->access, across));
+  const char *size = mapSize(l, &boxes->access, rowAxis);
   const char *tail =
       arenaFormat(l->arena, "(%s - 1) %% %d + 1", size, (int)boxes->rows);
   MlirValue tailRows = hostValue(l, l->i32, tail);
@@ -164,7 +145,7 @@ static void loadBox(Lowering *l, const Boxes *boxes, MlirValue number,
            "cp.async.bulk.tensor.%dd.shared::cluster.global.mbarrier::complete_"
            "tx::bytes%s "
            "[$0], [$1, %s], [$2]%s;",
-           boxes->access.rank, isShared ? ".multicast::cluster" : "",
+           (int)box.coordinates.count, isShared ? ".multicast::cluster" : "",
            asmInputs(&load, box.coordinates),
            isShared ? arenaFormat(l->arena, ", %d", (1 << boxes->sharers) - 1)
                     : "");

@@ -57,8 +57,8 @@ static void sendBox(Lowering *l, const Store *store, const Transfer *staged,
   MlirValue firstThread = buildBinaryInt(b, OpShlI, l->warp, LaneBits),
             isLive = NO_VALUE;
   Values coordinates = {0};
-  for (int i = 0; i < access->rank; i++) {
-    int axis = access->step[access->rank - 1 - i];
+  for (int i = 0; i < origin.count; i++) {
+    int axis = i < access->rank ? access->step[access->rank - 1 - i] : -1;
     MlirValue shift =
         axis < 0
             ? buildI32(b, 0)
@@ -78,7 +78,7 @@ static void sendBox(Lowering *l, const Store *store, const Transfer *staged,
   buildAsm(
       b, &send,
       "cp.async.bulk.tensor.%dd.global.shared::cta.bulk_group [$0, %s], [$1];",
-      access->rank, asmInputs(&send, coordinates));
+      (int)origin.count, asmInputs(&send, coordinates));
   endWhen(l, elected);
   buildPtx(b, "cp.async.bulk.commit_group;", NO_VALUES);
   endWhen(l, outer);

@@ -97,6 +97,24 @@ static MlirValue heldValue(Lowering *l, MlirValue value, int reg) {
   return lowered(l, value).at[isTile(typeOf(value)) ? reg : 0];
 }
 
+static MlirValue buildClamped(Builder *b, MlirValue x, int64_t length) {
+  x = buildBinaryInt(b, OpMinSI, buildBinaryInt(b, OpMaxSI, x, 0), length);
+  return buildResize(b, x, 32, false);
+}
+
+// For a slice of a made view, whose size may be anything. The edges are moved
+// into the tile once, so that each place takes only a 32-bit comparison.
+static MlirValue buildIsInSlice(Builder *b, Values view, int axis,
+                                MlirValue start, MlirValue place,
+                                int64_t length) {
+  MlirValue first =
+      buildClamped(b, saturatingSub(b, buildI64(b, 0), start), length);
+  MlirValue end = buildClamped(
+      b, saturatingSub(b, *viewField(view, axis, FieldCount), start), length);
+  return buildCompare(b, CmpUlt, buildBinary(b, OpSubI, place, first),
+                      buildBinary(b, OpSubI, end, first));
+}
+
 // A thread's registers share a base address, and differ by a multiple of each
 // stride. Kept apart, the two are computed once and folded into instructions.
 Location locate(Lowering *l, const Access *access, const Layout *layout,
@@ -117,12 +135,15 @@ Location locate(Lowering *l, const Access *access, const Layout *layout,
     index = buildResize(b, index, bits, true);
     int step = access->step[axis];
     int64_t place = 0;
+    MlirValue isInside = NO_VALUE;
     if (step >= 0) {
-      index =
-          buildBinary(b, OpAddI, index,
-                      buildResize(b, threadCoordinate(l, layout, thread, step),
-                                  bits, false));
+      MlirValue own = threadCoordinate(l, layout, thread, step);
       place = coordinate(layout->shape, registerElement(layout, reg), step);
+      if (definingKind(access->memory) == OpMakeView)
+        isInside = buildIsInSlice(b, memory, axis, index,
+                                  buildBinaryInt(b, OpAddI, own, place),
+                                  shapeOf(access->type).dim[step]);
+      index = buildBinary(b, OpAddI, index, buildResize(b, own, bits, false));
     }
     MlirValue stride =
         hasEdges ? *viewField(memory, axis, FieldStride) : buildI64(b, 1);
@@ -135,11 +156,10 @@ Location locate(Lowering *l, const Access *access, const Layout *layout,
     else if (place)
       apart = buildBinary(b, OpAddI, apart,
                           buildBinaryInt(b, OpMulI, stride, place * size));
-    if (hasEdges)
-      location.isValid =
-          buildBoth(b, location.isValid,
-                    buildIsInside(b, memory, axis,
-                                  buildBinaryInt(b, OpAddI, index, place)));
+    if (hasEdges && !isInside.ptr)
+      isInside = buildIsInside(b, memory, axis,
+                               buildBinaryInt(b, OpAddI, index, place));
+    location.isValid = buildBoth(b, location.isValid, isInside);
   }
   base = buildBinary(b, OpAddI, memory.at[0],
                      buildBinaryInt(b, OpMulI, base, size));

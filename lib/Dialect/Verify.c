@@ -5,6 +5,7 @@
 
 #include "tilec/Dialect/Access.h"
 #include "tilec/Dialect/Combiner.h"
+#include "tilec/Dialect/HostValues.h"
 #include "tilec/Dialect/Layout.h"
 #include "tilec/Dialect/Plan.h"
 #include "tilec/IR/Diagnostics.h"
@@ -305,7 +306,8 @@ static bool verifyVector(MlirOperation op, MlirType tile) {
 
 // A tensor map describes a parameter, and a box has one step along each axis.
 static bool verifyTma(MlirOperation op, const Access *access) {
-  if (!isViewParameter(access->memory) || !isBlockAccess(access))
+  if (!(isViewParameter(access->memory) || isMappable(access->memory)) ||
+      !isBlockAccess(access))
     return opError(
         op, "a TMA %s needs a view parameter, scalar indices and no mask",
         shortName(op));

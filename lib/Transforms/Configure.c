@@ -25,7 +25,8 @@ static const Switch switches[] = {
     {"trim", 0, 1},         {"hoist", 0, 1},         {"early", 0, 1},
     {"pack", 1, 128, true}, {"spread", 1, 16, true}, {"peel", 0, 1},
     {"registers", 24, 255}, {"fuse", 0, 2},          {"remarks", 0, 1},
-    {"skip_masks", 0, 1},   {"stagger", 0, 1},       {"turns", 0, 1},
+    {"raise", 0, 1},        {"skip_masks", 0, 1},    {"stagger", 0, 1},
+    {"turns", 0, 1},
 };
 
 static bool parseValue(const char *text, int64_t *value) {

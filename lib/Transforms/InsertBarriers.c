@@ -78,8 +78,8 @@ static Touches touchesOf(Arena *arena, MlirOperation op) {
 // Whether each element that both accesses touch is one thread's in both.
 static bool staysWithThread(MlirOperation first, MlirOperation second) {
   Access a = accessOf(first), b = accessOf(second);
-  if (!isView(typeOf(a.memory)) || !isTile(a.type) || !isTile(b.type) ||
-      a.rank != b.rank || a.buffer.ptr || b.buffer.ptr ||
+  if (!isViewParameter(rootMemory(a.memory)) || !isTile(a.type) ||
+      !isTile(b.type) || a.rank != b.rank || a.buffer.ptr || b.buffer.ptr ||
       hasAttr(second, "tile.tma") ||
       !(sameValue(a.memory, b.memory) ||
         (isViewParameter(a.memory) && isViewParameter(b.memory))))

@@ -5,6 +5,7 @@
 
 #include "tilec/Analysis/Memory.h"
 #include "tilec/Dialect/Combiner.h"
+#include "tilec/Dialect/HostValues.h"
 #include "tilec/Dialect/Layout.h"
 #include "tilec/Support/Bits.h"
 

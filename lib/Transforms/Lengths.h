@@ -65,8 +65,4 @@ intptr_t endOfUse(const Lengths *lengths, MlirValue value, MlirOperation user);
 // SizeClasses.c. Does all of --tile-tiling for a kernel with long axes.
 bool tileBySize(Pass *pass, Lengths *lengths);
 
-// HostValues.c. The launch expression for an integer that follows from the
-// parameters, or null. `names` remembers the `let` lines made so far.
-const char *hostExpression(Map *names, MlirOperation kernel, MlirValue value);
-
 #endif

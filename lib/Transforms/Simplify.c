@@ -4,6 +4,8 @@
 //   for ...: acc -= dot      ->  a loop that adds to -acc
 //   transpose(load(x))       ->  a load whose steps are swapped
 //   reshape(splat(s))        ->  splat(s), and likewise for other shape ops
+//   x * splat(1)             ->  x, and likewise for other idle ops
+//   a view made with stride 1 ->  one that has that axis last
 //   for ...: offset += step  ->  offset computed from the loop's counter
 //
 // The last lets a pipeline compute the addresses of an iteration to come.
@@ -80,34 +82,103 @@ static void foldTransposedLoad(MlirOperation transpose) {
   replaceOp(transpose, buildLoad(&b, &access));
 }
 
-// What each iteration adds to a carried integer, if that never changes.
+// Upstream cannot see the constant in a splat.
+static void foldIdle(MlirOperation op) {
+  int64_t constant;
+  OpKind kind = opKind(op);
+  if (kind == OpSelect && constantInt(operandOf(op, 0), &constant)) {
+    replaceOp(op, operandOf(op, constant ? 1 : 2));
+    return;
+  }
+  for (int i = 0; i < 2 && kind == OpMulI; i++)
+    if (constantInt(operandOf(op, i), &constant) && constant == 1) {
+      replaceOp(op, operandOf(op, 1 - i));
+      return;
+    }
+}
+
+static bool isOne(MlirValue value) {
+  int64_t constant;
+  return constantInt(value, &constant) && constant == 1;
+}
+
+// Vectors and TMA run along a view's last axis.
+static void orientView(Arena *arena, MlirOperation op) {
+  Access access = accessOf(op);
+  if (definingKind(access.memory) != OpMakeView)
+    return;
+  MadeView view = madeViewOf(definingOp(access.memory));
+  int last = view.rank - 1, axis = last;
+  while (axis >= 0 && !(isOne(view.stride[axis]) && access.step[axis] >= 0))
+    axis--;
+  if (axis < 0 || axis == last)
+    return;
+  Values sizes = {0}, strides = {0};
+  int64_t steps[MaxRank];
+  for (int i = 0; i <= last; i++) {
+    int from = i == axis ? last : i == last ? axis : i;
+    VEC_PUSH(arena, sizes, view.size[from]);
+    VEC_PUSH(arena, strides, view.stride[from]);
+    mlirOperationSetOperand(op, 1 + i, access.index[from]);
+    steps[i] = access.step[from];
+  }
+  Builder b = builderAfterValue(access.memory);
+  mlirOperationSetOperand(
+      op, 0, buildMakeView(&b, view.pointer, view.offset, sizes, strides));
+  setIntsAttr(op, "steps", steps, view.rank);
+}
+
+// What each iteration adds to a carried integer, if that never changes. It is
+// built before the loop.
 static MlirValue incrementOf(MlirOperation loop, MlirValue carried,
                              MlirValue next) {
-  MlirOperation add = definingOp(next);
-  for (int i = 0; i < 2 && opKind(add) == OpAddI; i++)
-    if (sameValue(operandOf(add, i), carried) &&
-        !isDefinedWithin(operandOf(add, 1 - i), loop))
-      return operandOf(add, 1 - i);
+  MlirOperation op = definingOp(next);
+  OpKind kind = opKind(op);
+  for (int i = 0; i < (kind == OpAddI ? 2 : kind == OpSubI); i++) {
+    MlirValue rest = operandOf(op, i), step = operandOf(op, 1 - i);
+    if (isDefinedWithin(step, loop) || !isDefinedWithin(rest, loop))
+      continue;
+    if (kind == OpAddI && sameValue(rest, carried))
+      return step;
+    Builder b = builderBefore(loop);
+    MlirValue earlier = sameValue(rest, carried)
+                            ? buildZero(&b, typeOf(step))
+                            : incrementOf(loop, carried, rest);
+    return earlier.ptr ? buildBinary(&b, kind, earlier, step) : NO_VALUE;
+  }
   return NO_VALUE;
+}
+
+static MlirValue buildAdvanced(Builder *b, MlirValue start, MlirValue trips,
+                               MlirValue increment) {
+  MlirType type = typeOf(start);
+  trips = buildResize(b, trips, elementBits(type), false);
+  if (isTile(type))
+    trips = buildValue(b, OpSplat, type, VALUES(trips));
+  return buildBinary(b, OpAddI, start,
+                     buildBinary(b, OpMulI, trips, increment));
 }
 
 static void closeInductions(MlirOperation loop) {
   MlirBlock body = blockOf(loop, 0);
   for (intptr_t i = 0; i < mlirOperationGetNumResults(loop); i++) {
     MlirValue carried = mlirBlockGetArgument(body, i + 1);
-    MlirType type = typeOf(carried);
+    if (dynamicAxisCount(valueShape(carried)))
+      continue;
     MlirValue increment =
         incrementOf(loop, carried, operandOf(mlirBlockGetTerminator(body), i));
-    if (!increment.ptr || dynamicAxisCount(shapeOf(type)))
+    if (!increment.ptr)
       continue;
+    MlirValue start = operandOf(loop, 3 + i);
     Builder b = builderAtStart(body, mlirOperationGetLocation(loop));
-    MlirValue trips =
-        buildResize(&b, buildIteration(&b, loop), elementBits(type), false);
-    if (isTile(type))
-      trips = buildValue(&b, OpSplat, type, VALUES(trips));
     mlirValueReplaceAllUsesOfWith(
-        carried, buildBinary(&b, OpAddI, operandOf(loop, 3 + i),
-                             buildBinary(&b, OpMulI, trips, increment)));
+        carried, buildAdvanced(&b, start, buildIteration(&b, loop), increment));
+    MlirValue result = mlirOperationGetResult(loop, i);
+    b = builderAfter(loop);
+    if (hasUses(result) && !hasAttr(loop, "unsignedCmp"))
+      mlirValueReplaceAllUsesOfWith(
+          result,
+          buildAdvanced(&b, start, buildTripCount(&b, loop), increment));
   }
 }
 
@@ -144,7 +215,7 @@ static void foldDifference(MlirOperation subtract) {
 }
 
 // Each rewrite erases only the op that it is given.
-static void rewrite(MlirOperation op) {
+static void rewrite(Arena *arena, MlirOperation op) {
   switch (opKind(op)) {
   case OpTranspose:
     if (!isSplat(operandOf(op, 0))) {
@@ -163,6 +234,14 @@ static void rewrite(MlirOperation op) {
   case OpSubF:
   case OpSubI:
     foldDifference(op);
+    break;
+  case OpMulI:
+  case OpSelect:
+    foldIdle(op);
+    break;
+  case OpLoad:
+  case OpStore:
+    orientView(arena, op);
     break;
   case OpFor:
     closeInductions(op);
@@ -215,7 +294,7 @@ bool simplify(Pass *pass, MlirOperation kernel) {
     return false;
   ops = nestedOps(pass->arena, kernel);
   FOR_EACH (op, ops)
-    rewrite(*op);
+    rewrite(pass->arena, *op);
   if (!runNestedPipeline(pass->handle, kernel, cleanUp))
     return false;
   relaxAtomics(pass->arena, kernel);

@@ -43,7 +43,11 @@ static void trimLoad(Arena *arena, MlirOperation load, Demand demand) {
   Access access = accessOf(load);
   Shape box = demand.box;
   // It may read more than it did, which is harmless if nothing writes the view.
-  if (box.rank != 2 || !getArgumentAttr(access.memory, "tile.distinct").ptr)
+  // A made view has only the elements that the kernel reads.
+  if (box.rank != 2 ||
+      (definingKind(access.memory) == OpMakeView
+           ? access.mask.ptr != NULL
+           : !getArgumentAttr(access.memory, "tile.distinct").ptr))
     return;
   if (access.mask.ptr) {
     if (!findBox(access.mask, &box) || box.dim[0] < demand.box.dim[0] ||

@@ -5,6 +5,8 @@
 //
 //   tile.aligned     bytes that divide a view's address, strides and last size
 //   tile.distinct    a view that is read, and is no other view that is written
+//   tile.multiple_of what divides a scalar (Multiples.c)
+//   tile.read_first  a pointer that no program reads after it has written
 //   tile.small       sizes and strides are at most 2^30
 //   tile.grid_limit  so few programs that their offsets fit 32 bits
 //
@@ -109,13 +111,13 @@ static void requireAligned(Pass *pass, MlirOperation kernel, MlirValue memory,
   Shape shape = valueShape(memory);
   if (shape.rank && shape.dim[shape.rank - 1] > 0)
     length = minInt(length, lowestBit(shape.dim[shape.rank - 1]));
-  if (length == 1)
+  int64_t bytes = length * elementBytes(typeOf(memory));
+  if (length == 1 ||
+      attrInt(getArgumentAttr(memory, "tile.aligned"), 1) >= bytes)
     return;
   addLaunchLine(kernel, "guard %s",
                 isAlignedExpression(pass->arena, memory, length));
-  setArgumentAttr(
-      memory, "tile.aligned",
-      intAttr(pass->context, length * elementBytes(typeOf(memory))));
+  setArgumentAttr(memory, "tile.aligned", intAttr(pass->context, bytes));
 }
 
 static void requireAlignments(Pass *pass, MlirOperation kernel,
@@ -125,6 +127,7 @@ static void requireAlignments(Pass *pass, MlirOperation kernel,
     if (isView(typeOf(*memory)) && valueShape(*memory).rank > 1)
       setArgumentAttr(*memory, "tile.aligned",
                       intAttr(pass->context, WidestAccess));
+  requireMultiples(pass, kernel);
   Facts facts = analyzeFacts(pass->arena, kernel);
   Ops ops = nestedOps(pass->arena, kernel);
   FOR_EACH (memory, parameters) {
@@ -135,9 +138,24 @@ static void requireAlignments(Pass *pass, MlirOperation kernel,
         Access access = accessOf(*op);
         length = maxInt(length, vectorIfAligned(&facts, &access).length);
       }
-    setArgumentAttr(*memory, "tile.aligned", mlirAttributeGetNull());
+    // A pointer keeps what its signature promised.
+    if (isView(typeOf(*memory)))
+      setArgumentAttr(*memory, "tile.aligned", mlirAttributeGetNull());
     requireAligned(pass, kernel, *memory, length);
   }
+}
+
+// Triton orders a program's accesses through different pointers only at a
+// barrier or an atomic, and pipelines loads past stores. So there, as with
+// views, two pointers are taken to be identical or not to overlap.
+static bool hasLoosePointers(Arena *arena, MlirOperation kernel) {
+  Ops ops = nestedOps(arena, kernel);
+  FOR_EACH (op, ops)
+    if (opKind(*op) == OpBarrier ||
+        (isAccess(opKind(*op)) && opKind(*op) != OpLoad &&
+         mlirOperationGetNumResults(*op) && hasUses(resultOf(*op))))
+      return false;
+  return hasAttr(kernel, "tile.triton");
 }
 
 // TMA reads behind the threads' backs and pipelines read early, so both need a
@@ -147,7 +165,10 @@ bool requireDistinct(Pass *pass, MlirOperation kernel, MlirValue view) {
   FOR_EACH (store, stores) {
     MlirValue written = rootMemory(operandOf(*store, 0));
     if (sameValue(written, view) ||
-        (mayAlias(view, written) && !isViewParameter(written)))
+        (mayAlias(view, written) &&
+         !(isViewParameter(view) && isViewParameter(written)) &&
+         !(isMemoryParameter(written) &&
+           hasLoosePointers(pass->arena, kernel))))
       return false;
   }
   FOR_EACH (store, stores) {
@@ -158,6 +179,36 @@ bool requireDistinct(Pass *pass, MlirOperation kernel, MlirValue view) {
                     addressExpression(pass->arena, written));
   }
   setArgumentAttr(view, "tile.distinct", mlirUnitAttrGet(pass->context));
+  return true;
+}
+
+static MlirOperation outermostLoop(MlirOperation op) {
+  MlirOperation loop = op;
+  for (; opKind(op) != OpFunc; op = parentOf(op))
+    if (opKind(op) == OpFor || opKind(op) == OpWhile)
+      loop = op;
+  return loop;
+}
+
+// Whether only matrices are read through the pointer, and all before the first
+// write or barrier. Each is waited for before its use, and programs may not
+// race, so then it is safe to read early whatever it overlaps.
+static bool isReadFirst(Arena *arena, MlirOperation kernel, MlirValue pointer) {
+  bool hasWritten = false;
+  MlirOperation lastRead = NO_OP;
+  Ops ops = nestedOps(arena, kernel);
+  FOR_EACH (op, ops) {
+    OpKind kind = opKind(*op);
+    if (kind == OpLoad && sameValue(rootMemory(operandOf(*op, 0)), pointer)) {
+      if (hasWritten || valueShape(resultOf(*op)).rank != 2)
+        return false;
+      lastRead = outermostLoop(*op);
+    } else if (kind == OpBarrier || (kind != OpLoad && isAccess(kind))) {
+      if (lastRead.ptr && isWithin(*op, lastRead))
+        return false;
+      hasWritten = true;
+    }
+  }
   return true;
 }
 
@@ -176,11 +227,18 @@ static void requireDistinctOperands(Pass *pass, MlirOperation kernel) {
     return;
   Ops loads = nestedOpsOfKind(pass->arena, kernel, OpLoad);
   FOR_EACH (load, loads) {
-    MlirValue view = rootMemory(operandOf(*load, 0));
-    if (isViewParameter(view) &&
-        (enclosingOp(*load, OpFor).ptr || feedsLoop(*load)) &&
-        !getArgumentAttr(view, "tile.distinct").ptr)
-      requireDistinct(pass, kernel, view);
+    MlirValue memory = rootMemory(operandOf(*load, 0));
+    bool isRaw = isPointer(typeOf(memory));
+    // A producer warp reads the scalars that its addresses come from.
+    bool isWanted = enclosingOp(*load, OpFor).ptr || feedsLoop(*load) ||
+                    (isRaw && !isTile(typeOf(resultOf(*load))));
+    if (!isWanted || !isMemoryParameter(memory) ||
+        getArgumentAttr(memory, "tile.distinct").ptr ||
+        requireDistinct(pass, kernel, memory))
+      continue;
+    if (isRaw && isReadFirst(pass->arena, kernel, memory))
+      setArgumentAttr(memory, "tile.read_first",
+                      mlirUnitAttrGet(pass->context));
   }
 }
 
@@ -191,6 +249,8 @@ void requireAlignedViews(Pass *pass, MlirOperation kernel) {
 }
 
 void makeVariants(Pass *pass, MlirOperation kernel) {
+  if (getStringAttr(kernel, "tile.raised"))
+    setAttr(kernel, "tile.variant", getAttr(kernel, "tile.raised"));
   if (switchIsOn(kernel, "aligned")) {
     requireAlignedViews(pass, addVariant(pass, kernel, "aligned"));
     if (!switchIsOn(kernel, "general")) {

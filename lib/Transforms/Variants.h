@@ -22,6 +22,12 @@ bool requireDistinct(Pass *pass, MlirOperation kernel, MlirValue view);
 // A launch expression: whether the view's rows are all whole vectors.
 const char *isAlignedExpression(Arena *arena, MlirValue memory, int64_t length);
 
+// Multiples.c. The accesses that a kernel's speed is likely to turn on.
+Ops largeAccesses(Arena *arena, MlirOperation kernel);
+// The values that addresses and masks are made from, for raw pointers.
+Values addressSources(Arena *arena, Ops accesses);
+void requireMultiples(Pass *pass, MlirOperation kernel);
+
 // Repack.c. Adds a variant that copies unaligned operands first, if it has any.
 void addRepackedVariant(Pass *pass, MlirOperation original);
 

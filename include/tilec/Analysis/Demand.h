@@ -7,7 +7,8 @@
 // Place `c` along an axis meets an edge at `index + c >= size`.
 typedef struct {
   MlirValue index;  // Null for no edge.
-  const char *size; // A launch expression.
+  const char *size; // A launch expression; or else
+  MlirValue limit;  // the size as a value.
 } Edge;
 
 // Along each axis, nothing matters from `box` on, or past the edge.
@@ -18,6 +19,9 @@ typedef struct {
 
 // From each tile to its Demand. The tiles must have fixed sizes.
 Map analyzeDemand(Arena *arena, MlirOperation kernel);
+// Likewise, where `writes` gives some accesses their own Demand on what they
+// write.
+Map analyzeDemandFrom(Arena *arena, MlirOperation kernel, const Map *writes);
 Demand demandOf(const Map *demands, MlirValue tile);
 
 // The edge of the view that a block access runs into along an axis of its tile.

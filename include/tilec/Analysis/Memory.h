@@ -18,9 +18,12 @@ const char *vectorObstacle(const Facts *facts, const Access *access);
 // What each instruction moves, once the access has its layout.
 Vector vectorInUse(MlirOperation op);
 
+// Whether it is a view or a pointer that the kernel is given.
+bool isMemoryParameter(MlirValue memory);
 // Whether two views or pointers may share an element.
 bool mayAlias(MlirValue a, MlirValue b);
-// Whether a store nested in `scope` may write the memory.
+// Whether a store nested in `scope` may write the memory before a program
+// has read it.
 bool isWrittenWithin(Arena *arena, MlirValue memory, MlirOperation scope);
 
 // Why TMA cannot move the block, as a matrix with neighbours along `along`;

@@ -7,11 +7,12 @@
 // The host has only 64 bits, so a narrower integer is kept sign-extended, and a
 // bool as 0 or 1.
 
-#include "Lengths.h"
+#include "tilec/Dialect/HostValues.h"
 
 #include "tilec/Dialect/Access.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 static const char *number(Arena *arena, int64_t value) {
   return value == INT64_MIN
@@ -86,39 +87,113 @@ static const char *formula(Arena *arena, MlirOperation op,
   }
 }
 
-const char *hostExpression(Map *names, MlirOperation kernel, MlirValue value) {
+static bool isParameter(MlirValue value) {
+  return mlirValueIsABlockArgument(value) &&
+         opKind(mlirBlockGetParentOperation(
+             mlirBlockArgumentGetOwner(value))) == OpFunc;
+}
+
+static bool followsFromParameters(Map *proven, MlirValue value) {
+  MlirOperation op = definingOp(value);
+  OpKind kind = opKind(op);
+  if (!mlirTypeIsAInteger(typeOf(value)))
+    return false;
+  if (isParameter(value) || kind == OpConstant || kind == OpNumPrograms ||
+      kind == OpLaunchValue || mapGet(proven, value.ptr))
+    return true;
+  if (kind == OpDim)
+    return isViewParameter(operandOf(op, 0));
+  if (!op.ptr || !isElementwise(op) || !mlirOperationGetNumOperands(op) ||
+      !formula(proven->arena, op, (const char *[]){"", "", ""}))
+    return false;
+  for (intptr_t i = 0; i < mlirOperationGetNumOperands(op); i++)
+    if (!followsFromParameters(proven, operandOf(op, i)))
+      return false;
+  mapValue(proven, value, value);
+  return true;
+}
+
+bool isHostValue(MlirValue value) {
+  Arena arena = {0};
+  bool follows = followsFromParameters(&(Map){&arena}, value);
+  arenaFree(&arena);
+  return follows;
+}
+
+const char *nameExpression(Arena *arena, MlirOperation kernel,
+                           const char *text) {
+  static const char prefix[] = "let $n";
+  MlirAttribute lines = getAttr(kernel, "tile.launch");
+  int count = 0;
+  const char *line;
+  for (intptr_t i = 0; (line = stringAt(lines, i)); i++) {
+    if (strncmp(line, prefix, strlen(prefix)) != 0)
+      continue;
+    const char *name = strchr(line, '$'), *end = strstr(line, " = ");
+    if (end && !strcmp(end + strlen(" = "), text))
+      return arenaString(arena, name, end - name);
+    count++;
+  }
+  addLaunchLine(kernel, "%s%d = %s", prefix, count, text);
+  return arenaFormat(arena, "$n%d", count);
+}
+
+// The host holds an unsigned parameter zero-extended.
+static bool isDeclaredSigned(Arena *arena, MlirOperation kernel,
+                             const char *name) {
+  const char *start = arenaFormat(arena, "scalar %s i", name), *line;
+  for (intptr_t i = 0; (line = stringAt(getAttr(kernel, "tile.kernel"), i));
+       i++)
+    if (!strncmp(line, start, strlen(start)))
+      return true;
+  return false;
+}
+
+static const char *expressionOf(Map *names, MlirOperation kernel,
+                                MlirValue value) {
   Arena *arena = names->arena;
   MlirOperation op = definingOp(value);
-  int bits = elementBits(typeOf(value));
   int64_t constant;
-  if (!isInteger(typeOf(value)))
-    return NULL;
   if (constantInt(value, &constant))
     return number(arena, constant);
-  if (opKind(op) == OpDim && isViewParameter(operandOf(op, 0)))
+  if (opKind(op) == OpDim)
     return sizeExpression(arena, operandOf(op, 0), getIntAttr(op, "axis", 0));
   if (opKind(op) == OpNumPrograms)
     return arenaFormat(arena, "$grid%d", (int)getIntAttr(op, "axis", 0));
+  if (opKind(op) == OpExtSI && elementBits(typeOf(operandOf(op, 0))) > 1)
+    return expressionOf(names, kernel, operandOf(op, 0));
   const char *text = mapGet(names, value.ptr);
   if (text)
     return text;
 
   if (!op.ptr) {
-    if (isDefinedWithin(value, kernel) &&
-        !mlirBlockEqual(mlirBlockArgumentGetOwner(value), blockOf(kernel, 0)))
-      return NULL;
     text = parameterName(arena, value);
-  } else if (isElementwise(op) && mlirOperationGetNumOperands(op) <= 3) {
+    if (isDeclaredSigned(arena, kernel, text))
+      return text;
+  } else if (opKind(op) == OpLaunchValue) {
+    text = getStringAttr(op, "expression");
+  } else {
     const char *in[3] = {0};
     for (intptr_t i = 0; i < mlirOperationGetNumOperands(op); i++)
-      if (!(in[i] = hostExpression(names, kernel, operandOf(op, i))))
-        return NULL;
+      in[i] = expressionOf(names, kernel, operandOf(op, i));
     text = formula(arena, op, in);
   }
-  if (!text)
-    return NULL;
-  const char *name = arenaFormat(arena, "$n%d", (int)names->count);
-  addLaunchLine(kernel, "let %s = %s", name, wrapped(arena, text, bits));
-  mapSet(names, value.ptr, name);
-  return name;
+  text = nameExpression(arena, kernel,
+                        wrapped(arena, text, elementBits(typeOf(value))));
+  mapSet(names, value.ptr, text);
+  return text;
+}
+
+const char *hostExpression(Map *names, MlirOperation kernel, MlirValue value) {
+  return isHostValue(value) ? expressionOf(names, kernel, value) : NULL;
+}
+
+bool isMappable(MlirValue view) {
+  if (definingKind(view) != OpMakeView)
+    return false;
+  MadeView made = madeViewOf(definingOp(view));
+  int64_t last;
+  return made.rank == 2 && isParameter(made.pointer) &&
+         isHostValue(made.stride[0]) && constantInt(made.stride[1], &last) &&
+         last == 1;
 }

@@ -1,0 +1,276 @@
+// Blocks.c: turn an affine access through a pointer into a block of a view.
+//
+//   load %p[(m + rows) % M * s + k + columns] mask(k + columns < K)
+//   ->  %v = tile.make_view %p[..] sizes [M, K] strides [s, 1]
+//       load %v[m, k]
+//
+// The view's edges are the mask's bounds, and an axis with no bound ends where
+// the tile does. So the block holds no element that the source would not touch.
+
+#include "Affine.h"
+#include "Naturals.h"
+#include "Raise.h"
+
+#include "tilec/Analysis/Demand.h"
+#include "tilec/Analysis/Facts.h"
+#include "tilec/Dialect/HostValues.h"
+
+#include <inttypes.h>
+
+typedef struct {
+  Arena *arena;
+  MlirOperation kernel;
+  Affinity affinity;
+  Naturals naturals;
+  Facts facts;
+  Map demands;
+} Raiser;
+
+static const char *onHost(Raiser *r, MlirValue value) {
+  return hostExpression(&r->naturals.names, r->kernel, value);
+}
+
+// A write needs nothing of its tile where its mask is false, affine or not.
+static Map demandsOfWrites(Raiser *r, Ops accesses) {
+  Map writes = {r->arena};
+  FOR_EACH (op, accesses) {
+    Access access = accessOf(*op);
+    if (!access.value.ptr || !access.mask.ptr || !isTile(access.type))
+      continue;
+    Region region = regionOf(&r->affinity, access.mask);
+    Demand *demand = ARENA_NEW(r->arena, Demand);
+    demand->box = shapeOf(access.type);
+    FOR_EACH (bound, region.bounds)
+      if (!region.provisos.count)
+        demand->edge[bound->axis] =
+            (Edge){.index = bound->start, .limit = bound->limit};
+    mapSet(&writes, op->ptr, demand);
+  }
+  return writes;
+}
+
+// The ways to honour a proviso.
+typedef enum {
+  CannotHonour,
+  // Where it fails, the tile reaches no result. So it is one more bound.
+  ByDemand,
+  // The modulus is whole tiles, so no tile wraps in its middle.
+  ByModulus
+} Remedy;
+
+static Remedy remedyFor(Raiser *r, MlirOperation op, const Bound *proviso) {
+  MlirValue dividend = proviso->dividend;
+  if (dividend.ptr && !canBeNatural(&r->naturals, dividend))
+    return CannotHonour;
+  if (opKind(op) == OpLoad) {
+    Edge edge = demandOf(&r->demands, resultOf(op)).edge[proviso->axis];
+    if (edge.limit.ptr && sameValue(edge.index, proviso->start) &&
+        (sameValue(edge.limit, proviso->limit) ||
+         (!dividend.ptr && isHostValue(edge.limit) &&
+          isHostValue(proviso->limit))))
+      return ByDemand;
+  }
+  int64_t length = shapeOf(accessOf(op).type).dim[proviso->axis], modulus;
+  if (!dividend.ptr || !isHostValue(proviso->limit) ||
+      (constantInt(proviso->limit, &modulus) && modulus % length))
+    return CannotHonour;
+  Shape shape = valueShape(dividend);
+  for (int axis = 0; axis < shape.rank; axis++)
+    if (shape.dim[axis] == length &&
+        alignedRun(factOf(&r->facts, dividend), axis) >= length)
+      return ByModulus;
+  return CannotHonour;
+}
+
+static void honour(Raiser *r, MlirOperation op, const Bound *proviso,
+                   Bounds *bounds) {
+  if (proviso->dividend.ptr)
+    requireNatural(&r->naturals, proviso->dividend);
+  if (remedyFor(r, op, proviso) == ByModulus) {
+    const char *modulus = onHost(r, proviso->limit);
+    addLaunchLine(r->kernel, "guard %s > 0 and %s %% %" PRId64 " == 0", modulus,
+                  modulus, shapeOf(accessOf(op).type).dim[proviso->axis]);
+    return;
+  }
+  MlirValue edge =
+      demandOf(&r->demands, resultOf(op)).edge[proviso->axis].limit;
+  if (!sameValue(edge, proviso->limit))
+    addLaunchLine(r->kernel, "guard %s <= %s", onHost(r, edge),
+                  onHost(r, proviso->limit));
+  VEC_PUSH(r->arena, *bounds, *proviso);
+}
+
+// One axis of the view.
+typedef struct {
+  MlirValue index, size;
+} Span;
+
+// Where it can, the view starts where the bound counts from, so that its size
+// is the host's. Otherwise it starts at the block.
+static Span spanOf(Raiser *r, Builder *b, Bounds bounds, int axis,
+                   int64_t length) {
+  Bounds own = {0};
+  FOR_EACH (bound, bounds)
+    if (bound->axis == axis &&
+        !(own.count && sameValue(own.at[0].start, bound->start) &&
+          sameValue(own.at[0].limit, bound->limit)))
+      VEC_PUSH(r->arena, own, *bound);
+  if (own.count == 1 && isHostValue(own.at[0].limit) &&
+      requireNatural(&r->naturals, own.at[0].start))
+    return (Span){buildWide(b, own.at[0].start), buildWide(b, own.at[0].limit)};
+
+  Span span = {buildI64(b, 0), buildI64(b, length)};
+  FOR_EACH (bound, own) {
+    // Clamping the limit first keeps the difference from wrapping.
+    MlirValue start = buildWide(b, bound->start);
+    MlirValue end = buildBinary(b, OpMaxSI, buildWide(b, bound->limit), start);
+    span.size =
+        buildBinary(b, OpMinUI, span.size, buildBinary(b, OpSubI, end, start));
+  }
+  return span;
+}
+
+static bool hasHostStrides(const Affine *offsets) {
+  return offsets->stride[0].ptr && offsets->stride[1].ptr &&
+         isHostValue(offsets->stride[0]) && isHostValue(offsets->stride[1]);
+}
+
+static Bounds provisosOf(Raiser *r, const Access *access) {
+  Bounds all = {0}, some = affineOf(&r->affinity, access->index[0]).provisos;
+  FOR_EACH (proviso, some)
+    VEC_PUSH(r->arena, all, *proviso);
+  Region region = regionOf(&r->affinity, access->mask);
+  FOR_EACH (proviso, region.provisos)
+    if (region.isExact)
+      VEC_PUSH(r->arena, all, *proviso);
+  return all;
+}
+
+static bool isPointerMatrix(MlirOperation op) {
+  Access access = accessOf(op);
+  return (opKind(op) == OpLoad || opKind(op) == OpStore) &&
+         isPointer(typeOf(access.memory)) && access.step[0] < 0 &&
+         valueShape(access.index[0]).rank == 2;
+}
+
+// A loop with a gathered operand gets no TMA, and so no guard is worth making.
+static bool isBesideGather(Raiser *r, MlirOperation op) {
+  FOR_EACH_OP (other, mlirOperationGetBlock(op))
+    if (opKind(op) == OpLoad && opKind(other) == OpLoad &&
+        isPointerMatrix(other) &&
+        !affineOf(&r->affinity, operandOf(other, 1)).origin.ptr)
+      return true;
+  return false;
+}
+
+static bool canRaise(Raiser *r, MlirOperation op) {
+  static const char form[] = "view";
+  Access access = accessOf(op);
+  Affine offsets = affineOf(&r->affinity, access.index[0]);
+  if (!offsets.origin.ptr || elementBits(typeOf(offsets.origin)) != 64)
+    return refuse(op, form, "its offsets are not affine");
+  if (!hasHostStrides(&offsets))
+    return refuse(op, form,
+                  "a stride is 0, or does not follow from the parameters");
+  Bounds provisos = provisosOf(r, &access);
+  FOR_EACH (proviso, provisos) {
+    Remedy remedy = remedyFor(r, op, proviso);
+    if (remedy == CannotHonour ||
+        (remedy == ByModulus && isBesideGather(r, op)))
+      return refuse(op, form,
+                    "its offsets wrap or are clamped, and those elements may "
+                    "reach a result");
+  }
+  return true;
+}
+
+static void requireShortSteps(Raiser *r, MlirValue stride, int64_t length) {
+  int64_t constant, most = INT32_MAX / length;
+  if (constantInt(stride, &constant) && constant >= -most && constant <= most)
+    return;
+  const char *text = onHost(r, stride);
+  addLaunchLine(r->kernel, "guard %s >= -%" PRId64 " and %s <= %" PRId64, text,
+                most, text, most);
+}
+
+// Leaves the op unused, since the analyses still name it.
+static void raiseAccess(Raiser *r, MlirOperation op) {
+  Access access = accessOf(op);
+  Affine offsets = affineOf(&r->affinity, access.index[0]);
+  Region region = regionOf(&r->affinity, access.mask);
+  Bounds bounds = {0}, provisos = provisosOf(r, &access);
+  FOR_EACH (proviso, provisos)
+    honour(r, op, proviso, &bounds);
+  if (region.isExact) {
+    access.mask = NO_VALUE;
+    FOR_EACH (bound, region.bounds)
+      VEC_PUSH(r->arena, bounds, *bound);
+  }
+
+  Builder b = builderBefore(op);
+  MlirValue offset = offsets.origin, sizes[2];
+  for (int axis = 0; axis < 2; axis++) {
+    int64_t length = shapeOf(access.type).dim[axis];
+    if (offsets.isNarrow)
+      requireShortSteps(r, offsets.stride[axis], length);
+    Span span = spanOf(r, &b, bounds, axis, length);
+    offset =
+        buildBinary(&b, OpSubI, offset,
+                    buildBinary(&b, OpMulI, span.index, offsets.stride[axis]));
+    // The maximum changes nothing, but tells later passes the sign.
+    access.index[axis] = buildBinaryInt(&b, OpMaxSI, span.index, 0);
+    access.step[axis] = axis;
+    sizes[axis] = span.size;
+  }
+  if (region.isExact && region.condition.ptr)
+    sizes[0] = buildSelect(&b, region.condition, sizes[0], buildI64(&b, 0));
+  access.rank = 2;
+  access.memory = buildMakeView(&b, access.memory, offset, (Values){sizes, 2},
+                                (Values){offsets.stride, 2});
+  if (opKind(op) == OpStore)
+    buildStore(&b, &access);
+  else
+    mlirValueReplaceAllUsesOfWith(resultOf(op), buildLoad(&b, &access));
+}
+
+// TMA needs to know that a store, or a block of a view whose size the host
+// lacks, does not start before the view.
+static bool markNaturalIndices(Raiser *r, MlirOperation op) {
+  Access access = accessOf(op);
+  if (definingKind(access.memory) != OpMakeView || !isBlockAccess(&access) ||
+      access.rank != 2)
+    return false;
+  Builder b = builderBefore(op);
+  for (int axis = 0; axis < access.rank; axis++)
+    if (requireNatural(&r->naturals, access.index[axis]))
+      mlirOperationSetOperand(
+          op, 1 + axis, buildBinaryInt(&b, OpMaxSI, access.index[axis], 0));
+  return true;
+}
+
+int raiseBlocks(Arena *arena, MlirOperation kernel) {
+  Raiser r = {arena,
+              kernel,
+              {arena, {arena}},
+              naturalsOf(arena, kernel),
+              analyzeFacts(arena, kernel)};
+  Ops ops = nestedOps(arena, kernel), accesses = {0}, raised = {0};
+  FOR_EACH (op, ops)
+    if (isAccess(opKind(*op)))
+      VEC_PUSH(arena, accesses, *op);
+  Map writes = demandsOfWrites(&r, accesses);
+  r.demands = analyzeDemandFrom(arena, kernel, &writes);
+
+  int count = 0;
+  FOR_EACH (op, accesses)
+    if (isPointerMatrix(*op) && canRaise(&r, *op))
+      VEC_PUSH(arena, raised, *op);
+    else
+      count += markNaturalIndices(&r, *op);
+  FOR_EACH (op, raised)
+    raiseAccess(&r, *op);
+  FOR_EACH (op, raised)
+    mlirOperationDestroy(*op);
+  eraseDeadOps(arena, kernel);
+  return count + (int)raised.count;
+}

@@ -1,0 +1,219 @@
+// Raise.c: recover, under guards, the structure that raw pointers hide.
+//
+//   load %a[rows % M * sm + columns * sk]      guard sk == 1
+//        mask(columns < K)                ->   load view(%a, [M, K], sm)[m, k]
+//
+// The kernel gets a variant in which
+//
+// - stride parameters that are likely to be 1 are 1 (UnitStrides.c),
+// - divisors that the host knows are positive, and addresses are divided
+//   unsigned where they cannot be negative (Naturals.c), and
+// - if it has products, affine matrices are blocks of views (Blocks.c), which
+//   TMA can move.
+//
+// A lone product gets such a variant for each way that its operands can lie.
+// --tile-tiling adds the guards on alignment. The kernel itself is unchanged,
+// and becomes the general variant.
+
+#include "Raise.h"
+#include "Naturals.h"
+#include "Tiling.h"
+#include "Variants.h"
+
+#include "tilec/Dialect/HostValues.h"
+
+enum { MaxTransposable = 2 };
+
+static bool hasOnlySplats(MlirOperation op) {
+  for (intptr_t i = 0; i < mlirOperationGetNumOperands(op); i++)
+    if (isTile(typeOf(operandOf(op, i))) &&
+        definingKind(operandOf(op, i)) != OpSplat)
+      return false;
+  return true;
+}
+
+// Computes on scalars the integers that are the same all through a tile.
+static void sinkSplats(Arena *arena, MlirOperation kernel) {
+  Ops ops = nestedOps(arena, kernel);
+  FOR_EACH (op, ops) {
+    if (opKind(*op) == OpOther || !isElementwise(*op) || !isEffectFree(*op) ||
+        mlirOperationGetNumResults(*op) != 1 || !hasOnlySplats(*op))
+      continue;
+    MlirValue result = resultOf(*op);
+    MlirType type = typeOf(result);
+    if (!isTile(type) || !isInteger(type))
+      continue;
+    for (intptr_t i = 0; i < mlirOperationGetNumOperands(*op); i++)
+      if (isTile(typeOf(operandOf(*op, i))))
+        mlirOperationSetOperand(*op, i,
+                                operandOf(definingOp(operandOf(*op, i)), 0));
+    mlirValueSetType(result, elementType(type));
+    Builder b = builderAfter(*op);
+    MlirOperation splat =
+        definingOp(buildValue(&b, OpSplat, type, VALUES(result)));
+    mlirValueReplaceAllUsesExcept(result, resultOf(splat), 1, &splat);
+  }
+}
+
+static bool isDivision(OpKind kind) {
+  return kind == OpDivSI || kind == OpRemSI;
+}
+
+static MlirValue withoutSplat(MlirValue value) {
+  return definingKind(value) == OpSplat ? operandOf(definingOp(value), 0)
+                                        : value;
+}
+
+// The language divides by 1 in place of 0 or -1. With a positive divisor, the
+// tests for those fold away.
+static void requirePositiveDivisor(Map *names, MlirOperation division) {
+  MlirOperation choice = definingOp(withoutSplat(operandOf(division, 1)));
+  int64_t constant;
+  if (opKind(choice) != OpSelect ||
+      !constantInt(operandOf(choice, 1), &constant) || constant != 1 ||
+      !isHostValue(operandOf(choice, 2)))
+    return;
+  MlirValue divisor = operandOf(choice, 2);
+  MlirOperation kernel = kernelOf(division);
+  FOR_EACH_USE (use, divisor) {
+    MlirOperation test = mlirOpOperandGetOwner(use);
+    if (opKind(test) != OpCmpI || getIntAttr(test, "predicate", 0) != CmpEq ||
+        !constantInt(operandOf(test, 1), &constant) || constant > 0)
+      continue;
+    addLaunchLine(kernel, "guard %s > 0",
+                  hostExpression(names, kernel, divisor));
+    Builder b = builderBefore(test);
+    mlirValueReplaceAllUsesOfWith(resultOf(test), buildBool(&b, false));
+  }
+}
+
+static Ops addressDivisions(Arena *arena, MlirOperation kernel) {
+  Values sources = addressSources(arena, largeAccesses(arena, kernel));
+  Ops divisions = {0};
+  FOR_EACH (value, sources)
+    if (isDivision(definingKind(*value)))
+      VEC_PUSH(arena, divisions, definingOp(*value));
+  return divisions;
+}
+
+// Only an unsigned remainder is sure to keep neighbours together. Returns how
+// many tiles are now divided so.
+static int divideUnsigned(Arena *arena, MlirOperation kernel) {
+  Naturals naturals = naturalsOf(arena, kernel);
+  Ops divisions = addressDivisions(arena, kernel);
+  int count = 0;
+  FOR_EACH (op, divisions) {
+    MlirValue x = operandOf(*op, 0), y = operandOf(*op, 1);
+    if (!isTile(typeOf(x)) || !canBeNatural(&naturals, x) ||
+        !requireNatural(&naturals, y))
+      continue;
+    requireNatural(&naturals, x);
+    Builder b = builderBefore(*op);
+    MlirValue result =
+        buildValue(&b, opKind(*op) == OpDivSI ? OpDivUI : OpRemUI, typeOf(x),
+                   VALUES(x, y));
+    copyAttrs(*op, definingOp(result));
+    mlirValueReplaceAllUsesOfWith(resultOf(*op), result);
+    count++;
+  }
+  eraseDeadOps(arena, kernel);
+  return count;
+}
+
+static bool isRaisable(Arena *arena, MlirOperation kernel) {
+  bool hasPointers = false;
+  Ops accesses = largeAccesses(arena, kernel);
+  FOR_EACH (op, accesses)
+    hasPointers |= isPointer(typeOf(rootMemory(operandOf(*op, 0))));
+  Values tiles = tilesOf(arena, kernel);
+  FOR_EACH (tile, tiles)
+    if (dynamicAxisCount(valueShape(*tile)))
+      return false;
+  return hasPointers && !hasAttr(kernel, "tile.variant") &&
+         !hasAttr(kernel, "tile.raised") && switchIsOn(kernel, "aligned") &&
+         switchAllows(kernel, "raised variant", "raise");
+}
+
+static MlirValue sameParameter(MlirOperation kernel, MlirValue parameter) {
+  return mlirBlockGetArgument(blockOf(kernel, 0),
+                              mlirBlockArgumentGetArgNumber(parameter));
+}
+
+// Each bit of `flips` transposes one of the operands that can be. The variant
+// goes before the one that it is copied from.
+static bool addRaised(Pass *pass, MlirOperation model, UnitStrides guesses,
+                      unsigned flips, bool *hasGained) {
+  Arena *arena = pass->arena;
+  const char *name = "raised";
+  Values units = {0};
+  FOR_EACH (guess, guesses) {
+    bool isFlipped = guess->other.ptr && flips & 1;
+    flips >>= guess->other.ptr != NULL;
+    if (isFlipped)
+      name = arenaFormat(arena, "%s_%sT", name,
+                         parameterName(arena, guess->pointer));
+    VEC_PUSH(arena, units, isFlipped ? guess->other : guess->likely);
+  }
+  MlirOperation kernel = addVariant(pass, model, name);
+  FOR_EACH (unit, units)
+    requireUnit(arena, kernel, sameParameter(kernel, *unit));
+  // --tile-tiling takes a kernel that has a variant's name for done.
+  setAttr(kernel, "tile.raised", getAttr(kernel, "tile.variant"));
+  removeAttr(kernel, "tile.variant");
+  if (!applySwitch(arena, kernel, "general=0") ||
+      (guesses.count && !simplify(pass, kernel)))
+    return false;
+  int gains = (int)guesses.count + divideUnsigned(arena, kernel);
+  if (nestedOpsOfKind(arena, kernel, OpDot).count)
+    gains += raiseBlocks(arena, kernel);
+  *hasGained = gains;
+  if (gains)
+    return simplify(pass, kernel);
+  mlirOperationDestroy(kernel);
+  return true;
+}
+
+// A copy of the kernel, before it, to make the variants from.
+static MlirOperation prepareModel(Pass *pass, MlirOperation kernel) {
+  MlirOperation model = mlirOperationClone(kernel);
+  mlirBlockInsertOwnedOperationBefore(mlirOperationGetBlock(kernel), kernel,
+                                      model);
+  sinkSplats(pass->arena, model);
+  if (!simplify(pass, model))
+    return NO_OP;
+  Map names = {pass->arena};
+  Ops divisions = addressDivisions(pass->arena, model);
+  FOR_EACH (op, divisions)
+    requirePositiveDivisor(&names, *op);
+  return !divisions.count || simplify(pass, model) ? model : NO_OP;
+}
+
+bool raisePointers(Pass *pass, MlirOperation kernel) {
+  Arena *arena = pass->arena;
+  if (!isRaisable(arena, kernel))
+    return true;
+  MlirOperation model = prepareModel(pass, kernel);
+  if (!model.ptr)
+    return false;
+  UnitStrides guesses = guessUnitStrides(arena, model);
+  intptr_t dots = nestedOpsOfKind(arena, model, OpDot).count;
+  int transposable = 0;
+  FOR_EACH (guess, guesses)
+    if (dots == 1 && guess->other.ptr && transposable < MaxTransposable)
+      transposable++;
+    else
+      guess->other = NO_VALUE;
+
+  bool hasGained = false;
+  for (unsigned flips = 0; flips < 1u << transposable; flips++)
+    if (!addRaised(pass, model, guesses, flips, &hasGained))
+      return false;
+  mlirOperationDestroy(model);
+  // Another aligned variant is cheap without products, and catches bad guesses.
+  if (!hasGained || (guesses.count && !dots))
+    return true;
+  if (switchIsOn(kernel, "general"))
+    return applySwitch(arena, kernel, "aligned=0");
+  mlirOperationDestroy(kernel);
+  return true;
+}
