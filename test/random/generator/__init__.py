@@ -4,7 +4,17 @@ A *form* is a function that writes one kind of value or statement; see forms.py.
 part of the language, add a form to one of the modules below, or a module to this list.
 """
 
-from . import arithmetic, control, loads, products, rows, shapes, stores
+from . import arithmetic, control, loads, pointers, products, rows, shapes, stores
 from .program import generate
 
-__all__ = ["arithmetic", "control", "generate", "loads", "products", "rows", "shapes", "stores"]
+__all__ = [
+    "arithmetic",
+    "control",
+    "generate",
+    "loads",
+    "pointers",
+    "products",
+    "rows",
+    "shapes",
+    "stores",
+]

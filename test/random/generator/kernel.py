@@ -101,6 +101,7 @@ class Style:
     has_products: bool
     is_matrix: bool  # Mostly loops of products, stored in blocks.
     is_deep: bool = False  # Its sums are long, so that splitting or repacking them pays.
+    pointers: str = ""  # If its matrices are behind raw pointers: the type of their offsets.
 
 
 @dataclass

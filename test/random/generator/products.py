@@ -11,6 +11,7 @@ from .elements import BF16, E4M3, E5M2, F16, F32, F64, I8, I16, I32, I64, U8, U3
 from .forms import EXACT, condition, convert, statements, tame, value, value_form
 from .kernel import Counter, Extent, Kernel, Shape, Size, Value, is_static, shape_text
 from .loads import index_tile, read, window
+from .pointers import Side, pointer_block
 
 OPERAND_LIMIT = 16
 OPERAND_TYPES = {F16: 8, BF16: 8, F32: 3, I8: 2, U8: 1, E4M3: 2, E5M2: 1, F64: 1} | dict.fromkeys(
@@ -92,12 +93,17 @@ def _streamed(k: Kernel, walk: Walk, side: int, length: int, element: Element) -
         return _operand(k, shape, element)
 
     size: Size = k.ragged(length, 1)
-    across = window("0", length)
+    start, across = "0", window("0", length)
     if kind == "gathered":
         across = index_tile(k, (length,), length)
     elif side < len(k.grid) and not k.choose.chance("common", 0.1):
         shift = k.choose.weighted("shift", {"": 20, " - 16": 1, " + 3": 1})
-        across, size = window(f"p{side} * {length}{shift}", length), k.span(side, length)
+        start, size = f"p{side} * {length}{shift}", k.span(side, length)
+        across = window(start, length)
+    if k.style.pointers and kind == "block":
+        sides = [Side(start, length, size), Side(walk.start, walk.block, walk.size)]
+        is_transposed = k.choose.chance("transposed", 0.5 if side else 0.2)
+        return pointer_block(k, sides[::-1] if side else sides, element, is_transposed)
     axes = [(across, size), (window(walk.start, walk.block), walk.size)]
     is_transposed = k.choose.chance("transposed", 0.5 if side else 0.2)
     if side != is_transposed:

@@ -30,6 +30,7 @@ def _start(choose: Choices) -> Kernel:
         has_products=is_matrix or choose.chance("products", 0.3),
         is_matrix=is_matrix,
         is_deep=is_deep,
+        pointers=choose.weighted("pointers", {"": 7, "i32": 2, "i64": 1}) if is_matrix else "",
     )
     # The simulator has four multiprocessors, and some schedules need more programs than that.
     grids = {(2,): 3, (1,): 1, (3,): 2, (5,): 1, (2, 2): 1, (3, 2): 1, (2, 1, 2): 0.5}
