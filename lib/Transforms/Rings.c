@@ -227,8 +227,10 @@ Streams findStreams(Pass *pass, MlirOperation kernel, int wantedSlots) {
     // Iterations of chained products are long, and their prelude wants room.
     int64_t wanted =
         hasLateCopy(pass->arena, stream) ? minInt(wantedSlots, 3) : wantedSlots;
-    wanted = switchValue(kernel, "stages",
-                         getIntAttr(kernel, "tile.stages", wanted));
+    // Triton's num_stages was chosen for cp.async.
+    if (!stream->isTma || !hasAttr(kernel, "tile.triton"))
+      wanted = getIntAttr(kernel, "tile.stages", wanted);
+    wanted = switchValue(kernel, "stages", wanted);
     int64_t room = sharedShare(kernel) - bytesBeside(pass->arena, stream, all);
     stream->roomySlots = 1 + room / maxInt(allSlotBytes, 1);
     stream->slots = minInt(wanted, stream->roomySlots);

@@ -152,8 +152,7 @@ static bool hasLoosePointers(Arena *arena, MlirOperation kernel) {
   Ops ops = nestedOps(arena, kernel);
   FOR_EACH (op, ops)
     if (opKind(*op) == OpBarrier ||
-        (isAccess(opKind(*op)) && opKind(*op) != OpLoad &&
-         mlirOperationGetNumResults(*op) && hasUses(resultOf(*op))))
+        (opKind(*op) == OpAtomic && hasUses(resultOf(*op))))
       return false;
   return hasAttr(kernel, "tile.triton");
 }
@@ -203,7 +202,7 @@ static bool isReadFirst(Arena *arena, MlirOperation kernel, MlirValue pointer) {
       if (hasWritten || valueShape(resultOf(*op)).rank != 2)
         return false;
       lastRead = outermostLoop(*op);
-    } else if (kind == OpBarrier || (kind != OpLoad && isAccess(kind))) {
+    } else if (kind == OpBarrier || isWrite(kind) || actsOnce(kind)) {
       if (lastRead.ptr && isWithin(*op, lastRead))
         return false;
       hasWritten = true;

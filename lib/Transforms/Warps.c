@@ -65,6 +65,22 @@ static int warpsForProducts(const Pass *pass, Ops dots) {
                                    : clampInt(words / (WarpSize * 8), least, 4);
 }
 
+// Triton's num_warps is a hint. With wgmma, a producer serves one warpgroup or
+// two, and two are better wherever chained products have rows for both.
+static int adjustHint(const Pass *pass, Ops dots, int hint) {
+  int64_t words = 0, rows = INT64_MAX;
+  FOR_EACH (dot, dots) {
+    if (chooseUnit(pass, *dot, 4) != UnitWgmma)
+      return hint;
+    words = maxInt(words, elementCount(valueShape(resultOf(*dot))));
+    rows = minInt(rows, productOf(*dot).m);
+  }
+  if (!dots.count || words > 8 * WarpSize * 128)
+    return hint;
+  bool wantsTwo = words > 4 * WarpSize * 128 || (dots.count > 1 && rows >= 128);
+  return wantsTwo ? 8 : clampInt(hint, 4, 8);
+}
+
 // Enough threads that each holds a few wide vectors of the largest tile.
 static int warpsForStreaming(int64_t elements) {
   if (elements <= 4096)
@@ -134,7 +150,10 @@ bool planWarps(Pass *pass, MlirOperation kernel) {
   int warps =
       dots.count ? warpsForProducts(pass, dots) : warpsForStreaming(elements);
   warps = clampInt(warps, minInt(needed, MaxWarps), MaxWarps);
-  warps = switchValue(kernel, "warps", getIntAttr(kernel, "tile.warps", warps));
+  warps = getIntAttr(kernel, "tile.warps", warps);
+  if (hasAttr(kernel, "tile.triton"))
+    warps = maxInt(adjustHint(pass, dots, warps), minInt(needed, MaxWarps));
+  warps = switchValue(kernel, "warps", warps);
   if (warps < needed)
     return errorAt(mlirValueGetLocation(largest),
                    "a %s tile on %d warps gives each thread %" PRId64
