@@ -11,6 +11,7 @@
 #include "tilec_host.h"
 
 #include <math.h>
+#include <string.h>
 
 enum { MaxVariants = 10, Samples = 512, Multiprocessors = 132 };
 // What a launch costs in any case, so that tiny calls do not decide the list.
@@ -42,9 +43,26 @@ static int64_t sampleSize(uint64_t *state) {
   return roundUp(size, maxInt(unit, 16));
 }
 
-// Fails if the sizes break one of the kernel's assertions.
+// Whether the variant takes only calls in which the scalar, a stride, is 1.
+static bool wantsOne(Arena *arena, MlirOperation variant, const char *name) {
+  static const char *const lists[][2] = {{"tile.launch", "guard"},
+                                         {"tile.kernel", "assert"}};
+  for (intptr_t list = 0; list < COUNT_OF(lists); list++) {
+    const char *wanted = arenaFormat(arena, "%s %s == 1", lists[list][1], name),
+               *line;
+    for (intptr_t i = 0; (line = stringAt(getAttr(variant, lists[list][0]), i));
+         i++)
+      if (!strcmp(line, wanted))
+        return true;
+  }
+  return false;
+}
+
+// The call has the unit strides that `model` wants. Fails if the sizes break
+// one of the kernel's assertions.
 static bool priceSample(Arena *arena, const TilecKernel *kernel,
-                        uint64_t *state, intptr_t count, int64_t *costs) {
+                        MlirOperation model, uint64_t *state, intptr_t count,
+                        int64_t *costs) {
   int64_t *dimensions = ARENA_ARRAY(arena, int64_t, kernel->dimensionCount);
   for (size_t i = 0; i < kernel->dimensionCount; i++)
     dimensions[i] = sampleSize(state);
@@ -55,6 +73,8 @@ static bool priceSample(Arena *arena, const TilecKernel *kernel,
     bool isScalar = kernel->params[i]->kind == TILEC_PARAM_SCALAR;
     view->data = (void *)(uintptr_t)(isScalar ? (uint64_t)sampleSize(state)
                                               : (uint64_t)(i + 1) << 48);
+    if (isScalar && wantsOne(arena, model, kernel->params[i]->name))
+      view->data = (void *)1;
   }
   return tilecInferShapes(kernel, kernel->paramCount, arguments, dimensions) ==
              TILEC_OK &&
@@ -72,8 +92,9 @@ static Prices priceSamples(Arena *arena, Ops variants) {
   int64_t *costs = ARENA_ARRAY(arena, int64_t, variants.count);
   uint64_t state = 0;
   for (int i = 0; module && i < Samples; i++) {
-    if (!priceSample(arena, tilecModuleKernel(module, 0), &state,
-                     variants.count, costs))
+    if (!priceSample(arena, tilecModuleKernel(module, 0),
+                     variants.at[i % variants.count], &state, variants.count,
+                     costs))
       continue;
     double *row = ARENA_ARRAY(arena, double, variants.count);
     for (intptr_t v = 0; v < variants.count; v++)
