@@ -18,6 +18,8 @@ if(TILEC_LIBRARIES)
 else()
   set(CMAKE_BUILD_TYPE Release)
   add_subdirectory(.. tilec EXCLUDE_FROM_ALL)
+  # As for the installed compiler, folding identical functions saves an eighth.
+  target_link_options(TilecCompilerShared PRIVATE LINKER:--icf=all LINKER:-O2)
   set(runtime $<TARGET_FILE:TilecRuntimeShared>)
   set(compiler $<TARGET_FILE:TilecCompilerShared>)
 endif()

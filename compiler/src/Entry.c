@@ -1,5 +1,7 @@
 #include "Entry.h"
 
+#include <fenv.h>
+#include <locale.h>
 #include <pthread.h>
 #include <stdlib.h>
 
@@ -31,9 +33,20 @@ typedef struct {
   TilecStatus status;
 } Task;
 
+// The caller may write decimal commas, or flush subnormals to zero. Neither
+// must change what a kernel means.
 static void *runTask(void *data) {
   Task *task = data;
+  locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
+  locale_t theirLocale = uselocale(plain);
+  fenv_t theirFloats;
+  fegetenv(&theirFloats);
+  fesetenv(FE_DFL_ENV);
   task->status = task->work(&task->session, task->data);
+  fesetenv(&theirFloats);
+  uselocale(theirLocale);
+  if (plain)
+    freelocale(plain);
   return NULL;
 }
 

@@ -16,7 +16,8 @@ typedef VEC(const char *) Values;
 
 typedef struct {
   Values kernel, define, switches, target, output, tuning, signature, grid,
-      warps, stages, imports, toolkit, cacheFolder, cacheSize, device, seed;
+      warps, stages, fusion, imports, toolkit, cacheFolder, cacheSize, device,
+      seed;
 } Given;
 
 enum {
@@ -39,6 +40,7 @@ static const struct {
     {"grid", offsetof(Given, grid), Both | Keyed | TritonOnly},
     {"num-warps", offsetof(Given, warps), Both | Keyed | TritonOnly},
     {"num-stages", offsetof(Given, stages), Both | Keyed | TritonOnly},
+    {"fp-fusion", offsetof(Given, fusion), Both | Keyed | TritonOnly},
     {"import-folder", offsetof(Given, imports), Both | TritonOnly},
     {"toolkit-folder", offsetof(Given, toolkit), Both},
     {"cache-folder", offsetof(Given, cacheFolder), Both},
@@ -120,11 +122,6 @@ static TilecStatus readOutput(Session *session, const char *name,
                 name);
 }
 
-static const char *endingOf(const char *path) {
-  const char *dot = strrchr(path, '.');
-  return dot ? dot : "";
-}
-
 static TilecStatus readTargets(Session *session, Values named,
                                Request *request) {
   Values targets = {0};
@@ -140,7 +137,7 @@ static TilecStatus readTargets(Session *session, Values named,
   if (targets.count > 1 && !takesSeveral)
     return REFUSE("only a tmod holds several targets");
   if (!targets.count && request->output == OutputModule &&
-      strcmp(endingOf(request->input.fileName), ".mlir") != 0) {
+      !isIrFile(request->input.fileName)) {
     VEC_PUSH(&session->arena, targets, "sm_90a");
     VEC_PUSH(&session->arena, targets, "sm_80");
   } else if (!targets.count) {
@@ -210,6 +207,11 @@ static TilecStatus readOptions(Session *session, const Arguments *arguments,
   input->toolkitFolders = allOf(given.toolkit);
   input->triton = (TritonCall){lastOf(given.signature), lastOf(given.grid),
                                (int64_t)warps, (int64_t)stages};
+  const char *fusion = lastOf(given.fusion);
+  input->triton.roundsEachOp = fusion && !strcmp(fusion, "false");
+  if (fusion && !input->triton.roundsEachOp && strcmp(fusion, "true") != 0)
+    return REFUSE("the option 'fp-fusion' must be true or false, but is '%s'",
+                  fusion);
   request->importFolders = allOf(given.imports);
   request->tuning = lastOf(given.tuning);
   TRY(purpose == ForHost

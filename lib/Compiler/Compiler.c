@@ -7,14 +7,15 @@
 #include "tilec/Target/Nvptx.h"
 #include "tilec/Transforms/Passes.h"
 
+#include <locale.h>
 #include <pthread.h>
 #include <string.h>
 
 // Passes recurse along chains of values, which can be as long as the kernel.
 enum { StackBytes = 512 << 20 };
 
-static bool holdsIr(const CompileInput *input) {
-  const char *ending = strrchr(input->fileName, '.');
+bool isIrFile(const char *fileName) {
+  const char *ending = strrchr(fileName, '.');
   return ending && !strcmp(ending, ".mlir");
 }
 
@@ -86,7 +87,7 @@ FrontendOptions frontendOptions(const CompileInput *input) {
 }
 
 MlirModule loadProgram(MlirContext context, const CompileInput *input) {
-  if (holdsIr(input))
+  if (isIrFile(input->fileName))
     return loadIr(context, input);
   FrontendOptions options = frontendOptions(input);
   return lowerSource(context, &options);
@@ -156,7 +157,7 @@ static bool produce(MlirModule module, const CompileInput *input,
     return true;
   }
   if (!runTilePasses(module, observer) ||
-      !(holdsIr(input) || buildChoices(module, input)))
+      !(isIrFile(input->fileName) || buildChoices(module, input)))
     return false;
   observe(observer, VARIANTS_STAGE, module);
   return generateCode(module, input->toolkitFolders, output);
@@ -165,6 +166,7 @@ static bool produce(MlirModule module, const CompileInput *input,
 typedef struct {
   const CompileInput *input;
   CompileOutput *output;
+  locale_t locale; // The caller's, which a new thread does not inherit.
   Text messages;
   pthread_t thread;
   bool hasThread, ok;
@@ -172,6 +174,7 @@ typedef struct {
 
 static void *runJob(void *data) {
   Job *job = data;
+  uselocale(job->locale);
   const CompileInput *input = job->input;
   DiagnosticLog log = {input->fileName, input->source, input->sourceLength,
                        &job->messages};
@@ -198,7 +201,7 @@ bool compile(const CompileInput *input, CompileOutput *outputs, intptr_t count,
   pthread_attr_init(&attributes);
   pthread_attr_setstacksize(&attributes, StackBytes);
   for (intptr_t i = 0; i < count; i++) {
-    jobs[i] = (Job){input, &outputs[i]};
+    jobs[i] = (Job){input, &outputs[i], uselocale((locale_t)0)};
     jobs[i].hasThread =
         !pthread_create(&jobs[i].thread, &attributes, runJob, &jobs[i]);
   }

@@ -91,7 +91,7 @@ static Value *plainOp(Lowering *l, Operator op, const Value *a,
                                            : names.forUnsigned,
                                 a->element, ITEMS(a, b));
     if (l->isTriton && isFloat)
-      relaxRounding(op, result);
+      relaxRounding(l, op, result);
     return result;
   }
   Value *result = elementwise(l, isFloat ? "arith.cmpf" : "arith.cmpi",

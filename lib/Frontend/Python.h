@@ -104,7 +104,7 @@ const Value *assignedInTriton(Lowering *l, const Expr *annotation,
 const Value *tritonOperation(Lowering *l, Operator op, const Value *a,
                              const Value *b);
 // Lets a float operation be as inexact as Triton's.
-void relaxRounding(Operator op, const Value *result);
+void relaxRounding(const Lowering *l, Operator op, const Value *result);
 // A scalar for a tile of one element; anything else is left as it is.
 const Value *onlyElement(Lowering *l, const Value *value);
 

@@ -174,8 +174,8 @@ const Value *tritonOperation(Lowering *l, Operator op, const Value *a,
   return operateIn(l, op, element, a, b);
 }
 
-void relaxRounding(Operator op, const Value *result) {
-  if (op <= OperatorDivide)
+void relaxRounding(const Lowering *l, Operator op, const Value *result) {
+  if (op == OperatorDivide || (op < OperatorDivide && !l->triton.roundsEachOp))
     setParsedAttr(definingOp(result->ir), "fastmath",
                   op == OperatorDivide ? "#arith.fastmath<arcp>"
                                        : "#arith.fastmath<contract>");

@@ -1,21 +1,22 @@
 // Toolkit.c: finds NVIDIA's files, and runs ptxas.
 
+#define _GNU_SOURCE // NOLINT(bugprone-reserved-identifier): dladdr.
 #include "tilec/Target/Nvptx.h"
 
 #include "tilec/Support/File.h"
 #include "tilec/Target/Toolkit.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <link.h>
 #include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
-
-extern char **environ;
 
 static const char *fileUnder(Arena *arena, const char *root, const char *file) {
   if (!root || !*root)
@@ -45,6 +46,16 @@ static const char *ptxasOnPath(Arena *arena) {
   return found;
 }
 
+// The shared library that holds this code, or else the program.
+static const char *ownFile(void) {
+  static const char anchor;
+  Dl_info info;
+  void *object;
+  bool isShared = dladdr1(&anchor, &info, &object, RTLD_DL_LINKMAP) &&
+                  *((struct link_map *)object)->l_name;
+  return isShared ? info.dli_fname : "/proc/self/exe";
+}
+
 // Each file's place in NVIDIA's toolkit, then in Triton's copy of it.
 static const char *const places[][2] = {
     [ToolkitPtxas] = {"bin/ptxas"},
@@ -68,9 +79,9 @@ const char *findInToolkit(Arena *arena, ToolkitFile file, Strings folders,
                  chosen, places[file][0]);
     return path;
   }
-  const char *roots[] = {
-      getenv("CUDA_HOME"), rootOf(arena, ptxasOnPath(arena)), "/usr/local/cuda",
-      fileUnder(arena, rootOf(arena, "/proc/self/exe"), "cuda")};
+  const char *roots[] = {getenv("CUDA_HOME"), rootOf(arena, ptxasOnPath(arena)),
+                         "/usr/local/cuda",
+                         fileUnder(arena, rootOf(arena, ownFile()), "cuda")};
   for (intptr_t i = 0; !path && i < COUNT_OF(roots); i++)
     path = findUnder(arena, roots[i], file);
   for (intptr_t i = 0; !path && i < folders.count; i++)
@@ -97,7 +108,8 @@ static int runWithLog(char *const arguments[], const char *logPath,
   posix_spawn_file_actions_destroy(&actions);
   while (!failure && waitpid(child, status, 0) < 0)
     failure = errno == EINTR ? 0 : errno;
-  return failure;
+  // A program that ignores SIGCHLD, or reaps every child, takes the status.
+  return failure == ECHILD ? 0 : failure;
 }
 
 static bool assembleIn(Arena *arena, const char *folder, const char *ptxas,
@@ -117,9 +129,10 @@ static bool assembleIn(Arena *arena, const char *folder, const char *ptxas,
   if (failure)
     textFormat(error, "cannot run '%s': %s", ptxas, strerror(failure));
   ok = ok && !failure && readFile(logPath, INT_MAX, log, error);
-  if (ok && status)
+  bool hasFailed = status || access(output, F_OK) != 0;
+  if (ok && hasFailed)
     textFormat(error, "'%s' failed:\n%s", ptxas, textString(log));
-  ok = ok && !status && readFile(output, INT_MAX, cubin, error);
+  ok = ok && !hasFailed && readFile(output, INT_MAX, cubin, error);
   remove(input);
   remove(output);
   remove(logPath);

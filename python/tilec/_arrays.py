@@ -165,8 +165,10 @@ def _reader_of(kind: type) -> Callable[[str, Any], Array] | None:
     return next((readers[name] for name in names if name in readers), None)
 
 
-def is_torch_tensor(kind: type) -> bool:
-    return _reader_of(kind) is _read_torch
+def library_of(value: object) -> str | None:
+    """Which of "torch" and "cupy" made the array, if either did."""
+    names: dict[object, str] = {_read_torch: "torch", _read_cupy: "cupy"}
+    return names.get(_reader_of(type(value)))  # type: ignore[arg-type]
 
 
 def read_array(name: str, value: object) -> Array | None:

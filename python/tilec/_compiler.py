@@ -27,7 +27,7 @@ Option = tuple[str, str | None]
 @functools.cache
 def _toolkit_folders() -> list[str]:
     """Where to find ptxas and libdevice if the system has none: NVIDIA's wheels, then Triton's."""
-    folders = [str(_native.library_folder().parent / "cuda")]
+    folders = []
     for package, inside in [("nvidia", "cu13"), ("triton", "backends/nvidia")]:
         module = sys.modules.get(package)
         spec = getattr(module, "__spec__", None) if module else importlib.util.find_spec(package)

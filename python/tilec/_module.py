@@ -9,7 +9,7 @@ from ctypes import c_void_p
 from pathlib import Path
 from typing import Any
 
-from ._arrays import Place, common_place, is_torch_tensor, read_array
+from ._arrays import common_place, library_of, read_array
 from ._compiler import Option, Source
 from ._elements import BY_CODE, element_of, is_dtype
 from ._errors import ArgumentError, ModuleError
@@ -46,6 +46,7 @@ class Kernel:
         self._count = len(self.params)
         self._bind = make_binder(name, self.__signature__)
         self._shortcut: Callable[..., object] | None = None
+        self._shortcuts: dict[str, Callable[..., object]] = {}  # By library.
         self._by_device: dict[int | None, tuple[c_void_p, bool]] = {}
 
     def __repr__(self) -> str:
@@ -68,14 +69,18 @@ class Kernel:
         except ArgumentError as error:
             raise ArgumentError(f"{self.name}: {error}") from None
         self._program.launch(self.name, values, place)
-        if place.library == "torch" and place.device not in self._by_device:
-            self._remember(args, place)
+        if place.library in ("torch", "cupy"):
+            address, _ = self._program.gpu_kernels(place)[self.name]
+            self._by_device[place.device] = c_void_p(address), True
+            if place.library not in self._shortcuts:
+                self._write_shortcut(args, place.library)
+            self._shortcut = self._shortcuts.get(place.library)
 
-    def _remember(self, args: Sequence[Any], place: Place) -> None:
+    def _write_shortcut(self, args: Sequence[Any], library: str) -> None:
         names = [f"v{i}" for i in range(self._count)]
-        shortcut = Shortcut(names)
+        shortcut = Shortcut(library, names)
         for param, name, value in zip(self.params, names, args, strict=True):
-            element = param.element
+            element, rank = param.element, len(param.sizes)
             if param.kind == "scalar":
                 # struct would take anything that converts, such as a tensor or a string as a bool.
                 kinds = (bool,) if param.type == "bool" else (int, float)
@@ -84,18 +89,15 @@ class Kernel:
                     return
                 shortcut.pass_argument(element.format, name)
                 continue
-            if not is_torch_tensor(type(value)):
+            if library_of(value) != library:
                 return
             shortcut.require(f"{name}.dtype is {shortcut.refer_to(value.dtype)}")
             if param.kind == "pointer":
-                shortcut.pass_tensor(name)
-                shortcut.pass_argument("Q", f"{name}.data_ptr()")
+                shortcut.pass_argument("Q", shortcut.address_of(name))
             else:
-                rank = len(param.sizes)
-                shortcut.pass_view(name, f"{name}.shape", f"{name}.stride()", rank, element.code)
-        address, _ = self._program.gpu_kernels(place)[self.name]
-        self._by_device[place.device] = c_void_p(address), True
-        self._shortcut = shortcut.finish(f"{shortcut.refer_to(self._by_device)}[device]")
+                sizes = shortcut.unpack(f"{name}.shape", rank)
+                shortcut.pass_view(name, sizes, shortcut.strides_of(name, rank, element.size))
+        self._shortcuts[library] = shortcut.finish(f"{shortcut.refer_to(self._by_device)}[device]")
 
 
 class Module:

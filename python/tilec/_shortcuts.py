@@ -7,6 +7,7 @@ checks and the messages to that code.
 
 import inspect
 import struct
+import sys
 from collections.abc import Callable, Sequence
 from ctypes import c_int, c_void_p
 from typing import Any
@@ -41,9 +42,10 @@ def make_binder(name: str, signature: inspect.Signature) -> Callable[..., tuple[
 
 
 class Shortcut:
-    """Builds a launch on PyTorch's CUDA tensors, from snippets of code."""
+    """Builds a launch on the GPU arrays of PyTorch or of CuPy, from snippets of code."""
 
-    def __init__(self, parameters: Sequence[str]) -> None:
+    def __init__(self, library: str, parameters: Sequence[str]) -> None:
+        self.library = library
         self._parameters = parameters
         self._statements: list[str] = []
         self._conditions: list[str] = []
@@ -67,18 +69,32 @@ class Shortcut:
         self._formats.append(f"{format}{SLOT_BYTES - struct.calcsize('<' + format)}x")
         self._fields += fields
 
-    def pass_tensor(self, tensor: str) -> None:
-        self.require(f"{tensor}.get_device() == device")
+    def address_of(self, array: str) -> str:
+        """A variable with the array's address. The array must be on the current device."""
+        is_torch = self.library == "torch"
+        address = f"{array}_at".replace(".", "_")
+        self.do(f"{address} = {array}.{'data_ptr()' if is_torch else 'data.ptr'}")
+        self.require(f"{array}.{'get_device()' if is_torch else 'data.device_id'} == device")
+        return address
 
-    def pass_view(self, tensor: str, sizes: str, strides: str, rank: int, code: int) -> None:
-        axes = [
-            [f"{tensor}_{part}{axis}".replace(".", "_") for axis in range(rank)] for part in "ns"
-        ]
-        self.do(f"{', '.join(axes[0])}, = {sizes}")
-        self.do(f"{', '.join(axes[1])}, = {strides}")
-        self.pass_tensor(tensor)
-        layout = f"Qii{rank}q{8 * (_native.MAX_RANK - rank)}x{rank}q"
-        self.pass_argument(layout, f"{tensor}.data_ptr()", str(rank), str(code), *axes[0], *axes[1])
+    def unpack(self, sequence: str, count: int) -> list[str]:
+        """A variable for each item. The sequence must have that many."""
+        names = [f"item{len(self._statements)}_{index}" for index in range(count)]
+        self.do(f"{', '.join(names)}, = {sequence}")
+        return names
+
+    def strides_of(self, array: str, rank: int, element_bytes: int) -> list[str]:
+        if self.library == "torch":
+            return self.unpack(f"{array}.stride()", rank)
+        strides = self.unpack(f"{array}.strides", rank)
+        self.require(f"not ({' | '.join(strides)}) % {element_bytes}")
+        return [f"{stride} // {element_bytes}" for stride in strides]
+
+    def pass_view(self, array: str, sizes: list[str], strides: list[str]) -> None:
+        """The view is untyped, so the caller checks the type."""
+        rank = len(sizes)
+        layout = f"Qi4x{rank}q{8 * (_native.MAX_RANK - rank)}x{rank}q"
+        self.pass_argument(layout, self.address_of(array), str(rank), *sizes, *strides)
 
     def evaluator(self, parameters: Sequence[str], expression: str) -> Callable[..., Any]:
         """A function that runs the statements so far, and gives the expression."""
@@ -95,7 +111,11 @@ class Shortcut:
         # A second handle, whose arguments ctypes does not convert, halves the cost of the call.
         launch = _native.runtime()["tilecLaunch"]
         launch.restype = c_int
-        current_device, current_stream = torch_hooks()
+        if self.library == "torch":
+            (current_device, current_stream), stream = torch_hooks(), "current_stream(device)"
+        else:
+            cuda, stream = sys.modules["cupy"].cuda, "current_stream().ptr"
+            current_device, current_stream = cuda.runtime.getDevice, cuda.get_current_stream
         lines = [
             f"def function({', '.join(self._parameters)}):",
             "    try:",
@@ -117,7 +137,7 @@ class Shortcut:
             f"        pack(memory, 0, {', '.join(self._fields)})",
             "    except Exception:",
             "        return None",
-            "    status = launch(kernel, pointer(current_stream(device)), count, args)",
+            f"    status = launch(kernel, pointer({stream}), count, args)",
             "    frames.append(frame)",
             "    if status:",
             "        check(status)",

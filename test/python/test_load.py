@@ -188,6 +188,54 @@ llvm.context()
     assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"")
 
 
+def test_the_state_of_the_process_does_not_matter(tmp_path):
+    """Decimal commas, rounding towards zero, and no status for children."""
+    (tmp_path / "definition").write_text(
+        'LC_NUMERIC\ndecimal_point ","\nthousands_sep ""\ngrouping -1\nEND LC_NUMERIC\n'
+    )
+    # It warns of the other categories, and says so in its status.
+    subprocess.run(["localedef", "-ci", "definition", "./comma"], cwd=tmp_path, capture_output=True)
+    if not (tmp_path / "comma/LC_NUMERIC").exists():
+        pytest.skip("localedef cannot make a locale")
+    program = f"""
+import ctypes, locale, os, signal, numpy, tilec
+os.environ["LOCPATH"] = {str(tmp_path)!r}
+locale.setlocale(locale.LC_NUMERIC, "comma")
+assert locale.str(0.5) == "0,5"
+signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+source = "@kernel(grid=(1,))\\ndef tenth(y: f64[1]):\\n    y[0] = 0.1\\n"
+outputs = numpy.zeros((2, 1))
+ctypes.CDLL("libm.so.6").fesetround(0xC00)
+for device, y in zip(["cpu", "sim"], outputs):
+    tilec.load_source(source, device=device).tenth(y)
+assert tilec.load_source(source).compile("cubin")[1:4] == b"ELF"
+print(*(y.hex() for y in outputs.flat))
+"""
+    output = subprocess.check_output(
+        [sys.executable, "-c", program], cwd=ROOT / "python", text=True
+    )
+    assert output.split() == [(0.1).hex()] * 2
+
+
+@on_each_host
+def test_a_graph(rng, host):
+    source = """
+@kernel(grid=(cdiv(N, 32),))
+def double(x: i32[N], y: i32[N]):
+    i = program_id(0) * 32
+    y[i : i + 32] = x[i : i + 32] * 2
+
+@graph
+def quadruple(x: i32[N], y: i32[N]):
+    t = empty((N,), i32)
+    double(x, t)
+    double(t, y)
+"""
+    x, y = rng.integers(0, 99, (2, 45), np.int32)
+    tilec.load_source(source, device=host).quadruple(x, y)
+    assert_array_equal(y, 4 * x)
+
+
 def test_the_compiler_exports_only_its_header():
     library = tilec._native.library_folder() / "libtilec-compiler.so"
     table = subprocess.check_output(["nm", "-D", "--defined-only", library], text=True)
@@ -199,7 +247,7 @@ def test_the_compiler_exports_only_its_header():
 
 
 class TestOnGpu:
-    """A kernel's second call with PyTorch's tensors takes its shortcut."""
+    """A kernel's second call with PyTorch's or CuPy's arrays takes its shortcut."""
 
     @pytest.mark.parametrize(
         ("library", "stream"), [("torch", 0x7F00_0000_1000), ("cupy", 0x2000), ("foreign", 0x7000)]
@@ -214,13 +262,14 @@ class TestOnGpu:
         assert_array_equal(y.numpy(), expected)
         assert gpu.stream == stream
 
-    def test_the_shortcut_is_taken(self, gpu, pair, monkeypatch):
-        axpy = tilec.load_source(AXPY).axpy
-        x, y = map(gpu.torch, pair)
+    @pytest.mark.parametrize("library", ["torch", "cupy"])
+    def test_the_shortcut_is_taken(self, gpu, pair, monkeypatch, library):
+        axpy, make = tilec.load_source(AXPY).axpy, getattr(gpu, library)
+        x, y = map(make, pair)
         axpy(x, y)
         monkeypatch.delattr(tilec.Kernel, "_launch")
         with ThreadPoolExecutor(4) as pool:
-            outputs = [gpu.torch(pair[1]) for _ in range(16)]
+            outputs = [make(pair[1]) for _ in range(16)]
             list(pool.map(lambda i: axpy(x, outputs[i], i), range(16)))
         for i, output in enumerate(outputs):
             assert_array_equal(output.numpy(), i * pair[0] + pair[1])

@@ -165,6 +165,23 @@ def test_constants_of_every_kind():
     assert result_of(parts, (2, 3), Options(5), Mode.DOWN) == -15
 
 
+def test_fusion_can_be_turned_off():
+    @triton.jit
+    def kernel(x):
+        tl.store(x, tl.load(x) * tl.load(x + 1) + tl.load(x + 2))
+
+    def fuses(**keywords):
+        return "fma." in from_triton(kernel).warmup(np.float32, **keywords).asm["ptx"]
+
+    assert fuses() and not fuses(enable_fp_fusion=False)
+
+
+def test_reinterpreted_arrays():
+    x, y = np.array([0x38, 0x40], np.uint8).view(Array), np.zeros(2, np.float32)
+    from_triton(scale)[1,](triton.reinterpret(x, tl.float8e4nv), y, 2, 3.0)
+    assert_array_equal(y, [3, 6])
+
+
 def test_tuples():
     @triton.jit
     def kernel(out, pointers, numbers):

@@ -67,6 +67,7 @@ void freeCompileOutput(CompileOutput *output);
 bool packModule(const CompileOutput *outputs, intptr_t count, Text *module,
                 Text *error);
 
+bool isIrFile(const char *fileName);
 FrontendOptions frontendOptions(const CompileInput *input);
 
 // The program as written, before any pass, for the interpreter. Reports through

@@ -29,6 +29,7 @@ typedef struct {
   int64_t warps, stages;    // 0 leaves the choice to the compiler.
   ModuleLoader *loadModule; // Null if the file stands alone.
   void *loaderData;
+  bool roundsEachOp; // No multiply and add may fuse.
 } TritonCall;
 
 // Whether the name ends in .py, which selects Triton's rules.

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from ctypes import c_void_p
 from typing import Any
 
-from .._arrays import Place, common_place, is_torch_tensor
+from .._arrays import Place, common_place, library_of
 from .._compiler import Option
 from .._elements import BY_NAME
 from .._errors import ArgumentError, CompileError
@@ -22,7 +22,7 @@ Grid = Sequence[Any] | Callable[[dict[str, Any]], Sequence[Any]]
 # Launch keywords that tell Triton's own compiler how to work, and mean nothing to tilec.
 _IGNORED = frozenset(
     "allowed_dot_input_precisions arch backend_name cluster_dims debug "
-    "deprecated_fp8_dot_operand_dtypes enable_fp_fusion enable_reflect_ftz instrumentation_mode "
+    "deprecated_fp8_dot_operand_dtypes enable_reflect_ftz instrumentation_mode "
     "launch_pdl max_num_imprecise_acc_default num_buffers_warp_spec num_consumer_groups num_ctas "
     "ptx_options ptx_version reg_dec_producer reg_inc_consumer sanitize_overflow "
     "supported_fp8_dtypes warp_size".split()
@@ -35,6 +35,8 @@ def _compile_options(keywords: Mapping[str, Any]) -> tuple[Option, ...]:
     for name, value in sorted(keywords.items()):
         if name in ("num_warps", "num_stages"):
             options += [] if value is None else [(name.replace("_", "-"), str(value))]
+        elif name == "enable_fp_fusion":
+            options += [] if value else [("fp-fusion", "false")]
         elif name == "maxnreg":
             options += [("switch", f"registers={min(value, 255)}")] if value else []
         elif name in _UNSUPPORTED and value:
@@ -197,7 +199,7 @@ class JitKernel(TritonKernel):
         specialization.prepare(place)
         values = [*(value for _, value in call.passed), *sizes]
         specialization._program.launch(specialization.name, values, place)
-        if place.library == "torch":
+        if place.library in ("torch", "cupy"):
             self._remember(bound, specialization, place)
         return specialization
 
@@ -206,7 +208,7 @@ class JitKernel(TritonKernel):
             return  # Keys do not tell a u64 from an i64.
         types = tuple(map(type, bound))
         if types not in self._tables:
-            self._tables[types] = self._write_shortcut(types, bound)
+            self._tables[types] = self._write_shortcut(place.library, bound)
         table, key_of = self._tables[types]
         try:
             key = key_of(place.device, *bound)
@@ -217,10 +219,10 @@ class JitKernel(TritonKernel):
         table[key] = c_void_p(address), known
 
     def _write_shortcut(
-        self, types: tuple[type, ...], bound: tuple[Any, ...]
+        self, library: str, bound: tuple[Any, ...]
     ) -> tuple[dict[object, Any], Callable[..., object]]:
         names = [f"v{i}" for i in range(len(self._params))]
-        shortcut = Shortcut(["grid", *names, "keywords"])
+        shortcut = Shortcut(library, ["grid", *names, "keywords"])
         table: dict[object, Any] = {}
         key = ["device", "*keywords.items()"]
         for param, name, value in zip(self._params, names, bound):  # noqa: B905
@@ -234,7 +236,7 @@ class JitKernel(TritonKernel):
         shortcut.require("0 < len(grid) < 4")
         for size in "xyz":
             shortcut.pass_argument("i", size)
-        self._shortcuts[types] = shortcut.finish(
+        self._shortcuts[tuple(map(type, bound))] = shortcut.finish(
             f"{shortcut.refer_to(table)}[{key_text}]",
             "not result._snapshot.watched or result._snapshot.is_current()",
         )
@@ -252,13 +254,13 @@ def _add_argument(shortcut: Shortcut, param: Parameter, name: str, value: Any) -
     if param.is_constexpr:
         is_simple = kind in (int, bool, str)
         return [name if is_simple else f"{shortcut.refer_to(constant_key)}({name})"]
-    if is_torch_tensor(kind):
-        shortcut.do(f"{name}_at = {name}.data_ptr()")
-        shortcut.pass_tensor(name)
-        shortcut.pass_argument("Q", f"{name}_at")
-        return [f"{name}.dtype", *[f"not {name}_at & 15"] * param.specializes_alignment]
-    if is_triton_class(value, "TensorDescriptor") and is_torch_tensor(type(value.base)):
-        shortcut.pass_view(f"{name}.base", f"{name}.shape", f"{name}.strides", len(value.shape), 0)
+    if library_of(value) == shortcut.library:
+        address = shortcut.address_of(name)
+        shortcut.pass_argument("Q", address)
+        return [f"{name}.dtype", *[f"not {address} & 15"] * param.specializes_alignment]
+    if is_triton_class(value, "TensorDescriptor") and library_of(value.base) == shortcut.library:
+        axes = (shortcut.unpack(f"{name}.{x}", len(value.shape)) for x in ("shape", "strides"))
+        shortcut.pass_view(f"{name}.base", *axes)
         return [f"{name}.base.dtype", f"tuple({name}.block_shape)", f"{name}.padding"]
     if kind not in (int, float, bool):
         return None

@@ -11,7 +11,7 @@ from ctypes import byref, c_double, c_void_p
 from typing import Any
 
 from .. import _native
-from .._arrays import HOST, Place, is_torch_tensor
+from .._arrays import HOST, Place, library_of
 from .._errors import ArgumentError, CompileError
 from .function import Grid, Specialization, TritonKernel
 
@@ -41,11 +41,11 @@ class HeuristicKernel(TritonKernel):
 
 
 def _assign(array: Any, value: Any) -> None:
-    (array.detach() if is_torch_tensor(type(array)) else array)[...] = value
+    (array.detach() if library_of(array) == "torch" else array)[...] = value
 
 
 def _copy_of(array: Any) -> Any:
-    return array.detach().clone() if is_torch_tensor(type(array)) else array.copy()
+    return array.detach().clone() if library_of(array) == "torch" else array.copy()
 
 
 @contextlib.contextmanager
