@@ -4,6 +4,12 @@ add_library(TilecRuntimeObjects OBJECT ${sources})
 target_include_directories(TilecRuntimeObjects PRIVATE include)
 set_target_properties(TilecRuntimeObjects PROPERTIES C_VISIBILITY_PRESET hidden)
 
+# Only the path of a launch, and the search for dependencies, are built for speed.
+set(cold ${sources})
+list(FILTER cold EXCLUDE REGEX
+  "/(Call|Conflicts|Dag|Dispatch|Expression|Footprint|Launch|Recent|View)\\.c$")
+set_source_files_properties(${cold} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
+
 add_library(TilecRuntime STATIC $<TARGET_OBJECTS:TilecRuntimeObjects>)
 add_library(TilecRuntimeShared SHARED $<TARGET_OBJECTS:TilecRuntimeObjects>)
 foreach(library TilecRuntime TilecRuntimeShared)

@@ -201,3 +201,18 @@ TilecStatus scratchPool(const Scope *scope, TilecCuPool *pool) {
   pthread_mutex_unlock(&poolLock);
   return status;
 }
+
+static TilecStatus lend(const Scope *scope, void *data) {
+  const ScratchLoan *loan = data;
+  TilecCuAddress memory;
+  TRY(CU(scope->driver, "allocate scratch memory", memAllocFromPoolAsync,
+         &memory, loan->bytes, loan->pool, loan->stream));
+  TilecStatus status = loan->work(loan->data, memory);
+  TilecCuResult freed = scope->driver->memFreeAsync(memory, loan->stream);
+  TRY(status);
+  return checked(scope->driver, "free scratch memory", freed);
+}
+
+TilecStatus withScratch(const Scope *scope, ScratchLoan loan) {
+  return outsideCapture(scope, lend, &loan);
+}

@@ -38,14 +38,28 @@ static inline TilecStatus leaveScope(const Scope *scope, TilecStatus status) {
   return status;
 }
 
-// Does work that touches no stream. The default mode of stream capture would
-// forbid it, as it does any call that might synchronise.
+// While any stream is captured in the default mode, CUDA forbids calls that
+// might synchronise. This does work that no capture depends on, regardless.
 typedef TilecStatus ScopedWork(const Scope *scope, void *data);
 TilecStatus outsideCapture(const Scope *scope, ScopedWork *work, void *data)
     PRIVATE(outsideCapture);
 
 TilecStatus describeDevice(const Scope *scope, TilecDeviceInfo *info)
     PRIVATE(describeDevice);
+
+// Does work with memory that is allocated before it and freed after it, in
+// stream order. So streams never share the memory, and under capture it becomes
+// part of the graph.
+typedef TilecStatus ScratchWork(void *data, TilecCuAddress memory);
+typedef struct {
+  TilecCuPool pool;
+  TilecStream stream;
+  size_t bytes;
+  ScratchWork *work;
+  void *data;
+} ScratchLoan;
+TilecStatus withScratch(const Scope *scope, ScratchLoan loan)
+    PRIVATE(withScratch);
 
 // The device's pool of scratch memory, shared by all modules and never freed.
 TilecStatus scratchPool(const Scope *scope, TilecCuPool *pool)

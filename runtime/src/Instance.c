@@ -114,8 +114,14 @@ static TilecStatus loadCode(const Scope *scope, void *data) {
 }
 
 static void destroyInstance(Instance *instance) {
+  // A garbage collector may unload a module in the middle of a capture.
+  const TilecDriver *driver = instance->driver;
+  int mode = TILEC_CU_STREAM_CAPTURE_MODE_RELAXED;
+  bool isRelaxed = !driver->threadExchangeStreamCaptureMode(&mode);
   if (instance->library)
-    instance->driver->libraryUnload(instance->library);
+    driver->libraryUnload(instance->library);
+  if (isRelaxed)
+    driver->threadExchangeStreamCaptureMode(&mode);
   free(instance);
 }
 

@@ -23,33 +23,33 @@ static TilecStatus queueLaunches(const Dispatch *d) {
   return TILEC_OK;
 }
 
-static TilecStatus queueInScratch(Dispatch *d, TilecCuAddress base,
-                                  const int64_t *sizes) {
-  for (const Scratch *s = d->variant->scratches; s; s = s->next, sizes++) {
+typedef struct {
+  Dispatch *dispatch;
+  int64_t sizes[MAX_SCRATCHES];
+} ScratchPlan;
+
+static TilecStatus queueInScratch(void *data, TilecCuAddress base) {
+  const ScratchPlan *plan = data;
+  Dispatch *d = plan->dispatch;
+  const int64_t *size = plan->sizes;
+  for (const Scratch *s = d->variant->scratches; s; s = s->next, size++) {
     TilecCuAddress address = base + d->call.slots[s->slot];
     d->call.slots[s->slot] = (int64_t)address;
-    if (s->zeroed && *sizes)
+    if (s->zeroed && *size)
       TRY(CU(d->scope.driver, "clear scratch memory", memsetD8Async, address, 0,
-             *sizes, d->stream));
+             *size, d->stream));
   }
   return queueLaunches(d);
 }
 
-// Scratch memory is allocated and freed in stream order, so streams never share
-// it, and under capture it becomes part of the graph.
 static TilecStatus queueVariant(Dispatch *d) {
-  int64_t sizes[MAX_SCRATCHES], total;
-  TRY(planVariant(d, sizes, &total));
+  ScratchPlan plan = {d};
+  int64_t total;
+  TRY(planVariant(d, plan.sizes, &total));
   if (!total)
     return queueLaunches(d);
-  const TilecDriver *driver = d->scope.driver;
-  TilecCuAddress base;
-  TRY(CU(driver, "allocate scratch memory", memAllocFromPoolAsync, &base, total,
-         d->instance->pool, d->stream));
-  TilecStatus status = queueInScratch(d, base, sizes);
-  TilecCuResult freed = driver->memFreeAsync(base, d->stream);
-  TRY(status);
-  return checked(driver, "free scratch memory", freed);
+  return withScratch(&d->scope, (ScratchLoan){d->instance->pool, d->stream,
+                                              total, queueInScratch, &plan});
 }
 
 static TilecStatus queueAndRemember(Dispatch *d, const Key *key) {

@@ -250,8 +250,9 @@ TilecStatus tilecVisitCalls(const TilecKernel *graph, size_t count,
 }
 
 typedef struct {
-  Scope scope;
+  Walk *walk;
   TilecStream stream;
+  Scope scope;
 } Queue;
 
 static TilecStatus launchOne(void *queue, const TilecKernel *callee,
@@ -264,33 +265,32 @@ static TilecStatus clearOne(void *queue, void *memory, size_t bytes) {
   return tilecFill(((const Queue *)queue)->stream, memory, 0, bytes);
 }
 
-static TilecStatus queueSequence(Walk *walk, Queue *queue) {
-  const TilecCallVisitor launcher = {launchOne, clearOne, queue};
+static TilecStatus queueCalls(void *queue, TilecCuAddress temporaries) {
+  return visitCalls(((const Queue *)queue)->walk, temporaries,
+                    &(TilecCallVisitor){launchOne, clearOne, queue});
+}
+
+static TilecStatus queueSequence(Queue *queue) {
+  const Walk *walk = queue->walk;
   const Instance *instance;
   TRY(instanceIn(&queue->scope, walk->call->kernel->module, &instance));
-  if (!walk->bytes)
-    return visitCalls(walk, 0, &launcher);
-  const TilecDriver *driver = queue->scope.driver;
-  TilecCuAddress base;
   Recording *recording = recordingOn(queue->stream);
-  if (recording) {
-    TRY(recordTemporary(recording, walk->bytes, &base));
-    return visitCalls(walk, base, &launcher);
-  }
-  TRY(CU(driver, "allocate temporaries", memAllocFromPoolAsync, &base,
-         walk->bytes, instance->pool, queue->stream));
-  TilecStatus status = visitCalls(walk, base, &launcher);
-  TilecCuResult freed = driver->memFreeAsync(base, queue->stream);
-  TRY(status);
-  return checked(driver, "free temporaries", freed);
+  if (walk->bytes && !recording)
+    return withScratch(&queue->scope,
+                       (ScratchLoan){instance->pool, queue->stream, walk->bytes,
+                                     queueCalls, queue});
+  TilecCuAddress temporaries = 0;
+  if (walk->bytes)
+    TRY(recordTemporary(recording, walk->bytes, &temporaries));
+  return queueCalls(queue, temporaries);
 }
 
 TilecStatus launchSequence(const Kernel *graph, TilecStream stream,
                            size_t count, const void *const *args) {
   Call call;
   Walk walk;
-  Queue queue = {.stream = stream};
+  Queue queue = {&walk, stream};
   TRY(startWalk(&walk, &call, &graph->info, count, args));
   TRY(enterScope(&queue.scope, stream));
-  return leaveScope(&queue.scope, queueSequence(&walk, &queue));
+  return leaveScope(&queue.scope, queueSequence(&queue));
 }

@@ -63,7 +63,15 @@ tilec_add_kernels(CompiledObjects Kernels.tile STEM Offset
                   OPTIONS --kernel double --name offset -D BASE=1000)
 add_library(StreamsObjects OBJECT Streams.c Accumulate.c)
 add_dependencies(StreamsObjects runtime-generated-c)
-foreach(objects CompiledObjects StreamsObjects)
+foreach(ending tmod ptx)
+  list(APPEND recorded ${CMAKE_CURRENT_BINARY_DIR}/Recorded.${ending})
+  add_custom_command(OUTPUT Recorded.${ending} DEPENDS tilec Recorded.tile
+    COMMAND tilec compile ${CMAKE_CURRENT_SOURCE_DIR}/Recorded.tile --no-fuse --switch split=2
+      -o Recorded.${ending} VERBATIM)
+endforeach()
+add_library(RecordedObjects OBJECT Recorded.c ${recorded})
+target_link_libraries(RecordedObjects PUBLIC TilecEmit)
+foreach(objects CompiledObjects RecordedObjects StreamsObjects)
   target_include_directories(${objects} PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
   target_link_libraries(${objects} PUBLIC TilecRuntime Threads::Threads ${CMAKE_DL_LIBS})
 endforeach()
@@ -72,6 +80,7 @@ device_tests(compiled CompiledObjects)
 device_tests(embed EmbedObjects)
 device_tests(examples ExampleObjects)
 device_tests(streams StreamsObjects)
+device_tests(recorded RecordedObjects ${recorded})
 device_tests(cholesky CholeskyObjects 150 67)
 
 #===--- The libraries' boundaries --------------------------------------------===#

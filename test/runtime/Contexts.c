@@ -1,6 +1,7 @@
 // Contexts.c: contexts, threads and capture, and what a launch may cost.
 #include "Fixtures.h"
 
+#include <malloc.h>
 #include <pthread.h>
 
 enum { THREADS = 16 };
@@ -40,6 +41,28 @@ static void testSwitching(void) {
   destroyContext(b);
 }
 
+// Each GPU gets its own image, its own size of grid and its own pool.
+static void testDevices(void) {
+  Arena arena = {0};
+  ModuleImage images[] = {fakeImage(&arena, "sm_90a", false, gemmDescription),
+                          fakeImage(&arena, "sm_80", false, gemmDescription)};
+  TilecModule *module = loadImages(images, 2);
+  TilecCuContext contexts[] = {createContext(), createContextOnSecondGpu()};
+  for (int i = 0; i < 4; i++) {
+    setCurrentContext(contexts[i % 2]);
+    forgetLaunches();
+    CHECK_OK(launchGemm(tilecModuleKernel(module, 0), NULL, 8192, 1024, 64));
+    CHECK_TEXT(standIn.launches->code, i % 2 ? "sm_80 cubin" : "sm_90a cubin");
+    CHECK(standIn.launches->config.gridDimX == (i % 2 ? 108 : 132));
+  }
+  CHECK(standIn.pools == 2);
+  setCurrentContext(NULL);
+  destroyContext(contexts[0]);
+  destroyContext(contexts[1]);
+  tilecModuleUnload(module);
+  arenaFree(&arena);
+}
+
 static void testPrimaryContext(void) {
   const TilecKernel *gemm = kernelFrom(gemmDescription);
   installStandIn();
@@ -61,6 +84,7 @@ static void testCapture(void) {
   standIn.isCapturing = true;
   CHECK_OK(launchGemm(gemm, NULL, 128, 256, 64));
   CHECK(standIn.loads == 1 && standIn.pools == 1);
+  kernelFrom(gemmDescription); // Unloads the first.
   const TilecDriver *driver;
   int mode = 0;
   CHECK_OK(tilecGetDriver(&driver));
@@ -115,9 +139,17 @@ static void testThreads(const Text *file) {
   destroyContext(contexts[1]);
 }
 
+static size_t heapInUse(void) {
+  struct mallinfo2 heap = mallinfo2();
+  return heap.uordblks + heap.hblkhd;
+}
+
 static void testSteadyState(const Text *file) {
   int handles = standIn.liveHandles;
-  for (int round = 0; round < 100; round++) {
+  size_t heap = 0;
+  for (int round = 0; round < 10000; round++) {
+    if (round == 100) // By now libc's caches of freed blocks are full.
+      heap = heapInUse();
     TilecModule *module;
     CHECK_OK(tilecModuleLoad(file->data, file->length, &module));
     CHECK_OK(tilecPreload(module, NULL));
@@ -125,13 +157,20 @@ static void testSteadyState(const Text *file) {
     for (int k = 1; k <= 16; k++)
       CHECK_OK(launchGemm(tilecModuleKernel(module, 0), NULL, 128, 256, k));
     CHECK(allocationCount == allocations && standIn.loads == loads);
+    TilecGraph *graph;
+    CHECK_OK(tilecGraphBegin(NULL));
+    for (int k = 7; k <= 8; k++)
+      CHECK_OK(launchGemm(tilecModuleKernel(module, 0), NULL, 128, 256, k));
+    CHECK_OK(tilecGraphEnd(NULL, &graph));
+    tilecGraphDestroy(graph);
     tilecModuleUnload(module);
   }
-  CHECK(standIn.liveHandles == handles);
+  CHECK(standIn.liveHandles == handles && heapInUse() < heap + 10000);
 }
 
 void testContexts(void) {
   testSwitching();
+  testDevices();
   testPrimaryContext();
   testCapture();
   Arena arena = {0};

@@ -8,6 +8,7 @@ enum { MAX_HANDLES = 16, PORTABLE_SHARED_BYTES = 48 * 1024 };
 
 struct CUctx_st {
   unsigned long long id; // 0 once destroyed.
+  int device;
 };
 struct CUstream_st {
   TilecCuContext context;
@@ -26,6 +27,7 @@ struct CUlib_st {
 StandIn standIn;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct CUctx_st contexts[MAX_HANDLES], primary;
+static char pools[2];
 static unsigned long long lastContextId;
 static _Thread_local TilecCuContext current, beforePush;
 static _Thread_local int captureMode;
@@ -34,7 +36,13 @@ TilecCuContext createContext(void) {
   TilecCuContext context = contexts;
   while (context->id)
     context++;
-  context->id = ++lastContextId;
+  *context = (struct CUctx_st){++lastContextId};
+  return context;
+}
+
+TilecCuContext createContextOnSecondGpu(void) {
+  TilecCuContext context = createContext();
+  context->device = 1;
   return context;
 }
 
@@ -117,14 +125,14 @@ static int deviceGetName(char *name, int length, int device) {
   UNLESS_FAILING(snprintf(name, length, "stand-in %d", device));
 }
 
-static int attributeValue(int attribute) {
+static int attributeValue(int attribute, int device) {
   switch (attribute) {
   case TILEC_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR:
-    return standIn.major;
+    return device ? 8 : standIn.major;
   case TILEC_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR:
     return standIn.minor;
   case TILEC_CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT:
-    return standIn.multiprocessors;
+    return device ? 108 : standIn.multiprocessors;
   default:
     CHECK(attribute ==
           TILEC_CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
@@ -133,7 +141,7 @@ static int attributeValue(int attribute) {
 }
 
 static int deviceGetAttribute(int *value, int attribute, int device) {
-  UNLESS_FAILING(CHECK(!device), *value = attributeValue(attribute));
+  UNLESS_FAILING(*value = attributeValue(attribute, device));
 }
 
 static TilecCuContext retainPrimary(void) {
@@ -169,7 +177,7 @@ static int ctxGetId(TilecCuContext context, unsigned long long *id) {
   UNLESS_FAILING(*id = context->id);
 }
 
-static int ctxGetDevice(int *device) { IN_CONTEXT(*device = 0); }
+static int ctxGetDevice(int *device) { IN_CONTEXT(*device = current->device); }
 
 static int threadExchangeStreamCaptureMode(int *mode) {
   UNLESS_FAILING(int before = captureMode; captureMode = *mode; *mode = before);
@@ -189,7 +197,10 @@ static int libraryLoadData(TilecCuLibrary *library, const void *code,
                           (const char *)code));
 }
 
-static int libraryUnload(TilecCuLibrary library) { RELEASE(library); }
+static int libraryUnload(TilecCuLibrary library) {
+  checkMayLoad();
+  RELEASE(library);
+}
 
 static int libraryGetModule(TilecCuModule *module, TilecCuLibrary library) {
   checkMayLoad();
@@ -318,7 +329,7 @@ static int memsetD8Async(TilecCuAddress to, unsigned char byte, size_t bytes,
 static int memPoolCreate(TilecCuPool *pool, const TilecCuPoolProps *props) {
   checkMayLoad();
   CHECK(props->allocType == TILEC_CU_MEM_ALLOCATION_TYPE_PINNED);
-  IN_CONTEXT(standIn.pools++, *pool = (TilecCuPool)&standIn);
+  IN_CONTEXT(standIn.pools++, *pool = (TilecCuPool)&pools[props->location.id]);
 }
 
 static int memPoolSetAttribute(TilecCuPool pool, int attribute, void *value) {
@@ -328,7 +339,8 @@ static int memPoolSetAttribute(TilecCuPool pool, int attribute, void *value) {
 
 static int memAllocFromPoolAsync(TilecCuAddress *address, size_t bytes,
                                  TilecCuPool pool, TilecStream stream) {
-  CHECK(pool != NULL);
+  checkMayLoad();
+  CHECK(pool == (TilecCuPool)&pools[current->device]);
   IN_CONTEXT(checkStream(stream), noteOrder('a'), standIn.scratchBytes = bytes,
              standIn.scratch = *address = (uintptr_t)newHandle(bytes));
 }

@@ -67,6 +67,7 @@ void forgetLaunches(void);
 
 // A new context takes the address of a destroyed one, as the driver's may.
 TilecCuContext createContext(void);
+TilecCuContext createContextOnSecondGpu(void); // An sm_80 with 108 SMs.
 void destroyContext(TilecCuContext context);
 void setCurrentContext(TilecCuContext context);
 TilecCuContext currentContext(void);

@@ -104,8 +104,10 @@ static void testTimer(void) {
 
 static void *cuda;
 
+static void *cudart;
+
 static void *symbol(const char *name) {
-  void *function = dlsym(cuda, name);
+  void *function = dlsym(strncmp(name, "cuda", 4) ? cuda : cudart, name);
   CHECK(function != NULL);
   return function;
 }
@@ -150,12 +152,18 @@ static void testContexts(void) {
 static void testCapture(void) {
   enum { CAPTURE_MODE_GLOBAL = 0 };
   TilecCuContext context = enterNewContext();
-  Work work;
+  Work work, beside;
   void *graph, *runnable;
   prepare(&work, 2);
+  prepare(&beside, 3);
   CUDA(cuStreamBeginCapture_v2, (TilecStream, int), work.stream,
        CAPTURE_MODE_GLOBAL);
   add(&work);
+  add(&beside); // Runs at once, with scratch memory of its own.
+  TilecModule *other;
+  CHECK_OK(tilecModuleLoadFile("test/runtime/Version1.tmod", &other));
+  CHECK_OK(tilecPreload(other, NULL));
+  tilecModuleUnload(other);
   add(&work);
   CUDA(cuStreamEndCapture, (TilecStream, void **), work.stream, &graph);
   CUDA(cuGraphInstantiateWithFlags, (void **, void *, unsigned long long),
@@ -163,9 +171,35 @@ static void testCapture(void) {
   for (int round = 0; round < ROUNDS; round++)
     CUDA(cuGraphLaunch, (void *, TilecStream), runnable, work.stream);
   finish(&work, 2 * ROUNDS);
+  finish(&beside, 1);
   CUDA(cuGraphExecDestroy, (void *), runnable);
   CUDA(cuGraphDestroy, (void *), graph);
   CUDA(cuCtxDestroy_v2, (TilecCuContext), context);
+}
+
+// Memory and streams from the CUDA runtime API, before and after its reset.
+static void testBesideCudart(void) {
+  enum { HOST_TO_DEVICE = 1, DEVICE_TO_HOST = 2 };
+  for (int round = 0; round < 2; round++) {
+    uint32_t host[2 * COUNT], *device;
+    TilecStream streams[] = {NULL, (TilecStream)2,
+                             NULL}; // 2 is the thread's own.
+    for (int i = 0; i < 2 * COUNT; i++)
+      host[i] = i;
+    CUDA(cudaMalloc, (uint32_t **, size_t), &device, sizeof host);
+    CUDA(cudaStreamCreate, (TilecStream *), &streams[2]);
+    CUDA(cudaMemcpy, (void *, void *, size_t, int), device, host, sizeof host,
+         HOST_TO_DEVICE);
+    for (int i = 0; i < 3; i++) {
+      add(&(Work){streams[i], .deviceX = device, device + COUNT});
+      CUDA(cudaStreamSynchronize, (TilecStream), streams[i]);
+    }
+    CUDA(cudaMemcpy, (void *, void *, size_t, int), host, device, sizeof host,
+         DEVICE_TO_HOST);
+    for (uint32_t i = 0; i < COUNT; i++)
+      CHECK(host[COUNT + i] == COUNT + 4 * i);
+    CHECK(((int (*)(void))symbol("cudaDeviceReset"))() == 0);
+  }
 }
 
 int main(void) {
@@ -178,6 +212,10 @@ int main(void) {
     testContexts();
     testCapture();
     puts("contexts and capture passed too");
+    if ((cudart = dlopen("libcudart.so", RTLD_NOW)))
+      testBesideCudart();
+    puts(cudart ? "and so did the runtime API"
+                : "there is no libcudart.so to try");
   }
   return 0;
 }

@@ -1,0 +1,153 @@
+// Recorded.c: a recorded graph gives what its launches give on one stream.
+//
+//   runtime-recorded MODULE.tmod MODULE.ptx
+//
+// The simulator is given the sm_90a PTX, for its clusters and early launches.
+#include "Device.h"
+#include "tilec/Emit/Emit.h"
+#include "tilec/Support/File.h"
+
+#include <tilec_driver.h>
+
+enum { ROWS = 192, COLUMNS = 1024, CALLS = 40, RUNS = 3 };
+enum { BYTES = ROWS * COLUMNS * sizeof(uint16_t) };
+
+static TilecModule *module;
+static TilecStream stream;
+static void *memory;
+static uint16_t initial[ROWS * COLUMNS], expected[ROWS * COLUMNS];
+
+static void loadPtx(const char *path) {
+  Text ptx = {0}, description = {0}, file = {0}, error = {0};
+  CHECK(readFile(path, 1 << 24, &ptx, &error));
+  char *at = strstr(textString(&ptx), "tilec_launch[");
+  CHECK(at != NULL);
+  for (at = strchr(at, '{'); *at != '}';)
+    textFormat(&description, "%c", (int)strtol(at + 1, &at, 10));
+  ModuleImage image = {"sm_90a", true, ptx.data, ptx.length, description.data};
+  CHECK(emitModule(&image, 1, &file, &error));
+  CHECK_OK(tilecModuleLoad(file.data, file.length, &module));
+  textFree(&ptx);
+  textFree(&description);
+  textFree(&file);
+}
+
+static void launch(const char *name, TilecView a, TilecView b, TilecView c) {
+  const TilecKernel *kernel;
+  CHECK_OK(tilecModuleFind(module, name, &kernel));
+  CHECK_OK(tilecLaunch(kernel, stream, kernel->paramCount,
+                       (const void *[]){&a, &b, &c}));
+}
+
+// The matrix has three bands of rows, so a call's views can be kept apart.
+static TilecView blockIn(uint64_t *random, int band, int rows, int columns,
+                         int shift) {
+  TilecView all = tilecViewTyped(tilecView2(memory, ROWS, COLUMNS), TILEC_F16);
+  int64_t row = band % 3 * 64 + nextRandom(random) % (65 - rows);
+  return tilecViewBlock(
+      all, row, nextRandom(random) % ((COLUMNS - columns) / 8) * 8 + shift,
+      rows, columns);
+}
+
+static void launchAll(void) {
+  uint64_t random = 1;
+  for (int i = 0; i < CALLS; i++) {
+    int band = nextRandom(&random) % 3, m = 1 + nextRandom(&random) % 64;
+    int n = 8 + nextRandom(&random) % 12 * 8, shift = i % 8 == 1;
+    TilecView c = blockIn(&random, band, m, n, 0);
+    if (i % 8 == 7) {
+      CHECK_OK(tilecFill(stream, c.data, 0, n * sizeof(uint16_t)));
+    } else if (i % 2 == 0) {
+      launch(i % 4 ? "mix" : "mix_twice",
+             blockIn(&random, band + 1, m, n, i % 3), c, c);
+    } else {
+      // Its rows overlap, which makes a long sum of a few bytes.
+      int k = i % 8 < 4 ? 896 : 256;
+      TilecView b =
+          tilecViewStrided2(blockIn(&random, band + 2, 16, n, 0).data, k, n, 8);
+      launch("multiply", blockIn(&random, band + 1, m, k, shift), b, c);
+    }
+  }
+}
+
+static TilecGraph *record(void) {
+  TilecGraph *graph;
+  CHECK_OK(tilecGraphBegin(stream));
+  launchAll();
+  CHECK_OK(tilecGraphEnd(stream, &graph));
+  return graph;
+}
+
+static bool givesExpected(const TilecGraph *graph) {
+  static uint16_t got[ROWS * COLUMNS];
+  CHECK_OK(tilecCopyToDevice(stream, memory, initial, BYTES));
+  CHECK_OK(tilecGraphLaunch(graph, stream));
+  CHECK_OK(tilecCopyToHost(stream, got, memory, BYTES));
+  return memcmp(got, expected, BYTES) == 0;
+}
+
+static bool usesVariant(const TilecGraph *graph, const char *part) {
+  for (size_t i = 0; i < tilecGraphTaskCount(graph); i++) {
+    const char *variant = tilecGraphTask(graph, i)->variant;
+    if (variant && strstr(variant, part))
+      return true;
+  }
+  return false;
+}
+
+//===--- Would a missing edge show? ---------------------------------------===//
+
+static const TilecDriver *driver;
+
+static int addWithFewerEdges(TilecCuNode *node, TilecCuGraph graph,
+                             const TilecCuNode *waits, size_t count,
+                             const TilecCuKernelNode *kernel) {
+  return driver->graphAddKernelNode(node, graph, waits, count - (count > 1),
+                                    kernel);
+}
+
+static void testMissingEdges(void) {
+  static TilecDriver careless;
+  CHECK_OK(tilecGetDriver(&driver));
+  careless = *driver;
+  careless.graphAddKernelNode = addWithFewerEdges;
+  CHECK_OK(tilecSetDriver(&careless, sizeof careless));
+  TilecGraph *graph = record();
+  CHECK(!givesExpected(graph));
+  tilecGraphDestroy(graph);
+}
+
+int main(int argc, char **argv) {
+  TilecDeviceInfo device;
+  CHECK(argc == 3);
+  skipWithoutDevice();
+  CHECK_OK(tilecDeviceInfo(&device));
+  bool isSimulated = strstr(device.name, "simulator");
+  unsetenv("TILEC_TARGET");
+  if (isSimulated)
+    loadPtx(argv[2]);
+  else
+    CHECK_OK(tilecModuleLoadFile(argv[1], &module));
+
+  uint64_t random = 2;
+  for (int i = 0; i < ROWS * COLUMNS; i++)
+    tilecStoreFloat(TILEC_F16, &initial[i], (int)(nextRandom(&random) % 7) - 3);
+  CHECK_OK(tilecStreamCreate(&stream));
+  CHECK_OK(tilecAlloc(BYTES, &memory));
+  CHECK_OK(tilecCopyToDevice(stream, memory, initial, BYTES));
+  launchAll();
+  CHECK_OK(tilecCopyToHost(stream, expected, memory, BYTES));
+
+  TilecGraph *graph = record();
+  CHECK(usesVariant(graph, "repacked"));
+  CHECK(device.major != 9 || usesVariant(graph, "split"));
+  for (int run = 0; run < (isSimulated ? RUNS : 100 * RUNS); run++)
+    CHECK(givesExpected(graph));
+  tilecGraphDestroy(graph);
+  if (isSimulated)
+    testMissingEdges();
+  CHECK_OK(tilecFree(memory));
+  CHECK_OK(tilecStreamDestroy(stream));
+  tilecModuleUnload(module);
+  return 0;
+}
