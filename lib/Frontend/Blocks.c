@@ -192,6 +192,14 @@ static const Value *lowerScatter(Lowering *l, Arguments a) {
   return &noneValue;
 }
 
+// As TMA's reductions are, these are relaxed and give nothing.
+static const Value *lowerAtomic(Lowering *l, Arguments a) {
+  callBuiltin(l, a.builtin->name,
+              ITEMS(describedRegion(l, a.at[0], a.at[1]), a.at[2], &noneValue,
+                    textValue(l, "relaxed")));
+  return &noneValue;
+}
+
 const Builtin blockBuiltins[] = {
     {"make_block_ptr", "base, shape, strides, offsets, block_shape, order",
      lowerMakeBlockPointer},
@@ -207,6 +215,12 @@ const Builtin blockBuiltins[] = {
 const Builtin descriptorMethods[] = {
     {"load", "self, offsets", lowerLoad},
     {"store", "self, offsets, value", lowerStore},
+    {"atomic_add", "self, offsets, value", lowerAtomic},
+    {"atomic_max", "self, offsets, value", lowerAtomic},
+    {"atomic_min", "self, offsets, value", lowerAtomic},
+    {"atomic_and", "self, offsets, value", lowerAtomic},
+    {"atomic_or", "self, offsets, value", lowerAtomic},
+    {"atomic_xor", "self, offsets, value", lowerAtomic},
     {"gather", "self, x_offsets, y_offset", lowerGather},
     {"scatter", "self, value, x_offsets, y_offset", lowerScatter},
     {NULL},

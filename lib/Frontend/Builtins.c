@@ -1,6 +1,6 @@
 // Builtins.c: the names that every file starts with, and the built-ins for the
 // grid, memory, ranges and conversions.
-#include "Lowering.h"
+#include "Builtins.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -47,11 +47,12 @@ static const Value *lowerNumPrograms(Lowering *l, Arguments a) {
 }
 
 static const Value *lowerLoad(Lowering *l, Arguments a) {
-  return loadFrom(l, a.at[0], a.at[1], a.at[2]);
+  return loadWithHints(l, a.at[0], a.at[1], a.at[2],
+                       (CacheHints){a.at[3], a.at[4], a.at[5]});
 }
 
 static const Value *lowerStore(Lowering *l, Arguments a) {
-  storeTo(l, a.at[0], a.at[1], a.at[2]);
+  storeWithHints(l, a.at[0], a.at[1], a.at[2], (CacheHints){a.at[3], a.at[4]});
   return &noneValue;
 }
 
@@ -149,8 +150,13 @@ static const Value *lowerInt(Lowering *l, Arguments a) {
 static const Builtin coreBuiltins[] = {
     {"program_id", "axis", lowerProgramId},
     {"num_programs", "axis", lowerNumPrograms},
-    {"load", "pointer, mask=None, other=None", lowerLoad, TakesPlace},
-    {"store", "pointer, value, mask=None", lowerStore, TakesPlace},
+    {"load",
+     "pointer, mask=None, other=None, cache_modifier=None, "
+     "eviction_policy=None, volatile=False",
+     lowerLoad, TakesPlace},
+    {"store",
+     "pointer, value, mask=None, cache_modifier=None, eviction_policy=None",
+     lowerStore, TakesPlace},
     {"view", "part, shape=None, strides=None", lowerView, TakesPlace},
     {"ptr", "dtype", lowerPointerType},
     {"range", "start, stop=None, step=1", lowerRange},
@@ -163,8 +169,10 @@ static const Builtin coreBuiltins[] = {
     {NULL},
 };
 
-static const Builtin *const tables[] = {coreBuiltins, mathBuiltins,
-                                        tileBuiltins, sliceBuiltins};
+static const Builtin *const tables[] = {
+    coreBuiltins,    mathBuiltins,      tileBuiltins,     sliceBuiltins,
+    atomicBuiltins,  combiningBuiltins, sortingBuiltins,  randomBuiltins,
+    productBuiltins, debugBuiltins,     libdeviceBuiltins};
 
 const Builtin *findIn(const Builtin *table, const char *name) {
   while (table->name && strcmp(table->name, name) != 0)

@@ -1,4 +1,5 @@
 // Calls.c: matches arguments to parameters, and inlines helpers.
+#include "Builtins.h"
 #include "Graph.h"
 #include "Parser.h"
 #include "Python.h"
@@ -19,6 +20,8 @@ void checkParameters(Lowering *l, const Function *function) {
 
 static const Function *parseSignature(Lowering *l, const char *name,
                                       const char *signature) {
+  if (strchr(name, '.')) // As in libdevice.asin.
+    name = strchr(name, '.') + 1;
   Name source = internName(
       l->names, arenaFormat(l->arena, "def %s(%s): pass", name, signature));
   const Function *function = mapGet(&l->signatures, source);
@@ -214,6 +217,9 @@ static const Value *applyBuiltin(Lowering *l, Given given,
 
 static const Value *callMethod(Lowering *l, const Expr *call) {
   const Expr *attribute = call->call.callee;
+  if (isNameExpr(attribute->attribute.base, "libdevice"))
+    return applyBuiltin(l, (Given){.written = call},
+                        libdeviceNamed(l, attribute->attribute.name), NULL);
   const Value *receiver = lowerExpr(l, attribute->attribute.base);
   Suggestion suggestion = {attribute->attribute.name};
   bool hasMethods = isNumeric(receiver) || (receiver->kind == ValuePointer &&

@@ -258,8 +258,8 @@ const Value *indexView(Lowering *l, const Value *view, const Value *index);
 // A place is a region, a view or a pointer. `mask` and `other` may be None.
 const Value *loadFrom(Lowering *l, const Value *place, const Value *mask,
                       const Value *other);
-void storeTo(Lowering *l, const Value *place, const Value *value,
-             const Value *mask);
+MlirOperation storeTo(Lowering *l, const Value *place, const Value *value,
+                      const Value *mask);
 const Value *subviewOf(Lowering *l, const Value *place);
 const Value *viewLength(Lowering *l, const Value *view, int axis);
 //===--- Pointers.c -------------------------------------------------------===//

@@ -1,5 +1,5 @@
 // MathBuiltins.c: the built-ins that work on each element by itself.
-#include "Lowering.h"
+#include "Builtins.h"
 
 #include <math.h>
 
@@ -77,17 +77,34 @@ static const Value *lowerPow(Lowering *l, Arguments a) {
   return binary(l, OperatorPower, a.at[0], a.at[1]);
 }
 
+const Value *propagateNan(Lowering *l, const Value *result, Items operands,
+                          const Value *isWanted) {
+  if (!expectConstantBool(l, isWanted, "propagate_nan"))
+    return result;
+  FOR_EACH (operand, operands) {
+    const Value *isNan = isFloatElement((*operand)->element)
+                             ? binary(l, OperatorNotEqual, *operand, *operand)
+                             : &falseValue;
+    if (isNan != &falseValue)
+      result = selectValue(l, isNan, floatLiteral(l, NAN), result);
+  }
+  return result;
+}
+
 static const Value *lowerMaximum(Lowering *l, Arguments a) {
-  return binary(l, OperatorMaximum, a.at[0], a.at[1]);
+  return propagateNan(l, binary(l, OperatorMaximum, a.at[0], a.at[1]),
+                      (Items){a.at, 2}, a.at[2]);
 }
 
 static const Value *lowerMinimum(Lowering *l, Arguments a) {
-  return binary(l, OperatorMinimum, a.at[0], a.at[1]);
+  return propagateNan(l, binary(l, OperatorMinimum, a.at[0], a.at[1]),
+                      (Items){a.at, 2}, a.at[2]);
 }
 
 static const Value *lowerClamp(Lowering *l, Arguments a) {
-  return binary(l, OperatorMinimum,
-                binary(l, OperatorMaximum, a.at[0], a.at[1]), a.at[2]);
+  const Value *raised = binary(l, OperatorMaximum, a.at[0], a.at[1]);
+  return propagateNan(l, binary(l, OperatorMinimum, raised, a.at[2]),
+                      (Items){a.at, 3}, a.at[3]);
 }
 
 static const Value *lowerWhere(Lowering *l, Arguments a) {
@@ -146,9 +163,9 @@ const Builtin mathBuiltins[] = {
     {"sigmoid", "x", lowerSigmoid, IsMethod},
     {"fma", "x, y, z", lowerFma},
     {"pow", "x, y", lowerPow},
-    {"maximum", "x, y", lowerMaximum},
-    {"minimum", "x, y", lowerMinimum},
-    {"clamp", "x, min, max", lowerClamp, IsMethod},
+    {"maximum", "x, y, propagate_nan=False", lowerMaximum},
+    {"minimum", "x, y, propagate_nan=False", lowerMinimum},
+    {"clamp", "x, min, max, propagate_nan=False", lowerClamp, IsMethod},
     {"where", "condition, x, y", lowerWhere},
     {"cdiv", "x, div", lowerCeilDivide},
     {"next_power_of_2", "n", lowerNextPowerOfTwo},

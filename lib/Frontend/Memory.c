@@ -1,7 +1,8 @@
 // Memory.c: indexing views, and reading and writing through views and pointers.
-#include "Lowering.h"
+#include "Builtins.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 // Tiles keep their width where they can, since narrow indices are cheaper.
 static const Value *asIndex(Lowering *l, const Value *value) {
@@ -193,9 +194,9 @@ static Access accessOf(Lowering *l, const Value *place, const Value *mask,
   return access;
 }
 
-// `value` is what a store writes, or a load's `other` if it has one.
+// `value` and `last` are the op's groups of operands after the mask.
 static MlirOperation buildAccess(Lowering *l, OpKind kind, const Access *access,
-                                 Values value, Values sizes) {
+                                 Values value, Values last) {
   Values operands = {0};
   VEC_PUSH(l->arena, operands,
            access->base->kind == ValuePointer ? pointerBase(l, access->base)
@@ -204,18 +205,18 @@ static MlirOperation buildAccess(Lowering *l, OpKind kind, const Access *access,
   if (access->mask)
     VEC_PUSH(l->arena, operands, access->mask->ir);
   appendValues(l->arena, &operands, value);
-  appendValues(l->arena, &operands, sizes);
-  bool isLoad = kind == OpLoad;
+  appendValues(l->arena, &operands, last);
+  bool reads = kind != OpStore;
   MlirType type = tileIrType(l, access->base->element, access->axes);
   MlirOperation op =
-      buildOp(builder(l), opKindName(kind), operands, &type, isLoad, 0);
+      buildOp(builder(l), opKindName(kind), operands, &type, reads, 0);
   int32_t groups[] = {1, access->indices.count, access->mask != NULL,
-                      value.count, sizes.count};
-  setSegments(op, groups, isLoad ? 5 : 4);
+                      value.count, last.count};
+  setSegments(op, groups, reads ? 5 : 4);
   setIntsAttr(op, "steps", access->steps, access->indices.count);
   if (!l->trialDepth) {
-    access->base->memory->isRead |= isLoad;
-    access->base->memory->isWritten |= !isLoad;
+    access->base->memory->isRead |= reads;
+    access->base->memory->isWritten |= kind == OpStore;
   }
   return op;
 }
@@ -265,9 +266,9 @@ const Value *loadFrom(Lowering *l, const Value *place, const Value *mask,
   return tile;
 }
 
-void storeTo(Lowering *l, const Value *place, const Value *value,
-             const Value *mask) {
-  Access access = accessOf(l, asRegion(l, place), mask, "store");
+static Access writeAccess(Lowering *l, const Value *place, const Value *mask,
+                          const char *builtin) {
+  Access access = accessOf(l, asRegion(l, place), mask, builtin);
   if (access.padding.line && mask == &noneValue && !l->isTriton)
     fail(l,
          "this scatter's indices come from a read on line %d that gives 0 "
@@ -275,9 +276,32 @@ void storeTo(Lowering *l, const Value *place, const Value *value,
          "which would overwrite index 0; read them with load(..., other=-1), "
          "or store with a mask",
          access.padding.line);
-  buildAccess(l, OpStore, &access,
-              VALUES(storedValue(l, &access, value, "the stored value")),
-              NO_VALUES);
+  return access;
+}
+
+MlirOperation storeTo(Lowering *l, const Value *place, const Value *value,
+                      const Value *mask) {
+  Access access = writeAccess(l, place, mask, "store");
+  return buildAccess(l, OpStore, &access,
+                     VALUES(storedValue(l, &access, value, "the stored value")),
+                     NO_VALUES);
+}
+
+const Value *updateMemory(Lowering *l, const Value *place, const char *update,
+                          const Value *value, const Value *expected,
+                          const Value *mask) {
+  bool writes = strcmp(update, "load") != 0;
+  Access access = writes ? writeAccess(l, place, mask, "an atomic")
+                         : accessOf(l, asRegion(l, place), mask, "load");
+  Values compared = {0};
+  if (expected)
+    VEC_PUSH(l->arena, compared, storedValue(l, &access, expected, "'cmp'"));
+  MlirOperation op =
+      buildAccess(l, OpAtomic, &access, compared,
+                  VALUES(storedValue(l, &access, value, "the value")));
+  setStringAttr(op, "update", update);
+  access.base->memory->isWritten |= writes && !l->trialDepth;
+  return tileValue(l, resultOf(op), place->element, access.axes);
 }
 
 const Value *viewLength(Lowering *l, const Value *view, int axis) {

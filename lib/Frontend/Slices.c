@@ -4,17 +4,16 @@
 // away, and joining is a select. Where a thread holds the axis, both fold to
 // nothing. Only what these cannot say takes a tile.gather, through shared
 // memory.
-#include "Lowering.h"
+#include "Builtins.h"
 
 #include <inttypes.h>
 
-static Axes withLength(Lowering *l, Axes axes, int axis, int64_t length) {
+Axes withLength(Lowering *l, Axes axes, int axis, int64_t length) {
   axes.at[axis] = numberSymbol(&l->symbols, length);
   return axes;
 }
 
-// The positions along one axis, in a tile that broadcasts against `axes`.
-static const Value *positionsAlong(Lowering *l, Axes axes, int axis) {
+const Value *positionsAlong(Lowering *l, Axes axes, int axis) {
   Axes line = axes;
   for (int i = 0; i < axes.rank; i++)
     if (i != axis)
@@ -29,8 +28,8 @@ static const Value *keepPadding(Lowering *l, const Value *result,
   return kept;
 }
 
-static const Value *pickAt(Lowering *l, const Value *tile, int axis,
-                           const Value *position) {
+const Value *pickAt(Lowering *l, const Value *tile, int axis,
+                    const Value *position) {
   int width = elementWidth(tile->element);
   Element integer = !isFloatElement(tile->element) ? tile->element
                     : width == 8                   ? ElementI8
@@ -45,8 +44,8 @@ static const Value *pickAt(Lowering *l, const Value *tile, int axis,
   return keepPadding(l, bitcast(l, bits, tile->element), tile);
 }
 
-static const Value *gatherAlong(Lowering *l, const Value *tile,
-                                const Value *indices, int axis) {
+const Value *gatherAlong(Lowering *l, const Value *tile, const Value *indices,
+                         int axis) {
   Axes axes = tile->axes;
   axes.at[axis] = indices->axes.at[axis];
   if (indices->element != ElementI32)
@@ -59,17 +58,15 @@ static const Value *gatherAlong(Lowering *l, const Value *tile,
   return keepPadding(l, tileValue(l, ir, tile->element, axes), tile);
 }
 
-static int64_t fixedLength(Lowering *l, const Value *tile, int axis,
-                           const char *verb) {
+int64_t fixedLength(Lowering *l, const Value *tile, int axis,
+                    const char *verb) {
   if (tile->axes.at[axis]->kind != SymbolNumber)
     fail(l, "cannot %s along an axis of run-time length, as axis %d of %s is",
          verb, axis, describe(l, tile));
   return tile->axes.at[axis]->number;
 }
 
-// Cuts an axis in two, the second of length `inner`.
-static const Value *cutAxis(Lowering *l, const Value *tile, int axis,
-                            int64_t inner) {
+const Value *cutAxis(Lowering *l, const Value *tile, int axis, int64_t inner) {
   Axes axes = {0};
   for (int i = 0; i < tile->axes.rank; i++) {
     const Symbol *length = tile->axes.at[i];
@@ -88,8 +85,7 @@ static int64_t sliceBound(Lowering *l, const Value *bound, int64_t length,
   return place < 0 ? maxInt(place + length, 0) : minInt(place, length);
 }
 
-static const Value *sliceAlong(Lowering *l, const Value *tile, int axis,
-                               Items slice) {
+const Value *sliceAlong(Lowering *l, const Value *tile, int axis, Items slice) {
   if (slice.at[0] == &noneValue && slice.at[1] == &noneValue &&
       slice.at[2] == &noneValue)
     return tile;

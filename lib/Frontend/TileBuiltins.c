@@ -1,5 +1,5 @@
 // TileBuiltins.c: the built-ins that make, reshape, reduce and multiply tiles.
-#include "Lowering.h"
+#include "Builtins.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -75,13 +75,8 @@ static const Value *lowerBroadcastTo(Lowering *l, Arguments a) {
 }
 
 static const Value *lowerExpandDims(Lowering *l, Arguments a) {
-  Axes from = axesOf(expectNumeric(l, a.at[0], "the input")), axes = {0};
-  int added = axisFrom(l, a.at[1], from.rank + 1);
-  for (int i = 0; i <= from.rank; i++)
-    appendAxis(l, &axes,
-               i == added ? numberSymbol(&l->symbols, 1)
-                          : from.at[i - (i > added)]);
-  return reshapeTo(l, a.at[0], axes);
+  int rank = axesOf(expectNumeric(l, a.at[0], "the input")).rank;
+  return insertAxis(l, a.at[0], axisFrom(l, a.at[1], rank + 1));
 }
 
 static Axes withoutOnes(Axes axes) {
@@ -159,8 +154,8 @@ static const Value *lowerPermute(Lowering *l, Arguments a) {
 static const char *combinerFor(Operator op, Element element) {
   if (op == OperatorAdd)
     return isFloatElement(element) ? "addf" : "addi";
-  if (op == OperatorBitOr)
-    return "ori";
+  if (op == OperatorBitOr || op == OperatorBitXor)
+    return op == OperatorBitOr ? "ori" : "xori";
   bool isMax = op == OperatorMaximum;
   if (isFloatElement(element))
     return isMax ? "maxnumf" : "minnumf";
@@ -183,9 +178,8 @@ const Value *reduceAxis(Lowering *l, Operator op, const Value *tile, int axis) {
   return tileValue(l, ir, tile->element, axes);
 }
 
-// An axis of None reduces them all.
-static const Value *reduce(Lowering *l, Operator op, const Value *tile,
-                           const Value *axis, const Value *keepDims) {
+const Value *reduceTile(Lowering *l, Operator op, const Value *tile,
+                        const Value *axis, const Value *keepDims) {
   Axes kept = axesOf(tile);
   int only = axis == &noneValue ? -1 : axisFrom(l, axis, kept.rank);
   for (int i = kept.rank - 1; i >= 0; i--) {
@@ -198,7 +192,7 @@ static const Value *reduce(Lowering *l, Operator op, const Value *tile,
                                                       : tile;
 }
 
-static Element sumElement(Element element) {
+Element sumElement(Element element) {
   if (isFloatElement(element))
     return promote(element, ElementF32);
   return elementWidth(element) < 32 ? ElementI32 : element;
@@ -209,8 +203,8 @@ static const Value *lowerSum(Lowering *l, Arguments a) {
   if (a.at[3] != &noneValue)
     tile = convert(l, tile, expectType(l, a.at[3], "dtype"));
   const Value *sum =
-      reduce(l, OperatorAdd, convert(l, tile, sumElement(tile->element)),
-             a.at[1], a.at[2]);
+      reduceTile(l, OperatorAdd, convert(l, tile, sumElement(tile->element)),
+                 a.at[1], a.at[2]);
   return a.at[3] == &noneValue ? sum : convert(l, sum, tile->element);
 }
 
@@ -242,7 +236,9 @@ static const Value *extreme(Lowering *l, Operator op, Arguments a) {
     return extremeOfScalars(l, op, input, others);
   if (isFloat8Element(input->element))
     input = convert(l, input, ElementF32);
-  return reduce(l, op, input, givesAxis ? others.at[0] : axis, keepDims);
+  return (expectConstantBool(l, a.at[4], "return_indices") ? extremeWithIndex
+                                                           : reduceTile)(
+      l, op, input, givesAxis ? others.at[0] : axis, keepDims);
 }
 
 static const Value *lowerMax(Lowering *l, Arguments a) {
@@ -257,7 +253,7 @@ static void checkFactors(Lowering *l, const Value *a, const Value *b) {
   for (int i = 0; i < 2; i++) {
     Axes axes = axesOf(expectNumeric(l, factors[i], "an operand of dot"));
     if (axes.rank != 1 && axes.rank != 2)
-      fail(l, "dot needs matrices or vectors, but got %s",
+      fail(l, "dot needs vectors, matrices or stacks of matrices, but got %s",
            describe(l, factors[i]));
     if (dynamicAxisCount(staticShape(axes)))
       fail(l,
@@ -289,6 +285,8 @@ const char *precisionName(Lowering *l, const Value *precision) {
 // the result lacks that axis.
 const Value *dotProduct(Lowering *l, const Value *a, const Value *b,
                         const Value *sum, const Value *precision) {
+  if (axesOf(a).rank == 3 || axesOf(b).rank == 3)
+    return batchedProduct(l, a, b, sum, precision);
   checkFactors(l, a, b);
   const Symbol *one = numberSymbol(&l->symbols, 1), *inner = b->axes.at[0];
   Axes matrix = {2, {one, one}}, axes = {0};
@@ -318,13 +316,18 @@ const Value *dotProduct(Lowering *l, const Value *a, const Value *b,
   if (name)
     setStringAttr(definingOp(ir), "precision", name);
   const Value *product = tileValue(l, ir, element, matrix);
-  return axes.rank ? reshapeTo(l, product, axes)
-                   : reduce(l, OperatorAdd, product, &noneValue, &falseValue);
+  return axes.rank
+             ? reshapeTo(l, product, axes)
+             : reduceTile(l, OperatorAdd, product, &noneValue, &falseValue);
 }
 
 static const Value *lowerDot(Lowering *l, Arguments a) {
   return dotProduct(l, a.at[0], a.at[1], a.at[2], a.at[3]);
 }
+
+static const char extremeSignature[] =
+    "input, *others, axis=None, keep_dims=False, return_indices=False, "
+    "return_indices_tie_break_left=True";
 
 const Builtin tileBuiltins[] = {
     {"arange", "start, end=None", lowerArange},
@@ -338,8 +341,8 @@ const Builtin tileBuiltins[] = {
     {"permute", "input, *dims", lowerPermute, IsMethod},
     {"sum", "input, axis=None, keep_dims=False, dtype=None", lowerSum,
      IsMethod},
-    {"max", "input, *others, axis=None, keep_dims=False", lowerMax, IsMethod},
-    {"min", "input, *others, axis=None, keep_dims=False", lowerMin, IsMethod},
+    {"max", extremeSignature, lowerMax, IsMethod},
+    {"min", extremeSignature, lowerMin, IsMethod},
     {"dot", "input, other, acc=None, precision=None", lowerDot},
     {NULL},
 };

@@ -1,5 +1,6 @@
 // TritonBuiltins.c: triton.language's grid, memory, types, loops and hints,
 // where they differ from the tile language's.
+#include "Builtins.h"
 #include "Python.h"
 
 #include <inttypes.h>
@@ -52,13 +53,15 @@ static const Value *lowerLoad(Lowering *l, Arguments a) {
   const Value *other = a.at[2] == &noneValue
                            ? paddingValue(l, a.at[4], place->element)
                            : a.at[2];
-  return loadFrom(l, place, maskOf(l, a.at[1]), other);
+  return loadWithHints(l, place, maskOf(l, a.at[1]), other,
+                       (CacheHints){a.at[5], a.at[6], a.at[7]});
 }
 
 static const Value *lowerStore(Lowering *l, Arguments a) {
   const Value *value =
       a.at[1]->kind == ValuePointer ? pointerAsInteger(l, a.at[1]) : a.at[1];
-  storeTo(l, placeOf(l, a.at[0], value, a.at[3]), value, maskOf(l, a.at[2]));
+  storeWithHints(l, placeOf(l, a.at[0], value, a.at[3]), value,
+                 maskOf(l, a.at[2]), (CacheHints){a.at[4], a.at[5]});
   return &noneValue;
 }
 

@@ -1,5 +1,6 @@
 // TritonTiles.c: triton.language's shapes, arithmetic, reductions and products,
 // where they differ from the tile language's.
+#include "Builtins.h"
 #include "Python.h"
 
 #include <string.h>
@@ -103,12 +104,8 @@ const Value *tritonExtreme(Lowering *l, Operator op, const Value *a,
 
 static const Value *extremeOf(Lowering *l, Operator op, const Value *a,
                               const Value *b, const Value *propagatesNan) {
-  const Value *result = tritonExtreme(l, op, a, b);
-  if (!expectConstantBool(l, propagatesNan, "propagate_nan") ||
-      !isFloatElement(result->element))
-    return result;
-  result = selectValue(l, binary(l, OperatorNotEqual, a, a), a, result);
-  return selectValue(l, binary(l, OperatorNotEqual, b, b), b, result);
+  return propagateNan(l, tritonExtreme(l, op, a, b), ITEMS(a, b),
+                      propagatesNan);
 }
 
 static const Value *lowerMaximum(Lowering *l, Arguments a) {
@@ -165,15 +162,16 @@ static const Value *lowerSum(Lowering *l, Arguments a) {
 
 static const Value *lowerReduceExtreme(Lowering *l, Arguments a) {
   const Value *input = widenBf16(l, a.at[0], "the input");
-  if (expectConstantBool(l, a.at[2], "return_indices"))
-    failUnsupported(l, "return_indices");
-  if (elementWidth(input->element) < 32)
+  if (elementWidth(input->element) < 32 &&
+      !expectConstantBool(l, a.at[2], "return_indices"))
     input = convert(l, input,
                     isFloatElement(input->element) ? ElementF32 : ElementI32);
   const Value *none = compoundValue(l, ValueTuple, (Items){0});
   const Builtin *shared = findBuiltin(a.builtin->name);
   return shared->lower(
-      l, (Arguments){shared, ITEMS(input, none, a.at[1], a.at[4]).at});
+      l,
+      (Arguments){shared,
+                  ITEMS(input, none, a.at[1], a.at[4], a.at[2], a.at[3]).at});
 }
 
 // Three products of tf32 parts come close to one at full precision.

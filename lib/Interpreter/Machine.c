@@ -176,6 +176,7 @@ const Meaning controlMeanings[] = {
     {"func.return", runYield},
     {"scf.yield", runYield},
     {"scf.condition", runYield},
+    {"tile.combined", runYield},
     {"scf.if", runIf},
     {"scf.for", runFor},
     {"scf.while", runWhile},

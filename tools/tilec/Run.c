@@ -79,9 +79,14 @@ static CompileOutput chooseOutput(Run *run) {
   return outputForGpu(target, run->gpu.major);
 }
 
+static void printText(void *data, const char *text) {
+  (void)data;
+  fputs(text, stdout);
+}
+
 static bool startSimulator(const Run *run, const char *target) {
   SimulatorOptions options = {strcmp(target, "sm_80") == 0 ? 80 : 90,
-                              .seed = run->line->seed};
+                              .seed = run->line->seed, .printer = {printText}};
   const TilecDriver *driver = simulatorStart(&options);
   return reportStatus(tilecSetDriver(driver, sizeof(*driver)));
 }
@@ -115,6 +120,7 @@ static bool findKernel(Run *run, const TilecKernel **kernel) {
   if (run->device != DeviceCpu)
     return buildModule(run) && pickKernel(run->module, line->kernel, kernel);
   bool ok = openReference(run->arena, &run->input, &run->reference);
+  run->reference.program.printer = (Printer){printText};
   *kernel = run->reference.kernel;
   return ok;
 }

@@ -8,6 +8,7 @@
 #include "tilec/IR/Diagnostics.h"
 #include "tilec/IR/Ops.h"
 #include "tilec/Interpreter/Tally.h"
+#include "tilec/Support/Print.h"
 
 // It must not move while it is open. Every failure leaves its cause in
 // `messages`.
@@ -16,7 +17,8 @@ typedef struct {
   MlirModule module;
   DiagnosticLog log;
   Text messages;
-  Tally *tally; // If it is set, interpreted launches add their work to it.
+  Tally *tally;    // If it is set, interpreted launches add their work to it.
+  Printer printer; // For what interpreted launches print.
 } Program;
 
 // Close the program even after a failure; closing a zeroed one does nothing.

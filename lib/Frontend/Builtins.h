@@ -1,0 +1,80 @@
+// Builtins.h: the built-ins beyond the core, and what other built-ins use of
+// them.
+#ifndef TILEC_FRONTEND_BUILTINS_H
+#define TILEC_FRONTEND_BUILTINS_H
+
+#include "Lowering.h"
+
+// Each table ends with a null name.
+extern const Builtin atomicBuiltins[], combiningBuiltins[], sortingBuiltins[],
+    libdeviceBuiltins[], randomBuiltins[], productBuiltins[], debugBuiltins[];
+
+//===--- Memory.c and Atomics.c -------------------------------------------===//
+
+// Emits a tile.atomic. `expected` is null but for "cas"; `mask` may be None.
+const Value *updateMemory(Lowering *l, const Value *place, const char *update,
+                          const Value *value, const Value *expected,
+                          const Value *mask);
+
+// The arguments of those names, in Triton's spelling. Each may be None.
+typedef struct {
+  const Value *cacheModifier, *evictionPolicy, *isVolatile;
+} CacheHints;
+
+const Value *loadWithHints(Lowering *l, const Value *place, const Value *mask,
+                           const Value *other, CacheHints hints);
+void storeWithHints(Lowering *l, const Value *place, const Value *value,
+                    const Value *mask, CacheHints hints);
+
+//===--- Slices.c and Sorting.c: moving the elements of tiles -------------===//
+
+Axes withLength(Lowering *l, Axes axes, int axis, int64_t length);
+// Fails on an axis of run-time length, saying that it "cannot VERB" along it.
+int64_t fixedLength(Lowering *l, const Value *tile, int axis, const char *verb);
+// The positions along one axis, in a tile that broadcasts against `axes`.
+const Value *positionsAlong(Lowering *l, Axes axes, int axis);
+// Cuts an axis in two, the second of length `inner`.
+const Value *cutAxis(Lowering *l, const Value *tile, int axis, int64_t inner);
+const Value *pickAt(Lowering *l, const Value *tile, int axis,
+                    const Value *position);
+const Value *gatherAlong(Lowering *l, const Value *tile, const Value *indices,
+                         int axis);
+// `slice` is start, stop and step, each a constant or None.
+const Value *sliceAlong(Lowering *l, const Value *tile, int axis, Items slice);
+// Adds an axis of length 1, which then has the number `axis`.
+const Value *insertAxis(Lowering *l, const Value *tile, int axis);
+const Value *concatenateTiles(Lowering *l, const Value *a, const Value *b,
+                              int axis);
+// Takes from two tiles of one shape by turns.
+const Value *interleaveTiles(Lowering *l, const Value *a, const Value *b,
+                             int axis);
+const Value *flattenTile(Lowering *l, const Value *tile);
+
+//===--- TileBuiltins.c, Combining.c and others ---------------------------===//
+
+// An axis of None reduces them all.
+const Value *reduceTile(Lowering *l, Operator op, const Value *tile,
+                        const Value *axis, const Value *keepDims);
+// The type that a sum of such elements has in the tile language.
+Element sumElement(Element element);
+// The tuple of the maximum or minimum, and the first position that has it.
+const Value *extremeWithIndex(Lowering *l, Operator op, const Value *tile,
+                              const Value *axis, const Value *keepDims);
+// `result`, but NaN where one of the operands is, if that is wanted.
+const Value *propagateNan(Lowering *l, const Value *result, Items operands,
+                          const Value *isWanted);
+// What `libdevice.NAME` means in a .tile file. May fail.
+const Builtin *libdeviceNamed(Lowering *l, const char *name);
+// The high half of the product, with both read as unsigned.
+const Value *unsignedHighProduct(Lowering *l, const Value *x, const Value *y);
+// As dotProduct, where an operand has three axes.
+const Value *batchedProduct(Lowering *l, const Value *a, const Value *b,
+                            const Value *sum, const Value *precision);
+// A list that outlives the enclosing block.
+const Value *tupleOf(Lowering *l, Items items);
+// The items of a tuple; any other value counts as a tuple of one.
+Items itemsOrOne(Lowering *l, const Value *value);
+// Makes tiles of the numbers, and broadcasts them against each other.
+Items broadcastTogether(Lowering *l, Items values, const char *role);
+
+#endif

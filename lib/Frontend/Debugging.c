@@ -1,0 +1,201 @@
+// Debugging.c: device_print, device_assert and inline PTX.
+//
+// A print loops over its tile and an assert reduces its own, so the ops take
+// scalars, and every device prints a program's lines in one order.
+#include "Builtins.h"
+
+#include <string.h>
+
+// What one line prints: the program, the place in the tile, and the element.
+typedef struct {
+  const char *format;
+  MlirValue values[3 + MaxRank + 1];
+  int count;
+  bool isHex;
+} Line;
+
+static void printElement(Lowering *l, Line line, const Value *element) {
+  int width = elementWidth(element->element);
+  const char *directive = isSignedElement(element->element) ? "%lld" : "%llu";
+  if (line.isHex) {
+    Element bits = width == 1    ? ElementBool
+                   : width == 8  ? ElementU8
+                   : width == 16 ? ElementU16
+                   : width == 32 ? ElementU32
+                                 : ElementU64;
+    element = bitcast(l, element, bits);
+    directive = arenaFormat(l->arena, "0x%%0%dllx", (width + 3) / 4);
+  } else if (isFloatElement(element->element)) {
+    directive = "%f";
+  }
+  line.values[line.count++] =
+      convert(l, element,
+              isFloatElement(element->element) ? ElementF64 : ElementI64)
+          ->ir;
+  setStringAttr(
+      buildEffect(builder(l), OpPrint, (Values){line.values, line.count}),
+      "format", arenaFormat(l->arena, "%s%s\n", line.format, directive));
+}
+
+static void printTile(Lowering *l, Line line, const Value *tile) {
+  if (!tile->axes.rank) {
+    printElement(l, line, tile);
+    return;
+  }
+  Values bounds =
+      VALUES(buildI64(builder(l), 0),
+             convert(l, axisLength(l, tile->axes.at[0]), ElementI64)->ir,
+             buildI64(builder(l), 1));
+  MlirBlock outer = beginBlock(l);
+  MlirValue place =
+      mlirBlockAddArgument(l->block, typeOf(bounds.at[0]), currentLocation(l));
+  line.values[line.count++] = place;
+  printTile(l, line,
+            pickAt(l, tile, 0, tileValue(l, place, ElementI64, (Axes){0})));
+  buildEffect(builder(l), OpYield, NO_VALUES);
+  MlirBlock body = endBlock(l, outer);
+  attachBlock(buildOp(builder(l), opKindName(OpFor), bounds, NULL, 0, 1), 0,
+              body);
+}
+
+static void appendEscaped(Text *format, const char *text, size_t length) {
+  for (size_t i = 0; i < length; i++)
+    textAppend(format, text[i] == '%' ? "%%" : &text[i], 1 + (text[i] == '%'));
+}
+
+// Up to the value, in Triton's form. `operand` is -1 unless there are several.
+static const char *formatOf(Lowering *l, const char *prefix, int rank,
+                            int operand) {
+  Text format = {0};
+  textFormat(&format, "pid (%%lld, %%lld, %%lld) idx (");
+  for (int i = 0; i < rank; i++)
+    textFormat(&format, "%s%%lld", i ? ", " : "");
+  size_t length = strlen(prefix);
+  while (length && strchr(": ", prefix[length - 1]))
+    length--;
+  textFormat(&format, length ? ") " : ")");
+  appendEscaped(&format, prefix, length);
+  textFormat(&format, ": ");
+  if (operand >= 0)
+    textFormat(&format, "(operand %d) ", operand);
+  return textToArena(&format, l->arena);
+}
+
+static const Value *lowerPrint(Lowering *l, Arguments a) {
+  if (!l->kernel.grid[0])
+    fail(l, "%s runs only in a kernel's body", a.builtin->name);
+  // Whatever is known at compile time joins the prefix.
+  const char *prefix = "";
+  Items tiles = {0};
+  FOR_EACH (item, a.at[0]->items) {
+    const Value *value = *item;
+    const char *text = value->kind == ValueString ? value->string
+                       : isNumeric(value)         ? NULL
+                                                  : constantText(l, value);
+    if (text)
+      prefix =
+          arenaFormat(l->arena, "%s%s%s", prefix, *prefix ? " " : "", text);
+    else if (value->kind == ValuePointer)
+      VEC_PUSH(l->arena, tiles, pointerAsInteger(l, value));
+    else
+      VEC_PUSH(
+          l->arena, tiles,
+          convert(l, value,
+                  ownElement(l, expectNumeric(l, value, "what is printed"))));
+  }
+  Line line = {.count = 3, .isHex = expectConstantBool(l, a.at[1], "hex")};
+  for (int axis = 0; axis < line.count; axis++) {
+    line.values[axis] =
+        buildValue(builder(l), OpProgramId, intType(l->context, 64), NO_VALUES);
+    setIntAttr(definingOp(line.values[axis]), "axis", axis);
+  }
+  for (int i = 0; i < tiles.count; i++) {
+    line.format =
+        formatOf(l, prefix, tiles.at[i]->axes.rank, tiles.count > 1 ? i : -1);
+    printTile(l, line, tiles.at[i]);
+  }
+  if (!tiles.count) {
+    Text format = {0};
+    textFormat(&format, "pid (%%lld, %%lld, %%lld) ");
+    appendEscaped(&format, prefix, strlen(prefix));
+    textFormat(&format, "\n");
+    const char *text = textToArena(&format, l->arena);
+    setStringAttr(buildEffect(builder(l), OpPrint, (Values){line.values, 3}),
+                  "format", text);
+  }
+  return &noneValue;
+}
+
+// As in Triton, whose kernels check only under @triton.jit(debug=True).
+static bool checksAsserts(Lowering *l) {
+  if (!l->isTriton)
+    return true;
+  FOR_EACH (decorator, l->kernels.at[0]->decorators) {
+    if ((*decorator)->kind != ExprCall)
+      continue;
+    FOR_EACH (argument, (*decorator)->call.arguments)
+      if (argument->keyword && !strcmp(argument->keyword, "debug"))
+        return truth(l, lowerDefault(l, l->file.scope, argument->value)) ==
+               &trueValue;
+  }
+  return false;
+}
+
+static const Value *lowerAssert(Lowering *l, Arguments a) {
+  if (!checksAsserts(l))
+    return &noneValue;
+  const char *text = expectString(l, a.at[1], "the message");
+  const Value *holds = truth(l, a.at[0]);
+  if (a.at[2] != &noneValue)
+    holds = binary(l, OperatorOr, holds, unary(l, OperatorNot, a.at[2]));
+  holds = reduceTile(l, OperatorMinimum, convert(l, holds, ElementBool),
+                     &noneValue, &falseValue);
+  setStringAttr(buildEffect(builder(l), OpAssert, VALUES(holds->ir)), "message",
+                text);
+  return &noneValue;
+}
+
+static const Value *lowerAsm(Lowering *l, Arguments a) {
+  const char *text = expectString(l, a.at[0], "asm");
+  const char *constraints = expectString(l, a.at[1], "constraints");
+  Items inputs = {0}, dtypes = itemsOrOne(l, a.at[3]), results = {0};
+  Items arguments = itemsOrOne(l, a.at[2]);
+  FOR_EACH (input, arguments)
+    VEC_PUSH(l->arena, inputs,
+             (*input)->kind == ValuePointer ? pointerAsInteger(l, *input)
+                                            : *input);
+  inputs = broadcastTogether(l, inputs, "an argument");
+  Axes axes = inputs.count ? inputs.at[0]->axes : (Axes){0};
+  Values operands = {0};
+  FOR_EACH (input, inputs)
+    VEC_PUSH(l->arena, operands, (*input)->ir);
+  MlirType *types = ARENA_ARRAY(l->arena, MlirType, dtypes.count);
+  for (intptr_t i = 0; i < dtypes.count; i++)
+    types[i] = tileIrType(l, expectType(l, dtypes.at[i], "dtype"), axes);
+  OpKind kind = expectConstantBool(l, truth(l, a.at[4]), "is_pure")
+                    ? OpAsm
+                    : OpVolatileAsm;
+  int64_t pack = expectConstantInt(l, a.at[5], "pack");
+  MlirOperation op =
+      buildOp(builder(l), opKindName(kind), operands, types, dtypes.count, 0);
+  setStringAttr(op, "text", text);
+  setStringAttr(op, "constraints", constraints);
+  setIntAttr(op, "pack", pack);
+  // The dialect has the rules for the constraints, and reports at this line.
+  if (!l->trialDepth && !verifyTileOp(op))
+    longjmp(l->failure, 1);
+  for (intptr_t i = 0; i < dtypes.count; i++)
+    VEC_PUSH(l->arena, results,
+             tileValue(l, mlirOperationGetResult(op, i), dtypes.at[i]->element,
+                       axes));
+  return a.at[3]->kind == ValueTuple ? tupleOf(l, results) : results.at[0];
+}
+
+const Builtin debugBuiltins[] = {
+    {"device_print", "*args, hex=False", lowerPrint},
+    {"print", "*args, hex=False", lowerPrint},
+    {"device_assert", "cond, msg=\"\", mask=None", lowerAssert},
+    {"inline_asm_elementwise", "asm, constraints, args, dtype, is_pure, pack",
+     lowerAsm},
+    {NULL},
+};
