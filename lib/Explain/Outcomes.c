@@ -39,9 +39,17 @@ const char *subjectOf(Arena *arena, MlirOperation op) {
                                  : arenaFormat(arena, "%s", name);
 }
 
+// The language's name, but for the sign of an integer, which the IR lacks.
+static const char *elementText(Arena *arena, MlirType type) {
+  MlirType element = elementType(type);
+  if (isFloat8(element))
+    return mlirTypeIsAFloat8E5M2(element) ? "f8e5m2" : "f8e4m3";
+  return elementBits(element) == 1 ? "bool" : typeText(arena, element);
+}
+
 static const char *tileText(Arena *arena, MlirType type) {
   return arenaFormat(arena, "%s %s", shapeText(shapeOf(type)).text,
-                     typeText(arena, elementType(type)));
+                     elementText(arena, type));
 }
 
 static const char *widthText(Arena *arena, MlirOperation op) {
@@ -68,7 +76,7 @@ static const char *copyOutcome(Arena *arena, MlirOperation op) {
 static const char *accessOutcome(Arena *arena, MlirOperation op) {
   MlirType type = accessOf(op).type;
   if (!isTile(type))
-    return arenaFormat(arena, "one %s", typeText(arena, type));
+    return arenaFormat(arena, "one %s", elementText(arena, type));
   if (hasAttr(op, "tile.tma"))
     return arenaFormat(arena, "%s through shared memory by TMA",
                        tileText(arena, type));
@@ -83,7 +91,7 @@ static const char *productOutcome(Arena *arena, MlirOperation op) {
   const char *precision = getStringAttr(op, "precision");
   return arenaFormat(
       arena, "%dx%dx%d %s%s by %s on %dx%d warps%s%s", (int)product.m,
-      (int)product.n, (int)product.k, typeText(arena, product.element),
+      (int)product.n, (int)product.k, elementText(arena, product.element),
       precision ? arenaFormat(arena, " (%s)", precision) : "",
       attrString(dictionaryEntry(getAttr(op, "plan"), "unit")), plan.warps[0],
       plan.warps[1],

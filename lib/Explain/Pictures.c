@@ -213,28 +213,27 @@ static void drawRoofline(Canvas *canvas, const Roofline *roofline) {
   canvas->y = plot.box.y + plot.box.height + 2 * LineHeight;
 }
 
+static void drawEntry(Canvas *canvas, const EntryReport *entry,
+                      const Target *target) {
+  canvas->y += Gap;
+  drawText(canvas, Margin, nextLine(canvas), StyleTitle, "%s", entry->name);
+  drawText(canvas, Margin, nextLine(canvas), StyleSmall, "%s", entry->shape);
+  canvas->y += Gap;
+  if (entry->sharedBytes)
+    drawShared(canvas, entry, target);
+  drawLayouts(canvas, entry);
+}
+
 void writeSvg(const Explanation *explanation, Text *svg) {
   Canvas canvas = {.y = Gap};
   drawText(&canvas, Margin, nextLine(&canvas), StyleSmall, "%s, for %s",
            explanation->source.fileName, explanation->target->name);
-  FOR_EACH (kernel, explanation->kernels) {
+  FOR_EACH (kernel, explanation->kernels)
     FOR_EACH (variant, kernel->variants)
-      FOR_EACH (each, variant->entries) {
-        const EntryReport *entry = *each;
-        if (!variant->isShown)
-          break;
-        canvas.y += Gap;
-        drawText(&canvas, Margin, nextLine(&canvas), StyleTitle, "%s",
-                 entry->name);
-        drawText(&canvas, Margin, nextLine(&canvas), StyleSmall, "%s",
-                 entry->shape);
-        canvas.y += Gap;
-        if (entry->sharedBytes)
-          drawShared(&canvas, entry, explanation->target);
-        drawLayouts(&canvas, entry);
-      }
-    if (kernel->roofline)
-      drawRoofline(&canvas, kernel->roofline);
-  }
+      FOR_EACH (entry, variant->entries)
+        if (kernel->isShown && variant->isShown)
+          drawEntry(&canvas, *entry, explanation->target);
+  if (explanation->roofline)
+    drawRoofline(&canvas, explanation->roofline);
   finishCanvas(&canvas, svg);
 }

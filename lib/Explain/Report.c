@@ -172,19 +172,37 @@ static void writeRoofline(Text *text, const Roofline *roofline) {
                "  the data fits in L2, where repeated launches find it\n");
 }
 
+static void writeGraph(Text *text, const KernelReport *graph) {
+  textFormat(text, "%sgraph %s\n", text->length ? "\n" : "", graph->name);
+  int depth = 1;
+  FOR_EACH (step, graph->steps) {
+    bool isElse = !strcmp(*step, "else");
+    depth -= isElse || !strcmp(*step, "end");
+    if (depth > 0)
+      textFormat(text, "%*s%s\n", 2 * depth, "", *step);
+    depth += isElse || !strncmp(*step, "if ", strlen("if "));
+  }
+  FOR_EACH (launch, graph->launches)
+    textFormat(text, "%s  this call launches %s\n",
+               launch == graph->launches.at ? "\n" : "", *launch);
+}
+
 void writeReport(const Explanation *explanation, bool listsGuards, Text *text) {
   Report r = {explanation, text};
   VEC_PUSH(explanation->arena, r.files, explanation->source);
+  FOR_EACH (kernel, explanation->kernels)
+    if (kernel->isShown && kernel->isGraph)
+      writeGraph(text, kernel);
   FOR_EACH (kernel, explanation->kernels) {
-    textFormat(text, "%skernel %s, for %s\n\n",
-               kernel == explanation->kernels.at ? "" : "\n", kernel->name,
-               explanation->target->name);
-    if (kernel->variants.count)
-      writeTable(text, kernel);
+    if (!kernel->isShown || !kernel->variants.count)
+      continue;
+    textFormat(text, "%skernel %s, for %s\n\n", text->length ? "\n" : "",
+               kernel->name, explanation->target->name);
+    writeTable(text, kernel);
     FOR_EACH (variant, kernel->variants)
       if (variant->isShown)
         writeVariant(&r, variant, listsGuards);
-    if (kernel->roofline)
-      writeRoofline(text, kernel->roofline);
   }
+  if (explanation->roofline)
+    writeRoofline(text, explanation->roofline);
 }

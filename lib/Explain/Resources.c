@@ -83,23 +83,29 @@ void addResources(Explanation *e, const char *description,
     const char *line = arenaString(e->arena, rest, strcspn(rest, "\n"));
     rest += strlen(line);
     if (after(line, "kernel")) {
-      VEC_PUSH(e->arena, e->kernels, {after(line, "kernel")});
+      VEC_PUSH(e->arena, e->kernels, {after(line, "kernel"), .isShown = true});
       kernel = &e->kernels.at[e->kernels.count - 1];
       variant = NULL;
     }
-    if (kernel && after(line, "variant")) {
+    if (!kernel || after(line, "private"))
+      continue;
+    if (kernel->isGraph) {
+      VEC_PUSH(e->arena, kernel->steps, line);
+    } else if (!strcmp(line, "graph")) {
+      kernel->isGraph = true;
+    } else if (after(line, "variant")) {
       VEC_PUSH(e->arena, kernel->variants,
                {after(line, "variant"), .isShown = true});
       variant = &kernel->variants.at[kernel->variants.count - 1];
       entry = NULL;
-    } else if (kernel && !variant) {
+    } else if (!variant) {
       VEC_PUSH(e->arena, kernel->interface, line);
-    } else if (variant && after(line, "launch")) {
+    } else if (after(line, "launch")) {
       if ((entry = findEntry(e, after(line, "launch"))))
         VEC_PUSH(e->arena, variant->entries, entry);
-    } else if (variant && !entry) {
+    } else if (!entry) {
       VEC_PUSH(e->arena, variant->lines, line);
-    } else if (entry && after(line, "threads")) {
+    } else if (after(line, "threads")) {
       entry->threads = (int)strtol(after(line, "threads"), NULL, 10);
     }
   }

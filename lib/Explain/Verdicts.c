@@ -27,10 +27,10 @@ static void describeStart(const VariantReport *variant, intptr_t lineCount,
              hasGrid ? "" : "grid 1\n");
 }
 
-static TilecStatus judge(Arena *arena, const KernelReport *kernel,
-                         VariantReport *variant, size_t count,
-                         const void *const *args, int multiprocessors,
-                         int64_t *cost) {
+static TilecStatus judgeVariant(Arena *arena, const KernelReport *kernel,
+                                VariantReport *variant, size_t count,
+                                const void *const *args, int multiprocessors,
+                                int64_t *cost) {
   Text text = {0};
   Phrases guards = {0};
   textFormat(&text, "tilec-launch 1\n");
@@ -67,14 +67,32 @@ static bool hasCost(const VariantReport *variant) {
   return false;
 }
 
-TilecStatus judgeVariants(Arena *arena, KernelReport *kernel, size_t count,
-                          const void *const *args, int multiprocessors) {
+typedef struct {
+  Explanation *explanation;
+  int multiprocessors;
+  KernelReport *graph; // That makes the calls, or null.
+} Judge;
+
+static KernelReport *reportOn(const Judge *j, const TilecKernel *kernel) {
+  KernelReport *report = j->explanation->kernels.at;
+  while (strcmp(report->name, kernel->name) != 0)
+    report++;
+  report->isShown = true;
+  return report;
+}
+
+static TilecStatus judgeLaunch(void *data, const TilecKernel *kernel,
+                               const void *const *args) {
+  const Judge *j = data;
+  Arena *arena = j->explanation->arena;
+  KernelReport *report = reportOn(j, kernel);
   VariantReport *picked = NULL;
   int64_t least = 0;
-  FOR_EACH (variant, kernel->variants) {
+  FOR_EACH (variant, report->variants) {
     int64_t cost;
     TilecStatus status =
-        judge(arena, kernel, variant, count, args, multiprocessors, &cost);
+        judgeVariant(arena, report, variant, kernel->paramCount, args,
+                     j->multiprocessors, &cost);
     if (status != TILEC_OK)
       return status;
     // As at a launch: the first that passes, or a cheaper one if both say.
@@ -83,7 +101,6 @@ TilecStatus judgeVariants(Arena *arena, KernelReport *kernel, size_t count,
       picked = variant;
       least = cost;
     }
-    variant->isShown = false;
   }
   if (picked) {
     picked->isShown = true;
@@ -91,5 +108,24 @@ TilecStatus judgeVariants(Arena *arena, KernelReport *kernel, size_t count,
                           ? arenaFormat(arena, "%s, and runs", picked->verdict)
                           : "runs";
   }
+  if (j->graph)
+    VEC_PUSH(arena, j->graph->launches,
+             arenaFormat(arena, "%s, variant %s", report->name,
+                         picked ? picked->name : "none"));
   return TILEC_OK;
+}
+
+TilecStatus judgeCall(Explanation *explanation, const TilecKernel *kernel,
+                      const void *const *args, int multiprocessors) {
+  FOR_EACH (report, explanation->kernels) {
+    report->isShown = false;
+    FOR_EACH (variant, report->variants)
+      variant->isShown = false;
+  }
+  Judge j = {explanation, multiprocessors};
+  if (!kernel->isGraph)
+    return judgeLaunch(&j, kernel, args);
+  j.graph = reportOn(&j, kernel);
+  return tilecVisitCalls(kernel, kernel->paramCount, args, NULL,
+                         &(TilecCallVisitor){judgeLaunch, .data = &j});
 }

@@ -1,6 +1,7 @@
 """The manual: its samples compile, its commands run, and its links and generated pages hold."""
 
 import ast
+import importlib
 import re
 import shlex
 import subprocess
@@ -54,6 +55,14 @@ def with_definitions(sample):
 @pytest.mark.parametrize("sample", [x for x in SAMPLES if is_tile(x)], ids=str)
 def test_tile_source_compiles(tilec, sample):
     tilec("compile", tilec.file(with_definitions(sample)), "-o", "sample.ptx")
+
+
+@pytest.mark.parametrize("sample", [x for x in written_in("python") if not is_tile(x)], ids=str)
+def test_python_names_what_the_package_has(sample):
+    package = importlib.import_module("tilec")
+    for node in ast.walk(ast.parse(sample.text)):
+        if isinstance(node, ast.Attribute) and ast.unparse(node.value) == "tilec":
+            assert hasattr(package, node.attr)
 
 
 def commands(page):

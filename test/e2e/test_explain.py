@@ -24,6 +24,41 @@ STREAM = """
         i = program_id(0) * 512
         y[i : i + 512] = {value}
 """
+GRAPH = """
+    @kernel(grid=(cdiv(N, 512),))
+    def twice(x: f32[N], y: f32[N]):
+        i = program_id(0) * 512
+        y[i : i + 512] = x[i : i + 512] * 2
+
+    @kernel(grid=(cdiv(N, 512),))
+    def raised(x: f32[N], y: f32[N]):
+        i = program_id(0) * 512
+        y[i : i + 512] = exp(x[i : i + 512])
+
+    @graph
+    def chain(x: f32[N], y: f32[N]):
+        between = empty_like(x)
+        twice(x, between)
+        raised(between, y)
+"""
+TRITON_HELPER = """
+    import triton
+    import triton.language as tl
+
+    @triton.jit
+    def fetch(x, i, n):
+        return tl.load(x + i, mask=i < n)
+"""
+TRITON = """
+    import triton
+    import triton.language as tl
+    from helper import fetch
+
+    @triton.jit
+    def copy(x, y, n):
+        i = tl.program_id(0) * 1024 + tl.arange(0, 1024)
+        tl.store(y + i, fetch(x, i, n), mask=i < n)
+"""
 
 
 def findings(report):
@@ -189,6 +224,27 @@ def test_a_helper_is_shown_where_it_is_called(tilec):
     source += STREAM.format(value="fetch(x, i)").replace("\n    ", "\n")
     report = tilec("explain", tilec.file(source), "--variant=aligned").stdout
     assert "2 | return x[i : i + 512]  (called from line 7)\n         load x" in report
+
+
+@pytest.mark.parametrize("flags", [[], ["--no-fuse"]], ids=["fused", "unfused"])
+def test_a_graph_shows_the_launches_that_it_makes(tilec, flags):
+    words = [tilec.file(GRAPH), "--kernel=chain", "N=1001", *flags]
+    made = re.findall(r"call (\w+), variant (\w+)", tilec("run", *words, "--device=sim").stdout)
+    report = tilec("explain", *words, "--roofline").stdout
+    assert len(made) == 1 + len(flags)
+    assert re.findall(r"this call launches (\w+), variant (\w+)", report) == made
+    assert re.findall(r"^kernel (\w+)(?s:.*?)^variant (\w+)", report, re.M) == made
+    assert ("it is twice and raised, fused" in report) == (not flags)
+    assert work(report) == pytest.approx([2 * 1024, 8 * 1001, 16 * 1001], rel=1e-3)
+
+
+def test_triton_source_and_its_helpers(tilec):
+    tilec.file(TRITON_HELPER, "helper.py")
+    words = [tilec.file(TRITON, "copy.py"), "--signature=*fp32:16, *fp32:16, i32:16", "--grid=4"]
+    report = tilec("explain", *words, "n=4096").stdout
+    assert re.search(r"helper.py:6 \| return tl.load.*called from line 8", report)
+    assert "16 bytes at a time" in findings(report)["load x"]
+    assert "16 bytes at a time" in findings(report)["store y"]
 
 
 def test_remarks_change_no_code(tilec, tmp_path):

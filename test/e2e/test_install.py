@@ -115,6 +115,23 @@ def test_a_project_rebuilds_when_its_kernel_changes(prefix, project, generator):
     assert re.search(r"row_norms.tile:4:\d+: error: ", failure)
 
 
+@pytest.mark.parametrize("generator", ["Ninja", "Unix Makefiles"])
+def test_a_project_rebuilds_when_an_imported_module_changes(prefix, project, generator):
+    (project / "sizes.py").write_text("import triton.language as tl\nBLOCK = tl.constexpr(64)\n")
+    (project / "fill.py").write_text(
+        "import triton\nimport triton.language as tl\nfrom sizes import BLOCK\n"
+        "@triton.jit\ndef fill(y):\n    tl.store(y + tl.arange(0, BLOCK), 1.0)\n"
+    )
+    with (project / "CMakeLists.txt").open("a") as file:
+        file.write('tilec_add_kernels(embed fill.py OPTIONS --signature "*fp32:16" --grid 1)\n')
+    edit(project / "CMakeLists.txt", "row_norms.tile", "row_norms.tile OPTIONS --switch aligned=0")
+    configure(project, "-G", generator, f"-DCMAKE_PREFIX_PATH={prefix}")
+    build(project)
+    assert "Compiling the kernels" not in build(project)
+    edit(project / "sizes.py", "64", "128")
+    assert re.findall(r"Compiling the kernels of (\w+)", build(project)) == ["fill"]
+
+
 def test_the_manuals_project(prefix, project):
     (project / "CMakeLists.txt").write_text(recipe("find_package"))
     configure(project, "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={prefix}")

@@ -73,8 +73,8 @@ static bool reportsMeasuredTime(void) {
   Arena arena = {0};
   Roofline roofline = {*usualCard(90), {.bytes = 3.35e9}, .seconds = 4e-3};
   roofline.tally.operations[WorkProduct16] = 1e11;
-  Explanation explanation = {&arena, {"k.tile"}, findTarget("sm_90a")};
-  VEC_PUSH(&arena, explanation.kernels, {"k", .roofline = &roofline});
+  Explanation explanation = {
+      &arena, {"k.tile"}, findTarget("sm_90a"), .roofline = &roofline};
   Text text = {0};
   writeReport(&explanation, false, &text);
   writeSvg(&explanation, &text);

@@ -346,6 +346,14 @@ void freeCall(Call *call) {
     freeBuffer(buffer);
 }
 
+double accessedBytes(const Call *call) {
+  double bytes = 0;
+  FOR_EACH (buffer, call->buffers)
+    bytes += (double)buffer->count * buffer->type.bytes *
+             __builtin_popcount(buffer->access);
+  return bytes;
+}
+
 void bindBuffer(Call *call, const Buffer *buffer, void *memory) {
   FOR_EACH (argument, call->arguments) {
     if (argument->buffer != buffer)

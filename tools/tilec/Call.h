@@ -44,6 +44,9 @@ const char *missingData(const Call *call);
 const int64_t *findDimensions(Arena *arena, const TilecKernel *kernel,
                               Settings values);
 
+// Each buffer once if it is read, and once if it is written.
+double accessedBytes(const Call *call);
+
 // Points the arguments that use the buffer at a copy of it in `memory`.
 void bindBuffer(Call *call, const Buffer *buffer, void *memory);
 

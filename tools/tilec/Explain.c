@@ -105,11 +105,10 @@ static Card chooseCard(Inquiry *s) {
   return s->gpu.name ? s->gpu : *usualCard(capability);
 }
 
-static bool addRoofline(Inquiry *s, const TilecKernel *kernel, Card card,
-                        KernelReport *report) {
+static bool addRoofline(Inquiry *s, const TilecKernel *kernel, Card card) {
   Roofline *roofline = ARENA_NEW(s->arena, Roofline);
   roofline->card = card;
-  report->roofline = roofline;
+  s->explanation.roofline = roofline;
   return countCall(s->arena, s->line, &s->input, roofline) &&
          (!s->gpu.name || timeOnGpu(s->arena, s->line, kernel, roofline));
 }
@@ -118,21 +117,18 @@ static bool explainCall(Inquiry *s) {
   const TilecKernel *kernel;
   if (!loadModule(s) || !pickKernel(s->module, s->line->kernel, &kernel))
     return false;
-  KernelReport *report = s->explanation.kernels.at;
-  while (strcmp(report->name, kernel->name) != 0)
-    report++;
   Card card = chooseCard(s);
   Call call;
   bool ok =
       sketchCall(s->arena, kernel, s->line, &call) &&
-      reportStatus(judgeVariants(s->arena, report, call.arguments.count,
-                                 launchArguments(&call), card.multiprocessors));
+      reportStatus(judgeCall(&s->explanation, kernel, launchArguments(&call),
+                             card.multiprocessors));
   const char *missing = ok ? missingData(&call) : NULL;
   freeCall(&call);
   if (!ok || !(s->line->roofline || s->gpu.name))
     return ok;
   if (s->line->roofline || !missing)
-    return addRoofline(s, kernel, card, report);
+    return addRoofline(s, kernel, card);
   reportWarning("there is no roofline without data for '%s'", missing);
   return true;
 }

@@ -63,6 +63,9 @@ bool countCall(Arena *arena, const CommandLine *line, const CompileInput *input,
   if (ok && tally->countedPrograms < tally->programs &&
       affordablePrograms(tally) > FirstSample)
     ok = countSample(&reference, &call, affordablePrograms(tally), tally);
+  // A graph's temporaries need never reach memory.
+  if (ok && reference.kernel->isGraph)
+    tally->bytes = fmin(tally->bytes, accessedBytes(&call));
   freeCall(&call);
   closeReference(&reference);
   return ok;

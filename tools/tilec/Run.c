@@ -138,10 +138,7 @@ static bool computeExpected(Run *run) {
 }
 
 static void printGpuTime(const Call *call, double seconds) {
-  double bytes = 0;
-  FOR_EACH (buffer, call->buffers)
-    bytes += (double)buffer->count * buffer->type.bytes *
-             __builtin_popcount(buffer->access);
+  double bytes = accessedBytes(call);
   printf("time: %.2f us, %.1f GB/s\n", seconds * 1e6, bytes / seconds * 1e-9);
 }
 

@@ -57,7 +57,10 @@ typedef struct {
   const char *name;
   Phrases interface; // Its lines of the launch description.
   VEC(VariantReport) variants;
-  const Roofline *roofline; // Null if there is none.
+  // A graph has lines of steps in place of variants, and with a call, the
+  // launches that it makes.
+  Phrases steps, launches;
+  bool isGraph, isShown;
 } KernelReport;
 
 // It lives in its arena, and refers to no IR.
@@ -67,6 +70,7 @@ typedef struct {
   const Target *target;
   VEC(EntryReport) entries;
   VEC(KernelReport) kernels;
+  const Roofline *roofline; // Null if there is none.
 } Explanation;
 
 // Adds the entries of a module that has had every pass but the last.
@@ -78,10 +82,10 @@ void addResources(Explanation *explanation, const char *description,
 Occupancy occupancyOf(const Target *target, int threads, int registers,
                       int64_t sharedBytes);
 
-// Gives each variant a verdict on a call, with the runtime's own evaluator.
-// Only the one that would run stays shown.
-TilecStatus judgeVariants(Arena *arena, KernelReport *kernel, size_t count,
-                          const void *const *args, int multiprocessors);
+// Gives each variant a verdict on a call of a kernel or a graph, with the
+// runtime's own evaluator. Only what would run stays shown.
+TilecStatus judgeCall(Explanation *explanation, const TilecKernel *kernel,
+                      const void *const *args, int multiprocessors);
 
 void writeReport(const Explanation *explanation, bool listsGuards, Text *text);
 void writeSvg(const Explanation *explanation, Text *svg);
