@@ -14,6 +14,8 @@ from manual import PAGES, prose, samples
 
 # These two pages' own tests run them from end to end.
 RUN_ELSEWHERE = ["install.md", "writing-a-pass.md"]
+# A header is the same whatever variants lie behind it.
+QUICK = ["--target=sm_80", "--switch=aligned=false"]
 SAMPLES = [x for page in PAGES if page.name not in RUN_ELSEWHERE for x in samples(page)]
 
 
@@ -112,9 +114,9 @@ def test_c_compiles(tilec, tmp_path, sample):
     for header in re.findall(r'#include "(\w+)\.h"', sample.text):
         made = [words for words in commands(sample.page) if f"{header}.c" in words]
         if made:
-            tilec(*made[0][1:])
+            tilec(*made[0][1:], *QUICK)
         elif not header.startswith("tilec"):
-            tilec("compile", f"{header}.tile", "-o", f"{header}.c", "--target=sm_80")
+            tilec("compile", f"{header}.tile", "-o", f"{header}.c", *QUICK)
     text = sample.text
     if not re.search(r"^(?!if|for|while|switch)\w[^=;(]* \*?\w+\([^;]*\) \{$", text, re.M):
         includes = "".join(re.findall(r"^#include.*\n", text, re.M))
