@@ -3,6 +3,9 @@
 import enum
 import inspect
 import math
+import re
+import shutil
+import subprocess
 from dataclasses import dataclass
 
 import ml_dtypes
@@ -308,6 +311,25 @@ def test_warmup_needs_no_arrays_and_no_gpu(cache):
     compiled = kernel.warmup(np.float16, triton.MockTensor(np.dtype("f2")), 37, grid=(1,))
     assert len(list(cache.glob("*.tcache"))) == 1
     assert ".target sm_80" in compiled.asm["ptx"] and compiled.asm["cubin"][:4] == b"\x7fELF"
+
+
+def test_host_code_that_asks_about_resources(tmp_path):
+    @triton.jit
+    def total(x, BLOCK: tl.constexpr):
+        tl.store(x, tl.sum(tl.load(x + tl.arange(0, BLOCK))))
+
+    x = np.ones(1024, np.int32)
+    with tilec.replacing_triton(target="sm_80"):
+        compiled = total.warmup(x, 1024, num_warps=8, grid=(1,))
+    compiled._init_handles()
+    compiled[1, 1, 1](x, 1024)
+    assert x[0] == 1024 and compiled.metadata.num_warps == 8 and compiled.metadata.shared >= 32
+    if not (ptxas := shutil.which("ptxas")):
+        pytest.skip("no ptxas on PATH to count the registers")
+    (tmp_path / "k.ptx").write_text(compiled.asm["ptx"])
+    command = [ptxas, "-v", "-arch=sm_80", "k.ptx"]
+    log = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stderr
+    assert compiled.n_regs == max(map(int, re.findall(r"Used (\d+) registers", log)))
 
 
 class TestAutotune:

@@ -1,6 +1,7 @@
 """Runs Triton's functions with Triton's calling convention."""
 
 import contextlib
+import functools
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -65,17 +66,15 @@ def replacing_triton(
     target: str | None = None,
     switches: Mapping[str, object] | None = None,
 ) -> Iterator[None]:
-    """Within it, every `kernel[grid](...)` of the process goes through `from_triton`."""
-    from triton.runtime.jit import KernelInterface
+    """Within it, every launch and `warmup` of a Triton function in the process goes to tilec."""
+    from triton.runtime.jit import JITFunction, KernelInterface
 
     Settings.checked(device, target, switches)
-
-    def with_grid(function: Any, grid: Any) -> Any:
-        return from_triton(function, device=device, target=target, switches=switches)[grid]
-
-    original = KernelInterface.__getitem__
-    KernelInterface.__getitem__ = with_grid
+    convert = functools.partial(from_triton, device=device, target=target, switches=switches)
+    originals = KernelInterface.__getitem__, JITFunction.run
+    KernelInterface.__getitem__ = lambda function, grid: convert(function)[grid]
+    JITFunction.run = lambda function, /, *args, **kwargs: convert(function).run(*args, **kwargs)
     try:
         yield
     finally:
-        KernelInterface.__getitem__ = original
+        KernelInterface.__getitem__, JITFunction.run = originals

@@ -4,8 +4,9 @@ import abc
 import functools
 import inspect
 import operator
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from ctypes import c_void_p
+from types import SimpleNamespace
 from typing import Any
 
 from .._arrays import Place, common_place, library_of
@@ -15,6 +16,7 @@ from .._errors import ArgumentError, CompileError
 from .._program import Program, Settings
 from .._shortcuts import Shortcut, make_binder
 from .arguments import Call, Entry, Parameter, entry_text
+from .compiled import Assembly, most_of, most_registers
 from .sources import Snapshot, constant_key, is_triton_class
 
 Grid = Sequence[Any] | Callable[[dict[str, Any]], Sequence[Any]]
@@ -56,23 +58,6 @@ def _three_sizes(grid: Any) -> tuple[int, ...]:
     return sizes[:3]
 
 
-class _Assembly(Mapping[str, Any]):
-    _OUTPUTS = {"mlir": "mlir", "llir": "ll", "ptx": "ptx", "cubin": "cubin"}
-
-    def __init__(self, program: Program) -> None:
-        self._program = program
-
-    def __getitem__(self, kind: str) -> Any:
-        code = self._program.code(self._OUTPUTS[kind], self._program.settings.gpu_target())
-        return code if kind == "cubin" else code.decode()
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._OUTPUTS)
-
-    def __len__(self) -> int:
-        return len(self._OUTPUTS)
-
-
 class Specialization:
     """A function compiled for one signature. Launches and `warmup` return it."""
 
@@ -89,7 +74,7 @@ class Specialization:
             snapshot.sources(), [*options, *_compile_options(keywords)], owner.settings
         )
         #: "ptx", "cubin", "llir" and "mlir", compiled when they are read.
-        self.asm: Mapping[str, Any] = _Assembly(self._program)
+        self.asm: Mapping[str, Any] = Assembly(self._program)
 
     def __repr__(self) -> str:
         return f"<tilec.Specialization {self.name}({self.signature})>"
@@ -97,6 +82,21 @@ class Specialization:
     def __getitem__(self, grid: Grid) -> Callable[..., "Specialization"]:
         """Launches the function again, with the same launch keywords."""
         return functools.partial(self._owner[grid], **self._keywords)
+
+    @functools.cached_property
+    def n_regs(self) -> int:
+        """The most registers that a thread has, in any variant."""
+        return most_registers(self.asm["cubin"])
+
+    @functools.cached_property
+    def metadata(self) -> SimpleNamespace:
+        """`name`, and the most `shared` bytes and `num_warps` of any variant."""
+        cubin = self.asm["cubin"]
+        warps = most_of(cubin, "threads") // 32
+        return SimpleNamespace(name=self.name, shared=most_of(cubin, "shared"), num_warps=warps)
+
+    def _init_handles(self) -> None:
+        """Triton's users call this before they read `n_regs`, which here needs nothing loaded."""
 
     def prepare(self, place: Place) -> None:
         """Compiles it for the place."""
