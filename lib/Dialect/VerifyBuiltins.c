@@ -51,9 +51,13 @@ bool verifyAtomic(MlirOperation op, const Access *access) {
 }
 
 static bool verifyOperandsAlike(MlirOperation op, MlirType model) {
-  for (intptr_t i = 0; i < mlirOperationGetNumOperands(op); i++)
-    if (!verifyAlike(op, "operands", typeOf(operandOf(op, i)), model))
+  for (intptr_t i = 0; i < mlirOperationGetNumOperands(op); i++) {
+    MlirType type = typeOf(operandOf(op, i));
+    if (!verifyShape(op, "operands", type, shapeOf(model)))
       return false;
+    if (!mlirTypeEqual(withElement(type, elementType(model)), model))
+      return opError(op, "%s needs operands of one layout", shortName(op));
+  }
   return true;
 }
 
