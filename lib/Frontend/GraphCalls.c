@@ -192,7 +192,7 @@ static const char *privateName(Lowering *l, const Function *kernel) {
 // A rebuild of one form of a kernel takes other choices of its constants.
 static void presetChoices(Lowering *l, const Function *kernel, Map *presets) {
   const FrontendOptions *options = l->graphFile->options;
-  if (!sameFormula(options->form, kernel->name))
+  if (!options->form || !mentions(options->form, kernel->name, false))
     return;
   for (intptr_t i = 0; i < options->choiceCount; i++) {
     const char *text = options->choices[i], *equals = strchr(text, '=');
@@ -230,6 +230,7 @@ static MlirOperation lowerCallee(Lowering *l, const Inference *inference) {
   MlirOperation op =
       findKernel(mlirModuleGetOperation(l->graphFile->module), renamed.name);
   setUnitAttr(op, "tile.private");
+  setStringAttr(op, "tile.origin", inference->callee.function->name);
   setStringAttr(op, "tile.form", renamed.name);
   FOR_EACH (choice, choices)
     appendStringAttr(op, "tile.choices", *choice);

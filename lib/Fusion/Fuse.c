@@ -12,8 +12,9 @@
 //
 // Where the merged call is right only if two of the graph's parameters differ,
 // or pays only for some sizes (Payoff.c), the launch chooses. Merges that
-// compute nothing twice come first. Then a producer may go into all of its
-// readers, however often they load each element.
+// compute nothing twice come first. Then independent calls of one kernel are
+// joined (Siblings.c). Last, a producer may go into all of its readers, however
+// often they load each element.
 
 #include "Merge.h"
 #include "Signature.h"
@@ -24,6 +25,7 @@
 enum { FuseNever, FuseWherePaying, FuseAlways };
 // How far back a consumer looks, and how long a merged kernel's name may grow.
 enum { Reach = 32, LongestName = 60 };
+enum { MaxSiblings = 4 };
 
 // `step` runs if `condition` holds, and else `fallback` does.
 typedef struct {
@@ -81,7 +83,7 @@ static Effects effectsOf(const Fusion *f, const Node *node) {
 static bool overlap(const Graph *graph, Roots a, Roots b) {
   FOR_EACH (x, a)
     FOR_EACH (y, b)
-      if (sameFormula(*x, *y) || (graph && rootsMayAlias(graph, *x, *y)))
+      if (graph ? rootsMayMeet(graph, *x, *y) : sameFormula(*x, *y))
         return true;
   return false;
 }
@@ -138,10 +140,6 @@ static void addOriginals(const Fusion *f, GraphSteps *steps, const Node *node) {
     VEC_PUSH(f->arena, *steps, *step);
 }
 
-static const char *both(const Fusion *f, const char *a, const char *b) {
-  return sameFormula(a, b) ? a : formula(f->arena, "%s and %s", a, b);
-}
-
 // A kernel's name, without the number that makes a private one unique.
 static const char *stemOf(const Fusion *f, const Stage *stage) {
   const char *name = interfaceName(getAttr(stage->kernel, "tile.kernel")),
@@ -151,10 +149,9 @@ static const char *stemOf(const Fusion *f, const Stage *stage) {
                                                       : strlen(name));
 }
 
-static GraphStep nameMerged(const Fusion *f, const MergeRequest *request,
-                            const Stage *stage) {
-  const char *first = stemOf(f, request->producer),
-             *second = stemOf(f, request->consumer), *name;
+static GraphStep nameMerged(const Fusion *f, const char *first,
+                            const char *second, const Stage *stage) {
+  const char *name;
   int number = 1;
   do
     name = arenaFormat(f->arena, "%.*s_%.*s_%d", LongestName, first,
@@ -165,7 +162,7 @@ static GraphStep nameMerged(const Fusion *f, const MergeRequest *request,
   setUnitAttr(stage->kernel, "tile.fused");
   removeAttr(stage->kernel, "tile.plain");
   removeAttr(stage->kernel, "tile.remarks");
-  remark(stage->kernel, "it is %s and %s, fused", first, second);
+
   return (GraphStep){StepCall, .callee = name, .arguments = stage->arguments};
 }
 
@@ -180,9 +177,13 @@ static Node tryMerge(const Fusion *f, const Node *producer,
   Merged merged = merge(&request);
   if (merged.stage) {
     Node node = {
-        nameMerged(f, &request, merged.stage), merged.stage,
-        both(f, both(f, producer->condition, consumer->condition),
-             both(f, merged.guard, f->ignoresCost ? "1" : merged.pays))};
+        nameMerged(f, stemOf(f, producer->stage), stemOf(f, consumer->stage),
+                   merged.stage),
+        merged.stage,
+        conjoin(f->arena,
+                conjoin(f->arena, producer->condition, consumer->condition),
+                conjoin(f->arena, merged.guard,
+                        f->ignoresCost ? "1" : merged.pays))};
     if (node.condition && !sameFormula(node.condition, "0"))
       return node;
     merged.obstacle = "it would not pay";
@@ -193,7 +194,7 @@ static Node tryMerge(const Fusion *f, const Node *producer,
   return (Node){0};
 }
 
-//===--- The two kinds of merging -----------------------------------------===//
+//===--- The kinds of merging ---------------------------------------------===//
 
 static bool mergePair(const Fusion *f, Nodes *nodes, Node *producer,
                       Node *consumer, Roots outside) {
@@ -226,20 +227,56 @@ static void mergeNeighbours(const Fusion *f, Nodes *nodes, Roots outside) {
       }
 }
 
-// The condition that `node` leaves alone what the producer read and wrote.
-static const char *leavesAlone(const Fusion *f, const Node *node,
-                               Effects producer) {
-  Roots writes = effectsOf(f, node).writes;
-  const char *condition = overlap(NULL, writes, producer.writes) ? "0" : "1";
-  FOR_EACH (x, writes)
-    FOR_EACH (y, producer.reads)
-      if (sameFormula(*x, *y) || rootsMayAlias(f->graph, *x, *y))
-        condition = both(
-            f, condition,
-            sameFormula(*x, *y)
-                ? "0"
-                : arenaFormat(f->arena, "%s.address != %s.address", *x, *y));
+// The condition that no root of one list is any of the other's.
+static const char *areApart(const Fusion *f, Roots a, Roots b) {
+  const char *condition = "1";
+  FOR_EACH (x, a)
+    FOR_EACH (y, b)
+      condition = conjoin(f->arena, condition,
+                          apartCondition(f->arena, f->graph, *x, *y));
   return condition;
+}
+
+static const char *areIndependent(const Fusion *f, Effects a, Effects b) {
+  return conjoin(f->arena, areApart(f, a.writes, b.writes),
+                 conjoin(f->arena, areApart(f, a.writes, b.reads),
+                         areApart(f, a.reads, b.writes)));
+}
+
+// Merges `first` with the calls of the same kernel that follow it.
+static void joinSiblings(const Fusion *f, Nodes *nodes, Node *first) {
+  Stages stages = {0};
+  Node merged = {.condition = "1"};
+  for (Node *node = first;
+       node < nodes->at + nodes->count && node->stage &&
+       stages.count < MaxSiblings && areSiblings(first->stage, node->stage);
+       node++) {
+    const char *condition =
+        conjoin(f->arena, merged.condition, node->condition);
+    for (const Node *other = first; other < node; other++)
+      condition =
+          conjoin(f->arena, condition,
+                  areIndependent(f, effectsOf(f, other), effectsOf(f, node)));
+    if (!condition || sameFormula(condition, "0"))
+      break;
+    merged.condition = condition;
+    VEC_PUSH(f->arena, stages, node->stage);
+    addNode(f, &merged.fallback, node);
+  }
+  if (stages.count < 2 || !(merged.stage = mergeSiblings(stages)))
+    return;
+  merged.step =
+      nameMerged(f, stemOf(f, first->stage),
+                 arenaFormat(f->arena, "x%d", (int)stages.count), merged.stage);
+  if (!f->ignoresCost)
+    merged.condition = conjoin(f->arena, merged.condition,
+                               siblingsPayoff(f->graph, merged.stage));
+  if (!merged.condition || sameFormula(merged.condition, "0"))
+    return;
+  *first = merged;
+  nodes->count -= stages.count - 1;
+  memmove(first + 1, first + stages.count,
+          (nodes->at + nodes->count - first - 1) * sizeof *first);
 }
 
 // Either every reader computes the producer's values for itself, or none does.
@@ -260,10 +297,14 @@ static void recompute(const Fusion *f, Nodes nodes, Node *producer,
         *own = tryMerge(f, producer, node, needed, AtEachLoad);
       if (!own->stage)
         return;
-      condition = both(f, both(f, condition, isIntact), own->condition);
+      condition = conjoin(f->arena, conjoin(f->arena, condition, isIntact),
+                          own->condition);
       hasReader = true;
     }
-    isIntact = both(f, isIntact, leavesAlone(f, node, effects));
+    Roots writes = effectsOf(f, node).writes;
+    isIntact = conjoin(f->arena, isIntact,
+                       conjoin(f->arena, areApart(f, writes, effects.reads),
+                               areApart(f, writes, effects.writes)));
   }
   if (!hasReader || !condition)
     return;
@@ -306,6 +347,8 @@ static GraphSteps fuseSteps(const Fusion *f, GraphSteps steps, Roots outside) {
     node->step.otherwise = fuseSteps(f, node->step.otherwise, later);
   }
   mergeNeighbours(f, &nodes, outside);
+  FOR_EACH (node, nodes)
+    joinSiblings(f, &nodes, node);
   FOR_EACH (node, nodes)
     if (node->stage)
       recompute(f, nodes, node, outside);

@@ -3,9 +3,6 @@
 #include "Merge.h"
 #include "Retile.h"
 
-// More would outgrow the registers, or the arguments of a launch.
-enum { MaxOps = 400, MaxParameters = 24 };
-
 typedef struct {
   const MergeRequest *request;
   Arena *arena;
@@ -41,20 +38,15 @@ static bool isNeeded(const Merger *m, const char *root) {
 }
 
 static bool mayMeet(const Merger *m, const Window *a, const Window *b) {
-  return sameFormula(a->root, b->root) ||
-         rootsMayAlias(m->request->graph, a->root, b->root);
+  return rootsMayMeet(m->request->graph, a->root, b->root);
 }
 
 // Leaves to the launch what two parameters' addresses decide.
 static bool keepApart(Merger *m, const char *a, const char *b) {
-  if (sameFormula(a, b))
-    return obstruct(m, "a program would touch what another one writes");
-  const char *test =
-      arenaFormat(m->arena, "%s.address != %s.address",
-                  strcmp(a, b) < 0 ? a : b, strcmp(a, b) < 0 ? b : a);
-  if (!mentions(m->guard, test, false))
-    m->guard = formula(m->arena, "%s and %s", m->guard, test);
-  return true;
+  m->guard = conjoin(m->arena, m->guard,
+                     apartCondition(m->arena, m->request->graph, a, b));
+  return (m->guard && !sameFormula(m->guard, "0")) ||
+         obstruct(m, "a program would touch what another one writes");
 }
 
 //===--- The consumer after the producer's stores -------------------------===//
@@ -309,8 +301,8 @@ static Stage *buildMerged(Merger *m, Ops *added) {
     if (originOf(m, touch))
       VEC_PUSH(m->arena, *added, touch->op);
   finishSignature(&m->signature);
-  if (m->signature.formals.count <= MaxParameters &&
-      nestedOps(m->arena, kernel).count <= MaxOps)
+  if (m->signature.formals.count <= MaxMergedParameters &&
+      nestedOps(m->arena, kernel).count <= MaxMergedOps)
     return analyzeMerged(m);
   obstruct(m, "the kernel would be too large");
   return NULL;

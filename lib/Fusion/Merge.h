@@ -5,7 +5,11 @@
 
 #include "Stage.h"
 
+// More would outgrow the registers, or the arguments of a launch.
+enum { MaxMergedOps = 400, MaxMergedParameters = 24 };
+
 typedef VEC(const char *) Roots;
+typedef VEC(Stage *) Stages;
 
 typedef enum {
   AfterStores, // The consumer is computed on the tiles that the producer
@@ -33,7 +37,14 @@ Merged merge(const MergeRequest *request);
 
 bool hasRoot(Roots roots, const char *root);
 
-// Payoff.c. `added` lists the accesses that the guest brought.
+// Siblings.c. The caller sees to it that the calls are independent.
+bool areSiblings(const Stage *a, const Stage *b);
+// Null if their grids cannot be joined.
+Stage *mergeSiblings(Stages stages);
+
+// Payoff.c. Each gives "0" if it would hold for no likely sizes.
+const char *siblingsPayoff(const Graph *graph, const Stage *merged);
+// `added` lists the accesses that the guest brought.
 const char *payoffCondition(const MergeRequest *request, Stage *merged,
                             Ops added, int64_t work);
 

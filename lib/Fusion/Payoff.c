@@ -83,19 +83,50 @@ static const char *payoffRepeated(const Stage *guest, Stage *merged, Ops added,
                 repeatsFormula(merged, *load),
                 numberFormula(arena, LoadLatency), tileElements(merged, *load),
                 numberFormula(arena, work), numberFormula(arena, OpsPerClock));
-  const char *pays = formula(
-      arena, "cdiv(%s, %s) * %s <= %s", programCount(merged),
-      numberFormula(arena, Multiprocessors), clocks, guestClocks(guest));
-  return pays ? pays : "0";
+  return formula(arena, "cdiv(%s, %s) * %s <= %s", programCount(merged),
+                 numberFormula(arena, Multiprocessors), clocks,
+                 guestClocks(guest));
+}
+
+// Tries the condition on made-up sizes, so that no kernel is compiled in vain.
+static const char *unlessHopeless(Arena *arena, const Graph *graph,
+                                  const char *condition) {
+  static const char *const sizes[] = {"1",    "16",   "128",
+                                      "1024", "4096", "32768"};
+  enum { Samples = 128 };
+  uint64_t state = 0;
+  for (int sample = 0; condition && sample < Samples; sample++) {
+    NamedFormulas names = {0};
+    FOR_EACH (formal, graph->formals) {
+      for (int axis = -1; axis < formal->rank; axis++) {
+        state = state * 6364136223846793005u + 1442695040888963407u;
+        intptr_t pick = sample ? (state >> 33) % COUNT_OF(sizes) : 0;
+        VEC_PUSH(arena, names,
+                 {axis < 0 ? formal->name : formal->size[axis], sizes[pick]});
+      }
+    }
+    if (!sameFormula(substitute(arena, condition, names), "0"))
+      return condition;
+  }
+  return "0";
+}
+
+// Past one wave, a branch costs more than the launches did: blocks can no
+// longer stay for several programs.
+const char *siblingsPayoff(const Graph *graph, const Stage *merged) {
+  Arena *arena = merged->arena;
+  return unlessHopeless(arena, graph,
+                        formula(arena, "%s <= %s", programCount(merged),
+                                numberFormula(arena, Multiprocessors)));
 }
 
 const char *payoffCondition(const MergeRequest *request, Stage *merged,
                             Ops added, int64_t work) {
-  if (request->kind == AtEachLoad)
-    return payoffRepeated(request->producer, merged, added, work);
-  const char *pays =
-      request->kind == AfterStores
-          ? payoffOnce(request->producer, request->consumer, merged)
-          : payoffOnce(request->consumer, request->producer, merged);
-  return pays ? pays : "0";
+  const Stage *producer = request->producer, *consumer = request->consumer;
+  return unlessHopeless(merged->arena, request->graph,
+                        request->kind == AtEachLoad
+                            ? payoffRepeated(producer, merged, added, work)
+                        : request->kind == AtLoads
+                            ? payoffOnce(consumer, producer, merged)
+                            : payoffOnce(producer, consumer, merged));
 }

@@ -285,14 +285,19 @@ static long typeBits(const char *type) {
   return digits ? strtol(digits, NULL, 10) : 8;
 }
 
-bool rootsMayAlias(const Graph *graph, const char *a, const char *b) {
-  const Formal *x = NULL, *y = NULL;
-  FOR_EACH (formal, graph->formals) {
-    x = sameFormula(formal->name, a) ? formal : x;
-    y = sameFormula(formal->name, b) ? formal : y;
-  }
-  if (!x || !y || x->kind == PassedPointer || y->kind == PassedPointer)
-    return x && y;
+static const Formal *formalNamed(const Graph *graph, const char *name) {
+  FOR_EACH (formal, graph->formals)
+    if (sameFormula(formal->name, name))
+      return formal;
+  return NULL;
+}
+
+bool rootsMayMeet(const Graph *graph, const char *a, const char *b) {
+  const Formal *x = formalNamed(graph, a), *y = formalNamed(graph, b);
+  if (!x || !y)
+    return sameFormula(a, b);
+  if (!x->rank || !y->rank)
+    return true;
   // Two views that overlap are identical.
   bool mayMatch = x->rank == y->rank && typeBits(x->type) == typeBits(y->type);
   for (int axis = 0; mayMatch && axis < x->rank; axis++) {
@@ -301,4 +306,15 @@ bool rootsMayAlias(const Graph *graph, const char *a, const char *b) {
                !formulaNumber(y->size[axis], &n) || m == n;
   }
   return mayMatch;
+}
+
+const char *apartCondition(Arena *arena, const Graph *graph, const char *a,
+                           const char *b) {
+  if (!rootsMayMeet(graph, a, b))
+    return "1";
+  int order = strcmp(a, b);
+  if (!order || !formalNamed(graph, a)->rank || !formalNamed(graph, b)->rank)
+    return "0";
+  return arenaFormat(arena, "%s.address != %s.address", order < 0 ? a : b,
+                     order < 0 ? b : a);
 }

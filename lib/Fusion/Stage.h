@@ -56,7 +56,10 @@ bool takesWholeAxis(const Stage *stage, const Touch *touch, int axis);
 bool isPartition(Stage *stage, const Touch *touch);
 bool isSamePlace(const Stage *stage, const Touch *a, const Touch *b);
 
-// Whether two of the graph's parameters could be the same memory.
-bool rootsMayAlias(const Graph *graph, const char *a, const char *b);
+// Whether two of the graph's parameters or temporaries could share memory.
+bool rootsMayMeet(const Graph *graph, const char *a, const char *b);
+// The condition that they do not.
+const char *apartCondition(Arena *arena, const Graph *graph, const char *a,
+                           const char *b);
 
 #endif

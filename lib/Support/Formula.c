@@ -183,15 +183,38 @@ static Sum compare(Arena *arena, Sum a, const char *sign, Sum b) {
   return single(arena, holds, NULL);
 }
 
+// Where an operand that printOperand wrote ends.
+static const char *operandEnd(const char *at) {
+  for (int depth = 0; *at && (depth || !strchr(" )", *at)); at++)
+    depth += (*at == '(') - (*at == ')');
+  return at;
+}
+
+// Adds the operands of an `and`, or else the whole, unless they are there.
+static void addConditions(Arena *arena, Atoms *all, const char *text) {
+  static const char sign[] = " and ";
+  bool isList =
+      *text == '(' && !strncmp(operandEnd(text + 1), sign, strlen(sign));
+  for (const char *at = text + isList, *end;; at = end + strlen(sign)) {
+    end = operandEnd(at);
+    const char *condition = arenaString(arena, at, end - at);
+    bool isNew = true;
+    FOR_EACH (known, *all)
+      isNew &= strcmp(*known, condition) != 0;
+    if (isNew)
+      VEC_PUSH(arena, *all, condition);
+    if (*end != ' ')
+      return;
+  }
+}
+
 // Whether it is 0 or 1 already, going by its outermost operator.
 static bool isTruth(Sum sum) {
   static const char *const signs[] = {
       " == ", " != ", " < ", " <= ", " > ", " >= ", " and ", " or "};
   if (!isAtom(sum) || *sum.at[0].atoms.at[0] != '(')
     return false;
-  const char *at = sum.at[0].atoms.at[0] + 1;
-  for (int depth = 0; *at && (depth || *at != ' '); at++)
-    depth += (*at == '(') - (*at == ')');
+  const char *at = operandEnd(sum.at[0].atoms.at[0] + 1);
   for (intptr_t i = 0; i < COUNT_OF(signs); i++)
     if (!strncmp(at, signs[i], strlen(signs[i])))
       return true;
@@ -208,7 +231,18 @@ static Sum logical(Arena *arena, Sum a, const char *sign, Sum b) {
              : isTruth(other)        ? other
                                      : compare(arena, other, "!=", (Sum){0});
   }
-  return opaque(arena, a, sign, b);
+  if (decides)
+    return opaque(arena, a, sign, b);
+  Atoms all = {0};
+  addConditions(arena, &all, printOperand(arena, a));
+  addConditions(arena, &all, printOperand(arena, b));
+  if (all.count == 1)
+    return isTruth(a) ? a : compare(arena, a, "!=", (Sum){0});
+  Text text = {0};
+  FOR_EACH (condition, all)
+    textFormat(&text, "%s%s", condition == all.at ? "(" : " and ", *condition);
+  textFormat(&text, ")");
+  return single(arena, 1, textToArena(&text, arena));
 }
 
 static Sum apply(Arena *arena, Sum a, const char *sign, Sum b) {
@@ -388,6 +422,10 @@ const char *formula(Arena *arena, const char *pattern, ...) {
       isWhole ? substitute(arena, textString(&text), (NamedFormulas){0}) : NULL;
   textFree(&text);
   return result;
+}
+
+const char *conjoin(Arena *arena, const char *a, const char *b) {
+  return formula(arena, "%s and %s", a, b);
 }
 
 const char *numberFormula(Arena *arena, int64_t number) {

@@ -24,6 +24,9 @@ typedef VEC(NamedFormula) NamedFormulas;
 // The same, with values in the place of the names that are listed.
 const char *substitute(Arena *arena, const char *text, NamedFormulas names);
 
+// `a and b`, with each of their conditions once.
+const char *conjoin(Arena *arena, const char *a, const char *b);
+
 bool formulaNumber(const char *text, int64_t *number);
 // Whether the name, or any that starts so if `isPrefix`, occurs in the text.
 bool mentions(const char *text, const char *name, bool isPrefix);
