@@ -100,8 +100,8 @@ def time_kernels(
     supervisor = Supervisor()
     try:
         supervisor.start()
-        for case, modules in compiler.build(cases, report.candidates).items():
-            chosen = tuple(p for p in case.workload.peers if p in peers)
+        for case, modules in compiler.build(cases, report.candidates, peers).items():
+            chosen = tuple(p for p in case.workload.peers if p in peers and p not in modules)
             job = Job(case, modules, chosen, library, options.rounds, banned)
             results = supervisor.run(job)
             report.machine = supervisor.machine

@@ -4,10 +4,10 @@ import math
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import attention, gemms, rows
+from . import attention, gemms, graphs, rows
 from .workload import Workload
 
-WORKLOADS = (*gemms.WORKLOADS, *attention.WORKLOADS, *rows.WORKLOADS)
+WORKLOADS = (*gemms.WORKLOADS, *attention.WORKLOADS, *rows.WORKLOADS, *graphs.WORKLOADS)
 ALL_PEERS = tuple(dict.fromkeys(p for w in WORKLOADS for p in w.peers))
 SLOW_PEERS = ("torch.compile",)  # Only on request: it compiles for each case.
 
@@ -22,7 +22,8 @@ class Case:
         return f"{self.workload.name}/{'x'.join(map(str, self.sizes))}"
 
     def size(self, dimension: str) -> int:
-        return self.sizes[self.workload.dimensions.index(dimension)]
+        fixed = dict(self.workload.fixed_sizes).get(dimension)
+        return fixed or self.sizes[self.workload.dimensions.index(dimension)]
 
     @property
     def shapes(self) -> list[tuple[int, ...]]:

@@ -7,11 +7,13 @@ import subprocess
 import tempfile
 import threading
 import time
+from collections.abc import Container
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
 from .cases import Case
+from .workload import UNFUSED
 
 TIME_LIMIT = 60  # Seconds for one compilation.
 TUNED = "tuned"  # The candidate that --tuning adds.
@@ -67,7 +69,7 @@ class Compiler:
         return Compilation(runs[0].module, seconds, peak_bytes, "")
 
     def build(
-        self, cases: list[Case], candidates: dict[str, list[str]]
+        self, cases: list[Case], candidates: dict[str, list[str]], peers: Container[str] = ()
     ) -> dict[Case, dict[str, Compilation]]:
         """Compiles each distinct command once, in parallel."""
         wanted = {
@@ -78,6 +80,9 @@ class Compiler:
             }
             for case in cases
         }
+        for case in cases:
+            if UNFUSED in case.workload.peers and UNFUSED in peers:
+                wanted[case][UNFUSED] = arguments_for(case, ["--no-fuse"])
         distinct = list({a: None for row in wanted.values() for a in row.values()})
         with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
             results = pool.map(self.run, distinct, map(str, range(len(distinct))))

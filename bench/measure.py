@@ -141,6 +141,7 @@ class Bench:
         types = tuple(view.element.code for view in self.views)
         kernel = load_kernel(self.job.library, compilation.module, types)
         stream = torch.cuda.current_stream().cuda_stream
+        kernel.set_integers(self.recipe.scalars(self.job.case))
         variant = kernel.variant(stream, self.sets[0])
 
         def run(*tensors: Tensor) -> Outputs:

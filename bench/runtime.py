@@ -48,7 +48,7 @@ class TilecKernel(ctypes.Structure):
 
 
 class Kernel:
-    """A module's only kernel. Arrays go to its views; scalars take defaults."""
+    """A module's only kernel. Arrays go to its views; scalars take defaults unless set."""
 
     def __init__(self, library: Path, module: Path, types: tuple[int, ...]) -> None:
         self._types = types  # Of the views, which the runtime then checks.
@@ -63,6 +63,11 @@ class Kernel:
         self._view_positions = [
             i for i in range(self._count) if info.params[i].contents.kind == TILEC_PARAM_VIEW
         ]
+        self._names = [info.params[i].contents.name.decode() for i in range(self._count)]
+        self._integers: dict[int, c_int64] = {}
+
+    def set_integers(self, values: dict[str, int]) -> None:
+        self._integers = {self._names.index(name): c_int64(v) for name, v in values.items()}
 
     def launch(self, stream: int, arrays: Sequence[Array]) -> None:
         self._dispatch("tilecLaunch", stream, arrays)
@@ -90,6 +95,8 @@ class Kernel:
         args = (c_void_p * self._count)()
         for position, view in zip(self._view_positions, views, strict=True):
             args[position] = ctypes.addressof(view)
+        for position, integer in self._integers.items():
+            args[position] = ctypes.addressof(integer)
         count = c_size_t(self._count)
         self._call(function, self._kernel, c_void_p(stream), count, args, *results)
 

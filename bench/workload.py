@@ -5,6 +5,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 EXAMPLES = ROOT / "examples"
+UNFUSED = "unfused"  # The peer that is the same source, built with --no-fuse.
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,7 @@ class Workload:
     example: str = ""  # The source's stem, if it is not the name.
     flags: tuple[str, ...] = ()  # For `tilec compile`.
     constants: str = ""  # Dimensions that the source has as constants.
+    fixed_sizes: tuple[tuple[str, int], ...] = ()  # Dimensions that no case names.
     tune_flags: tuple[str, ...] = ()  # What `tilec tune` needs besides.
     peak_factor: float = 1  # Its type's peak over that of 16-bit floats.
     against_fastest: bool = False  # Ratios are to the fastest peer instead.

@@ -66,6 +66,7 @@ class Recipe:
     make_views: Callable[[Case], list[Tensor]] = random_views
     tolerance: float | None = None  # In place of that of each output's type.
     sizes: str = ""  # Dimensions that the reference takes after the views.
+    scalars: Callable[[Case], dict[str, int]] = lambda case: {}  # The kernel's, by name.
 
 
 def recipe_for(case: Case) -> Recipe:
