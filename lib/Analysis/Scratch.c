@@ -159,20 +159,23 @@ Staging planStaging(MlirOperation store) {
                    registerMask(&layout) & ~mask ? 2 : 1};
 }
 
-Pieces planPieces(MlirOperation load) {
+// Narrower copies measured slower than plain loads.
+int64_t deferredBytes(MlirOperation load) {
   Access access = accessOf(load);
-  if (!isTile(access.type) || (access.other.ptr && !isZero(access.other)))
-    return (Pieces){0};
+  if (!isTile(access.type) || !hasLayout(access.type) ||
+      (access.other.ptr && !isZero(access.other)))
+    return 0;
   Layout layout = layoutOf(access.type);
-  int length = vectorInUse(load).length,
-      bytes = length * elementBytes(access.type);
+  int length = vectorInUse(load).length, size = elementBytes(access.type);
   MlirOperation view = definingOp(access.memory);
-  if (bytes < BankBytes)
-    return (Pieces){0};
-  int64_t vectors = registerCount(&layout) / length;
-  return view.ptr && hasAttr(view, "tile.shifted") && length > 1
-             ? (Pieces){BankBytes, bytes / BankBytes + 1, vectors}
-             : (Pieces){bytes, 1, vectors};
+  bool isShifted = view.ptr && hasAttr(view, "tile.shifted");
+  for (int i = 0; isShifted && i < layout.threadBits; i++)
+    if (layout.thread[i] != (uint32_t)length << i || access.mask.ptr)
+      return 0;
+  return length * size == VectorBytes
+             ? ((int64_t)registerCount(&layout) * size << layout.threadBits) +
+                   isShifted * VectorBytes
+             : 0;
 }
 
 bool hasTurns(MlirValue ring) {
@@ -245,14 +248,9 @@ Scratch scratchOf(MlirOperation op) {
                                               clusterSlotBytes(type),
                      VectorBytes, .isPrivate = true};
   }
-  case OpLoad: {
-    if (!hasAttr(op, "tile.deferred"))
-      return (Scratch){0};
-    Pieces pieces = planPieces(op);
-    return (Scratch){pieces.vectors * pieces.inVector * pieces.bytes *
-                         warpsOf(op) * WarpSize,
+  case OpLoad:
+    return (Scratch){hasAttr(op, "tile.deferred") ? deferredBytes(op) : 0,
                      AllBanksBytes, .isPrivate = true};
-  }
   case OpStore: {
     if (!hasAttr(op, "tile.tma"))
       return (Scratch){0};

@@ -9,7 +9,7 @@
 // likewise go before its wait for the operands.
 //
 // A load after a cluster's reduction, such as a norm's weights, would keep the
-// block's registers waiting too. It starts with the loads before that, and is
+// block's registers waiting too. It starts before the row's loads, and is
 // deferred: it lands in shared memory, since the row fills the registers.
 
 #include "Rings.h"
@@ -23,6 +23,7 @@
 enum { RegisterBudget = 160 };
 // Bytes of shared memory, so that four blocks still fit a multiprocessor.
 enum { DeferredBudget = 40 << 10 };
+enum { FewWords = 2 };
 
 static int64_t wordsOf(MlirValue value) {
   return isTile(typeOf(value)) ? wordsHeld(typeOf(value)) : 2;
@@ -85,40 +86,37 @@ static int64_t hoistOver(MlirOperation anchor, int64_t words) {
 // Returns the bytes of shared memory that it took.
 static int64_t startEarly(Arena *arena, MlirOperation load,
                           MlirOperation anchor, int64_t room) {
-  enum { FewWords = 2 };
+
   MlirValue tile = resultOf(load);
   if (wordsOf(tile) <= FewWords) {
     hoist(load, anchor, true, 0);
     return 0;
   }
   Builder b = builderAfter(load);
-  setUnitAttr(load, "tile.deferred");
-  int64_t bytes = scratchOf(load).bytes;
+  int64_t bytes = deferredBytes(load);
   if (!bytes || bytes > room ||
       isWrittenWithin(arena, operandOf(load, 0), kernelOf(load)) ||
-      !hoist(load, anchor, true, 0)) {
-    removeAttr(load, "tile.deferred");
+      !hoist(load, anchor, true, 0))
     return 0;
-  }
+  setUnitAttr(load, "tile.deferred");
   buildPassThrough(&b, arena, OpAwait, VALUES(tile));
   return bytes;
 }
 
 static void hoistOverCluster(Arena *arena, MlirOperation kernel) {
   int64_t room = DeferredBudget;
-  MlirOperation anchor = NO_OP;
+  MlirOperation row = NO_OP; // The first large load.
   bool hasReduced = false;
   FOR_EACH_OP (op, blockOf(kernel, 0)) {
     hasReduced |= opKind(op) == OpClusterReduce;
+    bool isLoad = opKind(op) == OpLoad && !hasAttr(op, "tile.deferred");
     if (stopsLoads(op)) {
-      anchor = NO_OP;
+      row = NO_OP;
       hasReduced = false;
-    } else if (opKind(op) != OpLoad || hasAttr(op, "tile.deferred")) {
-      continue;
-    } else if (anchor.ptr && hasReduced) {
-      room -= startEarly(arena, op, anchor, room);
-    } else if (!hasReduced) {
-      anchor = nextOp(op);
+    } else if (isLoad && row.ptr && hasReduced) {
+      room -= startEarly(arena, op, row, room);
+    } else if (isLoad && !row.ptr && wordsOf(resultOf(op)) > FewWords) {
+      row = op;
     }
   }
 }

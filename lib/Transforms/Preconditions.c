@@ -100,9 +100,9 @@ static bool checkDeferred(MlirOperation load) {
   if (opKind(user) != OpAwait ||
       !mlirBlockEqual(mlirOperationGetBlock(user), mlirOperationGetBlock(load)))
     return opError(load, "a deferred load needs one user: an await beside it");
-  return (hasLayout(typeOf(resultOf(load))) && planPieces(load).bytes) ||
-         opError(load, "a deferred load needs a layout, vectors of at least 4 "
-                       "bytes, and no `other`");
+  return deferredBytes(load) ||
+         opError(load,
+                 "a deferred load needs vectors of 16 bytes, and no `other`");
 }
 
 static bool checkProducer(Arena *arena, MlirOperation specialize) {

@@ -101,7 +101,10 @@ static void chooseWarps(const Lengths *lengths, Residence residence) {
       nestedOpsOfKind(lengths->arena, kernel, OpDot).count)
     return;
   bool isLone = 2 * liveRegisters(lengths, residence.size) < 3 * elements;
-  int64_t each = isLone ? 128 : residence.mayPeel ? 32 : 16;
+  bool isNarrow = lengths->all.at[0]->vector > 4;
+  int64_t each = isLone                                                  ? 128
+                 : residence.mayPeel || (residence.isSpread && isNarrow) ? 32
+                                                                         : 16;
   setIntAttr(kernel, "tile.warps",
              minInt(maxInt(elements / (WarpSize * each), FewWarps), MostWarps));
 }

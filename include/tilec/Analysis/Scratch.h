@@ -61,13 +61,8 @@ typedef struct {
 // The shared memory that is allocated to an op; zero bytes for most.
 Scratch scratchOf(MlirOperation op);
 
-// How a thread copies its part of a deferred load. All are 0 if it cannot.
-typedef struct {
-  int bytes, inVector; // Of a piece; pieces for each vector.
-  int64_t vectors;
-} Pieces;
-
-Pieces planPieces(MlirOperation load);
+// What the load would take as a deferred one; 0 if it cannot be one.
+int64_t deferredBytes(MlirOperation load);
 
 // Whether warpgroups take turns at the ring, which then has mbarriers for that.
 bool hasTurns(MlirValue ring);
