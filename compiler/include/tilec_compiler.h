@@ -76,6 +76,10 @@ TILEC_API TilecStatus tilecHostCompile(size_t sourceCount,
 TILEC_API TilecStatus tilecHostRun(TilecHostModule *module, const char *kernel,
                                    size_t count, const void *const *args);
 
+// What kernels printed in this thread's latest call that returned a status, up
+// to 64 MiB.
+TILEC_API const char *tilecHostPrinted(void);
+
 // Null is allowed.
 TILEC_API void tilecHostModuleFree(TilecHostModule *module);
 

@@ -8,20 +8,34 @@
 // The front end recurses as deeply as the source nests.
 enum { StackBytes = 64 << 20 };
 
-static pthread_key_t messagesKey;
-static bool hasKey;
+// Each thread keeps the texts of its latest call.
+enum { Messages, Printed, KeyCount };
+static pthread_key_t keys[KeyCount];
+static bool hasKeys;
 
-static void makeKey(void) { hasKey = !pthread_key_create(&messagesKey, free); }
+static void makeKeys(void) {
+  hasKeys = !pthread_key_create(&keys[Messages], free) &&
+            !pthread_key_create(&keys[Printed], free);
+}
 
-static char *threadMessages(void) {
+static char *keptText(int key) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, makeKey);
-  return hasKey ? pthread_getspecific(messagesKey) : NULL;
+  pthread_once(&once, makeKeys);
+  return hasKeys ? pthread_getspecific(keys[key]) : NULL;
+}
+
+// Takes the text over.
+static void keepText(int key, Text text) {
+  char *old = keptText(key);
+  free(hasKeys && !pthread_setspecific(keys[key], text.data) ? old : text.data);
 }
 
 const char *tilecCompilerMessages(void) {
-  const char *messages = threadMessages();
-  return messages ? messages : "";
+  return textString(&(Text){keptText(Messages)});
+}
+
+const char *tilecHostPrinted(void) {
+  return textString(&(Text){keptText(Printed)});
 }
 
 const char *tilecCompilerVersion(void) { return TILEC_VERSION_TEXT; }
@@ -63,8 +77,8 @@ TilecStatus enterLibrary(Work *work, void *data) {
   pthread_attr_destroy(&attributes);
 
   arenaFree(&task.session.arena);
-  char *old = threadMessages(), *new = task.session.messages.data;
-  free(hasKey && !pthread_setspecific(messagesKey, new) ? old : new);
+  keepText(Messages, task.session.messages);
+  keepText(Printed, task.session.printed);
   return task.status;
 }
 

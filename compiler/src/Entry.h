@@ -9,12 +9,13 @@
 typedef struct {
   Arena arena;
   Text messages;
+  Text printed; // By kernels.
 } Session;
 
 typedef TilecStatus Work(Session *session, void *data);
 
 // Does the work on a stack that is deep enough, whatever the caller's is, and
-// leaves its messages for tilecCompilerMessages.
+// leaves its texts for tilecCompilerMessages and tilecHostPrinted.
 TilecStatus enterLibrary(Work *work, void *data);
 
 // Both append a line to the messages. The first returns `status`.

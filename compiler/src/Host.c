@@ -123,6 +123,13 @@ static TilecStatus checkReach(Session *session, const TilecKernel *kernel,
   return TILEC_OK;
 }
 
+static void keepPrinted(void *session, const char *text) {
+  enum { MostBytes = 64 << 20 };
+  Text *printed = &((Session *)session)->printed;
+  if (printed->length + strlen(text) <= MostBytes)
+    textAppend(printed, text, strlen(text));
+}
+
 static TilecStatus interpret(Session *session, TilecHostModule *module,
                              const TilecKernel *kernel, const void *const *args,
                              const int64_t *spans) {
@@ -130,6 +137,7 @@ static TilecStatus interpret(Session *session, TilecHostModule *module,
   while (tilecModuleKernel(module->interfaces, index) != kernel)
     index++;
   pthread_mutex_lock(&module->lock);
+  module->program.printer = (Printer){keepPrinted, session};
   bool ok = interpretLaunch(&module->program, module->functions.at[index],
                             kernel, args, spans, 0);
   takeMessages(session, &module->program);
@@ -164,7 +172,9 @@ static TilecStatus doHostRun(Session *session, void *data) {
     TRY(checkReach(session, kernel, kernel->params[i], view));
     spans[i] = view->sizes[0];
   }
-  return module->code ? simulateLaunch(session, module->code, module->simulator,
+  SimulatorOptions simulator = module->simulator;
+  simulator.printer = (Printer){keepPrinted, session};
+  return module->code ? simulateLaunch(session, module->code, simulator,
                                        kernel->name, call->args, spans)
                       : interpret(session, module, kernel, call->args, spans);
 }

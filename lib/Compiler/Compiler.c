@@ -114,14 +114,12 @@ static bool configureModule(Arena *arena, MlirOperation module,
   return true;
 }
 
-static bool generateCode(MlirModule module, Strings toolkits,
+static bool generateCode(MlirModule module, const CompileInput *input,
                          CompileOutput *output) {
   MlirOperation op = mlirModuleGetOperation(module);
-  if (!runRemainingPasses(module, output->observer) ||
-      !runPasses(module,
-                 "ensure-debug-info-scope-on-llvm-func{emission-kind="
-                 "DebugDirectivesOnly}",
-                 NULL))
+  Strings toolkits = input->toolkitFolders;
+  bool isHandMade = isIrFile(input->fileName) || input->pipeline;
+  if (!runRemainingPasses(module, isHandMade, output->observer))
     return false;
   MlirAttribute lines = getAttr(op, "tile.description");
   if (!stringAt(lines, 0))
@@ -160,7 +158,7 @@ static bool produce(MlirModule module, const CompileInput *input,
       !(isIrFile(input->fileName) || buildChoices(module, input)))
     return false;
   observe(observer, VARIANTS_STAGE, module);
-  return generateCode(module, input->toolkitFolders, output);
+  return generateCode(module, input, output);
 }
 
 typedef struct {

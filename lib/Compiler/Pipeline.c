@@ -89,17 +89,20 @@ static bool reportBadPipeline(MlirOperation module, const char *message) {
                  (int)strcspn(message, "\n"), message);
 }
 
-static bool runTogether(MlirModule module, const char *passes) {
+static bool runTogether(MlirModule module, const char *passes,
+                        bool verifiesEach) {
   registerPasses();
   MlirOperation op = mlirModuleGetOperation(module);
   MlirPassManager manager = mlirPassManagerCreateOnOperation(
       mlirModuleGetContext(module), stringRef(opName(op)));
+  mlirPassManagerEnableVerifier(manager, verifiesEach);
   Text error = {0};
   bool ok = mlirLogicalResultIsSuccess(mlirOpPassManagerAddPipeline(
                 mlirPassManagerGetAsOpPassManager(manager), stringRef(passes),
                 appendToText, &error)) ||
             reportBadPipeline(op, textString(&error));
-  ok = ok && mlirLogicalResultIsSuccess(mlirPassManagerRunOnOp(manager, op));
+  ok = ok && mlirLogicalResultIsSuccess(mlirPassManagerRunOnOp(manager, op)) &&
+       (verifiesEach || mlirOperationVerify(op));
   textFree(&error);
   mlirPassManagerDestroy(manager);
   return ok;
@@ -117,13 +120,13 @@ static size_t firstPassLength(const char *passes) {
 bool runPasses(MlirModule module, const char *passes,
                const Observer *observer) {
   if (!observer)
-    return runTogether(module, passes);
+    return runTogether(module, passes, true);
   Arena arena = {0};
   bool ok = true;
   while (ok && *(passes += strspn(passes, ", "))) {
     char *pass = arenaString(&arena, passes, firstPassLength(passes));
     passes += strlen(pass);
-    ok = runTogether(module, pass);
+    ok = runTogether(module, pass, true);
     pass[strcspn(pass, "({ ")] = 0;
     if (ok)
       observe(observer, pass, module);
@@ -148,8 +151,18 @@ static bool runPassesBefore(MlirModule module, intptr_t end,
   return ok;
 }
 
-bool runRemainingPasses(MlirModule module, const Observer *observer) {
-  return runPassesBefore(module, COUNT_OF(passTable), observer);
+#define ADD_LINE_TABLES                                                        \
+  "ensure-debug-info-scope-on-llvm-func{emission-kind=DebugDirectivesOnly}"
+
+bool runRemainingPasses(MlirModule module, bool isHandMade,
+                        const Observer *observer) {
+  if (isHandMade || observer)
+    return runPassesBefore(module, COUNT_OF(passTable), observer) &&
+           runPasses(module, ADD_LINE_TABLES, NULL);
+  // Lowered IR is long. Verifying it after each of the seven steps, rather than
+  // after the last, would add a tenth to the compiler's time.
+  return runTilePasses(module, NULL) &&
+         runTogether(module, "convert-tile-to-llvm," ADD_LINE_TABLES, false);
 }
 
 bool runTilePasses(MlirModule module, const Observer *observer) {

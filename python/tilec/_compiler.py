@@ -80,4 +80,8 @@ class HostModule:
         _finish(status)
 
     def run(self, kernel: str, count: int, args: object) -> None:
-        _finish(_native.compiler().tilecHostRun(self._handle, kernel.encode(), count, args))
+        library = _native.compiler()
+        status = library.tilecHostRun(self._handle, kernel.encode(), count, args)
+        if printed := library.tilecHostPrinted():
+            print(printed.decode(errors="replace"), end="")
+        _finish(status)

@@ -66,6 +66,7 @@ _COMPILER: dict[str, tuple[Any, ...]] = {
     "tilecCodeFree": (None, _P),
     "tilecHostCompile": (c_int, c_size_t, _P, c_size_t, _P, _P),
     "tilecHostRun": (c_int, _P, c_char_p, c_size_t, _P),
+    "tilecHostPrinted": (c_char_p,),
     "tilecHostModuleFree": (None, _P),
 }
 
