@@ -335,6 +335,10 @@ static Fact inferResult(const Facts *facts, MlirOperation op) {
     setRange(&fact, value,
              gridLimit(op, getIntAttr(op, "axis", 0)) - 1 + value);
     return fact;
+  case OpAddress:
+    fact.divisor =
+        attrInt(getArgumentAttr(operandOf(op, 0), "tile.aligned"), 1);
+    return fact;
   case OpDim:
     inferDim(&fact, op);
     return fact;

@@ -39,6 +39,9 @@ static int64_t alignment(const Facts *facts, MlirValue memory) {
   if (opKind(op) == OpMakeView)
     return minInt(alignment(facts, operandOf(op, 0)),
                   alignmentOfMade(facts, memory));
+  if (opKind(op) == OpPointer)
+    return maxInt(1, factOf(facts, operandOf(op, 0)).divisor /
+                         elementBytes(typeOf(memory)));
   if (opKind(op) != OpSubview)
     return maxInt(1, attrInt(getArgumentAttr(memory, "tile.aligned"), 1) /
                          elementBytes(typeOf(memory)));

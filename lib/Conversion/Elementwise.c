@@ -52,12 +52,22 @@ static MlirValue callLibdevice(Lowering *l, const char *name, Values operands) {
   return buildCast(l, VALUES(result), wide, type, false).at[0];
 }
 
-// As the division inside sigmoid may, and a tanh that asks to be fast.
-static bool mayApproximate(MlirOperation op) {
+static bool hasFastMath(MlirOperation op, const char *attribute) {
   return getAttr(op, "fastmath").ptr ==
          mlirAttributeParseGet(mlirOperationGetContext(op),
-                               stringRef("#arith.fastmath<afn>"))
+                               stringRef(attribute))
              .ptr;
+}
+
+// As the division inside sigmoid may, a tanh that asks to be fast, and Triton's
+// square root.
+static bool mayApproximate(MlirOperation op) {
+  return hasFastMath(op, "#arith.fastmath<afn>");
+}
+
+// Triton's division may be two units off, over the whole range of f32.
+static bool isRelaxedDivision(MlirOperation op) {
+  return hasFastMath(op, "#arith.fastmath<arcp>");
 }
 
 // Null if the op is a plain one of arith's.
@@ -76,6 +86,10 @@ static MlirValue buildMath(Lowering *l, MlirOperation op, Values operands) {
     return buildBinary(
         b, OpMulF, x,
         buildNamed(b, "nvvm.rcp.approx.ftz.f", type, VALUES(operands.at[1])));
+  if (mlirTypeIsAF32(type) && kind == OpDivF && isRelaxedDivision(op))
+    return buildCall(b, "llvm.nvvm.div.full", type, operands);
+  if (mlirTypeIsAF32(type) && kind == OpSqrt && mayApproximate(op))
+    return buildCall(b, "llvm.nvvm.sqrt.approx.f", type, operands);
   if (mlirTypeIsAF32(type) && kind == OpTanh && mayApproximate(op)) {
     Asm approximate = {l->arena, .isPure = true};
     asmOutputs(&approximate, type, 1);
@@ -137,7 +151,7 @@ static int findTwin(const Values *operands, intptr_t count, int reg) {
 }
 
 static bool sharesDivisors(MlirOperation op, const Values *operands) {
-  if (opKind(op) != OpDivF ||
+  if (opKind(op) != OpDivF || isRelaxedDivision(op) ||
       !mlirTypeIsAF32(elementType(typeOf(resultOf(op)))))
     return false;
   intptr_t distinct = 0;

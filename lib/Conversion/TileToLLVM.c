@@ -73,6 +73,9 @@ static MlirValue lowerScalarOp(Lowering *l, MlirOperation op) {
     return hostValue(
         l, isPointer(typeOf(resultOf(op))) ? l->i64 : typeOf(resultOf(op)),
         getStringAttr(op, "expression"));
+  case OpAddress:
+  case OpPointer:
+    return loweredScalar(l, operandOf(op, 0));
   case OpDim:
     return *viewField(lowered(l, operandOf(op, 0)), getIntAttr(op, "axis", 0),
                       FieldSize);

@@ -168,7 +168,7 @@ static const Value *describedRows(Lowering *l, const Value *descriptor,
                ITEMS(convert(l, rows, ElementI64),
                      expectIntegerScalar(l, column, "the column")),
                lengths);
-  region->indices.at[0].length = NULL;
+  region->indices.at[0] = (Index){region->indices.at[0].start};
   return region;
 }
 

@@ -99,7 +99,8 @@ const Value *namespaceMember(Lowering *l, const Value *space, Name name) {
     if (!isPackage(scope))
       return NULL;
     member = importModule(l, scope, joinNames(l, ".", name));
-    return isOpaque(member) ? NULL : member;
+    // It may yet be a folder with no __init__.py.
+    return isOpaque(member) ? namespaceValue(l, path, NULL) : member;
   }
   member = libraryModule(l, path);
   if (member)

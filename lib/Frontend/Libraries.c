@@ -8,6 +8,7 @@
 #include <string.h>
 
 static const char builtinsSource[] =
+    "__name__ = 'kernels'\n"
     "def list(items=()): return [item for item in items]\n"
     "def tuple(items=()): return [item for item in items]\n"
     "def reversed(items): return list(items)[::-1]\n"

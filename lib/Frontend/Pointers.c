@@ -13,14 +13,18 @@ static int byteShift(Element element) {
 }
 
 void startPointer(Lowering *l, Value *pointer) {
-  MlirValue address = buildI64(builder(l), 0);
+  MlirValue address = buildValue(builder(l), OpAddress, intType(l->context, 64),
+                                 VALUES(pointer->ir));
   pointer->address = tileValue(l, address, ElementI64, (Axes){0});
 }
 
 MlirValue pointerBase(Lowering *l, const Value *pointer) {
   if (pointer->ir.ptr)
     return pointer->ir;
-  failUnsupported(l, "a pointer whose base is computed");
+  MlirValue address = convert(l, pointer->address, ElementI64)->ir;
+  return buildValue(builder(l), OpPointer,
+                    pointerType(elementIrType(l->context, pointer->element)),
+                    VALUES(address));
 }
 
 const Value *withOffset(Lowering *l, const Value *pointer,
@@ -72,8 +76,8 @@ static const Value *addressesOf(Lowering *l, const Value *pointer) {
 }
 
 const Value *pointerAsInteger(Lowering *l, const Value *pointer) {
-  (void)pointer;
-  failUnsupported(l, "a pointer's address");
+  letEscape(pointer);
+  return addressesOf(l, pointer);
 }
 
 static const Value *pointerTo(Lowering *l, const Value *addresses,

@@ -71,7 +71,7 @@ static Found findKernel(Lowering *l, const Scope *file, const char *wanted) {
 
 void openTritonFile(Lowering *l, const FrontendOptions *options) {
   const Scope *file = l->file.scope =
-      parseModuleScope(l, ScopeSource, "__main__",
+      parseModuleScope(l, ScopeSource, "kernels",
                        (ModuleSource){options->fileName, options->source,
                                       options->sourceLength});
   FOR_EACH (item, l->definitions) {

@@ -139,7 +139,11 @@ static const Value *operateOnBools(Lowering *l, Operator op, const Value *a,
                                                    : op;
   bool isLogical =
       keepsBools(op) || op == OperatorEqual || op == OperatorNotEqual;
-  return operateIn(l, op, isLogical ? ElementBool : ElementI32, a, b);
+  const Value *result =
+      operateIn(l, op, isLogical ? ElementBool : ElementI32, a, b);
+  return result->element == ElementBool
+             ? result
+             : truth(l, binaryInt(l, OperatorBitAnd, result, 1));
 }
 
 const Value *tritonOperation(Lowering *l, Operator op, const Value *a,
@@ -154,9 +158,10 @@ const Value *tritonOperation(Lowering *l, Operator op, const Value *a,
   Element element = compares
                         ? promoteTensors(tritonElement(a), tritonElement(b))
                         : tritonCommonElement(a, b);
-  if (op == OperatorDivide ||
-      (op == OperatorRemainder && isFloatElement(element)))
-    element = element == ElementF64 ? element : ElementF32;
+  bool isHalf = element == ElementF16 || element == ElementBf16;
+  if (op == OperatorDivide ? isHalf || !isFloatElement(element)
+                           : op == OperatorRemainder && isHalf)
+    element = ElementF32;
   if (areLiterals)
     return foldAsTensors(l, op, element, a, b);
   if (element == ElementBool)
@@ -175,7 +180,8 @@ const Value *tritonOperation(Lowering *l, Operator op, const Value *a,
 }
 
 void relaxRounding(const Lowering *l, Operator op, const Value *result) {
-  if (op == OperatorDivide || (op < OperatorDivide && !l->triton.roundsEachOp))
+  if (op == OperatorDivide ? result->element == ElementF32
+                           : op < OperatorDivide && !l->triton.roundsEachOp)
     setParsedAttr(definingOp(result->ir), "fastmath",
                   op == OperatorDivide ? "#arith.fastmath<arcp>"
                                        : "#arith.fastmath<contract>");

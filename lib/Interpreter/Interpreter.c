@@ -99,6 +99,7 @@ static void startMachine(Arena *arena, Worker *w, MlirBlock entry,
   const DecodedKernel *kernel = &w->job->kernel;
   w->machine.slots = ARENA_ARRAY(arena, Slot, kernel->slotCount);
   w->machine.grid = w->job->grid;
+  w->machine.parameters = kernel->body.arguments;
   if (w->job->counter)
     w->machine.counter =
         makeCounter(arena, arguments, kernel->body.arguments.count);

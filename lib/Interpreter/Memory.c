@@ -1,6 +1,8 @@
 // Memory.c: views, pointers, loads and stores.
 #include "Program.h"
 
+#include "tilec/IR/Ops.h"
+
 #include <string.h>
 
 static bool runDim(Machine *m, const Instruction *in) {
@@ -37,13 +39,30 @@ static bool runSubview(Machine *m, const Instruction *in) {
   return true;
 }
 
+static bool runAddress(Machine *m, const Instruction *in) {
+  return setScalarResult(m, in, operandSlot(m, in, 0)->window.origin);
+}
+
+static bool runPointer(Machine *m, const Instruction *in) {
+  int64_t bytes = elementBytes(typeOf(resultOf(in->op)));
+  resultSlot(m, in, 0)->window = (Window){(uintptr_t)integerOperand(m, in, 0),
+                                          {1},
+                                          {bytes},
+                                          {INT64_MIN},
+                                          {INT64_MAX},
+                                          .isLoose = true,
+                                          .elementBytes = bytes};
+  return true;
+}
+
 static bool runMakeView(Machine *m, const Instruction *in) {
   const Window *pointer = &operandSlot(m, in, 0)->window;
   int rank = (int)(in->operands.count - 2) / 2;
   uint64_t bytes = pointer->byteStrides[0];
   Window view = {pointer->origin + integerOperand(m, in, 1) * bytes,
                  {rank},
-                 .isMade = true,
+                 .isLoose = pointer->isLoose,
+                 .isMade = !pointer->isLoose,
                  .buffer = pointer->origin,
                  .bufferLength = pointer->high[0],
                  .elementBytes = (int64_t)bytes};
@@ -70,6 +89,23 @@ static bool checkMadeAddress(Machine *m, const Instruction *in,
   int64_t index = (int64_t)(address - view->buffer) / view->elementBytes;
   return (index >= 0 && index < view->bufferLength) ||
          faultOutside(m, in, index, view->bufferLength);
+}
+
+static bool checkLooseAddress(Machine *m, const Instruction *in,
+                              uintptr_t address, uintptr_t bytes) {
+  const char *verb = in->results.count ? "reads" : "writes";
+  if (address % bytes)
+    return machineFault(m, in, "this %s an address that is no multiple of %d",
+                        verb, (int)bytes);
+  FOR_EACH (parameter, m->parameters) {
+    const Window *buffer = &m->slots[parameter->slot].window;
+    uintptr_t size = (uintptr_t)buffer->high[0] * buffer->byteStrides[0];
+    if (buffer->isPointer && size >= bytes &&
+        address - buffer->origin <= size - bytes)
+      return true;
+  }
+  return machineFault(
+      m, in, "this %s an address outside every argument's buffer", verb);
 }
 
 // The index along a memory axis for element `i` of the tile.
@@ -102,6 +138,9 @@ bool machineLocate(Machine *m, const Instruction *in, const Shape *shape) {
       address += (uintptr_t)index * window->byteStrides[axis];
     }
     if (inside && window->isMade && !checkMadeAddress(m, in, window, address))
+      return false;
+    if (inside && window->isLoose &&
+        !checkLooseAddress(m, in, address, window->elementBytes))
       return false;
     m->scratch.cells[i] = inside ? address : 0;
     nextCoordinates(coordinates, shape);
@@ -141,6 +180,8 @@ static bool runStore(Machine *m, const Instruction *in) {
 const Meaning memoryMeanings[] = {
     {"tile.dim", runDim},
     {"tile.subview", runSubview},
+    {"tile.address", runAddress},
+    {"tile.pointer", runPointer},
     {"tile.make_view", runMakeView},
     {"tile.load", runLoad},
     {"tile.store", runStore},

@@ -28,6 +28,7 @@ typedef struct {
   int64_t byteStrides[MaxRank];
   int64_t low[MaxRank], high[MaxRank];
   bool isEmpty, isPointer;
+  bool isLoose; // Made from an address, so it may reach any pointer's buffer.
   // For a view made from a pointer: the buffer that its accesses must stay in.
   bool isMade;
   uintptr_t buffer;
@@ -121,6 +122,7 @@ struct Machine {
   Counter *counter; // Null unless work is counted.
   Slot *slots;
   Slot scratch;
+  SlotRefs parameters;
   const int64_t *grid;
   int64_t programId[3];
   Printer printer;

@@ -54,6 +54,24 @@ def Tile_SubviewOp : Tile_Op<"subview", [Pure, AttrSizedOperandSegments]> {
   }];
 }
 
+def Tile_AddressOp : Tile_Op<"address", [Pure]> {
+  let summary = "A pointer's address in global memory, in bytes";
+  let arguments = (ins Tile_Pointer:$pointer);
+  let results = (outs I64:$result);
+  let assemblyFormat = "$pointer attr-dict `:` qualified(type($pointer))";
+}
+
+def Tile_PointerOp : Tile_Op<"pointer", [Pure]> {
+  let summary = "The pointer to an address";
+  let description = [{
+    It may overlap anything. What it accesses must be aligned for its type. The
+    interpreter lets it reach only the buffers of the kernel's pointers.
+  }];
+  let arguments = (ins I64:$address);
+  let results = (outs Tile_Pointer:$result);
+  let assemblyFormat = "$address attr-dict `:` qualified(type($result))";
+}
+
 def Tile_MakeViewOp : Tile_Op<"make_view", [Pure, SameVariadicOperandSize]> {
   let summary = "A view of what a pointer points to";
   let description = [{

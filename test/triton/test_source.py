@@ -1,0 +1,350 @@
+"""Reading a Python file without running it, and the options that describe a call."""
+
+import math
+import re
+
+import numpy as np
+import pytest
+from command import IMPORTS, lower, refusal, run, tilec, write
+
+STORE = """
+@triton.jit
+def kernel(out):
+    tl.store(out, VALUE)
+"""
+
+
+def stored(path, *flags):
+    flags = ["--kernel", "kernel", "--signature", "*fp32", "--grid", "1", *flags]
+    return run(path, "--device", "cpu", *flags, out=np.zeros(1, np.float32))["out"][0]
+
+
+CONSTANTS = [
+    "VALUE = tl.constexpr(3)",
+    "VALUE: tl.constexpr = 1 << 4",
+    "import math\nVALUE = math.log2(math.e) * math.sqrt(2 / math.pi)",
+    "from math import ceil, log\nVALUE = ceil(log(1000, 2))",
+    "A = 2\nVALUE = A * 10\nA = 3\nVALUE += A",
+    "A, (B, C) = 1, [2, 3]\nVALUE = -7 // B + -7 % C + A",
+    "VALUE = triton.cdiv(10, 4) + triton.next_power_of_2(33)",
+    "TABLE = {'a': 1, **{k: len(k) for k in ['bb', 'ccc']}}\nTABLE['a'] = 7\n"
+    "VALUE = sum(TABLE.values())",
+    "ITEMS = []\nfor i in range(5):\n    if i % 2:\n        ITEMS.append(i * i)\n"
+    "VALUE = sum(ITEMS)",
+    "def size(n):\n    p = 1\n    while p < n:\n        p *= 2\n    return p\nVALUE = size(100)",
+    "class Kind:\n    A = 4\n    B = A + 1\nVALUE = Kind.B",
+    "import os\nVALUE = int(os.environ.get('NO_SUCH_VARIABLE', '12'))",
+    "if hasattr(tl, 'no_such_name'):\n    VALUE = 1\nelif triton.__version__ >= '3.0':\n"
+    "    VALUE = 2\nelse:\n    VALUE = 3",
+    "try:\n    import no_such_module\n    VALUE = 1\nexcept ImportError:\n    VALUE = 2",
+    "try:\n    from triton.language.extra.nothing import x\n    VALUE = 1\nexcept Exception:\n"
+    "    VALUE = 2",
+    "VALUE = max(map(lambda p: p[0] * p[1], zip([1, 2, 3], (6, 5, 1))))",
+    "import itertools\nVALUE = len([1 for a, b in itertools.product([1, 2], [1, 2]) if a <= b])",
+]
+
+
+@pytest.mark.parametrize("source", CONSTANTS)
+def test_constants_are_what_python_computes(source, tmp_path):
+    names = {}
+    exec(IMPORTS + source, names)
+    expected = getattr(names["VALUE"], "value", names["VALUE"])
+    assert stored(write(tmp_path / "k.py", source + STORE)) == np.float32(expected)
+
+
+def test_host_code_is_skipped(tmp_path):
+    host = """
+import torch, sys
+sys.exit(open("/no/such/file").read())
+@torch.library.custom_op("a::b", mutates_args={})
+async def host(x: torch.Tensor, /, *rest, k=f"{1!r:>{2}}", **more) -> None:
+    async with x as y, rest:
+        yield [z async for z in y if (w := z)]
+class Function(torch.autograd.Function, metaclass=type):
+    @staticmethod
+    def forward(ctx, x):
+        kernel[lambda meta: (1,)](x, **{1, 2}, s=b"x")
+match sys.argv:
+    case [_, *words] if words: del words
+    case {"a": 1j}: raise SystemExit from None
+VALUE = 5
+if __name__ == "__main__":
+    VALUE = 6
+"""
+    assert stored(write(tmp_path / "k.py", host + STORE)) == 5
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "from triton.language.extra import libdevice\nf = libdevice.tanh",
+        "from triton.language.extra.cuda.libdevice import tanh as f",
+        "import triton.language.extra.libdevice as device\nf = device.tanh",
+        "f = triton.language.extra.cuda.libdevice.tanh",
+        "from triton.language.math import *\nf = tanh",
+        "import versions\nif versions.is_new():\n    from triton.language.extra.libdevice import "
+        "tanh as f\nelse:\n    from triton.language.math import tanh as f",
+        "@triton.jit\ndef f(x):\n    return 2 * tl.sigmoid(2 * x) - 1",
+    ],
+)
+def test_ways_to_name_a_function(source, tmp_path):
+    path = write(tmp_path / "k.py", source + STORE.replace("VALUE", "f(tl.load(out) + 0.5)"))
+    assert stored(path) == pytest.approx(math.tanh(0.5), 1e-6)
+
+
+def test_helpers_come_from_other_modules(tmp_path):
+    helper = "SCALE = {}\n@triton.jit\ndef scale(x):\n    return x * SCALE\n"
+    write(tmp_path / "pack/__init__.py", "from .ops.kernels import kernel\nfrom .util import *")
+    write(tmp_path / "pack/util.py", helper.format(2) + "from pack import *")
+    write(tmp_path / "pack/ops/near.py", helper.format(3))
+    write(tmp_path / "elsewhere/far.py", helper.format(5))
+    imports = """
+import pack.ops.near
+import far
+from . import near
+from .. import scale
+from pack.util import scale as twice
+"""
+    value = "scale(twice(near.scale(pack.ops.near.scale(far.scale(1)))))"
+    path = write(tmp_path / "pack/ops/kernels.py", imports + STORE.replace("VALUE", value))
+    assert stored(path, "-I", tmp_path / "elsewhere") == 180
+    flags = ["--kernel", "kernel", "--signature", "*fp32"]
+    assert "only running Python can call 'far.scale'" in refusal(path, *flags)
+
+
+def test_an_error_names_the_module_and_the_caller(tmp_path):
+    write(tmp_path / "other.py", "@triton.jit\ndef f():\n    return tl.no_such(1)")
+    path = write(tmp_path / "k.py", "from other import f" + STORE.replace("VALUE", "f()"))
+    message = refusal(path, "--signature", "*fp32")
+    assert "other.py:5:15: error: triton.language.no_such is not supported" in message
+    assert "k.py:6:19: note: called from here" in message
+
+
+def test_a_kernel_may_stand_inside_a_function(tmp_path):
+    source = """
+        def host(x):
+            VALUE = 9
+            @triton.jit
+            def kernel(out):
+                tl.store(out, VALUE)
+            kernel[(1,)](x)
+    """
+    assert stored(write(tmp_path / "k.py", source)) == 9
+
+
+def test_what_python_alone_knows_is_never_guessed(tmp_path):
+    source = "import gpus\nFAST = gpus.is_fast()\nif FAST:\n    VALUE = 1\nelse:\n    VALUE = 2"
+    path = write(tmp_path / "k.py", source + STORE)
+    message = refusal(path, "--signature", "*fp32")
+    assert "k.py:5:1: error: 'VALUE' depends on this condition" in message
+    assert "gpus.is_fast" in message
+    assert [stored(path, "-D", d) for d in ("FAST=True", "FAST=False", "VALUE=7")] == [1, 2, 7]
+
+
+ARGUMENTS = """
+@triton.jit
+def kernel(out, n, unit, factor, pair, absent, NAME: tl.constexpr, TYPE: tl.constexpr,
+           FLAG: tl.constexpr, B: tl.constexpr = 4):
+    i = tl.program_id(0) * B + tl.arange(0, B)
+    value = (tl.load(pair[0] + i, i < n) * factor + pair[1] + pair[2]).to(TYPE)
+    if absent is None and NAME == "a, b" and not FLAG:
+        tl.store(out + i * unit, value + tl.num_programs(0), i < n)
+"""
+SIGNATURE = "*fp32:16, i32:2, i32:1, fp32, (*kfp32, i64, 100), None, 'a, b', tl.int32, FLAG=False"
+
+
+@pytest.mark.parametrize("device", ["cpu", "sim"])
+@pytest.mark.parametrize(
+    "grid",
+    [
+        {"--grid": "cdiv(n, B), 1, 1"},
+        {"--grid": "(n + 3) / 4"},
+        {"--grid": "lambda meta: (triton.cdiv(meta['n'], meta['B']),)"},
+        {},
+    ],
+)
+def test_each_kind_of_argument(grid, device, tmp_path):
+    x = np.linspace(-3, 3, 10, dtype=np.float32)
+    flags = ["--signature", SIGNATURE, "--device", device, *(w for o in grid.items() for w in o)]
+    sizes = {} if grid else {"grid_x": 3, "grid_y": 1, "grid_z": 1}
+    arguments = {"out": np.zeros(10, "f4"), "n": 10, "unit": 1, "factor": 2.5, "pair_0": x}
+    out = run(write(tmp_path / "k.py", ARGUMENTS), *flags, **arguments, **sizes, pair_1=7)["out"]
+    np.testing.assert_array_equal(out, np.trunc(x * 2.5 + 107) + 3)
+
+
+@pytest.mark.parametrize(
+    ("wrong", "assertion"),
+    [(["n=9"], "n % 2 == 0"), (["unit=2"], "unit == 1"), (["--offset=out=1"], "out.address % 16")],
+)
+def test_a_launch_checks_the_divisors(wrong, assertion, tmp_path):
+    np.save(x := tmp_path / "x.npy", np.zeros(32, np.float32))
+    words = {w.split("=")[0]: w for w in ["n=10", "unit=1", "factor=1", "pair_1=0", *wrong]}
+    flags = ["--signature", SIGNATURE, "--grid", "1", "--device", "sim", f"out={x}", f"pair_0={x}"]
+    result = tilec("run", write(tmp_path / "k.py", ARGUMENTS), *flags, *words.values())
+    assert result.returncode == 1
+    assert assertion in result.stderr
+
+
+def test_divisors_give_wide_accesses_with_no_guard(tmp_path):
+    source = """
+        @triton.jit
+        def copy(x, y, n, stride):
+            i = tl.arange(0, 1024)
+            row = tl.program_id(0) * stride
+            tl.store(y + row + i, tl.load(x + row + i, i < n), i < n)
+    """
+    path, flags = write(tmp_path / "k.py", source), ["--switch", "aligned=false", "--signature"]
+    assert "ld.global.v4" in lower(path, *flags, "*fp32:16," * 2 + "i32:16," * 2, ending=".ptx")
+    for weaker in ["*fp32, *fp32:16, i32:16, i32:16", "*fp32:16, *fp32:16, i32:16, i32"]:
+        assert "ld.global.v4" not in lower(path, *flags, weaker, ending=".ptx")
+
+
+@pytest.mark.parametrize("device", ["cpu", "sim"])
+def test_a_host_descriptor_is_a_view(device, tmp_path):
+    source = """
+        @triton.jit
+        def kernel(x, y):
+            y.store([0, 0], x.load([x.shape[0] - 2, -1]))
+    """
+    x = np.arange(35, dtype=np.float32).reshape(5, 7)
+    signature = "tensordesc<fp32[4, 8], nan>, tensordesc<fp32[4,8]>"
+    flags = ["--signature", signature, "--grid", "1", "--device", device]
+    y = run(write(tmp_path / "k.py", source), *flags, x=x, y=np.zeros((3, 8), "f4"))["y"]
+    np.testing.assert_array_equal(y, np.pad(x[3:], [(0, 1), (1, 0)], constant_values=np.nan))
+
+
+TUNED = """
+{}
+@triton.heuristics({{"EVEN": lambda args: args["n"] % args["B"] == 0,
+                    "HAS_BIAS": lambda args: args["bias"] is not None}})
+@triton.jit
+def kernel(out, bias, n, B: tl.constexpr, EVEN: tl.constexpr, HAS_BIAS: tl.constexpr):
+    if HAS_BIAS:
+        tl.store(bias, 0)
+    tl.store(out, B + (1000 if EVEN else 0))
+configs = None
+"""
+LISTS = [
+    "@triton.autotune([triton.Config({'B': 32}, 2), triton.Config({'B': 64}, 8)], ['n'])",
+    "configs = [triton.Config(dict(B=b), num_warps=b // 16) for b in (32, 64)]\n"
+    "@triton.autotune(configs=configs, key=['n'])",
+    "def make():\n    found = []\n    for b in [16, 32, 64]:\n"
+    "        found += [triton.Config({'B': b, 'waves_per_eu': 1}, num_warps=b // 16)]\n"
+    "    return list(filter(lambda c: c.kwargs['B'] > 16, found))\n"
+    "@cache.own_autotune(configs=make(), key=[])",
+]
+
+
+@pytest.mark.parametrize("decorator", LISTS)
+def test_decorators_supply_constants(decorator, tmp_path):
+    path = write(tmp_path / "k.py", TUNED.format(decorator))
+
+    def result(signature, *flags):
+        flags = ["--signature", signature, "--grid", "1", "--device", "cpu", *flags]
+        return run(path, *flags, out=np.zeros(1, np.int32), n=96)["out"][0]
+
+    assert result("*i32, None, i32") == 1032
+    assert result("*i32, None, i32", "-D", "TRITON_CONFIG=1") == 64
+    assert result("*i32, None, i32, B=48") == 1048
+    assert result("*i32, None, i32, EVEN=False") == 32
+    assert "tile.warps = 2" in lower(path, "--signature", "*i32, None, i32")
+    assert "tile.warps = 2" not in lower(path, "--signature", "*i32, None, i32, 64")
+    assert "tile.warps = 1 " in lower(path, "--signature", "*i32, None, i32", "--num-warps", "1")
+
+
+def test_configurations_compete_where_the_grid_follows_them(tmp_path):
+    source = """
+        @triton.autotune([triton.Config({"B": 128}, 8), triton.Config({"B": 64}, 4)], [])
+        @triton.jit
+        def gemm(a, b, c, M, K, B: tl.constexpr):
+            a = tl.make_tensor_descriptor(a, [M, K], [K, 1], [B, 64])
+            b = tl.make_tensor_descriptor(b, [M, K], [K, 1], [B, 64])
+            m, n = tl.program_id(0) * B, tl.program_id(1) * B
+            total = tl.zeros([B, B], tl.float32)
+            for k in range(0, K, 64):
+                total += tl.dot(a.load([m, k]), b.load([n, k]).T)
+            tl.make_tensor_descriptor(c, [M, M], [M, 1], [B, B]).store([m, n], total)
+    """
+    path = write(tmp_path / "k.py", source)
+    flags = ["--signature", "*fp16:16, *fp16:16, *fp16:16, i32:16, i32:16", "--grid"]
+    assert "CONFIG1" in lower(path, *flags, "cdiv(M, B), cdiv(M, B)", ending=".ptx")
+    assert "CONFIG1" not in lower(path, *flags, "cdiv(M, 128), cdiv(M, 128)", ending=".ptx")
+
+
+TWO = "@triton.jit\ndef kernel(p, n):\n    {}\n"
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ([], "needs the types of its arguments"),
+        (["--signature", "*fp32"], ":4:15: error: the signature gives nothing for 'n'"),
+        (["--signature", "*fp32, i32, 1"], "kernel has 2 parameters, but there are 3 entries"),
+        (["--signature", "*fp33, i32"], "'*fp33' points to no supported type"),
+        (["--signature", "*fp32:12, i32"], "a power of two may follow a type, but got ':12'"),
+        (["--signature", "*fp32, fp32:16"], "only integers and pointers have a divisor"),
+        (["--signature", "*fp32, relu"], "in the signature: unknown name 'relu'"),
+        (["--signature", "*fp32,, i32"], "an entry is empty"),
+        (["--signature", "*fp32, i32)"], "a ')' closes nothing"),
+        (["--signature", "*fp32, m=i32"], "kernel has no parameter 'm'"),
+        (["--signature", "*fp32, p=i32"], "'p' is given twice"),
+        (["--signature", "tensordesc<fp16>, 1"], "a descriptor is written as in"),
+        (["--signature", "tensordesc<i8[4], nan>, 1"], "padding_option must be"),
+        (["--signature", "*fp32, i32", "--grid", "cdiv(m, 4)"], "in the grid: unknown name 'm'"),
+        (["--signature", "*fp32, i32", "--grid", "1,1,1,1"], "a grid has from 1 to 3 sizes"),
+        (["--signature", "*fp32, i32", "--num-warps", "3"], "warps must be a power of two"),
+        (["--signature", "*fp32, i32", "--kernel", "kernal"], "did you mean 'kernel'?"),
+        (["--signature", "*fp32, i32", "-D", "N=1"], "there is no constant or dimension 'N'"),
+    ],
+)
+def test_bad_options(flags, message, tmp_path):
+    assert message in refusal(write(tmp_path / "k.py", TWO.format("pass")), *flags)
+
+
+@pytest.mark.parametrize(
+    ("statement", "message"),
+    [
+        ("tl.async_task(p)", "triton.language.async_task is not supported"),
+        ("tl.static_assert(p.dtype.is_int(), 'ints only')", "static_assert fails: ints only"),
+        ("tl.static_assert(n > 0)", "needs a condition known at compile time"),
+        ("tl.load(n)", "the address must be a pointer, but got a run-time i32"),
+        ("tl.load(p, boundary_check=(0,))", "boundary_check needs a block pointer"),
+        ("p.to(tl.int32)", "a pointer converts to a pointer, a 64-bit integer or a bool"),
+        ("tl.where(n > 0, p, 0)", "a choice needs pointers to one type"),
+        ("tl.make_block_ptr(p, (n,), (n, 1), (0, 0), (4, 4), (1, 0))", "shape must have 2 entries"),
+        ("n.to(tl.float16, 'up')", "fp_downcast_rounding must be"),
+        ("x = n.no_such", "a run-time i32 has no attribute 'no_such'"),
+        ("x = 1 // 0", "this divides by zero"),
+        ("with n: pass", "'with' is not supported here"),
+        ("raise ValueError()", "the code reaches this 'raise'"),
+        ("x = [i for i in range(n)]", "a range of constants"),
+    ],
+)
+def test_bad_kernels(statement, message, tmp_path):
+    path = write(tmp_path / "k.py", TWO.format(statement))
+    first_line = refusal(path, "--signature", "*fp32, i32").splitlines()[0]
+    assert re.search(rf"k\.py:5:\d+: error: .*{re.escape(message)}", first_line)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "VALUE = 0\nwhile True:\n    VALUE += 1",
+        "def f(): return f()\nVALUE = f()",
+        "VALUE = len([0] * 2**60)",
+        "VALUE = len(list(range(2**60)))",
+        "VALUE = 'a'\nfor i in range(99):\n    VALUE += VALUE",
+        "from k import VALUE",
+        "import x\nVALUE = 0\n" + "if x.y:\n    VALUE += 0\n" * 200 + "VALUE = VALUE.no_such",
+    ],
+)
+def test_endless_host_code_is_refused(source, tmp_path):
+    assert "error: " in refusal(write(tmp_path / "k.py", source + STORE), "--signature", "*fp32")
+
+
+def test_the_interpreter_keeps_made_pointers_inside_the_arguments(tmp_path):
+    path = write(tmp_path / "k.py", TWO.format("tl.store(n.to(p.dtype), 1)"))
+    np.save(x := tmp_path / "x.npy", np.zeros(4, np.float32))
+    flags = ["--signature", "*fp32, i64", "--grid", "1", "--device", "cpu", f"p={x}"]
+    assert "outside every argument's buffer" in tilec("run", path, *flags, "n=4096").stderr
+    assert "no multiple of 4" in tilec("run", path, *flags, "n=4097").stderr
