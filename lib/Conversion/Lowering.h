@@ -126,6 +126,7 @@ typedef struct {
   MlirType element;
   MlirValue base, thread;
   uint32_t fixedMask, fixed;
+  bool mixesLanes; // `thread` is that of another lane, so matrices will not do.
 } Transfer;
 
 Transfer bufferTransfer(Lowering *l, MlirValue buffer, const Layout *layout);

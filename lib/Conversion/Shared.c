@@ -185,7 +185,7 @@ static bool startsMove(const Transfer *transfer, const Move *move,
 }
 
 void readShared(Lowering *l, const Transfer *transfer, Values registers) {
-  Move move = planMove(transfer, true);
+  Move move = planMove(transfer, !transfer->mixesLanes);
   for (int reg = 0; reg < registers.count; reg++) {
     uint32_t index = registerElement(&transfer->layout, reg);
     if (!startsMove(transfer, &move, index))

@@ -23,6 +23,7 @@ void lowerSwap(Lowering *l, MlirOperation op) {
     writeShared(l, &transfer, source);
     buildBarrier(l);
     transfer.thread = buildBinaryInt(&l->b, OpXorI, l->thread, threads);
+    transfer.mixesLanes = threads % WarpSize;
     readShared(l, &transfer, partners);
   } else {
     for (intptr_t reg = 0; reg < source.count; reg++)

@@ -1,0 +1,120 @@
+"""Sorts, histograms, the built-ins that rearrange tiles, and batched and scaled products."""
+
+import numpy as np
+import pytest
+from harness import DTYPES, assert_same, poisoned
+
+
+@pytest.mark.parametrize(
+    ("shape", "axis", "k", "type_name", "warps"),
+    [((1,), 0, 1, "i32", 1), ((37,), 0, 5, "f32", 4), ((512,), 0, 8, "bf16", 4)]
+    + [((6, 16), 1, 3, "u64", 2), ((32, 5), 0, 32, "f64", 4), ((3, 100), 1, 1, "i8", 2)],
+    ids=str,
+)
+def test_sort_topk_and_flip(run, rng, shape, axis, k, type_name, warps):
+    best = list(shape)
+    best[axis] = k
+    sizes, best_sizes = (", ".join(map(str, s)) for s in (shape, best))
+    source = f"""
+    T = {type_name}
+    @kernel(grid=(1,), warps={warps})
+    def sorts(x: T[{sizes}], y: T[3, {sizes}], best: T[{best_sizes}]):
+        t = x[:]
+        y[0], y[1], y[2] = sort(t, {axis}), t.sort({axis}, descending=True), flip(t, {axis})
+        best[:] = topk(t, {k}, {axis})
+    """
+    x = rng.integers(-100, 100, shape).astype(DTYPES[type_name])
+    if type_name[0] in "fb":
+        x.flat[:4] = [np.nan, -np.nan, np.inf, -np.inf]
+    got = run(source, x=x, y=poisoned((3, *shape), type_name), best=poisoned(best, type_name))
+    rising = np.sort(x.astype(np.float32) if type_name == "bf16" else x, axis)
+    assert_same(got["y"], [rising, np.flip(rising, axis), np.flip(x, axis)])
+    assert_same(got["best"], np.flip(rising, axis).take(range(k), axis))
+
+
+def test_short_sorts_share_a_block(run, rng):
+    source = """
+    @kernel(grid=(M,))
+    def sorts(x: i32[M, 24], y: i32[M, 32]):
+        row = sort(x[program_id(0), :])
+        y[program_id(0), :] = bitonic_merge(cat(row, flip(row[::3])), descending=True)
+    """
+    x = rng.integers(-99, 99, (70, 24)).astype(np.int32)
+    rows = np.sort(x)
+    expected = np.sort(np.concatenate([rows, rows[:, ::3]], 1))[:, ::-1]
+    assert_same(run(source, x=x, y=poisoned((70, 32), "i32"))["y"], expected)
+
+
+@pytest.mark.parametrize(("size", "bins", "warps"), [(5, 300, 4), (1000, 7, 4), (64, 32, 1)])
+def test_histogram(run, rng, size, bins, warps):
+    source = f"""
+    @kernel(grid=(1,), warps={warps})
+    def count(x: i64[2, {size}], y: i32[2, {bins}]):
+        for i in range(2):
+            y[i] = histogram(x[i], {bins}, mask=arange({size}) != 3)
+    """
+    x = rng.integers(-2, bins + 2, (2, size))
+    x[:, 0] = 2**32
+    kept = np.delete(x, 3, 1)
+    expected = (kept[:, :, None] == np.arange(bins)).sum(1)
+    assert_same(run(source, x=x, y=poisoned((2, bins), "i32"))["y"], expected)
+
+
+@pytest.mark.parametrize(("m", "n"), [(4, 16), (3, 5)])
+def test_rearrangements(run, rng, m, n):
+    source = """
+    @kernel(grid=(1,))
+    def move(x: f16[2, M, N], tall: f16[2 * M, N], wide: f16[3, M, 2 * N], flat: f16[M * N]):
+        a, b = x[0], x[1]
+        tall[:], flat[:] = cat(a, b), ravel(b)
+        wide[0], wide[1] = cat(a, b, dim=1), interleave(a, b)
+        column, row = broadcast(a[:, :1], b[0])
+        wide[2] = cat(column, row, dim=-1)
+    """
+    x = rng.standard_normal((2, m, n)).astype(np.float16)
+    shapes = {"tall": (2 * m, n), "wide": (3, m, 2 * n), "flat": m * n}
+    outputs = {name: poisoned(shape, "f16") for name, shape in shapes.items()}
+    got = run(source, defines={"M": m, "N": n}, x=x, **outputs)
+    a, b = x
+    assert_same(got["tall"], np.vstack(x))
+    assert_same(got["flat"], b.ravel())
+    spread = np.hstack(np.broadcast_arrays(a[:, :1], b[0]))
+    assert_same(got["wide"], [np.hstack(x), np.stack(x, -1).reshape(m, -1), spread])
+
+
+@pytest.mark.parametrize(("batch", "m", "type_name"), [(4, 16, "f16"), (3, 20, "f32")])
+def test_batched_dot(run, rng, batch, m, type_name):
+    source = f"""
+    @kernel(grid=(1,))
+    def products(a: {type_name}[B, M, 32], b: {type_name}[B, 32, 8], c: f32[2, B, M, 8]):
+        c[0], c[1] = dot(a[:], b[:], c[0]), a[:] @ b[1]
+    """
+    a, b, c = (rng.integers(-4, 5, s) for s in [(batch, m, 32), (batch, 32, 8), (2, batch, m, 8)])
+    dtype = DTYPES[type_name]
+    arrays = {"a": a.astype(dtype), "b": b.astype(dtype), "c": c.astype(np.float32)}
+    got = run(source, defines={"B": batch, "M": m}, **arrays)
+    assert_same(got["c"], [c[0] + a @ b, a @ b[1]])
+
+
+def test_scaled_dot(run, rng):
+    source = """
+    @kernel(grid=(1,))
+    def products(a: u8[32, 32], sa: u8[32, 2], b: f8e4m3[64, 32], sb: u8[32, 2], c: f32[3, 32, 32]):
+        c[0] = dot_scaled(a[:], sa[:], "e2m1", b[:], sb[:], "e4m3")
+        c[1] = dot_scaled(b[:].T.to(f16), None, "fp16", a[:], sa[:], "e2m1", acc=1.0)
+        c[2] = dot_scaled(a[:16, :], None, "e2m1", b[:32, :], sb[:, :1], "e4m3", lhs_k_pack=False)
+    """
+    values = np.array([0, 0.5, 1, 1.5, 2, 3, 4, 6])
+    values = np.concatenate([values, -values])
+    a = rng.integers(0, 256, (32, 32)).astype(np.uint8)
+    b = rng.integers(-4, 5, (64, 32))
+    sa, sb = rng.integers(125, 130, (2, 32, 2)).astype(np.uint8)
+    sb[5, 1] = 255
+    left, right = (np.where(s == 255, np.nan, 2.0 ** (s - 127.0)).repeat(32, 1) for s in (sa, sb))
+    across = np.stack([values[a & 15], values[a >> 4]], 2).reshape(32, 64)
+    down = np.stack([values[a & 15], values[a >> 4]], 1).reshape(64, 32)
+    arrays = {"a": a, "sa": sa, "b": b.astype(DTYPES["f8e4m3"]), "sb": sb}
+    got = run(source, c=poisoned((3, 32, 32), "f32"), **arrays)["c"]
+    scaled = b * right.T
+    expected = [(across * left) @ scaled, 1 + b.T @ (down * left.T), down[:32] @ scaled[:32]]
+    np.testing.assert_array_equal(got, expected)
