@@ -117,19 +117,39 @@ static size_t firstPassLength(const char *passes) {
   return length;
 }
 
+static bool runPassesBefore(MlirModule module, intptr_t end,
+                            const Observer *observer);
+
+// For a gap in a list: the usual passes before the one that `rest` starts with.
+static bool fillGap(MlirModule module, const char *rest,
+                    const Observer *observer) {
+  rest += strspn(rest, ", ");
+  size_t length = strcspn(rest, ",{ ");
+  for (intptr_t i = 0; i < COUNT_OF(passTable); i++)
+    if (!(passTable[i].flags & WhenNamed) &&
+        strlen(passTable[i].name) == length &&
+        !strncmp(passTable[i].name, rest, length))
+      return runPassesBefore(module, i, observer);
+  return !*rest ||
+         reportBadPipeline(mlirModuleGetOperation(module),
+                           "one of the usual passes must follow '...'");
+}
+
 bool runPasses(MlirModule module, const char *passes,
                const Observer *observer) {
-  if (!observer)
+  static const char gap[] = "...";
+  if (!observer && !strstr(passes, gap))
     return runTogether(module, passes, true);
   Arena arena = {0};
   bool ok = true;
   while (ok && *(passes += strspn(passes, ", "))) {
     char *pass = arenaString(&arena, passes, firstPassLength(passes));
+    const char *name = arenaString(&arena, pass, strcspn(pass, "({ "));
     passes += strlen(pass);
-    ok = runTogether(module, pass, true);
-    pass[strcspn(pass, "({ ")] = 0;
-    if (ok)
-      observe(observer, pass, module);
+    if (!strcmp(name, gap))
+      ok = fillGap(module, passes, observer);
+    else if ((ok = runTogether(module, pass, true)))
+      observe(observer, name, module);
   }
   arenaFree(&arena);
   return ok;

@@ -118,6 +118,9 @@ const char *outcomeOf(Arena *arena, MlirOperation op) {
   case OpLoad:
   case OpStore:
     return accessOutcome(arena, op);
+  case OpAtomic:
+    return arenaFormat(arena, "%s in global memory",
+                       tileText(arena, accessOf(op).type));
   case OpMma:
     return productOutcome(arena, op);
   case OpReduce:

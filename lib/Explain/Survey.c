@@ -52,6 +52,18 @@ static Finding *findingFor(Survey *s, MlirLocation location, OpKind kind,
   return &s->entry->findings.at[s->origins.count - 1];
 }
 
+static void addSharedUse(Survey *s, MlirOperation op) {
+  SharedUse use = {purposeOf(s->arena, op),
+                   placeOf(mlirOperationGetLocation(op)).line,
+                   getIntAttr(op, "tile.offset", 0), scratchOf(op).bytes,
+                   opKind(op) == OpAlloc ? getIntAttr(op, "slots", 1) : 1};
+  FOR_EACH (known, s->entry->shared)
+    if (known->offset == use.offset && known->bytes == use.bytes &&
+        known->line == use.line && !strcmp(known->purpose, use.purpose))
+      return;
+  VEC_PUSH(s->arena, s->entry->shared, use);
+}
+
 static void addOp(Survey *s, MlirOperation op) {
   MlirLocation location = mlirOperationGetLocation(op);
   const char *outcome = outcomeOf(s->arena, op);
@@ -64,12 +76,8 @@ static void addOp(Survey *s, MlirOperation op) {
         indexBits(layout.shape) > indexBits(finding->layout.shape))
       finding->layout = layout;
   }
-  int64_t bytes = scratchOf(op).bytes;
-  if (bytes)
-    VEC_PUSH(s->arena, s->entry->shared,
-             {purposeOf(s->arena, op), placeOf(location).line,
-              getIntAttr(op, "tile.offset", 0), bytes,
-              opKind(op) == OpAlloc ? getIntAttr(op, "slots", 1) : 1});
+  if (scratchOf(op).bytes)
+    addSharedUse(s, op);
 }
 
 static void addRemark(Survey *s, const Remark *remark) {

@@ -62,8 +62,8 @@ def test_a_failed_pass_leaves_its_input_and_no_older_stage(tilec, tmp_path):
 def test_a_pipeline_can_skip_a_pass_in_every_tuned_build(tilec, tmp_path, rng):
     tilec("compile", tilec.file(TUNED), "-o", "usual.ptx", "--dump", "usual")
     order = [name.removesuffix(".mlir") for name in stages(tmp_path / "usual/sm_90a")]
-    kept = [name for name in order[1 : order.index("variants")] if name != "tile-overlap"]
-    flags = ["--pipeline", ",".join(kept)]
+    skipped = order.index("tile-overlap")
+    flags = ["--pipeline", f"...,{order[skipped - 1]},{order[skipped + 1]}"]
     tilec("compile", "kernel.tile", "-o", "own.ptx", *flags)
     for name, overlaps in [("usual.ptx", True), ("own.ptx", False)]:
         code = (tmp_path / name).read_text()
@@ -88,6 +88,7 @@ def test_a_pipeline_may_lower_all_the_way(tilec):
     ("words", "status", "message"),
     [
         (["--pipeline=tile-nothing"], 1, "'tile-nothing' does not refer to a registered pass"),
+        (["--pipeline=...,cse"], 1, "one of the usual passes must follow"),
         (["--pipeline=cse{"], 1, "missing closing '}'"),
         (["--pipeline=cse}", "--dump=stages"], 1, "in the pipeline"),
         (["--pipeline=cse", "--device=cpu"], 2, "--device sim"),

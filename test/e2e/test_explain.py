@@ -200,6 +200,20 @@ def test_counts_follow_the_data_and_scale_up_a_sample(tilec, tmp_path, rng):
     assert "bound by arithmetic" in report or "of the arithmetic roof" in report
 
 
+def test_programs_that_wait_for_each_other_are_all_counted(tilec, tmp_path):
+    source = """
+        @kernel(grid=(M,))
+        def relay(turn: i32[1], y: f32[M]):
+            while atomic_add(turn[0], 0) < program_id(0):
+                pass
+            y[program_id(0)] = 1
+            atomic_add(turn[0], 1)
+    """
+    np.save(tmp_path / "turn.npy", np.zeros(1, np.int32))
+    report = tilec("explain", tilec.file(source), "M=40", "turn=turn.npy", "--roofline").stdout
+    assert "counted in 40 of 40 programs" in report
+
+
 @pytest.mark.parametrize("device", GPUS, ids=str)
 def test_a_gpu_reaches_a_fair_part_of_its_roof(tilec, device):
     report = tilec("explain", SOFTMAX, "M=16384", "N=4096", "--target", device.target).stdout
@@ -234,7 +248,7 @@ def test_a_graph_shows_the_launches_that_it_makes(tilec, flags):
     assert len(made) == 1 + len(flags)
     assert re.findall(r"this call launches (\w+), variant (\w+)", report) == made
     assert re.findall(r"^kernel (\w+)(?s:.*?)^variant (\w+)", report, re.M) == made
-    assert ("it is twice and raised, fused" in report) == (not flags)
+    assert ("\n  call twice_raised" in report) == (not flags)
     assert work(report) == pytest.approx([2 * 1024, 8 * 1001, 16 * 1001], rel=1e-3)
 
 

@@ -6,6 +6,8 @@
 
 #include <math.h>
 
+enum { FirstSample = 4 };
+
 bool findCard(Arena *arena, Card *card) {
   // CUdevice_attribute's. Clocks are in kHz, and memory moves twice in each.
   enum { Clock = 13, MemoryClock = 36, BusBits = 37, CacheBytes = 38 };
@@ -51,15 +53,30 @@ static int64_t affordablePrograms(const Tally *tally) {
   return (int64_t)(fmin(budget / work, 1) * (double)tally->programs);
 }
 
+// Such a program may be waiting for one that a sample leaves out.
+static bool mayWait(Arena *arena, MlirOperation kernel) {
+  Ops atomics = nestedOpsOfKind(arena, kernel, OpAtomic);
+  FOR_EACH (atomic, atomics)
+    if (enclosingOp(*atomic, OpWhile).ptr)
+      return true;
+  return false;
+}
+
+static int64_t firstSample(Arena *arena, const Reference *reference) {
+  return reference->kernel->isGraph || mayWait(arena, reference->function)
+             ? 0
+             : FirstSample;
+}
+
 bool countCall(Arena *arena, const CommandLine *line, const CompileInput *input,
                Roofline *roofline) {
-  enum { FirstSample = 4 };
   Reference reference = {0};
   Call call = {0};
   Tally *tally = &roofline->tally;
-  bool ok = openReference(arena, input, &reference) &&
-            makeCall(arena, reference.kernel, line, &call) &&
-            countSample(&reference, &call, FirstSample, tally);
+  bool ok =
+      openReference(arena, input, &reference) &&
+      makeCall(arena, reference.kernel, line, &call) &&
+      countSample(&reference, &call, firstSample(arena, &reference), tally);
   if (ok && tally->countedPrograms < tally->programs &&
       affordablePrograms(tally) > FirstSample)
     ok = countSample(&reference, &call, affordablePrograms(tally), tally);

@@ -20,7 +20,8 @@ static inline void observe(const Observer *observer, const char *stage,
     observer->see(observer->data, stage, mlirModuleGetOperation(module));
 }
 
-// Runs passes given as to --pass-pipeline. Errors go to the context.
+// Runs passes given as to --pass-pipeline, where `...` stands for the usual
+// ones up to the next. Errors go to the context.
 bool runPasses(MlirModule module, const char *passes, const Observer *observer);
 // Runs the passes that follow the one named by the module's tile.stage, down to
 // what LLVM takes. IR that a user wrote or transformed is checked more often.
