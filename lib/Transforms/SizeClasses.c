@@ -109,18 +109,33 @@ static void chooseWarps(const Lengths *lengths, Residence residence) {
              minInt(maxInt(elements / (WarpSize * each), FewWarps), MostWarps));
 }
 
-// Left alone, ptxas starts every load of a peeled row's weights at once, and
-// then too few blocks fit a multiprocessor to cover their waits for each other.
-static void limitRegisters(Pass *pass, const Lengths *lengths, int64_t size) {
-  enum { Spare = 32, ForWords = 16, MostAccesses = 3, Most = 128 };
+// Left alone, ptxas takes so many registers that too few blocks fit a
+// multiprocessor to cover their waits for each other.
+static void limitRegisters(Pass *pass, const Lengths *lengths,
+                           Residence residence) {
+  enum { Spare = 32, Step = 16, MostAccesses = 3, FewOps = 12, Most = 128 };
   MlirOperation kernel = lengths->kernel;
-  int64_t accesses = 0,
-          held = heldRegisters(lengths, size) / (warpsOf(kernel) * WarpSize);
-  FOR_EACH (op, lengths->ops)
-    accesses += accessedTile(lengths, *op) != NULL;
+  int64_t accesses = 0, weights = 0, longOps = 0;
+  FOR_EACH (op, lengths->ops) {
+    bool moves = accessedTile(lengths, *op);
+    accesses += moves;
+    weights += moves && opKind(*op) == OpLoad && accessOf(*op).rank == 1;
+    longOps +=
+        mlirOperationGetNumResults(*op) && longTile(lengths, resultOf(*op));
+  }
+  int64_t held =
+      heldRegisters(lengths, residence.size) / (warpsOf(kernel) * WarpSize);
   int64_t limit = roundUp(held + Spare, 8);
-  limit += lengths->all.at[0]->vector <= 4 ? ForWords : 0;
-  if (held >= Spare && accesses <= MostAccesses && limit <= Most &&
+  // Narrow weights wait in shared memory; words of a peeled row take more.
+  if (lengths->all.at[0]->vector <= 4) {
+    limit += Step;
+    weights = 0;
+  } else if (weights == 1 && accesses == MostAccesses && longOps <= FewOps &&
+             held == Spare) {
+    limit -= Step;
+  }
+  if (held >= Spare && accesses - (weights > 1) <= MostAccesses &&
+      limit <= Most && (residence.mayPeel || weights > 1) &&
       !switchValue(kernel, "registers", 0))
     applySwitch(pass->arena, kernel,
                 arenaFormat(pass->arena, "registers=%" PRId64, limit));
@@ -141,8 +156,8 @@ static bool addClass(Pass *pass, MlirOperation kernel, Residence residence,
   MlirOperation variant = addSmallVariant(pass, kernel, name, 1, longest,
                                           residence.isAligned, &lengths);
   chooseWarps(&lengths, residence);
-  if (residence.mayPeel && residence.isSpread && hasAttr(variant, "tile.warps"))
-    limitRegisters(pass, &lengths, residence.size);
+  if (residence.isSpread && hasAttr(variant, "tile.warps"))
+    limitRegisters(pass, &lengths, residence);
   if (largestPart(&lengths, longest) > LargestEarly)
     startLate(pass, variant);
   holdTiles(&lengths, residence);
