@@ -8,6 +8,7 @@
 #include "Lowering.h"
 
 #include "tilec/Analysis/Scratch.h"
+#include "tilec/Dialect/Plan.h"
 
 enum { Acquiring, Waiting, Releasing, CursorCount };
 // A ring's Values: each cursor's slot and parity, and then these.
@@ -172,7 +173,43 @@ static void buildWarpArrival(Lowering *l, MlirValue barrier, int blocks) {
              VALUES(tells, barrier, lane));
 }
 
+static MlirValue allocationOf(MlirValue buffer) {
+  while (definingKind(buffer) == OpSlot)
+    buffer = operandOf(definingOp(buffer), 0);
+  return buffer;
+}
+
+static bool mayFill(MlirValue ring, MlirValue buffer) {
+  buffer = allocationOf(buffer);
+  FOR_EACH_USE (use, ring) {
+    MlirOperation user = mlirOpOperandGetOwner(use);
+    if (opKind(user) == OpCopy &&
+        sameValue(allocationOf(accessOf(user).buffer), buffer))
+      return true;
+  }
+  return definingKind(buffer) != OpAlloc;
+}
+
+// As opposed to wgmma alone.
+static bool isReadByThreads(Lowering *l, MlirValue ring) {
+  Ops ops = nestedOps(l->arena, l->kernel);
+  FOR_EACH (op, ops) {
+    int buffers = opKind(*op) == OpMma && planOf(*op).unit != UnitWgmma
+                      ? 2
+                      : opKind(*op) == OpReadShared;
+    for (int i = 0; i < buffers; i++)
+      if (isShared(typeOf(operandOf(*op, i))) &&
+          mayFill(ring, operandOf(*op, i)))
+        return true;
+  }
+  return false;
+}
+
+// The arrival does not wait for the warp's loads, and on a busy multiprocessor
+// the next copy can overtake them.
 static void release(Lowering *l, MlirValue ring) {
+  if (isReadByThreads(l, ring))
+    buildProxyFence(&l->b);
   buildWarpArrival(l,
                    barrierOf(l, ring, advance(l, ring, Releasing).slot, Empty),
                    writersOf(l, ring));

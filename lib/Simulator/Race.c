@@ -78,7 +78,7 @@ static LaneMask orderedLanes(const Word *word, const Record *record) {
   return ordered;
 }
 
-// Whether a write by one of these lanes has passed a proxy fence, if it must.
+// Whether an access by one of these lanes has passed a proxy fence, if it must.
 static bool isFenced(const Word *word, const Record *record, LaneMask lanes) {
   if (!(word->access->flags & AccessAsyncProxy) ||
       record->flags & AccessAsyncProxy)
@@ -190,6 +190,18 @@ static bool isSameStore(const Word *word, const Record *record) {
                     a->column == b->column);
 }
 
+// A thread's load may still be under way after it has arrived at an mbarrier,
+// and a copy does not queue behind it as a store would.
+static void checkReadsAreFenced(const Word *word, const Record *record) {
+  if (word->place.space != SpaceShared || record->flags & AccessWrite ||
+      (record->flags & AccessByWarp && isFenced(word, record, record->lanes)))
+    return;
+  FOR_EACH_LANE (lane, record->lanes)
+    if (!isFenced(word, record, laneBit(lane)))
+      report(word, record, laneBit(lane), "missing proxy fence",
+             "with no fence.proxy.async between them");
+}
+
 // A write that repeats an unordered one is harmless, and so cannot disturb the
 // reads that followed that one either.
 static void checkWrite(const Word *word) {
@@ -198,8 +210,13 @@ static void checkWrite(const Word *word) {
   unsigned repeatedBytes = 0, readBytes = 0;
   for (uint32_t i = *word->list; i; i = records[i].next) {
     const Record *record = &records[i];
-    if (!conflicts(word, record) || orderedLanes(word, record) == record->lanes)
+    if (!conflicts(word, record))
       continue;
+    if (orderedLanes(word, record) == record->lanes) {
+      if (word->access->flags & AccessAsyncProxy)
+        checkReadsAreFenced(word, record);
+      continue;
+    }
     if (!(record->flags & AccessWrite)) {
       readBytes |= record->bytes & word->bytes;
       FOR_EACH_LANE (byte, record->bytes)

@@ -95,7 +95,9 @@ static const Pair pairs[] = {
       "bar.sync 0; ld.shared.b32 %r0, [%myS];"}},
     {"no wait has covered", {ONE_MBARRIER("1") EXPECT("<<256##128>>") LOAD("%s", "%in") LOAD("%s+128", "%in")
       LOADED("0") "ld.shared.b32 %r0, [%myS]; ld.shared.b32 %r0, [%myS+128];"}},
-    {"this write follows a read", {ONE_MBARRIER("1") "ld.shared.b32 %r0, [%myS]; <<bar.sync 0;>>"
+    {"this write follows a read", {ONE_MBARRIER("1") "ld.shared.b32 %r0, [%myS]; fence.proxy.async; <<bar.sync 0;>>"
+      EXPECT("128") LOAD("%s", "%in") LOADED("0")}},
+    {"missing proxy fence", {ONE_MBARRIER("1") "ld.shared.b32 %r0, [%myS]; <<fence.proxy.async;>> bar.sync 0;"
       EXPECT("128") LOAD("%s", "%in") LOADED("0")}},
     {"missing proxy fence", {FILL "<<fence.proxy.async;>> bar.sync 0;" STORE "cp.async.bulk.wait_group 0;"}},
     {"missing proxy fence", {FILL "<<bar.sync 0; @%first fence.proxy.async##@%first fence.proxy.async; bar.sync 0>>;"
