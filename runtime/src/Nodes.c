@@ -3,11 +3,22 @@
 
 #include <string.h>
 
+// The driver's time to prepare a graph grows with its size times its width, and
+// no GPU runs nearly this many kernels at once.
+enum { LANES = 1024 };
+
 // The last node of a task.
 typedef struct {
   TilecCuNode node;
   bool isKernel;
+  uint32_t lane;
 } Tail;
+
+// A chain of tasks, each of which waits for the one before.
+typedef struct {
+  TilecCuNode last;
+  size_t extendedAt;
+} Lane;
 
 typedef struct {
   const TilecGraph *graph;
@@ -21,6 +32,9 @@ typedef struct {
   size_t waitCount;
   bool followsOneKernel;
 
+  Lane lanes[LANES];
+  size_t nextLane, tasksAdded;
+
   Tail tail;
   Dispatch dispatch;
 } Builder;
@@ -29,7 +43,8 @@ typedef struct {
   CU((b)->driver, "add to the graph", function, __VA_ARGS__)
 
 static TilecStatus follow(Builder *b, TilecCuNode node, bool isKernel) {
-  b->tail = (Tail){b->waits[0] = node, b->followsOneKernel = isKernel};
+  b->tail.node = b->waits[0] = node;
+  b->tail.isKernel = b->followsOneKernel = isKernel;
   b->waitCount = 1;
   return TILEC_OK;
 }
@@ -96,15 +111,33 @@ static TilecStatus addLaunches(Builder *b, const Recorded *call) {
   return TILEC_OK;
 }
 
+// Continues a lane that one of the task's dependencies ends. Failing that, the
+// task waits for the end of one that has been idle.
+static uint32_t chooseLane(Builder *b, const TilecTask *task,
+                           const Tail *tails) {
+  for (size_t i = 0; i < task->dependencyCount; i++) {
+    const Tail *tail = &tails[task->dependencies[i]];
+    if (b->lanes[tail->lane].last == tail->node)
+      return tail->lane;
+  }
+  const Lane *lane;
+  do
+    lane = &b->lanes[b->nextLane++ % LANES];
+  while (lane->last && b->tasksAdded - lane->extendedAt < LANES / 2);
+  if (lane->last)
+    b->waits[b->waitCount++] = lane->last;
+  return lane - b->lanes;
+}
+
 // `call` is null for a join.
 static TilecStatus addTask(Builder *b, const TilecTask *task,
                            const Recorded *call, const Tail *tails) {
   b->waitCount = task->dependencyCount;
   for (size_t i = 0; i < b->waitCount; i++)
     b->waits[i] = tails[task->dependencies[i]].node;
-  b->followsOneKernel =
-      b->waitCount == 1 && tails[task->dependencies[0]].isKernel;
-  b->tail = (Tail){0};
+  b->tail = (Tail){.lane = chooseLane(b, task, tails)};
+  b->followsOneKernel = b->waitCount == 1 && task->dependencyCount &&
+                        tails[task->dependencies[0]].isKernel;
 
   // The longest chains go first. Each doubling of the slack is a level lower.
   b->priority = b->greatestPriority;
@@ -112,14 +145,14 @@ static TilecStatus addTask(Builder *b, const TilecTask *task,
        slack /= 2)
     b->priority++;
 
-  if (call && call->isEmpty)
-    return TILEC_OK;
   if (call)
     TRY(call->kernel ? about(call->kernel->info.name, addLaunches(b, call))
                      : addFill(b, call->fill));
-  return b->tail.node ? TILEC_OK
-                      : ADD(b, graphAddEmptyNode, &b->tail.node, b->handle,
-                            b->waits, b->waitCount);
+  if (!b->tail.node)
+    TRY(ADD(b, graphAddEmptyNode, &b->tail.node, b->handle, b->waits,
+            b->waitCount));
+  b->lanes[b->tail.lane] = (Lane){b->tail.node, b->tasksAdded++};
+  return TILEC_OK;
 }
 
 static TilecStatus addTasks(Builder *b, Recording *recording,
@@ -135,7 +168,8 @@ static TilecStatus addTasks(Builder *b, Recording *recording,
   for (size_t i = 0; i < count; i++) {
     const TilecTask *task = &graph->tasks[order[i]];
     bool isJoin = task->kind == TILEC_TASK_JOIN;
-    TRY(addTask(b, task, isJoin ? NULL : call, tails));
+    if (isJoin || !call->isEmpty)
+      TRY(addTask(b, task, isJoin ? NULL : call, tails));
     tails[order[i]] = b->tail;
     if (!isJoin)
       call = call->next;

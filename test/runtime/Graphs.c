@@ -3,6 +3,9 @@
 
 #include <pthread.h>
 
+static const TilecDriver *standInDriver;
+static int roots;
+
 static TilecGraph *finish(TilecStream stream) {
   TilecGraph *graph;
   CHECK_OK(tilecGraphEnd(stream, &graph));
@@ -143,6 +146,34 @@ static void testNoBlocks(void) {
   CHECK(nodes[2].waits == 2 && !nodes[2].priority && !standIn.graphFlags);
 }
 
+static int addAndCountRoots(TilecCuNode *node, TilecCuGraph graph,
+                            const TilecCuNode *waits, size_t count,
+                            const TilecCuMemsetNode *fill,
+                            TilecCuContext context) {
+  roots += !count;
+  // The chain's fills are the short ones. Nothing else may hold it up.
+  static TilecCuNode chain;
+  CHECK(count <= 1 && (!count || (*waits == chain) == (fill->width == 1)));
+  int result = standInDriver->graphAddMemsetNode(node, graph, waits, count,
+                                                 fill, context);
+  chain = fill->width == 1 ? *node : chain;
+  return result;
+}
+
+// The driver is given a graph of bounded width.
+static void testWidth(void) {
+  static TilecDriver counting;
+  counting = *standInDriver;
+  counting.graphAddMemsetNode = addAndCountRoots;
+  CHECK_OK(tilecSetDriver(&counting, sizeof counting));
+  CHECK_OK(tilecGraphBegin(NULL));
+  for (int i = 0; i < 5000; i++)
+    CHECK_OK(tilecFill(NULL, MEMORY + (i % 10 ? 2 * i : 0), 0, i % 10 ? 2 : 1));
+  TilecGraph *graph = finish(NULL);
+  CHECK(roots == 1024 && !tilecGraphTask(graph, 4999)->dependencyCount);
+  tilecGraphDestroy(graph);
+}
+
 static void *launchElsewhere(void *gemm) {
   CHECK_OK(launchGemm(gemm, NULL, 64, 64, 63));
   CHECK_FAILS(ARGUMENT, "not recording", tilecGraphEnd(NULL, NULL));
@@ -217,9 +248,7 @@ static void testMisuse(void) {
 // A driver from before CUDA 12.3 has only ordinary edges.
 static void testOldDriver(void) {
   static TilecDriver old;
-  const TilecDriver *driver;
-  CHECK_OK(tilecGetDriver(&driver));
-  old = *driver;
+  old = *standInDriver;
   old.graphAddDependencies = NULL;
   CHECK_OK(tilecSetDriver(&old, sizeof old));
   CHECK_OK(tilecGraphBegin(NULL));
@@ -229,6 +258,7 @@ static void testOldDriver(void) {
 }
 
 void testGraphs(void) {
+  CHECK_OK(tilecGetDriver(&standInDriver));
   testNodes();
   testScratchRing();
   testPointers("write", (uint32_t[]){0, 1, 2, 4});
@@ -237,5 +267,6 @@ void testGraphs(void) {
   testNoBlocks();
   testScope();
   testMisuse();
+  testWidth();
   testOldDriver();
 }
