@@ -115,32 +115,41 @@ static int oldestFirst(const void *a, const void *b) {
   return (x.tv_nsec > y.tv_nsec) - (x.tv_nsec < y.tv_nsec);
 }
 
-// Returns the room that the remaining entries take. Other files are left alone.
-static uint64_t shrinkTo(Arena *arena, DIR *folder, uint64_t goal) {
+// Returns the room that the remaining entries take, or UINT64_MAX if it cannot
+// tell. Other files are left alone.
+static uint64_t shrinkTo(Arena *arena, int folder, uint64_t goal) {
   VEC(Resident) residents = {0};
   uint64_t total = 0;
-  rewinddir(folder);
-  for (struct dirent *file; (file = readdir(folder));) {
+  int again = openat(folder, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  DIR *listing = again < 0 ? NULL : fdopendir(again);
+  if (!listing) {
+    if (again >= 0)
+      close(again);
+    return UINT64_MAX;
+  }
+  for (struct dirent *file; (file = readdir(listing));) {
     struct stat status;
     if (!isEntryName(file->d_name) ||
-        fstatat(dirfd(folder), file->d_name, &status, AT_SYMLINK_NOFOLLOW))
+        fstatat(folder, file->d_name, &status, AT_SYMLINK_NOFOLLOW))
       continue;
     total += roomFor(status.st_size);
     VEC_PUSH(arena, residents,
              {arenaFormat(arena, "%s", file->d_name), roomFor(status.st_size),
               status.st_mtim});
   }
+  closedir(listing);
   if (residents.count)
     qsort(residents.at, residents.count, sizeof(Resident), oldestFirst);
   FOR_EACH (resident, residents)
-    if (total > goal && !unlinkat(dirfd(folder), resident->name, 0))
+    if (total > goal && !unlinkat(folder, resident->name, 0))
       total -= resident->room;
   return total;
 }
 
-// The ledger holds the total and its complement, which shows damage.
-static bool reserve(Arena *arena, DIR *folder, int ledger, uint64_t room,
-                    uint64_t limit) {
+// The ledger holds the total and its complement, which shows damage. Like the
+// steps below, this returns 0 or an errno value.
+static int reserve(Arena *arena, int folder, int ledger, uint64_t room,
+                   uint64_t limit) {
   uint64_t total[2];
   if (pread(ledger, total, sizeof(total), 0) != sizeof(total) ||
       total[0] != ~total[1])
@@ -148,62 +157,80 @@ static bool reserve(Arena *arena, DIR *folder, int ledger, uint64_t room,
   // Freeing a tenth more than is needed keeps such scans rare.
   if (total[0] > limit - room)
     total[0] = shrinkTo(arena, folder, limit - room - (limit - room) / 10);
+  if (total[0] > limit - room)
+    return ENOSPC;
   total[0] += room;
   total[1] = ~total[0];
-  return pwrite(ledger, total, sizeof(total), 0) == sizeof(total);
+  return pwrite(ledger, total, sizeof(total), 0) < 0 ? errno : 0;
 }
 
 //===--- Writing ----------------------------------------------------------===//
 
 // Entries are code that will run, so a new folder is the user's alone.
-static DIR *openFolder(Arena *arena, const char *folder) {
+static int openFolder(Arena *arena, const char *folder) {
   char *path = arenaFormat(arena, "%s/", folder);
   for (char *slash = path; (slash = strchr(slash + 1, '/')); *slash = '/') {
     *slash = 0;
     if (access(path, F_OK) && mkdir(path, 0700) && errno != EEXIST)
-      return NULL;
+      return -1;
   }
-  return opendir(folder);
+  return open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 }
 
 // Gives up on a holder that has been stopped, rather than hang with it.
-static bool lockLedger(int ledger) {
+static int lockLedger(int ledger) {
   enum { Tries = 1000, PauseNanoseconds = 2000000 };
   for (int i = 0; flock(ledger, LOCK_EX | LOCK_NB); i++) {
     if (errno != EWOULDBLOCK || i == Tries)
-      return false;
+      return errno;
     nanosleep(&(struct timespec){0, PauseNanoseconds}, NULL);
   }
-  return true;
+  return 0;
 }
 
-static bool writeAll(int file, const void *data, size_t bytes) {
+static int writeAll(int file, const void *data, size_t bytes) {
   for (size_t done = 0; done < bytes;) {
     ssize_t written = write(file, (const char *)data + done, bytes - done);
     if (written < 0 && errno != EINTR)
-      return false;
+      return errno;
     done += written < 0 ? 0 : written;
   }
-  return true;
+  return 0;
 }
 
-static bool publish(int folder, const char *name, Digest key,
-                    const CacheEntry *entry) {
+static int publish(int folder, const char *name, Digest key,
+                   const CacheEntry *entry) {
   unlinkat(folder, draftName, 0);
   int draft =
       openat(folder, draftName, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
   if (draft < 0)
-    return false;
+    return errno;
   EntryHeader header = headerOf(key, entry);
-  bool ok = writeAll(draft, &header, sizeof(header));
-  for (int i = 0; i < PartCount; i++)
-    ok = ok && writeAll(draft, entry->parts[i].data, entry->parts[i].length);
-  ok = !close(draft) && ok && !renameat(folder, draftName, folder, name);
-  int cause = errno;
-  if (!ok)
+  int failure = writeAll(draft, &header, sizeof(header));
+  for (int i = 0; !failure && i < PartCount; i++)
+    failure = writeAll(draft, entry->parts[i].data, entry->parts[i].length);
+  if (close(draft) && !failure)
+    failure = errno;
+  if (!failure && renameat(folder, draftName, folder, name))
+    failure = errno;
+  if (failure)
     unlinkat(folder, draftName, 0);
-  errno = cause;
-  return ok;
+  return failure;
+}
+
+static int admit(Arena *arena, int folder, uint64_t room, uint64_t limit,
+                 Digest key, const CacheEntry *entry) {
+  int ledger = openat(folder, ledgerName, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+  if (ledger < 0)
+    return errno;
+  int failure = lockLedger(ledger);
+  if (!failure)
+    failure = reserve(arena, folder, ledger, room, limit);
+  if (!failure)
+    failure = publish(folder, entryName(arena, key), key, entry);
+  flock(ledger, LOCK_UN); // A forked child may share the descriptor.
+  close(ledger);
+  return failure;
 }
 
 bool writeCacheEntry(const char *folder, uint64_t limit, Digest key,
@@ -214,23 +241,16 @@ bool writeCacheEntry(const char *folder, uint64_t limit, Digest key,
   if (roomFor(bytes) > limit)
     return true;
   Arena arena = {0};
-  DIR *directory = openFolder(&arena, folder);
-  int ledger = directory ? openat(dirfd(directory), ledgerName,
-                                  O_RDWR | O_CREAT | O_CLOEXEC, 0666)
-                         : -1;
-  bool ok = ledger >= 0 && lockLedger(ledger) &&
-            reserve(&arena, directory, ledger, roomFor(bytes), limit) &&
-            publish(dirfd(directory), entryName(&arena, key), key, entry);
-  if (!ok)
+  int opened = openFolder(&arena, folder);
+  int failure = opened < 0
+                    ? errno
+                    : admit(&arena, opened, roomFor(bytes), limit, key, entry);
+  if (failure)
     textFormat(error, "cannot write to the cache '%s': %s", folder,
-               errno == EWOULDBLOCK ? "another process keeps it locked"
-                                    : strerror(errno));
-  if (ledger >= 0) {
-    flock(ledger, LOCK_UN); // A forked child may share the descriptor.
-    close(ledger);
-  }
-  if (directory)
-    closedir(directory);
+               failure == EWOULDBLOCK ? "another process keeps it locked"
+                                      : strerror(failure));
+  if (opened >= 0)
+    close(opened);
   arenaFree(&arena);
-  return ok;
+  return !failure;
 }
