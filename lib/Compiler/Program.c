@@ -167,7 +167,7 @@ bool interpretLaunch(Program *program, MlirOperation function,
   for (size_t i = 0; i < count; i++)
     arguments[i] = interpreterArgument(kernel->params[i], args[i], spans[i]);
   bool ok = interpretKernel(function, arguments, (intptr_t)count, grid,
-                            programLimit, program->tally);
+                            programLimit, program->tally, program->printer);
   arenaFree(&arena);
   return ok;
 }

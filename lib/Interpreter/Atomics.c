@@ -77,7 +77,7 @@ static bool runAtomic(Machine *m, const Instruction *in) {
     return true;
   // The program that this one waits for may need the core, or may have failed.
   sched_yield();
-  return !m->hasFailed || !*m->hasFailed;
+  return !*m->hasFailed;
 }
 
 const Meaning atomicMeanings[] = {

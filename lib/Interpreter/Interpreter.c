@@ -18,10 +18,11 @@ typedef struct {
   const int64_t *grid;
   int64_t programCount;
   int64_t first, step; // Where in the grid the programs to run are.
-  // Programs start in order, and each that starts finishes, so the first one
-  // to fail is the same on every run.
+  // Programs start in order, and each that starts finishes unless it waits for
+  // another, so the first one to fail is the same on every run.
   atomic_uint_least64_t next;
   atomic_bool failed;
+  Printer printer;
   Counter *counter; // Of all the machines; null unless work is counted.
 } Job;
 
@@ -99,6 +100,8 @@ static void startMachine(Arena *arena, Worker *w, MlirBlock entry,
   const DecodedKernel *kernel = &w->job->kernel;
   w->machine.slots = ARENA_ARRAY(arena, Slot, kernel->slotCount);
   w->machine.grid = w->job->grid;
+  w->machine.printer = w->job->printer;
+  w->machine.hasFailed = &w->job->failed;
   w->machine.parameters = kernel->body.arguments;
   if (w->job->counter)
     w->machine.counter =
@@ -178,9 +181,9 @@ static void takeSample(Job *job, int64_t limit) {
 
 bool interpretKernel(MlirOperation kernel, const InterpreterArgument *arguments,
                      intptr_t argumentCount, const int64_t grid[3],
-                     int64_t programLimit, Tally *tally) {
+                     int64_t programLimit, Tally *tally, Printer printer) {
   Arena arena = {0};
-  Job job = {.grid = grid, .step = 1};
+  Job job = {.grid = grid, .step = 1, .printer = printer};
   bool ok = interpreterDecode(kernel, &arena, &job.kernel) &&
             checkArguments(&arena, kernel, arguments, argumentCount) &&
             countPrograms(kernel, &job);

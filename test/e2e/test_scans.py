@@ -84,8 +84,8 @@ def scans(x: i32[2, {rows}, N], y: i32[8, {rows}, N]):
     check_body(got["y"], a, b, axis)
 
 
-@pytest.mark.parametrize("length", [21, 700, 40_000])
-def test_rows_in_each_kind_of_variant(run, rng, length):
+@pytest.mark.parametrize(("length", "is_fixed"), [(21, False), (1101, True), (33_000, True)])
+def test_rows_in_each_kind_of_variant(run, rng, length, is_fixed):
     """Packed, held and streamed, and in place."""
     source = f"""{FUNCTIONS}
 @kernel(grid=(M,))
@@ -95,7 +95,7 @@ def rows(x: i32[M, N], y: i32[M, 2]):
     y[program_id(0), 0], y[program_id(0), 1] = reduce((row, arange(N).to(i32)), 0, best)
 """
     x = rng.integers(-900, -1, (3, length)).astype(np.int32)
-    got = run(source, x=x, y=poisoned((3, 2), "i32"))
+    got = run(source, defines={"N": length} if is_fixed else {}, x=x, y=poisoned((3, 2), "i32"))
     assert_same(got["x"], np.cumsum(x[:, ::-1], 1)[:, ::-1] - x)
     assert_same(got["y"], np.stack([x.max(1), x.argmax(1)], 1))
 

@@ -20,7 +20,9 @@ static void testLoadErrors(void) {
   REFUSE("too many operands", "neg.s32 %r0, 1, 2;");
   REFUSE("must go to a register", "mov.b32 %tid.x, 1;");
   REFUSE("wrong length", "ld.global.v4.b32 {%r0, %r1}, [%in];");
-  REFUSE("'vprintf', which the module does not define", "call vprintf;",
+  REFUSE("'malloc', which the module does not define", "call malloc;",
+         ".extern .func malloc;");
+  REFUSE("does not match the function's parameters", "call vprintf;",
          ".extern .func vprintf;");
   REFUSE("recursion", "call again;", ".func again { call again; }");
   REFUSE("'elect.sync' needs sm_90", "elect.sync _|%p0, -1;",

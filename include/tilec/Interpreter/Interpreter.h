@@ -8,6 +8,7 @@
 
 #include "tilec/IR/Types.h"
 #include "tilec/Interpreter/Tally.h"
+#include "tilec/Support/Print.h"
 
 // A scalar has rank 0, and `data` points at its bytes. A pointer has rank 1,
 // and may reach the elements from 0 up to sizes[0]. Strides are in elements.
@@ -24,6 +25,6 @@ typedef struct {
 // grid and including its last. Their work is added to `tally`, if not null.
 bool interpretKernel(MlirOperation kernel, const InterpreterArgument *arguments,
                      intptr_t argumentCount, const int64_t grid[3],
-                     int64_t programLimit, Tally *tally);
+                     int64_t programLimit, Tally *tally, Printer printer);
 
 #endif

@@ -4,11 +4,12 @@ A *form* is a function that writes one kind of value or statement; see forms.py.
 part of the language, add a form to one of the modules below, or a module to this list.
 """
 
-from . import arithmetic, control, loads, pointers, products, rows, shapes, stores
+from . import arithmetic, collectives, control, loads, pointers, products, rows, shapes, stores
 from .program import generate
 
 __all__ = [
     "arithmetic",
+    "collectives",
     "control",
     "generate",
     "loads",

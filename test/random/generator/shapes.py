@@ -43,18 +43,18 @@ def reshape(k: Kernel, shape: Shape, element: Element) -> Value:
     return k.let(f"reshape({a}, {shape_text(sizes)})", shape, a.element, a.bound)
 
 
-def _reducible(k: Kernel, shape: Shape) -> list[Size]:
+def reducible(k: Kernel, shape: Shape) -> list[Size]:
     return [size for size in k.style.sizes if k.fits((*shape, size))]
 
 
-@value_form(lambda k, shape: 8 * bool(_reducible(k, shape)))
+@value_form(lambda k, shape: 8 * bool(reducible(k, shape)))
 def reduction(k: Kernel, shape: Shape, element: Element) -> Value:
-    size = k.choose.pick("size", _reducible(k, shape))
+    size = k.choose.pick("size", reducible(k, shape))
     if 1 in shape and k.choose.chance("keep", 0.7):
         axis = shape.index(1)
         source, where = (*shape[:axis], size, *shape[axis + 1 :]), f", {axis}, keep_dims=True"
-    elif not shape and _reducible(k, (size,)) and k.choose.chance("all", 0.5):
-        source, where = (size, k.choose.pick("size", _reducible(k, (size,)))), ""
+    elif not shape and reducible(k, (size,)) and k.choose.chance("all", 0.5):
+        source, where = (size, k.choose.pick("size", reducible(k, (size,)))), ""
     else:
         axis = k.choose.between("axis", 0, len(shape))
         source = (*shape[:axis], size, *shape[axis:])
