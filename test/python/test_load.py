@@ -218,6 +218,23 @@ print(*(y.hex() for y in outputs.flat))
 
 
 @on_each_host
+def test_print_and_assert(host, capsys):
+    source = """
+@kernel(grid=(1,))
+def show(x: i32[1]):
+    print("value", x[0])
+    device_assert(x[0] > 0, "too low")
+"""
+    show = tilec.load_source(source, device=host).show
+    show(np.array([4321], np.int32))
+    assert capsys.readouterr().out.count("4321") == 1
+    with pytest.raises(tilec.KernelError, match="too low"):
+        show(np.array([-77], np.int32))
+    printed = capsys.readouterr().out
+    assert "-77" in printed and "4321" not in printed
+
+
+@on_each_host
 def test_a_graph(rng, host):
     source = """
 @kernel(grid=(cdiv(N, 32),))

@@ -243,6 +243,21 @@ def test_closures_of_one_function_stay_apart():
     assert result_of(kernel, 3) == 117
 
 
+def test_constexpr_functions_run_at_compile_time():
+    @triton.constexpr_function
+    def power_above(n):
+        power = 1
+        while power <= n:
+            power *= 2
+        return power
+
+    @triton.jit
+    def kernel(out, N: tl.constexpr):
+        tl.store(out, tl.sum(tl.arange(0, power_above(N))))
+
+    assert result_of(kernel, 5) == sum(range(8))
+
+
 def test_rewritten_source_is_used():
     @triton.jit
     def kernel(out):

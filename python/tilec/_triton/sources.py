@@ -14,7 +14,7 @@ import os
 import re
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -192,6 +192,11 @@ class Snapshot:
         is_global = _python_function(function.__globals__.get(definition.name)) is function
         is_shared = is_global and not function.__closure__
         unit = self._unit((path, id(function.__globals__)) if is_shared else function, path)
+        if is_triton_class(jitted, "ConstexprFunction"):
+            # This decorator alone changes what the body means: it is Python's, not a kernel's.
+            unit.bindings["_tilec_triton"] = "import triton as _tilec_triton"
+            lines = ["@_tilec_triton.constexpr_function", *definition.lines]
+            definition = replace(definition, first_line=definition.first_line - 1, lines=lines)
         unit.definitions[definition.name] = definition
         self._functions[function] = unit, definition.name
         for name, reads in definition.reads.items():
