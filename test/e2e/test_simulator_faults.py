@@ -94,6 +94,20 @@ def test_a_missing_proxy_fence(tilec):
     assert re.search(r"gemm\.tile:8:\d+: missing proxy fence", report)
 
 
+def test_a_slot_that_is_freed_while_its_loads_may_be_under_way(tilec):
+    # f64 operands reach mma.sync by ld.shared. Two slots make the ring come round.
+    flags = [
+        "-DT=f64",
+        "-DBM=64",
+        "-DBN=64",
+        "-DBK=16",
+        "--switch=stages=2",
+        "--switch=tma_store=0",
+    ]
+    report = Lowered(tilec, GEMM, *flags, to_llvm=True).fault(r".*fence\.proxy.*\n", "", *SIZES)
+    assert "missing proxy fence" in report and "this write follows a read" in report
+
+
 def test_a_swizzle_that_only_the_reader_expects(tilec):
     # Every access is legal, so it is the comparison that fails.
     report = Lowered(tilec, GEMM, to_llvm=True).fault("swizzle 128", "swizzle 0", *SIZES)
