@@ -566,7 +566,7 @@ bool verifyTileAttribute(MlirOperation op, MlirNamedAttribute attribute) {
   if (!strcmp(name, "tile.grid_limit"))
     return verifyGridLimit(op);
   if (!strcmp(name, "tile.vector"))
-    return isAccess(opKind(op)) ||
+    return isAccess(opKind(op)) || opKind(op) == OpPrefetch ||
            opError(op, "tile.vector belongs on a load, a store or a copy");
   if (!strcmp(name, "tile.tma"))
     return opKind(op) == OpStore || opError(op, "tile.tma belongs on a store");

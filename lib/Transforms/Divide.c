@@ -1,0 +1,122 @@
+// Divide.c: divide by multiplying, where the host knows the divisor.
+//
+//   %q = arith.divsi %x, splat(%n)   ->   %m = tile.launch_value "about 2^k /
+//   n"
+//                                         %q = %x * %m >> k
+//
+// A GPU has no integer division. It takes some twenty instructions to find a
+// reciprocal, and ten more for each element. The launch works out the former,
+// which leaves two to five of the latter.
+
+#include "tilec/Analysis/Facts.h"
+#include "tilec/Dialect/HostValues.h"
+#include "tilec/Transforms/Passes.h"
+
+typedef struct {
+  Arena *arena;
+  MlirOperation kernel;
+  Map names;
+} Divider;
+
+static MlirValue scalarOf(MlirValue value) {
+  return definingKind(value) == OpSplat ? operandOf(definingOp(value), 0)
+                                        : value;
+}
+
+static MlirValue hostValueLike(Builder *b, MlirValue like,
+                               const char *expression) {
+  MlirValue scalar = buildLaunchValue(b, elementType(typeOf(like)), expression);
+  return isTile(typeOf(like))
+             ? buildValue(b, OpSplat, typeOf(like), VALUES(scalar))
+             : scalar;
+}
+
+static const char *log2Expression(Arena *arena, const char *power) {
+  static const uint32_t placesWithBit[] = {0xAAAAAAAA, 0xCCCCCCCC, 0xF0F0F0F0,
+                                           0xFF00FF00, 0xFFFF0000};
+  const char *sum = arenaFormat(arena, "(%s >> 32) * 32", power);
+  for (int bit = 0; bit < COUNT_OF(placesWithBit); bit++)
+    sum = arenaFormat(arena, "%s + ((%s & %u) != 0) * %d", sum, power,
+                      placesWithBit[bit], 1 << bit);
+  return sum;
+}
+
+// With p the next power of two from n, x / n is (x + x * m / 2^32) / p, where
+// m is 2^32 * (p - n) / n + 1. The sum fits 32 bits if x is at most 2^31.
+static MlirValue divideUnsigned(Divider *d, Builder *b, MlirValue x,
+                                const char *divisor, int sumBits) {
+  Arena *arena = d->arena;
+  const char *n = nameExpression(arena, d->kernel,
+                                 arenaFormat(arena, "max(%s, 1)", divisor));
+  const char *p = nameExpression(arena, d->kernel,
+                                 arenaFormat(arena, "next_power_of_2(%s)", n));
+  // The host passes a signed word.
+  MlirValue m = hostValueLike(
+      b, x,
+      arenaFormat(arena, "(((%s - %s << 32) // %s + 1) ^ 1 << 31) - (1 << 31)",
+                  p, n, n));
+  MlirValue product = buildBinary(b, OpMulI, buildResize(b, x, 64, false),
+                                  buildResize(b, m, 64, false));
+  MlirValue sum = buildBinary(
+      b, OpAddI, buildResize(b, x, sumBits, false),
+      buildResize(b, buildBinaryInt(b, OpShrUI, product, 32), sumBits, false));
+  MlirValue shift = buildResize(
+      b, hostValueLike(b, x, log2Expression(arena, p)), sumBits, false);
+  return buildResize(b, buildBinary(b, OpShrUI, sum, shift), 32, false);
+}
+
+static MlirValue negatedWhere(Builder *b, MlirValue sign, MlirValue x) {
+  MlirValue zero = buildZero(b, typeOf(x));
+  return buildSelect(b, buildCompare(b, CmpSlt, sign, zero),
+                     buildBinary(b, OpSubI, zero, x), x);
+}
+
+static MlirValue divide(Divider *d, const Facts *facts, MlirOperation op) {
+  Builder b = builderBefore(op);
+  OpKind kind = opKind(op);
+  MlirValue x = operandOf(op, 0), y = operandOf(op, 1);
+  bool isNatural = factOf(facts, x).low >= 0 && factOf(facts, y).low >= 0;
+  bool hasSigns = !isNatural && (kind == OpDivSI || kind == OpRemSI);
+  const char *n = hostExpression(&d->names, d->kernel, scalarOf(y));
+  n = hasSigns ? arenaFormat(d->arena, "max(%s, -(%s))", n, n)
+               : arenaFormat(d->arena, "(%s) & %u", n, UINT32_MAX);
+  MlirValue quotient =
+      divideUnsigned(d, &b, hasSigns ? negatedWhere(&b, x, x) : x, n,
+                     isNatural || hasSigns ? 32 : 64);
+  if (hasSigns)
+    quotient = negatedWhere(&b, buildBinary(&b, OpXorI, x, y), quotient);
+  return kind == OpDivSI || kind == OpDivUI
+             ? quotient
+             : buildBinary(&b, OpSubI, x, buildBinary(&b, OpMulI, quotient, y));
+}
+
+static bool hasHostDivisor(MlirOperation op) {
+  int64_t constant;
+  OpKind kind = opKind(op);
+  return (kind == OpDivSI || kind == OpRemSI || kind == OpDivUI ||
+          kind == OpRemUI) &&
+         elementBits(typeOf(resultOf(op))) == 32 &&
+         !constantInt(operandOf(op, 1), &constant) &&
+         isHostValue(scalarOf(operandOf(op, 1)));
+}
+
+bool divideByMultiplying(Pass *pass, MlirOperation kernel) {
+  enum { MostDivisions = 32 };
+  // An expression that overflows rules its variant out, and the last must stay.
+  if (hasAttr(kernel, "tile.fallback") || !switchIsOn(kernel, "reciprocals"))
+    return true;
+  if (!checkLayouts(pass, kernel))
+    return false;
+  Divider d = {pass->arena, kernel, {pass->arena}};
+  Facts facts = analyzeFacts(pass->arena, kernel);
+  Ops ops = nestedOps(pass->arena, kernel), divisions = {0};
+  FOR_EACH (op, ops)
+    if (hasHostDivisor(*op) && divisions.count < MostDivisions)
+      VEC_PUSH(pass->arena, divisions, *op);
+  Values results = {0};
+  FOR_EACH (op, divisions)
+    VEC_PUSH(pass->arena, results, divide(&d, &facts, *op));
+  for (intptr_t i = 0; i < divisions.count; i++)
+    replaceOp(divisions.at[i], results.at[i]);
+  return true;
+}
