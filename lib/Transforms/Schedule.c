@@ -95,7 +95,9 @@ static bool isSharedAlong(const Sharing *sharing, MlirOperation copy,
 
 static bool hasOneProgram(MlirOperation kernel, int axis) {
   const char *size = stringAt(getAttr(kernel, "tile.grid"), axis);
-  return size && !strcmp(size, "1");
+  int64_t limits[3] = {0};
+  getIntsAttr(kernel, "tile.grid_limit", limits, 3);
+  return limits[axis] == 1 || (size && !strcmp(size, "1"));
 }
 
 static Sharing findSharing(Pass *pass, MlirOperation kernel) {

@@ -4,7 +4,7 @@
 // facts for later passes:
 //
 //   tile.aligned     bytes that divide a view's address, strides and last size
-//   tile.distinct    a view that is read, and is no other view that is written
+//   tile.distinct    memory that is no other memory, where either is written
 //   tile.multiple_of what divides a scalar (Multiples.c)
 //   tile.read_first  a pointer that no program reads after it has written
 //   tile.small       sizes and strides are at most 2^30
@@ -58,6 +58,13 @@ static int64_t largestMultiplier(MlirValue value) {
   return largest;
 }
 
+static bool asksFor(Ops ids, int axis) {
+  FOR_EACH (id, ids)
+    if (getIntAttr(*id, "axis", 0) == axis)
+      return true;
+  return false;
+}
+
 static void limitGrid(Pass *pass, MlirOperation kernel) {
   int64_t limits[] = {INT32_MAX, INT32_MAX, INT32_MAX};
   Ops ids = nestedOpsOfKind(pass->arena, kernel, OpProgramId);
@@ -65,6 +72,11 @@ static void limitGrid(Pass *pass, MlirOperation kernel) {
     int64_t *limit = &limits[getIntAttr(*id, "axis", 0)];
     *limit = minInt(*limit, SMALL_LIMIT / largestMultiplier(resultOf(*id)));
   }
+  // Triton's grids come at launch. An axis that no program asks for is likely
+  // to have one.
+  for (int axis = 1; axis < 3 && hasAttr(kernel, "tile.triton"); axis++)
+    if (!asksFor(ids, axis))
+      limits[axis] = 1;
   for (int axis = 0; axis < 3; axis++)
     if (limits[axis] < INT32_MAX)
       addLaunchLine(kernel, "guard $grid%d <= %" PRId64, axis, limits[axis]);
@@ -181,6 +193,38 @@ bool requireDistinct(Pass *pass, MlirOperation kernel, MlirValue view) {
   return true;
 }
 
+// With no barrier needed between two pointers' accesses, warps run freely, and
+// loads may pass stores.
+static void requireSeparatePointers(Pass *pass, MlirOperation kernel) {
+  Arena *arena = pass->arena;
+  Values used = {0};
+  Map isUsed = {arena}, isWritten = {arena};
+  Ops ops = nestedOps(arena, kernel);
+  FOR_EACH (op, ops) {
+    if (!isAccess(opKind(*op)))
+      continue;
+    MlirValue memory = rootMemory(operandOf(*op, 0));
+    if (!isMemoryParameter(memory))
+      return;
+    if (!mapGet(&isUsed, memory.ptr))
+      VEC_PUSH(arena, used, memory);
+    mapValue(&isUsed, memory, memory);
+    if (isWrite(opKind(*op)))
+      mapValue(&isWritten, memory, memory);
+  }
+  FOR_EACH (a, used) {
+    const char *guard = NULL;
+    for (MlirValue *b = used.at; b < a; b++)
+      if (mapGet(&isWritten, a->ptr) || mapGet(&isWritten, b->ptr))
+        guard = arenaFormat(arena, "%s%s%s != %s", guard ? guard : "",
+                            guard ? " and " : "", addressExpression(arena, *a),
+                            addressExpression(arena, *b));
+    if (guard)
+      addLaunchLine(kernel, "guard %s", guard);
+    setArgumentAttr(*a, "tile.distinct", mlirUnitAttrGet(pass->context));
+  }
+}
+
 static MlirOperation outermostLoop(MlirOperation op) {
   MlirOperation loop = op;
   for (; opKind(op) != OpFunc; op = parentOf(op))
@@ -222,8 +266,6 @@ static bool feedsLoop(MlirOperation load) {
 }
 
 static void requireDistinctOperands(Pass *pass, MlirOperation kernel) {
-  if (!nestedOpsOfKind(pass->arena, kernel, OpDot).count)
-    return;
   Ops loads = nestedOpsOfKind(pass->arena, kernel, OpLoad);
   FOR_EACH (load, loads) {
     MlirValue memory = rootMemory(operandOf(*load, 0));
@@ -244,7 +286,10 @@ static void requireDistinctOperands(Pass *pass, MlirOperation kernel) {
 void requireAlignedViews(Pass *pass, MlirOperation kernel) {
   requireSmall(pass, kernel);
   requireAlignments(pass, kernel, argumentsOf(pass->arena, blockOf(kernel, 0)));
-  requireDistinctOperands(pass, kernel);
+  if (nestedOpsOfKind(pass->arena, kernel, OpDot).count)
+    requireDistinctOperands(pass, kernel);
+  else if (hasLoosePointers(pass->arena, kernel))
+    requireSeparatePointers(pass, kernel);
 }
 
 void makeVariants(Pass *pass, MlirOperation kernel) {
