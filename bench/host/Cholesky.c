@@ -85,7 +85,8 @@ int main(int argc, char **argv) {
   size_t bytes = n * n * sizeof(double);
   double *a = malloc(bytes), *l = malloc(bytes);
   void *original;
-  mustBeZero(!a || !l, "malloc");
+  if (!a || !l)
+    fail("out of host memory");
   randomPositiveDefinite(a, n);
   mirror(a, true);
   must(tilecStreamCreate(&stream));

@@ -67,9 +67,8 @@ static int keepLaunch(const TilecCuLaunchConfig *config,
        i++)
     bare->params[i] = memcpy(bare->bytes + offset, params[i], bytes);
   for (unsigned i = 0; i < config->numAttrs; i++)
-    mustBeZero(config->attrs[i].id ==
-                   TILEC_CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION,
-               "asking whether the variant needs clusters");
+    if (config->attrs[i].id == TILEC_CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION)
+      fail("the variant needs clusters, which cuLaunchKernel cannot give");
   return 0;
 }
 

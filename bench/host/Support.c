@@ -7,7 +7,7 @@
 #include <string.h>
 #include <time.h>
 
-static _Noreturn void fail(const char *cause) {
+void fail(const char *cause) {
   fprintf(stderr, "error: %s\n", cause);
   exit(1);
 }
@@ -55,6 +55,7 @@ void *useGpu(void) {
 //===--- An H100 that does nothing ----------------------------------------===//
 
 #pragma GCC diagnostic ignored "-Wunused-parameter"
+// NOLINTBEGIN(misc-unused-parameters)
 // NOLINTNEXTLINE(bugprone-macro-parentheses): these are declarators.
 #define IDLE(field, symbol, params)                                            \
   static int field params { return 0; }
@@ -95,6 +96,8 @@ static int giveAttribute(int *value, int attribute, int device) {
                : 232448;
   return 0;
 }
+
+// NOLINTEND(misc-unused-parameters)
 
 void *useDriver(int argc, char **argv) {
   if (argc == 1)

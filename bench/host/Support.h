@@ -5,6 +5,7 @@
 #include <tilec_driver.h>
 
 // Each ends the program on a failure.
+_Noreturn void fail(const char *cause);
 void must(TilecStatus status);
 void mustBeZero(int result, const char *call);
 void *openLibrary(const char *name);

@@ -85,7 +85,7 @@ static void gatherWaits(Pruning *p, uint32_t vertex) {
       const Fate *fate = &p->fates[waits.at[i]];
       if (isInlined(p, waits.at[i]))
         push(&p->stack, waits.at[i]);
-      else if (fate->count)
+      else if (p->standIns.count)
         append(&p->waits, p->standIns.at + fate->first, fate->count);
     }
   }

@@ -172,14 +172,15 @@ static TilecStatus measure(const Scope *scope, const TilecTimer *timer,
   return TILEC_OK;
 }
 
+static TilecStatus stopTimer(const TilecTimer *timer, double *seconds) {
+  if (recordingOn(timer->stream))
+    return failForRecording("tilecTimerStop");
+  RETURN_IN_SCOPE(timer->stream, measure(&scope, timer, seconds));
+}
+
 TilecStatus tilecTimerStop(TilecTimer *timer, double *seconds) {
   REQUIRE(timer);
-  Scope scope;
-  TilecStatus entered = recordingOn(timer->stream)
-                            ? failForRecording(__func__)
-                            : enterScope(&scope, timer->stream);
-  TilecStatus status =
-      entered == TILEC_OK ? measure(&scope, timer, seconds) : entered;
+  TilecStatus status = stopTimer(timer, seconds);
   destroyTimer(timer);
-  return entered == TILEC_OK ? leaveScope(&scope, status) : status;
+  return status;
 }

@@ -96,15 +96,16 @@ def test_a_missing_proxy_fence(tilec):
 
 def test_a_slot_that_is_freed_while_its_loads_may_be_under_way(tilec):
     # f64 operands reach mma.sync by ld.shared. Two slots make the ring come round.
-    flags = [
-        "-DT=f64",
-        "-DBM=64",
-        "-DBN=64",
-        "-DBK=16",
-        "--switch=stages=2",
-        "--switch=tma_store=0",
-    ]
-    report = Lowered(tilec, GEMM, *flags, to_llvm=True).fault(r".*fence\.proxy.*\n", "", *SIZES)
+    source = """
+        @kernel(grid=(1,), stages=2)
+        def product(a: f64[64, K], b: f64[64, K], c: f64[64, 64]):
+            acc = zeros((64, 64), f64)
+            for k in range(0, K, 16):
+                acc += a[:, k : k + 16] @ b[:, k : k + 16].T
+            c[:, :] = acc
+    """
+    ir = Lowered(tilec, source, "--switch=tma_store=0", to_llvm=True)
+    report = ir.fault(r".*fence\.proxy.*\n", "", "K=64")
     assert "missing proxy fence" in report and "this write follows a read" in report
 
 
