@@ -9,7 +9,7 @@
 #include "Signature.h"
 
 static const Touch *storeAlong(Stage *stage, int axis, int *viewAxis) {
-  const char *id = arenaFormat(stage->arena, "$p%d", axis);
+  const char *id = programIds[axis];
   FOR_EACH (touch, stage->touches)
     for (*viewAxis = 0; touch->isWrite && isPartition(stage, touch) &&
                         *viewAxis < windowOf(stage, touch)->rank;

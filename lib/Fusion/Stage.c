@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+const char *const programIds[3] = {"$p0", "$p1", "$p2"};
+
 //===--- Formulas ---------------------------------------------------------===//
 
 static int loopDepth(MlirOperation op) {
@@ -57,10 +59,8 @@ static const char *deriveFormula(Stage *stage, MlirValue value) {
     return argumentFormula(stage, value);
   int axis = (int)getIntAttr(op, "axis", 0);
   if (kind == OpProgramId)
-    return sameFormula(stage->grid[axis], "1")
-               ? "0"
-               : arenaFormat(stage->arena, "$p%d", axis);
-  if (kind == OpNumPrograms)
+    return programIds[axis];
+if (kind == OpNumPrograms)
     return stage->grid[axis];
   if (kind == OpDim && isViewParameter(operandOf(op, 0)))
     return stage->arguments.at[mlirBlockArgumentGetArgNumber(operandOf(op, 0))]
@@ -212,7 +212,11 @@ Stage *analyzeStage(Arena *arena, MlirOperation kernel, Formals formals,
 }
 
 bool takesWholeAxis(const Stage *stage, const Touch *touch, int axis) {
-  return sameFormula(touch->start[axis], "0") &&
+  NamedFormulas lone = {0};
+  for (int i = 0; i < 3; i++)
+    if (sameFormula(stage->grid[i], "1"))
+      VEC_PUSH(stage->arena, lone, {programIds[i], "0"});
+  return sameFormula(substitute(stage->arena, touch->start[axis], lone), "0") &&
          sameFormula(touch->length[axis], windowOf(stage, touch)->size[axis]);
 }
 
@@ -244,7 +248,7 @@ static bool takeCounter(Stage *stage, const Touch *touch, int axis,
 }
 
 bool isPartition(Stage *stage, const Touch *touch) {
-  static const char *const programIds[] = {"$p0", "$p1", "$p2"};
+  
   if (!touch->isBlock || accessOf(touch->op).mask.ptr)
     return false;
   Counters counters = {0};

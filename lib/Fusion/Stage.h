@@ -9,6 +9,8 @@
 #include "tilec/Dialect/Access.h"
 #include "tilec/Dialect/Graph.h"
 
+extern const char *const programIds[3];
+
 // A use of a view or pointer parameter.
 typedef struct {
   MlirOperation op;
