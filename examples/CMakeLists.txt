@@ -12,3 +12,4 @@ tilec_add_kernels(EmbedObjects embed/row_norms.tile)
 target_link_libraries(EmbedObjects PUBLIC m)
 
 add_subdirectory(cholesky)
+add_subdirectory(decoder)

@@ -19,7 +19,7 @@ typedef struct {
   MlirOperation first; // The first of the kernel's default variants.
 } Family;
 
-static Strings joinStrings(Arena *arena, Strings a, Strings b) {
+Strings joinStrings(Arena *arena, Strings a, Strings b) {
   StringList all = {0};
   FOR_EACH (string, a)
     VEC_PUSH(arena, all, *string);

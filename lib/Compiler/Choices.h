@@ -10,6 +10,8 @@
 // useful of the choices that tune(...) lists.
 bool buildChoices(MlirModule module, const CompileInput *input);
 
+Strings joinStrings(Arena *arena, Strings a, Strings b);
+
 // Selection.c. Of a kernel's variants that have a cost, keeps the first
 // `required`, and a few more that between them do best over a wide range of
 // sizes.

@@ -167,7 +167,7 @@ typedef struct {
   locale_t locale; // The caller's, which a new thread does not inherit.
   Text messages;
   pthread_t thread;
-  bool hasThread, ok;
+  bool hasThread, hasFused, ok;
 } Job;
 
 static void *runJob(void *data) {
@@ -184,6 +184,7 @@ static void *runJob(void *data) {
     MlirOperation op = mlirModuleGetOperation(module);
     job->ok = configureModule(&arena, op, input, job->output) &&
               produce(module, input, job->output);
+    job->hasFused = hasAttr(op, "tile.fused");
     arenaFree(&arena);
     mlirModuleDestroy(module);
   }
@@ -191,8 +192,8 @@ static void *runJob(void *data) {
   return NULL;
 }
 
-bool compile(const CompileInput *input, CompileOutput *outputs, intptr_t count,
-             Text *messages) {
+static bool runJobs(const CompileInput *input, CompileOutput *outputs,
+                    intptr_t count, Text *messages, bool *hasFused) {
   Arena arena = {0};
   Job *jobs = ARENA_ARRAY(&arena, Job, count);
   pthread_attr_t attributes;
@@ -215,8 +216,38 @@ bool compile(const CompileInput *input, CompileOutput *outputs, intptr_t count,
     if (ok)
       textAppend(messages, jobs[i].messages.data, jobs[i].messages.length);
     ok &= jobs[i].ok;
+    *hasFused |= jobs[i].hasFused;
     textFree(&jobs[i].messages);
   }
+  arenaFree(&arena);
+  return ok;
+}
+
+// A merged kernel can outgrow a limit that its parts keep. The targets must
+// agree on their kernels, so then all of them do without fusion.
+bool compile(const CompileInput *input, CompileOutput *outputs, intptr_t count,
+             Text *messages) {
+  Arena arena = {0};
+  Text first = {0};
+  bool hasFused = false, ok = runJobs(input, outputs, count, &first, &hasFused);
+  if (ok || !hasFused) {
+    textAppend(messages, first.data, first.length);
+  } else {
+    CompileInput unfused = *input;
+    unfused.switches = joinStrings(&arena, input->switches,
+                                   (Strings){(const char *[]){"fuse=0"}, 1});
+    for (intptr_t i = 0; i < count; i++)
+      freeCompileOutput(&outputs[i]);
+    ok = runJobs(&unfused, outputs, count, messages, &hasFused);
+    const char *cause = strstr(textString(&first), "error: ");
+    cause = cause ? cause + strlen("error: ") : "";
+    if (ok)
+      textFormat(messages,
+                 "%s: warning: the graphs are left unfused, since a merged "
+                 "kernel does not compile: %.*s\n",
+                 input->fileName, (int)strcspn(cause, "\n"), cause);
+  }
+  textFree(&first);
   arenaFree(&arena);
   return ok;
 }

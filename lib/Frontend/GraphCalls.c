@@ -77,20 +77,31 @@ static void inferSize(Lowering *l, Inference *inference, const Expr *size,
            isKnown ? intLiteral(l, given->number) : FREE_SIZE);
 }
 
+// Those that a view's annotation lists; none for any other.
+static Exprs sizesOf(const Expr *annotation) {
+  if (annotation->kind != ExprSubscript ||
+      isNameExpr(annotation->subscript.base, "ptr"))
+    return (Exprs){0};
+  Expr *const *index = &annotation->subscript.index;
+  return (*index)->kind == ExprTuple ? (*index)->items
+                                     : (Exprs){(Expr **)index, 1};
+}
+
+static const Expr *typeOfParameter(const Expr *annotation) {
+  if (annotation->kind != ExprSubscript)
+    return annotation;
+  return isNameExpr(annotation->subscript.base, "ptr")
+             ? annotation->subscript.index
+             : annotation->subscript.base;
+}
+
 static void inferFrom(Lowering *l, Inference *inference, const Expr *annotation,
                       const Value *given) {
-  const Expr *type = annotation;
-  if (annotation->kind == ExprSubscript) {
-    Expr *const *index = &annotation->subscript.index;
-    type = annotation->subscript.base;
-    Exprs sizes = (*index)->kind == ExprTuple ? (*index)->items
-                                              : (Exprs){(Expr **)index, 1};
-    if (isNameExpr(type, "ptr"))
-      type = *index;
-    else if (given->kind == ValueView && given->axes.rank == sizes.count)
-      for (int axis = 0; axis < sizes.count; axis++)
-        inferSize(l, inference, sizes.at[axis], given->axes.at[axis]);
-  }
+  const Expr *type = typeOfParameter(annotation);
+  Exprs sizes = sizesOf(annotation);
+  if (given->kind == ValueView && given->axes.rank == sizes.count)
+    for (int axis = 0; axis < sizes.count; axis++)
+      inferSize(l, inference, sizes.at[axis], given->axes.at[axis]);
   const Parameter *own =
       type->kind == ExprName
           ? parameterNamed(inference->callee.function, type->name)
@@ -328,20 +339,26 @@ static CallArgument passDefault(Lowering *l, const Formal *formal,
                                     : value};
 }
 
+// `own` is how the callee writes the size that it wants.
+static void requireSize(Lowering *l, Name callee, Name parameter, int axis,
+                        const char *size, const char *own, const char *wanted) {
+  require(l, formula(l->arena, "%s == %s", size, wanted),
+          "%s's '%s' has size %s on axis %d, but needs %s", callee, parameter,
+          size, axis,
+          !wanted || sameFormula(own, wanted)
+              ? own
+              : arenaFormat(l->arena, "its %s, which is %s", own, wanted));
+}
+
 static void checkCall(Lowering *l, Name kernel, MlirAttribute interface,
                       Formals formals, CallArguments arguments) {
   NamedFormulas names = bindNames(l->arena, formals, arguments);
   for (intptr_t i = 0; i < formals.count; i++) {
     for (int axis = 0; axis < formals.at[i].rank; axis++) {
-      const char *own = formals.at[i].size[axis],
-                 *wanted = substitute(l->arena, own, names),
-                 *size = arguments.at[i].window.size[axis];
-      require(l, formula(l->arena, "%s == %s", size, wanted),
-              "%s's '%s' has size %s on axis %d, but needs %s", kernel,
-              formals.at[i].name, size, axis,
-              !wanted || sameFormula(own, wanted)
-                  ? own
-                  : arenaFormat(l->arena, "its %s, which is %s", own, wanted));
+      const char *own = formals.at[i].size[axis];
+      requireSize(l, kernel, formals.at[i].name, axis,
+                  arguments.at[i].window.size[axis], own,
+                  substitute(l->arena, own, names));
     }
   }
   for (intptr_t i = 0; stringAt(interface, i); i++)
@@ -351,13 +368,92 @@ static void checkCall(Lowering *l, Name kernel, MlirAttribute interface,
               "%s's '%s' fails", kernel, stringAt(interface, i));
 }
 
+//===--- A graph's call of a graph
+//-----------------------------------------===//
+
+// Binds a parameter of the callee's frame, and the dimensions that it has
+// first.
+static void bindGiven(Lowering *l, Name graph, const Parameter *parameter,
+                      const Value *given) {
+  const Expr *annotation = parameter->annotation;
+  if (!annotation)
+    fail(l, "%s's '%s' needs a type", graph, parameter->name);
+  Exprs sizes = sizesOf(annotation);
+  Formal formal = {sizes.count                         ? PassedView
+                   : annotation->kind == ExprSubscript ? PassedPointer
+                                                       : PassedScalar,
+                   parameter->name, .rank = (int)sizes.count};
+  Element element = expectType(l, lowerExpr(l, typeOfParameter(annotation)),
+                               "the type of a parameter");
+  formal.type = elementName(element);
+  given = given ? given : lowerExpr(l, parameter->initial);
+  if (formal.kind == PassedScalar
+          ? !isScalar(given) ||
+                (isFloatElement(given->element) && !isFloatElement(element))
+          : (given->kind != ValueView && given->kind != ValuePointer) ||
+                given->element != element ||
+                (formal.rank && formal.rank != axesOf(given).rank))
+    failForType(l, graph, &formal, given);
+  variableNamed(l, parameter->name)->value = given;
+}
+
+static void bindDimensions(Lowering *l, const Parameter *parameter) {
+  Exprs sizes = sizesOf(parameter->annotation);
+  for (int axis = 0; axis < sizes.count; axis++) {
+    Name name = sizes.at[axis]->kind == ExprName ? sizes.at[axis]->name : NULL;
+    if (name && !valueIn(l->frame, name) && !valueIn(&l->file, name))
+      variableNamed(l, name)->value =
+          viewLength(l, valueIn(l->frame, parameter->name), axis);
+  }
+}
+
+static void checkSizes(Lowering *l, Name graph, const Parameter *parameter) {
+  Exprs sizes = sizesOf(parameter->annotation);
+  for (int axis = 0; axis < sizes.count; axis++) {
+    const char *wanted =
+        launchFormula(l, lowerExpr(l, sizes.at[axis]), "a size");
+    Part part = partOfView(l, valueIn(l->frame, parameter->name));
+    requireSize(l, graph, parameter->name, axis, part.window.size[axis], wanted,
+                wanted);
+  }
+}
+
+// It is inlined as a helper is, so its calls may be fused with the caller's.
+static void inlineGraph(Lowering *l, const Function *graph,
+                        const Value **given) {
+  Frame *caller = l->frame, frame;
+  if (caller->inlineDepth == MaxInlineDepth)
+    fail(l, "calls nest more than %d deep", MaxInlineDepth);
+  Position position = l->position;
+  MlirLocation callSite = currentLocation(l);
+  intptr_t mark = l->trail.count;
+  Inference inference = infer(l, graph, given);
+  l->presets = &inference.callee.presets;
+  bindConstants(l, graph, &frame);
+  l->presets = NULL;
+  l->frame = &frame;
+  frame.inlineDepth = caller->inlineDepth + 1;
+  Parameters parameters = graph->parameters;
+  FOR_EACH (parameter, parameters)
+    if (!isConstParameter(parameter))
+      bindGiven(l, graph->name, parameter, given[parameter - parameters.at]);
+  FOR_EACH (parameter, parameters)
+    bindDimensions(l, parameter);
+  FOR_EACH (parameter, parameters)
+    checkSizes(l, graph->name, parameter);
+  frame.callSite = callSite;
+  lowerStatements(l, graph->body, EndsFunction);
+  l->trail.count = mark;
+  l->frame = caller;
+  l->position = position;
+}
+
 const Value *callKernel(Lowering *l, const Expr *call, const Function *kernel) {
-  if (isGraph(kernel))
-    fail(l,
-         "'%s' is a graph, and a graph calls only kernels and helpers; a "
-         "helper may call kernels too",
-         kernel->name);
   const Value **given = lowerGiven(l, call, kernel);
+  if (isGraph(kernel)) {
+    inlineGraph(l, kernel, given);
+    return &noneValue;
+  }
   MlirAttribute interface =
       getAttr(findCallee(l, kernel, given), "tile.kernel");
   Formals formals;

@@ -99,7 +99,7 @@ static const Value *makeView(Lowering *l, Element element, Axes axes,
       currentLocation(l));
   view->offset = intLiteral(l, 0);
   view->memory = ARENA_NEW(l->arena, Memory);
-  view->memory->name = window->root;
+  view->memory->name = isTemporary(window->root) ? "temporary" : window->root;
   Part *kept = ARENA_NEW(l->arena, Part);
   *kept = part;
   kept->root = part.root ? part.root : view->memory;
@@ -216,12 +216,15 @@ const Value *sliceInGraph(Lowering *l, const Value *view, const Value *index) {
 //===--- Other shapes -----------------------------------------------------===//
 
 static const Value *productOf(Lowering *l, Axes axes, int first, int end) {
-  const Value *product = intLiteral(l, 1);
-  for (int axis = first; axis < end; axis++)
-    if (axes.at[axis])
-      product = binary(l, OperatorMultiply, product,
-                       convert(l, emitSymbol(l, axes.at[axis]), ElementI64));
-  return product;
+  const Value *product = NULL;
+  for (int axis = first; axis < end; axis++) {
+    if (!axes.at[axis])
+      continue;
+    const Value *size = emitSymbol(l, axes.at[axis]);
+    size = size->kind == ValueLiteral ? size : convert(l, size, ElementI64);
+    product = product ? binary(l, OperatorMultiply, product, size) : size;
+  }
+  return product ? product : intLiteral(l, 1);
 }
 
 // The axes from `first` to `end` must step through memory as one axis would.

@@ -417,6 +417,8 @@ static void eraseUncalled(MlirOperation module, Ops called) {
       isCalled |= sameOp(*other, kernel);
     if (!isCalled)
       mlirOperationDestroy(kernel);
+    else if (hasAttr(kernel, "tile.fused"))
+      setUnitAttr(module, "tile.fused");
   }
 }
 

@@ -59,8 +59,8 @@ static int gridIndexAt(const Lifted *lifted, const char *start,
     if (!sameFormula(length,
                      numberFormula(arena, lifted->indices[index].block)))
       continue;
-    const char *shift = formula(arena, "%s - %s * %s", start, length,
-                                programIds[index]);
+    const char *shift =
+        formula(arena, "%s - %s * %s", start, length, programIds[index]);
     if (shift && !mentions(shift, "$", true)) {
       *isShifted = !sameFormula(shift, "0");
       return index;
@@ -202,8 +202,7 @@ static bool findBlocks(Lifted *lifted) {
     for (int axis = 0; axis < windowOf(stage, touch)->rank; axis++)
       for (int i = 0; i < GridIndices; i++)
         if (!lifted->indices[i].extent && touch->start[axis] &&
-            mentions(touch->start[axis], programIds[i],
-                     false)) {
+            mentions(touch->start[axis], programIds[i], false)) {
           lifted->indices[i].extent = windowOf(stage, touch)->size[axis];
           formulaNumber(touch->length[axis], &lifted->indices[i].block);
         }

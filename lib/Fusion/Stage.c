@@ -60,7 +60,7 @@ static const char *deriveFormula(Stage *stage, MlirValue value) {
   int axis = (int)getIntAttr(op, "axis", 0);
   if (kind == OpProgramId)
     return programIds[axis];
-if (kind == OpNumPrograms)
+  if (kind == OpNumPrograms)
     return stage->grid[axis];
   if (kind == OpDim && isViewParameter(operandOf(op, 0)))
     return stage->arguments.at[mlirBlockArgumentGetArgNumber(operandOf(op, 0))]
@@ -248,7 +248,7 @@ static bool takeCounter(Stage *stage, const Touch *touch, int axis,
 }
 
 bool isPartition(Stage *stage, const Touch *touch) {
-  
+
   if (!touch->isBlock || accessOf(touch->op).mask.ptr)
     return false;
   Counters counters = {0};

@@ -82,6 +82,7 @@ device_tests(examples ExampleObjects)
 device_tests(streams StreamsObjects)
 device_tests(recorded RecordedObjects ${recorded})
 device_tests(cholesky CholeskyObjects 150 67)
+device_tests(decoder SmallDecoderObjects 3 2)
 
 #===--- The libraries' boundaries --------------------------------------------===#
 

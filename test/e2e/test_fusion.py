@@ -1,0 +1,235 @@
+"""--tile-fuse: fused graphs against unfused ones and NumPy, and merges that must not be made."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+from graph_chains import random_chain
+from harness import (
+    CPU,
+    DTYPES,
+    EXAMPLES,
+    GPUS,
+    SIMULATORS,
+    assert_rounded,
+    assert_same,
+    poisoned,
+)
+
+COMPILED = pytest.mark.parametrize("device", [*SIMULATORS, *GPUS], ids=str)
+HOPPER = pytest.mark.parametrize("device", [SIMULATORS[0], GPUS[0]], ids=str)
+ALWAYS = "--switch", "fuse=2"
+BF16 = DTYPES["bf16"]
+KERNELS = """
+@kernel(grid=(cdiv(M, 64), cdiv(N, 32)))
+def linear(x: T[M, K], w: T[N, K], y: T[M, N], T: const):
+    m, n, acc = program_id(0) * 64, program_id(1) * 32, zeros((64, 32))
+    for k in range(0, K, 32):
+        acc += x[m : m + 64, k : k + 32] @ w[n : n + 32, k : k + 32].T
+    y[m : m + 64, n : n + 32] = acc
+
+@kernel(grid=(M, cdiv(N, 128)))
+def shift(x: T[M, N], bias: T[N], y: T[M, N], T: const):
+    i, n = program_id(0), program_id(1) * 128
+    y[i, n : n + 128] = maximum(x[i, n : n + 128] + bias[n : n + 128], 0)
+
+@kernel(grid=(cdiv(M, 4), cdiv(N, 16)))
+def add(x: T[M, N], z: T[M, N], y: T[M, N], T: const):
+    m, n = program_id(0) * 4, program_id(1) * 16
+    y[m : m + 4, n : n + 16] = x[m : m + 4, n : n + 16] + z[m : m + 4, n : n + 16] + 1
+
+@kernel(grid=(cdiv(M, 4), cdiv(N, 16)))
+def below(x: T[M, N], y: T[M, N], T: const):
+    m, n = program_id(0) * 4, program_id(1) * 16
+    y[m : m + 4, n : n + 16] = x[m + 1 : m + 5, n : n + 16]
+
+@kernel(grid=(M,))
+def center(x: T[M, N], y: T[M, N], T: const):
+    row = x[program_id(0), :]
+    y[program_id(0), :] = row - max(row)
+"""
+
+
+def graph(parameters, *lines):
+    return f"{KERNELS}\n@graph\ndef g({parameters}):\n" + "".join(f"    {s}\n" for s in lines)
+
+
+def calls(result):
+    return re.findall(r"(?m)^  call (\w+?)(?:_\d+)?,", result.stdout)
+
+
+def temporary_bytes(result):
+    return int(re.search(r"(\d+) bytes of temporaries", result.stdout)[1])
+
+
+def integers(rng, *shape):
+    return rng.integers(-3, 4, shape).astype(np.float16)
+
+
+def below(x):
+    return np.pad(x[1:], ((0, 1), (0, 0)))
+
+
+def normed(x, w):
+    x = x.astype(np.float64)
+    return x / np.sqrt((x * x).mean(1, keepdims=True) + 1e-5) * w.astype(np.float64)
+
+
+@COMPILED
+def test_three_grids_become_one(run, rng):
+    x, residual, w = (rng.standard_normal(s).astype(BF16) for s in ((9, 531), (9, 531), 531))
+    source, y = EXAMPLES / "graphs/add_norm_fp8.tile", poisoned((9, 531), "f8e4m3")
+    got = run(source, defines={"M": 9}, x=x, residual=residual, w=w, y=y)
+    assert calls(got) == ["add_rmsnorm_quantize"] and not temporary_bytes(got)
+    exact = 16 * normed(x + residual, w)
+    assert_rounded(got["y"], exact, np.abs(exact) * 2**-8)
+
+
+@COMPILED
+@pytest.mark.parametrize("columns", [40, 37])
+def test_an_epilogue(run, rng, columns):
+    source = graph(
+        "x: f16[M, K], w: f16[N, K], b: f16[N], r: f16[M, N], y: f16[M, N]",
+        "t, u = empty_like(y), empty_like(y)",
+        "linear(x, w, t)",
+        "shift(t, b, u)",
+        "add(r, u, y)",
+    )
+    x, w, b = integers(rng, 70, 48), integers(rng, columns, 48), integers(rng, columns)
+    r = integers(rng, 70, columns)
+    got = run(source, x=x, w=w, b=b, r=r, y="@r")
+    assert calls(got) == ["linear_shift_add"] and not temporary_bytes(got)
+    assert_same(got["r"], r + np.maximum(x @ w.T + b, 0) + 1)
+
+
+@HOPPER
+@pytest.mark.parametrize(
+    ("flags", "expected"),
+    [
+        (ALWAYS, ["rmsnorm_linear_x3"]),
+        ((), ["rmsnorm", "linear_x3"]),
+        (("--no-fuse",), ["rmsnorm", "linear", "linear", "linear"]),
+    ],
+)
+def test_a_norm_and_its_projections(run, rng, flags, expected):
+    shapes = {"x": (19, 264), "w": 264, "wq": (72, 264), "wk": (40, 264), "wv": (40, 264)}
+    inputs = {name: rng.standard_normal(shape).astype(BF16) for name, shape in shapes.items()}
+    outputs = {name: poisoned((19, shapes[f"w{name}"][0]), "bf16") for name in "qkv"}
+    defines = {"BM": 64, "BN": 32, "BK": 64, "K": 264}
+    got = run(EXAMPLES / "graphs/norm_qkv.tile", *flags, defines=defines, **inputs, **outputs)
+    assert calls(got) == expected
+    rows = normed(inputs["x"], inputs["w"])
+    for name in outputs:
+        weights = inputs[f"w{name}"].astype(np.float64).T
+        assert_rounded(got[name], rows @ weights, np.abs(rows) @ np.abs(weights) * 2**-10)
+
+
+@HOPPER
+def test_a_recomputed_operand_is_zero_past_its_edges(run, rng):
+    source = graph(
+        "x: f16[M, K], y: f16[M, M]", "t = empty_like(x)", "add(x, x, t)", "linear(t, t, y)"
+    )
+    x = integers(rng, 9, 21)
+    got = run(source, *ALWAYS, x=x, y=poisoned((9, 9), "f16"))
+    assert calls(got) == ["add_linear"]
+    assert_same(got["y"], (2 * x + 1) @ (2 * x + 1).T)
+
+
+@HOPPER
+def test_values_that_are_still_needed_are_stored(run, rng):
+    source = graph(
+        "x: f16[M, 45], h: f16[M, 45], y: f16[M, 45]",
+        "t = empty_like(x)",
+        "add(x, x, h)",
+        "center(h, t)",
+        "add(t, x, x)",
+        "below(t, y)",
+    )
+    x, blank = integers(rng, 7, 45), poisoned((7, 45), "f16")
+    got = run(source, x=x, h=blank, y=blank)
+    assert calls(got) == ["add_center_add", "below"] and temporary_bytes(got) >= x.nbytes
+    t = 2 * (x - x.max(1, keepdims=True))
+    assert_same(got["h"], 2 * x + 1)
+    assert_same(got["x"], t + x + 1)
+    assert_same(got["y"], below(t) + np.float16(0))
+
+
+@HOPPER
+@pytest.mark.parametrize(("y", "expected"), [(None, ["linear_add"]), ("@x", ["linear", "add"])])
+def test_aliased_arguments_take_the_unfused_calls(run, rng, y, expected):
+    source = graph(
+        "x: f16[M, N], w: f16[N, N], y: f16[M, N]",
+        "t = empty_like(x)",
+        "linear(x, w, t)",
+        "add(t, x, y)",
+    )
+    x, w = integers(rng, 20, 72), integers(rng, 72, 72)
+    got = run(source, x=x, w=w, y=y or poisoned((20, 72), "f16"))
+    assert calls(got) == expected
+    assert_same(got["x" if y else "y"], x @ w.T + x + 1)
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["add(x, x, x)", "below(x, y)"],  # Other programs read what one writes.
+        ["below(x, t)", "add(t, t, x)"],  # One overwrites what others read.
+        ["linear(x, x, t)", "center(t, y)"],  # No program has a whole row.
+        ["add(x[1:], x[1:], t[1:])", "add(t, t, y)"],  # A part is read as it was.
+        ["add(x, x, t)", "below(y, x)", "linear(t, y, x)"],  # The source has changed.
+        ["linear(x, x, y)", "linear(y, y, x)"],  # The calls are not independent.
+    ],
+    ids=lambda lines: ";".join(lines),
+)
+def test_these_must_not_fuse(tilec, lines):
+    source = graph("x: f16[N, N], y: f16[N, N]", "t = zeros_like(x)", *lines)
+    tilec("compile", tilec.file(source), *ALWAYS, "--pipeline", "tile-fuse", "-o", "g.mlir")
+    assert "tile.fused" not in (tilec.folder / "g.mlir").read_text()
+
+
+def check_chain(chain, got):
+    for name, expected in chain.expected.items():
+        np.testing.assert_allclose(got[name], expected, 1e-3, 1e-3, err_msg=chain.source)
+
+
+def test_random_chains_on_the_interpreter(tilec):
+    merges = 0
+    for chain in map(random_chain, range(150)):
+        tilec("compile", tilec.file(chain.source), *ALWAYS, "--pipeline=tile-fuse", "-o", "g.mlir")
+        merges += (tilec.folder / "g.mlir").read_text().count("tile.fused, tile.grid")
+        check_chain(chain, tilec.run(CPU, Path("g.mlir"), **chain.arguments))
+    assert merges >= 100
+
+
+@COMPILED
+@pytest.mark.parametrize("seed", range(1000, 1004))
+def test_random_chains(run, device, seed):
+    chain = random_chain(seed + 100 * (device.target == "sm_80"))
+    size = {"N": len(chain.arguments["w"])}
+    check_chain(
+        chain, run(chain.source, "--kernel=chain", *ALWAYS, defines=size, **chain.arguments)
+    )
+
+
+def test_a_merge_that_does_not_compile_is_given_up(tilec):
+    source = """
+@kernel(grid=(cdiv(M, 128), cdiv(N, 256)), warps=4)
+def fill(y: f32[M, N]):
+    m, n = program_id(0) * 128, program_id(1) * 256
+    y[m : m + 128, n : n + 256] = 1
+
+@kernel(grid=(cdiv(N, 32),))
+def waves(y: f32[N]):
+    i = program_id(0) * 32
+    y[i : i + 32] = sin(sin(sin(sin(sin(sin(y[i : i + 32]))))))
+
+@graph
+def g(x: f32[N]):
+    fill(x.reshape(3, -1))
+    waves(x.reshape(3, -1).reshape(-1))
+"""
+    words = "run", tilec.file(source), "--device=sim", "--check", "N=15"
+    result = tilec(*words)
+    assert calls(result) == ["fill", "waves"]
+    assert "warning: the graphs are left unfused" in result.stderr

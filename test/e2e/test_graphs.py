@@ -1,0 +1,272 @@
+"""@graph functions: their views, temporaries, calls and checks. test_fusion.py has fusion."""
+
+import re
+
+import numpy as np
+import pytest
+from harness import CPU, GPUS, SIMULATORS, assert_same, poisoned
+
+ONE_OF_EACH = pytest.mark.parametrize("device", [CPU, SIMULATORS[0], GPUS[0]], ids=str)
+KERNELS = """
+@kernel(grid=(M, cdiv(N, B)))
+def axpy(x: T[M, N], y: T[M, N], a: f32 = 2, T: const = f16, B: const = 16):
+    i, n = program_id(0), program_id(1) * B
+    y[i, n : n + B] += a * x[i, n : n + B]
+"""
+
+
+def graph(text):
+    return KERNELS + re.sub(r"(?m)^    ", "", text)
+
+
+def integers(rng, *shape):
+    return rng.integers(-9, 9, shape).astype(np.float32)
+
+
+def test_views(run, rng):
+    source = graph("""
+    @graph
+    def g(x: f32[A, B, C], y: f32[A, B, C], z: f32[P, Q], k: i32):
+        axpy(x[1], y[k])
+        axpy(x[:, k, 1:], y[:, 0, : C - 1], 3)
+        axpy(x[0, ::2], y[2, : cdiv(B, 2)], a=k)
+        axpy(x.permute(1, 0, 2)[1], y[:, 2], a=-0.5)
+        axpy(x[2, 1][None], y[0, k : k + 1], B=64)
+        axpy(x.reshape(-1, C)[1:], y.reshape(A * B, C)[: A * B - 1])
+        axpy(z[:, 2:].reshape(P, 2, -1)[:, 1], z[:, 2:].reshape(P, 2, -1)[:, 1])
+    """)
+    x, y, z = integers(rng, 3, 5, 19), integers(rng, 3, 5, 19), integers(rng, 4, 12)
+    got = run(source, "--pad", "z=3", x=x, y=y, z=z, k=1)
+    y[1] += 2 * x[1]
+    y[:, 0, :-1] += 3 * x[:, 1, 1:]
+    y[2, :3] += x[0, ::2]
+    y[:, 2] -= x[:, 1] / 2
+    y[0, 1] += 2 * x[2, 1]
+    y.reshape(-1, 19)[:-1] += 2 * x.reshape(-1, 19)[1:]
+    z[:, 7:] *= 3
+    assert_same(got["y"], y)
+    assert_same(got["z"], z)
+
+
+@ONE_OF_EACH
+@pytest.mark.parametrize("rows", [0, 2, 7])
+def test_branches_loops_and_helpers(run, rng, rows):
+    source = graph("""
+    def doubled(x):
+        t = zeros_like(x)
+        axpy(x, t)
+        return t
+
+    @graph
+    def g(x: f32[M, N], y: f32[M, N], a: f64 = 3):
+        for _ in range(3):
+            x = doubled(x)
+        if M < 4:
+            assert M != 3
+            axpy(x, y, a)
+        elif N > 100:
+            axpy(x[100:], y[100:])
+        else:
+            axpy(doubled(x[3:]), y[: M - 3], M)
+    """)
+    x, y = integers(rng, rows, 21), integers(rng, rows, 21)
+    got = run(source, x=x, y=y)["y"]
+    if rows < 4:
+        y += 24 * x
+    else:
+        y[:-3] += 16 * rows * x[3:]
+    assert_same(got, y)
+
+
+@ONE_OF_EACH
+def test_constants_are_inferred_or_given(run, rng):
+    source = """
+    def square(x):
+        return x * x
+
+    @kernel(grid=(1,))
+    def multiply(a: T[M, K], b: T[K, N], c: U[M, N], F: const, T: const, U: const, K: const):
+        c[:, :] = F(a[:, :] @ b[:, :]) + K
+
+    @kernel(grid=(1,))
+    def count(p: ptr[i32], q: ptr[i32], n: u8, flag: bool):
+        store(q + n, load(p + n) + n + flag)
+
+    @graph
+    def g(a: f16[16, 32], b: f16[32, 8], c: f32[16, 8], p: ptr[i32], q: i32[Q]):
+        multiply(a, b, c, F=square)
+        count(p, q[2:], Q - 3, Q > 1)
+    """
+    a, b = (integers(rng, *shape).astype(np.float16) for shape in ((16, 32), (32, 8)))
+    p, q = np.arange(9, dtype=np.int32), np.zeros(9, np.int32)
+    got = run(source, a=a, b=b, c=poisoned((16, 8), "f32"), p=p, q=q)
+    assert_same(got["c"], (a.astype(np.float32) @ b.astype(np.float32)) ** 2 + 32)
+    assert_same(got["q"], [0] * 8 + [13])
+
+
+@ONE_OF_EACH
+def test_a_graph_calls_a_graph(run, rng):
+    source = graph("""
+    @graph
+    def twice(x: T[M, 2 * H], y: T[M, 2 * H], z: T[H], a: f32 = 0.5, n: i32 = 1, T: const = f16):
+        assert H > 1
+        axpy(x[:, :H], y[:, H:], a)
+        axpy(x[:, H:], y[:, :H], n + M)
+
+    @graph
+    def g(x: f32[N, M], y: f32[N, M], a: f32):
+        twice(x, y, x[0, : M // 2])
+        twice(x[1:], y[1:], x[0, : M // 2], n=N, a=a)
+    """)
+    x, y = integers(rng, 3, 10), integers(rng, 3, 10)
+    got = run(source, "--kernel=g", x=x, y=y, a=4)["y"]
+    y += np.hstack([4 * x[:, 5:], x[:, :5] / 2])
+    y[1:] += np.hstack([5 * x[1:, 5:], 4 * x[1:, :5]])
+    assert_same(got, y)
+
+
+def test_a_definition_fixes_only_the_graphs_own_dimension(tilec, rng):
+    source = graph("""
+    @graph
+    def g(x: f32[N, M], y: f32[N, M]):
+        axpy(x, y)
+    """)
+    x, y = integers(rng, 3, 5), integers(rng, 3, 5)
+    assert_same(tilec.run(CPU, source, "--kernel=g", defines={"N": 3}, x=x, y=y)["y"], y + 2 * x)
+
+
+def test_temporaries_share_memory(tilec, rng):
+    source = graph("""
+    @graph
+    def g(x: f32[M, N], y: f32[M, N]):
+        for _ in range(6):
+            t = zeros((M, N))
+            axpy(x, t)
+            x = t
+        if M > 100:
+            axpy(y, zeros((M, N)))
+        axpy(x, y)
+    """)
+    x, y = integers(rng, 8, 32), integers(rng, 8, 32)
+    got = tilec.run(SIMULATORS[0], source, "--no-fuse", x=x, y=y)
+    assert_same(got["y"], y + 128 * x)
+    assert f"  {2 * x.nbytes} bytes of temporaries" in got.stdout
+
+
+def test_each_call_picks_its_own_tile(tilec):
+    source = """
+    @kernel(grid=(cdiv(M, 128), cdiv(N, BN)))
+    def linear(x: f16[M, K], w: f16[N, K], y: f16[M, N], BN: const = tune(256, 32)):
+        m, n, acc = program_id(0) * 128, program_id(1) * BN, zeros((128, BN))
+        for k in range(0, K, 64):
+            acc += x[m : m + 128, k : k + 64] @ w[n : n + BN, k : k + 64].T
+        y[m : m + 128, n : n + BN] = acc
+
+    @kernel(grid=(cdiv(N, 64),))
+    def negate(x: f16[N], y: f16[N]):
+        i = program_id(0) * 64
+        y[i : i + 64] = -x[i : i + 64]
+
+    @graph
+    def g(x: f16[M, K], w: f16[N, K], v: f16[P, N], y: f16[M, P]):
+        t = empty((M, N), f16)
+        linear(x, w, t)
+        negate(t.reshape(-1), t.reshape(-1))
+        linear(t, v, y, BN=64)
+    """
+    flags = "--kernel=g", "--check", "--switch", "repack=0"
+    printed = tilec.run(SIMULATORS[0], source, *flags, M=8, K=256, N=32, P=8).stdout
+    assert "call linear_negate_1, variant BN32_aligned" in printed
+    assert "call linear_2, variant aligned" in printed
+
+
+@pytest.mark.parametrize("device", [CPU, SIMULATORS[0]], ids=str)
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["k=9"], "g: line 12: the slice k : M is outside an axis of size M (M = 4,"),
+        (["P=5"], "g: line 12: axpy's 'y' has size P on axis 1, but needs N (M = 4, N = 6, P = 5"),
+        (["--pad", "x=1"], "g: line 13: axes 0 to 1 of x have gaps between them"),
+        (["k=1"], "g: line 14: odd's 'assert n % 2 == 0' fails"),
+        (["k=4"], "g: odd_1: argument 'n' is out of range"),
+    ],
+)
+def test_a_launch_is_refused(tilec, device, flags, message):
+    source = graph("""
+    @kernel(grid=(1,))
+    def odd(y: f32[N], n: i8):
+        assert n % 2 == 0
+        y[0] = n
+    @graph
+    def g(x: f32[M, N], y: f32[M, P], k: i64 = 0):
+        axpy(x[k:], y[k:])
+        odd(x.reshape(-1), 0)
+        odd(y[0], 33 * k)
+    """)
+    sizes = {"M": 4, "N": 6, "P": 6} | dict(flag.split("=") for flag in flags if len(flags) == 1)
+    words = [f"{name}={value}" for name, value in sizes.items()] + flags * (len(flags) > 1)
+    error = tilec("run", tilec.file(source), "--kernel=g", *device.flags, *words, status=1).stderr
+    assert message in error
+
+
+@pytest.mark.parametrize(
+    ("statement", "message"),
+    [
+        ("axpy(x, y[1:])", "axpy's 'y' has size M - 1 on axis 0, but needs M"),
+        ("axpy(x[0], y)", "axpy's 'x' must be a view of f16 with 2 axes, but got a view f16[8]"),
+        ("axpy(x, zeros((M, 8)))", "axpy's 'y' must be a view of f16 with 2 axes"),
+        ("axpy(x)", "axpy needs the argument 'y'"),
+        ("axpy(x, y, b=1)", "axpy has no parameter 'b'"),
+        ("axpy(x, y, B=M)", "axpy's 'B' must be known at compile time"),
+        ("axpy(x, y, a * 2)", "the host does no arithmetic on floats"),
+        ("axpy(empty_like(x), y)", "axpy reads 'x' from an empty temporary that no call has"),
+        ("axpy(x, y, B=-1)", "note: called from here"),
+        ("x[:, 3:9]", "the slice 3 : 9 is outside an axis of size 8"),
+        ("x[-1]", "the index -1 is outside an axis of size M"),
+        ("x[:, 0]", "a view's last stride must be 1"),
+        ("x.permute(1, 0)", "a view's last stride must be 1"),
+        ("x.permute(0, 0)", "permute needs each axis"),
+        ("x[0, 0]", "a graph cannot read single elements"),
+        ("x[arange(4)]", "an index must follow from constants, dimensions and integer"),
+        ("x.reshape(M, 3, -1)", "[M, 8] cannot be reshaped to [M, 3, 2]"),
+        ("empty((4, 8))[:, :4].reshape(16)", "have gaps between them"),
+        ("empty((-2, 8))", "the size -2 is negative"),
+        ("y[0] = 1", "a graph runs on the host"),
+        ("store(y, 1)", "a graph runs on the host"),
+        ("for i in range(M): axpy(x, y)", "in a graph, an argument of range must be"),
+        ("while M > 1: axpy(x, y)", "cannot be in a run-time loop"),
+        ("if M > 1: return", "a branch on sizes cannot return"),
+        ("if a > 1: axpy(x, y)", "a condition must follow from"),
+        ("if M > 1: x = y", "'x' is set in a branch on sizes"),
+        ("g(x, y, a)", "calls nest more than 64 deep"),
+        ("g(x, y[1:], a)", "g's 'y' has size M - 1 on axis 0, but needs M"),
+        ("g(x, zeros((M, 8)), a)", "g's 'y' must be a view of f16 with 2 axes"),
+    ],
+)
+def test_a_mistake_is_a_compile_error(tilec, statement, message):
+    source = graph(f"""
+    @graph
+    def g(x: f16[M, 8], y: f16[M, 8], a: f32):
+        {statement}
+        axpy(x, y)
+    """)
+    error = tilec("compile", tilec.file(source), "-o", "g.mlir", status=1).stderr
+    assert message in error and re.search(r"kernel\.tile:[89]:", error)
+
+
+def test_only_the_files_own_names_are_exported(tilec):
+    source = graph("""
+    @kernel(grid=(1,))
+    def needs_a_type(x: T[N], T: const):
+        x[0] = 1
+    @graph
+    def g(x: f16[M, N], y: f16[M, N]):
+        axpy(x, y)
+        needs_a_type(y[0])
+    """)
+    tilec("compile", tilec.file(source), "--target", "sm_80", "-o", "all.c")
+    header = (tilec.folder / "all.h").read_text()
+    assert set(re.findall(r"TilecStatus (tile_\w+)", header)) == {"tile_axpy", "tile_g"}
+    # The graph calls the kernel that is exported anyway.
+    tilec("compile", "kernel.tile", "-o", "all.ptx")
+    assert "axpy_1" not in (tilec.folder / "all.ptx").read_text()
