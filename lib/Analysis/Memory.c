@@ -158,13 +158,26 @@ bool isMemoryParameter(MlirValue memory) {
               mlirBlockArgumentGetOwner(memory))) == OpFunc);
 }
 
+bool hasLooseOrder(Arena *arena, MlirOperation kernel) {
+  if (!hasAttr(kernel, "tile.triton"))
+    return false;
+  Ops ops = nestedOps(arena, kernel);
+  FOR_EACH (op, ops)
+    if (opKind(*op) == OpBarrier ||
+        (opKind(*op) == OpAtomic && hasUses(resultOf(*op))))
+      return false;
+  return true;
+}
+
 bool mayAlias(MlirValue a, MlirValue b) {
   a = rootMemory(a);
   b = rootMemory(b);
   if (sameValue(a, b) || !isMemoryParameter(a) || !isMemoryParameter(b))
     return true;
   if (getArgumentAttr(a, "tile.distinct").ptr ||
-      getArgumentAttr(b, "tile.distinct").ptr)
+      getArgumentAttr(b, "tile.distinct").ptr ||
+      (getArgumentAttr(a, "tile.separate").ptr &&
+       getArgumentAttr(b, "tile.separate").ptr))
     return false;
   // Two views that overlap are identical, which these cannot be.
   return isPointer(typeOf(a)) || isPointer(typeOf(b)) ||

@@ -102,6 +102,7 @@ static Values readSlab(Lowering *l, const Slab *slab, int operand,
   if (slab->counter.ptr)
     rollBits(layout, slabBits);
   Transfer transfer = bufferTransfer(l, operandOf(slab->op, operand), layout);
+  transfer.shared = panelLayout(operandType(slab->op, operand));
   if (slab->counter.ptr)
     transfer.thread = rolledThread(l, slab->counter);
   transfer.fixedMask = slabBits;
@@ -137,7 +138,7 @@ static Values readFactors(Lowering *l, const Slab *slab, int operand,
                           Layout *layout) {
   MlirOperation op = slab->op;
   Layout sum = valueLayout(resultOf(op));
-  *layout = reshapeLayout(&sum, valueShape(operandOf(op, operand)));
+  *layout = reshapeLayout(&sum, shapeOf(operandType(op, operand)));
   for (int i = 0; i < sum.threadBits; i++)
     layout->thread[i] = coordinate(sum.shape, sum.thread[i], operand)
                         << axisShift(layout->shape, operand);

@@ -4,6 +4,7 @@
 #include "Lowering.h"
 
 #include "mlir-c/Dialect/LLVM.h"
+#include "tilec/Dialect/Plan.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -146,6 +147,23 @@ static bool hasAlignedParameter(Lowering *l) {
   return false;
 }
 
+// With no producer, only a second block hides the threads' work on addresses.
+// It needs half the registers, which small sums leave.
+static int leastBlocks(Lowering *l, int threads) {
+  enum { Threads = 256, FewSums = 64, Reserved = 1024 };
+  int64_t words = 0;
+  Ops products = nestedOpsOfKind(l->arena, l->kernel, OpMma);
+  FOR_EACH (product, products)
+    words +=
+        wordsHeld(typeOf(resultOf(*product))) * (1 + addsInSteps(*product));
+  bool hasRoom = 2 * getIntAttr(l->kernel, "tile.shared", 0) + Reserved <=
+                 l->pass->target->sharedLimit;
+  return l->usesWgmma && threads == Threads && words <= FewSums && hasRoom &&
+                 hasAttr(l->kernel, "tile.small")
+             ? 2
+             : residentsOf(l->kernel);
+}
+
 void finishFunction(Lowering *l, int threads, Description *whole) {
   describeSteps(l->kernel, &whole->text);
   Text *description = &whole->launches;
@@ -175,5 +193,5 @@ void finishFunction(Lowering *l, int threads, Description *whole) {
       !hasAlignedParameter(l) ||
       (l->pass->target->capability < 90 && l->warps <= 2))
     setAttr(l->function, "nvvm.minctasm",
-            mlirIntegerAttrGet(l->i32, residentsOf(l->kernel)));
+            mlirIntegerAttrGet(l->i32, leastBlocks(l, threads)));
 }

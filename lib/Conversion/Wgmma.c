@@ -43,7 +43,7 @@ static Wgmma startWgmma(MlirOperation op) {
 // `axis` is the one that the operand shares with the sum.
 static Operand describeOperand(Lowering *l, MlirOperation op, int axis) {
   Builder *b = &l->b;
-  MlirType type = typeOf(operandOf(op, axis));
+  MlirType type = operandType(op, axis);
   Operand operand = {panelLayout(type), shapeOf(type)};
   operand.isTransposed = sharedAlong(type) == axis;
   int64_t width = sharedSwizzle(type);

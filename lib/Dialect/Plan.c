@@ -7,9 +7,22 @@
 
 static const char *const unitNames[] = {"fma", "mma.sync", "wgmma"};
 
+MlirType transposedBuffer(MlirType type) {
+  Shape shape = shapeOf(type);
+  return sharedType((int64_t[]){shape.dim[1], shape.dim[0]}, elementType(type),
+                    1 - sharedAlong(type), sharedSwizzle(type));
+}
+
+MlirType operandType(MlirOperation op, int operand) {
+  MlirType type = typeOf(operandOf(op, operand));
+  return isShared(type) && getIntAttr(op, "tile.transposed", 0) >> operand & 1
+             ? transposedBuffer(type)
+             : type;
+}
+
 Product productOf(MlirOperation op) {
-  MlirType left = typeOf(operandOf(op, 0));
-  Shape a = shapeOf(left), b = valueShape(operandOf(op, 1));
+  MlirType left = operandType(op, 0);
+  Shape a = shapeOf(left), b = shapeOf(operandType(op, 1));
   return (Product){a.dim[0], b.dim[1], a.dim[1], elementType(left)};
 }
 

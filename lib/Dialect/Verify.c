@@ -253,7 +253,7 @@ static bool verifyReduce(MlirOperation op, MlirType source, MlirType result) {
 }
 
 static bool verifyProduct(MlirOperation op) {
-  MlirType left = typeOf(operandOf(op, 0)), right = typeOf(operandOf(op, 1));
+  MlirType left = operandType(op, 0), right = operandType(op, 1);
   MlirType sum = typeOf(resultOf(op));
   Shape a = shapeOf(left), b = shapeOf(right);
   if (a.rank != 2 || b.rank != 2 || dynamicAxisCount(a) || dynamicAxisCount(b))

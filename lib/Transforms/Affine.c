@@ -1,6 +1,7 @@
 #include "Affine.h"
 
 #include "tilec/Dialect/Layout.h"
+#include "tilec/Support/Bits.h"
 
 // Lists are copied at each op, so they must not grow with the kernel.
 enum { MaxBounds = 8 };
@@ -51,14 +52,19 @@ static bool isUniform(const Affine *x) {
   return x->origin.ptr && !varyingAxes(x) && !x->provisos.count;
 }
 
-// The only axis along which it varies, if it counts up by one there; else -1.
-static int countingAxis(const Affine *x) {
-  int64_t stride;
+// The only axis along which it varies, if its stride is a constant; else -1.
+static int onlyAxis(const Affine *x, int64_t *stride) {
   for (int axis = 0; axis < MaxRank && x->origin.ptr; axis++)
-    if (varyingAxes(x) == 1u << axis && constantInt(x->stride[axis], &stride) &&
-        stride == 1)
+    if (varyingAxes(x) == 1u << axis && constantInt(x->stride[axis], stride))
       return axis;
   return -1;
+}
+
+// The same, if it counts up by one.
+static int countingAxis(const Affine *x) {
+  int64_t stride = 0;
+  int axis = onlyAxis(x, &stride);
+  return stride == 1 ? axis : -1;
 }
 
 static Affine irregularAlong(MlirValue tile, unsigned axes) {
@@ -90,9 +96,7 @@ static bool addBounds(Arena *arena, Bounds *list, Bounds more) {
   return all.count <= MaxBounds;
 }
 
-// Where a shape op takes each axis longer than 1. False if it splits or joins
-// any.
-static bool followAxes(MlirOperation op, int64_t to[MaxRank]) {
+bool followAxes(MlirOperation op, int64_t to[MaxRank]) {
   Shape from = valueShape(operandOf(op, 0)), shape = valueShape(resultOf(op));
   if (opKind(op) == OpTranspose) {
     inverseOrder(op, to);
@@ -178,6 +182,21 @@ static MlirValue buildNext(Builder *b, MlirValue scalar) {
   return buildBinaryInt(b, OpAddI, buildWide(b, scalar), 1);
 }
 
+// A division that rounds down keeps a tile affine if it divides the stride.
+static bool followDivision(Builder *b, OpKind kind, Affine *x, MlirValue y) {
+  int64_t stride, divisor;
+  int axis = onlyAxis(x, &stride);
+  if (axis < 0 || x->provisos.count || !constantInt(y, &divisor))
+    return false;
+  if (kind == OpShrSI)
+    divisor = divisor >= 0 && divisor < 31 ? (int64_t)1 << divisor : 0;
+  if (divisor < 1 || stride < 1 || stride % divisor)
+    return false;
+  x->origin = buildBinary(b, kind, x->origin, y);
+  x->stride[axis] = buildInt(b, typeOf(y), stride / divisor);
+  return true;
+}
+
 static bool followBinary(Affinity *a, MlirOperation op, Affine *result) {
   Builder b = builderBefore(op);
   OpKind kind = opKind(op);
@@ -197,6 +216,9 @@ static bool followBinary(Affinity *a, MlirOperation op, Affine *result) {
     *result = followArithmetic(a, &b, kind, x, y);
     return true;
   }
+  *result = x;
+  if ((kind == OpDivUI || kind == OpShrSI) && isUniform(&y))
+    return followDivision(&b, kind, result, y.origin);
   if (countingAxis(&x) < 0 || x.provisos.count || !isUniform(&y) ||
       (kind != OpMinSI && kind != OpRemSI && kind != OpRemUI))
     return false;
@@ -298,14 +320,24 @@ static Region regionOfComparison(Affinity *a, MlirOperation op) {
     return (Region){0};
   Affine x = affineOf(a, operandOf(op, isReversed));
   Affine y = affineOf(a, operandOf(op, !isReversed));
-  if (countingAxis(&x) < 0 || !isUniform(&y))
+  int64_t stride = 0;
+  int axis = onlyAxis(&x, &stride);
+  if (axis < 0 || !isPowerOfTwo(stride) || !isUniform(&y))
     return (Region){0};
   Builder b = builderBefore(op);
+  Bound bound = boundOn(&x, predicate == CmpSle || predicate == CmpSge
+                                ? buildNext(&b, y.origin)
+                                : y.origin);
+  if (stride > 1) {
+    MlirValue room = buildBinary(&b, OpSubI, buildWide(&b, bound.limit),
+                                 buildWide(&b, bound.start));
+    bound = (Bound){axis, buildI64(&b, 0),
+                    buildBinaryInt(&b, OpShrSI,
+                                   buildBinaryInt(&b, OpAddI, room, stride - 1),
+                                   floorLog2(stride))};
+  }
   Region region = {.isExact = true, .provisos = x.provisos};
-  VEC_PUSH(a->arena, region.bounds,
-           boundOn(&x, predicate == CmpSle || predicate == CmpSge
-                           ? buildNext(&b, y.origin)
-                           : y.origin));
+  VEC_PUSH(a->arena, region.bounds, bound);
   return region;
 }
 

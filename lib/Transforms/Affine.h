@@ -50,6 +50,10 @@ Affine affineOf(Affinity *affinity, MlirValue tile);
 // A null mask is true everywhere.
 Region regionOf(Affinity *affinity, MlirValue mask);
 
+// Where a shape op takes each axis longer than 1. False if it splits or joins
+// any.
+bool followAxes(MlirOperation op, int64_t to[MaxRank]);
+
 MlirValue withoutExtension(MlirValue value);
 // As an i64. A constant stays a constant.
 MlirValue buildWide(Builder *b, MlirValue scalar);

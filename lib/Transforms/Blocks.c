@@ -237,8 +237,9 @@ static void raiseAccess(Raiser *r, MlirOperation op) {
 // lacks, does not start before the view.
 static bool markNaturalIndices(Raiser *r, MlirOperation op) {
   Access access = accessOf(op);
-  if (definingKind(access.memory) != OpMakeView || !isBlockAccess(&access) ||
-      access.rank != 2)
+  bool isWanted = definingKind(access.memory) == OpMakeView ||
+                  (isViewParameter(access.memory) && opKind(op) == OpStore);
+  if (!isWanted || !isBlockAccess(&access) || shapeOf(access.type).rank != 2)
     return false;
   Builder b = builderBefore(op);
   for (int axis = 0; axis < access.rank; axis++)

@@ -56,7 +56,24 @@ static void produceIn(Rewriter *r, MlirOperation op, const Layout *layout) {
   setLayout(resultOf(op), layout);
 }
 
+// Whether it is integer arithmetic on broadcasts, as gathered addresses are.
+static bool isSpread(MlirValue tile, int depth) {
+  MlirOperation op = definingOp(tile);
+  OpKind kind = opKind(op);
+  if (!hasLayout(typeOf(tile)) || kind == OpBroadcast)
+    return true;
+  if (!depth ||
+      (kind != OpAddI && kind != OpSubI && kind != OpMulI && kind != OpAndI &&
+       kind != OpOrI && kind != OpCmpI && kind != OpExtSI && kind != OpExtUI))
+    return kind == OpSplat;
+  for (intptr_t i = 0; i < mlirOperationGetNumOperands(op); i++)
+    if (!isSpread(operandOf(op, i), depth - 1))
+      return false;
+  return true;
+}
+
 static MlirValue inLayout(Rewriter *r, MlirValue tile, const Layout *layout) {
+  enum { MaxRemade = 6 };
   if (isHeldIn(tile, layout))
     return tile;
   Version *first = mapGet(&r->versions, tile.ptr);
@@ -69,7 +86,7 @@ static MlirValue inLayout(Rewriter *r, MlirValue tile, const Layout *layout) {
   Version *made = ARENA_NEW(r->choice.arena, Version);
   // Tiles that still have no layout are free. For a broadcast, converting the
   // source moves less.
-  if (!hasLayout(typeOf(tile)) || opKind(op) == OpBroadcast) {
+  if (isSpread(tile, MaxRemade)) {
     Map unchanged = {r->choice.arena};
     made->value = resultOf(buildClone(&b, op, &unchanged));
     produceIn(r, definingOp(made->value), layout);

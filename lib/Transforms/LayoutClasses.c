@@ -180,6 +180,34 @@ static Layout coalesceClass(const LayoutChoice *choice, const Class *class) {
   return layoutForVector(choice, class->shape, best);
 }
 
+// A matrix that repeats a smaller load along an axis. Each thread takes a run
+// along it, which is a vector for shared memory, and lanes follow the load.
+static void chooseForRepeats(LayoutChoice *choice, MlirOperation reshape) {
+  enum { Run = 8 };
+  Class *class = classOf(choice, resultOf(reshape));
+  int64_t axis = getIntAttr(reshape, "tile.repeats", -1);
+  if (!class || class->accesses.count || class->shape.rank != 2 || axis < 0 ||
+      axis > 1)
+    return;
+  MlirOperation load = reshape;
+  while (isShapeOp(opKind(load)))
+    load = definingOp(operandOf(load, 0));
+  Shape shape = class->shape;
+  Layout layout = layoutForVector(choice, shape, (Vector){(int)axis, Run});
+  Access access = opKind(load) == OpLoad ? accessOf(load) : (Access){0};
+  if (access.rank && widestVector(&choice->facts, &access).axis == 1 - axis) {
+    uint32_t run = runMask(shape, axis, minInt(Run, runLength(&layout, axis)));
+    uint32_t pools[] = {axisMask(shape, 1 - axis),
+                        axisMask(shape, axis) & ~run};
+    for (int i = 0; i < layout.threadBits; i++) {
+      uint32_t *pool = &pools[!pools[0]];
+      layout.thread[i] = lowestBit(*pool);
+      *pool &= ~layout.thread[i];
+    }
+  }
+  choose(choice, class, layout);
+}
+
 static int largestFirst(const void *a, const void *b) {
   const Class *x = *(Class *const *)a, *y = *(Class *const *)b;
   int64_t xSize = elementCount(x->shape), ySize = elementCount(y->shape);
@@ -211,6 +239,9 @@ LayoutChoice chooseLayouts(Pass *pass, MlirOperation kernel) {
     recordDemands(&choice, *op);
 
   chooseForProducts(&choice, nestedOpsOfKind(arena, kernel, OpDot));
+  FOR_EACH (op, ops)
+    if (opKind(*op) == OpReshape && hasAttr(*op, "tile.repeats"))
+      chooseForRepeats(&choice, *op);
   if (classes.count)
     qsort(classes.at, classes.count, sizeof(Class *), largestFirst);
   FOR_EACH (class, classes)

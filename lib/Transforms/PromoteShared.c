@@ -11,6 +11,8 @@
 // pipelined. Copies are still synchronous here. Where operands arrive by TMA,
 // results leave by it too.
 
+#include "Rings.h"
+
 #include "tilec/Analysis/Demand.h"
 #include "tilec/Analysis/Memory.h"
 #include "tilec/Analysis/Scratch.h"
@@ -59,8 +61,26 @@ static bool claimTensorMap(Promotion *p, MlirOperation access, MlirType shape) {
   return true;
 }
 
+static MlirValue withoutConversion(MlirValue tile) {
+  return definingKind(tile) == OpConvertLayout ? operandOf(definingOp(tile), 0)
+                                               : tile;
+}
+
+// The loaded tile that this is the transpose of, or null.
+static MlirValue transposedLoad(MlirValue tile) {
+  MlirOperation op = definingOp(withoutConversion(tile));
+  int64_t order[MaxRank];
+  if (opKind(op) != OpTranspose ||
+      getIntsAttr(op, "order", order, MaxRank) != 2 || !order[0])
+    return NO_VALUE;
+  tile = withoutConversion(operandOf(op, 0));
+  return definingKind(tile) == OpLoad ? tile : NO_VALUE;
+}
+
 // The axis of a tile that is cheapest to keep contiguous.
 static int naturalAxis(MlirValue tile) {
+  if (transposedLoad(tile).ptr)
+    return 1 - naturalAxis(transposedLoad(tile));
   MlirOperation op = definingOp(tile);
   if (opKind(op) == OpLoad && vectorOf(op).axis >= 0)
     return vectorOf(op).axis;
@@ -225,8 +245,14 @@ static bool staysInRegisters(MlirOperation dot, MlirValue left) {
 }
 
 static MlirValue promoteOperand(Promotion *p, MlirOperation dot, int operand) {
-  MlirValue tile = operandOf(dot, operand);
+  MlirValue tile = operandOf(dot, operand), loaded = transposedLoad(tile);
   MlirType type = operandBufferType(dot, operand);
+  // One buffer serves a load that products take both ways round.
+  if (loaded.ptr && canCopy(loaded, transposedBuffer(type))) {
+    setIntAttr(dot, "tile.transposed",
+               getIntAttr(dot, "tile.transposed", 0) | 1 << operand);
+    return bufferFor(p, loaded, transposedBuffer(type));
+  }
   if (!canCopy(tile, type) && opKind(parentOf(dot)) == OpFor)
     tile = stageSources(p, tile, mlirOperationGetBlock(dot));
   return operand == 0 && staysInRegisters(dot, tile) ? tile
@@ -240,6 +266,42 @@ static void promoteProduct(Promotion *p, MlirOperation dot) {
                              VALUES(left, right, operandOf(dot, 2)));
   copyAttrs(dot, definingOp(sum));
   mlirValueReplaceAllUsesOfWith(resultOf(dot), sum);
+}
+
+// What else a loop does with an operand reads its buffer, which arrives early.
+static void shareBuffers(Promotion *p) {
+  Ops loads = nestedOpsOfKind(p->pass->arena, p->kernel, OpLoad);
+  FOR_EACH (load, loads) {
+    const Buffer *buffer = mapGet(&p->buffers, resultOf(*load).ptr);
+    MlirOperation copy = buffer ? nextOp(definingOp(buffer->value)) : NO_OP;
+    if (opKind(copy) != OpCopy || opKind(parentOf(*load)) != OpFor)
+      continue;
+    mlirOperationMoveAfter(copy, *load);
+    mlirOperationMoveAfter(definingOp(buffer->value), *load);
+    Builder b = builderAfter(copy);
+    mlirValueReplaceAllUsesOfWith(
+        resultOf(*load), buildValue(&b, OpReadShared, typeOf(resultOf(*load)),
+                                    VALUES(buffer->value)));
+  }
+  eraseDeadOps(p->pass->arena, p->kernel);
+}
+
+// A loop's ring has one engine. If that leaves no ring to TMA, its other copies
+// and its stores would only cost shared memory. Returns whether any is left.
+static bool settleEngines(Promotion *p) {
+  bool hasTmaRing = false, hasOtherRing = false;
+  Streams streams = findStreams(p->pass, p->kernel, 2);
+  FOR_EACH (stream, streams)
+    *(stream->isTma ? &hasTmaRing : &hasOtherRing) = true;
+  if (hasTmaRing || !hasOtherRing)
+    return p->tensorMaps.count;
+  Ops copies = nestedOpsOfKind(p->pass->arena, p->kernel, OpCopy);
+  FOR_EACH (copy, copies)
+    if (stringAttrIs(*copy, "engine", "tma")) {
+      refuse(*copy, "TMA", "another copy of its loop cannot have it");
+      setStringAttr(*copy, "engine", "async");
+    }
+  return false;
 }
 
 static bool isReadByWgmma(MlirValue buffer) {
@@ -295,12 +357,15 @@ static bool movesOn(MlirOperation loop, const Access *access) {
 
 // Nothing waits for a TMA store, so no access that may meet it can follow, and
 // nothing orders it after another store either.
-static bool isLastAccess(Promotion *p, MlirOperation store) {
+static bool isLastAccess(Promotion *p, MlirOperation store, bool *mayRepeat) {
   Access access = accessOf(store);
   bool isAfter = false;
   for (MlirOperation op = parentOf(store); opKind(op) != OpFunc;
        op = parentOf(op)) {
-    if (opKind(op) != OpIf && !movesOn(op, &access))
+    *mayRepeat |= opKind(op) != OpIf && !movesOn(op, &access);
+    // Triton orders only each thread's own stores, and a warp can wait for
+    // those.
+    if (*mayRepeat && !hasLooseOrder(p->pass->arena, p->kernel))
       return refuse(store, "TMA", "its loop may store to one place twice");
     isAfter |= opKind(op) != OpIf;
   }
@@ -329,7 +394,9 @@ static void promoteStore(Promotion *p, MlirOperation store) {
     return;
   }
   access.mask = NO_VALUE;
-  if (!fitsTensorMap(p, store, &access, along) || !isLastAccess(p, store))
+  bool mayRepeat = false;
+  if (!fitsTensorMap(p, store, &access, along) ||
+      !isLastAccess(p, store, &mayRepeat))
     return;
   for (int axis = 0; axis < access.rank; axis++)
     if (factOf(&p->facts, access.index[axis]).low < 0) {
@@ -343,6 +410,8 @@ static void promoteStore(Promotion *p, MlirOperation store) {
   MlirOperation staged = buildStore(&b, &access);
   copyAccessHints(store, staged);
   setUnitAttr(staged, "tile.tma");
+  if (mayRepeat)
+    setUnitAttr(staged, "tile.in_order");
   if (!sameShape(live, shapeOf(access.type)))
     setIntsAttr(staged, "tile.live", live.dim, live.rank);
   bool fits = (planStaging(staged).box.ptr ||
@@ -365,12 +434,16 @@ bool promoteShared(Pass *pass, MlirOperation kernel) {
   Promotion p = {pass, kernel, analyzeFacts(arena, kernel), {arena}, {arena}};
   FOR_EACH (dot, dots)
     promoteProduct(&p, *dot);
+  eraseDeadOps(arena, kernel);
+  shareBuffers(&p);
+  bool hasTma = settleEngines(&p);
+  p.facts = analyzeFacts(arena, kernel);
   Ops stores = nestedOpsOfKind(arena, kernel, OpStore);
   FOR_EACH (store, stores)
-    if (p.tensorMaps.count && switchAllows(*store, "TMA", "tma_store"))
+    if (hasTma && switchAllows(*store, "TMA", "tma_store"))
       promoteStore(&p, *store);
   eraseDeadOps(arena, kernel);
-  if (p.tensorMaps.count && switchIsOn(kernel, "overlap"))
+  if (hasTma && switchIsOn(kernel, "overlap"))
     doubleBuffers(&p);
   return true;
 }

@@ -8,8 +8,8 @@
 // - stride parameters that are likely to be 1 are 1 (UnitStrides.c),
 // - divisors that the host knows are positive, and addresses are divided
 //   unsigned where they cannot be negative (Naturals.c), and
-// - if it has products, affine matrices are blocks of views (Blocks.c), which
-//   TMA can move.
+// - if it has products, elements that a load repeats are read once (Repeats.c),
+//   and affine matrices are blocks of views (Blocks.c), which TMA can move.
 //
 // A lone product gets such a variant for each way that its operands can lie.
 // --tile-tiling adds the guards on alignment. The kernel itself is unchanged,
@@ -121,7 +121,10 @@ static int divideUnsigned(Arena *arena, MlirOperation kernel) {
 }
 
 static bool isRaisable(Arena *arena, MlirOperation kernel) {
-  bool hasPointers = false;
+  // Triton's descriptors are views, but their indices have 32 bits and may
+  // wrap.
+  bool hasPointers = hasAttr(kernel, "tile.triton") &&
+                     nestedOpsOfKind(arena, kernel, OpDot).count;
   Ops accesses = largeAccesses(arena, kernel);
   FOR_EACH (op, accesses)
     hasPointers |= isPointer(typeOf(rootMemory(operandOf(*op, 0))));
@@ -164,8 +167,10 @@ static bool addRaised(Pass *pass, MlirOperation model, UnitStrides guesses,
       (guesses.count && !simplify(pass, kernel)))
     return false;
   int gains = (int)guesses.count + divideUnsigned(arena, kernel);
-  if (nestedOpsOfKind(arena, kernel, OpDot).count)
+  if (nestedOpsOfKind(arena, kernel, OpDot).count) {
+    gains += readRepeatsOnce(arena, kernel);
     gains += raiseBlocks(arena, kernel);
+  }
   *hasGained = gains;
   if (gains)
     return simplify(pass, kernel);

@@ -18,6 +18,9 @@ UnitStrides guessUnitStrides(Arena *arena, MlirOperation kernel);
 // Guards that a parameter is 1, and puts the constant in its place.
 void requireUnit(Arena *arena, MlirOperation kernel, MlirValue parameter);
 
+// Repeats.c. Shrinks loads that repeat their elements. Returns how many.
+int readRepeatsOnce(Arena *arena, MlirOperation kernel);
+
 // Blocks.c. Turns affine accesses into blocks of views. Returns how many.
 int raiseBlocks(Arena *arena, MlirOperation kernel);
 

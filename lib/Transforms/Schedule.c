@@ -20,6 +20,7 @@
 #include "tilec/Analysis/Memory.h"
 #include "tilec/Dialect/Access.h"
 #include "tilec/Dialect/Layout.h"
+#include "tilec/Dialect/Plan.h"
 
 #include <string.h>
 
@@ -100,6 +101,19 @@ static bool hasOneProgram(MlirOperation kernel, int axis) {
   return limits[axis] == 1 || (size && !strcmp(size, "1"));
 }
 
+// Whether the threads work on the sums between products. Triton's tiles are
+// sized for several blocks, so there the making of an operand counts too.
+static bool worksBetweenProducts(Arena *arena, MlirOperation loop) {
+  if (warpsOf(loop) != GroupWarps)
+    return false;
+  for (intptr_t i = 0; i < mlirOperationGetNumResults(loop); i++)
+    if (isTile(typeOf(mlirOperationGetResult(loop, i))) &&
+        !followSum(arena, loop, i, &(Ops){0}))
+      return true;
+  return hasAttr(kernelOf(loop), "tile.triton") &&
+         nestedOpsOfKind(arena, loop, OpWriteShared).count;
+}
+
 static Sharing findSharing(Pass *pass, MlirOperation kernel) {
   Sharing sharing = {{pass->arena}, .order = {0, 1, 2}};
   Ops ops = nestedOps(pass->arena, kernel);
@@ -113,7 +127,8 @@ static Sharing findSharing(Pass *pass, MlirOperation kernel) {
       if (!stream->isTma)
         continue;
       VEC_PUSH(pass->arena, sharing.copies, *copy);
-      sharing.isChained |= hasLateCopy(pass->arena, stream);
+      sharing.isChained |= hasLateCopy(pass->arena, stream) ||
+                           worksBetweenProducts(pass->arena, stream->loop);
       sharing.varying |= controlAxes(&sharing, *copy);
       for (int axis = 0; axis < 3; axis++)
         if (!hasOneProgram(kernel, axis) &&
@@ -265,6 +280,10 @@ static MlirValue pairUp(Scheduler *s, MlirValue pair, MlirValue rank,
 static bool canPersist(MlirOperation kernel, const Sharing *sharing) {
   if (!sharing->copies.count || hasAttr(kernel, "tile.split"))
     return false;
+  if (warpsOf(kernel) < GroupWarps && hasAttr(kernel, "tile.triton"))
+    return refuse(kernel, "persistent blocks",
+                  "its %d warps are meant to share a multiprocessor",
+                  warpsOf(kernel));
   if (sharing->varying & ~(1u << sharing->order[0]))
     return refuse(kernel, "persistent blocks",
                   "programs may differ in how much they copy");
@@ -320,7 +339,10 @@ static void scheduleForReuse(Scheduler *s, const Sharing *sharing) {
   addLaunchLine(s->kernel, "guard $units < %d", (int)SMALL_LIMIT);
   if (isPersistent)
     addLaunchLine(s->kernel, "let $workers = min($units, max($sms%s // %d, 1))",
-                  residentsOf(s->kernel) > 1 ? " * 2" : "", cluster);
+                  residentsOf(s->kernel) > 1
+                      ? arenaFormat(s->arena, " * %d", residentsOf(s->kernel))
+                      : "",
+                  cluster);
   setBlocks(s->kernel,
             arenaFormat(s->arena, "%s * %d",
                         isPersistent ? "$workers" : "$units", blocks));
@@ -363,16 +385,25 @@ static void chooseResidents(Pass *pass, MlirOperation kernel) {
       !switchIsOn(kernel, "teams"))
     return;
   Streams streams = findStreams(pass, kernel, 2);
-  setIntAttr(kernel, "tile.residents", 2);
-  if (findStreams(pass, kernel, 2).count < streams.count)
-    removeAttr(kernel, "tile.residents");
+  // A third block leaves each thread 136 registers.
+  enum { FewSums = 32 };
+  int64_t words = 0;
+  Ops products = nestedOpsOfKind(pass->arena, kernel, OpMma);
+  FOR_EACH (product, products)
+    words += wordsHeld(typeOf(resultOf(*product)));
+  for (int count = words <= FewSums ? 3 : 2; count > 1; count--) {
+    setIntAttr(kernel, "tile.residents", count);
+    if (findStreams(pass, kernel, 2).count == streams.count)
+      return;
+  }
+  removeAttr(kernel, "tile.residents");
 }
 
 static void schedule(Pass *pass, MlirOperation kernel, const Sharing *sharing) {
   Scheduler s = {
       builderAtStart(blockOf(kernel, 0), mlirOperationGetLocation(kernel)),
       pass->arena, kernel};
-  if (canPersist(kernel, sharing) && !sharing->varying &&
+  if (canPersist(kernel, sharing) && !sharing->varying && !sharing->isChained &&
       canAlternate(pass, kernel))
     setIntAttr(kernel, "tile.teams", 2);
   else if (sharing->isChained)

@@ -7,6 +7,7 @@
 //   tile.distinct    memory that is no other memory, where either is written
 //   tile.multiple_of what divides a scalar (Multiples.c)
 //   tile.read_first  a pointer that no program reads after it has written
+//   tile.separate    a written pointer that is no other written one
 //   tile.small       sizes and strides are at most 2^30
 //   tile.grid_limit  so few programs that their offsets fit 32 bits
 //
@@ -157,18 +158,6 @@ static void requireAlignments(Pass *pass, MlirOperation kernel,
   }
 }
 
-// Triton orders a program's accesses through different pointers only at a
-// barrier or an atomic, and pipelines loads past stores. So there, as with
-// views, two pointers are taken to be identical or not to overlap.
-static bool hasLoosePointers(Arena *arena, MlirOperation kernel) {
-  Ops ops = nestedOps(arena, kernel);
-  FOR_EACH (op, ops)
-    if (opKind(*op) == OpBarrier ||
-        (opKind(*op) == OpAtomic && hasUses(resultOf(*op))))
-      return false;
-  return hasAttr(kernel, "tile.triton");
-}
-
 // TMA reads behind the threads' backs and pipelines read early, so both need a
 // view that the kernel cannot write under another name.
 bool requireDistinct(Pass *pass, MlirOperation kernel, MlirValue view) {
@@ -178,8 +167,7 @@ bool requireDistinct(Pass *pass, MlirOperation kernel, MlirValue view) {
     if (sameValue(written, view) ||
         (mayAlias(view, written) &&
          !(isViewParameter(view) && isViewParameter(written)) &&
-         !(isMemoryParameter(written) &&
-           hasLoosePointers(pass->arena, kernel))))
+         !(isMemoryParameter(written) && hasLooseOrder(pass->arena, kernel))))
       return false;
   }
   FOR_EACH (store, stores) {
@@ -283,13 +271,37 @@ static void requireDistinctOperands(Pass *pass, MlirOperation kernel) {
   }
 }
 
+// Stores through TMA are in no order, so each needs memory that no other
+// writes.
+static void requireSeparateResults(Pass *pass, MlirOperation kernel) {
+  enum { MaxResults = 6 };
+  if (!hasLooseOrder(pass->arena, kernel))
+    return;
+  Values written = {0};
+  Ops writes = nestedWrites(pass->arena, kernel);
+  FOR_EACH (write, writes) {
+    MlirValue memory = rootMemory(operandOf(*write, 0));
+    if (written.count == MaxResults || !isMemoryParameter(memory) ||
+        getArgumentAttr(memory, "tile.separate").ptr)
+      continue;
+    FOR_EACH (other, written)
+      addLaunchLine(kernel, "guard %s != %s",
+                    addressExpression(pass->arena, *other),
+                    addressExpression(pass->arena, memory));
+    setArgumentAttr(memory, "tile.separate", mlirUnitAttrGet(pass->context));
+    VEC_PUSH(pass->arena, written, memory);
+  }
+}
+
 void requireAlignedViews(Pass *pass, MlirOperation kernel) {
   requireSmall(pass, kernel);
   requireAlignments(pass, kernel, argumentsOf(pass->arena, blockOf(kernel, 0)));
-  if (nestedOpsOfKind(pass->arena, kernel, OpDot).count)
+  if (nestedOpsOfKind(pass->arena, kernel, OpDot).count) {
     requireDistinctOperands(pass, kernel);
-  else if (hasLoosePointers(pass->arena, kernel))
+    requireSeparateResults(pass, kernel);
+  } else if (hasLooseOrder(pass->arena, kernel)) {
     requireSeparatePointers(pass, kernel);
+  }
 }
 
 void makeVariants(Pass *pass, MlirOperation kernel) {

@@ -20,6 +20,11 @@ Vector vectorInUse(MlirOperation op);
 
 // Whether it is a view or a pointer that the kernel is given.
 bool isMemoryParameter(MlirValue memory);
+// Whether it is Triton source with no barrier, and no atomic whose result is
+// used. Triton does not order the accesses of such a program's threads, and
+// pipelines loads past stores. So its pointers, like views, are taken to be
+// identical or not to overlap.
+bool hasLooseOrder(Arena *arena, MlirOperation kernel);
 // Whether two views or pointers may share an element.
 bool mayAlias(MlirValue a, MlirValue b);
 // Whether a store nested in `scope` may write the memory before a program

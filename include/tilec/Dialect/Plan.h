@@ -19,6 +19,10 @@ typedef struct {
   MlirType element;
 } Product;
 
+// The same bytes, read with the axes swapped.
+MlirType transposedBuffer(MlirType type);
+// As the product reads it: each bit of tile.transposed swaps a buffer's axes.
+MlirType operandType(MlirOperation op, int operand);
 Product productOf(MlirOperation op);
 // Less what tile.live leaves out. An op may skip the rows and columns beyond,
 // and must skip the depth.
