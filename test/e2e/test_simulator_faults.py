@@ -129,7 +129,8 @@ def test_the_examples_have_no_bank_conflicts(tilec, example, target):
     shapes = re.findall(r"\w: \w+\[([\w, ]+)\]", example.read_text())
     names = set(re.findall(r"[A-Z]\w*", " ".join(shapes)))
     size = 512 if example.stem == "mxfp4" else 256  # So that its scales fill whole vectors.
-    sizes = [f"{name}={2 if name == 'B' else size}" for name in names]
+    names -= set(re.findall(r"(\w+): const", example.read_text()))
+    sizes = [f"{name}={2 if name in 'BHG' else size}" for name in names]
     words = ["run", example, "--device=sim", f"--target={target}", "--profile", *sizes]
     np.save(tilec.folder / "indices.npy", np.arange(256))
     words += [f"{name}=indices.npy" for name in re.findall(r"(\w+): i32\[", example.read_text())]
