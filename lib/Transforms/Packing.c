@@ -10,11 +10,17 @@
 // masked for the programs that the last block lacks.
 
 #include "Tiling.h"
+#include "Variants.h"
 
 #include "tilec/Dialect/Access.h"
 #include "tilec/Support/Bits.h"
 
-enum { LargestPacked = 512, PackElements = 2048, MostPrograms = 128 };
+enum {
+  LargestPacked = 512,
+  PackElements = 2048,
+  PackBytes = 8000,
+  MostPrograms = 128
+};
 
 typedef struct {
   Arena *arena;
@@ -76,6 +82,8 @@ static MlirValue lift(const Packer *p, Builder *b, MlirValue value,
                       Shape inner) {
   Shape shape = withPrograms(inner, p->programs);
   MlirType element = elementType(typeOf(value));
+  if (definingKind(value) == OpSplat && !varies(p, value))
+    value = operandOf(definingOp(value), 0);
   if (!isTile(typeOf(value)))
     return buildValue(b, OpSplat, tileType(shape, element), VALUES(value));
   if (varies(p, value))
@@ -119,6 +127,19 @@ static void packAccess(Packer *p, Builder *b, MlirOperation op) {
   mlirValueReplaceAllUsesOfWith(resultOf(op), loaded);
 }
 
+// Triton's hints have a number for each axis.
+static void packHints(MlirOperation op, int rank) {
+  static const char *const hints[] = {"tile.multiple_of", "tile.max_contiguous",
+                                      "tile.max_constancy"};
+  for (intptr_t i = 0; i < COUNT_OF(hints); i++) {
+    int64_t numbers[MaxRank] = {1};
+    if (rank && getIntsAttr(op, hints[i], numbers + 1, rank))
+      setIntsAttr(op, hints[i], numbers, rank + 1);
+    else if (i)
+      removeAttr(op, hints[i]);
+  }
+}
+
 static void packOp(Packer *p, Builder *b, MlirOperation op) {
   MlirValue result = resultOf(op);
   Shape inner = valueShape(result);
@@ -140,6 +161,7 @@ static void packOp(Packer *p, Builder *b, MlirOperation op) {
   FOR_EACH (each, results)
     mlirValueSetType(*each, tileType(withPrograms(inner, p->programs),
                                      elementType(typeOf(*each))));
+  packHints(op, inner.rank);
   if (hasAttr(op, "axis"))
     setIntAttr(op, "axis", getIntAttr(op, "axis", 0) + 1);
   if (kind == OpTranspose) {
@@ -169,6 +191,17 @@ static void numberPrograms(Packer *p, MlirOperation kernel) {
   setIntAttr(kernel, "tile.pack", p->programs);
 }
 
+static int64_t bytesMoved(Arena *arena, MlirOperation kernel) {
+  int64_t bytes = 0;
+  Ops ops = nestedOps(arena, kernel);
+  FOR_EACH (op, ops)
+    if (isAccess(opKind(*op))) {
+      MlirType type = accessOf(*op).type;
+      bytes += elementCount(shapeOf(type)) * elementBytes(type);
+    }
+  return bytes;
+}
+
 static int64_t programsPerBlock(Arena *arena, MlirOperation kernel) {
   int64_t largest = 1;
   Values tiles = tilesOf(arena, kernel);
@@ -179,10 +212,16 @@ static int64_t programsPerBlock(Arena *arena, MlirOperation kernel) {
       count *= ceilPowerOfTwo(shape.dim[axis]);
     largest = maxInt(largest, count);
   }
-  if (largest > LargestPacked || chosenWarps(kernel))
+  bool isTriton = hasAttr(kernel, "tile.triton");
+  if (largest > (isTriton ? PackElements : LargestPacked) ||
+      chosenWarps(kernel))
     return 1;
-  return switchValue(kernel, "pack",
-                     minInt(PackElements / largest, MostPrograms));
+  int64_t programs = minInt(PackElements / largest, MostPrograms);
+  // A program that moves this much already hides the start of its block.
+  for (int64_t bytes = isTriton ? bytesMoved(arena, kernel) : 0;
+       programs > 1 && programs * bytes > PackBytes;)
+    programs /= 2;
+  return switchValue(kernel, "pack", programs);
 }
 
 void packPrograms(Pass *pass, MlirOperation kernel) {
@@ -208,6 +247,31 @@ void packPrograms(Pass *pass, MlirOperation kernel) {
   FOR_EACH (op, replaced)
     mlirOperationDestroy(*op);
   eraseDeadOps(arena, kernel);
+}
+
+// Triton's num_warps suits one program, and a small grid needs every block.
+bool addPackedVariant(Pass *pass, MlirOperation kernel) {
+  enum { LeastBlocks = 1024 };
+  if (!switchIsOn(kernel, "aligned"))
+    return true;
+  MlirOperation variant = addVariant(pass, kernel, "packed");
+  removeAttr(variant, "tile.warps");
+  packPrograms(pass, variant);
+  int programs = getIntAttr(variant, "tile.pack", 1);
+  if (programs == 1) {
+    mlirOperationDestroy(variant);
+    return true;
+  }
+  if (!switchValue(kernel, "pack", 0))
+    addLaunchLine(
+        variant,
+        "guard $grid0 >= %d and $grid0 // %d * $grid1 >= cdiv(%d, $grid2)",
+        4 * programs, programs, LeastBlocks);
+  padTiles(pass, variant);
+  if (!planWarps(pass, variant))
+    return false;
+  requireAlignedViews(pass, variant);
+  return true;
 }
 
 bool movesWholeRows(Arena *arena, MlirOperation kernel) {

@@ -37,6 +37,8 @@ bool tileKernel(Pass *pass, MlirOperation kernel) {
     return tileBySize(pass, &lengths);
   if (movesWholeRows(pass->arena, kernel))
     packPrograms(pass, kernel);
+  else if (hasAttr(kernel, "tile.triton") && !addPackedVariant(pass, kernel))
+    return false;
   padTiles(pass, kernel);
   if (!planWarps(pass, kernel))
     return false;

@@ -19,6 +19,7 @@ static inline int chosenWarps(MlirOperation kernel) {
 bool movesWholeRows(Arena *arena, MlirOperation kernel);
 // Does nothing unless the programs are small, and all take one path.
 void packPrograms(Pass *pass, MlirOperation kernel);
+bool addPackedVariant(Pass *pass, MlirOperation kernel);
 void padTiles(Pass *pass, MlirOperation kernel);
 bool planWarps(Pass *pass, MlirOperation kernel);
 void makeVariants(Pass *pass, MlirOperation kernel);
