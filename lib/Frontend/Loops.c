@@ -411,13 +411,25 @@ static const Symbol *counterSymbol(Lowering *l, Items range) {
   return unknownSymbol(s, start, binarySymbol(s, OperatorAdd, start, last));
 }
 
+// A step of `programs * 256` is at least 256, and stays a multiple of it.
+static int64_t leastStep(MlirValue step) {
+  MlirOperation op = definingOp(step);
+  int64_t factor = 0;
+  if (op.ptr && opKind(op) == OpMulI &&
+      (constantInt(operandOf(op, 0), &factor) ||
+       constantInt(operandOf(op, 1), &factor)) &&
+      factor > 0)
+    return factor;
+  return 1;
+}
+
 static Counter counterOf(Lowering *l, Items range) {
   const Value *start = convert(l, range.at[0], ElementI64);
   const Value *stop = convert(l, range.at[1], ElementI64);
   const Value *step = convert(l, range.at[2], ElementI64);
   // Triton counts down only by a constant, and lets its counter overflow.
   if (l->isTriton && step->interval.low < 1 && range.at[2]->kind == ValueTile)
-    step = binaryInt(l, OperatorMaximum, step, 1);
+    step = binaryInt(l, OperatorMaximum, step, leastStep(range.at[2]->ir));
   Counter counter = {start,
                      stop,
                      step,
