@@ -146,6 +146,15 @@ static const Value *hasBitClear(Lowering *l, const Sort *s, int64_t bit) {
 static void compare(Lowering *l, Sort *s, int64_t bits) {
   const Value *partners = swap(l, s->keys, s->axis, bits);
   const Value *isEarlier = hasBitClear(l, s, (int64_t)1 << floorLog2(bits));
+  // Only 32-bit integers have a minimum and a maximum of one instruction.
+  if (elementWidth(s->keys->element) == 64) {
+    const Value *leads = binary(
+        l, s->earlier == OperatorMinimum ? OperatorLess : OperatorGreater,
+        s->keys, partners);
+    s->keys = selectValue(l, binary(l, OperatorEqual, leads, isEarlier),
+                          s->keys, partners);
+    return;
+  }
   const Value *earlier = binary(l, s->earlier, s->keys, partners);
   s->keys = selectValue(l, isEarlier, earlier,
                         binary(l, s->later, s->keys, partners));
@@ -189,6 +198,7 @@ static const Value *lowerTopK(Lowering *l, Arguments a) {
   int64_t k = expectConstantInt(l, a.at[1], "k");
   if (k < 1 || k > s.length)
     fail(l, "k must be from 1 to %" PRId64 ", but got %" PRId64, s.length, k);
+  bool drops = k < s.length;
   bool halves = isPowerOfTwo(s.length) && s.keys->axes.rank < MaxRank &&
                 !dynamicAxisCount(staticShape(s.keys->axes));
   int64_t run = halves ? ceilPowerOfTwo(k) : s.length;
@@ -200,9 +210,14 @@ static const Value *lowerTopK(Lowering *l, Arguments a) {
                         s.axis);
     merge(l, &s, run);
   }
-  return finishSort(
+  Element element = a.at[0]->element;
+  const Value *top = finishSort(
       l, sliceAlong(l, s.keys, s.axis, ITEMS(&noneValue, a.at[1], &noneValue)),
-      a.at[0]->element);
+      element);
+  // Triton's drops elements by tl.max, which widens.
+  if (l->isTriton && drops && elementWidth(element) < 32)
+    return convert(l, top, isFloatElement(element) ? ElementF32 : ElementI32);
+  return top;
 }
 
 //===--- The rest ---------------------------------------------------------===//

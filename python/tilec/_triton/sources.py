@@ -149,6 +149,13 @@ class _Unit:
         return Source(self.path, "\n".join(lines) + "\n", self.module)
 
 
+def _meaningful_decorator(jitted: Any) -> str | None:
+    """The function's decorator, if it changes what the body means."""
+    if is_triton_class(jitted, "ConstexprFunction"):
+        return "constexpr_function"
+    return "jit(debug=True)" if getattr(jitted, "debug", None) else None
+
+
 class Snapshot:
     """The source of one kernel, with the values that its names have now."""
 
@@ -192,10 +199,9 @@ class Snapshot:
         is_global = _python_function(function.__globals__.get(definition.name)) is function
         is_shared = is_global and not function.__closure__
         unit = self._unit((path, id(function.__globals__)) if is_shared else function, path)
-        if is_triton_class(jitted, "ConstexprFunction"):
-            # This decorator alone changes what the body means: it is Python's, not a kernel's.
+        if decorator := _meaningful_decorator(jitted):
             unit.bindings["_tilec_triton"] = "import triton as _tilec_triton"
-            lines = ["@_tilec_triton.constexpr_function", *definition.lines]
+            lines = [f"@_tilec_triton.{decorator}", *definition.lines]
             definition = replace(definition, first_line=definition.first_line - 1, lines=lines)
         unit.definitions[definition.name] = definition
         self._functions[function] = unit, definition.name
