@@ -13,37 +13,60 @@ static void synchronize(Lowering *l, const Exchange *exchange) {
     buildBarrier(l);
 }
 
-Values buildExchange(Lowering *l, MlirValue base, const Exchange *exchange,
-                     Values source) {
-  if (!exchange->bytes)
-    return source;
-  Values result = allocValues(l->arena, registerCount(&exchange->to));
-  Transfer transfer = {.shared = exchange->shared,
-                       .element = typeOf(source.at[0]),
-                       .base = base,
-                       .thread = l->thread,
-                       .fixedMask = exchange->roundMask};
-  for (uint32_t round = 0; round < 1u << countBits(exchange->roundMask);
-       round++) {
-    if (round)
-      synchronize(l, exchange);
-    transfer.fixed = spreadBits(round, exchange->roundMask);
-    transfer.layout = exchange->from;
-    writeShared(l, &transfer, source);
-    synchronize(l, exchange);
-    transfer.layout = exchange->to;
-    readShared(l, &transfer, result);
+static Transfer transferOf(Lowering *l, const Passage *passage,
+                           const Layout *layout, uint32_t round) {
+  const Exchange *exchange = &passage->exchange;
+  return (Transfer){*layout,
+                    exchange->shared,
+                    typeOf(passage->registers.at[0]),
+                    passage->base,
+                    l->thread,
+                    exchange->roundMask,
+                    spreadBits(round, exchange->roundMask)};
+}
+
+void buildPassages(Lowering *l, Passage *passages, intptr_t count) {
+  const Exchange *first = &passages->exchange;
+  if (!first->bytes)
+    return;
+  Values *results = ARENA_ARRAY(l->arena, Values, count);
+  int roundBits = 0;
+  for (intptr_t i = 0; i < count; i++) {
+    results[i] = allocValues(l->arena, registerCount(&first->to));
+    roundBits = maxInt(roundBits, countBits(passages[i].exchange.roundMask));
   }
-  return result;
+  for (uint32_t round = 0; round < 1u << roundBits; round++)
+    for (int reads = 0; reads < 2; reads++) {
+      if (round || reads)
+        synchronize(l, first);
+      for (intptr_t i = 0; i < count; i++) {
+        if (round >> countBits(passages[i].exchange.roundMask))
+          continue;
+        Transfer transfer = transferOf(
+            l, &passages[i], reads ? &first->to : &first->from, round);
+        if (reads)
+          readShared(l, &transfer, results[i]);
+        else
+          writeShared(l, &transfer, passages[i].registers);
+      }
+    }
+  for (intptr_t i = 0; i < count; i++)
+    passages[i].registers = results[i];
+}
+
+static Values buildExchange(Lowering *l, MlirOperation op,
+                            const Exchange *exchange, Values source) {
+  Passage passage = {*exchange, scratchAddress(l, op), source};
+  buildPassages(l, &passage, 1);
+  return passage.registers;
 }
 
 void lowerConvertLayout(Lowering *l, MlirOperation op) {
   MlirValue source = operandOf(op, 0);
   Layout from = valueLayout(source), to = valueLayout(resultOf(op));
   Exchange exchange = planExchange(&from, &to, elementBytes(typeOf(source)));
-  setLowered(
-      l, resultOf(op),
-      buildExchange(l, scratchAddress(l, op), &exchange, lowered(l, source)));
+  setLowered(l, resultOf(op),
+             buildExchange(l, op, &exchange, lowered(l, source)));
 }
 
 MlirValue shuffleValue(Lowering *l, const char *mode, MlirValue value,
@@ -119,7 +142,7 @@ void lowerReduce(Lowering *l, MlirOperation op) {
       l, combiner, &layout, axisMask(layout.shape, getIntAttr(op, "axis", 0)),
       lowered(l, operandOf(op, 0)));
   Reduction plan = planReduction(op);
-  values = buildExchange(l, scratchAddress(l, op), &plan.exchange, values);
+  values = buildExchange(l, op, &plan.exchange, values);
   setLowered(
       l, resultOf(op),
       reduceInWarp(l, combiner, &plan.exchange.to, plan.partialMask, values));

@@ -151,9 +151,16 @@ void fenceForWgmma(Lowering *l);
 void lowerConvertLayout(Lowering *l, MlirOperation op);
 void lowerReduce(Lowering *l, MlirOperation op);
 void lowerGather(Lowering *l, MlirOperation op);
-// `base` is the address of its scratch memory.
-Values buildExchange(Lowering *l, MlirValue base, const Exchange *exchange,
-                     Values source);
+// A tile on its way through the scratch memory at `base`.
+typedef struct {
+  Exchange exchange;
+  MlirValue base;
+  Values registers;
+} Passage;
+
+// Replaces the registers of tiles that go between the same two layouts. They
+// share their barriers.
+void buildPassages(Lowering *l, Passage *passages, intptr_t count);
 // As buildShuffle, for a value of any type.
 MlirValue shuffleValue(Lowering *l, const char *mode, MlirValue value,
                        MlirValue lane);

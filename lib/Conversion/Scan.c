@@ -181,14 +181,19 @@ static Values tileOf(Scanner *s, const Item *items, int count,
 static Item *exchangeItems(Scanner *s, const Item *items) {
   Lowering *l = s->l;
   intptr_t sources = mlirOperationGetNumOperands(s->op);
-  Values *tiles = ARENA_ARRAY(l->arena, Values, sources);
+  Passage *passages = ARENA_ARRAY(l->arena, Passage, sources);
   for (intptr_t i = 0; i < sources; i++) {
     int64_t offset;
     Exchange exchange = planPartials(s->op, i, &offset).exchange;
-    tiles[i] = buildExchange(
-        l, buildBinaryInt(&l->b, OpAddI, scratchAddress(l, s->op), offset),
-        &exchange, tileOf(s, items, registerCount(&exchange.from), i));
+    passages[i] = (Passage){
+        exchange,
+        buildBinaryInt(&l->b, OpAddI, scratchAddress(l, s->op), offset),
+        tileOf(s, items, registerCount(&exchange.from), i)};
   }
+  buildPassages(l, passages, sources);
+  Values *tiles = ARENA_ARRAY(l->arena, Values, sources);
+  for (intptr_t i = 0; i < sources; i++)
+    tiles[i] = passages[i].registers;
   return itemsOf(s, tiles);
 }
 

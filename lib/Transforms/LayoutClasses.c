@@ -21,6 +21,7 @@ typedef struct Class {
   Shape shape;
   intptr_t order;
   Ops accesses, shapeOps;
+  uint32_t ordered; // The index bits of the axes that are scanned or sorted.
   bool isChosen;
   Layout layout;
 } Class;
@@ -112,6 +113,9 @@ static void recordDemands(LayoutChoice *choice, MlirOperation op) {
         classOf(choice, kind == OpStore ? accessOf(op).value : resultOf(op));
     if (class)
       VEC_PUSH(choice->arena, class->accesses, op);
+  } else if (kind == OpScan || kind == OpSwap) {
+    Class *class = classOf(choice, resultOf(op));
+    class->ordered |= axisMask(class->shape, getIntAttr(op, "axis", 0));
   } else if (isShapeOp(kind) || kind == OpReduce || kind == OpFold) {
     Class *source = classOf(choice, operandOf(op, 0));
     Class *result = classOf(choice, resultOf(op));
@@ -166,6 +170,19 @@ static Layout layoutForVector(const LayoutChoice *choice, Shape shape,
                          minInt(vector.length, share), choice->warps);
 }
 
+// Scans and sorts pass least between threads if each holds neighbours. Which
+// rows a warp takes is nothing to memory, once each fills a line.
+static void giveThreadsRuns(Layout *layout, uint32_t bits) {
+  for (int i = layout->threadBits - 1; i >= 0; i--)
+    if (layout->thread[i] & bits) {
+      uint32_t highest = 1u << floorLog2(bits);
+      for (int later = i + 1; later < layout->threadBits; later++)
+        if (layout->thread[later] & bits)
+          highest = minInt(highest, layout->thread[later] / 2);
+      layout->thread[i] = highest;
+    }
+}
+
 static Layout coalesceClass(const LayoutChoice *choice, const Class *class) {
   Vector best = {-1, 1};
   int widest = 1;
@@ -177,7 +194,11 @@ static Layout coalesceClass(const LayoutChoice *choice, const Class *class) {
     widest = maxInt(widest, elementBytes(access.type));
   }
   best.length = minInt(best.length, SectorBytes / widest);
-  return layoutForVector(choice, class->shape, best);
+  Layout layout = layoutForVector(choice, class->shape, best);
+  for (int axis = 0; axis < class->shape.rank && best.axis >= 0; axis++)
+    if (axis != best.axis && class->shape.dim[best.axis] * widest >= LineBytes)
+      giveThreadsRuns(&layout, class->ordered & axisMask(class->shape, axis));
+  return layout;
 }
 
 // A matrix that repeats a smaller load along an axis. Each thread takes a run

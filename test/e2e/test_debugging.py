@@ -90,7 +90,8 @@ def test_ptx_on_each_kind_of_register(run, rng):
         y[0] = ptx("fma.rn.f32 $0, $1, $2, $1;", "=f,f,r", f32, t, 2.0)
         y[1] = ptx("neg.f16 $0, $1;", "=h,h", f16, t.to(f16))
         y[2] = ptx("selp.f64 $0, $2, 0d4014000000000000, $1;", "=d,b,d", f64, t > 0, t.to(f64))
-        y[3] = ptx("ld.global.f32 $0, [$1];", "=r,l,~{memory}", f32, p + maximum(36 - arange(37), 0))
+        places = maximum(36 - arange(37), 0)  # The text also runs on the tile's padding.
+        y[3] = ptx("ld.global.f32 $0, [$1];", "=r,l,~{memory}", f32, p + places)
         y[4] = inline_asm_elementwise("mov.u32 $0, %ntid.x;", "=r", (), i32, False, 1)
     """
     x = rng.integers(-99, 99, 37).astype(np.float32)
