@@ -1,51 +1,29 @@
-"""Drives the `tilec` command on Triton source."""
+"""Drives the `tilec` command on Triton source, in the folder that holds it."""
 
-import os
-import subprocess
 import textwrap
-from pathlib import Path
 
-import numpy as np
+from harness import CPU, Tilec
 
-ROOT = Path(__file__).resolve().parents[2]
-TILEC = Path(os.environ.get("TILEC_BUILD", ROOT / "build")).resolve() / "bin" / "tilec"
 IMPORTS = "import triton\nimport triton.language as tl\n"
 
 
-def write(path, source, header=IMPORTS):
+def write(path, source):
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(header + textwrap.dedent(source))
+    path.write_text(IMPORTS + textwrap.dedent(source))
     return path
-
-
-def tilec(*words):
-    return subprocess.run([TILEC, *words], capture_output=True, text=True, timeout=120)
 
 
 def lower(path, *flags, ending=".mlir"):
     """The text that compiling gives."""
-    output = path.with_suffix(ending)
-    result = tilec("compile", path, *flags, "-o", output)
-    assert result.returncode == 0, result.stderr
-    return output.read_text()
+    Tilec(path.parent)("compile", path, *flags, "-o", path.with_suffix(ending))
+    return path.with_suffix(ending).read_text()
 
 
-def refusal(path, *flags):
-    result = tilec("compile", path, *flags, "-o", path.with_suffix(".mlir"))
-    assert result.returncode == 1, result.stderr
-    return result.stderr
+def refusal(path, *flags, command="compile"):
+    output = ["-o", "refused.mlir"] if command == "compile" else []
+    return Tilec(path.parent)(command, path, *flags, *output, status=1).stderr
 
 
-def run(path, *flags, **arguments):
+def run(path, *flags, device=CPU, **arguments):
     """Runs a kernel, and returns its arrays as they are afterwards."""
-    words, saved = [], {}
-    for name, value in arguments.items():
-        if isinstance(value, np.ndarray):
-            saved[name] = path.with_name(f"{name}.npy")
-            np.save(saved[name], value)
-            words += [f"{name}={saved[name]}", f"--save={name}={saved[name]}"]
-        else:
-            words.append(f"{name}={value}")
-    result = tilec("run", path, *flags, *words)
-    assert result.returncode == 0, result.stderr
-    return {name: np.load(file) for name, file in saved.items()}
+    return Tilec(path.parent).run(device, path, *flags, **arguments)

@@ -5,8 +5,10 @@ import re
 
 import numpy as np
 import pytest
-from command import IMPORTS, lower, refusal, run, tilec, write
+from command import IMPORTS, lower, refusal, run, write
+from harness import CPU, SIMULATORS
 
+HOST_DEVICES = [CPU, *SIMULATORS]
 STORE = """
 @triton.jit
 def kernel(out):
@@ -16,7 +18,7 @@ def kernel(out):
 
 def stored(path, *flags):
     flags = ["--kernel", "kernel", "--signature", "*fp32", "--grid", "1", *flags]
-    return run(path, "--device", "cpu", *flags, out=np.zeros(1, np.float32))["out"][0]
+    return run(path, *flags, out=np.zeros(1, np.float32))["out"][0]
 
 
 CONSTANTS = [
@@ -153,7 +155,7 @@ def kernel(out, n, unit, factor, pair, absent, NAME: tl.constexpr, TYPE: tl.cons
 SIGNATURE = "*fp32:16, i32:2, i32:1, fp32, (*kfp32, i64, 100), None, 'a, b', tl.int32, FLAG=False"
 
 
-@pytest.mark.parametrize("device", ["cpu", "sim"])
+@pytest.mark.parametrize("device", HOST_DEVICES, ids=str)
 @pytest.mark.parametrize(
     "grid",
     [
@@ -165,10 +167,11 @@ SIGNATURE = "*fp32:16, i32:2, i32:1, fp32, (*kfp32, i64, 100), None, 'a, b', tl.
 )
 def test_each_kind_of_argument(grid, device, tmp_path):
     x = np.linspace(-3, 3, 10, dtype=np.float32)
-    flags = ["--signature", SIGNATURE, "--device", device, *(w for o in grid.items() for w in o)]
+    flags = ["--signature", SIGNATURE, *(w for o in grid.items() for w in o)]
     sizes = {} if grid else {"grid_x": 3, "grid_y": 1, "grid_z": 1}
     arguments = {"out": np.zeros(10, "f4"), "n": 10, "unit": 1, "factor": 2.5, "pair_0": x}
-    out = run(write(tmp_path / "k.py", ARGUMENTS), *flags, **arguments, **sizes, pair_1=7)["out"]
+    path = write(tmp_path / "k.py", ARGUMENTS)
+    out = run(path, *flags, device=device, **arguments, **sizes, pair_1=7)["out"]
     np.testing.assert_array_equal(out, np.trunc(x * 2.5 + 107) + 3)
 
 
@@ -180,9 +183,8 @@ def test_a_launch_checks_the_divisors(wrong, assertion, tmp_path):
     np.save(x := tmp_path / "x.npy", np.zeros(32, np.float32))
     words = {w.split("=")[0]: w for w in ["n=10", "unit=1", "factor=1", "pair_1=0", *wrong]}
     flags = ["--signature", SIGNATURE, "--grid", "1", "--device", "sim", f"out={x}", f"pair_0={x}"]
-    result = tilec("run", write(tmp_path / "k.py", ARGUMENTS), *flags, *words.values())
-    assert result.returncode == 1
-    assert assertion in result.stderr
+    path = write(tmp_path / "k.py", ARGUMENTS)
+    assert assertion in refusal(path, *flags, *words.values(), command="run")
 
 
 def test_divisors_give_wide_accesses_with_no_guard(tmp_path):
@@ -199,7 +201,7 @@ def test_divisors_give_wide_accesses_with_no_guard(tmp_path):
         assert "ld.global.v4" not in lower(path, *flags, weaker, ending=".ptx")
 
 
-@pytest.mark.parametrize("device", ["cpu", "sim"])
+@pytest.mark.parametrize("device", HOST_DEVICES, ids=str)
 def test_a_host_descriptor_is_a_view(device, tmp_path):
     source = """
         @triton.jit
@@ -208,8 +210,10 @@ def test_a_host_descriptor_is_a_view(device, tmp_path):
     """
     x = np.arange(35, dtype=np.float32).reshape(5, 7)
     signature = "tensordesc<fp32[4, 8], nan>, tensordesc<fp32[4,8]>"
-    flags = ["--signature", signature, "--grid", "1", "--device", device]
-    y = run(write(tmp_path / "k.py", source), *flags, x=x, y=np.zeros((3, 8), "f4"))["y"]
+    flags = ["--signature", signature, "--grid", "1"]
+    y = run(write(tmp_path / "k.py", source), *flags, device=device, x=x, y=np.zeros((3, 8), "f4"))[
+        "y"
+    ]
     np.testing.assert_array_equal(y, np.pad(x[3:], [(0, 1), (1, 0)], constant_values=np.nan))
 
 
@@ -240,7 +244,7 @@ def test_decorators_supply_constants(decorator, tmp_path):
     path = write(tmp_path / "k.py", TUNED.format(decorator))
 
     def result(signature, *flags):
-        flags = ["--signature", signature, "--grid", "1", "--device", "cpu", *flags]
+        flags = ["--signature", signature, "--grid", "1", *flags]
         return run(path, *flags, out=np.zeros(1, np.int32), n=96)["out"][0]
 
     assert result("*i32, None, i32") == 1032
@@ -346,5 +350,5 @@ def test_the_interpreter_keeps_made_pointers_inside_the_arguments(tmp_path):
     path = write(tmp_path / "k.py", TWO.format("tl.store(n.to(p.dtype), 1)"))
     np.save(x := tmp_path / "x.npy", np.zeros(4, np.float32))
     flags = ["--signature", "*fp32, i64", "--grid", "1", "--device", "cpu", f"p={x}"]
-    assert "outside every argument's buffer" in tilec("run", path, *flags, "n=4096").stderr
-    assert "no multiple of 4" in tilec("run", path, *flags, "n=4097").stderr
+    assert "outside every argument's buffer" in refusal(path, *flags, "n=4096", command="run")
+    assert "no multiple of 4" in refusal(path, *flags, "n=4097", command="run")
