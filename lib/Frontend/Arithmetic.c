@@ -379,6 +379,9 @@ const Value *unary(Lowering *l, Operator op, const Value *value) {
   if (op == OperatorNot)
     return binary(l, OperatorBitXor, truth(l, value), &trueValue);
   expectNumeric(l, value, "the operand");
+  if (op == OperatorNegate && l->isTriton && value->kind == ValueTile &&
+      elementWidth(value->element) <= 8)
+    return convert(l, negate(l, value), value->element);
   if (op != OperatorInvert)
     return op == OperatorNegate ? negate(l, value) : value;
   if (value->element == ElementBool)

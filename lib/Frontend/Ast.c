@@ -49,6 +49,8 @@ const char *constructName(const Expr *expr) {
                                            : "unpacking with '*'";
   case ExprComprehension:
     return "a comprehension";
+  case ExprFormat:
+    return "an f-string";
   case ExprLambda:
     return "'lambda'";
   default:

@@ -114,6 +114,7 @@ typedef enum {
   ExprStarred, // `*operand`, or for OperatorPower `**operand`, in `unary`.
   ExprComprehension,
   ExprLambda,
+  ExprFormat, // An f-string; `string` is as str.format takes it.
   ExprOther,
 } ExprKind;
 
@@ -209,6 +210,7 @@ typedef enum {
   StmtTry,  // `body` includes `else`, and `otherwise` is the first `except`.
   StmtWith, // It has only a `body`.
   StmtRaise,
+  StmtGlobal, // `value` has the names.
   StmtOther,
 } StmtKind;
 

@@ -127,7 +127,7 @@ static const Value *lowerPrint(Lowering *l, Arguments a) {
 }
 
 // As in Triton, whose kernels check only under @triton.jit(debug=True).
-static bool checksAsserts(Lowering *l) {
+bool checksAsserts(Lowering *l) {
   if (!l->isTriton)
     return true;
   FOR_EACH (decorator, l->kernels.at[0]->decorators) {

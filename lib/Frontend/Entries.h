@@ -15,6 +15,7 @@ typedef enum {
 typedef struct Entry Entry;
 typedef VEC(Entry) Entries;
 
+// A tuple whose entries have keywords is a named tuple.
 struct Entry {
   EntryKind kind;
   Name keyword; // Null for a positional one.

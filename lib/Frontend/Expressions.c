@@ -154,8 +154,22 @@ static const Value *indexTuple(Lowering *l, Items items, const Value *index) {
                                     : (Items){0});
 }
 
+// Triton ignores each `:`, so there may be more of them than axes.
+static const Value *withoutSpareColons(Lowering *l, const Value *index,
+                                       intptr_t rank) {
+  if (index->kind != ValueTuple)
+    return index->kind == ValueSlice && !rank ? &ellipsisValue : index;
+  Items kept = {0};
+  FOR_EACH (entry, index->items)
+    if ((*entry)->kind != ValueSlice || rank-- > 0)
+      VEC_PUSH(l->arena, kept, *entry);
+  return compoundValue(l, ValueTuple, kept);
+}
+
 const Value *lowerSubscriptOf(Lowering *l, const Value *base,
                               const Value *index) {
+  if (base->kind == ValueRecord)
+    return indexTuple(l, iterate(l, base), index);
   if (base->kind == ValueDict)
     return expectEntry(l, base, index);
   if (base->kind == ValueBuiltin && !strcmp(base->builtin->name, "ptr"))
@@ -164,6 +178,8 @@ const Value *lowerSubscriptOf(Lowering *l, const Value *base,
     return (l->graph ? sliceInGraph : indexView)(l, base, index);
   if (base->kind == ValueTuple)
     return indexTuple(l, base->items, index);
+  if (l->isTriton && (isNumeric(base) || base->kind == ValuePointer))
+    index = withoutSpareColons(l, index, shapeTuple(l, base)->items.count);
   if (isNumeric(base))
     return indexTile(l, base, index);
   if (base->kind != ValuePointer)

@@ -46,6 +46,26 @@ static bool hasBlocks(const Stmt *stmt) {
          kind == StmtTry || kind == StmtWith;
 }
 
+static void collectGlobals(Lowering *l, Stmts list, Stmts *found) {
+  FOR_EACH (item, list) {
+    Stmt *stmt = *item;
+    if (stmt->kind == StmtGlobal)
+      VEC_PUSH(l->arena, *found, stmt);
+    if (stmt->kind == StmtDef || stmt->kind == StmtClass)
+      collectGlobals(l, stmt->function->body, found);
+    if (hasBlocks(stmt)) {
+      collectGlobals(l, stmt->control.body, found);
+      collectGlobals(l, stmt->control.otherwise, found);
+    }
+  }
+}
+
+Stmts globalStatements(Lowering *l, Stmts list) {
+  Stmts found = {0};
+  collectGlobals(l, list, &found);
+  return found;
+}
+
 static bool mayBind(Lowering *l, const Stmt *stmt, Name name) {
   switch (stmt->kind) {
   case StmtAssign:
@@ -247,15 +267,24 @@ static void tryBody(Lowering *l, void *data) {
   search->value = searchList(l, *search, search->stmt->control.body);
 }
 
+static bool isTritonsOwn(const Value *value) {
+  return value && (value->kind == ValueBuiltin ||
+                   (value->kind == ValueNamespace && value->source &&
+                    value->source->kind >= ScopeLanguage));
+}
+
 static const Value *searchTry(Lowering *l, Search search) {
   const Stmt *stmt = search.stmt;
   if (!bindsName(l, stmt->control.otherwise, search.name))
     return searchList(l, search, stmt->control.body);
   Failure failure = attempt(l, tryBody, &search);
-  if (failure.message && !failure.isException)
+  if (!failure.message)
+    return search.value;
+  // Where the body cannot be followed, a fallback to Triton's own will do.
+  const Value *fallback = searchList(l, search, stmt->control.otherwise);
+  if (!failure.isException && !isTritonsOwn(fallback))
     failAgain(l, failure);
-  return failure.message ? searchList(l, search, stmt->control.otherwise)
-                         : search.value;
+  return fallback;
 }
 
 static const Value *classValue(Lowering *l, const Scope *scope,
@@ -273,20 +302,65 @@ static const Value *classValue(Lowering *l, const Scope *scope,
   return value;
 }
 
+typedef struct {
+  Search search;
+  const Expr *decorator;
+} Decoration;
+
+static void decorate(Lowering *l, void *data) {
+  Search *search = &((Decoration *)data)->search;
+  Frame frame;
+  Outside outside =
+      enterScope(l, &frame, search->scope, search->stmt->position);
+  const Value *result = callValue(
+      l, lowerExpr(l, ((Decoration *)data)->decorator), ITEMS(search->value));
+  if (result->kind == ValueBuiltin ||
+      (result->kind == ValueHelper && hasDecorator(result->function, "jit")))
+    search->value = result;
+  leaveScope(l, outside);
+}
+
+// A decorator counts only if it swaps a jitted function for another, as those
+// do that prefer libdevice's. Most only wrap it for the host.
+static const Value *functionValue(Lowering *l, Search search) {
+  const Function *function = search.stmt->function;
+  search.value = copyValue(
+      l, &(Value){ValueHelper, .function = function, .scope = search.scope});
+  Decoration decoration = {search};
+  for (intptr_t i = function->decorators.count - 1;
+       i >= 0 && hasDecorator(function, "jit"); i--) {
+    decoration.decorator = function->decorators.at[i];
+    if (strcmp(decoratorName(decoration.decorator), "jit") != 0 &&
+        decoration.decorator->kind != ExprCall)
+      attempt(l, decorate, &decoration);
+  }
+  return decoration.search.value;
+}
+
+static bool encloses(const Stmt *stmt, Position place) {
+  return place.line && hasBlocks(stmt) && isBefore(stmt->position, place) &&
+         !isBefore(lastPosition(stmt), place);
+}
+
+static Stmts armAt(const Stmt *stmt, Position place) {
+  Stmts other = stmt->control.otherwise;
+  return other.count && place.line >= other.at[0]->position.line
+             ? other
+             : stmt->control.body;
+}
+
 static const Value *searchStatement(Lowering *l, Search search, Stmt *stmt) {
   search.stmt = stmt;
-  if (search.horizon.line && hasBlocks(stmt) &&
-      !isBefore(lastPosition(stmt), search.horizon)) {
-    Stmts other = stmt->control.otherwise;
-    bool isInOther =
-        other.count && search.horizon.line >= other.at[0]->position.line;
-    return searchList(l, search, isInOther ? other : stmt->control.body);
-  }
+  if (encloses(stmt, search.horizon))
+    return searchList(l, search, armAt(stmt, search.horizon));
   search.horizon = (Position){0};
+  // The kernel exists, so the arm that defines it has run.
+  if (l->kernels.count && search.scope->fileName == l->file.scope->fileName &&
+      encloses(stmt, (Position){l->kernels.at[0]->position.line}))
+    return searchList(l, search, armAt(stmt, l->kernels.at[0]->position));
   switch (stmt->kind) {
   case StmtDef:
-    return copyValue(l, &(Value){ValueHelper, .function = stmt->function,
-                                 .scope = search.scope});
+    return functionValue(l, search);
   case StmtClass:
     return classValue(l, search.scope, stmt);
   case StmtImport:
@@ -320,6 +394,11 @@ static const Value *boundBefore(Lowering *l, const Scope *scope,
   if (scope->kind == ScopeSource && mapGet(&l->definitionsByName, name) &&
       bindsName(l, scope->body, name))
     return definedValue(l, name, NULL);
+  spend(l, scope->globals.count / 16);
+  FOR_EACH (stmt, scope->globals)
+    if (isTargetOf((*stmt)->value, name))
+      fail(l, "the function at %s:%d may change '%s'; set it with -D",
+           scope->fileName, (*stmt)->position.line, name);
   return searchList(l, (Search){scope, name, horizon}, scope->body);
 }
 

@@ -1,8 +1,7 @@
-// HostBuiltins.c: Python's own functions, and the methods of its strings and
+// HostBuiltins.c: Python's own functions, and the methods of its
 // dictionaries. Libraries.c has those that are simpler in Python.
 #include "Python.h"
 
-#include <ctype.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -47,14 +46,7 @@ static const Value *lowerBool(Lowering *l, Arguments a) {
 }
 
 static const Value *lowerStr(Lowering *l, Arguments a) {
-  const Value *value = a.at[0];
-  if (value->kind == ValueString)
-    return value;
-  const char *text = value->kind == ValueType ? tritonTypeName(value->element)
-                                              : constantText(l, value);
-  if (!text)
-    fail(l, "str cannot describe %s", describe(l, value));
-  return textValue(l, text);
+  return textValue(l, pythonText(l, a.at[0]));
 }
 
 static const Value *lowerExtreme(Lowering *l, Arguments a) {
@@ -165,7 +157,7 @@ static const Value *lowerPrint(Lowering *l, Arguments a) {
 }
 
 const Builtin pythonBuiltins[] = {
-    {"range", "*arguments", lowerShared},
+    {"range", "*arguments, **hints", lowerShared},
     {"abs", "*arguments", lowerShared},
     {"len", "x", lowerLen},
     {"int", "x", lowerInt},
@@ -181,49 +173,6 @@ const Builtin pythonBuiltins[] = {
     {"isinstance", "object, type", lowerIsInstance},
     {"print", "*values, **options", lowerPrint},
     {"__record__", "**fields", lowerRecord},
-    {NULL},
-};
-
-static const Value *lowerHasEnd(Lowering *l, Arguments a) {
-  Name text = a.at[0]->string;
-  Items ends =
-      a.at[1]->kind == ValueTuple ? a.at[1]->items : (Items){&a.at[1], 1};
-  FOR_EACH (item, ends) {
-    Name end = expectString(l, *item, "the argument");
-    size_t length = strlen(end), whole = strlen(text);
-    size_t start = *a.builtin->name == 's' ? 0 : whole - length;
-    if (length <= whole && !strncmp(text + start, end, length))
-      return &trueValue;
-  }
-  return &falseValue;
-}
-
-static const Value *lowerCase(Lowering *l, Arguments a) {
-  char *text = arenaFormat(l->arena, "%s", a.at[0]->string);
-  spend(l, (int64_t)strlen(text));
-  for (char *c = text; *c; c++)
-    *c = (char)(*a.builtin->name == 'l' ? tolower : toupper)((unsigned char)*c);
-  return textValue(l, text);
-}
-
-static const Value *lowerSplit(Lowering *l, Arguments a) {
-  const char *text = a.at[0]->string,
-             *separator = expectString(l, a.at[1], "the separator");
-  Items parts = {0};
-  for (const char *end; *separator && (end = strstr(text, separator));
-       text = end + strlen(separator))
-    VEC_PUSH(l->arena, parts,
-             stringValue(l, internBytes(l->names, text, end - text)));
-  VEC_PUSH(l->arena, parts, textValue(l, text));
-  return compoundValue(l, ValueTuple, parts);
-}
-
-const Builtin stringMethods[] = {
-    {"startswith", "self, prefix", lowerHasEnd},
-    {"endswith", "self, suffix", lowerHasEnd},
-    {"lower", "self", lowerCase},
-    {"upper", "self", lowerCase},
-    {"split", "self, sep", lowerSplit},
     {NULL},
 };
 

@@ -2,6 +2,7 @@
 //
 // Values never change, so `items.append(x)` and `table[key] = x` bind the name
 // anew. Another name for the same list does not see that.
+#include "Builtins.h"
 #include "Python.h"
 
 #include <string.h>
@@ -10,8 +11,8 @@ Items iterate(Lowering *l, const Value *value) {
   Items items = {0}, parts = hasItems(value) ? value->items : items;
   if (value->kind == ValueTuple)
     return parts;
-  if (value->kind == ValueDict) {
-    for (intptr_t i = 0; i < parts.count; i += 2)
+  if (value->kind == ValueDict || value->kind == ValueRecord) {
+    for (intptr_t i = value->kind == ValueRecord; i < parts.count; i += 2)
       VEC_PUSH(l->arena, items, parts.at[i]);
     return items;
   }
@@ -169,10 +170,9 @@ const Value *lowerPythonExpr(Lowering *l, const Expr *expr) {
     return lowerComprehension(l, expr);
   case ExprLambda:
     return closure(l, expr->lambda);
+  case ExprFormat:
+    return lowerFormat(l, expr->string);
   default:
-    // Kernels use f-strings only as messages.
-    if (expr->kind == ExprOther && !strcmp(expr->construct, "an f-string"))
-      return namespaceValue(l, "f\"...\"", NULL);
     failUnsupported(l, constructName(expr));
   }
 }
@@ -302,9 +302,20 @@ static bool lowerHostStatement(Lowering *l, const Stmt *stmt) {
   return true;
 }
 
+static void lowerDeviceAssert(Lowering *l, const Stmt *stmt) {
+  const Value *holds = lowerExpr(l, stmt->assertion.condition);
+  const Expr *message = stmt->assertion.message;
+  const Value *text = message ? lowerExpr(l, message) : &noneValue;
+  callBuiltin(
+      l, "device_assert",
+      ITEMS(holds, text->kind == ValueString ? text : textValue(l, "")));
+}
+
 bool lowerPythonStatement(Lowering *l, const Stmt *stmt) {
   switch (stmt->kind) {
-  case StmtAssert: // Triton checks these only when it is debugging.
+  case StmtAssert:
+    if (!l->frame->isHost && checksAsserts(l))
+      lowerDeviceAssert(l, stmt);
     return true;
   case StmtRaise:
     raiseError(l, "the code reaches this 'raise'");

@@ -20,6 +20,8 @@ const Scope *parseModuleScope(Lowering *l, ScopeKind kind, Name name,
                            mlirLocationFileLineColGet(
                                l->context, stringRef(fileName),
                                error.position.line, error.position.column)});
+  scope.text = source;
+  scope.globals = globalStatements(l, scope.body);
   known = newScope(l, scope);
   mapSet(&l->modules, fileName, known);
   return known;

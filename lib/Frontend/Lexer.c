@@ -294,10 +294,9 @@ static Token lexString(Lexer *lexer, const Quoting *quoting) {
   size_t quoteLength = strlen(quoting->quote);
   Lexer inside = {.next = lexer->next + quoting->prefixLength + quoteLength};
   skipString(lexer, quoting, 0);
-  if (quoting->isBytes || quoting->isFormat)
+  if (quoting->isBytes)
     return (Token){TokenOtherString, quoting->position,
-                   .text =
-                       quoting->isBytes ? "a bytes literal" : "an f-string"};
+                   .text = "a bytes literal"};
   inside.end = lexer->next - quoteLength;
   Text text = {0};
   while (peek(&inside, 0)) {
@@ -310,7 +309,8 @@ static Token lexString(Lexer *lexer, const Quoting *quoting) {
   }
   Name contents = internName(lexer->names, textString(&text));
   textFree(&text);
-  return (Token){TokenString, quoting->position, .text = contents};
+  return (Token){quoting->isFormat ? TokenFormat : TokenString,
+                 quoting->position, .text = contents};
 }
 
 //===--- Names and punctuation --------------------------------------------===//

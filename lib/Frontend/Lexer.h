@@ -23,6 +23,7 @@ typedef enum {
   TokenInteger,
   TokenFloat,
   TokenString,
+  TokenFormat,      // An f-string, with its fields still in braces.
   TokenOtherNumber, // For these two, `text` names the construct.
   TokenOtherString,
 } TokenKind;

@@ -55,7 +55,6 @@ static const char mathSource[] =
 
 static const char tritonSource[] =
     "from triton.language import cdiv, next_power_of_2\n"
-    "from triton.language.target_info import current_target as _target\n"
     "__version__ = '3.6.0'\n"
     "def jit(fn=None, **options): return fn or jit\n"
     "def autotune(*arguments, **options): return jit\n"
@@ -63,11 +62,21 @@ static const char tritonSource[] =
     "def Config(kwargs, num_warps=4, num_stages=3, num_ctas=1, maxnreg=None,\n"
     "           pre_hook=None, **others):\n"
     "  return __record__(kwargs=kwargs, num_warps=num_warps,\n"
-    "      num_stages=num_stages, num_ctas=num_ctas, pre_hook=pre_hook)\n"
-    "class runtime:\n"
-    "  class driver:\n"
-    "    class active:\n"
-    "      get_current_target = _target\n";
+    "      num_stages=num_stages, num_ctas=num_ctas, pre_hook=pre_hook)\n";
+
+static const char runtimeSource[] =
+    "from triton import Config, autotune, heuristics\n"
+    "from triton.language.target_info import current_target as _target\n"
+    "class driver:\n"
+    "  class active:\n"
+    "    get_current_target = _target\n"
+    "    def get_current_device(): return 0\n"
+    "    class utils:\n"
+    "      def get_device_properties(device):\n"
+    "        return {'max_shared_mem': 232448, 'multiprocessor_count': 132,\n"
+    "                'max_num_regs': 65536, 'warpSize': 32}\n";
+
+static const char jitSource[] = "from triton import jit, constexpr_function\n";
 
 static const char targetSource[] =
     "def current_target():\n"
@@ -78,23 +87,58 @@ static const char targetSource[] =
     "is_hip_cdna3 = is_hip_cdna4 = is_hip\n";
 
 static const char languageSource[] =
+    "import triton.language as _tl\n"
     "TRITON_MAX_TENSOR_NUMEL = 1 << 20\n"
+    "pi32_t = _tl.pointer_type(_tl.int32)\n"
+    "def philox_impl(c0, c1, c2, c3, k0, k1, n_rounds=10):\n"
+    "  _tl.static_assert(c0.dtype == _tl.uint32, 'counters must be uint32')\n"
+    "  key = k1.to(_tl.uint64) << 32 | k0.to(_tl.uint32)\n"
+    "  return _tl.philox(key, c0, c1, c2, c3, n_rounds)\n"
     "class PropagateNan:\n"
     "  NONE, ALL = False, True\n"
     "def _log2(n): return 1 + _log2(n >> 1) if n > 1 else 0\n"
     "def _is_power_of_two(n): return n > 0 and n & (n - 1) == 0\n"
     "def _unwrap_if_constexpr(value): return value\n";
 
+static const char libdeviceSource[] =
+    "from triton.language.math import tanh as _tanh\n"
+    "def fast_tanhf(x): return _tanh(x, precision='fast')\n";
+
 // A launch already waits for the stream's previous kernel where it must.
 static const char cudaSource[] = "def gdc_wait(): pass\n"
                                  "def gdc_launch_dependents(): pass\n";
 
 static const char torchSource[] =
+    "import torch\n"
+    "from triton.language import tensor as Tensor\n"
+    "def finfo(type):\n"
+    "  bits, eps, tiny, most = {\n"
+    "      torch.float8_e4m3fn: (8, 2.0 ** -3, 2.0 ** -6, 448.0),\n"
+    "      torch.float8_e5m2: (8, 2.0 ** -2, 2.0 ** -14, 57344.0),\n"
+    "      torch.float16: (16, 2.0 ** -10, 2.0 ** -14, 65504.0),\n"
+    "      torch.bfloat16: (16, 2.0 ** -7, 2.0 ** -126, 255 * 2.0 ** 120),\n"
+    "      torch.float32: (32, 2.0 ** -23, 2.0 ** -126, 16777215 * 2.0 ** "
+    "104),\n"
+    "      torch.float64: (64, 2.0 ** -52, 2.0 ** -1022, "
+    "1.7976931348623157e308),\n"
+    "  }[type]\n"
+    "  return __record__(bits=bits, eps=eps, tiny=tiny, smallest_normal=tiny,\n"
+    "                    min=-most, max=most)\n"
+    "def iinfo(type):\n"
+    "  if type == torch.uint8: return __record__(bits=8, min=0, max=255)\n"
+    "  bits = {torch.int8: 8, torch.int16: 16, torch.int32: 32,\n"
+    "          torch.int64: 64}[type]\n"
+    "  return __record__(bits=bits, min=-1 << bits - 1, max=~(-1 << bits - "
+    "1))\n"
     "class version:\n"
     "  hip, xpu, cuda = None, None, '13.0'\n"
     "class cuda:\n"
     "  def is_available(): return True\n"
     "  def current_device(): return 0\n"
+    "  def device_count(): return 1\n"
+    "  def get_device_properties(device=None):\n"
+    "    return __record__(name=get_device_name(), major=9, minor=0,\n"
+    "                      multi_processor_count=132, warp_size=32)\n"
     "  def get_device_capability(device=None): return 9, 0\n"
     "  def get_device_name(device=None): return 'NVIDIA H100'\n"
     "class xpu:\n"
@@ -141,14 +185,16 @@ static const struct {
     {"triton.language.core", ScopeLanguage, languageSource},
     {"triton.language.standard", ScopeLanguage, languageSource},
     {"triton.language.math", ScopeLanguage, ""},
-    {"triton.language.random", ScopeLanguage, ""},
+    {"triton.language.random", ScopeLanguage, languageSource},
     {"triton.language.target_info", ScopeHost, targetSource},
-    {"triton.language.libdevice", ScopeLibdevice, ""},
+    {"triton.language.libdevice", ScopeLibdevice, libdeviceSource},
     {"triton.language.extra", ScopeLanguage, ""},
-    {"triton.language.extra.libdevice", ScopeLibdevice, ""},
+    {"triton.language.extra.libdevice", ScopeLibdevice, libdeviceSource},
     {"triton.language.extra.cuda", ScopeLanguage, cudaSource},
     {"triton.language.extra.cuda.gdc", ScopeLanguage, cudaSource},
-    {"triton.language.extra.cuda.libdevice", ScopeLibdevice, ""},
+    {"triton.language.extra.cuda.libdevice", ScopeLibdevice, libdeviceSource},
+    {"triton.runtime", ScopeHost, runtimeSource},
+    {"triton.runtime.jit", ScopeHost, jitSource},
     {"typing", ScopeHost, typingSource},
 };
 

@@ -17,11 +17,29 @@ MlirLocation currentLocation(Lowering *l) {
   return caller.ptr ? mlirLocationCallSiteGet(location, caller) : location;
 }
 
+// The caller can quote only the file that it passed, so an imported module's
+// line goes with the message.
+static void report(Lowering *l, Failure failure) {
+  SourcePlace place = placeOf(failure.location);
+  const Scope *module =
+      place.file && strcmp(place.file, l->fileName.data) != 0
+          ? mapGet(&l->modules, internName(l->names, place.file))
+          : NULL;
+  Text quote = {0};
+  if (module)
+    showSource(&(DiagnosticLog){place.file, module->text.source,
+                                module->text.sourceLength, &quote},
+               place);
+  errorAt(failure.location, "%s%s%.*s", failure.message,
+          quote.length ? "\n" : "", (int)quote.length - 1, textString(&quote));
+  textFree(&quote);
+}
+
 void failAgain(Lowering *l, Failure failure) {
   if (l->attempt)
     *l->attempt = failure;
   else
-    errorAt(failure.location, "%s", failure.message);
+    report(l, failure);
   longjmp(l->failure, 1);
 }
 

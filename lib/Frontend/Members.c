@@ -188,6 +188,9 @@ static const Value *ownMember(Lowering *l, const Value *base, Name name) {
     return boundMethod(l, stringMethods, base, name);
   case ValueDict:
     return boundMethod(l, dictMethods, base, name);
+  case ValueHelper:
+    return !strcmp(name, "__name__") ? textValue(l, base->function->name)
+                                     : NULL;
   case ValueTuple:
     return !strcmp(name, "values") ? base : NULL;
   default:

@@ -32,6 +32,7 @@ void failExpected(Parser *p, const char *wanted) {
                                       [TokenFloat] = "a number",
                                       [TokenOtherNumber] = "a number",
                                       [TokenString] = "a string",
+                                      [TokenFormat] = "a string",
                                       [TokenOtherString] = "a string"};
   const char *found = kinds[p->token.kind];
   failSyntax(&p->lexer, p->token.position, "expected %s, but found %s", wanted,
@@ -209,20 +210,33 @@ static Expr *parseBraces(Parser *p, Position position) {
   return isSet ? otherExpr(p, position, "a set") : braces;
 }
 
+static bool atString(const Parser *p) {
+  TokenKind kind = p->token.kind;
+  return kind == TokenString || kind == TokenFormat || kind == TokenOtherString;
+}
+
 // strings = string+
 static Expr *parseStrings(Parser *p) {
   Expr *expr = newExpr(p, ExprString, p->token.position);
-  VEC(char) joined = {0};
-  while (p->token.kind == TokenString || p->token.kind == TokenOtherString) {
-    Token token = advance(p);
-    if (token.kind == TokenOtherString)
-      expr = otherExpr(p, expr->position, token.text);
-    for (const char *c = token.text; *c; c++)
-      VEC_PUSH(p->arena, joined, *c);
+  VEC(Token) tokens = {0};
+  const char *construct = NULL;
+  while (atString(p)) {
+    expr->kind = p->token.kind == TokenFormat ? ExprFormat : expr->kind;
+    construct = p->token.kind == TokenOtherString ? p->token.text : construct;
+    VEC_PUSH(p->arena, tokens, advance(p));
   }
-  if (expr->kind == ExprString)
-    expr->string =
-        internBytes(p->lexer.names, joined.at ? joined.at : "", joined.count);
+  if (construct)
+    return otherExpr(p, expr->position, construct);
+  VEC(char) joined = {0};
+  FOR_EACH (token, tokens)
+    for (const char *c = token->text; *c; c++) {
+      VEC_PUSH(p->arena, joined, *c);
+      if (expr->kind == ExprFormat && token->kind == TokenString &&
+          strchr("{}", *c))
+        VEC_PUSH(p->arena, joined, *c);
+    }
+  expr->string =
+      internBytes(p->lexer.names, joined.at ? joined.at : "", joined.count);
   return expr;
 }
 
@@ -230,7 +244,7 @@ static Expr *parseStrings(Parser *p) {
 //      | braces
 static Expr *parseAtom(Parser *p) {
   Position position = p->token.position;
-  if (p->token.kind == TokenString || p->token.kind == TokenOtherString)
+  if (atString(p))
     return parseStrings(p);
   if (p->token.kind == TokenOtherNumber)
     return otherExpr(p, position, advance(p).text);

@@ -152,8 +152,12 @@ static Stmt *parseOtherSimple(Parser *p) {
   StmtKind kind = atFixed(p, "raise") ? StmtRaise : StmtOther;
   if (atFixed(p, "import") || atFixed(p, "from"))
     return parseImport(p);
-  if (acceptFixed(p, "del") || acceptFixed(p, "global") ||
-      acceptFixed(p, "nonlocal")) {
+  if (acceptFixed(p, "global")) {
+    Stmt *stmt = hostStmt(p, StmtGlobal, keyword.position, keyword.text);
+    stmt->value = parseTargetList(p);
+    return stmt;
+  }
+  if (acceptFixed(p, "del") || acceptFixed(p, "nonlocal")) {
     parseTargetList(p);
   } else if (acceptFixed(p, "raise")) {
     if (atExpression(p) && parseExpression(p) && acceptFixed(p, "from"))

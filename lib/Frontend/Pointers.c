@@ -31,6 +31,7 @@ const Value *withOffset(Lowering *l, const Value *pointer,
                         const Value *offset) {
   Value *moved = copyValue(l, pointer);
   moved->offset = offset;
+  moved->aligned = NULL;
   return moved;
 }
 
@@ -45,6 +46,7 @@ const Value *withAddress(Lowering *l, const Value *pointer,
   moved->ir = NO_VALUE;
   moved->memory = &l->kernel.anywhere;
   moved->address = address;
+  moved->aligned = NULL;
   return moved;
 }
 
@@ -99,6 +101,7 @@ static const Value *retarget(Lowering *l, const Value *pointer,
   Value *cast = copyValue(l, pointer);
   cast->element = element;
   cast->ir = NO_VALUE;
+  cast->aligned = NULL;
   int from = byteShift(pointer->element), to = byteShift(element);
   if (to <= from) {
     cast->offset = to == from ? pointer->offset

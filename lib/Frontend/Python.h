@@ -23,6 +23,8 @@ struct Scope {
   Stmts body;
   const Scope *parent;
   Map *resolved;
+  ModuleSource text; // Only a module has these two.
+  Stmts globals;     // The `global` statements of its functions.
 };
 
 // Something that only running Python could give, such as torch.float16.
@@ -35,6 +37,7 @@ static inline bool isOpaque(const Value *v) {
 const Scope *newScope(Lowering *l, Scope scope);
 // Null if the scope's own statements leave the name unbound.
 const Value *boundIn(Lowering *l, const Scope *scope, Name name);
+Stmts globalStatements(Lowering *l, Stmts list);
 bool bindsName(Lowering *l, Stmts list, Name name);
 const Value *lookUpInPython(Lowering *l, Name name);
 // Evaluates host code that stands at `horizon` or, for line 0, at the end.
@@ -64,7 +67,7 @@ const Value *languageMember(Lowering *l, ScopeKind kind, Name name);
 const char *tritonTypeName(Element element);
 bool findTritonType(const char *name, Element *element);
 
-//===--- HostCode.c, HostBuiltins.c and Members.c -------------------------===//
+//===--- HostCode.c, HostBuiltins.c, Strings.c and Members.c --------------===//
 
 // Dictionaries, comprehensions, lambdas and the like.
 const Value *lowerPythonExpr(Lowering *l, const Expr *expr);
@@ -85,6 +88,10 @@ const Value *entryIn(const Value *dict, const Value *key);
 const Value *expectEntry(Lowering *l, const Value *dict, const Value *key);
 void setEntry(Lowering *l, Items *entries, const Value *key,
               const Value *value);
+
+// What str() gives.
+const char *pythonText(Lowering *l, const Value *value);
+const Value *lowerFormat(Lowering *l, Name pattern);
 
 extern const Builtin pythonBuiltins[], stringMethods[], dictMethods[];
 // `base.name`, with a method bound to `base`. Null if there is none.

@@ -37,7 +37,11 @@ void assignTo(Lowering *l, const Expr *target, const Value *value) {
     FOR_EACH (item, target->items)
       if (constructName(*item))
         failUnsupported(l, constructName(*item));
-    if (value->kind != ValueTuple || value->items.count != target->items.count)
+    if (value->kind == ValueRecord)
+      value = compoundValue(l, ValueTuple, iterate(l, value));
+    // Triton lets the last items go unused.
+    if (value->kind != ValueTuple || value->items.count < target->items.count ||
+        (value->items.count > target->items.count && !l->isTriton))
       fail(l, "%s cannot be unpacked into %d targets", describe(l, value),
            (int)target->items.count);
     for (intptr_t i = 0; i < target->items.count; i++)

@@ -34,7 +34,8 @@ static const Value *placeOf(Lowering *l, const Value *pointer,
                             const Value *value, const Value *checked) {
   if (pointer->kind == ValueBlockPointer)
     return blockRegion(l, pointer, checked);
-  expectPointer(l, pointer, "the address");
+  if (expectPointer(l, pointer, "the address")->aligned)
+    pointer = pointer->aligned;
   if (checked->kind == ValueLiteral || truth(l, checked) != &falseValue)
     fail(l, "boundary_check needs a block pointer, but got %s",
          describe(l, pointer));
@@ -180,9 +181,13 @@ static const Value *lowerAssume(Lowering *l, Arguments a) {
   return &noneValue;
 }
 
-// As in Triton, the promise is attached to the op that gives the value.
+enum { WidestVector = 16 };
+
+// As in Triton, the promise is attached to the op that gives the value. If
+// `bytes` is not 0, the value counts elements of that size and the promise
+// bytes.
 static void attachHint(Lowering *l, const char *name, const Value *value,
-                       Items amounts, int64_t unit) {
+                       Items amounts, int64_t bytes) {
   int rank = (int)maxInt(axesOf(value).rank, 1);
   if (amounts.count != rank)
     fail(l, "%s needs a value for each of %d axes, but got %d", name, rank,
@@ -190,12 +195,44 @@ static void attachHint(Lowering *l, const char *name, const Value *value,
   int64_t numbers[MaxRank];
   for (int i = 0; i < rank; i++) {
     int64_t amount = expectConstantInt(l, amounts.at[i], "a hint");
-    numbers[i] = amount > 0 ? maxInt((int64_t)lowestBit(amount) / unit, 1) : 1;
+    int64_t power = amount > 0 ? (int64_t)lowestBit(amount) : 1;
+    numbers[i] = bytes ? maxInt(minInt(power, WidestVector) / bytes, 1) : power;
   }
   MlirOperation op = value->kind == ValueTile ? definingOp(value->ir) : NO_OP;
   if (op.ptr && mlirOperationGetNumResults(op) == 1 &&
       !mlirOperationGetNumRegions(op) && opKind(op) != OpConstant)
     setIntsAttr(op, arenaFormat(l->arena, "tile.%s", name), numbers, rank);
+}
+
+// The promise is about bytes, and about the sum of a base and an offset. Where
+// nothing is known of the base, its odd bytes move to the offset.
+static const Value *alignPointers(Lowering *l, const Value *pointers,
+                                  Items amounts) {
+
+  int64_t bytes = (elementWidth(pointers->element) + 7) / 8;
+  if (pointers->ir.ptr) {
+    attachHint(l, "multiple_of", pointers->offset, amounts, bytes);
+    return pointers;
+  }
+  if (isIntLiteral(pointers->offset) && !pointers->offset->integer) {
+    attachHint(l, "multiple_of", pointers->address, amounts, 0);
+    return pointers;
+  }
+  const Value *odd =
+      binaryInt(l, OperatorBitAnd, pointers->address, WidestVector - 1);
+  Value *aligned =
+      copyValue(l, movePointer(l, OperatorAdd, pointers,
+                               binaryInt(l, OperatorQuotient, odd, bytes)));
+  aligned->address =
+      binaryInt(l, OperatorBitAnd, pointers->address, -WidestVector);
+  attachHint(l, "multiple_of", aligned->offset, amounts, bytes);
+  Value *hinted = copyValue(l, pointers);
+  hinted->aligned = aligned;
+  // The call may stand as a statement.
+  FOR_EACH (variable, l->frame->variables)
+    if ((*variable)->value == pointers)
+      setVariable(l, *variable, hinted);
+  return hinted;
 }
 
 static const Value *lowerHint(Lowering *l, Arguments a) {
@@ -204,12 +241,11 @@ static const Value *lowerHint(Lowering *l, Arguments a) {
       a.at[1]->kind == ValueTuple ? a.at[1]->items : (Items){&a.at[1], 1};
   const char *name = a.builtin->name;
   if (value->kind != ValuePointer)
-    attachHint(l, name, expectNumeric(l, value, "the input"), amounts, 1);
+    attachHint(l, name, expectNumeric(l, value, "the input"), amounts, 0);
   else if (strcmp(name, "multiple_of") != 0)
-    attachHint(l, name, value->offset, amounts, 1);
-  else if (isScalar(value->offset) && isIntLiteral(value->offset) &&
-           !value->offset->integer)
-    attachHint(l, name, value->address, amounts, 1);
+    attachHint(l, name, value->offset, amounts, 0);
+  else
+    return alignPointers(l, value, amounts);
   return value;
 }
 

@@ -224,8 +224,23 @@ static const Value *scalarArgument(Lowering *l, const Entry *entry) {
   return scalar;
 }
 
-static const Value *argumentFor(Lowering *l, Call *call, const Entry *entry) {
+static const Value *argumentFor(Lowering *l, Call *call, const Entry *entry);
+
+static const Value *tupleArgument(Lowering *l, Call *call, Entries entries) {
   Items items = {0};
+  bool isNamed = entries.count && entries.at[0].keyword;
+  FOR_EACH (entry, entries) {
+    if (isNamed != (entry->keyword != NULL))
+      fail(l, "in the signature, either every entry of a tuple has a name, or "
+              "none");
+    if (isNamed)
+      VEC_PUSH(l->arena, items, stringValue(l, entry->keyword));
+    VEC_PUSH(l->arena, items, argumentFor(l, call, entry));
+  }
+  return compoundValue(l, isNamed ? ValueRecord : ValueTuple, items);
+}
+
+static const Value *argumentFor(Lowering *l, Call *call, const Entry *entry) {
   switch (entry->kind) {
   case EntryScalar:
     return scalarArgument(l, entry);
@@ -241,9 +256,7 @@ static const Value *argumentFor(Lowering *l, Call *call, const Entry *entry) {
   case EntryDescriptor:
     return hostDescriptor(l, entry->parameter, entry->value, entry->padding);
   case EntryTuple:
-    FOR_EACH (item, entry->items)
-      VEC_PUSH(l->arena, items, argumentFor(l, call, item));
-    return compoundValue(l, ValueTuple, items);
+    return tupleArgument(l, call, entry->items);
   default:
     return entry->value;
   }

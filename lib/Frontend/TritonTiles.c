@@ -138,6 +138,11 @@ static const Value *lowerRoundedDivide(Lowering *l, Arguments a) {
   return quotient;
 }
 
+static const Value *lowerAbs(Lowering *l, Arguments a) {
+  const Value *size = callBuiltin(l, "abs", ITEMS(a.at[0]));
+  return size->kind == ValueTile ? convert(l, size, a.at[0]->element) : size;
+}
+
 static const Value *lowerRoot(Lowering *l, Arguments a) {
   const Value *root = callBuiltin(l, "sqrt", ITEMS(a.at[0]));
   if (root->kind == ValueTile && root->element == ElementF32 &&
@@ -264,6 +269,7 @@ const Builtin tritonTileBuiltins[] = {
     {"logical_and", "self, other", lowerOperator, IsMethod | IsOnlyMethod,
      "and"},
     {"logical_or", "self, other", lowerOperator, IsMethod | IsOnlyMethod, "or"},
+    {"abs", "x", lowerAbs, IsMethod},
     {"div_rn", "x, y", lowerRoundedDivide},
     {"sqrt", "x", lowerRoot, IsMethod},
     {"sqrt_rn", "x", lowerRoot, IsMethod},

@@ -114,6 +114,8 @@ struct Value {
           Memory *memory;
           const Value *offset;  // Of a pointer, in elements,
           const Value *address; // from this i64 scalar, in bytes.
+          const Value
+              *aligned;     // Null, or the same pointers with hints attached.
           bool mayOverhang; // Whether a view may reach past the one it is cut
                             // from.
         };

@@ -73,7 +73,7 @@ MlirStringRef sourceLine(const DiagnosticLog *log, int line) {
   }
 }
 
-static void showSource(const DiagnosticLog *log, SourcePlace place) {
+void showSource(const DiagnosticLog *log, SourcePlace place) {
   enum { Margin = 100 };
   if (!log->source || !log->fileName || !place.file || place.column < 1 ||
       strcmp(place.file, log->fileName) != 0)

@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 import triton
 import triton.language as tl
+from harness import CPU, SIMULATORS
 from suite.cases import Launch
 from suite.interpreter import interpret
 from suite.tensors import Tensor
 
 import tilec
 
-DEVICES = [("cpu", "sm_90a"), ("sim", "sm_90a"), ("sim", "sm_80")]
-pytestmark = pytest.mark.parametrize("device", DEVICES, ids="-".join)
+pytestmark = pytest.mark.parametrize("device", [CPU, *SIMULATORS], ids=str)
 rng = np.random.default_rng(0)
 
 
@@ -30,7 +30,7 @@ def poison(*shape, dtype=np.float32):
 
 def launch(device, kernel, grid, *arguments):
     copies = [a.copy() if isinstance(a, np.ndarray) else a for a in arguments]
-    tilec.from_triton(kernel, device=device[0], target=device[1])[grid](*copies)
+    tilec.from_triton(kernel, device=device.kind, target=device.target)[grid](*copies)
     return copies
 
 
@@ -299,3 +299,37 @@ def test_tuples_and_functions_as_arguments(device, bias):
     x = normal(3, 8)
     out = launch(device, tuples, (1,), tuple(x), poison(8), add_all, bias)[1]
     np.testing.assert_array_equal(out, np.maximum(x[0] + x[1] + x[2] + np.float32(bias or 0), 0))
+
+
+@triton.jit
+def hinted_rows(x, table, out, stride):
+    tl.store(table, x.to(tl.int64))
+    base = tl.load(table).to(x.dtype) + 1
+    pointers = base + tl.arange(0, 16)[:, None] * stride + tl.arange(0, 64)[None, :] + 3
+    total = tl.zeros((16, 64), tl.float32)
+    for _ in range(2):
+        tl.multiple_of(pointers, [4, 16])
+        total += tl.load(pointers)
+        pointers += 64
+    tl.store(out + tl.arange(0, 16)[:, None] * 64 + tl.arange(0, 64)[None, :], total)
+    tl.store(table, 0)
+
+
+def test_a_hint_aligns_pointers_whose_base_is_unknown(device):
+    x = normal(16, 132)
+    out = launch(device, hinted_rows, (1,), x, np.int64([1]), poison(16, 64), 132)[2]
+    np.testing.assert_array_equal(out, x[:, 4:68] + x[:, 68:])
+    kernel = tilec.from_triton(hinted_rows, device="sim", target=device.target)
+    assert "ld.global.v4" in kernel.warmup(x, np.int64([1]), out, 132, grid=(1,)).asm["ptx"]
+
+
+@triton.jit
+def keyed_random(out, key):
+    i = tl.arange(0, 32).to(tl.uint32)
+    words = tl.philox_impl(i, i + 1, i * 3, i * i, key.to(tl.uint32), (key * 7).to(tl.uint32))
+    for row in tl.static_range(4):
+        tl.store(out + row * 32 + i, words[row])
+
+
+def test_philox_with_its_keys_apart(device):
+    check(device, keyed_random, (1,), poison(4, 32, dtype=np.uint32), -12345)

@@ -2,6 +2,7 @@
 
 import math
 import re
+import textwrap
 
 import numpy as np
 import pytest
@@ -41,6 +42,8 @@ CONSTANTS = [
     "try:\n    import no_such_module\n    VALUE = 1\nexcept ImportError:\n    VALUE = 2",
     "try:\n    from triton.language.extra.nothing import x\n    VALUE = 1\nexcept Exception:\n"
     "    VALUE = 2",
+    "N = 4\nVALUE = len(f'{N * 3}{{x}}' '{}' + '{a}-{}'.format(N, a='bc').replace('-', '::'))",
+    "VALUE = getattr(tl, f'int{2 * 8}').primitive_bitwidth + len(', '.join(['a', 'b']))",
     "VALUE = max(map(lambda p: p[0] * p[1], zip([1, 2, 3], (6, 5, 1))))",
     "import itertools\nVALUE = len([1 for a, b in itertools.product([1, 2], [1, 2]) if a <= b])",
 ]
@@ -119,6 +122,7 @@ def test_an_error_names_the_module_and_the_caller(tmp_path):
     path = write(tmp_path / "k.py", "from other import f" + STORE.replace("VALUE", "f()"))
     message = refusal(path, "--signature", "*fp32")
     assert "other.py:5:15: error: triton.language.no_such is not supported" in message
+    assert "\n    return tl.no_such(1)\n" in message
     assert "k.py:6:19: note: called from here" in message
 
 
@@ -352,3 +356,49 @@ def test_the_interpreter_keeps_made_pointers_inside_the_arguments(tmp_path):
     flags = ["--signature", "*fp32, i64", "--grid", "1", "--device", "cpu", f"p={x}"]
     assert "outside every argument's buffer" in refusal(path, *flags, "n=4096", command="run")
     assert "no multiple of 4" in refusal(path, *flags, "n=4097", command="run")
+
+
+def test_a_global_that_a_function_may_change_is_not_read(tmp_path):
+    path = write(tmp_path / "k.py", "VALUE = 1\ndef set(v):\n    global VALUE\nset(2)" + STORE)
+    assert "k.py:5 may change 'VALUE'" in refusal(path, "--signature", "*fp32")
+    assert stored(path, "-D", "VALUE=2") == 2
+
+
+def test_the_arm_that_defines_the_kernel_has_run(tmp_path):
+    inside = textwrap.indent("VALUE = 3" + STORE, "    ")
+    assert stored(write(tmp_path / "k.py", f"import x\nVALUE = 1\nif x.y():\n{inside}")) == 3
+
+
+def test_a_decorator_may_swap_in_libdevices_function(tmp_path):
+    source = """
+import vendor
+try:
+    device = vendor.load()
+except ImportError:
+    device = tl.extra.libdevice
+def prefer_device(function):
+    return getattr(device, function.__name__, function)
+@prefer_device
+@triton.jit
+def rint(x): return x
+@vendor.wrap
+@prefer_device
+@triton.jit
+def triple(x): return 3 * x
+"""
+    value = "triple(rint(tl.load(out) + 1.75))"
+    assert stored(write(tmp_path / "k.py", source + STORE.replace("VALUE", value))) == 6
+
+
+def test_named_tuples(tmp_path):
+    source = TWO.format("a, b = n; tl.store(p, n.first * 100 + n[1] * 10 + a - b)")
+    flags = ["--signature", "*i32, (first=i32, second=3)", "--grid", "1"]
+    assert run(write(tmp_path / "k.py", source), *flags, p=np.int32([0]), n_0=7)["p"] == 734
+
+
+def test_asserts_are_checked_only_when_debugging(tmp_path):
+    source, flags = TWO.format("assert n > 0, 'too few'"), ["--signature", "None, i32", "--grid=1"]
+    run(write(tmp_path / "k.py", source), *flags, n=0)
+    path = write(tmp_path / "k.py", source.replace(".jit", ".jit(debug=True)"))
+    run(path, *flags, n=1)
+    assert "too few" in refusal(path, *flags, "--device=cpu", "n=0", command="run")

@@ -30,6 +30,9 @@ typedef struct {
 // A line without its ending; `data` is null if the source has no such line.
 MlirStringRef sourceLine(const DiagnosticLog *log, int line);
 
+// Appends the place's line and a caret, if the place is in the log's file.
+void showSource(const DiagnosticLog *log, SourcePlace place);
+
 // The log must outlive the context, or be detached from it.
 MlirDiagnosticHandlerID attachDiagnosticLog(MlirContext context,
                                             DiagnosticLog *log);

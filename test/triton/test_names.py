@@ -1,0 +1,51 @@
+"""The table in docs/triton.md says truly which of Triton's names and keywords are supported."""
+
+import inspect
+import re
+
+import triton.language as tl
+from command import lower, write
+from harness import ROOT, Tilec
+
+TABLE = (ROOT / "docs/triton.md").read_text().split("## What is supported")[1].split("\n## ")[0]
+ROWS = {
+    kind: re.findall(r"`(\w+)`", names)
+    for kind, names in re.findall(r"^\| ([^|]+) \| (`.*) \|$", TABLE, re.M)
+}
+NAMES = [name for names in ROWS.values() for name in names]
+SUPPORTED = [name for name in NAMES if name not in ROWS["Not supported"]]
+
+
+def kernel(folder, *lines):
+    body = "".join(f"    {line}\n" for line in lines)
+    return write(folder / "names.py", f"@triton.jit\ndef kernel():\n{body}")
+
+
+def test_the_table_lists_each_name_once():
+    assert sorted(NAMES) == sorted(tl.__all__)
+
+
+def test_the_table_is_true(tmp_path):
+    claims = (f"tl.static_assert(hasattr(tl, '{n}') == {n in SUPPORTED})" for n in NAMES)
+    lower(kernel(tmp_path, *claims))
+
+
+def keywords(name):
+    function = getattr(tl, name)
+    if name not in ("range", "static_range", "condition") and inspect.isclass(function):
+        return []
+    parameters = inspect.signature(getattr(function, "fn", function)).parameters.values()
+    return [p.name for p in parameters if p.name[0] != "_" and p.kind != p.VAR_POSITIONAL]
+
+
+def test_functions_take_tritons_keywords(tmp_path):
+    """Arguments are matched in order, so the first that is refused must be the last."""
+    wrong = {}
+    for name in filter(lambda name: callable(getattr(tl, name)), SUPPORTED):
+        if not (words := keywords(name)) or name.endswith("_print"):
+            continue
+        call = f"tl.{name}({''.join(f'{word}=0, ' for word in words)}the_last=0)"
+        result = Tilec(tmp_path)("compile", kernel(tmp_path, call), "-o", "k.mlir", status=1)
+        if "has no parameter 'the_last'" not in result.stderr:
+            wrong[name] = result.stderr.splitlines()[0]
+    assert wrong == {}
