@@ -188,10 +188,60 @@ static Values convertFloat8(Lowering *l, Values source, MlirType type,
   return result;
 }
 
+static MlirValue buildOnPairs(Lowering *l, const char *instruction,
+                              Values words) {
+  Asm statement = {l->arena, .isPure = true};
+  asmOutputs(&statement, l->i32, 1);
+  asmInputs(&statement, words);
+  return buildAsm(&l->b, &statement, "%s $0, $1, $2, $3;", instruction).at[0];
+}
+
+// Two bytes of a word, as 16-bit floats. Each goes under the high byte of a
+// float whose last place is 1, which is then taken away. bf16 has room for only
+// seven bits, so its eighth goes the same way by itself.
+static MlirValue widenBytePair(Lowering *l, MlirValue word, int half,
+                               bool isHalf, bool isUnsigned) {
+  Builder *b = &l->b;
+  MlirValue picks = buildI32(b, half ? 0x4342 : 0x4140);
+  if (isHalf) {
+    word = buildBinaryInt(b, OpXorI, word, isUnsigned ? 0 : 0x80808080);
+    MlirValue biased =
+        buildOnPairs(l, "prmt.b32", VALUES(word, buildI32(b, 0x64), picks));
+    return buildOnPairs(
+        l, "fma.rn.f16x2",
+        VALUES(biased, buildI32(b, 0x3C003C00),
+               buildI32(b, isUnsigned ? 0xE400E400 : 0xE480E480)));
+  }
+  MlirValue biased =
+      buildOnPairs(l, "prmt.b32", VALUES(word, buildI32(b, 0x43), picks));
+  MlirValue low = buildBinaryInt(b, OpAndI, biased, 0xFF7FFF7F);  // 128 more.
+  MlirValue high = buildBinaryInt(b, OpAndI, biased, 0xFF80FF80); // 128 or 256.
+  MlirValue one = buildI32(b, 0x3F803F80);
+  if (!isUnsigned)
+    return buildOnPairs(l, "fma.rn.bf16x2",
+                        VALUES(high, buildI32(b, 0xBF80BF80), low));
+  high = buildOnPairs(l, "fma.rn.bf16x2",
+                      VALUES(high, one, buildI32(b, 0xC380C380)));
+  return buildOnPairs(l, "fma.rn.bf16x2", VALUES(high, one, low));
+}
+
+static Values widenBytes(Lowering *l, Values bytes, MlirType to,
+                         bool isUnsigned) {
+  Values words = packWords(&l->b, l->arena, bytes), pairs = {0};
+  FOR_EACH (word, words)
+    for (int half = 0; half < 2; half++)
+      VEC_PUSH(l->arena, pairs,
+               widenBytePair(l, *word, half, mlirTypeIsAF16(to), isUnsigned));
+  return unpackWords(&l->b, l->arena, pairs, to);
+}
+
 Values buildCast(Lowering *l, Values source, MlirType from, MlirType to,
                  bool isUnsigned) {
   if (isFloat8(from) && mlirTypeEqual(from, to))
     return source;
+  if (isInteger(from) && elementBits(from) == 8 && isFloat(to) &&
+      elementBits(to) == 16 && source.count % 4 == 0)
+    return widenBytes(l, source, to, isUnsigned);
   if (isFloat8(from))
     source = convertFloat8(l, source, from, false);
   Values result = allocValues(l->arena, source.count);

@@ -10,6 +10,7 @@
 #include "Affine.h"
 #include "Naturals.h"
 #include "Raise.h"
+#include "Variants.h"
 
 #include "tilec/Analysis/Demand.h"
 #include "tilec/Analysis/Facts.h"
@@ -24,6 +25,7 @@ typedef struct {
   Naturals naturals;
   Facts facts;
   Map demands;
+  Map isLarge; // The accesses that are worth a guard which may well fail.
 } Raiser;
 
 static const char *onHost(Raiser *r, MlirValue value) {
@@ -130,9 +132,11 @@ static Span spanOf(Raiser *r, Builder *b, Bounds bounds, int axis,
   return span;
 }
 
-static bool hasHostStrides(const Affine *offsets) {
-  return offsets->stride[0].ptr && offsets->stride[1].ptr &&
-         isHostValue(offsets->stride[0]) && isHostValue(offsets->stride[1]);
+static bool hasHostStrides(const Affine *offsets, int rank) {
+  for (int axis = 0; axis < rank; axis++)
+    if (!offsets->stride[axis].ptr || !isHostValue(offsets->stride[axis]))
+      return false;
+  return true;
 }
 
 static Bounds provisosOf(Raiser *r, const Access *access) {
@@ -146,18 +150,20 @@ static Bounds provisosOf(Raiser *r, const Access *access) {
   return all;
 }
 
-static bool isPointerMatrix(MlirOperation op) {
+// A load or a store of a vector or a matrix, through a tile of pointers.
+static bool isCandidate(MlirOperation op) {
   Access access = accessOf(op);
+  int rank = valueShape(access.index[0]).rank;
   return (opKind(op) == OpLoad || opKind(op) == OpStore) &&
          isPointer(typeOf(access.memory)) && access.step[0] < 0 &&
-         valueShape(access.index[0]).rank == 2;
+         (rank == 1 || rank == 2);
 }
 
 // A loop with a gathered operand gets no TMA, and so no guard is worth making.
 static bool isBesideGather(Raiser *r, MlirOperation op) {
   FOR_EACH_OP (other, mlirOperationGetBlock(op))
     if (opKind(op) == OpLoad && opKind(other) == OpLoad &&
-        isPointerMatrix(other) &&
+        mapGet(&r->isLarge, other.ptr) && isCandidate(other) &&
         !affineOf(&r->affinity, operandOf(other, 1)).origin.ptr)
       return true;
   return false;
@@ -169,14 +175,15 @@ static bool canRaise(Raiser *r, MlirOperation op) {
   Affine offsets = affineOf(&r->affinity, access.index[0]);
   if (!offsets.origin.ptr || elementBits(typeOf(offsets.origin)) != 64)
     return refuse(op, form, "its offsets are not affine");
-  if (!hasHostStrides(&offsets))
+  if (!hasHostStrides(&offsets, shapeOf(access.type).rank))
     return refuse(op, form,
                   "a stride is 0, or does not follow from the parameters");
   Bounds provisos = provisosOf(r, &access);
   FOR_EACH (proviso, provisos) {
     Remedy remedy = remedyFor(r, op, proviso);
     if (remedy == CannotHonour ||
-        (remedy == ByModulus && isBesideGather(r, op)))
+        (remedy == ByModulus &&
+         (!mapGet(&r->isLarge, op.ptr) || isBesideGather(r, op))))
       return refuse(op, form,
                     "its offsets wrap or are clamped, and those elements may "
                     "reach a result");
@@ -209,7 +216,8 @@ static void raiseAccess(Raiser *r, MlirOperation op) {
 
   Builder b = builderBefore(op);
   MlirValue offset = offsets.origin, sizes[2];
-  for (int axis = 0; axis < 2; axis++) {
+  access.rank = shapeOf(access.type).rank;
+  for (int axis = 0; axis < access.rank; axis++) {
     int64_t length = shapeOf(access.type).dim[axis];
     if (offsets.isNarrow)
       requireShortSteps(r, offsets.stride[axis], length);
@@ -224,9 +232,10 @@ static void raiseAccess(Raiser *r, MlirOperation op) {
   }
   if (region.isExact && region.condition.ptr)
     sizes[0] = buildSelect(&b, region.condition, sizes[0], buildI64(&b, 0));
-  access.rank = 2;
-  access.memory = buildMakeView(&b, access.memory, offset, (Values){sizes, 2},
-                                (Values){offsets.stride, 2});
+
+  access.memory =
+      buildMakeView(&b, access.memory, offset, (Values){sizes, access.rank},
+                    (Values){offsets.stride, access.rank});
   if (opKind(op) == OpStore)
     buildStore(&b, &access);
   else
@@ -259,12 +268,16 @@ int raiseBlocks(Arena *arena, MlirOperation kernel) {
   FOR_EACH (op, ops)
     if (isAccess(opKind(*op)))
       VEC_PUSH(arena, accesses, *op);
+  r.isLarge = (Map){arena};
+  Ops large = largeAccesses(arena, kernel);
+  FOR_EACH (op, large)
+    mapSet(&r.isLarge, op->ptr, op->ptr);
   Map writes = demandsOfWrites(&r, accesses);
   r.demands = analyzeDemandFrom(arena, kernel, &writes);
 
   int count = 0;
   FOR_EACH (op, accesses)
-    if (isPointerMatrix(*op) && canRaise(&r, *op))
+    if (isCandidate(*op) && canRaise(&r, *op))
       VEC_PUSH(arena, raised, *op);
     else
       count += markNaturalIndices(&r, *op);

@@ -101,7 +101,10 @@ void requireMultiples(Pass *pass, MlirOperation kernel) {
   // Each trial goes over the whole kernel.
   enum { MaxWork = 1 << 18 };
   Arena *arena = pass->arena;
-  Ops accesses = largeAccesses(arena, kernel);
+  Ops large = largeAccesses(arena, kernel), accesses = {0};
+  FOR_EACH (op, large)
+    if (opKind(*op) == OpLoad || !hasAttr(kernel, "tile.any_result"))
+      VEC_PUSH(arena, accesses, *op);
   Values sources = addressSources(arena, accesses), scalars = {0};
   if (!sources.count)
     return;

@@ -12,6 +12,8 @@
 
 #include "Rings.h"
 
+#include "tilec/Dialect/Plan.h"
+
 enum { DefaultSlots = 4 };
 
 // Fills a slot for the iteration `ahead` steps after the one at `counter`.
@@ -42,6 +44,23 @@ static void buildPrefetch(Pass *pass, Builder *b, const Stream *stream,
     buildEffect(b, OpRingCommit, VALUES(stream->ring));
 }
 
+// Threads take long to work out addresses, so a wgmma that can is started
+// first, and waited for after them. Returns the op for the prefetch to follow.
+static MlirOperation startProduct(Arena *arena, MlirOperation wait) {
+  MlirOperation op = wait;
+  while (op.ptr && opKind(op) != OpMma)
+    op = nextOp(op);
+  if (!op.ptr || planOf(op).unit != UnitWgmma || addsInSteps(op) ||
+      !isShared(typeOf(operandOf(op, 0))) ||
+      !hasAttr(kernelOf(op), "tile.small") || !switchIsOn(op, "overlap"))
+    return wait;
+  setUnitAttr(op, "async");
+  Builder b = builderAfter(op);
+  setIntAttr(buildPassThrough(&b, arena, OpMmaWait, VALUES(resultOf(op))),
+             "pending", 0);
+  return op;
+}
+
 static void pipeline(Pass *pass, const Streams *all, Stream *stream) {
   openStream(pass, all, stream);
   MlirOperation loop = stream->loop;
@@ -63,6 +82,8 @@ static void pipeline(Pass *pass, const Streams *all, Stream *stream) {
   buildPrefetch(pass, &b, stream, mlirBlockGetArgument(b.block, 0),
                 resultOf(mark));
   MlirOperation place = consumeStream(stream);
+  if (!stream->isTma)
+    place = startProduct(pass->arena, place);
   for (MlirOperation op = mark, next; !sameOp(op, yield); op = next) {
     next = nextOp(op);
     mlirOperationMoveAfter(op, place);

@@ -1,4 +1,4 @@
-// Prefetch.c: keep memory busy while a loop that has no products computes.
+// Prefetch.c: keep memory busy while a loop computes.
 //
 //   for i:                       %first = tile.load x[0]
 //     %x = tile.load x[i]   ->   for i, %x = %first:
@@ -9,7 +9,8 @@
 // A load whose address follows from the counter runs an iteration early, if no
 // store in the loop may write what it reads and registers allow. Asking L2 for
 // a later iteration's lines needs neither. Nothing is read for an iteration
-// that will not run.
+// that will not run. Beside products, whose operands have rings, only small
+// loads such as scales run early, and only where Triton would pipeline them.
 
 #include "Rings.h"
 
@@ -22,6 +23,7 @@ enum {
   MostRegisters = 168, // Beyond this, too few warps fit to hide anything else.
   SpareRegisters = 24, // For addresses and scalars.
   MostEarlyWords = 32,
+  MostWordsBesideProducts = 16,
   // With every multiprocessor full, this much for each warp is a third of L2.
   BytesAheadOfWarp = 2048,
   Farthest = 4,
@@ -191,19 +193,39 @@ static bool isShort(MlirOperation loop) {
          (upper <= lower || ((uint64_t)upper - lower) / step < ShortestLoop);
 }
 
-static bool streamsThroughRegisters(Arena *arena, MlirOperation loop) {
+static bool isPlainLoop(Arena *arena, MlirOperation loop) {
   Ops ops = nestedOps(arena, loop);
   FOR_EACH (op, ops) {
     OpKind kind = opKind(*op);
-    if (kind == OpFor || kind == OpWhile || kind == OpMma || kind == OpCopy ||
-        kind == OpBarrier || acquires(*op))
+    if (kind == OpFor || kind == OpWhile || kind == OpBarrier || acquires(*op))
       return false;
   }
   return !hasAttr(loop, "unsignedCmp") && !hasAttr(loop, "tile.programs") &&
          !isShort(loop);
 }
 
+static void loadEarlyBesideProducts(Arena *arena, MlirOperation loop) {
+  int64_t room = MostWordsBesideProducts;
+  Ops early = {0};
+  FOR_EACH_OP (op, blockOf(loop, 0))
+    if (opKind(op) == OpLoad && wordsOf(resultOf(op)) <= room &&
+        followsFromCounter(arena, loop, op) &&
+        !isWrittenWithin(arena, operandOf(op, 0), loop)) {
+      room -= wordsOf(resultOf(op));
+      VEC_PUSH(arena, early, op);
+    }
+  if (early.count && switchIsOn(loop, "ahead") &&
+      hasAttr(kernelOf(loop), "tile.triton"))
+    loadEarly(arena, loop, early);
+}
+
 static void prefetchLoop(Arena *arena, MlirOperation loop) {
+  if (nestedOpsOfKind(arena, loop, OpMma).count) {
+    loadEarlyBesideProducts(arena, loop);
+    return;
+  }
+  if (nestedOpsOfKind(arena, loop, OpCopy).count)
+    return;
   int64_t room =
       minInt(RegisterFile / (warpsOf(loop) * WarpSize), MostRegisters) -
       estimateRegisters(arena, loop);
@@ -233,7 +255,7 @@ bool prefetchLoops(Pass *pass, MlirOperation kernel) {
     return false;
   Ops loops = nestedOpsOfKind(pass->arena, kernel, OpFor);
   FOR_EACH (loop, loops)
-    if (streamsThroughRegisters(pass->arena, *loop))
+    if (isPlainLoop(pass->arena, *loop))
       prefetchLoop(pass->arena, *loop);
   eraseDeadOps(pass->arena, kernel);
   return true;

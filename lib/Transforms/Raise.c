@@ -88,8 +88,11 @@ static void requirePositiveDivisor(Map *names, MlirOperation division) {
 }
 
 static Ops addressDivisions(Arena *arena, MlirOperation kernel) {
-  Values sources = addressSources(arena, largeAccesses(arena, kernel));
-  Ops divisions = {0};
+  Ops ops = nestedOps(arena, kernel), accesses = {0}, divisions = {0};
+  FOR_EACH (op, ops)
+    if (isAccess(opKind(*op)))
+      VEC_PUSH(arena, accesses, *op);
+  Values sources = addressSources(arena, accesses);
   FOR_EACH (value, sources)
     if (isDivision(definingKind(*value)))
       VEC_PUSH(arena, divisions, definingOp(*value));
@@ -163,6 +166,8 @@ static bool addRaised(Pass *pass, MlirOperation model, UnitStrides guesses,
   // --tile-tiling takes a kernel that has a variant's name for done.
   setAttr(kernel, "tile.raised", getAttr(kernel, "tile.variant"));
   removeAttr(kernel, "tile.variant");
+  if (guesses.count)
+    setUnitAttr(kernel, "tile.guessed");
   if (!applySwitch(arena, kernel, "general=0") ||
       (guesses.count && !simplify(pass, kernel)))
     return false;

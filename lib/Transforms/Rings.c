@@ -195,8 +195,10 @@ static Usage usageOf(Arena *arena, MlirOperation scope) {
 // What is in use alongside a stream, its own single buffers included. A
 // cp.async ring lends its space when it is idle.
 static int64_t bytesBeside(Arena *arena, const Stream *stream, Usage all) {
-  enum { Slack = 2048 }; // For alignment and mbarriers.
-  return Slack + all.lasting +
+  // For alignment and mbarriers. Blocks that share still run if it is too
+  // little.
+  int64_t slack = residentsOf(stream->loop) > 1 ? 1024 : 2048;
+  return slack + all.lasting +
          (stream->isTma ? all : usageOf(arena, stream->loop)).passing;
 }
 
@@ -205,6 +207,17 @@ static int64_t sharedShare(MlirOperation kernel) {
   enum { Reserved = 1024 };
   return (targetOf(kernel)->sharedLimit + Reserved) / residentsOf(kernel) -
          Reserved;
+}
+
+// Triton spends one of its stages on such a load.
+static bool readsAddresses(Arena *arena, const Stream *stream) {
+  Slice slice = {arena, stream->loop, true, {arena}};
+  FOR_EACH (copy, stream->copies)
+    addAddressToSlice(&slice, *copy);
+  FOR_EACH_OP (op, blockOf(stream->loop, 0))
+    if (opKind(op) == OpLoad && isInSlice(&slice, op))
+      return true;
+  return false;
 }
 
 Streams findStreams(Pass *pass, MlirOperation kernel, int wantedSlots) {
@@ -230,6 +243,9 @@ Streams findStreams(Pass *pass, MlirOperation kernel, int wantedSlots) {
     // Triton's num_stages was chosen for cp.async.
     if (!stream->isTma || !hasAttr(kernel, "tile.triton"))
       wanted = getIntAttr(kernel, "tile.stages", wanted);
+    if (!stream->isTma && hasAttr(kernel, "tile.triton") && wanted > 2 &&
+        readsAddresses(pass->arena, stream))
+      wanted--;
     wanted = switchValue(kernel, "stages", wanted);
     int64_t room = sharedShare(kernel) - bytesBeside(pass->arena, stream, all);
     stream->roomySlots = 1 + room / maxInt(allSlotBytes, 1);

@@ -385,13 +385,14 @@ static void chooseResidents(Pass *pass, MlirOperation kernel) {
       !switchIsOn(kernel, "teams"))
     return;
   Streams streams = findStreams(pass, kernel, 2);
-  // A third block leaves each thread 136 registers.
-  enum { FewSums = 32 };
+  // A third block leaves each thread 128 registers, and a fourth 96.
+  enum { SumsForThree = 32, SumsForFour = 16 };
   int64_t words = 0;
   Ops products = nestedOpsOfKind(pass->arena, kernel, OpMma);
   FOR_EACH (product, products)
     words += wordsHeld(typeOf(resultOf(*product)));
-  for (int count = words <= FewSums ? 3 : 2; count > 1; count--) {
+  for (int count = 2 + (words <= SumsForThree) + (words <= SumsForFour);
+       count > 1; count--) {
     setIntAttr(kernel, "tile.residents", count);
     if (findStreams(pass, kernel, 2).count == streams.count)
       return;

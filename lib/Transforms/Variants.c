@@ -304,11 +304,38 @@ void requireAlignedViews(Pass *pass, MlirOperation kernel) {
   }
 }
 
+static int countMultiples(Arena *arena, MlirOperation kernel) {
+  int count = 0;
+  Values parameters = argumentsOf(arena, blockOf(kernel, 0));
+  FOR_EACH (parameter, parameters)
+    count += getArgumentAttr(*parameter, "tile.multiple_of").ptr != NULL;
+  return count;
+}
+
+// A result of odd width, such as the logits of a vocabulary, need not cost the
+// operands their TMA. Guessed strides make variants enough already.
+static void addOperandsVariant(Pass *pass, MlirOperation kernel,
+                               MlirOperation aligned) {
+  int count = countMultiples(pass->arena, aligned);
+  if (!count || !hasAttr(kernel, "tile.raised") ||
+      hasAttr(kernel, "tile.guessed") ||
+      !nestedOpsOfKind(pass->arena, kernel, OpDot).count)
+    return;
+  MlirOperation loose = addVariant(pass, kernel, "operands");
+  setUnitAttr(loose, "tile.any_result");
+  setUnitAttr(loose, "tile.fallback");
+  requireAlignedViews(pass, loose);
+  if (countMultiples(pass->arena, loose) == count)
+    mlirOperationDestroy(loose);
+}
+
 void makeVariants(Pass *pass, MlirOperation kernel) {
   if (getStringAttr(kernel, "tile.raised"))
     setAttr(kernel, "tile.variant", getAttr(kernel, "tile.raised"));
   if (switchIsOn(kernel, "aligned")) {
-    requireAlignedViews(pass, addVariant(pass, kernel, "aligned"));
+    MlirOperation aligned = addVariant(pass, kernel, "aligned");
+    requireAlignedViews(pass, aligned);
+    addOperandsVariant(pass, kernel, aligned);
     if (!switchIsOn(kernel, "general")) {
       mlirOperationDestroy(kernel);
       return;

@@ -8,7 +8,7 @@ import re
 
 import numpy as np
 import pytest
-from harness import GPUS, SIMULATORS, assert_same
+from harness import DTYPES, GPUS, SIMULATORS, assert_same
 
 HOPPER = [SIMULATORS[0], GPUS[0]]
 on_hopper = pytest.mark.parametrize("device", HOPPER, ids=str, indirect=True)
@@ -182,6 +182,57 @@ def test_rows_whose_bounds_are_read_from_memory(tilec, device):
     np.testing.assert_array_equal(arrays["y"], expected.ravel())
     assert variant_of(arrays).startswith("raised_aligned")
     assert tilec("explain", tilec.file(GROUPED)).stdout.count("to shared memory by TMA") >= 2
+
+
+ODD_RESULT = GEMM.replace("* ak", "").replace("* bk", "").replace("* cn", "")
+
+
+@on_hopper
+def test_a_result_of_odd_width_keeps_the_operands_fast(tilec, device):
+    a, b = integers(70, 40), integers(40, 67)
+    expected = product(a, b).ravel()
+    sizes = dict(zip(SCALARS, (70, 67, 40, 40, 1, 1, 40, 67, 1), strict=True))
+    c = np.full_like(expected, np.nan)
+    arrays = tilec.run(device, ODD_RESULT, a=a.ravel(), b=b.T.ravel(), c=c, **sizes)
+    assert_same(arrays["c"], expected)
+    assert variant_of(arrays) == "raised_operands"
+
+
+PACKED = """
+@kernel(grid=(1,))
+def packed(a: ptr[T], q: ptr[Q], scales: ptr[T], c: ptr[f32], K: i32, T: const, Q: const):
+    assert K % 16 == 0
+    rows, depths, columns = arange(64), arange(32), arange(32)[None, :]
+    acc = zeros((64, 32), f32)
+    for k in range(0, K, 32):
+        inside = k + depths < K
+        left = load(a + rows[:, None] * K + k + depths[None, :], mask=inside[None, :])
+        right = load(q + ((k + depths) // 2)[:, None] * 32 + columns, mask=inside[:, None])
+        scale = load(scales + ((k + depths) // 16)[:, None] * 32 + columns, mask=inside[:, None])
+        acc += left @ (right.to(T) * scale)
+    store(c + rows[:, None] * 32 + columns, acc)
+"""
+
+
+@pytest.mark.parametrize(
+    "real, byte", [("f16", "i8"), ("f16", "u8"), ("bf16", "i8"), ("bf16", "u8")]
+)
+def test_repeated_weights_of_every_byte(run, rng, real, byte):
+    a = integers(64, 80)
+    q = rng.permutation(40 * 32).astype(DTYPES[byte]).reshape(40, 32)
+    scales = 2.0 ** rng.integers(-2, 2, (5, 32))
+    arrays = run(
+        PACKED,
+        defines={"T": real, "Q": byte},
+        a=a.ravel(),
+        q=q.ravel(),
+        scales=scales.ravel().astype(np.float32),
+        c=np.full(64 * 32, np.nan, np.float32),
+        K=80,
+    )
+    np.testing.assert_array_equal(
+        arrays["c"], (a @ (q.repeat(2, 0) * scales.repeat(16, 0))).ravel()
+    )
 
 
 FEEDBACK = """
