@@ -76,6 +76,16 @@ def commands(page):
                 yield [Path(words[0]).name, *words[1:]]
 
 
+def test_every_triton_sample_has_a_command_that_compiles_it(tmp_path):
+    for sample in written_in("python"):
+        if re.search(r"^@triton\.jit", sample.text, re.M):
+            folder = tmp_path / str(sample)
+            folder.mkdir()
+            write_sources(sample.page, folder)
+            named = {folder / word for words in commands(sample.page) for word in words}
+            assert sample.text in [x.read_text() for x in folder.glob("*.py") if x in named], sample
+
+
 def write_sources(page, folder):
     """Gives each file that the page's commands or includes name the sample that defines it."""
     (folder / "examples").symlink_to(EXAMPLES)
