@@ -6,6 +6,7 @@ import math
 import re
 import shutil
 import subprocess
+from collections import namedtuple
 from dataclasses import dataclass
 
 import ml_dtypes
@@ -25,7 +26,7 @@ import tilec
 from tilec import from_triton
 
 STEP = tl.constexpr(1000)  # triton_helpers has its own.
-TABLE = {"a": 1}
+TABLE, HANDLE = {"a": 1, tl.int8: 2}, object()
 
 
 @triton.jit
@@ -193,6 +194,15 @@ def test_tuples():
     a, b = np.array([3], np.int32), np.array([5], np.int8)
     assert result_of(kernel, (a, b), (1, (100, None))) == 503
 
+    @triton.jit
+    def named(out, pair, PAIR: tl.constexpr):
+        tl.store(out, pair.x * 1000 + pair[1] * 100 + PAIR.x * 10 + PAIR[1])
+
+    xy, yx = namedtuple("xy", "x y"), namedtuple("yx", "y x")
+    assert result_of(named, xy(2, 3), xy(4, 5)) == 2345
+    assert result_of(named, yx(2, 3), xy(4, 5)) == 3345
+    assert result_of(named, xy(2, 3), yx(4, 5)) == 2355
+
 
 @triton.jit
 def described(source, target, BLOCK: tl.constexpr):
@@ -246,9 +256,9 @@ def test_closures_of_one_function_stay_apart():
 def test_constexpr_functions_run_at_compile_time():
     @triton.constexpr_function
     def power_above(n):
-        power = 1
+        power = TABLE["a"]
         while power <= n:
-            power *= 2
+            power *= TABLE[tl.int8]
         return power
 
     @triton.jit
@@ -281,11 +291,11 @@ def test_errors_point_at_the_users_lines():
 
     @triton.jit
     def lookup(out):
-        tl.store(out, TABLE["a"])
+        tl.store(out, HANDLE)
 
     line = inspect.getsourcelines(lookup.fn)[1] + 2
     with pytest.raises(
-        tilec.CompileError, match=f"(?s):{line}:23: .*'TABLE' is a value of type dict"
+        tilec.CompileError, match=f"(?s):{line}:23: .*'HANDLE' is a value of type object"
     ):
         result_of(lookup)
 
@@ -295,7 +305,7 @@ def test_errors_point_at_the_users_lines():
     [
         ([[1]], {}, "scale: argument 'n' is a value of type list"),
         ([1 << 64], {}, "more than 64 bits"),
-        ([4], {"BLOCK": {}}, "'BLOCK' is {}, which a kernel cannot use"),
+        ([4], {"BLOCK": b""}, "'BLOCK' is b'', which a kernel cannot use"),
         ([4], {"num_wraps": 4}, "'num_wraps' is neither a parameter nor a launch keyword"),
         ([4], {"launch_cooperative_grid": True}, "does not support"),
         ([4], {"num_warps": "many"}, "whole number"),

@@ -18,4 +18,4 @@ def step(x):
 
 @triton.jit
 def broken(x):
-    return x + tl.arange(0, 4)[:, :, None]
+    return x + tl.arange(0, 4) + tl.arange(0, 8)

@@ -1,6 +1,7 @@
 """What Triton learns from a call's arguments: their types, and the values to specialise on."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,7 +9,7 @@ from .._arrays import Array, read_array
 from .._elements import BY_NAME, element_of, is_dtype
 from .._errors import ArgumentError
 from .._frames import as_number
-from .sources import Snapshot, constant_key, is_triton_class
+from .sources import Snapshot, constant_key, is_triton_class, plain
 
 
 @dataclass(frozen=True)
@@ -42,15 +43,35 @@ class Constant:
         return hash(self._key)
 
 
-# An entry of a signature: the notation for a run-time value, a constant, or a tuple of entries.
-Entry = str | Constant | tuple["Entry", ...]
+@dataclass(frozen=True)
+class Group:
+    """A tuple, named or not."""
+
+    items: tuple["Entry", ...]
+    fields: tuple[str, ...]
+
+    @staticmethod
+    def of(value: tuple[Any, ...], entry_of: Callable[[Any], "Entry"]) -> "Group":
+        return Group(tuple(map(entry_of, value)), getattr(value, "_fields", ()))
+
+
+# An entry of a signature. A string is the notation for a run-time value.
+Entry = str | Constant | Group
+
+
+def _constant_entry(name: str, value: object) -> Entry:
+    if isinstance(value := plain(value), tuple):
+        return Group.of(value, functools.partial(_constant_entry, name))
+    return Constant(name, value)
 
 
 def entry_text(entry: Entry, snapshot: Snapshot) -> str:
     if isinstance(entry, str):
         return entry
-    if isinstance(entry, tuple):
-        return f"({''.join(f'{entry_text(item, snapshot)}, ' for item in entry)})"
+    if isinstance(entry, Group):
+        labels = [f"{field}=" for field in entry.fields] or [""] * len(entry.items)
+        pairs = zip(labels, entry.items, strict=True)
+        return f"({''.join(f'{label}{entry_text(item, snapshot)}, ' for label, item in pairs)})"
     if text := snapshot.constant(entry.value):
         return text
     raise ArgumentError(f"argument '{entry.name}' is {entry.value!r}, which a kernel cannot use")
@@ -95,16 +116,16 @@ class Call:
     def __init__(self, params: Sequence[Parameter], args: Sequence[object]) -> None:
         self.passed: list[tuple[str, object]] = []
         self.entries = tuple(
-            Constant(param.name, value) if param.is_constexpr else self._entry(param, value)
+            _constant_entry(param.name, value) if param.is_constexpr else self._entry(param, value)
             for param, value in zip(params, args, strict=True)
         )
 
     def _entry(self, param: Parameter, value: Any) -> Entry:
         name = param.name
         if value is None or isinstance(value, str) or is_triton_class(value, "constexpr"):
-            return Constant(name, value)
+            return _constant_entry(name, value)
         if isinstance(value, tuple):
-            return tuple(self._entry(param, item) for item in value)
+            return Group.of(value, functools.partial(self._entry, param))
         if type(value) in (int, float, bool) or not (array := _array(name, value)):
             return self._other_entry(param, value)
         self.passed.append((name, array))

@@ -267,6 +267,10 @@ class Snapshot:
         if isinstance(value, tuple | list) or is_triton_class(value, "tuple"):
             items = [self._expression(unit, item) for item in value]
             return None if None in items else f"({''.join(f'{item}, ' for item in items)})"
+        if type(value) is dict:
+            pairs = [[self._expression(unit, part) for part in pair] for pair in value.items()]
+            is_whole = all(all(pair) for pair in pairs)
+            return f"{{{', '.join(f'{k}: {v}' for k, v in pairs)}}}" if is_whole else None
         if is_triton_class(value, "pointer_type"):
             return f"{self._language(unit)}.pointer_type({self._literal(unit, value.element_ty)})"
         if is_triton_class(value, "dtype"):
@@ -295,7 +299,9 @@ def constant_key(value: Any) -> object:
     if value is None or kind in (int, bool, str):
         return kind, value
     if isinstance(value, tuple | list) or is_triton_class(value, "tuple"):
-        return tuple(map(constant_key, value))
+        return getattr(value, "_fields", ()), tuple(map(constant_key, value))
+    if kind is dict:
+        return kind, constant_key(list(value.items()))
     if (number := as_number(value)) is not None:
         return kind, repr(number)
     return str(value) if is_triton_class(value, "dtype") else id(value)
