@@ -253,7 +253,7 @@ def test_closures_of_one_function_stay_apart():
     assert result_of(kernel, 3) == 117
 
 
-def test_constexpr_functions_run_at_compile_time():
+def test_constexpr_functions_run_at_compile_time(monkeypatch):
     @triton.constexpr_function
     def power_above(n):
         power = TABLE["a"]
@@ -266,6 +266,8 @@ def test_constexpr_functions_run_at_compile_time():
         tl.store(out, tl.sum(tl.arange(0, power_above(N))))
 
     assert result_of(kernel, 5) == sum(range(8))
+    monkeypatch.setitem(TABLE, "a", 16)
+    assert result_of(kernel, 5) == sum(range(16))
 
 
 def test_rewritten_source_is_used():

@@ -5,6 +5,7 @@ the user's code. The values of its globals and closure follow it, as assignments
 """
 
 import ast
+import copy
 import enum
 import functools
 import inspect
@@ -215,7 +216,7 @@ class Snapshot:
             return
         is_code = callable(plain(value)) or inspect.ismodule(value)
         if name not in unit.bindings and not is_code:
-            self.watched.append((read, value))
+            self.watched.append((read, copy.copy(value) if type(value) in (list, dict) else value))
         if statement := self._statement(unit, name, value, reads):
             unit.bindings[name] = statement
         else:
