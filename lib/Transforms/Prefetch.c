@@ -156,19 +156,23 @@ static void loadEarly(Arena *arena, MlirOperation loop, Ops loads) {
   Builder b = builderBefore(loop);
   MlirBlock body = blockOf(loop, 0);
   MlirOperation yield = mlirBlockGetTerminator(body);
-  Values initial = operandsOf(arena, loop), next = operandsOf(arena, yield);
+  Values initial = operandsOf(arena, loop);
   Ops firsts = buildAhead(arena, &b, loop, loads, operandOf(loop, 0), 0);
   Builder top = builderAtStart(body, b.location);
   Ops nexts =
       buildAhead(arena, &top, loop, loads, mlirBlockGetArgument(body, 0), 1);
   for (intptr_t i = 0; i < loads.count; i++) {
     VEC_PUSH(arena, initial, resultOf(firsts.at[i]));
-    VEC_PUSH(arena, next, resultOf(nexts.at[i]));
+
     remark(nexts.at[i], "it runs an iteration early");
     replaceOp(
         loads.at[i],
         mlirBlockAddArgument(body, typeOf(resultOf(loads.at[i])), b.location));
   }
+  // Only now, since the loop may have yielded one of the loads.
+  Values next = operandsOf(arena, yield);
+  FOR_EACH (load, nexts)
+    VEC_PUSH(arena, next, resultOf(*load));
   top = builderBefore(yield);
   buildEffect(&top, OpYield, next);
   mlirOperationDestroy(yield);

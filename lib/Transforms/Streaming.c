@@ -434,10 +434,12 @@ static void streamCombining(Streamer *s, MlirOperation op) {
       rest.at[i - (i > axis)] = frame.at[i];
   }
   Values sources = operandsOf(s->arena, op), totals = {0};
-  FOR_EACH (source, sources)
+  // A source that a loop carried no longer has its own type.
+  Values wholes = resultsOf(s->arena, op);
+  FOR_EACH (whole, wholes)
     VEC_PUSH(s->arena, totals,
              buildZero(&outer, tileType(dropAxis(shape, axis),
-                                        elementType(typeOf(*source)))));
+                                        elementType(typeOf(*whole)))));
   Body body = {outer, {s->arena}};
   frame.at[axis] = openLoop(s, &body.b, tile->length[axis], totals, isReversed);
   Map parts = {s->arena};

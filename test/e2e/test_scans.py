@@ -84,6 +84,22 @@ def scans(x: i32[2, {rows}, N], y: i32[8, {rows}, N]):
     check_body(got["y"], a, b, axis)
 
 
+def test_a_streamed_scan_of_what_a_loop_carries(run, rng):
+    source = """
+    @kernel(grid=(1,))
+    def totals(x: i32[M, N], y: i32[N]):
+        total, last = x[0, :], x[0, :8]
+        for i in range(1, M):
+            total += x[i, :]
+        for i in range(M):
+            last = x[i, :8]
+        y[:] = cumsum(total) + sum(last)
+    """
+    x = rng.integers(-99, 99, (5, 1101)).astype(np.int32)
+    got = run(source, x=x, y=poisoned(1101, "i32"))
+    assert_same(got["y"], np.cumsum(x.sum(0)) + x[-1, :8].sum())
+
+
 @pytest.mark.parametrize(("length", "is_fixed"), [(21, False), (1101, True), (33_000, True)])
 def test_rows_in_each_kind_of_variant(run, rng, length, is_fixed):
     """Packed, held and streamed, and in place."""
