@@ -112,6 +112,7 @@ static MlirBlock endRegion(Lowering *l, MlirBlock outer, Items results,
 }
 
 static Items tilesFrom(Lowering *l, Values ir, Items types, Axes axes) {
+  assert(ir.count > 0 && ir.count == types.count);
   Items tiles = {0};
   for (intptr_t i = 0; i < ir.count; i++)
     VEC_PUSH(l->arena, tiles,

@@ -51,6 +51,8 @@ static void formatWord(Text *text, Directive directive, uint64_t word) {
 void formatPrinted(Text *text, const char *format, const uint64_t *words) {
   for (const char *sign; (sign = strchr(format, '%'));) {
     Directive directive = readDirective(sign + 1);
+    if (!directive.letter)
+      break;
     textAppend(text, format, sign - format + (directive.letter == '%'));
     if (directive.letter != '%')
       formatWord(text, directive, *words++);

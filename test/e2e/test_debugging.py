@@ -85,7 +85,7 @@ def test_ptx_on_each_kind_of_register(run, rng):
         return inline_asm_elementwise(text, constraints, args, dtype, is_pure=True, pack=1)
 
     @kernel(grid=(1,), warps=2)
-    def kinds(x: f32[37], p: ptr[f32], y: f64[5, 37]):
+    def kinds(x: f32[37], p: ptr[f32], y: f64[6, 37]):
         t = x[:]
         y[0] = ptx("fma.rn.f32 $0, $1, $2, $1;", "=f,f,r", f32, t, 2.0)
         y[1] = ptx("neg.f16 $0, $1;", "=h,h", f16, t.to(f16))
@@ -93,10 +93,12 @@ def test_ptx_on_each_kind_of_register(run, rng):
         places = maximum(36 - arange(37), 0)  # The text also runs on the tile's padding.
         y[3] = ptx("ld.global.f32 $0, [$1];", "=r,l,~{memory}", f32, p + places)
         y[4] = inline_asm_elementwise("mov.u32 $0, %ntid.x;", "=r", (), i32, False, 1)
+        y[5] = ptx("lop3.b32 $0, $1, ${2}, 64, $3;", "=r,r,n,i", i32, t.to(i32), -4, 0xEA)
     """
     x = rng.integers(-99, 99, 37).astype(np.float32)
-    got = run(source, x=x, p=x, y=poisoned((5, 37), "f64"))["y"]
-    assert_same(got, [3 * x, -x, np.where(x > 0, x, 5), x[::-1], np.full(37, 64)])
+    got = run(source, x=x, p=x, y=poisoned((6, 37), "f64"))["y"]
+    assert_same(got[:5], [3 * x, -x, np.where(x > 0, x, 5), x[::-1], np.full(37, 64)])
+    assert_same(got[5], x.astype(int) & -4 | 64)
 
 
 def test_the_interpreter_names_the_device_for_ptx(tilec):
@@ -129,6 +131,7 @@ def test_the_interpreter_names_the_device_for_ptx(tilec):
         ("libdevice.popc(t)", "libdevice has no popc for arguments of these types"),
         ("rand(0.5, 1)", "the seed must be an integer"),
         ("inline_asm_elementwise('', '=r', t, f32, True, 1)", "$1 is an input, so its constraint"),
+        ("inline_asm_elementwise('', '=r,n', t, f32, True, 1)", "an immediate operand must be"),
         ("inline_asm_elementwise('', '=h,r', t, f32, True, 1)", "$0 holds 32 bits, but"),
         ("inline_asm_elementwise('', '=r,r,r', t, f32, True, 1)", "from 'r' on are spare"),
         ("inline_asm_elementwise('$2;', '=r,r', t, f32, True, 1)", "$0 to $1, but names '$2'"),
