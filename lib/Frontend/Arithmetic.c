@@ -147,7 +147,9 @@ static Value *guardedDivision(Lowering *l, Operator op, const Value *a,
 static Value *guardedShift(Lowering *l, Operator op, const Value *a,
                            const Value *count) {
   int last = elementWidth(a->element) - 1;
-  if (intervalHolds((Interval){0, last}, count->interval))
+  bool isKnown = count->interval.low == count->interval.high;
+  if (intervalHolds((Interval){0, last}, count->interval) ||
+      (l->isTriton && !isKnown))
     return plainOp(l, op, a, count);
   // Read as unsigned, a negative count is too large as well.
   const Value *clamped = elementwise(l, "arith.minui", a->element,
@@ -161,7 +163,7 @@ static Value *guardedShift(Lowering *l, Operator op, const Value *a,
 
 static Value *integerOp(Lowering *l, Operator op, const Value *a,
                         const Value *b) {
-  // Triton leaves a division by 0 undefined.
+  // Triton leaves undefined a division by 0, and a shift that is too long.
   Value *result =
       (op == OperatorQuotient || op == OperatorRemainder) && !l->isTriton
           ? guardedDivision(l, op, a, b)

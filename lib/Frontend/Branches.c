@@ -86,8 +86,9 @@ const Value *choose(Lowering *l, const Value *condition, Deferred then,
 
 const Value *shortCircuit(Lowering *l, Operator op, const Value *left,
                           Deferred right) {
+  // Triton computes both sides.
   if (left->kind == ValueLiteral || left->axes.rank ||
-      canSpeculate(l, right.block)) {
+      (l->isTriton && !l->frame->isHost) || canSpeculate(l, right.block)) {
     spliceBlock(l, right.block);
     // `N > 0 and False` is as constant as `False and N > 0`.
     bool decides =

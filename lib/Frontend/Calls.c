@@ -192,6 +192,8 @@ static const Value *inlineHelper(Lowering *l, Given given,
   l->trail.count = mark;
   l->frame = caller;
   l->position = position;
+  if (!frame.result.value)
+    return &noneValue;
   if (frame.result.value->kind == ValueUndefined)
     fail(l, "the result of '%s' %s", helper->name, frame.result.value->string);
   return frame.result.value;

@@ -51,7 +51,10 @@ static bool staysPut(const Value *value, intptr_t i, bool isCarried) {
 }
 
 const Value *formOf(Lowering *l, const Value *value, bool isCarried) {
-  if (value->kind == ValueView && !isCarried)
+  bool holdsValues = value->kind == ValueView ||
+                     (value->kind == ValueBuiltin && value->receiver) ||
+                     (value->kind == ValueHelper && value->captured);
+  if (holdsValues && !isCarried)
     return NULL;
   if (value->kind == ValueTile || (value->kind == ValueLiteral && isCarried)) {
     Value *slot = tileValue(l, NO_VALUE, ownElement(l, value), axesOf(value));

@@ -48,7 +48,7 @@ static const Value *loadModule(Lowering *l, const Scope *importer, Name name) {
   ModuleSource source;
   spend(l, 64);
   if (importer->kind != ScopeSource || !l->triton.loadModule ||
-      isInPackage(name, "triton") || isInPackage(name, "torch") ||
+
       !l->triton.loadModule(l->triton.loaderData, importer->fileName, name,
                             l->arena, &source))
     return namespaceValue(l, name, NULL);

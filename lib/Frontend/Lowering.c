@@ -85,12 +85,32 @@ static void runUntilFailure(Lowering *l, void (*task)(Lowering *, void *),
     task(l, data);
 }
 
+static intptr_t countDetached(const Lowering *l) {
+  intptr_t count = 0;
+  for (MlirBlock block = mlirRegionGetFirstBlock(l->detached); block.ptr;
+       block = mlirBlockGetNextInRegion(block))
+    count++;
+  return count;
+}
+
+// Later blocks may use the values of earlier ones, so they go first.
+static void discardDetached(MlirBlock block, intptr_t kept) {
+  if (!block.ptr)
+    return;
+  discardDetached(mlirBlockGetNextInRegion(block), kept - 1);
+  if (kept <= 0)
+    discardBlock(block);
+}
+
 Failure attempt(Lowering *l, void (*task)(Lowering *l, void *data),
                 void *data) {
   const Lowering before = *l;
   Loop *loop = l->frame->loop;
   Failure *failure = l->attempt = ARENA_NEW(l->arena, Failure);
+  intptr_t blockCount = countDetached(l);
   runUntilFailure(l, task, data);
+  if (failure->message)
+    discardDetached(mlirRegionGetFirstBlock(l->detached), blockCount);
   memcpy(l->failure, before.failure, sizeof(jmp_buf));
   l->attempt = before.attempt;
   l->position = before.position;

@@ -143,7 +143,7 @@ typedef struct Failure {
 // Like fail, for what Python raises an exception for.
 _Noreturn void raiseError(Lowering *l, const char *format, ...) PRINTF_LIKE(2);
 _Noreturn void failAgain(Lowering *l, Failure failure);
-// Runs a task that emits no ops, and survives its failure.
+// Runs a task and survives its failure. What it set cannot be undone.
 Failure attempt(Lowering *l, void (*task)(Lowering *l, void *data), void *data);
 MlirLocation currentLocation(Lowering *l);
 

@@ -160,10 +160,10 @@ static void exitWith(Lowering *l, StmtKind kind, const Value *result) {
     frame->loop->hasBreak = true;
   if (kind != StmtReturn)
     return;
-  if (l->isTriton)
+  if (l->isTriton && result)
     result =
         frame->inlineDepth ? assignedInTriton(l, NULL, result) : &noneValue;
-  if (result != &noneValue && !frame->inlineDepth)
+  if (!l->isTriton && result != &noneValue && !frame->inlineDepth)
     fail(l, "a kernel returns nothing; it stores its results through views and "
             "pointers");
   setVariable(l, &frame->returned, &trueValue);
@@ -222,8 +222,9 @@ void lowerStatements(Lowering *l, Stmts list, Ending ending) {
       break;
     }
     if (!list.count) {
+      // In Triton, a path that runs off a helper's end may give any value.
       exitWith(l, ending == EndsFunction ? StmtReturn : StmtContinue,
-               &noneValue);
+               l->isTriton ? NULL : &noneValue);
       break;
     }
     const Stmt *stmt = list.at[0];

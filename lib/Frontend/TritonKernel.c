@@ -267,7 +267,11 @@ static void bindArguments(Lowering *l, Call *call) {
   Parameters parameters = function->parameters;
   for (intptr_t i = 0; i < parameters.count; i++) {
     const Value *value = definedValue(l, parameters.at[i].name, NULL);
-    if (call->entries[i] && (!value || call->entries[i]->kind != EntryConstant))
+    if (value && call->entries[i] && call->entries[i]->kind != EntryConstant)
+      fail(l,
+           "-D cannot set '%s', which the signature makes a run-time parameter",
+           parameters.at[i].name);
+    if (!value && call->entries[i])
       value = argumentFor(l, call, call->entries[i]);
     if (value)
       variableNamed(l, parameters.at[i].name)->value = value;

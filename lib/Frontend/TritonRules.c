@@ -102,6 +102,25 @@ const Value *assignedInTriton(Lowering *l, const Expr *annotation,
   return l->frame->isHost || isConstexpr ? value : fixLiteral(l, value);
 }
 
+// Python's integers have no limit. 2**64 alone may wrap, for masks' sake.
+static const Value *checkedInteger(Lowering *l, Operator op, const Value *a,
+                                   const Value *b, const Value *wrapped) {
+  if (!isIntegerElement(wrapped->element))
+    return wrapped;
+  double x = literalAsFloat(a), y = literalAsFloat(b);
+  double size = op == OperatorMultiply              ? x * y
+                : op == OperatorPower               ? pow(x, y)
+                : op == OperatorShiftLeft && x != 0 ? x * exp2(y)
+                : op == OperatorAdd                 ? x + y
+                : op == OperatorSubtract            ? x - y
+                                                    : literalAsFloat(wrapped);
+  if (size > 0x1p64 || size < -0x1p63)
+    fail(l, "this constant does not fit 64 bits");
+  return size < 0         ? intLiteral(l, wrapped->integer)
+         : size >= 0x1p63 ? unsignedLiteral(l, wrapped->integer)
+                          : wrapped;
+}
+
 // Python's division rounds down, and its remainder has the divisor's sign.
 static const Value *foldAsPython(Lowering *l, Operator op, const Value *a,
                                  const Value *b) {
@@ -110,7 +129,7 @@ static const Value *foldAsPython(Lowering *l, Operator op, const Value *a,
     raiseError(l, "this divides by zero");
   const Value *result = foldBinary(l, op, a, b);
   if (!divides)
-    return result;
+    return checkedInteger(l, op, a, b, result);
   double rest = literalAsFloat(foldBinary(l, OperatorRemainder, a, b));
   if (rest == 0 || (rest < 0) == (literalAsFloat(b) < 0))
     return result;

@@ -46,6 +46,17 @@ static const Value *lowerBroadcastTo(Lowering *l, Arguments a) {
   return rearrange(l, "broadcast_to", a.at[0], a.at[1]->items);
 }
 
+static const Value *lowerCat(Lowering *l, Arguments a) {
+  if (a.at[0]->kind != ValuePointer)
+    return callBuiltin(l, "cat", ITEMS(a.at[0], a.at[1], a.at[2], a.at[3]));
+  const Value *first = pointerAsInteger(l, a.at[0]);
+  const Value *second =
+      pointerAsInteger(l, expectPointer(l, a.at[1], "the other input"));
+  return castPointer(
+      l, callBuiltin(l, "cat", ITEMS(first, second, a.at[2], a.at[3])),
+      pointerTypeValue(l, a.at[0]->element));
+}
+
 static const Value *lowerItem(Lowering *l, Arguments a) {
   const Value *item = onlyElement(l, a.at[0]);
   if (!isScalar(item))
@@ -255,6 +266,7 @@ const Builtin tritonTileBuiltins[] = {
     {"reshape", "input, *lengths, shape=None, can_reorder=False", lowerReshape,
      IsMethod},
     {"view", "input, *lengths, shape=None", lowerReshape, IsMethod},
+    {"cat", "input, other, can_reorder=False, dim=0", lowerCat},
     {"item", "input", lowerItem, IsMethod},
     {"trans", "input, *order, dims=None", lowerPermute, IsMethod},
     {"permute", "input, *order, dims=None", lowerPermute, IsMethod},

@@ -333,3 +333,25 @@ def keyed_random(out, key):
 
 def test_philox_with_its_keys_apart(device):
     check(device, keyed_random, (1,), poison(4, 32, dtype=np.uint32), -12345)
+
+
+@triton.jit
+def pick(x, n):
+    if n > 3:
+        return x + 1
+    elif n >= 0:
+        return x * 2
+
+
+@triton.jit
+def loose_ends(x, y, out, n):
+    i = tl.arange(0, 8)
+    both = tl.load(tl.cat(x + i, y + i, can_reorder=True))
+    j = tl.arange(0, 16)
+    tl.store(out + j, pick(both, n), n > 1 and j < 12)
+
+
+def test_a_helper_with_no_last_return_and_joined_pointers(device):
+    x, y = normal(2, 8)
+    out = launch(device, loose_ends, (1,), x, y, poison(16), 2)[2]
+    np.testing.assert_array_equal(out, [*(x * 2), *(y[:4] * 2), 85, 85, 85, 85])

@@ -44,6 +44,7 @@ CONSTANTS = [
     "    VALUE = 2",
     "N = 4\nVALUE = len(f'{N * 3}{{x}}' '{}' + '{a}-{}'.format(N, a='bc').replace('-', '::'))",
     "VALUE = getattr(tl, f'int{2 * 8}').primitive_bitwidth + len(', '.join(['a', 'b']))",
+    "VALUE = (1 << 63) / 2**62 + (-(2**63) < 0) + (2**63 - 1) // 2**60 + (1 - 2**63 < 0)",
     "VALUE = max(map(lambda p: p[0] * p[1], zip([1, 2, 3], (6, 5, 1))))",
     "import itertools\nVALUE = len([1 for a, b in itertools.product([1, 2], [1, 2]) if a <= b])",
 ]
@@ -303,6 +304,7 @@ TWO = "@triton.jit\ndef kernel(p, n):\n    {}\n"
         (["--signature", "*fp32, i32", "--num-warps", "3"], "warps must be a power of two"),
         (["--signature", "*fp32, i32", "--kernel", "kernal"], "did you mean 'kernel'?"),
         (["--signature", "*fp32, i32", "-D", "N=1"], "there is no constant or dimension 'N'"),
+        (["--signature", "*fp32, i32", "-D", "n=1"], "-D cannot set 'n'"),
     ],
 )
 def test_bad_options(flags, message, tmp_path):
@@ -322,6 +324,7 @@ def test_bad_options(flags, message, tmp_path):
         ("tl.make_block_ptr(p, (n,), (n, 1), (0, 0), (4, 4), (1, 0))", "shape must have 2 entries"),
         ("n.to(tl.float16, 'up')", "fp_downcast_rounding must be"),
         ("x = n.no_such", "a run-time i32 has no attribute 'no_such'"),
+        ("x = 10**20", "this constant does not fit 64 bits"),
         ("x = 1 // 0", "this divides by zero"),
         ("with n: pass", "'with' is not supported here"),
         ("raise ValueError()", "the code reaches this 'raise'"),
@@ -402,3 +405,11 @@ def test_asserts_are_checked_only_when_debugging(tmp_path):
     path = write(tmp_path / "k.py", source.replace(".jit", ".jit(debug=True)"))
     run(path, *flags, n=1)
     assert "too few" in refusal(path, *flags, "--device=cpu", "n=0", command="run")
+
+
+def test_a_heuristic_that_fails_halfway_leaves_nothing_behind(tmp_path):
+    rule = "lambda a: (a['n'] + 1 if a['n'] else a['n'] * a['p'].size(0))"
+    source = f"@triton.heuristics({{'num_warps': {rule}, 'B': {rule}}})\n@triton.jit\n"
+    path = write(tmp_path / "k.py", source + "def kernel(p, n, B=2, C=3):\n    tl.store(p, B)")
+    assert "give it in the signature, as B=" in refusal(path, "--signature", "*fp32, i32")
+    assert "st.global" in lower(path, "--signature", "*fp32, i32, 4", ending=".ptx")
