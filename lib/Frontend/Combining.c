@@ -52,6 +52,16 @@ static void flattenBranches(Lowering *l, MlirBlock block) {
   }
 }
 
+// A function may make a tile only to ask for its type.
+static void eraseUnused(Lowering *l, MlirBlock block) {
+  Ops ops = {0};
+  FOR_EACH_OP (op, block)
+    VEC_PUSH(l->arena, ops, op);
+  for (intptr_t i = ops.count - 1; i >= 0; i--)
+    if (isDead(ops.at[i]))
+      mlirOperationDestroy(ops.at[i]);
+}
+
 static bool isDefinedIn(MlirValue value, MlirBlock block) {
   MlirOperation op = definingOp(value);
   return mlirBlockEqual(block, op.ptr ? mlirOperationGetBlock(op)
@@ -107,6 +117,7 @@ static MlirBlock endRegion(Lowering *l, MlirBlock outer, Items results,
   buildEffect(builder(l), OpCombined, ir);
   MlirBlock block = endBlock(l, outer);
   flattenBranches(l, block);
+  eraseUnused(l, block);
   checkComputes(l, block, builtin);
   return block;
 }

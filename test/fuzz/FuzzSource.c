@@ -7,6 +7,22 @@
 
 #include <string.h>
 
+// Triton source starts with the line "#py KERNEL SIGNATURE".
+static void readTritonCall(Arena *arena, FrontendOptions *options) {
+  static const char mark[] = "#py ";
+  char *line = arenaString(arena, options->source, options->sourceLength);
+  line[strcspn(line, "\n")] = 0;
+  char *space = strncmp(line, mark, strlen(mark))
+                    ? NULL
+                    : strchr(line + strlen(mark), ' ');
+  if (!space)
+    return;
+  *space = 0;
+  options->fileName = "fuzz.py";
+  options->kernel = line + strlen(mark);
+  options->triton.signature = space + 1;
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   // A context is slow to make, but never frees a name or a location.
   enum { InputsPerContext = 200 };
@@ -20,6 +36,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
 
   Text messages = {0};
   FrontendOptions options = {"fuzz.tile", (const char *)data, size};
+  Arena arena = {0};
+  readTritonCall(&arena, &options);
   DiagnosticLog log = {options.fileName, options.source, size, &messages};
   MlirDiagnosticHandlerID handler = attachDiagnosticLog(context, &log);
   MlirModule module = lowerSource(context, &options);
@@ -33,5 +51,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   }
   mlirContextDetachDiagnosticHandler(context, handler);
   textFree(&messages);
+  arenaFree(&arena);
   return 0;
 }

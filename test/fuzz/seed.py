@@ -1,5 +1,6 @@
 """Writes a fuzzer's first inputs. usage: seed.py NAME TILEC FOLDER"""
 
+import ast
 import itertools
 import re
 import shutil
@@ -12,9 +13,24 @@ import numpy as np
 ROOT = Path(__file__).resolve().parents[2]
 
 
+def guess_entry(parameter, source):
+    if parameter.annotation:
+        return "32"
+    return "*fp32:16" if re.search(rf"(load|store|= )\(?{parameter.arg} \+", source) else "i32"
+
+
 def seed_source(tilec, folder):
     for path in [*ROOT.glob("examples/**/*.tile"), *ROOT.glob("test/**/*.tile")]:
         shutil.copy(path, folder / f"{path.parent.name}-{path.name}")
+    for path in ROOT.glob("test/triton/**/*.py"):
+        text = path.read_text()
+        imports = "import math, triton, triton.language as tl\n"
+        for function in ast.parse(text).body:
+            if isinstance(function, ast.FunctionDef) and "jit" in ast.unparse(function):
+                source = ast.unparse(function)
+                entries = ", ".join(guess_entry(p, source) for p in function.args.args)
+                seed = f"#py {function.name} {entries}\n{imports}{source}\n"
+                (folder / f"{path.stem}-{function.name}.py").write_text(seed)
 
 
 def seed_npy(tilec, folder):

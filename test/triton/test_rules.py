@@ -355,3 +355,20 @@ def test_a_helper_with_no_last_return_and_joined_pointers(device):
     x, y = normal(2, 8)
     out = launch(device, loose_ends, (1,), x, y, poison(16), 2)[2]
     np.testing.assert_array_equal(out, [*(x * 2), *(y[:4] * 2), 85, 85, 85, 85])
+
+
+@triton.jit
+def larger(a, b):
+    if (a + tl.zeros((1,), tl.int1)).dtype.is_floating():
+        return tl.where(a != a, a, tl.maximum(a, b))
+    return tl.maximum(a, b)
+
+
+@triton.jit
+def largest(x, out):
+    tl.store(out, tl.reduce(tl.load(x + tl.arange(0, 64)), 0, larger))
+
+
+def test_a_combiner_may_make_a_tile_to_ask_its_type(device):
+    x = normal(64)
+    assert launch(device, largest, (1,), x, poison(1))[1] == x.max()
