@@ -41,6 +41,7 @@ typedef struct {
   Arena *arena;
   const Graph *graph;
   bool ignoresCost;
+  Map *formals; // By callee.
 } Fusion;
 
 //===--- What steps read and write ----------------------------------------===//
@@ -50,11 +51,14 @@ typedef struct {
 } Effects;
 
 static Formals calleeFormals(const Fusion *f, const GraphStep *call) {
-  Formals formals = {0};
-  readFormals(f->arena,
-              getAttr(findKernel(f->pass->module, call->callee), "tile.kernel"),
-              &formals);
-  return formals;
+  const void *key = stringAttr(f->pass->context, call->callee).ptr;
+  Formals *formals = mapGet(f->formals, key);
+  if (!formals) {
+    mapSet(f->formals, key, formals = ARENA_NEW(f->arena, Formals));
+    readFormals(f->arena,
+                getAttr(findKernel(f->pass->module, call->callee), "tile.kernel"), formals);
+  }
+  return *formals;
 }
 
 static void addEffects(const Fusion *f, const GraphStep *step, Effects *all) {
@@ -367,6 +371,9 @@ static GraphSteps fuseSteps(const Fusion *f, GraphSteps steps, Roots outside) {
 //===--- The module -------------------------------------------------------===//
 
 static bool isTwin(Arena *arena, MlirOperation a, MlirOperation b) {
+  if (!hasAttr(a, "tile.fused") || !hasAttr(b, "tile.fused") ||
+      getAttr(a, "tile.form").ptr != getAttr(b, "tile.form").ptr)
+    return false;
   const char *name = interfaceName(getAttr(b, "tile.kernel"));
   MlirOperation copy = mlirOperationClone(a), other = mlirOperationClone(b);
   Text texts[2] = {0};
@@ -390,12 +397,16 @@ static void settleCalls(Pass *pass, GraphSteps steps, Ops *called) {
     const char *plain = getStringAttr(kernel, "tile.plain");
     if (plain && findKernel(pass->module, plain).ptr)
       kernel = findKernel(pass->module, plain);
-    FOR_EACH (other, *called)
-      if (hasAttr(kernel, "tile.fused") && hasAttr(*other, "tile.fused") &&
-          isTwin(pass->arena, kernel, *other))
+    bool isNew = true;
+    FOR_EACH (other, *called) {
+      if (isNew && (sameOp(kernel, *other) || isTwin(pass->arena, kernel, *other))) {
         kernel = *other;
+        isNew = false;
+      }
+    }
     step->callee = interfaceName(getAttr(kernel, "tile.kernel"));
-    VEC_PUSH(pass->arena, *called, kernel);
+    if (isNew)
+      VEC_PUSH(pass->arena, *called, kernel);
   }
 }
 
@@ -428,21 +439,26 @@ bool fuseGraphs(Pass *pass, MlirOperation module) {
     return false;
   if (!graphs.count)
     return true;
+  const char *stage = getStringAttr(module, "tile.stage");
+  if (stage && strcmp(stage, "tile-fuse") != 0)
+    return opError(module, "run --tile-fuse before the other passes");
   FOR_EACH (graph, graphs)
     if (!checkCalls(module, graph->steps))
       return false;
   int64_t mode =
       attrInt(dictionaryEntry(getAttr(module, "tile.switches"), "fuse"),
               FuseWherePaying);
-  FOR_EACH_OP (kernel, blockOf(module, 0))
-    if (isPrivate(kernel) && mode != FuseNever &&
-        !runNestedPipeline(pass->handle, kernel,
-                           "cse,loop-invariant-code-motion"))
+  FOR_EACH_OP (kernel, blockOf(module, 0)) {
+    if (!isPrivate(kernel) || mode == FuseNever)
+      continue;
+    findBlocks(pass->arena, kernel);
+    if (!runNestedPipeline(pass->handle, kernel, "cse,loop-invariant-code-motion"))
       return false;
+  }
   Ops called = {0};
   removeAttr(module, "tile.graphs");
   FOR_EACH (graph, graphs) {
-    Fusion fusion = {pass, pass->arena, graph, mode == FuseAlways};
+    Fusion fusion = {pass, pass->arena, graph, mode == FuseAlways, &(Map){pass->arena}};
     if (mode != FuseNever)
       graph->steps = fuseSteps(&fusion, graph->steps, (Roots){0});
     settleCalls(pass, graph->steps, &called);

@@ -192,7 +192,7 @@ static bool liftValue(Lifted *lifted, MlirOperation op, LiftedValue *value) {
 }
 
 // The first store says how the grid cuts the views, and the others must agree.
-static bool findBlocks(Lifted *lifted) {
+static bool measureBlocks(Lifted *lifted) {
   Stage *stage = lifted->stage;
   FOR_EACH (touch, stage->touches) {
     if (!touch->isWrite)
@@ -290,7 +290,7 @@ Lifted *lift(Stage *stage, const char **obstacle) {
     mapSet(&lifted->values,
            mlirBlockGetArgument(blockOf(stage->kernel, 0), i).ptr, value);
   }
-  *obstacle = findBlocks(lifted)
+  *obstacle = measureBlocks(lifted)
                   ? liftBody(lifted)
                   : "its stores do not cover their views block by block";
   if (*obstacle)

@@ -102,7 +102,7 @@ static const Touch *sourceOf(Merger *m, const Stage *stage, const Touch *load) {
 // The guest's loads take their values from the stores just before them.
 static void forwardStores(Merger *m) {
   Stage *stage = analyzeMerged(m);
-  Ops forwarded = {0};
+  bool hasForwarded = false;
   FOR_EACH (load, stage->touches) {
     const Touch *own = originOf(m, load),
                 *store = own && !own->isWrite ? sourceOf(m, stage, load) : NULL;
@@ -116,9 +116,9 @@ static void forwardStores(Merger *m) {
         accessOf(load->op).mask.ptr)
       value = buildPadded(&m->signature, &b, stage, load, value);
     mlirValueReplaceAllUsesOfWith(resultOf(load->op), value);
-    VEC_PUSH(m->arena, forwarded, load->op);
+    hasForwarded = true;
   }
-  if (!forwarded.count)
+  if (!hasForwarded)
     obstruct(m, "no value would stay in registers");
 }
 
@@ -158,9 +158,14 @@ static MlirOperation outermostLoop(MlirOperation op) {
   return outermost;
 }
 
-// The load must see the producer's value, and not one of its own kernel's.
-static void checkNotRewritten(Merger *m, const Touch *load) {
+// The load must see what `source` stores, and not a later store of either
+// kernel.
+static void checkNotRewritten(Merger *m, const Touch *source, const Touch *load) {
+  const Stage *guest = m->retiling.guest->stage;
   const Window *window = windowOf(m->host, load);
+  FOR_EACH (store, guest->touches)
+    if (store->isWrite && store > source)
+      keepApart(m, window->root, windowOf(guest, store)->root);
   bool repeats = !sameOp(parentOf(load->op), m->host->kernel);
   FOR_EACH (store, m->host->touches)
     if (store->isWrite && mayMeet(m, window, windowOf(m->host, store)) &&
@@ -202,7 +207,7 @@ static bool addProducer(Merger *m) {
       return obstruct(m, "they do not write and read one view in blocks");
     if (m->request->kind == AtLoads && !isPartition(m->host, load))
       return obstruct(m, "several programs read the same elements");
-    checkNotRewritten(m, load);
+    checkNotRewritten(m, store, load);
     last = load;
   }
   FOR_EACH (load, m->host->touches) {
@@ -289,14 +294,16 @@ static Stage *buildMerged(Merger *m, Ops *added) {
   bool isConsumer = m->request->kind == AfterStores;
   if (!(isConsumer ? addConsumer(m) : addProducer(m)) || m->retiling.obstacle)
     return NULL;
+  // A load that is forwarded still counts, since a later store may be for it.
   if (isConsumer)
     forwardStores(m);
-  eraseDeadOps(m->arena, kernel);
-  Stage *stage = analyzeMerged(m);
-  if (m->retiling.obstacle || !checkHazards(m, stage))
+  else
+    eraseDeadOps(m->arena, kernel);
+  if (m->retiling.obstacle || !checkHazards(m, analyzeMerged(m)))
     return NULL;
-  eraseDeadStores(m, stage);
-  stage = analyzeMerged(m);
+  eraseDeadOps(m->arena, kernel);
+  eraseDeadStores(m, analyzeMerged(m));
+  Stage *stage = analyzeMerged(m);
   FOR_EACH (touch, stage->touches)
     if (originOf(m, touch))
       VEC_PUSH(m->arena, *added, touch->op);

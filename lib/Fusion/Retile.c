@@ -116,17 +116,11 @@ static MlirValue buildLike(Frame *f, MlirOperation op, MlirType type,
 
 // A scalar index that is linear in program_id, as the first program has it.
 static MlirValue buildShift(Frame *f, MlirValue index) {
-  MlirOperation op = definingOp(index);
-  const LiftedValue *lifted = liftedValue(f->retiling->guest, index);
-  const char *text = formulaOf(guestOf(f), index);
-  if (lifted && !lifted->depends)
-    return build(f, index);
-  if (!mentions(text, "$", true))
-    return buildSize(f->retiling->signature, &f->b, text);
-  if (opKind(op) == OpProgramId)
-    return buildI64(&f->b, 0);
-  MlirValue left = buildShift(f, operandOf(op, 0));
-  return buildBinary(&f->b, opKind(op), left, buildShift(f, operandOf(op, 1)));
+  NamedFormulas first = {0};
+  for (int axis = 0; axis < GridIndices; axis++)
+    VEC_PUSH(arenaOf(f), first, {programIds[axis], "0"});
+  return buildSize(f->retiling->signature, &f->b,
+                   substitute(arenaOf(f), formulaOf(guestOf(f), index), first));
 }
 
 static const Touch *touchOf(const Frame *f, MlirOperation op) {

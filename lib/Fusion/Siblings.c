@@ -14,8 +14,7 @@ static const Touch *storeAlong(Stage *stage, int axis, int *viewAxis) {
     for (*viewAxis = 0; touch->isWrite && isPartition(stage, touch) &&
                         *viewAxis < windowOf(stage, touch)->rank;
          ++*viewAxis)
-      if (touch->start[*viewAxis] &&
-          mentions(touch->start[*viewAxis], id, false))
+      if (sameFormula(touch->start[*viewAxis], formula(stage->arena, "%s * %s", touch->length[*viewAxis], id)))
         return touch;
   return NULL;
 }

@@ -38,6 +38,26 @@ static const char *argumentFormula(Stage *stage, MlirValue value) {
       formulaOf(stage, operandOf(owner, 2)), counterOf(stage, owner));
 }
 
+// The front end keeps a division from its zero divisor, with selects that give
+// what a formula's `//` and `%` give anyway.
+static const char *guardedDivision(Stage *stage, MlirOperation select) {
+  MlirOperation test = definingOp(operandOf(select, 0)),
+                division = definingOp(operandOf(select, 2));
+  OpKind kind = opKind(division);
+  if ((kind != OpDivSI && kind != OpRemSI) || opKind(test) != OpCmpI ||
+      getIntAttr(test, "predicate", -1) != CmpEq || !isZero(operandOf(test, 1)))
+    return NULL;
+  MlirValue dividend = operandOf(division, 0), divisor = operandOf(test, 0);
+  MlirOperation safe = definingOp(operandOf(division, 1));
+  if (opKind(safe) != OpSelect || !sameValue(operandOf(safe, 0), resultOf(test)) ||
+      !sameValue(operandOf(safe, 2), divisor) ||
+      !(kind == OpDivSI ? isZero(operandOf(select, 1))
+                        : sameValue(operandOf(select, 1), dividend)))
+    return NULL;
+  return formula(stage->arena, kind == OpDivSI ? "%s // %s" : "%s %% %s",
+                 formulaOf(stage, dividend), formulaOf(stage, divisor));
+}
+
 static const char *deriveFormula(Stage *stage, MlirValue value) {
   static const char *const patterns[OpKindCount] = {
       [OpAddI] = "%s + %s",     [OpSubI] = "%s - %s",
@@ -60,7 +80,9 @@ static const char *deriveFormula(Stage *stage, MlirValue value) {
   int axis = (int)getIntAttr(op, "axis", 0);
   if (kind == OpProgramId)
     return programIds[axis];
-  if (kind == OpNumPrograms)
+  if (kind == OpSelect)
+ return guardedDivision(stage, op);
+ if (kind == OpNumPrograms)
     return stage->grid[axis];
   if (kind == OpDim && isViewParameter(operandOf(op, 0)))
     return stage->arguments.at[mlirBlockArgumentGetArgNumber(operandOf(op, 0))]
@@ -221,26 +243,34 @@ bool takesWholeAxis(const Stage *stage, const Touch *touch, int axis) {
 }
 
 typedef struct {
-  const char *name, *count;
+  const char *rest;  // The counter, divided by `taken`.
+  const char *taken; // The product of the blocks of the axes that it serves.
+  const char *count;
 } Counter;
 typedef VEC(Counter) Counters;
 
 // Takes from the list the counter that steps through the axis block by block.
+// One counter may serve several axes, as its remainders and quotients.
 static bool takeCounter(Stage *stage, const Touch *touch, int axis,
                         Counters counters) {
-  const char *length = touch->length[axis],
-             *blocks = formula(stage->arena, "cdiv(%s, %s)",
+  Arena *arena = stage->arena;
+  const char *length = touch->length[axis], *start = touch->start[axis],
+             *blocks = formula(arena, "cdiv(%s, %s)",
                                windowOf(stage, touch)->size[axis], length);
   int64_t fixed;
+  if (takesWholeAxis(stage, touch, axis))
+    return true;
   if (!formulaNumber(length, &fixed))
     return false;
-  if (sameFormula(blocks, "1") && sameFormula(touch->start[axis], "0"))
+  if (sameFormula(blocks, "1") && sameFormula(start, "0"))
     return true;
   FOR_EACH (counter, counters) {
-    if (sameFormula(counter->count, blocks) &&
-        sameFormula(touch->start[axis],
-                    formula(stage->arena, "%s * %s", length, counter->name))) {
-      counter->count = "1";
+    const char *taken = formula(arena, "%s * %s", counter->taken, blocks);
+    if (sameFormula(start, formula(arena, "%s * (%s %% %s)", length, counter->rest, blocks)) ||
+        (sameFormula(taken, counter->count) &&
+         sameFormula(start, formula(arena, "%s * %s", length, counter->rest)))) {
+      counter->rest = formula(arena, "%s // %s", counter->rest, blocks);
+      counter->taken = taken;
       return true;
     }
   }
@@ -253,22 +283,25 @@ bool isPartition(Stage *stage, const Touch *touch) {
     return false;
   Counters counters = {0};
   for (int axis = 0; axis < 3; axis++)
-    VEC_PUSH(stage->arena, counters, {programIds[axis], stage->grid[axis]});
+    VEC_PUSH(stage->arena, counters, {programIds[axis], "1", stage->grid[axis]});
   for (MlirOperation op = parentOf(touch->op); !sameOp(op, stage->kernel);
        op = parentOf(op)) {
     if (opKind(op) != OpFor)
       return false;
     VEC_PUSH(stage->arena, counters,
-             {counterOf(stage, op), tripsFormula(stage, op)});
+             {counterOf(stage, op), "1", tripsFormula(stage, op)});
   }
-  for (int axis = 0; axis < windowOf(stage, touch)->rank; axis++)
-    if (!takesWholeAxis(stage, touch, axis) &&
-        !takeCounter(stage, touch, axis, counters))
-      return false;
+  unsigned left = (1u << windowOf(stage, touch)->rank) - 1;
+  for (unsigned before = 0; left && left != before;) {
+    before = left;
+    for (int axis = 0; axis < MaxRank; axis++)
+      if (left >> axis & 1 && takeCounter(stage, touch, axis, counters))
+        left &= ~(1u << axis);
+  }
   FOR_EACH (counter, counters)
-    if (!sameFormula(counter->count, "1"))
+    if (!sameFormula(counter->taken, counter->count))
       return false;
-  return true;
+  return !left;
 }
 
 bool isSamePlace(const Stage *stage, const Touch *a, const Touch *b) {

@@ -33,6 +33,9 @@ typedef struct {
   Map formulas;
 } Stage;
 
+// Blocks.c. Rewrites as blocks the accesses that are written with index tiles.
+void findBlocks(Arena *arena, MlirOperation kernel);
+
 // Null if the arguments do not suit the kernel.
 Stage *analyzeStage(Arena *arena, MlirOperation kernel, Formals formals,
                     CallArguments arguments);

@@ -155,6 +155,8 @@ static bool dividesEveryTerm(Sum sum, int64_t divisor) {
   return true;
 }
 
+static Sum call(Arena *arena, const char *name, Sum a, Sum b);
+
 static Sum divide(Arena *arena, Sum a, const char *sign, Sum b) {
   int64_t x, y;
   bool wantsRest = *sign == '%';
@@ -162,6 +164,9 @@ static Sum divide(Arena *arena, Sum a, const char *sign, Sum b) {
     return opaque(arena, a, sign, b);
   if (isConstant(a, &x))
     return single(arena, wantsRest ? x % y : x / y, NULL);
+  const Term *last = &a.at[a.count - 1];
+  if (!wantsRest && !last->atoms.count && last->factor == y - 1)
+    return call(arena, "cdiv", (Sum){a.at, a.count - 1}, b);
   if (!dividesEveryTerm(a, y))
     return opaque(arena, a, sign, b);
   Sum quotient = {0};
@@ -425,6 +430,8 @@ const char *formula(Arena *arena, const char *pattern, ...) {
 }
 
 const char *conjoin(Arena *arena, const char *a, const char *b) {
+  if (sameFormula(a, "1") || sameFormula(b, "1"))
+    return sameFormula(a, "1") ? b : a;
   return formula(arena, "%s and %s", a, b);
 }
 

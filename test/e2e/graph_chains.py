@@ -59,6 +59,34 @@ def {name}(x: f32[M, K], z: f32[N, K], w: f32[N], y: f32[M, N]):
         acc += x[m : m + 16, k : k + 16] @ z[n : n + {b}, k : k + 16].T
     y[m : m + 16, n : n + {b}] = acc / K
 """
+TWO_RESULTS = """
+@kernel(grid=(M,))
+def {name}(x: f32[M, N], z: f32[M, N], w: f32[N], y: f32[M, N], other: f32[M, N]):
+    i = program_id(0)
+    u, v = x[i, :], z[i, :]
+    y[i, :] = u + v
+    other[i, :] = sin(u + v)
+"""
+PATCHED = """
+@kernel(grid=(M,))
+def {name}(x: f32[M, N], z: f32[M, N], w: f32[N], y: f32[M, N], other: f32[M, N]):
+    i = program_id(0)
+    for n in range(0, N, {b}):
+        y[i, n : n + {b}] = x[i, n : n + {b}] + z[i, n : n + {b}]
+    other[i, 0] = 5
+"""
+INDEXED = """
+@kernel(grid=(cdiv(M, 4), cdiv(N, {b})))
+def {name}(x: f32[M, N], z: f32[M, N], w: f32[N], y: f32[M, N]):
+    i, j = (program_id(0) * 4 + arange(4))[:, None], program_id(1) * {b} + arange({b})
+    store(y[i, j], x[i, j] - load(z[i, j], mask=j < N - 1, other=2), mask=(i < M) & (j < N))
+"""
+NUMBERED = """
+@kernel(grid=(cdiv(M, {a}) * cdiv(N, {b}){value},))
+def {name}(x: f32[M, N], z: f32[M, N], w: f32[N], y: f32[M, N]):
+    m, n = program_id(0) // cdiv(N, {b}) * {a}, program_id(0) % cdiv(N, {b}) * {b}
+    y[m : m + {a}, n : n + {b}] = abs(x[m : m + {a}, n : n + {b}]) - z[m : m + {a}, n : n + {b}]
+"""
 
 
 def shifted(x, rows, columns):
@@ -76,6 +104,7 @@ class Kind:
     value: str
     numpy: object  # Takes x, z and w.
     apart: str = ""  # The inputs that must not be the output.
+    other: object = None  # Gives a second output, from its old contents and the first.
 
 
 KINDS = [
@@ -106,6 +135,11 @@ KINDS = [
     Kind(ROWS, "exp(u - max(u)) / sum(exp(u - max(u))) + v", lambda x, z, w: softmax(x) + z),
     Kind(BANDS, "u - max(v, 1)[:, None]", lambda x, z, w: x - z.max(1, keepdims=True)),
     Kind(COLUMNS, "", lambda x, z, w: x - z.mean(0)),
+    Kind(INDEXED, "", lambda x, z, w: x - np.where(np.arange(len(x)) < len(x) - 1, z, 2)),
+    Kind(NUMBERED, "", lambda x, z, w: np.abs(x) - z),
+    Kind(NUMBERED, " + 3", lambda x, z, w: np.abs(x) - z),
+    Kind(TWO_RESULTS, "", lambda x, z, w: x + z, other=lambda old, y: np.sin(y)),
+    Kind(PATCHED, "", lambda x, z, w: x + z, other=lambda old, y: np.c_[[5] * len(y), old[:, 1:]]),
     Kind(FLAT, "", lambda x, z, w: np.cos(x) + z),
     Kind(CHUNKS, "", lambda x, z, w: x * z + x.mean(1, keepdims=True) - 1),
     Kind(PRODUCT, "", lambda x, z, w: x @ z.T / len(x), "xz"),
@@ -152,8 +186,12 @@ def random_chain(seed):
             name, value = f"k{len(kernels)}", kind.value.format(**blocks)
             kernels[kind] = name, kind.source.format(name=name, value=value, **blocks)
         shape = ".reshape(-1)" * (kind.source is FLAT)
-        calls.append(f"    {kernels[kind][0]}({x}{shape}, {z}{shape}, w, {y}{shape})\n")
+        other = rng.choice(readable)
+        last_arguments = f"{y}, {other}" if kind.other else f"{y}{shape}"
+        calls.append(f"    {kernels[kind][0]}({x}{shape}, {z}{shape}, w, {last_arguments})\n")
         arrays[memory[y]] = kind.numpy(arrays[memory[x]], arrays[memory[z]], w.astype(np.float64))
+        if kind.other:
+            arrays[memory[other]] = kind.other(arrays[memory[other]], arrays[memory[y]])
         last = y
 
     views = ", ".join(f"{name}: f32[N, N]" for name in PARAMETERS)

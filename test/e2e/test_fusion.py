@@ -171,6 +171,44 @@ def test_aliased_arguments_take_the_unfused_calls(run, rng, y, expected):
 
 
 @pytest.mark.parametrize(
+    ("first_store", "second"),
+    [
+        ("y[i, :] = x[i, :]", "once"),
+        ("for n in range(0, N, 16): y[i, n : n + 16] = x[i, n : n + 16]", "negate"),
+    ],
+)
+@pytest.mark.parametrize("z", [None, "@y"])
+def test_a_second_output_may_replace_the_first(tilec, rng, first_store, second, z):
+    source = graph(
+        "x: f16[M, N], y: f16[M, N], z: f16[M, N], out: f16[M, N]",
+        "both(x, y, z)",
+        f"{second}(y, out)",
+    )
+    source = f"""
+@kernel(grid=(M,))
+def both(x: f16[M, N], y: f16[M, N], z: f16[M, N]):
+    i = program_id(0)
+    {first_store}
+    z[i, :] = arange(N)
+
+@kernel(grid=(M,))
+def negate(x: f16[M, N], y: f16[M, N]):
+    y[program_id(0), :] = 0 - x[program_id(0), :]
+
+@kernel(grid=(M,))
+def once(x: f16[M, N], y: f16[M, N]):
+    row = x[program_id(0), :]
+    for _ in range(1):  # So it cannot be the guest.
+        y[program_id(0), :] = 0 - row
+{source}"""
+    tilec("compile", tilec.file(source), *ALWAYS, "--pipeline", "tile-fuse", "-o", "g.mlir")
+    assert "tile.fused" in (tilec.folder / "g.mlir").read_text()
+    x, blank = integers(rng, 3, 21), poisoned((3, 21), "f16")
+    got = tilec.run(CPU, Path("g.mlir"), x=x, y=blank, z=z or blank, out=blank)["out"]
+    assert_same(got, 0 - (np.tile(np.arange(21), (3, 1)) if z else x))
+
+
+@pytest.mark.parametrize(
     "lines",
     [
         ["add(x, x, x)", "below(x, y)"],  # Other programs read what one writes.
