@@ -6,6 +6,8 @@
 // anyway.
 #include "Graph.h"
 
+#include <stdlib.h>
+
 // Stands for a dimension that -D must not fix: the graph's own names decide.
 #define FREE_SIZE (&ellipsisValue)
 
@@ -334,9 +336,10 @@ static CallArgument passScalar(Lowering *l, Name kernel, const Formal *formal,
 static CallArgument passDefault(Lowering *l, const Formal *formal,
                                 const char *line) {
   const char *value = strchr(line, '=') + 2;
-  return (CallArgument){.text = strchr(formal->type, 'f')
-                                    ? arenaFormat(l->arena, "float(%s)", value)
-                                    : value};
+  if (strchr(formal->type, 'f'))
+    return (CallArgument){.text = arenaFormat(l->arena, "float(%s)", value)};
+  return (CallArgument){
+      .text = numberFormula(l->arena, (int64_t)strtoull(value, NULL, 10))};
 }
 
 // `own` is how the callee writes the size that it wants.

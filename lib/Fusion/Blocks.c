@@ -30,7 +30,8 @@ static MlirValue lineOf(MlirValue tile, int *axis) {
 }
 
 static MlirValue splatted(MlirValue tile) {
-  return definingKind(tile) == OpSplat ? operandOf(definingOp(tile), 0) : NO_VALUE;
+  return definingKind(tile) == OpSplat ? operandOf(definingOp(tile), 0)
+                                       : NO_VALUE;
 }
 
 // Where a line that counts up by one starts; null for any other.

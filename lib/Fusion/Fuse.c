@@ -55,8 +55,10 @@ static Formals calleeFormals(const Fusion *f, const GraphStep *call) {
   Formals *formals = mapGet(f->formals, key);
   if (!formals) {
     mapSet(f->formals, key, formals = ARENA_NEW(f->arena, Formals));
-    readFormals(f->arena,
-                getAttr(findKernel(f->pass->module, call->callee), "tile.kernel"), formals);
+    readFormals(
+        f->arena,
+        getAttr(findKernel(f->pass->module, call->callee), "tile.kernel"),
+        formals);
   }
   return *formals;
 }
@@ -399,7 +401,8 @@ static void settleCalls(Pass *pass, GraphSteps steps, Ops *called) {
       kernel = findKernel(pass->module, plain);
     bool isNew = true;
     FOR_EACH (other, *called) {
-      if (isNew && (sameOp(kernel, *other) || isTwin(pass->arena, kernel, *other))) {
+      if (isNew &&
+          (sameOp(kernel, *other) || isTwin(pass->arena, kernel, *other))) {
         kernel = *other;
         isNew = false;
       }
@@ -452,13 +455,15 @@ bool fuseGraphs(Pass *pass, MlirOperation module) {
     if (!isPrivate(kernel) || mode == FuseNever)
       continue;
     findBlocks(pass->arena, kernel);
-    if (!runNestedPipeline(pass->handle, kernel, "cse,loop-invariant-code-motion"))
+    if (!runNestedPipeline(pass->handle, kernel,
+                           "cse,loop-invariant-code-motion"))
       return false;
   }
   Ops called = {0};
   removeAttr(module, "tile.graphs");
   FOR_EACH (graph, graphs) {
-    Fusion fusion = {pass, pass->arena, graph, mode == FuseAlways, &(Map){pass->arena}};
+    Fusion fusion = {pass, pass->arena, graph, mode == FuseAlways,
+                     &(Map){pass->arena}};
     if (mode != FuseNever)
       graph->steps = fuseSteps(&fusion, graph->steps, (Roots){0});
     settleCalls(pass, graph->steps, &called);

@@ -160,7 +160,8 @@ static MlirOperation outermostLoop(MlirOperation op) {
 
 // The load must see what `source` stores, and not a later store of either
 // kernel.
-static void checkNotRewritten(Merger *m, const Touch *source, const Touch *load) {
+static void checkNotRewritten(Merger *m, const Touch *source,
+                              const Touch *load) {
   const Stage *guest = m->retiling.guest->stage;
   const Window *window = windowOf(m->host, load);
   FOR_EACH (store, guest->touches)

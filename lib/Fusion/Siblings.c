@@ -14,7 +14,9 @@ static const Touch *storeAlong(Stage *stage, int axis, int *viewAxis) {
     for (*viewAxis = 0; touch->isWrite && isPartition(stage, touch) &&
                         *viewAxis < windowOf(stage, touch)->rank;
          ++*viewAxis)
-      if (sameFormula(touch->start[*viewAxis], formula(stage->arena, "%s * %s", touch->length[*viewAxis], id)))
+      if (sameFormula(
+              touch->start[*viewAxis],
+              formula(stage->arena, "%s * %s", touch->length[*viewAxis], id)))
         return touch;
   return NULL;
 }

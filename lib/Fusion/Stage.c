@@ -19,10 +19,11 @@ static const char *counterOf(Stage *stage, MlirOperation loop) {
 }
 
 static const char *tripsFormula(Stage *stage, MlirOperation loop) {
-  return formula(stage->arena, "cdiv(%s - %s, %s)",
-                 formulaOf(stage, operandOf(loop, 1)),
-                 formulaOf(stage, operandOf(loop, 0)),
-                 formulaOf(stage, operandOf(loop, 2)));
+  return countFormula(stage->arena,
+                      formula(stage->arena, "cdiv(%s - %s, %s)",
+                              formulaOf(stage, operandOf(loop, 1)),
+                              formulaOf(stage, operandOf(loop, 0)),
+                              formulaOf(stage, operandOf(loop, 2))));
 }
 
 static const char *argumentFormula(Stage *stage, MlirValue value) {
@@ -49,7 +50,8 @@ static const char *guardedDivision(Stage *stage, MlirOperation select) {
     return NULL;
   MlirValue dividend = operandOf(division, 0), divisor = operandOf(test, 0);
   MlirOperation safe = definingOp(operandOf(division, 1));
-  if (opKind(safe) != OpSelect || !sameValue(operandOf(safe, 0), resultOf(test)) ||
+  if (opKind(safe) != OpSelect ||
+      !sameValue(operandOf(safe, 0), resultOf(test)) ||
       !sameValue(operandOf(safe, 2), divisor) ||
       !(kind == OpDivSI ? isZero(operandOf(select, 1))
                         : sameValue(operandOf(select, 1), dividend)))
@@ -81,8 +83,8 @@ static const char *deriveFormula(Stage *stage, MlirValue value) {
   if (kind == OpProgramId)
     return programIds[axis];
   if (kind == OpSelect)
- return guardedDivision(stage, op);
- if (kind == OpNumPrograms)
+    return guardedDivision(stage, op);
+  if (kind == OpNumPrograms)
     return stage->grid[axis];
   if (kind == OpDim && isViewParameter(operandOf(op, 0)))
     return stage->arguments.at[mlirBlockArgumentGetArgNumber(operandOf(op, 0))]
@@ -223,9 +225,10 @@ Stage *analyzeStage(Arena *arena, MlirOperation kernel, Formals formals,
                    bindNames(arena, formals, arguments),
                    .formulas = {arena}};
   for (int axis = 0; axis < 3; axis++)
-    if (!(stage->grid[axis] =
+    if (!(stage->grid[axis] = countFormula(
+              arena,
               substitute(arena, stringAt(getAttr(kernel, "tile.grid"), axis),
-                         stage->names)))
+                         stage->names))))
       return NULL;
   Ops ops = nestedOps(arena, kernel);
   FOR_EACH (op, ops)
@@ -255,8 +258,9 @@ static bool takeCounter(Stage *stage, const Touch *touch, int axis,
                         Counters counters) {
   Arena *arena = stage->arena;
   const char *length = touch->length[axis], *start = touch->start[axis],
-             *blocks = formula(arena, "cdiv(%s, %s)",
-                               windowOf(stage, touch)->size[axis], length);
+             *blocks = countFormula(
+                 arena, formula(arena, "cdiv(%s, %s)",
+                                windowOf(stage, touch)->size[axis], length));
   int64_t fixed;
   if (takesWholeAxis(stage, touch, axis))
     return true;
@@ -266,9 +270,11 @@ static bool takeCounter(Stage *stage, const Touch *touch, int axis,
     return true;
   FOR_EACH (counter, counters) {
     const char *taken = formula(arena, "%s * %s", counter->taken, blocks);
-    if (sameFormula(start, formula(arena, "%s * (%s %% %s)", length, counter->rest, blocks)) ||
+    if (sameFormula(start, formula(arena, "%s * (%s %% %s)", length,
+                                   counter->rest, blocks)) ||
         (sameFormula(taken, counter->count) &&
-         sameFormula(start, formula(arena, "%s * %s", length, counter->rest)))) {
+         sameFormula(start,
+                     formula(arena, "%s * %s", length, counter->rest)))) {
       counter->rest = formula(arena, "%s // %s", counter->rest, blocks);
       counter->taken = taken;
       return true;
@@ -283,7 +289,8 @@ bool isPartition(Stage *stage, const Touch *touch) {
     return false;
   Counters counters = {0};
   for (int axis = 0; axis < 3; axis++)
-    VEC_PUSH(stage->arena, counters, {programIds[axis], "1", stage->grid[axis]});
+    VEC_PUSH(stage->arena, counters,
+             {programIds[axis], "1", stage->grid[axis]});
   for (MlirOperation op = parentOf(touch->op); !sameOp(op, stage->kernel);
        op = parentOf(op)) {
     if (opKind(op) != OpFor)

@@ -24,6 +24,7 @@ typedef struct {
   NamedFormulas names;
   int nesting;
   bool hasFailed;
+  bool isCount; // No dividend of a cdiv is negative.
 } Parser;
 
 //===--- Sums of products -------------------------------------------------===//
@@ -266,13 +267,11 @@ static Sum apply(Arena *arena, Sum a, const char *sign, Sum b) {
 
 static Sum call(Arena *arena, const char *name, Sum a, Sum b) {
   int64_t x, y;
-  if (!strcmp(name, "cdiv") && isConstant(b, &y) && y > 0) {
-    // Only the sizes of views and grids meet here, and none is negative.
-    if (!isConstant(a, &x) && dividesEveryTerm(a, y))
-      return divide(arena, a, "//", b);
-    if (isConstant(a, &x) && x <= INT64_MAX - y)
-      return single(arena, (x + y - 1) / y, NULL);
-  }
+  bool isDivision = !strcmp(name, "cdiv") && isConstant(b, &y) && y > 0;
+  if (isDivision && y == 1)
+    return a;
+  if (isDivision && isConstant(a, &x) && x <= INT64_MAX - y)
+    return single(arena, (x + y - 1) / y, NULL);
   if ((!strcmp(name, "min") || !strcmp(name, "max")) &&
       isConstant(add(arena, a, b, -1), &x))
     return (x < 0) == (name[1] == 'i') ? a : b;
@@ -317,13 +316,23 @@ static void expect(Parser *p, const char *token) {
 
 static Sum parseLevel(Parser *p, int level);
 
+static Sum parseCall(Parser *p, const char *name) {
+  Sum a = parseLevel(p, LevelAny);
+  if (!take(p, ","))
+    return single(
+        p->arena, 1,
+        arenaFormat(p->arena, "%s(%s)", name, printWhole(p->arena, a)));
+  Sum b = parseLevel(p, LevelAny);
+  int64_t divisor;
+  if (p->isCount && !strcmp(name, "cdiv") && isConstant(b, &divisor) &&
+      divisor > 0 && dividesEveryTerm(a, divisor))
+    return divide(p->arena, a, "//", b);
+  return call(p->arena, name, a, b);
+}
+
 static Sum parseNamed(Parser *p, const char *name) {
   if (take(p, "(")) {
-    Sum a = parseLevel(p, LevelAny);
-    Sum result = take(p, ",") ? call(p->arena, name, a, parseLevel(p, LevelAny))
-                              : single(p->arena, 1,
-                                       arenaFormat(p->arena, "%s(%s)", name,
-                                                   printWhole(p->arena, a)));
+    Sum result = parseCall(p, name);
     expect(p, ")");
     return result;
   }
@@ -395,17 +404,26 @@ static Sum parseLevel(Parser *p, int level) {
   return left;
 }
 
-const char *substitute(Arena *arena, const char *text, NamedFormulas names) {
+static const char *normalize(Arena *arena, const char *text,
+                             NamedFormulas names, bool isCount) {
   if (!text)
     return NULL;
   Arena scratch = {0};
-  Parser p = {&scratch, text, names};
+  Parser p = {&scratch, text, names, .isCount = isCount};
   const char *result = printWhole(&scratch, parseLevel(&p, LevelAny));
   result = p.hasFailed || *p.at || strlen(result) > MaxLength
                ? NULL
                : arenaString(arena, result, strlen(result));
   arenaFree(&scratch);
   return result;
+}
+
+const char *substitute(Arena *arena, const char *text, NamedFormulas names) {
+  return normalize(arena, text, names, false);
+}
+
+const char *countFormula(Arena *arena, const char *text) {
+  return normalize(arena, text, (NamedFormulas){0}, true);
 }
 
 const char *formula(Arena *arena, const char *pattern, ...) {

@@ -131,7 +131,7 @@ static bool passMemory(const Walk *walk, const Passed *passed, TilecType type,
 static bool holdsInteger(TilecType type, int64_t value) {
   int bits = 8 * (int)tilecTypeBytes(type);
   if (type >= TILEC_U8)
-    return value >= 0 && (bits == 64 || !(value >> bits));
+    return bits == 64 || !(value >> bits);
   return value >> (bits - 1) == 0 || value >> (bits - 1) == -1;
 }
 

@@ -125,6 +125,36 @@ def test_a_graph_calls_a_graph(run, rng):
     assert_same(got, y)
 
 
+def random_formula(rng, depth):
+    if not depth:
+        return str(rng.choice(["a", "b", "c", "a", "b", "0", "1", "3", "4", "(-2)"]))
+    forms = [f"({{}} {sign} {{}})" for sign in "+ - * + - * // % & | ^".split()]
+    forms += [f"int({{}} {sign} {{}})" for sign in "< <= == != > >=".split()]
+    forms += ["int({} > 0 and {} != 1)", "int({} < 2 or not {})", "({} if {} > a else b)"]
+    forms += ["min({}, {})", "max({}, {})", "cdiv({}, {})", "cdiv(4 * {}, 4)", "(({} + 3) // 4)"]
+    return rng.choice(forms).format(*(random_formula(rng, rng.integers(depth)) for _ in "xy"))
+
+
+@pytest.mark.parametrize("values", [(7, 3, 0), (-5, 12, -1), (0, -9, 4)])
+def test_the_hosts_arithmetic_is_the_kernels(tilec, rng, values):
+    formulas = [random_formula(rng, 5) for _ in range(300)]
+    source = """
+@kernel(grid=(1,))
+def put(y: i64[1], value: i64, wide: u64 = 0xFFFFFFFFFFFFFFFF):
+    y[0] = value & wide.to(i64)
+
+@kernel(grid=(1,))
+def compute(y: i64[N], a: i64, b: i64, c: i64):
+"""
+    source += "".join(f"    y[{i}] = {text}\n" for i, text in enumerate(formulas))
+    source += "@graph\ndef g(host: i64[300], device: i64[300], a: i64, b: i64, c: i64):\n"
+    source += "    compute(device, a, b, c)\n"
+    source += "".join(f"    put(host[{i} : {i + 1}], {text})\n" for i, text in enumerate(formulas))
+    got = tilec.run(CPU, source, save=["host", "device"], **dict(zip("abc", values, strict=True)))
+    assert_same(got["host"], got["device"])
+    assert np.count_nonzero(got["host"]) > 100
+
+
 def test_a_definition_fixes_only_the_graphs_own_dimension(tilec, rng):
     source = graph("""
     @graph

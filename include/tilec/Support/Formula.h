@@ -24,6 +24,8 @@ typedef VEC(NamedFormula) NamedFormulas;
 // The same, with values in the place of the names that are listed.
 const char *substitute(Arena *arena, const char *text, NamedFormulas names);
 
+// For a count of blocks, where nothing is negative, so `cdiv(4 * N, 4)` is `N`.
+const char *countFormula(Arena *arena, const char *text);
 // `a and b`, with each of their conditions once.
 const char *conjoin(Arena *arena, const char *a, const char *b);
 

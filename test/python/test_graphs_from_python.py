@@ -1,0 +1,30 @@
+"""A @graph function is called as a kernel is."""
+
+import numpy as np
+import pytest
+
+import tilec
+
+SOURCE = """
+@kernel(grid=(M,))
+def scale(x: T[M, N], y: T[M, N], a: f32, T: const):
+    y[program_id(0), :] = x[program_id(0), :] * a
+
+@graph
+def twice(x: f32[M, 37], y: f32[M, 37], a: f32 = 3):
+    t = empty_like(x[1:])
+    scale(x[1:], t, a)
+    scale(t, y[: M - 1], 2)
+"""
+
+
+@pytest.mark.parametrize("host", ["cpu", "sim"])
+def test_a_graph(tmp_path, rng, host):
+    (tmp_path / "twice.tile").write_text(SOURCE)
+    twice = tilec.load(tmp_path / "twice.tile", device=host).twice
+    x, y = rng.integers(-9, 9, (2, 4, 37)).astype(np.float32)
+    expected = np.vstack([6 * x[1:], y[3:]])
+    twice(x, y)
+    np.testing.assert_array_equal(y, expected)
+    with pytest.raises(ValueError, match=r"line \d+: the slice 1 : M is outside"):
+        twice(x[:0], y[:0])
