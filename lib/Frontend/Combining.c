@@ -58,7 +58,8 @@ static void eraseUnused(Lowering *l, MlirBlock block) {
   FOR_EACH_OP (op, block)
     VEC_PUSH(l->arena, ops, op);
   for (intptr_t i = ops.count - 1; i >= 0; i--)
-    if (isDead(ops.at[i]))
+    if (isEffectFree(ops.at[i]) && mlirOperationGetNumResults(ops.at[i]) == 1 &&
+        mlirOpOperandIsNull(mlirValueGetFirstUse(resultOf(ops.at[i]))))
       mlirOperationDestroy(ops.at[i]);
 }
 
