@@ -2,6 +2,8 @@
 
 #include "Lowering.h"
 
+#include <string.h>
+
 typedef struct {
   const char *name;
   int mantissaBits, bias;
@@ -99,6 +101,22 @@ static MlirValue toInteger(Lowering *l, MlirValue x, MlirType to,
                            bool isUnsigned) {
   if (elementBits(typeOf(x)) < 32)
     x = convertFloat(l, x, f32Type(l));
+  // The instruction saturates. LLVM would clamp and test for NaN besides.
+  if (mlirTypeIsAF32(typeOf(x)) &&
+      (elementBits(to) == 8 || elementBits(to) == 16)) {
+    Asm convert = {l->arena, .isPure = true};
+    asmOutputs(&convert, intType(l->b.context, 16), 1);
+    MlirOperation source = definingOp(x);
+    bool isRounded =
+        source.ptr && !strcmp(opName(source), "llvm.intr.roundeven");
+    asmInput(&convert, isRounded ? operandOf(source, 0) : x);
+    return buildResize(&l->b,
+                       buildAsm(&l->b, &convert, "cvt.r%ci.%c%d.f32 $0, $1;",
+                                isRounded ? 'n' : 'z', isUnsigned ? 'u' : 's',
+                                elementBits(to))
+                           .at[0],
+                       elementBits(to), false);
+  }
   return buildCall(&l->b,
                    arenaFormat(l->arena, "llvm.fpto%ci.sat.i%d.f%d",
                                isUnsigned ? 'u' : 's', elementBits(to),

@@ -5,11 +5,11 @@
 #include <math.h>
 #include <string.h>
 
-static MlirValue buildFma(Builder *b, MlirValue x, MlirValue y, MlirValue z) {
+MlirValue buildFma(Builder *b, MlirValue x, MlirValue y, MlirValue z) {
   return buildNamed(b, "llvm.intr.fma", typeOf(x), VALUES(x, y, z));
 }
 
-static MlirValue buildAbs(Builder *b, MlirValue x) {
+MlirValue buildAbs(Builder *b, MlirValue x) {
   return buildNamed(b, "llvm.intr.fabs", typeOf(x), VALUES(x));
 }
 
@@ -184,6 +184,11 @@ bool lowerElementwise(Lowering *l, MlirOperation op) {
     setLowered(l, resultOf(op),
                buildCast(l, operands[0], elementType(typeOf(operandOf(op, 0))),
                          elementType(type), hasAttr(op, "isUnsigned")));
+    return true;
+  }
+  if ((opKind(op) == OpSin || opKind(op) == OpCos) &&
+      mlirTypeIsAF32(elementType(type))) {
+    lowerSine(l, op);
     return true;
   }
 

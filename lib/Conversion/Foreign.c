@@ -16,8 +16,13 @@ void lowerLibdevice(Lowering *l, MlirOperation op) {
     Values arguments = operandsOf(l->arena, op);
     FOR_EACH (argument, arguments)
       *argument = lowered(l, *argument).at[reg];
+    MlirType type = registerType(typeOf(resultOf(op)));
+    // A conversion that follows can take this rounding over.
     results.at[reg] =
-        buildCall(&l->b, name, registerType(typeOf(resultOf(op))), arguments);
+        stringAttrIs(op, "symbol", "rintf") ||
+                stringAttrIs(op, "symbol", "nearbyintf")
+            ? buildNamed(&l->b, "llvm.intr.roundeven", type, arguments)
+            : buildCall(&l->b, name, type, arguments);
   }
   setLowered(l, resultOf(op), results);
 }

@@ -78,7 +78,10 @@ void buildClusterBarrier(Lowering *l);
 void buildEntry(Lowering *l);
 void buildExit(Lowering *l);
 
-// Elementwise.c, Casts.c and Shapes.c
+// Elementwise.c, Sines.c, Casts.c and Shapes.c
+MlirValue buildFma(Builder *b, MlirValue x, MlirValue y, MlirValue z);
+MlirValue buildAbs(Builder *b, MlirValue x);
+void lowerSine(Lowering *l, MlirOperation op);
 bool lowerElementwise(Lowering *l, MlirOperation op);
 // Converts each register, as tile.cast does.
 Values buildCast(Lowering *l, Values source, MlirType from, MlirType to,
