@@ -185,15 +185,22 @@ static void giveThreadsRuns(Layout *layout, uint32_t bits) {
 
 static Layout coalesceClass(const LayoutChoice *choice, const Class *class) {
   Vector best = {-1, 1};
-  int widest = 1;
+  int widest = 1, longest = SectorBytes, strided = 0;
   FOR_EACH (op, class->accesses) {
     Access access = accessOf(*op);
     Vector vector = widestVector(&choice->facts, &access);
     if (vector.axis >= 0 && (best.axis < 0 || vector.length > best.length))
       best = vector;
     widest = maxInt(widest, elementBytes(access.type));
+    // L2 works on whole sectors, so an atomic must not leave gaps in them.
+    if (access.update && vector.axis >= 0)
+      longest = minInt(longest, WidestAccess / elementBytes(access.type));
+    strided += vector.axis < 0 && isFree(choice, access.index[access.rank - 1]);
   }
-  best.length = minInt(best.length, SectorBytes / widest);
+  // Lanes that hold neighbours read a strided row in the fewest sectors.
+  if (4 * strided >= 3 * class->accesses.count)
+    longest = minInt(longest, maxInt(1, 4 / widest));
+  best.length = minInt(best.length, minInt(longest, SectorBytes / widest));
   Layout layout = layoutForVector(choice, class->shape, best);
   for (int axis = 0; axis < class->shape.rank && best.axis >= 0; axis++)
     if (axis != best.axis && class->shape.dim[best.axis] * widest >= LineBytes)
@@ -311,6 +318,19 @@ static bool coalesceWithinWarps(Layout *layout, Vector vector,
   return true;
 }
 
+// A row that is spread over a matrix is held many times. If it is not
+// contiguous, reading it once and passing it round takes fewer instructions.
+static bool repeatsNarrowLoads(const LayoutChoice *choice, const Access *access,
+                               const Layout *layout, const Layout *coalesced) {
+  enum { ManyLoads = 8 };
+  bool isPlain =
+      !access->value.ptr && (!access->mask.ptr || isFree(choice, access->mask));
+  for (int axis = 0; axis < access->rank; axis++)
+    isPlain &= isFree(choice, access->index[axis]);
+  return isPlain &&
+         registerCount(layout) >= ManyLoads * registerCount(coalesced);
+}
+
 Layout accessLayout(const LayoutChoice *choice, const Access *access,
                     MlirValue tile) {
   Shape shape = valueShape(tile);
@@ -322,6 +342,9 @@ Layout accessLayout(const LayoutChoice *choice, const Access *access,
   // A conversion pays only for a large tile that would waste parts of sectors.
   Layout layout = chosenLayout(choice, tile);
   int size = elementBytes(access->type);
+  if (vector.axis < 0 &&
+      repeatsNarrowLoads(choice, access, &layout, &coalesced))
+    return coalesced;
   if (vector.axis < 0 || elementCount(shape) < 4 * choice->warps * WarpSize ||
       reachOfWarp(&layout, vector.axis, size) >=
           minInt(SectorBytes / size, shape.dim[vector.axis]))

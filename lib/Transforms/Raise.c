@@ -8,7 +8,7 @@
 // - stride parameters that are likely to be 1 are 1 (UnitStrides.c),
 // - divisors that the host knows are positive, and addresses are divided
 //   unsigned where they cannot be negative (Naturals.c), and
-// - if it has products, elements that a load repeats are read once (Repeats.c),
+// - elements that a load repeats are read once (Repeats.c),
 //   and affine matrices are blocks of views (Blocks.c), which TMA can move.
 //
 // A lone product gets such a variant for each way that its operands can lie.
@@ -172,10 +172,9 @@ static bool addRaised(Pass *pass, MlirOperation model, UnitStrides guesses,
       (guesses.count && !simplify(pass, kernel)))
     return false;
   int gains = (int)guesses.count + divideUnsigned(arena, kernel);
-  if (nestedOpsOfKind(arena, kernel, OpDot).count) {
-    gains += readRepeatsOnce(arena, kernel);
+  gains += readRepeatsOnce(arena, kernel);
+  if (nestedOpsOfKind(arena, kernel, OpDot).count)
     gains += raiseBlocks(arena, kernel);
-  }
   *hasGained = gains;
   if (gains)
     return simplify(pass, kernel);
