@@ -26,8 +26,7 @@ static const Switch switches[] = {
     {"pack", 1, 128, true}, {"spread", 1, 16, true}, {"peel", 0, 1},
     {"registers", 24, 255}, {"fuse", 0, 2},          {"remarks", 0, 1},
     {"raise", 0, 1},        {"skip_masks", 0, 1},    {"stagger", 0, 1},
-    {"turns", 0, 1},        {"ahead", 0, 1},         {"prefetch", 0, 8},
-    {"reciprocals", 0, 1},
+    {"turns", 0, 1},        {"prefetch", 0, 1},      {"reciprocals", 0, 1},
 };
 
 static bool parseValue(const char *text, int64_t *value) {

@@ -3,18 +3,20 @@
 //   for i:                       %first = tile.load x[0]
 //     %x = tile.load x[i]   ->   for i, %x = %first:
 //     use %x                       %next = tile.load x[i + 1]
-//                                  tile.prefetch x[i + 2]
 //                                  use %x
 //
 // A load whose address follows from the counter runs an iteration early, if no
-// store in the loop may write what it reads and registers allow. Asking L2 for
-// a later iteration's lines needs neither. Nothing is read for an iteration
-// that will not run. Beside products, whose operands have rings, only small
-// loads such as scales run early, and only where Triton would pipeline them.
+// store in the loop may write what it reads and registers allow. Otherwise a
+// large block asks L2 for it, which needs neither. Nothing is read for an
+// iteration that will not run. Where the launch can tell that the loop is
+// short, it picks a variant without any of this. Beside products, whose
+// operands have rings, only small loads such as scales run early.
 
 #include "Rings.h"
+#include "Variants.h"
 
 #include "tilec/Analysis/Memory.h"
+#include "tilec/Dialect/HostValues.h"
 #include "tilec/Dialect/Layout.h"
 #include "tilec/Support/Bits.h"
 
@@ -24,9 +26,7 @@ enum {
   SpareRegisters = 24, // For addresses and scalars.
   MostEarlyWords = 32,
   MostWordsBesideProducts = 16,
-  // With every multiprocessor full, this much for each warp is a third of L2.
-  BytesAheadOfWarp = 2048,
-  Farthest = 4,
+  FewBlocks = 3, // On a multiprocessor.
   ShortestLoop = 3,
 };
 
@@ -107,48 +107,18 @@ static Ops buildAhead(Arena *arena, Builder *b, MlirOperation loop, Ops loads,
   return copies;
 }
 
-static void askAhead(Arena *arena, Builder *b, MlirOperation loop, Ops loads,
-                     MlirValue counter, int64_t ahead) {
-  Ops copies = buildAhead(arena, b, loop, loads, counter, ahead);
+static void askL2(Arena *arena, MlirOperation loop, Ops loads) {
+  Builder b = builderAfter(loads.at[loads.count - 1]);
+  Ops copies =
+      buildAhead(arena, &b, loop, loads, mlirBlockGetArgument(b.block, 0), 1);
   FOR_EACH (copy, copies) {
     Builder at = builderBefore(*copy);
     Access access = accessOf(*copy);
     copyAccessHints(*copy, buildPrefetchOp(&at, &access));
     mlirOperationDestroy(*copy);
   }
-}
-
-// Narrow vectors would take as many instructions again as the loads do.
-static bool isWorthAsking(MlirOperation load) {
-  MlirType type = typeOf(resultOf(load));
-  return isTile(type) && vectorInUse(load).length * elementBytes(type) >= 8;
-}
-
-// `nearest` is the first iteration ahead that no load reads.
-static void askL2(Arena *arena, MlirOperation loop, Ops loads,
-                  int64_t nearest) {
-  Ops asked = {0};
-  int64_t bytes = 0;
   FOR_EACH (load, loads)
-    if (isWorthAsking(*load)) {
-      VEC_PUSH(arena, asked, *load);
-      bytes += 4 * WarpSize * wordsOf(resultOf(*load));
-    }
-  int64_t count =
-      bytes ? switchValue(loop, "prefetch",
-                          minInt(maxInt(BytesAheadOfWarp / bytes, 1), Farthest))
-            : 0;
-  if (!count)
-    return;
-  Builder b = builderBefore(loop);
-  for (int64_t ahead = nearest; ahead < nearest + count - 1; ahead++)
-    askAhead(arena, &b, loop, asked, operandOf(loop, 0), ahead);
-  b = builderAfter(asked.at[asked.count - 1]);
-  askAhead(arena, &b, loop, asked, mlirBlockGetArgument(b.block, 0),
-           nearest + count - 1);
-  FOR_EACH (load, asked)
-    remark(*load, "L2 is asked for it %d iterations early",
-           (int)(nearest + count - 1));
+    remark(*load, "L2 is asked for it an iteration early");
 }
 
 // Remakes the loop so that it carries what the loads give.
@@ -163,7 +133,6 @@ static void loadEarly(Arena *arena, MlirOperation loop, Ops loads) {
       buildAhead(arena, &top, loop, loads, mlirBlockGetArgument(body, 0), 1);
   for (intptr_t i = 0; i < loads.count; i++) {
     VEC_PUSH(arena, initial, resultOf(firsts.at[i]));
-
     remark(nexts.at[i], "it runs an iteration early");
     replaceOp(
         loads.at[i],
@@ -208,59 +177,104 @@ static bool isPlainLoop(Arena *arena, MlirOperation loop) {
          !isShort(loop);
 }
 
-static void loadEarlyBesideProducts(Arena *arena, MlirOperation loop) {
-  int64_t room = MostWordsBesideProducts;
-  Ops early = {0};
-  FOR_EACH_OP (op, blockOf(loop, 0))
-    if (opKind(op) == OpLoad && wordsOf(resultOf(op)) <= room &&
-        followsFromCounter(arena, loop, op) &&
-        !isWrittenWithin(arena, operandOf(op, 0), loop)) {
-      room -= wordsOf(resultOf(op));
-      VEC_PUSH(arena, early, op);
-    }
-  if (early.count && switchIsOn(loop, "ahead") &&
-      hasAttr(kernelOf(loop), "tile.triton"))
-    loadEarly(arena, loop, early);
+typedef struct {
+  MlirOperation loop;
+  Ops early, asked;
+} Prefetches;
+
+// Elements that come one by one would have to be packed, and so waited for.
+static bool fillsWords(MlirOperation load) {
+  MlirValue tile = resultOf(load);
+  return wordsOf(tile) == 1 ||
+         vectorInUse(load).length * elementBytes(typeOf(tile)) >= 4;
 }
 
-static void prefetchLoop(Arena *arena, MlirOperation loop) {
-  if (nestedOpsOfKind(arena, loop, OpMma).count) {
-    loadEarlyBesideProducts(arena, loop);
-    return;
+static Prefetches planPrefetches(Arena *arena, MlirOperation loop) {
+  int64_t limit = RegisterFile / (warpsOf(loop) * WarpSize);
+  int64_t needed = estimateRegisters(arena, loop);
+  int64_t room = minInt(minInt(limit, MostRegisters) - needed, MostEarlyWords);
+  // Where other blocks keep memory busy, asking L2 only adds to its work.
+  bool isAlone = needed * FewBlocks > limit;
+  bool hasProducts = nestedOpsOfKind(arena, loop, OpMma).count;
+  if (hasProducts) {
+    room = MostWordsBesideProducts;
+    isAlone = false;
   }
-  if (nestedOpsOfKind(arena, loop, OpCopy).count)
-    return;
-  int64_t room =
-      minInt(RegisterFile / (warpsOf(loop) * WarpSize), MostRegisters) -
-      estimateRegisters(arena, loop);
-  room = switchIsOn(loop, "ahead") ? minInt(room, MostEarlyWords) : 0;
-  Ops early = {0}, late = {0};
+  Prefetches plan = {loop};
   FOR_EACH_OP (op, blockOf(loop, 0)) {
-    if (opKind(op) != OpLoad || !followsFromCounter(arena, loop, op))
+    if (opKind(op) != OpLoad || !followsFromCounter(arena, loop, op) ||
+        !(hasProducts || fillsWords(op)))
       continue;
-    int64_t words = wordsOf(resultOf(op));
-    if ((!isWrittenWithin(arena, operandOf(op, 0), loop) ||
-         refuse(op, "early load", "the loop may write what it reads")) &&
-        words <= room) {
-      room -= words;
-      VEC_PUSH(arena, early, op);
-    } else {
-      VEC_PUSH(arena, late, op);
+    if (wordsOf(resultOf(op)) <= room &&
+        !isWrittenWithin(arena, operandOf(op, 0), loop)) {
+      room -= wordsOf(resultOf(op));
+      VEC_PUSH(arena, plan.early, op);
+    } else if (isAlone && isTile(typeOf(resultOf(op)))) {
+      VEC_PUSH(arena, plan.asked, op);
     }
   }
-  askL2(arena, loop, late, 1);
-  askL2(arena, loop, early, 2);
-  if (early.count)
-    loadEarly(arena, loop, early);
+  return plan;
+}
+
+typedef VEC(Prefetches) Plans;
+
+static Plans planLoops(Arena *arena, MlirOperation kernel) {
+  Plans plans = {0};
+  Ops loops = nestedOpsOfKind(arena, kernel, OpFor);
+  FOR_EACH (loop, loops) {
+    if (!isPlainLoop(arena, *loop))
+      continue;
+    Prefetches plan = planPrefetches(arena, *loop);
+    if (plan.early.count || plan.asked.count)
+      VEC_PUSH(arena, plans, plan);
+  }
+  return plans;
+}
+
+static bool hasHostBounds(MlirOperation loop) {
+  int64_t upper;
+  return !constantInt(operandOf(loop, 1), &upper) &&
+         isHostValue(operandOf(loop, 0)) && isHostValue(operandOf(loop, 1)) &&
+         isHostValue(operandOf(loop, 2));
+}
+
+// Registers for a second tile cost a short loop more than they gain.
+static void requireLongLoop(Arena *arena, MlirOperation kernel,
+                            MlirOperation loop) {
+  Map names = {arena};
+  const char *bounds[3];
+  for (int i = 0; i < 3; i++)
+    bounds[i] = hostExpression(&names, kernel, operandOf(loop, i));
+  addLaunchLine(kernel, "guard (%s) - (%s) > %d * (%s)", bounds[1], bounds[0],
+                ShortestLoop - 1, bounds[2]);
 }
 
 bool prefetchLoops(Pass *pass, MlirOperation kernel) {
+  Arena *arena = pass->arena;
   if (!checkLayouts(pass, kernel))
     return false;
-  Ops loops = nestedOpsOfKind(pass->arena, kernel, OpFor);
-  FOR_EACH (loop, loops)
-    if (isPlainLoop(pass->arena, *loop))
-      prefetchLoop(pass->arena, *loop);
-  eraseDeadOps(pass->arena, kernel);
+  // The tile language's rows have size classes, which fill the registers
+  // already.
+  if (!switchValue(kernel, "prefetch",
+                   hasAttr(kernel, "tile.triton") &&
+                       !hasAttr(kernel, "tile.fallback")))
+    return true;
+  Plans plans = planLoops(arena, kernel);
+  if (!plans.count)
+    return true;
+  if (!switchValue(kernel, "prefetch", 0) &&
+      !nestedOpsOfKind(arena, kernel, OpMma).count &&
+      hasHostBounds(plans.at[0].loop)) {
+    kernel = addVariant(pass, kernel, "long");
+    plans = planLoops(arena, kernel);
+    requireLongLoop(arena, kernel, plans.at[0].loop);
+  }
+  FOR_EACH (plan, plans) {
+    if (plan->asked.count)
+      askL2(arena, plan->loop, plan->asked);
+    if (plan->early.count)
+      loadEarly(arena, plan->loop, plan->early);
+  }
+  eraseDeadOps(arena, kernel);
   return true;
 }

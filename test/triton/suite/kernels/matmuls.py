@@ -296,20 +296,18 @@ def conv2d(new, B, H, W, C, F):
 
 @triton.jit
 def distance_kernel(
-    P, Q, D, M, N, K, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr
+    P, Q, P_squares, Q_squares, D, M, N, K, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr
 ):
     """Euclidean distances between rows, in f32, which Triton multiplies as tf32."""
     rm = tl.program_id(0) * BM + tl.arange(0, BM)
     rn = tl.program_id(1) * BN + tl.arange(0, BN)
     cross = tl.zeros((BM, BN), tl.float32)
-    pp, qq = tl.zeros((BM,), tl.float32), tl.zeros((BN,), tl.float32)
     for k in range(0, K, BK):
         rk = k + tl.arange(0, BK)
         p = tl.load(P + rm[:, None] * K + rk, (rm[:, None] < M) & (rk < K), 0.0)
         q = tl.load(Q + rn[:, None] * K + rk, (rn[:, None] < N) & (rk < K), 0.0)
         cross = tl.dot(p, tl.trans(q), cross)
-        pp += tl.sum(p * p, 1)
-        qq += tl.sum(q * q, 1)
+    pp, qq = tl.load(P_squares + rm, rm < M), tl.load(Q_squares + rn, rn < N)
     squared = tl.maximum(pp[:, None] + qq[None, :] - 2 * cross, 0)
     tl.store(D + rm[:, None] * N + rn, tl.sqrt(squared), (rm[:, None] < M) & (rn < N))
 
@@ -317,8 +315,9 @@ def distance_kernel(
 @case(odd=(67, 35, 45), aligned=(80, 48, 80), large=(4096, 4096, 256), tolerance=TF32)
 def pairwise_distance(new, M, N, K):
     p, q = new.normal(M, K, dtype="float32"), new.normal(N, K, dtype="float32")
+    squares = (new.uniform(2 * K, 3 * K, rows, dtype="float32") for rows in (M, N))
     distance_kernel[(triton.cdiv(M, 64), triton.cdiv(N, 64))](
-        p, q, new.output(M, N, dtype="float32"), M, N, K, 64, 64, 32
+        p, q, *squares, new.output(M, N, dtype="float32"), M, N, K, 64, 64, 32
     )
 
 

@@ -1,0 +1,167 @@
+"""What makes kernels without products fast must not change what they compute."""
+
+import numpy as np
+import pytest
+from command import lower, run, write
+from harness import GPUS, SIMULATORS, assert_same, gpu_major, poisoned
+
+
+@pytest.fixture(params=[SIMULATORS[0], GPUS[0]], ids=str)
+def device(request):
+    if request.param.kind == "gpu" and gpu_major() != 9:
+        pytest.skip("no sm_90 GPU")
+    return request.param
+
+
+@pytest.fixture
+def launch(tmp_path, device):
+    def launch(source, signature, grid, *flags, **values):
+        path = write(tmp_path / "k.py", source)
+        return run(path, "--signature", signature, "--grid", grid, *flags, device=device, **values)
+
+    return launch
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+DIVIDE = """
+@triton.jit
+def kernel(x_ptr, out, n):
+    i = tl.arange(0, 256)
+    x = tl.load(x_ptr + i)
+    tl.store(out + i, x // n)
+    tl.store(out + 256 + i, x % n)
+"""
+SIGNED = [1, 2, 3, 7, 1000, -5, 2**30 + 1, 2**31 - 1, -(2**31)]
+UNSIGNED = [1, 7, 2**31, 2**31 + 1, 2**32 - 1]
+
+
+@pytest.mark.parametrize(
+    ("type", "n"), [*(("i32", n) for n in SIGNED), *(("u32", n) for n in UNSIGNED)]
+)
+def test_division_by_an_argument(launch, rng, type, n):
+    dtype = {"i32": np.int32, "u32": np.uint32}[type]
+    limits = np.iinfo(dtype)
+    x = rng.integers(limits.min, limits.max, 256)
+    x[:128] = np.clip(x[:128] // n * n + rng.integers(-1, 2, 128), limits.min, limits.max)
+    x[:3] = limits.min, limits.max, 0
+    signature = f"*{type}:16, *{type}:16, {type}"
+    out = launch(DIVIDE, signature, "1", x_ptr=x.astype(dtype), out=poisoned(512, type), n=n)
+    assert "aligned" in out.stdout
+    assert_same(out["out"], np.concatenate([(x - np.fmod(x, n)) // n, np.fmod(x, n)]).astype(dtype))
+
+
+def test_the_host_finds_the_reciprocal(tmp_path):
+    flags = ["--signature", "*i32, *i32, i32", "--switch", "general=0"]
+    path = write(tmp_path / "k.py", DIVIDE)
+    assert "div.s32" in lower(path, *flags, "--switch", "reciprocals=0", ending=".ptx")
+    assert "div.s32" not in lower(path, *flags, ending=".ptx")
+
+
+RUNNING_SUM = """
+@triton.jit
+def kernel(x, y, n, B: tl.constexpr):
+    total = tl.zeros((B,), tl.int16)
+    for start in range(0, n, B):
+        total += tl.load(x + start + tl.arange(0, B))
+        tl.store(y + B + start + tl.arange(0, B), total)
+"""
+
+
+@pytest.mark.parametrize("trips", [0, 1, 2, 3, 5])
+@pytest.mark.parametrize("switch", ["hoist=1", "prefetch=1"])
+def test_no_load_runs_past_a_loop(launch, rng, trips, switch):
+    """The simulator faults on a read past the end of x."""
+    x = rng.integers(-99, 99, (max(trips, 1), 1024), np.int16)
+    values = {"x": x, "y": poisoned((trips + 1, 1024), "i16"), "n": trips * 1024}
+    out = launch(RUNNING_SUM, "*i16:16, *i16:16, i32:16, 1024", "1", "--switch", switch, **values)
+    assert ("long" in out.stdout) == (trips >= 3 and switch != "prefetch=1")
+    assert_same(out["y"][1:], np.cumsum(x[:trips], 0))
+
+
+def test_a_loop_reads_what_it_wrote_under_another_name(launch, rng):
+    x = rng.integers(-99, 99, (6, 1024), np.int16)
+    out = launch(RUNNING_SUM, "*i16:16, *i16:16, i32:16, 1024", "1", x=x, y="@x", n=5 * 1024)
+    assert_same(out["x"][1:], x[0] * 2 ** np.arange(5)[:, None])
+
+
+def test_a_loop_in_place_asks_l2(launch, tmp_path, rng):
+    source = """
+    @triton.jit
+    def kernel(x, n):
+        for start in range(0, n, 8192):
+            i = start + tl.arange(0, 8192)
+            tl.store(x + i, tl.load(x + i, i < n) + 1, i < n)
+    """
+    x = rng.standard_normal(3 * 8192 + 16, np.float32)
+    out = launch(source, "*fp32:16, i32:16", "1", "--num-warps", "32", x=x, n=x.size)
+    assert "long" in out.stdout
+    assert_same(out["x"], x + 1)
+    flags = ["--signature", "*fp32:16, i32:16", "--num-warps", "32"]
+    assert "prefetch.global.L2" in lower(tmp_path / "k.py", *flags, ending=".ptx")
+
+
+@pytest.mark.parametrize(("rows", "is_packed"), [(37, False), (4099, True)])
+def test_small_programs_share_blocks_in_a_large_grid(launch, rng, rows, is_packed):
+    source = """
+    @triton.jit
+    def kernel(x, y, sums, n):
+        row = tl.program_id(0)
+        i = tl.max_contiguous(tl.multiple_of(row * n, 16) + tl.arange(0, 512), 512)
+        values = tl.load(x + i, tl.arange(0, 512) < n, 0)
+        tl.store(y + i, values - tl.max(values), tl.arange(0, 512) < n)
+        tl.store(sums + row, tl.sum(values) + tl.num_programs(0))
+    """
+    x = rng.integers(0, 99, (rows, 16), np.int8)
+    values = {"x": x, "y": poisoned(x.shape, "i8"), "sums": poisoned(rows, "i32"), "n": 16}
+    out = launch(source, "*i8:16, *i8:16, *i32:16, i32:16", str(rows), **values)
+    assert ("packed" in out.stdout) == is_packed
+    assert_same(out["y"], x - x.max(1, keepdims=True))
+    assert_same(out["sums"], x.sum(1) + rows)
+
+
+def test_a_grid_axis_that_no_program_asks_for(launch):
+    source = """
+    @triton.jit
+    def kernel(counts):
+        tl.atomic_add(counts + tl.program_id(0), 1)
+    """
+    assert_same(launch(source, "*i32", "3, 5, 2", counts=np.zeros(3, np.int32))["counts"], [10] * 3)
+
+
+def test_sines_of_small_and_huge_angles(launch, rng):
+    source = """
+    @triton.jit
+    def kernel(x, out):
+        i = tl.program_id(0) * 512 + tl.arange(0, 512)
+        angle = tl.load(x + i)
+        tl.store(out + i, tl.sin(angle))
+        tl.store(out + 4096 + i, tl.cos(angle))
+    """
+    x = rng.uniform(-1, 1, 4096) * 10 ** rng.uniform(-3, 5, 4096)
+    x[1000:2000] = rng.integers(-60000, 60000, 1000) * (np.pi / 2)
+    x[3000:3064:7] = 10 ** rng.uniform(5, 38, 10)
+    x[[0, 9, 18, 27]] = -0.0, np.nan, np.inf, 1e-40
+    x = x.astype(np.float32)
+    got = launch(source, "*fp32:16, *fp32:16", "8", x=x, out=poisoned(8192, "f32"))["out"]
+    with np.errstate(invalid="ignore"):
+        exact = np.concatenate([f(x.astype(np.float64)) for f in (np.sin, np.cos)])
+    np.testing.assert_allclose(got, exact, rtol=2 * 2**-23)
+    assert np.signbit(got[0])
+
+
+def test_rounding_to_a_byte(launch, rng):
+    source = """
+    from triton.language.extra import libdevice
+
+    @triton.jit
+    def kernel(x, out):
+        i = tl.arange(0, 1024)
+        tl.store(out + i, libdevice.rint(tl.load(x + i)).to(tl.int8))
+    """
+    x = rng.integers(-600, 600, 1024).astype(np.float32) / 4
+    out = launch(source, "*fp32:16, *i8:16", "1", x=x, out=poisoned(1024, "i8"))
+    assert_same(out["out"], np.clip(np.rint(x), -128, 127))
