@@ -15,6 +15,53 @@ static bool addOperandsToSlice(Slice *slice, MlirOperation op,
   return true;
 }
 
+// Adds what decides whether, and how often, the op's regions run.
+static bool followControl(Slice *slice, MlirOperation op) {
+  OpKind kind = opKind(op);
+  if (mapGet(&slice->followed, op.ptr))
+    return true;
+  if (!isControlFlow(kind) || hasAttr(op, "unsignedCmp"))
+    return false;
+  mapSet(&slice->followed, op.ptr, op.ptr);
+  MlirOperation test =
+      kind == OpWhile ? mlirBlockGetTerminator(blockOf(op, 0)) : op;
+  for (int i = 0; i < (kind == OpFor ? 3 : 1); i++)
+    if (!addToSlice(slice, operandOf(test, i)))
+      return false;
+  return true;
+}
+
+static MlirValue passedOn(MlirOperation op, int region, intptr_t i) {
+  return operandOf(mlirBlockGetTerminator(blockOf(op, region)), i);
+}
+
+// For a result of the loop or branch, or an argument of one of its regions.
+static bool followValue(Slice *slice, MlirOperation op, MlirValue value) {
+  OpKind kind = opKind(op);
+  bool isResult = definingOp(value).ptr;
+  intptr_t i = isResult
+                   ? mlirOpResultGetResultNumber(value)
+                   : mlirBlockArgumentGetArgNumber(value) - (kind == OpFor);
+  if (!slice->followed.arena || !followControl(slice, op))
+    return false;
+  // A result stands for the argument that takes the same values.
+  bool isBefore =
+      kind == OpWhile && !isResult &&
+      mlirBlockEqual(mlirBlockArgumentGetOwner(value), blockOf(op, 0));
+  if (!isBefore)
+    value = mlirOperationGetResult(op, i);
+  if (mapGet(&slice->followed, value.ptr))
+    return true;
+  mapValue(&slice->followed, value, value);
+  if (kind == OpFor)
+    return addToSlice(slice, operandOf(op, 3 + i)) &&
+           addToSlice(slice, passedOn(op, 0, i));
+  if (kind == OpWhile && !isBefore)
+    return addToSlice(slice, passedOn(op, 0, 1 + i));
+  return addToSlice(slice, isBefore ? operandOf(op, i) : passedOn(op, 0, i)) &&
+         addToSlice(slice, passedOn(op, 1, i));
+}
+
 bool addToSlice(Slice *slice, MlirValue value) {
   if (isTile(typeOf(value)) && !slice->allowsTiles)
     return false;
@@ -22,14 +69,16 @@ bool addToSlice(Slice *slice, MlirValue value) {
     return true;
   MlirOperation op = definingOp(value);
   if (!op.ptr) {
-    // A loop's counter is known ahead; what it carries is not.
-    OpKind owner =
-        opKind(mlirBlockGetParentOperation(mlirBlockArgumentGetOwner(value)));
-    return owner == OpFunc ||
-           (owner == OpFor && !mlirBlockArgumentGetArgNumber(value));
+    // A loop's counter is known ahead; what it carries must be followed.
+    op = mlirBlockGetParentOperation(mlirBlockArgumentGetOwner(value));
+    return opKind(op) == OpFunc ||
+           (opKind(op) == OpFor && !mlirBlockArgumentGetArgNumber(value)) ||
+           followValue(slice, op, value);
   }
   if (isInSlice(slice, op))
     return true;
+  if (isControlFlow(opKind(op)) && !isEffectFree(op))
+    return followValue(slice, op, value);
   if (opKind(op) == OpLoad
           ? isWrittenWithin(slice->arena, operandOf(op, 0), slice->scope)
           : !isEffectFree(op))
@@ -56,15 +105,9 @@ bool addStreamToSlice(Slice *slice, const Stream *stream) {
   FOR_EACH (copy, stream->copies)
     if (!addAddressToSlice(slice, *copy))
       return false;
-  for (MlirOperation op = stream->loop; opKind(op) != OpFunc;
-       op = parentOf(op)) {
-    OpKind kind = opKind(op);
-    if ((kind != OpFor && kind != OpIf) || hasAttr(op, "unsignedCmp"))
+  for (MlirOperation op = stream->loop; opKind(op) != OpFunc; op = parentOf(op))
+    if (!followControl(slice, op))
       return false;
-    for (int i = 0; i < (kind == OpFor ? 3 : 1); i++)
-      if (!addToSlice(slice, operandOf(op, i)))
-        return false;
-  }
   return true;
 }
 
@@ -149,7 +192,7 @@ Stream splitStream(Arena *arena, Stream *stream) {
 }
 
 static bool mayShare(Arena *arena, const Stream *stream) {
-  Slice slice = {arena, kernelOf(stream->loop), false, {arena}};
+  Slice slice = producerSlice(arena, kernelOf(stream->loop));
   return stream->isTma && opKind(stream->loop) == OpFor &&
          !nestedOpsOfKind(arena, stream->loop, OpFor).count &&
          addStreamToSlice(&slice, stream);

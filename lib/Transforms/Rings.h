@@ -12,7 +12,14 @@ typedef struct {
   MlirOperation scope;
   bool allowsTiles;
   Map ops;
+  // A producer's slice also follows loops and branches, and the scalars that
+  // they carry. Both are in `followed`, which is unset for any other slice.
+  Map followed;
 } Slice;
+
+static inline Slice producerSlice(Arena *arena, MlirOperation kernel) {
+  return (Slice){arena, kernel, false, {arena}, {arena}};
+}
 
 bool addToSlice(Slice *slice, MlirValue value);
 // Adds what a copy needs to know where to read.

@@ -17,20 +17,19 @@
 
 typedef struct {
   Slice slice;
-  Map control; // The loops and branches that hold a stream.
-  Map fills;   // From a stream's last copy to the stream.
+
+  Map fills; // From a stream's last copy to the stream.
   Map values;
 } Producer;
 
 static bool canFollow(Producer *producer, const Stream *stream) {
-  if (!addStreamToSlice(&producer->slice, stream))
-    return refuse(
-        stream->copies.at[0], "producer warp",
-        "its loop's addresses or bounds need a tile, a while loop or a "
-        "carried value");
-  for (MlirOperation op = stream->loop; opKind(op) != OpFunc; op = parentOf(op))
-    mapSet(&producer->control, op.ptr, op.ptr);
-  return true;
+  // A failure would leave loops half followed, so it is tried apart first.
+  Slice trial = producerSlice(producer->slice.arena, producer->slice.scope);
+  return (addStreamToSlice(&trial, stream) &&
+          addStreamToSlice(&producer->slice, stream)) ||
+         refuse(stream->copies.at[0], "producer warp",
+                "its loop's addresses or bounds need a tile, an atomic, or "
+                "memory that the kernel writes");
 }
 
 static MlirOperation lastCopy(const Stream *stream) {
@@ -39,32 +38,79 @@ static MlirOperation lastCopy(const Stream *stream) {
 
 static void buildProducer(Producer *producer, Builder *b, MlirBlock source);
 
+// Those of `values` whose counterparts in `keys` the producer follows.
+static Values followedOf(const Producer *producer, Values values, Values keys) {
+  Values kept = {0};
+  for (intptr_t i = 0; i < keys.count; i++)
+    if (mapGet(&producer->slice.followed, keys.at[i].ptr))
+      VEC_PUSH(producer->slice.arena, kept,
+               values.at[values.count - keys.count + i]);
+  return kept;
+}
+
+// The first `fixed` of the values, then the followed ones among the rest.
+static Values keptOf(const Producer *producer, Values values, intptr_t fixed,
+                     Values keys) {
+  Values kept = {0};
+  appendValues(producer->slice.arena, &kept, sliceValues(values, 0, fixed));
+  appendValues(producer->slice.arena, &kept,
+               followedOf(producer, values, keys));
+  return kept;
+}
+
+static Values mappedValues(const Producer *producer, Values values) {
+  FOR_EACH (value, values)
+    *value = mappedValue(&producer->values, *value);
+  return values;
+}
+
+// A copy of a loop or a branch that carries only what the producer follows.
 static void buildControl(Producer *producer, Builder *outer, MlirOperation op) {
+  Arena *arena = producer->slice.arena;
   Builder b = *outer;
   b.location = mlirOperationGetLocation(op);
-  Map *values = &producer->values;
-  MlirValue first = mappedValue(values, operandOf(op, 0));
-  MlirOperation copy;
-  if (opKind(op) == OpFor) {
-    copy = buildFor(&b, first, mappedValue(values, operandOf(op, 1)),
-                    mappedValue(values, operandOf(op, 2)), NO_VALUES);
-    mapValue(values, mlirBlockGetArgument(blockOf(op, 0), 0),
-             mlirBlockGetArgument(blockOf(copy, 0), 0));
-  } else {
-    copy = buildIf(&b, first, NULL, 0, true);
+  OpKind kind = opKind(op);
+  Values results = resultsOf(arena, op),
+         kept = followedOf(producer, results, results);
+  Values inputs = kind == OpWhile ? argumentsOf(arena, blockOf(op, 0))
+                  : kind == OpFor ? results
+                                  : NO_VALUES;
+  MlirType *types = ARENA_ARRAY(arena, MlirType, kept.count);
+  for (intptr_t i = 0; i < kept.count; i++)
+    types[i] = typeOf(kept.at[i]);
+  Values operands = keptOf(producer, operandsOf(arena, op),
+                           kind == OpFor ? 3 : kind == OpIf, inputs);
+  MlirOperation copy =
+      buildOp(&b, opKindName(kind), mappedValues(producer, operands), types,
+              kept.count, (int)mlirOperationGetNumRegions(op));
+
+  for (int region = 0; region < mlirOperationGetNumRegions(op); region++) {
+    MlirBlock source = blockOf(op, region);
+    if (!source.ptr)
+      continue;
+    Values arguments =
+        keptOf(producer, argumentsOf(arena, source), kind == OpFor,
+               kind == OpWhile && region ? results : inputs);
+    Builder inner = builderAtEnd(addBlock(copy, region, arguments), b.location);
+    for (intptr_t i = 0; i < arguments.count; i++)
+      mapValue(&producer->values, arguments.at[i],
+               mlirBlockGetArgument(inner.block, i));
+    buildProducer(producer, &inner, source);
+    MlirOperation end = mlirBlockGetTerminator(source);
+    Values passed =
+        keptOf(producer, operandsOf(arena, end), opKind(end) == OpCondition,
+               kind == OpWhile && region ? inputs : results);
+    buildEffect(&inner, opKind(end), mappedValues(producer, passed));
   }
-  for (intptr_t i = 0; i < mlirOperationGetNumRegions(op); i++) {
-    Builder inner = builderAtEnd(blockOf(copy, i), b.location);
-    buildProducer(producer, &inner, blockOf(op, i));
-    buildEffect(&inner, OpYield, NO_VALUES);
-  }
+  for (intptr_t i = 0; i < kept.count; i++)
+    mapValue(&producer->values, kept.at[i], mlirOperationGetResult(copy, i));
 }
 
 static void buildProducer(Producer *producer, Builder *b, MlirBlock source) {
   FOR_EACH_OP (op, source) {
     if (isInSlice(&producer->slice, op))
       buildClone(b, op, &producer->values);
-    else if (mapGet(&producer->control, op.ptr))
+    else if (mapGet(&producer->slice.followed, op.ptr))
       buildControl(producer, b, op);
     const Stream *stream = mapGet(&producer->fills, op.ptr);
     if (stream)
@@ -138,8 +184,7 @@ bool specializeWarps(Pass *pass, MlirOperation kernel) {
   }
 
   Arena *arena = pass->arena;
-  Producer producer = {
-      {arena, kernel, false, {arena}}, {arena}, {arena}, {arena}};
+  Producer producer = {producerSlice(arena, kernel), {arena}, {arena}};
   Streams streams = chooseStreams(pass, &producer);
   MlirBlock body = blockOf(kernel, 0);
   MlirOperation first = firstOp(body), last = mlirBlockGetTerminator(body);
