@@ -65,9 +65,10 @@ bool verifyType(MlirOperation op, MlirType type) {
                    shortName(op));
   const int64_t *sizes;
   intptr_t rank = typeSizes(type, &sizes);
-  if ((isTile(type) || isView(type)) && (rank < 1 || rank > MaxRank))
-    return opError(op, "tiles and views have 1 to %d axes, but got %d", MaxRank,
-                   (int)rank);
+  int most = isView(type) ? MaxViewRank : MaxRank;
+  if ((isTile(type) || isView(type)) && (rank < 1 || rank > most))
+    return opError(op, "%s have 1 to %d axes, but got %d",
+                   isView(type) ? "views" : "tiles", most, (int)rank);
   if (isTile(type) && !dynamicAxisCount(shapeOf(type)) &&
       !elementCount(shapeOf(type)))
     return opError(op, "a tile cannot be empty, but got %s",

@@ -83,8 +83,8 @@ static Entry parseDescriptor(Lowering *l, const char *text) {
         text);
   entry.value = lowerExpr(l, parseOption(l, trimmed(l, rest, close + 1)));
   Items lengths = iterate(l, entry.value);
-  if (lengths.count < 1 || lengths.count > MaxRank)
-    fail(l, "a descriptor has from 1 to %d axes", MaxRank);
+  if (lengths.count < 1 || lengths.count > MaxViewRank)
+    fail(l, "a descriptor has from 1 to %d axes", MaxViewRank);
   FOR_EACH (length, lengths)
     expectConstantInt(l, *length, "the length of a block");
   entry.value = compoundValue(l, ValueTuple, lengths);

@@ -154,8 +154,8 @@ static void declareDimensions(Lowering *l, Signature *signature,
   Exprs sizes = shapeExprs(passed);
   l->position = passed->source->annotation->position;
   if (passed->value->kind == ValueView &&
-      (sizes.count < 1 || sizes.count > MaxRank))
-    fail(l, "a view has from 1 to %d axes", MaxRank);
+      (sizes.count < 1 || sizes.count > MaxViewRank))
+    fail(l, "a view has from 1 to %d axes", MaxViewRank);
   for (int axis = 0; axis < sizes.count; axis++) {
     Name name = sizes.at[axis]->kind == ExprName ? sizes.at[axis]->name : NULL;
     if (!name || valueIn(l->frame, name) || valueIn(&l->file, name))

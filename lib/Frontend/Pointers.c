@@ -174,10 +174,11 @@ const Value *viewAt(Lowering *l, const Value *pointer, Items sizes,
                     Items strides) {
   if (!isScalar(pointer->offset))
     fail(l, "a view starts at one pointer, but got %s", describe(l, pointer));
-  if (sizes.count < 1 || sizes.count > MaxRank || sizes.count != strides.count)
+  if (sizes.count < 1 || sizes.count > MaxViewRank ||
+      sizes.count != strides.count)
     fail(l,
          "a view has from 1 to %d sizes and as many strides, but got %d and %d",
-         MaxRank, (int)sizes.count, (int)strides.count);
+         MaxViewRank, (int)sizes.count, (int)strides.count);
   Values lengths = asOperands(l, sizes, "a size"),
          steps = asOperands(l, strides, "a stride");
   MlirValue base = pointerBase(l, pointer),

@@ -18,7 +18,7 @@ const Symbol *tileAxis(Lowering *l, const Symbol *length) {
 
 void appendAxis(Lowering *l, Axes *axes, const Symbol *length) {
   if (axes->rank == MaxRank)
-    fail(l, "a tile or a view has at most %d axes", MaxRank);
+    fail(l, "a tile has at most %d axes", MaxRank);
   assert(length);
   axes->at[axes->rank++] = length;
 }

@@ -165,3 +165,21 @@ def test_rounding_to_a_byte(launch, rng):
     x = rng.integers(-600, 600, 1024).astype(np.float32) / 4
     out = launch(source, "*fp32:16, *i8:16", "1", x=x, out=poisoned(1024, "i8"))
     assert_same(out["out"], np.clip(np.rint(x), -128, 127))
+
+
+def test_a_tile_with_an_axis_for_each_bit(launch, rng):
+    source = """
+    @triton.jit
+    def kernel(x, y, BITS: tl.constexpr):
+        i = tl.arange(0, 2**BITS)
+        cube = tl.reshape(tl.load(x + i), [2] * BITS)
+        for bit in tl.static_range(BITS):
+            is_upper = tl.reshape(tl.arange(0, 2), [1] * bit + [2] + [1] * (BITS - 1 - bit)) == 1
+            total = tl.sum(cube, bit, keep_dims=True)
+            cube = tl.where(is_upper, total - 2 * cube, total)
+        tl.store(y + i, tl.reshape(cube, [2**BITS]))
+    """
+    x = rng.integers(-99, 99, 1024, np.int32)
+    hadamard = (-1) ** np.bitwise_count(np.arange(1024)[:, None] & np.arange(1024)).astype(int)
+    out = launch(source, "*i32:16, *i32:16, 10", "1", x=x, y=poisoned(1024, "i32"))
+    assert_same(out["y"], hadamard @ x)

@@ -6,7 +6,8 @@
 #include "tilec/Bindings/Bindings.h"
 #include "tilec/Support/Arena.h"
 
-enum { MaxRank = 5 };
+// Sorting networks reshape a tile to axes of two. TMA takes five of a view.
+enum { MaxRank = 16, MaxViewRank = 5 };
 // The size of an axis of run-time length.
 #define DYNAMIC_SIZE INT64_MIN
 

@@ -34,16 +34,24 @@ func.func @k(%v: !tile.view<?x!tile.ptr<i8>>) {
 
 // -----
 
-func.func @k(%x: f32) {
-  // expected-error @+1 {{have 1 to 5 axes, but got 6}}
-  %0 = tile.splat %x : f32 -> tensor<1x1x1x1x1x1xf32>
+func.func @k(%v: !tile.view<1x1x1x1x1x?xf32>) {
+  // expected-error @+1 {{views have 1 to 5 axes, but got 6}}
+  %0 = tile.dim %v, 5 : !tile.view<1x1x1x1x1x?xf32>
   return
 }
 
 // -----
 
 func.func @k(%x: f32) {
-  // expected-error @+1 {{have 1 to 5 axes, but got 0}}
+  // expected-error @+1 {{tiles have 1 to 16 axes, but got 17}}
+  %0 = tile.splat %x : f32 -> tensor<1x1x1x1x1x1x1x1x1x1x1x1x1x1x1x1x1xf32>
+  return
+}
+
+// -----
+
+func.func @k(%x: f32) {
+  // expected-error @+1 {{have 1 to 16 axes, but got 0}}
   %0 = tile.splat %x : f32 -> tensor<f32>
   return
 }
