@@ -1,4 +1,4 @@
-// Prefetch.c: keep memory busy while a loop that has no products computes.
+// Prefetch.c: keep memory busy while a loop computes.
 //
 //   for i:                       %first = tile.load x[0]
 //     %x = tile.load x[i]   ->   for i, %x = %first:
@@ -6,17 +6,11 @@
 //                                  use %x
 //
 // A load whose address follows from the counter runs an iteration early, if no
-<<<<<<< ours
 // store in the loop may write what it reads and registers allow. Otherwise a
 // large block asks L2 for it, which needs neither. Nothing is read for an
 // iteration that will not run. Where the launch can tell that the loop is
 // short, it picks a variant without any of this. Beside products, whose
 // operands have rings, only small loads such as scales run early.
-=======
-// store in the loop may write what it reads and registers allow. Asking L2 for
-// a later iteration's lines needs neither. Nothing is read for an iteration
-// that will not run.
->>>>>>> theirs
 
 #include "Rings.h"
 #include "Variants.h"
@@ -31,14 +25,8 @@ enum {
   MostRegisters = 168, // Beyond this, too few warps fit to hide anything else.
   SpareRegisters = 24, // For addresses and scalars.
   MostEarlyWords = 32,
-<<<<<<< ours
   MostWordsBesideProducts = 16,
   FewBlocks = 3, // On a multiprocessor.
-=======
-  // With every multiprocessor full, this much for each warp is a third of L2.
-  BytesAheadOfWarp = 2048,
-  Farthest = 4,
->>>>>>> theirs
   ShortestLoop = 3,
 };
 
@@ -178,19 +166,17 @@ static bool isShort(MlirOperation loop) {
          (upper <= lower || ((uint64_t)upper - lower) / step < ShortestLoop);
 }
 
-static bool streamsThroughRegisters(Arena *arena, MlirOperation loop) {
+static bool isPlainLoop(Arena *arena, MlirOperation loop) {
   Ops ops = nestedOps(arena, loop);
   FOR_EACH (op, ops) {
     OpKind kind = opKind(*op);
-    if (kind == OpFor || kind == OpWhile || kind == OpMma || kind == OpCopy ||
-        kind == OpBarrier || acquires(*op))
+    if (kind == OpFor || kind == OpWhile || kind == OpBarrier || acquires(*op))
       return false;
   }
   return !hasAttr(loop, "unsignedCmp") && !hasAttr(loop, "tile.programs") &&
          !isShort(loop);
 }
 
-<<<<<<< ours
 typedef struct {
   MlirOperation loop;
   Ops early, asked;
@@ -215,14 +201,6 @@ static Prefetches planPrefetches(Arena *arena, MlirOperation loop) {
     isAlone = false;
   }
   Prefetches plan = {loop};
-=======
-static void prefetchLoop(Arena *arena, MlirOperation loop) {
-  int64_t room =
-      minInt(RegisterFile / (warpsOf(loop) * WarpSize), MostRegisters) -
-      estimateRegisters(arena, loop);
-  room = switchIsOn(loop, "ahead") ? minInt(room, MostEarlyWords) : 0;
-  Ops early = {0}, late = {0};
->>>>>>> theirs
   FOR_EACH_OP (op, blockOf(loop, 0)) {
     if (opKind(op) != OpLoad || !followsFromCounter(arena, loop, op) ||
         !(hasProducts || fillsWords(op)))
@@ -275,7 +253,6 @@ bool prefetchLoops(Pass *pass, MlirOperation kernel) {
   Arena *arena = pass->arena;
   if (!checkLayouts(pass, kernel))
     return false;
-<<<<<<< ours
   // The tile language's rows have size classes, which fill the registers
   // already.
   if (!switchValue(kernel, "prefetch",
@@ -299,12 +276,5 @@ bool prefetchLoops(Pass *pass, MlirOperation kernel) {
       loadEarly(arena, plan->loop, plan->early);
   }
   eraseDeadOps(arena, kernel);
-=======
-  Ops loops = nestedOpsOfKind(pass->arena, kernel, OpFor);
-  FOR_EACH (loop, loops)
-    if (streamsThroughRegisters(pass->arena, *loop))
-      prefetchLoop(pass->arena, *loop);
-  eraseDeadOps(pass->arena, kernel);
->>>>>>> theirs
   return true;
 }
