@@ -59,7 +59,7 @@ static void eraseUnused(Lowering *l, MlirBlock block) {
     VEC_PUSH(l->arena, ops, op);
   for (intptr_t i = ops.count - 1; i >= 0; i--)
     if (isEffectFree(ops.at[i]) && mlirOperationGetNumResults(ops.at[i]) == 1 &&
-        mlirOpOperandIsNull(mlirValueGetFirstUse(resultOf(ops.at[i]))))
+        !hasUses(resultOf(ops.at[i])))
       mlirOperationDestroy(ops.at[i]);
 }
 
