@@ -173,7 +173,11 @@ typedef struct {
 static void *runJob(void *data) {
   Job *job = data;
   uselocale(job->locale);
-  const CompileInput *input = job->input;
+  CompileInput forTarget = *job->input;
+  const Target *target =
+      job->output->target ? findTarget(job->output->target) : NULL;
+  forTarget.triton.capability = target ? target->capability : 0;
+  const CompileInput *input = &forTarget;
   DiagnosticLog log = {input->fileName, input->source, input->sourceLength,
                        &job->messages};
   MlirContext context = createContext();

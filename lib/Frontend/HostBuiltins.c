@@ -88,6 +88,11 @@ static const Value *lowerRecord(Lowering *l, Arguments a) {
   return compoundValue(l, ValueRecord, a.at[0]->items);
 }
 
+static const Value *lowerArch(Lowering *l, Arguments a) {
+  (void)a;
+  return intLiteral(l, l->triton.capability ? l->triton.capability : 90);
+}
+
 static const Value *lowerHasAttr(Lowering *l, Arguments a) {
   const Value *member =
       memberOf(l, a.at[0], expectString(l, a.at[1], "the name"));
@@ -172,6 +177,8 @@ const Builtin pythonBuiltins[] = {
     {"getattr", "object, name, default=...", lowerGetAttr},
     {"isinstance", "object, type", lowerIsInstance},
     {"print", "*values, **options", lowerPrint},
+    // These two are for the models in Libraries.c.
+    {"__arch__", "", lowerArch},
     {"__record__", "**fields", lowerRecord},
     {NULL},
 };

@@ -1,14 +1,16 @@
 // Libraries.c: Triton's modules, and models of the others that kernels' files
 // lean on.
 //
-// The models describe a host with Triton 3.6, a Hopper GPU and no environment
-// variables. They hold only what commonly decides a kernel's constants.
+// The models describe a host with Triton 3.6, the target's GPU and no
+// environment variables. They hold only what commonly decides a kernel's
+// constants.
 #include "Python.h"
 
 #include <string.h>
 
 static const char builtinsSource[] =
     "__name__ = 'kernels'\n"
+    "def __sms__(): return 132 if __arch__() == 90 else 108\n"
     "def list(items=()): return [item for item in items]\n"
     "def tuple(items=()): return [item for item in items]\n"
     "def reversed(items): return list(items)[::-1]\n"
@@ -73,15 +75,18 @@ static const char runtimeSource[] =
     "    def get_current_device(): return 0\n"
     "    class utils:\n"
     "      def get_device_properties(device):\n"
-    "        return {'max_shared_mem': 232448, 'multiprocessor_count': 132,\n"
+    "        return {'max_shared_mem': 232448 if __arch__() == 90 else "
+    "166912,\n"
+    "                'multiprocessor_count': __sms__(),\n"
     "                'max_num_regs': 65536, 'warpSize': 32}\n";
 
 static const char jitSource[] = "from triton import jit, constexpr_function\n";
 
 static const char targetSource[] =
     "def current_target():\n"
-    "  return __record__(backend='cuda', arch=90, warp_size=32)\n"
-    "def cuda_capability_geq(major, minor=0): return (9, 0) >= (major, minor)\n"
+    "  return __record__(backend='cuda', arch=__arch__(), warp_size=32)\n"
+    "def cuda_capability_geq(major, minor=0):\n"
+    "  return __arch__() >= 10 * major + minor\n"
     "def is_cuda(): return True\n"
     "def is_hip(): return False\n"
     "is_hip_cdna3 = is_hip_cdna4 = is_hip\n";
@@ -137,10 +142,11 @@ static const char torchSource[] =
     "  def current_device(): return 0\n"
     "  def device_count(): return 1\n"
     "  def get_device_properties(device=None):\n"
-    "    return __record__(name=get_device_name(), major=9, minor=0,\n"
-    "                      multi_processor_count=132, warp_size=32)\n"
-    "  def get_device_capability(device=None): return 9, 0\n"
-    "  def get_device_name(device=None): return 'NVIDIA H100'\n"
+    "    return __record__(name=get_device_name(), major=__arch__() // 10,\n"
+    "        minor=0, multi_processor_count=__sms__(), warp_size=32)\n"
+    "  def get_device_capability(device=None): return __arch__() // 10, 0\n"
+    "  def get_device_name(device=None):\n"
+    "    return 'NVIDIA H100' if __arch__() == 90 else 'NVIDIA A100'\n"
     "class xpu:\n"
     "  def is_available(): return False\n"
     "npu = mps = xpu\n";

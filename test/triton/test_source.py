@@ -413,3 +413,19 @@ def test_a_heuristic_that_fails_halfway_leaves_nothing_behind(tmp_path):
     path = write(tmp_path / "k.py", source + "def kernel(p, n, B=2, C=3):\n    tl.store(p, B)")
     assert "give it in the signature, as B=" in refusal(path, "--signature", "*fp32, i32")
     assert "st.global" in lower(path, "--signature", "*fp32, i32, 4", ending=".ptx")
+
+
+@pytest.mark.parametrize(
+    ("device", "major"), list(zip(HOST_DEVICES, [9, 9, 8], strict=True)), ids=str
+)
+def test_source_is_told_its_target(device, major, tmp_path):
+    source = """
+import torch
+MAJOR = torch.cuda.get_device_capability()[0] * torch.cuda.get_device_properties(0).major
+ARCH = triton.runtime.driver.active.get_current_target().arch
+VALUE = MAJOR * 1000 + ARCH + tl.target_info.cuda_capability_geq(9)
+VALUE += torch.finfo(torch.float8_e4m3fn).max + torch.iinfo(torch.int8).min
+"""
+    path, flags = write(tmp_path / "k.py", source + STORE), ["--signature", "*i32", "--grid", "1"]
+    out = run(path, *flags, device=device, out=np.int32([0]))["out"]
+    assert out == major * major * 1000 + major * 10 + (major == 9) + 448 - 128

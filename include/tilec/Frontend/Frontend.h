@@ -30,6 +30,7 @@ typedef struct {
   ModuleLoader *loadModule; // Null if the file stands alone.
   void *loaderData;
   bool roundsEachOp; // No multiply and add may fuse.
+  int capability; // What the source is told of the GPU, such as 80; 0 means 90.
 } TritonCall;
 
 // Whether the name ends in .py, which selects Triton's rules.
