@@ -2,6 +2,7 @@
 //
 // Both are only tuples of their parts. Each access makes a view of them, so it
 // gets the same treatment as a slice of a parameter, TMA included.
+#include "Builtins.h"
 #include "Python.h"
 
 #include <math.h>
@@ -10,8 +11,7 @@
 // One integer stands for a tuple of one.
 static const Value *integerTuple(Lowering *l, const Value *value, intptr_t rank,
                                  const char *role) {
-  Items given = value->kind == ValueTuple ? value->items : (Items){&value, 1},
-        items = {0};
+  Items given = itemsOrOne(l, value), items = {0};
   if (given.count != rank)
     fail(l, "%s must have %d entries, as the block has axes, but got %d", role,
          (int)rank, (int)given.count);
@@ -23,8 +23,7 @@ static const Value *integerTuple(Lowering *l, const Value *value, intptr_t rank,
 }
 
 static const Value *blockLengths(Lowering *l, const Value *value) {
-  Items given = value->kind == ValueTuple ? value->items : (Items){&value, 1},
-        items = {0};
+  Items given = itemsOrOne(l, value), items = {0};
   FOR_EACH (item, given)
     VEC_PUSH(l->arena, items,
              intLiteral(l, expectConstantInt(l, *item, "block_shape")));

@@ -1,4 +1,5 @@
 // Strings.c: Python's strings, which name types and hold inline PTX.
+#include "Builtins.h"
 #include "Python.h"
 
 #include <ctype.h>
@@ -85,8 +86,7 @@ static const Value *lowerJoin(Lowering *l, Arguments a) {
 
 static const Value *lowerHasEnd(Lowering *l, Arguments a) {
   Name text = a.at[0]->string;
-  Items ends =
-      a.at[1]->kind == ValueTuple ? a.at[1]->items : (Items){&a.at[1], 1};
+  Items ends = itemsOrOne(l, a.at[1]);
   FOR_EACH (item, ends) {
     Name end = expectString(l, *item, "the argument");
     size_t length = strlen(end), whole = strlen(text);

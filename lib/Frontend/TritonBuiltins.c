@@ -237,8 +237,7 @@ static const Value *alignPointers(Lowering *l, const Value *pointers,
 
 static const Value *lowerHint(Lowering *l, Arguments a) {
   const Value *value = a.at[0];
-  Items amounts =
-      a.at[1]->kind == ValueTuple ? a.at[1]->items : (Items){&a.at[1], 1};
+  Items amounts = itemsOrOne(l, a.at[1]);
   const char *name = a.builtin->name;
   if (value->kind != ValuePointer)
     attachHint(l, name, expectNumeric(l, value, "the input"), amounts, 0);

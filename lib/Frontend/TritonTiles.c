@@ -88,8 +88,7 @@ static const Value *lowerPermute(Lowering *l, Arguments a) {
 
 static const Value *lowerExpandDims(Lowering *l, Arguments a) {
   const Value *result = a.at[0];
-  Items axes =
-      a.at[1]->kind == ValueTuple ? a.at[1]->items : (Items){&a.at[1], 1};
+  Items axes = itemsOrOne(l, a.at[1]);
   int rank = (int)(shapeTuple(l, result)->items.count + axes.count);
   for (int axis = 0; axis < rank; axis++)
     FOR_EACH (item, axes)
