@@ -116,9 +116,10 @@ static int readList(Reader *r, const char **items) {
 }
 
 static int indexAmong(const char *word, const char *const *names, int count) {
-  while (count-- && strcmp(word, names[count]) != 0)
-    continue;
-  return count;
+  for (int i = 0; i < count; i++)
+    if (!strcmp(word, names[i]))
+      return i;
+  return -1;
 }
 
 bool readFormals(Arena *arena, MlirAttribute interface, Formals *formals) {

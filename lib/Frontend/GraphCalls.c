@@ -356,7 +356,7 @@ static void requireSize(Lowering *l, Name callee, Name parameter, int axis,
 static void checkCall(Lowering *l, Name kernel, MlirAttribute interface,
                       Formals formals, CallArguments arguments) {
   NamedFormulas names = bindNames(l->arena, formals, arguments);
-  for (intptr_t i = 0; i < formals.count; i++) {
+  for (intptr_t i = 0; i < arguments.count; i++) {
     for (int axis = 0; axis < formals.at[i].rank; axis++) {
       const char *own = formals.at[i].size[axis];
       requireSize(l, kernel, formals.at[i].name, axis,

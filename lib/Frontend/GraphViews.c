@@ -184,7 +184,7 @@ const Value *sliceInGraph(Lowering *l, const Value *view, const Value *index) {
   Axes axes = {0};
   int axis = 0;
   FOR_EACH (entry, indices) {
-    const char *stride = "0";
+    const char *stride;
     if (entry->start) {
       const Symbol *start = launchSymbol(l, entry->start, "an index"),
                    *size = view->axes.at[axis];

@@ -220,7 +220,7 @@ static MlirValue buildReductionLoop(Frame *f, MlirOperation op, int index) {
     obstruct(f, "it reduces an axis of which a program has only a part");
     return spread(f, buildZero(&f->b, elementType(type)), 0, kept);
   }
-  f->retiling->hasLooped = true;
+
   int64_t chunk = ShortestChunk;
   while (chunk < LongestChunk &&
          2 * chunk * elementCount(shapeOf(type)) <= ChunkElements)

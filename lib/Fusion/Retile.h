@@ -13,7 +13,7 @@ typedef struct {
   Map origins;          // From each access that is made to the guest's touch.
   const char *obstacle; // Once it is set, what is built is of no use.
   bool mayLoop;         // Whether a reduction may get a loop of its own.
-  bool hasLooped;
+
 } Retiling;
 
 // Whether the two calls see one piece of memory alike, or the guest could.

@@ -218,17 +218,13 @@ Stage *analyzeStage(Arena *arena, MlirOperation kernel, Formals formals,
       return NULL;
   }
   Stage *stage = ARENA_NEW(arena, Stage);
-  *stage = (Stage){arena,
-                   kernel,
-                   formals,
-                   arguments,
-                   bindNames(arena, formals, arguments),
-                   .formulas = {arena}};
+  *stage = (Stage){arena, kernel, formals, arguments, .formulas = {arena}};
+  NamedFormulas names = bindNames(arena, formals, arguments);
   for (int axis = 0; axis < 3; axis++)
     if (!(stage->grid[axis] = countFormula(
               arena,
               substitute(arena, stringAt(getAttr(kernel, "tile.grid"), axis),
-                         stage->names))))
+                         names))))
       return NULL;
   Ops ops = nestedOps(arena, kernel);
   FOR_EACH (op, ops)

@@ -27,7 +27,7 @@ typedef struct {
   MlirOperation kernel;
   Formals formals;
   CallArguments arguments;
-  NamedFormulas names;
+
   const char *grid[3];
   VEC(Touch) touches; // In source order.
   Map formulas;

@@ -432,7 +432,9 @@ const char *formula(Arena *arena, const char *pattern, ...) {
   va_list arguments;
   va_start(arguments, pattern);
   for (const char *at = pattern; *at; at++) {
-    if (*at != '%' || *++at == '%') {
+    bool isEscape = *at == '%';
+    at += isEscape;
+    if (!isEscape || *at == '%') {
       textAppend(&text, at, 1);
       continue;
     }

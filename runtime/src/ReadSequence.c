@@ -12,10 +12,10 @@ typedef struct {
 } SequenceReader;
 
 static int findTemporary(const Sequence *sequence, const char *name) {
-  int i = sequence->temporaryCount;
-  while (i-- && strcmp(sequence->temporaries[i].name, name) != 0)
-    continue;
-  return i;
+  for (int i = 0; i < sequence->temporaryCount; i++)
+    if (strcmp(sequence->temporaries[i].name, name) == 0)
+      return i;
+  return -1;
 }
 
 static void readTemporaries(Reader *r, Sequence *sequence) {
