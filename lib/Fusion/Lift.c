@@ -56,11 +56,10 @@ static int gridIndexAt(const Lifted *lifted, const char *start,
                        const char *length, bool *isShifted) {
   Arena *arena = lifted->stage->arena;
   for (int index = 0; index < GridIndices; index++) {
-    if (!sameFormula(length,
-                     numberFormula(arena, lifted->indices[index].block)))
+    if (!sameFormula(length, lifted->indices[index].block))
       continue;
     const char *shift =
-        formula(arena, "%s - %s * %s", start, length, programIds[index]);
+        formula(arena, "%s - %s", start, lifted->indices[index].start);
     if (shift && !mentions(shift, "$", true)) {
       *isShifted = !sameFormula(shift, "0");
       return index;
@@ -118,7 +117,7 @@ static bool liftCoordinate(Lifted *lifted, MlirOperation add,
     int index =
         gridIndexAt(lifted, formulaOf(lifted->stage, operandOf(splat, 0)),
                     lengthFormula(lifted->stage, steps, 0), &isShifted);
-    if (!isShifted && lifted->indices[index].block > 1)
+    if (!isShifted && valueShape(steps).dim[0] != 1)
       return setIndex(value, 0, value->coordinate = index);
   }
   return false;
@@ -156,17 +155,27 @@ static bool liftShapeOp(Lifted *lifted, MlirOperation op, LiftedValue *value) {
   return true;
 }
 
+// A scalar that says which row, say, is at hand.
+static bool liftPlace(const Lifted *lifted, MlirValue scalar,
+                      LiftedValue *value) {
+  bool isShifted = true;
+  int index =
+      gridIndexAt(lifted, formulaOf(lifted->stage, scalar), "1", &isShifted);
+  if (isShifted || elementBits(typeOf(scalar)) != 64)
+    return false;
+  value->coordinate = index;
+  value->depends = 1u << index;
+  return true;
+}
+
 static bool liftValue(Lifted *lifted, MlirOperation op, LiftedValue *value) {
-  int axis = (int)getIntAttr(op, "axis", 0);
+  if (liftPlace(lifted, resultOf(op), value))
+    return true;
   switch (opKind(op)) {
   case OpConstant:
     return !isTile(typeOf(resultOf(op)));
   case OpDim:
     return true;
-  case OpProgramId:
-    value->coordinate = axis;
-    value->depends = 1u << axis;
-    return lifted->indices[axis].block == 1;
   case OpArange:
     return setOwnIndex(lifted, value, resultOf(op), 0, &value->coordinate) &&
            value->coordinate != NoIndex;
@@ -191,21 +200,22 @@ static bool liftValue(Lifted *lifted, MlirOperation op, LiftedValue *value) {
   return true;
 }
 
-// The first store says how the grid cuts the views, and the others must agree.
+// Gives an index to each way in which the stores cut an axis.
 static bool measureBlocks(Lifted *lifted) {
   Stage *stage = lifted->stage;
+  int count = 0;
   FOR_EACH (touch, stage->touches) {
-    if (!touch->isWrite)
-      continue;
-    if (!isPartition(stage, touch))
+    if (touch->isWrite && !isPartition(stage, touch))
       return false;
-    for (int axis = 0; axis < windowOf(stage, touch)->rank; axis++)
-      for (int i = 0; i < GridIndices; i++)
-        if (!lifted->indices[i].extent && touch->start[axis] &&
-            mentions(touch->start[axis], programIds[i], false)) {
-          lifted->indices[i].extent = windowOf(stage, touch)->size[axis];
-          formulaNumber(touch->length[axis], &lifted->indices[i].block);
-        }
+    for (int axis = 0; touch->isWrite && axis < windowOf(stage, touch)->rank;
+         axis++) {
+      if (mentions(touch->start[axis], "$", true) && count < GridIndices &&
+          gridIndexAt(lifted, touch->start[axis], touch->length[axis],
+                      &(bool){0}) == NoIndex)
+        lifted->indices[count++] =
+            (Index){windowOf(stage, touch)->size[axis], touch->start[axis],
+                    touch->length[axis]};
+    }
   }
   return true;
 }
@@ -241,37 +251,59 @@ static bool isPointwise(const Lifted *lifted) {
       return false;
   }
   Map visited = {stage->arena};
-  FOR_EACH_OP (op, blockOf(stage->kernel, 0))
-    if (opKind(op) == OpReduce ||
-        ((opKind(op) == OpProgramId || opKind(op) == OpArange) &&
-         isNeeded(resultOf(op), &visited)))
+  Ops ops = nestedOps(stage->arena, stage->kernel);
+  FOR_EACH (op, ops) {
+    OpKind kind = opKind(*op);
+    if (kind == OpReduce ||
+        (kind == OpFor &&
+         isNeeded(mlirBlockGetArgument(blockOf(*op, 0), 0), &visited)) ||
+        ((kind == OpProgramId || kind == OpArange) &&
+         isNeeded(resultOf(*op), &visited)))
       return false;
+  }
   return true;
 }
 
-// Returns what is in the way, or null.
+// Each element of its view has one value, however the kernel is cut.
+static bool isFunctionOfPlace(const Lifted *lifted, MlirOperation store) {
+  const LiftedAccess *access = liftedAccess(lifted, store);
+  IndexSet own = 0;
+  for (int axis = 0; access && axis < accessOf(store).rank; axis++)
+    own |= access->index[axis] == NoIndex ? 0 : 1u << access->index[axis];
+  return access && access->isExact && access->depends == own;
+}
+
+// Returns what is in the way, or null. A value that cannot be lifted is none,
+// unless a store needs it.
 static const char *liftBody(Lifted *lifted) {
   Stage *stage = lifted->stage;
   const Touch *touch = stage->touches.at, *end = touch + stage->touches.count;
   bool hasStore = false;
-  FOR_EACH_OP (op, blockOf(stage->kernel, 0)) {
+  Ops ops = nestedOps(stage->arena, stage->kernel);
+  FOR_EACH (at, ops) {
+    MlirOperation op = *at;
     OpKind kind = opKind(op);
-    if (kind == OpReturn || kind == OpAssume)
-      continue;
-    if (mlirOperationGetNumRegions(op) ||
-        (kind != OpLoad && kind != OpStore &&
-         (!isPure(op) || mlirOperationGetNumResults(op) != 1)))
-      return "it has a loop, a branch or a side effect";
     LiftedValue *value = ARENA_NEW(stage->arena, LiftedValue);
     *value = uniformValue();
-    bool isTouch = touch < end && sameOp(touch->op, op);
-    bool isLifted = isTouch ? isViewParameter(operandOf(op, 0)) &&
-                                  liftAccess(lifted, touch, value)
-                            : kind != OpLoad && kind != OpStore &&
-                                  liftValue(lifted, op, value);
-    touch += isTouch;
+    if (kind == OpReturn || kind == OpAssume || kind == OpYield)
+      continue;
+    if (kind == OpFor && !mlirOperationGetNumResults(op)) {
+      MlirValue counter = mlirBlockGetArgument(blockOf(op, 0), 0);
+      if (liftPlace(lifted, counter, value))
+        mapSet(&lifted->values, counter.ptr, value);
+      continue;
+    }
+    bool isTouch = kind == OpLoad || kind == OpStore;
+    if (mlirOperationGetNumRegions(op) ||
+        (isTouch ? touch == end || !sameOp(touch->op, op) ||
+                       !isViewParameter(operandOf(op, 0))
+                 : !isEffectFree(op) || mlirOperationGetNumResults(op) != 1))
+      return "it has a branch, a smaller view, a side effect or a loop that "
+             "carries values";
+    bool isLifted = isTouch ? liftAccess(lifted, touch++, value)
+                            : liftValue(lifted, op, value);
     hasStore |= kind == OpStore;
-    if (kind == OpStore && !(isLifted && liftedAccess(lifted, op)->isExact))
+    if (kind == OpStore && !isFunctionOfPlace(lifted, op))
       return "what it stores depends on how it is cut into programs";
     if (isLifted && kind != OpStore)
       mapSet(&lifted->values, resultOf(op).ptr, value);

@@ -1,24 +1,24 @@
 // Lift.h: what a kernel computes, apart from how it is cut into programs.
 //
-// A straight-line kernel whose stores partition their views is a function of a
-// few indices: one for each axis of its grid, and one for each length of tile
-// that a program takes for itself, such as a row's. Each axis of each tile runs
-// over one of them. Such a kernel can be computed on any other tiles, and so
-// inside another kernel.
+// A kernel whose stores partition their views, and whose loops carry nothing,
+// is a function of a few indices: one for each axis that its grid and its loops
+// cut, and one for each length of tile that a program takes for itself, such as
+// a row's. Each axis of each tile runs over one of them. Such a kernel can be
+// computed on any other tiles, and so inside another kernel.
 #ifndef TILEC_FUSION_LIFT_H
 #define TILEC_FUSION_LIFT_H
 
 #include "Stage.h"
 
-// The first three indices are the grid's.
-enum { GridIndices = 3, MaxIndices = 8, NoIndex = -1 };
+// The first indices are for the axes that are cut.
+enum { GridIndices = MaxRank, MaxIndices = 2 * MaxRank, NoIndex = -1 };
 
 typedef unsigned IndexSet;
 
 typedef struct {
   const char *extent;
-  int64_t block;    // Of a grid's index: how much of it a program has.
-  MlirValue length; // Of another: its extent, unless that is fixed.
+  const char *start, *block; // Of one that is cut: the part that is at hand.
+  MlirValue length;          // Of another: its extent, unless that is fixed.
   bool isReduced;
 } Index;
 

@@ -114,15 +114,6 @@ static MlirValue buildLike(Frame *f, MlirOperation op, MlirType type,
   return result;
 }
 
-// A scalar index that is linear in program_id, as the first program has it.
-static MlirValue buildShift(Frame *f, MlirValue index) {
-  NamedFormulas first = {0};
-  for (int axis = 0; axis < GridIndices; axis++)
-    VEC_PUSH(arenaOf(f), first, {programIds[axis], "0"});
-  return buildSize(f->retiling->signature, &f->b,
-                   substitute(arenaOf(f), formulaOf(guestOf(f), index), first));
-}
-
 static const Touch *touchOf(const Frame *f, MlirOperation op) {
   const Touch *touch = guestOf(f)->touches.at;
   while (!sameOp(touch->op, op))
@@ -133,7 +124,9 @@ static const Touch *touchOf(const Frame *f, MlirOperation op) {
 static MlirValue buildIndex(Frame *f, MlirValue own, int index, AxisSet axes) {
   MlirValue start = index == NoIndex ? NO_VALUE : f->at[index].start;
   if (index != NoIndex && index < GridIndices)
-    own = buildShift(f, own);
+    own = buildSize(f->retiling->signature, &f->b,
+                    formula(arenaOf(f), "%s - %s", formulaOf(guestOf(f), own),
+                            f->retiling->guest->indices[index].start));
   else
     own = buildOn(f, own, axesOfValue(f, own) ? axes : 0);
   own = isTile(typeOf(own)) && !start.ptr ? own
@@ -271,13 +264,13 @@ static MlirValue buildReduce(Frame *f, MlirOperation op) {
 static MlirValue buildAnew(Frame *f, MlirValue value, int coordinate) {
   Stage *guest = guestOf(f);
   MlirOperation op = definingOp(value);
+  if (coordinate != NoIndex)
+    return buildCoordinate(f, coordinate);
   if (!op.ptr) {
     intptr_t i = mlirBlockArgumentGetArgNumber(value);
     return parameterFor(f->retiling->signature, &guest->formals.at[i],
                         typeOf(value), &guest->arguments.at[i]);
   }
-  if (coordinate != NoIndex)
-    return buildCoordinate(f, coordinate);
   switch (opKind(op)) {
   case OpDim:
     return buildSize(f->retiling->signature, &f->b, formulaOf(guest, value));
@@ -446,7 +439,10 @@ void hoistFrom(Frame *f, MlirOperation loop) {
 static MlirValue buildInside(Frame *f, Signature *signature, const Stage *stage,
                              const Touch *load, int axis) {
   const char *size = windowOf(stage, load)->size[axis];
-  bool isPartitioned = isPartition((Stage *)stage, load);
+  // A program's run of blocks may end past the view.
+  bool isPartitioned = isPartition((Stage *)stage, load) &&
+                       !(mentions(load->start[axis], "$p", true) &&
+                         mentions(load->start[axis], "$i", true));
   if (takesWholeAxis(stage, load, axis) ||
       (isPartitioned &&
        sameFormula(formula(stage->arena, "%s %% %s", size, load->length[axis]),

@@ -126,6 +126,11 @@ MlirValue lengthValue(MlirValue tile, int axis) {
   case OpSplat:
   case OpBroadcast:
     return operandOf(op, count - dynamicAxisCount(shape) + before);
+  case OpScan:
+    return lengthValue(operandOf(op, 0), axis);
+  case OpFor:
+    return lengthValue(operandOf(op, 3 + mlirOpResultGetResultNumber(tile)),
+                       axis);
   case OpTranspose:
     getIntsAttr(op, "order", order, MaxRank);
     return lengthValue(operandOf(op, 0), (int)order[axis]);
@@ -248,6 +253,46 @@ typedef struct {
 } Counter;
 typedef VEC(Counter) Counters;
 
+// Whether a grid of this size has a program wherever there are blocks: it is a
+// positive number, or the least of one and the blocks.
+static bool hasPrograms(Arena *arena, const char *count, const char *blocks) {
+  int64_t number;
+  if (formulaNumber(count, &number))
+    return number > 0;
+  for (const char *at = count; *(at += strcspn(at, "123456789")); at++) {
+    const char *most = numberFormula(arena, strtoll(at, NULL, 10));
+    if (sameFormula(count, formula(arena, "min(%s, %s)", most, blocks)) ||
+        sameFormula(count, formula(arena, "min(%s, %s)", blocks, most)))
+      return true;
+  }
+  return false;
+}
+
+// A program's loop may go through a run of blocks, or through every so many.
+static bool coverTogether(const Stage *stage, const Touch *touch, int axis,
+                          const Counter *program, const Counter *loop) {
+  Arena *arena = stage->arena;
+  const char *length = touch->length[axis],
+             *size = windowOf(stage, touch)->size[axis];
+  int64_t trips;
+  if (formulaNumber(loop->count, &trips))
+    return trips > 0 &&
+           sameFormula(touch->start[axis],
+                       formula(arena, "%s * (%s * %s + %s)", length,
+                               loop->count, program->rest, loop->rest)) &&
+           sameFormula(program->count,
+                       countFormula(arena, formula(arena, "cdiv(%s, %s * %s)",
+                                                   size, length, loop->count)));
+  return sameFormula(touch->start[axis],
+                     formula(arena, "%s * (%s + %s * %s)", length,
+                             program->rest, program->count, loop->rest)) &&
+         sameFormula(loop->count,
+                     formula(arena, "cdiv(%s - %s * %s, %s * %s)", size, length,
+                             program->rest, length, program->count)) &&
+         hasPrograms(arena, program->count,
+                     formula(arena, "cdiv(%s, %s)", size, length));
+}
+
 // Takes from the list the counter that steps through the axis block by block.
 // One counter may serve several axes, as its remainders and quotients.
 static bool takeCounter(Stage *stage, const Touch *touch, int axis,
@@ -274,6 +319,16 @@ static bool takeCounter(Stage *stage, const Touch *touch, int axis,
       counter->rest = formula(arena, "%s // %s", counter->rest, blocks);
       counter->taken = taken;
       return true;
+    }
+    for (Counter *loop = counters.at + 3;
+         counter < counters.at + 3 && loop < counters.at + counters.count;
+         loop++) {
+      if (sameFormula(counter->taken, "1") && sameFormula(loop->taken, "1") &&
+          coverTogether(stage, touch, axis, counter, loop)) {
+        *counter = (Counter){"0", counter->count, counter->count};
+        *loop = (Counter){"0", loop->count, loop->count};
+        return true;
+      }
     }
   }
   return false;

@@ -75,6 +75,20 @@ def {name}(x: f32[M, N], z: f32[M, N], w: f32[N], y: f32[M, N], other: f32[M, N]
         y[i, n : n + {b}] = x[i, n : n + {b}] + z[i, n : n + {b}]
     other[i, 0] = 5
 """
+STRIDING = """
+@kernel(grid=(min(M, 5),))
+def {name}(x: f32[M, N], z: f32[M, N], w: f32[N], y: f32[M, N]):
+    for i in range(program_id(0), M, num_programs(0)):
+        y[i, :] = x[i, :] * w[i] - sum(z[i, :]) / N
+"""
+RUNS = """
+@kernel(grid=(cdiv(M, 3),))
+def {name}(x: f32[M, N], z: f32[M, N], w: f32[N], y: f32[M, N]):
+    for r in range(3):
+        i = program_id(0) * 3 + r
+        for n in range(0, N, {b}):
+            y[i, n : n + {b}] = {value}
+"""
 INDEXED = """
 @kernel(grid=(cdiv(M, 4), cdiv(N, {b})))
 def {name}(x: f32[M, N], z: f32[M, N], w: f32[N], y: f32[M, N]):
@@ -91,6 +105,10 @@ def {name}(x: f32[M, N], z: f32[M, N], w: f32[N], y: f32[M, N]):
 
 def shifted(x, rows, columns):
     return np.pad(x, ((0, 1), (0, 1)))[rows : rows + len(x), columns : columns + len(x)]
+
+
+def rows(x):
+    return np.arange(len(x))[:, None]
 
 
 def softmax(x):
@@ -125,7 +143,7 @@ KINDS = [
     ),
     Kind(BLOCKED, "x[0, n : n + {b}] + v", lambda x, z, w: x[0] + z, "x"),
     Kind(ROWS, "x[i + 1, :] - v", lambda x, z, w: shifted(x, 1, 0) - z, "x"),
-    Kind(ROWS, "x[M - 1 - i, :] + i / M", lambda x, z, w: x[::-1] + np.c_[: len(x)] / len(x), "x"),
+    Kind(ROWS, "x[M - 1 - i, :] + i / M", lambda x, z, w: x[::-1] + rows(x) / len(x), "x"),
     Kind(ROWS, "x[i, N - 1 - arange(N)] + v", lambda x, z, w: x[:, ::-1] + z),
     Kind(
         ROWS,
@@ -140,6 +158,9 @@ KINDS = [
     Kind(NUMBERED, " + 3", lambda x, z, w: np.abs(x) - z),
     Kind(TWO_RESULTS, "", lambda x, z, w: x + z, other=lambda old, y: np.sin(y)),
     Kind(PATCHED, "", lambda x, z, w: x + z, other=lambda old, y: np.c_[[5] * len(y), old[:, 1:]]),
+    Kind(STRIDING, "", lambda x, z, w: x * w[:, None] - z.mean(1, keepdims=True)),
+    Kind(RUNS, "cos(x[i, n : n + {b}]) + i / M", lambda x, z, w: np.cos(x) + rows(x) / len(x)),
+    Kind(RUNS, "x[i, n : n + {b}] + r", lambda x, z, w: x + rows(x) % 3),
     Kind(FLAT, "", lambda x, z, w: np.cos(x) + z),
     Kind(CHUNKS, "", lambda x, z, w: x * z + x.mean(1, keepdims=True) - 1),
     Kind(PRODUCT, "", lambda x, z, w: x @ z.T / len(x), "xz"),
