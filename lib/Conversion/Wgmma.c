@@ -247,24 +247,14 @@ void lowerWgmma(Lowering *l, MlirOperation op) {
   setLowered(l, resultOf(op), sums);
 }
 
-// The product that is writing a sum, if the sum has only gone round a loop
-// since.
-static MlirOperation writerOf(MlirValue sum) {
-  MlirOperation op = definingOp(sum);
-  if (opKind(op) == OpFor || opKind(op) == OpMmaWait)
-    return writerOf(operandOf(
-        opKind(op) == OpFor ? mlirBlockGetTerminator(blockOf(op, 0)) : op,
-        mlirOpResultGetResultNumber(sum)));
-  return opKind(op) == OpMma && planOf(op).unit == UnitWgmma ? op : NO_OP;
-}
-
 void lowerMmaWait(Lowering *l, MlirOperation op) {
   Places places = {0};
   for (intptr_t i = 0; i < mlirOperationGetNumOperands(op); i++) {
     MlirValue result = mlirOperationGetResult(op, i);
     setLowered(l, result, lowered(l, operandOf(op, i)));
-    if (writerOf(result).ptr) {
-      Wgmma w = startWgmma(writerOf(result));
+    MlirOperation writer = asyncWriterOf(result);
+    if (writer.ptr) {
+      Wgmma w = startWgmma(writer);
       addLiveSums(l, &w, lowered(l, result), &places);
     }
   }

@@ -179,6 +179,18 @@ static Layout fmaLayout(Shape shape, int warps) {
   return layout;
 }
 
+MlirOperation asyncWriterOf(MlirValue sum) {
+  MlirOperation op = definingOp(sum);
+  if (opKind(op) == OpFor || opKind(op) == OpMmaWait)
+    return asyncWriterOf(operandOf(
+        opKind(op) == OpFor ? mlirBlockGetTerminator(blockOf(op, 0)) : op,
+        mlirOpResultGetResultNumber(sum)));
+  return opKind(op) == OpMma && hasAttr(op, "async") &&
+                 planOf(op).unit == UnitWgmma
+             ? op
+             : NO_OP;
+}
+
 Layout sumLayout(Product product, Plan plan) {
   Shape shape = {2, {product.m, product.n}};
   if (plan.unit == UnitFma)

@@ -39,12 +39,20 @@ static intptr_t numberOps(Arena *arena, MlirOperation op, intptr_t next,
   return next;
 }
 
+// An async product runs on until the wait that its sum goes to.
+static MlirOperation endOfWork(MlirOperation op) {
+  while (opKind(op) == OpMma && hasAttr(op, "async") &&
+         onlyUser(resultOf(op)).ptr)
+    op = onlyUser(resultOf(op));
+  return op;
+}
+
 // A use in a nested loop lasts until that loop ends.
 static intptr_t lastUse(const Map *spans, MlirOperation alloc,
                         MlirValue buffer) {
   intptr_t last = 0;
   FOR_EACH_USE (use, buffer) {
-    MlirOperation user = mlirOpOperandGetOwner(use);
+    MlirOperation user = endOfWork(mlirOpOperandGetOwner(use));
     if (opKind(user) == OpSlot)
       last = maxInt(last, lastUse(spans, alloc, resultOf(user)));
     while (!sameOp(parentOf(user), parentOf(alloc)))

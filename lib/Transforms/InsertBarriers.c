@@ -8,6 +8,7 @@
 
 #include "tilec/Analysis/Memory.h"
 #include "tilec/Analysis/Scratch.h"
+#include "tilec/Dialect/Plan.h"
 #include "tilec/Transforms/Passes.h"
 
 typedef struct {
@@ -179,6 +180,17 @@ static bool isBarrier(MlirOperation op) {
           stringAttrIs(definingOp(operandOf(op, 0)), "engine", "async"));
 }
 
+// An async product reads its operands until a wait ends it, so a barrier that
+// lies between the two orders nothing.
+static void addReadsBehind(Arena *arena, MlirValue sum, Touches *pending) {
+  for (MlirOperation op = asyncWriterOf(sum); op.ptr;
+       op = asyncWriterOf(operandOf(op, 2))) {
+    Touches reads = touchesOf(arena, op);
+    FOR_EACH (read, reads)
+      addTouch(arena, pending, *read);
+  }
+}
+
 static void visitOp(Inserter *inserter, MlirOperation op, Touches *pending) {
   Touches touches = touchesOf(inserter->arena, op);
   bool isNeeded = false;
@@ -195,6 +207,9 @@ static void visitOp(Inserter *inserter, MlirOperation op, Touches *pending) {
   FOR_EACH (touch, touches)
     if (!touch->global.ptr || !scratchOf(op).hasBarrier)
       addTouch(inserter->arena, pending, *touch);
+  for (intptr_t i = 0;
+       opKind(op) == OpMmaWait && i < mlirOperationGetNumOperands(op); i++)
+    addReadsBehind(inserter->arena, operandOf(op, i), pending);
 }
 
 static Touches visitBlock(Inserter *inserter, MlirBlock block, Touches pending);

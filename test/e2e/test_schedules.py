@@ -238,3 +238,55 @@ def test_no_spare_block_reads_what_its_partner_writes(run, rng, rows, is_paired)
     )
     np.testing.assert_array_equal(arrays["c"], c + a @ b)
     assert ("paired" in arrays.stdout) == is_paired
+
+
+@pytest.mark.parametrize("device", HOPPER, ids=str)
+def test_two_converted_operands_outlast_their_products(run, rng):
+    # The barrier between the products comes before the wait for either.
+    source = """
+        @kernel(grid=(1,))
+        def k(a: f16[128, K], w: i8[K, 64], v: i8[K, 64], c: f32[128, 64]):
+            gate, up = zeros((128, 64), f32), zeros((128, 64), f32)
+            for k in range(0, K, 64):
+                x = a[:, k : k + 64]
+                gate += x @ w[k : k + 64, :].to(f16)
+                up += x @ v[k : k + 64, :].to(f16)
+            c[:, :] = gate * up
+    """
+    a, (w, v) = rng.integers(-3, 4, (128, 512)), rng.integers(-3, 4, (2, 512, 64))
+    arrays = run(
+        source,
+        *switch_flags(general=0, split=1),
+        a=a.astype(np.float16),
+        w=w.astype(np.int8),
+        v=v.astype(np.int8),
+        c=poisoned((128, 64), "f32"),
+    )
+    np.testing.assert_array_equal(arrays["c"], (a @ w) * (a @ v))
+
+
+@pytest.mark.parametrize("device", HOPPER, ids=str)
+def test_addresses_are_worked_out_beside_a_running_product(run, rng):
+    # Their reduction needs shared memory, and must not take the converted operand's.
+    source = """
+        @kernel(grid=(1,))
+        def k(a: f16[M, K], w: i8[K, 128], votes: i32[K], c: f32[64, 128]):
+            acc = zeros((64, 128), f32)
+            for k in range(0, K, 64):
+                rows = sum(votes[k : k + 64][:, None] * (arange(64) & 1), 0) + arange(64)
+                acc += a[rows, k : k + 64] @ w[k : k + 64, :].to(f16)
+            c[:, :] = acc
+    """
+    a, w = rng.integers(-3, 4, (128, 256)), rng.integers(-3, 4, (256, 128))
+    votes, places = rng.integers(0, 2, 256), np.arange(64)
+    arrays = run(
+        source,
+        *switch_flags(general=0),
+        a=a.astype(np.float16),
+        w=w.astype(np.int8),
+        votes=votes.astype(np.int32),
+        c=poisoned((64, 128), "f32"),
+    )
+    steps = [slice(k, k + 64) for k in range(0, 256, 64)]
+    expected = sum(a[votes[k].sum() * (places & 1) + places, k] @ w[k] for k in steps)
+    np.testing.assert_array_equal(arrays["c"], expected)

@@ -45,6 +45,10 @@ bool addsInSteps(MlirOperation op);
 // sum, on its way round. Lists those in `products`.
 bool followSum(Arena *arena, MlirOperation loop, intptr_t i, Ops *products);
 
+// The async product that last wrote a sum, if the sum has since only been
+// waited for or gone round a loop; else null.
+MlirOperation asyncWriterOf(MlirValue sum);
+
 Layout sumLayout(Product product, Plan plan);
 // The fragments that tensor cores take from registers.
 Layout leftLayout(Product product, Plan plan);
