@@ -144,8 +144,7 @@ Vector vectorInUse(MlirOperation op) {
   Layout layout = layoutOf(access.type);
   vector.length = minInt(vector.length, runLength(&layout, vector.axis));
   // A shifted view is read in whole aligned pieces, or else element by element.
-  MlirOperation view = definingOp(access.memory);
-  if (view.ptr && hasAttr(view, "tile.shifted") &&
+  if (isShiftedView(access.memory) &&
       vector.length * elementBytes(access.type) < WidestAccess)
     vector.length = 1;
   return vector;

@@ -167,8 +167,7 @@ int64_t deferredBytes(MlirOperation load) {
     return 0;
   Layout layout = layoutOf(access.type);
   int length = vectorInUse(load).length, size = elementBytes(access.type);
-  MlirOperation view = definingOp(access.memory);
-  bool isShifted = view.ptr && hasAttr(view, "tile.shifted");
+  bool isShifted = isShiftedView(access.memory);
   for (int i = 0; isShifted && i < layout.threadBits; i++)
     if (layout.thread[i] != (uint32_t)length << i || access.mask.ptr)
       return 0;

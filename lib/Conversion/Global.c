@@ -8,8 +8,7 @@
 #include <inttypes.h>
 
 bool isShifted(const Walk *walk) {
-  MlirOperation view = definingOp(walk->access.memory);
-  return view.ptr && hasAttr(view, "tile.shifted") && walk->length > 1;
+  return isShiftedView(walk->access.memory) && walk->length > 1;
 }
 
 void narrowWalk(Walk *walk, int length) {

@@ -201,6 +201,11 @@ int atomicVectorLength(const Access *access, int capability) {
   return addsFloats && mlirTypeIsAF16(elementType(access->type)) ? 2 : 1;
 }
 
+bool isShiftedView(MlirValue memory) {
+  MlirOperation view = definingOp(memory);
+  return view.ptr && hasAttr(view, "tile.shifted");
+}
+
 MlirValue rootMemory(MlirValue memory) {
   while (definingKind(memory) == OpSubview ||
          definingKind(memory) == OpMakeView)

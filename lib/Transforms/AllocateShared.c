@@ -6,6 +6,7 @@
 // share.
 
 #include "tilec/Analysis/Scratch.h"
+#include "tilec/Analysis/Spans.h"
 #include "tilec/Support/Bits.h"
 #include "tilec/Transforms/Passes.h"
 
@@ -22,22 +23,6 @@ typedef struct {
 } Block;
 
 typedef VEC(Block) Blocks;
-
-typedef struct {
-  intptr_t start, end;
-} Span;
-
-static intptr_t numberOps(Arena *arena, MlirOperation op, intptr_t next,
-                          Map *spans) {
-  Span *span = ARENA_NEW(arena, Span);
-  span->start = next++;
-  for (intptr_t i = 0; i < mlirOperationGetNumRegions(op); i++)
-    FOR_EACH_OP (nested, blockOf(op, i))
-      next = numberOps(arena, nested, next, spans);
-  span->end = next - 1;
-  mapSet(spans, op.ptr, span);
-  return next;
-}
 
 // An async product runs on until the wait that its sum goes to.
 static MlirOperation endOfWork(MlirOperation op) {
@@ -57,20 +42,19 @@ static intptr_t lastUse(const Map *spans, MlirOperation alloc,
       last = maxInt(last, lastUse(spans, alloc, resultOf(user)));
     while (!sameOp(parentOf(user), parentOf(alloc)))
       user = parentOf(user);
-    last = maxInt(last, ((const Span *)mapGet(spans, user.ptr))->end);
+    last = maxInt(last, spanOf(spans, user).end);
   }
   return last;
 }
 
 static Blocks findBlocks(Arena *arena, MlirOperation kernel) {
-  Map spans = {arena};
-  intptr_t end = numberOps(arena, kernel, 0, &spans);
+  Map spans = findSpans(arena, kernel);
   Blocks blocks = {0};
   int64_t smallBytes = 0;
   Ops ops = nestedOps(arena, kernel);
   FOR_EACH (op, ops) {
     Scratch scratch = scratchOf(*op);
-    intptr_t place = ((const Span *)mapGet(&spans, op->ptr))->start;
+    intptr_t place = spanOf(&spans, *op).start;
     Block block = {*op, scratch.bytes, scratch.alignment, 0, place, place};
     if (opKind(*op) == OpAlloc)
       block.last = maxInt(place, lastUse(&spans, *op, resultOf(*op)));
@@ -78,7 +62,7 @@ static Blocks findBlocks(Arena *arena, MlirOperation kernel) {
       scratch.isPrivate = (smallBytes += scratch.bytes) <= AllSmallScratch;
     if (scratch.isPrivate) {
       block.first = 0;
-      block.last = end;
+      block.last = spanOf(&spans, kernel).end;
     }
     if (block.bytes)
       VEC_PUSH(arena, blocks, block);

@@ -4,6 +4,7 @@
 #include "Tiling.h"
 
 #include "tilec/Analysis/Memory.h"
+#include "tilec/Analysis/Spans.h"
 #include "tilec/Dialect/Combiner.h"
 #include "tilec/Dialect/HostValues.h"
 #include "tilec/Dialect/Layout.h"
@@ -16,23 +17,8 @@
 // be aligned. One below LeastLong is never worth cutting.
 enum { BlockElements = 16384, LeastLong = 1024 };
 
-typedef struct {
-  intptr_t start, end;
-} Span;
-
-static intptr_t numberOps(Lengths *lengths, MlirOperation op, intptr_t next) {
-  Span *span = ARENA_NEW(lengths->arena, Span);
-  span->start = next++;
-  for (intptr_t i = 0; i < mlirOperationGetNumRegions(op); i++)
-    FOR_EACH_OP (nested, blockOf(op, i))
-      next = numberOps(lengths, nested, next);
-  span->end = next - 1;
-  mapSet(&lengths->spans, op.ptr, span);
-  return next;
-}
-
 intptr_t positionOf(const Lengths *lengths, MlirOperation op) {
-  return ((const Span *)mapGet(&lengths->spans, op.ptr))->start;
+  return spanOf(&lengths->spans, op).start;
 }
 
 intptr_t endOfUse(const Lengths *lengths, MlirValue value, MlirOperation user) {
@@ -40,7 +26,7 @@ intptr_t endOfUse(const Lengths *lengths, MlirValue value, MlirOperation user) {
   for (MlirOperation op = parentOf(user); !isDefinedWithin(value, op);
        op = parentOf(op))
     if (opKind(op) != OpIf)
-      end = ((const Span *)mapGet(&lengths->spans, op.ptr))->end + 1;
+      end = spanOf(&lengths->spans, op).end + 1;
   return end;
 }
 
@@ -253,9 +239,8 @@ bool findLengths(Pass *pass, MlirOperation kernel, Lengths *lengths) {
                        kernel,
                        nestedOps(arena, kernel),
                        .tiles = {arena},
-                       .spans = {arena},
+                       .spans = findSpans(arena, kernel),
                        .isFlat = true};
-  numberOps(lengths, kernel, 0);
   int64_t fixed = longFixedSize(lengths);
   Map names = {arena};
   FOR_EACH (op, lengths->ops) {
@@ -338,8 +323,8 @@ static int64_t *countRegisters(const Lengths *lengths, int64_t size) {
     }
     if (!op.ptr)
       op = mlirBlockGetParentOperation(mlirBlockArgumentGetOwner(*tile));
-    const Span *span = mapGet(&lengths->spans, op.ptr);
-    intptr_t start = definingOp(*tile).ptr ? span->end : span->start;
+    Span span = spanOf(&lengths->spans, op);
+    intptr_t start = definingOp(*tile).ptr ? span.end : span.start;
     intptr_t end = start;
     FOR_EACH_USE (use, *tile)
       end = maxInt(end, endOfUse(lengths, *tile, mlirOpOperandGetOwner(use)));

@@ -83,6 +83,8 @@ MlirValue buildMakeView(Builder *b, MlirValue pointer, MlirValue offset,
                         Values sizes, Values strides);
 
 bool isViewParameter(MlirValue memory);
+// Whether its vectors start within a word; see tile.subview.
+bool isShiftedView(MlirValue memory);
 // The view or pointer that a view was cut or made from, through any depth.
 MlirValue rootMemory(MlirValue memory);
 

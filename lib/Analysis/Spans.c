@@ -1,0 +1,19 @@
+#include "tilec/Analysis/Spans.h"
+
+static intptr_t numberOps(Arena *arena, MlirOperation op, intptr_t next,
+                          Map *spans) {
+  Span *span = ARENA_NEW(arena, Span);
+  span->start = next++;
+  for (intptr_t i = 0; i < mlirOperationGetNumRegions(op); i++)
+    FOR_EACH_OP (nested, blockOf(op, i))
+      next = numberOps(arena, nested, next, spans);
+  span->end = next - 1;
+  mapSet(spans, op.ptr, span);
+  return next;
+}
+
+Map findSpans(Arena *arena, MlirOperation root) {
+  Map spans = {arena};
+  numberOps(arena, root, 0, &spans);
+  return spans;
+}
