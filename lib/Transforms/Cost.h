@@ -3,7 +3,7 @@
 #ifndef TILEC_TRANSFORMS_COST_H
 #define TILEC_TRANSFORMS_COST_H
 
-#include "Rings.h"
+#include "Streams.h"
 
 // About how often the loops round `op` run it in one program.
 const char *repeatsOf(Arena *arena, MlirOperation op);

@@ -12,7 +12,7 @@
 // block's registers waiting too. It starts before the row's loads, and is
 // deferred: it lands in shared memory, since the row fills the registers.
 
-#include "Rings.h"
+#include "Streams.h"
 
 #include "tilec/Analysis/Memory.h"
 #include "tilec/Analysis/Scratch.h"
@@ -41,43 +41,49 @@ static int64_t wordsInUse(Arena *arena, MlirOperation loop) {
   return words;
 }
 
-static bool isBefore(MlirValue value, MlirOperation anchor) {
-  MlirOperation op = definingOp(value);
-  return !op.ptr || !sameOp(parentOf(op), parentOf(anchor)) ||
-         mlirOperationIsBeforeInBlock(op, anchor);
-}
-
-// Moves the op in front of `anchor`, with the arithmetic that it needs.
-static bool hoist(MlirOperation op, MlirOperation anchor, bool takesTiles,
-                  int depth) {
-  enum { MaxDepth = 8 };
-  for (intptr_t i = 0; i < mlirOperationGetNumOperands(op); i++) {
-    MlirValue operand = operandOf(op, i);
-    MlirOperation source = definingOp(operand);
-    if (!isBefore(operand, anchor) &&
-        (depth == MaxDepth || (isTile(typeOf(operand)) && !takesTiles) ||
-         mlirOperationGetNumRegions(source) || !isEffectFree(source) ||
-         !hoist(source, anchor, takesTiles, depth + 1)))
+// Moves the load in front of `anchor`, with the arithmetic that it needs.
+static bool hoist(Arena *arena, MlirOperation load, MlirOperation anchor,
+                  bool takesTiles) {
+  Slice slice = {arena, parentOf(anchor), takesTiles, {arena}, .start = anchor};
+  if (!addAddressToSlice(&slice, load))
+    return false;
+  Ops ops = opsOfSlice(&slice, mlirOperationGetBlock(anchor));
+  FOR_EACH (op, ops)
+    if (opKind(*op) == OpLoad || mlirOperationGetNumRegions(*op))
       return false;
-  }
-  mlirOperationMoveBefore(op, anchor);
+  FOR_EACH (op, ops)
+    mlirOperationMoveBefore(*op, anchor);
+  mlirOperationMoveBefore(load, anchor);
   return true;
 }
 
+// It may write what a later load reads, or guard that load's address.
 static bool stopsLoads(MlirOperation op) {
   return opKind(op) == OpStore || actsOnce(opKind(op)) ||
-         opKind(op) == OpAssert || mlirOperationGetNumRegions(op);
+         opKind(op) == OpAssert;
+}
+
+static bool endsRun(MlirOperation op) {
+  return stopsLoads(op) || mlirOperationGetNumRegions(op);
+}
+
+static bool letsLoadsPass(Arena *arena, MlirOperation loop) {
+  Ops ops = nestedOps(arena, loop);
+  FOR_EACH (op, ops)
+    if (stopsLoads(*op))
+      return false;
+  return true;
 }
 
 // Returns how many words are then in use.
-static int64_t hoistOver(MlirOperation anchor, int64_t words) {
+static int64_t hoistOver(Arena *arena, MlirOperation anchor, int64_t words) {
   for (MlirOperation op = nextOp(anchor), next; op.ptr; op = next) {
     next = nextOp(op);
-    if (stopsLoads(op))
+    if (endsRun(op))
       break;
     if (opKind(op) == OpLoad &&
         words + wordsOf(resultOf(op)) <= RegisterBudget &&
-        hoist(op, anchor, false, 0))
+        hoist(arena, op, anchor, false))
       words += wordsOf(resultOf(op));
   }
   return words;
@@ -86,17 +92,16 @@ static int64_t hoistOver(MlirOperation anchor, int64_t words) {
 // Returns the bytes of shared memory that it took.
 static int64_t startEarly(Arena *arena, MlirOperation load,
                           MlirOperation anchor, int64_t room) {
-
   MlirValue tile = resultOf(load);
   if (wordsOf(tile) <= FewWords) {
-    hoist(load, anchor, true, 0);
+    hoist(arena, load, anchor, true);
     return 0;
   }
   Builder b = builderAfter(load);
   int64_t bytes = deferredBytes(load);
   if (!bytes || bytes > room ||
       isWrittenWithin(arena, operandOf(load, 0), kernelOf(load)) ||
-      !hoist(load, anchor, true, 0))
+      !hoist(arena, load, anchor, true))
     return 0;
   setUnitAttr(load, "tile.deferred");
   buildPassThrough(&b, arena, OpAwait, VALUES(tile));
@@ -110,7 +115,7 @@ static void hoistOverCluster(Arena *arena, MlirOperation kernel) {
   FOR_EACH_OP (op, blockOf(kernel, 0)) {
     hasReduced |= opKind(op) == OpClusterReduce;
     bool isLoad = opKind(op) == OpLoad && !hasAttr(op, "tile.deferred");
-    if (stopsLoads(op)) {
+    if (endsRun(op)) {
       row = NO_OP;
       hasReduced = false;
     } else if (isLoad && row.ptr && hasReduced) {
@@ -124,16 +129,17 @@ static void hoistOverCluster(Arena *arena, MlirOperation kernel) {
 bool hoistLoads(Pass *pass, MlirOperation kernel) {
   if (!checkLayouts(pass, kernel))
     return false;
-  if (switchIsOn(kernel, "hoist"))
-    hoistOverCluster(pass->arena, kernel);
+  if (!switchIsOn(kernel, "hoist"))
+    return true;
+  hoistOverCluster(pass->arena, kernel);
   Streams streams = findStreams(pass, kernel, DeepestRing);
   FOR_EACH (stream, streams) {
     int64_t words = wordsInUse(pass->arena, stream->loop);
-    if (!stream->isTma || !words || !switchIsOn(kernel, "hoist"))
+    if (!stream->isTma || !words)
       continue;
-    words = hoistOver(stream->copies.at[0], words);
-    if (!nestedWrites(pass->arena, stream->loop).count)
-      hoistOver(stream->loop, words);
+    words = hoistOver(pass->arena, stream->copies.at[0], words);
+    if (letsLoadsPass(pass->arena, stream->loop))
+      hoistOver(pass->arena, stream->loop, words);
   }
   return true;
 }

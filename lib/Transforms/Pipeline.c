@@ -32,13 +32,9 @@ static void buildPrefetch(Pass *pass, Builder *b, const Stream *stream,
   Slice slice = {pass->arena, loop, true, {pass->arena}};
   FOR_EACH (copy, stream->copies)
     addAddressToSlice(&slice, *copy);
-  Map map = {pass->arena};
-  mapValue(&map, mlirBlockGetArgument(blockOf(loop, 0), 0),
-           buildBinary(&then, OpAddI, counter,
-                       buildBinary(&then, OpMulI, ahead, step)));
-  FOR_EACH_OP (op, blockOf(loop, 0))
-    if (isInSlice(&slice, op))
-      buildClone(&then, op, &map);
+  Map map = buildSliceAt(&then, &slice,
+                         buildBinary(&then, OpAddI, counter,
+                                     buildBinary(&then, OpMulI, ahead, step)));
   buildFill(&then, stream, &map);
   if (!stream->isTma)
     buildEffect(b, OpRingCommit, VALUES(stream->ring));

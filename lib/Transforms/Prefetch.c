@@ -12,7 +12,7 @@
 // short, it picks a variant without any of this. Beside products, whose
 // operands have rings, only small loads such as scales run early.
 
-#include "Rings.h"
+#include "Slice.h"
 #include "Variants.h"
 
 #include "tilec/Analysis/Memory.h"
@@ -30,23 +30,16 @@ enum {
   ShortestLoop = 3,
 };
 
-static bool addAddress(Slice *slice, MlirOperation load) {
-  for (intptr_t i = 0; i < mlirOperationGetNumOperands(load); i++)
-    if (!addToSlice(slice, operandOf(load, i)))
-      return false;
-  return true;
-}
-
 // An address that waits for another load would stall the iteration before.
 static bool followsFromCounter(Arena *arena, MlirOperation loop,
                                MlirOperation load) {
   Slice slice = {arena, loop, true, {arena}};
-  if (!addAddress(&slice, load))
+  if (!addAddressToSlice(&slice, load))
     return false;
-  FOR_EACH_OP (op, blockOf(loop, 0))
-    if (isInSlice(&slice, op) &&
-        (opKind(op) == OpLoad || opKind(op) == OpConvertLayout ||
-         mlirOperationGetNumRegions(op)))
+  Ops ops = opsOfSlice(&slice, blockOf(loop, 0));
+  FOR_EACH (op, ops)
+    if (opKind(*op) == OpLoad || opKind(*op) == OpConvertLayout ||
+        mlirOperationGetNumRegions(*op))
       return false;
   return true;
 }
@@ -81,13 +74,8 @@ static Ops buildAhead(Arena *arena, Builder *b, MlirOperation loop, Ops loads,
                              buildBinary(b, OpSubI, upper, counter)));
   Slice slice = {arena, loop, true, {arena}};
   FOR_EACH (load, loads)
-    addAddress(&slice, *load);
-  Map map = {arena};
-  mapValue(&map, mlirBlockGetArgument(blockOf(loop, 0), 0),
-           buildBinary(b, OpAddI, counter, distance));
-  FOR_EACH_OP (op, blockOf(loop, 0))
-    if (isInSlice(&slice, op))
-      buildClone(b, op, &map);
+    addAddressToSlice(&slice, *load);
+  Map map = buildSliceAt(b, &slice, buildBinary(b, OpAddI, counter, distance));
 
   Ops copies = {0};
   FOR_EACH (load, loads) {

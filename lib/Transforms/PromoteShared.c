@@ -11,7 +11,7 @@
 // pipelined. Copies are still synchronous here. Where operands arrive by TMA,
 // results leave by it too.
 
-#include "Rings.h"
+#include "Streams.h"
 
 #include "tilec/Analysis/Demand.h"
 #include "tilec/Analysis/Memory.h"

@@ -14,6 +14,7 @@
 //   of the operands that they share, for both.
 
 #include "Cost.h"
+#include "Sharing.h"
 #include "Teams.h"
 #include "Variants.h"
 
@@ -22,131 +23,7 @@
 #include "tilec/Dialect/Layout.h"
 #include "tilec/Dialect/Plan.h"
 
-#include <string.h>
-
-// Beside a value's axes, a bit for one that is not worked out from its ids
-// alone.
-enum { Unforeseen = 8, AllAxes = 7 | Unforeseen };
 enum { ClusterSize = 2, DefaultGroup = 16 };
-
-typedef struct {
-  Map axes; // From a value to the grid axes that it may vary along, as bits.
-  Ops copies;
-  int64_t sharedBytes[3]; // Read alike by neighbours along each axis.
-  int order[3];           // The axes, from the most shared.
-  bool isChained;   // A loop works between its products, as attention's does.
-  unsigned varying; // The axes along which programs make more copies or fewer.
-} Sharing;
-
-static unsigned axesOf(const Sharing *sharing, MlirValue value) {
-  const unsigned *axes = mapGet(&sharing->axes, value.ptr);
-  if (axes)
-    return *axes;
-  return mlirValueIsABlockArgument(value) &&
-                 opKind(mlirBlockGetParentOperation(
-                     mlirBlockArgumentGetOwner(value))) == OpFunc
-             ? 0
-             : AllAxes;
-}
-
-static unsigned operandAxes(const Sharing *sharing, MlirOperation op,
-                            intptr_t count) {
-  unsigned axes = 0;
-  for (intptr_t i = 0; i < count; i++)
-    axes |= axesOf(sharing, operandOf(op, i));
-  return axes;
-}
-
-static void traceAxes(Arena *arena, Sharing *sharing, MlirOperation op) {
-  OpKind kind = opKind(op);
-  MlirValue value;
-  unsigned *axes = ARENA_NEW(arena, unsigned);
-  if (kind == OpFor) {
-    value = mlirBlockGetArgument(blockOf(op, 0), 0);
-    *axes = operandAxes(sharing, op, 3);
-  } else if (mlirOperationGetNumResults(op) == 1 &&
-             !mlirOperationGetNumRegions(op) &&
-             (kind == OpLoad || isEffectFree(op))) {
-    value = resultOf(op);
-    *axes = kind == OpProgramId
-                ? 1u << getIntAttr(op, "axis", 0)
-                : operandAxes(sharing, op, mlirOperationGetNumOperands(op));
-    if (kind == OpLoad && *axes)
-      *axes |= Unforeseen;
-  } else {
-    return;
-  }
-  mapSet(&sharing->axes, value.ptr, axes);
-}
-
-static unsigned controlAxes(const Sharing *sharing, MlirOperation op) {
-  unsigned axes = 0;
-  for (op = parentOf(op); opKind(op) != OpFunc; op = parentOf(op))
-    if (opKind(op) == OpFor)
-      axes |= operandAxes(sharing, op, 3);
-    else if (opKind(op) != OpIf || operandAxes(sharing, op, 1))
-      axes |= AllAxes;
-  return axes;
-}
-
-static bool isSharedAlong(const Sharing *sharing, MlirOperation copy,
-                          int axis) {
-  return !(operandAxes(sharing, copy, 1 + accessOf(copy).rank) >> axis & 1);
-}
-
-static bool hasOneProgram(MlirOperation kernel, int axis) {
-  const char *size = stringAt(getAttr(kernel, "tile.grid"), axis);
-  int64_t limits[3] = {0};
-  getIntsAttr(kernel, "tile.grid_limit", limits, 3);
-  return limits[axis] == 1 || (size && !strcmp(size, "1"));
-}
-
-// Whether the threads work on the sums between products. Triton's tiles are
-// sized for several blocks, so there the making of an operand counts too.
-static bool worksBetweenProducts(Arena *arena, MlirOperation loop) {
-  if (warpsOf(loop) != GroupWarps)
-    return false;
-  for (intptr_t i = 0; i < mlirOperationGetNumResults(loop); i++)
-    if (isTile(typeOf(mlirOperationGetResult(loop, i))) &&
-        !followSum(arena, loop, i, &(Ops){0}))
-      return true;
-  return hasAttr(kernelOf(loop), "tile.triton") &&
-         nestedOpsOfKind(arena, loop, OpWriteShared).count;
-}
-
-static Sharing findSharing(Pass *pass, MlirOperation kernel) {
-  Sharing sharing = {{pass->arena}, .order = {0, 1, 2}};
-  Ops ops = nestedOps(pass->arena, kernel);
-  FOR_EACH (op, ops) {
-    traceAxes(pass->arena, &sharing, *op);
-    sharing.varying |= opKind(*op) == OpWhile ? AllAxes : 0;
-  }
-  Streams streams = findStreams(pass, kernel, 2);
-  FOR_EACH (stream, streams)
-    FOR_EACH (copy, stream->copies) {
-      if (!stream->isTma)
-        continue;
-      VEC_PUSH(pass->arena, sharing.copies, *copy);
-      sharing.isChained |= hasLateCopy(pass->arena, stream) ||
-                           worksBetweenProducts(pass->arena, stream->loop);
-      sharing.varying |= controlAxes(&sharing, *copy);
-      for (int axis = 0; axis < 3; axis++)
-        if (!hasOneProgram(kernel, axis) &&
-            isSharedAlong(&sharing, *copy, axis))
-          sharing.sharedBytes[axis] +=
-              sharedBytes(typeOf(accessOf(*copy).buffer));
-    }
-  int *order = sharing.order;
-  for (int i = 1; i < 3; i++)
-    for (int j = i; j > 0 && sharing.sharedBytes[order[j]] >
-                                 sharing.sharedBytes[order[j - 1]];
-         j--) {
-      int later = order[j];
-      order[j] = order[j - 1];
-      order[j - 1] = later;
-    }
-  return sharing;
-}
 
 typedef struct {
   Builder b;
@@ -400,12 +277,23 @@ static void chooseResidents(Pass *pass, MlirOperation kernel) {
   removeAttr(kernel, "tile.residents");
 }
 
+static bool takesTeams(Pass *pass, MlirOperation kernel,
+                       const Sharing *sharing) {
+  // A program with more warps has a second warpgroup already.
+  if (!canPersist(kernel, sharing) || warpsOf(kernel) != GroupWarps)
+    return false;
+  if (sharing->varying)
+    return refuse(kernel, "teams", "programs differ in how much they copy");
+  if (sharing->isChained)
+    return refuse(kernel, "teams", "its loop works between its products");
+  return canAlternate(pass, kernel);
+}
+
 static void schedule(Pass *pass, MlirOperation kernel, const Sharing *sharing) {
   Scheduler s = {
       builderAtStart(blockOf(kernel, 0), mlirOperationGetLocation(kernel)),
       pass->arena, kernel};
-  if (canPersist(kernel, sharing) && !sharing->varying && !sharing->isChained &&
-      canAlternate(pass, kernel))
+  if (takesTeams(pass, kernel, sharing))
     setIntAttr(kernel, "tile.teams", 2);
   else if (sharing->isChained)
     chooseResidents(pass, kernel);
@@ -432,17 +320,30 @@ static void scheduleInPairs(Pass *pass, MlirOperation kernel) {
   schedule(pass, kernel, &sharing);
 }
 
+static bool mayPair(MlirOperation kernel, const Sharing *sharing) {
+  if (!sharing->copies.count || clusterOf(kernel) > 1 ||
+      hasAttr(kernel, "tile.fallback"))
+    return false;
+  if (sharing->varying)
+    return refuse(kernel, "multicast",
+                  "programs may differ in how much they copy");
+  if (!sharing->sharedBytes[sharing->order[0]])
+    return refuse(kernel, "multicast",
+                  "no operand is the same along an axis of the grid");
+  if (sharing->isChained && switchValue(kernel, "multicast", -1) < 0)
+    return refuse(kernel, "multicast",
+                  "a loop that works between its products loses by keeping in "
+                  "step with a partner");
+  return switchAllows(kernel, "multicast", "multicast");
+}
+
 bool scheduleBlocks(Pass *pass, MlirOperation kernel) {
   if (hasAttr(kernel, "tile.blocks"))
     return true;
   if (!checkLayouts(pass, kernel))
     return false;
   Sharing sharing = findSharing(pass, kernel);
-  // Chained products move few bytes, and lose by keeping in step with a
-  // partner.
-  if (!sharing.varying && sharing.sharedBytes[sharing.order[0]] &&
-      clusterOf(kernel) == 1 && !hasAttr(kernel, "tile.fallback") &&
-      switchValue(kernel, "multicast", !sharing.isChained)) {
+  if (mayPair(kernel, &sharing)) {
     MlirOperation paired = alternativeTo(pass, kernel, "paired", "multicast");
     scheduleInPairs(pass, paired);
     if (sameOp(paired, kernel))

@@ -10,14 +10,13 @@
 // control flow. It runs as far ahead as the ring allows, through nested loops
 // and into the block's next program. An operand that is loaded once, before a
 // loop, has a ring of its own, and so has one that --tile-stagger will hold for
-// longer. Loops that it cannot follow are left to
-// --tile-pipeline.
+// longer. Loops that it cannot follow are left to --tile-pipeline.
 
+#include "Rings.h"
 #include "Teams.h"
 
 typedef struct {
   Slice slice;
-
   Map fills; // From a stream's last copy to the stream.
   Map values;
 } Producer;

@@ -16,17 +16,21 @@
 
 // Teams have one copy of the ring, and room of their own only for TMA stores.
 bool canAlternate(Pass *pass, MlirOperation kernel) {
-  if (warpsOf(kernel) != 4 || !switchIsOn(kernel, "teams") ||
-      !switchIsOn(kernel, "specialize"))
+  if (!switchAllows(kernel, "teams", "teams") ||
+      !switchAllows(kernel, "teams", "specialize"))
     return false;
   Streams streams = findStreams(pass, kernel, DeepestRing);
   if (streams.count != 1 || !sameOp(parentOf(streams.at[0].loop), kernel))
-    return false;
+    return refuse(
+        kernel, "teams",
+        "they need one loop of copies, outside any other loop or branch");
   intptr_t users = 0;
   Ops ops = nestedOps(pass->arena, kernel);
   FOR_EACH (op, ops)
     users += opKind(*op) != OpStore && scratchOf(*op).bytes;
-  return users == streams.at[0].copies.count;
+  return users == streams.at[0].copies.count ||
+         refuse(kernel, "teams",
+                "it needs shared memory beside its ring and its TMA stores");
 }
 
 // The work is equal, so no program has a say in the loop's bounds.
@@ -35,9 +39,9 @@ static void hoistBounds(Pass *pass, MlirOperation loop,
   Slice slice = {pass->arena, programs, false, {pass->arena}};
   for (int i = 0; i < 3; i++)
     addToSlice(&slice, operandOf(loop, i));
-  FOR_EACH_OP (op, blockOf(programs, 0))
-    if (isInSlice(&slice, op))
-      mlirOperationMoveBefore(op, programs);
+  Ops ops = opsOfSlice(&slice, blockOf(programs, 0));
+  FOR_EACH (op, ops)
+    mlirOperationMoveBefore(*op, programs);
 }
 
 void alternate(Pass *pass, const Stream *stream) {

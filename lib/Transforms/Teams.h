@@ -2,9 +2,10 @@
 #ifndef TILEC_TRANSFORMS_TEAMS_H
 #define TILEC_TRANSFORMS_TEAMS_H
 
-#include "Rings.h"
+#include "Streams.h"
 
-// Of a kernel whose programs do equal work, before it is made persistent.
+// Of a kernel of one warpgroup, whose programs do equal work, before it is made
+// persistent.
 bool canAlternate(Pass *pass, MlirOperation kernel);
 // Of its one stream, once a producer fills it.
 void alternate(Pass *pass, const Stream *stream);

@@ -1,0 +1,116 @@
+#include "Sharing.h"
+#include "Streams.h"
+
+#include "tilec/Dialect/Access.h"
+#include "tilec/Dialect/Plan.h"
+
+#include <string.h>
+
+static unsigned axesOf(const Sharing *sharing, MlirValue value) {
+  const unsigned *axes = mapGet(&sharing->axes, value.ptr);
+  if (axes)
+    return *axes;
+  return mlirValueIsABlockArgument(value) &&
+                 opKind(mlirBlockGetParentOperation(
+                     mlirBlockArgumentGetOwner(value))) == OpFunc
+             ? 0
+             : AllAxes;
+}
+
+static unsigned operandAxes(const Sharing *sharing, MlirOperation op,
+                            intptr_t count) {
+  unsigned axes = 0;
+  for (intptr_t i = 0; i < count; i++)
+    axes |= axesOf(sharing, operandOf(op, i));
+  return axes;
+}
+
+static void traceAxes(Arena *arena, Sharing *sharing, MlirOperation op) {
+  OpKind kind = opKind(op);
+  MlirValue value;
+  unsigned *axes = ARENA_NEW(arena, unsigned);
+  if (kind == OpFor) {
+    value = mlirBlockGetArgument(blockOf(op, 0), 0);
+    *axes = operandAxes(sharing, op, 3);
+  } else if (mlirOperationGetNumResults(op) == 1 &&
+             !mlirOperationGetNumRegions(op) &&
+             (kind == OpLoad || isEffectFree(op))) {
+    value = resultOf(op);
+    *axes = kind == OpProgramId
+                ? 1u << getIntAttr(op, "axis", 0)
+                : operandAxes(sharing, op, mlirOperationGetNumOperands(op));
+    if (kind == OpLoad && *axes)
+      *axes |= Unforeseen;
+  } else {
+    return;
+  }
+  mapSet(&sharing->axes, value.ptr, axes);
+}
+
+static unsigned controlAxes(const Sharing *sharing, MlirOperation op) {
+  unsigned axes = 0;
+  for (op = parentOf(op); opKind(op) != OpFunc; op = parentOf(op))
+    if (opKind(op) == OpFor)
+      axes |= operandAxes(sharing, op, 3);
+    else if (opKind(op) != OpIf || operandAxes(sharing, op, 1))
+      axes |= AllAxes;
+  return axes;
+}
+
+bool isSharedAlong(const Sharing *sharing, MlirOperation copy, int axis) {
+  return !(operandAxes(sharing, copy, 1 + accessOf(copy).rank) >> axis & 1);
+}
+
+bool hasOneProgram(MlirOperation kernel, int axis) {
+  const char *size = stringAt(getAttr(kernel, "tile.grid"), axis);
+  int64_t limits[3] = {0};
+  getIntsAttr(kernel, "tile.grid_limit", limits, 3);
+  return limits[axis] == 1 || (size && !strcmp(size, "1"));
+}
+
+// Whether the threads work on the sums between products. Triton's tiles are
+// sized for several blocks, so there the making of an operand counts too.
+static bool worksBetweenProducts(Arena *arena, MlirOperation loop) {
+  if (warpsOf(loop) != GroupWarps)
+    return false;
+  for (intptr_t i = 0; i < mlirOperationGetNumResults(loop); i++)
+    if (isTile(typeOf(mlirOperationGetResult(loop, i))) &&
+        !followSum(arena, loop, i, &(Ops){0}))
+      return true;
+  return hasAttr(kernelOf(loop), "tile.triton") &&
+         nestedOpsOfKind(arena, loop, OpWriteShared).count;
+}
+
+Sharing findSharing(Pass *pass, MlirOperation kernel) {
+  Sharing sharing = {{pass->arena}, .order = {0, 1, 2}};
+  Ops ops = nestedOps(pass->arena, kernel);
+  FOR_EACH (op, ops) {
+    traceAxes(pass->arena, &sharing, *op);
+    sharing.varying |= opKind(*op) == OpWhile ? AllAxes : 0;
+  }
+  Streams streams = findStreams(pass, kernel, 2);
+  FOR_EACH (stream, streams)
+    FOR_EACH (copy, stream->copies) {
+      if (!stream->isTma)
+        continue;
+      VEC_PUSH(pass->arena, sharing.copies, *copy);
+      sharing.isChained |= hasLateCopy(pass->arena, stream) ||
+                           worksBetweenProducts(pass->arena, stream->loop);
+      sharing.varying |= controlAxes(&sharing, *copy);
+      for (int axis = 0; axis < 3; axis++)
+        if (!hasOneProgram(kernel, axis) &&
+            isSharedAlong(&sharing, *copy, axis))
+          sharing.sharedBytes[axis] +=
+              sharedBytes(typeOf(accessOf(*copy).buffer));
+    }
+  int *order = sharing.order;
+  for (int i = 1; i < 3; i++)
+    for (int j = i; j > 0 && sharing.sharedBytes[order[j]] >
+                                 sharing.sharedBytes[order[j - 1]];
+         j--) {
+      int later = order[j];
+      order[j] = order[j - 1];
+      order[j - 1] = later;
+    }
+  return sharing;
+}

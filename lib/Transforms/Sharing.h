@@ -1,0 +1,26 @@
+// Sharing.h: how a kernel's streamed copies vary over its grid. Which do
+// neighbouring programs share, and do all programs make as many?
+#ifndef TILEC_TRANSFORMS_SHARING_H
+#define TILEC_TRANSFORMS_SHARING_H
+
+#include "tilec/Transforms/Passes.h"
+
+// Beside a value's axes, a bit for one that is not worked out from its ids
+// alone.
+enum { Unforeseen = 8, AllAxes = 7 | Unforeseen };
+
+typedef struct {
+  Map axes; // From a value to the grid axes that it may vary along, as bits.
+  Ops copies;
+  int64_t sharedBytes[3]; // Read alike by neighbours along each axis.
+  int order[3];           // The axes, from the most shared.
+  bool isChained;   // A loop works between its products, as attention's does.
+  unsigned varying; // The axes along which programs make more copies or fewer.
+} Sharing;
+
+Sharing findSharing(Pass *pass, MlirOperation kernel);
+// Whether neighbours along the axis copy the same elements.
+bool isSharedAlong(const Sharing *sharing, MlirOperation copy, int axis);
+bool hasOneProgram(MlirOperation kernel, int axis);
+
+#endif

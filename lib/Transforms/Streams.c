@@ -1,0 +1,210 @@
+#include "Streams.h"
+
+#include "tilec/Analysis/Memory.h"
+#include "tilec/Analysis/Scratch.h"
+#include "tilec/Support/Bits.h"
+
+bool addStreamToSlice(Slice *slice, const Stream *stream) {
+  FOR_EACH (copy, stream->copies)
+    if (!addAddressToSlice(slice, *copy))
+      return false;
+  for (MlirOperation op = stream->loop; opKind(op) != OpFunc; op = parentOf(op))
+    if (!addControlToSlice(slice, op))
+      return false;
+  return true;
+}
+
+static bool canRunAhead(Arena *arena, MlirOperation loop, MlirOperation copy) {
+  Access access = accessOf(copy);
+  MlirOperation alloc = definingOp(access.buffer);
+  Slice slice = {arena, loop, true, {arena}};
+  if (access.ring.ptr || opKind(alloc) != OpAlloc ||
+      !sameOp(parentOf(alloc), loop))
+    return false;
+  if (stringAttrIs(copy, "engine", "threads"))
+    return refuse(copy, "pipeline", "cp.async moves at least 4 bytes");
+  if (isWrittenWithin(arena, access.memory, loop))
+    return refuse(copy, "pipeline",
+                  "a store in the loop may write what it reads");
+  return addAddressToSlice(&slice, copy) ||
+         refuse(copy, "pipeline",
+                "its address needs a value that the loop carries or writes");
+}
+
+static void addCopy(Arena *arena, Stream *stream, MlirOperation copy) {
+  VEC_PUSH(arena, stream->copies, copy);
+  stream->isTma &= stringAttrIs(copy, "engine", "tma");
+  stream->slotBytes += slotBytes(typeOf(accessOf(copy).buffer));
+}
+
+static Stream streamOf(Arena *arena, MlirOperation loop) {
+  Stream stream = {loop, .isTma = true};
+  FOR_EACH_OP (op, blockOf(loop, 0))
+    if (opKind(op) == OpCopy && canRunAhead(arena, loop, op))
+      addCopy(arena, &stream, op);
+  return stream;
+}
+
+Stream preludeOf(Arena *arena, const Stream *stream) {
+  MlirOperation holder = parentOf(stream->loop);
+  Stream prelude = {holder, .isTma = true, .slots = 1};
+  bool repeats = opKind(holder) == OpFor;
+  if (repeats && !hasAttr(holder, "tile.programs"))
+    return prelude;
+  for (MlirOperation op = firstOp(mlirOperationGetBlock(stream->loop));
+       opKind(op) != OpFor && !nestedOpsOfKind(arena, op, OpCopy).count;
+       op = nextOp(op))
+    if (opKind(op) == OpCopy && stringAttrIs(op, "engine", "tma") &&
+        canRunAhead(arena, holder, op))
+      addCopy(arena, &prelude, op);
+  prelude.slots += repeats && prelude.slotBytes <= stream->spareBytes;
+  return prelude;
+}
+
+// Its place among the stream's copies, or -1.
+static intptr_t findLateCopy(Arena *arena, const Stream *stream) {
+  Ops products = nestedOpsOfKind(arena, stream->loop, OpMma);
+  if (products.count < 2 || stream->copies.count < 2)
+    return -1;
+  MlirOperation last = products.at[products.count - 1];
+  MlirValue buffer = operandOf(last, 1);
+  intptr_t uses = 0;
+  FOR_EACH_USE (use, buffer)
+    uses++;
+  for (intptr_t i = 0; i < stream->copies.count; i++)
+    if (sameValue(accessOf(stream->copies.at[i]).buffer, buffer) && uses == 2 &&
+        isTile(typeOf(operandOf(last, 0))))
+      return i;
+  return -1;
+}
+
+bool hasLateCopy(Arena *arena, const Stream *stream) {
+  return stream->isTma && findLateCopy(arena, stream) >= 0;
+}
+
+Stream splitStream(Arena *arena, Stream *stream) {
+  intptr_t place = findLateCopy(arena, stream);
+  Ops copies = stream->copies;
+  stream->copies = (Ops){0};
+  stream->slotBytes = 0;
+  Stream late = *stream;
+  late.isLate = true;
+  for (intptr_t i = 0; i < copies.count; i++)
+    addCopy(arena, i == place ? &late : stream, copies.at[i]);
+  return late;
+}
+
+static bool mayShare(Arena *arena, const Stream *stream) {
+  Slice slice = producerSlice(arena, kernelOf(stream->loop));
+  return stream->isTma && opKind(stream->loop) == OpFor &&
+         !nestedOpsOfKind(arena, stream->loop, OpFor).count &&
+         addStreamToSlice(&slice, stream);
+}
+
+// Loops that run one after another, and copy alike, can go round one ring.
+static bool canShareRing(Arena *arena, const Stream *a, const Stream *b) {
+  if (sameOp(a->loop, b->loop) || a->copies.count != b->copies.count)
+    return false;
+  for (intptr_t i = 0; i < a->copies.count; i++)
+    if (!mlirTypeEqual(typeOf(accessOf(a->copies.at[i]).buffer),
+                       typeOf(accessOf(b->copies.at[i]).buffer)))
+      return false;
+  return mayShare(arena, a) && mayShare(arena, b) &&
+         findLateCopy(arena, a) == findLateCopy(arena, b);
+}
+
+static void findTwin(Arena *arena, const Streams *earlier, Stream *stream) {
+  FOR_EACH (other, *earlier)
+    if (!stream->twin.ptr && canShareRing(arena, other, stream))
+      stream->twin = other->loop;
+}
+
+// An upper bound on the shared memory that the ops in `scope` use: in buffers,
+// and in scratch that one op needs for a moment.
+typedef struct {
+  int64_t lasting, passing;
+} Usage;
+
+static Usage usageOf(Arena *arena, MlirOperation scope) {
+  Usage usage = {0};
+  Ops ops = nestedOps(arena, scope);
+  FOR_EACH (op, ops) {
+    Scratch scratch = scratchOf(*op);
+    if (opKind(*op) == OpAlloc || scratch.isPrivate)
+      usage.lasting += scratch.bytes;
+    else
+      usage.passing = maxInt(usage.passing, scratch.bytes);
+  }
+  return usage;
+}
+
+// What is in use alongside a stream, its own single buffers included. A
+// cp.async ring lends its space when it is idle.
+static int64_t bytesBeside(Arena *arena, const Stream *stream, Usage all) {
+  // For alignment and mbarriers. Blocks that share still run if it is too
+  // little.
+  int64_t slack = residentsOf(stream->loop) > 1 ? 1024 : 2048;
+  return slack + all.lasting +
+         (stream->isTma ? all : usageOf(arena, stream->loop)).passing;
+}
+
+// The driver keeps 1 KB for each block of a multiprocessor.
+static int64_t sharedShare(MlirOperation kernel) {
+  enum { Reserved = 1024 };
+  return (targetOf(kernel)->sharedLimit + Reserved) / residentsOf(kernel) -
+         Reserved;
+}
+
+// Triton spends one of its stages on such a load.
+static bool readsAddresses(Arena *arena, const Stream *stream) {
+  Slice slice = {arena, stream->loop, true, {arena}};
+  FOR_EACH (copy, stream->copies)
+    addAddressToSlice(&slice, *copy);
+  Ops ops = opsOfSlice(&slice, blockOf(stream->loop, 0));
+  FOR_EACH (op, ops)
+    if (opKind(*op) == OpLoad)
+      return true;
+  return false;
+}
+
+Streams findStreams(Pass *pass, MlirOperation kernel, int wantedSlots) {
+  Streams found = {0}, kept = {0};
+  int64_t allSlotBytes = 0, twinBytes = 0;
+  Ops loops = nestedOpsOfKind(pass->arena, kernel, OpFor);
+  FOR_EACH (loop, loops) {
+    Stream stream = streamOf(pass->arena, *loop);
+    if (stream.copies.count && !hasAttr(*loop, "tile.programs") &&
+        !hasAttr(*loop, "unsignedCmp")) {
+      findTwin(pass->arena, &found, &stream);
+      VEC_PUSH(pass->arena, found, stream);
+      *(stream.twin.ptr ? &twinBytes : &allSlotBytes) += stream.slotBytes;
+    }
+  }
+
+  Usage all = usageOf(pass->arena, kernel);
+  all.lasting -= twinBytes;
+  FOR_EACH (stream, found) {
+    // Iterations of chained products are long, and their prelude wants room.
+    int64_t wanted =
+        hasLateCopy(pass->arena, stream) ? minInt(wantedSlots, 3) : wantedSlots;
+    // Triton's num_stages was chosen for cp.async.
+    if (!stream->isTma || !hasAttr(kernel, "tile.triton"))
+      wanted = getIntAttr(kernel, "tile.stages", wanted);
+    if (!stream->isTma && hasAttr(kernel, "tile.triton") && wanted > 2 &&
+        readsAddresses(pass->arena, stream))
+      wanted--;
+    wanted = switchValue(kernel, "stages", wanted);
+    int64_t room = sharedShare(kernel) - bytesBeside(pass->arena, stream, all);
+    stream->roomySlots = 1 + room / maxInt(allSlotBytes, 1);
+    stream->slots = minInt(wanted, stream->roomySlots);
+    stream->spareBytes = room - (stream->slots - 1) * allSlotBytes;
+    if (stream->slots >= 2)
+      VEC_PUSH(pass->arena, kept, *stream);
+    else
+      FOR_EACH (copy, stream->copies)
+        refuse(*copy, "pipeline",
+               wanted < 2 ? "one stage was asked for"
+                          : "two stages do not fit in shared memory");
+  }
+  return kept;
+}
