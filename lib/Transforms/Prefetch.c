@@ -1,4 +1,4 @@
-// Prefetch.c: keep memory busy while a loop computes.
+// Prefetch.c: keep memory busy while a loop that has no products computes.
 //
 //   for i:                       %first = tile.load x[0]
 //     %x = tile.load x[i]   ->   for i, %x = %first:
@@ -9,8 +9,7 @@
 // store in the loop may write what it reads and registers allow. Otherwise a
 // large block asks L2 for it, which needs neither. Nothing is read for an
 // iteration that will not run. Where the launch can tell that the loop is
-// short, it picks a variant without any of this. Beside products, whose
-// operands have rings, only small loads such as scales run early.
+// short, it picks a variant without any of this.
 
 #include "Slice.h"
 #include "Variants.h"
@@ -25,7 +24,6 @@ enum {
   MostRegisters = 168, // Beyond this, too few warps fit to hide anything else.
   SpareRegisters = 24, // For addresses and scalars.
   MostEarlyWords = 32,
-  MostWordsBesideProducts = 16,
   FewBlocks = 3, // On a multiprocessor.
   ShortestLoop = 3,
 };
@@ -158,7 +156,8 @@ static bool isPlainLoop(Arena *arena, MlirOperation loop) {
   Ops ops = nestedOps(arena, loop);
   FOR_EACH (op, ops) {
     OpKind kind = opKind(*op);
-    if (kind == OpFor || kind == OpWhile || kind == OpBarrier || acquires(*op))
+    if (kind == OpFor || kind == OpWhile || kind == OpMma || kind == OpCopy ||
+        kind == OpBarrier || acquires(*op))
       return false;
   }
   return !hasAttr(loop, "unsignedCmp") && !hasAttr(loop, "tile.programs") &&
@@ -183,15 +182,10 @@ static Prefetches planPrefetches(Arena *arena, MlirOperation loop) {
   int64_t room = minInt(minInt(limit, MostRegisters) - needed, MostEarlyWords);
   // Where other blocks keep memory busy, asking L2 only adds to its work.
   bool isAlone = needed * FewBlocks > limit;
-  bool hasProducts = nestedOpsOfKind(arena, loop, OpMma).count;
-  if (hasProducts) {
-    room = MostWordsBesideProducts;
-    isAlone = false;
-  }
   Prefetches plan = {loop};
   FOR_EACH_OP (op, blockOf(loop, 0)) {
     if (opKind(op) != OpLoad || !followsFromCounter(arena, loop, op) ||
-        !(hasProducts || fillsWords(op)))
+        !fillsWords(op))
       continue;
     if (wordsOf(resultOf(op)) <= room &&
         !isWrittenWithin(arena, operandOf(op, 0), loop)) {
