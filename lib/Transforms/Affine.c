@@ -178,8 +178,19 @@ static Bound boundOn(const Affine *x, MlirValue limit) {
                  withoutExtension(limit)};
 }
 
-static MlirValue buildNext(Builder *b, MlirValue scalar) {
-  return buildBinaryInt(b, OpAddI, buildWide(b, scalar), 1);
+// A limit may be the greatest integer, for "none". Arithmetic on it must not
+// wrap, and no index comes near 2^62.
+static MlirValue buildRoomy(Builder *b, MlirValue limit) {
+  const int64_t most = (int64_t)1 << 62;
+  limit = withoutExtension(limit);
+  if (elementBits(typeOf(limit)) < 64)
+    return buildWide(b, limit);
+  return buildBinaryInt(b, OpMaxSI, buildBinaryInt(b, OpMinSI, limit, most),
+                        -most);
+}
+
+static MlirValue buildNext(Builder *b, MlirValue limit) {
+  return buildBinaryInt(b, OpAddI, buildRoomy(b, limit), 1);
 }
 
 // A division that rounds down keeps a tile affine if it divides the stride.
@@ -329,7 +340,7 @@ static Region regionOfComparison(Affinity *a, MlirOperation op) {
                                 ? buildNext(&b, y.origin)
                                 : y.origin);
   if (stride > 1) {
-    MlirValue room = buildBinary(&b, OpSubI, buildWide(&b, bound.limit),
+    MlirValue room = buildBinary(&b, OpSubI, buildRoomy(&b, bound.limit),
                                  buildWide(&b, bound.start));
     bound = (Bound){axis, buildI64(&b, 0),
                     buildBinaryInt(&b, OpShrSI,

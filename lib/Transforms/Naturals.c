@@ -126,7 +126,7 @@ static const char *ceilingOfDivision(Naturals *n, MlirOperation op) {
   if (isHostValue(divisor) && canBeNatural(n, divisor))
     return ceilingOfPair(n, op, 0,
                          kind == OpRemSI || kind == OpRemUI
-                             ? "min(%s, %s)"
+                             ? "min(%s, max(%s - 1, 0))"
                              : "%s // max(%s, 1)");
   if (kind == OpDivSI)
     ceilingOf(n, divisor);

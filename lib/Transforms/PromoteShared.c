@@ -274,7 +274,7 @@ static void shareBuffers(Promotion *p) {
   FOR_EACH (load, loads) {
     const Buffer *buffer = mapGet(&p->buffers, resultOf(*load).ptr);
     MlirOperation copy = buffer ? nextOp(definingOp(buffer->value)) : NO_OP;
-    if (opKind(copy) != OpCopy || opKind(parentOf(*load)) != OpFor)
+    if (!buffer || opKind(copy) != OpCopy || opKind(parentOf(*load)) != OpFor)
       continue;
     mlirOperationMoveAfter(copy, *load);
     mlirOperationMoveAfter(definingOp(buffer->value), *load);

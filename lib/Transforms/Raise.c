@@ -55,6 +55,26 @@ static void sinkSplats(Arena *arena, MlirOperation kernel) {
   }
 }
 
+// x - x // d * d  ->  x % d, which has the sign of x.
+static void findRemainders(Arena *arena, MlirOperation kernel) {
+  Ops differences = nestedOpsOfKind(arena, kernel, OpSubI);
+  FOR_EACH (op, differences) {
+    MlirValue x = operandOf(*op, 0);
+    MlirOperation product = definingOp(operandOf(*op, 1));
+    for (int i = 0; i < 2 && opKind(product) == OpMulI; i++) {
+      MlirOperation quotient = definingOp(operandOf(product, i));
+      MlirValue divisor = operandOf(product, 1 - i);
+      if (opKind(quotient) != OpDivSI ||
+          !sameValue(operandOf(quotient, 0), x) ||
+          !sameValue(operandOf(quotient, 1), divisor))
+        continue;
+      Builder b = builderBefore(*op);
+      replaceOp(*op, buildBinary(&b, OpRemSI, x, divisor));
+      break;
+    }
+  }
+}
+
 static bool isDivision(OpKind kind) {
   return kind == OpDivSI || kind == OpRemSI;
 }
@@ -194,7 +214,10 @@ static MlirOperation prepareModel(Pass *pass, MlirOperation kernel) {
   Ops divisions = addressDivisions(pass->arena, model);
   FOR_EACH (op, divisions)
     requirePositiveDivisor(&names, *op);
-  return !divisions.count || simplify(pass, model) ? model : NO_OP;
+  if (divisions.count && !simplify(pass, model))
+    return NO_OP;
+  findRemainders(pass->arena, model);
+  return model;
 }
 
 bool raisePointers(Pass *pass, MlirOperation kernel) {

@@ -184,6 +184,35 @@ def test_rows_whose_bounds_are_read_from_memory(tilec, device):
     assert tilec("explain", tilec.file(GROUPED)).stdout.count("to shared memory by TMA") >= 2
 
 
+UNBOUNDED = """
+@kernel(grid=(6,))
+def unbounded(a: ptr[f16], b: ptr[f16], c: ptr[f16], last: i64, across: i32, N: i32):
+    down = program_id(0) // across
+    rows, depths = down * 64 + arange(64), arange(32)
+    columns = (program_id(0) - down * across) * 64 + arange(64)
+    acc = zeros((64, 64), f32)
+    for k in range(0, 64, 32):
+        left = load(a + rows[:, None] * 64 + k + depths, mask=(rows <= last)[:, None])
+        acc += left @ load(b + (k + depths)[:, None] * N + columns % N)
+    store(c + rows[:, None] * N + columns, acc, mask=columns < N)
+"""
+
+
+@on_hopper
+@pytest.mark.parametrize("last", [100, 2**63 - 1])
+def test_any_limit_and_a_remainder_spelt_out(tilec, device, last):
+    a, b = integers(128, 64), integers(64, 136)
+    c = np.full(128 * 136, np.nan, np.float16)
+    flags = ["--switch", "tma=0"] * (last > 100)
+    arrays = tilec.run(
+        device, UNBOUNDED, *flags, a=a.ravel(), b=b.ravel(), c=c, last=last, across=3, N=136
+    )
+    a[np.arange(128) > last] = 0
+    np.testing.assert_array_equal(arrays["c"], product(a, b).ravel())
+    assert variant_of(arrays).startswith("raised_aligned")
+    assert "no view" not in tilec("explain", tilec.file(UNBOUNDED)).stdout
+
+
 ODD_RESULT = GEMM.replace("* ak", "").replace("* bk", "").replace("* cn", "")
 
 
