@@ -178,6 +178,8 @@ static void addStream(Arena *arena, Work *work, const Stream *stream) {
                                         elementsOf(arena, access.memory),
                                         elementBytes(access.type)));
   }
+  if (!work->clocks)
+    work->start = stream->slotBytes / PortBytesPerClock + load.mathClocks / 4;
   const char *steps = repeatsOf(arena, stream->copies.at[0]);
   work->clocks = addTerm(
       arena, work->clocks,
@@ -230,15 +232,16 @@ void setCost(Pass *pass, MlirOperation kernel, const Work *work) {
                     ? "let $waves = cdiv($blocks, $sms) * (%s) + %" PRId64
                     : "let $waves = cdiv($blocks, $sms) * (%s + %" PRId64 ")",
                 work->clocks, work->epilogue);
+  addLaunchLine(kernel, "let $span = $waves + %" PRId64, work->start);
   addLaunchLine(kernel, "let $power = $blocks * (%s) // $sms", work->energy);
+  int overhead = cluster == 1                    ? 0
+                 : hasAttr(kernel, "tile.split") ? SplitOverhead
+                                                 : PairOverhead;
   // What is not the limit still costs a little.
   setStringAttr(kernel, "tile.cost",
                 arenaFormat(pass->arena,
-                            "max(max($waves, $power), (%s) // %d) + $waves // "
+                            "max(max($span, $power), (%s) // %d) + $waves // "
                             "8 + $power // 8 + %d",
                             work->bytes ? work->bytes : "0",
-                            MemoryBytesPerClock,
-                            cluster == 1                    ? 0
-                            : hasAttr(kernel, "tile.split") ? SplitOverhead
-                                                            : PairOverhead));
+                            MemoryBytesPerClock, overhead));
 }

@@ -16,6 +16,7 @@ typedef struct {
   const char *energy; // In clocks of a card that is fully busy.
   const char *bytes;  // Of the views that all the programs stream.
   int64_t epilogue;
+  int64_t start; // Until the first operands are in, which nothing overlaps.
 } Work;
 
 Work measureWork(Pass *pass, MlirOperation kernel);
