@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 import triton
 import triton.language as tl
-from test_rules import DEVICES, cache, check, launch, normal, poison, rng  # noqa: F401
+from harness import CPU, SIMULATORS
+from test_rules import cache, check, launch, normal, poison, rng  # noqa: F401
 
 import tilec
 
-pytestmark = pytest.mark.parametrize("device", DEVICES, ids="-".join)
+pytestmark = pytest.mark.parametrize("device", [CPU, *SIMULATORS], ids=str)
 
 
 @triton.jit

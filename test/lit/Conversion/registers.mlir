@@ -14,7 +14,7 @@
 // CHECK: ld.global.v2.b32
 // CHECK-COUNT-2: llvm.fadd
 // CHECK-NOT: llvm.fadd
-// CHECK-COUNT-2: __nv_sinf
+// CHECK-COUNT-2: __nv_logf
 // CHECK: cvt.rn.bf16x2.f32
 // CHECK: st.global.b32
 func.func @elementwise(%p: !p, %q: !tile.ptr<bf16>, %i: i64, %s: f32) attributes {tile.warps = 1} {
@@ -23,8 +23,8 @@ func.func @elementwise(%p: !p, %q: !tile.ptr<bf16>, %i: i64, %s: f32) attributes
   %x = tile.load %p[%i : i64] steps [0] {tile.vector = array<i64: 0, 2>} : !p -> !t
   %y = tile.splat %s : f32 -> !t
   %sum = arith.addf %x, %y : !t
-  %sine = math.sin %sum : !t
-  %z = tile.cast %sine : !t -> tensor<64xbf16, #pairs>
+  %log = math.log %sum : !t
+  %z = tile.cast %log : !t -> tensor<64xbf16, #pairs>
   tile.store %z to %q[%i : i64] steps [0] {tile.vector = array<i64: 0, 2>} : tensor<64xbf16, #pairs> -> !tile.ptr<bf16>
   return
 }
