@@ -117,6 +117,7 @@ static void loadEarly(Arena *arena, MlirOperation loop, Ops loads) {
   Builder top = builderAtStart(body, b.location);
   Ops nexts =
       buildAhead(arena, &top, loop, loads, mlirBlockGetArgument(body, 0), 1);
+  assert(firsts.at && nexts.at && "there is a copy of each load");
   for (intptr_t i = 0; i < loads.count; i++) {
     VEC_PUSH(arena, initial, resultOf(firsts.at[i]));
     remark(nexts.at[i], "it runs an iteration early");
