@@ -142,10 +142,12 @@ static bool chooseStores(Merger *m, bool *isKept) {
     bool *keeps = &isKept[store - guest->touches.at];
     *keeps = store->isWrite && isNeeded(m, root);
     keepsAny |= *keeps;
-    for (const Touch *later = store + 1;
-         store->isWrite && later < guest->touches.at + guest->touches.count;
-         later++)
-      if (!later->isWrite && sameFormula(windowOf(guest, later)->root, root))
+    bool repeats = enclosingOp(store->op, OpFor).ptr;
+    FOR_EACH (load, guest->touches)
+      if (store->isWrite && !load->isWrite &&
+          sameFormula(windowOf(guest, load)->root, root) &&
+          (load > store || (repeats && !(load->parameter == store->parameter &&
+                                         isSamePlace(guest, load, store)))))
         obstruct(m, "it reads back what it writes");
   }
   return keepsAny;

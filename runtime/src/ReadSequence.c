@@ -19,8 +19,7 @@ static int findTemporary(const Sequence *sequence, const char *name) {
 }
 
 static void readTemporaries(Reader *r, Sequence *sequence) {
-  Temporary all[MAX_TEMPORARIES];
-  sequence->temporaries = all;
+  sequence->temporaries = readerAlloc(r, MAX_TEMPORARIES * sizeof(Temporary));
   for (; take(r, "temporary"); endLine(r)) {
     Temporary temporary = {.zeroed = take(r, "zeroed")};
     temporary.name = readDollarName(r);
@@ -30,10 +29,8 @@ static void readTemporaries(Reader *r, Sequence *sequence) {
       reject(r, "'%s' is declared twice", temporary.name);
     if (sequence->temporaryCount == MAX_TEMPORARIES)
       reject(r, "a graph has at most %d temporaries", MAX_TEMPORARIES);
-    all[sequence->temporaryCount++] = temporary;
+    sequence->temporaries[sequence->temporaryCount++] = temporary;
   }
-  size_t bytes = sequence->temporaryCount * sizeof *all;
-  sequence->temporaries = memcpy(readerAlloc(r, bytes), all, bytes);
 }
 
 static void readAxes(Reader *r, int rank, const Expression **items) {

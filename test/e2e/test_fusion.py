@@ -45,6 +45,11 @@ def below(x: T[M, N], y: T[M, N], T: const):
     y[m : m + 4, n : n + 16] = x[m + 1 : m + 5, n : n + 16]
 
 @kernel(grid=(M,))
+def running(x: T[M, N], y: T[M, N], T: const):
+    for n in range(0, N, 16):
+        y[program_id(0), n : n + 16] = x[program_id(0), n : n + 16] + y[program_id(0), n - 16 : n]
+
+@kernel(grid=(M,))
 def center(x: T[M, N], y: T[M, N], T: const):
     row = x[program_id(0), :]
     y[program_id(0), :] = row - max(row)
@@ -216,6 +221,7 @@ def once(x: f16[M, N], y: f16[M, N]):
         ["linear(x, x, t)", "center(t, y)"],  # No program has a whole row.
         ["add(x[1:], x[1:], t[1:])", "add(t, t, y)"],  # A part is read as it was.
         ["add(x, x, t)", "below(y, x)", "linear(t, y, x)"],  # The source has changed.
+        ["running(x, t)", "linear(t, x, y)"],  # Each iteration reads the one before.
         ["linear(x, x, y)", "linear(y, y, x)"],  # The calls are not independent.
     ],
     ids=lambda lines: ";".join(lines),
