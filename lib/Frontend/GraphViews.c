@@ -73,6 +73,8 @@ static const Value *makeView(Lowering *l, Element element, Axes axes,
   if (!axes.rank)
     fail(l, "a view needs an axis; a graph cannot read single elements, so "
             "take a slice such as x[i : i + 1]");
+  if (axes.rank > MaxViewRank)
+    fail(l, "a view has from 1 to %d axes", MaxViewRank);
   window->rank = axes.rank;
   for (int axis = 0; axis < axes.rank; axis++) {
     int64_t number;

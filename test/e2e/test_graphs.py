@@ -245,6 +245,7 @@ def test_a_launch_is_refused(tilec, device, flags, message):
         ("axpy(x, y[1:])", "axpy's 'y' has size M - 1 on axis 0, but needs M"),
         ("axpy(x[0], y)", "axpy's 'x' must be a view of f16 with 2 axes, but got a view f16[8]"),
         ("axpy(x, zeros((M, 8)))", "axpy's 'y' must be a view of f16 with 2 axes"),
+        ("zeros((1, 1, 1, 1, 1, M))", "a view has from 1 to 5 axes"),
         ("axpy(x)", "axpy needs the argument 'y'"),
         ("axpy(x, y, b=1)", "axpy has no parameter 'b'"),
         ("axpy(x, y, B=M)", "axpy's 'B' must be known at compile time"),
