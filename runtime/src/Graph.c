@@ -108,6 +108,13 @@ TilecStatus recordFill(Recording *recording, Fill fill) {
               NULL);
 }
 
+void rewindRecording(Recording *recording, const Recording *earlier) {
+  Region region = recording->region;
+  *recording = *earlier;
+  recording->region = region;
+  *recording->end = NULL;
+}
+
 //===--- The graph --------------------------------------------------------===//
 
 static void placeTemporaries(Recorded *call, uint64_t bytes, uint64_t base) {

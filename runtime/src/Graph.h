@@ -68,6 +68,10 @@ TilecStatus recordFill(Recording *recording, Fill fill) PRIVATE(recordFill);
 TilecStatus recordTemporary(Recording *recording, uint64_t bytes,
                             TilecCuAddress *address) PRIVATE(recordTemporary);
 
+// Takes back the calls made since `earlier` was copied from the recording.
+void rewindRecording(Recording *recording, const Recording *earlier)
+    PRIVATE(rewindRecording);
+
 struct TilecGraph {
   Scope scope;
   Region region;

@@ -270,19 +270,32 @@ static TilecStatus queueCalls(void *queue, TilecCuAddress temporaries) {
                     &(TilecCallVisitor){launchOne, clearOne, queue});
 }
 
+static TilecStatus recordCalls(Queue *queue, Recording *recording) {
+  Recording before = *recording;
+  TilecCuAddress temporaries = 0;
+  if (queue->walk->bytes)
+    TRY(recordTemporary(recording, queue->walk->bytes, &temporaries));
+  TilecStatus status = queueCalls(queue, temporaries);
+  if (status != TILEC_OK)
+    rewindRecording(recording, &before);
+  return status;
+}
+
 static TilecStatus queueSequence(Queue *queue) {
   const Walk *walk = queue->walk;
   const Instance *instance;
   TRY(instanceIn(&queue->scope, walk->call->kernel->module, &instance));
   Recording *recording = recordingOn(queue->stream);
-  if (walk->bytes && !recording)
-    return withScratch(&queue->scope,
-                       (ScratchLoan){instance->pool, queue->stream, walk->bytes,
-                                     queueCalls, queue});
-  TilecCuAddress temporaries = 0;
-  if (walk->bytes)
-    TRY(recordTemporary(recording, walk->bytes, &temporaries));
-  return queueCalls(queue, temporaries);
+  if (recording)
+    return recordCalls(queue, recording);
+  TilecStatus status =
+      walk->bytes ? withScratch(&queue->scope,
+                                (ScratchLoan){instance->pool, queue->stream,
+                                              walk->bytes, queueCalls, queue})
+                  : queueCalls(queue, 0);
+  // A variant's blocks are counted only in its turn, and TILEC_ERROR_ARGUMENT
+  // would promise that no earlier call was launched.
+  return status == TILEC_ERROR_ARGUMENT ? TILEC_ERROR_UNSUPPORTED : status;
 }
 
 TilecStatus launchSequence(const Kernel *graph, TilecStream stream,

@@ -245,6 +245,32 @@ static void testMisuse(void) {
   CHECK_OK(tilecStreamDestroy(stream));
 }
 
+// Only its variant shows that the second call has too many blocks.
+static void testLateRefusal(void) {
+  Arena arena = {0};
+  ModuleImage image = fakeImage(
+      &arena, "sm_80", true,
+      "kernel k\nscalar n i64\nvariant v\ngrid n\n"
+      "launch k:\nblocks 1, $grid0, 1\nthreads 1\n"
+      "kernel both\nscalar n i64\ngraph\ncall k(1)\ncall k(n)\nend\n");
+  TilecModule *module = loadImages(&image, 1);
+  const TilecKernel *both = tilecModuleKernel(module, 1);
+  const int64_t few = 2, many = 70000;
+  CHECK_OK(tilecGraphBegin(NULL));
+  CHECK_OK(tilecFill(NULL, MEMORY, 0, 8));
+  CHECK_FAILS(ARGUMENT, "70000 blocks", tilecLaunch(both, NULL, ARGS(&many)));
+  CHECK_OK(tilecLaunch(both, NULL, ARGS(&few)));
+  TilecGraph *graph = finish(NULL);
+  CHECK(tilecGraphTaskCount(graph) == 3);
+  tilecGraphDestroy(graph);
+
+  // The first call is queued, so the status cannot say that nothing was.
+  CHECK_FAILS(UNSUPPORTED, "70000 blocks",
+              tilecLaunch(both, NULL, ARGS(&many)));
+  tilecModuleUnload(module);
+  arenaFree(&arena);
+}
+
 // A driver from before CUDA 12.3 has only ordinary edges.
 static void testOldDriver(void) {
   static TilecDriver old;
@@ -268,5 +294,6 @@ void testGraphs(void) {
   testScope();
   testMisuse();
   testWidth();
+  testLateRefusal();
   testOldDriver();
 }
