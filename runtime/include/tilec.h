@@ -3,6 +3,7 @@
 // Every function may be called from any thread. None prints or exits.
 // A call works in the thread's current CUDA context. With none, it uses the
 // stream's, or else device 0's primary context, and leaves none current.
+// Later versions may add values to any enumeration.
 #ifndef TILEC_H
 #define TILEC_H
 

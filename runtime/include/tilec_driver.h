@@ -239,8 +239,8 @@ typedef struct {
 
 // Sends all later calls of the process to `driver`; null goes back to CUDA.
 // Call it while no other thread is in the runtime. The table must outlive every
-// module used with it. Pass sizeof(TilecDriver) as `bytes`: a table from an
-// older header is refused.
+// module used with it. Pass sizeof(TilecDriver) as `bytes`. Later versions may
+// append entries, and will do without those that a shorter table lacks.
 TILEC_API TilecStatus tilecSetDriver(const TilecDriver *driver, size_t bytes);
 
 // The table in use, which opens CUDA if none was installed.

@@ -56,6 +56,7 @@ typedef struct {
                       const void *const *args);
   TilecStatus (*clear)(void *data, void *memory, size_t bytes);
   void *data;
+  void (*reserved[5])(void); // Null: room for other kinds of step.
 } TilecCallVisitor;
 
 // Checks a call of a @graph function, and then shows the visitor each call that
