@@ -5,10 +5,21 @@ target_include_directories(TilecRuntimeObjects PRIVATE include)
 set_target_properties(TilecRuntimeObjects PROPERTIES C_VISIBILITY_PRESET hidden)
 
 # Only the path of a launch, and the search for dependencies, are built for speed.
-set(cold ${sources})
-list(FILTER cold EXCLUDE REGEX
-  "/(Call|Conflicts|Dag|Dispatch|Expression|Footprint|Launch|Recent|View)\\.c$")
-set_source_files_properties(${cold} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
+set(hot Call Conflicts Dag Dispatch Expression Footprint Launch Recent View)
+# These call neither the driver nor the user, and so do without unwind tables.
+set(leaves Call Common Conflicts Cubin Dag Description Expression Footprint ReadSequence Reader
+           Recent Tasks Types View)
+foreach(source ${sources})
+  cmake_path(GET source STEM stem)
+  set(flags -fno-plt)
+  if(NOT stem IN_LIST hot)
+    list(APPEND flags -Os)
+  endif()
+  if(stem IN_LIST leaves)
+    list(APPEND flags -fno-asynchronous-unwind-tables)
+  endif()
+  set_source_files_properties(${source} PROPERTIES COMPILE_OPTIONS "$<$<CONFIG:Release>:${flags}>")
+endforeach()
 
 add_library(TilecRuntime STATIC $<TARGET_OBJECTS:TilecRuntimeObjects>)
 add_library(TilecRuntimeShared SHARED $<TARGET_OBJECTS:TilecRuntimeObjects>)
