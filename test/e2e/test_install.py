@@ -214,6 +214,8 @@ def test_the_packages_hold_the_same_tree(prefix, tmp_path):
     depends = call("dpkg-deb", "-f", deb, "Depends")
     assert "libzstd" in depends
     assert not re.search("llvm|mlir", depends)
+    kibibytes = sum(path.lstat().st_size for path in (tmp_path / "root").rglob("*")) / 1024
+    assert int(call("dpkg-deb", "-f", deb, "Installed-Size")) == pytest.approx(kibibytes, rel=0.02)
 
 
 @pytest.fixture(scope="module")
