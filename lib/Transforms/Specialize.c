@@ -22,6 +22,10 @@ typedef struct {
 } Producer;
 
 static bool canFollow(Producer *producer, const Stream *stream) {
+  if (straddlesCopies(producer->slice.arena, stream))
+    return refuse(
+        stream->copies.at[0], "producer warp",
+        "a loop or a branch with copies lies between those of its loop");
   // A failure would leave loops half followed, so it is tried apart first.
   Slice trial = producerSlice(producer->slice.arena, producer->slice.scope);
   return (addStreamToSlice(&trial, stream) &&
@@ -117,18 +121,6 @@ static void buildProducer(Producer *producer, Builder *b, MlirBlock source) {
   }
 }
 
-// The producer fills a slot at its stream's last copy, but the consumer waits
-// for it at the first. With another stream's loop between, each would wait for
-// the other.
-static bool straddlesLoop(Arena *arena, const Stream *stream) {
-  for (MlirOperation op = stream->copies.at[0]; !sameOp(op, lastCopy(stream));
-       op = nextOp(op))
-    if (nestedOpsOfKind(arena, op, OpCopy).count)
-      return !refuse(stream->copies.at[0], "producer warp",
-                     "another loop of copies lies between those of its loop");
-  return false;
-}
-
 static bool isTaken(const Streams *streams, const Stream *stream) {
   FOR_EACH (other, *streams)
     if (sameOp(other->copies.at[0], stream->copies.at[0]))
@@ -142,8 +134,7 @@ static Streams chooseStreams(Pass *pass, Producer *producer) {
           chosen = {0};
   int64_t spentBytes = 0;
   FOR_EACH (stream, found) {
-    if (!stream->isTma || straddlesLoop(arena, stream) ||
-        !canFollow(producer, stream))
+    if (!stream->isTma || !canFollow(producer, stream))
       continue;
     stream->spareBytes -= spentBytes;
     Stream prelude = preludeOf(arena, stream);

@@ -94,11 +94,21 @@ Stream splitStream(Arena *arena, Stream *stream) {
   return late;
 }
 
+bool straddlesCopies(Arena *arena, const Stream *stream) {
+  MlirOperation last = stream->copies.at[stream->copies.count - 1];
+  for (MlirOperation op = stream->copies.at[0]; !sameOp(op, last);
+       op = nextOp(op))
+    if (nestedOpsOfKind(arena, op, OpCopy).count)
+      return true;
+  return false;
+}
+
+// A ring has one filler, so a producer must be able to take each of its loops.
 static bool mayShare(Arena *arena, const Stream *stream) {
   Slice slice = producerSlice(arena, kernelOf(stream->loop));
   return stream->isTma && opKind(stream->loop) == OpFor &&
          !nestedOpsOfKind(arena, stream->loop, OpFor).count &&
-         addStreamToSlice(&slice, stream);
+         !straddlesCopies(arena, stream) && addStreamToSlice(&slice, stream);
 }
 
 // Loops that run one after another, and copy alike, can go round one ring.

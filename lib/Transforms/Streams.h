@@ -31,6 +31,11 @@ Streams findStreams(Pass *pass, MlirOperation kernel, int wantedSlots);
 // the bounds and conditions of all that holds them.
 bool addStreamToSlice(Slice *slice, const Stream *stream);
 
+// Whether a loop or a branch with copies lies between two of the stream's. A
+// producer fills a slot at the last, but its consumer waits at the first, so
+// each could wait for the other.
+bool straddlesCopies(Arena *arena, const Stream *stream);
+
 // Whether the loop's last product takes a computed operand, after another
 // product, and alone reads one of the copies.
 bool hasLateCopy(Arena *arena, const Stream *stream);

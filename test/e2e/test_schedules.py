@@ -290,3 +290,30 @@ def test_addresses_are_worked_out_beside_a_running_product(run, rng):
     steps = [slice(k, k + 64) for k in range(0, 256, 64)]
     expected = sum(a[votes[k].sum() * (places & 1) + places, k] @ w[k] for k in steps)
     np.testing.assert_array_equal(arrays["c"], expected)
+
+
+@pytest.mark.parametrize("device", HOPPER, ids=str)
+def test_a_loop_that_no_producer_takes_has_room_of_its_own(run, rng):
+    # The loops copy alike, but the branch keeps the second from the first one's ring.
+    source = """
+        @kernel(grid=(1,))
+        def k(a: f16[128, K], b: f16[K, 256], c: f32[128, 256]):
+            acc = zeros((128, 256), f32)
+            for k in range(0, K, 64):
+                acc += a[:, k : k + 64] @ b[k : k + 64, :]
+            for k in range(0, K, 64):
+                x = a[:, k : k + 64]
+                if k == 64:
+                    acc += a[:, 0:16] @ b[0:16, :]
+                acc += x @ b[k : k + 64, :]
+            c[:, :] = acc
+    """
+    a, b = rng.integers(-3, 4, (128, 192)), rng.integers(-3, 4, (192, 256))
+    arrays = run(
+        source,
+        *switch_flags(general=0, tma_store=0),
+        a=a.astype(np.float16),
+        b=b.astype(np.float16),
+        c=poisoned((128, 256), "f32"),
+    )
+    np.testing.assert_array_equal(arrays["c"], 2 * a @ b + a[:, :16] @ b[:16])
