@@ -46,11 +46,16 @@ static Block philox(Lowering *l, const Constants *c, const Value *seed,
     for (int half = 0; half < 2; half++) {
       const Value *factor = wordOf(l, c, c->multipliers[!half]);
       const Value *mixed = block.at[half ? 0 : 2];
-      const Value *high = unsignedHighProduct(l, mixed, factor);
+      // One instruction gives both halves of a product of 32-bit words.
+      const Value *product =
+          binary(l, OperatorMultiply, convert(l, mixed, ElementU64),
+                 convert(l, factor, ElementU64));
+      const Value *high = c == &wide ? unsignedHighProduct(l, mixed, factor)
+                                     : highWord(l, product);
       next.at[2 * half] = binary(
           l, OperatorBitXor,
           binary(l, OperatorBitXor, high, block.at[2 * half + 1]), keys[half]);
-      next.at[2 * half + 1] = binary(l, OperatorMultiply, mixed, factor);
+      next.at[2 * half + 1] = convert(l, product, c->word);
       keys[half] =
           binary(l, OperatorAdd, keys[half], wordOf(l, c, c->keySteps[half]));
     }
