@@ -117,6 +117,9 @@ bool splitDepth(Pass *pass, MlirOperation kernel) {
     return false;
   if (findLoop(pass, kernel).ptr) {
     kernel = alternativeTo(pass, kernel, "split", "split");
+    // Triton's small tiles share multiprocessors, which the costs leave out.
+    if (hasAttr(kernel, "tile.triton") && !switchValue(kernel, "split", 0))
+      addLaunchLine(kernel, "guard $grid0 * $grid1 * $grid2 <= $sms");
     split(pass, kernel, findLoop(pass, kernel), ways);
   }
   return true;

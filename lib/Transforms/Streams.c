@@ -203,6 +203,10 @@ Streams findStreams(Pass *pass, MlirOperation kernel, int wantedSlots) {
     if (!stream->isTma && hasAttr(kernel, "tile.triton") && wanted > 2 &&
         readsAddresses(pass->arena, stream))
       wanted--;
+    // Its authors chose their tiles to suit its default.
+    if (!stream->isTma && hasAttr(kernel, "tile.triton") &&
+        !hasAttr(kernel, "tile.stages"))
+      wanted = minInt(wanted, 3);
     wanted = switchValue(kernel, "stages", wanted);
     int64_t room = sharedShare(kernel) - bytesBeside(pass->arena, stream, all);
     stream->roomySlots = 1 + room / maxInt(allSlotBytes, 1);
