@@ -28,13 +28,13 @@ enum {
   ShortestLoop = 3,
 };
 
-// An address that waits for another load would stall the iteration before.
-static bool followsFromCounter(Arena *arena, MlirOperation loop,
-                               MlirOperation load) {
-  Slice slice = {arena, loop, true, {arena}};
+// An address that waits for another load would stall what it ran ahead of.
+static bool isKnownAhead(Arena *arena, MlirOperation scope,
+                         MlirOperation load) {
+  Slice slice = {arena, scope, true, {arena}};
   if (!addAddressToSlice(&slice, load))
     return false;
-  Ops ops = opsOfSlice(&slice, blockOf(loop, 0));
+  Ops ops = opsOfSlice(&slice, blockOf(scope, 0));
   FOR_EACH (op, ops)
     if (opKind(*op) == OpLoad || opKind(*op) == OpConvertLayout ||
         mlirOperationGetNumRegions(*op))
@@ -93,18 +93,57 @@ static Ops buildAhead(Arena *arena, Builder *b, MlirOperation loop, Ops loads,
   return copies;
 }
 
+static void turnIntoPrefetch(MlirOperation load) {
+  Builder b = builderBefore(load);
+  Access access = accessOf(load);
+  copyAccessHints(load, buildPrefetchOp(&b, &access));
+  mlirOperationDestroy(load);
+}
+
 static void askL2(Arena *arena, MlirOperation loop, Ops loads) {
   Builder b = builderAfter(loads.at[loads.count - 1]);
   Ops copies =
       buildAhead(arena, &b, loop, loads, mlirBlockGetArgument(b.block, 0), 1);
-  FOR_EACH (copy, copies) {
-    Builder at = builderBefore(*copy);
-    Access access = accessOf(*copy);
-    copyAccessHints(*copy, buildPrefetchOp(&at, &access));
-    mlirOperationDestroy(*copy);
-  }
+  FOR_EACH (copy, copies)
+    turnIntoPrefetch(*copy);
   FOR_EACH (load, loads)
     remark(*load, "L2 is asked for it an iteration early");
+}
+
+// Unrolled updates in place wait for each other's stores, so L2 is asked for
+// all that they read at the start.
+static void askForUpdates(Arena *arena, MlirOperation kernel) {
+  enum { MostAsked = 16 };
+  MlirBlock body = blockOf(kernel, 0);
+  Map isWritten = {arena}, isReread = {arena};
+  Ops loads = {0};
+  FOR_EACH_OP (op, body) {
+    if (isControlFlow(opKind(op)) || opKind(op) == OpBarrier)
+      return;
+    if (opKind(op) == OpStore)
+      mapValue(&isWritten, operandOf(op, 0), operandOf(op, 0));
+    if (opKind(op) != OpLoad || !isTile(typeOf(resultOf(op))))
+      continue;
+    VEC_PUSH(arena, loads, op);
+    if (mapGet(&isWritten, operandOf(op, 0).ptr))
+      mapValue(&isReread, operandOf(op, 0), operandOf(op, 0));
+  }
+  if (loads.count > MostAsked)
+    return;
+  FOR_EACH (load, loads) {
+    if (!mapGet(&isReread, operandOf(*load, 0).ptr) ||
+        !isKnownAhead(arena, kernel, *load))
+      continue;
+    Slice slice = {arena, kernel, true, {arena}};
+    addAddressToSlice(&slice, *load);
+    Builder b = builderAtStart(body, mlirOperationGetLocation(*load));
+    Map map = {arena};
+    FOR_EACH_OP (op, body)
+      if (isInSlice(&slice, op))
+        buildClone(&b, op, &map);
+    turnIntoPrefetch(buildClone(&b, *load, &map));
+    remark(*load, "L2 is asked for it at the start");
+  }
 }
 
 // Remakes the loop so that it carries what the loads give.
@@ -170,10 +209,11 @@ typedef struct {
   Ops early, asked;
 } Prefetches;
 
-// Elements that come one by one would have to be packed, and so waited for.
-static bool fillsWords(MlirOperation load) {
+// Elements that come one by one take a register each until they are packed.
+static bool isCompact(MlirOperation load) {
+  enum { FewWords = 4 };
   MlirValue tile = resultOf(load);
-  return wordsOf(tile) == 1 ||
+  return wordsOf(tile) <= FewWords ||
          vectorInUse(load).length * elementBytes(typeOf(tile)) >= 4;
 }
 
@@ -185,8 +225,8 @@ static Prefetches planPrefetches(Arena *arena, MlirOperation loop) {
   bool isAlone = needed * FewBlocks > limit;
   Prefetches plan = {loop};
   FOR_EACH_OP (op, blockOf(loop, 0)) {
-    if (opKind(op) != OpLoad || !followsFromCounter(arena, loop, op) ||
-        !fillsWords(op))
+    if (opKind(op) != OpLoad || !isKnownAhead(arena, loop, op) ||
+        !isCompact(op))
       continue;
     if (wordsOf(resultOf(op)) <= room &&
         !isWrittenWithin(arena, operandOf(op, 0), loop)) {
@@ -242,6 +282,7 @@ bool prefetchLoops(Pass *pass, MlirOperation kernel) {
                    hasAttr(kernel, "tile.triton") &&
                        !hasAttr(kernel, "tile.fallback")))
     return true;
+  askForUpdates(arena, kernel);
   Plans plans = planLoops(arena, kernel);
   if (!plans.count)
     return true;

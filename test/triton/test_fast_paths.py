@@ -183,3 +183,18 @@ def test_a_tile_with_an_axis_for_each_bit(launch, rng):
     hadamard = (-1) ** np.bitwise_count(np.arange(1024)[:, None] & np.arange(1024)).astype(int)
     out = launch(source, "*i32:16, *i32:16, 10", "1", x=x, y=poisoned(1024, "i32"))
     assert_same(out["y"], hadamard @ x)
+
+
+def test_unrolled_updates_in_place(launch, tmp_path, rng):
+    """Each part reads what the one before it wrote, though L2 is asked for all at the start."""
+    source = """
+    @triton.jit
+    def kernel(x):
+        for part in tl.static_range(3):
+            i = part * 512 + tl.arange(0, 512)
+            tl.store(x + 512 + i, 2 * tl.load(x + i))
+    """
+    x = rng.standard_normal((4, 512), np.float32)
+    assert_same(launch(source, "*fp32:16", "1", x=x)["x"], x[0] * 2 ** np.arange(4)[:, None])
+    ptx = lower(tmp_path / "k.py", "--signature", "*fp32:16", ending=".ptx")
+    assert ptx.count("prefetch.global.L2") == 3
