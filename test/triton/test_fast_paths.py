@@ -196,5 +196,5 @@ def test_unrolled_updates_in_place(launch, tmp_path, rng):
     """
     x = rng.standard_normal((4, 512), np.float32)
     assert_same(launch(source, "*fp32:16", "1", x=x)["x"], x[0] * 2 ** np.arange(4)[:, None])
-    ptx = lower(tmp_path / "k.py", "--signature", "*fp32:16", ending=".ptx")
+    ptx = lower(tmp_path / "k.py", "--signature", "*fp32:16", "--num-warps", "4", ending=".ptx")
     assert ptx.count("prefetch.global.L2") == 3
