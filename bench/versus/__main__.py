@@ -85,7 +85,7 @@ def main() -> int:
         for compiler in ("TRITON", "TILEC"):
             os.environ.setdefault(f"{compiler}_CACHE_DIR", str(Path(folder, compiler)))
         try:
-            ours = {"tilec": {}} | dict(options.candidate)
+            ours: dict[str, Switches] = {"tilec": {}} | dict(options.candidate)
             return int(bool(failures(time_cases(names, ours, options.rounds, options.out))))
         except GpuError as error:
             print(f"error: cannot time kernels: {error}", file=sys.stderr)
