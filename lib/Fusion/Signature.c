@@ -183,6 +183,18 @@ static void writeInterface(const Signature *s) {
               mlirFunctionTypeGet(context, s->formals.count, types, 0, NULL)));
 }
 
+// Reports then speak of the graph's memory, not of the parts' parameters.
+static void nameViewsAfterArguments(Signature *s) {
+  FOR_EACH (formal, s->formals)
+    if (formal->kind == PassedView)
+      formal->name = "";
+  for (intptr_t i = 0; i < s->formals.count; i++) {
+    const char *root = s->arguments.at[i].window.root;
+    if (s->formals.at[i].kind == PassedView)
+      s->formals.at[i].name = freshName(s, root + (*root == '$'));
+  }
+}
+
 void finishSignature(Signature *s) {
   for (intptr_t i = s->formals.count - 1; i >= 0; i--) {
     Formal *formal = &s->formals.at[i];
@@ -193,6 +205,7 @@ void finishSignature(Signature *s) {
     if (isOnlyMeasured(parameterAt(s, i)))
       dropView(s, i);
   }
+  nameViewsAfterArguments(s);
   writeInterface(s);
 }
 

@@ -269,6 +269,16 @@ def test_a_graph_shows_the_launches_that_it_makes(tilec, flags):
     assert work(report) == pytest.approx([2 * 1024, 8 * 1001, 16 * 1001], rel=1e-3)
 
 
+def test_a_merged_kernel_has_the_graphs_names(tilec):
+    head, graph = GRAPH.split("@graph")
+    source = head + "@graph" + re.sub(r"\by\b", "after", re.sub(r"\bx\b", "before", graph))
+    report = tilec("explain", tilec.file(source), "--kernel=chain", "N=1001").stdout
+    assert set(re.findall(r"^ +((?:load|store) \w+):", report, re.M)) == {
+        "load before",
+        "store after",
+    }
+
+
 def test_triton_source_and_its_helpers(tilec):
     tilec.file(TRITON_HELPER, "helper.py")
     words = [tilec.file(TRITON, "copy.py"), "--signature=*fp32:16, *fp32:16, i32:16", "--grid=4"]
