@@ -29,7 +29,7 @@ static const Function *parseSignature(Lowering *l, const char *name,
     return function;
   Stmts file = {0};
   SyntaxError error;
-  parseFile(l->names, source, strlen(source), &file, &error);
+  parseFile(l->names, source, strlen(source), false, &file, &error);
   assert(file.count == 1 && "built-in signatures are valid");
   mapSet(&l->signatures, source, file.at[0]->function);
   return file.at[0]->function;

@@ -1,10 +1,12 @@
-// Debugging.c: device_print, device_assert and inline PTX.
+// Debugging.c: printing, device_assert and inline PTX.
 //
 // A print loops over its tile and an assert reduces its own, so the ops take
 // scalars, and every device prints a program's lines in one order.
 #include "Builtins.h"
+#include "Python.h"
 
 #include "tilec/Dialect/InlinePtx.h"
+#include "tilec/IR/Diagnostics.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -244,7 +246,32 @@ static const Value *lowerAsm(Lowering *l, Arguments a) {
   return a.at[3]->kind == ValueTuple ? tupleOf(l, results) : results.at[0];
 }
 
+static const Value *lowerStaticPrint(Lowering *l, Arguments a) {
+  Name separator = expectString(l, a.at[1], "sep");
+  const char *line = "";
+  Items values = a.at[0]->items;
+  for (intptr_t i = 0; i < values.count; i++) {
+    const char *text = valueText(l, values.at[i]);
+    line = arenaFormat(l->arena, "%s%s%s", line, i ? separator : "",
+                       text ? text : describe(l, values.at[i]));
+    spend(l, (int64_t)strlen(line) / 16);
+  }
+  SourcePlace place = placeOf(currentLocation(l));
+  for (bool hasMore = place.file; hasMore;) {
+    int length = (int)strcspn(line, "\n");
+    spend(l, 16);
+    VEC_PUSH(l->arena, l->prints,
+             arenaFormat(l->arena, "%s:%d:%d: printed: %.*s", place.file,
+                         place.line, place.column, length, line));
+    hasMore = line[length];
+    line += length + 1;
+  }
+  return &noneValue;
+}
+
 const Builtin debugBuiltins[] = {
+    {"static_print", "*values, sep=' ', end='', file=None, flush=False",
+     lowerStaticPrint},
     {"device_print", "*args, hex=False", lowerPrint},
     {"print", "*args, hex=False", lowerPrint},
     {"device_assert", "cond, msg=\"\", mask=None", lowerAssert},

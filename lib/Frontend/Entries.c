@@ -57,6 +57,44 @@ static bool takeType(Lowering *l, const char **text, Element *element) {
   return true;
 }
 
+static _Noreturn void failNoType(Lowering *l, const char *text,
+                                 const char *complaint) {
+  fail(l,
+       "'%s' %s; the types are i1, i8, i16, i32, i64, u8, u16, u32, u64, "
+       "fp8e4nv, fp8e5, fp16, bf16, fp32 and fp64",
+       text, complaint);
+}
+
+// Whether it is what C, NumPy, PyTorch or a .tile file calls a type.
+static bool isOtherTypeName(const char *text) {
+  static const char *const names[] = {
+      "int",     "float",  "bool",    "long",    "half",     "double",
+      "f16",     "f32",    "f64",     "float16", "bfloat16", "float32",
+      "float64", "size_t", "int32_t", "int64_t"};
+  size_t length = strcspn(text, ":* ");
+  for (int i = 0; i < COUNT_OF(names); i++)
+    if (length == strlen(names[i]) && startsWith(text, names[i]))
+      return true;
+  return false;
+}
+
+// Catches the notations of Triton's Python API, and of other languages.
+static void refuseOtherNotation(Lowering *l, const char *text) {
+  size_t length = strlen(text), name = nameLength(text);
+  if (isOtherTypeName(text))
+    failNoType(l, text, "is not a type");
+  if (!strcmp(text, "constexpr") || !strcmp(text, "tl.constexpr"))
+    fail(l, "in place of '%s', give the constant's value", text);
+  if (name && text[name] == ':')
+    fail(l, "a named entry is written NAME=ENTRY, but got '%s'", text);
+  if (length > 2 && strchr("'\"", *text) && text[1] == '*') {
+    const char *rest = text + 2;
+    Element element;
+    if (takeType(l, &rest, &element))
+      fail(l, "a type takes no quotes, but got %s", text);
+  }
+}
+
 static int64_t parseDivisor(Lowering *l, const char *text) {
   text += strspn(text, spaces);
   if (!*text)
@@ -97,7 +135,7 @@ static Entry parsePointer(Lowering *l, const char *text) {
   Entry entry = {EntryPointer};
   const char *rest = text + 1 + (text[1] == 'k');
   if (!takeType(l, &rest, &entry.element))
-    fail(l, "'%s' points to no supported type", text);
+    failNoType(l, text, "points to no supported type");
   entry.divisor = parseDivisor(l, rest);
   return entry;
 }
@@ -113,6 +151,8 @@ static Entry parseEntry(Lowering *l, const char *text) {
   Entry entry = {EntryScalar};
   const char *rest = text;
   if (takeType(l, &rest, &entry.element)) {
+    if (*rest == '*')
+      fail(l, "a pointer's star comes first, as in *fp32, but got '%s'", text);
     entry.divisor = parseDivisor(l, rest);
     if (entry.divisor && !isIntegerElement(entry.element))
       fail(l, "only integers and pointers have a divisor, but got '%s'", text);
@@ -121,6 +161,7 @@ static Entry parseEntry(Lowering *l, const char *text) {
   if (*text == '(' && *endOfEntry(text + 1) == ',' && text[length - 1] == ')')
     return (Entry){EntryTuple, .items = parseEntries(
                                    l, trimmed(l, text + 1, text + length - 1))};
+  refuseOtherNotation(l, text);
   const Value *value = lowerExpr(l, parseOption(l, text));
   if (!isConstant(value) || isOpaque(value))
     fail(l, "'%s' is neither a type nor a constant", text);

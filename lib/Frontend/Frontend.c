@@ -43,7 +43,7 @@ static void runTopLevel(Lowering *l, const FrontendOptions *options) {
   }
   Stmts file = {0};
   SyntaxError error;
-  if (!parseFile(l->names, options->source, options->sourceLength, &file,
+  if (!parseFile(l->names, options->source, options->sourceLength, false, &file,
                  &error)) {
     l->position = error.position;
     fail(l, "%s", error.message);
@@ -66,6 +66,7 @@ static bool runTask(Lowering *l, const FrontendOptions *options, Task *task,
     return false;
   runTopLevel(l, options);
   task(l, result);
+  flushPrints(l);
   return true;
 }
 
@@ -80,6 +81,7 @@ static bool run(MlirContext context, const FrontendOptions *options, Task *task,
                 .fileName = stringRef(options->fileName),
                 .isTriton = isTritonFile(options->fileName),
                 .triton = options->triton,
+                .printed = options->printed,
                 .modules = {&arena},
                 .bindings = {&arena},
                 .detached = mlirRegionCreate(),

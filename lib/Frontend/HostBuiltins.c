@@ -137,6 +137,11 @@ static bool isInstance(Lowering *l, const Value *value, const Value *type) {
                  {"dict", kind == ValueDict},
                  {"tensor", isTensor},
                  {"constexpr", isConstant(value) && !isTensor},
+                 {"constexpr_type", kind == ValueRecord &&
+                                        value->items.count == 2 &&
+                                        entryIn(value, textValue(l, "value"))},
+                 {"const", false},
+                 {"slice", kind == ValueSlice},
                  {"dtype", isType(value)},
                  {"pointer_type", kind == ValuePointerType},
                  {"block_type", kind == ValueBlockType},

@@ -14,8 +14,8 @@ const Scope *parseModuleScope(Lowering *l, ScopeKind kind, Name name,
   SyntaxError error = {.message = "the file is too long"};
   spend(l, (int64_t)source.sourceLength / 64);
   if (source.sourceLength > MaxSourceBytes ||
-      !parseFile(l->names, source.source, source.sourceLength, &scope.body,
-                 &error))
+      !parseFile(l->names, source.source, source.sourceLength, true,
+                 &scope.body, &error))
     failAgain(l, (Failure){error.message,
                            mlirLocationFileLineColGet(
                                l->context, stringRef(fileName),

@@ -322,6 +322,33 @@ static Token takeText(Lexer *lexer, TokenKind kind, size_t length) {
   return token;
 }
 
+// The bytes of a letter outside ASCII, or 0. It rules out only the blocks of
+// spaces, quotes and signs that editors and web pages put into code.
+static int wideLetterLength(const Lexer *lexer, int ahead) {
+  int first = peek(lexer, ahead);
+  if (!lexer->takesUnicode || first < 0xC2 || first > 0xF4)
+    return 0;
+  int length = 2 + (first >= 0xE0) + (first >= 0xF0);
+  uint32_t code = first & (0x7F >> length);
+  for (int i = 1; i < length; i++) {
+    if ((peek(lexer, ahead + i) & 0xC0) != 0x80)
+      return 0;
+    code = code << 6 | (peek(lexer, ahead + i) & 0x3F);
+  }
+  static const uint32_t signs[][2] = {
+      {0x80, 0xB4},     {0xB6, 0xBF},     {0xD7, 0xD7},      {0xF7, 0xF7},
+      {0x2000, 0x206F}, {0x2190, 0x2BFF}, {0x3000, 0x3004},  {0x3008, 0x3020},
+      {0xFE30, 0xFE6F}, {0xFEFF, 0xFF20}, {0x1F000, 0x1FFFF}};
+  for (int i = 0; i < COUNT_OF(signs); i++)
+    if (code >= signs[i][0] && code <= signs[i][1])
+      return 0;
+  return length;
+}
+
+static int letterLength(const Lexer *lexer, int ahead) {
+  return isLetter(peek(lexer, ahead)) ? 1 : wideLetterLength(lexer, ahead);
+}
+
 static Token lexName(Lexer *lexer) {
   static const char *const keywords[] = {
       "False",  "None",   "True",    "and",      "as",       "assert", "async",
@@ -330,8 +357,9 @@ static Token lexName(Lexer *lexer) {
       "import", "in",     "is",      "lambda",   "nonlocal", "not",    "or",
       "pass",   "raise",  "return",  "try",      "while",    "with",   "yield"};
   int length = 0;
-  while (isLetter(peek(lexer, length)) || isDigit(peek(lexer, length)))
-    length++;
+  for (int step;
+       (step = letterLength(lexer, length) + isDigit(peek(lexer, length)));)
+    length += step;
   if (length > MaxNameLength)
     failSyntax(lexer, here(lexer), "a name has at most %d characters",
                MaxNameLength);
@@ -369,6 +397,10 @@ static Token lexPunctuation(Lexer *lexer) {
       return takeText(lexer, TokenFixed, strlen(compounds[i]));
   if (isOneOf(c, "()[]{}"))
     matchBracket(lexer, c);
+  else if (c >= 0x80 && lexer->takesUnicode)
+    failSyntax(lexer, here(lexer),
+               "this character is neither ASCII nor a letter in UTF-8, so only "
+               "comments and strings may hold it");
   else if (c >= 0x80)
     failSyntax(lexer, here(lexer),
                "only comments and strings may hold characters outside ASCII");
@@ -460,5 +492,5 @@ Token nextToken(Lexer *lexer) {
     return lexString(lexer, &quoting);
   if (isDigit(c) || (c == '.' && isDigit(peek(lexer, 1))))
     return lexNumber(lexer);
-  return isLetter(c) ? lexName(lexer) : lexPunctuation(lexer);
+  return letterLength(lexer, 0) ? lexName(lexer) : lexPunctuation(lexer);
 }

@@ -43,6 +43,7 @@ typedef struct {
   Interner *names;
   SyntaxError *error;
   jmp_buf *failure;
+  bool takesUnicode; // In names.
   const char *next, *end, *lineStart;
   int32_t line;
   bool isInLine; // Whether the logical line has had a token.
@@ -59,7 +60,7 @@ typedef struct {
   } brackets[MaxNesting];
 } Lexer;
 
-// `names`, `error` and `failure` must be set, and the rest zero.
+// The first four fields must be set, and the rest zero.
 void startLexer(Lexer *lexer, const char *source, size_t length);
 Token nextToken(Lexer *lexer);
 

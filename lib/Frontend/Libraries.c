@@ -256,7 +256,7 @@ bool findTritonType(const char *name, Element *element) {
 // Kernels compare types with these, though no NVIDIA GPU computes in them.
 static bool isForeignType(const char *name) {
   return !strcmp(name, "float8e4b8") || !strcmp(name, "float8e4b15") ||
-         !strcmp(name, "float8e5b16");
+         !strcmp(name, "float8e5b16") || !strcmp(name, "void");
 }
 
 const Value *languageMember(Lowering *l, ScopeKind kind, Name name) {

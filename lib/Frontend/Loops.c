@@ -251,6 +251,7 @@ static void lowerBody(Lowering *l, RunTimeLoop *r) {
 static void lowerUntilSettled(Lowering *l, RunTimeLoop *r) {
   for (;;) {
     bool isOwnTrial = carriesWeak(r);
+    intptr_t printCount = l->prints.count;
     l->trialDepth += isOwnTrial;
     lowerBody(l, r);
     bool hasChanged = settleAll(l, r, l->trialDepth);
@@ -261,6 +262,7 @@ static void lowerUntilSettled(Lowering *l, RunTimeLoop *r) {
     if (l->trialDepth ? !mayLearnMore : !hasChanged && !isOwnTrial)
       return;
     discardBlock(r->body);
+    l->prints.count = printCount;
     if (!mayLearnMore)
       FOR_EACH (c, r->carried)
         c->form = strengthen(l, c->form);

@@ -17,9 +17,16 @@ MlirLocation currentLocation(Lowering *l) {
   return caller.ptr ? mlirLocationCallSiteGet(location, caller) : location;
 }
 
+void flushPrints(Lowering *l) {
+  for (intptr_t i = 0; l->printed && i < l->prints.count; i++)
+    textFormat(l->printed, "%s\n", l->prints.at[i]);
+  l->prints.count = 0;
+}
+
 // The caller can quote only the file that it passed, so an imported module's
 // line goes with the message.
 static void report(Lowering *l, Failure failure) {
+  flushPrints(l);
   SourcePlace place = placeOf(failure.location);
   const Scope *module =
       place.file && strcmp(place.file, l->fileName.data) != 0

@@ -123,6 +123,9 @@ struct Lowering {
   // place.
   const Map *presets;
   MlirLocation calledFrom;
+  // static_print's lines wait here, since a loop may be lowered more than once.
+  VEC(const char *) prints;
+  Text *printed;
 
   int depth, trialDepth;
   int64_t steps, ops, visits;
@@ -146,6 +149,8 @@ _Noreturn void failAgain(Lowering *l, Failure failure);
 // Runs a task and survives its failure. What it set cannot be undone.
 Failure attempt(Lowering *l, void (*task)(Lowering *l, void *data), void *data);
 MlirLocation currentLocation(Lowering *l);
+// Moves `prints` to `printed`.
+void flushPrints(Lowering *l);
 
 // Finds the likeliest meaning of a misspelt name. Start with `{name}`.
 typedef struct {

@@ -191,6 +191,11 @@ static const Value *ownMember(Lowering *l, const Value *base, Name name) {
   case ValueHelper:
     return !strcmp(name, "__name__") ? textValue(l, base->function->name)
                                      : NULL;
+  case ValueSlice:
+    return !strcmp(name, "start")  ? base->items.at[0]
+           : !strcmp(name, "stop") ? base->items.at[1]
+           : !strcmp(name, "step") ? base->items.at[2]
+                                   : NULL;
   case ValueTuple:
     return !strcmp(name, "values") ? base : NULL;
   default:
@@ -198,8 +203,18 @@ static const Value *ownMember(Lowering *l, const Value *base, Name name) {
   }
 }
 
+const Value *constexprType(Lowering *l, const Value *constant) {
+  Items fields = {0};
+  appendItems(l, &fields, ITEMS(textValue(l, "value"), constant));
+  return compoundValue(l, ValueRecord, fields);
+}
+
 // A constant stands for its own tl.constexpr.
 const Value *memberOf(Lowering *l, const Value *base, Name name) {
+  if (!strcmp(name, "type") &&
+      (base->kind == ValueString || base->kind == ValueNone ||
+       (base->kind == ValueLiteral && base->isWeak)))
+    return constexprType(l, base);
   const Value *member = ownMember(l, base, name);
   return member || strcmp(name, "value") != 0 || !isConstant(base) ? member
                                                                    : base;

@@ -385,12 +385,12 @@ static void parseStatement(Parser *p, Stmts *list) {
     parseLine(p, list);
 }
 
-bool parseFile(Interner *names, const char *source, size_t length, Stmts *file,
-               SyntaxError *error) {
+bool parseFile(Interner *names, const char *source, size_t length,
+               bool takesUnicode, Stmts *file, SyntaxError *error) {
   jmp_buf failure;
   if (setjmp(failure))
     return false;
-  Parser p = {{names, error, &failure}, names->arena};
+  Parser p = {{names, error, &failure, takesUnicode}, names->arena};
   startLexer(&p.lexer, length ? source : "", length);
   advance(&p);
   while (p.token.kind != TokenEnd)

@@ -4,9 +4,10 @@
 
 #include "Lexer.h"
 
-// Parses a whole file into the interner's arena, or fills in `error`.
-bool parseFile(Interner *names, const char *source, size_t length, Stmts *file,
-               SyntaxError *error);
+// Parses a whole file into the interner's arena, or fills in `error`. Names are
+// ASCII unless it `takesUnicode`.
+bool parseFile(Interner *names, const char *source, size_t length,
+               bool takesUnicode, Stmts *file, SyntaxError *error);
 
 // The rest is shared by ParseExpr.c and ParseStmt.c.
 

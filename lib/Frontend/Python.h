@@ -89,11 +89,15 @@ const Value *expectEntry(Lowering *l, const Value *dict, const Value *key);
 void setEntry(Lowering *l, Items *entries, const Value *key,
               const Value *value);
 
-// What str() gives.
+// What str() gives, which for a tile is its type and shape; or else null.
+const char *valueText(Lowering *l, const Value *value);
+// Like valueText, but it fails if there is none.
 const char *pythonText(Lowering *l, const Value *value);
 const Value *lowerFormat(Lowering *l, Name pattern);
 
 extern const Builtin pythonBuiltins[], stringMethods[], dictMethods[];
+// The type of a constant, which is a record of its `value`.
+const Value *constexprType(Lowering *l, const Value *constant);
 // `base.name`, with a method bound to `base`. Null if there is none.
 const Value *memberOf(Lowering *l, const Value *base, Name name);
 const Value *expectMember(Lowering *l, const Value *base, Name name);

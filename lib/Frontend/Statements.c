@@ -208,6 +208,9 @@ static bool lowerStatement(Lowering *l, const Stmt *stmt, Stmts rest,
   case StmtPass:
     break;
   default:
+    if (stmt->kind == StmtImport && !l->isTriton)
+      fail(l, "'import' is not part of the tile language; Triton source needs "
+              "a name that ends in .py");
     failUnsupported(l, stmt->construct);
   }
   return false;

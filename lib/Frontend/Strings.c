@@ -6,10 +6,47 @@
 #include <stdlib.h>
 #include <string.h>
 
+static const char *tupleText(Lowering *l, Items items) {
+  const char *text = "";
+  for (intptr_t i = 0; i < items.count; i++) {
+    const Value *item = items.at[i];
+    const char *part = item->kind == ValueString
+                           ? arenaFormat(l->arena, "'%s'", item->string)
+                           : valueText(l, item);
+    if (!part)
+      return NULL;
+    text = arenaFormat(l->arena, "%s%s%s", text, i ? ", " : "", part);
+    spend(l, (int64_t)strlen(text) / 16);
+  }
+  return arenaFormat(l->arena, "(%s%s)", text, items.count == 1 ? "," : "");
+}
+
+const char *valueText(Lowering *l, const Value *value) {
+  const char *element = l->isTriton ? tritonTypeName(value->element)
+                                    : elementName(value->element);
+  if (value->kind == ValuePointer || value->kind == ValuePointerType)
+    element =
+        arenaFormat(l->arena, l->isTriton ? "pointer<%s>" : "ptr[%s]", element);
+  switch (value->kind) {
+  case ValueString:
+    return value->string;
+  case ValueType:
+  case ValuePointerType:
+    return element;
+  case ValueTuple:
+    return tupleText(l, value->items);
+  case ValueTile:
+  case ValuePointer:
+    return arenaFormat(
+        l->arena, "%s%s", element,
+        axesText(l, axesOf(value->kind == ValueTile ? value : value->offset)));
+  default:
+    return constantText(l, value);
+  }
+}
+
 const char *pythonText(Lowering *l, const Value *value) {
-  const char *text = value->kind == ValueString ? value->string
-                     : value->kind == ValueType ? tritonTypeName(value->element)
-                                                : constantText(l, value);
+  const char *text = valueText(l, value);
   if (!text)
     fail(l, "%s has no text at compile time", describe(l, value));
   return text;

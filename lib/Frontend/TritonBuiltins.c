@@ -139,6 +139,16 @@ static const Value *lowerTuple(Lowering *l, Arguments a) {
   return compoundValue(l, ValueTuple, iterate(l, a.at[0]));
 }
 
+static const Value *lowerConstexprType(Lowering *l, Arguments a) {
+  return constexprType(l, a.at[0]);
+}
+
+static const Value *lowerSlice(Lowering *l, Arguments a) {
+  Items parts = {0};
+  appendItems(l, &parts, (Items){a.at, 3});
+  return compoundValue(l, ValueSlice, parts);
+}
+
 static const Value *lowerToTensor(Lowering *l, Arguments a) {
   return fixLiteral(l, a.at[0]);
 }
@@ -163,12 +173,6 @@ static const Value *lowerStaticAssert(Lowering *l, Arguments a) {
   if (!holds->integer)
     fail(l, "this static_assert fails%s%s", hasText ? ": " : "",
          hasText ? a.at[1]->string : "");
-  return &noneValue;
-}
-
-static const Value *lowerStaticPrint(Lowering *l, Arguments a) {
-  (void)l;
-  (void)a;
   return &noneValue;
 }
 
@@ -271,17 +275,20 @@ const Builtin tritonBuiltins[] = {
     {"to", "input, dtype, fp_downcast_rounding=None, bitcast=False", lowerCast,
      IsMethod | IsOnlyMethod},
     {"constexpr", "value", lowerFirst},
+    {"constexpr_type", "value", lowerConstexprType},
     {"tuple", "args, type=None", lowerTuple},
+    {"slice", "start, stop, step", lowerSlice},
     {"to_tensor", "x", lowerToTensor},
     {"dtype", "name", lowerNamedType},
     {"get_int_dtype", "bitwidth, signed", lowerIntType},
     {"pointer_type", "element_ty, address_space=1, const=False",
      lowerPointerType},
     {"block_type", "element_ty, shape", lowerBlockType},
+    {"const", "*arguments", lowerClass},
     {"tensor", "*arguments", lowerClass},
     {"tensor_descriptor", "*arguments", lowerClass},
     {"static_assert", "cond, msg=''", lowerStaticAssert},
-    {"static_print", "*values, **options", lowerStaticPrint},
+
     {"assume", "cond", lowerAssume},
     {"multiple_of", "input, values", lowerHint},
     {"max_contiguous", "input, values", lowerHint},

@@ -38,7 +38,8 @@ static void findFunctions(Lowering *l, const Scope *scope, Stmts list,
 
 static Name onlyKernel(Lowering *l, Functions functions) {
   if (!functions.count)
-    fail(l, "the file has no @triton.jit function");
+    fail(l, "the file has no @triton.jit function; source in the tile language "
+            "needs a name that ends in .tile");
   if (functions.count == 1)
     return functions.at[0].function->name;
   Text names = {0};
@@ -69,6 +70,13 @@ static Found findKernel(Lowering *l, const Scope *file, const char *wanted) {
   return *named;
 }
 
+// The launch description and generated C hold these names.
+static void requireAscii(Lowering *l, Name name, const char *role) {
+  for (const char *c = name; *c; c++)
+    if (*c & 0x80)
+      fail(l, "the name of %s must be ASCII, but is '%s'", role, name);
+}
+
 void openTritonFile(Lowering *l, const FrontendOptions *options) {
   const Scope *file = l->file.scope =
       parseModuleScope(l, ScopeSource, "kernels",
@@ -83,6 +91,7 @@ void openTritonFile(Lowering *l, const FrontendOptions *options) {
   *kernel = *found.function;
   kernel->name =
       options->kernel ? internName(l->names, options->kernel) : kernel->name;
+  requireAscii(l, kernel->name, "a kernel");
   l->file.scope = found.scope;
   VEC_PUSH(l->arena, l->kernels, kernel);
 }
@@ -154,6 +163,7 @@ static void declareEntry(Lowering *l, Call *call, Entry *entry, Name name) {
                    freshName(l, call, arenaFormat(l->arena, "%s_%d", name, i)));
     return;
   }
+  requireAscii(l, name, "a run-time parameter");
   if (call->signature.passed.count == MaxParameters)
     fail(l, "a kernel has at most %d run-time parameters", MaxParameters);
   entry->parameter =
@@ -293,27 +303,58 @@ static void bindArguments(Lowering *l, Call *call) {
 
 //===--- The launch -------------------------------------------------------===//
 
-// Triton's ahead-of-time grids are C, whose `/` truncates.
-static void divideAsIntegers(Expr *expr) {
+static bool isCeil(const Expr *call) {
+  const Expr *callee = call->call.callee;
+  return call->call.arguments.count == 1 &&
+         (isNameExpr(callee, "ceil") ||
+          (callee->kind == ExprAttribute &&
+           !strcmp(callee->attribute.name, "ceil")));
+}
+
+// Rewrites ceil(a / b) to cdiv(a, b).
+static void roundQuotientUp(Lowering *l, Expr *call) {
+  Argument *first = call->call.arguments.at;
+  Expr *quotient = first->value;
+  if (quotient->kind != ExprChain)
+    return;
+  Link last = quotient->chain.links.at[quotient->chain.links.count - 1];
+  if (last.op != OperatorDivide)
+    return;
+  if (!--quotient->chain.links.count)
+    first->value = quotient->chain.first;
+  VEC_PUSH(l->arena, call->call.arguments, {NULL, last.position, last.operand});
+  call->call.callee = parseOption(l, "cdiv");
+}
+
+// Triton's ahead-of-time grids are C, whose `/` truncates. Within a lambda or a
+// ceil, it is Python's.
+static void divideAsIntegers(Lowering *l, Expr *expr, bool truncates) {
+  if (expr->kind == ExprLambda)
+    divideAsIntegers(l, expr->lambda->body.at[0]->value, false);
   if (expr->kind == ExprTuple)
     FOR_EACH (item, expr->items)
-      divideAsIntegers(*item);
+      divideAsIntegers(l, *item, truncates);
+  if (expr->kind == ExprCall && isCeil(expr)) {
+    roundQuotientUp(l, expr);
+    truncates = false;
+  }
   if (expr->kind == ExprCall)
     FOR_EACH (argument, expr->call.arguments)
-      divideAsIntegers(argument->value);
+      divideAsIntegers(l, argument->value, truncates);
   if (expr->kind != ExprChain)
     return;
-  divideAsIntegers(expr->chain.first);
+  divideAsIntegers(l, expr->chain.first, truncates);
   FOR_EACH (link, expr->chain.links) {
-    link->op = link->op == OperatorDivide ? OperatorQuotient : link->op;
-    divideAsIntegers(link->operand);
+    if (truncates && link->op == OperatorDivide)
+      link->op = OperatorQuotient;
+    divideAsIntegers(l, link->operand, truncates);
   }
 }
 
 static void lowerGrid(Lowering *l, Call *call) {
   l->definition = &(Definition){.text = "in the grid"};
   Expr *expr = parseOption(l, l->triton.grid);
-  divideAsIntegers(expr);
+  divideAsIntegers(l, expr, true);
   l->hasReadTuned = false;
   const Value *grid = lowerExpr(l, expr);
   call->gridIsTuned = l->hasReadTuned || grid->kind == ValueHelper;

@@ -13,7 +13,6 @@ ROWS = {
     for kind, names in re.findall(r"^\| ([^|]+) \| (`.*) \|$", TABLE, re.M)
 }
 NAMES = [name for names in ROWS.values() for name in names]
-SUPPORTED = [name for name in NAMES if name not in ROWS["Not supported"]]
 
 
 def kernel(folder, *lines):
@@ -26,7 +25,7 @@ def test_the_table_lists_each_name_once():
 
 
 def test_the_table_is_true(tmp_path):
-    claims = (f"tl.static_assert(hasattr(tl, '{n}') == {n in SUPPORTED})" for n in NAMES)
+    claims = (f"tl.static_assert(hasattr(tl, '{n}'))" for n in NAMES)
     lower(kernel(tmp_path, *claims))
 
 
@@ -41,7 +40,7 @@ def keywords(name):
 def test_functions_take_tritons_keywords(tmp_path):
     """Arguments are matched in order, so the first that is refused must be the last."""
     wrong = {}
-    for name in filter(lambda name: callable(getattr(tl, name)), SUPPORTED):
+    for name in filter(lambda name: callable(getattr(tl, name)), NAMES):
         if not (words := keywords(name)) or name.endswith("_print"):
             continue
         call = f"tl.{name}({''.join(f'{word}=0, ' for word in words)}the_last=0)"
@@ -49,3 +48,15 @@ def test_functions_take_tritons_keywords(tmp_path):
         if "has no parameter 'the_last'" not in result.stderr:
             wrong[name] = result.stderr.splitlines()[0]
     assert wrong == {}
+
+
+def test_slices_and_the_types_of_constants(tmp_path):
+    claims = [
+        "isinstance(N.type, tl.constexpr_type) and N.type.value == 4",
+        "not isinstance(t.type, tl.constexpr_type) and not isinstance(t, tl.const)",
+        "t.dtype != tl.void",
+        "t[whole, None].shape == (4, 1) and isinstance(whole, tl.slice)",
+        "(3, 4, 5)[tl.slice(1, None, None)] == (4, 5) and tl.slice(1, 2, None).stop == 2",
+    ]
+    start = ["N: tl.constexpr = 4", "t = tl.arange(0, N)", "whole = tl.slice(None, None, None)"]
+    lower(kernel(tmp_path, *start, *(f"tl.static_assert({claim})" for claim in claims)))

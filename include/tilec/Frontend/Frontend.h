@@ -3,6 +3,7 @@
 #define TILEC_FRONTEND_FRONTEND_H
 
 #include "tilec/Support/Arena.h"
+#include "tilec/Support/Text.h"
 
 #include "mlir-c/IR.h"
 
@@ -51,6 +52,8 @@ typedef struct {
   const char *form;
   const char *const *choices;
   intptr_t choiceCount;
+  // Null, or where static_print's lines go, as `file:line:col: printed: ...`.
+  Text *printed;
 } FrontendOptions;
 
 // Returns a module that the caller owns, with one function for each kernel.
