@@ -15,8 +15,9 @@ extern "C" {
 // The library's version, such as "0.1.0".
 TILEC_API const char *tilecCompilerVersion(void);
 
-// The errors and warnings of this thread's latest call that returned a status,
-// as `file:line:column: error: ...` lines; "" if there were none.
+// The errors, warnings and static_prints of this thread's latest call that
+// returned a status, as `file:line:column: error: ...` lines; "" if there were
+// none.
 TILEC_API const char *tilecCompilerMessages(void);
 
 // The first source of a call holds the kernels. Any others are Python modules

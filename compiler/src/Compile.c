@@ -8,12 +8,15 @@
 
 #include <stdlib.h>
 
-static bool writeInterface(Arena *arena, const CompileInput *input, Text *code,
+static bool writeInterface(Arena *arena, const Request *request,
+                           const CompileInput *input, Text *code,
                            Text *messages) {
   Program program;
   TilecModule *checked = NULL;
-  bool ok = openProgram(input, &program) &&
-            describeProgram(arena, &program, &checked, &(Ops){0});
+  bool ok =
+      openProgram(input, &program) &&
+      checkBuildOptions(arena, &program, input->switches, request->targets) &&
+      describeProgram(arena, &program, &checked, &(Ops){0});
   if (ok)
     describeKernels(arena, &program, code);
   textAppend(messages, program.messages.data, program.messages.length);
@@ -52,7 +55,7 @@ static bool build(Arena *arena, const Request *request, CacheEntry *entry) {
   CompileInput input = startImports(&imports, request);
   Text *code = &entry->parts[PartCode], *messages = &entry->parts[PartMessages];
   bool ok = request->output == OutputInterface
-                ? writeInterface(arena, &input, code, messages)
+                ? writeInterface(arena, request, &input, code, messages)
                 : writeCode(arena, request, &input, code, messages);
   textAppend(&entry->parts[PartImports], imports.record.data,
              imports.record.length);

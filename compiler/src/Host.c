@@ -48,11 +48,11 @@ static TilecStatus prepareInterpreter(Session *session, const Request *request,
   input.fileName = arenaFormat(arena, "%s", input.fileName);
   input.source = arenaString(arena, input.source, input.sourceLength);
   Program *program = &module->program;
-  bool ok = openProgram(&input, program);
-  FOR_EACH (setting, input.switches)
-    ok = ok && checkSwitch(arena, program, *setting);
-  ok = ok &&
-       describeProgram(arena, program, &module->interfaces, &module->functions);
+  input.showsPrints = true;
+  bool ok =
+      openProgram(&input, program) &&
+      checkBuildOptions(arena, program, input.switches, request->targets) &&
+      describeProgram(arena, program, &module->interfaces, &module->functions);
   takeMessages(session, program);
   stopImports(&imports);
   return ok ? TILEC_OK : TILEC_ERROR_COMPILE;

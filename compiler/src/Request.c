@@ -1,5 +1,6 @@
 #include "Request.h"
 
+#include "tilec/Compiler/Program.h"
 #include "tilec/Support/File.h"
 
 #include <errno.h>
@@ -12,10 +13,10 @@ enum { MaxInputBytes = 256 << 20, DefaultCacheBytes = 1 << 30 };
 
 //===--- Options ----------------------------------------------------------===//
 
-typedef VEC(const char *) Values;
+typedef VEC(const char *) Texts;
 
 typedef struct {
-  Values kernel, define, switches, target, output, tuning, signature, grid,
+  Texts kernel, define, switches, target, output, tuning, signature, grid,
       warps, stages, fusion, imports, toolkit, cacheFolder, cacheSize, device,
       seed;
 } Given;
@@ -73,7 +74,7 @@ static TilecStatus sortOption(Session *session, TilecOption option,
     if (flags & TritonOnly && !isTritonFile(request->input.fileName))
       return REFUSE("the option '%s' needs a .py source, not '%s'", option.name,
                     request->input.fileName);
-    Values *values = (Values *)((char *)given + knownOptions[i].offset);
+    Texts *values = (Texts *)((char *)given + knownOptions[i].offset);
     VEC_PUSH(&session->arena, *values, option.value);
     if (flags & Keyed)
       VEC_PUSH(&session->arena, request->keyedOptions, option);
@@ -82,11 +83,11 @@ static TilecStatus sortOption(Session *session, TilecOption option,
   return refuseName(session, option.name, purpose);
 }
 
-static const char *lastOf(Values values) {
+static const char *lastOf(Texts values) {
   return values.count ? values.at[values.count - 1] : NULL;
 }
 
-static Strings allOf(Values values) {
+static Strings allOf(Texts values) {
   return (Strings){values.at, values.count};
 }
 
@@ -122,28 +123,14 @@ static TilecStatus readOutput(Session *session, const char *name,
                 name);
 }
 
-static TilecStatus readTargets(Session *session, Values named,
+static TilecStatus readTargets(Session *session, Texts named,
                                Request *request) {
-  Values targets = {0};
-  FOR_EACH (target, named) {
-    bool isNew = true;
-    FOR_EACH (earlier, targets)
-      isNew &= strcmp(*earlier, *target) != 0;
-    if (isNew)
-      VEC_PUSH(&session->arena, targets, *target);
-  }
-  bool takesSeveral =
-      request->output == OutputModule || request->output == OutputInterface;
-  if (targets.count > 1 && !takesSeveral)
+  bool isModule = request->output == OutputModule;
+  request->targets =
+      chooseTargets(&session->arena, &request->input, allOf(named), isModule);
+  if (request->targets.count > 1 && !isModule &&
+      request->output != OutputInterface)
     return REFUSE("only a tmod holds several targets");
-  if (!targets.count && request->output == OutputModule &&
-      !isIrFile(request->input.fileName)) {
-    VEC_PUSH(&session->arena, targets, "sm_90a");
-    VEC_PUSH(&session->arena, targets, "sm_80");
-  } else if (!targets.count) {
-    VEC_PUSH(&session->arena, targets, NULL); // The compiler's choice.
-  }
-  request->targets = allOf(targets);
   return TILEC_OK;
 }
 

@@ -86,10 +86,12 @@ FrontendOptions frontendOptions(const CompileInput *input) {
                            input->triton};
 }
 
-MlirModule loadProgram(MlirContext context, const CompileInput *input) {
+MlirModule loadProgram(MlirContext context, const CompileInput *input,
+                       Text *printed) {
   if (isIrFile(input->fileName))
     return loadIr(context, input);
   FrontendOptions options = frontendOptions(input);
+  options.printed = printed;
   return lowerSource(context, &options);
 }
 
@@ -165,6 +167,7 @@ typedef struct {
   const CompileInput *input;
   CompileOutput *output;
   locale_t locale; // The caller's, which a new thread does not inherit.
+  bool isFirst;
   Text messages;
   pthread_t thread;
   bool hasThread, hasFused, ok;
@@ -182,7 +185,8 @@ static void *runJob(void *data) {
                        &job->messages};
   MlirContext context = createContext();
   attachDiagnosticLog(context, &log);
-  MlirModule module = loadProgram(context, input);
+  MlirModule module =
+      loadProgram(context, input, job->isFirst ? &job->messages : NULL);
   if (module.ptr) {
     Arena arena = {0};
     MlirOperation op = mlirModuleGetOperation(module);
@@ -204,7 +208,7 @@ static bool runJobs(const CompileInput *input, CompileOutput *outputs,
   pthread_attr_init(&attributes);
   pthread_attr_setstacksize(&attributes, StackBytes);
   for (intptr_t i = 0; i < count; i++) {
-    jobs[i] = (Job){input, &outputs[i], uselocale((locale_t)0)};
+    jobs[i] = (Job){input, &outputs[i], uselocale((locale_t)0), !i};
     jobs[i].hasThread =
         !pthread_create(&jobs[i].thread, &attributes, runJob, &jobs[i]);
   }

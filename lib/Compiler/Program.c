@@ -15,7 +15,8 @@ bool openProgram(const CompileInput *input, Program *program) {
                        .log = {input->fileName, input->source,
                                input->sourceLength, &program->messages}};
   attachDiagnosticLog(program->context, &program->log);
-  program->module = loadProgram(program->context, input);
+  program->module = loadProgram(program->context, input,
+                                input->showsPrints ? &program->messages : NULL);
   return program->module.ptr;
 }
 
@@ -28,11 +29,55 @@ void closeProgram(Program *program) {
 }
 
 bool checkSwitch(Arena *arena, Program *program, const char *setting) {
+  return checkBuildOptions(arena, program, (Strings){&setting, 1},
+                           (Strings){0});
+}
+
+bool checkBuildOptions(Arena *arena, Program *program, Strings switches,
+                       Strings targets) {
   MlirModule scratch =
       mlirModuleCreateEmpty(mlirLocationUnknownGet(program->context));
-  bool ok = applySwitch(arena, mlirModuleGetOperation(scratch), setting);
+  MlirOperation op = mlirModuleGetOperation(scratch);
+  bool ok = true;
+  FOR_EACH (setting, switches)
+    ok = ok && applySwitch(arena, op, *setting);
+  FOR_EACH (target, targets)
+    ok = ok && (!*target || applyTarget(op, *target));
   mlirModuleDestroy(scratch);
   return ok;
+}
+
+const char *boundTarget(Arena *arena, const CompileInput *input) {
+  if (!isIrFile(input->fileName))
+    return NULL;
+  // The compiler reports a bad input later on.
+  Program program;
+  const char *target =
+      openProgram(input, &program)
+          ? getStringAttr(mlirModuleGetOperation(program.module), "tile.target")
+          : NULL;
+  target = target ? arenaFormat(arena, "%s", target) : NULL;
+  closeProgram(&program);
+  return target;
+}
+
+Strings chooseTargets(Arena *arena, const CompileInput *input, Strings named,
+                      bool isModule) {
+  VEC(const char *) targets = {0};
+  FOR_EACH (target, named) {
+    bool isNew = true;
+    FOR_EACH (earlier, targets)
+      isNew &= strcmp(*earlier, *target) != 0;
+    if (isNew)
+      VEC_PUSH(arena, targets, *target);
+  }
+  if (!targets.count && isModule && !boundTarget(arena, input)) {
+    VEC_PUSH(arena, targets, "sm_90a");
+    VEC_PUSH(arena, targets, "sm_80");
+  } else if (!targets.count) {
+    VEC_PUSH(arena, targets, NULL);
+  }
+  return (Strings){targets.at, targets.count};
 }
 
 static bool checkStatus(Program *program, TilecStatus status) {

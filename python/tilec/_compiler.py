@@ -4,6 +4,7 @@ import ctypes
 import functools
 import importlib.util
 import os
+import re
 import sys
 import warnings
 import weakref
@@ -23,6 +24,9 @@ class Source(NamedTuple):
 
 Option = tuple[str, str | None]
 
+# A line of static_print's, among the diagnostics.
+_PRINTED = re.compile(rb"^.*?:\d+:\d+: printed: (.*)\n", re.MULTILINE)
+
 
 @functools.cache
 def _toolkit_folders() -> list[str]:
@@ -39,14 +43,22 @@ def _toolkit_folders() -> list[str]:
 def _strings(rows: Iterable[Iterable[str | None]]) -> "ctypes.Array[c_char_p]":
     """An array of C structures whose fields are all strings."""
     texts = [text for row in rows for text in row]
+    for text in texts:
+        if not isinstance(text, str | None):
+            raise ArgumentError(f"source text, names and options are strings, but got {text!r:.80}")
     if any(text and "\0" in text for text in texts):
-        raise ArgumentError("source text, names and options cannot hold a zero byte")
+        raise ArgumentError(
+            "source text, names and options cannot hold a zero byte; save a UTF-16 file as UTF-8"
+        )
     encoded = [None if text is None else text.encode(errors="surrogateescape") for text in texts]
     return (c_char_p * len(encoded))(*encoded)
 
 
 def _finish(status: int) -> None:
     messages = _native.compiler().tilecCompilerMessages()
+    for printed in _PRINTED.findall(messages):
+        print(printed.decode(errors="replace"))
+    messages = _PRINTED.sub(b"", messages)
     if status:
         raise _native.failure(status, messages)
     if messages:

@@ -4,6 +4,7 @@ import inspect
 import json
 import math
 import os
+import textwrap
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from ctypes import c_void_p
 from pathlib import Path
@@ -114,6 +115,9 @@ class Module:
     def __iter__(self) -> Iterator[str]:
         return iter(self._kernels)
 
+    def __len__(self) -> int:
+        return len(self._kernels)
+
     def _complaint(self, name: str) -> str:
         return f"'{self._name}' has no kernel '{name}'; it has {', '.join(self._kernels)}"
 
@@ -162,7 +166,9 @@ def load_source(
     tuning: str | os.PathLike[str] | None = None,
     **constants: object,
 ) -> Module:
-    """Like `load`, for text. `name` is the file that diagnostics show."""
+    """Like `load`, for text, which may be indented. `name` is the file that diagnostics show."""
+    if isinstance(source, str) and source.lstrip("\r\n")[:1] in (" ", "\t"):
+        source = textwrap.dedent(source)
     settings = Settings.checked(device, target, switches)
     options: list[Option] = [
         ("define", f"{key}={_constant_text(key, value)}") for key, value in constants.items()

@@ -30,6 +30,8 @@ class Settings:
     ) -> "Settings":
         if device not in (None, "gpu", *_HOST_DEVICES):
             raise ArgumentError(f"device must be 'gpu', 'cpu' or 'sim', but is {device!r}")
+        if not isinstance(switches, Mapping | None):
+            raise ArgumentError(f"switches must be a dict, as in {{'tma': 0}}, but is {switches!r}")
         texts = [f"{name}={str(value).lower()}" for name, value in (switches or {}).items()]
         return Settings(device, target, tuple(texts))
 
@@ -73,7 +75,7 @@ class Program:
 
     @functools.cached_property
     def interface(self) -> dict[str, Params]:
-        return _native.read_interface(self.code("interface", None))
+        return _native.read_interface(self.code("interface", self.settings.named_target()))
 
     def gpu_kernels(self, place: Place) -> dict[str, tuple[int, Params]]:
         """Call it with the place's device current."""

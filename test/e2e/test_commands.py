@@ -64,6 +64,8 @@ def test_the_manual_has_every_option(tilec, command):
         ("compile k.tile -o a.c -o b.c", "-o is given twice"),
         ("compile k.tile j.tile -o k.c", "takes one file"),
         ("compile k.tile -o k.c --fast", "unknown option '--fast'"),
+        ("compile k.py -o k.c --kernel-name=f", "'--kernel-name=f'; use --kernel"),
+        ("compile k.py -o /dev/null", "end it in .c, .tmod"),
         ("compile k.tile -o k.c --check", "an option of 'tilec run'"),
         ("compile k.tile -o k.c -D BM", "-D takes NAME=VALUE, not 'BM'"),
         ("compile k.tile -o k.c --switch =1", "--switch takes NAME=VALUE"),

@@ -341,3 +341,33 @@ class TestOnGpu:
             axpy(*pair)
         with pytest.raises(tilec.ArgumentError, match="compiled already"):
             tilec.load(tmp_path / "axpy.tmod", T="f16")
+
+
+@pytest.mark.parametrize(
+    ("options", "kind", "cause"),
+    [
+        ({"target": "sm_90"}, tilec.CompileError, "unknown target 'sm_90'"),
+        ({"target": 90}, tilec.ArgumentError, "are strings, but got 90"),
+        ({"switches": {"tmaa": 0}}, tilec.CompileError, "tmaa"),
+        ({"switches": ["tma=0"]}, tilec.ArgumentError, "switches must be a dict"),
+    ],
+)
+def test_bad_options_are_refused_at_once(options, kind, cause):
+    with pytest.raises(kind, match=cause):
+        tilec.load_source(AXPY, **options)
+
+
+def test_source_is_text_and_may_be_indented():
+    assert len(tilec.load_source(AXPY.replace("\n", "\n    "))) == 1
+    with pytest.raises(tilec.ArgumentError, match="are strings, but got b'"):
+        tilec.load_source(AXPY.encode())
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("host", ["cpu", "sim"])
+def test_static_print_goes_to_stdout_once(host, capsys):
+    source = AXPY + '    static_print("row\\nof", x[m, :], T)\n'
+    kernel, x = tilec.load_source(source, device=host).axpy, np.ones((1, 4), np.float32)
+    for _ in range(2):
+        kernel(x, x)
+    assert capsys.readouterr().out == "row\nof f32[N] f32\n"

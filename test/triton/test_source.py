@@ -7,7 +7,7 @@ import textwrap
 import numpy as np
 import pytest
 from command import IMPORTS, lower, refusal, run, write
-from harness import CPU, SIMULATORS
+from harness import CPU, SIMULATORS, Tilec
 
 HOST_DEVICES = [CPU, *SIMULATORS]
 STORE = """
@@ -293,6 +293,14 @@ TWO = "@triton.jit\ndef kernel(p, n):\n    {}\n"
         (["--signature", "*fp32:12, i32"], "a power of two may follow a type, but got ':12'"),
         (["--signature", "*fp32, fp32:16"], "only integers and pointers have a divisor"),
         (["--signature", "*fp32, relu"], "in the signature: unknown name 'relu'"),
+        (["--signature", "*float32, i32"], "the types are i1, i8"),
+        (["--signature", "*fp32, int"], "'int' is not a type; the types are"),
+        (["--signature", "*fp32, f32:16"], "'f32:16' is not a type"),
+        (["--signature", "fp32*, i32"], "a pointer's star comes first"),
+        (["--signature", "*fp32, constexpr"], "give the constant's value"),
+        (["--signature", "p: *fp32, n: i32"], "a named entry is written NAME=ENTRY"),
+        (["--signature", "'*fp32', 'i32'"], "a type takes no quotes"),
+        (["--signature", "*fp32, i32", "--grid", "ceil(n / 2 / 2)"], "must be an integer"),
         (["--signature", "*fp32,, i32"], "an entry is empty"),
         (["--signature", "*fp32, i32)"], "a ')' closes nothing"),
         (["--signature", "*fp32, m=i32"], "kernel has no parameter 'm'"),
@@ -429,3 +437,81 @@ VALUE += torch.finfo(torch.float8_e4m3fn).max + torch.iinfo(torch.int8).min
     path, flags = write(tmp_path / "k.py", source + STORE), ["--signature", "*i32", "--grid", "1"]
     out = run(path, *flags, device=device, out=np.int32([0]))["out"]
     assert out == major * major * 1000 + major * 10 + (major == 9) + 448 - 128
+
+
+@pytest.mark.parametrize(
+    ("grid", "programs"),
+    [
+        ("n / 4", 2),
+        ("math.ceil(n / 4)", 3),
+        ("ceil(3 * n / 4), 1", 7),
+        ("lambda meta: (int(math.ceil(meta['n'] / 2)),)", 5),
+    ],
+)
+def test_quotients_in_a_grid(grid, programs, tmp_path):
+    path = write(tmp_path / "k.py", "import math\n" + TWO.format("tl.store(p, tl.num_programs(0))"))
+    flags = ["--signature", "*i32, i32", "--grid", grid]
+    assert run(path, *flags, p=np.zeros(1, np.int32), n=9)["p"][0] == programs
+
+
+def test_names_outside_ascii(tmp_path):
+    path = write(
+        tmp_path / "k.py", "größe = 3\n长度, β1 = größe * 2, 1\nVALUE = 长度 + β1\n" + STORE
+    )
+    assert stored(path) == 7
+    for source, cause in [
+        ("@triton.jit\ndef kernel(α): pass", "a run-time parameter must be ASCII, but is 'α'"),
+        ("@triton.jit\ndef größe(p): pass", "a kernel must be ASCII"),
+        ("VALUE =\N{NO-BREAK SPACE}1\n" + STORE, ":3:8: error: this character is neither ASCII"),
+        ("VALUE = \N{LEFT DOUBLE QUOTATION MARK}a\n" + STORE, ":3:9: error: this character"),
+    ]:
+        assert cause in refusal(write(path, source), "--signature", "*fp32")
+
+
+def test_an_output_with_no_ending_is_a_stem(tmp_path):
+    path = write(tmp_path / "k.py", "VALUE = 1\n" + STORE)
+    Tilec(tmp_path)("compile", path, "--signature", "*fp32", "-o", "out")
+    assert "tile_kernel(" in (tmp_path / "out.h").read_text()
+    assert '"out.h"' in (tmp_path / "out.c").read_text()
+
+
+def test_source_under_the_other_ending(tmp_path):
+    assert "ends in .py" in refusal(write(tmp_path / "k.tile", STORE))
+    assert "ends in .tile" in refusal(write(tmp_path / "k.py", "@kernel(grid=1)\ndef f(): pass"))
+
+
+PRINTS = """
+@triton.jit
+def kernel(p, n):
+    total = 0.0
+    for i in range(n):
+        t = tl.load(p + tl.arange(0, 4))
+        tl.static_print("t", t, p, f"{t.shape}", sep="|")
+        total += tl.sum(t)
+    for j in tl.static_range(2):
+        tl.static_print(j, p.dtype, None)
+    tl.store(p, total)
+"""
+
+
+@pytest.mark.parametrize(
+    "words",
+    [["compile", "-o", "k.tmod"], ["run", "--device=cpu"], ["run", "--device=sim", "--check"]],
+    ids=" ".join,
+)
+def test_static_print_prints_once(words, tmp_path):
+    write(tmp_path / "k.py", PRINTS)
+    np.save(tmp_path / "p.npy", np.ones(4))
+    values = ["p=p.npy", "n=2"] if words[0] == "run" else []
+    result = Tilec(tmp_path)(*words, "k.py", "--signature=*fp32, i32", "--grid=1", *values)
+    assert re.findall(r"^k.py:(\d+):\d+: printed: (.*)", result.stderr, re.M) == [
+        ("9", "t|fp32[4]|pointer<fp32>[]|(4,)"),
+        ("12", "0 pointer<fp32> None"),
+        ("12", "1 pointer<fp32> None"),
+    ]
+
+
+def test_static_print_comes_before_an_error(tmp_path):
+    path = write(tmp_path / "k.py", PRINTS.replace("total)", "totl)"))
+    message = refusal(path, "--signature=*fp32, i32")
+    assert 0 < message.index("printed: 1 ") < message.index("error: ")

@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 typedef enum {
   TakesNothing,
@@ -247,12 +248,31 @@ static const Option *findOption(Command command, const char *word,
   return found;
 }
 
+static bool reportUnknownOption(const char *word) {
+  // The options of Triton's ahead-of-time tool that have other names here.
+  static const char *const tritons[][2] = {{"--kernel-name", "--kernel"},
+                                           {"-n", "--kernel"},
+                                           {"-s", "--signature"},
+                                           {"-g", "--grid"},
+                                           {"-w", "--num-warps"},
+                                           {"-ns", "--num-stages"},
+                                           {"-t", "--target"},
+                                           {"--out-path", "-o"},
+                                           {"--out-name", "--name"}};
+  size_t length = strcspn(word, "=");
+  for (int i = 0; i < COUNT_OF(tritons); i++)
+    if (length == strlen(tritons[i][0]) &&
+        !strncmp(word, tritons[i][0], length))
+      return reportError("unknown option '%s'; use %s", word, tritons[i][1]);
+  return reportError("unknown option '%s'", word);
+}
+
 // Takes one option, and its value, from the front of *words.
 static bool parseOption(Arena *arena, char ***words, CommandLine *line) {
   const char *word = *(*words)++, *value = NULL;
   const Option *option = findOption(line->command, word, &value);
   if (!option)
-    return reportError("unknown option '%s'", word);
+    return reportUnknownOption(word);
   if (!(option->commands & line->command))
     return reportError("%s is an option of 'tilec %s'", option->name,
                        option->commands & CommandCompile ? "compile"
@@ -283,6 +303,18 @@ static bool parseOperand(Arena *arena, const char *word, CommandLine *line) {
   return true;
 }
 
+// As with Triton's ahead-of-time tool, -o STEM writes STEM.c and STEM.h.
+static bool namesStem(const CommandLine *line) {
+  if (line->command != CommandCompile || !line->output || !line->file ||
+      !endsWith(line->file, ".py"))
+    return false;
+  const char *slash = strrchr(line->output, '/'),
+             *name = slash ? slash + 1 : line->output;
+  struct stat status;
+  return *name && !strchr(name, '.') &&
+         (stat(line->output, &status) != 0 || S_ISREG(status.st_mode));
+}
+
 bool parseCommandLine(Arena *arena, Command command, char **words,
                       CommandLine *line) {
   *line = (CommandLine){command, .tolerance = -1, .budget = 20, .proposals = 4};
@@ -305,6 +337,8 @@ bool parseCommandLine(Arena *arena, Command command, char **words,
     return reportError("--signature, --grid, --num-warps, --num-stages and -I "
                        "need a .py file, not '%s'",
                        line->file);
+  if (namesStem(line))
+    line->output = arenaFormat(arena, "%s.c", line->output);
   line->check |= line->reference || line->tolerance >= 0;
   return line->help || line->file || reportError("no input file");
 }

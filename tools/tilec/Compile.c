@@ -92,33 +92,14 @@ static bool writeModule(Arena *arena, const CommandLine *line,
   return ok;
 }
 
-static Words chooseTargets(Arena *arena, const CommandLine *line,
-                           const CompileInput *input, const OutputKind *kind) {
-  Words targets = {0};
-  FOR_EACH (target, line->targets) {
-    bool isNew = true;
-    FOR_EACH (earlier, targets)
-      isNew &= strcmp(*earlier, *target) != 0;
-    if (isNew)
-      VEC_PUSH(arena, targets, *target);
-  }
-  if (targets.count)
-    return targets;
-  if (kind->isModule && !boundTarget(arena, input)) {
-    VEC_PUSH(arena, targets, "sm_90a");
-    VEC_PUSH(arena, targets, "sm_80");
-  } else {
-    VEC_PUSH(arena, targets, NULL); // The compiler's choice.
-  }
-  return targets;
-}
-
 bool compileCommand(Arena *arena, const CommandLine *line) {
   CompileInput input;
   if (!readInput(arena, line, line->file, &input))
     return false;
   const OutputKind *kind = outputKindOf(line->output);
-  Words targets = chooseTargets(arena, line, &input, kind);
+  Strings targets = chooseTargets(
+      arena, &input, (Strings){line->targets.at, line->targets.count},
+      kind->isModule);
   CompileOutput *outputs = ARENA_ARRAY(arena, CompileOutput, targets.count);
   for (intptr_t i = 0; i < targets.count; i++)
     outputs[i] = (CompileOutput){targets.at[i], kind->goal};

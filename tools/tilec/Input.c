@@ -4,7 +4,6 @@
 #include "Report.h"
 #include "tilec/Compiler/Modules.h"
 #include "tilec/Compiler/Tuned.h"
-#include "tilec/IR/Attributes.h"
 #include "tilec/Support/File.h"
 
 #include <stdio.h>
@@ -39,21 +38,6 @@ bool showMessages(Text *messages, bool ok) {
   fputs(textString(messages), stderr);
   textFree(messages);
   return ok;
-}
-
-const char *boundTarget(Arena *arena, const CompileInput *input) {
-  if (!endsWith(input->fileName, ".mlir"))
-    return NULL;
-  // The compiler reports a bad input later on.
-  Program program;
-  openProgram(input, &program);
-  const char *target =
-      program.module.ptr
-          ? getStringAttr(mlirModuleGetOperation(program.module), "tile.target")
-          : NULL;
-  target = target ? arenaFormat(arena, "%s", target) : NULL;
-  closeProgram(&program);
-  return target;
 }
 
 bool checkSwitchOption(Arena *arena, Program *program, const char *setting) {

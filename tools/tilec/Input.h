@@ -12,9 +12,6 @@ bool readInput(Arena *arena, const CommandLine *line, const char *path,
 // Prints the diagnostics that have gathered, and returns `ok`.
 bool showMessages(Text *messages, bool ok);
 
-// The target that the input's IR is bound to, or null.
-const char *boundTarget(Arena *arena, const CompileInput *input);
-
 // Reports a NAME=VALUE that is none of the compiler's switches.
 bool checkSwitchOption(Arena *arena, Program *program, const char *setting);
 

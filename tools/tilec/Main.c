@@ -19,13 +19,13 @@ typedef struct {
 static const CommandEntry commands[] = {
     {"compile", CommandCompile, checkCompileUsage, compileCommand,
      "FILE -o OUT [OPTION]...", "Compile kernels ahead of time; needs no GPU.",
-     "FILE is .tile source, or .mlir from any stage. A .c or a .tmod holds\n"
-     "every target unless --target picks some; the others default to "
-     "sm_90a.\n"},
+     "FILE is .tile source, Triton's .py, or .mlir from any stage. A .c or a\n"
+     ".tmod holds every target unless --target picks some; the others default\n"
+     "to sm_90a.\n"},
     {"run", CommandRun, checkRunUsage, runCommand,
      "FILE [NAME=VALUE]... [OPTION]...",
      "Run a kernel on the GPU, the simulator or the interpreter.",
-     "FILE is .tile source, .mlir from any stage, a .tmod or a .cubin.\n"
+     "FILE is .tile source, Triton's .py, .mlir, a .tmod or a .cubin.\n"
      "NAME=VALUE gives a scalar, a dimension, a .npy file for a view or a\n"
      "pointer, or @OTHER to share OTHER's buffer. A view that is not given is\n"
      "random if the kernel reads it, and zero otherwise.\n"},

@@ -119,8 +119,15 @@ static bool findKernel(Run *run, const TilecKernel **kernel) {
     return false;
   if (run->device != DeviceCpu)
     return buildModule(run) && pickKernel(run->module, line->kernel, kernel);
-  bool ok = openReference(run->arena, &run->input, &run->reference);
-  run->reference.program.printer = (Printer){printText};
+  CompileInput input = run->input;
+  input.showsPrints = true;
+  Program *program = &run->reference.program;
+  Strings targets = {line->targets.at, line->targets.count};
+  bool ok = openReference(run->arena, &input, &run->reference) &&
+            showMessages(&program->messages,
+                         checkBuildOptions(run->arena, program, input.switches,
+                                           targets));
+  program->printer = (Printer){printText};
   *kernel = run->reference.kernel;
   return ok;
 }

@@ -30,6 +30,8 @@ typedef struct {
   Strings toolkitFolders; // More places to look for ptxas and libdevice.
   // Passes to run first, or null. The usual ones resume after the last of them.
   const char *pipeline;
+  // Whether openProgram reports static_print's lines, as compile always does.
+  bool showsPrints;
 } CompileInput;
 
 typedef enum {
@@ -72,6 +74,8 @@ FrontendOptions frontendOptions(const CompileInput *input);
 
 // The program as written, before any pass, for the interpreter. Reports through
 // the context's diagnostics and returns null; else the caller owns the module.
-MlirModule loadProgram(MlirContext context, const CompileInput *input);
+// static_print appends to `printed`, unless that is null.
+MlirModule loadProgram(MlirContext context, const CompileInput *input,
+                       Text *printed);
 
 #endif

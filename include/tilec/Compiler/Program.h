@@ -28,6 +28,17 @@ void closeProgram(Program *program);
 // Whether NAME=VALUE sets one of the compiler's switches.
 bool checkSwitch(Arena *arena, Program *program, const char *setting);
 
+// Checks settings that the interpreter does not use. Null targets are skipped.
+bool checkBuildOptions(Arena *arena, Program *program, Strings switches,
+                       Strings targets);
+
+// The target that an .mlir input names, or null.
+const char *boundTarget(Arena *arena, const CompileInput *input);
+// Those named, once each. With none named, a module gets every target, unless
+// the input is bound to one; otherwise one null leaves it to the compiler.
+Strings chooseTargets(Arena *arena, const CompileInput *input, Strings named,
+                      bool isModule);
+
 // Writes a launch description with no variants, and lists its functions.
 Ops describeKernels(Arena *arena, const Program *program, Text *description);
 

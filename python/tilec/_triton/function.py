@@ -7,7 +7,7 @@ import operator
 from collections.abc import Callable, Mapping, Sequence
 from ctypes import c_void_p
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NoReturn
 
 from .._arrays import Place, common_place, library_of
 from .._compiler import Option
@@ -123,6 +123,9 @@ class TritonKernel(abc.ABC):
 
     def __getitem__(self, grid: Grid) -> Callable[..., Specialization]:
         return functools.partial(self.launch, grid)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> NoReturn:
+        raise ArgumentError("a Triton kernel is launched with a grid, as in kernel[grid](...)")
 
     def __repr__(self) -> str:
         return f"<tilec.TritonKernel for {self.function!r}>"
