@@ -237,6 +237,17 @@ static const Value *callMethod(Lowering *l, const Expr *call) {
                                    : suggestionText(l, &suggestion));
 }
 
+static const Value *construct(Lowering *l, Given given, const Scope *scope) {
+  const Function *constructor = constructorOf(l, scope->declared);
+  const Value **at = bindArguments(l, given, constructor, scope, false);
+  Items fields = {0};
+  FOR_EACH (field, constructor->parameters)
+    appendItems(l, &fields,
+                ITEMS(stringValue(l, field->name),
+                      at[field - constructor->parameters.at]));
+  return compoundValue(l, ValueRecord, fields);
+}
+
 static const Value *apply(Lowering *l, Given given, const Value *callee) {
   switch (callee->kind) {
   case ValueBuiltin:
@@ -257,6 +268,8 @@ static const Value *apply(Lowering *l, Given given, const Value *callee) {
   default:
     if (isOpaque(callee))
       fail(l, "only running Python can call '%s'", callee->string);
+    if (callee->kind == ValueNamespace && callee->source->declared)
+      return construct(l, given, callee->source);
     fail(l, "%s cannot be called", describe(l, callee));
   }
 }

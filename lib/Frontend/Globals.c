@@ -157,6 +157,9 @@ const Value *lowerInScope(Lowering *l, const Scope *scope, Position horizon,
 // Runs one statement, once, in a frame of its own.
 static const Value *boundByRunning(Lowering *l, const Scope *scope, Stmt *stmt,
                                    Name name) {
+  const Value *member = automaticMember(l, scope, stmt);
+  if (member)
+    return member;
   Frame *frame = mapGet(&l->bindings, stmt);
   if (!frame) {
     frame = ARENA_NEW(l->arena, Frame);
@@ -296,7 +299,8 @@ static const Value *classValue(Lowering *l, const Scope *scope,
     value =
         namespaceValue(l, name,
                        newScope(l, (Scope){scope->kind, name, scope->fileName,
-                                           stmt->function->body, scope}));
+                                           stmt->function->body, scope,
+                                           .declared = stmt->function}));
     mapSet(&l->bindings, stmt, value);
   }
   return value;

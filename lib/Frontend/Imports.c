@@ -48,7 +48,6 @@ static const Value *loadModule(Lowering *l, const Scope *importer, Name name) {
   ModuleSource source;
   spend(l, 64);
   if (importer->kind != ScopeSource || !l->triton.loadModule ||
-
       !l->triton.loadModule(l->triton.loaderData, importer->fileName, name,
                             l->arena, &source))
     return namespaceValue(l, name, NULL);

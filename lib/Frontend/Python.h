@@ -23,8 +23,9 @@ struct Scope {
   Stmts body;
   const Scope *parent;
   Map *resolved;
-  ModuleSource text; // Only a module has these two.
-  Stmts globals;     // The `global` statements of its functions.
+  ModuleSource text;        // Only a module has these two.
+  Stmts globals;            // The `global` statements of its functions.
+  const Function *declared; // Only a class has it.
 };
 
 // Something that only running Python could give, such as torch.float16.
@@ -46,6 +47,13 @@ const Value *lowerInScope(Lowering *l, const Scope *scope, Position horizon,
 // Goes by the decorator's last name, so "jit" matches @triton.jit(debug=True).
 bool hasDecorator(const Function *function, const char *name);
 Name decoratorName(const Expr *decorator);
+
+//===--- Classes.c --------------------------------------------------------===//
+
+// A function with a parameter for each field, and no body.
+const Function *constructorOf(Lowering *l, const Function *declared);
+// The value of `NAME = auto()` in an enumeration; null for anything else.
+const Value *automaticMember(Lowering *l, const Scope *scope, const Stmt *stmt);
 
 //===--- Imports.c and Libraries.c: modules -------------------------------===//
 

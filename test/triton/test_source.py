@@ -47,6 +47,12 @@ CONSTANTS = [
     "VALUE = (1 << 63) / 2**62 + (-(2**63) < 0) + (2**63 - 1) // 2**60 + (1 - 2**63 < 0)",
     "VALUE = max(map(lambda p: p[0] * p[1], zip([1, 2, 3], (6, 5, 1))))",
     "import itertools\nVALUE = len([1 for a, b in itertools.product([1, 2], [1, 2]) if a <= b])",
+    "A = sorted([3, 1, 2, 1])\nB = sorted([(1, 5), (2, 6), (1, 7)], key=lambda p: p[0], "
+    "reverse=True)\nVALUE = A[2] * 1000 + B[0][1] * 100 + B[1][1] * 10 + B[2][1]",
+    "import enum\nclass Act(enum.IntEnum):\n    A = enum.auto()\n    B = 5\n    C = enum.auto()\n"
+    "VALUE = Act.A * 10 + Act.C.value",
+    "import dataclasses\n@dataclasses.dataclass\nclass Shape:\n    m: int\n    n: int = 7\n"
+    "VALUE = Shape(2).n * 10 + Shape(n=1, m=3).m",
 ]
 
 
@@ -515,3 +521,30 @@ def test_static_print_comes_before_an_error(tmp_path):
     path = write(tmp_path / "k.py", PRINTS.replace("total)", "totl)"))
     message = refusal(path, "--signature=*fp32, i32")
     assert 0 < message.index("printed: 1 ") < message.index("error: ")
+
+
+def test_a_kernel_makes_a_named_tuple(tmp_path):
+    source = """
+    from typing import NamedTuple
+
+    class State(NamedTuple):
+        total: tl.tensor
+        count: tl.tensor
+
+    @triton.jit
+    def kernel(p, n):
+        state = State(0.0, count=0)
+        for i in range(n):
+            state = State(state.total + tl.load(p + i), state.count + 1)
+        total, count = state
+        tl.store(p, total / count)
+    """
+    flags = ["--signature", "*fp32, i32", "--grid", "1"]
+    values = np.array([1, 2, 6, 100], np.float32)
+    assert run(write(tmp_path / "k.py", source), *flags, p=values, n=3)["p"][0] == 3
+
+
+def test_a_class_that_runs_code_is_refused(tmp_path):
+    source = "class C:\n    a: int = 1\n    def __init__(self): self.a = 2\nVALUE = C().a\n"
+    path = write(tmp_path / "k.py", source + STORE)
+    assert "only running Python can make a 'C'" in refusal(path, "--signature", "*fp32")
