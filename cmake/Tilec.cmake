@@ -37,9 +37,9 @@ if(TILEC_SANITIZE)
   add_link_options(-fsanitize=${TILEC_SANITIZE})
 endif()
 
-# tilec_library(NAME [DEPENDENCY...]): every C file of the current folder.
+# tilec_library(NAME [DEPENDENCY...]): every C file under the current folder.
 function(tilec_library name)
-  file(GLOB sources CONFIGURE_DEPENDS *.c)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
   add_library(${name} STATIC ${sources})
   target_include_directories(${name} PUBLIC ${PROJECT_SOURCE_DIR}/include)
   target_link_libraries(${name} PUBLIC ${ARGN})

@@ -1,5 +1,6 @@
 // Arithmetic.c: Python's operators, as ops that are defined for every input.
-#include "Python.h"
+#include "Python/Python.h"
+#include "Triton/Triton.h"
 
 typedef struct {
   const char *forSigned, *forUnsigned, *forFloat;

@@ -3,7 +3,7 @@
 // Where one arm of an `if` always exits, the statements after it go into the
 // other arm. Where an exit depends on more than that, it sets the frame's
 // `skips`, and the statements after it go into an `if` on that.
-#include "Graph.h"
+#include "Graph/Graph.h"
 #include "Lowering.h"
 
 // Fills in what one arm yields for the forms. A null value yields zeros.

@@ -1,1 +1,2 @@
 tilec_library(TilecFrontend TilecDialect TilecIR TilecSupport)
+target_include_directories(TilecFrontend PRIVATE .)

@@ -1,8 +1,9 @@
 // Calls.c: matches arguments to parameters, and inlines helpers.
-#include "Builtins.h"
-#include "Graph.h"
-#include "Parser.h"
-#include "Python.h"
+#include "Builtins/Builtins.h"
+#include "Graph/Graph.h"
+#include "Python/Python.h"
+#include "Syntax/Parser.h"
+#include "Triton/Triton.h"
 
 #include <assert.h>
 #include <string.h>

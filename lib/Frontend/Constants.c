@@ -1,7 +1,7 @@
 // Constants.c: `const` parameters, tune(...) and -D definitions.
-#include "Graph.h"
+#include "Graph/Graph.h"
 #include "Lowering.h"
-#include "Parser.h"
+#include "Syntax/Parser.h"
 
 #include <string.h>
 

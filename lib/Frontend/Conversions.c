@@ -1,5 +1,5 @@
 // Conversions.c: from one element type to another.
-#include "Python.h"
+#include "Triton/Triton.h"
 
 // The type that a literal, or a weak tile, brings to a strong operand's.
 static Element adapt(const Value *weak, Element strong) {

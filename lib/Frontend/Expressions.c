@@ -1,6 +1,7 @@
 // Expressions.c: the value of each kind of expression.
-#include "Graph.h"
-#include "Python.h"
+#include "Graph/Graph.h"
+#include "Python/Python.h"
+#include "Triton/Triton.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -3,7 +3,7 @@
 // A form is a value with slots: tiles that have a type and a shape but no IR.
 // The slots become results and block arguments. The rest of the form, such as
 // a constant or a view, is the same on every path.
-#include "Python.h"
+#include "Triton/Triton.h"
 
 #include <assert.h>
 

@@ -1,9 +1,9 @@
 // Frontend.c: reads a file, runs its top level, and lowers its kernels.
 #include "tilec/Frontend/Frontend.h"
-#include "Graph.h"
+#include "Graph/Graph.h"
 
-#include "Parser.h"
-#include "Python.h"
+#include "Syntax/Parser.h"
+#include "Triton/Triton.h"
 
 #include <string.h>
 

@@ -3,7 +3,7 @@
 // Shapes and the grid are ordinary expressions. They are lowered into a block
 // that is then thrown away, and what is kept is their symbols.
 #include "Kernel.h"
-#include "Graph.h"
+#include "Graph/Graph.h"
 
 #include <inttypes.h>
 

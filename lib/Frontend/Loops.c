@@ -5,7 +5,8 @@
 // on trial with a weak tile in its place, and again until the types settle.
 // A loop with no `break` or `return` over a range is an scf.for; any other is
 // an scf.while.
-#include "Python.h"
+#include "Python/Python.h"
+#include "Triton/Triton.h"
 
 typedef struct {
   Variable *variable;

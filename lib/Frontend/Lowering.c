@@ -1,5 +1,5 @@
 // Lowering.c: errors, limits and blocks, which every part of lowering uses.
-#include "Python.h"
+#include "Python/Python.h"
 
 #include "tilec/IR/Diagnostics.h"
 

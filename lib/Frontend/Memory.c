@@ -1,5 +1,5 @@
 // Memory.c: indexing views, and reading and writing through views and pointers.
-#include "Builtins.h"
+#include "Builtins/Builtins.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 // Scope.c: variables, with a trail that lets a branch be undone in time
 // proportional to what it set.
-#include "Python.h"
+#include "Python/Python.h"
 
 #include <string.h>
 

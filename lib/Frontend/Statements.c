@@ -1,5 +1,6 @@
 // Statements.c: lists of statements, and those that hold no block.
-#include "Python.h"
+#include "Python/Python.h"
+#include "Triton/Triton.h"
 
 static void assignName(Lowering *l, Name name, const Value *value) {
   const Value *defined = NULL;

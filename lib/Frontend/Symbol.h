@@ -6,7 +6,7 @@
 #ifndef TILEC_FRONTEND_SYMBOL_H
 #define TILEC_FRONTEND_SYMBOL_H
 
-#include "Ast.h"
+#include "Syntax/Ast.h"
 
 typedef enum {
   SymbolNumber,

@@ -2,7 +2,7 @@
 #ifndef TILEC_FRONTEND_AUTOTUNE_H
 #define TILEC_FRONTEND_AUTOTUNE_H
 
-#include "Python.h"
+#include "Python/Python.h"
 
 typedef struct {
   const Value *warps, *stages; // None where the decorators say nothing.

@@ -1,7 +1,7 @@
 // TritonTiles.c: triton.language's shapes, arithmetic, reductions and products,
 // where they differ from the tile language's.
-#include "Builtins.h"
-#include "Python.h"
+#include "Builtins/Builtins.h"
+#include "Triton.h"
 
 #include <string.h>
 #include <strings.h>

@@ -5,6 +5,7 @@
 // environment variables. They hold only what commonly decides a kernel's
 // constants.
 #include "Python.h"
+#include "Triton/Triton.h"
 
 #include <string.h>
 

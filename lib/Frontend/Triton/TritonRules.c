@@ -3,7 +3,8 @@
 // A constant follows Python's arithmetic and adapts to the tensor that it
 // meets. Once it is assigned or returned, Triton makes it a tensor. Here it
 // stays a literal that still folds, but in 32 bits, and no longer adapts.
-#include "Python.h"
+#include "Python/Python.h"
+#include "Triton.h"
 
 #include <float.h>
 #include <math.h>

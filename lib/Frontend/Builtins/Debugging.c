@@ -3,7 +3,7 @@
 // A print loops over its tile and an assert reduces its own, so the ops take
 // scalars, and every device prints a program's lines in one order.
 #include "Builtins.h"
-#include "Python.h"
+#include "Python/Python.h"
 
 #include "tilec/Dialect/InlinePtx.h"
 #include "tilec/IR/Diagnostics.h"

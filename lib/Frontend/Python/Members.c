@@ -1,5 +1,6 @@
 // Members.c: the attributes and methods of values in Triton source.
 #include "Python.h"
+#include "Triton/Triton.h"
 
 #include <string.h>
 

@@ -2,7 +2,7 @@
 #ifndef TILEC_FRONTEND_ENTRIES_H
 #define TILEC_FRONTEND_ENTRIES_H
 
-#include "Python.h"
+#include "Python/Python.h"
 
 typedef enum {
   EntryConstant,

@@ -1,7 +1,8 @@
 // TritonBuiltins.c: triton.language's grid, memory, types, loops and hints,
 // where they differ from the tile language's.
-#include "Builtins.h"
-#include "Python.h"
+#include "Builtins/Builtins.h"
+#include "Python/Python.h"
+#include "Triton.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -1,6 +1,7 @@
 // HostBuiltins.c: Python's own functions, and the methods of its
 // dictionaries. Libraries.c has those that are simpler in Python.
 #include "Python.h"
+#include "Triton/Triton.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-// Python.h: the parts of lowering that only Triton source uses.
+// Python.h: the Python around a Triton kernel: its modules and host code.
 //
 // A .py file is never run. When a kernel needs one of its names, the statement
 // that binds the name is found and evaluated alone, so host code that no kernel
@@ -109,59 +109,5 @@ const Value *constexprType(Lowering *l, const Value *constant);
 // `base.name`, with a method bound to `base`. Null if there is none.
 const Value *memberOf(Lowering *l, const Value *base, Name name);
 const Value *expectMember(Lowering *l, const Value *base, Name name);
-
-//===--- TritonRules.c and TritonBuiltins.c -------------------------------===//
-
-Element tritonElement(const Value *value);
-Element tritonCommonElement(const Value *a, const Value *b);
-Element tritonCounterElement(Items range);
-// Gives a literal, or those of a tuple, a type that no longer adapts.
-const Value *fixLiteral(Lowering *l, const Value *value);
-// What a variable or a helper's result holds. `annotation` may be null.
-const Value *assignedInTriton(Lowering *l, const Expr *annotation,
-                              const Value *value);
-const Value *tritonOperation(Lowering *l, Operator op, const Value *a,
-                             const Value *b);
-// Lets a float operation be as inexact as Triton's.
-void relaxRounding(const Lowering *l, Operator op, const Value *result);
-// A scalar for a tile of one element; anything else is left as it is.
-const Value *onlyElement(Lowering *l, const Value *value);
-
-// These hide the tile language's built-ins of the same names.
-extern const Builtin tritonBuiltins[], tritonTileBuiltins[], blockBuiltins[];
-const Builtin *findTritonBuiltin(const char *name);
-// Python's min or max of several numbers or tiles.
-const Value *tritonExtreme(Lowering *l, Operator op, const Value *a,
-                           const Value *b);
-
-//===--- Blocks.c: block pointers and tensor descriptors ------------------===//
-
-enum {
-  BlockBase, // A pointer or, in a descriptor that the host made, a view.
-  BlockShape,
-  BlockStrides,
-  BlockOffsets, // None in a descriptor.
-  BlockLengths,
-  BlockPadding, // What a descriptor reads outside its edges.
-};
-extern const Builtin descriptorMethods[];
-const Value *hostDescriptor(Lowering *l, const Value *view,
-                            const Value *lengths, const Value *padding);
-// The part of a view that a block pointer stands for.
-const Value *blockRegion(Lowering *l, const Value *block, const Value *checked);
-// What a `padding_option` fills with.
-const Value *paddingValue(Lowering *l, const Value *option, Element element);
-
-//===--- TritonKernel.c ---------------------------------------------------===//
-
-// The tuned constant that picks from @triton.autotune's list, counting from 0.
-#define CONFIG_CONSTANT "TRITON_CONFIG"
-
-// Leaves the kernel in `kernels`, and its scope in `file`.
-void openTritonFile(Lowering *l, const FrontendOptions *options);
-void lowerTritonKernel(Lowering *l, const Function *function,
-                       MlirModule module);
-// The values of CONFIG_CONSTANT that are worth trying; the default comes first.
-Items tritonChoices(Lowering *l, const Function *function);
 
 #endif

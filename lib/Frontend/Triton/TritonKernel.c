@@ -2,6 +2,7 @@
 #include "Autotune.h"
 #include "Entries.h"
 #include "Kernel.h"
+#include "Triton.h"
 
 #include <inttypes.h>
 #include <string.h>

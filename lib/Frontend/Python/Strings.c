@@ -1,5 +1,5 @@
 // Strings.c: Python's strings, which name types and hold inline PTX.
-#include "Builtins.h"
+#include "Builtins/Builtins.h"
 #include "Python.h"
 
 #include <ctype.h>

@@ -1,4 +1,5 @@
 #include "Autotune.h"
+#include "Triton.h"
 
 #include <string.h>
 

@@ -1,6 +1,6 @@
 // Imports.c: finds modules, and their members.
-#include "Parser.h"
 #include "Python.h"
+#include "Syntax/Parser.h"
 
 #include <string.h>
 

@@ -1,0 +1,61 @@
+// Triton.h: Triton's rules, its built-ins, and the kernel for one call.
+#ifndef TILEC_FRONTEND_TRITON_H
+#define TILEC_FRONTEND_TRITON_H
+
+#include "Lowering.h"
+
+//===--- TritonRules.c and TritonBuiltins.c -------------------------------===//
+
+Element tritonElement(const Value *value);
+Element tritonCommonElement(const Value *a, const Value *b);
+Element tritonCounterElement(Items range);
+// Gives a literal, or those of a tuple, a type that no longer adapts.
+const Value *fixLiteral(Lowering *l, const Value *value);
+// What a variable or a helper's result holds. `annotation` may be null.
+const Value *assignedInTriton(Lowering *l, const Expr *annotation,
+                              const Value *value);
+const Value *tritonOperation(Lowering *l, Operator op, const Value *a,
+                             const Value *b);
+// Lets a float operation be as inexact as Triton's.
+void relaxRounding(const Lowering *l, Operator op, const Value *result);
+// A scalar for a tile of one element; anything else is left as it is.
+const Value *onlyElement(Lowering *l, const Value *value);
+
+// These hide the tile language's built-ins of the same names.
+extern const Builtin tritonBuiltins[], tritonTileBuiltins[], blockBuiltins[];
+const Builtin *findTritonBuiltin(const char *name);
+// Python's min or max of several numbers or tiles.
+const Value *tritonExtreme(Lowering *l, Operator op, const Value *a,
+                           const Value *b);
+
+//===--- Blocks.c: block pointers and tensor descriptors ------------------===//
+
+enum {
+  BlockBase, // A pointer or, in a descriptor that the host made, a view.
+  BlockShape,
+  BlockStrides,
+  BlockOffsets, // None in a descriptor.
+  BlockLengths,
+  BlockPadding, // What a descriptor reads outside its edges.
+};
+extern const Builtin descriptorMethods[];
+const Value *hostDescriptor(Lowering *l, const Value *view,
+                            const Value *lengths, const Value *padding);
+// The part of a view that a block pointer stands for.
+const Value *blockRegion(Lowering *l, const Value *block, const Value *checked);
+// What a `padding_option` fills with.
+const Value *paddingValue(Lowering *l, const Value *option, Element element);
+
+//===--- TritonKernel.c ---------------------------------------------------===//
+
+// The tuned constant that picks from @triton.autotune's list, counting from 0.
+#define CONFIG_CONSTANT "TRITON_CONFIG"
+
+// Leaves the kernel in `kernels`, and its scope in `file`.
+void openTritonFile(Lowering *l, const FrontendOptions *options);
+void lowerTritonKernel(Lowering *l, const Function *function,
+                       MlirModule module);
+// The values of CONFIG_CONSTANT that are worth trying; the default comes first.
+Items tritonChoices(Lowering *l, const Function *function);
+
+#endif
