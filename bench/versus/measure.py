@@ -89,7 +89,7 @@ class Bench:
     def prepare_cublas(self) -> Replay:
         def multiply(i: int) -> None:
             a, b, c = self.makers[i].made
-            torch.matmul(a, b, out=c)
+            torch.matmul(a, b.T if self.name == "matmul_transposed" else b, out=c)
 
         multiply(0)
         if fault := self.case.difference(self.makers[0], self.expected):
@@ -100,7 +100,7 @@ class Bench:
 def measure(contest: Contest, report: Report) -> list[Result]:
     bench = Bench(contest, report)
     makers = {"triton": functools.partial(bench.prepare, "triton", lambda kernel: kernel)}
-    if contest.name == "matmul":
+    if contest.name in ("matmul", "matmul_transposed"):
         makers["cublas"] = functools.partial(bench.prepare_cublas)
     for name, switches in contest.ours.items():
         compiler = functools.cache(functools.partial(tilec.from_triton, switches=switches))

@@ -238,6 +238,7 @@ static void finishIteration(const Stages *s, Builder *b, Map *early,
 static void buildBody(const Stages *s, Builder *b) {
   Values arguments = argumentsOf(s->arena, b->block);
   Values carried = sliceValues(arguments, 1, arguments.count - 1);
+  assert(carried.at && "the loop carries the late sum");
   Map early = earlyMap(s, arguments.at[0], carried), late = lateMap(s, carried);
   MlirOperation first = firstOp(blockOf(s->loop, 0)), end = yieldOf(s->loop);
   bool takesTurns = canTakeTurns(s);

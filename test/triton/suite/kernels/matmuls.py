@@ -59,6 +59,12 @@ def matmul(new, M, N, K):
     matmul_kernel[tiles_of(M, N)](a, b, c, M, N, K, *a.stride(), *b.stride(), *c.stride())
 
 
+@case(odd=(131, 67, 77), aligned=(144, 80, 144), large=(4096, 4096, 4096))
+def matmul_transposed(new, M, N, K):
+    a, b, c = new.normal(M, K), new.normal(N, K), new.output(M, N)
+    matmul_kernel[tiles_of(M, N)](a, b, c, M, N, K, *a.stride(), *b.stride()[::-1], *c.stride())
+
+
 @triton.autotune(configs=matmul_configs()[:2], key=["M", "N", "K"])
 @triton.heuristics({"EVEN_K": lambda args: args["K"] % args["BK"] == 0})
 @triton.jit
