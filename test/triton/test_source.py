@@ -548,3 +548,11 @@ def test_a_class_that_runs_code_is_refused(tmp_path):
     source = "class C:\n    a: int = 1\n    def __init__(self): self.a = 2\nVALUE = C().a\n"
     path = write(tmp_path / "k.py", source + STORE)
     assert "only running Python can make a 'C'" in refusal(path, "--signature", "*fp32")
+
+
+@pytest.mark.parametrize("change", ["C = Shape\nC.n = 2", "C = Shape()\nif True: C.n += 1"])
+def test_a_field_that_changes_is_not_read_stale(change, tmp_path):
+    path = write(
+        tmp_path / "k.py", f"class Shape:\n    n: int = 1\n{change}\nVALUE = C.n\n" + STORE
+    )
+    assert "k.py:6 changes 'C'" in refusal(path, "--signature", "*fp32")

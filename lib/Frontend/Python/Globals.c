@@ -393,6 +393,32 @@ static const Value *searchList(Lowering *l, Search search, Stmts list) {
   return value;
 }
 
+static bool isAttributeOf(const Expr *target, Name name) {
+  return target->kind == ExprAttribute &&
+         isNameExpr(target->attribute.base, name);
+}
+
+// Objects never change here, so `name.field = ...` would silently be lost.
+static void refuseChangedFields(Lowering *l, const Scope *scope, Stmts list,
+                                Name name) {
+  spend(l, list.count / 16);
+  FOR_EACH (item, list) {
+    const Stmt *stmt = *item;
+    bool changes =
+        stmt->kind == StmtUpdate && isAttributeOf(stmt->update.target, name);
+    if (stmt->kind == StmtAssign)
+      FOR_EACH (target, stmt->assign.targets)
+        changes |= isAttributeOf(*target, name);
+    if (changes)
+      fail(l, "%s:%d changes '%s', which only running Python can follow",
+           scope->fileName, stmt->position.line, name);
+    if (hasBlocks(stmt)) {
+      refuseChangedFields(l, scope, stmt->control.body, name);
+      refuseChangedFields(l, scope, stmt->control.otherwise, name);
+    }
+  }
+}
+
 static const Value *boundBefore(Lowering *l, const Scope *scope,
                                 Position horizon, Name name) {
   if (scope->kind == ScopeSource && mapGet(&l->definitionsByName, name) &&
@@ -403,7 +429,13 @@ static const Value *boundBefore(Lowering *l, const Scope *scope,
     if (isTargetOf((*stmt)->value, name))
       fail(l, "the function at %s:%d may change '%s'; set it with -D",
            scope->fileName, (*stmt)->position.line, name);
-  return searchList(l, (Search){scope, name, horizon}, scope->body);
+  const Value *value =
+      searchList(l, (Search){scope, name, horizon}, scope->body);
+  if (value && (value->kind == ValueRecord ||
+                (value->kind == ValueNamespace && value->source &&
+                 value->source->declared)))
+    refuseChangedFields(l, scope, scope->body, name);
+  return value;
 }
 
 static void searchScope(Lowering *l, void *data) {
