@@ -556,3 +556,9 @@ def test_a_field_that_changes_is_not_read_stale(change, tmp_path):
         tmp_path / "k.py", f"class Shape:\n    n: int = 1\n{change}\nVALUE = C.n\n" + STORE
     )
     assert "k.py:6 changes 'C'" in refusal(path, "--signature", "*fp32")
+
+
+def test_a_helper_may_be_named_like_a_type(tmp_path):
+    source = "@triton.jit\ndef double(x): return 2 * x\n" + TWO.format("tl.store(p, n(4))")
+    flags = ["--kernel", "kernel", "--signature", "*i32, double", "--grid", "1"]
+    assert run(write(tmp_path / "k.py", source), *flags, p=np.zeros(1, np.int32))["p"][0] == 8

@@ -81,7 +81,8 @@ static bool isOtherTypeName(const char *text) {
 // Catches the notations of Triton's Python API, and of other languages.
 static void refuseOtherNotation(Lowering *l, const char *text) {
   size_t length = strlen(text), name = nameLength(text);
-  if (isOtherTypeName(text))
+  if (isOtherTypeName(text) &&
+      !bindsName(l, l->file.scope->body, internBytes(l->names, text, name)))
     failNoType(l, text, "is not a type");
   if (!strcmp(text, "constexpr") || !strcmp(text, "tl.constexpr"))
     fail(l, "in place of '%s', give the constant's value", text);
