@@ -28,7 +28,7 @@ def _type_name(value: object) -> str:
 
 
 def _view(param: Param, array: Array, on_host: bool) -> bytes:
-    element = param.element
+    element = param._element
     if array.element is not element:
         raise ArgumentError(
             f"argument '{param.name}' holds {array.element.name}, but needs {element.name}"
@@ -65,7 +65,7 @@ def as_number(value: Any) -> float | None:
 
 
 def _scalar(param: Param, value: object) -> bytes:
-    element, number = param.element, as_number(value)
+    element, number = param._element, as_number(value)
     if number is None or (isinstance(number, float) and not element.is_float):
         raise ArgumentError(
             f"argument '{param.name}' is {_type_name(value)}, but needs a scalar {element.name}"

@@ -81,7 +81,7 @@ class Kernel:
         names = [f"v{i}" for i in range(self._count)]
         shortcut = Shortcut(library, names)
         for param, name, value in zip(self.params, names, args, strict=True):
-            element, rank = param.element, len(param.sizes)
+            element, rank = param._element, len(param.sizes)
             if param.kind == "scalar":
                 # struct would take anything that converts, such as a tensor or a string as a bool.
                 kinds = (bool,) if param.type == "bool" else (int, float)

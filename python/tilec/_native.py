@@ -135,7 +135,7 @@ class Param:
     default: float | None  # Of a scalar.
 
     @property
-    def element(self) -> Element:
+    def _element(self) -> Element:
         return BY_NAME[self.type]
 
     def __str__(self) -> str:

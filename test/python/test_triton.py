@@ -108,7 +108,7 @@ def test_signatures_follow_tritons_rules():
         pass
 
     def signature(value, out=np.int64):
-        return from_triton(kernel).specialize([out, *[value] * 5, np.int8], {})[0].signature
+        return from_triton(kernel)._specialize([out, *[value] * 5, np.int8], {})[0].signature
 
     assert signature(1) == "*i64:16, i32:1, i32, i32:1, i64, fp64, *ki8:16"
     assert signature(-32) == "*i64:16, i32:16, i32, i32, i64:16, fp64, *ki8:16"

@@ -98,7 +98,7 @@ class Specialization:
     def _init_handles(self) -> None:
         """Triton's users call this before they read `n_regs`, which here needs nothing loaded."""
 
-    def prepare(self, place: Place) -> None:
+    def _prepare(self, place: Place) -> None:
         """Compiles it for the place."""
         try:
             self._program.prepare(place)
@@ -134,15 +134,15 @@ class TritonKernel(abc.ABC):
     def launch(self, grid: Grid, /, *args: Any, **kwargs: Any) -> Specialization: ...
 
     @abc.abstractmethod
-    def specialize(
+    def _specialize(
         self, args: Sequence[Any], kwargs: Mapping[str, Any]
     ) -> tuple[Specialization, Place]:
         """What a launch would run, not yet compiled, and where."""
 
     def warmup(self, /, *args: Any, grid: Grid | None = None, **kwargs: Any) -> Any:
         """Compiles and runs nothing. A dtype may stand for an array, and then no GPU is needed."""
-        specialization, place = self.specialize(args, kwargs)
-        specialization.prepare(place)
+        specialization, place = self._specialize(args, kwargs)
+        specialization._prepare(place)
         return specialization
 
     def run(self, /, *args: Any, grid: Grid, warmup: bool = False, **kwargs: Any) -> Any:
@@ -174,7 +174,7 @@ class JitKernel(TritonKernel):
         shortcut = self._shortcuts.get(tuple(map(type, bound)))
         return (shortcut and shortcut(grid, *bound)) or self._launch(grid, bound)
 
-    def specialize(
+    def _specialize(
         self, args: Sequence[Any], kwargs: Mapping[str, Any]
     ) -> tuple[Specialization, Place]:
         specialization, _, place = self._resolve(self._bind(*args, **kwargs), is_launch=False)
@@ -199,7 +199,7 @@ class JitKernel(TritonKernel):
     def _launch(self, grid: Any, bound: tuple[Any, ...]) -> Specialization:
         sizes = _three_sizes(grid)
         specialization, call, place = self._resolve(bound, is_launch=True)
-        specialization.prepare(place)
+        specialization._prepare(place)
         values = [*(value for _, value in call.passed), *sizes]
         specialization._program.launch(specialization.name, values, place)
         if place.library in ("torch", "cupy"):

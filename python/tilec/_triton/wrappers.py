@@ -34,10 +34,10 @@ class HeuristicKernel(TritonKernel):
     def launch(self, grid: Grid, /, *args: Any, **kwargs: Any) -> Specialization:
         return self._inner.launch(grid, *args, **self._completed(args, kwargs))
 
-    def specialize(
+    def _specialize(
         self, args: Sequence[Any], kwargs: Mapping[str, Any]
     ) -> tuple[Specialization, Place]:
-        return self._inner.specialize(args, self._completed(args, kwargs))
+        return self._inner._specialize(args, self._completed(args, kwargs))
 
 
 def _assign(array: Any, value: Any) -> None:
@@ -95,11 +95,11 @@ class AutotunedKernel(TritonKernel):
         self.best_config = tuner.best_config = config
         return self._inner.launch(grid, *args, **self._configured(config, args, kwargs))
 
-    def specialize(
+    def _specialize(
         self, args: Sequence[Any], kwargs: Mapping[str, Any]
     ) -> tuple[Specialization, Place]:
         config = self._pruned(args, kwargs)[0]
-        return self._inner.specialize(args, self._configured(config, args, kwargs))
+        return self._inner._specialize(args, self._configured(config, args, kwargs))
 
     def warmup(self, /, *args: Any, grid: Grid | None = None, **kwargs: Any) -> Any:
         """Compiles every config that pruning leaves, and lists those that compile."""
@@ -132,11 +132,11 @@ class AutotunedKernel(TritonKernel):
     ) -> list[tuple[Any, Specialization, Place]]:
         """Compiles side by side, and drops the configs that fail, unless all do."""
         found = [
-            (config, *self._inner.specialize(args, self._configured(config, args, kwargs)))
+            (config, *self._inner._specialize(args, self._configured(config, args, kwargs)))
             for config in configs
         ]
         with concurrent.futures.ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-            errors = [f.exception() for f in [pool.submit(s.prepare, at) for _, s, at in found]]
+            errors = [f.exception() for f in [pool.submit(s._prepare, at) for _, s, at in found]]
         for error in errors:
             if error and (all(errors) or not isinstance(error, CompileError)):
                 raise error
@@ -157,7 +157,7 @@ class AutotunedKernel(TritonKernel):
         self, key: tuple[Any, ...], grid: Grid, args: Sequence[Any], kwargs: Mapping[str, Any]
     ) -> Any:
         configs = self._pruned(args, kwargs)
-        _, place = self._inner.specialize(args, self._configured(configs[0], args, kwargs))
+        _, place = self._inner._specialize(args, self._configured(configs[0], args, kwargs))
         with place.entered():
             if len(configs) == 1:
                 best = self.cache[key] = configs[0]
