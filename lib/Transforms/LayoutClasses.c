@@ -183,6 +183,25 @@ static void giveThreadsRuns(Layout *layout, uint32_t bits) {
     }
 }
 
+// A thread that holds a whole sector stores it in two halves, and L2 takes each
+// as a write of its own. Narrower loads cost less, if the stores move more.
+static bool mostlyStores(const Class *class, MlirOperation store) {
+  if (opKind(store) != OpStore)
+    return false;
+  int size = elementBytes(accessOf(store).type), others = 0;
+  FOR_EACH (op, class->accesses) {
+    if (sameOp(*op, store))
+      continue;
+    MlirOperation loop = enclosingOp(*op, OpFor);
+    if (loop.ptr && !isWithin(store, loop))
+      return false;
+    others += elementBytes(accessOf(*op).type);
+    if (others >= size)
+      return false;
+  }
+  return true;
+}
+
 static Layout coalesceClass(const LayoutChoice *choice, const Class *class) {
   Vector best = {-1, 1};
   int widest = 1, longest = SectorBytes, strided = 0;
@@ -193,7 +212,7 @@ static Layout coalesceClass(const LayoutChoice *choice, const Class *class) {
       best = vector;
     widest = maxInt(widest, elementBytes(access.type));
     // L2 works on whole sectors, so an atomic must not leave gaps in them.
-    if (access.update && vector.axis >= 0)
+    if ((access.update || mostlyStores(class, *op)) && vector.axis >= 0)
       longest = minInt(longest, WidestAccess / elementBytes(access.type));
     strided += vector.axis < 0 && isFree(choice, access.index[access.rank - 1]);
   }
