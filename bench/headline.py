@@ -1,0 +1,62 @@
+"""python3 -m bench.headline OUT.svg RESULTS.json...: draws the README's plot."""
+
+import argparse
+import json
+from pathlib import Path
+
+from .report import Row
+
+HEADLINES = {
+    "gemm_nt/4096x4096x4096": ("GEMM, 4096³", "cuBLAS"),
+    "gemm_nt/16x4096x4096": ("GEMM, 16 x 4096 x 4096", "cuBLAS"),
+    "gemm_nt/4095x4097x4099": ("GEMM, 4095 x 4097 x 4099", "cuBLAS"),
+    "gemm_fp8/8192x8192x8192": ("GEMM, fp8, 8192³", "cuBLAS"),
+    "attention/4x16x4096x4096x128": ("Attention, 4096 tokens", "cuDNN"),
+    "attention_causal/4x16x4096x4096x128": ("Causal attention", "cuDNN"),
+    "softmax/2048x50257": ("Softmax, rows of 50,257", "a device copy"),
+    "decoder/2048x2048": ("Llama layer, prefill", "PyTorch"),
+}
+
+
+def draw(rows: dict[str, Row], gpu: str, path: Path) -> None:
+    import matplotlib
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(7.5, 2.5), layout="constrained")
+    axes = figure.subplots()
+    ratios = [rows[case]["ratio"] for case in HEADLINES]
+    bars = axes.barh([label for label, _ in HEADLINES.values()], ratios, color="#3b75af")
+    peers = [peer for _, peer in HEADLINES.values()]
+    labels = [f"{ratio:.2f} x {peer}" for ratio, peer in zip(ratios, peers, strict=True)]
+    for bar, label in zip(bars, labels, strict=True):
+        axes.text(max(bar.get_width(), 1) + 0.05, bar.get_center()[1], label, va="center")
+    axes.axvline(1, color="black", linewidth=1)
+    axes.set(xlim=(0, max(ratios) + 1.1), xticks=[], title=f"tilec's speed on an {gpu}")
+    axes.invert_yaxis()
+    axes.spines[["top", "right", "bottom"]].set_visible(False)
+    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "tilec"}):
+        figure.savefig(path, metadata={"Date": None} if path.suffix == ".svg" else None)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python3 -m bench.headline", description=__doc__)
+    parser.add_argument("out", type=Path)
+    parser.add_argument("results", type=Path, nargs="+")
+    options = parser.parse_args()
+    try:
+        runs = [json.loads(path.read_text()) for path in options.results]
+        rows = {
+            row["case"]: row
+            for run in runs
+            for row in run["kernels"]
+            if row["candidate"] == "tilec" and "ratio" in row
+        }
+        if missing := [case for case in HEADLINES if case not in rows]:
+            raise ValueError(f"the results lack {', '.join(missing)}")
+        draw(rows, runs[0]["machine"]["gpu"], options.out)
+    except (OSError, ValueError, KeyError, ImportError) as error:
+        parser.error(str(error))
+
+
+if __name__ == "__main__":
+    main()
