@@ -126,14 +126,6 @@ static const Value *lowerAttribute(Lowering *l, const Expr *expr) {
        suggestionText(l, &suggestion));
 }
 
-static int64_t tupleBound(Lowering *l, const Value *bound, int64_t count,
-                          int64_t fallback) {
-  if (bound == &noneValue)
-    return fallback;
-  int64_t i = expectConstantInt(l, bound, "the bound of a tuple's slice");
-  return i < 0 ? maxInt(i + count, 0) : minInt(i, count);
-}
-
 static const Value *indexTuple(Lowering *l, Items items, const Value *index) {
   if (index->kind != ValueSlice) {
     int64_t i = expectConstantInt(l, index, "the index of a tuple");
@@ -148,8 +140,10 @@ static const Value *indexTuple(Lowering *l, Items items, const Value *index) {
     return compoundValue(l, ValueTuple, reversedItems(l, items));
   if (index->items.at[2] != &noneValue)
     fail(l, "a tuple's slice takes no step");
-  int64_t start = tupleBound(l, index->items.at[0], items.count, 0);
-  int64_t stop = tupleBound(l, index->items.at[1], items.count, items.count);
+  const char *role = "the bound of a tuple's slice";
+  int64_t start = expectSliceBound(l, index->items.at[0], items.count, 0, role);
+  int64_t stop =
+      expectSliceBound(l, index->items.at[1], items.count, items.count, role);
   return compoundValue(l, ValueTuple,
                        start < stop ? (Items){items.at + start, stop - start}
                                     : (Items){0});

@@ -288,6 +288,14 @@ int64_t expectConstantInt(Lowering *l, const Value *value, const char *role) {
   return value->integer;
 }
 
+int64_t expectSliceBound(Lowering *l, const Value *bound, int64_t length,
+                         int64_t fallback, const char *role) {
+  if (bound == &noneValue)
+    return fallback;
+  int64_t place = expectConstantInt(l, bound, role);
+  return place < 0 ? maxInt(place + length, 0) : minInt(place, length);
+}
+
 bool expectConstantBool(Lowering *l, const Value *value, const char *role) {
   require(l, value->kind == ValueLiteral && !isFloatElement(value->element),
           value, role, "True or False");

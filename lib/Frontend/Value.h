@@ -190,6 +190,10 @@ const Value *expectInteger(Lowering *l, const Value *value, const char *role);
 const Value *expectIntegerScalar(Lowering *l, const Value *value,
                                  const char *role);
 int64_t expectConstantInt(Lowering *l, const Value *value, const char *role);
+// A constant bound as Python reads it, within 0 to `length`; None is
+// `fallback`.
+int64_t expectSliceBound(Lowering *l, const Value *bound, int64_t length,
+                         int64_t fallback, const char *role);
 bool expectConstantBool(Lowering *l, const Value *value, const char *role);
 Element expectType(Lowering *l, const Value *value, const char *role);
 Name expectString(Lowering *l, const Value *value, const char *role);

@@ -268,7 +268,7 @@ static Affine inferAffine(Affinity *a, MlirValue tile) {
   OpKind kind = opKind(op);
   if (kind == OpSplat)
     return (Affine){operandOf(op, 0)};
-  if (kind == OpBroadcast || kind == OpReshape || kind == OpTranspose)
+  if (isShapeOp(kind))
     return followShape(a, op);
   if (!op.ptr || (kind != OpArange && !isElementwise(op)))
     return irregularAlong(tile, ~0u);

@@ -44,10 +44,6 @@ static void merge(LayoutChoice *choice, MlirValue a, MlirValue b) {
     second->merged = first;
 }
 
-static bool isShapeOp(OpKind kind) {
-  return kind == OpBroadcast || kind == OpReshape || kind == OpTranspose;
-}
-
 static bool isMadeFromScalars(const LayoutChoice *choice, MlirValue tile) {
   MlirOperation op = definingOp(tile);
   OpKind kind = opKind(op);

@@ -9,8 +9,9 @@
 // This needs sums that only go round the loop, and operands that stay put: in
 // the ring's slots, in two buffers used by turns, or written before the loop.
 
+#include "Rings.h"
+
 #include "tilec/Dialect/Plan.h"
-#include "tilec/Transforms/Passes.h"
 
 static bool staysPut(MlirOperation loop, MlirValue ring, MlirValue operand) {
   if (!isShared(typeOf(operand)))
@@ -21,8 +22,7 @@ static bool staysPut(MlirOperation loop, MlirValue ring, MlirValue operand) {
   if (opKind(slot) != OpSlot)
     return false;
   return hasAttr(definingOp(operandOf(slot, 0)), "tile.by_turns") ||
-         (definingKind(operandOf(slot, 1)) == OpRingWait &&
-          sameValue(operandOf(definingOp(operandOf(slot, 1)), 0), ring));
+         sameValue(ringOf(operand), ring);
 }
 
 static bool canRunOn(MlirOperation loop, MlirValue ring, MlirOperation op) {

@@ -93,3 +93,11 @@ MlirOperation consumeStream(const Stream *stream) {
   b = builderAfter(last);
   return buildEffect(&b, OpRingRelease, VALUES(stream->ring));
 }
+
+MlirValue ringOf(MlirValue buffer) {
+  MlirOperation slot = definingOp(buffer);
+  if (opKind(slot) != OpSlot || definingKind(operandOf(slot, 1)) != OpRingWait)
+    return NO_VALUE;
+  MlirValue ring = operandOf(definingOp(operandOf(slot, 1)), 0);
+  return stringAttrIs(definingOp(ring), "engine", "tma") ? ring : NO_VALUE;
+}

@@ -13,4 +13,7 @@ void buildFill(Builder *b, const Stream *stream, const Map *map);
 // after which the slot to come should be filled.
 MlirOperation consumeStream(const Stream *stream);
 
+// The TMA ring that a buffer is a slot of, or null.
+MlirValue ringOf(MlirValue buffer);
+
 #endif

@@ -26,8 +26,7 @@ typedef struct {
 } Corners;
 
 static bool movesElements(OpKind kind) {
-  return kind == OpBroadcast || kind == OpReshape || kind == OpTranspose ||
-         kind == OpConvertLayout;
+  return isShapeOp(kind) || kind == OpConvertLayout;
 }
 
 static MlirValue greatest(Corners *c, Extent extent) {

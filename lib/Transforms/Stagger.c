@@ -12,8 +12,9 @@
 // products: one's f then runs beside the other's products, not beside its f.
 // Each value is computed as it was, so results do not change.
 
+#include "Rings.h"
+
 #include "tilec/Dialect/Plan.h"
-#include "tilec/Transforms/Passes.h"
 
 // What both sums and the left operand may take of a thread's registers.
 enum { RegisterBudget = 200 };
@@ -70,15 +71,6 @@ static bool followLateSum(Stages *s) {
   }
   makeLate(s, s->late);
   return sameValue(sum, operandOf(s->late, 2));
-}
-
-// The TMA ring that a buffer is a slot of, or null.
-static MlirValue ringOf(MlirValue buffer) {
-  MlirOperation slot = definingOp(buffer);
-  if (opKind(slot) != OpSlot || definingKind(operandOf(slot, 1)) != OpRingWait)
-    return NO_VALUE;
-  MlirValue ring = operandOf(definingOp(operandOf(slot, 1)), 0);
-  return stringAttrIs(definingOp(ring), "engine", "tma") ? ring : NO_VALUE;
 }
 
 static bool hasOnlyLateUsers(const Stages *s, MlirOperation op) {
@@ -194,7 +186,6 @@ static Values carriedOn(const Stages *s, const Map *early) {
   appendValues(s->arena, &values, s->crossing);
   FOR_EACH (value, values)
     *value = mappedValue(early, *value);
-
   return values;
 }
 

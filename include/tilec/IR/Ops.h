@@ -20,6 +20,11 @@ OpKind opKindNamed(const char *name);
 const char *opKindName(OpKind kind);
 const char *opName(MlirOperation op);
 
+// Whether it only moves or repeats the elements of one tile.
+static inline bool isShapeOp(OpKind kind) {
+  return kind == OpBroadcast || kind == OpReshape || kind == OpTranspose;
+}
+
 static inline bool isControlFlow(OpKind kind) {
   return kind == OpFor || kind == OpWhile || kind == OpIf;
 }

@@ -77,21 +77,14 @@ const Value *cutAxis(Lowering *l, const Value *tile, int axis, int64_t inner) {
   return reshapeTo(l, tile, axes);
 }
 
-static int64_t sliceBound(Lowering *l, const Value *bound, int64_t length,
-                          int64_t fallback) {
-  if (bound == &noneValue)
-    return fallback;
-  int64_t place = expectConstantInt(l, bound, "the bound of a tile's slice");
-  return place < 0 ? maxInt(place + length, 0) : minInt(place, length);
-}
-
 const Value *sliceAlong(Lowering *l, const Value *tile, int axis, Items slice) {
   if (slice.at[0] == &noneValue && slice.at[1] == &noneValue &&
       slice.at[2] == &noneValue)
     return tile;
   int64_t length = fixedLength(l, tile, axis, "slice a tile");
-  int64_t start = sliceBound(l, slice.at[0], length, 0);
-  int64_t stop = sliceBound(l, slice.at[1], length, length);
+  const char *role = "the bound of a tile's slice";
+  int64_t start = expectSliceBound(l, slice.at[0], length, 0, role);
+  int64_t stop = expectSliceBound(l, slice.at[1], length, length, role);
   int64_t step = slice.at[2] == &noneValue
                      ? 1
                      : expectConstantInt(l, slice.at[2], "the step of a slice");
