@@ -1,4 +1,4 @@
-// Cholesky.c: examples/cholesky as a recorded graph, beside the same launches
+// Cholesky.c: examples/cholesky as a recording, beside the same launches
 // on one stream and beside cuSOLVER.
 //
 //   bench-cholesky [SIZE [BLOCK]]
@@ -14,13 +14,13 @@ static int64_t n, block;
 static void *cuda, *cusolver, *solver, *matrix, *work, *info;
 static int solverElements;
 static TilecStream stream;
-static TilecGraph *graph;
+static TilecRecording *recording;
 
 static TilecView view(void) {
   return tilecViewTyped(tilecView2(matrix, n, n), TILEC_F64);
 }
 
-static void runGraph(void) { must(tilecGraphLaunch(graph, stream)); }
+static void runGraph(void) { must(tilecRecordingLaunch(recording, stream)); }
 static void runOnStream(void) { must(cholesky(stream, view(), work, block)); }
 
 // cuSOLVER's matrices are column-major, so its upper triangle is our lower.
@@ -97,9 +97,9 @@ int main(int argc, char **argv) {
   must(tilecAlloc((n * CHOLESKY_WORK_COLUMNS + solverElements) * sizeof(double),
                   &work));
   must(tilecAlloc(sizeof(int), &info));
-  must(tilecGraphBegin(stream));
+  must(tilecRecordingBegin(stream));
   runOnStream();
-  must(tilecGraphEnd(stream, &graph));
+  must(tilecRecordingEnd(stream, &recording));
 
   enum { COUNT = 4 };
   Candidate candidates[COUNT] = {{"recorded graph", runGraph},

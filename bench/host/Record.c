@@ -63,15 +63,16 @@ static void randomRectangles(int launches) {
 }
 
 static void measure(const char *name, void (*pattern)(int), int launches) {
-  TilecGraph *graph;
+  TilecRecording *recording;
   double start = secondsNow();
-  must(tilecGraphBegin(NULL));
+  must(tilecRecordingBegin(NULL));
   pattern(launches);
   double recorded = secondsNow();
-  must(tilecGraphEnd(NULL, &graph));
+  must(tilecRecordingEnd(NULL, &recording));
   double ended = secondsNow();
   size_t calls = 0, joins = 0, edges = 0;
-  for (const TilecTask *task; (task = tilecGraphTask(graph, calls + joins));) {
+  for (const TilecTask *task;
+       (task = tilecRecordingTask(recording, calls + joins));) {
     ++*(task->kind == TILEC_TASK_JOIN ? &joins : &calls);
     edges += task->dependencyCount;
   }
@@ -79,7 +80,7 @@ static void measure(const char *name, void (*pattern)(int), int launches) {
          (recorded - start) * 1e3, (ended - recorded) * 1e3,
          (ended - start) * 1e6 / (double)calls);
   fflush(stdout);
-  tilecGraphDestroy(graph);
+  tilecRecordingDestroy(recording);
 }
 
 int main(int argc, char **argv) {

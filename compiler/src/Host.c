@@ -3,7 +3,7 @@
 #include "Imports.h"
 #include "Simulation.h"
 #include "tilec/Compiler/Program.h"
-#include "tilec_host.h"
+#include "tilec_inspect.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-// main.c: records a Cholesky factorisation as a graph, runs it and checks it.
+// main.c: records a Cholesky factorisation, runs it and checks it.
 //
 //   cholesky [SIZE [BLOCK]]
 #include "cholesky.h"
@@ -23,10 +23,10 @@ static int64_t readSize(const char *text) {
   return *end || size < 1 || size > LARGEST ? 0 : size;
 }
 
-static void describe(const TilecGraph *graph) {
-  size_t tasks = tilecGraphTaskCount(graph), edges = 0;
+static void describe(const TilecRecording *recording) {
+  size_t tasks = tilecRecordingTaskCount(recording), edges = 0;
   for (size_t i = 0; i < tasks; i++)
-    edges += tilecGraphTask(graph, i)->dependencyCount;
+    edges += tilecRecordingTask(recording, i)->dependencyCount;
   printf("%zu tasks, %zu edges\n", tasks, edges);
 }
 
@@ -46,12 +46,12 @@ static bool run(int64_t n, int64_t block, double *a, double *l) {
   memset(a, 0xff, bytes); // NaN, which stays above the diagonal.
   randomPositiveDefinite(a, n);
 
-  TilecGraph *graph;
+  TilecRecording *recording;
   TilecView view = tilecViewTyped(tilecView2(matrix, n, n), TILEC_F64);
-  must(tilecGraphBegin(NULL));
+  must(tilecRecordingBegin(NULL));
   must(cholesky(NULL, view, work, block));
-  must(tilecGraphEnd(NULL, &graph));
-  describe(graph);
+  must(tilecRecordingEnd(NULL, &recording));
+  describe(recording);
 
   bool isRight = true;
   for (int i = 0; i < RUNS; i++) {
@@ -59,7 +59,7 @@ static bool run(int64_t n, int64_t block, double *a, double *l) {
     double seconds;
     must(tilecCopyToDevice(NULL, matrix, a, bytes));
     must(tilecTimerStart(NULL, &timer));
-    must(tilecGraphLaunch(graph, NULL));
+    must(tilecRecordingLaunch(recording, NULL));
     must(tilecTimerStop(timer, &seconds));
     must(tilecCopyToHost(NULL, l, matrix, bytes));
     double residual = scaledResidual(a, l, n);
@@ -67,7 +67,7 @@ static bool run(int64_t n, int64_t block, double *a, double *l) {
     printf("%.3f ms, scaled residual %.2g: %s\n", seconds * 1e3, residual,
            isRight ? "right" : "WRONG");
   }
-  tilecGraphDestroy(graph);
+  tilecRecordingDestroy(recording);
   must(tilecFree(work));
   must(tilecFree(matrix));
   return isRight;

@@ -5,7 +5,7 @@
 #include "tilec/IR/Context.h"
 #include "tilec/Interpreter/Interpreter.h"
 #include "tilec/Transforms/Passes.h"
-#include "tilec_host.h"
+#include "tilec_inspect.h"
 
 #include <stdlib.h>
 #include <string.h>

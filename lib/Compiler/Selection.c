@@ -8,7 +8,7 @@
 
 #include "tilec/Dialect/Kernel.h"
 #include "tilec/Support/Bits.h"
-#include "tilec_host.h"
+#include "tilec_inspect.h"
 
 #include <math.h>
 #include <string.h>

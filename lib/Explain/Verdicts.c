@@ -4,7 +4,7 @@
 // described to it several times, cut short after each of its guards in turn.
 #include "tilec/Explain/Explain.h"
 
-#include "tilec_host.h"
+#include "tilec_inspect.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -3,7 +3,9 @@
 // Every function may be called from any thread. None prints or exits.
 // A call works in the thread's current CUDA context. With none, it uses the
 // stream's, or else device 0's primary context, and leaves none current.
-// Later versions may add values to any enumeration.
+//
+// Later versions may add values to any enumeration. A structure keeps its size
+// for good, unless its comment says that it may grow.
 #ifndef TILEC_H
 #define TILEC_H
 
@@ -17,13 +19,21 @@
 #define TILEC_API
 #endif
 
+// C++ would otherwise let an enumeration hold only as many bits as its present
+// values need.
+#if defined(__cplusplus) && __cplusplus >= 201103L
+#define TILEC_OPEN_ENUM : unsigned
+#else
+#define TILEC_OPEN_ENUM
+#endif
+
 #ifdef __cplusplus
 extern "C" {
 #endif
 
 //===--- Statuses ---------------------------------------------------------===//
 
-typedef enum {
+typedef enum TILEC_OPEN_ENUM {
   TILEC_OK = 0,
   TILEC_ERROR_ARGUMENT = 1,    // The call breaks a rule; nothing was launched.
   TILEC_ERROR_MODULE = 2,      // The module is cut, corrupt or too new.
@@ -36,12 +46,13 @@ typedef enum {
   TILEC_ERROR_FAULT = 9        // A kernel went wrong on the host.
 } TilecStatus;
 
-// The cause of this thread's latest failure, kept until its next one.
+// The cause of this thread's latest failure, kept until its next one. The
+// compiler library's are in tilecCompilerMessages.
 TILEC_API const char *tilecErrorMessage(void);
 
 //===--- Element types ----------------------------------------------------===//
 
-typedef enum {
+typedef enum TILEC_OPEN_ENUM {
   TILEC_UNTYPED = 0, // A view that does not say, so its type is not checked.
   TILEC_BOOL = 1,
   TILEC_I8 = 2,
@@ -124,16 +135,16 @@ TILEC_API TilecStatus tilecModuleLoadFile(const char *path,
                                           TilecModule **module);
 
 // Frees the module in every context. Its launches must have finished, and no
-// graph that holds one may run again. Null is allowed.
+// recording or CUDA graph that holds one may run again. Null is allowed.
 TILEC_API void tilecModuleUnload(TilecModule *module);
 
-typedef enum {
+typedef enum TILEC_OPEN_ENUM {
   TILEC_PARAM_VIEW = 0,
   TILEC_PARAM_POINTER = 1,
   TILEC_PARAM_SCALAR = 2
 } TilecParamKind;
 
-typedef enum {
+typedef enum TILEC_OPEN_ENUM {
   TILEC_ACCESS_NONE = 0,
   TILEC_ACCESS_READ = 1,
   TILEC_ACCESS_WRITE = 2,
@@ -188,7 +199,8 @@ TILEC_API TilecStatus tilecPreload(const TilecModule *module,
                                    TilecStream stream);
 
 // Names the target and the variant that tilecLaunch would run, and runs
-// nothing. The module owns both strings; either result may be null.
+// nothing. That of a @graph function is "graph". The module owns both strings;
+// either result may be null.
 TILEC_API TilecStatus tilecPickVariant(const TilecKernel *kernel,
                                        TilecStream stream, size_t count,
                                        const void *const *args,
@@ -205,36 +217,39 @@ typedef struct {
 TILEC_API TilecStatus tilecEmbeddedModule(TilecEmbedded *embedded,
                                           const TilecModule **module);
 
-//===--- Recorded graphs --------------------------------------------------===//
+//===--- Recordings -------------------------------------------------------===//
 
-typedef struct TilecGraph TilecGraph;
+// Calls that were recorded from a stream, to be run as one CUDA graph.
+typedef struct TilecRecording TilecRecording;
 
-// Until tilecGraphEnd, this thread's launches and fills on the stream are
+// Until tilecRecordingEnd, this thread's launches and fills on the stream are
 // checked as usual, but recorded and not run. A call that fails records
 // nothing. Copies, timers and waits on the stream are refused meanwhile.
-TILEC_API TilecStatus tilecGraphBegin(TilecStream stream);
+TILEC_API TilecStatus tilecRecordingBegin(TilecStream stream);
 
-// Ends the recording, even if it fails, and makes a CUDA graph of it. There a
-// call waits only for earlier ones that use the same memory, unless both just
-// read it. The caller destroys *graph, which is null after a failure. A null
-// `graph` drops the recording.
-TILEC_API TilecStatus tilecGraphEnd(TilecStream stream, TilecGraph **graph);
+// Ends the recording, even if it fails. In the result, a call waits only for
+// earlier ones that use the same memory, unless both just read it. The caller
+// destroys *recording, which is null after a failure. A null `recording` drops
+// the calls.
+TILEC_API TilecStatus tilecRecordingEnd(TilecStream stream,
+                                        TilecRecording **recording);
 
-// Queues the recorded calls, with the arguments that they had. The graph's own
-// runs never overlap, on whichever streams they are.
-TILEC_API TilecStatus tilecGraphLaunch(const TilecGraph *graph,
-                                       TilecStream stream);
+// Queues the recorded calls, with the arguments that they had. A recording's
+// own runs never overlap, on whichever streams they are.
+TILEC_API TilecStatus tilecRecordingLaunch(const TilecRecording *recording,
+                                           TilecStream stream);
 
 // Its runs must have finished, and its context must exist. Null is allowed.
-TILEC_API void tilecGraphDestroy(TilecGraph *graph);
+TILEC_API void tilecRecordingDestroy(TilecRecording *recording);
 
-typedef enum {
+typedef enum TILEC_OPEN_ENUM {
   TILEC_TASK_LAUNCH = 0,
   TILEC_TASK_FILL = 1,
   TILEC_TASK_JOIN = 2 // Does nothing: many tasks wait for many through it.
 } TilecTaskKind;
 
-// The graph owns it. Later versions may append fields, so hold it by pointer.
+// The recording owns it. Later versions may append fields, so hold it by
+// pointer.
 typedef struct {
   TilecTaskKind kind;
   const TilecKernel *kernel; // Of a launch.
@@ -246,9 +261,9 @@ typedef struct {
 
 // A task by position, or null past the last. The recorded calls come first, in
 // their order, and then the joins.
-TILEC_API size_t tilecGraphTaskCount(const TilecGraph *graph);
-TILEC_API const TilecTask *tilecGraphTask(const TilecGraph *graph,
-                                          size_t index);
+TILEC_API size_t tilecRecordingTaskCount(const TilecRecording *recording);
+TILEC_API const TilecTask *tilecRecordingTask(const TilecRecording *recording,
+                                              size_t index);
 
 //===--- Enough of CUDA for a small program -------------------------------===//
 
@@ -256,8 +271,8 @@ typedef struct {
   char name[128];
   int32_t major, minor; // The compute capability.
   int32_t multiprocessors;
-  int32_t sharedBytes; // The most that one block can have.
-  int32_t reserved[12];
+  int32_t sharedBytes;  // The most that one block can have.
+  int32_t reserved[12]; // Zero: room for more facts.
 } TilecDeviceInfo;
 
 // Describes the GPU that a launch on the default stream would use.

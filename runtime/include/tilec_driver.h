@@ -226,7 +226,7 @@ typedef struct {
 // clang-format on
 
 // Every entry must be set but graphAddDependencies, which came with CUDA 12.3:
-// without it, no launch in a recorded graph starts early. `code` is a cubin or
+// without it, no launch in a recording starts early. `code` is a cubin or
 // zero-terminated PTX. The text of getErrorString goes into the runtime's
 // message, so a simulator can report its findings there. Loaded code is kept by
 // table and context id: a table must never give one id to two contexts.

@@ -1,7 +1,7 @@
 // Call.c: check a call's arguments, and work out its dimensions and grid.
 #include "Call.h"
 #include "Sequence.h"
-#include "tilec_host.h"
+#include "tilec_inspect.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -1,5 +1,5 @@
 // Device.c: memory, streams and timers, for programs with no CUDA header.
-#include "Graph.h"
+#include "Recording.h"
 
 #include <stdlib.h>
 
@@ -105,9 +105,9 @@ TilecStatus tilecFill(TilecStream stream, void *device, uint8_t byte,
                       size_t bytes) {
   if (bytes)
     REQUIRE(device);
-  Recording *recording = recordingOn(stream);
-  if (recording)
-    return recordFill(recording, (Fill){(uintptr_t)device, bytes, byte});
+  Recorder *recorder = recorderOn(stream);
+  if (recorder)
+    return recordFill(recorder, (Fill){(uintptr_t)device, bytes, byte});
   if (!bytes)
     return TILEC_OK;
   RETURN_IN_SCOPE(stream, CU(scope.driver, "fill device memory", memsetD8Async,
@@ -173,7 +173,7 @@ static TilecStatus measure(const Scope *scope, const TilecTimer *timer,
 }
 
 static TilecStatus stopTimer(const TilecTimer *timer, double *seconds) {
-  if (recordingOn(timer->stream))
+  if (recorderOn(timer->stream))
     return failForRecording("tilecTimerStop");
   RETURN_IN_SCOPE(timer->stream, measure(&scope, timer, seconds));
 }

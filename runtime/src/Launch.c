@@ -1,8 +1,8 @@
 // Launch.c: queue a call's launches on a stream.
 //
 // This is the hot path: it waits for no lock and allocates nothing on the host.
-#include "Graph.h"
 #include "Recent.h"
+#include "Recording.h"
 #include "Sequence.h"
 
 static TilecStatus queue(const Dispatch *d, Prepared *prepared) {
@@ -76,11 +76,10 @@ static TilecStatus findVariant(Dispatch *d) {
   return pickVariant(d);
 }
 
-static TilecStatus launchAnew(Dispatch *d, const Key *key,
-                              Recording *recording) {
+static TilecStatus launchAnew(Dispatch *d, const Key *key, Recorder *recorder) {
   TRY(findVariant(d));
-  if (recording)
-    return recordLaunch(recording, d);
+  if (recorder)
+    return recordLaunch(recorder, d);
   return d->isEmpty ? TILEC_OK : queueAndRemember(d, key);
 }
 
@@ -97,8 +96,8 @@ static TilecStatus launch(const Kernel *kernel, TilecStream stream,
   Key key;
   d.stream = stream;
   makeKey(&key, kernel, count, args);
-  Recording *recording = recordingOn(stream);
-  Memo *memo = recording ? NULL : takeMemo(kernel, &key);
+  Recorder *recorder = recorderOn(stream);
+  Memo *memo = recorder ? NULL : takeMemo(kernel, &key);
   if (memo) {
     bool isOtherContext = false;
     TilecStatus status = enterScope(&d.scope, stream);
@@ -112,7 +111,7 @@ static TilecStatus launch(const Kernel *kernel, TilecStream stream,
   }
   TRY(bindArguments(&d.call, kernel, count, args));
   TRY(enterScope(&d.scope, stream));
-  return leaveScope(&d.scope, launchAnew(&d, &key, recording));
+  return leaveScope(&d.scope, launchAnew(&d, &key, recorder));
 }
 
 TilecStatus tilecLaunch(const TilecKernel *kernel, TilecStream stream,

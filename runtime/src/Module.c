@@ -1,7 +1,7 @@
 // Module.c: read modules from memory and files, and answer questions on them.
 #include "Module.h"
 #include "ModuleFormat.h"
-#include "tilec_host.h"
+#include "tilec_inspect.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -1,5 +1,5 @@
-// Nodes.c: give CUDA a graph's tasks, each as a chain of nodes.
-#include "Graph.h"
+// Nodes.c: give CUDA a recording's tasks, each as a chain of nodes.
+#include "Recording.h"
 
 #include <string.h>
 
@@ -21,7 +21,7 @@ typedef struct {
 } Lane;
 
 typedef struct {
-  const TilecGraph *graph;
+  const TilecRecording *recording;
   const TilecDriver *driver;
   TilecCuGraph handle;
   int leastPriority, greatestPriority; // Greater is more negative.
@@ -54,7 +54,7 @@ static TilecStatus addFill(Builder *b, Fill fill) {
   TilecCuMemsetNode params = {fill.address, .value = fill.byte,
                               .elementSize = 1, fill.bytes, .height = 1};
   TRY(ADD(b, graphAddMemsetNode, &node, b->handle, b->waits, b->waitCount,
-          &params, b->graph->scope.context));
+          &params, b->recording->scope.context));
   return follow(b, node, false);
 }
 
@@ -97,7 +97,7 @@ static TilecStatus addLaunches(Builder *b, const Recorded *call) {
   TRY(planVariant(d, sizes, &total));
   for (const Scratch *s = d->variant->scratches; s; s = s->next, size++) {
     int64_t *address = &d->call.slots[s->slot];
-    *address += (int64_t)(b->graph->scratch + call->scratchOffset);
+    *address += (int64_t)(b->recording->scratch + call->scratchOffset);
     if (s->zeroed && *size)
       TRY(addFill(b, (Fill){*address, *size}));
   }
@@ -155,18 +155,18 @@ static TilecStatus addTask(Builder *b, const TilecTask *task,
   return TILEC_OK;
 }
 
-static TilecStatus addTasks(Builder *b, Recording *recording,
+static TilecStatus addTasks(Builder *b, Recorder *recorder,
                             const uint32_t *order) {
-  const TilecGraph *graph = b->graph;
-  size_t count = graph->taskCount;
-  Tail *tails = regionAlloc(&recording->region, count * sizeof *tails);
-  b->waits = (TilecCuNode *)regionAlloc(&recording->region,
+  const TilecRecording *recording = b->recording;
+  size_t count = recording->taskCount;
+  Tail *tails = regionAlloc(&recorder->region, count * sizeof *tails);
+  b->waits = (TilecCuNode *)regionAlloc(&recorder->region,
                                         count * sizeof(TilecCuNode));
   if (!tails || !b->waits)
     return FAIL_NO_MEMORY();
-  const Recorded *call = recording->calls;
+  const Recorded *call = recorder->calls;
   for (size_t i = 0; i < count; i++) {
-    const TilecTask *task = &graph->tasks[order[i]];
+    const TilecTask *task = &recording->tasks[order[i]];
     bool isJoin = task->kind == TILEC_TASK_JOIN;
     if (isJoin || !call->isEmpty)
       TRY(addTask(b, task, isJoin ? NULL : call, tails));
@@ -177,31 +177,32 @@ static TilecStatus addTasks(Builder *b, Recording *recording,
   return TILEC_OK;
 }
 
-static bool hasSlack(const TilecGraph *graph) {
-  for (size_t i = 0; i < graph->taskCount; i++)
-    if (graph->tasks[i].slack)
+static bool hasSlack(const TilecRecording *recording) {
+  for (size_t i = 0; i < recording->taskCount; i++)
+    if (recording->tasks[i].slack)
       return true;
   return false;
 }
 
-TilecStatus instantiate(Recording *recording, TilecGraph *graph,
+TilecStatus instantiate(Recorder *recorder, TilecRecording *recording,
                         const uint32_t *order) {
   const char *action = "make a graph";
-  Builder b = {graph, graph->scope.driver, .dispatch.scope = graph->scope};
+  Builder b = {recording, recording->scope.driver,
+               .dispatch.scope = recording->scope};
   // With nothing to rank, the graph keeps the priority of its stream.
-  bool isRanked = hasSlack(graph);
+  bool isRanked = hasSlack(recording);
   if (isRanked)
     TRY(CU(b.driver, action, ctxGetStreamPriorityRange, &b.leastPriority,
            &b.greatestPriority));
   TRY(CU(b.driver, action, graphCreate, &b.handle, 0));
   TilecCuGraphExec exec;
-  TilecStatus status = addTasks(&b, recording, order);
+  TilecStatus status = addTasks(&b, recorder, order);
   if (status == TILEC_OK)
     status =
         CU(b.driver, action, graphInstantiate, &exec, b.handle,
            isRanked ? TILEC_CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY : 0);
   if (status == TILEC_OK)
-    graph->exec = exec;
+    recording->exec = exec;
   b.driver->graphDestroy(b.handle);
   return status;
 }

@@ -3,9 +3,9 @@
 // Temporaries share one scratch allocation, and those whose uses do not overlap
 // share bytes. One that only the calls of a skipped branch use takes none.
 #include "Sequence.h"
-#include "Graph.h"
 #include "Module.h"
-#include "tilec_host.h"
+#include "Recording.h"
+#include "tilec_inspect.h"
 
 enum { TEMPORARY_ALIGNMENT = 256 };
 
@@ -270,14 +270,14 @@ static TilecStatus queueCalls(void *queue, TilecCuAddress temporaries) {
                     &(TilecCallVisitor){launchOne, clearOne, queue});
 }
 
-static TilecStatus recordCalls(Queue *queue, Recording *recording) {
-  Recording before = *recording;
+static TilecStatus recordCalls(Queue *queue, Recorder *recorder) {
+  Recorder before = *recorder;
   TilecCuAddress temporaries = 0;
   if (queue->walk->bytes)
-    TRY(recordTemporary(recording, queue->walk->bytes, &temporaries));
+    TRY(recordTemporary(recorder, queue->walk->bytes, &temporaries));
   TilecStatus status = queueCalls(queue, temporaries);
   if (status != TILEC_OK)
-    rewindRecording(recording, &before);
+    rewindRecorder(recorder, &before);
   return status;
 }
 
@@ -285,9 +285,9 @@ static TilecStatus queueSequence(Queue *queue) {
   const Walk *walk = queue->walk;
   const Instance *instance;
   TRY(instanceIn(&queue->scope, walk->call->kernel->module, &instance));
-  Recording *recording = recordingOn(queue->stream);
-  if (recording)
-    return recordCalls(queue, recording);
+  Recorder *recorder = recorderOn(queue->stream);
+  if (recorder)
+    return recordCalls(queue, recorder);
   TilecStatus status =
       walk->bytes ? withScratch(&queue->scope,
                                 (ScratchLoan){instance->pool, queue->stream,

@@ -1,6 +1,6 @@
 // Tasks.c: from recorded calls to tasks, their dependencies and their slack.
 #include "Dag.h"
-#include "Graph.h"
+#include "Recording.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -52,18 +52,18 @@ static bool addCall(Uses *uses, const Recorded *call, TilecCuAddress scratch) {
   return addWrite(uses, scratch + call->scratchOffset, call->scratchBytes);
 }
 
-static bool orderCalls(Recording *recording, TilecCuAddress scratch, Dag *dag) {
+static bool orderCalls(Recorder *recorder, TilecCuAddress scratch, Dag *dag) {
   size_t most = 0;
-  for (const Recorded *call = recording->calls; call; call = call->next)
+  for (const Recorded *call = recorder->calls; call; call = call->next)
     most += 1 + (call->kernel ? call->kernel->info.paramCount : 0);
-  Uses uses = {&recording->region,
-               regionAlloc(&recording->region, most * sizeof(Use))};
+  Uses uses = {&recorder->region,
+               regionAlloc(&recorder->region, most * sizeof(Use))};
   bool ok = uses.at;
-  for (const Recorded *call = recording->calls; ok && call;
+  for (const Recorded *call = recorder->calls; ok && call;
        call = call->next, uses.call++)
     ok = call->isEmpty || addCall(&uses, call, scratch);
   Dag full = {0};
-  ok = ok && findConflicts(uses.at, uses.count, recording->callCount, &full) &&
+  ok = ok && findConflicts(uses.at, uses.count, recorder->callCount, &full) &&
        pruneDag(&full, dag);
   freeDag(&full);
   return ok;
@@ -71,16 +71,16 @@ static bool orderCalls(Recording *recording, TilecCuAddress scratch, Dag *dag) {
 
 //===--- Tasks ------------------------------------------------------------===//
 
-static void describeTasks(const Recording *recording, const Dag *dag,
-                          TilecGraph *graph, size_t *dependencies,
+static void describeTasks(const Recorder *recorder, const Dag *dag,
+                          TilecRecording *recording, size_t *dependencies,
                           uint32_t *order) {
-  const Recorded *call = recording->calls;
-  uint32_t nextJoin = recording->callCount;
+  const Recorded *call = recorder->calls;
+  uint32_t nextJoin = recorder->callCount;
   for (uint32_t vertex = 0; vertex < dag->calls.count; vertex++) {
     bool isJoin = dag->calls.at[vertex] == JOIN;
     order[vertex] = isJoin ? nextJoin++ : dag->calls.at[vertex];
     Waits waits = waitsOf(dag, vertex);
-    TilecTask *task = &graph->tasks[order[vertex]];
+    TilecTask *task = &recording->tasks[order[vertex]];
     *task = (TilecTask){isJoin ? TILEC_TASK_JOIN : TILEC_TASK_FILL,
                         .dependencyCount = waits.count,
                         .dependencies = dependencies};
@@ -102,11 +102,11 @@ typedef struct {
   uint32_t through, after;
 } Chains;
 
-static void findSlack(TilecGraph *graph, const uint32_t *order,
+static void findSlack(TilecRecording *recording, const uint32_t *order,
                       Chains *chains) {
   uint32_t longest = 0;
-  for (size_t i = 0; i < graph->taskCount; i++) {
-    const TilecTask *task = &graph->tasks[order[i]];
+  for (size_t i = 0; i < recording->taskCount; i++) {
+    const TilecTask *task = &recording->tasks[order[i]];
     uint32_t *through = &chains[order[i]].through;
     for (size_t j = 0; j < task->dependencyCount; j++)
       if (chains[task->dependencies[j]].through > *through)
@@ -114,8 +114,8 @@ static void findSlack(TilecGraph *graph, const uint32_t *order,
     *through += task->kind != TILEC_TASK_JOIN;
     longest = *through > longest ? *through : longest;
   }
-  for (size_t i = graph->taskCount; i--;) {
-    TilecTask *task = &graph->tasks[order[i]];
+  for (size_t i = recording->taskCount; i--;) {
+    TilecTask *task = &recording->tasks[order[i]];
     Chains own = chains[order[i]];
     task->slack = longest - own.through - own.after;
     own.after += task->kind != TILEC_TASK_JOIN;
@@ -125,28 +125,29 @@ static void findSlack(TilecGraph *graph, const uint32_t *order,
   }
 }
 
-static bool makeTasks(Recording *recording, const Dag *dag, TilecGraph *graph,
-                      const uint32_t **result) {
+static bool makeTasks(Recorder *recorder, const Dag *dag,
+                      TilecRecording *recording, const uint32_t **result) {
   size_t count = dag->calls.count;
-  uint32_t *order = regionAlloc(&recording->region, count * sizeof *order);
-  Chains *chains = regionAlloc(&recording->region, count * sizeof *chains);
+  uint32_t *order = regionAlloc(&recorder->region, count * sizeof *order);
+  Chains *chains = regionAlloc(&recorder->region, count * sizeof *chains);
   size_t *dependencies =
-      regionAlloc(&graph->region, dag->edges.count * sizeof *dependencies);
-  graph->tasks = regionAlloc(&graph->region, count * sizeof *graph->tasks);
-  if (!order || !chains || !dependencies || !graph->tasks)
+      regionAlloc(&recording->region, dag->edges.count * sizeof *dependencies);
+  recording->tasks =
+      regionAlloc(&recording->region, count * sizeof *recording->tasks);
+  if (!order || !chains || !dependencies || !recording->tasks)
     return false;
-  graph->taskCount = count;
-  describeTasks(recording, dag, graph, dependencies, order);
-  findSlack(graph, order, chains);
+  recording->taskCount = count;
+  describeTasks(recorder, dag, recording, dependencies, order);
+  findSlack(recording, order, chains);
   *result = order;
   return true;
 }
 
-TilecStatus findTasks(Recording *recording, TilecGraph *graph,
+TilecStatus findTasks(Recorder *recorder, TilecRecording *recording,
                       const uint32_t **order) {
   Dag dag = {0};
-  bool ok = orderCalls(recording, graph->scratch, &dag) &&
-            makeTasks(recording, &dag, graph, order);
+  bool ok = orderCalls(recorder, recording->scratch, &dag) &&
+            makeTasks(recorder, &dag, recording, order);
   freeDag(&dag);
   return ok ? TILEC_OK : FAIL_NO_MEMORY();
 }

@@ -5,7 +5,7 @@
 #include <tilec/Simulator/Simulator.h>
 #include <tilec_compiler.h>
 #include <tilec_driver.h>
-#include <tilec_host.h>
+#include <tilec_inspect.h>
 
 extern TilecStream stream;
 extern void *a, *b, *c, *input, *weights, *output;

@@ -2,7 +2,7 @@
 #include "Fuzzer.h"
 
 #include "ModuleFormat.h"
-#include "tilec_host.h"
+#include "tilec_inspect.h"
 
 #include <string.h>
 

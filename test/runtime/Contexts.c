@@ -157,12 +157,12 @@ static void testSteadyState(const Text *file) {
     for (int k = 1; k <= 16; k++)
       CHECK_OK(launchGemm(tilecModuleKernel(module, 0), NULL, 128, 256, k));
     CHECK(allocationCount == allocations && standIn.loads == loads);
-    TilecGraph *graph;
-    CHECK_OK(tilecGraphBegin(NULL));
+    TilecRecording *recording;
+    CHECK_OK(tilecRecordingBegin(NULL));
     for (int k = 7; k <= 8; k++)
       CHECK_OK(launchGemm(tilecModuleKernel(module, 0), NULL, 128, 256, k));
-    CHECK_OK(tilecGraphEnd(NULL, &graph));
-    tilecGraphDestroy(graph);
+    CHECK_OK(tilecRecordingEnd(NULL, &recording));
+    tilecRecordingDestroy(recording);
     tilecModuleUnload(module);
   }
   CHECK(standIn.liveHandles == handles && heapInUse() < heap + 10000);

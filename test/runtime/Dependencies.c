@@ -1,4 +1,4 @@
-// Dependencies.c: a recorded graph's edges, against sets of bytes.
+// Dependencies.c: a recording's edges, against sets of bytes.
 #include "Fixtures.h"
 
 #define RUNS "variant v\ngrid 1\nlaunch k:\nblocks 1\nthreads 1\n"
@@ -14,10 +14,10 @@ static void move(TilecView from, TilecView to) {
   CHECK_OK(tilecLaunch(moveKernel, NULL, ARGS(&from, &to)));
 }
 
-static TilecGraph *finish(void) {
-  TilecGraph *graph;
-  CHECK_OK(tilecGraphEnd(NULL, &graph));
-  return graph;
+static TilecRecording *finish(void) {
+  TilecRecording *recording;
+  CHECK_OK(tilecRecordingEnd(NULL, &recording));
+  return recording;
 }
 
 static TilecView array(int64_t batches, int64_t rows, int64_t columns) {
@@ -86,11 +86,12 @@ typedef struct {
   bool before[4 * CALLS];
 } Reach;
 
-static const Reach *reachOf(const TilecGraph *graph, size_t index, Reach *all) {
+static const Reach *reachOf(const TilecRecording *recording, size_t index,
+                            Reach *all) {
   Reach *reach = &all[index];
-  const TilecTask *task = tilecGraphTask(graph, index);
+  const TilecTask *task = tilecRecordingTask(recording, index);
   for (size_t i = 0; !reach->isKnown && i < task->dependencyCount; i++) {
-    const Reach *earlier = reachOf(graph, task->dependencies[i], all);
+    const Reach *earlier = reachOf(recording, task->dependencies[i], all);
     for (int j = 0; j < COUNT_OF(reach->before); j++)
       reach->before[j] |= earlier->before[j];
   }
@@ -106,7 +107,7 @@ static const Reach *reachOf(const TilecGraph *graph, size_t index, Reach *all) {
 static void testRandom(uint64_t seed, Pattern pattern) {
   Elements reads[CALLS], writes[CALLS];
   TilecView views[CALLS][2];
-  CHECK_OK(tilecGraphBegin(NULL));
+  CHECK_OK(tilecRecordingBegin(NULL));
   for (int i = 0; i < CALLS; i++) {
     for (int j = 0; j < 2; j++)
       views[i][j] = i && nextRandom(&seed) % 3 == 0
@@ -116,12 +117,12 @@ static void testRandom(uint64_t seed, Pattern pattern) {
     reads[i] = elementsOf(views[i][0]);
     writes[i] = elementsOf(views[i][1]);
   }
-  TilecGraph *graph = finish();
-  size_t count = tilecGraphTaskCount(graph);
+  TilecRecording *recording = finish();
+  size_t count = tilecRecordingTaskCount(recording);
   CHECK(count >= CALLS && count <= 4 * CALLS);
   Reach *all = calloc(count, sizeof *all);
   for (size_t i = 0; i < count; i++)
-    CHECK(!reachOf(graph, i, all)->hasSpareEdge);
+    CHECK(!reachOf(recording, i, all)->hasSpareEdge);
 
   bool needed[CALLS][CALLS] = {0};
   for (int i = 0; i < CALLS; i++) {
@@ -135,31 +136,32 @@ static void testRandom(uint64_t seed, Pattern pattern) {
             (pattern == STRIDES && !needed[i][j] && j < i));
   }
   free(all);
-  tilecGraphDestroy(graph);
+  tilecRecordingDestroy(recording);
 }
 
 //===--- Large patterns ---------------------------------------------------===//
 
-static size_t countEdges(const TilecGraph *graph) {
+static size_t countEdges(const TilecRecording *recording) {
   size_t edges = 0;
-  for (size_t i = 0; i < tilecGraphTaskCount(graph); i++)
-    edges += tilecGraphTask(graph, i)->dependencyCount;
+  for (size_t i = 0; i < tilecRecordingTaskCount(recording); i++)
+    edges += tilecRecordingTask(recording, i)->dependencyCount;
   return edges;
 }
 
 static size_t finishAndCount(void) {
-  TilecGraph *graph = finish();
-  size_t edges = countEdges(graph);
-  tilecGraphDestroy(graph);
+  TilecRecording *recording = finish();
+  size_t edges = countEdges(recording);
+  tilecRecordingDestroy(recording);
   return edges;
 }
 
-static void markAncestors(const TilecGraph *graph, size_t index, bool *marks) {
-  const TilecTask *task = tilecGraphTask(graph, index);
+static void markAncestors(const TilecRecording *recording, size_t index,
+                          bool *marks) {
+  const TilecTask *task = tilecRecordingTask(recording, index);
   for (size_t i = 0; i < task->dependencyCount; i++)
     if (!marks[task->dependencies[i]]) {
       marks[task->dependencies[i]] = true;
-      markAncestors(graph, task->dependencies[i], marks);
+      markAncestors(recording, task->dependencies[i], marks);
     }
 }
 
@@ -167,23 +169,23 @@ static void markAncestors(const TilecGraph *graph, size_t index, bool *marks) {
 static void testRowsThenColumns(bool columnsWrite) {
   enum { N = 3000 };
   TilecView matrix = array(1, N, N);
-  CHECK_OK(tilecGraphBegin(NULL));
+  CHECK_OK(tilecRecordingBegin(NULL));
   for (int axis = 1; axis <= 2; axis++)
     for (int i = 0; i < N; i++) {
       TilecView line = tilecViewSlice(matrix, axis, i, 1);
       move(line, axis == 1 || columnsWrite ? line : NOTHING);
     }
   move(NOTHING, matrix);
-  TilecGraph *graph = finish();
-  CHECK(countEdges(graph) < 6 * N);
+  TilecRecording *recording = finish();
+  CHECK(countEdges(recording) < 6 * N);
   for (int call = N; call <= 2 * N; call += N / 10) {
-    bool *marks = calloc(tilecGraphTaskCount(graph), sizeof *marks);
-    markAncestors(graph, call, marks);
+    bool *marks = calloc(tilecRecordingTaskCount(recording), sizeof *marks);
+    markAncestors(recording, call, marks);
     for (int i = 0; i < 2 * N; i++)
       CHECK(marks[i] == (i < N || call == 2 * N));
     free(marks);
   }
-  tilecGraphDestroy(graph);
+  tilecRecordingDestroy(recording);
 }
 
 static void testFewEdges(void) {
@@ -191,7 +193,7 @@ static void testFewEdges(void) {
   TilecView matrix = array(1, 3 * SIDE, 5 * SIDE);
 
   // Blocks side by side, twice over.
-  CHECK_OK(tilecGraphBegin(NULL));
+  CHECK_OK(tilecRecordingBegin(NULL));
   for (int i = 0; i < 2 * SIDE * SIDE; i++)
     move(NOTHING,
          tilecViewBlock(matrix, i / SIDE % SIDE * 3, i % SIDE * 5, 3, 5));
@@ -199,14 +201,14 @@ static void testFewEdges(void) {
 
   // A chain that goes on reading what its first call wrote.
   TilecView weights = tilecViewBlock(matrix, 0, 0, 9, 9);
-  CHECK_OK(tilecGraphBegin(NULL));
+  CHECK_OK(tilecRecordingBegin(NULL));
   move(NOTHING, weights);
   for (int i = 0; i < LONG; i++)
     move(weights, tilecViewBlock(matrix, 0, 9, 9, 9));
   CHECK(finishAndCount() == LONG);
 
   // A stencil between two rows: each part follows three, or two at the ends.
-  CHECK_OK(tilecGraphBegin(NULL));
+  CHECK_OK(tilecRecordingBegin(NULL));
   for (int step = 0; step < SIDE; step++)
     for (int i = 0; i < SIDE - 1; i++)
       move(tilecViewBlock(matrix, step % 2, 5 * i, 1, 7),

@@ -7,7 +7,7 @@ typedef struct {
   TilecStream stream;
   TilecTimer *timer;
   void *memory;
-  TilecGraph *graph;
+  TilecRecording *recording;
 } Session;
 
 #define TRY(call)                                                              \
@@ -32,12 +32,13 @@ static TilecStatus recordCalls(const Session *s) {
 }
 
 static TilecStatus useGraph(Session *s) {
-  TRY(tilecGraphBegin(s->stream));
+  TRY(tilecRecordingBegin(s->stream));
   TilecStatus recorded = recordCalls(s);
-  TRY(tilecGraphEnd(s->stream, recorded == TILEC_OK ? &s->graph : NULL));
+  TRY(tilecRecordingEnd(s->stream,
+                        recorded == TILEC_OK ? &s->recording : NULL));
   TRY(recorded);
-  CHECK(tilecGraphTaskCount(s->graph) == 18);
-  return tilecGraphLaunch(s->graph, s->stream);
+  CHECK(tilecRecordingTaskCount(s->recording) == 18);
+  return tilecRecordingLaunch(s->recording, s->stream);
 }
 
 // Calls every function that reaches the driver, and checks what they give.
@@ -73,7 +74,7 @@ static void recoverAndClose(Session *s) {
     CHECK_OK(launchGemm(tilecModuleKernel(s->module, 0), NULL, 128, 256, 64));
   if (s->timer)
     CHECK_OK(tilecTimerStop(s->timer, NULL));
-  tilecGraphDestroy(s->graph);
+  tilecRecordingDestroy(s->recording);
   CHECK_OK(tilecFree(s->memory));
   CHECK_OK(tilecStreamDestroy(s->stream));
   tilecModuleUnload(s->module);

@@ -104,7 +104,7 @@ int main(int argc, char **argv) {
                 {"descriptions", testDescriptions},
                 {"expressions", testExpressions},
                 {"failures", testFailures},
-                {"graphs", testGraphs},
+                {"recordings", testRecordings},
                 {"dependencies", testDependencies},
                 {"repeats", testRepeats},
                 {"launches", testLaunches},

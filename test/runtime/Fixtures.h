@@ -6,7 +6,7 @@
 #include "StandIn.h"
 #include "tilec/Emit/Emit.h"
 
-#include <tilec_host.h>
+#include <tilec_inspect.h>
 
 // A count and an array of arguments.
 #define ARGS(...)                                                              \
@@ -43,7 +43,7 @@ void testDependencies(void);
 void testDescriptions(void);
 void testExpressions(void);
 void testFailures(void);
-void testGraphs(void);
+void testRecordings(void);
 void testLaunches(void);
 void testRepeats(void);
 void testModules(void);

@@ -1,4 +1,4 @@
-// Recorded.c: a recorded graph gives what its launches give on one stream.
+// Recorded.c: a recording gives what its launches give on one stream.
 //
 //   runtime-recorded MODULE.tmod MODULE.ptx
 //
@@ -70,25 +70,25 @@ static void launchAll(void) {
   }
 }
 
-static TilecGraph *record(void) {
-  TilecGraph *graph;
-  CHECK_OK(tilecGraphBegin(stream));
+static TilecRecording *record(void) {
+  TilecRecording *recording;
+  CHECK_OK(tilecRecordingBegin(stream));
   launchAll();
-  CHECK_OK(tilecGraphEnd(stream, &graph));
-  return graph;
+  CHECK_OK(tilecRecordingEnd(stream, &recording));
+  return recording;
 }
 
-static bool givesExpected(const TilecGraph *graph) {
+static bool givesExpected(const TilecRecording *recording) {
   static uint16_t got[ROWS * COLUMNS];
   CHECK_OK(tilecCopyToDevice(stream, memory, initial, BYTES));
-  CHECK_OK(tilecGraphLaunch(graph, stream));
+  CHECK_OK(tilecRecordingLaunch(recording, stream));
   CHECK_OK(tilecCopyToHost(stream, got, memory, BYTES));
   return memcmp(got, expected, BYTES) == 0;
 }
 
-static bool usesVariant(const TilecGraph *graph, const char *part) {
-  for (size_t i = 0; i < tilecGraphTaskCount(graph); i++) {
-    const char *variant = tilecGraphTask(graph, i)->variant;
+static bool usesVariant(const TilecRecording *recording, const char *part) {
+  for (size_t i = 0; i < tilecRecordingTaskCount(recording); i++) {
+    const char *variant = tilecRecordingTask(recording, i)->variant;
     if (variant && strstr(variant, part))
       return true;
   }
@@ -112,9 +112,9 @@ static void testMissingEdges(void) {
   careless = *driver;
   careless.graphAddKernelNode = addWithFewerEdges;
   CHECK_OK(tilecSetDriver(&careless, sizeof careless));
-  TilecGraph *graph = record();
-  CHECK(!givesExpected(graph));
-  tilecGraphDestroy(graph);
+  TilecRecording *recording = record();
+  CHECK(!givesExpected(recording));
+  tilecRecordingDestroy(recording);
 }
 
 int main(int argc, char **argv) {
@@ -138,12 +138,12 @@ int main(int argc, char **argv) {
   launchAll();
   CHECK_OK(tilecCopyToHost(stream, expected, memory, BYTES));
 
-  TilecGraph *graph = record();
-  CHECK(usesVariant(graph, "repacked"));
-  CHECK(device.major != 9 || usesVariant(graph, "split"));
+  TilecRecording *recording = record();
+  CHECK(usesVariant(recording, "repacked"));
+  CHECK(device.major != 9 || usesVariant(recording, "split"));
   for (int run = 0; run < (isSimulated ? RUNS : 100 * RUNS); run++)
-    CHECK(givesExpected(graph));
-  tilecGraphDestroy(graph);
+    CHECK(givesExpected(recording));
+  tilecRecordingDestroy(recording);
   if (isSimulated)
     testMissingEdges();
   CHECK_OK(tilecFree(memory));

@@ -2,7 +2,7 @@
 
 #include "Report.h"
 #include "tilec/Support/Text.h"
-#include "tilec_host.h"
+#include "tilec_inspect.h"
 
 #include <math.h>
 #include <stdlib.h>

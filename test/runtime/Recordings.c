@@ -1,4 +1,5 @@
-// Graphs.c: what is recorded, and the nodes that the driver is given for it.
+// Recordings.c: what is recorded, and the nodes that the driver is given for
+// it.
 #include "Fixtures.h"
 
 #include <pthread.h>
@@ -6,15 +7,15 @@
 static const TilecDriver *standInDriver;
 static int roots;
 
-static TilecGraph *finish(TilecStream stream) {
-  TilecGraph *graph;
-  CHECK_OK(tilecGraphEnd(stream, &graph));
-  return graph;
+static TilecRecording *finish(TilecStream stream) {
+  TilecRecording *recording;
+  CHECK_OK(tilecRecordingEnd(stream, &recording));
+  return recording;
 }
 
 // The tasks that one waits for, as bits.
-static uint32_t waitsOf(const TilecGraph *graph, size_t index) {
-  const TilecTask *task = tilecGraphTask(graph, index);
+static uint32_t waitsOf(const TilecRecording *recording, size_t index) {
+  const TilecTask *task = tilecRecordingTask(recording, index);
   uint32_t bits = 0;
   for (size_t i = 0; i < task->dependencyCount; i++)
     bits |= 1u << task->dependencies[i];
@@ -30,7 +31,7 @@ static void multiply(const TilecKernel *gemm, int output, int64_t m,
 
 static void testNodes(void) {
   const TilecKernel *gemm = kernelFrom(gemmDescription);
-  CHECK_OK(tilecGraphBegin(NULL));
+  CHECK_OK(tilecRecordingBegin(NULL));
   CHECK_OK(tilecFill(NULL, MEMORY, 7, 100));
   multiply(gemm, 1, 300, 72); // Scratch, a cluster and an early second launch.
   multiply(gemm, 2, 0, 72);   // No programs.
@@ -39,20 +40,21 @@ static void testNodes(void) {
               launchGemm(gemm, NULL, 1, 256 * 70000, 72));
   multiply(gemm, 2, 128, 72);
   multiply(gemm, 1, 64, 71);
-  TilecGraph *graph = finish(NULL);
+  TilecRecording *recording = finish(NULL);
   CHECK_TEXT(standIn.streamOrder, "");
 
-  CHECK(tilecGraphTaskCount(graph) == 5 && !tilecGraphTask(graph, 5));
+  CHECK(tilecRecordingTaskCount(recording) == 5 &&
+        !tilecRecordingTask(recording, 5));
   const uint32_t waits[] = {0, 1, 0, 1, 2};
   const size_t slacks[] = {0, 0, 2, 1, 0};
   for (int i = 0; i < 5; i++) {
-    const TilecTask *task = tilecGraphTask(graph, i);
-    CHECK(waitsOf(graph, i) == waits[i] && task->slack == slacks[i]);
+    const TilecTask *task = tilecRecordingTask(recording, i);
+    CHECK(waitsOf(recording, i) == waits[i] && task->slack == slacks[i]);
     CHECK(task->kind == (i ? TILEC_TASK_LAUNCH : TILEC_TASK_FILL));
     CHECK(task->kernel == (i ? gemm : NULL));
   }
-  CHECK_TEXT(tilecGraphTask(graph, 3)->variant, "split");
-  CHECK_TEXT(tilecGraphTask(graph, 4)->variant, "general");
+  CHECK_TEXT(tilecRecordingTask(recording, 3)->variant, "split");
+  CHECK_TEXT(tilecRecordingTask(recording, 4)->variant, "general");
 
   const RecordedNode expected[] = {{'z'},
                                    {'z', 1 << 0},
@@ -83,10 +85,10 @@ static void testNodes(void) {
   CHECK(second->args[2] == first->args[2] + 768); // Scratch of its own.
   CHECK(standIn.allocatedBytes == 768 + 512);
 
-  CHECK_OK(tilecGraphLaunch(graph, NULL));
+  CHECK_OK(tilecRecordingLaunch(recording, NULL));
   multiply(gemm, 1, 64, 71);
   CHECK_TEXT(standIn.streamOrder, "gl");
-  tilecGraphDestroy(graph);
+  tilecRecordingDestroy(recording);
 }
 
 #define RUNS "launch k:\nblocks 1\nthreads 1\n"
@@ -96,22 +98,22 @@ static void testScratchRing(void) {
   const TilecKernel *kernel = kernelFrom(
       "kernel k\nscalar n i64\nvariant v\ngrid 1\nscratch $s bytes n\n" RUNS);
   int64_t bytes = 100 << 20;
-  CHECK_OK(tilecGraphBegin(NULL));
+  CHECK_OK(tilecRecordingBegin(NULL));
   for (int i = 0; i < 5; i++)
     CHECK_OK(tilecLaunch(kernel, NULL, ARGS(&bytes)));
-  TilecGraph *graph = finish(NULL);
+  TilecRecording *recording = finish(NULL);
   CHECK(standIn.allocatedBytes == 200 << 20);
   for (int i = 0; i < 5; i++)
-    CHECK(waitsOf(graph, i) == (1u << i) >> 2);
-  tilecGraphDestroy(graph);
+    CHECK(waitsOf(recording, i) == (1u << i) >> 2);
+  tilecRecordingDestroy(recording);
 
   bytes = INT64_MAX / 2;
-  CHECK_OK(tilecGraphBegin(NULL));
+  CHECK_OK(tilecRecordingBegin(NULL));
   CHECK_FAILS(MEMORY, "no GPU has", tilecLaunch(kernel, NULL, ARGS(&bytes)));
   bytes = (int64_t)1 << 40;
   CHECK_OK(tilecLaunch(kernel, NULL, ARGS(&bytes)));
-  CHECK_FAILS(MEMORY, "scratch", tilecGraphEnd(NULL, &graph));
-  CHECK(!graph);
+  CHECK_FAILS(MEMORY, "scratch", tilecRecordingEnd(NULL, &recording));
+  CHECK(!recording);
 }
 
 static void testPointers(const char *access, const uint32_t *expected) {
@@ -120,15 +122,15 @@ static void testPointers(const char *access, const uint32_t *expected) {
            "kernel k\npointer p u8 %s\nvariant v\ngrid 1\n" RUNS, access);
   const TilecKernel *kernel = kernelFrom(description);
   void *pointer = MEMORY + 4096;
-  CHECK_OK(tilecGraphBegin(NULL));
+  CHECK_OK(tilecRecordingBegin(NULL));
   CHECK_OK(tilecFill(NULL, MEMORY, 0, 8));
   CHECK_OK(tilecLaunch(kernel, NULL, ARGS(&pointer)));
   CHECK_OK(tilecLaunch(kernel, NULL, ARGS(&pointer)));
   CHECK_OK(tilecFill(NULL, MEMORY + 8, 0, 8));
-  TilecGraph *graph = finish(NULL);
+  TilecRecording *recording = finish(NULL);
   for (int i = 0; i < 4; i++)
-    CHECK(waitsOf(graph, i) == expected[i]);
-  tilecGraphDestroy(graph);
+    CHECK(waitsOf(recording, i) == expected[i]);
+  tilecRecordingDestroy(recording);
 }
 
 // A call whose launches have no blocks still passes on the order.
@@ -136,11 +138,11 @@ static void testNoBlocks(void) {
   const TilecKernel *kernel =
       kernelFrom("kernel k\nview x u8 readwrite [N]\nvariant v\ngrid 1\n"
                  "launch k:\nblocks N - 1\nthreads 1\nearly\n");
-  CHECK_OK(tilecGraphBegin(NULL));
+  CHECK_OK(tilecRecordingBegin(NULL));
   for (int i = 0; i < 3; i++)
     CHECK_OK(
         tilecLaunch(kernel, NULL, ARGS(REF(tilecView1(MEMORY, 2 - i % 2)))));
-  tilecGraphDestroy(finish(NULL));
+  tilecRecordingDestroy(finish(NULL));
   const RecordedNode *nodes = standIn.nodes;
   CHECK(standIn.nodeCount == 3 && nodes[1].kind == 'e' && nodes[1].waits == 1);
   CHECK(nodes[2].waits == 2 && !nodes[2].priority && !standIn.graphFlags);
@@ -166,17 +168,17 @@ static void testWidth(void) {
   counting = *standInDriver;
   counting.graphAddMemsetNode = addAndCountRoots;
   CHECK_OK(tilecSetDriver(&counting, sizeof counting));
-  CHECK_OK(tilecGraphBegin(NULL));
+  CHECK_OK(tilecRecordingBegin(NULL));
   for (int i = 0; i < 5000; i++)
     CHECK_OK(tilecFill(NULL, MEMORY + (i % 10 ? 2 * i : 0), 0, i % 10 ? 2 : 1));
-  TilecGraph *graph = finish(NULL);
-  CHECK(roots == 1024 && !tilecGraphTask(graph, 4999)->dependencyCount);
-  tilecGraphDestroy(graph);
+  TilecRecording *recording = finish(NULL);
+  CHECK(roots == 1024 && !tilecRecordingTask(recording, 4999)->dependencyCount);
+  tilecRecordingDestroy(recording);
 }
 
 static void *launchElsewhere(void *gemm) {
   CHECK_OK(launchGemm(gemm, NULL, 64, 64, 63));
-  CHECK_FAILS(ARGUMENT, "not recording", tilecGraphEnd(NULL, NULL));
+  CHECK_FAILS(ARGUMENT, "not recording", tilecRecordingEnd(NULL, NULL));
   return NULL;
 }
 
@@ -187,12 +189,12 @@ static void testScope(void) {
   pthread_t thread;
   CHECK_OK(tilecStreamCreate(&stream));
   CHECK_OK(launchGemm(gemm, NULL, 64, 64, 63));
-  CHECK_OK(tilecGraphBegin(NULL));
+  CHECK_OK(tilecRecordingBegin(NULL));
   CHECK_OK(launchGemm(gemm, NULL, 64, 64, 63));
   CHECK_OK(launchGemm(gemm, stream, 64, 64, 63));
   CHECK(!pthread_create(&thread, NULL, launchElsewhere, (void *)gemm));
   CHECK(!pthread_join(thread, NULL));
-  CHECK_OK(tilecGraphBegin(stream));
+  CHECK_OK(tilecRecordingBegin(stream));
   CHECK_OK(launchGemm(gemm, stream, 64, 64, 63));
   CHECK_OK(launchGemm(gemm, stream, 64, 64, 63));
   CHECK_TEXT(standIn.streamOrder, "lll");
@@ -201,15 +203,16 @@ static void testScope(void) {
   setCurrentContext(other);
   CHECK_FAILS(ARGUMENT, "another context", launchGemm(gemm, NULL, 64, 64, 63));
   standIn.isCapturing = true; // On some other stream.
-  TilecGraph *first = finish(NULL), *second = finish(stream);
+  TilecRecording *first = finish(NULL), *second = finish(stream);
   standIn.isCapturing = false;
-  CHECK(tilecGraphTaskCount(first) == 1 && tilecGraphTaskCount(second) == 2);
-  CHECK_FAILS(ARGUMENT, "another context", tilecGraphLaunch(first, NULL));
-  tilecGraphDestroy(first);
+  CHECK(tilecRecordingTaskCount(first) == 1 &&
+        tilecRecordingTaskCount(second) == 2);
+  CHECK_FAILS(ARGUMENT, "another context", tilecRecordingLaunch(first, NULL));
+  tilecRecordingDestroy(first);
   CHECK(currentContext() == other);
   setCurrentContext(NULL);
   destroyContext(other);
-  tilecGraphDestroy(second);
+  tilecRecordingDestroy(second);
   CHECK_OK(tilecStreamDestroy(stream));
 }
 
@@ -218,21 +221,22 @@ static void testMisuse(void) {
   TilecTimer *timer, *second;
   char byte;
   CHECK_OK(tilecStreamCreate(&stream));
-  CHECK_OK(tilecGraphBegin(stream));
-  TilecGraph *empty = finish(stream), *graph = empty;
-  CHECK(!tilecGraphTaskCount(empty));
-  CHECK_OK(tilecGraphLaunch(empty, stream));
-  CHECK_FAILS(ARGUMENT, "not recording", tilecGraphEnd(stream, &graph));
-  CHECK_FAILS(ARGUMENT, "'graph' is null", tilecGraphLaunch(graph, stream));
-  CHECK(!tilecGraphTask(graph, 0));
+  CHECK_OK(tilecRecordingBegin(stream));
+  TilecRecording *empty = finish(stream), *recording = empty;
+  CHECK(!tilecRecordingTaskCount(empty));
+  CHECK_OK(tilecRecordingLaunch(empty, stream));
+  CHECK_FAILS(ARGUMENT, "not recording", tilecRecordingEnd(stream, &recording));
+  CHECK_FAILS(ARGUMENT, "'recording' is null",
+              tilecRecordingLaunch(recording, stream));
+  CHECK(!tilecRecordingTask(recording, 0));
 
   CHECK_OK(tilecTimerStart(stream, &timer));
-  CHECK_OK(tilecGraphBegin(stream));
+  CHECK_OK(tilecRecordingBegin(stream));
 #define CHECK_REFUSED(function, ...)                                           \
   CHECK_FAILS(ARGUMENT, #function ": the stream is being recorded",            \
               function(__VA_ARGS__))
-  CHECK_REFUSED(tilecGraphBegin, stream);
-  CHECK_REFUSED(tilecGraphLaunch, empty, stream);
+  CHECK_REFUSED(tilecRecordingBegin, stream);
+  CHECK_REFUSED(tilecRecordingLaunch, empty, stream);
   CHECK_REFUSED(tilecSynchronize, stream);
   CHECK_REFUSED(tilecStreamDestroy, stream);
   CHECK_REFUSED(tilecCopyToHost, stream, &byte, MEMORY, 1);
@@ -240,8 +244,8 @@ static void testMisuse(void) {
   CHECK_REFUSED(tilecTimerStart, stream, &second);
   CHECK_REFUSED(tilecTimerStop, timer, NULL);
   CHECK_FAILS(ARGUMENT, "last address", tilecFill(stream, MEMORY, 0, SIZE_MAX));
-  CHECK_OK(tilecGraphEnd(stream, NULL));
-  tilecGraphDestroy(empty);
+  CHECK_OK(tilecRecordingEnd(stream, NULL));
+  tilecRecordingDestroy(empty);
   CHECK_OK(tilecStreamDestroy(stream));
 }
 
@@ -256,13 +260,13 @@ static void testLateRefusal(void) {
   TilecModule *module = loadImages(&image, 1);
   const TilecKernel *both = tilecModuleKernel(module, 1);
   const int64_t few = 2, many = 70000;
-  CHECK_OK(tilecGraphBegin(NULL));
+  CHECK_OK(tilecRecordingBegin(NULL));
   CHECK_OK(tilecFill(NULL, MEMORY, 0, 8));
   CHECK_FAILS(ARGUMENT, "70000 blocks", tilecLaunch(both, NULL, ARGS(&many)));
   CHECK_OK(tilecLaunch(both, NULL, ARGS(&few)));
-  TilecGraph *graph = finish(NULL);
-  CHECK(tilecGraphTaskCount(graph) == 3);
-  tilecGraphDestroy(graph);
+  TilecRecording *recording = finish(NULL);
+  CHECK(tilecRecordingTaskCount(recording) == 3);
+  tilecRecordingDestroy(recording);
 
   // The first call is queued, so the status cannot say that nothing was.
   CHECK_FAILS(UNSUPPORTED, "70000 blocks",
@@ -277,13 +281,13 @@ static void testOldDriver(void) {
   old = *standInDriver;
   old.graphAddDependencies = NULL;
   CHECK_OK(tilecSetDriver(&old, sizeof old));
-  CHECK_OK(tilecGraphBegin(NULL));
+  CHECK_OK(tilecRecordingBegin(NULL));
   multiply(kernelFrom(gemmDescription), 1, 300, 72);
-  tilecGraphDestroy(finish(NULL));
+  tilecRecordingDestroy(finish(NULL));
   CHECK(standIn.nodes[2].waits == 2 && !standIn.nodes[2].earlyWaits);
 }
 
-void testGraphs(void) {
+void testRecordings(void) {
   CHECK_OK(tilecGetDriver(&standInDriver));
   testNodes();
   testScratchRing();

@@ -1,10 +1,10 @@
-// tilec_host.h: a kernel's shapes, checks and grid, worked out with no driver.
+// tilec_inspect.h: a call's shapes, checks and grid, found with no driver.
 //
 // For callers that allocate a kernel's outputs, or run it some other way.
 // `args` is as for tilecLaunch. `dimensions` has one entry for each of the
 // kernel's dimensions, in their order.
-#ifndef TILEC_HOST_H
-#define TILEC_HOST_H
+#ifndef TILEC_INSPECT_H
+#define TILEC_INSPECT_H
 
 #include "tilec.h"
 

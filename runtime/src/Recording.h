@@ -1,6 +1,6 @@
-// Graph.h: recording calls, and making a CUDA graph of them.
-#ifndef TILEC_RUNTIME_GRAPH_H
-#define TILEC_RUNTIME_GRAPH_H
+// Recording.h: recording calls, and making a CUDA graph of them.
+#ifndef TILEC_RUNTIME_RECORDING_H
+#define TILEC_RUNTIME_RECORDING_H
 
 #include "Dispatch.h"
 
@@ -27,52 +27,53 @@ static inline size_t boundSlotBytes(const Kernel *kernel) {
          sizeof(int64_t);
 }
 
-// Memory that the graph will own, which calls take in turn. To findTasks it is
-// like any other, so a call that comes round to another's bytes waits for it.
+// Memory that the recording will own, which calls take in turn. To findTasks it
+// is like any other, so a call that comes round to another's bytes waits for
+// it.
 typedef struct {
   uint64_t next, used, largest;
 } Ring;
 
-// Until the graph has its memory, temporaries have addresses from here on,
+// Until the recording has its memory, temporaries have addresses from here on,
 // where no GPU has any.
 #define TEMPORARY_BASE ((uint64_t)1 << 62)
 
-typedef struct Recording {
-  struct Recording *next; // On another stream, by the same thread.
+// A recording that has not ended.
+typedef struct Recorder {
+  struct Recorder *next; // On another stream, by the same thread.
   TilecStream stream;
   Scope scope;
   Region region;
   Recorded *calls, **end;
   size_t callCount;
   Ring scratch, temporaries;
-} Recording;
+} Recorder;
 
-// This thread's open recording on the stream, or null.
-Recording *recordingOn(TilecStream stream) PRIVATE(recordingOn);
+// This thread's recorder on the stream, or null.
+Recorder *recorderOn(TilecStream stream) PRIVATE(recorderOn);
 
 __attribute__((cold)) TilecStatus failForRecording(const char *function)
     PRIVATE(failForRecording);
 
 #define REFUSE_IF_RECORDING(stream)                                            \
   do {                                                                         \
-    if (recordingOn(stream))                                                   \
+    if (recorderOn(stream))                                                    \
       return failForRecording(__func__);                                       \
   } while (0)
 
-TilecStatus recordLaunch(Recording *recording, Dispatch *d)
-    PRIVATE(recordLaunch);
-TilecStatus recordFill(Recording *recording, Fill fill) PRIVATE(recordFill);
+TilecStatus recordLaunch(Recorder *recorder, Dispatch *d) PRIVATE(recordLaunch);
+TilecStatus recordFill(Recorder *recorder, Fill fill) PRIVATE(recordFill);
 
 // Memory for views that the next calls share, which is theirs until the next
 // request. Its address is good only as an argument of a recorded launch.
-TilecStatus recordTemporary(Recording *recording, uint64_t bytes,
+TilecStatus recordTemporary(Recorder *recorder, uint64_t bytes,
                             TilecCuAddress *address) PRIVATE(recordTemporary);
 
-// Takes back the calls made since `earlier` was copied from the recording.
-void rewindRecording(Recording *recording, const Recording *earlier)
-    PRIVATE(rewindRecording);
+// Takes back the calls made since `earlier` was copied from the recorder.
+void rewindRecorder(Recorder *recorder, const Recorder *earlier)
+    PRIVATE(rewindRecorder);
 
-struct TilecGraph {
+struct TilecRecording {
   Scope scope;
   Region region;
   TilecTask *tasks;
@@ -81,13 +82,13 @@ struct TilecGraph {
   TilecCuGraphExec exec;
 };
 
-// Fills the graph's tasks. `*order` lists their positions so that each follows
-// those that it waits for; it lives in the recording's region.
-TilecStatus findTasks(Recording *recording, TilecGraph *graph,
+// Fills the recording's tasks. `*order` lists their positions so that each
+// follows those that it waits for; it lives in the recorder's region.
+TilecStatus findTasks(Recorder *recorder, TilecRecording *recording,
                       const uint32_t **order) PRIVATE(findTasks);
 
-// Makes the graph's `exec` from its tasks.
-TilecStatus instantiate(Recording *recording, TilecGraph *graph,
+// Makes the recording's `exec` from its tasks.
+TilecStatus instantiate(Recorder *recorder, TilecRecording *recording,
                         const uint32_t *order) PRIVATE(instantiate);
 
 #endif
