@@ -4,16 +4,20 @@ add_library(TilecRuntimeObjects OBJECT ${sources})
 target_include_directories(TilecRuntimeObjects PRIVATE include)
 set_target_properties(TilecRuntimeObjects PROPERTIES C_VISIBILITY_PRESET hidden)
 
-# Only the path of a launch, and the search for dependencies, are built for speed.
-set(hot Call Conflicts Dag Dispatch Expression Footprint Launch Recent View)
+# The path of a launch and the search for dependencies are built for speed, what
+# lies near them for size, and the rest for the least size.
+set(hot Call Dispatch Expression Footprint Launch Recent View)
+set(warm Conflicts Dag Driver Instance Module Nodes Recording Sequence Tasks Types)
 # These call neither the driver nor the user, and so do without unwind tables.
 set(leaves Call Common Conflicts Cubin Dag Description Expression Footprint ReadSequence Reader
            Recent Tasks Types View)
 foreach(source ${sources})
   cmake_path(GET source STEM stem)
   set(flags -fno-plt)
-  if(NOT stem IN_LIST hot)
+  if(stem IN_LIST warm)
     list(APPEND flags -Os)
+  elseif(NOT stem IN_LIST hot)
+    list(APPEND flags $<IF:$<C_COMPILER_ID:Clang>,-Oz,-Os>)
   endif()
   if(stem IN_LIST leaves)
     list(APPEND flags -fno-asynchronous-unwind-tables)

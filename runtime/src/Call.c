@@ -231,6 +231,28 @@ TilecStatus evaluateGrid(Call *call, const Step *grid, bool *isEmpty) {
   return TILEC_OK;
 }
 
+TilecStatus judge(Call *call, const Variant *variant, Verdict *verdict) {
+  int64_t *slots = call->slots;
+  *verdict = (Verdict){0};
+  for (const Step *step = variant->steps; step && !verdict->isEmpty;
+       step = step->next) {
+    if (step->kind == STEP_GRID) {
+      TRY(evaluateGrid(call, step, &verdict->isEmpty));
+      continue;
+    }
+    int64_t value;
+    bool fits = evaluate(step->values->expression, slots, &value);
+    if (step->kind == STEP_COST)
+      verdict->cost = fits ? value : INT64_MAX;
+    else if (!fits || (step->kind == STEP_GUARD && !value))
+      return TILEC_OK;
+    else if (step->kind == STEP_LET)
+      slots[step->slot] = value;
+  }
+  verdict->passes = true;
+  return TILEC_OK;
+}
+
 //===--- With no driver ---------------------------------------------------===//
 
 static TilecStatus findGrid(Call *call, int64_t *grid) {
@@ -270,31 +292,10 @@ TilecStatus tilecCheckCall(const TilecKernel *kernel, size_t count,
   return about(kernel->name, checkCall(&call, dimensions, grid));
 }
 
-TilecStatus judge(Call *call, const Variant *variant, Verdict *verdict) {
-  int64_t *slots = call->slots;
-  *verdict = (Verdict){0};
-  for (const Step *step = variant->steps; step && !verdict->isEmpty;
-       step = step->next) {
-    if (step->kind == STEP_GRID) {
-      TRY(evaluateGrid(call, step, &verdict->isEmpty));
-      continue;
-    }
-    int64_t value;
-    bool fits = evaluate(step->values->expression, slots, &value);
-    if (step->kind == STEP_COST)
-      verdict->cost = fits ? value : INT64_MAX;
-    else if (!fits || (step->kind == STEP_GUARD && !value))
-      return TILEC_OK;
-    else if (step->kind == STEP_LET)
-      slots[step->slot] = value;
-  }
-  verdict->passes = true;
-  return TILEC_OK;
-}
-
-TilecStatus tilecEstimateCosts(const TilecKernel *kernel, size_t count,
-                               const void *const *args, int multiprocessors,
-                               size_t capacity, int64_t *costs) {
+COLD TilecStatus tilecEstimateCosts(const TilecKernel *kernel, size_t count,
+                                    const void *const *args,
+                                    int multiprocessors, size_t capacity,
+                                    int64_t *costs) {
   REQUIRE(kernel);
   REQUIRE(costs);
   Call call;
@@ -373,8 +374,8 @@ static TilecStatus inferShapes(const Kernel *kernel, size_t count,
   return TILEC_OK;
 }
 
-TilecStatus tilecInferShapes(const TilecKernel *kernel, size_t count,
-                             void *const *args, int64_t *dimensions) {
+COLD TilecStatus tilecInferShapes(const TilecKernel *kernel, size_t count,
+                                  void *const *args, int64_t *dimensions) {
   REQUIRE(kernel);
   if (kernel->dimensionCount)
     REQUIRE(dimensions);

@@ -28,7 +28,7 @@ typedef struct {
 TilecStatus judge(Call *call, const Variant *variant, Verdict *verdict)
     PRIVATE(judge);
 
-void appendSizes(const Call *call) PRIVATE(appendSizes);
+COLD void appendSizes(const Call *call) PRIVATE(appendSizes);
 
 // Adds " (M = 3, N = 4)" to the message of a failure, and returns it.
 static inline TilecStatus withSizes(const Call *call, TilecStatus status) {

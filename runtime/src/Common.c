@@ -32,6 +32,10 @@ void prefixMessage(const char *subject) {
   setMessage("%.512s: %s", subject, cause);
 }
 
+TilecStatus failForNull(const char *function, const char *parameter) {
+  return FAIL(TILEC_ERROR_ARGUMENT, "%s: '%s' is null", function, parameter);
+}
+
 typedef struct Chunk {
   struct Chunk *next;
   _Alignas(16) char data[];

@@ -8,6 +8,9 @@
 // between the runtime's files gets a link name that no program will use.
 #define PRIVATE(name) __asm__("tilec_private_" #name)
 
+// Marks what no launch waits for, which is then built for size.
+#define COLD __attribute__((cold))
+
 #define MESSAGE_FORMAT(index)                                                  \
   __attribute__((cold, format(printf, index, (index) + 1)))
 
@@ -31,9 +34,10 @@ void prefixMessage(const char *subject) PRIVATE(prefixMessage);
 #define REQUIRE(pointer)                                                       \
   do {                                                                         \
     if (!(pointer))                                                            \
-      return FAIL(TILEC_ERROR_ARGUMENT, "%s: '%s' is null", __func__,          \
-                  #pointer);                                                   \
+      return failForNull(__func__, #pointer);                                  \
   } while (0)
+COLD TilecStatus failForNull(const char *function, const char *parameter)
+    PRIVATE(failForNull);
 
 // Passes `status` on, with "subject: " before its message if it is a failure.
 static inline TilecStatus about(const char *subject, TilecStatus status) {

@@ -39,10 +39,18 @@ TilecStatus driverFailure(const TilecDriver *driver, TilecCuResult result,
 
 //===--- The table --------------------------------------------------------===//
 
-// The names of the table's entries, which are all pointers.
-#define SYMBOL_OF(field, symbol, params) #symbol,
-static const char *const symbols[] = {TILEC_DRIVER_FUNCTIONS(SYMBOL_OF)};
-enum { ENTRY_COUNT = sizeof symbols / sizeof *symbols };
+// The names of the table's entries, which are all pointers. One string holds
+// them, since an array of strings would need a relocation for each.
+#define SYMBOL_OF(field, symbol, params) #symbol "\0"
+static const char symbols[] = TILEC_DRIVER_FUNCTIONS(SYMBOL_OF);
+enum { ENTRY_COUNT = sizeof(TilecDriver) / sizeof(void *) };
+
+static const char *symbolOf(int entry) {
+  const char *symbol = symbols;
+  while (entry--)
+    symbol += strlen(symbol) + 1;
+  return symbol;
+}
 
 static bool isRequired(size_t entry) {
   return entry != offsetof(TilecDriver, graphAddDependencies) / sizeof(void *);
@@ -63,10 +71,10 @@ static TilecStatus fillFromCuda(TilecDriver *driver) {
     return FAIL(TILEC_ERROR_NO_DEVICE, "no CUDA driver: %s", dlerror());
   void *entries[ENTRY_COUNT];
   for (int i = 0; i < ENTRY_COUNT; i++)
-    if (!(entries[i] = dlsym(library, symbols[i])) && isRequired(i))
+    if (!(entries[i] = dlsym(library, symbolOf(i))) && isRequired(i))
       return FAIL(TILEC_ERROR_NO_DEVICE,
                   "the CUDA driver lacks %s; tilec needs CUDA 12.0 or later",
-                  symbols[i]);
+                  symbolOf(i));
   memcpy(driver, entries, sizeof entries);
   return start(driver);
 }
@@ -95,7 +103,7 @@ TilecStatus tilecSetDriver(const TilecDriver *driver, size_t bytes) {
     for (int i = 0; i < ENTRY_COUNT; i++)
       if (!entries[i] && isRequired(i))
         return FAIL(TILEC_ERROR_ARGUMENT, "the driver table lacks %s",
-                    symbols[i]);
+                    symbolOf(i));
     TRY(start(driver));
   }
   memset(&installed, 0, sizeof installed);

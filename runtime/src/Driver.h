@@ -5,10 +5,8 @@
 #include "Common.h"
 #include "tilec_driver.h"
 
-__attribute__((cold)) TilecStatus driverFailure(const TilecDriver *driver,
-                                                TilecCuResult result,
-                                                const char *action)
-    PRIVATE(driverFailure);
+COLD TilecStatus driverFailure(const TilecDriver *driver, TilecCuResult result,
+                               const char *action) PRIVATE(driverFailure);
 
 // The status of a driver call; `action` completes "cannot ...".
 static inline TilecStatus checked(const TilecDriver *driver, const char *action,

@@ -28,7 +28,7 @@ typedef struct {
 } Memo;
 
 // Gives each kernel room for its memos, if it has none. Call it while loading.
-TilecStatus reserveRecent(TilecModule *module) PRIVATE(reserveRecent);
+COLD TilecStatus reserveRecent(TilecModule *module) PRIVATE(reserveRecent);
 
 // The arguments need not be valid.
 void makeKey(Key *key, const Kernel *kernel, size_t count,

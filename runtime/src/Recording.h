@@ -52,7 +52,7 @@ typedef struct Recorder {
 // This thread's recorder on the stream, or null.
 Recorder *recorderOn(TilecStream stream) PRIVATE(recorderOn);
 
-__attribute__((cold)) TilecStatus failForRecording(const char *function)
+COLD TilecStatus failForRecording(const char *function)
     PRIVATE(failForRecording);
 
 #define REFUSE_IF_RECORDING(stream)                                            \
