@@ -68,26 +68,28 @@ static Values buildLarge(Lowering *l, Values angles, bool isCosine) {
   return resultsOf(l->arena, loop);
 }
 
-static Ops withSibling(Arena *arena, MlirOperation op) {
+// The op, and the other sines and cosines of its angle in its block. Empty
+// unless the op is the first of them.
+static Ops withSiblings(Arena *arena, MlirOperation op) {
   Ops ops = {0};
   VEC_PUSH(arena, ops, op);
   FOR_EACH_USE (use, operandOf(op, 0)) {
     MlirOperation user = mlirOpOperandGetOwner(use);
-    if (ops.count == 1 &&
-        opKind(user) == (opKind(op) == OpSin ? OpCos : OpSin) &&
-        mlirBlockEqual(mlirOperationGetBlock(op),
-                       mlirOperationGetBlock(user)) &&
-        mlirOperationIsBeforeInBlock(op, user))
-      VEC_PUSH(arena, ops, user);
+    if ((opKind(user) != OpSin && opKind(user) != OpCos) || sameOp(user, op) ||
+        !mlirBlockEqual(mlirOperationGetBlock(op), mlirOperationGetBlock(user)))
+      continue;
+    if (mlirOperationIsBeforeInBlock(user, op))
+      return (Ops){0};
+    VEC_PUSH(arena, ops, user);
   }
   return ops;
 }
 
 void lowerSine(Lowering *l, MlirOperation op) {
-  if (mapGet(&l->values, resultOf(op).ptr))
+  Ops ops = withSiblings(l->arena, op);
+  if (!ops.count)
     return;
   Builder outer = l->b, *b = &l->b;
-  Ops ops = withSibling(l->arena, op);
   Values angles = lowered(l, operandOf(op, 0));
   MlirType type = typeOf(angles.at[0]);
   // NaN is ignored here, and passes through either branch.

@@ -163,6 +163,25 @@ def test_all_threads_agree_on_a_reduction(run, rng):
     assert_rounded(y, np.full(128, x.mean(dtype=np.float64)), slack=1e-6)
 
 
+def test_a_function_may_take_sines(run, rng):
+    """Its code is made anew for each pair that it combines."""
+    source = """
+    def turn(angle, c, s, next_angle, next_c, next_s):
+        total = angle + next_angle
+        return total, cos(total), sin(total)
+
+    @kernel(grid=(1,))
+    def turns(x: f32[300], y: f32[3, 300]):
+        t = x[:]
+        _, y[0], y[1] = associative_scan((t, cos(t), sin(t)), 0, turn)
+        y[2] = reduce((t, cos(t), sin(t)), 0, turn)[1]
+    """
+    x = (rng.integers(-64, 64, 300) / 64).astype(np.float32)
+    angles = np.cumsum(x, dtype=np.float64)
+    expected = np.array([np.cos(angles), np.sin(angles), np.full(300, np.cos(angles[-1]))])
+    assert_rounded(run(source, x=x, y=poisoned((3, 300), "f32"))["y"], expected, slack=3e-7)
+
+
 def test_extremes_with_ties_and_nan(run, rng):
     source = """
     @kernel(grid=(1,))
