@@ -126,11 +126,9 @@ static void reviewClusterBarrier(Cluster *cluster) {
 static void runClusterArrive(Warp *warp, const Instruction *in) {
   if (warp->active & warp->owesClusterWait)
     simFault(warp, -1, "a second barrier.cluster.arrive before the wait");
-  warp->clusterArrivalTime = warp->time;
-  if (!(in->flags & FlagRelaxed) || warp->hasFenced)
-    simRelease(warp, warp->active, warp->cluster->barrierGathering);
-  else
-    warp->time++;
+  simPublish(warp, warp->active, in->flags & FlagRelaxed,
+             warp->cluster->barrierGathering);
+  warp->clusterArrivalTime = warp->time++;
   warp->atClusterBarrier |= warp->active;
   warp->owesClusterWait |= warp->active;
   reviewClusterBarrier(warp->cluster);

@@ -103,6 +103,30 @@ void simAcquireAgent(Warp *warp, uint32_t agent, uint32_t time) {
               1);
 }
 
+void simPublish(Warp *warp, LaneMask lanes, bool isRelaxed, Clock *into) {
+  if (!isRelaxed)
+    simRelease(warp, lanes, into);
+  else if (warp->fenced)
+    simJoinClock(warp->cluster, into, warp->fenced);
+}
+
+void simObserve(Warp *warp, LaneMask lanes, bool isRelaxed, const Clock *from) {
+  if (!isRelaxed)
+    simAcquire(warp, lanes, from);
+  else if (warp->seen)
+    simJoinClock(warp->cluster, warp->seen, from);
+  else
+    warp->seen = simCopyClock(warp->cluster, from);
+}
+
+void simFence(Warp *warp) {
+  if (warp->seen)
+    simAcquire(warp, warp->active, warp->seen);
+  if (!warp->fenced)
+    warp->fenced = simNewClock(warp->cluster);
+  simRelease(warp, warp->active, warp->fenced);
+}
+
 // The fence covers the lanes' own writes and all those that they know of.
 void simFenceProxy(Warp *warp) {
   int threads = warp->cluster->threadCount;

@@ -25,6 +25,7 @@ static uint32_t allocateBytes(PtxDecoder *d, uint32_t *used, uint32_t limit,
 
 static PtxSymbol *parseLocal(PtxDecoder *d, PtxElement element) {
   PtxSymbol *symbol = ptxParseVariable(d->p, element);
+  symbol->kind = PtxLocalVariable;
   symbol->address =
       allocateBytes(d, &d->kernel->localBytes, MaxLocalBytes, symbol);
   return symbol;
@@ -180,8 +181,7 @@ static PtxSymbols parseArguments(PtxParser *p) {
     return arguments;
   do {
     const PtxName *name = ptxExpectName(p);
-    if (!name->symbol || name->symbol->kind != PtxVariable ||
-        name->symbol->address >= ParamBase)
+    if (!name->symbol || name->symbol->kind != PtxLocalVariable)
       ptxFail(p, "the argument '%s' must be in .param", name->text);
     VEC_PUSH(&p->scratch, arguments, name->symbol);
   } while (ptxAccept(p, ','));
@@ -271,6 +271,21 @@ static void parseGuard(PtxDecoder *d, Instruction *in) {
   in->guard = ptxParseRegister(d);
 }
 
+// `!p` becomes an instruction of its own, so that no handler need look for it.
+static void emitNegations(PtxDecoder *d, Instruction *in) {
+  for (int i = in->resultCount; i < in->operandCount; i++) {
+    Operand *source = &in->operands[i];
+    if (!source->negated)
+      continue;
+    Instruction negation;
+    ptxDecodeMnemonic("not.pred", &negation);
+    negation.origin = in->origin;
+    Operand *operands = emit(d, &negation, negation.opcode);
+    operands[1].reg = source->reg;
+    operands[0].reg = source->reg = ptxNewRegister(d);
+  }
+}
+
 static void parseInstruction(PtxDecoder *d) {
   PtxParser *p = d->p;
   Instruction head = {.origin = originHere(d)};
@@ -290,6 +305,7 @@ static void parseInstruction(PtxDecoder *d) {
     const char *problem = in.opcode->verify ? in.opcode->verify(&in) : NULL;
     if (problem)
       ptxFail(p, "'%s' %s", mnemonic->name->text, problem);
+    emitNegations(d, &in);
     VEC_PUSH(&p->module->arena, d->kernel->code, in);
   }
   ptxExpect(p, ';');
@@ -343,7 +359,7 @@ static void parseBody(PtxDecoder *d) {
 
 static void redeclare(PtxParser *p, PtxSymbols symbols) {
   FOR_EACH (symbol, symbols) {
-    PtxSymbol *again = ptxDeclare(p, (*symbol)->name, PtxVariable);
+    PtxSymbol *again = ptxDeclare(p, (*symbol)->name, PtxLocalVariable);
     again->address = (*symbol)->address;
     again->bytes = (*symbol)->bytes;
   }

@@ -232,7 +232,7 @@ LANEWISE(runReverse, reverseBits(t, a))
 LANEWISE(runPermute, permute(in->mode, a, b, c))
 LANEWISE(runLookUp, lookUp(a, b, c, d))
 LANEWISE(runDotBytes, dotBytes(in, a, b) + c)
-LANEWISE(runSelect, (c & 1) != in->operands[3].negated ? a : b)
+LANEWISE(runSelect, c & 1 ? a : b)
 LANEWISE(runConvert, convertInteger(in, a))
 LANEWISE(runPackSaturated, packSaturated(t, a, b, c))
 

@@ -96,7 +96,9 @@ struct Warp {
 
   uint32_t time;
   Clock *clocks[WarpSize];
-  bool hasFenced, hasReadFlag;
+  // What its fences have covered, which its relaxed writes release, and what
+  // its relaxed reads have seen, which its fences acquire. Null for nothing.
+  Clock *fenced, *seen;
   LaneMask atBarrier[NamedBarriers], atClusterBarrier, owesClusterWait;
   uint32_t clusterArrivalTime;
   TicketQueue queues[QueueCount][WarpSize];
@@ -199,7 +201,7 @@ static inline const uint64_t *sourceLanes(const Warp *warp,
 
 static inline bool predicateOf(const Warp *warp, const Operand *operand,
                                int lane) {
-  return (lanesOf(warp, operand->reg)[lane] & 1) != operand->negated;
+  return lanesOf(warp, operand->reg)[lane] & 1;
 }
 
 static inline uint64_t addressOf(const Warp *warp, const Operand *operand,
@@ -268,6 +270,11 @@ void simSetClock(Warp *warp, LaneMask lanes, Clock *clock);
 void simRelease(Warp *warp, LaneMask lanes, Clock *into);
 void simAcquire(Warp *warp, LaneMask lanes, const Clock *from);
 void simAcquireAgent(Warp *warp, uint32_t agent, uint32_t time);
+// The same for an access to a flag or a barrier. If it is relaxed, it needs a
+// fence before it to release, or one after it to acquire.
+void simPublish(Warp *warp, LaneMask lanes, bool isRelaxed, Clock *into);
+void simObserve(Warp *warp, LaneMask lanes, bool isRelaxed, const Clock *from);
+void simFence(Warp *warp);
 void simFenceProxy(Warp *warp);
 // All that any active lane knows.
 Clock *simWarpClock(Warp *warp);

@@ -111,12 +111,13 @@ static void reviewPhase(Mbarrier *mbarrier) {
     simWake(&block->warps[i], WaitMbarrier, mbarrier);
 }
 
-static void arrive(Warp *warp, int lane, Mbarrier *mbarrier, int32_t count) {
+static void arrive(Warp *warp, int lane, Mbarrier *mbarrier, int32_t count,
+                   bool isRelaxed) {
   if (count > mbarrier->pending)
     simFault(warp, lane,
              "too many arrivals at the mbarrier at byte %u: phase %u takes %d",
              mbarrier->address - SharedBase, mbarrier->phase, mbarrier->count);
-  simRelease(warp, laneBit(lane), mbarrier->gathering);
+  simPublish(warp, laneBit(lane), isRelaxed, mbarrier->gathering);
   mbarrier->pending -= count;
   reviewPhase(mbarrier);
 }
@@ -139,7 +140,7 @@ static void runArrive(Warp *warp, const Instruction *in) {
     else if (amount->count)
       count = countOf(warp, lane, amount, 1);
     warp->registers[in->operands[0].reg][lane] = mbarrier->phase;
-    arrive(warp, lane, mbarrier, count);
+    arrive(warp, lane, mbarrier, count, in->flags & FlagRelaxed);
   }
 }
 
@@ -178,7 +179,7 @@ static void runWait(Warp *warp, const Instruction *in) {
     FOR_EACH_LANE (lane, passed)
       alike |= (LaneMask)(mbarriers[lane] == mbarrier) << lane;
     if (mbarrier->completed)
-      simAcquire(warp, alike, mbarrier->completed);
+      simObserve(warp, alike, in->flags & FlagRelaxed, mbarrier->completed);
     passed &= ~alike;
   }
 }
@@ -230,7 +231,7 @@ void simDeliverSignal(Cluster *cluster) {
              "the copy's mbarrier was overwritten while it was in flight");
   if (!signal.clock) {
     simFinishTickets(signal.warp, signal.lane, QueueCopies, signal.ticket);
-    arrive(signal.warp, signal.lane, mbarrier, 1);
+    arrive(signal.warp, signal.lane, mbarrier, 1, false);
     return;
   }
   Ticket *ticket = &cluster->tickets.at[signal.ticket];

@@ -179,14 +179,13 @@ static unsigned strengthOf(const Instruction *in) {
 // Flags in memory order accesses too. All of a cluster's share one clock, which
 // can hide a race but never invents one.
 static void afterStrongWrite(Warp *warp, const Instruction *in) {
-  if (in->flags & FlagRelease || warp->hasFenced)
-    simRelease(warp, warp->active, warp->cluster->flagClock);
+  simPublish(warp, warp->active, !(in->flags & FlagRelease),
+             warp->cluster->flagClock);
 }
 
 static void afterStrongRead(Warp *warp, const Instruction *in) {
-  warp->hasReadFlag = true;
-  if (in->flags & FlagAcquire)
-    simAcquire(warp, warp->active, warp->cluster->flagClock);
+  simObserve(warp, warp->active, !(in->flags & FlagAcquire),
+             warp->cluster->flagClock);
 }
 
 static uint64_t loadElement(const uint8_t *from, int bytes) {
@@ -300,14 +299,13 @@ static void runAtomic(Warp *warp, const Instruction *in) {
       warp->registers[operandReg(in->operands, i)][lane] = olds[i];
   }
   afterStrongWrite(warp, in);
-  afterStrongRead(warp, in);
+  if (in->resultCount)
+    afterStrongRead(warp, in);
 }
 
 static void runFence(Warp *warp, const Instruction *in) {
   (void)in;
-  warp->hasFenced = true;
-  if (warp->hasReadFlag)
-    simAcquire(warp, warp->active, warp->cluster->flagClock);
+  simFence(warp);
 }
 
 static void runProxyFence(Warp *warp, const Instruction *in) {

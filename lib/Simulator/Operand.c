@@ -91,6 +91,7 @@ static Operand symbolOperand(PtxDecoder *d, PtxSymbol *symbol) {
       symbol->reg = ptxNewRegister(d);
     return valueOperand(symbol->reg, symbol->type);
   case PtxVariable:
+  case PtxLocalVariable:
     return valueOperand(ptxConstant(d, symbol->address), PtxB64);
   case PtxSharedVariable:
     return valueOperand(ptxConstant(d, addressOfShared(d, symbol)), PtxB64);

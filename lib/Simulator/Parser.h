@@ -32,7 +32,9 @@ typedef struct {
 typedef enum {
   PtxRegister,
   PtxRegisterRange,
-  PtxVariable, // One whose address is known.
+  PtxVariable,      // One whose address is known.
+  PtxLocalVariable, // Likewise, in local memory, as are the parameters of
+                    // calls.
   PtxSharedVariable,
   PtxDynamicShared,
   PtxLabel,

@@ -116,7 +116,8 @@ typedef struct {
   Reg reg;        // The first of them.
   uint16_t count; // Of registers; 0 if the operand was left out.
   uint8_t kind;
-  bool negated : 1, isPredicate : 1;
+  bool negated : 1; // Only while it is decoded.
+  bool isPredicate : 1;
   bool narrow : 1; // It has fewer than 64 bits.
   union {
     int64_t offset;

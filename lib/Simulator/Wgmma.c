@@ -174,8 +174,7 @@ static void runWgmma(Warp *warp, const Instruction *in) {
     for (int row = 0; row < WarpRows; row++)
       for (int k = 0; k < MaxDepth; k++)
         a[row][k] = -a[row][k];
-  bool adds =
-      uniformValue(warp, &in->operands[3], 1) != in->operands[3].negated;
+  bool adds = uniformValue(warp, &in->operands[3], 1);
   simMultiply(warp, in, a, b, adds ? in->operands : NULL, in->types[0]);
   markInFlight(warp, in->operands, HoldsAccumulator);
 }

@@ -23,6 +23,11 @@ typedef struct {
   "cp.async.bulk.commit_group;"
 #define FILL "st.shared.b32 [%myS], %t;"
 #define PUBLISH "fence.proxy.async; bar.sync 0;"
+// Thread 0 goes on to set a flag, which the others wait for at `take`.
+#define GIVE "@%first st.shared.b32 [%s+512], 0; bar.sync 0; @!%first bra take;"
+#define TAKE                                                                   \
+  "take: ld.relaxed.cta.shared.b32 %r0, [%s+512]; setp.eq.u32 %p0, %r0, 0;"    \
+  "@%p0 bra take;"
 #define COPY(to) "cp.async.ca.shared.global [" to "], [%myIn], 4;"
 // B is the first 256 bytes of shared memory.
 #define WGMMA_ISSUE                                                            \
@@ -73,10 +78,19 @@ static const Pair pairs[] = {
     {"race", {"red.shared.add.u32 [%s], 1; <<bar.sync 0;>> ld.shared.b32 %r0, [%s];", .threads = 64}},
     {"race", {ONE_MBARRIER("<<64##32>>") FILL "mbarrier.arrive.shared.b64 _, [%s+4088];" LOADED("0")
       "xor.b32 %r1, %myS, 128; ld.shared.b32 %r0, [%r1];", .threads = 64}},
-    {"race", {"@%first st.shared.b32 [%s+512], 0; bar.sync 0; @!%first bra take;" FILL
-      "st.<<release##relaxed>>.cta.shared.b32 [%s+512], 1; ret;"
+    {"race", {GIVE FILL "st.<<release##relaxed>>.cta.shared.b32 [%s+512], 1; ret;"
       "take: ld.acquire.cta.shared.b32 %r0, [%s+512]; setp.eq.u32 %p0, %r0, 0; @%p0 bra take;"
       "ld.shared.b32 %r0, [%s];"}},
+    // A fence releases only what came before it, and acquires only what was read before it.
+    {"race", {GIVE "<<" FILL "fence.acq_rel.cta;##fence.acq_rel.cta;" FILL ">> st.relaxed.cta.shared.b32 [%s+512], 1; ret;"
+      TAKE "fence.acq_rel.cta; ld.shared.b32 %r0, [%s];"}},
+    {"race", {GIVE FILL "st.release.cta.shared.b32 [%s+512], 1; ret; take: <<atom.shared.or.b32 %r0,##red.shared.or.b32>> [%s+512], 0;"
+      "<<##mov.b32 %r0, 1;>> setp.eq.u32 %p0, %r0, 0; @%p0 bra take; fence.acq_rel.cta; ld.shared.b32 %r0, [%s];"}},
+    {"race", {ONE_MBARRIER("32") FILL "mbarrier.arrive.<<release##relaxed>>.cta.shared.b64 _, [%s+4088];" LOADED("0")
+      "ld.shared.b32 %r0, [%s];"}},
+    {"race", {ONE_MBARRIER("32") FILL "mbarrier.arrive.shared.b64 _, [%s+4088];"
+      "again: mbarrier.try_wait.parity.relaxed.cta.shared.b64 %p0, [%s+4088], 0; @!%p0 bra again;"
+      "<<fence.acq_rel.cta;>> ld.shared.b32 %r0, [%s];"}},
     {"of a global allocation", {"st.global.b32 [%myOut], %t; <<bar.sync 0;>> ld.global.b32 %r0, [%out];", .threads = 64}},
     // One store may scatter to an element twice; two stores need an order.
     {"of a global allocation", {"st.global.b32 [%out], %t; <<bar.sync 0;>> st.global.b32 [%out], 99;", .threads = 64}},
@@ -133,6 +147,8 @@ static const Pair pairs[] = {
       "<<##ld.shared::cluster.b32 %r0, [%r1];>> barrier.cluster.wait;", TWO_BLOCKS}},
     {"early exit", {ONE_MBARRIER("1") OTHER_BLOCK CLUSTER_SYNC
       "@%first mbarrier.arrive.shared::cluster.b64 _, [%r1+4088]; <<" LOADED("0") ">>", TWO_BLOCKS}},
+    {"race", {OTHER_BLOCK "<<" FILL "fence.acq_rel.cluster;##fence.acq_rel.cluster;" FILL ">>"
+      "barrier.cluster.arrive.relaxed; barrier.cluster.wait; ld.shared::cluster.b32 %r0, [%r1];" CLUSTER_SYNC, TWO_BLOCKS}},
     {"race", {OTHER_BLOCK FILL "barrier.cluster.arrive<<##.relaxed>>; barrier.cluster.wait;"
       "ld.shared::cluster.b32 %r0, [%r1];" CLUSTER_SYNC, TWO_BLOCKS}},
     {"race", {ONE_MBARRIER("1") OTHER_BLOCK EXPECT("4") CLUSTER_SYNC

@@ -24,6 +24,8 @@ static void testLoadErrors(void) {
          ".extern .func malloc;");
   REFUSE("does not match the function's parameters", "call vprintf;",
          ".extern .func vprintf;");
+  REFUSE("'far' must be in .param", "call f, (far);",
+         ".const .b8 near[60000]; .const .b64 far; .func f(.param .b64 x) {}");
   REFUSE("recursion", "call again;", ".func again { call again; }");
   REFUSE("'elect.sync' needs sm_90", "elect.sync _|%p0, -1;",
          .options.capability = 80);

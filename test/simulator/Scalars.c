@@ -162,6 +162,7 @@ static const Case predicates[] = {
     {"setp.eq.ftz.f32 %p0, 0f00000001, 0f80000000;", 1},
     {"mov.pred %p1, -1; not.pred %p0, %p1;", 0},
     {"mov.pred %p1, 0; setp.gt.and.s32 %p2|%p0, 1, 2, !%p1;", 1},
+    {"mov.pred %p1, 0; mov.pred %p2, !%p1; and.pred %p0, %p2, !%p1;", 1},
     {"mov.b32 %r1, 0x7e000000; setp.nan.f16x2 %p1|%p0, %r1, %r1;", 1},
     {"testp.subnormal.f32 %p0, 0f00000001;", 1},
     {"testp.finite.f64 %p0, 0d7FF0000000000000;", 0},
