@@ -75,11 +75,14 @@ static MlirValue rankOf(Builder *b, MlirValue bits) {
   return buildBinary(b, OpXorI, bits, buildBinaryInt(b, OpShrUI, sign, 1));
 }
 
-static MlirValue buildUpdated(const Atomic *a, MlirValue old, MlirValue bits) {
+static MlirValue buildUpdated(const Atomic *a, MlirValue old,
+                              MlirValue expected, MlirValue bits) {
   Lowering *l = a->l;
   Builder *b = &l->b;
   if (isUpdate(a->access, "exchange"))
     return bits;
+  if (expected.ptr)
+    return buildSelect(b, buildCompare(b, CmpEq, old, expected), bits, old);
   if (isUpdate(a->access, "maxf") || isUpdate(a->access, "minf"))
     return buildSelect(
         b,
@@ -93,24 +96,46 @@ static MlirValue buildUpdated(const Atomic *a, MlirValue old, MlirValue bits) {
              VALUES(buildBitcast(b, old, type), buildBitcast(b, bits, type))));
 }
 
-// Most updates of 16 bits have no instruction, and retry a compare-and-swap.
-static MlirValue buildRetries(const Atomic *a, MlirValue bits) {
-  Lowering *l = a->l;
-  Builder outer = l->b;
-  MlirType type = typeOf(bits);
-  MlirValue zero = buildZero(&outer, type);
+// The element within the 16 bits that hold it.
+static MlirValue ownPart(Builder *b, MlirValue pair, MlirValue shift) {
+  return shift.ptr
+             ? buildResize(b, buildBinary(b, OpShrUI, pair, shift), 8, false)
+             : pair;
+}
+
+// Most updates of 16 bits have no instruction, and retry a compare-and-swap. A
+// byte does so on its aligned pair, and leaves the other as it finds it.
+static MlirValue buildRetries(Atomic a, MlirValue expected, MlirValue bits) {
+  Lowering *l = a.l;
+  Builder *b = &l->b, outer = *b;
+  MlirValue shift = NO_VALUE;
+  if (elementBits(typeOf(bits)) == 8) {
+    MlirValue address = buildBinaryInt(b, OpAddI, a.at.address, a.at.offset);
+    shift = buildBinaryInt(
+        b, OpMulI,
+        buildBinaryInt(b, OpAndI, buildResize(b, address, 16, false), 1), 8);
+    a.at = (Location){buildBinaryInt(b, OpAndI, address, -2), 0, a.at.isValid};
+  }
+  MlirType type = intType(b->context, 16);
+  MlirValue zero = buildZero(b, type);
   MlirOperation loop =
-      buildOp(&outer, opKindName(OpWhile), VALUES(zero), &type, 1, 2);
-  l->b = builderAtEnd(addBlock(loop, 0, VALUES(zero)), outer.location);
-  MlirValue guess = mlirBlockGetArgument(l->b.block, 0);
-  MlirValue old = buildScalar(a, "cas.b", a->at.isValid, guess, guess,
-                              buildUpdated(a, guess, bits));
-  buildEffect(&l->b, OpCondition,
-              VALUES(buildCompare(&l->b, CmpNe, old, guess), old));
-  l->b = builderAtEnd(addBlock(loop, 1, VALUES(zero)), outer.location);
-  buildEffect(&l->b, OpYield, argumentsOf(l->arena, l->b.block));
-  l->b = outer;
-  return resultOf(loop);
+      buildOp(b, opKindName(OpWhile), VALUES(zero), &type, 1, 2);
+  *b = builderAtEnd(addBlock(loop, 0, VALUES(zero)), outer.location);
+  MlirValue guess = mlirBlockGetArgument(b->block, 0);
+  MlirValue own = ownPart(b, guess, shift);
+  MlirValue updated = buildUpdated(&a, own, expected, bits);
+  if (shift.ptr) {
+    MlirValue change =
+        buildResize(b, buildBinary(b, OpXorI, own, updated), 16, false);
+    updated =
+        buildBinary(b, OpXorI, guess, buildBinary(b, OpShlI, change, shift));
+  }
+  MlirValue old = buildScalar(&a, "cas.b", a.at.isValid, guess, guess, updated);
+  buildEffect(b, OpCondition, VALUES(buildCompare(b, CmpNe, old, guess), old));
+  *b = builderAtEnd(addBlock(loop, 1, VALUES(zero)), outer.location);
+  buildEffect(b, OpYield, argumentsOf(l->arena, b->block));
+  *b = outer;
+  return ownPart(b, resultOf(loop), shift);
 }
 
 static MlirValue buildUpdate(const Atomic *a, MlirValue expected,
@@ -120,8 +145,8 @@ static MlirValue buildUpdate(const Atomic *a, MlirValue expected,
       {"maxui", "max.u"}, {"minui", "min.u"}, {"andi", "and.b"},
       {"ori", "or.b"},    {"xori", "xor.b"},  {"exchange", "exch.b"},
       {"cas", "cas.b"}};
-  if (elementBits(typeOf(bits)) == 16 && !expected.ptr)
-    return buildRetries(a, bits);
+  if (elementBits(typeOf(bits)) < (expected.ptr ? 16 : 32))
+    return buildRetries(*a, expected, bits);
   for (int i = 0; i < COUNT_OF(operations); i++)
     if (isUpdate(a->access, operations[i][0]))
       return buildScalar(a, operations[i][1], a->at.isValid,
@@ -186,7 +211,8 @@ void lowerAtomic(Lowering *l, MlirOperation op) {
   const Access *access = &walk.access;
   narrowWalk(&walk, atomicVectorLength(access, l->pass->target->capability));
   Values results = allocValues(l->arena, registerCount(&walk.layout));
-  bool isSingle = results.count == walk.length;
+  // A volatile load has no order of its own either.
+  bool isSingle = results.count == walk.length && !isUpdate(access, "load");
   bool before = releases(op), after = acquires(op);
   static const char *const orders[] = {"relaxed", "acquire", "release",
                                        "acq_rel"};

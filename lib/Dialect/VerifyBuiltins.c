@@ -40,8 +40,9 @@ bool verifyAtomic(MlirOperation op, const Access *access) {
       !verifyWord(op, "order", "relaxed, acquire, release, acq_rel") ||
       !verifyWord(op, "scope", "cta, gpu, sys"))
     return false;
-  if (elementBits(access->type) < 16 && !isUpdate(access, "load"))
-    return opError(op, "atomics need elements of at least 16 bits");
+  if ((elementBits(access->type) == 1 || isFloat8(access->type)) &&
+      !isUpdate(access, "load"))
+    return opError(op, "atomics cannot update i1 or 8-bit floats");
   MlirValue expected = access->expected;
   return (isUpdate(access, "cas")
               ? expected.ptr && mlirTypeEqual(typeOf(expected), access->type)

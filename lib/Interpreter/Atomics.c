@@ -20,6 +20,8 @@ static Cell loadCell(const void *address, int bytes) {
 
 static bool replaceCell(void *address, int bytes, Cell old, Cell new) {
   switch (bytes) {
+  case 1:
+    return __sync_bool_compare_and_swap((uint8_t *)address, old, new);
   case 2:
     return __sync_bool_compare_and_swap((uint16_t *)address, old, new);
   case 4:

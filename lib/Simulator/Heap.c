@@ -9,10 +9,11 @@ Allocation *heapAllocate(Heap *heap, uint64_t size) {
   uint64_t halfRange = (uint64_t)1 << (RangeBits - 1);
   if (size > halfRange / 2 || heap->allocations.count == MaxAllocations)
     return NULL;
-  uint8_t *host = malloc(size ? size : 1);
+  // An atomic on the last byte may read one more.
+  uint8_t *host = malloc(size + 1);
   if (!host)
     return NULL;
-  memset(host, PoisonByte, size);
+  memset(host, PoisonByte, size + 1);
   // Aligned to the 256 bytes that CUDA promises, and to no more.
   uint64_t range = heap->allocations.count + 1;
   uint64_t address = (range << RangeBits) + halfRange + 256;

@@ -274,8 +274,27 @@ uint64_t simCombine(const Instruction *in, PtxType type, Space space,
                          old, value);
 }
 
+// PTX has no atomics of one byte. A compare-and-swap of two stands in, so it
+// counts as an access only to the bytes that it would change.
+static void swapBytePairs(Warp *warp, const Instruction *in) {
+  FOR_EACH_LANE (lane, warp->active) {
+    uint64_t address = addressOf(warp, &in->operands[1], lane);
+    uint16_t expected = sourceLanes(warp, in, 2)[lane];
+    uint16_t value = sourceLanes(warp, in, 3)[lane], changes = expected ^ value;
+    Place place =
+        simLocate(warp, lane, SpaceGlobal, address, changes >> 8 ? 2 : 1, 2);
+    uint16_t old = loadElement(place.host, 2);
+    value = old == expected ? value : old;
+    for (int i = 0; i < 2; i++)
+      if ((uint8_t)(changes >> 8 * i))
+        writeChecked(warp, lane, AccessStrong, placeAfter(place, i),
+                     (uint8_t *)&value + i, 1);
+    warp->registers[in->operands[0].reg][lane] = old;
+  }
+}
+
 // atom, or red, which is the same without the first operand.
-static void runAtomic(Warp *warp, const Instruction *in) {
+static void updateElements(Warp *warp, const Instruction *in) {
   const Operand *operands = in->operands + in->resultCount;
   int bytes = ptxTypeBytes(in->types[0]);
   FOR_EACH_LANE (lane, warp->active) {
@@ -298,6 +317,14 @@ static void runAtomic(Warp *warp, const Instruction *in) {
     for (int i = 0; in->resultCount && i < in->width; i++)
       warp->registers[operandReg(in->operands, i)][lane] = olds[i];
   }
+}
+
+static void runAtomic(Warp *warp, const Instruction *in) {
+  if (in->mode == ModeCas && in->types[0] == PtxB16 && in->width == 1 &&
+      in->spaces[0] == SpaceGlobal)
+    swapBytePairs(warp, in);
+  else
+    updateElements(warp, in);
   afterStrongWrite(warp, in);
   if (in->resultCount)
     afterStrongRead(warp, in);

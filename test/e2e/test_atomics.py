@@ -15,7 +15,9 @@ UPDATES = {
 }
 
 
-@pytest.mark.parametrize("type_name", ["f16", "bf16", "f32", "f64", "i16", "i32", "u32", "i64"])
+@pytest.mark.parametrize(
+    "type_name", ["f16", "bf16", "f32", "f64", "i8", "u8", "i16", "i32", "u32", "i64"]
+)
 def test_each_update_gives_the_old_value(run, rng, type_name):
     """Rows are aligned, so sums move in vectors, but the tile overhangs them."""
     dtype = DTYPES[type_name]
@@ -57,7 +59,7 @@ def test_a_replicated_element_is_updated_once(run, size, warps):
     assert_same(np.sort(got["drawn"], axis=0), expected)
 
 
-@pytest.mark.parametrize("type_name", ["bf16", "f16", "f32", "u16", "u64"])
+@pytest.mark.parametrize("type_name", ["bf16", "f16", "f32", "u8", "u16", "u64"])
 def test_colliding_updates_all_count(run, rng, type_name):
     source = f"""
     @kernel(grid=(cdiv(N, 96),))
@@ -71,6 +73,25 @@ def test_colliding_updates_all_count(run, rng, type_name):
     got = run(source, bins=bins, totals=zeros, highest=zeros)
     assert_same(got["totals"], np.bincount(bins))
     assert_same(got["highest"], [(np.flatnonzero(bins == b) % 200).max() for b in range(7)])
+
+
+def test_bytes_leave_their_neighbours_alone(run, rng):
+    """Other threads store and load the bytes between, and the last ends its buffer."""
+    source = """
+    @kernel(grid=(1,))
+    def bytes(x: ptr[u8], y: u8[101], old: u8[101]):
+        i = arange(101)
+        store(x + 2 * i + 1, i, mask=i < 100)
+        atomic_add(x + 2 * i, 200)
+        old[:] = y[:]
+        atomic_max(y[:], 99, sem="relaxed")
+    """
+    x, y = (rng.integers(0, 256, size, np.uint8) for size in (201, 101))
+    got = run(source, x=x, y=y, old=poisoned(101, "u8"))
+    assert_same(got["x"][::2], x[::2] + np.uint8(200))
+    assert_same(got["x"][1::2], np.arange(100))
+    assert_same(got["y"], np.maximum(y, 99))
+    assert_same(got["old"], y)
 
 
 @pytest.mark.parametrize("warps", [1, 4])

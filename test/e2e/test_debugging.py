@@ -110,7 +110,8 @@ def test_the_interpreter_names_the_device_for_ptx(tilec):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        ("atomic_add(b[0], 1)", "at least 16 bits, but the memory holds u8"),
+        ("atomic_add(i64(0).to(ptr[f8e5m2]), 1)", "at least 16 bits, but the memory holds f8e5m2"),
+        ("atomic_or(i64(0).to(ptr[bool]), 1)", "at least 16 bits, but the memory holds bool"),
         ("atomic_or(x[0], 1)", "atomic_or needs integers, but the memory holds f32"),
         ("atomic_add(t, 1)", "an atomic needs x[...] of a view, written in the call"),
         ("atomic_add(x[0], 1, sem='seq')", '"acquire", "release" or "relaxed", but got'),

@@ -91,8 +91,10 @@ static const Value *lowerAtomic(Lowering *l, Arguments a) {
   const Value *old =
       updateMemory(l, place, updateName(l, a.builtin, place->element), value,
                    compares ? a.at[1] : NULL, mask);
-  if (elementWidth(old->element) < 16)
-    fail(l, "%s needs elements of at least 16 bits, but the memory holds %s",
+  if (elementWidth(old->element) < 16 && !isIntegerElement(old->element))
+    fail(l,
+         "%s needs integers, or floats of at least 16 bits, but the memory "
+         "holds %s",
          a.builtin->name, elementName(old->element));
   setWord(definingOp(old->ir), "order",
           wordOf(l, a.at[3], "sem",

@@ -26,9 +26,9 @@ func.func @k(%p: !tile.ptr<i64>, %i: i64) {
 
 // -----
 
-func.func @k(%p: !tile.ptr<i8>, %x: i8, %i: i64) {
-  // expected-error @+1 {{atomics need elements of at least 16 bits}}
-  %0 = tile.atomic "addi" %x to %p[%i : i64] steps [-1] : i8 -> !tile.ptr<i8>
+func.func @k(%p: !tile.ptr<i1>, %x: i1, %i: i64) {
+  // expected-error @+1 {{atomics cannot update i1 or 8-bit floats}}
+  %0 = tile.atomic "addi" %x to %p[%i : i64] steps [-1] : i1 -> !tile.ptr<i1>
   return
 }
 
