@@ -6,16 +6,38 @@ from pathlib import Path
 
 from .report import Row
 
+PEER_NAMES = {"cublas": "cuBLAS", "cudnn": "cuDNN", "copy": "a device copy", "torch": "PyTorch"}
 HEADLINES = {
-    "gemm_nt/4096x4096x4096": ("GEMM, 4096³", "cuBLAS"),
-    "gemm_nt/16x4096x4096": ("GEMM, 16 x 4096 x 4096", "cuBLAS"),
-    "gemm_nt/4095x4097x4099": ("GEMM, 4095 x 4097 x 4099", "cuBLAS"),
-    "gemm_fp8/8192x8192x8192": ("GEMM, fp8, 8192³", "cuBLAS"),
-    "attention/4x16x4096x4096x128": ("Attention, 4096 tokens", "cuDNN"),
-    "attention_causal/4x16x4096x4096x128": ("Causal attention", "cuDNN"),
-    "softmax/2048x50257": ("Softmax, rows of 50,257", "a device copy"),
-    "decoder/2048x2048": ("Llama layer, prefill", "PyTorch"),
+    "gemm_nt/4096x4096x4096": ("GEMM, 4096³", "cublas"),
+    "gemm_nt/16x4096x4096": ("GEMM, 16 x 4096 x 4096", "cublas"),
+    "gemm_nt/4095x4097x4099": ("GEMM, 4095 x 4097 x 4099", "cublas"),
+    "gemm_fp8/8192x8192x8192": ("GEMM, fp8, 8192³", "cublas"),
+    "attention/4x16x4096x4096x128": ("Attention, 4096 tokens", "cudnn"),
+    "attention_causal/4x16x4096x4096x128": ("Causal attention", "cudnn"),
+    "softmax/2048x50257": ("Softmax, rows of 50,257", "copy"),
+    "decoder/2048x2048": ("Llama layer, prefill", "torch"),
 }
+
+
+def select(runs: list[Row]) -> tuple[dict[str, Row], str]:
+    """The row of each headline, and the GPU. A ratio to another peer will not do."""
+    runs = [run for run in runs if run["kernels"]]
+    rows = {
+        row["case"]: row
+        for run in runs
+        for row in run["kernels"]
+        if row["candidate"] == "tilec"
+        and row["case"] in HEADLINES
+        and row.get("peer") == HEADLINES[row["case"]][1]
+    }
+    if missing := [
+        f"{case} to {peer}" for case, (_, peer) in HEADLINES.items() if case not in rows
+    ]:
+        raise ValueError(f"the results lack {', '.join(missing)}")
+    gpus = sorted({run["machine"]["gpu"] for run in runs})
+    if len(gpus) > 1:
+        raise ValueError(f"the results are from several GPUs: {', '.join(gpus)}")
+    return rows, gpus[0]
 
 
 def draw(rows: dict[str, Row], gpu: str, path: Path) -> None:
@@ -26,7 +48,7 @@ def draw(rows: dict[str, Row], gpu: str, path: Path) -> None:
     axes = figure.subplots()
     ratios = [rows[case]["ratio"] for case in HEADLINES]
     bars = axes.barh([label for label, _ in HEADLINES.values()], ratios, color="#3b75af")
-    peers = [peer for _, peer in HEADLINES.values()]
+    peers = [PEER_NAMES[peer] for _, peer in HEADLINES.values()]
     labels = [f"{ratio:.2f} x {peer}" for ratio, peer in zip(ratios, peers, strict=True)]
     for bar, label in zip(bars, labels, strict=True):
         axes.text(max(bar.get_width(), 1) + 0.05, bar.get_center()[1], label, va="center")
@@ -44,16 +66,7 @@ def main() -> None:
     parser.add_argument("results", type=Path, nargs="+")
     options = parser.parse_args()
     try:
-        runs = [json.loads(path.read_text()) for path in options.results]
-        rows = {
-            row["case"]: row
-            for run in runs
-            for row in run["kernels"]
-            if row["candidate"] == "tilec" and "ratio" in row
-        }
-        if missing := [case for case in HEADLINES if case not in rows]:
-            raise ValueError(f"the results lack {', '.join(missing)}")
-        draw(rows, runs[0]["machine"]["gpu"], options.out)
+        draw(*select([json.loads(path.read_text()) for path in options.results]), options.out)
     except (OSError, ValueError, KeyError, ImportError) as error:
         parser.error(str(error))
 

@@ -15,7 +15,6 @@ from .cases import Case
 from .compiler import Compilation
 from .messages import Job, Result, Running
 from .recipes import (
-    COPY,
     ROTATION_BYTES,
     Outputs,
     Prebuilt,
@@ -25,6 +24,7 @@ from .recipes import (
     equal_copy,
     inputs_as,
     recipe_for,
+    view_copy,
 )
 from .runtime import Kernel, TilecError
 
@@ -75,6 +75,7 @@ class Replay:
     graph: torch.cuda.CUDAGraph
     deviation: float
     compile_seconds: float = 0
+    run: Run | None = None  # It may own tensors that the graph uses.
 
 
 class Bench:
@@ -132,7 +133,7 @@ class Bench:
             results = run(*self.sets[0])  # A replay may update a view more than once.
         else:
             graph.replay()
-        return Replay(code, variant, graph, self.check(variant, results, expected))
+        return Replay(code, variant, graph, self.check(variant, results, expected), run=run)
 
     def prepare_tilec(self, compilation: Compilation) -> Replay:
         if compilation.error:
@@ -157,7 +158,7 @@ class Bench:
         code = f"{name} {self.job.case.workload.name}"
         self.blame(code, PEER_PATIENCE)
         peer = self.recipe.peers[name]
-        expected = (self.sets[0][0].double(),) if peer is COPY else self.expected
+        expected = (self.sets[0][0].double(),) if peer is view_copy else self.expected
         if peer is equal_copy:
             expected = (torch.ones(1, dtype=torch.float64, device="cuda"),)
         choices = []

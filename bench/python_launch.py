@@ -8,8 +8,9 @@ from typing import Any
 
 import torch
 
+from .measure import deviation, poison
 from .recipes import triton_kernels
-from .workload import EXAMPLES, ROOT
+from .workload import ELEMENTS, EXAMPLES, ROOT
 
 sys.path.insert(0, str(ROOT / "python"))
 import tilec  # noqa: E402
@@ -46,8 +47,13 @@ def main() -> None:
     add("tilec.from_triton", *map(tilec.from_triton, kernels))
     add("Triton", *kernels)
     print(f"{torch.cuda.get_device_name()}\n| Call | us |\n|---|---|")
+    expected = {"softmax": a.double().softmax(-1), "gemm": a.double() @ b.double()}
     for name, launch in sorted(rows.items()):
-        print(f"| {name} | {microseconds(launch):.1f} |", flush=True)
+        poison(c)
+        cost = microseconds(launch)
+        if not deviation(c, expected[name.partition(",")[0]]) <= ELEMENTS["bf16"].tolerance:
+            sys.exit(f"error: wrong result from {name}")
+        print(f"| {name} | {cost:.1f} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ import itertools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import TypeAlias
 
 import torch
@@ -106,8 +107,20 @@ def compiled(case: Case) -> dict[str, Run]:
     return {"": torch.compile(function, dynamic=False)}
 
 
-# The speed of memory. Its result is checked against the first view.
-COPY = only(lambda *views: views[-1].copy_(views[0]))
+# Two ways, since the driver's own copy is a fifth slower at some sizes than at others.
+COPIES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
+    "memcpy": lambda source, target: target.copy_(source),
+    "kernel": lambda source, target: torch.mul(source, 1, out=target),
+}
+
+
+def view_copy(case: Case) -> dict[str, Run]:
+    """The speed of memory. Its result is checked against the first view."""
+
+    def run(way: str, *views: Tensor) -> Outputs:
+        return COPIES[way](views[0], views[-1])
+
+    return {way: partial(run, way) for way in COPIES}
 
 
 def equal_copy(case: Case) -> dict[str, Run]:
@@ -117,8 +130,7 @@ def equal_copy(case: Case) -> dict[str, Run]:
         [(torch.ones(size, device="cuda"), torch.empty(size, device="cuda")) for _ in range(count)]
     )
 
-    def run(*views: Tensor) -> Outputs:
-        source, target = next(pairs)
-        return target.copy_(source)
+    def run(way: str, *views: Tensor) -> Outputs:
+        return COPIES[way](*next(pairs))
 
-    return {"": run}
+    return {way: partial(run, way) for way in COPIES}

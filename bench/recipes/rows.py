@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from ..cases import Case
-from . import COPY, Outputs, Peer, Recipe, Run, compiled, equal_copy, only, random_views
+from . import Outputs, Peer, Recipe, Run, compiled, equal_copy, only, random_views, view_copy
 
 EPS = 1e-5  # The default in rmsnorm.tile.
 
@@ -103,7 +103,7 @@ RECIPES = {
     "softmax": Recipe(
         lambda x: torch.softmax(x, -1),
         {
-            "copy": COPY,
+            "copy": view_copy,
             "torch": only(lambda x, y: torch.softmax(x, -1)),
             "triton": triton_rows,
             "torch.compile": compiled,
@@ -112,7 +112,7 @@ RECIPES = {
     "rmsnorm": Recipe(
         plain_rmsnorm,
         {
-            "copy": COPY,
+            "copy": view_copy,
             "torch": only(lambda x, w, y: torch.rms_norm(x, w.shape, w, EPS)),
             "triton": lambda case: triton_rows(case, EPS),
             "torch.compile": compiled,

@@ -8,6 +8,7 @@ import pytest
 
 from bench.cases import parse_case, read_cases
 from bench.compiler import arguments_for
+from bench.headline import HEADLINES, select
 from bench.messages import Job, Ready, Result, Running
 from bench.report import kernel_rows, summary
 from bench.supervisor import Supervisor
@@ -59,6 +60,22 @@ def test_summary():
     assert text.count("tilelang skipped: not installed") == 1
     text = summary(projection_rows(fast, Result("tilec", error="no")), ["tilec"])
     assert "x of" not in text and "projection/2x1000x1000 tilec failed: no" in text
+
+
+def test_a_headline_has_its_own_peer_and_one_gpu():
+    def run(gpu, ratio, other_peer=None):
+        rows = [
+            {"case": case, "candidate": "tilec", "peer": other_peer or peer, "ratio": ratio}
+            for case, (_, peer) in HEADLINES.items()
+        ]
+        return {"machine": {"gpu": gpu}, "kernels": rows}
+
+    rows, gpu = select([run("H100", 1), run("H100", 2, "triton")])
+    assert ({row["ratio"] for row in rows.values()}, gpu) == ({1}, "H100")
+    with pytest.raises(ValueError, match="lack gemm_nt/4096x4096x4096 to cublas"):
+        select([run("H100", 2, "triton")])
+    with pytest.raises(ValueError, match="several GPUs"):
+        select([run("H100", 1), run("H200", 1)])
 
 
 def test_shapes_file(tmp_path):
