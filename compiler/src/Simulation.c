@@ -9,9 +9,8 @@ enum { Alignment = 256 };
 // The host bytes that one argument reaches.
 typedef struct {
   char *start, *end;
-  bool isWritten;
-  void **address; // Where the launch reads the argument's address.
-  char *onDevice;
+  const TilecParam *param;
+  TilecView *view; // The launch's copy, whose address moves to the device.
 } Range;
 
 typedef VEC(Range) Ranges;
@@ -51,7 +50,7 @@ static Ranges listRanges(Arena *arena, const TilecKernel *kernel,
     if (start)
       VEC_PUSH(arena, ranges,
                {start, start + spanOf(copy) * tilecTypeBytes(param->type),
-                param->access & TILEC_ACCESS_WRITE, &copy->data});
+                param, copy});
   }
   if (ranges.count)
     qsort(ranges.at, ranges.count, sizeof(Range), byStart);
@@ -71,8 +70,21 @@ static TilecStatus upload(Ranges ranges) {
     char *onDevice = (char *)memory + lead;
     TRY(tilecCopyToDevice(NULL, onDevice, start, end - start));
     for (Range *r = ranges.at + first; r < ranges.at + next; r++)
-      *r->address = r->onDevice = onDevice + (r->start - start);
+      r->view->data = onDevice + (r->start - start);
   }
+  return TILEC_OK;
+}
+
+// Row by row, since the bytes between may be another thread's.
+static TilecStatus download(const Range *range, int axis, int64_t offset) {
+  const TilecView *view = range->view;
+  int64_t size = view->sizes[axis],
+          width = (int64_t)tilecTypeBytes(range->param->type);
+  if (axis == view->rank - 1)
+    return tilecCopyToHost(NULL, range->start + offset * width,
+                           (char *)view->data + offset * width, size * width);
+  for (int64_t i = 0; i < size; i++)
+    TRY(download(range, axis + 1, offset + i * view->strides[axis]));
   return TILEC_OK;
 }
 
@@ -84,8 +96,8 @@ static TilecStatus launch(Arena *arena, const TilecKernel *kernel,
   TRY(tilecLaunch(kernel, NULL, kernel->paramCount, moved));
   TRY(tilecSynchronize(NULL));
   FOR_EACH (r, ranges)
-    if (r->isWritten)
-      TRY(tilecCopyToHost(NULL, r->start, r->onDevice, r->end - r->start));
+    if (r->param->access & TILEC_ACCESS_WRITE && r->end > r->start)
+      TRY(download(r, 0, 0));
   return TILEC_OK;
 }
 

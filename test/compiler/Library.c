@@ -5,6 +5,8 @@
 #include <tilec_compiler.h>
 
 #include <pthread.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #define REFUSED(kind, part, ...)                                               \
   CHECK((__VA_ARGS__) == TILEC_ERROR_##kind &&                                 \
@@ -97,6 +99,28 @@ static TilecStatus compileWith(const char *name, const char *value) {
   return status;
 }
 
+// A write to the page between the rows would fault.
+static void testRowsAlone(void) {
+  static const TilecSource mark = {
+      "mark.tile", "@kernel(grid=(M,))\n"
+                   "def mark(y: i32[M, 4]):\n"
+                   "    y[program_id(0), 0:4] = program_id(0) + 1\n"};
+  size_t page = sysconf(_SC_PAGESIZE), stride = 2 * page / sizeof(int32_t);
+  void *memory;
+  CHECK(!posix_memalign(&memory, page, 3 * page));
+  int32_t *y = memset(memory, 0, 3 * page);
+  CHECK(!mprotect((char *)memory + page, page, PROT_READ));
+  TilecHostModule *module;
+  CHECK_OK(
+      tilecHostCompile(1, &mark, 1, &(TilecOption){"device", "sim"}, &module));
+  TilecView rows = tilecViewStrided2(y, 2, 4, (int64_t)stride);
+  CHECK_OK(tilecHostRun(module, NULL, 1, (const void *[]){&rows}));
+  CHECK(y[3] == 1 && y[4] == 0 && y[stride] == 2 && y[stride + 3] == 2);
+  tilecHostModuleFree(module);
+  CHECK(!mprotect(memory, 3 * page, PROT_READ | PROT_WRITE));
+  free(memory);
+}
+
 static void testMisuse(void) {
   CHECK_OK(compileWith("kernel", NULL));
   REFUSED(ARGUMENT, "no option 'optimise'", compileWith("optimise", "3"));
@@ -134,6 +158,7 @@ static void testMisuse(void) {
 
 int main(void) {
   testThreadsWithSmallStacks();
+  testRowsAlone();
   testMisuse();
   return 0;
 }
