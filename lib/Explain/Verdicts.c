@@ -51,6 +51,9 @@ static TilecStatus judgeVariant(Arena *arena, const KernelReport *kernel,
                                 multiprocessors, guards.count + 1, costs);
   tilecModuleUnload(module);
   *cost = costs[guards.count];
+  // That an earlier call of a graph runs it says more than this call can.
+  if (variant->isShown)
+    return status;
   variant->verdict = *cost == INT64_MAX ? "overflows"
                      : *cost > 0 ? arenaFormat(arena, "costs %" PRId64, *cost)
                                  : "could run";
@@ -102,7 +105,7 @@ static TilecStatus judgeLaunch(void *data, const TilecKernel *kernel,
       least = cost;
     }
   }
-  if (picked) {
+  if (picked && !picked->isShown) {
     picked->isShown = true;
     picked->verdict = least > 0
                           ? arenaFormat(arena, "%s, and runs", picked->verdict)

@@ -269,6 +269,22 @@ def test_a_graph_shows_the_launches_that_it_makes(tilec, flags):
     assert work(report) == pytest.approx([2 * 1024, 8 * 1001, 16 * 1001], rel=1e-3)
 
 
+def test_every_variant_that_a_graph_launches_is_said_to_run(tilec):
+    source = """
+        @kernel(grid=(cdiv(N, 256),))
+        def move(x: f32[N], y: f32[N]):
+            i = program_id(0) * 256
+            y[i : i + 256] = x[i : i + 256]
+
+        @graph
+        def both(x: f32[N], y: f32[N], u: f32[M], v: f32[M]):
+            move(x, y)
+            move(u, v)
+    """
+    report = tilec("explain", tilec.file(source), "N=8", "M=8", "--offset=u=1", "--no-fuse").stdout
+    assert re.findall(r"^  (\w+) .* runs$", report, re.M) == ["aligned", "general"]
+
+
 def test_a_merged_kernel_has_the_graphs_names(tilec):
     head, graph = GRAPH.split("@graph")
     source = head + "@graph" + re.sub(r"\by\b", "after", re.sub(r"\bx\b", "before", graph))
