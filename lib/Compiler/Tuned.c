@@ -108,6 +108,7 @@ static bool applyEntries(Application *a, const TuningFile *file,
   FOR_EACH (entry, file->entries) {
     if (!kernelNamed(a, entry->kernel) ||
         !isCompiledFor(outputs, count, entry->target) ||
+        !sameSignature(entry->signature, input->triton.signature) ||
         !sameAssignments(entry->definitions, assignmentsOf(input->definitions)))
       continue;
     if (entry->source != source)
@@ -132,8 +133,8 @@ static bool applyEntries(Application *a, const TuningFile *file,
            stale.count == 1 ? "entry is" : "entries are");
   else if (!fitting.count)
     report(a, 0, "warning",
-           "it has no entry for '%s' with this target and these -D options",
-           input->fileName);
+           "it has no entry for '%s' with this target%s and these -D options",
+           input->fileName, input->triton.signature ? ", this signature" : "");
   return true;
 }
 

@@ -123,11 +123,20 @@ static bool readFingerprint(Reader *r, uint64_t *source) {
          fail(r, "'source' takes 16 hexadecimal digits, not '%s'", r->value);
 }
 
+static bool readSignature(Reader *r, const char **signature) {
+  if (*signature)
+    return fail(r, "the entry has a second 'signature'");
+  *signature = r->value;
+  return true;
+}
+
 static bool readField(Reader *r, TuningEntry *entry) {
   if (lineIs(r, "target"))
     return readName(r, &entry->target);
   if (lineIs(r, "source"))
     return readFingerprint(r, &entry->source);
+  if (lineIs(r, "signature"))
+    return readSignature(r, &entry->signature);
   if (lineIs(r, "define"))
     return readAssignment(r, &entry->definitions);
   if (lineIs(r, "sizes"))
@@ -138,8 +147,8 @@ static bool readField(Reader *r, TuningEntry *entry) {
     return readAssignment(r, &entry->switches);
   if (!lineIs(r, "note"))
     return fail(r,
-                "expected target, source, define, sizes, constant, switch, "
-                "note or end, but got '%s'",
+                "expected target, source, signature, define, sizes, constant, "
+                "switch, note or end, but got '%s'",
                 r->keyword);
   entry->note = r->value;
   return true;
@@ -238,14 +247,30 @@ static bool hasRange(const TuningEntry *entry, SizeRange range) {
   return false;
 }
 
-bool sameCalls(const TuningEntry *a, const TuningEntry *b) {
-  bool same = strcmp(a->kernel, b->kernel) == 0 &&
-              strcmp(a->target, b->target) == 0 &&
-              sameAssignments(a->definitions, b->definitions) &&
-              a->sizes.count == b->sizes.count;
+static const char *skipBlanks(const char *text) {
+  return text ? text + strspn(text, SPACES "\n") : "";
+}
+
+bool sameSignature(const char *a, const char *b) {
+  for (a = skipBlanks(a), b = skipBlanks(b); *a && *a == *b;) {
+    a = skipBlanks(a + 1);
+    b = skipBlanks(b + 1);
+  }
+  return *a == *b;
+}
+
+bool sameSizes(const TuningEntry *a, const TuningEntry *b) {
   FOR_EACH (range, a->sizes)
-    same = same && hasRange(b, *range);
-  return same;
+    if (!hasRange(b, *range))
+      return false;
+  return a->sizes.count == b->sizes.count;
+}
+
+bool sameCalls(const TuningEntry *a, const TuningEntry *b) {
+  return strcmp(a->kernel, b->kernel) == 0 &&
+         strcmp(a->target, b->target) == 0 &&
+         sameSignature(a->signature, b->signature) &&
+         sameAssignments(a->definitions, b->definitions) && sameSizes(a, b);
 }
 
 const char *guardOfEntry(Arena *arena, const TuningEntry *entry) {
@@ -317,6 +342,12 @@ static bool writeAssignments(Text *out, const char *keyword, Assignments list,
 static bool writeEntry(Text *out, const TuningEntry *entry, Text *error) {
   textFormat(out, "kernel %s\n  source %016" PRIx64 "\n  target %s\n",
              entry->kernel, entry->source, entry->target);
+  if (entry->signature) {
+    textFormat(out, "  signature ");
+    for (const char *c = entry->signature; *c; c++)
+      textAppend(out, *c == '\n' ? " " : c, 1);
+    textFormat(out, "\n");
+  }
   if (!writeAssignments(out, "define", entry->definitions, error))
     return false;
   textFormat(out, "  sizes");

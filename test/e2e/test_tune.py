@@ -149,6 +149,20 @@ def test_shapes_merge_into_the_file(tilec):
     assert entries == [("N=64", "warps=2"), ("N=128", "warps=1")]
 
 
+def test_a_triton_entry_is_for_its_own_signature(tilec):
+    np.save(tilec.folder / "x.npy", np.arange(100, dtype=np.float32))
+    source = EXAMPLES / "triton" / "softmax.py"
+    start = ("--grid=rows", "--num-warps=8", "--signature")
+    call = ("x=x.npy", "y=x.npy", "rows=1", "columns=100", "--search=warps=1")
+    for block in (128, 256):
+        tune(tilec, source, *start, f"*fp32, *fp32, i32, i32, {block}", *call)
+    assert saved(tilec, "softmax.tuning").count("switch warps=1") == 2
+    for block, is_tuned in [(128, True), (8192, False)]:
+        words = (*start, f"*fp32,*fp32,i32,i32,{block}", "--tuning=softmax.tuning", "-ok.ptx")
+        assert ("has no entry" not in tilec("compile", source, *words).stderr) == is_tuned
+        assert ("tuned1" in (tilec.folder / "k.ptx").read_text()) == is_tuned
+
+
 def test_simultaneous_runs_lose_no_entry(tilec):
     command = [TILEC, "tune", tilec.file(axpy("4, 0")), *SIM.flags, *ONE_WARP]
     sizes = [f"N={64 * n}" for n in range(1, 5)]
@@ -185,6 +199,8 @@ def test_defaults_must_agree_with_the_interpreter(tilec):
     ("words", "status", "message"),
     [
         (["--shape=N=64", "--shape=Q=1"], 1, "no parameter or dimension 'Q'"),
+        (["--shape=N=64", "--shape=N=0x40"], 1, "would share one entry"),
+        (["N=64", "--switch=warps=1", "--search=warps=2"], 2, "both --switch and --search"),
         (["--shape=N"], 1, "--shape takes NAME=VALUE"),
         ([], 1, "'N'"),
         (["N=64", "--search=warps=3"], 1, "power of two"),

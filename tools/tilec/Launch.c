@@ -1,11 +1,11 @@
 #include "Launch.h"
 
+#include "Median.h"
 #include "Report.h"
 #include "tilec/Support/Text.h"
 #include "tilec_inspect.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 static TilecStatus launchOnce(const Call *call) {
   return tilecLaunch(call->kernel, NULL, call->arguments.count,
@@ -24,11 +24,6 @@ static bool timeBatch(const Call *call, int launches, double *secondsEach) {
   return ok && reportStatus(stopped);
 }
 
-static int compareDoubles(const void *a, const void *b) {
-  double x = *(const double *)a, y = *(const double *)b;
-  return (x > y) - (x < y);
-}
-
 // The median of several batches, each long enough to hide the timer's cost.
 static bool timeCall(const Call *call, double *seconds) {
   enum { Batches = 9, MaxLaunches = 500 };
@@ -40,8 +35,7 @@ static bool timeCall(const Call *call, double *seconds) {
   for (int i = 0; i < Batches; i++)
     if (!timeBatch(call, launches, &samples[i]))
       return false;
-  qsort(samples, Batches, sizeof(*samples), compareDoubles);
-  *seconds = samples[Batches / 2];
+  *seconds = median(samples, Batches);
   return true;
 }
 

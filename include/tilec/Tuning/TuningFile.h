@@ -19,6 +19,7 @@ typedef struct {
   // What it applies to.
   const char *kernel, *target;
   uint64_t source;         // See fingerprintSource.
+  const char *signature;   // Of a Triton kernel, or null.
   Assignments definitions; // The user's -D.
   VEC(SizeRange) sizes;
 
@@ -47,7 +48,13 @@ bool updateTuningFile(const char *path, const TuningEntry *entry, bool isWanted,
 // Whether the order aside, and counting only a name's last value, they agree.
 bool sameAssignments(Assignments a, Assignments b);
 
-// Whether they have one kernel, target, set of definitions and sizes.
+// Blanks do not count, and null is the same as "".
+bool sameSignature(const char *a, const char *b);
+
+bool sameSizes(const TuningEntry *a, const TuningEntry *b);
+
+// Whether they have one kernel, target, signature, set of definitions and
+// sizes.
 bool sameCalls(const TuningEntry *a, const TuningEntry *b);
 
 // The launch expression that holds for the entry's sizes.

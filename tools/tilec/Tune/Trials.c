@@ -2,11 +2,11 @@
 #include "Tuner.h"
 
 #include "../Clock.h"
+#include "../Median.h"
 #include "../Report.h"
 
 #include <math.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 enum { Finalists = 7, FinalRounds = 5, SetupSeconds = 600 };
@@ -199,11 +199,6 @@ static Candidates chooseFinalists(const Contest *c) {
   return finalists;
 }
 
-static int compareDoubles(const void *a, const void *b) {
-  double x = *(const double *)a, y = *(const double *)b;
-  return (x > y) - (x < y);
-}
-
 bool holdFinal(Contest *c) {
   Arena *arena = c->tuner->arena;
   Candidates finalists = chooseFinalists(c);
@@ -220,10 +215,8 @@ bool holdFinal(Contest *c) {
       costs[i * rounds + round] = finalist->cost;
     }
   }
-  for (intptr_t i = 0; i < finalists.count; i++) {
-    qsort(costs + i * rounds, rounds, sizeof(*costs), compareDoubles);
-    finalists.at[i]->cost = costs[i * rounds + rounds / 2];
-  }
+  for (intptr_t i = 0; i < finalists.count; i++)
+    finalists.at[i]->cost = median(costs + i * rounds, rounds);
   c->ranking = sortMeasured(arena, finalists);
   return true;
 }

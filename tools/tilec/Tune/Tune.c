@@ -39,7 +39,14 @@ bool checkTuneUsage(const CommandLine *line) {
   if (line->device == DeviceCpu)
     return reportError("tune measures GPU code; use --device gpu or sim");
   if (!isSource(line->file))
-    return reportError("tune needs .tile source, not '%s'", line->file);
+    return reportError("tune needs source, not '%s'", line->file);
+  FOR_EACH (search, line->searches) {
+    int length = (int)strcspn(*search, "=");
+    FOR_EACH (fixed, line->switches)
+      if (!strncmp(*fixed, *search, length + 1))
+        return reportError("'%.*s' is given to both --switch and --search",
+                           length, *search);
+  }
   return line->budget > 0 || reportError("--budget must be above 0");
 }
 
@@ -67,6 +74,7 @@ static bool describeCalls(Tuner *t, Settings values, TuningEntry *calls) {
   *calls = (TuningEntry){
       kernel->name,
       .source = fingerprintSource(t->input.source, t->input.sourceLength),
+      .signature = t->line->signature,
       .definitions = {definitions->at, definitions->count}};
   const int64_t *sizes = findDimensions(t->arena, kernel, values);
   for (size_t i = 0; sizes && i < kernel->dimensionCount; i++)
@@ -82,9 +90,15 @@ static bool readShapes(Tuner *t, TuningEntry **calls) {
   if (!t->line->shapes.count)
     addShape(t, "");
   *calls = ARENA_ARRAY(t->arena, TuningEntry, t->setup.shapes.count);
-  for (intptr_t i = 0; i < t->setup.shapes.count; i++)
+  for (intptr_t i = 0; i < t->setup.shapes.count; i++) {
     if (!describeCalls(t, t->setup.shapes.at[i], &(*calls)[i]))
       return false;
+    for (intptr_t j = 0; j < i; j++)
+      if (sameSizes(&(*calls)[j], &(*calls)[i]))
+        return reportError("the shapes '%s' and '%s' would share one entry, "
+                           "since only dimensions tell entries apart",
+                           t->line->shapes.at[j], t->line->shapes.at[i]);
+  }
   return true;
 }
 
@@ -103,7 +117,8 @@ static bool readKernel(Tuner *t) {
 // Finds now what would keep the results from being saved.
 static bool checkOutput(Tuner *t) {
   const char *name = basename(arenaFormat(t->arena, "%s", t->line->file));
-  int stem = (int)strlen(name) - (endsWith(name, ".tile") ? 5 : 0);
+  const char *dot = strrchr(name, '.');
+  int stem = (int)(dot ? dot - name : (ptrdiff_t)strlen(name));
   t->output = t->line->output
                   ? t->line->output
                   : arenaFormat(t->arena, "%.*s.tuning", stem, name);

@@ -4,7 +4,7 @@
 #include "../Reference.h"
 #include "../Report.h"
 #include "../Results.h"
-#include "Graph.h"
+#include "Capture.h"
 #include "tilec/Simulator/Simulator.h"
 #include "tilec/Support/Bits.h"
 
@@ -33,7 +33,7 @@ typedef struct {
 typedef struct {
   const WorkerSetup *setup;
   bool isSimulated;
-  GraphApi graphs;
+  Capture capture;
   TilecStream stream;
   Reference reference;
 
@@ -149,12 +149,13 @@ static TilecStatus launchOn(Worker *w, int set) {
 }
 
 // Times a graph, or else one launch, which on a GPU is only an estimate.
-static bool timeWork(Worker *w, GraphExec graph, double *seconds) {
+static bool timeWork(Worker *w, TilecCuGraphExec graph, double *seconds) {
   TilecTimer *timer;
   if (!passes(w, tilecTimerStart(w->stream, &timer)))
     return false;
-  bool ok = graph ? graphPasses(w, w->graphs.launch(graph, w->stream))
-                  : passes(w, launchOn(w, 0));
+  bool ok =
+      graph ? graphPasses(w, w->capture.driver->graphLaunch(graph, w->stream))
+            : passes(w, launchOn(w, 0));
   TilecStatus stopped = tilecTimerStop(timer, seconds);
   return ok && passes(w, stopped);
 }
@@ -175,19 +176,19 @@ static int callsPerGraph(const Worker *w, double estimate) {
   return whole * estimate <= longestGraphSeconds ? whole : calls;
 }
 
-static bool capture(Worker *w, int calls, GraphExec *exec) {
-  enum { RelaxedCapture = 2 };
-  if (!graphPasses(w, w->graphs.beginCapture(w->stream, RelaxedCapture)))
+static bool captureGraph(Worker *w, int calls, TilecCuGraphExec *exec) {
+  if (!graphPasses(
+          w, w->capture.begin(w->stream, TILEC_CU_STREAM_CAPTURE_MODE_RELAXED)))
     return false;
   bool ok = true;
   for (int i = 0; ok && i < calls; i++)
     ok = passes(w, launchOn(w, i % w->setCount));
-  Graph graph = NULL;
-  int ended = w->graphs.endCapture(w->stream, &graph);
+  TilecCuGraph graph = NULL;
+  int ended = w->capture.end(w->stream, &graph);
   ok = ok && graphPasses(w, ended) &&
-       graphPasses(w, w->graphs.instantiate(exec, graph, 0));
+       graphPasses(w, w->capture.driver->graphInstantiate(exec, graph, 0));
   if (graph)
-    w->graphs.destroy(graph);
+    w->capture.driver->graphDestroy(graph);
   return ok;
 }
 
@@ -197,14 +198,14 @@ static bool measure(Worker *w, double restSeconds) {
   if (w->isSimulated)
     return true;
   int calls = callsPerGraph(w, w->reply.cost);
-  GraphExec graph;
-  if (!capture(w, calls, &graph))
+  TilecCuGraphExec graph;
+  if (!captureGraph(w, calls, &graph))
     return false;
   rest(restSeconds);
-  bool ok = graphPasses(w, w->graphs.launch(graph, w->stream)) &&
+  bool ok = graphPasses(w, w->capture.driver->graphLaunch(graph, w->stream)) &&
             timeWork(w, graph, &w->reply.cost);
   w->reply.cost /= calls;
-  w->graphs.destroyExec(graph);
+  w->capture.driver->graphExecDestroy(graph);
   return ok;
 }
 
@@ -318,7 +319,7 @@ static bool openDevice(Worker *w, TilecDeviceInfo *info) {
     return reportError("%s; tuning needs a GPU, though --device sim tries the "
                        "search without one",
                        tilecErrorMessage());
-  return reportStatus(status) && openGraphApi(&w->graphs) &&
+  return reportStatus(status) && openCapture(&w->capture) &&
          reportStatus(tilecStreamCreate(&w->stream));
 }
 
