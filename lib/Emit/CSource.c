@@ -83,6 +83,17 @@ static const char *includeName(const char *path) {
                                                                       : NULL;
 }
 
+// Such a header would hide one that it includes itself.
+static bool checkHeaderName(Arena *arena, const char *path, Text *error) {
+  const char *name = includeName(path);
+  if (!name || !strstr("/tilec.h/stdbool.h/stddef.h/stdint.h/",
+                       arenaFormat(arena, "/%s/", name)))
+    return true;
+  textFormat(error, "a header called '%s' would hide <%s>; choose another name",
+             name, name);
+  return false;
+}
+
 //===--- Types ------------------------------------------------------------===//
 
 // C has no such types, so they are passed as float and rounded in the call.
@@ -257,7 +268,8 @@ bool emitCSource(const Text *module, CSourceOptions options, Text *source,
   }
   Arena arena = {0};
   Functions functions = {0};
-  bool named = nameFunctions(&arena, loaded, options.symbol, &functions, error);
+  bool named = checkHeaderName(&arena, options.headerPath, error) &&
+               nameFunctions(&arena, loaded, options.symbol, &functions, error);
   if (named) {
     textFormat(header, BANNER);
     writeDeclarations(header, functions);

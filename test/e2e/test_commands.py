@@ -18,6 +18,7 @@ from harness import (
 )
 
 ADD = EXAMPLES / "add.tile"
+RMSNORM = EXAMPLES / "rmsnorm.tile"
 ONLY_CPU = pytest.mark.parametrize("device", [CPU], ids=str)
 TWO_KERNELS = """
     @kernel(grid=(1,))
@@ -43,6 +44,21 @@ def test_version_and_help(tilec):
     assert re.fullmatch(r"tilec \d+\.\d+\.\d+\n", tilec("--version").stdout)
     assert "tilec compile FILE" in tilec("--help").stdout
     assert "tilec run FILE" in tilec(status=2).stderr
+    assert tilec("help", "run").stdout == tilec("run", "--help").stdout
+
+
+def test_an_input_is_never_replaced(tilec):
+    tilec("compile", ADD, "-o", "k.mlir")
+    before = (tilec.folder / "k.mlir").read_text()
+    for words in (["-o", "./k.mlir", "--pipeline=cse"], ["-o", "k.ptx", "--depfile=k.mlir"]):
+        assert "is an input" in tilec("compile", "k.mlir", *words, status=2).stderr
+    assert (tilec.folder / "k.mlir").read_text() == before
+
+
+def test_a_lost_report_is_an_error(tilec):
+    prefix = ("sh", "-c", '"$@" > /dev/full', "sh")
+    words = ("tune", ADD, "N=4", "--device=sim", "--trials=1")
+    assert "standard output" in tilec(*words, prefix=prefix, status=1).stderr
 
 
 @pytest.mark.parametrize("command", ["compile", "run"])
@@ -81,6 +97,10 @@ def test_the_manual_has_every_option(tilec, command):
         ("run k.tile --target sm_80 --target sm_90a", "one --target"),
         ("run k.cubin --device cpu", "compiled already"),
         ("run k.cubin --check", "--reference"),
+        ("run k.cubin -D T=f16", "compiled already"),
+        ("run k.tmod --switch warps=2", "compiled already"),
+        ("run k.tile --reference k.tmod", "needs source or IR"),
+        ("compile k.tmod -o k.c", "compiled already"),
     ],
 )
 def test_bad_usage(tilec, words, cause):
@@ -138,6 +158,10 @@ def test_bad_arguments(tilec, change, cause):
         (["compile", ADD, "-o", "k.ptx", "--switch", "target=sm_80"], "'target=sm_80'"),
         (["compile", ADD, "-o", "k.ptx", "--switch", "tma=2"], "takes true or false"),
         (["compile", ADD, "-o", "k.c", "--name", "a b"], "'a b'"),
+        (["compile", ADD, "-o", "tilec.c", "--target=sm_80"], "would hide <tilec.h>"),
+        (["run", ADD, "N=1", "--device=cpu", "--tuning=absent"], "cannot read 'absent'"),
+        (["run", RMSNORM, "--device=cpu", "M=1", "N=1", "eps=1e39"], "cannot hold '1e39'"),
+        (["run", RMSNORM, "--device=cpu", "M=1", "N=1", "eps=1e999"], "cannot hold '1e999'"),
         (["run", ADD, "N=1", "N=2"], "'N' is given twice"),
         (["run", EXAMPLES / "mxfp4.tile", "--kernel=mxfp4_quantize", "M=1", "N=50"], "N % 32 == 0"),
     ],

@@ -4,6 +4,7 @@
 #include "tilec/Support/File.h"
 #include "tilec_inspect.h"
 
+#include <errno.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -79,8 +80,9 @@ static bool parseScalar(HostKind kind, const char *word, HostValue *value) {
   }
   if (kind == HostFloat) {
     char *end;
+    errno = 0;
     *value = hostReal(strtod(word, &end));
-    return !*end;
+    return !*end && !(errno == ERANGE && isinf(value->real));
   }
   if (*word != '-')
     return parseCount(word, &value->integer);
@@ -88,6 +90,14 @@ static bool parseScalar(HostKind kind, const char *word, HostValue *value) {
   bool ok = parseCount(word + 1, &magnitude);
   *value = (HostValue){HostSigned, .integer = -magnitude};
   return ok && magnitude <= (uint64_t)1 << 63;
+}
+
+static bool holds(HostType type, HostValue value) {
+  uint64_t bits = 0;
+  hostStore(type, &bits, value);
+  bool overflows = type.kind == HostFloat && isfinite(value.real) &&
+                   isinf(hostLoad(type, &bits).real);
+  return !overflows && hostFits(type, value);
 }
 
 static bool readScalar(Argument *argument) {
@@ -100,7 +110,7 @@ static bool readScalar(Argument *argument) {
     return reportError("scalar '%s' has no default; give %s=VALUE", param->name,
                        param->name);
   else if (!parseScalar(type.kind, argument->given, &value) ||
-           !hostFits(type, value))
+           !holds(type, value))
     return reportError("scalar '%s' has type %s, which cannot hold '%s'",
                        param->name, tilecTypeName(param->type),
                        argument->given);

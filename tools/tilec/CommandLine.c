@@ -143,9 +143,12 @@ bool endsWith(const char *word, const char *ending) {
          strcmp(word + length - endingLength, ending) == 0;
 }
 
+bool isCompiled(const char *path) {
+  return endsWith(path, ".tmod") || endsWith(path, ".cubin");
+}
+
 bool isSource(const char *path) {
-  return !endsWith(path, ".mlir") && !endsWith(path, ".tmod") &&
-         !endsWith(path, ".cubin");
+  return !endsWith(path, ".mlir") && !isCompiled(path);
 }
 
 static bool parseNumber(const char *word, double *number) {
@@ -305,7 +308,7 @@ static bool parseOperand(Arena *arena, const char *word, CommandLine *line) {
 
 // As with Triton's ahead-of-time tool, -o STEM writes STEM.c and STEM.h.
 static bool namesStem(const CommandLine *line) {
-  if (line->command != CommandCompile || !line->output || !line->file ||
+  if (line->command != CommandCompile || !line->output ||
       !endsWith(line->file, ".py"))
     return false;
   const char *slash = strrchr(line->output, '/'),
@@ -329,9 +332,15 @@ bool parseCommandLine(Arena *arena, Command command, char **words,
       return false;
     }
   }
-  if (line->tuning && line->file && !isSource(line->file))
-    return reportError("--tuning needs .tile source, not '%s'", line->file);
-  if (line->file && !endsWith(line->file, ".py") &&
+  if (line->help)
+    return true;
+  if (!line->file)
+    return reportError("no input file");
+  if (command != CommandRun && isCompiled(line->file))
+    return reportError("'%s' is compiled already; give its source", line->file);
+  if (line->tuning && !isSource(line->file))
+    return reportError("--tuning needs source, not '%s'", line->file);
+  if (!endsWith(line->file, ".py") &&
       (line->signature || line->grid || line->warps || line->stages ||
        line->moduleFolders.count))
     return reportError("--signature, --grid, --num-warps, --num-stages and -I "
@@ -340,5 +349,5 @@ bool parseCommandLine(Arena *arena, Command command, char **words,
   if (namesStem(line))
     line->output = arenaFormat(arena, "%s.c", line->output);
   line->check |= line->reference || line->tolerance >= 0;
-  return line->help || line->file || reportError("no input file");
+  return true;
 }

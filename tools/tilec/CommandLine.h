@@ -66,6 +66,9 @@ bool parseCount(const char *word, uint64_t *count);
 bool splitSetting(Arena *arena, const char *word, Setting *setting);
 
 bool endsWith(const char *word, const char *ending);
+
+// By its ending, a file is compiled, source or IR.
+bool isCompiled(const char *path);
 bool isSource(const char *path);
 
 #endif

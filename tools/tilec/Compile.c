@@ -9,6 +9,7 @@
 
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 
 typedef struct {
   const char *ending;
@@ -29,9 +30,23 @@ static const OutputKind *outputKindOf(const char *path) {
   return NULL;
 }
 
+static bool isSameFile(const char *a, const char *b) {
+  struct stat x, y;
+  return a && b && !stat(a, &x) && !stat(b, &y) && S_ISREG(x.st_mode) &&
+         x.st_dev == y.st_dev && x.st_ino == y.st_ino;
+}
+
+static bool sparesInputs(const CommandLine *line, const char *output) {
+  return !(isSameFile(output, line->file) ||
+           isSameFile(output, line->tuning)) ||
+         reportError("'%s' is an input, so it cannot be an output too", output);
+}
+
 bool checkCompileUsage(const CommandLine *line) {
   if (!line->output)
     return reportError("no output file; give -o OUT");
+  if (!sparesInputs(line, line->output) || !sparesInputs(line, line->depfile))
+    return false;
   const OutputKind *kind = outputKindOf(line->output);
   if (!kind)
     return reportError("cannot tell what '%s' should hold; end it in .c, "

@@ -27,9 +27,6 @@ static bool hasCall(const CommandLine *line) {
 bool checkExplainUsage(const CommandLine *line) {
   if (line->targets.count > 1)
     return reportError("explain takes one --target");
-  if (!isSource(line->file) && !endsWith(line->file, ".mlir"))
-    return reportError("'%s' is compiled already; explain needs its source",
-                       line->file);
   return !line->output || endsWith(line->output, ".svg") ||
          reportError("--svg needs a name that ends in .svg, not '%s'",
                      line->output);

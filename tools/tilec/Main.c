@@ -3,7 +3,6 @@
 #include "Commands.h"
 #include "Report.h"
 
-#include <errno.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -37,9 +36,8 @@ static const CommandEntry commands[] = {
     {"explain", CommandExplain, checkExplainUsage, explainCommand,
      "FILE [NAME=VALUE]... [OPTION]...",
      "Say what became of each load, store and dot, and why.",
-     "It shows every variant. Given NAME=VALUE, as for 'tilec run', it shows "
-     "the\n"
-     "one that would run, and on a GPU places the call on the roofline.\n"},
+     "It shows every variant. Given NAME=VALUE, as for 'tilec run', it shows\n"
+     "the one that would run, and on a GPU places the call on the roofline.\n"},
 };
 
 static void printOverview(FILE *stream) {
@@ -71,6 +69,8 @@ static int perform(const CommandEntry *entry, char **words) {
 }
 
 static int dispatch(const char *word, char **rest) {
+  if (strcmp(word, "help") == 0 && *rest)
+    return dispatch(*rest, (char *[]){"--help", NULL});
   for (int i = 0; i < COUNT_OF(commands); i++)
     if (strcmp(word, commands[i].name) == 0)
       return perform(&commands[i], rest);
@@ -95,8 +95,9 @@ int tilecCommandMain(int argc, char **argv) {
   // Past a limit on file size, a write then fails and its draft is removed.
   signal(SIGXFSZ, SIG_IGN);
   int status = dispatch(argv[1], argv + 2);
-  if (fflush(stdout) != 0 && !status) {
-    reportError("cannot write to standard output: %s", strerror(errno));
+  // An earlier write may have failed, and left nothing to flush.
+  if ((fflush(stdout) != 0 || ferror(stdout)) && !status) {
+    reportError("cannot write to standard output");
     return ExitBadInput;
   }
   return status;

@@ -23,10 +23,6 @@ typedef struct {
   Call call;
 } Run;
 
-static bool isCompiled(const char *path) {
-  return endsWith(path, ".tmod") || endsWith(path, ".cubin");
-}
-
 bool checkRunUsage(const CommandLine *line) {
   if (line->targets.count > 1)
     return reportError("run takes one --target");
@@ -36,10 +32,14 @@ bool checkRunUsage(const CommandLine *line) {
       (line->device == DeviceCpu || isCompiled(line->file)))
     return reportError("--pipeline and --dump need source or IR, and --device "
                        "sim or --device gpu");
+  if (line->reference && isCompiled(line->reference))
+    return reportError("--reference needs source or IR, not '%s'",
+                       line->reference);
   if (!isCompiled(line->file))
     return true;
   if (line->device == DeviceCpu || line->device == DeviceSim ||
-      line->targets.count)
+      line->targets.count || line->switches.count ||
+      (line->definitions.count && !line->reference))
     return reportError("'%s' is compiled already, so it runs as it is, on the "
                        "GPU",
                        line->file);
@@ -123,7 +123,10 @@ static bool findKernel(Run *run, const TilecKernel **kernel) {
   input.showsPrints = true;
   Program *program = &run->reference.program;
   Strings targets = {line->targets.at, line->targets.count};
-  bool ok = openReference(run->arena, &input, &run->reference) &&
+  // The interpreter needs no options for a GPU, but still refuses bad ones.
+  CompileOutput output = {targets.count ? targets.at[0] : NULL};
+  bool ok = applyTuning(run->arena, line, &run->input, &output, 1) &&
+            openReference(run->arena, &input, &run->reference) &&
             showMessages(&program->messages,
                          checkBuildOptions(run->arena, program, input.switches,
                                            targets));
