@@ -20,7 +20,7 @@ install(DIRECTORY docs TYPE DOC)
 install(DIRECTORY examples/embed DESTINATION ${CMAKE_INSTALL_DOCDIR}/examples
         PATTERN "build*" EXCLUDE)
 install(DIRECTORY examples/ DESTINATION ${CMAKE_INSTALL_DOCDIR}/examples
-        FILES_MATCHING PATTERN "*.tile" PATTERN "*.py" PATTERN "build*" EXCLUDE)
+        FILES_MATCHING REGEX "\\.(tile|py|c|h|tuning)$" PATTERN "build*" EXCLUDE)
 
 set(packageFolder ${CMAKE_INSTALL_LIBDIR}/cmake/tilec)
 write_basic_package_version_file(tilecConfigVersion.cmake COMPATIBILITY SameMajorVersion)
