@@ -42,6 +42,23 @@ def update(x: {type_name}[R, N], v: {type_name}[N], old: {type_name}[R, N]):
     assert_same(got["old"], np.where(keep, x, dtype(0)))
 
 
+@pytest.mark.parametrize(("type_name", "bits"), [("bf16", "i16"), ("f32", "i32")])
+def test_float_extremes_follow_the_total_order(run, type_name, bits):
+    source = f"""
+    @kernel(grid=(1,))
+    def extremes(high: ptr[{bits}], low: ptr[{bits}], v: {bits}[64]):
+        value = v[:].to({type_name}, bitcast=True)
+        atomic_max(high.to(ptr[{type_name}]) + arange(64), value)
+        atomic_min(low.to(ptr[{type_name}]) + arange(64), value)
+    """
+    ordered = np.array([-np.nan, -np.inf, -1, -0.0, 0, 1, np.inf, np.nan], np.float32)
+    ordered = ordered.astype(DTYPES[type_name]).view(DTYPES[bits])
+    old, new = np.divmod(np.arange(64), 8)
+    got = run(source, high=ordered[old], low=ordered[old], v=ordered[new])
+    assert_same(got["high"], ordered[np.maximum(old, new)])
+    assert_same(got["low"], ordered[np.minimum(old, new)])
+
+
 @pytest.mark.parametrize(("size", "warps"), [(1, 4), (5, 1), (5, 4), (37, 4), (300, 2)])
 def test_a_replicated_element_is_updated_once(run, size, warps):
     """Every thread needs the result, for the broadcast to cover its elements."""
