@@ -7,8 +7,6 @@
 
 #include "Walk.h"
 
-#include "tilec/Analysis/Scratch.h"
-
 #include <inttypes.h>
 #include <string.h>
 

@@ -34,14 +34,10 @@ static MlirValue roundToOdd(Lowering *l, MlirValue x, bool isUnsigned) {
   MlirType type = typeOf(x);
   char kind = isFloat(type) ? 'f' : isUnsigned ? 'u' : 's';
   MlirValue bounds[2];
-  for (int i = 0; i < 2; i++) {
-    Asm convert = {l->arena, .isPure = true};
-    asmOutputs(&convert, l->i32, 1);
-    asmInput(&convert, x);
-    bounds[i] = buildAsm(&l->b, &convert, "cvt.r%c.f32.%c%d $0, $1;", "mp"[i],
-                         kind, elementBits(type))
-                    .at[0];
-  }
+  for (int i = 0; i < 2; i++)
+    bounds[i] =
+        buildPurePtx(&l->b, l->i32, VALUES(x), "cvt.r%c.f32.%c%d $0, $1;",
+                     "mp"[i], kind, elementBits(type));
   MlirValue isOdd = buildResize(&l->b, bounds[0], 1, false);
   return buildBitcast(&l->b, buildSelect(&l->b, isOdd, bounds[0], bounds[1]),
                       f32Type(l));
@@ -77,12 +73,10 @@ static MlirValue towardFloat(Lowering *l, MlirValue x, MlirType to,
 // One instruction rounds and packs two. LLVM finds it only within a basic
 // block.
 static void narrowPair(Lowering *l, Values pair, MlirType to) {
-  Asm convert = {l->arena, .isPure = true};
-  asmOutputs(&convert, l->i32, 1);
-  asmInputs(&convert, pair);
-  Values word = buildAsm(&l->b, &convert, "cvt.rn.%sx2.f32 $0, $2, $1;",
-                         mlirTypeIsAF16(to) ? "f16" : "bf16");
-  Values halves = unpackWords(&l->b, l->arena, word, to);
+  MlirValue word =
+      buildPurePtx(&l->b, l->i32, pair, "cvt.rn.%sx2.f32 $0, $2, $1;",
+                   mlirTypeIsAF16(to) ? "f16" : "bf16");
+  Values halves = unpackWords(&l->b, l->arena, VALUES(word), to);
   pair.at[0] = halves.at[0];
   pair.at[1] = halves.at[1];
 }
@@ -104,18 +98,15 @@ static MlirValue toInteger(Lowering *l, MlirValue x, MlirType to,
   // The instruction saturates. LLVM would clamp and test for NaN besides.
   if (mlirTypeIsAF32(typeOf(x)) &&
       (elementBits(to) == 8 || elementBits(to) == 16)) {
-    Asm convert = {l->arena, .isPure = true};
-    asmOutputs(&convert, intType(l->b.context, 16), 1);
     MlirOperation source = definingOp(x);
     bool isRounded =
         source.ptr && !strcmp(opName(source), "llvm.intr.roundeven");
-    asmInput(&convert, isRounded ? operandOf(source, 0) : x);
-    return buildResize(&l->b,
-                       buildAsm(&l->b, &convert, "cvt.r%ci.%c%d.f32 $0, $1;",
-                                isRounded ? 'n' : 'z', isUnsigned ? 'u' : 's',
-                                elementBits(to))
-                           .at[0],
-                       elementBits(to), false);
+    MlirValue whole =
+        buildPurePtx(&l->b, intType(l->b.context, 16),
+                     VALUES(isRounded ? operandOf(source, 0) : x),
+                     "cvt.r%ci.%c%d.f32 $0, $1;", isRounded ? 'n' : 'z',
+                     isUnsigned ? 'u' : 's', elementBits(to));
+    return buildResize(&l->b, whole, elementBits(to), false);
   }
   return buildCall(&l->b,
                    arenaFormat(l->arena, "llvm.fpto%ci.sat.i%d.f%d",
@@ -145,8 +136,7 @@ static MlirValue encodeByBits(Lowering *l, MlirValue x, Float8 format) {
   Builder *b = &l->b;
   MlirType type = typeOf(x);
   int dropped = 23 - format.mantissaBits;
-  MlirValue size = buildBinary(b, OpMinNumF,
-                               buildNamed(b, "llvm.intr.fabs", type, VALUES(x)),
+  MlirValue size = buildBinary(b, OpMinNumF, buildAbs(b, x),
                                buildFloat(b, type, format.largest));
   // Adding a power of two whose last place is the result's does the rounding,
   // and leaves the result's significand in the sum's low bits.
@@ -178,16 +168,14 @@ static Values convertPairs(Lowering *l, Values source, Float8 format,
   for (intptr_t i = 0; i < source.count; i += 2) {
     MlirValue low = source.at[i],
               high = source.at[minInt(i + 1, source.count - 1)];
-    Asm convert = {l->arena, .isPure = true};
-    asmOutputs(&convert, intType(b->context, encodes ? 16 : 32), 1);
-    asmInputs(&convert, encodes ? VALUES(high, low)
-                                : packWords(b, l->arena, VALUES(low, high)));
-    Values words = buildAsm(b, &convert,
-                            encodes ? "cvt.rn.satfinite.%sx2.f32 $0, $1, $2;"
-                                    : "cvt.rn.f16x2.%sx2 $0, $1;",
-                            format.name);
+    MlirValue word =
+        encodes
+            ? buildPurePtx(b, intType(b->context, 16), VALUES(high, low),
+                           "cvt.rn.satfinite.%sx2.f32 $0, $1, $2;", format.name)
+            : buildPurePtx(b, l->i32, packWords(b, l->arena, VALUES(low, high)),
+                           "cvt.rn.f16x2.%sx2 $0, $1;", format.name);
     appendValues(l->arena, &result,
-                 unpackWords(b, l->arena, words,
+                 unpackWords(b, l->arena, VALUES(word),
                              encodes ? intType(b->context, 8)
                                      : mlirF16TypeGet(b->context)));
   }
@@ -208,10 +196,7 @@ static Values convertFloat8(Lowering *l, Values source, MlirType type,
 
 static MlirValue buildOnPairs(Lowering *l, const char *instruction,
                               Values words) {
-  Asm statement = {l->arena, .isPure = true};
-  asmOutputs(&statement, l->i32, 1);
-  asmInputs(&statement, words);
-  return buildAsm(&l->b, &statement, "%s $0, $1, $2, $3;", instruction).at[0];
+  return buildPurePtx(&l->b, l->i32, words, "%s $0, $1, $2, $3;", instruction);
 }
 
 // Two bytes of a word, as 16-bit floats. Each goes under the high byte of a

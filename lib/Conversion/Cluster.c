@@ -7,7 +7,6 @@
 
 #include "Lowering.h"
 
-#include "tilec/Analysis/Scratch.h"
 #include "tilec/Dialect/Combiner.h"
 
 #include <inttypes.h>
@@ -32,18 +31,13 @@ static void prepareBarrier(Lowering *l, MlirOperation op, int64_t bytes) {
   buildPtx(&l->b, "barrier.cluster.wait;", NO_VALUES);
 }
 
-static MlirValue toWord(Builder *b, MlirValue value, int bytes) {
-  MlirType bits = intType(b->context, elementBits(typeOf(value)));
-  return buildResize(b, buildBitcast(b, value, bits), 8 * bytes, false);
-}
-
 static MlirValue readSlot(Lowering *l, MlirValue address, int64_t offset,
                           MlirType type, int bytes) {
   Builder *b = &l->b;
   Values words = buildSharedLoad(b, l->arena, address, offset, bytes);
   MlirValue word =
       unpackWords(b, l->arena, words, intType(b->context, 8 * bytes)).at[0];
-  return buildBitcast(b, buildResize(b, word, elementBits(type), false), type);
+  return fitBits(b, word, type);
 }
 
 // An element has a row of slots, one for each block.
@@ -86,7 +80,8 @@ static void sendToAll(Lowering *l, const Slots *slots, Values partial) {
                       8 * slots->bytes, rowOffset(slots, reg)),
           VALUES(peerExists(b, slots, step), own, slots->barrier,
                  buildBinaryInt(b, OpAddI, slots->firstPeer, step),
-                 toWord(b, partial.at[reg], slots->bytes)));
+                 fitBits(b, partial.at[reg],
+                         intType(b->context, 8 * slots->bytes))));
   endWhen(l, outer);
 }
 
@@ -113,9 +108,7 @@ static MlirValue combineRow(Lowering *l, const Slots *slots, OpKind combiner,
 void lowerClusterReduce(Lowering *l, MlirOperation op) {
   Builder *b = &l->b;
   MlirType type = typeOf(resultOf(op));
-  Layout layout = isTile(type)
-                      ? layoutOf(type)
-                      : (Layout){.threadBits = LaneBits + floorLog2(l->warps)};
+  Layout layout = heldLayout(l, type);
   Slots slots = {layout, elementType(type), clusterSlotBytes(type),
                  minInt(lowestBit(~replicaMask(&layout)), MaxSpread),
                  scratchAddress(l, op)};

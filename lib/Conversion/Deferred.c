@@ -25,8 +25,7 @@ void lowerDeferredLoad(Lowering *l, MlirOperation op) {
     if (skip)
       at.address = buildBinaryInt(b, OpAndI, at.address, -WidestAccess);
     if (skip && !reg) {
-      Builder outer =
-          beginWhen(l, buildCompare(b, CmpEq, l->thread, buildI32(b, 0)));
+      Builder outer = beginWhen(l, isFirstThread(l));
       buildAsyncCopy(l, first, 0, at, WidestAccess);
       endWhen(l, outer);
     }

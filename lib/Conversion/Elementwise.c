@@ -5,14 +5,6 @@
 #include <math.h>
 #include <string.h>
 
-MlirValue buildFma(Builder *b, MlirValue x, MlirValue y, MlirValue z) {
-  return buildNamed(b, "llvm.intr.fma", typeOf(x), VALUES(x, y, z));
-}
-
-MlirValue buildAbs(Builder *b, MlirValue x) {
-  return buildNamed(b, "llvm.intr.fabs", typeOf(x), VALUES(x));
-}
-
 // x / y in six instructions, given the reciprocal of a y that many share. One
 // correction of x * (1 / y) rounds as division does. Scaling y into [0.5, 1)
 // first keeps the reciprocal and the residual in range.
@@ -90,13 +82,8 @@ static MlirValue buildMath(Lowering *l, MlirOperation op, Values operands) {
     return buildCall(b, "llvm.nvvm.div.full", type, operands);
   if (mlirTypeIsAF32(type) && kind == OpSqrt && mayApproximate(op))
     return buildCall(b, "llvm.nvvm.sqrt.approx.f", type, operands);
-  if (mlirTypeIsAF32(type) && kind == OpTanh && mayApproximate(op)) {
-    Asm approximate = {l->arena, .isPure = true};
-    asmOutputs(&approximate, type, 1);
-    return buildAsm(b, &approximate, "tanh.approx.f32 $0, %s;",
-                    asmInput(&approximate, x))
-        .at[0];
-  }
+  if (mlirTypeIsAF32(type) && kind == OpTanh && mayApproximate(op))
+    return buildPurePtx(b, type, operands, "tanh.approx.f32 $0, $1;");
   if (mlirTypeIsAF32(type) && kind == OpRsqrt)
     return buildCall(b, "llvm.nvvm.rsqrt.approx.f", type, VALUES(x));
   switch (kind) {

@@ -1,9 +1,8 @@
 // Exchange.c: ops that pass data between threads: conversions, reductions
 // and gathers.
 
-#include "Pick.h"
+#include "Lowering.h"
 
-#include "tilec/Analysis/Scratch.h"
 #include "tilec/Dialect/Combiner.h"
 
 static void synchronize(Lowering *l, const Exchange *exchange) {

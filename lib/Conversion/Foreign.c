@@ -27,13 +27,6 @@ void lowerLibdevice(Lowering *l, MlirOperation op) {
   setLowered(l, resultOf(op), results);
 }
 
-// The value's bits, cut or filled with zeros, in another type.
-static MlirValue fitBits(Builder *b, MlirValue value, MlirType type) {
-  value =
-      buildBitcast(b, value, intType(b->context, elementBits(typeOf(value))));
-  return buildBitcast(b, buildResize(b, value, elementBits(type), false), type);
-}
-
 static MlirValue packRegister(Lowering *l, Values tile, intptr_t first,
                               int count, MlirType type) {
   Values elements = zeros(l, typeOf(tile.at[0]), count);
@@ -84,11 +77,8 @@ static void buildPack(Lowering *l, MlirOperation op, const MlirType *types,
 void lowerInlinePtx(Lowering *l, MlirOperation op) {
   MlirType types[MaxPtxRegisters];
   readPtxRegisters(op, types);
-  int count = 1;
-  if (isTile(typeOf(resultOf(op)))) {
-    Layout layout = valueLayout(resultOf(op));
-    count = registerCount(&layout);
-  }
+  Layout layout = heldLayout(l, typeOf(resultOf(op)));
+  int count = registerCount(&layout);
   intptr_t outputs = mlirOperationGetNumResults(op);
   Values *results = ARENA_ARRAY(l->arena, Values, outputs);
   while (results[0].count < count)
@@ -132,10 +122,6 @@ static MlirValue buildText(Lowering *l, const char *text) {
           mlirFlatSymbolRefAttrGet(context, stringRef(name)));
   return buildNamed(&l->b, "llvm.addrspacecast",
                     mlirLLVMPointerTypeGet(context, 0), VALUES(address));
-}
-
-static MlirValue isFirstThread(Lowering *l) {
-  return buildCompare(&l->b, CmpEq, l->thread, buildI32(&l->b, 0));
 }
 
 void lowerPrint(Lowering *l, MlirOperation op) {

@@ -21,11 +21,8 @@ static Values packParts(Lowering *l, Values parts) {
 
 static Values readPeer(Lowering *l, MlirValue own, int rank, MlirValue isFirst,
                        intptr_t count) {
-  Asm map = {l->arena, .isPure = true};
-  asmOutputs(&map, l->i32, 1);
-  asmInput(&map, own);
-  MlirValue address =
-      buildAsm(&l->b, &map, "mapa.shared::cluster.u32 $0, $1, %d;", rank).at[0];
+  MlirValue address = buildPurePtx(
+      &l->b, l->i32, VALUES(own), "mapa.shared::cluster.u32 $0, $1, %d;", rank);
   Values words = {0};
   for (int64_t i = 0; i < count / VectorWords; i++) {
     MlirValue zero = buildI32(&l->b, 0);

@@ -19,10 +19,7 @@ void narrowWalk(Walk *walk, int length) {
 
 Walk startWalk(Lowering *l, MlirOperation op) {
   Walk walk = {accessOf(op), .thread = l->thread};
-  // A scalar is a tile of one element that every thread holds.
-  walk.layout = isTile(walk.access.type)
-                    ? layoutOf(walk.access.type)
-                    : (Layout){.threadBits = LaneBits + floorLog2(l->warps)};
+  walk.layout = heldLayout(l, walk.access.type);
   Vector vector = vectorInUse(op);
   walk.length = vector.length;
   if (vector.axis >= 0)
@@ -77,14 +74,11 @@ static Hints buildHints(Lowering *l, const Access *access, Asm *statement) {
   // PTX takes a cache operator or a priority in L1, but not both.
   if (!access->cache)
     hints.qualifiers = arenaFormat(l->arena, "global.L1::%s", access->eviction);
-  Asm policy = {l->arena, .isPure = true};
-  asmOutputs(&policy, l->i64, 1);
-  Values made =
-      buildAsm(&l->b, &policy, "createpolicy.fractional.L2::%s.b64 $0, 1.0;",
-               access->eviction);
-  return (Hints){
-      arenaFormat(l->arena, "%s.L2::cache_hint", hints.qualifiers),
-      arenaFormat(l->arena, ", %s", asmInput(statement, made.at[0]))};
+  MlirValue policy = buildPurePtx(&l->b, l->i64, NO_VALUES,
+                                  "createpolicy.fractional.L2::%s.b64 $0, 1.0;",
+                                  access->eviction);
+  return (Hints){arenaFormat(l->arena, "%s.L2::cache_hint", hints.qualifiers),
+                 arenaFormat(l->arena, ", %s", asmInput(statement, policy))};
 }
 
 Values loadWords(Lowering *l, const Walk *walk, Location at, Values fallback) {
@@ -99,14 +93,6 @@ Values loadWords(Lowering *l, const Walk *walk, Location at, Values fallback) {
   if (walk->bytes == 1)
     words.at[0] = buildResize(&l->b, words.at[0], 8, false);
   return words;
-}
-
-Values zeros(Lowering *l, MlirType type, intptr_t count) {
-  Values values = allocValues(l->arena, count);
-  MlirValue zero = buildZero(&l->b, registerType(type));
-  FOR_EACH (value, values)
-    *value = zero;
-  return values;
 }
 
 Values shiftWords(Lowering *l, const Walk *walk, Values words) {

@@ -119,6 +119,22 @@ void buildPtx(Builder *b, const char *text, Values inputs) {
   arenaFree(&arena);
 }
 
+MlirValue buildPurePtx(Builder *b, MlirType result, Values inputs,
+                       const char *format, ...) {
+  Text text = {0};
+  va_list arguments;
+  va_start(arguments, format);
+  textFormatList(&text, format, arguments);
+  va_end(arguments);
+  Arena arena = {0};
+  Asm statement = {&arena, .operands = inputs, .isPure = true};
+  asmOutputs(&statement, result, 1);
+  MlirValue value = buildAsm(b, &statement, "%s", textString(&text)).at[0];
+  textFree(&text);
+  arenaFree(&arena);
+  return value;
+}
+
 static void declare(Builder *b, const char *name, MlirType result,
                     Values arguments) {
   MlirBlock module =
@@ -156,8 +172,22 @@ MlirValue buildBitcast(Builder *b, MlirValue value, MlirType type) {
              : buildNamed(b, "llvm.bitcast", type, VALUES(value));
 }
 
+MlirValue fitBits(Builder *b, MlirValue value, MlirType type) {
+  value =
+      buildBitcast(b, value, intType(b->context, elementBits(typeOf(value))));
+  return buildBitcast(b, buildResize(b, value, elementBits(type), false), type);
+}
+
 MlirValue buildUndefined(Builder *b, MlirType type) {
   return buildNamed(b, "llvm.mlir.undef", type, NO_VALUES);
+}
+
+MlirValue buildFma(Builder *b, MlirValue x, MlirValue y, MlirValue z) {
+  return buildNamed(b, "llvm.intr.fma", typeOf(x), VALUES(x, y, z));
+}
+
+MlirValue buildAbs(Builder *b, MlirValue x) {
+  return buildNamed(b, "llvm.intr.fabs", typeOf(x), VALUES(x));
 }
 
 static MlirType vectorType(int64_t count, MlirType element) {

@@ -26,13 +26,20 @@ Values buildAsm(Builder *b, Asm *statement, const char *format, ...)
     PRINTF_LIKE(3);
 // A statement with no outputs, whose text names its inputs $0, $1 and so on.
 void buildPtx(Builder *b, const char *text, Values inputs);
+// One that only computes a result, $0, from inputs $1, $2 and so on.
+MlirValue buildPurePtx(Builder *b, MlirType result, Values inputs,
+                       const char *format, ...) PRINTF_LIKE(4);
 
 // Calls an LLVM intrinsic or a libdevice function, declaring it if need be.
 // The result may be void, and is then null.
 MlirValue buildCall(Builder *b, const char *name, MlirType result,
                     Values arguments);
 MlirValue buildBitcast(Builder *b, MlirValue value, MlirType type);
+// The value's bits, cut or filled with zeros, in another type.
+MlirValue fitBits(Builder *b, MlirValue value, MlirType type);
 MlirValue buildUndefined(Builder *b, MlirType type);
+MlirValue buildFma(Builder *b, MlirValue x, MlirValue y, MlirValue z);
+MlirValue buildAbs(Builder *b, MlirValue x);
 
 // Registers as the integers that memory holds: words of 32 bits, or one shorter
 // integer if they are fewer than 4 bytes. An i1 takes a byte.

@@ -46,6 +46,10 @@ void setLowered(Lowering *l, MlirValue value, Values held);
 void setLoweredScalar(Lowering *l, MlirValue value, MlirValue held);
 // The type of one register. LLVM has no 8-bit floats, so they travel as i8.
 MlirType registerType(MlirType type);
+// A scalar is a tile of one element that every thread holds.
+Layout heldLayout(Lowering *l, MlirType type);
+Values zeros(Lowering *l, MlirType type, intptr_t count);
+MlirValue isFirstThread(Lowering *l);
 // The address of the shared memory that was allocated to an op.
 MlirValue scratchAddress(Lowering *l, MlirOperation op);
 bool lowerBlock(Lowering *l, MlirBlock block);
@@ -79,8 +83,6 @@ void buildEntry(Lowering *l);
 void buildExit(Lowering *l);
 
 // Elementwise.c, Sines.c, Casts.c and Shapes.c
-MlirValue buildFma(Builder *b, MlirValue x, MlirValue y, MlirValue z);
-MlirValue buildAbs(Builder *b, MlirValue x);
 void lowerSine(Lowering *l, MlirOperation op);
 bool lowerElementwise(Lowering *l, MlirOperation op);
 // Converts each register, as tile.cast does.
@@ -119,7 +121,6 @@ void lowerThreadCopy(Lowering *l, MlirOperation op);
 // Deferred.c
 void lowerDeferredLoad(Lowering *l, MlirOperation op);
 void lowerAwait(Lowering *l, MlirOperation op);
-Values zeros(Lowering *l, MlirType type, intptr_t count);
 
 // Shared.c. A transfer moves the registers whose index bits under `fixedMask`
 // equal `fixed`.
@@ -169,6 +170,10 @@ MlirValue shuffleValue(Lowering *l, const char *mode, MlirValue value,
                        MlirValue lane);
 // The value of the lane that differs from this one in one bit.
 MlirValue fromPartner(Lowering *l, MlirValue value, int laneBit);
+
+// Pick.c. Returns false, having built nothing, unless the reduction only picks
+// one position of its axis.
+bool lowerPick(Lowering *l, MlirOperation reduce);
 
 // Atomics.c, Scan.c, Sorting.c and Foreign.c
 void lowerAtomic(Lowering *l, MlirOperation op);

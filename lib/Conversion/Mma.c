@@ -166,8 +166,7 @@ static void addByMultiplyAdds(Lowering *l, const Slab *slab, Values sums) {
       MlirValue y =
           *elementAt(&columns, right, k, coordinate(layout.shape, index, 1));
       sums.at[reg] = isFloat(typeOf(x))
-                         ? buildNamed(b, "llvm.intr.fma", typeOf(x),
-                                      VALUES(x, y, sums.at[reg]))
+                         ? buildFma(b, x, y, sums.at[reg])
                          : buildBinary(b, OpAddI, sums.at[reg],
                                        buildBinary(b, OpMulI, x, y));
     }

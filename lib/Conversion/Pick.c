@@ -5,7 +5,7 @@
 // one shuffle or one trip through shared memory replaces the tree of them. That
 // is what a loop of eliminations waits for.
 
-#include "Pick.h"
+#include "Lowering.h"
 
 #include "tilec/Dialect/Combiner.h"
 #include "tilec/IR/Attributes.h"

@@ -7,7 +7,6 @@
 
 #include "Lowering.h"
 
-#include "tilec/Analysis/Scratch.h"
 #include "tilec/Dialect/Plan.h"
 
 enum { Acquiring, Waiting, Releasing, CursorCount };
@@ -89,8 +88,7 @@ static void buildPhaseWait(Lowering *l, MlirValue barrier, MlirValue parity) {
 
 static void initializeBarriers(Lowering *l, MlirValue ring) {
   Builder *b = &l->b;
-  Builder outer =
-      beginWhen(l, buildCompare(b, CmpEq, l->thread, buildI32(b, 0)));
+  Builder outer = beginWhen(l, isFirstThread(l));
   for (int64_t slot = 0; slot < slotsOf(ring); slot++)
     for (int which = Full; which <= Empty; which += Empty)
       buildPtx(

@@ -8,8 +8,6 @@
 
 #include "Lowering.h"
 
-#include "tilec/Analysis/Scratch.h"
-
 typedef struct {
   Lowering *l;
   MlirOperation op;

@@ -2,8 +2,6 @@
 
 #include "Lowering.h"
 
-#include "tilec/Analysis/Scratch.h"
-
 // The bits of a thread's number in which it differs from its partner.
 static uint32_t partnerBits(const Layout *layout, uint32_t bits) {
   uint32_t threads = 0;

@@ -12,7 +12,6 @@
 #include "Lowering.h"
 
 #include "mlir-c/Dialect/LLVM.h"
-#include "tilec/Analysis/Scratch.h"
 #include "tilec/Dialect/Graph.h"
 #include "tilec/Dialect/Plan.h"
 
@@ -41,6 +40,23 @@ void setLoweredScalar(Lowering *l, MlirValue value, MlirValue held) {
 MlirType registerType(MlirType type) {
   return isFloat8(type) ? intType(mlirTypeGetContext(type), 8)
                         : elementType(type);
+}
+
+Layout heldLayout(Lowering *l, MlirType type) {
+  return isTile(type) ? layoutOf(type)
+                      : (Layout){.threadBits = LaneBits + floorLog2(l->warps)};
+}
+
+Values zeros(Lowering *l, MlirType type, intptr_t count) {
+  Values values = allocValues(l->arena, count);
+  MlirValue zero = buildZero(&l->b, registerType(type));
+  FOR_EACH (value, values)
+    *value = zero;
+  return values;
+}
+
+MlirValue isFirstThread(Lowering *l) {
+  return buildCompare(&l->b, CmpEq, l->thread, buildI32(&l->b, 0));
 }
 
 MlirValue scratchAddress(Lowering *l, MlirOperation op) {
@@ -233,7 +249,7 @@ static bool lowerOp(Lowering *l, MlirOperation op) {
 
 // A line table has one place for an instruction: the innermost. ptxas reads no
 // escapes in a file's name, so a quote would end the name early.
-static MlirLocation flatten(Lowering *l, MlirOperation op) {
+static MlirLocation lineTablePlace(Lowering *l, MlirOperation op) {
   MlirLocation location = mlirOperationGetLocation(op);
   SourcePlace place = placeOf(location);
   if (!place.file)
@@ -248,7 +264,7 @@ static MlirLocation flatten(Lowering *l, MlirOperation op) {
 
 bool lowerBlock(Lowering *l, MlirBlock block) {
   FOR_EACH_OP (op, block) {
-    l->b.location = flatten(l, op);
+    l->b.location = lineTablePlace(l, op);
     if (!l->hasEntered &&
         (isAccess(opKind(op)) || actsOnce(opKind(op)) || opKind(op) == OpAsm ||
          mlirOperationGetNumRegions(op) || opKind(op) == OpReturn))
@@ -305,7 +321,7 @@ static bool survey(Lowering *l) {
 }
 
 static void startFunction(Lowering *l) {
-  MlirLocation location = flatten(l, l->kernel);
+  MlirLocation location = lineTablePlace(l, l->kernel);
   Builder before = builderBefore(l->kernel);
   before.location = location;
   l->function = buildOp(&before, "llvm.func", NO_VALUES, NULL, 0, 1);
@@ -323,7 +339,7 @@ static void startFunction(Lowering *l) {
   l->warp = buildBinaryInt(b, OpShrUI, l->thread, LaneBits);
   if (l->usesWgmma || l->usesTmaStore)
     l->warp = buildShuffle(b, "idx", l->warp, buildI32(b, 0));
-  l->prefetch = buildWhen(b, buildCompare(b, CmpEq, l->thread, buildI32(b, 0)));
+  l->prefetch = buildWhen(b, isFirstThread(l));
   l->entry = builderBefore(mlirBlockGetParentOperation(l->prefetch.block));
 }
 

@@ -4,8 +4,6 @@
 
 #include "Lowering.h"
 
-#include "tilec/Analysis/Scratch.h"
-
 typedef struct {
   MlirOperation op;
   Access access;

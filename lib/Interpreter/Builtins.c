@@ -4,25 +4,6 @@
 #include <pthread.h>
 #include <string.h>
 
-// The lines of a tile along the instruction's axis.
-typedef struct {
-  int64_t count, length, stride;
-} Lines;
-
-static Lines linesOf(const Instruction *in, const Shape *shape) {
-  Lines lines = {1, shape->dim[in->number], 1};
-  for (int axis = 0; axis < shape->rank; axis++) {
-    lines.count *= axis == in->number ? 1 : shape->dim[axis];
-    lines.stride *= axis > in->number ? shape->dim[axis] : 1;
-  }
-  return lines;
-}
-
-static int64_t elementOf(Lines lines, int64_t line, int64_t place) {
-  return (line / lines.stride * lines.length + place) * lines.stride +
-         line % lines.stride;
-}
-
 // The region's first arguments hold what has been combined so far.
 static bool combineLine(Machine *m, const Instruction *in, Lines lines,
                         int64_t line, bool isScan) {

@@ -191,6 +191,26 @@ static inline Cell wrapCell(uint64_t bits, int width) {
 
 static inline int cellBytes(CellType type) { return (type.width + 7) / 8; }
 
+// The lines of a tile along the instruction's axis.
+typedef struct {
+  int64_t count, length, stride;
+} Lines;
+
+static inline Lines linesOf(const Instruction *in, const Shape *shape) {
+  Lines lines = {1, shape->dim[in->number], 1};
+  for (int axis = 0; axis < shape->rank; axis++) {
+    lines.count *= axis == in->number ? 1 : shape->dim[axis];
+    // It wraps only for a tile with no elements.
+    lines.stride *= axis > in->number ? (uint64_t)shape->dim[axis] : 1;
+  }
+  return lines;
+}
+
+static inline int64_t elementOf(Lines lines, int64_t line, int64_t place) {
+  return (line / lines.stride * lines.length + place) * lines.stride +
+         line % lines.stride;
+}
+
 // Steps to the next coordinates in row-major order.
 static inline void nextCoordinates(int64_t *coordinates, const Shape *shape) {
   for (int axis = shape->rank - 1;

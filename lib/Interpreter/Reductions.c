@@ -32,20 +32,14 @@ static Cell reduceIntegers(const Meaning *combiner, Line line) {
 
 static bool runReduce(Machine *m, const Instruction *in) {
   Slot *source = operandSlot(m, in, 0), *result = resultSlot(m, in, 0);
-  Shape shape = {0};
-  for (int axis = 0; axis < source->shape.rank; axis++)
-    if (axis != in->number)
-      shape.dim[shape.rank++] = source->shape.dim[axis];
+  Shape shape = dropAxis(source->shape, in->number);
   if (!machineResize(m, in, result, &shape))
     return false;
-  Line line = {source->cells, source->shape.dim[in->number], 1,
-               in->results.at[0].type};
-  for (int64_t axis = in->number; result->count && axis < shape.rank; axis++)
-    line.stride *= shape.dim[axis];
-  for (int64_t i = 0; i < result->count; i++) {
-    int64_t outer = i / line.stride, inner = i % line.stride;
-    if (line.count)
-      line.first = source->cells + outer * line.count * line.stride + inner;
+  Lines lines = linesOf(in, &source->shape);
+  Line line = {NULL, lines.length, lines.stride, in->results.at[0].type};
+  for (int64_t i = 0; i < lines.count; i++) {
+    if (lines.length)
+      line.first = source->cells + elementOf(lines, i, 0);
     result->cells[i] = line.type.isFloat ? reduceFloats(in->combiner, line)
                                          : reduceIntegers(in->combiner, line);
   }
