@@ -216,20 +216,29 @@ static void inferResize(Fact *fact, MlirOperation op, Fact x) {
   }
 }
 
-static Fact inferElementwise(const Facts *facts, MlirOperation op) {
-  Fact fact = unknown(typeOf(resultOf(op))), in[3] = {0};
-  intptr_t count = minInt(mlirOperationGetNumOperands(op), 3);
-  for (intptr_t i = 0; i < count; i++)
-    in[i] = factOf(facts, operandOf(op, i));
-  for (int axis = 0; axis < MaxRank; axis++) {
+// A result is constant wherever all the op's operands are.
+static Fact constantWithOperands(const Facts *facts, MlirOperation op) {
+  Fact fact = unknown(typeOf(resultOf(op)));
+  for (int axis = 0; axis < MaxRank; axis++)
     fact.run[axis].constant = Unbounded;
-    for (intptr_t i = 0; i < count; i++)
+  for (intptr_t i = 0; i < mlirOperationGetNumOperands(op); i++) {
+    Fact operand = factOf(facts, operandOf(op, i));
+    for (int axis = 0; axis < MaxRank; axis++)
       fact.run[axis].constant =
-          minInt(fact.run[axis].constant, in[i].run[axis].constant);
+          minInt(fact.run[axis].constant, operand.run[axis].constant);
   }
+  return fact;
+}
+
+static Fact inferElementwise(const Facts *facts, MlirOperation op) {
+  Fact fact = constantWithOperands(facts, op);
   if (!isInteger(typeOf(resultOf(op))))
     return fact;
 
+  Fact in[3] = {0};
+  intptr_t count = mlirOperationGetNumOperands(op);
+  for (intptr_t i = 0; i < minInt(count, COUNT_OF(in)); i++)
+    in[i] = factOf(facts, operandOf(op, i));
   OpKind kind = opKind(op);
   if (kind == OpSelect) {
     Fact either = join(in[1], in[2]);
@@ -256,7 +265,7 @@ static Fact inferReshape(Fact source, Shape from, Shape to) {
     int64_t sourceAfter = 1;
     for (int i = from.rank - 1; i >= 0; sourceAfter *= from.dim[i--])
       if (sourceAfter == after && from.dim[i] > 1) {
-        int64_t longest = minInt(from.dim[i], to.dim[axis]);
+        int64_t longest = divisorOf(from.dim[i] | to.dim[axis]);
         fact.run[axis] =
             countingRun(source, i, minInt(source.run[i].counting, longest));
         fact.run[axis].constant = minInt(source.run[i].constant, longest);
@@ -289,17 +298,10 @@ static Fact inferShaped(const Facts *facts, MlirOperation op) {
 
 static Fact inferLoad(const Facts *facts, MlirOperation op) {
   Access access = accessOf(op);
-  Fact fact = unknown(access.type);
-  for (int axis = 0; axis < shapeOf(access.type).rank; axis++) {
-    int64_t constant = Unbounded;
-    for (intptr_t i = 1; i < mlirOperationGetNumOperands(op); i++)
-      constant =
-          minInt(constant, factOf(facts, operandOf(op, i)).run[axis].constant);
-    for (int i = 0; i < access.rank; i++)
-      if (access.step[i] == axis)
-        constant = 1;
-    fact.run[axis].constant = constant;
-  }
+  Fact fact = constantWithOperands(facts, op);
+  for (int i = 0; i < access.rank; i++)
+    if (access.step[i] >= 0)
+      fact.run[access.step[i]].constant = 1;
   return fact;
 }
 
@@ -343,8 +345,10 @@ static Fact inferResult(const Facts *facts, MlirOperation op) {
     inferDim(&fact, op);
     return fact;
   case OpArange:
-    setRange(&fact, 0, shapeOf(type).dim[0] - 1);
-    fact.run[0] = (Run){1, shapeOf(type).dim[0], Unbounded};
+    value = shapeOf(type).dim[0];
+    setRange(&fact, 0, value - 1);
+    fact.run[0] = (Run){1, divisorOf(value),
+                        isPowerOfTwo(value) ? Unbounded : divisorOf(value)};
     return fact;
   case OpSplat:
   case OpBroadcast:

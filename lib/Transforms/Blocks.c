@@ -32,12 +32,14 @@ static const char *onHost(Raiser *r, MlirValue value) {
   return hostExpression(&r->naturals.names, r->kernel, value);
 }
 
-// A write needs nothing of its tile where its mask is false, affine or not.
+// A write needs nothing of its tile where its mask is false, affine or not. A
+// volatile read is an atomic too, but gives its tile just there.
 static Map demandsOfWrites(Raiser *r, Ops accesses) {
   Map writes = {r->arena};
   FOR_EACH (op, accesses) {
     Access access = accessOf(*op);
-    if (!access.value.ptr || !access.mask.ptr || !isTile(access.type))
+    if (!access.value.ptr || isUpdate(&access, "load") || !access.mask.ptr ||
+        !isTile(access.type))
       continue;
     Region region = regionOf(&r->affinity, access.mask);
     Demand *demand = ARENA_NEW(r->arena, Demand);
@@ -79,7 +81,7 @@ static Remedy remedyFor(Raiser *r, MlirOperation op, const Bound *proviso) {
   Shape shape = valueShape(dividend);
   for (int axis = 0; axis < shape.rank; axis++)
     if (shape.dim[axis] == length &&
-        alignedRun(factOf(&r->facts, dividend), axis) >= length)
+        alignedRun(factOf(&r->facts, dividend), axis) % length == 0)
       return ByModulus;
   return CannotHonour;
 }

@@ -20,6 +20,7 @@
 #include "Tiling.h"
 #include "Variants.h"
 
+#include "tilec/Analysis/Memory.h"
 #include "tilec/Dialect/HostValues.h"
 
 enum { MaxTransposable = 2 };
@@ -165,6 +166,17 @@ static MlirValue sameParameter(MlirOperation kernel, MlirValue parameter) {
                               mlirBlockArgumentGetArgNumber(parameter));
 }
 
+// Neighbours with one name would be two launches of one variant. So a stride
+// names the operand where its pointer cannot.
+static const char *operandName(Arena *arena, UnitStrides guesses,
+                               const UnitStride *guess) {
+  bool isOwn = isMemoryParameter(guess->pointer);
+  FOR_EACH (each, guesses)
+    isOwn &= each == guess || !each->other.ptr ||
+             !sameValue(each->pointer, guess->pointer);
+  return parameterName(arena, isOwn ? guess->pointer : guess->other);
+}
+
 // Each bit of `flips` transposes one of the operands that can be. The variant
 // goes before the one that it is copied from.
 static bool addRaised(Pass *pass, MlirOperation model, UnitStrides guesses,
@@ -177,7 +189,7 @@ static bool addRaised(Pass *pass, MlirOperation model, UnitStrides guesses,
     flips >>= guess->other.ptr != NULL;
     if (isFlipped)
       name = arenaFormat(arena, "%s_%sT", name,
-                         parameterName(arena, guess->pointer));
+                         operandName(arena, guesses, guess));
     VEC_PUSH(arena, units, isFlipped ? guess->other : guess->likely);
   }
   MlirOperation kernel = addVariant(pass, model, name);

@@ -30,6 +30,9 @@ Values tilesOf(Arena *arena, MlirOperation kernel) {
 bool tileKernel(Pass *pass, MlirOperation kernel) {
   if (hasAttr(kernel, "tile.variant"))
     return true;
+  // A raised copy's variants must differ in name from the original's.
+  if (getStringAttr(kernel, "tile.raised"))
+    setAttr(kernel, "tile.variant", getAttr(kernel, "tile.raised"));
   Lengths lengths;
   if (!findLengths(pass, kernel, &lengths))
     return false;

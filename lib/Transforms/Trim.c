@@ -39,15 +39,19 @@ static void trimProduct(MlirOperation dot, Shape box) {
     setPlan(dot, (Plan){plan.unit, {least, warps / least}});
 }
 
+// With no mask a load reads more, which is harmless within the edges of a view
+// that nothing writes. Behind a pointer, only what the source reads need exist.
+static bool canTrim(const Access *access) {
+  if (definingKind(access->memory) == OpMakeView)
+    return !access->mask.ptr;
+  return isViewParameter(access->memory) &&
+         getArgumentAttr(access->memory, "tile.distinct").ptr;
+}
+
 static void trimLoad(Arena *arena, MlirOperation load, Demand demand) {
   Access access = accessOf(load);
   Shape box = demand.box;
-  // It may read more than it did, which is harmless if nothing writes the view.
-  // A made view has only the elements that the kernel reads.
-  if (box.rank != 2 ||
-      (definingKind(access.memory) == OpMakeView
-           ? access.mask.ptr != NULL
-           : !getArgumentAttr(access.memory, "tile.distinct").ptr))
+  if (box.rank != 2 || !canTrim(&access))
     return;
   if (access.mask.ptr) {
     if (!findBox(access.mask, &box) || box.dim[0] < demand.box.dim[0] ||

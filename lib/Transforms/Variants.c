@@ -330,8 +330,6 @@ static void addOperandsVariant(Pass *pass, MlirOperation kernel,
 }
 
 void makeVariants(Pass *pass, MlirOperation kernel) {
-  if (getStringAttr(kernel, "tile.raised"))
-    setAttr(kernel, "tile.variant", getAttr(kernel, "tile.raised"));
   if (switchIsOn(kernel, "aligned")) {
     MlirOperation aligned = addVariant(pass, kernel, "aligned");
     requireAlignedViews(pass, aligned);

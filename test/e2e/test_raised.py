@@ -329,3 +329,55 @@ def test_attention_with_heads_side_by_side(tilec, device):
     )
     np.testing.assert_allclose(arrays["o"], expected.ravel(), atol=4e-3)
     assert variant_of(arrays).startswith("raised_aligned")
+
+
+@on_hopper
+def test_a_modulus_of_whole_tiles_may_split_a_tile_of_96(tilec, device):
+    source = """
+    @kernel(grid=(2,))
+    def spaced(a: ptr[f16], b: ptr[f16], c: ptr[f16], M: i32):
+        rows, d = program_id(0) * 128 + arange(96), arange(64)
+        acc = load(a + (rows % M)[:, None] * 64 + d) @ load(b + d[:, None] * 64 + d)
+        store(c + (program_id(0) * 96 + arange(96))[:, None] * 64 + d, acc)
+    """
+    a, b, c = integers(192, 64), integers(64, 64), np.full(192 * 64, np.nan, np.float16)
+    arrays = tilec.run(device, source, a=a.ravel(), b=b.ravel(), c=c, M=192)
+    assert_same(arrays["c"], product(a[np.r_[0:96, 128:192, 0:32]], b).ravel())
+
+
+@on_hopper
+def test_a_volatile_read_falls_back_on_rows_that_wrap(tilec, device):
+    source = """
+    @kernel(grid=(1,))
+    def fallback(a: ptr[f16], b: ptr[f16], c: ptr[f16], M: i32):
+        i = arange(64)
+        square = i[:, None] * 64 + i
+        acc = load(a + (i % M)[:, None] * 64 + i) @ load(b + square)
+        store(c + square, load(b + square, mask=(i < M)[:, None], other=acc, volatile=True))
+    """
+    a, b, c = integers(40, 64), integers(64, 64), np.full(4096, np.nan, np.float16)
+    arrays = tilec.run(device, source, a=a.ravel(), b=b.ravel(), c=c, M=40)
+    assert_same(arrays["c"], np.concatenate([b[:40], product(a[:24], b)]).ravel())
+
+
+GRAM = """
+@kernel(grid=(1,))
+def gram(x: ptr[f16], y: ptr[f16], c: ptr[f16], am: i32, ak: i32, bk: i32, bn: i32,
+         CHOOSES: const):
+    p = y if CHOOSES and am < 0 else x
+    i, acc = arange(64), zeros((64, 64), f32)
+    for k in range(0, 64, 32):
+        d = k + arange(32)
+        acc += load(p + i[:, None] * am + d * ak) @ load(p + d[:, None] * bk + i * bn)
+    store(c + i[:, None] * 64 + i, acc)
+"""
+
+
+@pytest.mark.parametrize("device", [SIMULATORS[1], GPUS[1]], ids=str, indirect=True)
+@pytest.mark.parametrize("chooses", [False, True])
+def test_strides_name_the_variants_where_a_pointer_cannot(tilec, device, chooses):
+    x, c = integers(64, 64), np.full(4096, np.nan, np.float16)
+    values = dict(x=x.ravel(), y=c, c=c, am=64, ak=1, bk=1, bn=64)
+    arrays = tilec.run(device, GRAM, defines={"CHOOSES": chooses}, **values)
+    assert_same(arrays["c"], product(x, x.T).ravel())
+    assert variant_of(arrays) == "raised_bkT_aligned"

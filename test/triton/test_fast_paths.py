@@ -198,3 +198,31 @@ def test_unrolled_updates_in_place(launch, tmp_path, rng):
     assert_same(launch(source, "*fp32:16", "1", x=x)["x"], x[0] * 2 ** np.arange(4)[:, None])
     ptx = lower(tmp_path / "k.py", "--signature", "*fp32:16", "--num-warps", "4", ending=".ptx")
     assert ptx.count("prefetch.global.L2") == 3
+
+
+def test_a_mask_that_turns_on_a_fourth_operand(launch, rng):
+    source = """
+    from triton.language.extra import libdevice
+
+    @triton.jit
+    def kernel(x, out):
+        i, zero = tl.arange(0, 1024), tl.zeros((1024,), tl.float32)
+        values = tl.load(x + i)
+        tl.store(out + i, values, libdevice.norm4d(zero, zero, zero, values) < 1.5)
+    """
+    x = rng.integers(-3, 4, 1024).astype(np.float32)
+    out = launch(source, "*fp32:16, *fp32:16", "1", x=x, out=poisoned(1024, "f32"))
+    assert_same(out["out"], np.where(abs(x) < 1.5, x, np.float32("nan")))
+
+
+def test_a_raised_copy_of_a_very_long_tile_is_a_variant_of_its_own(launch, rng):
+    source = """
+    @triton.jit
+    def kernel(x, y):
+        i = tl.arange(0, 131072)
+        tl.store(y + i, tl.load(y + i) + tl.load(x + i % 4096))
+    """
+    x, y = rng.integers(-99, 99, 4096, np.int16), rng.integers(-99, 99, (32, 4096), np.int16)
+    out = launch(source, "*i16, *i16", "1", "--offset", "y=1", x=x, y=y)
+    assert "raised_general" in out.stdout
+    assert_same(out["y"], y + x)

@@ -134,3 +134,24 @@ def test_a_first_offset_wraps_as_in_the_source(tmp_path, device):
     assert_same(arrays["target"][:4096], poison(4096))
     np.testing.assert_array_equal(arrays["target"][4096:], np.roll(blocks[1:], 1, 2).ravel())
     assert variant_of(arrays) == "raised_aligned"
+
+
+def test_gathered_rows_keep_their_mask(tmp_path, device):
+    """No result needs the last 24 rows, but their addresses are wild."""
+    source = """
+    @triton.jit
+    def gathered(A, B, C, table, K):
+        i = tl.arange(0, 64)
+        rows, kept = tl.load(table + i, i < 40, 1 << 20)[:, None], (i < 40)[:, None]
+        acc = tl.zeros((64, 64), tl.float32)
+        for k in range(0, K, 64):
+            a = tl.load(A + rows * K + k + i[None, :], kept)
+            acc += tl.dot(a, tl.load(B + (k + i)[:, None] * 64 + i[None, :]))
+        tl.store(C + i[:, None] * 64 + i[None, :], acc, kept)
+    """
+    flags = ["--signature", "*fp16, *fp16, *fp16, *i32, i32", "--grid", "1", "--switch", "raise=0"]
+    a, b, table = integers(40, 128), integers(128, 64), np.arange(40, dtype=np.int32)[::-1]
+    arguments = dict(A=a.ravel(), B=b.ravel(), C=poison(40 * 64), table=table, K=128)
+    arrays = run(write(tmp_path / "k.py", source), *flags, device=device, **arguments)
+    np.testing.assert_array_equal(arrays["C"], (a[table].astype(float) @ b).ravel())
+    assert variant_of(arrays).startswith("aligned")

@@ -29,7 +29,7 @@ typedef struct {
   Map known, assumed;
 } Facts;
 
-// The kernel's tiles must have sizes that are powers of two.
+// The kernel's tiles must have fixed sizes.
 Facts analyzeFacts(Arena *arena, MlirOperation kernel);
 // Nothing is known of a value made after the analysis.
 Fact factOf(const Facts *facts, MlirValue value);
