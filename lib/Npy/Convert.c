@@ -3,18 +3,14 @@
 
 #include <string.h>
 
-// Reads a number, or one part of a complex number. A long double is taken to
-// be the host's kind, and is read as the nearest double.
-static HostValue readPart(const NpyArray *array, const unsigned char *data,
-                          int bytes) {
-  unsigned char native[sizeof(long double)];
+static void copyNative(const NpyArray *array, const unsigned char *data,
+                       int bytes, unsigned char *native) {
   for (int i = 0; i < bytes; i++)
     native[i] = data[array->isBigEndian ? bytes - 1 - i : i];
-  if (bytes > 8) {
-    long double wide;
-    memcpy(&wide, native, sizeof(wide));
-    return hostReal((double)wide);
-  }
+}
+
+// Of a number, or of one part of a complex number, of at most 8 bytes.
+static HostType partType(const NpyArray *array, int bytes) {
   HostKind kind = array->kind == 'b'   ? HostBool
                   : array->kind == 'i' ? HostSigned
                   : array->kind == 'u' ? HostUnsigned
@@ -22,7 +18,20 @@ static HostValue readPart(const NpyArray *array, const unsigned char *data,
   FloatFormat format = bytes == 2   ? FormatF16
                        : bytes == 4 ? FormatF32
                                     : FormatF64;
-  return hostLoad((HostType){kind, bytes, format}, native);
+  return (HostType){kind, bytes, format};
+}
+
+// A long double is taken to be the host's kind, and is read as the nearest
+// double.
+static HostValue readPart(const NpyArray *array, const unsigned char *data,
+                          int bytes) {
+  unsigned char native[sizeof(long double)];
+  copyNative(array, data, bytes, native);
+  if (bytes <= 8)
+    return hostLoad(partType(array, bytes), native);
+  long double wide;
+  memcpy(&wide, native, sizeof(wide));
+  return hostReal((double)wide);
 }
 
 // Where the file keeps the element that is `index`-th in C order.
@@ -41,9 +50,18 @@ bool npyConvert(const NpyArray *array, HostType type, void *elements,
                 Text *error) {
   bool isComplex = array->kind == 'c';
   int partBytes = isComplex ? array->itemBytes / 2 : array->itemBytes;
+  // A conversion would lose a NaN's sign and payload.
+  bool keepsBits = array->kind == 'f' && type.kind == HostFloat &&
+                   type.bytes == partBytes &&
+                   type.format == partType(array, partBytes).format;
   for (int64_t i = 0; i < array->count; i++) {
+    unsigned char *element = (unsigned char *)elements + i * type.bytes;
     const unsigned char *item =
         array->data + storedIndex(array, i) * array->itemBytes;
+    if (keepsBits) {
+      copyNative(array, item, partBytes, element);
+      continue;
+    }
     if (isComplex && readPart(array, item + partBytes, partBytes).real != 0) {
       textFormat(error, "element %lld has an imaginary part", (long long)i);
       return false;
@@ -55,7 +73,7 @@ bool npyConvert(const NpyArray *array, HostType type, void *elements,
                  type.kind == HostSigned ? 'i' : 'u', 8 * type.bytes);
       return false;
     }
-    hostStore(type, (char *)elements + i * type.bytes, value);
+    hostStore(type, element, value);
   }
   return true;
 }

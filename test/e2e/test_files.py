@@ -115,6 +115,16 @@ def test_files_are_converted_and_saved_in_the_views_type(tilec, x, type_name):
     assert_same(y, (x + 0.25).astype(dtype))
 
 
+@pytest.mark.parametrize("code", ["<f2", ">f4", "<f8"])
+def test_a_file_of_the_views_type_keeps_its_bits(tilec, code):
+    width = int(code[2])
+    bits = ~np.arange(3, dtype=f"u{width}")  # Negative NaNs with payloads.
+    np.save(tilec.folder / "x.npy", bits.astype(f"{code[0]}u{width}").view(code))
+    source = tilec.file(f"@kernel(grid=(1,))\ndef idle(x: f{8 * width}[N]):\n    pass\n")
+    tilec("run", source, *CPU.flags, "x=x.npy", "--save=x=y.npy")
+    assert_same(np.load(tilec.folder / "y.npy").view(bits.dtype), bits)
+
+
 def test_wide_integers_are_exact(tilec):
     x = np.array([[[2**64 - 1, 2**53 + 1]]], np.uint64)
     assert_same(copy(tilec, x, "u64"), x)

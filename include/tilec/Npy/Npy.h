@@ -21,8 +21,9 @@ typedef struct {
 // Reads versions 1 to 3, and checks that the file holds every element.
 bool npyParse(const void *file, size_t length, NpyArray *array, Text *error);
 
-// Fills `elements` with the array in C order, converted as by hostStore. Fails
-// on an integer that would wrap, and on an imaginary part that is not zero.
+// Fills `elements` with the array in C order, converted as by hostStore unless
+// it has that type already. Fails on an integer that would wrap, and on an
+// imaginary part that is not zero.
 bool npyConvert(const NpyArray *array, HostType type, void *elements,
                 Text *error);
 
