@@ -27,6 +27,13 @@ static const char *zeroExtended(Arena *arena, const char *text, int bits) {
                                   ((int64_t)1 << bits) - 1);
 }
 
+// The host's operators are signed. Where all 64 bits count, a shift by a
+// negative number rules the variant out.
+static const char *unsignedOperand(Arena *arena, const char *text, int bits) {
+  return bits == 64 ? arenaFormat(arena, "(%s >> min(%s, 0))", text, text)
+                    : zeroExtended(arena, text, bits);
+}
+
 static const char *wrapped(Arena *arena, const char *text, int bits) {
   text = zeroExtended(arena, text, bits);
   if (bits == 1 || bits == 64)
@@ -47,8 +54,8 @@ static const char *comparison(Arena *arena, MlirOperation op, const char *x,
                      y, top);
 }
 
-static const char *formula(Arena *arena, MlirOperation op,
-                           const char *const in[3]) {
+static const char *expressionOfOp(Arena *arena, MlirOperation op,
+                                  const char *const in[3]) {
   static const struct {
     const char *before, *between;
     bool isUnsigned;
@@ -80,10 +87,13 @@ static const char *formula(Arena *arena, MlirOperation op,
   default:
     if (!binary[kind].between)
       return NULL;
-    bits = binary[kind].isUnsigned ? bits : 64;
-    return arenaFormat(arena, "%s(%s%s%s)", binary[kind].before,
-                       zeroExtended(arena, in[0], bits), binary[kind].between,
-                       zeroExtended(arena, in[1], bits));
+    const char *x = in[0], *y = in[1];
+    if (binary[kind].isUnsigned) {
+      x = unsignedOperand(arena, x, bits);
+      y = unsignedOperand(arena, y, bits);
+    }
+    return arenaFormat(arena, "%s(%s%s%s)", binary[kind].before, x,
+                       binary[kind].between, y);
   }
 }
 
@@ -104,7 +114,7 @@ static bool followsFromParameters(Map *proven, MlirValue value) {
   if (kind == OpDim)
     return isViewParameter(operandOf(op, 0));
   if (!op.ptr || !isElementwise(op) || !mlirOperationGetNumOperands(op) ||
-      !formula(proven->arena, op, (const char *[]){"", "", ""}))
+      !expressionOfOp(proven->arena, op, (const char *[]){"", "", ""}))
     return false;
   for (intptr_t i = 0; i < mlirOperationGetNumOperands(op); i++)
     if (!followsFromParameters(proven, operandOf(op, i)))
@@ -176,7 +186,7 @@ static const char *expressionOf(Map *names, MlirOperation kernel,
     const char *in[3] = {0};
     for (intptr_t i = 0; i < mlirOperationGetNumOperands(op); i++)
       in[i] = expressionOf(names, kernel, operandOf(op, i));
-    text = formula(arena, op, in);
+    text = expressionOfOp(arena, op, in);
   }
   text = nameExpression(arena, kernel,
                         wrapped(arena, text, elementBits(typeOf(value))));

@@ -113,3 +113,15 @@ def test_a_tile_of_run_time_length_that_cancels_keeps_its_length(run, rng):
     y, expected = poisoned((4, 64), "i32"), poisoned((4, 64), "i32")
     expected[:2, :37], expected[2, :37], expected[3, 0] = 0, 1, 37
     assert_same(run(source, x=small_integers(rng, 37, "i32"), y=y)["y"], expected)
+
+
+def test_the_host_does_not_take_a_large_u64_for_negative(run):
+    source = """
+        @kernel(grid=(cdiv(N, 256),))
+        def quotients(y: i64[N], n: u64):
+            i = program_id(0) * 256 + arange(256)
+            y[i] = i // (n % 1000 + 1000).to(i64)
+    """
+    n = 2**64 - 616
+    y = run(source, y=poisoned(2048, "i64"), n=n)["y"]
+    assert_same(y, np.arange(2048) // (n % 1000 + 1000))
