@@ -5,7 +5,6 @@
 
 #include "tilec/Dialect/Access.h"
 #include "tilec/Dialect/Combiner.h"
-#include "tilec/Dialect/HostValues.h"
 #include "tilec/Dialect/Layout.h"
 #include "tilec/Dialect/Plan.h"
 #include "tilec/IR/Diagnostics.h"
@@ -306,8 +305,10 @@ static bool verifyVector(MlirOperation op, MlirType tile) {
 }
 
 // A tensor map describes a parameter, and a box has one step along each axis.
+// The ops that make a view may not be verified yet; Preconditions.c has those.
 static bool verifyTma(MlirOperation op, const Access *access) {
-  if (!(isViewParameter(access->memory) || isMappable(access->memory)) ||
+  if (!(isViewParameter(access->memory) ||
+        definingKind(access->memory) == OpMakeView) ||
       !isBlockAccess(access))
     return opError(
         op, "a TMA %s needs a view parameter, scalar indices and no mask",
@@ -541,7 +542,8 @@ bool verifyTileAttribute(MlirOperation op, MlirNamedAttribute attribute) {
     return isStringArray(value, 3, 3) ||
            opError(op, "%s must be three strings", name);
   if (!strcmp(name, "tile.kernel") || !strcmp(name, "tile.launch") ||
-      !strcmp(name, "tile.applies") || !strcmp(name, "tile.description"))
+      !strcmp(name, "tile.applies") || !strcmp(name, "tile.description") ||
+      !strcmp(name, "tile.graphs"))
     return isStringArray(value, 1, INTPTR_MAX) ||
            opError(op, "%s must be an array of strings", name);
   if (!strcmp(name, "tile.warps"))

@@ -6,6 +6,7 @@
 
 #include "tilec/Analysis/Scratch.h"
 #include "tilec/Dialect/Access.h"
+#include "tilec/Dialect/HostValues.h"
 #include "tilec/Dialect/Plan.h"
 #include "tilec/Dialect/Verify.h"
 #include "tilec/Support/Bits.h"
@@ -75,8 +76,17 @@ static bool checkUpstreamOp(Arena *arena, MlirOperation op) {
   return checkValues(op, resultsOf(arena, op));
 }
 
+static bool checkMapped(MlirOperation op) {
+  MlirValue view = accessOf(op).memory;
+  return isViewParameter(view) || isMappable(view) ||
+         opError(op, "TMA needs a made view to be a matrix of a pointer "
+                     "parameter, whose strides are the host's and 1");
+}
+
 static bool checkCopy(MlirOperation op) {
   Access access = accessOf(op);
+  if (stringAttrIs(op, "engine", "tma") && !checkMapped(op))
+    return false;
   if (layoutOf(access.type).threadBits != LaneBits + floorLog2(warpsOf(op)))
     return opError(op, "this copy needs a layout for %d warps", warpsOf(op));
   MlirOperation ring = access.ring.ptr ? definingOp(access.ring) : NO_OP;
@@ -133,7 +143,7 @@ static bool checkOp(Arena *arena, MlirOperation op) {
             hasAttr(definingOp(operandOf(op, 0)), "tile.deferred")) ||
            opError(op, "only a deferred load can be awaited");
   case OpStore:
-    return !hasAttr(op, "tile.tma") || checkTmaStore(op);
+    return !hasAttr(op, "tile.tma") || (checkMapped(op) && checkTmaStore(op));
   case OpTurnWait:
   case OpTurnPass:
     return teamsOf(op) * warpsOf(op) == 2 * GroupWarps ||

@@ -82,7 +82,8 @@ def Tile_ReadSharedOp : Tile_Op<"read_shared"> {
       "$buffer attr-dict `:` qualified(type($buffer)) `->` type($result)";
 }
 
-def Tile_CopyOp : Tile_Op<"copy", [AttrSizedOperandSegments]> {
+def Tile_CopyOp : Tile_Op<"copy",
+    [AttrSizedOperandSegments, Tile_Segments<[0, 3]>]> {
   let summary = "Reads a tile from global memory into shared memory";
   let description = [{
     Addresses elements as `tile.load` does, and fills with zeros. `engine` is
@@ -105,7 +106,8 @@ def Tile_CopyOp : Tile_Op<"copy", [AttrSizedOperandSegments]> {
   }];
 }
 
-def Tile_PrefetchOp : Tile_Op<"prefetch", [AttrSizedOperandSegments]> {
+def Tile_PrefetchOp : Tile_Op<"prefetch",
+    [AttrSizedOperandSegments, Tile_Segments<[0]>]> {
   let summary = "Asks L2 for a tile that a load will read";
   let description = [{
     Addresses the elements of a `tile` as `tile.load` does. It changes nothing

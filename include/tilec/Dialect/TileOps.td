@@ -11,6 +11,12 @@ class Tile_Op<string mnemonic, list<Trait> traits = []>
   }];
 }
 
+// MLIR checks only the sum of `operandSegmentSizes`. This lists the groups that
+// are one operand each. It goes before the traits that read them.
+class Tile_Segments<list<int> singles> : PredOpTrait<
+    "each operand that is neither optional nor variadic is one value",
+    And<!foreach(i, singles, CPred<"getODSOperands(" # i # ").size() == 1">)>>;
+
 class Tile_GridOp<string mnemonic> : Tile_Op<mnemonic, [Pure]> {
   let arguments = (ins I64Attr:$axis);
   let results = (outs I64:$result);
@@ -32,7 +38,8 @@ def Tile_DimOp : Tile_Op<"dim", [Pure]> {
   let assemblyFormat = "$view `,` $axis attr-dict `:` qualified(type($view))";
 }
 
-def Tile_SubviewOp : Tile_Op<"subview", [Pure, AttrSizedOperandSegments]> {
+def Tile_SubviewOp : Tile_Op<"subview",
+    [Pure, AttrSizedOperandSegments, Tile_Segments<[0]>]> {
   let summary = "A smaller view with edges of its own";
   let description = [{
     `offsets` has one entry for each axis of `view`. Axis `i` of the result is
@@ -209,7 +216,8 @@ def Tile_DotOp : Tile_Op<"dot", [Pure, AllTypesMatch<["sum", "result"]>]> {
   }];
 }
 
-def Tile_LoadOp : Tile_Op<"load", [AttrSizedOperandSegments]> {
+def Tile_LoadOp : Tile_Op<"load",
+    [AttrSizedOperandSegments, Tile_Segments<[0]>]> {
   let summary = "Reads a tile or a scalar from global memory";
   let description = [{
     There is one index for each axis of `memory`: an integer scalar, or an
@@ -238,7 +246,8 @@ def Tile_LoadOp : Tile_Op<"load", [AttrSizedOperandSegments]> {
   }];
 }
 
-def Tile_StoreOp : Tile_Op<"store", [AttrSizedOperandSegments]> {
+def Tile_StoreOp : Tile_Op<"store",
+    [AttrSizedOperandSegments, Tile_Segments<[0, 3]>]> {
   let summary = "Writes a tile or a scalar to global memory";
   let description = [{
     Addresses elements as `tile.load` does, and drops those that it would not
@@ -258,7 +267,8 @@ def Tile_StoreOp : Tile_Op<"store", [AttrSizedOperandSegments]> {
 }
 
 def Tile_AtomicOp : Tile_Op<"atomic",
-    [AttrSizedOperandSegments, AllTypesMatch<["value", "result"]>]> {
+    [AttrSizedOperandSegments, Tile_Segments<[0, 4]>,
+     AllTypesMatch<["value", "result"]>]> {
   let summary = "Updates each element of global memory in one step";
   let description = [{
     Addresses elements as `tile.load` does, and gives what each held before, or

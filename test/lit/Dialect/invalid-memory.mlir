@@ -382,3 +382,48 @@ func.func @k() {
   tile.turn_wait %r
   return
 }
+
+// -----
+
+func.func @k(%i: i64) {
+  // expected-error @+1 {{neither optional nor variadic is one value}}
+  %0 = "tile.load"(%i) <{operandSegmentSizes = array<i32: 0, 1, 0, 0, 0>, steps = array<i64: -1>}> : (i64) -> f32
+  return
+}
+
+// -----
+
+func.func @k(%v: !tile.view<?xf32>, %i: i64) {
+  // expected-error @+1 {{neither optional nor variadic is one value}}
+  "tile.store"(%v, %i) <{operandSegmentSizes = array<i32: 1, 1, 0, 0>, steps = array<i64: -1>}> : (!tile.view<?xf32>, i64) -> ()
+  return
+}
+
+// -----
+
+func.func @k(%v: !tile.view<?xf32>, %i: i64) {
+  // expected-error @+1 {{neither optional nor variadic is one value}}
+  %0 = "tile.atomic"(%v, %i) <{operandSegmentSizes = array<i32: 1, 1, 0, 0, 0>, steps = array<i64: -1>, update = "addf"}> : (!tile.view<?xf32>, i64) -> f32
+  return
+}
+
+// -----
+
+!line = !tile.view<?xf32>
+func.func @k(%v: !line, %i: i64) {
+  // expected-error @+1 {{neither optional nor variadic is one value}}
+  %0 = "tile.subview"(%v, %v, %i, %i) <{operandSegmentSizes = array<i32: 2, 1, 1>, axes = array<i64: 0>}> : (!line, !line, i64, i64) -> !line
+  return
+}
+
+// -----
+
+#square = #tile.layout<registers = [[2, 0], [4, 0], [8, 0]], lanes = [[0, 1], [0, 2], [0, 4], [0, 8], [1, 0]], warps = []>
+func.func @k(%p: !tile.ptr<f16>, %i: i64, %x: tensor<16x16xf16, #square>) {
+  // expected-error @+2 {{does not dominate this use}}
+  // expected-note @+1 {{operand defined here}}
+  %circle = arith.addi %circle, %i : i64
+  %v = tile.make_view %p[%i] sizes [%i, %i] strides [%circle, %i] : !tile.ptr<f16> -> !tile.view<?x?xf16>
+  tile.store %x to %v[%i, %i : i64, i64] steps [0, 1] {tile.tma} : tensor<16x16xf16, #square> -> !tile.view<?x?xf16>
+  return
+}

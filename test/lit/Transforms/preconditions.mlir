@@ -202,3 +202,15 @@ func.func @k() {
   tile.turn_pass %r
   return
 }
+
+// -----
+
+#square = #tile.layout<registers = [[2, 0], [4, 0], [8, 0]], lanes = [[0, 1], [0, 2], [0, 4], [0, 8], [1, 0]], warps = []>
+!buffer = !tile.shared<16x16xf16, along = 1, swizzle = 32>
+func.func @k(%p: !tile.ptr<f16>, %i: i64) attributes {tile.warps = 1} {
+  %v = tile.make_view %p[%i] sizes [%i, %i] strides [%i, %i] : !tile.ptr<f16> -> !tile.view<?x?xf16>
+  %b = tile.alloc : !buffer
+  // expected-error @+1 {{whose strides are the host's and 1}}
+  tile.copy "tma" %v[%i, %i : i64, i64] steps [0, 1] to %b {layout = #square} : !tile.view<?x?xf16> -> !buffer
+  return
+}
