@@ -48,8 +48,17 @@ static const char *callsOf(const Family *family, MlirModule module) {
   return textToArena(&calls, family->arena);
 }
 
+// Other choices may allow other merges, or the same ones under other guards.
+static bool standsInFor(const Family *family, MlirModule build) {
+  MlirOperation kernel =
+      findKernel(mlirModuleGetOperation(build), family->kernel);
+  return kernel.ptr &&
+         getAttr(kernel, "tile.fused").ptr ==
+             getAttr(family->first, "tile.fused").ptr &&
+         !strcmp(callsOf(family, build), callsOf(family, family->module));
+}
+
 // A private kernel is made by its graphs, so those are lowered and fused again.
-// They must come to call it as they do with the default choices.
 static MlirModule loadPrivateBuild(const Family *family, Strings choices) {
   FrontendOptions options = frontendOptions(family->input);
   options.form = getStringAttr(family->first, "tile.form");
@@ -60,8 +69,7 @@ static MlirModule loadPrivateBuild(const Family *family, Strings choices) {
   if (!build.ptr)
     return build;
   inheritSettings(family, build);
-  if (!runPasses(build, "tile-fuse", NULL) ||
-      strcmp(callsOf(family, build), callsOf(family, family->module)) != 0) {
+  if (!runPasses(build, "tile-fuse", NULL) || !standsInFor(family, build)) {
     mlirModuleDestroy(build);
     return (MlirModule){0};
   }
@@ -96,7 +104,6 @@ static MlirModule loadBuild(const Family *family, Strings definitions,
   if (!build.ptr)
     return build;
   MlirOperation kernel = firstOp(mlirModuleGetBody(build));
-
   setStringAttr(kernel, "sym_name",
                 arenaFormat(family->arena, "%s_%s", family->kernel, name));
   bool ok = applySwitch(family->arena, kernel, "general=0");
@@ -106,12 +113,6 @@ static MlirModule loadBuild(const Family *family, Strings definitions,
     return build;
   mlirModuleDestroy(build);
   return (MlirModule){0};
-}
-
-static const char assertion[] = "assert ";
-
-static bool isAssertion(const char *line) {
-  return !strncmp(line, assertion, strlen(assertion));
 }
 
 // These guards go before the grid, which for other calls may be empty, and so
@@ -129,8 +130,8 @@ static bool adoptInterface(const Family *family, MlirOperation kernel) {
                 wanted = getAttr(family->first, "tile.kernel");
   for (intptr_t i = 0; stringAt(own, i) && own.ptr != wanted.ptr; i++) {
     const char *line = stringAt(own, i), *other = stringAt(wanted, i);
-    if (isAssertion(line))
-      addCondition(family->arena, kernel, line + strlen(assertion));
+    if (assertedBy(line))
+      addCondition(family->arena, kernel, assertedBy(line));
     else if (!other || strcmp(line, other) != 0)
       return opError(kernel,
                      "these constants change the kernel's interface to '%s'",
@@ -270,9 +271,8 @@ static void addChoices(const Family *family, const KernelSummary *summary) {
 
 static bool extendFamily(Family *family, const KernelSummary *summary) {
   family->kernel = summary->name;
-  family->first = firstOp(mlirModuleGetBody(family->module));
-  while (family->first.ptr && !isVariantOf(family->first, summary->name))
-    family->first = nextOp(family->first);
+  family->first =
+      findKernel(mlirModuleGetOperation(family->module), summary->name);
   // A custom pipeline may have lowered the kernel already.
   if (!family->first.ptr)
     return true;

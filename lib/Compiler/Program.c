@@ -93,8 +93,7 @@ Ops describeKernels(Arena *arena, const Program *program, Text *description) {
     MlirAttribute grid = getAttr(op, "tile.grid");
     if (opKind(op) != OpFunc || !stringAt(lines, 0) || !stringAt(grid, 2))
       continue;
-    for (intptr_t i = 0; stringAt(lines, i); i++)
-      textFormat(description, "%s\n", stringAt(lines, i));
+    describeInterface(op, description);
     textFormat(description, "grid %s, %s, %s\n", stringAt(grid, 0),
                stringAt(grid, 1), stringAt(grid, 2));
     if (!isPrivate(op))

@@ -4,12 +4,6 @@
 
 static const char listName[] = "tile.remarks";
 
-static intptr_t lengthOf(MlirAttribute list) {
-  return list.ptr && mlirAttributeIsAArray(list)
-             ? mlirArrayAttrGetNumElements(list)
-             : 0;
-}
-
 static bool sameEntry(MlirAttribute a, MlirAttribute b, const char *name) {
   return dictionaryEntry(a, name).ptr == dictionaryEntry(b, name).ptr;
 }
@@ -33,7 +27,7 @@ static void record(MlirOperation op, const char *form, const char *text) {
 
   MlirAttribute old = getAttr(kernelOf(op), listName);
   VEC(MlirAttribute) list = {0};
-  for (intptr_t i = 0; i < lengthOf(old); i++)
+  for (intptr_t i = 0; i < arrayLength(old); i++)
     if (!replaces(made, mlirArrayAttrGetElement(old, i)))
       VEC_PUSH(&arena, list, mlirArrayAttrGetElement(old, i));
   if (text)
@@ -85,7 +79,7 @@ bool switchAllows(MlirOperation op, const char *form, const char *name) {
 Remarks remarksOf(Arena *arena, MlirOperation kernel) {
   Remarks remarks = {0};
   MlirAttribute list = getAttr(kernel, listName);
-  for (intptr_t i = 0; i < lengthOf(list); i++) {
+  for (intptr_t i = 0; i < arrayLength(list); i++) {
     MlirAttribute entry = mlirArrayAttrGetElement(list, i);
     MlirAttribute at = dictionaryEntry(entry, "at");
     const char *op = attrString(dictionaryEntry(entry, "op"));

@@ -27,12 +27,20 @@ enum { FuseNever, FuseWherePaying, FuseAlways };
 enum { Reach = 32, LongestName = 60 };
 enum { MaxSiblings = 4 };
 
+typedef struct {
+  Roots reads, writes; // Each root once.
+} Effects;
+
 // `step` runs if `condition` holds, and else `fallback` does.
 typedef struct {
   GraphStep step;
   Stage *stage; // Null unless the step is a call that could be merged.
   const char *condition;
   GraphSteps fallback;
+  // Which of the module's calls it was made from, and under what guards. This
+  // tells it from other merges, whose names depend on the order of trying.
+  const char *recipe;
+  Effects effects; // Of the step and of the fallback.
 } Node;
 typedef VEC(Node) Nodes;
 
@@ -41,49 +49,68 @@ typedef struct {
   Arena *arena;
   const Graph *graph;
   bool ignoresCost;
-  Map *formals; // By callee.
+  Map callees;     // By name.
+  Map lastNumbers; // By the stem of merged kernels' names.
+  int callCount;
 } Fusion;
 
 //===--- What steps read and write ----------------------------------------===//
 
 typedef struct {
-  Roots reads, writes;
-} Effects;
+  MlirOperation kernel;
+  Formals formals;
+  bool reachesAnything;
+} Callee;
 
-static Formals calleeFormals(const Fusion *f, const GraphStep *call) {
-  const void *key = stringAttr(f->pass->context, call->callee).ptr;
-  Formals *formals = mapGet(f->formals, key);
-  if (!formals) {
-    mapSet(f->formals, key, formals = ARENA_NEW(f->arena, Formals));
-    readFormals(
-        f->arena,
-        getAttr(findKernel(f->pass->module, call->callee), "tile.kernel"),
-        formals);
-  }
-  return *formals;
+static const void *keyOf(const Fusion *f, const char *name) {
+  return stringAttr(f->pass->context, name).ptr;
 }
 
-static void addEffects(const Fusion *f, const GraphStep *step, Effects *all) {
-  FOR_EACH (inner, step->then)
-    addEffects(f, inner, all);
-  FOR_EACH (inner, step->otherwise)
-    addEffects(f, inner, all);
-  Formals formals = step->callee ? calleeFormals(f, step) : (Formals){0};
-  for (intptr_t i = 0; i < formals.count && i < step->arguments.count; i++) {
-    const char *root = step->arguments.at[i].window.root;
-    if (root && formals.at[i].isRead)
-      VEC_PUSH(f->arena, all->reads, root);
-    if (root && formals.at[i].isWritten)
-      VEC_PUSH(f->arena, all->writes, root);
+static void addCallee(Fusion *f, MlirOperation kernel) {
+  MlirAttribute interface = getAttr(kernel, "tile.kernel");
+  Callee *callee = ARENA_NEW(f->arena, Callee);
+  *callee = (Callee){kernel, {0}, reachesAnything(f->arena, kernel)};
+  if (readFormals(f->arena, interface, &callee->formals))
+    mapSet(&f->callees, keyOf(f, interfaceName(interface)), callee);
+}
+
+static const Callee *calleeNamed(const Fusion *f, const char *name) {
+  return mapGet(&f->callees, keyOf(f, name));
+}
+
+static void addEffect(const Fusion *f, Effects *all, const char *root,
+                      bool isRead, bool isWritten) {
+  if (root && isRead && !hasRoot(all->reads, root))
+    VEC_PUSH(f->arena, all->reads, root);
+  if (root && isWritten && !hasRoot(all->writes, root))
+    VEC_PUSH(f->arena, all->writes, root);
+}
+
+static void addEffects(const Fusion *f, GraphSteps steps, Effects *all) {
+  FOR_EACH (step, steps) {
+    addEffects(f, step->then, all);
+    addEffects(f, step->otherwise, all);
+    if (step->kind != StepCall)
+      continue;
+    const Callee *callee = calleeNamed(f, step->callee);
+    for (intptr_t i = 0; i < step->arguments.count; i++)
+      addEffect(f, all, step->arguments.at[i].window.root,
+                callee->formals.at[i].isRead, callee->formals.at[i].isWritten);
+    if (!callee->reachesAnything)
+      continue;
+    FOR_EACH (formal, f->graph->formals)
+      if (formal->kind != PassedScalar)
+        addEffect(f, all, formal->name, true, true);
+    FOR_EACH (temporary, f->graph->temporaries)
+      addEffect(f, all, temporary->name, true, true);
   }
 }
 
-static Effects effectsOf(const Fusion *f, const Node *node) {
-  Effects effects = {0};
-  addEffects(f, &node->step, &effects);
-  FOR_EACH (step, node->fallback)
-    addEffects(f, step, &effects);
-  return effects;
+static void joinEffects(const Fusion *f, Effects *all, Effects more) {
+  FOR_EACH (root, more.reads)
+    addEffect(f, all, *root, true, false);
+  FOR_EACH (root, more.writes)
+    addEffect(f, all, *root, false, true);
 }
 
 static bool overlap(const Graph *graph, Roots a, Roots b) {
@@ -97,9 +124,9 @@ static bool overlap(const Graph *graph, Roots a, Roots b) {
 // Whether the node could change places with each from `first` up to `end`.
 static bool canPass(const Fusion *f, const Node *node, const Node *first,
                     const Node *end) {
-  Effects own = effectsOf(f, node);
+  Effects own = node->effects;
   for (; first < end; first++) {
-    Effects other = effectsOf(f, first);
+    Effects other = first->effects;
     if (overlap(f->graph, own.writes, other.reads) ||
         overlap(f->graph, own.writes, other.writes) ||
         overlap(f->graph, own.reads, other.writes))
@@ -112,24 +139,31 @@ static bool canPass(const Fusion *f, const Node *node, const Node *first,
 static Roots readAfter(const Fusion *f, Nodes nodes, const Node *producer,
                        const Node *consumer, Roots outside) {
   Effects effects = {0};
-  FOR_EACH (root, outside)
-    VEC_PUSH(f->arena, effects.reads, *root);
-  FOR_EACH (node, nodes) {
-    if (node <= producer || node == consumer)
-      continue;
-    addEffects(f, &node->step, &effects);
-    FOR_EACH (step, node->fallback)
-      addEffects(f, step, &effects);
-  }
+  joinEffects(f, &effects, (Effects){outside});
+  FOR_EACH (node, nodes)
+    if (node > producer && node != consumer)
+      joinEffects(f, &effects, (Effects){node->effects.reads});
   return effects.reads;
 }
 
-static bool feeds(const Fusion *f, const Node *producer, const Node *consumer) {
-  return overlap(NULL, effectsOf(f, producer).writes,
-                 effectsOf(f, consumer).reads);
+static bool feeds(const Node *producer, const Node *consumer) {
+  return overlap(NULL, producer->effects.writes, consumer->effects.reads);
 }
 
 //===--- Nodes ------------------------------------------------------------===//
+
+static Node makeNode(Fusion *f, GraphStep *step) {
+  Node node = {*step, .condition = "1"};
+  addEffects(f, (GraphSteps){step, 1}, &node.effects);
+  if (step->kind != StepCall)
+    return node;
+  const Callee *callee = calleeNamed(f, step->callee);
+  node.recipe = arenaFormat(f->arena, "%d", ++f->callCount);
+  if (!callee->reachesAnything)
+    node.stage = analyzeStage(f->arena, callee->kernel, callee->formals,
+                              step->arguments);
+  return node;
+}
 
 static void addNode(const Fusion *f, GraphSteps *steps, const Node *node) {
   GraphStep branch = {StepIf, node->condition, .otherwise = node->fallback};
@@ -155,26 +189,31 @@ static const char *stemOf(const Fusion *f, const Stage *stage) {
                                                       : strlen(name));
 }
 
-static GraphStep nameMerged(const Fusion *f, const char *first,
-                            const char *second, const Stage *stage) {
-  const char *name;
-  int number = 1;
+// Makes the node's step a call of its stage's kernel.
+static void nameMerged(Fusion *f, const char *first, const char *second,
+                       Node *node) {
+  const char *stem = arenaFormat(f->arena, "%.*s_%.*s", LongestName, first,
+                                 LongestName, second),
+             *name;
+  intptr_t number = (intptr_t)mapGet(&f->lastNumbers, keyOf(f, stem));
   do
-    name = arenaFormat(f->arena, "%.*s_%.*s_%d", LongestName, first,
-                       LongestName, second, number++);
-  while (findKernel(f->pass->module, name).ptr);
-  renameKernel(f->arena, stage->kernel, name);
-  setUnitAttr(stage->kernel, "tile.private");
-  setUnitAttr(stage->kernel, "tile.fused");
-  removeAttr(stage->kernel, "tile.plain");
-  removeAttr(stage->kernel, "tile.remarks");
-
-  return (GraphStep){StepCall, .callee = name, .arguments = stage->arguments};
+    name = arenaFormat(f->arena, "%s_%td", stem, ++number);
+  while (calleeNamed(f, name));
+  mapSet(&f->lastNumbers, keyOf(f, stem), (void *)number);
+  MlirOperation kernel = node->stage->kernel;
+  renameKernel(f->arena, kernel, name);
+  setUnitAttr(kernel, "tile.private");
+  setStringAttr(kernel, "tile.fused", node->recipe);
+  removeAttr(kernel, "tile.plain");
+  removeAttr(kernel, "tile.remarks");
+  addCallee(f, kernel);
+  node->step = (GraphStep){StepCall, .callee = name,
+                           .arguments = node->stage->arguments};
 }
 
-// The result's step is no call if they cannot be merged, or should never be.
-static Node tryMerge(const Fusion *f, const Node *producer,
-                     const Node *consumer, Roots needed, MergeKind kind) {
+// The result has no stage if they cannot be merged, or should never be.
+static Node tryMerge(Fusion *f, const Node *producer, const Node *consumer,
+                     Roots needed, MergeKind kind) {
   static const char *const forms[] = {[AfterStores] = "fusion into %s",
                                       [AtLoads] = "fusion of %s",
                                       [AtEachLoad] = "recomputing of %s"};
@@ -183,13 +222,17 @@ static Node tryMerge(const Fusion *f, const Node *producer,
   Merged merged = merge(&request);
   if (merged.stage) {
     Node node = {
-        nameMerged(f, stemOf(f, producer->stage), stemOf(f, consumer->stage),
-                   merged.stage),
-        merged.stage,
+        .stage = merged.stage,
         conjoin(f->arena,
                 conjoin(f->arena, producer->condition, consumer->condition),
                 conjoin(f->arena, merged.guard,
-                        f->ignoresCost ? "1" : merged.pays))};
+                        f->ignoresCost ? "1" : merged.pays)),
+        .recipe = arenaFormat(f->arena, "(%s %s if %s)", producer->recipe,
+                              consumer->recipe, merged.guard)};
+    nameMerged(f, stemOf(f, producer->stage), stemOf(f, consumer->stage),
+               &node);
+    joinEffects(f, &node.effects, producer->effects);
+    joinEffects(f, &node.effects, consumer->effects);
     if (node.condition && !sameFormula(node.condition, "0"))
       return node;
     merged.obstacle = "it would not pay";
@@ -202,9 +245,9 @@ static Node tryMerge(const Fusion *f, const Node *producer,
 
 //===--- The kinds of merging ---------------------------------------------===//
 
-static bool mergePair(const Fusion *f, Nodes *nodes, Node *producer,
-                      Node *consumer, Roots outside) {
-  if (!producer->stage || !feeds(f, producer, consumer))
+static bool mergePair(Fusion *f, Nodes *nodes, Node *producer, Node *consumer,
+                      Roots outside) {
+  if (!producer->stage || !feeds(producer, consumer))
     return false;
   bool sinks = canPass(f, producer, producer + 1, consumer);
   if (!sinks && !canPass(f, consumer, producer + 1, consumer))
@@ -223,7 +266,7 @@ static bool mergePair(const Fusion *f, Nodes *nodes, Node *producer,
   return true;
 }
 
-static void mergeNeighbours(const Fusion *f, Nodes *nodes, Roots outside) {
+static void mergeNeighbours(Fusion *f, Nodes *nodes, Roots outside) {
   for (intptr_t j = 1; j < nodes->count; j++)
     for (intptr_t i = j - 1; nodes->at[j].stage && i >= 0 && i >= j - Reach;
          i--)
@@ -250,9 +293,9 @@ static const char *areIndependent(const Fusion *f, Effects a, Effects b) {
 }
 
 // Merges `first` with the calls of the same kernel that follow it.
-static void joinSiblings(const Fusion *f, Nodes *nodes, Node *first) {
+static void joinSiblings(Fusion *f, Nodes *nodes, Node *first) {
   Stages stages = {0};
-  Node merged = {.condition = "1"};
+  Node merged = {.condition = "1", .recipe = ""};
   for (Node *node = first;
        node < nodes->at + nodes->count && node->stage &&
        stages.count < MaxSiblings && areSiblings(first->stage, node->stage);
@@ -260,20 +303,21 @@ static void joinSiblings(const Fusion *f, Nodes *nodes, Node *first) {
     const char *condition =
         conjoin(f->arena, merged.condition, node->condition);
     for (const Node *other = first; other < node; other++)
-      condition =
-          conjoin(f->arena, condition,
-                  areIndependent(f, effectsOf(f, other), effectsOf(f, node)));
+      condition = conjoin(f->arena, condition,
+                          areIndependent(f, other->effects, node->effects));
     if (!condition || sameFormula(condition, "0"))
       break;
     merged.condition = condition;
+    merged.recipe =
+        arenaFormat(f->arena, "%s[%s]", merged.recipe, node->recipe);
+    joinEffects(f, &merged.effects, node->effects);
     VEC_PUSH(f->arena, stages, node->stage);
     addNode(f, &merged.fallback, node);
   }
   if (stages.count < 2 || !(merged.stage = mergeSiblings(stages)))
     return;
-  merged.step =
-      nameMerged(f, stemOf(f, first->stage),
-                 arenaFormat(f->arena, "x%d", (int)stages.count), merged.stage);
+  nameMerged(f, stemOf(f, first->stage),
+             arenaFormat(f->arena, "x%d", (int)stages.count), &merged);
   if (!f->ignoresCost)
     merged.condition = conjoin(f->arena, merged.condition,
                                siblingsPayoff(f->graph, merged.stage));
@@ -286,14 +330,13 @@ static void joinSiblings(const Fusion *f, Nodes *nodes, Node *first) {
 }
 
 // Either every reader computes the producer's values for itself, or none does.
-static void recompute(const Fusion *f, Nodes nodes, Node *producer,
-                      Roots outside) {
-  Effects effects = effectsOf(f, producer);
+static void recompute(Fusion *f, Nodes nodes, Node *producer, Roots outside) {
+  Effects effects = producer->effects;
   Node *merged = ARENA_ARRAY(f->arena, Node, nodes.count);
   const char *condition = "1", *isIntact = "1";
   bool hasReader = false;
   for (Node *node = producer + 1; node < nodes.at + nodes.count; node++) {
-    if (feeds(f, producer, node)) {
+    if (feeds(producer, node)) {
       Roots later = readAfter(f, nodes, node, NULL, outside), needed = {0};
       FOR_EACH (root, later)
         if (!hasRoot(effects.writes, *root) || hasRoot(outside, *root))
@@ -307,7 +350,7 @@ static void recompute(const Fusion *f, Nodes nodes, Node *producer,
                           own->condition);
       hasReader = true;
     }
-    Roots writes = effectsOf(f, node).writes;
+    Roots writes = node->effects.writes;
     isIntact = conjoin(f->arena, isIntact,
                        conjoin(f->arena, areApart(f, writes, effects.reads),
                                areApart(f, writes, effects.writes)));
@@ -322,21 +365,12 @@ static void recompute(const Fusion *f, Nodes nodes, Node *producer,
     if (own->stage)
       VEC_PUSH(f->arena, branch.then, own->step);
     addNode(f, &branch.otherwise, node);
-    *node = (Node){branch, .condition = "1"};
+    *node = makeNode(f, &branch);
   }
 }
 
-static Node makeNode(const Fusion *f, const GraphStep *step) {
-  Node node = {*step, .condition = "1"};
-  if (step->kind == StepCall)
-    node.stage =
-        analyzeStage(f->arena, findKernel(f->pass->module, step->callee),
-                     calleeFormals(f, step), step->arguments);
-  return node;
-}
-
 // `outside` is what the steps after these read.
-static GraphSteps fuseSteps(const Fusion *f, GraphSteps steps, Roots outside) {
+static GraphSteps fuseSteps(Fusion *f, GraphSteps steps, Roots outside) {
   // Checks go first, where no merge can leave them behind a call.
   GraphSteps result = {0};
   Nodes nodes = {0};
@@ -373,13 +407,14 @@ static GraphSteps fuseSteps(const Fusion *f, GraphSteps steps, Roots outside) {
 //===--- The module -------------------------------------------------------===//
 
 static bool isTwin(Arena *arena, MlirOperation a, MlirOperation b) {
-  if (!hasAttr(a, "tile.fused") || !hasAttr(b, "tile.fused") ||
+  if (!getStringAttr(a, "tile.fused") || !getStringAttr(b, "tile.fused") ||
       getAttr(a, "tile.form").ptr != getAttr(b, "tile.form").ptr)
     return false;
   const char *name = interfaceName(getAttr(b, "tile.kernel"));
   MlirOperation copy = mlirOperationClone(a), other = mlirOperationClone(b);
   Text texts[2] = {0};
   renameKernel(arena, copy, name);
+  setAttr(copy, "tile.fused", getAttr(other, "tile.fused"));
   mlirOperationPrint(copy, appendToText, &texts[0]);
   mlirOperationPrint(other, appendToText, &texts[1]);
   mlirOperationDestroy(copy);
@@ -388,38 +423,52 @@ static bool isTwin(Arena *arena, MlirOperation a, MlirOperation b) {
   return !strcmp(first, textToArena(&texts[1], arena));
 }
 
-// Has calls share kernels where they can, and lists those that are called.
-static void settleCalls(Pass *pass, GraphSteps steps, Ops *called) {
-  FOR_EACH (step, steps) {
-    settleCalls(pass, step->then, called);
-    settleCalls(pass, step->otherwise, called);
-    if (step->kind != StepCall)
+// The kernel that makes the call: one of `called` if that is the same.
+static MlirOperation settleCall(const Fusion *f, const char *name,
+                                Ops *called) {
+  MlirOperation kernel = calleeNamed(f, name)->kernel;
+  const char *plain = getStringAttr(kernel, "tile.plain");
+  if (plain && calleeNamed(f, plain))
+    kernel = calleeNamed(f, plain)->kernel;
+  FOR_EACH (other, *called) {
+    if (sameOp(kernel, *other))
+      return kernel;
+    if (!isTwin(f->arena, kernel, *other))
       continue;
-    MlirOperation kernel = findKernel(pass->module, step->callee);
-    const char *plain = getStringAttr(kernel, "tile.plain");
-    if (plain && findKernel(pass->module, plain).ptr)
-      kernel = findKernel(pass->module, plain);
-    bool isNew = true;
-    FOR_EACH (other, *called) {
-      if (isNew &&
-          (sameOp(kernel, *other) || isTwin(pass->arena, kernel, *other))) {
-        kernel = *other;
-        isNew = false;
-      }
-    }
-    step->callee = interfaceName(getAttr(kernel, "tile.kernel"));
-    if (isNew)
-      VEC_PUSH(pass->arena, *called, kernel);
+    setStringAttr(*other, "tile.fused",
+                  arenaFormat(f->arena, "%s, %s",
+                              getStringAttr(*other, "tile.fused"),
+                              getStringAttr(kernel, "tile.fused")));
+    return *other;
+  }
+  VEC_PUSH(f->arena, *called, kernel);
+  return kernel;
+}
+
+static void settleCalls(const Fusion *f, GraphSteps steps, Ops *called) {
+  FOR_EACH (step, steps) {
+    settleCalls(f, step->then, called);
+    settleCalls(f, step->otherwise, called);
+    if (step->kind == StepCall)
+      step->callee = interfaceName(
+          getAttr(settleCall(f, step->callee, called), "tile.kernel"));
   }
 }
 
-static bool checkCalls(MlirOperation module, GraphSteps steps) {
+static bool checkCalls(const Fusion *f, GraphSteps steps) {
   FOR_EACH (step, steps) {
-    if (step->callee && !findKernel(module, step->callee).ptr)
-      return opError(module, "a graph calls '%s', which is no kernel",
-                     step->callee);
-    if (!checkCalls(module, step->then) || !checkCalls(module, step->otherwise))
+    if (!checkCalls(f, step->then) || !checkCalls(f, step->otherwise))
       return false;
+    if (step->kind != StepCall)
+      continue;
+    const Callee *callee = calleeNamed(f, step->callee);
+    if (!callee)
+      return opError(f->pass->module, "a graph calls '%s', which is no kernel",
+                     step->callee);
+    if (callee->formals.count != step->arguments.count)
+      return opError(
+          f->pass->module, "'%s' takes %td arguments, but a graph gives it %td",
+          step->callee, callee->formals.count, step->arguments.count);
   }
   return true;
 }
@@ -445,13 +494,18 @@ bool fuseGraphs(Pass *pass, MlirOperation module) {
   const char *stage = getStringAttr(module, "tile.stage");
   if (stage && strcmp(stage, "tile-fuse") != 0)
     return opError(module, "run --tile-fuse before the other passes");
-  FOR_EACH (graph, graphs)
-    if (!checkCalls(module, graph->steps))
-      return false;
   int64_t mode =
       attrInt(dictionaryEntry(getAttr(module, "tile.switches"), "fuse"),
               FuseWherePaying);
+  Fusion f = {pass,
+              pass->arena,
+              .ignoresCost = mode == FuseAlways,
+              {pass->arena},
+              {pass->arena}};
   FOR_EACH_OP (kernel, blockOf(module, 0)) {
+    if (opKind(kernel) != OpFunc)
+      continue;
+    addCallee(&f, kernel);
     if (!isPrivate(kernel) || mode == FuseNever)
       continue;
     findBlocks(pass->arena, kernel);
@@ -459,14 +513,16 @@ bool fuseGraphs(Pass *pass, MlirOperation module) {
                            "cse,loop-invariant-code-motion"))
       return false;
   }
+  FOR_EACH (graph, graphs)
+    if (!checkCalls(&f, graph->steps))
+      return false;
   Ops called = {0};
   removeAttr(module, "tile.graphs");
   FOR_EACH (graph, graphs) {
-    Fusion fusion = {pass, pass->arena, graph, mode == FuseAlways,
-                     &(Map){pass->arena}};
+    f.graph = graph;
     if (mode != FuseNever)
-      graph->steps = fuseSteps(&fusion, graph->steps, (Roots){0});
-    settleCalls(pass, graph->steps, &called);
+      graph->steps = fuseSteps(&f, graph->steps, (Roots){0});
+    settleCalls(&f, graph->steps, &called);
     appendGraph(pass->arena, module, graph);
   }
   eraseUncalled(module, called);

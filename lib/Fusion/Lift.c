@@ -175,7 +175,7 @@ static bool liftValue(Lifted *lifted, MlirOperation op, LiftedValue *value) {
   case OpConstant:
     return !isTile(typeOf(resultOf(op)));
   case OpDim:
-    return true;
+    return isViewParameter(operandOf(op, 0));
   case OpArange:
     return setOwnIndex(lifted, value, resultOf(op), 0, &value->coordinate) &&
            value->coordinate != NoIndex;

@@ -19,11 +19,6 @@ bool hasRoot(Roots roots, const char *root) {
   return false;
 }
 
-static bool obstruct(Merger *m, const char *obstacle) {
-  m->retiling.obstacle = m->retiling.obstacle ? m->retiling.obstacle : obstacle;
-  return false;
-}
-
 static Stage *analyzeMerged(Merger *m) {
   return analyzeStage(m->arena, m->signature.kernel, m->signature.formals,
                       m->signature.arguments);
@@ -46,7 +41,8 @@ static bool keepApart(Merger *m, const char *a, const char *b) {
   m->guard = conjoin(m->arena, m->guard,
                      apartCondition(m->arena, m->request->graph, a, b));
   return (m->guard && !sameFormula(m->guard, "0")) ||
-         obstruct(m, "a program would touch what another one writes");
+         obstruct(&m->retiling,
+                  "a program would touch what another one writes");
 }
 
 //===--- The consumer after the producer's stores -------------------------===//
@@ -62,7 +58,8 @@ static bool addConsumer(Merger *m) {
         own = load;
       }
   if (!pivot)
-    return obstruct(m, "they do not write and read one view block by block");
+    return obstruct(&m->retiling,
+                    "they do not write and read one view block by block");
   Builder b =
       builderBefore(mlirBlockGetTerminator(mlirOperationGetBlock(pivot->op)));
   bool *isKept = ARENA_ARRAY(m->arena, bool, guest->stage->touches.count);
@@ -119,7 +116,7 @@ static void forwardStores(Merger *m) {
     hasForwarded = true;
   }
   if (!hasForwarded)
-    obstruct(m, "no value would stay in registers");
+    obstruct(&m->retiling, "no value would stay in registers");
 }
 
 //===--- The producer at the consumer's loads -----------------------------===//
@@ -133,22 +130,26 @@ static const Touch *writerOf(const Stage *guest, const char *root) {
   return last;
 }
 
-// A store that is left out must not be one that the guest reads back.
+// Stores may be left out, and with them the checks of their hazards. So none
+// may be read back, nor meet another iteration's access.
 static bool chooseStores(Merger *m, bool *isKept) {
   const Stage *guest = m->retiling.guest->stage;
   bool keepsAny = false;
   FOR_EACH (store, guest->touches) {
+    if (!store->isWrite)
+      continue;
     const char *root = windowOf(guest, store)->root;
-    bool *keeps = &isKept[store - guest->touches.at];
-    *keeps = store->isWrite && isNeeded(m, root);
-    keepsAny |= *keeps;
+    keepsAny |= isKept[store - guest->touches.at] = isNeeded(m, root);
     bool repeats = enclosingOp(store->op, OpFor).ptr;
-    FOR_EACH (load, guest->touches)
-      if (store->isWrite && !load->isWrite &&
-          sameFormula(windowOf(guest, load)->root, root) &&
-          (load > store || (repeats && !(load->parameter == store->parameter &&
-                                         isSamePlace(guest, load, store)))))
-        obstruct(m, "it reads back what it writes");
+    FOR_EACH (other, guest->touches) {
+      if (!sameFormula(windowOf(guest, other)->root, root))
+        continue;
+      if (!other->isWrite && other > store)
+        obstruct(&m->retiling, "it reads back what it writes");
+      if (repeats && !(other->parameter == store->parameter &&
+                       isSamePlace(guest, other, store)))
+        obstruct(&m->retiling, "one iteration touches what another writes");
+    }
   }
   return keepsAny;
 }
@@ -198,7 +199,7 @@ static bool addProducer(Merger *m) {
   bool *isKept = ARENA_ARRAY(m->arena, bool, guest->stage->touches.count);
   bool storesRemain = chooseStores(m, isKept);
   if (storesRemain && m->request->kind == AtEachLoad)
-    return obstruct(m, "what it writes is needed in memory as well");
+    return obstruct(&m->retiling, "what it writes is needed in memory as well");
   // The last load makes the stores, so that no earlier one can see them.
   const Touch *last = NULL;
   FOR_EACH (load, m->host->touches) {
@@ -207,9 +208,10 @@ static bool addProducer(Merger *m) {
     if (!store || opKind(load->op) == OpStore)
       continue;
     if (load->isWrite || !load->isBlock || !sharesView(guest, store, window))
-      return obstruct(m, "they do not write and read one view in blocks");
+      return obstruct(&m->retiling,
+                      "they do not write and read one view in blocks");
     if (m->request->kind == AtLoads && !isPartition(m->host, load))
-      return obstruct(m, "several programs read the same elements");
+      return obstruct(&m->retiling, "several programs read the same elements");
     checkNotRewritten(m, store, load);
     last = load;
   }
@@ -220,7 +222,8 @@ static bool addProducer(Merger *m) {
                      load == last && storesRemain ? isKept : NULL))
       return false;
   }
-  return last || obstruct(m, "it loads nothing that the other stores");
+  return last ||
+         obstruct(&m->retiling, "it loads nothing that the other stores");
 }
 
 //===--- Checking and tidying ---------------------------------------------===//
@@ -314,7 +317,7 @@ static Stage *buildMerged(Merger *m, Ops *added) {
   if (m->signature.formals.count <= MaxMergedParameters &&
       nestedOps(m->arena, kernel).count <= MaxMergedOps)
     return analyzeMerged(m);
-  obstruct(m, "the kernel would be too large");
+  obstruct(&m->retiling, "the kernel would be too large");
   return NULL;
 }
 
@@ -322,9 +325,8 @@ Merged merge(const MergeRequest *request) {
   bool isConsumer = request->kind == AfterStores;
   const Stage *host = isConsumer ? request->producer : request->consumer;
   Merged merged = {0};
-  const Lifted *guest =
-      lift((Stage *)(isConsumer ? request->consumer : request->producer),
-           &merged.obstacle);
+  const Lifted *guest = lift(isConsumer ? request->consumer : request->producer,
+                             &merged.obstacle);
   if (!guest)
     return merged;
   Arena *arena = host->arena;

@@ -12,15 +12,14 @@ typedef VEC(const char *) Roots;
 typedef VEC(Stage *) Stages;
 
 typedef enum {
-  AfterStores, // The consumer is computed on the tiles that the producer
-               // stores.
+  AfterStores, // The consumer is computed on the tiles that the other stores.
   AtLoads,     // The producer is computed, once, on those that the other loads.
   AtEachLoad   // The same, however often its programs load an element.
 } MergeKind;
 
 typedef struct {
   const Graph *graph;
-  const Stage *producer, *consumer;
+  Stage *producer, *consumer;
   Roots needed; // The temporaries that other calls go on to read.
   MergeKind kind;
 } MergeRequest;

@@ -34,11 +34,10 @@ static const char *bytesOf(Stage *stage, MlirOperation access) {
 }
 
 // That one program moves.
-static const char *programBytes(const Stage *stage) {
+static const char *programBytes(Stage *stage) {
   const char *bytes = "0";
   FOR_EACH (touch, stage->touches) {
-    const char *own =
-        touch->isBlock ? bytesOf((Stage *)stage, touch->op) : NULL;
+    const char *own = touch->isBlock ? bytesOf(stage, touch->op) : NULL;
     bytes = own ? formula(stage->arena, "%s + %s", bytes, own) : bytes;
   }
   return bytes;
@@ -59,8 +58,7 @@ static const char *guestClocks(const Stage *guest) {
 }
 
 // Only a host of few, long programs can be slower for it.
-static const char *payoffOnce(const Stage *host, const Stage *guest,
-                              const Stage *merged) {
+static const char *payoffOnce(Stage *host, const Stage *guest, Stage *merged) {
   Arena *arena = merged->arena;
   const char *added =
       formula(arena, "%s - %s", programBytes(merged), programBytes(host));
@@ -122,7 +120,7 @@ const char *siblingsPayoff(const Graph *graph, const Stage *merged) {
 
 const char *payoffCondition(const MergeRequest *request, Stage *merged,
                             Ops added, int64_t work) {
-  const Stage *producer = request->producer, *consumer = request->consumer;
+  Stage *producer = request->producer, *consumer = request->consumer;
   return unlessHopeless(merged->arena, request->graph,
                         request->kind == AtEachLoad
                             ? payoffRepeated(producer, merged, added, work)

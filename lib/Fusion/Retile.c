@@ -35,9 +35,9 @@ struct Frame {
 static Arena *arenaOf(const Frame *f) { return f->retiling->signature->arena; }
 static Stage *guestOf(const Frame *f) { return f->retiling->guest->stage; }
 
-static void obstruct(Frame *f, const char *obstacle) {
-  f->retiling->obstacle =
-      f->retiling->obstacle ? f->retiling->obstacle : obstacle;
+bool obstruct(Retiling *retiling, const char *obstacle) {
+  retiling->obstacle = retiling->obstacle ? retiling->obstacle : obstacle;
+  return false;
 }
 
 //===--- Shapes -----------------------------------------------------------===//
@@ -50,7 +50,7 @@ static AxisSet axesFor(const Frame *f, IndexSet indices) {
 }
 
 static int placeAmong(AxisSet axes, AxisSet axis) {
-  return __builtin_popcount(axes & (axis - 1));
+  return countBits(axes & (axis - 1));
 }
 
 // Axes outside `kept` have length 1.
@@ -144,7 +144,7 @@ static void checkRuns(Frame *f, MlirOperation op, const Access *made) {
           after = to < 0 ? 1 : shapeOf(made->type).dim[to];
   if (isTile(made->type) && after != DYNAMIC_SIZE && after < LeastRun &&
       (before == DYNAMIC_SIZE || before > after))
-    obstruct(f, "its accesses would no longer be to neighbours");
+    obstruct(f->retiling, "its accesses would no longer be to neighbours");
 }
 
 static MlirOperation buildAccess(Frame *f, MlirOperation op) {
@@ -210,7 +210,8 @@ static MlirValue buildReductionLoop(Frame *f, MlirOperation op, int index) {
   MlirType type = typeFor(f, kept, kept, typeOf(resultOf(op)), NULL);
   if (!f->retiling->mayLoop || dynamicAxisCount(shapeOf(type)) ||
       f->shape.rank == MaxRank) {
-    obstruct(f, "it reduces an axis of which a program has only a part");
+    obstruct(f->retiling,
+             "it reduces an axis of which a program has only a part");
     return spread(f, buildZero(&f->b, elementType(type)), 0, kept);
   }
 
@@ -343,7 +344,7 @@ static void placeOwnIndices(Frame *f) {
       continue;
     if (i < GridIndices || axis == MaxRank) {
       if (index->extent)
-        obstruct(f, "several of its programs take the same elements");
+        obstruct(f->retiling, "several of its programs take the same elements");
       continue;
     }
     f->at[i] = (Placement){true, true, NO_VALUE, 1u << f->shape.rank++};
@@ -385,7 +386,7 @@ Frame *placeGuest(Retiling *retiling, const Touch *own, const Stage *host,
           true, takesWholeAxis(host, hosts, axis),
           isZero(start) ? NO_VALUE : start, *step < 0 ? 0 : 1u << *step};
     else if (*step >= 0)
-      obstruct(f, "it has no index for an axis of the other's tile");
+      obstruct(f->retiling, "it has no index for an axis of the other's tile");
   }
   for (int i = 0; f->reshaped && i < MaxIndices; i++)
     f->at[i] = (Placement){true, .axes = (1u << f->shape.rank) - 1};
@@ -403,7 +404,7 @@ void buildGuest(Frame *f, const bool *isKept) {
       continue;
     for (int i = 0; i < guest->indexCount && !f->reshaped; i++)
       if (f->at[i].isPlaced && !f->at[i].isWhole && !(access->depends >> i & 1))
-        obstruct(f, "several programs would make one of its stores");
+        obstruct(f->retiling, "several programs would make one of its stores");
     buildAccess(f, touch->op);
   }
 }
@@ -436,13 +437,13 @@ void hoistFrom(Frame *f, MlirOperation loop) {
 //===--- Edges ------------------------------------------------------------===//
 
 // Null if every program's block is known to lie inside the view's axis.
-static MlirValue buildInside(Frame *f, Signature *signature, const Stage *stage,
+static MlirValue buildInside(Frame *f, Signature *signature, Stage *stage,
                              const Touch *load, int axis) {
   const char *size = windowOf(stage, load)->size[axis];
   // A program's run of blocks may end past the view.
-  bool isPartitioned = isPartition((Stage *)stage, load) &&
-                       !(mentions(load->start[axis], "$p", true) &&
-                         mentions(load->start[axis], "$i", true));
+  bool isPartitioned =
+      isPartition(stage, load) && !(mentions(load->start[axis], "$p", true) &&
+                                    mentions(load->start[axis], "$i", true));
   if (takesWholeAxis(stage, load, axis) ||
       (isPartitioned &&
        sameFormula(formula(stage->arena, "%s %% %s", size, load->length[axis]),
@@ -458,7 +459,7 @@ static MlirValue buildInside(Frame *f, Signature *signature, const Stage *stage,
                 (1u << f->shape.rank) - 1);
 }
 
-MlirValue buildPadded(Signature *signature, Builder *b, const Stage *stage,
+MlirValue buildPadded(Signature *signature, Builder *b, Stage *stage,
                       const Touch *load, MlirValue value) {
   Retiling retiling = {.signature = signature};
   Access access = accessOf(load->op);

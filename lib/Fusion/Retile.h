@@ -13,8 +13,10 @@ typedef struct {
   Map origins;          // From each access that is made to the guest's touch.
   const char *obstacle; // Once it is set, what is built is of no use.
   bool mayLoop;         // Whether a reduction may get a loop of its own.
-
 } Retiling;
+
+// The first obstacle is kept. Returns false.
+bool obstruct(Retiling *retiling, const char *obstacle);
 
 // Whether the two calls see one piece of memory alike, or the guest could.
 bool sharesView(const Lifted *guest, const Touch *own, const Window *hosts);
@@ -31,7 +33,7 @@ MlirValue buildStored(Frame *frame, const Touch *own, MlirValue like);
 void hoistFrom(Frame *frame, MlirOperation loop);
 
 // `value` where the load is inside its view and its mask, and else its padding.
-MlirValue buildPadded(Signature *signature, Builder *b, const Stage *stage,
+MlirValue buildPadded(Signature *signature, Builder *b, Stage *stage,
                       const Touch *load, MlirValue value);
 
 #endif

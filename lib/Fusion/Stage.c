@@ -210,6 +210,11 @@ static void addTouches(Stage *stage, MlirOperation op) {
   }
 }
 
+bool reachesAnything(Arena *arena, MlirOperation kernel) {
+  return nestedOpsOfKind(arena, kernel, OpPointer).count ||
+         nestedOpsOfKind(arena, kernel, OpVolatileAsm).count;
+}
+
 Stage *analyzeStage(Arena *arena, MlirOperation kernel, Formals formals,
                     CallArguments arguments) {
   MlirBlock body = blockOf(kernel, 0);
@@ -335,7 +340,6 @@ static bool takeCounter(Stage *stage, const Touch *touch, int axis,
 }
 
 bool isPartition(Stage *stage, const Touch *touch) {
-
   if (!touch->isBlock || accessOf(touch->op).mask.ptr)
     return false;
   Counters counters = {0};

@@ -36,7 +36,9 @@ typedef struct {
 // Blocks.c. Rewrites as blocks the accesses that are written with index tiles.
 void findBlocks(Arena *arena, MlirOperation kernel);
 
-// Null if the arguments do not suit the kernel.
+// Whether it may touch memory that none of its parameters names.
+bool reachesAnything(Arena *arena, MlirOperation kernel);
+// Null if the arguments do not suit the kernel, or it has pointers.
 Stage *analyzeStage(Arena *arena, MlirOperation kernel, Formals formals,
                     CallArguments arguments);
 

@@ -80,7 +80,7 @@ intptr_t getIntsAttr(MlirOperation op, const char *name, int64_t *values,
   return count;
 }
 
-static intptr_t arrayLength(MlirAttribute array) {
+intptr_t arrayLength(MlirAttribute array) {
   return array.ptr && mlirAttributeIsAArray(array)
              ? mlirArrayAttrGetNumElements(array)
              : 0;

@@ -60,6 +60,12 @@ def graph(parameters, *lines):
     return f"{KERNELS}\n@graph\ndef g({parameters}):\n" + "".join(f"    {s}\n" for s in lines)
 
 
+def fuse(tilec, source):
+    """The fused graph, as a file that the interpreter runs."""
+    tilec("compile", tilec.file(source), *ALWAYS, "--pipeline=tile-fuse", "-o", "g.mlir")
+    return Path("g.mlir")
+
+
 def calls(result):
     return re.findall(r"(?m)^  call (\w+?)(?:_\d+)?,", result.stdout)
 
@@ -206,8 +212,7 @@ def once(x: f16[M, N], y: f16[M, N]):
     for _ in range(1):  # So it cannot be the guest.
         y[program_id(0), :] = 0 - row
 {source}"""
-    tilec("compile", tilec.file(source), *ALWAYS, "--pipeline", "tile-fuse", "-o", "g.mlir")
-    assert "tile.fused" in (tilec.folder / "g.mlir").read_text()
+    assert "tile.fused" in (tilec.folder / fuse(tilec, source)).read_text()
     x, blank = integers(rng, 3, 21), poisoned((3, 21), "f16")
     got = tilec.run(CPU, Path("g.mlir"), x=x, y=blank, z=z or blank, out=blank)["out"]
     assert_same(got, 0 - (np.tile(np.arange(21), (3, 1)) if z else x))
@@ -228,8 +233,7 @@ def once(x: f16[M, N], y: f16[M, N]):
 )
 def test_these_must_not_fuse(tilec, lines):
     source = graph("x: f16[N, N], y: f16[N, N]", "t = zeros_like(x)", *lines)
-    tilec("compile", tilec.file(source), *ALWAYS, "--pipeline", "tile-fuse", "-o", "g.mlir")
-    assert "tile.fused" not in (tilec.folder / "g.mlir").read_text()
+    assert "tile.fused" not in (tilec.folder / fuse(tilec, source)).read_text()
 
 
 def check_chain(chain, got):
@@ -240,8 +244,7 @@ def check_chain(chain, got):
 def test_random_chains_on_the_interpreter(tilec):
     merges = 0
     for chain in map(random_chain, range(150)):
-        tilec("compile", tilec.file(chain.source), *ALWAYS, "--pipeline=tile-fuse", "-o", "g.mlir")
-        merges += (tilec.folder / "g.mlir").read_text().count("tile.fused, tile.grid")
+        merges += (tilec.folder / fuse(tilec, chain.source)).read_text().count("tile.fused = ")
         check_chain(chain, tilec.run(CPU, Path("g.mlir"), **chain.arguments))
     assert merges >= 100
 
@@ -277,3 +280,101 @@ def g(x: f32[N]):
     result = tilec(*words)
     assert calls(result) == ["fill", "waves"]
     assert "warning: the graphs are left unfused" in result.stderr
+
+
+def test_a_later_iteration_overwrites_an_earlier_store(tilec, rng):
+    source = """
+@kernel(grid=(1,))
+def mirror(x: f16[N, N], y: f16[N, N]):
+    for i in range(N):
+        for j in range(N):
+            y[i, j] = x[i, j]
+            y[j, i] = 7
+
+@kernel(grid=(N,))
+def scan(x: f16[N, N], y: f16[N, N]):
+    y[program_id(0), :] = cumsum(x[program_id(0), :])
+"""
+    source += graph("x: f16[N, N], y: f16[N, N]", "t = empty_like(x)", "mirror(x, t)", "scan(t, y)")
+    x = integers(rng, 5, 5)
+    got = tilec.run(CPU, fuse(tilec, source), x=x, y=poisoned((5, 5), "f16"))["y"]
+    assert_same(got, np.where(np.tri(5, k=-1), x, 7).cumsum(1))
+
+
+def test_a_consumer_measures_a_smaller_view(tilec, rng):
+    source = """
+@kernel(grid=(M,))
+def measure(x: f16[M, N], ends: i32[1], y: f16[M, N]):
+    y[program_id(0), :] = x[program_id(0), :] + len(view(x[1 : ends[0]]))
+"""
+    parameters = "x: f16[M, N], ends: i32[1], y: f16[M, N]"
+    source += graph(parameters, "t = empty_like(x)", "add(x, x, t)", "measure(t, ends, y)")
+    x, y = integers(rng, 5, 9), poisoned((5, 9), "f16")
+    got = tilec.run(CPU, fuse(tilec, source), x=x, ends=np.int32([4]), y=y)["y"]
+    assert_same(got, 2 * x + 4)
+
+
+@HOPPER
+def test_no_call_moves_past_one_that_makes_a_pointer(run, rng):
+    source = """
+@kernel(grid=(1,))
+def note(p: ptr[f16], table: i64[1]):
+    table[0] = p.to(i64)
+
+@kernel(grid=(1,))
+def poke(table: i64[1]):
+    store(table[0].to(ptr[f16]), 100)
+"""
+    source += graph(
+        "x: f16[M, N], y: f16[M, N]",
+        "t, table = empty_like(x), empty(1, i64)",
+        "note(t, table)",
+        "add(x, x, t)",
+        "poke(table)",
+        "add(t, t, y)",
+    )
+    x = integers(rng, 3, 9)
+    t = 2 * x + 1
+    t[0, 0] = 100
+    assert_same(run(source, "--kernel=g", x=x, y=poisoned((3, 9), "f16"))["y"], 2 * t + 1)
+
+
+TUNED = """
+@kernel(grid=(cdiv(M, BM) * cdiv(N, BN),))
+def tuned(x: f16[M, K], w: f16[N, K], r: f16[M, N], y: f16[M, N],
+          S: const = 1, BM: const = 64, BN: const = tune(256, 32)):
+    m, n = program_id(0) // cdiv(N, BN) * BM, program_id(0) % cdiv(N, BN) * BN
+    acc = zeros((BM, BN))
+    for k in range(0, K, 64):
+        acc += x[m : m + BM, k : k + 64] @ w[n : n + BN, k : k + 64].T
+    y[m : m + BM, n : n + BN] = S * acc + max(r[m : m + BM, :], 1)[:, None]
+"""
+TUNED_PARAMETERS = "x: f16[M, 128], w: f16[256, 128], r: f16[M, 256], y: f16[M, 256]"
+
+
+def test_a_choice_that_needs_another_guard_is_left_out(tilec, rng):
+    source = TUNED + graph(
+        TUNED_PARAMETERS, "t = empty_like(y)", "tuned(x, w, r, t)", "add(t, t, y)"
+    )
+    x, w, r = integers(rng, 5, 128), integers(rng, 256, 128), integers(rng, 5, 256)
+    got = tilec.run(SIMULATORS[0], source, "--kernel=g", x=x, w=w, r=r, y="@r")
+    assert calls(got) == ["tuned_add"]
+    assert_same(got["r"], 2 * (x @ w.T + r.max(1, keepdims=True)) + 1)
+
+
+def test_a_choice_does_not_take_another_merge_of_its_name(tilec, rng):
+    source = TUNED + graph(
+        TUNED_PARAMETERS,
+        "t, u = empty_like(y), empty_like(y)",
+        "if M < 9:",
+        "    tuned(x, w, r, t, BM=128)",
+        "    center(t, y)",
+        "else:",
+        "    tuned(x, w, r, u, S=2)",
+        "    center(u, y)",
+    )
+    x, w, r = integers(rng, 5, 128), integers(rng, 256, 128), integers(rng, 5, 256)
+    got = tilec.run(SIMULATORS[0], source, "--kernel=g", x=x, w=w, r=r, y=poisoned((5, 256), "f16"))
+    assert calls(got) == ["tuned_center"]
+    t = x @ w.T
+    assert_same(got["y"], t - t.max(1, keepdims=True))

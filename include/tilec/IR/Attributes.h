@@ -36,6 +36,8 @@ bool stringAttrIs(MlirOperation op, const char *name, const char *text);
 // Reads at most `capacity` entries of an array<i64>, and returns its length.
 intptr_t getIntsAttr(MlirOperation op, const char *name, int64_t *values,
                      intptr_t capacity);
+// 0 for anything but an array.
+intptr_t arrayLength(MlirAttribute array);
 // Entry `i` of an array of strings; null if there is none.
 const char *stringAt(MlirAttribute array, intptr_t i);
 

@@ -371,8 +371,7 @@ static void checkCall(Lowering *l, Name kernel, MlirAttribute interface,
               "%s's '%s' fails", kernel, stringAt(interface, i));
 }
 
-//===--- A graph's call of a graph
-//-----------------------------------------===//
+//===--- A graph's call of a graph ----------------------------------------===//
 
 // Binds a parameter of the callee's frame, and the dimensions that it has
 // first.
