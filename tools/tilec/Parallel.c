@@ -1,8 +1,10 @@
+#define _GNU_SOURCE // NOLINT(bugprone-reserved-identifier): sched_getaffinity.
 #include "Parallel.h"
 
 #include "tilec/Support/Bits.h"
 
 #include <pthread.h>
+#include <sched.h>
 #include <stdbool.h>
 #include <unistd.h>
 
@@ -16,7 +18,12 @@ typedef struct {
   bool hasThread;
 } Share;
 
-int coreCount(void) { return (int)maxInt(sysconf(_SC_NPROCESSORS_ONLN), 1); }
+int coreCount(void) {
+  cpu_set_t allowed;
+  return sched_getaffinity(0, sizeof(allowed), &allowed) == 0
+             ? CPU_COUNT(&allowed)
+             : (int)maxInt(sysconf(_SC_NPROCESSORS_ONLN), 1);
+}
 
 static void *doShare(void *data) {
   Share *share = data;

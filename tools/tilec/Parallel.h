@@ -4,6 +4,7 @@
 
 #include <stdint.h>
 
+// Those that this process may use.
 int coreCount(void);
 
 // Calls `work` on ranges that together cover 0 to `count`, at the same time.
