@@ -11,6 +11,8 @@
 
 // Past MaxPages, more of global memory goes unwatched.
 enum { WordBytes = 4, PageBytes = 256, MaxPages = 1 << 15 };
+// No pipeline is this deep, and each access walks the whole list.
+enum { MaxUnawaited = 256 };
 
 typedef struct Record {
   uint32_t next, time;
@@ -284,6 +286,7 @@ static void remember(const Word *word) {
                 access->flags,
                 word->bytes};
   bool merged = false;
+  int unawaited = 0;
   for (uint32_t *link = word->list; *link;) {
     uint32_t index = *link;
     Record *old = &cluster->records.at[index];
@@ -298,6 +301,8 @@ static void remember(const Word *word) {
       old->bytes &= ~new.bytes;
     }
     if (old->lanes) {
+      unawaited += old->flags & AccessByTicket && old->pc == new.pc &&
+                   old->warp == new.warp && old->lanes & new.lanes;
       link = &old->next;
       continue;
     }
@@ -305,6 +310,10 @@ static void remember(const Word *word) {
     old->next = cluster->freeRecord;
     cluster->freeRecord = index;
   }
+  if (unawaited > MaxUnawaited)
+    simFault(access->warp, access->lane,
+             "endless loop: over %d copies of one word with no wait",
+             MaxUnawaited);
   if (!merged)
     addRecord(word, new);
 }

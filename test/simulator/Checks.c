@@ -166,6 +166,8 @@ static const Pair pairs[] = {
       "@!%p0 setmaxnreg.inc.sync.aligned.u32 240; bar.sync 0;", .tuning = ".reqntid 384 .minnctapersm 1", .threads = 384}},
     {"endless loop", {"mov.b32 %r0, 0; loop: add.u32 %r0, %r0, 2; setp.ne.u32 %p0, %r0, <<1000##1001>>; @%p0 bra loop;",
       .options.instructionBudget = 100000}},
+    {"copies of one word with no wait", {"mov.b32 %r0, 0; loop:" COPY("%myS") "cp.async.commit_group; <<cp.async.wait_group 8;>>"
+      "add.u32 %r0, %r0, 1; setp.ne.u32 %p0, %r0, 300; @%p0 bra loop;"}},
     {"needs all 32 lanes", {"<<##@%first ret;>> ldmatrix.sync.aligned.m8n8.x1.shared.b16 {%r0}, [%s];"}},
     {"trapped", {"setp.eq.u32 %p0, %t, <<32##31>>; @%p0 trap;"}},
 };
