@@ -2,6 +2,8 @@
 #include "Python/Python.h"
 #include "Triton/Triton.h"
 
+#include <string.h>
+
 typedef struct {
   const char *forSigned, *forUnsigned, *forFloat;
 } OpNames;
@@ -227,7 +229,7 @@ const Value *operateIn(Lowering *l, Operator op, Element element,
       op <= OperatorBitXor)
     failOperands(l, op, "needs integers, but got", a, b);
   if (a->kind == ValueLiteral && b->kind == ValueLiteral)
-    return foldBinary(l, op, a, b);
+    return op == OperatorPower ? foldPower(l, a, b) : foldBinary(l, op, a, b);
   if (op == OperatorPower) {
     // Longer products of floats would be less accurate than `pow`.
     if (isIntLiteral(b) && b->integer >= 0 &&
@@ -256,10 +258,16 @@ static const Value *numericOp(Lowering *l, Operator op, const Value *a,
   return operateIn(l, op, workingElement(op, commonElement(l, a, b)), a, b);
 }
 
-// What only Python knows may equal anything, unless both have names.
+static bool isTorchs(const Value *value) {
+  return isOpaque(value) && !strncmp(value->string, "torch.", strlen("torch."));
+}
+
+// What only Python knows may equal anything, but PyTorch's types go by name.
 static bool canCompare(const Value *a, const Value *b) {
   if (isOpaque(a) || isOpaque(b))
-    return isOpaque(a) && isOpaque(b);
+    return isTorchs(a) && isTorchs(b);
+  if (hasItems(a) && hasItems(b))
+    return false;
   return a == &noneValue || b == &noneValue || (isConstant(a) && isConstant(b));
 }
 

@@ -141,7 +141,7 @@ static bool isLive(const Frame *frame, const Arm *arm, const Variable *variable,
 
 static const Value *mismatch(Lowering *l, const Value *a, const Value *b) {
   if (!a || !b)
-    return undefinedValue(
+    return outOfScopeValue(
         l, arenaFormat(l->arena, "is set on only one path through line %d",
                        l->position.line));
   if (a->kind == ValueUndefined || b->kind == ValueUndefined)

@@ -114,11 +114,11 @@ static void bindWritten(Lowering *l, Binder *binder, const Expr *call,
   l->position = call->position;
 }
 
-// Defaults see the file's names, not the caller's.
+// Defaults see the names round their function, not the caller's.
 const Value *lowerDefault(Lowering *l, const Scope *scope,
-                          const Expr *initial) {
+                          const Value *captured, const Expr *initial) {
   if (scope)
-    return lowerInScope(l, scope, (Position){0}, initial);
+    return lowerInScope(l, scope, initial->position, captured, initial);
   Frame *caller = l->frame;
   l->frame = &l->file;
   const Value *value = lowerExpr(l, initial);
@@ -133,8 +133,8 @@ typedef struct {
 } Given;
 
 static const Value **bindArguments(Lowering *l, Given given,
-                                   const Function *callee, const Scope *scope,
-                                   bool takesPlace) {
+                                   const Value *helper, bool takesPlace) {
+  const Function *callee = helper->function;
   Parameters parameters = callee->parameters;
   spend(l, parameters.count);
   Binder binder = {callee,
@@ -150,24 +150,29 @@ static const Value **bindArguments(Lowering *l, Given given,
     else if (parameter->isVariadic)
       binder.at[i] = compoundValue(l, ValueTuple, binder.extra);
     else if (!binder.at[i] && parameter->initial)
-      binder.at[i] = lowerDefault(l, scope, parameter->initial);
+      binder.at[i] =
+          lowerDefault(l, helper->scope, helper->captured, parameter->initial);
     else if (!binder.at[i])
       fail(l, "%s needs the argument '%s'", callee->name, parameter->name);
   }
   return binder.at;
 }
 
+static const Value **bindToSignature(Lowering *l, Given given, const char *name,
+                                     const char *signature, bool takesPlace) {
+  Value helper = {ValueHelper, .function = parseSignature(l, name, signature)};
+  return bindArguments(l, given, &helper, takesPlace);
+}
+
 const Value **lowerArguments(Lowering *l, const Expr *call, const char *name,
                              const char *signature) {
-  return bindArguments(l, (Given){.written = call},
-                       parseSignature(l, name, signature), NULL, false);
+  return bindToSignature(l, (Given){.written = call}, name, signature, false);
 }
 
 static const Value *inlineHelper(Lowering *l, Given given,
                                  const Value *callee) {
   const Function *helper = callee->function;
-  const Value **arguments =
-      bindArguments(l, given, helper, callee->scope, false);
+  const Value **arguments = bindArguments(l, given, callee, false);
   Frame *caller = l->frame, frame;
   if (caller->inlineDepth == MaxInlineDepth)
     fail(l,
@@ -182,11 +187,12 @@ static const Value *inlineHelper(Lowering *l, Given given,
   frame.callSite = callSite;
   frame.inlineDepth = caller->inlineDepth + 1;
   frame.scope = callee->scope;
-  frame.isHost = caller->isHost || hasDecorator(helper, "constexpr_function");
-  for (intptr_t i = 0; callee->captured && i < callee->captured->items.count;
-       i += 2)
-    variableNamed(l, callee->captured->items.at[i]->string)->value =
-        callee->captured->items.at[i + 1];
+  frame.isHost = caller->isHost || hasDecorator(helper, "constexpr_function") ||
+                 (frame.scope && frame.scope->kind != ScopeSource);
+  // Host code sees the globals as they are when it is called.
+  if (frame.scope == caller->scope)
+    frame.horizon = caller->horizon;
+  bindCaptured(l, callee->captured);
   for (intptr_t i = 0; i < helper->parameters.count; i++)
     variableNamed(l, helper->parameters.at[i].name)->value = arguments[i];
   lowerStatements(l, helper->body, EndsFunction);
@@ -209,10 +215,8 @@ static const Value *applyBuiltin(Lowering *l, Given given,
     appendItems(l, &values, given.values);
     given.values = values;
   }
-  const Function *signature =
-      parseSignature(l, builtin->name, builtin->signature);
-  const Value **at =
-      bindArguments(l, given, signature, NULL, builtin->flags & TakesPlace);
+  const Value **at = bindToSignature(
+      l, given, builtin->name, builtin->signature, builtin->flags & TakesPlace);
   const Value *result = builtin->lower(l, (Arguments){builtin, at});
   return l->isTriton && builtin->fold ? assignedInTriton(l, NULL, result)
                                       : result;
@@ -220,10 +224,12 @@ static const Value *applyBuiltin(Lowering *l, Given given,
 
 static const Value *callMethod(Lowering *l, const Expr *call) {
   const Expr *attribute = call->call.callee;
-  if (isNameExpr(attribute->attribute.base, "libdevice"))
+  const Expr *base = attribute->attribute.base;
+  if (isNameExpr(base, "libdevice") && !valueIn(l->frame, base->name) &&
+      !valueIn(&l->file, base->name))
     return applyBuiltin(l, (Given){.written = call},
                         libdeviceNamed(l, attribute->attribute.name), NULL);
-  const Value *receiver = lowerExpr(l, attribute->attribute.base);
+  const Value *receiver = lowerExpr(l, base);
   Suggestion suggestion = {attribute->attribute.name};
   bool hasMethods = isNumeric(receiver) || (receiver->kind == ValuePointer &&
                                             !strcmp(suggestion.wrong, "to"));
@@ -240,7 +246,9 @@ static const Value *callMethod(Lowering *l, const Expr *call) {
 
 static const Value *construct(Lowering *l, Given given, const Scope *scope) {
   const Function *constructor = constructorOf(l, scope->declared);
-  const Value **at = bindArguments(l, given, constructor, scope, false);
+  const Value **at = bindArguments(
+      l, given, &(Value){ValueHelper, .function = constructor, .scope = scope},
+      false);
   Items fields = {0};
   FOR_EACH (field, constructor->parameters)
     appendItems(l, &fields,
@@ -256,9 +264,8 @@ static const Value *apply(Lowering *l, Given given, const Value *callee) {
   case ValueHelper:
     return inlineHelper(l, given, callee);
   case ValueType: {
-    const Value *value = bindArguments(
-        l, given, parseSignature(l, elementName(callee->element), "x"), NULL,
-        false)[0];
+    const Value *value =
+        bindToSignature(l, given, elementName(callee->element), "x", false)[0];
     return convert(l, expectNumeric(l, value, "the argument"), callee->element);
   }
   case ValueKernel:

@@ -6,6 +6,11 @@
 #include <inttypes.h>
 #include <string.h>
 
+// What is wanted of an expression. For a place, `x[...]` is not read.
+typedef enum { UseValue, UseTruth, UsePlace } Use;
+
+static const Value *lowerAt(Lowering *l, const Expr *expr, Use use);
+
 // `a < b < c` is `a < b and b < c`, with `b` evaluated once.
 static const Value *lowerComparisons(Lowering *l, const Value *left,
                                      const Link *link, const Link *end) {
@@ -20,36 +25,67 @@ static const Value *lowerComparisons(Lowering *l, const Value *left,
                       (Deferred){endBlock(l, outer), rest});
 }
 
-static Deferred lowerDeferred(Lowering *l, const Expr *expr, bool wantsTruth) {
+static Deferred lowerDeferred(Lowering *l, const Expr *expr) {
   MlirBlock outer = beginBlock(l);
   const Value *value = lowerExpr(l, expr);
-  value = wantsTruth ? truth(l, value) : value;
   return (Deferred){endBlock(l, outer), value};
 }
 
-static const Value *lowerChain(Lowering *l, const Expr *expr) {
-  const Value *value = lowerExpr(l, expr->chain.first);
+// Whether a bool has the value that Python would give, which is the operand's.
+static bool meansItsTruth(Lowering *l, const Value *value, bool isLast) {
+  if (isNumeric(value) && value->element == ElementBool)
+    return true;
+  return (isIntLiteral(value) && (uint64_t)value->integer <= 1) ||
+         (!isLast && isConstant(value) && truth(l, value) == &falseValue);
+}
+
+static const Value *logicalOperand(Lowering *l, const Expr *expr, Operator op,
+                                   bool isLast, Use use) {
+  bool mayBeResult = use != UseTruth && (isLast || op == OperatorOr);
+  const Value *value = lowerAt(l, expr, mayBeResult ? UseValue : UseTruth);
+  if (mayBeResult && !l->isTriton && !meansItsTruth(l, value, isLast))
+    fail(l,
+         "'%s' gives a bool, not an operand, so outside a condition it needs "
+         "bools, but got %s; compare it, or write 'a if c else b'",
+         operatorSpelling(op), describe(l, value));
+  return value;
+}
+
+static const Value *lowerLogical(Lowering *l, const Expr *expr, Use use) {
+  const Link *links = expr->chain.links.at,
+             *last = links + expr->chain.links.count - 1;
+  Operator op = links->op;
+  l->position = links->position;
+  const Value *value = logicalOperand(l, expr->chain.first, op, false, use);
+  for (const Link *link = links; link <= last; link++) {
+    l->position = link->position;
+    const Value *holds = truth(l, value);
+    // Among Triton's constants, the result is an operand.
+    bool givesOperand = l->isTriton && holds->kind == ValueLiteral;
+    if (holds == boolLiteral(op == OperatorOr))
+      return givesOperand ? value : holds;
+    if (givesOperand) {
+      value = lowerExpr(l, link->operand);
+      continue;
+    }
+    MlirBlock outer = beginBlock(l);
+    const Value *right =
+        truth(l, logicalOperand(l, link->operand, op, link == last, use));
+    value = shortCircuit(l, op, holds, (Deferred){endBlock(l, outer), right});
+  }
+  return value;
+}
+
+static const Value *lowerChain(Lowering *l, const Expr *expr, Use use) {
   const Link *first = expr->chain.links.at;
+  if (first->op == OperatorAnd || first->op == OperatorOr)
+    return lowerLogical(l, expr, use);
+  const Value *value = lowerExpr(l, expr->chain.first);
   if (operatorPrecedence(first->op) == PrecedenceComparison)
     return lowerComparisons(l, value, first, first + expr->chain.links.count);
   FOR_EACH (link, expr->chain.links) {
     l->position = link->position;
-    if (link->op != OperatorAnd && link->op != OperatorOr) {
-      value = binary(l, link->op, value, lowerExpr(l, link->operand));
-      continue;
-    }
-    const Value *holds = truth(l, value);
-    if (l->isTriton && holds->kind == ValueLiteral) { // Gives an operand.
-      if (holds == boolLiteral(link->op == OperatorOr))
-        break;
-      value = lowerExpr(l, link->operand);
-      continue;
-    }
-    value = holds;
-    if (value == boolLiteral(link->op == OperatorOr))
-      break;
-    value =
-        shortCircuit(l, link->op, value, lowerDeferred(l, link->operand, true));
+    value = binary(l, link->op, value, lowerExpr(l, link->operand));
   }
   return value;
 }
@@ -57,7 +93,7 @@ static const Value *lowerChain(Lowering *l, const Expr *expr) {
 const Value *lowerCondition(Lowering *l, const Expr *expr) {
   Position outer = l->position;
   l->position = expr->position;
-  const Value *value = lowerExpr(l, expr);
+  const Value *value = lowerAt(l, expr, UseTruth);
   if (l->isTriton)
     value = onlyElement(l, value);
   if (axesOf(value->kind == ValuePointer ? value->offset : value).rank &&
@@ -76,9 +112,9 @@ static const Value *lowerConditional(Lowering *l, const Expr *expr) {
   if (condition->kind == ValueLiteral)
     return lowerExpr(l, condition->integer ? expr->conditional.then
                                            : expr->conditional.otherwise);
-  Deferred then = lowerDeferred(l, expr->conditional.then, false);
+  Deferred then = lowerDeferred(l, expr->conditional.then);
   return choose(l, condition, then,
-                lowerDeferred(l, expr->conditional.otherwise, false));
+                lowerDeferred(l, expr->conditional.otherwise));
 }
 
 static const Value *lowerItems(Lowering *l, ValueKind kind, Exprs exprs) {
@@ -191,7 +227,7 @@ const Value *lowerSubscriptOf(Lowering *l, const Value *base,
                               index));
 }
 
-static const Value *lowerByKind(Lowering *l, const Expr *expr) {
+static const Value *lowerByKind(Lowering *l, const Expr *expr, Use use) {
   switch (expr->kind) {
   case ExprName:
     return lookUp(l, expr->name);
@@ -214,9 +250,11 @@ static const Value *lowerByKind(Lowering *l, const Expr *expr) {
     return lowerItems(l, ValueSlice, (Exprs){parts, 3});
   }
   case ExprUnary:
-    return unary(l, expr->unary.op, lowerExpr(l, expr->unary.operand));
+    return unary(l, expr->unary.op,
+                 lowerAt(l, expr->unary.operand,
+                         expr->unary.op == OperatorNot ? UseTruth : UseValue));
   case ExprChain:
-    return lowerChain(l, expr);
+    return lowerChain(l, expr, use);
   case ExprConditional:
     return lowerConditional(l, expr);
   case ExprCall:
@@ -225,6 +263,9 @@ static const Value *lowerByKind(Lowering *l, const Expr *expr) {
     return lowerAttribute(l, expr);
   case ExprSubscript: {
     const Value *base = lowerExpr(l, expr->subscript.base);
+    if (expr->subscript.index->isList)
+      fail(l, "a list is no index; write x[i, j] for one element, or gather "
+              "with a tile of integers");
     return lowerSubscriptOf(l, base, lowerExpr(l, expr->subscript.index));
   }
   default:
@@ -234,12 +275,12 @@ static const Value *lowerByKind(Lowering *l, const Expr *expr) {
   }
 }
 
-static const Value *lowerAt(Lowering *l, const Expr *expr, bool readsRegion) {
+static const Value *lowerAt(Lowering *l, const Expr *expr, Use use) {
   Position outer = l->position;
   l->position = expr->position;
   deepen(l);
-  const Value *value = lowerByKind(l, expr);
-  if (readsRegion && value->kind == ValueRegion)
+  const Value *value = lowerByKind(l, expr, use);
+  if (use != UsePlace && value->kind == ValueRegion)
     value = loadFrom(l, value, &noneValue, &noneValue);
   l->depth--;
   l->position = outer;
@@ -247,8 +288,8 @@ static const Value *lowerAt(Lowering *l, const Expr *expr, bool readsRegion) {
 }
 
 const Value *lowerExpr(Lowering *l, const Expr *expr) {
-  return lowerAt(l, expr, true);
+  return lowerAt(l, expr, UseValue);
 }
 const Value *lowerPlace(Lowering *l, const Expr *expr) {
-  return lowerAt(l, expr, false);
+  return lowerAt(l, expr, UsePlace);
 }

@@ -117,6 +117,16 @@ const Value *foldBinary(Lowering *l, Operator op, const Value *a,
   return isSigned ? intLiteral(l, result) : unsignedLiteral(l, result);
 }
 
+const Value *foldPower(Lowering *l, const Value *base, const Value *exponent) {
+  const Value *power = foldBinary(l, OperatorPower, base, exponent);
+  if (isFloatElement(power->element))
+    return power;
+  double size = pow(literalAsFloat(base), literalAsFloat(exponent));
+  if (size >= 0x1p64 || size < -0x1p63)
+    fail(l, "this power does not fit 64 bits; write a float, as in 2.0 ** 100");
+  return size >= 0x1p63 ? unsignedLiteral(l, power->integer) : power;
+}
+
 // For the operators whose extremes lie at the corners. False on overflow.
 static bool foldCorners(Operator op, Interval a, Interval b, Interval *result) {
   *result = (Interval){INT64_MAX, INT64_MIN};

@@ -28,6 +28,15 @@ static void keepOnlyKernel(Lowering *l, const char *name) {
   fail(l, "there is no kernel '%s'%s", name, suggestionText(l, &suggestion));
 }
 
+// What the top level emits is thrown away.
+static void refuseEffects(Lowering *l) {
+  FOR_EACH_OP (op, l->block)
+    if (!isEffectFree(op))
+      failAgain(l, (Failure){"only a kernel's body can do this, since the top "
+                             "level runs at compile time",
+                             mlirOperationGetLocation(op)});
+}
+
 // Leaves the file's constants in `file`, and the chosen kernels in `kernels`.
 static void runTopLevel(Lowering *l, const FrontendOptions *options) {
   defineBuiltins(l);
@@ -50,6 +59,7 @@ static void runTopLevel(Lowering *l, const FrontendOptions *options) {
   }
   beginEntry(l);
   lowerStatements(l, file, EndsNothing);
+  refuseEffects(l);
   l->position = (Position){0};
   if (!l->kernels.count)
     fail(l, "the file has no kernel; mark one with @kernel(grid=...)");

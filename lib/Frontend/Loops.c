@@ -72,7 +72,7 @@ static void collectAssigned(Lowering *l, Stmts list, Variables *assigned) {
 
 static void undefine(Lowering *l, Variables variables, const char *role,
                      const Stmt *loop) {
-  const Value *undefined = undefinedValue(
+  const Value *undefined = outOfScopeValue(
       l,
       arenaFormat(l->arena, "%s the loop on line %d, so it has no value here",
                   role, loop->position.line));

@@ -37,9 +37,10 @@ typedef struct {
   Name name;          // Null for a frame's own four.
   const Value *value; // Null until it is assigned.
   const Loop *carriedBy;
-  bool isTuned;   // Whether it depends on a choice of tune(...).
-  int64_t visit;  // Marks it as seen by one walk.
-  intptr_t place; // Its index among those that a branch merges.
+  bool isTuned;                // Whether it depends on a choice of tune(...).
+  int64_t visit;               // Marks it as seen by one walk.
+  intptr_t place;              // Its index among those that a branch merges.
+  int32_t firstLine, lastLine; // Where the file gave it a new value.
 } Variable;
 typedef VEC(Variable *) Variables;
 
@@ -94,9 +95,10 @@ struct Lowering {
   Symbols symbols;
   MlirContext context;
   MlirStringRef fileName;
-  bool
-      isTriton; // Whether Triton's rules hold, rather than the tile language's.
+  bool isTriton; // Whether Triton's rules hold, not the tile language's.
   TritonCall triton;
+  bool skipsAsserts;         // As Triton does, unless it is debugging.
+  const Value *dotPrecision; // Null, or Triton's default input_precision.
   jmp_buf failure;
   // While an attempt runs, a failure is kept here and not reported.
   struct Failure *attempt;
@@ -209,6 +211,8 @@ const Value *reshapeTo(Lowering *l, const Value *value, Axes axes);
 // `role` names the value if it does not fit. The result is never a literal.
 const Value *broadcastTo(Lowering *l, const Value *value, Axes axes,
                          const char *role);
+// How many axes of a tile or a view the entries of a subscript leave unnamed.
+int spareAxes(Lowering *l, const Value *indexed, Items entries);
 const Value *indexTile(Lowering *l, const Value *tile, const Value *index);
 const Value *arangeTile(Lowering *l, const Symbol *length);
 // Like arangeTile, in a type that holds the length.
@@ -234,6 +238,8 @@ static inline bool keepsBools(Operator op) {
 // On two literals.
 const Value *foldBinary(Lowering *l, Operator op, const Value *a,
                         const Value *b);
+// Like foldBinary for `**`, but an integer must not wrap.
+const Value *foldPower(Lowering *l, const Value *base, const Value *exponent);
 // What `a op b` can be, for integers of type `element`.
 Interval foldIntervals(Operator op, Element element, Interval a, Interval b);
 
@@ -267,6 +273,7 @@ MlirOperation storeTo(Lowering *l, const Value *place, const Value *value,
                       const Value *mask);
 const Value *subviewOf(Lowering *l, const Value *place);
 const Value *viewLength(Lowering *l, const Value *view, int axis);
+
 //===--- Pointers.c -------------------------------------------------------===//
 
 // Completes a pointer parameter, whose `ir` is set.
@@ -309,8 +316,9 @@ const Value *callBuiltin(Lowering *l, const char *name, Items arguments);
 // which is written as in Python.
 const Value **lowerArguments(Lowering *l, const Expr *call, const char *name,
                              const char *signature);
-// `scope` is null in a .tile file.
-const Value *lowerDefault(Lowering *l, const Scope *scope, const Expr *initial);
+// `scope` and `captured` are as in a helper's value.
+const Value *lowerDefault(Lowering *l, const Scope *scope,
+                          const Value *captured, const Expr *initial);
 void checkParameters(Lowering *l, const Function *function);
 
 typedef struct {

@@ -45,11 +45,7 @@ static Index sliceIndex(Lowering *l, const Symbol *axis, Items slice) {
 
 const Value *indexView(Lowering *l, const Value *view, const Value *index) {
   Items entries = index->kind == ValueTuple ? index->items : (Items){&index, 1};
-  int spare = view->axes.rank, axis = 0;
-  FOR_EACH (entry, entries)
-    spare -= *entry != &noneValue && *entry != &ellipsisValue;
-  if (spare < 0)
-    fail(l, "there are too many indices for %s", describe(l, view));
+  int spare = spareAxes(l, view, entries), axis = 0;
   Items whole = ITEMS(&noneValue, &noneValue, &noneValue);
   Indices indices = {0};
   // Axes that are left over at the end are taken whole.

@@ -60,6 +60,22 @@ static const char *foreignNameHint(Name name) {
   return NULL;
 }
 
+static bool isInSignature(const Lowering *l) {
+  return l->frame->function && !l->frame->inlineDepth && !l->kernel.grid[0];
+}
+
+// Python evaluates a signature where it stands, and tilec when it is used.
+static void refuseLaterValue(Lowering *l, const Variable *variable) {
+  bool isInDefault = l->frame == &l->file && !l->frame->loop;
+  if ((isInDefault || isInSignature(l)) &&
+      variable->firstLine < l->position.line &&
+      l->position.line < variable->lastLine)
+    fail(l,
+         "a signature cannot use '%s', since line %d changes it; give that "
+         "value another name",
+         variable->name, variable->lastLine);
+}
+
 const Value *lookUp(Lowering *l, Name name) {
   if (l->isTriton)
     return lookUpInPython(l, name);
@@ -70,6 +86,7 @@ const Value *lookUp(Lowering *l, Name name) {
       continue;
     if (variable->value->kind == ValueUndefined)
       fail(l, "'%s' %s", name, variable->value->string);
+    refuseLaterValue(l, variable);
     l->hasReadTuned |= variable->isTuned;
     return variable->value;
   }
@@ -79,9 +96,7 @@ const Value *lookUp(Lowering *l, Name name) {
       if ((*variable)->value)
         suggest(&suggestion, (*variable)->name);
   const char *hint = foreignNameHint(name);
-  bool isInSignature =
-      l->frame->function && !l->frame->inlineDepth && !l->kernel.grid[0];
-  if (!hint && !suggestion.best && isInSignature)
+  if (!hint && !suggestion.best && isInSignature(l))
     hint = "; a dimension must stand bare in some view, and constants cannot "
            "depend on it";
   fail(l, "unknown name '%s'%s", name,

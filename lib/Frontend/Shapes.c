@@ -30,6 +30,19 @@ bool sameAxes(Lowering *l, Axes a, Axes b) {
   return a.rank == b.rank;
 }
 
+int spareAxes(Lowering *l, const Value *indexed, Items entries) {
+  int spare = axesOf(indexed).rank, ellipses = 0;
+  FOR_EACH (entry, entries) {
+    ellipses += *entry == &ellipsisValue;
+    spare -= *entry != &noneValue && *entry != &ellipsisValue;
+  }
+  if (ellipses > 1)
+    fail(l, "an index has at most one '...'");
+  if (spare < 0)
+    fail(l, "there are too many indices for %s", describe(l, indexed));
+  return spare;
+}
+
 // Puts axes of length 1 in front.
 static Axes padAxes(Lowering *l, Axes axes, int rank) {
   Axes padded = {rank};

@@ -3,16 +3,22 @@
 #include "Triton/Triton.h"
 
 static void assignName(Lowering *l, Name name, const Value *value) {
-  const Value *defined = NULL;
-  if (!l->isTriton && !l->frame->function && !l->frame->loop)
-    defined = definedValue(l, name, value);
-  const Value *old = valueIn(l->frame, name);
-  if (old && old->kind == ValueView && value->kind != ValueView &&
-      !l->frame->inlineDepth) {
+  bool isFiles = !l->isTriton && !l->frame->function;
+  const Value *defined =
+      isFiles && !l->frame->loop ? definedValue(l, name, value) : NULL;
+  value = defined ? defined : value;
+  Variable *variable = variableNamed(l, name);
+  const Value *old = variable->value;
+  if (isFiles && !old)
+    variable->firstLine = l->position.line;
+  else if (isFiles && !isIdentical(old, value))
+    variable->lastLine = l->position.line;
+  if (old && old->kind == ValueView && !l->frame->inlineDepth &&
+      (value->kind != ValueView || value->memory != old->memory)) {
     l->kernel.replacedView = name;
     l->kernel.replacedAt = l->position;
   }
-  setVariable(l, variableNamed(l, name), defined ? defined : value);
+  setVariable(l, variable, value);
 }
 
 static const Value *lowerWritten(Lowering *l, const Expr *target) {
@@ -122,6 +128,8 @@ static void assumeAtLaunch(Lowering *l, const Symbol *condition) {
 }
 
 static void lowerAssert(Lowering *l, const Stmt *stmt) {
+  if (stmt->assertion.condition->kind == ExprTuple)
+    fail(l, "this assert tests a tuple; leave out the brackets");
   // A launch checks in 64 bits, so a run-time condition is emitted anew.
   MlirBlock outer = beginBlock(l);
   const Value *condition = lowerCondition(l, stmt->assertion.condition);

@@ -53,6 +53,11 @@ const Value *undefinedValue(Lowering *l, const char *reason) {
   return copyValue(l, &(Value){ValueUndefined, .string = reason});
 }
 
+const Value *outOfScopeValue(Lowering *l, const char *reason) {
+  return copyValue(
+      l, &(Value){ValueUndefined, .string = reason, .isOutOfScope = true});
+}
+
 void appendItems(Lowering *l, Items *items, Items more) {
   spend(l, more.count);
   FOR_EACH (item, more)
@@ -247,8 +252,9 @@ const char *describe(Lowering *l, const Value *value) {
                                               axesText(l, value->offset->axes)),
         value->memory->name ? value->memory->name : element);
   case ValueView:
-    return arenaFormat(l->arena, "a view %s%s of '%s'", element,
-                       axesText(l, value->axes), value->memory->name);
+    return arenaFormat(
+        l->arena, value->memory->name ? "a view %s%s of '%s'" : "a view %s%s",
+        element, axesText(l, value->axes), value->memory->name);
   case ValueRegion:
     return "a part of a view";
   case ValueUndefined:

@@ -81,6 +81,7 @@ struct Value {
     struct {
       Name string;         // Also a namespace's dotted name.
       const Scope *source; // Where a namespace's names are bound, if anywhere.
+      bool isOutOfScope;   // Why it is undefined, as against a clash of types.
     };
     struct {
       const Function *function;
@@ -139,6 +140,7 @@ const Value *textValue(Lowering *l, const char *text);
 const Value *typeValue(Lowering *l, Element element);
 const Value *pointerTypeValue(Lowering *l, Element element);
 const Value *undefinedValue(Lowering *l, const char *reason);
+const Value *outOfScopeValue(Lowering *l, const char *reason);
 void appendItems(Lowering *l, Items *items, Items more);
 // `kind` is one of those that have items.
 const Value *compoundValue(Lowering *l, ValueKind kind, Items items);

@@ -44,6 +44,7 @@ def integer_rules(bits):
         "a >= b": lambda a, b: a >= b,
         "a != b": lambda a, b: a != b,
         "a and not b": lambda a, b: bool(a and not b),
+        "not (a or b)": lambda a, b: not (a or b),
     }
 
 
@@ -74,6 +75,7 @@ def test_folding_and_dropped_guards_change_no_value(run, operands):
     pairs, rules, expected = integer_table("i64")
     helper = "def apply(y, j, a, b):\n"
     helper += "".join(f"    y[{i}, j] = {rule}\n" for i, rule in enumerate(rules))
+    helper = helper.replace("a ** 5", "(a if -99 < a < 99 else i64(a)) ** 5")  # No constant wraps.
     body = [f"apply(y, {j}, {operands.format(*pair)})" for j, pair in enumerate(pairs)]
     source = kernel("y: i64[R, N]", body, before=helper)
     assert_same(run(source, y=poisoned(expected.shape, "i64"))["y"], expected)
@@ -464,6 +466,56 @@ def test_control_flow_means_what_it_does_in_python(run, count):
         y = [1] * 24
         assert got["r"][j].tolist() == [python[f"f{j}"](y, i) for i in range(24)], f"f{j}"
         assert got["y"][j].tolist() == y, f"f{j}"
+
+
+@on_cpu
+def test_constants_keep_pythons_values(run):
+    claims = [
+        "2**63 / 2",
+        "2**63 - 1 > 0",
+        "(-2) ** 63",
+        "None or 0 or n > 2",
+        "n and 1",
+        "where(True, 3, 2.5) // 2 * 0.5",
+        "7 if n or 2.5 else 8",
+    ]
+    body = [f"y[{i}] = {claim}" for i, claim in enumerate(claims)]
+    body += ["libdevice = arange(4)", f"y[{len(claims)}] = libdevice.sum()"]
+    got = run(kernel("y: f64[N], n: i32", body), y=poisoned(len(claims) + 1, "f64"), n=3)["y"]
+    names = {"n": 3, "where": np.where}
+    assert_same(got, [*(float(eval(claim, names)) for claim in claims), 6])
+
+
+@pytest.mark.parametrize(
+    "before, statement, cause",
+    [
+        ("", "y[0] = N or 1", "'or' gives a bool, not an operand"),
+        ("SCALE = None", "y[0] = SCALE or 0.5", "it needs bools, but got the constant 0.5"),
+        ("", "y[0] = N > 0 and x[0, 0]", "'and' gives a bool"),
+        ("", "y[0] = x[0, 0] * 2**100", "this power does not fit 64 bits"),
+        ("", "y[0] = x[[0, 2]]", "a list is no index"),
+        ("", "y[0] = sum(x[..., 0, ...])", "at most one '...'"),
+        ("", "y[0] = sum(x[:, :][..., 0, ...])", "at most one '...'"),
+        ("", "assert (N > 4, 'too few')", "this assert tests a tuple"),
+        ("", "y = view(x[0])", "the kernel writes nothing"),
+        ("", "y[0] = max(N, 2, axis=0)", "max of scalars takes no keywords"),
+        ("", "y[0] = tanh(y[0], precision='tf32')", "the precision of tanh"),
+        ("", "y[0] = range(3) == range(3)", "cannot compare a range and a range"),
+        ("A = 1\ndef f(a=A): return a\nA = 2", "y[0] = f()", "2:9: error: a signature cannot use"),
+        ("device_assert(False)", "pass", "1:1: error: only a kernel's body can do this"),
+        ("def f(a): return ()", "map_elementwise(f, x[0])", "must return a value"),
+    ],
+)
+def test_what_would_not_mean_what_it_seems_is_refused(tilec, before, statement, cause):
+    source = tilec.file(kernel("x: f32[4, 4], y: f32[N]", statement, before=before))
+    assert cause in tilec("compile", source, "-o", "out.mlir", status=1).stderr
+
+
+def test_a_signature_does_not_take_a_later_value(tilec):
+    first = kernel("y: f32[N], B: const = BLOCK", "y[0:B] = 1", before="BLOCK = 4")
+    source = tilec.file(first + "BLOCK = 8\n")
+    assert "line 5 changes it" in tilec("compile", source, "-o", "out.mlir", status=1).stderr
+    tilec("compile", source, "-DBLOCK=16", "-o", "out.mlir")
 
 
 # Limits.

@@ -67,7 +67,7 @@ def test_rearrangements(run, rng, m, n):
     def move(x: f16[2, M, N], tall: f16[2 * M, N], wide: f16[3, M, 2 * N], flat: f16[M * N]):
         a, b = x[0], x[1]
         tall[:], flat[:] = cat(a, b), ravel(b)
-        wide[0], wide[1] = cat(a, b, dim=1), interleave(a, b)
+        wide[0], wide[1] = cat(a, b, 1), interleave(a, b)
         column, row = broadcast(a[:, :1], b[0])
         wide[2] = cat(column, row, dim=-1)
     """

@@ -53,6 +53,14 @@ CONSTANTS = [
     "VALUE = Act.A * 10 + Act.C.value",
     "import dataclasses\n@dataclasses.dataclass\nclass Shape:\n    m: int\n    n: int = 7\n"
     "VALUE = Shape(2).n * 10 + Shape(n=1, m=3).m",
+    "A = 1\ndef f(a=A):\n    return 10 * a + A\nA = 2\nVALUE = f()\nA = 3",
+    "VALUE = [lambda i=i: i for i in (1, 2)][0]()\ni = 9",
+    "VALUE = 4\nfor VALUE in (8, 16):\n    pass",
+    "VALUE = 4\ntry:\n    import no_such_module\n    VALUE = 8\nexcept ImportError:\n    pass",
+    "VALUE = 4\ntry:\n    VALUE = 8\n    import no_such_module\nexcept ImportError:\n    pass",
+    "TABLE = {'a': [1]}\nTABLE['a'].append(2)\nVALUE = len(TABLE['a']) + {True: 5}.get(1, 0)",
+    "VALUE = 3.0 * 2**64 / 2**62 + (2**64 - 1) // 2**60 + -1 % 2**64 // 2**62 + (-1 < 2**63)",
+    "A = 1\nclass Holder:\n    A = 2\n    def f():\n        return A\nVALUE = Holder.f()",
 ]
 
 
@@ -143,6 +151,67 @@ def test_a_kernel_may_stand_inside_a_function(tmp_path):
             kernel[(1,)](x)
     """
     assert stored(write(tmp_path / "k.py", source)) == 9
+
+
+def test_a_parameter_round_the_kernel_hides_a_global(tmp_path):
+    source = "VALUE = 4\ndef host(VALUE):" + textwrap.indent(STORE, "    ")
+    path = write(tmp_path / "k.py", source)
+    assert "a parameter of the function round the kernel" in refusal(path, "--signature", "*fp32")
+    assert stored(path, "-DVALUE=7") == 7
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ("with open('f') as VALUE: pass", "k.py:4 changes 'VALUE'"),
+        ("print(VALUE := 8)", "k.py:4 changes 'VALUE'"),
+        ("D = {1: 2}; del D[1]; VALUE = len(D)", "k.py:4 changes 'D'"),
+        ("match 1:\n    case VALUE: pass", "k.py:4 changes 'VALUE'"),
+        ("match 1:\n    case 1: VALUE = 8", "'match' is not supported"),
+        ("import modes; VALUE = modes.CHOSEN == modes.FAST", "cannot compare 'modes.CHOSEN'"),
+        ("VALUE = {} == {}", "cannot compare a dictionary"),
+    ],
+)
+def test_a_constant_is_never_read_stale_or_guessed(change, message, tmp_path):
+    path = write(tmp_path / "k.py", f"VALUE = 4\n{change}{STORE}")
+    assert message in refusal(path, "--signature", "*fp32")
+
+
+def test_a_local_of_two_shapes_uncovers_no_global(tmp_path):
+    body = "x = tl.zeros((2,), tl.int32)\n    if n: x = tl.zeros((4,), tl.int32)\n    tl.sum(x)"
+    path = write(tmp_path / "k.py", TWO.format(body) + "\nx = 77")
+    assert "on one path through line 6" in refusal(path, "--signature", "*fp32, i32")
+
+
+@pytest.mark.parametrize(
+    ("value", "expected"),
+    [
+        ("(tl.full((), 1, tl.float64) * math.log(2) - 0.6931471805599453) * 1e9", 0),
+        ("(tl.full((), 1, tl.float16) * math.sqrt(2)).dtype == tl.float16", 1),
+        ("tl.fma(tl.full((), 3, tl.float16), 0.1, 0.0)", np.float32(3) * np.float32(0.1)),
+        ("tl.math.round(tl.load(out) + 2.5)", 3),
+        ("tl.sum(libdevice.max(tl.arange(0, 4), 0))", 6),
+        ("libdevice.float_as_uint(tl.load(out) - 1) >> 31", -1),
+        ("libdevice.float2uint_rn(tl.load(out) + 2.0**31)", -(2**31)),
+        ("tl.zeros_like(tl.maximum(1, 2)).dtype == tl.int32", 1),
+        ("torch.half == torch.float16 != torch.float", 1),
+    ],
+)
+def test_library_functions_have_tritons_types(value, expected, tmp_path):
+    imports = "import math, torch\nfrom triton.language.extra import libdevice"
+    assert stored(write(tmp_path / "k.py", imports + STORE.replace("VALUE", value))) == expected
+
+
+def test_a_heuristics_test_does_not_wrap(tmp_path):
+    source = """
+        @triton.heuristics({"WIDE": lambda a: a["n"] * a["n"] >= 2**31})
+        @triton.jit
+        def kernel(out, n, WIDE: tl.constexpr):
+            tl.store(out, WIDE)
+    """
+    path, flags = write(tmp_path / "k.py", source), ["--signature", "*i32, i32", "--grid=1"]
+    got = [run(path, *flags, out=np.int32([7]), n=n)["out"][0] for n in (46340, 46341)]
+    assert got == [0, 1]
 
 
 def test_what_python_alone_knows_is_never_guessed(tmp_path):
@@ -339,6 +408,8 @@ def test_bad_options(flags, message, tmp_path):
         ("n.to(tl.float16, 'up')", "fp_downcast_rounding must be"),
         ("x = n.no_such", "a run-time i32 has no attribute 'no_such'"),
         ("x = 10**20", "this constant does not fit 64 bits"),
+        ("x = 2**64 - 1 + 5", "this constant does not fit 64 bits"),
+        ("x = tl.zeros((4, 4), tl.bfloat16); tl.dot(x, x, out_dtype=x.dtype)", "out_dtype cannot"),
         ("x = 1 // 0", "this divides by zero"),
         ("with n: pass", "'with' is not supported here"),
         ("raise ValueError()", "the code reaches this 'raise'"),
@@ -419,6 +490,7 @@ def test_asserts_are_checked_only_when_debugging(tmp_path):
     path = write(tmp_path / "k.py", source.replace(".jit", ".jit(debug=True)"))
     run(path, *flags, n=1)
     assert "too few" in refusal(path, *flags, "--device=cpu", "n=0", command="run")
+    run(path, *flags, "-DTRITON_DEBUG=0", n=0)
 
 
 def test_a_heuristic_that_fails_halfway_leaves_nothing_behind(tmp_path):

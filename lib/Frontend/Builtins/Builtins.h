@@ -70,7 +70,7 @@ const Value *unsignedHighProduct(Lowering *l, const Value *x, const Value *y);
 // As dotProduct, where an operand has three axes.
 const Value *batchedProduct(Lowering *l, const Value *a, const Value *b,
                             const Value *sum, const Value *precision);
-bool checksAsserts(Lowering *l);
+
 // A list that outlives the enclosing block.
 const Value *tupleOf(Lowering *l, Items items);
 // The items of a tuple; any other value counts as a tuple of one.

@@ -150,6 +150,8 @@ static const Value *lowerMap(Lowering *l, Arguments a) {
       callValue(l, a.at[0], beginRegion(l, tiles, 1, &outer));
   Items results =
       broadcastTogether(l, itemsOrOne(l, returned), "the function's result");
+  if (!results.count)
+    fail(l, "the function of map_elementwise must return a value");
   MlirBlock region = endRegion(l, outer, results, results, a.builtin->name);
   if (dynamicAxisCount(staticShape(tiles.at[0]->axes)))
     fail(l, "map_elementwise needs lengths known at compile time, but got %s",

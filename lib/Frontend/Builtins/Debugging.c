@@ -133,23 +133,8 @@ static const Value *lowerPrint(Lowering *l, Arguments a) {
   return &noneValue;
 }
 
-// As in Triton, whose kernels check only under @triton.jit(debug=True).
-bool checksAsserts(Lowering *l) {
-  if (!l->isTriton)
-    return true;
-  FOR_EACH (decorator, l->kernels.at[0]->decorators) {
-    if ((*decorator)->kind != ExprCall)
-      continue;
-    FOR_EACH (argument, (*decorator)->call.arguments)
-      if (argument->keyword && !strcmp(argument->keyword, "debug"))
-        return truth(l, lowerDefault(l, l->file.scope, argument->value)) ==
-               &trueValue;
-  }
-  return false;
-}
-
 static const Value *lowerAssert(Lowering *l, Arguments a) {
-  if (!checksAsserts(l))
+  if (l->skipsAsserts)
     return &noneValue;
   const char *text = expectString(l, a.at[1], "the message");
   const Value *holds = truth(l, a.at[0]);

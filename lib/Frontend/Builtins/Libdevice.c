@@ -75,19 +75,29 @@ static const Value *callLibdevice(Lowering *l, const char *name,
   return result;
 }
 
+// Triton types as signed the unsigned integer that a float converts to.
+static const Value *asConverted(Lowering *l, const Value *result) {
+  return !l->isTriton                    ? result
+         : result->element == ElementU32 ? convert(l, result, ElementI32)
+         : result->element == ElementU64 ? convert(l, result, ElementI64)
+                                         : result;
+}
+
 static const Value *lowerLibdevice(Lowering *l, Arguments a) {
   const char *name = a.builtin->name + strlen(prefix);
   const Value *result = callLibdevice(l, name, a.at);
   // Triton gives these as bools.
   bool isTest = !strcmp(name, "finitef") || !strcmp(name, "isfinited");
-  return isTest ? truth(l, result) : result;
+  return isTest                             ? truth(l, result)
+         : isFloatElement(a.at[0]->element) ? asConverted(l, result)
+                                            : result;
 }
 
 // `opName` holds the letters of the result's type and the argument's.
 static const Value *lowerBits(Lowering *l, Arguments a) {
   const Value *x = convert(l, expectNumeric(l, a.at[0], "the argument"),
                            elementOfLetter(a.builtin->opName[1]));
-  return bitcast(l, x, elementOfLetter(a.builtin->opName[0]));
+  return asConverted(l, bitcast(l, x, elementOfLetter(a.builtin->opName[0])));
 }
 
 // `opName` is "high" or "low".

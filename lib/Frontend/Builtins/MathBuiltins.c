@@ -2,6 +2,7 @@
 #include "Builtins.h"
 
 #include <math.h>
+#include <string.h>
 
 static const Value *numberAt(Lowering *l, Arguments a, int i) {
   if (isNumeric(a.at[i]))
@@ -39,8 +40,10 @@ static void allowApproximation(const Value *result) {
 
 static const Value *lowerTanh(Lowering *l, Arguments a) {
   const Value *x = numberAt(l, a, 0);
-  if (!precisionName(l, a.at[1]) || x->kind == ValueLiteral ||
-      x->element == ElementF64)
+  const char *precision = precisionName(l, a.at[1]);
+  if (precision && strcmp(precision, "fast") != 0)
+    fail(l, "the precision of tanh must be \"ieee\" or \"fast\"");
+  if (!precision || x->kind == ValueLiteral || x->element == ElementF64)
     return lowerFunction(l, a);
   const Value *result =
       floatFunction(l, "math.tanh", ITEMS(convert(l, x, ElementF32)));
@@ -112,9 +115,13 @@ static const Value *lowerWhere(Lowering *l, Arguments a) {
   if (a.at[1]->kind == ValuePointer || a.at[2]->kind == ValuePointer)
     return selectPointer(l, condition, a.at[1], a.at[2]);
   const Value *x = numberAt(l, a, 1), *y = numberAt(l, a, 2);
-  if (isConstant(condition) && isConstant(x) && isConstant(y))
-    return condition->integer ? x : y;
-  return selectValue(l, condition, x, y);
+  if (!isConstant(condition) || !isConstant(x) || !isConstant(y))
+    return selectValue(l, condition, x, y);
+  const Value *chosen = condition->integer ? x : y;
+  Element element = promote(x->element, y->element);
+  return chosen->element == element ? chosen
+         : isFloatElement(element)  ? floatLiteral(l, literalAsFloat(chosen))
+                                    : intLiteral(l, chosen->integer);
 }
 
 static const Value *lowerIsNan(Lowering *l, Arguments a) {

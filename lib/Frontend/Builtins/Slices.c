@@ -131,11 +131,7 @@ static const Value *positionIn(Lowering *l, const Value *tile, int axis,
 
 const Value *indexTile(Lowering *l, const Value *tile, const Value *index) {
   Items entries = index->kind == ValueTuple ? index->items : (Items){&index, 1};
-  int spare = axesOf(tile).rank, next = 0;
-  FOR_EACH (entry, entries)
-    spare -= *entry != &noneValue && *entry != &ellipsisValue;
-  if (spare < 0)
-    fail(l, "there are too many indices for %s", describe(l, tile));
+  int spare = spareAxes(l, tile, entries), next = 0;
   Axes axes = {0};
   FOR_EACH (entry, entries) {
     if (*entry == &noneValue) {

@@ -246,7 +246,7 @@ static const Value *lowerHistogram(Lowering *l, Arguments a) {
 }
 
 static const Value *lowerCat(Lowering *l, Arguments a) {
-  int axis = axisOrLast(l, a.at[0], a.at[3]);
+  int axis = axisOrLast(l, a.at[0], a.at[2]);
   return concatenateTiles(l, a.at[0], expectNumeric(l, a.at[1], "the input"),
                           axis);
 }
@@ -274,7 +274,7 @@ const Builtin sortingBuiltins[] = {
     {"bitonic_merge", "x, dim=None, descending=False", lowerMerge},
     {"flip", "x, dim=None", lowerFlip, IsMethod},
     {"histogram", "input, num_bins, mask=None", lowerHistogram, IsMethod},
-    {"cat", "input, other, can_reorder=False, dim=0", lowerCat},
+    {"cat", "input, other, dim=0, *, can_reorder=False", lowerCat},
     {"interleave", "a, b", lowerInterleave},
     {"ravel", "x, can_reorder=False", lowerRavel, IsMethod},
     {"broadcast", "input, other", lowerBroadcast},

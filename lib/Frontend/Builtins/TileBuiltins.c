@@ -65,8 +65,8 @@ static const Value *lowerZeros(Lowering *l, Arguments a) {
 
 static const Value *lowerZerosLike(Lowering *l, Arguments a) {
   const Value *like = expectNumeric(l, a.at[0], "the input");
-  return broadcastTo(l, convert(l, &falseValue, like->element), axesOf(like),
-                     "zero");
+  return broadcastTo(l, convert(l, &falseValue, ownElement(l, like)),
+                     axesOf(like), "zero");
 }
 
 static const Value *lowerBroadcastTo(Lowering *l, Arguments a) {
@@ -208,7 +208,7 @@ static const Value *lowerSum(Lowering *l, Arguments a) {
   return a.at[3] == &noneValue ? sum : convert(l, sum, tile->element);
 }
 
-static const Value *extremeOfScalars(Lowering *l, Operator op,
+static const Value *extremeOfScalars(Lowering *l, Operator op, Arguments a,
                                      const Value *first, Items others) {
   FOR_EACH (other, others) {
     if (axesOf(first).rank || axesOf(*other).rank)
@@ -218,6 +218,8 @@ static const Value *extremeOfScalars(Lowering *l, Operator op,
            operatorSpelling(op), operatorSpelling(op));
     first = binary(l, op, first, *other);
   }
+  if (a.at[2] != &noneValue || a.at[3] != &falseValue || a.at[4] != &falseValue)
+    fail(l, "%s of scalars takes no keywords", operatorSpelling(op));
   return expectNumeric(l, first, "the argument");
 }
 
@@ -226,14 +228,14 @@ static const Value *extreme(Lowering *l, Operator op, Arguments a) {
   Items others = a.at[1]->items;
   if (input->kind == ValueTuple && input->items.count && !others.count)
     return extremeOfScalars(
-        l, op, input->items.at[0],
+        l, op, a, input->items.at[0],
         (Items){input->items.at + 1, input->items.count - 1});
   expectNumeric(l, input, "the input");
   bool givesAxis = !isScalar(input) && others.count == 1 &&
                    axis == &noneValue &&
                    (isIntLiteral(others.at[0]) || others.at[0] == &noneValue);
   if (others.count && !givesAxis)
-    return extremeOfScalars(l, op, input, others);
+    return extremeOfScalars(l, op, a, input, others);
   if (isFloat8Element(input->element))
     input = convert(l, input, ElementF32);
   return (expectConstantBool(l, a.at[4], "return_indices") ? extremeWithIndex

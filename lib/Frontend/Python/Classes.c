@@ -4,6 +4,7 @@
 
 #include <string.h>
 
+// A class keeps its bases where a function has its decorators.
 static bool hasBase(const Function *declared, const char *name) {
   return hasDecorator(declared, name);
 }

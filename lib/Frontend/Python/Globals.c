@@ -43,7 +43,7 @@ static bool isTargetOf(const Expr *target, Name name) {
 static bool hasBlocks(const Stmt *stmt) {
   StmtKind kind = stmt->kind;
   return kind == StmtIf || kind == StmtFor || kind == StmtWhile ||
-         kind == StmtTry || kind == StmtWith;
+         kind == StmtTry || kind == StmtWith || kind == StmtMatch;
 }
 
 static void collectGlobals(Lowering *l, Stmts list, Stmts *found) {
@@ -66,13 +66,20 @@ Stmts globalStatements(Lowering *l, Stmts list) {
   return found;
 }
 
+static bool isAmongTargets(Exprs targets, Name name) {
+  FOR_EACH (target, targets)
+    if (isTargetOf(*target, name))
+      return true;
+  return false;
+}
+
 static bool mayBind(Lowering *l, const Stmt *stmt, Name name) {
+  if (isAmongTargets(stmt->sideTargets, name) ||
+      (stmt->kind == StmtFor && isTargetOf(stmt->control.target, name)))
+    return true;
   switch (stmt->kind) {
   case StmtAssign:
-    FOR_EACH (target, stmt->assign.targets)
-      if (stmt->assign.value && isTargetOf(*target, name))
-        return true;
-    return false;
+    return stmt->assign.value && isAmongTargets(stmt->assign.targets, name);
   case StmtUpdate:
     return isTargetOf(stmt->update.target, name);
   case StmtDef:
@@ -84,9 +91,10 @@ static bool mayBind(Lowering *l, const Stmt *stmt, Name name) {
         return true;
     return false;
   default:
-    return hasBlocks(stmt) ? bindsName(l, stmt->control.body, name) ||
-                                 bindsName(l, stmt->control.otherwise, name)
-                           : changedInPlace(stmt) == name;
+    return hasBlocks(stmt)
+               ? bindsName(l, stmt->control.body, name) ||
+                     bindsName(l, stmt->control.otherwise, name)
+               : changedInPlace(stmt) && isTargetOf(changedInPlace(stmt), name);
   }
 }
 
@@ -145,10 +153,17 @@ static void leaveScope(Lowering *l, Outside outside) {
   l->trail.count = outside.mark;
 }
 
+void bindCaptured(Lowering *l, const Value *captured) {
+  for (intptr_t i = 0; captured && i < captured->items.count; i += 2)
+    variableNamed(l, captured->items.at[i]->string)->value =
+        captured->items.at[i + 1];
+}
+
 const Value *lowerInScope(Lowering *l, const Scope *scope, Position horizon,
-                          const Expr *expr) {
+                          const Value *captured, const Expr *expr) {
   Frame frame;
   Outside outside = enterScope(l, &frame, scope, horizon);
+  bindCaptured(l, captured);
   const Value *value = lowerExpr(l, expr);
   leaveScope(l, outside);
   return value;
@@ -252,6 +267,7 @@ static const Value *searchIf(Lowering *l, Search search) {
 }
 
 // A module that is neither modelled nor found is taken not to be installed.
+// Leaves `horizon` at the import that fails, if one does.
 static void tryBody(Lowering *l, void *data) {
   Search *search = data;
   Frame frame;
@@ -261,12 +277,14 @@ static void tryBody(Lowering *l, void *data) {
     for (intptr_t i = 0;
          (*stmt)->kind == StmtImport && i < (*stmt)->imports.count; i++) {
       const Import *import = &(*stmt)->imports.at[i];
+      search->horizon = (*stmt)->position;
       if (isOpaque(importModule(l, search->scope, import->module)))
         raiseError(l, "there is no module '%s'", import->module);
       if (import->name && libraryModule(l, import->module))
         importedValue(l, search->scope, import);
     }
   leaveScope(l, outside);
+  search->horizon = (Position){0};
   search->value = searchList(l, *search, search->stmt->control.body);
 }
 
@@ -278,16 +296,20 @@ static bool isTritonsOwn(const Value *value) {
 
 static const Value *searchTry(Lowering *l, Search search) {
   const Stmt *stmt = search.stmt;
-  if (!bindsName(l, stmt->control.otherwise, search.name))
-    return searchList(l, search, stmt->control.body);
-  Failure failure = attempt(l, tryBody, &search);
+  Search tried = search;
+  Failure failure = attempt(l, tryBody, &tried);
   if (!failure.message)
-    return search.value;
+    return tried.value;
   // Where the body cannot be followed, a fallback to Triton's own will do.
-  const Value *fallback = searchList(l, search, stmt->control.otherwise);
-  if (!failure.isException && !isTritonsOwn(fallback))
+  const Value *value = searchList(l, search, stmt->control.otherwise);
+  if (!failure.isException && !isTritonsOwn(value))
     failAgain(l, failure);
-  return fallback;
+  if (!value && tried.horizon.line)
+    value = searchList(l, tried, stmt->control.body);
+  if (!value)
+    value = boundBefore(l, search.scope, stmt->position, search.name);
+  // If nothing else binds it, the kernel needs the body to have run.
+  return value ? value : searchList(l, search, stmt->control.body);
 }
 
 static const Value *classValue(Lowering *l, const Scope *scope,
@@ -353,8 +375,16 @@ static Stmts armAt(const Stmt *stmt, Position place) {
              : stmt->control.body;
 }
 
+static _Noreturn void failChanged(Lowering *l, const Scope *scope,
+                                  const Stmt *stmt, Name name) {
+  fail(l, "%s:%d changes '%s', which only running Python can follow",
+       scope->fileName, stmt->position.line, name);
+}
+
 static const Value *searchStatement(Lowering *l, Search search, Stmt *stmt) {
   search.stmt = stmt;
+  if (isAmongTargets(stmt->sideTargets, search.name))
+    failChanged(l, search.scope, stmt, search.name);
   if (encloses(stmt, search.horizon))
     return searchList(l, search, armAt(stmt, search.horizon));
   search.horizon = (Position){0};
@@ -372,7 +402,9 @@ static const Value *searchStatement(Lowering *l, Search search, Stmt *stmt) {
   case StmtIf:
     return searchIf(l, search);
   case StmtTry:
-    return searchTry(l, search);
+    return stmt->control.otherwise.count
+               ? searchTry(l, search)
+               : searchList(l, search, stmt->control.body);
   case StmtWith:
     return searchList(l, search, stmt->control.body);
   default:
@@ -410,8 +442,7 @@ static void refuseChangedFields(Lowering *l, const Scope *scope, Stmts list,
       FOR_EACH (target, stmt->assign.targets)
         changes |= isAttributeOf(*target, name);
     if (changes)
-      fail(l, "%s:%d changes '%s', which only running Python can follow",
-           scope->fileName, stmt->position.line, name);
+      failChanged(l, scope, stmt, name);
     if (hasBlocks(stmt)) {
       refuseChangedFields(l, scope, stmt->control.body, name);
       refuseChangedFields(l, scope, stmt->control.otherwise, name);
@@ -419,10 +450,17 @@ static void refuseChangedFields(Lowering *l, const Scope *scope, Stmts list,
   }
 }
 
+static bool isParameterOf(const Scope *scope, Name name) {
+  FOR_EACH (parameter, scope->parameters)
+    if (parameter->name == name)
+      return true;
+  return false;
+}
+
 static const Value *boundBefore(Lowering *l, const Scope *scope,
                                 Position horizon, Name name) {
   if (scope->kind == ScopeSource && mapGet(&l->definitionsByName, name) &&
-      bindsName(l, scope->body, name))
+      (isParameterOf(scope, name) || bindsName(l, scope->body, name)))
     return definedValue(l, name, NULL);
   spend(l, scope->globals.count / 16);
   FOR_EACH (stmt, scope->globals)
@@ -431,6 +469,10 @@ static const Value *boundBefore(Lowering *l, const Scope *scope,
            scope->fileName, (*stmt)->position.line, name);
   const Value *value =
       searchList(l, (Search){scope, name, horizon}, scope->body);
+  if (!value && isParameterOf(scope, name))
+    fail(l,
+         "'%s' is a parameter of the function round the kernel; set it with -D",
+         name);
   if (value && (value->kind == ValueRecord ||
                 (value->kind == ValueNamespace && value->source &&
                  value->source->declared)))
@@ -472,8 +514,10 @@ static const Value *globalValue(Lowering *l, Name name) {
   Position horizon = l->frame->horizon;
   for (const Scope *scope = l->frame->scope; scope && !value;
        scope = scope->parent) {
-    value = horizon.line ? boundBefore(l, scope, horizon, name)
-                         : boundIn(l, scope, name);
+    // A method does not see the names of its class.
+    if (!(l->frame->function && scope->declared && scope->kind == ScopeSource))
+      value = horizon.line ? boundBefore(l, scope, horizon, name)
+                           : boundIn(l, scope, name);
     horizon = (Position){0};
   }
   if (value)
@@ -482,6 +526,9 @@ static const Value *globalValue(Lowering *l, Name name) {
   if (builtin)
     return builtinValue(l, builtin, NULL);
   value = boundIn(l, libraryModule(l, "builtins")->source, name);
+  // Source that is made from live functions has its globals at the end.
+  if (!value && l->frame->horizon.line)
+    value = boundIn(l, l->frame->scope, name);
   return value || !l->definition ? value : optionName(l, name);
 }
 
@@ -493,7 +540,8 @@ const Value *lookUpInPython(Lowering *l, Name name) {
     l->hasReadTuned |= variable->isTuned;
     return local;
   }
-  const Value *global = globalValue(l, name);
+  const Value *global =
+      !local || local->isOutOfScope ? globalValue(l, name) : NULL;
   if (global)
     return global;
   if (local)

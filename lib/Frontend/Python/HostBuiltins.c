@@ -161,10 +161,10 @@ static const Value *lowerIsInstance(Lowering *l, Arguments a) {
 static const Value *lowerPrint(Lowering *l, Arguments a) {
   if (l->frame->isHost)
     return &noneValue;
-  const Value *language = libraryModule(l, "triton.language");
-  return callValue(
-      l, expectMember(l, language, internName(l->names, "device_print")),
-      a.at[0]->items);
+  const Value *hex = entryIn(a.at[1], textValue(l, "hex"));
+  const Builtin *print = findBuiltin("device_print");
+  return print->lower(
+      l, (Arguments){print, ITEMS(a.at[0], hex ? hex : &falseValue).at});
 }
 
 const Builtin pythonBuiltins[] = {

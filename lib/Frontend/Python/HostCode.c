@@ -45,6 +45,9 @@ Items entriesOf(Lowering *l, const Value *dict) {
 }
 
 static bool isSameKey(const Value *a, const Value *b) {
+  if (a->kind == ValueLiteral && b->kind == ValueLiteral &&
+      a->element != b->element)
+    return literalAsFloat(a) == literalAsFloat(b);
   if (a->kind != ValueTuple || b->kind != ValueTuple)
     return isIdentical(a, b);
   bool same = a->items.count == b->items.count;
@@ -233,18 +236,20 @@ const Value *pythonOperation(Lowering *l, Operator op, const Value *a,
 
 //===--- Statements -------------------------------------------------------===//
 
-Name changedInPlace(const Stmt *stmt) {
+const Expr *changedInPlace(const Stmt *stmt) {
   static const char *const methods[] = {
       "append", "extend", "update", "insert",  "pop",
       "remove", "clear",  "sort",   "reverse", "setdefault"};
   if (stmt->kind != StmtExpr || stmt->value->kind != ExprCall)
     return NULL;
   const Expr *callee = stmt->value->call.callee;
-  if (callee->kind != ExprAttribute || callee->attribute.base->kind != ExprName)
+  if (callee->kind != ExprAttribute ||
+      (callee->attribute.base->kind != ExprName &&
+       callee->attribute.base->kind != ExprSubscript))
     return NULL;
   for (int i = 0; i < COUNT_OF(methods); i++)
     if (!strcmp(callee->attribute.name, methods[i]))
-      return callee->attribute.base->name;
+      return callee->attribute.base;
   return NULL;
 }
 
@@ -314,7 +319,7 @@ static void lowerDeviceAssert(Lowering *l, const Stmt *stmt) {
 bool lowerPythonStatement(Lowering *l, const Stmt *stmt) {
   switch (stmt->kind) {
   case StmtAssert:
-    if (!l->frame->isHost && checksAsserts(l))
+    if (!l->frame->isHost && !l->skipsAsserts)
       lowerDeviceAssert(l, stmt);
     return true;
   case StmtRaise:

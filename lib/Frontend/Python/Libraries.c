@@ -116,8 +116,13 @@ static const char languageSource[] =
     "def _is_power_of_two(n): return n > 0 and n & (n - 1) == 0\n"
     "def _unwrap_if_constexpr(value): return value\n";
 
+// Older releases kept libdevice's functions here.
+static const char languageMathSource[] =
+    "from triton.language.extra.libdevice import max, min, round\n";
+
 static const char libdeviceSource[] =
-    "from triton.language.math import tanh as _tanh\n"
+    "from triton.language import maximum as max, minimum as min, tanh as "
+    "_tanh\n"
     "def fast_tanhf(x): return _tanh(x, precision='fast')\n";
 
 // A launch already waits for the stream's previous kernel where it must.
@@ -127,6 +132,8 @@ static const char cudaSource[] = "def gdc_wait(): pass\n"
 static const char torchSource[] =
     "import torch\n"
     "from triton.language import tensor as Tensor\n"
+    "half, float, double = torch.float16, torch.float32, torch.float64\n"
+    "short, int, long = torch.int16, torch.int32, torch.int64\n"
     "def finfo(type):\n"
     "  bits, eps, tiny, most = {\n"
     "      torch.float8_e4m3fn: (8, 2.0 ** -3, 2.0 ** -6, 448.0),\n"
@@ -201,7 +208,7 @@ static const struct {
     {"triton.language", ScopeLanguage, languageSource},
     {"triton.language.core", ScopeLanguage, languageSource},
     {"triton.language.standard", ScopeLanguage, languageSource},
-    {"triton.language.math", ScopeLanguage, ""},
+    {"triton.language.math", ScopeLanguage, languageMathSource},
     {"triton.language.random", ScopeLanguage, languageSource},
     {"triton.language.target_info", ScopeHost, targetSource},
     {"triton.language.libdevice", ScopeLibdevice, libdeviceSource},

@@ -25,7 +25,8 @@ struct Scope {
   Map *resolved;
   ModuleSource text;        // Only a module has these two.
   Stmts globals;            // The `global` statements of its functions.
-  const Function *declared; // Only a class has it.
+  const Function *declared; // Only a class has it,
+  Parameters parameters;    // and only a function these.
 };
 
 // Something that only running Python could give, such as torch.float16.
@@ -41,9 +42,11 @@ const Value *boundIn(Lowering *l, const Scope *scope, Name name);
 Stmts globalStatements(Lowering *l, Stmts list);
 bool bindsName(Lowering *l, Stmts list, Name name);
 const Value *lookUpInPython(Lowering *l, Name name);
-// Evaluates host code that stands at `horizon` or, for line 0, at the end.
+// Gives the current frame a closure's locals. `captured` may be null.
+void bindCaptured(Lowering *l, const Value *captured);
+// Evaluates host code that stands at `horizon`.
 const Value *lowerInScope(Lowering *l, const Scope *scope, Position horizon,
-                          const Expr *expr);
+                          const Value *captured, const Expr *expr);
 // Goes by the decorator's last name, so "jit" matches @triton.jit(debug=True).
 bool hasDecorator(const Function *function, const char *name);
 Name decoratorName(const Expr *decorator);
@@ -81,8 +84,8 @@ bool findTritonType(const char *name, Element *element);
 const Value *lowerPythonExpr(Lowering *l, const Expr *expr);
 // Returns false, having done nothing, if the statement has its usual meaning.
 bool lowerPythonStatement(Lowering *l, const Stmt *stmt);
-// The name whose list or dictionary a statement changes in place, or null.
-Name changedInPlace(const Stmt *stmt);
+// The list or dictionary that a statement changes in place, or null.
+const Expr *changedInPlace(const Stmt *stmt);
 void assignItem(Lowering *l, const Expr *target, const Value *value);
 // Operators on strings, lists and dictionaries. Null for other operands.
 const Value *pythonOperation(Lowering *l, Operator op, const Value *a,

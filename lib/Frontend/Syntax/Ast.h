@@ -121,6 +121,7 @@ typedef enum {
 struct Expr {
   ExprKind kind;
   Position position;
+  bool isList; // A tuple that is written in square brackets.
   union {
     Name name, string;
     uint64_t integer; // Bools too.
@@ -208,7 +209,8 @@ typedef enum {
   StmtImport,
   StmtClass,
   StmtTry,  // `body` includes `else`, and `otherwise` is the first `except`.
-  StmtWith, // It has only a `body`.
+  StmtWith, // These two have only a `body`; a match's joins its cases.
+  StmtMatch,
   StmtRaise,
   StmtGlobal, // `value` has the names.
   StmtOther,
@@ -218,6 +220,7 @@ struct Stmt {
   StmtKind kind;
   Position position;
   const char *construct;
+  Exprs sideTargets; // What its `as`, `:=`, `del` and patterns change.
   union {
     Expr *value; // Null for a bare `return`.
     struct {

@@ -89,6 +89,10 @@ bool atExpression(const Parser *p) {
   return false;
 }
 
+void noteTarget(Parser *p, Expr *target) {
+  VEC_PUSH(p->arena, p->sideTargets, target);
+}
+
 static Expr *parseOperators(Parser *p, Precedence least);
 typedef Expr *(*Rule)(Parser *p);
 
@@ -99,7 +103,7 @@ static Expr *parseItem(Parser *p) {
                                                  parseExpression(p))
                                    : parseNamedExpression(p);
   if (p->allowsAs && acceptFixed(p, "as"))
-    parseOperators(p, PrecedenceBitOr);
+    noteTarget(p, parseOperators(p, PrecedenceBitOr));
   return item;
 }
 
@@ -135,7 +139,7 @@ Expr *parseTargetList(Parser *p) { return parseTuple(p, parseTarget); }
 static Expr *parsePatternItem(Parser *p) {
   Expr *item = parseTarget(p);
   if (acceptFixed(p, "as"))
-    expectName(p);
+    noteTarget(p, parseTarget(p));
   return item;
 }
 
@@ -183,6 +187,7 @@ static Expr *parseGroup(Parser *p, Position position, const char *closer) {
       group = parseTupleRest(p, position, first, parseItem);
   }
   expectFixed(p, closer);
+  group->isList |= *closer == ']';
   return group;
 }
 
@@ -481,5 +486,6 @@ Expr *parseNamedExpression(Parser *p) {
     return expr;
   Position position = advance(p).position;
   parseExpression(p);
+  noteTarget(p, expr);
   return otherExpr(p, position, "':='");
 }

@@ -158,7 +158,7 @@ static Stmt *parseOtherSimple(Parser *p) {
     return stmt;
   }
   if (acceptFixed(p, "del") || acceptFixed(p, "nonlocal")) {
-    parseTargetList(p);
+    noteTarget(p, parseTargetList(p));
   } else if (acceptFixed(p, "raise")) {
     if (atExpression(p) && parseExpression(p) && acceptFixed(p, "from"))
       parseExpression(p);
@@ -199,10 +199,21 @@ static Stmt *parseSimple(Parser *p) {
   return other ? other : parseAssignment(p);
 }
 
+// Applies the rule, and gives the statement the targets that it noted.
+static Stmt *parseWithTargets(Parser *p, Stmt *(*rule)(Parser *p)) {
+  Exprs outer = p->sideTargets;
+  p->sideTargets = (Exprs){0};
+  Stmt *stmt = rule(p);
+  if (stmt)
+    stmt->sideTargets = p->sideTargets;
+  p->sideTargets = outer;
+  return stmt;
+}
+
 // line = simple (";" simple)* ";"? newline
 static void parseLine(Parser *p, Stmts *list) {
   do
-    VEC_PUSH(p->arena, *list, parseSimple(p));
+    VEC_PUSH(p->arena, *list, parseWithTargets(p, parseSimple));
   while (acceptFixed(p, ";") && p->token.kind != TokenNewline);
   expectKind(p, TokenNewline, "the end of the line");
 }
@@ -315,7 +326,7 @@ static bool atMatch(const Parser *p) {
 }
 
 // match = "match" list ":" newline indent ("case" pattern guard? block)+ dedent
-static void parseMatch(Parser *p) {
+static void parseMatch(Parser *p, Stmt *stmt) {
   parseExpressionList(p);
   expectFixed(p, ":");
   expectKind(p, TokenNewline, "the end of the line");
@@ -323,11 +334,13 @@ static void parseMatch(Parser *p) {
   while (atWord(p, "case")) {
     advance(p);
     p->allowsAs = true;
-    parsePattern(p);
+    noteTarget(p, parsePattern(p));
     p->allowsAs = false;
     if (acceptFixed(p, "if"))
       parseNamedExpression(p);
-    parseBlock(p);
+    Stmts body = parseBlock(p);
+    FOR_EACH (next, body)
+      VEC_PUSH(p->arena, stmt->control.body, *next);
   }
   expectKind(p, TokenDedent, "'case'");
 }
@@ -337,8 +350,8 @@ static Stmt *parseOtherCompound(Parser *p) {
   StmtKind kind = atFixed(p, "class")  ? StmtClass
                   : atFixed(p, "with") ? StmtWith
                   : atFixed(p, "try")  ? StmtTry
-                                       : StmtOther;
-  if (kind == StmtOther && !atMatch(p))
+                                       : StmtMatch;
+  if (kind == StmtMatch && !atMatch(p))
     return NULL;
   Token keyword = advance(p);
   Stmt *stmt = hostStmt(p, kind, keyword.position, keyword.text);
@@ -349,7 +362,7 @@ static Stmt *parseOtherCompound(Parser *p) {
   else if (kind == StmtTry)
     parseTry(p, stmt);
   else
-    parseMatch(p);
+    parseMatch(p, stmt);
   return stmt;
 }
 
@@ -378,7 +391,7 @@ static void parseStatement(Parser *p, Stmts *list) {
   if (p->token.kind == TokenIndent)
     failSyntax(&p->lexer, p->token.position,
                "this line is indented, but no block starts here");
-  Stmt *stmt = parseCompound(p);
+  Stmt *stmt = parseWithTargets(p, parseCompound);
   if (stmt)
     VEC_PUSH(p->arena, *list, stmt);
   else

@@ -17,6 +17,7 @@ typedef struct {
   Token token;
   int depth;
   bool allowsAs; // In `with` items and `case` patterns, `as NAME` may follow.
+  Exprs sideTargets; // Of the current statement, so far.
 } Parser;
 
 Token advance(Parser *p);
@@ -29,6 +30,9 @@ _Noreturn void failExpected(Parser *p, const char *wanted);
 // Bounds the depth of the parser's recursion and of the tree. The caller
 // restores `depth`.
 void descend(Parser *p);
+
+// Adds to the current statement's `sideTargets`.
+void noteTarget(Parser *p, Expr *target);
 
 bool atExpression(const Parser *p);
 Expr *parseExpression(Parser *p);

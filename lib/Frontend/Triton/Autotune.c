@@ -21,7 +21,7 @@ static const Expr *argumentOf(const Expr *decorator, const char *ending,
 static const Value *lowerDecoratorPart(Lowering *l, const Function *kernel,
                                        const Expr *expr) {
   return lowerInScope(l, l->frame->scope, (Position){kernel->position.line},
-                      expr);
+                      NULL, expr);
 }
 
 static const Value *fieldOf(Lowering *l, const Value *config,
@@ -122,7 +122,7 @@ const Value *argumentDict(Lowering *l, const Function *kernel) {
   FOR_EACH (parameter, kernel->parameters) {
     const Value *value = valueIn(l->frame, parameter->name);
     if (!value && parameter->initial)
-      value = lowerDefault(l, l->frame->scope, parameter->initial);
+      value = lowerDefault(l, l->frame->scope, NULL, parameter->initial);
     if (value)
       appendItems(l, &entries, ITEMS(stringValue(l, parameter->name), value));
   }
@@ -141,10 +141,26 @@ typedef struct {
   const Value *rule, *result;
 } Heuristic;
 
+static const Value *withWideIntegers(Lowering *l, const Value *arguments) {
+  Items items = {0};
+  appendItems(l, &items, arguments->items);
+  FOR_EACH (item, items)
+    if ((*item)->kind == ValueTile && isIntegerElement((*item)->element) &&
+        (*item)->element != ElementU64)
+      *item = convert(l, *item, ElementI64);
+  return compoundValue(l, ValueDict, items);
+}
+
+// Python's integers do not wrap, so a test such as `M * N >= 2**31` is made in
+// 64 bits. A number keeps the arguments' type, to suit the kernel's own.
 static void runHeuristic(Lowering *l, void *data) {
   Heuristic *heuristic = data;
-  heuristic->result =
-      callValue(l, heuristic->rule, ITEMS(argumentDict(l, heuristic->kernel)));
+  const Value *arguments = argumentDict(l, heuristic->kernel);
+  const Value *result = callValue(l, heuristic->rule, ITEMS(arguments));
+  if (result->kind == ValueTile && result->element == ElementBool)
+    result =
+        callValue(l, heuristic->rule, ITEMS(withWideIntegers(l, arguments)));
+  heuristic->result = result;
 }
 
 // A rule that reads an integer argument gives a run-time value, which will do

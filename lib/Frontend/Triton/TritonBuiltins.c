@@ -213,7 +213,6 @@ static void attachHint(Lowering *l, const char *name, const Value *value,
 // nothing is known of the base, its odd bytes move to the offset.
 static const Value *alignPointers(Lowering *l, const Value *pointers,
                                   Items amounts) {
-
   int64_t bytes = (elementWidth(pointers->element) + 7) / 8;
   if (pointers->ir.ptr) {
     attachHint(l, "multiple_of", pointers->offset, amounts, bytes);
@@ -289,7 +288,6 @@ const Builtin tritonBuiltins[] = {
     {"tensor", "*arguments", lowerClass},
     {"tensor_descriptor", "*arguments", lowerClass},
     {"static_assert", "cond, msg=''", lowerStaticAssert},
-
     {"assume", "cond", lowerAssume},
     {"multiple_of", "input, values", lowerHint},
     {"max_contiguous", "input, values", lowerHint},

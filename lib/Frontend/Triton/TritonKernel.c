@@ -24,11 +24,15 @@ static void findFunctions(Lowering *l, const Scope *scope, Stmts list,
     if (isDef && hasDecorator(stmt->function, "jit")) {
       VEC_PUSH(l->arena, *found, (Found){stmt->function, scope});
     } else if (isDef || stmt->kind == StmtClass) {
-      Stmts body = stmt->function->body;
-      findFunctions(l,
-                    newScope(l, (Scope){ScopeSource, scope->name,
-                                        scope->fileName, body, scope}),
-                    body, found);
+      const Function *owner = stmt->function;
+      Scope inner = {ScopeSource,
+                     scope->name,
+                     scope->fileName,
+                     owner->body,
+                     scope,
+                     .declared = isDef ? NULL : owner,
+                     .parameters = owner->parameters};
+      findFunctions(l, newScope(l, inner), owner->body, found);
     } else if (stmt->kind == StmtIf || stmt->kind == StmtTry ||
                stmt->kind == StmtWith) {
       findFunctions(l, scope, stmt->control.body, found);
@@ -76,6 +80,19 @@ static void requireAscii(Lowering *l, Name name, const char *role) {
   for (const char *c = name; *c; c++)
     if (*c & 0x80)
       fail(l, "the name of %s must be ASCII, but is '%s'", role, name);
+}
+
+static bool isDebugged(Lowering *l, const Function *kernel) {
+  const Value *debug =
+      definedValue(l, internName(l->names, "TRITON_DEBUG"), NULL);
+  FOR_EACH (decorator, kernel->decorators) {
+    if ((*decorator)->kind != ExprCall)
+      continue;
+    FOR_EACH (argument, (*decorator)->call.arguments)
+      if (!debug && argument->keyword && !strcmp(argument->keyword, "debug"))
+        debug = lowerDefault(l, l->file.scope, NULL, argument->value);
+  }
+  return debug && truth(l, debug) == &trueValue;
 }
 
 void openTritonFile(Lowering *l, const FrontendOptions *options) {
@@ -298,7 +315,8 @@ static void bindArguments(Lowering *l, Call *call) {
            why ? ", and the autotuner's list cannot be read: " : "",
            why ? why : "");
     if (!variable->value)
-      variable->value = lowerDefault(l, l->frame->scope, parameter->initial);
+      variable->value =
+          lowerDefault(l, l->frame->scope, NULL, parameter->initial);
   }
 }
 
@@ -401,6 +419,9 @@ void lowerTritonKernel(Lowering *l, const Function *function,
                        MlirModule module) {
   Frame frame;
   Call call = beginCall(l, &frame, function);
+  l->skipsAsserts = !isDebugged(l, function);
+  l->dotPrecision = definedValue(l, internName(l->names, "TRITON_F32_DEFAULT"),
+                                 textValue(l, "tf32"));
   MlirOperation kernel = finishKernel(l, &call.signature, call.outer, module);
   setUnitAttr(kernel, "tile.triton");
   FOR_EACH (entry, call.aligned)

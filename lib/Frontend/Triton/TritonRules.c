@@ -103,7 +103,7 @@ const Value *assignedInTriton(Lowering *l, const Expr *annotation,
   return l->frame->isHost || isConstexpr ? value : fixLiteral(l, value);
 }
 
-// Python's integers have no limit. 2**64 alone may wrap, for masks' sake.
+// Python's integers have no limit. 2**64, for masks and scales, is a float.
 static const Value *checkedInteger(Lowering *l, Operator op, const Value *a,
                                    const Value *b, const Value *wrapped) {
   if (!isIntegerElement(wrapped->element))
@@ -115,11 +115,18 @@ static const Value *checkedInteger(Lowering *l, Operator op, const Value *a,
                 : op == OperatorAdd                 ? x + y
                 : op == OperatorSubtract            ? x - y
                                                     : literalAsFloat(wrapped);
-  if (size > 0x1p64 || size < -0x1p63)
+  if (size == 0x1p64 && !wrapped->integer)
+    return floatLiteral(l, size);
+  if (size > 0x1p64 || size < -0x1p63 ||
+      (size == 0x1p64 && wrapped->integer > 0))
     fail(l, "this constant does not fit 64 bits");
   return size < 0         ? intLiteral(l, wrapped->integer)
          : size >= 0x1p63 ? unsignedLiteral(l, wrapped->integer)
                           : wrapped;
+}
+
+static bool isTwoToThe64(const Value *literal) {
+  return isFloatElement(literal->element) && literal->real == 0x1p64;
 }
 
 // Python's division rounds down, and its remainder has the divisor's sign.
@@ -128,6 +135,15 @@ static const Value *foldAsPython(Lowering *l, Operator op, const Value *a,
   bool divides = op == OperatorQuotient || op == OperatorRemainder;
   if ((divides || op == OperatorDivide) && literalAsFloat(b) == 0)
     raiseError(l, "this divides by zero");
+  if (op == OperatorSubtract && isTwoToThe64(a) && isIntLiteral(b) &&
+      b->integer > 0)
+    return unsignedLiteral(l, -(uint64_t)b->integer);
+  if (op == OperatorRemainder && isTwoToThe64(b) &&
+      isIntegerElement(a->element))
+    return unsignedLiteral(l, a->integer);
+  if (operatorPrecedence(op) == PrecedenceComparison &&
+      (literalAsFloat(a) < 0) != (literalAsFloat(b) < 0))
+    a = floatLiteral(l, literalAsFloat(a)); // Else it might wrap to a u64.
   const Value *result = foldBinary(l, op, a, b);
   if (!divides)
     return checkedInteger(l, op, a, b, result);

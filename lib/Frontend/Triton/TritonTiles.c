@@ -48,13 +48,12 @@ static const Value *lowerBroadcastTo(Lowering *l, Arguments a) {
 
 static const Value *lowerCat(Lowering *l, Arguments a) {
   if (a.at[0]->kind != ValuePointer)
-    return callBuiltin(l, "cat", ITEMS(a.at[0], a.at[1], a.at[2], a.at[3]));
+    return callBuiltin(l, "cat", ITEMS(a.at[0], a.at[1], a.at[3]));
   const Value *first = pointerAsInteger(l, a.at[0]);
   const Value *second =
       pointerAsInteger(l, expectPointer(l, a.at[1], "the other input"));
-  return castPointer(
-      l, callBuiltin(l, "cat", ITEMS(first, second, a.at[2], a.at[3])),
-      pointerTypeValue(l, a.at[0]->element));
+  return castPointer(l, callBuiltin(l, "cat", ITEMS(first, second, a.at[3])),
+                     pointerTypeValue(l, a.at[0]->element));
 }
 
 static const Value *lowerItem(Lowering *l, Arguments a) {
@@ -148,6 +147,11 @@ static const Value *lowerRoundedDivide(Lowering *l, Arguments a) {
   return quotient;
 }
 
+static const Value *lowerFma(Lowering *l, Arguments a) {
+  return callBuiltin(l, "fma",
+                     fixLiteral(l, tupleOf(l, (Items){a.at, 3}))->items);
+}
+
 static const Value *lowerAbs(Lowering *l, Arguments a) {
   const Value *size = callBuiltin(l, "abs", ITEMS(a.at[0]));
   return size->kind == ValueTile ? convert(l, size, a.at[0]->element) : size;
@@ -217,6 +221,8 @@ static const char *inputPrecision(Lowering *l, const Value *precision,
                                   const Value *allowsTf32) {
   static const char *const names[] = {"ieee", "tf32", "tf32x3", "bf16x3",
                                       "bf16x6"};
+  if (precision == &noneValue && l->dotPrecision)
+    precision = l->dotPrecision;
   if (precision == &noneValue)
     return names[allowsTf32 == &noneValue ||
                  expectConstantBool(l, allowsTf32, "allow_tf32")];
@@ -245,8 +251,11 @@ static const Value *lowerDot(Lowering *l, Arguments a) {
   if (x->element != ElementF32)
     precision =
         isFloat8Element(x->element) && a.at[5] == &noneValue ? "fast" : "ieee";
-  bool givesHalf = a.at[6] != &noneValue &&
-                   expectType(l, a.at[6], "out_dtype") == ElementF16 &&
+  Element wanted =
+      a.at[6] == &noneValue ? ElementF32 : expectType(l, a.at[6], "out_dtype");
+  if (wanted == ElementBf16)
+    fail(l, "out_dtype cannot be bfloat16; convert the result with .to(...)");
+  bool givesHalf = wanted == ElementF16 &&
                    (x->element == ElementF16 || isFloat8Element(x->element));
   if (givesHalf && sum != &noneValue)
     sum = convert(l, expectNumeric(l, sum, "acc"), ElementF32);
@@ -281,6 +290,7 @@ const Builtin tritonTileBuiltins[] = {
      "and"},
     {"logical_or", "self, other", lowerOperator, IsMethod | IsOnlyMethod, "or"},
     {"abs", "x", lowerAbs, IsMethod},
+    {"fma", "x, y, z", lowerFma},
     {"div_rn", "x, y", lowerRoundedDivide},
     {"sqrt", "x", lowerRoot, IsMethod},
     {"sqrt_rn", "x", lowerRoot, IsMethod},
