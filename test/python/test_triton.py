@@ -180,6 +180,54 @@ def test_fusion_can_be_turned_off():
     assert fuses() and not fuses(enable_fp_fusion=False)
 
 
+def test_debugging_is_asked_for_as_in_triton(monkeypatch, capsys):
+    def positive(x):
+        tl.device_assert(tl.load(x) > 0, "not positive")
+        print("x", tl.load(x), hex=True)
+
+    def checks(decorator, **keywords):
+        try:
+            from_triton(decorator(positive))[(1,)](np.int32([-1]), **keywords)
+        except tilec.KernelError as error:
+            assert "not positive" in str(error)
+            return True
+        return False
+
+    debugged = triton.jit(debug=True)
+    assert checks(triton.jit, debug=True) and checks(debugged)
+    assert not checks(triton.jit) and not checks(debugged, debug=False)
+    assert "x: 0xffffffff" in capsys.readouterr().out
+    monkeypatch.setattr(triton.knobs.runtime, "debug", True)
+    assert checks(triton.jit)
+
+
+def test_tritons_variables_choose_the_arithmetic(monkeypatch):
+    @triton.jit
+    def kernel(x):
+        at = x + tl.arange(0, 16)[:, None] * 16 + tl.arange(0, 16)
+        tl.store(at, tl.dot(tl.load(at), tl.load(at)) * 3 + 1)
+
+    def code():
+        return from_triton(kernel).warmup(np.float32).asm["mlir"]
+
+    assert "tf32" in code() and "contract" in code()
+    monkeypatch.setenv("TRITON_F32_DEFAULT", "ieee")
+    monkeypatch.setenv("TRITON_DEFAULT_FP_FUSION", "0")
+    assert "tf32" not in code() and "contract" not in code()
+
+
+def test_a_global_may_change_deep_inside():
+    @triton.jit
+    def kernel(out):
+        tl.store(out, nested[0][0])
+
+    nested, out = ([1],), np.int32([0])
+    for value in (5, 6):
+        nested[0][0] = value
+        from_triton(kernel)[(1,)](out)
+        assert out[0] == value
+
+
 def test_reinterpreted_arrays():
     x, y = np.array([0x38, 0x40], np.uint8).view(Array), np.zeros(2, np.float32)
     from_triton(scale)[1,](triton.reinterpret(x, tl.float8e4nv), y, 2, 3.0)

@@ -23,7 +23,7 @@ Grid = Sequence[Any] | Callable[[dict[str, Any]], Sequence[Any]]
 
 # Launch keywords that tell Triton's own compiler how to work, and mean nothing to tilec.
 _IGNORED = frozenset(
-    "allowed_dot_input_precisions arch backend_name cluster_dims debug "
+    "allowed_dot_input_precisions arch backend_name cluster_dims "
     "deprecated_fp8_dot_operand_dtypes enable_reflect_ftz instrumentation_mode "
     "launch_pdl max_num_imprecise_acc_default num_buffers_warp_spec num_consumer_groups num_ctas "
     "ptx_options ptx_version reg_dec_producer reg_inc_consumer sanitize_overflow "
@@ -32,13 +32,21 @@ _IGNORED = frozenset(
 _UNSUPPORTED = ("extern_libs", "ir_override", "launch_cooperative_grid")
 
 
-def _compile_options(keywords: Mapping[str, Any]) -> tuple[Option, ...]:
+def _compile_options(function: Any, keywords: Mapping[str, Any]) -> tuple[Option, ...]:
+    """What the launch keywords ask for, with the decorator and Triton's knobs behind them."""
+    from triton import knobs
+
     options: list[Option] = []
-    for name, value in sorted(keywords.items()):
+    rest = dict(keywords)
+    if rest.pop("debug", function.debug) or knobs.runtime.debug:
+        options.append(("define", "TRITON_DEBUG=True"))
+    if not rest.pop("enable_fp_fusion", knobs.language.default_fp_fusion):
+        options.append(("fp-fusion", "false"))
+    if precision := knobs.language.fp32_default:
+        options.append(("define", f"TRITON_F32_DEFAULT={precision}"))
+    for name, value in sorted(rest.items()):
         if name in ("num_warps", "num_stages"):
             options += [] if value is None else [(name.replace("_", "-"), str(value))]
-        elif name == "enable_fp_fusion":
-            options += [] if value else [("fp-fusion", "false")]
         elif name == "maxnreg":
             options += [("switch", f"registers={min(value, 255)}")] if value else []
         elif name in _UNSUPPORTED and value:
@@ -71,7 +79,9 @@ class Specialization:
         self.signature = ", ".join(entry_text(entry, snapshot) for entry in entries)
         options = [("kernel", self.name), ("signature", self.signature)]
         self._program = Program(
-            snapshot.sources(), [*options, *_compile_options(keywords)], owner.settings
+            snapshot.sources(),
+            [*options, *_compile_options(owner.function, keywords)],
+            owner.settings,
         )
         #: "ptx", "cubin", "llir" and "mlir", compiled when they are read.
         self.asm: Mapping[str, Any] = Assembly(self._program)
@@ -188,7 +198,7 @@ class JitKernel(TritonKernel):
             if not (place or is_launch or self.settings.device in ("cpu", "sim")):
                 place = Place("cuda")
             place = self.settings.place_for(place)
-            key = call.entries, _compile_options(keywords)
+            key = call.entries, _compile_options(self.function, keywords)
             known = self._specializations.get(key)
             if not known or not known._snapshot.is_current():
                 known = self._specializations[key] = Specialization(self, call.entries, keywords)

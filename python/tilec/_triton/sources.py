@@ -5,7 +5,6 @@ the user's code. The values of its globals and closure follow it, as assignments
 """
 
 import ast
-import copy
 import enum
 import functools
 import inspect
@@ -150,11 +149,10 @@ class _Unit:
         return Source(self.path, "\n".join(lines) + "\n", self.module)
 
 
-def _meaningful_decorator(jitted: Any) -> str | None:
-    """The function's decorator, if it changes what the body means."""
-    if is_triton_class(jitted, "ConstexprFunction"):
-        return "constexpr_function"
-    return "jit(debug=True)" if getattr(jitted, "debug", None) else None
+def _holds_mutable(value: object) -> bool:
+    if isinstance(value := plain(value), tuple):
+        return any(map(_holds_mutable, value))
+    return isinstance(value, list | dict)
 
 
 class Snapshot:
@@ -164,7 +162,8 @@ class Snapshot:
         self._units: dict[object, _Unit] = {}
         self._functions: dict[FunctionType, tuple[_Unit, str]] = {}
         self._objects: dict[int, object] = {}  # Those whose ids are keys of units.
-        self.watched: list[tuple[Callable[[], object], object]] = []
+        # For each global: how to read it, its value, and that value's key.
+        self.watched: list[tuple[Callable[[], object], object, object]] = []
         self.unusable: dict[str, str] = {}  # The type of each name that got no value.
         self._main, self.kernel = self._add_function(kernel, kernel.fn)
 
@@ -172,8 +171,8 @@ class Snapshot:
         return [unit.source() for unit in self._units.values()]
 
     def is_current(self) -> bool:
-        for read, value in self.watched:  # noqa: SIM110 (this is on the path of a launch)
-            if (now := read()) is not value and constant_key(now) != constant_key(value):
+        for read, value, key in self.watched:  # noqa: SIM110 (this is on the path of a launch)
+            if (now := read()) is not value and constant_key(now) != key:
                 return False
         return True
 
@@ -200,9 +199,9 @@ class Snapshot:
         is_global = _python_function(function.__globals__.get(definition.name)) is function
         is_shared = is_global and not function.__closure__
         unit = self._unit((path, id(function.__globals__)) if is_shared else function, path)
-        if decorator := _meaningful_decorator(jitted):
+        if is_triton_class(jitted, "ConstexprFunction"):
             unit.bindings["_tilec_triton"] = "import triton as _tilec_triton"
-            lines = [f"@_tilec_triton.{decorator}", *definition.lines]
+            lines = ["@_tilec_triton.constexpr_function", *definition.lines]
             definition = replace(definition, first_line=definition.first_line - 1, lines=lines)
         unit.definitions[definition.name] = definition
         self._functions[function] = unit, definition.name
@@ -216,7 +215,9 @@ class Snapshot:
             return
         is_code = callable(plain(value)) or inspect.ismodule(value)
         if name not in unit.bindings and not is_code:
-            self.watched.append((read, copy.copy(value) if type(value) in (list, dict) else value))
+            # In a list it is kept alive, yet never taken for what is read.
+            kept = [value] if _holds_mutable(value) else value
+            self.watched.append((read, kept, constant_key(value)))
         if statement := self._statement(unit, name, value, reads):
             unit.bindings[name] = statement
         else:
