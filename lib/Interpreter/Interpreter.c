@@ -4,12 +4,12 @@
 #include "tilec/IR/Diagnostics.h"
 #include "tilec/IR/Ops.h"
 #include "tilec/Support/Bits.h"
+#include "tilec/Support/Cores.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 enum { MaxWorkers = 32 };
 
@@ -137,7 +137,7 @@ static bool reportFirstFault(const Worker *workers, int count) {
 
 static bool runJob(Arena *arena, Job *job, MlirBlock entry,
                    const InterpreterArgument *arguments) {
-  int64_t cores = minInt(sysconf(_SC_NPROCESSORS_ONLN), MaxWorkers);
+  int64_t cores = minInt(coreCount(), MaxWorkers);
   int count = (int)maxInt(1, minInt(cores, job->programCount));
   Worker *workers = ARENA_ARRAY(arena, Worker, count);
   for (int i = 0; i < count; i++) {

@@ -1,12 +1,10 @@
-#define _GNU_SOURCE // NOLINT(bugprone-reserved-identifier): sched_getaffinity.
 #include "Parallel.h"
 
 #include "tilec/Support/Bits.h"
+#include "tilec/Support/Cores.h"
 
 #include <pthread.h>
-#include <sched.h>
 #include <stdbool.h>
-#include <unistd.h>
 
 enum { MaxThreads = 32, LeastShare = 1 << 18 };
 
@@ -17,13 +15,6 @@ typedef struct {
   pthread_t thread;
   bool hasThread;
 } Share;
-
-int coreCount(void) {
-  cpu_set_t allowed;
-  return sched_getaffinity(0, sizeof(allowed), &allowed) == 0
-             ? CPU_COUNT(&allowed)
-             : (int)maxInt(sysconf(_SC_NPROCESSORS_ONLN), 1);
-}
 
 static void *doShare(void *data) {
   Share *share = data;

@@ -4,9 +4,6 @@
 
 #include <stdint.h>
 
-// Those that this process may use.
-int coreCount(void);
-
 // Calls `work` on ranges that together cover 0 to `count`, at the same time.
 typedef void RangeWork(void *data, int64_t from, int64_t to);
 void inParallel(int64_t count, RangeWork *work, void *data);

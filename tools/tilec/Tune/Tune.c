@@ -1,10 +1,10 @@
 // Tune.c: `tilec tune`. It checks what it can, and then takes shapes in turn.
 #include "../Commands.h"
 
-#include "../Parallel.h"
 #include "../Report.h"
 #include "Tuner.h"
 #include "tilec/Dialect/Kernel.h"
+#include "tilec/Support/Cores.h"
 
 #include <errno.h>
 #include <ftw.h>
