@@ -69,9 +69,8 @@ bool findBox(MlirValue mask, Shape *box) { return findBoxWithin(mask, box, 0); }
 
 // Of either sign.
 static bool isZeroSplat(MlirValue tile) {
-  MlirOperation constant = definingKind(tile) == OpSplat
-                               ? definingOp(operandOf(definingOp(tile), 0))
-                               : NO_OP;
+  MlirOperation constant =
+      definingKind(tile) == OpSplat ? definingOp(withoutSplat(tile)) : NO_OP;
   return isZero(tile) ||
          (opKind(constant) == OpConstant && isFloat(typeOf(tile)) &&
           mlirFloatAttrGetValueDouble(getAttr(constant, "value")) == 0);

@@ -363,6 +363,9 @@ static Fact inferResult(const Facts *facts, MlirOperation op) {
   }
 }
 
+const char *const hintNames[HintCount] = {
+    "tile.multiple_of", "tile.max_contiguous", "tile.max_constancy"};
+
 // What the author has promised of a value, in Triton's terms. A multiple is
 // promised only of the start of each run, so it counts where we see runs too.
 static Fact withHints(Fact fact, MlirOperation op) {
@@ -372,9 +375,9 @@ static Fact withHints(Fact fact, MlirOperation op) {
   if (!mlirOperationGetNumDiscardableAttributes(op) ||
       !isInteger(typeOf(resultOf(op))))
     return fact;
-  getIntsAttr(op, "tile.multiple_of", multiple, MaxRank);
-  getIntsAttr(op, "tile.max_contiguous", counting, MaxRank);
-  getIntsAttr(op, "tile.max_constancy", constant, MaxRank);
+  getIntsAttr(op, hintNames[HintMultiple], multiple, MaxRank);
+  getIntsAttr(op, hintNames[HintCounting], counting, MaxRank);
+  getIntsAttr(op, hintNames[HintConstant], constant, MaxRank);
   if (!shape.rank && multiple[0] > 0)
     fact.divisor = maxInt(fact.divisor, divisorOf(multiple[0]));
   for (int axis = 0; axis < shape.rank; axis++) {

@@ -169,12 +169,21 @@ MlirValue buildMakeView(Builder *b, MlirValue pointer, MlirValue offset,
                     (Values){operands, 2 + 2 * sizes.count});
 }
 
-Ops nestedWrites(Arena *arena, MlirOperation root) {
-  Ops ops = nestedOps(arena, root), writes = {0};
+static Ops nestedOpsWhere(Arena *arena, MlirOperation root,
+                          bool (*test)(OpKind)) {
+  Ops ops = nestedOps(arena, root), found = {0};
   FOR_EACH (op, ops)
-    if (isWrite(opKind(*op)))
-      VEC_PUSH(arena, writes, *op);
-  return writes;
+    if (test(opKind(*op)))
+      VEC_PUSH(arena, found, *op);
+  return found;
+}
+
+Ops nestedAccesses(Arena *arena, MlirOperation root) {
+  return nestedOpsWhere(arena, root, isAccess);
+}
+
+Ops nestedWrites(Arena *arena, MlirOperation root) {
+  return nestedOpsWhere(arena, root, isWrite);
 }
 
 bool isUpdate(const Access *access, const char *update) {

@@ -104,15 +104,14 @@ static void honour(Raiser *r, MlirOperation op, const Bound *proviso,
   VEC_PUSH(r->arena, *bounds, *proviso);
 }
 
-// One axis of the view.
 typedef struct {
   MlirValue index, size;
-} Span;
+} ViewAxis;
 
 // Where it can, the view starts where the bound counts from, so that its size
 // is the host's. Otherwise it starts at the block.
-static Span spanOf(Raiser *r, Builder *b, Bounds bounds, int axis,
-                   int64_t length) {
+static ViewAxis viewAxisOf(Raiser *r, Builder *b, Bounds bounds, int axis,
+                           int64_t length) {
   Bounds own = {0};
   FOR_EACH (bound, bounds)
     if (bound->axis == axis &&
@@ -121,17 +120,18 @@ static Span spanOf(Raiser *r, Builder *b, Bounds bounds, int axis,
       VEC_PUSH(r->arena, own, *bound);
   if (own.count == 1 && isHostValue(own.at[0].limit) &&
       requireNatural(&r->naturals, own.at[0].start))
-    return (Span){buildWide(b, own.at[0].start), buildWide(b, own.at[0].limit)};
+    return (ViewAxis){buildWide(b, own.at[0].start),
+                      buildWide(b, own.at[0].limit)};
 
-  Span span = {buildI64(b, 0), buildI64(b, length)};
+  ViewAxis along = {buildI64(b, 0), buildI64(b, length)};
   FOR_EACH (bound, own) {
     // Clamping the limit first keeps the difference from wrapping.
     MlirValue start = buildWide(b, bound->start);
     MlirValue end = buildBinary(b, OpMaxSI, buildWide(b, bound->limit), start);
-    span.size =
-        buildBinary(b, OpMinUI, span.size, buildBinary(b, OpSubI, end, start));
+    along.size =
+        buildBinary(b, OpMinUI, along.size, buildBinary(b, OpSubI, end, start));
   }
-  return span;
+  return along;
 }
 
 static bool hasHostStrides(const Affine *offsets, int rank) {
@@ -223,14 +223,14 @@ static void raiseAccess(Raiser *r, MlirOperation op) {
     int64_t length = shapeOf(access.type).dim[axis];
     if (offsets.isNarrow)
       requireShortSteps(r, offsets.stride[axis], length);
-    Span span = spanOf(r, &b, bounds, axis, length);
+    ViewAxis along = viewAxisOf(r, &b, bounds, axis, length);
     offset =
         buildBinary(&b, OpSubI, offset,
-                    buildBinary(&b, OpMulI, span.index, offsets.stride[axis]));
+                    buildBinary(&b, OpMulI, along.index, offsets.stride[axis]));
     // The maximum changes nothing, but tells later passes the sign.
-    access.index[axis] = buildBinaryInt(&b, OpMaxSI, span.index, 0);
+    access.index[axis] = buildBinaryInt(&b, OpMaxSI, along.index, 0);
     access.step[axis] = axis;
-    sizes[axis] = span.size;
+    sizes[axis] = along.size;
   }
   if (region.isExact && region.condition.ptr)
     sizes[0] = buildSelect(&b, region.condition, sizes[0], buildI64(&b, 0));
@@ -265,12 +265,9 @@ int raiseBlocks(Arena *arena, MlirOperation kernel) {
               kernel,
               {arena, {arena}},
               naturalsOf(arena, kernel),
-              analyzeFacts(arena, kernel)};
-  Ops ops = nestedOps(arena, kernel), accesses = {0}, raised = {0};
-  FOR_EACH (op, ops)
-    if (isAccess(opKind(*op)))
-      VEC_PUSH(arena, accesses, *op);
-  r.isLarge = (Map){arena};
+              analyzeFacts(arena, kernel),
+              .isLarge = {arena}};
+  Ops accesses = nestedAccesses(arena, kernel), raised = {0};
   Ops large = largeAccesses(arena, kernel);
   FOR_EACH (op, large)
     mapSet(&r.isLarge, op->ptr, op->ptr);

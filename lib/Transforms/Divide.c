@@ -1,8 +1,7 @@
 // Divide.c: divide by multiplying, where the host knows the divisor.
 //
-//   %q = arith.divsi %x, splat(%n)   ->   %m = tile.launch_value "about 2^k /
-//   n"
-//                                         %q = %x * %m >> k
+//   %q = arith.divsi %x, %n   ->   %m = tile.launch_value "about 2^k / n"
+//                                  %q = %x * %m >> k
 //
 // A GPU has no integer division. It takes some twenty instructions to find a
 // reciprocal, and ten more for each element. The launch works out the former,
@@ -17,11 +16,6 @@ typedef struct {
   MlirOperation kernel;
   Map names;
 } Divider;
-
-static MlirValue scalarOf(MlirValue value) {
-  return definingKind(value) == OpSplat ? operandOf(definingOp(value), 0)
-                                        : value;
-}
 
 static MlirValue hostValueLike(Builder *b, MlirValue like,
                                const char *expression) {
@@ -77,7 +71,7 @@ static MlirValue divide(Divider *d, const Facts *facts, MlirOperation op) {
   MlirValue x = operandOf(op, 0), y = operandOf(op, 1);
   bool isNatural = factOf(facts, x).low >= 0 && factOf(facts, y).low >= 0;
   bool hasSigns = !isNatural && (kind == OpDivSI || kind == OpRemSI);
-  const char *n = hostExpression(&d->names, d->kernel, scalarOf(y));
+  const char *n = hostExpression(&d->names, d->kernel, withoutSplat(y));
   n = hasSigns ? arenaFormat(d->arena, "max(%s, -(%s))", n, n)
                : arenaFormat(d->arena, "(%s) & %u", n, UINT32_MAX);
   MlirValue quotient =
@@ -97,7 +91,7 @@ static bool hasHostDivisor(MlirOperation op) {
           kind == OpRemUI) &&
          elementBits(typeOf(resultOf(op))) == 32 &&
          !constantInt(operandOf(op, 1), &constant) &&
-         isHostValue(scalarOf(operandOf(op, 1)));
+         isHostValue(withoutSplat(operandOf(op, 1)));
 }
 
 bool divideByMultiplying(Pass *pass, MlirOperation kernel) {

@@ -11,11 +11,10 @@
 
 Ops largeAccesses(Arena *arena, MlirOperation kernel) {
   enum { Ratio = 16 };
-  Ops ops = nestedOps(arena, kernel), all = {0}, large = {0};
+  Ops accesses = nestedAccesses(arena, kernel), all = {0}, large = {0};
   Shape largest = {0};
-  FOR_EACH (op, ops) {
-    Shape shape =
-        isAccess(opKind(*op)) ? shapeOf(accessOf(*op).type) : (Shape){0};
+  FOR_EACH (op, accesses) {
+    Shape shape = shapeOf(accessOf(*op).type);
     if (!shape.rank || dynamicAxisCount(shape))
       continue;
     VEC_PUSH(arena, all, *op);

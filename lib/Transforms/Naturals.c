@@ -104,7 +104,6 @@ static const char *ceilingOf(Naturals *n, MlirValue value);
 
 // The value can have wrapped only if its ceiling does not fit.
 static const char *mustFit(Naturals *n, MlirValue value, const char *ceiling) {
-
   if (elementBits(typeOf(value)) == 32)
     addLaunchLine(n->kernel, "guard %s <= %d", ceiling, INT32_MAX);
   return ceiling;
@@ -120,9 +119,7 @@ static const char *ceilingOfPair(Naturals *n, MlirOperation op, int first,
 
 static const char *ceilingOfDivision(Naturals *n, MlirOperation op) {
   OpKind kind = opKind(op);
-  MlirValue divisor = operandOf(op, 1);
-  if (definingKind(divisor) == OpSplat)
-    divisor = operandOf(definingOp(divisor), 0);
+  MlirValue divisor = withoutSplat(operandOf(op, 1));
   if (isHostValue(divisor) && canBeNatural(n, divisor))
     return ceilingOfPair(n, op, 0,
                          kind == OpRemSI || kind == OpRemUI

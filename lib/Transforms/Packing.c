@@ -12,6 +12,7 @@
 #include "Tiling.h"
 #include "Variants.h"
 
+#include "tilec/Analysis/Facts.h"
 #include "tilec/Dialect/Access.h"
 #include "tilec/Support/Bits.h"
 
@@ -82,8 +83,8 @@ static MlirValue lift(const Packer *p, Builder *b, MlirValue value,
                       Shape inner) {
   Shape shape = withPrograms(inner, p->programs);
   MlirType element = elementType(typeOf(value));
-  if (definingKind(value) == OpSplat && !varies(p, value))
-    value = operandOf(definingOp(value), 0);
+  if (!varies(p, value))
+    value = withoutSplat(value);
   if (!isTile(typeOf(value)))
     return buildValue(b, OpSplat, tileType(shape, element), VALUES(value));
   if (varies(p, value))
@@ -127,16 +128,14 @@ static void packAccess(Packer *p, Builder *b, MlirOperation op) {
   mlirValueReplaceAllUsesOfWith(resultOf(op), loaded);
 }
 
-// Triton's hints have a number for each axis.
+// A scalar's multiple holds of each element of the tile that it becomes.
 static void packHints(MlirOperation op, int rank) {
-  static const char *const hints[] = {"tile.multiple_of", "tile.max_contiguous",
-                                      "tile.max_constancy"};
-  for (intptr_t i = 0; i < COUNT_OF(hints); i++) {
+  for (int i = 0; i < HintCount; i++) {
     int64_t numbers[MaxRank] = {1};
-    if (rank && getIntsAttr(op, hints[i], numbers + 1, rank))
-      setIntsAttr(op, hints[i], numbers, rank + 1);
-    else if (i)
-      removeAttr(op, hints[i]);
+    if (rank && getIntsAttr(op, hintNames[i], numbers + 1, rank))
+      setIntsAttr(op, hintNames[i], numbers, rank + 1);
+    else if (i != HintMultiple)
+      removeAttr(op, hintNames[i]);
   }
 }
 
@@ -193,12 +192,11 @@ static void numberPrograms(Packer *p, MlirOperation kernel) {
 
 static int64_t bytesMoved(Arena *arena, MlirOperation kernel) {
   int64_t bytes = 0;
-  Ops ops = nestedOps(arena, kernel);
-  FOR_EACH (op, ops)
-    if (isAccess(opKind(*op))) {
-      MlirType type = accessOf(*op).type;
-      bytes += elementCount(shapeOf(type)) * elementBytes(type);
-    }
+  Ops accesses = nestedAccesses(arena, kernel);
+  FOR_EACH (op, accesses) {
+    MlirType type = accessOf(*op).type;
+    bytes += elementCount(shapeOf(type)) * elementBytes(type);
+  }
   return bytes;
 }
 

@@ -27,8 +27,7 @@ enum { MaxTransposable = 2 };
 
 static bool hasOnlySplats(MlirOperation op) {
   for (intptr_t i = 0; i < mlirOperationGetNumOperands(op); i++)
-    if (isTile(typeOf(operandOf(op, i))) &&
-        definingKind(operandOf(op, i)) != OpSplat)
+    if (isTile(typeOf(withoutSplat(operandOf(op, i)))))
       return false;
   return true;
 }
@@ -45,9 +44,7 @@ static void sinkSplats(Arena *arena, MlirOperation kernel) {
     if (!isTile(type) || !isInteger(type))
       continue;
     for (intptr_t i = 0; i < mlirOperationGetNumOperands(*op); i++)
-      if (isTile(typeOf(operandOf(*op, i))))
-        mlirOperationSetOperand(*op, i,
-                                operandOf(definingOp(operandOf(*op, i)), 0));
+      mlirOperationSetOperand(*op, i, withoutSplat(operandOf(*op, i)));
     mlirValueSetType(result, elementType(type));
     Builder b = builderAfter(*op);
     MlirOperation splat =
@@ -80,11 +77,6 @@ static bool isDivision(OpKind kind) {
   return kind == OpDivSI || kind == OpRemSI;
 }
 
-static MlirValue withoutSplat(MlirValue value) {
-  return definingKind(value) == OpSplat ? operandOf(definingOp(value), 0)
-                                        : value;
-}
-
 // The language divides by 1 in place of 0 or -1. With a positive divisor, the
 // tests for those fold away.
 static void requirePositiveDivisor(Map *names, MlirOperation division) {
@@ -109,11 +101,8 @@ static void requirePositiveDivisor(Map *names, MlirOperation division) {
 }
 
 static Ops addressDivisions(Arena *arena, MlirOperation kernel) {
-  Ops ops = nestedOps(arena, kernel), accesses = {0}, divisions = {0};
-  FOR_EACH (op, ops)
-    if (isAccess(opKind(*op)))
-      VEC_PUSH(arena, accesses, *op);
-  Values sources = addressSources(arena, accesses);
+  Ops divisions = {0};
+  Values sources = addressSources(arena, nestedAccesses(arena, kernel));
   FOR_EACH (value, sources)
     if (isDivision(definingKind(*value)))
       VEC_PUSH(arena, divisions, definingOp(*value));

@@ -71,21 +71,19 @@ typedef struct {
   MlirValue view;
   const char *name; // Its `$` names start with this.
   MlirAttribute sizes[MaxRank], strides[MaxRank];
-} Packing;
+} Copy;
 
-static Packing describePacking(Pass *pass, MlirOperation kernel,
-                               MlirValue view) {
+static Copy describeCopy(Pass *pass, MlirOperation kernel, MlirValue view) {
   Arena *arena = pass->arena;
-  Packing packing = {
-      view,
-      arenaFormat(arena, "$view%d", (int)mlirBlockArgumentGetArgNumber(view))};
-  const char *name = packing.name;
+  Copy copy = {view, arenaFormat(arena, "$view%d",
+                                 (int)mlirBlockArgumentGetArgNumber(view))};
+  const char *name = copy.name;
   int last = valueShape(view).rank - 1, size = elementBytes(typeOf(view));
   int vector = WidestAccess / size, row = RowAlignment / size;
   addLaunchLine(kernel, "let %s_fits = %s", name,
                 isAlignedExpression(arena, view, vector));
   const char *length = sizeExpression(arena, view, last);
-  packing.sizes[last] =
+  copy.sizes[last] =
       stringAttr(pass->context, arenaFormat(arena, "cdiv(%s, %d) * %d", length,
                                             vector, vector));
   const char *span = arenaFormat(arena, "cdiv(%s, %d) * %d", length, row, row);
@@ -93,40 +91,39 @@ static Packing describePacking(Pass *pass, MlirOperation kernel,
     const char *stride = arenaFormat(arena, "%s_stride%d", name, axis);
     addLaunchLine(kernel, "let %s = %s if %s_fits else %s", stride,
                   strideExpression(arena, view, axis), name, span);
-    packing.strides[axis] = stringAttr(pass->context, stride);
-    packing.sizes[axis] =
+    copy.strides[axis] = stringAttr(pass->context, stride);
+    copy.sizes[axis] =
         stringAttr(pass->context, sizeExpression(arena, view, axis));
-    span =
-        arenaFormat(arena, "%s * %s", stride, attrString(packing.sizes[axis]));
+    span = arenaFormat(arena, "%s * %s", stride, attrString(copy.sizes[axis]));
   }
   addLaunchLine(kernel, "let %s_bytes = 0 if %s_fits else %s * %d", name, name,
                 span, size);
   addLaunchLine(kernel, "scratch %s bytes %s_bytes", name, name);
-  return packing;
+  return copy;
 }
 
-static MlirValue addPackedView(Pass *pass, MlirOperation function,
-                               const Packing *packing) {
-  Shape shape = valueShape(packing->view);
+static MlirValue addCopyParameter(Pass *pass, MlirOperation function,
+                                  const Copy *copy) {
+  Shape shape = valueShape(copy->view);
   for (int axis = 0; axis < shape.rank; axis++)
     shape.dim[axis] = DYNAMIC_SIZE;
-  MlirValue packed = addParameter(
+  MlirValue parameter = addParameter(
       pass, function,
-      viewType(shape.rank, shape.dim, elementType(typeOf(packing->view))));
+      viewType(shape.rank, shape.dim, elementType(typeOf(copy->view))));
   MlirContext context = pass->context;
   setArgumentAttr(
-      packed, "tile.address",
+      parameter, "tile.address",
       stringAttr(context,
                  arenaFormat(pass->arena, "(%s if %s_fits else %s)",
-                             addressExpression(pass->arena, packing->view),
-                             packing->name, packing->name)));
-  setArgumentAttr(packed, "tile.shape",
-                  mlirArrayAttrGet(context, shape.rank, packing->sizes));
-  setArgumentAttr(packed, "tile.strides",
-                  mlirArrayAttrGet(context, shape.rank - 1, packing->strides));
-  setArgumentAttr(packed, "tile.aligned", intAttr(context, WidestAccess));
-  setArgumentAttr(packed, "tile.distinct", mlirUnitAttrGet(context));
-  return packed;
+                             addressExpression(pass->arena, copy->view),
+                             copy->name, copy->name)));
+  setArgumentAttr(parameter, "tile.shape",
+                  mlirArrayAttrGet(context, shape.rank, copy->sizes));
+  setArgumentAttr(parameter, "tile.strides",
+                  mlirArrayAttrGet(context, shape.rank - 1, copy->strides));
+  setArgumentAttr(parameter, "tile.aligned", intAttr(context, WidestAccess));
+  setArgumentAttr(parameter, "tile.distinct", mlirUnitAttrGet(context));
+  return parameter;
 }
 
 // An empty function of the same variant, launched before `kernel`.
@@ -148,22 +145,22 @@ static MlirOperation addLaunch(Pass *pass, MlirOperation kernel) {
   return function;
 }
 
-static void addCopy(Pass *pass, MlirOperation kernel, const Packing *packing,
-                    MlirLocation location) {
+static void addCopyLaunch(Pass *pass, MlirOperation kernel, const Copy *copy,
+                          MlirLocation location) {
   Arena *arena = pass->arena;
   MlirOperation function = addLaunch(pass, kernel);
-  MlirValue view = packing->view,
+  MlirValue view = copy->view,
             source = addParameter(pass, function, typeOf(view));
   setArgumentAttr(source, "tile.name",
                   stringAttr(pass->context, parameterName(arena, view)));
-  MlirValue target = addPackedView(pass, function, packing);
+  MlirValue target = addCopyParameter(pass, function, copy);
 
   Shape tile = {2, {CopyRows, CopyRowBytes / elementBytes(typeOf(view))}};
   Access access = {source, valueShape(view).rank,
                    .type = tileType(tile, elementType(typeOf(view)))};
   Builder b = builderAtEnd(blockOf(function, 0), location);
   MlirValue rest = buildBlockId(&b);
-  const char *blocks = arenaFormat(arena, "(not %s_fits)", packing->name);
+  const char *blocks = arenaFormat(arena, "(not %s_fits)", copy->name);
   for (int axis = access.rank - 1, step = 1; axis >= 0;
        axis--, step -= step >= 0) {
     int64_t length = step < 0 ? 1 : tile.dim[step];
@@ -195,11 +192,11 @@ static const char *repack(Pass *pass, MlirOperation kernel, MlirValue view,
                 "guard $grid0 * $grid1 * $grid2 * %s * %" PRId64 " >= %s // 2",
                 repeatsOf(pass->arena, loads.at[0]),
                 elementCount(valueShape(resultOf(loads.at[0]))), elements);
-  Packing packing = describePacking(pass, kernel, view);
-  addCopy(pass, kernel, &packing, mlirOperationGetLocation(loads.at[0]));
-  MlirValue packed = addPackedView(pass, kernel, &packing);
+  Copy copy = describeCopy(pass, kernel, view);
+  addCopyLaunch(pass, kernel, &copy, mlirOperationGetLocation(loads.at[0]));
+  MlirValue parameter = addCopyParameter(pass, kernel, &copy);
   FOR_EACH (load, loads)
-    mlirOperationSetOperand(*load, 0, packed);
+    mlirOperationSetOperand(*load, 0, parameter);
   return elements;
 }
 

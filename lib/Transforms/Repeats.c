@@ -23,8 +23,6 @@ static MlirValue thin(Thinner *t, MlirValue tile, int axis);
 
 static MlirValue thinElementwise(Thinner *t, MlirOperation op, int axis,
                                  MlirType type) {
-  static const char *const hints[] = {"tile.multiple_of", "tile.max_contiguous",
-                                      "tile.max_constancy"};
   Map operands = {t->thinned[0].arena};
   for (intptr_t i = 0; i < mlirOperationGetNumOperands(op); i++) {
     MlirValue operand = thin(t, operandOf(op, i), axis);
@@ -33,8 +31,8 @@ static MlirValue thinElementwise(Thinner *t, MlirOperation op, int axis,
     mapValue(&operands, operandOf(op, i), operand);
   }
   MlirOperation copy = buildClone(&t->b, op, &operands);
-  for (intptr_t i = 0; i < COUNT_OF(hints); i++)
-    removeAttr(copy, hints[i]);
+  for (int i = 0; i < HintCount; i++)
+    removeAttr(copy, hintNames[i]);
   mlirValueSetType(resultOf(copy), type);
   return resultOf(copy);
 }
@@ -110,7 +108,6 @@ static bool readOnce(Arena *arena, const Facts *facts, MlirOperation load) {
   Thinner t = {builderBefore(load), 1};
   int axis = 0;
   for (int i = 0; i < shape.rank; i++) {
-    t.thinned[i] = (Map){arena};
     int64_t factor = shape.dim[i];
     if (!isPowerOfTwo(factor))
       return false;
@@ -124,7 +121,7 @@ static bool readOnce(Arena *arena, const Facts *facts, MlirOperation load) {
   }
   if (t.factor == 1)
     return false;
-  for (int i = shape.rank; i < MaxRank; i++)
+  for (int i = 0; i < MaxRank; i++)
     t.thinned[i] = (Map){arena};
   for (intptr_t j = 0; j < COUNT_OF(operands); j++)
     if (operands[j]->ptr && !(*operands[j] = thin(&t, *operands[j], axis)).ptr)

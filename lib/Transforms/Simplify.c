@@ -22,8 +22,8 @@ static void foldShapedSplat(MlirOperation op) {
   if (!isSplat(operandOf(op, 0)) || dynamicAxisCount(shapeOf(type)))
     return;
   Builder b = builderBefore(op);
-  MlirValue scalar = operandOf(definingOp(operandOf(op, 0)), 0);
-  replaceOp(op, buildValue(&b, OpSplat, type, VALUES(scalar)));
+  replaceOp(op, buildValue(&b, OpSplat, type,
+                           VALUES(withoutSplat(operandOf(op, 0)))));
 }
 
 // The canonicaliser turns `x - x` and the like into constant tensors.
@@ -78,7 +78,7 @@ static void foldTransposedLoad(MlirOperation transpose) {
   access.type = typeOf(resultOf(transpose));
   if (access.other.ptr)
     access.other = buildValue(&b, OpSplat, access.type,
-                              VALUES(operandOf(definingOp(access.other), 0)));
+                              VALUES(withoutSplat(access.other)));
   replaceOp(transpose, buildLoad(&b, &access));
 }
 

@@ -142,12 +142,11 @@ static void requireAlignments(Pass *pass, MlirOperation kernel,
                       intAttr(pass->context, WidestAccess));
   requireMultiples(pass, kernel);
   Facts facts = analyzeFacts(pass->arena, kernel);
-  Ops ops = nestedOps(pass->arena, kernel);
+  Ops accesses = nestedAccesses(pass->arena, kernel);
   FOR_EACH (memory, parameters) {
     int64_t length = 1;
-    FOR_EACH (op, ops)
-      if (isAccess(opKind(*op)) &&
-          sameValue(rootMemory(operandOf(*op, 0)), *memory)) {
+    FOR_EACH (op, accesses)
+      if (sameValue(rootMemory(operandOf(*op, 0)), *memory)) {
         Access access = accessOf(*op);
         length = maxInt(length, vectorIfAligned(&facts, &access).length);
       }
@@ -187,10 +186,8 @@ static void requireSeparatePointers(Pass *pass, MlirOperation kernel) {
   Arena *arena = pass->arena;
   Values used = {0};
   Map isUsed = {arena}, isWritten = {arena};
-  Ops ops = nestedOps(arena, kernel);
-  FOR_EACH (op, ops) {
-    if (!isAccess(opKind(*op)))
-      continue;
+  Ops accesses = nestedAccesses(arena, kernel);
+  FOR_EACH (op, accesses) {
     MlirValue memory = rootMemory(operandOf(*op, 0));
     if (!isMemoryParameter(memory))
       return;

@@ -30,6 +30,7 @@ static inline bool isAccess(OpKind kind) {
 static inline bool isWrite(OpKind kind) {
   return kind == OpStore || kind == OpAtomic;
 }
+Ops nestedAccesses(Arena *arena, MlirOperation root);
 Ops nestedWrites(Arena *arena, MlirOperation root);
 
 Access accessOf(MlirOperation op);

@@ -136,6 +136,12 @@ static inline void mapValue(Map *map, MlirValue from, MlirValue to) {
   mapSet(map, from.ptr, to.ptr);
 }
 
+// The scalar that a splat repeats, or else the value itself.
+static inline MlirValue withoutSplat(MlirValue value) {
+  return definingKind(value) == OpSplat ? operandOf(definingOp(value), 0)
+                                        : value;
+}
+
 // A scalar integer constant or a splat of one, sign-extended; true is 1.
 bool constantInt(MlirValue value, int64_t *result);
 // Whether every bit of a scalar or tile is known to be zero.
