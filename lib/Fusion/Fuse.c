@@ -47,7 +47,8 @@ typedef VEC(Node) Nodes;
 typedef struct {
   Pass *pass;
   Arena *arena;
-  const Graph *graph;
+  Graphs graphs;
+  const Graph *graph; // The one at hand.
   bool ignoresCost;
   Map callees;     // By name.
   Map lastNumbers; // By the stem of merged kernels' names.
@@ -189,6 +190,13 @@ static const char *stemOf(const Fusion *f, const Stage *stage) {
                                                       : strlen(name));
 }
 
+static bool isTaken(const Fusion *f, const char *name) {
+  FOR_EACH (graph, f->graphs)
+    if (!strcmp(interfaceName(graph->interface), name))
+      return true;
+  return calleeNamed(f, name);
+}
+
 // Makes the node's step a call of its stage's kernel.
 static void nameMerged(Fusion *f, const char *first, const char *second,
                        Node *node) {
@@ -198,7 +206,7 @@ static void nameMerged(Fusion *f, const char *first, const char *second,
   intptr_t number = (intptr_t)mapGet(&f->lastNumbers, keyOf(f, stem));
   do
     name = arenaFormat(f->arena, "%s_%td", stem, ++number);
-  while (calleeNamed(f, name));
+  while (isTaken(f, name));
   mapSet(&f->lastNumbers, keyOf(f, stem), (void *)number);
   MlirOperation kernel = node->stage->kernel;
   renameKernel(f->arena, kernel, name);
@@ -497,11 +505,9 @@ bool fuseGraphs(Pass *pass, MlirOperation module) {
   int64_t mode =
       attrInt(dictionaryEntry(getAttr(module, "tile.switches"), "fuse"),
               FuseWherePaying);
-  Fusion f = {pass,
-              pass->arena,
-              .ignoresCost = mode == FuseAlways,
-              {pass->arena},
-              {pass->arena}};
+  Fusion f = {pass,          pass->arena,
+              graphs,        .ignoresCost = mode == FuseAlways,
+              {pass->arena}, {pass->arena}};
   FOR_EACH_OP (kernel, blockOf(module, 0)) {
     if (opKind(kernel) != OpFunc)
       continue;

@@ -339,6 +339,13 @@ def poke(table: i64[1]):
     assert_same(run(source, "--kernel=g", x=x, y=poisoned((3, 9), "f16"))["y"], 2 * t + 1)
 
 
+def test_a_merged_kernel_does_not_take_a_graphs_name(tilec, rng):
+    source = graph("x: f16[M, N]", "add(x, x, x)", "add(x, x, x)")
+    x = integers(rng, 3, 9)
+    got = tilec.run(CPU, fuse(tilec, source.replace("def g(", "def add_add_1(")), x=x)
+    assert_same(got["x"], 4 * x + 3)
+
+
 TUNED = """
 @kernel(grid=(cdiv(M, BM) * cdiv(N, BN),))
 def tuned(x: f16[M, K], w: f16[N, K], r: f16[M, N], y: f16[M, N],

@@ -285,6 +285,29 @@ def test_a_mistake_is_a_compile_error(tilec, statement, message):
     assert message in error and re.search(r"kernel\.tile:[89]:", error)
 
 
+@pytest.mark.parametrize(
+    ("argument", "message"),
+    [
+        ("view(p + 1, (n,), (1,))", "a graph cannot make a view of a pointer"),
+        ("p + 1", "must be a view or a pointer parameter of f32"),
+        ("p if n > 1 else q", "must be a view or a pointer parameter of f32"),
+        ("n.to(ptr[f32])", "must be a view or a pointer parameter of f32"),
+        ("p.to(ptr[i32])", "must be a view or a pointer parameter of i32"),
+    ],
+)
+def test_a_graph_only_passes_its_pointers_on(tilec, argument, message):
+    source = f"""
+    @kernel(grid=(1,))
+    def put(p: ptr[T], T: const):
+        store(p, 1)
+    @graph
+    def g(p: ptr[f32], q: ptr[f32], n: i64):
+        put({argument})
+    """
+    error = tilec("compile", tilec.file(source), "-o", "g.mlir", status=1).stderr
+    assert message in error and error.startswith("kernel.tile:6:")
+
+
 def test_only_the_files_own_names_are_exported(tilec):
     source = graph("""
     @kernel(grid=(1,))

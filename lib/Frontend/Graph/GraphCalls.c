@@ -290,11 +290,16 @@ static void noteAccess(Lowering *l, Name kernel, const Formal *formal,
   part->root->isWritten |= formal->isWritten;
 }
 
+// A pointer that is converted, or chosen at run time, has only an address.
+static bool isPointerParameter(const Value *value) {
+  return value->kind == ValuePointer && value->ir.ptr &&
+         mlirValueIsABlockArgument(value->ir) && isIntLiteral(value->offset) &&
+         !value->offset->integer;
+}
+
 static CallArgument passMemory(Lowering *l, Name kernel, const Formal *formal,
                                const Value *given) {
-  bool isPointer = given->kind == ValuePointer &&
-                   formal->kind == PassedPointer &&
-                   isIntLiteral(given->offset) && !given->offset->integer;
+  bool isPointer = formal->kind == PassedPointer && isPointerParameter(given);
   if ((!isPointer && given->kind != ValueView) ||
       strcmp(elementName(given->element), formal->type) != 0 ||
       (formal->rank && formal->rank != given->axes.rank))

@@ -57,6 +57,9 @@ static const char *atMost(Lowering *l, const Symbol *a, const Symbol *b) {
 }
 
 Part partOfView(Lowering *l, const Value *view) {
+  if (view->ir.ptr && definingOp(view->ir).ptr)
+    fail(l,
+         "a graph cannot make a view of a pointer; leave that to the kernel");
   const Part *known = mapGet(&l->graph->windows, view->memory);
   if (known)
     return *known;
