@@ -33,6 +33,11 @@ MlirType elementIrType(MlirContext context, Element element) {
              : mlirIntegerTypeGet(context, elementWidth(element));
 }
 
+Element bitsElement(Element element) {
+  int width = elementWidth(element);
+  return width == 1 ? ElementBool : ElementU8 + __builtin_ctz(width / 8);
+}
+
 Element promote(Element a, Element b) {
   // The enumeration runs from narrow to wide within each family.
   Element first = a < b ? a : b, last = a < b ? b : a;

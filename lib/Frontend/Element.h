@@ -38,6 +38,9 @@ static inline bool isIntegerElement(Element e) {
   return e >= ElementI8 && e <= ElementU64;
 }
 
+// The unsigned integer, or the bool, that has as many bits.
+Element bitsElement(Element element);
+
 // The type that run-time values of these two types are brought to.
 Element promote(Element a, Element b);
 

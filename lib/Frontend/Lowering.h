@@ -211,6 +211,8 @@ const Value *reshapeTo(Lowering *l, const Value *value, Axes axes);
 // `role` names the value if it does not fit. The result is never a literal.
 const Value *broadcastTo(Lowering *l, const Value *value, Axes axes,
                          const char *role);
+// Makes tiles of the numbers, and broadcasts them against each other.
+Items broadcastTogether(Lowering *l, Items values, const char *role);
 // How many axes of a tile or a view the entries of a subscript leave unnamed.
 int spareAxes(Lowering *l, const Value *indexed, Items entries);
 const Value *indexTile(Lowering *l, const Value *tile, const Value *index);
@@ -271,6 +273,10 @@ const Value *loadFrom(Lowering *l, const Value *place, const Value *mask,
                       const Value *other);
 MlirOperation storeTo(Lowering *l, const Value *place, const Value *value,
                       const Value *mask);
+// Emits a tile.atomic. `expected` is null but for "cas"; `mask` may be None.
+const Value *updateMemory(Lowering *l, const Value *place, const char *update,
+                          const Value *value, const Value *expected,
+                          const Value *mask);
 const Value *subviewOf(Lowering *l, const Value *place);
 const Value *viewLength(Lowering *l, const Value *view, int axis);
 
@@ -335,8 +341,6 @@ struct Builtin {
   const char *opName;
   double (*fold)(double);
 };
-// Each table ends with a null name.
-extern const Builtin mathBuiltins[], tileBuiltins[], sliceBuiltins[];
 void defineBuiltins(Lowering *l);
 // Null if there is none. `table` ends with a null name.
 const Builtin *findIn(const Builtin *table, const char *name);
@@ -422,8 +426,5 @@ void defineFunction(Lowering *l, const Function *function);
 // Like beginBlock, for a block that also takes the launch expressions.
 MlirBlock beginEntry(Lowering *l);
 void lowerKernel(Lowering *l, const Function *function, MlirModule module);
-
-// What a `precision=` argument asks for; null for full precision.
-const char *precisionName(Lowering *l, const Value *precision);
 
 #endif

@@ -1,5 +1,5 @@
 // Memory.c: indexing views, and reading and writing through views and pointers.
-#include "Builtins/Builtins.h"
+#include "Lowering.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -192,6 +192,18 @@ const Value *broadcastTo(Lowering *l, const Value *value, Axes axes,
                                         : reshaped(l, OpBroadcast, value, axes);
 }
 
+Items broadcastTogether(Lowering *l, Items values, const char *role) {
+  Axes axes = {0};
+  FOR_EACH (value, values)
+    axes = broadcastAxes(l, axes, axesOf(expectNumeric(l, *value, role)));
+  Items tiles = {0};
+  FOR_EACH (value, values)
+    VEC_PUSH(
+        l->arena, tiles,
+        broadcastTo(l, convert(l, *value, ownElement(l, *value)), axes, role));
+  return tiles;
+}
+
 const Value *arangeOf(Lowering *l, Element element, const Symbol *length) {
   Symbols *s = &l->symbols;
   Axes axes = {1, {tileAxis(l, length)}};

@@ -75,6 +75,16 @@ const Value *compoundValue(Lowering *l, ValueKind kind, Items items) {
   return copyValue(l, &(Value){kind, .items = items, .weight = weight});
 }
 
+const Value *tupleOf(Lowering *l, Items items) {
+  Items kept = {0};
+  appendItems(l, &kept, items);
+  return compoundValue(l, ValueTuple, kept);
+}
+
+Items itemsOrOne(Lowering *l, const Value *value) {
+  return (value->kind == ValueTuple ? value : tupleOf(l, ITEMS(value)))->items;
+}
+
 Value *tileValue(Lowering *l, MlirValue ir, Element element, Axes axes) {
   Value *tile =
       copyValue(l, &(Value){ValueTile, element, false, elementInterval(element),

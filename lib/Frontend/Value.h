@@ -144,6 +144,10 @@ const Value *outOfScopeValue(Lowering *l, const char *reason);
 void appendItems(Lowering *l, Items *items, Items more);
 // `kind` is one of those that have items.
 const Value *compoundValue(Lowering *l, ValueKind kind, Items items);
+// Copies the list, which may then be on the stack.
+const Value *tupleOf(Lowering *l, Items items);
+// The items of a tuple; any other value counts as a tuple of one.
+Items itemsOrOne(Lowering *l, const Value *value);
 // A tile about which nothing more is known.
 Value *tileValue(Lowering *l, MlirValue ir, Element element, Axes axes);
 

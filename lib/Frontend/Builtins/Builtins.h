@@ -6,15 +6,12 @@
 #include "Lowering.h"
 
 // Each table ends with a null name.
-extern const Builtin atomicBuiltins[], combiningBuiltins[], sortingBuiltins[],
-    libdeviceBuiltins[], randomBuiltins[], productBuiltins[], debugBuiltins[];
+extern const Builtin mathBuiltins[], tileBuiltins[], sliceBuiltins[],
+    atomicBuiltins[], combiningBuiltins[], sortingBuiltins[],
+    libdeviceBuiltins[], randomBuiltins[], productBuiltins[], debugBuiltins[],
+    assemblyBuiltins[];
 
-//===--- Memory.c and Atomics.c -------------------------------------------===//
-
-// Emits a tile.atomic. `expected` is null but for "cas"; `mask` may be None.
-const Value *updateMemory(Lowering *l, const Value *place, const char *update,
-                          const Value *value, const Value *expected,
-                          const Value *mask);
+//===--- Atomics.c --------------------------------------------------------===//
 
 // The arguments of those names, in Triton's spelling. Each may be None.
 typedef struct {
@@ -26,7 +23,7 @@ const Value *loadWithHints(Lowering *l, const Value *place, const Value *mask,
 void storeWithHints(Lowering *l, const Value *place, const Value *value,
                     const Value *mask, CacheHints hints);
 
-//===--- Slices.c and Sorting.c: moving the elements of tiles -------------===//
+//===--- Slices.c: moving the elements of tiles ---------------------------===//
 
 Axes withLength(Lowering *l, Axes axes, int axis, int64_t length);
 // Fails on an axis of run-time length, saying that it "cannot VERB" along it.
@@ -67,15 +64,7 @@ const Value *propagateNan(Lowering *l, const Value *result, Items operands,
 const Builtin *libdeviceNamed(Lowering *l, const char *name);
 // The high half of the product, with both read as unsigned.
 const Value *unsignedHighProduct(Lowering *l, const Value *x, const Value *y);
-// As dotProduct, where an operand has three axes.
-const Value *batchedProduct(Lowering *l, const Value *a, const Value *b,
-                            const Value *sum, const Value *precision);
-
-// A list that outlives the enclosing block.
-const Value *tupleOf(Lowering *l, Items items);
-// The items of a tuple; any other value counts as a tuple of one.
-Items itemsOrOne(Lowering *l, const Value *value);
-// Makes tiles of the numbers, and broadcasts them against each other.
-Items broadcastTogether(Lowering *l, Items values, const char *role);
+// What a `precision=` argument asks for; null for full precision.
+const char *precisionName(Lowering *l, const Value *precision);
 
 #endif

@@ -7,28 +7,6 @@
 
 #include "tilec/Dialect/Combiner.h"
 
-const Value *tupleOf(Lowering *l, Items items) {
-  Items kept = {0};
-  appendItems(l, &kept, items);
-  return compoundValue(l, ValueTuple, kept);
-}
-
-Items itemsOrOne(Lowering *l, const Value *value) {
-  return (value->kind == ValueTuple ? value : tupleOf(l, ITEMS(value)))->items;
-}
-
-Items broadcastTogether(Lowering *l, Items values, const char *role) {
-  Axes axes = {0};
-  FOR_EACH (value, values)
-    axes = broadcastAxes(l, axes, axesOf(expectNumeric(l, *value, role)));
-  Items tiles = {0};
-  FOR_EACH (value, values)
-    VEC_PUSH(
-        l->arena, tiles,
-        broadcastTo(l, convert(l, *value, ownElement(l, *value)), axes, role));
-  return tiles;
-}
-
 //===--- Functions of elements --------------------------------------------===//
 
 static void flattenBranches(Lowering *l, MlirBlock block) {

@@ -1,4 +1,4 @@
-// Products.c: batched and scaled products, made of plain ones.
+// Products.c: dot, and the batched and scaled products that are made of it.
 #include "Builtins.h"
 
 #include <math.h>
@@ -29,8 +29,8 @@ static const Value *multiplyRange(Lowering *l, const Batch *batch,
                     0);
 }
 
-const Value *batchedProduct(Lowering *l, const Value *a, const Value *b,
-                            const Value *sum, const Value *precision) {
+static const Value *batchedProduct(Lowering *l, const Value *a, const Value *b,
+                                   const Value *sum, const Value *precision) {
   Batch batch = {{a, b, sum}, precision};
   int64_t count = 1;
   for (int i = 0; i < 3; i++) {
@@ -46,6 +46,83 @@ const Value *batchedProduct(Lowering *l, const Value *a, const Value *b,
     count = maxInt(count, own);
   }
   return multiplyRange(l, &batch, 0, count);
+}
+
+static void checkFactors(Lowering *l, const Value *a, const Value *b) {
+  const Value *factors[] = {a, b};
+  for (int i = 0; i < 2; i++) {
+    Axes axes = axesOf(expectNumeric(l, factors[i], "an operand of dot"));
+    if (axes.rank != 1 && axes.rank != 2)
+      fail(l, "dot needs vectors, matrices or stacks of matrices, but got %s",
+           describe(l, factors[i]));
+    if (dynamicAxisCount(staticShape(axes)))
+      fail(l,
+           "dot needs lengths known at compile time, but got %s; slice it, or "
+           "fix the dimension with -D",
+           describe(l, factors[i]));
+  }
+  if (a->element != b->element || a->element == ElementBool)
+    fail(l,
+         "dot needs numbers of one type, but got %s and %s; convert with "
+         ".to(...)",
+         elementName(a->element), elementName(b->element));
+  if (a->axes.at[a->axes.rank - 1] != b->axes.at[0])
+    fail(l, "dot needs equal inner sizes, but got %s and %s",
+         axesText(l, a->axes), axesText(l, b->axes));
+}
+
+const char *precisionName(Lowering *l, const Value *precision) {
+  const char *name = precision->kind == ValueString ? precision->string : "";
+  if (precision == &noneValue || !strcmp(name, "ieee"))
+    return NULL;
+  if (strcmp(name, "tf32") != 0 && strcmp(name, "fast") != 0)
+    fail(l, "precision must be \"ieee\", \"tf32\" or \"fast\", but got %s",
+         describe(l, precision));
+  return name;
+}
+
+// As in NumPy, a vector is a row on the left and a column on the right, and
+// the result lacks that axis.
+const Value *dotProduct(Lowering *l, const Value *a, const Value *b,
+                        const Value *sum, const Value *precision) {
+  if (axesOf(a).rank == 3 || axesOf(b).rank == 3)
+    return batchedProduct(l, a, b, sum, precision);
+  checkFactors(l, a, b);
+  const Symbol *one = numberSymbol(&l->symbols, 1), *inner = b->axes.at[0];
+  Axes matrix = {2, {one, one}}, axes = {0};
+  if (a->axes.rank == 2)
+    appendAxis(l, &axes, matrix.at[0] = a->axes.at[0]);
+  if (b->axes.rank == 2)
+    appendAxis(l, &axes, matrix.at[1] = b->axes.at[1]);
+  Element element = isFloatElement(a->element)       ? sumElement(a->element)
+                    : elementWidth(a->element) == 64 ? ElementI64
+                                                     : ElementI32;
+  sum = sum == &noneValue ? intLiteral(l, 0) : expectNumeric(l, sum, "acc");
+  if (sum->isWeak
+          ? commonElement(l, sum, &(Value){.element = element}) != element
+          : sum->element != element)
+    fail(l, "acc must be %s for this dot, but got %s", elementName(element),
+         describe(l, sum));
+  sum = convert(l, sum, element);
+  sum = isScalar(sum) ? broadcastTo(l, sum, matrix, "acc")
+                      : reshapeTo(l, broadcastTo(l, sum, axes, "acc"), matrix);
+  a = reshapeTo(l, a, (Axes){2, {matrix.at[0], inner}});
+  b = reshapeTo(l, b, (Axes){2, {inner, matrix.at[1]}});
+  MlirValue ir = buildValue(builder(l), OpDot, typeOf(sum->ir),
+                            VALUES(a->ir, b->ir, sum->ir));
+  if (isIntegerElement(a->element) && !isSignedElement(a->element))
+    setUnitAttr(definingOp(ir), "isUnsigned");
+  const char *name = precisionName(l, precision);
+  if (name)
+    setStringAttr(definingOp(ir), "precision", name);
+  const Value *product = tileValue(l, ir, element, matrix);
+  return axes.rank
+             ? reshapeTo(l, product, axes)
+             : reduceTile(l, OperatorAdd, product, &noneValue, &falseValue);
+}
+
+static const Value *lowerDot(Lowering *l, Arguments a) {
+  return dotProduct(l, a.at[0], a.at[1], a.at[2], a.at[3]);
 }
 
 // f16 has the same fields as e2m1, but longer, and with another bias.
@@ -160,6 +237,7 @@ static const Value *lowerScaledDot(Lowering *l, Arguments a) {
 }
 
 const Builtin productBuiltins[] = {
+    {"dot", "input, other, acc=None, precision=None", lowerDot},
     {"dot_scaled",
      "lhs, lhs_scale, lhs_format, rhs, rhs_scale, rhs_format, acc=None, "
      "fast_math=False, lhs_k_pack=True, rhs_k_pack=True, out_dtype=None",

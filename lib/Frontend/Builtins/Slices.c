@@ -30,12 +30,7 @@ static const Value *keepPadding(Lowering *l, const Value *result,
 
 const Value *pickAt(Lowering *l, const Value *tile, int axis,
                     const Value *position) {
-  int width = elementWidth(tile->element);
-  Element integer = !isFloatElement(tile->element) ? tile->element
-                    : width == 8                   ? ElementI8
-                    : width == 16                  ? ElementI16
-                    : width == 32                  ? ElementI32
-                                                   : ElementI64;
+  Element integer = bitsElement(tile->element);
   const Value *bits = bitcast(l, tile, integer);
   const Value *isPicked =
       binary(l, OperatorEqual, positionsAlong(l, tile->axes, axis), position);
@@ -109,6 +104,65 @@ const Value *sliceAlong(Lowering *l, const Value *tile, int axis, Items slice) {
       positionsAlong(l, withLength(l, tile->axes, axis, count), axis);
   places = binaryInt(l, OperatorMultiply, places, step);
   return gatherAlong(l, tile, binaryInt(l, OperatorAdd, places, start), axis);
+}
+
+const Value *insertAxis(Lowering *l, const Value *tile, int axis) {
+  Axes from = axesOf(tile), axes = {0};
+  for (int i = 0; i <= from.rank; i++)
+    appendAxis(l, &axes,
+               i == axis ? numberSymbol(&l->symbols, 1)
+                         : from.at[i - (i > axis)]);
+  return reshapeTo(l, tile, axes);
+}
+
+const Value *flattenTile(Lowering *l, const Value *tile) {
+  Axes axes = axesOf(expectNumeric(l, tile, "the input"));
+  int64_t count = 1;
+  for (int i = 0; axes.rank != 1 && i < axes.rank; i++)
+    count *= fixedLength(l, tile, i, "flatten a tile");
+  return axes.rank == 1
+             ? tile
+             : reshapeTo(l, tile,
+                         (Axes){1, {numberSymbol(&l->symbols, count)}});
+}
+
+// Pairs two tiles up along a new axis, which then merges into axis `merged`.
+static const Value *stack(Lowering *l, const Value *a, const Value *b,
+                          int added, int merged) {
+  Axes axes = a->axes;
+  for (int i = 0; i < axes.rank; i++)
+    fixedLength(l, a, i, "join tiles");
+  a = insertAxis(l, a, added);
+  const Value *isFirst =
+      binaryInt(l, OperatorEqual,
+                positionsAlong(l, withLength(l, a->axes, added, 2), added), 0);
+  return reshapeTo(l, selectValue(l, isFirst, a, insertAxis(l, b, added)),
+                   withLength(l, axes, merged, 2 * axes.at[merged]->number));
+}
+
+const Value *interleaveTiles(Lowering *l, const Value *a, const Value *b,
+                             int axis) {
+  return stack(l, a, b, axis + 1, axis);
+}
+
+const Value *concatenateTiles(Lowering *l, const Value *a, const Value *b,
+                              int axis) {
+  if (a->axes.rank != axesOf(b).rank ||
+      !sameAxes(l, withLength(l, a->axes, axis, 1),
+                withLength(l, b->axes, axis, 1)))
+    fail(l,
+         "cat needs shapes that differ only along axis %d, but got %s and %s",
+         axis, describe(l, a), describe(l, b));
+  int64_t first = fixedLength(l, a, axis, "join tiles");
+  int64_t second = fixedLength(l, b, axis, "join tiles");
+  if (first == second && a->axes.rank < MaxRank &&
+      !dynamicAxisCount(staticShape(a->axes)))
+    return stack(l, a, b, axis, axis);
+  const Value *places =
+      positionsAlong(l, withLength(l, a->axes, axis, first + second), axis);
+  a = gatherAlong(l, a, places, axis);
+  b = gatherAlong(l, b, binaryInt(l, OperatorSubtract, places, first), axis);
+  return selectValue(l, binaryInt(l, OperatorLess, places, first), a, b);
 }
 
 static const Value *positionIn(Lowering *l, const Value *tile, int axis,

@@ -1,8 +1,7 @@
-// TileBuiltins.c: the built-ins that make, reshape, reduce and multiply tiles.
+// TileBuiltins.c: the built-ins that make, reshape and reduce tiles.
 #include "Builtins.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 // Shapes and orders come as one tuple or as several arguments.
 static Items spread(const Value *arguments) {
@@ -250,83 +249,6 @@ static const Value *lowerMin(Lowering *l, Arguments a) {
   return extreme(l, OperatorMinimum, a);
 }
 
-static void checkFactors(Lowering *l, const Value *a, const Value *b) {
-  const Value *factors[] = {a, b};
-  for (int i = 0; i < 2; i++) {
-    Axes axes = axesOf(expectNumeric(l, factors[i], "an operand of dot"));
-    if (axes.rank != 1 && axes.rank != 2)
-      fail(l, "dot needs vectors, matrices or stacks of matrices, but got %s",
-           describe(l, factors[i]));
-    if (dynamicAxisCount(staticShape(axes)))
-      fail(l,
-           "dot needs lengths known at compile time, but got %s; slice it, or "
-           "fix the dimension with -D",
-           describe(l, factors[i]));
-  }
-  if (a->element != b->element || a->element == ElementBool)
-    fail(l,
-         "dot needs numbers of one type, but got %s and %s; convert with "
-         ".to(...)",
-         elementName(a->element), elementName(b->element));
-  if (a->axes.at[a->axes.rank - 1] != b->axes.at[0])
-    fail(l, "dot needs equal inner sizes, but got %s and %s",
-         axesText(l, a->axes), axesText(l, b->axes));
-}
-
-const char *precisionName(Lowering *l, const Value *precision) {
-  const char *name = precision->kind == ValueString ? precision->string : "";
-  if (precision == &noneValue || !strcmp(name, "ieee"))
-    return NULL;
-  if (strcmp(name, "tf32") != 0 && strcmp(name, "fast") != 0)
-    fail(l, "precision must be \"ieee\", \"tf32\" or \"fast\", but got %s",
-         describe(l, precision));
-  return name;
-}
-
-// As in NumPy, a vector is a row on the left and a column on the right, and
-// the result lacks that axis.
-const Value *dotProduct(Lowering *l, const Value *a, const Value *b,
-                        const Value *sum, const Value *precision) {
-  if (axesOf(a).rank == 3 || axesOf(b).rank == 3)
-    return batchedProduct(l, a, b, sum, precision);
-  checkFactors(l, a, b);
-  const Symbol *one = numberSymbol(&l->symbols, 1), *inner = b->axes.at[0];
-  Axes matrix = {2, {one, one}}, axes = {0};
-  if (a->axes.rank == 2)
-    appendAxis(l, &axes, matrix.at[0] = a->axes.at[0]);
-  if (b->axes.rank == 2)
-    appendAxis(l, &axes, matrix.at[1] = b->axes.at[1]);
-  Element element = isFloatElement(a->element)       ? sumElement(a->element)
-                    : elementWidth(a->element) == 64 ? ElementI64
-                                                     : ElementI32;
-  sum = sum == &noneValue ? intLiteral(l, 0) : expectNumeric(l, sum, "acc");
-  if (sum->isWeak
-          ? commonElement(l, sum, &(Value){.element = element}) != element
-          : sum->element != element)
-    fail(l, "acc must be %s for this dot, but got %s", elementName(element),
-         describe(l, sum));
-  sum = convert(l, sum, element);
-  sum = isScalar(sum) ? broadcastTo(l, sum, matrix, "acc")
-                      : reshapeTo(l, broadcastTo(l, sum, axes, "acc"), matrix);
-  a = reshapeTo(l, a, (Axes){2, {matrix.at[0], inner}});
-  b = reshapeTo(l, b, (Axes){2, {inner, matrix.at[1]}});
-  MlirValue ir = buildValue(builder(l), OpDot, typeOf(sum->ir),
-                            VALUES(a->ir, b->ir, sum->ir));
-  if (isIntegerElement(a->element) && !isSignedElement(a->element))
-    setUnitAttr(definingOp(ir), "isUnsigned");
-  const char *name = precisionName(l, precision);
-  if (name)
-    setStringAttr(definingOp(ir), "precision", name);
-  const Value *product = tileValue(l, ir, element, matrix);
-  return axes.rank
-             ? reshapeTo(l, product, axes)
-             : reduceTile(l, OperatorAdd, product, &noneValue, &falseValue);
-}
-
-static const Value *lowerDot(Lowering *l, Arguments a) {
-  return dotProduct(l, a.at[0], a.at[1], a.at[2], a.at[3]);
-}
-
 static const char extremeSignature[] =
     "input, *others, axis=None, keep_dims=False, return_indices=False, "
     "return_indices_tie_break_left=True";
@@ -345,6 +267,5 @@ const Builtin tileBuiltins[] = {
      IsMethod},
     {"max", extremeSignature, lowerMax, IsMethod},
     {"min", extremeSignature, lowerMin, IsMethod},
-    {"dot", "input, other, acc=None, precision=None", lowerDot},
     {NULL},
 };

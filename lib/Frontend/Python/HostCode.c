@@ -2,7 +2,6 @@
 //
 // Values never change, so `items.append(x)` and `table[key] = x` bind the name
 // anew. Another name for the same list does not see that.
-#include "Builtins/Builtins.h"
 #include "Python.h"
 
 #include <string.h>

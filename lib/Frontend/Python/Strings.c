@@ -1,5 +1,4 @@
 // Strings.c: Python's strings, which name types and hold inline PTX.
-#include "Builtins/Builtins.h"
 #include "Python.h"
 
 #include <ctype.h>

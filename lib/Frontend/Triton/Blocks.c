@@ -2,7 +2,6 @@
 //
 // Both are only tuples of their parts. Each access makes a view of them, so it
 // gets the same treatment as a slice of a parameter, TMA included.
-#include "Builtins/Builtins.h"
 #include "Triton.h"
 
 #include <math.h>

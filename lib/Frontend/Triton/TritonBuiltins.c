@@ -72,10 +72,7 @@ static const Value *lowerStore(Lowering *l, Arguments a) {
 // Rounds to nearest, and steps back where that moved away from zero.
 static const Value *convertTowardZero(Lowering *l, const Value *value,
                                       Element element) {
-  int width = elementWidth(element);
-  Element integer = width == 8    ? ElementU8
-                    : width == 16 ? ElementU16
-                                  : ElementU32;
+  Element integer = bitsElement(element);
   const Value *nearest = convert(l, value, element);
   const Value *size =
       callBuiltin(l, "abs", ITEMS(convert(l, nearest, value->element)));
