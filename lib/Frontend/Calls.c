@@ -218,6 +218,8 @@ static const Value *applyBuiltin(Lowering *l, Given given,
   const Value **at = bindToSignature(
       l, given, builtin->name, builtin->signature, builtin->flags & TakesPlace);
   const Value *result = builtin->lower(l, (Arguments){builtin, at});
+  for (int i = 0; builtin->flags & Rearranges && i < 2; i++)
+    result = keepPadding(l, result, at[i]);
   return l->isTriton && builtin->fold ? assignedInTriton(l, NULL, result)
                                       : result;
 }

@@ -27,8 +27,8 @@ Expr *parseOption(Lowering *l, const char *text) {
   return file.at[0]->value;
 }
 
-// The value is an expression of literals and built-ins. Shells eat quotes, so
-// where the default is a string it needs none.
+// The value sees no function's names. Shells eat quotes, so where the default
+// is a string it needs none.
 const Value *lowerDefinition(Lowering *l, const char *text,
                              const Value *initial) {
   if (initial && initial->kind == ValueString && *text != '"' && *text != '\'')

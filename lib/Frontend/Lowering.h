@@ -332,7 +332,12 @@ typedef struct {
   const Value **at; // One for each parameter.
 } Arguments;
 
-enum { IsMethod = 1, IsOnlyMethod = 2, TakesPlace = 4 };
+enum {
+  IsMethod = 1,
+  IsOnlyMethod = 2,
+  TakesPlace = 4,
+  Rearranges = 8, // Its result holds its arguments' elements, padding included.
+};
 struct Builtin {
   const char *name, *signature;
   const Value *(*lower)(Lowering *l, Arguments arguments);

@@ -24,6 +24,7 @@ typedef struct {
 typedef struct {
   Name name;
   bool isRead, isWritten;
+  bool isAligned;  // The signature promises 16 bytes.
   bool hasEscaped; // Pointers of unknown origin may point into it.
 } Memory;
 

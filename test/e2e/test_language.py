@@ -497,6 +497,10 @@ def test_constants_keep_pythons_values(run):
         ("", "y[0] = sum(x[..., 0, ...])", "at most one '...'"),
         ("", "y[0] = sum(x[:, :][..., 0, ...])", "at most one '...'"),
         ("", "assert (N > 4, 'too few')", "this assert tests a tuple"),
+        *[
+            ("", f"t = x[4, :].to(i32); y[{moved}] = 1", "would overwrite index 0")
+            for moved in ["flip(t)", "sort(t)", "cat(arange(4), t)", "interleave(t, 1)"]
+        ],
         ("", "y = view(x[0])", "the kernel writes nothing"),
         ("", "y[0] = max(N, 2, axis=0)", "max of scalars takes no keywords"),
         ("", "y[0] = tanh(y[0], precision='tf32')", "the precision of tanh"),

@@ -315,6 +315,20 @@ def hinted_rows(x, table, out, stride):
     tl.store(table, 0)
 
 
+@triton.jit
+def hinted_sum(x, y, start, out):
+    offset, i = tl.load(start), tl.arange(0, 512)
+    aligned = tl.multiple_of(x + offset, 16)
+    tl.store(out + i, tl.load(aligned + i) + tl.load(y + offset + i))
+
+
+def test_a_hint_on_a_pointer_says_nothing_of_its_offset(device):
+    x, out = normal(520), poison(512)
+    kernel = tilec.from_triton(hinted_sum, device=device.kind, target=device.target)
+    kernel[(1,)](x[1:], x, np.int64([3]), out)
+    np.testing.assert_array_equal(out, x[4:516] + x[3:515])
+
+
 def test_a_hint_aligns_pointers_whose_base_is_unknown(device):
     x = normal(16, 132)
     out = launch(device, hinted_rows, (1,), x, np.int64([1]), poison(16, 64), 132)[2]

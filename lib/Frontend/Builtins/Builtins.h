@@ -25,6 +25,8 @@ void storeWithHints(Lowering *l, const Value *place, const Value *value,
 
 //===--- Slices.c: moving the elements of tiles ---------------------------===//
 
+// Notes in the tile `result` the read that may have padded `source`, if any.
+const Value *keepPadding(Lowering *l, const Value *result, const Value *source);
 Axes withLength(Lowering *l, Axes axes, int axis, int64_t length);
 // Fails on an axis of run-time length, saying that it "cannot VERB" along it.
 int64_t fixedLength(Lowering *l, const Value *tile, int axis, const char *verb);

@@ -21,10 +21,12 @@ const Value *positionsAlong(Lowering *l, Axes axes, int axis) {
   return reshapeTo(l, arangeTile(l, axes.at[axis]), line);
 }
 
-static const Value *keepPadding(Lowering *l, const Value *result,
-                                const Value *source) {
+const Value *keepPadding(Lowering *l, const Value *result,
+                         const Value *source) {
+  if (!paddingOf(source).line)
+    return result;
   Value *kept = copyValue(l, result);
-  kept->padding = paddingOf(source);
+  kept->padding = source->padding;
   return kept;
 }
 
@@ -229,8 +231,7 @@ static const Value *lowerJoin(Lowering *l, Arguments a) {
   }
   const Value *isFirst = binaryInt(
       l, OperatorEqual, arangeTile(l, numberSymbol(&l->symbols, 2)), 0);
-  return keepPadding(l, selectValue(l, isFirst, halves[0], halves[1]),
-                     a.at[paddingOf(a.at[1]).line != 0]);
+  return selectValue(l, isFirst, halves[0], halves[1]);
 }
 
 static const Value *lowerGather(Lowering *l, Arguments a) {
@@ -248,7 +249,7 @@ static const Value *lowerGather(Lowering *l, Arguments a) {
 
 const Builtin sliceBuiltins[] = {
     {"split", "a", lowerSplit, IsMethod},
-    {"join", "a, b", lowerJoin},
+    {"join", "a, b", lowerJoin, Rearranges},
     {"gather", "src, index, axis", lowerGather, IsMethod},
     {NULL},
 };

@@ -210,13 +210,13 @@ static const Value *lowerBroadcast(Lowering *l, Arguments a) {
 }
 
 const Builtin sortingBuiltins[] = {
-    {"sort", "x, dim=None, descending=False", lowerSort, IsMethod},
-    {"topk", "x, k, dim=None", lowerTopK, IsMethod},
-    {"bitonic_merge", "x, dim=None, descending=False", lowerMerge},
-    {"flip", "x, dim=None", lowerFlip, IsMethod},
+    {"sort", "x, dim=None, descending=False", lowerSort, IsMethod | Rearranges},
+    {"topk", "x, k, dim=None", lowerTopK, IsMethod | Rearranges},
+    {"bitonic_merge", "x, dim=None, descending=False", lowerMerge, Rearranges},
+    {"flip", "x, dim=None", lowerFlip, IsMethod | Rearranges},
     {"histogram", "input, num_bins, mask=None", lowerHistogram, IsMethod},
-    {"cat", "input, other, dim=0, *, can_reorder=False", lowerCat},
-    {"interleave", "a, b", lowerInterleave},
+    {"cat", "input, other, dim=0, *, can_reorder=False", lowerCat, Rearranges},
+    {"interleave", "a, b", lowerInterleave, Rearranges},
     {"ravel", "x, can_reorder=False", lowerRavel, IsMethod},
     {"broadcast", "input, other", lowerBroadcast},
     {NULL},

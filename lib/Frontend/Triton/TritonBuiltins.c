@@ -206,13 +206,26 @@ static void attachHint(Lowering *l, const char *name, const Value *value,
     setIntsAttr(op, arenaFormat(l->arena, "tile.%s", name), numbers, rank);
 }
 
+// Whether nothing but a pointer's accesses can use its offset.
+static bool isUnshared(const Lowering *l, const Value *offset) {
+  if (offset->kind != ValueTile || hasUses(offset->ir))
+    return false;
+  FOR_EACH (variable, l->frame->variables)
+    if ((*variable)->value && (*variable)->value->kind == ValueTile &&
+        (*variable)->value->ir.ptr == offset->ir.ptr)
+      return false;
+  return true;
+}
+
 // The promise is about bytes, and about the sum of a base and an offset. Where
 // nothing is known of the base, its odd bytes move to the offset.
 static const Value *alignPointers(Lowering *l, const Value *pointers,
                                   Items amounts) {
   int64_t bytes = (elementWidth(pointers->element) + 7) / 8;
   if (pointers->ir.ptr) {
-    attachHint(l, "multiple_of", pointers->offset, amounts, bytes);
+    // It holds of the offset alone only in the calls whose base is aligned.
+    if (pointers->memory->isAligned || isUnshared(l, pointers->offset))
+      attachHint(l, "multiple_of", pointers->offset, amounts, bytes);
     return pointers;
   }
   if (isIntLiteral(pointers->offset) && !pointers->offset->integer) {

@@ -279,6 +279,7 @@ static const Value *argumentFor(Lowering *l, Call *call, const Entry *entry) {
           arenaFormat(l->arena, "%s.address", entry->parameter->memory->name),
           entry->divisor);
       VEC_PUSH(l->arena, call->aligned, entry);
+      entry->parameter->memory->isAligned = entry->divisor >= 16;
     }
     return entry->parameter;
   case EntryDescriptor:

@@ -4,6 +4,7 @@ import abc
 import functools
 import inspect
 import operator
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from ctypes import c_void_p
 from types import SimpleNamespace
@@ -34,15 +35,13 @@ _UNSUPPORTED = ("extern_libs", "ir_override", "launch_cooperative_grid")
 
 def _compile_options(function: Any, keywords: Mapping[str, Any]) -> tuple[Option, ...]:
     """What the launch keywords ask for, with the decorator and Triton's knobs behind them."""
-    from triton import knobs
-
     options: list[Option] = []
-    rest = dict(keywords)
-    if rest.pop("debug", function.debug) or knobs.runtime.debug:
+    rest, knobs = dict(keywords), sys.modules.get("triton.knobs")  # Triton 3.3 has none.
+    if rest.pop("debug", function.debug) or (knobs and knobs.runtime.debug):
         options.append(("define", "TRITON_DEBUG=True"))
-    if not rest.pop("enable_fp_fusion", knobs.language.default_fp_fusion):
+    if not rest.pop("enable_fp_fusion", not knobs or knobs.language.default_fp_fusion):
         options.append(("fp-fusion", "false"))
-    if precision := knobs.language.fp32_default:
+    if precision := knobs and knobs.language.fp32_default:
         options.append(("define", f"TRITON_F32_DEFAULT={precision}"))
     for name, value in sorted(rest.items()):
         if name in ("num_warps", "num_stages"):
