@@ -551,6 +551,12 @@ bool verifyTileAttribute(MlirOperation op, MlirNamedAttribute attribute) {
            opError(op, "tile.warps must be a power of two up to 32");
   if (!strcmp(name, "tile.stages"))
     return number >= 1 || opError(op, "tile.stages must be at least 1");
+  if (!strcmp(name, "tile.residents"))
+    return (number >= 1 && number <= 32) ||
+           opError(op, "tile.residents must be from 1 to 32");
+  if (!strcmp(name, "tile.pack"))
+    return (number >= 1 && number <= INT32_MAX) ||
+           opError(op, "tile.pack must be a positive 32-bit number");
   if (!strcmp(name, "tile.teams"))
     return (number == 2 && getIntAttr(op, "tile.warps", 4) == 4) ||
            opError(op, "tile.teams must be 2, of 4 warps each");

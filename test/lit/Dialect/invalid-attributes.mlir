@@ -114,3 +114,13 @@ func.func @k() {
 
 // expected-error @+1 {{tile.teams must be 2, of 4 warps each}}
 func.func @k() attributes {tile.teams = 2, tile.warps = 8} { return }
+
+// -----
+
+// expected-error @+1 {{tile.residents must be from 1 to 32}}
+func.func @k() attributes {tile.residents = 0} { return }
+
+// -----
+
+// expected-error @+1 {{tile.pack must be a positive 32-bit number}}
+func.func @k() attributes {tile.pack = 0} { return }
