@@ -244,7 +244,7 @@ static bool isPointwise(const Lifted *lifted) {
   const LiftedAccess *first = liftedAccess(lifted, stage->touches.at[0].op);
   FOR_EACH (touch, stage->touches) {
     const LiftedAccess *access = liftedAccess(lifted, touch->op);
-    if (!access || !access->isExact ||
+    if (!access || !access->isExact || !access->depends ||
         windowOf(stage, touch)->rank !=
             windowOf(stage, stage->touches.at)->rank ||
         memcmp(access->index, first->index, sizeof first->index) != 0)
@@ -298,8 +298,8 @@ static const char *liftBody(Lifted *lifted) {
         (isTouch ? touch == end || !sameOp(touch->op, op) ||
                        !isViewParameter(operandOf(op, 0))
                  : !isEffectFree(op) || mlirOperationGetNumResults(op) != 1))
-      return "it has a branch, a smaller view, a side effect or a loop that "
-             "carries values";
+      return "it has a branch, a scan, a reduction with its own function, a "
+             "smaller view, a side effect or a loop that carries values";
     bool isLifted = isTouch ? liftAccess(lifted, touch++, value)
                             : liftValue(lifted, op, value);
     hasStore |= kind == OpStore;

@@ -39,8 +39,8 @@ typedef struct {
   Index indices[MaxIndices];
   int indexCount;
   Map values, accesses;
-  // Every access is exact, with the same indices, and no value tells which
-  // element it is for. So the shape of the views does not matter.
+  // Every access is exact, with the same one or more indices, and no value
+  // tells which element it is for. So the shape of the views does not matter.
   bool isPointwise;
   int64_t work; // Its elementwise ops on tiles.
 } Lifted;

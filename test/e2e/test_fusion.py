@@ -62,7 +62,8 @@ def graph(parameters, *lines):
 
 def fuse(tilec, source):
     """The fused graph, as a file that the interpreter runs."""
-    tilec("compile", tilec.file(source), *ALWAYS, "--pipeline=tile-fuse", "-o", "g.mlir")
+    result = tilec("compile", tilec.file(source), *ALWAYS, "--pipeline=tile-fuse", "-o", "g.mlir")
+    assert "left unfused" not in result.stderr
     return Path("g.mlir")
 
 
@@ -344,6 +345,19 @@ def test_a_merged_kernel_does_not_take_a_graphs_name(tilec, rng):
     x = integers(rng, 3, 9)
     got = tilec.run(CPU, fuse(tilec, source.replace("def g(", "def add_add_1(")), x=x)
     assert_same(got["x"], 4 * x + 3)
+
+
+def test_a_producer_of_one_element_in_another_shape(tilec):
+    source = """
+@kernel(grid=(1,))
+def double(x: f16[1], y: f16[1]):
+    y[0] = 2 * x[0]
+"""
+    source += graph(
+        "x: f16[1], y: f16[1, 1]", "t = empty_like(x)", "double(x, t)", "running(t[None], y)"
+    )
+    got = tilec.run(CPU, fuse(tilec, source), x=np.float16([3]), y=poisoned((1, 1), "f16"))
+    assert_same(got["y"], [[6]])
 
 
 TUNED = """
