@@ -7,6 +7,7 @@
 
 #include "tilec/Analysis/Scratch.h"
 #include "tilec/Analysis/Spans.h"
+#include "tilec/Dialect/Access.h"
 #include "tilec/Support/Bits.h"
 #include "tilec/Transforms/Passes.h"
 
@@ -90,16 +91,27 @@ static void placeBlock(Block *block, const Block *placed, intptr_t count) {
   }
 }
 
+// The tile that an op's bytes are for.
+static MlirValue heldBy(MlirOperation op) {
+  switch (opKind(op)) {
+  case OpStore:
+    return accessOf(op).value;
+  case OpGather:
+  case OpReduce:
+  case OpFold:
+    return operandOf(op, 0);
+  default:
+    return resultOf(op);
+  }
+}
+
 static bool reportOverflow(Pass *pass, Blocks blocks, int64_t total) {
   enum { MaxNamed = 6 };
   Text list = {0};
   for (intptr_t i = 0; i < minInt(blocks.count, MaxNamed); i++) {
     MlirOperation op = blocks.at[i].op;
-    MlirValue value = opKind(op) == OpAlloc || opKind(op) == OpRing
-                          ? resultOf(op)
-                          : operandOf(op, mlirOperationGetNumOperands(op) - 1);
     textFormat(&list, "%s %" PRId64 " for the %s tile on line %d", i ? "," : "",
-               blocks.at[i].bytes, shapeText(valueShape(value)).text,
+               blocks.at[i].bytes, shapeText(valueShape(heldBy(op))).text,
                placeOf(mlirOperationGetLocation(op)).line);
   }
   return opError(blocks.at[0].op,

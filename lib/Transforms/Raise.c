@@ -24,6 +24,9 @@
 #include "tilec/Dialect/HostValues.h"
 
 enum { MaxTransposable = 2 };
+// Proofs add lines to the launch description, which has a limit, in a time that
+// grows with their square. Kernels that are unrolled so far go without.
+enum { MaxAddressValues = 4096, MaxLaunchLines = 1024 };
 
 static bool hasOnlySplats(MlirOperation op) {
   for (intptr_t i = 0; i < mlirOperationGetNumOperands(op); i++)
@@ -147,7 +150,11 @@ static bool isRaisable(Arena *arena, MlirOperation kernel) {
       return false;
   return hasPointers && !hasAttr(kernel, "tile.variant") &&
          !hasAttr(kernel, "tile.raised") && switchIsOn(kernel, "aligned") &&
-         switchAllows(kernel, "raised variant", "raise");
+         switchAllows(kernel, "raised variant", "raise") &&
+         (addressSources(arena, nestedAccesses(arena, kernel)).count <=
+              MaxAddressValues ||
+          refuse(kernel, "raised variant",
+                 "its addresses take over %d operations", MaxAddressValues));
 }
 
 static MlirValue sameParameter(MlirOperation kernel, MlirValue parameter) {
@@ -196,8 +203,9 @@ static bool addRaised(Pass *pass, MlirOperation model, UnitStrides guesses,
   gains += readRepeatsOnce(arena, kernel);
   if (nestedOpsOfKind(arena, kernel, OpDot).count)
     gains += raiseBlocks(arena, kernel);
-  *hasGained = gains;
-  if (gains)
+  *hasGained =
+      gains && !stringAt(getAttr(kernel, "tile.launch"), MaxLaunchLines);
+  if (*hasGained)
     return simplify(pass, kernel);
   mlirOperationDestroy(kernel);
   return true;

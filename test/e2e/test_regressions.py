@@ -125,3 +125,13 @@ def test_the_host_does_not_take_a_large_u64_for_negative(run):
     n = 2**64 - 616
     y = run(source, y=poisoned(2048, "i64"), n=n)["y"]
     assert_same(y, np.arange(2048) // (n % 1000 + 1000))
+
+
+def test_too_much_shared_memory_is_blamed_on_the_tile_that_takes_it(tilec):
+    source = """
+        @kernel(grid=(1,), warps=32)
+        def few(x: f64[32768], y: f64[16]):
+            y[0:16] = gather(x[0:32768], arange(16) * 7, 0)
+    """
+    report = tilec("compile", tilec.file(source), "-o", "few.ptx", status=1).stderr
+    assert "262144 for the 32768 tile on line 3" in report

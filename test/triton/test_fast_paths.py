@@ -226,3 +226,17 @@ def test_a_raised_copy_of_a_very_long_tile_is_a_variant_of_its_own(launch, rng):
     out = launch(source, "*i16, *i16", "1", "--offset", "y=1", x=x, y=y)
     assert "raised_general" in out.stdout
     assert_same(out["y"], y + x)
+
+
+def test_an_address_with_more_steps_than_a_launch_can_check(launch, rng):
+    source = """
+    @triton.jit
+    def kernel(x, y, step, n):
+        i = tl.arange(0, 32)
+        for _ in tl.static_range(2100):
+            i += step
+        tl.store(y + tl.arange(0, 32), tl.load(x + i % n))
+    """
+    x = rng.integers(-99, 99, 61, np.int32)
+    out = launch(source, "*i32, *i32, i32, i32", "1", x=x, y=poisoned(32, "i32"), step=3, n=61)
+    assert_same(out["y"], x[(np.arange(32) + 6300) % 61])
