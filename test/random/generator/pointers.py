@@ -1,11 +1,11 @@
 """Matrices behind raw pointers, written in the ways that the compiler raises to views."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from .case import SMALL
 from .elements import I32, I64, Element
 from .forms import any_element, condition, convert, loose_value, statement_form
-from .kernel import Kernel, Size, Value, is_static
+from .kernel import Kernel, Size, Value, is_static, padded_count
 
 MARGIN = 16  # The furthest that a block starts before its matrix.
 
@@ -72,6 +72,10 @@ def pointer_block(k: Kernel, sides: list[Side], element: Element, is_transposed:
             f"minimum({own}, {limit} - 1)": 0.4,
             f"where({own} < {limit}, {own}, 0)": 0.4,
         }
+        if whole := int(side.size) // side.length * side.length:
+            # Whole tiles, yet a tile whose length is no power of two may wrap in its middle.
+            spaced = replace(side, start=f"p0 * {padded_count((side.length,))}")
+            kept[f"({_places(k, spaced)} % {whole})"] = 1
         places.append(k.choose.weighted("kept", kept) if all(int(s.size) for s in sides) else own)
         if places[-1] == own or k.choose.chance("masked too", 0.1):
             masks.append(_bound(k, side) + spread)

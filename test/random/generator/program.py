@@ -71,7 +71,7 @@ def _switches(k: Kernel) -> list[str]:
     if k.style.is_aligned and "aligned=0" not in switches and k.choose.chance("lean", 0.8):
         switches.append("general=0")
     if not k.style.has_products:
-        return switches
+        return switches + ["prefetch=1"] * k.choose.chance("prefetch", 0.5)
     group = k.choose.weighted("group", {0: 6, 1: 1, 2: 1, 3: 1})
     split = k.choose.weighted("split", {0: 6, 1: 0.5, 4: 2, 8: 0.5})
     return switches + [f"{name}={n}" for name, n in [("group", group), ("split", split)] if n]
