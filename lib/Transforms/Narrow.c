@@ -8,9 +8,10 @@
 // two registers and several instructions for each. The ranges come from the
 // variant's guards. An index read from memory has none, and stays wide.
 
+#include "Tiling.h"
+
 #include "tilec/Analysis/Facts.h"
 #include "tilec/Dialect/Access.h"
-#include "tilec/Transforms/Passes.h"
 
 typedef struct {
   Facts facts;
@@ -123,6 +124,10 @@ static void narrowOp(Narrowing *n, MlirOperation op) {
 }
 
 bool narrowIndices(Pass *pass, MlirOperation kernel) {
+  MlirValue tile = tileOfRunTimeLength(pass->arena, kernel);
+  if (tile.ptr)
+    return errorAt(mlirValueGetLocation(tile),
+                   "run --tile-tiling before --tile-narrow");
   Narrowing n = {analyzeFacts(pass->arena, kernel), {pass->arena}};
   Ops ops = nestedOps(pass->arena, kernel);
   FOR_EACH (op, ops)

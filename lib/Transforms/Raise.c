@@ -144,12 +144,9 @@ static bool isRaisable(Arena *arena, MlirOperation kernel) {
   Ops accesses = largeAccesses(arena, kernel);
   FOR_EACH (op, accesses)
     hasPointers |= isPointer(typeOf(rootMemory(operandOf(*op, 0))));
-  Values tiles = tilesOf(arena, kernel);
-  FOR_EACH (tile, tiles)
-    if (dynamicAxisCount(valueShape(*tile)))
-      return false;
-  return hasPointers && !hasAttr(kernel, "tile.variant") &&
-         !hasAttr(kernel, "tile.raised") && switchIsOn(kernel, "aligned") &&
+  return hasPointers && !tileOfRunTimeLength(arena, kernel).ptr &&
+         !hasAttr(kernel, "tile.variant") && !hasAttr(kernel, "tile.raised") &&
+         switchIsOn(kernel, "aligned") &&
          switchAllows(kernel, "raised variant", "raise") &&
          (addressSources(arena, nestedAccesses(arena, kernel)).count <=
               MaxAddressValues ||

@@ -27,6 +27,14 @@ Values tilesOf(Arena *arena, MlirOperation kernel) {
   return tiles;
 }
 
+MlirValue tileOfRunTimeLength(Arena *arena, MlirOperation kernel) {
+  Values tiles = tilesOf(arena, kernel);
+  FOR_EACH (tile, tiles)
+    if (dynamicAxisCount(valueShape(*tile)))
+      return *tile;
+  return NO_VALUE;
+}
+
 bool tileKernel(Pass *pass, MlirOperation kernel) {
   if (hasAttr(kernel, "tile.variant"))
     return true;

@@ -6,6 +6,8 @@
 
 // Every value that is a tile, whether a result or a block's argument.
 Values tilesOf(Arena *arena, MlirOperation kernel);
+// The first of those that has such an axis, or null.
+MlirValue tileOfRunTimeLength(Arena *arena, MlirOperation kernel);
 
 // Past this a tile spills anyway, and its code takes long to compile.
 enum { MaxElementsPerThread = 512 };

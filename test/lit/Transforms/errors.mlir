@@ -2,6 +2,7 @@
 
 // RUN: split-file %s %t
 // RUN: tilec-opt %t/tiling.mlir --tile-tiling --split-input-file --verify-diagnostics
+// RUN: tilec-opt %t/narrow.mlir --tile-narrow --verify-diagnostics
 // RUN: tilec-opt %t/layout.mlir --tile-layout --split-input-file --verify-diagnostics
 // RUN: tilec-opt %t/promote.mlir --tile-promote-shared --verify-diagnostics
 // RUN: tilec-opt %t/no-layout.mlir --tile-promote-shared --verify-diagnostics
@@ -27,6 +28,13 @@ func.func @k() {
   %n = tile.program_id 0
   // expected-error @+1 {{the length of this tile must follow from the kernel's parameters}}
   %x = tile.arange sizes [%n] : tensor<?xi32>
+  return
+}
+
+//--- narrow.mlir
+func.func @k(%n: i64) {
+  // expected-error @+1 {{run --tile-tiling before --tile-narrow}}
+  %x = tile.arange sizes [%n] : tensor<?xi64>
   return
 }
 
