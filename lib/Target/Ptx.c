@@ -27,7 +27,11 @@ static void initializeLlvm(void) {
   LLVMInitializeNVPTXTarget();
   LLVMInitializeNVPTXTargetMC();
   LLVMInitializeNVPTXAsmPrinter();
-  const char *options[] = {"tilec", "-nvptx-short-ptr"};
+  // Strength reduction's search for poison takes most of the time in unrolled
+  // code, and has none to find: the only flags such as nsw are LLVM's own
+  // proofs.
+  const char *options[] = {"tilec", "-nvptx-short-ptr",
+                           "-enable-poison-reuse-guard=false"};
   LLVMParseCommandLineOptions(COUNT_OF(options), options, NULL);
 }
 
