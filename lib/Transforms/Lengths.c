@@ -206,6 +206,13 @@ const LongTile *accessedTile(const Lengths *lengths, MlirOperation op) {
                          : NULL;
 }
 
+bool isWholeAxis(const Lengths *lengths, MlirOperation op, int i) {
+  const LongTile *tile = accessedTile(lengths, op);
+  Access access = accessOf(op);
+  return tile && access.step[i] >= 0 && tile->length[access.step[i]] &&
+         isZero(access.index[i]);
+}
+
 bool reducesLongAxis(const Lengths *lengths, MlirOperation op) {
   const LongTile *tile =
       opKind(op) == OpReduce ? longTile(lengths, operandOf(op, 0)) : NULL;

@@ -43,6 +43,8 @@ static inline const LongTile *longTile(const Lengths *lengths,
 }
 // The long tile that an access moves; null for any other op.
 const LongTile *accessedTile(const Lengths *lengths, MlirOperation op);
+// Whether an access's index `i` is a long slice that starts at 0.
+bool isWholeAxis(const Lengths *lengths, MlirOperation op, int i);
 bool reducesLongAxis(const Lengths *lengths, MlirOperation op);
 // Whether it is a fold or a scan along a long axis.
 bool combinesLongAxis(const Lengths *lengths, MlirOperation op);

@@ -70,10 +70,6 @@ typedef struct {
 
 // Whether every long tile can be held as two parts.
 bool canHoldInTwo(const Lengths *lengths);
-static inline int mostSpread(MlirOperation kernel) {
-  return switchValue(kernel, "spread", MaxSpread);
-}
-bool canSpread(const Lengths *lengths);
 void holdTiles(Lengths *lengths, Residence residence);
 // Streaming.c
 void streamTiles(Lengths *lengths, int64_t size, bool isAligned);

@@ -5,9 +5,7 @@
 //   %s = tile.reduce "addf" %x       %c = select(arange(4096) < N, %x, 0)
 //                                    %s = tile.reduce "addf" %c
 //
-// Spread: each block of a cluster holds one window of the axis, and reductions
-// end with tile.cluster_reduce. Everything else is computed by every block, and
-// stored by the first.
+// Spread: each block of a cluster holds one window of the axis (Spread.h).
 //
 // In two: a window and another half as long hold 6,144 elements, say, without
 // the work of 8,192.
@@ -18,6 +16,7 @@
 // own.
 
 #include "Parts.h"
+#include "Spread.h"
 #include "Tiling.h"
 
 #include "tilec/Analysis/Memory.h"
@@ -27,7 +26,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-enum { SectorBytes = 32, MostSpreadResults = 256 };
+enum { SectorBytes = 32 };
 
 typedef struct {
   Lengths *lengths;
@@ -40,84 +39,6 @@ typedef struct {
   MlirOperation leader; // The access whose address says where the body starts.
   MlirValue head, bodyLength, offset;
 } Holder;
-
-static bool isWholeAxis(const Lengths *lengths, MlirOperation op, int i) {
-  const LongTile *tile = accessedTile(lengths, op);
-  Access access = accessOf(op);
-  return tile && access.step[i] >= 0 && tile->length[access.step[i]] &&
-         isZero(access.index[i]);
-}
-
-// Whether an element that both accesses touch is in one block for both.
-static bool staysWithBlock(const Lengths *lengths, MlirOperation first,
-                           MlirOperation second) {
-  Access a = accessOf(first), b = accessOf(second);
-  if (a.value.ptr && b.value.ptr && !accessedTile(lengths, first) &&
-      !accessedTile(lengths, second))
-    return true;
-  if (sameOp(first, second) && opKind(parentOf(first)) == OpFunc)
-    return true;
-  if (!sameValue(a.memory, b.memory) &&
-      !(isViewParameter(a.memory) && isViewParameter(b.memory)))
-    return false;
-  for (int i = 0; i < a.rank; i++)
-    if (isWholeAxis(lengths, first, i) && isWholeAxis(lengths, second, i))
-      return true;
-  return false;
-}
-
-// Nothing orders the accesses of different blocks, so they must never meet.
-static bool separateBlocks(const Lengths *lengths, bool addsGuards) {
-  Ops stores = nestedWrites(lengths->arena, lengths->kernel);
-  FOR_EACH (store, stores)
-    FOR_EACH (op, lengths->ops) {
-      if (!isAccess(opKind(*op)))
-        continue;
-      MlirValue a = rootMemory(operandOf(*store, 0));
-      MlirValue b = rootMemory(operandOf(*op, 0));
-      if (!mayAlias(a, b) || staysWithBlock(lengths, *store, *op))
-        continue;
-      if (sameValue(a, b) || !isViewParameter(a) || !isViewParameter(b))
-        return false;
-      if (addsGuards)
-        requireApart(lengths->arena, *store, *op);
-    }
-  return true;
-}
-
-// Each block may update its own window, but none can stand for the program.
-static bool isForOneBlock(const Lengths *lengths, MlirOperation op) {
-  return actsOnce(opKind(op)) &&
-         (!accessedTile(lengths, op) || releases(op) || acquires(op));
-}
-
-bool canSpread(const Lengths *lengths) {
-  if (targetOf(lengths->kernel)->capability < 90 || lengths->all.count != 1 ||
-      !lengths->isFlat || mostSpread(lengths->kernel) < 2)
-    return false;
-  FOR_EACH (op, lengths->ops)
-    if (opKind(*op) == OpDot || combinesLongAxis(lengths, *op) ||
-        isForOneBlock(lengths, *op) ||
-        (reducesLongAxis(lengths, *op) &&
-         (opKind(parentOf(*op)) != OpFunc ||
-          elementCount(valueShape(resultOf(*op))) > MostSpreadResults)))
-      return false;
-  return separateBlocks(lengths, false);
-}
-
-static void spread(Holder *h, Builder *b, int64_t size) {
-  MlirOperation kernel = h->lengths->kernel;
-  separateBlocks(h->lengths, true);
-  addLaunchLine(kernel, "guard $grid0 * $grid1 * $grid2 < %" PRId64,
-                SMALL_LIMIT / MaxSpread);
-  addLaunchLine(kernel, "let $spread = max(cdiv(%s, %" PRId64 "), 2)",
-                h->lengths->all.at[0]->expression, size);
-  setStringAttr(kernel, "tile.spread", "$spread");
-  MlirValue rank =
-      buildValue(b, OpClusterRank, intType(b->context, 32), NO_VALUES);
-  h->rank =
-      buildResize(b, buildBinaryInt(b, OpAndI, rank, MaxSpread - 1), 64, true);
-}
 
 // Whether the access moves one whole row of a view, and nothing else.
 static bool movesRow(const Lengths *lengths, MlirOperation op) {
@@ -368,10 +289,8 @@ static MlirValue reduceInBlock(Holder *h, Builder *b, MlirOperation op) {
 
 static void holdReduction(Holder *h, Builder *b, MlirOperation op) {
   MlirValue result = reduceInBlock(h, b, op);
-  if (h->rank.ptr) {
-    result = buildValue(b, OpClusterReduce, typeOf(result), VALUES(result));
-    setAttr(definingOp(result), "combiner", getAttr(op, "combiner"));
-  }
+  if (h->rank.ptr)
+    result = buildClusterReduce(b, op, result);
   if (longTile(h->lengths, resultOf(op)))
     mapValue(&h->parts, resultOf(op), result);
   else
@@ -431,11 +350,6 @@ static void holdControl(Holder *h, MlirOperation op) {
     mlirOperationSetOperand(op, i, mappedValue(&h->parts, operandOf(op, i)));
 }
 
-static void storeFromFirstBlock(Holder *h, Builder *b, MlirOperation op) {
-  MlirValue isFirst = buildCompare(b, CmpEq, h->rank, buildI64(b, 0));
-  mlirOperationMoveBefore(op, buildWhen(b, isFirst).before);
-}
-
 static void holdOp(Holder *h, MlirOperation op, Ops *replaced) {
   Builder b = builderBefore(op);
   OpKind kind = opKind(op);
@@ -450,7 +364,7 @@ static void holdOp(Holder *h, MlirOperation op, Ops *replaced) {
                     (tile = longTile(h->lengths, resultOf(op)))))
     holdPlaceByPlace(h, &b, op, tile);
   else if (kind == OpStore && h->rank.ptr)
-    storeFromFirstBlock(h, &b, op);
+    storeFromFirstBlock(op, h->rank);
   if (tile && (kind == OpStore || actsOnce(kind)))
     VEC_PUSH(h->arena, *replaced, op);
 }
@@ -463,7 +377,7 @@ static void openWindows(Holder *h, Residence residence) {
   Builder b = builderBefore(h->lengths->ops.at[0]);
   bindLengths(h->lengths);
   if (residence.isSpread) {
-    spread(h, &b, residence.size);
+    h->rank = spreadPrograms(&b, h->lengths, residence.size);
     h->offset = buildBinaryInt(&b, OpMulI, h->rank, residence.size);
   }
   b = builderBefore(first);

@@ -7,6 +7,7 @@
 // the last of those takes any valid input. That makes at most 20 variants.
 
 #include "Parts.h"
+#include "Spread.h"
 #include "Tiling.h"
 #include "Variants.h"
 

@@ -14,9 +14,11 @@
 // Some tiles cannot be computed again, and go to scratch memory: a load that a
 // store may overwrite before its last use, a tile that a loop or a branch
 // carries, a long result of a reduction along another long axis, a scan along a
-// long axis, and what an atomic gives.
+// long axis, and what an atomic gives. An aligned variant that keeps none deals
+// its windows round the blocks of a cluster (Spread.h).
 
 #include "Parts.h"
+#include "Spread.h"
 #include "Tiling.h"
 
 #include "tilec/Analysis/Memory.h"
@@ -30,6 +32,8 @@
 // With scratch memory, this many blocks for each multiprocessor run the grid.
 enum { WorkersPerSm = 4 };
 enum { MostLevels = 4 };
+// A block joins a cluster for this many windows.
+enum { LeastWindows = 2 };
 
 // A block's copies of a tile in scratch memory, in row-major order, with each
 // long axis rounded up to whole windows.
@@ -45,6 +49,7 @@ typedef struct {
   Arena *arena;
   int64_t size;
   bool isAligned;
+  MlirValue rank; // Of the block in its cluster; null unless spread.
   Map kept, done, levels;
   int keptCount;
   Ops replaced;
@@ -221,8 +226,16 @@ static MlirValue partOf(Streamer *s, Body *body, MlirValue value,
 // Moves the builder into a new loop over the length's windows.
 static const Window *openLoop(Streamer *s, Builder *b, const Length *length,
                               Values initial, bool isReversed) {
-  MlirValue zero = buildI64(b, 0), step = buildI64(b, s->size);
-  MlirOperation loop = buildFor(b, zero, length->value, step, initial);
+  MlirValue first = buildI64(b, 0), step = buildI64(b, s->size);
+  if (s->rank.ptr) {
+    // The mask changes nothing, but shows the range to the analyses.
+    MlirValue blocks = buildBinaryInt(
+        b, OpAndI, buildLaunchValue(b, intType(b->context, 32), "$spread"),
+        2 * MaxSpread - 1);
+    first = buildBinary(b, OpMulI, s->rank, step);
+    step = buildBinary(b, OpMulI, buildResize(b, blocks, 64, true), step);
+  }
+  MlirOperation loop = buildFor(b, first, length->value, step, initial);
   *b = builderAtEnd(blockOf(loop, 0), b->location);
   Values arguments = argumentsOf(s->arena, b->block);
   b->before = buildEffect(b, OpYield, sliceValues(arguments, 1, initial.count));
@@ -311,7 +324,9 @@ static Values buildReductions(Streamer *s, Builder *b, Ops group,
         loop, 3 + i, buildIdentity(&before, combinerOf(op), typeOf(part)));
     mlirOperationSetOperand(
         yield, i, buildBinary(&body.b, combinerOf(op), carried, part));
-    values.at[i] = mendEmpty(s, b, op, buildReduceLike(b, op, combined));
+    MlirValue result = buildReduceLike(b, op, combined);
+    values.at[i] = mendEmpty(
+        s, b, op, s->rank.ptr ? buildClusterReduce(b, op, result) : result);
   }
   return values;
 }
@@ -629,18 +644,26 @@ static void streamOp(Streamer *s, MlirOperation op) {
       deliver(s, &body.b, *result, &frame, siblingOf(part, *result));
     if (!kept)
       VEC_PUSH(s->arena, s->replaced, op);
+  } else if (kind == OpStore && s->rank.ptr) {
+    storeFromFirstBlock(op, s->rank);
   }
 }
 
 void streamTiles(Lengths *lengths, int64_t size, bool isAligned) {
   Arena *arena = lengths->arena;
-  Streamer s = {lengths, arena, size, isAligned, {arena}, {arena}, {arena}};
+  Streamer s = {lengths,          arena,           size,
+                isAligned,        .kept = {arena}, .done = {arena},
+                .levels = {arena}};
   Ops stores = nestedWrites(arena, lengths->kernel);
   FOR_EACH (op, lengths->ops)
     chooseKept(&s, *op, stores);
   FOR_EACH (value, s.carried)
     mlirValueSetType(*value, intType(mlirValueGetContext(*value), 64));
   bindLengths(lengths);
+  if (isAligned && !s.keptCount && canSpread(lengths)) {
+    Builder b = builderBefore(lengths->ops.at[0]);
+    s.rank = spreadPrograms(&b, lengths, LeastWindows * size);
+  }
   FOR_EACH (op, lengths->ops)
     streamOp(&s, *op);
   if (s.keptCount)

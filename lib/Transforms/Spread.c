@@ -1,0 +1,93 @@
+#include "Spread.h"
+#include "Parts.h"
+
+#include "tilec/Analysis/Memory.h"
+
+#include <inttypes.h>
+
+enum { MostSpreadResults = 256 };
+
+// Whether an element that both accesses touch is in one block for both.
+static bool staysWithBlock(const Lengths *lengths, MlirOperation first,
+                           MlirOperation second) {
+  Access a = accessOf(first), b = accessOf(second);
+  if (a.value.ptr && b.value.ptr && !accessedTile(lengths, first) &&
+      !accessedTile(lengths, second))
+    return true;
+  if (sameOp(first, second) && opKind(parentOf(first)) == OpFunc)
+    return true;
+  if (!sameValue(a.memory, b.memory) &&
+      !(isViewParameter(a.memory) && isViewParameter(b.memory)))
+    return false;
+  for (int i = 0; i < a.rank; i++)
+    if (isWholeAxis(lengths, first, i) && isWholeAxis(lengths, second, i))
+      return true;
+  return false;
+}
+
+// Nothing orders the accesses of different blocks, so they must never meet.
+static bool separateBlocks(const Lengths *lengths, bool addsGuards) {
+  Ops stores = nestedWrites(lengths->arena, lengths->kernel);
+  FOR_EACH (store, stores)
+    FOR_EACH (op, lengths->ops) {
+      if (!isAccess(opKind(*op)))
+        continue;
+      MlirValue a = rootMemory(operandOf(*store, 0));
+      MlirValue b = rootMemory(operandOf(*op, 0));
+      if (!mayAlias(a, b) || staysWithBlock(lengths, *store, *op))
+        continue;
+      if (sameValue(a, b) || !isViewParameter(a) || !isViewParameter(b))
+        return false;
+      if (addsGuards)
+        requireApart(lengths->arena, *store, *op);
+    }
+  return true;
+}
+
+// Each block may update its own window, but none can stand for the program.
+static bool isForOneBlock(const Lengths *lengths, MlirOperation op) {
+  return actsOnce(opKind(op)) &&
+         (!accessedTile(lengths, op) || releases(op) || acquires(op));
+}
+
+bool canSpread(const Lengths *lengths) {
+  if (targetOf(lengths->kernel)->capability < 90 || lengths->all.count != 1 ||
+      !lengths->isFlat || mostSpread(lengths->kernel) < 2)
+    return false;
+  FOR_EACH (op, lengths->ops)
+    if (opKind(*op) == OpDot || combinesLongAxis(lengths, *op) ||
+        isForOneBlock(lengths, *op) ||
+        (reducesLongAxis(lengths, *op) &&
+         (opKind(parentOf(*op)) != OpFunc ||
+          elementCount(valueShape(resultOf(*op))) > MostSpreadResults)))
+      return false;
+  return separateBlocks(lengths, false);
+}
+
+MlirValue spreadPrograms(Builder *b, const Lengths *lengths, int64_t share) {
+  MlirOperation kernel = lengths->kernel;
+  separateBlocks(lengths, true);
+  addLaunchLine(kernel, "guard $grid0 * $grid1 * $grid2 < %" PRId64,
+                SMALL_LIMIT / MaxSpread);
+  addLaunchLine(kernel, "let $spread = min(max(cdiv(%s, %" PRId64 "), 2), %d)",
+                lengths->all.at[0]->expression, share, mostSpread(kernel));
+  setStringAttr(kernel, "tile.spread", "$spread");
+  MlirValue rank =
+      buildValue(b, OpClusterRank, intType(b->context, 32), NO_VALUES);
+  return buildResize(b, buildBinaryInt(b, OpAndI, rank, MaxSpread - 1), 64,
+                     true);
+}
+
+MlirValue buildClusterReduce(Builder *b, MlirOperation reduce,
+                             MlirValue partial) {
+  MlirValue result =
+      buildValue(b, OpClusterReduce, typeOf(partial), VALUES(partial));
+  setAttr(definingOp(result), "combiner", getAttr(reduce, "combiner"));
+  return result;
+}
+
+void storeFromFirstBlock(MlirOperation store, MlirValue rank) {
+  Builder b = builderBefore(store);
+  MlirValue isFirst = buildCompare(&b, CmpEq, rank, buildI64(&b, 0));
+  mlirOperationMoveBefore(store, buildWhen(&b, isFirst).before);
+}
