@@ -17,7 +17,7 @@
 // long axis, and what an atomic gives. An aligned variant that keeps none deals
 // its windows round the blocks of a cluster (Spread.h).
 
-#include "Parts.h"
+#include "Kept.h"
 #include "Spread.h"
 #include "Tiling.h"
 
@@ -25,24 +25,12 @@
 #include "tilec/Dialect/Combiner.h"
 #include "tilec/Support/Bits.h"
 
-#include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
-// With scratch memory, this many blocks for each multiprocessor run the grid.
-enum { WorkersPerSm = 4 };
 enum { MostLevels = 4 };
 // A block joins a cluster for this many windows.
 enum { LeastWindows = 2 };
-
-// A block's copies of a tile in scratch memory, in row-major order, with each
-// long axis rounded up to whole windows.
-typedef struct {
-  const LongTile *tile;
-  MlirValue memory;
-  int copies;
-  MlirValue copy; // Which holds the value: an i64, or null for the first.
-} Kept;
 
 typedef struct {
   Lengths *lengths;
@@ -51,7 +39,7 @@ typedef struct {
   bool isAligned;
   MlirValue rank; // Of the block in its cluster; null unless spread.
   Map kept, done, levels;
-  int keptCount;
+  Keeper keeper;
   Ops replaced;
   Values carried;
 } Streamer;
@@ -67,112 +55,6 @@ typedef struct {
   Builder b;
   Map built;
 } Body;
-
-//===--- Scratch memory ---------------------------------------------------===//
-
-static Kept *keep(Streamer *s, MlirValue value, int copies) {
-  MlirOperation kernel = s->lengths->kernel;
-  const LongTile *tile = longTile(s->lengths, value);
-  const char *bytes =
-      arenaFormat(s->arena, "%d", copies * elementBytes(tile->element));
-  for (int axis = 0; axis < tile->shape.rank; axis++)
-    bytes = tile->length[axis]
-                ? arenaFormat(
-                      s->arena, "%s * cdiv(max(%s, 1), %" PRId64 ") * %" PRId64,
-                      bytes, tile->length[axis]->expression, s->size, s->size)
-                : arenaFormat(s->arena, "%s * %" PRId64, bytes,
-                              tile->shape.dim[axis]);
-  // All share one buffer, in which each starts where the last one ends.
-  const char *start =
-      s->keptCount ? arenaFormat(s->arena, "$end%d", s->keptCount) : "0";
-  addLaunchLine(kernel,
-                "let $workers = min($grid0 * $grid1 * $grid2, $sms * %d)",
-                WorkersPerSm);
-  addLaunchLine(kernel, "let $end%d = %s + cdiv($workers * %s, %d) * %d",
-                ++s->keptCount, start, bytes, WidestAccess, WidestAccess);
-  Builder b =
-      builderAtStart(blockOf(kernel, 0), mlirOperationGetLocation(kernel));
-  Kept *kept = ARENA_NEW(s->arena, Kept);
-  *kept = (Kept){tile,
-                 buildLaunchValue(&b, pointerType(tile->element),
-                                  arenaFormat(s->arena, "$kept + %s", start)),
-                 copies};
-  setIntAttr(definingOp(kept->memory), "tile.aligned", WidestAccess);
-  mapSet(&s->kept, value.ptr, kept);
-  return kept;
-}
-
-static Access keptAccess(Streamer *s, Builder *b, const Kept *kept,
-                         const Frame *frame) {
-  const LongTile *tile = kept->tile;
-  Access access = {kept->memory, 1, .step = {-1},
-                   .type = partType(tile, frame)};
-  Shape shape = shapeOf(access.type);
-  MlirType i64 = intType(b->context, 64), indices = tileType(shape, i64);
-  MlirValue first = buildBinaryInt(
-      b, OpMulI, buildResize(b, buildBlockId(b), 64, false), kept->copies);
-  if (kept->copy.ptr)
-    first = buildBinary(b, OpAddI, first, kept->copy);
-  MlirValue index = buildValue(b, OpSplat, indices, VALUES(first));
-  for (int axis = 0; axis < shape.rank; axis++) {
-    MlirValue extent = buildI64(b, shape.dim[axis]), start = buildI64(b, 0);
-    if (frame->at[axis]) {
-      extent = buildBinaryInt(
-          b, OpAndI,
-          buildBinaryInt(b, OpAddI, tile->length[axis]->value, s->size - 1),
-          -s->size);
-      start = frame->at[axis]->start;
-    }
-    MlirValue places = buildValue(
-        b, OpArange, tileType((Shape){1, {shape.dim[axis]}}, i64), NO_VALUES);
-    places = buildBinary(b, OpAddI, places,
-                         buildValue(b, OpSplat, typeOf(places), VALUES(start)));
-    index = buildBinary(b, OpMulI, index,
-                        buildValue(b, OpSplat, indices, VALUES(extent)));
-    index = buildBinary(b, OpAddI, index, buildAcross(b, places, shape, axis));
-  }
-  access.index[0] = index;
-  return access;
-}
-
-static void writeKept(Streamer *s, Builder *b, const Kept *kept,
-                      const Frame *frame, MlirValue part) {
-  Access access = keptAccess(s, b, kept, frame);
-  access.value = part;
-  buildStore(b, &access);
-}
-
-// Scratch memory is for each block, so a bounded number of blocks share out the
-// programs.
-static void loopOverPrograms(Streamer *s) {
-  MlirOperation kernel = s->lengths->kernel;
-  Builder b =
-      builderAtStart(blockOf(kernel, 0), mlirOperationGetLocation(kernel));
-  MlirType i64 = intType(b.context, 64);
-  MlirValue first = buildResize(&b, buildBlockId(&b), 64, false);
-  MlirValue count = buildLaunchValue(&b, i64, "$grid0 * $grid1 * $grid2");
-  MlirOperation loop = buildFor(
-      &b, first, count, buildLaunchValue(&b, i64, "$workers"), NO_VALUES);
-  b = builderAtEnd(blockOf(loop, 0), b.location);
-  MlirValue rest = mlirBlockGetArgument(b.block, 0), sizes[3], ids[3];
-  for (int axis = 0; axis < 3; axis++) {
-    sizes[axis] =
-        buildLaunchValue(&b, i64, arenaFormat(s->arena, "$grid%d", axis));
-    ids[axis] = axis < 2 ? buildBinary(&b, OpRemUI, rest, sizes[axis]) : rest;
-    rest = buildBinary(&b, OpDivUI, rest, sizes[axis]);
-  }
-  MlirOperation yield = buildEffect(&b, OpYield, NO_VALUES);
-  while (opKind(nextOp(loop)) != OpReturn)
-    mlirOperationMoveBefore(nextOp(loop), yield);
-  Ops ops = nestedOps(s->arena, loop);
-  FOR_EACH (op, ops)
-    if (opKind(*op) == OpProgramId || opKind(*op) == OpNumPrograms)
-      replaceOp(*op, (opKind(*op) == OpProgramId
-                          ? ids
-                          : sizes)[getIntAttr(*op, "axis", 0)]);
-  setBlocks(kernel, "$workers");
-  addLaunchLine(kernel, "scratch $kept bytes $end%d", s->keptCount);
-}
 
 //===--- Loops over windows -----------------------------------------------===//
 
@@ -210,8 +92,7 @@ static MlirValue partOf(Streamer *s, Body *body, MlirValue value,
   const Kept *kept = mapGet(&s->kept, value.ptr);
   MlirValue part;
   if (kept) {
-    Access access = keptAccess(s, &body->b, kept, frame);
-    part = buildLoad(&body->b, &access);
+    part = readKept(&s->keeper, &body->b, kept, frame);
   } else {
     part = siblingOf(computePart(s, body, definingOp(value),
                                  longTile(s->lengths, value), frame),
@@ -266,7 +147,7 @@ static void copyToKept(Streamer *s, MlirOperation before, MlirValue value,
                        const Kept *kept) {
   Frame frame;
   Body body = openLoops(s, before, kept->tile, -1, &frame);
-  writeKept(s, &body.b, kept, &frame, partOf(s, &body, value, &frame));
+  writeKept(&s->keeper, &body.b, kept, &frame, partOf(s, &body, value, &frame));
 }
 
 //===--- Reductions -------------------------------------------------------===//
@@ -367,7 +248,7 @@ static void streamReduction(Streamer *s, MlirOperation op) {
   if (kept) {
     for (int axis = 0; axis < kept->tile->shape.rank; axis++)
       rest.at[axis] = frame.at[operandAxis(s->lengths, op, 0, axis)];
-    writeKept(s, &body.b, kept, &rest, results.at[0]);
+    writeKept(&s->keeper, &body.b, kept, &rest, results.at[0]);
     return;
   }
   for (intptr_t i = 0; i < group.count; i++) {
@@ -431,7 +312,7 @@ static void deliver(Streamer *s, Builder *b, MlirValue result,
                     const Frame *frame, MlirValue part) {
   const Kept *kept = mapGet(&s->kept, result.ptr);
   if (kept)
-    writeKept(s, b, kept, frame, part);
+    writeKept(&s->keeper, b, kept, frame, part);
   else if (!longTile(s->lengths, result))
     mlirValueReplaceAllUsesOfWith(result, part);
 }
@@ -530,6 +411,13 @@ static bool mayBeOverwritten(Streamer *s, MlirOperation load, Ops stores) {
       return true;
   }
   return false;
+}
+
+static const Kept *keep(Streamer *s, MlirValue value, int copies) {
+  const Kept *kept =
+      reserveKept(&s->keeper, longTile(s->lengths, value), copies);
+  mapSet(&s->kept, value.ptr, kept);
+  return kept;
 }
 
 static void shareKept(Streamer *s, MlirValue value, const Kept *kept) {
@@ -651,22 +539,27 @@ static void streamOp(Streamer *s, MlirOperation op) {
 
 void streamTiles(Lengths *lengths, int64_t size, bool isAligned) {
   Arena *arena = lengths->arena;
-  Streamer s = {lengths,          arena,           size,
-                isAligned,        .kept = {arena}, .done = {arena},
-                .levels = {arena}};
+  Streamer s = {lengths,
+                arena,
+                size,
+                isAligned,
+                .kept = {arena},
+                .done = {arena},
+                .levels = {arena},
+                .keeper = {arena, lengths->kernel, size}};
   Ops stores = nestedWrites(arena, lengths->kernel);
   FOR_EACH (op, lengths->ops)
     chooseKept(&s, *op, stores);
   FOR_EACH (value, s.carried)
     mlirValueSetType(*value, intType(mlirValueGetContext(*value), 64));
   bindLengths(lengths);
-  if (isAligned && !s.keptCount && canSpread(lengths)) {
+  if (isAligned && !s.keeper.count && canSpread(lengths)) {
     Builder b = builderBefore(lengths->ops.at[0]);
     s.rank = spreadPrograms(&b, lengths, LeastWindows * size);
   }
   FOR_EACH (op, lengths->ops)
     streamOp(&s, *op);
-  if (s.keptCount)
-    loopOverPrograms(&s);
+  if (s.keeper.count)
+    loopOverPrograms(&s.keeper);
   eraseReplaced(lengths, s.replaced);
 }

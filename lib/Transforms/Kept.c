@@ -1,0 +1,113 @@
+#include "Kept.h"
+
+#include "tilec/Analysis/Memory.h"
+
+#include <inttypes.h>
+
+enum { WorkersPerSm = 4 };
+
+Kept *reserveKept(Keeper *k, const LongTile *tile, int copies) {
+  MlirOperation kernel = k->kernel;
+  const char *bytes =
+      arenaFormat(k->arena, "%d", copies * elementBytes(tile->element));
+  for (int axis = 0; axis < tile->shape.rank; axis++)
+    bytes = tile->length[axis]
+                ? arenaFormat(
+                      k->arena, "%s * cdiv(max(%s, 1), %" PRId64 ") * %" PRId64,
+                      bytes, tile->length[axis]->expression, k->size, k->size)
+                : arenaFormat(k->arena, "%s * %" PRId64, bytes,
+                              tile->shape.dim[axis]);
+  // All share one buffer, in which each starts where the last one ends.
+  const char *start =
+      k->count ? arenaFormat(k->arena, "$end%d", k->count) : "0";
+  addLaunchLine(kernel,
+                "let $workers = min($grid0 * $grid1 * $grid2, $sms * %d)",
+                WorkersPerSm);
+  addLaunchLine(kernel, "let $end%d = %s + cdiv($workers * %s, %d) * %d",
+                ++k->count, start, bytes, WidestAccess, WidestAccess);
+  Builder b =
+      builderAtStart(blockOf(kernel, 0), mlirOperationGetLocation(kernel));
+  Kept *kept = ARENA_NEW(k->arena, Kept);
+  *kept = (Kept){tile,
+                 buildLaunchValue(&b, pointerType(tile->element),
+                                  arenaFormat(k->arena, "$kept + %s", start)),
+                 copies};
+  setIntAttr(definingOp(kept->memory), "tile.aligned", WidestAccess);
+  return kept;
+}
+
+static Access keptAccess(const Keeper *k, Builder *b, const Kept *kept,
+                         const Frame *frame) {
+  const LongTile *tile = kept->tile;
+  Access access = {kept->memory, 1, .step = {-1},
+                   .type = partType(tile, frame)};
+  Shape shape = shapeOf(access.type);
+  MlirType i64 = intType(b->context, 64), indices = tileType(shape, i64);
+  MlirValue first = buildBinaryInt(
+      b, OpMulI, buildResize(b, buildBlockId(b), 64, false), kept->copies);
+  if (kept->copy.ptr)
+    first = buildBinary(b, OpAddI, first, kept->copy);
+  MlirValue index = buildValue(b, OpSplat, indices, VALUES(first));
+  for (int axis = 0; axis < shape.rank; axis++) {
+    MlirValue extent = buildI64(b, shape.dim[axis]), start = buildI64(b, 0);
+    if (frame->at[axis]) {
+      extent = buildBinaryInt(
+          b, OpAndI,
+          buildBinaryInt(b, OpAddI, tile->length[axis]->value, k->size - 1),
+          -k->size);
+      start = frame->at[axis]->start;
+    }
+    MlirValue places = buildValue(
+        b, OpArange, tileType((Shape){1, {shape.dim[axis]}}, i64), NO_VALUES);
+    places = buildBinary(b, OpAddI, places,
+                         buildValue(b, OpSplat, typeOf(places), VALUES(start)));
+    index = buildBinary(b, OpMulI, index,
+                        buildValue(b, OpSplat, indices, VALUES(extent)));
+    index = buildBinary(b, OpAddI, index, buildAcross(b, places, shape, axis));
+  }
+  access.index[0] = index;
+  return access;
+}
+
+MlirValue readKept(const Keeper *k, Builder *b, const Kept *kept,
+                   const Frame *frame) {
+  Access access = keptAccess(k, b, kept, frame);
+  return buildLoad(b, &access);
+}
+
+void writeKept(const Keeper *k, Builder *b, const Kept *kept,
+               const Frame *frame, MlirValue part) {
+  Access access = keptAccess(k, b, kept, frame);
+  access.value = part;
+  buildStore(b, &access);
+}
+
+void loopOverPrograms(const Keeper *k) {
+  MlirOperation kernel = k->kernel;
+  Builder b =
+      builderAtStart(blockOf(kernel, 0), mlirOperationGetLocation(kernel));
+  MlirType i64 = intType(b.context, 64);
+  MlirValue first = buildResize(&b, buildBlockId(&b), 64, false);
+  MlirValue count = buildLaunchValue(&b, i64, "$grid0 * $grid1 * $grid2");
+  MlirOperation loop = buildFor(
+      &b, first, count, buildLaunchValue(&b, i64, "$workers"), NO_VALUES);
+  b = builderAtEnd(blockOf(loop, 0), b.location);
+  MlirValue rest = mlirBlockGetArgument(b.block, 0), sizes[3], ids[3];
+  for (int axis = 0; axis < 3; axis++) {
+    sizes[axis] =
+        buildLaunchValue(&b, i64, arenaFormat(k->arena, "$grid%d", axis));
+    ids[axis] = axis < 2 ? buildBinary(&b, OpRemUI, rest, sizes[axis]) : rest;
+    rest = buildBinary(&b, OpDivUI, rest, sizes[axis]);
+  }
+  MlirOperation yield = buildEffect(&b, OpYield, NO_VALUES);
+  while (opKind(nextOp(loop)) != OpReturn)
+    mlirOperationMoveBefore(nextOp(loop), yield);
+  Ops ops = nestedOps(k->arena, loop);
+  FOR_EACH (op, ops)
+    if (opKind(*op) == OpProgramId || opKind(*op) == OpNumPrograms)
+      replaceOp(*op, (opKind(*op) == OpProgramId
+                          ? ids
+                          : sizes)[getIntAttr(*op, "axis", 0)]);
+  setBlocks(kernel, "$workers");
+  addLaunchLine(kernel, "scratch $kept bytes $end%d", k->count);
+}
