@@ -165,7 +165,6 @@ static int64_t sharedShare(MlirOperation kernel) {
          Reserved;
 }
 
-// Triton spends one of its stages on such a load.
 static bool readsAddresses(Arena *arena, const Stream *stream) {
   Slice slice = {arena, stream->loop, true, {arena}};
   FOR_EACH (copy, stream->copies)
@@ -175,6 +174,30 @@ static bool readsAddresses(Arena *arena, const Stream *stream) {
     if (opKind(*op) == OpLoad)
       return true;
   return false;
+}
+
+// Triton's authors chose num_stages, and tiles that suit its default, for
+// cp.async. It spends one of the stages on reading addresses.
+static int64_t slotsAsInTriton(Arena *arena, const Stream *stream,
+                               int64_t usual) {
+  enum { DefaultStages = 3 };
+  int64_t stages = getIntAttr(kernelOf(stream->loop), "tile.stages", 0);
+  if (stream->isTma)
+    return usual;
+  int64_t slots = stages ? stages : usual;
+  slots -= slots > 2 && readsAddresses(arena, stream);
+  return stages ? slots : minInt(slots, DefaultStages);
+}
+
+static int64_t slotsWanted(Arena *arena, const Stream *stream, int64_t usual) {
+  MlirOperation kernel = kernelOf(stream->loop);
+  // Iterations of chained products are long, and their prelude wants room.
+  if (hasLateCopy(arena, stream))
+    usual = minInt(usual, 3);
+  return switchValue(kernel, "stages",
+                     hasAttr(kernel, "tile.triton")
+                         ? slotsAsInTriton(arena, stream, usual)
+                         : getIntAttr(kernel, "tile.stages", usual));
 }
 
 Streams findStreams(Pass *pass, MlirOperation kernel, int wantedSlots) {
@@ -194,20 +217,7 @@ Streams findStreams(Pass *pass, MlirOperation kernel, int wantedSlots) {
   Usage all = usageOf(pass->arena, kernel);
   all.lasting -= twinBytes;
   FOR_EACH (stream, found) {
-    // Iterations of chained products are long, and their prelude wants room.
-    int64_t wanted =
-        hasLateCopy(pass->arena, stream) ? minInt(wantedSlots, 3) : wantedSlots;
-    // Triton's num_stages was chosen for cp.async.
-    if (!stream->isTma || !hasAttr(kernel, "tile.triton"))
-      wanted = getIntAttr(kernel, "tile.stages", wanted);
-    if (!stream->isTma && hasAttr(kernel, "tile.triton") && wanted > 2 &&
-        readsAddresses(pass->arena, stream))
-      wanted--;
-    // Its authors chose their tiles to suit its default.
-    if (!stream->isTma && hasAttr(kernel, "tile.triton") &&
-        !hasAttr(kernel, "tile.stages"))
-      wanted = minInt(wanted, 3);
-    wanted = switchValue(kernel, "stages", wanted);
+    int64_t wanted = slotsWanted(pass->arena, stream, wantedSlots);
     int64_t room = sharedShare(kernel) - bytesBeside(pass->arena, stream, all);
     stream->roomySlots = 1 + room / maxInt(allSlotBytes, 1);
     stream->slots = minInt(wanted, stream->roomySlots);
