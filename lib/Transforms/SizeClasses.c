@@ -24,7 +24,8 @@ enum { LargestEarly = 4096 };
 enum { MostOps = 500, LargeKernelElements = 256 };
 // A class is left out if its ops times its elements pass this.
 enum { MostWork = 1 << 21 };
-enum { ShortestClass = 8, ShortestPeeled = 2048, StreamedElements = 8192 };
+enum { ShortestClass = 8, ShortestPeeled = 2048 };
+enum { StreamedElements = 8192, SpreadPerThread = 8 };
 
 typedef enum {
   Plain,
@@ -110,42 +111,48 @@ static void chooseWarps(const Lengths *lengths, Residence residence) {
              minInt(maxInt(elements / (WarpSize * each), FewWarps), MostWarps));
 }
 
+static void preferSwitch(Pass *pass, MlirOperation variant, const char *name,
+                         int64_t value) {
+  if (switchValue(variant, name, -1) < 0)
+    applySwitch(pass->arena, variant,
+                arenaFormat(pass->arena, "%s=%" PRId64, name, value));
+}
+
+// What a thread needs beside the tiles that it holds through a reduction; 0 if
+// there is too much else to tell. The numbers were fitted on softmax and the
+// norms.
+static int64_t spareRegisters(const Lengths *lengths, bool isPeeled) {
+  enum { Lean = 16, Usual = 32, Wide = 48, MostAccesses = 3, FewOps = 12 };
+  int64_t accesses = 0, weights = 0, longOps = 0;
+  // Narrow weights wait in shared memory.
+  bool isNarrow = lengths->all.at[0]->vector > 4;
+  FOR_EACH (op, lengths->ops) {
+    bool moves = accessedTile(lengths, *op);
+    accesses += moves;
+    weights +=
+        isNarrow && moves && opKind(*op) == OpLoad && accessOf(*op).rank == 1;
+    longOps +=
+        mlirOperationGetNumResults(*op) && longTile(lengths, resultOf(*op));
+  }
+  if (accesses - (weights > 1) > MostAccesses || !(isPeeled || weights > 1))
+    return 0;
+  return !isNarrow ? Wide
+         : weights == 1 && accesses == MostAccesses && longOps <= FewOps
+             ? Lean
+             : Usual;
+}
+
 // Left alone, ptxas takes so many registers that too few blocks fit a
 // multiprocessor to cover their waits for each other.
 static void limitRegisters(Pass *pass, const Lengths *lengths,
                            Residence residence) {
-  enum { Spare = 32, Step = 16, MostAccesses = 3, FewOps = 12, Most = 128 };
-  MlirOperation kernel = lengths->kernel;
-  int64_t accesses = 0, weights = 0, longOps = 0;
-  FOR_EACH (op, lengths->ops) {
-    bool moves = accessedTile(lengths, *op);
-    accesses += moves;
-    weights += moves && opKind(*op) == OpLoad && accessOf(*op).rank == 1;
-    longOps +=
-        mlirOperationGetNumResults(*op) && longTile(lengths, resultOf(*op));
-  }
-  int64_t held =
-      heldRegisters(lengths, residence.size) / (warpsOf(kernel) * WarpSize);
-  int64_t limit = roundUp(held + Spare, 8);
-  // Narrow weights wait in shared memory; words of a peeled row take more.
-  if (lengths->all.at[0]->vector <= 4) {
-    limit += Step;
-    weights = 0;
-  } else if (weights == 1 && accesses == MostAccesses && longOps <= FewOps &&
-             held == Spare) {
-    limit -= Step;
-  }
-  if (held >= Spare && accesses - (weights > 1) <= MostAccesses &&
-      limit <= Most && (residence.mayPeel || weights > 1) &&
-      !switchValue(kernel, "registers", 0))
-    applySwitch(pass->arena, kernel,
-                arenaFormat(pass->arena, "registers=%" PRId64, limit));
-}
-
-// Starting early saves under 1% here, and costs large blocks as much as 25%.
-static void startLate(Pass *pass, MlirOperation variant) {
-  if (switchValue(variant, "early", -1) < 0)
-    applySwitch(pass->arena, variant, "early=0");
+  enum { LeastHeld = 32, Most = 128 };
+  int64_t held = heldRegisters(lengths, residence.size) /
+                 (warpsOf(lengths->kernel) * WarpSize);
+  int64_t spare = spareRegisters(lengths, residence.mayPeel);
+  int64_t limit = roundUp(held + spare, 8);
+  if (spare && held >= LeastHeld && limit <= Most)
+    preferSwitch(pass, lengths->kernel, "registers", limit);
 }
 
 static bool addClass(Pass *pass, MlirOperation kernel, Residence residence,
@@ -159,8 +166,11 @@ static bool addClass(Pass *pass, MlirOperation kernel, Residence residence,
   chooseWarps(&lengths, residence);
   if (residence.isSpread && hasAttr(variant, "tile.warps"))
     limitRegisters(pass, &lengths, residence);
+  // Starting early saves under 1% here, and costs large blocks as much as 25%.
   if (largestPart(&lengths, longest) > LargestEarly)
-    startLate(pass, variant);
+    preferSwitch(pass, variant, "early", 0);
+  // The tiles fill the registers already.
+  preferSwitch(pass, variant, "prefetch", 0);
   holdTiles(&lengths, residence);
   if (!residence.isSpread)
     packPrograms(pass, variant);
@@ -220,7 +230,15 @@ static bool addAlignedVariants(Pass *pass, const Lengths *lengths) {
   Lengths own;
   MlirOperation variant = addSmallVariant(pass, lengths->kernel, "aligned", 0,
                                           SMALL_LIMIT - 1, true, &own);
-  streamTiles(&own, streamedWindow(lengths, true), true);
+  int64_t window = streamedWindow(lengths, true);
+  bool isRow = largestPart(&own, window) == window;
+  preferSwitch(pass, variant, "prefetch", 0);
+  streamTiles(&own, window, true);
+  // Few large blocks keep few rows in flight, so L2 serves each later pass.
+  // With other axes, the reductions would cost more than that gains.
+  if (hasAttr(variant, "tile.spread") && !chosenWarps(variant) && isRow)
+    setIntAttr(variant, "tile.warps",
+               ceilDiv(window, WarpSize * SpreadPerThread));
   return finishVariant(pass, variant, true);
 }
 

@@ -219,3 +219,32 @@ def test_a_long_chain_of_reductions(run, rng):
     for _ in range(140):
         row = row * 3 + (row.max(axis=1, keepdims=True) & 7)
     assert_same(run(source, "--switch=aligned=0", x=x, y=poisoned(x.shape, "i32"))["y"], row)
+
+
+@pytest.mark.parametrize("rows", [1, 3])
+def test_a_cluster_streams_a_long_row(run, tilec, device, rng, rows):
+    source = """
+        @kernel(grid=(M,))
+        def center(x: i32[M, N], y: i32[M, N], ends: i32[M, 2]):
+            i = program_id(0)
+            row = x[i, :] + arange(N).to(i32)
+            low, high = min(row), max(row)
+            y[i, :] = row - sum(row - low)
+            ends[i, 0], ends[i, 1] = low, high
+    """
+    x = small(rng, rows, 270004)
+    result = run(source, x=x, y="@x", ends=poisoned((rows, 2), "i32"))
+    row = x + np.arange(270004, dtype=np.int32)
+    low = row.min(1, keepdims=True)
+    assert_same(result["x"], row - (row - low).sum(1, np.int32, keepdims=True))
+    assert_same(result["ends"], np.stack([row.min(1), row.max(1)], 1))
+    if device.target == "sm_90a":
+        assert variant_of(result) == "aligned"
+        report = tilec("explain", "kernel.tile", "-DN=270004").stdout
+        assert "a cluster for each program" in report.split("variant aligned\n")[1].split("\n")[0]
+
+
+@pytest.mark.parametrize("m", [0, 5, 9001])
+def test_column_sums_of_many_rows(run, rng, m):
+    x = small(rng, m, 40).astype(np.float32)
+    assert_same(run(EXAMPLES / "column_sum.tile", x=x, y=poisoned(40, "f32"))["y"], x.sum(0))
