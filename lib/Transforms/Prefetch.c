@@ -217,6 +217,15 @@ static bool isCompact(MlirOperation load) {
          vectorInUse(load).length * elementBytes(typeOf(tile)) >= 4;
 }
 
+// What every iteration reads again is in a cache already.
+static bool movesWithLoop(MlirOperation load, MlirOperation loop) {
+  Access access = accessOf(load);
+  bool moves = isDefinedWithin(access.memory, loop);
+  for (int i = 0; i < access.rank; i++)
+    moves |= isDefinedWithin(access.index[i], loop);
+  return moves;
+}
+
 static Prefetches planPrefetches(Arena *arena, MlirOperation loop) {
   int64_t limit = RegisterFile / (warpsOf(loop) * WarpSize);
   int64_t needed = estimateRegisters(arena, loop);
@@ -226,7 +235,7 @@ static Prefetches planPrefetches(Arena *arena, MlirOperation loop) {
   Prefetches plan = {loop};
   FOR_EACH_OP (op, blockOf(loop, 0)) {
     if (opKind(op) != OpLoad || !isKnownAhead(arena, loop, op) ||
-        !isCompact(op))
+        !isCompact(op) || !movesWithLoop(op, loop))
       continue;
     if (wordsOf(resultOf(op)) <= room &&
         !isWrittenWithin(arena, operandOf(op, 0), loop)) {
@@ -276,11 +285,7 @@ bool prefetchLoops(Pass *pass, MlirOperation kernel) {
   Arena *arena = pass->arena;
   if (!checkLayouts(pass, kernel))
     return false;
-  // The tile language's rows have size classes, which fill the registers
-  // already.
-  if (!switchValue(kernel, "prefetch",
-                   hasAttr(kernel, "tile.triton") &&
-                       !hasAttr(kernel, "tile.fallback")))
+  if (!switchValue(kernel, "prefetch", !hasAttr(kernel, "tile.fallback")))
     return true;
   askForUpdates(arena, kernel);
   Plans plans = planLoops(arena, kernel);

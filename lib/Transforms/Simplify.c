@@ -2,6 +2,7 @@
 //
 //   acc + dot(a, b, 0)       ->  dot(a, b, acc)
 //   for ...: acc -= dot      ->  a loop that adds to -acc
+//   dot(matrix, vector)      ->  a sum of products, in registers
 //   transpose(load(x))       ->  a load whose steps are swapped
 //   reshape(splat(s))        ->  splat(s), and likewise for other shape ops
 //   x * splat(1)             ->  x, and likewise for other idle ops
@@ -58,6 +59,44 @@ static void foldSum(MlirOperation add) {
     replaceOp(add, resultOf(dot));
     return;
   }
+}
+
+static MlirValue buildFactor(Builder *b, MlirOperation dot, int operand) {
+  MlirValue tile = operandOf(dot, operand);
+  MlirType sum = elementType(typeOf(resultOf(dot)));
+  if (!isFloat(sum))
+    return buildResize(b, tile, elementBits(sum),
+                       !hasAttr(dot, "isUnsigned") &&
+                           elementBits(typeOf(tile)) > 1);
+  MlirType wide = withElement(typeOf(tile), sum);
+  return mlirTypeEqual(wide, typeOf(tile))
+             ? tile
+             : buildValue(b, OpCast, wide, VALUES(tile));
+}
+
+// Each element of the matrix is used once, so shared memory would save nothing.
+static void expandVectorProduct(MlirOperation dot) {
+  MlirType type = typeOf(resultOf(dot));
+  Shape shape = shapeOf(type);
+  if (shape.dim[0] != 1 && shape.dim[1] != 1)
+    return;
+  int vector =
+      shape.dim[1] == 1; // Which operand; also the matrix's depth axis.
+  Builder b = builderBefore(dot);
+  MlirValue matrix = buildFactor(&b, dot, !vector);
+  Shape whole = valueShape(matrix);
+  MlirValue line = buildShaped(&b, OpReshape, buildFactor(&b, dot, vector),
+                               (Shape){1, {whole.dim[vector]}});
+  MlirValue products = buildBinary(&b, isFloat(type) ? OpMulF : OpMulI, matrix,
+                                   buildAcross(&b, line, whole, vector));
+  MlirValue sum = buildValue(
+      &b, OpReduce, tileType(dropAxis(whole, vector), elementType(type)),
+      VALUES(products));
+  setStringAttr(definingOp(sum), "combiner", isFloat(type) ? "addf" : "addi");
+  setIntAttr(definingOp(sum), "axis", vector);
+  replaceOp(dot,
+            buildBinary(&b, isFloat(type) ? OpAddF : OpAddI, operandOf(dot, 2),
+                        buildShaped(&b, OpReshape, sum, shape)));
 }
 
 static void foldTransposedLoad(MlirOperation transpose) {
@@ -226,6 +265,9 @@ static void rewrite(Arena *arena, MlirOperation op) {
   case OpBroadcast:
   case OpReshape:
     foldShapedSplat(op);
+    break;
+  case OpDot:
+    expandVectorProduct(op);
     break;
   case OpAddF:
   case OpAddI:
