@@ -223,32 +223,58 @@ static Layout coalesceClass(const LayoutChoice *choice, const Class *class) {
   return layout;
 }
 
-// A matrix that repeats a smaller load along an axis. Each thread takes a run
-// along it, which is a vector for shared memory, and lanes follow the load.
+// Each thread takes a run along `axis` of a matrix, which is a vector for
+// shared memory. Lanes lie across it, `width` apart, as the source's addresses
+// do.
+static Layout crossedLayout(const LayoutChoice *choice, Shape shape, int axis,
+                            int run, int width) {
+  Layout layout = layoutForVector(choice, shape, (Vector){axis, run});
+  uint32_t pools[] = {
+      axisMask(shape, 1 - axis) & ~runMask(shape, 1 - axis, width),
+      axisMask(shape, axis) &
+          ~runMask(shape, axis, minInt(run, runLength(&layout, axis)))};
+  for (int i = 0; i < layout.threadBits; i++) {
+    uint32_t *pool = &pools[!pools[0]];
+    layout.thread[i] = lowestBit(*pool);
+    *pool &= ~layout.thread[i];
+  }
+  return layout;
+}
+
+static bool runsAlong(const LayoutChoice *choice, MlirOperation load,
+                      int axis) {
+  Access access = opKind(load) == OpLoad ? accessOf(load) : (Access){0};
+  return access.rank && widestVector(&choice->facts, &access).axis == axis;
+}
+
+// A matrix that repeats a smaller load along an axis.
 static void chooseForRepeats(LayoutChoice *choice, MlirOperation reshape) {
   enum { Run = 8 };
   Class *class = classOf(choice, resultOf(reshape));
-  int64_t axis = getIntAttr(reshape, "tile.repeats", -1);
+  int axis = getIntAttr(reshape, "tile.repeats", -1);
   if (!class || class->accesses.count || class->shape.rank != 2 || axis < 0 ||
       axis > 1)
     return;
   MlirOperation load = reshape;
   while (isShapeOp(opKind(load)))
     load = definingOp(operandOf(load, 0));
-  Shape shape = class->shape;
-  Layout layout = layoutForVector(choice, shape, (Vector){(int)axis, Run});
-  Access access = opKind(load) == OpLoad ? accessOf(load) : (Access){0};
-  if (access.rank && widestVector(&choice->facts, &access).axis == 1 - axis) {
-    uint32_t run = runMask(shape, axis, minInt(Run, runLength(&layout, axis)));
-    uint32_t pools[] = {axisMask(shape, 1 - axis),
-                        axisMask(shape, axis) & ~run};
-    for (int i = 0; i < layout.threadBits; i++) {
-      uint32_t *pool = &pools[!pools[0]];
-      layout.thread[i] = lowestBit(*pool);
-      *pool &= ~layout.thread[i];
-    }
-  }
-  choose(choice, class, layout);
+  choose(choice, class,
+         runsAlong(choice, load, 1 - axis)
+             ? crossedLayout(choice, class->shape, axis, Run, 1)
+             : layoutForVector(choice, class->shape, (Vector){axis, Run}));
+}
+
+// wgmma transposes only 16-bit types. The threads do it for the others.
+static void chooseForTransposing(LayoutChoice *choice, MlirOperation dot,
+                                 int operand) {
+  Class *class = classOf(choice, operandOf(dot, operand));
+  int size = elementBytes(productOf(dot).element), depth = 1 - operand;
+  if (class && planOf(dot).unit == UnitWgmma && size != 2 &&
+      class->accesses.count &&
+      runsAlong(choice, class->accesses.at[0], 1 - depth))
+    choose(choice, class,
+           crossedLayout(choice, class->shape, depth, WidestAccess / size,
+                         4 / size));
 }
 
 static int largestFirst(const void *a, const void *b) {
@@ -281,7 +307,11 @@ LayoutChoice chooseLayouts(Pass *pass, MlirOperation kernel) {
   FOR_EACH (op, ops)
     recordDemands(&choice, *op);
 
-  chooseForProducts(&choice, nestedOpsOfKind(arena, kernel, OpDot));
+  Ops dots = nestedOpsOfKind(arena, kernel, OpDot);
+  chooseForProducts(&choice, dots);
+  FOR_EACH (dot, dots)
+    for (int operand = 0; operand < 2; operand++)
+      chooseForTransposing(&choice, *dot, operand);
   FOR_EACH (op, ops)
     if (opKind(*op) == OpReshape && hasAttr(*op, "tile.repeats"))
       chooseForRepeats(&choice, *op);
