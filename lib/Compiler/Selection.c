@@ -13,7 +13,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { MaxVariants = 10, Samples = 512, Multiprocessors = 132 };
+enum { MaxVariants = 12, Samples = 512, Multiprocessors = 132 };
 // What a launch costs in any case, so that tiny calls do not decide the list.
 enum { LaunchClocks = 4000 };
 static const double leastGain = 0.002;

@@ -156,7 +156,7 @@ static void addStream(Arena *arena, Work *work, const Stream *stream) {
              2 * Latency / maxInt(2 * (stream->slots - SlotsInUse), 1));
 
   const char *bytes = NULL;
-  int64_t powerBytes = 0;
+  int64_t powerBytes = 0, liveBytes = 0;
   FOR_EACH (copy, stream->copies) {
     Access access = accessOf(*copy);
     // A row shorter than a cache line wastes the rest of it, unless that is for
@@ -170,14 +170,16 @@ static void addStream(Arena *arena, Work *work, const Stream *stream) {
     powerBytes += isNarrow * sharedBytes(typeOf(access.buffer)) / 4;
     // L2 merges most reads that blocks make together, so multicast saves
     // little.
-    powerBytes += elementCount(liveShape(*copy)) * elementBytes(access.type) *
-                  (hasAttr(*copy, "multicast") ? 15 : 16) / 16;
+    int64_t live = elementCount(liveShape(*copy)) * elementBytes(access.type);
+    powerBytes += live * (hasAttr(*copy, "multicast") ? 15 : 16) / 16;
+    liveBytes += live;
     if (isViewParameter(access.memory))
       work->bytes = addTerm(arena, work->bytes,
                             arenaFormat(arena, "%s * %d",
                                         elementsOf(arena, access.memory),
                                         elementBytes(access.type)));
   }
+  work->isStarved |= liveBytes >= load.mathClocks * PortBytesPerClock;
   if (!work->clocks)
     work->start = stream->slotBytes / PortBytesPerClock + load.mathClocks / 4;
   const char *steps = repeatsOf(arena, stream->copies.at[0]);

@@ -7,7 +7,8 @@
 // - It is persistent: one block for each multiprocessor loops over programs, so
 //   that one program's last stores overlap the next one's first loads.
 // - Programs that read the same operands run together, in a near square, so
-//   that L2 serves them.
+//   that L2 serves them. Small tiles, which the path from L2 limits, also form
+//   squares of neighbouring blocks.
 // - Where loops grow or shrink along that first axis, as causal attention's do,
 //   a block takes a long program and a short one together.
 // - In another variant, pairs of blocks form a cluster, and each fetches half
@@ -22,6 +23,7 @@
 #include "tilec/Dialect/Access.h"
 #include "tilec/Dialect/Layout.h"
 #include "tilec/Dialect/Plan.h"
+#include "tilec/Support/Bits.h"
 
 enum { ClusterSize = 2, DefaultGroup = 16 };
 
@@ -195,25 +197,61 @@ static MlirValue takeFromBothEnds(Scheduler *s, MlirValue row) {
       buildBinary(b, OpSubI, hostValue(s, 32, "$rows - 1"), half));
 }
 
-// A unit is one program, or a cluster's. Units go down `group` rows of the most
-// shared axis, across the next axis, and then on to the following rows.
-static void scheduleForReuse(Scheduler *s, const Sharing *sharing) {
+// Neighbouring blocks that read the same tile seem to share its trip from L2.
+// Where that is the limit, every 16 of them should cover a square.
+static int stripWidth(const Sharing *sharing, const Work *work) {
+  int64_t most = sharing->sharedBytes[sharing->order[0]],
+          next = sharing->sharedBytes[sharing->order[1]];
+  return !work->isStarved || !next || sharing->varying ? 1
+         : most >= 2 * next                            ? 2
+                                                       : 4;
+}
+
+// Walks a group's `height` rows in strips of `width` columns, each row by row.
+static void walkInStrips(Scheduler *s, MlirValue unit, MlirValue height,
+                         int width, int columnAxis, MlirValue *row,
+                         MlirValue *column) {
+  Builder *b = &s->b;
+  MlirValue area = buildBinaryInt(b, OpMulI, height, width);
+  MlirValue first =
+      buildBinaryInt(b, OpMulI, buildBinary(b, OpDivUI, unit, area), width);
+  MlirValue place = buildBinary(b, OpRemUI, unit, area);
+  *row = buildBinaryInt(b, OpDivUI, place, width);
+  *column = buildBinaryInt(b, OpRemUI, place, width);
+  if (width > 1) {
+    const char *rest =
+        arenaFormat(s->arena, "$grid%d %% %d", columnAxis, width);
+    MlirValue isNarrow = buildCompare(
+        b, CmpEq, first,
+        hostValue(s, 32,
+                  arenaFormat(s->arena, "$grid%d - %s", columnAxis, rest)));
+    MlirValue narrowRow =
+        divideByHostValue(s, &place, arenaFormat(s->arena, "max(%s, 1)", rest));
+    *row = buildSelect(b, isNarrow, narrowRow, *row);
+    *column = buildSelect(b, isNarrow, place, *column);
+  }
+  *column = buildBinary(b, OpAddI, first, *column);
+}
+
+// A unit is one program, or a cluster's. Units cover `group` rows of the most
+// shared axis, across the next axis, and then go on to the following rows.
+static void scheduleForReuse(Scheduler *s, const Sharing *sharing, int width) {
   Builder *b = &s->b;
   const int *order = sharing->order;
   // A cluster shares either one program's sum, or two programs' operands.
   int blocks = clusterOf(s->kernel);
   int cluster = hasAttr(s->kernel, "tile.split") ? 1 : blocks;
-  int64_t group =
-      (switchValue(s->kernel, "group", DefaultGroup) + cluster - 1) / cluster;
+  int group = ceilDiv(switchValue(s->kernel, "group", DefaultGroup), cluster);
+
   bool isPersistent = canPersist(s->kernel, sharing);
   addLaunchLine(s->kernel, "let $rows = cdiv($grid%d, %d)", order[0], cluster);
-  addLaunchLine(s->kernel, "let $group = min($rows, %s)",
-                sharing->sharedBytes[order[1]]
-                    ? arenaFormat(s->arena, "%d", (int)group)
-                    : "$rows");
   addLaunchLine(s->kernel, "let $units = $rows * $grid%d * $grid%d", order[1],
                 order[2]);
   addLaunchLine(s->kernel, "guard $units < %d", (int)SMALL_LIMIT);
+  addLaunchLine(s->kernel, "let $group = min($rows, %s)",
+                sharing->sharedBytes[order[1]]
+                    ? arenaFormat(s->arena, "%d", group)
+                    : "$rows");
   if (isPersistent)
     addLaunchLine(s->kernel, "let $workers = min($units, max($sms%s // %d, 1))",
                   residentsOf(s->kernel) > 1
@@ -245,9 +283,9 @@ static void scheduleForReuse(Scheduler *s, const Sharing *sharing) {
   height =
       buildBinary(b, OpMinUI, height,
                   buildBinary(b, OpSubI, hostValue(s, 32, "$rows"), firstRow));
-  ids[order[1]] = buildBinary(b, OpDivUI, unit, height);
-  ids[order[0]] =
-      buildBinary(b, OpAddI, firstRow, buildBinary(b, OpRemUI, unit, height));
+  walkInStrips(s, unit, height, width, order[1], &ids[order[0]],
+               &ids[order[1]]);
+  ids[order[0]] = buildBinary(b, OpAddI, firstRow, ids[order[0]]);
   if (balances)
     ids[order[0]] = takeFromBothEnds(s, ids[order[0]]);
   if (cluster > 1)
@@ -299,7 +337,7 @@ static void schedule(Pass *pass, MlirOperation kernel, const Sharing *sharing) {
     chooseResidents(pass, kernel);
   Work work = measureWork(pass, kernel);
   if (sharing->copies.count)
-    scheduleForReuse(&s, sharing);
+    scheduleForReuse(&s, sharing, stripWidth(sharing, &work));
   else
     scheduleInOrder(&s);
   setCost(pass, kernel, &work);

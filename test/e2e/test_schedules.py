@@ -1,5 +1,7 @@
 """Each way of running a loop of products gives the exact answer, and is really taken."""
 
+import re
+
 import numpy as np
 import pytest
 from harness import DEVICES, DTYPES, EXAMPLES, poisoned
@@ -106,8 +108,8 @@ def test_a_skinny_call_picks_a_smaller_tile(run, rng):
 
 def test_choices_make_a_short_list(tilec):
     tilec("compile", EXAMPLES / "gemm_nt.tile", "-o", "k.ptx")
-    # At most ten with a cost, two copies and their product, and the general one.
-    assert 6 < (tilec.folder / "k.ptx").read_text().count(".entry") <= 14
+    # At most twelve with a cost, two copies and their product, and the general one.
+    assert 6 < (tilec.folder / "k.ptx").read_text().count(".entry") <= 16
 
 
 @pytest.mark.parametrize("device", COMPILED, ids=str)
@@ -317,3 +319,39 @@ def test_a_loop_that_no_producer_takes_has_room_of_its_own(run, rng):
         c=poisoned((128, 256), "f32"),
     )
     np.testing.assert_array_equal(arrays["c"], 2 * a @ b + a[:, :16] @ b[:16])
+
+
+@pytest.mark.parametrize("device", HOPPER, ids=str)
+@pytest.mark.parametrize("multicast", [0, 1])
+@pytest.mark.parametrize("grid", [(1, 1), (3, 19), (18, 5), (6, 2), (17, 4)], ids=str)
+@pytest.mark.parametrize("width", [32, 64])
+def test_strips_reach_every_program(run, rng, width, grid, multicast):
+    sizes = (64 * grid[0] - 3, width * grid[1] - 8, 64)
+    flags = switch_flags(general=0, split=1, multicast=multicast)
+    multiply(run, rng, sizes, *flags, BM=64, BN=width, BK=64)
+
+
+@pytest.mark.parametrize("device", HOPPER, ids=str)
+@pytest.mark.parametrize(("element", "result"), [("f32", "f32"), ("i8", "i32"), ("f8e4m3", "f32")])
+def test_threads_transpose_what_wgmma_cannot(run, device, rng, element, result):
+    source = f"""
+        @kernel(grid=(cdiv(M, 128), cdiv(N, 96)))
+        def k(a: {element}[K, M], b: {element}[K, N], c: {result}[M, N]):
+            m, n = program_id(0) * 128, program_id(1) * 96
+            acc = zeros((128, 96), {result})
+            for k in range(0, K, 32):
+                left, right = a[k : k + 32, m : m + 128].T, b[k : k + 32, n : n + 96]
+                acc = dot(left, right, acc, precision="fast")
+            c[m : m + 128, n : n + 96] = acc
+    """
+    a, b = rng.integers(-3, 4, (100, 144)), rng.integers(-3, 4, (100, 112))
+    arrays = run(
+        source,
+        *["--profile"] * (device.kind == "sim"),
+        a=a.astype(DTYPES[element]),
+        b=b.astype(DTYPES[element]),
+        c=poisoned((144, 112), result),
+    )
+    np.testing.assert_array_equal(arrays["c"], a.T @ b)
+    if device.kind == "sim" and element == "f32":
+        assert "wgmma" in arrays.stdout and not re.search("conflicts.*:[67]\n", arrays.stdout)
