@@ -217,7 +217,7 @@ static void raiseAccess(Raiser *r, MlirOperation op) {
   }
 
   Builder b = builderBefore(op);
-  MlirValue offset = offsets.origin, sizes[2];
+  MlirValue offset = offsets.origin, sizes[2] = {0};
   access.rank = shapeOf(access.type).rank;
   for (int axis = 0; axis < access.rank; axis++) {
     int64_t length = shapeOf(access.type).dim[axis];
