@@ -61,6 +61,19 @@ static void foldSum(MlirOperation add) {
   }
 }
 
+static MlirValue buildReshaped(Builder *b, MlirValue tile, Shape shape) {
+  if (definingKind(tile) == OpReshape)
+    tile = operandOf(definingOp(tile), 0);
+  return buildShaped(b, OpReshape, tile, shape);
+}
+
+static void foldReshapes(MlirOperation reshape) {
+  MlirValue source = operandOf(reshape, 0);
+  if (definingKind(source) == OpReshape &&
+      !dynamicAxisCount(valueShape(source)))
+    mlirOperationSetOperand(reshape, 0, operandOf(definingOp(source), 0));
+}
+
 static MlirValue buildFactor(Builder *b, MlirOperation dot, int operand) {
   MlirValue tile = operandOf(dot, operand);
   MlirType sum = elementType(typeOf(resultOf(dot)));
@@ -94,9 +107,11 @@ static void expandVectorProduct(MlirOperation dot) {
       VALUES(products));
   setStringAttr(definingOp(sum), "combiner", isFloat(type) ? "addf" : "addi");
   setIntAttr(definingOp(sum), "axis", vector);
-  replaceOp(dot,
-            buildBinary(&b, isFloat(type) ? OpAddF : OpAddI, operandOf(dot, 2),
-                        buildShaped(&b, OpReshape, sum, shape)));
+  if (!isZero(operandOf(dot, 2)))
+    sum =
+        buildBinary(&b, isFloat(type) ? OpAddF : OpAddI,
+                    buildReshaped(&b, operandOf(dot, 2), valueShape(sum)), sum);
+  replaceOp(dot, buildReshaped(&b, sum, shape));
 }
 
 static void foldTransposedLoad(MlirOperation transpose) {
@@ -263,7 +278,10 @@ static void rewrite(Arena *arena, MlirOperation op) {
     }
     __attribute__((fallthrough));
   case OpBroadcast:
+    foldShapedSplat(op);
+    break;
   case OpReshape:
+    foldReshapes(op);
     foldShapedSplat(op);
     break;
   case OpDot:
