@@ -172,14 +172,16 @@ static void addStream(Arena *arena, Work *work, const Stream *stream) {
     // little.
     int64_t live = elementCount(liveShape(*copy)) * elementBytes(access.type);
     powerBytes += live * (hasAttr(*copy, "multicast") ? 15 : 16) / 16;
-    liveBytes += live;
+    liveBytes += isNarrow ? live * 5 / 4 : live;
     if (isViewParameter(access.memory))
       work->bytes = addTerm(arena, work->bytes,
                             arenaFormat(arena, "%s * %d",
                                         elementsOf(arena, access.memory),
                                         elementBytes(access.type)));
   }
-  work->isStarved |= liveBytes >= load.mathClocks * PortBytesPerClock;
+  work->traffic = maxInt(
+      work->traffic,
+      ceilDiv(100 * liveBytes, maxInt(load.mathClocks, 1) * PortBytesPerClock));
   if (!work->clocks)
     work->start = stream->slotBytes / PortBytesPerClock + load.mathClocks / 4;
   const char *steps = repeatsOf(arena, stream->copies.at[0]);
@@ -234,7 +236,13 @@ void setCost(Pass *pass, MlirOperation kernel, const Work *work) {
                     ? "let $waves = cdiv($blocks, $sms) * (%s) + %" PRId64
                     : "let $waves = cdiv($blocks, $sms) * (%s + %" PRId64 ")",
                 work->clocks, work->epilogue);
-  addLaunchLine(kernel, "let $span = $waves + %" PRId64, work->start);
+  // Blocks that wait for L2 lose speed over many waves, probably by drifting
+  // apart, unless pairs share their copies.
+  addLaunchLine(kernel, "let $span = $waves%s + %" PRId64,
+                work->traffic > 100 && cluster == 1
+                    ? " * (5 if $blocks > 4 * $sms else 4) // 4"
+                    : "",
+                work->start);
   addLaunchLine(kernel, "let $power = $blocks * (%s) // $sms", work->energy);
   int overhead = cluster == 1                    ? 0
                  : hasAttr(kernel, "tile.split") ? SplitOverhead

@@ -16,8 +16,9 @@ typedef struct {
   const char *energy; // In clocks of a card that is fully busy.
   const char *bytes;  // Of the views that all the programs stream.
   int64_t epilogue;
-  int64_t start;  // Until the first operands are in, which nothing overlaps.
-  bool isStarved; // The path from L2 is slower than its products.
+  int64_t start; // Until the first operands are in, which nothing overlaps.
+  // The time that operands take from L2, as a percentage of the products' time.
+  int64_t traffic;
 } Work;
 
 Work measureWork(Pass *pass, MlirOperation kernel);

@@ -198,13 +198,16 @@ static MlirValue takeFromBothEnds(Scheduler *s, MlirValue row) {
 }
 
 // Neighbouring blocks that read the same tile seem to share its trip from L2.
-// Where that is the limit, every 16 of them should cover a square.
-static int stripWidth(const Sharing *sharing, const Work *work) {
+// Where that is the limit, every 16 of them should cover a square. Pairs lose
+// by it.
+static int stripWidth(MlirOperation kernel, const Sharing *sharing,
+                      const Work *work) {
+  bool isPaired = clusterOf(kernel) > 1 && !hasAttr(kernel, "tile.split");
   int64_t most = sharing->sharedBytes[sharing->order[0]],
           next = sharing->sharedBytes[sharing->order[1]];
-  return !work->isStarved || !next || sharing->varying ? 1
-         : most >= 2 * next                            ? 2
-                                                       : 4;
+  if (work->traffic < 100 || isPaired || !next || sharing->varying)
+    return 1;
+  return most >= 2 * next ? 2 : 4;
 }
 
 // Walks a group's `height` rows in strips of `width` columns, each row by row.
@@ -337,7 +340,7 @@ static void schedule(Pass *pass, MlirOperation kernel, const Sharing *sharing) {
     chooseResidents(pass, kernel);
   Work work = measureWork(pass, kernel);
   if (sharing->copies.count)
-    scheduleForReuse(&s, sharing, stripWidth(sharing, &work));
+    scheduleForReuse(&s, sharing, stripWidth(kernel, sharing, &work));
   else
     scheduleInOrder(&s);
   setCost(pass, kernel, &work);
