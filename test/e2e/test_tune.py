@@ -185,6 +185,28 @@ def test_gemm(tilec, device, rng):
     assert_rounded(arrays["c"], a.astype(np.float64) @ b.astype(np.float64).T, slack=2e-6 * k)
 
 
+@pytest.mark.parametrize("device", [SIM, GPUS[0]], ids=str)
+@pytest.mark.parametrize(
+    "first", ["pass", "while atomic_add(turn[0], 0) < program_id(0): pass"], ids=["sums", "waits"]
+)
+def test_programs_that_cooperate_are_all_interpreted(tilec, device, first):
+    source = f"""
+        @kernel(grid=(M,))
+        def relay(turn: i32[1], y: f32[M]):
+            {first}
+            y[program_id(0)] = 1
+            atomic_add(turn[0], 1)
+    """
+    np.save(tilec.folder / "turn.npy", np.zeros(1, np.int32))
+    result = tune(tilec, source, "M=40", "turn=turn.npy", *ONE_WARP, device=device)
+    assert "1 measured" in result.stdout and " 0 rejected" in result.stdout
+
+
+def test_a_sample_of_programs_vouches_for_a_large_grid(tilec):
+    result = tune(tilec, axpy("1, 0"), f"N={40 * 64}", *ONE_WARP)
+    assert podium(result)[0] == "WASTE=0" and " 0 rejected" in result.stdout
+
+
 def test_defaults_must_agree_with_the_interpreter(tilec):
     source = """
         @kernel(grid=(1,))

@@ -5,6 +5,7 @@
 #include "../Report.h"
 #include "../Results.h"
 #include "Capture.h"
+#include "tilec/IR/Ops.h"
 #include "tilec/Simulator/Simulator.h"
 #include "tilec/Support/Bits.h"
 
@@ -114,6 +115,12 @@ static bool placeOnDevice(Worker *w) {
   return reportStatus(tilecSynchronize(w->stream));
 }
 
+// A sample of such programs would give partial sums, or wait for ever for one
+// that it leaves out.
+static bool programsCooperate(Worker *w) {
+  return nestedOpsOfKind(&w->arena, w->reference.function, OpAtomic).count;
+}
+
 static bool prepare(Worker *w, intptr_t shape) {
   FOR_EACH (buffer, w->call.buffers)
     tilecFree(copiesOf(w, buffer)->memory);
@@ -131,7 +138,7 @@ static bool prepare(Worker *w, intptr_t shape) {
     if (!copyInitial(buffer, Result))
       return false;
   }
-  w->reference.programLimit = w->isSimulated ? 0 : SampledPrograms;
+  w->reference.programLimit = programsCooperate(w) ? 0 : SampledPrograms;
   return interpretCall(&w->reference, &w->call, Expected) && placeOnDevice(w);
 }
 
