@@ -148,7 +148,7 @@ def passes_page() -> Iterator[str]:
             sys.exit(f"error: {len(homes)} files of lib/ define the pass function {function}")
         yield f"## {name}"
         yield from opening_comment(homes[0])
-        yield f"Source: [{homes[0].name}](../{homes[0].relative_to(ROOT)})"
+        yield f"Source: `{homes[0].relative_to(ROOT)}`"
 
 
 def main() -> None:

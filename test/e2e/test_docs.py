@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from harness import BUILD, EXAMPLES, ROOT
-from manual import PAGES, prose, samples
+from manual import PAGES, broken_links, prose, samples
 
 # These two pages' own tests run them from end to end.
 RUN_ELSEWHERE = ["install.md", "writing-a-pass.md"]
@@ -147,20 +147,9 @@ def test_mlir_parses(sample):
     call(BUILD / "bin/tilec-opt", input=text)
 
 
-def anchors(page):
-    titles = re.findall(r"^#+ (.*)", prose(page), re.M)
-    return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
-
-
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    broken = []
-    for link in re.findall(r"\]\((?!https?:)([^)\s]+)\)", re.sub("`[^`\n]*`", "", prose(page))):
-        name, _, anchor = link.partition("#")
-        target = page.parent / name if name else page
-        if not target.exists() or (anchor and anchor not in anchors(target)):
-            broken.append(link)
-    assert broken == []
+    assert broken_links(page) == []
 
 
 def test_the_readme_lists_every_page():

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from harness import BUILD, EXAMPLES, ROOT, TILEC, gpu_major
-from manual import samples
+from manual import PAGES, broken_links, samples
 
 NO_GPU = 77
 RECIPES = samples(ROOT / "docs/install.md")
@@ -84,6 +84,12 @@ def test_the_install_stands_alone(prefix, tmp_path):
         call(tool, "compile", EXAMPLES / "gemm.tile", "-DBK=64", "-o", tmp_path / f"{name}.ptx")
     assert (tmp_path / "built.ptx").read_text() == (tmp_path / "installed.ptx").read_text()
     assert "--tile-layout" in call(prefix / "bin/tilec-opt", "--help")
+
+
+def test_the_installed_manual_links_only_to_what_is_installed(prefix):
+    pages = sorted((prefix / "share/doc").rglob("*.md"))
+    assert len(pages) == len(PAGES)
+    assert [link for page in pages for link in broken_links(page)] == []
 
 
 def test_the_compiler_library_exports_its_api_and_no_llvm(prefix):
