@@ -178,8 +178,15 @@ static TilecStatus clearMemory(void *data, void *memory, size_t bytes) {
   return TILEC_OK;
 }
 
+// In every float type, all ones is a NaN.
+static TilecStatus poisonMemory(void *data, void *memory, size_t bytes) {
+  (void)data;
+  memset(memory, 0xFF, bytes);
+  return TILEC_OK;
+}
+
 static bool interpretGraph(GraphRun *run) {
-  enum { Alignment = 256, Unwritten = 0xFF }; // A NaN in most float types.
+  enum { Alignment = 256 };
   size_t count = run->graph->paramCount, bytes;
   if (!checkStatus(run->program,
                    tilecTemporaryBytes(run->graph, count, run->args, &bytes)))
@@ -188,10 +195,9 @@ static bool interpretGraph(GraphRun *run) {
   if (!temporaries)
     return errorAt(mlirLocationUnknownGet(run->program->context),
                    "there is no memory for %zu bytes of temporaries", bytes);
-  memset(temporaries, Unwritten, bytes);
-  TilecStatus status =
-      tilecVisitCalls(run->graph, count, run->args, temporaries,
-                      &(TilecCallVisitor){interpretCallee, clearMemory, run});
+  TilecStatus status = tilecVisitCalls(
+      run->graph, count, run->args, temporaries,
+      &(TilecCallVisitor){interpretCallee, clearMemory, poisonMemory, run});
   free(temporaries);
   return !run->hasReported && checkStatus(run->program, status);
 }

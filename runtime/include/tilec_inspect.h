@@ -49,14 +49,15 @@ TILEC_API TilecStatus tilecTemporaryBytes(const TilecKernel *graph,
 
 // `call` gets arguments as tilecLaunch takes them. That of a pointer is also a
 // TilecView: of what the graph passed, or of rank 0 if that was a pointer.
-// `clear`, which may be null, is asked to zero a temporary before its first
-// use.
+// Before a temporary's first use, `clear` is asked to zero it or, if its
+// contents are unspecified, `discard` is told of it. Either may be null.
 typedef struct {
   TilecStatus (*call)(void *data, const TilecKernel *kernel,
                       const void *const *args);
   TilecStatus (*clear)(void *data, void *memory, size_t bytes);
+  TilecStatus (*discard)(void *data, void *memory, size_t bytes);
   void *data;
-  void (*reserved[5])(void); // Null: room for other kinds of step.
+  void (*reserved[4])(void); // Null: room for other kinds of step.
 } TilecCallVisitor;
 
 // Checks a call of a @graph function, and then shows the visitor each call that

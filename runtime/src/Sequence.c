@@ -152,14 +152,16 @@ static bool passScalar(const Walk *walk, const Passed *passed, TilecType type,
   return type == TILEC_BOOL || type > TILEC_U64 || holdsInteger(type, value);
 }
 
-static TilecStatus clearTemporaries(const Walk *walk) {
+static TilecStatus beginTemporaries(const Walk *walk) {
   const TilecCallVisitor *visitor = walk->visitor;
-  for (int i = 0; visitor->clear && i < walk->sequence->temporaryCount; i++) {
+  for (int i = 0; i < walk->sequence->temporaryCount; i++) {
     const Place *place = &walk->places[i];
-    if (walk->sequence->temporaries[i].zeroed && place->bytes &&
-        place->first == walk->callCount)
-      TRY(visitor->clear(visitor->data, (void *)(walk->scratch + place->offset),
-                         place->bytes));
+    TilecStatus (*begin)(void *, void *, size_t) =
+        walk->sequence->temporaries[i].zeroed ? visitor->clear
+                                              : visitor->discard;
+    if (begin && place->bytes && place->first == walk->callCount)
+      TRY(begin(visitor->data, (void *)(walk->scratch + place->offset),
+                place->bytes));
   }
   return TILEC_OK;
 }
@@ -179,7 +181,7 @@ static TilecStatus makeCall(Walk *walk, const Order *call) {
                                         "%s: argument '%s' is out of range",
                                         callee->name, param->name));
   }
-  TRY(clearTemporaries(walk));
+  TRY(beginTemporaries(walk));
   return walk->visitor->call(walk->visitor->data, callee, args);
 }
 
@@ -267,7 +269,7 @@ static TilecStatus clearOne(void *queue, void *memory, size_t bytes) {
 
 static TilecStatus queueCalls(void *queue, TilecCuAddress temporaries) {
   return visitCalls(((const Queue *)queue)->walk, temporaries,
-                    &(TilecCallVisitor){launchOne, clearOne, queue});
+                    &(TilecCallVisitor){launchOne, clearOne, .data = queue});
 }
 
 static TilecStatus recordCalls(Queue *queue, Recorder *recorder) {

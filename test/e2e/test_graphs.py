@@ -48,6 +48,33 @@ def test_views(run, rng):
     assert_same(got["z"], z)
 
 
+@pytest.mark.parametrize(
+    "view",
+    [
+        "{}[:, 1:2].reshape(1, A, C)[0]",
+        "{}[:, 1:2, :4].reshape(1, -1, 1, 4)[0, :, 0]",
+        "{}[:, :, 1:].reshape(1, A, B, 1, C - 1)[0, :, 2, 0]",
+        "{}[1, :, 2:].reshape(1, B, C - 2, 1)[0, 3]",
+        "{}[1, :, 2:3].reshape(1, -1, 1)[0]",
+        "{}[1:2, 2:3, 3:4].reshape(1, 1)",
+        "{}[1:2, 2:3].reshape(-1, 2)",
+        "{}[0:3:2, None].reshape(2, 1, -1)[:, 0]",
+    ],
+)
+def test_a_reshape_ignores_the_strides_of_axes_of_size_1(tilec, rng, view):
+    source = graph(f"""
+    @graph
+    def g(x: f32[A, B, C], y: f32[A, B, C]):
+        axpy({view.format("x")}, {view.format("y")})
+    """)
+    x, y = integers(rng, 3, 5, 6), integers(rng, 3, 5, 6)
+    got = tilec.run(CPU, source, x=x, y=y)["y"]
+    places = np.arange(x.size).reshape(x.shape)
+    chosen = eval(view.format("places"), dict(zip("ABC", x.shape, strict=True), places=places))
+    y.flat[chosen] += 2 * x.flat[chosen]
+    assert_same(got, y)
+
+
 @ONE_OF_EACH
 @pytest.mark.parametrize("rows", [0, 2, 7])
 def test_branches_loops_and_helpers(run, rng, rows):
@@ -183,6 +210,24 @@ def test_temporaries_share_memory(tilec, rng):
     assert f"  {2 * x.nbytes} bytes of temporaries" in got.stdout
 
 
+def test_the_interpreter_shows_what_no_call_wrote_in_reused_memory(tilec, rng):
+    source = graph("""
+    @kernel(grid=(1,))
+    def first_row(x: f32[M, N], y: f32[M, N]):
+        y[0, :] = x[0, :]
+    @graph
+    def g(x: f32[M, N], y: f32[M, N], z: f32[M, N]):
+        earlier, later = zeros((M, N)), empty((M, N))
+        axpy(x, earlier)
+        axpy(earlier, y)
+        first_row(x, later)
+        axpy(later, z)
+    """)
+    x = integers(rng, 2, 32)
+    z = tilec.run(CPU, source, x=x, y=np.zeros_like(x), z=np.zeros_like(x))["z"]
+    assert_same(z, [2 * x[0] + 0, np.full(32, np.nan)])
+
+
 def test_each_call_picks_its_own_tile(tilec):
     source = """
     @kernel(grid=(cdiv(M, 128), cdiv(N, BN)))
@@ -306,6 +351,15 @@ def test_a_graph_only_passes_its_pointers_on(tilec, argument, message):
     """
     error = tilec("compile", tilec.file(source), "-o", "g.mlir", status=1).stderr
     assert message in error and error.startswith("kernel.tile:6:")
+
+
+@pytest.mark.parametrize("bodies", [("pass", "axpy(x, x)"), ("axpy(x, x)", "pass")])
+def test_each_graph_must_call_a_kernel(tilec, bodies):
+    source = KERNELS + "".join(
+        f"@graph\ndef g{i}(x: f16[M, N]):\n    {body}\n" for i, body in enumerate(bodies)
+    )
+    error = tilec("compile", tilec.file(source), "-o", "g.mlir", status=1).stderr
+    assert f"the graph 'g{bodies.index('pass')}' calls no kernel" in error
 
 
 def test_only_the_files_own_names_are_exported(tilec):

@@ -23,6 +23,19 @@ def test_any_reshape(run, rng, before, after):
     apply(run, x, f"t.reshape{after}", x.reshape(after))
 
 
+def test_minus_one_may_stand_for_a_run_time_length(run, rng):
+    source = """
+        @kernel(grid=(1,))
+        def k(x: f32[3, N], y: f32[N, 1], z: f32[3, 1, N]):
+            y[...] = x[1:2, :].reshape(-1, 1)
+            z[...] = x[...].reshape(3, 1, -1) + x[...].reshape(-1, 1, N) + x[0].reshape(-1, N)
+    """
+    x = rng.integers(-9, 9, (3, 37)).astype(np.float32)
+    got = run(source, x=x, y=poisoned((37, 1), "f32"), z=poisoned((3, 1, 37), "f32"))
+    assert_same(got["y"], x[1, :, None])
+    assert_same(got["z"], (2 * x + x[0])[:, None])
+
+
 @pytest.mark.parametrize(
     "index", [":, 32:", ":, 1::2", "3:11, 5:50:3", "7", "..., -1", "None, 2, :-9"]
 )

@@ -106,6 +106,12 @@ static const Value *lowerReshape(Lowering *l, Arguments a) {
   int64_t count = countElements(l, from), known = countElements(l, axes);
   if (inferred >= 0 && known > 0 && count >= known)
     axes.at[inferred] = numberSymbol(&l->symbols, count / known);
+  if (inferred >= 0 && count < 0 &&
+      withoutOnes(axes).rank < withoutOnes(from).rank) {
+    Axes before = axes;
+    before.rank = inferred;
+    axes.at[inferred] = withoutOnes(from).at[withoutOnes(before).rank];
+  }
   if (count < 0 ? !sameAxes(l, withoutOnes(from), withoutOnes(axes))
                 : count != countElements(l, axes))
     fail(l, "the shape %s cannot be reshaped to %s%s", axesText(l, from),

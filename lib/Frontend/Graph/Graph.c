@@ -37,6 +37,7 @@ void addStep(Lowering *l, GraphStep step) {
     fail(l, "in a graph, this cannot be in a run-time loop or a conditional "
             "expression; use static_range, or an if statement");
   VEC_PUSH(l->arena, *l->graph->steps, step);
+  l->graph->hasCall |= step.kind == StepCall;
 }
 
 // Returns the variables that it set.
@@ -117,7 +118,7 @@ static void lowerGraph(Lowering *l, const Function *function) {
   mlirOperationDestroy(op);
   if (!readFormals(l->arena, body.graph.interface, &body.graph.formals))
     fail(l, "the formulas of this graph's sizes are too long");
-  if (!l->graphFile->callees.count)
+  if (!body.hasCall)
     fail(l, "the graph '%s' calls no kernel", function->name);
   appendGraph(l->arena, module, &body.graph);
 }

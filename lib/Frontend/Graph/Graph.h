@@ -29,6 +29,7 @@ struct GraphBody {
   Graph graph;
   GraphSteps *steps; // The list that is being filled.
   int nesting;
+  bool hasCall;
   Bindings floats; // Its float parameters, before any statement.
   Map windows;     // By Memory, for all views but the parameters.
 };

@@ -232,14 +232,32 @@ static const Value *productOf(Lowering *l, Axes axes, int first, int end) {
   return product ? product : intLiteral(l, 1);
 }
 
-// The axes from `first` to `end` must step through memory as one axis would.
-static void requireContiguous(Lowering *l, const Window *window, int first,
-                              int end) {
-  const char *isEven = "1", *span = window->stride[end - 1];
-  for (int axis = end - 2; axis >= first; axis--) {
-    span = formula(l->arena, "%s * %s", span, window->size[axis + 1]);
+// A shape less its axes of size 1, whose strides mean nothing.
+typedef struct {
+  Axes axes;
+  int from[MaxRank]; // Each axis's number in the whole shape.
+} Squeezed;
+
+// An axis may be null, for -1. The last stays if no other does.
+static Squeezed squeeze(Axes axes, bool keepsLast) {
+  Squeezed kept = {0};
+  for (int axis = 0; axis < axes.rank; axis++)
+    if (!axes.at[axis] || !isNumber(axes.at[axis], 1) ||
+        (axis == axes.rank - 1 && (keepsLast || !kept.axes.rank))) {
+      kept.from[kept.axes.rank] = axis;
+      kept.axes.at[kept.axes.rank++] = axes.at[axis];
+    }
+  return kept;
+}
+
+// These axes must step through memory as one axis would.
+static void requireContiguous(Lowering *l, const Window *window,
+                              const int *axes, int count) {
+  const char *isEven = "1", *span = window->stride[axes[count - 1]];
+  for (int i = count - 2; i >= 0; i--) {
+    span = formula(l->arena, "%s * %s", span, window->size[axes[i + 1]]);
     isEven = formula(l->arena, "%s and (%s == %s or %s <= 1)", isEven,
-                     window->stride[axis], span, window->size[axis]);
+                     window->stride[axes[i]], span, window->size[axes[i]]);
   }
   require(l,
           sameFormula(isEven, "0") ? isEven
@@ -247,8 +265,13 @@ static void requireContiguous(Lowering *l, const Window *window, int first,
                                              windowElements(l->arena, window)),
           "axes %d to %d of %s%s have gaps between them, so they cannot be "
           "reshaped",
-          first, end - 1, isTemporary(window->root) ? "this " : "",
+          axes[0], axes[count - 1], isTemporary(window->root) ? "this " : "",
           isTemporary(window->root) ? "view" : window->root);
+}
+
+static bool keepsSize(Lowering *l, const Symbol *before, const Symbol *after) {
+  return after &&
+         sameFormula(symbolFormula(l, before), symbolFormula(l, after));
 }
 
 // Axes that stay as they are, at either end, keep their strides.
@@ -266,32 +289,43 @@ static const Value *reshapeView(Lowering *l, const Value *view, Items sizes) {
   }
   if (unknown >= 0)
     axes.at[unknown] = NULL;
-  int spare = minInt(axes.rank, old.rank) - 1;
-  while (front < spare && axes.at[front] &&
-         sameFormula(symbolFormula(l, axes.at[front]), old.size[front]))
+  // A last axis that is longer than 1 needs the old one's stride of 1.
+  Squeezed to = squeeze(axes, false),
+           from =
+               squeeze(view->axes, to.from[to.axes.rank - 1] == axes.rank - 1);
+  int spare = minInt(to.axes.rank, from.axes.rank) - 1;
+  while (front < spare && keepsSize(l, from.axes.at[front], to.axes.at[front]))
     front++;
-  while (front + back < spare && axes.at[axes.rank - 1 - back] &&
-         sameFormula(symbolFormula(l, axes.at[axes.rank - 1 - back]),
-                     old.size[old.rank - 1 - back]))
+  while (front + back < spare &&
+         keepsSize(l, from.axes.at[from.axes.rank - 1 - back],
+                   to.axes.at[to.axes.rank - 1 - back]))
     back++;
-  int end = axes.rank - back, oldEnd = old.rank - back;
-  const Value *count = productOf(l, view->axes, front, oldEnd);
-  if (unknown >= 0)
-    axes.at[unknown] = launchSymbol(
-        l, binary(l, OperatorQuotient, count, productOf(l, axes, front, end)),
-        "a size");
+  int end = to.axes.rank - back, oldEnd = from.axes.rank - back;
+  const Value *count = productOf(l, from.axes, front, oldEnd),
+              *newCount = productOf(l, to.axes, front, end);
+  if (unknown >= 0) {
+    const Value *size = binary(l, OperatorQuotient, count, newCount);
+    axes.at[unknown] = launchSymbol(l, size, "a size");
+    newCount = productOf(l, axes, to.from[front], to.from[end - 1] + 1);
+  }
   require(l,
           formula(l->arena, "%s == %s", launchFormula(l, count, "a size"),
-                  launchFormula(l, productOf(l, axes, front, end), "a size")),
+                  launchFormula(l, newCount, "a size")),
           "%s cannot be reshaped to %s", axesText(l, view->axes),
           axesText(l, axes));
-  requireContiguous(l, &old, front, oldEnd);
-  for (int axis = axes.rank - 1; axis >= front; axis--)
-    part.window.stride[axis] =
-        axis >= end - 1
-            ? old.stride[axis - end + oldEnd]
-            : formula(l->arena, "%s * %s", part.window.stride[axis + 1],
-                      symbolFormula(l, axes.at[axis + 1]));
+  requireContiguous(l, &old, from.from + front, oldEnd - front);
+  const char *dense = "1";
+  for (int axis = axes.rank - 1, i = to.axes.rank - 1; axis >= 0; axis--) {
+    const char *stride = dense;
+    if (i >= 0 && to.from[i] == axis) {
+      if (i < front || i >= end - 1)
+        stride = old.stride[from.from[i < front ? i : i - end + oldEnd]];
+      i--;
+    }
+    part.window.stride[axis] = stride;
+    dense =
+        formula(l->arena, "%s * %s", stride, symbolFormula(l, axes.at[axis]));
+  }
   return makeView(l, view->element, axes, part);
 }
 
