@@ -69,12 +69,12 @@ void fail(Lowering *l, const char *format, ...) {
   failAgain(l, failure);
 }
 
-void raiseError(Lowering *l, const char *format, ...) {
+void raiseError(Lowering *l, const char *exception, const char *format, ...) {
   va_list arguments;
   va_start(arguments, format);
   Failure failure = describeFailure(l, format, arguments);
   va_end(arguments);
-  failure.isException = true;
+  failure.exception = exception;
   failAgain(l, failure);
 }
 

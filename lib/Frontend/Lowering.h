@@ -143,10 +143,12 @@ _Noreturn void failUnsupported(Lowering *l, const char *construct);
 typedef struct Failure {
   const char *message; // Null if there was none.
   MlirLocation location;
-  bool isException; // Python would fail too, and `except` would catch it.
+  // If Python would fail too, the class that it would raise: "" if unknown.
+  const char *exception;
 } Failure;
 // Like fail, for what Python raises an exception for.
-_Noreturn void raiseError(Lowering *l, const char *format, ...) PRINTF_LIKE(2);
+_Noreturn void raiseError(Lowering *l, const char *exception,
+                          const char *format, ...) PRINTF_LIKE(3);
 _Noreturn void failAgain(Lowering *l, Failure failure);
 // Runs a task and survives its failure. What it set cannot be undone.
 Failure attempt(Lowering *l, void (*task)(Lowering *l, void *data), void *data);

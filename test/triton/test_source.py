@@ -58,6 +58,14 @@ CONSTANTS = [
     "VALUE = 4\nfor VALUE in (8, 16):\n    pass",
     "VALUE = 4\ntry:\n    import no_such_module\n    VALUE = 8\nexcept ImportError:\n    pass",
     "VALUE = 4\ntry:\n    VALUE = 8\n    import no_such_module\nexcept ImportError:\n    pass",
+    "try:\n    import no_such_module\nexcept (OSError, ValueError):\n    VALUE = 1\n"
+    "except ImportError:\n    VALUE = 2\nexcept Exception:\n    VALUE = 3",
+    "try:\n    from triton.language import nothing\nexcept ModuleNotFoundError:\n    VALUE = 1\n"
+    "except AttributeError:\n    VALUE = 2\nexcept ImportError:\n    VALUE = 3",
+    "def f(s):\n    try:\n        try:\n            return 6 // int(s)\n"
+    "        except ValueError:\n            return 1\n    except KeyError:\n        return 2\n"
+    "    except ArithmeticError:\n        return 3\nVALUE = f('x') * 100 + f('0') * 10 + f('1')",
+    "try:\n    A = 1\nexcept ImportError:\n    A = 2\nfinally:\n    VALUE = A",
     "TABLE = {'a': [1]}\nTABLE['a'].append(2)\nVALUE = len(TABLE['a']) + {True: 5}.get(1, 0)",
     "VALUE = 3.0 * 2**64 / 2**62 + (2**64 - 1) // 2**60 + -1 % 2**64 // 2**62 + (-1 < 2**63)",
     "A = 1\nclass Holder:\n    A = 2\n    def f():\n        return A\nVALUE = Holder.f()",
@@ -166,6 +174,14 @@ def test_a_parameter_round_the_kernel_hides_a_global(tmp_path):
         ("with open('f') as VALUE: pass", "k.py:4 changes 'VALUE'"),
         ("print(VALUE := 8)", "k.py:4 changes 'VALUE'"),
         ("D = {1: 2}; del D[1]; VALUE = len(D)", "k.py:4 changes 'D'"),
+        ("L = [1, 2]; v = L.pop(); VALUE = len(L)", "k.py:4 changes 'L'"),
+        ("L = []; [L.append(i) for i in (1, 2)]; VALUE = len(L)", "k.py:4 changes 'L'"),
+        ("L = [1, 2]; L.append(L.pop()); VALUE = len(L)", "k.py:4 changes 'L'"),
+        ("D = {}\nif D.setdefault(1, 2): pass\nVALUE = len(D)", "k.py:5 changes 'D'"),
+        (
+            "try: import no_such\nexcept KINDS: VALUE = 1\nexcept ImportError: VALUE = 2",
+            "whether the 'except' of line 5 catches this",
+        ),
         ("match 1:\n    case VALUE: pass", "k.py:4 changes 'VALUE'"),
         ("match 1:\n    case 1: VALUE = 8", "'match' is not supported"),
         ("import modes; VALUE = modes.CHOSEN == modes.FAST", "cannot compare 'modes.CHOSEN'"),

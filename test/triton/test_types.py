@@ -48,6 +48,16 @@ GROUPS = {
         *"tl.sum({},0,dtype=tl.float64) tl.xor_sum({},1) tl.cumprod({},1) tl.softmax({})".split(),
         types=[t for t in TYPES if "float8" not in t],
     ),
+    "narrow floats": [
+        *unary("tl.fdiv({0},{0})", "tl.join({0},{0})"),
+        *unary("tl.cumsum({},0)", "tl.cumprod({},1)", "tl.sum({},0)", types=TYPES[9:11]),
+    ],
+    "literals": unary(
+        *(f"float16*tl.{name}({{}})" for name in "exp log sqrt erf floor abs sigmoid".split()),
+        *"float16*tl.fma({0},{0},{0}) float16*tl.where(True,{0},{0})".split(),
+        *"float16*tl.add({0},{0}) float16*tl.fdiv({0},{0})".split(),
+        types=["0.5", "half"],
+    ),
     "products": [
         f"tl.dot({a}, {b}{more})"
         for a, b in itertools.product(TYPES, TYPES)

@@ -219,7 +219,7 @@ static const Value *lowerScan(Lowering *l, Arguments a) {
 
 static Element tritonScanElement(Operator op, Element element) {
   if (isFloatElement(element))
-    return element == ElementF16 ? element : sumElement(element);
+    return element == ElementBf16 ? ElementF32 : element;
   if (op == OperatorMultiply || elementWidth(element) >= 32)
     return element;
   return isSignedElement(element) ? ElementI32 : ElementU32;

@@ -43,7 +43,8 @@ static bool isTargetOf(const Expr *target, Name name) {
 static bool hasBlocks(const Stmt *stmt) {
   StmtKind kind = stmt->kind;
   return kind == StmtIf || kind == StmtFor || kind == StmtWhile ||
-         kind == StmtTry || kind == StmtWith || kind == StmtMatch;
+         kind == StmtTry || kind == StmtExcept || kind == StmtWith ||
+         kind == StmtMatch;
 }
 
 static void collectGlobals(Lowering *l, Stmts list, Stmts *found) {
@@ -254,7 +255,7 @@ static const Value *searchIf(Lowering *l, Search search) {
   for (int i = 0; i < 2; i++) {
     search.list = i ? stmt->control.otherwise : stmt->control.body;
     Failure failure = attempt(l, searchArm, &search);
-    if (failure.message && !failure.isException)
+    if (failure.message && !failure.exception)
       failUndecided(l, search, why);
     // An arm that gives nothing usable cannot be the one that the kernel needs.
     values[i] = failure.message || !search.value || isOpaque(search.value)
@@ -279,7 +280,8 @@ static void tryBody(Lowering *l, void *data) {
       const Import *import = &(*stmt)->imports.at[i];
       search->horizon = (*stmt)->position;
       if (isOpaque(importModule(l, search->scope, import->module)))
-        raiseError(l, "there is no module '%s'", import->module);
+        raiseError(l, "ModuleNotFoundError", "there is no module '%s'",
+                   import->module);
       if (import->name && libraryModule(l, import->module))
         importedValue(l, search->scope, import);
     }
@@ -301,8 +303,11 @@ static const Value *searchTry(Lowering *l, Search search) {
   if (!failure.message)
     return tried.value;
   // Where the body cannot be followed, a fallback to Triton's own will do.
-  const Value *value = searchList(l, search, stmt->control.otherwise);
-  if (!failure.isException && !isTritonsOwn(value))
+  const Value *value = searchList(
+      l, search,
+      failure.exception ? handlerOf(l, stmt, failure)
+                        : stmt->control.otherwise.at[0]->control.body);
+  if (!failure.exception && !isTritonsOwn(value))
     failAgain(l, failure);
   if (!value && tried.horizon.line)
     value = searchList(l, tried, stmt->control.body);

@@ -25,7 +25,7 @@ static const Value *lowerInt(Lowering *l, Arguments a) {
   errno = 0;
   int64_t number = strtoll(a.at[0]->string, &end, 10);
   if (errno || *end || end == a.at[0]->string)
-    raiseError(l, "%s is not an integer", describe(l, a.at[0]));
+    raiseError(l, "ValueError", "%s is not an integer", describe(l, a.at[0]));
   return intLiteral(l, number);
 }
 

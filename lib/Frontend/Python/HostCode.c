@@ -236,20 +236,7 @@ const Value *pythonOperation(Lowering *l, Operator op, const Value *a,
 //===--- Statements -------------------------------------------------------===//
 
 const Expr *changedInPlace(const Stmt *stmt) {
-  static const char *const methods[] = {
-      "append", "extend", "update", "insert",  "pop",
-      "remove", "clear",  "sort",   "reverse", "setdefault"};
-  if (stmt->kind != StmtExpr || stmt->value->kind != ExprCall)
-    return NULL;
-  const Expr *callee = stmt->value->call.callee;
-  if (callee->kind != ExprAttribute ||
-      (callee->attribute.base->kind != ExprName &&
-       callee->attribute.base->kind != ExprSubscript))
-    return NULL;
-  for (int i = 0; i < COUNT_OF(methods); i++)
-    if (!strcmp(callee->attribute.name, methods[i]))
-      return callee->attribute.base;
-  return NULL;
+  return stmt->kind == StmtExpr ? changedByCall(stmt->value) : NULL;
 }
 
 static void changeInPlace(Lowering *l, const Expr *call) {
@@ -282,13 +269,51 @@ static void lowerBody(Lowering *l, void *stmt) {
   lowerStatements(l, ((const Stmt *)stmt)->control.body, EndsNothing);
 }
 
+typedef enum { Misses, MayCatch, Catches } Catch;
+
+static Catch catches(const Expr *type, const char *exception) {
+  static const char *const bases[][2] = {
+      {"ModuleNotFoundError", "ImportError"},
+      {"ZeroDivisionError", "ArithmeticError"}};
+  if (!type || isNameExpr(type, "Exception") ||
+      isNameExpr(type, "BaseException"))
+    return Catches;
+  if (type->kind == ExprTuple) {
+    Catch best = Misses;
+    FOR_EACH (item, type->items)
+      best = (Catch)maxInt(best, catches(*item, exception));
+    return best;
+  }
+  // Any other name might be one for a tuple of classes.
+  if (!*exception || type->kind != ExprName || !strstr(type->name, "Error"))
+    return MayCatch;
+  for (int i = 0; i < COUNT_OF(bases); i++)
+    if (!strcmp(exception, bases[i][0]) && isNameExpr(type, bases[i][1]))
+      return Catches;
+  return isNameExpr(type, exception) ? Catches : Misses;
+}
+
+Stmts handlerOf(Lowering *l, const Stmt *tried, Failure failure) {
+  for (Stmts rest = tried->control.otherwise;
+       failure.exception && rest.count;) {
+    const Stmt *handler = rest.at[0];
+    rest = handler->control.otherwise;
+    Catch verdict = catches(handler->control.subject, failure.exception);
+    if (verdict == MayCatch && rest.count)
+      fail(l,
+           "only running Python can tell whether the 'except' of line %d "
+           "catches this: %s",
+           handler->position.line, failure.message);
+    if (verdict != Misses)
+      return handler->control.body;
+  }
+  failAgain(l, failure);
+}
+
 static void lowerTry(Lowering *l, const Stmt *stmt) {
   Failure failure = attempt(l, lowerBody, (void *)stmt);
-  if (failure.message &&
-      !(failure.isException && stmt->control.otherwise.count))
-    failAgain(l, failure);
   if (failure.message)
-    lowerStatements(l, stmt->control.otherwise, EndsNothing);
+    lowerStatements(l, handlerOf(l, stmt, failure), EndsNothing);
 }
 
 static bool lowerHostStatement(Lowering *l, const Stmt *stmt) {
@@ -322,7 +347,7 @@ bool lowerPythonStatement(Lowering *l, const Stmt *stmt) {
       lowerDeviceAssert(l, stmt);
     return true;
   case StmtRaise:
-    raiseError(l, "the code reaches this 'raise'");
+    raiseError(l, "", "the code reaches this 'raise'");
   case StmtImport:
     FOR_EACH (import, stmt->imports)
       if (import->name)

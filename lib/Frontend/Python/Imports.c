@@ -63,7 +63,8 @@ const Value *importModule(Lowering *l, const Scope *importer, Name name) {
     return module;
   module = libraryModule(l, name);
   if (!module && isInPackage(name, "triton.language"))
-    raiseError(l, "the module '%s' is not supported", name);
+    raiseError(l, "ModuleNotFoundError", "the module '%s' is not supported",
+               name);
   module = module ? module : loadModule(l, importer, name);
   mapSet(&l->bindings, key, module);
   return module;
@@ -78,7 +79,7 @@ const Value *importedValue(Lowering *l, const Scope *importer,
   if (isOpaque(module))
     return importModule(l, importer,
                         joinNames(l, import->module, import->member));
-  return expectMember(l, module, import->member);
+  return memberOrRaise(l, module, import->member, "ImportError");
 }
 
 static bool isPackage(const Scope *scope) {

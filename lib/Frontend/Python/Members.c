@@ -221,13 +221,18 @@ const Value *memberOf(Lowering *l, const Value *base, Name name) {
                                                                    : base;
 }
 
-const Value *expectMember(Lowering *l, const Value *base, Name name) {
+const Value *memberOrRaise(Lowering *l, const Value *base, Name name,
+                           const char *exception) {
   const Value *member = memberOf(l, base, name);
   if (member)
     return member;
   if (base->kind != ValueNamespace)
     fail(l, "%s has no attribute '%s'", describe(l, base), name);
   if (base->source->kind == ScopeSource)
-    raiseError(l, "'%s' has no member '%s'", base->string, name);
-  raiseError(l, "%s.%s is not supported", base->string, name);
+    raiseError(l, exception, "'%s' has no member '%s'", base->string, name);
+  raiseError(l, exception, "%s.%s is not supported", base->string, name);
+}
+
+const Value *expectMember(Lowering *l, const Value *base, Name name) {
+  return memberOrRaise(l, base, name, "AttributeError");
 }

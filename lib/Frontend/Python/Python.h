@@ -86,6 +86,8 @@ const Value *lowerPythonExpr(Lowering *l, const Expr *expr);
 bool lowerPythonStatement(Lowering *l, const Stmt *stmt);
 // The list or dictionary that a statement changes in place, or null.
 const Expr *changedInPlace(const Stmt *stmt);
+// The block of the `except` that catches the failure. Fails again if none does.
+Stmts handlerOf(Lowering *l, const Stmt *tried, Failure failure);
 void assignItem(Lowering *l, const Expr *target, const Value *value);
 // Operators on strings, lists and dictionaries. Null for other operands.
 const Value *pythonOperation(Lowering *l, Operator op, const Value *a,
@@ -111,6 +113,8 @@ extern const Builtin pythonBuiltins[], stringMethods[], dictMethods[];
 const Value *constexprType(Lowering *l, const Value *constant);
 // `base.name`, with a method bound to `base`. Null if there is none.
 const Value *memberOf(Lowering *l, const Value *base, Name name);
+const Value *memberOrRaise(Lowering *l, const Value *base, Name name,
+                           const char *exception);
 const Value *expectMember(Lowering *l, const Value *base, Name name);
 
 #endif

@@ -1,5 +1,7 @@
 #include "Ast.h"
 
+#include <string.h>
+
 static const struct {
   const char *spelling;
   Precedence precedence;
@@ -56,4 +58,19 @@ const char *constructName(const Expr *expr) {
   default:
     return expr->kind == ExprOther ? expr->construct : NULL;
   }
+}
+
+Expr *changedByCall(const Expr *expr) {
+  static const char *const methods[] = {
+      "append", "extend", "update", "insert",  "pop",       "popitem",
+      "remove", "clear",  "sort",   "reverse", "setdefault"};
+  const Expr *callee = expr->kind == ExprCall ? expr->call.callee : NULL;
+  if (!callee || callee->kind != ExprAttribute ||
+      (callee->attribute.base->kind != ExprName &&
+       callee->attribute.base->kind != ExprSubscript))
+    return NULL;
+  for (int i = 0; i < COUNT_OF(methods); i++)
+    if (!strcmp(callee->attribute.name, methods[i]))
+      return callee->attribute.base;
+  return NULL;
 }

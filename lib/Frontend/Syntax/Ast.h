@@ -163,6 +163,8 @@ struct Expr {
 
 // How a message names an expression that only Python source may hold.
 const char *constructName(const Expr *expr);
+// The list or dictionary that a call such as `items.pop()` changes, or null.
+Expr *changedByCall(const Expr *expr);
 
 typedef struct Stmt Stmt;
 typedef VEC(Stmt *) Stmts;
@@ -208,8 +210,9 @@ typedef enum {
   // The rest are refused in kernels; `construct` names them.
   StmtImport,
   StmtClass,
-  StmtTry,  // `body` includes `else`, and `otherwise` is the first `except`.
-  StmtWith, // These two have only a `body`; a match's joins its cases.
+  StmtTry,    // `body` includes `else`. With `finally`, one holds another.
+  StmtExcept, // The `otherwise` of a `try`, or of the `except` before it.
+  StmtWith,   // These two have only a `body`; a match's joins its cases.
   StmtMatch,
   StmtRaise,
   StmtGlobal, // `value` has the names.
@@ -220,7 +223,7 @@ struct Stmt {
   StmtKind kind;
   Position position;
   const char *construct;
-  Exprs sideTargets; // What its `as`, `:=`, `del` and patterns change.
+  Exprs sideTargets; // Changed by its `as`, `:=`, `del`, patterns and calls.
   union {
     Expr *value; // Null for a bare `return`.
     struct {

@@ -340,6 +340,9 @@ static Expr *parsePrimary(Parser *p) {
       expr->attribute.name = expectName(p);
     } else if (acceptFixed(p, "(")) {
       expr = parseCall(p, base);
+      // A `sort` whose result is used is a library's, as in `torch.sort(x)`.
+      if (changedByCall(expr) && strcmp(base->attribute.name, "sort") != 0)
+        noteTarget(p, changedByCall(expr));
     } else if (acceptFixed(p, "[")) {
       expr = newExpr(p, ExprSubscript, base->position);
       expr->subscript.base = base;

@@ -204,6 +204,11 @@ static Stmt *parseWithTargets(Parser *p, Stmt *(*rule)(Parser *p)) {
   Exprs outer = p->sideTargets;
   p->sideTargets = (Exprs){0};
   Stmt *stmt = rule(p);
+  // A change that is the whole statement is no side effect, and can be
+  // followed.
+  if (stmt && stmt->kind == StmtExpr && p->sideTargets.count &&
+      p->sideTargets.at[p->sideTargets.count - 1] == changedByCall(stmt->value))
+    p->sideTargets.count--;
   if (stmt)
     stmt->sideTargets = p->sideTargets;
   p->sideTargets = outer;
@@ -272,31 +277,41 @@ static Stmt *parseDef(Parser *p, Exprs decorators) {
 }
 
 // clause = (item ("as" target)? ","?)* block
-static Stmts parseClause(Parser *p) {
+static void parseClause(Parser *p, Stmt *stmt) {
   p->allowsAs = true;
   if (!atFixed(p, ":"))
-    parseExpressionList(p);
+    stmt->control.subject = parseExpressionList(p);
   p->allowsAs = false;
-  return parseBlock(p);
+  stmt->control.body = parseBlock(p);
 }
 
-// try = "try" clause ("except" clause)* ("else" clause)? ("finally" clause)?
+static void appendBlock(Parser *p, Stmts *list) {
+  Stmts block = parseBlock(p);
+  FOR_EACH (next, block)
+    VEC_PUSH(p->arena, *list, *next);
+}
+
+// try = "try" block ("except" clause)* ("else" block)? ("finally" block)?
 static void parseTry(Parser *p, Stmt *stmt) {
-  stmt->control.body = parseClause(p);
-  while (acceptFixed(p, "except")) {
-    Stmts handler = parseClause(p);
-    if (!stmt->control.otherwise.count)
-      stmt->control.otherwise = handler;
+  int depth = p->depth;
+  stmt->control.body = parseBlock(p);
+  for (Stmt *last = stmt; atFixed(p, "except");) {
+    descend(p);
+    Stmt *handler = hostStmt(p, StmtExcept, advance(p).position, "except");
+    parseClause(p, handler);
+    VEC_PUSH(p->arena, last->control.otherwise, handler);
+    last = handler;
   }
-  while (atFixed(p, "else") || atFixed(p, "finally")) {
-    bool isFinal = !strcmp(advance(p).text, "finally");
-    Stmts rest = parseClause(p);
-    FOR_EACH (next, rest) {
-      VEC_PUSH(p->arena, stmt->control.body, *next);
-      if (isFinal && stmt->control.otherwise.count)
-        VEC_PUSH(p->arena, stmt->control.otherwise, *next);
-    }
-  }
+  p->depth = depth;
+  if (acceptFixed(p, "else"))
+    appendBlock(p, &stmt->control.body);
+  if (!acceptFixed(p, "finally"))
+    return;
+  Stmt *inner = ARENA_NEW(p->arena, Stmt);
+  *inner = *stmt;
+  stmt->control.body = stmt->control.otherwise = (Stmts){0};
+  VEC_PUSH(p->arena, stmt->control.body, inner);
+  appendBlock(p, &stmt->control.body);
 }
 
 // class = "class" name type-parameters call? block
@@ -338,9 +353,7 @@ static void parseMatch(Parser *p, Stmt *stmt) {
     p->allowsAs = false;
     if (acceptFixed(p, "if"))
       parseNamedExpression(p);
-    Stmts body = parseBlock(p);
-    FOR_EACH (next, body)
-      VEC_PUSH(p->arena, stmt->control.body, *next);
+    appendBlock(p, &stmt->control.body);
   }
   expectKind(p, TokenDedent, "'case'");
 }
@@ -358,7 +371,7 @@ static Stmt *parseOtherCompound(Parser *p) {
   if (kind == StmtClass)
     stmt->function = parseClass(p);
   else if (kind == StmtWith)
-    stmt->control.body = parseClause(p);
+    parseClause(p, stmt);
   else if (kind == StmtTry)
     parseTry(p, stmt);
   else

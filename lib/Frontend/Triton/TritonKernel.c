@@ -34,7 +34,7 @@ static void findFunctions(Lowering *l, const Scope *scope, Stmts list,
                      .parameters = owner->parameters};
       findFunctions(l, newScope(l, inner), owner->body, found);
     } else if (stmt->kind == StmtIf || stmt->kind == StmtTry ||
-               stmt->kind == StmtWith) {
+               stmt->kind == StmtExcept || stmt->kind == StmtWith) {
       findFunctions(l, scope, stmt->control.body, found);
       findFunctions(l, scope, stmt->control.otherwise, found);
     }

@@ -134,7 +134,7 @@ static const Value *foldAsPython(Lowering *l, Operator op, const Value *a,
                                  const Value *b) {
   bool divides = op == OperatorQuotient || op == OperatorRemainder;
   if ((divides || op == OperatorDivide) && literalAsFloat(b) == 0)
-    raiseError(l, "this divides by zero");
+    raiseError(l, "ZeroDivisionError", "this divides by zero");
   if (op == OperatorSubtract && isTwoToThe64(a) && isIntLiteral(b) &&
       b->integer > 0)
     return unsignedLiteral(l, -(uint64_t)b->integer);

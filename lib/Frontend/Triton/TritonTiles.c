@@ -135,7 +135,24 @@ static const Value *lowerOperator(Lowering *l, Arguments a) {
   Operator op = OperatorAdd;
   while (strcmp(operatorSpelling(op), a.builtin->opName) != 0)
     op++;
-  return binary(l, op, a.at[0], a.at[1]);
+  return assignedInTriton(l, NULL, binary(l, op, a.at[0], a.at[1]));
+}
+
+// Unlike `/`, it keeps a narrow float's type.
+static const Value *lowerFloatDivide(Lowering *l, Arguments a) {
+  const Value *x = fixLiteral(l, expectNumeric(l, a.at[0], "the dividend"));
+  const Value *y = fixLiteral(l, expectNumeric(l, a.at[1], "the divisor"));
+  const Value *quotient = binary(l, OperatorDivide, x, y);
+  return x->element == y->element && isFloatElement(x->element) &&
+                 x->element != quotient->element
+             ? convert(l, quotient, x->element)
+             : quotient;
+}
+
+// For what the tile language folds to a literal, and Triton makes a tensor.
+static const Value *lowerToTensor(Lowering *l, Arguments a) {
+  const Builtin *shared = findBuiltin(a.builtin->name);
+  return assignedInTriton(l, NULL, shared->lower(l, (Arguments){shared, a.at}));
 }
 
 static const Value *lowerRoundedDivide(Lowering *l, Arguments a) {
@@ -148,8 +165,8 @@ static const Value *lowerRoundedDivide(Lowering *l, Arguments a) {
 }
 
 static const Value *lowerFma(Lowering *l, Arguments a) {
-  return callBuiltin(l, "fma",
-                     fixLiteral(l, tupleOf(l, (Items){a.at, 3}))->items);
+  Items operands = fixLiteral(l, tupleOf(l, (Items){a.at, 3}))->items;
+  return assignedInTriton(l, NULL, callBuiltin(l, "fma", operands));
 }
 
 static const Value *lowerAbs(Lowering *l, Arguments a) {
@@ -285,7 +302,9 @@ const Builtin tritonTileBuiltins[] = {
     {"add", "x, y, sanitize_overflow=True", lowerOperator, 0, "+"},
     {"sub", "x, y, sanitize_overflow=True", lowerOperator, 0, "-"},
     {"mul", "x, y, sanitize_overflow=True", lowerOperator, 0, "*"},
-    {"fdiv", "x, y, ieee_rounding=False", lowerOperator, 0, "/"},
+    {"fdiv", "x, y, ieee_rounding=False", lowerFloatDivide},
+    {"sigmoid", "x", lowerToTensor, IsMethod},
+    {"where", "condition, x, y", lowerToTensor},
     {"logical_and", "self, other", lowerOperator, IsMethod | IsOnlyMethod,
      "and"},
     {"logical_or", "self, other", lowerOperator, IsMethod | IsOnlyMethod, "or"},
