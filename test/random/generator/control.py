@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from .arithmetic import add
 from .case import SMALL
-from .elements import I32, I64, Element, computed
+from .elements import I32, I64, Element, computed, summed
 from .forms import (
     any_element,
     any_shape,
@@ -19,6 +19,7 @@ from .forms import (
     value_form,
 )
 from .kernel import Counter, Kernel, Shape, Value, count, fit_bound, is_static
+from .shapes import reducible
 
 FEW_STATEMENTS: list[float] = [6, 2, 0.5]
 
@@ -102,6 +103,20 @@ def carried_value(k: Kernel, shape: Shape, element: Element) -> Value:
         k.emit(f"{', '.join(v.text for v, _ in carried)} = {', '.join(updates)}")
         maybe_leave(k, 0.1)
     return carried[0][0]
+
+
+@value_form(lambda k, shape: 1.5 * (_may_loop(k) and bool(reducible(k, shape))))
+def running_total(k: Kernel, shape: Shape, element: Element) -> Value:
+    element, trips, total = summed(element), _trips(k), k.name("c")
+    size = k.choose.pick("size", reducible(k, shape))
+    axis = k.choose.between("axis", 0, len(shape))
+    form = k.choose.pick("form", ["{} + sum({}, {})", "maximum({}, max({}, {}))"])
+    k.emit(f"{total} = {tame(k, value(k, shape, element), 64)}")
+    with any_loop(k, trips):
+        terms = tame(k, value(k, (*shape[:axis], size, *shape[axis:]), element), 4)
+        k.emit(f"{total} = {form.format(total, terms, axis)}")
+    bound = 64 + 4 * max(int(size), 1) * max(trips, 1)
+    return k.let(total, shape, element, fit_bound(element, bound))
 
 
 @value_form(lambda k, shape: 0.7 * (_may_loop(k) and is_static(shape)))
