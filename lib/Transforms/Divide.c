@@ -86,10 +86,7 @@ static MlirValue divide(Divider *d, const Facts *facts, MlirOperation op) {
 
 static bool hasHostDivisor(MlirOperation op) {
   int64_t constant;
-  OpKind kind = opKind(op);
-  return (kind == OpDivSI || kind == OpRemSI || kind == OpDivUI ||
-          kind == OpRemUI) &&
-         elementBits(typeOf(resultOf(op))) == 32 &&
+  return isIntDivision(opKind(op)) && elementBits(typeOf(resultOf(op))) == 32 &&
          !constantInt(operandOf(op, 1), &constant) &&
          isHostValue(withoutSplat(operandOf(op, 1)));
 }

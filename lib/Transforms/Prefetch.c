@@ -60,6 +60,24 @@ static int64_t estimateRegisters(Arena *arena, MlirOperation loop) {
   return words + widest;
 }
 
+// An iteration that will not run may divide by 0, and LLVM takes a division for
+// proof that its divisor is not.
+static void avoidZeroDivisor(MlirOperation op) {
+  int64_t constant;
+  if (!isIntDivision(opKind(op)) ||
+      (constantInt(operandOf(op, 1), &constant) && constant))
+    return;
+  Builder b = builderBefore(op);
+  MlirValue whole = operandOf(op, 1), divisor = withoutSplat(whole);
+  MlirType type = typeOf(divisor);
+  MlirValue safe =
+      buildSelect(&b, buildCompare(&b, CmpEq, divisor, buildZero(&b, type)),
+                  buildInt(&b, type, 1), divisor);
+  if (!sameValue(whole, divisor))
+    safe = buildValue(&b, OpSplat, typeOf(whole), VALUES(safe));
+  mlirOperationSetOperand(op, 1, safe);
+}
+
 // Copies of the loads, for the iteration `ahead` steps after that at `counter`.
 static Ops buildAhead(Arena *arena, Builder *b, MlirOperation loop, Ops loads,
                       MlirValue counter, int64_t ahead) {
@@ -74,6 +92,9 @@ static Ops buildAhead(Arena *arena, Builder *b, MlirOperation loop, Ops loads,
   FOR_EACH (load, loads)
     addAddressToSlice(&slice, *load);
   Map map = buildSliceAt(b, &slice, buildBinary(b, OpAddI, counter, distance));
+  Ops ops = opsOfSlice(&slice, blockOf(loop, 0));
+  FOR_EACH (op, ops)
+    avoidZeroDivisor(definingOp(mappedValue(&map, resultOf(*op))));
 
   Ops copies = {0};
   FOR_EACH (load, loads) {

@@ -240,3 +240,22 @@ def test_an_address_with_more_steps_than_a_launch_can_check(launch, rng):
     x = rng.integers(-99, 99, 61, np.int32)
     out = launch(source, "*i32, *i32, i32, i32", "1", x=x, y=poisoned(32, "i32"), step=3, n=61)
     assert_same(out["y"], x[(np.arange(32) + 6300) % 61])
+
+
+@pytest.mark.parametrize("n", [0, 1, 4])
+def test_only_iterations_that_run_divide(launch, rng, n):
+    """The loads run early, with divisors of 0 before a loop of no trips and after any last trip."""
+    source = """
+    @triton.jit
+    def kernel(x, count, y):
+        n, j = tl.load(count), tl.arange(0, 128)
+        total = tl.zeros((128,), tl.int32)
+        for i in range(n):
+            total += tl.load(x + ((i + 5) % n + 7 // (n - i)) * 128 + j)
+        tl.store(y + j, tl.where(n == 0, 7, total))
+    """
+    x = rng.integers(-99, 99, (12, 128), np.int32)
+    values = {"x": x, "count": np.full(1, n, np.int32), "y": poisoned(128, "i32")}
+    out = launch(source, "*i32:16, *i32:16, *i32:16", "1", **values)
+    rows = [(i + 5) % n + 7 // (n - i) for i in range(n)]
+    assert_same(out["y"], x[rows].sum(0) if n else np.full(128, 7))

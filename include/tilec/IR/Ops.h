@@ -33,6 +33,10 @@ static inline bool isControlFlow(OpKind kind) {
 static inline bool actsOnce(OpKind kind) {
   return kind == OpAtomic || kind == OpPrint || kind == OpVolatileAsm;
 }
+static inline bool isIntDivision(OpKind kind) {
+  return kind == OpDivSI || kind == OpRemSI || kind == OpDivUI ||
+         kind == OpRemUI;
+}
 // Whether all its tiles have one shape and one layout, though it is not
 // elementwise with one result.
 static inline bool keepsPlaces(OpKind kind) {
