@@ -216,6 +216,33 @@ MlirValue buildReduceLike(Builder *b, MlirOperation reduce, MlirValue tile) {
   return result;
 }
 
+static bool hasNonzeroStride(MlirValue memory, int i) {
+  int64_t stride;
+  return isPointer(typeOf(memory)) ||
+         (definingKind(memory) == OpMakeView &&
+          constantInt(madeViewOf(definingOp(memory)).stride[i], &stride) &&
+          stride);
+}
+
+bool meetOnlyInLine(MlirOperation first, MlirOperation second, int i) {
+  Access a = accessOf(first), b = accessOf(second);
+  if (!sameValue(a.memory, b.memory))
+    return isViewParameter(a.memory) && isViewParameter(b.memory);
+  if (isViewParameter(rootMemory(a.memory)))
+    return true;
+  // The rows of a made view may overlap. Triton leaves it to the author that a
+  // tile which is updated in place names no element twice.
+  bool isOneRow = hasNonzeroStride(a.memory, i);
+  for (int other = 0; other < a.rank; other++) {
+    if (!sameValue(a.index[other], b.index[other]) ||
+        a.step[other] != b.step[other])
+      return false;
+    isOneRow &=
+        other == i || (a.step[other] < 0 && !isTile(typeOf(a.index[other])));
+  }
+  return isOneRow || hasAttr(kernelOf(first), "tile.triton");
+}
+
 bool requireApart(Arena *arena, MlirOperation first, MlirOperation second) {
   MlirValue a = rootMemory(operandOf(first, 0));
   MlirValue b = rootMemory(operandOf(second, 0));

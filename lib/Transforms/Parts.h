@@ -56,6 +56,9 @@ MlirValue buildFolded(Builder *b, MlirOperation reduce, MlirValue part,
 // The same reduction, of another tile.
 MlirValue buildReduceLike(Builder *b, MlirOperation reduce, MlirValue tile);
 
+// Whether two accesses can share an element only where their indices along axis
+// `i` of the memory are equal.
+bool meetOnlyInLine(MlirOperation first, MlirOperation second, int i);
 // Adds a guard that keeps two accesses apart, if they are to different views.
 bool requireApart(Arena *arena, MlirOperation first, MlirOperation second);
 

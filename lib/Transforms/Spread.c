@@ -16,11 +16,9 @@ static bool staysWithBlock(const Lengths *lengths, MlirOperation first,
     return true;
   if (sameOp(first, second) && opKind(parentOf(first)) == OpFunc)
     return true;
-  if (!sameValue(a.memory, b.memory) &&
-      !(isViewParameter(a.memory) && isViewParameter(b.memory)))
-    return false;
-  for (int i = 0; i < a.rank; i++)
-    if (isWholeAxis(lengths, first, i) && isWholeAxis(lengths, second, i))
+  for (int i = 0; i < a.rank && a.rank == b.rank; i++)
+    if (isWholeAxis(lengths, first, i) && isWholeAxis(lengths, second, i) &&
+        meetOnlyInLine(first, second, i))
       return true;
   return false;
 }
@@ -47,7 +45,8 @@ static bool separateBlocks(const Lengths *lengths, bool addsGuards) {
 // Each block may update its own window, but none can stand for the program.
 static bool isForOneBlock(const Lengths *lengths, MlirOperation op) {
   return actsOnce(opKind(op)) &&
-         (!accessedTile(lengths, op) || releases(op) || acquires(op));
+         (!accessedTile(lengths, op) || releases(op) || acquires(op) ||
+          stringAttrIs(op, "scope", "cta"));
 }
 
 bool canSpread(const Lengths *lengths) {

@@ -383,14 +383,14 @@ static intptr_t lastReload(Streamer *s, Map *seen, MlirValue loaded,
 static bool isSamePlace(Streamer *s, MlirOperation load, MlirOperation store) {
   Access a = accessOf(load), b = accessOf(store);
   if (!s->lengths->isFlat || !accessedTile(s->lengths, store) ||
-      !(sameValue(a.memory, b.memory) ||
-        (isViewParameter(a.memory) && isViewParameter(b.memory))))
+      a.rank != b.rank)
     return false;
   for (int i = 0; i < a.rank; i++)
     if (a.step[i] >= 0 && b.step[i] >= 0 &&
         accessedTile(s->lengths, load)->length[a.step[i]] &&
         accessedTile(s->lengths, store)->length[b.step[i]] &&
-        sameValue(a.index[i], b.index[i]) && !isTile(typeOf(a.index[i])))
+        sameValue(a.index[i], b.index[i]) && !isTile(typeOf(a.index[i])) &&
+        meetOnlyInLine(load, store, i))
       return true;
   return false;
 }

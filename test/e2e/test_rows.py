@@ -248,3 +248,34 @@ def test_a_cluster_streams_a_long_row(run, tilec, device, rng, rows):
 def test_column_sums_of_many_rows(run, rng, m):
     x = small(rng, m, 40).astype(np.float32)
     assert_same(run(EXAMPLES / "column_sum.tile", x=x, y=poisoned(40, "f32"))["y"], x.sum(0))
+
+
+@on_hopper_simulator
+@pytest.mark.parametrize(("row", "stride"), [(1, 1), (0, 0), (0, 1)])
+@pytest.mark.parametrize("n", [20000, 36000])
+def test_the_rows_of_a_made_view_may_overlap(run, rng, n, row, stride):
+    source = f"""
+        @kernel(grid=(1,))
+        def k(p: ptr[i32]):
+            v = view(p, (2, {n}), (1, {stride}))
+            v[{row}, :] = v[0, :] + 1
+    """
+    p = small(rng, n + 1)
+    result = run(source, "--switch=spread=2", p=p)
+    places = np.arange(n) * stride
+    p[row + places] = p[places] + 1
+    assert_same(result["p"], p)
+
+
+@on_hopper_simulator
+@pytest.mark.parametrize(("scope", "variant"), [("gpu", "aligned131072"), ("cta", "aligned16384")])
+def test_atomics_of_one_program_stay_in_one_block(run, rng, scope, variant):
+    source = f"""
+        @kernel(grid=(1,))
+        def count(x: i32[N], bins: i32[19]):
+            atomic_add(bins[x[:] + 9], 1, scope="{scope}")
+    """
+    x = small(rng, 8200)
+    result = run(source, x=x, bins=np.zeros(19, np.int32))
+    assert variant_of(result) == variant
+    assert_same(result["bins"], np.bincount(x + 9))
