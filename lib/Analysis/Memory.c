@@ -1,6 +1,7 @@
 #include "tilec/Analysis/Memory.h"
 
 #include "tilec/Dialect/HostValues.h"
+#include "tilec/Dialect/InlinePtx.h"
 #include "tilec/Dialect/Layout.h"
 #include "tilec/Support/Bits.h"
 
@@ -185,8 +186,10 @@ bool mayAlias(MlirValue a, MlirValue b) {
 }
 
 bool isWrittenWithin(Arena *arena, MlirValue memory, MlirOperation scope) {
-  if (getArgumentAttr(rootMemory(memory), "tile.read_first").ptr)
-    return false;
+  Ops texts = nestedOpsOfKind(arena, scope, OpVolatileAsm);
+  FOR_EACH (text, texts)
+    if (touchesMemory(*text))
+      return true;
   // An atomic that acquires brings in the writes of other programs, which may
   // be anywhere in the kernel, or with the widest scope those of anyone.
   Ops atomics = nestedOpsOfKind(arena, scope, OpAtomic);
@@ -201,6 +204,21 @@ bool isWrittenWithin(Arena *arena, MlirValue memory, MlirOperation scope) {
     if (mayAlias(memory, operandOf(*store, 0)))
       return true;
   return false;
+}
+
+const char *earlyReadObstacle(Arena *arena, MlirValue memory,
+                              MlirOperation scope) {
+  MlirValue root = rootMemory(memory);
+  if (!getArgumentAttr(root, "tile.read_first").ptr &&
+      isWrittenWithin(arena, memory, scope))
+    return opKind(scope) == OpFunc
+               ? "the kernel may write what it reads"
+               : "a store in the loop may write what it reads";
+  // A fault would take the place of the assert's message.
+  return isPointer(typeOf(root)) &&
+                 nestedOpsOfKind(arena, scope, OpAssert).count
+             ? "a device_assert may be what keeps it inside its buffer"
+             : NULL;
 }
 
 const char *tensorMapObstacle(const Facts *facts, const Access *access,

@@ -107,3 +107,10 @@ bool readPtxRegisters(MlirOperation op, MlirType types[MaxPtxRegisters]) {
                    count, at);
   return checkText(op, count);
 }
+
+bool touchesMemory(MlirOperation op) {
+  if (opKind(op) != OpVolatileAsm)
+    return false;
+  const char *text = getStringAttr(op, "text");
+  return strchr(text, '[') || strstr(text, "fence") || strstr(text, "membar");
+}

@@ -259,7 +259,7 @@ static Prefetches planPrefetches(Arena *arena, MlirOperation loop) {
         !isCompact(op) || !movesWithLoop(op, loop))
       continue;
     if (wordsOf(resultOf(op)) <= room &&
-        !isWrittenWithin(arena, operandOf(op, 0), loop)) {
+        !earlyReadObstacle(arena, operandOf(op, 0), loop)) {
       room -= wordsOf(resultOf(op));
       VEC_PUSH(arena, plan.early, op);
     } else if (isAlone && isTile(typeOf(resultOf(op)))) {

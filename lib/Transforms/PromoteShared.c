@@ -16,6 +16,7 @@
 #include "tilec/Analysis/Demand.h"
 #include "tilec/Analysis/Memory.h"
 #include "tilec/Analysis/Scratch.h"
+#include "tilec/Dialect/InlinePtx.h"
 #include "tilec/Dialect/Plan.h"
 #include "tilec/Support/Bits.h"
 #include "tilec/Transforms/Passes.h"
@@ -150,12 +151,13 @@ static bool servesLoop(MlirOperation load) {
 static const char *chooseEngine(Promotion *p, MlirOperation load,
                                 MlirType buffer) {
   Access access = accessOf(load);
+  const char *obstacle =
+      earlyReadObstacle(p->pass->arena, access.memory, p->kernel);
   if (fitsTensorMap(p, load, &access, sharedAlong(buffer)) &&
       (servesLoop(load) ||
        refuse(load, "TMA", "no for loop holds or reads it")) &&
       (fitsBoxes(buffer) || refuse(load, "TMA", "the tile has under 8 rows")) &&
-      (!isWrittenWithin(p->pass->arena, access.memory, p->kernel) ||
-       refuse(load, "TMA", "the kernel may write what it reads")) &&
+      (!obstacle || refuse(load, "TMA", "%s", obstacle)) &&
       claimTensorMap(p, load, buffer))
     return "tma";
   return vectorOf(load).length * elementBytes(buffer) >= NarrowestAsyncCopy
@@ -374,7 +376,7 @@ static bool isLastAccess(Promotion *p, MlirOperation store, bool *mayRepeat) {
     OpKind kind = opKind(*op);
     if (sameOp(*op, store))
       isAfter = true;
-    else if (releases(*op) || acquires(*op) ||
+    else if (releases(*op) || acquires(*op) || touchesMemory(*op) ||
              (isAccess(kind) && (isAfter || isWrite(kind)) &&
               mayAlias(operandOf(*op, 0), operandOf(store, 0))))
       return refuse(store, "TMA",

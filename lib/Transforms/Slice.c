@@ -84,9 +84,9 @@ bool addToSlice(Slice *slice, MlirValue value) {
     return true;
   if (isControlFlow(opKind(op)) && !isEffectFree(op))
     return followValue(slice, op, value);
-  if (opKind(op) == OpLoad
-          ? isWrittenWithin(slice->arena, operandOf(op, 0), slice->scope)
-          : !isEffectFree(op))
+  if (opKind(op) == OpLoad ? earlyReadObstacle(slice->arena, operandOf(op, 0),
+                                               slice->scope) != NULL
+                           : !isEffectFree(op))
     return false;
   if (!addOperandsToSlice(slice, op, op))
     return false;

@@ -23,6 +23,7 @@
 
 #include "tilec/Analysis/Memory.h"
 #include "tilec/Dialect/Combiner.h"
+#include "tilec/Dialect/InlinePtx.h"
 #include "tilec/Support/Bits.h"
 
 #include <math.h>
@@ -401,11 +402,12 @@ static bool mayBeOverwritten(Streamer *s, MlirOperation load, Ops stores) {
       lastReload(s, &(Map){s->arena}, resultOf(load), resultOf(load));
   FOR_EACH (store, stores) {
     intptr_t position = positionOf(s->lengths, *store);
+    if (position <= first || position > last)
+      continue;
     // Once it is released, another program may write it.
-    if (position > first && position <= last && releases(*store))
+    if (releases(*store) || touchesMemory(*store))
       return true;
-    if (position > first && position <= last &&
-        mayAlias(operandOf(load, 0), operandOf(*store, 0)) &&
+    if (mayAlias(operandOf(load, 0), operandOf(*store, 0)) &&
         !(position == last && isSamePlace(s, load, *store)) &&
         !(s->isAligned && requireApart(s->arena, load, *store)))
       return true;
@@ -547,7 +549,10 @@ void streamTiles(Lengths *lengths, int64_t size, bool isAligned) {
                 .done = {arena},
                 .levels = {arena},
                 .keeper = {arena, lengths->kernel, size}};
-  Ops stores = nestedWrites(arena, lengths->kernel);
+  Ops stores = {0};
+  FOR_EACH (op, lengths->ops)
+    if (isWrite(opKind(*op)) || touchesMemory(*op))
+      VEC_PUSH(arena, stores, *op);
   FOR_EACH (op, lengths->ops)
     chooseKept(&s, *op, stores);
   FOR_EACH (value, s.carried)

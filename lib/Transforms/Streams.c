@@ -23,9 +23,9 @@ static bool canRunAhead(Arena *arena, MlirOperation loop, MlirOperation copy) {
     return false;
   if (stringAttrIs(copy, "engine", "threads"))
     return refuse(copy, "pipeline", "cp.async moves at least 4 bytes");
-  if (isWrittenWithin(arena, access.memory, loop))
-    return refuse(copy, "pipeline",
-                  "a store in the loop may write what it reads");
+  const char *obstacle = earlyReadObstacle(arena, access.memory, loop);
+  if (obstacle)
+    return refuse(copy, "pipeline", "%s", obstacle);
   return addAddressToSlice(&slice, copy) ||
          refuse(copy, "pipeline",
                 "its address needs a value that the loop carries or writes");

@@ -151,3 +151,35 @@ def test_misuse_is_named_at_its_line(tilec, call, message):
     failed = tilec("compile", tilec.file(source), "-o", "out.mlir", status=1)
     assert failed.stderr.startswith("kernel.tile:6:")
     assert message in failed.stderr
+
+
+@pytest.mark.parametrize("step", ["tile", "tile @ tile"])
+def test_no_read_overtakes_the_assert_that_guards_it(tilec, device, step):
+    source = f"""
+    @kernel(grid=(1,))
+    def total(p: ptr[f16], y: f32[64, 64], trips: i32, tiles: i32):
+        acc = zeros((64, 64), f32)
+        for i in range(trips):
+            device_assert(i < tiles, "past the last tile")
+            tile = load(p + i * 4096 + arange(64)[:, None] * 64 + arange(64)[None, :])
+            acc += {step}
+        y[0:64, 0:64] = acc
+    """
+    np.save(tilec.folder / "p.npy", np.ones(4 * 4096, np.float16))
+    values = ["p=p.npy", "trips=8", "tiles=4"]
+    failed = tilec("run", tilec.file(source), *values, *device.flags, status=1)
+    assert "past the last tile" in failed.stderr
+
+
+@on_ptx
+def test_no_read_overtakes_ptx_that_writes(run):
+    source = """
+    @kernel(grid=(1,), warps=1)
+    def doubling(p: ptr[i32], n: i32):
+        for i in range(n):
+            at = p + i * 32 + arange(32)
+            text = "add.s32 $0, $2, $2; st.global.b32 [$1+128], $0;"
+            inline_asm_elementwise(text, "=r,l,r", (at, load(at)), i32, False, 1)
+    """
+    p = np.arange(6 * 32, dtype=np.int32).reshape(6, 32)
+    assert_same(run(source, p=p, n=5)["p"], p[0] << np.arange(6)[:, None])

@@ -355,3 +355,22 @@ def test_threads_transpose_what_wgmma_cannot(run, device, rng, element, result):
     np.testing.assert_array_equal(arrays["c"], a.T @ b)
     if device.kind == "sim" and element == "f32":
         assert "wgmma" in arrays.stdout and not re.search("conflicts.*:[67]\n", arrays.stdout)
+
+
+@pytest.mark.parametrize("device", HOPPER, ids=str)
+@pytest.mark.parametrize("rows", [192, 256])
+def test_no_spare_block_reads_a_pointer_that_its_partner_writes(run, rng, rows):
+    source = """
+        @kernel(grid=(m // 64,))
+        def k(a: ptr[f16], b: ptr[f16], c: ptr[f16], m: i32):
+            i, j = program_id(0) * 64 + arange(64)[:, None], arange(128)[None, :]
+            acc = zeros((64, 128), f32)
+            for k in range(0, 128, 32):
+                d = k + arange(32)
+                acc += load(a + i * 128 + d[None, :]) @ load(b + d[:, None] * 128 + j)
+            store(c + i * 128 + j, acc)
+    """
+    a, b = (rng.integers(-3, 4, (size, 128)).astype(np.float16) for size in (rows, 128))
+    arrays = run(source, *switch_flags(multicast=1, split=1), a=a, b=b, c="@a", m=rows)
+    np.testing.assert_array_equal(arrays["a"], a @ b)
+    assert ("paired" in arrays.stdout) == (rows == 256)

@@ -27,9 +27,12 @@ bool isMemoryParameter(MlirValue memory);
 bool hasLooseOrder(Arena *arena, MlirOperation kernel);
 // Whether two views or pointers may share an element.
 bool mayAlias(MlirValue a, MlirValue b);
-// Whether a store nested in `scope` may write the memory before a program
-// has read it.
+// Whether the memory may change while the ops nested in `scope` run.
 bool isWrittenWithin(Arena *arena, MlirValue memory, MlirOperation scope);
+// Why a read of the memory cannot start before the other ops in `scope`, a loop
+// or the kernel; null if it can.
+const char *earlyReadObstacle(Arena *arena, MlirValue memory,
+                              MlirOperation scope);
 
 // Why TMA cannot move the block, as a matrix with neighbours along `along`;
 // null if it can.

@@ -85,6 +85,10 @@ static const Value *lowerAsm(Lowering *l, Arguments a) {
   // The dialect has the rules for the constraints, and reports at this line.
   if (!l->trialDepth && !verifyTileOp(op))
     longjmp(l->failure, 1);
+  if (!l->trialDepth && strchr(text, '[')) {
+    l->kernel.anywhere.isRead = true;
+    l->kernel.anywhere.isWritten |= kind == OpVolatileAsm;
+  }
   for (intptr_t i = 0; i < dtypes.count; i++)
     VEC_PUSH(l->arena, results,
              tileValue(l, mlirOperationGetResult(op, i), dtypes.at[i]->element,
