@@ -30,12 +30,19 @@ AXPY = """
         y[i : i + 64] += t
 """
 
-# Its result shows which constant was built in. version1.tuning has its fingerprint.
+# Their results show which constant was built in. The version1 files have their fingerprints.
 STAMP = """
     @kernel(grid=(cdiv(N, 64),))
     def stamp(y: T[N], T: const = f32, MARK: const = tune(1, 2, 3)):
         i = program_id(0) * 64
         y[i : i + 64] = MARK
+"""
+TRITON_STAMP = """
+    import triton
+    import triton.language as tl
+    @triton.jit
+    def stamp(y, n, MARK: tl.constexpr = 1):
+        tl.store(y + n, MARK)
 """
 
 
@@ -260,6 +267,13 @@ class TestFile:
     @pytest.mark.parametrize(("n", "mark"), [(256, 3), (4096, 2), (4100, 1)])
     def test_version_1(self, tilec, n, mark):
         assert self.marks(tilec, n) == ({mark}, "")
+
+    @pytest.mark.parametrize(("signature", "mark"), [("*i32,i32", 3), ("*i32, i64", 1)])
+    def test_version_1_for_triton(self, tilec, signature, mark):
+        tuning = VERSION_1.with_name("version1-triton.tuning")
+        flags = ("--signature", signature, "--grid=1", "--tuning", tuning)
+        source = tilec.file(TRITON_STAMP, "stamp.py")
+        assert tilec.run(SIM, source, *flags, y=poisoned(1, "i32"), n=0)["y"] == [mark]
 
     def test_an_entry_leaves_other_sizes_their_own_grid(self, tilec):
         source = """

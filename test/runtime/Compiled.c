@@ -1,4 +1,4 @@
-// Compiled.c: calls to what `tilec compile` makes. Run it from the top folder.
+// Compiled.c: calls to what `tilec compile` makes.
 #include "Device.h"
 #include "Kernels.h"
 #include "Offset.h"
@@ -41,27 +41,9 @@ static void testGrid(Numbering *launch, int base, int x, int y) {
   CHECK_OK(tilecFree(out));
 }
 
-// examples/add.tile for sm_80, as the first version of the format held it.
-// Never make it again: files like it must go on working.
-static void testVersion1(void) {
-  TilecModule *module;
-  CHECK_OK(tilecModuleLoadFile("test/runtime/Version1.tmod", &module));
-  float host[] = {1, 2, 3, 10, 20, 30, 0, 0, 0};
-  float *device = filled(sizeof host, 0);
-  CHECK_OK(tilecCopyToDevice(NULL, device, host, sizeof host));
-  TilecView x = tilecView1(device, 3), y = tilecView1(device + 3, 3);
-  TilecView sum = tilecView1(device + 6, 3);
-  CHECK_OK(tilecLaunch(tilecModuleKernel(module, 0), NULL, 3,
-                       (const void *[]){&x, &y, &sum}));
-  CHECK_OK(tilecCopyToHost(NULL, host, device, sizeof host));
-  CHECK(host[6] == 11 && host[7] == 22 && host[8] == 33);
-  CHECK_OK(tilecFree(device));
-  tilecModuleUnload(module);
-}
-
 int main(void) {
   skipWithoutDevice();
-  testVersion1();
+
   testWidths();
   testGrid(tile_double, 0, 2, 70000);
   testGrid(tile_double, 0, 0, 70000);

@@ -1,0 +1,107 @@
+// Versions.c: module files of earlier versions still run. Run it from the top
+// folder. Never make its files again: files like them must go on working.
+#include "Device.h"
+
+// examples/add.tile for sm_80, as a cubin and as PTX.
+static void testKernel(void) {
+  TilecModule *module;
+  CHECK_OK(tilecModuleLoadFile("test/runtime/Version1.tmod", &module));
+  float host[] = {1, 2, 3, 10, 20, 30, 0, 0, 0};
+  float *device = filled(sizeof host, 0);
+  CHECK_OK(tilecCopyToDevice(NULL, device, host, sizeof host));
+  TilecView x = tilecView1(device, 3), y = tilecView1(device + 3, 3);
+  TilecView sum = tilecView1(device + 6, 3);
+  CHECK_OK(tilecLaunch(tilecModuleKernel(module, 0), NULL, 3,
+                       (const void *[]){&x, &y, &sum}));
+  CHECK_OK(tilecCopyToHost(NULL, host, device, sizeof host));
+  CHECK(host[6] == 11 && host[7] == 22 && host[8] == 33);
+  CHECK_OK(tilecFree(device));
+  tilecModuleUnload(module);
+}
+
+typedef struct {
+  uint16_t *host;
+  TilecView view;
+} Matrix;
+
+// Its elements are -1, 0 and 1, so every sum below is exact in f16.
+static Matrix randomMatrix(uint64_t *random, int rows, int columns) {
+  size_t bytes = sizeof(uint16_t) * rows * columns;
+  Matrix x = {malloc(bytes), tilecView2(filled(bytes, 0), rows, columns)};
+  for (int i = 0; i < rows * columns; i++)
+    tilecStoreFloat(TILEC_F16, &x.host[i], (int)(nextRandom(random) % 3) - 1);
+  CHECK_OK(tilecCopyToDevice(NULL, x.view.data, x.host, bytes));
+  return x;
+}
+
+static double at(Matrix x, int row, int column) {
+  return tilecLoadFloat(TILEC_F16, &x.host[row * x.view.sizes[1] + column]);
+}
+
+static void freeMatrix(Matrix x) {
+  free(x.host);
+  CHECK_OK(tilecFree(x.view.data));
+}
+
+// The graph is layer(a, b, c, bias, first, scale=2), with an even N:
+//   total = 0.5 * (a @ b) + *bias
+//   c[first:] += (scale if first > 0 else M) * total[first:] + *bias
+static void callLayer(const TilecKernel *layer, int m, int k, int n,
+                      int32_t first) {
+  uint64_t random = 1;
+  Matrix a = randomMatrix(&random, m, k), b = randomMatrix(&random, k, n),
+         c = randomMatrix(&random, m, n), bias = randomMatrix(&random, 1, 1);
+  tilecStoreFloat(TILEC_F16, bias.host, 3);
+  CHECK_OK(tilecCopyToDevice(NULL, bias.view.data, bias.host, 2));
+  const void *args[] = {&a.view,         &b.view, &c.view,
+                        &bias.view.data, &first,  NULL};
+  CHECK_OK(tilecLaunch(layer, NULL, 6, args));
+
+  size_t bytes = sizeof(uint16_t) * m * n;
+  Matrix got = {malloc(bytes), c.view};
+  CHECK_OK(tilecCopyToHost(NULL, got.host, c.view.data, bytes));
+  for (int i = 0; i < m; i++)
+    for (int j = 0; j < n; j++) {
+      double total = 3;
+      for (int p = 0; p < k; p++)
+        total += 0.5 * at(a, i, p) * at(b, p, j);
+      double added = i < first ? 0 : (first ? 2 : m) * total + 3;
+      CHECK(at(got, i, j) == at(c, i, j) + added);
+    }
+  first = m + 1;
+  CHECK_FAILS(ARGUMENT, "outside an axis", tilecLaunch(layer, NULL, 6, args));
+  free(got.host);
+  freeMatrix(a);
+  freeMatrix(b);
+  freeMatrix(c);
+  freeMatrix(bias);
+}
+
+// PTX for sm_90a, whose description has every kind of line: a graph with both
+// kinds of temporary and a branch, private kernels, costs, tensor maps,
+// clusters, early launches and scratch memory.
+static void testGraph(bool runsSm90) {
+  TilecModule *module;
+  const TilecKernel *layer;
+  CHECK_OK(tilecModuleLoadFile("test/runtime/Version1Graph.tmod", &module));
+  CHECK(tilecModuleKernelCount(module) == 1);
+  CHECK_OK(tilecModuleFind(module, "layer", &layer));
+  if (runsSm90) {
+    unsetenv("TILEC_TARGET");
+    callLayer(layer, 70, 64, 72, 5);
+    callLayer(layer, 8, 2048, 24, 0); // A cluster shares the sum.
+    callLayer(layer, 70, 515, 66, 1); // The operands are repacked.
+  } else {
+    puts("the graph was only loaded, since it needs an sm_90 GPU");
+  }
+  tilecModuleUnload(module);
+}
+
+int main(void) {
+  TilecDeviceInfo device;
+  skipWithoutDevice();
+  CHECK_OK(tilecDeviceInfo(&device));
+  testKernel();
+  testGraph(device.major == 9);
+  return 0;
+}
