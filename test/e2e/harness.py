@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import os
+import re
 import subprocess
 import textwrap
 from dataclasses import dataclass
@@ -49,6 +50,9 @@ CPU = Device("cpu")
 SIMULATORS = [Device("sim", target) for target in TARGETS]
 GPUS = [Device("gpu", target) for target in TARGETS]
 DEVICES = [CPU, *SIMULATORS, *GPUS]
+HOST = [CPU, *SIMULATORS]
+COMPILED = [*SIMULATORS, *GPUS]
+HOPPER = [SIMULATORS[0], GPUS[0]]
 
 
 @functools.cache
@@ -70,6 +74,10 @@ def poisoned(shape, type_name):
     """An output in which an element that the kernel misses will show."""
     dtype = DTYPES[type_name]
     return np.full(shape, {"i": 0x55, "u": 0x55}.get(type_name[0], np.nan)).astype(dtype)
+
+
+def normal(rng, shape, type_name):
+    return rng.standard_normal(shape, np.float32).astype(DTYPES[type_name])
 
 
 class Tilec:
@@ -134,6 +142,10 @@ class Arrays(dict):
     def __init__(self, stdout):
         super().__init__()
         self.stdout = stdout
+
+    @property
+    def variant(self):
+        return re.search(r"variant (\w+)", self.stdout)[1]
 
 
 def assert_same(got, expected):

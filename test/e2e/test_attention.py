@@ -2,10 +2,9 @@
 
 import numpy as np
 import pytest
-from harness import DEVICES, DTYPES, EXAMPLES, assert_rounded, assert_same, poisoned
+from harness import DTYPES, EXAMPLES, HOPPER, assert_rounded, assert_same, poisoned
 
 ATTENTION = EXAMPLES / "attention.tile"
-HOPPER = [device for device in DEVICES if device.target == "sm_90a"]
 
 
 def attend(run, rng, sizes, *flags, is_causal, element="f16", **defines):

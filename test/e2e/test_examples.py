@@ -14,6 +14,7 @@ from harness import (
     TARGETS,
     assert_rounded,
     assert_same,
+    normal,
     poisoned,
 )
 
@@ -31,10 +32,6 @@ GEMM_LAYOUTS = """
             acc += {a_tile} @ {b_tile}
         c[m : m + 128, n : n + 128] = acc
 """
-
-
-def normal(rng, shape, type_name):
-    return rng.standard_normal(shape, np.float32).astype(DTYPES[type_name])
 
 
 def placed(names, offset, pad):

@@ -7,14 +7,12 @@ import numpy as np
 import pytest
 from harness import (
     BUILD,
+    COMPILED,
     EXAMPLES,
     GPUS,
-    SIMULATORS,
     assert_same,
     poisoned,
 )
-
-GENERATED = [*SIMULATORS, *GPUS]
 
 
 def small_integers(rng, shape, dtype=np.float16):
@@ -79,11 +77,13 @@ def test_chained_dots(run, rng, warps):
 def test_sums_drop_no_element(run, width):
     source = """
         @kernel(grid=(1,))
-        def total(x: f32[M, N], out: f32[M]):
-            out[0:8] = sum(x[0:8, 0:128], 1)
+        def total(x: f32[M, N], out: f32[3, M], W: const):
+            out[0, 0:8] = sum(x[0:8, 0:128], 1)
+            out[1, 0:8] = sum(x[0:8, 0:W], 1)
+            out[2, 0:8] = sum(x[0:8, :], 1)
     """
-    out = run(source, x=np.ones((5, width), np.float32), out=poisoned(5, "f32"))["out"]
-    assert_same(out, [width] * 5)
+    x, out = np.ones((5, width), np.float32), poisoned((3, 5), "f32")
+    assert_same(run(source, defines={"W": width}, x=x, out=out)["out"], np.full((3, 5), width))
 
 
 @pytest.mark.parametrize("start", [8, 13])
@@ -155,8 +155,10 @@ def test_no_integer_argument_is_special(run, n):
         ((1, 64, 64), (1, 64, 64)),
         ((64, 128, 64), (64, 96, 64)),
         ((128, 16, 256), (128, 16, 192)),
+        ((64, 96, 64), (64, 96, 64)),
+        ((128, 16, 192), (128, 16, 192)),
     ],
-    ids=["thin", "matrix-vector", "vector-matrix", "head-96", "128x192"],
+    ids=["thin", "matrix-vector", "vector-matrix", "in-128", "in-256", "head-96", "128x192"],
 )
 def test_products_of_unusual_shapes(run, rng, tile, sizes):
     source = """
@@ -170,7 +172,7 @@ def test_products_of_unusual_shapes(run, rng, tile, sizes):
     assert_same(c, a.astype(float) @ b.astype(float))
 
 
-@pytest.mark.parametrize("device", GENERATED, ids=str)
+@pytest.mark.parametrize("device", COMPILED, ids=str)
 def test_one_build_serves_every_alignment(run, rng):
     source = """
         @kernel(grid=(M,))
@@ -183,7 +185,7 @@ def test_one_build_serves_every_alignment(run, rng):
         flags = [f"--offset=x={offset}", f"--offset=y={offset}"]
         result = run(source, *flags, x=x, y=poisoned((3, n), "f16"))
         assert_same(result["y"], 2 * x)
-        variants.append(re.search(r"variant (\S+)", result.stdout)[1])
+        variants.append(result.variant)
     assert variants[0] not in variants[1:]
 
 
@@ -259,7 +261,7 @@ def powers_of_two(total):
 SHARED_LIMITS = {"sm_90a": 232448, "sm_80": 166912}
 
 
-@pytest.mark.parametrize("device", GENERATED, ids=str)
+@pytest.mark.parametrize("device", COMPILED, ids=str)
 @pytest.mark.parametrize("total", [48 * 1024 - 1024, 48 * 1024, 48 * 1024 + 1024, "most"])
 def test_shared_memory_round_48_kb_and_at_the_maximum(tilec, run, rng, device, total):
     total = SHARED_LIMITS[device.target] if total == "most" else total

@@ -7,18 +7,17 @@ import numpy as np
 import pytest
 from graph_chains import random_chain
 from harness import (
+    COMPILED,
     CPU,
     DTYPES,
     EXAMPLES,
-    GPUS,
+    HOPPER,
     SIMULATORS,
     assert_rounded,
     assert_same,
     poisoned,
 )
 
-COMPILED = pytest.mark.parametrize("device", [*SIMULATORS, *GPUS], ids=str)
-HOPPER = pytest.mark.parametrize("device", [SIMULATORS[0], GPUS[0]], ids=str)
 ALWAYS = "--switch", "fuse=2"
 BF16 = DTYPES["bf16"]
 KERNELS = """
@@ -88,7 +87,7 @@ def normed(x, w):
     return x / np.sqrt((x * x).mean(1, keepdims=True) + 1e-5) * w.astype(np.float64)
 
 
-@COMPILED
+@pytest.mark.parametrize("device", COMPILED, ids=str)
 def test_three_grids_become_one(run, rng):
     x, residual, w = (rng.standard_normal(s).astype(BF16) for s in ((9, 531), (9, 531), 531))
     source, y = EXAMPLES / "graphs/add_norm_fp8.tile", poisoned((9, 531), "f8e4m3")
@@ -98,7 +97,7 @@ def test_three_grids_become_one(run, rng):
     assert_rounded(got["y"], exact, np.abs(exact) * 2**-8)
 
 
-@COMPILED
+@pytest.mark.parametrize("device", COMPILED, ids=str)
 @pytest.mark.parametrize("columns", [40, 37])
 def test_an_epilogue(run, rng, columns):
     source = graph(
@@ -115,7 +114,7 @@ def test_an_epilogue(run, rng, columns):
     assert_same(got["r"], r + np.maximum(x @ w.T + b, 0) + 1)
 
 
-@HOPPER
+@pytest.mark.parametrize("device", HOPPER, ids=str)
 @pytest.mark.parametrize(
     ("flags", "expected"),
     [
@@ -137,7 +136,7 @@ def test_a_norm_and_its_projections(run, rng, flags, expected):
         assert_rounded(got[name], rows @ weights, np.abs(rows) @ np.abs(weights) * 2**-10)
 
 
-@HOPPER
+@pytest.mark.parametrize("device", HOPPER, ids=str)
 def test_a_recomputed_operand_is_zero_past_its_edges(run, rng):
     source = graph(
         "x: f16[M, K], y: f16[M, M]", "t = empty_like(x)", "add(x, x, t)", "linear(t, t, y)"
@@ -148,7 +147,7 @@ def test_a_recomputed_operand_is_zero_past_its_edges(run, rng):
     assert_same(got["y"], (2 * x + 1) @ (2 * x + 1).T)
 
 
-@HOPPER
+@pytest.mark.parametrize("device", HOPPER, ids=str)
 def test_values_that_are_still_needed_are_stored(run, rng):
     source = graph(
         "x: f16[M, 45], h: f16[M, 45], y: f16[M, 45]",
@@ -167,7 +166,7 @@ def test_values_that_are_still_needed_are_stored(run, rng):
     assert_same(got["y"], below(t) + np.float16(0))
 
 
-@HOPPER
+@pytest.mark.parametrize("device", HOPPER, ids=str)
 @pytest.mark.parametrize(("y", "expected"), [(None, ["linear_add"]), ("@x", ["linear", "add"])])
 def test_aliased_arguments_take_the_unfused_calls(run, rng, y, expected):
     source = graph(
@@ -250,7 +249,7 @@ def test_random_chains_on_the_interpreter(tilec):
     assert merges >= 100
 
 
-@COMPILED
+@pytest.mark.parametrize("device", COMPILED, ids=str)
 @pytest.mark.parametrize("seed", range(1000, 1004))
 def test_random_chains(run, device, seed):
     chain = random_chain(seed + 100 * (device.target == "sm_80"))
@@ -315,7 +314,7 @@ def measure(x: f16[M, N], ends: i32[1], y: f16[M, N]):
     assert_same(got, 2 * x + 4)
 
 
-@HOPPER
+@pytest.mark.parametrize("device", HOPPER, ids=str)
 def test_no_call_moves_past_one_that_makes_a_pointer(run, rng):
     source = """
 @kernel(grid=(1,))

@@ -4,13 +4,10 @@ Each buffer ends at the last element that the source touches, so the simulator s
 that goes further. Gaps between rows hold NaN, which would spread if it were read.
 """
 
-import re
-
 import numpy as np
 import pytest
-from harness import DTYPES, GPUS, SIMULATORS, assert_same
+from harness import DTYPES, GPUS, HOPPER, SIMULATORS, assert_same
 
-HOPPER = [SIMULATORS[0], GPUS[0]]
 on_hopper = pytest.mark.parametrize("device", HOPPER, ids=str, indirect=True)
 
 GEMM = """
@@ -57,10 +54,6 @@ def product(a, b):
     return (a.astype(np.float32) @ b.astype(np.float32)).astype(np.float16)
 
 
-def variant_of(arrays):
-    return re.search(r"variant (\w+)", arrays.stdout).group(1)
-
-
 def run_gemm(tilec, device, sizes, strides, *flags):
     m, n, k = sizes
     a, b = integers(m, k), integers(k, n)
@@ -75,7 +68,7 @@ def run_gemm(tilec, device, sizes, strides, *flags):
         **dict(zip(SCALARS, sizes + strides, strict=True)),
     )
     assert_same(arrays["c"], expected)
-    return variant_of(arrays)
+    return arrays.variant
 
 
 @on_hopper
@@ -137,7 +130,7 @@ def test_a_modulus_of_whole_tiles_is_raised(tilec, device, m, variant):
         device, source, "--switch", "split=1", a=a.ravel(), b=b.ravel(), c=c, M=m, R=200, shift=0
     )
     assert_same(arrays["c"], product(a[200 + np.arange(200) % m], b).ravel())
-    assert variant_of(arrays) == variant
+    assert arrays.variant == variant
 
 
 GROUPED = """
@@ -180,7 +173,7 @@ def test_rows_whose_bounds_are_read_from_memory(tilec, device):
         K=k,
     )
     np.testing.assert_array_equal(arrays["y"], expected.ravel())
-    assert variant_of(arrays).startswith("raised_aligned")
+    assert arrays.variant.startswith("raised_aligned")
     assert tilec("explain", tilec.file(GROUPED)).stdout.count("to shared memory by TMA") >= 2
 
 
@@ -209,7 +202,7 @@ def test_any_limit_and_a_remainder_spelt_out(tilec, device, last):
     )
     a[np.arange(128) > last] = 0
     np.testing.assert_array_equal(arrays["c"], product(a, b).ravel())
-    assert variant_of(arrays).startswith("raised_aligned")
+    assert arrays.variant.startswith("raised_aligned")
     assert "no view" not in tilec("explain", tilec.file(UNBOUNDED)).stdout
 
 
@@ -224,7 +217,7 @@ def test_a_result_of_odd_width_keeps_the_operands_fast(tilec, device):
     c = np.full_like(expected, np.nan)
     arrays = tilec.run(device, ODD_RESULT, a=a.ravel(), b=b.T.ravel(), c=c, **sizes)
     assert_same(arrays["c"], expected)
-    assert variant_of(arrays) == "raised_operands"
+    assert arrays.variant == "raised_operands"
 
 
 PACKED = """
@@ -328,7 +321,7 @@ def test_attention_with_heads_side_by_side(tilec, device):
         column=1,
     )
     np.testing.assert_allclose(arrays["o"], expected.ravel(), atol=4e-3)
-    assert variant_of(arrays).startswith("raised_aligned")
+    assert arrays.variant.startswith("raised_aligned")
 
 
 @on_hopper
@@ -380,4 +373,4 @@ def test_strides_name_the_variants_where_a_pointer_cannot(tilec, device, chooses
     values = dict(x=x.ravel(), y=c, c=c, am=64, ak=1, bk=1, bn=64)
     arrays = tilec.run(device, GRAM, defines={"CHOOSES": chooses}, **values)
     assert_same(arrays["c"], product(x, x.T).ravel())
-    assert variant_of(arrays) == "raised_bkT_aligned"
+    assert arrays.variant == "raised_bkT_aligned"

@@ -9,6 +9,7 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 import pytest
+from harness import DTYPES
 from numpy.testing import assert_array_equal
 
 import tilec
@@ -21,16 +22,6 @@ def axpy(x: T[M, N], y: T[M, N], a: f32 = 2, T: const = f32):
     for n in range(0, N, 32):
         y[m, n : n + 32] = x[m, n : n + 32].to(f32) * a + y[m, n : n + 32].to(f32)
 """
-TYPES = {
-    "bool": np.bool_,
-    **{f"{s}{n}": np.dtype(f"{k}{n}") for s, k in (("i", "int"), ("u", "uint")) for n in (8, 64)},
-    "f16": np.float16,
-    "bf16": ml_dtypes.bfloat16,
-    "f32": np.float32,
-    "f64": np.float64,
-    "f8e4m3": ml_dtypes.float8_e4m3fn,
-    "f8e5m2": ml_dtypes.float8_e5m2,
-}
 FILL = """
 @kernel(grid=(1,))
 def fill(out: T[1], value: T, T: const):
@@ -64,12 +55,12 @@ def test_arguments_may_overlap(host, pair):
     assert_array_equal(pair, expected)
 
 
-@pytest.mark.parametrize("name", TYPES)
+@pytest.mark.parametrize("name", DTYPES)
 def test_every_type_as_array_scalar_and_constant(name):
-    dtype = np.dtype(TYPES[name])
+    dtype = np.dtype(DTYPES[name])
     value = {"b": True, "i": -(1 << dtype.itemsize * 8 - 1), "u": (1 << dtype.itemsize * 8) - 1}
     value = value.get(name[0] if name != "bf16" else "", 0.3)
-    for constant, given in [(name, value), (TYPES[name], dtype.type(value))]:
+    for constant, given in [(name, value), (DTYPES[name], dtype.type(value))]:
         out = np.zeros(1, dtype)
         tilec.load_source(FILL, T=constant).fill(out, given)
         assert out[0] == dtype.type(value)
@@ -326,10 +317,10 @@ class TestOnGpu:
         fill = tilec.load_source(FILL, T=name).fill
         values = {"bool": [True], "i8": [-128], "u64": [2**64 - 1]}.get(name, [0.3, -1e300, 5])
         for value in values[:1] + values:
-            out = gpu.torch(np.zeros(1, TYPES[name]))
+            out = gpu.torch(np.zeros(1, DTYPES[name]))
             fill(out, value)
             with np.errstate(over="ignore"):
-                assert out.numpy()[0] == np.array(value).astype(TYPES[name])
+                assert out.numpy()[0] == np.array(value).astype(DTYPES[name])
 
     def test_a_compiled_module(self, gpu, pair, tmp_path):
         (tmp_path / "axpy.tmod").write_bytes(tilec.load_source(AXPY).compile())

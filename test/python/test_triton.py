@@ -3,6 +3,7 @@
 import enum
 import inspect
 import math
+import os
 import re
 import shutil
 import subprocess
@@ -15,6 +16,7 @@ import pytest
 import triton
 import triton.language as tl
 import triton_helpers
+from harness import BUILD
 from numpy.testing import assert_array_equal
 from triton import language
 from triton.language import store as put
@@ -399,8 +401,10 @@ def test_host_code_that_asks_about_resources(tmp_path):
     compiled._init_handles()
     compiled[1, 1, 1](x, 1024)
     assert x[0] == 1024 and compiled.metadata.num_warps == 8 and compiled.metadata.shared >= 32
-    if not (ptxas := shutil.which("ptxas")):
-        pytest.skip("no ptxas on PATH to count the registers")
+    roots = [os.environ.get(name) for name in ("TILEC_CUDA", "CUDA_HOME")]
+    folders = [f"{root}/bin" for root in roots if root] + os.get_exec_path()
+    folders += ["/usr/local/cuda/bin", f"{BUILD}/cuda/bin"]
+    ptxas = shutil.which("ptxas", path=os.pathsep.join(folders))
     (tmp_path / "k.ptx").write_text(compiled.asm["ptx"])
     command = [ptxas, "-v", "-arch=sm_80", "k.ptx"]
     log = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stderr

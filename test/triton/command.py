@@ -5,6 +5,12 @@ import textwrap
 from harness import CPU, Tilec
 
 IMPORTS = "import triton\nimport triton.language as tl\n"
+STORE = """
+@triton.jit
+def kernel(out):
+    tl.store(out, VALUE)
+"""
+P_AND_N = "@triton.jit\ndef kernel(p, n):\n    {}\n"
 
 
 def write(path, source):

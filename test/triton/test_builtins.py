@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 import triton
 import triton.language as tl
-from harness import CPU, SIMULATORS
-from test_rules import cache, check, launch, normal, poison, rng  # noqa: F401
+from harness import HOST
+from test_rules import check, launch, normal, poison, rng
 
 import tilec
 
-pytestmark = pytest.mark.parametrize("device", [CPU, *SIMULATORS], ids=str)
+pytestmark = pytest.mark.parametrize("device", HOST, ids=str)
 
 
 @triton.jit

@@ -1,14 +1,11 @@
 """Triton's pointer kernels reach TMA and a producer, and stay right where they cannot."""
 
-import re
-
 import numpy as np
 import pytest
 from command import run, write
-from harness import GPUS, SIMULATORS, Tilec, assert_same, gpu_major
+from harness import HOPPER, Tilec, assert_same
 
-ON_GPU = pytest.param(GPUS[0], marks=pytest.mark.skipif(gpu_major() != 9, reason="no sm_90 GPU"))
-pytestmark = pytest.mark.parametrize("device", [SIMULATORS[0], ON_GPU], ids=str)
+pytestmark = pytest.mark.parametrize("device", HOPPER, ids=str)
 
 
 def integers(*shape):
@@ -17,10 +14,6 @@ def integers(*shape):
 
 def poison(count):
     return np.full(count, np.nan, np.float16)
-
-
-def variant_of(arrays):
-    return re.search(r"variant (\w+)", arrays.stdout).group(1)
 
 
 def explain(path, *flags):
@@ -63,7 +56,7 @@ def test_a_signature_with_no_hints_gets_tma(tmp_path, device):
         path, *flags, device=device, A=a.ravel(), B=b.T.ravel(), C=poison(331 * 72), **sizes
     )
     np.testing.assert_array_equal(arrays["C"], (a.astype(float) @ b).ravel())
-    assert variant_of(arrays) == "raised_BT_aligned"
+    assert arrays.variant == "raised_BT_aligned"
     assert "cp.async," not in explain(path, *flags)
 
 
@@ -97,7 +90,7 @@ def test_a_producer_follows_what_loops_carry(tmp_path, device):
     arguments = dict(X=x.ravel(), W=w.ravel(), Y=poison(230 * 64), starts=starts, groups=4)
     arrays = run(path, *flags, device=device, **arguments)
     np.testing.assert_array_equal(arrays["Y"], np.concatenate(expected).ravel())
-    assert variant_of(arrays) == "raised_aligned"
+    assert arrays.variant == "raised_aligned"
     assert "and a producer" in explain(path, *flags)
 
 
@@ -122,7 +115,7 @@ def test_one_buffer_under_two_names_is_not_read_early(tmp_path, device):
     np.testing.assert_array_equal(
         arrays["source"], np.ravel([np.roll(blocks[0], i, 1) for i in range(5)])
     )
-    assert variant_of(arrays) == "general"
+    assert arrays.variant == "general"
 
 
 def test_a_first_offset_wraps_as_in_the_source(tmp_path, device):
@@ -133,7 +126,7 @@ def test_a_first_offset_wraps_as_in_the_source(tmp_path, device):
     arrays = run(path, *CHAIN_FLAGS, device=device, start=2**26 + 64, scale=64, **arguments)
     assert_same(arrays["target"][:4096], poison(4096))
     np.testing.assert_array_equal(arrays["target"][4096:], np.roll(blocks[1:], 1, 2).ravel())
-    assert variant_of(arrays) == "raised_aligned"
+    assert arrays.variant == "raised_aligned"
 
 
 def test_gathered_rows_keep_their_mask(tmp_path, device):
@@ -154,4 +147,4 @@ def test_gathered_rows_keep_their_mask(tmp_path, device):
     arguments = dict(A=a.ravel(), B=b.ravel(), C=poison(40 * 64), table=table, K=128)
     arrays = run(write(tmp_path / "k.py", source), *flags, device=device, **arguments)
     np.testing.assert_array_equal(arrays["C"], (a[table].astype(float) @ b).ravel())
-    assert variant_of(arrays).startswith("aligned")
+    assert arrays.variant.startswith("aligned")

@@ -4,20 +4,15 @@ import numpy as np
 import pytest
 import triton
 import triton.language as tl
-from harness import CPU, SIMULATORS
+from harness import HOST
 from suite.cases import Launch
 from suite.interpreter import interpret
 from suite.tensors import Tensor
 
 import tilec
 
-pytestmark = pytest.mark.parametrize("device", [CPU, *SIMULATORS], ids=str)
+pytestmark = pytest.mark.parametrize("device", HOST, ids=str)
 rng = np.random.default_rng(0)
-
-
-@pytest.fixture(autouse=True)
-def cache(tmp_path, monkeypatch):
-    monkeypatch.setenv("TILEC_CACHE_DIR", str(tmp_path))
 
 
 def normal(*shape, dtype=np.float32):

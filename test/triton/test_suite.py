@@ -24,11 +24,6 @@ HOPPER, AMPERE = SIMULATORS
 HOST_RUNS = [(CPU, "odd"), (HOPPER, "odd"), (HOPPER, "aligned"), (AMPERE, "aligned")]
 
 
-@pytest.fixture(autouse=True)
-def cache(tmp_path, monkeypatch):
-    monkeypatch.setenv("TILEC_CACHE_DIR", str(tmp_path))
-
-
 @functools.lru_cache(2)
 def interpreted(name, size):
     maker = HostMaker()

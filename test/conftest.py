@@ -1,4 +1,4 @@
-"""Fixtures. A test that takes `run` or `device` runs once on each device:
+"""Fixtures for every folder. A test that takes `run` or `device` runs once on each device:
 
     def test_double(run, rng):
         x = rng.standard_normal(37, np.float32)
@@ -70,3 +70,12 @@ def run(tilec, device):
 def rng(request):
     """Seeded by the test's name, so every device gets the same numbers."""
     return np.random.default_rng(zlib.crc32(request.node.originalname.encode()))
+
+
+@pytest.fixture(autouse=True)
+def cache(tmp_path, monkeypatch):
+    """Each test has an empty cache of its own, and none of the user's settings."""
+    for name in ("TILEC_CACHE_SIZE", "TILEC_DEVICE", "TILEC_TARGET"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("TILEC_CACHE_DIR", str(tmp_path / "cache"))
+    return tmp_path / "cache"
