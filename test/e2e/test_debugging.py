@@ -2,9 +2,7 @@
 
 import numpy as np
 import pytest
-from harness import CPU, DEVICES, assert_same, poisoned
-
-on_ptx = pytest.mark.parametrize("device", [d for d in DEVICES if d != CPU], ids=str)
+from harness import COMPILED, CPU, assert_same, poisoned
 
 
 def test_each_program_prints_each_element_once(run):
@@ -64,7 +62,7 @@ def unpack(x: u8[M, N], low: u16[M, N], flipped: u8[M, N], PURE: const = True):
 '''
 
 
-@on_ptx
+@pytest.mark.parametrize("device", COMPILED, ids=str)
 @pytest.mark.parametrize(
     ("length", "pure", "switch"),
     [(3, True, "peel=1"), (2501, False, "peel=1"), (2501, True, "aligned=0")]
@@ -78,7 +76,7 @@ def test_packed_ptx_with_two_results(run, rng, length, pure, switch):
     assert_same(got["flipped"], ~x)
 
 
-@on_ptx
+@pytest.mark.parametrize("device", COMPILED, ids=str)
 def test_ptx_on_each_kind_of_register(run, rng):
     source = """
     def ptx(text, constraints, dtype, *args):
@@ -171,7 +169,7 @@ def test_no_read_overtakes_the_assert_that_guards_it(tilec, device, step):
     assert "past the last tile" in failed.stderr
 
 
-@on_ptx
+@pytest.mark.parametrize("device", COMPILED, ids=str)
 def test_no_read_overtakes_ptx_that_writes(run):
     source = """
     @kernel(grid=(1,), warps=1)

@@ -4,14 +4,18 @@ import re
 
 import numpy as np
 import pytest
-from harness import DTYPES, EXAMPLES, GPUS, SIMULATORS, assert_rounded, assert_same, poisoned
+from harness import (
+    EXAMPLES,
+    GPUS,
+    SIMULATORS,
+    assert_rounded,
+    assert_same,
+    normal,
+    poisoned,
+)
 
 SOFTMAX, RMSNORM = EXAMPLES / "softmax.tile", EXAMPLES / "rmsnorm.tile"
 on_hopper_simulator = pytest.mark.parametrize("device", SIMULATORS[:1], ids=str)
-
-
-def normal(rng, shape, type_name):
-    return rng.standard_normal(shape, np.float32).astype(DTYPES[type_name])
 
 
 def small(rng, *shape):
@@ -22,10 +26,6 @@ def softmax(x):
     x = x.astype(np.float64)
     e = np.exp(x - x.max(axis=1, keepdims=True, initial=-np.inf))
     return e / e.sum(axis=1, keepdims=True)
-
-
-def variant_of(result):
-    return re.search(r"variant (\w+)", result.stdout)[1]
 
 
 @pytest.mark.parametrize("n", [0, 1, 2, 31, 33, 1000, 5120, 50257, 1_000_003])
@@ -67,7 +67,7 @@ def test_rmsnorm_in_place_with_padded_rows(run, rng, n, pad, type_name):
 def test_each_length_has_its_class(run, rng, n, flags, variant):
     x = normal(rng, (2, n), "bf16")
     result = run(SOFTMAX, *flags, x=x, y=poisoned((2, n), "bf16"))
-    assert variant_of(result) == variant
+    assert result.variant == variant
     assert_rounded(result["y"], softmax(x), slack=1e-5 * softmax(x))
 
 
@@ -239,7 +239,7 @@ def test_a_cluster_streams_a_long_row(run, tilec, device, rng, rows):
     assert_same(result["x"], row - (row - low).sum(1, np.int32, keepdims=True))
     assert_same(result["ends"], np.stack([row.min(1), row.max(1)], 1))
     if device.target == "sm_90a":
-        assert variant_of(result) == "aligned"
+        assert result.variant == "aligned"
         report = tilec("explain", "kernel.tile", "-DN=270004").stdout
         assert "a cluster for each program" in report.split("variant aligned\n")[1].split("\n")[0]
 
@@ -277,5 +277,5 @@ def test_atomics_of_one_program_stay_in_one_block(run, rng, scope, variant):
     """
     x = small(rng, 8200)
     result = run(source, x=x, bins=np.zeros(19, np.int32))
-    assert variant_of(result) == variant
+    assert result.variant == variant
     assert_same(result["bins"], np.bincount(x + 9))

@@ -4,10 +4,7 @@ import re
 
 import numpy as np
 import pytest
-from harness import DEVICES, DTYPES, EXAMPLES, poisoned
-
-HOPPER = [device for device in DEVICES if device.target == "sm_90a"]
-COMPILED = [device for device in DEVICES if device.target]
+from harness import COMPILED, DTYPES, EXAMPLES, HOPPER, poisoned
 
 
 def switch_flags(**switches):

@@ -59,6 +59,27 @@ static int testOccupancy(void) {
 }
 #endif
 
+// Cases for each limit that need no toolkit, so that CI has some.
+static int testLimits(void) {
+  static const struct {
+    const char *target;
+    int threads, registers, shared, blocks;
+  } cases[] = {{"sm_90a", 32, 32, 0, 32},     {"sm_90a", 128, 24, 0, 16},
+               {"sm_90a", 96, 72, 0, 9},      {"sm_90a", 256, 168, 49152, 1},
+               {"sm_90a", 128, 64, 49152, 4}, {"sm_80", 128, 64, 49152, 3},
+               {"sm_90a", 128, 32, 57344, 4}, {"sm_90a", 128, 32, 57345, 3}};
+  int failures = 0;
+  for (intptr_t i = 0; i < COUNT_OF(cases); i++) {
+    int blocks = occupancyOf(findTarget(cases[i].target), cases[i].threads,
+                             cases[i].registers, cases[i].shared)
+                     .blocks;
+    if (blocks != cases[i].blocks)
+      printf("case %td: %d blocks, not %d\n", i, blocks, cases[i].blocks);
+    failures += blocks != cases[i].blocks;
+  }
+  return failures != 0;
+}
+
 static bool hasPeak(int capability, WorkKind kind, double tera) {
   Roofline roofline = {*usualCard(capability)};
   roofline.tally.operations[kind] = 1e12;
@@ -95,6 +116,8 @@ static int testRoofline(void) {
 }
 
 int main(int argc, char **argv) {
-  return argc > 1 && !strcmp(argv[1], "occupancy") ? testOccupancy()
-                                                   : testRoofline();
+  const char *group = argc > 1 ? argv[1] : "";
+  return !strcmp(group, "occupancy") ? testOccupancy()
+         : !strcmp(group, "limits")  ? testLimits()
+                                     : testRoofline();
 }

@@ -89,7 +89,7 @@ static void testGraph(bool runsSm90) {
   if (runsSm90) {
     unsetenv("TILEC_TARGET");
     callLayer(layer, 70, 64, 72, 5);
-    callLayer(layer, 8, 2048, 24, 0); // A cluster shares the sum.
+    callLayer(layer, 4, 4096, 24, 0); // A cluster shares the sum.
     callLayer(layer, 70, 515, 66, 1); // The operands are repacked.
   } else {
     puts("the graph was only loaded, since it needs an sm_90 GPU");

@@ -3,13 +3,11 @@
 import numpy as np
 import pytest
 from command import lower, run, write
-from harness import GPUS, SIMULATORS, assert_same, gpu_major, poisoned
+from harness import HOPPER, assert_same, poisoned
 
 
-@pytest.fixture(params=[SIMULATORS[0], GPUS[0]], ids=str)
+@pytest.fixture(params=HOPPER, ids=str)
 def device(request):
-    if request.param.kind == "gpu" and gpu_major() != 9:
-        pytest.skip("no sm_90 GPU")
     return request.param
 
 
@@ -20,11 +18,6 @@ def launch(tmp_path, device):
         return run(path, "--signature", signature, "--grid", grid, *flags, device=device, **values)
 
     return launch
-
-
-@pytest.fixture
-def rng():
-    return np.random.default_rng(0)
 
 
 DIVIDE = """
