@@ -169,4 +169,4 @@ def assert_rounded(got, exact, slack=0.0):
     error = np.abs(got.astype(np.float64) - exact)
     wrong = np.argwhere(~(error <= size * float(info.eps) / 2 + slack))
     first = tuple(wrong[0].tolist()) if len(wrong) else None
-    assert not first, f"{len(wrong)} wrong; at {first}: {got[first]}, not {exact[first]}"
+    assert first is None, f"{len(wrong)} wrong; at {first}: {got[first]}, not {exact[first]}"

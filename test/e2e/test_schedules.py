@@ -29,7 +29,7 @@ def multiply(run, rng, sizes, *flags, name="gemm_nt", element="f16", result="f32
         c=poisoned((m, n), result),
     )
     np.testing.assert_array_equal(arrays["c"], (a @ b.T).astype(DTYPES[result]))
-    return arrays.stdout.split("variant ")[1].split()[0]
+    return arrays.variant
 
 
 @pytest.mark.parametrize("device", HOPPER, ids=str)

@@ -5,7 +5,7 @@ import pytest
 import triton
 import triton.language as tl
 from harness import HOST
-from test_rules import check, launch, normal, poison, rng
+from oracle import check, launch, normal, poison
 
 import tilec
 
@@ -46,7 +46,7 @@ def orders(x, out, widths):
 
 
 @pytest.mark.parametrize("dtype", [np.int8, np.int64])
-def test_scans_and_sorts(device, dtype):
+def test_scans_and_sorts(device, rng, dtype):
     x = rng.integers(0, 100, 128).astype(dtype)
     check(device, orders, (1,), x, poison(9, 128, dtype=np.int64), poison(9, dtype=np.int32))
 
@@ -62,8 +62,8 @@ def updates(x, totals, extremes, n):
     rows.atomic_add([0, 0], value.to(tl.int32).reshape(4, 8))
 
 
-def test_atomics(device):
-    x, totals = normal(75) * 9, np.ones(20, np.int32)
+def test_atomics(device, rng):
+    x, totals = normal(rng, 75) * 9, np.ones(20, np.int32)
     _, totals, extremes, _ = launch(device, updates, (3,), x, totals, -poison(6), 75)
     whole = np.append(x, np.zeros(21)).astype(np.int32)
     np.testing.assert_array_equal(totals[:3], 1 + whole.reshape(-1, 3).sum(0))

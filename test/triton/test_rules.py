@@ -5,47 +5,11 @@ import pytest
 import triton
 import triton.language as tl
 from harness import HOST
-from suite.cases import Launch
-from suite.interpreter import interpret
-from suite.tensors import Tensor
+from oracle import check, launch, normal, poison
 
 import tilec
 
 pytestmark = pytest.mark.parametrize("device", HOST, ids=str)
-rng = np.random.default_rng(0)
-
-
-def normal(*shape, dtype=np.float32):
-    return rng.standard_normal(shape).astype(dtype)
-
-
-def poison(*shape, dtype=np.float32):
-    return np.full(shape, 85, dtype)
-
-
-def launch(device, kernel, grid, *arguments):
-    copies = [a.copy() if isinstance(a, np.ndarray) else a for a in arguments]
-    tilec.from_triton(kernel, device=device.kind, target=device.target)[grid](*copies)
-    return copies
-
-
-def check(device, kernel, grid, *arguments, tolerance=0.0):
-    got = launch(device, kernel, grid, *arguments)
-    theirs = [
-        Tensor(a.shape, a.dtype, a.copy()) if isinstance(a, np.ndarray) else a for a in arguments
-    ]
-    interpret(Launch(kernel, (*grid, 1, 1)[:3], tuple(theirs), {}))
-    pairs = [
-        (g, t.array, a)
-        for g, t, a in zip(got, theirs, arguments, strict=True)
-        if isinstance(t, Tensor)
-    ]
-    assert any(expected.tobytes() != before.tobytes() for _, expected, before in pairs)
-    for ours, expected, _ in pairs:
-        if tolerance:
-            np.testing.assert_allclose(ours, expected, rtol=tolerance, atol=tolerance)
-        else:
-            np.testing.assert_array_equal(ours, expected)
 
 
 @triton.jit
@@ -58,7 +22,7 @@ def integers(x, y, out, n):
         tl.store(out + row * 64 + i, results[row])
 
 
-def test_integers_wrap_and_truncate(device):
+def test_integers_wrap_and_truncate(device, rng):
     x = rng.integers(-(2**31), 2**31, 64, np.int32)
     y = rng.integers(1, 1000, 64, np.int32) * rng.choice(np.int32([-1, 1]), 64)
     check(device, integers, (1,), x, y, poison(10, 64, dtype=np.int64), 100003)
@@ -115,8 +79,8 @@ def rounding(x, halves, eighths):
     tl.store(eighths + i, value.to(tl.float8e5, "rtz").to(tl.uint8, bitcast=True))
 
 
-def test_rounding_toward_zero(device):
-    x = normal(256) * np.exp2(rng.integers(-26, 18, 256)).astype(np.float32)
+def test_rounding_toward_zero(device, rng):
+    x = normal(rng, 256) * np.exp2(rng.integers(-26, 18, 256)).astype(np.float32)
     x[:4] = [np.inf, 0, 65504, -1e9]
     _, halves, eighths = launch(
         device, rounding, (1,), x, poison(256, dtype=np.float16), poison(256, dtype=np.uint8)
@@ -135,7 +99,7 @@ def quotients(x, y, out):
     tl.store(out + 64 + i, tl.div_rn(a, b))
 
 
-def test_division_holds_over_the_whole_range(device):
+def test_division_holds_over_the_whole_range(device, rng):
     scale = np.exp2(np.linspace(-126, 126, 64))
     x, y = (rng.uniform(1, 3.9, (2, 64)) * scale).astype(np.float32)
     out = launch(device, quotients, (1,), x, y, poison(2, 64))[2]
@@ -150,8 +114,8 @@ def product(a, b, c, PRECISION: tl.constexpr):
 
 
 @pytest.mark.parametrize(("precision", "error"), [(None, 3e-2), ("tf32x3", 1e-4), ("ieee", 1e-5)])
-def test_precisions(device, precision, error):
-    a, b = normal(2, 32, 32)
+def test_precisions(device, rng, precision, error):
+    a, b = normal(rng, 2, 32, 32)
     c = launch(device, product, (1,), a, b, poison(32, 32), precision)[2]
     np.testing.assert_allclose(c, a.astype(np.float64) @ b, atol=error)
 
@@ -172,8 +136,8 @@ def choose_base(x, y, out, n):
     tl.store(out + row * 128 + 96 + i, total)
 
 
-def test_choices_between_pointers(device):
-    check(device, choose_base, (4,), normal(64), normal(64), poison(4, 128), 2)
+def test_choices_between_pointers(device, rng):
+    check(device, choose_base, (4,), normal(rng, 64), normal(rng, 64), poison(4, 128), 2)
 
 
 @triton.jit
@@ -191,8 +155,10 @@ def through_table(x, y, table, out):
     tl.store(table + tl.arange(0, 2), 0)
 
 
-def test_tables_of_pointers(device):
-    check(device, through_table, (1,), normal(40), normal(40), np.int64([1, 1]), poison(32))
+def test_tables_of_pointers(device, rng):
+    check(
+        device, through_table, (1,), normal(rng, 40), normal(rng, 40), np.int64([1, 1]), poison(32)
+    )
 
 
 @triton.jit
@@ -205,7 +171,7 @@ def reinterpret(data, out, skip):
     tl.store((out + 48).to(tl.pointer_type(tl.float32), bitcast=True) + i, i * 0.5)
 
 
-def test_pointer_casts(device):
+def test_pointer_casts(device, rng):
     data = rng.integers(0, 256, 160, np.uint8)
     check(device, reinterpret, (1,), data, poison(64, dtype=np.int32), 7)
 
@@ -222,8 +188,8 @@ def blocks(x, out, rows, columns, PADDING: tl.constexpr):
 
 
 @pytest.mark.parametrize("padding", ["zero", "nan"])
-def test_block_pointers_pad_at_both_edges(device, padding):
-    x = normal(37, 19)
+def test_block_pointers_pad_at_both_edges(device, rng, padding):
+    x = normal(rng, 37, 19)
     out = launch(device, blocks, (3,), x, poison(48, 24), 37, 19, padding)[1]
     fill = np.nan if padding == "nan" else 0
     np.testing.assert_array_equal(out, np.pad(x, [(5, 6), (2, 3)], constant_values=fill))
@@ -241,8 +207,8 @@ def remade_blocks(x, y, out, n):
     tl.store(block, total, boundary_check=(0,))
 
 
-def test_block_pointers_change_in_loops_and_branches(device):
-    check(device, remade_blocks, (1,), normal(16), normal(40), poison(16), 13)
+def test_block_pointers_change_in_loops_and_branches(device, rng):
+    check(device, remade_blocks, (1,), normal(rng, 16), normal(rng, 40), poison(16), 13)
 
 
 @triton.jit
@@ -255,8 +221,8 @@ def described(x, out, rows, columns):
         target.store([row, column], block + tl.sum(block, 0, keep_dims=True))
 
 
-def test_descriptors(device):
-    check(device, described, (3,), normal(21, 40), poison(21, 40), 21, 40, tolerance=1e-5)
+def test_descriptors(device, rng):
+    check(device, described, (3,), normal(rng, 21, 40), poison(21, 40), 21, 40, tolerance=1e-5)
 
 
 @triton.jit
@@ -267,8 +233,8 @@ def described_rows(x, order, out):
     target.scatter(source.gather(tl.load(order + i), 0), 7 - i, 0)
 
 
-def test_descriptors_gather_and_scatter(device):
-    x, order = normal(20, 16), rng.integers(0, 20, 8, np.int32)
+def test_descriptors_gather_and_scatter(device, rng):
+    x, order = normal(rng, 20, 16), rng.integers(0, 20, 8, np.int32)
     out = launch(device, described_rows, (1,), x, order, poison(8, 16))[2]
     np.testing.assert_array_equal(out, x[order[::-1]])
 
@@ -290,8 +256,8 @@ def tuples(pointers, out, APPLY: tl.constexpr, bias=None):
 
 
 @pytest.mark.parametrize("bias", [None, 0.5])
-def test_tuples_and_functions_as_arguments(device, bias):
-    x = normal(3, 8)
+def test_tuples_and_functions_as_arguments(device, rng, bias):
+    x = normal(rng, 3, 8)
     out = launch(device, tuples, (1,), tuple(x), poison(8), add_all, bias)[1]
     np.testing.assert_array_equal(out, np.maximum(x[0] + x[1] + x[2] + np.float32(bias or 0), 0))
 
@@ -317,15 +283,15 @@ def hinted_sum(x, y, start, out):
     tl.store(out + i, tl.load(aligned + i) + tl.load(y + offset + i))
 
 
-def test_a_hint_on_a_pointer_says_nothing_of_its_offset(device):
-    x, out = normal(520), poison(512)
+def test_a_hint_on_a_pointer_says_nothing_of_its_offset(device, rng):
+    x, out = normal(rng, 520), poison(512)
     kernel = tilec.from_triton(hinted_sum, device=device.kind, target=device.target)
     kernel[(1,)](x[1:], x, np.int64([3]), out)
     np.testing.assert_array_equal(out, x[4:516] + x[3:515])
 
 
-def test_a_hint_aligns_pointers_whose_base_is_unknown(device):
-    x = normal(16, 132)
+def test_a_hint_aligns_pointers_whose_base_is_unknown(device, rng):
+    x = normal(rng, 16, 132)
     out = launch(device, hinted_rows, (1,), x, np.int64([1]), poison(16, 64), 132)[2]
     np.testing.assert_array_equal(out, x[:, 4:68] + x[:, 68:])
     kernel = tilec.from_triton(hinted_rows, device="sim", target=device.target)
@@ -360,8 +326,8 @@ def loose_ends(x, y, out, n):
     tl.store(out + j, pick(both, n), n > 1 and j < 12)
 
 
-def test_a_helper_with_no_last_return_and_joined_pointers(device):
-    x, y = normal(2, 8)
+def test_a_helper_with_no_last_return_and_joined_pointers(device, rng):
+    x, y = normal(rng, 2, 8)
     out = launch(device, loose_ends, (1,), x, y, poison(16), 2)[2]
     np.testing.assert_array_equal(out, [*(x * 2), *(y[:4] * 2), 85, 85, 85, 85])
 
@@ -378,6 +344,6 @@ def largest(x, out):
     tl.store(out, tl.reduce(tl.load(x + tl.arange(0, 64)), 0, larger))
 
 
-def test_a_combiner_may_make_a_tile_to_ask_its_type(device):
-    x = normal(64)
+def test_a_combiner_may_make_a_tile_to_ask_its_type(device, rng):
+    x = normal(rng, 64)
     assert launch(device, largest, (1,), x, poison(1))[1] == x.max()
