@@ -130,7 +130,7 @@ def passes_page() -> Iterator[str]:
     listing = (ROOT / "include/tilec/Transforms/Passes.def").read_text()
     listing += (ROOT / "lib/Compiler/Pipeline.c").read_text()  # It adds the conversion.
     passes = re.findall(r'[({](\w+),\s*"([^"]+)",\s*([\w |]+),\s*"([^"]+)"[)}]', listing)
-    sources = {path: path.read_text() for path in sorted(ROOT.glob("lib/*/*.c"))}
+    sources = {path: path.read_text() for path in sorted(ROOT.glob("lib/**/*.c"))}
     yield "# Passes"
     yield (
         "They run in this order. Each records its name in the module's `tile.stage`, and `tilec` "

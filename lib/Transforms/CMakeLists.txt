@@ -1,1 +1,2 @@
 tilec_library(TilecTransforms TilecAnalysis)
+target_include_directories(TilecTransforms PRIVATE .)

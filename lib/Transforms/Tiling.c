@@ -7,7 +7,7 @@
 // variant for each size class (SizeClasses.c).
 
 #include "Tiling.h"
-#include "Lengths.h"
+#include "Rows/Lengths.h"
 
 static void addTiles(Arena *arena, Values *tiles, Values values) {
   FOR_EACH (value, values)
