@@ -185,17 +185,37 @@ bool mayAlias(MlirValue a, MlirValue b) {
           elementBytes(typeOf(a)) == elementBytes(typeOf(b)));
 }
 
+// Whether the atomic's program may go on to use the memory.
+static bool mayPrecede(Arena *arena, MlirOperation atomic, MlirValue memory) {
+  MlirOperation start = atomic;
+  for (MlirOperation op = atomic; opKind(op) != OpFunc; op = parentOf(op))
+    if (opKind(op) == OpWhile ||
+        (opKind(op) == OpFor && !hasAttr(op, "tile.programs")))
+      start = op;
+  bool isAfter = false;
+  Ops ops = nestedOps(arena, kernelOf(atomic));
+  FOR_EACH (op, ops) {
+    isAfter |= sameOp(*op, start);
+    if (isAfter && isAccess(opKind(*op)) &&
+        sameValue(rootMemory(operandOf(*op, 0)), rootMemory(memory)))
+      return true;
+  }
+  return false;
+}
+
 bool isWrittenWithin(Arena *arena, MlirValue memory, MlirOperation scope) {
   Ops texts = nestedOpsOfKind(arena, scope, OpVolatileAsm);
   FOR_EACH (text, texts)
     if (touchesMemory(*text))
       return true;
   // An atomic that acquires brings in the writes of other programs, which may
-  // be anywhere in the kernel, or with the widest scope those of anyone.
+  // be anywhere in the kernel. With the widest scope, or an order that the
+  // author named, they may be another kernel's.
   Ops atomics = nestedOpsOfKind(arena, scope, OpAtomic);
   FOR_EACH (atomic, atomics)
     if (acquires(*atomic)) {
-      if (stringAttrIs(*atomic, "scope", "sys"))
+      if (stringAttrIs(*atomic, "scope", "sys") ||
+          (hasAttr(*atomic, "order") && mayPrecede(arena, *atomic, memory)))
         return true;
       scope = kernelOf(scope);
     }

@@ -275,3 +275,21 @@ def test_a_failure_under_a_lock_ends_the_run(tilec):
     for flags in [["--device", "cpu"], SIMULATORS[0].flags]:
         failed = tilec("run", tilec.file(source), "lock=lock.npy", *flags, status=1)
         assert "assertion failed: held" in failed.stderr
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "runs_ahead"),
+    [("acquire", "relaxed", False), (None, "relaxed", True), ("relaxed", "acquire", True)],
+)
+def test_no_copy_runs_ahead_of_a_wait_for_another_kernel(tilec, before, after, runs_ahead):
+    source = f"""
+        @kernel(grid=(cdiv(M, 64),))
+        def k(a: f16[M, K], b: f16[K, 64], c: f32[M, 64], flags: i32[2]):
+            m, acc = program_id(0) * 64, zeros((64, 64), f32)
+            ready = atomic_add(flags[0], 0, sem={before!r})
+            for k in range(0, K, 64):
+                acc += a[m : m + 64, k : k + 64] @ b[k : k + 64, :]
+            c[m : m + 64, :] = acc + ready + atomic_add(flags[1], 0, sem={after!r})
+    """
+    report = tilec("explain", tilec.file(source), "--variant=aligned").stdout
+    assert ("shared memory by TMA, " in report) == runs_ahead
