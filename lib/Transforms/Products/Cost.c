@@ -32,6 +32,7 @@ enum {
   SplitOverhead = 4000,
   PairOverhead = 3500,
   GatherBytesPerClock = 32,
+  DriftClocks = 65536,
   UnknownTrips = 16,
   // More sums than this in a thread's registers would spill.
   MaxSumRegisters = 192,
@@ -236,12 +237,15 @@ void setCost(Pass *pass, MlirOperation kernel, const Work *work) {
                     ? "let $waves = cdiv($blocks, $sms) * (%s) + %" PRId64
                     : "let $waves = cdiv($blocks, $sms) * (%s + %" PRId64 ")",
                 work->clocks, work->epilogue);
-  // Blocks that wait for L2 lose speed over many waves, probably by drifting
-  // apart, unless pairs share their copies.
-  addLaunchLine(kernel, "let $span = $waves%s + %" PRId64,
-                work->traffic > 100 && cluster == 1
-                    ? " * (5 if $blocks > 4 * $sms else 4) // 4"
-                    : "",
+  // On a long call with many programs each way, blocks that wait for L2 lose
+  // speed, probably by drifting apart. Pairs do not.
+  const char *drift = "0";
+  if (work->traffic > 100 && cluster == 1)
+    drift = arenaFormat(pass->arena,
+                        "(max($waves - %d, 0) // 4 if $blocks > 4 * "
+                        "max(max($sms, $grid0), max($grid1, $grid2)) else 0)",
+                        DriftClocks);
+  addLaunchLine(kernel, "let $span = $waves + %s + %" PRId64, drift,
                 work->start);
   addLaunchLine(kernel, "let $power = $blocks * (%s) // $sms", work->energy);
   int overhead = cluster == 1                    ? 0
