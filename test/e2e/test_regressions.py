@@ -135,3 +135,22 @@ def test_too_much_shared_memory_is_blamed_on_the_tile_that_takes_it(tilec):
     """
     report = tilec("compile", tilec.file(source), "-o", "few.ptx", status=1).stderr
     assert "262144 for the 32768 tile on line 3" in report
+
+
+def test_a_warp_is_whole_again_after_its_atomics_retry(run, rng):
+    # Only a GPU can fail this. No barrier comes between the retries and the next sort's shuffles.
+    source = """
+        @kernel(grid=(1,))
+        def rounds(x: i32[R, M, N], y: i32[64, 64], slots: f16[16], new: f16[R, 16], p: i32):
+            total = zeros((64, 64), i32)
+            for r in range(R):
+                if p == 1:
+                    total += sort(x[r, :64, :64], 0)
+                atomic_xchg(slots[:], new[r], sem="relaxed")
+            y[:, :] = total
+    """
+    x = rng.integers(-999, 999, (6, 64, 64)).astype(np.int32)
+    new = rng.integers(0, 2, (6, 16)).astype(np.float16)  # Lanes that find a zero do not retry.
+    got = run(source, x=x, y=poisoned((64, 64), "i32"), slots=poisoned(16, "f16"), new=new, p=1)
+    assert_same(got["y"], np.sort(x, 1).sum(0))
+    assert_same(got["slots"], new[-1])
