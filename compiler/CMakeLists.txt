@@ -4,7 +4,7 @@ file(GLOB sources CONFIGURE_DEPENDS src/*.c)
 add_library(TilecCompilerApi OBJECT ${sources})
 target_include_directories(TilecCompilerApi PUBLIC include)
 target_compile_definitions(TilecCompilerApi PRIVATE TILEC_VERSION_TEXT="${PROJECT_VERSION}")
-target_link_libraries(TilecCompilerApi PUBLIC TilecCompiler TilecSimulator)
+target_link_libraries(TilecCompilerApi PUBLIC TilecPipeline TilecSimulator)
 # The cache tells builds apart by their id. Threads keep destructors in the
 # library, so it is never unloaded.
 target_link_options(TilecCompilerApi INTERFACE LINKER:--build-id=sha1 LINKER:-z,nodelete)

@@ -128,7 +128,7 @@ def quote_code(text: str) -> str:
 
 def passes_page() -> Iterator[str]:
     listing = (ROOT / "include/tilec/Transforms/Passes.def").read_text()
-    listing += (ROOT / "lib/Compiler/Pipeline.c").read_text()  # It adds the conversion.
+    listing += (ROOT / "lib/Pipeline/Pipeline.c").read_text()  # It adds the conversion.
     passes = re.findall(r'[({](\w+),\s*"([^"]+)",\s*([\w |]+),\s*"([^"]+)"[)}]', listing)
     sources = {path: path.read_text() for path in sorted(ROOT.glob("lib/**/*.c"))}
     yield "# Passes"

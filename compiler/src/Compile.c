@@ -3,8 +3,8 @@
 #include "Cache.h"
 #include "Imports.h"
 #include "Key.h"
-#include "tilec/Compiler/Program.h"
-#include "tilec/Compiler/Tuned.h"
+#include "tilec/Pipeline/Program.h"
+#include "tilec/Pipeline/Tuned.h"
 
 #include <stdlib.h>
 

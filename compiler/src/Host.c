@@ -2,7 +2,7 @@
 #include "Compile.h"
 #include "Imports.h"
 #include "Simulation.h"
-#include "tilec/Compiler/Program.h"
+#include "tilec/Pipeline/Program.h"
 #include "tilec_inspect.h"
 
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 #include "Imports.h"
 
 #include "Digest.h"
-#include "tilec/Compiler/Modules.h"
+#include "tilec/Pipeline/Modules.h"
 
 // Appends one look to the record. A module that is missing counts too.
 static bool lookOnDisk(const Request *request, const char *importer,

@@ -1,6 +1,6 @@
 #include "Request.h"
 
-#include "tilec/Compiler/Program.h"
+#include "tilec/Pipeline/Program.h"
 #include "tilec/Support/File.h"
 
 #include <errno.h>

@@ -3,7 +3,7 @@
 #define TILEC_LIBRARY_REQUEST_H
 
 #include "Entry.h"
-#include "tilec/Compiler/Compiler.h"
+#include "tilec/Pipeline/Compiler.h"
 
 // As the caller gave them.
 typedef struct {

@@ -108,12 +108,12 @@ def imitate_build(checkout):
         words = shlex.split(subprocess.check_output(listing, text=True))
         return [word for word in words if word not in (":", "&&")]
 
-    compiler = last_command("lib/Compiler/CMakeFiles/TilecCompiler.dir/Pipeline.c.o")
+    compiler = last_command("lib/Pipeline/CMakeFiles/TilecPipeline.dir/Pipeline.c.o")
     compiler = compiler[: compiler.index("-MD")]
     compiler.insert(
         next(i for i, x in enumerate(compiler) if x[:2] == "-I"), f"-I{checkout}/include"
     )
-    sources = [ROOT / "lib/Compiler/Pipeline.c", checkout / "lib/Transforms/Reciprocal.c"]
+    sources = [ROOT / "lib/Pipeline/Pipeline.c", checkout / "lib/Transforms/Reciprocal.c"]
     objects = [checkout / f"{source.stem}.o" for source in sources]
     commands = [[*compiler, "-c", x, "-o", checkout / f"{x.stem}.o"] for x in sources]
     for tool in ["tilec", "tilec-opt"]:

@@ -2,7 +2,7 @@
 
 #include "../Mains.h"
 #include "tilec/Bindings/Bindings.h"
-#include "tilec/Compiler/Pipeline.h"
+#include "tilec/Pipeline/Pipeline.h"
 
 int tilecOptMain(int argc, char **argv) {
   registerPasses();

@@ -2,7 +2,7 @@
 #ifndef TILEC_TOOL_DUMP_H
 #define TILEC_TOOL_DUMP_H
 
-#include "tilec/Compiler/Compiler.h"
+#include "tilec/Pipeline/Compiler.h"
 
 // As compile(), but writes each stage to FOLDER/TARGET/NN-STAGE.ENDING as soon
 // as it is reached, so that a pass that fails or crashes leaves its input.

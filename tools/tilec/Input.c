@@ -2,8 +2,8 @@
 
 #include "Dump.h"
 #include "Report.h"
-#include "tilec/Compiler/Modules.h"
-#include "tilec/Compiler/Tuned.h"
+#include "tilec/Pipeline/Modules.h"
+#include "tilec/Pipeline/Tuned.h"
 #include "tilec/Support/File.h"
 
 #include <stdio.h>

@@ -3,7 +3,7 @@
 #define TILEC_TOOL_INPUT_H
 
 #include "CommandLine.h"
-#include "tilec/Compiler/Program.h"
+#include "tilec/Pipeline/Program.h"
 
 // Reads `path` into the arena, with the line's constants and switches.
 bool readInput(Arena *arena, const CommandLine *line, const char *path,

@@ -1,10 +1,10 @@
 // Compiler.h: from source text to GPU code. Safe to call from any thread.
-#ifndef TILEC_COMPILER_COMPILER_H
-#define TILEC_COMPILER_COMPILER_H
+#ifndef TILEC_PIPELINE_COMPILER_H
+#define TILEC_PIPELINE_COMPILER_H
 
 #include "mlir-c/IR.h"
-#include "tilec/Compiler/Pipeline.h"
 #include "tilec/Frontend/Frontend.h"
+#include "tilec/Pipeline/Pipeline.h"
 #include "tilec/Support/Text.h"
 
 #include <stdbool.h>

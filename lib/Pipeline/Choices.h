@@ -1,9 +1,9 @@
 // Choices.h: one module from many builds of each kernel.
-#ifndef TILEC_COMPILER_CHOICES_H
-#define TILEC_COMPILER_CHOICES_H
+#ifndef TILEC_PIPELINE_CHOICES_H
+#define TILEC_PIPELINE_CHOICES_H
 
-#include "tilec/Compiler/Compiler.h"
 #include "tilec/IR/Ops.h"
+#include "tilec/Pipeline/Compiler.h"
 
 // `module` holds the source's kernels with their default constants, after the
 // tile passes. Adds the variants of the input's configurations, and the most

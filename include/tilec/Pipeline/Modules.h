@@ -1,6 +1,6 @@
 // Modules.h: finds the files of the modules that Triton source imports.
-#ifndef TILEC_COMPILER_MODULES_H
-#define TILEC_COMPILER_MODULES_H
+#ifndef TILEC_PIPELINE_MODULES_H
+#define TILEC_PIPELINE_MODULES_H
 
 #include "tilec/Frontend/Frontend.h"
 

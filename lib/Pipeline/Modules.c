@@ -1,4 +1,4 @@
-#include "tilec/Compiler/Modules.h"
+#include "tilec/Pipeline/Modules.h"
 
 #include "tilec/Support/File.h"
 

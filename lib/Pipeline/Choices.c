@@ -1,7 +1,7 @@
 #include "Choices.h"
 
-#include "tilec/Compiler/Pipeline.h"
 #include "tilec/Dialect/Graph.h"
+#include "tilec/Pipeline/Pipeline.h"
 #include "tilec/Transforms/Passes.h"
 
 #include <string.h>

@@ -1,6 +1,6 @@
-#include "tilec/Compiler/Tuned.h"
+#include "tilec/Pipeline/Tuned.h"
 
-#include "tilec/Compiler/Program.h"
+#include "tilec/Pipeline/Program.h"
 #include "tilec/Transforms/Passes.h"
 #include "tilec/Tuning/TuningFile.h"
 

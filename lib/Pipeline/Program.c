@@ -1,4 +1,4 @@
-#include "tilec/Compiler/Program.h"
+#include "tilec/Pipeline/Program.h"
 
 #include "tilec/Dialect/Graph.h"
 #include "tilec/IR/Attributes.h"

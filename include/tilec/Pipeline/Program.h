@@ -1,13 +1,13 @@
 // Program.h: an input as written, before any pass: its kernels' interfaces, and
 // calls to them on the interpreter.
-#ifndef TILEC_COMPILER_PROGRAM_H
-#define TILEC_COMPILER_PROGRAM_H
+#ifndef TILEC_PIPELINE_PROGRAM_H
+#define TILEC_PIPELINE_PROGRAM_H
 
 #include "tilec.h"
-#include "tilec/Compiler/Compiler.h"
 #include "tilec/IR/Diagnostics.h"
 #include "tilec/IR/Ops.h"
 #include "tilec/Interpreter/Tally.h"
+#include "tilec/Pipeline/Compiler.h"
 #include "tilec/Support/Print.h"
 
 // It must not move while it is open. Every failure leaves its cause in

@@ -1,8 +1,8 @@
 // Tuned.h: applies a tuning file to a compile.
-#ifndef TILEC_COMPILER_TUNED_H
-#define TILEC_COMPILER_TUNED_H
+#ifndef TILEC_PIPELINE_TUNED_H
+#define TILEC_PIPELINE_TUNED_H
 
-#include "tilec/Compiler/Compiler.h"
+#include "tilec/Pipeline/Compiler.h"
 
 // Gives the input a configuration for each entry of the file that applies to it
 // and to one of the outputs. Appends diagnostics to `messages`, among them a

@@ -1,9 +1,9 @@
 #include "Choices.h"
 
-#include "tilec/Compiler/Pipeline.h"
 #include "tilec/Dialect/Graph.h"
 #include "tilec/Emit/Emit.h"
 #include "tilec/IR/Context.h"
+#include "tilec/Pipeline/Pipeline.h"
 #include "tilec/Target/Nvptx.h"
 #include "tilec/Transforms/Passes.h"
 

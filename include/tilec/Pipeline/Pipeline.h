@@ -1,6 +1,6 @@
 // Pipeline.h: the passes, by name and in order.
-#ifndef TILEC_COMPILER_PIPELINE_H
-#define TILEC_COMPILER_PIPELINE_H
+#ifndef TILEC_PIPELINE_PIPELINE_H
+#define TILEC_PIPELINE_PIPELINE_H
 
 #include "mlir-c/IR.h"
 

@@ -1,4 +1,4 @@
-#include "tilec/Compiler/Pipeline.h"
+#include "tilec/Pipeline/Pipeline.h"
 
 #include "mlir-c/Pass.h"
 #include "tilec/Conversion/TileToLLVM.h"

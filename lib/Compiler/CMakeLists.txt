@@ -1,2 +1,0 @@
-tilec_library(TilecCompiler TilecConversion TilecEmit TilecFrontend TilecFusion
-              TilecInterpreter TilecRuntime TilecTarget TilecTuning)

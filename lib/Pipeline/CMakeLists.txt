@@ -1,0 +1,2 @@
+tilec_library(TilecPipeline TilecConversion TilecEmit TilecFrontend TilecFusion
+              TilecInterpreter TilecRuntime TilecTarget TilecTuning)
