@@ -11,8 +11,8 @@ from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from comparison import corpus, description
-from comparison.snapshot import Build, Job
+from . import corpus, description
+from .snapshot import Build, Job
 
 SAME, REFUSED = "the same", "refused by both"
 
