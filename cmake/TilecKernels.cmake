@@ -21,6 +21,8 @@ function(tilec_add_kernels target)
     message(FATAL_ERROR "tilec_add_kernels: ${CMAKE_MATCH_0} needs a value")
   elseif(DEFINED arg_STEM AND fileCount GREATER 1)
     message(FATAL_ERROR "tilec_add_kernels: STEM names the outputs of one file")
+  elseif(arg_STEM MATCHES "/")
+    message(FATAL_ERROR "tilec_add_kernels: STEM is a name with no folder, not '${arg_STEM}'")
   endif()
   get_target_property(home ${target} BINARY_DIR)
   if(NOT home STREQUAL CMAKE_CURRENT_BINARY_DIR)
@@ -42,7 +44,8 @@ function(tilec_add_kernels target)
                           "give ${source} another STEM")
     endif()
     add_custom_command(OUTPUT ${output}.c ${output}.h
-      COMMAND tilec::tilec compile ${source} -o ${output}.c --depfile ${output}.d ${arg_OPTIONS}
+      COMMAND tilec::tilec compile ${source} -o ${output}.c --depfile ${output}.d
+              --depfile-target ${target}-kernels/${stem}.c ${arg_OPTIONS}
       DEPENDS tilec::tilec ${source}
       DEPFILE ${output}.d
       WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}

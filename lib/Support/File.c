@@ -1,10 +1,13 @@
+#define _GNU_SOURCE // NOLINT(bugprone-reserved-identifier): memfd_create.
 #include "tilec/Support/File.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -44,7 +47,8 @@ static bool writeAndClose(FILE *file, const void *data, size_t length) {
 bool writeFile(const char *path, const void *data, size_t length, Text *error) {
   // A device or a pipe cannot be replaced, only written.
   struct stat status;
-  if (stat(path, &status) == 0 && !S_ISREG(status.st_mode))
+  bool exists = stat(path, &status) == 0;
+  if (exists && !S_ISREG(status.st_mode))
     return writeAndClose(fopen(path, "wb"), data, length) ||
            fail(error, "write", path);
 
@@ -53,12 +57,43 @@ bool writeFile(const char *path, const void *data, size_t length, Text *error) {
   const char *target = linkTarget ? linkTarget : path;
   Text draft = {0};
   textFormat(&draft, "%s.%d-%u.tmp", target, (int)getpid(), serial++);
-  bool ok = (writeAndClose(fopen(draft.data, "wbx"), data, length) &&
-             rename(draft.data, target) == 0) ||
-            fail(error, "write", path);
-  if (!ok)
+  FILE *file = fopen(draft.data, "wbx");
+  bool hasDraft = file;
+  if (hasDraft && exists)
+    fchmod(fileno(file), status.st_mode & 0777);
+  bool ok =
+      (writeAndClose(file, data, length) && rename(draft.data, target) == 0) ||
+      fail(error, "write", path);
+  if (!ok && hasDraft)
     remove(draft.data);
   textFree(&draft);
   free(linkTarget);
   return ok;
+}
+
+bool isSameFile(const char *a, const char *b) {
+  struct stat x, y;
+  return !stat(a, &x) && !stat(b, &y) && S_ISREG(x.st_mode) &&
+         x.st_dev == y.st_dev && x.st_ino == y.st_ino;
+}
+
+bool openScratchFile(const Text *contents, ScratchFile *file, Text *error) {
+  int made = memfd_create("tilec", MFD_CLOEXEC);
+  // It must not take the number of a standard stream that is closed.
+  int moved = made < 0 ? -1 : fcntl(made, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+  *file = (ScratchFile){moved < 0 ? 0 : moved};
+  snprintf(file->path, sizeof(file->path), "/proc/self/fd/%d", moved);
+  bool ok = moved >= 0 && writeAndClose(fopen(file->path, "wbe"),
+                                        contents->data, contents->length);
+  if (!ok)
+    textFormat(error, "cannot make a temporary file: %s", strerror(errno));
+  if (made >= 0)
+    close(made);
+  return ok;
+}
+
+void closeScratchFile(ScratchFile *file) {
+  if (file->descriptor)
+    close(file->descriptor);
+  file->descriptor = 0;
 }

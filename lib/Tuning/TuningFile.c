@@ -2,6 +2,7 @@
 #include "tilec/Tuning/TuningFile.h"
 
 #include "tilec/Support/File.h"
+#include "tilec/Support/Hash.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -285,13 +286,6 @@ const char *guardOfEntry(Arena *arena, const TuningEntry *entry) {
 }
 
 // FNV-1a.
-uint64_t hashBytes(const void *data, size_t length) {
-  uint64_t hash = 0xcbf29ce484222325;
-  for (size_t i = 0; i < length; i++)
-    hash = (hash ^ ((const unsigned char *)data)[i]) * 0x100000001b3;
-  return hash;
-}
-
 static void endLine(Text *code) {
   while (code->length && strchr(" \t\n", code->data[code->length - 1]))
     code->length--;

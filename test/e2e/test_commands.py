@@ -47,14 +47,6 @@ def test_version_and_help(tilec):
     assert tilec("help", "run").stdout == tilec("run", "--help").stdout
 
 
-def test_an_input_is_never_replaced(tilec):
-    tilec("compile", ADD, "-o", "k.mlir")
-    before = (tilec.folder / "k.mlir").read_text()
-    for words in (["-o", "./k.mlir", "--pipeline=cse"], ["-o", "k.ptx", "--depfile=k.mlir"]):
-        assert "is an input" in tilec("compile", "k.mlir", *words, status=2).stderr
-    assert (tilec.folder / "k.mlir").read_text() == before
-
-
 def test_a_lost_report_is_an_error(tilec):
     prefix = ("sh", "-c", '"$@" > /dev/full', "sh")
     words = ("tune", ADD, "N=4", "--device=sim", "--trials=1")
@@ -210,14 +202,13 @@ def test_name_sets_the_symbol(tilec):
     assert "vector_sum(" in header and "tile_add" not in header
 
 
-@pytest.mark.parametrize("before", [{}, {"add.c": "old source", "add.h": "old header"}])
-def test_a_full_disk_leaves_both_files_as_they_were(tilec, before):
-    tilec("compile", ADD, "-o", "add.c")
+@pytest.mark.parametrize("is_rebuild", [False, True])
+def test_a_full_disk_leaves_both_files_as_they_were(tilec, is_rebuild):
+    tilec("compile", ADD, "-o", "add.c", "--name", "old")
     limit = (tilec.folder / "add.c").stat().st_size - 1
-    for path in list(tilec.folder.iterdir()):
+    for path in [] if is_rebuild else list(tilec.folder.iterdir()):
         path.unlink()
-    for name, text in before.items():
-        tilec.file(text, name)
+    before = {path.name: path.read_text() for path in tilec.folder.iterdir()}
 
     def limit_files():
         resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))

@@ -67,7 +67,7 @@ def prefix(tmp_path_factory):
 @pytest.fixture
 def project(tmp_path):
     ignored = shutil.ignore_patterns("build*")
-    return Path(shutil.copytree(EXAMPLES / "embed", tmp_path / "my app", ignore=ignored))
+    return Path(shutil.copytree(EXAMPLES / "embed", tmp_path / "my app=1", ignore=ignored))
 
 
 def test_the_install_stands_alone(prefix, tmp_path):
@@ -190,6 +190,7 @@ def test_options_libraries_and_cxx(prefix, project):
         ("embed", "no files are given"),
         ("embed row_norms.tile other/row_norms.tile", "another STEM"),
         ("embed a.tile b.tile STEM c", "one file"),
+        ("embed row_norms.tile STEM ../../main", "no folder"),
     ],
 )
 def test_misuse_is_named(prefix, project, arguments, message):

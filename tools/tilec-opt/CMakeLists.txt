@@ -1,4 +1,4 @@
-add_library(TilecOptCommand OBJECT Main.c)
+add_library(TilecOptCommand OBJECT Main.c Outputs.c)
 target_link_libraries(TilecOptCommand PUBLIC TilecPipeline)
 tilec_command(tilec-opt tilecOptMain TilecOptCommand)
 add_executable(tilec::opt ALIAS tilec-opt)

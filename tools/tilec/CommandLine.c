@@ -58,6 +58,8 @@ static const Option options[] = {
      "name the C function, in place of tile_NAME"},
     {"--depfile", "FILE", CommandCompile, TakesWord, FIELD(depfile),
      "list the files that were read, as a Makefile rule"},
+    {"--depfile-target", "NAME", CommandCompile, TakesWord,
+     FIELD(depfileTarget), "that rule's target, in place of OUT"},
     {"--device", "DEVICE", CommandRun, TakesDevice, FIELD(device),
      "auto (the default), gpu, sim or cpu"},
     {"--device", "DEVICE", CommandTune, TakesDevice, FIELD(device),
@@ -346,7 +348,8 @@ bool parseCommandLine(Arena *arena, Command command, char **words,
     return reportError("--signature, --grid, --num-warps, --num-stages and -I "
                        "need a .py file, not '%s'",
                        line->file);
-  if (namesStem(line))
+  line->namesStem = namesStem(line);
+  if (line->namesStem)
     line->output = arenaFormat(arena, "%s.c", line->output);
   line->check |= line->reference || line->tolerance >= 0;
   return true;

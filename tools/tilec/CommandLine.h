@@ -33,7 +33,8 @@ typedef struct {
 
   const char *pipeline, *dump;
 
-  const char *output, *symbol, *depfile;
+  const char *output, *symbol, *depfile, *depfileTarget;
+  bool namesStem; // Then `output` is the word that was given, and ".c".
 
   const char *variant;
   bool roofline;

@@ -2,13 +2,13 @@
 #include "Commands.h"
 
 #include "Depfile.h"
+#include "Files.h"
 #include "Input.h"
 #include "Report.h"
 #include "tilec/Emit/Emit.h"
 #include "tilec/Support/File.h"
 
 #include <stdio.h>
-#include <string.h>
 #include <sys/stat.h>
 
 typedef struct {
@@ -30,23 +30,11 @@ static const OutputKind *outputKindOf(const char *path) {
   return NULL;
 }
 
-static bool isSameFile(const char *a, const char *b) {
-  struct stat x, y;
-  return a && b && !stat(a, &x) && !stat(b, &y) && S_ISREG(x.st_mode) &&
-         x.st_dev == y.st_dev && x.st_ino == y.st_ino;
-}
-
-static bool sparesInputs(const CommandLine *line, const char *output) {
-  return !(isSameFile(output, line->file) ||
-           isSameFile(output, line->tuning)) ||
-         reportError("'%s' is an input, so it cannot be an output too", output);
-}
-
 bool checkCompileUsage(const CommandLine *line) {
   if (!line->output)
     return reportError("no output file; give -o OUT");
-  if (!sparesInputs(line, line->output) || !sparesInputs(line, line->depfile))
-    return false;
+  if (line->depfileTarget && !line->depfile)
+    return reportError("--depfile-target needs --depfile");
   const OutputKind *kind = outputKindOf(line->output);
   if (!kind)
     return reportError("cannot tell what '%s' should hold; end it in .c, "
@@ -59,22 +47,40 @@ bool checkCompileUsage(const CommandLine *line) {
          reportError("--name names a C function, so it needs a .c output");
 }
 
-static bool writeText(const char *path, const Text *text) {
-  Text error = {0};
-  return reportUnless(writeFile(path, text->data, text->length, &error),
-                      &error);
+enum { MaxGeneratedBytes = 1 << 30 };
+
+// A file that the user did not name is replaced only if nothing is lost by it.
+static bool checkReplaceable(const CommandLine *line, const char *path) {
+  struct stat status;
+  if (stat(path, &status) || !S_ISREG(status.st_mode) || !status.st_size)
+    return true;
+  Text old = {0}, error = {0};
+  bool ok =
+      reportUnless(readFile(path, MaxGeneratedBytes, &old, &error), &error) &&
+      (isAsGenerated(&old) ||
+       reportError(
+           "cannot write '%s': that would replace '%s', which is not as "
+           "tilec wrote it; move it, or choose another output",
+           line->output, path));
+  textFree(&old);
+  return ok;
+}
+
+static bool checkUnnamedOutputs(Arena *arena, const CommandLine *line) {
+  return !endsWith(line->output, ".c") ||
+         (checkReplaceable(line, headerPathOf(arena, line->output)) &&
+          (!line->namesStem || checkReplaceable(line, line->output)));
 }
 
 // If the source cannot be written, the header goes back to what it was.
 static bool writePair(const char *headerPath, const Text *header,
                       const char *sourcePath, const Text *source) {
-  enum { MaxHeaderBytes = 64 << 20 };
   Text old = {0}, ignored = {0};
-  bool existed = readFile(headerPath, MaxHeaderBytes, &old, &ignored);
-  bool ok = writeText(headerPath, header);
-  if (ok && !(ok = writeText(sourcePath, source))) {
+  bool existed = readFile(headerPath, MaxGeneratedBytes, &old, &ignored);
+  bool ok = writeOutput(headerPath, header);
+  if (ok && !(ok = writeOutput(sourcePath, source))) {
     if (existed)
-      writeText(headerPath, &old);
+      writeOutput(headerPath, &old);
     else
       remove(headerPath);
   }
@@ -85,8 +91,7 @@ static bool writePair(const char *headerPath, const Text *header,
 
 static bool writeCSource(Arena *arena, const CommandLine *line,
                          const Text *module) {
-  char *headerPath = arenaFormat(arena, "%s", line->output);
-  headerPath[strlen(headerPath) - 1] = 'h';
+  const char *headerPath = headerPathOf(arena, line->output);
   Text source = {0}, header = {0}, error = {0};
   CSourceOptions options = {headerPath, line->symbol};
   bool ok = reportUnless(emitCSource(module, options, &source, &header, &error),
@@ -102,14 +107,15 @@ static bool writeModule(Arena *arena, const CommandLine *line,
   Text module = {0};
   bool ok = packOutputs(outputs, count, &module) &&
             (endsWith(line->output, ".c") ? writeCSource(arena, line, &module)
-                                          : writeText(line->output, &module));
+                                          : writeOutput(line->output, &module));
   textFree(&module);
   return ok;
 }
 
 bool compileCommand(Arena *arena, const CommandLine *line) {
   CompileInput input;
-  if (!readInput(arena, line, line->file, &input))
+  if (!readInput(arena, line, line->file, &input) ||
+      !checkUnnamedOutputs(arena, line))
     return false;
   const OutputKind *kind = outputKindOf(line->output);
   Strings targets = chooseTargets(
@@ -120,9 +126,9 @@ bool compileCommand(Arena *arena, const CommandLine *line) {
     outputs[i] = (CompileOutput){targets.at[i], kind->goal};
   bool ok = applyTuning(arena, line, &input, outputs, targets.count) &&
             compileInput(line, &input, outputs, targets.count) &&
-            (!line->depfile || writeDepfile(arena, line, &input)) &&
+            (!line->depfile || writeDepfile(arena, line)) &&
             (kind->isModule ? writeModule(arena, line, outputs, targets.count)
-                            : writeText(line->output, &outputs->code));
+                            : writeOutput(line->output, &outputs->code));
   for (intptr_t i = 0; i < targets.count; i++)
     freeCompileOutput(&outputs[i]);
   return ok;

@@ -1,77 +1,77 @@
 #include "Depfile.h"
 
+#include "Files.h"
 #include "Report.h"
-#include "tilec/Support/File.h"
 
+#include <ctype.h>
+#include <glob.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
-typedef struct {
-  Arena *arena;
-  TritonCall call;
-  Words paths;
-} Reading;
-
 // A build tool may read the rule from another folder, so paths are absolute.
-static void addPath(Reading *reading, const char *path) {
-  char real[PATH_MAX];
-  if (*path != '/' && realpath(path, real))
-    path = real;
-  FOR_EACH (known, reading->paths)
-    if (!strcmp(*known, path))
-      return;
-  VEC_PUSH(reading->arena, reading->paths,
-           arenaFormat(reading->arena, "%s", path));
+static Words prerequisites(Arena *arena) {
+  Words sources = sourcesOfCommand(), paths = {0};
+  FOR_EACH (source, sources) {
+    char real[PATH_MAX];
+    const char *path =
+        **source != '/' && realpath(*source, real) ? real : *source;
+    bool isNew = true;
+    FOR_EACH (known, paths)
+      isNew &= strcmp(*known, path) != 0;
+    if (isNew)
+      VEC_PUSH(arena, paths, arenaFormat(arena, "%s", path));
+  }
+  return paths;
 }
 
-static bool loadAndList(void *data, const char *importer, const char *name,
-                        Arena *arena, ModuleSource *module) {
-  Reading *reading = data;
-  bool isFound = reading->call.loadModule(reading->call.loaderData, importer,
-                                          name, arena, module);
-  if (isFound)
-    addPath(reading, module->fileName);
-  return isFound;
+// To make, brackets are a wildcard, and stand for themselves if nothing
+// matches.
+static bool matchesOtherFiles(const char *path) {
+  glob_t matches;
+  if (!strchr(path, '[') || glob(path, 0, NULL, &matches))
+    return false;
+  globfree(&matches);
+  return true;
 }
 
-static bool appendPath(Text *rule, const char *path) {
+// A character of the path that make and ninja have no common way to quote.
+static const char *findUnquotable(const char *path, bool isTarget) {
+  for (const char *c = path; *c; c++)
+    if (iscntrl((unsigned char)*c) || strchr("\\;|*?<>^`", *c) ||
+        (isTarget && strchr("=%", *c)) || (c == path && *c == '~') ||
+        (!c[1] && strchr("):& ", *c)))
+      return c;
+  return matchesOtherFiles(path) ? strchr(path, '[') : NULL;
+}
+
+static bool appendPath(Text *rule, const char *path, bool isTarget) {
+  const char *bad = findUnquotable(path, isTarget);
+  if (bad)
+    return reportError(
+        "a Makefile rule cannot name '%s', because of its '%c'%s", path, *bad,
+        isTarget ? "; --depfile-target gives another spelling" : "");
   for (const char *c = path; *c; c++) {
-    if (strchr("\n\r\t\\", *c))
-      return reportError("a Makefile rule cannot name '%s'", path);
-    textFormat(rule, "%s%c",
-               *c == '$'          ? "$"
-               : strchr(" #", *c) ? "\\"
-                                  : "",
-               *c);
+    const char *quote = *c == '$' ? "$" : strchr(" #:", *c) ? "\\" : "";
+    textFormat(rule, "%s%c", quote, *c);
   }
   return true;
 }
 
-bool writeDepfile(Arena *arena, const CommandLine *line,
-                  const CompileInput *input) {
-  Reading reading = {arena, input->triton};
-  addPath(&reading, line->file);
-  if (line->tuning)
-    addPath(&reading, line->tuning);
-  if (input->triton.loadModule) {
-    CompileInput listing = *input;
-    listing.triton.loadModule = loadAndList;
-    listing.triton.loaderData = &reading;
-    Program program;
-    openProgram(&listing, &program);
-    closeProgram(&program);
+bool writeDepfile(Arena *arena, const CommandLine *line) {
+  Words paths = prerequisites(arena);
+  Text rule = {0};
+  bool ok = appendPath(
+      &rule, line->depfileTarget ? line->depfileTarget : line->output, true);
+  // With '=' in its first word, make would take the list for an assignment. So
+  // it then starts with a file that is always there.
+  bool needsLead = paths.count && strchr(paths.at[0], '=');
+  textFormat(&rule, needsLead ? ": /bin/sh " : ": ");
+  FOR_EACH (path, paths) {
+    ok = ok && appendPath(&rule, *path, false);
+    textFormat(&rule, path + 1 < paths.at + paths.count ? " \\\n  " : "\n");
   }
-  Text rule = {0}, error = {0};
-  bool ok = appendPath(&rule, line->output);
-  FOR_EACH (path, reading.paths) {
-    textFormat(&rule, path == reading.paths.at ? ": " : " \\\n  ");
-    ok = ok && appendPath(&rule, *path);
-  }
-  textFormat(&rule, "\n");
-  ok = ok &&
-       reportUnless(writeFile(line->depfile, rule.data, rule.length, &error),
-                    &error);
+  ok = ok && writeOutput(line->depfile, &rule);
   textFree(&rule);
   return ok;
 }

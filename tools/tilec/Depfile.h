@@ -2,11 +2,10 @@
 #ifndef TILEC_TOOL_DEPFILE_H
 #define TILEC_TOOL_DEPFILE_H
 
-#include "Input.h"
+#include "CommandLine.h"
 
-// Writes a Makefile rule: the output needs the input, the modules that it
-// imports and the tuning file.
-bool writeDepfile(Arena *arena, const CommandLine *line,
-                  const CompileInput *input);
+// Writes a rule for make and ninja: the output needs every source that has been
+// read. Refuses a path that either would take for something else.
+bool writeDepfile(Arena *arena, const CommandLine *line);
 
 #endif

@@ -1,71 +1,29 @@
 #include "Dump.h"
 
-#include "CommandLine.h"
+#include "DumpFolder.h"
 #include "Report.h"
 #include "tilec/Dialect/Kernel.h"
 #include "tilec/IR/Context.h"
-#include "tilec/Support/File.h"
-
-#include <ctype.h>
-#include <dirent.h>
-#include <errno.h>
-#include <stdio.h>
-#include <string.h>
-#include <sys/stat.h>
 
 // One target's. Its thread is the only one to touch it during the compile.
 typedef struct {
   Arena arena;
   Observer observer;
-  const char *root, *folder;
-  int stages;
+  const char *root;
+  DumpFolder folder; // Opened at the first stage, which tells the target.
   Text error;
 } Dump;
 
-static bool isStageFile(const char *name) {
-  static const char *const endings[] = {".mlir", ".ll", ".ptx", ".cubin",
-                                        "-ptxas.log"};
-  bool hasEnding = false;
-  for (intptr_t i = 0; i < COUNT_OF(endings); i++)
-    hasEnding |= endsWith(name, endings[i]);
-  return hasEnding && isdigit((unsigned char)name[0]) &&
-         isdigit((unsigned char)name[1]) && name[2] == '-';
-}
-
-// An earlier dump's stages go, since they may be numbered otherwise.
-static void openFolder(Dump *dump, const char *target) {
-  char *path = arenaFormat(&dump->arena, "%s/%s/", dump->root, target);
-  dump->folder = path;
-  int cause = 0;
-  for (char *slash = path; (slash = strchr(slash + 1, '/'));) {
-    *slash = 0;
-    if (mkdir(path, 0777) && errno != EEXIST && !cause)
-      cause = errno;
-    *slash = '/';
-  }
-  DIR *listing = opendir(path);
-  if (!listing) {
-    textFormat(&dump->error, "cannot make the folder '%s': %s", path,
-               strerror(cause ? cause : errno));
-    return;
-  }
-  for (const struct dirent *entry; (entry = readdir(listing));)
-    if (isStageFile(entry->d_name))
-      remove(arenaFormat(&dump->arena, "%s%s", path, entry->d_name));
-  closedir(listing);
-}
-
 static void writeStage(Dump *dump, const char *name, const Text *text) {
-  if (dump->folder && !dump->error.length && text->length)
-    writeFile(arenaFormat(&dump->arena, "%s%02d-%s", dump->folder,
-                          dump->stages++, name),
-              text->data, text->length, &dump->error);
+  if (dump->folder.path && !dump->error.length && text->length)
+    writeStageFile(&dump->folder, name, text, &dump->error);
 }
 
 static void seeStage(void *data, const char *stage, MlirOperation module) {
   Dump *dump = data;
-  if (!dump->folder)
-    openFolder(dump, targetOf(module)->name);
+  if (!dump->folder.path)
+    openDumpFolder(&dump->arena, dump->root, targetOf(module)->name,
+                   &dump->folder, &dump->error);
   Text text = {0};
   printWithLocations(module, &text);
   writeStage(dump, arenaFormat(&dump->arena, "%s.mlir", stage), &text);

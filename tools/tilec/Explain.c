@@ -1,10 +1,10 @@
 // Explain.c: `tilec explain`.
 #include "Commands.h"
 
+#include "Files.h"
 #include "Report.h"
 #include "Roofline.h"
 #include "tilec/Explain/Explain.h"
-#include "tilec/Support/File.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -131,16 +131,16 @@ static bool explainCall(Inquiry *s) {
 }
 
 static bool deliver(const Inquiry *s) {
-  Text text = {0}, svg = {0}, error = {0};
+  Text text = {0}, svg = {0};
   writeReport(&s->explanation, s->line->verbose, &text);
   fputs(textString(&text), stdout);
   textFree(&text);
   if (!s->line->output)
     return true;
   writeSvg(&s->explanation, &svg);
-  bool ok = writeFile(s->line->output, svg.data, svg.length, &error);
+  bool ok = writeOutput(s->line->output, &svg);
   textFree(&svg);
-  return reportUnless(ok, &error);
+  return ok;
 }
 
 bool explainCommand(Arena *arena, const CommandLine *line) {

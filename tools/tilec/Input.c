@@ -1,6 +1,7 @@
 #include "Input.h"
 
 #include "Dump.h"
+#include "Files.h"
 #include "Report.h"
 #include "tilec/Pipeline/Modules.h"
 #include "tilec/Pipeline/Tuned.h"
@@ -11,6 +12,14 @@
 
 // Lowered IR is far longer than source, whose limit is the front end's.
 enum { MaxInputBytes = 256 << 20 };
+
+static bool loadAndNote(void *folders, const char *importer, const char *name,
+                        Arena *arena, ModuleSource *module) {
+  bool isFound = loadModuleFile(folders, importer, name, arena, module);
+  if (isFound)
+    noteSource(module->fileName);
+  return isFound;
+}
 
 bool readInput(Arena *arena, const CommandLine *line, const char *path,
                CompileInput *input) {
@@ -27,9 +36,9 @@ bool readInput(Arena *arena, const CommandLine *line, const char *path,
   Strings *folders = ARENA_NEW(arena, Strings);
   *folders = (Strings){line->moduleFolders.at, line->moduleFolders.count};
   if (isTritonFile(path))
-    input->triton = (TritonCall){line->signature,      line->grid,
-                                 (int64_t)line->warps, (int64_t)line->stages,
-                                 loadModuleFile,       folders};
+    input->triton =
+        (TritonCall){line->signature,       line->grid,  (int64_t)line->warps,
+                     (int64_t)line->stages, loadAndNote, folders};
   return reportUnless(ok, &error);
 }
 

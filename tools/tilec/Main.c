@@ -1,6 +1,7 @@
 // Main.c: picks the command, and turns its outcome into an exit status.
 #include "../Mains.h"
 #include "Commands.h"
+#include "Files.h"
 #include "Report.h"
 
 #include <signal.h>
@@ -53,7 +54,8 @@ static int perform(const CommandEntry *entry, char **words) {
   CommandLine line;
   int status = 0;
   if (!parseCommandLine(&arena, entry->command, words, &line) ||
-      (!line.help && !entry->checkUsage(&line))) {
+      (!line.help &&
+       !(entry->checkUsage(&line) && checkFiles(&arena, &line)))) {
     fprintf(stderr, "usage: tilec %s %s\nSee 'tilec %s --help'.\n", entry->name,
             entry->operands, entry->name);
     status = ExitBadUsage;

@@ -1,10 +1,10 @@
 #include "Results.h"
 
+#include "Files.h"
 #include "Parallel.h"
 #include "Report.h"
 #include "tilec/Npy/Npy.h"
 #include "tilec/Support/Bits.h"
-#include "tilec/Support/File.h"
 
 #include <float.h>
 #include <math.h>
@@ -186,11 +186,11 @@ bool saveResult(const Buffer *buffer, const char *path) {
   void *dense = allocateDense(buffer);
   if (!dense)
     return false;
-  Text file = {0}, error = {0};
+  Text file = {0};
   gatherRows(buffer, Result, dense);
   npyWrite(&file, buffer->type, buffer->view.rank, buffer->view.sizes, dense);
   free(dense);
-  bool ok = writeFile(path, file.data, file.length, &error);
+  bool ok = writeOutput(path, &file);
   textFree(&file);
-  return reportUnless(ok, &error);
+  return ok;
 }

@@ -31,4 +31,7 @@ typedef struct {
 bool emitCSource(const Text *module, CSourceOptions options, Text *source,
                  Text *header, Text *error);
 
+// Whether it is a source or a header from emitCSource that nobody has edited.
+bool isAsGenerated(const Text *file);
+
 #endif

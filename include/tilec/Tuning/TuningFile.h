@@ -63,6 +63,4 @@ const char *guardOfEntry(Arena *arena, const TuningEntry *entry);
 // A hash that leaves out comments, blank lines and spaces that end a line.
 uint64_t fingerprintSource(const char *source, size_t length);
 
-uint64_t hashBytes(const void *data, size_t length);
-
 #endif

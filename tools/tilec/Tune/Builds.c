@@ -1,13 +1,11 @@
 #include "Builds.h"
 
 #include "../Clock.h"
-#include "tilec/Support/File.h"
-#include "tilec/Tuning/TuningFile.h"
+#include "tilec/Support/Hash.h"
 
 #include <fcntl.h>
 #include <poll.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -18,8 +16,10 @@ typedef struct {
   const Build *build;
 } Order;
 
+// The module follows it down the pipe.
 typedef struct {
   bool ok;
+  size_t moduleBytes;
   Signature signature;
   char message[3000];
 } Outcome;
@@ -27,22 +27,21 @@ typedef struct {
 // The process ends here, so nothing is freed.
 static void compileInChild(const Child *parent, const void *data) {
   const Order *order = data;
-  setenv("TMPDIR", order->builds->folder, true); // Removed even after a kill.
   int nowhere = open("/dev/null", O_WRONLY);
   if (nowhere >= 0)
     dup2(nowhere, STDERR_FILENO);
   CompileOutput output = order->builds->output;
   Text messages = {0}, module = {0};
-  Outcome outcome = {
-      compile(&order->build->input, &output, 1, &messages) &&
-      packModule(&output, 1, &module, &messages) &&
-      writeFile(order->build->path, module.data, module.length, &messages)};
+  Outcome outcome = {compile(&order->build->input, &output, 1, &messages) &&
+                     packModule(&output, 1, &module, &messages)};
+  outcome.moduleBytes = module.length;
   const Text *ptx = output.goal == ProducePtx ? &output.code : &output.ptx;
   outcome.signature =
       signBuild(textString(&output.description), textString(ptx));
   snprintf(outcome.message, sizeof(outcome.message), "%s",
            textString(&messages));
   sendBytes(parent, &outcome, sizeof(outcome));
+  sendBytes(parent, module.data, module.length);
 }
 
 static uint64_t keyOf(const CompileInput *input) {
@@ -63,10 +62,7 @@ Build *requestBuild(Builds *builds, const CompileInput *input) {
     if ((*old)->key == key)
       return *old;
   Build *build = ARENA_NEW(builds->arena, Build);
-  *build =
-      (Build){*input, key,
-              .path = arenaFormat(builds->arena, "%s/%016llx.tmod",
-                                  builds->folder, (unsigned long long)key)};
+  *build = (Build){*input, key};
   VEC_PUSH(builds->arena, builds->all, build);
   return build;
 }
@@ -75,6 +71,9 @@ static void collect(Arena *arena, Build *build) {
   Outcome outcome;
   Receipt receipt =
       receiveRecord(&build->child, build->deadline, &outcome, sizeof(outcome));
+  if (receipt == Received)
+    receipt = receiveBytes(&build->child, now() + CompileSeconds,
+                           outcome.moduleBytes, &build->module);
   int status = stopChild(&build->child, receipt == Ended ? 1 : 0);
   if (receipt != Received) {
     build->state = BuildCrashed;
@@ -134,6 +133,8 @@ void dropWaitingBuilds(Builds *builds) {
 }
 
 void stopBuilds(Builds *builds) {
-  FOR_EACH (item, builds->all)
+  FOR_EACH (item, builds->all) {
     stopChild(&(*item)->child, 0);
+    textFree(&(*item)->module);
+  }
 }

@@ -18,7 +18,7 @@ typedef struct {
   CompileInput input;
   uint64_t key;
   BuildState state;
-  const char *path; // Of the module.
+  Text module;
   Signature signature;
   const char *message; // Why it failed.
   Child child;
@@ -27,7 +27,6 @@ typedef struct {
 
 typedef struct {
   Arena *arena;
-  const char *folder;
   CompileOutput output; // The target and the goal.
   int jobs;
   VEC(Build *) all;

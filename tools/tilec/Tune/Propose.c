@@ -59,15 +59,15 @@ static void writeBrief(const Contest *c, uint64_t round, Text *brief) {
 }
 
 typedef struct {
-  const char *command, *briefPath;
+  const char *command;
+  ScratchFile brief;
 } Question;
 
 static void runProposer(const Child *parent, const void *data) {
   const Question *question = data;
   signal(SIGPIPE, SIG_DFL);
   signal(SIGXFSZ, SIG_DFL);
-  int brief = open(question->briefPath, O_RDONLY | O_CLOEXEC);
-  if (brief >= 0 && dup2(brief, STDIN_FILENO) >= 0 &&
+  if (dup2(question->brief.descriptor, STDIN_FILENO) >= 0 &&
       dup2(parent->output, STDOUT_FILENO) >= 0)
     execl("/bin/sh", "sh", "-c", "--", question->command, (char *)NULL);
   reportError("cannot run /bin/sh: %s", strerror(errno));
@@ -96,15 +96,16 @@ static const char *hearAnswer(Arena *arena, Child *proposer, Text *answer) {
 // does not end the run, whose other results are still worth saving.
 static bool askProposer(const Contest *c, uint64_t round, Text *answer) {
   const Tuner *t = c->tuner;
-  Question question = {t->line->proposer,
-                       arenaFormat(t->arena, "%s/brief", t->builds.folder)};
+  Question question = {t->line->proposer};
   Text brief = {0}, error = {0};
   writeBrief(c, round, &brief);
-  bool ok = writeFile(question.briefPath, brief.data, brief.length, &error);
-  textFree(&brief);
   Child proposer;
-  if (!reportUnless(ok, &error) ||
-      !startChild(&proposer, runProposer, &question))
+  bool ok =
+      reportUnless(openScratchFile(&brief, &question.brief, &error), &error) &&
+      startChild(&proposer, runProposer, &question);
+  textFree(&brief);
+  closeScratchFile(&question.brief);
+  if (!ok)
     return false;
   const char *failure = hearAnswer(t->arena, &proposer, answer);
   if (failure)

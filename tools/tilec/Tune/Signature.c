@@ -1,6 +1,7 @@
 #include "Signature.h"
 
-#include "tilec/Tuning/TuningFile.h"
+#include "tilec/Support/Hash.h"
+#include "tilec/Support/Text.h"
 
 #include <string.h>
 

@@ -28,12 +28,12 @@ bool startWorker(Tuner *t, Greeting *greeting) {
   return receipt == Received || reportLoss(t, receipt, "opening the device");
 }
 
-static Receipt ask(Contest *c, Task task, const char *module, double patience,
+static Receipt ask(Contest *c, Task task, const Text *module, double patience,
                    Reply *reply) {
-  Request request = {task, c->shape};
-  snprintf(request.module, sizeof(request.module), "%s", module);
+  Request request = {task, c->shape, module->length};
   const Child *worker = &c->tuner->worker;
-  return sendBytes(worker, &request, sizeof(request))
+  return sendBytes(worker, &request, sizeof(request)) &&
+                 sendBytes(worker, module->data, module->length)
              ? receiveRecord(worker, now() + patience, reply, sizeof(*reply))
              : Ended;
 }
@@ -42,7 +42,7 @@ static void runTask(Contest *c, Task task, double patience,
                     Candidate *candidate) {
   Tuner *t = c->tuner;
   Reply reply = {Faulted};
-  Receipt receipt = ask(c, task, candidate->build->path, patience, &reply);
+  Receipt receipt = ask(c, task, &candidate->build->module, patience, &reply);
   candidate->standing = reply.verdict == Passed ? Measured : Rejected;
   candidate->cost = reply.cost;
   candidate->remark = arenaFormat(t->arena, "%s", reply.text);
@@ -63,7 +63,7 @@ static bool prepare(Contest *c) {
     return true;
   if (!t->worker.pid && !startWorker(t, &(Greeting){0}))
     return false;
-  Receipt receipt = ask(c, TaskPrepare, "", SetupSeconds, &(Reply){0});
+  Receipt receipt = ask(c, TaskPrepare, &(Text){0}, SetupSeconds, &(Reply){0});
   if (receipt != Received)
     return reportLoss(t, receipt, "interpreting the kernel");
 

@@ -7,11 +7,9 @@
 #include "tilec/Support/Cores.h"
 
 #include <errno.h>
-#include <ftw.h>
 #include <libgen.h>
 #include <signal.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -147,22 +145,6 @@ static bool openDevice(Tuner *t) {
          reportError("unknown target '%s'; use " TARGET_NAMES, output->target);
 }
 
-static bool makeFolder(Tuner *t) {
-  const char *root = getenv("TMPDIR");
-  char *folder = arenaFormat(t->arena, "%s/tilec-tune-XXXXXX",
-                             root && *root ? root : "/tmp");
-  t->builds.folder = mkdtemp(folder);
-  return t->builds.folder || reportError("cannot make the folder '%s': %s",
-                                         folder, strerror(errno));
-}
-
-static int removeItem(const char *path, const struct stat *status, int kind,
-                      struct FTW *place) {
-  (void)status, (void)kind, (void)place;
-  remove(path);
-  return 0;
-}
-
 static bool tuneShapes(Tuner *t, TuningEntry *calls) {
   const char *target = t->builds.output.target;
   printf("tuning for %s on %s%s\n", target, t->device,
@@ -186,11 +168,9 @@ bool tuneCommand(Arena *arena, const CommandLine *line) {
   catchSignals();
   bool ok = readKernel(&t) && readShapes(&t, &calls) && checkOutput(&t) &&
             openDevice(&t) && makeSpace(&t, t.builds.output.target) &&
-            makeFolder(&t) && tuneShapes(&t, calls);
+            tuneShapes(&t, calls);
   stopBuilds(&t.builds);
   stopChild(&t.worker, 0);
-  if (t.builds.folder)
-    nftw(t.builds.folder, removeItem, 8, FTW_DEPTH | FTW_PHYS);
   closeReference(&t.reference);
   return ok;
 }

@@ -292,11 +292,11 @@ static bool perform(Worker *w, Task task) {
   }
 }
 
-static void judge(Worker *w, const Request *request) {
+static void judge(Worker *w, const Request *request, const Text *code) {
   TilecModule *module;
   const char *variant;
   bindSet(w, 0);
-  if (passes(w, tilecModuleLoadFile(request->module, &module)) &&
+  if (passes(w, tilecModuleLoad(code->data, code->length, &module)) &&
       passes(w, tilecModuleFind(module, NULL, &w->kernel)) &&
       (request->task == TaskPick ||
        passes(w, tilecPreload(module, w->stream))) &&
@@ -340,13 +340,16 @@ void serve(const Child *parent, const void *setup) {
       !openReference(&arena, &w.setup->input, &w.reference))
     return;
   Request request;
-  while (receiveRecord(parent, INFINITY, &request, sizeof(request)) ==
-         Received) {
+  Text code = {0};
+  while (
+      receiveRecord(parent, INFINITY, &request, sizeof(request)) == Received &&
+      receiveBytes(parent, INFINITY, request.moduleBytes, &code) == Received) {
     w.reply = (Reply){Passed};
     if (request.task != TaskPrepare)
-      judge(&w, &request);
+      judge(&w, &request, &code);
     else if (!prepare(&w, request.shape))
       return;
+    textFree(&code);
     sendBytes(parent, &w.reply, sizeof(w.reply));
   }
 }

@@ -9,8 +9,6 @@
 #include "Child.h"
 #include "tilec.h"
 
-#include <limits.h>
-
 typedef struct {
   const CommandLine *line;
   CompileInput input; // What the interpreter runs.
@@ -33,7 +31,7 @@ typedef enum {
 typedef struct {
   Task task;
   intptr_t shape;
-  char module[PATH_MAX];
+  size_t moduleBytes; // The module follows.
 } Request;
 
 typedef enum {
