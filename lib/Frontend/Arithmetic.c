@@ -1,6 +1,5 @@
 // Arithmetic.c: Python's operators, as ops that are defined for every input.
 #include "Python/Python.h"
-#include "Triton/Triton.h"
 
 #include <string.h>
 
@@ -58,8 +57,7 @@ static Element atLeastF32(Element element) {
   return element == ElementF64 ? element : ElementF32;
 }
 
-// The float type that arithmetic on a number of this type gives.
-static Element floatResult(Element element) {
+Element floatResult(Element element) {
   return isFloatElement(element) && !isFloat8Element(element) ? element
                                                               : ElementF32;
 }
@@ -93,8 +91,8 @@ static Value *plainOp(Lowering *l, Operator op, const Value *a,
                                 : isSigned ? names.forSigned
                                            : names.forUnsigned,
                                 a->element, ITEMS(a, b));
-    if (l->isTriton && isFloat)
-      relaxRounding(l, op, result);
+    if (isFloat && l->language->arithmetic.relaxRounding)
+      l->language->arithmetic.relaxRounding(l, op, result);
     return result;
   }
   Value *result = elementwise(l, isFloat ? "arith.cmpf" : "arith.cmpi",
@@ -152,7 +150,7 @@ static Value *guardedShift(Lowering *l, Operator op, const Value *a,
   int last = elementWidth(a->element) - 1;
   bool isKnown = count->interval.low == count->interval.high;
   if (intervalHolds((Interval){0, last}, count->interval) ||
-      (l->isTriton && !isKnown))
+      (!isKnown && !l->language->arithmetic.definesLongShifts))
     return plainOp(l, op, a, count);
   // Read as unsigned, a negative count is too large as well.
   const Value *clamped = elementwise(l, "arith.minui", a->element,
@@ -166,12 +164,12 @@ static Value *guardedShift(Lowering *l, Operator op, const Value *a,
 
 static Value *integerOp(Lowering *l, Operator op, const Value *a,
                         const Value *b) {
-  // Triton leaves undefined a division by 0, and a shift that is too long.
-  Value *result =
-      (op == OperatorQuotient || op == OperatorRemainder) && !l->isTriton
-          ? guardedDivision(l, op, a, b)
-      : operatorPrecedence(op) == PrecedenceShift ? guardedShift(l, op, a, b)
-                                                  : plainOp(l, op, a, b);
+  Value *result = (op == OperatorQuotient || op == OperatorRemainder) &&
+                          l->language->arithmetic.definesDivisionByZero
+                      ? guardedDivision(l, op, a, b)
+                  : operatorPrecedence(op) == PrecedenceShift
+                      ? guardedShift(l, op, a, b)
+                      : plainOp(l, op, a, b);
   result->interval =
       foldIntervals(op, result->element, a->interval, b->interval);
   if (a->element == ElementBool &&
@@ -202,15 +200,6 @@ static const Value *repeatedProduct(Lowering *l, const Value *base,
   const Value *half = repeatedProduct(l, base, exponent / 2);
   const Value *square = binary(l, OperatorMultiply, half, half);
   return exponent % 2 ? binary(l, OperatorMultiply, square, base) : square;
-}
-
-// The type that an operator works in.
-static Element workingElement(Operator op, Element common) {
-  if (op == OperatorDivide || isFloatElement(common))
-    return floatResult(common);
-  bool isLogical =
-      (op >= OperatorBitAnd && op <= OperatorNotEqual) || keepsBools(op);
-  return common == ElementBool && !isLogical ? ElementI32 : common;
 }
 
 static _Noreturn void failOperands(Lowering *l, Operator op,
@@ -253,9 +242,7 @@ const Value *operateIn(Lowering *l, Operator op, Element element,
 
 static const Value *numericOp(Lowering *l, Operator op, const Value *a,
                               const Value *b) {
-  if (l->isTriton)
-    return tritonOperation(l, op, a, b);
-  return operateIn(l, op, workingElement(op, commonElement(l, a, b)), a, b);
+  return l->language->arithmetic.operate(l, op, a, b);
 }
 
 static bool isTorchs(const Value *value) {
@@ -327,7 +314,9 @@ const Value *binary(Lowering *l, Operator op, const Value *a, const Value *b) {
   if (comparesPointers(op, a, b))
     return binary(l, op, isNumeric(a) ? a : pointerAsInteger(l, a),
                   isNumeric(b) ? b : pointerAsInteger(l, b));
-  const Value *result = l->isTriton ? pythonOperation(l, op, a, b) : NULL;
+  const SyntaxRules *syntax = &l->language->syntax;
+  const Value *result =
+      syntax->otherOperation ? syntax->otherOperation(l, op, a, b) : NULL;
   if (result)
     return result;
   switch (op) {
@@ -375,7 +364,7 @@ static const Value *negate(Lowering *l, const Value *value) {
                               : intLiteral(l, -(uint64_t)value->integer);
     return value->isWeak || value->element == ElementBool
                ? result
-               : fixLiteral(l, result);
+               : l->language->types.assigned(l, NULL, result);
   }
   if (!isFloatElement(value->element))
     return binary(l, OperatorSubtract, intLiteral(l, 0), value);
@@ -390,8 +379,8 @@ const Value *unary(Lowering *l, Operator op, const Value *value) {
   if (op == OperatorNot)
     return binary(l, OperatorBitXor, truth(l, value), &trueValue);
   expectNumeric(l, value, "the operand");
-  if (op == OperatorNegate && l->isTriton && value->kind == ValueTile &&
-      elementWidth(value->element) <= 8)
+  if (op == OperatorNegate && l->language->types.negationKeepsNarrowType &&
+      value->kind == ValueTile && elementWidth(value->element) <= 8)
     return convert(l, negate(l, value), value->element);
   if (op != OperatorInvert)
     return op == OperatorNegate ? negate(l, value) : value;

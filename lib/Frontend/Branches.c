@@ -48,7 +48,8 @@ static bool canSpeculate(Lowering *l, MlirBlock block) {
     spend(l, 1);
     OpKind kind = opKind(op);
     int64_t divisor;
-    bool mayDivideByZero = l->isTriton && kind >= OpDivSI && kind <= OpRemUI &&
+    bool mayDivideByZero = !l->language->arithmetic.definesDivisionByZero &&
+                           kind >= OpDivSI && kind <= OpRemUI &&
                            !constantInt(operandOf(op, 1), &divisor);
     if (mayDivideByZero || !isEffectFree(op) ||
         mlirOperationGetNumRegions(op) || isTile(typeOf(resultOf(op))))
@@ -86,9 +87,9 @@ const Value *choose(Lowering *l, const Value *condition, Deferred then,
 
 const Value *shortCircuit(Lowering *l, Operator op, const Value *left,
                           Deferred right) {
-  // Triton computes both sides.
   if (left->kind == ValueLiteral || left->axes.rank ||
-      (l->isTriton && !l->frame->isHost) || canSpeculate(l, right.block)) {
+      (l->language->truth.logicComputesBothSides && !l->frame->isHost) ||
+      canSpeculate(l, right.block)) {
     spliceBlock(l, right.block);
     // `N > 0 and False` is as constant as `False and N > 0`.
     bool decides =

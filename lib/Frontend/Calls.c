@@ -3,7 +3,6 @@
 #include "Graph/Graph.h"
 #include "Python/Python.h"
 #include "Syntax/Parser.h"
-#include "Triton/Triton.h"
 
 #include <assert.h>
 #include <string.h>
@@ -12,7 +11,7 @@ void checkParameters(Lowering *l, const Function *function) {
   if (function->parameters.count > MaxParameters)
     fail(l, "a function has at most %d parameters", MaxParameters);
   FOR_EACH (parameter, function->parameters) {
-    if (parameter->takesKeywords && !l->isTriton) {
+    if (parameter->takesKeywords && !l->language->syntax.unpacksWithStars) {
       l->position = parameter->position;
       failUnsupported(l, "a '**' parameter");
     }
@@ -96,7 +95,8 @@ static void bindWritten(Lowering *l, Binder *binder, const Expr *call,
                         bool takesPlace) {
   FOR_EACH (argument, call->call.arguments) {
     l->position = argument->position;
-    if (l->isTriton && argument->value->kind == ExprStarred) {
+    if (l->language->syntax.unpacksWithStars &&
+        argument->value->kind == ExprStarred) {
       bindUnpacked(l, binder, argument->value);
       continue;
     }
@@ -220,8 +220,7 @@ static const Value *applyBuiltin(Lowering *l, Given given,
   const Value *result = builtin->lower(l, (Arguments){builtin, at});
   for (int i = 0; builtin->flags & Rearranges && i < 2; i++)
     result = keepPadding(l, result, at[i]);
-  return l->isTriton && builtin->fold ? assignedInTriton(l, NULL, result)
-                                      : result;
+  return builtin->fold ? l->language->types.assigned(l, NULL, result) : result;
 }
 
 static const Value *callMethod(Lowering *l, const Expr *call) {
@@ -288,7 +287,7 @@ const Value *lowerCall(Lowering *l, const Expr *call) {
   const Value *view = l->graph ? lowerViewBuiltin(l, call) : NULL;
   if (view)
     return view;
-  if (!l->isTriton && call->call.callee->kind == ExprAttribute)
+  if (!l->language->syntax.member && call->call.callee->kind == ExprAttribute)
     return callMethod(l, call);
   return apply(l, (Given){.written = call}, lowerExpr(l, call->call.callee));
 }

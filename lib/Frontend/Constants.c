@@ -20,7 +20,8 @@ Expr *parseOption(Lowering *l, const char *text) {
   Stmts file = {0};
   SyntaxError error;
   text += strspn(text, " \t");
-  if (!parseFile(l->names, text, strlen(text), l->isTriton, &file, &error))
+  if (!parseFile(l->names, text, strlen(text),
+                 l->language->syntax.takesUnicodeNames, &file, &error))
     fail(l, "%s", error.message);
   if (file.count != 1 || file.at[0]->kind != StmtExpr)
     fail(l, "expected a number, a bool, a string or a type");

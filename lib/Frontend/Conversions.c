@@ -1,29 +1,12 @@
 // Conversions.c: from one element type to another.
-#include "Triton/Triton.h"
-
-// The type that a literal, or a weak tile, brings to a strong operand's.
-static Element adapt(const Value *weak, Element strong) {
-  if (isFloatElement(strong))
-    return strong;
-  if (isFloatElement(weak->element) || weak->element == ElementU64)
-    return weak->element;
-  if (strong != ElementBool &&
-      intervalHolds(elementInterval(strong), weak->interval))
-    return strong;
-  bool isSmall = intervalHolds(elementInterval(ElementI32), weak->interval);
-  return promote(strong, isSmall ? ElementI32 : ElementI64);
-}
+#include "Lowering.h"
 
 Element ownElement(Lowering *l, const Value *value) {
-  return l->isTriton ? tritonElement(value) : value->element;
+  return l->language->types.ownElement(value);
 }
 
 Element commonElement(Lowering *l, const Value *a, const Value *b) {
-  if (l->isTriton)
-    return tritonCommonElement(a, b);
-  if (a->isWeak == b->isWeak)
-    return promote(a->element, b->element);
-  return a->isWeak ? adapt(a, b->element) : adapt(b, a->element);
+  return l->language->types.commonElement(a, b);
 }
 
 static const Value *integerConstant(Lowering *l, int64_t value,
@@ -141,7 +124,7 @@ const Value *truth(Lowering *l, const Value *value) {
   case ValueHelper:
   case ValueBuiltin:
   case ValueRecord:
-    if (l->isTriton)
+    if (l->language->truth.objectsAreTrue)
       return &trueValue;
     return expectNumeric(l, value, "a condition");
   case ValuePointer:

@@ -1,7 +1,6 @@
 // Expressions.c: the value of each kind of expression.
 #include "Graph/Graph.h"
 #include "Python/Python.h"
-#include "Triton/Triton.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -43,7 +42,8 @@ static const Value *logicalOperand(Lowering *l, const Expr *expr, Operator op,
                                    bool isLast, Use use) {
   bool mayBeResult = use != UseTruth && (isLast || op == OperatorOr);
   const Value *value = lowerAt(l, expr, mayBeResult ? UseValue : UseTruth);
-  if (mayBeResult && !l->isTriton && !meansItsTruth(l, value, isLast))
+  if (mayBeResult && !l->language->truth.logicGivesOperand &&
+      !meansItsTruth(l, value, isLast))
     fail(l,
          "'%s' gives a bool, not an operand, so outside a condition it needs "
          "bools, but got %s; compare it, or write 'a if c else b'",
@@ -60,8 +60,8 @@ static const Value *lowerLogical(Lowering *l, const Expr *expr, Use use) {
   for (const Link *link = links; link <= last; link++) {
     l->position = link->position;
     const Value *holds = truth(l, value);
-    // Among Triton's constants, the result is an operand.
-    bool givesOperand = l->isTriton && holds->kind == ValueLiteral;
+    bool givesOperand =
+        l->language->truth.logicGivesOperand && holds->kind == ValueLiteral;
     if (holds == boolLiteral(op == OperatorOr))
       return givesOperand ? value : holds;
     if (givesOperand) {
@@ -94,7 +94,7 @@ const Value *lowerCondition(Lowering *l, const Expr *expr) {
   Position outer = l->position;
   l->position = expr->position;
   const Value *value = lowerAt(l, expr, UseTruth);
-  if (l->isTriton)
+  if (l->language->truth.oneElementIsScalar)
     value = onlyElement(l, value);
   if (axesOf(value->kind == ValuePointer ? value->offset : value).rank &&
       value->kind != ValueView)
@@ -120,7 +120,8 @@ static const Value *lowerConditional(Lowering *l, const Expr *expr) {
 static const Value *lowerItems(Lowering *l, ValueKind kind, Exprs exprs) {
   Items items = {0};
   FOR_EACH (expr, exprs) {
-    if (l->isTriton && *expr && (*expr)->kind == ExprStarred)
+    if (l->language->syntax.unpacksWithStars && *expr &&
+        (*expr)->kind == ExprStarred)
       appendItems(l, &items, iterate(l, lowerExpr(l, (*expr)->unary.operand)));
     else
       VEC_PUSH(l->arena, items, *expr ? lowerExpr(l, *expr) : &noneValue);
@@ -141,8 +142,8 @@ const Value *shapeTuple(Lowering *l, const Value *value) {
 static const Value *lowerAttribute(Lowering *l, const Expr *expr) {
   const Value *base = lowerExpr(l, expr->attribute.base);
   Name name = expr->attribute.name;
-  if (l->isTriton)
-    return expectMember(l, base, name);
+  if (l->language->syntax.member)
+    return l->language->syntax.member(l, base, name);
   Suggestion suggestion = {name};
   if (isNumeric(base) || base->kind == ValueView ||
       base->kind == ValuePointer) {
@@ -170,7 +171,7 @@ static const Value *indexTuple(Lowering *l, Items items, const Value *index) {
            (int)items.count);
     return items.at[i < 0 ? i + items.count : i];
   }
-  if (l->isTriton && index->items.at[0] == &noneValue &&
+  if (l->language->syntax.reversesTuples && index->items.at[0] == &noneValue &&
       index->items.at[1] == &noneValue &&
       isIdentical(index->items.at[2], intLiteral(l, -1)))
     return compoundValue(l, ValueTuple, reversedItems(l, items));
@@ -185,7 +186,6 @@ static const Value *indexTuple(Lowering *l, Items items, const Value *index) {
                                     : (Items){0});
 }
 
-// Triton ignores each `:`, so there may be more of them than axes.
 static const Value *withoutSpareColons(Lowering *l, const Value *index,
                                        intptr_t rank) {
   if (index->kind != ValueTuple)
@@ -209,7 +209,8 @@ const Value *lowerSubscriptOf(Lowering *l, const Value *base,
     return (l->graph ? sliceInGraph : indexView)(l, base, index);
   if (base->kind == ValueTuple)
     return indexTuple(l, base->items, index);
-  if (l->isTriton && (isNumeric(base) || base->kind == ValuePointer))
+  if (l->language->syntax.ignoresSpareColons &&
+      (isNumeric(base) || base->kind == ValuePointer))
     index = withoutSpareColons(l, index, shapeTuple(l, base)->items.count);
   if (isNumeric(base))
     return indexTile(l, base, index);
@@ -230,7 +231,7 @@ const Value *lowerSubscriptOf(Lowering *l, const Value *base,
 static const Value *lowerByKind(Lowering *l, const Expr *expr, Use use) {
   switch (expr->kind) {
   case ExprName:
-    return lookUp(l, expr->name);
+    return l->language->syntax.lookUp(l, expr->name);
   case ExprInteger:
     return unsignedLiteral(l, expr->integer);
   case ExprFloat:
@@ -269,8 +270,8 @@ static const Value *lowerByKind(Lowering *l, const Expr *expr, Use use) {
     return lowerSubscriptOf(l, base, lowerExpr(l, expr->subscript.index));
   }
   default:
-    if (l->isTriton)
-      return lowerPythonExpr(l, expr);
+    if (l->language->syntax.otherExpr)
+      return l->language->syntax.otherExpr(l, expr);
     failUnsupported(l, constructName(expr));
   }
 }

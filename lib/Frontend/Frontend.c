@@ -1,70 +1,19 @@
 // Frontend.c: reads a file, runs its top level, and lowers its kernels.
 #include "tilec/Frontend/Frontend.h"
-#include "Graph/Graph.h"
 
-#include "Syntax/Parser.h"
-#include "Triton/Triton.h"
+#include "Lowering.h"
 
 #include <string.h>
 
-bool isTritonFile(const char *fileName) {
-  const char *ending = strrchr(fileName, '.');
-  return ending && !strcmp(ending, ".py");
-}
-
-static void keepOnlyKernel(Lowering *l, const char *name) {
-  Suggestion suggestion = {name};
-  FOR_EACH (kernel, l->kernels) {
-    if (!strcmp((*kernel)->name, name)) {
-      l->kernels.at = kernel;
-      l->kernels.count = 1;
-      return;
-    }
-  }
-  FOR_EACH (kernel, l->kernels)
-    suggest(&suggestion, (*kernel)->name);
-  if (l->kernels.count == 1)
-    suggestion.best = l->kernels.at[0]->name;
-  fail(l, "there is no kernel '%s'%s", name, suggestionText(l, &suggestion));
-}
-
-// What the top level emits is thrown away.
-static void refuseEffects(Lowering *l) {
-  FOR_EACH_OP (op, l->block)
-    if (!isEffectFree(op))
-      failAgain(l, (Failure){"only a kernel's body can do this, since the top "
-                             "level runs at compile time",
-                             mlirOperationGetLocation(op)});
-}
-
-// Leaves the file's constants in `file`, and the chosen kernels in `kernels`.
-static void runTopLevel(Lowering *l, const FrontendOptions *options) {
+static void openFile(Lowering *l, const FrontendOptions *options) {
   defineBuiltins(l);
   startFrame(l, &l->file, NULL);
   if (options->sourceLength > MaxSourceBytes)
     fail(l, "a source file has at most %d MiB", MaxSourceBytes >> 20);
   for (intptr_t i = 0; i < options->definitionCount; i++)
     addDefinition(l, options->definitions[i]);
-  if (l->isTriton) {
-    beginEntry(l);
-    openTritonFile(l, options);
-    return;
-  }
-  Stmts file = {0};
-  SyntaxError error;
-  if (!parseFile(l->names, options->source, options->sourceLength, false, &file,
-                 &error)) {
-    l->position = error.position;
-    fail(l, "%s", error.message);
-  }
   beginEntry(l);
-  lowerStatements(l, file, EndsNothing);
-  refuseEffects(l);
-  l->position = (Position){0};
-  if (!l->kernels.count)
-    fail(l, "the file has no kernel; mark one with @kernel(grid=...)");
-  if (options->kernel)
-    keepOnlyKernel(l, options->kernel);
+  l->language->file.open(l, options);
 }
 
 typedef void Task(Lowering *l, void *result);
@@ -74,7 +23,7 @@ static bool runTask(Lowering *l, const FrontendOptions *options, Task *task,
                     void *result) {
   if (setjmp(l->failure))
     return false;
-  runTopLevel(l, options);
+  openFile(l, options);
   task(l, result);
   flushPrints(l);
   return true;
@@ -89,7 +38,7 @@ static bool run(MlirContext context, const FrontendOptions *options, Task *task,
                 .symbols = {&names},
                 .context = context,
                 .fileName = stringRef(options->fileName),
-                .isTriton = isTritonFile(options->fileName),
+                .language = languageOf(options->fileName),
                 .triton = options->triton,
                 .printed = options->printed,
                 .modules = {&arena},
@@ -110,12 +59,7 @@ typedef struct {
 
 static void lowerKernels(Lowering *l, void *result) {
   const Translation *translation = result;
-  if (l->isTriton) {
-    FOR_EACH (kernel, l->kernels)
-      lowerTritonKernel(l, *kernel, translation->module);
-  } else {
-    lowerFile(l, translation->options, translation->module);
-  }
+  l->language->file.lower(l, translation->options, translation->module);
   intptr_t checked = translation->options->checkedDefinitions;
   l->definitions.count -= checked;
   if (checked)
@@ -150,28 +94,17 @@ static void addTuned(Lowering *l, KernelSummary *summary, const char *name,
     VEC_PUSH(arena, summary->tuned, tuned);
 }
 
-static KernelSummary summarize(Lowering *l, const Function *function,
-                               Arena *arena) {
-  KernelSummary summary = {copyText(arena, function->name)};
-  if (l->isTriton) {
-    addTuned(l, &summary, CONFIG_CONSTANT, tritonChoices(l, function), arena);
-    return summary;
-  }
-  Frame frame;
-  startFrame(l, &frame, function);
-  FOR_EACH (parameter, function->parameters)
-    if (isNameExpr(parameter->annotation, "const"))
-      addTuned(l, &summary, parameter->name, bindConstant(l, parameter), arena);
-  l->frame = &l->file;
-  return summary;
-}
-
 static void summarizeKernels(Lowering *l, void *result) {
   const Listing *listing = result;
-  FOR_EACH (kernel, l->kernels)
-    if (l->isTriton || (!isGraph(*kernel) && isExported(l, *kernel)))
-      VEC_PUSH(listing->arena, *listing->kernels,
-               summarize(l, *kernel, listing->arena));
+  FOR_EACH (kernel, l->kernels) {
+    Tunables tunables = {0};
+    if (!l->language->file.listTunables(l, *kernel, &tunables))
+      continue;
+    KernelSummary summary = {copyText(listing->arena, (*kernel)->name)};
+    FOR_EACH (tunable, tunables)
+      addTuned(l, &summary, tunable->name, tunable->choices, listing->arena);
+    VEC_PUSH(listing->arena, *listing->kernels, summary);
+  }
 }
 
 bool listKernels(MlirContext context, const FrontendOptions *options,

@@ -6,7 +6,6 @@
 // A loop with no `break` or `return` over a range is an scf.for; any other is
 // an scf.while.
 #include "Python/Python.h"
-#include "Triton/Triton.h"
 
 typedef struct {
   Variable *variable;
@@ -430,19 +429,18 @@ static Counter counterOf(Lowering *l, Items range) {
   const Value *start = convert(l, range.at[0], ElementI64);
   const Value *stop = convert(l, range.at[1], ElementI64);
   const Value *step = convert(l, range.at[2], ElementI64);
-  // Triton counts down only by a constant, and lets its counter overflow.
-  if (l->isTriton && step->interval.low < 1 && range.at[2]->kind == ValueTile)
+  bool isDefined = l->language->arithmetic.definesCounterLimits;
+  if (!isDefined && step->interval.low < 1 && range.at[2]->kind == ValueTile)
     step = binaryInt(l, OperatorMaximum, step, leastStep(range.at[2]->ir));
   Counter counter = {start,
                      stop,
                      step,
                      .interval = intervalUnion(start->interval, stop->interval),
                      .symbol = counterSymbol(l, ITEMS(start, stop, step)),
-                     .element = l->isTriton ? tritonCounterElement(range)
-                                            : ElementI64};
+                     .element = l->language->types.counterElement(range)};
   int64_t longest = step->interval.high;
   if (step->interval.low > 0 &&
-      (l->isTriton || stop->interval.high <= INT64_MAX - (longest - 1))) {
+      (!isDefined || stop->interval.high <= INT64_MAX - (longest - 1))) {
     counter.interval.low = start->interval.low;
     return counter;
   }
@@ -486,7 +484,7 @@ static void unroll(Lowering *l, const Stmt *stmt, const Value *subject) {
            !__builtin_add_overflow(i, step, &i))
       continue;
   }
-  if (!l->isTriton)
+  if (!l->language->syntax.keepsUnrolledTargets)
     undefineTargets(l, stmt);
 }
 

@@ -79,10 +79,7 @@ void raiseError(Lowering *l, const char *exception, const char *format, ...) {
 }
 
 void failUnsupported(Lowering *l, const char *construct) {
-  fail(l,
-       l->isTriton ? "%s is not supported here"
-                   : "%s is not part of the tile language",
-       construct);
+  fail(l, "%s %s", construct, l->language->wording.unsupported);
 }
 
 // Apart from its caller, since a jump may spoil this function's own variables.

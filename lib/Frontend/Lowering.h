@@ -7,9 +7,8 @@
 #ifndef TILEC_FRONTEND_LOWERING_H
 #define TILEC_FRONTEND_LOWERING_H
 
-#include "Value.h"
+#include "Language.h"
 
-#include "tilec/Frontend/Frontend.h"
 #include "tilec/Support/Bits.h"
 #include "tilec/Support/Text.h"
 
@@ -95,7 +94,7 @@ struct Lowering {
   Symbols symbols;
   MlirContext context;
   MlirStringRef fileName;
-  bool isTriton; // Whether Triton's rules hold, not the tile language's.
+  const Language *language;
   TritonCall triton;
   bool skipsAsserts;         // As Triton does, unless it is debugging.
   const Value *dotPrecision; // Null, or Triton's default input_precision.
@@ -186,8 +185,6 @@ void startFrame(Lowering *l, Frame *frame, const Function *function);
 // The current frame's variable of that name, which is made if need be.
 Variable *variableNamed(Lowering *l, Name name);
 void setVariable(Lowering *l, Variable *variable, const Value *value);
-// Looks in the current frame, the file and the built-ins. May fail.
-const Value *lookUp(Lowering *l, Name name);
 // Null unless the frame has a value for that name.
 const Value *valueIn(const Frame *frame, Name name);
 // Undoes what was set since the trail had `mark` entries, and returns the
@@ -218,6 +215,8 @@ Items broadcastTogether(Lowering *l, Items values, const char *role);
 // How many axes of a tile or a view the entries of a subscript leave unnamed.
 int spareAxes(Lowering *l, const Value *indexed, Items entries);
 const Value *indexTile(Lowering *l, const Value *tile, const Value *index);
+// A scalar for a tile of one element; anything else is left as it is.
+const Value *onlyElement(Lowering *l, const Value *value);
 const Value *arangeTile(Lowering *l, const Symbol *length);
 // Like arangeTile, in a type that holds the length.
 const Value *arangeOf(Lowering *l, Element element, const Symbol *length);
@@ -253,6 +252,8 @@ Value *elementwise(Lowering *l, const char *name, Element result,
 #define ITEMS(...)                                                             \
   ((Items){(const Value *[]){__VA_ARGS__},                                     \
            COUNT_OF(((const Value *[]){__VA_ARGS__}))})
+// The float type that arithmetic on a number of this type gives.
+Element floatResult(Element element);
 // Applies an op that exists for f32 and f64 to numbers of any type.
 const Value *floatFunction(Lowering *l, const char *name, Items operands);
 const Value *unary(Lowering *l, Operator op, const Value *value);

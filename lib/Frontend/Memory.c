@@ -265,7 +265,8 @@ const Value *loadFrom(Lowering *l, const Value *place, const Value *mask,
 static Access writeAccess(Lowering *l, const Value *place, const Value *mask,
                           const char *builtin) {
   Access access = accessOf(l, asRegion(l, place), mask, builtin);
-  if (access.padding.line && mask == &noneValue && !l->isTriton)
+  if (access.padding.line && mask == &noneValue &&
+      l->language->arithmetic.refusesPaddedScatter)
     fail(l,
          "this scatter's indices come from a read on line %d that gives 0 "
          "outside its view, "

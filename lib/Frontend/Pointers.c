@@ -56,7 +56,8 @@ static bool isAtStart(const Value *pointer) {
 
 const Value *movePointer(Lowering *l, Operator op, const Value *pointer,
                          const Value *distance) {
-  if (!l->isTriton || !isNumeric(distance) || distance->element != ElementBool)
+  if (!l->language->types.boolMovesPointer || !isNumeric(distance) ||
+      distance->element != ElementBool)
     expectInteger(l, distance, "a pointer's offset");
   distance = isIntLiteral(distance) ? intLiteral(l, distance->integer)
                                     : convert(l, distance, ElementI64);

@@ -223,3 +223,16 @@ const Value *arangeOf(Lowering *l, Element element, const Symbol *length) {
 const Value *arangeTile(Lowering *l, const Symbol *length) {
   return arangeOf(l, ElementI64, length);
 }
+
+const Value *onlyElement(Lowering *l, const Value *value) {
+  if (value->kind != ValueTile)
+    return value;
+  Items zeros = {0};
+  for (int i = 0; i < value->axes.rank; i++) {
+    if (!isNumber(value->axes.at[i], 1))
+      return value;
+    VEC_PUSH(l->arena, zeros, intLiteral(l, 0));
+  }
+  return zeros.count ? indexTile(l, value, compoundValue(l, ValueTuple, zeros))
+                     : value;
+}

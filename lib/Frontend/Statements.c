@@ -1,9 +1,9 @@
 // Statements.c: lists of statements, and those that hold no block.
 #include "Python/Python.h"
-#include "Triton/Triton.h"
 
 static void assignName(Lowering *l, Name name, const Value *value) {
-  bool isFiles = !l->isTriton && !l->frame->function;
+  bool isFiles =
+      l->language->syntax.topLevelSetsConstants && !l->frame->function;
   const Value *defined =
       isFiles && !l->frame->loop ? definedValue(l, name, value) : NULL;
   value = defined ? defined : value;
@@ -46,9 +46,9 @@ void assignTo(Lowering *l, const Expr *target, const Value *value) {
         failUnsupported(l, constructName(*item));
     if (value->kind == ValueRecord)
       value = compoundValue(l, ValueTuple, iterate(l, value));
-    // Triton lets the last items go unused.
     if (value->kind != ValueTuple || value->items.count < target->items.count ||
-        (value->items.count > target->items.count && !l->isTriton))
+        (value->items.count > target->items.count &&
+         !l->language->syntax.unpackingDropsRest))
       fail(l, "%s cannot be unpacked into %d targets", describe(l, value),
            (int)target->items.count);
     for (intptr_t i = 0; i < target->items.count; i++)
@@ -60,29 +60,13 @@ void assignTo(Lowering *l, const Expr *target, const Value *value) {
   }
 }
 
-// `x: const = ...` demands a constant, and `x: f32 = ...` converts.
-static const Value *applyAnnotation(Lowering *l, const Expr *annotation,
-                                    const Value *value) {
-  if (!isNameExpr(annotation, "const")) {
-    Element element = expectType(l, lowerExpr(l, annotation), "an annotation");
-    return convert(l, expectNumeric(l, value, "the value"), element);
-  }
-  if (!isConstant(value))
-    fail(l, "a constant must be known at compile time, but got %s",
-         describe(l, value));
-  return value;
-}
-
 static void lowerAssign(Lowering *l, const Stmt *stmt) {
   if (!stmt->assign.value && l->frame->isHost)
     return;
   if (!stmt->assign.value)
     failUnsupported(l, "a declaration with no value");
   const Value *value = lowerExpr(l, stmt->assign.value);
-  if (l->isTriton)
-    value = assignedInTriton(l, stmt->assign.annotation, value);
-  else if (stmt->assign.annotation)
-    value = applyAnnotation(l, stmt->assign.annotation, value);
+  value = l->language->types.assigned(l, stmt->assign.annotation, value);
   FOR_EACH (target, stmt->assign.targets)
     assignTo(l, *target, value);
 }
@@ -101,7 +85,7 @@ static void lowerUpdate(Lowering *l, const Stmt *stmt) {
   if (place)
     storeTo(l, place, value, &noneValue);
   else
-    assignTo(l, target, l->isTriton ? assignedInTriton(l, NULL, value) : value);
+    assignTo(l, target, l->language->types.assigned(l, NULL, value));
 }
 
 // Such a statement is in a branch only because a `return` comes before it.
@@ -169,10 +153,11 @@ static void exitWith(Lowering *l, StmtKind kind, const Value *result) {
     frame->loop->hasBreak = true;
   if (kind != StmtReturn)
     return;
-  if (l->isTriton && result)
-    result =
-        frame->inlineDepth ? assignedInTriton(l, NULL, result) : &noneValue;
-  if (!l->isTriton && result != &noneValue && !frame->inlineDepth)
+  if (result && frame->inlineDepth)
+    result = l->language->types.assigned(l, NULL, result);
+  else if (result && l->language->syntax.ignoresKernelResult)
+    result = &noneValue;
+  else if (result && result != &noneValue)
     fail(l, "a kernel returns nothing; it stores its results through views and "
             "pointers");
   setVariable(l, &frame->returned, &trueValue);
@@ -184,7 +169,8 @@ static bool lowerStatement(Lowering *l, const Stmt *stmt, Stmts rest,
                            Ending ending) {
   l->position = stmt->position;
   spend(l, 1);
-  if (l->isTriton && lowerPythonStatement(l, stmt))
+  const SyntaxRules *syntax = &l->language->syntax;
+  if (syntax->otherStatement && syntax->otherStatement(l, stmt))
     return false;
   switch (stmt->kind) {
   case StmtIf:
@@ -217,7 +203,7 @@ static bool lowerStatement(Lowering *l, const Stmt *stmt, Stmts rest,
   case StmtPass:
     break;
   default:
-    if (stmt->kind == StmtImport && !l->isTriton)
+    if (stmt->kind == StmtImport)
       fail(l, "'import' is not part of the tile language; Triton source needs "
               "a name that ends in .py");
     failUnsupported(l, stmt->construct);
@@ -234,9 +220,9 @@ void lowerStatements(Lowering *l, Stmts list, Ending ending) {
       break;
     }
     if (!list.count) {
-      // In Triton, a path that runs off a helper's end may give any value.
       exitWith(l, ending == EndsFunction ? StmtReturn : StmtContinue,
-               l->isTriton ? NULL : &noneValue);
+               l->language->syntax.missingResultIsUndefined ? NULL
+                                                            : &noneValue);
       break;
     }
     const Stmt *stmt = list.at[0];

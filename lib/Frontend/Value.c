@@ -320,11 +320,10 @@ bool expectConstantBool(Lowering *l, const Value *value, const char *role) {
 
 Element expectType(Lowering *l, const Value *value, const char *role) {
   const Value *type = value->kind == ValueBlockType ? value->inner : value;
-  if (l->isTriton && type->kind == ValueString &&
-      !strncmp(type->string, "float8", 6))
+  if (type->kind == ValueString && type->isForeignType)
     fail(l, "triton.language.%s is not supported", type->string);
   require(l, type->kind == ValueType, value, role,
-          l->isTriton ? "a type such as tl.float32" : "a type such as f32");
+          l->language->wording.typeExample);
   return type->element;
 }
 

@@ -83,6 +83,7 @@ struct Value {
       Name string;         // Also a namespace's dotted name.
       const Scope *source; // Where a namespace's names are bound, if anywhere.
       bool isOutOfScope;   // Why it is undefined, as against a clash of types.
+      bool isForeignType;  // A string that names a type of another GPU.
     };
     struct {
       const Function *function;

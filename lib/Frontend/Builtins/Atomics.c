@@ -80,7 +80,7 @@ static const Value *lowerAtomic(Lowering *l, Arguments a) {
   const Value *place = a.at[0];
   bool compares = !strcmp(a.builtin->opName, "cas");
   const Value *value = a.at[1 + compares], *mask = a.at[compares ? 5 : 2];
-  if (l->isTriton && isNumeric(mask))
+  if (l->language->truth.numberMasksAtomic && isNumeric(mask))
     mask = truth(l, mask);
   if (place->kind == ValuePointer)
     place = withOffset(

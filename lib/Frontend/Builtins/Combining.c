@@ -217,20 +217,12 @@ static const Value *lowerScan(Lowering *l, Arguments a) {
                         sourcesOf(l, a), a.at[1], a.at[3]));
 }
 
-static Element tritonScanElement(Operator op, Element element) {
-  if (isFloatElement(element))
-    return element == ElementBf16 ? ElementF32 : element;
-  if (op == OperatorMultiply || elementWidth(element) >= 32)
-    return element;
-  return isSignedElement(element) ? ElementI32 : ElementU32;
-}
-
 static const Value *accumulate(Lowering *l, Arguments a, Operator op,
                                const Value *dtype) {
   const Value *tile = expectNumeric(l, a.at[0], "the input");
-  Element result = dtype != &noneValue ? expectType(l, dtype, "dtype")
-                   : l->isTriton       ? tritonScanElement(op, tile->element)
-                                       : sumElement(tile->element);
+  Element result = dtype != &noneValue
+                       ? expectType(l, dtype, "dtype")
+                       : l->language->types.scanElement(op, tile->element);
   tile = convert(l, convert(l, tile, result), sumElement(result));
   Items results = scan(l, (Combiner){a.builtin->name, NULL, op}, ITEMS(tile),
                        a.at[1], a.at[2]);
@@ -289,7 +281,7 @@ const Value *extremeWithIndex(Lowering *l, Operator op, const Value *tile,
       along);
   first = selectValue(l, binary(l, OperatorEqual, first, none),
                       intLiteral(l, 0), first);
-  first = convert(l, first, l->isTriton ? ElementI32 : ElementI64);
+  first = convert(l, first, l->language->types.positionElement);
   return tupleOf(
       l, expectConstantBool(l, keepDims, "keep_dims")
              ? ITEMS(reshapeTo(l, best, kept), reshapeTo(l, first, kept))

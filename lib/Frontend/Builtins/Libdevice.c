@@ -75,9 +75,8 @@ static const Value *callLibdevice(Lowering *l, const char *name,
   return result;
 }
 
-// Triton types as signed the unsigned integer that a float converts to.
 static const Value *asConverted(Lowering *l, const Value *result) {
-  return !l->isTriton                    ? result
+  return !l->language->types.libdeviceGivesSigned ? result
          : result->element == ElementU32 ? convert(l, result, ElementI32)
          : result->element == ElementU64 ? convert(l, result, ElementI64)
                                          : result;

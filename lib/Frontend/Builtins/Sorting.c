@@ -155,8 +155,8 @@ static const Value *lowerTopK(Lowering *l, Arguments a) {
   const Value *top = finishSort(
       l, sliceAlong(l, s.keys, s.axis, ITEMS(&noneValue, a.at[1], &noneValue)),
       element);
-  // Triton's drops elements by tl.max, which widens.
-  if (l->isTriton && drops && elementWidth(element) < 32)
+  if (l->language->types.topkWidensNarrowType && drops &&
+      elementWidth(element) < 32)
     return convert(l, top, isFloatElement(element) ? ElementF32 : ElementI32);
   return top;
 }

@@ -282,7 +282,8 @@ const Value *languageMember(Lowering *l, ScopeKind kind, Name name) {
     if (kind == ScopeLanguage && !strcmp(name, types[element].member))
       return typeValue(l, element);
   if (isForeignType(name))
-    return stringValue(l, name);
+    return copyValue(
+        l, &(Value){ValueString, .string = name, .isForeignType = true});
   // Older releases kept libdevice's functions in triton.language.math.
   const Builtin *own = findBuiltin(arenaFormat(l->arena, "libdevice.%s", name));
   const Builtin *other =

@@ -21,11 +21,10 @@ static const char *tupleText(Lowering *l, Items items) {
 }
 
 const char *valueText(Lowering *l, const Value *value) {
-  const char *element = l->isTriton ? tritonTypeName(value->element)
-                                    : elementName(value->element);
+  const char *element = l->language->wording.typeName(value->element);
   if (value->kind == ValuePointer || value->kind == ValuePointerType)
     element =
-        arenaFormat(l->arena, l->isTriton ? "pointer<%s>" : "ptr[%s]", element);
+        arenaFormat(l->arena, l->language->wording.pointerFormat, element);
   switch (value->kind) {
   case ValueString:
     return value->string;

@@ -9,6 +9,7 @@
 Element tritonElement(const Value *value);
 Element tritonCommonElement(const Value *a, const Value *b);
 Element tritonCounterElement(Items range);
+Element tritonScanElement(Operator op, Element element);
 // Gives a literal, or those of a tuple, a type that no longer adapts.
 const Value *fixLiteral(Lowering *l, const Value *value);
 // What a variable or a helper's result holds. `annotation` may be null.
@@ -18,8 +19,6 @@ const Value *tritonOperation(Lowering *l, Operator op, const Value *a,
                              const Value *b);
 // Lets a float operation be as inexact as Triton's.
 void relaxRounding(const Lowering *l, Operator op, const Value *result);
-// A scalar for a tile of one element; anything else is left as it is.
-const Value *onlyElement(Lowering *l, const Value *value);
 
 // These hide the tile language's built-ins of the same names.
 extern const Builtin tritonBuiltins[], tritonTileBuiltins[], blockBuiltins[];
@@ -53,9 +52,10 @@ const Value *paddingValue(Lowering *l, const Value *option, Element element);
 
 // Leaves the kernel in `kernels`, and its scope in `file`.
 void openTritonFile(Lowering *l, const FrontendOptions *options);
-void lowerTritonKernel(Lowering *l, const Function *function,
-                       MlirModule module);
-// The values of CONFIG_CONSTANT that are worth trying; the default comes first.
-Items tritonChoices(Lowering *l, const Function *function);
+void lowerTritonFile(Lowering *l, const FrontendOptions *options,
+                     MlirModule module);
+// Gives the values of CONFIG_CONSTANT that are worth trying.
+bool listTritonTunables(Lowering *l, const Function *function,
+                        Tunables *tunables);
 
 #endif

@@ -416,8 +416,10 @@ static Call beginCall(Lowering *l, Frame *frame, const Function *function) {
   return call;
 }
 
-void lowerTritonKernel(Lowering *l, const Function *function,
-                       MlirModule module) {
+void lowerTritonFile(Lowering *l, const FrontendOptions *options,
+                     MlirModule module) {
+  (void)options;
+  const Function *function = l->kernels.at[0];
   Frame frame;
   Call call = beginCall(l, &frame, function);
   l->skipsAsserts = !isDebugged(l, function);
@@ -431,13 +433,15 @@ void lowerTritonKernel(Lowering *l, const Function *function,
 }
 
 // A grid that names no tuned constant may suit only the first configuration.
-Items tritonChoices(Lowering *l, const Function *function) {
+bool listTritonTunables(Lowering *l, const Function *function,
+                        Tunables *tunables) {
   Frame frame;
   Call call = beginCall(l, &frame, function);
   discardBlock(endBlock(l, call.outer));
   l->frame = &l->file;
   bool mayChoose =
       call.tuning.changesConstants ? call.gridIsTuned : !l->triton.warps;
-  return mayChoose && call.tuning.choices.count > 1 ? call.tuning.choices
-                                                    : (Items){0};
+  if (mayChoose && call.tuning.choices.count > 1)
+    VEC_PUSH(l->arena, *tunables, {CONFIG_CONSTANT, call.tuning.choices});
+  return true;
 }

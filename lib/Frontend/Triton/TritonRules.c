@@ -72,6 +72,14 @@ Element tritonCounterElement(Items range) {
   return element;
 }
 
+Element tritonScanElement(Operator op, Element element) {
+  if (isFloatElement(element))
+    return element == ElementBf16 ? ElementF32 : element;
+  if (op == OperatorMultiply || elementWidth(element) >= 32)
+    return element;
+  return isSignedElement(element) ? ElementI32 : ElementU32;
+}
+
 static const Value *literalIn(Lowering *l, const Value *literal,
                               Element element) {
   Value *fixed = copyValue(
@@ -221,17 +229,4 @@ void relaxRounding(const Lowering *l, Operator op, const Value *result) {
     setParsedAttr(definingOp(result->ir), "fastmath",
                   op == OperatorDivide ? "#arith.fastmath<arcp>"
                                        : "#arith.fastmath<contract>");
-}
-
-const Value *onlyElement(Lowering *l, const Value *value) {
-  if (value->kind != ValueTile)
-    return value;
-  Items zeros = {0};
-  for (int i = 0; i < value->axes.rank; i++) {
-    if (!isNumber(value->axes.at[i], 1))
-      return value;
-    VEC_PUSH(l->arena, zeros, intLiteral(l, 0));
-  }
-  return zeros.count ? indexTile(l, value, compoundValue(l, ValueTuple, zeros))
-                     : value;
 }
