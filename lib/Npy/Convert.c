@@ -1,6 +1,8 @@
 // Convert.c: the elements of a parsed .npy file, in C order and another type.
 #include "tilec/Npy/Npy.h"
 
+#include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
 static void copyNative(const NpyArray *array, const unsigned char *data,
@@ -21,8 +23,8 @@ static HostType partType(const NpyArray *array, int bytes) {
   return (HostType){kind, bytes, format};
 }
 
-// A long double is taken to be the host's kind, and is read as the nearest
-// double.
+// A long double is taken to be the host's kind. It is read as the nearest
+// double, unless it is a 64-bit integer that no double equals.
 static HostValue readPart(const NpyArray *array, const unsigned char *data,
                           int bytes) {
   unsigned char native[sizeof(long double)];
@@ -31,7 +33,11 @@ static HostValue readPart(const NpyArray *array, const unsigned char *data,
     return hostLoad(partType(array, bytes), native);
   long double wide;
   memcpy(&wide, native, sizeof(wide));
-  return hostReal((double)wide);
+  if (wide == (double)wide || wide != truncl(wide) || wide < -0x1p63 ||
+      wide >= 0x1p64)
+    return hostReal((double)wide);
+  return wide < 0 ? (HostValue){HostSigned, .integer = (int64_t)wide}
+                  : (HostValue){HostUnsigned, .integer = (uint64_t)wide};
 }
 
 // Where the file keeps the element that is `index`-th in C order.
@@ -44,6 +50,18 @@ static int64_t storedIndex(const NpyArray *array, int64_t index) {
     index /= array->sizes[axis];
   }
   return stored;
+}
+
+static void reportMisfit(Text *error, int64_t index, HostValue value,
+                         HostType type) {
+  textFormat(error, "element %" PRId64 " is ", index);
+  if (value.kind == HostFloat)
+    textFormat(error, "%.17g", value.real);
+  else
+    textFormat(error, value.kind == HostSigned ? "%" PRId64 : "%" PRIu64,
+               value.integer);
+  textFormat(error, ", which does not fit %c%d",
+             type.kind == HostSigned ? 'i' : 'u', 8 * type.bytes);
 }
 
 bool npyConvert(const NpyArray *array, HostType type, void *elements,
@@ -68,9 +86,7 @@ bool npyConvert(const NpyArray *array, HostType type, void *elements,
     }
     HostValue value = readPart(array, item, partBytes);
     if (!hostFits(type, value)) {
-      textFormat(error, "element %lld is %.0f, which does not fit %c%d",
-                 (long long)i, hostToDouble(value),
-                 type.kind == HostSigned ? 'i' : 'u', 8 * type.bytes);
+      reportMisfit(error, i, value, type);
       return false;
     }
     hostStore(type, element, value);

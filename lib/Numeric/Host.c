@@ -1,6 +1,7 @@
 // Host.c: loads, stores and conversions of any element type.
 #include "tilec/Numeric/Host.h"
 
+#include <math.h>
 #include <string.h>
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
@@ -62,9 +63,14 @@ static bool isNegative(HostValue value) {
 }
 
 bool hostFits(HostType type, HostValue value) {
-  if (value.kind == HostFloat || type.kind == HostFloat ||
-      type.kind == HostBool)
+  if (type.kind == HostFloat || type.kind == HostBool)
     return true;
+  if (value.kind == HostFloat) {
+    bool isSigned = type.kind == HostSigned;
+    double limit = ldexp(1, 8 * type.bytes - isSigned);
+    return value.real == trunc(value.real) && value.real < limit &&
+           value.real >= (isSigned ? -limit : 0);
+  }
   HostValue stored = hostLoad(type, &value.integer);
   return stored.integer == value.integer &&
          isNegative(stored) == isNegative(value);

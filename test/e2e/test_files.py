@@ -110,9 +110,10 @@ def test_a_header_from_another_writer(tilec):
 @pytest.mark.parametrize("type_name", DTYPES)
 def test_files_are_converted_and_saved_in_the_views_type(tilec, x, type_name):
     dtype = DTYPES[type_name]
-    y = copy(tilec, x + 0.25, type_name)
+    x = x + (0.0 if type_name[0] in "iu" else 0.25)
+    y = copy(tilec, x, type_name)
     assert y.dtype == (np.float32 if dtype in SAVED_AS_F32 else dtype)
-    assert_same(y, (x + 0.25).astype(dtype))
+    assert_same(y, x.astype(dtype))
 
 
 @pytest.mark.parametrize("code", ["<f2", ">f4", "<f8"])
@@ -128,6 +129,18 @@ def test_a_file_of_the_views_type_keeps_its_bits(tilec, code):
 def test_wide_integers_are_exact(tilec):
     x = np.array([[[2**64 - 1, 2**53 + 1]]], np.uint64)
     assert_same(copy(tilec, x, "u64"), x)
+    assert_same(copy(tilec, x.astype(np.longdouble), "u64"), x)
+
+
+@pytest.mark.parametrize("type_name", ["i8", "u16", "i64", "u64"])
+def test_floats_fill_an_integer_view_up_to_its_limits(tilec, type_name):
+    limits = np.iinfo(DTYPES[type_name])
+    least, past = float(limits.min), float(limits.max + 1)
+    x = np.array([[[least, -0.0, np.floor(np.nextafter(past, 0))]]])
+    assert_same(copy(tilec, x, type_name), x.astype(limits.dtype))
+    for outside in (past, np.floor(np.nextafter(least, -np.inf))):
+        error = copy(tilec, np.array([[[outside]]]), type_name, status=1)
+        assert f"element 0 is {outside:.17g}, which does not fit {type_name}" in error
 
 
 GOOD = npy_bytes(np.zeros((2, 3, 5)))
@@ -146,6 +159,10 @@ BAD_FILES = {
     "element 1 has an imaginary part": np.array([[[1, 2j]]]),
     "element 1 is 256, which does not fit u8": np.array([[[1, 256]]]),
     "element 0 is -1, which does not fit u8": np.array([[[-1]]], np.int8),
+    "element 1 is 2.5, which does not fit u8": np.array([[[1, 2.5]]], np.float16),
+    "element 0 is nan, which does not fit u8": np.array([[[np.nan]]]),
+    "element 0 is inf, which does not fit u8": np.array([[[np.inf]]], np.complex64),
+    "is 18446744073709551615, which does not fit u8": np.array([[[2**64 - 1]]], np.uint64),
     "its shape is [3, 5], but the view's is [L, M, N]": np.zeros((3, 5)),
     "its shape is [], but": np.zeros(()),
     "has no 'shape'": with_header("{'descr': '<f8', 'fortran_order': False}"),

@@ -22,8 +22,8 @@ typedef struct {
 bool npyParse(const void *file, size_t length, NpyArray *array, Text *error);
 
 // Fills `elements` with the array in C order, converted as by hostStore unless
-// it has that type already. Fails on an integer that would wrap, and on an
-// imaginary part that is not zero.
+// it has that type already. Fails on a number that an integer type cannot hold,
+// and on an imaginary part that is not zero.
 bool npyConvert(const NpyArray *array, HostType type, void *elements,
                 Text *error);
 

@@ -36,7 +36,7 @@ void hostStore(HostType type, void *address, HostValue value);
 
 double hostToDouble(HostValue value);
 
-// False if storing the value, an integer, would wrap it.
+// False if the type is an integer, and has no value equal to this one.
 bool hostFits(HostType type, HostValue value);
 
 // The low `width` bits, 1 to 64, read as a signed number.
