@@ -47,7 +47,8 @@ double decodeFloat(FloatFormat format, uint64_t bits) {
     value = t->hasInfinity && magnitude == t->largest + 1 ? INFINITY : NAN;
   } else {
     int exponent = (int)(magnitude >> t->fractionBits);
-    uint64_t significand = exponent ? unit | (magnitude % unit) : magnitude;
+    // Signed, since a host that rounds down may convert an unsigned 0 to -0.
+    int64_t significand = exponent ? unit | (magnitude % unit) : magnitude;
     int scale = (exponent ? exponent : 1) - t->bias - t->fractionBits;
     value = (double)significand * doubleOfBits((uint64_t)(scale + 1023) << 52);
   }

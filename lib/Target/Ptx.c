@@ -2,6 +2,7 @@
 
 #include "tilec/Target/Nvptx.h"
 
+#include "Workarounds.h"
 #include "tilec/Target/Toolkit.h"
 
 #include "mlir-c/Target/LLVMIR.h"
@@ -154,7 +155,7 @@ static bool generate(LLVMModuleRef module, LLVMTargetMachineRef machine,
   if (LLVMTargetMachineEmitToMemoryBuffer(machine, module, LLVMAssemblyFile,
                                           &message, &ptx))
     return fail(error, "LLVM's back end", message);
-  textAppend(code, LLVMGetBufferStart(ptx), LLVMGetBufferSize(ptx));
+  appendSafePtx(code, LLVMGetBufferStart(ptx)); // LLVM ends it with a zero.
   LLVMDisposeMemoryBuffer(ptx);
   return true;
 }
