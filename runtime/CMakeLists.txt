@@ -6,11 +6,11 @@ set_target_properties(TilecRuntimeObjects PROPERTIES C_VISIBILITY_PRESET hidden)
 
 # The path of a launch and the search for dependencies are built for speed, what
 # lies near them for size, and the rest for the least size.
-set(hot Call Dispatch Expression Footprint Launch Recent View)
+set(hot Call Dispatch Expression Footprint Launch Overlap Recent View)
 set(warm Conflicts Dag Driver Instance Module Nodes Recording Sequence Tasks Types)
 # These call neither the driver nor the user, and so do without unwind tables.
-set(leaves Call Common Conflicts Cubin Dag Description Expression Footprint ReadSequence Reader
-           Recent Tasks Types View)
+set(leaves Call Common Conflicts Cubin Dag Description Expression Footprint Overlap ReadSequence
+           Reader Recent Tasks Types View)
 foreach(source ${sources})
   cmake_path(GET source STEM stem)
   set(flags -fno-plt)

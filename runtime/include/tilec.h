@@ -207,6 +207,19 @@ TILEC_API TilecStatus tilecPickVariant(const TilecKernel *kernel,
                                        const char **target,
                                        const char **variant);
 
+// The same two, for a caller that knows the array behind each raw pointer. The
+// pointer's args[i] points at a TilecView, whose elements are all that the
+// kernel reaches through it. They have the parameter's type, and any strides.
+// Rank 0 says nothing. Arrays that are disjoint may get a faster variant.
+TILEC_API TilecStatus tilecLaunchBounded(const TilecKernel *kernel,
+                                         TilecStream stream, size_t count,
+                                         const void *const *args);
+TILEC_API TilecStatus tilecPickVariantBounded(const TilecKernel *kernel,
+                                              TilecStream stream, size_t count,
+                                              const void *const *args,
+                                              const char **target,
+                                              const char **variant);
+
 // For generated code: a .tmod in static memory, read on first use and kept.
 typedef struct {
   const void *data;

@@ -36,7 +36,8 @@ TILEC_API TilecStatus tilecCheckCall(const TilecKernel *kernel, size_t count,
 
 // Gives what each of the first `capacity` variants says that the call would
 // cost on such a GPU: 0 if it does not say, and INT64_MAX if its guards refuse
-// the call or there is no such variant.
+// the call or there is no such variant. Raw pointers with different addresses
+// count as disjoint arrays.
 TILEC_API TilecStatus tilecEstimateCosts(const TilecKernel *kernel,
                                          size_t count, const void *const *args,
                                          int multiprocessors, size_t capacity,

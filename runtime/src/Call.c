@@ -1,5 +1,6 @@
 // Call.c: check a call's arguments, and work out its dimensions and grid.
 #include "Call.h"
+#include "Overlap.h"
 #include "Sequence.h"
 #include "tilec_inspect.h"
 
@@ -53,18 +54,12 @@ static TilecStatus bindAddress(Call *call, const Param *param,
   return TILEC_OK;
 }
 
-static TilecStatus bindPointer(Call *call, const Param *param,
-                               const void *arg) {
-  const void *address;
-  memcpy(&address, arg, sizeof address);
-  if (!address && param->info.access != TILEC_ACCESS_NONE && !call->nullPointer)
-    call->nullPointer = param;
-  return bindAddress(call, param, address);
-}
-
 static TilecStatus checkRankAndSizes(const Param *param,
                                      const TilecView *view) {
-  if (view->rank != param->info.rank)
+  if (!param->info.rank && (view->rank < 0 || view->rank > TILEC_MAX_RANK))
+    return REFUSE(param, "has rank %d, but the most is %d", (int)view->rank,
+                  TILEC_MAX_RANK);
+  if (param->info.rank && view->rank != param->info.rank)
     return REFUSE(param, "has rank %d, but needs rank %d%s", (int)view->rank,
                   param->info.rank,
                   view->rank ? ""
@@ -75,6 +70,17 @@ static TilecStatus checkRankAndSizes(const Param *param,
       return REFUSE(param, "has the negative size %" PRId64 " on axis %d",
                     view->sizes[axis], axis);
   return TILEC_OK;
+}
+
+static TilecStatus bindPointer(Call *call, const Param *param, const void *arg,
+                               bool isBounded) {
+  const void *address;
+  memcpy(&address, arg, sizeof address);
+  if (isBounded)
+    TRY(checkRankAndSizes(param, arg));
+  if (!address && param->info.access != TILEC_ACCESS_NONE && !call->nullPointer)
+    call->nullPointer = param;
+  return bindAddress(call, param, address);
 }
 
 // For a view with elements. A stride matters only where the size is above 1.
@@ -188,20 +194,52 @@ static TilecStatus checkAssertions(const Call *call) {
   return TILEC_OK;
 }
 
-TilecStatus bindArguments(Call *call, const Kernel *kernel, size_t count,
-                          const void *const *args) {
+// Evaluates the last variant's grid, which needs no device.
+static TilecStatus findGrid(Call *call, const Step **grid, bool *isEmpty) {
+  const Step *step = call->kernel->steps;
+  call->slots[SLOT_SMS] = 1;
+  for (; step->kind != STEP_GRID; step = step->next)
+    if (step->kind == STEP_LET &&
+        !evaluate(step->values->expression, call->slots,
+                  &call->slots[step->slot]))
+      return FAIL(TILEC_ERROR_ARGUMENT, "%s overflows", step->values->text);
+  return evaluateGrid(call, *grid = step, isEmpty);
+}
+
+// The last variant has the default `tune(...)` choices, so it decides, on every
+// device alike.
+static TilecStatus checkRaces(Call *call) {
+  const Step *grid;
+  bool isEmpty;
+  TRY(findGrid(call, &grid, &isEmpty));
+  for (const Step *step = grid; step && !isEmpty; step = step->next) {
+    if (step->kind != STEP_RACE || !findRace(call, grid, step))
+      continue;
+    const int64_t *ids = &call->slots[step->slot];
+    return withSizes(
+        call, REFUSE(step->written,
+                     "is the same view as '%s', but program (%" PRId64
+                     ", %" PRId64 ", %" PRId64 ") writes elements that "
+                     "program (%" PRId64 ", %" PRId64 ", %" PRId64 ") reads",
+                     step->read->info.name, ids[0], ids[1], ids[2], ids[3],
+                     ids[4], ids[5]));
+  }
+  return TILEC_OK;
+}
+
+TilecStatus bindArguments(Call *call, const Kernel *kernel, Arguments args) {
   call->kernel = kernel;
   call->nullPointer = NULL;
-  TRY(checkCount(kernel, count, args));
-  count = kernel->info.paramCount;
+  TRY(checkCount(kernel, args.count, args.at));
+  size_t count = kernel->info.paramCount;
   for (size_t i = 0; i < count; i++) {
     const Param *param = kernel->params[i];
     if (param->info.kind == TILEC_PARAM_VIEW)
-      TRY(bindView(call, param, args[i]));
+      TRY(bindView(call, param, args.at[i]));
     else if (param->info.kind == TILEC_PARAM_POINTER)
-      TRY(bindPointer(call, param, args[i]));
+      TRY(bindPointer(call, param, args.at[i], args.isBounded));
     else
-      TRY(bindScalar(call, param, args[i]));
+      TRY(bindScalar(call, param, args.at[i]));
   }
   for (size_t i = 0; i < kernel->info.dimensionCount; i++) {
     const Dimension *source = &kernel->dimensions[i];
@@ -211,7 +249,10 @@ TilecStatus bindArguments(Call *call, const Kernel *kernel, size_t count,
   for (size_t i = 0; i < count; i++)
     for (int axis = 0; axis < kernel->params[i]->info.rank; axis++)
       TRY(checkSize(call, kernel->params[i], axis));
-  return checkAssertions(call);
+  TRY(checkAssertions(call));
+  bool hasIdenticalViews;
+  TRY(findOverlaps(call, args.isBounded ? args.at : NULL, &hasIdenticalViews));
+  return hasIdenticalViews && !kernel->sequence ? checkRaces(call) : TILEC_OK;
 }
 
 TilecStatus evaluateGrid(Call *call, const Step *grid, bool *isEmpty) {
@@ -240,6 +281,12 @@ TilecStatus judge(Call *call, const Variant *variant, Verdict *verdict) {
       TRY(evaluateGrid(call, step, &verdict->isEmpty));
       continue;
     }
+    if (step->kind == STEP_RACE) {
+      if (slots[overlapSlot(step->read)] == OVERLAP_KNOWN &&
+          findRace(call, variant->grid, step))
+        return TILEC_OK;
+      continue;
+    }
     int64_t value;
     bool fits = evaluate(step->values->expression, slots, &value);
     if (step->kind == STEP_COST)
@@ -255,27 +302,13 @@ TilecStatus judge(Call *call, const Variant *variant, Verdict *verdict) {
 
 //===--- With no driver ---------------------------------------------------===//
 
-static TilecStatus findGrid(Call *call, int64_t *grid) {
-  const Kernel *kernel = call->kernel;
-  const Step *step = kernel->steps;
-  call->slots[SLOT_SMS] = 1;
-  for (; step->kind != STEP_GRID; step = step->next)
-    if (step->kind == STEP_LET &&
-        !evaluate(step->values->expression, call->slots,
-                  &call->slots[step->slot]))
-      return FAIL(TILEC_ERROR_ARGUMENT, "%s overflows", step->values->text);
-  bool isEmpty;
-  TRY(evaluateGrid(call, step, &isEmpty));
-  if (grid)
-    memcpy(grid, &call->slots[step->slot], 3 * sizeof *grid);
-  return TILEC_OK;
-}
-
 static TilecStatus checkCall(Call *call, int64_t *dimensions, int64_t *grid) {
   const Kernel *kernel = call->kernel;
+  const Step *step = NULL;
+  TRY(kernel->sequence ? checkSequence(call)
+                       : findGrid(call, &step, &(bool){0}));
   for (int axis = 0; grid && axis < 3; axis++)
-    grid[axis] = 1;
-  TRY(kernel->sequence ? checkSequence(call) : findGrid(call, grid));
+    grid[axis] = step ? call->slots[step->slot + axis] : 1;
   if (dimensions)
     memcpy(dimensions, &call->slots[kernel->firstDimensionSlot],
            kernel->info.dimensionCount * sizeof *dimensions);
@@ -287,8 +320,8 @@ TilecStatus tilecCheckCall(const TilecKernel *kernel, size_t count,
                            int64_t grid[3]) {
   REQUIRE(kernel);
   Call call;
-  TRY(about(kernel->name,
-            bindArguments(&call, (const Kernel *)kernel, count, args)));
+  TRY(about(kernel->name, bindArguments(&call, (const Kernel *)kernel,
+                                        (Arguments){count, args})));
   return about(kernel->name, checkCall(&call, dimensions, grid));
 }
 
@@ -299,9 +332,15 @@ COLD TilecStatus tilecEstimateCosts(const TilecKernel *kernel, size_t count,
   REQUIRE(kernel);
   REQUIRE(costs);
   Call call;
-  TRY(about(kernel->name,
-            bindArguments(&call, (const Kernel *)kernel, count, args)));
+  TRY(about(kernel->name, bindArguments(&call, (const Kernel *)kernel,
+                                        (Arguments){count, args})));
   call.slots[SLOT_SMS] = multiprocessors;
+  for (size_t i = 0; i < kernel->paramCount; i++) {
+    int64_t *slot = &call.slots[overlapSlot(call.kernel->params[i])];
+    if (kernel->params[i]->kind != TILEC_PARAM_SCALAR &&
+        *slot == OVERLAP_POSSIBLE)
+      *slot = OVERLAP_NONE;
+  }
   const Variant *variant = call.kernel->variants;
   for (size_t i = 0; i < capacity; i++) {
     Verdict verdict = {0};

@@ -10,9 +10,15 @@ typedef struct {
   int64_t slots[MAX_SLOTS];
 } Call;
 
+typedef struct {
+  size_t count;
+  const void *const *at;
+  bool isBounded; // Raw pointers come as views of their arrays.
+} Arguments;
+
 // Needs no driver. Messages name the argument but not the kernel.
-TilecStatus bindArguments(Call *call, const Kernel *kernel, size_t count,
-                          const void *const *args) PRIVATE(bindArguments);
+TilecStatus bindArguments(Call *call, const Kernel *kernel, Arguments args)
+    PRIVATE(bindArguments);
 
 // Fills the grid's slots, and says whether it has no programs.
 TilecStatus evaluateGrid(Call *call, const Step *grid, bool *isEmpty)

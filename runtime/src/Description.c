@@ -1,4 +1,5 @@
 // Description.c: the lines of a launch description.
+#include "ModuleFormat.h"
 #include "Sequence.h"
 #include "tilec_driver.h"
 
@@ -6,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { DESCRIPTION_VERSION = 1, MAX_KERNELS = 4096 };
+enum { MAX_KERNELS = 4096 };
 
 #define NEW(r, Type) ((Type *)readerAlloc(r, sizeof(Type)))
 
@@ -116,7 +117,7 @@ static bool readParam(Reader *r, Param *param, const char **sizeStarts) {
   }
   if (info->kind == TILEC_PARAM_VIEW)
     skimSizes(r, info, sizeStarts);
-  Symbol *symbol = declare(r, info->name, kind, 1 + 2 * info->rank);
+  Symbol *symbol = declare(r, info->name, kind, slotsOfParam(info));
   symbol->param = param;
   param->slot = symbol->slot;
   endLine(r);
@@ -322,6 +323,32 @@ static Launch *readLaunch(Reader *r) {
 
 //===--- Variants ---------------------------------------------------------===//
 
+static const Param *readViewName(Reader *r) {
+  const char *name = readIdentifier(r);
+  const Symbol *symbol = lookUp(r, name);
+  if (!symbol || !symbol->param || !symbol->param->info.rank)
+    reject(r, "'%s' is not a view", name);
+  return symbol->param;
+}
+
+// The programs' ids are names on this line alone.
+static Step readRace(Reader *r) {
+  static const char ids[][4] = {"$w0", "$w1", "$w2", "$r0", "$r1", "$r2"};
+  if (!lookUp(r, "$grid0"))
+    reject(r, "a 'race' comes after the 'grid'");
+  Step step = {.kind = STEP_RACE, .slot = r->slotCount};
+  int symbolCount = r->symbolCount;
+  step.written = readViewName(r);
+  step.read = readViewName(r);
+  expect(r, "if");
+  for (int i = 0; i < 6; i++)
+    declare(r, ids[i], SYMBOL_INTEGER, 1);
+  step.values[0] = readFormula(r);
+  r->symbolCount = symbolCount;
+  r->slotCount = step.slot;
+  return step;
+}
+
 // Returns null if the line is not a step.
 static Step *readStep(Reader *r) {
   Step step = {0};
@@ -340,6 +367,8 @@ static Step *readStep(Reader *r) {
     step = (Step){.kind = STEP_GUARD, .values = {readFormula(r)}};
   } else if (take(r, "cost")) {
     step = (Step){.kind = STEP_COST, .values = {readFormula(r)}};
+  } else if (take(r, "race")) {
+    step = readRace(r);
   } else {
     return NULL;
   }
@@ -396,17 +425,22 @@ static Variant *readVariant(Reader *r, Description *description) {
 static Kernel *readKernel(Reader *r, Description *description) {
   Kernel *kernel = NEW(r, Kernel);
   r->symbolCount = 0;
-  r->slotCount = SLOT_SMS + 1;
+  r->slotCount = FIRST_PARAM_SLOT;
+  kernel->version = r->version;
   readInterface(r, kernel);
   if (take(r, "graph")) {
     kernel->info.isGraph = true;
+    r->symbols[r->symbolCount++] =
+        (Symbol){"$overlaps", SYMBOL_INTEGER, SLOT_OVERLAPS};
     kernel->sequence = readSequence(r, description);
     return kernel;
   }
   const char *afterInterface = r->at;
   if (take(r, "grid")) {
     r->at = afterInterface;
-    kernel->steps = readStep(r);
+    Step *step = readStep(r);
+    for (kernel->steps = step; step; step = step->next)
+      step->next = readStep(r);
     return kernel;
   }
   // The interface cannot name the device: it is checked before one is chosen.
@@ -473,10 +507,10 @@ static void listExported(Reader *r, Description *description) {
 static void readDescription(Reader *r, Description *description) {
   r->at += strspn(r->at, " \t\r\n");
   expect(r, "tilec-launch");
-  uint64_t version = readNumber(r, 1, INT32_MAX);
-  if (version > DESCRIPTION_VERSION)
+  r->version = (int)readNumber(r, 1, INT32_MAX);
+  if (r->version > LAUNCH_DESCRIPTION_VERSION)
     reject(r, "its version is %d, but this runtime reads up to %d: update it",
-           (int)version, DESCRIPTION_VERSION);
+           r->version, LAUNCH_DESCRIPTION_VERSION);
   endLine(r);
   if (take(r, "target"))
     description->target = readTarget(r);

@@ -1,7 +1,8 @@
 // Description.h: a parsed launch description. docs/formats.md has the grammar.
 //
 // A call keeps every value that an expression can name in one array of slots:
-// $sms, the parameters, the dimensions, then the names of the current variant.
+// $sms, $overlaps, the parameters, the dimensions, then the names of the
+// current variant.
 #ifndef TILEC_RUNTIME_DESCRIPTION_H
 #define TILEC_RUNTIME_DESCRIPTION_H
 
@@ -16,7 +17,7 @@ enum {
   MAX_SCRATCHES = 32
 };
 
-enum { SLOT_SMS = 0 };
+enum { SLOT_SMS, SLOT_OVERLAPS, FIRST_PARAM_SLOT };
 
 // An expression with its text, for messages.
 typedef struct {
@@ -25,7 +26,7 @@ typedef struct {
 } Formula;
 
 // Its first slot holds a scalar's value or an address. A view's sizes follow,
-// then its strides.
+// then its strides. A view or a pointer ends with its Overlap.
 typedef struct {
   TilecParam info;
   int slot;
@@ -40,6 +41,16 @@ static inline int strideSlot(const Param *view, int axis) {
   return view->slot + 1 + view->info.rank + axis;
 }
 
+// Whether a view or a pointer shares a byte with another that is written.
+typedef enum { OVERLAP_NONE, OVERLAP_POSSIBLE, OVERLAP_KNOWN } Overlap;
+
+static inline int overlapSlot(const Param *memory) {
+  return memory->slot + 1 + 2 * memory->info.rank;
+}
+static inline int slotsOfParam(const TilecParam *param) {
+  return param->kind == TILEC_PARAM_SCALAR ? 1 : 2 + 2 * param->rank;
+}
+
 typedef struct {
   const Param *view; // The first in which the name stands bare.
   int axis;
@@ -50,14 +61,15 @@ typedef struct Assertion {
   Formula condition;
 } Assertion;
 
-typedef enum { STEP_GRID, STEP_GUARD, STEP_LET, STEP_COST } StepKind;
+typedef enum { STEP_GRID, STEP_GUARD, STEP_LET, STEP_COST, STEP_RACE } StepKind;
 
 // A line that decides whether its variant takes a call.
 typedef struct Step {
   struct Step *next;
   StepKind kind;
-  int slot; // Of a `let`, or the first of a grid's three.
+  int slot; // Of a `let`; the first of a grid's three, or of a race's six.
   Formula values[3];
+  const Param *written, *read; // Of a race.
 } Step;
 
 typedef struct Scratch {
@@ -119,13 +131,14 @@ typedef struct {
   TilecKernel info; // First, so that the public pointer converts back.
   TilecModule *module;
   size_t index;
+  int version;           // Of its description.
   const char *interface; // Its lines up to the first variant, unterminated.
   size_t interfaceBytes;
   Param **params;
   Dimension *dimensions;
   int firstDimensionSlot;
   Assertion *assertions;
-  const Step *steps; // Its own `grid` line, or else its last variant's lines.
+  const Step *steps; // Its last variant's lines, or else its own.
   Variant *variants;
   const struct Sequence *sequence;    // A graph has this in place of those two.
   bool isPrivate;                     // Only graphs call it.

@@ -45,14 +45,14 @@ static TilecStatus judgeAll(Dispatch *d, const Variant *first) {
                               : judge(&d->call, d->variant, &verdict);
 }
 
-// Of all that decides a call's cost. Of its addresses, only their alignment
-// does.
+// Of all that decides a call's cost. Of its addresses, only their alignment and
+// overlap do.
 static uint64_t fingerprint(const Dispatch *d) {
   const Kernel *kernel = d->call.kernel;
   uint64_t hash = (uint64_t)(uintptr_t)d->instance;
   for (size_t i = 0; i < kernel->info.paramCount; i++) {
     const Param *param = kernel->params[i];
-    for (int field = 0; field <= 2 * param->info.rank; field++) {
+    for (int field = 0; field < slotsOfParam(&param->info); field++) {
       uint64_t value = (uint64_t)d->call.slots[param->slot + field];
       if (!field && param->info.kind != TILEC_PARAM_SCALAR)
         value %= SCRATCH_ALIGNMENT;
@@ -72,6 +72,15 @@ TilecStatus pickVariant(Dispatch *d) {
       d->instance->image->description.kernels[d->call.kernel->index];
   d->call.slots[SLOT_SMS] = d->instance->device.multiprocessors;
   d->isEmpty = false;
+  d->variant = NULL;
+  // Version 1's guards take pointers that differ not to overlap. Its last
+  // variant has no such guard.
+  if (kernel->version == 1 && d->call.slots[SLOT_OVERLAPS]) {
+    const Variant *last = kernel->variants;
+    while (last && last->next)
+      last = last->next;
+    return judgeAll(d, last);
+  }
   uint64_t hash = fingerprint(d), key = hash & ~(uint64_t)NUMBER_MASK;
   _Atomic uint64_t *place = &kernel->hints[hash % HINT_COUNT];
   uint64_t number = atomic_load_explicit(place, memory_order_relaxed) ^ key;

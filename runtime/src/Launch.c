@@ -91,11 +91,11 @@ static TilecStatus launchAgain(Dispatch *d, Memo *memo, bool *isOtherContext) {
 }
 
 static TilecStatus launch(const Kernel *kernel, TilecStream stream,
-                          size_t count, const void *const *args) {
+                          Arguments args) {
   Dispatch d;
   Key key;
   d.stream = stream;
-  makeKey(&key, kernel, count, args);
+  makeKey(&key, kernel, args);
   Recorder *recorder = recorderOn(stream);
   Memo *memo = recorder ? NULL : takeMemo(kernel, &key);
   if (memo) {
@@ -109,39 +109,63 @@ static TilecStatus launch(const Kernel *kernel, TilecStream stream,
     if (!isOtherContext)
       return status;
   }
-  TRY(bindArguments(&d.call, kernel, count, args));
+  TRY(bindArguments(&d.call, kernel, args));
   TRY(enterScope(&d.scope, stream));
   return leaveScope(&d.scope, launchAnew(&d, &key, recorder));
+}
+
+static TilecStatus launchKernelOrGraph(const TilecKernel *kernel,
+                                       TilecStream stream, Arguments args) {
+  return about(kernel->name,
+               kernel->isGraph ? launchSequence((const Kernel *)kernel, stream,
+                                                args.count, args.at)
+                               : launch((const Kernel *)kernel, stream, args));
 }
 
 TilecStatus tilecLaunch(const TilecKernel *kernel, TilecStream stream,
                         size_t count, const void *const *args) {
   REQUIRE(kernel);
-  return about(kernel->name, (kernel->isGraph ? launchSequence : launch)(
-                                 (const Kernel *)kernel, stream, count, args));
+  return launchKernelOrGraph(kernel, stream, (Arguments){count, args});
 }
 
-static TilecStatus pickOnly(Dispatch *d, const Kernel *kernel,
-                            TilecStream stream, size_t count,
-                            const void *const *args) {
-  TRY(bindArguments(&d->call, kernel, count, args));
-  TRY(enterScope(&d->scope, stream));
-  return leaveScope(&d->scope,
-                    kernel->sequence
-                        ? instanceIn(&d->scope, kernel->module, &d->instance)
-                        : findVariant(d));
+TilecStatus tilecLaunchBounded(const TilecKernel *kernel, TilecStream stream,
+                               size_t count, const void *const *args) {
+  REQUIRE(kernel);
+  return launchKernelOrGraph(kernel, stream, (Arguments){count, args, true});
+}
+
+static TilecStatus pickOnly(const Kernel *kernel, TilecStream stream,
+                            Arguments args, const char **target,
+                            const char **variant) {
+  Dispatch d;
+  TRY(bindArguments(&d.call, kernel, args));
+  TRY(enterScope(&d.scope, stream));
+  TRY(leaveScope(&d.scope,
+                 kernel->sequence
+                     ? instanceIn(&d.scope, kernel->module, &d.instance)
+                     : findVariant(&d)));
+  if (target)
+    *target = d.instance->image->description.target.name;
+  if (variant)
+    *variant = kernel->sequence ? "graph" : d.variant->name;
+  return TILEC_OK;
 }
 
 TilecStatus tilecPickVariant(const TilecKernel *kernel, TilecStream stream,
                              size_t count, const void *const *args,
                              const char **target, const char **variant) {
   REQUIRE(kernel);
-  Dispatch d;
-  TRY(about(kernel->name,
-            pickOnly(&d, (const Kernel *)kernel, stream, count, args)));
-  if (target)
-    *target = d.instance->image->description.target.name;
-  if (variant)
-    *variant = kernel->isGraph ? "graph" : d.variant->name;
-  return TILEC_OK;
+  return about(kernel->name,
+               pickOnly((const Kernel *)kernel, stream,
+                        (Arguments){count, args}, target, variant));
+}
+
+TilecStatus tilecPickVariantBounded(const TilecKernel *kernel,
+                                    TilecStream stream, size_t count,
+                                    const void *const *args,
+                                    const char **target, const char **variant) {
+  REQUIRE(kernel);
+  return about(kernel->name,
+               pickOnly((const Kernel *)kernel, stream,
+                        (Arguments){count, args, true}, target, variant));
 }

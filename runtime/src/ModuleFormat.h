@@ -11,6 +11,7 @@
 #define MODULE_MAGIC "\x89TMOD\r\n\x1a"
 
 enum { MODULE_VERSION = 1, MODULE_MAX_IMAGES = 64, MODULE_ALIGNMENT = 16 };
+enum { LAUNCH_DESCRIPTION_VERSION = 2 };
 enum { IMAGE_CUBIN = 0, IMAGE_PTX = 1 };
 
 typedef struct {

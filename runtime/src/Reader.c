@@ -279,16 +279,26 @@ static int axisOf(const char *field, const char *stem, int rank) {
   return field[length] - '0' < rank ? field[length] - '0' : -1;
 }
 
-static int readFieldSlot(Reader *r, const Param *param) {
+static const Expression *isOverlapAtMost(Reader *r, const Param *param,
+                                         Overlap most) {
+  return binary(r, OP_LESS_EQUAL, slotExpression(r, overlapSlot(param)),
+                make(r, (Expression){OP_CONSTANT, .value = most}));
+}
+
+static const Expression *readField(Reader *r, const Param *param) {
   expect(r, ".");
   const char *field = readIdentifier(r);
   int axis;
   if (strcmp(field, "address") == 0)
-    return param->slot;
+    return slotExpression(r, param->slot);
   if ((axis = axisOf(field, "size", param->info.rank)) >= 0)
-    return sizeSlot(param, axis);
+    return slotExpression(r, sizeSlot(param, axis));
   if ((axis = axisOf(field, "stride", param->info.rank)) >= 0)
-    return strideSlot(param, axis);
+    return slotExpression(r, strideSlot(param, axis));
+  if (strcmp(field, "disjoint") == 0)
+    return isOverlapAtMost(r, param, OVERLAP_NONE);
+  if (strcmp(field, "distinct") == 0)
+    return isOverlapAtMost(r, param, OVERLAP_POSSIBLE);
   reject(r, "'%s' has no '%s'", param->info.name, field);
 }
 
@@ -303,9 +313,8 @@ static const Expression *readNamed(Reader *r) {
     reject(r, "'%s' is not an integer", name);
   if (symbol->kind == SYMBOL_SCRATCH && !r->scratchIsKnown)
     reject(r, "only a launch's arguments may use '%s'", name);
-  return slotExpression(r, symbol->kind == SYMBOL_MEMORY
-                               ? readFieldSlot(r, symbol->param)
-                               : symbol->slot);
+  return symbol->kind == SYMBOL_MEMORY ? readField(r, symbol->param)
+                                       : slotExpression(r, symbol->slot);
 }
 
 static const Expression *readOperand(Reader *r, Level level) {

@@ -27,7 +27,7 @@ typedef struct {
   Region *region;
   jmp_buf failed; // Receives the status.
   const char *text, *at;
-  int nesting;
+  int version, nesting;
   bool scratchIsKnown;
   int slotCount, symbolCount;
   Symbol symbols[MAX_SLOTS];

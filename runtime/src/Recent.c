@@ -9,7 +9,7 @@ enum { SETS = 16, WAYS = 8 };
 typedef struct Recent {
   _Atomic uint32_t tags[SETS][WAYS];
   _Atomic uint8_t turns[SETS];
-  size_t spaceOffset, memoBytes;
+  size_t mostWords, spaceOffset, memoBytes;
   char *memos;
 } Recent;
 
@@ -17,13 +17,15 @@ static size_t aligned(size_t bytes) {
   return (bytes + MAP_ALIGNMENT - 1) & -(size_t)MAP_ALIGNMENT;
 }
 
+// It leaves room for each pointer to come with a matrix.
 static size_t keyWords(const Kernel *kernel) {
   size_t words = 0;
   for (size_t i = 0; i < kernel->info.paramCount; i++) {
-    int rank = kernel->params[i]->info.rank;
+    const TilecParam *param = &kernel->params[i]->info;
+    int rank = param->kind == TILEC_PARAM_POINTER ? 2 : param->rank;
     words += rank ? 2 + 2 * rank : 1;
   }
-  return words;
+  return words < MAX_KEY_WORDS ? words : MAX_KEY_WORDS;
 }
 
 static size_t mostArgumentBytes(const TilecModule *module, size_t index) {
@@ -44,7 +46,7 @@ TilecStatus reserveRecent(TilecModule *module) {
   for (size_t i = 0; i < description->kernelCount; i++) {
     Kernel *kernel = description->kernels[i];
     size_t words = keyWords(kernel);
-    if (kernel->recent || words > MAX_KEY_WORDS)
+    if (kernel->recent)
       continue;
     size_t offset = aligned(sizeof(Memo) + words * sizeof(uint64_t));
     size_t bytes = offset + aligned(mostArgumentBytes(module, i));
@@ -53,6 +55,7 @@ TilecStatus reserveRecent(TilecModule *module) {
     if (!recent)
       return FAIL_NO_MEMORY();
     char *rest = (char *)(recent + 1);
+    recent->mostWords = words;
     recent->spaceOffset = offset;
     recent->memoBytes = bytes;
     recent->memos = rest + -(uintptr_t)rest % MAP_ALIGNMENT;
@@ -81,23 +84,26 @@ static uint64_t scalarWord(const Param *param, const void *arg) {
   }
 }
 
-void makeKey(Key *key, const Kernel *kernel, size_t count,
-             const void *const *args) {
+void makeKey(Key *key, const Kernel *kernel, Arguments args) {
   key->count = 0;
-  if (!kernel->recent || !args || count != kernel->info.paramCount)
+  const Recent *recent = kernel->recent;
+  if (!recent || !args.at || args.count != kernel->info.paramCount)
     return;
-  uint64_t *word = key->words, hash = 0;
-  for (size_t i = 0; i < count; i++) {
+  uint64_t *word = key->words, *end = word + recent->mostWords, hash = 0;
+  for (size_t i = 0; i < args.count; i++) {
     const Param *param = kernel->params[i];
-    const void *arg = args[i] ? args[i] : param->info.defaultValue;
-    int rank = param->info.rank;
-    const TilecView *view = rank ? arg : NULL;
-    if (!arg || (view && view->rank != rank))
+    const void *arg = args.at[i] ? args.at[i] : param->info.defaultValue;
+    bool isView = param->info.rank ||
+                  (args.isBounded && param->info.kind == TILEC_PARAM_POINTER);
+    const TilecView *view = isView ? arg : NULL;
+    int rank = view ? view->rank : 0;
+    if (!arg || (unsigned)rank > TILEC_MAX_RANK ||
+        end - word < 1 + isView + 2 * rank)
       return;
     uint64_t sum = *word++ =
         view ? (uintptr_t)view->data : scalarWord(param, arg);
     if (view)
-      *word++ = (uint32_t)view->type;
+      *word++ = (uint32_t)view->type | (uint64_t)rank << 32;
     for (int axis = 0; axis < rank; axis++) {
       uint64_t size = *word++ = view->sizes[axis];
       uint64_t stride = *word++ = view->strides[axis];
@@ -132,7 +138,7 @@ Memo *takeMemo(const Kernel *kernel, const Key *key) {
             tagOf(key) ||
         !(memo = tryToTake(recent, set, way)))
       continue;
-    if (memo->instance &&
+    if (memo->instance && memo->count == key->count &&
         memcmp(memo->words, key->words, key->count * sizeof *key->words) == 0)
       return memo;
     releaseMemo(memo);
@@ -155,6 +161,7 @@ Memo *takeOldestMemo(const Kernel *kernel, const Key *key) {
                         memory_order_relaxed);
   memo->instance = NULL;
   memo->space = (char *)memo + recent->spaceOffset;
+  memo->count = key->count;
   memcpy(memo->words, key->words, key->count * sizeof *key->words);
   return memo;
 }

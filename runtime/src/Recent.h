@@ -24,6 +24,7 @@ typedef struct {
   const Instance *instance; // Null if it holds no launch.
   void *space;              // For prepareLaunch.
   Prepared prepared;
+  size_t count;
   uint64_t words[];
 } Memo;
 
@@ -31,8 +32,7 @@ typedef struct {
 COLD TilecStatus reserveRecent(TilecModule *module) PRIVATE(reserveRecent);
 
 // The arguments need not be valid.
-void makeKey(Key *key, const Kernel *kernel, size_t count,
-             const void *const *args) PRIVATE(makeKey);
+void makeKey(Key *key, const Kernel *kernel, Arguments args) PRIVATE(makeKey);
 
 // Each gives the caller a memo to itself until it is released, or null: the one
 // that holds this call, or one emptied for it.

@@ -187,7 +187,7 @@ static TilecStatus makeCall(Walk *walk, const Order *call) {
 
 static TilecStatus visitCalls(Walk *walk, uintptr_t scratch,
                               const TilecCallVisitor *visitor) {
-  walk->scratch = scratch ? scratch : TEMPORARY_ALIGNMENT;
+  walk->scratch = scratch ? scratch : TEMPORARY_BASE;
   walk->visitor = visitor;
   return walkCalls(walk, makeCall);
 }
@@ -224,7 +224,7 @@ static TilecStatus startWalk(Walk *walk, Call *call, const TilecKernel *graph,
                              size_t count, const void *const *args) {
   if (!graph->isGraph)
     return FAIL(TILEC_ERROR_ARGUMENT, "it is a kernel, not a graph");
-  TRY(bindArguments(call, (const Kernel *)graph, count, args));
+  TRY(bindArguments(call, (const Kernel *)graph, (Arguments){count, args}));
   return planWalk(walk, call);
 }
 

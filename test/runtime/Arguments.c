@@ -22,7 +22,7 @@ typedef struct {
 } PackArgs;
 
 static PackArgs validArgs(void) {
-  return (PackArgs){tilecView2(MEMORY + 1, 7, 5), tilecView2(MEMORY, 7, 10),
+  return (PackArgs){tilecView2(ELSEWHERE + 1, 7, 5), tilecView2(MEMORY, 7, 10),
                     tilecView2(MEMORY, 3, 4), MEMORY, 3};
 }
 
@@ -136,7 +136,8 @@ static void testWithNoDriver(void) {
   CHECK(packed.sizes[0] == 9 && packed.sizes[1] == 10);
   CHECK(packed.strides[0] == 10 && packed.strides[1] == 1);
 
-  packed.data = x.data = MEMORY;
+  packed.data = ELSEWHERE;
+  x.data = MEMORY;
   dimensions[0] = 0;
   CHECK_OK(tilecCheckCall(kernel, ARGS(&packed, &x, &step), dimensions, grid));
   CHECK(dimensions[0] == 9 && grid[0] == 3 && grid[1] == 20 && grid[2] == 1);

@@ -109,10 +109,13 @@ static void testRandom(uint64_t seed, Pattern pattern) {
   TilecView views[CALLS][2];
   CHECK_OK(tilecRecordingBegin(NULL));
   for (int i = 0; i < CALLS; i++) {
-    for (int j = 0; j < 2; j++)
-      views[i][j] = i && nextRandom(&seed) % 3 == 0
-                        ? views[nextRandom(&seed) % i][1]
-                        : randomView(&seed, pattern, !j);
+    do // Until the two do not partly overlap.
+      for (int j = 0; j < 2; j++)
+        views[i][j] = i && nextRandom(&seed) % 3 == 0
+                          ? views[nextRandom(&seed) % i][1]
+                          : randomView(&seed, pattern, !j);
+    while (tilecCheckCall(moveKernel, ARGS(&views[i][0], &views[i][1]), NULL,
+                          NULL) != TILEC_OK);
     move(views[i][0], views[i][1]);
     reads[i] = elementsOf(views[i][0]);
     writes[i] = elementsOf(views[i][1]);

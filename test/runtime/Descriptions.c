@@ -51,7 +51,7 @@ static void refused(const char *text, const char *message) {
 
 static void testRefusals(void) {
   refused("", "line 1 of the launch description: expected 'tilec-launch'");
-  refused("tilec-launch 2\n", "its version is 2");
+  refused("tilec-launch 3\n", "its version is 3");
   refused("tilec-launch 1\n", "expected 'kernel', but the text ends");
   refused("tilec-launch 1\ntarget gfx90\n", "no target 'gfx90'");
   refused("tilec-launch 1\ntarget sm_90b\n", "but found 'b'");

@@ -46,7 +46,7 @@ const char gemmDescription[] =
 TilecStatus launchGemm(const TilecKernel *kernel, TilecStream stream, int64_t m,
                        int64_t n, int64_t k) {
   TilecView a = tilecView2(MEMORY, m, k), b = tilecView2(MEMORY + 256, k, n);
-  TilecView c = tilecView2(MEMORY + 512, m, n);
+  TilecView c = tilecView2(ELSEWHERE, m, n);
   return tilecLaunch(kernel, stream, ARGS(&a, &b, &c, NULL));
 }
 
@@ -55,7 +55,7 @@ ModuleImage fakeImage(Arena *arena, const char *target, bool isPtx,
   char *code = arenaFormat(arena, "%s %s", target, isPtx ? "ptx" : "cubin");
   return (ModuleImage){
       target, isPtx, code, strlen(code),
-      arenaFormat(arena, "tilec-launch 1\ntarget %s\n%s", target, kernels)};
+      arenaFormat(arena, "tilec-launch 2\ntarget %s\n%s", target, kernels)};
 }
 
 TilecModule *loadImages(const ModuleImage *images, intptr_t count) {
@@ -99,17 +99,13 @@ int main(int argc, char **argv) {
   static const struct {
     const char *name;
     void (*run)(void);
-  } groups[] = {{"arguments", testArguments},
-                {"contexts", testContexts},
-                {"descriptions", testDescriptions},
-                {"expressions", testExpressions},
-                {"failures", testFailures},
-                {"recordings", testRecordings},
-                {"dependencies", testDependencies},
-                {"repeats", testRepeats},
-                {"launches", testLaunches},
-                {"modules", testModules},
-                {"values", testValues}};
+  } groups[] = {
+      {"arguments", testArguments},       {"contexts", testContexts},
+      {"descriptions", testDescriptions}, {"expressions", testExpressions},
+      {"failures", testFailures},         {"overlaps", testOverlaps},
+      {"recordings", testRecordings},     {"dependencies", testDependencies},
+      {"repeats", testRepeats},           {"launches", testLaunches},
+      {"modules", testModules},           {"values", testValues}};
   unsetenv("TILEC_TARGET");
   for (intptr_t i = 0; argc == 2 && i < COUNT_OF(groups); i++)
     if (strcmp(argv[1], groups[i].name) == 0) {

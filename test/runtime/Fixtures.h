@@ -18,6 +18,9 @@
 // Nothing reads a launch's memory, so any aligned address will do.
 #define MEMORY ((char *)0x7f0000100000)
 
+// A view of any size that starts here overlaps none at MEMORY.
+#define ELSEWHERE (MEMORY + ((int64_t)1 << 56))
+
 // An image of `kernels` whose code is the text "TARGET cubin" or "TARGET ptx".
 ModuleImage fakeImage(Arena *arena, const char *target, bool isPtx,
                       const char *kernels);
@@ -43,6 +46,7 @@ void testDependencies(void);
 void testDescriptions(void);
 void testExpressions(void);
 void testFailures(void);
+void testOverlaps(void);
 void testRecordings(void);
 void testLaunches(void);
 void testRepeats(void);

@@ -37,7 +37,7 @@ static void checkScalars(const RecordedLaunch *launch, const char *code) {
 }
 
 int main(void) {
-  static float memory[4];
+  static float memory[8];
   unsetenv("TILEC_TARGET");
   installStandIn();
   CHECK_OK(preload_tile_widths(NULL));
@@ -49,7 +49,7 @@ int main(void) {
 
   int64_t huge = ((int64_t)1 << 33) + 1;
   TilecView rows = tilecViewStrided2(memory, huge, 4, 0);
-  CHECK_OK(tile_int(NULL, rows, tilecView1(memory, 4), "read", memory, 7));
+  CHECK_OK(tile_int(NULL, rows, tilecView1(memory + 4, 4), "read", memory, 7));
   const uint64_t *args = standIn.launches[2].args;
   CHECK(args[0] == (uint64_t)huge && args[2] == (uintptr_t)memory);
   CHECK(args[3] == 7);
