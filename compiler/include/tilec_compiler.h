@@ -77,6 +77,14 @@ TILEC_API TilecStatus tilecHostCompile(size_t sourceCount,
 TILEC_API TilecStatus tilecHostRun(TilecHostModule *module, const char *kernel,
                                    size_t count, const void *const *args);
 
+// The same with tilecLaunchBounded's arguments, so that the simulator runs the
+// variant that a GPU would. The pointer args[i] may reach `reaches[i]`
+// elements.
+TILEC_API TilecStatus tilecHostRunBounded(TilecHostModule *module,
+                                          const char *kernel, size_t count,
+                                          const void *const *args,
+                                          const int64_t *reaches);
+
 // What kernels printed in this thread's latest call that returned a status, up
 // to 64 MiB.
 TILEC_API const char *tilecHostPrinted(void);

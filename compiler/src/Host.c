@@ -150,6 +150,7 @@ typedef struct {
   const char *kernel;
   size_t count;
   const void *const *args;
+  const int64_t *reaches; // Null if the pointers' views give them.
 } RunCall;
 
 static TilecStatus doHostRun(Session *session, void *data) {
@@ -168,9 +169,11 @@ static TilecStatus doHostRun(Session *session, void *data) {
   for (size_t i = 0; i < kernel->paramCount; i++) {
     if (kernel->params[i]->kind != TILEC_PARAM_POINTER)
       continue;
-    const TilecView *view = call->args[i];
-    TRY(checkReach(session, kernel, kernel->params[i], view));
-    spans[i] = view->sizes[0];
+    TilecView view = *(const TilecView *)call->args[i];
+    if (call->reaches)
+      view = tilecViewTyped(tilecView1(view.data, call->reaches[i]), view.type);
+    TRY(checkReach(session, kernel, kernel->params[i], &view));
+    spans[i] = view.sizes[0];
   }
   SimulatorOptions simulator = module->simulator;
   simulator.printer = (Printer){keepPrinted, session};
@@ -182,4 +185,11 @@ static TilecStatus doHostRun(Session *session, void *data) {
 TilecStatus tilecHostRun(TilecHostModule *module, const char *kernel,
                          size_t count, const void *const *args) {
   return enterLibrary(doHostRun, &(RunCall){module, kernel, count, args});
+}
+
+TilecStatus tilecHostRunBounded(TilecHostModule *module, const char *kernel,
+                                size_t count, const void *const *args,
+                                const int64_t *reaches) {
+  return enterLibrary(doHostRun,
+                      &(RunCall){module, kernel, count, args, reaches});
 }

@@ -10,7 +10,8 @@ enum { Alignment = 256 };
 typedef struct {
   char *start, *end;
   const TilecParam *param;
-  TilecView *view; // The launch's copy, whose address moves to the device.
+  TilecView view;      // Of those bytes. Its address moves to the device,
+  TilecView *argument; // as does that of the launch's copy of the argument.
 } Range;
 
 typedef VEC(Range) Ranges;
@@ -41,16 +42,16 @@ static Ranges listRanges(Arena *arena, const TilecKernel *kernel,
     moved[i] = args[i];
     if (param->kind == TILEC_PARAM_SCALAR)
       continue;
-    bool isView = param->kind == TILEC_PARAM_VIEW;
     TilecView *copy = ARENA_NEW(arena, TilecView);
-    *copy = isView ? *(const TilecView *)args[i]
-                   : tilecView1(*(void *const *)args[i], spans[i]);
-    moved[i] = isView ? (const void *)copy : (const void *)&copy->data;
+    *copy = *(const TilecView *)args[i];
+    moved[i] = copy;
     char *start = copy->data;
+    TilecView view =
+        param->kind == TILEC_PARAM_VIEW ? *copy : tilecView1(start, spans[i]);
     if (start)
       VEC_PUSH(arena, ranges,
-               {start, start + spanOf(copy) * tilecTypeBytes(param->type),
-                param, copy});
+               {start, start + spanOf(&view) * tilecTypeBytes(param->type),
+                param, view, copy});
   }
   if (ranges.count)
     qsort(ranges.at, ranges.count, sizeof(Range), byStart);
@@ -70,14 +71,14 @@ static TilecStatus upload(Ranges ranges) {
     char *onDevice = (char *)memory + lead;
     TRY(tilecCopyToDevice(NULL, onDevice, start, end - start));
     for (Range *r = ranges.at + first; r < ranges.at + next; r++)
-      r->view->data = onDevice + (r->start - start);
+      r->argument->data = r->view.data = onDevice + (r->start - start);
   }
   return TILEC_OK;
 }
 
 // Row by row, since the bytes between may be another thread's.
 static TilecStatus download(const Range *range, int axis, int64_t offset) {
-  const TilecView *view = range->view;
+  const TilecView *view = &range->view;
   int64_t size = view->sizes[axis],
           width = (int64_t)tilecTypeBytes(range->param->type);
   if (axis == view->rank - 1)
@@ -93,7 +94,7 @@ static TilecStatus launch(Arena *arena, const TilecKernel *kernel,
   const void **moved = ARENA_ARRAY(arena, const void *, kernel->paramCount);
   Ranges ranges = listRanges(arena, kernel, args, spans, moved);
   TRY(upload(ranges));
-  TRY(tilecLaunch(kernel, NULL, kernel->paramCount, moved));
+  TRY(tilecLaunchBounded(kernel, NULL, kernel->paramCount, moved));
   TRY(tilecSynchronize(NULL));
   FOR_EACH (r, ranges)
     if (r->param->access & TILEC_ACCESS_WRITE && r->end > r->start)

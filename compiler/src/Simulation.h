@@ -8,7 +8,8 @@
 #include "Entry.h"
 #include "tilec/Simulator/Simulator.h"
 
-// `args` has passed tilecCheckCall. A raw pointer reaches `spans[i]` elements.
+// `args` is as for tilecLaunchBounded, and has passed tilecCheckCall. A raw
+// pointer reaches `spans[i]` elements.
 TilecStatus simulateLaunch(Session *session, const TilecCode *module,
                            SimulatorOptions options, const char *kernel,
                            const void *const *args, const int64_t *spans);

@@ -149,7 +149,10 @@ def _read_reinterpreted(name: str, wrapper: Any) -> Array:
     """What triton.reinterpret gives."""
     array = read_array(name, wrapper.base)
     assert array
-    array.element = _element(name, wrapper.dtype)
+    old, array.element = array.element, _element(name, wrapper.dtype)
+    if old.size != array.element.size:
+        last = sum((n - 1) * s for n, s in zip(array.sizes, array.strides, strict=True))
+        array.sizes, array.strides = [-(-(last + 1) * old.size // array.element.size)], [1]
     return array
 
 

@@ -91,9 +91,10 @@ class HostModule:
         weakref.finalize(self, library.tilecHostModuleFree, self._handle).atexit = False
         _finish(status)
 
-    def run(self, kernel: str, count: int, args: object) -> None:
-        library = _native.compiler()
-        status = library.tilecHostRun(self._handle, kernel.encode(), count, args)
+    def run(self, kernel: str, args: object, reaches: list[int]) -> None:
+        library, count = _native.compiler(), len(reaches)
+        bounds = (ctypes.c_int64 * count)(*reaches)
+        status = library.tilecHostRunBounded(self._handle, kernel.encode(), count, args, bounds)
         if printed := library.tilecHostPrinted():
             print(printed.decode(errors="replace"), end="")
         _finish(status)

@@ -1,6 +1,7 @@
 """Lays out a call's arguments as the C API takes them."""
 
 import ctypes
+import functools
 import numbers
 import operator
 import struct
@@ -13,7 +14,9 @@ from ._errors import ArgumentError
 from ._native import MAX_RANK, Param
 
 _VIEW = struct.Struct(f"<Qii{2 * MAX_RANK}q")
+_LAYOUT = struct.Struct(f"<i4x{2 * MAX_RANK}q")  # What follows a view's address.
 SLOT_BYTES = _VIEW.size
+POINTER_FORMAT = f"Q{_LAYOUT.size}s"
 
 
 def new_frame(count: int) -> "tuple[ctypes.Array[ctypes.c_char], ctypes.Array[ctypes.c_void_p]]":
@@ -23,11 +26,23 @@ def new_frame(count: int) -> "tuple[ctypes.Array[ctypes.c_char], ctypes.Array[ct
     return memory, (ctypes.c_void_p * count)(*range(start, start + len(memory), SLOT_BYTES))
 
 
+@functools.lru_cache(maxsize=4096)
+def pointer_layout(sizes: tuple[int, ...], strides: tuple[int, ...], unit: int = 1) -> bytes:
+    """Tells a launch which elements a pointer's array has. `unit` is the stride of one element."""
+    axes = [(n, s // unit) for n, s in zip(sizes, strides, strict=True) if n != 1] or [(1, 1)]
+    if len(axes) > MAX_RANK:
+        # All that lies between its ends, which may be on either side of its address.
+        reaches = [(n - 1) * s for n, s in axes]
+        axes = [(1 + sum(max(0, sign * reach) for reach in reaches), sign) for sign in (1, -1)]
+    unused = [0] * (MAX_RANK - len(axes))
+    return _LAYOUT.pack(len(axes), *(n for n, _ in axes), *unused, *(s for _, s in axes), *unused)
+
+
 def _type_name(value: object) -> str:
     return "an array" if isinstance(value, Array) else f"a value of type {type(value).__name__}"
 
 
-def _view(param: Param, array: Array, on_host: bool) -> bytes:
+def _view(param: Param, array: Array) -> bytes:
     element = param._element
     if array.element is not element:
         raise ArgumentError(
@@ -39,9 +54,9 @@ def _view(param: Param, array: Array, on_host: bool) -> bytes:
         raise ArgumentError(f"argument '{param.name}' is not an array that tilec can read")
     sizes, strides = array.sizes, array.strides
     if param.kind == "pointer":
-        # A view starts with its address, so on a GPU it serves as the pointer.
-        sizes, strides = [array.reach // element.size if on_host else 0], [1]
-    elif len(sizes) != len(param.sizes):
+        layout = pointer_layout(tuple(sizes), tuple(strides))
+        return struct.pack(POINTER_FORMAT, array.address, layout)
+    if len(sizes) != len(param.sizes):
         raise ArgumentError(
             f"argument '{param.name}' has rank {len(sizes)}, but needs rank {len(param.sizes)}"
         )
@@ -79,16 +94,14 @@ def _scalar(param: Param, value: object) -> bytes:
     return struct.pack(element.format, number)
 
 
-def fill_frame(
-    params: Sequence[Param], values: Sequence[object], on_host: bool
-) -> tuple[object, object]:
+def fill_frame(params: Sequence[Param], values: Sequence[object]) -> tuple[object, object]:
     """A frame that holds the arguments, each of which is an Array or a scalar."""
     slots = []
     for param, value in zip(params, values, strict=True):
         if param.kind == "scalar":
             slots.append(_scalar(param, value).ljust(SLOT_BYTES, b"\0"))
         elif isinstance(value, Array):
-            slots.append(_view(param, value, on_host))
+            slots.append(_view(param, value))
         else:
             raise ArgumentError(f"argument '{param.name}' is {_type_name(value)}, not an array")
     memory, pointers = new_frame(len(slots))

@@ -94,7 +94,7 @@ class Kernel:
                 return
             shortcut.require(f"{name}.dtype is {shortcut.refer_to(value.dtype)}")
             if param.kind == "pointer":
-                shortcut.pass_argument("Q", shortcut.address_of(name))
+                shortcut.pass_pointer(name)
             else:
                 sizes = shortcut.unpack(f"{name}.shape", rank)
                 shortcut.pass_view(name, sizes, shortcut.strides_of(name, rank, element.size))

@@ -51,7 +51,7 @@ _RUNTIME: dict[str, tuple[Any, ...]] = {
     "tilecModuleUnload": (None, _P),
     "tilecModuleKernelCount": (c_size_t, _P),
     "tilecModuleKernel": (_P, _P, c_size_t),
-    "tilecLaunch": (c_int, _P, _P, c_size_t, _P),
+    "tilecLaunchBounded": (c_int, _P, _P, c_size_t, _P),
     "tilecDeviceInfo": (c_int, _P),
     "tilecAlloc": (c_int, c_size_t, _P),
     "tilecFree": (c_int, _P),
@@ -65,7 +65,7 @@ _COMPILER: dict[str, tuple[Any, ...]] = {
     "tilecCompile": (c_int, c_size_t, _P, c_size_t, _P, _P),
     "tilecCodeFree": (None, _P),
     "tilecHostCompile": (c_int, c_size_t, _P, c_size_t, _P, _P),
-    "tilecHostRun": (c_int, _P, c_char_p, c_size_t, _P),
+    "tilecHostRunBounded": (c_int, _P, c_char_p, c_size_t, _P, _P),
     "tilecHostPrinted": (c_char_p,),
     "tilecHostModuleFree": (None, _P),
 }

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from . import _native
-from ._arrays import HOST, Place, torch_hooks
+from ._arrays import HOST, Array, Place, torch_hooks
 from ._compiler import HostModule, Option, Source, compile_code
 from ._errors import ArgumentError, DeviceError
 from ._frames import fill_frame
@@ -105,13 +105,15 @@ class Program:
         """Each value is an Array or a scalar."""
         if place == HOST:
             module = self.host_module()
-            _memory, args = _frame(kernel, self.interface[kernel], values, on_host=True)
-            module.run(kernel, len(values), args)
+            _memory, args = _frame(kernel, self.interface[kernel], values)
+            reaches = [v.reach // v.element.size if isinstance(v, Array) else 0 for v in values]
+            module.run(kernel, args, reaches)
             return
         with place.entered():
             address, params = self.gpu_kernels(place)[kernel]
-            _memory, args = _frame(kernel, params, values, on_host=False)
-            _native.check(_native.runtime().tilecLaunch(address, place.stream(), len(values), args))
+            _memory, args = _frame(kernel, params, values)
+            launch = _native.runtime().tilecLaunchBounded
+            _native.check(launch(address, place.stream(), len(values), args))
 
 
 class CompiledProgram(Program):
@@ -134,10 +136,8 @@ class CompiledProgram(Program):
         )
 
 
-def _frame(
-    kernel: str, params: Params, values: Sequence[object], on_host: bool
-) -> tuple[object, object]:
+def _frame(kernel: str, params: Params, values: Sequence[object]) -> tuple[object, object]:
     try:
-        return fill_frame(params, values, on_host)
+        return fill_frame(params, values)
     except ArgumentError as error:
         raise ArgumentError(f"{kernel}: {error}") from None

@@ -14,7 +14,7 @@ from typing import Any
 
 from . import _native
 from ._arrays import torch_hooks
-from ._frames import SLOT_BYTES, new_frame
+from ._frames import POINTER_FORMAT, SLOT_BYTES, new_frame, pointer_layout
 
 
 def _define(lines: list[str], names: dict[str, Any]) -> Any:
@@ -96,6 +96,14 @@ class Shortcut:
         layout = f"Qi4x{rank}q{8 * (_native.MAX_RANK - rank)}x{rank}q"
         self.pass_argument(layout, self.address_of(array), str(rank), *sizes, *strides)
 
+    def pass_pointer(self, array: str) -> str:
+        """Returns the variable with its address."""
+        is_torch = self.library == "torch"
+        strides = f"{array}.stride()" if is_torch else f"{array}.strides, {array}.dtype.itemsize"
+        address, layout = self.address_of(array), self.refer_to(pointer_layout)
+        self.pass_argument(POINTER_FORMAT, address, f"{layout}({array}.shape, {strides})")
+        return address
+
     def evaluator(self, parameters: Sequence[str], expression: str) -> Callable[..., Any]:
         """A function that runs the statements so far, and gives the expression."""
         body = [f"    {line}" for line in (*self._statements, f"return {expression}")]
@@ -109,7 +117,7 @@ class Shortcut:
         """
         count = len(self._formats)
         # A second handle, whose arguments ctypes does not convert, halves the cost of the call.
-        launch = _native.runtime()["tilecLaunch"]
+        launch = _native.runtime()["tilecLaunchBounded"]
         launch.restype = c_int
         if self.library == "torch":
             (current_device, current_stream), stream = torch_hooks(), "current_stream(device)"

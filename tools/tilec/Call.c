@@ -266,10 +266,9 @@ static void listArguments(Call *call) {
   for (intptr_t i = 0; i < count; i++) {
     Argument *argument = &call->arguments.at[i];
     argument->param = call->kernel->params[i];
-    void *const byKind[] = {[TILEC_PARAM_VIEW] = &argument->view,
-                            [TILEC_PARAM_POINTER] = &argument->pointer,
-                            [TILEC_PARAM_SCALAR] = &argument->scalar};
-    call->pointers[i] = byKind[argument->param->kind];
+    call->pointers[i] = argument->param->kind == TILEC_PARAM_SCALAR
+                            ? (void *)&argument->scalar
+                            : &argument->view;
   }
 }
 
@@ -369,7 +368,6 @@ void bindBuffer(Call *call, const Buffer *buffer, void *memory) {
     if (argument->buffer != buffer)
       continue;
     argument->view = buffer->view;
-    argument->view.data = argument->pointer =
-        memory ? (char *)memory + buffer->start : NULL;
+    argument->view.data = memory ? (char *)memory + buffer->start : NULL;
   }
 }

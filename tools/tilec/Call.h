@@ -14,8 +14,7 @@ typedef struct Argument {
   Buffer *buffer; // Null for a scalar. `y=@x` gives y the buffer of x.
 
   // What a launch reads, by the parameter's kind.
-  TilecView view;
-  void *pointer;
+  TilecView view; // A pointer's is its buffer.
   uint64_t scalar;
 } Argument;
 
@@ -25,7 +24,7 @@ typedef struct {
   VEC(Argument) arguments;
   VEC(Buffer) buffers;
   int64_t *dimensions;
-  void **pointers; // To each argument, as tilecLaunch takes them.
+  void **pointers; // To each argument, as tilecLaunchBounded takes them.
   bool isSketch;
 } Call;
 

@@ -8,8 +8,8 @@
 #include <math.h>
 
 static TilecStatus launchOnce(const Call *call) {
-  return tilecLaunch(call->kernel, NULL, call->arguments.count,
-                     launchArguments(call));
+  return tilecLaunchBounded(call->kernel, NULL, call->arguments.count,
+                            launchArguments(call));
 }
 
 static bool timeBatch(const Call *call, int launches, double *secondsEach) {
@@ -86,7 +86,7 @@ static bool listCalls(const Call *call, LaunchReport *report) {
 bool launchCall(Call *call, bool timed, LaunchReport *report) {
   void **copies = ARENA_ARRAY(call->arena, void *, call->buffers.count);
   bool ok = upload(call, copies) &&
-            reportStatus(tilecPickVariant(
+            reportStatus(tilecPickVariantBounded(
                 call->kernel, NULL, call->arguments.count,
                 launchArguments(call), &report->target, &report->variant)) &&
             listCalls(call, report) && reportStatus(launchOnce(call)) &&

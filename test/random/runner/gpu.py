@@ -76,8 +76,6 @@ def _argument(parameter: Buffer | Alias | Scalar, memory: Memory, base: int) -> 
         return to_bits(parameter.element, value).tobytes()
     buffer = parameter.buffer if isinstance(parameter, Alias) else parameter
     address = base + memory.starts[buffer.name]
-    if buffer.is_pointer:
-        return bytes(c_void_p(address))
     return bytes(View(address, len(buffer.shape), 0, buffer.shape, tuple(_strides(buffer))))
 
 
@@ -90,9 +88,9 @@ def _launch(case: Case, code: bytes, memory: Memory) -> tuple[Array, str]:
     _call("tilecCopyToDevice", None, base, c_void_p(memory.image.ctypes.data), size)
     values = [_argument(p, memory, base.value or 0) for p in case.parameters]
     call = kernel, None, c_size_t(len(values)), (c_char_p * len(values))(*values)
-    _call("tilecPickVariant", *call, None, byref(variant))
+    _call("tilecPickVariantBounded", *call, None, byref(variant))
     name = (variant.value or b"").decode()
-    _call("tilecLaunch", *call)
+    _call("tilecLaunchBounded", *call)
     signal.alarm(PATIENCE)
     try:
         _call("tilecCopyToHost", None, c_void_p(after.ctypes.data), base, size)
