@@ -153,14 +153,37 @@ typedef struct {
   const int64_t *reaches; // Null if the pointers' views give them.
 } RunCall;
 
+// Gives an address to each pointer whose array is empty and null, since the
+// checks see only the address.
+static const void *const *
+placeEmptyArrays(Arena *arena, const TilecKernel *kernel, const RunCall *call) {
+  static _Alignas(256) char nowhere;
+  if (!call->args || call->count != kernel->paramCount)
+    return call->args;
+  const void **args = ARENA_ARRAY(arena, const void *, call->count);
+  for (size_t i = 0; i < call->count; i++) {
+    const TilecView *array = args[i] = call->args[i];
+    if (kernel->params[i]->kind != TILEC_PARAM_POINTER || !array || array->data)
+      continue;
+    for (int axis = 0; axis < array->rank && axis < TILEC_MAX_RANK; axis++)
+      if (!array->sizes[axis]) {
+        TilecView *placed = ARENA_NEW(arena, TilecView);
+        *placed = tilecViewTyped(tilecView1(&nowhere, 0), array->type);
+        args[i] = placed;
+      }
+  }
+  return args;
+}
+
 static TilecStatus doHostRun(Session *session, void *data) {
-  const RunCall *call = data;
+  RunCall *call = data;
   TilecHostModule *module = call->module;
   if (!module)
     return failWith(session, TILEC_ERROR_ARGUMENT, "'module' is null");
   const TilecKernel *kernel;
   TRY(fromRuntime(session,
                   tilecModuleFind(module->interfaces, call->kernel, &kernel)));
+  call->args = placeEmptyArrays(&session->arena, kernel, call);
   // A view starts with its address, so it also serves as a pointer's argument.
   _Static_assert(offsetof(TilecView, data) == 0, "see above");
   TRY(fromRuntime(session,

@@ -210,7 +210,8 @@ TILEC_API TilecStatus tilecPickVariant(const TilecKernel *kernel,
 // The same two, for a caller that knows the array behind each raw pointer. The
 // pointer's args[i] points at a TilecView, whose elements are all that the
 // kernel reaches through it. They have the parameter's type, and any strides.
-// Rank 0 says nothing. Arrays that are disjoint may get a faster variant.
+// Rank 0 says nothing, and an empty array may be null. Arrays that are disjoint
+// may get a faster variant.
 TILEC_API TilecStatus tilecLaunchBounded(const TilecKernel *kernel,
                                          TilecStream stream, size_t count,
                                          const void *const *args);

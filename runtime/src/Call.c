@@ -76,9 +76,14 @@ static TilecStatus bindPointer(Call *call, const Param *param, const void *arg,
                                bool isBounded) {
   const void *address;
   memcpy(&address, arg, sizeof address);
-  if (isBounded)
-    TRY(checkRankAndSizes(param, arg));
-  if (!address && param->info.access != TILEC_ACCESS_NONE && !call->nullPointer)
+  bool isUsed = param->info.access != TILEC_ACCESS_NONE;
+  if (isBounded) {
+    const TilecView *array = arg;
+    TRY(checkRankAndSizes(param, array));
+    for (int axis = 0; axis < array->rank; axis++)
+      isUsed &= array->sizes[axis] > 0;
+  }
+  if (!address && isUsed && !call->nullPointer)
     call->nullPointer = param;
   return bindAddress(call, param, address);
 }

@@ -105,6 +105,11 @@ static void testPointersWithNoArrays(void) {
   }
   CHECK_TEXT(variantFor(kernel, ARGS(&x, &bare, &x)), "trusted");
   CHECK_TEXT(variantFor(kernel, ARGS(&longer, &bare, &x)), "general");
+  CHECK_TEXT(variantFor(kernel, ARGS(REF(tilecView1(NULL, 0)), &y, &x)),
+             "proven");
+  CHECK_FAILS(
+      ARGUMENT, "'x' is a null pointer",
+      tilecLaunchBounded(kernel, NULL, ARGS(REF(tilecView1(NULL, 1)), &y, &x)));
   x.rank = 6;
   CHECK_FAILS(ARGUMENT, "argument 'x' has rank 6",
               tilecLaunchBounded(kernel, NULL, ARGS(&x, &y, &y)));
