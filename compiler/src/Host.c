@@ -14,8 +14,10 @@ struct TilecHostModule {
   // For the simulator.
   TilecCode *code;
   SimulatorOptions simulator;
-  // For the interpreter, whose context serves one thread at a time.
+  // For the interpreter, whose context serves one thread at a time. It also
+  // finds the races of a simulated module, if it can run that.
   Program program;
+  TilecModule *sourceInterfaces;
   Ops functions;
   pthread_mutex_t lock;
 };
@@ -24,6 +26,7 @@ void tilecHostModuleFree(TilecHostModule *module) {
   if (!module)
     return;
   tilecModuleUnload(module->interfaces);
+  tilecModuleUnload(module->sourceInterfaces);
   tilecCodeFree(module->code);
   closeProgram(&module->program);
   pthread_mutex_destroy(&module->lock);
@@ -39,8 +42,8 @@ static void takeMessages(Session *session, Program *program) {
 
 //===--- Compiling --------------------------------------------------------===//
 
-static TilecStatus prepareInterpreter(Session *session, const Request *request,
-                                      TilecHostModule *module) {
+static bool openSource(const Request *request, TilecHostModule *module,
+                       TilecModule **interfaces) {
   Imports imports;
   CompileInput input = startImports(&imports, request);
   // A fault shows its line of source.
@@ -52,9 +55,15 @@ static TilecStatus prepareInterpreter(Session *session, const Request *request,
   bool ok =
       openProgram(&input, program) &&
       checkBuildOptions(arena, program, input.switches, request->targets) &&
-      describeProgram(arena, program, &module->interfaces, &module->functions);
-  takeMessages(session, program);
+      describeProgram(arena, program, interfaces, &module->functions);
   stopImports(&imports);
+  return ok;
+}
+
+static TilecStatus prepareInterpreter(Session *session, const Request *request,
+                                      TilecHostModule *module) {
+  bool ok = openSource(request, module, &module->interfaces);
+  takeMessages(session, &module->program);
   return ok ? TILEC_OK : TILEC_ERROR_COMPILE;
 }
 
@@ -64,6 +73,9 @@ static TilecStatus prepareSimulator(Session *session, const Request *request,
   module->simulator = (SimulatorOptions){
       target && !strcmp(target, "sm_80") ? 80 : 90, .seed = request->seed};
   TRY(obtainCode(session, request, &module->code));
+  if (!openSource(request, module, &module->sourceInterfaces))
+    module->functions.count = 0;
+  textFree(&module->program.messages); // The compiler has said all that.
   return fromRuntime(session,
                      tilecModuleLoad(module->code->data, module->code->bytes,
                                      &module->interfaces));
@@ -146,6 +158,29 @@ static TilecStatus interpret(Session *session, TilecHostModule *module,
 }
 
 typedef struct {
+  Session *session;
+  TilecHostModule *module;
+  const char *kernel;
+  const int64_t *spans;
+} RaceCheck;
+
+static TilecStatus checkForRaces(void *data, const void *const *args) {
+  const RaceCheck *check = data;
+  TilecHostModule *module = check->module;
+  bool ok = true;
+  pthread_mutex_lock(&module->lock);
+  for (intptr_t i = 0; i < module->functions.count; i++) {
+    const TilecKernel *kernel = tilecModuleKernel(module->sourceInterfaces, i);
+    if (!strcmp(kernel->name, check->kernel))
+      ok = isFreeOfRaces(&module->program, module->functions.at[i], kernel,
+                         args, check->spans);
+  }
+  takeMessages(check->session, &module->program);
+  pthread_mutex_unlock(&module->lock);
+  return ok ? TILEC_OK : TILEC_ERROR_FAULT;
+}
+
+typedef struct {
   TilecHostModule *module;
   const char *kernel;
   size_t count;
@@ -200,8 +235,10 @@ static TilecStatus doHostRun(Session *session, void *data) {
   }
   SimulatorOptions simulator = module->simulator;
   simulator.printer = (Printer){keepPrinted, session};
+  SourceCheck check = {checkForRaces,
+                       &(RaceCheck){session, module, kernel->name, spans}};
   return module->code ? simulateLaunch(session, module->code, simulator,
-                                       kernel->name, call->args, spans)
+                                       kernel->name, call->args, spans, check)
                       : interpret(session, module, kernel, call->args, spans);
 }
 

@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 #include <stdlib.h>
+#include <string.h>
 
 // The simulator's allocations have this alignment.
 enum { Alignment = 256 };
@@ -58,20 +59,37 @@ static Ranges listRanges(Arena *arena, const TilecKernel *kernel,
   return ranges;
 }
 
+// Copies bytes to `lead` bytes past the start of a new, aligned allocation.
+typedef TilecStatus Copier(Arena *arena, const char *from, size_t bytes,
+                           size_t lead, char **to);
+
+static TilecStatus copyToDevice(Arena *arena, const char *from, size_t bytes,
+                                size_t lead, char **to) {
+  (void)arena;
+  void *memory;
+  TRY(tilecAlloc(lead + bytes ? lead + bytes : 1, &memory));
+  *to = (char *)memory + lead;
+  return tilecCopyToDevice(NULL, *to, from, bytes);
+}
+
+static TilecStatus copyOnHost(Arena *arena, const char *from, size_t bytes,
+                              size_t lead, char **to) {
+  char *memory = arenaAlloc(arena, Alignment + lead + bytes);
+  *to = memcpy(memory + -(uintptr_t)memory % Alignment + lead, from, bytes);
+  return TILEC_OK;
+}
+
 // Arguments that overlap share an allocation, and each keeps its alignment, so
 // that the launch sees what it would on a GPU.
-static TilecStatus upload(Ranges ranges) {
+static TilecStatus copyRanges(Arena *arena, Ranges ranges, Copier *copier) {
   for (intptr_t first = 0, next = 0; first < ranges.count; first = next) {
     char *start = ranges.at[first].start, *end = ranges.at[next++].end;
     for (; next < ranges.count && ranges.at[next].start < end; next++)
       end = ranges.at[next].end > end ? ranges.at[next].end : end;
-    size_t lead = (uintptr_t)start % Alignment, bytes = lead + (end - start);
-    void *memory;
-    TRY(tilecAlloc(bytes ? bytes : 1, &memory));
-    char *onDevice = (char *)memory + lead;
-    TRY(tilecCopyToDevice(NULL, onDevice, start, end - start));
+    char *copy;
+    TRY(copier(arena, start, end - start, (uintptr_t)start % Alignment, &copy));
     for (Range *r = ranges.at + first; r < ranges.at + next; r++)
-      r->argument->data = r->view.data = onDevice + (r->start - start);
+      r->argument->data = r->view.data = copy + (r->start - start);
   }
   return TILEC_OK;
 }
@@ -89,22 +107,50 @@ static TilecStatus download(const Range *range, int axis, int64_t offset) {
   return TILEC_OK;
 }
 
-static TilecStatus launch(Arena *arena, const TilecKernel *kernel,
-                          const void *const *args, const int64_t *spans) {
+static TilecStatus checkSource(Arena *arena, const TilecKernel *kernel,
+                               const void *const *args, const int64_t *spans,
+                               SourceCheck check) {
   const void **moved = ARENA_ARRAY(arena, const void *, kernel->paramCount);
   Ranges ranges = listRanges(arena, kernel, args, spans, moved);
-  TRY(upload(ranges));
-  TRY(tilecLaunchBounded(kernel, NULL, kernel->paramCount, moved));
-  TRY(tilecSynchronize(NULL));
+  TRY(copyRanges(arena, ranges, copyOnHost));
+  return check.run(check.data, moved);
+}
+
+static TilecStatus fromSimulator(Session *session, TilecStatus status) {
+  return fromRuntime(session,
+                     status == TILEC_ERROR_DRIVER ? TILEC_ERROR_FAULT : status);
+}
+
+// To the simulator, programs that share a block look like one, so the source is
+// checked too. A race that both find is told in the source's terms.
+static TilecStatus launch(Session *session, const TilecKernel *kernel,
+                          const void *const *args, const int64_t *spans,
+                          SourceCheck check) {
+  Arena *arena = &session->arena;
+  const void **moved = ARENA_ARRAY(arena, const void *, kernel->paramCount);
+  Ranges ranges = listRanges(arena, kernel, args, spans, moved);
+  TRY(fromSimulator(session, copyRanges(arena, ranges, copyToDevice)));
+  TilecStatus status =
+      tilecLaunchBounded(kernel, NULL, kernel->paramCount, moved);
+  if (status != TILEC_OK) {
+    const char *fault = arenaFormat(arena, "%s", tilecErrorMessage());
+    if (simulatorFoundGlobalRace())
+      TRY(checkSource(arena, kernel, args, spans, check));
+    return failWith(session,
+                    status == TILEC_ERROR_DRIVER ? TILEC_ERROR_FAULT : status,
+                    "%s", fault);
+  }
+  TRY(checkSource(arena, kernel, args, spans, check));
   FOR_EACH (r, ranges)
     if (r->param->access & TILEC_ACCESS_WRITE && r->end > r->start)
-      TRY(download(r, 0, 0));
+      TRY(fromSimulator(session, download(r, 0, 0)));
   return TILEC_OK;
 }
 
 TilecStatus simulateLaunch(Session *session, const TilecCode *module,
                            SimulatorOptions options, const char *kernel,
-                           const void *const *args, const int64_t *spans) {
+                           const void *const *args, const int64_t *spans,
+                           SourceCheck check) {
   // A process has one simulator. Each launch gets it fresh, so that a seed
   // repeats a run and nothing piles up.
   static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
@@ -117,10 +163,8 @@ TilecStatus simulateLaunch(Session *session, const TilecCode *module,
     status = tilecModuleLoad(module->data, module->bytes, &loaded);
   if (status == TILEC_OK)
     status = tilecModuleFind(loaded, kernel, &found);
-  if (status == TILEC_OK)
-    status = launch(&session->arena, found, args, spans);
-  status = fromRuntime(session, status == TILEC_ERROR_DRIVER ? TILEC_ERROR_FAULT
-                                                             : status);
+  status = status == TILEC_OK ? launch(session, found, args, spans, check)
+                              : fromSimulator(session, status);
   tilecModuleUnload(loaded);
   simulatorStop();
   pthread_mutex_unlock(&turn);

@@ -8,10 +8,18 @@
 #include "Entry.h"
 #include "tilec/Simulator/Simulator.h"
 
+// Looks for a race between the programs of the source, in a call whose memory
+// it may change.
+typedef struct {
+  TilecStatus (*run)(void *data, const void *const *args);
+  void *data;
+} SourceCheck;
+
 // `args` is as for tilecLaunchBounded, and has passed tilecCheckCall. A raw
 // pointer reaches `spans[i]` elements.
 TilecStatus simulateLaunch(Session *session, const TilecCode *module,
                            SimulatorOptions options, const char *kernel,
-                           const void *const *args, const int64_t *spans);
+                           const void *const *args, const int64_t *spans,
+                           SourceCheck check);
 
 #endif

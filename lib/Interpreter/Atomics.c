@@ -53,12 +53,9 @@ static Cell updated(const Instruction *in, CellType type, Cell old, Cell value,
   return isGreater == !strcmp(in->text, "maxf") ? value : old;
 }
 
-static bool runAtomic(Machine *m, const Instruction *in) {
+static void updateElements(Machine *m, const Instruction *in) {
   const Slot *value = operandSlot(m, in, in->operands.count - 1);
   Slot *result = resultSlot(m, in, 0);
-  if (!machineResize(m, in, result, &value->shape) ||
-      !machineLocate(m, in, &value->shape))
-    return false;
   const Cell *expected =
       in->other ? operandSlot(m, in, in->other)->cells : NULL;
   CellType type = in->results.at[0].type;
@@ -75,6 +72,13 @@ static bool runAtomic(Machine *m, const Instruction *in) {
     }
     result->cells[i] = type.width == 1 ? old != 0 : old;
   }
+}
+
+static bool runAtomic(Machine *m, const Instruction *in) {
+  const Shape *shape = &operandSlot(m, in, in->operands.count - 1)->shape;
+  if (!machineResize(m, in, resultSlot(m, in, 0), shape) ||
+      !machineAccess(m, in, shape, updateElements))
+    return false;
   if (!in->maySpin)
     return true;
   // The program that this one waits for may need the core, or may have failed.

@@ -1,1 +1,1 @@
-tilec_library(TilecInterpreter TilecDialect TilecNumeric Threads::Threads)
+tilec_library(TilecInterpreter TilecDialect TilecNumeric TilecRaces Threads::Threads)

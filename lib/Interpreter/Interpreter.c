@@ -1,6 +1,7 @@
 // Interpreter.c: shares the programs of a grid among threads.
 #include "Program.h"
 
+#include "tilec/Dialect/Access.h"
 #include "tilec/IR/Diagnostics.h"
 #include "tilec/IR/Ops.h"
 #include "tilec/Support/Bits.h"
@@ -11,7 +12,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MaxWorkers = 32 };
+// A kernel that waits gets as many programs at once as the simulator runs.
+enum { MaxWorkers = 32, LeastWaitingWorkers = 4 };
 
 typedef struct {
   DecodedKernel kernel;
@@ -24,6 +26,7 @@ typedef struct {
   atomic_bool failed;
   Printer printer;
   Counter *counter; // Of all the machines; null unless work is counted.
+  Watch *watch;
 } Job;
 
 typedef struct {
@@ -43,8 +46,12 @@ static void *work(void *data) {
       w->machine.programId[axis] = rest % job->grid[axis];
       rest /= job->grid[axis];
     }
+    if (job->watch)
+      watchStartProgram(&w->machine);
     if (!machineRun(&w->machine, &job->kernel.body))
       job->failed = true;
+    if (job->watch)
+      watchFinishProgram(&w->machine);
   }
   return NULL;
 }
@@ -99,6 +106,7 @@ static void startMachine(Arena *arena, Worker *w, MlirBlock entry,
                          const InterpreterArgument *arguments) {
   const DecodedKernel *kernel = &w->job->kernel;
   w->machine.slots = ARENA_ARRAY(arena, Slot, kernel->slotCount);
+  w->machine.watch = w->job->watch;
   w->machine.grid = w->job->grid;
   w->machine.printer = w->job->printer;
   w->machine.hasFailed = &w->job->failed;
@@ -135,14 +143,30 @@ static bool reportFirstFault(const Worker *workers, int count) {
                  (long long)m->programId[2]);
 }
 
-static bool runJob(Arena *arena, Job *job, MlirBlock entry,
-                   const InterpreterArgument *arguments) {
-  int64_t cores = minInt(coreCount(), MaxWorkers);
-  int count = (int)maxInt(1, minInt(cores, job->programCount));
+static bool mayWait(Arena *arena, MlirOperation kernel) {
+  Ops accesses = nestedAccesses(arena, kernel);
+  FOR_EACH (op, accesses)
+    if (enclosingOp(*op, OpWhile).ptr)
+      return true;
+  return false;
+}
+
+static int workersFor(Arena *arena, MlirOperation kernel,
+                      const RaceSearch *search) {
+  int count = search && search->isSerial ? 1 : minInt(coreCount(), MaxWorkers);
+  return mayWait(arena, kernel) ? maxInt(count, LeastWaitingWorkers) : count;
+}
+
+static bool runJob(Arena *arena, Job *job, MlirOperation kernel,
+                   const InterpreterArgument *arguments, RaceSearch *search) {
+  int count = (int)maxInt(
+      1, minInt(workersFor(arena, kernel, search), job->programCount));
+  if (search && job->programCount)
+    job->watch = watchStart(arena, kernel, arguments, job->grid);
   Worker *workers = ARENA_ARRAY(arena, Worker, count);
   for (int i = 0; i < count; i++) {
     workers[i].job = job;
-    startMachine(arena, &workers[i], entry, arguments);
+    startMachine(arena, &workers[i], blockOf(kernel, 0), arguments);
   }
   // This thread is worker 0, so failing to start others only costs time.
   int started = 1;
@@ -152,7 +176,8 @@ static bool runJob(Arena *arena, Job *job, MlirBlock entry,
   work(&workers[0]);
   for (int i = 1; i < started; i++)
     pthread_join(workers[i].thread, NULL);
-  bool ok = reportFirstFault(workers, count);
+  bool ok = (!job->watch || watchStop(job->watch, search)) &&
+            reportFirstFault(workers, count);
   for (int i = 0; i < count; i++)
     stopMachine(&workers[i]);
   return ok;
@@ -181,7 +206,8 @@ static void takeSample(Job *job, int64_t limit) {
 
 bool interpretKernel(MlirOperation kernel, const InterpreterArgument *arguments,
                      intptr_t argumentCount, const int64_t grid[3],
-                     int64_t programLimit, Tally *tally, Printer printer) {
+                     int64_t programLimit, Tally *tally, RaceSearch *search,
+                     Printer printer) {
   Arena arena = {0};
   Job job = {.grid = grid, .step = 1, .printer = printer};
   bool ok = interpreterDecode(kernel, &arena, &job.kernel) &&
@@ -191,7 +217,7 @@ bool interpretKernel(MlirOperation kernel, const InterpreterArgument *arguments,
   takeSample(&job, programLimit);
   if (tally)
     job.counter = makeCounter(&arena, arguments, argumentCount);
-  ok = ok && runJob(&arena, &job, blockOf(kernel, 0), arguments);
+  ok = ok && runJob(&arena, &job, kernel, arguments, search);
   if (tally)
     addToTally(tally, job.counter, job.programCount, programs);
   arenaFree(&arena);

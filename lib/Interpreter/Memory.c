@@ -118,7 +118,7 @@ static int64_t indexAlong(Machine *m, const Instruction *in, int axis,
   return (int64_t)(start + (step < 0 ? 0 : coordinates[step]));
 }
 
-bool machineLocate(Machine *m, const Instruction *in, const Shape *shape) {
+static bool locate(Machine *m, const Instruction *in, const Shape *shape) {
   for (intptr_t i = 1; i < in->operands.count; i++)
     if (!machineSameShape(m, in, &operandSlot(m, in, i)->shape, shape))
       return false;
@@ -148,10 +148,18 @@ bool machineLocate(Machine *m, const Instruction *in, const Shape *shape) {
   return true;
 }
 
-static bool runLoad(Machine *m, const Instruction *in) {
-  Slot *result = resultSlot(m, in, 0);
-  if (!machineShapeResult(m, in) || !machineLocate(m, in, &result->shape))
+bool machineAccess(Machine *m, const Instruction *in, const Shape *shape,
+                   MoveData *move) {
+  if (!locate(m, in, shape))
     return false;
+  if (m->watch)
+    return watchAccess(m, in, move);
+  move(m, in);
+  return true;
+}
+
+static void loadElements(Machine *m, const Instruction *in) {
+  Slot *result = resultSlot(m, in, 0);
   CellType type = in->results.at[0].type;
   const Cell *other = in->other ? operandSlot(m, in, in->other)->cells : NULL;
   for (int64_t i = 0; i < result->count; i++) {
@@ -162,19 +170,25 @@ static bool runLoad(Machine *m, const Instruction *in) {
       cell = other[i];
     result->cells[i] = type.width == 1 ? cell != 0 : cell;
   }
-  return true;
 }
 
-static bool runStore(Machine *m, const Instruction *in) {
+static bool runLoad(Machine *m, const Instruction *in) {
+  return machineShapeResult(m, in) &&
+         machineAccess(m, in, &resultSlot(m, in, 0)->shape, loadElements);
+}
+
+static void storeElements(Machine *m, const Instruction *in) {
   const SlotRef *last = &in->operands.at[in->operands.count - 1];
   const Slot *value = &m->slots[last->slot];
-  if (!machineLocate(m, in, &value->shape))
-    return false;
   for (int64_t i = 0; i < value->count; i++)
     if (m->scratch.cells[i])
       memcpy((void *)m->scratch.cells[i], &value->cells[i],
              cellBytes(last->type));
-  return true;
+}
+
+static bool runStore(Machine *m, const Instruction *in) {
+  const Slot *value = operandSlot(m, in, in->operands.count - 1);
+  return machineAccess(m, in, &value->shape, storeElements);
 }
 
 const Meaning memoryMeanings[] = {

@@ -7,6 +7,8 @@
 
 #include "tilec/Interpreter/Interpreter.h"
 #include "tilec/Numeric/Libdevice.h"
+#include "tilec/Races/Races.h"
+#include "tilec/Support/Map.h"
 #include "tilec/Support/Print.h"
 
 #include <stdatomic.h>
@@ -118,7 +120,27 @@ void addCounter(Counter *total, const Counter *part);
 void addToTally(Tally *tally, const Counter *counter, int64_t counted,
                 int64_t programs);
 
+// The search for races in one launch.
+typedef struct Watch Watch;
+
+// Moves the elements of an access, whose addresses are in the scratch slot.
+typedef void MoveData(Machine *m, const Instruction *in);
+
+Watch *watchStart(Arena *arena, MlirOperation kernel,
+                  const InterpreterArgument *arguments, const int64_t grid[3]);
+void watchStartProgram(Machine *m);
+// Checks the access and makes it, in one step. False once there is a race.
+bool watchAccess(Machine *m, const Instruction *in, MoveData *move);
+void watchFinishProgram(Machine *m);
+// Emits a diagnostic and returns false if there was a race.
+bool watchStop(Watch *watch, RaceSearch *search);
+
+// From each store that is a scatter to a number, from 1.
+Map numberScatters(Arena *arena, MlirOperation kernel);
+
 struct Machine {
+  Watch *watch; // Null unless races are looked for.
+  RaceActor *actor;
   Counter *counter; // Null unless work is counted.
   Slot *slots;
   Slot scratch;
@@ -160,8 +182,9 @@ bool machineSameShape(Machine *m, const Instruction *in, const Shape *a,
                       const Shape *b);
 
 // Fills the scratch slot with the address of each element of an access, or 0 to
-// skip it.
-bool machineLocate(Machine *m, const Instruction *in, const Shape *shape);
+// skip it, and calls `move`.
+bool machineAccess(Machine *m, const Instruction *in, const Shape *shape,
+                   MoveData *move);
 
 static inline Slot *operandSlot(Machine *m, const Instruction *in, intptr_t i) {
   return &m->slots[in->operands.at[i].slot];

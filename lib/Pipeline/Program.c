@@ -216,8 +216,22 @@ bool interpretLaunch(Program *program, MlirOperation function,
       ARENA_ARRAY(&arena, InterpreterArgument, count);
   for (size_t i = 0; i < count; i++)
     arguments[i] = interpreterArgument(kernel->params[i], args[i], spans[i]);
-  bool ok = interpretKernel(function, arguments, (intptr_t)count, grid,
-                            programLimit, program->tally, program->printer);
+  bool ok =
+      interpretKernel(function, arguments, (intptr_t)count, grid, programLimit,
+                      program->tally, program->races, program->printer);
   arenaFree(&arena);
   return ok;
+}
+
+bool isFreeOfRaces(Program *program, MlirOperation function,
+                   const TilecKernel *kernel, const void *const *args,
+                   const int64_t *spans) {
+  RaceSearch search = {.isSerial = true};
+  program->races = &search;
+  program->printer = (Printer){0};
+  interpretLaunch(program, function, kernel, args, spans, 0);
+  program->races = NULL;
+  if (!search.foundRace)
+    textFree(&program->messages);
+  return !search.foundRace;
 }

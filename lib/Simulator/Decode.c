@@ -57,8 +57,10 @@ static void parseLocation(PtxDecoder *d) {
   if (p->token->kind == ',')
     ptxSkipLine(p);
   FOR_EACH (file, p->files)
-    if (line && file->number == number)
+    if (line && file->number == number) {
       d->origin = (Origin){file->path, line, column};
+      d->placeKey = (uint64_t)number << 48 ^ (uint64_t)line << 24 ^ column;
+    }
 }
 
 // Branches may come before their labels, so a scope declares its own first.
@@ -111,6 +113,11 @@ static const Origin *originHere(PtxDecoder *d) {
   *origin = d->origin;
   origin->ptxLine = d->p->token->line;
   origin->text = d->p->token->text;
+  const void *key = origin->file ? (const void *)d->placeKey : NULL;
+  const Origin *first = mapGet(&d->originAtPlace, key);
+  origin->placeNumber = first ? first->placeNumber : d->kernel->code.count + 1;
+  if (key && !first)
+    mapSet(&d->originAtPlace, key, origin);
   return origin;
 }
 
@@ -437,8 +444,12 @@ static void finishConstants(PtxDecoder *d) {
 
 PtxKernel *ptxDecodeKernel(PtxParser *p, const PtxSymbol *entry) {
   PtxKernel *kernel = ARENA_NEW(&p->module->arena, PtxKernel);
-  PtxDecoder d = {p, kernel, .constantOfValue = {&p->scratch},
-                  .addressOfShared = {&p->scratch}, .dynamicAlign = 16};
+  PtxDecoder d = {p,
+                  kernel,
+                  .constantOfValue = {&p->scratch},
+                  .addressOfShared = {&p->scratch},
+                  .dynamicAlign = 16,
+                  .originAtPlace = {&p->scratch}};
   p->token = entry->header;
   const PtxName *name = ptxExpectName(p);
   kernel->name = arenaString(&p->module->arena, name->text, name->length);

@@ -25,6 +25,8 @@ typedef struct {
   VEC(PtxCallee *) callees;
   const PtxCallee *current; // Null in the kernel's own body.
   Origin origin;
+  uint64_t placeKey; // Of the origin's file, line and column.
+  Map originAtPlace;
 } PtxDecoder;
 
 // Operand.c

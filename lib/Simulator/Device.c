@@ -173,6 +173,8 @@ static TilecCuResult run(Device *device, Launch launch, void **params) {
   Arena arena = {0};
   Text fault = {0};
   launch.report = &fault;
+  launch.foundGlobalRace = &device->foundGlobalRace;
+  device->foundGlobalRace = false;
   launch.instructionCount = &device->instructionCount;
   launch.printer = device->options.printer;
   launch.params = arenaAlloc(&arena, kernel->paramBytes);

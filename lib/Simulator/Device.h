@@ -10,6 +10,7 @@ typedef struct {
   Heap heap;
   Text report, profile;
   TilecCuResult lastError;
+  bool foundGlobalRace;
   uint64_t instructionCount;
   Arena arena; // Holds the conflicts.
   VEC(BankConflicts) conflicts;

@@ -447,6 +447,8 @@ void simulatorStop(void) {
 
 const char *simulatorReport(void) { return textString(&device.report); }
 
+bool simulatorFoundGlobalRace(void) { return device.foundGlobalRace; }
+
 const char *simulatorProfile(void) { return textString(&device.profile); }
 
 uint64_t simulatorInstructionCount(void) { return device.instructionCount; }

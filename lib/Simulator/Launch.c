@@ -30,6 +30,19 @@ static void splitIndex(uint64_t index, const uint32_t sizes[3],
   }
 }
 
+static void countClusters(const Launch *launch, uint32_t counts[3]) {
+  for (int axis = 0; axis < 3; axis++)
+    counts[axis] = launch->grid[axis] / launch->cluster[axis];
+}
+
+void simFirstBlock(const Launch *launch, uint64_t cluster, uint32_t id[3]) {
+  uint32_t counts[3];
+  countClusters(launch, counts);
+  splitIndex(cluster, counts, id);
+  for (int axis = 0; axis < 3; axis++)
+    id[axis] *= launch->cluster[axis];
+}
+
 static void setSpecialRegisters(Warp *warp, int lane) {
   const Machine *machine = warp->cluster->machine;
   const Launch *launch = machine->launch;
@@ -105,15 +118,14 @@ static void startWarp(Block *block, int index, Clock *clock) {
     setSpecialRegisters(warp, lane);
 }
 
-static void startBlock(Cluster *cluster, int rank,
-                       const uint32_t clusterId[3]) {
+static void startBlock(Cluster *cluster, int rank, const uint32_t firstId[3]) {
   const Machine *machine = cluster->machine;
   Block *block = &cluster->blocks[rank];
   block->cluster = cluster;
   block->rank = rank;
   splitIndex(rank, machine->launch->cluster, block->id);
   for (int axis = 0; axis < 3; axis++)
-    block->id[axis] += clusterId[axis] * machine->launch->cluster[axis];
+    block->id[axis] += firstId[axis];
   block->liveWarps = machine->warpsPerBlock;
   block->warps = cluster->warps + rank * machine->warpsPerBlock;
   block->shared = poisonedBytes(&cluster->arena, machine->sharedEnd);
@@ -126,7 +138,7 @@ static void startBlock(Cluster *cluster, int rank,
   simDropClock(cluster, clock);
 }
 
-static void startCluster(Cluster *cluster, const uint32_t id[3]) {
+static void startCluster(Cluster *cluster, uint64_t number) {
   Machine *machine = cluster->machine;
   int blocks = machine->blocksPerCluster;
   int warps = blocks * machine->warpsPerBlock;
@@ -144,6 +156,10 @@ static void startCluster(Cluster *cluster, const uint32_t id[3]) {
   cluster->barrierGathering = simNewClock(cluster);
   cluster->blocks = ARENA_ARRAY(&cluster->arena, Block, blocks);
   cluster->warps = ARENA_ARRAY(&cluster->arena, Warp, warps);
+  if (machine->races)
+    cluster->actor = racesStartActor(machine->races, number);
+  uint32_t id[3];
+  simFirstBlock(machine->launch, number, id);
   for (int rank = 0; rank < blocks; rank++)
     startBlock(cluster, rank, id);
 }
@@ -229,25 +245,21 @@ static void takeTurn(Cluster *cluster) {
     simDeadlock(cluster);
 }
 
-static bool runGrid(Machine *machine, Cluster *slots, int slotCount) {
+static bool runGrid(Machine *machine, Cluster *slots, int slotCount,
+                    uint64_t total) {
   if (setjmp(machine->onFault))
     return false;
-  const Launch *launch = machine->launch;
-  uint32_t counts[3];
-  for (int axis = 0; axis < 3; axis++)
-    counts[axis] = launch->grid[axis] / launch->cluster[axis];
-  uint64_t total = (uint64_t)counts[0] * counts[1] * counts[2];
   for (uint64_t started = 0, finished = 0; finished < total;) {
     Cluster *cluster = &slots[simRandom(machine, slotCount)];
     if (!cluster->blocks) {
       if (started == total)
         continue;
-      uint32_t id[3];
-      splitIndex(started++, counts, id);
-      startCluster(cluster, id);
+      startCluster(cluster, started++);
     }
     takeTurn(cluster);
     if (!cluster->liveBlocks) {
+      if (cluster->actor)
+        racesFinishActor(cluster->actor);
       arenaFree(&cluster->arena);
       cluster->blocks = NULL;
       finished++;
@@ -274,15 +286,21 @@ bool simLaunch(const Launch *launch) {
   Cluster *slots = ARENA_ARRAY(&machine.arena, Cluster, slotCount);
   for (int i = 0; i < slotCount; i++)
     slots[i] = (Cluster){&machine, .slot = i};
+  uint32_t counts[3];
+  countClusters(launch, counts);
+  uint64_t total = (uint64_t)counts[0] * counts[1] * counts[2];
+  if (total > 1)
+    machine.races = racesCreate(total);
 
   fenv_t callers;
   fegetenv(&callers);
   fesetenv(FE_DFL_ENV);
-  bool finished = runGrid(&machine, slots, slotCount);
+  bool finished = runGrid(&machine, slots, slotCount, total);
   fesetenv(&callers);
 
   for (int i = 0; i < slotCount; i++)
     arenaFree(&slots[i].arena);
+  racesDestroy(machine.races);
   arenaFree(&machine.arena);
   return finished;
 }

@@ -18,6 +18,7 @@ typedef struct {
   uint64_t *runs, *excessWavefronts; // Added to, for each instruction.
   uint64_t *instructionCount;        // Added to.
   Text *report;
+  bool *foundGlobalRace; // Set if that is the fault.
   Printer printer;
 } Launch;
 

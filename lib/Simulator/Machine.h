@@ -7,6 +7,7 @@
 #define TILEC_SIMULATOR_MACHINE_H
 
 #include "Launch.h"
+#include "tilec/Races/Races.h"
 #include "tilec/Support/Map.h"
 
 #include <setjmp.h>
@@ -159,6 +160,7 @@ typedef struct Machine {
   Arena arena;
   jmp_buf onFault;
   uint64_t random;
+  RaceChecker *races; // Null if the grid is one cluster.
   uint32_t sharedEnd;
   int threadsPerBlock, warpsPerBlock, blocksPerCluster;
 } Machine;
@@ -170,6 +172,7 @@ struct Cluster {
   Warp *warps;
   Lanes *registers;
   int slot, warpCount, liveBlocks;
+  RaceActor *actor; // Null if it is the only cluster.
 
   int threadCount, clockWidth;
   Clock *freeClocks;
@@ -244,6 +247,8 @@ static inline void noteProgress(Cluster *cluster) { cluster->idleRounds = 0; }
 // Launch.c
 uint32_t simRandom(Machine *machine, uint32_t limit);
 void simRetireLanes(Warp *warp, LaneMask lanes);
+// The first block of the cluster with this number.
+void simFirstBlock(const Launch *launch, uint64_t cluster, uint32_t id[3]);
 
 // Warp.c
 void simRunWarp(Warp *warp, int instructions);
@@ -259,6 +264,8 @@ _Noreturn void simDeadlock(Cluster *cluster);
 // These make a fault of several parts.
 Text *simBeginFault(const Warp *warp, int32_t pc);
 void simDescribe(const Warp *warp, int lane, int32_t pc, const char *role);
+void simAppendSource(Text *text, const Origin *origin);
+void simAppendInstruction(Text *text, const Origin *origin);
 _Noreturn void simEndFault(const Warp *warp);
 
 // Clock.c. Whoever is given a clock drops it.
@@ -327,6 +334,7 @@ enum {
   AccessByTicket = 1 << 4,   // Its time is a ticket.
   AccessByWgmma = 1 << 5,    // Its time is a wgmma group.
   AccessNonCoherent = 1 << 6,
+  AccessOverwritten = 1 << 7, // By another element of its scatter.
 };
 
 typedef struct {
@@ -345,6 +353,14 @@ static inline Access laneAccess(Warp *warp, int lane, unsigned flags) {
 void simRead(const Access *access, Place place, uint64_t bytes);
 void simWrite(const Access *access, Place place, const void *data,
               uint64_t bytes);
+
+// GridRace.c: the same for global memory, against other clusters.
+void simCheckGrid(const Access *access, Place place, const uint8_t *data,
+                  uint64_t bytes);
+// Acquires and releases through the places of a strong instruction's lanes.
+void simOrderGrid(const Warp *warp, const Place *places, int bytes, bool reads,
+                  bool writes);
+void simFenceGrid(const Warp *warp);
 
 // Integer.c and Real.c
 uint64_t simCombineIntegers(PtxType type, Mode mode, Logic logic, uint64_t a,

@@ -212,8 +212,10 @@ static void runLoad(Warp *warp, const Instruction *in) {
           extendBits(loadElement(places[lane].host + i * bytes, bytes),
                      bytes * 8, isSigned);
   }
-  if (flags & AccessStrong)
-    afterStrongRead(warp, in);
+  if (!(flags & AccessStrong))
+    return;
+  afterStrongRead(warp, in);
+  simOrderGrid(warp, places, bytes * in->width, true, false);
 }
 
 // Lays the lane's values out as in memory. `data` needs 8 bytes to spare.
@@ -241,8 +243,10 @@ static void runStore(Warp *warp, const Instruction *in) {
     packValues(warp, in, &in->operands[1], lane, data);
     writeChecked(warp, lane, strengthOf(in), places[lane], data, bytes);
   }
-  if (strengthOf(in))
-    afterStrongWrite(warp, in);
+  if (!strengthOf(in))
+    return;
+  afterStrongWrite(warp, in);
+  simOrderGrid(warp, places, bytes, false, true);
 }
 
 static void runAsyncStore(Warp *warp, const Instruction *in) {
@@ -276,12 +280,12 @@ uint64_t simCombine(const Instruction *in, PtxType type, Space space,
 
 // PTX has no atomics of one byte. A compare-and-swap of two stands in, so it
 // counts as an access only to the bytes that it would change.
-static void swapBytePairs(Warp *warp, const Instruction *in) {
+static void swapBytePairs(Warp *warp, const Instruction *in, Place *places) {
   FOR_EACH_LANE (lane, warp->active) {
     uint64_t address = addressOf(warp, &in->operands[1], lane);
     uint16_t expected = sourceLanes(warp, in, 2)[lane];
     uint16_t value = sourceLanes(warp, in, 3)[lane], changes = expected ^ value;
-    Place place =
+    Place place = places[lane] =
         simLocate(warp, lane, SpaceGlobal, address, changes >> 8 ? 2 : 1, 2);
     uint16_t old = loadElement(place.host, 2);
     value = old == expected ? value : old;
@@ -294,11 +298,11 @@ static void swapBytePairs(Warp *warp, const Instruction *in) {
 }
 
 // atom, or red, which is the same without the first operand.
-static void updateElements(Warp *warp, const Instruction *in) {
+static void updateElements(Warp *warp, const Instruction *in, Place *places) {
   const Operand *operands = in->operands + in->resultCount;
   int bytes = ptxTypeBytes(in->types[0]);
   FOR_EACH_LANE (lane, warp->active) {
-    Place place =
+    Place place = places[lane] =
         simLocate(warp, lane, in->spaces[0], addressOf(warp, operands, lane),
                   bytes * in->width, bytes * in->width);
     simNoteVisit(warp, lane, place.block);
@@ -320,19 +324,23 @@ static void updateElements(Warp *warp, const Instruction *in) {
 }
 
 static void runAtomic(Warp *warp, const Instruction *in) {
+  Place places[WarpSize];
   if (in->mode == ModeCas && in->types[0] == PtxB16 && in->width == 1 &&
       in->spaces[0] == SpaceGlobal)
-    swapBytePairs(warp, in);
+    swapBytePairs(warp, in, places);
   else
-    updateElements(warp, in);
+    updateElements(warp, in, places);
   afterStrongWrite(warp, in);
   if (in->resultCount)
     afterStrongRead(warp, in);
+  simOrderGrid(warp, places, ptxTypeBytes(in->types[0]) * in->width,
+               in->resultCount, true);
 }
 
 static void runFence(Warp *warp, const Instruction *in) {
   (void)in;
   simFence(warp);
+  simFenceGrid(warp);
 }
 
 static void runProxyFence(Warp *warp, const Instruction *in) {

@@ -60,6 +60,8 @@ static const struct {
     {"relaxed", SetsFlags, FlagRelaxed}, {"acquire", SetsFlags, FlagAcquire},
     {"release", SetsFlags, FlagRelease},
     {"acq_rel", SetsFlags, FlagAcquire | FlagRelease},
+    {"cta", SetsFlags, FlagClusterScope},
+    {"cluster", SetsFlags, FlagClusterScope},
     {"trans", SetsFlags, FlagTranspose}, {"read", SetsFlags, FlagRead},
     {"parity", SetsFlags, FlagParity}, {"expect_tx", SetsFlags, FlagExpect},
     {"noinc", SetsFlags, FlagNoIncrement},

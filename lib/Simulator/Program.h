@@ -61,6 +61,7 @@ enum {
   FlagTranspose = 1 << 15, FlagRead = 1 << 16, FlagParity = 1 << 17,
   FlagExpect = 1 << 18, FlagNoIncrement = 1 << 19, FlagMulticast = 1 << 20,
   FlagCacheHint = 1 << 21, FlagAligned = 1 << 22, FlagTo = 1 << 23,
+  FlagClusterScope = 1 << 24, // Or a narrower one.
 };
 
 // Registers that every kernel has. Those for x are followed by y and z.
@@ -170,7 +171,8 @@ extern const Opcode ptxIntegerOpcodes[], ptxRealOpcodes[], ptxConvertOpcodes[],
 typedef struct {
   const char *file; // Null without line information.
   int line, column, ptxLine;
-  const char *text; // The instruction, up to a semicolon.
+  uint32_t placeNumber; // From 1; shared by what one place in the source made.
+  const char *text;     // The instruction, up to a semicolon.
 } Origin;
 
 struct Instruction {

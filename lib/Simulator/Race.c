@@ -1,4 +1,5 @@
-// Race.c: finds accesses to shared and global memory that nothing orders.
+// Race.c: finds accesses to shared and global memory, by the threads of one
+// cluster, that nothing orders.
 //
 // Each 4-byte word has a list of the accesses that a later one could still race
 // with. Two accesses race unless the later one's clock covers the earlier, so
@@ -9,8 +10,7 @@
 
 #include <string.h>
 
-// Past MaxPages, more of global memory goes unwatched.
-enum { WordBytes = 4, PageBytes = 256, MaxPages = 1 << 15 };
+enum { WordBytes = 4, PageBytes = 256 };
 // No pipeline is this deep, and each access walks the whole list.
 enum { MaxUnawaited = 256 };
 
@@ -36,15 +36,14 @@ static uint32_t *globalHistory(Cluster *cluster, uint64_t address) {
   if (page != cluster->lastPage) {
     const void *key = (const void *)(uintptr_t)page;
     uint32_t *history = mapGet(&cluster->pages, key);
-    if (!history && cluster->pages.count < MaxPages) {
+    if (!history) {
       history = ARENA_ARRAY(&cluster->arena, uint32_t, PageBytes / WordBytes);
       mapSet(&cluster->pages, key, history);
     }
     cluster->lastPage = page;
     cluster->lastHistory = history;
   }
-  uint32_t *history = cluster->lastHistory;
-  return history ? history + address % PageBytes / WordBytes : NULL;
+  return cluster->lastHistory + address % PageBytes / WordBytes;
 }
 
 // A wgmma is the act of a whole warp, so it follows all that its lanes did.
@@ -118,6 +117,8 @@ static _Noreturn void report(const Word *word, const Record *record,
   else
     address -=
         heapNearest(word->cluster->machine->launch->heap, address)->address;
+  *warp->cluster->machine->launch->foundGlobalRace =
+      word->place.space == SpaceGlobal;
   textFormat(text, "%s at byte %llu of %s: this %s follows a %s %s", fault,
              (unsigned long long)address,
              word->place.space == SpaceShared ? "shared memory"
@@ -147,8 +148,8 @@ static bool conflicts(const Word *word, const Record *record) {
          !(flags & record->flags & AccessStrong);
 }
 
-// The plain writes on a byte's list all wrote the same value, so a read is safe
-// once it follows any of them.
+// The plain writes on a byte's list all wrote the same value, unless they are
+// marked as overwritten, so a read is safe once it follows any of them.
 static void checkRead(const Word *word) {
   const Record *records = word->cluster->records.at;
   const Record *suspects[WordBytes] = {0};
@@ -158,13 +159,14 @@ static void checkRead(const Word *word) {
     if (!conflicts(word, record))
       continue;
     LaneMask ordered = orderedLanes(word, record);
-    if (record->flags & AccessStrong && ordered != record->lanes)
+    bool isCurrent = !(record->flags & (AccessStrong | AccessOverwritten));
+    if (!isCurrent && ordered != record->lanes)
       reportRace(word, record);
     if (word->access->flags & AccessNonCoherent)
       report(word, record, record->lanes, "stale read",
              "by the same kernel, which ld.global.nc need not see");
     if (ordered && isFenced(word, record, ordered)) {
-      safeBytes |= record->flags & AccessStrong ? 0 : record->bytes;
+      safeBytes |= isCurrent ? record->bytes : 0;
       continue;
     }
     suspectBytes |= record->bytes & word->bytes;
@@ -186,10 +188,8 @@ static bool isSameStore(const Word *word, const Record *record) {
   if (word->place.space != SpaceGlobal)
     return false;
   const Instruction *code = word->cluster->machine->kernel->code.at;
-  const Origin *a = code[record->pc].origin;
-  const Origin *b = code[word->access->warp->pc].origin;
-  return a == b || (a->file && a->file == b->file && a->line == b->line &&
-                    a->column == b->column);
+  return code[record->pc].origin->placeNumber ==
+         code[word->access->warp->pc].origin->placeNumber;
 }
 
 // A thread's load may still be under way after it has arrived at an mbarrier,
@@ -207,11 +207,11 @@ static void checkReadsAreFenced(const Word *word, const Record *record) {
 // A write that repeats an unordered one is harmless, and so cannot disturb the
 // reads that followed that one either.
 static void checkWrite(const Word *word) {
-  const Record *records = word->cluster->records.at;
+  Record *records = word->cluster->records.at;
   const Record *readers[WordBytes] = {0};
   unsigned repeatedBytes = 0, readBytes = 0;
   for (uint32_t i = *word->list; i; i = records[i].next) {
-    const Record *record = &records[i];
+    Record *record = &records[i];
     if (!conflicts(word, record))
       continue;
     if (orderedLanes(word, record) == record->lanes) {
@@ -229,6 +229,8 @@ static void checkWrite(const Word *word) {
       reportRace(word, record);
     } else {
       repeatedBytes |= record->bytes & ~word->changedBytes;
+      if (record->bytes & word->changedBytes)
+        record->flags |= AccessOverwritten;
     }
   }
   if (readBytes & ~repeatedBytes)
@@ -322,6 +324,8 @@ static void watch(const Access *access, Place place, const uint8_t *data,
                   uint64_t bytes) {
   if (place.space != SpaceShared && place.space != SpaceGlobal)
     return;
+  if (place.space == SpaceGlobal)
+    simCheckGrid(access, place, data, bytes);
   Cluster *cluster = access->warp->cluster;
   while (bytes) {
     unsigned first = place.address % WordBytes;
@@ -336,13 +340,8 @@ static void watch(const Access *access, Place place, const uint8_t *data,
                              << (first + i);
       data += count;
     }
-    if (word.list) {
-      if (data)
-        checkWrite(&word);
-      else
-        checkRead(&word);
-      remember(&word);
-    }
+    (data ? checkWrite : checkRead)(&word);
+    remember(&word);
     place = placeAfter(place, count);
     bytes -= count;
   }

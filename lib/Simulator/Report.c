@@ -14,12 +14,12 @@ static const Origin *originAt(const Warp *warp, int32_t pc) {
   return warp->cluster->machine->kernel->code.at[pc].origin;
 }
 
-static void appendSource(Text *text, const Origin *origin) {
+void simAppendSource(Text *text, const Origin *origin) {
   if (origin->file)
     textFormat(text, "%s:%d:%d: ", origin->file, origin->line, origin->column);
 }
 
-static void appendInstruction(Text *text, const Origin *origin) {
+void simAppendInstruction(Text *text, const Origin *origin) {
   textFormat(text, "\n    PTX line %d: ", origin->ptxLine);
   const char *at = origin->text;
   size_t length = *at == '}' ? 1 : strcspn(at, ";");
@@ -41,20 +41,20 @@ static void appendBlock(Text *text, const Block *block) {
 }
 
 Text *simBeginFault(const Warp *warp, int32_t pc) {
-  appendSource(reportOf(warp), originAt(warp, pc));
+  simAppendSource(reportOf(warp), originAt(warp, pc));
   return reportOf(warp);
 }
 
 void simDescribe(const Warp *warp, int lane, int32_t pc, const char *role) {
   Text *text = reportOf(warp);
   textFormat(text, "\n  ");
-  appendSource(text, originAt(warp, pc));
+  simAppendSource(text, originAt(warp, pc));
   textFormat(text, "%s in ", role);
   appendBlock(text, warp->block);
   textFormat(text, ", warp %d", warp->index);
   if (lane >= 0)
     textFormat(text, ", lane %d", lane);
-  appendInstruction(text, originAt(warp, pc));
+  simAppendInstruction(text, originAt(warp, pc));
 }
 
 void simEndFault(const Warp *warp) {
@@ -135,7 +135,7 @@ static void describeWaiters(Text *text, WaitersList list, intptr_t first) {
   Waiters model = list.at[first];
   const Origin *origin = originAt(model.warp, model.pc);
   textFormat(text, "\n  ");
-  appendSource(text, origin);
+  simAppendSource(text, origin);
   appendBlock(text, model.warp->block);
   textFormat(text, ", warp");
   FOR_EACH (waiters, list) {
@@ -148,7 +148,7 @@ static void describeWaiters(Text *text, WaitersList list, intptr_t first) {
     textFormat(text, ", lanes 0x%08x", model.lanes);
   textFormat(text, ": waiting for ");
   appendCause(text, &model);
-  appendInstruction(text, origin);
+  simAppendInstruction(text, origin);
 }
 
 void simDeadlock(Cluster *cluster) {

@@ -34,6 +34,16 @@ const char *sizesText(Arena *arena, int rank, const int64_t *sizes) {
   return textToArena(&text, arena);
 }
 
+const char *elementText(Arena *arena, const Buffer *buffer, int64_t index) {
+  int64_t coordinates[TILEC_MAX_RANK];
+  for (int axis = buffer->view.rank - 1; axis >= 0; axis--) {
+    coordinates[axis] = index % buffer->view.sizes[axis];
+    index /= buffer->view.sizes[axis];
+  }
+  return arenaFormat(arena, "%s%s", buffer->name,
+                     sizesText(arena, buffer->view.rank, coordinates));
+}
+
 // Returns false if a size does not fit 63 bits.
 static bool layOut(Buffer *b) {
   TilecView *view = &b->view;

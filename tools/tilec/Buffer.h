@@ -31,6 +31,9 @@ HostType hostTypeOf(TilecType type);
 // "[3, 4]"
 const char *sizesText(Arena *arena, int rank, const int64_t *sizes);
 
+// "c[1, 2]", for the element with this number in C order.
+const char *elementText(Arena *arena, const Buffer *buffer, int64_t index);
+
 // Sets the strides from the sizes.
 bool measureBuffer(Buffer *buffer);
 // Does that too, and allocates the initial contents: zeros,

@@ -2,6 +2,7 @@
 
 #include "Median.h"
 #include "Report.h"
+#include "tilec/Simulator/Simulator.h"
 #include "tilec/Support/Text.h"
 #include "tilec_inspect.h"
 
@@ -83,13 +84,21 @@ static bool listCalls(const Call *call, LaunchReport *report) {
   return ok;
 }
 
+static bool launchFirst(const Call *call, LaunchReport *report) {
+  TilecStatus status = launchOnce(call);
+  if (status == TILEC_OK || !simulatorFoundGlobalRace())
+    return reportStatus(status);
+  report->race = arenaFormat(call->arena, "%s", tilecErrorMessage());
+  return false;
+}
+
 bool launchCall(Call *call, bool timed, LaunchReport *report) {
   void **copies = ARENA_ARRAY(call->arena, void *, call->buffers.count);
   bool ok = upload(call, copies) &&
             reportStatus(tilecPickVariantBounded(
                 call->kernel, NULL, call->arguments.count,
                 launchArguments(call), &report->target, &report->variant)) &&
-            listCalls(call, report) && reportStatus(launchOnce(call)) &&
+            listCalls(call, report) && launchFirst(call, report) &&
             reportStatus(tilecSynchronize(NULL)) && download(call, copies) &&
             (!timed || timeCall(call, &report->seconds));
   for (intptr_t i = 0; i < call->buffers.count; i++)

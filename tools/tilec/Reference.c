@@ -21,6 +21,13 @@ bool pickKernel(const TilecModule *module, const char *name,
   return false;
 }
 
+static MlirOperation functionOf(const Reference *reference, Ops functions) {
+  intptr_t i = 0;
+  while (tilecModuleKernel(reference->module, i) != reference->kernel)
+    i++;
+  return functions.at[i];
+}
+
 bool openReference(Arena *arena, const CompileInput *input,
                    Reference *reference) {
   Program *program = &reference->program;
@@ -30,9 +37,7 @@ bool openReference(Arena *arena, const CompileInput *input,
   if (!showMessages(&program->messages, ok) ||
       !pickKernel(reference->module, input->kernel, &reference->kernel))
     return false;
-  for (intptr_t i = 0; i < functions.count; i++)
-    if (tilecModuleKernel(reference->module, i) == reference->kernel)
-      reference->function = functions.at[i];
+  reference->function = functionOf(reference, functions);
   return true;
 }
 
@@ -53,21 +58,51 @@ static bool checkSameParameters(const TilecKernel *reference,
                              kernel->name, reference->name);
 }
 
-bool interpretCall(Reference *reference, Call *call, Snapshot snapshot) {
-  if (!checkSameParameters(reference->kernel, call->kernel))
-    return false;
+bool bindSnapshot(Call *call, Snapshot snapshot) {
   FOR_EACH (buffer, call->buffers) {
     if (!copyInitial(buffer, snapshot))
       return false;
     bindBuffer(call, buffer, buffer->memory[snapshot]);
   }
+  return true;
+}
+
+static const int64_t *pointerSpans(const Call *call) {
   int64_t *spans = ARENA_ARRAY(call->arena, int64_t, call->arguments.count);
   for (intptr_t i = 0; i < call->arguments.count; i++)
     if (call->arguments.at[i].param->kind == TILEC_PARAM_POINTER)
       spans[i] = call->arguments.at[i].buffer->span;
+  return spans;
+}
+
+bool interpretBoundCall(Reference *reference, const Call *call) {
   Program *program = &reference->program;
-  return showMessages(&program->messages,
+  return checkSameParameters(reference->kernel, call->kernel) &&
+         showMessages(&program->messages,
                       interpretLaunch(program, reference->function,
                                       reference->kernel, launchArguments(call),
-                                      spans, reference->programLimit));
+                                      pointerSpans(call),
+                                      reference->programLimit));
+}
+
+bool interpretCall(Reference *reference, Call *call, Snapshot snapshot) {
+  return bindSnapshot(call, snapshot) && interpretBoundCall(reference, call);
+}
+
+bool checkForRaces(const CompileInput *input, Call *call) {
+  Reference r = {0};
+  Ops functions = {0};
+  bool ok = true;
+  if (openProgram(input, &r.program) &&
+      describeProgram(call->arena, &r.program, &r.module, &functions) &&
+      tilecModuleFind(r.module, call->kernel->name, &r.kernel) == TILEC_OK) {
+    textFree(&r.program.messages); // The compiler has said all that.
+    ok = bindSnapshot(call, Expected) &&
+         showMessages(&r.program.messages,
+                      isFreeOfRaces(&r.program, functionOf(&r, functions),
+                                    r.kernel, launchArguments(call),
+                                    pointerSpans(call)));
+  }
+  closeReference(&r);
+  return ok;
 }

@@ -22,6 +22,13 @@ void closeReference(Reference *reference);
 // Leaves each buffer's contents in `snapshot`. The call may have been made for
 // another kernel, if that has the same parameters.
 bool interpretCall(Reference *reference, Call *call, Snapshot snapshot);
+// Its two steps: the first starts the snapshot and points the call at it.
+bool bindSnapshot(Call *call, Snapshot snapshot);
+bool interpretBoundCall(Reference *reference, const Call *call);
+
+// Interprets the call only to report a race between its programs, and returns
+// false if there is one. An input that the interpreter cannot run passes.
+bool checkForRaces(const CompileInput *input, Call *call);
 
 // Finds the named kernel, or the module's only one.
 bool pickKernel(const TilecModule *module, const char *name,

@@ -74,15 +74,9 @@ static double errorOf(HostValue got, HostValue expected, double floor) {
 // "c[1, 2] is 3, but `judge` gives 4"
 static const char *describeElement(Arena *arena, const Buffer *buffer,
                                    int64_t index, const char *judge) {
-  int64_t coordinates[TILEC_MAX_RANK], rest = index;
-  for (int axis = buffer->view.rank - 1; axis >= 0; axis--) {
-    coordinates[axis] = rest % buffer->view.sizes[axis];
-    rest /= buffer->view.sizes[axis];
-  }
   int digits = buffer->type.bytes == 8 ? DBL_DECIMAL_DIG : FLT_DECIMAL_DIG;
   return arenaFormat(
-      arena, "%s%s is %s, but %s gives %s", buffer->name,
-      sizesText(arena, buffer->view.rank, coordinates),
+      arena, "%s is %s, but %s gives %s", elementText(arena, buffer, index),
       valueText(arena, bufferElement(buffer, Result, index), digits), judge,
       valueText(arena, bufferElement(buffer, Expected, index), digits));
 }

@@ -1,9 +1,9 @@
 // Run.c: `tilec run`.
 #include "Commands.h"
 
+#include "Check.h"
 #include "Clock.h"
 #include "Launch.h"
-#include "Reference.h"
 #include "Report.h"
 #include "Results.h"
 #include "tilec/Simulator/Simulator.h"
@@ -21,6 +21,7 @@ typedef struct {
   TilecModule *module; // For the GPU or the simulator.
   Reference reference; // For the interpreter.
   Call call;
+  const char *notes; // From --check.
 } Run;
 
 bool checkRunUsage(const CommandLine *line) {
@@ -142,7 +143,8 @@ static bool computeExpected(Run *run) {
     return false;
   Reference reference = {0};
   bool ok = openReference(run->arena, &input, &reference) &&
-            interpretCall(&reference, &run->call, Expected);
+            interpretAndCheck(&reference, &run->call, Expected,
+                              run->device == DeviceSim, &run->notes);
   closeReference(&reference);
   return ok;
 }
@@ -163,14 +165,27 @@ static void printProfile(void) {
            conflicts[i].excessWavefronts, conflicts[i].file, conflicts[i].line);
 }
 
+static bool interpret(Run *run) {
+  return run->line->check ? interpretAndCheck(&run->reference, &run->call,
+                                              Result, false, &run->notes)
+                          : interpretCall(&run->reference, &run->call, Result);
+}
+
+// A race that the source has too is better told in the source's terms.
+static bool launch(Run *run, LaunchReport *report) {
+  bool ok = launchCall(&run->call, run->line->time && run->device == DeviceGpu,
+                       report);
+  if (report->race && checkForRaces(&run->input, &run->call))
+    reportError("%s", report->race);
+  return ok;
+}
+
 static bool execute(Run *run) {
   const CommandLine *line = run->line;
   bool onGpu = run->device == DeviceGpu;
   LaunchReport report = {0};
   double start = now();
-  if (run->device == DeviceCpu
-          ? !interpretCall(&run->reference, &run->call, Result)
-          : !launchCall(&run->call, line->time && onGpu, &report))
+  if (!(run->device == DeviceCpu ? interpret(run) : launch(run, &report)))
     return false;
   double seconds = now() - start;
 
@@ -202,10 +217,14 @@ static bool deliverResults(Run *run) {
   }
   FOR_EACH (save, line->saves)
     ok &= saveResult(findBuffer(&run->call, "--save", save->name), save->value);
+  // Programs that share a block look like one to the simulator.
+  if (run->device == DeviceSim && (!line->check || line->reference))
+    ok &= checkForRaces(&run->input, &run->call);
   if (!compares(run)) {
     if (line->check)
-      puts("check: skipped, as the interpreter is the reference; "
-           "--device sim checks the GPU code");
+      printf("check: skipped the comparison, as the interpreter is the "
+             "reference; --device sim checks the GPU code\n%s",
+             run->notes);
     return ok;
   }
   if (!computeExpected(run))
@@ -213,6 +232,7 @@ static bool deliverResults(Run *run) {
   FOR_EACH (buffer, run->call.buffers)
     if (buffer->access & TILEC_ACCESS_WRITE || !isUnchanged(buffer, Expected))
       ok &= checkResult(run->arena, buffer, line->tolerance);
+  fputs(run->notes, stdout);
   return ok;
 }
 

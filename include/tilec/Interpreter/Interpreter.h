@@ -7,6 +7,7 @@
 #define TILEC_INTERPRETER_INTERPRETER_H
 
 #include "tilec/IR/Types.h"
+#include "tilec/Interpreter/RaceSearch.h"
 #include "tilec/Interpreter/Tally.h"
 #include "tilec/Support/Print.h"
 
@@ -23,8 +24,10 @@ typedef struct {
 // returns false; buffers may then be partly written.
 // A `programLimit` other than 0 runs only so many programs, spread over the
 // grid and including its last. Their work is added to `tally`, if not null.
+// With a `search`, a race between programs is a failure.
 bool interpretKernel(MlirOperation kernel, const InterpreterArgument *arguments,
                      intptr_t argumentCount, const int64_t grid[3],
-                     int64_t programLimit, Tally *tally, Printer printer);
+                     int64_t programLimit, Tally *tally, RaceSearch *search,
+                     Printer printer);
 
 #endif

@@ -6,6 +6,7 @@
 #include "tilec.h"
 #include "tilec/IR/Diagnostics.h"
 #include "tilec/IR/Ops.h"
+#include "tilec/Interpreter/RaceSearch.h"
 #include "tilec/Interpreter/Tally.h"
 #include "tilec/Pipeline/Compiler.h"
 #include "tilec/Support/Print.h"
@@ -17,8 +18,9 @@ typedef struct {
   MlirModule module;
   DiagnosticLog log;
   Text messages;
-  Tally *tally;    // If it is set, interpreted launches add their work to it.
-  Printer printer; // For what interpreted launches print.
+  Tally *tally;      // If it is set, interpreted launches add their work to it.
+  RaceSearch *races; // If it is set, they fail on a race between programs.
+  Printer printer;   // For what interpreted launches print.
 } Program;
 
 // Close the program even after a failure; closing a zeroed one does nothing.
@@ -52,5 +54,12 @@ bool describeProgram(Arena *arena, Program *program, TilecModule **module,
 bool interpretLaunch(Program *program, MlirOperation function,
                      const TilecKernel *kernel, const void *const *args,
                      const int64_t *spans, int64_t programLimit);
+
+// Makes the same call, silently, only to look for a race between programs. It
+// returns false, with the report in `messages`, for that and nothing else: what
+// the interpreter cannot run passes.
+bool isFreeOfRaces(Program *program, MlirOperation function,
+                   const TilecKernel *kernel, const void *const *args,
+                   const int64_t *spans);
 
 #endif

@@ -13,6 +13,7 @@
 #include "tilec/Support/Print.h"
 #include "tilec_driver.h"
 
+#include <stdbool.h>
 #include <stdint.h>
 
 // A zero asks for the default.
@@ -35,6 +36,11 @@ void simulatorStop(void);
 // Why the last failed driver call failed, or "" if none has. The table's
 // getErrorString gives the same text. It lasts until the next failure.
 const char *simulatorReport(void);
+
+// Whether the last launch failed for a race in global memory. The simulator
+// knows only blocks and threads, so a caller that has the source may be able to
+// name the programs.
+bool simulatorFoundGlobalRace(void);
 
 // The warp instructions run since the start. One seed gives one count.
 uint64_t simulatorInstructionCount(void);

@@ -1,0 +1,1 @@
+tilec_library(TilecRaces TilecSupport)
