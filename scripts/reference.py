@@ -36,6 +36,10 @@ def table(head: list[str], rows: list[list[str]]) -> str:
     )
 
 
+def words(name: str) -> str:
+    return re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()
+
+
 def syntax(name: str, record: Record) -> str:
     parts = f"{name} {' '.join((record['assemblyFormat'] or '').split())}"
     return (
@@ -43,6 +47,18 @@ def syntax(name: str, record: Record) -> str:
         + textwrap.fill(parts, 100, subsequent_indent="    ", break_on_hyphens=False)
         + "\n```"
     )
+
+
+def attributes_section() -> Iterator[str]:
+    listing = (ROOT / "include/tilec/IR/Attributes.def").read_text()
+    declared = re.findall(r'^ATTR\(\w+, "(.+?)", (\w+), ([\w |]+),[^"]+"(.+)"\)', listing, re.M)
+    yield "## Attributes that passes share"
+    yield "`include/tilec/IR/Attributes.def` declares them. Any other `tile.` name is an error."
+    rows = []
+    for name, kind, owners, meaning in declared:
+        places = (words(owner.removeprefix("Of")) for owner in owners.split(" | "))
+        rows.append([f"`{name}`", " or ".join(places).capitalize(), words(kind), meaning])
+    yield table(["Attribute", "On", "Type", "Meaning"], rows)
 
 
 class Dialect:
@@ -91,15 +107,13 @@ class Dialect:
     def page(self) -> Iterator[str]:
         yield "# The tile dialect"
         yield prose(self.records["Tile_Dialect"]["description"])
-        yield (
-            "Syntax is in MLIR's notation for assembly formats. The attributes that passes add "
-            "are under\n[Variants](architecture.md#variants)."
-        )
+        yield "Syntax is in MLIR's notation for assembly formats."
         yield "## Types and attributes"
         for kind, sigil in (("TypeDef", "!"), ("AttrDef", "#")):
             for record in self.all(kind, "mnemonic"):
                 name = f"{sigil}tile.{record['mnemonic']}"
                 yield from (f"### {name}", syntax(name, record), prose(record["description"]))
+        yield from attributes_section()
         ops = self.all("Tile_Op", "opName")
         for is_added, title in ((False, "Ops of a program"), (True, "Ops that passes add")):
             yield f"## {title}"

@@ -106,7 +106,7 @@ static Shape nonzeroBox(MlirValue tile) {
 
 int64_t liveDepth(MlirOperation dot) {
   Product product = productOf(dot);
-  if (planOf(dot).unit == UnitFma || hasAttr(dot, "tile.live"))
+  if (planOf(dot).unit == UnitFma || hasAttr(dot, AttrLive))
     return liveProduct(dot).k;
   return roundUp(maxInt(nonzeroBox(operandOf(dot, 0)).dim[1],
                         nonzeroBox(operandOf(dot, 1)).dim[0]),

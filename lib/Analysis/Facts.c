@@ -313,13 +313,12 @@ static void inferDim(Fact *fact, MlirOperation op) {
     setRange(fact, shape.dim[axis], shape.dim[axis]);
     return;
   }
-  bool isSmall = getArgumentAttr(view, "tile.name").ptr &&
-                 hasAttr(kernelOf(op), "tile.small");
+  bool isSmall =
+      hasArgumentAttr(view, AttrName) && hasAttr(kernelOf(op), AttrSmall);
   setRange(fact, 0, isSmall ? SMALL_LIMIT : INT64_MAX);
   if (axis == shape.rank - 1)
-    fact->divisor =
-        maxInt(1, attrInt(getArgumentAttr(view, "tile.aligned"), 1) /
-                      elementBytes(typeOf(view)));
+    fact->divisor = maxInt(1, attrInt(getArgumentAttr(view, AttrAligned), 1) /
+                                  elementBytes(typeOf(view)));
 }
 
 static Fact inferResult(const Facts *facts, MlirOperation op) {
@@ -338,8 +337,7 @@ static Fact inferResult(const Facts *facts, MlirOperation op) {
              gridLimit(op, getIntAttr(op, "axis", 0)) - 1 + value);
     return fact;
   case OpAddress:
-    fact.divisor =
-        attrInt(getArgumentAttr(operandOf(op, 0), "tile.aligned"), 1);
+    fact.divisor = attrInt(getArgumentAttr(operandOf(op, 0), AttrAligned), 1);
     return fact;
   case OpDim:
     inferDim(&fact, op);
@@ -363,9 +361,6 @@ static Fact inferResult(const Facts *facts, MlirOperation op) {
   }
 }
 
-const char *const hintNames[HintCount] = {
-    "tile.multiple_of", "tile.max_contiguous", "tile.max_constancy"};
-
 // What the author has promised of a value, in Triton's terms. A multiple is
 // promised only of the start of each run, so it counts where we see runs too.
 static Fact withHints(Fact fact, MlirOperation op) {
@@ -375,9 +370,9 @@ static Fact withHints(Fact fact, MlirOperation op) {
   if (!mlirOperationGetNumDiscardableAttributes(op) ||
       !isInteger(typeOf(resultOf(op))))
     return fact;
-  getIntsAttr(op, hintNames[HintMultiple], multiple, MaxRank);
-  getIntsAttr(op, hintNames[HintCounting], counting, MaxRank);
-  getIntsAttr(op, hintNames[HintConstant], constant, MaxRank);
+  getIntsAttr(op, AttrDivisibility, multiple, MaxRank);
+  getIntsAttr(op, AttrContiguity, counting, MaxRank);
+  getIntsAttr(op, AttrConstancy, constant, MaxRank);
   if (!shape.rank && multiple[0] > 0)
     fact.divisor = maxInt(fact.divisor, divisorOf(multiple[0]));
   for (int axis = 0; axis < shape.rank; axis++) {
@@ -540,7 +535,7 @@ Facts analyzeFacts(Arena *arena, MlirOperation kernel) {
   FOR_EACH (parameter, parameters) {
     Fact fact = unknown(typeOf(*parameter));
     fact.divisor =
-        divisorOf(attrInt(getArgumentAttr(*parameter, "tile.multiple_of"), 1));
+        divisorOf(attrInt(getArgumentAttr(*parameter, AttrMultipleOf), 1));
     record(&facts, *parameter, fact);
   }
 

@@ -34,8 +34,8 @@ static int64_t alignmentOfMade(const Facts *facts, MlirValue memory) {
 // How many elements divide the address, every stride and the last size.
 static int64_t alignment(const Facts *facts, MlirValue memory) {
   MlirOperation op = definingOp(memory);
-  if (op.ptr && hasAttr(op, "tile.aligned"))
-    return maxInt(1, getIntAttr(op, "tile.aligned", 1) /
+  if (op.ptr && hasAttr(op, AttrAlignment))
+    return maxInt(1, getIntAttr(op, AttrAlignment, 1) /
                          elementBytes(typeOf(memory)));
   if (opKind(op) == OpMakeView)
     return minInt(alignment(facts, operandOf(op, 0)),
@@ -44,7 +44,7 @@ static int64_t alignment(const Facts *facts, MlirValue memory) {
     return maxInt(1, factOf(facts, operandOf(op, 0)).divisor /
                          elementBytes(typeOf(memory)));
   if (opKind(op) != OpSubview)
-    return maxInt(1, attrInt(getArgumentAttr(memory, "tile.aligned"), 1) /
+    return maxInt(1, attrInt(getArgumentAttr(memory, AttrAligned), 1) /
                          elementBytes(typeOf(memory)));
   MlirValue offset = operandOf(op, valueShape(operandOf(op, 0)).rank);
   MlirValue size = operandOf(op, mlirOperationGetNumOperands(op) - 1);
@@ -159,7 +159,7 @@ bool isMemoryParameter(MlirValue memory) {
 }
 
 bool hasLooseOrder(Arena *arena, MlirOperation kernel) {
-  if (!hasAttr(kernel, "tile.triton"))
+  if (!hasAttr(kernel, AttrTriton))
     return false;
   Ops ops = nestedOps(arena, kernel);
   FOR_EACH (op, ops)
@@ -174,10 +174,8 @@ bool mayAlias(MlirValue a, MlirValue b) {
   b = rootMemory(b);
   if (sameValue(a, b) || !isMemoryParameter(a) || !isMemoryParameter(b))
     return true;
-  if (getArgumentAttr(a, "tile.distinct").ptr ||
-      getArgumentAttr(b, "tile.distinct").ptr ||
-      (getArgumentAttr(a, "tile.separate").ptr &&
-       getArgumentAttr(b, "tile.separate").ptr))
+  if (hasArgumentAttr(a, AttrDistinct) || hasArgumentAttr(b, AttrDistinct) ||
+      (hasArgumentAttr(a, AttrSeparate) && hasArgumentAttr(b, AttrSeparate)))
     return false;
   // Two views that overlap are identical, which these cannot be.
   return isPointer(typeOf(a)) || isPointer(typeOf(b)) ||
@@ -190,7 +188,7 @@ static bool mayPrecede(Arena *arena, MlirOperation atomic, MlirValue memory) {
   MlirOperation start = atomic;
   for (MlirOperation op = atomic; opKind(op) != OpFunc; op = parentOf(op))
     if (opKind(op) == OpWhile ||
-        (opKind(op) == OpFor && !hasAttr(op, "tile.programs")))
+        (opKind(op) == OpFor && !hasAttr(op, AttrPrograms)))
       start = op;
   bool isAfter = false;
   Ops ops = nestedOps(arena, kernelOf(atomic));
@@ -229,7 +227,7 @@ bool isWrittenWithin(Arena *arena, MlirValue memory, MlirOperation scope) {
 const char *earlyReadObstacle(Arena *arena, MlirValue memory,
                               MlirOperation scope) {
   MlirValue root = rootMemory(memory);
-  if (!getArgumentAttr(root, "tile.read_first").ptr &&
+  if (!hasArgumentAttr(root, AttrReadFirst) &&
       isWrittenWithin(arena, memory, scope))
     return opKind(scope) == OpFunc
                ? "the kernel may write what it reads"
@@ -257,7 +255,7 @@ const char *tensorMapObstacle(const Facts *facts, const Access *access,
     return "the target has none";
   if (!switchIsOn(kernel, "tma"))
     return "the switch 'tma' is off";
-  if (!hasAttr(kernel, "tile.small"))
+  if (!hasAttr(kernel, AttrSmall))
     return "this variant takes views of any size and alignment";
   // Where only the kernel knows a size, the map has just the far edge.
   for (int i = 0; i < access->rank && !isViewParameter(access->memory); i++)

@@ -211,7 +211,7 @@ Scratch scratchOf(MlirOperation op) {
     MlirType type = typeOf(resultOf(op));
     return (Scratch){getIntAttr(op, "slots", 1) * slotBytes(type),
                      sharedAlignment(type),
-                     .isPrivate = hasAttr(op, "tile.private")};
+                     .isExclusive = hasAttr(op, AttrExclusive)};
   }
   case OpConvertLayout: {
     Layout from = valueLayout(operandOf(op, 0)), to = valueLayout(resultOf(op));
@@ -245,18 +245,18 @@ Scratch scratchOf(MlirOperation op) {
     return (Scratch){ClusterSlotsOffset + elementCount(shapeOf(type)) *
                                               MaxSpread *
                                               clusterSlotBytes(type),
-                     VectorBytes, .isPrivate = true};
+                     VectorBytes, .isExclusive = true};
   }
   case OpLoad:
-    return (Scratch){hasAttr(op, "tile.deferred") ? deferredBytes(op) : 0,
-                     AllBanksBytes, .isPrivate = true};
+    return (Scratch){hasAttr(op, AttrDeferred) ? deferredBytes(op) : 0,
+                     AllBanksBytes, .isExclusive = true};
   case OpStore: {
-    if (!hasAttr(op, "tile.tma"))
+    if (!hasAttr(op, AttrTma))
       return (Scratch){0};
     Staging staging = planStaging(op);
     return (Scratch){teamsOf(op) * warpsOf(op) * staging.buffers *
                          sharedBytes(staging.box),
-                     sharedAlignment(staging.box), .isPrivate = true};
+                     sharedAlignment(staging.box), .isExclusive = true};
   }
   case OpGatherSums: {
     int64_t bytes = 0;
@@ -270,7 +270,7 @@ Scratch scratchOf(MlirOperation op) {
     bool isTma = stringAttrIs(op, "engine", "tma");
     return (Scratch){
         isTma * (getIntAttr(op, "slots", 0) + hasTurns(resultOf(op))) * 16, 8,
-        .isPrivate = true};
+        .isExclusive = true};
   }
   default:
     return (Scratch){0};

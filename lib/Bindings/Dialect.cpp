@@ -74,7 +74,15 @@ void TileDialect::initialize() {
 LogicalResult TileDialect::verifyOperationAttribute(Operation *op,
                                                     NamedAttribute attribute) {
   return success(verifyTileAttribute(
-      wrap(op), {wrap(attribute.getName()), wrap(attribute.getValue())}));
+      wrap(op), false,
+      {wrap(attribute.getName()), wrap(attribute.getValue())}));
+}
+
+LogicalResult TileDialect::verifyRegionArgAttribute(Operation *op, unsigned,
+                                                    unsigned,
+                                                    NamedAttribute attribute) {
+  return success(verifyTileAttribute(
+      wrap(op), true, {wrap(attribute.getName()), wrap(attribute.getValue())}));
 }
 
 void insertTileDialect(DialectRegistry &registry) {

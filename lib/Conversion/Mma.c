@@ -199,7 +199,7 @@ void lowerMma(Lowering *l, MlirOperation op) {
   Values sums = {0};
   appendValues(l->arena, &sums, lowered(l, operandOf(op, 2)));
   // A general variant trades speed for short code and spare registers.
-  if (isFma || (!hasAttr(l->kernel, "tile.small") &&
+  if (isFma || (!hasAttr(l->kernel, AttrSmall) &&
                 isShared(typeOf(operandOf(op, 0))) && product.k > slab.span))
     sums = addInLoop(l, slab, sums);
   else

@@ -26,7 +26,7 @@ MlirValue hostValue(Lowering *l, MlirType type, const char *expression) {
 }
 
 static MlirValue extent(Lowering *l, const char *expression) {
-  if (!hasAttr(l->kernel, "tile.small"))
+  if (!hasAttr(l->kernel, AttrSmall))
     return hostValue(l, l->i64, expression);
   return buildResize(&l->entry, hostValue(l, l->i32, expression), 64, true);
 }
@@ -70,11 +70,6 @@ void lowerParameters(Lowering *l) {
               : lowerScalar(l, *argument));
 }
 
-static bool sharesAttr(MlirOperation a, MlirOperation b, const char *name) {
-  return b.ptr && hasAttr(a, name) &&
-         getAttr(a, name).ptr == getAttr(b, name).ptr;
-}
-
 void endVariant(Description *description) {
   textAppend(&description->text, description->launches.data,
              description->launches.length);
@@ -83,8 +78,10 @@ void endVariant(Description *description) {
 
 void describeVariant(MlirOperation kernel, MlirOperation previous,
                      Description *description) {
-  bool continuesKernel = sharesAttr(kernel, previous, "tile.kernel");
-  if (continuesKernel && sharesAttr(kernel, previous, "tile.variant"))
+  bool continuesKernel = previous.ptr && hasAttr(kernel, AttrKernel) &&
+                         sameAttr(kernel, previous, AttrKernel);
+  if (continuesKernel && hasAttr(kernel, AttrVariant) &&
+      sameAttr(kernel, previous, AttrVariant))
     return;
   endVariant(description);
   if (!continuesKernel)
@@ -142,7 +139,7 @@ bool checkLaunchArguments(Lowering *l) {
 static bool hasAlignedParameter(Lowering *l) {
   Values arguments = argumentsOf(l->arena, blockOf(l->kernel, 0));
   FOR_EACH (argument, arguments)
-    if (getArgumentAttr(*argument, "tile.aligned").ptr)
+    if (hasArgumentAttr(*argument, AttrAligned))
       return true;
   return false;
 }
@@ -156,10 +153,10 @@ static int leastBlocks(Lowering *l, int threads) {
   FOR_EACH (product, products)
     words +=
         wordsHeld(typeOf(resultOf(*product))) * (1 + addsInSteps(*product));
-  bool hasRoom = 2 * getIntAttr(l->kernel, "tile.shared", 0) + Reserved <=
+  bool hasRoom = 2 * getIntAttr(l->kernel, AttrShared, 0) + Reserved <=
                  l->pass->target->sharedLimit;
   return l->usesWgmma && threads == Threads && words <= FewSums && hasRoom &&
-                 hasAttr(l->kernel, "tile.small")
+                 hasAttr(l->kernel, AttrSmall)
              ? 2
              : residentsOf(l->kernel);
 }
@@ -170,12 +167,12 @@ void finishFunction(Lowering *l, int threads, Description *whole) {
   textFormat(description, "launch %s\n", getStringAttr(l->kernel, "sym_name"));
   describeBlocks(l->kernel, description);
   textFormat(description, "threads %d\nshared %" PRId64 "\n", threads,
-             getIntAttr(l->kernel, "tile.shared", 0));
+             getIntAttr(l->kernel, AttrShared, 0));
   if (clusterOf(l->kernel) > 1)
     textFormat(description, "cluster %d\n", clusterOf(l->kernel));
-  else if (getStringAttr(l->kernel, "tile.spread"))
+  else if (getStringAttr(l->kernel, AttrSpread))
     textFormat(description, "cluster %s\n",
-               getStringAttr(l->kernel, "tile.spread"));
+               getStringAttr(l->kernel, AttrSpread));
   if (l->startsEarly)
     textFormat(description, "early\n");
   setSignature(l, description);

@@ -61,7 +61,7 @@ MlirValue isFirstThread(Lowering *l) {
 
 MlirValue scratchAddress(Lowering *l, MlirOperation op) {
   return buildBinaryInt(&l->b, OpAddI, l->sharedBase,
-                        getIntAttr(op, "tile.offset", 0));
+                        getIntAttr(op, AttrOffset, 0));
 }
 
 static MlirValue lowerConstant(Lowering *l, MlirOperation op) {
@@ -155,13 +155,13 @@ static bool lowerOp(Lowering *l, MlirOperation op) {
     lowerShapeOp(l, op);
     break;
   case OpLoad:
-    (hasAttr(op, "tile.deferred") ? lowerDeferredLoad : lowerLoad)(l, op);
+    (hasAttr(op, AttrDeferred) ? lowerDeferredLoad : lowerLoad)(l, op);
     break;
   case OpAwait:
     lowerAwait(l, op);
     break;
   case OpStore:
-    (hasAttr(op, "tile.tma") ? lowerTmaStore : lowerStore)(l, op);
+    (hasAttr(op, AttrTma) ? lowerTmaStore : lowerStore)(l, op);
     break;
   case OpPrefetch:
     lowerPrefetch(l, op);
@@ -279,7 +279,7 @@ static bool needsHopper(MlirOperation op) {
   OpKind kind = opKind(op);
   return kind == OpSpecialize || kind == OpClusterRank ||
          kind == OpClusterReduce || kind == OpGatherSums ||
-         hasAttr(op, "tile.tma") ||
+         hasAttr(op, AttrTma) ||
          (kind == OpMma && planOf(op).unit == UnitWgmma) ||
          (kind == OpRing && stringAttrIs(op, "engine", "tma"));
 }
@@ -288,11 +288,11 @@ static bool checkPlace(Lowering *l, MlirOperation op) {
   Scratch scratch = scratchOf(op);
   if (!scratch.bytes)
     return true;
-  if (!hasAttr(op, "tile.offset"))
+  if (!hasAttr(op, AttrOffset))
     return opError(op,
                    "run --tile-allocate-shared before --convert-tile-to-llvm");
-  int64_t offset = getIntAttr(op, "tile.offset", 0);
-  int64_t room = minInt(getIntAttr(l->kernel, "tile.shared", 0),
+  int64_t offset = getIntAttr(op, AttrOffset, 0);
+  int64_t room = minInt(getIntAttr(l->kernel, AttrShared, 0),
                         l->pass->target->sharedLimit);
   return (offset % scratch.alignment == 0 && offset <= room - scratch.bytes) ||
          opError(op,
@@ -315,7 +315,7 @@ static bool survey(Lowering *l) {
     if (!checkPlace(l, *op))
       return false;
     l->usesWgmma |= opKind(*op) == OpMma && planOf(*op).unit == UnitWgmma;
-    l->usesTmaStore |= hasAttr(*op, "tile.tma");
+    l->usesTmaStore |= hasAttr(*op, AttrTma);
   }
   return true;
 }
@@ -394,7 +394,7 @@ static void setDescription(Pass *pass, Text *description) {
              mlirStringAttrGet(pass->context, (MlirStringRef){line, length}));
     line += length + 1;
   }
-  setAttr(pass->module, "tile.description",
+  setAttr(pass->module, AttrDescription,
           mlirArrayAttrGet(pass->context, lines.count, lines.at));
 }
 

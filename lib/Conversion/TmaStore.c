@@ -93,7 +93,7 @@ void lowerTmaStore(Lowering *l, MlirOperation op) {
       buildBinary(b, OpAddI, scratchAddress(l, op),
                   buildBinaryInt(b, OpMulI, l->warp, buffers * boxBytes));
   Transfer transfer = store.transfer;
-  if (hasAttr(op, "tile.in_order"))
+  if (hasAttr(op, AttrInOrder))
     buildPtx(b, "cp.async.bulk.wait_group 0;", NO_VALUES);
   for (intptr_t i = 0; i < store.boxes.count; i++) {
     transfer.fixed = store.boxes.at[i];

@@ -37,8 +37,7 @@ static void keepAxis(Builder *b, Values from, int axis, MlirValue offset,
 // --tile-tiling cuts these from within one row of a parameter.
 static bool isRowBody(MlirValue view) {
   return definingKind(view) == OpSubview &&
-         hasAttr(definingOp(view), "tile.aligned") &&
-         valueShape(view).rank == 1;
+         hasAttr(definingOp(view), AttrAlignment) && valueShape(view).rank == 1;
 }
 
 void lowerSubview(Lowering *l, MlirOperation op) {
@@ -124,7 +123,7 @@ Location locate(Lowering *l, const Access *access, const Layout *layout,
   bool hasEdges = isView(typeOf(access->memory));
   bool isSmall =
       (isViewParameter(access->memory) || isRowBody(access->memory)) &&
-      hasAttr(l->kernel, "tile.small");
+      hasAttr(l->kernel, AttrSmall);
   int size = elementBytes(access->type);
   Location location = {0};
   MlirValue base = buildI64(b, 0), apart = base;

@@ -212,7 +212,7 @@ int atomicVectorLength(const Access *access, int capability) {
 
 bool isShiftedView(MlirValue memory) {
   MlirOperation view = definingOp(memory);
-  return view.ptr && hasAttr(view, "tile.shifted");
+  return view.ptr && hasAttr(view, AttrShifted);
 }
 
 MlirValue rootMemory(MlirValue memory) {
@@ -231,24 +231,22 @@ bool isViewParameter(MlirValue memory) {
 
 Vector vectorOf(MlirOperation op) {
   int64_t fields[] = {-1, 1};
-  getIntsAttr(op, "tile.vector", fields, 2);
+  getIntsAttr(op, AttrVector, fields, 2);
   return (Vector){fields[0], fields[1]};
 }
 
 void setVector(MlirOperation op, Vector vector) {
-  setIntsAttr(op, "tile.vector", (int64_t[]){vector.axis, vector.length}, 2);
+  setIntsAttr(op, AttrVector, (int64_t[]){vector.axis, vector.length}, 2);
 }
 
 Shape liveShape(MlirOperation op) {
   Shape shape = shapeOf(accessOf(op).type);
-  getIntsAttr(op, "tile.live", shape.dim, shape.rank);
+  getIntsAttr(op, AttrLive, shape.dim, shape.rank);
   return shape;
 }
 
 void copyAccessHints(MlirOperation from, MlirOperation to) {
-  static const char *const hints[] = {"tile.vector", "tile.live",
-                                      "tile.ragged"};
-  for (intptr_t i = 0; i < COUNT_OF(hints); i++)
-    if (hasAttr(from, hints[i]))
-      setAttr(to, hints[i], getAttr(from, hints[i]));
+  copyAttr(from, to, AttrVector);
+  copyAttr(from, to, AttrLive);
+  copyAttr(from, to, AttrRagged);
 }

@@ -206,7 +206,7 @@ static bool readSteps(Reader *r, Graph *graph, GraphSteps *steps, int depth) {
 }
 
 bool readGraphs(Arena *arena, MlirOperation module, Graphs *graphs) {
-  Reader r = {arena, getAttr(module, "tile.graphs")};
+  Reader r = {arena, getAttr(module, AttrGraphs)};
   *graphs = (Graphs){0};
   while (!r.hasFailed && stringAt(r.lines, r.next)) {
     VEC(MlirAttribute) lines = {0};
@@ -306,7 +306,7 @@ static bool usesRoot(GraphSteps steps, const char *root) {
 
 void appendGraph(Arena *arena, MlirOperation module, const Graph *graph) {
   Writer w = {arena, graph};
-  MlirAttribute earlier[] = {getAttr(module, "tile.graphs"), graph->interface};
+  MlirAttribute earlier[] = {getAttr(module, AttrGraphs), graph->interface};
   for (int part = 0; part < 2; part++)
     for (intptr_t i = 0; stringAt(earlier[part], i); i++)
       writeLine(&w, stringAt(earlier[part], i));
@@ -319,7 +319,7 @@ void appendGraph(Arena *arena, MlirOperation module, const Graph *graph) {
                                 temporary->count));
   writeSteps(&w, graph->steps);
   writeLine(&w, "end");
-  setAttr(module, "tile.graphs",
+  setAttr(module, AttrGraphs,
           mlirArrayAttrGet(mlirOperationGetContext(module), w.lines.count,
                            w.lines.at));
 }
@@ -334,11 +334,11 @@ MlirOperation findKernel(MlirOperation module, const char *name) {
 void describeGraphs(MlirOperation module, Text *description) {
   const char *previous = NULL;
   FOR_EACH_OP (op, blockOf(module, 0)) {
-    const char *name = interfaceName(getAttr(op, "tile.kernel"));
+    const char *name = interfaceName(getAttr(op, AttrKernel));
     if (name && isPrivate(op) && !sameFormula(name, previous))
       textFormat(description, "private %s\n", previous = name);
   }
-  MlirAttribute lines = getAttr(module, "tile.graphs");
+  MlirAttribute lines = getAttr(module, AttrGraphs);
   for (intptr_t i = 0; stringAt(lines, i); i++)
     textFormat(description, "%s\n", stringAt(lines, i));
 }

@@ -133,7 +133,7 @@ bool isHostValue(MlirValue value) {
 const char *nameExpression(Arena *arena, MlirOperation kernel,
                            const char *text) {
   static const char prefix[] = "let $n";
-  MlirAttribute lines = getAttr(kernel, "tile.launch");
+  MlirAttribute lines = getAttr(kernel, AttrLaunch);
   int count = 0;
   const char *line;
   for (intptr_t i = 0; (line = stringAt(lines, i)); i++) {
@@ -152,8 +152,7 @@ const char *nameExpression(Arena *arena, MlirOperation kernel,
 static bool isDeclaredSigned(Arena *arena, MlirOperation kernel,
                              const char *name) {
   const char *start = arenaFormat(arena, "scalar %s i", name), *line;
-  for (intptr_t i = 0; (line = stringAt(getAttr(kernel, "tile.kernel"), i));
-       i++)
+  for (intptr_t i = 0; (line = stringAt(getAttr(kernel, AttrKernel), i)); i++)
     if (!strncmp(line, start, strlen(start)))
       return true;
   return false;

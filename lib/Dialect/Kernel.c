@@ -15,14 +15,14 @@ const Target *findTarget(const char *name) {
 
 const Target *targetOf(MlirOperation op) {
   for (; op.ptr; op = parentOf(op))
-    if (getStringAttr(op, "tile.target"))
-      return findTarget(getStringAttr(op, "tile.target"));
+    if (getStringAttr(op, AttrTarget))
+      return findTarget(getStringAttr(op, AttrTarget));
   return findTarget(DEFAULT_TARGET);
 }
 
 int64_t switchValue(MlirOperation op, const char *name, int64_t fallback) {
   for (op = kernelOf(op); op.ptr; op = parentOf(op)) {
-    MlirAttribute value = dictionaryEntry(getAttr(op, "tile.switches"), name);
+    MlirAttribute value = dictionaryEntry(getAttr(op, AttrSwitches), name);
     if (value.ptr)
       return attrInt(value, fallback);
   }
@@ -30,20 +30,20 @@ int64_t switchValue(MlirOperation op, const char *name, int64_t fallback) {
 }
 
 const char *parameterName(Arena *arena, MlirValue argument) {
-  const char *name = attrString(getArgumentAttr(argument, "tile.name"));
+  const char *name = attrString(getArgumentAttr(argument, AttrName));
   return name ? name
               : arenaFormat(arena, "arg%d",
                             (int)mlirBlockArgumentGetArgNumber(argument));
 }
 
 const char *addressExpression(Arena *arena, MlirValue argument) {
-  const char *own = attrString(getArgumentAttr(argument, "tile.address"));
+  const char *own = attrString(getArgumentAttr(argument, AttrAddress));
   return own ? own
              : arenaFormat(arena, "%s.address", parameterName(arena, argument));
 }
 
 static const char *axisExpression(Arena *arena, MlirValue argument, int axis,
-                                  const char *attribute, const char *field) {
+                                  TextsKey attribute, const char *field) {
   const char *own = stringAt(getArgumentAttr(argument, attribute), axis);
   if (!own)
     return arenaFormat(arena, "%s.%s%d", parameterName(arena, argument), field,
@@ -52,11 +52,11 @@ static const char *axisExpression(Arena *arena, MlirValue argument, int axis,
 }
 
 const char *sizeExpression(Arena *arena, MlirValue argument, int axis) {
-  return axisExpression(arena, argument, axis, "tile.shape", "size");
+  return axisExpression(arena, argument, axis, AttrShape, "size");
 }
 
 const char *strideExpression(Arena *arena, MlirValue argument, int axis) {
-  return axisExpression(arena, argument, axis, "tile.strides", "stride");
+  return axisExpression(arena, argument, axis, AttrStrides, "stride");
 }
 
 MlirValue buildLaunchValue(Builder *b, MlirType type, const char *expression) {
@@ -71,20 +71,20 @@ void addLaunchLine(MlirOperation kernel, const char *format, ...) {
   va_start(arguments, format);
   textFormatList(&line, format, arguments);
   va_end(arguments);
-  MlirAttribute lines = getAttr(kernel, "tile.launch");
+  MlirAttribute lines = getAttr(kernel, AttrLaunch);
   intptr_t i = 0;
   while (stringAt(lines, i) &&
          strcmp(stringAt(lines, i), textString(&line)) != 0)
     i++;
   if (!stringAt(lines, i))
-    appendStringAttr(kernel, "tile.launch", textString(&line));
+    appendStringAttr(kernel, AttrLaunch, textString(&line));
   textFree(&line);
 }
 
 int64_t gridLimit(MlirOperation op, int axis) {
   // No launch has more programs than a grid has blocks.
   int64_t limits[] = {INT32_MAX, INT32_MAX, INT32_MAX};
-  getIntsAttr(kernelOf(op), "tile.grid_limit", limits, 3);
+  getIntsAttr(kernelOf(op), AttrGridLimit, limits, 3);
   return limits[axis];
 }
 
@@ -97,10 +97,10 @@ MlirValue buildBlockId(Builder *b) {
 void setBlocks(MlirOperation kernel, const char *count) {
   const char *sizes[] = {count, "1", "1"};
   for (int axis = 0; axis < 3; axis++)
-    appendStringAttr(kernel, "tile.blocks", sizes[axis]);
+    appendStringAttr(kernel, AttrBlocks, sizes[axis]);
 }
 
-static void describeLines(MlirOperation kernel, const char *name,
+static void describeLines(MlirOperation kernel, TextsKey name,
                           Text *description) {
   MlirAttribute lines = getAttr(kernel, name);
   for (intptr_t i = 0; stringAt(lines, i); i++)
@@ -108,7 +108,7 @@ static void describeLines(MlirOperation kernel, const char *name,
 }
 
 static void describeTriple(MlirOperation kernel, const char *keyword,
-                           const char *name, Text *description) {
+                           TextsKey name, Text *description) {
   textFormat(description, "%s", keyword);
   for (int axis = 0; axis < 3; axis++) {
     const char *size = stringAt(getAttr(kernel, name), axis);
@@ -117,28 +117,28 @@ static void describeTriple(MlirOperation kernel, const char *keyword,
 }
 
 void describeInterface(MlirOperation kernel, Text *description) {
-  describeLines(kernel, "tile.kernel", description);
+  describeLines(kernel, AttrKernel, description);
 }
 
 void describeGrid(MlirOperation kernel, Text *description) {
-  const char *variant = getStringAttr(kernel, "tile.variant");
+  const char *variant = getStringAttr(kernel, AttrVariant);
   textFormat(description, "variant %s\n", variant ? variant : "only");
-  describeLines(kernel, "tile.applies", description);
-  describeTriple(kernel, "grid", "tile.grid", description);
+  describeLines(kernel, AttrApplies, description);
+  describeTriple(kernel, "grid", AttrGrid, description);
 }
 
 void describeSteps(MlirOperation kernel, Text *description) {
-  describeLines(kernel, "tile.launch", description);
-  if (getStringAttr(kernel, "tile.cost"))
-    textFormat(description, "cost %s\n", getStringAttr(kernel, "tile.cost"));
+  describeLines(kernel, AttrLaunch, description);
+  if (getStringAttr(kernel, AttrCost))
+    textFormat(description, "cost %s\n", getStringAttr(kernel, AttrCost));
 }
 
 void describeBlocks(MlirOperation kernel, Text *description) {
-  describeTriple(kernel, "blocks", "tile.blocks", description);
+  describeTriple(kernel, "blocks", AttrBlocks, description);
 }
 
 bool isVariantOf(MlirOperation op, const char *kernel) {
-  const char *line = op.ptr ? stringAt(getAttr(op, "tile.kernel"), 0) : NULL;
+  const char *line = op.ptr ? stringAt(getAttr(op, AttrKernel), 0) : NULL;
   return line && !strncmp(line, "kernel ", 7) && !strcmp(line + 7, kernel);
 }
 

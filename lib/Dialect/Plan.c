@@ -15,7 +15,7 @@ MlirType transposedBuffer(MlirType type) {
 
 MlirType operandType(MlirOperation op, int operand) {
   MlirType type = typeOf(operandOf(op, operand));
-  return isShared(type) && getIntAttr(op, "tile.transposed", 0) >> operand & 1
+  return isShared(type) && getIntAttr(op, AttrTransposed, 0) >> operand & 1
              ? transposedBuffer(type)
              : type;
 }
@@ -29,7 +29,7 @@ Product productOf(MlirOperation op) {
 Product liveProduct(MlirOperation op) {
   Product product = productOf(op);
   int64_t live[] = {product.m, product.n, product.k};
-  getIntsAttr(op, "tile.live", live, 3);
+  getIntsAttr(op, AttrLive, live, 3);
   return (Product){live[0], live[1], live[2], product.element};
 }
 
@@ -88,7 +88,7 @@ const char *checkPlan(MlirOperation op) {
       live.k < 1 || live.k > product.k ||
       (plan.unit == UnitFma ? live.k != product.k
                             : live.k % instructionDepth(product) || live.n % 8))
-    return "tile.live must hold whole instructions, within the product";
+    return "`live` must hold whole instructions, within the product";
   if (!fitsLayout(typeOf(resultOf(op)), sumLayout(product, plan)))
     return "the sum's layout is not the one that the plan gives";
   MlirType left = typeOf(operandOf(op, 0));

@@ -2,8 +2,6 @@
 
 #include "tilec/Dialect/Kernel.h"
 
-static const char listName[] = "tile.remarks";
-
 static bool sameEntry(MlirAttribute a, MlirAttribute b, const char *name) {
   return dictionaryEntry(a, name).ptr == dictionaryEntry(b, name).ptr;
 }
@@ -25,14 +23,14 @@ static void record(MlirOperation op, const char *form, const char *text) {
       namedAttr("form", stringAttr(context, form ? form : ""))};
   MlirAttribute made = mlirDictionaryAttrGet(context, form ? 4 : 3, fields);
 
-  MlirAttribute old = getAttr(kernelOf(op), listName);
+  MlirAttribute old = getAttr(kernelOf(op), AttrRemarks);
   VEC(MlirAttribute) list = {0};
   for (intptr_t i = 0; i < arrayLength(old); i++)
     if (!replaces(made, mlirArrayAttrGetElement(old, i)))
       VEC_PUSH(&arena, list, mlirArrayAttrGetElement(old, i));
   if (text)
     VEC_PUSH(&arena, list, made);
-  setAttr(kernelOf(op), listName,
+  setAttr(kernelOf(op), AttrRemarks,
           mlirArrayAttrGet(context, list.count, list.at));
   arenaFree(&arena);
 }
@@ -78,7 +76,7 @@ bool switchAllows(MlirOperation op, const char *form, const char *name) {
 
 Remarks remarksOf(Arena *arena, MlirOperation kernel) {
   Remarks remarks = {0};
-  MlirAttribute list = getAttr(kernel, listName);
+  MlirAttribute list = getAttr(kernel, AttrRemarks);
   for (intptr_t i = 0; i < arrayLength(list); i++) {
     MlirAttribute entry = mlirArrayAttrGetElement(list, i);
     MlirAttribute at = dictionaryEntry(entry, "at");

@@ -17,6 +17,9 @@ bool verifyLayouts(MlirOperation op, MlirType source, MlirType result);
 bool verifyAlike(MlirOperation op, const char *what, MlirType type,
                  MlirType model);
 
+// VerifyAttributes.c
+bool verifyOwnAttributes(MlirOperation op);
+
 // VerifyBuiltins.c
 bool verifyAtomic(MlirOperation op, const Access *access);
 bool verifyCacheHints(MlirOperation op);

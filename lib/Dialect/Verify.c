@@ -238,7 +238,7 @@ static bool verifyCombiner(MlirOperation op, MlirType type) {
 
 static bool verifyClusterReduce(MlirOperation op) {
   if (opKind(parentOf(op)) != OpFunc ||
-      !getStringAttr(parentOf(op), "tile.spread"))
+      !getStringAttr(parentOf(op), AttrSpread))
     return opError(op, "cluster_reduce must be at the top level of a kernel "
                        "that has tile.spread");
   return verifyCombiner(op, typeOf(resultOf(op)));
@@ -285,12 +285,12 @@ static bool verifyEngine(MlirOperation op, bool allowThreads) {
 }
 
 static bool verifyVector(MlirOperation op, MlirType tile) {
-  if (!hasAttr(op, "tile.vector"))
+  if (!hasAttr(op, AttrVector))
     return true;
   Shape shape = shapeOf(tile);
   Vector vector = vectorOf(op);
   int64_t fields[2];
-  if (getIntsAttr(op, "tile.vector", fields, 2) != 2 || fields[0] < -1 ||
+  if (getIntsAttr(op, AttrVector, fields, 2) != 2 || fields[0] < -1 ||
       fields[0] >= shape.rank)
     return opError(op,
                    "tile.vector is an axis of the tile, or -1, and a length");
@@ -333,14 +333,14 @@ static bool verifyTma(MlirOperation op, const Access *access) {
 }
 
 static bool verifyLive(MlirOperation op, MlirType type) {
-  if (!hasAttr(op, "tile.live"))
+  if (!hasAttr(op, AttrLive))
     return true;
   Shape live = liveShape(op), whole = shapeOf(type);
   for (int axis = 0; axis < live.rank; axis++)
     if (live.dim[axis] < 1 || live.dim[axis] > whole.dim[axis])
-      return opError(op, "tile.live must lie within the tile");
-  return opKind(op) != OpStore || hasAttr(op, "tile.tma") ||
-         opError(op, "only a TMA store has tile.live; use a mask");
+      return opError(op, "`live` must lie within the tile");
+  return opKind(op) != OpStore || hasAttr(op, AttrTma) ||
+         opError(op, "only a TMA store has `live`; use a mask");
 }
 
 static bool verifyAccess(MlirOperation op) {
@@ -382,7 +382,7 @@ static bool verifyAccess(MlirOperation op) {
   if (opKind(op) == OpLoad)
     return verifySizes(op, access.sizeCount);
   if (opKind(op) == OpStore)
-    return !hasAttr(op, "tile.tma") || verifyTma(op, &access);
+    return !hasAttr(op, AttrTma) || verifyTma(op, &access);
   return verifyEngine(op, true) &&
          (!stringAttrIs(op, "engine", "tma") || verifyTma(op, &access));
 }
@@ -450,7 +450,7 @@ static bool verifyUnary(MlirOperation op) {
 }
 
 bool verifyTileOp(MlirOperation op) {
-  if (!verifyTypes(op))
+  if (!verifyTypes(op) || !verifyOwnAttributes(op))
     return false;
   switch (opKind(op)) {
   case OpProgramId:
@@ -511,73 +511,4 @@ bool verifyTileOp(MlirOperation op) {
   default:
     return verifyBuiltinOp(op);
   }
-}
-
-static bool isStringArray(MlirAttribute value, intptr_t least, intptr_t most) {
-  if (!mlirAttributeIsAArray(value))
-    return false;
-  intptr_t count = mlirArrayAttrGetNumElements(value);
-  for (intptr_t i = 0; i < count; i++)
-    if (!stringAt(value, i))
-      return false;
-  return count >= least && count <= most;
-}
-
-static bool verifyGridLimit(MlirOperation op) {
-  int64_t limits[3];
-  bool ok = getIntsAttr(op, "tile.grid_limit", limits, 3) == 3;
-  for (int axis = 0; ok && axis < 3; axis++)
-    ok = limits[axis] >= 1 && limits[axis] <= INT32_MAX;
-  return ok ||
-         opError(op, "tile.grid_limit must be three positive 32-bit numbers");
-}
-
-bool verifyTileAttribute(MlirOperation op, MlirNamedAttribute attribute) {
-  const char *name = mlirIdentifierStr(attribute.name).data;
-  MlirAttribute value = attribute.attribute;
-  int64_t number = attrInt(value, 0);
-  if (!strcmp(name, "tile.target") && opKind(op) != OpModule)
-    return opError(op, "tile.target belongs on the module");
-  if (!strcmp(name, "tile.grid") || !strcmp(name, "tile.blocks"))
-    return isStringArray(value, 3, 3) ||
-           opError(op, "%s must be three strings", name);
-  if (!strcmp(name, "tile.kernel") || !strcmp(name, "tile.launch") ||
-      !strcmp(name, "tile.applies") || !strcmp(name, "tile.description") ||
-      !strcmp(name, "tile.graphs"))
-    return isStringArray(value, 1, INTPTR_MAX) ||
-           opError(op, "%s must be an array of strings", name);
-  if (!strcmp(name, "tile.warps"))
-    return (isPowerOfTwo(number) && number <= 32) ||
-           opError(op, "tile.warps must be a power of two up to 32");
-  if (!strcmp(name, "tile.stages"))
-    return number >= 1 || opError(op, "tile.stages must be at least 1");
-  if (!strcmp(name, "tile.residents"))
-    return (number >= 1 && number <= 32) ||
-           opError(op, "tile.residents must be from 1 to 32");
-  if (!strcmp(name, "tile.pack"))
-    return (number >= 1 && number <= INT32_MAX) ||
-           opError(op, "tile.pack must be a positive 32-bit number");
-  if (!strcmp(name, "tile.teams"))
-    return (number == 2 && getIntAttr(op, "tile.warps", 4) == 4) ||
-           opError(op, "tile.teams must be 2, of 4 warps each");
-  if (!strcmp(name, "tile.cluster"))
-    return (isPowerOfTwo(number) && number <= 8) ||
-           opError(op, "tile.cluster must be 1, 2, 4 or 8");
-  if (!strcmp(name, "tile.offset") || !strcmp(name, "tile.shared"))
-    return attrInt(value, -1) >= 0 ||
-           opError(op, "%s must be a number of bytes", name);
-  if (!strcmp(name, "tile.target") || !strcmp(name, "tile.stage") ||
-      !strcmp(name, "tile.variant"))
-    return attrString(value) || opError(op, "%s must be a string", name);
-  if (!strcmp(name, "tile.switches"))
-    return mlirAttributeIsADictionary(value) ||
-           opError(op, "tile.switches must be a dictionary");
-  if (!strcmp(name, "tile.grid_limit"))
-    return verifyGridLimit(op);
-  if (!strcmp(name, "tile.vector"))
-    return isAccess(opKind(op)) || opKind(op) == OpPrefetch ||
-           opError(op, "tile.vector belongs on a load, a store or a copy");
-  if (!strcmp(name, "tile.tma"))
-    return opKind(op) == OpStore || opError(op, "tile.tma belongs on a store");
-  return true;
 }

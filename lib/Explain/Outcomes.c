@@ -22,9 +22,9 @@ static const char *memoryName(Arena *arena, MlirValue memory) {
        memory = operandOf(op, 0))
     if (!mlirOperationGetNumOperands(op))
       return "memory";
-  if (getArgumentAttr(memory, "tile.name").ptr)
+  if (hasArgumentAttr(memory, AttrName))
     return parameterName(arena, memory);
-  return getArgumentAttr(memory, "tile.address").ptr ? "scratch" : "memory";
+  return hasArgumentAttr(memory, AttrAddress) ? "scratch" : "memory";
 }
 
 const char *subjectOf(Arena *arena, MlirOperation op) {
@@ -77,7 +77,7 @@ static const char *accessOutcome(Arena *arena, MlirOperation op) {
   MlirType type = accessOf(op).type;
   if (!isTile(type))
     return arenaFormat(arena, "one %s", elementText(arena, type));
-  if (hasAttr(op, "tile.tma"))
+  if (hasAttr(op, AttrTma))
     return arenaFormat(arena, "%s through shared memory by TMA",
                        tileText(arena, type));
   return arenaFormat(arena, "%s %s registers, %s", tileText(arena, type),
@@ -187,16 +187,16 @@ const char *launchShapeOf(Arena *arena, MlirOperation kernel) {
   Ops loops = nestedOpsOfKind(arena, kernel, OpFor);
   bool isPersistent = false;
   FOR_EACH (loop, loops)
-    isPersistent |= hasAttr(*loop, "tile.programs");
+    isPersistent |= hasAttr(*loop, AttrPrograms);
   if (isPersistent)
     textFormat(&text, ", persistent blocks");
   if (clusterOf(kernel) > 1)
     textFormat(&text, ", clusters of %d that share %s", clusterOf(kernel),
-               hasAttr(kernel, "tile.split") ? "each sum" : "copies");
-  if (getIntAttr(kernel, "tile.pack", 1) > 1)
+               hasAttr(kernel, AttrSplit) ? "each sum" : "copies");
+  if (getIntAttr(kernel, AttrPack, 1) > 1)
     textFormat(&text, ", %d programs in a block",
-               (int)getIntAttr(kernel, "tile.pack", 1));
-  if (hasAttr(kernel, "tile.spread"))
+               (int)getIntAttr(kernel, AttrPack, 1));
+  if (hasAttr(kernel, AttrSpread))
     textFormat(&text, ", a cluster for each program");
   return textToArena(&text, arena);
 }

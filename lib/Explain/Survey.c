@@ -55,7 +55,7 @@ static Finding *findingFor(Survey *s, MlirLocation location, OpKind kind,
 static void addSharedUse(Survey *s, MlirOperation op) {
   SharedUse use = {purposeOf(s->arena, op),
                    placeOf(mlirOperationGetLocation(op)).line,
-                   getIntAttr(op, "tile.offset", 0), scratchOf(op).bytes,
+                   getIntAttr(op, AttrOffset, 0), scratchOf(op).bytes,
                    opKind(op) == OpAlloc ? getIntAttr(op, "slots", 1) : 1};
   FOR_EACH (known, s->entry->shared)
     if (known->offset == use.offset && known->bytes == use.bytes &&
@@ -126,7 +126,7 @@ static int byOffset(const void *a, const void *b) {
 static EntryReport surveyEntry(Arena *arena, MlirOperation kernel) {
   EntryReport entry = {keep(arena, getStringAttr(kernel, "sym_name")),
                        launchShapeOf(arena, kernel),
-                       .sharedBytes = getIntAttr(kernel, "tile.shared", 0)};
+                       .sharedBytes = getIntAttr(kernel, AttrShared, 0)};
   Survey s = {arena, &entry};
   Ops ops = nestedOps(arena, kernel);
   FOR_EACH (op, ops)

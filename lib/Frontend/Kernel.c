@@ -294,8 +294,8 @@ static MlirAttribute symbolsAttr(Lowering *l, const Symbol *const *symbols,
 static MlirAttribute argumentAttrs(Lowering *l, const Passed *passed) {
   Axes axes = axesOf(passed->value);
   MlirNamedAttribute entries[] = {
-      namedAttr("tile.name", stringAttr(l->context, passed->source->name)),
-      namedAttr("tile.shape", symbolsAttr(l, axes.at, axes.rank))};
+      namedAttr(AttrName, stringAttr(l->context, passed->source->name)),
+      namedAttr(AttrShape, symbolsAttr(l, axes.at, axes.rank))};
   return mlirDictionaryAttrGet(l->context, axes.rank ? 2 : 1, entries);
 }
 
@@ -325,12 +325,12 @@ static MlirOperation buildFunction(Lowering *l, const Signature *signature,
   if (arguments.count)
     setAttr(op, "arg_attrs",
             mlirArrayAttrGet(context, arguments.count, arguments.at));
-  setAttr(op, "tile.kernel", mlirArrayAttrGet(context, lines.count, lines.at));
-  setAttr(op, "tile.grid", symbolsAttr(l, signature->grid, 3));
+  setAttr(op, AttrKernel, mlirArrayAttrGet(context, lines.count, lines.at));
+  setAttr(op, AttrGrid, symbolsAttr(l, signature->grid, 3));
   if (signature->warps)
-    setIntAttr(op, "tile.warps", signature->warps);
+    setIntAttr(op, AttrWarps, signature->warps);
   if (signature->stages)
-    setIntAttr(op, "tile.stages", signature->stages);
+    setIntAttr(op, AttrStages, signature->stages);
   return op;
 }
 

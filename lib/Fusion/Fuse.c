@@ -68,7 +68,7 @@ static const void *keyOf(const Fusion *f, const char *name) {
 }
 
 static void addCallee(Fusion *f, MlirOperation kernel) {
-  MlirAttribute interface = getAttr(kernel, "tile.kernel");
+  MlirAttribute interface = getAttr(kernel, AttrKernel);
   Callee *callee = ARENA_NEW(f->arena, Callee);
   *callee = (Callee){kernel, {0}, reachesAnything(f->arena, kernel)};
   if (readFormals(f->arena, interface, &callee->formals))
@@ -183,7 +183,7 @@ static void addOriginals(const Fusion *f, GraphSteps *steps, const Node *node) {
 
 // A kernel's name, without the number that makes a private one unique.
 static const char *stemOf(const Fusion *f, const Stage *stage) {
-  const char *name = interfaceName(getAttr(stage->kernel, "tile.kernel")),
+  const char *name = interfaceName(getAttr(stage->kernel, AttrKernel)),
              *last = strrchr(name, '_');
   return arenaString(f->arena, name,
                      last && isPrivate(stage->kernel) ? (size_t)(last - name)
@@ -210,10 +210,10 @@ static void nameMerged(Fusion *f, const char *first, const char *second,
   mapSet(&f->lastNumbers, keyOf(f, stem), (void *)number);
   MlirOperation kernel = node->stage->kernel;
   renameKernel(f->arena, kernel, name);
-  setUnitAttr(kernel, "tile.private");
-  setStringAttr(kernel, "tile.fused", node->recipe);
-  removeAttr(kernel, "tile.plain");
-  removeAttr(kernel, "tile.remarks");
+  setUnitAttr(kernel, AttrPrivate);
+  setStringAttr(kernel, AttrFused, node->recipe);
+  removeAttr(kernel, AttrPlain);
+  removeAttr(kernel, AttrRemarks);
   addCallee(f, kernel);
   node->step = (GraphStep){StepCall, .callee = name,
                            .arguments = node->stage->arguments};
@@ -415,14 +415,14 @@ static GraphSteps fuseSteps(Fusion *f, GraphSteps steps, Roots outside) {
 //===--- The module -------------------------------------------------------===//
 
 static bool isTwin(Arena *arena, MlirOperation a, MlirOperation b) {
-  if (!getStringAttr(a, "tile.fused") || !getStringAttr(b, "tile.fused") ||
-      getAttr(a, "tile.form").ptr != getAttr(b, "tile.form").ptr)
+  if (!getStringAttr(a, AttrFused) || !getStringAttr(b, AttrFused) ||
+      getAttr(a, AttrForm).ptr != getAttr(b, AttrForm).ptr)
     return false;
-  const char *name = interfaceName(getAttr(b, "tile.kernel"));
+  const char *name = interfaceName(getAttr(b, AttrKernel));
   MlirOperation copy = mlirOperationClone(a), other = mlirOperationClone(b);
   Text texts[2] = {0};
   renameKernel(arena, copy, name);
-  setAttr(copy, "tile.fused", getAttr(other, "tile.fused"));
+  setAttr(copy, AttrFused, getAttr(other, AttrFused));
   mlirOperationPrint(copy, appendToText, &texts[0]);
   mlirOperationPrint(other, appendToText, &texts[1]);
   mlirOperationDestroy(copy);
@@ -435,7 +435,7 @@ static bool isTwin(Arena *arena, MlirOperation a, MlirOperation b) {
 static MlirOperation settleCall(const Fusion *f, const char *name,
                                 Ops *called) {
   MlirOperation kernel = calleeNamed(f, name)->kernel;
-  const char *plain = getStringAttr(kernel, "tile.plain");
+  const char *plain = getStringAttr(kernel, AttrPlain);
   if (plain && calleeNamed(f, plain))
     kernel = calleeNamed(f, plain)->kernel;
   FOR_EACH (other, *called) {
@@ -443,10 +443,10 @@ static MlirOperation settleCall(const Fusion *f, const char *name,
       return kernel;
     if (!isTwin(f->arena, kernel, *other))
       continue;
-    setStringAttr(*other, "tile.fused",
+    setStringAttr(*other, AttrFused,
                   arenaFormat(f->arena, "%s, %s",
-                              getStringAttr(*other, "tile.fused"),
-                              getStringAttr(kernel, "tile.fused")));
+                              getStringAttr(*other, AttrFused),
+                              getStringAttr(kernel, AttrFused)));
     return *other;
   }
   VEC_PUSH(f->arena, *called, kernel);
@@ -459,7 +459,7 @@ static void settleCalls(const Fusion *f, GraphSteps steps, Ops *called) {
     settleCalls(f, step->otherwise, called);
     if (step->kind == StepCall)
       step->callee = interfaceName(
-          getAttr(settleCall(f, step->callee, called), "tile.kernel"));
+          getAttr(settleCall(f, step->callee, called), AttrKernel));
   }
 }
 
@@ -488,8 +488,8 @@ static void eraseUncalled(MlirOperation module, Ops called) {
       isCalled |= sameOp(*other, kernel);
     if (!isCalled)
       mlirOperationDestroy(kernel);
-    else if (hasAttr(kernel, "tile.fused"))
-      setUnitAttr(module, "tile.fused");
+    else if (hasAttr(kernel, AttrFused))
+      setUnitAttr(module, AttrHasFused);
   }
 }
 
@@ -499,12 +499,11 @@ bool fuseGraphs(Pass *pass, MlirOperation module) {
     return false;
   if (!graphs.count)
     return true;
-  const char *stage = getStringAttr(module, "tile.stage");
+  const char *stage = getStringAttr(module, AttrStage);
   if (stage && strcmp(stage, "tile-fuse") != 0)
     return opError(module, "run --tile-fuse before the other passes");
-  int64_t mode =
-      attrInt(dictionaryEntry(getAttr(module, "tile.switches"), "fuse"),
-              FuseWherePaying);
+  int64_t mode = attrInt(dictionaryEntry(getAttr(module, AttrSwitches), "fuse"),
+                         FuseWherePaying);
   Fusion f = {pass,          pass->arena,
               graphs,        .ignoresCost = mode == FuseAlways,
               {pass->arena}, {pass->arena}};
@@ -523,7 +522,7 @@ bool fuseGraphs(Pass *pass, MlirOperation module) {
     if (!checkCalls(&f, graph->steps))
       return false;
   Ops called = {0};
-  removeAttr(module, "tile.graphs");
+  removeAttr(module, AttrGraphs);
   FOR_EACH (graph, graphs) {
     f.graph = graph;
     if (mode != FuseNever)

@@ -48,7 +48,7 @@ static int joinedAxis(Stages stages) {
         return -1;
       differing = differs ? axis : differing;
       if (axis > last &&
-          !sameFormula(stringAt(getAttr((*stage)->kernel, "tile.grid"), axis),
+          !sameFormula(stringAt(getAttr((*stage)->kernel, AttrGrid), axis),
                        "1"))
         last = axis;
     }
@@ -75,16 +75,16 @@ static const char *adoptInterface(Signature *signature, const Stage *stage,
     mapValue(values, own, merged);
   }
   NamedFormulas names = bindNames(arena, stage->formals, renamed);
-  MlirAttribute lines = getAttr(stage->kernel, "tile.kernel");
+  MlirAttribute lines = getAttr(stage->kernel, AttrKernel);
   for (intptr_t i = 0; stringAt(lines, i); i++) {
     const char *asserted = assertedBy(stringAt(lines, i));
     if (asserted && !(asserted = substitute(arena, asserted, names)))
       return NULL;
     if (asserted)
-      appendStringAttr(signature->kernel, "tile.kernel",
+      appendStringAttr(signature->kernel, AttrKernel,
                        arenaFormat(arena, "assert %s", asserted));
   }
-  return substitute(arena, stringAt(getAttr(stage->kernel, "tile.grid"), axis),
+  return substitute(arena, stringAt(getAttr(stage->kernel, AttrGrid), axis),
                     names);
 }
 
@@ -137,20 +137,20 @@ static bool buildBranches(Signature *signature, Stages stages, int axis) {
     }
     id = buildBinary(&b, OpSubI, id, count);
   }
-  MlirAttribute grid = getAttr(kernel, "tile.grid");
-  removeAttr(kernel, "tile.grid");
+  MlirAttribute grid = getAttr(kernel, AttrGrid);
+  removeAttr(kernel, AttrGrid);
   for (int i = 0; i < 3; i++)
-    appendStringAttr(kernel, "tile.grid",
+    appendStringAttr(kernel, AttrGrid,
                      i == axis && total ? total : stringAt(grid, i));
   return total;
 }
 
 bool areSiblings(const Stage *a, const Stage *b) {
-  static const char *const shared[] = {"tile.origin", "tile.choices",
-                                       "tile.warps", "tile.stages"};
-  for (intptr_t i = 0; i < COUNT_OF(shared); i++)
-    if (getAttr(a->kernel, shared[i]).ptr != getAttr(b->kernel, shared[i]).ptr)
-      return false;
+  if (!sameAttr(a->kernel, b->kernel, AttrOrigin) ||
+      !sameAttr(a->kernel, b->kernel, AttrChoices) ||
+      !sameAttr(a->kernel, b->kernel, AttrWarps) ||
+      !sameAttr(a->kernel, b->kernel, AttrStages))
+    return false;
   // A branch would cost other kernels their packing and their clusters.
   for (int i = 0; i < 2; i++) {
     MlirOperation kernel = (i ? a : b)->kernel;
@@ -158,7 +158,7 @@ bool areSiblings(const Stage *a, const Stage *b) {
         nestedOpsOfKind(a->arena, kernel, OpNumPrograms).count)
       return false;
   }
-  return hasAttr(a->kernel, "tile.origin");
+  return hasAttr(a->kernel, AttrOrigin);
 }
 
 Stage *mergeSiblings(Stages stages) {
@@ -178,8 +178,8 @@ Stage *mergeSiblings(Stages stages) {
   const char *forms = "";
   FOR_EACH (stage, stages)
     forms = arenaFormat(arena, "%s%s%s", forms, *forms ? " " : "",
-                        getStringAttr((*stage)->kernel, "tile.form"));
-  setStringAttr(kernel, "tile.form", forms);
+                        getStringAttr((*stage)->kernel, AttrForm));
+  setStringAttr(kernel, AttrForm, forms);
   eraseDeadOps(arena, kernel);
   finishSignature(&signature);
   return analyzeStage(arena, kernel, signature.formals, signature.arguments);

@@ -157,27 +157,27 @@ static void dropView(Signature *s, intptr_t i) {
 static void writeInterface(const Signature *s) {
   MlirOperation kernel = s->kernel;
   MlirContext context = mlirOperationGetContext(kernel);
-  MlirAttribute old = getAttr(kernel, "tile.kernel");
+  MlirAttribute old = getAttr(kernel, AttrKernel);
   MlirType *types = ARENA_ARRAY(s->arena, MlirType, s->formals.count);
-  removeAttr(kernel, "tile.kernel");
+  removeAttr(kernel, AttrKernel);
   removeAttr(kernel, "arg_attrs");
-  appendStringAttr(kernel, "tile.kernel", stringAt(old, 0));
+  appendStringAttr(kernel, AttrKernel, stringAt(old, 0));
   for (intptr_t i = 0; i < s->formals.count; i++) {
     const Formal *formal = &s->formals.at[i];
     MlirValue parameter = parameterAt(s, i);
     MlirAttribute sizes[MaxRank];
     types[i] = typeOf(parameter);
-    appendStringAttr(kernel, "tile.kernel", formalLine(s->arena, formal));
-    setArgumentAttr(parameter, "tile.name", stringAttr(context, formal->name));
+    appendStringAttr(kernel, AttrKernel, formalLine(s->arena, formal));
+    setArgumentAttr(parameter, AttrName, stringAttr(context, formal->name));
     for (int axis = 0; axis < formal->rank; axis++)
       sizes[axis] = stringAttr(context, formal->size[axis]);
     if (formal->rank)
-      setArgumentAttr(parameter, "tile.shape",
+      setArgumentAttr(parameter, AttrShape,
                       mlirArrayAttrGet(context, formal->rank, sizes));
   }
   for (intptr_t i = 0; stringAt(old, i); i++)
     if (assertedBy(stringAt(old, i)))
-      appendStringAttr(kernel, "tile.kernel", stringAt(old, i));
+      appendStringAttr(kernel, AttrKernel, stringAt(old, i));
   setAttr(kernel, "function_type",
           mlirTypeAttrGet(
               mlirFunctionTypeGet(context, s->formals.count, types, 0, NULL)));
@@ -210,11 +210,11 @@ void finishSignature(Signature *s) {
 }
 
 void renameKernel(Arena *arena, MlirOperation kernel, const char *name) {
-  MlirAttribute old = getAttr(kernel, "tile.kernel");
+  MlirAttribute old = getAttr(kernel, AttrKernel);
   setStringAttr(kernel, "sym_name", name);
-  removeAttr(kernel, "tile.kernel");
+  removeAttr(kernel, AttrKernel);
   for (intptr_t i = 0; stringAt(old, i); i++)
-    appendStringAttr(kernel, "tile.kernel",
+    appendStringAttr(kernel, AttrKernel,
                      i ? stringAt(old, i)
                        : arenaFormat(arena, "kernel %s", name));
 }

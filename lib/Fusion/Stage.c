@@ -233,7 +233,7 @@ Stage *analyzeStage(Arena *arena, MlirOperation kernel, Formals formals,
   for (int axis = 0; axis < 3; axis++)
     if (!(stage->grid[axis] = countFormula(
               arena,
-              substitute(arena, stringAt(getAttr(kernel, "tile.grid"), axis),
+              substitute(arena, stringAt(getAttr(kernel, AttrGrid), axis),
                          names))))
       return NULL;
   Ops ops = nestedOps(arena, kernel);

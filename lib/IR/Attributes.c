@@ -14,7 +14,7 @@ MlirAttribute stringAttr(MlirContext context, const char *text) {
   return mlirStringAttrGet(context, stringRef(text));
 }
 
-MlirNamedAttribute namedAttr(const char *name, MlirAttribute value) {
+MlirNamedAttribute withName(const char *name, MlirAttribute value) {
   MlirContext context = mlirAttributeGetContext(value);
   return (MlirNamedAttribute){mlirIdentifierGet(context, stringRef(name)),
                               value};
@@ -60,18 +60,16 @@ int64_t attrInt(MlirAttribute attribute, int64_t fallback) {
              : mlirIntegerAttrGetValueSInt(attribute);
 }
 
-MlirAttribute getAttr(MlirOperation op, const char *name) {
+MlirAttribute getAttrNamed(MlirOperation op, const char *name) {
   return mlirOperationGetAttributeByName(op, stringRef(name));
 }
 
-bool stringAttrIs(MlirOperation op, const char *name, const char *text) {
-  const char *value = getStringAttr(op, name);
+bool isString(MlirAttribute attribute, const char *text) {
+  const char *value = attrString(attribute);
   return value && strcmp(value, text) == 0;
 }
 
-intptr_t getIntsAttr(MlirOperation op, const char *name, int64_t *values,
-                     intptr_t capacity) {
-  MlirAttribute array = getAttr(op, name);
+intptr_t attrInts(MlirAttribute array, int64_t *values, intptr_t capacity) {
   if (!array.ptr || !mlirAttributeIsADenseI64Array(array))
     return 0;
   intptr_t count = mlirDenseArrayGetNumElements(array);
@@ -91,28 +89,29 @@ const char *stringAt(MlirAttribute array, intptr_t i) {
                                 : NULL;
 }
 
-void setAttr(MlirOperation op, const char *name, MlirAttribute value) {
+void setAttrNamed(MlirOperation op, const char *name, MlirAttribute value) {
   mlirOperationSetAttributeByName(op, stringRef(name), value);
 }
 
-void removeAttr(MlirOperation op, const char *name) {
-  mlirOperationRemoveAttributeByName(op, stringRef(name));
+void copyAttrNamed(MlirOperation from, MlirOperation to, const char *name) {
+  if (hasAttr(from, name))
+    setAttr(to, name, getAttr(from, name));
 }
 
-void setUnitAttr(MlirOperation op, const char *name) {
+void setUnitAttrNamed(MlirOperation op, const char *name) {
   setAttr(op, name, mlirUnitAttrGet(mlirOperationGetContext(op)));
 }
 
-void setIntAttr(MlirOperation op, const char *name, int64_t value) {
+void setIntAttrNamed(MlirOperation op, const char *name, int64_t value) {
   setAttr(op, name, intAttr(mlirOperationGetContext(op), value));
 }
 
-void setStringAttr(MlirOperation op, const char *name, const char *text) {
+void setStringAttrNamed(MlirOperation op, const char *name, const char *text) {
   setAttr(op, name, stringAttr(mlirOperationGetContext(op), text));
 }
 
-void setIntsAttr(MlirOperation op, const char *name, const int64_t *values,
-                 intptr_t count) {
+void setIntsAttrNamed(MlirOperation op, const char *name, const int64_t *values,
+                      intptr_t count) {
   setAttr(op, name,
           mlirDenseI64ArrayGet(mlirOperationGetContext(op), count, values));
 }
@@ -124,7 +123,8 @@ void setParsedAttr(MlirOperation op, const char *name, const char *text) {
   setAttr(op, name, value);
 }
 
-void appendStringAttr(MlirOperation op, const char *name, const char *text) {
+void appendStringAttrNamed(MlirOperation op, const char *name,
+                           const char *text) {
   MlirContext context = mlirOperationGetContext(op);
   MlirAttribute array = getAttr(op, name);
   intptr_t count = arrayLength(array);
@@ -162,7 +162,7 @@ static MlirAttribute argumentAttrs(MlirOperation function, intptr_t i) {
                                     mlirOperationGetContext(function), 0, NULL);
 }
 
-MlirAttribute getArgumentAttr(MlirValue argument, const char *name) {
+MlirAttribute getArgumentAttrNamed(MlirValue argument, const char *name) {
   if (!mlirValueIsABlockArgument(argument))
     return mlirAttributeGetNull();
   return dictionaryEntry(
@@ -170,8 +170,8 @@ MlirAttribute getArgumentAttr(MlirValue argument, const char *name) {
       name);
 }
 
-void setArgumentAttr(MlirValue argument, const char *name,
-                     MlirAttribute value) {
+void setArgumentAttrNamed(MlirValue argument, const char *name,
+                          MlirAttribute value) {
   MlirOperation function = ownerOf(argument);
   intptr_t count = mlirBlockGetNumArguments(blockOf(function, 0));
   Arena arena = {0};

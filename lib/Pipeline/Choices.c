@@ -29,17 +29,15 @@ Strings joinStrings(Arena *arena, Strings a, Strings b) {
 }
 
 static void inheritSettings(const Family *family, MlirModule build) {
-  static const char *const names[] = {"tile.target", "tile.switches"};
+
   MlirOperation module = mlirModuleGetOperation(family->module);
-  for (intptr_t i = 0; i < COUNT_OF(names); i++)
-    if (hasAttr(module, names[i]))
-      setAttr(mlirModuleGetOperation(build), names[i],
-              getAttr(module, names[i]));
+  copyAttr(module, mlirModuleGetOperation(build), AttrTarget);
+  copyAttr(module, mlirModuleGetOperation(build), AttrSwitches);
 }
 
 // The lines of the module's graphs that call the kernel.
 static const char *callsOf(const Family *family, MlirModule module) {
-  MlirAttribute lines = getAttr(mlirModuleGetOperation(module), "tile.graphs");
+  MlirAttribute lines = getAttr(mlirModuleGetOperation(module), AttrGraphs);
   const char *start = arenaFormat(family->arena, "call %s(", family->kernel);
   Text calls = {0};
   for (intptr_t i = 0; stringAt(lines, i); i++)
@@ -53,15 +51,15 @@ static bool standsInFor(const Family *family, MlirModule build) {
   MlirOperation kernel =
       findKernel(mlirModuleGetOperation(build), family->kernel);
   return kernel.ptr &&
-         getAttr(kernel, "tile.fused").ptr ==
-             getAttr(family->first, "tile.fused").ptr &&
+         getAttr(kernel, AttrFused).ptr ==
+             getAttr(family->first, AttrFused).ptr &&
          !strcmp(callsOf(family, build), callsOf(family, family->module));
 }
 
 // A private kernel is made by its graphs, so those are lowered and fused again.
 static MlirModule loadPrivateBuild(const Family *family, Strings choices) {
   FrontendOptions options = frontendOptions(family->input);
-  options.form = getStringAttr(family->first, "tile.form");
+  options.form = getStringAttr(family->first, AttrForm);
   options.choices = choices.at;
   options.choiceCount = choices.count;
   MlirModule build =
@@ -73,7 +71,7 @@ static MlirModule loadPrivateBuild(const Family *family, Strings choices) {
     mlirModuleDestroy(build);
     return (MlirModule){0};
   }
-  removeAttr(mlirModuleGetOperation(build), "tile.graphs");
+  removeAttr(mlirModuleGetOperation(build), AttrGraphs);
   FOR_EACH_OP (op, mlirModuleGetBody(build))
     if (!isVariantOf(op, family->kernel))
       mlirOperationDestroy(op);
@@ -119,15 +117,15 @@ static MlirModule loadBuild(const Family *family, Strings definitions,
 // end the call, or negative.
 static void addCondition(Arena *arena, MlirOperation kernel,
                          const char *condition) {
-  appendStringAttr(kernel, "tile.applies",
+  appendStringAttr(kernel, AttrApplies,
                    arenaFormat(arena, "guard %s", condition));
 }
 
 // Every build must take the default's interface. Its own assertions, which may
 // name its constants, become guards.
 static bool adoptInterface(const Family *family, MlirOperation kernel) {
-  MlirAttribute own = getAttr(kernel, "tile.kernel"),
-                wanted = getAttr(family->first, "tile.kernel");
+  MlirAttribute own = getAttr(kernel, AttrKernel),
+                wanted = getAttr(family->first, AttrKernel);
   for (intptr_t i = 0; stringAt(own, i) && own.ptr != wanted.ptr; i++) {
     const char *line = stringAt(own, i), *other = stringAt(wanted, i);
     if (assertedBy(line))
@@ -137,7 +135,7 @@ static bool adoptInterface(const Family *family, MlirOperation kernel) {
                      "these constants change the kernel's interface to '%s'",
                      line);
   }
-  setAttr(kernel, "tile.kernel", wanted);
+  setAttr(kernel, AttrKernel, wanted);
   return true;
 }
 
@@ -154,10 +152,10 @@ static bool addBuild(const Family *family, MlirModule build, const char *name,
             (!pipeline || runPasses(build, pipeline, NULL)) &&
             runTilePasses(build, NULL);
   FOR_EACH_OP (variant, mlirModuleGetBody(build))
-    if (ok && (guard || hasAttr(variant, "tile.cost"))) {
-      setStringAttr(variant, "tile.variant",
+    if (ok && (guard || hasAttr(variant, AttrCost))) {
+      setStringAttr(variant, AttrVariant,
                     arenaFormat(family->arena, "%s_%s", name,
-                                getStringAttr(variant, "tile.variant")));
+                                getStringAttr(variant, AttrVariant)));
       mlirOperationMoveBefore(variant, family->first);
       makeSymbolUnique(family->arena, variant);
       VEC_PUSH(family->arena, *added, variant);
@@ -182,10 +180,10 @@ static bool addConfigurations(const Family *family) {
       return false;
     // What was measured beats any estimate, and the earlier entry the later.
     FOR_EACH (variant, added)
-      if (hasAttr(*variant, "tile.cost"))
-        setStringAttr(*variant, "tile.cost",
+      if (hasAttr(*variant, AttrCost))
+        setStringAttr(*variant, AttrCost,
                       arenaFormat(family->arena, "%s - (%d << 44)",
-                                  getStringAttr(*variant, "tile.cost"),
+                                  getStringAttr(*variant, AttrCost),
                                   (int)(count - i)));
   }
   return true;
@@ -251,7 +249,7 @@ static void addChoices(const Family *family, const KernelSummary *summary) {
   MlirOperation last = family->first;
   for (MlirOperation op = last; isVariantOf(op, family->kernel);
        op = nextOp(last = op))
-    if (hasAttr(op, "tile.cost"))
+    if (hasAttr(op, AttrCost))
       VEC_PUSH(family->arena, search.variants, op);
   if (!summary->tuned.count ||
       !nestedOpsOfKind(family->arena, last, OpMma).count)
@@ -284,8 +282,8 @@ static bool extendFamily(Family *family, const KernelSummary *summary) {
 
 // Its tile.choices has NAME=VALUE for each choice, a constant at a time.
 static KernelSummary summarizePrivate(Arena *arena, MlirOperation kernel) {
-  KernelSummary summary = {interfaceName(getAttr(kernel, "tile.kernel"))};
-  MlirAttribute choices = getAttr(kernel, "tile.choices");
+  KernelSummary summary = {interfaceName(getAttr(kernel, AttrKernel))};
+  MlirAttribute choices = getAttr(kernel, AttrChoices);
   for (intptr_t i = 0; stringAt(choices, i); i++) {
     const char *choice = stringAt(choices, i),
                *name = arenaString(arena, choice, strcspn(choice, "="));

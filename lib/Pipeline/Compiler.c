@@ -35,7 +35,7 @@ static bool selectKernel(MlirModule module, const char *kernel) {
   GraphSteps steps = {0};
   bool hasOthers = false, isFound = false,
        ok = readGraphs(&arena, top, &graphs);
-  removeAttr(top, "tile.graphs");
+  removeAttr(top, AttrGraphs);
   FOR_EACH (graph, graphs) {
     if (ok && sameFormula(interfaceName(graph->interface), kernel)) {
       appendGraph(&arena, top, graph);
@@ -48,9 +48,9 @@ static bool selectKernel(MlirModule module, const char *kernel) {
       continue;
     if (isVariantOf(op, kernel)) {
       isFound = true;
-      removeAttr(op, "tile.private");
+      removeAttr(op, AttrPrivate);
     } else if (calls(steps, op)) {
-      setUnitAttr(op, "tile.private");
+      setUnitAttr(op, AttrPrivate);
     } else {
       hasOthers = true;
       mlirOperationDestroy(op);
@@ -98,8 +98,8 @@ MlirModule loadProgram(MlirContext context, const CompileInput *input,
 static bool configureModule(Arena *arena, MlirOperation module,
                             const CompileInput *input, CompileOutput *output) {
   // IR that no pass has shaped yet can still go to any target.
-  const char *own = getStringAttr(module, "tile.target");
-  if (hasAttr(module, "tile.stage") && output->target &&
+  const char *own = getStringAttr(module, AttrTarget);
+  if (hasAttr(module, AttrStage) && output->target &&
       strcmp(output->target, own ? own : DEFAULT_TARGET) != 0)
     return opError(module,
                    "this IR was made for %s, and cannot be compiled for %s",
@@ -123,7 +123,7 @@ static bool generateCode(MlirModule module, const CompileInput *input,
   bool isHandMade = isIrFile(input->fileName) || input->pipeline;
   if (!runRemainingPasses(module, isHandMade, output->observer))
     return false;
-  MlirAttribute lines = getAttr(op, "tile.description");
+  MlirAttribute lines = getAttr(op, AttrDescription);
   if (!stringAt(lines, 0))
     return opError(op, "there is no kernel to compile");
   for (intptr_t i = 0; stringAt(lines, i); i++)
@@ -192,7 +192,7 @@ static void *runJob(void *data) {
     MlirOperation op = mlirModuleGetOperation(module);
     job->ok = configureModule(&arena, op, input, job->output) &&
               produce(module, input, job->output);
-    job->hasFused = hasAttr(op, "tile.fused");
+    job->hasFused = hasAttr(op, AttrHasFused);
     arenaFree(&arena);
     mlirModuleDestroy(module);
   }

@@ -41,7 +41,7 @@ static bool runPass(PassHandle *handle, MlirOperation module,
                options, handle};
   if (!pass.target)
     return opError(module, "unknown target '%s'; use " TARGET_NAMES,
-                   getStringAttr(module, "tile.target"));
+                   getStringAttr(module, AttrTarget));
   if (*options && !(info->flags & WhenNamed))
     return opError(module,
                    "%s takes no options; set switches with --tile-configure",
@@ -51,7 +51,7 @@ static bool runPass(PassHandle *handle, MlirOperation module,
   bool ok = info->flags & OnModule ? info->run(&pass, module)
                                    : runOnKernels(&pass, info->run);
   if (ok && !(info->flags & WhenNamed))
-    setStringAttr(module, "tile.stage", info->name);
+    setStringAttr(module, AttrStage, info->name);
   arenaFree(&arena);
   return ok;
 }
@@ -158,7 +158,7 @@ bool runPasses(MlirModule module, const char *passes,
 static bool runPassesBefore(MlirModule module, intptr_t end,
                             const Observer *observer) {
   MlirOperation op = mlirModuleGetOperation(module);
-  const char *stage = getStringAttr(op, "tile.stage");
+  const char *stage = getStringAttr(op, AttrStage);
   intptr_t first = stage ? COUNT_OF(passTable) : 0;
   while (first && strcmp(passTable[first - 1].name, stage) != 0)
     first--;

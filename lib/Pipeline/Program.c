@@ -54,7 +54,7 @@ const char *boundTarget(Arena *arena, const CompileInput *input) {
   Program program;
   const char *target =
       openProgram(input, &program)
-          ? getStringAttr(mlirModuleGetOperation(program.module), "tile.target")
+          ? getStringAttr(mlirModuleGetOperation(program.module), AttrTarget)
           : NULL;
   target = target ? arenaFormat(arena, "%s", target) : NULL;
   closeProgram(&program);
@@ -89,8 +89,8 @@ Ops describeKernels(Arena *arena, const Program *program, Text *description) {
   Ops functions = {0};
   textFormat(description, "tilec-launch 1\n");
   FOR_EACH_OP (op, mlirModuleGetBody(program->module)) {
-    MlirAttribute lines = getAttr(op, "tile.kernel");
-    MlirAttribute grid = getAttr(op, "tile.grid");
+    MlirAttribute lines = getAttr(op, AttrKernel);
+    MlirAttribute grid = getAttr(op, AttrGrid);
     if (opKind(op) != OpFunc || !stringAt(lines, 0) || !stringAt(grid, 2))
       continue;
     describeInterface(op, description);
@@ -100,9 +100,9 @@ Ops describeKernels(Arena *arena, const Program *program, Text *description) {
       VEC_PUSH(arena, functions, op);
   }
   MlirOperation module = mlirModuleGetOperation(program->module);
-  MlirAttribute graphs = getAttr(module, "tile.graphs");
-  for (intptr_t i = 0;
-       !hasAttr(module, "tile.description") && stringAt(graphs, i); i++)
+  MlirAttribute graphs = getAttr(module, AttrGraphs);
+  for (intptr_t i = 0; !hasAttr(module, AttrDescription) && stringAt(graphs, i);
+       i++)
     if (!strcmp(stringAt(graphs, i), "graph"))
       VEC_PUSH(arena, functions, NO_OP);
   describeGraphs(module, description);

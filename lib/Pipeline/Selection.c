@@ -45,8 +45,8 @@ static int64_t sampleSize(uint64_t *state) {
 
 // Whether the variant takes only calls in which the scalar, a stride, is 1.
 static bool wantsOne(Arena *arena, MlirOperation variant, const char *name) {
-  static const char *const lists[][2] = {{"tile.launch", "guard"},
-                                         {"tile.kernel", "assert"}};
+  const char *const lists[][2] = {{AttrLaunch.name, "guard"},
+                                  {AttrKernel.name, "assert"}};
   for (intptr_t list = 0; list < COUNT_OF(lists); list++) {
     const char *wanted = arenaFormat(arena, "%s %s == 1", lists[list][1], name),
                *line;

@@ -59,9 +59,9 @@ static Blocks findBlocks(Arena *arena, MlirOperation kernel) {
     Block block = {*op, scratch.bytes, scratch.alignment, 0, place, place};
     if (opKind(*op) == OpAlloc)
       block.last = maxInt(place, lastUse(&spans, *op, resultOf(*op)));
-    else if (!scratch.isPrivate && scratch.bytes <= SmallScratch)
-      scratch.isPrivate = (smallBytes += scratch.bytes) <= AllSmallScratch;
-    if (scratch.isPrivate) {
+    else if (!scratch.isExclusive && scratch.bytes <= SmallScratch)
+      scratch.isExclusive = (smallBytes += scratch.bytes) <= AllSmallScratch;
+    if (scratch.isExclusive) {
       block.first = 0;
       block.last = spanOf(&spans, kernel).end;
     }
@@ -133,10 +133,10 @@ bool allocateShared(Pass *pass, MlirOperation kernel) {
   int64_t total = 0;
   FOR_EACH (block, blocks) {
     placeBlock(block, blocks.at, block - blocks.at);
-    setIntAttr(block->op, "tile.offset", block->offset);
+    setIntAttr(block->op, AttrOffset, block->offset);
     total = maxInt(total, block->offset + block->bytes);
   }
-  setIntAttr(kernel, "tile.shared", total);
+  setIntAttr(kernel, AttrShared, total);
   return !blocks.count || total <= pass->target->sharedLimit ||
          reportOverflow(pass, blocks, total);
 }

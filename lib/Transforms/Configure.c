@@ -61,7 +61,7 @@ static const char *describeValues(Arena *arena, const Switch *known) {
 }
 
 bool checkSwitches(MlirOperation op) {
-  MlirAttribute entries = getAttr(op, "tile.switches");
+  MlirAttribute entries = getAttr(op, AttrSwitches);
   intptr_t count = entries.ptr ? mlirDictionaryAttrGetNumElements(entries) : 0;
   for (intptr_t i = 0; i < count; i++) {
     MlirNamedAttribute entry = mlirDictionaryAttrGetElement(entries, i);
@@ -84,7 +84,7 @@ static bool reportUnknown(Arena *arena, MlirOperation op, const char *setting) {
 }
 
 bool applyTarget(MlirOperation module, const char *name) {
-  setStringAttr(module, "tile.target", name);
+  setStringAttr(module, AttrTarget, name);
   return findTarget(name) ||
          errorAt(mlirLocationUnknownGet(mlirOperationGetContext(module)),
                  "unknown target '%s'; use " TARGET_NAMES, name);
@@ -105,8 +105,8 @@ bool applySwitch(Arena *arena, MlirOperation op, const char *setting) {
   if (!parseValue(text, &value) || !takes(known, value))
     return errorAt(nowhere, "'%s' takes %s, but got '%s'", name,
                    describeValues(arena, known), text);
-  setAttr(op, "tile.switches",
-          withEntry(getAttr(op, "tile.switches"),
+  setAttr(op, AttrSwitches,
+          withEntry(getAttr(op, AttrSwitches),
                     namedAttr(name, intAttr(context, value))));
   return true;
 }

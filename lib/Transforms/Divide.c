@@ -94,7 +94,7 @@ static bool hasHostDivisor(MlirOperation op) {
 bool divideByMultiplying(Pass *pass, MlirOperation kernel) {
   enum { MostDivisions = 32 };
   // An expression that overflows rules its variant out, and the last must stay.
-  if (hasAttr(kernel, "tile.fallback") || !switchIsOn(kernel, "reciprocals"))
+  if (hasAttr(kernel, AttrFallback) || !switchIsOn(kernel, "reciprocals"))
     return true;
   if (!checkLayouts(pass, kernel))
     return false;

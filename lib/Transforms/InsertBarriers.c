@@ -38,8 +38,8 @@ typedef struct {
 static void touchShared(Arena *arena, Touches *touches, MlirOperation op,
                         MlirOperation owner, bool writes) {
   Scratch scratch = scratchOf(owner);
-  int64_t start = getIntAttr(owner, "tile.offset", 0);
-  if (scratch.bytes && !scratch.isPrivate)
+  int64_t start = getIntAttr(owner, AttrOffset, 0);
+  if (scratch.bytes && !scratch.isExclusive)
     VEC_PUSH(arena, *touches,
              (Touch){op, writes, NO_VALUE, owner, start, start + scratch.bytes,
                      opKind(op) == OpCopy && accessOf(op).ring.ptr});
@@ -81,7 +81,7 @@ static Touches touchesOf(Arena *arena, MlirOperation op) {
 static bool updatesInPlace(MlirOperation op, const Access *a, const Access *b) {
   MlirOperation kernel = enclosingOp(op, OpFunc);
   MlirType index = typeOf(a->index[0]);
-  if (!hasAttr(kernel, "tile.triton") || !isPointer(typeOf(a->memory)) ||
+  if (!hasAttr(kernel, AttrTriton) || !isPointer(typeOf(a->memory)) ||
       !sameValue(a->memory, b->memory) ||
       !sameValue(a->index[0], b->index[0]) || !isTile(index) ||
       a->step[0] >= 0 || b->step[0] >= 0 || a->buffer.ptr || b->buffer.ptr ||
@@ -98,7 +98,7 @@ static bool staysWithThread(MlirOperation first, MlirOperation second) {
     return true;
   if (!isViewParameter(rootMemory(a.memory)) || !isTile(a.type) ||
       !isTile(b.type) || a.rank != b.rank || a.buffer.ptr || b.buffer.ptr ||
-      hasAttr(second, "tile.tma") ||
+      hasAttr(second, AttrTma) ||
       !(sameValue(a.memory, b.memory) ||
         (isViewParameter(a.memory) && isViewParameter(b.memory))))
     return false;
@@ -231,7 +231,7 @@ static Touches visitLoop(Inserter *inserter, MlirOperation loop,
     // Different programs need no order in global memory.
     Touch carried = *touch;
     carried.isAnywhere |= isWithin(touch->op, loop);
-    if (!(touch->global.ptr && hasAttr(loop, "tile.programs")))
+    if (!(touch->global.ptr && hasAttr(loop, AttrPrograms)))
       inserter->changed |= addTouch(arena, backEdge, carried);
   }
   return exit;
@@ -257,7 +257,7 @@ static Touches visitBlock(Inserter *inserter, MlirBlock block,
 }
 
 bool insertBarriers(Pass *pass, MlirOperation kernel) {
-  if (!hasAttr(kernel, "tile.shared"))
+  if (!hasAttr(kernel, AttrShared))
     return opError(kernel,
                    "run --tile-allocate-shared before --tile-insert-barriers");
   if (!checkLayouts(pass, kernel))

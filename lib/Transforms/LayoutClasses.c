@@ -251,7 +251,7 @@ static bool runsAlong(const LayoutChoice *choice, MlirOperation load,
 static void chooseForRepeats(LayoutChoice *choice, MlirOperation reshape) {
   enum { Run = 8 };
   Class *class = classOf(choice, resultOf(reshape));
-  int axis = getIntAttr(reshape, "tile.repeats", -1);
+  int axis = getIntAttr(reshape, AttrRepeats, -1);
   if (!class || class->accesses.count || class->shape.rank != 2 || axis < 0 ||
       axis > 1)
     return;
@@ -313,7 +313,7 @@ LayoutChoice chooseLayouts(Pass *pass, MlirOperation kernel) {
     for (int operand = 0; operand < 2; operand++)
       chooseForTransposing(&choice, *dot, operand);
   FOR_EACH (op, ops)
-    if (opKind(*op) == OpReshape && hasAttr(*op, "tile.repeats"))
+    if (opKind(*op) == OpReshape && hasAttr(*op, AttrRepeats))
       chooseForRepeats(&choice, *op);
   if (classes.count)
     qsort(classes.at, classes.count, sizeof(Class *), largestFirst);

@@ -27,28 +27,18 @@ static bool isOfDialect(MlirOperation op, const char *prefix) {
   return !strncmp(opName(op), prefix, strlen(prefix));
 }
 
-static bool hasStringForEachAxis(MlirValue parameter, const char *name) {
-  MlirAttribute strings = getArgumentAttr(parameter, name);
-  int count = 0;
-  while (stringAt(strings, count))
-    count++;
-  return !strings.ptr || count == valueShape(parameter).rank;
-}
-
 static bool checkParameter(MlirOperation kernel, MlirValue parameter) {
   MlirType type = typeOf(parameter);
   if (isTile(type) || isShared(type) || isRing(type))
     return opError(kernel, "a parameter is a view, a pointer or a scalar");
   if (!verifyType(kernel, type))
     return false;
-  MlirAttribute name = getArgumentAttr(parameter, "tile.name");
+  MlirAttribute name = getArgumentAttr(parameter, AttrName);
   if (name.ptr && !isIdentifier(attrString(name)))
     return opError(kernel, "tile.name must be an identifier");
-  if (!hasStringForEachAxis(parameter, "tile.shape"))
-    return opError(kernel, "tile.shape needs a string for each axis");
-  MlirAttribute aligned = getArgumentAttr(parameter, "tile.aligned");
-  return !aligned.ptr || isPowerOfTwo(attrInt(aligned, 0)) ||
-         opError(kernel, "tile.aligned must be a power of two");
+  MlirAttribute sizes = getArgumentAttr(parameter, AttrShape);
+  return !sizes.ptr || arrayLength(sizes) == valueShape(parameter).rank ||
+         opError(kernel, "tile.shape needs a string for each axis");
 }
 
 // Passes trace a buffer or a ring straight to the op that made it.
@@ -137,13 +127,13 @@ static bool checkOp(Arena *arena, MlirOperation op) {
   case OpCopy:
     return checkCopy(op);
   case OpLoad:
-    return !hasAttr(op, "tile.deferred") || checkDeferred(op);
+    return !hasAttr(op, AttrDeferred) || checkDeferred(op);
   case OpAwait:
     return (definingKind(operandOf(op, 0)) == OpLoad &&
-            hasAttr(definingOp(operandOf(op, 0)), "tile.deferred")) ||
+            hasAttr(definingOp(operandOf(op, 0)), AttrDeferred)) ||
            opError(op, "only a deferred load can be awaited");
   case OpStore:
-    return !hasAttr(op, "tile.tma") || (checkMapped(op) && checkTmaStore(op));
+    return !hasAttr(op, AttrTma) || (checkMapped(op) && checkTmaStore(op));
   case OpTurnWait:
   case OpTurnPass:
     return teamsOf(op) * warpsOf(op) == 2 * GroupWarps ||
@@ -167,6 +157,8 @@ static bool checkKernel(Arena *arena, MlirOperation kernel) {
   const Target *target = targetOf(kernel);
   if (clusterOf(kernel) > 1 && target && target->capability < 90)
     return opError(kernel, "%s has no clusters", target->name);
+  if (teamsOf(kernel) > 1 && warpsOf(kernel) != GroupWarps)
+    return opError(kernel, "each of tile.teams has 4 warps");
   Values parameters = argumentsOf(arena, body);
   FOR_EACH (parameter, parameters)
     if (!checkParameter(kernel, *parameter))

@@ -221,7 +221,7 @@ static bool isPlainLoop(Arena *arena, MlirOperation loop) {
         kind == OpBarrier || acquires(*op))
       return false;
   }
-  return !hasAttr(loop, "unsignedCmp") && !hasAttr(loop, "tile.programs") &&
+  return !hasAttr(loop, "unsignedCmp") && !hasAttr(loop, AttrPrograms) &&
          !isShort(loop);
 }
 
@@ -306,7 +306,7 @@ bool prefetchLoops(Pass *pass, MlirOperation kernel) {
   Arena *arena = pass->arena;
   if (!checkLayouts(pass, kernel))
     return false;
-  if (!switchValue(kernel, "prefetch", !hasAttr(kernel, "tile.fallback")))
+  if (!switchValue(kernel, "prefetch", !hasAttr(kernel, AttrFallback)))
     return true;
   askForUpdates(arena, kernel);
   Plans plans = planLoops(arena, kernel);

@@ -180,7 +180,7 @@ bool skipMasks(Pass *pass, MlirOperation kernel) {
   Ops selects = nestedOpsOfKind(pass->arena, kernel, OpSelect);
   FOR_EACH (select, selects) {
     MlirOperation loop = parentOf(*select);
-    if (opKind(loop) == OpFor && !hasAttr(loop, "tile.programs") &&
+    if (opKind(loop) == OpFor && !hasAttr(loop, AttrPrograms) &&
         hasProduct(loop))
       skipMask(*select);
   }

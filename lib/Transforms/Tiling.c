@@ -36,11 +36,11 @@ MlirValue tileOfRunTimeLength(Arena *arena, MlirOperation kernel) {
 }
 
 bool tileKernel(Pass *pass, MlirOperation kernel) {
-  if (hasAttr(kernel, "tile.variant"))
+  if (hasAttr(kernel, AttrVariant))
     return true;
   // A raised copy's variants must differ in name from the original's.
-  if (getStringAttr(kernel, "tile.raised"))
-    setAttr(kernel, "tile.variant", getAttr(kernel, "tile.raised"));
+  if (getStringAttr(kernel, AttrRaised))
+    setAttr(kernel, AttrVariant, getAttr(kernel, AttrRaised));
   Lengths lengths;
   if (!findLengths(pass, kernel, &lengths))
     return false;
@@ -48,7 +48,7 @@ bool tileKernel(Pass *pass, MlirOperation kernel) {
     return tileBySize(pass, &lengths);
   if (movesWholeRows(pass->arena, kernel))
     packPrograms(pass, kernel);
-  else if (hasAttr(kernel, "tile.triton") && !addPackedVariant(pass, kernel))
+  else if (hasAttr(kernel, AttrTriton) && !addPackedVariant(pass, kernel))
     return false;
   padTiles(pass, kernel);
   if (!planWarps(pass, kernel))

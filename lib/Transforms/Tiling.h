@@ -14,7 +14,7 @@ enum { MaxElementsPerThread = 512 };
 
 // The warps that the author or a switch asks for, or 0.
 static inline int chosenWarps(MlirOperation kernel) {
-  return switchValue(kernel, "warps", getIntAttr(kernel, "tile.warps", 0));
+  return switchValue(kernel, "warps", getIntAttr(kernel, AttrWarps, 0));
 }
 
 // Whether some load takes whole rows of a matrix whose width is fixed.

@@ -22,8 +22,8 @@
 #include <inttypes.h>
 
 void addSuffix(Pass *pass, MlirOperation kernel, const char *suffix) {
-  const char *variant = getStringAttr(kernel, "tile.variant");
-  setStringAttr(kernel, "tile.variant",
+  const char *variant = getStringAttr(kernel, AttrVariant);
+  setStringAttr(kernel, AttrVariant,
                 variant ? arenaFormat(pass->arena, "%s_%s", variant, suffix)
                         : suffix);
   setStringAttr(kernel, "sym_name",
@@ -75,13 +75,13 @@ static void limitGrid(Pass *pass, MlirOperation kernel) {
   }
   // Triton's grids come at launch. An axis that no program asks for is likely
   // to have one.
-  for (int axis = 1; axis < 3 && hasAttr(kernel, "tile.triton"); axis++)
+  for (int axis = 1; axis < 3 && hasAttr(kernel, AttrTriton); axis++)
     if (!asksFor(ids, axis))
       limits[axis] = 1;
   for (int axis = 0; axis < 3; axis++)
     if (limits[axis] < INT32_MAX)
       addLaunchLine(kernel, "guard $grid%d <= %" PRId64, axis, limits[axis]);
-  setIntsAttr(kernel, "tile.grid_limit", limits, 3);
+  setIntsAttr(kernel, AttrGridLimit, limits, 3);
 }
 
 // The OR of a view's sizes and strides, to test them all at once.
@@ -105,7 +105,7 @@ void requireSmall(Pass *pass, MlirOperation kernel) {
     if (isView(typeOf(*view)))
       addLaunchLine(kernel, "guard (%s) < %" PRId64,
                     joinExtents(pass->arena, *view, 0), SMALL_LIMIT);
-  setUnitAttr(kernel, "tile.small");
+  setUnitAttr(kernel, AttrSmall);
 }
 
 const char *isAlignedExpression(Arena *arena, MlirValue memory,
@@ -125,12 +125,11 @@ static void requireAligned(Pass *pass, MlirOperation kernel, MlirValue memory,
   if (shape.rank && shape.dim[shape.rank - 1] > 0)
     length = minInt(length, lowestBit(shape.dim[shape.rank - 1]));
   int64_t bytes = length * elementBytes(typeOf(memory));
-  if (length == 1 ||
-      attrInt(getArgumentAttr(memory, "tile.aligned"), 1) >= bytes)
+  if (length == 1 || attrInt(getArgumentAttr(memory, AttrAligned), 1) >= bytes)
     return;
   addLaunchLine(kernel, "guard %s",
                 isAlignedExpression(pass->arena, memory, length));
-  setArgumentAttr(memory, "tile.aligned", intAttr(pass->context, bytes));
+  setArgumentAttr(memory, AttrAligned, intAttr(pass->context, bytes));
 }
 
 static void requireAlignments(Pass *pass, MlirOperation kernel,
@@ -138,7 +137,7 @@ static void requireAlignments(Pass *pass, MlirOperation kernel,
   // Offsets are often made from sizes, so first suppose every view aligned.
   FOR_EACH (memory, parameters)
     if (isView(typeOf(*memory)) && valueShape(*memory).rank > 1)
-      setArgumentAttr(*memory, "tile.aligned",
+      setArgumentAttr(*memory, AttrAligned,
                       intAttr(pass->context, WidestAccess));
   requireMultiples(pass, kernel);
   Facts facts = analyzeFacts(pass->arena, kernel);
@@ -152,7 +151,7 @@ static void requireAlignments(Pass *pass, MlirOperation kernel,
       }
     // A pointer keeps what its signature promised.
     if (isView(typeOf(*memory)))
-      setArgumentAttr(*memory, "tile.aligned", mlirAttributeGetNull());
+      setArgumentAttr(*memory, AttrAligned, mlirAttributeGetNull());
     requireAligned(pass, kernel, *memory, length);
   }
 }
@@ -176,7 +175,7 @@ bool requireDistinct(Pass *pass, MlirOperation kernel, MlirValue view) {
                     addressExpression(pass->arena, view),
                     addressExpression(pass->arena, written));
   }
-  setArgumentAttr(view, "tile.distinct", mlirUnitAttrGet(pass->context));
+  setArgumentAttr(view, AttrDistinct, mlirUnitAttrGet(pass->context));
   return true;
 }
 
@@ -206,7 +205,7 @@ static void requireSeparatePointers(Pass *pass, MlirOperation kernel) {
                             addressExpression(arena, *b));
     if (guard)
       addLaunchLine(kernel, "guard %s", guard);
-    setArgumentAttr(*a, "tile.distinct", mlirUnitAttrGet(pass->context));
+    setArgumentAttr(*a, AttrDistinct, mlirUnitAttrGet(pass->context));
   }
 }
 
@@ -259,12 +258,11 @@ static void requireDistinctOperands(Pass *pass, MlirOperation kernel) {
     bool isWanted = enclosingOp(*load, OpFor).ptr || feedsLoop(*load) ||
                     (isRaw && !isTile(typeOf(resultOf(*load))));
     if (!isWanted || !isMemoryParameter(memory) ||
-        getArgumentAttr(memory, "tile.distinct").ptr ||
+        hasArgumentAttr(memory, AttrDistinct) ||
         requireDistinct(pass, kernel, memory))
       continue;
     if (isRaw && isReadFirst(pass->arena, kernel, memory))
-      setArgumentAttr(memory, "tile.read_first",
-                      mlirUnitAttrGet(pass->context));
+      setArgumentAttr(memory, AttrReadFirst, mlirUnitAttrGet(pass->context));
   }
 }
 
@@ -279,13 +277,13 @@ static void requireSeparateResults(Pass *pass, MlirOperation kernel) {
   FOR_EACH (write, writes) {
     MlirValue memory = rootMemory(operandOf(*write, 0));
     if (written.count == MaxResults || !isMemoryParameter(memory) ||
-        getArgumentAttr(memory, "tile.separate").ptr)
+        hasArgumentAttr(memory, AttrSeparate))
       continue;
     FOR_EACH (other, written)
       addLaunchLine(kernel, "guard %s != %s",
                     addressExpression(pass->arena, *other),
                     addressExpression(pass->arena, memory));
-    setArgumentAttr(memory, "tile.separate", mlirUnitAttrGet(pass->context));
+    setArgumentAttr(memory, AttrSeparate, mlirUnitAttrGet(pass->context));
     VEC_PUSH(pass->arena, written, memory);
   }
 }
@@ -305,7 +303,7 @@ static int countMultiples(Arena *arena, MlirOperation kernel) {
   int count = 0;
   Values parameters = argumentsOf(arena, blockOf(kernel, 0));
   FOR_EACH (parameter, parameters)
-    count += getArgumentAttr(*parameter, "tile.multiple_of").ptr != NULL;
+    count += hasArgumentAttr(*parameter, AttrMultipleOf);
   return count;
 }
 
@@ -314,13 +312,12 @@ static int countMultiples(Arena *arena, MlirOperation kernel) {
 static void addOperandsVariant(Pass *pass, MlirOperation kernel,
                                MlirOperation aligned) {
   int count = countMultiples(pass->arena, aligned);
-  if (!count || !hasAttr(kernel, "tile.raised") ||
-      hasAttr(kernel, "tile.guessed") ||
+  if (!count || !hasAttr(kernel, AttrRaised) || hasAttr(kernel, AttrGuessed) ||
       !nestedOpsOfKind(pass->arena, kernel, OpDot).count)
     return;
   MlirOperation loose = addVariant(pass, kernel, "operands");
-  setUnitAttr(loose, "tile.any_result");
-  setUnitAttr(loose, "tile.fallback");
+  setUnitAttr(loose, AttrAnyResult);
+  setUnitAttr(loose, AttrFallback);
   requireAlignedViews(pass, loose);
   if (countMultiples(pass->arena, loose) == count)
     mlirOperationDestroy(loose);
@@ -339,5 +336,5 @@ void makeVariants(Pass *pass, MlirOperation kernel) {
       addRepackedVariant(pass, kernel);
   }
   addSuffix(pass, kernel, "general");
-  setUnitAttr(kernel, "tile.fallback");
+  setUnitAttr(kernel, AttrFallback);
 }

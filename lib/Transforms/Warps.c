@@ -150,8 +150,8 @@ bool planWarps(Pass *pass, MlirOperation kernel) {
   int warps =
       dots.count ? warpsForProducts(pass, dots) : warpsForStreaming(elements);
   warps = clampInt(warps, minInt(needed, MaxWarps), MaxWarps);
-  warps = getIntAttr(kernel, "tile.warps", warps);
-  if (hasAttr(kernel, "tile.triton"))
+  warps = getIntAttr(kernel, AttrWarps, warps);
+  if (hasAttr(kernel, AttrTriton))
     warps = maxInt(adjustHint(pass, dots, warps), minInt(needed, MaxWarps));
   warps = switchValue(kernel, "warps", warps);
   if (warps < needed)
@@ -162,7 +162,7 @@ bool planWarps(Pass *pass, MlirOperation kernel) {
                    shapeText(valueShape(largest)).text, warps,
                    elements / (WarpSize * warps), MaxElementsPerThread,
                    needed <= MaxWarps ? ", or more warps" : "");
-  setIntAttr(kernel, "tile.warps", warps);
+  setIntAttr(kernel, AttrWarps, warps);
 
   bool byRows = hasChainedProducts(pass->arena, kernel);
   FOR_EACH (dot, dots) {

@@ -115,7 +115,7 @@ def spoil(rng, text):
         (replace_one, r"#layout\d*(?=[>,}])"),
         (replace_one, r", tile\.\w+( = (\[[^]]*]|array<[^>]*>|[^,}]*))?", [""]),
         (replace_one, r"\{(?=tile\.|layout|plan|slots)", [f"{{{attribute}, ", "{multicast, "]),
-        (replace_one, r"(?<=\]) :(?= !tile| tensor)", [f" {{{attribute}}} :", " {tile.tma} :"]),
+        (replace_one, r"(?<=\]) :(?= !tile| tensor)", [f" {{{attribute}}} :", " {tma} :"]),
         (replace_one, r"(?m)^ +tile\..*[^{]\n", [""]),
         (replace_one, r"(?m)^(?=    +%)", [line + "\n" for line in LINES]),
         (replace_one, r"\) attributes", [f", %new: {type}) attributes" for type in PARAMETERS]),

@@ -23,11 +23,6 @@ typedef struct {
   Run run[MaxRank];
 } Fact;
 
-// The attributes in which Triton's authors promise facts, with a number for
-// each axis.
-enum { HintMultiple, HintCounting, HintConstant, HintCount };
-extern const char *const hintNames[HintCount];
-
 // Facts name values by address: erase no op while they are in use.
 typedef struct {
   Arena *arena;

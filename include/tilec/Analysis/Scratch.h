@@ -54,8 +54,8 @@ static inline int clusterSlotBytes(MlirType type) {
 
 typedef struct {
   int64_t bytes, alignment;
-  bool hasBarrier; // The op itself orders all earlier accesses before later.
-  bool isPrivate;  // It is in use after the op, and is never lent to another.
+  bool hasBarrier;  // The op itself orders all earlier accesses before later.
+  bool isExclusive; // It is in use after the op, and is never lent to another.
 } Scratch;
 
 // The shared memory that is allocated to an op; zero bytes for most.

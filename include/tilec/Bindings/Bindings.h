@@ -59,7 +59,8 @@ int runMlirOpt(int argc, char **argv);
 
 // The dialect calls these verifiers, which lib/Dialect defines.
 bool verifyTileOp(MlirOperation op);
-bool verifyTileAttribute(MlirOperation op, MlirNamedAttribute attribute);
+bool verifyTileAttribute(MlirOperation op, bool isOfParameter,
+                         MlirNamedAttribute attribute);
 
 #ifdef __cplusplus
 }

@@ -67,7 +67,7 @@ Shape liveShape(MlirOperation op);
 // Whether what lies past the view's edge along this axis may be unspecified
 // too.
 static inline bool isRagged(MlirOperation op, int axis) {
-  return getIntAttr(op, "tile.ragged", 0) >> axis & 1;
+  return getIntAttr(op, AttrRagged, 0) >> axis & 1;
 }
 // Carries the vector and the above over to an op that replaces `from`.
 void copyAccessHints(MlirOperation from, MlirOperation to);

@@ -88,7 +88,7 @@ void appendGraph(Arena *arena, MlirOperation module, const Graph *graph);
 MlirOperation findKernel(MlirOperation module, const char *name);
 // Only graphs can call such a kernel.
 static inline bool isPrivate(MlirOperation kernel) {
-  return hasAttr(kernel, "tile.private");
+  return hasAttr(kernel, AttrPrivate);
 }
 // The end of a launch description, which follows the kernels.
 void describeGraphs(MlirOperation module, Text *description);

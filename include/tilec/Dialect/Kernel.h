@@ -32,17 +32,17 @@ enum { GroupWarps = 4 }; // In a warpgroup.
 
 // The warps that hold tiles; a producer's are not among them.
 static inline int warpsOf(MlirOperation op) {
-  return getIntAttr(kernelOf(op), "tile.warps", 4);
+  return getIntAttr(kernelOf(op), AttrWarps, 4);
 }
 static inline int teamsOf(MlirOperation op) {
-  return getIntAttr(kernelOf(op), "tile.teams", 1);
+  return getIntAttr(kernelOf(op), AttrTeams, 1);
 }
 // The blocks that must fit a multiprocessor together.
 static inline int residentsOf(MlirOperation op) {
-  return getIntAttr(kernelOf(op), "tile.residents", 1);
+  return getIntAttr(kernelOf(op), AttrResidents, 1);
 }
 static inline int clusterOf(MlirOperation op) {
-  return getIntAttr(kernelOf(op), "tile.cluster", 1);
+  return getIntAttr(kernelOf(op), AttrCluster, 1);
 }
 
 // The most blocks that tile.spread may give a program. They form a cluster.

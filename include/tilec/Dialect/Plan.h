@@ -21,10 +21,10 @@ typedef struct {
 
 // The same bytes, read with the axes swapped.
 MlirType transposedBuffer(MlirType type);
-// As the product reads it: each bit of tile.transposed swaps a buffer's axes.
+// As the product reads it: each bit of transposed swaps a buffer's axes.
 MlirType operandType(MlirOperation op, int operand);
 Product productOf(MlirOperation op);
-// Less what tile.live leaves out. An op may skip the rows and columns beyond,
+// Less what live leaves out. An op may skip the rows and columns beyond,
 // and must skip the depth.
 Product liveProduct(MlirOperation op);
 Plan planOf(MlirOperation op);

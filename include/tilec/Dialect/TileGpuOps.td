@@ -40,7 +40,7 @@ def Tile_ConvertLayoutOp : Tile_UnaryOp<"convert_layout"> {
 }
 
 def Tile_AwaitOp : Tile_Op<"await", [AllTypesMatch<["source", "result"]>]> {
-  let summary = "Finishes a load that is marked `tile.deferred`";
+  let summary = "Finishes a `deferred` load";
   let description = [{
     Such a load only starts copies into shared memory, and has no other user.
     This op stands beside it, and the kernel does not write what it reads.
@@ -52,7 +52,9 @@ def Tile_AwaitOp : Tile_Op<"await", [AllTypesMatch<["source", "result"]>]> {
 
 def Tile_AllocOp : Tile_Op<"alloc"> {
   let summary = "Reserves `slots` buffers of shared memory and gives the first";
-  let arguments = (ins DefaultValuedAttr<I64Attr, "1">:$slots);
+  let description = "Nothing else ever takes the place of an `exclusive` one.";
+  let arguments = (ins DefaultValuedAttr<I64Attr, "1">:$slots,
+                       UnitAttr:$exclusive);
   let results = (outs Res<Tile_Shared, "", [MemAlloc]>:$result);
   let assemblyFormat = "attr-dict `:` qualified(type($result))";
 }
@@ -92,13 +94,14 @@ def Tile_CopyOp : Tile_Op<"copy",
     it is part of the slot acquired last. `multicast` says that every block of
     the cluster makes this same copy, so each can fetch a share for all.
   }];
-  let arguments = (ins Arg<Tile_Memory, "", [MemRead]>:$memory,
+  let arguments = !con((ins Arg<Tile_Memory, "", [MemRead]>:$memory,
                        Variadic<Tile_TileOrScalar>:$indices,
                        Optional<Tile_Tile>:$mask,
                        Arg<Tile_Shared, "", [MemWrite]>:$buffer,
                        Arg<Optional<Tile_Ring>, "", [MemWrite]>:$ring,
                        DenseI64ArrayAttr:$steps, StrAttr:$engine,
-                       Tile_Layout:$layout, UnitAttr:$multicast);
+                       Tile_Layout:$layout, UnitAttr:$multicast),
+                       Tile_Trimmed);
   let assemblyFormat = [{
     $engine $memory `[` $indices `:` type($indices) `]` `steps` $steps
     (`mask` `(` $mask^ `:` type($mask) `)`)? `to` $buffer (`in` $ring^)?
@@ -113,9 +116,10 @@ def Tile_PrefetchOp : Tile_Op<"prefetch",
     Addresses the elements of a `tile` as `tile.load` does. It changes nothing
     but the time that later loads take.
   }];
-  let arguments = (ins Tile_Memory:$memory, Variadic<Tile_TileOrScalar>:$indices,
+  let arguments = !con((ins Tile_Memory:$memory,
+                       Variadic<Tile_TileOrScalar>:$indices,
                        Optional<Tile_Tile>:$mask, DenseI64ArrayAttr:$steps,
-                       TypeAttrOf<Tile_Tile>:$tile);
+                       TypeAttrOf<Tile_Tile>:$tile), Tile_Trimmed);
   let assemblyFormat = [{
     $memory `[` $indices `:` type($indices) `]` `steps` $steps
     (`mask` `(` $mask^ `:` type($mask) `)`)?
@@ -128,12 +132,15 @@ def Tile_MmaOp : Tile_Op<"mma", [AllTypesMatch<["sum", "result"]>]> {
   let description = [{
     An `async` product is only started. Its result may pass to other `async`
     products and round loops, but nothing may read it, or overwrite the
-    operands, before a `tile.mma_wait` covers it.
+    operands, before a `tile.mma_wait` covers it. `transposed` has a bit for
+    each operand whose buffer it reads with the axes swapped.
   }];
   let arguments = (ins Arg<AnyTypeOf<[Tile_Tile, Tile_Shared]>, "", [MemRead]>:$a,
                        Arg<Tile_Shared, "", [MemRead]>:$b, Tile_Tile:$sum,
                        DictionaryAttr:$plan, UnitAttr:$isUnsigned,
-                       OptionalAttr<StrAttr>:$precision, UnitAttr:$async);
+                       OptionalAttr<StrAttr>:$precision, UnitAttr:$async,
+                       OptionalAttr<DenseI64ArrayAttr>:$live,
+                       OptionalAttr<I64Attr>:$transposed);
   let results = (outs Tile_Tile:$result);
   let assemblyFormat = [{
     (`async` $async^)? (`unsigned` $isUnsigned^)? $a `,` $b `,` $sum attr-dict

@@ -48,12 +48,13 @@ def Tile_SubviewOp : Tile_Op<"subview",
     `view`. `axes` ascends. If it drops the last axis, the result's last stride
     is not 1.
 
-    `--tile-tiling` marks a part of one row with `tile.aligned`, bytes that divide
-    its address and its size. With `tile.shifted` the address is not aligned after all, but the
-    aligned pieces that overlap the view, and the one after, may be read.
+    `--tile-tiling` gives a part of one row an `alignment`: bytes that divide its
+    address and its size. With `shifted` the address is not aligned after all, but
+    the aligned pieces that overlap the view, and the one after, may be read.
   }];
   let arguments = (ins Tile_View:$view, Variadic<I64>:$offsets,
-                       Variadic<I64>:$sizes, DenseI64ArrayAttr:$axes);
+                       Variadic<I64>:$sizes, DenseI64ArrayAttr:$axes,
+                       OptionalAttr<I64Attr>:$alignment, UnitAttr:$shifted);
   let results = (outs Tile_View:$result);
   let assemblyFormat = [{
     $view `[` $offsets `]` `axes` $axes `sizes` `[` $sizes `]` attr-dict
@@ -204,17 +205,23 @@ def Tile_DotOp : Tile_Op<"dot", [Pure, AllTypesMatch<["sum", "result"]>]> {
     `a` and `b` have one element type. The sum is `f32`, or `f64` for `f64`, or
     `i32` for integers (`i64` for `i64`), which `isUnsigned` describes.
     `precision` may allow `"tf32"` or `"fast"` arithmetic. `plan` is
-    `--tile-tiling`'s choice of instruction and of each warp's share.
+    `--tile-tiling`'s choice of instruction and of each warp's share. Only the
+    first `live` rows, columns and depth are multiplied.
   }];
   let arguments = (ins Tile_Tile:$a, Tile_Tile:$b, Tile_Tile:$sum,
                        UnitAttr:$isUnsigned, OptionalAttr<StrAttr>:$precision,
-                       OptionalAttr<DictionaryAttr>:$plan);
+                       OptionalAttr<DictionaryAttr>:$plan,
+                       OptionalAttr<DenseI64ArrayAttr>:$live);
   let results = (outs Tile_Tile:$result);
   let assemblyFormat = [{
     (`unsigned` $isUnsigned^)? $a `,` $b `,` $sum attr-dict
     `:` type($a) `,` type($b) `->` type($result)
   }];
 }
+
+// An access that moves less than its whole tile.
+defvar Tile_Trimmed = (ins OptionalAttr<DenseI64ArrayAttr>:$live,
+                           OptionalAttr<I64Attr>:$ragged);
 
 def Tile_LoadOp : Tile_Op<"load",
     [AttrSizedOperandSegments, Tile_Segments<[0]>]> {
@@ -230,13 +237,18 @@ def Tile_LoadOp : Tile_Op<"load",
     it is `other`, or 0. `mask` and `other` have the result's shape.
 
     `cache` and `eviction` are hints, in PTX's words, such as `cg` and `evict_last`.
+
+    Passes add the rest. Elements outside the first `live` along each axis are
+    unspecified. So are those past the view's edge along the axes whose bits are
+    set in `ragged`. A `deferred` load is finished by a `tile.await`.
   }];
-  let arguments = (ins Arg<Tile_Memory, "", [MemRead]>:$memory,
+  let arguments = !con((ins Arg<Tile_Memory, "", [MemRead]>:$memory,
                        Variadic<Tile_TileOrScalar>:$indices,
                        Optional<Tile_TileOrScalar>:$mask,
                        Optional<Tile_TileOrScalar>:$other, Variadic<I64>:$sizes,
                        DenseI64ArrayAttr:$steps, OptionalAttr<StrAttr>:$cache,
-                       OptionalAttr<StrAttr>:$eviction);
+                       OptionalAttr<StrAttr>:$eviction, UnitAttr:$deferred),
+                       Tile_Trimmed);
   let results = (outs Tile_TileOrScalar:$result);
   let assemblyFormat = [{
     $memory `[` $indices `:` type($indices) `]` `steps` $steps
@@ -252,13 +264,17 @@ def Tile_StoreOp : Tile_Op<"store",
   let description = [{
     Addresses elements as `tile.load` does, and drops those that it would not
     read. Of elements with one address, any one is written.
+
+    A `tma` store goes through shared memory, and writes only the first `live`
+    elements along each axis. With `inOrder`, each warp first waits for its last.
   }];
   let arguments = (ins Arg<Tile_Memory, "", [MemWrite]>:$memory,
                        Variadic<Tile_TileOrScalar>:$indices,
                        Optional<Tile_TileOrScalar>:$mask,
                        Tile_TileOrScalar:$value, DenseI64ArrayAttr:$steps,
                        OptionalAttr<StrAttr>:$cache,
-                       OptionalAttr<StrAttr>:$eviction);
+                       OptionalAttr<StrAttr>:$eviction, UnitAttr:$tma,
+                       UnitAttr:$inOrder, OptionalAttr<DenseI64ArrayAttr>:$live);
   let assemblyFormat = [{
     $value `to` $memory `[` $indices `:` type($indices) `]` `steps` $steps
     (`mask` `(` $mask^ `:` type($mask) `)`)?

@@ -114,7 +114,7 @@ static void lowerGraph(Lowering *l, const Function *function) {
   MlirOperation module = mlirModuleGetOperation(l->graphFile->module),
                 op = findKernel(module, function->name);
   checkNoDeviceWork(l, op);
-  body.graph.interface = getAttr(op, "tile.kernel");
+  body.graph.interface = getAttr(op, AttrKernel);
   mlirOperationDestroy(op);
   if (!readFormals(l->arena, body.graph.interface, &body.graph.formals))
     fail(l, "the formulas of this graph's sizes are too long");

@@ -242,11 +242,11 @@ static MlirOperation lowerCallee(Lowering *l, const Inference *inference) {
 
   MlirOperation op =
       findKernel(mlirModuleGetOperation(l->graphFile->module), renamed.name);
-  setUnitAttr(op, "tile.private");
-  setStringAttr(op, "tile.origin", inference->callee.function->name);
-  setStringAttr(op, "tile.form", renamed.name);
+  setUnitAttr(op, AttrPrivate);
+  setStringAttr(op, AttrOrigin, inference->callee.function->name);
+  setStringAttr(op, AttrForm, renamed.name);
   FOR_EACH (choice, choices)
-    appendStringAttr(op, "tile.choices", *choice);
+    appendStringAttr(op, AttrChoices, *choice);
   return op;
 }
 
@@ -258,7 +258,7 @@ static MlirOperation findCallee(Lowering *l, const Function *kernel,
       return (*known)->op;
   inference.callee.op = lowerCallee(l, &inference);
   if (isExportedForm(l, &inference))
-    setStringAttr(inference.callee.op, "tile.plain", kernel->name);
+    setStringAttr(inference.callee.op, AttrPlain, kernel->name);
   Callee *kept = ARENA_NEW(l->arena, Callee);
   *kept = inference.callee;
   VEC_PUSH(l->arena, l->graphFile->callees, kept);
@@ -461,8 +461,7 @@ const Value *callKernel(Lowering *l, const Expr *call, const Function *kernel) {
     inlineGraph(l, kernel, given);
     return &noneValue;
   }
-  MlirAttribute interface =
-      getAttr(findCallee(l, kernel, given), "tile.kernel");
+  MlirAttribute interface = getAttr(findCallee(l, kernel, given), AttrKernel);
   Formals formals;
   if (!readFormals(l->arena, interface, &formals))
     fail(l, "the formulas of %s's sizes are too long", kernel->name);

@@ -203,7 +203,11 @@ static void attachHint(Lowering *l, const char *name, const Value *value,
   MlirOperation op = value->kind == ValueTile ? definingOp(value->ir) : NO_OP;
   if (op.ptr && mlirOperationGetNumResults(op) == 1 &&
       !mlirOperationGetNumRegions(op) && opKind(op) != OpConstant)
-    setIntsAttr(op, arenaFormat(l->arena, "tile.%s", name), numbers, rank);
+    setIntsAttr(op,
+                !strcmp(name, "multiple_of")      ? AttrDivisibility
+                : !strcmp(name, "max_contiguous") ? AttrContiguity
+                                                  : AttrConstancy,
+                numbers, rank);
 }
 
 // Whether nothing but a pointer's accesses can use its offset.

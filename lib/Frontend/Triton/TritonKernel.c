@@ -426,9 +426,9 @@ void lowerTritonFile(Lowering *l, const FrontendOptions *options,
   l->dotPrecision = definedValue(l, internName(l->names, "TRITON_F32_DEFAULT"),
                                  textValue(l, "tf32"));
   MlirOperation kernel = finishKernel(l, &call.signature, call.outer, module);
-  setUnitAttr(kernel, "tile.triton");
+  setUnitAttr(kernel, AttrTriton);
   FOR_EACH (entry, call.aligned)
-    setArgumentAttr((*entry)->parameter->ir, "tile.aligned",
+    setArgumentAttr((*entry)->parameter->ir, AttrAligned,
                     intAttr(l->context, minInt((*entry)->divisor, 16)));
 }
 

@@ -65,7 +65,7 @@ static const char *estimate(Arena *arena, MlirValue value, int depth) {
   int64_t constant;
   if (constantInt(value, &constant))
     return arenaFormat(arena, "%" PRId64, maxInt(constant, -INT64_MAX));
-  if (getArgumentAttr(value, "tile.name").ptr)
+  if (hasArgumentAttr(value, AttrName))
     return parameterName(arena, value);
   MlirOperation op = definingOp(value);
   OpKind kind = opKind(op);
@@ -81,8 +81,8 @@ static const char *estimate(Arena *arena, MlirValue value, int depth) {
 }
 
 const char *tripsOf(Arena *arena, MlirOperation loop) {
-  if (getStringAttr(loop, "tile.trips"))
-    return getStringAttr(loop, "tile.trips");
+  if (getStringAttr(loop, AttrTrips))
+    return getStringAttr(loop, AttrTrips);
   const char *lower = estimate(arena, operandOf(loop, 0), 0);
   const char *upper = estimate(arena, operandOf(loop, 1), 0);
   const char *step = estimate(arena, operandOf(loop, 2), 0);
@@ -213,7 +213,7 @@ Work measureWork(Pass *pass, MlirOperation kernel) {
   // A longer formula would be no truer, and the runtime evaluates it each call.
   enum { MaxStreams = 4, MaxCopies = 8 };
   Work work = {0};
-  if (hasAttr(kernel, "tile.fallback"))
+  if (hasAttr(kernel, AttrFallback))
     return work;
   Streams streams = findStreams(pass, kernel, DeepestRing);
   for (intptr_t i = 0; i < minInt(streams.count, MaxStreams); i++) {
@@ -248,11 +248,11 @@ void setCost(Pass *pass, MlirOperation kernel, const Work *work) {
   addLaunchLine(kernel, "let $span = $waves + %s + %" PRId64, drift,
                 work->start);
   addLaunchLine(kernel, "let $power = $blocks * (%s) // $sms", work->energy);
-  int overhead = cluster == 1                    ? 0
-                 : hasAttr(kernel, "tile.split") ? SplitOverhead
-                                                 : PairOverhead;
+  int overhead = cluster == 1                 ? 0
+                 : hasAttr(kernel, AttrSplit) ? SplitOverhead
+                                              : PairOverhead;
   // What is not the limit still costs a little.
-  setStringAttr(kernel, "tile.cost",
+  setStringAttr(kernel, AttrCost,
                 arenaFormat(pass->arena,
                             "max(max($span, $power), (%s) // %d) + $waves // "
                             "8 + $power // 8 + %d",

@@ -103,7 +103,7 @@ static int64_t startEarly(Arena *arena, MlirOperation load,
       isWrittenWithin(arena, operandOf(load, 0), kernelOf(load)) ||
       !hoist(arena, load, anchor, true))
     return 0;
-  setUnitAttr(load, "tile.deferred");
+  setUnitAttr(load, AttrDeferred);
   buildPassThrough(&b, arena, OpAwait, VALUES(tile));
   return bytes;
 }
@@ -114,7 +114,7 @@ static void hoistOverCluster(Arena *arena, MlirOperation kernel) {
   bool hasReduced = false;
   FOR_EACH_OP (op, blockOf(kernel, 0)) {
     hasReduced |= opKind(op) == OpClusterReduce;
-    bool isLoad = opKind(op) == OpLoad && !hasAttr(op, "tile.deferred");
+    bool isLoad = opKind(op) == OpLoad && !hasAttr(op, AttrDeferred);
     if (endsRun(op)) {
       row = NO_OP;
       hasReduced = false;

@@ -21,7 +21,7 @@ static bool staysPut(MlirOperation loop, MlirValue ring, MlirValue operand) {
   MlirOperation slot = definingOp(operand);
   if (opKind(slot) != OpSlot)
     return false;
-  return hasAttr(definingOp(operandOf(slot, 0)), "tile.by_turns") ||
+  return hasAttr(definingOp(operandOf(slot, 0)), AttrByTurns) ||
          sameValue(ringOf(operand), ring);
 }
 

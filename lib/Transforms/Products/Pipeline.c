@@ -48,7 +48,7 @@ static MlirOperation startProduct(Arena *arena, MlirOperation wait) {
     op = nextOp(op);
   if (!op.ptr || planOf(op).unit != UnitWgmma || addsInSteps(op) ||
       !isShared(typeOf(operandOf(op, 0))) ||
-      !hasAttr(kernelOf(op), "tile.small") || !switchIsOn(op, "overlap"))
+      !hasAttr(kernelOf(op), AttrSmall) || !switchIsOn(op, "overlap"))
     return wait;
   setUnitAttr(op, "async");
   Builder b = builderAfter(op);

@@ -49,7 +49,7 @@ typedef struct {
 
 static bool claimTensorMap(Promotion *p, MlirOperation access, MlirType shape) {
   TensorMap map = {operandOf(access, 0), shape, getAttr(access, "steps"),
-                   getAttr(access, "tile.live")};
+                   getAttr(access, AttrLive)};
   FOR_EACH (known, p->tensorMaps)
     if (sameValue(known->view, map.view) &&
         mlirTypeEqual(known->shape, shape) &&
@@ -246,13 +246,14 @@ static bool staysInRegisters(MlirOperation dot, MlirValue left) {
   return sameLayout(&held, &fragments);
 }
 
-static MlirValue promoteOperand(Promotion *p, MlirOperation dot, int operand) {
+// Sets the operand's bit of *transposed if its buffer has the axes swapped.
+static MlirValue promoteOperand(Promotion *p, MlirOperation dot, int operand,
+                                int *transposed) {
   MlirValue tile = operandOf(dot, operand), loaded = transposedLoad(tile);
   MlirType type = operandBufferType(dot, operand);
   // One buffer serves a load that products take both ways round.
   if (loaded.ptr && canCopy(loaded, transposedBuffer(type))) {
-    setIntAttr(dot, "tile.transposed",
-               getIntAttr(dot, "tile.transposed", 0) | 1 << operand);
+    *transposed |= 1 << operand;
     return bufferFor(p, loaded, transposedBuffer(type));
   }
   if (!canCopy(tile, type) && opKind(parentOf(dot)) == OpFor)
@@ -262,11 +263,15 @@ static MlirValue promoteOperand(Promotion *p, MlirOperation dot, int operand) {
 }
 
 static void promoteProduct(Promotion *p, MlirOperation dot) {
-  MlirValue left = promoteOperand(p, dot, 0), right = promoteOperand(p, dot, 1);
+  int transposed = 0;
+  MlirValue left = promoteOperand(p, dot, 0, &transposed);
+  MlirValue right = promoteOperand(p, dot, 1, &transposed);
   Builder b = builderBefore(dot);
   MlirValue sum = buildValue(&b, OpMma, typeOf(resultOf(dot)),
                              VALUES(left, right, operandOf(dot, 2)));
   copyAttrs(dot, definingOp(sum));
+  if (transposed)
+    setIntAttr(definingOp(sum), AttrTransposed, transposed);
   mlirValueReplaceAllUsesOfWith(resultOf(dot), sum);
 }
 
@@ -331,7 +336,7 @@ static void doubleBuffers(Promotion *p) {
       continue;
     room -= scratchOf(*alloc).bytes;
     setIntAttr(*alloc, "slots", 2);
-    setUnitAttr(*alloc, "tile.by_turns");
+    setUnitAttr(*alloc, AttrByTurns);
     mlirOperationMoveBefore(*alloc, loop);
     Builder b = builderBefore(write);
     MlirValue turn = buildBinaryInt(
@@ -410,12 +415,12 @@ static void promoteStore(Promotion *p, MlirOperation store) {
 
   Builder b = builderBefore(store);
   MlirOperation staged = buildStore(&b, &access);
-  copyAccessHints(store, staged);
-  setUnitAttr(staged, "tile.tma");
+  copyAttr(store, staged, AttrVector);
+  setUnitAttr(staged, AttrTma);
   if (mayRepeat)
-    setUnitAttr(staged, "tile.in_order");
+    setUnitAttr(staged, AttrInOrder);
   if (!sameShape(live, shapeOf(access.type)))
-    setIntsAttr(staged, "tile.live", live.dim, live.rank);
+    setIntsAttr(staged, AttrLive, live.dim, live.rank);
   bool fits = (planStaging(staged).box.ptr ||
                refuse(store, "TMA",
                       "the warps do not each hold whole boxes of the tile")) &&

@@ -112,36 +112,37 @@ static MlirValue addCopyParameter(Pass *pass, MlirOperation function,
       viewType(shape.rank, shape.dim, elementType(typeOf(copy->view))));
   MlirContext context = pass->context;
   setArgumentAttr(
-      parameter, "tile.address",
+      parameter, AttrAddress,
       stringAttr(context,
                  arenaFormat(pass->arena, "(%s if %s_fits else %s)",
                              addressExpression(pass->arena, copy->view),
                              copy->name, copy->name)));
-  setArgumentAttr(parameter, "tile.shape",
+  setArgumentAttr(parameter, AttrShape,
                   mlirArrayAttrGet(context, shape.rank, copy->sizes));
-  setArgumentAttr(parameter, "tile.strides",
+  setArgumentAttr(parameter, AttrStrides,
                   mlirArrayAttrGet(context, shape.rank - 1, copy->strides));
-  setArgumentAttr(parameter, "tile.aligned", intAttr(context, WidestAccess));
-  setArgumentAttr(parameter, "tile.distinct", mlirUnitAttrGet(context));
+  setArgumentAttr(parameter, AttrAligned, intAttr(context, WidestAccess));
+  setArgumentAttr(parameter, AttrDistinct, mlirUnitAttrGet(context));
   return parameter;
 }
 
 // An empty function of the same variant, launched before `kernel`.
 static MlirOperation addLaunch(Pass *pass, MlirOperation kernel) {
-  static const char *const inherited[] = {
-      "sym_name", "tile.kernel", "tile.applies", "tile.grid", "tile.switches"};
+
   Builder b = builderBefore(kernel);
   MlirOperation function =
       buildOp(&b, opKindName(OpFunc), NO_VALUES, NULL, 0, 1);
   addBlock(function, 0, NO_VALUES);
-  for (intptr_t i = 0; i < COUNT_OF(inherited); i++)
-    if (hasAttr(kernel, inherited[i]))
-      setAttr(function, inherited[i], getAttr(kernel, inherited[i]));
+  copyAttr(kernel, function, "sym_name");
+  copyAttr(kernel, function, AttrKernel);
+  copyAttr(kernel, function, AttrApplies);
+  copyAttr(kernel, function, AttrGrid);
+  copyAttr(kernel, function, AttrSwitches);
   addSuffix(pass, function, "copy");
-  setAttr(function, "tile.variant", getAttr(kernel, "tile.variant"));
-  setIntAttr(function, "tile.warps", CopyWarps);
-  setUnitAttr(function, "tile.small");
-  setUnitAttr(function, "tile.fallback");
+  setAttr(function, AttrVariant, getAttr(kernel, AttrVariant));
+  setIntAttr(function, AttrWarps, CopyWarps);
+  setUnitAttr(function, AttrSmall);
+  setUnitAttr(function, AttrFallback);
   return function;
 }
 
@@ -151,7 +152,7 @@ static void addCopyLaunch(Pass *pass, MlirOperation kernel, const Copy *copy,
   MlirOperation function = addLaunch(pass, kernel);
   MlirValue view = copy->view,
             source = addParameter(pass, function, typeOf(view));
-  setArgumentAttr(source, "tile.name",
+  setArgumentAttr(source, AttrName,
                   stringAttr(pass->context, parameterName(arena, view)));
   MlirValue target = addCopyParameter(pass, function, copy);
 
@@ -206,7 +207,7 @@ void addRepackedVariant(Pass *pass, MlirOperation original) {
   if (!nestedOpsOfKind(arena, original, OpDot).count)
     return;
   MlirOperation kernel = addVariant(pass, original, "repacked");
-  setUnitAttr(kernel, "tile.fallback");
+  setUnitAttr(kernel, AttrFallback);
   Facts facts = analyzeFacts(arena, kernel);
   Values parameters = argumentsOf(arena, blockOf(kernel, 0));
   const char *total = "0";

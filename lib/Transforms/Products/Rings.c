@@ -30,7 +30,7 @@ void openStream(Pass *pass, const Streams *all, Stream *stream) {
         buildValue(&b, OpAlloc, typeOf(accessOf(*copy).buffer), NO_VALUES);
     setIntAttr(definingOp(buffer), "slots", stream->slots);
     if (stream->isTma)
-      setUnitAttr(definingOp(buffer), "tile.private");
+      setUnitAttr(definingOp(buffer), AttrExclusive);
     VEC_PUSH(pass->arena, stream->buffers, buffer);
   }
 }

@@ -83,11 +83,11 @@ static void replaceIds(Scheduler *s, const MlirValue ids[3]) {
 // tile.spread, that many blocks run each program.
 static void scheduleInOrder(Scheduler *s) {
   MlirValue rest = buildBlockId(&s->b), ids[3];
-  int pack = getIntAttr(s->kernel, "tile.pack", 1);
+  int pack = getIntAttr(s->kernel, AttrPack, 1);
   const char *first =
       pack > 1 ? arenaFormat(s->arena, "cdiv($grid0, %d)", pack) : "$grid0";
   const char *blocks = arenaFormat(s->arena, "%s * $grid1 * $grid2", first);
-  const char *spread = getStringAttr(s->kernel, "tile.spread");
+  const char *spread = getStringAttr(s->kernel, AttrSpread);
   if (spread) {
     rest = divideByHostValue(s, &rest, spread);
     blocks = arenaFormat(s->arena, "%s * %s", blocks, spread);
@@ -110,7 +110,7 @@ static MlirValue loopOverUnits(Scheduler *s, MlirValue first) {
   Builder *b = &s->b;
   MlirOperation loop = buildFor(b, first, hostValue(s, 32, "$units"),
                                 hostValue(s, 32, "$workers"), NO_VALUES);
-  setUnitAttr(loop, "tile.programs");
+  setUnitAttr(loop, AttrPrograms);
   MlirBlock body = blockOf(loop, 0);
   while (opKind(nextOp(loop)) != OpReturn) {
     MlirOperation op = nextOp(loop);
@@ -157,9 +157,9 @@ static MlirValue pairUp(Scheduler *s, MlirValue pair, MlirValue rank,
 }
 
 static bool canPersist(MlirOperation kernel, const Sharing *sharing) {
-  if (!sharing->copies.count || hasAttr(kernel, "tile.split"))
+  if (!sharing->copies.count || hasAttr(kernel, AttrSplit))
     return false;
-  if (warpsOf(kernel) < GroupWarps && hasAttr(kernel, "tile.triton"))
+  if (warpsOf(kernel) < GroupWarps && hasAttr(kernel, AttrTriton))
     return refuse(kernel, "persistent blocks",
                   "its %d warps are meant to share a multiprocessor",
                   warpsOf(kernel));
@@ -202,7 +202,7 @@ static MlirValue takeFromBothEnds(Scheduler *s, MlirValue row) {
 // by it.
 static int stripWidth(MlirOperation kernel, const Sharing *sharing,
                       const Work *work) {
-  bool isPaired = clusterOf(kernel) > 1 && !hasAttr(kernel, "tile.split");
+  bool isPaired = clusterOf(kernel) > 1 && !hasAttr(kernel, AttrSplit);
   int64_t most = sharing->sharedBytes[sharing->order[0]],
           next = sharing->sharedBytes[sharing->order[1]];
   if (work->traffic < 100 || isPaired || !next || sharing->varying)
@@ -243,7 +243,7 @@ static void scheduleForReuse(Scheduler *s, const Sharing *sharing, int width) {
   const int *order = sharing->order;
   // A cluster shares either one program's sum, or two programs' operands.
   int blocks = clusterOf(s->kernel);
-  int cluster = hasAttr(s->kernel, "tile.split") ? 1 : blocks;
+  int cluster = hasAttr(s->kernel, AttrSplit) ? 1 : blocks;
   int group = ceilDiv(switchValue(s->kernel, "group", DefaultGroup), cluster);
 
   bool isPersistent = canPersist(s->kernel, sharing);
@@ -311,11 +311,11 @@ static void chooseResidents(Pass *pass, MlirOperation kernel) {
     words += wordsHeld(typeOf(resultOf(*product)));
   for (int count = 2 + (words <= SumsForThree) + (words <= SumsForFour);
        count > 1; count--) {
-    setIntAttr(kernel, "tile.residents", count);
+    setIntAttr(kernel, AttrResidents, count);
     if (findStreams(pass, kernel, 2).count == streams.count)
       return;
   }
-  removeAttr(kernel, "tile.residents");
+  removeAttr(kernel, AttrResidents);
 }
 
 static bool takesTeams(Pass *pass, MlirOperation kernel,
@@ -335,7 +335,7 @@ static void schedule(Pass *pass, MlirOperation kernel, const Sharing *sharing) {
       builderAtStart(blockOf(kernel, 0), mlirOperationGetLocation(kernel)),
       pass->arena, kernel};
   if (takesTeams(pass, kernel, sharing))
-    setIntAttr(kernel, "tile.teams", 2);
+    setIntAttr(kernel, AttrTeams, 2);
   else if (sharing->isChained)
     chooseResidents(pass, kernel);
   Work work = measureWork(pass, kernel);
@@ -357,13 +357,13 @@ static void scheduleInPairs(Pass *pass, MlirOperation kernel) {
         shapeOf(buffer).dim[1 - sharedAlong(buffer)] >= 8 * ClusterSize)
       setUnitAttr(*copy, "multicast");
   }
-  setIntAttr(kernel, "tile.cluster", ClusterSize);
+  setIntAttr(kernel, AttrCluster, ClusterSize);
   schedule(pass, kernel, &sharing);
 }
 
 static bool mayPair(MlirOperation kernel, const Sharing *sharing) {
   if (!sharing->copies.count || clusterOf(kernel) > 1 ||
-      hasAttr(kernel, "tile.fallback"))
+      hasAttr(kernel, AttrFallback))
     return false;
   if (sharing->varying)
     return refuse(kernel, "multicast",
@@ -379,7 +379,7 @@ static bool mayPair(MlirOperation kernel, const Sharing *sharing) {
 }
 
 bool scheduleBlocks(Pass *pass, MlirOperation kernel) {
-  if (hasAttr(kernel, "tile.blocks"))
+  if (hasAttr(kernel, AttrBlocks))
     return true;
   if (!checkLayouts(pass, kernel))
     return false;

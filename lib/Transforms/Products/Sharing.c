@@ -62,9 +62,9 @@ bool isSharedAlong(const Sharing *sharing, MlirOperation copy, int axis) {
 }
 
 bool hasOneProgram(MlirOperation kernel, int axis) {
-  const char *size = stringAt(getAttr(kernel, "tile.grid"), axis);
+  const char *size = stringAt(getAttr(kernel, AttrGrid), axis);
   int64_t limits[3] = {0};
-  getIntsAttr(kernel, "tile.grid_limit", limits, 3);
+  getIntsAttr(kernel, AttrGridLimit, limits, 3);
   return limits[axis] == 1 || (size && !strcmp(size, "1"));
 }
 
@@ -77,7 +77,7 @@ static bool worksBetweenProducts(Arena *arena, MlirOperation loop) {
     if (isTile(typeOf(mlirOperationGetResult(loop, i))) &&
         !followSum(arena, loop, i, &(Ops){0}))
       return true;
-  return hasAttr(kernelOf(loop), "tile.triton") &&
+  return hasAttr(kernelOf(loop), AttrTriton) &&
          nestedOpsOfKind(arena, loop, OpWriteShared).count;
 }
 

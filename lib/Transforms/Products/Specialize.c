@@ -183,8 +183,8 @@ bool specializeWarps(Pass *pass, MlirOperation kernel) {
     openStream(pass, &streams, stream);
   }
   if (streams.count != 1 ||
-      !hasAttr(parentOf(streams.at[0].loop), "tile.programs"))
-    removeAttr(kernel, "tile.teams");
+      !hasAttr(parentOf(streams.at[0].loop), AttrPrograms))
+    removeAttr(kernel, AttrTeams);
   if (!streams.count)
     return true;
 

@@ -82,10 +82,10 @@ static void narrowToPart(Builder *b, MlirOperation loop, MlirValue rank,
 static void split(Pass *pass, MlirOperation kernel, MlirOperation loop,
                   int ways) {
   Arena *arena = pass->arena;
-  setStringAttr(loop, "tile.trips",
+  setStringAttr(loop, AttrTrips,
                 arenaFormat(arena, "cdiv(%s, %d)", tripsOf(arena, loop), ways));
-  setIntAttr(kernel, "tile.cluster", ways);
-  setUnitAttr(kernel, "tile.split");
+  setIntAttr(kernel, AttrCluster, ways);
+  setUnitAttr(kernel, AttrSplit);
 
   Builder b = builderBefore(loop);
   MlirValue rank = buildBinaryInt(&b, OpRemUI, buildBlockId(&b), ways);
@@ -110,15 +110,15 @@ static void split(Pass *pass, MlirOperation kernel, MlirOperation loop,
 
 bool splitDepth(Pass *pass, MlirOperation kernel) {
   int ways = switchValue(kernel, "split", DefaultWays);
-  if (ways == 1 || clusterOf(kernel) > 1 || hasAttr(kernel, "tile.blocks") ||
-      hasAttr(kernel, "tile.fallback"))
+  if (ways == 1 || clusterOf(kernel) > 1 || hasAttr(kernel, AttrBlocks) ||
+      hasAttr(kernel, AttrFallback))
     return true;
   if (!checkLayouts(pass, kernel))
     return false;
   if (findLoop(pass, kernel).ptr) {
     kernel = alternativeTo(pass, kernel, "split", "split");
     // Triton's small tiles share multiprocessors, which the costs leave out.
-    if (hasAttr(kernel, "tile.triton") && !switchValue(kernel, "split", 0))
+    if (hasAttr(kernel, AttrTriton) && !switchValue(kernel, "split", 0))
       addLaunchLine(kernel, "guard $grid0 * $grid1 * $grid2 <= $sms");
     split(pass, kernel, findLoop(pass, kernel), ways);
   }

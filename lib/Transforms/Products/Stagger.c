@@ -127,7 +127,7 @@ static bool findLateOps(Stages *s) {
 static bool findStages(Stages *s) {
   Ops products = nestedOpsOfKind(s->arena, s->loop, OpMma);
   if (products.count < 2 || hasAttr(s->loop, "unsignedCmp") ||
-      hasAttr(s->loop, "tile.programs"))
+      hasAttr(s->loop, AttrPrograms))
     return false;
   s->early = products.at[products.count - 2];
   s->late = products.at[products.count - 1];

@@ -49,7 +49,7 @@ Stream preludeOf(Arena *arena, const Stream *stream) {
   MlirOperation holder = parentOf(stream->loop);
   Stream prelude = {holder, .isTma = true, .slots = 1};
   bool repeats = opKind(holder) == OpFor;
-  if (repeats && !hasAttr(holder, "tile.programs"))
+  if (repeats && !hasAttr(holder, AttrPrograms))
     return prelude;
   for (MlirOperation op = firstOp(mlirOperationGetBlock(stream->loop));
        opKind(op) != OpFor && !nestedOpsOfKind(arena, op, OpCopy).count;
@@ -140,7 +140,7 @@ static Usage usageOf(Arena *arena, MlirOperation scope) {
   Ops ops = nestedOps(arena, scope);
   FOR_EACH (op, ops) {
     Scratch scratch = scratchOf(*op);
-    if (opKind(*op) == OpAlloc || scratch.isPrivate)
+    if (opKind(*op) == OpAlloc || scratch.isExclusive)
       usage.lasting += scratch.bytes;
     else
       usage.passing = maxInt(usage.passing, scratch.bytes);
@@ -181,7 +181,7 @@ static bool readsAddresses(Arena *arena, const Stream *stream) {
 static int64_t slotsAsInTriton(Arena *arena, const Stream *stream,
                                int64_t usual) {
   enum { DefaultStages = 3 };
-  int64_t stages = getIntAttr(kernelOf(stream->loop), "tile.stages", 0);
+  int64_t stages = getIntAttr(kernelOf(stream->loop), AttrStages, 0);
   if (stream->isTma)
     return usual;
   int64_t slots = stages ? stages : usual;
@@ -195,9 +195,9 @@ static int64_t slotsWanted(Arena *arena, const Stream *stream, int64_t usual) {
   if (hasLateCopy(arena, stream))
     usual = minInt(usual, 3);
   return switchValue(kernel, "stages",
-                     hasAttr(kernel, "tile.triton")
+                     hasAttr(kernel, AttrTriton)
                          ? slotsAsInTriton(arena, stream, usual)
-                         : getIntAttr(kernel, "tile.stages", usual));
+                         : getIntAttr(kernel, AttrStages, usual));
 }
 
 Streams findStreams(Pass *pass, MlirOperation kernel, int wantedSlots) {
@@ -206,7 +206,7 @@ Streams findStreams(Pass *pass, MlirOperation kernel, int wantedSlots) {
   Ops loops = nestedOpsOfKind(pass->arena, kernel, OpFor);
   FOR_EACH (loop, loops) {
     Stream stream = streamOf(pass->arena, *loop);
-    if (stream.copies.count && !hasAttr(*loop, "tile.programs") &&
+    if (stream.copies.count && !hasAttr(*loop, AttrPrograms) &&
         !hasAttr(*loop, "unsignedCmp")) {
       findTwin(pass->arena, &found, &stream);
       VEC_PUSH(pass->arena, found, stream);

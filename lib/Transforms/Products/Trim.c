@@ -1,15 +1,15 @@
 // Trim.c: spare products and their loads the parts of tiles that nothing reads.
 //
 //   Before                           After
-//   %b = tile.load mask(col < 176)   %b = tile.load {tile.live = [64, 176]}
-//   %d = tile.dot -> 128x256         %d = tile.dot {tile.live = [128, 176, 64]}
+//   %b = tile.load mask(col < 176)   %b = tile.load {live = [64, 176]}
+//   %d = tile.dot -> 128x256         %d = tile.dot {live = [128, 176, 64]}
 //   tile.store %d mask(col < 176)    tile.store %d mask(col < 176)
 //
 // A tile that was padded then costs no instructions, registers or traffic for
 // its padding, and its loads are plain blocks again, which TMA can move.
 //
 // Rows that the stores would drop, at the edge of their view, are marked with
-// tile.ragged: TMA takes several times longer to zero a row than to fetch one,
+// ragged: TMA takes several times longer to zero a row than to fetch one,
 // and so is better not asked for them.
 
 #include "tilec/Analysis/Demand.h"
@@ -27,7 +27,7 @@ static void trimProduct(MlirOperation dot, Shape box) {
   if (plan.unit == UnitFma ||
       (live[0] == product.m && live[1] == product.n && live[2] == product.k))
     return;
-  setIntsAttr(dot, "tile.live", live, 3);
+  setIntsAttr(dot, AttrLive, live, 3);
 
   // All warps run one code, so only an axis that they do not divide gets
   // shorter.
@@ -45,7 +45,7 @@ static bool canTrim(const Access *access) {
   if (definingKind(access->memory) == OpMakeView)
     return !access->mask.ptr;
   return isViewParameter(access->memory) &&
-         getArgumentAttr(access->memory, "tile.distinct").ptr;
+         hasArgumentAttr(access->memory, AttrDistinct);
 }
 
 static void trimLoad(Arena *arena, MlirOperation load, Demand demand) {
@@ -64,12 +64,12 @@ static void trimLoad(Arena *arena, MlirOperation load, Demand demand) {
     load = definingOp(unmasked);
   }
   if (!sameShape(demand.box, shapeOf(access.type)))
-    setIntsAttr(load, "tile.live", demand.box.dim, 2);
+    setIntsAttr(load, AttrLive, demand.box.dim, 2);
   int64_t ragged = 0;
   for (int axis = 0; axis < 2; axis++)
     ragged |= sameEdge(demand.edge[axis], edgeOf(arena, &access, axis)) << axis;
   if (ragged)
-    setIntAttr(load, "tile.ragged", ragged);
+    setIntAttr(load, AttrRagged, ragged);
 }
 
 bool trimTiles(Pass *pass, MlirOperation kernel) {

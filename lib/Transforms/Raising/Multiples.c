@@ -91,7 +91,7 @@ static int64_t totalWidth(MlirOperation kernel, Ops accesses) {
 }
 
 static void setFactor(Pass *pass, MlirValue parameter, int64_t factor) {
-  setArgumentAttr(parameter, "tile.multiple_of",
+  setArgumentAttr(parameter, AttrMultipleOf,
                   factor > 1 ? intAttr(pass->context, factor)
                              : mlirAttributeGetNull());
 }
@@ -102,14 +102,14 @@ void requireMultiples(Pass *pass, MlirOperation kernel) {
   Arena *arena = pass->arena;
   Ops large = largeAccesses(arena, kernel), accesses = {0};
   FOR_EACH (op, large)
-    if (opKind(*op) == OpLoad || !hasAttr(kernel, "tile.any_result"))
+    if (opKind(*op) == OpLoad || !hasAttr(kernel, AttrAnyResult))
       VEC_PUSH(arena, accesses, *op);
   Values sources = addressSources(arena, accesses), scalars = {0};
   if (!sources.count)
     return;
   Facts facts = analyzeFacts(arena, kernel);
   FOR_EACH (value, sources)
-    if (getArgumentAttr(*value, "tile.name").ptr &&
+    if (hasArgumentAttr(*value, AttrName) &&
         mlirTypeIsAInteger(typeOf(*value)) &&
         elementBits(typeOf(*value)) >= 32 &&
         factOf(&facts, *value).divisor < WidestAccess)

@@ -139,13 +139,13 @@ static int divideUnsigned(Arena *arena, MlirOperation kernel) {
 static bool isRaisable(Arena *arena, MlirOperation kernel) {
   // Triton's descriptors are views, but their indices have 32 bits and may
   // wrap.
-  bool hasPointers = hasAttr(kernel, "tile.triton") &&
+  bool hasPointers = hasAttr(kernel, AttrTriton) &&
                      nestedOpsOfKind(arena, kernel, OpDot).count;
   Ops accesses = largeAccesses(arena, kernel);
   FOR_EACH (op, accesses)
     hasPointers |= isPointer(typeOf(rootMemory(operandOf(*op, 0))));
   return hasPointers && !tileOfRunTimeLength(arena, kernel).ptr &&
-         !hasAttr(kernel, "tile.variant") && !hasAttr(kernel, "tile.raised") &&
+         !hasAttr(kernel, AttrVariant) && !hasAttr(kernel, AttrRaised) &&
          switchIsOn(kernel, "aligned") &&
          switchAllows(kernel, "raised variant", "raise") &&
          (addressSources(arena, nestedAccesses(arena, kernel)).count <=
@@ -189,10 +189,10 @@ static bool addRaised(Pass *pass, MlirOperation model, UnitStrides guesses,
   FOR_EACH (unit, units)
     requireUnit(arena, kernel, sameParameter(kernel, *unit));
   // --tile-tiling takes a kernel that has a variant's name for done.
-  setAttr(kernel, "tile.raised", getAttr(kernel, "tile.variant"));
-  removeAttr(kernel, "tile.variant");
+  setAttr(kernel, AttrRaised, getAttr(kernel, AttrVariant));
+  removeAttr(kernel, AttrVariant);
   if (guesses.count)
-    setUnitAttr(kernel, "tile.guessed");
+    setUnitAttr(kernel, AttrGuessed);
   if (!applySwitch(arena, kernel, "general=0") ||
       (guesses.count && !simplify(pass, kernel)))
     return false;
@@ -200,8 +200,7 @@ static bool addRaised(Pass *pass, MlirOperation model, UnitStrides guesses,
   gains += readRepeatsOnce(arena, kernel);
   if (nestedOpsOfKind(arena, kernel, OpDot).count)
     gains += raiseBlocks(arena, kernel);
-  *hasGained =
-      gains && !stringAt(getAttr(kernel, "tile.launch"), MaxLaunchLines);
+  *hasGained = gains && !stringAt(getAttr(kernel, AttrLaunch), MaxLaunchLines);
   if (*hasGained)
     return simplify(pass, kernel);
   mlirOperationDestroy(kernel);

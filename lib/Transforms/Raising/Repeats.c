@@ -31,8 +31,9 @@ static MlirValue thinElementwise(Thinner *t, MlirOperation op, int axis,
     mapValue(&operands, operandOf(op, i), operand);
   }
   MlirOperation copy = buildClone(&t->b, op, &operands);
-  for (int i = 0; i < HintCount; i++)
-    removeAttr(copy, hintNames[i]);
+  removeAttr(copy, AttrDivisibility);
+  removeAttr(copy, AttrContiguity);
+  removeAttr(copy, AttrConstancy);
   mlirValueSetType(resultOf(copy), type);
   return resultOf(copy);
 }
@@ -94,7 +95,7 @@ static MlirValue buildRepeated(Builder *b, MlirValue tile, int axis,
   split.dim[axis + 1] = factor;
   tile = buildShaped(b, OpReshape, buildShaped(b, OpBroadcast, tile, split),
                      whole);
-  setIntAttr(definingOp(tile), "tile.repeats", axis);
+  setIntAttr(definingOp(tile), AttrRepeats, axis);
   return tile;
 }
 

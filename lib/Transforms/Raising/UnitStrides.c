@@ -36,7 +36,7 @@ static void findStrides(Guesser *g, const Access *access,
 
 static bool mayBeOne(const Guesser *g, MlirValue stride) {
   Fact fact = factOf(&g->facts, stride);
-  return getArgumentAttr(stride, "tile.name").ptr && fact.divisor == 1 &&
+  return hasArgumentAttr(stride, AttrName) && fact.divisor == 1 &&
          fact.low <= 1 && fact.high >= 1;
 }
 

@@ -32,7 +32,7 @@ Kept *reserveKept(Keeper *k, const LongTile *tile, int copies) {
                  buildLaunchValue(&b, pointerType(tile->element),
                                   arenaFormat(k->arena, "$kept + %s", start)),
                  copies};
-  setIntAttr(definingOp(kept->memory), "tile.aligned", WidestAccess);
+  setIntAttr(definingOp(kept->memory), AttrAlignment, WidestAccess);
   return kept;
 }
 

@@ -266,7 +266,7 @@ void bindLengths(Lengths *lengths) {
   MlirOperation kernel = lengths->kernel;
   Builder b =
       builderAtStart(blockOf(kernel, 0), mlirOperationGetLocation(kernel));
-  bool isSmall = hasAttr(kernel, "tile.small");
+  bool isSmall = hasAttr(kernel, AttrSmall);
   FOR_EACH (length, lengths->all) {
     MlirValue value =
         (*length)->fixed

@@ -128,15 +128,22 @@ static void packAccess(Packer *p, Builder *b, MlirOperation op) {
   mlirValueReplaceAllUsesOfWith(resultOf(op), loaded);
 }
 
-// A scalar's multiple holds of each element of the tile that it becomes.
+// Gives the hint a first axis, if it has a number for each of the others.
+static bool packHint(MlirOperation op, IntsKey hint, int rank) {
+  int64_t numbers[MaxRank] = {1};
+  if (!rank || !getIntsAttr(op, hint, numbers + 1, rank))
+    return false;
+  setIntsAttr(op, hint, numbers, rank + 1);
+  return true;
+}
+
+// What divides a scalar divides each element of the tile that it becomes.
 static void packHints(MlirOperation op, int rank) {
-  for (int i = 0; i < HintCount; i++) {
-    int64_t numbers[MaxRank] = {1};
-    if (rank && getIntsAttr(op, hintNames[i], numbers + 1, rank))
-      setIntsAttr(op, hintNames[i], numbers, rank + 1);
-    else if (i != HintMultiple)
-      removeAttr(op, hintNames[i]);
-  }
+  packHint(op, AttrDivisibility, rank);
+  if (!packHint(op, AttrContiguity, rank))
+    removeAttr(op, AttrContiguity);
+  if (!packHint(op, AttrConstancy, rank))
+    removeAttr(op, AttrConstancy);
 }
 
 static void packOp(Packer *p, Builder *b, MlirOperation op) {
@@ -187,7 +194,7 @@ static void numberPrograms(Packer *p, MlirOperation kernel) {
   p->exists = buildCompare(&b, CmpSlt, p->ids, lift(p, &b, count, (Shape){0}));
   markPacked(p, p->ids);
   markPacked(p, p->exists);
-  setIntAttr(kernel, "tile.pack", p->programs);
+  setIntAttr(kernel, AttrPack, p->programs);
 }
 
 static int64_t bytesMoved(Arena *arena, MlirOperation kernel) {
@@ -210,7 +217,7 @@ static int64_t programsPerBlock(Arena *arena, MlirOperation kernel) {
       count *= ceilPowerOfTwo(shape.dim[axis]);
     largest = maxInt(largest, count);
   }
-  bool isTriton = hasAttr(kernel, "tile.triton");
+  bool isTriton = hasAttr(kernel, AttrTriton);
   if (largest > (isTriton ? PackElements : LargestPacked) ||
       chosenWarps(kernel))
     return 1;
@@ -253,9 +260,9 @@ bool addPackedVariant(Pass *pass, MlirOperation kernel) {
   if (!switchIsOn(kernel, "aligned"))
     return true;
   MlirOperation variant = addVariant(pass, kernel, "packed");
-  removeAttr(variant, "tile.warps");
+  removeAttr(variant, AttrWarps);
   packPrograms(pass, variant);
-  int programs = getIntAttr(variant, "tile.pack", 1);
+  int programs = getIntAttr(variant, AttrPack, 1);
   if (programs == 1) {
     mlirOperationDestroy(variant);
     return true;

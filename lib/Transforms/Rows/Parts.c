@@ -240,7 +240,7 @@ bool meetOnlyInLine(MlirOperation first, MlirOperation second, int i) {
     isOneRow &=
         other == i || (a.step[other] < 0 && !isTile(typeOf(a.index[other])));
   }
-  return isOneRow || hasAttr(kernelOf(first), "tile.triton");
+  return isOneRow || hasAttr(kernelOf(first), AttrTriton);
 }
 
 bool requireApart(Arena *arena, MlirOperation first, MlirOperation second) {

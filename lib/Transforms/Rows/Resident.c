@@ -244,9 +244,9 @@ static MlirValue accessBody(Holder *h, Builder *b, MlirOperation op,
   MlirOperation view = definingOp(access.memory);
   setSegments(view, (int32_t[]){1, access.rank, 1}, 3);
   setIntsAttr(view, "axes", &(int64_t){access.rank - 1}, 1);
-  setIntAttr(view, "tile.aligned", WidestAccess);
+  setIntAttr(view, AttrAlignment, WidestAccess);
   if (isShifted)
-    setUnitAttr(view, "tile.shifted");
+    setUnitAttr(view, AttrShifted);
   access.rank = 1;
   access.index[0] = h->offset.ptr ? h->offset : buildI64(b, 0);
   access.step[0] = 0;

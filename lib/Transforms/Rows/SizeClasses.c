@@ -67,7 +67,7 @@ static MlirOperation addSmallVariant(Pass *pass, MlirOperation kernel,
                                      Lengths *lengths) {
   MlirOperation variant = addVariant(pass, kernel, name);
   findLengths(pass, variant, lengths);
-  setUnitAttr(variant, "tile.small");
+  setUnitAttr(variant, AttrSmall);
   FOR_EACH (length, lengths->all) {
     const char *text = (*length)->expression;
     if ((*length)->fixed)
@@ -88,7 +88,7 @@ static bool finishVariant(Pass *pass, MlirOperation variant, bool isAligned) {
     return false;
   if (isAligned)
     requireAlignedViews(pass, variant);
-  else if (hasAttr(variant, "tile.small"))
+  else if (hasAttr(variant, AttrSmall))
     requireSmall(pass, variant);
   return true;
 }
@@ -107,7 +107,7 @@ static void chooseWarps(const Lengths *lengths, Residence residence) {
   int64_t each = isLone                                                  ? 128
                  : residence.mayPeel || (residence.isSpread && isNarrow) ? 32
                                                                          : 16;
-  setIntAttr(kernel, "tile.warps",
+  setIntAttr(kernel, AttrWarps,
              minInt(maxInt(elements / (WarpSize * each), FewWarps), MostWarps));
 }
 
@@ -164,7 +164,7 @@ static bool addClass(Pass *pass, MlirOperation kernel, Residence residence,
   MlirOperation variant = addSmallVariant(pass, kernel, name, 1, longest,
                                           residence.isAligned, &lengths);
   chooseWarps(&lengths, residence);
-  if (residence.isSpread && hasAttr(variant, "tile.warps"))
+  if (residence.isSpread && hasAttr(variant, AttrWarps))
     limitRegisters(pass, &lengths, residence);
   // Starting early saves under 1% here, and costs large blocks as much as 25%.
   if (largestPart(&lengths, longest) > LargestEarly)
@@ -236,9 +236,8 @@ static bool addAlignedVariants(Pass *pass, const Lengths *lengths) {
   streamTiles(&own, window, true);
   // Few large blocks keep few rows in flight, so L2 serves each later pass.
   // With other axes, the reductions would cost more than that gains.
-  if (hasAttr(variant, "tile.spread") && !chosenWarps(variant) && isRow)
-    setIntAttr(variant, "tile.warps",
-               ceilDiv(window, WarpSize * SpreadPerThread));
+  if (hasAttr(variant, AttrSpread) && !chosenWarps(variant) && isRow)
+    setIntAttr(variant, AttrWarps, ceilDiv(window, WarpSize * SpreadPerThread));
   return finishVariant(pass, variant, true);
 }
 
@@ -249,6 +248,6 @@ bool tileBySize(Pass *pass, Lengths *lengths) {
     return false;
   streamTiles(lengths, streamedWindow(lengths, false), false);
   addSuffix(pass, kernel, "general");
-  setUnitAttr(kernel, "tile.fallback");
+  setUnitAttr(kernel, AttrFallback);
   return finishVariant(pass, kernel, false);
 }

@@ -70,7 +70,7 @@ MlirValue spreadPrograms(Builder *b, const Lengths *lengths, int64_t share) {
                 SMALL_LIMIT / MaxSpread);
   addLaunchLine(kernel, "let $spread = min(max(cdiv(%s, %" PRId64 "), 2), %d)",
                 lengths->all.at[0]->expression, share, mostSpread(kernel));
-  setStringAttr(kernel, "tile.spread", "$spread");
+  setStringAttr(kernel, AttrSpread, "$spread");
   MlirValue rank =
       buildValue(b, OpClusterRank, intType(b->context, 32), NO_VALUES);
   return buildResize(b, buildBinaryInt(b, OpAndI, rank, MaxSpread - 1), 64,

@@ -52,7 +52,7 @@ func.func @k(%v: !matrix {tile.name = "a"}, %c: !out, %i: i32, %s: f32) attribut
     // CHECK: fence.proxy.async
     // CHECK: cp.async.bulk.tensor.2d.global.shared::cta
     // CHECK: cp.async.bulk.wait_group.read 0;
-    tile.store %done to %c[%i, %i : i32, i32] steps [0, 1] {tile.tma} : !f -> !out
+    tile.store %done to %c[%i, %i : i32, i32] steps [0, 1] {tma} : !f -> !out
   }
   return
 }

@@ -2,12 +2,12 @@
 
 // RUN: tilec-opt %s --split-input-file --verify-diagnostics
 
-// expected-error @+1 {{tile.grid must be three strings}}
+// expected-error @+1 {{tile.grid must be 3 strings}}
 func.func @k() attributes {tile.grid = ["M", "N"]} { return }
 
 // -----
 
-// expected-error @+1 {{tile.blocks must be three strings}}
+// expected-error @+1 {{tile.blocks must be 3 strings}}
 func.func @k() attributes {tile.blocks = [1, 1, 1]} { return }
 
 // -----
@@ -22,27 +22,27 @@ func.func @k() attributes {tile.launch = []} { return }
 
 // -----
 
-// expected-error @+1 {{a power of two up to 32}}
+// expected-error @+1 {{a power of two from 1 to 32}}
 func.func @k() attributes {tile.warps = 3} { return }
 
 // -----
 
-// expected-error @+1 {{a power of two up to 32}}
+// expected-error @+1 {{a power of two from 1 to 32}}
 func.func @k() attributes {tile.warps = 64} { return }
 
 // -----
 
-// expected-error @+1 {{tile.stages must be at least 1}}
+// expected-error @+1 {{tile.stages must be a number of at least 1}}
 func.func @k() attributes {tile.stages = 0} { return }
 
 // -----
 
-// expected-error @+1 {{1, 2, 4 or 8}}
+// expected-error @+1 {{a power of two from 1 to 8}}
 func.func @k() attributes {tile.cluster = 0} { return }
 
 // -----
 
-// expected-error @+1 {{tile.shared must be a number of bytes}}
+// expected-error @+1 {{tile.shared must be a number of at least 0}}
 func.func @k() attributes {tile.shared = -1} { return }
 
 // -----
@@ -57,12 +57,12 @@ func.func @k() attributes {tile.switches = ["tma"]} { return }
 
 // -----
 
-// expected-error @+1 {{three positive 32-bit numbers}}
+// expected-error @+1 {{3 numbers from 1 to 2147483647}}
 func.func @k() attributes {tile.grid_limit = array<i64: 1, 1>} { return }
 
 // -----
 
-// expected-error @+1 {{three positive 32-bit numbers}}
+// expected-error @+1 {{3 numbers from 1 to 2147483647}}
 func.func @k() attributes {tile.grid_limit = array<i64: 1, 0, 1>} { return }
 
 // -----
@@ -89,7 +89,7 @@ module attributes {tile.description = ""} {}
 
 !buffer = !tile.shared<16x16xf16, along = 1, swizzle = 32>
 func.func @k() {
-  // expected-error @+1 {{tile.offset must be a number of bytes}}
+  // expected-error @+1 {{tile.offset must be a number of at least 0}}
   %0 = tile.alloc {tile.offset = "0"} : !buffer
   return
 }
@@ -97,7 +97,7 @@ func.func @k() {
 // -----
 
 func.func @k() {
-  // expected-error @+1 {{tile.vector belongs on a load, a store or a copy}}
+  // expected-error @+1 {{tile.vector belongs on an access to memory}}
   tile.barrier {tile.vector = array<i64: 0, 1>}
   return
 }
@@ -105,22 +105,50 @@ func.func @k() {
 // -----
 
 func.func @k() {
-  // expected-error @+1 {{tile.tma belongs on a store}}
-  tile.barrier {tile.tma}
+  // expected-error @+1 {{barrier has no attribute 'tma'}}
+  tile.barrier {tma}
   return
 }
 
 // -----
 
-// expected-error @+1 {{tile.teams must be 2, of 4 warps each}}
-func.func @k() attributes {tile.teams = 2, tile.warps = 8} { return }
+// expected-error @+1 {{there is no attribute tile.smal}}
+func.func @k() attributes {tile.smal} { return }
 
 // -----
 
-// expected-error @+1 {{tile.residents must be from 1 to 32}}
+// expected-error @+1 {{tile.small must be a flag}}
+func.func @k() attributes {tile.small = false} { return }
+
+// -----
+
+// expected-error @+1 {{tile.small belongs on a kernel}}
+func.func @k(%n: i32 {tile.small}) { return }
+
+// -----
+
+// expected-error @+1 {{tile.distinct belongs on a parameter}}
+func.func @k() attributes {tile.distinct} { return }
+
+// -----
+
+// expected-error @+1 {{there is no attribute tile.aligend}}
+func.func @k(%x: !tile.ptr<f32> {tile.aligend = 16}) { return }
+
+// -----
+
+// Other dialects' attributes are their own business.
+func.func @k() attributes {mine.small} {
+  tile.barrier {mine.mark}
+  return
+}
+
+// -----
+
+// expected-error @+1 {{tile.residents must be a number from 1 to 32}}
 func.func @k() attributes {tile.residents = 0} { return }
 
 // -----
 
-// expected-error @+1 {{tile.pack must be a positive 32-bit number}}
+// expected-error @+1 {{tile.pack must be a number from 1 to 2147483647}}
 func.func @k() attributes {tile.pack = 0} { return }

@@ -133,7 +133,7 @@ func.func @k(%v: !vector, %i: i64) {
 !vector = !tile.view<?xf32>
 func.func @k(%v: !vector, %i: i64) {
   // expected-error @+1 {{tile.vector is an axis of the tile}}
-  %0 = tile.load %v[%i : i64] steps [0] {tile.vector = 4} : !vector -> tensor<8xf32>
+  %0 = tile.load %v[%i : i64] steps [0] {tile.vector = array<i64: 4>} : !vector -> tensor<8xf32>
   return
 }
 
@@ -177,7 +177,7 @@ func.func @k(%p: !tile.ptr<f32>, %i: i64) {
 !matrix = !tile.view<?x?xf16>
 func.func @k(%v: !matrix, %i: i64, %x: tensor<16x16xf16>) {
   // expected-error @+1 {{a TMA store needs a tile with a layout}}
-  tile.store %x to %v[%i, %i : i64, i64] steps [0, 1] {tile.tma} : tensor<16x16xf16> -> !matrix
+  tile.store %x to %v[%i, %i : i64, i64] steps [0, 1] {tma} : tensor<16x16xf16> -> !matrix
   return
 }
 
@@ -187,7 +187,7 @@ func.func @k(%v: !matrix, %i: i64, %x: tensor<16x16xf16>) {
 !matrix = !tile.view<?x?xf16>
 func.func @k(%v: !matrix, %i: i64, %x: tensor<16x16xf16, #square>) {
   // expected-error @+1 {{a TMA store needs a matrix whose rows lie along}}
-  tile.store %x to %v[%i, %i : i64, i64] steps [0, -1] {tile.tma} : tensor<16x16xf16, #square> -> !matrix
+  tile.store %x to %v[%i, %i : i64, i64] steps [0, -1] {tma} : tensor<16x16xf16, #square> -> !matrix
   return
 }
 
@@ -327,24 +327,24 @@ func.func @k() {
 // -----
 
 func.func @k(%v: !tile.view<?xf32>, %i: i64) {
-  // expected-error @+1 {{tile.live must lie within the tile}}
-  %0 = tile.load %v[%i : i64] steps [0] {tile.live = array<i64: 9>} : !tile.view<?xf32> -> tensor<8xf32>
+  // expected-error @+1 {{`live` must lie within the tile}}
+  %0 = tile.load %v[%i : i64] steps [0] {live = array<i64: 9>} : !tile.view<?xf32> -> tensor<8xf32>
   return
 }
 
 // -----
 
 func.func @k(%v: !tile.view<?xf32>, %i: i64, %x: tensor<8xf32>) {
-  // expected-error @+1 {{only a TMA store has tile.live}}
-  tile.store %x to %v[%i : i64] steps [0] {tile.live = array<i64: 6>} : tensor<8xf32> -> !tile.view<?xf32>
+  // expected-error @+1 {{only a TMA store has `live`}}
+  tile.store %x to %v[%i : i64] steps [0] {live = array<i64: 6>} : tensor<8xf32> -> !tile.view<?xf32>
   return
 }
 
 // -----
 
 func.func @k(%a: tensor<16x32xf16>, %b: tensor<32x8xf16>, %c: tensor<16x8xf32>) {
-  // expected-error @+1 {{tile.live must hold whole instructions}}
-  %0 = tile.dot %a, %b, %c {plan = {unit = "mma.sync", warps = [1, 1]}, tile.live = array<i64: 16, 8, 24>} : tensor<16x32xf16>, tensor<32x8xf16> -> tensor<16x8xf32>
+  // expected-error @+1 {{`live` must hold whole instructions}}
+  %0 = tile.dot %a, %b, %c {plan = {unit = "mma.sync", warps = [1, 1]}, live = array<i64: 16, 8, 24>} : tensor<16x32xf16>, tensor<32x8xf16> -> tensor<16x8xf32>
   return
 }
 
@@ -424,6 +424,6 @@ func.func @k(%p: !tile.ptr<f16>, %i: i64, %x: tensor<16x16xf16, #square>) {
   // expected-note @+1 {{operand defined here}}
   %circle = arith.addi %circle, %i : i64
   %v = tile.make_view %p[%i] sizes [%i, %i] strides [%circle, %i] : !tile.ptr<f16> -> !tile.view<?x?xf16>
-  tile.store %x to %v[%i, %i : i64, i64] steps [0, 1] {tile.tma} : tensor<16x16xf16, #square> -> !tile.view<?x?xf16>
+  tile.store %x to %v[%i, %i : i64, i64] steps [0, 1] {tma} : tensor<16x16xf16, #square> -> !tile.view<?x?xf16>
   return
 }

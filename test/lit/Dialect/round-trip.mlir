@@ -80,8 +80,8 @@ func.func @accesses(%v: !tile.view<?x64xf16>, %p: !tile.ptr<i1>, %i: i64, %rows:
 
 // CHECK-LABEL: @buffers(
 func.func @buffers(%v: !tile.view<?x64xf16>, %i: i32, %m: tensor<16x16xi1, #layout>, %s: tensor<16x16xf32, #layout>) {
-  // CHECK-NEXT: tile.alloc {slots = 3 : i64, tile.offset = 0 : i64, tile.private} : !tile.shared<16x16xf16, along = 1, swizzle = 32>
-  %a = tile.alloc {slots = 3 : i64, tile.offset = 0 : i64, tile.private} : !tile.shared<16x16xf16, along = 1, swizzle = 32>
+  // CHECK-NEXT: tile.alloc {exclusive, slots = 3 : i64, tile.offset = 0 : i64} : !tile.shared<16x16xf16, along = 1, swizzle = 32>
+  %a = tile.alloc {exclusive, slots = 3 : i64, tile.offset = 0 : i64} : !tile.shared<16x16xf16, along = 1, swizzle = 32>
   // CHECK-NEXT: tile.slot %{{.+}}[%{{.+}}] : !tile.shared<16x16xf16, along = 1, swizzle = 32>
   %b = tile.slot %a[%i] : !tile.shared<16x16xf16, along = 1, swizzle = 32>
   // CHECK-NEXT: tile.copy "async" %{{.+}}[%{{.+}}, %{{.+}} : i32, i32] steps [0, 1] mask(%{{.+}} : tensor<16x16xi1, #layout>) to %{{.+}} {layout = #layout} : !tile.view<?x64xf16> -> !tile.shared<16x16xf16, along = 1, swizzle = 32>

@@ -44,7 +44,7 @@ func.func @live_through_a_slot(%i: i32) attributes {tile.warps = 1} {
 // CHECK-SAME: tile.shared = 1056
 func.func @never_lent() {
   %ring = tile.ring "tma" slots 2
-  %a = tile.alloc {tile.private} : !buffer
+  %a = tile.alloc {exclusive} : !buffer
   %b = tile.alloc : !buffer
   return
 }

@@ -175,7 +175,7 @@ func.func @k(%v: !matrix, %i: i64) attributes {tile.warps = 1, tile.cluster = 4}
 func.func @k(%v: !matrix, %i: i64, %s: f16) {
   %x = tile.splat %s : f16 -> tensor<16x16xf16, #copies>
   // expected-error @+1 {{gives each warp whole boxes}}
-  tile.store %x to %v[%i, %i : i64, i64] steps [0, 1] {tile.tma} : tensor<16x16xf16, #copies> -> !matrix
+  tile.store %x to %v[%i, %i : i64, i64] steps [0, 1] {tma} : tensor<16x16xf16, #copies> -> !matrix
   return
 }
 

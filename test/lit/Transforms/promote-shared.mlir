@@ -15,8 +15,8 @@
 // TMA-NEXT: tile.copy "tma" {{.*}} to %[[B]]
 // ASYNC-NEXT: tile.copy "async" {{.*}} to %[[B]]
 // CHECK-NEXT: tile.mma %[[B]], %[[B]]
-// TMA: tile.store {{.*}}tile.tma
-// ASYNC-NOT: tile.tma
+// TMA: tile.store {{.*}}tma}
+// ASYNC-NOT: tma}
 func.func @streamed(%v: !matrix {tile.aligned = 16}, %c: !out {tile.aligned = 16}, %n: i64, %s: f32)
     attributes {tile.small, tile.warps = 1} {
   %zero = arith.constant 0 : i64
