@@ -267,7 +267,10 @@ static const Value *lowerByKind(Lowering *l, const Expr *expr, Use use) {
     if (expr->subscript.index->isList)
       fail(l, "a list is no index; write x[i, j] for one element, or gather "
               "with a tile of integers");
-    return lowerSubscriptOf(l, base, lowerExpr(l, expr->subscript.index));
+    const Value *index = lowerExpr(l, expr->subscript.index);
+    if (base->kind == ValueView)
+      refuseNegativeLiterals(l, expr, base, index);
+    return lowerSubscriptOf(l, base, index);
   }
   default:
     if (l->language->syntax.otherExpr)

@@ -238,6 +238,7 @@ void setGrid(Lowering *l, Signature *signature, const Value *sizes) {
   Items grid = sizes->kind == ValueTuple ? sizes->items : (Items){&sizes, 1};
   if (grid.count < 1 || grid.count > 3)
     fail(l, "a grid has from 1 to 3 sizes, but got %d", (int)grid.count);
+  signature->gridRank = (int)grid.count;
   for (int i = 0; i < 3; i++)
     signature->grid[i] =
         expectSize(l, i < grid.count ? grid.at[i] : intLiteral(l, 1),
@@ -381,6 +382,7 @@ MlirBlock beginKernel(Lowering *l, const Signature *signature) {
   MlirBlock outer = beginEntry(l);
   for (int i = 0; i < 3; i++)
     l->kernel.grid[i] = signature->grid[i];
+  l->kernel.gridRank = signature->gridRank;
   addArguments(l, signature);
   l->position = signature->function->position;
   bindDimensions(l, signature);

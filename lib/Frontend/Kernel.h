@@ -22,6 +22,7 @@ typedef struct {
   VEC(Passed) passed;
   VEC(Dimension) dimensions;
   const Symbol *grid[3];
+  int gridRank;          // As written.
   int64_t warps, stages; // 0 leaves the choice to the compiler.
 } Signature;
 

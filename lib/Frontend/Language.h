@@ -74,6 +74,7 @@ typedef struct {
   bool definesLongShifts;    // By a run-time count; constants always are.
   bool definesCounterLimits; // A run-time step may be negative, and none wraps.
   bool refusesPaddedScatter;
+  bool refusesMissingGridAxis; // In program_id; else that gives 0.
 } ArithmeticRules;
 
 // What counts as true, and what `and` and `or` do.

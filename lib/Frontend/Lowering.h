@@ -79,6 +79,7 @@ typedef struct {
   Map emitted;                 // From a launch expression to its value.
   const Symbol *programIds[3]; // Made on first use.
   const Symbol *grid[3];       // Null while the signature is lowered.
+  int gridRank;
   VEC(const char *) asserts;
   Memory anywhere;   // What it does through pointers of unknown origin.
   Name replacedView; // The last one whose name was given to something else.
@@ -271,6 +272,10 @@ const Value *nextPowerOfTwo(Lowering *l, const Value *value);
 //===--- Memory.c: views and pointers -------------------------------------===//
 
 const Value *indexView(Lowering *l, const Value *view, const Value *index);
+// Fails on `x[-1]`, which is outside every view. The values are the
+// subscript's.
+void refuseNegativeLiterals(Lowering *l, const Expr *subscript,
+                            const Value *view, const Value *index);
 // A place is a region, a view or a pointer. `mask` and `other` may be None.
 const Value *loadFrom(Lowering *l, const Value *place, const Value *mask,
                       const Value *other);

@@ -71,6 +71,49 @@ const Value *indexView(Lowering *l, const Value *view, const Value *index) {
                                .indices = indices});
 }
 
+static bool isNegativeLiteral(const Expr *expr) {
+  return expr->kind == ExprUnary && expr->unary.op == OperatorNegate &&
+         expr->unary.operand->kind == ExprInteger &&
+         expr->unary.operand->integer;
+}
+
+// How to write the position `back` from the end of an axis.
+static const char *fromEndText(Lowering *l, const char *name, const Value *view,
+                               int axis, int64_t back) {
+  Symbols *s = &l->symbols;
+  const Symbol *size = view->axes.at[axis];
+  return size->launchSize
+             ? symbolText(s, binarySymbol(s, OperatorSubtract, size,
+                                          numberSymbol(s, back)))
+             : arenaFormat(l->arena, "%s.shape[%d] - %" PRId64, name, axis,
+                           back);
+}
+
+void refuseNegativeLiterals(Lowering *l, const Expr *subscript,
+                            const Value *view, const Value *index) {
+  const Expr *base = subscript->subscript.base;
+  const Expr *written = subscript->subscript.index;
+  bool isTuple = written->kind == ExprTuple;
+  Items entries = isTuple ? index->items : (Items){&index, 1};
+  int spare = spareAxes(l, view, entries), axis = 0;
+  for (intptr_t i = 0; i < entries.count; i++) {
+    const Expr *entry = isTuple ? written->items.at[i] : written;
+    if (!isNegativeLiteral(entry)) {
+      axis +=
+          entries.at[i] == &ellipsisValue ? spare : entries.at[i] != &noneValue;
+      continue;
+    }
+    const char *name = base->kind == ExprName ? base->name : view->memory->name;
+    int64_t back = (int64_t)entry->unary.operand->integer;
+    const char *meant = fromEndText(l, name, view, axis, back);
+    l->position = entry->position;
+    fail(l,
+         "negative indices of a view do not wrap, so -%" PRId64
+         " is outside it; to count from the end, write %s",
+         back, isTuple ? meant : arenaFormat(l->arena, "%s[%s]", name, meant));
+  }
+}
+
 static const Value *asRegion(Lowering *l, const Value *place) {
   return place->kind == ValueView ? indexView(l, place, &ellipsisValue) : place;
 }

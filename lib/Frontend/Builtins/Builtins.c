@@ -28,6 +28,12 @@ static Value *gridValue(Lowering *l, OpKind kind, int axis, Interval interval) {
 static const Value *lowerProgramId(Lowering *l, Arguments a) {
   Symbols *s = &l->symbols;
   int axis = gridAxis(l, a);
+  int rank = l->kernel.gridRank;
+  if (axis >= rank && l->language->arithmetic.refusesMissingGridAxis)
+    fail(l,
+         "program_id(%d) would always be 0, since this kernel's grid has only "
+         "%s",
+         axis, rank == 1 ? "axis 0" : "the axes 0 and 1");
   const Symbol **symbol = &l->kernel.programIds[axis];
   if (!*symbol)
     *symbol =
