@@ -21,8 +21,9 @@ void appendSizes(const Call *call) {
   for (size_t i = 0; i < kernel->info.paramCount; i++) {
     const Param *param = kernel->params[i];
     if (param->info.kind == TILEC_PARAM_SCALAR && param->info.type <= TILEC_U64)
-      appendMessage("%s%s = %" PRId64, shown++ ? ", " : " (", param->info.name,
-                    call->slots[param->slot]);
+      appendMessage(
+          param->info.type == TILEC_U64 ? "%s%s = %" PRIu64 : "%s%s = %" PRId64,
+          shown++ ? ", " : " (", param->info.name, call->slots[param->slot]);
   }
   if (shown)
     appendMessage(")");
@@ -265,7 +266,8 @@ TilecStatus evaluateGrid(Call *call, const Step *grid, bool *isEmpty) {
   for (int axis = 0; axis < 3; axis++) {
     const Formula *size = &grid->values[axis];
     int64_t *slot = &call->slots[grid->slot + axis];
-    bool fits = evaluate(size->expression, call->slots, slot);
+    bool fits = evaluate(size->expression, call->slots, slot) &&
+                !(size->expression->isUnsigned && *slot < 0);
     if (!fits || *slot < 0)
       return withSizes(call,
                        FAIL(TILEC_ERROR_ARGUMENT, "the grid size %s %s",

@@ -80,6 +80,47 @@ static int64_t apply(Evaluation *e, Operation op, int64_t a, int64_t b) {
   __builtin_unreachable();
 }
 
+// As in a kernel, sums, products and left shifts wrap.
+static uint64_t applyUnsigned(Evaluation *e, Operation op, uint64_t a,
+                              uint64_t b) {
+  const uint64_t top = (uint64_t)1 << 63;
+  switch (op) {
+  case OP_ADD:
+    return a + b;
+  case OP_SUBTRACT:
+    return a - b;
+  case OP_MULTIPLY:
+    return a * b;
+  case OP_DIVIDE:
+    return b ? a / b : 0;
+  case OP_REMAINDER:
+    return b ? a % b : a;
+  case OP_SHIFT_LEFT:
+    return b < 64 ? a << b : 0;
+  case OP_SHIFT_RIGHT:
+    return b < 64 ? a >> b : 0;
+  case OP_MIN:
+    return a < b ? a : b;
+  case OP_MAX:
+    return a > b ? a : b;
+  case OP_CEIL_DIVIDE:
+    if (b && __builtin_add_overflow(a, b - 1, &a))
+      return overflow(e);
+    return b ? a / b : 0;
+  case OP_NEXT_POWER_OF_2:
+    if (a > top)
+      return overflow(e);
+    return a <= 1 ? 1 : top >> (__builtin_clzll(a - 1) - 1);
+  case OP_LESS:
+  case OP_LESS_EQUAL:
+  case OP_GREATER:
+  case OP_GREATER_EQUAL:
+    return apply(e, op, (int64_t)(a ^ top), (int64_t)(b ^ top));
+  default:
+    return apply(e, op, (int64_t)a, (int64_t)b);
+  }
+}
+
 static int64_t innerValue(Evaluation *e, const Expression *x);
 
 // Most operands are leaves, which need no call.
@@ -93,7 +134,9 @@ static int64_t innerValue(Evaluation *e, const Expression *x) {
   int64_t a = valueOf(e, x->a);
   if (x->op == OP_SELECT)
     return valueOf(e, a ? x->b : x->c);
-  return apply(e, x->op, a, x->b ? valueOf(e, x->b) : 0);
+  int64_t b = x->b ? valueOf(e, x->b) : 0;
+  return x->isUnsigned ? (int64_t)applyUnsigned(e, x->op, a, b)
+                       : apply(e, x->op, a, b);
 }
 
 bool evaluate(const Expression *expression, const int64_t *slots,

@@ -32,8 +32,9 @@ typedef enum {
 
 typedef struct Expression {
   Operation op;
-  int depth;     // Bounded by the parser, since evaluation recurses.
-  int64_t value; // The constant, or the index of the slot.
+  bool isUnsigned; // Its operands and its result are read as u64.
+  short depth;     // Bounded by the parser, since evaluation recurses.
+  int64_t value;   // The constant, or the index of the slot.
   const struct Expression *a, *b, *c;
 } Expression;
 

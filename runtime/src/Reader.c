@@ -248,6 +248,16 @@ static const Operator *takeOperator(Reader *r, Level loosest) {
 
 static const Expression *readLevel(Reader *r, Level level);
 
+// `u64(a < b)` makes that one operator unsigned.
+static const Expression *readUnsigned(Reader *r) {
+  Expression operation = *readExpression(r);
+  if (operation.op < OP_ADD)
+    reject(r, "u64(...) must hold an arithmetic operator or a comparison");
+  expect(r, ")");
+  operation.isUnsigned = true;
+  return make(r, operation);
+}
+
 static const Expression *readCall(Reader *r, const char *name) {
   static const struct {
     char name[16];
@@ -256,6 +266,8 @@ static const Expression *readCall(Reader *r, const char *name) {
                    {"max", OP_MAX},
                    {"cdiv", OP_CEIL_DIVIDE},
                    {"next_power_of_2", OP_NEXT_POWER_OF_2}};
+  if (r->version >= 2 && strcmp(name, "u64") == 0)
+    return readUnsigned(r);
   for (size_t i = 0; i < sizeof functions / sizeof *functions; i++) {
     if (strcmp(name, functions[i].name) != 0)
       continue;

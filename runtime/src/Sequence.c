@@ -135,6 +135,16 @@ static bool holdsInteger(TilecType type, int64_t value) {
   return value >> (bits - 1) == 0 || value >> (bits - 1) == -1;
 }
 
+// A double that rounds to the float type as the integer itself would.
+static double towardFloat(TilecType type, int64_t value, bool isUnsigned) {
+  bool isNegative = value < 0 && !isUnsigned;
+  uint64_t size = isNegative ? -(uint64_t)value : (uint64_t)value;
+  // The lowest bit that a double surely keeps tells if any below it is set.
+  if (type != TILEC_F64 && size >> 53)
+    size = (size | ((size & 0x7FF) + 0x7FF)) & ~(uint64_t)0x7FF;
+  return isNegative ? -(double)size : (double)size;
+}
+
 static bool passScalar(const Walk *walk, const Passed *passed, TilecType type,
                        uint64_t *bits) {
   const Param *param = passed->param;
@@ -148,7 +158,8 @@ static bool passScalar(const Walk *walk, const Passed *passed, TilecType type,
     return false;
   *bits = type == TILEC_BOOL ? value != 0 : (uint64_t)value;
   if (type > TILEC_U64)
-    tilecStoreFloat(type, bits, (double)value);
+    tilecStoreFloat(type, bits,
+                    towardFloat(type, value, passed->integer->isUnsigned));
   return type == TILEC_BOOL || type > TILEC_U64 || holdsInteger(type, value);
 }
 

@@ -53,6 +53,11 @@ static void testSpelling(void) {
       {"(1 < 2) < 3", 1},
       {"max(min(a, b), -100) + cdiv(9, 4)", -4},
       {"-9223372036854775808", INT64_MIN},
+      // u64(...) makes only its outermost operator unsigned.
+      {"u64(a > b) + u64(b >= a) * 2", 1},
+      {"u64(a // b + 0)", -3},
+      {"u64(u64(a >> 60) - 16)", -1},
+      {"u64(min(a, b)) - u64(max(a, b))", 9},
       {"$sms + $grid0 + $grid2", 134},
       // What is not evaluated cannot overflow.
       {"1 << 64 if a > 0 else 4", 4},
@@ -104,7 +109,19 @@ static Wide reference(char op, Wide a, Wide b) {
   }
 }
 
-static void testArithmetic(char op, const char *text) {
+// The same bits, read as unsigned. Only rounding up can overflow.
+static Wide unsignedReference(char op, uint64_t a, uint64_t b) {
+  bool roundsUp = op == 'c' || op == 'n';
+  Wide exact = op == 'c'   ? (b ? ((Wide)a + b - 1) / b : 0)
+               : op == '*' ? a * b
+               : op == '<' ? (b < 64 ? a << b : 0)
+                           : reference(op, a, b);
+  if (roundsUp && (op == 'c' ? (Wide)a + b - 1 : exact) > UINT64_MAX)
+    return overflows;
+  return (int64_t)(uint64_t)exact;
+}
+
+static void testOperator(char op, const char *text, bool isUnsigned) {
   static const int64_t edges[] = {
       0,         1,         -1,           2,
       -2,        3,         -7,           16,
@@ -114,7 +131,8 @@ static void testArithmetic(char op, const char *text) {
   const TilecKernel *kernel = kernelOf(text);
   for (intptr_t i = 0; i < COUNT_OF(edges); i++)
     for (intptr_t j = 0; j < COUNT_OF(edges); j++) {
-      Wide expected = reference(op, edges[i], edges[j]);
+      Wide expected = isUnsigned ? unsignedReference(op, edges[i], edges[j])
+                                 : reference(op, edges[i], edges[j]);
       int64_t value;
       bool ran = run(kernel, edges[i], edges[j], &value);
       char name[128];
@@ -123,6 +141,13 @@ static void testArithmetic(char op, const char *text) {
       check(ran == fits(expected) && (!ran || value == expected), __FILE__,
             __LINE__, name);
     }
+}
+
+static void testArithmetic(char op, const char *text) {
+  char wrapped[64];
+  snprintf(wrapped, sizeof wrapped, "u64(%s)", text);
+  testOperator(op, text, false);
+  testOperator(op, wrapped, true);
 }
 
 void testExpressions(void) {
