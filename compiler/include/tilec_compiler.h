@@ -79,11 +79,13 @@ TILEC_API TilecStatus tilecHostRun(TilecHostModule *module, const char *kernel,
 
 // The same with tilecLaunchBounded's arguments, so that the simulator runs the
 // variant that a GPU would. The pointer args[i] may reach `reaches[i]`
-// elements.
+// elements. Another thread or a signal handler may set *stop, which soon ends
+// the run with TILEC_ERROR_FAULT. `stop` may be null.
 TILEC_API TilecStatus tilecHostRunBounded(TilecHostModule *module,
                                           const char *kernel, size_t count,
                                           const void *const *args,
-                                          const int64_t *reaches);
+                                          const int64_t *reaches,
+                                          const volatile int *stop);
 
 // What kernels printed in this thread's latest call that returned a status, up
 // to 64 MiB.

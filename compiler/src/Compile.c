@@ -3,6 +3,7 @@
 #include "Cache.h"
 #include "Imports.h"
 #include "Key.h"
+#include "Threads.h"
 #include "tilec/Pipeline/Program.h"
 #include "tilec/Pipeline/Tuned.h"
 
@@ -130,7 +131,7 @@ static TilecStatus doCompile(Session *session, void *data) {
 TilecStatus tilecCompile(size_t sourceCount, const TilecSource *sources,
                          size_t optionCount, const TilecOption *options,
                          TilecCode **code) {
-  return enterLibrary(
+  return enterCompiler(
       doCompile,
       &(CompileCall){{sourceCount, sources, optionCount, options}, code});
 }

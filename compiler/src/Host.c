@@ -2,6 +2,7 @@
 #include "Compile.h"
 #include "Imports.h"
 #include "Simulation.h"
+#include "Threads.h"
 #include "tilec/Pipeline/Program.h"
 #include "tilec_inspect.h"
 
@@ -19,7 +20,7 @@ struct TilecHostModule {
   Program program;
   TilecModule *sourceInterfaces;
   Ops functions;
-  pthread_mutex_t lock;
+  Turn turn;
 };
 
 void tilecHostModuleFree(TilecHostModule *module) {
@@ -29,7 +30,6 @@ void tilecHostModuleFree(TilecHostModule *module) {
   tilecModuleUnload(module->sourceInterfaces);
   tilecCodeFree(module->code);
   closeProgram(&module->program);
-  pthread_mutex_destroy(&module->lock);
   arenaFree(&module->arena);
   free(module);
 }
@@ -96,7 +96,6 @@ static TilecStatus doHostCompile(Session *session, void *data) {
   TilecHostModule *module = calloc(1, sizeof(*module));
   if (!module)
     return failWith(session, TILEC_ERROR_MEMORY, "out of host memory");
-  pthread_mutex_init(&module->lock, NULL);
   TilecStatus status = request.isSimulated
                            ? prepareSimulator(session, &request, module)
                            : prepareInterpreter(session, &request, module);
@@ -110,7 +109,7 @@ static TilecStatus doHostCompile(Session *session, void *data) {
 TilecStatus tilecHostCompile(size_t sourceCount, const TilecSource *sources,
                              size_t optionCount, const TilecOption *options,
                              TilecHostModule **module) {
-  return enterLibrary(
+  return enterCompiler(
       doHostCompile,
       &(CompileCall){{sourceCount, sources, optionCount, options}, module});
 }
@@ -144,16 +143,17 @@ static void keepPrinted(void *session, const char *text) {
 
 static TilecStatus interpret(Session *session, TilecHostModule *module,
                              const TilecKernel *kernel, const void *const *args,
-                             const int64_t *spans) {
+                             const int64_t *spans, StopFlag stop) {
   intptr_t index = 0;
   while (tilecModuleKernel(module->interfaces, index) != kernel)
     index++;
-  pthread_mutex_lock(&module->lock);
+  TRY(takeTurn(session, &module->turn, stop));
+  module->program.stop = stop;
   module->program.printer = (Printer){keepPrinted, session};
   bool ok = interpretLaunch(&module->program, module->functions.at[index],
                             kernel, args, spans, 0);
   takeMessages(session, &module->program);
-  pthread_mutex_unlock(&module->lock);
+  endTurn(&module->turn);
   return ok ? TILEC_OK : TILEC_ERROR_FAULT;
 }
 
@@ -162,13 +162,15 @@ typedef struct {
   TilecHostModule *module;
   const char *kernel;
   const int64_t *spans;
+  StopFlag stop;
 } RaceCheck;
 
 static TilecStatus checkForRaces(void *data, const void *const *args) {
   const RaceCheck *check = data;
   TilecHostModule *module = check->module;
   bool ok = true;
-  pthread_mutex_lock(&module->lock);
+  TRY(takeTurn(check->session, &module->turn, check->stop));
+  module->program.stop = check->stop;
   for (intptr_t i = 0; i < module->functions.count; i++) {
     const TilecKernel *kernel = tilecModuleKernel(module->sourceInterfaces, i);
     if (!strcmp(kernel->name, check->kernel))
@@ -176,7 +178,7 @@ static TilecStatus checkForRaces(void *data, const void *const *args) {
                          args, check->spans);
   }
   takeMessages(check->session, &module->program);
-  pthread_mutex_unlock(&module->lock);
+  endTurn(&module->turn);
   return ok ? TILEC_OK : TILEC_ERROR_FAULT;
 }
 
@@ -186,6 +188,7 @@ typedef struct {
   size_t count;
   const void *const *args;
   const int64_t *reaches; // Null if the pointers' views give them.
+  StopFlag stop;
 } RunCall;
 
 // Gives an address to each pointer whose array is empty and null, since the
@@ -235,11 +238,14 @@ static TilecStatus doHostRun(Session *session, void *data) {
   }
   SimulatorOptions simulator = module->simulator;
   simulator.printer = (Printer){keepPrinted, session};
-  SourceCheck check = {checkForRaces,
-                       &(RaceCheck){session, module, kernel->name, spans}};
+  simulator.stop = call->stop;
+  SourceCheck check = {
+      checkForRaces,
+      &(RaceCheck){session, module, kernel->name, spans, call->stop}};
   return module->code ? simulateLaunch(session, module->code, simulator,
                                        kernel->name, call->args, spans, check)
-                      : interpret(session, module, kernel, call->args, spans);
+                      : interpret(session, module, kernel, call->args, spans,
+                                  call->stop);
 }
 
 TilecStatus tilecHostRun(TilecHostModule *module, const char *kernel,
@@ -249,7 +255,8 @@ TilecStatus tilecHostRun(TilecHostModule *module, const char *kernel,
 
 TilecStatus tilecHostRunBounded(TilecHostModule *module, const char *kernel,
                                 size_t count, const void *const *args,
-                                const int64_t *reaches) {
+                                const int64_t *reaches,
+                                const volatile int *stop) {
   return enterLibrary(doHostRun,
-                      &(RunCall){module, kernel, count, args, reaches});
+                      &(RunCall){module, kernel, count, args, reaches, stop});
 }

@@ -1,6 +1,7 @@
 #include "Simulation.h"
 
-#include <pthread.h>
+#include "Threads.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -153,8 +154,8 @@ TilecStatus simulateLaunch(Session *session, const TilecCode *module,
                            SourceCheck check) {
   // A process has one simulator. Each launch gets it fresh, so that a seed
   // repeats a run and nothing piles up.
-  static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
-  pthread_mutex_lock(&turn);
+  static Turn turn;
+  TRY(takeTurn(session, &turn, options.stop));
   TilecModule *loaded = NULL;
   const TilecKernel *found = NULL;
   TilecStatus status =
@@ -167,6 +168,6 @@ TilecStatus simulateLaunch(Session *session, const TilecCode *module,
                               : fromSimulator(session, status);
   tilecModuleUnload(loaded);
   simulatorStop();
-  pthread_mutex_unlock(&turn);
+  endTurn(&turn);
   return status;
 }

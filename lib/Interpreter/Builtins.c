@@ -119,7 +119,6 @@ static bool runLibdevice(Machine *m, const Instruction *in) {
 }
 
 static bool runPrint(Machine *m, const Instruction *in) {
-  static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
   if (!m->printer.print)
     return true;
   Cell words[MaxPrinted] = {0};
@@ -127,9 +126,9 @@ static bool runPrint(Machine *m, const Instruction *in) {
     words[i] = operandSlot(m, in, i)->cells[0];
   Text text = {0};
   formatPrinted(&text, in->text, words);
-  pthread_mutex_lock(&lock);
+  pthread_mutex_lock(m->printing);
   m->printer.print(m->printer.data, textString(&text));
-  pthread_mutex_unlock(&lock);
+  pthread_mutex_unlock(m->printing);
   textFree(&text);
   return true;
 }

@@ -25,6 +25,8 @@ typedef struct {
   atomic_uint_least64_t next;
   atomic_bool failed;
   Printer printer;
+  pthread_mutex_t printing;
+  StopFlag stop;
   Counter *counter; // Of all the machines; null unless work is counted.
   Watch *watch;
 } Job;
@@ -109,6 +111,8 @@ static void startMachine(Arena *arena, Worker *w, MlirBlock entry,
   w->machine.watch = w->job->watch;
   w->machine.grid = w->job->grid;
   w->machine.printer = w->job->printer;
+  w->machine.printing = &w->job->printing;
+  w->machine.stop = w->job->stop;
   w->machine.hasFailed = &w->job->failed;
   w->machine.parameters = kernel->body.arguments;
   if (w->job->counter)
@@ -207,9 +211,13 @@ static void takeSample(Job *job, int64_t limit) {
 bool interpretKernel(MlirOperation kernel, const InterpreterArgument *arguments,
                      intptr_t argumentCount, const int64_t grid[3],
                      int64_t programLimit, Tally *tally, RaceSearch *search,
-                     Printer printer) {
+                     Printer printer, StopFlag stop) {
   Arena arena = {0};
-  Job job = {.grid = grid, .step = 1, .printer = printer};
+  Job job = {.grid = grid,
+             .step = 1,
+             .printer = printer,
+             .printing = PTHREAD_MUTEX_INITIALIZER,
+             .stop = stop};
   bool ok = interpreterDecode(kernel, &arena, &job.kernel) &&
             checkArguments(&arena, kernel, arguments, argumentCount) &&
             countPrograms(kernel, &job);

@@ -60,6 +60,8 @@ bool machineSameShape(Machine *m, const Instruction *in, const Shape *a,
 
 bool machineRun(Machine *m, const Sequence *sequence) {
   FOR_EACH (in, sequence->instructions) {
+    if (mustStop(m->stop))
+      return machineFault(m, in, "the run was stopped here");
     if (!in->meaning->execute(m, in))
       return false;
     if (m->counter)

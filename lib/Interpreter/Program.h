@@ -11,6 +11,7 @@
 #include "tilec/Support/Map.h"
 #include "tilec/Support/Print.h"
 
+#include <pthread.h>
 #include <stdatomic.h>
 
 // An element's bits, zero-extended. Keeping bits rather than values lets
@@ -148,6 +149,8 @@ struct Machine {
   const int64_t *grid;
   int64_t programId[3];
   Printer printer;
+  pthread_mutex_t *printing; // The machines take turns with the printer.
+  StopFlag stop;
   const atomic_bool *hasFailed; // Any program of the grid.
   MlirOperation faultOp;
   Text fault;

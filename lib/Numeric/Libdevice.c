@@ -1,10 +1,10 @@
 // Libdevice.c: computes in long double, which holds every argument exactly.
+#define _DEFAULT_SOURCE // NOLINT(bugprone-reserved-identifier): lgammal_r.
 #include "tilec/Numeric/Libdevice.h"
 
 #include <fenv.h>
 #include <float.h>
 #include <math.h>
-#include <pthread.h>
 #include <string.h>
 
 _Static_assert(LDBL_MANT_DIG >= 64, "a long double must hold any i64");
@@ -80,13 +80,7 @@ static long double inverseErfc(long double y) {
 }
 
 // lgammal writes a global, and programs run on several threads.
-static long double logGamma(long double x) {
-  static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-  pthread_mutex_lock(&lock);
-  long double result = lgammal(x);
-  pthread_mutex_unlock(&lock);
-  return result;
-}
+static long double logGamma(long double x) { return lgammal_r(x, &(int){0}); }
 
 #define NAMED(name, parameters)
 #define FUNCTION(name, symbol, types, rounding, value)                         \

@@ -216,9 +216,9 @@ bool interpretLaunch(Program *program, MlirOperation function,
       ARENA_ARRAY(&arena, InterpreterArgument, count);
   for (size_t i = 0; i < count; i++)
     arguments[i] = interpreterArgument(kernel->params[i], args[i], spans[i]);
-  bool ok =
-      interpretKernel(function, arguments, (intptr_t)count, grid, programLimit,
-                      program->tally, program->races, program->printer);
+  bool ok = interpretKernel(function, arguments, (intptr_t)count, grid,
+                            programLimit, program->tally, program->races,
+                            program->printer, program->stop);
   arenaFree(&arena);
   return ok;
 }

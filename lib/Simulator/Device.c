@@ -208,7 +208,8 @@ TilecCuResult deviceLaunch(Device *device, const TilecCuLaunchConfig *config,
       .dynamicShared = config->sharedMemBytes,
       .multiprocessors = device->options.multiprocessors,
       .seed = device->options.seed,
-      .instructionBudget = device->options.instructionBudget};
+      .instructionBudget = device->options.instructionBudget,
+      .stop = device->options.stop};
   if (kernel->requiredCluster[0])
     memcpy(launch.cluster, kernel->requiredCluster, sizeof(launch.cluster));
   for (unsigned i = 0; i < config->numAttrs; i++)

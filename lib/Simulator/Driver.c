@@ -416,6 +416,18 @@ static void stop(void) {
   isRunning = false;
 }
 
+// A thread that was in a call does not exist in a forked child, and has left
+// the device in no state even to be freed.
+static void recoverFromFork(void) {
+  if (pthread_mutex_trylock(&mutex)) {
+    device = (Device){0};
+    isRunning = false;
+  }
+  mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+}
+
+static void watchForks(void) { pthread_atfork(NULL, NULL, recoverFromFork); }
+
 const TilecDriver *simulatorStart(const SimulatorOptions *options) {
 #define ENTRY(field, symbol, params) field,
   static const TilecDriver table = {TILEC_DRIVER_FUNCTIONS(ENTRY)};
@@ -430,6 +442,8 @@ const TilecDriver *simulatorStart(const SimulatorOptions *options) {
   if ((chosen.capability != 80 && chosen.capability != 90) ||
       (unsigned)chosen.multiprocessors > MaxMultiprocessors)
     return NULL;
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, watchForks);
   pthread_mutex_lock(&mutex);
   stop();
   device.options = chosen;

@@ -4,6 +4,7 @@
 
 #include "Program.h"
 #include "tilec/Support/Print.h"
+#include "tilec/Support/Stop.h"
 
 enum { MaxClusterSize = 16 };
 
@@ -15,6 +16,7 @@ typedef struct {
   uint32_t grid[3], threads[3], cluster[3], dynamicShared;
   int multiprocessors;
   uint64_t seed, instructionBudget;
+  StopFlag stop;
   uint64_t *runs, *excessWavefronts; // Added to, for each instruction.
   uint64_t *instructionCount;        // Added to.
   Text *report;

@@ -159,6 +159,8 @@ void simRunWarp(Warp *warp, int instructions) {
   warp->divergedTurns = diverged ? warp->divergedTurns + 1 : 0;
   warp->block->instructions += instructions - left;
   *machine->launch->instructionCount += instructions - left;
+  if (mustStop(machine->launch->stop))
+    simFault(warp, -1, "the run was stopped here");
   uint64_t budget = machine->launch->instructionBudget;
   if (warp->block->instructions > budget)
     simFault(warp, -1, "endless loop: the block has run over %llu instructions",

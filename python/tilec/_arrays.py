@@ -5,7 +5,7 @@ import functools
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 from ._elements import BY_NAME, Element, element_of
 from ._errors import ArgumentError
@@ -31,12 +31,17 @@ class Place(NamedTuple):
 
     library: str  # "host", "torch", "cupy", or "cuda" for any other.
     device: int | None = None  # Unknown for "cuda", which takes the current one.
-    own_stream: int = 0  # For "cuda".
+    own_stream: int | None = None  # For "cuda": the one that its interface names.
 
     def __str__(self) -> str:
         if self.library == "host":
             return "in host memory"
         return "on a GPU" if self.device is None else f"on GPU {self.device}"
+
+    @property
+    def detail(self) -> int:
+        """2 if it names a GPU and so a stream, 1 if it names only a stream, or else 0."""
+        return 2 if self.device is not None else int(self.own_stream is not None)
 
     def entered(self) -> contextlib.AbstractContextManager[Any]:
         """Makes the device current for a while."""
@@ -55,7 +60,7 @@ class Place(NamedTuple):
             return torch_hooks()[1](self.device or 0)
         if self.library == "cupy":
             return int(sys.modules["cupy"].cuda.get_current_stream().ptr)
-        return self.own_stream
+        return self.own_stream or 0
 
     def is_capturing(self) -> bool:
         if self.library == "torch":
@@ -66,6 +71,7 @@ class Place(NamedTuple):
 
 
 HOST = Place("host")
+_DEFAULT_STREAM = 1  # CU_STREAM_LEGACY, which null stands for too.
 
 
 @dataclass(slots=True)
@@ -77,6 +83,7 @@ class Array:
     place: Place | None  # None for a stand-in, which can be compiled for but not run on.
     reach: int = 0  # On the host: the bytes from the address to the end of its storage.
     is_writable: bool = True
+    owner: Any = None  # The PyTorch tensor, if it is one.
 
 
 def _element(name: str, dtype: object) -> Element:
@@ -97,7 +104,7 @@ def _read_torch(name: str, tensor: Any) -> Array:
     element = _element(name, tensor.dtype)
     if not (tensor.is_cuda or tensor.is_cpu):
         raise ArgumentError(f"argument '{name}' is on the device '{tensor.device}'")
-    array = Array(tensor.data_ptr(), element, tensor.shape, tensor.stride(), HOST)
+    array = Array(tensor.data_ptr(), element, tensor.shape, tensor.stride(), HOST, owner=tensor)
     if tensor.is_cuda:
         array.place = Place("torch", tensor.get_device())
     elif array.address:
@@ -117,7 +124,14 @@ def _end_of(array: Any) -> int:
     return int(array.ctypes.data + (last + array.itemsize if array.size else 0))
 
 
+def _refuse_mask(name: str) -> NoReturn:
+    raise ArgumentError(f"argument '{name}' has a mask, which a kernel would not obey")
+
+
 def _read_numpy(name: str, array: Any) -> Array:
+    masked = sys.modules.get("numpy.ma")
+    if masked and masked.is_masked(array):
+        _refuse_mask(name)
     element, address = _element(name, array.dtype), array.ctypes.data
     owner = array
     while isinstance(owner.base, sys.modules["numpy"].ndarray):
@@ -129,6 +143,8 @@ def _read_numpy(name: str, array: Any) -> Array:
 
 def _read_cuda_interface(name: str, array: Any) -> Array:
     interface = array.__cuda_array_interface__
+    if interface.get("mask") is not None:
+        _refuse_mask(name)
     order, kind, size = interface["typestr"][0], interface["typestr"][1], interface["typestr"][2:]
     # The type string cannot name bf16 or fp8.
     element = element_of(getattr(array, "dtype", None))
@@ -141,7 +157,7 @@ def _read_cuda_interface(name: str, array: Any) -> Array:
     if interface.get("strides"):
         strides = _in_elements(name, sizes, interface["strides"], element.size)
     address, is_read_only = interface["data"]
-    place = Place("cuda", None, interface.get("stream") or 0)
+    place = Place("cuda", None, interface.get("stream"))
     return Array(address, element, sizes, strides, place, is_writable=not is_read_only)
 
 
@@ -184,16 +200,29 @@ def read_array(name: str, value: object) -> Array | None:
 
 
 def common_place(arguments: Iterable[tuple[str, object]]) -> Place | None:
-    """Where the arrays among the named arguments are. The first that has a device decides."""
+    """Where the arrays among the named arguments are. The first that tells the most decides."""
+    arrays = [(name, a) for name, a in arguments if isinstance(a, Array) and a.place]
+    # An empty tensor on the host has no address, so it can stand among a GPU's.
+    arrays = [(name, a) for name, a in arrays if a.address or a.place != HOST] or arrays
     first, common = "", None
-    for name, array in arguments:
-        if not isinstance(array, Array) or not (place := array.place) or place == common:
+    for name, array in arrays:
+        if not (place := array.place) or place == common:
             continue
         if common and (HOST in (place, common) or len({place.device, common.device} - {None}) > 1):
             raise ArgumentError(
                 f"argument '{first}' is {common}, but '{name}' is {place}; "
                 "tilec copies nothing, so move them to one place"
             )
-        if not common or (common.device is None and place.device is not None):
+        if not common or place.detail > common.detail:
             first, common = name, place
     return common
+
+
+def other_streams(place: Place, values: Iterable[object]) -> set[int]:
+    """The streams that may use these arrays, apart from the one that a launch there goes to."""
+    places = {value.place for value in values if isinstance(value, Array)} - {place}
+    streams = {other.stream() for other in places if other and other.detail}
+    # Under capture nothing runs yet, and CUDA forbids a wait.
+    if not streams or place.is_capturing():
+        return set()
+    return {stream or _DEFAULT_STREAM for stream in streams} - {place.stream() or _DEFAULT_STREAM}

@@ -1,15 +1,17 @@
 """Calls to the compiler library."""
 
+import concurrent.futures
 import ctypes
 import functools
 import importlib.util
 import os
 import re
 import sys
+import threading
 import warnings
 import weakref
 from collections.abc import Callable, Iterable
-from ctypes import POINTER, byref, c_char_p, c_void_p
+from ctypes import POINTER, byref, c_char_p, c_int, c_void_p
 from typing import NamedTuple
 
 from . import _native
@@ -54,8 +56,9 @@ def _strings(rows: Iterable[Iterable[str | None]]) -> "ctypes.Array[c_char_p]":
     return (c_char_p * len(encoded))(*encoded)
 
 
-def _finish(status: int) -> None:
-    messages = _native.compiler().tilecCompilerMessages()
+def _finish(status: int, messages: bytes | None = None) -> None:
+    if messages is None:
+        messages = _native.compiler().tilecCompilerMessages()
     for printed in _PRINTED.findall(messages):
         print(printed.decode(errors="replace"))
     messages = _PRINTED.sub(b"", messages)
@@ -81,6 +84,22 @@ def compile_code(sources: list[Source], options: list[Option]) -> bytes:
         _native.compiler().tilecCodeFree(code)
 
 
+def _interruptibly(work: Callable[[], None], stop: c_int) -> None:
+    """Python handles signals only in its main thread, and not while that is in C."""
+    main = threading.main_thread()
+    if threading.current_thread() is not main or not main.is_alive():  # As at exit.
+        return work()
+    with concurrent.futures.ThreadPoolExecutor(1) as pool:
+        try:
+            future = pool.submit(work)
+            # A signal that another thread receives does not end a wait.
+            while not concurrent.futures.wait([future], timeout=0.1).done:
+                pass
+        finally:
+            stop.value = 1
+    future.result()
+
+
 class HostModule:
     """Kernels on the interpreter or the simulator."""
 
@@ -92,9 +111,19 @@ class HostModule:
         _finish(status)
 
     def run(self, kernel: str, args: object, reaches: list[int]) -> None:
-        library, count = _native.compiler(), len(reaches)
-        bounds = (ctypes.c_int64 * count)(*reaches)
-        status = library.tilecHostRunBounded(self._handle, kernel.encode(), count, args, bounds)
-        if printed := library.tilecHostPrinted():
+        library, count, stop = _native.compiler(), len(reaches), c_int()
+        name, bounds = kernel.encode(), (ctypes.c_int64 * count)(*reaches)
+        status, printed, messages = 0, b"", b""
+
+        def work() -> None:
+            nonlocal status, printed, messages
+            status = library.tilecHostRunBounded(
+                self._handle, name, count, args, bounds, byref(stop)
+            )
+            printed, messages = library.tilecHostPrinted(), library.tilecCompilerMessages()
+
+        try:
+            _interruptibly(work, stop)
+        finally:
             print(printed.decode(errors="replace"), end="")
-        _finish(status)
+        _finish(status, messages)

@@ -10,10 +10,11 @@ from ctypes import c_void_p
 from pathlib import Path
 from typing import Any
 
-from ._arrays import common_place, library_of, read_array
+from . import _autograd
+from ._arrays import Array, common_place, library_of, read_array
 from ._compiler import Option, Source
 from ._elements import BY_CODE, element_of, is_dtype
-from ._errors import ArgumentError, ModuleError
+from ._errors import ArgumentError, KernelError, ModuleError
 from ._frames import as_number
 from ._native import Params
 from ._program import CompiledProgram, Program, Settings
@@ -67,15 +68,30 @@ class Kernel:
                     raise ArgumentError(f"argument '{name}' is missing")
             values = [read_array(name, v) or v for name, v in zip(names, args, strict=True)]
             place = self._program.settings.place_for(common_place(zip(names, values, strict=True)))
+            written = self._check_gradients(values)
         except ArgumentError as error:
             raise ArgumentError(f"{self.name}: {error}") from None
-        self._program.launch(self.name, values, place)
+        try:
+            self._program.launch(self.name, values, place)
+        except (KernelError, KeyboardInterrupt):
+            _autograd.note_writes(written)  # It ran in part.
+            raise
+        _autograd.note_writes(written)
         if place.library in ("torch", "cupy"):
             address, _ = self._program.gpu_kernels(place)[self.name]
             self._by_device[place.device] = c_void_p(address), True
             if place.library not in self._shortcuts:
                 self._write_shortcut(args, place.library)
             self._shortcut = self._shortcuts.get(place.library)
+
+    def _check_gradients(self, values: Sequence[object]) -> list[Any]:
+        """Returns the PyTorch tensors that the kernel writes."""
+        written = []
+        for param, value in zip(self.params, values, strict=True):
+            if isinstance(value, Array) and _autograd.is_tracked(value.owner):
+                _autograd.refuse_gradients(param.name, value.owner)
+                written += [value.owner] * param.is_written
+        return written
 
     def _write_shortcut(self, args: Sequence[Any], library: str) -> None:
         names = [f"v{i}" for i in range(self._count)]
@@ -95,9 +111,17 @@ class Kernel:
             shortcut.require(f"{name}.dtype is {shortcut.refer_to(value.dtype)}")
             if param.kind == "pointer":
                 shortcut.pass_pointer(name)
+                is_dense = "False"
             else:
                 sizes = shortcut.unpack(f"{name}.shape", rank)
-                shortcut.pass_view(name, sizes, shortcut.strides_of(name, rank, element.size))
+                strides = shortcut.strides_of(name, rank, element.size)
+                shortcut.pass_view(name, sizes, strides)
+                is_dense = f"{strides[-1]} == 1"
+            if library == "torch":  # A lazy negation comes of z.conj().imag, which has gaps.
+                shortcut.require(f"({is_dense} or not {name}.is_neg())")
+        if tensors := [n for n, v in zip(names, args, strict=True) if _autograd.is_tracked(v)]:
+            written = [n for n, p in zip(names, self.params, strict=True) if p.is_written]
+            _autograd.add_to_shortcut(shortcut, tensors, written)
         self._shortcuts[library] = shortcut.finish(f"{shortcut.refer_to(self._by_device)}[device]")
 
 

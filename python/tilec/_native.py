@@ -52,6 +52,7 @@ _RUNTIME: dict[str, tuple[Any, ...]] = {
     "tilecModuleKernelCount": (c_size_t, _P),
     "tilecModuleKernel": (_P, _P, c_size_t),
     "tilecLaunchBounded": (c_int, _P, _P, c_size_t, _P),
+    "tilecSynchronize": (c_int, _P),
     "tilecDeviceInfo": (c_int, _P),
     "tilecAlloc": (c_int, c_size_t, _P),
     "tilecFree": (c_int, _P),
@@ -65,7 +66,7 @@ _COMPILER: dict[str, tuple[Any, ...]] = {
     "tilecCompile": (c_int, c_size_t, _P, c_size_t, _P, _P),
     "tilecCodeFree": (None, _P),
     "tilecHostCompile": (c_int, c_size_t, _P, c_size_t, _P, _P),
-    "tilecHostRunBounded": (c_int, _P, c_char_p, c_size_t, _P, _P),
+    "tilecHostRunBounded": (c_int, _P, c_char_p, c_size_t, _P, _P, _P),
     "tilecHostPrinted": (c_char_p,),
     "tilecHostModuleFree": (None, _P),
 }

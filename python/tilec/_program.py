@@ -1,13 +1,12 @@
 """Source that is compiled for each device on first use, and the general form of a launch."""
 
-import functools
 import os
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from . import _native
-from ._arrays import HOST, Array, Place, torch_hooks
+from ._arrays import HOST, Array, Place, other_streams, torch_hooks
 from ._compiler import HostModule, Option, Source, compile_code
 from ._errors import ArgumentError, DeviceError
 from ._frames import fill_frame
@@ -67,15 +66,20 @@ class Program:
     def __init__(self, sources: list[Source], options: Iterable[Option], settings: Settings):
         self.sources, self.settings = sources, settings
         self.options = [*options, *(("switch", text) for text in settings.switches)]
+        self._interface: dict[str, Params] = {}
         self._on_gpu: dict[int, dict[str, tuple[int, Params]]] = {}
         self._on_host: dict[tuple[str, str | None], HostModule] = {}
 
     def code(self, output: str, target: str | None) -> bytes:
         return compile_code(self.sources, [*self.options, ("output", output), ("target", target)])
 
-    @functools.cached_property
+    # cached_property holds a lock, which a process forked meanwhile would find taken for good.
+    @property
     def interface(self) -> dict[str, Params]:
-        return _native.read_interface(self.code("interface", self.settings.named_target()))
+        if not self._interface:
+            description = self.code("interface", self.settings.named_target())
+            self._interface = _native.read_interface(description)
+        return self._interface
 
     def gpu_kernels(self, place: Place) -> dict[str, tuple[int, Params]]:
         """Call it with the place's device current."""
@@ -112,8 +116,12 @@ class Program:
         with place.entered():
             address, params = self.gpu_kernels(place)[kernel]
             _memory, args = _frame(kernel, params, values)
-            launch = _native.runtime().tilecLaunchBounded
-            _native.check(launch(address, place.stream(), len(values), args))
+            runtime, others = _native.runtime(), other_streams(place, values)
+            for stream in others:
+                _native.check(runtime.tilecSynchronize(stream))
+            _native.check(runtime.tilecLaunchBounded(address, place.stream(), len(values), args))
+            if others:  # Their later work must follow the kernel too.
+                _native.check(runtime.tilecSynchronize(place.stream()))
 
 
 class CompiledProgram(Program):
@@ -122,7 +130,7 @@ class CompiledProgram(Program):
     def __init__(self, code: bytes, settings: Settings) -> None:
         super().__init__([], [], settings)
         self._kernels = _native.load_module(code)
-        self.interface = {name: params for name, (_, params) in self._kernels.items()}
+        self._interface = {name: params for name, (_, params) in self._kernels.items()}
 
     def code(self, output: str, target: str | None) -> bytes:
         raise ArgumentError("the module was loaded as compiled code, so it cannot be compiled")

@@ -48,6 +48,7 @@ class Shortcut:
         self.library = library
         self._parameters = parameters
         self._statements: list[str] = []
+        self._afterwards: list[str] = []
         self._conditions: list[str] = []
         self._formats: list[str] = []
         self._fields: list[str] = []
@@ -60,6 +61,10 @@ class Shortcut:
 
     def do(self, statement: str) -> None:
         self._statements.append(statement)
+
+    def do_afterwards(self, statement: str) -> None:
+        """It runs once the launch has succeeded."""
+        self._afterwards.append(statement)
 
     def require(self, condition: str) -> None:
         self._conditions.append(condition)
@@ -149,6 +154,7 @@ class Shortcut:
             "    frames.append(frame)",
             "    if status:",
             "        check(status)",
+            *(f"    {statement}" for statement in self._afterwards),
             "    return result",
         ]
         names = self._names | {

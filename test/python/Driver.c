@@ -3,6 +3,9 @@
 
 TilecStream lastStream;
 int launchCount;
+// The latest waits: each one's stream, and the launches before it.
+intptr_t waits[8][2];
+int waitCount;
 const TilecDriver *startDriver(size_t *bytes);
 
 static const TilecDriver *simulator;
@@ -13,6 +16,14 @@ static TilecCuResult launch(const TilecCuLaunchConfig *config,
   lastStream = config->hStream;
   __atomic_add_fetch(&launchCount, 1, __ATOMIC_RELAXED);
   return simulator->launchKernelEx(config, function, params, extra);
+}
+
+static TilecCuResult synchronize(TilecStream stream) {
+  intptr_t *wait =
+      waits[__atomic_fetch_add(&waitCount, 1, __ATOMIC_RELAXED) % 8];
+  wait[0] = (intptr_t)stream;
+  wait[1] = launchCount;
+  return simulator->streamSynchronize(stream);
 }
 
 // Skips the fills that empty a GPU's cache, which would only take time here.
@@ -27,6 +38,7 @@ const TilecDriver *startDriver(size_t *bytes) {
   simulator = simulatorStart(&(SimulatorOptions){0});
   table = *simulator;
   table.launchKernelEx = launch;
+  table.streamSynchronize = synchronize;
   table.memsetD8Async = fill;
   *bytes = sizeof(table);
   return &table;

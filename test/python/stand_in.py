@@ -57,6 +57,7 @@ class OnDevice:
 class Tensor(OnDevice):
     __module__ = "torch"
     layout, is_cuda = "strided", True
+    requires_grad, _version = False, 0
 
     def data_ptr(self):
         return self.address
@@ -86,9 +87,11 @@ class ndarray(OnDevice):
 class Foreign(OnDevice):
     """An array of some other library."""
 
+    fields = {"stream": 0x7000}
+
     @property
     def __cuda_array_interface__(self):
-        return self.part.__array_interface__ | {"data": (self.address, False), "stream": 0x7000}
+        return self.part.__array_interface__ | {"data": (self.address, False)} | self.fields
 
 
 class Machine:
@@ -96,6 +99,7 @@ class Machine:
 
     def __init__(self, driver):
         self.driver, self.device, self.is_capturing = driver, 0, False
+        self.has_gradients = True
 
     def torch(self, array, device=0):
         return Tensor(array.copy(), device)
@@ -103,8 +107,10 @@ class Machine:
     def cupy(self, array, device=0):
         return ndarray(array.copy(), device)
 
-    def foreign(self, array):
-        return Foreign(array.copy())
+    def foreign(self, array, **fields):
+        made = Foreign(array.copy())
+        made.fields = made.fields | fields
+        return made
 
     @property
     def stream(self):
@@ -114,6 +120,14 @@ class Machine:
     @property
     def launches(self):
         return ctypes.c_int.in_dll(self.driver, "launchCount").value
+
+    def waits_in(self, launch):
+        """The streams that are waited for before its kernel, and after."""
+        count, before = ctypes.c_int.in_dll(self.driver, "waitCount"), self.launches
+        count.value = 0
+        launch()
+        waits = (ctypes.c_ssize_t * 2 * 8).in_dll(self.driver, "waits")[: count.value]
+        return [{stream for stream, n in waits if n == before + after} for after in (0, 1)]
 
     @contextlib.contextmanager
     def on(self, device):
@@ -128,8 +142,20 @@ class Machine:
         return 0x7F00_0000_1000 + device
 
     def modules(self):
+        def bump(tensors):
+            for tensor in tensors:
+                tensor._version += 1
+
+        autograd = SimpleNamespace(
+            graph=SimpleNamespace(increment_version=lambda tensor: bump([tensor])),
+            forward_ad=SimpleNamespace(
+                _current_level=-1, unpack_dual=lambda _: SimpleNamespace(tangent=None)
+            ),
+        )
         hooks = SimpleNamespace(
-            _cuda_getDevice=lambda: self.device, _cuda_getCurrentRawStream=self.torch_stream
+            _increment_version=bump,
+            _cuda_getDevice=lambda: self.device,
+            _cuda_getCurrentRawStream=self.torch_stream,
         )
         torch_cuda = SimpleNamespace(
             current_device=None,
@@ -140,10 +166,19 @@ class Machine:
         cupy_cuda = SimpleNamespace(
             Device=self.on,
             runtime=SimpleNamespace(getDevice=lambda: self.device),
-            get_current_stream=lambda: SimpleNamespace(ptr=0x2000 + self.device),
+            get_current_stream=lambda: SimpleNamespace(
+                ptr=0x2000 + self.device, is_capturing=lambda: self.is_capturing
+            ),
         )
         return {
-            "torch": SimpleNamespace(_C=hooks, cuda=torch_cuda, strided="strided"),
+            "torch": SimpleNamespace(
+                _C=hooks,
+                cuda=torch_cuda,
+                strided="strided",
+                autograd=autograd,
+                is_grad_enabled=lambda: self.has_gradients,
+                __version__="2.9",
+            ),
             "cupy": SimpleNamespace(cuda=cupy_cuda),
         }
 

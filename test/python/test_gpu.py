@@ -53,14 +53,6 @@ def launch(request):
     return lambda x, y, a: kernel[blocks](x, y, a, len(x), BLOCK=256)
 
 
-def test_tensors_on_the_cpu():
-    torch = pytest.importorskip("torch", reason="no PyTorch")
-    x, y = torch.randint(-4, 5, (302,)).bfloat16()[1:], torch.ones(301, requires_grad=True)
-    tilec.load_source(AXPY, T=torch.bfloat16).axpy(x, y, 2)
-    tilec.from_triton(axpy, device="sim")[blocks](x, y, 3.0, 301, BLOCK=128)
-    assert torch.equal(y, 5 * x.float() + 1)
-
-
 def test_gemm(torch):
     gemm = tilec.load(EXAMPLES / "gemm.tile", BM=128, BN=128, BK=64).gemm
     for m, n, k in [(200, 264, 136), (201, 263, 135), (512, 512, 64)]:

@@ -1,5 +1,6 @@
 """tilec.load on host arrays, and on the stand-in for a GPU."""
 
+import functools
 import inspect
 import subprocess
 import sys
@@ -106,6 +107,7 @@ BAD_CALLS = [
     (lambda x, y: (x[::-1], y), "negative stride"),
     (lambda x, y: (x[:, :36:2], y[:, :18]), "last stride 2"),
     (lambda x, y: (x, read_only(y)), "'y' is read-only"),
+    (lambda x, y: (np.ma.masked_less(x, 0), y), "'x' has a mask"),
     (lambda x, y: (x.tolist(), y), "'x' is a value of type list, not an array"),
     (lambda x, y: (x, y, "2"), "'a' is a value of type str, but needs a scalar f32"),
     (lambda x, y: (x, y, x), "'a' is an array"),
@@ -270,6 +272,31 @@ class TestOnGpu:
         assert_array_equal(y.numpy(), expected)
         assert gpu.stream == stream
 
+    def test_the_other_streams_are_waited_for(self, gpu, pair):
+        axpy, ours, (x, y) = tilec.load_source(AXPY).axpy, 0x7F00_0000_1000, pair
+        for arguments, stream, others in [
+            ((gpu.foreign(x), gpu.foreign(y, stream=0x8000)), 0x7000, {0x8000}),
+            ((gpu.foreign(x, stream=None), gpu.foreign(y)), 0x7000, set()),
+            ((gpu.foreign(x), gpu.torch(y)), ours, {0x7000}),
+            ((gpu.torch(x), gpu.foreign(y, stream=ours)), ours, set()),
+            ((gpu.torch(x), gpu.cupy(y)), ours, {0x2000}),
+        ]:
+            for _ in range(2):
+                waits = gpu.waits_in(functools.partial(axpy, *arguments))
+                assert waits == [others, {stream} if others else set()] and gpu.stream == stream
+        gpu.is_capturing = True
+        assert gpu.waits_in(lambda: axpy(*arguments)) == [set(), set()]
+
+    def test_a_shortcut_keeps_autograd_right(self, gpu, pair):
+        axpy, (x, y) = tilec.load_source(AXPY).axpy, map(gpu.torch, pair)
+        axpy(x, y), axpy(x, y)
+        x.requires_grad = True
+        with pytest.raises(tilec.ArgumentError, match="'x' requires a gradient"):
+            axpy(x, y)
+        gpu.has_gradients = False
+        axpy(x, y)
+        assert (x._version, y._version) == (0, 3)
+
     @pytest.mark.parametrize("library", ["torch", "cupy"])
     def test_the_shortcut_is_taken(self, gpu, pair, monkeypatch, library):
         axpy, make = tilec.load_source(AXPY).axpy, getattr(gpu, library)
@@ -301,6 +328,7 @@ class TestOnGpu:
             ((x[0], y[None]), "has rank 1"),
             ((x[:2], y), "M is 2"),
             ((x, y, y), "'a' is an array"),
+            ((gpu.foreign(pair[0], mask=x), y), "'x' has a mask"),
         ]:
             with pytest.raises(tilec.ArgumentError, match=message):
                 axpy(*arguments)

@@ -10,6 +10,7 @@
 #include "tilec/Interpreter/RaceSearch.h"
 #include "tilec/Interpreter/Tally.h"
 #include "tilec/Support/Print.h"
+#include "tilec/Support/Stop.h"
 
 // A scalar has rank 0, and `data` points at its bytes. A pointer has rank 1,
 // and may reach the elements from 0 up to sizes[0]. Strides are in elements.
@@ -28,6 +29,6 @@ typedef struct {
 bool interpretKernel(MlirOperation kernel, const InterpreterArgument *arguments,
                      intptr_t argumentCount, const int64_t grid[3],
                      int64_t programLimit, Tally *tally, RaceSearch *search,
-                     Printer printer);
+                     Printer printer, StopFlag stop);
 
 #endif

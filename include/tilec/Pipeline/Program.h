@@ -10,6 +10,7 @@
 #include "tilec/Interpreter/Tally.h"
 #include "tilec/Pipeline/Compiler.h"
 #include "tilec/Support/Print.h"
+#include "tilec/Support/Stop.h"
 
 // It must not move while it is open. Every failure leaves its cause in
 // `messages`.
@@ -21,6 +22,7 @@ typedef struct {
   Tally *tally;      // If it is set, interpreted launches add their work to it.
   RaceSearch *races; // If it is set, they fail on a race between programs.
   Printer printer;   // For what interpreted launches print.
+  StopFlag stop;     // Makes an interpreted launch fail.
 } Program;
 
 // Close the program even after a failure; closing a zeroed one does nothing.

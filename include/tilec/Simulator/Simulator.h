@@ -11,6 +11,7 @@
 #define TILEC_SIMULATOR_SIMULATOR_H
 
 #include "tilec/Support/Print.h"
+#include "tilec/Support/Stop.h"
 #include "tilec_driver.h"
 
 #include <stdbool.h>
@@ -24,6 +25,7 @@ typedef struct {
   // Warp instructions that one block may run before it is called endless.
   uint64_t instructionBudget;
   Printer printer; // For what kernels print. It must not call the driver.
+  StopFlag stop;   // Makes a launch fail.
 } SimulatorOptions;
 
 // Stops the running simulator, if any, and starts a new one. The table lives as

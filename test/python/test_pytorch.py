@@ -1,0 +1,91 @@
+"""The package with the real PyTorch, on the CPU and on a GPU."""
+
+import pytest
+import triton
+import triton.language as tl
+
+import tilec
+
+torch = pytest.importorskip("torch", reason="no PyTorch")
+
+TWICE = """
+@kernel(grid=(1,))
+def twice(x: T[N], y: f32[N], T: const = f32):
+    y[0:64] = 2 * x[0:64].to(f32)
+"""
+
+
+@triton.jit
+def twice(x, y, n):
+    i = tl.arange(0, 64)
+    tl.store(y + i, 2 * tl.load(x + i, mask=i < n, other=0.5), mask=i < 2)
+
+
+@pytest.fixture(params=["cpu", "cuda"], autouse=True)
+def place(request):
+    if request.param == "cuda" and not torch.cuda.is_available():
+        pytest.skip("no GPU")
+    with torch.device(request.param):
+        yield request.param
+
+
+@pytest.fixture
+def kernel():
+    """It has run before, so on a GPU it takes its shortcut."""
+    kernel = tilec.load_source(TWICE).twice
+    kernel(torch.ones(2), torch.ones(2))
+    return kernel
+
+
+def test_a_slice_of_bf16():
+    x, y = torch.randint(-4, 5, (38,)).bfloat16()[1:], torch.full((37,), torch.nan)
+    tilec.load_source(TWICE, T=torch.bfloat16).twice(x, y)
+    assert torch.equal(y, 2 * x.float())
+
+
+def test_backward_notices_that_a_saved_tensor_was_written(kernel):
+    weight, read, written = torch.ones(2, requires_grad=True), torch.ones(2), torch.ones(3)
+    losses = (weight * read).sum(), (weight * written[:2]).sum()
+    kernel(read, written[1:])
+    losses[0].backward()
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        losses[1].backward()
+
+
+def test_gradients_are_never_dropped(kernel):
+    weight, y = torch.ones(2, requires_grad=True), torch.zeros(2)
+    for arguments in [(weight, y), (y, weight), (weight * 2, y)]:
+        with pytest.raises(tilec.ArgumentError, match="requires a gradient.*no_grad.*detach"):
+            kernel(*arguments)
+    forward = torch.autograd.forward_ad
+    with forward.dual_level(), pytest.raises(tilec.ArgumentError, match="forward-mode"):
+        kernel(torch._make_dual(torch.ones(2), torch.ones(2), level=0), y)
+    assert y.tolist() == [0, 0] and y._version == 0
+
+    class Twice(torch.autograd.Function):
+        @staticmethod
+        def forward(context, x):
+            kernel(x, result := torch.empty_like(x))
+            return result
+
+        backward = forward
+
+    (Twice.apply(weight) + weight).backward(torch.ones(2))
+    assert weight.grad.tolist() == [3, 3]
+    with torch.no_grad():
+        kernel(weight, weight)
+    with torch.inference_mode():
+        kernel(weight, y := torch.empty(2))
+    assert y.tolist() == [4, 4]
+
+
+def test_a_lazy_negation_is_refused(kernel):
+    with pytest.raises(tilec.ArgumentError, match="not a plain strided tensor"):
+        kernel(torch.tensor([1j]).conj().imag, torch.zeros(1))
+
+
+def test_tritons_functions_leave_autograd_alone():
+    x, y = torch.ones(2, requires_grad=True), torch.zeros(2)
+    for _ in range(2):
+        tilec.from_triton(twice)[1,](x, y, 2)
+    assert y.tolist() == [2, 2] and y._version == 0
