@@ -6,7 +6,7 @@ import triton.language as tl
 
 import tilec
 
-torch = pytest.importorskip("torch", reason="no PyTorch")
+torch = pytest.importorskip("torch", reason="no PyTorch; TILEC_PYTORCH=1 installs it")
 
 TWICE = """
 @kernel(grid=(1,))
