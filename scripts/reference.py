@@ -140,23 +140,67 @@ def quote_code(text: str) -> str:
     return "".join(pieces)
 
 
+def entries(file: str, macro: str) -> Iterator[tuple[list[str], dict[str, list[str]]]]:
+    """The uses of a macro in a .def file: its plain arguments, and its `.field = A | B` ones."""
+    listing = (ROOT / "include/tilec/Transforms" / file).read_text()
+    for text in re.findall(rf"^{macro}\((.*?)\)$", listing, re.M | re.S):
+        words = re.findall(r'"[^"]*"|[^,\s][^,]*', text)
+        fields = [re.findall(r"\w+", word) for word in words if word.startswith(".")]
+        plain = [word.strip('"') for word in words if not word.startswith(".")]
+        yield plain, {name: values for name, *values in fields}
+
+
+def link(name: str) -> str:
+    return f"[`{name}`](#{name})"
+
+
+def properties_section() -> Iterator[str]:
+    yield "## Properties"
+    yield prose("""
+        A pass that lacks what it needs stops with an error that names the pass to run. Any pass
+        that provides nothing may be left out. A kernel lists its properties in `tile.properties`.
+        Those that can be seen in the IR are checked there, so hand-written IR need not list them.
+    """)
+    rows = [
+        [
+            f"`{name}`",
+            f"`{spelling}`",
+            meaning[0].upper() + meaning[1:],
+            "List" if check == "NULL" else "IR",
+        ]
+        for (name, spelling, check, meaning), _ in entries("Properties.def", "PROPERTY")
+    ]
+    yield table(["Property", "Listed as", "The kernel has", "Checked in"], rows)
+    yield prose("""
+        `Allocated` and `Synchronized` depend on the order of all the kernel's ops. Every pass ends
+        them, upstream's too, unless it says that it keeps them, and `tilec` then runs their passes
+        again. An edit by hand is taken on trust: delete both from the list to have them redone.
+    """)
+
+
 def passes_page() -> Iterator[str]:
-    listing = (ROOT / "include/tilec/Transforms/Passes.def").read_text()
-    listing += (ROOT / "lib/Pipeline/Pipeline.c").read_text()  # It adds the conversion.
-    passes = re.findall(r'[({](\w+),\s*"([^"]+)",\s*([\w |]+),\s*"([^"]+)"[)}]', listing)
+    passes = list(entries("Passes.def", "PASS"))
     sources = {path: path.read_text() for path in sorted(ROOT.glob("lib/**/*.c"))}
     yield "# Passes"
-    yield (
-        "They run in this order. Each records its name in the module's `tile.stage`, and `tilec` "
-        "resumes after\nit. [Writing a pass](writing-a-pass.md) adds one, and "
-        "[Switches](architecture.md#switches) steer them."
-    )
+    yield prose("""
+        They run in this order. Each records its name in the module's `tile.last_pass`, and `tilec`
+        resumes after it. [Writing a pass](writing-a-pass.md) adds one, and
+        [Switches](architecture.md#switches) steer them.
+    """)
+    columns = ["needs", "precedes", "provides", "keeps"]
     rows = [
-        [f"[`{name}`](#{name})", summary + ". Runs only when named" * ("WhenNamed" in flags)]
-        for _, name, flags, summary in passes
+        [link(name), summary + ". Runs only when named" * ("WhenNamed" in flags)]
+        + [", ".join(fields.get(column, [])) for column in columns]
+        for (_, name, flags, summary), fields in passes
     ]
-    yield table(["Pass", "Does"], rows)
-    for function, name, _, _ in passes:
+    yield table(["Pass", "Does", *map(str.capitalize, columns)], rows)
+    rows = [
+        [f"`{name}`", summary, link(first), link(last)]
+        for (name, first, last, summary), _ in entries("Passes.def", "SEQUENCE")
+    ]
+    yield table(["Sequence", "Does", "From", "To"], rows)
+    yield from properties_section()
+    for (function, name, _, _), _ in passes:
         homes = [path for path, text in sources.items() if f"\nbool {function}(Pass " in text]
         if len(homes) != 1:
             sys.exit(f"error: {len(homes)} files of lib/ define the pass function {function}")

@@ -1,8 +1,9 @@
 // Passes.cpp: registers dialects and passes, and wraps passes written in C.
 
-#include "tilec/Bindings/Bindings.h"
+#include "tilec/Bindings/PassManager.h"
 
 #include "mlir/CAPI/IR.h"
+#include "mlir/CAPI/Pass.h"
 #include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
 #include "mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h"
 #include "mlir/Conversion/NVVMToLLVM/NVVMToLLVM.h"
@@ -18,11 +19,15 @@
 #include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Pass/PassRegistry.h"
+#include "mlir/Support/FileUtilities.h"
 #include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h"
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
 #include "mlir/Transforms/Passes.h"
+#include "llvm/Support/InitLLVM.h"
+#include "llvm/Support/MemoryBuffer.h"
+#include "llvm/Support/ToolOutputFile.h"
 
 using namespace mlir;
 
@@ -86,10 +91,11 @@ void registerModulePass(const char *name, const char *summary, PassBody *body,
   });
 }
 
-void registerPipeline(const char *name, const char *summary,
-                      const char *passes) {
+void registerSequence(const char *name, const char *summary,
+                      SequenceMember *member) {
   PassPipelineRegistration<>(name, summary, [=](OpPassManager &manager) {
-    (void)parsePassPipeline(passes, manager);
+    for (intptr_t i = 0; member(name, i); i++)
+      (void)parsePassPipeline(member(name, i), manager);
   });
 }
 
@@ -114,9 +120,41 @@ bool runNestedPipeline(PassHandle *handle, MlirOperation op,
          succeeded(handle->runPipeline(manager, unwrap(op)));
 }
 
+void watchPasses(MlirPassManager manager) {
+  struct Watcher : PassInstrumentation {
+    void runAfterPass(Pass *pass, Operation *op) override {
+      // What runs a nested pipeline is a pass too, with no name.
+      if (!pass->getArgument().empty())
+        afterPass(pass->getArgument().str().c_str(), wrap(op));
+    }
+  };
+  unwrap(manager)->addInstrumentation(std::make_unique<Watcher>());
+}
+
 int runMlirOpt(int argc, char **argv) {
+  llvm::InitLLVM init(argc, argv);
   DialectRegistry registry;
   registerDialects(wrap(&registry));
-  return asMainReturnCode(
-      MlirOptMain(argc, argv, "Runs passes on the tile dialect\n", registry));
+  auto [inputName, outputName] = registerAndParseCLIOptions(
+      argc, argv, "Runs passes on the tile dialect\n", registry);
+  MlirOptMainConfig config = MlirOptMainConfig::createFromCLOptions();
+  config.setPassPipelineSetupFn([given = config](PassManager &manager) {
+    watchPasses(wrap(&manager));
+    return given.setupPassPipeline(manager);
+  });
+
+  // What only prints a list must not wait for standard input.
+  bool onlyLists = config.shouldShowDialects() || config.shouldListPasses();
+  std::string error;
+  auto input = onlyLists ? llvm::MemoryBuffer::getMemBuffer("")
+                         : openInputFile(inputName, &error);
+  auto output = input ? openOutputFile(outputName, &error) : nullptr;
+  if (!output) {
+    llvm::errs() << error << "\n";
+    return EXIT_FAILURE;
+  }
+  if (failed(MlirOptMain(output->os(), std::move(input), registry, config)))
+    return EXIT_FAILURE;
+  output->keep();
+  return EXIT_SUCCESS;
 }

@@ -8,7 +8,6 @@
 // is built beside the old one, still with arith and scf ops, and upstream's
 // conversions then finish the job.
 
-#include "tilec/Conversion/TileToLLVM.h"
 #include "Lowering.h"
 
 #include "mlir-c/Dialect/LLVM.h"
@@ -235,12 +234,6 @@ static bool lowerOp(Lowering *l, MlirOperation op) {
   case OpTurnPass:
     lowerRingOp(l, op);
     break;
-  case OpProgramId:
-  case OpNumPrograms:
-    return opError(op, "run --tile-schedule before --convert-tile-to-llvm");
-  case OpDot:
-    return opError(op,
-                   "run --tile-promote-shared before --convert-tile-to-llvm");
   default:
     return lowerElementwise(l, op);
   }
@@ -288,13 +281,11 @@ static bool checkPlace(Lowering *l, MlirOperation op) {
   Scratch scratch = scratchOf(op);
   if (!scratch.bytes)
     return true;
-  if (!hasAttr(op, AttrOffset))
-    return opError(op,
-                   "run --tile-allocate-shared before --convert-tile-to-llvm");
-  int64_t offset = getIntAttr(op, AttrOffset, 0);
+  int64_t offset = getIntAttr(op, AttrOffset, -1);
   int64_t room = minInt(getIntAttr(l->kernel, AttrShared, 0),
                         l->pass->target->sharedLimit);
-  return (offset % scratch.alignment == 0 && offset <= room - scratch.bytes) ||
+  return (offset >= 0 && offset % scratch.alignment == 0 &&
+          offset <= room - scratch.bytes) ||
          opError(op,
                  "this op needs %" PRId64 " bytes, aligned to %" PRId64
                  ", of the kernel's %" PRId64
@@ -303,8 +294,6 @@ static bool checkPlace(Lowering *l, MlirOperation op) {
 }
 
 static bool survey(Lowering *l) {
-  if (!checkLayouts(l->pass, l->kernel))
-    return false;
   Ops ops = nestedOps(l->arena, l->kernel);
   FOR_EACH (op, ops) {
     if (needsHopper(*op) && l->pass->target->capability < 90)

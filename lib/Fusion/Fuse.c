@@ -499,8 +499,8 @@ bool fuseGraphs(Pass *pass, MlirOperation module) {
     return false;
   if (!graphs.count)
     return true;
-  const char *stage = getStringAttr(module, AttrStage);
-  if (stage && strcmp(stage, "tile-fuse") != 0)
+  const char *last = getStringAttr(module, AttrLastPass);
+  if (last && strcmp(last, "tile-fuse") != 0)
     return opError(module, "run --tile-fuse before the other passes");
   int64_t mode = attrInt(dictionaryEntry(getAttr(module, AttrSwitches), "fuse"),
                          FuseWherePaying);

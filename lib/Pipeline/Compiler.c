@@ -99,7 +99,7 @@ static bool configureModule(Arena *arena, MlirOperation module,
                             const CompileInput *input, CompileOutput *output) {
   // IR that no pass has shaped yet can still go to any target.
   const char *own = getStringAttr(module, AttrTarget);
-  if (hasAttr(module, AttrStage) && output->target &&
+  if (hasAttr(module, AttrLastPass) && output->target &&
       strcmp(output->target, own ? own : DEFAULT_TARGET) != 0)
     return opError(module,
                    "this IR was made for %s, and cannot be compiled for %s",

@@ -1,83 +1,10 @@
 #include "tilec/Pipeline/Pipeline.h"
 
-#include "mlir-c/Pass.h"
-#include "tilec/Conversion/TileToLLVM.h"
+#include "Registry.h"
+#include "tilec/Bindings/PassManager.h"
 #include "tilec/IR/Context.h"
 
-#include <pthread.h>
 #include <string.h>
-
-enum { OnKernels = 0, OnModule = 1, WhenNamed = 2 };
-
-typedef struct {
-  PassFunction *run;
-  const char *name;
-  int flags;
-  const char *summary;
-} PassInfo;
-
-// The pipeline, in order.
-static const PassInfo passTable[] = {
-#define PASS(...) {__VA_ARGS__},
-#include "tilec/Transforms/Passes.def"
-    {convertToLlvm, "convert-tile-to-llvm", OnModule,
-     "Lower to the LLVM and NVVM dialects"},
-};
-
-static bool runOnKernels(Pass *pass, PassFunction *run) {
-  // Variants that a pass adds go before their kernel, and are not visited.
-  FOR_EACH_OP (op, blockOf(pass->module, 0))
-    if (opKind(op) == OpFunc && !run(pass, op))
-      return false;
-  return true;
-}
-
-static bool runPass(PassHandle *handle, MlirOperation module,
-                    const char *options, const void *data) {
-  const PassInfo *info = data;
-  Arena arena = {0};
-  Pass pass = {&arena,  mlirOperationGetContext(module),
-               module,  targetOf(module),
-               options, handle};
-  if (!pass.target)
-    return opError(module, "unknown target '%s'; use " TARGET_NAMES,
-                   getStringAttr(module, AttrTarget));
-  if (*options && !(info->flags & WhenNamed))
-    return opError(module,
-                   "%s takes no options; set switches with --tile-configure",
-                   info->name);
-  if (!checkPreconditions(module))
-    return false;
-  bool ok = info->flags & OnModule ? info->run(&pass, module)
-                                   : runOnKernels(&pass, info->run);
-  if (ok && !(info->flags & WhenNamed))
-    setStringAttr(module, AttrStage, info->name);
-  arenaFree(&arena);
-  return ok;
-}
-
-static void listPasses(intptr_t first, intptr_t end, Text *list) {
-  for (intptr_t i = first; i < end; i++)
-    if (!(passTable[i].flags & WhenNamed))
-      textFormat(list, "%s%s", list->length ? "," : "", passTable[i].name);
-}
-
-static void registerOnce(void) {
-  static Text everyPass;
-  registerUpstreamPasses();
-  for (intptr_t i = 0; i < COUNT_OF(passTable); i++)
-    registerModulePass(passTable[i].name, passTable[i].summary, runPass,
-                       &passTable[i]);
-  listPasses(0, COUNT_OF(passTable), &everyPass);
-  registerPipeline("tile-lower",
-                   "Run the whole pipeline, down to LLVM and NVVM",
-                   everyPass.data);
-}
-
-void registerPasses(void) {
-  static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, registerOnce);
-}
 
 // MLIR's message starts with a place in a file that does not exist.
 static bool reportBadPipeline(MlirOperation module, const char *message) {
@@ -96,6 +23,7 @@ static bool runTogether(MlirModule module, const char *passes,
   MlirPassManager manager = mlirPassManagerCreateOnOperation(
       mlirModuleGetContext(module), stringRef(opName(op)));
   mlirPassManagerEnableVerifier(manager, verifiesEach);
+  watchPasses(manager);
   Text error = {0};
   bool ok = mlirLogicalResultIsSuccess(mlirOpPassManagerAddPipeline(
                 mlirPassManagerGetAsOpPassManager(manager), stringRef(passes),
@@ -117,19 +45,41 @@ static size_t firstPassLength(const char *passes) {
   return length;
 }
 
+static bool runRange(MlirModule module, PassRange range,
+                     const Observer *observer) {
+  Text list = {0};
+  listPasses(range, &list);
+  bool ok = !list.length || runPasses(module, list.data, observer);
+  textFree(&list);
+  return ok;
+}
+
+// Runs the usual passes that follow the module's last, and before them any
+// whose work has perished since, under a pass that a pipeline named.
 static bool runPassesBefore(MlirModule module, intptr_t end,
-                            const Observer *observer);
+                            const Observer *observer) {
+  MlirOperation op = mlirModuleGetOperation(module);
+  const char *last = getStringAttr(op, AttrLastPass);
+  intptr_t next = last ? findUsual(last).end : 0;
+  if (last && !next)
+    return opError(op, "tile.last_pass is '%s', which names no pass", last);
+  Properties perished = 0;
+  FOR_EACH_OP (kernel, mlirModuleGetBody(module))
+    if (opKind(kernel) == OpFunc)
+      perished |= Perishable & ~propertiesOf(kernel);
+  intptr_t first = 0;
+  while (first < next && !(usualPasses().at[first]->provides & perished))
+    first++;
+  return runRange(module, (PassRange){first, end}, observer);
+}
 
 // For a gap in a list: the usual passes before the one that `rest` starts with.
-static bool fillGap(MlirModule module, const char *rest,
+static bool fillGap(Arena *arena, MlirModule module, const char *rest,
                     const Observer *observer) {
   rest += strspn(rest, ", ");
-  size_t length = strcspn(rest, ",{ ");
-  for (intptr_t i = 0; i < COUNT_OF(passTable); i++)
-    if (!(passTable[i].flags & WhenNamed) &&
-        strlen(passTable[i].name) == length &&
-        !strncmp(passTable[i].name, rest, length))
-      return runPassesBefore(module, i, observer);
+  PassRange next = findUsual(arenaString(arena, rest, strcspn(rest, ",{ ")));
+  if (next.end)
+    return runPassesBefore(module, next.first, observer);
   return !*rest ||
          reportBadPipeline(mlirModuleGetOperation(module),
                            "one of the usual passes must follow '...'");
@@ -145,29 +95,16 @@ bool runPasses(MlirModule module, const char *passes,
   while (ok && *(passes += strspn(passes, ", "))) {
     char *pass = arenaString(&arena, passes, firstPassLength(passes));
     const char *name = arenaString(&arena, pass, strcspn(pass, "({ "));
+    PassRange sequence = findUsual(pass);
     passes += strlen(pass);
     if (!strcmp(name, gap))
-      ok = fillGap(module, passes, observer);
+      ok = fillGap(&arena, module, passes, observer);
+    else if (sequence.end - sequence.first > 1)
+      ok = runRange(module, sequence, observer);
     else if ((ok = runTogether(module, pass, true)))
       observe(observer, name, module);
   }
   arenaFree(&arena);
-  return ok;
-}
-
-static bool runPassesBefore(MlirModule module, intptr_t end,
-                            const Observer *observer) {
-  MlirOperation op = mlirModuleGetOperation(module);
-  const char *stage = getStringAttr(op, AttrStage);
-  intptr_t first = stage ? COUNT_OF(passTable) : 0;
-  while (first && strcmp(passTable[first - 1].name, stage) != 0)
-    first--;
-  if (stage && !first)
-    return opError(op, "tile.stage is '%s', which names no pass", stage);
-  Text list = {0};
-  listPasses(first, end, &list);
-  bool ok = !list.length || runPasses(module, list.data, observer);
-  textFree(&list);
   return ok;
 }
 
@@ -177,7 +114,7 @@ static bool runPassesBefore(MlirModule module, intptr_t end,
 bool runRemainingPasses(MlirModule module, bool isHandMade,
                         const Observer *observer) {
   if (isHandMade || observer)
-    return runPassesBefore(module, COUNT_OF(passTable), observer) &&
+    return runPassesBefore(module, usualPasses().count, observer) &&
            runPasses(module, ADD_LINE_TABLES, NULL);
   // Lowered IR is long. Verifying it after each of the seven steps, rather than
   // after the last, would add a tenth to the compiler's time.
@@ -186,5 +123,5 @@ bool runRemainingPasses(MlirModule module, bool isHandMade,
 }
 
 bool runTilePasses(MlirModule module, const Observer *observer) {
-  return runPassesBefore(module, COUNT_OF(passTable) - 1, observer);
+  return runPassesBefore(module, usualPasses().count - 1, observer);
 }

@@ -122,8 +122,6 @@ static bool reportOverflow(Pass *pass, Blocks blocks, int64_t total) {
 }
 
 bool allocateShared(Pass *pass, MlirOperation kernel) {
-  if (!checkLayouts(pass, kernel))
-    return false;
   Blocks blocks = findBlocks(pass->arena, kernel);
   // Until they are placed, offsets keep equal sizes in source order.
   for (intptr_t i = 0; i < blocks.count; i++)

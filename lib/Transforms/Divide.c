@@ -96,8 +96,6 @@ bool divideByMultiplying(Pass *pass, MlirOperation kernel) {
   // An expression that overflows rules its variant out, and the last must stay.
   if (hasAttr(kernel, AttrFallback) || !switchIsOn(kernel, "reciprocals"))
     return true;
-  if (!checkLayouts(pass, kernel))
-    return false;
   Divider d = {pass->arena, kernel, {pass->arena}};
   Facts facts = analyzeFacts(pass->arena, kernel);
   Ops ops = nestedOps(pass->arena, kernel), divisions = {0};

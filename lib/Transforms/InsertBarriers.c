@@ -257,11 +257,6 @@ static Touches visitBlock(Inserter *inserter, MlirBlock block,
 }
 
 bool insertBarriers(Pass *pass, MlirOperation kernel) {
-  if (!hasAttr(kernel, AttrShared))
-    return opError(kernel,
-                   "run --tile-allocate-shared before --tile-insert-barriers");
-  if (!checkLayouts(pass, kernel))
-    return false;
   Inserter inserter = {pass->arena, {pass->arena}, true};
   while (inserter.changed) {
     inserter.changed = false;

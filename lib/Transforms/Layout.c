@@ -224,46 +224,23 @@ static void rewriteOp(Rewriter *r, MlirOperation op) {
   }
 }
 
-static bool checkReady(Pass *pass, MlirOperation kernel) {
+static bool checkTileOps(Pass *pass, MlirOperation kernel) {
   Values tiles = tilesOf(pass->arena, kernel);
   FOR_EACH (tile, tiles) {
     MlirOperation op = definingOp(*tile);
-    MlirLocation location = mlirValueGetLocation(*tile);
-    if (hasLayout(typeOf(*tile)))
-      return errorAt(location, "this tile has a layout already");
-    if (!canHaveLayout(valueShape(*tile)) ||
-        (opKind(op) == OpDot && !hasAttr(op, "plan")))
-      return errorAt(location, "run --tile-tiling before --tile-layout");
     if (op.ptr && (opKind(op) == OpConstant || opKind(op) == OpOther))
-      return errorAt(location, "'%s' cannot give a tile on a GPU", opName(op));
+      return opError(op, "'%s' cannot give a tile on a GPU", opName(op));
   }
   return true;
 }
 
 bool assignLayouts(Pass *pass, MlirOperation kernel) {
-  if (!checkReady(pass, kernel) || !checkCodeSize(pass->arena, kernel))
+  if (!checkTileOps(pass, kernel) || !checkCodeSize(pass->arena, kernel))
     return false;
   Rewriter r = {chooseLayouts(pass, kernel), {pass->arena}};
   Ops ops = nestedOps(pass->arena, kernel);
   FOR_EACH (op, ops)
     rewriteOp(&r, *op);
   eraseDeadOps(pass->arena, kernel);
-  return true;
-}
-
-bool checkLayouts(Pass *pass, MlirOperation kernel) {
-  int threadBits = LaneBits + floorLog2(warpsOf(kernel));
-  Values tiles = tilesOf(pass->arena, kernel);
-  FOR_EACH (tile, tiles) {
-    MlirType type = typeOf(*tile);
-    Layout layout;
-    if (!hasLayout(type) ||
-        readLayout(mlirRankedTensorTypeGetEncoding(type), shapeOf(type),
-                   &layout) ||
-        layout.threadBits != threadBits)
-      return errorAt(mlirValueGetLocation(*tile),
-                     "this tile needs a layout for %d warps; run --tile-layout",
-                     warpsOf(kernel));
-  }
   return true;
 }

@@ -124,10 +124,6 @@ static void narrowOp(Narrowing *n, MlirOperation op) {
 }
 
 bool narrowIndices(Pass *pass, MlirOperation kernel) {
-  MlirValue tile = tileOfRunTimeLength(pass->arena, kernel);
-  if (tile.ptr)
-    return errorAt(mlirValueGetLocation(tile),
-                   "run --tile-tiling before --tile-narrow");
   Narrowing n = {analyzeFacts(pass->arena, kernel), {pass->arena}};
   Ops ops = nestedOps(pass->arena, kernel);
   FOR_EACH (op, ops)

@@ -304,8 +304,6 @@ static void requireLongLoop(Arena *arena, MlirOperation kernel,
 
 bool prefetchLoops(Pass *pass, MlirOperation kernel) {
   Arena *arena = pass->arena;
-  if (!checkLayouts(pass, kernel))
-    return false;
   if (!switchValue(kernel, "prefetch", !hasAttr(kernel, AttrFallback)))
     return true;
   askForUpdates(arena, kernel);

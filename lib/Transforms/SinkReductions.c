@@ -127,8 +127,6 @@ static void sinkIfAble(MlirOperation loop, intptr_t i) {
 bool sinkReductions(Pass *pass, MlirOperation kernel) {
   if (!switchIsOn(kernel, "sink"))
     return true;
-  if (!checkLayouts(pass, kernel))
-    return false;
   // Inner loops first, so that a reduction may go on to leave the outer ones.
   Ops loops = nestedOpsOfKind(pass->arena, kernel, OpFor);
   for (intptr_t n = loops.count; n--;)

@@ -173,8 +173,6 @@ static bool hasProduct(MlirOperation loop) {
 }
 
 bool skipMasks(Pass *pass, MlirOperation kernel) {
-  if (!checkLayouts(pass, kernel))
-    return false;
   if (!switchIsOn(kernel, "skip_masks"))
     return true;
   Ops selects = nestedOpsOfKind(pass->arena, kernel, OpSelect);

@@ -110,7 +110,7 @@ def spoil(rng, text):
         (replace_one, r"(?<=[:,] )\d+(?=[,>])|(?<== )\d+", NUMBERS),
         (replace_one, r"(?<=steps \[)[^]]*", ["0, 0", "1, 0", "-1, 1", "0, -1", "-1, -1"]),
         (replace_one, r'"[a-z.]+"', WORDS),
-        (replace_one, r'(?<=tile.stage = )"[^"]*"', [f'"{name}"' for name in stages()[0]]),
+        (replace_one, r'(?<=tile.last_pass = )"[^"]*"', [f'"{name}"' for name in stages()[0]]),
         (replace_one, r"%\w+\b(?! =|:)"),
         (replace_one, r"#layout\d*(?=[>,}])"),
         (replace_one, r", tile\.\w+( = (\[[^]]*]|array<[^>]*>|[^,}]*))?", [""]),

@@ -31,7 +31,7 @@ def stages(folder):
 def test_a_dump_has_every_pass_for_every_target(tilec, tmp_path):
     tilec("compile", ADD, "-o", "add.tmod", "--dump", "new/a b")
     table = (ROOT / "include/tilec/Transforms/Passes.def").read_text()
-    usual = re.findall(r'^PASS\(\w+, "([\w-]+)", On\w+,', table, re.M)
+    usual = re.findall(r'^PASS\(\w+, "(tile-[\w-]+)", On\w+,', table, re.M)
     names = [f"{name}.mlir" for name in ["source", *usual, "variants", "convert-tile-to-llvm"]]
     for target in ["sm_90a", "sm_80"]:
         folder = tmp_path / "new/a b" / target
@@ -77,7 +77,7 @@ def test_a_pipeline_can_skip_a_pass_in_every_tuned_build(tilec, tmp_path, rng):
 
 def test_ir_output_stops_after_the_pipeline(tilec, tmp_path):
     tilec("compile", ADD, "-o", "add.mlir", "--pipeline", "tile-simplify,tile-tiling")
-    assert 'tile.stage = "tile-tiling"' in (tmp_path / "add.mlir").read_text()
+    assert 'tile.last_pass = "tile-tiling"' in (tmp_path / "add.mlir").read_text()
 
 
 def test_a_pipeline_may_lower_all_the_way(tilec):
@@ -108,12 +108,12 @@ def imitate_build(checkout):
         words = shlex.split(subprocess.check_output(listing, text=True))
         return [word for word in words if word not in (":", "&&")]
 
-    compiler = last_command("lib/Pipeline/CMakeFiles/TilecPipeline.dir/Pipeline.c.o")
+    compiler = last_command("lib/Pipeline/CMakeFiles/TilecPipeline.dir/Registry.c.o")
     compiler = compiler[: compiler.index("-MD")]
     compiler.insert(
         next(i for i, x in enumerate(compiler) if x[:2] == "-I"), f"-I{checkout}/include"
     )
-    sources = [ROOT / "lib/Pipeline/Pipeline.c", checkout / "lib/Transforms/Reciprocal.c"]
+    sources = [ROOT / "lib/Pipeline/Registry.c", checkout / "lib/Transforms/Reciprocal.c"]
     objects = [checkout / f"{source.stem}.o" for source in sources]
     commands = [[*compiler, "-c", x, "-o", checkout / f"{x.stem}.o"] for x in sources]
     for tool in ["tilec", "tilec-opt"]:

@@ -2,7 +2,7 @@
 
 #include "../Mains.h"
 #include "Outputs.h"
-#include "tilec/Bindings/Bindings.h"
+#include "tilec/Bindings/PassManager.h"
 #include "tilec/Pipeline/Pipeline.h"
 
 #include <stdio.h>

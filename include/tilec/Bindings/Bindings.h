@@ -1,4 +1,4 @@
-// Bindings.h: what MLIR's C API lacks. These are the only calls into C++.
+// Bindings.h: what MLIR's C API lacks.
 #ifndef TILEC_BINDINGS_BINDINGS_H
 #define TILEC_BINDINGS_BINDINGS_H
 
@@ -43,19 +43,9 @@ MlirModule parseModule(MlirContext context, MlirStringRef text,
                        const char *fileName);
 
 typedef struct PassHandle PassHandle;
-typedef bool PassBody(PassHandle *handle, MlirOperation module,
-                      const char *options, const void *data);
-
-// Names a pass on modules. The strings and `data` must last for ever.
-void registerModulePass(const char *name, const char *summary, PassBody *body,
-                        const void *data);
-void registerPipeline(const char *name, const char *summary,
-                      const char *passes);
-void registerUpstreamPasses(void);
 // From within a pass, runs a textual pipeline on the module or an op in it.
 bool runNestedPipeline(PassHandle *handle, MlirOperation op,
                        const char *passes);
-int runMlirOpt(int argc, char **argv);
 
 // The dialect calls these verifiers, which lib/Dialect defines.
 bool verifyTileOp(MlirOperation op);

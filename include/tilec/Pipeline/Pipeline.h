@@ -23,8 +23,9 @@ static inline void observe(const Observer *observer, const char *stage,
 // Runs passes given as to --pass-pipeline, where `...` stands for the usual
 // ones up to the next. Errors go to the context.
 bool runPasses(MlirModule module, const char *passes, const Observer *observer);
-// Runs the passes that follow the one named by the module's tile.stage, down to
-// what LLVM takes. IR that a user wrote or transformed is checked more often.
+// Runs the passes that follow the one named by the module's tile.last_pass,
+// down to what LLVM takes. IR that a user wrote or transformed is checked more
+// often.
 bool runRemainingPasses(MlirModule module, bool isHandMade,
                         const Observer *observer);
 // The same, but stops before the conversion to LLVM.

@@ -127,8 +127,6 @@ static void hoistOverCluster(Arena *arena, MlirOperation kernel) {
 }
 
 bool hoistLoads(Pass *pass, MlirOperation kernel) {
-  if (!checkLayouts(pass, kernel))
-    return false;
   if (!switchIsOn(kernel, "hoist"))
     return true;
   hoistOverCluster(pass->arena, kernel);

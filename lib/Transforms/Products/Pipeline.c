@@ -88,8 +88,6 @@ static void pipeline(Pass *pass, const Streams *all, Stream *stream) {
 }
 
 bool pipelineLoops(Pass *pass, MlirOperation kernel) {
-  if (!checkLayouts(pass, kernel))
-    return false;
   Streams streams = findStreams(pass, kernel, DefaultSlots);
   FOR_EACH (stream, streams)
     pipeline(pass, &streams, stream);

@@ -431,13 +431,6 @@ static void promoteStore(Promotion *p, MlirOperation store) {
 bool promoteShared(Pass *pass, MlirOperation kernel) {
   Arena *arena = pass->arena;
   Ops dots = nestedOpsOfKind(arena, kernel, OpDot);
-  FOR_EACH (dot, dots)
-    if (!hasAttr(*dot, "plan") || !hasLayout(typeOf(operandOf(*dot, 0))) ||
-        !hasLayout(typeOf(operandOf(*dot, 1))))
-      return opError(*dot, "run --tile-layout before --tile-promote-shared");
-  if (!checkLayouts(pass, kernel))
-    return false;
-
   Promotion p = {pass, kernel, analyzeFacts(arena, kernel), {arena}, {arena}};
   FOR_EACH (dot, dots)
     promoteProduct(&p, *dot);

@@ -381,8 +381,6 @@ static bool mayPair(MlirOperation kernel, const Sharing *sharing) {
 bool scheduleBlocks(Pass *pass, MlirOperation kernel) {
   if (hasAttr(kernel, AttrBlocks))
     return true;
-  if (!checkLayouts(pass, kernel))
-    return false;
   Sharing sharing = findSharing(pass, kernel);
   if (mayPair(kernel, &sharing)) {
     MlirOperation paired = alternativeTo(pass, kernel, "paired", "multicast");

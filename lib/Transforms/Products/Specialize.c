@@ -159,8 +159,6 @@ static bool hasTmaCopy(Arena *arena, MlirOperation kernel) {
 }
 
 bool specializeWarps(Pass *pass, MlirOperation kernel) {
-  if (!checkLayouts(pass, kernel))
-    return false;
   // Registers move between whole warpgroups, and three consumers get too few.
   int warps = warpsOf(kernel);
   if (nestedOpsOfKind(pass->arena, kernel, OpSpecialize).count ||

@@ -113,8 +113,6 @@ bool splitDepth(Pass *pass, MlirOperation kernel) {
   if (ways == 1 || clusterOf(kernel) > 1 || hasAttr(kernel, AttrBlocks) ||
       hasAttr(kernel, AttrFallback))
     return true;
-  if (!checkLayouts(pass, kernel))
-    return false;
   if (findLoop(pass, kernel).ptr) {
     kernel = alternativeTo(pass, kernel, "split", "split");
     // Triton's small tiles share multiprocessors, which the costs leave out.

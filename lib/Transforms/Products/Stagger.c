@@ -292,9 +292,6 @@ static void stagger(const Stages *s) {
 }
 
 bool staggerProducts(Pass *pass, MlirOperation kernel) {
-  if (!checkLayouts(pass, kernel))
-    return false;
-
   // Inner loops go first, as staggering a loop replaces all that it holds.
   Ops loops = nestedOpsOfKind(pass->arena, kernel, OpFor);
   for (intptr_t i = loops.count - 1; i >= 0; i--) {

@@ -76,10 +76,6 @@ bool trimTiles(Pass *pass, MlirOperation kernel) {
   Ops dots = nestedOpsOfKind(pass->arena, kernel, OpDot);
   if (!dots.count || !switchIsOn(kernel, "trim"))
     return true;
-  FOR_EACH (dot, dots)
-    if (!hasAttr(*dot, "plan") || hasLayout(typeOf(resultOf(*dot))))
-      return opError(*dot,
-                     "run --tile-trim between --tile-tiling and --tile-layout");
 
   // Products go first: they read their depth from their operands' masks.
   Map demands = analyzeDemand(pass->arena, kernel);

@@ -1,5 +1,5 @@
-// RUN: tilec-opt %s --tile-allocate-shared --convert-tile-to-llvm | FileCheck %s
-// RUN: not tilec-opt %s --tile-configure=target=sm_80 --tile-allocate-shared --convert-tile-to-llvm 2>&1 \
+// RUN: tilec-opt %s --tile-allocate-shared --tile-insert-barriers --convert-tile-to-llvm | FileCheck %s
+// RUN: not tilec-opt %s --tile-configure=target=sm_80 --convert-tile-to-llvm 2>&1 \
 // RUN:   | FileCheck %s --check-prefix=AMPERE
 // AMPERE: error: sm_80 has no clusters
 

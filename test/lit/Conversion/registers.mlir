@@ -1,5 +1,7 @@
-// RUN: tilec-opt %s --convert-tile-to-llvm | FileCheck %s
-// RUN: tilec-opt %s --tile-configure=target=sm_80 --convert-tile-to-llvm | FileCheck %s
+// RUN: tilec-opt %s --tile-allocate-shared --tile-insert-barriers \
+// RUN:   --convert-tile-to-llvm | FileCheck %s
+// RUN: tilec-opt %s --tile-configure=target=sm_80 --tile-allocate-shared --tile-insert-barriers \
+// RUN:   --convert-tile-to-llvm | FileCheck %s
 
 #pairs = #tile.layout<registers = [[1]], lanes = [[2], [4], [8], [16], [32]], warps = []>
 #row = #tile.layout<registers = [[0, 1]], lanes = [[0, 2], [0, 4], [0, 8], [0, 16], [0, 32]], warps = []>

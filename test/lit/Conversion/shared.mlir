@@ -1,5 +1,7 @@
-// RUN: tilec-opt %s --tile-allocate-shared --convert-tile-to-llvm | FileCheck %s
-// RUN: tilec-opt %s --tile-configure=target=sm_80 --tile-allocate-shared --convert-tile-to-llvm | FileCheck %s
+// RUN: tilec-opt %s --tile-allocate-shared --tile-insert-barriers \
+// RUN:   --convert-tile-to-llvm | FileCheck %s
+// RUN: tilec-opt %s --tile-configure=target=sm_80 --tile-allocate-shared --tile-insert-barriers \
+// RUN:   --convert-tile-to-llvm | FileCheck %s
 
 #square = #tile.layout<registers = [[2, 0], [4, 0], [8, 0]], lanes = [[0, 1], [0, 2], [0, 4], [0, 8], [1, 0]], warps = []>
 #sums = #tile.layout<registers = [[0, 1], [0, 8], [8, 0]], lanes = [[0, 2], [0, 4], [1, 0], [2, 0], [4, 0]], warps = []>

@@ -77,8 +77,8 @@ module attributes {tile.target = 80} {}
 
 // -----
 
-// expected-error @+1 {{tile.stage must be a string}}
-module attributes {tile.stage} {}
+// expected-error @+1 {{tile.last_pass must be a string}}
+module attributes {tile.last_pass} {}
 
 // -----
 

@@ -16,5 +16,5 @@
 // KERNEL: error: there is no kernel 'other'
 
 // RUN: not tilec compile %s -o %t.ptx 2>&1 | FileCheck %s --check-prefix=STAGE
-// STAGE: stages.mlir:[[@LINE+1]]:1: error: tile.stage is 'tile-nothing', which names no pass
-module attributes {tile.stage = "tile-nothing"} {}
+// STAGE: stages.mlir:[[@LINE+1]]:1: error: tile.last_pass is 'tile-nothing', which names no pass
+module attributes {tile.last_pass = "tile-nothing"} {}

@@ -2,7 +2,7 @@
 
 // RUN: tilec-opt %s --pass-pipeline="builtin.module(tile-configure{target=sm_80 warps=2},tile-tiling,func.func(cse))" \
 // RUN:   | FileCheck %s --check-prefix=PIPELINE
-// PIPELINE: tile.stage = "tile-tiling"{{.*}}tile.target = "sm_80"
+// PIPELINE: tile.last_pass = "tile-tiling"{{.*}}tile.target = "sm_80"
 // PIPELINE: tile.warps = 2
 
 // RUN: tilec-opt %s --tile-lower --mlir-print-ir-after-all 2>&1 | FileCheck %s --check-prefix=PASSES

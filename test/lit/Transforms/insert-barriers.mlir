@@ -10,7 +10,7 @@
 !t = tensor<64x16xf16, #group>
 
 // CHECK-LABEL: @shared
-func.func @shared(%s: f16) attributes {tile.shared = 4096} {
+func.func @shared(%s: f16) attributes {tile.properties = ["allocated"], tile.shared = 4096} {
   %x = tile.splat %s : f16 -> !t
   %a = tile.alloc {tile.offset = 0} : !tall
   %apart = tile.alloc {tile.offset = 2048} : !tall
@@ -32,7 +32,7 @@ func.func @shared(%s: f16) attributes {tile.shared = 4096} {
 // CHECK-NEXT: tile.barrier
 // CHECK-NEXT: tile.write_shared
 // CHECK-NEXT: tile.barrier
-func.func @next_iteration(%s: f16, %n: i32) attributes {tile.shared = 2048} {
+func.func @next_iteration(%s: f16, %n: i32) attributes {tile.properties = ["allocated"], tile.shared = 2048} {
   %x = tile.splat %s : f16 -> !t
   %a = tile.alloc {tile.offset = 0} : !tall
   scf.for %k = %n to %n step %n : i32 {
@@ -47,7 +47,7 @@ func.func @next_iteration(%s: f16, %n: i32) attributes {tile.shared = 2048} {
 // CHECK: tile.store
 // CHECK-NEXT: tile.barrier
 // CHECK-NEXT: tile.load
-func.func @global(%v: !matrix, %i: i64) attributes {tile.shared = 0} {
+func.func @global(%v: !matrix, %i: i64) attributes {tile.properties = ["allocated"], tile.shared = 0} {
   %x = tile.load %v[%i, %i : i64, i64] steps [0, 1] : !matrix -> !t
   tile.store %x to %v[%i, %i : i64, i64] steps [0, 1] : !t -> !matrix
   %y = tile.load %v[%i, %i : i64, i64] steps [1, 0] : !matrix -> !t
