@@ -12,6 +12,7 @@ cmake_dependent_option(TILEC_INSTALL "Add rules to install and package tilec"
 
 include(cmake/Tilec.cmake)
 include(cmake/TilecKernels.cmake)
+include(cmake/TilecPlugins.cmake)
 
 # A parent project builds only the parts that it uses.
 set(whenUsed "")

@@ -15,9 +15,12 @@ set_target_properties(TilecRuntimeShared PROPERTIES EXPORT_NAME runtime_shared)
 install(TARGETS TilecRuntime TilecRuntimeShared TilecInstalledCompiler installed-tilec installed-opt
         EXPORT tilecTargets INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY runtime/include/ compiler/include/ TYPE INCLUDE)
+set(pluginHeaders ${CMAKE_INSTALL_INCLUDEDIR}/tilec-plugin)
+install(TARGETS TilecPlugin EXPORT tilecTargets INCLUDES DESTINATION ${pluginHeaders})
+install(DIRECTORY ${PROJECT_BINARY_DIR}/lib/Plugins/include/ DESTINATION ${pluginHeaders})
 install(FILES LICENSE README.md TYPE DOC)
 install(DIRECTORY docs TYPE DOC)
-install(DIRECTORY examples/embed DESTINATION ${CMAKE_INSTALL_DOCDIR}/examples
+install(DIRECTORY examples/embed examples/pass DESTINATION ${CMAKE_INSTALL_DOCDIR}/examples
         PATTERN "build*" EXCLUDE)
 install(DIRECTORY examples/ DESTINATION ${CMAKE_INSTALL_DOCDIR}/examples
         FILES_MATCHING REGEX "\\.(tile|py|c|h|tuning)$" PATTERN "build*" EXCLUDE)
@@ -25,12 +28,19 @@ install(DIRECTORY examples/ DESTINATION ${CMAKE_INSTALL_DOCDIR}/examples
 set(packageFolder ${CMAKE_INSTALL_LIBDIR}/cmake/tilec)
 write_basic_package_version_file(tilecConfigVersion.cmake COMPATIBILITY SameMajorVersion)
 install(EXPORT tilecTargets NAMESPACE tilec:: DESTINATION ${packageFolder})
-install(FILES cmake/tilecConfig.cmake cmake/TilecKernels.cmake
-              ${PROJECT_BINARY_DIR}/tilecConfigVersion.cmake DESTINATION ${packageFolder})
+set(packageFiles cmake/tilecConfig.cmake cmake/TilecKernels.cmake cmake/TilecPlugins.cmake)
+install(FILES ${packageFiles} ${PROJECT_BINARY_DIR}/tilecConfigVersion.cmake
+        DESTINATION ${packageFolder})
+
+# The build folder is a package too, so a project can use tilec before it is installed.
+export(EXPORT tilecTargets NAMESPACE tilec:: FILE tilecTargets.cmake)
+foreach(file ${packageFiles})
+  configure_file(${file} . COPYONLY)
+endforeach()
 
 file(RELATIVE_PATH pkgConfigToPrefix /${CMAKE_INSTALL_LIBDIR}/pkgconfig /)
 string(REGEX REPLACE "/$" "" pkgConfigToPrefix ${pkgConfigToPrefix})
-foreach(name tilec tilec-compiler)
+foreach(name tilec tilec-compiler tilec-plugin)
   configure_file(cmake/${name}.pc.in ${name}.pc @ONLY)
   install(FILES ${PROJECT_BINARY_DIR}/${name}.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 endforeach()

@@ -11,5 +11,8 @@ add_library(EmbedObjects OBJECT embed/main.c)
 tilec_add_kernels(EmbedObjects embed/row_norms.tile)
 target_link_libraries(EmbedObjects PUBLIC m)
 
+# So is pass/.
+tilec_add_pass_plugin(reciprocal pass/Reciprocal.c)
+
 add_subdirectory(cholesky)
 add_subdirectory(decoder)

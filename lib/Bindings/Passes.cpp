@@ -113,6 +113,10 @@ void registerUpstreamPasses(void) {
   registerPass([] { return createSCFToControlFlowPass(); });
 }
 
+bool isRegistered(const char *name) {
+  return PassInfo::lookup(name) || PassPipelineInfo::lookup(name);
+}
+
 bool runNestedPipeline(PassHandle *handle, MlirOperation op,
                        const char *passes) {
   OpPassManager manager(unwrap(op)->getName());
@@ -135,8 +139,11 @@ int runMlirOpt(int argc, char **argv) {
   llvm::InitLLVM init(argc, argv);
   DialectRegistry registry;
   registerDialects(wrap(&registry));
-  auto [inputName, outputName] = registerAndParseCLIOptions(
-      argc, argv, "Runs passes on the tile dialect\n", registry);
+  std::string help =
+      registerCLIOptions("Runs passes on the tile dialect\n", registry);
+  // A dialect would be in C++, of which tilec exports nothing.
+  llvm::cl::getRegisteredOptions()["load-dialect-plugin"]->removeArgument();
+  auto [inputName, outputName] = parseCLIOptions(argc, argv, help);
   MlirOptMainConfig config = MlirOptMainConfig::createFromCLOptions();
   config.setPassPipelineSetupFn([given = config](PassManager &manager) {
     watchPasses(wrap(&manager));

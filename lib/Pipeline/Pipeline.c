@@ -62,7 +62,10 @@ static bool runPassesBefore(MlirModule module, intptr_t end,
   const char *last = getStringAttr(op, AttrLastPass);
   intptr_t next = last ? findUsual(last).end : 0;
   if (last && !next)
-    return opError(op, "tile.last_pass is '%s', which names no pass", last);
+    return opError(op,
+                   "tile.last_pass is '%s', which names no pass; if it is a "
+                   "plugin's, add --load-pass-plugin",
+                   last);
   Properties perished = 0;
   FOR_EACH_OP (kernel, mlirModuleGetBody(module))
     if (opKind(kernel) == OpFunc)

@@ -64,6 +64,12 @@ static bool runChecked(Pass *pass) {
   return true;
 }
 
+static MlirLogicalResult noteError(MlirDiagnostic diagnostic, void *hasError) {
+  *(bool *)hasError |=
+      mlirDiagnosticGetSeverity(diagnostic) == MlirDiagnosticError;
+  return mlirLogicalResultFailure(); // So the next handler is given it too.
+}
+
 static bool runPass(PassHandle *handle, MlirOperation module,
                     const char *options, const void *data) {
   const PassInfo *info = data;
@@ -79,22 +85,28 @@ static bool runPass(PassHandle *handle, MlirOperation module,
     return opError(module,
                    "%s takes no options; set switches with --tile-configure",
                    info->name);
+  bool hasError = false;
+  MlirDiagnosticHandlerID handler = mlirContextAttachDiagnosticHandler(
+      pass.context, noteError, &hasError, NULL);
   bool ok = checkPreconditions(module) && runChecked(&pass);
+  mlirContextDetachDiagnosticHandler(pass.context, handler);
+  if (!ok && !hasError)
+    opError(module, "--%s failed, and did not say why", info->name);
   arenaFree(&arena);
-  return ok;
+  return ok && !hasError;
 }
 
-static bool isKnown(const char *name) {
+static const PassInfo *findKnown(const char *name) {
   FOR_EACH (pass, known)
     if (!strcmp((*pass)->name, name))
-      return true;
-  return false;
+      return *pass;
+  return NULL;
 }
 
 // Upstream's passes declare nothing, and may move or merge ops that use shared
 // memory or hold a barrier.
 void afterPass(const char *name, MlirOperation op) {
-  if (isKnown(name) || !strcmp(name, "strip-debuginfo"))
+  if (findKnown(name) || !strcmp(name, "strip-debuginfo"))
     return;
   Arena arena = {0};
   Ops kernels = opKind(op) == OpModule ? kernelsOf(&arena, op)
@@ -131,14 +143,17 @@ static const char *usualPassOf(const char *sequence, intptr_t i) {
   return range.first + i < range.end ? usual.at[range.first + i]->name : NULL;
 }
 
+static void registerInfo(const PassInfo *pass) {
+  registerModulePass(pass->name, pass->summary, runPass, pass);
+  VEC_PUSH(&forEver, known, pass);
+}
+
 static void registerOnce(void) {
   registerUpstreamPasses();
-  for (const PassInfo *pass = ownPasses; pass < ownPasses + COUNT_OF(ownPasses);
-       pass++) {
-    registerModulePass(pass->name, pass->summary, runPass, pass);
-    VEC_PUSH(&forEver, known, pass);
-    if (!(pass->flags & WhenNamed))
-      VEC_PUSH(&forEver, usual, pass);
+  for (intptr_t i = 0; i < COUNT_OF(ownPasses); i++) {
+    registerInfo(&ownPasses[i]);
+    if (!(ownPasses[i].flags & WhenNamed))
+      VEC_PUSH(&forEver, usual, &ownPasses[i]);
   }
   for (intptr_t i = 0; i < COUNT_OF(sequences); i++)
     registerSequence(sequences[i].name, sequences[i].summary, usualPassOf);
@@ -147,4 +162,83 @@ static void registerOnce(void) {
 void registerPasses(void) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   pthread_once(&once, registerOnce);
+}
+
+static bool fail(Text *error, const char *format, ...) PRINTF_LIKE(2);
+static bool fail(Text *error, const char *format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  textFormatList(error, format, arguments);
+  va_end(arguments);
+  return false;
+}
+
+// Whether every pass would get what it needs, now that `added` is among them.
+static bool checkOrder(PassList order, const PassInfo *added, Text *error) {
+  Properties held = 0;
+  FOR_EACH (each, order) {
+    const PassInfo *pass = *each;
+    Properties lacked = pass->needs & ~held, early = pass->precedes & held;
+    if (lacked && pass == added)
+      return fail(error, "--%s needs %s, so it must come after --%s",
+                  pass->name, meaningOf(lacked), providerOf(lacked));
+    if (lacked)
+      return fail(error,
+                  "--%s may undo the work of --%s, which --%s needs; put it "
+                  "earlier, or say what it keeps with .keeps",
+                  added->name, providerOf(lacked), pass->name);
+    if (early)
+      return fail(error, "--%s must come before --%s", pass->name,
+                  pass == added ? providerOf(early) : added->name);
+    held = propertiesAfter(pass, held);
+  }
+  return true;
+}
+
+static bool placePass(const PassInfo *pass, Text *error) {
+  intptr_t place = findUsual(pass->after).end;
+  if (!place || place == usual.count)
+    return fail(error,
+                "--%s cannot follow '%s'; name one of the usual passes before "
+                "--%s, which 'tilec-opt --help' lists",
+                pass->name, pass->after, usual.at[usual.count - 1]->name);
+  // Passes that ask for one place run in the order in which they were added.
+  while (usual.at[place]->after)
+    place++;
+  PassList order = {0};
+  for (intptr_t i = 0; i < usual.count; i++) {
+    if (i == place)
+      VEC_PUSH(&forEver, order, pass);
+    VEC_PUSH(&forEver, order, usual.at[i]);
+  }
+  if (!checkOrder(order, pass, error))
+    return false;
+  usual = order;
+  return true;
+}
+
+bool addPass(const PassInfo *pass, Text *error) {
+  registerPasses();
+  const char *name = pass->name;
+  if (!pass->run || !name || !pass->summary)
+    return fail(error, "a pass needs a function, a name and a summary");
+  if (findKnown(name) == pass)
+    return true;
+  if (*name < 'a' ||
+      name[strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789-_")])
+    return fail(error,
+                "'%s' cannot name a pass; use a lower-case word such as "
+                "'my-pass'",
+                name);
+  if (isRegistered(name))
+    return fail(error, "there is a pass named '%s' already", name);
+  if (!pass->after == !(pass->flags & WhenNamed))
+    return fail(error,
+                "--%s must either be WhenNamed, or say with .after which pass "
+                "it follows",
+                name);
+  if (pass->after && !placePass(pass, error))
+    return false;
+  registerInfo(pass);
+  return true;
 }

@@ -1,16 +1,11 @@
-"""Custom pipelines, dumps of every stage, and the tutorial on writing a pass."""
+"""Custom pipelines, and dumps of every stage."""
 
 import os
 import re
-import shlex
-import shutil
-import subprocess
-import sys
 
 import numpy as np
 import pytest
-from harness import BUILD, EXAMPLES, ROOT, SIMULATORS, assert_same, poisoned
-from manual import samples
+from harness import EXAMPLES, ROOT, SIMULATORS, assert_same, poisoned
 
 ADD = EXAMPLES / "add.tile"
 TUNED = """
@@ -98,66 +93,3 @@ def test_a_pipeline_may_lower_all_the_way(tilec):
 def test_bad_experiments(tilec, tmp_path, words, status, message):
     (tmp_path / "file").touch()
     assert message in tilec("run", ADD, "N=8", *words, status=status).stderr
-
-
-def imitate_build(checkout):
-    """A scripts/build that compiles the new pass and the table, and reuses all else from BUILD."""
-
-    def last_command(target):
-        listing = ["ninja", "-C", BUILD, "-t", "commands", "-s", target]
-        words = shlex.split(subprocess.check_output(listing, text=True))
-        return [word for word in words if word not in (":", "&&")]
-
-    compiler = last_command("lib/Pipeline/CMakeFiles/TilecPipeline.dir/Registry.c.o")
-    compiler = compiler[: compiler.index("-MD")]
-    compiler.insert(
-        next(i for i, x in enumerate(compiler) if x[:2] == "-I"), f"-I{checkout}/include"
-    )
-    sources = [ROOT / "lib/Pipeline/Registry.c", checkout / "lib/Transforms/Reciprocal.c"]
-    objects = [checkout / f"{source.stem}.o" for source in sources]
-    commands = [[*compiler, "-c", x, "-o", checkout / f"{x.stem}.o"] for x in sources]
-    for tool in ["tilec", "tilec-opt"]:
-        link = last_command(f"bin/{tool}")
-        output = link.index("-o")
-        commands.append([*link[:output], *objects, "-o", checkout / "new", *link[output + 2 :]])
-        commands.append(["mv", checkout / "new", checkout / "build/bin" / tool])
-    lines = [shlex.join(map(str, command)) for command in [["cd", BUILD], *commands]]
-    (checkout / "scripts/build").write_text("\n".join(["#!/bin/sh -e", *lines, ""]))
-    (checkout / "scripts/build").chmod(0o755)
-
-
-def test_the_tutorial(tmp_path):
-    for folder in ["build/bin", "build/test/lit", "scripts", "lib/Transforms"]:
-        (tmp_path / folder).mkdir(parents=True)
-    for folder in ["include", "test/lit"]:
-        shutil.copytree(ROOT / folder, tmp_path / folder)
-    (tmp_path / ".venv").symlink_to(sys.prefix)
-    (tmp_path / "build/cuda").symlink_to(BUILD / "cuda")
-    (tmp_path / "build/bin/tilec").symlink_to(BUILD / "bin/tilec")
-    site = (BUILD / "test/lit/lit.site.cfg.py").read_text()
-    site = re.sub(
-        f"({re.escape(str(BUILD))})|{re.escape(str(ROOT))}",
-        lambda match: str(tmp_path) + "/build" * bool(match[1]),
-        site,
-    )
-    (tmp_path / "build/test/lit/lit.site.cfg.py").write_text(site)
-    imitate_build(tmp_path)
-
-    script = []
-    for sample in samples(ROOT / "docs/writing-a-pass.md"):
-        if sample.language == "sh":
-            script.append(sample.text)
-            continue
-        path = tmp_path / re.findall(r"`(\S+/\S+)`", sample.lead)[-1]
-        old = path.read_text() if path.exists() else "PASS("
-        new = re.sub("^(?=PASS)", sample.text, old, count=1, flags=re.M)
-        path.write_text(new if path.exists() else sample.text)
-    command = ["bash", "-exo", "pipefail", "-c", "".join(script)]
-    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=600)
-    assert result.returncode == 0, result.stdout + result.stderr
-
-    assert re.search(r"Passed: 1\b", result.stdout)
-    assert re.search(r"check y: error [1-9].*: ok", result.stdout)
-    assert result.stdout.count("\ntime: ") == 2
-    fmas = dict(re.findall(r"(before|after).txt: +(\d+) fma", result.stdout))
-    assert int(fmas.get("after", 0)) < int(fmas["before"]) / 2

@@ -5,12 +5,12 @@ import json
 import os
 import re
 import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
 from harness import BUILD, EXAMPLES, ROOT, TILEC, gpu_major
 from manual import PAGES, broken_links, samples
+from projects import build, call, configure, edit, install
 
 NO_GPU = 77
 RECIPES = samples(ROOT / "docs/install.md")
@@ -20,48 +20,15 @@ def recipe(word):
     return next(sample.text for sample in RECIPES if word in sample.text)
 
 
-def call(*words, status=0, cwd=None, **variables):
-    # A machine with no toolkit has only the build's copy of ptxas.
-    toolkit = {"TILEC_CUDA": BUILD / "cuda"} if (BUILD / "cuda").exists() else {}
-    environment = {name: str(value) for name, value in (toolkit | os.environ | variables).items()}
-    result = subprocess.run(
-        words,
-        cwd=cwd,
-        env=environment,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        timeout=600,
-    )
-    printed = result.stdout.decode(errors="replace")
-    assert result.returncode == status, f"{words}\n{printed}"
-    return printed
-
-
-def configure(project, *options, status=0):
-    return call("cmake", "-S", project, "-B", project / "build", *options, status=status)
-
-
-def build(project, status=0):
-    return call("cmake", "--build", project / "build", status=status)
-
-
 def run_embed(program, **variables):
     """With no GPU, it gets as far as the runtime's saying so."""
     printed = call(program, status=0 if gpu_major() else NO_GPU, **variables)
     assert "row 2" in printed if gpu_major() else printed.startswith("error: ")
 
 
-def edit(path, old, new):
-    assert old in path.read_text()
-    path.write_text(path.read_text().replace(old, new))
-
-
 @pytest.fixture(scope="module")
 def prefix(tmp_path_factory):
-    """Installed in one place and used from another."""
-    folder = tmp_path_factory.mktemp("install")
-    call("cmake", "--install", BUILD, "--prefix", folder / "first")
-    return (folder / "first").rename(folder / "moved here")
+    return install(tmp_path_factory.mktemp("install"))
 
 
 @pytest.fixture
@@ -98,6 +65,8 @@ def test_the_compiler_library_exports_its_api_and_no_llvm(prefix):
     declared = re.findall(
         r"TILEC_API[^;(]*?(\w+)\(", (prefix / "include/tilec_compiler.h").read_text()
     )
+    for_plugins = (prefix / "include/tilec-plugin/tilec/PluginExports.h").read_text()
+    declared += re.findall(r"tilecExport_\w+", for_plugins)
     assert sorted(symbols) == sorted([*declared, "tilecCommandMain", "tilecOptMain"])
     version = ctypes.CDLL(library).tilecCompilerVersion
     version.restype = ctypes.c_char_p

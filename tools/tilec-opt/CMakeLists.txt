@@ -1,4 +1,4 @@
 add_library(TilecOptCommand OBJECT Main.c Outputs.c)
-target_link_libraries(TilecOptCommand PUBLIC TilecPipeline)
+target_link_libraries(TilecOptCommand PUBLIC TilecPlugins)
 tilec_command(tilec-opt tilecOptMain TilecOptCommand)
 add_executable(tilec::opt ALIAS tilec-opt)

@@ -75,6 +75,8 @@ static const Option options[] = {
      "build in the settings that 'tilec tune' saved"},
     {"--pipeline", "PASS,...", Building, TakesWord, FIELD(pipeline),
      "run these passes, then the usual ones that follow"},
+    {"--load-pass-plugin", "SO", Building, TakesWords, FIELD(plugins),
+     "add the passes of this plugin"},
     {"--dump", "FOLDER", CommandCompile | CommandRun, TakesWord, FIELD(dump),
      "write the code at every stage there"},
     {"--variant", "NAME", CommandExplain, TakesWord, FIELD(variant),

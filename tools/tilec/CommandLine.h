@@ -32,6 +32,7 @@ typedef struct {
   Words moduleFolders;
 
   const char *pipeline, *dump;
+  Words plugins;
 
   const char *output, *symbol, *depfile, *depfileTarget;
   bool namesStem; // Then `output` is the word that was given, and ".c".

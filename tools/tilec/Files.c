@@ -88,6 +88,8 @@ bool checkFiles(Arena *arena, const CommandLine *line) {
   for (int i = 0; i < COUNT_OF(inputs); i++)
     if (inputs[i])
       noteSource(inputs[i]);
+  FOR_EACH (plugin, line->plugins)
+    noteSource(*plugin);
 
   Words outputs = {0};
   // The tuner updates its output, and so takes nothing but a tuning file.

@@ -3,6 +3,7 @@
 #include "Commands.h"
 #include "Files.h"
 #include "Report.h"
+#include "tilec/Plugins/Loader.h"
 
 #include <signal.h>
 #include <stdio.h>
@@ -49,6 +50,14 @@ static void printOverview(FILE *stream) {
   fputs("  tilec COMMAND --help\n  tilec --version\n", stream);
 }
 
+static bool loadPlugins(const CommandLine *line) {
+  Text error = {0};
+  bool ok = true;
+  FOR_EACH (plugin, line->plugins)
+    ok = ok && loadPassPlugin(*plugin, &error);
+  return reportUnless(ok, &error);
+}
+
 static int perform(const CommandEntry *entry, char **words) {
   Arena arena = {0};
   CommandLine line;
@@ -63,7 +72,7 @@ static int perform(const CommandEntry *entry, char **words) {
     printf("usage: tilec %s %s\n\n%s\n%s\n", entry->name, entry->operands,
            entry->summary, entry->details);
     printOptions(entry->command);
-  } else if (!entry->execute(&arena, &line)) {
+  } else if (!loadPlugins(&line) || !entry->execute(&arena, &line)) {
     status = ExitBadInput;
   }
   arenaFree(&arena);

@@ -24,15 +24,19 @@ typedef struct {
   const char *notes; // From --check.
 } Run;
 
+static bool isAboutPasses(const CommandLine *line) {
+  return line->pipeline || line->plugins.count || line->dump;
+}
+
 bool checkRunUsage(const CommandLine *line) {
   if (line->targets.count > 1)
     return reportError("run takes one --target");
   if (line->profile && line->device != DeviceSim)
     return reportError("--profile needs --device sim");
-  if ((line->pipeline || line->dump) &&
+  if (isAboutPasses(line) &&
       (line->device == DeviceCpu || isCompiled(line->file)))
-    return reportError("--pipeline and --dump need source or IR, and --device "
-                       "sim or --device gpu");
+    return reportError("--pipeline, --load-pass-plugin and --dump need source "
+                       "or IR, and --device sim or --device gpu");
   if (line->reference && isCompiled(line->reference))
     return reportError("--reference needs source or IR, not '%s'",
                        line->reference);
@@ -58,7 +62,7 @@ static bool chooseDevice(Run *run) {
     run->device = DeviceGpu;
     return reportStatus(status);
   }
-  if (run->device == DeviceAuto && (run->line->pipeline || run->line->dump)) {
+  if (run->device == DeviceAuto && isAboutPasses(run->line)) {
     run->device = DeviceSim; // The interpreter would run no pass.
     return true;
   }

@@ -20,6 +20,7 @@ void registerModulePass(const char *name, const char *summary, PassBody *body,
 void registerSequence(const char *name, const char *summary,
                       SequenceMember *member);
 void registerUpstreamPasses(void);
+bool isRegistered(const char *passOrSequence);
 
 // Has the manager call afterPass, which lib/Pipeline defines, whenever a pass
 // has run. runMlirOpt does so too.

@@ -3,9 +3,15 @@
 #define TILEC_PIPELINE_PIPELINE_H
 
 #include "mlir-c/IR.h"
+#include "tilec/Support/Text.h"
+
+struct PassInfo;
 
 // Makes tilec's passes, and the upstream ones in use, known by name.
 void registerPasses(void);
+// Registers one more pass, which must last for ever, and gives it its place
+// among the usual ones. Otherwise appends to `error` why it cannot have it.
+bool addPass(const struct PassInfo *pass, Text *error);
 
 // Is shown the module after each stage. Wherever one is taken, it may be null.
 typedef struct {

@@ -28,7 +28,7 @@ typedef bool PassFunction(Pass *pass, MlirOperation op);
 // WhenNamed runs only if a pipeline names it, and may take options.
 enum { OnKernels = 0, OnModule = 1, WhenNamed = 2 };
 
-typedef struct {
+typedef struct PassInfo {
   PassFunction *run;
   const char *name;
   int flags;
@@ -37,7 +37,16 @@ typedef struct {
   Properties precedes; // and none of these yet.
   Properties provides;
   Properties keeps; // The Perishable ones that still hold after it.
+  // For a plugin's pass: the usual pass or sequence that it follows.
+  const char *after;
 } PassInfo;
+
+// What TILEC_PLUGIN defines. In every version of tilec, `version` comes first.
+typedef struct {
+  const char *version;
+  const PassInfo *passes;
+  intptr_t passCount;
+} PassPlugin;
 
 struct Pass {
   Arena *arena; // Freed when the pass ends.

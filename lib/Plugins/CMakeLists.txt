@@ -1,0 +1,32 @@
+# TilecPlugins loads plugins, and makes whatever links it export what they call.
+# TilecPlugin (tilec::plugin) is what a plugin is compiled with.
+
+set(source ${PROJECT_SOURCE_DIR}/include/tilec)
+file(GLOB headers CONFIGURE_DEPENDS ${source}/Analysis/*.h ${source}/Dialect/*.h ${source}/IR/*.h
+     ${source}/Transforms/*.h)
+file(GLOB_RECURSE included CONFIGURE_DEPENDS ${source}/*.h ${source}/*.def)
+set(folder ${CMAKE_CURRENT_BINARY_DIR})
+add_custom_command(OUTPUT Exports.ld Version.c include/tilec/PluginExports.h
+  COMMAND ${CMAKE_COMMAND} -Dcompiler=${CMAKE_C_COMPILER} -Dversion=${PROJECT_VERSION}
+          -Down=${PROJECT_SOURCE_DIR}/include -Dmlir=${TILEC_LLVM_ROOT}/include
+          "-Dheaders=${headers}" -P ${CMAKE_CURRENT_SOURCE_DIR}/Exports.cmake
+  DEPENDS Exports.cmake LLVM-LICENSE.txt ${included}
+  COMMENT "Gathering what plugins may call"
+  VERBATIM)
+
+tilec_library(TilecPlugins TilecPipeline)
+target_sources(TilecPlugins PRIVATE ${folder}/Version.c)
+target_link_libraries(TilecPlugins INTERFACE ${folder}/Exports.ld)
+target_link_options(TilecPlugins INTERFACE LINKER:--export-dynamic-symbol=tilecExport_*)
+
+add_library(TilecPlugin INTERFACE)
+add_library(tilec::plugin ALIAS TilecPlugin)
+add_dependencies(TilecPlugin TilecPlugins)
+set_target_properties(TilecPlugin PROPERTIES EXPORT_NAME plugin)
+target_include_directories(TilecPlugin SYSTEM INTERFACE $<BUILD_INTERFACE:${folder}/include>)
+# Each file needs the exported names, whichever headers it includes. A misspelt
+# call would otherwise be found only when the plugin is loaded.
+target_compile_options(TilecPlugin INTERFACE -includetilec/PluginExports.h
+                       -Werror=implicit-function-declaration)
+# Loader.c says why.
+target_link_options(TilecPlugin INTERFACE LINKER:-z,lazy)
