@@ -350,7 +350,9 @@ static Step readRace(Reader *r) {
 }
 
 // Returns null if the line is not a step.
-static Step *readStep(Reader *r) {
+static Step *readStep(Reader *r, Kernel *kernel) {
+  for (; take(r, "anywhere"); endLine(r))
+    kernel->anywhere |= readAccess(r);
   Step step = {0};
   if (take(r, "grid")) {
     step.kind = STEP_GRID;
@@ -387,7 +389,8 @@ static Scratch *readScratch(Reader *r) {
   return scratch;
 }
 
-static Variant *readVariant(Reader *r, Description *description) {
+static Variant *readVariant(Reader *r, Description *description,
+                            Kernel *kernel) {
   Variant *variant = NEW(r, Variant);
   variant->name = readWord(r);
   endLine(r);
@@ -395,7 +398,7 @@ static Variant *readVariant(Reader *r, Description *description) {
   Scratch **scratches = &variant->scratches;
   Launch **launches = &variant->launches;
   for (int scratchCount = 0;;) {
-    Step *step = readStep(r);
+    Step *step = readStep(r, kernel);
     if (step) {
       variant->hasCost |= step->kind == STEP_COST;
       if (step->kind == STEP_GRID)
@@ -438,9 +441,9 @@ static Kernel *readKernel(Reader *r, Description *description) {
   const char *afterInterface = r->at;
   if (take(r, "grid")) {
     r->at = afterInterface;
-    Step *step = readStep(r);
+    Step *step = readStep(r, kernel);
     for (kernel->steps = step; step; step = step->next)
-      step->next = readStep(r);
+      step->next = readStep(r, kernel);
     return kernel;
   }
   // The interface cannot name the device: it is checked before one is chosen.
@@ -451,7 +454,7 @@ static Kernel *readKernel(Reader *r, Description *description) {
   do {
     r->symbolCount = symbolCount;
     r->slotCount = slotCount;
-    Variant *variant = readVariant(r, description);
+    Variant *variant = readVariant(r, description, kernel);
     APPEND(tail, variant);
     kernel->steps = variant->steps;
   } while (take(r, "variant"));

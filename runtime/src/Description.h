@@ -26,7 +26,7 @@ typedef struct {
 } Formula;
 
 // Its first slot holds a scalar's value or an address. A view's sizes follow,
-// then its strides. A view or a pointer ends with its Overlap.
+// then its strides. A view or a pointer ends with its Overlap and its extent.
 typedef struct {
   TilecParam info;
   int slot;
@@ -47,8 +47,12 @@ typedef enum { OVERLAP_NONE, OVERLAP_POSSIBLE, OVERLAP_KNOWN } Overlap;
 static inline int overlapSlot(const Param *memory) {
   return memory->slot + 1 + 2 * memory->info.rank;
 }
+// How many elements lie from its address to the end of its array.
+static inline int extentSlot(const Param *memory) {
+  return overlapSlot(memory) + 1;
+}
 static inline int slotsOfParam(const TilecParam *param) {
-  return param->kind == TILEC_PARAM_SCALAR ? 1 : 2 + 2 * param->rank;
+  return param->kind == TILEC_PARAM_SCALAR ? 1 : 3 + 2 * param->rank;
 }
 
 typedef struct {
@@ -138,7 +142,8 @@ typedef struct {
   Dimension *dimensions;
   int firstDimensionSlot;
   Assertion *assertions;
-  const Step *steps; // Its last variant's lines, or else its own.
+  TilecAccess anywhere; // What it does to memory that no argument names.
+  const Step *steps;    // Its last variant's lines, or else its own.
   Variant *variants;
   const struct Sequence *sequence;    // A graph has this in place of those two.
   bool isPrivate;                     // Only graphs call it.

@@ -52,7 +52,9 @@ static uint64_t fingerprint(const Dispatch *d) {
   uint64_t hash = (uint64_t)(uintptr_t)d->instance;
   for (size_t i = 0; i < kernel->info.paramCount; i++) {
     const Param *param = kernel->params[i];
-    for (int field = 0; field < slotsOfParam(&param->info); field++) {
+    int last = param->info.kind == TILEC_PARAM_SCALAR ? param->slot
+                                                      : overlapSlot(param);
+    for (int field = 0; field <= last - param->slot; field++) {
       uint64_t value = (uint64_t)d->call.slots[param->slot + field];
       if (!field && param->info.kind != TILEC_PARAM_SCALAR)
         value %= SCRATCH_ALIGNMENT;

@@ -168,8 +168,15 @@ static Array *listArrays(Call *call, const void *const *arrays, Array *array) {
                              given->strides}
                    : (Array){param, .rank = param->info.rank, sizes,
                              sizes + param->info.rank};
+    uint64_t address = call->slots[param->slot];
+    bool hasElements = measure(array, address);
     call->slots[overlapSlot(param)] = OVERLAP_NONE;
-    array += param->info.access && measure(array, call->slots[param->slot]);
+    call->slots[extentSlot(param)] =
+        !array->rank
+            ? INT64_MAX
+            : hasElements * (int64_t)((array->end - address) >>
+                                      __builtin_ctz(param->elementBytes));
+    array += hasElements && param->info.access;
   }
   return array;
 }

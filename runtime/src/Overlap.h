@@ -4,8 +4,8 @@
 
 #include "Call.h"
 
-// Fills each view's and pointer's overlap slot. Refuses a written view that
-// partly overlaps another or itself, unless the kernel is a graph that has
+// Fills each view's and pointer's overlap and extent. Refuses a written view
+// that partly overlaps another or itself, unless the kernel is a graph that has
 // steps for that. `arrays` is null, or has a TilecView for each raw pointer.
 TilecStatus findOverlaps(Call *call, const void *const *arrays,
                          bool *hasIdenticalViews) PRIVATE(findOverlaps);

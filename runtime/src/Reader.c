@@ -307,6 +307,8 @@ static const Expression *readField(Reader *r, const Param *param) {
     return slotExpression(r, sizeSlot(param, axis));
   if ((axis = axisOf(field, "stride", param->info.rank)) >= 0)
     return slotExpression(r, strideSlot(param, axis));
+  if (strcmp(field, "extent") == 0)
+    return slotExpression(r, extentSlot(param));
   if (strcmp(field, "disjoint") == 0)
     return isOverlapAtMost(r, param, OVERLAP_NONE);
   if (strcmp(field, "distinct") == 0)

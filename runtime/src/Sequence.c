@@ -56,6 +56,11 @@ static TilecStatus walkCalls(Walk *walk, Action *action) {
 //===--- Temporaries ------------------------------------------------------===//
 
 static TilecStatus noteUses(Walk *walk, const Order *call) {
+  // An earlier call may have stored a temporary's address for this one.
+  for (int i = 0; call->callee->anywhere && i < walk->sequence->temporaryCount;
+       i++)
+    if (walk->places[i].first)
+      walk->places[i].last = walk->callCount;
   for (size_t i = 0; i < call->callee->info.paramCount; i++) {
     if (call->args[i].temporary < 0)
       continue;

@@ -30,16 +30,21 @@ static bool addWrite(Uses *uses, uint64_t address, uint64_t bytes) {
   return addUse(uses, &band, bytes != 0, true);
 }
 
+static bool addAllMemory(Uses *uses, TilecAccess access) {
+  Band all = solidBand(0, UINT64_MAX);
+  return addUse(uses, &all, access != TILEC_ACCESS_NONE,
+                access & TILEC_ACCESS_WRITE);
+}
+
 static bool addParam(Uses *uses, const Param *param, const int64_t *slots) {
   if (param->info.kind == TILEC_PARAM_SCALAR || !param->info.access)
     return true;
-  // A raw pointer may reach anything.
-  Band bands[TILEC_MAX_RANK] = {solidBand(0, UINT64_MAX)};
-  int count = param->info.kind == TILEC_PARAM_POINTER
-                  ? 1
-                  : bandsOfView(slots[param->slot], param->elementBytes,
-                                param->info.rank, &slots[sizeSlot(param, 0)],
-                                &slots[strideSlot(param, 0)], bands);
+  if (param->info.kind == TILEC_PARAM_POINTER)
+    return addAllMemory(uses, param->info.access);
+  Band bands[TILEC_MAX_RANK];
+  int count = bandsOfView(slots[param->slot], param->elementBytes,
+                          param->info.rank, &slots[sizeSlot(param, 0)],
+                          &slots[strideSlot(param, 0)], bands);
   return addUse(uses, bands, count, param->info.access & TILEC_ACCESS_WRITE);
 }
 
@@ -49,13 +54,14 @@ static bool addCall(Uses *uses, const Recorded *call, TilecCuAddress scratch) {
   for (size_t i = 0; i < call->kernel->info.paramCount; i++)
     if (!addParam(uses, call->kernel->params[i], call->slots))
       return false;
-  return addWrite(uses, scratch + call->scratchOffset, call->scratchBytes);
+  return addAllMemory(uses, call->kernel->anywhere) &&
+         addWrite(uses, scratch + call->scratchOffset, call->scratchBytes);
 }
 
 static bool orderCalls(Recorder *recorder, TilecCuAddress scratch, Dag *dag) {
   size_t most = 0;
   for (const Recorded *call = recorder->calls; call; call = call->next)
-    most += 1 + (call->kernel ? call->kernel->info.paramCount : 0);
+    most += 2 + (call->kernel ? call->kernel->info.paramCount : 0);
   Uses uses = {&recorder->region,
                regionAlloc(&recorder->region, most * sizeof(Use))};
   bool ok = uses.at;

@@ -68,7 +68,8 @@ static void testViewsAreJudgedExactly(void) {
 
 static const char pointers[] =
     "kernel k\npointer x u8 read\npointer y u16 write\npointer unused u8 none\n"
-    "variant proven\ngrid 1\nguard x.disjoint\n" ONE_LAUNCH("proven")   //
+    "variant proven\ngrid 1\nguard x.disjoint and x.extent < 4096\n" ONE_LAUNCH(
+        "proven")                                                       //
     "variant trusted\ngrid 1\nguard x.distinct\n" ONE_LAUNCH("trusted") //
     "variant general\ngrid 1\n" ONE_LAUNCH("general");
 
@@ -110,6 +111,8 @@ static void testPointersWithNoArrays(void) {
   CHECK_FAILS(
       ARGUMENT, "'x' is a null pointer",
       tilecLaunchBounded(kernel, NULL, ARGS(REF(tilecView1(NULL, 1)), &y, &x)));
+  CHECK_TEXT(variantFor(kernel, ARGS(REF(tilecView1(ELSEWHERE, 4096)), &y, &x)),
+             "trusted");
   x.rank = 6;
   CHECK_FAILS(ARGUMENT, "argument 'x' has rank 6",
               tilecLaunchBounded(kernel, NULL, ARGS(&x, &y, &y)));

@@ -116,10 +116,7 @@ static void testScratchRing(void) {
   CHECK(!recording);
 }
 
-static void testPointers(const char *access, const uint32_t *expected) {
-  char description[256];
-  snprintf(description, sizeof description,
-           "kernel k\npointer p u8 %s\nvariant v\ngrid 1\n" RUNS, access);
+static void checkWaits(const char *description, const uint32_t *expected) {
   const TilecKernel *kernel = kernelFrom(description);
   void *pointer = MEMORY + 4096;
   CHECK_OK(tilecRecordingBegin(NULL));
@@ -131,6 +128,17 @@ static void testPointers(const char *access, const uint32_t *expected) {
   for (int i = 0; i < 4; i++)
     CHECK(waitsOf(recording, i) == expected[i]);
   tilecRecordingDestroy(recording);
+}
+
+// A pointer may reach anything, whether it is passed or the kernel makes it.
+static void testPointers(const char *access, const uint32_t *expected) {
+  char description[256];
+  for (int isMade = 0; isMade < 2; isMade++) {
+    snprintf(description, sizeof description,
+             "kernel k\npointer p u8 %s\nvariant v\ngrid 1\nanywhere %s\n" RUNS,
+             isMade ? "none" : access, isMade ? access : "none");
+    checkWaits(description, expected);
+  }
 }
 
 // A call whose launches have no blocks still passes on the order.
