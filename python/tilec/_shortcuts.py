@@ -17,7 +17,8 @@ from ._arrays import torch_hooks
 from ._frames import POINTER_FORMAT, SLOT_BYTES, new_frame, pointer_layout
 
 
-def _define(lines: list[str], names: dict[str, Any]) -> Any:
+def define(lines: list[str], names: dict[str, Any]) -> Any:
+    """Runs the lines, with these globals, and returns the `function` that they define."""
     exec("\n".join(lines), names)
     return names["function"]
 
@@ -33,7 +34,7 @@ def make_binder(name: str, signature: inspect.Signature) -> Callable[..., tuple[
         return_annotation=signature.empty,
     )
     result = "".join(f"{p.name}, " for p in params)
-    function = _define([f"def function{bare}: return ({result})"], {})
+    function = define([f"def function{bare}: return ({result})"], {})
     optional = [p for p in params if p.default is not p.empty]
     function.__defaults__ = tuple(p.default for p in optional if p.kind != p.KEYWORD_ONLY)
     function.__kwdefaults__ = {p.name: p.default for p in optional if p.kind == p.KEYWORD_ONLY}
@@ -113,12 +114,12 @@ class Shortcut:
         """A function that runs the statements so far, and gives the expression."""
         body = [f"    {line}" for line in (*self._statements, f"return {expression}")]
         lines = [f"def function({', '.join(parameters)}):", *body]
-        return _define(lines, dict(self._names))  # type: ignore[no-any-return]
+        return define(lines, dict(self._names))  # type: ignore[no-any-return]
 
-    def finish(self, lookup: str, holds: str = "True") -> Callable[..., Any]:
+    def finish(self, lookup: str, is_checked: bool = False) -> Callable[..., Any]:
         """`lookup` gives the kernel's address and the function's `result`, or raises KeyError.
 
-        `holds` is a last condition, which may read `result`.
+        If `is_checked`, it also gives a function that says whether those two still hold.
         """
         count = len(self._formats)
         # A second handle, whose arguments ctypes does not convert, halves the cost of the call.
@@ -136,9 +137,8 @@ class Shortcut:
             *(f"        {statement}" for statement in self._statements),
             f"        if not ({' and '.join(self._conditions) or 'True'}):",
             "            return None",
-            f"        kernel, result = {lookup}",
-            f"        if not ({holds}):",
-            "            return None",
+            f"        kernel, result{', holds' * is_checked} = {lookup}",
+            *["        if not holds():", "            return None"] * is_checked,
             "    except Exception:",
             "        return None",
             # The launch lets other threads run, so each call borrows a frame of its own.
@@ -168,4 +168,4 @@ class Shortcut:
             "count": c_void_p(count),
             "check": _native.check,
         }
-        return _define(lines, names)  # type: ignore[no-any-return]
+        return define(lines, names)  # type: ignore[no-any-return]

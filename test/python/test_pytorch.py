@@ -65,12 +65,12 @@ def test_gradients_are_never_dropped(kernel):
     class Twice(torch.autograd.Function):
         @staticmethod
         def forward(context, x):
-            kernel(x, result := torch.empty_like(x))
+            kernel(x.contiguous(), result := torch.empty_like(x))
             return result
 
         backward = forward
 
-    (Twice.apply(weight) + weight).backward(torch.ones(2))
+    (Twice.apply(weight) + weight).sum().backward()
     assert weight.grad.tolist() == [3, 3]
     with torch.no_grad():
         kernel(weight, weight)
@@ -89,3 +89,28 @@ def test_tritons_functions_leave_autograd_alone():
     for _ in range(2):
         tilec.from_triton(twice)[1,](x, y, 2)
     assert y.tolist() == [2, 2] and y._version == 0
+
+
+def test_an_empty_tensor_is_a_null_pointer():
+    for empty in [torch.zeros(0), torch.zeros(0, device="cpu")] * 2:
+        tilec.from_triton(twice)[1,](empty, y := torch.zeros(2), 0)
+        assert y.tolist() == [1, 1]
+
+
+def test_no_launch_gets_past_the_replacement_under_torch_compile():
+    graphs, launches = [], []
+    kernel, x, y = triton.jit(twice.fn), torch.ones(2), torch.zeros(2)
+
+    def backend(graph, inputs):
+        graphs.append(graph)
+        return graph
+
+    for _ in range(2):  # The first block is the one to import Dynamo.
+        with tilec.replacing_triton():
+            compiled = torch.compile(
+                lambda: launches.append(kernel[1,](x + 1, y, 2)), backend=backend
+            )
+            compiled()
+    assert y.tolist() == [4, 4] and not graphs
+    assert [type(launch) for launch in launches] == [tilec.Specialization] * 2
+    assert torch.compile(lambda: x + 1, backend=backend)().tolist() == [2, 2] and graphs

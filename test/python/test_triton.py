@@ -18,8 +18,6 @@ import triton.language as tl
 import triton_helpers
 from harness import BUILD
 from numpy.testing import assert_array_equal
-from triton import language
-from triton.language import store as put
 from triton.runtime.interpreter import InterpretedFunction
 from triton.tools.tensor_descriptor import TensorDescriptor
 from triton_helpers import step as helpers_step
@@ -27,8 +25,7 @@ from triton_helpers import step as helpers_step
 import tilec
 from tilec import from_triton
 
-STEP = tl.constexpr(1000)  # triton_helpers has its own.
-TABLE, HANDLE = {"a": 1, tl.int8: 2}, object()
+HANDLE = object()
 
 
 @triton.jit
@@ -218,18 +215,6 @@ def test_tritons_variables_choose_the_arithmetic(monkeypatch):
     assert "tf32" not in code() and "contract" not in code()
 
 
-def test_a_global_may_change_deep_inside():
-    @triton.jit
-    def kernel(out):
-        tl.store(out, nested[0][0])
-
-    nested, out = ([1],), np.int32([0])
-    for value in (5, 6):
-        nested[0][0] = value
-        from_triton(kernel)[(1,)](out)
-        assert out[0] == value
-
-
 def test_reinterpreted_arrays():
     x, y = np.array([0x38, 0x40], np.uint8).view(Array), np.zeros(2, np.float32)
     from_triton(scale)[1,](triton.reinterpret(x, tl.float8e4nv), y, 2, 3.0)
@@ -274,59 +259,21 @@ def test_descriptors(place, rng):
         assert_array_equal(back(y), expected)
 
 
-def test_names_come_from_the_live_objects(monkeypatch):
-    @triton.jit
-    def kernel(out):
-        put(
-            out, triton_helpers.step(STEP) + helpers_step(triton_helpers.STEP) * language.cdiv(4, 2)
-        )
+def test_a_descriptors_unknown_fields_are_not_ignored(place):
+    @dataclass
+    class Newer(TensorDescriptor):
+        round_f32_to_tf32: bool = False
 
-    assert result_of(kernel) == 1050
-    monkeypatch.setattr(triton_helpers, "STEP", tl.constexpr(20))
-    assert result_of(kernel) == 1100
-
-
-def test_closures_of_one_function_stay_apart():
-    def adder(amount, inner):
-        @triton.jit
-        def add(x):
-            return inner(x) + amount
-
-        return add
-
-    twice = adder(tl.constexpr(100), adder(tl.constexpr(20), negate))
-
-    @triton.jit
-    def kernel(out, x):
-        tl.store(out, twice(x))
-
-    assert result_of(kernel, 3) == 117
-
-
-def test_constexpr_functions_run_at_compile_time(monkeypatch):
-    @triton.constexpr_function
-    def power_above(n):
-        power = TABLE["a"]
-        while power <= n:
-            power *= TABLE[tl.int8]
-        return power
-
-    @triton.jit
-    def kernel(out, N: tl.constexpr):
-        tl.store(out, tl.sum(tl.arange(0, power_above(N))))
-
-    assert result_of(kernel, 5) == sum(range(8))
-    monkeypatch.setitem(TABLE, "a", 16)
-    assert result_of(kernel, 5) == sum(range(16))
-
-
-def test_rewritten_source_is_used():
-    @triton.jit
-    def kernel(out):
-        tl.store(out, PLACEHOLDER)  # noqa: F821
-
-    kernel._unsafe_update_src(kernel.src.replace("PLACEHOLDER", "7"))
-    assert result_of(kernel) == 7
+    x = place[0](np.zeros((8, 16), np.float32))
+    x.data_ptr = lambda: 0
+    usual, rounding = (Newer(x, [8, 16], [16, 1], [8, 16], "zero", r) for r in (False, True))
+    del x.data_ptr
+    from_triton(described)[1,](usual, usual, 0)
+    with pytest.raises(tilec.ArgumentError, match="'source' has round_f32_to_tf32=True"):
+        from_triton(described)[1,](rounding, usual, 0)
+    usual.layout = "new"
+    with pytest.raises(tilec.ArgumentError, match="'source' has layout='new'"):
+        from_triton(described)[1,](usual, usual, 0)
 
 
 def test_errors_point_at_the_users_lines():

@@ -7,8 +7,9 @@ from typing import Any
 
 from .._errors import ArgumentError
 from .._program import Settings
+from .eager import without_torch_compile
 from .function import JitKernel, TritonKernel
-from .sources import is_triton_class
+from .objects import is_triton_class
 from .wrappers import AutotunedKernel, HeuristicKernel
 
 __all__ = ["TritonKernel", "from_triton", "replacing_triton"]
@@ -51,7 +52,7 @@ def from_triton(
     """
     is_usual = device is None and target is None and switches is None
     settings = _USUAL if is_usual else Settings.checked(device, target, switches)
-    key = None if is_usual else settings
+    key = id(function) if is_usual else (id(function), settings)  # A copy shares the attribute.
     try:
         return function.__dict__["_tilec"][key]  # type: ignore[no-any-return]
     except (AttributeError, KeyError):
@@ -66,7 +67,10 @@ def replacing_triton(
     target: str | None = None,
     switches: Mapping[str, object] | None = None,
 ) -> Iterator[None]:
-    """Within it, every launch and `warmup` of a Triton function in the process goes to tilec."""
+    """Within it, every launch and `warmup` of a Triton function in the process goes to tilec.
+
+    So that none gets past it, torch.compile is off meanwhile.
+    """
     from triton.runtime.jit import JITFunction, KernelInterface
 
     Settings.checked(device, target, switches)
@@ -75,6 +79,7 @@ def replacing_triton(
     KernelInterface.__getitem__ = lambda function, grid: convert(function)[grid]
     JITFunction.run = lambda function, /, *args, **kwargs: convert(function).run(*args, **kwargs)
     try:
-        yield
+        with without_torch_compile():
+            yield
     finally:
         KernelInterface.__getitem__, JITFunction.run = originals

@@ -9,7 +9,8 @@ from .._arrays import Array, read_array
 from .._elements import BY_NAME, element_of, is_dtype
 from .._errors import ArgumentError
 from .._frames import as_number
-from .sources import Snapshot, constant_key, is_triton_class, plain
+from .objects import constant_key, fields_of, is_triton_class, plain
+from .sources import Snapshot
 
 
 @dataclass(frozen=True)
@@ -110,6 +111,16 @@ def _scalar_entry(param: Parameter, number: float) -> str:
     return (kind or _integer_type(param.name, number)) + (":16" if is_aligned else "")
 
 
+def extra_fields(descriptor: Any) -> list[tuple[str, object]]:
+    """Those that Triton 3.6 lacks, such as round_f32_to_tf32, which may change what is loaded."""
+    known = ("base", "shape", "strides", "block_shape", "padding")
+    return [
+        (name, value)
+        for name, value in fields_of(descriptor).items()
+        if name not in known and name[0] != "_"
+    ]
+
+
 class Call:
     """A call's signature, and the named values that are passed at run time."""
 
@@ -146,6 +157,11 @@ class Call:
         )
 
     def _descriptor_entry(self, name: str, descriptor: Any) -> str:
+        for field, value in extra_fields(descriptor):
+            if value is not None and value is not False:
+                raise ArgumentError(
+                    f"the descriptor '{name}' has {field}={value!r}, which tilec does not support"
+                )
         array = _array(name, descriptor.base)
         if not array:
             raise ArgumentError(f"the base of the descriptor '{name}' is not an array")

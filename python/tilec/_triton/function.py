@@ -4,21 +4,25 @@ import abc
 import functools
 import inspect
 import operator
+import os
 import sys
+import weakref
 from collections.abc import Callable, Mapping, Sequence
 from ctypes import c_void_p
 from types import SimpleNamespace
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from .._arrays import Place, common_place, library_of
-from .._compiler import Option
+from .._compiler import Option, Source
 from .._elements import BY_NAME
 from .._errors import ArgumentError, CompileError
 from .._program import Program, Settings
 from .._shortcuts import Shortcut, make_binder
-from .arguments import Call, Entry, Parameter, entry_text
+from .arguments import Call, Entry, Parameter, entry_text, extra_fields
 from .compiled import Assembly, most_of, most_registers
-from .sources import Snapshot, constant_key, is_triton_class
+from .objects import constant_key, is_triton_class
+from .sources import Snapshot
+from .watch import Watch
 
 Grid = Sequence[Any] | Callable[[dict[str, Any]], Sequence[Any]]
 
@@ -31,6 +35,7 @@ _IGNORED = frozenset(
     "supported_fp8_dtypes warp_size".split()
 )
 _UNSUPPORTED = ("extern_libs", "ir_override", "launch_cooperative_grid")
+_MOST_CHOICES = 256  # That share a specialization, as the layers of a model may.
 
 
 def _compile_options(function: Any, keywords: Mapping[str, Any]) -> tuple[Option, ...]:
@@ -55,6 +60,15 @@ def _compile_options(function: Any, keywords: Mapping[str, Any]) -> tuple[Option
     return tuple(options)
 
 
+def _watch_knobs(function: Any, watch: Watch) -> None:
+    """What _compile_options reads, in the forms that are quickest to look at on each launch."""
+    watch.attribute(function, "debug")
+    if knobs := sys.modules.get("triton.knobs"):
+        watch.attribute(knobs.runtime, "debug")
+        for name in (b"TRITON_F32_DEFAULT", b"TRITON_DEFAULT_FP_FUSION"):  # A knob sets its own.
+            watch.item(os.environ._data, name)  # type: ignore[attr-defined]
+
+
 def _three_sizes(grid: Any) -> tuple[int, ...]:
     try:
         sizes = (*map(operator.index, grid), 1, 1)
@@ -69,19 +83,22 @@ class Specialization:
     """A function compiled for one signature. Launches and `warmup` return it."""
 
     def __init__(
-        self, owner: "JitKernel", entries: tuple[Entry, ...], keywords: Mapping[str, Any]
+        self,
+        owner: "JitKernel",
+        name: str,
+        signature: str,
+        sources: list[Source],
+        options: Sequence[Option],
+        keywords: Mapping[str, Any],
     ) -> None:
+        self.name, self.signature = name, signature
         self._owner, self._keywords = owner, keywords
-        self._entries = entries  # They keep alive the constants whose ids are in keys.
-        self._snapshot = snapshot = Snapshot(owner.function)
-        self.name = snapshot.kernel
-        self.signature = ", ".join(entry_text(entry, snapshot) for entry in entries)
-        options = [("kernel", self.name), ("signature", self.signature)]
         self._program = Program(
-            snapshot.sources(),
-            [*options, *_compile_options(owner.function, keywords)],
-            owner.settings,
+            sources, [("kernel", name), ("signature", signature), *options], owner.settings
         )
+        self._unusable: dict[str, tuple[str, str]] = {}
+        self._has_failed = False
+        self._kept_resources: SimpleNamespace | None = None
         #: "ptx", "cubin", "llir" and "mlir", compiled when they are read.
         self.asm: Mapping[str, Any] = Assembly(self._program)
 
@@ -92,17 +109,27 @@ class Specialization:
         """Launches the function again, with the same launch keywords."""
         return functools.partial(self._owner[grid], **self._keywords)
 
-    @functools.cached_property
+    def _resources(self) -> SimpleNamespace:
+        # cached_property holds a lock, which a process forked meanwhile would find taken for good.
+        if not self._kept_resources:
+            cubin = self.asm["cubin"]
+            self._kept_resources = SimpleNamespace(
+                name=self.name,
+                shared=most_of(cubin, "shared"),
+                num_warps=most_of(cubin, "threads") // 32,
+                n_regs=most_registers(cubin),
+            )
+        return self._kept_resources
+
+    @property
     def n_regs(self) -> int:
         """The most registers that a thread has, in any variant."""
-        return most_registers(self.asm["cubin"])
+        return int(self._resources().n_regs)
 
-    @functools.cached_property
+    @property
     def metadata(self) -> SimpleNamespace:
         """`name`, and the most `shared` bytes and `num_warps` of any variant."""
-        cubin = self.asm["cubin"]
-        warps = most_of(cubin, "threads") // 32
-        return SimpleNamespace(name=self.name, shared=most_of(cubin, "shared"), num_warps=warps)
+        return self._resources()
 
     def _init_handles(self) -> None:
         """Triton's users call this before they read `n_regs`, which here needs nothing loaded."""
@@ -112,11 +139,12 @@ class Specialization:
         try:
             self._program.prepare(place)
         except CompileError as error:
-            notes = [
-                f"\nnote: '{name}' is a value of type {kind}, which a kernel cannot use"
-                for name, kind in self._snapshot.unusable.items()
-                if f"'{name}'" in str(error)
-            ]
+            self._has_failed = True
+            notes = {
+                f"\nnote: '{name}' is a value of type {kind}, which a kernel cannot use": None
+                for word, (name, kind) in self._unusable.items()
+                if f"'{word}'" in str(error)
+            }
             text = str(error)
             while "/./" in text:
                 text = text.replace("/./", "/")
@@ -158,6 +186,13 @@ class TritonKernel(abc.ABC):
         return self.warmup(*args, **kwargs) if warmup else self.launch(grid, *args, **kwargs)
 
 
+class _Choice(NamedTuple):
+    """What a kind of call runs, for as long as the values that it was made from stay the same."""
+
+    specialization: Specialization
+    is_current: Callable[[], bool]
+
+
 class JitKernel(TritonKernel):
     def __init__(self, function: Any, settings: Settings) -> None:
         super().__init__(function)
@@ -169,7 +204,8 @@ class JitKernel(TritonKernel):
         signature = inspect.signature(function.fn)
         signature = signature.replace(parameters=[*signature.parameters.values(), rest])
         self._bind = make_binder(self._name, signature)
-        self._specializations: dict[object, Specialization] = {}
+        self._choices: dict[object, _Choice] = {}  # By a call's signature and options.
+        self._by_text = weakref.WeakValueDictionary[object, Specialization]()
         # By the types of the arguments: a shortcut; its table, and what gives a call's key there.
         self._shortcuts: dict[tuple[type, ...], Callable[..., Any]] = {}
         self._tables: dict[tuple[type, ...], tuple[dict[object, Any], Callable[..., object]]] = {}
@@ -186,10 +222,10 @@ class JitKernel(TritonKernel):
     def _specialize(
         self, args: Sequence[Any], kwargs: Mapping[str, Any]
     ) -> tuple[Specialization, Place]:
-        specialization, _, place = self._resolve(self._bind(*args, **kwargs), is_launch=False)
-        return specialization, place
+        choice, _, place = self._resolve(self._bind(*args, **kwargs), is_launch=False)
+        return choice.specialization, place
 
-    def _resolve(self, bound: Sequence[Any], is_launch: bool) -> tuple[Specialization, Call, Place]:
+    def _resolve(self, bound: Sequence[Any], is_launch: bool) -> tuple[_Choice, Call, Place]:
         *args, keywords = bound
         try:
             call = Call(self._params, args)
@@ -198,24 +234,50 @@ class JitKernel(TritonKernel):
                 place = Place("cuda")
             place = self.settings.place_for(place)
             key = call.entries, _compile_options(self.function, keywords)
-            known = self._specializations.get(key)
-            if not known or not known._snapshot.is_current():
-                known = self._specializations[key] = Specialization(self, call.entries, keywords)
+            known = self._choices.get(key)
+            if not known or known.specialization._has_failed or not known.is_current():
+                known = self._choices[key] = self._choose(*key, keywords)
         except ArgumentError as error:
             raise ArgumentError(f"{self._name}: {error}") from None
         return known, call, place
 
+    def _choose(
+        self, entries: Sequence[Entry], options: Sequence[Option], keywords: Mapping[str, Any]
+    ) -> _Choice:
+        watch = Watch()
+        _watch_knobs(self.function, watch)
+        snapshot = Snapshot(self.function, watch)
+        signature = ", ".join(entry_text(entry, snapshot) for entry in entries)
+        sources = snapshot.sources()
+        made = Specialization(self, snapshot.kernel, signature, sources, options, keywords)
+        made._unusable = snapshot.unusable
+        specialization = self._by_text.setdefault((signature, *sources, *options), made)
+        if specialization is not made:
+            self._limit_choices_of(specialization)
+        return _Choice(specialization, watch.checker())
+
+    def _limit_choices_of(self, specialization: Specialization) -> None:
+        """A caller may make a new object or function for each launch, and each is a new key."""
+        keys = [k for k, c in list(self._choices.items()) if c.specialization is specialization]
+        for key in keys[:-_MOST_CHOICES]:
+            dropped = self._choices.pop(key, None)
+            for table, _ in list(self._tables.values()):
+                for call, (_, _, is_current) in list(table.items()):
+                    if dropped and is_current is dropped.is_current:
+                        table.pop(call, None)
+
     def _launch(self, grid: Any, bound: tuple[Any, ...]) -> Specialization:
         sizes = _three_sizes(grid)
-        specialization, call, place = self._resolve(bound, is_launch=True)
+        choice, call, place = self._resolve(bound, is_launch=True)
+        specialization = choice.specialization
         specialization._prepare(place)
         values = [*(value for _, value in call.passed), *sizes]
         specialization._program.launch(specialization.name, values, place)
         if place.library in ("torch", "cupy"):
-            self._remember(bound, specialization, place)
+            self._remember(bound, choice, place)
         return specialization
 
-    def _remember(self, bound: tuple[Any, ...], known: Specialization, place: Place) -> None:
+    def _remember(self, bound: tuple[Any, ...], choice: _Choice, place: Place) -> None:
         if any(type(value) is int and value >= 1 << 63 for value in bound):
             return  # Keys do not tell a u64 from an i64.
         types = tuple(map(type, bound))
@@ -227,8 +289,9 @@ class JitKernel(TritonKernel):
             hash(key)
         except (TypeError, ValueError, AttributeError):
             return  # It is not like the call that the shortcut was written for.
+        known = choice.specialization
         address, _ = known._program.gpu_kernels(place)[known.name]
-        table[key] = c_void_p(address), known
+        table[key] = c_void_p(address), known, choice.is_current
 
     def _write_shortcut(
         self, library: str, bound: tuple[Any, ...]
@@ -250,7 +313,7 @@ class JitKernel(TritonKernel):
             shortcut.pass_argument("i", size)
         self._shortcuts[tuple(map(type, bound))] = shortcut.finish(
             f"{shortcut.refer_to(table)}[{key_text}]",
-            "not result._snapshot.watched or result._snapshot.is_current()",
+            is_checked=True,
         )
         return table, key_of
 
@@ -272,7 +335,10 @@ def _add_argument(shortcut: Shortcut, param: Parameter, name: str, value: Any) -
     if is_triton_class(value, "TensorDescriptor") and library_of(value.base) == shortcut.library:
         axes = (shortcut.unpack(f"{name}.{x}", len(value.shape)) for x in ("shape", "strides"))
         shortcut.pass_view(f"{name}.base", *axes)
-        return [f"{name}.base.dtype", f"tuple({name}.block_shape)", f"{name}.padding"]
+        extras = [field for field, _ in extra_fields(value)]
+        shortcut.require(f"len({name}.__dict__) == {len(vars(value))}")
+        fields = [f"{name}.{field}" for field in ("padding", *extras)]
+        return [f"{name}.base.dtype", f"tuple({name}.block_shape)", *fields]
     if kind not in (int, float, bool):
         return None
     format = {int: "q", float: "f", bool: "?"}[kind]

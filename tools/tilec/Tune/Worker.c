@@ -151,8 +151,8 @@ static void bindSet(Worker *w, int set) {
 
 static TilecStatus launchOn(Worker *w, int set) {
   bindSet(w, set);
-  return tilecLaunch(w->kernel, w->stream, w->call.arguments.count,
-                     launchArguments(&w->call));
+  return tilecLaunchBounded(w->kernel, w->stream, w->call.arguments.count,
+                            launchArguments(&w->call));
 }
 
 // Times a graph, or else one launch, which on a GPU is only an estimate.
@@ -300,8 +300,9 @@ static void judge(Worker *w, const Request *request, const Text *code) {
       passes(w, tilecModuleFind(module, NULL, &w->kernel)) &&
       (request->task == TaskPick ||
        passes(w, tilecPreload(module, w->stream))) &&
-      passes(w, tilecPickVariant(w->kernel, w->stream, w->call.arguments.count,
-                                 launchArguments(&w->call), NULL, &variant)) &&
+      passes(w, tilecPickVariantBounded(
+                    w->kernel, w->stream, w->call.arguments.count,
+                    launchArguments(&w->call), NULL, &variant)) &&
       perform(w, request->task)) {
     w->reply.verdict = Passed;
     snprintf(w->reply.text, sizeof(w->reply.text), "%s", variant);
