@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from harness import DTYPES, assert_same, poisoned
+from harness import DTYPES, assert_rounded, assert_same, poisoned
 
 
 @pytest.mark.parametrize(
@@ -96,6 +96,9 @@ def test_batched_dot(run, rng, batch, m, type_name):
     assert_same(got["c"], [c[0] + a @ b, a @ b[1]])
 
 
+E2M1 = np.array([0, 0.5, 1, 1.5, 2, 3, 4, 6, 0, -0.5, -1, -1.5, -2, -3, -4, -6])
+
+
 def test_scaled_dot(run, rng):
     source = """
     @kernel(grid=(1,))
@@ -104,17 +107,71 @@ def test_scaled_dot(run, rng):
         c[1] = dot_scaled(b[:].T.to(f16), None, "fp16", a[:], sa[:], "e2m1", acc=1.0)
         c[2] = dot_scaled(a[:16, :], None, "e2m1", b[:32, :], sb[:, :1], "e4m3", lhs_k_pack=False)
     """
-    values = np.array([0, 0.5, 1, 1.5, 2, 3, 4, 6])
-    values = np.concatenate([values, -values])
     a = rng.integers(0, 256, (32, 32)).astype(np.uint8)
     b = rng.integers(-4, 5, (64, 32))
     sa, sb = rng.integers(125, 130, (2, 32, 2)).astype(np.uint8)
     sb[5, 1] = 255
     left, right = (np.where(s == 255, np.nan, 2.0 ** (s - 127.0)).repeat(32, 1) for s in (sa, sb))
-    across = np.stack([values[a & 15], values[a >> 4]], 2).reshape(32, 64)
-    down = np.stack([values[a & 15], values[a >> 4]], 1).reshape(64, 32)
+    across = np.stack([E2M1[a & 15], E2M1[a >> 4]], 2).reshape(32, 64)
+    down = np.stack([E2M1[a & 15], E2M1[a >> 4]], 1).reshape(64, 32)
     arrays = {"a": a, "sa": sa, "b": b.astype(DTYPES["f8e4m3"]), "sb": sb}
     got = run(source, c=poisoned((3, 32, 32), "f32"), **arrays)["c"]
     scaled = b * right.T
     expected = [(across * left) @ scaled, 1 + b.T @ (down * left.T), down[:32] @ scaled[:32]]
     np.testing.assert_array_equal(got, expected)
+
+
+def microscaled(rng, form, rows):
+    """An operand of depth 64 as its bits, and as numbers."""
+    if form == "e2m1":
+        bits = rng.integers(0, 256, (rows, 32)).astype(np.uint8)
+        return bits, np.stack([E2M1[bits & 15], E2M1[bits >> 4]], 2).reshape(rows, 64)
+    dtype = np.dtype(DTYPES[{"fp16": "f16", "bf16": "bf16"}.get(form, f"f8{form}")])
+    numbers = (rng.standard_normal((rows, 64)) * 2.0 ** rng.integers(-6, 6, (rows, 64))).astype(
+        dtype
+    )
+    return numbers.view(f"u{dtype.itemsize}"), numbers.astype(np.float64)
+
+
+def test_a_stack_of_scaled_dots_with_the_greatest_scale(run, rng):
+    source = """
+    @kernel(grid=(1,))
+    def products(a: u8[2, 8, 32], s: u8[2, 16, 1], b: bf16[32, 16], c: f32[2, 16, 16]):
+        c[:] = dot_scaled(a[:], s[:], "e2m1", b[:], None, "bf16", acc=1.0, lhs_k_pack=False)
+    """
+    a = rng.integers(0, 256, (2, 8, 32)).astype(np.uint8)
+    b = rng.integers(-4, 5, (32, 16))
+    arrays = {"s": np.full((2, 16, 1), 254, np.uint8), "b": (b * 2.0**-120).astype(DTYPES["bf16"])}
+    got = run(source, a=a, c=poisoned((2, 16, 16), "f32"), **arrays)["c"]
+    rows = np.stack([E2M1[a & 15], E2M1[a >> 4]], 2).reshape(2, 16, 32)
+    np.testing.assert_array_equal(got, 1 + 128 * rows @ b)
+
+
+@pytest.mark.parametrize("left, right", [("e2m1", "e4m3"), ("e5m2", "e2m1"), ("fp16", "e4m3")])
+def test_scales_of_any_size_give_the_product(run, rng, left, right):
+    source = """
+    @kernel(grid=(P,))
+    def products(a: A[16, KA], sa: u8[P, 16, 2], b: u8[16, KB], sb: u8[P, 16, 2], c: f32[P, 16, 16],
+                 A: const, LEFT: const = "", RIGHT: const = ""):
+        p = program_id(0)
+        c[p] = dot_scaled(a[:], sa[p], LEFT, b[:].T, sb[p], RIGHT)
+    """
+    (a, x), (b, y) = microscaled(rng, left, 16), microscaled(rng, right, 16)
+    # The ends of the range against each other: whole, by group and by row. Then scales that f16
+    # cannot hold, and usual ones.
+    pairs = [(254, 0), (0, 254), ([254, 0], [0, 254]), ([[254], [0]] * 8, [[0]] * 16)]
+    pairs += [(157, 97), (rng.integers(120, 135, (16, 2)),) * 2]
+    sa, sb = (
+        np.uint8([np.broadcast_to(s, (16, 2)) for s in side]) for side in zip(*pairs, strict=True)
+    )
+    defines = {
+        "A": f"u{8 * a.itemsize}",
+        "KA": a.shape[1],
+        "KB": b.shape[1],
+        "LEFT": left,
+        "RIGHT": right,
+    }
+    got = run(source, defines=defines, a=a, sa=sa, b=b, sb=sb, c=poisoned((6, 16, 16), "f32"))["c"]
+    x, y = (n * 2.0 ** (s.repeat(32, 2) - 127.0) for n, s in ((x, sa), (y, sb)))
+    y = y.transpose(0, 2, 1)
+    assert_rounded(got, x @ y, slack=2.0**-18 * (np.abs(x) @ np.abs(y)))

@@ -66,6 +66,7 @@ const Value *propagateNan(Lowering *l, const Value *result, Items operands,
 const Builtin *libdeviceNamed(Lowering *l, const char *name);
 // The high half of the product, with both read as unsigned.
 const Value *unsignedHighProduct(Lowering *l, const Value *x, const Value *y);
+const Value *lowerScaledDot(Lowering *l, Arguments a);
 // What a `precision=` argument asks for; null for full precision.
 const char *precisionName(Lowering *l, const Value *precision);
 

@@ -1,7 +1,6 @@
-// Products.c: dot, and the batched and scaled products that are made of it.
+// Products.c: dot, and the batched products that are made of it.
 #include "Builtins.h"
 
-#include <math.h>
 #include <string.h>
 
 typedef struct {
@@ -123,117 +122,6 @@ const Value *dotProduct(Lowering *l, const Value *a, const Value *b,
 
 static const Value *lowerDot(Lowering *l, Arguments a) {
   return dotProduct(l, a.at[0], a.at[1], a.at[2], a.at[3]);
-}
-
-// f16 has the same fields as e2m1, but longer, and with another bias.
-static const Value *decodeNibbles(Lowering *l, const Value *bytes, int shift) {
-  const Value *bits =
-      binaryInt(l, OperatorShiftRight, convert(l, bytes, ElementU16), shift);
-  const Value *sign = binaryInt(l, OperatorShiftLeft,
-                                binaryInt(l, OperatorBitAnd, bits, 8), 12);
-  bits =
-      binaryInt(l, OperatorShiftLeft, binaryInt(l, OperatorBitAnd, bits, 7), 9);
-  return binary(l, OperatorMultiply,
-                bitcast(l, binary(l, OperatorBitOr, bits, sign), ElementF16),
-                floatLiteral(l, 0x1p14));
-}
-
-// `packed` is the axis along which a byte holds two elements, if it does.
-static const Value *decode(Lowering *l, const Value *tile, const Value *format,
-                           int packed) {
-  static const struct {
-    const char *name;
-    Element element;
-  } formats[] = {{"e2m1", ElementU8},
-                 {"e4m3", ElementF8e4m3},
-                 {"e5m2", ElementF8e5m2},
-                 {"bf16", ElementBf16},
-                 {"fp16", ElementF16}};
-  for (int i = 0; format->kind == ValueString && i < COUNT_OF(formats); i++) {
-    if (strcmp(format->string, formats[i].name) != 0)
-      continue;
-    if (isFloatElement(tile->element) && tile->element != formats[i].element)
-      fail(l, "an operand in %s must be of that type, or its bits, but got %s",
-           formats[i].name, describe(l, tile));
-    tile = bitcast(l, tile, formats[i].element);
-    if (isFloatElement(tile->element))
-      return tile;
-    const Value *low = decodeNibbles(l, tile, 0);
-    return interleaveTiles(l, low, decodeNibbles(l, tile, 4), packed);
-  }
-  fail(l,
-       "a format is \"e2m1\", \"e4m3\", \"e5m2\", \"bf16\" or \"fp16\", but "
-       "got %s",
-       describe(l, format));
-}
-
-// An integer scale is a biased exponent, of which the greatest is NaN.
-static const Value *decodeScale(Lowering *l, const Value *scale, bool isFast) {
-  if (isFloatElement(scale->element))
-    return convert(l, scale, ElementF32);
-  const Value *exponent = convert(l, bitcast(l, scale, ElementU8), ElementI32);
-  const Value *bits =
-      binaryInt(l, OperatorMaximum,
-                binaryInt(l, OperatorShiftLeft, exponent, 23), 1 << 22);
-  scale = bitcast(l, bits, ElementF32);
-  return isFast ? scale
-                : selectValue(l, binaryInt(l, OperatorEqual, exponent, 255),
-                              floatLiteral(l, NAN), scale);
-}
-
-// A scale has a row for each row of the left operand or column of the right.
-static const Value *applyScale(Lowering *l, const Value *tile,
-                               const Value *scale, int depth, bool isFast) {
-  int last = tile->axes.rank - 1, other = 2 * last - 1 - depth;
-  int64_t group =
-      isFloatElement(expectNumeric(l, scale, "a scale")->element) ? 16 : 32;
-  int64_t length = fixedLength(l, tile, depth, "scale");
-  Axes wanted = withLength(l, tile->axes, last, length / group);
-  wanted.at[last - 1] = tile->axes.at[other];
-  if (length % group || !sameAxes(l, axesOf(scale), wanted))
-    fail(l,
-         "%s needs a scale of shape %s, one for each %d along its depth, but "
-         "got %s",
-         describe(l, tile), axesText(l, wanted), (int)group,
-         describe(l, scale));
-  scale = decodeScale(l, scale, isFast);
-  if (depth != last)
-    scale = transposeTile(l, scale,
-                          last == 1 ? (Items){0}
-                                    : ITEMS(intLiteral(l, 0), intLiteral(l, 2),
-                                            intLiteral(l, 1)));
-  scale = insertAxis(l, scale, depth + 1);
-  scale = broadcastTo(l, scale, withLength(l, scale->axes, depth + 1, group),
-                      "a scale");
-  return binary(l, OperatorMultiply, convert(l, tile, ElementF32),
-                reshapeTo(l, scale, tile->axes));
-}
-
-static const Value *lowerScaledDot(Lowering *l, Arguments a) {
-  bool isFast = expectConstantBool(l, a.at[7], "fast_math");
-  if (a.at[10] != &noneValue &&
-      expectType(l, a.at[10], "out_dtype") != ElementF32)
-    fail(l, "dot_scaled gives only f32");
-  Element element = ElementBf16;
-  const Value *factors[2];
-  for (int side = 0; side < 2; side++) {
-    const Value *tile =
-        expectNumeric(l, a.at[3 * side], "an operand of dot_scaled");
-    const Value *scale = a.at[3 * side + 1], *format = a.at[3 * side + 2];
-    int last = axesOf(tile).rank - 1, depth = last - side;
-    if (last != 1 && last != 2)
-      fail(l, "dot_scaled needs matrices, or stacks of them, but got %s",
-           describe(l, tile));
-    bool packsDepth = expectConstantBool(l, a.at[8 + side], "k_pack");
-    tile = decode(l, tile, format, packsDepth ? depth : last - !side);
-    if (!strcmp(format->string, "fp16"))
-      element = ElementF16;
-    factors[side] =
-        scale == &noneValue ? tile : applyScale(l, tile, scale, depth, isFast);
-  }
-  const Value *left = convert(l, factors[0], element);
-  return dotProduct(l, left, convert(l, factors[1], element), a.at[6],
-                    &noneValue);
 }
 
 const Builtin productBuiltins[] = {
