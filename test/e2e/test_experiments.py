@@ -23,6 +23,21 @@ def stages(folder):
     return [path.name[3:] for path in sorted(folder.iterdir())]
 
 
+def test_every_pass_has_a_lit_file_of_its_own():
+    """The file is named after the pass, and runs it. The conversion has a folder."""
+    table = (ROOT / "include/tilec/Transforms/Passes.def").read_text()
+    names = re.findall(r'^PASS\(\w+,\s*"([^"]+)"', table, re.M)
+    assert len(names) == table.count("\nPASS(")
+
+    def is_tested(name):
+        stem = name.removeprefix("tile-")
+        pattern = "Conversion/*" if name.startswith("convert-") else f"Transforms/{stem}.*"
+        texts = [path.read_text() for path in (ROOT / "test/lit").glob(pattern)]
+        return any(re.search(rf"RUN:.* --{name}(?![\w-])", text) for text in texts)
+
+    assert [name for name in names if not is_tested(name)] == []
+
+
 def test_a_dump_has_every_pass_for_every_target(tilec, tmp_path):
     tilec("compile", ADD, "-o", "add.tmod", "--dump", "new/a b")
     table = (ROOT / "include/tilec/Transforms/Passes.def").read_text()

@@ -13,6 +13,7 @@ config.test_format = lit.formats.ShTest()
 config.suffixes = [".mlir", ".tile"]
 config.excludes = ["Inputs"]
 config.test_source_root = os.path.dirname(__file__)
+config.substitutions += [("%unchanged", f'bash "{config.test_source_root}/Inputs/unchanged.sh"')]
 # The checkout's path may hold spaces.
 config.substitutions += [(rf"%{letter}\b", f'"%{letter}"') for letter in "sSt"]
 

@@ -48,3 +48,12 @@ func.func @never_lent() {
   %b = tile.alloc : !buffer
   return
 }
+
+// CHECK-LABEL: @in_registers
+// CHECK-SAME: tile.shared = 0
+// CHECK-NOT: tile.offset
+func.func @in_registers(%s: f16) attributes {tile.warps = 1} {
+  %x = tile.splat %s : f16 -> !t
+  %y = arith.addf %x, %x : !t
+  return
+}

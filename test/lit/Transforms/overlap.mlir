@@ -1,6 +1,5 @@
 // RUN: tilec-opt %s --tile-overlap | FileCheck %s
-// RUN: tilec-opt %s --tile-configure=overlap=false --tile-overlap \
-// RUN:   | FileCheck %s --check-prefix=OFF --implicit-check-not=async
+// RUN: %unchanged %s --tile-configure=overlap=false --tile-overlap
 
 #group = #tile.layout<registers = [[0, 1], [0, 8], [8, 0]], lanes = [[0, 2], [0, 4], [1, 0], [2, 0], [4, 0]], warps = [[16, 0], [32, 0]]>
 !buffer = !tile.shared<16x16xf16, along = 1, swizzle = 32>
@@ -18,7 +17,6 @@
 // CHECK: tile.mma_wait %[[LAST]] pending 0
 // CHECK: scf.if
 // CHECK-NEXT: tile.ring_release
-// OFF: tile.mma
 func.func @carried(%n: i32, %s: f32) {
   %ring = tile.ring "tma" slots 2
   %a = tile.alloc : !tall
@@ -48,6 +46,43 @@ func.func @read_in_loop(%n: i32, %s: f32) {
     tile.ring_release %ring
     %scaled = arith.mulf %d, %first : !f
     scf.yield %scaled : !f
+  }
+  return
+}
+
+// The next iteration would overwrite the buffer under a running wgmma.
+// CHECK-LABEL: @rewritten_operand
+// CHECK-NOT: async
+func.func @rewritten_operand(%n: i32, %s: f32, %h: f16) {
+  %ring = tile.ring "tma" slots 2
+  %slots = tile.alloc {slots = 2} : !buffer
+  %first = tile.splat %s : f32 -> !f
+  %x = tile.splat %h : f16 -> tensor<64x16xf16, #group>
+  %last = scf.for %k = %n to %n step %n iter_args(%sum = %first) -> !f : i32 {
+    %a = tile.alloc : !tall
+    tile.write_shared %x to %a : tensor<64x16xf16, #group> -> !tall
+    %slot = tile.ring_wait %ring
+    %b = tile.slot %slots[%slot] : !buffer
+    %d = tile.mma %a, %b, %sum {plan = #plan} : !tall, !buffer -> !f
+    tile.ring_release %ring
+    scf.yield %d : !f
+  }
+  return
+}
+
+// CHECK-LABEL: @synchronous_unit
+// CHECK-NOT: async
+func.func @synchronous_unit(%n: i32, %s: f32) {
+  %ring = tile.ring "tma" slots 2
+  %a = tile.alloc : !tall
+  %slots = tile.alloc {slots = 2} : !buffer
+  %first = tile.splat %s : f32 -> !f
+  %last = scf.for %k = %n to %n step %n iter_args(%sum = %first) -> !f : i32 {
+    %slot = tile.ring_wait %ring
+    %b = tile.slot %slots[%slot] : !buffer
+    %d = tile.mma %a, %b, %sum {plan = {unit = "mma.sync", warps = [4, 1]}} : !tall, !buffer -> !f
+    tile.ring_release %ring
+    scf.yield %d : !f
   }
   return
 }

@@ -1,6 +1,5 @@
 // RUN: tilec-opt %s --tile-configure=stages=3 --tile-pipeline | FileCheck %s
-// RUN: tilec-opt %s --tile-configure=stages=1 --tile-pipeline \
-// RUN:   | FileCheck %s --check-prefix=OFF --implicit-check-not=tile.ring
+// RUN: %unchanged %s --tile-configure=stages=1 --tile-pipeline
 
 #square = #tile.layout<registers = [[2, 0], [4, 0], [8, 0]], lanes = [[0, 1], [0, 2], [0, 4], [0, 8], [1, 0]], warps = []>
 !buffer = !tile.shared<16x16xf16, along = 1, swizzle = 32>
@@ -24,7 +23,6 @@
 // CHECK-NEXT: tile.ring_commit
 // CHECK: %[[B:.*]] = tile.slot %{{.*}}[%[[SLOT]]]
 // CHECK: tile.read_shared %[[B]]
-// OFF: tile.copy "async"
 func.func @streamed(%v: !matrix {tile.distinct}, %w: !matrix, %n: i64) attributes {tile.warps = 1} {
   scf.for %k = %n to %n step %n : i64 {
     %b = tile.alloc : !buffer

@@ -56,3 +56,14 @@ func.func @other_value(%v: !matrix, %c: !out, %i: i64, %h: f16, %s: f32) attribu
   tile.store %d to %c[%i, %i : i64, i64] steps [0, 1] : !f -> !out
   return
 }
+
+// What no dot takes stays in registers.
+// CHECK-LABEL: @no_dot
+// CHECK-NEXT: %[[X:.*]] = tile.load
+// CHECK-NEXT: tile.store %[[X]]
+// CHECK-NOT: tma
+func.func @no_dot(%v: !matrix {tile.aligned = 16}, %i: i64) attributes {tile.small, tile.warps = 1} {
+  %x = tile.load %v[%i, %i : i64, i64] steps [0, 1] : !matrix -> !h
+  tile.store %x to %v[%i, %i : i64, i64] steps [0, 1] : !h -> !matrix
+  return
+}

@@ -1,6 +1,5 @@
 // RUN: tilec-opt %s --tile-specialize | FileCheck %s
-// RUN: tilec-opt %s --tile-configure=specialize=false --tile-specialize \
-// RUN:   | FileCheck %s --check-prefix=OFF --implicit-check-not=tile.ring
+// RUN: %unchanged %s --tile-configure=specialize=false --tile-specialize
 
 #group = #tile.layout<registers = [[0, 1], [0, 8], [8, 0]], lanes = [[0, 2], [0, 4], [1, 0], [2, 0], [4, 0]], warps = [[16, 0], [32, 0]]>
 !tall = !tile.shared<64x16xf16, along = 1, swizzle = 32>
@@ -21,7 +20,6 @@
 // CHECK: tile.read_shared
 // CHECK-NEXT: tile.ring_release %[[RING]]
 // CHECK-NEXT: tile.store
-// OFF: tile.copy "tma"
 func.func @streamed(%v: !matrix {tile.distinct}, %w: !matrix, %n: i64) attributes {tile.stages = 3} {
   scf.for %k = %n to %n step %n : i64 {
     %b = tile.alloc : !tall
@@ -41,6 +39,30 @@ func.func @address_from_tile(%v: !matrix, %n: i64) {
   scf.for %k = %n to %n step %n : i64 {
     %b = tile.alloc : !tall
     tile.copy "tma" %v[%row, %k : i64, i64] steps [0, 1] to %b {layout = #group} : !matrix -> !tall
+  }
+  return
+}
+
+// The two views may be one, so a producer that ran ahead could miss a store.
+// CHECK-LABEL: @may_alias
+// CHECK-NOT: tile.specialize
+func.func @may_alias(%v: !matrix, %w: !matrix, %n: i64) attributes {tile.stages = 3} {
+  scf.for %k = %n to %n step %n : i64 {
+    %b = tile.alloc : !tall
+    tile.copy "tma" %v[%k, %n : i64, i64] steps [0, 1] to %b {layout = #group} : !matrix -> !tall
+    %x = tile.read_shared %b : !tall -> !t
+    tile.store %x to %w[%k, %n : i64, i64] steps [0, 1] : !t -> !matrix
+  }
+  return
+}
+
+// Every thread takes part in a copy that is not TMA's.
+// CHECK-LABEL: @no_tma
+// CHECK-NOT: tile.specialize
+func.func @no_tma(%v: !matrix, %n: i64) attributes {tile.stages = 3} {
+  scf.for %k = %n to %n step %n : i64 {
+    %b = tile.alloc : !tall
+    tile.copy "async" %v[%k, %n : i64, i64] steps [0, 1] to %b {layout = #group} : !matrix -> !tall
   }
   return
 }

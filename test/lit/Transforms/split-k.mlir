@@ -1,6 +1,5 @@
 // RUN: tilec-opt %s --tile-configure=split=4 --tile-split-k | FileCheck %s
-// RUN: tilec-opt %s --tile-configure=split=1 --tile-split-k \
-// RUN:   | FileCheck %s --check-prefix=OFF --implicit-check-not=tile.gather_sums
+// RUN: %unchanged %s --tile-configure=split=1 --tile-split-k
 
 #group = #tile.layout<registers = [[0, 1], [0, 8], [8, 0]], lanes = [[0, 2], [0, 4], [1, 0], [2, 0], [4, 0]], warps = [[16, 0], [32, 0]]>
 !buffer = !tile.shared<16x16xf16, along = 1, swizzle = 32>
@@ -17,7 +16,6 @@
 // CHECK: %[[TOTAL:.*]] = tile.gather_sums %[[PART]]
 // CHECK: scf.if %[[IS_FIRST]]
 // CHECK-NEXT: tile.store %[[TOTAL]]
-// OFF: @plain_sum
 func.func @plain_sum(%v: !matrix, %c: !out, %n: i64, %s: f32) {
   %b = tile.alloc : !buffer
   %first = tile.splat %s : f32 -> !f
@@ -43,6 +41,23 @@ func.func @rescaled(%v: !matrix, %c: !out, %n: i64, %s: f32) {
     %d = tile.mma %a, %b, %sum {plan = #plan} : !tall, !buffer -> !f
     %scaled = arith.mulf %d, %first : !f
     scf.yield %scaled : !f
+  }
+  tile.store %last to %c[%n, %n : i64, i64] steps [0, 1] : !f -> !out
+  return
+}
+
+// Every block of the cluster would make the first store.
+// CHECK-LABEL: @stores_first
+// CHECK-NOT: {{tile.cluster|tile.gather_sums}}
+func.func @stores_first(%v: !matrix {tile.distinct}, %c: !out, %n: i64, %s: f32) {
+  %b = tile.alloc : !buffer
+  %first = tile.splat %s : f32 -> !f
+  tile.store %first to %c[%n, %n : i64, i64] steps [0, 1] : !f -> !out
+  %last = scf.for %k = %n to %n step %n iter_args(%sum = %first) -> !f : i64 {
+    %a = tile.alloc : !tall
+    tile.copy "tma" %v[%n, %k : i64, i64] steps [0, 1] to %a {layout = #group} : !matrix -> !tall
+    %d = tile.mma %a, %b, %sum {plan = #plan} : !tall, !buffer -> !f
+    scf.yield %d : !f
   }
   tile.store %last to %c[%n, %n : i64, i64] steps [0, 1] : !f -> !out
   return
