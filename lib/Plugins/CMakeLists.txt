@@ -1,14 +1,14 @@
 # TilecPlugins loads plugins, and makes whatever links it export what they call.
 # TilecPlugin (tilec::plugin) is what a plugin is compiled with.
 
-set(source ${PROJECT_SOURCE_DIR}/include/tilec)
-file(GLOB headers CONFIGURE_DEPENDS ${source}/Analysis/*.h ${source}/Dialect/*.h ${source}/IR/*.h
-     ${source}/Transforms/*.h)
-file(GLOB_RECURSE included CONFIGURE_DEPENDS ${source}/*.h ${source}/*.def)
+set(own ${PROJECT_SOURCE_DIR}/include)
+file(GLOB headers CONFIGURE_DEPENDS RELATIVE ${own} ${own}/tilec/Analysis/*.h
+     ${own}/tilec/Dialect/*.h ${own}/tilec/IR/*.h ${own}/tilec/Transforms/*.h)
+file(GLOB_RECURSE included CONFIGURE_DEPENDS ${own}/*.h ${own}/*.def)
 set(folder ${CMAKE_CURRENT_BINARY_DIR})
 add_custom_command(OUTPUT Exports.ld Version.c include/tilec/PluginExports.h
   COMMAND ${CMAKE_COMMAND} -Dcompiler=${CMAKE_C_COMPILER} -Dversion=${PROJECT_VERSION}
-          -Down=${PROJECT_SOURCE_DIR}/include -Dmlir=${TILEC_LLVM_ROOT}/include
+          -Down=${own} -Dmlir=${TILEC_LLVM_ROOT}/include
           "-Dheaders=${headers}" -P ${CMAKE_CURRENT_SOURCE_DIR}/Exports.cmake
   DEPENDS Exports.cmake LLVM-LICENSE.txt ${included}
   COMMENT "Gathering what plugins may call"

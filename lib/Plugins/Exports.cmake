@@ -10,8 +10,9 @@
 cmake_minimum_required(VERSION 3.25)
 
 list(TRANSFORM headers PREPEND -include OUTPUT_VARIABLE includes)
-execute_process(COMMAND ${compiler} -std=c11 -E -I${own} -I${mlir} ${includes} -xc /dev/null
-                OUTPUT_VARIABLE text COMMAND_ERROR_IS_FATAL ANY)
+# Paths are relative, since the preprocessor would escape some of the checkout's.
+execute_process(COMMAND ${compiler} -std=c11 -E -I. -I${mlir} ${includes} -xc /dev/null
+                WORKING_DIRECTORY ${own} OUTPUT_VARIABLE text COMMAND_ERROR_IS_FATAL ANY)
 
 # Cut the text at the preprocessor's line markers, and drop libc's pieces.
 # Semicolons and square brackets would disturb CMake's lists.
@@ -19,18 +20,16 @@ string(REPLACE ";" "`" text "${text}")
 string(REGEX REPLACE "\n# [0-9]+ \"" ";" pieces "${text}")
 string(REGEX REPLACE "[][]" "|" pieces "${pieces}")
 set(code "")
-set(files ${own}/tilec/Plugin.h)
+set(files tilec/Plugin.h)
 foreach(piece IN LISTS pieces)
-  string(REGEX MATCH "^([^\"]*)\"[^\n]*(.*)" piece "${piece}")
-  cmake_path(IS_PREFIX own "${CMAKE_MATCH_1}" isOwn)
-  cmake_path(IS_PREFIX mlir "${CMAKE_MATCH_1}" isMlirs)
-  if(isOwn OR isMlirs)
-    list(APPEND files "${CMAKE_MATCH_1}")
-    string(APPEND code "${CMAKE_MATCH_2}")
+  if(piece MATCHES "^(\\./|[^\"]*/include/)?((tilec|mlir-c)/[^\"]*)\"[^\n]*(.*)")
+    list(APPEND files ${CMAKE_MATCH_2})
+    string(APPEND code "${CMAKE_MATCH_4}")
   endif()
 endforeach()
 
-# Reduce the code to its declarations, and take the name from each.
+# Reduce the code to its declarations, and take the name from each: drop literals
+# and attributes, turn what is in braces into @, and end a function at its @.
 string(REGEX REPLACE "'(\\\\.|[^'])'|\"(\\\\.|[^\"])*\"" "" code "${code}")
 string(REGEX REPLACE "__attribute__ *\\(\\(([^()]|\\([^()]*\\)|\\([^()]*\\([^()]*\\)[^()]*\\))*\\)\\)" "" code "${code}")
 while(code MATCHES "{[^{}]*}")
@@ -52,9 +51,11 @@ list(REMOVE_DUPLICATES names)
 file(REMOVE_RECURSE include)
 list(REMOVE_DUPLICATES files)
 set(hashes "")
-foreach(file IN LISTS files)
-  string(REPLACE "${own}/" "" name "${file}")
-  string(REPLACE "${mlir}/" "" name "${name}")
+foreach(name IN LISTS files)
+  set(file ${own}/${name})
+  if(name MATCHES "^mlir-c/")
+    set(file ${mlir}/${name})
+  endif()
   configure_file(${file} include/${name} COPYONLY)
   file(SHA256 ${file} hash)
   list(APPEND hashes ${hash})

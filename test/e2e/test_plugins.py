@@ -105,11 +105,13 @@ def test_all_that_the_headers_declare_can_be_called(plugin, tilec, tmp_path):
     call("gcc", f"-I{HEADERS}", "-fsyntax-only", "-aux-info", "all.txt", "all.c", cwd=tmp_path)
     declared = rf"^/\* {re.escape(str(HEADERS))}.* \*/ extern [^(]*?(\w+) \("
     names = set(re.findall(declared, (tmp_path / "all.txt").read_text(), re.M))
+    data = "".join((HEADERS / header).read_text() for header in headers)
+    names |= {*re.findall(r"^extern [^(\n]*?(\w+)(?:\[.*\])?;", data, re.M)}
     assert {"analyzeFacts", "remark", "mlirOperationClone"} <= names
     passes = re.findall(
         r"^PASS\((\w+)", (HEADERS / "tilec/Transforms/Passes.def").read_text(), re.M
     )
-    table = f"void *const all[] = {{{', '.join(sorted(names - {*passes}))}}};\n"
+    table = f"const void *all[] = {{&{', &'.join(sorted(names - {*passes}))}}};\n"
     option = plugin(includes + table + idle(("idle", ".flags = WhenNamed")))
     tilec("compile", KERNEL, "-o", "out.mlir", option)
     call(OPT, option, "out.mlir", cwd=tmp_path)
