@@ -82,12 +82,8 @@ def test_the_tutorial(prefix, project):
 
 def test_the_first_tutorials_pass_against_the_build_folder(project):
     """Its file and its line for Passes.def are as version 0.1.0 gave them."""
-    shutil.copy(ROOT / "test/plugins/Reciprocal.c", project)
-    (project / "Line.c").write_text("""
-        #include "tilec/Plugin.h"
-        #define PASS(function, ...) PassFunction function; TILEC_PLUGIN({function, __VA_ARGS__});
-        PASS(useReciprocals, "tile-reciprocal", WhenNamed, "Divide by a scalar with one division")
-    """)
+    for name in ["Reciprocal.c", "Line.c"]:
+        shutil.copy(ROOT / "test/plugins" / name, project)
     edit(project / "CMakeLists.txt", "Reciprocal.c", "Reciprocal.c Line.c")
     configure(project, "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={BUILD}")
     build(project)

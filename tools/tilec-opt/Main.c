@@ -21,8 +21,6 @@ static const char *pluginAt(char **argv, int *i) {
   return !*word && argv[*i + 1] ? argv[++*i] : NULL;
 }
 
-#include <stdio.h>
-
 int tilecOptMain(int argc, char **argv) {
   const char *clash = findOutputThatIsInput(argc, argv);
   if (clash) {

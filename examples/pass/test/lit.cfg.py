@@ -1,5 +1,7 @@
 """lit's settings. ctest passes the plugin's path, and puts tilec on PATH."""
+# lit defines config and lit_config.
 # ruff: noqa: F821
+# mypy: ignore-errors
 
 import os
 import shlex
