@@ -86,6 +86,76 @@ def test_launches_follow_the_current_stream(torch, launch):
         assert y.tolist() == [2] + [5] * 1007
 
 
+class Exported:
+    """A tensor, as an array of another library that works on this stream."""
+
+    def __init__(self, tensor, stream):
+        fields = {"version": 3, "stream": stream.cuda_stream}
+        self.__cuda_array_interface__ = tensor.__cuda_array_interface__ | fields
+
+
+@pytest.mark.parametrize("is_mixed", [False, True])
+def test_a_launch_is_in_order_on_the_stream_of_each_array(torch, is_mixed):
+    axpy, (x, y) = tilec.load_source(AXPY).axpy, torch.zeros(2, 1001, device="cuda")
+    first, second = torch.cuda.Stream(), torch.cuda.Stream()
+    axpy(Exported(x, first), Exported(y, first), 1.0)
+    for cycles in [(100_000_000, 1), (1, 100_000_000)]:
+        x.zero_(), y.zero_(), torch.cuda.synchronize()
+        for tensor, stream, delay in zip([x, y], [first, second], cycles, strict=True):
+            with torch.cuda.stream(stream):
+                torch.cuda._sleep(delay)
+                tensor.fill_(1)
+        with torch.cuda.stream(first):
+            axpy(x if is_mixed else Exported(x, first), Exported(y, second), 2.0)
+        with torch.cuda.stream(second):
+            assert y.tolist() == [3] * 1001
+
+
+def test_cupy_beside_pytorch(torch, cupy, launch):
+    x, y = cupy.zeros(1001, cupy.float32), torch.zeros(1001, device="cuda")
+    launch(x, y, 1.0), x.fill(0), torch.cuda.synchronize()
+    with cupy.cuda.Stream(non_blocking=True) as stream:
+        with torch.cuda.stream(torch.cuda.ExternalStream(stream.ptr)):
+            torch.cuda._sleep(100_000_000)
+            y.fill_(1)
+        launch(y, x, 2.0)
+        assert x.tolist() == [2] * 1001
+
+
+@triton.jit
+def product(a, b, c, k):
+    i = tl.arange(0, 64)
+    total = tl.zeros((64, 64), tl.float32)
+    for start in range(0, k, 64):
+        left = tl.load(a + i[:, None] * k + start + i, mask=start + i < k, other=0)
+        right = tl.load(b + (start + i[:, None]) * 64 + i, mask=start + i[:, None] < k, other=0)
+        total += tl.dot(left, right)
+    tl.store(c + i[:, None] * 64 + i, total)
+
+
+def test_a_product_of_empty_tensors(torch):
+    for k in (64, 0, 0):
+        a, b = (torch.ones(shape, device="cuda").half() for shape in [(64, k), (k, 64)])
+        c = torch.full((64, 64), torch.nan, device="cuda")
+        tilec.from_triton(product)[1,](a, b, c, k)
+        assert (c == k).all()
+
+
+def test_a_function_that_torch_has_compiled_is_replaced_too(torch):
+    @torch.compile(backend="aot_eager")
+    def compiled(x):
+        y = x + 1
+        axpy[4,](x, y, 2.0, 1001, BLOCK=256)
+        return y
+
+    x, expected = torch.ones(1001, device="cuda"), [4] * 1001
+    assert compiled(x).tolist() == expected
+    with tilec.replacing_triton(switches={"nothing": 0}), pytest.raises(tilec.CompileError):
+        compiled(x)
+    with tilec.replacing_triton():
+        assert compiled(x).tolist() == expected
+
+
 def test_even_the_first_launch_can_be_captured(torch, launch):
     x, y = torch.ones(2, 1001, device="cuda")
     graph = torch.cuda.CUDAGraph()
