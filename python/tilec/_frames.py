@@ -38,6 +38,11 @@ def pointer_layout(sizes: tuple[int, ...], strides: tuple[int, ...], unit: int =
     return _LAYOUT.pack(len(axes), *(n for n, _ in axes), *unused, *(s for _, s in axes), *unused)
 
 
+@functools.lru_cache(maxsize=4096)
+def dense_layout(count: int) -> bytes:
+    return pointer_layout((count,), (1,))
+
+
 def _type_name(value: object) -> str:
     return "an array" if isinstance(value, Array) else f"a value of type {type(value).__name__}"
 

@@ -110,7 +110,7 @@ class Kernel:
                 return
             shortcut.require(f"{name}.dtype is {shortcut.refer_to(value.dtype)}")
             if param.kind == "pointer":
-                shortcut.pass_pointer(name)
+                shortcut.pass_pointer(name, value)
                 is_dense = "False"
             else:
                 sizes = shortcut.unpack(f"{name}.shape", rank)

@@ -14,7 +14,7 @@ from typing import Any
 
 from . import _native
 from ._arrays import torch_hooks
-from ._frames import POINTER_FORMAT, SLOT_BYTES, new_frame, pointer_layout
+from ._frames import POINTER_FORMAT, SLOT_BYTES, dense_layout, new_frame, pointer_layout
 
 
 def define(lines: list[str], names: dict[str, Any]) -> Any:
@@ -102,12 +102,16 @@ class Shortcut:
         layout = f"Qi4x{rank}q{8 * (_native.MAX_RANK - rank)}x{rank}q"
         self.pass_argument(layout, self.address_of(array), str(rank), *sizes, *strides)
 
-    def pass_pointer(self, array: str) -> str:
+    def pass_pointer(self, array: str, example: object) -> str:
         """Returns the variable with its address."""
         is_torch = self.library == "torch"
         strides = f"{array}.stride()" if is_torch else f"{array}.strides, {array}.dtype.itemsize"
-        address, layout = self.address_of(array), self.refer_to(pointer_layout)
-        self.pass_argument(POINTER_FORMAT, address, f"{layout}({array}.shape, {strides})")
+        layout = f"{self.refer_to(pointer_layout)}({array}.shape, {strides})"
+        if hasattr(example, "is_contiguous"):  # This takes less than half as long.
+            dense = f"{self.refer_to(dense_layout)}({array}.numel())"
+            layout = f"{dense} if {array}.is_contiguous() else {layout}"
+        address = self.address_of(array)
+        self.pass_argument(POINTER_FORMAT, address, layout)
         return address
 
     def evaluator(self, parameters: Sequence[str], expression: str) -> Callable[..., Any]:

@@ -68,6 +68,12 @@ class Tensor(OnDevice):
     def get_device(self):
         return self.index
 
+    def is_contiguous(self):
+        return self.part.flags.c_contiguous
+
+    def numel(self):
+        return self.part.size
+
     def is_neg(self):
         return False
 

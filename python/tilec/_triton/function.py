@@ -209,6 +209,7 @@ class JitKernel(TritonKernel):
         # By the types of the arguments: a shortcut; its table, and what gives a call's key there.
         self._shortcuts: dict[tuple[type, ...], Callable[..., Any]] = {}
         self._tables: dict[tuple[type, ...], tuple[dict[object, Any], Callable[..., object]]] = {}
+        self._latest: Callable[..., Any] | None = None  # It is tried first.
 
     def launch(self, grid: Grid, /, *args: Any, **kwargs: Any) -> Specialization:
         for hook in self._hooks:
@@ -216,7 +217,9 @@ class JitKernel(TritonKernel):
         bound = self._bind(*args, **kwargs)
         if callable(grid):
             grid = grid(dict(zip(self.arg_names, bound)))  # noqa: B905 (the keywords come last)
-        shortcut = self._shortcuts.get(tuple(map(type, bound)))
+        if result := self._latest and self._latest(grid, *bound):
+            return result  # type: ignore[no-any-return]
+        shortcut = self._latest = self._shortcuts.get(tuple(map(type, bound)))
         return (shortcut and shortcut(grid, *bound)) or self._launch(grid, bound)
 
     def _specialize(
@@ -309,6 +312,8 @@ class JitKernel(TritonKernel):
         key_of = shortcut.evaluator(["device", *names, "keywords"], key_text)
         shortcut.do("x, y, z = (*grid, 1, 1)[:3]")
         shortcut.require("0 < len(grid) < 4")
+        for name, value in zip(names, bound):  # noqa: B905
+            shortcut.require(f"type({name}) is {shortcut.refer_to(type(value))}")
         for size in "xyz":
             shortcut.pass_argument("i", size)
         self._shortcuts[tuple(map(type, bound))] = shortcut.finish(
@@ -330,7 +335,7 @@ def _add_argument(shortcut: Shortcut, param: Parameter, name: str, value: Any) -
         is_simple = kind in (int, bool, str)
         return [name if is_simple else f"{shortcut.refer_to(constant_key)}({name})"]
     if library_of(value) == shortcut.library:
-        address = shortcut.pass_pointer(name)
+        address = shortcut.pass_pointer(name, value)
         return [f"{name}.dtype", *[f"not {address} & 15"] * param.specializes_alignment]
     if is_triton_class(value, "TensorDescriptor") and library_of(value.base) == shortcut.library:
         axes = (shortcut.unpack(f"{name}.{x}", len(value.shape)) for x in ("shape", "strides"))
