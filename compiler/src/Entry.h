@@ -10,6 +10,7 @@ typedef struct {
   Arena arena;
   Text messages;
   Text printed; // By kernels.
+  bool hasLostPrints;
 } Session;
 
 typedef TilecStatus Work(Session *session, void *data);

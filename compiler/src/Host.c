@@ -135,10 +135,16 @@ static TilecStatus checkReach(Session *session, const TilecKernel *kernel,
 }
 
 static void keepPrinted(void *session, const char *text) {
-  enum { MostBytes = 64 << 20 };
-  Text *printed = &((Session *)session)->printed;
-  if (printed->length + strlen(text) <= MostBytes)
-    textAppend(printed, text, strlen(text));
+  enum { MostMebibytes = 64, MostBytes = MostMebibytes << 20 };
+  Session *s = session;
+  if (s->hasLostPrints)
+    return;
+  s->hasLostPrints = s->printed.length + strlen(text) > MostBytes;
+  if (s->hasLostPrints)
+    warnOf(s, "the kernel printed over %d MiB, and the rest is dropped",
+           MostMebibytes);
+  else
+    textAppend(&s->printed, text, strlen(text));
 }
 
 static TilecStatus interpret(Session *session, TilecHostModule *module,

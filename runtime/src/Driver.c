@@ -196,6 +196,14 @@ static TilecStatus preparePool(const TilecDriver *driver, TilecCuDevice device,
             TILEC_CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &(uint64_t){UINT64_MAX});
 }
 
+static void lockPools(void) { pthread_mutex_lock(&poolLock); }
+static void unlockPools(void) { pthread_mutex_unlock(&poolLock); }
+
+// A forked child must not find the lock taken.
+static void watchForks(void) {
+  pthread_atfork(lockPools, unlockPools, unlockPools);
+}
+
 TilecStatus scratchPool(const Scope *scope, TilecCuPool *pool) {
   TilecCuDevice device;
   TRY(CU(scope->driver, "query the GPU", ctxGetDevice, &device));
@@ -203,10 +211,12 @@ TilecStatus scratchPool(const Scope *scope, TilecCuPool *pool) {
     return FAIL(TILEC_ERROR_UNSUPPORTED,
                 "only the first %d GPUs can have scratch memory", MAX_DEVICES);
   TilecCuPool *kept = &currentBackend()->pools[device];
-  pthread_mutex_lock(&poolLock);
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, watchForks);
+  lockPools();
   TilecStatus status = preparePool(scope->driver, device, kept);
   *pool = *kept;
-  pthread_mutex_unlock(&poolLock);
+  unlockPools();
   return status;
 }
 
