@@ -26,7 +26,8 @@ def reference(is_causal: bool, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
 
 def through_torch(backend: SDPBackend, is_causal: bool, *views: Tensor) -> Tensor:
     with sdpa_kernel(backend):
-        return scaled_dot_product_attention(*views[:3], is_causal=is_causal)
+        q, k, v = views[:3]
+        return scaled_dot_product_attention(q, k, v, is_causal=is_causal)
 
 
 def recipe(is_causal: bool) -> Recipe:
