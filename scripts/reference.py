@@ -115,10 +115,14 @@ class Dialect:
                 yield from (f"### {name}", syntax(name, record), prose(record["description"]))
         yield from attributes_section()
         ops = self.all("Tile_Op", "opName")
-        for is_added, title in ((False, "Ops of a program"), (True, "Ops that passes add")):
+        for file, title in (
+            ("TileOps", "Ops of a program"),
+            ("TileGraphOps", "Ops of a graph"),
+            ("TileGpuOps", "Ops that passes add"),
+        ):
             yield f"## {title}"
             for record in ops:
-                if record["!locs"][0].startswith("TileGpuOps") == is_added:
+                if record["!locs"][0].startswith(file):
                     yield from self.op(record)
 
 

@@ -4,8 +4,6 @@
 #include "tilec/Dialect/Plan.h"
 #include "tilec/Support/Bits.h"
 
-#include <string.h>
-
 enum { MaxMaskDepth = 12 };
 
 static Shape intersect(Shape a, Shape b) {
@@ -113,10 +111,10 @@ int64_t liveDepth(MlirOperation dot) {
                  instructionDepth(product));
 }
 
-Edge edgeOf(Arena *arena, const Access *access, int axis) {
+Edge edgeOf(const Access *access, int axis) {
   for (int i = 0; i < access->rank && isViewParameter(access->memory); i++)
     if (access->step[i] == axis && !isTile(typeOf(access->index[i])))
-      return (Edge){access->index[i], sizeExpression(arena, access->memory, i)};
+      return (Edge){access->index[i], sizeFormula(access->memory, i)};
   if (definingKind(access->memory) != OpMakeView)
     return (Edge){0};
   MadeView view = madeViewOf(definingOp(access->memory));
@@ -130,8 +128,7 @@ Edge edgeOf(Arena *arena, const Access *access, int axis) {
 
 bool sameEdge(Edge a, Edge b) {
   return a.index.ptr && sameValue(a.index, b.index) &&
-         sameValue(a.limit, b.limit) &&
-         (a.limit.ptr || !strcmp(a.size, b.size));
+         sameValue(a.limit, b.limit) && a.size == b.size;
 }
 
 Demand demandOf(const Map *demands, MlirValue tile) {
@@ -197,7 +194,7 @@ static void visitStore(Sweep *sweep, MlirOperation op) {
     findBox(access.mask, &demand.box);
   demand.box = withinView(&access, demand.box);
   for (int axis = 0; axis < demand.box.rank; axis++)
-    demand.edge[axis] = edgeOf(sweep->demands.arena, &access, axis);
+    demand.edge[axis] = edgeOf(&access, axis);
   requireWhole(sweep, op, mlirOperationGetNumOperands(op) - 1);
   require(sweep, access.value, demand);
 }

@@ -14,6 +14,17 @@
 
 using namespace mlir;
 
+static StringRef bytesOf(const FormulaNode &node) {
+  return {reinterpret_cast<const char *>(&node), sizeof(node)};
+}
+static bool operator==(const FormulaNode &a, const FormulaNode &b) {
+  return bytesOf(a) == bytesOf(b);
+}
+static llvm::hash_code hash_value(const FormulaNode &node) {
+  return hash_value(bytesOf(node));
+}
+static_assert(std::has_unique_object_representations_v<FormulaNode>);
+
 namespace tile {
 static LogicalResult verifyInC(Operation *op) {
   return success(verifyTileOp(wrap(op)));
@@ -38,6 +49,8 @@ static void printShape(AsmPrinter &printer, ArrayRef<int64_t> shape,
 #include "typedef-decls.inc"
 #define GET_OP_CLASSES
 #include "op-decls.inc"
+
+#include "Directives.h"
 
 #define GET_ATTRDEF_CLASSES
 #include "attrdef-defs.inc"
@@ -67,7 +80,10 @@ void TileDialect::initialize() {
 #include "op-defs.inc"
       >();
   addTypes<ViewType, PointerType, SharedType, RingType>();
-  addAttributes<LayoutAttr>();
+  addAttributes<
+#define GET_ATTRDEF_LIST
+#include "attrdef-defs.inc"
+      >();
   addInterfaces<Aliases>();
 }
 
@@ -150,6 +166,61 @@ bool layoutAttrParts(MlirAttribute attribute, MlirAttribute parts[3]) {
   parts[1] = wrap(layout.getLanes());
   parts[2] = wrap(layout.getWarps());
   return true;
+}
+
+MlirAttribute formulaAttr(const FormulaNode *node) {
+  return wrap(FormulaAttr::get(unwrap(node->context), *node));
+}
+
+Formula attrFormula(MlirAttribute attribute) {
+  auto formula = dyn_cast_if_present<FormulaAttr>(unwrap(attribute));
+  return formula ? &formula.getImpl()->node : nullptr;
+}
+
+template <class Attr, class... Fields>
+static Attribute makeRecord(const HostRecord *record, Fields... indices) {
+  return Attr::get(unwrap(record->fields[0]).getContext(),
+                   unwrap(record->fields[indices])...);
+}
+
+MlirAttribute recordAttr(const HostRecord *record) {
+  switch (record->kind) {
+  case RecordFormulas:
+    return wrap(makeRecord<FormulasAttr>(record, 0));
+  case RecordGuard:
+    return wrap(makeRecord<GuardAttr>(record, 0));
+  case RecordLet:
+    return wrap(makeRecord<LetAttr>(record, 0, 1));
+  case RecordScratch:
+    return wrap(makeRecord<ScratchAttr>(record, 0, 1));
+  case RecordInterface:
+    return wrap(makeRecord<InterfaceAttr>(record, 0, 1, 2));
+  case RecordMemory:
+    return wrap(makeRecord<MemoryAttr>(record, 0, 1, 2, 3));
+  case RecordScalar:
+    return wrap(makeRecord<ScalarAttr>(record, 0, 1, 2));
+  case RecordNone:
+    break;
+  }
+  return {};
+}
+
+// The classes are in the order of RecordKind.
+template <class... Attrs> static HostRecord readRecord(Attribute attribute) {
+  HostRecord record = {};
+  int kind = 0, count = 0;
+  if (attribute && ((kind++, isa<Attrs>(attribute)) || ...)) {
+    record.kind = RecordKind(kind);
+    attribute.walkImmediateSubElements(
+        [&](Attribute field) { record.fields[count++] = wrap(field); },
+        [](Type) {});
+  }
+  return record;
+}
+
+HostRecord recordOf(MlirAttribute attribute) {
+  return readRecord<FormulasAttr, GuardAttr, LetAttr, ScratchAttr,
+                    InterfaceAttr, MemoryAttr, ScalarAttr>(unwrap(attribute));
 }
 
 bool isPure(MlirOperation op) { return mlir::isPure(unwrap(op)); }

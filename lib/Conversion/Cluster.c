@@ -17,7 +17,8 @@ static void prepareBarrier(Lowering *l, MlirOperation op, int64_t bytes) {
   Builder *first = &l->prefetch;
   MlirValue barrier = buildBinaryInt(first, OpAddI, l->sharedBase,
                                      getIntAttr(op, AttrOffset, 0));
-  MlirValue blocks = hostValue(l, l->i32, getStringAttr(l->kernel, AttrSpread));
+  MlirValue blocks =
+      hostValue(l, l->i32, getFormulaAttr(l->kernel, AttrSpread));
   buildPtx(first,
            "mbarrier.init.shared::cta.b64 [$0], 1; "
            "mbarrier.arrive.expect_tx.shared::cta.b64 _, [$0], $1; "
@@ -117,7 +118,7 @@ void lowerClusterReduce(Lowering *l, MlirOperation op) {
   slots.row = buildBinary(
       b, OpAddI, buildBinaryInt(b, OpAddI, slots.barrier, ClusterSlotsOffset),
       buildBinaryInt(b, OpMulI, index, MaxSpread * slots.bytes));
-  slots.blocks = hostValue(l, l->i32, getStringAttr(l->kernel, AttrSpread));
+  slots.blocks = hostValue(l, l->i32, getFormulaAttr(l->kernel, AttrSpread));
   slots.firstPeer = buildBinaryInt(b, OpAndI, l->thread, slots.lanes - 1);
 
   Values partial = lowered(l, operandOf(op, 0));

@@ -6,14 +6,14 @@
 
 #include "tilec/Analysis/Scratch.h"
 #include "tilec/Dialect/Access.h"
+#include "tilec/Dialect/Description.h"
 #include "tilec/Dialect/Layout.h"
 #include "tilec/Support/Bits.h"
 #include "tilec/Transforms/Passes.h"
 
 typedef struct {
-  const char *source; // What follows `arg` in the launch description.
+  LaunchArgument source;
   MlirValue value;
-  bool isTensorMap;
 } Parameter;
 
 typedef enum { RoleEveryone, RoleProducer, RoleConsumer } Role;
@@ -55,22 +55,14 @@ MlirValue scratchAddress(Lowering *l, MlirOperation op);
 bool lowerBlock(Lowering *l, MlirBlock block);
 
 // Parameters.c
-MlirValue parameter(Lowering *l, MlirType type, const char *source);
-MlirValue hostValue(Lowering *l, MlirType type, const char *expression);
+MlirValue parameter(Lowering *l, MlirType type, const LaunchArgument *source);
+MlirValue hostValue(Lowering *l, MlirType type, Formula value);
 void lowerParameters(Lowering *l);
-// A variant's launches come after the guards of all of them.
-typedef struct {
-  Text text, launches;
-} Description;
 
-void endVariant(Description *description);
-// Starts the description of a kernel or a variant, unless `previous` did.
-void describeVariant(MlirOperation kernel, MlirOperation previous,
-                     Description *description);
 // Whether a launch can pass all the parameters that are used.
 bool checkLaunchArguments(Lowering *l);
-// Gives the function its signature, and describes its launch.
-void finishFunction(Lowering *l, int threads, Description *whole);
+// Gives the function its signature, and says how to launch it.
+Launch finishFunction(Lowering *l, int threads);
 
 // Control.c
 bool lowerControl(Lowering *l, MlirOperation op);
@@ -211,10 +203,10 @@ void lowerTmaCopy(Lowering *l, MlirOperation op);
 void lowerTmaStore(Lowering *l, MlirOperation op);
 // TensorMaps.c
 // The address of a tensor map whose box is `box` along the tile's axes.
-MlirValue tensorMap(Lowering *l, const Access *access, const char *const box[2],
+MlirValue tensorMap(Lowering *l, const Access *access, const Formula box[2],
                     int swizzle);
-// The map's size along an axis of the view, as a launch expression.
-const char *mapSize(Lowering *l, const Access *access, int axis);
+// The map's size along an axis of the view.
+Formula mapSize(Lowering *l, const Access *access, int axis);
 // Whether that is the view's own size, rather than the tile's length.
 bool hasHostSize(const Access *access, int axis);
 // A box's coordinates, innermost first. `shift` is its place in the tile. There

@@ -1,5 +1,5 @@
-// Parameters.c: a function's parameters, and the launch description that tells
-// the runtime how to fill them. Each is made when first asked for.
+// Parameters.c: a function's parameters, and the arguments with which
+// the runtime fills them. Each is made when first asked for.
 
 #include "Lowering.h"
 
@@ -7,53 +7,50 @@
 #include "tilec/Dialect/Plan.h"
 
 #include <inttypes.h>
-#include <string.h>
 
-MlirValue parameter(Lowering *l, MlirType type, const char *source) {
+MlirValue parameter(Lowering *l, MlirType type, const LaunchArgument *source) {
   FOR_EACH (known, l->parameters)
-    if (!strcmp(known->source, source))
+    if (sameLaunchArgument(&known->source, source))
       return known->value;
   MlirValue value =
       mlirBlockAddArgument(blockOf(l->function, 0), type, l->entry.location);
-  VEC_PUSH(l->arena, l->parameters,
-           (Parameter){source, value, mlirTypeIsALLVMPointerType(type)});
+  VEC_PUSH(l->arena, l->parameters, (Parameter){*source, value});
   return value;
 }
 
-MlirValue hostValue(Lowering *l, MlirType type, const char *expression) {
+MlirValue hostValue(Lowering *l, MlirType type, Formula value) {
+  bool isWord = elementBits(type) == 32;
   return parameter(
-      l, type, arenaFormat(l->arena, "i%d %s", elementBits(type), expression));
+      l, type, &(LaunchArgument){isWord ? ArgumentI32 : ArgumentI64, value});
 }
 
-static MlirValue extent(Lowering *l, const char *expression) {
+static MlirValue extent(Lowering *l, Formula value) {
   if (!hasAttr(l->kernel, AttrSmall))
-    return hostValue(l, l->i64, expression);
-  return buildResize(&l->entry, hostValue(l, l->i32, expression), 64, true);
+    return hostValue(l, l->i64, value);
+  return buildResize(&l->entry, hostValue(l, l->i32, value), 64, true);
 }
 
 static void lowerView(Lowering *l, MlirValue view) {
   Shape shape = valueShape(view);
   Values fields = allocValues(l->arena, 1 + shape.rank * FieldsPerAxis);
-  fields.at[0] = hostValue(l, l->i64, addressExpression(l->arena, view));
+  fields.at[0] = hostValue(l, l->i64, addressFormula(view));
   for (int axis = 0; axis < shape.rank; axis++) {
     *viewField(fields, axis, FieldSize) = *viewField(fields, axis, FieldCount) =
-        shape.dim[axis] == DYNAMIC_SIZE
-            ? extent(l, sizeExpression(l->arena, view, axis))
-            : buildI64(&l->entry, shape.dim[axis]);
+        shape.dim[axis] == DYNAMIC_SIZE ? extent(l, sizeFormula(view, axis))
+                                        : buildI64(&l->entry, shape.dim[axis]);
     *viewField(fields, axis, FieldFirst) = buildI64(&l->entry, 0);
     *viewField(fields, axis, FieldStride) =
-        axis == shape.rank - 1
-            ? buildI64(&l->entry, 1)
-            : extent(l, strideExpression(l->arena, view, axis));
+        axis == shape.rank - 1 ? buildI64(&l->entry, 1)
+                               : extent(l, strideFormula(view, axis));
   }
   setLowered(l, view, fields);
 }
 
 static MlirValue lowerScalar(Lowering *l, MlirValue scalar) {
   MlirType type = registerType(typeOf(scalar));
-  MlirValue bits = parameter(
-      l, intType(l->b.context, 8 * elementBytes(type)),
-      arenaFormat(l->arena, "scalar %s", parameterName(l->arena, scalar)));
+  MlirValue bits =
+      parameter(l, intType(l->b.context, 8 * elementBytes(type)),
+                &(LaunchArgument){ArgumentScalar, scalarFormula(scalar)});
   return unpackWords(&l->entry, l->arena, VALUES(bits), type).at[0];
 }
 
@@ -63,33 +60,13 @@ void lowerParameters(Lowering *l) {
     if (isView(typeOf(*argument)))
       lowerView(l, *argument);
     else
-      setLoweredScalar(
-          l, *argument,
-          isPointer(typeOf(*argument))
-              ? hostValue(l, l->i64, addressExpression(l->arena, *argument))
-              : lowerScalar(l, *argument));
+      setLoweredScalar(l, *argument,
+                       isPointer(typeOf(*argument))
+                           ? hostValue(l, l->i64, addressFormula(*argument))
+                           : lowerScalar(l, *argument));
 }
 
-void endVariant(Description *description) {
-  textAppend(&description->text, description->launches.data,
-             description->launches.length);
-  textFree(&description->launches);
-}
-
-void describeVariant(MlirOperation kernel, MlirOperation previous,
-                     Description *description) {
-  bool continuesKernel = previous.ptr && hasAttr(kernel, AttrKernel) &&
-                         sameAttr(kernel, previous, AttrKernel);
-  if (continuesKernel && hasAttr(kernel, AttrVariant) &&
-      sameAttr(kernel, previous, AttrVariant))
-    return;
-  endVariant(description);
-  if (!continuesKernel)
-    describeInterface(kernel, &description->text);
-  describeGrid(kernel, &description->text);
-}
-
-static void setSignature(Lowering *l, Text *description) {
+static void setSignature(Lowering *l, Launch *launch) {
   MlirContext context = l->b.context;
   MlirAttribute byValue = mlirAttributeParseGet(
       context, stringRef("{llvm.byval = !llvm.array<128 x i8>, llvm.align = 64 "
@@ -103,9 +80,9 @@ static void setSignature(Lowering *l, Text *description) {
       mlirBlockEraseArgument(blockOf(l->function, 0), count);
       continue;
     }
-    textFormat(description, "arg %s\n", parameter->source);
+    VEC_PUSH(l->arena, launch->arguments, parameter->source);
     types[count] = typeOf(parameter->value);
-    attributes[count++] = parameter->isTensorMap
+    attributes[count++] = parameter->source.kind == ArgumentTensorMap
                               ? byValue
                               : mlirDictionaryAttrGet(context, 0, NULL);
   }
@@ -122,7 +99,7 @@ bool checkLaunchArguments(Lowering *l) {
   FOR_EACH (parameter, l->parameters) {
     if (!hasUses(parameter->value))
       continue;
-    bool isMap = parameter->isTensorMap;
+    bool isMap = parameter->source.kind == ArgumentTensorMap;
     int size = isMap ? MapBytes : elementBytes(typeOf(parameter->value));
     bytes = roundUp(bytes, isMap ? MapAlignment : size) + size;
     count++;
@@ -161,21 +138,9 @@ static int leastBlocks(Lowering *l, int threads) {
              : residentsOf(l->kernel);
 }
 
-void finishFunction(Lowering *l, int threads, Description *whole) {
-  describeSteps(l->kernel, &whole->text);
-  Text *description = &whole->launches;
-  textFormat(description, "launch %s\n", getStringAttr(l->kernel, "sym_name"));
-  describeBlocks(l->kernel, description);
-  textFormat(description, "threads %d\nshared %" PRId64 "\n", threads,
-             getIntAttr(l->kernel, AttrShared, 0));
-  if (clusterOf(l->kernel) > 1)
-    textFormat(description, "cluster %d\n", clusterOf(l->kernel));
-  else if (getStringAttr(l->kernel, AttrSpread))
-    textFormat(description, "cluster %s\n",
-               getStringAttr(l->kernel, AttrSpread));
-  if (l->startsEarly)
-    textFormat(description, "early\n");
-  setSignature(l, description);
+Launch finishFunction(Lowering *l, int threads) {
+  Launch launch = {l->kernel, threads, l->startsEarly};
+  setSignature(l, &launch);
 
   setUnitAttr(l->function, "nvvm.kernel");
   if (switchValue(l->kernel, "registers", 0))
@@ -191,4 +156,5 @@ void finishFunction(Lowering *l, int threads, Description *whole) {
       (l->pass->target->capability < 90 && l->warps <= 2))
     setAttr(l->function, "nvvm.minctasm",
             mlirIntegerAttrGet(l->i32, leastBlocks(l, threads)));
+  return launch;
 }

@@ -15,8 +15,6 @@
 #include "mlir-c/Dialect/LLVM.h"
 #include "tilec/Dialect/HostValues.h"
 
-#include <inttypes.h>
-
 enum { FineBits = 4, OffsetAxisBits = 30, OffsetAxes = 2 };
 
 static bool isMade(const Access *access) {
@@ -27,8 +25,8 @@ static MadeView madeOf(const Access *access) {
   return madeViewOf(definingOp(access->memory));
 }
 
-static const char *onHost(Lowering *l, MlirValue value) {
-  return hostExpression(&(Map){l->arena}, l->kernel, value);
+static Formula onHost(Lowering *l, MlirValue value) {
+  return hostFormula(&(Map){l->arena}, l->kernel, value);
 }
 
 bool hasHostSize(const Access *access, int axis) {
@@ -44,69 +42,66 @@ static int64_t lengthAlong(const Access *access, int axis) {
   return shapeOf(access->type).dim[access->step[axis]];
 }
 
-const char *mapSize(Lowering *l, const Access *access, int axis) {
+Formula mapSize(Lowering *l, const Access *access, int axis) {
   if (!isMade(access))
-    return sizeExpression(l->arena, access->memory, axis);
+    return sizeFormula(access->memory, axis);
   return hasHostSize(access, axis)
              ? onHost(l, madeOf(access).size[axis])
-             : arenaFormat(l->arena, "%" PRId64, lengthAlong(access, axis));
+             : launchNumber(l->kernel, lengthAlong(access, axis));
 }
 
-static const char *mapAddress(Lowering *l, const Access *access) {
-  const char *address = addressExpression(l->arena, rootMemory(access->memory));
+static Formula mapAddress(Lowering *l, const Access *access) {
+  Formula address = addressFormula(rootMemory(access->memory));
   if (!isMade(access) || hasOffsetAxes(access))
     return address;
-  return arenaFormat(l->arena, "(%s + %s * %d)", address,
-                     onHost(l, madeOf(access).offset),
-                     elementBytes(access->type));
+  return plus(address, times(onHost(l, madeOf(access).offset),
+                             elementBytes(access->type)));
 }
 
 // A map describes neither an empty view nor a repeating one. A parameter's
 // extents are known to be small.
-static const char *checkedExtent(Lowering *l, const Access *access,
-                                 const char *extent) {
-  addLaunchLine(l->kernel, "guard %s > 0", extent);
+static Formula checkedExtent(Lowering *l, const Access *access,
+                             Formula extent) {
+  addGuard(l->kernel, above(extent, 0));
   if (isMade(access))
-    addLaunchLine(l->kernel, "guard %s < %" PRId64, extent, SMALL_LIMIT);
+    addGuard(l->kernel, below(extent, SMALL_LIMIT));
   return extent;
 }
 
-MlirValue tensorMap(Lowering *l, const Access *access, const char *const box[2],
-                    int swizzle) {
-  Arena *arena = l->arena;
-  int size = elementBytes(access->type);
-  const char *sizes = "", *strides = "", *lengths = "";
-  for (int axis = access->rank - 1; axis >= 0; axis--) {
+static TensorMap describeMap(Lowering *l, const Access *access,
+                             const Formula box[2], int swizzle) {
+  Formula one = launchNumber(l->kernel, 1);
+  TensorMap map = {elementBytes(access->type), swizzle > 16 ? swizzle : 0};
+  for (int axis = access->rank - 1; axis >= 0; axis--, map.rank++) {
     int step = access->step[axis];
-    sizes = arenaFormat(arena, "%s, %s", sizes,
-                        checkedExtent(l, access, mapSize(l, access, axis)));
-    lengths = arenaFormat(arena, "%s, %s", lengths, step < 0 ? "1" : box[step]);
-    if (axis == access->rank - 1)
+    map.size[map.rank] = checkedExtent(l, access, mapSize(l, access, axis));
+    map.box[map.rank] = step < 0 ? one : box[step];
+    if (!map.rank)
       continue;
-    const char *stride = isMade(access)
-                             ? onHost(l, madeOf(access).stride[axis])
-                             : strideExpression(arena, access->memory, axis);
-    strides = arenaFormat(arena, "%s, %s * %d", strides,
-                          checkedExtent(l, access, stride), size);
+    Formula stride = isMade(access) ? onHost(l, madeOf(access).stride[axis])
+                                    : strideFormula(access->memory, axis);
+    map.stride[map.rank] =
+        times(checkedExtent(l, access, stride), map.elementBytes);
   }
-  for (int i = 0; i < OffsetAxes && hasOffsetAxes(access); i++) {
-    sizes = arenaFormat(arena, "%s, 1 << %d", sizes, OffsetAxisBits);
-    strides = arenaFormat(arena, "%s, 1 << %d", strides,
-                          FineBits + i * OffsetAxisBits);
-    lengths = arenaFormat(arena, "%s, 1", lengths);
+  for (int i = 0; i < OffsetAxes && hasOffsetAxes(access); i++, map.rank++) {
+    map.size[map.rank] = shiftedLeft(one, OffsetAxisBits);
+    map.stride[map.rank] = shiftedLeft(one, FineBits + i * OffsetAxisBits);
+    map.box[map.rank] = one;
   }
+  map.address = mapAddress(l, access);
   // A null pointer may stand for an operand that this call does not read.
   if (isMade(access))
-    addLaunchLine(l->kernel, "guard %s > 0", mapAddress(l, access));
+    addGuard(l->kernel, above(map.address, 0));
+  return map;
+}
 
+MlirValue tensorMap(Lowering *l, const Access *access, const Formula box[2],
+                    int swizzle) {
+  LaunchArgument source = {ArgumentTensorMap,
+                           .map = describeMap(l, access, box, swizzle)};
   intptr_t before = l->parameters.count;
-  MlirValue map = parameter(
-      l, mlirLLVMPointerTypeGet(l->b.context, 0),
-      arenaFormat(arena,
-                  "tensormap %d address %s sizes [%s] strides [%s] box [%s] "
-                  "swizzle %d",
-                  size, mapAddress(l, access), sizes + 2, strides + 2,
-                  lengths + 2, swizzle > 16 ? swizzle : 0));
+  MlirValue map =
+      parameter(l, mlirLLVMPointerTypeGet(l->b.context, 0), &source);
   MlirValue address =
       buildNamed(&l->entry, "llvm.ptrtoint", l->i64, VALUES(map));
   if (l->parameters.count > before)

@@ -11,7 +11,6 @@
 #include "Lowering.h"
 
 #include "mlir-c/Dialect/LLVM.h"
-#include "tilec/Dialect/Graph.h"
 #include "tilec/Dialect/Plan.h"
 
 #include <assert.h>
@@ -87,7 +86,7 @@ static MlirValue lowerScalarOp(Lowering *l, MlirOperation op) {
   case OpLaunchValue:
     return hostValue(
         l, isPointer(typeOf(resultOf(op))) ? l->i64 : typeOf(resultOf(op)),
-        getStringAttr(op, "expression"));
+        getFormulaAttr(op, "value"));
   case OpAddress:
   case OpPointer:
     return loweredScalar(l, operandOf(op, 0));
@@ -332,8 +331,7 @@ static void startFunction(Lowering *l) {
   l->entry = builderBefore(mlirBlockGetParentOperation(l->prefetch.block));
 }
 
-static bool lowerKernel(Pass *pass, MlirOperation kernel,
-                        Description *description) {
+static bool lowerKernel(Pass *pass, MlirOperation kernel, Launches *launches) {
   Lowering l = {pass,
                 pass->arena,
                 kernel,
@@ -358,7 +356,7 @@ static bool lowerKernel(Pass *pass, MlirOperation kernel,
     mlirOperationDestroy(l.function);
     return false;
   }
-  finishFunction(&l, threadCount(kernel), description);
+  VEC_PUSH(pass->arena, *launches, finishFunction(&l, threadCount(kernel)));
   return true;
 }
 
@@ -375,9 +373,11 @@ static void declareSharedMemory(Pass *pass) {
   mlirBlockInsertOwnedOperation(blockOf(pass->module, 0), 0, global);
 }
 
-static void setDescription(Pass *pass, Text *description) {
+static void setDescription(Pass *pass, Launches launches) {
+  Text description = {0};
+  describeModule(&description, pass->module, launches);
   VEC(MlirAttribute) lines = {0};
-  for (const char *line = textString(description); *line;) {
+  for (const char *line = textString(&description); *line;) {
     size_t length = strcspn(line, "\n");
     VEC_PUSH(pass->arena, lines,
              mlirStringAttrGet(pass->context, (MlirStringRef){line, length}));
@@ -385,6 +385,7 @@ static void setDescription(Pass *pass, Text *description) {
   }
   setAttr(pass->module, AttrDescription,
           mlirArrayAttrGet(pass->context, lines.count, lines.at));
+  textFree(&description);
 }
 
 bool convertToLlvm(Pass *pass, MlirOperation module) {
@@ -392,23 +393,15 @@ bool convertToLlvm(Pass *pass, MlirOperation module) {
   if (!kernels.count)
     return true;
   declareSharedMemory(pass);
-  Description description = {0};
-  textFormat(&description.text, "tilec-launch 1\ntarget %s\n",
-             pass->target->name);
-  bool ok = true;
-  for (intptr_t i = 0; ok && i < kernels.count; i++) {
-    describeVariant(kernels.at[i], i ? kernels.at[i - 1] : NO_OP, &description);
-    ok = lowerKernel(pass, kernels.at[i], &description);
-  }
-  endVariant(&description);
-  describeGraphs(module, &description.text);
-  if (ok) {
-    setDescription(pass, &description.text);
-    FOR_EACH (kernel, kernels)
-      mlirOperationDestroy(*kernel);
-  }
-  textFree(&description.text);
-  return ok && runNestedPipeline(pass->handle, module,
-                                 "cse,convert-scf-to-cf,convert-arith-to-llvm,"
-                                 "convert-cf-to-llvm,convert-nvvm-to-llvm");
+  Launches launches = {0};
+  FOR_EACH (kernel, kernels)
+    if (!lowerKernel(pass, *kernel, &launches))
+      return false;
+  setDescription(pass, launches);
+  FOR_EACH_OP (op, blockOf(module, 0))
+    if (opKind(op) == OpFunc || opKind(op) == OpGraph)
+      mlirOperationDestroy(op);
+  return runNestedPipeline(pass->handle, module,
+                           "cse,convert-scf-to-cf,convert-arith-to-llvm,"
+                           "convert-cf-to-llvm,convert-nvvm-to-llvm");
 }

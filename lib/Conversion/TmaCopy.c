@@ -61,10 +61,9 @@ static MlirValue roomAlong(Lowering *l, const Boxes *boxes, const Box *box,
                      -SMALL_LIMIT));
 }
 
-static MlirValue mapWithRows(Lowering *l, const Boxes *boxes,
-                             const char *rows) {
-  const char *lengths[2];
-  lengths[boxes->along] = arenaFormat(l->arena, "%d", (int)boxes->width);
+static MlirValue mapWithRows(Lowering *l, const Boxes *boxes, Formula rows) {
+  Formula lengths[2];
+  lengths[boxes->along] = launchNumber(l->kernel, boxes->width);
   lengths[1 - boxes->along] = rows;
   return tensorMap(l, &boxes->access, lengths,
                    sharedSwizzle(typeOf(boxes->access.buffer)));
@@ -75,8 +74,7 @@ static MlirValue mapWithRows(Lowering *l, const Boxes *boxes,
 static Box placeBox(Lowering *l, const Boxes *boxes, MlirValue number) {
   Builder *b = &l->b;
   int across = 1 - boxes->along;
-  Box box = {.map = mapWithRows(l, boxes,
-                                arenaFormat(l->arena, "%d", (int)boxes->rows)),
+  Box box = {.map = mapWithRows(l, boxes, launchNumber(l->kernel, boxes->rows)),
              .rows = buildI32(b, boxes->rows)};
   box.shift[boxes->along] = buildBinaryInt(
       b, OpMulI, buildBinaryInt(b, OpDivUI, number, boxes->runs), boxes->width);
@@ -93,9 +91,8 @@ static Box placeBox(Lowering *l, const Boxes *boxes, MlirValue number) {
   if (!isRagged(boxes->op, across) || !hasHostSize(&boxes->access, rowAxis))
     return box;
 
-  const char *size = mapSize(l, &boxes->access, rowAxis);
-  const char *tail =
-      arenaFormat(l->arena, "(%s - 1) %% %d + 1", size, (int)boxes->rows);
+  Formula size = mapSize(l, &boxes->access, rowAxis);
+  Formula tail = plus(modulo(minus(size, 1), boxes->rows), 1);
   MlirValue tailRows = hostValue(l, l->i32, tail);
   MlirValue isTail =
       buildCompare(b, CmpEq, roomAlong(l, boxes, &box, across), tailRows);

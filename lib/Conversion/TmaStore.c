@@ -39,8 +39,8 @@ static Store planStore(Lowering *l, MlirOperation op) {
 
 static MlirValue mapOf(Lowering *l, const Store *store) {
   Shape box = shapeOf(store->staging.box);
-  const char *lengths[] = {arenaFormat(l->arena, "%d", (int)box.dim[0]),
-                           arenaFormat(l->arena, "%d", (int)box.dim[1])};
+  Formula lengths[] = {launchNumber(l->kernel, box.dim[0]),
+                       launchNumber(l->kernel, box.dim[1])};
   return tensorMap(l, &store->access, lengths,
                    sharedSwizzle(store->staging.box));
 }

@@ -1,4 +1,4 @@
-// HostValues.c: turn scalar integer ops back into launch expressions.
+// HostValues.c: turn scalar integer ops back into formulas.
 //
 //   %0 = tile.dim %x, 1                  let $n0 = N - 2
 //   %1 = arith.subi %0, %c2         ->   let $n1 = max($n0, 0)
@@ -11,89 +11,84 @@
 
 #include "tilec/Dialect/Access.h"
 
-#include <inttypes.h>
-#include <string.h>
+static const struct {
+  FormulaKind kind; // A leaf's, for an op that is not here.
+  bool isUnsigned;
+} binaryOps[OpKindCount] = {
+    [OpAddI] = {FormulaAdd},
+    [OpSubI] = {FormulaSubtract},
+    [OpMulI] = {FormulaMultiply},
+    [OpAndI] = {FormulaBitAnd},
+    [OpOrI] = {FormulaBitOr},
+    [OpXorI] = {FormulaBitXor},
+    [OpShlI] = {FormulaShiftLeft},
+    [OpDivSI] = {FormulaDivide},
+    [OpDivUI] = {FormulaDivide, true},
+    [OpRemSI] = {FormulaRemainder},
+    [OpRemUI] = {FormulaRemainder, true},
+    [OpShrSI] = {FormulaShiftRight},
+    [OpShrUI] = {FormulaShiftRight, true},
+    [OpMaxSI] = {FormulaMax},
+    [OpMaxUI] = {FormulaMax, true},
+    [OpMinSI] = {FormulaMin},
+    [OpMinUI] = {FormulaMin, true},
+};
 
-static const char *number(Arena *arena, int64_t value) {
-  return value == INT64_MIN
-             ? arenaFormat(arena, "(%" PRId64 " - 1)", value + 1)
-             : arenaFormat(arena, value < 0 ? "(%" PRId64 ")" : "%" PRId64,
-                           value);
-}
-
-static const char *zeroExtended(Arena *arena, const char *text, int bits) {
-  return bits == 64 ? text
-                    : arenaFormat(arena, "((%s) & %" PRId64 ")", text,
-                                  ((int64_t)1 << bits) - 1);
+static Formula zeroExtended(Formula x, int bits) {
+  return bits == 64 ? x : bitAnd(x, ((int64_t)1 << bits) - 1);
 }
 
 // The host's operators are signed. Where all 64 bits count, a shift by a
 // negative number rules the variant out.
-static const char *unsignedOperand(Arena *arena, const char *text, int bits) {
-  return bits == 64 ? arenaFormat(arena, "(%s >> min(%s, 0))", text, text)
-                    : zeroExtended(arena, text, bits);
+static Formula unsignedOperand(Formula x, int bits) {
+  return bits == 64 ? shiftedRight(x, smaller(x, 0)) : zeroExtended(x, bits);
 }
 
-static const char *wrapped(Arena *arena, const char *text, int bits) {
-  text = zeroExtended(arena, text, bits);
+static Formula wrapped(Formula x, int bits) {
+  x = zeroExtended(x, bits);
   if (bits == 1 || bits == 64)
-    return text;
+    return x;
   int64_t sign = (int64_t)1 << (bits - 1);
-  return arenaFormat(arena, "(%s ^ %" PRId64 ") - %" PRId64, text, sign, sign);
+  return minus(bitXor(x, sign), sign);
 }
 
-static const char *comparison(Arena *arena, MlirOperation op, const char *x,
-                              const char *y) {
-  static const char *const signs[] = {"==", "!=", "<",  "<=", ">",
-                                      ">=", "<",  "<=", ">",  ">="};
-  IntPredicate predicate = getIntAttr(op, "predicate", 0);
-  if (predicate < CmpUlt)
-    return arenaFormat(arena, "%s %s %s", x, signs[predicate], y);
-  const char *top = number(arena, INT64_MIN);
-  return arenaFormat(arena, "(%s ^ %s) %s (%s ^ %s)", x, top, signs[predicate],
-                     y, top);
+static Formula comparison(IntPredicate predicate, Formula x, Formula y) {
+  if (predicate >= CmpUlt)
+    return comparison(predicate - CmpUlt + CmpSlt, bitXor(x, INT64_MIN),
+                      bitXor(y, INT64_MIN));
+  static const FormulaKind kinds[] = {
+      [CmpEq] = FormulaEqual,    [CmpNe] = FormulaNotEqual,
+      [CmpSlt] = FormulaLess,    [CmpSle] = FormulaLessEqual,
+      [CmpSgt] = FormulaGreater, [CmpSge] = FormulaGreaterEqual};
+  return operatorFormula(kinds[predicate], x, y, NULL);
 }
 
-static const char *expressionOfOp(Arena *arena, MlirOperation op,
-                                  const char *const in[3]) {
-  static const struct {
-    const char *before, *between;
-    bool isUnsigned;
-  } binary[OpKindCount] = {
-      [OpAddI] = {"", " + "},          [OpSubI] = {"", " - "},
-      [OpMulI] = {"", " * "},          [OpAndI] = {"", " & "},
-      [OpOrI] = {"", " | "},           [OpXorI] = {"", " ^ "},
-      [OpShlI] = {"", " << "},         [OpDivSI] = {"", " // "},
-      [OpDivUI] = {"", " // ", true},  [OpRemSI] = {"", " % "},
-      [OpRemUI] = {"", " % ", true},   [OpShrSI] = {"", " >> "},
-      [OpShrUI] = {"", " >> ", true},  [OpMaxSI] = {"max", ", "},
-      [OpMaxUI] = {"max", ", ", true}, [OpMinSI] = {"min", ", "},
-      [OpMinUI] = {"min", ", ", true}};
+static bool hasFormula(OpKind kind) {
+  return binaryOps[kind].kind || kind == OpExtSI || kind == OpExtUI ||
+         kind == OpTruncI || kind == OpAbsI || kind == OpCmpI ||
+         kind == OpSelect;
+}
+
+static Formula formulaOfOp(MlirOperation op, Formula in[3]) {
   OpKind kind = opKind(op);
   int bits = elementBits(typeOf(operandOf(op, 0)));
   switch (kind) {
   case OpExtSI:
-    return bits == 1 ? arenaFormat(arena, "-%s", in[0]) : in[0];
+    return bits == 1 ? minus(0, in[0]) : in[0];
   case OpExtUI:
-    return zeroExtended(arena, in[0], bits);
+    return zeroExtended(in[0], bits);
   case OpTruncI:
     return in[0];
   case OpAbsI:
-    return arenaFormat(arena, "max(%s, -%s)", in[0], in[0]);
+    return larger(in[0], minus(0, in[0]));
   case OpCmpI:
-    return comparison(arena, op, in[0], in[1]);
+    return comparison(getIntAttr(op, "predicate", 0), in[0], in[1]);
   case OpSelect:
-    return arenaFormat(arena, "%s if %s else %s", in[1], in[0], in[2]);
+    return ifElse(in[0], in[1], in[2]);
   default:
-    if (!binary[kind].between)
-      return NULL;
-    const char *x = in[0], *y = in[1];
-    if (binary[kind].isUnsigned) {
-      x = unsignedOperand(arena, x, bits);
-      y = unsignedOperand(arena, y, bits);
-    }
-    return arenaFormat(arena, "%s(%s%s%s)", binary[kind].before, x,
-                       binary[kind].between, y);
+    for (int i = 0; i < 2 && binaryOps[kind].isUnsigned; i++)
+      in[i] = unsignedOperand(in[i], bits);
+    return operatorFormula(binaryOps[kind].kind, in[0], in[1], NULL);
   }
 }
 
@@ -113,8 +108,7 @@ static bool followsFromParameters(Map *proven, MlirValue value) {
     return true;
   if (kind == OpDim)
     return isViewParameter(operandOf(op, 0));
-  if (!op.ptr || !isElementwise(op) || !mlirOperationGetNumOperands(op) ||
-      !expressionOfOp(proven->arena, op, (const char *[]){"", "", ""}))
+  if (!hasFormula(kind))
     return false;
   for (intptr_t i = 0; i < mlirOperationGetNumOperands(op); i++)
     if (!followsFromParameters(proven, operandOf(op, i)))
@@ -130,71 +124,48 @@ bool isHostValue(MlirValue value) {
   return follows;
 }
 
-const char *nameExpression(Arena *arena, MlirOperation kernel,
-                           const char *text) {
-  static const char prefix[] = "let $n";
-  MlirAttribute lines = getAttr(kernel, AttrLaunch);
-  int count = 0;
-  const char *line;
-  for (intptr_t i = 0; (line = stringAt(lines, i)); i++) {
-    if (strncmp(line, prefix, strlen(prefix)) != 0)
-      continue;
-    const char *name = strchr(line, '$'), *end = strstr(line, " = ");
-    if (end && !strcmp(end + strlen(" = "), text))
-      return arenaString(arena, name, end - name);
-    count++;
-  }
-  addLaunchLine(kernel, "%s%d = %s", prefix, count, text);
-  return arenaFormat(arena, "$n%d", count);
-}
-
 // The host holds an unsigned parameter zero-extended.
 static bool isDeclaredSigned(Arena *arena, MlirOperation kernel,
-                             const char *name) {
-  const char *start = arenaFormat(arena, "scalar %s i", name), *line;
-  for (intptr_t i = 0; (line = stringAt(getAttr(kernel, AttrKernel), i)); i++)
-    if (!strncmp(line, start, strlen(start)))
-      return true;
-  return false;
+                             MlirValue scalar) {
+  Interface interface = interfaceOf(arena, kernel);
+  const Formal *formal = formalNamed(&interface, parameterName(scalar));
+  return formal && isSignedElement(formal->element);
 }
 
-static const char *expressionOf(Map *names, MlirOperation kernel,
-                                MlirValue value) {
-  Arena *arena = names->arena;
+static Formula formulaOf(Map *names, MlirOperation kernel, MlirValue value) {
   MlirOperation op = definingOp(value);
   int64_t constant;
   if (constantInt(value, &constant))
-    return number(arena, constant);
+    return launchNumber(kernel, constant);
   if (opKind(op) == OpDim)
-    return sizeExpression(arena, operandOf(op, 0), getIntAttr(op, "axis", 0));
+    return sizeFormula(operandOf(op, 0), getIntAttr(op, "axis", 0));
   if (opKind(op) == OpNumPrograms)
-    return arenaFormat(arena, "$grid%d", (int)getIntAttr(op, "axis", 0));
+    return gridSize(op, getIntAttr(op, "axis", 0));
   if (opKind(op) == OpExtSI && elementBits(typeOf(operandOf(op, 0))) > 1)
-    return expressionOf(names, kernel, operandOf(op, 0));
-  const char *text = mapGet(names, value.ptr);
-  if (text)
-    return text;
+    return formulaOf(names, kernel, operandOf(op, 0));
+  Formula formula = mapGet(names, value.ptr);
+  if (formula)
+    return formula;
 
   if (!op.ptr) {
-    text = parameterName(arena, value);
-    if (isDeclaredSigned(arena, kernel, text))
-      return text;
+    formula = scalarFormula(value);
+    if (isDeclaredSigned(names->arena, kernel, value))
+      return formula;
   } else if (opKind(op) == OpLaunchValue) {
-    text = getStringAttr(op, "expression");
+    formula = getFormulaAttr(op, "value");
   } else {
-    const char *in[3] = {0};
+    Formula in[3] = {0};
     for (intptr_t i = 0; i < mlirOperationGetNumOperands(op); i++)
-      in[i] = expressionOf(names, kernel, operandOf(op, i));
-    text = expressionOfOp(arena, op, in);
+      in[i] = formulaOf(names, kernel, operandOf(op, i));
+    formula = formulaOfOp(op, in);
   }
-  text = nameExpression(arena, kernel,
-                        wrapped(arena, text, elementBits(typeOf(value))));
-  mapSet(names, value.ptr, text);
-  return text;
+  formula = nameValue(kernel, wrapped(formula, elementBits(typeOf(value))));
+  mapSet(names, value.ptr, formula);
+  return formula;
 }
 
-const char *hostExpression(Map *names, MlirOperation kernel, MlirValue value) {
-  return isHostValue(value) ? expressionOf(names, kernel, value) : NULL;
+Formula hostFormula(Map *names, MlirOperation kernel, MlirValue value) {
+  return isHostValue(value) ? formulaOf(names, kernel, value) : NULL;
 }
 
 bool isMappable(MlirValue view) {

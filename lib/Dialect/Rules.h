@@ -3,6 +3,7 @@
 #define TILEC_DIALECT_RULES_H
 
 #include "tilec/Dialect/Access.h"
+#include "tilec/Dialect/Launch.h"
 
 // Verify.c
 // Errors name the op without its dialect, as the language does.
@@ -25,5 +26,23 @@ bool verifyAtomic(MlirOperation op, const Access *access);
 bool verifyCacheHints(MlirOperation op);
 // True for an op that it has no rules for.
 bool verifyBuiltinOp(MlirOperation op);
+
+// VerifyLaunch.c
+// What the formulas at some place may name.
+typedef struct {
+  Map names;              // From an interned name to what it stands for.
+  uint32_t runtimeLeaves; // A bit for each kind of the runtime's own values.
+  bool hasScratch;
+} Scope;
+// Brings the parameters and the dimensions into the scope.
+bool verifyInterface(Scope *scope, MlirOperation op);
+// For a formula or a list of them. Any other attribute passes.
+bool verifyFormulas(const Scope *scope, MlirOperation op, const char *role,
+                    MlirAttribute attribute);
+// The interface, and the names in every formula of the kernel.
+bool verifyKernelFormulas(Arena *arena, MlirOperation kernel);
+
+// VerifyGraph.c
+bool verifyGraph(MlirOperation graph);
 
 #endif

@@ -237,8 +237,7 @@ static bool verifyCombiner(MlirOperation op, MlirType type) {
 }
 
 static bool verifyClusterReduce(MlirOperation op) {
-  if (opKind(parentOf(op)) != OpFunc ||
-      !getStringAttr(parentOf(op), AttrSpread))
+  if (opKind(parentOf(op)) != OpFunc || !hasAttr(parentOf(op), AttrSpread))
     return opError(op, "cluster_reduce must be at the top level of a kernel "
                        "that has tile.spread");
   return verifyCombiner(op, typeOf(resultOf(op)));
@@ -453,6 +452,8 @@ bool verifyTileOp(MlirOperation op) {
   if (!verifyTypes(op) || !verifyOwnAttributes(op))
     return false;
   switch (opKind(op)) {
+  case OpGraph:
+    return verifyGraph(op);
   case OpProgramId:
   case OpNumPrograms:
   case OpBlockId:

@@ -107,6 +107,34 @@ static const char *checkDictionary(Arena *arena, MlirAttribute value,
   return mlirAttributeIsADictionary(value) ? NULL : "a dictionary";
 }
 
+static const char *checkFormula(Arena *arena, MlirAttribute value, Rule rule) {
+  (void)arena, (void)rule;
+  return attrFormula(value) ? NULL : "a #tile.formula";
+}
+
+static const char *checkFormulas(Arena *arena, MlirAttribute value, Rule rule) {
+  if (recordOf(value).kind == RecordFormulas &&
+      (!rule.length || formulaCount(value) == rule.length))
+    return NULL;
+  return rule.length
+             ? arenaFormat(arena, "a #tile.formulas of %td", rule.length)
+             : "a #tile.formulas";
+}
+
+static const char *checkSteps(Arena *arena, MlirAttribute value, Rule rule) {
+  (void)arena, (void)rule;
+  bool ok = mlirAttributeIsAArray(value);
+  for (intptr_t i = 0; ok && i < arrayLength(value); i++)
+    ok = readLaunchStep(mlirArrayAttrGetElement(value, i)).value;
+  return ok ? NULL : "an array of #tile.guard, #tile.let and #tile.scratch";
+}
+
+static const char *checkInterface(Arena *arena, MlirAttribute value,
+                                  Rule rule) {
+  (void)arena, (void)rule;
+  return recordOf(value).kind == RecordInterface ? NULL : "a #tile.interface";
+}
+
 typedef struct {
   const char *name;
   TypeCheck *check;
@@ -150,7 +178,10 @@ static bool verifyDeclared(Arena *arena, MlirOperation op, Owners owner,
     return opError(op, "%s belongs on %s", name,
                    describeOwners(arena, found->owners));
   const char *wanted = found->check(arena, attribute.attribute, found->rule);
-  return !wanted || opError(op, "%s must be %s", name, wanted);
+  if (wanted)
+    return opError(op, "%s must be %s", name, wanted);
+  // The interface declares what a kernel's formulas may name.
+  return found->check != checkInterface || verifyKernelFormulas(arena, op);
 }
 
 bool verifyTileAttribute(MlirOperation op, bool isOfParameter,

@@ -2,6 +2,7 @@
 
 #include "tilec/Analysis/Memory.h"
 #include "tilec/Analysis/Scratch.h"
+#include "tilec/Dialect/Launch.h"
 #include "tilec/Dialect/Plan.h"
 
 #include <string.h>
@@ -17,13 +18,13 @@ static bool touchesMemory(MlirOperation op) {
   return isView(type) || isPointer(type);
 }
 
-static const char *memoryName(Arena *arena, MlirValue memory) {
+static const char *memoryName(MlirValue memory) {
   for (MlirOperation op; (op = definingOp(memory)).ptr;
        memory = operandOf(op, 0))
     if (!mlirOperationGetNumOperands(op))
       return "memory";
   if (hasArgumentAttr(memory, AttrName))
-    return parameterName(arena, memory);
+    return parameterName(memory);
   return hasArgumentAttr(memory, AttrAddress) ? "scratch" : "memory";
 }
 
@@ -32,8 +33,7 @@ const char *subjectOf(Arena *arena, MlirOperation op) {
   const char *name = kind == OpOther ? opName(op) : opKindName(kind);
   name = strchr(name, '.') ? strchr(name, '.') + 1 : name;
   if (touchesMemory(op))
-    return arenaFormat(arena, "%s %s", name,
-                       memoryName(arena, operandOf(op, 0)));
+    return arenaFormat(arena, "%s %s", name, memoryName(operandOf(op, 0)));
   return kind == OpConvertLayout ? "change of layout"
          : kind == OpWriteShared ? "operand"
                                  : arenaFormat(arena, "%s", name);

@@ -4,6 +4,7 @@
 // described to it several times, cut short after each of its guards in turn.
 #include "tilec/Explain/Explain.h"
 
+#include "tilec/Dialect/Description.h"
 #include "tilec_inspect.h"
 
 #include <inttypes.h>
@@ -33,7 +34,7 @@ static TilecStatus judgeVariant(Arena *arena, const KernelReport *kernel,
                                 int64_t *cost) {
   Text text = {0};
   Phrases guards = {0};
-  textFormat(&text, "tilec-launch 1\n");
+  textFormat(&text, DESCRIPTION_HEADER);
   FOR_EACH (line, kernel->interface)
     textFormat(&text, "%s\n", *line);
   FOR_EACH (line, variant->lines)

@@ -35,7 +35,7 @@ static bool run(MlirContext context, const FrontendOptions *options, Task *task,
   Interner names = {&arena};
   Lowering l = {.arena = &arena,
                 .names = &names,
-                .symbols = {&names},
+                .symbols = {&names, context},
                 .context = context,
                 .fileName = stringRef(options->fileName),
                 .language = languageOf(options->fileName),

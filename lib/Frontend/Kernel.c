@@ -67,10 +67,10 @@ static Element parameterElement(Lowering *l, const Expr *expr) {
   return expectType(l, lowerUntuned(l, expr), "the type of a parameter");
 }
 
-static const char *scalarDefault(Lowering *l, const Expr *initial,
-                                 Element element) {
+static MlirAttribute scalarDefault(Lowering *l, const Expr *initial,
+                                   Element element) {
   if (!initial)
-    return "";
+    return mlirAttributeGetNull();
   const Value *value = lowerUntuned(l, initial);
   bool fits =
       value->kind == ValueLiteral &&
@@ -83,9 +83,10 @@ static const char *scalarDefault(Lowering *l, const Expr *initial,
   if (!fits)
     fail(l, "the default must be a constant that %s holds, but got %s",
          elementName(element), describe(l, value));
-  if (value->element == ElementBool)
-    value = intLiteral(l, value->integer);
-  return arenaFormat(l->arena, " = %s", constantText(l, value));
+  return isFloatElement(element)
+             ? mlirFloatAttrDoubleGet(l->context, mlirF64TypeGet(l->context),
+                                      literalAsFloat(value))
+             : intAttr(l->context, value->integer);
 }
 
 static void bindParameter(Lowering *l, Name name, const Value *value) {
@@ -125,10 +126,10 @@ static Passed declareParameter(Lowering *l, const Parameter *parameter) {
   l->position = annotation->position;
   if (annotation->kind != ExprSubscript) {
     Element element = parameterElement(l, annotation);
-    const char *initial = scalarDefault(l, parameter->initial, element);
+    MlirAttribute initial = scalarDefault(l, parameter->initial, element);
     return (Passed){parameter,
                     namedScalar(l, SymbolParameter, parameter->name, element),
-                    initial};
+                    .initial = initial};
   }
   if (parameter->initial)
     fail(l, "a view or a pointer cannot have a default");
@@ -266,68 +267,38 @@ static void lowerDecorator(Lowering *l, Signature *signature) {
 
 //===--- The function -----------------------------------------------------===//
 
-static const char *interfaceLine(Lowering *l, const Passed *passed) {
-  static const char *const accesses[] = {"none", "read", "write", "readwrite"};
-  const Value *value = passed->value;
-  const char *name = passed->source->name,
-             *element = elementName(value->element);
-  if (value->kind == ValueTile)
-    return arenaFormat(l->arena, "scalar %s %s%s", name, element,
-                       passed->initial);
-  const char *access =
-      accesses[value->memory->isRead + 2 * value->memory->isWritten];
-  if (value->kind == ValuePointer)
-    return arenaFormat(l->arena, "pointer %s %s %s", name, element, access);
-  return arenaFormat(l->arena, "view %s %s %s %s", name, element, access,
-                     axesText(l, value->axes));
-}
-
-typedef VEC(MlirAttribute) Attributes;
-
-static MlirAttribute symbolsAttr(Lowering *l, const Symbol *const *symbols,
-                                 int count) {
-  MlirAttribute texts[MaxRank];
-  for (int i = 0; i < count; i++)
-    texts[i] = stringAttr(l->context, symbolText(&l->symbols, symbols[i]));
-  return mlirArrayAttrGet(l->context, count, texts);
-}
-
-static MlirAttribute argumentAttrs(Lowering *l, const Passed *passed) {
-  Axes axes = axesOf(passed->value);
-  MlirNamedAttribute entries[] = {
-      namedAttr(AttrName, stringAttr(l->context, passed->source->name)),
-      namedAttr(AttrShape, symbolsAttr(l, axes.at, axes.rank))};
-  return mlirDictionaryAttrGet(l->context, axes.rank ? 2 : 1, entries);
+static Formals formalsOf(Lowering *l, const Signature *signature) {
+  Formals formals = {0};
+  FOR_EACH (passed, signature->passed) {
+    const Value *value = passed->value;
+    Formal formal = {PassedScalar, passed->source->name, value->element,
+                     .initial = passed->initial};
+    if (value->kind != ValueTile) {
+      formal.kind = value->kind == ValueView ? PassedView : PassedPointer;
+      formal.isRead = value->memory->isRead;
+      formal.isWritten = value->memory->isWritten;
+    }
+    for (Axes axes = axesOf(value); formal.rank < axes.rank; formal.rank++)
+      formal.size[formal.rank] =
+          symbolFormula(&l->symbols, axes.at[formal.rank]);
+    VEC_PUSH(l->arena, formals, formal);
+  }
+  return formals;
 }
 
 static MlirOperation buildFunction(Lowering *l, const Signature *signature,
                                    MlirBlock body) {
-  MlirContext context = l->context;
-  Name name = signature->function->name;
-  Attributes lines = {0}, arguments = {0};
-  VEC(MlirType) types = {0};
-  VEC_PUSH(l->arena, lines,
-           stringAttr(context, arenaFormat(l->arena, "kernel %s", name)));
-  FOR_EACH (passed, signature->passed) {
-    VEC_PUSH(l->arena, lines, stringAttr(context, interfaceLine(l, passed)));
-    VEC_PUSH(l->arena, arguments, argumentAttrs(l, passed));
-    VEC_PUSH(l->arena, types, typeOf(passed->value->ir));
-  }
+  Interface interface = {signature->function->name, formalsOf(l, signature)};
   FOR_EACH (text, l->kernel.asserts)
-    VEC_PUSH(l->arena, lines,
-             stringAttr(context, arenaFormat(l->arena, "assert %s", *text)));
-
+    VEC_PUSH(l->arena, interface.assertions,
+             parseFormula(l->context, stringRef(*text), NULL, NULL));
+  Formula grid[3];
+  for (int axis = 0; axis < 3; axis++)
+    grid[axis] = symbolFormula(&l->symbols, signature->grid[axis]);
   MlirOperation op = buildOp(builder(l), "func.func", NO_VALUES, NULL, 0, 1);
   attachBlock(op, 0, body);
-  setStringAttr(op, "sym_name", name);
-  setAttr(op, "function_type",
-          mlirTypeAttrGet(
-              mlirFunctionTypeGet(context, types.count, types.at, 0, NULL)));
-  if (arguments.count)
-    setAttr(op, "arg_attrs",
-            mlirArrayAttrGet(context, arguments.count, arguments.at));
-  setAttr(op, AttrKernel, mlirArrayAttrGet(context, lines.count, lines.at));
-  setAttr(op, AttrGrid, symbolsAttr(l, signature->grid, 3));
+  declareInterface(l->arena, op, &interface);
+  setFormulasAttr(op, AttrGrid, grid, 3);
   if (signature->warps)
     setIntAttr(op, AttrWarps, signature->warps);
   if (signature->stages)
@@ -392,7 +363,8 @@ MlirBlock beginKernel(Lowering *l, const Signature *signature) {
 MlirOperation finishKernel(Lowering *l, const Signature *signature,
                            MlirBlock outer, MlirModule module) {
   if (l->graph)
-    beginGraphBody(l);
+    beginGraphBody(
+        l, &(Interface){signature->function->name, formalsOf(l, signature)});
   lowerStatements(l, signature->function->body, EndsFunction);
   shareUnknownAccesses(l, signature);
   checkForgottenStore(l, signature);

@@ -8,7 +8,8 @@
 typedef struct {
   const Parameter *source;
   Value *value;
-  const char *initial; // For a scalar, its default as " = 1", or nothing.
+  const char *unused;
+  MlirAttribute initial; // A scalar's default, if it has one.
 } Passed;
 
 typedef struct {

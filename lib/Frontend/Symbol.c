@@ -1,12 +1,11 @@
 #include "Symbol.h"
 
 #include "tilec/Support/Bits.h"
-#include "tilec/Support/Text.h"
 
 #include <assert.h>
-#include <inttypes.h>
 
-// A formula may share its parts, so its text could otherwise grow without end.
+// A formula may share its parts, so as a tree it could otherwise grow without
+// end.
 enum { MaxLaunchSize = 500, MaxLaunchHeight = 60 };
 
 static const Symbol *intern(Symbols *s, Symbol symbol) {
@@ -45,75 +44,48 @@ const Symbol *appliedSymbol(Symbols *s, SymbolKind kind, const Symbol *a,
   return intern(s, (Symbol){kind, .operands = {a, b, c}});
 }
 
-static void print(Text *text, const Symbol *symbol, Precedence least);
-
-static void printCall(Text *text, const char *name, const Symbol *symbol) {
-  textFormat(text, "%s(", name);
-  for (int i = 0; symbol->operands[i]; i++) {
-    textFormat(text, "%s", i ? ", " : "");
-    print(text, symbol->operands[i], PrecedenceConditional);
-  }
-  textFormat(text, ")");
+static FormulaKind formulaKindOf(const Symbol *symbol) {
+  static const FormulaKind operators[OperatorCount] = {
+      [OperatorAdd] = FormulaAdd,
+      [OperatorSubtract] = FormulaSubtract,
+      [OperatorMultiply] = FormulaMultiply,
+      [OperatorQuotient] = FormulaDivide,
+      [OperatorRemainder] = FormulaRemainder,
+      [OperatorShiftLeft] = FormulaShiftLeft,
+      [OperatorShiftRight] = FormulaShiftRight,
+      [OperatorBitAnd] = FormulaBitAnd,
+      [OperatorBitOr] = FormulaBitOr,
+      [OperatorBitXor] = FormulaBitXor,
+      [OperatorEqual] = FormulaEqual,
+      [OperatorNotEqual] = FormulaNotEqual,
+      [OperatorLess] = FormulaLess,
+      [OperatorLessEqual] = FormulaLessEqual,
+      [OperatorGreater] = FormulaGreater,
+      [OperatorGreaterEqual] = FormulaGreaterEqual,
+      [OperatorAnd] = FormulaAnd,
+      [OperatorOr] = FormulaOr,
+      [OperatorMinimum] = FormulaMin,
+      [OperatorMaximum] = FormulaMax,
+  };
+  return symbol->kind == SymbolCeilDiv          ? FormulaCeilDiv
+         : symbol->kind == SymbolNextPowerOfTwo ? FormulaNextPowerOfTwo
+         : symbol->kind == SymbolSelect         ? FormulaSelect
+                                                : operators[symbol->op];
 }
 
-static void printBinary(Text *text, const Symbol *symbol) {
-  Precedence level = operatorPrecedence(symbol->op);
-  if (level == PrecedenceAtom) {
-    printCall(text, operatorSpelling(symbol->op), symbol);
-    return;
-  }
-  // Comparisons must not chain.
-  print(text, symbol->operands[0], level + (level == PrecedenceComparison));
-  textFormat(text, " %s ", operatorSpelling(symbol->op));
-  print(text, symbol->operands[1], level + 1);
-}
-
-static void printBare(Text *text, const Symbol *symbol) {
-  switch (symbol->kind) {
-  case SymbolNumber:
-    if (symbol->number == INT64_MIN)
-      textFormat(text, "(%" PRId64 " - 1)", INT64_MIN + 1);
-    else
-      textFormat(text, "%" PRId64, symbol->number);
-    return;
-  case SymbolDimension:
-  case SymbolParameter:
-    textFormat(text, "%s", symbol->name);
-    return;
-  case SymbolBinary:
-    printBinary(text, symbol);
-    return;
-  case SymbolCeilDiv:
-    printCall(text, "cdiv", symbol);
-    return;
-  case SymbolNextPowerOfTwo:
-    printCall(text, "next_power_of_2", symbol);
-    return;
-  case SymbolSelect:
-    print(text, symbol->operands[1], PrecedenceOr);
-    textFormat(text, " if ");
-    print(text, symbol->operands[0], PrecedenceOr);
-    textFormat(text, " else ");
-    print(text, symbol->operands[2], PrecedenceConditional);
-    return;
-  case SymbolUnknown:
-    assert(false && "only launch expressions have a text");
-  }
-}
-
-static void print(Text *text, const Symbol *symbol, Precedence least) {
-  Precedence level = symbol->kind == SymbolBinary
-                         ? operatorPrecedence(symbol->op)
-                     : symbol->kind == SymbolSelect ? PrecedenceConditional
-                                                    : PrecedenceAtom;
-  textFormat(text, "%s", level < least ? "(" : "");
-  printBare(text, symbol);
-  textFormat(text, "%s", level < least ? ")" : "");
+Formula symbolFormula(Symbols *s, const Symbol *symbol) {
+  assert(symbol->launchSize && "the host can compute it");
+  if (symbol->kind == SymbolNumber)
+    return numberFormula(s->context, symbol->number);
+  if (symbol->name)
+    return nameFormula(s->context, symbol->name);
+  Formula in[3] = {0};
+  s->work++;
+  for (int i = 0; i < 3 && symbol->operands[i]; i++)
+    in[i] = symbolFormula(s, symbol->operands[i]);
+  return operatorFormula(formulaKindOf(symbol), in[0], in[1], in[2]);
 }
 
 const char *symbolText(Symbols *s, const Symbol *symbol) {
-  Text text = {0};
-  print(&text, symbol, PrecedenceConditional);
-  s->work += text.length / 8;
-  return textToArena(&text, s->interner->arena);
+  return formulaText(s->interner->arena, symbolFormula(s, symbol));
 }

@@ -1,12 +1,14 @@
 // Symbol.h: how a run-time integer was computed.
 //
 // Symbols give the length of `x[i * B : (i + 1) * B]`, tell whether two axes of
-// run-time length agree, and print as the expressions of a launch description.
+// run-time length agree, and become the formulas of a launch.
 // They are interned, so that equal formulas have one address.
 #ifndef TILEC_FRONTEND_SYMBOL_H
 #define TILEC_FRONTEND_SYMBOL_H
 
 #include "Syntax/Ast.h"
+
+#include "tilec/Dialect/Formula.h"
 
 typedef enum {
   SymbolNumber,
@@ -32,6 +34,7 @@ struct Symbol {
 
 typedef struct {
   Interner *interner;
+  MlirContext context; // Of their formulas.
   int64_t unknownCount;
   int64_t work; // Steps of reasoning so far, which count towards a limit.
   // What the kernel's asserts say: these are not negative, and these are zero.
@@ -55,7 +58,8 @@ static inline bool isOperation(const Symbol *symbol, Operator op) {
   return symbol->kind == SymbolBinary && symbol->op == op;
 }
 
-// The symbol must be a launch expression.
+// For both, the symbol must be a launch expression.
+Formula symbolFormula(Symbols *s, const Symbol *symbol);
 const char *symbolText(Symbols *s, const Symbol *symbol);
 
 // Algebra.c

@@ -4,7 +4,7 @@
 //   load(x[i], mask=i < N)   ->   x[start : start + B]
 //
 // A mask that only repeats the view's edge is dropped.
-#include "Stage.h"
+#include "CallSite.h"
 
 // The axis along which a tile is longer than 1; -1 if there are more, or none.
 static int longAxis(MlirValue tile) {
@@ -52,23 +52,23 @@ static MlirValue buildStart(Builder *b, MlirValue line) {
   return NO_VALUE;
 }
 
-static bool isSizeOf(Arena *arena, MlirValue limit, MlirValue view, int axis) {
+static bool isSizeOf(MlirValue limit, MlirValue view, int axis) {
   MlirOperation dim = limit.ptr ? definingOp(limit) : NO_OP;
   int64_t number;
   if (dim.ptr && constantInt(limit, &number))
     return number == valueShape(view).dim[axis];
   return opKind(dim) == OpDim && isViewParameter(operandOf(dim, 0)) &&
-         sameFormula(sizeExpression(arena, view, axis),
-                     sizeExpression(arena, operandOf(dim, 0),
-                                    (int)getIntAttr(dim, "axis", 0)));
+         sameFormula(
+             sizeFormula(view, axis),
+             sizeFormula(operandOf(dim, 0), (int)getIntAttr(dim, "axis", 0)));
 }
 
 // Whether the mask holds wherever the access is inside its view.
-static bool repeatsEdges(Arena *arena, const Access *access, MlirValue mask) {
+static bool repeatsEdges(const Access *access, MlirValue mask) {
   MlirOperation op = definingOp(mask);
   if (opKind(op) == OpAndI)
-    return repeatsEdges(arena, access, operandOf(op, 0)) &&
-           repeatsEdges(arena, access, operandOf(op, 1));
+    return repeatsEdges(access, operandOf(op, 0)) &&
+           repeatsEdges(access, operandOf(op, 1));
   int along, own;
   MlirValue tests = lineOf(mask, &along);
   op = tests.ptr ? definingOp(tests) : NO_OP;
@@ -78,17 +78,17 @@ static bool repeatsEdges(Arena *arena, const Access *access, MlirValue mask) {
   for (int axis = 0; line.ptr && axis < access->rank; axis++)
     if (access->step[axis] < 0 &&
         sameValue(lineOf(access->index[axis], &own), line) && own == along &&
-        isSizeOf(arena, splatted(operandOf(op, 1)), access->memory, axis))
+        isSizeOf(splatted(operandOf(op, 1)), access->memory, axis))
       return true;
   return false;
 }
 
-static void findBlock(Arena *arena, MlirOperation op) {
+static void findBlock(MlirOperation op) {
   Access access = accessOf(op);
   Builder b = builderBefore(op);
   if (!isViewParameter(access.memory) || isBlockAccess(&access))
     return;
-  if (access.mask.ptr && repeatsEdges(arena, &access, access.mask))
+  if (access.mask.ptr && repeatsEdges(&access, access.mask))
     access.mask = NO_VALUE;
   for (int axis = 0; axis < access.rank; axis++) {
     if (!isTile(typeOf(access.index[axis])))
@@ -115,6 +115,6 @@ void findBlocks(Arena *arena, MlirOperation kernel) {
   Ops ops = nestedOps(arena, kernel);
   FOR_EACH (op, ops)
     if (opKind(*op) == OpLoad || opKind(*op) == OpStore)
-      findBlock(arena, *op);
+      findBlock(*op);
   eraseDeadOps(arena, kernel);
 }

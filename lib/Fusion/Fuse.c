@@ -1,9 +1,10 @@
 // Fuse.c: merge the calls of a graph that pass values through memory.
 //
-//   Before                          After
-//   call gemm(x, w, $t0)            if out.address != x.address and ...
-//   call add($t0, bias, out)          call gemm_add(x, w, bias, out)
-//                                   else ... the calls from before
+//   Before                             After
+//   tile.call gemm(%x, %w, %t)         tile.if "x.address != out.address" {
+//   tile.call add(%t, %bias, %out)       tile.call gemm_add(%x, %w, %bias,
+//   %out)
+//                                      } else { the calls from before }
 //
 // A kernel that can be lifted from its tiles (Lift.h) is computed inside its
 // neighbour: after the producer's stores, or at the consumer's loads. Values
@@ -15,488 +16,436 @@
 // compute nothing twice come first. Then independent calls of one kernel are
 // joined (Siblings.c). Last, a producer may go into all of its readers, however
 // often they load each element.
+//
+// The proofs take two views that overlap to be identical. A launch whose views
+// overlap in part makes the calls as they were written. Merged kernels that
+// come out the same, as a model's layers do, are one kernel.
 
 #include "Merge.h"
+#include "Sharing.h"
 #include "Signature.h"
 
-#include "tilec/IR/Context.h"
+#include "tilec/Support/Bits.h"
 #include "tilec/Transforms/Passes.h"
+
+#include <string.h>
 
 enum { FuseNever, FuseWherePaying, FuseAlways };
 // How far back a consumer looks, and how long a merged kernel's name may grow.
 enum { Reach = 32, LongestName = 60 };
 enum { MaxSiblings = 4 };
 
-typedef struct {
-  Roots reads, writes; // Each root once.
-} Effects;
+typedef struct Node Node;
+typedef VEC(Node *) Nodes;
 
-// `step` runs if `condition` holds, and else `fallback` does.
-typedef struct {
-  GraphStep step;
-  Stage *stage; // Null unless the step is a call that could be merged.
-  const char *condition;
-  GraphSteps fallback;
+// What a block will do at one place: `call` if `condition` holds, and else
+// `fallback`. Or it is an op with regions, which moves only as a whole.
+struct Node {
+  MlirOperation op; // That op, or the call that the node began as.
+  KernelCall call;  // With no callee, nothing is called.
+  CallSite *site;   // Null unless the call could be merged.
+  Formula condition;
+  Nodes fallback;
   // Which of the module's calls it was made from, and under what guards. This
   // tells it from other merges, whose names depend on the order of trying.
-  const char *recipe;
-  Effects effects; // Of the step and of the fallback.
-} Node;
-typedef VEC(Node) Nodes;
+  MlirAttribute origin;
+  Effects effects; // Of the call and of the fallback.
+  Roots readLater; // By the nodes after it, and after its block.
+};
 
 typedef struct {
-  Pass *pass;
-  Arena *arena;
-  Graphs graphs;
-  const Graph *graph; // The one at hand.
-  bool ignoresCost;
-  Map callees;     // By name.
-  Map lastNumbers; // By the stem of merged kernels' names.
-  int callCount;
-} Fusion;
-
-//===--- What steps read and write ----------------------------------------===//
-
-typedef struct {
-  MlirOperation kernel;
+  MlirOperation kernel; // Null for a graph, which only takes up its name.
   Formals formals;
   bool reachesAnything;
 } Callee;
 
-static const void *keyOf(const Fusion *f, const char *name) {
-  return stringAttr(f->pass->context, name).ptr;
-}
+typedef struct {
+  Pass *pass;
+  Arena *arena;
+  bool ignoresCost;
+  Map callees;     // By interned name.
+  Map lastNumbers; // By the interned stem of merged kernels' names.
+  int callCount;
+  Graph graph; // The one at hand.
+  bool hasChanged;
+} Fusion;
 
-static void addCallee(Fusion *f, MlirOperation kernel) {
-  MlirAttribute interface = getAttr(kernel, AttrKernel);
+//===--- What steps read and write ----------------------------------------===//
+
+static void addCallee(Fusion *f, MlirOperation op) {
   Callee *callee = ARENA_NEW(f->arena, Callee);
-  *callee = (Callee){kernel, {0}, reachesAnything(f->arena, kernel)};
-  if (readFormals(f->arena, interface, &callee->formals))
-    mapSet(&f->callees, keyOf(f, interfaceName(interface)), callee);
+  if (opKind(op) == OpFunc)
+    *callee = (Callee){op, normalFormals(f->arena, op),
+                       reachesAnything(f->arena, op)};
+  mapSet(&f->callees, interfaceName(op), callee);
 }
 
-static const Callee *calleeNamed(const Fusion *f, const char *name) {
-  return mapGet(&f->callees, keyOf(f, name));
+static Effects effectsOf(const Fusion *f, const KernelCall *call) {
+  if (!call->callee)
+    return (Effects){0};
+  const Callee *callee = mapGet(&f->callees, call->callee);
+  return callee->reachesAnything
+             ? everyEffect(&f->graph)
+             : effectsOfCall(f->arena, callee->formals, call->arguments);
 }
 
-static void addEffect(const Fusion *f, Effects *all, const char *root,
-                      bool isRead, bool isWritten) {
-  if (root && isRead && !hasRoot(all->reads, root))
-    VEC_PUSH(f->arena, all->reads, root);
-  if (root && isWritten && !hasRoot(all->writes, root))
-    VEC_PUSH(f->arena, all->writes, root);
+// A node that is always taken leaves out its fallback.
+static Effects remainingEffects(const Fusion *f, const Node *node) {
+  Effects effects = effectsOf(f, &node->call);
+  if (!formulaIs(node->condition, 1))
+    FOR_EACH (other, node->fallback)
+      effects = joinEffects(f->arena, effects, remainingEffects(f, *other));
+  return effects;
 }
 
-static void addEffects(const Fusion *f, GraphSteps steps, Effects *all) {
-  FOR_EACH (step, steps) {
-    addEffects(f, step->then, all);
-    addEffects(f, step->otherwise, all);
-    if (step->kind != StepCall)
-      continue;
-    const Callee *callee = calleeNamed(f, step->callee);
-    for (intptr_t i = 0; i < step->arguments.count; i++)
-      addEffect(f, all, step->arguments.at[i].window.root,
-                callee->formals.at[i].isRead, callee->formals.at[i].isWritten);
-    if (!callee->reachesAnything)
-      continue;
-    FOR_EACH (formal, f->graph->formals)
-      if (formal->kind != PassedScalar)
-        addEffect(f, all, formal->name, true, true);
-    FOR_EACH (temporary, f->graph->temporaries)
-      addEffect(f, all, temporary->name, true, true);
+// Updates the nodes from `first` to `last`, after which `later` is read.
+static void noteLaterReads(const Fusion *f, Nodes nodes, intptr_t first,
+                           intptr_t last, Roots later) {
+  for (intptr_t i = last; i >= first; i--) {
+    nodes.at[i]->readLater = later;
+    later = joinRoots(f->arena, later, nodes.at[i]->effects.reads);
   }
 }
 
-static void joinEffects(const Fusion *f, Effects *all, Effects more) {
-  FOR_EACH (root, more.reads)
-    addEffect(f, all, *root, true, false);
-  FOR_EACH (root, more.writes)
-    addEffect(f, all, *root, false, true);
-}
-
-static bool overlap(const Graph *graph, Roots a, Roots b) {
-  FOR_EACH (x, a)
-    FOR_EACH (y, b)
-      if (graph ? rootsMayMeet(graph, *x, *y) : sameFormula(*x, *y))
-        return true;
-  return false;
-}
-
-// Whether the node could change places with each from `first` up to `end`.
-static bool canPass(const Fusion *f, const Node *node, const Node *first,
-                    const Node *end) {
-  Effects own = node->effects;
-  for (; first < end; first++) {
-    Effects other = first->effects;
-    if (overlap(f->graph, own.writes, other.reads) ||
-        overlap(f->graph, own.writes, other.writes) ||
-        overlap(f->graph, own.reads, other.writes))
+// Whether the node could change places with each between `first` and `last`.
+static bool canPass(const Fusion *f, const Node *node, Nodes nodes,
+                    intptr_t first, intptr_t last) {
+  for (intptr_t i = first + 1; i < last; i++)
+    if (mayConflict(&f->graph, node->effects, nodes.at[i]->effects))
       return false;
-  }
   return true;
 }
 
-// What is read after `producer`, other than by `consumer`.
-static Roots readAfter(const Fusion *f, Nodes nodes, const Node *producer,
-                       const Node *consumer, Roots outside) {
-  Effects effects = {0};
-  joinEffects(f, &effects, (Effects){outside});
-  FOR_EACH (node, nodes)
-    if (node > producer && node != consumer)
-      joinEffects(f, &effects, (Effects){node->effects.reads});
-  return effects.reads;
-}
-
 static bool feeds(const Node *producer, const Node *consumer) {
-  return overlap(NULL, producer->effects.writes, consumer->effects.reads);
+  return shareRoot(producer->effects.writes, consumer->effects.reads);
 }
 
 //===--- Nodes ------------------------------------------------------------===//
 
-static Node makeNode(Fusion *f, GraphStep *step) {
-  Node node = {*step, .condition = "1"};
-  addEffects(f, (GraphSteps){step, 1}, &node.effects);
-  if (step->kind != StepCall)
-    return node;
-  const Callee *callee = calleeNamed(f, step->callee);
-  node.recipe = arenaFormat(f->arena, "%d", ++f->callCount);
+static Node *keep(const Fusion *f, Node node) {
+  return memcpy(ARENA_NEW(f->arena, Node), &node, sizeof node);
+}
+
+static Node *readNode(Fusion *f, MlirOperation op) {
+  Node node = {op, .condition = launchNumber(op, 1)};
+  if (opKind(op) != OpCall) {
+    Ops calls = nestedOpsOfKind(f->arena, op, OpCall);
+    FOR_EACH (nested, calls) {
+      KernelCall call = callOf(&f->graph, *nested);
+      node.effects = joinEffects(f->arena, node.effects, effectsOf(f, &call));
+    }
+    return keep(f, node);
+  }
+  node.call = callOf(&f->graph, op);
+  node.effects = effectsOf(f, &node.call);
+  node.origin = intAttr(f->pass->context, ++f->callCount);
+  const Callee *callee = mapGet(&f->callees, node.call.callee);
   if (!callee->reachesAnything)
-    node.stage = analyzeStage(f->arena, callee->kernel, callee->formals,
-                              step->arguments);
-  return node;
+    node.site = analyzeCall(&f->graph, callee->kernel, callee->formals,
+                            node.call.arguments);
+  return keep(f, node);
 }
 
-static void addNode(const Fusion *f, GraphSteps *steps, const Node *node) {
-  GraphStep branch = {StepIf, node->condition, .otherwise = node->fallback};
-  VEC_PUSH(f->arena, branch.then, node->step);
-  VEC_PUSH(f->arena, *steps,
-           sameFormula(node->condition, "1") ? node->step : branch);
+static void buildNode(const Fusion *f, MlirBlock block, const Node *node) {
+  if (opKind(node->op) != OpCall) {
+    moveToEnd(node->op, block);
+    return;
+  }
+  Builder b = builderAtEnd(block, mlirOperationGetLocation(node->op));
+  if (!formulaIs(node->condition, 1)) {
+    MlirOperation branch = buildGraphIf(&b, node->condition);
+    FOR_EACH (other, node->fallback)
+      buildNode(f, elseBlock(branch), *other);
+    b.block = blockOf(branch, 0);
+  }
+  if (node->call.callee)
+    buildGraphCall(&b, &f->graph, &node->call);
 }
 
-// The calls that the node was made from.
-static void addOriginals(const Fusion *f, GraphSteps *steps, const Node *node) {
+// Adds the calls that the node was made from.
+static void addOriginals(const Fusion *f, Nodes *all, Node *node) {
   if (!node->fallback.count)
-    VEC_PUSH(f->arena, *steps, node->step);
-  FOR_EACH (step, node->fallback)
-    VEC_PUSH(f->arena, *steps, *step);
+    VEC_PUSH(f->arena, *all, node);
+  FOR_EACH (original, node->fallback)
+    VEC_PUSH(f->arena, *all, *original);
+}
+
+static void removeNodes(Nodes *nodes, intptr_t first, intptr_t count) {
+  nodes->count -= count;
+  memmove(nodes->at + first, nodes->at + first + count,
+          (nodes->count - first) * sizeof(Node *));
+}
+
+static bool canHold(Formula condition) {
+  return fitsLaunch(condition) && !formulaIs(condition, 0);
 }
 
 // A kernel's name, without the number that makes a private one unique.
-static const char *stemOf(const Fusion *f, const Stage *stage) {
-  const char *name = interfaceName(getAttr(stage->kernel, AttrKernel)),
-             *last = strrchr(name, '_');
+static const char *stemOf(const Fusion *f, const CallSite *site) {
+  const char *name = interfaceName(site->kernel), *last = strrchr(name, '_');
   return arenaString(f->arena, name,
-                     last && isPrivate(stage->kernel) ? (size_t)(last - name)
-                                                      : strlen(name));
+                     last && isPrivate(site->kernel) ? (size_t)(last - name)
+                                                     : strlen(name));
 }
 
-static bool isTaken(const Fusion *f, const char *name) {
-  FOR_EACH (graph, f->graphs)
-    if (!strcmp(interfaceName(graph->interface), name))
-      return true;
-  return calleeNamed(f, name);
+static const char *intern(const Fusion *f, const char *text) {
+  return attrString(stringAttr(f->pass->context, text));
 }
 
-// Makes the node's step a call of its stage's kernel.
+// Makes the node a call of its site's kernel.
 static void nameMerged(Fusion *f, const char *first, const char *second,
                        Node *node) {
-  const char *stem = arenaFormat(f->arena, "%.*s_%.*s", LongestName, first,
-                                 LongestName, second),
-             *name;
-  intptr_t number = (intptr_t)mapGet(&f->lastNumbers, keyOf(f, stem));
+  const char *stem = intern(f, arenaFormat(f->arena, "%.*s_%.*s", LongestName,
+                                           first, LongestName, second));
+  MlirOperation kernel = node->site->kernel;
+  Interface interface = interfaceOf(f->arena, kernel);
+  intptr_t number = (intptr_t)mapGet(&f->lastNumbers, stem);
   do
-    name = arenaFormat(f->arena, "%s_%td", stem, ++number);
-  while (isTaken(f, name));
-  mapSet(&f->lastNumbers, keyOf(f, stem), (void *)number);
-  MlirOperation kernel = node->stage->kernel;
-  renameKernel(f->arena, kernel, name);
+    interface.name = intern(f, arenaFormat(f->arena, "%s_%td", stem, ++number));
+  while (mapGet(&f->callees, interface.name));
+  mapSet(&f->lastNumbers, stem, (void *)number);
+  setStringAttr(kernel, "sym_name", interface.name);
+  setInterface(f->arena, kernel, &interface);
   setUnitAttr(kernel, AttrPrivate);
-  setStringAttr(kernel, AttrFused, node->recipe);
+  setAttr(kernel, AttrFusedFrom,
+          mlirArrayAttrGet(f->pass->context, 1, &node->origin));
   removeAttr(kernel, AttrPlain);
   removeAttr(kernel, AttrRemarks);
   addCallee(f, kernel);
-  node->step = (GraphStep){StepCall, .callee = name,
-                           .arguments = node->stage->arguments};
+  node->call = (KernelCall){interface.name, node->site->arguments};
 }
 
-// The result has no stage if they cannot be merged, or should never be.
-static Node tryMerge(Fusion *f, const Node *producer, const Node *consumer,
-                     Roots needed, MergeKind kind) {
+// Null if they cannot be merged, or should never be. The result has no
+// fallback yet.
+static Node *tryMerge(Fusion *f, const Node *producer, const Node *consumer,
+                      Roots needed, MergeKind kind) {
   static const char *const forms[] = {[AfterStores] = "fusion into %s",
                                       [AtLoads] = "fusion of %s",
                                       [AtEachLoad] = "recomputing of %s"};
-  MergeRequest request = {f->graph, producer->stage, consumer->stage, needed,
-                          kind};
-  Merged merged = merge(&request);
-  if (merged.stage) {
+  Merged merged =
+      merge(&(MergeRequest){producer->site, consumer->site, needed, kind});
+  if (merged.site) {
+    MlirAttribute parts[] = {producer->origin, consumer->origin,
+                             formulaAttr(merged.guard)};
     Node node = {
-        .stage = merged.stage,
-        conjoin(f->arena,
-                conjoin(f->arena, producer->condition, consumer->condition),
-                conjoin(f->arena, merged.guard,
-                        f->ignoresCost ? "1" : merged.pays)),
-        .recipe = arenaFormat(f->arena, "(%s %s if %s)", producer->recipe,
-                              consumer->recipe, merged.guard)};
-    nameMerged(f, stemOf(f, producer->stage), stemOf(f, consumer->stage),
-               &node);
-    joinEffects(f, &node.effects, producer->effects);
-    joinEffects(f, &node.effects, consumer->effects);
-    if (node.condition && !sameFormula(node.condition, "0"))
-      return node;
+        consumer->op, .site = merged.site,
+        .condition =
+            both(both(producer->condition, consumer->condition), merged.guard),
+        .origin = mlirArrayAttrGet(f->pass->context, COUNT_OF(parts), parts),
+        .effects = joinEffects(f->arena, producer->effects, consumer->effects)};
+    if (!f->ignoresCost)
+      node.condition = both(node.condition, merged.pays);
+    nameMerged(f, stemOf(f, producer->site), stemOf(f, consumer->site), &node);
+    if (canHold(node.condition))
+      return keep(f, node);
     merged.obstacle = "it would not pay";
   }
-  refuse(consumer->stage->kernel,
-         arenaFormat(f->arena, forms[kind], stemOf(f, producer->stage)), "%s",
+  refuse(consumer->site->kernel,
+         arenaFormat(f->arena, forms[kind], stemOf(f, producer->site)), "%s",
          merged.obstacle);
-  return (Node){0};
+  return NULL;
 }
 
 //===--- The kinds of merging ---------------------------------------------===//
 
-static bool mergePair(Fusion *f, Nodes *nodes, Node *producer, Node *consumer,
-                      Roots outside) {
-  if (!producer->stage || !feeds(producer, consumer))
+static bool mergePair(Fusion *f, Nodes *nodes, intptr_t first, intptr_t last) {
+  Node *producer = nodes->at[first], *consumer = nodes->at[last];
+  if (!producer->site || !feeds(producer, consumer))
     return false;
-  bool sinks = canPass(f, producer, producer + 1, consumer);
-  if (!sinks && !canPass(f, consumer, producer + 1, consumer))
+  bool sinks = canPass(f, producer, *nodes, first, last);
+  if (!sinks && !canPass(f, consumer, *nodes, first, last))
     return false;
-  Roots needed = readAfter(f, *nodes, producer, consumer, outside);
-  Node merged = tryMerge(f, producer, consumer, needed, AfterStores);
-  if (!merged.stage)
-    merged = tryMerge(f, producer, consumer, needed, AtLoads);
-  if (!merged.stage)
+  Roots needed = consumer->readLater;
+  for (intptr_t i = first + 1; i < last; i++)
+    needed = joinRoots(f->arena, needed, nodes->at[i]->effects.reads);
+  Node *merged = tryMerge(f, producer, consumer, needed, AfterStores);
+  if (!merged && !(merged = tryMerge(f, producer, consumer, needed, AtLoads)))
     return false;
-  addOriginals(f, &merged.fallback, producer);
-  addOriginals(f, &merged.fallback, consumer);
-  *(sinks ? consumer : producer) = merged;
-  Node *gone = sinks ? producer : consumer;
-  memmove(gone, gone + 1, (nodes->at + --nodes->count - gone) * sizeof *gone);
-  return true;
+  addOriginals(f, &merged->fallback, producer);
+  addOriginals(f, &merged->fallback, consumer);
+  nodes->at[sinks ? last : first] = merged;
+  removeNodes(nodes, sinks ? first : last, 1);
+  noteLaterReads(f, *nodes, first, last - 1, consumer->readLater);
+  return f->hasChanged = true;
 }
 
-static void mergeNeighbours(Fusion *f, Nodes *nodes, Roots outside) {
+static void mergeNeighbours(Fusion *f, Nodes *nodes) {
   for (intptr_t j = 1; j < nodes->count; j++)
-    for (intptr_t i = j - 1; nodes->at[j].stage && i >= 0 && i >= j - Reach;
+    for (intptr_t i = j - 1; nodes->at[j]->site && i >= 0 && i >= j - Reach;
          i--)
-      if (mergePair(f, nodes, &nodes->at[i], &nodes->at[j], outside)) {
-        j = i - 1;
+      if (mergePair(f, nodes, i, j)) {
+        // What was merged may go on to merge with an earlier call.
+        j = maxInt(i - 1, 0);
         break;
       }
 }
 
-// The condition that no root of one list is any of the other's.
-static const char *areApart(const Fusion *f, Roots a, Roots b) {
-  const char *condition = "1";
-  FOR_EACH (x, a)
-    FOR_EACH (y, b)
-      condition = conjoin(f->arena, condition,
-                          apartCondition(f->arena, f->graph, *x, *y));
-  return condition;
-}
-
-static const char *areIndependent(const Fusion *f, Effects a, Effects b) {
-  return conjoin(f->arena, areApart(f, a.writes, b.writes),
-                 conjoin(f->arena, areApart(f, a.writes, b.reads),
-                         areApart(f, a.reads, b.writes)));
-}
-
-// Merges `first` with the calls of the same kernel that follow it.
-static void joinSiblings(Fusion *f, Nodes *nodes, Node *first) {
-  Stages stages = {0};
-  Node merged = {.condition = "1", .recipe = ""};
-  for (Node *node = first;
-       node < nodes->at + nodes->count && node->stage &&
-       stages.count < MaxSiblings && areSiblings(first->stage, node->stage);
-       node++) {
-    const char *condition =
-        conjoin(f->arena, merged.condition, node->condition);
-    for (const Node *other = first; other < node; other++)
-      condition = conjoin(f->arena, condition,
-                          areIndependent(f, other->effects, node->effects));
-    if (!condition || sameFormula(condition, "0"))
+// Merges a node with the calls of the same kernel that follow it.
+static void joinSiblings(Fusion *f, Nodes *nodes, intptr_t first) {
+  const Node *leader = nodes->at[first];
+  Node merged = {leader->op, .condition = launchNumber(leader->op, 1)};
+  CallSites sites = {0};
+  MlirAttribute origins[MaxSiblings];
+  for (intptr_t i = first; i < nodes->count && sites.count < MaxSiblings; i++) {
+    Node *node = nodes->at[i];
+    if (!node->site || !areSiblings(leader->site, node->site))
+      break;
+    Formula condition = both(merged.condition, node->condition);
+    FOR_EACH (other, merged.fallback)
+      condition = both(condition, areIndependent(&f->graph, (*other)->effects,
+                                                 node->effects));
+    if (!canHold(condition))
       break;
     merged.condition = condition;
-    merged.recipe =
-        arenaFormat(f->arena, "%s[%s]", merged.recipe, node->recipe);
-    joinEffects(f, &merged.effects, node->effects);
-    VEC_PUSH(f->arena, stages, node->stage);
-    addNode(f, &merged.fallback, node);
+    merged.effects = joinEffects(f->arena, merged.effects, node->effects);
+    merged.readLater = node->readLater;
+    origins[sites.count] = node->origin;
+    VEC_PUSH(f->arena, sites, node->site);
+    VEC_PUSH(f->arena, merged.fallback, node);
   }
-  if (stages.count < 2 || !(merged.stage = mergeSiblings(stages)))
+  if (sites.count < 2 || !(merged.site = mergeSiblings(sites)))
     return;
-  nameMerged(f, stemOf(f, first->stage),
-             arenaFormat(f->arena, "x%d", (int)stages.count), &merged);
+  merged.origin = mlirArrayAttrGet(f->pass->context, sites.count, origins);
+  nameMerged(f, stemOf(f, leader->site),
+             arenaFormat(f->arena, "x%td", sites.count), &merged);
   if (!f->ignoresCost)
-    merged.condition = conjoin(f->arena, merged.condition,
-                               siblingsPayoff(f->graph, merged.stage));
-  if (!merged.condition || sameFormula(merged.condition, "0"))
+    merged.condition = both(merged.condition, siblingsPayoff(merged.site));
+  if (!canHold(merged.condition))
     return;
-  *first = merged;
-  nodes->count -= stages.count - 1;
-  memmove(first + 1, first + stages.count,
-          (nodes->at + nodes->count - first - 1) * sizeof *first);
+  nodes->at[first] = keep(f, merged);
+  removeNodes(nodes, first + 1, sites.count - 1);
+  f->hasChanged = true;
+}
+
+// Every reader in the block is to do without the producer's temporaries.
+static Roots neededDespite(const Fusion *f, const Node *producer,
+                           const Node *reader, Roots outside) {
+  Roots needed = {0};
+  FOR_EACH (root, reader->readLater)
+    if (!hasRoot(producer->effects.writes, *root) || hasRoot(outside, *root))
+      VEC_PUSH(f->arena, needed, *root);
+  return needed;
+}
+
+// Puts `call` in the node's place, with the node as its fallback.
+static Node *withAlternative(const Fusion *f, Node *node, KernelCall call,
+                             Formula condition) {
+  Node choice = {node->op, call, .condition = condition,
+                 .effects = joinEffects(f->arena, effectsOf(f, &call),
+                                        remainingEffects(f, node))};
+  VEC_PUSH(f->arena, choice.fallback, node);
+  return keep(f, choice);
 }
 
 // Either every reader computes the producer's values for itself, or none does.
-static void recompute(Fusion *f, Nodes nodes, Node *producer, Roots outside) {
+static void recompute(Fusion *f, Nodes nodes, intptr_t first, Roots outside) {
+  Node *producer = nodes.at[first];
   Effects effects = producer->effects;
-  Node *merged = ARENA_ARRAY(f->arena, Node, nodes.count);
-  const char *condition = "1", *isIntact = "1";
-  bool hasReader = false;
-  for (Node *node = producer + 1; node < nodes.at + nodes.count; node++) {
+  Roots touched = joinRoots(f->arena, effects.reads, effects.writes);
+  Formula condition = launchNumber(producer->op, 1), isIntact = condition;
+  VEC(struct Reader {
+    intptr_t place;
+    KernelCall call;
+  }) readers = {0};
+  for (intptr_t i = first + 1;
+       i < nodes.count && shareRoot(effects.writes, nodes.at[i - 1]->readLater);
+       i++) {
+    const Node *node = nodes.at[i];
     if (feeds(producer, node)) {
-      Roots later = readAfter(f, nodes, node, NULL, outside), needed = {0};
-      FOR_EACH (root, later)
-        if (!hasRoot(effects.writes, *root) || hasRoot(outside, *root))
-          VEC_PUSH(f->arena, needed, *root);
-      Node *own = &merged[node - nodes.at];
-      if (node->stage && !sameFormula(isIntact, "0"))
-        *own = tryMerge(f, producer, node, needed, AtEachLoad);
-      if (!own->stage)
+      const Node *merged =
+          node->site && canHold(isIntact)
+              ? tryMerge(f, producer, node,
+                         neededDespite(f, producer, node, outside), AtEachLoad)
+              : NULL;
+      if (!merged)
         return;
-      condition = conjoin(f->arena, conjoin(f->arena, condition, isIntact),
-                          own->condition);
-      hasReader = true;
+      condition = both(both(condition, isIntact), merged->condition);
+      VEC_PUSH(f->arena, readers, {i, merged->call});
+    } else if (!canHold(isIntact)) {
+      return;
     }
-    Roots writes = node->effects.writes;
-    isIntact = conjoin(f->arena, isIntact,
-                       conjoin(f->arena, areApart(f, writes, effects.reads),
-                               areApart(f, writes, effects.writes)));
+    isIntact =
+        both(isIntact, areApart(&f->graph, node->effects.writes, touched));
   }
-  if (!hasReader || !condition)
+  if (!readers.count || !canHold(condition))
     return;
-  for (Node *node = producer; node < nodes.at + nodes.count; node++) {
-    const Node *own = &merged[node - nodes.at];
-    if (node > producer && !own->stage)
-      continue;
-    GraphStep branch = {StepIf, condition};
-    if (own->stage)
-      VEC_PUSH(f->arena, branch.then, own->step);
-    addNode(f, &branch.otherwise, node);
-    *node = makeNode(f, &branch);
-  }
+  intptr_t last = readers.at[readers.count - 1].place;
+  Roots later = nodes.at[last]->readLater;
+  nodes.at[first] = withAlternative(f, producer, (KernelCall){0}, condition);
+  FOR_EACH (reader, readers)
+    nodes.at[reader->place] =
+        withAlternative(f, nodes.at[reader->place], reader->call, condition);
+  noteLaterReads(f, nodes, first, last, later);
+  f->hasChanged = true;
 }
 
-// `outside` is what the steps after these read.
-static GraphSteps fuseSteps(Fusion *f, GraphSteps steps, Roots outside) {
-  // Checks go first, where no merge can leave them behind a call.
-  GraphSteps result = {0};
+//===--- Blocks and graphs ------------------------------------------------===//
+
+// `outside` is what is read after the block. The calls are built anew at its
+// end, so that no merge can leave a check behind a call.
+static void fuseBlock(Fusion *f, MlirBlock block, Roots outside) {
   Nodes nodes = {0};
-  FOR_EACH (step, steps)
-    if (step->kind == StepRequire)
-      VEC_PUSH(f->arena, result, *step);
-    else
-      VEC_PUSH(f->arena, nodes, makeNode(f, step));
-  FOR_EACH (node, nodes) {
-    if (node->step.kind != StepIf)
-      continue;
-    Roots later = readAfter(f, nodes, node, NULL, outside);
-    node->step.then = fuseSteps(f, node->step.then, later);
-    node->step.otherwise = fuseSteps(f, node->step.otherwise, later);
+  Ops calls = {0};
+  FOR_EACH_OP (op, block) {
+    if (opKind(op) == OpCall)
+      VEC_PUSH(f->arena, calls, op);
+    if (opKind(op) == OpCall || mlirOperationGetNumRegions(op))
+      VEC_PUSH(f->arena, nodes, readNode(f, op));
   }
-  mergeNeighbours(f, &nodes, outside);
+  noteLaterReads(f, nodes, 0, nodes.count - 1, outside);
   FOR_EACH (node, nodes)
-    joinSiblings(f, &nodes, node);
+    for (int arm = 0; opKind((*node)->op) == OpGraphIf && arm < 2; arm++)
+      fuseBlock(f, blockOf((*node)->op, arm), (*node)->readLater);
+  mergeNeighbours(f, &nodes);
+  for (intptr_t i = 0; i < nodes.count; i++)
+    joinSiblings(f, &nodes, i);
+  for (intptr_t i = 0; i < nodes.count; i++)
+    if (nodes.at[i]->site)
+      recompute(f, nodes, i, outside);
   FOR_EACH (node, nodes)
-    if (node->stage)
-      recompute(f, nodes, node, outside);
-  FOR_EACH (node, nodes) {
-    bool isSettled =
-        node->step.kind == StepIf && sameFormula(node->step.condition, "1");
-    if (!isSettled)
-      addNode(f, &result, node);
-    else
-      FOR_EACH (step, node->step.then)
-        VEC_PUSH(f->arena, result, *step);
-  }
-  return result;
+    buildNode(f, block, *node);
+  FOR_EACH (call, calls)
+    mlirOperationDestroy(*call);
 }
 
-//===--- The module -------------------------------------------------------===//
-
-static bool isTwin(Arena *arena, MlirOperation a, MlirOperation b) {
-  if (!getStringAttr(a, AttrFused) || !getStringAttr(b, AttrFused) ||
-      getAttr(a, AttrForm).ptr != getAttr(b, AttrForm).ptr)
-    return false;
-  const char *name = interfaceName(getAttr(b, AttrKernel));
-  MlirOperation copy = mlirOperationClone(a), other = mlirOperationClone(b);
-  Text texts[2] = {0};
-  renameKernel(arena, copy, name);
-  setAttr(copy, AttrFused, getAttr(other, AttrFused));
-  mlirOperationPrint(copy, appendToText, &texts[0]);
-  mlirOperationPrint(other, appendToText, &texts[1]);
-  mlirOperationDestroy(copy);
-  mlirOperationDestroy(other);
-  const char *first = textToArena(&texts[0], arena);
-  return !strcmp(first, textToArena(&texts[1], arena));
+// Whether it moves into a branch with the calls. Checks serve both arms.
+static bool isOfCalls(MlirOperation op) {
+  return opKind(op) != OpTemporary && opKind(op) != OpRequire;
 }
 
-// The kernel that makes the call: one of `called` if that is the same.
-static MlirOperation settleCall(const Fusion *f, const char *name,
-                                Ops *called) {
-  MlirOperation kernel = calleeNamed(f, name)->kernel;
-  const char *plain = getStringAttr(kernel, AttrPlain);
-  if (plain && calleeNamed(f, plain))
-    kernel = calleeNamed(f, plain)->kernel;
-  FOR_EACH (other, *called) {
-    if (sameOp(kernel, *other))
-      return kernel;
-    if (!isTwin(f->arena, kernel, *other))
-      continue;
-    setStringAttr(*other, AttrFused,
-                  arenaFormat(f->arena, "%s, %s",
-                              getStringAttr(*other, AttrFused),
-                              getStringAttr(kernel, AttrFused)));
-    return *other;
+static void fuseGraph(Fusion *f, MlirOperation graph) {
+  f->graph = graphOf(f->arena, graph);
+  f->hasChanged = false;
+  MlirBlock body = blockOf(graph, 0);
+  MlirLocation location = mlirOperationGetLocation(graph);
+  Builder b = builderAtStart(body, location);
+  MlirOperation branch =
+      buildGraphIf(&b, leafFormula(b.context, FormulaOverlaps, NULL, 0));
+  b = builderAtEnd(blockOf(branch, 0), location);
+  Map copies = {f->arena};
+  FOR_EACH_OP (op, body)
+    if (isOfCalls(op) && !sameOp(op, branch))
+      buildClone(&b, op, &copies);
+  mlirOperationRemoveFromParent(branch);
+  fuseBlock(f, body, (Roots){0});
+  if (f->hasChanged && mayOverlapInPart(&f->graph)) {
+    FOR_EACH_OP (op, body)
+      if (isOfCalls(op))
+        moveToEnd(op, elseBlock(branch));
+    mlirBlockAppendOwnedOperation(body, branch);
+  } else {
+    mlirOperationDestroy(branch);
   }
-  VEC_PUSH(f->arena, *called, kernel);
-  return kernel;
-}
-
-static void settleCalls(const Fusion *f, GraphSteps steps, Ops *called) {
-  FOR_EACH (step, steps) {
-    settleCalls(f, step->then, called);
-    settleCalls(f, step->otherwise, called);
-    if (step->kind == StepCall)
-      step->callee = interfaceName(
-          getAttr(settleCall(f, step->callee, called), AttrKernel));
-  }
-}
-
-static bool checkCalls(const Fusion *f, GraphSteps steps) {
-  FOR_EACH (step, steps) {
-    if (!checkCalls(f, step->then) || !checkCalls(f, step->otherwise))
-      return false;
-    if (step->kind != StepCall)
-      continue;
-    const Callee *callee = calleeNamed(f, step->callee);
-    if (!callee)
-      return opError(f->pass->module, "a graph calls '%s', which is no kernel",
-                     step->callee);
-    if (callee->formals.count != step->arguments.count)
-      return opError(
-          f->pass->module, "'%s' takes %td arguments, but a graph gives it %td",
-          step->callee, callee->formals.count, step->arguments.count);
-  }
-  return true;
-}
-
-static void eraseUncalled(MlirOperation module, Ops called) {
-  FOR_EACH_OP (kernel, blockOf(module, 0)) {
-    bool isCalled = !isPrivate(kernel);
-    FOR_EACH (other, called)
-      isCalled |= sameOp(*other, kernel);
-    if (!isCalled)
-      mlirOperationDestroy(kernel);
-    else if (hasAttr(kernel, AttrFused))
-      setUnitAttr(module, AttrHasFused);
-  }
+  pruneGraph(f->arena, graph);
+  // It goes after the kernels that it calls.
+  moveToEnd(graph, mlirOperationGetBlock(graph));
 }
 
 bool fuseGraphs(Pass *pass, MlirOperation module) {
-  Graphs graphs;
-  if (!readGraphs(pass->arena, module, &graphs))
-    return false;
+  Ops graphs = {0};
+  FOR_EACH_OP (op, blockOf(module, 0))
+    if (opKind(op) == OpGraph)
+      VEC_PUSH(pass->arena, graphs, op);
   if (!graphs.count)
     return true;
   const char *last = getStringAttr(module, AttrLastPass);
@@ -504,32 +453,21 @@ bool fuseGraphs(Pass *pass, MlirOperation module) {
     return opError(module, "run --tile-fuse before the other passes");
   int64_t mode = attrInt(dictionaryEntry(getAttr(module, AttrSwitches), "fuse"),
                          FuseWherePaying);
-  Fusion f = {pass,          pass->arena,
-              graphs,        .ignoresCost = mode == FuseAlways,
-              {pass->arena}, {pass->arena}};
-  FOR_EACH_OP (kernel, blockOf(module, 0)) {
-    if (opKind(kernel) != OpFunc)
+  Fusion f = {
+      pass, pass->arena, mode == FuseAlways, {pass->arena}, {pass->arena}};
+  FOR_EACH_OP (op, blockOf(module, 0)) {
+    if (!interfaceName(op) || mode == FuseNever)
       continue;
-    addCallee(&f, kernel);
-    if (!isPrivate(kernel) || mode == FuseNever)
+    addCallee(&f, op);
+    if (!isPrivate(op))
       continue;
-    findBlocks(pass->arena, kernel);
-    if (!runNestedPipeline(pass->handle, kernel,
-                           "cse,loop-invariant-code-motion"))
+    findBlocks(pass->arena, op);
+    if (!runNestedPipeline(pass->handle, op, "cse,loop-invariant-code-motion"))
       return false;
   }
   FOR_EACH (graph, graphs)
-    if (!checkCalls(&f, graph->steps))
-      return false;
-  Ops called = {0};
-  removeAttr(module, AttrGraphs);
-  FOR_EACH (graph, graphs) {
-    f.graph = graph;
     if (mode != FuseNever)
-      graph->steps = fuseSteps(&f, graph->steps, (Roots){0});
-    settleCalls(&f, graph->steps, &called);
-    appendGraph(pass->arena, module, graph);
-  }
-  eraseUncalled(module, called);
+      fuseGraph(&f, *graph);
+  shareKernels(pass->arena, module);
   return true;
 }

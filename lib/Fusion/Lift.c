@@ -1,5 +1,7 @@
 #include "Lift.h"
 
+#include <string.h>
+
 static LiftedValue uniformValue(void) {
   LiftedValue value = {.coordinate = NoIndex};
   for (int axis = 0; axis < MaxRank; axis++)
@@ -34,11 +36,11 @@ static bool unify(const Lifted *lifted, LiftedValue *value, MlirValue operand) {
 // Axes of one length share an index, as they could be combined.
 static bool setOwnIndex(Lifted *lifted, LiftedValue *value, MlirValue tile,
                         int axis, int *index) {
-  const char *extent = lengthFormula(lifted->stage, tile, axis);
+  Formula extent = traceLength(&lifted->site->tracer, tile, axis);
   *index = NoIndex;
   if (valueShape(tile).dim[axis] == 1)
     return true;
-  if (!extent || mentions(extent, "$", true))
+  if (!extent || varies(extent))
     return false;
   for (*index = GridIndices; *index < lifted->indexCount; ++*index)
     if (sameFormula(lifted->indices[*index].extent, extent))
@@ -52,16 +54,15 @@ static bool setOwnIndex(Lifted *lifted, LiftedValue *value, MlirValue tile,
 
 // The grid's index whose block starts there, but for a shift that every program
 // shares.
-static int gridIndexAt(const Lifted *lifted, const char *start,
-                       const char *length, bool *isShifted) {
-  Arena *arena = lifted->stage->arena;
+static int gridIndexAt(const Lifted *lifted, Formula start, Formula length,
+                       bool *isShifted) {
+
   for (int index = 0; index < GridIndices; index++) {
     if (!sameFormula(length, lifted->indices[index].block))
       continue;
-    const char *shift =
-        formula(arena, "%s - %s", start, lifted->indices[index].start);
-    if (shift && !mentions(shift, "$", true)) {
-      *isShifted = !sameFormula(shift, "0");
+    Formula shift = normalForm(minus(start, lifted->indices[index].start));
+    if (shift && !varies(shift)) {
+      *isShifted = !formulaIs(shift, 0);
       return index;
     }
   }
@@ -69,19 +70,20 @@ static int gridIndexAt(const Lifted *lifted, const char *start,
 }
 
 static bool liftAccess(Lifted *lifted, const Touch *touch, LiftedValue *value) {
-  Stage *stage = lifted->stage;
+  CallSite *site = lifted->site;
   Access access = accessOf(touch->op);
+  Formula one = launchNumber(touch->op, 1);
   MlirValue tile = movedValue(touch->op);
-  LiftedAccess *result = ARENA_NEW(stage->arena, LiftedAccess);
+  LiftedAccess *result = ARENA_NEW(site->arena, LiftedAccess);
   result->isExact = touch->isBlock;
   for (int axis = 0; axis < access.rank; axis++) {
     int step = (int)access.step[axis], *index = &result->index[axis];
-    const char *start = formulaOf(stage, access.index[axis]),
-               *length = step < 0 ? "1" : lengthFormula(stage, tile, step);
-    bool isShifted = !sameFormula(start, "0");
+    Formula start = traceValue(&site->tracer, access.index[axis]),
+            length = step < 0 ? one : traceLength(&site->tracer, tile, step);
+    bool isShifted = !formulaIs(start, 0);
     *index = gridIndexAt(lifted, start, length, &isShifted);
     if (*index != NoIndex) {
-      if (!sameFormula(length, "1") && !setIndex(value, step, *index))
+      if (!formulaIs(length, 1) && !setIndex(value, step, *index))
         return false;
       value->depends |= 1u << *index;
     } else if (!unify(lifted, value, access.index[axis]) ||
@@ -93,8 +95,8 @@ static bool liftAccess(Lifted *lifted, const Touch *touch, LiftedValue *value) {
         return false;
     result->isExact &=
         !isShifted &&
-        sameFormula(windowOf(stage, touch)->size[axis],
-                    *index == NoIndex ? "1" : lifted->indices[*index].extent);
+        sameFormula(windowOf(site, touch)->size[axis],
+                    *index == NoIndex ? one : lifted->indices[*index].extent);
   }
   if (!unify(lifted, value, access.mask) ||
       !unify(lifted, value, access.other) ||
@@ -114,9 +116,9 @@ static bool liftCoordinate(Lifted *lifted, MlirOperation add,
     bool isShifted = true;
     if (opKind(splat) != OpSplat || definingKind(steps) != OpArange)
       continue;
-    int index =
-        gridIndexAt(lifted, formulaOf(lifted->stage, operandOf(splat, 0)),
-                    lengthFormula(lifted->stage, steps, 0), &isShifted);
+    int index = gridIndexAt(
+        lifted, traceValue(&lifted->site->tracer, operandOf(splat, 0)),
+        traceLength(&lifted->site->tracer, steps, 0), &isShifted);
     if (!isShifted && valueShape(steps).dim[0] != 1)
       return setIndex(value, 0, value->coordinate = index);
   }
@@ -159,8 +161,8 @@ static bool liftShapeOp(Lifted *lifted, MlirOperation op, LiftedValue *value) {
 static bool liftPlace(const Lifted *lifted, MlirValue scalar,
                       LiftedValue *value) {
   bool isShifted = true;
-  int index =
-      gridIndexAt(lifted, formulaOf(lifted->stage, scalar), "1", &isShifted);
+  int index = gridIndexAt(lifted, traceValue(&lifted->site->tracer, scalar),
+                          launchNumber(lifted->site->kernel, 1), &isShifted);
   if (isShifted || elementBits(typeOf(scalar)) != 64)
     return false;
   value->coordinate = index;
@@ -202,18 +204,18 @@ static bool liftValue(Lifted *lifted, MlirOperation op, LiftedValue *value) {
 
 // Gives an index to each way in which the stores cut an axis.
 static bool measureBlocks(Lifted *lifted) {
-  Stage *stage = lifted->stage;
+  CallSite *site = lifted->site;
   int count = 0;
-  FOR_EACH (touch, stage->touches) {
-    if (touch->isWrite && !isPartition(stage, touch))
+  FOR_EACH (touch, site->touches) {
+    if (touch->isWrite && !isPartition(site, touch))
       return false;
-    for (int axis = 0; touch->isWrite && axis < windowOf(stage, touch)->rank;
+    for (int axis = 0; touch->isWrite && axis < windowOf(site, touch)->rank;
          axis++) {
-      if (mentions(touch->start[axis], "$", true) && count < GridIndices &&
+      if (varies(touch->start[axis]) && count < GridIndices &&
           gridIndexAt(lifted, touch->start[axis], touch->length[axis],
                       &(bool){0}) == NoIndex)
         lifted->indices[count++] =
-            (Index){windowOf(stage, touch)->size[axis], touch->start[axis],
+            (Index){windowOf(site, touch)->size[axis], touch->start[axis],
                     touch->length[axis]};
     }
   }
@@ -240,18 +242,17 @@ static bool isNeeded(MlirValue value, Map *visited) {
 }
 
 static bool isPointwise(const Lifted *lifted) {
-  const Stage *stage = lifted->stage;
-  const LiftedAccess *first = liftedAccess(lifted, stage->touches.at[0].op);
-  FOR_EACH (touch, stage->touches) {
+  const CallSite *site = lifted->site;
+  const LiftedAccess *first = liftedAccess(lifted, site->touches.at[0].op);
+  FOR_EACH (touch, site->touches) {
     const LiftedAccess *access = liftedAccess(lifted, touch->op);
     if (!access || !access->isExact || !access->depends ||
-        windowOf(stage, touch)->rank !=
-            windowOf(stage, stage->touches.at)->rank ||
+        windowOf(site, touch)->rank != windowOf(site, site->touches.at)->rank ||
         memcmp(access->index, first->index, sizeof first->index) != 0)
       return false;
   }
-  Map visited = {stage->arena};
-  Ops ops = nestedOps(stage->arena, stage->kernel);
+  Map visited = {site->arena};
+  Ops ops = nestedOps(site->arena, site->kernel);
   FOR_EACH (op, ops) {
     OpKind kind = opKind(*op);
     if (kind == OpReduce ||
@@ -276,14 +277,14 @@ static bool isFunctionOfPlace(const Lifted *lifted, MlirOperation store) {
 // Returns what is in the way, or null. A value that cannot be lifted is none,
 // unless a store needs it.
 static const char *liftBody(Lifted *lifted) {
-  Stage *stage = lifted->stage;
-  const Touch *touch = stage->touches.at, *end = touch + stage->touches.count;
+  CallSite *site = lifted->site;
+  const Touch *touch = site->touches.at, *end = touch + site->touches.count;
   bool hasStore = false;
-  Ops ops = nestedOps(stage->arena, stage->kernel);
+  Ops ops = nestedOps(site->arena, site->kernel);
   FOR_EACH (at, ops) {
     MlirOperation op = *at;
     OpKind kind = opKind(op);
-    LiftedValue *value = ARENA_NEW(stage->arena, LiftedValue);
+    LiftedValue *value = ARENA_NEW(site->arena, LiftedValue);
     *value = uniformValue();
     if (kind == OpReturn || kind == OpAssume || kind == OpYield)
       continue;
@@ -311,16 +312,16 @@ static const char *liftBody(Lifted *lifted) {
   return hasStore ? NULL : "it stores nothing";
 }
 
-Lifted *lift(Stage *stage, const char **obstacle) {
-  Arena *arena = stage->arena;
+Lifted *lift(CallSite *site, const char **obstacle) {
+  Arena *arena = site->arena;
   Lifted *lifted = ARENA_NEW(arena, Lifted);
-  *lifted = (Lifted){stage, .indexCount = GridIndices, .values = {arena},
+  *lifted = (Lifted){site, .indexCount = GridIndices, .values = {arena},
                      .accesses = {arena}};
-  for (intptr_t i = 0; i < stage->formals.count; i++) {
+  for (intptr_t i = 0; i < site->formals.count; i++) {
     LiftedValue *value = ARENA_NEW(arena, LiftedValue);
     *value = uniformValue();
     mapSet(&lifted->values,
-           mlirBlockGetArgument(blockOf(stage->kernel, 0), i).ptr, value);
+           mlirBlockGetArgument(blockOf(site->kernel, 0), i).ptr, value);
   }
   *obstacle = measureBlocks(lifted)
                   ? liftBody(lifted)

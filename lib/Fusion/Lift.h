@@ -8,7 +8,7 @@
 #ifndef TILEC_FUSION_LIFT_H
 #define TILEC_FUSION_LIFT_H
 
-#include "Stage.h"
+#include "CallSite.h"
 
 // The first indices are for the axes that are cut.
 enum { GridIndices = MaxRank, MaxIndices = 2 * MaxRank, NoIndex = -1 };
@@ -16,9 +16,9 @@ enum { GridIndices = MaxRank, MaxIndices = 2 * MaxRank, NoIndex = -1 };
 typedef unsigned IndexSet;
 
 typedef struct {
-  const char *extent;
-  const char *start, *block; // Of one that is cut: the part that is at hand.
-  MlirValue length;          // Of another: its extent, unless that is fixed.
+  Formula extent;
+  Formula start, block; // Of one that is cut: the part that is at hand.
+  MlirValue length;     // Of another: its extent, unless that is fixed.
   bool isReduced;
 } Index;
 
@@ -35,7 +35,7 @@ typedef struct {
 } LiftedAccess;
 
 typedef struct {
-  Stage *stage;
+  CallSite *site;
   Index indices[MaxIndices];
   int indexCount;
   Map values, accesses;
@@ -46,7 +46,7 @@ typedef struct {
 } Lifted;
 
 // Null if it cannot be, with the reason in `*obstacle`.
-Lifted *lift(Stage *stage, const char **obstacle);
+Lifted *lift(CallSite *site, const char **obstacle);
 
 static inline const LiftedValue *liftedValue(const Lifted *lifted,
                                              MlirValue value) {

@@ -1,46 +1,41 @@
-// Merge.c: puts the guest into a copy of the host, and then proves that no
+// Merge.c: puts the guest into a copy of the anchor, and then proves that no
 // access has moved past one that it could meet.
 #include "Merge.h"
 #include "Retile.h"
 
+#include <string.h>
+
 typedef struct {
   const MergeRequest *request;
   Arena *arena;
+  const Graph *graph;
   Signature signature;
   Retiling retiling;
-  Stage *host; // The copy, before the guest is put in.
-  const char *guard;
+  CallSite *anchor; // The copy, before the guest is put in.
+  Formula guard;
 } Merger;
 
-bool hasRoot(Roots roots, const char *root) {
-  FOR_EACH (other, roots)
-    if (sameFormula(*other, root))
-      return true;
-  return false;
-}
-
-static Stage *analyzeMerged(Merger *m) {
-  return analyzeStage(m->arena, m->signature.kernel, m->signature.formals,
-                      m->signature.arguments);
+static CallSite *analyzeMerged(Merger *m) {
+  return analyzeCall(m->graph, m->signature.kernel, m->signature.formals,
+                     m->signature.arguments);
 }
 
 static const Touch *originOf(const Merger *m, const Touch *touch) {
   return mapGet(&m->retiling.origins, touch->op.ptr);
 }
 
-static bool isNeeded(const Merger *m, const char *root) {
+static bool isNeeded(const Merger *m, MlirValue root) {
   return !isTemporary(root) || hasRoot(m->request->needed, root);
 }
 
 static bool mayMeet(const Merger *m, const Window *a, const Window *b) {
-  return rootsMayMeet(m->request->graph, a->root, b->root);
+  return rootsMayMeet(m->graph, a->root, b->root);
 }
 
 // Leaves to the launch what two parameters' addresses decide.
-static bool keepApart(Merger *m, const char *a, const char *b) {
-  m->guard = conjoin(m->arena, m->guard,
-                     apartCondition(m->arena, m->request->graph, a, b));
-  return (m->guard && !sameFormula(m->guard, "0")) ||
+static bool keepApart(Merger *m, MlirValue a, MlirValue b) {
+  m->guard = both(m->guard, areApart(m->graph, VALUES(a), VALUES(b)));
+  return !formulaIs(m->guard, 0) ||
          obstruct(&m->retiling,
                   "a program would touch what another one writes");
 }
@@ -50,10 +45,10 @@ static bool keepApart(Merger *m, const char *a, const char *b) {
 static bool addConsumer(Merger *m) {
   const Lifted *guest = m->retiling.guest;
   const Touch *pivot = NULL, *own = NULL;
-  FOR_EACH (store, m->host->touches)
-    FOR_EACH (load, guest->stage->touches)
-      if (store->isWrite && !load->isWrite && isPartition(m->host, store) &&
-          sharesView(guest, load, windowOf(m->host, store))) {
+  FOR_EACH (store, m->anchor->touches)
+    FOR_EACH (load, guest->site->touches)
+      if (store->isWrite && !load->isWrite && isPartition(m->anchor, store) &&
+          sharesView(guest, load, windowOf(m->anchor, store))) {
         pivot = store;
         own = load;
       }
@@ -62,9 +57,9 @@ static bool addConsumer(Merger *m) {
                     "they do not write and read one view block by block");
   Builder b =
       builderBefore(mlirBlockGetTerminator(mlirOperationGetBlock(pivot->op)));
-  bool *isKept = ARENA_ARRAY(m->arena, bool, guest->stage->touches.count);
-  memset(isKept, true, guest->stage->touches.count);
-  buildGuest(placeGuest(&m->retiling, own, m->host, pivot, b), isKept);
+  bool *isKept = ARENA_ARRAY(m->arena, bool, guest->site->touches.count);
+  memset(isKept, true, guest->site->touches.count);
+  buildGuest(placeGuest(&m->retiling, own, m->anchor, pivot, b), isKept);
   return true;
 }
 
@@ -83,12 +78,13 @@ static bool sameOrder(MlirOperation load, MlirOperation store) {
 }
 
 // The store that made what the load reads, if that is certain.
-static const Touch *sourceOf(Merger *m, const Stage *stage, const Touch *load) {
-  for (const Touch *store = load; store-- > stage->touches.at;)
+static const Touch *sourceOf(Merger *m, const CallSite *site,
+                             const Touch *load) {
+  for (const Touch *store = load; store-- > site->touches.at;)
     if (store->isWrite &&
-        mayMeet(m, windowOf(stage, store), windowOf(stage, load)))
+        mayMeet(m, windowOf(site, store), windowOf(site, load)))
       return store->parameter == load->parameter &&
-                     isSamePlace(stage, store, load) &&
+                     isSamePlace(site, store, load) &&
                      !accessOf(store->op).mask.ptr &&
                      sameOrder(load->op, store->op)
                  ? store
@@ -98,11 +94,11 @@ static const Touch *sourceOf(Merger *m, const Stage *stage, const Touch *load) {
 
 // The guest's loads take their values from the stores just before them.
 static void forwardStores(Merger *m) {
-  Stage *stage = analyzeMerged(m);
+  CallSite *site = analyzeMerged(m);
   bool hasForwarded = false;
-  FOR_EACH (load, stage->touches) {
+  FOR_EACH (load, site->touches) {
     const Touch *own = originOf(m, load),
-                *store = own && !own->isWrite ? sourceOf(m, stage, load) : NULL;
+                *store = own && !own->isWrite ? sourceOf(m, site, load) : NULL;
     if (!store)
       continue;
     Builder b = builderBefore(load->op);
@@ -111,7 +107,7 @@ static void forwardStores(Merger *m) {
     // What an exact load has past the view's edge reaches no store.
     if (!liftedAccess(m->retiling.guest, own->op)->isExact ||
         accessOf(load->op).mask.ptr)
-      value = buildPadded(&m->signature, &b, stage, load, value);
+      value = buildPadded(&m->signature, &b, site, load, value);
     mlirValueReplaceAllUsesOfWith(resultOf(load->op), value);
     hasForwarded = true;
   }
@@ -122,10 +118,10 @@ static void forwardStores(Merger *m) {
 //===--- The producer at the consumer's loads -----------------------------===//
 
 // The guest's last store to the root, or null.
-static const Touch *writerOf(const Stage *guest, const char *root) {
+static const Touch *writerOf(const CallSite *guest, MlirValue root) {
   const Touch *last = NULL;
   FOR_EACH (touch, guest->touches)
-    if (touch->isWrite && sameFormula(windowOf(guest, touch)->root, root))
+    if (touch->isWrite && sameValue(windowOf(guest, touch)->root, root))
       last = touch;
   return last;
 }
@@ -133,16 +129,16 @@ static const Touch *writerOf(const Stage *guest, const char *root) {
 // Stores may be left out, and with them the checks of their hazards. So none
 // may be read back, nor meet another iteration's access.
 static bool chooseStores(Merger *m, bool *isKept) {
-  const Stage *guest = m->retiling.guest->stage;
+  const CallSite *guest = m->retiling.guest->site;
   bool keepsAny = false;
   FOR_EACH (store, guest->touches) {
     if (!store->isWrite)
       continue;
-    const char *root = windowOf(guest, store)->root;
+    MlirValue root = windowOf(guest, store)->root;
     keepsAny |= isKept[store - guest->touches.at] = isNeeded(m, root);
     bool repeats = enclosingOp(store->op, OpFor).ptr;
     FOR_EACH (other, guest->touches) {
-      if (!sameFormula(windowOf(guest, other)->root, root))
+      if (!sameValue(windowOf(guest, other)->root, root))
         continue;
       if (!other->isWrite && other > store)
         obstruct(&m->retiling, "it reads back what it writes");
@@ -165,23 +161,23 @@ static MlirOperation outermostLoop(MlirOperation op) {
 // kernel.
 static void checkNotRewritten(Merger *m, const Touch *source,
                               const Touch *load) {
-  const Stage *guest = m->retiling.guest->stage;
-  const Window *window = windowOf(m->host, load);
+  const CallSite *guest = m->retiling.guest->site;
+  const Window *window = windowOf(m->anchor, load);
   FOR_EACH (store, guest->touches)
     if (store->isWrite && store > source)
       keepApart(m, window->root, windowOf(guest, store)->root);
-  bool repeats = !sameOp(parentOf(load->op), m->host->kernel);
-  FOR_EACH (store, m->host->touches)
-    if (store->isWrite && mayMeet(m, window, windowOf(m->host, store)) &&
-        (store < load || (repeats && !(isSamePlace(m->host, load, store) &&
-                                       isPartition(m->host, load)))))
-      keepApart(m, window->root, windowOf(m->host, store)->root);
+  bool repeats = !sameOp(parentOf(load->op), m->anchor->kernel);
+  FOR_EACH (store, m->anchor->touches)
+    if (store->isWrite && mayMeet(m, window, windowOf(m->anchor, store)) &&
+        (store < load || (repeats && !(isSamePlace(m->anchor, load, store) &&
+                                       isPartition(m->anchor, load)))))
+      keepApart(m, window->root, windowOf(m->anchor, store)->root);
 }
 
 static bool replaceLoad(Merger *m, const Touch *load, const Touch *store,
                         const bool *isKept) {
   Builder b = builderBefore(load->op);
-  Frame *frame = placeGuest(&m->retiling, store, m->host, load, b);
+  Frame *frame = placeGuest(&m->retiling, store, m->anchor, load, b);
   if (isKept)
     buildGuest(frame, isKept);
   else if (outermostLoop(load->op).ptr)
@@ -190,33 +186,34 @@ static bool replaceLoad(Merger *m, const Touch *load, const Touch *store,
     return false;
   MlirValue value = buildStored(frame, store, resultOf(load->op));
   mlirValueReplaceAllUsesOfWith(
-      resultOf(load->op), buildPadded(&m->signature, &b, m->host, load, value));
+      resultOf(load->op),
+      buildPadded(&m->signature, &b, m->anchor, load, value));
   return true;
 }
 
 static bool addProducer(Merger *m) {
   const Lifted *guest = m->retiling.guest;
-  bool *isKept = ARENA_ARRAY(m->arena, bool, guest->stage->touches.count);
+  bool *isKept = ARENA_ARRAY(m->arena, bool, guest->site->touches.count);
   bool storesRemain = chooseStores(m, isKept);
   if (storesRemain && m->request->kind == AtEachLoad)
     return obstruct(&m->retiling, "what it writes is needed in memory as well");
   // The last load makes the stores, so that no earlier one can see them.
   const Touch *last = NULL;
-  FOR_EACH (load, m->host->touches) {
-    const Window *window = windowOf(m->host, load);
-    const Touch *store = writerOf(guest->stage, window->root);
+  FOR_EACH (load, m->anchor->touches) {
+    const Window *window = windowOf(m->anchor, load);
+    const Touch *store = writerOf(guest->site, window->root);
     if (!store || opKind(load->op) == OpStore)
       continue;
     if (load->isWrite || !load->isBlock || !sharesView(guest, store, window))
       return obstruct(&m->retiling,
                       "they do not write and read one view in blocks");
-    if (m->request->kind == AtLoads && !isPartition(m->host, load))
+    if (m->request->kind == AtLoads && !isPartition(m->anchor, load))
       return obstruct(&m->retiling, "several programs read the same elements");
     checkNotRewritten(m, store, load);
     last = load;
   }
-  FOR_EACH (load, m->host->touches) {
-    const Touch *store = writerOf(guest->stage, windowOf(m->host, load)->root);
+  FOR_EACH (load, m->anchor->touches) {
+    const Touch *store = writerOf(guest->site, windowOf(m->anchor, load)->root);
     if (store && !load->isWrite &&
         !replaceLoad(m, load, store,
                      load == last && storesRemain ? isKept : NULL))
@@ -229,17 +226,19 @@ static bool addProducer(Merger *m) {
 //===--- Checking and tidying ---------------------------------------------===//
 
 // Whether they would be one view, were their roots one parameter.
-static bool areCongruent(Arena *arena, const Window *a, const Window *b) {
-  NamedFormulas names = {0};
-  for (int axis = 0; axis < MaxRank; axis++)
-    VEC_PUSH(arena, names,
-             {arenaFormat(arena, "%s.stride%d", b->root, axis),
-              arenaFormat(arena, "%s.stride%d", a->root, axis)});
+static bool areCongruent(const Graph *graph, const Window *a, const Window *b) {
+  const Formal *x = formalOfRoot(graph, a->root),
+               *y = formalOfRoot(graph, b->root);
+  MlirContext context = mlirValueGetContext(a->root);
+  Map strides = {graph->arena};
+  for (int axis = 0; x && y && axis < y->rank; axis++)
+    mapSet(&strides, leafFormula(context, FormulaStride, y->name, axis),
+           leafFormula(context, FormulaStride, x->name, axis));
   Window moved = *b;
   moved.root = a->root;
-  moved.offset = substitute(arena, b->offset, names);
+  moved.offset = substitute(b->offset, &strides);
   for (int axis = 0; axis < b->rank; axis++)
-    moved.stride[axis] = substitute(arena, b->stride[axis], names);
+    moved.stride[axis] = substitute(b->stride[axis], &strides);
   return sameWindow(a, &moved);
 }
 
@@ -251,15 +250,15 @@ static bool keepsOrder(const Merger *m, const Touch *first,
 }
 
 // Two accesses that could meet must be one program's, in their old order.
-static bool checkHazards(Merger *m, Stage *stage) {
-  FOR_EACH (second, stage->touches) {
-    for (const Touch *first = stage->touches.at; first < second; first++) {
-      const Window *a = windowOf(stage, first), *b = windowOf(stage, second);
+static bool checkHazards(Merger *m, CallSite *site) {
+  FOR_EACH (second, site->touches) {
+    for (const Touch *first = site->touches.at; first < second; first++) {
+      const Window *a = windowOf(site, first), *b = windowOf(site, second);
       if ((!first->isWrite && !second->isWrite) || !mayMeet(m, a, b) ||
           (!originOf(m, first) && !originOf(m, second)))
         continue;
-      if (!(areCongruent(m->arena, a, b) && isSamePlace(stage, first, second) &&
-            isPartition(stage, first->isWrite ? first : second) &&
+      if (!(areCongruent(m->graph, a, b) && isSamePlace(site, first, second) &&
+            isPartition(site, first->isWrite ? first : second) &&
             keepsOrder(m, first, second)) &&
           !keepApart(m, a->root, b->root))
         return false;
@@ -268,34 +267,34 @@ static bool checkHazards(Merger *m, Stage *stage) {
   return true;
 }
 
-static bool isDeadStore(Merger *m, const Stage *stage, const Touch *store) {
-  const Window *window = windowOf(stage, store);
+static bool isDeadStore(Merger *m, const CallSite *site, const Touch *store) {
+  const Window *window = windowOf(site, store);
   bool isRead = isNeeded(m, window->root), isLoadedSince = false;
-  FOR_EACH (other, stage->touches) {
-    if (other == store || !mayMeet(m, window, windowOf(stage, other)))
+  FOR_EACH (other, site->touches) {
+    if (other == store || !mayMeet(m, window, windowOf(site, other)))
       continue;
     bool reads = opKind(other->op) != OpStore;
     isRead |= reads;
     isLoadedSince |= reads && other > store;
     if (other > store && !isLoadedSince &&
         other->parameter == store->parameter &&
-        isSamePlace(stage, store, other) && !accessOf(other->op).mask.ptr)
+        isSamePlace(site, store, other) && !accessOf(other->op).mask.ptr)
       return true;
   }
   return !isRead;
 }
 
-static void eraseDeadStores(Merger *m, const Stage *stage) {
+static void eraseDeadStores(Merger *m, const CallSite *site) {
   Ops dead = {0};
-  FOR_EACH (store, stage->touches)
-    if (opKind(store->op) == OpStore && isDeadStore(m, stage, store))
+  FOR_EACH (store, site->touches)
+    if (opKind(store->op) == OpStore && isDeadStore(m, site, store))
       VEC_PUSH(m->arena, dead, store->op);
   FOR_EACH (op, dead)
     mlirOperationDestroy(*op);
-  eraseDeadOps(m->arena, stage->kernel);
+  eraseDeadOps(m->arena, site->kernel);
 }
 
-static Stage *buildMerged(Merger *m, Ops *added) {
+static CallSite *buildMerged(Merger *m, Ops *added) {
   MlirOperation kernel = m->signature.kernel;
   bool isConsumer = m->request->kind == AfterStores;
   if (!(isConsumer ? addConsumer(m) : addProducer(m)) || m->retiling.obstacle)
@@ -309,8 +308,8 @@ static Stage *buildMerged(Merger *m, Ops *added) {
     return NULL;
   eraseDeadOps(m->arena, kernel);
   eraseDeadStores(m, analyzeMerged(m));
-  Stage *stage = analyzeMerged(m);
-  FOR_EACH (touch, stage->touches)
+  CallSite *site = analyzeMerged(m);
+  FOR_EACH (touch, site->touches)
     if (originOf(m, touch))
       VEC_PUSH(m->arena, *added, touch->op);
   finishSignature(&m->signature);
@@ -323,25 +322,26 @@ static Stage *buildMerged(Merger *m, Ops *added) {
 
 Merged merge(const MergeRequest *request) {
   bool isConsumer = request->kind == AfterStores;
-  const Stage *host = isConsumer ? request->producer : request->consumer;
+  const CallSite *anchor = isConsumer ? request->producer : request->consumer;
   Merged merged = {0};
   const Lifted *guest = lift(isConsumer ? request->consumer : request->producer,
                              &merged.obstacle);
   if (!guest)
     return merged;
-  Arena *arena = host->arena;
-  MlirOperation kernel = mlirOperationClone(host->kernel);
-  mlirBlockAppendOwnedOperation(mlirOperationGetBlock(host->kernel), kernel);
-  Merger m = {request, arena, copySignature(host, kernel), .guard = "1"};
+  Arena *arena = anchor->arena;
+  MlirOperation kernel = mlirOperationClone(anchor->kernel);
+  mlirBlockAppendOwnedOperation(mlirOperationGetBlock(anchor->kernel), kernel);
+  Merger m = {request, arena, anchor->graph, copySignature(anchor, kernel),
+              .guard = launchNumber(kernel, 1)};
   m.retiling = (Retiling){
       guest, &m.signature, {arena}, .mayLoop = request->kind == AtEachLoad};
-  m.host = analyzeStage(arena, kernel, host->formals, host->arguments);
+  m.anchor = analyzeCall(m.graph, kernel, anchor->formals, anchor->arguments);
   Ops added = {0};
-  merged.stage = buildMerged(&m, &added);
+  merged.site = buildMerged(&m, &added);
   merged.guard = m.guard;
   merged.obstacle = m.retiling.obstacle;
-  if (merged.stage)
-    merged.pays = payoffCondition(request, merged.stage, added, guest->work);
+  if (merged.site)
+    merged.pays = payoffCondition(request, merged.site, added, guest->work);
   else
     mlirOperationDestroy(kernel);
   return merged;

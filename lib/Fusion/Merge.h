@@ -1,15 +1,15 @@
 // Merge.h: makes one kernel of two calls, of which the second reads what the
-// first writes. One of them, the host, keeps its grid and its loops.
+// first writes. One of them, the anchor, keeps its grid and its loops. The
+// other, the guest, is computed on its tiles.
 #ifndef TILEC_FUSION_MERGE_H
 #define TILEC_FUSION_MERGE_H
 
-#include "Stage.h"
+#include "CallSite.h"
 
 // More would outgrow the registers, or the arguments of a launch.
 enum { MaxMergedOps = 400, MaxMergedParameters = 24 };
 
-typedef VEC(const char *) Roots;
-typedef VEC(Stage *) Stages;
+typedef VEC(CallSite *) CallSites;
 
 typedef enum {
   AfterStores, // The consumer is computed on the tiles that the other stores.
@@ -18,33 +18,30 @@ typedef enum {
 } MergeKind;
 
 typedef struct {
-  const Graph *graph;
-  Stage *producer, *consumer;
+  CallSite *producer, *consumer;
   Roots needed; // The temporaries that other calls go on to read.
   MergeKind kind;
 } MergeRequest;
 
 typedef struct {
-  Stage *stage; // Its kernel is in the module, and has the host's name.
+  CallSite *site; // Its kernel is in the module, and has the anchor's name.
   // The merged call gives the same results if `guard` holds, and is expected to
   // be faster if `pays` does.
-  const char *guard, *pays;
-  const char *obstacle; // Why there is no stage.
+  Formula guard, pays;
+  const char *obstacle; // Why there is no site.
 } Merged;
 
 Merged merge(const MergeRequest *request);
 
-bool hasRoot(Roots roots, const char *root);
-
 // Siblings.c. The caller sees to it that the calls are independent.
-bool areSiblings(const Stage *a, const Stage *b);
+bool areSiblings(const CallSite *a, const CallSite *b);
 // Null if their grids cannot be joined.
-Stage *mergeSiblings(Stages stages);
+CallSite *mergeSiblings(CallSites sites);
 
-// Payoff.c. Each gives "0" if it would hold for no likely sizes.
-const char *siblingsPayoff(const Graph *graph, const Stage *merged);
+// Payoff.c. Each gives 0 if it would hold for no likely sizes.
+Formula siblingsPayoff(const CallSite *merged);
 // `added` lists the accesses that the guest brought.
-const char *payoffCondition(const MergeRequest *request, Stage *merged,
-                            Ops added, int64_t work);
+Formula payoffCondition(const MergeRequest *request, CallSite *merged,
+                        Ops added, int64_t work);
 
 #endif

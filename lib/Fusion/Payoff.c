@@ -1,9 +1,9 @@
 // Payoff.c: for which sizes a merged call should beat the two that it replaces.
 //
 // Merging saves the guest's launch and its passes over memory. It costs what
-// the guest's work adds to each wave of the host's programs. That is little
-// where each element is still computed once, unless the host has few programs.
-// It is much where every program computes its operands again.
+// the guest's work adds to each wave of the anchor's programs. That is little
+// where each element is still computed once, unless the anchor has few
+// programs. It is much where every program computes its operands again.
 //
 // The constants, in clocks and bytes, were fitted on Hopper.
 #include "Merge.h"
@@ -17,114 +17,113 @@ enum {
   LoadLatency = 500,
 };
 
-static const char *tileElements(Stage *stage, MlirOperation access) {
+static Formula tileElements(CallSite *site, MlirOperation access) {
   MlirValue tile = movedValue(access);
-  const char *count = "1";
+  Formula count = launchNumber(access, 1);
   for (int axis = 0; axis < valueShape(tile).rank; axis++)
-    count = formula(stage->arena, "%s * %s", count,
-                    lengthFormula(stage, tile, axis));
+    count = times(count, traceLength(&site->tracer, tile, axis));
   return count;
 }
 
-static const char *bytesOf(Stage *stage, MlirOperation access) {
-  return formula(
-      stage->arena, "%s * %s * %s", repeatsFormula(stage, access),
-      tileElements(stage, access),
-      numberFormula(stage->arena, elementBytes(typeOf(movedValue(access)))));
+static Formula bytesOf(CallSite *site, MlirOperation access) {
+  return times(times(repeatsFormula(site, access), tileElements(site, access)),
+               elementBytes(typeOf(movedValue(access))));
 }
 
 // That one program moves.
-static const char *programBytes(Stage *stage) {
-  const char *bytes = "0";
-  FOR_EACH (touch, stage->touches) {
-    const char *own = touch->isBlock ? bytesOf(stage, touch->op) : NULL;
-    bytes = own ? formula(stage->arena, "%s + %s", bytes, own) : bytes;
+static Formula programBytes(CallSite *site) {
+  Formula bytes = launchNumber(site->kernel, 0);
+  FOR_EACH (touch, site->touches) {
+    Formula own = touch->isBlock ? bytesOf(site, touch->op) : NULL;
+    bytes = own ? plus(bytes, own) : bytes;
   }
   return bytes;
 }
 
-static const char *guestClocks(const Stage *guest) {
-  Arena *arena = guest->arena;
-  const char *bytes = "0";
-  for (intptr_t i = 0; i < guest->formals.count; i++)
-    if (guest->formals.at[i].rank)
-      bytes =
-          formula(arena, "%s + %s * %s", bytes,
-                  windowElements(arena, &guest->arguments.at[i].window),
-                  numberFormula(arena, elementBytes(typeOf(mlirBlockGetArgument(
-                                           blockOf(guest->kernel, 0), i)))));
-  return formula(arena, "%s + %s // %s", numberFormula(arena, LaunchClocks),
-                 bytes, numberFormula(arena, MemoryBytesPerClock));
+static Formula guestClocks(const CallSite *guest) {
+  Formula bytes = launchNumber(guest->kernel, 0);
+  FOR_EACH (argument, guest->arguments) {
+    const Window *window = &argument->window;
+    if (window->rank)
+      bytes = plus(bytes, times(windowElements(window),
+                                elementBytes(typeOf(window->root))));
+  }
+  return plus(LaunchClocks, over(bytes, MemoryBytesPerClock));
 }
 
-// Only a host of few, long programs can be slower for it.
-static const char *payoffOnce(Stage *host, const Stage *guest, Stage *merged) {
-  Arena *arena = merged->arena;
-  const char *added =
-      formula(arena, "%s - %s", programBytes(merged), programBytes(host));
+// Where each element is still computed once, only an anchor of few, long
+// programs can be slower for it.
+static Formula paysWithoutRepeats(CallSite *anchor, const CallSite *guest,
+                                  CallSite *merged) {
+  Formula added = normalForm(minus(programBytes(merged), programBytes(anchor)));
   int64_t bytes;
   if (!added ||
       (formulaNumber(added, &bytes) ? bytes <= LaunchClocks * PortBytesPerClock
-                                    : *added == '-' && !strchr(added, '+')))
-    return "1";
-  return formula(arena, "%s // %s <= %s", added,
-                 numberFormula(arena, PortBytesPerClock), guestClocks(guest));
+                                    : onlySubtracts(added)))
+    return launchNumber(merged->kernel, 1);
+  return atMost(over(added, PortBytesPerClock), guestClocks(guest));
 }
 
-static const char *payoffRepeated(const Stage *guest, Stage *merged, Ops added,
-                                  int64_t work) {
-  Arena *arena = merged->arena;
-  const char *clocks = "0";
-  FOR_EACH (load, added)
-    clocks =
-        formula(arena, "%s + %s * (%s + %s * %s // %s)", clocks,
-                repeatsFormula(merged, *load),
-                numberFormula(arena, LoadLatency), tileElements(merged, *load),
-                numberFormula(arena, work), numberFormula(arena, OpsPerClock));
-  return formula(arena, "cdiv(%s, %s) * %s <= %s", programCount(merged),
-                 numberFormula(arena, Multiprocessors), clocks,
-                 guestClocks(guest));
+static Formula paysWithRepeats(const CallSite *guest, CallSite *merged,
+                               Ops added, int64_t work) {
+  Formula clocks = launchNumber(merged->kernel, 0);
+  FOR_EACH (load, added) {
+    Formula math = over(times(tileElements(merged, *load), work), OpsPerClock);
+    clocks = plus(
+        clocks, times(repeatsFormula(merged, *load), plus(LoadLatency, math)));
+  }
+  Formula waves = cdiv(programCount(merged), Multiprocessors);
+  return atMost(times(waves, clocks), guestClocks(guest));
+}
+
+// Gives each of the graph's scalars and sizes a made-up value.
+static Map sampleSizes(Arena *arena, const Graph *graph, uint64_t *state,
+                       bool isLeast) {
+  static const int64_t sizes[] = {1, 16, 128, 1024, 4096, 32768};
+  MlirContext context = mlirOperationGetContext(graph->op);
+  Map values = {arena};
+  FOR_EACH (formal, graph->formals) {
+    for (int axis = -1; axis < formal->rank; axis++) {
+      *state = *state * 6364136223846793005u + 1442695040888963407u;
+      intptr_t pick = isLeast ? 0 : (*state >> 33) % COUNT_OF(sizes);
+      Formula name =
+          axis < 0 ? nameFormula(context, formal->name) : formal->size[axis];
+      if (name->kind == FormulaName && !mapGet(&values, name))
+        mapSet(&values, name, numberFormula(context, sizes[pick]));
+    }
+  }
+  return values;
 }
 
 // Tries the condition on made-up sizes, so that no kernel is compiled in vain.
-static const char *unlessHopeless(Arena *arena, const Graph *graph,
-                                  const char *condition) {
-  static const char *const sizes[] = {"1",    "16",   "128",
-                                      "1024", "4096", "32768"};
+static Formula unlessHopeless(const Graph *graph, Formula condition) {
   enum { Samples = 128 };
+  Arena arena = {0};
   uint64_t state = 0;
-  for (int sample = 0; condition && sample < Samples; sample++) {
-    NamedFormulas names = {0};
-    FOR_EACH (formal, graph->formals) {
-      for (int axis = -1; axis < formal->rank; axis++) {
-        state = state * 6364136223846793005u + 1442695040888963407u;
-        intptr_t pick = sample ? (state >> 33) % COUNT_OF(sizes) : 0;
-        VEC_PUSH(arena, names,
-                 {axis < 0 ? formal->name : formal->size[axis], sizes[pick]});
-      }
-    }
-    if (!sameFormula(substitute(arena, condition, names), "0"))
-      return condition;
+  bool mayHold = false;
+  condition = normalForm(condition);
+  for (int sample = 0; condition && !mayHold && sample < Samples; sample++) {
+    Map values = sampleSizes(&arena, graph, &state, !sample);
+    mayHold = !formulaIs(substitute(condition, &values), 0);
   }
-  return "0";
+  arenaFree(&arena);
+  return mayHold ? condition : launchNumber(graph->op, 0);
 }
 
 // Past one wave, a branch costs more than the launches did: blocks can no
 // longer stay for several programs.
-const char *siblingsPayoff(const Graph *graph, const Stage *merged) {
-  Arena *arena = merged->arena;
-  return unlessHopeless(arena, graph,
-                        formula(arena, "%s <= %s", programCount(merged),
-                                numberFormula(arena, Multiprocessors)));
+Formula siblingsPayoff(const CallSite *merged) {
+  return unlessHopeless(merged->graph,
+                        atMost(programCount(merged), Multiprocessors));
 }
 
-const char *payoffCondition(const MergeRequest *request, Stage *merged,
-                            Ops added, int64_t work) {
-  Stage *producer = request->producer, *consumer = request->consumer;
-  return unlessHopeless(merged->arena, request->graph,
+Formula payoffCondition(const MergeRequest *request, CallSite *merged,
+                        Ops added, int64_t work) {
+  CallSite *producer = request->producer, *consumer = request->consumer;
+  return unlessHopeless(merged->graph,
                         request->kind == AtEachLoad
-                            ? payoffRepeated(producer, merged, added, work)
+                            ? paysWithRepeats(producer, merged, added, work)
                         : request->kind == AtLoads
-                            ? payoffOnce(consumer, producer, merged)
-                            : payoffOnce(producer, consumer, merged));
+                            ? paysWithoutRepeats(consumer, producer, merged)
+                            : paysWithoutRepeats(producer, consumer, merged));
 }

@@ -1,10 +1,12 @@
 // Retile.c: a frame gives each of the guest's indices a start and, unless the
-// host takes one value of it at a time, an axis. Each value is then rebuilt on
-// demand, with just the axes of the indices that it depends on.
+// anchor takes one value of it at a time, an axis. Each value is then rebuilt
+// on demand, with just the axes of the indices that it depends on.
 #include "Retile.h"
 
 #include "tilec/Dialect/Combiner.h"
 #include "tilec/Support/Bits.h"
+
+#include <string.h>
 
 // Shorter runs of neighbours than this waste most of each memory transaction.
 enum { LeastRun = 16 };
@@ -24,7 +26,7 @@ struct Frame {
   Placement at[MaxIndices];
   Shape shape;
   MlirValue sizes[MaxRank]; // Of the axes of run-time length.
-  // Of the host, if the guest's views take its shape in place of their own.
+  // Of the anchor, if the guest's views take its shape in place of their own.
   const Window *reshaped;
   Access pivot;
   Map built;
@@ -33,7 +35,7 @@ struct Frame {
 };
 
 static Arena *arenaOf(const Frame *f) { return f->retiling->signature->arena; }
-static Stage *guestOf(const Frame *f) { return f->retiling->guest->stage; }
+static CallSite *guestOf(const Frame *f) { return f->retiling->guest->site; }
 
 bool obstruct(Retiling *retiling, const char *obstacle) {
   retiling->obstacle = retiling->obstacle ? retiling->obstacle : obstacle;
@@ -124,9 +126,10 @@ static const Touch *touchOf(const Frame *f, MlirOperation op) {
 static MlirValue buildIndex(Frame *f, MlirValue own, int index, AxisSet axes) {
   MlirValue start = index == NoIndex ? NO_VALUE : f->at[index].start;
   if (index != NoIndex && index < GridIndices)
-    own = buildSize(f->retiling->signature, &f->b,
-                    formula(arenaOf(f), "%s - %s", formulaOf(guestOf(f), own),
-                            f->retiling->guest->indices[index].start));
+    own =
+        buildSize(f->retiling->signature, &f->b,
+                  normalForm(minus(traceValue(&guestOf(f)->tracer, own),
+                                   f->retiling->guest->indices[index].start)));
   else
     own = buildOn(f, own, axesOfValue(f, own) ? axes : 0);
   own = isTile(typeOf(own)) && !start.ptr ? own
@@ -148,7 +151,7 @@ static void checkRuns(Frame *f, MlirOperation op, const Access *made) {
 }
 
 static MlirOperation buildAccess(Frame *f, MlirOperation op) {
-  const Stage *guest = guestOf(f);
+  const CallSite *guest = guestOf(f);
   const LiftedAccess *lifted = liftedAccess(f->retiling->guest, op);
   const Touch *touch = touchOf(f, op);
   AxisSet axes = axesFor(f, lifted->depends);
@@ -163,7 +166,7 @@ static MlirOperation buildAccess(Frame *f, MlirOperation op) {
   if (f->reshaped) {
     made.rank = argument.window.rank = f->reshaped->rank;
     memcpy(argument.window.size, f->reshaped->size, sizeof f->reshaped->size);
-    makeDense(arenaOf(f), &argument.window);
+    makeDense(&argument.window);
     memcpy(made.index, f->pivot.index, sizeof made.index);
     memcpy(made.step, f->pivot.step, sizeof made.step);
   }
@@ -204,7 +207,7 @@ static Frame *nestedFrame(Frame *f, IndexSet varying) {
   return nested;
 }
 
-// The host has only a part of the index, so a loop goes over all of it.
+// The anchor has only a part of the index, so a loop goes over all of it.
 static MlirValue buildReductionLoop(Frame *f, MlirOperation op, int index) {
   AxisSet kept = axesOfValue(f, resultOf(op));
   MlirType type = typeFor(f, kept, kept, typeOf(resultOf(op)), NULL);
@@ -219,7 +222,7 @@ static MlirValue buildReductionLoop(Frame *f, MlirOperation op, int index) {
   while (chunk < LongestChunk &&
          2 * chunk * elementCount(shapeOf(type)) <= ChunkElements)
     chunk *= 2;
-  const char *size = f->retiling->guest->indices[index].extent;
+  Formula size = f->retiling->guest->indices[index].extent;
   for (int64_t fixed; formulaNumber(size, &fixed) && chunk >= 2 * fixed;)
     chunk /= 2;
   OpKind combiner = combinerOf(op);
@@ -263,7 +266,7 @@ static MlirValue buildReduce(Frame *f, MlirOperation op) {
 }
 
 static MlirValue buildAnew(Frame *f, MlirValue value, int coordinate) {
-  Stage *guest = guestOf(f);
+  CallSite *guest = guestOf(f);
   MlirOperation op = definingOp(value);
   if (coordinate != NoIndex)
     return buildCoordinate(f, coordinate);
@@ -274,7 +277,8 @@ static MlirValue buildAnew(Frame *f, MlirValue value, int coordinate) {
   }
   switch (opKind(op)) {
   case OpDim:
-    return buildSize(f->retiling->signature, &f->b, formulaOf(guest, value));
+    return buildSize(f->retiling->signature, &f->b,
+                     traceValue(&guest->tracer, value));
   case OpSplat:
   case OpBroadcast:
   case OpReshape:
@@ -306,35 +310,34 @@ static MlirValue build(Frame *f, MlirValue value) {
 
 //===--- Frames -----------------------------------------------------------===//
 
-static bool isDense(Arena *arena, const Window *window) {
+static bool isDense(const Window *window) {
   Window dense = *window;
-  makeDense(arena, &dense);
+  makeDense(&dense);
   return sameWindow(&dense, window);
 }
 
-bool sharesView(const Lifted *guest, const Touch *own, const Window *hosts) {
-  const Stage *stage = guest->stage;
-  const Window *window = windowOf(stage, own);
+bool sharesView(const Lifted *guest, const Touch *own, const Window *pivot) {
+  const CallSite *site = guest->site;
+  const Window *window = windowOf(site, own);
   const LiftedAccess *access = liftedAccess(guest, own->op);
   if (!access || !access->isExact)
     return false;
-  if (sameWindow(window, hosts))
+  if (sameWindow(window, pivot))
     return true;
-  FOR_EACH (touch, stage->touches)
-    if (!isDense(stage->arena, windowOf(stage, touch)))
+  FOR_EACH (touch, site->touches)
+    if (!isDense(windowOf(site, touch)))
       return false;
-  return guest->isPointwise && isDense(stage->arena, hosts) &&
-         sameFormula(window->root, hosts->root) &&
-         sameFormula(window->offset, hosts->offset) &&
-         sameFormula(windowElements(stage->arena, window),
-                     windowElements(stage->arena, hosts));
+  return guest->isPointwise && isDense(pivot) &&
+         sameValue(window->root, pivot->root) &&
+         sameFormula(window->offset, pivot->offset) &&
+         sameFormula(windowElements(window), windowElements(pivot));
 }
 
 // An index that the shared view lacks keeps the axis that the guest gave it.
 static void placeOwnIndices(Frame *f) {
   const Lifted *guest = f->retiling->guest;
   IndexSet used = 0;
-  FOR_EACH (touch, guest->stage->touches)
+  FOR_EACH (touch, guest->site->touches)
     if (liftedAccess(guest, touch->op))
       used |= liftedAccess(guest, touch->op)->depends;
   for (int i = 0; i < guest->indexCount; i++) {
@@ -357,12 +360,12 @@ static void placeOwnIndices(Frame *f) {
   }
 }
 
-Frame *placeGuest(Retiling *retiling, const Touch *own, const Stage *host,
-                  const Touch *hosts, Builder b) {
-  Frame *f = ARENA_NEW(host->arena, Frame);
-  *f = (Frame){retiling, b, .pivot = accessOf(hosts->op),
-               .built = {host->arena}};
-  MlirValue tile = movedValue(hosts->op);
+Frame *placeGuest(Retiling *retiling, const Touch *own, const CallSite *anchor,
+                  const Touch *pivot, Builder b) {
+  Frame *f = ARENA_NEW(anchor->arena, Frame);
+  *f = (Frame){retiling, b, .pivot = accessOf(pivot->op),
+               .built = {anchor->arena}};
+  MlirValue tile = movedValue(pivot->op);
   Shape shape = valueShape(tile);
   int64_t kept[MaxRank];
   for (int axis = 0; axis < shape.rank; axis++) {
@@ -372,8 +375,8 @@ Frame *placeGuest(Retiling *retiling, const Touch *own, const Stage *host,
     f->sizes[f->shape.rank] = lengthValue(tile, axis);
     f->shape.dim[f->shape.rank++] = shape.dim[axis];
   }
-  if (!sameWindow(windowOf(guestOf(f), own), windowOf(host, hosts)))
-    f->reshaped = windowOf(host, hosts);
+  if (!sameWindow(windowOf(guestOf(f), own), windowOf(anchor, pivot)))
+    f->reshaped = windowOf(anchor, pivot);
   const LiftedAccess *access = liftedAccess(retiling->guest, own->op);
   for (int axis = 0; axis < f->pivot.rank; axis++) {
     int64_t *step = &f->pivot.step[axis];
@@ -383,7 +386,7 @@ Frame *placeGuest(Retiling *retiling, const Touch *own, const Stage *host,
       continue;
     if (access->index[axis] != NoIndex)
       f->at[access->index[axis]] = (Placement){
-          true, takesWholeAxis(host, hosts, axis),
+          true, takesWholeAxis(anchor, pivot, axis),
           isZero(start) ? NO_VALUE : start, *step < 0 ? 0 : 1u << *step};
     else if (*step >= 0)
       obstruct(f->retiling, "it has no index for an axis of the other's tile");
@@ -396,11 +399,11 @@ Frame *placeGuest(Retiling *retiling, const Touch *own, const Stage *host,
 
 void buildGuest(Frame *f, const bool *isKept) {
   const Lifted *guest = f->retiling->guest;
-  FOR_EACH (touch, guest->stage->touches) {
+  FOR_EACH (touch, guest->site->touches) {
     const LiftedAccess *access = liftedAccess(guest, touch->op);
     if (!touch->isWrite && access)
       build(f, resultOf(touch->op));
-    if (!touch->isWrite || !isKept[touch - guest->stage->touches.at])
+    if (!touch->isWrite || !isKept[touch - guest->site->touches.at])
       continue;
     for (int i = 0; i < guest->indexCount && !f->reshaped; i++)
       if (f->at[i].isPlaced && !f->at[i].isWhole && !(access->depends >> i & 1))
@@ -437,17 +440,16 @@ void hoistFrom(Frame *f, MlirOperation loop) {
 //===--- Edges ------------------------------------------------------------===//
 
 // Null if every program's block is known to lie inside the view's axis.
-static MlirValue buildInside(Frame *f, Signature *signature, Stage *stage,
+static MlirValue buildInside(Frame *f, Signature *signature, CallSite *site,
                              const Touch *load, int axis) {
-  const char *size = windowOf(stage, load)->size[axis];
+  Formula size = windowOf(site, load)->size[axis];
   // A program's run of blocks may end past the view.
-  bool isPartitioned =
-      isPartition(stage, load) && !(mentions(load->start[axis], "$p", true) &&
-                                    mentions(load->start[axis], "$i", true));
-  if (takesWholeAxis(stage, load, axis) ||
+  bool isPartitioned = isPartition(site, load) &&
+                       !(hasLeaf(load->start[axis], FormulaProgramId) &&
+                         hasLeaf(load->start[axis], FormulaIteration));
+  if (takesWholeAxis(site, load, axis) ||
       (isPartitioned &&
-       sameFormula(formula(stage->arena, "%s %% %s", size, load->length[axis]),
-                   "0")))
+       formulaIs(normalForm(modulo(size, load->length[axis])), 0)))
     return NO_VALUE;
   Access access = accessOf(load->op);
   AxisSet along = access.step[axis] < 0 ? 0 : 1u << access.step[axis];
@@ -459,7 +461,7 @@ static MlirValue buildInside(Frame *f, Signature *signature, Stage *stage,
                 (1u << f->shape.rank) - 1);
 }
 
-MlirValue buildPadded(Signature *signature, Builder *b, Stage *stage,
+MlirValue buildPadded(Signature *signature, Builder *b, CallSite *site,
                       const Touch *load, MlirValue value) {
   Retiling retiling = {.signature = signature};
   Access access = accessOf(load->op);
@@ -468,8 +470,7 @@ MlirValue buildPadded(Signature *signature, Builder *b, Stage *stage,
     f.sizes[axis] = lengthValue(resultOf(load->op), axis);
   MlirValue isRead = access.mask;
   for (int axis = 0; axis < access.rank; axis++)
-    isRead =
-        buildBoth(b, isRead, buildInside(&f, signature, stage, load, axis));
+    isRead = buildBoth(b, isRead, buildInside(&f, signature, site, load, axis));
   if (!isRead.ptr)
     return value;
   MlirValue padding = access.other.ptr

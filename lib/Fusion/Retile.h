@@ -19,21 +19,21 @@ typedef struct {
 bool obstruct(Retiling *retiling, const char *obstacle);
 
 // Whether the two calls see one piece of memory alike, or the guest could.
-bool sharesView(const Lifted *guest, const Touch *own, const Window *hosts);
+bool sharesView(const Lifted *guest, const Touch *own, const Window *pivot);
 
-// Lays the guest's indices so that its touch `own` takes what the host's does.
-// What follows is built at `b`.
-Frame *placeGuest(Retiling *retiling, const Touch *own, const Stage *host,
-                  const Touch *hosts, Builder b);
+// Lays the guest's indices so that its touch `own` takes what the anchor's
+// does. What follows is built at `b`.
+Frame *placeGuest(Retiling *retiling, const Touch *own, const CallSite *anchor,
+                  const Touch *pivot, Builder b);
 // Builds the guest's loads and, of its stores, those for which `isKept` is set.
 void buildGuest(Frame *frame, const bool *isKept);
-// What the store `own` gives the elements of the host's touch, in its shape.
+// What the store `own` gives the elements of the anchor's touch, in its shape.
 MlirValue buildStored(Frame *frame, const Touch *own, MlirValue like);
 // Makes the frame compute before `loop` whatever is the same in each iteration.
 void hoistFrom(Frame *frame, MlirOperation loop);
 
 // `value` where the load is inside its view and its mask, and else its padding.
-MlirValue buildPadded(Signature *signature, Builder *b, Stage *stage,
+MlirValue buildPadded(Signature *signature, Builder *b, CallSite *site,
                       const Touch *load, MlirValue value);
 
 #endif

@@ -8,93 +8,90 @@
 #include "Merge.h"
 #include "Signature.h"
 
-static const Touch *storeAlong(Stage *stage, int axis, int *viewAxis) {
-  const char *id = programIds[axis];
-  FOR_EACH (touch, stage->touches)
-    for (*viewAxis = 0; touch->isWrite && isPartition(stage, touch) &&
-                        *viewAxis < windowOf(stage, touch)->rank;
+#include <string.h>
+
+static const Touch *storeAlong(CallSite *site, int axis, int *viewAxis) {
+  Formula id = programIdFormula(site->kernel, axis);
+  FOR_EACH (touch, site->touches)
+    for (*viewAxis = 0; touch->isWrite && isPartition(site, touch) &&
+                        *viewAxis < windowOf(site, touch)->rank;
          ++*viewAxis)
-      if (sameFormula(
-              touch->start[*viewAxis],
-              formula(stage->arena, "%s * %s", touch->length[*viewAxis], id)))
+      if (sameFormula(touch->start[*viewAxis],
+                      normalForm(times(touch->length[*viewAxis], id))))
         return touch;
   return NULL;
 }
 
-// The size of the stage's grid along the axis; null if it cannot be built.
-static MlirValue buildCount(Signature *signature, Builder *b, Stage *stage,
+// The size of the site's grid along the axis; null if it cannot be built.
+static MlirValue buildCount(Signature *signature, Builder *b, CallSite *site,
                             int axis) {
   int64_t number;
   int viewAxis;
-  if (formulaNumber(stage->grid[axis], &number))
+  if (formulaNumber(site->grid[axis], &number))
     return buildI64(b, number);
-  const Touch *store = storeAlong(stage, axis, &viewAxis);
+  const Touch *store = storeAlong(site, axis, &viewAxis);
   if (!store || !formulaNumber(store->length[viewAxis], &number))
     return NO_VALUE;
   MlirValue size =
-      buildSize(signature, b, windowOf(stage, store)->size[viewAxis]);
+      buildSize(signature, b, windowOf(site, store)->size[viewAxis]);
   return buildBinaryInt(b, OpDivSI, buildBinaryInt(b, OpAddI, size, number - 1),
                         number);
 }
 
 // The axis on which the grids differ, or else their last; -1 if there are two.
-static int joinedAxis(Stages stages) {
+static int joinedAxis(CallSites sites) {
   int differing = -1, last = 0;
-  FOR_EACH (stage, stages) {
+  FOR_EACH (site, sites) {
     for (int axis = 0; axis < 3; axis++) {
-      bool differs =
-          !sameFormula((*stage)->grid[axis], stages.at[0]->grid[axis]);
+      bool differs = !sameFormula((*site)->grid[axis], sites.at[0]->grid[axis]);
       if (differs && differing >= 0 && differing != axis)
         return -1;
       differing = differs ? axis : differing;
       if (axis > last &&
-          !sameFormula(stringAt(getAttr((*stage)->kernel, AttrGrid), axis),
-                       "1"))
+          !formulaIs(formulaAt(getAttr((*site)->kernel, AttrGrid), axis), 1))
         last = axis;
     }
   }
   return differing < 0 ? last : differing;
 }
 
-// Gives the merged kernel the stage's parameters and assertions. Returns its
+// Gives the merged kernel the site's parameters and assertions. Returns its
 // grid along the axis, in the merged kernel's names.
-static const char *adoptInterface(Signature *signature, const Stage *stage,
-                                  int axis, Map *values) {
-  Arena *arena = stage->arena;
+static Formula adoptInterface(Signature *signature, const CallSite *site,
+                              int axis, Map *values) {
+  Arena *arena = site->arena;
   CallArguments renamed = {0};
-  for (intptr_t i = 0; i < stage->formals.count; i++) {
-    MlirValue own = mlirBlockGetArgument(blockOf(stage->kernel, 0), i),
-              merged = parameterFor(signature, &stage->formals.at[i],
+  for (intptr_t i = 0; i < site->formals.count; i++) {
+    MlirValue own = mlirBlockGetArgument(blockOf(site->kernel, 0), i),
+              merged = parameterFor(signature, &site->formals.at[i],
                                     elementType(typeOf(own)),
-                                    &stage->arguments.at[i]);
+                                    &site->arguments.at[i]);
     const Formal *formal =
         &signature->formals.at[mlirBlockArgumentGetArgNumber(merged)];
-    CallArgument argument = {.text = formal->name};
+    CallArgument argument = {0};
+    if (formal->kind == PassedScalar)
+      argument.integer = nameFormula(mlirValueGetContext(own), formal->name);
     memcpy(argument.window.size, formal->size, sizeof formal->size);
     VEC_PUSH(arena, renamed, argument);
     mapValue(values, own, merged);
   }
-  NamedFormulas names = bindNames(arena, stage->formals, renamed);
-  MlirAttribute lines = getAttr(stage->kernel, AttrKernel);
-  for (intptr_t i = 0; stringAt(lines, i); i++) {
-    const char *asserted = assertedBy(stringAt(lines, i));
-    if (asserted && !(asserted = substitute(arena, asserted, names)))
+  Map names = bindNames(arena, site->formals, renamed);
+  Formulas assertions = interfaceOf(arena, site->kernel).assertions;
+  FOR_EACH (assertion, assertions) {
+    if (!(*assertion = substitute(*assertion, &names)))
       return NULL;
-    if (asserted)
-      appendStringAttr(signature->kernel, AttrKernel,
-                       arenaFormat(arena, "assert %s", asserted));
+    VEC_PUSH(arena, signature->assertions, *assertion);
   }
-  return substitute(arena, stringAt(getAttr(stage->kernel, AttrGrid), axis),
-                    names);
+  return substitute(formulaAt(getAttr(site->kernel, AttrGrid), axis), &names);
 }
 
-static void buildBody(Builder *b, const Stage *stage, int axis, MlirValue id,
+static void buildBody(Builder *b, const CallSite *site, int axis, MlirValue id,
                       Map *values) {
-  FOR_EACH_OP (op, blockOf(stage->kernel, 0)) {
+  FOR_EACH_OP (op, blockOf(site->kernel, 0)) {
     if (opKind(op) == OpReturn)
       continue;
     MlirOperation copy = buildClone(b, op, values);
-    Ops ids = nestedOpsOfKind(stage->arena, copy, OpProgramId);
+    Ops ids = nestedOpsOfKind(site->arena, copy, OpProgramId);
     FOR_EACH (nested, ids)
       if (getIntAttr(*nested, "axis", 0) == axis)
         replaceOp(*nested, id);
@@ -103,7 +100,7 @@ static void buildBody(Builder *b, const Stage *stage, int axis, MlirValue id,
   }
 }
 
-static bool buildBranches(Signature *signature, Stages stages, int axis) {
+static bool buildBranches(Signature *signature, CallSites sites, int axis) {
   Arena *arena = signature->arena;
   MlirOperation kernel = signature->kernel,
                 end = mlirBlockGetTerminator(blockOf(kernel, 0));
@@ -115,16 +112,15 @@ static bool buildBranches(Signature *signature, Stages stages, int axis) {
   Builder b = builderBefore(end);
   MlirValue id = buildValue(&b, OpProgramId, intType(b.context, 64), NO_VALUES);
   setIntAttr(definingOp(id), "axis", axis);
-  const char *total = "0";
-  FOR_EACH (stage, stages) {
+  Formula total = launchNumber(kernel, 0);
+  FOR_EACH (site, sites) {
     Map values = {arena};
-    total = formula(arena, "%s + %s", total,
-                    adoptInterface(signature, *stage, axis, &values));
-    if (stage == stages.at + stages.count - 1) {
-      buildBody(&b, *stage, axis, id, &values);
+    total = plus(total, adoptInterface(signature, *site, axis, &values));
+    if (site == sites.at + sites.count - 1) {
+      buildBody(&b, *site, axis, id, &values);
       break;
     }
-    MlirValue count = buildCount(signature, &b, *stage, axis);
+    MlirValue count = buildCount(signature, &b, *site, axis);
     if (!count.ptr)
       return false;
     MlirOperation branch =
@@ -133,19 +129,18 @@ static bool buildBranches(Signature *signature, Stages stages, int axis) {
       b = builderAtEnd(blockOf(branch, arm), b.location);
       b = builderBefore(buildEffect(&b, OpYield, NO_VALUES));
       if (!arm)
-        buildBody(&b, *stage, axis, id, &values);
+        buildBody(&b, *site, axis, id, &values);
     }
     id = buildBinary(&b, OpSubI, id, count);
   }
-  MlirAttribute grid = getAttr(kernel, AttrGrid);
-  removeAttr(kernel, AttrGrid);
-  for (int i = 0; i < 3; i++)
-    appendStringAttr(kernel, AttrGrid,
-                     i == axis && total ? total : stringAt(grid, i));
-  return total;
+  Formulas grid = formulasIn(arena, getAttr(kernel, AttrGrid));
+  if (!(grid.at[axis] = normalForm(total)))
+    return false;
+  setFormulasAttr(kernel, AttrGrid, grid.at, grid.count);
+  return true;
 }
 
-bool areSiblings(const Stage *a, const Stage *b) {
+bool areSiblings(const CallSite *a, const CallSite *b) {
   if (!sameAttr(a->kernel, b->kernel, AttrOrigin) ||
       !sameAttr(a->kernel, b->kernel, AttrChoices) ||
       !sameAttr(a->kernel, b->kernel, AttrWarps) ||
@@ -161,26 +156,27 @@ bool areSiblings(const Stage *a, const Stage *b) {
   return hasAttr(a->kernel, AttrOrigin);
 }
 
-Stage *mergeSiblings(Stages stages) {
-  const Stage *first = stages.at[0];
+CallSite *mergeSiblings(CallSites sites) {
+  const CallSite *first = sites.at[0];
   Arena *arena = first->arena;
-  int axis = joinedAxis(stages);
+  int axis = joinedAxis(sites);
   if (axis < 0)
     return NULL;
   MlirOperation kernel = mlirOperationClone(first->kernel);
   mlirBlockAppendOwnedOperation(mlirOperationGetBlock(first->kernel), kernel);
   Signature signature = copySignature(first, kernel);
-  if (!buildBranches(&signature, stages, axis) ||
+  if (!buildBranches(&signature, sites, axis) ||
       signature.formals.count > MaxMergedParameters) {
     mlirOperationDestroy(kernel);
     return NULL;
   }
   const char *forms = "";
-  FOR_EACH (stage, stages)
+  FOR_EACH (site, sites)
     forms = arenaFormat(arena, "%s%s%s", forms, *forms ? " " : "",
-                        getStringAttr((*stage)->kernel, AttrForm));
+                        getStringAttr((*site)->kernel, AttrForm));
   setStringAttr(kernel, AttrForm, forms);
   eraseDeadOps(arena, kernel);
   finishSignature(&signature);
-  return analyzeStage(arena, kernel, signature.formals, signature.arguments);
+  return analyzeCall(first->graph, kernel, signature.formals,
+                     signature.arguments);
 }

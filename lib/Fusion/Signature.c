@@ -1,10 +1,14 @@
 #include "Signature.h"
 
-Signature copySignature(const Stage *stage, MlirOperation kernel) {
-  Signature signature = {stage->arena, kernel};
-  for (intptr_t i = 0; i < stage->formals.count; i++) {
-    VEC_PUSH(stage->arena, signature.formals, stage->formals.at[i]);
-    VEC_PUSH(stage->arena, signature.arguments, stage->arguments.at[i]);
+#include <string.h>
+
+Signature copySignature(const CallSite *site, MlirOperation kernel) {
+  Signature signature = {site->arena, site->graph, kernel,
+                         .assertions =
+                             interfaceOf(site->arena, kernel).assertions};
+  for (intptr_t i = 0; i < site->formals.count; i++) {
+    VEC_PUSH(site->arena, signature.formals, site->formals.at[i]);
+    VEC_PUSH(site->arena, signature.arguments, site->arguments.at[i]);
   }
   return signature;
 }
@@ -13,30 +17,32 @@ static MlirValue parameterAt(const Signature *s, intptr_t i) {
   return mlirBlockGetArgument(blockOf(s->kernel, 0), i);
 }
 
-static bool isName(const char *text) {
-  return !strpbrk(text, " (.$-") && !strchr("0123456789", *text);
+// What to name a dimension or a scalar that has this value.
+static const char *stemFor(Formula size) {
+  return size->kind == FormulaName ? size->name : "size";
 }
 
 static bool isTaken(const Signature *s, const char *name) {
   FOR_EACH (formal, s->formals) {
-    if (sameFormula(formal->name, name))
+    if (!strcmp(formal->name, name))
       return true;
     for (int axis = 0; axis < formal->rank; axis++)
-      if (sameFormula(formal->size[axis], name))
+      if (formal->size[axis]->kind == FormulaName &&
+          !strcmp(formal->size[axis]->name, name))
         return true;
   }
   return false;
 }
 
 static const char *freshName(const Signature *s, const char *stem) {
-  const char *name = stem = isName(stem) ? stem : "size";
+  const char *name = stem;
   for (int number = 2; isTaken(s, name); number++)
     name = arenaFormat(s->arena, "%s%d", stem, number);
   return name;
 }
 
 // The first view, other than `except`, with an axis of this size.
-static intptr_t findAxis(const Signature *s, const char *size, intptr_t except,
+static intptr_t findAxis(const Signature *s, Formula size, intptr_t except,
                          int *axis) {
   for (intptr_t i = 0; i < s->formals.count; i++)
     for (*axis = 0; i != except && *axis < s->formals.at[i].rank; ++*axis)
@@ -56,42 +62,39 @@ static MlirValue addParameter(Signature *s, Formal formal, MlirType type,
 static MlirValue addView(Signature *s, const Formal *model, MlirType element,
                          const CallArgument *argument) {
   const Window *window = &argument->window;
-  Shape shape = {window->rank};
-  for (int axis = 0; axis < shape.rank; axis++)
-    if (!formulaNumber(window->size[axis], &shape.dim[axis]))
-      shape.dim[axis] = DYNAMIC_SIZE;
+
   MlirValue view = addParameter(
-      s, (Formal){PassedView, freshName(s, model->name), model->type},
-      viewType(shape.rank, shape.dim, element), *argument);
+      s, (Formal){PassedView, freshName(s, model->name), model->element},
+      viewOfSizes(window->rank, window->size, element), *argument);
   Formal *formal = &s->formals.at[s->formals.count - 1];
-  for (; formal->rank < shape.rank; formal->rank++) {
-    const char *size = window->size[formal->rank];
+  for (; formal->rank < window->rank; formal->rank++) {
+    Formula size = window->size[formal->rank];
     int axis;
     intptr_t other = findAxis(s, size, -1, &axis);
-    formal->size[formal->rank] = shape.dim[formal->rank] != DYNAMIC_SIZE ? size
-                                 : other >= 0 ? s->formals.at[other].size[axis]
-                                              : freshName(s, size);
+    formal->size[formal->rank] =
+        size->kind == FormulaNumber ? size
+        : other >= 0 ? s->formals.at[other].size[axis]
+                     : nameFormula(size->context, freshName(s, stemFor(size)));
   }
   return view;
 }
 
 MlirValue parameterFor(Signature *s, const Formal *model, MlirType element,
                        const CallArgument *argument) {
-  bool wantsView = model->kind == PassedView;
+
   for (intptr_t i = 0; i < s->formals.count; i++)
     if (s->formals.at[i].kind == model->kind &&
-        sameFormula(s->formals.at[i].type, model->type) &&
-        (wantsView ? sameWindow(&s->arguments.at[i].window, &argument->window)
-                   : sameFormula(s->arguments.at[i].text, argument->text)))
+        s->formals.at[i].element == model->element &&
+        sameArgument(&s->arguments.at[i], argument))
       return parameterAt(s, i);
-  if (wantsView)
+  if (model->kind == PassedView)
     return addView(s, model, element, argument);
   return addParameter(
-      s, (Formal){PassedScalar, freshName(s, model->name), model->type},
+      s, (Formal){PassedScalar, freshName(s, model->name), model->element},
       element, *argument);
 }
 
-static MlirValue buildSizeWithout(Signature *s, Builder *b, const char *size,
+static MlirValue buildSizeWithout(Signature *s, Builder *b, Formula size,
                                   intptr_t except) {
   MlirType i64 = intType(b->context, 64);
   int64_t number;
@@ -100,14 +103,14 @@ static MlirValue buildSizeWithout(Signature *s, Builder *b, const char *size,
   int axis;
   intptr_t view = findAxis(s, size, except, &axis);
   if (view < 0)
-    return parameterFor(s, &(Formal){PassedScalar, size, "i64"}, i64,
-                        &(CallArgument){.text = size});
+    return parameterFor(s, &(Formal){PassedScalar, stemFor(size), ElementI64},
+                        i64, &(CallArgument){.integer = size});
   MlirValue value = buildValue(b, OpDim, i64, VALUES(parameterAt(s, view)));
   setIntAttr(definingOp(value), "axis", axis);
   return value;
 }
 
-MlirValue buildSize(Signature *signature, Builder *b, const char *size) {
+MlirValue buildSize(Signature *signature, Builder *b, Formula size) {
   return buildSizeWithout(signature, b, size, -1);
 }
 
@@ -136,10 +139,12 @@ static void dropView(Signature *s, intptr_t i) {
   MlirValue view = parameterAt(s, i);
   s->formals.at[i].rank = 0;
   for (int axis = 0; axis < dropped.rank; axis++)
-    if (isName(dropped.size[axis]) && !isTaken(s, dropped.size[axis]))
-      addParameter(s, (Formal){PassedScalar, dropped.size[axis], "i64"},
+    if (dropped.size[axis]->kind == FormulaName &&
+        !isTaken(s, dropped.size[axis]->name))
+      addParameter(s,
+                   (Formal){PassedScalar, dropped.size[axis]->name, ElementI64},
                    intType(mlirOperationGetContext(s->kernel), 64),
-                   (CallArgument){.text = window.size[axis]});
+                   (CallArgument){.integer = window.size[axis]});
   while (hasUses(view)) {
     MlirOperation dim = mlirOpOperandGetOwner(mlirValueGetFirstUse(view));
     Builder b = builderBefore(dim);
@@ -154,44 +159,18 @@ static void dropView(Signature *s, intptr_t i) {
           after * sizeof(CallArgument));
 }
 
-static void writeInterface(const Signature *s) {
-  MlirOperation kernel = s->kernel;
-  MlirContext context = mlirOperationGetContext(kernel);
-  MlirAttribute old = getAttr(kernel, AttrKernel);
-  MlirType *types = ARENA_ARRAY(s->arena, MlirType, s->formals.count);
-  removeAttr(kernel, AttrKernel);
-  removeAttr(kernel, "arg_attrs");
-  appendStringAttr(kernel, AttrKernel, stringAt(old, 0));
-  for (intptr_t i = 0; i < s->formals.count; i++) {
-    const Formal *formal = &s->formals.at[i];
-    MlirValue parameter = parameterAt(s, i);
-    MlirAttribute sizes[MaxRank];
-    types[i] = typeOf(parameter);
-    appendStringAttr(kernel, AttrKernel, formalLine(s->arena, formal));
-    setArgumentAttr(parameter, AttrName, stringAttr(context, formal->name));
-    for (int axis = 0; axis < formal->rank; axis++)
-      sizes[axis] = stringAttr(context, formal->size[axis]);
-    if (formal->rank)
-      setArgumentAttr(parameter, AttrShape,
-                      mlirArrayAttrGet(context, formal->rank, sizes));
-  }
-  for (intptr_t i = 0; stringAt(old, i); i++)
-    if (assertedBy(stringAt(old, i)))
-      appendStringAttr(kernel, AttrKernel, stringAt(old, i));
-  setAttr(kernel, "function_type",
-          mlirTypeAttrGet(
-              mlirFunctionTypeGet(context, s->formals.count, types, 0, NULL)));
-}
-
 // Reports then speak of the graph's memory, not of the parts' parameters.
 static void nameViewsAfterArguments(Signature *s) {
   FOR_EACH (formal, s->formals)
     if (formal->kind == PassedView)
       formal->name = "";
   for (intptr_t i = 0; i < s->formals.count; i++) {
-    const char *root = s->arguments.at[i].window.root;
-    if (s->formals.at[i].kind == PassedView)
-      s->formals.at[i].name = freshName(s, root + (*root == '$'));
+    if (s->formals.at[i].kind != PassedView)
+      continue;
+    MlirValue root = s->arguments.at[i].window.root;
+    // A parameter's name cannot have a temporary's `$`.
+    s->formals.at[i].name =
+        freshName(s, rootName(s->graph, root) + isTemporary(root));
   }
 }
 
@@ -206,15 +185,10 @@ void finishSignature(Signature *s) {
       dropView(s, i);
   }
   nameViewsAfterArguments(s);
-  writeInterface(s);
-}
-
-void renameKernel(Arena *arena, MlirOperation kernel, const char *name) {
-  MlirAttribute old = getAttr(kernel, AttrKernel);
-  setStringAttr(kernel, "sym_name", name);
-  removeAttr(kernel, AttrKernel);
-  for (intptr_t i = 0; stringAt(old, i); i++)
-    appendStringAttr(kernel, AttrKernel,
-                     i ? stringAt(old, i)
-                       : arenaFormat(arena, "kernel %s", name));
+  // Every call gives all of the scalars.
+  FOR_EACH (formal, s->formals)
+    formal->initial = mlirAttributeGetNull();
+  declareInterface(
+      s->arena, s->kernel,
+      &(Interface){interfaceName(s->kernel), s->formals, s->assertions});
 }

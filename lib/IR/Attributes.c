@@ -84,6 +84,25 @@ intptr_t arrayLength(MlirAttribute array) {
              : 0;
 }
 
+bool arrayHolds(MlirAttribute array, MlirAttribute entry) {
+  for (intptr_t i = 0, count = arrayLength(array); i < count; i++)
+    if (mlirArrayAttrGetElement(array, i).ptr == entry.ptr)
+      return true;
+  return false;
+}
+
+MlirAttribute withAppended(MlirAttribute array, MlirAttribute entry) {
+  intptr_t count = arrayLength(array);
+  Arena arena = {0};
+  MlirAttribute *entries = ARENA_ARRAY(&arena, MlirAttribute, count + 1);
+  for (intptr_t i = 0; i < count; i++)
+    entries[i] = mlirArrayAttrGetElement(array, i);
+  entries[count] = entry;
+  array = mlirArrayAttrGet(mlirAttributeGetContext(entry), count + 1, entries);
+  arenaFree(&arena);
+  return array;
+}
+
 const char *stringAt(MlirAttribute array, intptr_t i) {
   return i < arrayLength(array) ? attrString(mlirArrayAttrGetElement(array, i))
                                 : NULL;
@@ -125,16 +144,8 @@ void setParsedAttr(MlirOperation op, const char *name, const char *text) {
 
 void appendStringAttrNamed(MlirOperation op, const char *name,
                            const char *text) {
-  MlirContext context = mlirOperationGetContext(op);
-  MlirAttribute array = getAttr(op, name);
-  intptr_t count = arrayLength(array);
-  Arena arena = {0};
-  MlirAttribute *entries = ARENA_ARRAY(&arena, MlirAttribute, count + 1);
-  for (intptr_t i = 0; i < count; i++)
-    entries[i] = mlirArrayAttrGetElement(array, i);
-  entries[count] = stringAttr(context, text);
-  setAttr(op, name, mlirArrayAttrGet(context, count + 1, entries));
-  arenaFree(&arena);
+  MlirAttribute entry = stringAttr(mlirOperationGetContext(op), text);
+  setAttr(op, name, withAppended(getAttr(op, name), entry));
 }
 
 void setSegments(MlirOperation op, const int32_t *sizes, intptr_t count) {

@@ -149,6 +149,11 @@ void replaceOp(MlirOperation op, MlirValue value) {
   mlirOperationDestroy(op);
 }
 
+void moveToEnd(MlirOperation op, MlirBlock block) {
+  mlirOperationRemoveFromParent(op);
+  mlirBlockAppendOwnedOperation(block, op);
+}
+
 static bool isDead(MlirOperation op) {
   intptr_t results = mlirOperationGetNumResults(op);
   for (intptr_t i = 0; i < results; i++)

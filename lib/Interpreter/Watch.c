@@ -3,7 +3,7 @@
 #include "Program.h"
 
 #include "tilec/Dialect/Access.h"
-#include "tilec/Dialect/Kernel.h"
+#include "tilec/Dialect/Launch.h"
 #include "tilec/IR/Diagnostics.h"
 
 #include <pthread.h>
@@ -215,8 +215,8 @@ bool watchAccess(Machine *m, const Instruction *in, MoveData *move) {
 //===--- Reporting --------------------------------------------------------===//
 
 // "y[3, 4]", or null if the address is no element of the parameter.
-static const char *elementName(const Watch *w, intptr_t parameter,
-                               uintptr_t address) {
+static const char *describeElement(const Watch *w, intptr_t parameter,
+                                   uintptr_t address) {
   const InterpreterArgument *a = &w->arguments[parameter];
   if (!a->rank || address < (uintptr_t)a->data || address >= endOf(a))
     return NULL;
@@ -237,7 +237,7 @@ static const char *elementName(const Watch *w, intptr_t parameter,
   }
   Text name = {0};
   MlirValue argument = mlirBlockGetArgument(blockOf(w->kernel, 0), parameter);
-  textFormat(&name, "%s", parameterName(w->arena, argument));
+  textFormat(&name, "%s", parameterName(argument));
   for (int axis = 0; axis < a->rank; axis++)
     textFormat(&name, "%s%lld", axis ? ", " : "[",
                (long long)coordinates[axis]);
@@ -247,10 +247,10 @@ static const char *elementName(const Watch *w, intptr_t parameter,
 
 static const char *racingElement(const Watch *w, const Site *site) {
   intptr_t own = parameterOf(w, site->op);
-  const char *name = own < 0 ? NULL : elementName(w, own, w->race.address);
+  const char *name = own < 0 ? NULL : describeElement(w, own, w->race.address);
   intptr_t count = mlirBlockGetNumArguments(blockOf(w->kernel, 0));
   for (intptr_t i = 0; !name && i < count; i++)
-    name = elementName(w, i, w->race.address);
+    name = describeElement(w, i, w->race.address);
   return name ? name : "memory";
 }
 

@@ -35,15 +35,34 @@ static void inheritSettings(const Family *family, MlirModule build) {
   copyAttr(module, mlirModuleGetOperation(build), AttrSwitches);
 }
 
-// The lines of the module's graphs that call the kernel.
-static const char *callsOf(const Family *family, MlirModule module) {
-  MlirAttribute lines = getAttr(mlirModuleGetOperation(module), AttrGraphs);
-  const char *start = arenaFormat(family->arena, "call %s(", family->kernel);
-  Text calls = {0};
-  for (intptr_t i = 0; stringAt(lines, i); i++)
-    if (!strncmp(stringAt(lines, i), start, strlen(start)))
-      textFormat(&calls, "%s\n", stringAt(lines, i));
-  return textToArena(&calls, family->arena);
+typedef VEC(MlirAttribute) Attributes;
+
+static void addOperands(Arena *arena, Attributes *all, MlirOperation op) {
+  for (intptr_t i = 0; i < mlirOperationGetNumOperands(op); i++) {
+    MlirValue operand = operandOf(op, i);
+    MlirOperation source = definingOp(operand);
+    if (!source.ptr) {
+      VEC_PUSH(arena, *all,
+               intAttr(mlirOperationGetContext(op),
+                       mlirBlockArgumentGetArgNumber(operand)));
+      continue;
+    }
+    for (intptr_t j = 0; j < mlirOperationGetNumAttributes(source); j++)
+      VEC_PUSH(arena, *all, mlirOperationGetAttribute(source, j).attribute);
+    addOperands(arena, all, source);
+  }
+}
+
+// What the module's graphs give the kernel, in terms that do not depend on the
+// module: the formulas and constants, and the parameters and temporaries by
+// number.
+static MlirAttribute callsOf(const Family *family, MlirModule module) {
+  Attributes all = {0};
+  Ops calls = graphCalls(family->arena, mlirModuleGetOperation(module));
+  FOR_EACH (call, calls)
+    if (stringAttrIs(*call, "callee", family->kernel))
+      addOperands(family->arena, &all, *call);
+  return mlirArrayAttrGet(mlirModuleGetContext(module), all.count, all.at);
 }
 
 // Other choices may allow other merges, or the same ones under other guards.
@@ -51,9 +70,9 @@ static bool standsInFor(const Family *family, MlirModule build) {
   MlirOperation kernel =
       findKernel(mlirModuleGetOperation(build), family->kernel);
   return kernel.ptr &&
-         getAttr(kernel, AttrFused).ptr ==
-             getAttr(family->first, AttrFused).ptr &&
-         !strcmp(callsOf(family, build), callsOf(family, family->module));
+         getAttr(kernel, AttrFusedFrom).ptr ==
+             getAttr(family->first, AttrFusedFrom).ptr &&
+         callsOf(family, build).ptr == callsOf(family, family->module).ptr;
 }
 
 // A private kernel is made by its graphs, so those are lowered and fused again.
@@ -71,7 +90,7 @@ static MlirModule loadPrivateBuild(const Family *family, Strings choices) {
     mlirModuleDestroy(build);
     return (MlirModule){0};
   }
-  removeAttr(mlirModuleGetOperation(build), AttrGraphs);
+
   FOR_EACH_OP (op, mlirModuleGetBody(build))
     if (!isVariantOf(op, family->kernel))
       mlirOperationDestroy(op);
@@ -113,40 +132,33 @@ static MlirModule loadBuild(const Family *family, Strings definitions,
   return (MlirModule){0};
 }
 
-// These guards go before the grid, which for other calls may be empty, and so
-// end the call, or negative.
-static void addCondition(Arena *arena, MlirOperation kernel,
-                         const char *condition) {
-  appendStringAttr(kernel, AttrApplies,
-                   arenaFormat(arena, "guard %s", condition));
-}
-
 // Every build must take the default's interface. Its own assertions, which may
 // name its constants, become guards.
 static bool adoptInterface(const Family *family, MlirOperation kernel) {
-  MlirAttribute own = getAttr(kernel, AttrKernel),
-                wanted = getAttr(family->first, AttrKernel);
-  for (intptr_t i = 0; stringAt(own, i) && own.ptr != wanted.ptr; i++) {
-    const char *line = stringAt(own, i), *other = stringAt(wanted, i);
-    if (assertedBy(line))
-      addCondition(family->arena, kernel, assertedBy(line));
-    else if (!other || strcmp(line, other) != 0)
+  if (sameAttr(kernel, family->first, AttrKernel))
+    return true;
+  Interface own = interfaceOf(family->arena, kernel),
+            wanted = interfaceOf(family->arena, family->first);
+  for (intptr_t i = 0; i < own.formals.count; i++)
+    if (i >= wanted.formals.count ||
+        !sameFormal(&own.formals.at[i], &wanted.formals.at[i]))
       return opError(kernel,
-                     "these constants change the kernel's interface to '%s'",
-                     line);
-  }
-  setAttr(kernel, AttrKernel, wanted);
+                     "these constants change the kernel's interface at '%s'",
+                     own.formals.at[i].name);
+  FOR_EACH (assertion, own.assertions)
+    addEarlyGuard(kernel, *assertion);
+  copyAttr(family->first, kernel, AttrKernel);
   return true;
 }
 
 // Moves a build's variants in front of the default ones, and lists them.
 static bool addBuild(const Family *family, MlirModule build, const char *name,
-                     const char *guard, Ops *added) {
+                     Formula guard, Ops *added) {
   if (!build.ptr)
     return false;
   MlirOperation kernel = firstOp(mlirModuleGetBody(build));
   if (guard)
-    addCondition(family->arena, kernel, guard);
+    addEarlyGuard(kernel, guard);
   const char *pipeline = family->input->pipeline;
   bool ok = adoptInterface(family, kernel) &&
             (!pipeline || runPasses(build, pipeline, NULL)) &&
@@ -164,6 +176,25 @@ static bool addBuild(const Family *family, MlirModule build, const char *name,
   return ok;
 }
 
+static Formula isWithinSizes(MlirContext context, SizeRanges ranges) {
+  Formula all = numberFormula(context, 1);
+  FOR_EACH (range, ranges) {
+    Formula size = nameFormula(context, range->dimension);
+    all = both(all, range->least == range->most
+                        ? equals(size, range->least)
+                        : both(atLeast(size, range->least),
+                               atMost(size, range->most)));
+  }
+  return all;
+}
+
+static Formula isTunedCall(MlirContext context, const Configuration *tuned) {
+  Formula any = numberFormula(context, !tuned->sizes.count);
+  FOR_EACH (ranges, tuned->sizes)
+    any = either(any, isWithinSizes(context, *ranges));
+  return any;
+}
+
 static bool addConfigurations(const Family *family) {
   const char *target = targetOf(mlirModuleGetOperation(family->module))->name;
   intptr_t count = family->input->configurationCount, number = 0;
@@ -174,17 +205,15 @@ static bool addConfigurations(const Family *family) {
       continue;
     Ops added = {0};
     const char *name = arenaFormat(family->arena, "tuned%d", (int)++number);
-    if (!addBuild(family,
-                  loadBuild(family, tuned->definitions, tuned->switches, name),
-                  name, tuned->guard ? tuned->guard : "1", &added))
+    if (!addBuild(
+            family,
+            loadBuild(family, tuned->definitions, tuned->switches, name), name,
+            isTunedCall(mlirModuleGetContext(family->module), tuned), &added))
       return false;
     // What was measured beats any estimate, and the earlier entry the later.
     FOR_EACH (variant, added)
       if (hasAttr(*variant, AttrCost))
-        setStringAttr(*variant, AttrCost,
-                      arenaFormat(family->arena, "%s - (%d << 44)",
-                                  getStringAttr(*variant, AttrCost),
-                                  (int)(count - i)));
+        setIntAttr(*variant, AttrPriority, count - i);
   }
   return true;
 }
@@ -282,7 +311,7 @@ static bool extendFamily(Family *family, const KernelSummary *summary) {
 
 // Its tile.choices has NAME=VALUE for each choice, a constant at a time.
 static KernelSummary summarizePrivate(Arena *arena, MlirOperation kernel) {
-  KernelSummary summary = {interfaceName(getAttr(kernel, AttrKernel))};
+  KernelSummary summary = {interfaceName(kernel)};
   MlirAttribute choices = getAttr(kernel, AttrChoices);
   for (intptr_t i = 0; stringAt(choices, i); i++) {
     const char *choice = stringAt(choices, i),

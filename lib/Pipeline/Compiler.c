@@ -19,37 +19,27 @@ bool isIrFile(const char *fileName) {
   return ending && !strcmp(ending, ".mlir");
 }
 
-static bool calls(GraphSteps steps, MlirOperation kernel) {
-  FOR_EACH (step, steps)
-    if ((step->callee && isVariantOf(kernel, step->callee)) ||
-        calls(step->then, kernel) || calls(step->otherwise, kernel))
-      return true;
-  return false;
-}
-
 // Keeps the named kernel, or the named graph and what it calls.
 static bool selectKernel(MlirModule module, const char *kernel) {
-  MlirOperation top = mlirModuleGetOperation(module);
   Arena arena = {0};
-  Graphs graphs = {0};
-  GraphSteps steps = {0};
-  bool hasOthers = false, isFound = false,
-       ok = readGraphs(&arena, top, &graphs);
-  removeAttr(top, AttrGraphs);
-  FOR_EACH (graph, graphs) {
-    if (ok && sameFormula(interfaceName(graph->interface), kernel)) {
-      appendGraph(&arena, top, graph);
-      steps = graph->steps;
-      isFound = true;
-    }
+  Map isCalled = {&arena};
+  bool hasOthers = false, isFound = false;
+  FOR_EACH_OP (op, mlirModuleGetBody(module)) {
+    if (opKind(op) == OpGraph && strcmp(interfaceName(op), kernel) != 0)
+      mlirOperationDestroy(op);
+    else
+      isFound |= opKind(op) == OpGraph;
   }
+  Ops calls = graphCalls(&arena, mlirModuleGetOperation(module));
+  FOR_EACH (call, calls)
+    mapSet(&isCalled, getStringAttr(*call, "callee"), call);
   FOR_EACH_OP (op, mlirModuleGetBody(module)) {
     if (opKind(op) != OpFunc)
       continue;
     if (isVariantOf(op, kernel)) {
       isFound = true;
       removeAttr(op, AttrPrivate);
-    } else if (calls(steps, op)) {
+    } else if (interfaceName(op) && mapGet(&isCalled, interfaceName(op))) {
       setUnitAttr(op, AttrPrivate);
     } else {
       hasOthers = true;
@@ -57,8 +47,9 @@ static bool selectKernel(MlirModule module, const char *kernel) {
     }
   }
   arenaFree(&arena);
-  return ok && (isFound || !hasOthers ||
-                opError(top, "there is no kernel '%s'", kernel));
+  return isFound || !hasOthers ||
+         opError(mlirModuleGetOperation(module), "there is no kernel '%s'",
+                 kernel);
 }
 
 static MlirModule loadIr(MlirContext context, const CompileInput *input) {

@@ -1,6 +1,6 @@
 #include "tilec/Pipeline/Program.h"
 
-#include "tilec/Dialect/Graph.h"
+#include "tilec/Dialect/Description.h"
 #include "tilec/IR/Attributes.h"
 #include "tilec/IR/Context.h"
 #include "tilec/Interpreter/Interpreter.h"
@@ -86,27 +86,8 @@ static bool checkStatus(Program *program, TilecStatus status) {
 }
 
 Ops describeKernels(Arena *arena, const Program *program, Text *description) {
-  Ops functions = {0};
-  textFormat(description, "tilec-launch 1\n");
-  FOR_EACH_OP (op, mlirModuleGetBody(program->module)) {
-    MlirAttribute lines = getAttr(op, AttrKernel);
-    MlirAttribute grid = getAttr(op, AttrGrid);
-    if (opKind(op) != OpFunc || !stringAt(lines, 0) || !stringAt(grid, 2))
-      continue;
-    describeInterface(op, description);
-    textFormat(description, "grid %s, %s, %s\n", stringAt(grid, 0),
-               stringAt(grid, 1), stringAt(grid, 2));
-    if (!isPrivate(op))
-      VEC_PUSH(arena, functions, op);
-  }
-  MlirOperation module = mlirModuleGetOperation(program->module);
-  MlirAttribute graphs = getAttr(module, AttrGraphs);
-  for (intptr_t i = 0; !hasAttr(module, AttrDescription) && stringAt(graphs, i);
-       i++)
-    if (!strcmp(stringAt(graphs, i), "graph"))
-      VEC_PUSH(arena, functions, NO_OP);
-  describeGraphs(module, description);
-  return functions;
+  return describeInterfaces(arena, description,
+                            mlirModuleGetOperation(program->module));
 }
 
 bool describeProgram(Arena *arena, Program *program, TilecModule **module,
@@ -120,9 +101,7 @@ bool describeProgram(Arena *arena, Program *program, TilecModule **module,
                    "it has no kernel that the interpreter can run; this stage "
                    "of IR needs --device sim or --device gpu, and --reference "
                    "to check it");
-  return checkStatus(program, tilecModuleDescribe(text, module)) &&
-         (tilecModuleKernelCount(*module) == (size_t)functions->count ||
-          errorAt(nowhere, "a 'tile.kernel' describes several kernels"));
+  return checkStatus(program, tilecModuleDescribe(text, module));
 }
 
 static InterpreterArgument interpreterArgument(const TilecParam *param,

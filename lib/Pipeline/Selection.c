@@ -6,12 +6,11 @@
 
 #include "Choices.h"
 
-#include "tilec/Dialect/Kernel.h"
+#include "tilec/Dialect/Description.h"
 #include "tilec/Support/Bits.h"
 #include "tilec_inspect.h"
 
 #include <math.h>
-#include <string.h>
 
 enum { MaxVariants = 12, Samples = 512, Multiprocessors = 132 };
 // What a launch costs in any case, so that tiny calls do not decide the list.
@@ -20,13 +19,7 @@ static const double leastGain = 0.002;
 
 static TilecModule *describe(Ops variants) {
   Text text = {0};
-  textFormat(&text, "tilec-launch 1\n");
-  describeInterface(variants.at[0], &text);
-  FOR_EACH (variant, variants) {
-    describeGrid(*variant, &text);
-    describeSteps(*variant, &text);
-    textFormat(&text, "launch unused\nblocks 1\nthreads 1\n");
-  }
+  describeCosts(&text, variants);
   TilecModule *module = NULL;
   tilecModuleDescribe(text.data, &module);
   textFree(&text);
@@ -44,18 +37,15 @@ static int64_t sampleSize(uint64_t *state) {
 }
 
 // Whether the variant takes only calls in which the scalar, a stride, is 1.
-static bool wantsOne(Arena *arena, MlirOperation variant, const char *name) {
-  const char *const lists[][2] = {{AttrLaunch.name, "guard"},
-                                  {AttrKernel.name, "assert"}};
-  for (intptr_t list = 0; list < COUNT_OF(lists); list++) {
-    const char *wanted = arenaFormat(arena, "%s %s == 1", lists[list][1], name),
-               *line;
-    for (intptr_t i = 0; (line = stringAt(getAttr(variant, lists[list][0]), i));
-         i++)
-      if (!strcmp(line, wanted))
-        return true;
-  }
-  return false;
+static bool requiresUnit(Arena *arena, MlirOperation variant,
+                         const char *name) {
+  Formula wanted =
+      equals(nameFormula(mlirOperationGetContext(variant), name), 1);
+  Formulas assertions = interfaceOf(arena, variant).assertions;
+  FOR_EACH (assertion, assertions)
+    if (*assertion == wanted)
+      return true;
+  return hasGuard(variant, wanted);
 }
 
 // The call has the unit strides that `model` wants. Fails if the sizes break
@@ -73,7 +63,7 @@ static bool priceSample(Arena *arena, const TilecKernel *kernel,
     bool isScalar = kernel->params[i]->kind == TILEC_PARAM_SCALAR;
     view->data = (void *)(uintptr_t)(isScalar ? (uint64_t)sampleSize(state)
                                               : (uint64_t)(i + 1) << 48);
-    if (isScalar && wantsOne(arena, model, kernel->params[i]->name))
+    if (isScalar && requiresUnit(arena, model, kernel->params[i]->name))
       view->data = (void *)1;
   }
   return tilecInferShapes(kernel, kernel->paramCount, arguments, dimensions) ==

@@ -81,23 +81,23 @@ static Assignments assignmentsOf(Strings strings) {
 
 // Exact sizes never overlap, so those with the same settings can share code.
 static void addConfiguration(Application *a, const TuningEntry *entry) {
-  const char *guard = guardOfEntry(a->arena, entry);
+  enum { MaxSharing = 32 }; // Each launch tests their sizes one by one.
   FOR_EACH (old, a->configurations) {
     if (isExact(a, entry) && strcmp(old->kernel, entry->kernel) == 0 &&
         strcmp(old->target, entry->target) == 0 &&
         sameAssignments(assignmentsOf(old->definitions), entry->constants) &&
         sameAssignments(assignmentsOf(old->switches), entry->switches) &&
-        strlen(old->guard) < 1000) {
-      old->guard = arenaFormat(a->arena, "%s or %s", old->guard, guard);
+        old->sizes.count < MaxSharing) {
+      VEC_PUSH(a->arena, old->sizes, entry->sizes);
       return;
     }
   }
-  VEC_PUSH(a->arena, a->configurations,
-           {entry->kernel,
-            entry->target,
-            guard,
-            {entry->constants.at, entry->constants.count},
-            {entry->switches.at, entry->switches.count}});
+  Configuration added = {
+      entry->kernel, entry->target,
+      .definitions = {entry->constants.at, entry->constants.count},
+      .switches = {entry->switches.at, entry->switches.count}};
+  VEC_PUSH(a->arena, added.sizes, entry->sizes);
+  VEC_PUSH(a->arena, a->configurations, added);
 }
 
 static bool applyEntries(Application *a, const TuningFile *file,

@@ -1,5 +1,6 @@
 #include "tilec/Support/Text.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -37,6 +38,22 @@ void textFormat(Text *text, const char *format, ...) {
   va_start(arguments, format);
   textFormatList(text, format, arguments);
   va_end(arguments);
+}
+
+void textFloat(Text *text, double value) {
+  if (!isfinite(value)) {
+    textFormat(text, "%s", isnan(value) ? "nan" : value < 0 ? "-inf" : "inf");
+    return;
+  }
+  char digits[32];
+  int count = 15;
+  do
+    snprintf(digits, sizeof digits, "%.*g", count++, value);
+  while (strtod(digits, NULL) != value);
+  char *comma = strchr(digits, ','); // From the locale of an embedding program.
+  if (comma)
+    *comma = '.';
+  textFormat(text, "%s%s", digits, strpbrk(digits, ".e") ? "" : ".0");
 }
 
 void textFree(Text *text) {

@@ -12,50 +12,45 @@
 #include "tilec/Transforms/Passes.h"
 
 typedef struct {
-  Arena *arena;
   MlirOperation kernel;
   Map names;
 } Divider;
 
-static MlirValue hostValueLike(Builder *b, MlirValue like,
-                               const char *expression) {
-  MlirValue scalar = buildLaunchValue(b, elementType(typeOf(like)), expression);
+static MlirValue hostValueLike(Builder *b, MlirValue like, Formula value) {
+  MlirValue scalar = buildLaunchValue(b, elementType(typeOf(like)), value);
   return isTile(typeOf(like))
              ? buildValue(b, OpSplat, typeOf(like), VALUES(scalar))
              : scalar;
 }
 
-static const char *log2Expression(Arena *arena, const char *power) {
+static Formula log2Of(Formula power) {
   static const uint32_t placesWithBit[] = {0xAAAAAAAA, 0xCCCCCCCC, 0xF0F0F0F0,
                                            0xFF00FF00, 0xFFFF0000};
-  const char *sum = arenaFormat(arena, "(%s >> 32) * 32", power);
-  for (int bit = 0; bit < COUNT_OF(placesWithBit); bit++)
-    sum = arenaFormat(arena, "%s + ((%s & %u) != 0) * %d", sum, power,
-                      placesWithBit[bit], 1 << bit);
+  Formula sum = times(shiftedRight(power, 32), 32);
+  for (int bit = 0; bit < COUNT_OF(placesWithBit); bit++) {
+    Formula hasBit = differs(bitAnd(power, placesWithBit[bit]), 0);
+    sum = plus(sum, times(hasBit, 1 << bit));
+  }
   return sum;
 }
 
 // With p the next power of two from n, x / n is (x + x * m / 2^32) / p, where
 // m is 2^32 * (p - n) / n + 1. The sum fits 32 bits if x is at most 2^31.
 static MlirValue divideUnsigned(Divider *d, Builder *b, MlirValue x,
-                                const char *divisor, int sumBits) {
-  Arena *arena = d->arena;
-  const char *n = nameExpression(arena, d->kernel,
-                                 arenaFormat(arena, "max(%s, 1)", divisor));
-  const char *p = nameExpression(arena, d->kernel,
-                                 arenaFormat(arena, "next_power_of_2(%s)", n));
+                                Formula divisor, int sumBits) {
+  Formula n = nameValue(d->kernel, larger(divisor, 1));
+  Formula p = nameValue(d->kernel, nextPowerOfTwoFormula(n));
+  Formula factor = plus(over(shiftedLeft(minus(p, n), 32), n), 1);
   // The host passes a signed word.
-  MlirValue m = hostValueLike(
-      b, x,
-      arenaFormat(arena, "(((%s - %s << 32) // %s + 1) ^ 1 << 31) - (1 << 31)",
-                  p, n, n));
+  int64_t sign = (int64_t)1 << 31;
+  MlirValue m = hostValueLike(b, x, minus(bitXor(factor, sign), sign));
   MlirValue product = buildBinary(b, OpMulI, buildResize(b, x, 64, false),
                                   buildResize(b, m, 64, false));
   MlirValue sum = buildBinary(
       b, OpAddI, buildResize(b, x, sumBits, false),
       buildResize(b, buildBinaryInt(b, OpShrUI, product, 32), sumBits, false));
-  MlirValue shift = buildResize(
-      b, hostValueLike(b, x, log2Expression(arena, p)), sumBits, false);
+  MlirValue shift =
+      buildResize(b, hostValueLike(b, x, log2Of(p)), sumBits, false);
   return buildResize(b, buildBinary(b, OpShrUI, sum, shift), 32, false);
 }
 
@@ -71,9 +66,8 @@ static MlirValue divide(Divider *d, const Facts *facts, MlirOperation op) {
   MlirValue x = operandOf(op, 0), y = operandOf(op, 1);
   bool isNatural = factOf(facts, x).low >= 0 && factOf(facts, y).low >= 0;
   bool hasSigns = !isNatural && (kind == OpDivSI || kind == OpRemSI);
-  const char *n = hostExpression(&d->names, d->kernel, withoutSplat(y));
-  n = hasSigns ? arenaFormat(d->arena, "max(%s, -(%s))", n, n)
-               : arenaFormat(d->arena, "(%s) & %u", n, UINT32_MAX);
+  Formula n = hostFormula(&d->names, d->kernel, withoutSplat(y));
+  n = hasSigns ? larger(n, minus(0, n)) : bitAnd(n, UINT32_MAX);
   MlirValue quotient =
       divideUnsigned(d, &b, hasSigns ? negatedWhere(&b, x, x) : x, n,
                      isNatural || hasSigns ? 32 : 64);
@@ -96,7 +90,7 @@ bool divideByMultiplying(Pass *pass, MlirOperation kernel) {
   // An expression that overflows rules its variant out, and the last must stay.
   if (hasAttr(kernel, AttrFallback) || !switchIsOn(kernel, "reciprocals"))
     return true;
-  Divider d = {pass->arena, kernel, {pass->arena}};
+  Divider d = {kernel, {pass->arena}};
   Facts facts = analyzeFacts(pass->arena, kernel);
   Ops ops = nestedOps(pass->arena, kernel), divisions = {0};
   FOR_EACH (op, ops)

@@ -12,16 +12,7 @@
 #include "tilec/Support/Bits.h"
 #include "tilec/Transforms/Passes.h"
 
-#include <ctype.h>
 #include <string.h>
-
-static bool isIdentifier(const char *name) {
-  if (!name || !*name || isdigit((unsigned char)*name))
-    return false;
-  while (isalnum((unsigned char)*name) || *name == '_')
-    name++;
-  return !*name;
-}
 
 static bool isOfDialect(MlirOperation op, const char *prefix) {
   return !strncmp(opName(op), prefix, strlen(prefix));
@@ -37,8 +28,8 @@ static bool checkParameter(MlirOperation kernel, MlirValue parameter) {
   if (name.ptr && !isIdentifier(attrString(name)))
     return opError(kernel, "tile.name must be an identifier");
   MlirAttribute sizes = getArgumentAttr(parameter, AttrShape);
-  return !sizes.ptr || arrayLength(sizes) == valueShape(parameter).rank ||
-         opError(kernel, "tile.shape needs a string for each axis");
+  return !sizes.ptr || formulaCount(sizes) == valueShape(parameter).rank ||
+         opError(kernel, "tile.shape needs a formula for each axis");
 }
 
 // Passes trace a buffer or a ring straight to the op that made it.
@@ -173,13 +164,27 @@ static bool checkKernel(Arena *arena, MlirOperation kernel) {
 static bool checkTopLevelOp(Arena *arena, MlirOperation op) {
   if (opKind(op) == OpFunc)
     return checkKernel(arena, op);
-  return isOfDialect(op, "llvm.") ||
-         opError(op, "a module holds kernels, not '%s'", opName(op));
+  return opKind(op) == OpGraph || isOfDialect(op, "llvm.") ||
+         opError(op, "a module holds kernels and graphs, not '%s'", opName(op));
+}
+
+// The runtime would refuse too many, but only once they were all compiled.
+static bool checkKernelCount(MlirOperation module) {
+  int count = 0;
+  const char *previous = NULL;
+  FOR_EACH_OP (op, blockOf(module, 0)) {
+    const char *name = interfaceName(op);
+    count += name && name != previous && !hasAttr(op, AttrPlain);
+    previous = name;
+    if (count > MaxKernels)
+      return opError(op, "a module has at most %d kernels", MaxKernels);
+  }
+  return true;
 }
 
 bool checkPreconditions(MlirOperation module) {
   Arena arena = {0};
-  bool ok = checkSwitches(module);
+  bool ok = checkSwitches(module) && checkKernelCount(module);
   FOR_EACH_OP (op, blockOf(module, 0))
     ok = ok && checkTopLevelOp(&arena, op);
   arenaFree(&arena);

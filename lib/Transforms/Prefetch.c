@@ -295,11 +295,11 @@ static bool hasHostBounds(MlirOperation loop) {
 static void requireLongLoop(Arena *arena, MlirOperation kernel,
                             MlirOperation loop) {
   Map names = {arena};
-  const char *bounds[3];
+  Formula bounds[3];
   for (int i = 0; i < 3; i++)
-    bounds[i] = hostExpression(&names, kernel, operandOf(loop, i));
-  addLaunchLine(kernel, "guard (%s) - (%s) > %d * (%s)", bounds[1], bounds[0],
-                ShortestLoop - 1, bounds[2]);
+    bounds[i] = hostFormula(&names, kernel, operandOf(loop, i));
+  addGuard(kernel, above(minus(bounds[1], bounds[0]),
+                         times(ShortestLoop - 1, bounds[2])));
 }
 
 bool prefetchLoops(Pass *pass, MlirOperation kernel) {

@@ -19,8 +19,6 @@
 #include "tilec/Analysis/Memory.h"
 #include "tilec/Support/Bits.h"
 
-#include <inttypes.h>
-
 void addSuffix(Pass *pass, MlirOperation kernel, const char *suffix) {
   const char *variant = getStringAttr(kernel, AttrVariant);
   setStringAttr(kernel, AttrVariant,
@@ -80,20 +78,18 @@ static void limitGrid(Pass *pass, MlirOperation kernel) {
       limits[axis] = 1;
   for (int axis = 0; axis < 3; axis++)
     if (limits[axis] < INT32_MAX)
-      addLaunchLine(kernel, "guard $grid%d <= %" PRId64, axis, limits[axis]);
+      addGuard(kernel, atMost(gridSize(kernel, axis), limits[axis]));
   setIntsAttr(kernel, AttrGridLimit, limits, 3);
 }
 
 // The OR of a view's sizes and strides, to test them all at once.
-static const char *joinExtents(Arena *arena, MlirValue view, int firstSize) {
+static Formula joinExtents(MlirValue view, int firstSize) {
   Shape shape = valueShape(view);
-  const char *all = sizeExpression(arena, view, shape.rank - 1);
+  Formula all = sizeFormula(view, shape.rank - 1);
   for (int axis = 0; axis < shape.rank - 1; axis++) {
-    all =
-        arenaFormat(arena, "%s | %s", all, strideExpression(arena, view, axis));
+    all = bitOr(all, strideFormula(view, axis));
     if (axis >= firstSize)
-      all =
-          arenaFormat(arena, "%s | %s", all, sizeExpression(arena, view, axis));
+      all = bitOr(all, sizeFormula(view, axis));
   }
   return all;
 }
@@ -103,20 +99,16 @@ void requireSmall(Pass *pass, MlirOperation kernel) {
   Values parameters = argumentsOf(pass->arena, blockOf(kernel, 0));
   FOR_EACH (view, parameters)
     if (isView(typeOf(*view)))
-      addLaunchLine(kernel, "guard (%s) < %" PRId64,
-                    joinExtents(pass->arena, *view, 0), SMALL_LIMIT);
+      addGuard(kernel, below(joinExtents(*view, 0), SMALL_LIMIT));
   setUnitAttr(kernel, AttrSmall);
 }
 
-const char *isAlignedExpression(Arena *arena, MlirValue memory,
-                                int64_t length) {
-  const char *address = arenaFormat(arena, "%s %% %" PRId64 " == 0",
-                                    addressExpression(arena, memory),
-                                    length * elementBytes(typeOf(memory)));
+Formula isAlignedFormula(MlirValue memory, int64_t length) {
+  Formula starts =
+      divisible(addressFormula(memory), length * elementBytes(typeOf(memory)));
   return isView(typeOf(memory))
-             ? arenaFormat(arena, "%s and (%s) %% %" PRId64 " == 0", address,
-                           joinExtents(arena, memory, MaxRank), length)
-             : address;
+             ? both(starts, divisible(joinExtents(memory, MaxRank), length))
+             : starts;
 }
 
 static void requireAligned(Pass *pass, MlirOperation kernel, MlirValue memory,
@@ -127,8 +119,7 @@ static void requireAligned(Pass *pass, MlirOperation kernel, MlirValue memory,
   int64_t bytes = length * elementBytes(typeOf(memory));
   if (length == 1 || attrInt(getArgumentAttr(memory, AttrAligned), 1) >= bytes)
     return;
-  addLaunchLine(kernel, "guard %s",
-                isAlignedExpression(pass->arena, memory, length));
+  addGuard(kernel, isAlignedFormula(memory, length));
   setArgumentAttr(memory, AttrAligned, intAttr(pass->context, bytes));
 }
 
@@ -171,9 +162,7 @@ bool requireDistinct(Pass *pass, MlirOperation kernel, MlirValue view) {
   FOR_EACH (store, stores) {
     MlirValue written = rootMemory(operandOf(*store, 0));
     if (mayAlias(view, written))
-      addLaunchLine(kernel, "guard %s != %s",
-                    addressExpression(pass->arena, view),
-                    addressExpression(pass->arena, written));
+      addGuard(kernel, differs(addressFormula(view), addressFormula(written)));
   }
   setArgumentAttr(view, AttrDistinct, mlirUnitAttrGet(pass->context));
   return true;
@@ -197,14 +186,12 @@ static void requireSeparatePointers(Pass *pass, MlirOperation kernel) {
       mapValue(&isWritten, memory, memory);
   }
   FOR_EACH (a, used) {
-    const char *guard = NULL;
+    Formula guard = launchNumber(kernel, 1);
     for (MlirValue *b = used.at; b < a; b++)
       if (mapGet(&isWritten, a->ptr) || mapGet(&isWritten, b->ptr))
-        guard = arenaFormat(arena, "%s%s%s != %s", guard ? guard : "",
-                            guard ? " and " : "", addressExpression(arena, *a),
-                            addressExpression(arena, *b));
-    if (guard)
-      addLaunchLine(kernel, "guard %s", guard);
+        guard = both(guard, differs(addressFormula(*a), addressFormula(*b)));
+    if (!formulaIs(guard, 1))
+      addGuard(kernel, guard);
     setArgumentAttr(*a, AttrDistinct, mlirUnitAttrGet(pass->context));
   }
 }
@@ -280,9 +267,7 @@ static void requireSeparateResults(Pass *pass, MlirOperation kernel) {
         hasArgumentAttr(memory, AttrSeparate))
       continue;
     FOR_EACH (other, written)
-      addLaunchLine(kernel, "guard %s != %s",
-                    addressExpression(pass->arena, *other),
-                    addressExpression(pass->arena, memory));
+      addGuard(kernel, differs(addressFormula(*other), addressFormula(memory)));
     setArgumentAttr(memory, AttrSeparate, mlirUnitAttrGet(pass->context));
     VEC_PUSH(pass->arena, written, memory);
   }

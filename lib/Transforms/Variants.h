@@ -19,8 +19,8 @@ void addSuffix(Pass *pass, MlirOperation kernel, const char *suffix);
 void requireSmall(Pass *pass, MlirOperation kernel);
 void requireAlignedViews(Pass *pass, MlirOperation kernel);
 bool requireDistinct(Pass *pass, MlirOperation kernel, MlirValue view);
-// A launch expression: whether the view's rows are all whole vectors.
-const char *isAlignedExpression(Arena *arena, MlirValue memory, int64_t length);
+// Whether the view's rows are all whole vectors.
+Formula isAlignedFormula(MlirValue memory, int64_t length);
 
 // Multiples.c. The accesses that a kernel's speed is likely to turn on.
 Ops largeAccesses(Arena *arena, MlirOperation kernel);

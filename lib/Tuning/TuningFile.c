@@ -274,17 +274,6 @@ bool sameCalls(const TuningEntry *a, const TuningEntry *b) {
          sameAssignments(a->definitions, b->definitions) && sameSizes(a, b);
 }
 
-const char *guardOfEntry(Arena *arena, const TuningEntry *entry) {
-  Text guard = {0};
-  FOR_EACH (r, entry->sizes) {
-    textFormat(&guard, "%s%s %s %" PRId64, guard.length ? " and " : "",
-               r->dimension, r->least == r->most ? "==" : ">=", r->least);
-    if (r->least != r->most)
-      textFormat(&guard, " and %s <= %" PRId64, r->dimension, r->most);
-  }
-  return guard.length ? textToArena(&guard, arena) : "1";
-}
-
 // FNV-1a.
 static void endLine(Text *code) {
   while (code->length && strchr(" \t\n", code->data[code->length - 1]))

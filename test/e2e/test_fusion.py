@@ -212,7 +212,7 @@ def once(x: f16[M, N], y: f16[M, N]):
     for _ in range(1):  # So it cannot be the guest.
         y[program_id(0), :] = 0 - row
 {source}"""
-    assert "tile.fused" in (tilec.folder / fuse(tilec, source)).read_text()
+    assert "tile.fused_from" in (tilec.folder / fuse(tilec, source)).read_text()
     x, blank = integers(rng, 3, 21), poisoned((3, 21), "f16")
     got = tilec.run(CPU, Path("g.mlir"), x=x, y=blank, z=z or blank, out=blank)["out"]
     assert_same(got, 0 - (np.tile(np.arange(21), (3, 1)) if z else x))
@@ -233,7 +233,7 @@ def once(x: f16[M, N], y: f16[M, N]):
 )
 def test_these_must_not_fuse(tilec, lines):
     source = graph("x: f16[N, N], y: f16[N, N]", "t = zeros_like(x)", *lines)
-    assert "tile.fused" not in (tilec.folder / fuse(tilec, source)).read_text()
+    assert "tile.fused_from" not in (tilec.folder / fuse(tilec, source)).read_text()
 
 
 def check_chain(chain, got):
@@ -244,7 +244,7 @@ def check_chain(chain, got):
 def test_random_chains_on_the_interpreter(tilec):
     merges = 0
     for chain in map(random_chain, range(150)):
-        merges += (tilec.folder / fuse(tilec, chain.source)).read_text().count("tile.fused = ")
+        merges += (tilec.folder / fuse(tilec, chain.source)).read_text().count("tile.fused_from = ")
         check_chain(chain, tilec.run(CPU, Path("g.mlir"), **chain.arguments))
     assert merges >= 100
 

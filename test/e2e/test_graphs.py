@@ -298,7 +298,7 @@ def test_a_launch_is_refused(tilec, device, flags, message):
         ("axpy(empty_like(x), y)", "axpy reads 'x' from an empty temporary that no call has"),
         ("axpy(x, y, B=-1)", "note: called from here"),
         ("x[:, 3:9]", "the slice 3 : 9 is outside an axis of size 8"),
-        ("x[-1]", "the index -1 is outside an axis of size M"),
+        ("x[-1]", "negative indices of a view do not wrap"),
         ("x[:, 0]", "a view's last stride must be 1"),
         ("x.permute(1, 0)", "a view's last stride must be 1"),
         ("x.permute(0, 0)", "permute needs each axis"),

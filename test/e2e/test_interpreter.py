@@ -35,17 +35,21 @@ def whole(name, array):
 
 def kernel_text(body, arrays, grid="1"):
     """A kernel in which `%NAME_view` is each view, and `%NAME` its contents as a `?` tile."""
-    parameters, interface, lines = [], ['"kernel k"'], ["%zero = arith.constant 0 : i64"]
+    parameters, interface, lines = [], [], ["%zero = arith.constant 0 : i64"]
     for name, array in arrays.items():
         sizes = [f"{name}{axis}" for axis in range(array.ndim)]
         shape = ", ".join(f'"{size}"' for size in sizes)
         view = view_type(array)
-        parameters.append(f'%{name}_view: {view} {{tile.name = "{name}", tile.shape = [{shape}]}}')
-        interface.append(f'"view {name} {TYPE_NAMES[array.dtype]} readwrite [{", ".join(sizes)}]"')
+        names = f'tile.name = "{name}", tile.shape = #tile.formulas<{shape}>'
+        parameters.append(f"%{name}_view: {view} {{{names}}}")
+        interface.append(f"#tile.memory<{name} {TYPE_NAMES[array.dtype]} readwrite [{shape}]>")
         lines += [f"%{size} = tile.dim %{name}_view, {i} : {view}" for i, size in enumerate(sizes)]
         operands = f"{whole(name, array)} sizes [{', '.join('%' + size for size in sizes)}]"
         lines.append(f"%{name} = tile.load {operands} : {view} -> {tile_type(array)}")
-    attributes = f'tile.kernel = [{", ".join(interface)}], tile.grid = ["{grid}", "1", "1"]'
+    attributes = (
+        f"tile.kernel = #tile.interface<k [{', '.join(interface)}] asserts []>, "
+        f'tile.grid = #tile.formulas<"{grid}", "1", "1">'
+    )
     head = f"func.func @k({', '.join(parameters)}) attributes {{{attributes}}} {{"
     return "\n".join([head, *lines, body, "return", "}\n"])
 

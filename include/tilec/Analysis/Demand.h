@@ -3,12 +3,13 @@
 #define TILEC_ANALYSIS_DEMAND_H
 
 #include "tilec/Dialect/Access.h"
+#include "tilec/Dialect/Launch.h"
 
 // Place `c` along an axis meets an edge at `index + c >= size`.
 typedef struct {
-  MlirValue index;  // Null for no edge.
-  const char *size; // A launch expression; or else
-  MlirValue limit;  // the size as a value.
+  MlirValue index; // Null for no edge.
+  Formula size;    // For the host; or else
+  MlirValue limit; // the size as a value.
 } Edge;
 
 // Along each axis, nothing matters from `box` on, or past the edge.
@@ -25,7 +26,7 @@ Map analyzeDemandFrom(Arena *arena, MlirOperation kernel, const Map *writes);
 Demand demandOf(const Map *demands, MlirValue tile);
 
 // The edge of the view that a block access runs into along an axis of its tile.
-Edge edgeOf(Arena *arena, const Access *access, int axis);
+Edge edgeOf(const Access *access, int axis);
 bool sameEdge(Edge a, Edge b);
 
 // Finds a box, from the origin, outside which a mask is false. Returns whether

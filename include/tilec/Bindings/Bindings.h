@@ -2,7 +2,7 @@
 #ifndef TILEC_BINDINGS_BINDINGS_H
 #define TILEC_BINDINGS_BINDINGS_H
 
-#include "mlir-c/IR.h"
+#include "tilec/Dialect/FormulaNode.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -33,6 +33,30 @@ intptr_t typeSizes(MlirType type, const int64_t **sizes);
 MlirAttribute layoutAttrGet(const MlirAttribute parts[3]);
 bool layoutAttrParts(MlirAttribute attribute, MlirAttribute parts[3]);
 
+// The #tile.formula that holds a copy of the node.
+MlirAttribute formulaAttr(const FormulaNode *node);
+// Null for any other attribute.
+Formula attrFormula(MlirAttribute attribute);
+
+// The attributes of TileHostAttrs.td whose fields are attributes.
+typedef enum {
+  RecordNone,
+  RecordFormulas,
+  RecordGuard,
+  RecordLet,
+  RecordScratch,
+  RecordInterface,
+  RecordMemory,
+  RecordScalar,
+} RecordKind;
+typedef struct {
+  RecordKind kind;
+  MlirAttribute fields[4];
+} HostRecord;
+MlirAttribute recordAttr(const HostRecord *record);
+// Any other attribute, and a null one, gives RecordNone.
+HostRecord recordOf(MlirAttribute attribute);
+
 // Whether the op can run anywhere that its operands are, or not at all.
 bool isPure(MlirOperation op);
 bool isEffectFree(MlirOperation op);
@@ -51,6 +75,11 @@ bool runNestedPipeline(PassHandle *handle, MlirOperation op,
 bool verifyTileOp(MlirOperation op);
 bool verifyTileAttribute(MlirOperation op, bool isOfParameter,
                          MlirNamedAttribute attribute);
+
+// Likewise for a formula's text. Parsing gives null after reporting the fault.
+void streamFormula(Formula formula, MlirStringCallback callback, void *data);
+Formula parseFormula(MlirContext context, MlirStringRef text,
+                     MlirStringCallback report, void *data);
 
 #ifdef __cplusplus
 }

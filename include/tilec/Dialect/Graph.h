@@ -1,96 +1,84 @@
-// Graph.h: @graph functions, which the host runs.
+// Graph.h: reading and building the ops of a graph, which the host runs.
 //
-// A graph holds no device code. In the IR it is the lines of its launch
-// description, in the module's tile.graphs; this is their parsed form. Its
-// sizes and conditions are formulas of its own dimensions and parameters.
+// A graph's memory is its parameters and its temporaries, which are the roots
+// of its windows. Its formulas name its own dimensions and parameters, and
+// those that are read here are in normal form.
 #ifndef TILEC_DIALECT_GRAPH_H
 #define TILEC_DIALECT_GRAPH_H
 
-#include "tilec/Dialect/Kernel.h"
-#include "tilec/Support/Formula.h"
+#include "tilec/Dialect/Launch.h"
 
-enum { MaxTemporaries = 256, MaxGraphNesting = 32 };
+// The runtime's limits.
+enum { MaxTemporaries = 256, MaxBranchDepth = 64 };
 
-// A strided part of a graph's parameter or temporary, counted in elements.
 typedef struct {
-  const char *root, *offset;
+  Arena *arena;
+  MlirOperation op;
+  Formals formals;
+  Values temporaries;
+} Graph;
+Graph graphOf(Arena *arena, MlirOperation op);
+// Those of a kernel or a graph, with their sizes in normal form.
+Formals normalFormals(Arena *arena, MlirOperation op);
+
+static inline bool isTemporary(MlirValue root) {
+  return definingKind(root) == OpTemporary;
+}
+// Null for a temporary.
+const Formal *formalOfRoot(const Graph *graph, MlirValue root);
+// A temporary is `$t` and its number.
+const char *rootName(const Graph *graph, MlirValue root);
+
+// A strided part of a root, counted in elements. With rank 0 it is a pointer
+// parameter.
+typedef struct {
+  MlirValue root;
+  Formula offset;
   int rank;
-  const char *size[MaxRank], *stride[MaxRank];
+  Formula size[MaxRank], stride[MaxRank];
 } Window;
 
-// A window or, with rank 0, a formula, a float literal or a parameter's name.
+// The whole of a parameter.
+Window wholeWindow(MlirValue root, const Formal *formal);
+// Sets the strides of the sizes, in row-major order.
+void makeDense(Window *window);
+Formula windowElements(const Window *window);
+bool sameWindow(const Window *a, const Window *b);
+
+// One of these is set.
 typedef struct {
   Window window;
-  const char *text;
+  Formula integer;
+  MlirAttribute real;  // A constant f64.
+  MlirValue parameter; // A float parameter of the graph.
 } CallArgument;
 typedef VEC(CallArgument) CallArguments;
+bool sameArgument(const CallArgument *a, const CallArgument *b);
 
-typedef struct GraphStep GraphStep;
-typedef VEC(GraphStep) GraphSteps;
-
-struct GraphStep {
-  enum { StepRequire, StepCall, StepIf } kind;
-  const char *condition, *message;
+typedef struct {
   const char *callee;
   CallArguments arguments;
-  GraphSteps then, otherwise;
-};
+} KernelCall;
+KernelCall callOf(const Graph *graph, MlirOperation op);
+// Those of all the module's graphs, in order.
+Ops graphCalls(Arena *arena, MlirOperation module);
+// From the callee's dimensions and scalars to their values, for substitute().
+Map bindNames(Arena *arena, Formals callee, CallArguments arguments);
 
-typedef struct {
-  const char *name; // It starts with `$`.
-  const char *type, *count;
-  bool isZeroed;
-} Temporary;
+// Its arguments have the types of `like`. It has no interface yet.
+MlirOperation buildGraph(Builder *b, Values like);
+// It goes after the other temporaries, at the start of the graph.
+MlirValue addTemporary(Graph *graph, MlirLocation location, Element element,
+                       Formula count, bool isZeroed);
+void buildRequire(Builder *b, Formula condition, const char *message);
+// The `else` region is empty until elseBlock is asked for.
+MlirOperation buildGraphIf(Builder *b, Formula condition);
+MlirBlock elseBlock(MlirOperation branch);
+// Builds the windows and the scalars that it takes, too.
+MlirOperation buildGraphCall(Builder *b, const Graph *graph,
+                             const KernelCall *call);
 
-// One parameter's line of a kernel's or a graph's interface.
-typedef struct {
-  enum { PassedView, PassedPointer, PassedScalar } kind;
-  const char *name, *type;
-  bool isRead, isWritten;
-  int rank;
-  const char *size[MaxRank];
-} Formal;
-typedef VEC(Formal) Formals;
-
-typedef struct {
-  MlirAttribute interface; // As a kernel's tile.kernel.
-  Formals formals;
-  VEC(Temporary) temporaries;
-  GraphSteps steps;
-} Graph;
-typedef VEC(Graph) Graphs;
-
-// Fails if a line is malformed.
-bool readFormals(Arena *arena, MlirAttribute interface, Formals *formals);
-const char *formalLine(Arena *arena, const Formal *formal);
-// The name in the first line of an interface; null if there is none.
-const char *interfaceName(MlirAttribute interface);
-// The condition of an `assert` line; null for any other line.
-const char *assertedBy(const char *line);
-
-// The whole of a graph's view parameter.
-Window wholeWindow(Arena *arena, const Formal *view);
-// Sets the strides of the sizes, in row-major order.
-void makeDense(Arena *arena, Window *window);
-const char *windowElements(Arena *arena, const Window *window);
-bool sameWindow(const Window *a, const Window *b);
-static inline bool isTemporary(const char *root) { return *root == '$'; }
-
-// What the callee's dimensions and scalars are, in the graph's terms.
-NamedFormulas bindNames(Arena *arena, Formals callee, CallArguments arguments);
-
-// Reports a malformed line as an error of the module.
-bool readGraphs(Arena *arena, MlirOperation module, Graphs *graphs);
-// Adds it to the module's graphs, without the temporaries that no call uses.
-void appendGraph(Arena *arena, MlirOperation module, const Graph *graph);
-
-// The first function of the named kernel, or null.
-MlirOperation findKernel(MlirOperation module, const char *name);
-// Only graphs can call such a kernel.
-static inline bool isPrivate(MlirOperation kernel) {
-  return hasAttr(kernel, AttrPrivate);
-}
-// The end of a launch description, which follows the kernels.
-void describeGraphs(MlirOperation module, Text *description);
+// Erases the windows, scalars and temporaries that no call uses.
+void pruneGraph(Arena *arena, MlirOperation graph);
 
 #endif

@@ -48,39 +48,12 @@ static inline int clusterOf(MlirOperation op) {
 // The most blocks that tile.spread may give a program. They form a cluster.
 enum { MaxSpread = 16 };
 
-// The name of a kernel's argument in launch expressions.
-const char *parameterName(Arena *arena, MlirValue argument);
-// Launch expressions for a view or pointer that is a kernel's argument.
-const char *addressExpression(Arena *arena, MlirValue argument);
-const char *sizeExpression(Arena *arena, MlirValue argument, int axis);
-const char *strideExpression(Arena *arena, MlirValue argument, int axis);
-const char *elementsOf(Arena *arena, MlirValue view);
-
-MlirValue buildLaunchValue(Builder *b, MlirType type, const char *expression);
-
-// Adds a line, unless it is there, to the variant's launch description.
-void addLaunchLine(MlirOperation kernel, const char *format, ...)
-    PRINTF_LIKE(2);
-
 // In a kernel marked tile.small, no size or stride of a view is above this,
 // so that an index, and an index plus a tile's length, fit 32 bits.
 #define SMALL_LIMIT ((int64_t)1 << 30)
 // How many programs the variant's guards allow along an axis.
 int64_t gridLimit(MlirOperation op, int axis);
 
-// Blocks are numbered along x alone, with an i32. `count` is a launch
-// expression.
-MlirValue buildBlockId(Builder *b);
-void setBlocks(MlirOperation kernel, const char *count);
-
-// The parts of a launch description, in their order. The grid starts a variant.
-void describeInterface(MlirOperation kernel, Text *description);
-void describeGrid(MlirOperation kernel, Text *description);
-void describeSteps(MlirOperation kernel, Text *description);
-void describeBlocks(MlirOperation kernel, Text *description);
-
-// Whether the op, which may be null, is a function of the named kernel.
-bool isVariantOf(MlirOperation op, const char *kernel);
 void makeSymbolUnique(Arena *arena, MlirOperation kernel);
 
 #endif

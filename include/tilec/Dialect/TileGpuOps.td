@@ -1,12 +1,13 @@
 // TileGpuOps.td: the ops that passes add to say how a program runs on a GPU.
 
-include "tilec/Dialect/TileOps.td"
+include "tilec/Dialect/TileGraphOps.td"
 
 def Tile_LaunchValueOp : Tile_Op<"launch_value", [Pure]> {
-  let summary = "A launch expression, evaluated by the host";
-  let arguments = (ins StrAttr:$expression);
+  let summary = "A formula, evaluated by the host";
+  let description = "For a pointer, `alignment` has bytes that divide it.";
+  let arguments = (ins Tile_Formula:$value, OptionalAttr<I64Attr>:$alignment);
   let results = (outs AnyTypeOf<[I32, I64, Tile_Pointer]>:$result);
-  let assemblyFormat = "$expression attr-dict `:` type($result)";
+  let assemblyFormat = "custom<Formula>($value) attr-dict `:` type($result)";
 }
 
 def Tile_BlockIdOp : Tile_Op<"block_id", [Pure]> {

@@ -1,6 +1,6 @@
 // TileOps.td: the ops that say what a program means. lib/Dialect verifies them.
 
-include "tilec/Dialect/TileTypes.td"
+include "tilec/Dialect/TileHostAttrs.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
 
 class Tile_Op<string mnemonic, list<Trait> traits = []>

@@ -14,9 +14,9 @@ def Tile_Dialect : Dialect {
     value for the whole program, so control flow never diverges.
 
     A kernel is a `func.func` whose arguments are its parameters, each named by
-    `tile.name`; a view also has `tile.shape`, its sizes as launch expressions.
-    `tile.kernel` holds the interface lines of the launch description,
-    `tile.grid` three launch expressions, and `tile.warps` and `tile.stages`
+    `tile.name`; a view also has `tile.shape`, its sizes as formulas.
+    `tile.kernel` holds the interface that callers see,
+    `tile.grid` three formulas, and `tile.warps` and `tile.stages`
     the author's choices, if any. The module has `tile.target`.
   }];
   let useDefaultTypePrinterParser = 1;

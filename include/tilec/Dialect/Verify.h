@@ -8,4 +8,7 @@
 // Reports, at `op`, a type that no value of a kernel may have.
 bool verifyType(MlirOperation op, MlirType type);
 
+// False for a null name.
+bool isIdentifier(const char *name);
+
 #endif

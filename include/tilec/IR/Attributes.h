@@ -10,8 +10,11 @@
 #include "mlir-c/IR.h"
 
 // Each type of attribute has its type of key. An Array holds anything.
+// clang-format off
 #define KEY_TYPES(X)                                                           \
-  X(Flag) X(Int) X(Ints) X(Text) X(Texts) X(Array) X(Dictionary)
+  X(Flag) X(Int) X(Ints) X(Text) X(Texts) X(Array) X(Dictionary)               \
+  X(Formula) X(Formulas) X(Steps) X(Interface)
+// clang-format on
 
 #define DEFINE_KEY_TYPE(type)                                                  \
   typedef struct {                                                             \
@@ -50,6 +53,9 @@ MlirAttribute dictionaryEntry(MlirAttribute dictionary, const char *name);
 MlirAttribute withEntry(MlirAttribute dictionary, MlirNamedAttribute entry);
 // 0 for anything but an array.
 intptr_t arrayLength(MlirAttribute array);
+// Both take a null array as an empty one.
+bool arrayHolds(MlirAttribute array, MlirAttribute entry);
+MlirAttribute withAppended(MlirAttribute array, MlirAttribute entry);
 // Entry `i` of an array of strings; null if there is none.
 const char *stringAt(MlirAttribute array, intptr_t i);
 

@@ -131,6 +131,7 @@ Ops nestedOpsOfKind(Arena *arena, MlirOperation root, OpKind kind);
 
 // Moves the uses of an op's only result to `value`, and erases the op.
 void replaceOp(MlirOperation op, MlirValue value);
+void moveToEnd(MlirOperation op, MlirBlock block);
 // Erases the ops in `root` that are unused and at most read memory.
 void eraseDeadOps(Arena *arena, MlirOperation root);
 

@@ -6,14 +6,15 @@
 #include "tilec/Frontend/Frontend.h"
 #include "tilec/Pipeline/Pipeline.h"
 #include "tilec/Support/Text.h"
+#include "tilec/Tuning/TuningFile.h"
 
 #include <stdbool.h>
 
 // Constants and switches that were found best for some sizes. Its variants are
-// tried before the kernel's usual ones, when the guard holds.
+// tried before the kernel's usual ones, for those sizes.
 typedef struct {
   const char *kernel, *target;
-  const char *guard; // A launch expression, such as "M == 16 and N == 4096".
+  VEC(SizeRanges) sizes; // A call must lie in one of these, if there are any.
   Strings definitions, switches;
 } Configuration;
 

@@ -20,6 +20,8 @@ typedef struct {
 void textAppend(Text *text, const void *data, size_t length);
 void textFormat(Text *text, const char *format, ...) PRINTF_LIKE(2);
 void textFormatList(Text *text, const char *format, va_list arguments);
+// The shortest digits that read back as the same float, as Python writes them.
+void textFloat(Text *text, double value);
 void textFree(Text *text);
 
 static inline const char *textString(const Text *text) {

@@ -2,7 +2,7 @@
 #ifndef TILEC_TRANSFORMS_PASSES_H
 #define TILEC_TRANSFORMS_PASSES_H
 
-#include "tilec/Dialect/Kernel.h"
+#include "tilec/Dialect/Launch.h"
 #include "tilec/Dialect/Remarks.h"
 #include "tilec/IR/Builder.h"
 #include "tilec/IR/Diagnostics.h"

@@ -14,6 +14,7 @@ typedef struct {
   const char *dimension;
   int64_t least, most;
 } SizeRange;
+typedef VEC(SizeRange) SizeRanges;
 
 typedef struct {
   // What it applies to.
@@ -21,7 +22,7 @@ typedef struct {
   uint64_t source;         // See fingerprintSource.
   const char *signature;   // Of a Triton kernel, or null.
   Assignments definitions; // The user's -D.
-  VEC(SizeRange) sizes;
+  SizeRanges sizes;
 
   Assignments constants, switches;
   const char *note;
@@ -56,9 +57,6 @@ bool sameSizes(const TuningEntry *a, const TuningEntry *b);
 // Whether they have one kernel, target, signature, set of definitions and
 // sizes.
 bool sameCalls(const TuningEntry *a, const TuningEntry *b);
-
-// The launch expression that holds for the entry's sizes.
-const char *guardOfEntry(Arena *arena, const TuningEntry *entry);
 
 // A hash that leaves out comments, blank lines and spaces that end a line.
 uint64_t fingerprintSource(const char *source, size_t length);

@@ -1,6 +1,9 @@
 // Graph.c: @graph functions, their branches, and which kernels a file exports.
 #include "Graph.h"
 
+// Fusion needs the rest of the depth for branches of its own.
+enum { MaxGraphNesting = MaxBranchDepth / 2 };
+
 bool isGraph(const Function *function) {
   const Expr *decorator =
       function->decorators.count ? function->decorators.at[0] : NULL;
@@ -23,30 +26,31 @@ bool isExported(const Lowering *l, const Function *function) {
   return isChosen && (standsAlone || !hasGraph || isGraph(function));
 }
 
-void beginGraphBody(Lowering *l) {
-  FOR_EACH (variable, l->frame->variables) {
-    const Value *value = (*variable)->value;
-    if (value && value->kind == ValueTile && isFloatElement(value->element))
-      VEC_PUSH(l->arena, l->graph->floats, {*variable, value});
-  }
+void beginGraphBody(Lowering *l, const Interface *interface) {
+  Builder b =
+      builderAtEnd(mlirModuleGetBody(l->graphFile->module), currentLocation(l));
+  MlirOperation op = buildGraph(&b, argumentsOf(l->arena, l->kernel.entry));
+  setInterface(l->arena, op, interface);
+  l->graph->graph = graphOf(l->arena, op);
+  l->graph->block = blockOf(op, 0);
 }
 
-void addStep(Lowering *l, GraphStep step) {
-  spend(l, 16 + l->graph->steps->count / 16);
+Builder stepBuilder(Lowering *l) {
+  spend(l, 16);
   if (l->block.ptr != l->kernel.entry.ptr)
     fail(l, "in a graph, this cannot be in a run-time loop or a conditional "
             "expression; use static_range, or an if statement");
-  VEC_PUSH(l->arena, *l->graph->steps, step);
-  l->graph->hasCall |= step.kind == StepCall;
+  return builderAtEnd(l->graph->block, currentLocation(l));
 }
 
 // Returns the variables that it set.
-static Bindings lowerArm(Lowering *l, Stmts body, GraphSteps *steps) {
-  GraphSteps *outer = l->graph->steps;
+static Bindings lowerArm(Lowering *l, Stmts body, MlirBlock block) {
+  GraphBody outer = *l->graph;
   Position position = l->position;
   Symbols known = l->symbols;
   intptr_t mark = l->trail.count, asserts = l->kernel.asserts.count;
-  l->graph->steps = steps;
+  l->graph->block = block;
+  l->graph->required = (Map){l->arena};
   lowerStatements(l, body, EndsNothing);
   l->position = position;
   if (l->frame->skips.value != &falseValue)
@@ -54,22 +58,27 @@ static Bindings lowerArm(Lowering *l, Stmts body, GraphSteps *steps) {
             "put what follows in its else");
   // An assert in here binds only the calls that come this way.
   for (intptr_t i = asserts; i < l->kernel.asserts.count; i++)
-    require(l, formula(l->arena, "%s", l->kernel.asserts.at[i]),
+    require(l,
+            parseFormula(l->context, stringRef(l->kernel.asserts.at[i]), NULL,
+                         NULL),
             "'assert %s' fails", l->kernel.asserts.at[i]);
   l->kernel.asserts.count = asserts;
   l->symbols.nonNegative.count = known.nonNegative.count;
   l->symbols.zero.count = known.zero.count;
-  l->graph->steps = outer;
+  l->graph->block = outer.block;
+  l->graph->required = outer.required;
   return undoSince(l, mark);
 }
 
 void lowerGraphIf(Lowering *l, const Stmt *stmt, const Value *condition) {
-  GraphStep step = {StepIf, launchFormula(l, condition, "a condition")};
+  Formula test = hostValueOf(l, condition, "a condition");
+  Builder b = stepBuilder(l);
+  MlirOperation branch = buildGraphIf(&b, test);
   if (++l->graph->nesting > MaxGraphNesting)
     fail(l, "a graph's branches nest at most %d deep", MaxGraphNesting);
   Bindings arms[2];
-  arms[0] = lowerArm(l, stmt->control.body, &step.then);
-  arms[1] = lowerArm(l, stmt->control.otherwise, &step.otherwise);
+  arms[0] = lowerArm(l, stmt->control.body, blockOf(branch, 0));
+  arms[1] = lowerArm(l, stmt->control.otherwise, elseBlock(branch));
   l->graph->nesting--;
   for (int i = 0; i < 2; i++)
     FOR_EACH (binding, arms[i])
@@ -77,7 +86,6 @@ void lowerGraphIf(Lowering *l, const Stmt *stmt, const Value *condition) {
                   undefinedValue(l,
                                  "is set in a branch on sizes, so in a graph "
                                  "it has no value afterwards"));
-  addStep(l, step);
 }
 
 // Arithmetic on sizes is harmless, since only its formulas are kept.
@@ -106,21 +114,21 @@ static void lowerGraph(Lowering *l, const Function *function) {
       fail(l, "a graph's constants cannot be tuned; give the choices to the "
               "kernel's own constant");
   }
-  GraphBody body = {.windows = {l->arena}};
-  body.steps = &body.graph.steps;
+  GraphBody body = {.required = {l->arena}, .windows = {l->arena}};
   l->graph = &body;
   lowerKernel(l, function, l->graphFile->module);
   l->graph = NULL;
   MlirOperation module = mlirModuleGetOperation(l->graphFile->module),
                 op = findKernel(module, function->name);
   checkNoDeviceWork(l, op);
-  body.graph.interface = getAttr(op, AttrKernel);
+  Interface interface = interfaceOf(l->arena, op);
+  setInterface(l->arena, body.graph.op, &interface);
   mlirOperationDestroy(op);
-  if (!readFormals(l->arena, body.graph.interface, &body.graph.formals))
-    fail(l, "the formulas of this graph's sizes are too long");
   if (!body.hasCall)
     fail(l, "the graph '%s' calls no kernel", function->name);
-  appendGraph(l->arena, module, &body.graph);
+  pruneGraph(l->arena, body.graph.op);
+  // It goes after the kernels that it calls.
+  moveToEnd(body.graph.op, blockOf(module, 0));
 }
 
 void lowerFile(Lowering *l, const FrontendOptions *options, MlirModule module) {

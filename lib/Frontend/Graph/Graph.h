@@ -1,7 +1,8 @@
 // Graph.h: the parts of lowering a @graph function.
 //
-// A graph's body runs as a kernel's does, but emits no ops. Its views are
-// windows on its parameters and temporaries, and its calls become steps.
+// A graph's body runs as a kernel's does, into a function that is thrown away.
+// Its views are windows on its parameters and temporaries, and its calls,
+// branches and checks become the ops of a tile.graph.
 #ifndef TILEC_FRONTEND_GRAPH_H
 #define TILEC_FRONTEND_GRAPH_H
 
@@ -27,11 +28,11 @@ struct GraphFile {
 
 struct GraphBody {
   Graph graph;
-  GraphSteps *steps; // The list that is being filled.
+  MlirBlock block; // The one that is being filled.
+  Map required;    // The conditions that that block checks.
   int nesting;
   bool hasCall;
-  Bindings floats; // Its float parameters, before any statement.
-  Map windows;     // By Memory, for all views but the parameters.
+  Map windows; // By Memory, for all views but the parameters.
 };
 
 // What a view stands for.
@@ -43,9 +44,12 @@ typedef struct {
 
 // GraphViews.c
 Part partOfView(Lowering *l, const Value *view);
-const char *launchFormula(Lowering *l, const Value *value, const char *role);
+// Of an integer that the host can compute, in normal form.
+Formula hostValueOf(Lowering *l, const Value *value, const char *role);
+// The graph's own argument for one of the function's; else null.
+MlirValue graphParameter(Lowering *l, MlirValue value);
 // Fails now if the condition is known to be false, or else at such a launch.
-void require(Lowering *l, const char *condition, const char *format, ...)
+void require(Lowering *l, Formula condition, const char *format, ...)
     PRINTF_LIKE(3);
 // Null unless the call is one of a graph's own built-ins.
 const Value *lowerViewBuiltin(Lowering *l, const Expr *call);
@@ -64,8 +68,9 @@ bool isGraph(const Function *function);
 // A kernel whose constants only a graph's calls can supply is not.
 bool isExported(const Lowering *l, const Function *function);
 // Is called once the parameters have their values.
-void beginGraphBody(Lowering *l);
-void addStep(Lowering *l, GraphStep step);
+void beginGraphBody(Lowering *l, const Interface *interface);
+// For the next call, branch or check.
+Builder stepBuilder(Lowering *l);
 void lowerGraphIf(Lowering *l, const Stmt *stmt, const Value *condition);
 // Lowers a .tile file's kernels and graphs.
 void lowerFile(Lowering *l, const FrontendOptions *options, MlirModule module);

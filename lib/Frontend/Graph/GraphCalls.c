@@ -6,7 +6,7 @@
 // anyway.
 #include "Graph.h"
 
-#include <stdlib.h>
+#include <string.h>
 
 // Stands for a dimension that -D must not fix: the graph's own names decide.
 #define FREE_SIZE (&ellipsisValue)
@@ -202,10 +202,20 @@ static const char *privateName(Lowering *l, const Function *kernel) {
   }
 }
 
+// `forms` has names with blanks between them.
+static bool listsForm(const char *forms, Name name) {
+  for (size_t length; *forms; forms += length + (forms[length] == ' ')) {
+    length = strcspn(forms, " ");
+    if (length == strlen(name) && !strncmp(forms, name, length))
+      return true;
+  }
+  return false;
+}
+
 // A rebuild of one form of a kernel takes other choices of its constants.
 static void presetChoices(Lowering *l, const Function *kernel, Map *presets) {
   const FrontendOptions *options = l->graphFile->options;
-  if (!options->form || !mentions(options->form, kernel->name, false))
+  if (!options->form || !listsForm(options->form, kernel->name))
     return;
   for (intptr_t i = 0; i < options->choiceCount; i++) {
     const char *text = options->choices[i], *equals = strchr(text, '=');
@@ -226,7 +236,8 @@ static MlirOperation lowerCallee(Lowering *l, const Inference *inference) {
   l->presets = &presets;
   l->graph = NULL;
   l->trail = (Bindings){0};
-  l->symbols = (Symbols){l->names, l->symbols.unknownCount, l->symbols.work};
+  l->symbols =
+      (Symbols){l->names, l->context, l->symbols.unknownCount, l->symbols.work};
   l->calledFrom = currentLocation(l);
   Choices choices = bindConstants(l, &renamed, &(Frame){0});
   lowerKernel(l, &renamed, l->graphFile->module);
@@ -269,7 +280,7 @@ static MlirOperation findCallee(Lowering *l, const Function *kernel,
 
 static _Noreturn void failForType(Lowering *l, Name kernel,
                                   const Formal *formal, const Value *given) {
-  const char *type = formal->type;
+  const char *type = elementName(formal->element);
   fail(l, "%s's '%s' must be %s, but got %s", kernel, formal->name,
        formal->kind == PassedView
            ? arenaFormat(l->arena, "a view of %s with %d ax%cs", type,
@@ -301,79 +312,80 @@ static CallArgument passMemory(Lowering *l, Name kernel, const Formal *formal,
                                const Value *given) {
   bool isPointer = formal->kind == PassedPointer && isPointerParameter(given);
   if ((!isPointer && given->kind != ValueView) ||
-      strcmp(elementName(given->element), formal->type) != 0 ||
+      given->element != formal->element ||
       (formal->rank && formal->rank != given->axes.rank))
     failForType(l, kernel, formal, given);
-  Part part =
-      isPointer ? (Part){{0}, given->memory, true} : partOfView(l, given);
+  Part part = partOfView(l, given);
   noteAccess(l, kernel, formal, &part);
   if (isPointer || formal->rank)
-    return (CallArgument){part.window, given->memory->name};
+    return (CallArgument){part.window};
   // A pointer may reach as far as the view's last element.
-  const char *span = "1";
+  Formula one = numberFormula(l->context, 1), span = one;
   for (int axis = 0; axis < part.window.rank; axis++)
-    span = formula(l->arena, "%s + (%s - 1) * %s", span, part.window.size[axis],
-                   part.window.stride[axis]);
+    span = plus(span, times(minus(part.window.size[axis], 1),
+                            part.window.stride[axis]));
+  if (!(span = normalForm(span)))
+    fail(l, "the formulas of this view are too long");
   return (CallArgument){
-      {part.window.root, part.window.offset, 1, {span ? span : "0"}, {"1"}}};
+      {part.window.root, part.window.offset, 1, {span}, {one}}};
 }
 
 static CallArgument passScalar(Lowering *l, Name kernel, const Formal *formal,
                                const Value *given) {
-  bool wantsFloat = strchr(formal->type, 'f');
+  bool wantsFloat = isFloatElement(formal->element);
   if (!isScalar(given) || (isFloatElement(given->element) && !wantsFloat))
     failForType(l, kernel, formal, given);
   if (!isFloatElement(given->element))
-    return (CallArgument){.text = launchFormula(l, given, "a scalar argument")};
+    return (CallArgument){.integer =
+                              hostValueOf(l, given, "a scalar argument")};
   if (given->kind == ValueLiteral)
     return (CallArgument){
-        .text = arenaFormat(l->arena, "float(%.17g)", literalAsFloat(given))};
-  FOR_EACH (own, l->graph->floats)
-    if (sameValue(own->value->ir, given->ir))
-      return (CallArgument){.text = own->variable->name};
+        .real = mlirFloatAttrDoubleGet(l->context, mlirF64TypeGet(l->context),
+                                       literalAsFloat(given))};
+  MlirValue parameter = graphParameter(l, given->ir);
+  if (parameter.ptr)
+    return (CallArgument){.parameter = parameter};
   fail(l,
        "%s's '%s' must be a constant or a parameter of the graph; the host "
        "does no arithmetic on floats, so leave that to the kernel",
        kernel, formal->name);
 }
 
-// The line of a scalar with a default ends in "= VALUE".
-static CallArgument passDefault(Lowering *l, const Formal *formal,
-                                const char *line) {
-  const char *value = strchr(line, '=') + 2;
-  if (strchr(formal->type, 'f'))
-    return (CallArgument){.text = arenaFormat(l->arena, "float(%s)", value)};
+static CallArgument passDefault(Lowering *l, const Formal *formal) {
+  if (isFloatElement(formal->element))
+    return (CallArgument){.real = formal->initial};
   return (CallArgument){
-      .text = numberFormula(l->arena, (int64_t)strtoull(value, NULL, 10))};
+      .integer = numberFormula(l->context, attrInt(formal->initial, 0))};
 }
 
 // `own` is how the callee writes the size that it wants.
 static void requireSize(Lowering *l, Name callee, Name parameter, int axis,
-                        const char *size, const char *own, const char *wanted) {
-  require(l, formula(l->arena, "%s == %s", size, wanted),
+                        Formula size, Formula own, Formula wanted) {
+  if (size == wanted)
+    return;
+  const char *needed = formulaText(l->arena, own);
+  if (wanted && wanted != own)
+    needed = arenaFormat(l->arena, "its %s, which is %s", needed,
+                         formulaText(l->arena, wanted));
+  require(l, equals(size, wanted),
           "%s's '%s' has size %s on axis %d, but needs %s", callee, parameter,
-          size, axis,
-          !wanted || sameFormula(own, wanted)
-              ? own
-              : arenaFormat(l->arena, "its %s, which is %s", own, wanted));
+          formulaText(l->arena, size), axis, needed);
 }
 
-static void checkCall(Lowering *l, Name kernel, MlirAttribute interface,
-                      Formals formals, CallArguments arguments) {
-  NamedFormulas names = bindNames(l->arena, formals, arguments);
+static void checkCall(Lowering *l, Name kernel, Formals formals,
+                      Formulas assertions, CallArguments arguments) {
+  Map names = bindNames(l->arena, formals, arguments);
   for (intptr_t i = 0; i < arguments.count; i++) {
     for (int axis = 0; axis < formals.at[i].rank; axis++) {
-      const char *own = formals.at[i].size[axis];
+      Formula own = formals.at[i].size[axis];
       requireSize(l, kernel, formals.at[i].name, axis,
                   arguments.at[i].window.size[axis], own,
-                  substitute(l->arena, own, names));
+                  substitute(own, &names));
     }
   }
-  for (intptr_t i = 0; stringAt(interface, i); i++)
-    if (assertedBy(stringAt(interface, i)))
-      require(l,
-              substitute(l->arena, assertedBy(stringAt(interface, i)), names),
-              "%s's '%s' fails", kernel, stringAt(interface, i));
+  FOR_EACH (assertion, assertions)
+    require(l, substitute(*assertion, &names), "%s's 'assert %s' fails", kernel,
+            formulaText(l->arena, *assertion));
 }
 
 //===--- A graph's call of a graph ----------------------------------------===//
@@ -392,7 +404,7 @@ static void bindGiven(Lowering *l, Name graph, const Parameter *parameter,
                    parameter->name, .rank = (int)sizes.count};
   Element element = expectType(l, lowerExpr(l, typeOfParameter(annotation)),
                                "the type of a parameter");
-  formal.type = elementName(element);
+  formal.element = element;
   given = given ? given : lowerExpr(l, parameter->initial);
   if (formal.kind == PassedScalar
           ? !isScalar(given) ||
@@ -417,8 +429,7 @@ static void bindDimensions(Lowering *l, const Parameter *parameter) {
 static void checkSizes(Lowering *l, Name graph, const Parameter *parameter) {
   Exprs sizes = sizesOf(parameter->annotation);
   for (int axis = 0; axis < sizes.count; axis++) {
-    const char *wanted =
-        launchFormula(l, lowerExpr(l, sizes.at[axis]), "a size");
+    Formula wanted = hostValueOf(l, lowerExpr(l, sizes.at[axis]), "a size");
     Part part = partOfView(l, valueIn(l->frame, parameter->name));
     requireSize(l, graph, parameter->name, axis, part.window.size[axis], wanted,
                 wanted);
@@ -461,23 +472,23 @@ const Value *callKernel(Lowering *l, const Expr *call, const Function *kernel) {
     inlineGraph(l, kernel, given);
     return &noneValue;
   }
-  MlirAttribute interface = getAttr(findCallee(l, kernel, given), AttrKernel);
-  Formals formals;
-  if (!readFormals(l->arena, interface, &formals))
-    fail(l, "the formulas of %s's sizes are too long", kernel->name);
-  GraphStep step = {StepCall, .callee = interfaceName(interface)};
+  MlirOperation callee = findCallee(l, kernel, given);
+  Formals formals = normalFormals(l->arena, callee);
+  KernelCall step = {interfaceName(callee)};
   FOR_EACH (formal, formals) {
     const Parameter *parameter =
         parameterNamed(kernel, internName(l->names, formal->name));
     const Value *value = given[parameter - kernel->parameters.at];
     VEC_PUSH(l->arena, step.arguments,
-             !value ? passDefault(l, formal,
-                                  stringAt(interface, formal - formals.at + 1))
+             !value ? passDefault(l, formal)
              : formal->kind == PassedScalar
                  ? passScalar(l, kernel->name, formal, value)
                  : passMemory(l, kernel->name, formal, value));
   }
-  checkCall(l, kernel->name, interface, formals, step.arguments);
-  addStep(l, step);
+  checkCall(l, kernel->name, formals, interfaceOf(l->arena, callee).assertions,
+            step.arguments);
+  Builder b = stepBuilder(l);
+  buildGraphCall(&b, &l->graph->graph, &step);
+  l->graph->hasCall = true;
   return &noneValue;
 }

@@ -2,35 +2,38 @@
 #include "Graph.h"
 
 #include <inttypes.h>
+#include <string.h>
 
-void require(Lowering *l, const char *condition, const char *format, ...) {
+void require(Lowering *l, Formula condition, const char *format, ...) {
+  if (!(condition = normalForm(condition)))
+    fail(l, "the formulas of these sizes are too long");
+  if (formulaIs(condition, 1) || mapGet(&l->graph->required, condition))
+    return;
   Text text = {0};
   va_list arguments;
   va_start(arguments, format);
   textFormatList(&text, format, arguments);
   va_end(arguments);
   const char *message = textToArena(&text, l->arena);
-  if (!condition)
-    fail(l, "the formulas of these sizes are too long");
-  if (sameFormula(condition, "0"))
+  if (formulaIs(condition, 0))
     fail(l, "%s", message);
-  FOR_EACH (step, *l->graph->steps)
-    if (step->kind == StepRequire && sameFormula(step->condition, condition))
-      return;
-  if (!sameFormula(condition, "1"))
-    addStep(l, (GraphStep){StepRequire, condition,
-                           arenaFormat(l->arena, "line %d: %s",
-                                       l->position.line, message)});
+  Builder b = stepBuilder(l);
+  buildRequire(&b, condition,
+               arenaFormat(l->arena, "line %d: %s", l->position.line, message));
+  mapSet(&l->graph->required, condition, condition);
 }
 
-static const char *symbolFormula(Lowering *l, const Symbol *symbol) {
-  const char *text =
-      symbol->launchSize
-          ? formula(l->arena, "%s", symbolText(&l->symbols, symbol))
-          : NULL;
-  if (!text)
+static Formula normalSize(Lowering *l, const Symbol *symbol) {
+  Formula size = symbol->launchSize
+                     ? normalForm(symbolFormula(&l->symbols, symbol))
+                     : NULL;
+  if (!size)
     fail(l, "the formula of this size is too long");
-  return text;
+  return size;
+}
+
+static const char *sizeText(Lowering *l, const Symbol *symbol) {
+  return formulaText(l->arena, normalSize(l, symbol));
 }
 
 static const Symbol *launchSymbol(Lowering *l, const Value *value,
@@ -44,16 +47,23 @@ static const Symbol *launchSymbol(Lowering *l, const Value *value,
   return symbol;
 }
 
-const char *launchFormula(Lowering *l, const Value *value, const char *role) {
-  return symbolFormula(l, launchSymbol(l, value, role));
+Formula hostValueOf(Lowering *l, const Value *value, const char *role) {
+  return normalSize(l, launchSymbol(l, value, role));
 }
 
-// The condition that a <= b, which is "1" if that is known.
-static const char *atMost(Lowering *l, const Symbol *a, const Symbol *b) {
+// The condition that a <= b, which is 1 if that is known.
+static Formula inOrder(Lowering *l, const Symbol *a, const Symbol *b) {
   return provablyAtMost(&l->symbols, a, b)
-             ? "1"
-             : formula(l->arena, "%s <= %s", symbolFormula(l, a),
-                       symbolFormula(l, b));
+             ? numberFormula(l->context, 1)
+             : atMost(normalSize(l, a), normalSize(l, b));
+}
+
+MlirValue graphParameter(Lowering *l, MlirValue value) {
+  const Graph *graph = &l->graph->graph;
+  for (intptr_t i = 0; i < graph->formals.count; i++)
+    if (sameValue(value, mlirBlockGetArgument(l->kernel.entry, i)))
+      return mlirBlockGetArgument(blockOf(graph->op, 0), i);
+  return NO_VALUE;
 }
 
 Part partOfView(Lowering *l, const Value *view) {
@@ -63,10 +73,9 @@ Part partOfView(Lowering *l, const Value *view) {
   const Part *known = mapGet(&l->graph->windows, view->memory);
   if (known)
     return *known;
-  Formal formal = {.name = view->memory->name, .rank = view->axes.rank};
-  for (int axis = 0; axis < formal.rank; axis++)
-    formal.size[axis] = symbolFormula(l, view->axes.at[axis]);
-  return (Part){wholeWindow(l->arena, &formal), view->memory, true};
+  MlirValue root = graphParameter(l, view->ir);
+  return (Part){wholeWindow(root, formalOfRoot(&l->graph->graph, root)),
+                view->memory, true};
 }
 
 // The window's sizes come from `axes`. With no strides, it is dense.
@@ -81,18 +90,18 @@ static const Value *makeView(Lowering *l, Element element, Axes axes,
   window->rank = axes.rank;
   for (int axis = 0; axis < axes.rank; axis++) {
     int64_t number;
-    window->size[axis] = symbolFormula(l, axes.at[axis]);
+    window->size[axis] = normalSize(l, axes.at[axis]);
     if (formulaNumber(window->size[axis], &number))
       axes.at[axis] = numberSymbol(&l->symbols, number);
   }
   if (!window->stride[0])
-    makeDense(l->arena, window);
-  if (sameFormula(window->size[axes.rank - 1], "1"))
-    window->stride[axes.rank - 1] = "1";
+    makeDense(window);
+  if (formulaIs(window->size[axes.rank - 1], 1))
+    window->stride[axes.rank - 1] = numberFormula(l->context, 1);
   for (int axis = 0; axis < axes.rank; axis++)
     if (!window->stride[axis] || !window->offset)
       fail(l, "the formulas of this view are too long");
-  if (!sameFormula(window->stride[axes.rank - 1], "1"))
+  if (!formulaIs(window->stride[axes.rank - 1], 1))
     fail(l, "a view's last stride must be 1, so it must keep its last axis "
             "last, with no step");
 
@@ -104,7 +113,9 @@ static const Value *makeView(Lowering *l, Element element, Axes axes,
       currentLocation(l));
   view->offset = intLiteral(l, 0);
   view->memory = ARENA_NEW(l->arena, Memory);
-  view->memory->name = isTemporary(window->root) ? "temporary" : window->root;
+  view->memory->name = isTemporary(window->root)
+                           ? "temporary"
+                           : rootName(&l->graph->graph, window->root);
   Part *kept = ARENA_NEW(l->arena, Part);
   *kept = part;
   kept->root = part.root ? part.root : view->memory;
@@ -120,8 +131,8 @@ static const Symbol *sizeFrom(Lowering *l, const Value *value) {
   if (size->kind == SymbolNumber && size->number > MAX_SIZE)
     fail(l, "a size must be from 0 to 2^48, but got %" PRId64, size->number);
   if (value->interval.low < 0)
-    require(l, atMost(l, numberSymbol(&l->symbols, 0), size),
-            "the size %s is negative", symbolFormula(l, size));
+    require(l, inOrder(l, numberSymbol(&l->symbols, 0), size),
+            "the size %s is negative", sizeText(l, size));
   return size;
 }
 
@@ -130,17 +141,15 @@ static const Value *makeTemporary(Lowering *l, Element element, Axes axes,
   Graph *graph = &l->graph->graph;
   if (graph->temporaries.count == MaxTemporaries)
     fail(l, "a graph has at most %d temporaries", MaxTemporaries);
-  const char *name =
-      arenaFormat(l->arena, "$t%d", (int)graph->temporaries.count);
-  const Value *view =
-      makeView(l, element, axes, (Part){{name, "0"}, NULL, isZeroed});
-  Part part = partOfView(l, view);
-  const char *count = windowElements(l->arena, &part.window);
-  if (!count)
+  Formula count = numberFormula(l->context, 1);
+  for (int axis = 0; axis < axes.rank; axis++)
+    count = times(count, normalSize(l, axes.at[axis]));
+  if (!(count = normalForm(count)))
     fail(l, "the formulas of this view are too long");
-  VEC_PUSH(l->arena, graph->temporaries,
-           {name, elementName(element), count, isZeroed});
-  return view;
+  MlirValue root =
+      addTemporary(graph, currentLocation(l), element, count, isZeroed);
+  return makeView(l, element, axes,
+                  (Part){{root, numberFormula(l->context, 0)}, NULL, isZeroed});
 }
 
 static const Value *lowerFresh(Lowering *l, const Expr *call, Name name) {
@@ -172,14 +181,12 @@ static const Value *lowerFreshLike(Lowering *l, const Expr *call, Name name) {
 // Requires start..stop to lie within the axis.
 static void requireInside(Lowering *l, const Symbol *start, const Symbol *stop,
                           const Symbol *size, bool isSlice) {
-  const char *first = symbolFormula(l, start);
-  require(l,
-          formula(l->arena, "%s and %s and %s",
-                  atMost(l, numberSymbol(&l->symbols, 0), start),
-                  atMost(l, start, stop), atMost(l, stop, size)),
+  Formula isInside = inOrder(l, numberSymbol(&l->symbols, 0), start);
+  isInside = both(isInside, inOrder(l, start, stop));
+  require(l, both(isInside, inOrder(l, stop, size)),
           "the %s %s%s%s is outside an axis of size %s",
-          isSlice ? "slice" : "index", first, isSlice ? " : " : "",
-          isSlice ? symbolFormula(l, stop) : "", symbolFormula(l, size));
+          isSlice ? "slice" : "index", sizeText(l, start), isSlice ? " : " : "",
+          isSlice ? sizeText(l, stop) : "", sizeText(l, size));
 }
 
 const Value *sliceInGraph(Lowering *l, const Value *view, const Value *index) {
@@ -189,7 +196,7 @@ const Value *sliceInGraph(Lowering *l, const Value *view, const Value *index) {
   Axes axes = {0};
   int axis = 0;
   FOR_EACH (entry, indices) {
-    const char *stride;
+    Formula stride;
     if (entry->start) {
       const Symbol *start = launchSymbol(l, entry->start, "an index"),
                    *size = view->axes.at[axis];
@@ -200,20 +207,18 @@ const Value *sliceInGraph(Lowering *l, const Value *view, const Value *index) {
                         : size;
       requireInside(l, start, stop, size, entry->length);
       stride = whole.window.stride[axis++];
-      part.window.offset = formula(l->arena, "%s + %s * %s", part.window.offset,
-                                   symbolFormula(l, start), stride);
-      stride = formula(l->arena, "%s * %s", stride,
-                       numberFormula(l->arena, entry->stride));
+      part.window.offset = normalForm(
+          plus(part.window.offset, times(normalSize(l, start), stride)));
+      stride = times(stride, entry->stride);
     } else {
       stride = axis < view->axes.rank
-                   ? formula(l->arena, "%s * %s", whole.window.stride[axis],
-                             whole.window.size[axis])
-                   : "1";
+                   ? times(whole.window.stride[axis], whole.window.size[axis])
+                   : numberFormula(l->context, 1);
     }
     if (!entry->length)
       continue;
     appendAxis(l, &axes, entry->length);
-    part.window.stride[axes.rank - 1] = stride;
+    part.window.stride[axes.rank - 1] = normalForm(stride);
   }
   return makeView(l, view->element, axes, part);
 }
@@ -253,25 +258,27 @@ static Squeezed squeeze(Axes axes, bool keepsLast) {
 // These axes must step through memory as one axis would.
 static void requireContiguous(Lowering *l, const Window *window,
                               const int *axes, int count) {
-  const char *isEven = "1", *span = window->stride[axes[count - 1]];
+  Formula isEven = numberFormula(l->context, 1),
+          span = window->stride[axes[count - 1]];
   for (int i = count - 2; i >= 0; i--) {
-    span = formula(l->arena, "%s * %s", span, window->size[axes[i + 1]]);
-    isEven = formula(l->arena, "%s and (%s == %s or %s <= 1)", isEven,
-                     window->stride[axes[i]], span, window->size[axes[i]]);
+    span = times(span, window->size[axes[i + 1]]);
+    isEven = both(isEven, either(equals(window->stride[axes[i]], span),
+                                 atMost(window->size[axes[i]], 1)));
   }
+  isEven = normalForm(isEven);
   require(l,
-          sameFormula(isEven, "0") ? isEven
-                                   : formula(l->arena, "%s or %s == 0", isEven,
-                                             windowElements(l->arena, window)),
-          "axes %d to %d of %s%s have gaps between them, so they cannot be "
+          formulaIs(isEven, 0)
+              ? isEven
+              : either(isEven, equals(windowElements(window), 0)),
+          "axes %d to %d of %s have gaps between them, so they cannot be "
           "reshaped",
-          axes[0], axes[count - 1], isTemporary(window->root) ? "this " : "",
-          isTemporary(window->root) ? "view" : window->root);
+          axes[0], axes[count - 1],
+          isTemporary(window->root) ? "this view"
+                                    : rootName(&l->graph->graph, window->root));
 }
 
 static bool keepsSize(Lowering *l, const Symbol *before, const Symbol *after) {
-  return after &&
-         sameFormula(symbolFormula(l, before), symbolFormula(l, after));
+  return after && sameFormula(normalSize(l, before), normalSize(l, after));
 }
 
 // Axes that stay as they are, at either end, keep their strides.
@@ -309,22 +316,21 @@ static const Value *reshapeView(Lowering *l, const Value *view, Items sizes) {
     newCount = productOf(l, axes, to.from[front], to.from[end - 1] + 1);
   }
   require(l,
-          formula(l->arena, "%s == %s", launchFormula(l, count, "a size"),
-                  launchFormula(l, newCount, "a size")),
+          equals(hostValueOf(l, count, "a size"),
+                 hostValueOf(l, newCount, "a size")),
           "%s cannot be reshaped to %s", axesText(l, view->axes),
           axesText(l, axes));
   requireContiguous(l, &old, from.from + front, oldEnd - front);
-  const char *dense = "1";
+  Formula dense = numberFormula(l->context, 1);
   for (int axis = axes.rank - 1, i = to.axes.rank - 1; axis >= 0; axis--) {
-    const char *stride = dense;
+    Formula stride = dense;
     if (i >= 0 && to.from[i] == axis) {
       if (i < front || i >= end - 1)
         stride = old.stride[from.from[i < front ? i : i - end + oldEnd]];
       i--;
     }
     part.window.stride[axis] = stride;
-    dense =
-        formula(l->arena, "%s * %s", stride, symbolFormula(l, axes.at[axis]));
+    dense = normalForm(times(stride, normalSize(l, axes.at[axis])));
   }
   return makeView(l, view->element, axes, part);
 }

@@ -15,9 +15,8 @@
 #include "tilec/Analysis/Scratch.h"
 #include "tilec/Dialect/Access.h"
 #include "tilec/Dialect/Plan.h"
+#include "tilec/Dialect/Trace.h"
 #include "tilec/Support/Bits.h"
-
-#include <inttypes.h>
 
 enum {
   SharedBytesPerClock = 128,
@@ -39,67 +38,42 @@ enum {
   SpillFactor = 8,
 };
 
-static const char *binaryFormat(OpKind kind) {
-  switch (kind) {
-  case OpAddI:
-    return "(%s + %s)";
-  case OpSubI:
-    return "(%s - %s)";
-  case OpMulI:
-    return "(%s * %s)";
-  case OpDivSI:
-  case OpDivUI:
-    return "(%s // %s)";
-  case OpMinSI:
-    return "min(%s, %s)";
-  case OpMaxSI:
-    return "max(%s, %s)";
-  default:
-    return NULL;
-  }
-}
-
 // The value, if the host can tell it and nothing wraps; else null.
-static const char *estimate(Arena *arena, MlirValue value, int depth) {
+static Formula estimate(MlirValue value, int depth) {
   enum { MaxDepth = 6 };
-  int64_t constant;
-  if (constantInt(value, &constant))
-    return arenaFormat(arena, "%" PRId64, maxInt(constant, -INT64_MAX));
-  if (hasArgumentAttr(value, AttrName))
-    return parameterName(arena, value);
   MlirOperation op = definingOp(value);
   OpKind kind = opKind(op);
+  int64_t constant;
+  if (constantInt(value, &constant))
+    return launchNumber(op, constant);
+  if (hasArgumentAttr(value, AttrName))
+    return scalarFormula(value);
   if (kind == OpDim && isViewParameter(operandOf(op, 0)))
-    return sizeExpression(arena, operandOf(op, 0), getIntAttr(op, "axis", 0));
+    return sizeFormula(operandOf(op, 0), getIntAttr(op, "axis", 0));
   if (kind == OpExtSI || kind == OpExtUI || kind == OpTruncI)
-    return estimate(arena, operandOf(op, 0), depth);
-  if (!binaryFormat(kind) || depth == MaxDepth)
+    return estimate(operandOf(op, 0), depth);
+  FormulaKind arithmetic = arithmeticOf(kind == OpDivUI ? OpDivSI : kind);
+  if (!arithmetic || kind == OpRemSI || depth == MaxDepth)
     return NULL;
-  const char *x = estimate(arena, operandOf(op, 0), depth + 1);
-  const char *y = estimate(arena, operandOf(op, 1), depth + 1);
-  return x && y ? arenaFormat(arena, binaryFormat(kind), x, y) : NULL;
+  return operatorFormula(arithmetic, estimate(operandOf(op, 0), depth + 1),
+                         estimate(operandOf(op, 1), depth + 1), NULL);
 }
 
-const char *tripsOf(Arena *arena, MlirOperation loop) {
-  if (getStringAttr(loop, AttrTrips))
-    return getStringAttr(loop, AttrTrips);
-  const char *lower = estimate(arena, operandOf(loop, 0), 0);
-  const char *upper = estimate(arena, operandOf(loop, 1), 0);
-  const char *step = estimate(arena, operandOf(loop, 2), 0);
-  if (!lower || !upper || !step)
-    return arenaFormat(arena, "%d", UnknownTrips);
+Formula tripsOf(MlirOperation loop) {
+  if (hasAttr(loop, AttrTrips))
+    return getFormulaAttr(loop, AttrTrips);
+  Formula span = estimate(operandOf(loop, 1), 0);
   if (!isZero(operandOf(loop, 0)))
-    upper = arenaFormat(arena, "max(%s - %s, 0)", upper, lower);
-  return arenaFormat(arena, "cdiv(%s, %s)", upper, step);
+    span = larger(minus(span, estimate(operandOf(loop, 0), 0)), 0);
+  Formula trips = cdiv(span, estimate(operandOf(loop, 2), 0));
+  return trips ? trips : launchNumber(loop, UnknownTrips);
 }
 
-const char *repeatsOf(Arena *arena, MlirOperation op) {
-  const char *repeats = NULL;
+Formula repeatsOf(MlirOperation op) {
+  Formula repeats = launchNumber(op, 1);
   while ((op = enclosingOp(op, OpFor)).ptr)
-    repeats = repeats
-                  ? arenaFormat(arena, "%s * %s", repeats, tripsOf(arena, op))
-                  : tripsOf(arena, op);
-  return repeats ? repeats : "1";
+    repeats = times(repeats, tripsOf(op));
+  return repeats;
 }
 
 // What an iteration asks of a multiprocessor's units.
@@ -126,23 +100,22 @@ static void addProduct(Load *load, MlirOperation mma) {
 }
 
 // What a copy may leave out past a short view's edge costs nothing to move.
-static const char *bytesMoved(Arena *arena, MlirOperation op) {
+static Formula bytesMoved(MlirOperation op) {
   Access access = accessOf(op);
   Shape shape = liveShape(op);
-  const char *bytes = arenaFormat(arena, "%d", elementBytes(access.type));
+  Formula bytes = launchNumber(op, elementBytes(access.type));
   for (int axis = 0; axis < shape.rank; axis++) {
-    const char *length = arenaFormat(arena, "%" PRId64, shape.dim[axis]);
+    Formula length = launchNumber(op, shape.dim[axis]);
     for (int i = 0; i < access.rank && isViewParameter(access.memory); i++)
       if (access.step[i] == axis && isRagged(op, axis))
-        length = arenaFormat(arena, "min(%s, %s)", length,
-                             sizeExpression(arena, access.memory, i));
-    bytes = arenaFormat(arena, "%s * %s", bytes, length);
+        length = smaller(length, sizeFormula(access.memory, i));
+    bytes = times(bytes, length);
   }
   return bytes;
 }
 
-static const char *addTerm(Arena *arena, const char *sum, const char *term) {
-  return sum ? arenaFormat(arena, "%s + %s", sum, term) : term;
+static Formula addTerm(Formula sum, Formula term) {
+  return sum ? plus(sum, term) : term;
 }
 
 static void addStream(Arena *arena, Work *work, const Stream *stream) {
@@ -156,7 +129,7 @@ static void addStream(Arena *arena, Work *work, const Stream *stream) {
       maxInt(clocks * (load.sumRegisters > MaxSumRegisters ? SpillFactor : 1),
              2 * Latency / maxInt(2 * (stream->slots - SlotsInUse), 1));
 
-  const char *bytes = NULL;
+  Formula bytes = NULL;
   int64_t powerBytes = 0, liveBytes = 0;
   FOR_EACH (copy, stream->copies) {
     Access access = accessOf(*copy);
@@ -165,9 +138,8 @@ static void addStream(Arena *arena, Work *work, const Stream *stream) {
     bool isNarrow =
         sharedSwizzle(typeOf(access.buffer)) < 128 &&
         isDefinedWithin(access.index[access.rank - 1], stream->loop);
-    bytes = addTerm(arena, bytes,
-                    arenaFormat(arena, "%s%s", bytesMoved(arena, *copy),
-                                isNarrow ? " * 5 // 4" : ""));
+    Formula moved = bytesMoved(*copy);
+    bytes = addTerm(bytes, isNarrow ? over(times(moved, 5), 4) : moved);
     powerBytes += isNarrow * sharedBytes(typeOf(access.buffer)) / 4;
     // L2 merges most reads that blocks make together, so multicast saves
     // little.
@@ -175,25 +147,20 @@ static void addStream(Arena *arena, Work *work, const Stream *stream) {
     powerBytes += live * (hasAttr(*copy, "multicast") ? 15 : 16) / 16;
     liveBytes += isNarrow ? live * 5 / 4 : live;
     if (isViewParameter(access.memory))
-      work->bytes = addTerm(arena, work->bytes,
-                            arenaFormat(arena, "%s * %d",
-                                        elementsOf(arena, access.memory),
-                                        elementBytes(access.type)));
+      work->bytes = addTerm(work->bytes, times(elementsOf(access.memory),
+                                               elementBytes(access.type)));
   }
   work->traffic = maxInt(
       work->traffic,
       ceilDiv(100 * liveBytes, maxInt(load.mathClocks, 1) * PortBytesPerClock));
   if (!work->clocks)
     work->start = stream->slotBytes / PortBytesPerClock + load.mathClocks / 4;
-  const char *steps = repeatsOf(arena, stream->copies.at[0]);
-  work->clocks = addTerm(
-      arena, work->clocks,
-      arenaFormat(arena, "%s * (max(%" PRId64 ", (%s) // %d) + %d)", steps,
-                  clocks, bytes, PortBytesPerClock, StepOverhead));
-  work->energy = addTerm(
-      arena, work->energy,
-      arenaFormat(arena, "%s * %" PRId64, steps,
-                  load.mathClocks * 17 / 16 + powerBytes / PowerBytesPerClock));
+  Formula steps = repeatsOf(stream->copies.at[0]);
+  Formula slowest = larger(clocks, over(bytes, PortBytesPerClock));
+  work->clocks =
+      addTerm(work->clocks, times(steps, plus(slowest, StepOverhead)));
+  int64_t energy = load.mathClocks * 17 / 16 + powerBytes / PowerBytesPerClock;
+  work->energy = addTerm(work->energy, times(steps, energy));
 }
 
 static int64_t epilogueClocks(Arena *arena, MlirOperation kernel) {
@@ -224,38 +191,44 @@ Work measureWork(Pass *pass, MlirOperation kernel) {
   return work;
 }
 
-void setCost(Pass *pass, MlirOperation kernel, const Work *work) {
+// On a long call with many programs each way, blocks that wait for L2 lose
+// speed, probably by drifting apart. Pairs do not.
+static Formula driftClocks(MlirOperation kernel, const Work *work,
+                           Formula blocks, Formula waves) {
+  if (work->traffic <= 100 || clusterOf(kernel) > 1)
+    return launchNumber(kernel, 0);
+  Formula widest = multiprocessors(kernel);
+  for (int axis = 0; axis < 3; axis++)
+    widest = larger(widest, gridSize(kernel, axis));
+  Formula late = larger(minus(waves, DriftClocks), 0);
+  return ifElse(above(blocks, times(4, widest)), over(late, 4), 0);
+}
+
+void setCost(MlirOperation kernel, const Work *work) {
   if (!work->clocks)
     return;
   int cluster = clusterOf(kernel);
-  addLaunchLine(kernel, "let $blocks = %s",
-                cluster > 1 ? arenaFormat(pass->arena, "$units * %d", cluster)
-                            : "$grid0 * $grid1 * $grid2");
+  Formula sms = multiprocessors(kernel);
+  Formula blocks =
+      addLet(kernel, "$blocks",
+             cluster > 1 ? times(launchVariable(kernel, "$units"), cluster)
+                         : gridPrograms(kernel));
   // With two teams, only the last epilogue shows.
-  addLaunchLine(kernel,
-                teamsOf(kernel) > 1
-                    ? "let $waves = cdiv($blocks, $sms) * (%s) + %" PRId64
-                    : "let $waves = cdiv($blocks, $sms) * (%s + %" PRId64 ")",
-                work->clocks, work->epilogue);
-  // On a long call with many programs each way, blocks that wait for L2 lose
-  // speed, probably by drifting apart. Pairs do not.
-  const char *drift = "0";
-  if (work->traffic > 100 && cluster == 1)
-    drift = arenaFormat(pass->arena,
-                        "(max($waves - %d, 0) // 4 if $blocks > 4 * "
-                        "max(max($sms, $grid0), max($grid1, $grid2)) else 0)",
-                        DriftClocks);
-  addLaunchLine(kernel, "let $span = $waves + %s + %" PRId64, drift,
-                work->start);
-  addLaunchLine(kernel, "let $power = $blocks * (%s) // $sms", work->energy);
+  Formula rounds = cdiv(blocks, sms);
+  Formula waves = addLet(
+      kernel, "$waves",
+      teamsOf(kernel) > 1 ? plus(times(rounds, work->clocks), work->epilogue)
+                          : times(rounds, plus(work->clocks, work->epilogue)));
+  Formula drift = driftClocks(kernel, work, blocks, waves);
+  Formula span = addLet(kernel, "$span", plus(plus(waves, drift), work->start));
+  Formula power =
+      addLet(kernel, "$power", over(times(blocks, work->energy), sms));
+  Formula bytes = work->bytes ? work->bytes : launchNumber(kernel, 0);
+  Formula cost = larger(larger(span, power), over(bytes, MemoryBytesPerClock));
+  // What is not the limit still costs a little.
+  cost = plus(plus(cost, over(waves, 8)), over(power, 8));
   int overhead = cluster == 1                 ? 0
                  : hasAttr(kernel, AttrSplit) ? SplitOverhead
                                               : PairOverhead;
-  // What is not the limit still costs a little.
-  setStringAttr(kernel, AttrCost,
-                arenaFormat(pass->arena,
-                            "max(max($span, $power), (%s) // %d) + $waves // "
-                            "8 + $power // 8 + %d",
-                            work->bytes ? work->bytes : "0",
-                            MemoryBytesPerClock, overhead));
+  setFormulaAttr(kernel, AttrCost, plus(cost, overhead));
 }

@@ -1,4 +1,4 @@
-// Cost.h: an estimate of a variant's time, as a launch expression, so that the
+// Cost.h: an estimate of a variant's time, as a formula, so that the
 // runtime can pick among variants by the sizes of a call.
 #ifndef TILEC_TRANSFORMS_COST_H
 #define TILEC_TRANSFORMS_COST_H
@@ -6,15 +6,15 @@
 #include "Streams.h"
 
 // About how often the loops round `op` run it in one program.
-const char *repeatsOf(Arena *arena, MlirOperation op);
+Formula repeatsOf(MlirOperation op);
 // About how many iterations a loop has. tile.trips overrides it.
-const char *tripsOf(Arena *arena, MlirOperation loop);
+Formula tripsOf(MlirOperation loop);
 
-// What one block does for one program. Null expressions if it streams nothing.
+// What one block does for one program. Null formulas if it streams nothing.
 typedef struct {
-  const char *clocks; // On a card that is otherwise idle.
-  const char *energy; // In clocks of a card that is fully busy.
-  const char *bytes;  // Of the views that all the programs stream.
+  Formula clocks; // On a card that is otherwise idle.
+  Formula energy; // In clocks of a card that is fully busy.
+  Formula bytes;  // Of the views that all the programs stream.
   int64_t epilogue;
   int64_t start; // Until the first operands are in, which nothing overlaps.
   // The time that operands take from L2, as a percentage of the products' time.
@@ -23,6 +23,6 @@ typedef struct {
 
 Work measureWork(Pass *pass, MlirOperation kernel);
 // Sets tile.cost, once the kernel is scheduled.
-void setCost(Pass *pass, MlirOperation kernel, const Work *work);
+void setCost(MlirOperation kernel, const Work *work);
 
 #endif

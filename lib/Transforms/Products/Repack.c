@@ -10,8 +10,6 @@
 
 #include "tilec/Analysis/Memory.h"
 
-#include <inttypes.h>
-
 enum { RowAlignment = 128, CopyRows = 8, CopyRowBytes = 1024, CopyWarps = 4 };
 // Below this, the extra launches take longer than the general variant.
 enum { LeastElements = 1 << 15 };
@@ -66,39 +64,34 @@ static MlirValue addParameter(Pass *pass, MlirOperation function,
   return added;
 }
 
-// Launch expressions for one view's copy.
+// Where a view's copy lies, if the view needs one.
 typedef struct {
   MlirValue view;
-  const char *name; // Its `$` names start with this.
-  MlirAttribute sizes[MaxRank], strides[MaxRank];
+  Formula fits; // Whether the view is aligned as it is.
+  Formula address, sizes[MaxRank], strides[MaxRank];
 } Copy;
 
-static Copy describeCopy(Pass *pass, MlirOperation kernel, MlirValue view) {
-  Arena *arena = pass->arena;
-  Copy copy = {view, arenaFormat(arena, "$view%d",
-                                 (int)mlirBlockArgumentGetArgNumber(view))};
-  const char *name = copy.name;
+static Copy describeCopy(Arena *arena, MlirOperation kernel, MlirValue view) {
+  const char *name =
+      arenaFormat(arena, "$view%td", mlirBlockArgumentGetArgNumber(view));
   int last = valueShape(view).rank - 1, size = elementBytes(typeOf(view));
   int vector = WidestAccess / size, row = RowAlignment / size;
-  addLaunchLine(kernel, "let %s_fits = %s", name,
-                isAlignedExpression(arena, view, vector));
-  const char *length = sizeExpression(arena, view, last);
-  copy.sizes[last] =
-      stringAttr(pass->context, arenaFormat(arena, "cdiv(%s, %d) * %d", length,
-                                            vector, vector));
-  const char *span = arenaFormat(arena, "cdiv(%s, %d) * %d", length, row, row);
+  Copy copy = {view, addLet(kernel, arenaFormat(arena, "%s_fits", name),
+                            isAlignedFormula(view, vector))};
+  Formula length = sizeFormula(view, last);
+  copy.sizes[last] = times(cdiv(length, vector), vector);
+  Formula span = times(cdiv(length, row), row);
   for (int axis = last - 1; axis >= 0; axis--) {
-    const char *stride = arenaFormat(arena, "%s_stride%d", name, axis);
-    addLaunchLine(kernel, "let %s = %s if %s_fits else %s", stride,
-                  strideExpression(arena, view, axis), name, span);
-    copy.strides[axis] = stringAttr(pass->context, stride);
-    copy.sizes[axis] =
-        stringAttr(pass->context, sizeExpression(arena, view, axis));
-    span = arenaFormat(arena, "%s * %s", stride, attrString(copy.sizes[axis]));
+    copy.strides[axis] =
+        addLet(kernel, arenaFormat(arena, "%s_stride%d", name, axis),
+               ifElse(copy.fits, strideFormula(view, axis), span));
+    copy.sizes[axis] = sizeFormula(view, axis);
+    span = times(copy.strides[axis], copy.sizes[axis]);
   }
-  addLaunchLine(kernel, "let %s_bytes = 0 if %s_fits else %s * %d", name, name,
-                span, size);
-  addLaunchLine(kernel, "scratch %s bytes %s_bytes", name, name);
+  Formula bytes = addLet(kernel, arenaFormat(arena, "%s_bytes", name),
+                         ifElse(copy.fits, 0, times(span, size)));
+  Formula scratch = addScratch(kernel, name, bytes);
+  copy.address = ifElse(copy.fits, addressFormula(view), scratch);
   return copy;
 }
 
@@ -111,16 +104,11 @@ static MlirValue addCopyParameter(Pass *pass, MlirOperation function,
       pass, function,
       viewType(shape.rank, shape.dim, elementType(typeOf(copy->view))));
   MlirContext context = pass->context;
-  setArgumentAttr(
-      parameter, AttrAddress,
-      stringAttr(context,
-                 arenaFormat(pass->arena, "(%s if %s_fits else %s)",
-                             addressExpression(pass->arena, copy->view),
-                             copy->name, copy->name)));
+  setArgumentAttr(parameter, AttrAddress, formulaAttr(copy->address));
   setArgumentAttr(parameter, AttrShape,
-                  mlirArrayAttrGet(context, shape.rank, copy->sizes));
+                  formulasAttr(context, copy->sizes, shape.rank));
   setArgumentAttr(parameter, AttrStrides,
-                  mlirArrayAttrGet(context, shape.rank - 1, copy->strides));
+                  formulasAttr(context, copy->strides, shape.rank - 1));
   setArgumentAttr(parameter, AttrAligned, intAttr(context, WidestAccess));
   setArgumentAttr(parameter, AttrDistinct, mlirUnitAttrGet(context));
   return parameter;
@@ -137,6 +125,7 @@ static MlirOperation addLaunch(Pass *pass, MlirOperation kernel) {
   copyAttr(kernel, function, AttrKernel);
   copyAttr(kernel, function, AttrApplies);
   copyAttr(kernel, function, AttrGrid);
+  copyAttr(kernel, function, AttrLaunch);
   copyAttr(kernel, function, AttrSwitches);
   addSuffix(pass, function, "copy");
   setAttr(function, AttrVariant, getAttr(kernel, AttrVariant));
@@ -148,12 +137,11 @@ static MlirOperation addLaunch(Pass *pass, MlirOperation kernel) {
 
 static void addCopyLaunch(Pass *pass, MlirOperation kernel, const Copy *copy,
                           MlirLocation location) {
-  Arena *arena = pass->arena;
   MlirOperation function = addLaunch(pass, kernel);
   MlirValue view = copy->view,
             source = addParameter(pass, function, typeOf(view));
   setArgumentAttr(source, AttrName,
-                  stringAttr(pass->context, parameterName(arena, view)));
+                  stringAttr(pass->context, parameterName(view)));
   MlirValue target = addCopyParameter(pass, function, copy);
 
   Shape tile = {2, {CopyRows, CopyRowBytes / elementBytes(typeOf(view))}};
@@ -161,13 +149,12 @@ static void addCopyLaunch(Pass *pass, MlirOperation kernel, const Copy *copy,
                    .type = tileType(tile, elementType(typeOf(view)))};
   Builder b = builderAtEnd(blockOf(function, 0), location);
   MlirValue rest = buildBlockId(&b);
-  const char *blocks = arenaFormat(arena, "(not %s_fits)", copy->name);
+  Formula blocks = equals(copy->fits, 0);
   for (int axis = access.rank - 1, step = 1; axis >= 0;
        axis--, step -= step >= 0) {
     int64_t length = step < 0 ? 1 : tile.dim[step];
-    const char *count = arenaFormat(arena, "cdiv(%s, %" PRId64 ")",
-                                    sizeExpression(arena, view, axis), length);
-    blocks = arenaFormat(arena, "%s * %s", blocks, count);
+    Formula count = cdiv(sizeFormula(view, axis), length);
+    blocks = times(blocks, count);
     MlirValue divisor = buildLaunchValue(&b, typeOf(rest), count);
     access.index[axis] = buildBinaryInt(
         &b, OpMulI, axis ? buildBinary(&b, OpRemUI, rest, divisor) : rest,
@@ -183,17 +170,16 @@ static void addCopyLaunch(Pass *pass, MlirOperation kernel, const Copy *copy,
 }
 
 // Returns how many elements the view has, or null if it stays where it is.
-static const char *repack(Pass *pass, MlirOperation kernel, MlirValue view,
-                          Ops loads) {
+static Formula repack(Pass *pass, MlirOperation kernel, MlirValue view,
+                      Ops loads) {
   if (!loads.count || !requireDistinct(pass, kernel, view))
     return NULL;
   // Copying a view of which the kernel reads only a corner would not pay.
-  const char *elements = elementsOf(pass->arena, view);
-  addLaunchLine(kernel,
-                "guard $grid0 * $grid1 * $grid2 * %s * %" PRId64 " >= %s // 2",
-                repeatsOf(pass->arena, loads.at[0]),
-                elementCount(valueShape(resultOf(loads.at[0]))), elements);
-  Copy copy = describeCopy(pass, kernel, view);
+  Formula elements = elementsOf(view);
+  Formula loaded = times(times(gridPrograms(kernel), repeatsOf(loads.at[0])),
+                         elementCount(valueShape(resultOf(loads.at[0]))));
+  addGuard(kernel, atLeast(loaded, over(elements, 2)));
+  Copy copy = describeCopy(pass->arena, kernel, view);
   addCopyLaunch(pass, kernel, &copy, mlirOperationGetLocation(loads.at[0]));
   MlirValue parameter = addCopyParameter(pass, kernel, &copy);
   FOR_EACH (load, loads)
@@ -210,15 +196,15 @@ void addRepackedVariant(Pass *pass, MlirOperation original) {
   setUnitAttr(kernel, AttrFallback);
   Facts facts = analyzeFacts(arena, kernel);
   Values parameters = argumentsOf(arena, blockOf(kernel, 0));
-  const char *total = "0";
+  Formula total = launchNumber(kernel, 0);
   int count = 0;
   FOR_EACH (view, parameters) {
-    const char *elements =
+    Formula elements =
         count < MaxViews
             ? repack(pass, kernel, *view, streamedLoads(arena, &facts, *view))
             : NULL;
     if (elements) {
-      total = arenaFormat(arena, "%s + %s", total, elements);
+      total = plus(total, elements);
       count++;
     }
   }
@@ -226,6 +212,6 @@ void addRepackedVariant(Pass *pass, MlirOperation original) {
     mlirOperationDestroy(kernel);
     return;
   }
-  addLaunchLine(kernel, "guard %s >= %d", total + sizeof("0 +"), LeastElements);
+  addGuard(kernel, atLeast(total, LeastElements));
   requireSmall(pass, kernel);
 }

@@ -31,19 +31,21 @@ typedef struct {
   Builder b;
   Arena *arena;
   MlirOperation kernel;
+  // In a schedule for reuse: the units of work, their rows, and the blocks or
+  // clusters that stay to loop over them.
+  Formula units, rows, workers;
 } Scheduler;
 
-static MlirValue hostValue(Scheduler *s, int bits, const char *expression) {
-  return buildLaunchValue(&s->b, intType(s->b.context, bits), expression);
+static MlirValue hostValue(Scheduler *s, int bits, Formula value) {
+  return buildLaunchValue(&s->b, intType(s->b.context, bits), value);
 }
 
 // Returns number / divisor and leaves the remainder, for numbers below 2^31.
 // The host works out a reciprocal, since a GPU takes long to divide.
 static MlirValue divideByHostValue(Scheduler *s, MlirValue *number,
-                                   const char *divisor) {
+                                   Formula divisor) {
   Builder *b = &s->b;
-  MlirValue reciprocal =
-      hostValue(s, 64, arenaFormat(s->arena, "cdiv(1 << 62, %s)", divisor));
+  MlirValue reciprocal = hostValue(s, 64, cdiv((int64_t)1 << 62, divisor));
   // The product's top 31 bits of 93, from two products that fit 64.
   MlirValue wide = buildResize(b, *number, 64, false);
   MlirValue low = buildBinary(b, OpMulI, wide,
@@ -59,10 +61,6 @@ static MlirValue divideByHostValue(Scheduler *s, MlirValue *number,
   return quotient;
 }
 
-static const char *gridSize(Scheduler *s, int axis) {
-  return arenaFormat(s->arena, "$grid%d", axis);
-}
-
 static void replaceIds(Scheduler *s, const MlirValue ids[3]) {
   Ops ops = nestedOps(s->arena, s->kernel);
   FOR_EACH (op, ops) {
@@ -71,10 +69,10 @@ static void replaceIds(Scheduler *s, const MlirValue ids[3]) {
       continue;
     Builder b = builderBefore(*op);
     int axis = getIntAttr(*op, "axis", 0);
-    MlirValue value =
-        kind == OpProgramId
-            ? ids[axis]
-            : buildLaunchValue(&b, typeOf(ids[axis]), gridSize(s, axis));
+    MlirValue value = kind == OpProgramId
+                          ? ids[axis]
+                          : buildLaunchValue(&b, typeOf(ids[axis]),
+                                             gridSize(s->kernel, axis));
     replaceOp(*op, buildResize(&b, value, 64, false));
   }
 }
@@ -84,13 +82,15 @@ static void replaceIds(Scheduler *s, const MlirValue ids[3]) {
 static void scheduleInOrder(Scheduler *s) {
   MlirValue rest = buildBlockId(&s->b), ids[3];
   int pack = getIntAttr(s->kernel, AttrPack, 1);
-  const char *first =
-      pack > 1 ? arenaFormat(s->arena, "cdiv($grid0, %d)", pack) : "$grid0";
-  const char *blocks = arenaFormat(s->arena, "%s * $grid1 * $grid2", first);
-  const char *spread = getStringAttr(s->kernel, AttrSpread);
+  Formula first = gridSize(s->kernel, 0);
+  if (pack > 1)
+    first = cdiv(first, pack);
+  Formula blocks =
+      times(times(first, gridSize(s->kernel, 1)), gridSize(s->kernel, 2));
+  Formula spread = getFormulaAttr(s->kernel, AttrSpread);
   if (spread) {
     rest = divideByHostValue(s, &rest, spread);
-    blocks = arenaFormat(s->arena, "%s * %s", blocks, spread);
+    blocks = times(blocks, spread);
   }
   for (int axis = 0; axis < 3; axis++) {
     bool isLast = true;
@@ -99,7 +99,7 @@ static void scheduleInOrder(Scheduler *s) {
     ids[axis] = rest;
     rest = isLast ? buildI32(&s->b, 0)
                   : divideByHostValue(s, &ids[axis],
-                                      axis ? gridSize(s, axis) : first);
+                                      axis ? gridSize(s->kernel, axis) : first);
   }
   replaceIds(s, ids);
   setBlocks(s->kernel, blocks);
@@ -108,15 +108,12 @@ static void scheduleInOrder(Scheduler *s) {
 // Moves the kernel's body into a loop over the units of work from `first`.
 static MlirValue loopOverUnits(Scheduler *s, MlirValue first) {
   Builder *b = &s->b;
-  MlirOperation loop = buildFor(b, first, hostValue(s, 32, "$units"),
-                                hostValue(s, 32, "$workers"), NO_VALUES);
+  MlirOperation loop = buildFor(b, first, hostValue(s, 32, s->units),
+                                hostValue(s, 32, s->workers), NO_VALUES);
   setUnitAttr(loop, AttrPrograms);
   MlirBlock body = blockOf(loop, 0);
-  while (opKind(nextOp(loop)) != OpReturn) {
-    MlirOperation op = nextOp(loop);
-    mlirOperationRemoveFromParent(op);
-    mlirBlockAppendOwnedOperation(body, op);
-  }
+  while (opKind(nextOp(loop)) != OpReturn)
+    moveToEnd(nextOp(loop), body);
   Builder end = builderAtEnd(body, b->location);
   buildEffect(&end, OpYield, NO_VALUES);
   *b = builderAtStart(body, b->location);
@@ -143,10 +140,10 @@ static MlirValue pairUp(Scheduler *s, MlirValue pair, MlirValue rank,
   MlirValue id = buildBinary(
       b, OpAddI, buildBinaryInt(b, OpMulI, pair, ClusterSize), rank);
   if (cannotRepeat(s->arena, s->kernel)) {
-    addLaunchLine(s->kernel, "guard $grid%d %% %d == 0", axis, ClusterSize);
+    addGuard(s->kernel, divisible(gridSize(s->kernel, axis), ClusterSize));
     return id;
   }
-  MlirValue size = hostValue(s, 32, gridSize(s, axis));
+  MlirValue size = hostValue(s, 32, gridSize(s->kernel, axis));
   MlirValue exists = buildCompare(b, CmpUlt, id, size);
   Ops stores = nestedOpsOfKind(s->arena, s->kernel, OpStore);
   FOR_EACH (store, stores) {
@@ -173,12 +170,12 @@ static bool canPersist(MlirOperation kernel, const Sharing *sharing) {
 // last two, some get one.
 static MlirValue takeInTwos(Scheduler *s, MlirValue worker, MlirValue unit) {
   Builder *b = &s->b;
-  const char *stride = "2 * $workers";
-  MlirValue workers = hostValue(s, 32, "$workers"), place = unit;
+  Formula stride = times(2, s->workers);
+  MlirValue workers = hostValue(s, 32, s->workers), place = unit;
   MlirValue first = buildBinary(b, OpMulI, divideByHostValue(s, &place, stride),
                                 hostValue(s, 32, stride));
   MlirValue withTwo = buildBinary(
-      b, OpSubI, buildBinary(b, OpSubI, hostValue(s, 32, "$units"), first),
+      b, OpSubI, buildBinary(b, OpSubI, hostValue(s, 32, s->units), first),
       workers);
   MlirValue before =
       buildBinary(b, OpMinSI, worker, buildBinaryInt(b, OpMaxSI, withTwo, 0));
@@ -194,7 +191,7 @@ static MlirValue takeFromBothEnds(Scheduler *s, MlirValue row) {
   MlirValue half = buildBinaryInt(b, OpShrUI, row, 1);
   return buildSelect(
       b, buildResize(b, row, 1, false), half,
-      buildBinary(b, OpSubI, hostValue(s, 32, "$rows - 1"), half));
+      buildBinary(b, OpSubI, hostValue(s, 32, minus(s->rows, 1)), half));
 }
 
 // Neighbouring blocks that read the same tile seem to share its trip from L2.
@@ -222,14 +219,11 @@ static void walkInStrips(Scheduler *s, MlirValue unit, MlirValue height,
   *row = buildBinaryInt(b, OpDivUI, place, width);
   *column = buildBinaryInt(b, OpRemUI, place, width);
   if (width > 1) {
-    const char *rest =
-        arenaFormat(s->arena, "$grid%d %% %d", columnAxis, width);
-    MlirValue isNarrow = buildCompare(
-        b, CmpEq, first,
-        hostValue(s, 32,
-                  arenaFormat(s->arena, "$grid%d - %s", columnAxis, rest)));
-    MlirValue narrowRow =
-        divideByHostValue(s, &place, arenaFormat(s->arena, "max(%s, 1)", rest));
+    Formula columns = gridSize(s->kernel, columnAxis);
+    Formula rest = modulo(columns, width);
+    MlirValue isNarrow =
+        buildCompare(b, CmpEq, first, hostValue(s, 32, minus(columns, rest)));
+    MlirValue narrowRow = divideByHostValue(s, &place, larger(rest, 1));
     *row = buildSelect(b, isNarrow, narrowRow, *row);
     *column = buildSelect(b, isNarrow, place, *column);
   }
@@ -247,23 +241,21 @@ static void scheduleForReuse(Scheduler *s, const Sharing *sharing, int width) {
   int group = ceilDiv(switchValue(s->kernel, "group", DefaultGroup), cluster);
 
   bool isPersistent = canPersist(s->kernel, sharing);
-  addLaunchLine(s->kernel, "let $rows = cdiv($grid%d, %d)", order[0], cluster);
-  addLaunchLine(s->kernel, "let $units = $rows * $grid%d * $grid%d", order[1],
-                order[2]);
-  addLaunchLine(s->kernel, "guard $units < %d", (int)SMALL_LIMIT);
-  addLaunchLine(s->kernel, "let $group = min($rows, %s)",
-                sharing->sharedBytes[order[1]]
-                    ? arenaFormat(s->arena, "%d", group)
-                    : "$rows");
-  if (isPersistent)
-    addLaunchLine(s->kernel, "let $workers = min($units, max($sms%s // %d, 1))",
-                  residentsOf(s->kernel) > 1
-                      ? arenaFormat(s->arena, " * %d", residentsOf(s->kernel))
-                      : "",
-                  cluster);
-  setBlocks(s->kernel,
-            arenaFormat(s->arena, "%s * %d",
-                        isPersistent ? "$workers" : "$units", blocks));
+  MlirOperation kernel = s->kernel;
+  Formula columns = gridSize(kernel, order[1]);
+  s->rows = addLet(kernel, "$rows", cdiv(gridSize(kernel, order[0]), cluster));
+  Formula layer = times(s->rows, columns);
+  s->units = addLet(kernel, "$units", times(layer, gridSize(kernel, order[2])));
+  addGuard(kernel, below(s->units, SMALL_LIMIT));
+  Formula groupRows = addLet(
+      kernel, "$group",
+      sharing->sharedBytes[order[1]] ? smaller(s->rows, group) : s->rows);
+  if (isPersistent) {
+    Formula room = times(multiprocessors(kernel), residentsOf(kernel));
+    s->workers = addLet(kernel, "$workers",
+                        smaller(s->units, larger(over(room, cluster), 1)));
+  }
+  setBlocks(kernel, times(isPersistent ? s->workers : s->units, blocks));
 
   MlirValue block = buildBlockId(b), ids[3];
   MlirValue rank = buildBinaryInt(b, OpRemUI, block, cluster);
@@ -272,20 +264,16 @@ static void scheduleForReuse(Scheduler *s, const Sharing *sharing, int width) {
   bool balances = isPersistent && sharing->varying;
   if (balances)
     unit = takeInTwos(s, worker, unit);
-  ids[order[2]] =
-      hasOneProgram(s->kernel, order[2])
-          ? buildI32(b, 0)
-          : divideByHostValue(
-                s, &unit, arenaFormat(s->arena, "$rows * $grid%d", order[1]));
-  MlirValue height = hostValue(s, 32, "$group");
+  ids[order[2]] = hasOneProgram(s->kernel, order[2])
+                      ? buildI32(b, 0)
+                      : divideByHostValue(s, &unit, layer);
+  MlirValue height = hostValue(s, 32, groupRows);
   MlirValue firstRow = buildBinary(
-      b, OpMulI,
-      divideByHostValue(s, &unit,
-                        arenaFormat(s->arena, "$group * $grid%d", order[1])),
+      b, OpMulI, divideByHostValue(s, &unit, times(groupRows, columns)),
       height);
   height =
       buildBinary(b, OpMinUI, height,
-                  buildBinary(b, OpSubI, hostValue(s, 32, "$rows"), firstRow));
+                  buildBinary(b, OpSubI, hostValue(s, 32, s->rows), firstRow));
   walkInStrips(s, unit, height, width, order[1], &ids[order[0]],
                &ids[order[1]]);
   ids[order[0]] = buildBinary(b, OpAddI, firstRow, ids[order[0]]);
@@ -343,7 +331,7 @@ static void schedule(Pass *pass, MlirOperation kernel, const Sharing *sharing) {
     scheduleForReuse(&s, sharing, stripWidth(kernel, sharing, &work));
   else
     scheduleInOrder(&s);
-  setCost(pass, kernel, &work);
+  setCost(kernel, &work);
   eraseDeadOps(pass->arena, kernel);
 }
 

@@ -4,8 +4,6 @@
 #include "tilec/Dialect/Access.h"
 #include "tilec/Dialect/Plan.h"
 
-#include <string.h>
-
 static unsigned axesOf(const Sharing *sharing, MlirValue value) {
   const unsigned *axes = mapGet(&sharing->axes, value.ptr);
   if (axes)
@@ -62,10 +60,10 @@ bool isSharedAlong(const Sharing *sharing, MlirOperation copy, int axis) {
 }
 
 bool hasOneProgram(MlirOperation kernel, int axis) {
-  const char *size = stringAt(getAttr(kernel, AttrGrid), axis);
+  Formula size = formulaAt(getAttr(kernel, AttrGrid), axis);
   int64_t limits[3] = {0};
   getIntsAttr(kernel, AttrGridLimit, limits, 3);
-  return limits[axis] == 1 || (size && !strcmp(size, "1"));
+  return limits[axis] == 1 || formulaIs(size, 1);
 }
 
 // Whether the threads work on the sums between products. Triton's tiles are

@@ -82,8 +82,7 @@ static void narrowToPart(Builder *b, MlirOperation loop, MlirValue rank,
 static void split(Pass *pass, MlirOperation kernel, MlirOperation loop,
                   int ways) {
   Arena *arena = pass->arena;
-  setStringAttr(loop, AttrTrips,
-                arenaFormat(arena, "cdiv(%s, %d)", tripsOf(arena, loop), ways));
+  setFormulaAttr(loop, AttrTrips, cdiv(tripsOf(loop), ways));
   setIntAttr(kernel, AttrCluster, ways);
   setUnitAttr(kernel, AttrSplit);
 
@@ -117,7 +116,7 @@ bool splitDepth(Pass *pass, MlirOperation kernel) {
     kernel = alternativeTo(pass, kernel, "split", "split");
     // Triton's small tiles share multiprocessors, which the costs leave out.
     if (hasAttr(kernel, AttrTriton) && !switchValue(kernel, "split", 0))
-      addLaunchLine(kernel, "guard $grid0 * $grid1 * $grid2 <= $sms");
+      addGuard(kernel, atMost(gridPrograms(kernel), multiprocessors(kernel)));
     split(pass, kernel, findLoop(pass, kernel), ways);
   }
   return true;

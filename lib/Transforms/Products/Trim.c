@@ -48,7 +48,7 @@ static bool canTrim(const Access *access) {
          hasArgumentAttr(access->memory, AttrDistinct);
 }
 
-static void trimLoad(Arena *arena, MlirOperation load, Demand demand) {
+static void trimLoad(MlirOperation load, Demand demand) {
   Access access = accessOf(load);
   Shape box = demand.box;
   if (box.rank != 2 || !canTrim(&access))
@@ -67,7 +67,7 @@ static void trimLoad(Arena *arena, MlirOperation load, Demand demand) {
     setIntsAttr(load, AttrLive, demand.box.dim, 2);
   int64_t ragged = 0;
   for (int axis = 0; axis < 2; axis++)
-    ragged |= sameEdge(demand.edge[axis], edgeOf(arena, &access, axis)) << axis;
+    ragged |= sameEdge(demand.edge[axis], edgeOf(&access, axis)) << axis;
   if (ragged)
     setIntAttr(load, AttrRagged, ragged);
 }
@@ -83,7 +83,7 @@ bool trimTiles(Pass *pass, MlirOperation kernel) {
     trimProduct(*dot, demandOf(&demands, resultOf(*dot)).box);
   Ops loads = nestedOpsOfKind(pass->arena, kernel, OpLoad);
   FOR_EACH (load, loads)
-    trimLoad(pass->arena, *load, demandOf(&demands, resultOf(*load)));
+    trimLoad(*load, demandOf(&demands, resultOf(*load)));
   eraseDeadOps(pass->arena, kernel);
   return true;
 }

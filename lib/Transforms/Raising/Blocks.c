@@ -16,8 +16,6 @@
 #include "tilec/Analysis/Facts.h"
 #include "tilec/Dialect/HostValues.h"
 
-#include <inttypes.h>
-
 typedef struct {
   Arena *arena;
   MlirOperation kernel;
@@ -28,8 +26,8 @@ typedef struct {
   Map isLarge; // The accesses that are worth a guard which may well fail.
 } Raiser;
 
-static const char *onHost(Raiser *r, MlirValue value) {
-  return hostExpression(&r->naturals.names, r->kernel, value);
+static Formula onHost(Raiser *r, MlirValue value) {
+  return hostFormula(&r->naturals.names, r->kernel, value);
 }
 
 // A write needs nothing of its tile where its mask is false, affine or not. A
@@ -91,16 +89,15 @@ static void honour(Raiser *r, MlirOperation op, const Bound *proviso,
   if (proviso->dividend.ptr)
     requireNatural(&r->naturals, proviso->dividend);
   if (remedyFor(r, op, proviso) == ByModulus) {
-    const char *modulus = onHost(r, proviso->limit);
-    addLaunchLine(r->kernel, "guard %s > 0 and %s %% %" PRId64 " == 0", modulus,
-                  modulus, shapeOf(accessOf(op).type).dim[proviso->axis]);
+    Formula modulus = onHost(r, proviso->limit);
+    int64_t length = shapeOf(accessOf(op).type).dim[proviso->axis];
+    addGuard(r->kernel, both(above(modulus, 0), divisible(modulus, length)));
     return;
   }
   MlirValue edge =
       demandOf(&r->demands, resultOf(op)).edge[proviso->axis].limit;
   if (!sameValue(edge, proviso->limit))
-    addLaunchLine(r->kernel, "guard %s <= %s", onHost(r, edge),
-                  onHost(r, proviso->limit));
+    addGuard(r->kernel, atMost(onHost(r, edge), onHost(r, proviso->limit)));
   VEC_PUSH(r->arena, *bounds, *proviso);
 }
 
@@ -197,9 +194,8 @@ static void requireShortSteps(Raiser *r, MlirValue stride, int64_t length) {
   int64_t constant, most = INT32_MAX / length;
   if (constantInt(stride, &constant) && constant >= -most && constant <= most)
     return;
-  const char *text = onHost(r, stride);
-  addLaunchLine(r->kernel, "guard %s >= -%" PRId64 " and %s <= %" PRId64, text,
-                most, text, most);
+  Formula exact = onHost(r, stride);
+  addGuard(r->kernel, both(atLeast(exact, -most), atMost(exact, most)));
 }
 
 // Leaves the op unused, since the analyses still name it.

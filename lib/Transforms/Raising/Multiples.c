@@ -132,7 +132,6 @@ void requireMultiples(Pass *pass, MlirOperation kernel) {
         break;
     }
     setFactor(pass, *scalar, factor);
-    addLaunchLine(kernel, "guard %s %% %d == 0", parameterName(arena, *scalar),
-                  (int)factor);
+    addGuard(kernel, divisible(scalarFormula(*scalar), factor));
   }
 }

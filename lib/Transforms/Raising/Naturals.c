@@ -2,8 +2,6 @@
 
 #include "tilec/Dialect/HostValues.h"
 
-#include <inttypes.h>
-
 static MlirOperation loopOfCounter(MlirValue value) {
   if (!mlirValueIsABlockArgument(value) || mlirBlockArgumentGetArgNumber(value))
     return NO_OP;
@@ -100,80 +98,77 @@ bool canBeNatural(Naturals *naturals, MlirValue value) {
   return mapGet(&naturals->provable, value.ptr) == value.ptr;
 }
 
-static const char *ceilingOf(Naturals *n, MlirValue value);
+static Formula ceilingOf(Naturals *n, MlirValue value);
 
 // The value can have wrapped only if its ceiling does not fit.
-static const char *mustFit(Naturals *n, MlirValue value, const char *ceiling) {
+static Formula mustFit(Naturals *n, MlirValue value, Formula ceiling) {
   if (elementBits(typeOf(value)) == 32)
-    addLaunchLine(n->kernel, "guard %s <= %d", ceiling, INT32_MAX);
+    addGuard(n->kernel, atMost(ceiling, INT32_MAX));
   return ceiling;
 }
 
-static const char *ceilingOfPair(Naturals *n, MlirOperation op, int first,
-                                 const char *format) {
-  const char *x = ceilingOf(n, operandOf(op, first));
-  const char *y = ceilingOf(n, operandOf(op, first + 1));
-  return nameExpression(n->names.arena, n->kernel,
-                        arenaFormat(n->names.arena, format, x, y));
+static Formula ceilingOfPair(Naturals *n, MlirOperation op, int first,
+                             FormulaKind kind) {
+  Formula x = ceilingOf(n, operandOf(op, first));
+  Formula y = ceilingOf(n, operandOf(op, first + 1));
+  return nameValue(n->kernel, operatorFormula(kind, x, y, NULL));
 }
 
-static const char *ceilingOfDivision(Naturals *n, MlirOperation op) {
+static Formula ceilingOfDivision(Naturals *n, MlirOperation op) {
   OpKind kind = opKind(op);
   MlirValue divisor = withoutSplat(operandOf(op, 1));
-  if (isHostValue(divisor) && canBeNatural(n, divisor))
-    return ceilingOfPair(n, op, 0,
-                         kind == OpRemSI || kind == OpRemUI
-                             ? "min(%s, max(%s - 1, 0))"
-                             : "%s // max(%s, 1)");
+  if (isHostValue(divisor) && canBeNatural(n, divisor)) {
+    Formula x = ceilingOf(n, operandOf(op, 0));
+    Formula y = ceilingOf(n, operandOf(op, 1));
+    return nameValue(n->kernel, kind == OpRemSI || kind == OpRemUI
+                                    ? smaller(x, larger(minus(y, 1), 0))
+                                    : over(x, larger(y, 1)));
+  }
   if (kind == OpDivSI)
     ceilingOf(n, divisor);
   return ceilingOf(n, operandOf(op, 0));
 }
 
-static const char *inferCeiling(Naturals *n, MlirValue value) {
-  Arena *arena = n->names.arena;
+static Formula inferCeiling(Naturals *n, MlirValue value) {
+
   int64_t constant;
   if (constantInt(value, &constant))
-    return arenaFormat(arena, "%" PRId64, constant);
+    return launchNumber(n->kernel, constant);
   if (isHostValue(value)) {
-    const char *exact = hostExpression(&n->names, n->kernel, value);
-    addLaunchLine(n->kernel, "guard %s >= 0", exact);
+    Formula exact = hostFormula(&n->names, n->kernel, value);
+    addGuard(n->kernel, atLeast(exact, 0));
     return exact;
   }
   MlirOperation op = loopOfCounter(value);
   if (op.ptr) {
     ceilingOf(n, operandOf(op, 0));
-    return nameExpression(
-        arena, n->kernel,
-        arenaFormat(arena, "%s - 1", ceilingOf(n, operandOf(op, 1))));
+    return nameValue(n->kernel, minus(ceilingOf(n, operandOf(op, 1)), 1));
   }
   op = definingOp(value);
   switch (opKind(op)) {
   case OpProgramId:
-    return nameExpression(
-        arena, n->kernel,
-        arenaFormat(arena, "$grid%d - 1", (int)getIntAttr(op, "axis", 0)));
+    return nameValue(n->kernel,
+                     minus(gridSize(op, getIntAttr(op, "axis", 0)), 1));
   case OpArange:
-    return arenaFormat(arena, "%" PRId64, valueShape(value).dim[0] - 1);
+    return launchNumber(n->kernel, valueShape(value).dim[0] - 1);
   case OpTruncI:
     return mustFit(n, value, ceilingOf(n, operandOf(op, 0)));
   case OpAddI:
-    return mustFit(n, value, ceilingOfPair(n, op, 0, "%s + %s"));
+    return mustFit(n, value, ceilingOfPair(n, op, 0, FormulaAdd));
   case OpMulI:
-    return mustFit(n, value, ceilingOfPair(n, op, 0, "%s * %s"));
+    return mustFit(n, value, ceilingOfPair(n, op, 0, FormulaMultiply));
   case OpMinSI:
-    return ceilingOfPair(n, op, 0, "min(%s, %s)");
+    return ceilingOfPair(n, op, 0, FormulaMin);
   case OpSubI: {
-    const char *whole = ceilingOf(n, operandOf(op, 0));
-    addLaunchLine(n->kernel, "guard %s >= %s", whole,
-                  ceilingOf(n, operandOf(op, 1)));
+    Formula whole = ceilingOf(n, operandOf(op, 0));
+    addGuard(n->kernel, atLeast(whole, ceilingOf(n, operandOf(op, 1))));
     return whole;
   }
   case OpMaxSI:
-    return ceilingOfPair(n, op, 0, "max(%s, %s)");
+    return ceilingOfPair(n, op, 0, FormulaMax);
   case OpSelect:
     if (!testedDivisor(n, op).ptr)
-      return ceilingOfPair(n, op, 1, "max(%s, %s)");
+      return ceilingOfPair(n, op, 1, FormulaMax);
     ceilingOf(n, testedDivisor(n, op));
     return ceilingOf(n, operandOf(op, 2));
   case OpDivSI:
@@ -187,7 +182,7 @@ static const char *inferCeiling(Naturals *n, MlirValue value) {
 }
 
 // A name or a number. Asking for it adds the guards.
-static const char *ceilingOf(Naturals *n, MlirValue value) {
+static Formula ceilingOf(Naturals *n, MlirValue value) {
   if (!mapGet(&n->ceilings, value.ptr))
     mapSet(&n->ceilings, value.ptr, inferCeiling(n, value));
   return mapGet(&n->ceilings, value.ptr);

@@ -7,14 +7,14 @@
 #ifndef TILEC_TRANSFORMS_NATURALS_H
 #define TILEC_TRANSFORMS_NATURALS_H
 
-#include "tilec/Dialect/Kernel.h"
+#include "tilec/Dialect/Launch.h"
 
 // Make one with `naturalsOf`, and erase no op while it is in use.
 typedef struct {
   MlirOperation kernel;
-  Map names;    // For hostExpression.
+  Map names;    // For hostFormula.
   Map provable; // From a value to itself if it is, or else to the kernel.
-  Map ceilings; // From a value to a launch expression.
+  Map ceilings; // From a value to a formula.
 } Naturals;
 
 static inline Naturals naturalsOf(Arena *arena, MlirOperation kernel) {

@@ -26,7 +26,7 @@
 enum { MaxTransposable = 2 };
 // Proofs add lines to the launch description, which has a limit, in a time that
 // grows with their square. Kernels that are unrolled so far go without.
-enum { MaxAddressValues = 4096, MaxLaunchLines = 1024 };
+enum { MaxAddressValues = 4096, MaxLaunchSteps = 1024 };
 
 static bool hasOnlySplats(MlirOperation op) {
   for (intptr_t i = 0; i < mlirOperationGetNumOperands(op); i++)
@@ -96,8 +96,7 @@ static void requirePositiveDivisor(Map *names, MlirOperation division) {
     if (opKind(test) != OpCmpI || getIntAttr(test, "predicate", 0) != CmpEq ||
         !constantInt(operandOf(test, 1), &constant) || constant > 0)
       continue;
-    addLaunchLine(kernel, "guard %s > 0",
-                  hostExpression(names, kernel, divisor));
+    addGuard(kernel, above(hostFormula(names, kernel, divisor), 0));
     Builder b = builderBefore(test);
     mlirValueReplaceAllUsesOfWith(resultOf(test), buildBool(&b, false));
   }
@@ -161,13 +160,12 @@ static MlirValue sameParameter(MlirOperation kernel, MlirValue parameter) {
 
 // Neighbours with one name would be two launches of one variant. So a stride
 // names the operand where its pointer cannot.
-static const char *operandName(Arena *arena, UnitStrides guesses,
-                               const UnitStride *guess) {
+static const char *operandName(UnitStrides guesses, const UnitStride *guess) {
   bool isOwn = isMemoryParameter(guess->pointer);
   FOR_EACH (each, guesses)
     isOwn &= each == guess || !each->other.ptr ||
              !sameValue(each->pointer, guess->pointer);
-  return parameterName(arena, isOwn ? guess->pointer : guess->other);
+  return parameterName(isOwn ? guess->pointer : guess->other);
 }
 
 // Each bit of `flips` transposes one of the operands that can be. The variant
@@ -181,13 +179,12 @@ static bool addRaised(Pass *pass, MlirOperation model, UnitStrides guesses,
     bool isFlipped = guess->other.ptr && flips & 1;
     flips >>= guess->other.ptr != NULL;
     if (isFlipped)
-      name = arenaFormat(arena, "%s_%sT", name,
-                         operandName(arena, guesses, guess));
+      name = arenaFormat(arena, "%s_%sT", name, operandName(guesses, guess));
     VEC_PUSH(arena, units, isFlipped ? guess->other : guess->likely);
   }
   MlirOperation kernel = addVariant(pass, model, name);
   FOR_EACH (unit, units)
-    requireUnit(arena, kernel, sameParameter(kernel, *unit));
+    requireUnit(kernel, sameParameter(kernel, *unit));
   // --tile-tiling takes a kernel that has a variant's name for done.
   setAttr(kernel, AttrRaised, getAttr(kernel, AttrVariant));
   removeAttr(kernel, AttrVariant);
@@ -200,7 +197,8 @@ static bool addRaised(Pass *pass, MlirOperation model, UnitStrides guesses,
   gains += readRepeatsOnce(arena, kernel);
   if (nestedOpsOfKind(arena, kernel, OpDot).count)
     gains += raiseBlocks(arena, kernel);
-  *hasGained = gains && !stringAt(getAttr(kernel, AttrLaunch), MaxLaunchLines);
+  *hasGained =
+      gains && arrayLength(getAttr(kernel, AttrLaunch)) <= MaxLaunchSteps;
   if (*hasGained)
     return simplify(pass, kernel);
   mlirOperationDestroy(kernel);

@@ -16,7 +16,7 @@ typedef VEC(UnitStride) UnitStrides;
 
 UnitStrides guessUnitStrides(Arena *arena, MlirOperation kernel);
 // Guards that a parameter is 1, and puts the constant in its place.
-void requireUnit(Arena *arena, MlirOperation kernel, MlirValue parameter);
+void requireUnit(MlirOperation kernel, MlirValue parameter);
 
 // Repeats.c. Shrinks loads that repeat their elements. Returns how many.
 int readRepeatsOnce(Arena *arena, MlirOperation kernel);

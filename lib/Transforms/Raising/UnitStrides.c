@@ -90,8 +90,8 @@ UnitStrides guessUnitStrides(Arena *arena, MlirOperation kernel) {
   return g.found;
 }
 
-void requireUnit(Arena *arena, MlirOperation kernel, MlirValue parameter) {
-  addLaunchLine(kernel, "guard %s == 1", parameterName(arena, parameter));
+void requireUnit(MlirOperation kernel, MlirValue parameter) {
+  addGuard(kernel, equals(scalarFormula(parameter), 1));
   Builder b = builderAfterValue(parameter);
   mlirValueReplaceAllUsesOfWith(parameter, buildInt(&b, typeOf(parameter), 1));
 }

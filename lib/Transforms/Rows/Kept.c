@@ -2,36 +2,40 @@
 
 #include "tilec/Analysis/Memory.h"
 
-#include <inttypes.h>
-
 enum { WorkersPerSm = 4 };
+
+static const char bufferName[] = "$kept";
+
+// The blocks that loop over the programs.
+static Formula workersOf(MlirOperation kernel) {
+  return addLet(kernel, "$workers",
+                smaller(gridPrograms(kernel),
+                        times(multiprocessors(kernel), WorkersPerSm)));
+}
 
 Kept *reserveKept(Keeper *k, const LongTile *tile, int copies) {
   MlirOperation kernel = k->kernel;
-  const char *bytes =
-      arenaFormat(k->arena, "%d", copies * elementBytes(tile->element));
-  for (int axis = 0; axis < tile->shape.rank; axis++)
-    bytes = tile->length[axis]
-                ? arenaFormat(
-                      k->arena, "%s * cdiv(max(%s, 1), %" PRId64 ") * %" PRId64,
-                      bytes, tile->length[axis]->expression, k->size, k->size)
-                : arenaFormat(k->arena, "%s * %" PRId64, bytes,
-                              tile->shape.dim[axis]);
+  Formula bytes = launchNumber(kernel, copies * elementBytes(tile->element));
+  for (int axis = 0; axis < tile->shape.rank; axis++) {
+    const Length *length = tile->length[axis];
+    bytes = length
+                ? times(times(bytes, cdiv(larger(length->formula, 1), k->size)),
+                        k->size)
+                : times(bytes, tile->shape.dim[axis]);
+  }
   // All share one buffer, in which each starts where the last one ends.
-  const char *start =
-      k->count ? arenaFormat(k->arena, "$end%d", k->count) : "0";
-  addLaunchLine(kernel,
-                "let $workers = min($grid0 * $grid1 * $grid2, $sms * %d)",
-                WorkersPerSm);
-  addLaunchLine(kernel, "let $end%d = %s + cdiv($workers * %s, %d) * %d",
-                ++k->count, start, bytes, WidestAccess, WidestAccess);
+  Formula start = k->count ? k->end : launchNumber(kernel, 0);
+  Formula pieces = cdiv(times(workersOf(kernel), bytes), WidestAccess);
+  k->end = addLet(kernel, arenaFormat(k->arena, "$end%d", ++k->count),
+                  plus(start, times(pieces, WidestAccess)));
   Builder b =
       builderAtStart(blockOf(kernel, 0), mlirOperationGetLocation(kernel));
   Kept *kept = ARENA_NEW(k->arena, Kept);
-  *kept = (Kept){tile,
-                 buildLaunchValue(&b, pointerType(tile->element),
-                                  arenaFormat(k->arena, "$kept + %s", start)),
-                 copies};
+  *kept =
+      (Kept){tile,
+             buildLaunchValue(&b, pointerType(tile->element),
+                              plus(launchVariable(kernel, bufferName), start)),
+             copies};
   setIntAttr(definingOp(kept->memory), AttrAlignment, WidestAccess);
   return kept;
 }
@@ -88,14 +92,14 @@ void loopOverPrograms(const Keeper *k) {
       builderAtStart(blockOf(kernel, 0), mlirOperationGetLocation(kernel));
   MlirType i64 = intType(b.context, 64);
   MlirValue first = buildResize(&b, buildBlockId(&b), 64, false);
-  MlirValue count = buildLaunchValue(&b, i64, "$grid0 * $grid1 * $grid2");
-  MlirOperation loop = buildFor(
-      &b, first, count, buildLaunchValue(&b, i64, "$workers"), NO_VALUES);
+  MlirValue count = buildLaunchValue(&b, i64, gridPrograms(kernel));
+  MlirOperation loop =
+      buildFor(&b, first, count, buildLaunchValue(&b, i64, workersOf(kernel)),
+               NO_VALUES);
   b = builderAtEnd(blockOf(loop, 0), b.location);
   MlirValue rest = mlirBlockGetArgument(b.block, 0), sizes[3], ids[3];
   for (int axis = 0; axis < 3; axis++) {
-    sizes[axis] =
-        buildLaunchValue(&b, i64, arenaFormat(k->arena, "$grid%d", axis));
+    sizes[axis] = buildLaunchValue(&b, i64, gridSize(kernel, axis));
     ids[axis] = axis < 2 ? buildBinary(&b, OpRemUI, rest, sizes[axis]) : rest;
     rest = buildBinary(&b, OpDivUI, rest, sizes[axis]);
   }
@@ -108,6 +112,6 @@ void loopOverPrograms(const Keeper *k) {
       replaceOp(*op, (opKind(*op) == OpProgramId
                           ? ids
                           : sizes)[getIntAttr(*op, "axis", 0)]);
-  setBlocks(kernel, "$workers");
-  addLaunchLine(kernel, "scratch $kept bytes $end%d", k->count);
+  setBlocks(kernel, workersOf(kernel));
+  addScratch(kernel, bufferName, k->end);
 }

@@ -18,6 +18,7 @@ typedef struct {
   MlirOperation kernel;
   int64_t size; // Of a window.
   int count;
+  Formula end; // The bytes that the kept tiles take so far.
 } Keeper;
 
 Kept *reserveKept(Keeper *k, const LongTile *tile, int copies);

@@ -10,9 +10,6 @@
 #include "tilec/Dialect/Layout.h"
 #include "tilec/Support/Bits.h"
 
-#include <inttypes.h>
-#include <string.h>
-
 // A fixed axis is long in a tile above BlockElements, or if its rows cannot all
 // be aligned. One below LeastLong is never worth cutting.
 enum { BlockElements = 16384, LeastLong = 1024 };
@@ -62,12 +59,12 @@ int operandAxis(const Lengths *lengths, MlirOperation op, int operand,
   }
 }
 
-static Length *lengthNamed(Lengths *lengths, const char *expression) {
+static Length *lengthFor(Lengths *lengths, Formula formula) {
   FOR_EACH (length, lengths->all)
-    if (!strcmp((*length)->expression, expression))
+    if ((*length)->formula == formula)
       return *length;
   Length *length = ARENA_NEW(lengths->arena, Length);
-  *length = (Length){expression, .vector = 1};
+  *length = (Length){formula, .vector = 1};
   VEC_PUSH(lengths->arena, lengths->all, length);
   return length;
 }
@@ -181,15 +178,14 @@ static bool followResult(Lengths *lengths, Map *names, MlirValue result,
   for (int axis = 0; axis < tile.shape.rank; axis++) {
     Length **length = &tile.length[axis];
     if (tile.shape.dim[axis] == fixed) {
-      *length =
-          lengthNamed(lengths, arenaFormat(lengths->arena, "%" PRId64, fixed));
+      *length = lengthFor(lengths, launchNumber(op, fixed));
       (*length)->fixed = fixed;
     } else if (tile.shape.dim[axis] == DYNAMIC_SIZE) {
-      const char *text = hasSizes ? hostExpression(names, lengths->kernel,
-                                                   operandOf(op, next++))
-                                  : NULL;
-      *length = text ? lengthNamed(lengths, text)
-                     : inheritedLength(lengths, op, axis);
+      Formula formula =
+          hasSizes ? hostFormula(names, lengths->kernel, operandOf(op, next++))
+                   : NULL;
+      *length = formula ? lengthFor(lengths, formula)
+                        : inheritedLength(lengths, op, axis);
       if (!*length)
         return opError(op, "the length of this tile must follow from the "
                            "kernel's parameters");
@@ -272,8 +268,7 @@ void bindLengths(Lengths *lengths) {
         (*length)->fixed
             ? buildI64(&b, (*length)->fixed)
             : buildLaunchValue(&b, intType(b.context, isSmall ? 32 : 64),
-                               arenaFormat(lengths->arena, "max(%s, 0)",
-                                           (*length)->expression));
+                               larger((*length)->formula, 0));
     // The mask changes nothing, but shows the range to --tile-narrow.
     if (isSmall && !(*length)->fixed)
       value = buildBinaryInt(&b, OpAndI, value, SMALL_LIMIT - 1);

@@ -8,10 +8,10 @@
 #include "tilec/Transforms/Passes.h"
 
 typedef struct {
-  const char *expression; // For the host. It may be negative, which means 0.
-  int64_t fixed;          // Zero if it is known only at run time.
-  int64_t vector;         // The most elements that one access moves along it.
-  MlirValue value;        // An i64, once bindLengths has run.
+  Formula formula; // For the host. It may be negative, which means 0.
+  int64_t fixed;   // Zero if it is known only at run time.
+  int64_t vector;  // The most elements that one access moves along it.
+  MlirValue value; // An i64, once bindLengths has run.
 } Length;
 
 typedef struct {

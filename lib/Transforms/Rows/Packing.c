@@ -267,11 +267,13 @@ bool addPackedVariant(Pass *pass, MlirOperation kernel) {
     mlirOperationDestroy(variant);
     return true;
   }
-  if (!switchValue(kernel, "pack", 0))
-    addLaunchLine(
-        variant,
-        "guard $grid0 >= %d and $grid0 // %d * $grid1 >= cdiv(%d, $grid2)",
-        4 * programs, programs, LeastBlocks);
+  if (!switchValue(kernel, "pack", 0)) {
+    Formula width = gridSize(kernel, 0);
+    Formula blocks = times(over(width, programs), gridSize(kernel, 1));
+    addGuard(variant,
+             both(atLeast(width, 4 * programs),
+                  atLeast(blocks, cdiv(LeastBlocks, gridSize(kernel, 2)))));
+  }
   padTiles(pass, variant);
   if (!planWarps(pass, variant))
     return false;

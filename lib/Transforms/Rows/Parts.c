@@ -3,8 +3,6 @@
 #include "tilec/Dialect/Combiner.h"
 #include "tilec/Support/Bits.h"
 
-#include <string.h>
-
 static MlirValue buildPlaces(Builder *b, int64_t count) {
   return buildValue(b, OpArange,
                     tileType((Shape){1, {count}}, intType(b->context, 64)),
@@ -44,11 +42,10 @@ MlirType partType(const LongTile *tile, const Frame *frame) {
 }
 
 // Whether the view's own edge lies where the tile's axis ends.
-static bool endsAtEdge(Arena *arena, const Access *access, int axis,
-                       const Length *length) {
+static bool endsAtEdge(const Access *access, int axis, const Length *length) {
   for (int i = 0; i < access->rank && isViewParameter(access->memory); i++)
     if (access->step[i] == axis && isZero(access->index[i]) &&
-        !strcmp(sizeExpression(arena, access->memory, i), length->expression))
+        sizeFormula(access->memory, i) == length->formula)
       return true;
   return false;
 }
@@ -102,8 +99,7 @@ Access partOfAccess(Builder *b, const Lengths *lengths, MlirOperation op,
       continue;
     moveToWindow(b, &access, axis, window);
     if (window->inside.ptr &&
-        !(window->endsWithAxis &&
-          endsAtEdge(lengths->arena, &whole, axis, tile->length[axis])))
+        !(window->endsWithAxis && endsAtEdge(&whole, axis, tile->length[axis])))
       access.mask =
           buildBoth(b, access.mask,
                     buildAcross(b, window->inside, shapeOf(access.type), axis));
@@ -243,12 +239,11 @@ bool meetOnlyInLine(MlirOperation first, MlirOperation second, int i) {
   return isOneRow || hasAttr(kernelOf(first), AttrTriton);
 }
 
-bool requireApart(Arena *arena, MlirOperation first, MlirOperation second) {
+bool requireApart(MlirOperation first, MlirOperation second) {
   MlirValue a = rootMemory(operandOf(first, 0));
   MlirValue b = rootMemory(operandOf(second, 0));
   if (sameValue(a, b) || !isViewParameter(a) || !isViewParameter(b))
     return false;
-  addLaunchLine(kernelOf(first), "guard %s != %s", addressExpression(arena, a),
-                addressExpression(arena, b));
+  addGuard(kernelOf(first), differs(addressFormula(a), addressFormula(b)));
   return true;
 }

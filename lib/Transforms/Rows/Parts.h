@@ -60,7 +60,7 @@ MlirValue buildReduceLike(Builder *b, MlirOperation reduce, MlirValue tile);
 // `i` of the memory are equal.
 bool meetOnlyInLine(MlirOperation first, MlirOperation second, int i);
 // Adds a guard that keeps two accesses apart, if they are to different views.
-bool requireApart(Arena *arena, MlirOperation first, MlirOperation second);
+bool requireApart(MlirOperation first, MlirOperation second);
 
 // How a variant holds whole tiles in registers. See Resident.c.
 typedef struct {

@@ -23,9 +23,6 @@
 #include "tilec/Dialect/Combiner.h"
 #include "tilec/Support/Bits.h"
 
-#include <inttypes.h>
-#include <string.h>
-
 enum { SectorBytes = 32 };
 
 typedef struct {
@@ -51,8 +48,7 @@ static bool movesRow(const Lengths *lengths, MlirOperation op) {
     if (access.step[i] >= 0 || isTile(typeOf(access.index[i])))
       return false;
   return isViewParameter(access.memory) && isWholeAxis(lengths, op, last) &&
-         !strcmp(sizeExpression(lengths->arena, access.memory, last),
-                 tile->length[0]->expression);
+         sizeFormula(access.memory, last) == tile->length[0]->formula;
 }
 
 static bool hasLongValue(const Lengths *lengths, Values values) {
@@ -115,22 +111,19 @@ static MlirOperation chooseLeader(const Lengths *lengths, MlirOperation first) {
   return leader;
 }
 
-static const char *elementAddress(Arena *arena, MlirValue view) {
-  return arenaFormat(arena, "%s // %d", addressExpression(arena, view),
-                     elementBytes(typeOf(view)));
+static Formula elementAddress(MlirValue view) {
+  return over(addressFormula(view), elementBytes(typeOf(view)));
 }
 
 // How many elements of the leader's row come before a multiple of `period`.
 static MlirValue buildHead(Holder *h, Builder *b, int64_t period) {
   Access access = accessOf(h->leader);
   MlirType i32 = intType(b->context, 32);
-  MlirValue place = buildLaunchValue(
-      b, i32,
-      arenaFormat(h->arena, "%s %% %" PRId64,
-                  elementAddress(h->arena, access.memory), period));
+  MlirValue place =
+      buildLaunchValue(b, i32, modulo(elementAddress(access.memory), period));
   for (int i = 0; i < access.rank - 1; i++) {
     MlirValue stride =
-        buildLaunchValue(b, i32, strideExpression(h->arena, access.memory, i));
+        buildLaunchValue(b, i32, strideFormula(access.memory, i));
     MlirValue index = buildResize(b, access.index[i], 32, true);
     place =
         buildBinary(b, OpAddI, place, buildBinary(b, OpMulI, index, stride));
@@ -195,19 +188,16 @@ static bool followsLeader(Holder *h, MlirOperation op) {
   Access leader = accessOf(h->leader), access = accessOf(op);
   if (access.rank != leader.rank)
     return false;
-  const char *differences =
-      arenaFormat(h->arena, "%s ^ %s", elementAddress(h->arena, leader.memory),
-                  elementAddress(h->arena, access.memory));
+  Formula differences =
+      bitXor(elementAddress(leader.memory), elementAddress(access.memory));
   for (int i = 0; i < access.rank - 1; i++) {
     if (!sameValue(access.index[i], leader.index[i]))
       return false;
-    differences = arenaFormat(h->arena, "%s | %s ^ %s", differences,
-                              strideExpression(h->arena, leader.memory, i),
-                              strideExpression(h->arena, access.memory, i));
+    differences = bitOr(differences, bitXor(strideFormula(leader.memory, i),
+                                            strideFormula(access.memory, i)));
   }
   if (!sameValue(access.memory, leader.memory))
-    addLaunchLine(h->lengths->kernel, "guard (%s) %% %" PRId64 " == 0",
-                  differences, vectorOfRow(op));
+    addGuard(h->lengths->kernel, divisible(differences, vectorOfRow(op)));
   return true;
 }
 
@@ -222,8 +212,7 @@ static bool loadsShifted(Holder *h, MlirOperation op) {
       vectorOfRow(op) > vectorOfRow(h->leader) ||
       isWrittenWithin(h->arena, view, h->lengths->kernel))
     return false;
-  addLaunchLine(h->lengths->kernel, "guard %s %% %d == 0",
-                addressExpression(h->arena, view), WidestAccess);
+  addGuard(h->lengths->kernel, divisible(addressFormula(view), WidestAccess));
   return true;
 }
 

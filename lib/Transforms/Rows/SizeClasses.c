@@ -69,15 +69,14 @@ static MlirOperation addSmallVariant(Pass *pass, MlirOperation kernel,
   findLengths(pass, variant, lengths);
   setUnitAttr(variant, AttrSmall);
   FOR_EACH (length, lengths->all) {
-    const char *text = (*length)->expression;
+    Formula size = (*length)->formula;
     if ((*length)->fixed)
       continue;
-    addLaunchLine(variant, "guard %s <= %" PRId64, text, most);
+    addGuard(variant, atMost(size, most));
     if (least)
-      addLaunchLine(variant, "guard %s >= %" PRId64, text, least);
+      addGuard(variant, atLeast(size, least));
     if (isAligned && (*length)->vector > 1)
-      addLaunchLine(variant, "guard %s %% %" PRId64 " == 0", text,
-                    (*length)->vector);
+      addGuard(variant, divisible(size, (*length)->vector));
   }
   return variant;
 }

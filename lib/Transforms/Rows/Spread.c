@@ -3,8 +3,6 @@
 
 #include "tilec/Analysis/Memory.h"
 
-#include <inttypes.h>
-
 enum { MostSpreadResults = 256 };
 
 // Whether an element that both accesses touch is in one block for both.
@@ -37,7 +35,7 @@ static bool separateBlocks(const Lengths *lengths, bool addsGuards) {
       if (sameValue(a, b) || !isViewParameter(a) || !isViewParameter(b))
         return false;
       if (addsGuards)
-        requireApart(lengths->arena, *store, *op);
+        requireApart(*store, *op);
     }
   return true;
 }
@@ -66,11 +64,11 @@ bool canSpread(const Lengths *lengths) {
 MlirValue spreadPrograms(Builder *b, const Lengths *lengths, int64_t share) {
   MlirOperation kernel = lengths->kernel;
   separateBlocks(lengths, true);
-  addLaunchLine(kernel, "guard $grid0 * $grid1 * $grid2 < %" PRId64,
-                SMALL_LIMIT / MaxSpread);
-  addLaunchLine(kernel, "let $spread = min(max(cdiv(%s, %" PRId64 "), 2), %d)",
-                lengths->all.at[0]->expression, share, mostSpread(kernel));
-  setStringAttr(kernel, AttrSpread, "$spread");
+  addGuard(kernel, below(gridPrograms(kernel), SMALL_LIMIT / MaxSpread));
+  Formula wanted = larger(cdiv(lengths->all.at[0]->formula, share), 2);
+  setFormulaAttr(
+      kernel, AttrSpread,
+      addLet(kernel, "$spread", smaller(wanted, mostSpread(kernel))));
   MlirValue rank =
       buildValue(b, OpClusterRank, intType(b->context, 32), NO_VALUES);
   return buildResize(b, buildBinaryInt(b, OpAndI, rank, MaxSpread - 1), 64,

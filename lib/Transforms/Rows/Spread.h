@@ -13,7 +13,7 @@ static inline int mostSpread(MlirOperation kernel) {
 }
 bool canSpread(const Lengths *lengths);
 // Asks for a block for every `share` places, as far as a cluster has them, in
-// the launch expression $spread. Returns the block's rank among them, an i64.
+// the formula tile.spread. Returns the block's rank among them, an i64.
 MlirValue spreadPrograms(Builder *b, const Lengths *lengths, int64_t share);
 // Combines each block's result of `reduce`.
 MlirValue buildClusterReduce(Builder *b, MlirOperation reduce,

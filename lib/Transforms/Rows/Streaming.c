@@ -112,7 +112,9 @@ static const Window *openLoop(Streamer *s, Builder *b, const Length *length,
   if (s->rank.ptr) {
     // The mask changes nothing, but shows the range to the analyses.
     MlirValue blocks = buildBinaryInt(
-        b, OpAndI, buildLaunchValue(b, intType(b->context, 32), "$spread"),
+        b, OpAndI,
+        buildLaunchValue(b, intType(b->context, 32),
+                         getFormulaAttr(s->lengths->kernel, AttrSpread)),
         2 * MaxSpread - 1);
     first = buildBinary(b, OpMulI, s->rank, step);
     step = buildBinary(b, OpMulI, buildResize(b, blocks, 64, true), step);
@@ -409,7 +411,7 @@ static bool mayBeOverwritten(Streamer *s, MlirOperation load, Ops stores) {
       return true;
     if (mayAlias(operandOf(load, 0), operandOf(*store, 0)) &&
         !(position == last && isSamePlace(s, load, *store)) &&
-        !(s->isAligned && requireApart(s->arena, load, *store)))
+        !(s->isAligned && requireApart(load, *store)))
       return true;
   }
   return false;

@@ -2,23 +2,23 @@
 
 // RUN: tilec-opt %s --split-input-file --verify-diagnostics
 
-// expected-error @+1 {{tile.grid must be 3 strings}}
-func.func @k() attributes {tile.grid = ["M", "N"]} { return }
+// expected-error @+1 {{tile.grid must be a #tile.formulas of 3}}
+func.func @k() attributes {tile.grid = #tile.formulas<"M", "N">} { return }
 
 // -----
 
-// expected-error @+1 {{tile.blocks must be 3 strings}}
+// expected-error @+1 {{tile.blocks must be a #tile.formulas of 3}}
 func.func @k() attributes {tile.blocks = [1, 1, 1]} { return }
 
 // -----
 
-// expected-error @+1 {{tile.kernel must be an array of strings}}
+// expected-error @+1 {{tile.kernel must be a #tile.interface}}
 func.func @k() attributes {tile.kernel = "kernel k"} { return }
 
 // -----
 
-// expected-error @+1 {{tile.launch must be an array of strings}}
-func.func @k() attributes {tile.launch = []} { return }
+// expected-error @+1 {{tile.launch must be an array of #tile.guard, #tile.let and #tile.scratch}}
+func.func @k() attributes {tile.launch = ["gaurd )("]} { return }
 
 // -----
 

@@ -24,7 +24,7 @@ func.func @k(%s: f32) {
 
 // -----
 
-func.func @k(%s: f32) attributes {tile.spread = "2"} {
+func.func @k(%s: f32) attributes {tile.spread = #tile.formula<"2">} {
   // expected-error @+1 {{cluster_reduce cannot combine these elements with 'addi'}}
   %x = tile.cluster_reduce "addi" %s : f32
   return

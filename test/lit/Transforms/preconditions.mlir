@@ -17,7 +17,7 @@ func.func @k() attributes {tile.switches = {warps = 0}} { return }
 
 // -----
 
-// expected-error @+1 {{a module holds kernels, not 'tile.barrier'}}
+// expected-error @+1 {{a module holds kernels and graphs, not 'tile.barrier'}}
 tile.barrier
 
 // -----
@@ -78,8 +78,8 @@ func.func @k(%x: f32 {tile.name = "x\nthreads 1"}) { return }
 // -----
 
 !matrix = !tile.view<?x?xf16>
-// expected-error @+1 {{a string for each axis}}
-func.func @k(%x: !matrix {tile.shape = ["M"]}) { return }
+// expected-error @+1 {{a formula for each axis}}
+func.func @k(%x: !matrix {tile.shape = #tile.formulas<"M">}) { return }
 
 // -----
 

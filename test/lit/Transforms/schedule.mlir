@@ -10,12 +10,12 @@
 !matrix = !tile.view<?x?xf16>
 
 // CHECK-LABEL: @in_order
-// CHECK-SAME: tile.blocks = ["$grid0 * $grid1 * $grid2", "1", "1"]
+// CHECK-SAME: tile.blocks = #tile.formulas<"$grid0 * $grid1 * $grid2", "1", "1">
 // CHECK: tile.block_id 0
 // CHECK: tile.launch_value "$grid1"
 // CHECK-NOT: scf.for
 // PLAIN: tile.block_id 0
-func.func @in_order(%p: !tile.ptr<i64>) attributes {tile.grid = ["M", "N", "1"]} {
+func.func @in_order(%p: !tile.ptr<i64>) attributes {tile.grid = #tile.formulas<"M", "N", "1">} {
   %i = tile.program_id 1
   %n = tile.num_programs 1
   tile.store %n to %p[%i : i64] steps [-1] : i64 -> !tile.ptr<i64>
@@ -28,7 +28,7 @@ func.func @in_order(%p: !tile.ptr<i64>) attributes {tile.grid = ["M", "N", "1"]}
 // CHECK: } {tile.programs}
 // PAIRS: @even{{.*}}tile.cluster = 2
 // PAIRS: tile.copy {{.*}}multicast
-func.func @even(%v: !matrix, %n: i64) attributes {tile.grid = ["M", "N", "1"], tile.warps = 1} {
+func.func @even(%v: !matrix, %n: i64) attributes {tile.grid = #tile.formulas<"M", "N", "1">, tile.warps = 1} {
   %j = tile.program_id 1
   scf.for %k = %n to %n step %n : i64 {
     %b = tile.alloc : !buffer
@@ -40,7 +40,7 @@ func.func @even(%v: !matrix, %n: i64) attributes {tile.grid = ["M", "N", "1"], t
 // Here their trip counts differ, so a pair would wait for ever.
 // PAIRS-LABEL: @uneven
 // PAIRS-NOT: {{tile.cluster|multicast}}
-func.func @uneven(%v: !matrix, %n: i64) attributes {tile.grid = ["M", "N", "1"], tile.warps = 1} {
+func.func @uneven(%v: !matrix, %n: i64) attributes {tile.grid = #tile.formulas<"M", "N", "1">, tile.warps = 1} {
   %i = tile.program_id 0
   %j = tile.program_id 1
   scf.for %k = %n to %i step %n : i64 {

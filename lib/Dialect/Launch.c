@@ -1,0 +1,171 @@
+#include "tilec/Dialect/Launch.h"
+
+#include <stdio.h>
+
+//===--- What formulas can name -------------------------------------------===//
+
+const char *parameterName(MlirValue argument) {
+  const char *name = attrString(getArgumentAttr(argument, AttrName));
+  if (name)
+    return name;
+  char made[32];
+  snprintf(made, sizeof made, "arg%td",
+           mlirBlockArgumentGetArgNumber(argument));
+  return attrString(stringAttr(mlirValueGetContext(argument), made));
+}
+
+// `own` is what the argument's attributes say, if anything.
+static Formula fieldOf(MlirValue argument, FormulaKind kind, int axis,
+                       Formula own) {
+  return own ? own
+             : leafFormula(mlirValueGetContext(argument), kind,
+                           parameterName(argument), axis);
+}
+
+Formula scalarFormula(MlirValue scalar) {
+  return fieldOf(scalar, FormulaName, 0, NULL);
+}
+
+Formula addressFormula(MlirValue memory) {
+  return fieldOf(memory, FormulaAddress, 0,
+                 attrFormula(getArgumentAttr(memory, AttrAddress)));
+}
+
+Formula sizeFormula(MlirValue view, int axis) {
+  return fieldOf(view, FormulaSize, axis,
+                 formulaAt(getArgumentAttr(view, AttrShape), axis));
+}
+
+Formula strideFormula(MlirValue view, int axis) {
+  return fieldOf(view, FormulaStride, axis,
+                 formulaAt(getArgumentAttr(view, AttrStrides), axis));
+}
+
+Formula elementsOf(MlirValue view) {
+  Formula count = sizeFormula(view, 0);
+  for (int axis = 1; axis < valueShape(view).rank; axis++)
+    count = times(count, sizeFormula(view, axis));
+  return count;
+}
+
+Formula launchNumber(MlirOperation op, int64_t number) {
+  return numberFormula(mlirOperationGetContext(op), number);
+}
+
+Formula launchVariable(MlirOperation op, const char *name) {
+  return leafFormula(mlirOperationGetContext(op), FormulaVariable, name, 0);
+}
+
+Formula gridSize(MlirOperation op, int axis) {
+  return leafFormula(mlirOperationGetContext(op), FormulaGrid, NULL, axis);
+}
+
+Formula gridPrograms(MlirOperation op) {
+  return times(times(gridSize(op, 0), gridSize(op, 1)), gridSize(op, 2));
+}
+
+Formula multiprocessors(MlirOperation op) {
+  return leafFormula(mlirOperationGetContext(op), FormulaMultiprocessors, NULL,
+                     0);
+}
+
+//===--- A variant's steps ------------------------------------------------===//
+
+LaunchStep readLaunchStep(MlirAttribute attribute) {
+  HostRecord record = recordOf(attribute);
+  if (record.kind == RecordGuard)
+    return (LaunchStep){record.kind, NULL, attrFormula(record.fields[0])};
+  if (record.kind != RecordLet && record.kind != RecordScratch)
+    return (LaunchStep){RecordNone};
+  return (LaunchStep){record.kind, attrFormula(record.fields[0]),
+                      attrFormula(record.fields[1])};
+}
+
+static LaunchStep stepAt(MlirAttribute steps, intptr_t i) {
+  return readLaunchStep(mlirArrayAttrGetElement(steps, i));
+}
+
+static MlirAttribute stepAttr(LaunchStep step) {
+  assert(step.value && "a step's formula is known");
+  MlirAttribute value = formulaAttr(step.value);
+  return recordAttr(
+      step.variable
+          ? &(HostRecord){step.kind, {formulaAttr(step.variable), value}}
+          : &(HostRecord){step.kind, {value}});
+}
+
+bool hasGuard(MlirOperation kernel, Formula condition) {
+  return arrayHolds(getAttr(kernel, AttrLaunch),
+                    stepAttr((LaunchStep){RecordGuard, NULL, condition}));
+}
+
+static Formula addStep(MlirOperation kernel, LaunchStep step) {
+  MlirAttribute steps = getAttr(kernel, AttrLaunch), added = stepAttr(step);
+  if (!arrayHolds(steps, added))
+    setAttr(kernel, AttrLaunch, withAppended(steps, added));
+  return step.variable;
+}
+
+void addGuard(MlirOperation kernel, Formula condition) {
+  addStep(kernel, (LaunchStep){RecordGuard, NULL, condition});
+}
+
+Formula addLet(MlirOperation kernel, const char *name, Formula value) {
+  return addStep(kernel,
+                 (LaunchStep){RecordLet, launchVariable(kernel, name), value});
+}
+
+Formula addScratch(MlirOperation kernel, const char *name, Formula bytes) {
+  return addStep(
+      kernel, (LaunchStep){RecordScratch, launchVariable(kernel, name), bytes});
+}
+
+static bool defines(MlirAttribute steps, Formula variable) {
+  for (intptr_t i = 0; i < arrayLength(steps); i++)
+    if (stepAt(steps, i).variable == variable)
+      return true;
+  return false;
+}
+
+Formula nameValue(MlirOperation kernel, Formula value) {
+  MlirAttribute steps = getAttr(kernel, AttrLaunch);
+  int number = 0;
+  for (intptr_t i = 0; i < arrayLength(steps); i++) {
+    LaunchStep step = stepAt(steps, i);
+    if (step.kind == RecordLet && step.value == value)
+      return step.variable;
+    number += step.kind == RecordLet;
+  }
+  char name[16];
+  do
+    snprintf(name, sizeof name, "$n%d", number++);
+  while (defines(steps, launchVariable(kernel, name)));
+  return addLet(kernel, name, value);
+}
+
+void addEarlyGuard(MlirOperation kernel, Formula condition) {
+  Arena arena = {0};
+  Formulas all = formulasIn(&arena, getAttr(kernel, AttrApplies));
+  VEC_PUSH(&arena, all, condition);
+  setFormulasAttr(kernel, AttrApplies, all.at, all.count);
+  arenaFree(&arena);
+}
+
+//===--- The launch -------------------------------------------------------===//
+
+MlirValue buildLaunchValue(Builder *b, MlirType type, Formula value) {
+  MlirValue result = buildValue(b, OpLaunchValue, type, NO_VALUES);
+  setFormulaAttr(definingOp(result), "value", value);
+  return result;
+}
+
+MlirValue buildBlockId(Builder *b) {
+  MlirValue id = buildValue(b, OpBlockId, intType(b->context, 32), NO_VALUES);
+  setIntAttr(definingOp(id), "axis", 0);
+  return id;
+}
+
+void setBlocks(MlirOperation kernel, Formula count) {
+  Formula one = launchNumber(kernel, 1), sizes[] = {count, one, one};
+  setFormulasAttr(kernel, AttrBlocks, sizes, 3);
+}
