@@ -1,7 +1,6 @@
 #include "tilec/Analysis/CodeSize.h"
 
 #include "tilec/Dialect/Access.h"
-#include "tilec/Dialect/Combiner.h"
 #include "tilec/Dialect/Kernel.h"
 #include "tilec/Dialect/Plan.h"
 #include "tilec/IR/Diagnostics.h"
@@ -14,69 +13,74 @@
 enum { PerAccess = 6, PerDivision = 8, PerLibraryCall = 48, PerFmaStep = 4 };
 enum { PerReduction = 12 }; // And this many, however few it holds.
 
-static int64_t instructionsPerElement(MlirOperation op) {
-  switch (opKind(op)) {
-  case OpLoad:
-  case OpStore:
-  case OpAtomic:
-    return PerAccess;
-  case OpDot:
-    return planOf(op).unit == UnitFma
-               ? PerFmaStep
-               : productOf(op).k / instructionDepth(productOf(op));
-  case OpConstant:
-  case OpSplat:
-  case OpBroadcast:
-  case OpReshape:
-    return 0;
-  case OpDivF:
-  case OpDivSI:
-  case OpDivUI:
-  case OpRemSI:
-  case OpRemUI:
-  case OpSqrt:
-    return PerDivision;
-  case OpExp:
-  case OpExp2:
-  case OpRsqrt:
-    return mlirTypeIsAF32(elementType(typeOf(resultOf(op)))) ? 2
-                                                             : PerLibraryCall;
-  case OpRemF:
-  case OpLibdevice:
-    return PerLibraryCall;
-  case OpAbsF:
-  case OpAbsI:
-  case OpFloor:
-  case OpCeil:
-  case OpTrunc:
-  case OpRoundEven:
-  case OpFma:
-    return 1;
-  default:
-    return strncmp(opName(op), "math.", 5) ? 1 : PerLibraryCall;
-  }
-}
+static int64_t instructionsOf(MlirOperation op, int threads);
 
 static int64_t share(MlirType type, int threads) {
   return isTile(type) ? ceilDiv(elementCount(shapeOf(type)), threads) : 1;
 }
 
-static int64_t instructionsOf(MlirOperation op, int threads) {
-  if (opKind(op) == OpReduce)
-    return PerReduction + share(typeOf(operandOf(op, 0)), threads);
-  // A scan combines each element twice.
-  if (hasCombinerRegion(opKind(op))) {
-    int64_t each = 0;
-    FOR_EACH_OP (inner, blockOf(op, 0))
-      each += instructionsOf(inner, threads);
-    return each * (PerReduction + (1 + (opKind(op) == OpScan)) *
-                                      share(typeOf(operandOf(op, 0)), threads));
-  }
-  int64_t elements =
-      opKind(op) == OpStore ? share(accessOf(op).type, threads) : 0;
+static int64_t costsNothing(MlirOperation op, int threads) {
+  (void)op, (void)threads;
+  return 0;
+}
+
+static int64_t costsOne(MlirOperation op, int threads) {
+  int64_t elements = 0;
   for (intptr_t i = 0; i < mlirOperationGetNumResults(op); i++)
     elements += share(typeOf(mlirOperationGetResult(op, i)), threads);
-  return elements * instructionsPerElement(op);
+  return elements;
+}
+
+static int64_t costsDivision(MlirOperation op, int threads) {
+  return PerDivision * costsOne(op, threads);
+}
+
+static int64_t costsLibraryCall(MlirOperation op, int threads) {
+  return PerLibraryCall * costsOne(op, threads);
+}
+
+static int64_t costsTwoInF32(MlirOperation op, int threads) {
+  return mlirTypeIsAF32(elementType(typeOf(resultOf(op))))
+             ? 2 * costsOne(op, threads)
+             : costsLibraryCall(op, threads);
+}
+
+static int64_t costsAccess(MlirOperation op, int threads) {
+  return PerAccess * share(accessOf(op).type, threads);
+}
+
+static int64_t costOfOther(MlirOperation op, int threads) {
+  return (strncmp(opName(op), "math.", 5) ? costsOne
+                                          : costsLibraryCall)(op, threads);
+}
+
+static int64_t costOfDot(MlirOperation op, int threads) {
+  Product product = productOf(op);
+  return costsOne(op, threads) * (planOf(op).unit == UnitFma
+                                      ? PerFmaStep
+                                      : product.k / instructionDepth(product));
+}
+
+static int64_t costOfReduce(MlirOperation op, int threads) {
+  return PerReduction + share(typeOf(operandOf(op, 0)), threads);
+}
+
+// A scan combines each element twice.
+static int64_t costOfCombining(MlirOperation op, int threads) {
+  int64_t each = 0;
+  FOR_EACH_OP (inner, blockOf(op, 0))
+    each += instructionsOf(inner, threads);
+  return each * (PerReduction + (1 + (opKind(op) == OpScan)) *
+                                    share(typeOf(operandOf(op, 0)), threads));
+}
+
+static int64_t (*const costs[])(MlirOperation op, int threads) = {
+#define OP(kind, name, traits, verify, run, facts, cost, ...) [kind] = (cost),
+#include "tilec/IR/Ops.def"
+};
+
+static int64_t instructionsOf(MlirOperation op, int threads) {
+  return costs[opKind(op)](op, threads);
 }
 
 bool checkCodeSize(Arena *arena, MlirOperation kernel) {

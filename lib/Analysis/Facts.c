@@ -79,7 +79,17 @@ static bool isShiftCount(Fact y, MlirType type) {
   return y.low == y.high && y.low >= 0 && y.low < minInt(elementBits(type), 63);
 }
 
-static void inferSum(Fact *fact, Fact x, Fact y, bool subtracts) {
+// Each of these rules refines the fact of an op's integer result, from those
+// of its operands.
+typedef void Combine(Fact *fact, MlirOperation op, const Fact *in);
+
+static void combineNothing(Fact *fact, MlirOperation op, const Fact *in) {
+  (void)fact, (void)op, (void)in;
+}
+
+static void combineSum(Fact *fact, MlirOperation op, const Fact *in) {
+  Fact x = in[0], y = in[1];
+  bool subtracts = opKind(op) == OpSubI;
   if (subtracts)
     setRange(fact, (Wide)x.low - y.high, (Wide)x.high - y.low);
   else
@@ -118,7 +128,21 @@ static void inferQuotient(Fact *fact, Fact x, Fact y, bool isUnsigned) {
     fact->divisor = maxInt(x.divisor / y.low, 1);
 }
 
-static void inferRemainder(Fact *fact, Fact x, Fact y, bool isUnsigned) {
+// Dividing by 0 is guarded by the front end, or else undefined.
+static Fact asDivisor(MlirOperation op, Fact y) {
+  if (!hasTrait(opKind(op), TraitUnsigned) && y.low == 0 && y.high > 0)
+    y.low = 1;
+  return y;
+}
+
+static void combineQuotient(Fact *fact, MlirOperation op, const Fact *in) {
+  inferQuotient(fact, in[0], asDivisor(op, in[1]),
+                hasTrait(opKind(op), TraitUnsigned));
+}
+
+static void combineRemainder(Fact *fact, MlirOperation op, const Fact *in) {
+  Fact x = in[0], y = asDivisor(op, in[1]);
+  bool isUnsigned = hasTrait(opKind(op), TraitUnsigned);
   fact->divisor = minInt(x.divisor, y.divisor);
   for (int i = 0; i < MaxRank && (x.low >= 0 || isUnsigned); i++)
     fact->run[i].counting = fact->run[i].divisor = runBetweenMultiples(x, y, i);
@@ -131,8 +155,9 @@ static void inferRemainder(Fact *fact, Fact x, Fact y, bool isUnsigned) {
     setRange(fact, 0, x.high);
 }
 
-static void inferComparison(Fact *fact, IntPredicate predicate, Fact x,
-                            Fact y) {
+static void combineComparison(Fact *fact, MlirOperation op, const Fact *in) {
+  Fact x = in[0], y = in[1];
+  IntPredicate predicate = getIntAttr(op, "predicate", 0);
   if (predicate == CmpSlt || predicate == CmpSge || predicate == CmpUlt ||
       predicate == CmpUge)
     keepConstantBetweenMultiples(fact, x, y);
@@ -147,60 +172,66 @@ static Fact powerOfTwo(Fact exponent) {
   return power;
 }
 
-static void inferBinary(Fact *fact, MlirOperation op, Fact x, Fact y) {
-  MlirType type = typeOf(resultOf(op));
-  bool natural = x.low >= 0 && y.low >= 0;
-  OpKind kind = opKind(op);
-  if (kind == OpShlI || kind == OpShrSI || kind == OpShrUI) {
-    if (!isShiftCount(y, type) || (kind == OpShrSI && !natural))
-      return;
-    y = powerOfTwo(y);
-    kind = kind == OpShlI ? OpMulI : OpDivUI;
-  }
-  // Dividing by 0 is guarded by the front end, or else undefined.
-  if ((kind == OpDivSI || kind == OpRemSI) && y.low == 0 && y.high > 0)
-    y.low = 1;
-  switch (kind) {
-  case OpAddI:
-  case OpSubI:
-    inferSum(fact, x, y, kind == OpSubI);
-    break;
-  case OpMulI:
-    setProductRange(fact, x, y.low, y.high);
-    fact->divisor = minInt(x.divisor * y.divisor, Unbounded);
-    break;
-  case OpDivSI:
-  case OpDivUI:
-    inferQuotient(fact, x, y, kind == OpDivUI);
-    break;
-  case OpRemSI:
-  case OpRemUI:
-    inferRemainder(fact, x, y, kind == OpRemUI);
-    break;
-  case OpMinUI:
-  case OpAndI:
-    if (x.low >= 0 || y.low >= 0)
-      setRange(fact, 0,
-               natural ? minInt(x.high, y.high) : (x.low < 0 ? y : x).high);
-    fact->divisor = (kind == OpAndI ? maxInt : minInt)(x.divisor, y.divisor);
-    break;
-  case OpMinSI:
-    setRange(fact, minInt(x.low, y.low), minInt(x.high, y.high));
-    fact->divisor = minInt(x.divisor, y.divisor);
-    break;
-  case OpMaxSI:
-    setRange(fact, maxInt(x.low, y.low), maxInt(x.high, y.high));
-    fact->divisor = minInt(x.divisor, y.divisor);
-    break;
-  case OpCmpI:
-    inferComparison(fact, getIntAttr(op, "predicate", 0), x, y);
-    break;
-  default:
-    break;
-  }
+static void combineProduct(Fact *fact, MlirOperation op, const Fact *in) {
+  (void)op;
+  setProductRange(fact, in[0], in[1].low, in[1].high);
+  fact->divisor = minInt(in[0].divisor * in[1].divisor, Unbounded);
 }
 
-static void inferResize(Fact *fact, MlirOperation op, Fact x) {
+static void combineLeftShift(Fact *fact, MlirOperation op, const Fact *in) {
+  if (isShiftCount(in[1], typeOf(resultOf(op))))
+    combineProduct(fact, op, (Fact[]){in[0], powerOfTwo(in[1])});
+}
+
+static void combineRightShift(Fact *fact, MlirOperation op, const Fact *in) {
+  if (isShiftCount(in[1], typeOf(resultOf(op))) &&
+      (hasTrait(opKind(op), TraitUnsigned) || in[0].low >= 0))
+    inferQuotient(fact, in[0], powerOfTwo(in[1]), true);
+}
+
+// For a result that, read as unsigned, exceeds neither operand.
+static void boundByOperands(Fact *fact, Fact x, Fact y) {
+  if (x.low >= 0 && y.low >= 0)
+    setRange(fact, 0, minInt(x.high, y.high));
+  else if (x.low >= 0 || y.low >= 0)
+    setRange(fact, 0, (x.low < 0 ? y : x).high);
+}
+
+static void combineAnd(Fact *fact, MlirOperation op, const Fact *in) {
+  (void)op;
+  boundByOperands(fact, in[0], in[1]);
+  fact->divisor = maxInt(in[0].divisor, in[1].divisor);
+}
+
+static void combineMinimum(Fact *fact, MlirOperation op, const Fact *in) {
+  Fact x = in[0], y = in[1];
+  if (hasTrait(opKind(op), TraitUnsigned))
+    boundByOperands(fact, x, y);
+  else
+    setRange(fact, minInt(x.low, y.low), minInt(x.high, y.high));
+  fact->divisor = minInt(x.divisor, y.divisor);
+}
+
+static void combineMaximum(Fact *fact, MlirOperation op, const Fact *in) {
+  (void)op;
+  Fact x = in[0], y = in[1];
+  setRange(fact, maxInt(x.low, y.low), maxInt(x.high, y.high));
+  fact->divisor = minInt(x.divisor, y.divisor);
+}
+
+static void combineChoice(Fact *fact, MlirOperation op, const Fact *in) {
+  (void)op;
+  Fact either = join(in[1], in[2]);
+  for (int i = 0; i < MaxRank; i++) {
+    either.run[i] = countingRun(
+        either, i, minInt(either.run[i].counting, in[0].run[i].constant));
+    either.run[i].constant = fact->run[i].constant;
+  }
+  *fact = either;
+}
+
+static void combineResize(Fact *fact, MlirOperation op, const Fact *in) {
+  Fact x = in[0];
   int from = elementBits(typeOf(operandOf(op, 0)));
   int narrow = minInt(from, elementBits(typeOf(resultOf(op))));
   if (opKind(op) == OpExtUI && x.low < 0)
@@ -230,7 +261,20 @@ static Fact constantWithOperands(const Facts *facts, MlirOperation op) {
   return fact;
 }
 
+static Combine *const combiners[OpKindCount] = {
+#define ARITH(kind, name, traits, facts, ...) [kind] = (facts),
+#define OP(kind, ...) [kind] = combineNothing,
+#include "tilec/IR/Ops.def"
+};
+
+static Fact inferNothing(const Facts *facts, MlirOperation op) {
+  (void)facts;
+  return unknown(typeOf(resultOf(op)));
+}
+
 static Fact inferElementwise(const Facts *facts, MlirOperation op) {
+  if (!isElementwise(op))
+    return inferNothing(facts, op);
   Fact fact = constantWithOperands(facts, op);
   if (!isInteger(typeOf(resultOf(op))))
     return fact;
@@ -239,25 +283,17 @@ static Fact inferElementwise(const Facts *facts, MlirOperation op) {
   intptr_t count = mlirOperationGetNumOperands(op);
   for (intptr_t i = 0; i < minInt(count, COUNT_OF(in)); i++)
     in[i] = factOf(facts, operandOf(op, i));
-  OpKind kind = opKind(op);
-  if (kind == OpSelect) {
-    Fact either = join(in[1], in[2]);
-    for (int i = 0; i < MaxRank; i++) {
-      either.run[i] = countingRun(
-          either, i, minInt(either.run[i].counting, in[0].run[i].constant));
-      either.run[i].constant = fact.run[i].constant;
-    }
-    return either;
-  }
-  if (kind == OpExtSI || kind == OpExtUI || kind == OpTruncI)
-    inferResize(&fact, op, in[0]);
-  else if (count == 2)
-    inferBinary(&fact, op, in[0], in[1]);
+  combiners[opKind(op)](&fact, op, in);
   return fact;
 }
 
-static Fact inferReshape(Fact source, Shape from, Shape to) {
-  Fact fact = source;
+static Fact inferUnchanged(const Facts *facts, MlirOperation op) {
+  return factOf(facts, operandOf(op, 0));
+}
+
+static Fact inferReshape(const Facts *facts, MlirOperation op) {
+  Fact source = inferUnchanged(facts, op), fact = source;
+  Shape from = valueShape(operandOf(op, 0)), to = valueShape(resultOf(op));
   // An axis keeps its runs if as many elements lie after it as before.
   int64_t after = 1;
   for (int axis = to.rank - 1; axis >= 0; after *= to.dim[axis--]) {
@@ -274,26 +310,22 @@ static Fact inferReshape(Fact source, Shape from, Shape to) {
   return fact;
 }
 
-static Fact inferShaped(const Facts *facts, MlirOperation op) {
-  Fact source = factOf(facts, operandOf(op, 0)), fact = source;
-  Shape from = valueShape(operandOf(op, 0)), to = valueShape(resultOf(op));
+static Fact inferTranspose(const Facts *facts, MlirOperation op) {
+  Fact source = inferUnchanged(facts, op), fact = source;
   int64_t order[MaxRank];
-  switch (opKind(op)) {
-  case OpReshape:
-    return inferReshape(source, from, to);
-  case OpTranspose:
-    getIntsAttr(op, "order", order, MaxRank);
-    for (int i = 0; i < to.rank; i++)
-      fact.run[i] = source.run[order[i]];
-    return fact;
-  case OpBroadcast:
-    for (int i = 0; i < to.rank; i++)
-      if (from.dim[i] == 1)
-        fact.run[i] = (Run){Unbounded, 1, 1};
-    return fact;
-  default:
-    return fact;
-  }
+  getIntsAttr(op, "order", order, MaxRank);
+  for (int i = 0; i < valueShape(resultOf(op)).rank; i++)
+    fact.run[i] = source.run[order[i]];
+  return fact;
+}
+
+static Fact inferBroadcast(const Facts *facts, MlirOperation op) {
+  Fact fact = inferUnchanged(facts, op);
+  Shape from = valueShape(operandOf(op, 0));
+  for (int i = 0; i < from.rank; i++)
+    if (from.dim[i] == 1)
+      fact.run[i] = (Run){Unbounded, 1, 1};
+  return fact;
 }
 
 static Fact inferLoad(const Facts *facts, MlirOperation op) {
@@ -305,60 +337,68 @@ static Fact inferLoad(const Facts *facts, MlirOperation op) {
   return fact;
 }
 
-static void inferDim(Fact *fact, MlirOperation op) {
+static Fact inferDim(const Facts *facts, MlirOperation op) {
+  Fact fact = inferNothing(facts, op);
   MlirValue view = operandOf(op, 0);
   Shape shape = valueShape(view);
   int axis = getIntAttr(op, "axis", 0);
   if (shape.dim[axis] != DYNAMIC_SIZE) {
-    setRange(fact, shape.dim[axis], shape.dim[axis]);
-    return;
+    setRange(&fact, shape.dim[axis], shape.dim[axis]);
+    return fact;
   }
   bool isSmall =
       hasArgumentAttr(view, AttrName) && hasAttr(kernelOf(op), AttrSmall);
-  setRange(fact, 0, isSmall ? SMALL_LIMIT : INT64_MAX);
+  setRange(&fact, 0, isSmall ? SMALL_LIMIT : INT64_MAX);
   if (axis == shape.rank - 1)
-    fact->divisor = maxInt(1, attrInt(getArgumentAttr(view, AttrAligned), 1) /
-                                  elementBytes(typeOf(view)));
+    fact.divisor = maxInt(1, attrInt(getArgumentAttr(view, AttrAligned), 1) /
+                                 elementBytes(typeOf(view)));
+  return fact;
 }
 
-static Fact inferResult(const Facts *facts, MlirOperation op) {
-  MlirType type = typeOf(resultOf(op));
-  Fact fact = unknown(type);
+static Fact inferRange(MlirOperation op, int64_t low, int64_t high) {
+  Fact fact = unknown(typeOf(resultOf(op)));
+  setRange(&fact, low, high);
+  return fact;
+}
+
+static Fact inferConstant(const Facts *facts, MlirOperation op) {
   int64_t value;
-  switch (opKind(op)) {
-  case OpConstant:
-    if (constantInt(resultOf(op), &value))
-      setRange(&fact, value, value);
-    return fact;
-  case OpProgramId:
-  case OpNumPrograms:
-    value = opKind(op) == OpNumPrograms;
-    setRange(&fact, value,
-             gridLimit(op, getIntAttr(op, "axis", 0)) - 1 + value);
-    return fact;
-  case OpAddress:
-    fact.divisor = attrInt(getArgumentAttr(operandOf(op, 0), AttrAligned), 1);
-    return fact;
-  case OpDim:
-    inferDim(&fact, op);
-    return fact;
-  case OpArange:
-    value = shapeOf(type).dim[0];
-    setRange(&fact, 0, value - 1);
-    fact.run[0] = (Run){1, divisorOf(value),
-                        isPowerOfTwo(value) ? Unbounded : divisorOf(value)};
-    return fact;
-  case OpSplat:
-  case OpBroadcast:
-  case OpReshape:
-  case OpTranspose:
-  case OpConvertLayout:
-    return inferShaped(facts, op);
-  case OpLoad:
-    return inferLoad(facts, op);
-  default:
-    return isElementwise(op) ? inferElementwise(facts, op) : fact;
-  }
+  return constantInt(resultOf(op), &value) ? inferRange(op, value, value)
+                                           : inferNothing(facts, op);
+}
+
+static Fact inferProgramId(const Facts *facts, MlirOperation op) {
+  (void)facts;
+  return inferRange(op, 0, gridLimit(op, getIntAttr(op, "axis", 0)) - 1);
+}
+
+static Fact inferNumPrograms(const Facts *facts, MlirOperation op) {
+  (void)facts;
+  return inferRange(op, 1, gridLimit(op, getIntAttr(op, "axis", 0)));
+}
+
+static Fact inferAddress(const Facts *facts, MlirOperation op) {
+  Fact fact = inferNothing(facts, op);
+  fact.divisor = attrInt(getArgumentAttr(operandOf(op, 0), AttrAligned), 1);
+  return fact;
+}
+
+static Fact inferArange(const Facts *facts, MlirOperation op) {
+  (void)facts;
+  int64_t length = valueShape(resultOf(op)).dim[0];
+  Fact fact = inferRange(op, 0, length - 1);
+  fact.run[0] = (Run){1, divisorOf(length),
+                      isPowerOfTwo(length) ? Unbounded : divisorOf(length)};
+  return fact;
+}
+
+static Fact (*const rules[])(const Facts *facts, MlirOperation op) = {
+#define OP(kind, name, traits, verify, run, infer, ...) [kind] = (infer),
+#include "tilec/IR/Ops.def"
+};
+
+static Fact inferResult(const Facts *facts, MlirOperation op) {
+  return rules[opKind(op)](facts, op);
 }
 
 // What the author has promised of a value, in Triton's terms. A multiple is

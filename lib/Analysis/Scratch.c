@@ -205,74 +205,97 @@ static bool hasReplicaWarps(MlirOperation op) {
   return replicaMask(&layout) >= WarpSize;
 }
 
-Scratch scratchOf(MlirOperation op) {
-  switch (opKind(op)) {
-  case OpAlloc: {
-    MlirType type = typeOf(resultOf(op));
-    return (Scratch){getIntAttr(op, "slots", 1) * slotBytes(type),
-                     sharedAlignment(type),
-                     .isExclusive = hasAttr(op, AttrExclusive)};
-  }
-  case OpConvertLayout: {
-    Layout from = valueLayout(operandOf(op, 0)), to = valueLayout(resultOf(op));
-    return exchangeScratch(
-        planExchange(&from, &to, elementBytes(typeOf(resultOf(op)))));
-  }
-  case OpReduce:
-    return exchangeScratch(planReduction(op).exchange);
-  case OpFold:
-  case OpScan: {
-    int64_t offset;
-    Exchange last =
-        planPartials(op, mlirOperationGetNumOperands(op) - 1, &offset).exchange;
-    return (Scratch){offset + last.bytes, VectorBytes, last.bytes != 0};
-  }
-  case OpGather:
-    return denseScratch(operandOf(op, 0), true);
-  case OpHistogram:
-    return denseScratch(resultOf(op), true);
-  case OpAtomic:
-    return denseScratch(resultOf(op),
-                        hasUses(resultOf(op)) && hasReplicaWarps(op));
-  case OpSwap: {
-    Layout layout = valueLayout(resultOf(op));
-    return denseScratch(resultOf(op),
-                        swappedBits(op) &
-                            threadMask(&layout, LaneBits, layout.threadBits));
-  }
-  case OpClusterReduce: {
-    MlirType type = typeOf(resultOf(op));
-    return (Scratch){ClusterSlotsOffset + elementCount(shapeOf(type)) *
-                                              MaxSpread *
-                                              clusterSlotBytes(type),
-                     VectorBytes, .isExclusive = true};
-  }
-  case OpLoad:
-    return (Scratch){hasAttr(op, AttrDeferred) ? deferredBytes(op) : 0,
-                     AllBanksBytes, .isExclusive = true};
-  case OpStore: {
-    if (!hasAttr(op, AttrTma))
-      return (Scratch){0};
-    Staging staging = planStaging(op);
-    return (Scratch){teamsOf(op) * warpsOf(op) * staging.buffers *
-                         sharedBytes(staging.box),
-                     sharedAlignment(staging.box), .isExclusive = true};
-  }
-  case OpGatherSums: {
-    int64_t bytes = 0;
-    for (intptr_t i = 0; i < mlirOperationGetNumOperands(op); i++)
-      bytes += 4 * wordsHeld(typeOf(operandOf(op, i)));
-    return (Scratch){roundUp(bytes, VectorBytes) * warpsOf(op) * WarpSize,
-                     AllBanksBytes, true, true};
-  }
-  case OpRing: {
-    // Two mbarriers a slot, full and empty, and two for turns.
-    bool isTma = stringAttrIs(op, "engine", "tma");
-    return (Scratch){
-        isTma * (getIntAttr(op, "slots", 0) + hasTurns(resultOf(op))) * 16, 8,
-        .isExclusive = true};
-  }
-  default:
-    return (Scratch){0};
-  }
+static Scratch scratchForAlloc(MlirOperation op) {
+  MlirType type = typeOf(resultOf(op));
+  return (Scratch){getIntAttr(op, "slots", 1) * slotBytes(type),
+                   sharedAlignment(type),
+                   .isExclusive = hasAttr(op, AttrExclusive)};
 }
+
+static Scratch scratchForConversion(MlirOperation op) {
+  Layout from = valueLayout(operandOf(op, 0)), to = valueLayout(resultOf(op));
+  return exchangeScratch(
+      planExchange(&from, &to, elementBytes(typeOf(resultOf(op)))));
+}
+
+static Scratch scratchForReduce(MlirOperation op) {
+  return exchangeScratch(planReduction(op).exchange);
+}
+
+static Scratch scratchForCombining(MlirOperation op) {
+  int64_t offset;
+  Exchange last =
+      planPartials(op, mlirOperationGetNumOperands(op) - 1, &offset).exchange;
+  return (Scratch){offset + last.bytes, VectorBytes, last.bytes != 0};
+}
+
+static Scratch scratchForGather(MlirOperation op) {
+  return denseScratch(operandOf(op, 0), true);
+}
+
+static Scratch scratchForHistogram(MlirOperation op) {
+  return denseScratch(resultOf(op), true);
+}
+
+static Scratch scratchForAtomic(MlirOperation op) {
+  return denseScratch(resultOf(op),
+                      hasUses(resultOf(op)) && hasReplicaWarps(op));
+}
+
+static Scratch scratchForSwap(MlirOperation op) {
+  Layout layout = valueLayout(resultOf(op));
+  return denseScratch(resultOf(op),
+                      swappedBits(op) &
+                          threadMask(&layout, LaneBits, layout.threadBits));
+}
+
+static Scratch scratchForClusterReduce(MlirOperation op) {
+  MlirType type = typeOf(resultOf(op));
+  return (Scratch){ClusterSlotsOffset + elementCount(shapeOf(type)) *
+                                            MaxSpread * clusterSlotBytes(type),
+                   VectorBytes, .isExclusive = true};
+}
+
+static Scratch scratchForLoad(MlirOperation op) {
+  return (Scratch){hasAttr(op, AttrDeferred) ? deferredBytes(op) : 0,
+                   AllBanksBytes, .isExclusive = true};
+}
+
+static Scratch scratchForStore(MlirOperation op) {
+  if (!hasAttr(op, AttrTma))
+    return (Scratch){0};
+  Staging staging = planStaging(op);
+  return (Scratch){teamsOf(op) * warpsOf(op) * staging.buffers *
+                       sharedBytes(staging.box),
+                   sharedAlignment(staging.box), .isExclusive = true};
+}
+
+static Scratch scratchForGatherSums(MlirOperation op) {
+  int64_t bytes = 0;
+  for (intptr_t i = 0; i < mlirOperationGetNumOperands(op); i++)
+    bytes += 4 * wordsHeld(typeOf(operandOf(op, i)));
+  return (Scratch){roundUp(bytes, VectorBytes) * warpsOf(op) * WarpSize,
+                   AllBanksBytes, true, true};
+}
+
+static Scratch scratchForRing(MlirOperation op) {
+  // Two mbarriers a slot, full and empty, and two for turns.
+  bool isTma = stringAttrIs(op, "engine", "tma");
+  return (Scratch){
+      isTma * (getIntAttr(op, "slots", 0) + hasTurns(resultOf(op))) * 16, 8,
+      .isExclusive = true};
+}
+
+static Scratch noScratch(MlirOperation op) {
+  (void)op;
+  return (Scratch){0};
+}
+
+static Scratch (*const rules[])(MlirOperation op) = {
+#define OP(kind, name, traits, verify, run, facts, cost, pad, layout, scratch, \
+           ...)                                                                \
+  [kind] = (scratch),
+#include "tilec/IR/Ops.def"
+};
+
+Scratch scratchOf(MlirOperation op) { return rules[opKind(op)](op); }

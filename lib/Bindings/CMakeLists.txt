@@ -13,7 +13,15 @@ foreach(kind dialect typedef attrdef op)
   endforeach()
 endforeach()
 
-add_library(TilecBindings STATIC Dialect.cpp Passes.cpp ${generated})
+set(table ${PROJECT_SOURCE_DIR}/include/tilec/IR/Ops.def)
+set(check ${CMAKE_CURRENT_SOURCE_DIR}/CheckOps.cmake)
+add_custom_command(
+  OUTPUT ops.checked
+  COMMAND ${CMAKE_COMMAND} -DOPS=op-decls.inc -DTABLE=${table} -P ${check}
+  COMMAND ${CMAKE_COMMAND} -E touch ops.checked
+  DEPENDS ${CMAKE_CURRENT_BINARY_DIR}/op-decls.inc ${table} ${check})
+
+add_library(TilecBindings STATIC Dialect.cpp Passes.cpp ${generated} ops.checked)
 target_include_directories(TilecBindings PUBLIC ${PROJECT_SOURCE_DIR}/include
                            PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_compile_options(TilecBindings PRIVATE -O1)

@@ -63,10 +63,10 @@ static void distribute(Lowering *l, Values originals, Values flat) {
   }
 }
 
-static bool lowerRegion(Lowering *l, MlirBlock source, MlirOperation op,
+static void lowerRegion(Lowering *l, MlirBlock source, MlirOperation op,
                         int region) {
   if (!source.ptr)
-    return true;
+    return;
   Values arguments = argumentsOf(l->arena, source);
   MlirBlock block = addBlock(op, region, NO_VALUES);
   Types types = flattenTypes(l, arguments);
@@ -75,12 +75,11 @@ static bool lowerRegion(Lowering *l, MlirBlock source, MlirOperation op,
   Builder outer = l->b;
   l->b = builderAtEnd(block, outer.location);
   distribute(l, arguments, argumentsOf(l->arena, block));
-  bool ok = lowerBlock(l, source);
+  lowerBlock(l, source);
   l->b = outer;
-  return ok;
 }
 
-bool lowerControl(Lowering *l, MlirOperation op) {
+void lowerControl(Lowering *l, MlirOperation op) {
   Values results = resultsOf(l->arena, op);
   Types types = flattenTypes(l, results);
   intptr_t regions = mlirOperationGetNumRegions(op);
@@ -90,9 +89,7 @@ bool lowerControl(Lowering *l, MlirOperation op) {
     setUnitAttr(copy, "unsignedCmp");
   distribute(l, results, resultsOf(l->arena, copy));
   for (intptr_t i = 0; i < regions; i++)
-    if (!lowerRegion(l, blockOf(op, i), copy, i))
-      return false;
-  return true;
+    lowerRegion(l, blockOf(op, i), copy, i);
 }
 
 static int consumerWarps(MlirOperation kernel) {
@@ -117,7 +114,7 @@ int threadCount(MlirOperation kernel) {
   return warpsOf(kernel) * WarpSize;
 }
 
-static bool lowerRole(Lowering *l, Role role, MlirBlock source,
+static void lowerRole(Lowering *l, Role role, MlirBlock source,
                       MlirBlock block) {
   Builder *b = &l->b;
   *b = builderAtEnd(block, b->location);
@@ -137,22 +134,20 @@ static bool lowerRole(Lowering *l, Role role, MlirBlock source,
   } else if (teamsOf(l->kernel) > 1) {
     l->thread = buildBinaryInt(b, OpAndI, l->thread, l->warps * WarpSize - 1);
   }
-  bool ok = lowerBlock(l, source);
+  lowerBlock(l, source);
   endWhen(l, whole);
   buildExit(l);
   buildEffect(b, OpYield, NO_VALUES);
-  return ok;
 }
 
-bool lowerSpecialize(Lowering *l, MlirOperation op) {
+void lowerSpecialize(Lowering *l, MlirOperation op) {
   Builder outer = l->b;
   MlirValue produces = buildCompare(&outer, CmpUge, l->warp,
                                     buildI32(&outer, consumerWarps(op)));
   MlirOperation branch = buildIf(&outer, produces, NULL, 0, true);
-  bool ok = lowerRole(l, RoleProducer, blockOf(op, 0), blockOf(branch, 0)) &&
-            lowerRole(l, RoleConsumer, blockOf(op, 1), blockOf(branch, 1));
+  lowerRole(l, RoleProducer, blockOf(op, 0), blockOf(branch, 0));
+  lowerRole(l, RoleConsumer, blockOf(op, 1), blockOf(branch, 1));
   l->b = outer;
-  return ok;
 }
 
 void buildBarrier(Lowering *l) {

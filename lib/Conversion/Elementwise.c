@@ -62,65 +62,105 @@ static bool isRelaxedDivision(MlirOperation op) {
   return hasFastMath(op, "#arith.fastmath<arcp>");
 }
 
-// Null if the op is a plain one of arith's.
-static MlirValue buildMath(Lowering *l, MlirOperation op, Values operands) {
-  Builder *b = &l->b;
-  MlirValue x = operands.at[0];
-  MlirType type = typeOf(x);
-  const char *name = strchr(opName(op), '.') + 1;
-  OpKind kind = opKind(op);
-  if (mlirTypeIsAF32(type) && (kind == OpExp || kind == OpExp2)) {
-    if (kind == OpExp)
-      x = buildBinary(b, OpMulF, x, buildFloat(b, type, M_LOG2E));
-    return buildCall(b, "llvm.nvvm.ex2.approx.ftz.f32", type, VALUES(x));
-  }
-  if (mlirTypeIsAF32(type) && kind == OpDivF && mayApproximate(op))
-    return buildBinary(
-        b, OpMulF, x,
-        buildNamed(b, "nvvm.rcp.approx.ftz.f", type, VALUES(operands.at[1])));
-  if (mlirTypeIsAF32(type) && kind == OpDivF && isRelaxedDivision(op))
-    return buildCall(b, "llvm.nvvm.div.full", type, operands);
-  if (mlirTypeIsAF32(type) && kind == OpSqrt && mayApproximate(op))
-    return buildCall(b, "llvm.nvvm.sqrt.approx.f", type, operands);
-  if (mlirTypeIsAF32(type) && kind == OpTanh && mayApproximate(op))
-    return buildPurePtx(b, type, operands, "tanh.approx.f32 $0, $1;");
-  if (mlirTypeIsAF32(type) && kind == OpRsqrt)
-    return buildCall(b, "llvm.nvvm.rsqrt.approx.f", type, VALUES(x));
-  switch (kind) {
-  case OpAbsF:
-    return buildAbs(b, x);
-  case OpAbsI:
-    return buildBinary(b, OpMaxSI, x,
-                       buildBinary(b, OpSubI, buildZero(b, type), x));
-  case OpSqrt:
-  case OpFloor:
-  case OpCeil:
-  case OpTrunc:
-  case OpRoundEven:
-  case OpFma:
-    return buildNamed(b, arenaFormat(l->arena, "llvm.intr.%s", name), type,
-                      operands);
-  case OpRemF:
-    return callLibdevice(l, "fmod", operands);
-  case OpPowF:
-    return callLibdevice(l, "pow", operands);
-  default:
-    return strncmp(opName(op), "math.", 5) ? NO_VALUE
-                                           : callLibdevice(l, name, operands);
-  }
+// Each of these gives one element of the op's result.
+typedef MlirValue Emit(Lowering *l, MlirOperation op, Values operands);
+
+static bool areF32(Values operands) {
+  return mlirTypeIsAF32(typeOf(operands.at[0]));
 }
 
-static MlirValue buildScalarOp(Lowering *l, MlirOperation op, Values operands) {
-  MlirType type = registerType(typeOf(resultOf(op)));
-  if (opKind(op) == OpBitcast)
-    return buildBitcast(&l->b, operands.at[0], type);
-  MlirValue result = buildMath(l, op, operands);
-  if (!result.ptr) {
-    result = buildNamed(&l->b, opName(op), type, operands);
-    copyAttrs(op, definingOp(result));
-  }
+// Upstream's passes lower it from here.
+static MlirValue emitUnchanged(Lowering *l, MlirOperation op, Values operands) {
+  MlirValue result = buildNamed(&l->b, opName(op),
+                                registerType(typeOf(resultOf(op))), operands);
+  copyAttrs(op, definingOp(result));
   return result;
 }
+
+static MlirValue emitBitcast(Lowering *l, MlirOperation op, Values operands) {
+  return buildBitcast(&l->b, operands.at[0],
+                      registerType(typeOf(resultOf(op))));
+}
+
+static MlirValue emitIntrinsic(Lowering *l, MlirOperation op, Values operands) {
+  const char *name =
+      arenaFormat(l->arena, "llvm.intr%s", strchr(opName(op), '.'));
+  return buildNamed(&l->b, name, typeOf(operands.at[0]), operands);
+}
+
+static MlirValue emitLibraryCall(Lowering *l, MlirOperation op,
+                                 Values operands) {
+  OpKind kind = opKind(op);
+  return callLibdevice(l,
+                       kind == OpRemF   ? "fmod"
+                       : kind == OpPowF ? "pow"
+                                        : strchr(opName(op), '.') + 1,
+                       operands);
+}
+
+static MlirValue emitAbsF(Lowering *l, MlirOperation op, Values operands) {
+  (void)op;
+  return buildAbs(&l->b, operands.at[0]);
+}
+
+static MlirValue emitAbsI(Lowering *l, MlirOperation op, Values operands) {
+  (void)op;
+  Builder *b = &l->b;
+  MlirValue x = operands.at[0];
+  return buildBinary(b, OpMaxSI, x,
+                     buildBinary(b, OpSubI, buildZero(b, typeOf(x)), x));
+}
+
+static MlirValue emitDivision(Lowering *l, MlirOperation op, Values operands) {
+  Builder *b = &l->b;
+  MlirType type = typeOf(operands.at[0]);
+  if (areF32(operands) && mayApproximate(op))
+    return buildBinary(
+        b, OpMulF, operands.at[0],
+        buildNamed(b, "nvvm.rcp.approx.ftz.f", type, VALUES(operands.at[1])));
+  if (areF32(operands) && isRelaxedDivision(op))
+    return buildCall(b, "llvm.nvvm.div.full", type, operands);
+  return emitUnchanged(l, op, operands);
+}
+
+static MlirValue emitExponential(Lowering *l, MlirOperation op,
+                                 Values operands) {
+  if (!areF32(operands))
+    return emitLibraryCall(l, op, operands);
+  Builder *b = &l->b;
+  MlirValue x = operands.at[0];
+  if (opKind(op) == OpExp)
+    x = buildBinary(b, OpMulF, x, buildFloat(b, typeOf(x), M_LOG2E));
+  return buildCall(b, "llvm.nvvm.ex2.approx.ftz.f32", typeOf(x), VALUES(x));
+}
+
+static MlirValue emitSquareRoot(Lowering *l, MlirOperation op,
+                                Values operands) {
+  return areF32(operands) && mayApproximate(op)
+             ? buildCall(&l->b, "llvm.nvvm.sqrt.approx.f",
+                         typeOf(operands.at[0]), operands)
+             : emitIntrinsic(l, op, operands);
+}
+
+static MlirValue emitReciprocalRoot(Lowering *l, MlirOperation op,
+                                    Values operands) {
+  return areF32(operands) ? buildCall(&l->b, "llvm.nvvm.rsqrt.approx.f",
+                                      typeOf(operands.at[0]), operands)
+                          : emitLibraryCall(l, op, operands);
+}
+
+static MlirValue emitTanh(Lowering *l, MlirOperation op, Values operands) {
+  return areF32(operands) && mayApproximate(op)
+             ? buildPurePtx(&l->b, typeOf(operands.at[0]), operands,
+                            "tanh.approx.f32 $0, $1;")
+             : emitLibraryCall(l, op, operands);
+}
+
+static Emit *const emitters[OpKindCount] = {
+#define ARITH(kind, name, traits, facts, cost, emit) [kind] = (emit),
+#define OP(...)
+#include "tilec/IR/Ops.def"
+};
 
 // Broadcasts repeat values. Returns an earlier register with the same operands
 // as `reg`, or `reg` itself.
@@ -155,13 +195,14 @@ static bool isLowerable(MlirOperation op) {
     return false;
   bool hasFloat8 =
       isFloat8(typeOf(resultOf(op))) || isFloat8(typeOf(operandOf(op, 0)));
-  return !hasFloat8 || kind == OpCast || kind == OpSelect || kind == OpBitcast;
+  return !hasFloat8 || hasTrait(kind, TraitTakesFloat8);
 }
 
-bool lowerElementwise(Lowering *l, MlirOperation op) {
-  if (!isLowerable(op))
-    return opError(op, "'%s' on these types has no lowering to a GPU",
-                   opName(op));
+void lowerElementwise(Lowering *l, MlirOperation op) {
+  if (!isLowerable(op)) {
+    cannotLower(l, op);
+    return;
+  }
   intptr_t count = mlirOperationGetNumOperands(op);
   Values operands[3] = {0};
   for (intptr_t i = 0; i < count; i++)
@@ -171,12 +212,12 @@ bool lowerElementwise(Lowering *l, MlirOperation op) {
     setLowered(l, resultOf(op),
                buildCast(l, operands[0], elementType(typeOf(operandOf(op, 0))),
                          elementType(type), hasAttr(op, "isUnsigned")));
-    return true;
+    return;
   }
   if ((opKind(op) == OpSin || opKind(op) == OpCos) &&
       mlirTypeIsAF32(elementType(type))) {
     lowerSine(l, op);
-    return true;
+    return;
   }
 
   bool divides = sharesDivisors(op, operands);
@@ -193,8 +234,7 @@ bool lowerElementwise(Lowering *l, MlirOperation op) {
     else if (isView(type) || isPointer(type))
       results.at[reg] = buildSelect(&l->b, scalars[0], scalars[1], scalars[2]);
     else
-      results.at[reg] = buildScalarOp(l, op, (Values){scalars, count});
+      results.at[reg] = emitters[opKind(op)](l, op, (Values){scalars, count});
   }
   setLowered(l, resultOf(op), results);
-  return true;
 }

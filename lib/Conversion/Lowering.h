@@ -36,6 +36,7 @@ typedef struct {
   Role role;
   bool usesWgmma, usesTmaStore;
   bool startsEarly, hasEntered;
+  bool hasFailed; // An error is reported, and no more ops are lowered.
 } Lowering;
 
 Values lowered(Lowering *l, MlirValue value);
@@ -52,7 +53,9 @@ Values zeros(Lowering *l, MlirType type, intptr_t count);
 MlirValue isFirstThread(Lowering *l);
 // The address of the shared memory that was allocated to an op.
 MlirValue scratchAddress(Lowering *l, MlirOperation op);
-bool lowerBlock(Lowering *l, MlirBlock block);
+void lowerBlock(Lowering *l, MlirBlock block);
+// Reports that, and sets `hasFailed`.
+void cannotLower(Lowering *l, MlirOperation op);
 
 // Parameters.c
 MlirValue parameter(Lowering *l, MlirType type, const LaunchArgument *source);
@@ -65,8 +68,8 @@ bool checkLaunchArguments(Lowering *l);
 Launch finishFunction(Lowering *l, int threads);
 
 // Control.c
-bool lowerControl(Lowering *l, MlirOperation op);
-bool lowerSpecialize(Lowering *l, MlirOperation op);
+void lowerControl(Lowering *l, MlirOperation op);
+void lowerSpecialize(Lowering *l, MlirOperation op);
 int threadCount(MlirOperation kernel);
 MlirValue buildTeamId(Lowering *l);
 void buildBarrier(Lowering *l);
@@ -76,7 +79,7 @@ void buildExit(Lowering *l);
 
 // Elementwise.c, Sines.c, Casts.c and Shapes.c
 void lowerSine(Lowering *l, MlirOperation op);
-bool lowerElementwise(Lowering *l, MlirOperation op);
+void lowerElementwise(Lowering *l, MlirOperation op);
 // Converts each register, as tile.cast does.
 Values buildCast(Lowering *l, Values source, MlirType from, MlirType to,
                  bool isUnsigned);
@@ -169,7 +172,7 @@ bool lowerPick(Lowering *l, MlirOperation reduce);
 
 // Atomics.c, Scan.c, Sorting.c and Foreign.c
 void lowerAtomic(Lowering *l, MlirOperation op);
-bool lowerCombining(Lowering *l, MlirOperation op);
+void lowerCombining(Lowering *l, MlirOperation op);
 void lowerSwap(Lowering *l, MlirOperation op);
 void lowerHistogram(Lowering *l, MlirOperation op);
 void lowerLibdevice(Lowering *l, MlirOperation op);
@@ -194,7 +197,14 @@ Values leftFragment(Lowering *l, const Layout *layout, Values registers,
 void lowerGatherSums(Lowering *l, MlirOperation op);
 
 // Ring.c, TmaCopy.c and TmaStore.c
-void lowerRingOp(Lowering *l, MlirOperation op);
+void lowerRing(Lowering *l, MlirOperation op);
+void lowerRingAcquire(Lowering *l, MlirOperation op);
+void lowerRingCommit(Lowering *l, MlirOperation op);
+void lowerRingWait(Lowering *l, MlirOperation op);
+void lowerRingRelease(Lowering *l, MlirOperation op);
+void lowerRingSkip(Lowering *l, MlirOperation op);
+void lowerTurnWait(Lowering *l, MlirOperation op);
+void lowerTurnPass(Lowering *l, MlirOperation op);
 // The mbarrier that counts the bytes of the slot acquired last.
 MlirValue fillingBarrier(Lowering *l, MlirValue ring);
 // What follows, until endWhen, runs in one thread of those that fill a ring.

@@ -105,7 +105,7 @@ static void initializeBarriers(Lowering *l, MlirValue ring) {
   (writersOf(l, ring) > 1 ? buildClusterBarrier : buildBarrier)(l);
 }
 
-static void lowerRing(Lowering *l, MlirOperation op) {
+void lowerRing(Lowering *l, MlirOperation op) {
   Values fields = allocValues(l->arena, FieldTotal);
   for (int i = 0; i < Barriers; i++) {
     fields.at[i] = buildVariable(&l->entry, buildI32(&l->entry, 0));
@@ -129,7 +129,8 @@ static MlirValue acquire(Lowering *l, MlirValue ring) {
   return cursor.slot;
 }
 
-static void commit(Lowering *l, MlirValue ring) {
+void lowerRingCommit(Lowering *l, MlirOperation op) {
+  MlirValue ring = operandOf(op, 0);
   if (!isTmaRing(ring)) {
     buildOp(&l->b, "nvvm.cp.async.commit.group", NO_VALUES, NULL, 0, 0);
     return;
@@ -205,7 +206,8 @@ static bool isReadByThreads(Lowering *l, MlirValue ring) {
 
 // The arrival does not wait for the warp's loads, and on a busy multiprocessor
 // the next copy can overtake them.
-static void release(Lowering *l, MlirValue ring) {
+void lowerRingRelease(Lowering *l, MlirOperation op) {
+  MlirValue ring = operandOf(op, 0);
   if (isReadByThreads(l, ring))
     buildProxyFence(&l->b);
   buildWarpArrival(l,
@@ -213,7 +215,9 @@ static void release(Lowering *l, MlirValue ring) {
                    writersOf(l, ring));
 }
 
-static void skip(Lowering *l, MlirValue ring, MlirValue count) {
+void lowerRingSkip(Lowering *l, MlirOperation op) {
+  MlirValue ring = operandOf(op, 0);
+  MlirValue count = loweredScalar(l, operandOf(op, 1));
   Builder *b = &l->b;
   int64_t slots = slotsOf(ring);
   count =
@@ -235,7 +239,8 @@ static MlirValue buildGroupId(Lowering *l) {
   return buildBinaryInt(&l->b, OpDivUI, l->warp, GroupWarps);
 }
 
-static void awaitTurn(Lowering *l, MlirValue ring) {
+void lowerTurnWait(Lowering *l, MlirOperation op) {
+  MlirValue ring = operandOf(op, 0);
   Builder *b = &l->b;
   MlirValue group = buildGroupId(l), turns = lowered(l, ring).at[TurnsTaken];
   MlirValue taken =
@@ -246,38 +251,18 @@ static void awaitTurn(Lowering *l, MlirValue ring) {
       buildBinaryInt(b, OpAndI, buildBinary(b, OpAddI, taken, group), 1));
 }
 
-static void passTurn(Lowering *l, MlirValue ring) {
+void lowerTurnPass(Lowering *l, MlirOperation op) {
+  MlirValue ring = operandOf(op, 0);
   buildWarpArrival(
       l,
       turnBarrier(l, ring, buildBinaryInt(&l->b, OpXorI, buildGroupId(l), 1)),
       1);
 }
 
-void lowerRingOp(Lowering *l, MlirOperation op) {
-  switch (opKind(op)) {
-  case OpRing:
-    lowerRing(l, op);
-    break;
-  case OpRingAcquire:
-    setLoweredScalar(l, resultOf(op), acquire(l, operandOf(op, 0)));
-    break;
-  case OpRingWait:
-    setLoweredScalar(l, resultOf(op), await(l, operandOf(op, 0)));
-    break;
-  case OpRingRelease:
-    release(l, operandOf(op, 0));
-    break;
-  case OpRingSkip:
-    skip(l, operandOf(op, 0), loweredScalar(l, operandOf(op, 1)));
-    break;
-  case OpTurnWait:
-    awaitTurn(l, operandOf(op, 0));
-    break;
-  case OpTurnPass:
-    passTurn(l, operandOf(op, 0));
-    break;
-  default:
-    commit(l, operandOf(op, 0));
-    break;
-  }
+void lowerRingAcquire(Lowering *l, MlirOperation op) {
+  setLoweredScalar(l, resultOf(op), acquire(l, operandOf(op, 0)));
+}
+
+void lowerRingWait(Lowering *l, MlirOperation op) {
+  setLoweredScalar(l, resultOf(op), await(l, operandOf(op, 0)));
 }

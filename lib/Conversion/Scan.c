@@ -11,7 +11,7 @@
 typedef struct {
   Lowering *l;
   MlirOperation op;
-  bool isReversed, hasFailed;
+  bool isReversed;
 } Scanner;
 
 // One element of each source. Nothing comes before the first of an axis, so an
@@ -36,7 +36,8 @@ static Values combine(Scanner *s, Values left, Values right) {
     setLoweredScalar(l, mlirBlockGetArgument(region, left.count + i),
                      right.at[i]);
   }
-  if (s->hasFailed || (s->hasFailed = !lowerBlock(l, region)))
+  lowerBlock(l, region);
+  if (l->hasFailed)
     return left;
   Values results = operandsOf(l->arena, mlirBlockGetTerminator(region));
   FOR_EACH (result, results)
@@ -274,7 +275,7 @@ static Item *foldInWarp(Scanner *s, const Layout *layout, uint32_t axis,
   return totals;
 }
 
-bool lowerCombining(Lowering *l, MlirOperation op) {
+void lowerCombining(Lowering *l, MlirOperation op) {
   Scanner s = {l, op, hasAttr(op, "reverse")};
   intptr_t sources = mlirOperationGetNumOperands(op);
   Values *tiles = ARENA_ARRAY(l->arena, Values, sources);
@@ -295,5 +296,4 @@ bool lowerCombining(Lowering *l, MlirOperation op) {
   }
   for (intptr_t i = 0; i < sources; i++)
     setLowered(l, mlirOperationGetResult(op, i), tileOf(&s, items, count, i));
-  return !s.hasFailed;
 }

@@ -62,47 +62,70 @@ MlirValue scratchAddress(Lowering *l, MlirOperation op) {
                         getIntAttr(op, AttrOffset, 0));
 }
 
-static MlirValue lowerConstant(Lowering *l, MlirOperation op) {
-  MlirValue constant = resultOf(buildClone(&l->b, op, &(Map){l->arena}));
-  MlirType type = typeOf(constant);
-  return isFloat8(type) ? buildValue(&l->b, OpBitcast, registerType(type),
-                                     VALUES(constant))
-                        : constant;
+void cannotLower(Lowering *l, MlirOperation op) {
+  opError(op, "'%s' on these types has no lowering to a GPU", opName(op));
+  l->hasFailed = true;
 }
 
-// Ops that give one scalar. Returns null for any other.
-static MlirValue lowerScalarOp(Lowering *l, MlirOperation op) {
-  Builder *b = &l->b;
-  switch (opKind(op)) {
-  case OpConstant:
-    return isTile(typeOf(resultOf(op))) ? NO_VALUE : lowerConstant(l, op);
-  case OpBlockId:
-    return buildSpecialRegister(
-        b, arenaFormat(l->arena, "ctaid.%c", "xyz"[getIntAttr(op, "axis", 0)]));
-  case OpTeamId:
-    return buildTeamId(l);
-  case OpClusterRank:
-    return buildSpecialRegister(b, "cluster.ctarank");
-  case OpLaunchValue:
-    return hostValue(
-        l, isPointer(typeOf(resultOf(op))) ? l->i64 : typeOf(resultOf(op)),
-        getFormulaAttr(op, "value"));
-  case OpAddress:
-  case OpPointer:
-    return loweredScalar(l, operandOf(op, 0));
-  case OpDim:
-    return *viewField(lowered(l, operandOf(op, 0)), getIntAttr(op, "axis", 0),
-                      FieldSize);
-  case OpAlloc:
-    return scratchAddress(l, op);
-  case OpSlot:
-    return buildBinary(b, OpAddI, loweredScalar(l, operandOf(op, 0)),
-                       buildBinaryInt(b, OpMulI,
-                                      loweredScalar(l, operandOf(op, 1)),
-                                      slotBytes(typeOf(resultOf(op)))));
-  default:
-    return NO_VALUE;
+static void lowerNothing(Lowering *l, MlirOperation op) { (void)l, (void)op; }
+
+static void lowerConstant(Lowering *l, MlirOperation op) {
+  MlirType type = typeOf(resultOf(op));
+  if (isTile(type)) {
+    cannotLower(l, op);
+    return;
   }
+  MlirValue constant = resultOf(buildClone(&l->b, op, &(Map){l->arena}));
+  if (isFloat8(type))
+    constant =
+        buildValue(&l->b, OpBitcast, registerType(type), VALUES(constant));
+  setLoweredScalar(l, resultOf(op), constant);
+}
+
+static void lowerBlockId(Lowering *l, MlirOperation op) {
+  const char *name =
+      arenaFormat(l->arena, "ctaid.%c", "xyz"[getIntAttr(op, "axis", 0)]);
+  setLoweredScalar(l, resultOf(op), buildSpecialRegister(&l->b, name));
+}
+
+static void lowerTeamId(Lowering *l, MlirOperation op) {
+  setLoweredScalar(l, resultOf(op), buildTeamId(l));
+}
+
+static void lowerClusterRank(Lowering *l, MlirOperation op) {
+  setLoweredScalar(l, resultOf(op),
+                   buildSpecialRegister(&l->b, "cluster.ctarank"));
+}
+
+static void lowerLaunchValue(Lowering *l, MlirOperation op) {
+  setLoweredScalar(
+      l, resultOf(op),
+      hostValue(l,
+                isPointer(typeOf(resultOf(op))) ? l->i64 : typeOf(resultOf(op)),
+                getFormulaAttr(op, "value")));
+}
+
+static void lowerSameAddress(Lowering *l, MlirOperation op) {
+  setLoweredScalar(l, resultOf(op), loweredScalar(l, operandOf(op, 0)));
+}
+
+static void lowerDim(Lowering *l, MlirOperation op) {
+  setLoweredScalar(l, resultOf(op),
+                   *viewField(lowered(l, operandOf(op, 0)),
+                              getIntAttr(op, "axis", 0), FieldSize));
+}
+
+static void lowerAlloc(Lowering *l, MlirOperation op) {
+  setLoweredScalar(l, resultOf(op), scratchAddress(l, op));
+}
+
+static void lowerSlot(Lowering *l, MlirOperation op) {
+  MlirValue offset =
+      buildBinaryInt(&l->b, OpMulI, loweredScalar(l, operandOf(op, 1)),
+                     slotBytes(typeOf(resultOf(op))));
+  setLoweredScalar(
+      l, resultOf(op),
+      buildBinary(&l->b, OpAddI, loweredScalar(l, operandOf(op, 0)), offset));
 }
 
 static void lowerSharedAccess(Lowering *l, MlirOperation op) {
@@ -120,124 +143,36 @@ static void lowerSharedAccess(Lowering *l, MlirOperation op) {
   }
 }
 
-static bool lowerOp(Lowering *l, MlirOperation op) {
-  MlirValue scalar = lowerScalarOp(l, op);
-  if (scalar.ptr) {
-    setLoweredScalar(l, resultOf(op), scalar);
-    return true;
-  }
-  switch (opKind(op)) {
-  case OpFor:
-  case OpWhile:
-  case OpIf:
-  case OpYield:
-  case OpCondition:
-    return lowerControl(l, op);
-  case OpSpecialize:
-    return lowerSpecialize(l, op);
-  case OpAssume:
-  case OpCombined:
-  case OpReturn:
-    break;
-  case OpMakeView:
-    lowerMakeView(l, op);
-    break;
-  case OpSubview:
-    lowerSubview(l, op);
-    break;
-  case OpArange:
-  case OpSplat:
-  case OpBroadcast:
-  case OpReshape:
-  case OpTranspose:
-    lowerShapeOp(l, op);
-    break;
-  case OpLoad:
-    (hasAttr(op, AttrDeferred) ? lowerDeferredLoad : lowerLoad)(l, op);
-    break;
-  case OpAwait:
-    lowerAwait(l, op);
-    break;
-  case OpStore:
-    (hasAttr(op, AttrTma) ? lowerTmaStore : lowerStore)(l, op);
-    break;
-  case OpPrefetch:
-    lowerPrefetch(l, op);
-    break;
-  case OpCopy:
-    // TMA needs a ring's mbarriers. Without them, the threads copy.
-    (stringAttrIs(op, "engine", "tma") && accessOf(op).ring.ptr
-         ? lowerTmaCopy
-         : lowerThreadCopy)(l, op);
-    break;
-  case OpReadShared:
-  case OpWriteShared:
-    lowerSharedAccess(l, op);
-    break;
-  case OpConvertLayout:
-    lowerConvertLayout(l, op);
-    break;
-  case OpReduce:
-    lowerReduce(l, op);
-    break;
-  case OpGather:
-    lowerGather(l, op);
-    break;
-  case OpAtomic:
-    lowerAtomic(l, op);
-    break;
-  case OpSwap:
-    lowerSwap(l, op);
-    break;
-  case OpHistogram:
-    lowerHistogram(l, op);
-    break;
-  case OpLibdevice:
-    lowerLibdevice(l, op);
-    break;
-  case OpAsm:
-  case OpVolatileAsm:
-    lowerInlinePtx(l, op);
-    break;
-  case OpPrint:
-    lowerPrint(l, op);
-    break;
-  case OpAssert:
-    lowerAssert(l, op);
-    break;
-  case OpFold:
-  case OpScan:
-    return lowerCombining(l, op);
-  case OpClusterReduce:
-    lowerClusterReduce(l, op);
-    break;
-  case OpMma:
-    (planOf(op).unit == UnitWgmma ? lowerWgmma : lowerMma)(l, op);
-    break;
-  case OpMmaWait:
-    lowerMmaWait(l, op);
-    break;
-  case OpGatherSums:
-    lowerGatherSums(l, op);
-    break;
-  case OpBarrier:
-    buildBarrier(l);
-    break;
-  case OpRing:
-  case OpRingAcquire:
-  case OpRingCommit:
-  case OpRingWait:
-  case OpRingRelease:
-  case OpRingSkip:
-  case OpTurnWait:
-  case OpTurnPass:
-    lowerRingOp(l, op);
-    break;
-  default:
-    return lowerElementwise(l, op);
-  }
-  return true;
+static void lowerBarrier(Lowering *l, MlirOperation op) {
+  (void)op;
+  buildBarrier(l);
 }
+
+static void lowerAnyLoad(Lowering *l, MlirOperation op) {
+  (hasAttr(op, AttrDeferred) ? lowerDeferredLoad : lowerLoad)(l, op);
+}
+
+static void lowerAnyStore(Lowering *l, MlirOperation op) {
+  (hasAttr(op, AttrTma) ? lowerTmaStore : lowerStore)(l, op);
+}
+
+// TMA needs a ring's mbarriers. Without them, the threads copy.
+static void lowerCopy(Lowering *l, MlirOperation op) {
+  (stringAttrIs(op, "engine", "tma") && accessOf(op).ring.ptr
+       ? lowerTmaCopy
+       : lowerThreadCopy)(l, op);
+}
+
+static void lowerAnyMma(Lowering *l, MlirOperation op) {
+  (planOf(op).unit == UnitWgmma ? lowerWgmma : lowerMma)(l, op);
+}
+
+static void (*const lowerings[])(Lowering *l, MlirOperation op) = {
+#define OP(kind, name, traits, verify, run, facts, cost, pad, layout, scratch, \
+           lower)                                                              \
+  [kind] = (lower),
+#include "tilec/IR/Ops.def"
+};
 
 // A line table has one place for an instruction: the innermost. ptxas reads no
 // escapes in a file's name, so a quote would end the name early.
@@ -254,17 +189,17 @@ static MlirLocation lineTablePlace(Lowering *l, MlirOperation op) {
                                     place.line, place.column);
 }
 
-bool lowerBlock(Lowering *l, MlirBlock block) {
+void lowerBlock(Lowering *l, MlirBlock block) {
   FOR_EACH_OP (op, block) {
+    if (l->hasFailed)
+      return;
     l->b.location = lineTablePlace(l, op);
     if (!l->hasEntered &&
         (isAccess(opKind(op)) || actsOnce(opKind(op)) || opKind(op) == OpAsm ||
          mlirOperationGetNumRegions(op) || opKind(op) == OpReturn))
       buildEntry(l);
-    if (!lowerOp(l, op))
-      return false;
+    lowerings[opKind(op)](l, op);
   }
-  return true;
 }
 
 static bool needsHopper(MlirOperation op) {
@@ -344,7 +279,8 @@ static bool lowerKernel(Pass *pass, MlirOperation kernel, Launches *launches) {
     return false;
   startFunction(&l);
   lowerParameters(&l);
-  if (!lowerBlock(&l, blockOf(kernel, 0))) {
+  lowerBlock(&l, blockOf(kernel, 0));
+  if (l.hasFailed) {
     mlirOperationDestroy(l.function);
     return false;
   }

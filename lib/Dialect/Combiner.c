@@ -1,7 +1,7 @@
 #include "tilec/Dialect/Combiner.h"
 
 #include <math.h>
-#include <string.h>
+#include <stdio.h>
 
 // The op that a region applies to its two arguments, if that is all it does.
 static OpKind soleOpOf(MlirBlock region) {
@@ -15,21 +15,12 @@ static OpKind soleOpOf(MlirBlock region) {
 }
 
 OpKind combinerOf(MlirOperation op) {
-  static const OpKind kinds[] = {OpAddF, OpMulF,  OpMaxNumF, OpMinNumF, OpAddI,
-                                 OpMulI, OpMaxSI, OpMinSI,   OpMaxUI,   OpMinUI,
-                                 OpAndI, OpOrI,   OpXorI};
-  OpKind sole =
-      hasCombinerRegion(opKind(op)) ? soleOpOf(blockOf(op, 0)) : OpOther;
-  for (intptr_t i = 0; i < COUNT_OF(kinds); i++)
-    if (sole == kinds[i] ||
-        stringAttrIs(op, "combiner", strchr(opKindName(kinds[i]), '.') + 1))
-      return kinds[i];
-  return OpOther;
-}
-
-bool combinesFloats(OpKind combiner) {
-  return combiner == OpAddF || combiner == OpMulF || combiner == OpMaxNumF ||
-         combiner == OpMinNumF;
+  const char *named = getStringAttr(op, "combiner");
+  char name[32];
+  snprintf(name, sizeof(name), "arith.%s", named ? named : "");
+  OpKind kind = hasCombinerRegion(opKind(op)) ? soleOpOf(blockOf(op, 0))
+                                              : opKindNamed(name);
+  return hasTrait(kind, TraitCombines) ? kind : OpOther;
 }
 
 MlirValue buildIdentity(Builder *b, OpKind combiner, MlirType type) {
@@ -53,6 +44,8 @@ MlirValue buildIdentity(Builder *b, OpKind combiner, MlirType type) {
   case OpAndI:
     return buildInt(b, type, -1);
   default:
+    assert((hasTrait(combiner, TraitIgnoresZero) || combiner == OpMaxUI) &&
+           "each combiner has an identity");
     return buildInt(b, type, 0);
   }
 }

@@ -11,27 +11,17 @@
 
 #include "tilec/Dialect/Access.h"
 
-static const struct {
-  FormulaKind kind; // A leaf's, for an op that is not here.
-  bool isUnsigned;
-} binaryOps[OpKindCount] = {
-    [OpAddI] = {FormulaAdd},
-    [OpSubI] = {FormulaSubtract},
-    [OpMulI] = {FormulaMultiply},
-    [OpAndI] = {FormulaBitAnd},
-    [OpOrI] = {FormulaBitOr},
-    [OpXorI] = {FormulaBitXor},
-    [OpShlI] = {FormulaShiftLeft},
-    [OpDivSI] = {FormulaDivide},
-    [OpDivUI] = {FormulaDivide, true},
-    [OpRemSI] = {FormulaRemainder},
-    [OpRemUI] = {FormulaRemainder, true},
-    [OpShrSI] = {FormulaShiftRight},
-    [OpShrUI] = {FormulaShiftRight, true},
-    [OpMaxSI] = {FormulaMax},
-    [OpMaxUI] = {FormulaMax, true},
-    [OpMinSI] = {FormulaMin},
-    [OpMinUI] = {FormulaMin, true},
+// An op that is not here gets a leaf's kind.
+static const FormulaKind binaryOps[OpKindCount] = {
+    [OpAddI] = FormulaAdd,         [OpSubI] = FormulaSubtract,
+    [OpMulI] = FormulaMultiply,    [OpAndI] = FormulaBitAnd,
+    [OpOrI] = FormulaBitOr,        [OpXorI] = FormulaBitXor,
+    [OpShlI] = FormulaShiftLeft,   [OpDivSI] = FormulaDivide,
+    [OpDivUI] = FormulaDivide,     [OpRemSI] = FormulaRemainder,
+    [OpRemUI] = FormulaRemainder,  [OpShrSI] = FormulaShiftRight,
+    [OpShrUI] = FormulaShiftRight, [OpMaxSI] = FormulaMax,
+    [OpMaxUI] = FormulaMax,        [OpMinSI] = FormulaMin,
+    [OpMinUI] = FormulaMin,
 };
 
 static Formula zeroExtended(Formula x, int bits) {
@@ -64,9 +54,8 @@ static Formula comparison(IntPredicate predicate, Formula x, Formula y) {
 }
 
 static bool hasFormula(OpKind kind) {
-  return binaryOps[kind].kind || kind == OpExtSI || kind == OpExtUI ||
-         kind == OpTruncI || kind == OpAbsI || kind == OpCmpI ||
-         kind == OpSelect;
+  return binaryOps[kind] || hasTrait(kind, TraitResizes) || kind == OpAbsI ||
+         kind == OpCmpI || kind == OpSelect;
 }
 
 static Formula formulaOfOp(MlirOperation op, Formula in[3]) {
@@ -86,9 +75,9 @@ static Formula formulaOfOp(MlirOperation op, Formula in[3]) {
   case OpSelect:
     return ifElse(in[0], in[1], in[2]);
   default:
-    for (int i = 0; i < 2 && binaryOps[kind].isUnsigned; i++)
+    for (int i = 0; i < 2 && hasTrait(kind, TraitUnsigned); i++)
       in[i] = unsignedOperand(in[i], bits);
-    return operatorFormula(binaryOps[kind].kind, in[0], in[1], NULL);
+    return operatorFormula(binaryOps[kind], in[0], in[1], NULL);
   }
 }
 

@@ -127,22 +127,19 @@ Layout withoutIndexBits(const Layout *layout, uint32_t bits) {
 
 Layout followLayout(MlirOperation op, const Layout *layout, Shape shape) {
   int64_t order[MaxRank];
-  Shape kept = layout->shape;
-  switch (opKind(op)) {
-  case OpTranspose:
+  OpKind kind = opKind(op);
+  if (kind == OpTranspose) {
     getIntsAttr(op, "order", order, MaxRank);
     return transposeLayout(layout, order);
-  case OpBroadcast:
+  }
+  if (kind == OpBroadcast)
     return collapseLayout(layout, shape);
-  case OpFold:
-  case OpReduce: {
-    kept.dim[getIntAttr(op, "axis", 0)] = 1;
-    Layout collapsed = collapseLayout(layout, kept);
-    return reshapeLayout(&collapsed, shape);
-  }
-  default:
+  if (!hasTrait(kind, TraitReduces))
     return reshapeLayout(layout, shape);
-  }
+  Shape kept = layout->shape;
+  kept.dim[getIntAttr(op, "axis", 0)] = 1;
+  Layout collapsed = collapseLayout(layout, kept);
+  return reshapeLayout(&collapsed, shape);
 }
 
 Layout sourceLayout(MlirOperation op, const Layout *layout) {

@@ -24,8 +24,12 @@ bool verifyOwnAttributes(MlirOperation op);
 // VerifyBuiltins.c
 bool verifyAtomic(MlirOperation op, const Access *access);
 bool verifyCacheHints(MlirOperation op);
-// True for an op that it has no rules for.
-bool verifyBuiltinOp(MlirOperation op);
+bool verifyCombining(MlirOperation op);
+bool verifySwap(MlirOperation op);
+bool verifyHistogram(MlirOperation op);
+bool verifyLibdevice(MlirOperation op);
+bool verifyPtx(MlirOperation op);
+bool verifyPrint(MlirOperation op);
 
 // VerifyLaunch.c
 // What the formulas at some place may name.

@@ -132,6 +132,26 @@ bool verifyAlike(MlirOperation op, const char *what, MlirType type,
          verifyLayouts(op, type, model);
 }
 
+// The types of an op that takes one value and gives another.
+static MlirType sourceType(MlirOperation op) {
+  return typeOf(operandOf(op, 0));
+}
+static MlirType resultType(MlirOperation op) { return typeOf(resultOf(op)); }
+
+static bool verifyKeepsElement(MlirOperation op) {
+  return verifySameElement(op, sourceType(op), resultType(op));
+}
+
+static bool verifySplat(MlirOperation op) {
+  return verifyKeepsElement(op) &&
+         verifySizes(op, mlirOperationGetNumOperands(op) - 1);
+}
+
+static bool verifySameTile(MlirOperation op) {
+  return verifyKeepsElement(op) &&
+         verifyShape(op, "a result", resultType(op), shapeOf(sourceType(op)));
+}
+
 static bool verifySubview(MlirOperation op) {
   MlirType source = typeOf(operandOf(op, 0)), result = typeOf(resultOf(op));
   int rank = shapeOf(source).rank, kept = shapeOf(result).rank;
@@ -165,8 +185,10 @@ static bool verifyArange(MlirOperation op) {
   return verifySizes(op, mlirOperationGetNumOperands(op));
 }
 
-static bool verifyBroadcast(MlirOperation op, MlirType source,
-                            MlirType result) {
+static bool verifyBroadcast(MlirOperation op) {
+  if (!verifySplat(op))
+    return false;
+  MlirType source = sourceType(op), result = resultType(op);
   Shape from = shapeOf(source), to = shapeOf(result);
   bool fits = from.rank == to.rank;
   for (int i = 0; fits && i < from.rank; i++)
@@ -177,7 +199,10 @@ static bool verifyBroadcast(MlirOperation op, MlirType source,
   return verifyLayouts(op, result, source);
 }
 
-static bool verifyReshape(MlirOperation op, MlirType source, MlirType result) {
+static bool verifyReshape(MlirOperation op) {
+  if (!verifyKeepsElement(op))
+    return false;
+  MlirType source = sourceType(op), result = resultType(op);
   Shape from = shapeOf(source), to = shapeOf(result);
   bool fits = dynamicAxisCount(from) || dynamicAxisCount(to)
                   ? sameShape(withoutUnitAxes(from), withoutUnitAxes(to))
@@ -188,8 +213,10 @@ static bool verifyReshape(MlirOperation op, MlirType source, MlirType result) {
   return verifyLayouts(op, source, result);
 }
 
-static bool verifyTranspose(MlirOperation op, MlirType source,
-                            MlirType result) {
+static bool verifyTranspose(MlirOperation op) {
+  if (!verifyKeepsElement(op))
+    return false;
+  MlirType source = sourceType(op), result = resultType(op);
   Shape from = shapeOf(source), to = from;
   int64_t order[MaxRank];
   bool fits = getIntsAttr(op, "order", order, MaxRank) == from.rank;
@@ -207,13 +234,17 @@ static bool verifyTranspose(MlirOperation op, MlirType source,
          verifyLayouts(op, source, result);
 }
 
-static bool verifyCast(MlirOperation op, MlirType source, MlirType result) {
+static bool verifyCast(MlirOperation op) {
+  MlirType source = sourceType(op), result = resultType(op);
   if ((!isFloat(source) && !isFloat(result)) || elementBits(result) == 1)
     return opError(op, "cast needs a float on one side, and cannot give i1");
   return verifyAlike(op, "a result", result, source);
 }
 
-static bool verifyGather(MlirOperation op, MlirType source, MlirType result) {
+static bool verifyGather(MlirOperation op) {
+  if (!verifyKeepsElement(op))
+    return false;
+  MlirType source = sourceType(op), result = resultType(op);
   MlirType indices = typeOf(operandOf(op, 1));
   Shape shape = shapeOf(source);
   if (!verifyAxis(op, shape.rank))
@@ -243,7 +274,10 @@ static bool verifyClusterReduce(MlirOperation op) {
   return verifyCombiner(op, typeOf(resultOf(op)));
 }
 
-static bool verifyReduce(MlirOperation op, MlirType source, MlirType result) {
+static bool verifyReduce(MlirOperation op) {
+  if (!verifyKeepsElement(op))
+    return false;
+  MlirType source = sourceType(op), result = resultType(op);
   Shape shape = shapeOf(source);
   return verifyCombiner(op, source) && verifyAxis(op, shape.rank) &&
          verifyShape(op, "a result", result,
@@ -397,10 +431,24 @@ static bool verifyRange(MlirOperation op, const char *name, int64_t least,
 }
 
 // Steps that only one kind of ring has.
-static bool verifyRingStep(MlirOperation op, const char *engine) {
+static bool verifyAlloc(MlirOperation op) {
+  return verifyRange(op, "slots", 1, MaxSlots);
+}
+
+static bool verifyMmaWait(MlirOperation op) {
+  return verifyRange(op, "pending", 0, INT32_MAX);
+}
+
+static bool verifyRing(MlirOperation op) {
+  return verifyEngine(op, false) &&
+         verifyRange(op, "slots", stringAttrIs(op, "engine", "tma") ? 1 : 2,
+                     MaxSlots);
+}
+
+static bool verifyTmaRingStep(MlirOperation op) {
   MlirOperation ring = definingOp(operandOf(op, 0));
-  return (opKind(ring) == OpRing && stringAttrIs(ring, "engine", engine)) ||
-         opError(op, "%s needs a tile.ring \"%s\"", shortName(op), engine);
+  return (opKind(ring) == OpRing && stringAttrIs(ring, "engine", "tma")) ||
+         opError(op, "%s needs a tile.ring \"tma\"", shortName(op));
 }
 
 static bool verifySpecialize(MlirOperation op) {
@@ -421,95 +469,29 @@ static bool verifyGatherSums(MlirOperation op) {
   return true;
 }
 
-// Ops that take one value and give another.
-static bool verifyUnary(MlirOperation op) {
-  MlirType source = typeOf(operandOf(op, 0)), result = typeOf(resultOf(op));
-  OpKind kind = opKind(op);
-  if (kind == OpCast)
-    return verifyCast(op, source, result);
-  if (!verifySameElement(op, source, result))
-    return false;
-  intptr_t sizes = mlirOperationGetNumOperands(op) - 1;
-  switch (kind) {
-  case OpSplat:
-    return verifySizes(op, sizes);
-  case OpBroadcast:
-    return verifySizes(op, sizes) && verifyBroadcast(op, source, result);
-  case OpReshape:
-    return verifyReshape(op, source, result);
-  case OpTranspose:
-    return verifyTranspose(op, source, result);
-  case OpGather:
-    return verifyGather(op, source, result);
-  case OpReduce:
-    return verifyReduce(op, source, result);
-  default:
-    return verifyShape(op, "a result", result, shapeOf(source));
-  }
+static bool verifyGridAxis(MlirOperation op) { return verifyAxis(op, 3); }
+
+static bool verifyDim(MlirOperation op) {
+  return verifyAxis(op, valueShape(operandOf(op, 0)).rank);
 }
 
+static bool verifyWriteShared(MlirOperation op) {
+  MlirType buffer = typeOf(operandOf(op, 1));
+  return verifySameElement(op, sourceType(op), buffer) &&
+         verifyShape(op, "a buffer", buffer, shapeOf(sourceType(op)));
+}
+
+static bool verifyNothing(MlirOperation op) {
+  (void)op;
+  return true;
+}
+
+static bool (*const verifiers[])(MlirOperation op) = {
+#define OP(kind, name, traits, verify, ...) [kind] = (verify),
+#include "tilec/IR/Ops.def"
+};
+
 bool verifyTileOp(MlirOperation op) {
-  if (!verifyTypes(op) || !verifyOwnAttributes(op))
-    return false;
-  switch (opKind(op)) {
-  case OpGraph:
-    return verifyGraph(op);
-  case OpProgramId:
-  case OpNumPrograms:
-  case OpBlockId:
-    return verifyAxis(op, 3);
-  case OpDim:
-    return verifyAxis(op, valueShape(operandOf(op, 0)).rank);
-  case OpSubview:
-    return verifySubview(op);
-  case OpMakeView:
-    return verifyMakeView(op);
-  case OpArange:
-    return verifyArange(op);
-  case OpSplat:
-  case OpBroadcast:
-  case OpReshape:
-  case OpTranspose:
-  case OpGather:
-  case OpCast:
-  case OpReduce:
-  case OpConvertLayout:
-  case OpReadShared:
-    return verifyUnary(op);
-  case OpClusterReduce:
-    return verifyClusterReduce(op);
-  case OpDot:
-  case OpMma:
-    return verifyProduct(op);
-  case OpLoad:
-  case OpStore:
-  case OpAtomic:
-  case OpCopy:
-  case OpPrefetch:
-    return verifyAccess(op);
-  case OpWriteShared:
-    return verifySameElement(op, typeOf(operandOf(op, 0)),
-                             typeOf(operandOf(op, 1))) &&
-           verifyShape(op, "a buffer", typeOf(operandOf(op, 1)),
-                       valueShape(operandOf(op, 0)));
-  case OpAlloc:
-    return verifyRange(op, "slots", 1, MaxSlots);
-  case OpRing:
-    return verifyEngine(op, false) &&
-           verifyRange(op, "slots", stringAttrIs(op, "engine", "tma") ? 1 : 2,
-                       MaxSlots);
-  case OpRingRelease:
-  case OpRingSkip:
-  case OpTurnWait:
-  case OpTurnPass:
-    return verifyRingStep(op, "tma");
-  case OpMmaWait:
-    return verifyRange(op, "pending", 0, INT32_MAX);
-  case OpGatherSums:
-    return verifyGatherSums(op);
-  case OpSpecialize:
-    return verifySpecialize(op);
-  default:
-    return verifyBuiltinOp(op);
-  }
+  return verifyTypes(op) && verifyOwnAttributes(op) &&
+         verifiers[opKind(op)](op);
 }

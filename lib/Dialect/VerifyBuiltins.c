@@ -91,7 +91,7 @@ static bool verifyRegion(MlirOperation op, intptr_t count) {
   return true;
 }
 
-static bool verifyCombining(MlirOperation op) {
+bool verifyCombining(MlirOperation op) {
   intptr_t count = mlirOperationGetNumOperands(op);
   if (!count || mlirOperationGetNumResults(op) != count)
     return opError(op, "%s needs sources, and a result for each",
@@ -111,7 +111,7 @@ static bool verifyCombining(MlirOperation op) {
   return verifyRegion(op, count);
 }
 
-static bool verifySwap(MlirOperation op) {
+bool verifySwap(MlirOperation op) {
   Shape shape = valueShape(resultOf(op));
   if (!verifyAxis(op, shape.rank))
     return false;
@@ -129,7 +129,7 @@ static bool isLineOfWords(MlirValue tile) {
          isInteger(typeOf(tile)) && elementBits(typeOf(tile)) == 32;
 }
 
-static bool verifyLibdevice(MlirOperation op) {
+bool verifyLibdevice(MlirOperation op) {
   const char *symbol = getStringAttr(op, "symbol");
   const LibdeviceFunction *function = findLibdevice(symbol);
   if (!function)
@@ -146,7 +146,7 @@ static bool verifyLibdevice(MlirOperation op) {
               : opError(op, "these are not the types of '%s'", symbol);
 }
 
-static bool verifyPtx(MlirOperation op) {
+bool verifyPtx(MlirOperation op) {
   int64_t pack = getIntAttr(op, "pack", 1);
   if (!mlirOperationGetNumResults(op))
     return opError(op, "inline PTX needs a result");
@@ -160,27 +160,14 @@ static bool verifyPtx(MlirOperation op) {
   return verifyOperandsAlike(op, model) && readPtxRegisters(op, types);
 }
 
-bool verifyBuiltinOp(MlirOperation op) {
-  switch (opKind(op)) {
-  case OpFold:
-  case OpScan:
-    return verifyCombining(op);
-  case OpSwap:
-    return verifySwap(op);
-  case OpHistogram:
-    return (isLineOfWords(operandOf(op, 0)) && isLineOfWords(resultOf(op))) ||
-           opError(op, "histogram needs 1-D tiles of i32, of fixed lengths");
-  case OpLibdevice:
-    return verifyLibdevice(op);
-  case OpAsm:
-  case OpVolatileAsm:
-    return verifyPtx(op);
-  case OpPrint:
-    return countPrinted(getStringAttr(op, "format")) ==
-               mlirOperationGetNumOperands(op) ||
-           opError(op, "print needs a valid format, and a value for each of "
-                       "its directives");
-  default:
-    return true;
-  }
+bool verifyHistogram(MlirOperation op) {
+  return (isLineOfWords(operandOf(op, 0)) && isLineOfWords(resultOf(op))) ||
+         opError(op, "histogram needs 1-D tiles of i32, of fixed lengths");
+}
+
+bool verifyPrint(MlirOperation op) {
+  return countPrinted(getStringAttr(op, "format")) ==
+             mlirOperationGetNumOperands(op) ||
+         opError(op, "print needs a valid format, and a value for each of "
+                     "its directives");
 }

@@ -49,7 +49,7 @@ static bool canSpeculate(Lowering *l, MlirBlock block) {
     OpKind kind = opKind(op);
     int64_t divisor;
     bool mayDivideByZero = !l->language->arithmetic.definesDivisionByZero &&
-                           kind >= OpDivSI && kind <= OpRemUI &&
+                           isIntDivision(kind) &&
                            !constantInt(operandOf(op, 1), &divisor);
     if (mayDivideByZero || !isEffectFree(op) ||
         mlirOperationGetNumRegions(op) || isTile(typeOf(resultOf(op))))

@@ -131,31 +131,16 @@ MlirValue buildI64(Builder *b, int64_t value) {
 }
 
 static bool isRightIdentity(OpKind kind, int64_t y) {
-  switch (kind) {
-  case OpAddI:
-  case OpSubI:
-  case OpOrI:
-  case OpXorI:
-  case OpShlI:
-  case OpShrSI:
-  case OpShrUI:
-    return y == 0;
-  case OpMulI:
-  case OpDivSI:
-  case OpDivUI:
-    return y == 1;
-  default:
-    return false;
-  }
+  return (y == 0 && hasTrait(kind, TraitIgnoresZero)) ||
+         (y == 1 && hasTrait(kind, TraitIgnoresOne));
 }
 
 MlirValue buildBinary(Builder *b, OpKind kind, MlirValue x, MlirValue y) {
   int64_t constant;
   if (constantInt(y, &constant) && isRightIdentity(kind, constant))
     return x;
-  bool commutes =
-      kind == OpAddI || kind == OpMulI || kind == OpOrI || kind == OpXorI;
-  if (commutes && constantInt(x, &constant) && isRightIdentity(kind, constant))
+  if (hasTrait(kind, TraitCommutes) && constantInt(x, &constant) &&
+      isRightIdentity(kind, constant))
     return y;
   return buildValue(b, kind, typeOf(x), VALUES(x, y));
 }

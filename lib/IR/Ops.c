@@ -8,10 +8,17 @@
 #include <string.h>
 
 static const char *const names[] = {
-    "",
-#define OP(kind, name) name,
+#define OP(kind, name, ...) name,
 #include "tilec/IR/Ops.def"
 };
+
+bool hasTrait(OpKind kind, unsigned traits) {
+  static const unsigned all[] = {
+#define OP(kind, name, own, ...) own,
+#include "tilec/IR/Ops.def"
+  };
+  return all[kind] & traits;
+}
 
 // An open hash table from names to kinds, since every pass asks about every op.
 enum { TableSize = 512 };

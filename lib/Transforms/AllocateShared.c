@@ -93,16 +93,11 @@ static void placeBlock(Block *block, const Block *placed, intptr_t count) {
 
 // The tile that an op's bytes are for.
 static MlirValue heldBy(MlirOperation op) {
-  switch (opKind(op)) {
-  case OpStore:
+  OpKind kind = opKind(op);
+  if (kind == OpStore)
     return accessOf(op).value;
-  case OpGather:
-  case OpReduce:
-  case OpFold:
-    return operandOf(op, 0);
-  default:
-    return resultOf(op);
-  }
+  return kind == OpGather || hasTrait(kind, TraitReduces) ? operandOf(op, 0)
+                                                          : resultOf(op);
 }
 
 static bool reportOverflow(Pass *pass, Blocks blocks, int64_t total) {

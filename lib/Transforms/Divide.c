@@ -65,7 +65,7 @@ static MlirValue divide(Divider *d, const Facts *facts, MlirOperation op) {
   OpKind kind = opKind(op);
   MlirValue x = operandOf(op, 0), y = operandOf(op, 1);
   bool isNatural = factOf(facts, x).low >= 0 && factOf(facts, y).low >= 0;
-  bool hasSigns = !isNatural && (kind == OpDivSI || kind == OpRemSI);
+  bool hasSigns = !isNatural && !hasTrait(kind, TraitUnsigned);
   Formula n = hostFormula(&d->names, d->kernel, withoutSplat(y));
   n = hasSigns ? larger(n, minus(0, n)) : bitAnd(n, UINT32_MAX);
   MlirValue quotient =

@@ -190,9 +190,9 @@ static void rewriteOp(Rewriter *r, MlirOperation op) {
   OpKind kind = opKind(op);
   bool givesTile =
       mlirOperationGetNumResults(op) == 1 && isTile(typeOf(resultOf(op)));
-  if (kind == OpFor || kind == OpWhile || kind == OpIf) {
+  if (isControlFlow(kind)) {
     rewriteControl(r, op);
-  } else if (kind == OpYield || kind == OpCondition) {
+  } else if (hasTrait(kind, TraitYields)) {
     passOn(r, op, kind == OpCondition, flowTargets(r->choice.arena, op));
   } else if (kind == OpFold || keepsPlaces(kind)) {
     rewriteAlike(r, op);

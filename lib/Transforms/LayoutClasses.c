@@ -72,35 +72,65 @@ MlirValue leadingTile(const LayoutChoice *choice, MlirOperation op) {
   return operandOf(op, i);
 }
 
-static void mergeAcross(LayoutChoice *choice, MlirOperation op) {
+static void mergeLoop(LayoutChoice *choice, MlirOperation op) {
   Arena *arena = choice->arena;
-  OpKind kind = opKind(op);
+  bool isFor = opKind(op) == OpFor;
   Values results = resultsOf(arena, op);
-  if (kind == OpFor || kind == OpWhile) {
-    Values carried = argumentsOf(arena, blockOf(op, 0));
-    Values outgoing = argumentsOf(arena, blockOf(op, kind == OpWhile));
-    if (kind == OpFor)
-      carried = outgoing = sliceValues(carried, 1, carried.count - 1);
-    mergeFlow(choice, op, kind == OpFor ? 3 : 0, carried);
-    for (intptr_t i = 0; i < results.count; i++)
-      merge(choice, results.at[i], outgoing.at[i]);
-  } else if (kind == OpYield || kind == OpCondition) {
-    mergeFlow(choice, op, kind == OpCondition, flowTargets(arena, op));
-  } else if (kind == OpGather) {
-    merge(choice, results.at[0], operandOf(op, 1));
-  } else if (kind == OpDot) {
-    merge(choice, results.at[0], operandOf(op, 2));
-  } else if (kind == OpFold || keepsPlaces(kind)) {
-    for (intptr_t i = 0; i < mlirOperationGetNumOperands(op); i++)
-      merge(choice, leadingTile(choice, op), operandOf(op, i));
-    FOR_EACH (result, results)
-      merge(choice, results.at[0], *result);
-  } else if (kind == OpLoad || isWrite(kind) || isElementwise(op)) {
-    MlirValue tile = kind == OpStore ? accessOf(op).value : results.at[0];
-    for (intptr_t i = 0; i < mlirOperationGetNumOperands(op); i++)
-      merge(choice, tile, operandOf(op, i));
-  }
+  Values carried = argumentsOf(arena, blockOf(op, 0));
+  Values outgoing = argumentsOf(arena, blockOf(op, !isFor));
+  if (isFor)
+    carried = outgoing = sliceValues(carried, 1, carried.count - 1);
+  mergeFlow(choice, op, isFor ? 3 : 0, carried);
+  for (intptr_t i = 0; i < results.count; i++)
+    merge(choice, results.at[i], outgoing.at[i]);
 }
+
+static void mergeYielded(LayoutChoice *choice, MlirOperation op) {
+  mergeFlow(choice, op, opKind(op) == OpCondition,
+            flowTargets(choice->arena, op));
+}
+
+static void mergeIndices(LayoutChoice *choice, MlirOperation op) {
+  merge(choice, resultOf(op), operandOf(op, 1));
+}
+
+static void mergeAccumulator(LayoutChoice *choice, MlirOperation op) {
+  merge(choice, resultOf(op), operandOf(op, 2));
+}
+
+static void mergeOperands(LayoutChoice *choice, MlirOperation op,
+                          MlirValue tile) {
+  for (intptr_t i = 0; i < mlirOperationGetNumOperands(op); i++)
+    merge(choice, tile, operandOf(op, i));
+}
+
+// The operands share a layout, and so do the results. Unless the op reduces,
+// that is one layout.
+static void mergeAll(LayoutChoice *choice, MlirOperation op) {
+  mergeOperands(choice, op, leadingTile(choice, op));
+  for (intptr_t i = 0; i < mlirOperationGetNumResults(op); i++)
+    merge(choice, resultOf(op), mlirOperationGetResult(op, i));
+}
+
+static void mergeAccess(LayoutChoice *choice, MlirOperation op) {
+  mergeOperands(choice, op,
+                opKind(op) == OpStore ? accessOf(op).value : resultOf(op));
+}
+
+static void mergeElementwise(LayoutChoice *choice, MlirOperation op) {
+  if (isElementwise(op))
+    mergeOperands(choice, op, resultOf(op));
+}
+
+static void mergeNothing(LayoutChoice *choice, MlirOperation op) {
+  (void)choice, (void)op;
+}
+
+static void (*const mergers[])(LayoutChoice *choice, MlirOperation op) = {
+#define OP(kind, name, traits, verify, run, facts, cost, pad, layout, ...)     \
+  [kind] = (layout),
+#include "tilec/IR/Ops.def"
+};
 
 static void recordDemands(LayoutChoice *choice, MlirOperation op) {
   OpKind kind = opKind(op);
@@ -112,7 +142,7 @@ static void recordDemands(LayoutChoice *choice, MlirOperation op) {
   } else if (kind == OpScan || kind == OpSwap) {
     Class *class = classOf(choice, resultOf(op));
     class->ordered |= axisMask(class->shape, getIntAttr(op, "axis", 0));
-  } else if (isShapeOp(kind) || kind == OpReduce || kind == OpFold) {
+  } else if (hasTrait(kind, TraitShapes | TraitReduces)) {
     Class *source = classOf(choice, operandOf(op, 0));
     Class *result = classOf(choice, resultOf(op));
     if (source && result && kind != OpBroadcast)
@@ -303,7 +333,7 @@ LayoutChoice chooseLayouts(Pass *pass, MlirOperation kernel) {
 
   Ops ops = nestedOps(arena, kernel);
   FOR_EACH (op, ops)
-    mergeAcross(&choice, *op);
+    mergers[opKind(*op)](&choice, *op);
   FOR_EACH (op, ops)
     recordDemands(&choice, *op);
 

@@ -50,40 +50,15 @@ static void narrowValue(Narrowing *n, Builder b, MlirValue value) {
 
 // Whether the op gives the same low bits from operands that fit 32.
 static bool canNarrow(const Narrowing *n, MlirOperation op) {
-  int64_t least = INT32_MIN;
-  switch (opKind(op)) {
-  case OpShlI:
-  case OpShrSI:
-  case OpShrUI:
-    if (rangeOf(n, operandOf(op, 1)).high > 31)
-      return false;
-    least = 0;
-    break;
-  case OpDivUI:
-  case OpRemUI:
-    least = 0;
-    break;
-  case OpDivSI:
-  case OpRemSI:
-    least = INT32_MIN + 1;
-    break;
-  case OpAddI:
-  case OpSubI:
-  case OpMulI:
-  case OpAndI:
-  case OpMinSI:
-  case OpMaxSI:
-  case OpCmpI:
-  case OpSelect:
-  case OpArange:
-  case OpSplat:
-  case OpBroadcast:
-  case OpReshape:
-  case OpTranspose:
-    break;
-  default:
+  OpKind kind = opKind(op);
+  bool shifts = hasTrait(kind, TraitShifts);
+  if (!hasTrait(kind, TraitNarrows) ||
+      (shifts && rangeOf(n, operandOf(op, 1)).high > 31))
     return false;
-  }
+  // The least i32 divided by -1 would overflow.
+  int64_t least = shifts || hasTrait(kind, TraitUnsigned)
+                      ? 0
+                      : INT32_MIN + isIntDivision(kind);
   for (intptr_t i = 0; i < mlirOperationGetNumOperands(op); i++) {
     Fact operand = rangeOf(n, operandOf(op, i));
     if (!fits32(operand) || operand.low < least)

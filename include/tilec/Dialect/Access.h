@@ -24,12 +24,9 @@ typedef struct {
 } Access;
 
 static inline bool isAccess(OpKind kind) {
-  return kind == OpLoad || kind == OpStore || kind == OpAtomic ||
-         kind == OpCopy;
+  return hasTrait(kind, TraitAccesses);
 }
-static inline bool isWrite(OpKind kind) {
-  return kind == OpStore || kind == OpAtomic;
-}
+static inline bool isWrite(OpKind kind) { return hasTrait(kind, TraitWrites); }
 Ops nestedAccesses(Arena *arena, MlirOperation root);
 Ops nestedWrites(Arena *arena, MlirOperation root);
 

@@ -7,12 +7,14 @@
 
 // OpOther if the op names none of them, and its region is not just one of them.
 OpKind combinerOf(MlirOperation op);
-bool combinesFloats(OpKind combiner);
+static inline bool combinesFloats(OpKind combiner) {
+  return hasTrait(combiner, TraitOnFloats);
+}
 // The scalar or splat that leaves any other value as it is.
 MlirValue buildIdentity(Builder *b, OpKind combiner, MlirType type);
 
 static inline bool hasCombinerRegion(OpKind kind) {
-  return kind == OpFold || kind == OpScan;
+  return hasTrait(kind, TraitHasCombinerRegion);
 }
 // Runs such a region, a block that ends in tile.combined, on scalars or on
 // tiles of one shape. `arguments` has a value for each of the block's.

@@ -8,8 +8,7 @@
 #include <assert.h>
 
 typedef enum {
-  OpOther,
-#define OP(kind, name) kind,
+#define OP(kind, ...) kind,
 #include "tilec/IR/Ops.def"
   OpKindCount
 } OpKind;
@@ -20,28 +19,60 @@ OpKind opKindNamed(const char *name);
 const char *opKindName(OpKind kind);
 const char *opName(MlirOperation op);
 
-// Whether it only moves or repeats the elements of one tile.
-static inline bool isShapeOp(OpKind kind) {
-  return kind == OpBroadcast || kind == OpReshape || kind == OpTranspose;
-}
+// What Ops.def says of an op. Passes ask for these instead of listing ops.
+typedef enum {
+  TraitControlFlow = 1 << 0,
+  TraitLoops = 1 << 1,
+  TraitYields = 1 << 2,   // It hands values to a loop or a branch.
+  TraitAccesses = 1 << 3, // Global memory, as Access.h describes.
+  TraitWrites = 1 << 4,
+  // A program would mean something else if it ran twice, or once for several
+  // programs.
+  TraitActsOnce = 1 << 5,
 
-static inline bool isControlFlow(OpKind kind) {
-  return kind == OpFor || kind == OpWhile || kind == OpIf;
+  // Each element of its result is one of its first operand's, whatever they
+  // hold.
+  TraitCopiesElements = 1 << 6,
+  TraitShapes = 1 << 7, // The same, and that operand is a tile.
+  TraitTakesSizes =
+      1 << 8, // Its last operands are its result's run-time lengths.
+  // All its tiles have one shape and one layout, though it is not elementwise
+  // with one result.
+  TraitKeepsPlaces = 1 << 9,
+  TraitReduces = 1 << 10, // Its result lacks the axis `axis`.
+  TraitHasCombinerRegion = 1 << 11,
+
+  TraitCombines = 1 << 12, // tile.reduce may name it.
+  TraitCommutes = 1 << 13,
+  TraitIgnoresZero = 1 << 14, // With 0 on the right, it gives the left operand.
+  TraitIgnoresOne = 1 << 15,
+  TraitDivides = 1 << 16, // An integer quotient or remainder.
+  TraitShifts = 1 << 17,
+  TraitResizes = 1 << 18, // From one width of integers to another.
+  TraitUnsigned = 1 << 19,
+  // Where its operands and its result fit 32 bits, it can work in 32.
+  TraitNarrows = 1 << 20,
+  TraitOnFloats = 1 << 21,
+  TraitTakesFloat8 = 1 << 22, // It is elementwise, and a GPU has it for those.
+} OpTrait;
+
+// Whether it has any of the traits.
+bool hasTrait(OpKind kind, unsigned traits);
+
+static inline bool isShapeOp(OpKind kind) {
+  return hasTrait(kind, TraitShapes);
 }
-// Whether a program would mean something else if the op ran twice, or once for
-// several programs.
+static inline bool isControlFlow(OpKind kind) {
+  return hasTrait(kind, TraitControlFlow);
+}
 static inline bool actsOnce(OpKind kind) {
-  return kind == OpAtomic || kind == OpPrint || kind == OpVolatileAsm;
+  return hasTrait(kind, TraitActsOnce);
 }
 static inline bool isIntDivision(OpKind kind) {
-  return kind == OpDivSI || kind == OpRemSI || kind == OpDivUI ||
-         kind == OpRemUI;
+  return hasTrait(kind, TraitDivides);
 }
-// Whether all its tiles have one shape and one layout, though it is not
-// elementwise with one result.
 static inline bool keepsPlaces(OpKind kind) {
-  return kind == OpScan || kind == OpSwap || kind == OpAsm ||
-         kind == OpVolatileAsm;
+  return hasTrait(kind, TraitKeepsPlaces);
 }
 
 typedef VEC(MlirValue) Values;

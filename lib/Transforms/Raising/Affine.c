@@ -370,18 +370,14 @@ static Region inferRegion(Affinity *a, MlirValue mask) {
                ? x
                : (Region){0};
   }
-  case OpBroadcast:
-  case OpReshape:
-  case OpTranspose: {
-    if (!followAxes(op, to))
+  default: {
+    if (!isShapeOp(opKind(op)) || !followAxes(op, to))
       return (Region){0};
     Region x = regionOf(a, operandOf(op, 0));
     x.bounds = moveBounds(a->arena, x.bounds, to);
     x.provisos = moveBounds(a->arena, x.provisos, to);
     return x;
   }
-  default:
-    return (Region){0};
   }
 }
 

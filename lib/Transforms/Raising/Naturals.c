@@ -59,17 +59,12 @@ static bool isProvable(Naturals *n, MlirValue value) {
   if (loopOfCounter(value).ptr)
     return operandsCan(n, loopOfCounter(value), 0, 2);
   MlirOperation op = definingOp(value);
+  if (hasTrait(opKind(op), TraitCopiesElements | TraitResizes))
+    return operandsCan(n, op, 0, 1);
   switch (opKind(op)) {
   case OpProgramId:
   case OpArange:
     return true;
-  case OpSplat:
-  case OpBroadcast:
-  case OpReshape:
-  case OpTranspose:
-  case OpExtSI:
-  case OpExtUI:
-  case OpTruncI:
   case OpRemSI:
   case OpRemUI:
   case OpDivUI:
@@ -171,13 +166,9 @@ static Formula inferCeiling(Naturals *n, MlirValue value) {
       return ceilingOfPair(n, op, 1, FormulaMax);
     ceilingOf(n, testedDivisor(n, op));
     return ceilingOf(n, operandOf(op, 2));
-  case OpDivSI:
-  case OpDivUI:
-  case OpRemSI:
-  case OpRemUI:
-    return ceilingOfDivision(n, op);
   default:
-    return ceilingOf(n, operandOf(op, 0));
+    return isIntDivision(opKind(op)) ? ceilingOfDivision(n, op)
+                                     : ceilingOf(n, operandOf(op, 0));
   }
 }
 
