@@ -73,7 +73,7 @@ def test_the_command_names_the_kernels_that_changed(tmp_path):
     only = "--only=(examples/add.tile|examples/attention.tile|triton/axpy.0|random/0)@sm_90a"
     command = [ROOT / "scripts/compare", tmp_path / "same", tmp_path / "other", only, "--random=1"]
     done = subprocess.run(command, capture_output=True, text=True)
-    assert "examples/attention.tile@sm_90a: other code\n" in done.stdout
+    assert "examples/attention.tile@sm_90a: other code; changed attention_" in done.stdout
     assert "add.tile" not in done.stdout
     assert "axpy" not in done.stdout
     assert done.returncode == 1

@@ -12,7 +12,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from . import corpus, description
-from .snapshot import Build, Job
+from .snapshot import Build, Job, Snapshot
 
 SAME, REFUSED = "the same", "refused by both"
 
@@ -30,13 +30,24 @@ def parse_arguments() -> argparse.Namespace:
     return parser.parse_intermixed_args()
 
 
+def changed_functions(before: Snapshot, after: Snapshot) -> str:
+    old, new = before.functions(), after.functions()
+    kinds = {
+        "changed": [name for name in old if new.get(name, old[name]) != old[name]],
+        "removed": [name for name in old if name not in new],
+        "added": [name for name in new if name not in old],
+    }
+    return "".join(f"; {kind} {', '.join(names)}" for kind, names in kinds.items() if names)
+
+
 def compare(old: Build, new: Build, lines: int, job: Job) -> tuple[str, str]:
     """The verdict, and its details."""
     before, after = old.snapshot(job), new.snapshot(job)
     if before.code != after.code:
         diff = difflib.unified_diff(before.code.splitlines(), after.code.splitlines(), lineterm="")
         shown = itertools.islice(diff, 2, lines + 2) if lines else []
-        return "other code", "".join(f"\n    {line}" for line in shown)
+        details = "".join(f"\n    {line}" for line in shown)
+        return "other code", changed_functions(before, after) + details
     if found := description.difference(before.description, after.description):
         return "another launch", f": {found}"
     return SAME if before.description else REFUSED, ""

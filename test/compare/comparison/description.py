@@ -14,6 +14,7 @@ from typing import Any
 from .expressions import evaluate, identifier
 
 INTERFACE = ("view", "pointer", "scalar", "assert")
+LATER_LINES = ("race", "anywhere")  # Version 1 has nothing to compare them with.
 SIZES = (
     0,
     1,
@@ -46,7 +47,7 @@ class Kernel:
     variants: list[list[Line]] = field(default_factory=list)  # A graph counts as one.
 
 
-def parse(description: str) -> dict[str, Kernel]:
+def parse(description: str, skipped: tuple[str, ...]) -> dict[str, Kernel]:
     kernels: dict[str, Kernel] = {}
     kernel = Kernel()
     for text in description.splitlines():
@@ -57,7 +58,7 @@ def parse(description: str) -> dict[str, Kernel]:
             kernel.variants.append([(word, rest)])
         elif word in INTERFACE:
             kernel.interface.append((word, rest))
-        elif kernel.variants and word not in ("", "private"):
+        elif kernel.variants and word not in ("", "private", *skipped):
             kernel.variants[-1].append((word, rest))
     return kernels
 
@@ -85,10 +86,20 @@ def _choices(kernel: Kernel) -> dict[str, tuple[int, ...]]:
 
 def _names(kernel: Kernel, call: Call) -> dict[str, Any]:
     names: dict[str, Any] = {identifier(name): value for name, value in call.items()}
+    names[identifier("$overlaps")] = 0
+    memories = (rest.split() for word, rest in kernel.interface if word in ("view", "pointer"))
+    accesses = {name: access for name, _, access, *_ in memories}
     for word, rest in kernel.interface:
         name = rest.split()[0]
         if word in ("view", "pointer"):
-            names[name] = memory = SimpleNamespace(address=call[f"{name}.address"])
+            address = call[f"{name}.address"]
+            is_apart = not any(
+                other != name and call[f"{other}.address"] == address and "write" in accesses[other]
+                for other in accesses
+            )
+            names[name] = memory = SimpleNamespace(
+                address=address, disjoint=is_apart, distinct=is_apart, extent=(1 << 63) - 1
+            )
         if word == "view":
             stride = 1
             for axis, text in reversed(list(enumerate(_sizes(rest)))):
@@ -140,6 +151,17 @@ def _run(lines: list[Line], names: dict[str, Any]) -> tuple[int, list[Any]]:
         elif word == "call":
             callee, _, arguments = rest.partition("(")
             effects.append((callee, _values(arguments.removesuffix(")"), names)))
+        elif word == "race":
+            pair, _, condition = rest.partition(" if ")
+            ids = (
+                {
+                    identifier(f"${s}{a}"): i >> 3 * (s == "r") + a & 1
+                    for s in "wr"
+                    for a in range(3)
+                }
+                for i in range(64)
+            )
+            effects.append((pair, [evaluate(condition, names | each) for each in ids]))
         elif word in ("cost", "blocks", "threads", "shared", "cluster"):
             effects.append((word, evaluate(rest, names)))
         elif word == "arg" and name != "scalar":
@@ -184,7 +206,8 @@ def _variant_difference(old: Kernel, new: Kernel, ours: list[Line], theirs: list
 
 def difference(old_text: str, new_text: str) -> str:
     """The first that is found, or nothing."""
-    olds, news = parse(old_text), parse(new_text)
+    skipped = () if old_text.split()[:2] == new_text.split()[:2] else LATER_LINES
+    olds, news = parse(old_text, skipped), parse(new_text, skipped)
     if list(olds) != list(news):
         return f"the kernels {list(olds)} became {list(news)}"
     for name, old in olds.items():

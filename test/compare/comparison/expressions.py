@@ -35,7 +35,13 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     ".RShift": lambda a, count: a >> count if count >= 0 else _checked(1 << 63),
     ".checked": _checked,
     ".bool": bool,
+    ".unsigned": lambda a: a % (1 << 64),
+    ".signed": lambda a: (a + (1 << 63)) % (1 << 64) - (1 << 63),
 }
+
+
+def _call(name: str, *arguments: ast.expr) -> ast.expr:
+    return ast.Call(ast.Name(name, ast.Load()), list(arguments), [])
 
 
 class _ToPython(ast.NodeTransformer):
@@ -44,12 +50,25 @@ class _ToPython(ast.NodeTransformer):
     def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
         self.generic_visit(node)
         if (name := f".{type(node.op).__name__}") in FUNCTIONS:
-            return ast.Call(ast.Name(name, ast.Load()), [node.left, node.right], [])
-        return ast.Call(ast.Name(".checked", ast.Load()), [node], [])
+            return _call(name, node.left, node.right)
+        return _call(".checked", node)
+
+    def visit_Call(self, node: ast.Call) -> ast.expr:
+        if not isinstance(node.func, ast.Name) or node.func.id != "u64":
+            self.generic_visit(node)
+            return node
+        # Only the outermost operator inside is unsigned, and Python's is right for that.
+        inner = node.args[0]
+        for name, child in ast.iter_fields(inner):
+            if name in ("left", "right"):
+                setattr(inner, name, _call(".unsigned", self.visit(child)))
+            elif name in ("comparators", "args"):
+                setattr(inner, name, [_call(".unsigned", self.visit(each)) for each in child])
+        return _call(".signed", inner)
 
     def visit_BoolOp(self, node: ast.BoolOp) -> ast.expr:
         self.generic_visit(node)
-        return ast.Call(ast.Name(".bool", ast.Load()), [node], [])
+        return _call(".bool", node)
 
 
 def identifier(name: str) -> str:
@@ -67,5 +86,5 @@ def evaluate(text: str, names: dict[str, Any]) -> Any:
     """An expression, or a list of them. None stands for overflow."""
     try:
         return eval(_compile(text), {"__builtins__": FUNCTIONS}, names)
-    except (OverflowError, TypeError):  # The second, if an operand has overflowed.
+    except (ArithmeticError, TypeError):  # The second, if an operand has overflowed.
         return None

@@ -24,6 +24,11 @@ class Snapshot:
     code: str  # The PTX without its launch description, or the error.
     description: str
 
+    def functions(self) -> dict[str, str]:
+        """Each one's code, without the numbers that labels take from its place in the file."""
+        found = re.finditer(r"^\.visible \.entry (\w+)\(.*?^}", self.code, re.M | re.S)
+        return {each[1]: re.sub(r"(\$L__[A-Za-z_]+)\d+", r"\1", each[0]) for each in found}
+
     @staticmethod
     def of(ptx: str) -> "Snapshot":
         if not (found := DESCRIPTION.search(ptx)):
