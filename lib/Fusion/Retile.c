@@ -275,15 +275,12 @@ static MlirValue buildAnew(Frame *f, MlirValue value, int coordinate) {
     return parameterFor(f->retiling->signature, &guest->formals.at[i],
                         typeOf(value), &guest->arguments.at[i]);
   }
+  if (hasTrait(opKind(op), TraitCopiesElements))
+    return build(f, operandOf(op, 0));
   switch (opKind(op)) {
   case OpDim:
     return buildSize(f->retiling->signature, &f->b,
                      traceValue(&guest->tracer, value));
-  case OpSplat:
-  case OpBroadcast:
-  case OpReshape:
-  case OpTranspose:
-    return build(f, operandOf(op, 0));
   case OpLoad:
     return resultOf(buildAccess(f, op));
   case OpReduce:

@@ -200,42 +200,35 @@ static void padSwap(Padding *padding, MlirOperation op) {
   takeOver(padding, resultOf(op), buildSelect(&b, exists, swapped, source));
 }
 
-static void padOp(Padding *padding, MlirOperation op) {
-  switch (opKind(op)) {
-  case OpLoad:
-  case OpStore:
-  case OpAtomic:
-    padAccess(padding, op);
-    break;
-  case OpFold:
-  case OpScan:
-    padCombining(padding, op);
-    break;
-  case OpSwap:
-    padSwap(padding, op);
-    break;
-  case OpHistogram: // The identity of `and` is -1, which no bin counts.
-    fillOperand(padding, op, 0, 0, OpAndI);
-    break;
-  case OpReduce:
-    fillOperand(padding, op, 0, getIntAttr(op, "axis", 0), combinerOf(op));
-    break;
-  case OpDot: {
-    OpKind add = isFloat(typeOf(resultOf(op))) ? OpAddF : OpAddI;
-    fillOperand(padding, op, 0, 1, add);
-    fillOperand(padding, op, 1, 0, add);
-    break;
-  }
-  case OpReshape:
-    padReshape(padding, op);
-    break;
-  case OpGather:
-    fillOperand(padding, op, 0, getIntAttr(op, "axis", 0), OpOther);
-    break;
-  default:
-    break;
-  }
+// The identity of `and` is -1, which no bin counts.
+static void padHistogram(Padding *padding, MlirOperation op) {
+  fillOperand(padding, op, 0, 0, OpAndI);
 }
+
+static void padReduce(Padding *padding, MlirOperation op) {
+  fillOperand(padding, op, 0, getIntAttr(op, "axis", 0), combinerOf(op));
+}
+
+static void padDot(Padding *padding, MlirOperation op) {
+  OpKind add = isFloat(typeOf(resultOf(op))) ? OpAddF : OpAddI;
+  fillOperand(padding, op, 0, 1, add);
+  fillOperand(padding, op, 1, 0, add);
+}
+
+static void padGather(Padding *padding, MlirOperation op) {
+  fillOperand(padding, op, 0, getIntAttr(op, "axis", 0), OpOther);
+}
+
+// For an op whose true elements never depend on the padding.
+static void padNothing(Padding *padding, MlirOperation op) {
+  (void)padding, (void)op;
+}
+
+static void (*const rules[])(Padding *padding, MlirOperation op) = {
+#define OP(kind, name, traits, verify, run, facts, cost, pad, ...)             \
+  [kind] = (pad),
+#include "tilec/IR/Ops.def"
+};
 
 void padTiles(Pass *pass, MlirOperation kernel) {
   Padding padding = {pass->arena, {pass->arena}, {pass->arena}};
@@ -244,6 +237,6 @@ void padTiles(Pass *pass, MlirOperation kernel) {
     padType(&padding, *tile);
   Ops ops = nestedOps(pass->arena, kernel);
   FOR_EACH (op, ops)
-    padOp(&padding, *op);
+    rules[opKind(*op)](&padding, *op);
   eraseDeadOps(pass->arena, kernel);
 }

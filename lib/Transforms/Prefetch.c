@@ -217,7 +217,7 @@ static bool isPlainLoop(Arena *arena, MlirOperation loop) {
   Ops ops = nestedOps(arena, loop);
   FOR_EACH (op, ops) {
     OpKind kind = opKind(*op);
-    if (kind == OpFor || kind == OpWhile || kind == OpMma || kind == OpCopy ||
+    if (hasTrait(kind, TraitLoops) || kind == OpMma || kind == OpCopy ||
         kind == OpBarrier || acquires(*op))
       return false;
   }

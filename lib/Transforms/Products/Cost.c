@@ -50,7 +50,7 @@ static Formula estimate(MlirValue value, int depth) {
     return scalarFormula(value);
   if (kind == OpDim && isViewParameter(operandOf(op, 0)))
     return sizeFormula(operandOf(op, 0), getIntAttr(op, "axis", 0));
-  if (kind == OpExtSI || kind == OpExtUI || kind == OpTruncI)
+  if (hasTrait(kind, TraitResizes))
     return estimate(operandOf(op, 0), depth);
   FormulaKind arithmetic = arithmeticOf(kind == OpDivUI ? OpDivSI : kind);
   if (!arithmetic || kind == OpRemSI || depth == MaxDepth)

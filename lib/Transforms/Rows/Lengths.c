@@ -41,15 +41,14 @@ int operandAxis(const Lengths *lengths, MlirOperation op, int operand,
                 int axis) {
   Shape from = longTile(lengths, operandOf(op, operand))->shape;
   int64_t order[MaxRank];
+  if (hasTrait(opKind(op), TraitReduces))
+    return axis + (axis >= getIntAttr(op, "axis", 0));
   switch (opKind(op)) {
   case OpReshape:
     return sameNonUnitAxis(from, valueShape(resultOf(op)), axis);
   case OpTranspose:
     getIntsAttr(op, "order", order, MaxRank);
     return order[axis];
-  case OpReduce:
-  case OpFold:
-    return axis + (axis >= getIntAttr(op, "axis", 0));
   case OpBroadcast:
     return from.dim[axis] == 1 ? -1 : axis;
   case OpGather:
@@ -142,12 +141,12 @@ static void flowInto(Lengths *lengths, Values targets, MlirOperation op) {
 
 static void followControl(Lengths *lengths, MlirOperation op) {
   OpKind kind = opKind(op);
-  if (kind == OpFor || kind == OpWhile) {
+  if (hasTrait(kind, TraitLoops)) {
     Values carried = argumentsOf(lengths->arena, blockOf(op, 0));
     int counters = kind == OpFor;
     flowInto(lengths, sliceValues(carried, counters, carried.count - counters),
              op);
-  } else if (kind == OpYield || kind == OpCondition) {
+  } else if (hasTrait(kind, TraitYields)) {
     flowInto(lengths, flowTargets(lengths->arena, op), op);
   }
   if (kind == OpCondition)
@@ -171,8 +170,7 @@ static bool followResult(Lengths *lengths, Map *names, MlirValue result,
   MlirType type = typeOf(result);
   LongTile tile = {shapeOf(type), elementType(type)};
   OpKind kind = opKind(op);
-  bool hasSizes = kind == OpLoad || kind == OpArange || kind == OpSplat ||
-                  kind == OpBroadcast;
+  bool hasSizes = hasTrait(kind, TraitTakesSizes);
   intptr_t next =
       mlirOperationGetNumOperands(op) - dynamicAxisCount(tile.shape);
   for (int axis = 0; axis < tile.shape.rank; axis++) {

@@ -48,7 +48,7 @@ static bool isFirstId(MlirOperation op) {
 // Programs must take one path. A loop is work enough for a block of its own.
 static bool markVarying(Packer *p, MlirOperation op) {
   OpKind kind = opKind(op);
-  if (kind == OpFor || kind == OpWhile || kind == OpDot)
+  if (hasTrait(kind, TraitLoops) || kind == OpDot)
     return false;
   if (!isFirstId(op) && !usesVarying(p, op))
     return !actsOnce(kind);

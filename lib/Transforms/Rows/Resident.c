@@ -87,8 +87,7 @@ static int meritOf(MlirOperation op) {
 bool canHoldInTwo(const Lengths *lengths) {
   FOR_EACH (op, lengths->ops) {
     // A loop or a branch would have to carry both parts.
-    bool flows = opKind(*op) == OpYield || opKind(*op) == OpCondition ||
-                 opKind(*op) == OpWhile;
+    bool flows = hasTrait(opKind(*op), TraitYields) || opKind(*op) == OpWhile;
     if ((flows && hasLongValue(lengths, operandsOf(lengths->arena, *op))) ||
         combinesLongAxis(lengths, *op) ||
         (reducesLongAxis(lengths, *op) &&
@@ -343,7 +342,7 @@ static void holdOp(Holder *h, MlirOperation op, Ops *replaced) {
   Builder b = builderBefore(op);
   OpKind kind = opKind(op);
   const LongTile *tile = accessedTile(h->lengths, op);
-  if (isControlFlow(kind) || kind == OpYield || kind == OpCondition)
+  if (hasTrait(kind, TraitControlFlow | TraitYields))
     holdControl(h, op);
   else if (combinesLongAxis(h->lengths, op))
     holdCombining(h, &b, op);

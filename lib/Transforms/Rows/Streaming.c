@@ -520,7 +520,7 @@ static void streamOp(Streamer *s, MlirOperation op) {
     streamFlow(s, op, resultsOf(s->arena, op));
   } else if (kind == OpWhile) {
     streamFlow(s, op, argumentsOf(s->arena, blockOf(op, 0)));
-  } else if (kind == OpYield || kind == OpCondition) {
+  } else if (hasTrait(kind, TraitYields)) {
     streamFlow(s, op, flowTargets(s->arena, op));
   } else if (reducesLongAxis(s->lengths, op)) {
     if (!mapGet(&s->done, op.ptr))
