@@ -19,6 +19,7 @@ typedef struct {
 typedef struct {
   Arena *arena;
   Map bindings;
+  bool guessesPtx;
   VEC(intptr_t) freeSlots;
   intptr_t slotCount;
 } Decoder;
@@ -200,8 +201,9 @@ static bool decodeAttributes(Decoder *d, Instruction *in) {
 static bool decodeBlock(Decoder *d, MlirBlock block, Sequence *sequence);
 
 static bool decodeOp(Decoder *d, MlirOperation op, Instruction *in) {
-  *in = (Instruction){op, meaningNamed(opName(op))};
-  if (opKind(op) == OpAsm || opKind(op) == OpVolatileAsm)
+  *in = (Instruction){op, isInlinePtx(op) ? &guessMeaning
+                                          : meaningNamed(opName(op))};
+  if (isInlinePtx(op) && !d->guessesPtx)
     return opError(op, "the interpreter cannot run inline PTX; use --device "
                        "sim or --device gpu");
   if (!in->meaning)
@@ -243,13 +245,13 @@ static bool decodeBlock(Decoder *d, MlirBlock block, Sequence *sequence) {
   return true;
 }
 
-bool interpreterDecode(MlirOperation kernel, Arena *arena,
+bool interpreterDecode(MlirOperation kernel, bool guessesPtx, Arena *arena,
                        DecodedKernel *decoded) {
   if (opKind(kernel) != OpFunc || !blockOf(kernel, 0).ptr)
     return opError(kernel,
                    "the interpreter needs a func.func with a body; "
                    "this stage of IR needs --device sim or --device gpu");
-  Decoder decoder = {arena, {arena}};
+  Decoder decoder = {arena, {arena}, guessesPtx};
   *decoded = (DecodedKernel){0};
   bool ok = decodeBlock(&decoder, blockOf(kernel, 0), &decoded->body);
   decoded->slotCount = decoder.slotCount;

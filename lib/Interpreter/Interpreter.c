@@ -165,8 +165,9 @@ static bool runJob(Arena *arena, Job *job, MlirOperation kernel,
                    const InterpreterArgument *arguments, RaceSearch *search) {
   int count = (int)maxInt(
       1, minInt(workersFor(arena, kernel, search), job->programCount));
-  if (search && job->programCount)
-    job->watch = watchStart(arena, kernel, arguments, job->grid);
+  if (search && job->programCount &&
+      !(job->watch = watchStart(arena, kernel, arguments, job->grid)))
+    return opError(kernel, "inline PTX decides what this kernel touches");
   Worker *workers = ARENA_ARRAY(arena, Worker, count);
   for (int i = 0; i < count; i++) {
     workers[i].job = job;
@@ -218,7 +219,8 @@ bool interpretKernel(MlirOperation kernel, const InterpreterArgument *arguments,
              .printer = printer,
              .printing = PTHREAD_MUTEX_INITIALIZER,
              .stop = stop};
-  bool ok = interpreterDecode(kernel, &arena, &job.kernel) &&
+  bool ok = interpreterDecode(kernel, search && search->needsNoResults, &arena,
+                              &job.kernel) &&
             checkArguments(&arena, kernel, arguments, argumentCount) &&
             countPrograms(kernel, &job);
   int64_t programs = job.programCount;

@@ -5,6 +5,7 @@
 #ifndef TILEC_INTERPRETER_PROGRAM_H
 #define TILEC_INTERPRETER_PROGRAM_H
 
+#include "tilec/IR/Ops.h"
 #include "tilec/Interpreter/Interpreter.h"
 #include "tilec/Numeric/Libdevice.h"
 #include "tilec/Races/Races.h"
@@ -127,6 +128,7 @@ typedef struct Watch Watch;
 // Moves the elements of an access, whose addresses are in the scratch slot.
 typedef void MoveData(Machine *m, const Instruction *in);
 
+// Null if the kernel has inline PTX that cannot be guessed.
 Watch *watchStart(Arena *arena, MlirOperation kernel,
                   const InterpreterArgument *arguments, const int64_t grid[3]);
 void watchStartProgram(Machine *m);
@@ -135,6 +137,14 @@ bool watchAccess(Machine *m, const Instruction *in, MoveData *move);
 void watchFinishProgram(Machine *m);
 // Emits a diagnostic and returns false if there was a race.
 bool watchStop(Watch *watch, RaceSearch *search);
+
+static inline bool isInlinePtx(MlirOperation op) {
+  return opKind(op) == OpAsm || opKind(op) == OpVolatileAsm;
+}
+extern const Meaning guessMeaning;
+// The map's keys are the accesses to memory that the kernel may write.
+bool canGuessInlinePtx(Arena *arena, MlirOperation kernel,
+                       const Map *writtenAccesses);
 
 // From each store that is a scatter to a number, from 1.
 Map numberScatters(Arena *arena, MlirOperation kernel);
@@ -157,7 +167,7 @@ struct Machine {
 };
 
 // Emits a diagnostic and returns false on an op or a type with no meaning here.
-bool interpreterDecode(MlirOperation kernel, Arena *arena,
+bool interpreterDecode(MlirOperation kernel, bool guessesPtx, Arena *arena,
                        DecodedKernel *decoded);
 
 // Each table ends with a null name.

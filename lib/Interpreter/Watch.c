@@ -104,6 +104,8 @@ Watch *watchStart(Arena *arena, MlirOperation kernel,
   Watch *w = ARENA_NEW(arena, Watch);
   *w = (Watch){arena, kernel, arguments, grid, {arena}};
   findSites(w, nestedAccesses(arena, kernel), nestedWrites(arena, kernel));
+  if (!canGuessInlinePtx(arena, kernel, &w->sites))
+    return NULL;
   pthread_mutex_init(&w->lock, NULL);
   w->checker = racesCreate((uint64_t)grid[0] * grid[1] * grid[2]);
   return w;

@@ -205,7 +205,7 @@ bool interpretLaunch(Program *program, MlirOperation function,
 bool isFreeOfRaces(Program *program, MlirOperation function,
                    const TilecKernel *kernel, const void *const *args,
                    const int64_t *spans) {
-  RaceSearch search = {.isSerial = true};
+  RaceSearch search = {.isSerial = true, .needsNoResults = true};
   program->races = &search;
   program->printer = (Printer){0};
   interpretLaunch(program, function, kernel, args, spans, 0);

@@ -21,10 +21,13 @@ typedef struct Event {
 } Event;
 
 typedef enum {
-  Writes,      // Plain ones, all of the value that memory holds.
+  // Plain writes of the value that memory holds: the latest, which a change
+  // must follow, and the earliest, one of which a read must.
+  Writes,
+  FirstWrites,
   Overwritten, // Plain writes of earlier values.
   Reads,
-  SettledReads, // Each followed one of `Writes`, so only a change disturbs it.
+  SettledReads, // Each followed a write, so only a change disturbs it.
   AtomicReads,
   AtomicUpdates,
   EventListCount

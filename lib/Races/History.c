@@ -2,6 +2,7 @@
 // and which of them are still worth remembering.
 #include "Checker.h"
 
+#include <limits.h>
 #include <string.h>
 
 // How far down a list to look for events that have become redundant. Few actors
@@ -69,24 +70,21 @@ static bool isCovered(const RaceChecker *checker, const Event *list,
   return false;
 }
 
-// Whether the list needs `event` no more, now that the actor joins it. A read
-// may rely on any of `Writes` that it can follow, so those mostly stay.
+// Whether a list needs `event` no more, now that `newer` joins it.
 static bool isRedundant(const RaceActor *actor, EventList kind,
-                        const Event *event, const Event *rest) {
-  if (kind != Writes)
-    return follows(actor, event);
-  if (isUnreleased(actor->checker, event))
-    return isCovered(actor->checker, rest, event);
-  return rest && rest->actor == event->actor && rest->time == event->time &&
-         isAsStrict(rest, event);
+                        const Event *newer, const Event *event) {
+  if (kind == FirstWrites)
+    return isUnreleased(actor->checker, event);
+  return isAsStrict(newer, event) &&
+         (kind == Overwritten || follows(actor, event));
 }
 
-static Event *pruned(const RaceActor *actor, EventList kind, Event *list,
-                     int depth) {
+static Event *pruned(const RaceActor *actor, EventList kind, const Event *newer,
+                     Event *list, int depth) {
   if (!list || !depth)
     return retainEvents(list);
-  Event *rest = pruned(actor, kind, list->next, depth - 1);
-  if (isRedundant(actor, kind, list, rest))
+  Event *rest = pruned(actor, kind, newer, list->next, depth - 1);
+  if (isRedundant(actor, kind, newer, list))
     return rest;
   if (rest != list->next)
     return prepend(actor->checker, *list, rest);
@@ -94,14 +92,22 @@ static Event *pruned(const RaceActor *actor, EventList kind, Event *list,
   return retainEvents(list);
 }
 
+static bool followsOne(const RaceActor *actor, const Event *list, int depth) {
+  for (; list && depth; list = list->next, depth--)
+    if (follows(actor, list))
+      return true;
+  return false;
+}
+
 static void addEvent(const RaceActor *actor, History *history, EventList kind,
                      Event event) {
   RaceChecker *checker = actor->checker;
   Event **list = &history->lists[kind];
-  if (kind == Writes || !isCovered(checker, *list, &event))
-    replaceEvents(
-        checker, list,
-        prepend(checker, event, pruned(actor, kind, *list, PruningDepth)));
+  if (kind == FirstWrites ? !followsOne(actor, *list, PruningDepth)
+                          : !isCovered(checker, *list, &event))
+    replaceEvents(checker, list,
+                  prepend(checker, event,
+                          pruned(actor, kind, &event, *list, PruningDepth)));
 }
 
 //===--- Histories --------------------------------------------------------===//
@@ -183,10 +189,9 @@ static bool followsAll(Check *c, EventList kind) {
 // The writes all left one value, so a read is safe once it follows any.
 static bool followsAnyWrite(const Check *c) {
   const Event *writes = c->history->lists[Writes];
-  for (const Event *e = writes; e; e = e->next)
-    if (follows(c->actor, e))
-      return true;
-  return !writes || blame(c, Writes, writes);
+  return !writes ||
+         followsOne(c->actor, c->history->lists[FirstWrites], INT_MAX) ||
+         blame(c, Writes, writes);
 }
 
 // The current writes followed the earlier ones, so they stand in for those,
@@ -196,11 +201,14 @@ static void overwrite(const Check *c) {
   Event **writes = &c->history->lists[Writes];
   Event **earlier = &c->history->lists[Overwritten];
   if (*writes && !c->history->isContested)
-    replaceEvents(checker, earlier, retainEvents(*writes));
-  for (const Event *e = *writes; e && c->history->isContested; e = e->next)
+    replaceEvents(
+        checker, earlier,
+        pruned(c->actor, Overwritten, *writes, *earlier, PruningDepth));
+  for (const Event *e = *writes; e; e = e->next)
     if (!isCovered(checker, *earlier, e))
       *earlier = prepend(checker, *e, *earlier);
   replaceEvents(checker, writes, NULL);
+  replaceEvents(checker, &c->history->lists[FirstWrites], NULL);
   c->history->isContested = false;
 }
 
@@ -223,6 +231,7 @@ static bool checkWrite(Check *c, bool changesValue) {
     overwrite(c);
   c->history->isContested |= c->joinsScatter;
   addEvent(c->actor, c->history, Writes, c->event);
+  addEvent(c->actor, c->history, FirstWrites, c->event);
   // Only atomics carry a release on to later readers.
   clockDrop(c->actor->checker, c->history->published);
   c->history->published = NULL;

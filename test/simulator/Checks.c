@@ -28,6 +28,12 @@ typedef struct {
 #define TAKE                                                                   \
   "take: ld.relaxed.cta.shared.b32 %r0, [%s+512]; setp.eq.u32 %p0, %r0, 0;"    \
   "@%p0 bra take;"
+// Each block writes a word and counts itself, from -1. The last reads them all.
+#define COUNT(order)                                                           \
+  "@!%first ret; mad.wide.u32 %d0, %b, 4, %out; st.global.b32 [%d0+16], %b;"   \
+  "atom." order ".gpu.global.add.u32 %r0, [%out], 1; setp.ne.u32 %p0, %r0, 7; @%p0 ret;"
+#define SUM                                                                    \
+  "ld.global.v4.b32 {%r0, %r1, %r2, %r3}, [%out+16]; ld.global.v4.b32 {%r0, %r1, %r2, %r3}, [%out+32];"
 #define COPY(to) "cp.async.ca.shared.global [" to "], [%myIn], 4;"
 // B is the first 256 bytes of shared memory.
 #define WGMMA_ISSUE                                                            \
@@ -94,7 +100,20 @@ static const Pair pairs[] = {
     {"of a global allocation", {"st.global.b32 [%myOut], %t; <<bar.sync 0;>> ld.global.b32 %r0, [%out];", .threads = 64}},
     // One store may scatter to an element twice; two stores need an order.
     {"of a global allocation", {"st.global.b32 [%out], %t; <<bar.sync 0;>> st.global.b32 [%out], 99;", .threads = 64}},
+    // Only one of them wins, so none may rely on its own.
+    {"this read follows a write", {"st.global.b32 [%out], %t; <<bar.warp.sync -1;>> ld.global.b32 %r0, [%out];"}},
     {"stale read", {"st.global.b32 [%myOut], %t; ld.global<<##.nc>>.b32 %r0, [%myOut];"}},
+
+    // Blocks. There are more than run at once.
+    {"by another block", {"mad.wide.u32 %d0, %b, <<128##124>>, %myOut; ld.global.b32 %r0, [%d0]; st.global.b32 [%d0], %r0;", .blocks = 9}},
+    {"earlier read in block (0, 0, 0)", {"setp.eq.u32 %p0, %b, 0; @%p0 ld.global.b8 %h0, [%out+<<2##3>>];"
+      "setp.eq.u32 %p0, %b, 30; @%p0 st.global.b8 [%out+3], 1;", .blocks = 31}},
+    {"in the cluster of block (0, 0, 0)", {"setp.eq.u32 %p0, %b, 1; @%p0 st.global.b32 [%out], 1;"
+      "setp.eq.u32 %p0, %b, 31; @%p0 st.global.b32 [%out], <<1##2>>;", .blocks = 32, .cluster = 2}},
+    {"by another block", {"red.relaxed.<<gpu##cta>>.global.add.u32 [%out], 1;", .blocks = 2}},
+    {"by another block", {COUNT("<<acq_rel##acquire>>") SUM, .blocks = 9}},
+    {"by another block", {COUNT("<<acq_rel##release>>") SUM, .blocks = 9}},
+    {"by another block", {COUNT("release") "fence.acq_rel.<<gpu##cta>>;" SUM, .blocks = 9}},
 
     // cp.async.
     {"no wait has covered", {COPY("%myS") "<<cp.async.commit_group;>> cp.async.wait_group 0; ld.shared.b32 %r0, [%myS];"}},

@@ -19,6 +19,8 @@ typedef struct {
   // Programs then run one at a time, unless they may wait for each other, so
   // that every run names the same race.
   bool isSerial;
+  // Then made-up values may stand in for those of inline PTX.
+  bool needsNoResults;
   VEC(Footprint) footprints; // The search marks these on its way.
   bool foundRace;
 } RaceSearch;
