@@ -3,6 +3,7 @@
 import argparse
 import itertools
 import math
+import pickle
 import sys
 import time
 from collections import Counter, defaultdict
@@ -26,6 +27,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--shrink", type=int, metavar="SEED", help="shrink this failing kernel")
     parser.add_argument("--show", type=int, metavar="SEED", help="print and keep this kernel")
+    parser.add_argument("--replay", type=Path, metavar="FILE", help="check this kept case.pickle")
     parser.add_argument(
         "--keep", type=Path, default=BUILD / "random", help="where kernels are kept"
     )
@@ -75,6 +77,10 @@ def campaign(options: argparse.Namespace) -> int:
 
 def main() -> int:
     options = parse_arguments()
+    if options.replay:
+        verdict = check(pickle.loads(options.replay.read_bytes()), options.device, options.seed)
+        print(verdict.detail or verdict.refusal or "agreed")
+        return 1 if verdict.failure else 0
     if options.show is not None:
         show(generate(Choices(options.show)), options.show, options)
         return 0

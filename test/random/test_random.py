@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from generator import generate
-from generator.case import Buffer
+from generator.case import RACE_MARK, Buffer
 from generator.choices import Choices
 from generator.elements import ELEMENTS, F32, from_bits, to_bits
 from generator.forms import STATEMENTS, VALUES
@@ -22,7 +22,7 @@ def test_simulator_agrees_with_interpreter():
     assert not failures, "shrink with: python3 test/random --shrink SEED"
     assert sum(bool(v.refusal) for v in verdicts) < 5
     features = {feature for v in verdicts for feature in v.features}
-    assert {*FAST_PATHS, "split", "repacked", "sm_80"} <= features
+    assert {*FAST_PATHS, "split", "repacked", "sm_80", "shared buffer", "race reported"} <= features
 
 
 def test_every_form_is_used_and_replays():
@@ -50,6 +50,17 @@ def test_shrinking_keeps_the_cause_and_little_else():
 def test_a_broken_kernel_is_a_failure():
     case = generate(Choices(0))
     assert check(replace(case, source=case.source + "    missing()\n"), "sim", 0).failure
+
+
+def test_a_race_that_is_missed_or_misplaced_is_a_failure():
+    def edited(case, old, new):
+        return check(replace(case, source=case.source.replace(old, new, 1)), "sim", 0).failure
+
+    cases = [generate(Choices(seed)) for seed in range(100)]
+    sound = next(case for case in cases if not case.racing_lines)
+    assert edited(sound, "program_id(0)\n", f"program_id(0)  {RACE_MARK}\n") == "missed race"
+    racing = next(case for case in cases if len(case.racing_lines) == 2)
+    assert edited(racing, RACE_MARK, "").startswith("race between programs")
 
 
 def test_one_wrong_bit_is_a_failure():

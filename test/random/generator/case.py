@@ -8,6 +8,7 @@ import numpy as np
 from .elements import BOOL, E5M2, Array, Element, from_bits
 
 SMALL = 3  # The magnitude of "small" data.
+RACE_MARK = "# races"  # Ends the lines of source that the checkers must name.
 
 
 @dataclass
@@ -18,7 +19,7 @@ class Buffer:
     element: Element
     shape: tuple[int, ...]
     # "small" integers; "wild" values of the whole type; "indices" near range(limit), or a
-    # "permutation" of them.
+    # "permutation" of them; "zeros".
     contents: str = "small"
     limit: int = 0
     offset: int = 0  # Elements past an aligned address.
@@ -26,6 +27,20 @@ class Buffer:
     is_pointer: bool = False
     is_written: bool = False
     tolerance: float = 0
+    # It may lie in another's memory, so many elements after that one's first.
+    anchor: "Buffer | None" = None
+    distance: int = 0
+    given_strides: tuple[int, ...] = ()
+
+    def place_in(self, anchor: "Buffer", distance: int) -> None:
+        self.anchor, self.distance = anchor, distance
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        strides = [1]
+        for size in reversed(self.shape[1:]):
+            strides.insert(0, strides[0] * max(size, 1) + self.pad)
+        return self.given_strides or tuple(strides)
 
     def initial(self) -> Array:
         random = np.random.default_rng(zlib.crc32(self.name.encode()))
@@ -34,6 +49,8 @@ class Buffer:
             values = random.integers(-2, self.limit + 2, shape)
         elif self.contents == "permutation":
             values = (random.permutation(shape[0] + 2) - 1)[: shape[0]]
+        elif self.contents == "zeros":
+            values = np.zeros(shape, np.int64)
         elif self.contents == "small" or element == BOOL:
             most = 1 if element == BOOL else SMALL
             values = random.integers(-most if element.kind in "if" else 0, most + 1, shape)
@@ -90,6 +107,20 @@ class Case:
     @property
     def buffers(self) -> list[Buffer]:
         return [p for p in self.parameters if isinstance(p, Buffer)]
+
+    @property
+    def shares_buffers(self) -> bool:
+        return any(buffer.anchor for buffer in self.buffers)
+
+    @property
+    def has_partial_overlap(self) -> bool:
+        """Of views. Those that are given strides are placed so that they share no element."""
+        return any(b.distance and not (b.is_pointer or b.given_strides) for b in self.buffers)
+
+    @property
+    def racing_lines(self) -> set[int]:
+        lines = enumerate(self.source.splitlines(), 1)
+        return {number for number, line in lines if line.endswith(RACE_MARK)}
 
     @property
     def compiler_flags(self) -> list[str]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from .case import Buffer, Parameter, Scalar
+from .case import Alias, Buffer, Parameter, Scalar
 from .choices import Choices
 from .elements import Element
 
@@ -212,6 +212,14 @@ class Kernel:
         buffer = self._place(Buffer(self.name(prefix), element, (size,), is_pointer=True))
         self.declarations.append(f"{buffer.name}: ptr[{element}]")
         return buffer
+
+    def alias(self, buffer: Buffer) -> str:
+        """Declares a second view that is given the same memory."""
+        name = self.name("z")
+        declaration = next(d for d in self.declarations if d.startswith(f"{buffer.name}:"))
+        self.parameters.append(Alias(name, buffer))
+        self.declarations.append(declaration.replace(buffer.name, name, 1))
+        return name
 
     def _place(self, buffer: Buffer) -> Buffer:
         amounts = {0: 6, 16: 1} if self.style.is_aligned else {0: 6, 1: 2, 2: 1, 4: 1, 7: 1, 8: 1}

@@ -5,7 +5,9 @@ from .choices import Choices
 from .elements import I64
 from .forms import statements
 from .kernel import Extent, Kernel, Size, Style
+from .overlaps import share_a_buffer
 from .rows import add_lengths
+from .sharing import add_race
 
 SIZES = {8: 4, 16: 5, 32: 5, 64: 3, 4: 3, 2: 2, 1: 1, 128: 1.5, 512: 0.5, 3: 1, 5: 1, 7: 0.5}
 SIZES |= {12: 1, 24: 1, 33: 0.5, 48: 1, 96: 0.7, 100: 0.3}
@@ -116,7 +118,16 @@ def generate(choose: Choices) -> Case:
     if len(k.grid) > 1:
         rest = "p1" if len(k.grid) == 2 else "(p1 + num_programs(1) * p2)"
         k.emit(f"{k.program} = p0 + num_programs(0) * {rest}")
+    race = (
+        choose.weighted("race", {"": 1, "first": 0.03, "last": 0.03}) if k.program.limit > 1 else ""
+    )
+    if race == "first":
+        add_race(k)
     statements(k, [0, 8, 2, 0.5] if k.style.is_matrix else [0, 3, 4, 2, 1])
+    if race == "last" and not any(line.endswith(" return") for line in k.lines):
+        add_race(k)
+    if choose.chance("shared buffer", 0.15):
+        share_a_buffer(k)
 
     defines, asserts = list[str](), list[str]()
     for extent in k.extents:

@@ -1,7 +1,6 @@
 """Statements that write. Each program writes only elements that are its own."""
 
 from .arithmetic import add
-from .case import Alias
 from .control import any_loop
 from .elements import F32, F64, I32, I64, Element
 from .forms import (
@@ -50,9 +49,7 @@ def new_region(k: Kernel, shape: Shape, element: Element) -> Region:
     buffer.is_written = True
     names = [buffer.name]
     if k.choose.chance("alias", 0.15):
-        names.append(k.name("z"))
-        k.parameters.append(Alias(names[1], buffer))
-        k.declarations.append(k.declarations[-1].replace(names[0], names[1], 1))
+        names.append(k.alias(buffer))
     return Region(buffer, tuple(names), tuple(starts), tuple(lengths))
 
 

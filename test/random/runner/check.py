@@ -1,6 +1,8 @@
 """One kernel's verdict."""
 
+import re
 import tempfile
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -8,8 +10,9 @@ import numpy as np
 from generator.case import Buffer, Case
 from generator.elements import Array
 
-from .command import Failure, Refusal, run, write_inputs
+from .command import PARTIAL_OVERLAP, Failure, Refusal, run, write_inputs
 from .gpu import DeviceFailure, execute
+from .host import run_on_host
 from .simulator import simulate
 
 DEVICES = {"sim": simulate, "gpu": execute}
@@ -42,17 +45,52 @@ def compare(buffer: Buffer, got: Array, expected: Array) -> None:
         )
 
 
+def expect_race(case: Case, attempt: Callable[[], object]) -> None:
+    """The report must name the marked lines, and two programs."""
+    try:
+        attempt()
+    except Failure as failure:
+        if "is the same view as" in str(failure):  # The launch has seen it coming.
+            return
+        named = re.findall(r"^  test.tile:(\d+):\d+: .* in program (\(.*\))$", str(failure), re.M)
+        lines, programs = {int(line) for line, _ in named}, {program for _, program in named}
+        if lines != case.racing_lines or len(programs) != 2:
+            raise
+    else:
+        raise Failure("missed race", f"of the lines {sorted(case.racing_lines)}")
+
+
+def _check_race(case: Case, folder: Path, words: list[str], seed: int) -> set[str]:
+    expect_race(case, lambda: simulate(case, folder, words, seed))
+    if not case.shares_buffers:
+        expect_race(case, lambda: run(case, folder, [*words, "--device=cpu", "--check"]))
+    return {"race reported"}
+
+
+def _check_result(case: Case, folder: Path, words: list[str], device: str, seed: int) -> set[str]:
+    result = DEVICES[device](case, folder, words, seed)
+    if case.shares_buffers:
+        expected = run_on_host(case, "cpu", seed)
+    else:
+        expected, _ = run(case, folder, [*words, "--device=cpu"])
+    for buffer in case.buffers:
+        if buffer.is_written:
+            compare(buffer, result.arrays[buffer.name], expected[buffer.name])
+    return result.features | ({"shared buffer"} if case.shares_buffers else set())
+
+
 def check(case: Case, device: str, seed: int) -> Verdict:
     with tempfile.TemporaryDirectory() as name, np.errstate(all="ignore"):
         folder = Path(name)
         try:
             words = write_inputs(case, folder)
-            result = DEVICES[device](case, folder, words, seed)
-            expected, _ = run(case, folder, [*words, "--device=cpu"])
-            for buffer in case.buffers:
-                if buffer.is_written:
-                    compare(buffer, result.arrays[buffer.name], expected[buffer.name])
+            if case.racing_lines:
+                features = _check_race(case, folder, words, seed)
+            else:
+                features = _check_result(case, folder, words, device, seed)
         except Refusal as refusal:
+            if str(refusal) == PARTIAL_OVERLAP and not case.has_partial_overlap:
+                return Verdict(seed, "refused views that share no element", str(refusal))
             return Verdict(seed, refusal=str(refusal))
         except Failure as failure:
             if "variant takes this call" in str(failure) and "general=0" in case.switches:
@@ -60,4 +98,4 @@ def check(case: Case, device: str, seed: int) -> Verdict:
                 return check(replace(case, switches=switches), device, seed)
             is_fatal = isinstance(failure, DeviceFailure)
             return Verdict(seed, failure.kind, str(failure), spoils_process=is_fatal)
-    return Verdict(seed, features=result.features)
+    return Verdict(seed, features=features)

@@ -1,8 +1,10 @@
 """A case as files and `tilec` commands."""
 
 import os
+import pickle
 import shlex
 import subprocess
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,12 +15,14 @@ from generator.elements import BOOL, Array
 BUILD = Path(os.environ.get("TILEC_BUILD", Path(__file__).parents[3] / "build")).resolve()
 TIME_LIMIT = 300  # Seconds for one command.
 
+PARTIAL_OVERLAP = "views that partly overlap"
 # Errors that the language reference promises for valid kernels.
 REFUSALS = {
     "bytes of shared memory, and": "too much shared memory",
     "gives each thread": "too many elements for a thread",
     "instructions, and passes the limit": "too much code",
     "and a launch takes": "too many arguments",
+    "is written, and partly overlaps": PARTIAL_OVERLAP,
 }
 
 Arrays = dict[str, Array]
@@ -42,6 +46,16 @@ class Result:
     features: set[str]  # What the launch used.
 
 
+def error_for(printed: str, status: int = 1) -> Refusal | Failure:
+    for text, reason in REFUSALS.items():
+        if text in printed and status == 1:
+            return Refusal(reason)
+    lines = printed.splitlines()
+    line = next((s for s in lines if "error: " in s.lower() or "Assertion" in s), "")
+    gist = [word for word in line.split("rror: ")[-1].split() if word.strip(":,'").isalpha()]
+    return Failure(" ".join(gist[:12]) or f"status {status}", printed[-3000:])
+
+
 def tilec(folder: Path, *words: str) -> str:
     """Returns all that the command printed."""
     try:
@@ -56,15 +70,9 @@ def tilec(folder: Path, *words: str) -> str:
         )
     except subprocess.TimeoutExpired:
         raise Failure("timeout", shlex.join(words)) from None
-    if not done.returncode:
-        return done.stdout
-    for text, reason in REFUSALS.items():
-        if text in done.stdout and done.returncode == 1:
-            raise Refusal(reason)
-    lines = done.stdout.splitlines()
-    line = next((s for s in lines if "error: " in s.lower() or "Assertion" in s), "")
-    gist = [word for word in line.split("rror: ")[-1].split() if word.strip(":,'").isalpha()]
-    raise Failure(" ".join(gist[:12]) or f"status {done.returncode}", done.stdout[-3000:])
+    if done.returncode:
+        raise error_for(done.stdout, done.returncode)
+    return done.stdout
 
 
 def write_inputs(case: Case, folder: Path) -> list[str]:
@@ -97,6 +105,10 @@ def keep(case: Case, folder: Path, device: str, seed: int) -> None:
     tolerance = max((buffer.tolerance for buffer in case.buffers), default=0)
     command = [str(BUILD / "bin" / "tilec"), "run", *words, f"--device={device}"]
     command.append(f"--tolerance={tolerance}")
+    if case.shares_buffers:  # Which the command cannot arrange.
+        (folder / "case.pickle").write_bytes(pickle.dumps(case))
+        command = [sys.executable, str(Path(__file__).parents[1]), "--replay=case.pickle"]
+        command += [f"--device={device}", f"--seed={seed}"]
     script = folder / "run"
     script.write_text(f'#!/bin/sh\ncd "$(dirname "$0")"\nexec {shlex.join(command)} "$@"\n')
     script.chmod(0o755)

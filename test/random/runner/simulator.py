@@ -6,6 +6,7 @@ from pathlib import Path
 from generator.case import Case
 
 from .command import Result, run
+from .host import run_on_host
 
 INSTRUCTIONS = {
     "mma.sync": "mma.sync",
@@ -29,6 +30,8 @@ def launch_features(case: Case, variant: str, launches: list[tuple[int, int, int
 
 
 def simulate(case: Case, folder: Path, words: list[str], seed: int) -> Result:
+    if case.shares_buffers:
+        return Result(run_on_host(case, "sim", seed), set())
     flags = [*case.compiler_flags, "--device=sim", "--profile", f"--seed={seed}"]
     arrays, printed = run(case, folder, [*words, *flags])
     launches = [(int(a), int(b), int(c)) for a, b, c in LAUNCH.findall(printed)]
