@@ -48,6 +48,33 @@ def kernels(count: int) -> str:
     )
 
 
+DOUBLE = """@kernel(grid=(cdiv(N, 512),))
+def double(x: f32[N], y: f32[N]):
+    i = program_id(0) * 512
+    y[i : i + 512] = 2 * x[i : i + 512]
+"""
+LAYER = """@kernel(grid=(cdiv(M, 64), cdiv(N, BN)))
+def linear(x: f16[M, K], w: f16[N, K], y: f16[M, N], BN: const = tune(128, 64, 32)):
+    m, n, acc = program_id(0) * 64, program_id(1) * BN, zeros((64, BN))
+    for k in range(0, K, 64):
+        acc += x[m : m + 64, k : k + 64] @ w[n : n + BN, k : k + 64].T
+    y[m : m + 64, n : n + BN] = acc
+@kernel(grid=(M, cdiv(N, 512)))
+def add(x: f16[M, N], y: f16[M, N]):
+    i, j = program_id(0), program_id(1) * 512
+    y[i, j : j + 512] += x[i, j : j + 512]
+"""
+
+
+def slices(count: int, call: str) -> str:
+    return unrolled(DOUBLE + "@graph\ndef g(x: f32[M, N], y: f32[M, N]):\n", count, call)
+
+
+def layers(count: int) -> str:
+    start = LAYER + "@graph\ndef g(x: f16[M, K], w: f16[L, K, K]):\n"
+    return unrolled(start, count, "t = empty_like(x)", "linear(x, w[j], t)", "add(t, x)")
+
+
 # Each takes a multiple of the usual length.
 KERNELS: dict[str, Callable[[int], str]] = {
     "statements": lambda n: on_vector(10 * n, "t = t * t + j"),
@@ -67,6 +94,10 @@ KERNELS: dict[str, Callable[[int], str]] = {
     ),
     "nesting": lambda n: nest(min(n, 95)),
     "kernels": kernels,
+    "too-many-kernels": lambda n: kernels(4096 + n),
+    "slices": lambda n: slices(30 * n, "double(x[j], y[j])"),
+    "chained-slices": lambda n: slices(30 * n, "double(y[j], y[j + 1])"),
+    "layers": layers,
 }
 
 

@@ -236,6 +236,31 @@ def test_these_must_not_fuse(tilec, lines):
     assert "tile.fused_from" not in (tilec.folder / fuse(tilec, source)).read_text()
 
 
+@pytest.mark.parametrize(
+    ("read", "fuses"),
+    [
+        ("flag[0]", True),
+        ("atomic_add(flag[0], 0, sem='acquire')", False),
+        ("load(flag[0], volatile=True)", False),
+    ],
+)
+def test_no_read_moves_before_a_wait(tilec, read, fuses):
+    """Another stream may fill `z` and then raise the flag."""
+    source = f"""
+@kernel(grid=1)
+def wait(flag: i32[1], x: f16[M, N]):
+    if {read} == 0:
+        x[0, 0] = 0
+""" + graph(
+        "flag: i32[1], x: f16[M, 8], z: f16[M, 16], y: f16[M, 16]",
+        "t = empty_like(y)",
+        "center(z, t)",
+        "wait(flag, x)",
+        "add(t, z, y)",
+    )
+    assert ("tile.fused_from" in (tilec.folder / fuse(tilec, source)).read_text()) == fuses
+
+
 def check_chain(chain, got):
     for name, expected in chain.expected.items():
         np.testing.assert_allclose(got[name], expected, 1e-3, 1e-3, err_msg=chain.source)

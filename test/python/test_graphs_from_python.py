@@ -28,3 +28,29 @@ def test_a_graph(tmp_path, rng, host):
     np.testing.assert_array_equal(y, expected)
     with pytest.raises(ValueError, match=r"line \d+: the slice 1 : M is outside"):
         twice(x[:0], y[:0])
+
+
+CHAIN = """
+@kernel(grid=(M, cdiv(N, 256)))
+def increment(x: f32[M, N], y: f32[M, N]):
+    i, j = program_id(0), program_id(1) * 256
+    y[i, j : j + 256] = x[i, j : j + 256] + 1
+
+@graph
+def chain(x: f32[M, N], y: f32[M, N]):
+    t = empty_like(x)
+    increment(x, t)
+    increment(t, y)
+"""
+
+
+@pytest.mark.parametrize("host", ["cpu", "sim"])
+@pytest.mark.parametrize(("row", "column"), [(0, 0), (1, 0), (0, 1), (2, 300), (8, 0)])
+def test_fusion_keeps_the_result_of_views_that_overlap(rng, host, row, column):
+    """Each call is legal, since the temporary parts x from y. Fusion removes it."""
+    memory = rng.integers(-99, 99, (16, 900)).astype(np.float32)
+    place = np.s_[row : row + 8, column : column + 600]
+    expected = memory.copy()
+    expected[place] = memory[:8, :600] + 2
+    tilec.load_source(CHAIN, device=host).chain(memory[:8, :600], memory[place])
+    np.testing.assert_array_equal(memory, expected)
