@@ -6,10 +6,12 @@
 #include "Signature.h"
 
 #include "tilec/IR/Context.h"
+#include "tilec/Transforms/Passes.h"
 
 typedef struct {
   MlirOperation kernel;
   VEC(MlirAttribute) origins; // Of every merged kernel that it stands for.
+  bool isUsual; // Some launch calls it whose views do not overlap in part.
 } Kept;
 
 typedef struct {
@@ -63,6 +65,22 @@ static Kept *keptFor(Sharer *s, const char *name) {
   return kept;
 }
 
+static bool isForOverlap(MlirOperation step) {
+  MlirOperation branch = parentOf(step);
+  if (opKind(branch) != OpGraphIf)
+    return false;
+  return (getFormulaAttr(branch, "condition")->kind == FormulaOverlaps &&
+          mlirBlockEqual(mlirOperationGetBlock(step), blockOf(branch, 0))) ||
+         isForOverlap(branch);
+}
+
+// Such launches are rare, so their kernels get no more than the usual variants
+// of their default constants.
+static void spareVariants(Arena *arena, MlirOperation kernel) {
+  removeAttr(kernel, AttrChoices);
+  applySwitch(arena, kernel, "repack=0");
+}
+
 void shareKernels(Arena *arena, MlirOperation module) {
   Sharer s = {arena, {arena}, {arena}, {arena}};
   FOR_EACH_OP (op, blockOf(module, 0))
@@ -70,7 +88,8 @@ void shareKernels(Arena *arena, MlirOperation module) {
       mapSet(&s.kernels, interfaceName(op), op.ptr);
   Ops calls = graphCalls(arena, module);
   FOR_EACH (call, calls) {
-    const Kept *kept = keptFor(&s, getStringAttr(*call, "callee"));
+    Kept *kept = keptFor(&s, getStringAttr(*call, "callee"));
+    kept->isUsual |= !isForOverlap(*call);
     setStringAttr(*call, "callee", interfaceName(kept->kernel));
   }
   FOR_EACH_OP (op, blockOf(module, 0)) {
@@ -79,6 +98,8 @@ void shareKernels(Arena *arena, MlirOperation module) {
     const Kept *kept = mapGet(&s.byName, interfaceName(op));
     if (!kept || !sameOp(kept->kernel, op)) {
       mlirOperationDestroy(op);
+    } else if (!kept->isUsual) {
+      spareVariants(arena, op);
     } else if (kept->origins.count) {
       setAttr(op, AttrFusedFrom,
               mlirArrayAttrGet(mlirOperationGetContext(op), kept->origins.count,

@@ -57,6 +57,20 @@ def test_each_layer_keeps_its_own_memory_and_constants(tilec, rng, bounds):
     assert len(re.findall(r"call linear_clip\w+, variant BN32", got.stdout)) == len(w)
 
 
+def test_a_kernel_that_only_overlap_needs_has_few_variants(tilec):
+    source = f"""{KERNELS}
+@graph
+def g(x: f16[M, 64], w: f16[128, 64], y: f16[M, 128]):
+    linear(x, w, y)
+    clip(y, y)
+"""
+    tilec("compile", tilec.file(source), "--kernel=g", "-o", "g.ptx")
+    entries = re.findall(r"\.entry (\w+)", (tilec.folder / "g.ptx").read_text())
+    for kernel, has_all in ("linear_clip_1", True), ("linear_1", False):
+        assert f"{kernel}_aligned" in entries and f"{kernel}_general" in entries
+        assert (f"{kernel}_BN32_aligned" in entries) == has_all
+
+
 def test_thousands_of_calls_on_slices(tilec, rng):
     source = f"""{KERNELS}
 @graph
