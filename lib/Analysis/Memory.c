@@ -183,40 +183,50 @@ bool mayAlias(MlirValue a, MlirValue b) {
           elementBytes(typeOf(a)) == elementBytes(typeOf(b)));
 }
 
-// Whether the atomic's program may go on to use the memory.
-static bool mayPrecede(Arena *arena, MlirOperation atomic, MlirValue memory) {
-  MlirOperation start = atomic;
-  for (MlirOperation op = atomic; opKind(op) != OpFunc; op = parentOf(op))
+bool mayPrecede(Arena *arena, MlirOperation op, MlirValue memory) {
+  MlirOperation start = op;
+  for (; opKind(op) != OpFunc; op = parentOf(op))
     if (opKind(op) == OpWhile ||
         (opKind(op) == OpFor && !hasAttr(op, AttrPrograms)))
       start = op;
   bool isAfter = false;
-  Ops ops = nestedOps(arena, kernelOf(atomic));
-  FOR_EACH (op, ops) {
-    isAfter |= sameOp(*op, start);
-    if (isAfter && isAccess(opKind(*op)) &&
-        sameValue(rootMemory(operandOf(*op, 0)), rootMemory(memory)))
+  Ops ops = nestedOps(arena, op);
+  FOR_EACH (later, ops) {
+    isAfter |= sameOp(*later, start);
+    if (isAfter && isAccess(opKind(*later)) &&
+        sameValue(rootMemory(operandOf(*later, 0)), rootMemory(memory)))
       return true;
   }
   return false;
 }
 
-bool isWrittenWithin(Arena *arena, MlirValue memory, MlirOperation scope) {
-  Ops texts = nestedOpsOfKind(arena, scope, OpVolatileAsm);
-  FOR_EACH (text, texts)
-    if (touchesMemory(*text))
+bool bringsInWrites(MlirOperation op) {
+  return acquires(op) || touchesMemory(op) ||
+         (opKind(op) == OpAtomic && stringAttrIs(op, "update", "load"));
+}
+
+// Inline PTX may write anything itself, and the widest scope takes in the host.
+static bool exposes(Arena *arena, MlirOperation op, MlirValue memory) {
+  return bringsInWrites(op) &&
+         (touchesMemory(op) || stringAttrIs(op, "scope", "sys") ||
+          mayPrecede(arena, op, memory));
+}
+
+bool isExposedWithin(Arena *arena, MlirValue memory, MlirOperation scope) {
+  Ops ops = nestedOps(arena, scope);
+  FOR_EACH (op, ops)
+    if (exposes(arena, *op, memory))
       return true;
-  // An atomic that acquires brings in the writes of other programs, which may
-  // be anywhere in the kernel. With the widest scope, or an order that the
-  // author named, they may be another kernel's.
+  return false;
+}
+
+static bool isStoredWithin(Arena *arena, MlirValue memory,
+                           MlirOperation scope) {
+  // An acquire brings in the stores of other programs, wherever those are.
   Ops atomics = nestedOpsOfKind(arena, scope, OpAtomic);
   FOR_EACH (atomic, atomics)
-    if (acquires(*atomic)) {
-      if (stringAttrIs(*atomic, "scope", "sys") ||
-          (hasAttr(*atomic, "order") && mayPrecede(arena, *atomic, memory)))
-        return true;
+    if (bringsInWrites(*atomic))
       scope = kernelOf(scope);
-    }
   Ops stores = nestedWrites(arena, scope);
   FOR_EACH (store, stores)
     if (mayAlias(memory, operandOf(*store, 0)))
@@ -224,11 +234,19 @@ bool isWrittenWithin(Arena *arena, MlirValue memory, MlirOperation scope) {
   return false;
 }
 
-const char *earlyReadObstacle(Arena *arena, MlirValue memory,
-                              MlirOperation scope) {
+bool isWrittenWithin(Arena *arena, MlirValue memory, MlirOperation scope) {
+  return isExposedWithin(arena, memory, scope) ||
+         isStoredWithin(arena, memory, scope);
+}
+
+static const char exposed[] =
+    "an acquire may bring in another kernel's writes to it";
+
+static const char *ownObstacle(Arena *arena, MlirValue memory,
+                               MlirOperation scope) {
   MlirValue root = rootMemory(memory);
   if (!hasArgumentAttr(root, AttrReadFirst) &&
-      isWrittenWithin(arena, memory, scope))
+      isStoredWithin(arena, memory, scope))
     return opKind(scope) == OpFunc
                ? "the kernel may write what it reads"
                : "a store in the loop may write what it reads";
@@ -237,6 +255,28 @@ const char *earlyReadObstacle(Arena *arena, MlirValue memory,
                  nestedOpsOfKind(arena, scope, OpAssert).count
              ? "a device_assert may be what keeps it inside its buffer"
              : NULL;
+}
+
+const char *earlyReadObstacle(Arena *arena, MlirValue memory,
+                              MlirOperation scope) {
+  return !hasArgumentAttr(rootMemory(memory), AttrReadFirst) &&
+                 isExposedWithin(arena, memory, scope)
+             ? exposed
+             : ownObstacle(arena, memory, scope);
+}
+
+// An atomic with the default order mostly just hands out work, so it keeps TMA,
+// at the price of a proxy fence.
+const char *tmaReadObstacle(Arena *arena, MlirValue memory,
+                            MlirOperation kernel) {
+  Ops ops = nestedOps(arena, kernel);
+  FOR_EACH (op, ops)
+    if (!hasArgumentAttr(rootMemory(memory), AttrReadFirst) &&
+        exposes(arena, *op, memory) &&
+        (opKind(*op) != OpAtomic || hasAttr(*op, "order") ||
+         stringAttrIs(*op, "scope", "sys")))
+      return exposed;
+  return ownObstacle(arena, memory, kernel);
 }
 
 const char *tensorMapObstacle(const Facts *facts, const Access *access,

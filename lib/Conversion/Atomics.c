@@ -7,6 +7,8 @@
 
 #include "Walk.h"
 
+#include "tilec/Analysis/Memory.h"
+
 #include <inttypes.h>
 #include <string.h>
 
@@ -207,6 +209,16 @@ static void shareResults(Lowering *l, MlirOperation op, const Layout *layout,
   }
 }
 
+// TMA sees what an acquire brought in only through a proxy fence.
+static bool precedesTma(Lowering *l, MlirOperation op) {
+  Ops copies = nestedOpsOfKind(l->arena, l->kernel, OpCopy);
+  FOR_EACH (copy, copies)
+    if (stringAttrIs(*copy, "engine", "tma") &&
+        mayPrecede(l->arena, op, operandOf(*copy, 0)))
+      return true;
+  return false;
+}
+
 void lowerAtomic(Lowering *l, MlirOperation op) {
   Walk walk = startWalk(l, op);
   const Access *access = &walk.access;
@@ -235,6 +247,8 @@ void lowerAtomic(Lowering *l, MlirOperation op) {
   }
   if (after && !isSingle)
     buildPtx(&l->b, fence, NO_VALUES);
+  if (after && precedesTma(l, op))
+    buildPtx(&l->b, "fence.proxy.async.global;", NO_VALUES);
   if (hasUses(resultOf(op)))
     shareResults(l, op, &walk.layout, results);
   setLowered(l, resultOf(op), results);

@@ -1,6 +1,7 @@
 #include "tilec/Dialect/Description.h"
 
 #include "tilec/Dialect/Graph.h"
+#include "tilec/Dialect/InPlace.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -89,6 +90,16 @@ static Formula weighedCost(MlirOperation kernel) {
                   : cost;
 }
 
+static void printMemoryUse(Text *text, MlirOperation kernel) {
+  InPlaceRace race;
+  for (intptr_t i = 0; (race = raceAt(kernel, i)).condition; i++) {
+    textFormat(text, "race %s %s", race.written, race.read);
+    printLine(text, " if ", race.condition);
+  }
+  if (hasAttr(kernel, AttrAnywhere))
+    textFormat(text, "anywhere %s\n", getStringAttr(kernel, AttrAnywhere));
+}
+
 // The launches of a variant share steps. `printed` has the last one's.
 static void printSteps(Text *text, MlirOperation kernel,
                        MlirAttribute printed) {
@@ -107,6 +118,7 @@ static void printSteps(Text *text, MlirOperation kernel,
                              : " bytes ",
               step.value);
   }
+  printMemoryUse(text, kernel);
   if (hasAttr(kernel, AttrCost))
     printLine(text, "cost ", weighedCost(kernel));
 }
@@ -281,6 +293,7 @@ Ops describeInterfaces(Arena *arena, Text *text, MlirOperation module) {
       continue;
     printInterface(text, op);
     printTriple(text, "grid", getAttr(op, AttrGrid));
+    printMemoryUse(text, op);
     if (!isPrivate(op))
       VEC_PUSH(arena, exported, op);
   }

@@ -14,6 +14,7 @@ const Spelling spellings[FormulaKindCount] = {
     [FormulaAddress] = {".address", LevelAtom},
     [FormulaDisjoint] = {".disjoint", LevelAtom},
     [FormulaDistinct] = {".distinct", LevelAtom},
+    [FormulaExtent] = {".extent", LevelAtom},
     [FormulaSize] = {".size", LevelAtom, .hasAxis = true},
     [FormulaStride] = {".stride", LevelAtom, .hasAxis = true},
     [FormulaGrid] = {"$grid", LevelAtom, .hasAxis = true},

@@ -112,5 +112,6 @@ bool touchesMemory(MlirOperation op) {
   if (opKind(op) != OpVolatileAsm)
     return false;
   const char *text = getStringAttr(op, "text");
-  return strchr(text, '[') || strstr(text, "fence") || strstr(text, "membar");
+  return strchr(text, '[') || strstr(text, "fence") || strstr(text, "bar") ||
+         strstr(text, "call");
 }

@@ -48,6 +48,10 @@ Formula elementsOf(MlirValue view) {
   return count;
 }
 
+Formula arrayFormula(MlirValue memory, FormulaKind field) {
+  return fieldOf(memory, field, 0, NULL);
+}
+
 Formula launchNumber(MlirOperation op, int64_t number) {
   return numberFormula(mlirOperationGetContext(op), number);
 }

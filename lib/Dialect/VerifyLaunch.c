@@ -1,6 +1,7 @@
 // VerifyLaunch.c: the rules for interfaces, and for the names in formulas.
 #include "Rules.h"
 
+#include "tilec/Dialect/InPlace.h"
 #include "tilec/Dialect/Verify.h"
 #include "tilec/IR/Diagnostics.h"
 
@@ -163,6 +164,7 @@ static bool verifyBodyFormulas(const Scope *scope, MlirOperation kernel) {
   Values parameters = argumentsOf(arena, blockOf(kernel, 0));
   FOR_EACH (parameter, parameters)
     if (!VERIFY_ARGUMENT_ATTR(scope, kernel, *parameter, AttrAddress) ||
+        !VERIFY_ARGUMENT_ATTR(scope, kernel, *parameter, AttrInside) ||
         !VERIFY_ARGUMENT_ATTR(scope, kernel, *parameter, AttrShape) ||
         !VERIFY_ARGUMENT_ATTR(scope, kernel, *parameter, AttrStrides))
       return false;
@@ -175,6 +177,23 @@ static bool verifyBodyFormulas(const Scope *scope, MlirOperation kernel) {
       return false;
   }
   return true;
+}
+
+static bool verifyRaces(Arena *arena, MlirOperation kernel) {
+  intptr_t count = formulaCount(getAttr(kernel, AttrRaces));
+  if (!count)
+    return true;
+  Scope scope = {{arena}, 1u << FormulaGrid};
+  if (!verifyInterface(&scope, kernel))
+    return false;
+  for (int axis = 0; axis < 3; axis++)
+    for (const char *role = "wr"; *role; role++)
+      mapSet(&scope.names, racerId(kernel, *role, axis)->name, &letVariable);
+  for (intptr_t i = 0; i < count; i++)
+    if (!raceAt(kernel, i).condition)
+      return opError(kernel, "an entry of tile.races must be 'CONDITION if "
+                             "WRITTEN.address == READ.address else 0'");
+  return VERIFY_ATTR(&scope, kernel, AttrRaces);
 }
 
 // Names come into scope in the order in which the runtime evaluates them.
@@ -192,5 +211,5 @@ bool verifyKernelFormulas(Arena *arena, MlirOperation kernel) {
       !VERIFY_ATTR(&scope, kernel, AttrSpread))
     return false;
   scope.hasScratch = true;
-  return verifyBodyFormulas(&scope, kernel);
+  return verifyBodyFormulas(&scope, kernel) && verifyRaces(arena, kernel);
 }

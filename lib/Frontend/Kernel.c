@@ -5,6 +5,9 @@
 #include "Kernel.h"
 #include "Graph/Graph.h"
 
+#include "tilec/Dialect/InPlace.h"
+#include "tilec/Dialect/InlinePtx.h"
+
 #include <inttypes.h>
 
 void defineFunction(Lowering *l, const Function *function) {
@@ -342,6 +345,17 @@ static void checkForgottenStore(Lowering *l, const Signature *signature) {
        name, name);
 }
 
+// What a launch must know of its memory, beside the interface.
+static void noteMemoryUse(Lowering *l, MlirOperation kernel) {
+  bool writes = l->kernel.anywhere.isWritten;
+  Ops texts = nestedOpsOfKind(l->arena, kernel, OpVolatileAsm);
+  FOR_EACH (text, texts)
+    writes |= touchesMemory(*text);
+  if (writes || l->kernel.anywhere.isRead)
+    setStringAttr(kernel, AttrAnywhere, writes ? "readwrite" : "read");
+  findRacesInPlace(l->arena, kernel);
+}
+
 MlirBlock beginEntry(Lowering *l) {
   MlirBlock outer = beginBlock(l);
   l->kernel = (Kernel){l->block, {l->arena}};
@@ -373,6 +387,8 @@ MlirOperation finishKernel(Lowering *l, const Signature *signature,
   MlirBlock body = endBlock(l, mlirModuleGetBody(module));
   MlirOperation kernel = buildFunction(l, signature, body);
   eraseDeadOps(l->arena, kernel);
+  if (!l->graph)
+    noteMemoryUse(l, kernel);
   l->block = outer;
   l->frame = &l->file;
   l->trail.count = 0;

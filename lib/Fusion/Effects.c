@@ -1,6 +1,6 @@
 #include "Effects.h"
 
-#include "tilec/Dialect/Access.h"
+#include "tilec/Analysis/Memory.h"
 
 bool hasRoot(Roots roots, MlirValue root) {
   FOR_EACH (other, roots)
@@ -42,15 +42,18 @@ Effects effectsOfCall(Arena *arena, Formals callee, CallArguments arguments) {
   return effects;
 }
 
-static bool isVolatileLoad(MlirOperation op) {
-  return opKind(op) == OpAtomic && stringAttrIs(op, "update", "load");
+// Whether it may tell another kernel that earlier calls are done. With the
+// default order, an update of a tile or of a float is only a sum.
+static bool signals(MlirOperation op) {
+  return releases(op) &&
+         (hasAttr(op, "order") || mlirTypeIsAInteger(typeOf(resultOf(op))));
 }
 
 bool reachesAnything(Arena *arena, MlirOperation kernel) {
   Ops ops = nestedOps(arena, kernel);
   FOR_EACH (op, ops)
     if (opKind(*op) == OpPointer || opKind(*op) == OpVolatileAsm ||
-        acquires(*op) || isVolatileLoad(*op))
+        bringsInWrites(*op) || signals(*op))
       return true;
   return false;
 }

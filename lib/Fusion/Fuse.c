@@ -25,6 +25,7 @@
 #include "Sharing.h"
 #include "Signature.h"
 
+#include "tilec/Dialect/InPlace.h"
 #include "tilec/Support/Bits.h"
 #include "tilec/Transforms/Passes.h"
 
@@ -126,6 +127,29 @@ static Node *keep(const Fusion *f, Node node) {
   return memcpy(ARENA_NEW(f->arena, Node), &node, sizeof node);
 }
 
+static const Window *windowNamed(const CallSite *site, const char *name) {
+  intptr_t i = 0;
+  while (strcmp(site->formals.at[i].name, name) != 0)
+    i++;
+  return &site->arguments.at[i].window;
+}
+
+// The condition under which a node may be merged. A call whose views could make
+// its programs race is left as it is, for its launch to judge.
+static Formula mergeCondition(const Fusion *f, const Node *node) {
+  const CallSite *site = node->site;
+  Formula condition = node->condition;
+  InPlaceRace race;
+  for (intptr_t i = 0; (race = raceAt(site->kernel, i)).condition; i++) {
+    const Window *written = windowNamed(site, race.written),
+                 *read = windowNamed(site, race.read);
+    if (!sameValue(written->root, read->root) || sameWindow(written, read))
+      condition = both(condition, areApart(&f->graph, VALUES(written->root),
+                                           VALUES(read->root)));
+  }
+  return condition;
+}
+
 static Node *readNode(Fusion *f, MlirOperation op) {
   Node node = {op, .condition = launchNumber(op, 1)};
   if (opKind(op) != OpCall) {
@@ -210,6 +234,7 @@ static void nameMerged(Fusion *f, const char *first, const char *second,
   setAttr(kernel, AttrFusedFrom,
           mlirArrayAttrGet(f->pass->context, 1, &node->origin));
   removeAttr(kernel, AttrPlain);
+  removeAttr(kernel, AttrRaces);
   removeAttr(kernel, AttrRemarks);
   addCallee(f, kernel);
   node->call = (KernelCall){interface.name, node->site->arguments};
@@ -230,7 +255,8 @@ static Node *tryMerge(Fusion *f, const Node *producer, const Node *consumer,
     Node node = {
         consumer->op, .site = merged.site,
         .condition =
-            both(both(producer->condition, consumer->condition), merged.guard),
+            both(both(mergeCondition(f, producer), mergeCondition(f, consumer)),
+                 merged.guard),
         .origin = mlirArrayAttrGet(f->pass->context, COUNT_OF(parts), parts),
         .effects = joinEffects(f->arena, producer->effects, consumer->effects)};
     if (!f->ignoresCost)
@@ -290,7 +316,7 @@ static void joinSiblings(Fusion *f, Nodes *nodes, intptr_t first) {
     Node *node = nodes->at[i];
     if (!node->site || !areSiblings(leader->site, node->site))
       break;
-    Formula condition = both(merged.condition, node->condition);
+    Formula condition = both(merged.condition, mergeCondition(f, node));
     FOR_EACH (other, merged.fallback)
       condition = both(condition, areIndependent(&f->graph, (*other)->effects,
                                                  node->effects));

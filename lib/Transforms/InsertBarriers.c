@@ -8,6 +8,7 @@
 
 #include "tilec/Analysis/Memory.h"
 #include "tilec/Analysis/Scratch.h"
+#include "tilec/Analysis/Slopes.h"
 #include "tilec/Dialect/Plan.h"
 #include "tilec/Transforms/Passes.h"
 
@@ -76,25 +77,22 @@ static Touches touchesOf(Arena *arena, MlirOperation op) {
   return touches;
 }
 
-// Triton leaves it to the author that a tile which is updated in place names no
-// element twice.
-static bool updatesInPlace(MlirOperation op, const Access *a, const Access *b) {
-  MlirOperation kernel = enclosingOp(op, OpFunc);
+// Whether both go through one tile of pointers, which names no element twice.
+static bool updatesInPlace(const Access *a, const Access *b) {
   MlirType index = typeOf(a->index[0]);
-  if (!hasAttr(kernel, AttrTriton) || !isPointer(typeOf(a->memory)) ||
-      !sameValue(a->memory, b->memory) ||
+  if (!isPointer(typeOf(a->memory)) || !sameValue(a->memory, b->memory) ||
       !sameValue(a->index[0], b->index[0]) || !isTile(index) ||
       a->step[0] >= 0 || b->step[0] >= 0 || a->buffer.ptr || b->buffer.ptr ||
       a->update || b->update)
     return false;
   Layout layout = layoutOf(index);
-  return !replicaMask(&layout);
+  return !replicaMask(&layout) && hasNoRepeats(a->index[0]);
 }
 
 // Whether each element that both accesses touch is one thread's in both.
 static bool staysWithThread(MlirOperation first, MlirOperation second) {
   Access a = accessOf(first), b = accessOf(second);
-  if (updatesInPlace(first, &a, &b))
+  if (updatesInPlace(&a, &b))
     return true;
   if (!isViewParameter(rootMemory(a.memory)) || !isTile(a.type) ||
       !isTile(b.type) || a.rank != b.rank || a.buffer.ptr || b.buffer.ptr ||

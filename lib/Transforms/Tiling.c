@@ -7,6 +7,7 @@
 // variant for each size class (SizeClasses.c).
 
 #include "Tiling.h"
+#include "Overlaps.h"
 #include "Rows/Lengths.h"
 
 static void addTiles(Arena *arena, Values *tiles, Values values) {
@@ -41,6 +42,7 @@ bool tileKernel(Pass *pass, MlirOperation kernel) {
   // A raised copy's variants must differ in name from the original's.
   if (getStringAttr(kernel, AttrRaised))
     setAttr(kernel, AttrVariant, getAttr(kernel, AttrRaised));
+  noteCorners(pass->arena, kernel);
   Lengths lengths;
   if (!findLengths(pass, kernel, &lengths))
     return false;

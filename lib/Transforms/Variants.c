@@ -4,16 +4,15 @@
 // facts for later passes:
 //
 //   tile.aligned     bytes that divide a view's address, strides and last size
-//   tile.distinct    memory that is no other memory, where either is written
 //   tile.multiple_of what divides a scalar (Multiples.c)
-//   tile.read_first  a pointer that no program reads after it has written
-//   tile.separate    a written pointer that is no other written one
 //   tile.small       sizes and strides are at most 2^30
 //   tile.grid_limit  so few programs that their offsets fit 32 bits
 //
-// It asks only for what it can use. The general variant takes any valid input.
+// Overlaps.c adds those on overlap. It asks only for what it can use. The
+// general variant takes any valid input.
 
 #include "Variants.h"
+#include "Overlaps.h"
 #include "Tiling.h"
 
 #include "tilec/Analysis/Memory.h"
@@ -147,141 +146,14 @@ static void requireAlignments(Pass *pass, MlirOperation kernel,
   }
 }
 
-// TMA reads behind the threads' backs and pipelines read early, so both need a
-// view that the kernel cannot write under another name.
-bool requireDistinct(Pass *pass, MlirOperation kernel, MlirValue view) {
-  Ops stores = nestedWrites(pass->arena, kernel);
-  FOR_EACH (store, stores) {
-    MlirValue written = rootMemory(operandOf(*store, 0));
-    if (sameValue(written, view) ||
-        (mayAlias(view, written) &&
-         !(isViewParameter(view) && isViewParameter(written)) &&
-         !(isMemoryParameter(written) && hasLooseOrder(pass->arena, kernel))))
-      return false;
-  }
-  FOR_EACH (store, stores) {
-    MlirValue written = rootMemory(operandOf(*store, 0));
-    if (mayAlias(view, written))
-      addGuard(kernel, differs(addressFormula(view), addressFormula(written)));
-  }
-  setArgumentAttr(view, AttrDistinct, mlirUnitAttrGet(pass->context));
-  return true;
-}
-
-// With no barrier needed between two pointers' accesses, warps run freely, and
-// loads may pass stores.
-static void requireSeparatePointers(Pass *pass, MlirOperation kernel) {
-  Arena *arena = pass->arena;
-  Values used = {0};
-  Map isUsed = {arena}, isWritten = {arena};
-  Ops accesses = nestedAccesses(arena, kernel);
-  FOR_EACH (op, accesses) {
-    MlirValue memory = rootMemory(operandOf(*op, 0));
-    if (!isMemoryParameter(memory))
-      return;
-    if (!mapGet(&isUsed, memory.ptr))
-      VEC_PUSH(arena, used, memory);
-    mapValue(&isUsed, memory, memory);
-    if (isWrite(opKind(*op)))
-      mapValue(&isWritten, memory, memory);
-  }
-  FOR_EACH (a, used) {
-    Formula guard = launchNumber(kernel, 1);
-    for (MlirValue *b = used.at; b < a; b++)
-      if (mapGet(&isWritten, a->ptr) || mapGet(&isWritten, b->ptr))
-        guard = both(guard, differs(addressFormula(*a), addressFormula(*b)));
-    if (!formulaIs(guard, 1))
-      addGuard(kernel, guard);
-    setArgumentAttr(*a, AttrDistinct, mlirUnitAttrGet(pass->context));
-  }
-}
-
-static MlirOperation outermostLoop(MlirOperation op) {
-  MlirOperation loop = op;
-  for (; opKind(op) != OpFunc; op = parentOf(op))
-    if (opKind(op) == OpFor || opKind(op) == OpWhile)
-      loop = op;
-  return loop;
-}
-
-// Whether only matrices are read through the pointer, and all before the first
-// write or barrier. Each is waited for before its use, and programs may not
-// race, so then it is safe to read early whatever it overlaps.
-static bool isReadFirst(Arena *arena, MlirOperation kernel, MlirValue pointer) {
-  bool hasWritten = false;
-  MlirOperation lastRead = NO_OP;
-  Ops ops = nestedOps(arena, kernel);
-  FOR_EACH (op, ops) {
-    OpKind kind = opKind(*op);
-    if (kind == OpLoad && sameValue(rootMemory(operandOf(*op, 0)), pointer)) {
-      if (hasWritten || valueShape(resultOf(*op)).rank != 2)
-        return false;
-      lastRead = outermostLoop(*op);
-    } else if (kind == OpBarrier || isWrite(kind) || actsOnce(kind)) {
-      if (lastRead.ptr && isWithin(*op, lastRead))
-        return false;
-      hasWritten = true;
-    }
-  }
-  return true;
-}
-
-static bool feedsLoop(MlirOperation load) {
-  FOR_EACH_USE (use, resultOf(load)) {
-    MlirOperation user = mlirOpOperandGetOwner(use);
-    if (opKind(user) == OpDot && enclosingOp(user, OpFor).ptr &&
-        mlirOpOperandGetOperandNumber(use) < 2)
-      return true;
-  }
-  return false;
-}
-
-static void requireDistinctOperands(Pass *pass, MlirOperation kernel) {
-  Ops loads = nestedOpsOfKind(pass->arena, kernel, OpLoad);
-  FOR_EACH (load, loads) {
-    MlirValue memory = rootMemory(operandOf(*load, 0));
-    bool isRaw = isPointer(typeOf(memory));
-    // A producer warp reads the scalars that its addresses come from.
-    bool isWanted = enclosingOp(*load, OpFor).ptr || feedsLoop(*load) ||
-                    (isRaw && !isTile(typeOf(resultOf(*load))));
-    if (!isWanted || !isMemoryParameter(memory) ||
-        hasArgumentAttr(memory, AttrDistinct) ||
-        requireDistinct(pass, kernel, memory))
-      continue;
-    if (isRaw && isReadFirst(pass->arena, kernel, memory))
-      setArgumentAttr(memory, AttrReadFirst, mlirUnitAttrGet(pass->context));
-  }
-}
-
-// Stores through TMA are in no order, so each needs memory that no other
-// writes.
-static void requireSeparateResults(Pass *pass, MlirOperation kernel) {
-  enum { MaxResults = 6 };
-  if (!hasLooseOrder(pass->arena, kernel))
-    return;
-  Values written = {0};
-  Ops writes = nestedWrites(pass->arena, kernel);
-  FOR_EACH (write, writes) {
-    MlirValue memory = rootMemory(operandOf(*write, 0));
-    if (written.count == MaxResults || !isMemoryParameter(memory) ||
-        hasArgumentAttr(memory, AttrSeparate))
-      continue;
-    FOR_EACH (other, written)
-      addGuard(kernel, differs(addressFormula(*other), addressFormula(memory)));
-    setArgumentAttr(memory, AttrSeparate, mlirUnitAttrGet(pass->context));
-    VEC_PUSH(pass->arena, written, memory);
-  }
+static void requireSmallAndAligned(Pass *pass, MlirOperation kernel) {
+  requireSmall(pass, kernel);
+  requireAlignments(pass, kernel, argumentsOf(pass->arena, blockOf(kernel, 0)));
 }
 
 void requireAlignedViews(Pass *pass, MlirOperation kernel) {
-  requireSmall(pass, kernel);
-  requireAlignments(pass, kernel, argumentsOf(pass->arena, blockOf(kernel, 0)));
-  if (nestedOpsOfKind(pass->arena, kernel, OpDot).count) {
-    requireDistinctOperands(pass, kernel);
-    requireSeparateResults(pass, kernel);
-  } else if (hasLooseOrder(pass->arena, kernel)) {
-    requireSeparatePointers(pass, kernel);
-  }
+  requireSmallAndAligned(pass, kernel);
+  requireDisjointMemory(pass, kernel);
 }
 
 static int countMultiples(Arena *arena, MlirOperation kernel) {
@@ -303,9 +175,11 @@ static void addOperandsVariant(Pass *pass, MlirOperation kernel,
   MlirOperation loose = addVariant(pass, kernel, "operands");
   setUnitAttr(loose, AttrAnyResult);
   setUnitAttr(loose, AttrFallback);
-  requireAlignedViews(pass, loose);
+  requireSmallAndAligned(pass, loose);
   if (countMultiples(pass->arena, loose) == count)
     mlirOperationDestroy(loose);
+  else
+    requireDisjointMemory(pass, loose);
 }
 
 void makeVariants(Pass *pass, MlirOperation kernel) {

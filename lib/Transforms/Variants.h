@@ -18,7 +18,6 @@ void addSuffix(Pass *pass, MlirOperation kernel, const char *suffix);
 // Guards that make facts true. Variants.c lists them.
 void requireSmall(Pass *pass, MlirOperation kernel);
 void requireAlignedViews(Pass *pass, MlirOperation kernel);
-bool requireDistinct(Pass *pass, MlirOperation kernel, MlirValue view);
 // Whether the view's rows are all whole vectors.
 Formula isAlignedFormula(MlirValue memory, int64_t length);
 

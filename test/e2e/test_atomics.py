@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from harness import DTYPES, SIMULATORS, TARGETS, assert_same, poisoned
+from harness import DTYPES, HOPPER, SIMULATORS, TARGETS, assert_same, poisoned
 
 UPDATES = {
     "add": np.add,
@@ -293,3 +293,40 @@ def test_no_copy_runs_ahead_of_a_wait_for_another_kernel(tilec, before, after, r
     """
     report = tilec("explain", tilec.file(source), "--variant=aligned").stdout
     assert ("shared memory by TMA, " in report) == runs_ahead
+
+
+AFTER_A_WAIT = """
+@kernel(grid=(cdiv(M, 64),))
+def k(ready: i32[1], a: f16[M, K], b: f16[K, 64], c: f32[M, 64]):
+    m, acc = program_id(0) * 64, zeros((64, 64), f32)
+    while {} == 0:
+        pass
+    for k in range(0, K, 64):
+        acc += a[m : m + 64, k : k + 64] @ b[k : k + 64, :]
+    c[m : m + 64, :] = acc
+"""
+
+
+@pytest.mark.parametrize(
+    ("wait", "is_read_early"),
+    [
+        ('atomic_add(ready[0], 0, sem="acquire", scope="sys")', False),
+        ("atomic_add(ready[0], 0)", False),
+        ("load(ready[0], volatile=True)", False),
+        ('atomic_add(ready[0], 0, sem="relaxed")', True),
+    ],
+)
+def test_no_other_warp_or_launch_reads_an_operand_before_an_acquire(tilec, wait, is_read_early):
+    ptx = ptx_of(tilec, AFTER_A_WAIT.format(wait), "sm_90a")
+    assert ("k_repacked_copy" in ptx) == is_read_early
+    report = tilec("explain", "kernel.tile", "--variant=aligned").stdout
+    assert ("and a producer" in report) == is_read_early
+    # TMA sees what was acquired only after a fence.
+    assert is_read_early or ("fence.proxy.async.global" in ptx) == ("cp.async.bulk.tensor" in ptx)
+
+
+@pytest.mark.parametrize("device", HOPPER, ids=str)
+def test_a_product_follows_a_wait(run, rng):
+    a, b = (rng.integers(-1, 2, shape).astype(np.float16) for shape in [(100, 136), (136, 64)])
+    source, c = AFTER_A_WAIT.format("atomic_add(ready[0], 0)"), poisoned((100, 64), "f32")
+    assert_same(run(source, ready=np.ones(1, np.int32), a=a, b=b, c=c)["c"], a @ b)

@@ -207,3 +207,37 @@ def test_descriptors(torch):
         x, y = torch.randn(2, 24, 64, device="cuda").half()
         tilec.from_triton(copy)[1,](*(TensorDescriptor.from_tensor(t, [32, 64]) for t in (x, y)))
         assert torch.equal(x, y)
+
+
+@pytest.mark.parametrize("depth", [510, 512])
+@pytest.mark.parametrize("order", ['sem="acquire", scope="sys"', ""])
+def test_an_operand_that_another_stream_fills_before_an_acquire(torch, order, depth):
+    source = f"""
+    @kernel(grid=(cdiv(M, 128),))
+    def k(ready: i32[1], a: f16[M, K], b: f16[K, 128], y: f32[M, 128]):
+        m, acc = program_id(0) * 128, zeros((128, 128), f32)
+        while atomic_add(ready[0], 0, {order}) == 0:
+            pass
+        for k in range(0, K, 64):
+            acc += a[m : m + 128, k : k + 64] @ b[k : k + 64, :]
+        y[m : m + 128, :] = acc
+    """
+    kernel = tilec.load_source(source).k
+    a, b = (torch.zeros(shape, device="cuda").half() for shape in [(256, depth), (depth, 128)])
+    y, ready = torch.empty(256, 128, device="cuda"), torch.empty(1, device="cuda").int()
+    waiter, filler = torch.cuda.Stream(), torch.cuda.Stream()
+    # Loading a kernel may wait for those that run, so each is launched once beforehand.
+    torch.cuda._sleep(1)
+    b.fill_(1)
+    ready.fill_(1)
+    kernel(ready, a, b, y)
+    ready.fill_(0)
+    torch.cuda.synchronize()
+    with torch.cuda.stream(waiter):
+        kernel(ready, a, b, y)
+    with torch.cuda.stream(filler):
+        torch.cuda._sleep(50_000_000)
+        a.fill_(2)
+        ready.fill_(1)
+    torch.cuda.synchronize()
+    assert torch.equal(y, torch.full_like(y, 2 * depth))

@@ -27,12 +27,25 @@ bool isMemoryParameter(MlirValue memory);
 bool hasLooseOrder(Arena *arena, MlirOperation kernel);
 // Whether two views or pointers may share an element.
 bool mayAlias(MlirValue a, MlirValue b);
-// Whether the memory may change while the ops nested in `scope` run.
+// Whether the op's program may go on to use the memory.
+bool mayPrecede(Arena *arena, MlirOperation op, MlirValue memory);
+// Whether a program may, after the op, see writes that it did not see before:
+// it is an acquire, a volatile load, or inline PTX that touches memory.
+bool bringsInWrites(MlirOperation op);
+// Whether such an op in `scope` may show it another kernel's writes to the
+// memory.
+bool isExposedWithin(Arena *arena, MlirValue memory, MlirOperation scope);
+// Whether the memory may change, in that way or by a store, while the ops
+// nested in `scope` run.
 bool isWrittenWithin(Arena *arena, MlirValue memory, MlirOperation scope);
 // Why a read of the memory cannot start before the other ops in `scope`, a loop
 // or the kernel; null if it can.
 const char *earlyReadObstacle(Arena *arena, MlirValue memory,
                               MlirOperation scope);
+// Why TMA, which is not ordered with the threads' accesses, cannot read the
+// memory even in its turn; null if it can.
+const char *tmaReadObstacle(Arena *arena, MlirValue memory,
+                            MlirOperation kernel);
 
 // Why TMA cannot move the block, as a matrix with neighbours along `along`;
 // null if it can.

@@ -13,6 +13,7 @@ typedef enum {
   FormulaAddress,
   FormulaDisjoint,
   FormulaDistinct,
+  FormulaExtent,
   FormulaSize,
   FormulaStride,
   // What the runtime defines.

@@ -13,8 +13,8 @@ int elementsPerRegister(MlirOperation op, MlirType tile);
 // Reports constraints or text that do not fit the op, and then returns false.
 bool readPtxRegisters(MlirOperation op, MlirType types[MaxPtxRegisters]);
 
-// Whether the op is a tile.volatile_asm that names an address or is a fence. It
-// may then write any memory, or acquire or release it.
+// Whether the op is a tile.volatile_asm that names an address, or is a fence,
+// a barrier or a call. It may then write any memory, or acquire or release it.
 bool touchesMemory(MlirOperation op);
 
 #endif

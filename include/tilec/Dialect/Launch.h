@@ -19,6 +19,8 @@ Formula addressFormula(MlirValue memory);
 Formula sizeFormula(MlirValue view, int axis);
 Formula strideFormula(MlirValue view, int axis);
 Formula elementsOf(MlirValue view);
+// FormulaDisjoint, FormulaDistinct or FormulaExtent.
+Formula arrayFormula(MlirValue memory, FormulaKind field);
 
 // Each takes any op, for its context.
 Formula launchNumber(MlirOperation op, int64_t number);

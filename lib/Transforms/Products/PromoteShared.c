@@ -152,7 +152,7 @@ static const char *chooseEngine(Promotion *p, MlirOperation load,
                                 MlirType buffer) {
   Access access = accessOf(load);
   const char *obstacle =
-      earlyReadObstacle(p->pass->arena, access.memory, p->kernel);
+      tmaReadObstacle(p->pass->arena, access.memory, p->kernel);
   if (fitsTensorMap(p, load, &access, sharedAlong(buffer)) &&
       (servesLoop(load) ||
        refuse(load, "TMA", "no for loop holds or reads it")) &&

@@ -6,6 +6,7 @@
 // copies. A view that turns out to be aligned is used where it is.
 
 #include "Cost.h"
+#include "Overlaps.h"
 #include "Variants.h"
 
 #include "tilec/Analysis/Memory.h"
@@ -172,7 +173,9 @@ static void addCopyLaunch(Pass *pass, MlirOperation kernel, const Copy *copy,
 // Returns how many elements the view has, or null if it stays where it is.
 static Formula repack(Pass *pass, MlirOperation kernel, MlirValue view,
                       Ops loads) {
-  if (!loads.count || !requireDistinct(pass, kernel, view))
+  // The copy is made by an earlier launch, and so before any acquire.
+  if (!loads.count || isExposedWithin(pass->arena, view, kernel) ||
+      !requireDistinctView(pass, kernel, view))
     return NULL;
   // Copying a view of which the kernel reads only a corner would not pay.
   Formula elements = elementsOf(view);

@@ -30,9 +30,10 @@ static bool canFollow(Producer *producer, const Stream *stream) {
   Slice trial = producerSlice(producer->slice.arena, producer->slice.scope);
   return (addStreamToSlice(&trial, stream) &&
           addStreamToSlice(&producer->slice, stream)) ||
-         refuse(stream->copies.at[0], "producer warp",
-                "its loop's addresses or bounds need a tile, an atomic, or "
-                "memory that the kernel writes");
+         refuse(
+             stream->copies.at[0], "producer warp",
+             "it follows an acquire, or its loop's addresses or bounds need a "
+             "tile, an atomic, or memory that the kernel writes");
 }
 
 static MlirOperation lastCopy(const Stream *stream) {

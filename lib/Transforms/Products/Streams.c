@@ -6,7 +6,8 @@
 
 bool addStreamToSlice(Slice *slice, const Stream *stream) {
   FOR_EACH (copy, stream->copies)
-    if (!addAddressToSlice(slice, *copy))
+    if (isExposedWithin(slice->arena, operandOf(*copy, 0), slice->scope) ||
+        !addAddressToSlice(slice, *copy))
       return false;
   for (MlirOperation op = stream->loop; opKind(op) != OpFunc; op = parentOf(op))
     if (!addControlToSlice(slice, op))

@@ -226,8 +226,7 @@ bool meetOnlyInLine(MlirOperation first, MlirOperation second, int i) {
     return isViewParameter(a.memory) && isViewParameter(b.memory);
   if (isViewParameter(rootMemory(a.memory)))
     return true;
-  // The rows of a made view may overlap. Triton leaves it to the author that a
-  // tile which is updated in place names no element twice.
+  // The rows of a made view may overlap.
   bool isOneRow = hasNonzeroStride(a.memory, i);
   for (int other = 0; other < a.rank; other++) {
     if (!sameValue(a.index[other], b.index[other]) ||
@@ -236,7 +235,7 @@ bool meetOnlyInLine(MlirOperation first, MlirOperation second, int i) {
     isOneRow &=
         other == i || (a.step[other] < 0 && !isTile(typeOf(a.index[other])));
   }
-  return isOneRow || hasAttr(kernelOf(first), AttrTriton);
+  return isOneRow;
 }
 
 bool requireApart(MlirOperation first, MlirOperation second) {

@@ -1,0 +1,269 @@
+// Overlaps.c: guards on overlap, and the facts that they give later passes.
+//
+//   tile.distinct    memory that meets no other, where either is written
+//   tile.separate    a written pointer that meets no other written one
+//   tile.read_first  a pointer that no program reads after it has written
+//
+// Two views are identical or disjoint, so their addresses decide. Pointers need
+// their arrays, which a launch may not know: such calls get an `ordered` copy
+// of the variant, which lacks the fact. In a kernel with tile.loose_order, the
+// pointers that products read and write keep it unless the launch knows better.
+
+#include "Overlaps.h"
+#include "Variants.h"
+
+#include "tilec/Analysis/Memory.h"
+
+typedef struct {
+  Arena *arena;
+  MlirOperation kernel;
+  bool isLoose;
+  Values used, written; // Each once.
+  // These get their fact only where the launch can prove it.
+  Values distinct, separate;
+} Guards;
+
+static bool holds(Values values, MlirValue value) {
+  FOR_EACH (held, values)
+    if (sameValue(*held, value))
+      return true;
+  return false;
+}
+
+static void addFact(MlirValue memory, FlagKey fact) {
+  setArgumentAttr(memory, fact, mlirUnitAttrGet(mlirValueGetContext(memory)));
+}
+
+static Guards listMemory(Arena *arena, MlirOperation kernel) {
+  Guards guards = {arena, kernel, hasLooseOrder(arena, kernel)};
+  Ops accesses = nestedAccesses(arena, kernel);
+  FOR_EACH (op, accesses) {
+    MlirValue memory = rootMemory(operandOf(*op, 0));
+    if (!holds(guards.used, memory))
+      VEC_PUSH(arena, guards.used, memory);
+    if (isWrite(opKind(*op)) && !holds(guards.written, memory))
+      VEC_PUSH(arena, guards.written, memory);
+  }
+  return guards;
+}
+
+static bool areParameters(Values memories) {
+  FOR_EACH (memory, memories)
+    if (!isMemoryParameter(*memory))
+      return false;
+  return true;
+}
+
+static Ops loadsOf(const Guards *guards, MlirValue memory) {
+  Ops loads = {0}, all = nestedOpsOfKind(guards->arena, guards->kernel, OpLoad);
+  FOR_EACH (load, all)
+    if (sameValue(rootMemory(operandOf(*load, 0)), memory))
+      VEC_PUSH(guards->arena, loads, *load);
+  return loads;
+}
+
+//===--- Views ------------------------------------------------------------===//
+
+static bool separateView(const Guards *guards, MlirValue view) {
+  FOR_EACH (written, guards->written)
+    if (mayAlias(view, *written) &&
+        (sameValue(*written, view) || !isViewParameter(view) ||
+         !isViewParameter(*written)))
+      return false;
+  FOR_EACH (written, guards->written)
+    if (mayAlias(view, *written))
+      addGuard(guards->kernel,
+               differs(addressFormula(view), addressFormula(*written)));
+  addFact(view, AttrDistinct);
+  return true;
+}
+
+bool requireDistinctView(Pass *pass, MlirOperation kernel, MlirValue view) {
+  Guards guards = listMemory(pass->arena, kernel);
+  return separateView(&guards, view);
+}
+
+//===--- Kernels with products --------------------------------------------===//
+
+static MlirOperation outermostLoop(MlirOperation op) {
+  MlirOperation loop = op;
+  for (; opKind(op) != OpFunc; op = parentOf(op))
+    if (opKind(op) == OpFor || opKind(op) == OpWhile)
+      loop = op;
+  return loop;
+}
+
+// Whether every load of the memory comes before the first write or barrier.
+static bool isReadFirst(const Guards *guards, MlirValue memory) {
+  bool hasWritten = false;
+  MlirOperation lastRead = NO_OP;
+  Ops ops = nestedOps(guards->arena, guards->kernel);
+  FOR_EACH (op, ops) {
+    OpKind kind = opKind(*op);
+    if (kind == OpLoad && sameValue(rootMemory(operandOf(*op, 0)), memory)) {
+      if (hasWritten)
+        return false;
+      lastRead = outermostLoop(*op);
+    } else if (kind == OpBarrier || isWrite(kind) || actsOnce(kind)) {
+      if (lastRead.ptr && isWithin(*op, lastRead))
+        return false;
+      hasWritten = true;
+    }
+  }
+  return true;
+}
+
+static bool isLoopOperand(MlirOpOperand use) {
+  MlirOperation user = mlirOpOperandGetOwner(use);
+  return opKind(user) == OpDot && enclosingOp(user, OpFor).ptr &&
+         mlirOpOperandGetOperandNumber(use) < 2;
+}
+
+static bool holdsProduct(Arena *arena, MlirOperation op) {
+  return nestedOpsOfKind(arena, op, OpDot).count;
+}
+
+// Whether the value goes into an operand of a loop's product: into its
+// elements, its address, or the bounds of the loop.
+static bool reachesOperand(Map *visited, MlirValue value) {
+  Arena *arena = visited->arena;
+  if (mapGet(visited, value.ptr))
+    return false;
+  mapValue(visited, value, value);
+  bool isScalar = !isTile(typeOf(value));
+  FOR_EACH_USE (use, value) {
+    MlirOperation user = mlirOpOperandGetOwner(use);
+    OpKind kind = opKind(user);
+    if (isLoopOperand(use) ||
+        (isScalar && isControlFlow(kind) && holdsProduct(arena, user)))
+      return true;
+    Values next = isControlFlow(kind) ? NO_VALUES : resultsOf(arena, user);
+    if (isScalar && (kind == OpYield || kind == OpCondition))
+      next = flowTargets(arena, user);
+    FOR_EACH (result, next)
+      if (reachesOperand(visited, *result))
+        return true;
+  }
+  return false;
+}
+
+// Whether only the pipelines of products would move its loads past a store.
+static bool isOnlyPipelined(const Guards *guards, MlirValue pointer) {
+  if (isReadFirst(guards, pointer))
+    return true;
+  Ops loads = loadsOf(guards, pointer);
+  FOR_EACH (load, loads) {
+    MlirOperation loop = enclosingOp(*load, OpFor);
+    if ((loop.ptr && !holdsProduct(guards->arena, loop)) ||
+        !reachesOperand(&(Map){guards->arena}, resultOf(*load)))
+      return false;
+  }
+  return true;
+}
+
+static bool gainsByReadingEarly(Ops loads, MlirValue memory) {
+  FOR_EACH (load, loads) {
+    // A producer warp reads the scalars that its addresses come from.
+    if (enclosingOp(*load, OpFor).ptr ||
+        (isPointer(typeOf(memory)) && !isTile(typeOf(resultOf(*load)))))
+      return true;
+    FOR_EACH_USE (use, resultOf(*load))
+      if (isLoopOperand(use))
+        return true;
+  }
+  return false;
+}
+
+static bool areMatrices(Ops loads) {
+  FOR_EACH (load, loads)
+    if (valueShape(resultOf(*load)).rank != 2)
+      return false;
+  return true;
+}
+
+// TMA reads behind the threads' backs and pipelines read early, so both need
+// memory that the kernel cannot write under another name.
+static void separateOperand(Guards *guards, MlirValue memory) {
+  Ops loads = loadsOf(guards, memory);
+  if (!isMemoryParameter(memory) || !gainsByReadingEarly(loads, memory) ||
+      separateView(guards, memory))
+    return;
+  if (!guards->isLoose || holds(guards->written, memory) ||
+      !areParameters(guards->written)) {
+    // Each matrix is waited for before its use, and programs may not race, so
+    // these are safe to read early whatever they overlap.
+    if (isPointer(typeOf(memory)) && areMatrices(loads) &&
+        isReadFirst(guards, memory))
+      addFact(memory, AttrReadFirst);
+  } else if (isOnlyPipelined(guards, memory)) {
+    addGuard(guards->kernel, arrayFormula(memory, FormulaDistinct));
+    addFact(memory, AttrDistinct);
+  } else {
+    VEC_PUSH(guards->arena, guards->distinct, memory);
+  }
+}
+
+// Stores through TMA are in no order, so each needs memory that no other
+// writes.
+static void separateResults(Guards *guards) {
+  if (!guards->isLoose || guards->written.count < 2)
+    return;
+  FOR_EACH (memory, guards->written) {
+    if (!isMemoryParameter(*memory))
+      continue;
+    if (loadsOf(guards, *memory).count) {
+      VEC_PUSH(guards->arena, guards->separate, *memory);
+      continue;
+    }
+    addGuard(guards->kernel, arrayFormula(*memory, FormulaDistinct));
+    addFact(*memory, AttrSeparate);
+  }
+}
+
+//===--- What needs the pointers' arrays ----------------------------------===//
+
+static void addOrderedVariant(Pass *pass, MlirOperation kernel) {
+  MlirOperation copy = mlirOperationClone(kernel);
+  mlirBlockInsertOwnedOperationAfter(mlirOperationGetBlock(kernel), kernel,
+                                     copy);
+  addSuffix(pass, copy, "ordered");
+  // With a cost, it would compete for the calls that the kernel itself takes.
+  if (holdsProduct(pass->arena, kernel))
+    setUnitAttr(copy, AttrFallback);
+}
+
+static void requireArrays(const Guards *guards) {
+  FOR_EACH (memory, guards->used) {
+    bool isDistinct = holds(guards->distinct, *memory),
+         isSeparate = holds(guards->separate, *memory),
+         isWritten = holds(guards->written, *memory);
+    if ((isDistinct || isSeparate) && guards->written.count > isWritten)
+      addGuard(guards->kernel, arrayFormula(*memory, FormulaDisjoint));
+    if (isDistinct)
+      addFact(*memory, AttrDistinct);
+    if (isSeparate)
+      addFact(*memory, AttrSeparate);
+    if ((isDistinct || isWritten) && isMemoryParameter(*memory) &&
+        hasArgumentAttr(*memory, AttrInside))
+      addGuard(guards->kernel,
+               attrFormula(getArgumentAttr(*memory, AttrInside)));
+  }
+}
+
+void requireDisjointMemory(Pass *pass, MlirOperation kernel) {
+  Guards guards = listMemory(pass->arena, kernel);
+  if (holdsProduct(pass->arena, kernel)) {
+    FOR_EACH (memory, guards.used)
+      separateOperand(&guards, *memory);
+    separateResults(&guards);
+  } else if (guards.isLoose && areParameters(guards.used) &&
+             guards.written.count && guards.used.count > 1) {
+    // With no barrier needed between two pointers' accesses, warps run freely,
+    // and loads may pass stores.
+    guards.distinct = guards.used;
+  }
+  if (guards.distinct.count || guards.separate.count) {
+    addOrderedVariant(pass, kernel);
+    requireArrays(&guards);
+  }
+}
