@@ -4,7 +4,10 @@
 // x % 0 is x, a wide shift moves every bit out, and conversions saturate.
 #include "Program.h"
 
+#include "tilec/IR/Ops.h"
+
 #include <math.h>
+#include <string.h>
 
 // Defines a function of the cells a and b, which are sa and sb when signed.
 #define INTEGER_FUNCTION(name, expression)                                     \
@@ -183,9 +186,11 @@ ELEMENTWISE(runCmpf,
             compareFloats(in->number, decodeFloat(l.from.format, l.a[i]),
                           decodeFloat(l.from.format, l.b[i])))
 ELEMENTWISE(runConvert, convert(l.from, l.to, in->meaning->isUnsigned, l.a[i]))
-ELEMENTWISE(runCast,
+ELEMENTWISE(castEach,
             convert(l.from, l.to, in->isUnsigned || l.from.width == 1, l.a[i]))
 ELEMENTWISE(selectEach, l.a[i] ? l.b[i] : l.c[i])
+
+bool runCast(Machine *m, const Instruction *in) { return castEach(m, in); }
 
 // A scalar condition chooses a whole tile, or memory.
 static bool runSelect(Machine *m, const Instruction *in) {
@@ -221,81 +226,103 @@ static bool runWideMultiply(Machine *m, const Instruction *in) {
 // An integer's identity is its nearest value to the one given here.
 #define COMBINES(start) .combines = true, .identity = (start)
 
-const Meaning arithmeticMeanings[] = {
-    {"arith.addi", runInteger, addi, COMBINES(0)},
-    {"arith.subi", runInteger, subi},
-    {"arith.muli", runInteger, muli, .isUnsigned = true, COMBINES(1)},
-    {"arith.divsi", runInteger, divsi},
-    {"arith.divui", runInteger, divui},
-    {"arith.remsi", runInteger, remsi},
-    {"arith.remui", runInteger, remui},
-    {"arith.ceildivsi", runInteger, ceildivsi},
-    {"arith.ceildivui", runInteger, ceildivui},
-    {"arith.floordivsi", runInteger, floordivsi},
-    {"arith.andi", runInteger, andi, .isUnsigned = true, COMBINES(INFINITY)},
-    {"arith.ori", runInteger, ori, COMBINES(0)},
-    {"arith.xori", runInteger, xori, COMBINES(0)},
-    {"arith.shli", runInteger, shli},
-    {"arith.shrsi", runInteger, shrsi},
-    {"arith.shrui", runInteger, shrui},
-    {"arith.maxsi", runInteger, maxsi, COMBINES(-INFINITY)},
-    {"arith.minsi", runInteger, minsi, COMBINES(INFINITY)},
-    {"arith.maxui", runInteger, maxui, .isUnsigned = true, COMBINES(0)},
-    {"arith.minui", runInteger, minui, .isUnsigned = true, COMBINES(INFINITY)},
-    {"arith.addui_extended", runWideAdd, carry},
-    {"arith.mulsi_extended", runWideMultiply, highSigned},
-    {"arith.mului_extended", runWideMultiply, highUnsigned},
-    {"math.absi", runInteger, absi},
+#define MEANING(kind, ...) static const Meaning meaningOf##kind = {__VA_ARGS__}
 
-    {"arith.extsi", runInteger, signedBits},
-    {"arith.extui", runInteger, sameBits},
-    {"arith.trunci", runInteger, sameBits},
-    {"arith.index_cast", runInteger, signedBits},
-    {"arith.index_castui", runInteger, sameBits},
-    {"arith.bitcast", runInteger, sameBits},
-    {"arith.extf", runConvert},
-    {"arith.truncf", runConvert},
-    {"arith.sitofp", runConvert},
-    {"arith.fptosi", runConvert},
-    {"arith.uitofp", runConvert, .isUnsigned = true},
-    {"arith.fptoui", runConvert, .isUnsigned = true},
-    {"tile.cast", runCast},
+MEANING(OpOther, cannotRun);
+MEANING(OpAddI, runInteger, addi, COMBINES(0));
+MEANING(OpSubI, runInteger, subi);
+MEANING(OpMulI, runInteger, muli, .isUnsigned = true, COMBINES(1));
+MEANING(OpDivSI, runInteger, divsi);
+MEANING(OpDivUI, runInteger, divui);
+MEANING(OpRemSI, runInteger, remsi);
+MEANING(OpRemUI, runInteger, remui);
+MEANING(OpAndI, runInteger, andi, .isUnsigned = true, COMBINES(INFINITY));
+MEANING(OpOrI, runInteger, ori, COMBINES(0));
+MEANING(OpXorI, runInteger, xori, COMBINES(0));
+MEANING(OpShlI, runInteger, shli);
+MEANING(OpShrSI, runInteger, shrsi);
+MEANING(OpShrUI, runInteger, shrui);
+MEANING(OpMaxSI, runInteger, maxsi, COMBINES(-INFINITY));
+MEANING(OpMinSI, runInteger, minsi, COMBINES(INFINITY));
+MEANING(OpMaxUI, runInteger, maxui, .isUnsigned = true, COMBINES(0));
+MEANING(OpMinUI, runInteger, minui, .isUnsigned = true, COMBINES(INFINITY));
+MEANING(OpAbsI, runInteger, absi);
 
-    {"arith.cmpi", runCmpi},
-    {"arith.cmpf", runCmpf},
-    {"arith.select", runSelect},
+MEANING(OpExtSI, runInteger, signedBits);
+MEANING(OpExtUI, runInteger, sameBits);
+MEANING(OpTruncI, runInteger, sameBits);
+MEANING(OpBitcast, runInteger, sameBits);
+MEANING(OpExtF, runConvert);
+MEANING(OpTruncF, runConvert);
+MEANING(OpSIToFP, runConvert);
+MEANING(OpUIToFP, runConvert, .isUnsigned = true);
 
-    {"arith.negf", runInteger, negf},
-    {"math.absf", runInteger, absf},
-    {"math.copysign", runInteger, copySign},
-    {"arith.addf", runBinary, .binary = addf, COMBINES(0)},
-    {"arith.subf", runBinary, .binary = subf},
-    {"arith.mulf", runBinary, .binary = mulf, COMBINES(1)},
-    {"arith.divf", runBinary, .binary = divf},
-    {"arith.remf", runBinary, .binary = fmod},
-    {"arith.maxnumf", runBinary, .binary = maxnumf, COMBINES(-INFINITY)},
-    {"arith.minnumf", runBinary, .binary = minnumf, COMBINES(INFINITY)},
-    {"arith.maximumf", runBinary, .binary = maximumf},
-    {"arith.minimumf", runBinary, .binary = minimumf},
-    {"math.powf", runBinary, .binary = pow},
-    {"math.fma", runFma},
-    {"math.exp", runUnary, .unary = exp},
-    {"math.exp2", runUnary, .unary = exp2},
-    {"math.expm1", runUnary, .unary = expm1},
-    {"math.log", runUnary, .unary = log},
-    {"math.log2", runUnary, .unary = log2},
-    {"math.log10", runUnary, .unary = log10},
-    {"math.log1p", runUnary, .unary = log1p},
-    {"math.sqrt", runUnary, .unary = sqrt},
-    {"math.rsqrt", runUnary, .unary = reciprocalRoot},
-    {"math.sin", runUnary, .unary = sin},
-    {"math.cos", runUnary, .unary = cos},
-    {"math.tan", runUnary, .unary = tan},
-    {"math.tanh", runUnary, .unary = tanh},
-    {"math.erf", runUnary, .unary = erf},
-    {"math.floor", runUnary, .unary = floor},
-    {"math.ceil", runUnary, .unary = ceil},
-    {"math.trunc", runUnary, .unary = trunc},
-    {"math.roundeven", runUnary, .unary = nearbyint},
-    {NULL},
+MEANING(OpCmpI, runCmpi);
+MEANING(OpCmpF, runCmpf);
+MEANING(OpSelect, runSelect);
+
+MEANING(OpNegF, runInteger, negf);
+MEANING(OpAbsF, runInteger, absf);
+MEANING(OpAddF, runBinary, .binary = addf, COMBINES(0));
+MEANING(OpSubF, runBinary, .binary = subf);
+MEANING(OpMulF, runBinary, .binary = mulf, COMBINES(1));
+MEANING(OpDivF, runBinary, .binary = divf);
+MEANING(OpRemF, runBinary, .binary = fmod);
+MEANING(OpMaxNumF, runBinary, .binary = maxnumf, COMBINES(-INFINITY));
+MEANING(OpMinNumF, runBinary, .binary = minnumf, COMBINES(INFINITY));
+MEANING(OpPowF, runBinary, .binary = pow);
+MEANING(OpFma, runFma);
+MEANING(OpExp, runUnary, .unary = exp);
+MEANING(OpExp2, runUnary, .unary = exp2);
+MEANING(OpExpM1, runUnary, .unary = expm1);
+MEANING(OpLog, runUnary, .unary = log);
+MEANING(OpLog2, runUnary, .unary = log2);
+MEANING(OpLog10, runUnary, .unary = log10);
+MEANING(OpLog1p, runUnary, .unary = log1p);
+MEANING(OpSqrt, runUnary, .unary = sqrt);
+MEANING(OpRsqrt, runUnary, .unary = reciprocalRoot);
+MEANING(OpSin, runUnary, .unary = sin);
+MEANING(OpCos, runUnary, .unary = cos);
+MEANING(OpTan, runUnary, .unary = tan);
+MEANING(OpTanh, runUnary, .unary = tanh);
+MEANING(OpErf, runUnary, .unary = erf);
+MEANING(OpFloor, runUnary, .unary = floor);
+MEANING(OpCeil, runUnary, .unary = ceil);
+MEANING(OpTrunc, runUnary, .unary = trunc);
+MEANING(OpRoundEven, runUnary, .unary = nearbyint);
+
+static const Meaning *const meanings[OpKindCount] = {
+#define ARITH(kind, ...) [kind] = &meaningOf##kind,
+#define OP(...)
+#include "tilec/IR/Ops.def"
 };
+
+// The ops with no row in Ops.def that the canonicaliser, or edited IR, may
+// have.
+static const struct {
+  const char *name;
+  Meaning meaning;
+} others[] = {
+    {"arith.ceildivsi", {runInteger, ceildivsi}},
+    {"arith.ceildivui", {runInteger, ceildivui}},
+    {"arith.floordivsi", {runInteger, floordivsi}},
+    {"arith.addui_extended", {runWideAdd, carry}},
+    {"arith.mulsi_extended", {runWideMultiply, highSigned}},
+    {"arith.mului_extended", {runWideMultiply, highUnsigned}},
+    {"arith.index_cast", {runInteger, signedBits}},
+    {"arith.index_castui", {runInteger, sameBits}},
+    {"arith.fptosi", {runConvert}},
+    {"arith.fptoui", {runConvert, .isUnsigned = true}},
+    {"math.copysign", {runInteger, copySign}},
+    {"arith.maximumf", {runBinary, .binary = maximumf}},
+    {"arith.minimumf", {runBinary, .binary = minimumf}},
+    {"ub.poison", {runConstant}},
+};
+
+const Meaning *arithmeticNamed(const char *name) {
+  OpKind kind = opKindNamed(name);
+  for (int i = 0; kind == OpOther && i < COUNT_OF(others); i++)
+    if (!strcmp(others[i].name, name))
+      return &others[i].meaning;
+  return kind == OpOther ? NULL : meanings[kind];
+}

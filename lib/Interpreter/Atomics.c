@@ -74,7 +74,7 @@ static void updateElements(Machine *m, const Instruction *in) {
   }
 }
 
-static bool runAtomic(Machine *m, const Instruction *in) {
+bool runAtomic(Machine *m, const Instruction *in) {
   const Shape *shape = &operandSlot(m, in, in->operands.count - 1)->shape;
   if (!machineResize(m, in, resultSlot(m, in, 0), shape) ||
       !machineAccess(m, in, shape, updateElements))
@@ -85,8 +85,3 @@ static bool runAtomic(Machine *m, const Instruction *in) {
   sched_yield();
   return !*m->hasFailed;
 }
-
-const Meaning atomicMeanings[] = {
-    {"tile.atomic", runAtomic},
-    {NULL},
-};

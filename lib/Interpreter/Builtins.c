@@ -66,15 +66,15 @@ static bool combineLines(Machine *m, const Instruction *in, bool isScan) {
   return true;
 }
 
-static bool runFold(Machine *m, const Instruction *in) {
+bool runFold(Machine *m, const Instruction *in) {
   return combineLines(m, in, false);
 }
 
-static bool runScan(Machine *m, const Instruction *in) {
+bool runScan(Machine *m, const Instruction *in) {
   return combineLines(m, in, true);
 }
 
-static bool runSwap(Machine *m, const Instruction *in) {
+bool runSwap(Machine *m, const Instruction *in) {
   Slot *source = operandSlot(m, in, 0), *result = resultSlot(m, in, 0);
   if (!machineResize(m, in, result, &source->shape))
     return false;
@@ -91,7 +91,7 @@ static bool runSwap(Machine *m, const Instruction *in) {
   return true;
 }
 
-static bool runHistogram(Machine *m, const Instruction *in) {
+bool runHistogram(Machine *m, const Instruction *in) {
   if (!machineShapeResult(m, in))
     return false;
   Slot *source = operandSlot(m, in, 0), *bins = resultSlot(m, in, 0);
@@ -102,7 +102,7 @@ static bool runHistogram(Machine *m, const Instruction *in) {
   return true;
 }
 
-static bool runLibdevice(Machine *m, const Instruction *in) {
+bool runLibdevice(Machine *m, const Instruction *in) {
   Slot *result = resultSlot(m, in, 0);
   if (!machineResize(m, in, result, &operandSlot(m, in, 0)->shape))
     return false;
@@ -118,7 +118,7 @@ static bool runLibdevice(Machine *m, const Instruction *in) {
   return true;
 }
 
-static bool runPrint(Machine *m, const Instruction *in) {
+bool runPrint(Machine *m, const Instruction *in) {
   if (!m->printer.print)
     return true;
   Cell words[MaxPrinted] = {0};
@@ -133,25 +133,13 @@ static bool runPrint(Machine *m, const Instruction *in) {
   return true;
 }
 
-static bool runAssert(Machine *m, const Instruction *in) {
+bool runAssert(Machine *m, const Instruction *in) {
   return integerOperand(m, in, 0) ||
          machineFault(m, in, "assertion failed: %s", in->text);
 }
 
 // One thread runs a program here, so its accesses are in order already.
-static bool runBarrier(Machine *m, const Instruction *in) {
+bool runBarrier(Machine *m, const Instruction *in) {
   (void)m, (void)in;
   return true;
 }
-
-const Meaning builtinMeanings[] = {
-    {"tile.fold", runFold},
-    {"tile.scan", runScan},
-    {"tile.swap", runSwap},
-    {"tile.histogram", runHistogram},
-    {"tile.libdevice", runLibdevice},
-    {"tile.print", runPrint},
-    {"tile.assert", runAssert},
-    {"tile.barrier", runBarrier},
-    {NULL},
-};

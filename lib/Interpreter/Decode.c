@@ -24,15 +24,18 @@ typedef struct {
   intptr_t slotCount;
 } Decoder;
 
-static const Meaning *meaningNamed(const char *name) {
-  const Meaning *tables[] = {controlMeanings,   memoryMeanings, shapeMeanings,
-                             reductionMeanings, atomicMeanings, builtinMeanings,
-                             arithmeticMeanings};
-  for (int i = 0; i < COUNT_OF(tables); i++)
-    for (const Meaning *meaning = tables[i]; meaning->name; meaning++)
-      if (strcmp(meaning->name, name) == 0)
-        return meaning;
-  return NULL;
+bool cannotRun(Machine *m, const Instruction *in) {
+  return machineFault(m, in, "the interpreter cannot run '%s'", opName(in->op));
+}
+
+static const Meaning *meaningOf(MlirOperation op) {
+  static const Meaning meanings[OpKindCount] = {
+#define ARITH(kind, ...) [kind] = {cannotRun},
+#define OP(kind, name, traits, verify, run, ...) [kind] = {run},
+#include "tilec/IR/Ops.def"
+  };
+  const Meaning *meaning = arithmeticNamed(opName(op));
+  return meaning ? meaning : &meanings[opKind(op)];
 }
 
 static bool cellTypeOf(MlirType element, CellType *cell) {
@@ -146,7 +149,7 @@ static void listDynamicAxes(Instruction *in) {
 
 static bool decodeCombiner(Decoder *d, Instruction *in) {
   const char *name = getStringAttr(in->op, "combiner");
-  in->combiner = meaningNamed(arenaFormat(d->arena, "arith.%s", name));
+  in->combiner = arithmeticNamed(arenaFormat(d->arena, "arith.%s", name));
   return (in->combiner && in->combiner->combines) ||
          opError(in->op, "the interpreter cannot reduce with '%s'", name);
 }
@@ -161,7 +164,7 @@ static bool decodeAttributes(Decoder *d, Instruction *in) {
   case OpReduce:
     return decodeCombiner(d, in);
   case OpScan:
-    in->combiner = meaningNamed(opKindName(combinerOf(op)));
+    in->combiner = arithmeticNamed(opKindName(combinerOf(op)));
     in->isReversed = hasAttr(op, "reverse");
     return true;
   case OpSwap:
@@ -176,7 +179,7 @@ static bool decodeAttributes(Decoder *d, Instruction *in) {
     return true;
   case OpAtomic:
     in->text = getStringAttr(op, "update");
-    in->combiner = meaningNamed(arenaFormat(d->arena, "arith.%s", in->text));
+    in->combiner = arithmeticNamed(arenaFormat(d->arena, "arith.%s", in->text));
     in->maySpin = enclosingOp(op, OpWhile).ptr;
     __attribute__((fallthrough));
   case OpLoad:
@@ -201,12 +204,11 @@ static bool decodeAttributes(Decoder *d, Instruction *in) {
 static bool decodeBlock(Decoder *d, MlirBlock block, Sequence *sequence);
 
 static bool decodeOp(Decoder *d, MlirOperation op, Instruction *in) {
-  *in = (Instruction){op, isInlinePtx(op) ? &guessMeaning
-                                          : meaningNamed(opName(op))};
+  *in = (Instruction){op, isInlinePtx(op) ? &guessMeaning : meaningOf(op)};
   if (isInlinePtx(op) && !d->guessesPtx)
     return opError(op, "the interpreter cannot run inline PTX; use --device "
                        "sim or --device gpu");
-  if (!in->meaning)
+  if (in->meaning->execute == cannotRun)
     return opError(op,
                    "the interpreter cannot run '%s'; this stage of IR needs "
                    "--device sim or --device gpu",

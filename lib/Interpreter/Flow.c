@@ -34,9 +34,9 @@ static void visit(Flow *flow, MlirOperation op) {
   MlirOperation parent = parentOf(op);
   if (kind == OpFor)
     passOn(flow, op, resultsOf(arena, op));
-  if (kind == OpFor || kind == OpWhile)
+  if (hasTrait(kind, TraitLoops))
     passOn(flow, op, argumentsOf(arena, blockOf(op, 0)));
-  if (kind == OpYield || kind == OpCondition)
+  if (hasTrait(kind, TraitYields))
     passOn(flow, op, flowTargets(arena, op));
   if (kind == OpCondition || (kind == OpYield && opKind(parent) == OpFor))
     passOn(flow, op, argumentsOf(arena, blockOf(parent, kind == OpCondition)));

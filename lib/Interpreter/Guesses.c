@@ -28,7 +28,7 @@ static bool runGuess(Machine *m, const Instruction *in) {
   return true;
 }
 
-const Meaning guessMeaning = {"tile.asm", runGuess};
+const Meaning guessMeaning = {runGuess};
 
 // Any memory that the kernel writes may hold a guess.
 static int isGuessed(const Flow *flow, MlirOperation op) {

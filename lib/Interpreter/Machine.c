@@ -106,11 +106,11 @@ static const SlotRef *yielded(const Sequence *sequence) {
   return sequence->instructions.at[sequence->instructions.count - 1].results.at;
 }
 
-static bool runYield(Machine *m, const Instruction *in) {
+bool runYield(Machine *m, const Instruction *in) {
   return copyOperands(m, in, 0, in->results.at);
 }
 
-static bool runIf(Machine *m, const Instruction *in) {
+bool runIf(Machine *m, const Instruction *in) {
   const Sequence *taken = &in->regions[integerOperand(m, in, 0) ? 0 : 1];
   if (!machineRun(m, taken))
     return false;
@@ -119,7 +119,7 @@ static bool runIf(Machine *m, const Instruction *in) {
   return true;
 }
 
-static bool runFor(Machine *m, const Instruction *in) {
+bool runFor(Machine *m, const Instruction *in) {
   const Sequence *body = &in->regions[0];
   const SlotRef *counter = body->arguments.at, *carried = counter + 1;
   __int128 bounds[3];
@@ -143,7 +143,7 @@ static bool runFor(Machine *m, const Instruction *in) {
   return true;
 }
 
-static bool runWhile(Machine *m, const Instruction *in) {
+bool runWhile(Machine *m, const Instruction *in) {
   const Sequence *before = &in->regions[0], *after = &in->regions[1];
   const SlotRef *condition = yielded(before), *passed = condition + 1;
   if (!copyOperands(m, in, 0, before->arguments.at))
@@ -161,29 +161,15 @@ static bool runWhile(Machine *m, const Instruction *in) {
   return false;
 }
 
-static bool runProgramId(Machine *m, const Instruction *in) {
+bool runProgramId(Machine *m, const Instruction *in) {
   return setScalarResult(m, in, m->programId[in->number]);
 }
 
-static bool runNumPrograms(Machine *m, const Instruction *in) {
+bool runNumPrograms(Machine *m, const Instruction *in) {
   return setScalarResult(m, in, m->grid[in->number]);
 }
 
-static bool runAssume(Machine *m, const Instruction *in) {
+bool runAssume(Machine *m, const Instruction *in) {
   return integerOperand(m, in, 0) ||
          machineFault(m, in, "this assumption does not hold");
 }
-
-const Meaning controlMeanings[] = {
-    {"func.return", runYield},
-    {"scf.yield", runYield},
-    {"scf.condition", runYield},
-    {"tile.combined", runYield},
-    {"scf.if", runIf},
-    {"scf.for", runFor},
-    {"scf.while", runWhile},
-    {"tile.program_id", runProgramId},
-    {"tile.num_programs", runNumPrograms},
-    {"tile.assume", runAssume},
-    {NULL},
-};

@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-static bool runDim(Machine *m, const Instruction *in) {
+bool runDim(Machine *m, const Instruction *in) {
   return setScalarResult(m, in,
                          operandSlot(m, in, 0)->window.sizes.dim[in->number]);
 }
@@ -16,7 +16,7 @@ static int64_t shiftedEdge(int64_t edge, int64_t offset, int64_t size) {
   return shifted < 0 ? 0 : shifted > size ? size : (int64_t)shifted;
 }
 
-static bool runSubview(Machine *m, const Instruction *in) {
+bool runSubview(Machine *m, const Instruction *in) {
   const Window *whole = &operandSlot(m, in, 0)->window;
   Window part = *whole;
   part.sizes.rank = 0;
@@ -39,11 +39,11 @@ static bool runSubview(Machine *m, const Instruction *in) {
   return true;
 }
 
-static bool runAddress(Machine *m, const Instruction *in) {
+bool runAddress(Machine *m, const Instruction *in) {
   return setScalarResult(m, in, operandSlot(m, in, 0)->window.origin);
 }
 
-static bool runPointer(Machine *m, const Instruction *in) {
+bool runPointer(Machine *m, const Instruction *in) {
   int64_t bytes = elementBytes(typeOf(resultOf(in->op)));
   resultSlot(m, in, 0)->window = (Window){(uintptr_t)integerOperand(m, in, 0),
                                           {1},
@@ -55,7 +55,7 @@ static bool runPointer(Machine *m, const Instruction *in) {
   return true;
 }
 
-static bool runMakeView(Machine *m, const Instruction *in) {
+bool runMakeView(Machine *m, const Instruction *in) {
   const Window *pointer = &operandSlot(m, in, 0)->window;
   int rank = (int)(in->operands.count - 2) / 2;
   uint64_t bytes = pointer->byteStrides[0];
@@ -172,7 +172,7 @@ static void loadElements(Machine *m, const Instruction *in) {
   }
 }
 
-static bool runLoad(Machine *m, const Instruction *in) {
+bool runLoad(Machine *m, const Instruction *in) {
   return machineShapeResult(m, in) &&
          machineAccess(m, in, &resultSlot(m, in, 0)->shape, loadElements);
 }
@@ -186,18 +186,7 @@ static void storeElements(Machine *m, const Instruction *in) {
              cellBytes(last->type));
 }
 
-static bool runStore(Machine *m, const Instruction *in) {
+bool runStore(Machine *m, const Instruction *in) {
   const Slot *value = operandSlot(m, in, in->operands.count - 1);
   return machineAccess(m, in, &value->shape, storeElements);
 }
-
-const Meaning memoryMeanings[] = {
-    {"tile.dim", runDim},
-    {"tile.subview", runSubview},
-    {"tile.address", runAddress},
-    {"tile.pointer", runPointer},
-    {"tile.make_view", runMakeView},
-    {"tile.load", runLoad},
-    {"tile.store", runStore},
-    {NULL},
-};

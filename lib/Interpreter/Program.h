@@ -68,7 +68,6 @@ typedef struct {
 
 // What an op means. Arithmetic also has the function for one element.
 typedef struct {
-  const char *name;
   Execute *execute;
   Cell (*integer)(Cell a, Cell b, int width);
   double (*unary)(double a);
@@ -170,9 +169,22 @@ struct Machine {
 bool interpreterDecode(MlirOperation kernel, bool guessesPtx, Arena *arena,
                        DecodedKernel *decoded);
 
-// Each table ends with a null name.
-extern const Meaning arithmeticMeanings[], shapeMeanings[], reductionMeanings[],
-    memoryMeanings[], atomicMeanings[], builtinMeanings[], controlMeanings[];
+// The meaning of an op of arith or math; null for one of another dialect.
+const Meaning *arithmeticNamed(const char *name);
+
+// The meanings that Ops.def names, by the file that has them.
+Execute runCast;   // Arithmetic.c
+Execute cannotRun; // Decode.c
+Execute runAtomic; // Atomics.c
+Execute runFold, runScan, runSwap, runHistogram, runLibdevice, runPrint,
+    runAssert, runBarrier; // Builtins.c
+Execute runYield, runIf, runFor, runWhile, runProgramId, runNumPrograms,
+    runAssume; // Machine.c
+Execute runDim, runSubview, runAddress, runPointer, runMakeView, runLoad,
+    runStore;              // Memory.c
+Execute runReduce, runDot; // Reductions.c
+Execute runConstant, runArange, runSplat, runBroadcast, runTranspose, runGather,
+    runReshape, runCopy; // Shapes.c
 
 bool machineRun(Machine *m, const Sequence *sequence);
 

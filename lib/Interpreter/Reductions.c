@@ -30,7 +30,7 @@ static Cell reduceIntegers(const Meaning *combiner, Line line) {
   return wrapCell(total, width);
 }
 
-static bool runReduce(Machine *m, const Instruction *in) {
+bool runReduce(Machine *m, const Instruction *in) {
   Slot *source = operandSlot(m, in, 0), *result = resultSlot(m, in, 0);
   Shape shape = dropAxis(source->shape, in->number);
   if (!machineResize(m, in, result, &shape))
@@ -88,7 +88,7 @@ static void multiplyIntegers(const Product *p, bool isUnsigned) {
   }
 }
 
-static bool runDot(Machine *m, const Instruction *in) {
+bool runDot(Machine *m, const Instruction *in) {
   Slot *a = operandSlot(m, in, 0), *b = operandSlot(m, in, 1);
   Slot *sum = operandSlot(m, in, 2), *result = resultSlot(m, in, 0);
   int64_t rows = a->shape.dim[0], depth = a->shape.dim[1];
@@ -111,9 +111,3 @@ static bool runDot(Machine *m, const Instruction *in) {
     multiplyIntegers(&product, in->isUnsigned || product.operand.width == 1);
   return true;
 }
-
-const Meaning reductionMeanings[] = {
-    {"tile.reduce", runReduce},
-    {"tile.dot", runDot},
-    {NULL},
-};

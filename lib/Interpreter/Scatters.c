@@ -18,9 +18,8 @@ static int patternOfResults(const Flow *flow, MlirOperation op) {
   int varying = 0;
   for (intptr_t i = 0; i < mlirOperationGetNumOperands(op); i++)
     varying += levelOf(flow, operandOf(op, i)) != Repeated;
-  bool keepsCounting = kind == OpSplat || isShapeOp(kind) || kind == OpAddI ||
-                       kind == OpSubI || kind == OpExtSI || kind == OpExtUI ||
-                       kind == OpTruncI ||
+  bool keepsCounting = hasTrait(kind, TraitCopiesElements) || kind == OpAddI ||
+                       kind == OpSubI || hasTrait(kind, TraitResizes) ||
                        ((kind == OpMulI || kind == OpCast) && varying < 2) ||
                        (kind == OpShlI && !levelOf(flow, operandOf(op, 1))) ||
                        (kind == OpSelect && !levelOf(flow, operandOf(op, 0)));

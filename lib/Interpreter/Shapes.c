@@ -12,7 +12,7 @@ static bool fillResult(Machine *m, const Instruction *in, Cell first,
   return true;
 }
 
-static bool runConstant(Machine *m, const Instruction *in) {
+bool runConstant(Machine *m, const Instruction *in) {
   if (!fillResult(m, in, in->constant.count ? in->constant.at[0] : 0, 0))
     return false;
   for (intptr_t i = 1; i < in->constant.count; i++)
@@ -20,15 +20,15 @@ static bool runConstant(Machine *m, const Instruction *in) {
   return true;
 }
 
-static bool runArange(Machine *m, const Instruction *in) {
+bool runArange(Machine *m, const Instruction *in) {
   return fillResult(m, in, 0, 1);
 }
 
-static bool runSplat(Machine *m, const Instruction *in) {
+bool runSplat(Machine *m, const Instruction *in) {
   return fillResult(m, in, operandSlot(m, in, 0)->cells[0], 0);
 }
 
-static bool runCopy(Machine *m, const Instruction *in) {
+bool runCopy(Machine *m, const Instruction *in) {
   return machineCopy(m, in, in->operands.at, in->results.at);
 }
 
@@ -51,7 +51,7 @@ static void gather(const Slot *source, const int64_t *strides, Slot *result) {
   }
 }
 
-static bool runBroadcast(Machine *m, const Instruction *in) {
+bool runBroadcast(Machine *m, const Instruction *in) {
   if (!machineShapeResult(m, in))
     return false;
   Slot *source = operandSlot(m, in, 0), *result = resultSlot(m, in, 0);
@@ -69,7 +69,7 @@ static bool runBroadcast(Machine *m, const Instruction *in) {
   return true;
 }
 
-static bool runTranspose(Machine *m, const Instruction *in) {
+bool runTranspose(Machine *m, const Instruction *in) {
   Slot *source = operandSlot(m, in, 0), *result = resultSlot(m, in, 0);
   Shape shape = source->shape;
   int64_t strides[MaxRank] = {0};
@@ -83,7 +83,7 @@ static bool runTranspose(Machine *m, const Instruction *in) {
   return true;
 }
 
-static bool runGather(Machine *m, const Instruction *in) {
+bool runGather(Machine *m, const Instruction *in) {
   Slot *source = operandSlot(m, in, 0), *indices = operandSlot(m, in, 1);
   Slot *result = resultSlot(m, in, 0);
   Shape shape = source->shape;
@@ -106,7 +106,7 @@ static bool runGather(Machine *m, const Instruction *in) {
 }
 
 // The result's `?` axes are the source's, in order. `list` has their places.
-static bool runReshape(Machine *m, const Instruction *in) {
+bool runReshape(Machine *m, const Instruction *in) {
   if (!runCopy(m, in))
     return false;
   Slot *result = resultSlot(m, in, 0);
@@ -117,11 +117,3 @@ static bool runReshape(Machine *m, const Instruction *in) {
   result->shape = shape;
   return true;
 }
-
-const Meaning shapeMeanings[] = {
-    {"arith.constant", runConstant},  {"ub.poison", runConstant},
-    {"tile.arange", runArange},       {"tile.splat", runSplat},
-    {"tile.broadcast", runBroadcast}, {"tile.transpose", runTranspose},
-    {"tile.gather", runGather},       {"tile.reshape", runReshape},
-    {"tile.convert_layout", runCopy}, {NULL},
-};

@@ -82,7 +82,7 @@ static bool isFloatArithmetic(const Instruction *in) {
   return in->results.count && in->operands.count &&
          in->results.at[0].type.isFloat &&
          (in->meaning->unary || in->meaning->binary || in->combiner ||
-          !strncmp(in->meaning->name, "math.", strlen("math.")));
+          !strncmp(opName(in->op), "math.", strlen("math.")));
 }
 
 void countInstruction(Machine *m, const Instruction *in) {
