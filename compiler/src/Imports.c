@@ -3,7 +3,19 @@
 #include "Digest.h"
 #include "tilec/Pipeline/Modules.h"
 
-// Appends one look to the record. A module that is missing counts too.
+// A look in the record is for a module, or else this plus a MachineQuestion.
+enum { LookForModule = 'a', LookAtMachine };
+
+static void recordLook(Text *record, int kind, const char *importer,
+                       const char *name, Hasher *answer) {
+  Digest digest = finishHash(answer);
+  textFormat(record, "%c", kind);
+  textAppend(record, importer, strlen(importer) + 1);
+  textAppend(record, name, strlen(name) + 1);
+  textAppend(record, &digest, sizeof(digest));
+}
+
+// A module that is missing counts too.
 static bool lookOnDisk(const Request *request, const char *importer,
                        const char *name, Arena *arena, ModuleSource *module,
                        Text *record) {
@@ -15,11 +27,31 @@ static bool lookOnDisk(const Request *request, const char *importer,
     hashString(&hasher, module->fileName);
     hashField(&hasher, module->source, module->sourceLength);
   }
-  Digest digest = finishHash(&hasher);
-  textAppend(record, importer, strlen(importer) + 1);
-  textAppend(record, name, strlen(name) + 1);
-  textAppend(record, &digest, sizeof(digest));
+  recordLook(record, LookForModule, importer, name, &hasher);
   return isFound;
+}
+
+// Only a digest is kept, since a variable may hold a secret.
+static const char *lookAtMachine(MachineQuestion question, const char *importer,
+                                 const char *name, Arena *arena, Text *record) {
+  const char *answer = askMachine(NULL, question, importer, name, arena);
+  Hasher hasher;
+  startHash(&hasher);
+  if (answer)
+    hashString(&hasher, answer);
+  recordLook(record, LookAtMachine + (int)question, importer, name, &hasher);
+  return answer;
+}
+
+static const char *askAndRecord(void *data, MachineQuestion question,
+                                const char *importer, const char *name,
+                                Arena *arena) {
+  Imports *imports = data;
+  pthread_mutex_lock(&imports->lock);
+  const char *answer =
+      lookAtMachine(question, importer, name, arena, &imports->record);
+  pthread_mutex_unlock(&imports->lock);
+  return answer;
 }
 
 static bool loadImport(void *data, const char *importer, const char *name,
@@ -44,6 +76,7 @@ CompileInput startImports(Imports *imports, const Request *request) {
   CompileInput input = request->input;
   if (isTritonFile(input.fileName)) {
     input.triton.loadModule = loadImport;
+    input.triton.ask = askAndRecord;
     input.triton.loaderData = imports;
   }
   return input;
@@ -61,11 +94,15 @@ bool importsAreUnchanged(const Request *request, const char *record,
   const char *end = record + bytes;
   bool isSame = true;
   while (isSame && now.length < bytes) {
-    const char *importer = record + now.length;
+    int kind = (unsigned char)record[now.length];
+    const char *importer = record + now.length + 1;
     const char *gap = memchr(importer, 0, end - importer);
     isSame = gap && memchr(gap + 1, 0, end - gap - 1);
-    if (isSame)
+    if (isSame && kind == LookForModule)
       lookOnDisk(request, importer, gap + 1, &arena, &(ModuleSource){0}, &now);
+    else if (isSame)
+      lookAtMachine((MachineQuestion)(kind - LookAtMachine), importer, gap + 1,
+                    &arena, &now);
     isSame = isSame && now.length <= bytes &&
              memcmp(now.data, record, now.length) == 0;
   }

@@ -1,6 +1,6 @@
-// Imports.h: hands the front end the modules that it asks for, and records what
-// it got. Which files a compile reads is known only afterwards, so a cache
-// entry carries this record rather than having it in its key.
+// Imports.h: hands the front end the modules, environment variables and the
+// like that it asks for, and records what it got. What a compile reads is known
+// only afterwards, so a cache entry carries this record as the rest of its key.
 #ifndef TILEC_LIBRARY_IMPORTS_H
 #define TILEC_LIBRARY_IMPORTS_H
 
@@ -11,8 +11,8 @@
 typedef struct {
   const Request *request;
   pthread_mutex_t lock;
-  // For each look on disk: the importer and the name, both terminated, and a
-  // digest of the answer.
+  // For each look: a byte for its kind, the importer and the name, both
+  // terminated, and a digest of the answer.
   Text record;
 } Imports;
 

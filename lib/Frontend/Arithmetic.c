@@ -245,14 +245,10 @@ static const Value *numericOp(Lowering *l, Operator op, const Value *a,
   return l->language->arithmetic.operate(l, op, a, b);
 }
 
-static bool isTorchs(const Value *value) {
-  return isOpaque(value) && !strncmp(value->string, "torch.", strlen("torch."));
-}
-
 // What only Python knows may equal anything, but PyTorch's types go by name.
 static bool canCompare(const Value *a, const Value *b) {
   if (isOpaque(a) || isOpaque(b))
-    return isTorchs(a) && isTorchs(b);
+    return isTorchType(a) && isTorchType(b);
   if (hasItems(a) && hasItems(b))
     return false;
   return a == &noneValue || b == &noneValue || (isConstant(a) && isConstant(b));
@@ -358,14 +354,10 @@ const Value *binaryInt(Lowering *l, Operator op, const Value *a, int64_t b) {
 }
 
 static const Value *negate(Lowering *l, const Value *value) {
-  if (value->kind == ValueLiteral) {
-    const Value *result = isFloatElement(value->element)
-                              ? floatLiteral(l, -value->real)
-                              : intLiteral(l, -(uint64_t)value->integer);
-    return value->isWeak || value->element == ElementBool
-               ? result
-               : l->language->types.assigned(l, NULL, result);
-  }
+  if (value->kind == ValueLiteral)
+    return isFloatElement(value->element)
+               ? floatLiteral(l, -value->real)
+               : intLiteral(l, -(uint64_t)value->integer);
   if (!isFloatElement(value->element))
     return binary(l, OperatorSubtract, intLiteral(l, 0), value);
   Element element = floatResult(value->element);
@@ -376,6 +368,15 @@ static const Value *negate(Lowering *l, const Value *value) {
 }
 
 const Value *unary(Lowering *l, Operator op, const Value *value) {
+  const Language *language = l->language;
+  const Value *result =
+      language->syntax.otherOperation
+          ? language->syntax.otherOperation(l, op, value, NULL)
+          : NULL;
+  if (!result && value->kind == ValueLiteral && language->arithmetic.foldUnary)
+    result = language->arithmetic.foldUnary(l, op, value);
+  if (result)
+    return result;
   if (op == OperatorNot)
     return binary(l, OperatorBitXor, truth(l, value), &trueValue);
   expectNumeric(l, value, "the operand");

@@ -1,2 +1,15 @@
 tilec_library(TilecFrontend TilecDialect TilecIR TilecSupport)
 target_include_directories(TilecFrontend PRIVATE .)
+
+# Python/Libraries.c includes each model of a library, as its name and its bytes.
+file(GLOB models CONFIGURE_DEPENDS Python/Models/*.py)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${models})
+set(rows "")
+foreach(model IN LISTS models)
+  cmake_path(GET model STEM LAST_ONLY name)
+  file(READ ${model} bytes HEX)
+  string(REGEX REPLACE "(..)" "0x\\1," bytes "${bytes}")
+  string(APPEND rows "{\"${name}\", (const unsigned char[]){${bytes}0}},\n")
+endforeach()
+file(CONFIGURE OUTPUT Models.inc CONTENT "${rows}")
+target_include_directories(TilecFrontend PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

@@ -114,11 +114,8 @@ static void bindWritten(Lowering *l, Binder *binder, const Expr *call,
   l->position = call->position;
 }
 
-// Defaults see the names round their function, not the caller's.
-const Value *lowerDefault(Lowering *l, const Scope *scope,
-                          const Value *captured, const Expr *initial) {
-  if (scope)
-    return lowerInScope(l, scope, initial->position, captured, initial);
+// Defaults see the file's names, not the caller's.
+const Value *lowerDefault(Lowering *l, const Expr *initial) {
   Frame *caller = l->frame;
   l->frame = &l->file;
   const Value *value = lowerExpr(l, initial);
@@ -130,32 +127,46 @@ const Value *lowerDefault(Lowering *l, const Scope *scope,
 typedef struct {
   Items values;
   const Expr *written; // May be null.
+  Items keywords;
 } Given;
 
 static const Value **bindArguments(Lowering *l, Given given,
                                    const Value *helper, bool takesPlace) {
+  const Value held = *helper; // An argument may cause it to be lost.
+  helper = &held;
   const Function *callee = helper->function;
   Parameters parameters = callee->parameters;
   spend(l, parameters.count);
   Binder binder = {callee,
                    ARENA_ARRAY(l->arena, const Value *, parameters.count)};
+  if (helper->closure && helper->closure->receiver)
+    bindPositional(l, &binder, helper->closure->receiver);
   FOR_EACH (value, given.values)
     bindPositional(l, &binder, *value);
+  for (intptr_t i = 0; i < given.keywords.count; i += 2)
+    bindKeyword(l, &binder, given.keywords.at[i]->string,
+                given.keywords.at[i + 1]);
   if (given.written)
     bindWritten(l, &binder, given.written, takesPlace);
   for (intptr_t i = 0; i < parameters.count; i++) {
     const Parameter *parameter = &parameters.at[i];
     if (parameter->takesKeywords)
-      binder.at[i] = compoundValue(l, ValueDict, binder.keywords);
+      binder.at[i] = newContainer(l, ValueDict, binder.keywords);
     else if (parameter->isVariadic)
       binder.at[i] = compoundValue(l, ValueTuple, binder.extra);
     else if (!binder.at[i] && parameter->initial)
-      binder.at[i] =
-          lowerDefault(l, helper->scope, helper->captured, parameter->initial);
+      binder.at[i] = helper->closure ? defaultOf(l, helper, i)
+                                     : lowerDefault(l, parameter->initial);
     else if (!binder.at[i])
       fail(l, "%s needs the argument '%s'", callee->name, parameter->name);
   }
   return binder.at;
+}
+
+const Value **bindValues(Lowering *l, const Value *helper, Items arguments,
+                         Items keywords) {
+  return bindArguments(l, (Given){arguments, .keywords = keywords}, helper,
+                       false);
 }
 
 static const Value **bindToSignature(Lowering *l, Given given, const char *name,
@@ -169,11 +180,10 @@ const Value **lowerArguments(Lowering *l, const Expr *call, const char *name,
   return bindToSignature(l, (Given){.written = call}, name, signature, false);
 }
 
-static const Value *inlineHelper(Lowering *l, Given given,
-                                 const Value *callee) {
-  const Function *helper = callee->function;
-  const Value **arguments = bindArguments(l, given, callee, false);
-  Frame *caller = l->frame, frame;
+const Value *inlineHelper(Lowering *l, const Value *helper,
+                          const Value **arguments) {
+  const Function *function = helper->function;
+  Frame *caller = l->frame, own, *frame = &own;
   if (caller->inlineDepth == MaxInlineDepth)
     fail(l,
          "calls nest more than %d deep; helpers are inlined, so recursion must "
@@ -183,27 +193,23 @@ static const Value *inlineHelper(Lowering *l, Given given,
   MlirLocation callSite = currentLocation(l);
   intptr_t mark = l->trail.count;
   spend(l, 8); // A frame takes as much memory as several values.
-  startFrame(l, &frame, helper);
-  frame.callSite = callSite;
-  frame.inlineDepth = caller->inlineDepth + 1;
-  frame.scope = callee->scope;
-  frame.isHost = caller->isHost || hasDecorator(helper, "constexpr_function") ||
-                 (frame.scope && frame.scope->kind != ScopeSource);
-  // Host code sees the globals as they are when it is called.
-  if (frame.scope == caller->scope)
-    frame.horizon = caller->horizon;
-  bindCaptured(l, callee->captured);
-  for (intptr_t i = 0; i < helper->parameters.count; i++)
-    variableNamed(l, helper->parameters.at[i].name)->value = arguments[i];
-  lowerStatements(l, helper->body, EndsFunction);
+  if (helper->closure)
+    frame = enterFunction(l, helper);
+  else
+    startFrame(l, frame, function);
+  frame->callSite = callSite;
+  frame->inlineDepth = caller->inlineDepth + 1;
+  for (intptr_t i = 0; i < function->parameters.count; i++)
+    variableNamed(l, function->parameters.at[i].name)->value = arguments[i];
+  lowerStatements(l, function->body, EndsFunction);
+  frame->isOver = !frame->isCaptured;
   l->trail.count = mark;
   l->frame = caller;
   l->position = position;
-  if (!frame.result.value)
-    return &noneValue;
-  if (frame.result.value->kind == ValueUndefined)
-    fail(l, "the result of '%s' %s", helper->name, frame.result.value->string);
-  return frame.result.value;
+  const Value *result = frame->result.value;
+  if (result && result->kind == ValueUndefined)
+    fail(l, "the result of '%s' %s", function->name, result->string);
+  return result ? result : &noneValue;
 }
 
 static const Value *applyBuiltin(Lowering *l, Given given,
@@ -215,8 +221,16 @@ static const Value *applyBuiltin(Lowering *l, Given given,
     appendItems(l, &values, given.values);
     given.values = values;
   }
-  const Value **at = bindToSignature(
-      l, given, builtin->name, builtin->signature, builtin->flags & TakesPlace);
+  Value helper = {ValueHelper, .function = parseSignature(l, builtin->name,
+                                                          builtin->signature)};
+  const Value **at =
+      bindArguments(l, given, &helper, builtin->flags & TakesPlace);
+  if (receiver)
+    expectKnown(l, NULL, receiver);
+  for (intptr_t i = 0; i < helper.function->parameters.count &&
+                       !(builtin->flags & TakesObjects);
+       i++)
+    at[i] = frozen(l, at[i]);
   const Value *result = builtin->lower(l, (Arguments){builtin, at});
   for (int i = 0; builtin->flags & Rearranges && i < 2; i++)
     result = keepPadding(l, result, at[i]);
@@ -245,17 +259,18 @@ static const Value *callMethod(Lowering *l, const Expr *call) {
                                    : suggestionText(l, &suggestion));
 }
 
-static const Value *construct(Lowering *l, Given given, const Scope *scope) {
-  const Function *constructor = constructorOf(l, scope->declared);
-  const Value **at = bindArguments(
-      l, given, &(Value){ValueHelper, .function = constructor, .scope = scope},
-      false);
-  Items fields = {0};
-  FOR_EACH (field, constructor->parameters)
-    appendItems(l, &fields,
-                ITEMS(stringValue(l, field->name),
-                      at[field - constructor->parameters.at]));
-  return compoundValue(l, ValueRecord, fields);
+static const Value *callHelper(Lowering *l, Given given, const Value *helper) {
+  const Value **arguments = bindArguments(l, given, helper, false);
+  expectKnown(l, NULL, helper);
+  return (helper->closure && helper->closure->results
+              ? callCached
+              : inlineHelper)(l, helper, arguments);
+}
+
+static const Value *callClass(Lowering *l, Given given, Scope *scope) {
+  const Value **at =
+      bindToSignature(l, given, "call", "*arguments, **keywords", false);
+  return construct(l, scope, at[0]->items, at[1]->items);
 }
 
 static const Value *apply(Lowering *l, Given given, const Value *callee) {
@@ -263,7 +278,9 @@ static const Value *apply(Lowering *l, Given given, const Value *callee) {
   case ValueBuiltin:
     return applyBuiltin(l, given, callee->builtin, callee->receiver);
   case ValueHelper:
-    return inlineHelper(l, given, callee);
+    return callHelper(l, given, callee);
+  case ValueConstexpr:
+    return apply(l, given, callee->inner);
   case ValueType: {
     const Value *value =
         bindToSignature(l, given, elementName(callee->element), "x", false)[0];
@@ -277,8 +294,8 @@ static const Value *apply(Lowering *l, Given given, const Value *callee) {
   default:
     if (isOpaque(callee))
       fail(l, "only running Python can call '%s'", callee->string);
-    if (callee->kind == ValueNamespace && callee->source->declared)
-      return construct(l, given, callee->source);
+    if (classOf(callee))
+      return callClass(l, given, callee->source);
     fail(l, "%s cannot be called", describe(l, callee));
   }
 }
@@ -294,6 +311,11 @@ const Value *lowerCall(Lowering *l, const Expr *call) {
 
 const Value *callValue(Lowering *l, const Value *callee, Items arguments) {
   return apply(l, (Given){arguments}, callee);
+}
+
+const Value *callWithKeywords(Lowering *l, const Value *callee, Items arguments,
+                              Items keywords) {
+  return apply(l, (Given){arguments, .keywords = keywords}, callee);
 }
 
 const Value *callBuiltin(Lowering *l, const char *name, Items arguments) {

@@ -1,5 +1,5 @@
 // Conversions.c: from one element type to another.
-#include "Lowering.h"
+#include "Python/Python.h"
 
 Element ownElement(Lowering *l, const Value *value) {
   return l->language->types.ownElement(value);
@@ -118,8 +118,15 @@ const Value *truth(Lowering *l, const Value *value) {
   case ValueString:
     return boolLiteral(*value->string);
   case ValueTuple:
-  case ValueDict:
     return boolLiteral(value->items.count);
+  case ValueDict:
+    return boolLiteral(entriesOf(l, value).count);
+  case ValueConstexpr:
+    return truth(l, value->inner);
+  case ValueMember:
+    return value->object->type->class->kind == ClassFlag
+               ? truth(l, value->object->value)
+               : &trueValue;
   case ValueType:
   case ValueHelper:
   case ValueBuiltin:
@@ -129,6 +136,8 @@ const Value *truth(Lowering *l, const Value *value) {
     return expectNumeric(l, value, "a condition");
   case ValuePointer:
     return truth(l, pointerAsInteger(l, value));
+  case ValueLiteral:
+    return boolLiteral(literalAsFloat(value) != 0);
   default:
     expectNumeric(l, value, "a condition");
     return value->element == ElementBool

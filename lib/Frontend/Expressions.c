@@ -6,9 +6,9 @@
 #include <string.h>
 
 // What is wanted of an expression. For a place, `x[...]` is not read.
-typedef enum { UseValue, UseTruth, UsePlace } Use;
+typedef enum { WantValue, WantTruth, WantPlace } Wanted;
 
-static const Value *lowerAt(Lowering *l, const Expr *expr, Use use);
+static const Value *lowerAt(Lowering *l, const Expr *expr, Wanted wanted);
 
 // `a < b < c` is `a < b and b < c`, with `b` evaluated once.
 static const Value *lowerComparisons(Lowering *l, const Value *left,
@@ -16,7 +16,7 @@ static const Value *lowerComparisons(Lowering *l, const Value *left,
   const Value *right = lowerExpr(l, link->operand);
   l->position = link->position;
   const Value *holds = binary(l, link->op, left, right);
-  if (link + 1 == end || holds == &falseValue)
+  if (link + 1 == end || (holds->kind == ValueLiteral && !holds->integer))
     return holds;
   MlirBlock outer = beginBlock(l);
   const Value *rest = lowerComparisons(l, right, link + 1, end);
@@ -39,9 +39,9 @@ static bool meansItsTruth(Lowering *l, const Value *value, bool isLast) {
 }
 
 static const Value *logicalOperand(Lowering *l, const Expr *expr, Operator op,
-                                   bool isLast, Use use) {
-  bool mayBeResult = use != UseTruth && (isLast || op == OperatorOr);
-  const Value *value = lowerAt(l, expr, mayBeResult ? UseValue : UseTruth);
+                                   bool isLast, Wanted wanted) {
+  bool mayBeResult = wanted != WantTruth && (isLast || op == OperatorOr);
+  const Value *value = lowerAt(l, expr, mayBeResult ? WantValue : WantTruth);
   if (mayBeResult && !l->language->truth.logicGivesOperand &&
       !meansItsTruth(l, value, isLast))
     fail(l,
@@ -51,12 +51,12 @@ static const Value *logicalOperand(Lowering *l, const Expr *expr, Operator op,
   return value;
 }
 
-static const Value *lowerLogical(Lowering *l, const Expr *expr, Use use) {
+static const Value *lowerLogical(Lowering *l, const Expr *expr, Wanted wanted) {
   const Link *links = expr->chain.links.at,
              *last = links + expr->chain.links.count - 1;
   Operator op = links->op;
   l->position = links->position;
-  const Value *value = logicalOperand(l, expr->chain.first, op, false, use);
+  const Value *value = logicalOperand(l, expr->chain.first, op, false, wanted);
   for (const Link *link = links; link <= last; link++) {
     l->position = link->position;
     const Value *holds = truth(l, value);
@@ -70,16 +70,16 @@ static const Value *lowerLogical(Lowering *l, const Expr *expr, Use use) {
     }
     MlirBlock outer = beginBlock(l);
     const Value *right =
-        truth(l, logicalOperand(l, link->operand, op, link == last, use));
+        truth(l, logicalOperand(l, link->operand, op, link == last, wanted));
     value = shortCircuit(l, op, holds, (Deferred){endBlock(l, outer), right});
   }
   return value;
 }
 
-static const Value *lowerChain(Lowering *l, const Expr *expr, Use use) {
+static const Value *lowerChain(Lowering *l, const Expr *expr, Wanted wanted) {
   const Link *first = expr->chain.links.at;
   if (first->op == OperatorAnd || first->op == OperatorOr)
-    return lowerLogical(l, expr, use);
+    return lowerLogical(l, expr, wanted);
   const Value *value = lowerExpr(l, expr->chain.first);
   if (operatorPrecedence(first->op) == PrecedenceComparison)
     return lowerComparisons(l, value, first, first + expr->chain.links.count);
@@ -93,7 +93,7 @@ static const Value *lowerChain(Lowering *l, const Expr *expr, Use use) {
 const Value *lowerCondition(Lowering *l, const Expr *expr) {
   Position outer = l->position;
   l->position = expr->position;
-  const Value *value = lowerAt(l, expr, UseTruth);
+  const Value *value = lowerAt(l, expr, WantTruth);
   if (l->language->truth.oneElementIsScalar)
     value = onlyElement(l, value);
   if (axesOf(value->kind == ValuePointer ? value->offset : value).rank &&
@@ -117,7 +117,7 @@ static const Value *lowerConditional(Lowering *l, const Expr *expr) {
                 lowerDeferred(l, expr->conditional.otherwise));
 }
 
-static const Value *lowerItems(Lowering *l, ValueKind kind, Exprs exprs) {
+static Items lowerItems(Lowering *l, Exprs exprs) {
   Items items = {0};
   FOR_EACH (expr, exprs) {
     if (l->language->syntax.unpacksWithStars && *expr &&
@@ -126,7 +126,7 @@ static const Value *lowerItems(Lowering *l, ValueKind kind, Exprs exprs) {
     else
       VEC_PUSH(l->arena, items, *expr ? lowerExpr(l, *expr) : &noneValue);
   }
-  return compoundValue(l, kind, items);
+  return items;
 }
 
 const Value *shapeTuple(Lowering *l, const Value *value) {
@@ -171,10 +171,6 @@ static const Value *indexTuple(Lowering *l, Items items, const Value *index) {
            (int)items.count);
     return items.at[i < 0 ? i + items.count : i];
   }
-  if (l->language->syntax.reversesTuples && index->items.at[0] == &noneValue &&
-      index->items.at[1] == &noneValue &&
-      isIdentical(index->items.at[2], intLiteral(l, -1)))
-    return compoundValue(l, ValueTuple, reversedItems(l, items));
   if (index->items.at[2] != &noneValue)
     fail(l, "a tuple's slice takes no step");
   const char *role = "the bound of a tuple's slice";
@@ -199,10 +195,11 @@ static const Value *withoutSpareColons(Lowering *l, const Value *index,
 
 const Value *lowerSubscriptOf(Lowering *l, const Value *base,
                               const Value *index) {
-  if (base->kind == ValueRecord)
-    return indexTuple(l, iterate(l, base), index);
-  if (base->kind == ValueDict)
-    return expectEntry(l, base, index);
+  const SyntaxRules *syntax = &l->language->syntax;
+  const Value *item =
+      syntax->otherSubscript ? syntax->otherSubscript(l, base, index) : NULL;
+  if (item)
+    return item;
   if (base->kind == ValueBuiltin && !strcmp(base->builtin->name, "ptr"))
     return callValue(l, base, ITEMS(index));
   if (base->kind == ValueView)
@@ -217,9 +214,8 @@ const Value *lowerSubscriptOf(Lowering *l, const Value *base,
   if (base->kind != ValuePointer)
     fail(l, "%s cannot be indexed", describe(l, base));
   if (isNumeric(index))
-    fail(
-        l,
-        "a pointer cannot be indexed; use load(p + i) and store(p + i, value)");
+    fail(l, "a pointer cannot be indexed; use load(p + i) and store(p + i, "
+            "value)");
   return withOffset(l, base,
                     indexTile(l,
                               isIntLiteral(base->offset)
@@ -228,7 +224,7 @@ const Value *lowerSubscriptOf(Lowering *l, const Value *base,
                               index));
 }
 
-static const Value *lowerByKind(Lowering *l, const Expr *expr, Use use) {
+static const Value *lowerByKind(Lowering *l, const Expr *expr, Wanted wanted) {
   switch (expr->kind) {
   case ExprName:
     return l->language->syntax.lookUp(l, expr->name);
@@ -245,17 +241,20 @@ static const Value *lowerByKind(Lowering *l, const Expr *expr, Use use) {
   case ExprEllipsis:
     return &ellipsisValue;
   case ExprTuple:
-    return lowerItems(l, ValueTuple, expr->items);
+    return expr->isList
+               ? newContainer(l, ValueTuple, lowerItems(l, expr->items))
+               : compoundValue(l, ValueTuple, lowerItems(l, expr->items));
   case ExprSlice: {
     Expr *parts[] = {expr->slice.start, expr->slice.stop, expr->slice.step};
-    return lowerItems(l, ValueSlice, (Exprs){parts, 3});
+    return compoundValue(l, ValueSlice, lowerItems(l, (Exprs){parts, 3}));
   }
   case ExprUnary:
-    return unary(l, expr->unary.op,
-                 lowerAt(l, expr->unary.operand,
-                         expr->unary.op == OperatorNot ? UseTruth : UseValue));
+    return unary(
+        l, expr->unary.op,
+        lowerAt(l, expr->unary.operand,
+                expr->unary.op == OperatorNot ? WantTruth : WantValue));
   case ExprChain:
-    return lowerChain(l, expr, use);
+    return lowerChain(l, expr, wanted);
   case ExprConditional:
     return lowerConditional(l, expr);
   case ExprCall:
@@ -279,21 +278,23 @@ static const Value *lowerByKind(Lowering *l, const Expr *expr, Use use) {
   }
 }
 
-static const Value *lowerAt(Lowering *l, const Expr *expr, Use use) {
+static const Value *lowerAt(Lowering *l, const Expr *expr, Wanted wanted) {
   Position outer = l->position;
   l->position = expr->position;
   deepen(l);
-  const Value *value = lowerByKind(l, expr, use);
-  if (use != UsePlace && value->kind == ValueRegion)
+  const Value *value = lowerByKind(l, expr, wanted);
+  if (wanted != WantPlace && value->kind == ValueRegion)
     value = loadFrom(l, value, &noneValue, &noneValue);
+  if (l->language->syntax.admit)
+    value = l->language->syntax.admit(l, expr, value);
   l->depth--;
   l->position = outer;
   return value;
 }
 
 const Value *lowerExpr(Lowering *l, const Expr *expr) {
-  return lowerAt(l, expr, UseValue);
+  return lowerAt(l, expr, WantValue);
 }
 const Value *lowerPlace(Lowering *l, const Expr *expr) {
-  return lowerAt(l, expr, UsePlace);
+  return lowerAt(l, expr, WantPlace);
 }

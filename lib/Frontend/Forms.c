@@ -53,7 +53,7 @@ static bool staysPut(const Value *value, intptr_t i, bool isCarried) {
 const Value *formOf(Lowering *l, const Value *value, bool isCarried) {
   bool holdsValues = value->kind == ValueView ||
                      (value->kind == ValueBuiltin && value->receiver) ||
-                     (value->kind == ValueHelper && value->captured);
+                     (value->kind == ValueHelper && value->seesLocals);
   if (holdsValues && !isCarried)
     return NULL;
   if (value->kind == ValueTile || (value->kind == ValueLiteral && isCarried)) {

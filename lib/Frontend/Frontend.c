@@ -16,20 +16,20 @@ static void openFile(Lowering *l, const FrontendOptions *options) {
   l->language->file.open(l, options);
 }
 
-typedef void Task(Lowering *l, void *result);
+typedef void Job(Lowering *l, void *result);
 
 // The state is the caller's, since a jump may spoil this function's own.
-static bool runTask(Lowering *l, const FrontendOptions *options, Task *task,
-                    void *result) {
+static bool runJob(Lowering *l, const FrontendOptions *options, Job *job,
+                   void *result) {
   if (setjmp(l->failure))
     return false;
   openFile(l, options);
-  task(l, result);
+  job(l, result);
   flushPrints(l);
   return true;
 }
 
-static bool run(MlirContext context, const FrontendOptions *options, Task *task,
+static bool run(MlirContext context, const FrontendOptions *options, Job *job,
                 void *result) {
   Arena arena = {0};
   Interner names = {&arena};
@@ -41,12 +41,10 @@ static bool run(MlirContext context, const FrontendOptions *options, Task *task,
                 .language = languageOf(options->fileName),
                 .triton = options->triton,
                 .printed = options->printed,
-                .modules = {&arena},
-                .bindings = {&arena},
                 .detached = mlirRegionCreate(),
                 .definitionsByName = {&arena},
                 .signatures = {&arena}};
-  bool succeeded = runTask(&l, options, task, result);
+  bool succeeded = runJob(&l, options, job, result);
   mlirRegionDestroy(l.detached);
   arenaFree(&arena);
   return succeeded;

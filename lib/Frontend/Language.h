@@ -31,15 +31,19 @@ typedef struct {
   // `base.name`. If it is null, only built-ins are methods.
   const Value *(*member)(Lowering *l, const Value *base, Name name);
   // These three extend the shared forms; each may be null. The last two return
-  // null or false to leave the usual meaning.
+  // null or false to leave the usual meaning. A unary operator has no `b`.
   const Value *(*otherExpr)(Lowering *l, const Expr *expr);
   const Value *(*otherOperation)(Lowering *l, Operator op, const Value *a,
                                  const Value *b);
   bool (*otherStatement)(Lowering *l, const Stmt *stmt);
+  // Null, or checks and adjusts the value of each expression.
+  const Value *(*admit)(Lowering *l, const Expr *expr, const Value *value);
+  // Null, or `base[index]`, unless it returns null.
+  const Value *(*otherSubscript)(Lowering *l, const Value *base,
+                                 const Value *index);
   bool takesUnicodeNames;
   bool unpacksWithStars;      // `*items` and `**entries`.
   bool unpackingDropsRest;    // `a, b = 1, 2, 3`.
-  bool reversesTuples;        // `items[::-1]`.
   bool ignoresSpareColons;    // A subscript may have more `:` than axes.
   bool topLevelSetsConstants; // Which -D replaces as they are assigned.
   bool keepsUnrolledTargets;  // The variable of a static loop outlives it.
@@ -68,6 +72,8 @@ typedef struct {
   // An operator on two numbers or tiles.
   const Value *(*operate)(Lowering *l, Operator op, const Value *a,
                           const Value *b);
+  // Null, or a unary operator on a literal, unless it returns null.
+  const Value *(*foldUnary)(Lowering *l, Operator op, const Value *literal);
   // Null, or lets the float operation that gave `result` be less exact.
   void (*relaxRounding)(const Lowering *l, Operator op, const Value *result);
   bool definesDivisionByZero;

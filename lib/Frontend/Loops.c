@@ -5,7 +5,7 @@
 // on trial with a weak tile in its place, and again until the types settle.
 // A loop with no `break` or `return` over a range is an scf.for; any other is
 // an scf.while.
-#include "Python/Python.h"
+#include "Lowering.h"
 
 typedef struct {
   Variable *variable;
@@ -462,8 +462,7 @@ static void checkLoopTarget(Lowering *l, const Expr *target) {
 
 // Returns whether another iteration may follow.
 static bool unrollOnce(Lowering *l, const Stmt *stmt, const Value *item) {
-  if (item)
-    assignTo(l, stmt->control.target, item);
+  assignTo(l, stmt->control.target, item);
   lowerStatements(l, stmt->control.body, EndsNothing);
   l->position = stmt->position;
   setVariable(l, &l->frame->skips, l->frame->stops.value);
@@ -505,8 +504,6 @@ void lowerLoop(Lowering *l, const Stmt *stmt) {
     failUnsupported(l, "'else' after a loop");
   const Value *subject =
       stmt->kind == StmtFor ? lowerExpr(l, stmt->control.subject) : NULL;
-  if (subject && l->frame->isHost)
-    subject = compoundValue(l, ValueTuple, iterate(l, subject));
   if (subject && subject->kind != ValueTuple && subject->kind != ValueRange &&
       subject->kind != ValueStaticRange)
     fail(l,
@@ -519,15 +516,10 @@ void lowerLoop(Lowering *l, const Stmt *stmt) {
 
   Frame *frame = l->frame;
   Loop *outerLoop = frame->loop;
-  RunTimeLoop r = {
-      stmt,
-      {.isUnrolled = subject ? subject->kind != ValueRange : frame->isHost}};
+  RunTimeLoop r = {stmt,
+                   {.isUnrolled = subject && subject->kind != ValueRange}};
   frame->loop = &r.loop;
-  if (r.loop.isUnrolled && !subject) {
-    while (lowerCondition(l, stmt->control.subject) == &trueValue &&
-           unrollOnce(l, stmt, NULL))
-      continue;
-  } else if (r.loop.isUnrolled) {
+  if (r.loop.isUnrolled) {
     unroll(l, stmt, subject);
   } else {
     if (!frame->function)

@@ -29,8 +29,8 @@ static void report(Lowering *l, Failure failure) {
   flushPrints(l);
   SourcePlace place = placeOf(failure.location);
   const Scope *module =
-      place.file && strcmp(place.file, l->fileName.data) != 0
-          ? mapGet(&l->modules, internName(l->names, place.file))
+      l->host && place.file && strcmp(place.file, l->fileName.data) != 0
+          ? mapGet(&l->host->modules, internName(l->names, place.file))
           : NULL;
   Text quote = {0};
   if (module)
@@ -50,15 +50,22 @@ void failAgain(Lowering *l, Failure failure) {
   longjmp(l->failure, 1);
 }
 
+// Says which option the error is in, if it is in one.
+static const char *withOption(Lowering *l, const char *message) {
+  const Definition *option = l->definition;
+  return !option ? message
+         : option->name
+             ? arenaFormat(l->arena, "-D %s=%s: %s", option->name, option->text,
+                           message)
+             : arenaFormat(l->arena, "%s: %s", option->text, message);
+}
+
 static Failure describeFailure(Lowering *l, const char *format,
                                va_list arguments) {
   Text message = {0};
-  if (l->definition && l->definition->name)
-    textFormat(&message, "-D %s=", l->definition->name);
-  if (l->definition)
-    textFormat(&message, "%s: ", l->definition->text);
   textFormatList(&message, format, arguments);
-  return (Failure){textToArena(&message, l->arena), currentLocation(l)};
+  return (Failure){withOption(l, textToArena(&message, l->arena)),
+                   currentLocation(l)};
 }
 
 void fail(Lowering *l, const char *format, ...) {
@@ -74,8 +81,15 @@ void raiseError(Lowering *l, const char *exception, const char *format, ...) {
   va_start(arguments, format);
   Failure failure = describeFailure(l, format, arguments);
   va_end(arguments);
-  failure.exception = exception;
+  // A model does not raise what the library itself would.
+  const Scope *module = l->frame->scope;
+  failure.exception = module && module->kind != ScopeSource ? NULL : exception;
   failAgain(l, failure);
+}
+
+void failBecause(Lowering *l, const char *cause, const char *message) {
+  failAgain(
+      l, (Failure){withOption(l, message), currentLocation(l), .cause = cause});
 }
 
 void failUnsupported(Lowering *l, const char *construct) {

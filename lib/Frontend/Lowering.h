@@ -32,6 +32,12 @@ typedef struct {
   bool isUnrolled, hasBreak;
 } Loop;
 
+typedef struct Frame Frame;
+typedef struct Host Host;
+// Host code that could not be followed, and may run at any time.
+typedef struct Task Task;
+typedef VEC(Task *) Tasks;
+
 typedef struct {
   Name name;          // Null for a frame's own four.
   const Value *value; // Null until it is assigned.
@@ -40,6 +46,10 @@ typedef struct {
   int64_t visit;               // Marks it as seen by one walk.
   intptr_t place;              // Its index among those that a branch merges.
   int32_t firstLine, lastLine; // Where the file gave it a new value.
+  Frame *frame;
+  // These two are for host code.
+  bool mayBeUnbound;
+  Tasks watchers;
 } Variable;
 typedef VEC(Variable *) Variables;
 
@@ -50,21 +60,28 @@ typedef struct {
 typedef VEC(Binding) Bindings;
 
 // The variables of the file, of a kernel, or of one call of a helper.
-typedef struct Frame {
+struct Frame {
   Map byName;
   Variables variables;
   const Function *function; // Null for the file.
   MlirLocation callSite;    // Null unless it is a helper's.
   int inlineDepth;
-  // In Python source: where its other names are bound, and before what place.
-  const Scope *scope;
-  Position horizon;
-  bool isHost; // Python's own rules hold, as outside @triton.jit.
   Loop *loop;
   // Early exits are bools that branches merge like any variable. `continue`
   // sets the first, `break` the first two, and `return` all three.
   Variable skips, stops, returned, result;
-} Frame;
+
+  // The rest are for Python source, where modules and classes have frames too.
+  Scope *scope;     // The module.
+  Frame *enclosing; // Where its other names are bound; null for a module.
+  bool isHost;      // Python's own rules hold, as outside @triton.jit.
+  bool isClass, bindsLocals, takesDefinitions;
+  bool isCaptured, isOver; // Unless it is captured, it is over once it returns.
+  int64_t birth;
+  Tasks watchers;
+  const Value *missing; // Null, or the unknown value of any name that it lacks.
+  bool mayHideBuiltins;
+};
 
 // A -D option or, with no name, another option's text.
 typedef struct {
@@ -116,8 +133,7 @@ struct Lowering {
   VEC(Name) definable; // The names that -D could have set.
   VEC(const Function *) kernels;
   Map signatures; // From a built-in's signature to its syntax tree.
-  Map modules;    // From a Python file's name to its scope.
-  Map bindings;   // From a module's statement to what it binds.
+  Host *host;     // Null unless the source is Python.
   Kernel kernel;
   GraphFile *graphFile;
   GraphBody *graph; // Null unless `kernel` is a graph.
@@ -145,10 +161,12 @@ typedef struct Failure {
   MlirLocation location;
   // If Python would fail too, the class that it would raise: "" if unknown.
   const char *exception;
+  const char *cause; // Null, or the earlier failure that led to this one.
 } Failure;
 // Like fail, for what Python raises an exception for.
 _Noreturn void raiseError(Lowering *l, const char *exception,
                           const char *format, ...) PRINTF_LIKE(3);
+_Noreturn void failBecause(Lowering *l, const char *cause, const char *message);
 _Noreturn void failAgain(Lowering *l, Failure failure);
 // Runs a task and survives its failure. What it set cannot be undone.
 Failure attempt(Lowering *l, void (*task)(Lowering *l, void *data), void *data);
@@ -183,7 +201,9 @@ void discardBlock(MlirBlock block);
 //===--- Scope.c: variables -----------------------------------------------===//
 
 void startFrame(Lowering *l, Frame *frame, const Function *function);
-// The current frame's variable of that name, which is made if need be.
+// The frame's variable of that name, which is made if need be.
+Variable *variableIn(Lowering *l, Frame *frame, Name name);
+// Likewise, in the current frame.
 Variable *variableNamed(Lowering *l, Name name);
 void setVariable(Lowering *l, Variable *variable, const Value *value);
 // Null unless the frame has a value for that name.
@@ -330,9 +350,16 @@ const Value *callBuiltin(Lowering *l, const char *name, Items arguments);
 // which is written as in Python.
 const Value **lowerArguments(Lowering *l, const Expr *call, const char *name,
                              const char *signature);
-// `scope` and `captured` are as in a helper's value.
-const Value *lowerDefault(Lowering *l, const Scope *scope,
-                          const Value *captured, const Expr *initial);
+// `keywords` alternates names and values, in these two.
+const Value *callWithKeywords(Lowering *l, const Value *callee, Items arguments,
+                              Items keywords);
+// Returns a value for each parameter of the helper.
+const Value **bindValues(Lowering *l, const Value *helper, Items arguments,
+                         Items keywords);
+const Value *inlineHelper(Lowering *l, const Value *helper,
+                          const Value **arguments);
+// The default of a parameter of a .tile file's function, or of a built-in.
+const Value *lowerDefault(Lowering *l, const Expr *initial);
 void checkParameters(Lowering *l, const Function *function);
 
 typedef struct {
@@ -345,6 +372,8 @@ enum {
   IsOnlyMethod = 2,
   TakesPlace = 4,
   Rearranges = 8, // Its result holds its arguments' elements, padding included.
+  TakesObjects = 16, // It gets the host's own values, and not frozen copies.
+  ChangesReceiver = 32,
 };
 struct Builtin {
   const char *name, *signature;
@@ -376,6 +405,9 @@ const Value *dotProduct(Lowering *l, const Value *a, const Value *b,
 typedef enum { EndsNothing, EndsIteration, EndsFunction } Ending;
 
 void lowerStatements(Lowering *l, Stmts list, Ending ending);
+// A statement as all languages have it. Returns whether it also lowered `rest`.
+bool lowerSharedStatement(Lowering *l, const Stmt *stmt, Stmts rest,
+                          Ending ending);
 void assignTo(Lowering *l, const Expr *target, const Value *value);
 // A bool scalar.
 const Value *lowerCondition(Lowering *l, const Expr *expr);

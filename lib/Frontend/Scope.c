@@ -1,28 +1,38 @@
 // Scope.c: variables, with a trail that lets a branch be undone in time
 // proportional to what it set.
-#include "Lowering.h"
+#include "Python/Python.h"
 
 void startFrame(Lowering *l, Frame *frame, const Function *function) {
   *frame = (Frame){.byName = {l->arena}, .function = function};
   frame->skips.value = frame->stops.value = frame->returned.value = &falseValue;
+  frame->skips.frame = frame->stops.frame = frame->returned.frame =
+      frame->result.frame = frame;
   l->frame = frame;
 }
 
-Variable *variableNamed(Lowering *l, Name name) {
-  Variable *variable = mapGet(&l->frame->byName, name);
+Variable *variableIn(Lowering *l, Frame *frame, Name name) {
+  Variable *variable = mapGet(&frame->byName, name);
   if (!variable) {
     variable = ARENA_NEW(l->arena, Variable);
     variable->name = name;
-    mapSet(&l->frame->byName, name, variable);
-    VEC_PUSH(l->arena, l->frame->variables, variable);
+    variable->frame = frame;
+    mapSet(&frame->byName, name, variable);
+    VEC_PUSH(l->arena, frame->variables, variable);
   }
   return variable;
 }
 
+Variable *variableNamed(Lowering *l, Name name) {
+  return variableIn(l, l->frame, name);
+}
+
 void setVariable(Lowering *l, Variable *variable, const Value *value) {
+  if (l->frame->isHost)
+    noteAssignment(l, variable);
   if (variable->value == value)
     return;
-  spend(l, 1 + (value && hasItems(value) ? value->weight : 0));
+  spend(l, 1 + (value && hasItems(value) && !isMutable(value) ? value->weight
+                                                              : 0));
   if (!l->frame->function && !l->frame->isHost && value &&
       value->kind != ValueUndefined && !isConstant(value))
     fail(l, "only constants may be set outside a function, but got %s",

@@ -38,7 +38,9 @@ static const Value *lowerWritten(Lowering *l, const Expr *target) {
 
 void assignTo(Lowering *l, const Expr *target, const Value *value) {
   l->position = target->position;
-  if (target->kind == ExprName) {
+  if (l->frame->isHost) {
+    assignInHost(l, target, value);
+  } else if (target->kind == ExprName) {
     assignName(l, target->name, value);
   } else if (target->kind == ExprTuple) {
     FOR_EACH (item, target->items)
@@ -53,16 +55,12 @@ void assignTo(Lowering *l, const Expr *target, const Value *value) {
            (int)target->items.count);
     for (intptr_t i = 0; i < target->items.count; i++)
       assignTo(l, target->items.at[i], value->items.at[i]);
-  } else if (l->frame->isHost) {
-    assignItem(l, target, value);
   } else {
     storeTo(l, lowerWritten(l, target), value, &noneValue);
   }
 }
 
 static void lowerAssign(Lowering *l, const Stmt *stmt) {
-  if (!stmt->assign.value && l->frame->isHost)
-    return;
   if (!stmt->assign.value)
     failUnsupported(l, "a declaration with no value");
   const Value *value = lowerExpr(l, stmt->assign.value);
@@ -73,9 +71,8 @@ static void lowerAssign(Lowering *l, const Stmt *stmt) {
 
 static void lowerUpdate(Lowering *l, const Stmt *stmt) {
   const Expr *target = stmt->update.target;
-  const Value *place = target->kind == ExprName || l->frame->isHost
-                           ? NULL
-                           : lowerWritten(l, target);
+  const Value *place =
+      target->kind == ExprName ? NULL : lowerWritten(l, target);
   const Value *old =
       place ? loadFrom(l, place, &noneValue, &noneValue) : lowerExpr(l, target);
   l->position = stmt->update.link.position;
@@ -164,14 +161,8 @@ static void exitWith(Lowering *l, StmtKind kind, const Value *result) {
   setVariable(l, &frame->result, result);
 }
 
-// Returns whether it also lowered `rest`.
-static bool lowerStatement(Lowering *l, const Stmt *stmt, Stmts rest,
-                           Ending ending) {
-  l->position = stmt->position;
-  spend(l, 1);
-  const SyntaxRules *syntax = &l->language->syntax;
-  if (syntax->otherStatement && syntax->otherStatement(l, stmt))
-    return false;
+bool lowerSharedStatement(Lowering *l, const Stmt *stmt, Stmts rest,
+                          Ending ending) {
   switch (stmt->kind) {
   case StmtIf:
     return lowerIf(l, stmt, rest, ending);
@@ -209,6 +200,16 @@ static bool lowerStatement(Lowering *l, const Stmt *stmt, Stmts rest,
     failUnsupported(l, stmt->construct);
   }
   return false;
+}
+
+// Returns whether it also lowered `rest`.
+static bool lowerStatement(Lowering *l, const Stmt *stmt, Stmts rest,
+                           Ending ending) {
+  l->position = stmt->position;
+  spend(l, 1);
+  const SyntaxRules *syntax = &l->language->syntax;
+  return !(syntax->otherStatement && syntax->otherStatement(l, stmt)) &&
+         lowerSharedStatement(l, stmt, rest, ending);
 }
 
 void lowerStatements(Lowering *l, Stmts list, Ending ending) {

@@ -1,4 +1,4 @@
-#include "Lowering.h"
+#include "Python/Python.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -17,16 +17,16 @@ Value *copyValue(Lowering *l, const Value *value) {
 }
 
 const Value *intLiteral(Lowering *l, int64_t value) {
-  return copyValue(
-      l, &(Value){
-             ValueLiteral, ElementI64, true, {value, value}, .integer = value});
+  return copyValue(l, &(Value){ValueLiteral, ElementI64, true,
+                               .interval = {value, value}, .integer = value});
 }
 
 const Value *unsignedLiteral(Lowering *l, uint64_t value) {
   if (value <= INT64_MAX)
     return intLiteral(l, value);
   return copyValue(l, &(Value){ValueLiteral, ElementU64, true,
-                               elementInterval(ElementU64), .integer = value});
+                               .interval = elementInterval(ElementU64),
+                               .integer = value});
 }
 
 const Value *floatLiteral(Lowering *l, double value) {
@@ -66,13 +66,17 @@ void appendItems(Lowering *l, Items *items, Items more) {
 
 const Value *compoundValue(Lowering *l, ValueKind kind, Items items) {
   intptr_t weight = items.count;
-  FOR_EACH (item, items)
+  bool holdsObjects = false;
+  FOR_EACH (item, items) {
     weight += hasItems(*item) ? (*item)->weight : 0;
+    holdsObjects |= needsFreezing(*item);
+  }
   int most = l->frame->isHost ? MaxHostItems : MaxTupleItems;
   if (weight > most)
     fail(l, "a tuple holds at most %d items, nested ones included", most);
   spend(l, weight);
-  return copyValue(l, &(Value){kind, .items = items, .weight = weight});
+  return copyValue(l, &(Value){kind, .holdsObjects = holdsObjects,
+                               .items = items, .weight = weight});
 }
 
 const Value *tupleOf(Lowering *l, Items items) {
@@ -86,15 +90,27 @@ Items itemsOrOne(Lowering *l, const Value *value) {
 }
 
 Value *tileValue(Lowering *l, MlirValue ir, Element element, Axes axes) {
-  Value *tile =
-      copyValue(l, &(Value){ValueTile, element, false, elementInterval(element),
-                            .ir = ir, .axes = axes});
+  Value *tile = copyValue(l, &(Value){ValueTile, element,
+                                      .interval = elementInterval(element),
+                                      .ir = ir, .axes = axes});
   if (!isFloatElement(element))
     tile->symbol = unknownSymbol(&l->symbols, NULL, NULL);
   return tile;
 }
 
+bool isMutable(const Value *value) {
+  return value->object && value->object->isMutable;
+}
+
+bool needsFreezing(const Value *value) {
+  return value->holdsObjects || isMutable(value) ||
+         value->kind == ValueConstexpr;
+}
+
+// A mutable object may hold itself, so only its frozen copy is looked into.
 bool isConstant(const Value *value) {
+  if (isMutable(value))
+    return true;
   if (!hasItems(value))
     return value->kind <= ValueBuiltin;
   FOR_EACH (item, value->items)
@@ -129,9 +145,13 @@ bool isIdentical(const Value *a, const Value *b) {
                      (!a->shape || sameItems(a->shape, b->shape))
                : a->inner == b->inner;
   case ValueNamespace:
-    return a->source == b->source && (a->source || a->string == b->string);
+    return a->source == b->source && a->isNameTable == b->isNameTable &&
+           (a->source || a->string == b->string);
   case ValueHelper:
-    return a->function == b->function && a->captured == b->captured;
+    return a->function == b->function && a->closure == b->closure;
+  case ValueMember:
+    return a->object->type == b->object->type &&
+           isIdentical(a->object->value, b->object->value);
   case ValueBuiltin:
     return a->builtin == b->builtin && a->receiver == b->receiver;
   default:
@@ -226,10 +246,21 @@ const char *describe(Lowering *l, const Value *value) {
     return arenaFormat(l->arena, "the type of a tile of %s", element);
   case ValueNamespace:
     return arenaFormat(l->arena,
-                       value->source
+                       classOf(value) ? "the class '%s'"
+                       : value->source
                            ? "the module '%s'"
                            : "'%s', which only running Python can give",
                        value->string);
+  case ValueMember:
+    return arenaFormat(l->arena, "a member of the enumeration '%s'",
+                       value->object->type->class->declared->name);
+  case ValueConstexpr:
+    return describe(l, value->inner);
+  case ValueIterator:
+    return "an iterator";
+  case ValueUnknown:
+    return arenaFormat(l->arena, "a value that %s (set it with -D)",
+                       value->clause);
   case ValueDict:
     return "a dictionary";
   case ValueRecord:

@@ -10,6 +10,9 @@
 typedef struct Lowering Lowering;
 typedef struct Builtin Builtin;
 typedef struct Scope Scope;
+typedef struct Object Object;
+typedef struct Closure Closure;
+typedef struct Iterator Iterator;
 typedef struct Value Value;
 typedef VEC(const Value *) Items;
 
@@ -47,6 +50,9 @@ typedef enum {
   ValuePointerType, // To `element`, or to the block type `inner`.
   ValueBlockType,   // Of a tile whose elements have the type `inner`.
   ValueNamespace,   // A module, a class, or something that only Python knows.
+  ValueMember,      // Of an enumeration; its object says which.
+  ValueConstexpr,   // tl.constexpr(inner). Only host code has these two.
+  ValueIterator,
   ValueHelper,
   ValueKernel,
   ValueBuiltin,
@@ -65,9 +71,11 @@ typedef enum {
   ValueView,
   ValueRegion,    // `x[...]`, before it is read, written or made a view.
   ValueUndefined, // A variable that must not be read; `string` says why.
+  ValueUnknown,   // What host code that could not be followed may have set.
 } ValueKind;
 
-// Values never change once they are handed out.
+// A value never changes once it is handed out, unless it is the host's: see
+// Python/Python.h.
 struct Value {
   ValueKind kind;
   Element element;
@@ -75,21 +83,27 @@ struct Value {
   // A tile is weak only while a loop's types are being worked out. A number
   // that Triton has made an i32 or an f32 is a literal that is not weak.
   bool isWeak;
+  bool isTyped;      // A bool that Triton has made an i1, as against Python's.
+  bool holdsObjects; // Some item needs freezing.
+  Object *object;    // Null, or its identity on the host.
   Interval interval;
   union {
     int64_t integer;
     double real;
     struct {
-      Name string;         // Also a namespace's dotted name.
-      const Scope *source; // Where a namespace's names are bound, if anywhere.
-      bool isOutOfScope;   // Why it is undefined, as against a clash of types.
-      bool isForeignType;  // A string that names a type of another GPU.
+      Name string;        // Also a namespace's dotted name.
+      Scope *source;      // Where a namespace's names are bound, if anywhere.
+      bool isOutOfScope;  // Why it is undefined, as against a clash of types.
+      bool isNameTable;   // It stands for the module's globals().
+      bool isForeignType; // A string that names a type of another GPU.
     };
     struct {
       const Function *function;
-      const Scope *scope;    // What it is defined in; null in a .tile file.
-      const Value *captured; // A dictionary of the locals around it, or null.
+      Scope *scope; // Its module. These two are null in a .tile file.
+      Closure *closure;
+      bool seesLocals;
     };
+    Iterator *iterator;
     struct {
       const Builtin *builtin;
       const Value *receiver; // Null unless it is a bound method.
@@ -100,6 +114,10 @@ struct Value {
     struct {
       Items items;
       intptr_t weight; // Counts nested items too.
+      // An unknown value's. They come last, since an object that is lost
+      // becomes one in place, and its other fields may still be in use.
+      const char *clause, *cause;
+      Items candidates; // The known values that it may be, if they can change.
     };
     struct {
       const Value *view;
@@ -175,6 +193,9 @@ static inline Position paddingOf(const Value *v) {
   return v->kind == ValueTile ? v->padding : (Position){0};
 }
 
+bool isMutable(const Value *value);
+// Whether it is or holds something that only host code may see.
+bool needsFreezing(const Value *value);
 bool isConstant(const Value *value);
 // Whether they are one run-time value or the same constant.
 bool isIdentical(const Value *a, const Value *b);

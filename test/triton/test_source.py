@@ -164,26 +164,30 @@ def test_a_parameter_round_the_kernel_hides_a_global(tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ("with open('f') as VALUE: pass", "k.py:4 changes 'VALUE'"),
-        ("print(VALUE := 8)", "k.py:4 changes 'VALUE'"),
-        ("D = {1: 2}; del D[1]; VALUE = len(D)", "k.py:4 changes 'D'"),
-        ("L = [1, 2]; v = L.pop(); VALUE = len(L)", "k.py:4 changes 'L'"),
-        ("L = []; [L.append(i) for i in (1, 2)]; VALUE = len(L)", "k.py:4 changes 'L'"),
-        ("L = [1, 2]; L.append(L.pop()); VALUE = len(L)", "k.py:4 changes 'L'"),
-        ("D = {}\nif D.setdefault(1, 2): pass\nVALUE = len(D)", "k.py:5 changes 'D'"),
+        ("with open('f') as VALUE: pass", "'VALUE' is set by the 'with' at k.py:4"),
+        ("print(VALUE := 8)", "(k.py:4: ':=' is not supported here)"),
+        ("match 1:\n    case 1: VALUE = 8", "(k.py:4: 'match' is not supported here)"),
+        (
+            "import lib\nL = [1]\nlib.f(L)\nA = L[0]\nVALUE = A",
+            "'VALUE' cannot be evaluated ('L' may be changed by way of k.py:6,",
+        ),
         (
             "try: import no_such\nexcept KINDS: VALUE = 1\nexcept ImportError: VALUE = 2",
-            "whether the 'except' of line 5 catches this",
+            "whether line 5 catches this",
         ),
-        ("match 1:\n    case VALUE: pass", "k.py:4 changes 'VALUE'"),
-        ("match 1:\n    case 1: VALUE = 8", "'match' is not supported"),
+        (
+            "try: import numpy\nexcept ImportError: VALUE = 1",
+            "depends on the 'try' at k.py:4, which cannot be decided (only Python can tell whether "
+            "it can import 'numpy')",
+        ),
         ("import modes; VALUE = modes.CHOSEN == modes.FAST", "cannot compare 'modes.CHOSEN'"),
         ("VALUE = {} == {}", "cannot compare a dictionary"),
     ],
 )
-def test_a_constant_is_never_read_stale_or_guessed(change, message, tmp_path):
+def test_a_refusal_gives_its_cause(change, message, tmp_path):
     path = write(tmp_path / "k.py", f"VALUE = 4\n{change}{STORE}")
-    assert message in refusal(path, "--signature", "*fp32")
+    assert message in refusal(path, "--signature", "*fp32").replace(f"{tmp_path}/", "")
+    assert stored(path, "-DVALUE=9") == 9
 
 
 def test_a_local_of_two_shapes_uncovers_no_global(tmp_path):
@@ -215,7 +219,7 @@ def test_what_python_alone_knows_is_never_guessed(tmp_path):
     source = "import gpus\nFAST = gpus.is_fast()\nif FAST:\n    VALUE = 1\nelse:\n    VALUE = 2"
     path = write(tmp_path / "k.py", source + STORE)
     message = refusal(path, "--signature", "*fp32")
-    assert "k.py:5:1: error: 'VALUE' depends on this condition" in message
+    assert f"'VALUE' depends on the condition at {path}:5" in message
     assert "gpus.is_fast" in message
     assert [stored(path, "-D", d) for d in ("FAST=True", "FAST=False", "VALUE=7")] == [1, 2, 7]
 
@@ -272,10 +276,63 @@ def test_the_interpreter_keeps_made_pointers_inside_the_arguments(tmp_path):
     assert "no multiple of 4" in refusal(path, *flags, "n=4097", command="run")
 
 
-def test_a_global_that_a_function_may_change_is_not_read(tmp_path):
-    path = write(tmp_path / "k.py", "VALUE = 1\ndef set(v):\n    global VALUE\nset(2)" + STORE)
-    assert "k.py:5 may change 'VALUE'" in refusal(path, "--signature", "*fp32")
-    assert stored(path, "-D", "VALUE=2") == 2
+@pytest.mark.parametrize(
+    ("source", "value"),
+    [
+        ("N = 1\ndef set(n):\n    global N; N = n", "N"),
+        ("N = [1]\ndef set(n):\n    N[0] = n", "N[0]"),
+        ("N = [1]\ndef set(n):\n    N.insert(0, n)\nset(1)\ndef host(n): set(n)", "N[0]"),
+    ],
+)
+def test_a_global_that_may_change_before_a_launch_is_not_read(source, value, tmp_path):
+    path = write(tmp_path / "k.py", source + STORE.replace("VALUE", value))
+    assert f"'N' may be changed by way of {path}:5" in refusal(path, "--signature", "*fp32")
+    assert stored(path, "-D", "N=" + value.replace("N[0]", "[N]").replace("N", "2")) == 2
+
+
+def test_what_a_kernel_calls_cannot_change_a_global(tmp_path):
+    source = "L = []\n@triton.constexpr_function\ndef f(items):\n    items.append(1)\n"
+    source += "@triton.constexpr_function\ndef g():\n    f(L)\n    return len(L)"
+    path = write(tmp_path / "k.py", source + STORE.replace("VALUE", "g()"))
+    assert "cannot be changed here" in refusal(path, "--signature", "*fp32")
+
+
+def test_an_ordinary_file_keeps_its_constants(tmp_path):
+    source = """
+        import argparse, logging, os, torch, vendor
+        logger = logging.getLogger(__name__)
+        SIZES, OPTIONS = [2, 4], {"scale": 3}
+        SHIFT = tl.constexpr(int(os.getenv("NO_SUCH_VARIABLE", "10")))
+        CONFIGS = [triton.Config({"B": b}) for b in SIZES]
+
+        @vendor.entry()
+        @vendor.autotune(configs=CONFIGS, key=vendor.keys())
+        @triton.jit
+        def other(out, B: tl.constexpr): pass
+
+        @vendor.entry()
+        @triton.autotune(configs=CONFIGS, key=[], **vendor.options())
+        @triton.jit
+        def kernel(out, B: tl.constexpr):
+            tl.store(out, B * OPTIONS["scale"] + SHIFT + SIZES[1])
+
+        @torch.library.custom_op("a::b", mutates_args=())
+        def wrapper(x: torch.Tensor) -> torch.Tensor:
+            logger.info(f"{OPTIONS} {max(SIZES)}")
+            out = torch.empty(x.shape[0] * OPTIONS["scale"])
+            for size in SIZES:
+                kernel[lambda meta: (triton.cdiv(size, meta["B"] + SHIFT),)](out)
+            return out
+
+        class Function(torch.autograd.Function):
+            @staticmethod
+            def forward(ctx, x): return wrapper(x)
+
+        print(Function.apply(torch.ones(SIZES[0], device="cuda")))
+        if __name__ == "__main__":
+            globals().update(vars(argparse.ArgumentParser().parse_args()))
+    """
+    assert stored(write(tmp_path / "k.py", source)) == 20
 
 
 def test_the_arm_that_defines_the_kernel_has_run(tmp_path):
@@ -388,17 +445,3 @@ def test_a_kernel_makes_a_named_tuple(tmp_path):
     flags = ["--signature", "*fp32, i32", "--grid", "1"]
     values = np.array([1, 2, 6, 100], np.float32)
     assert run(write(tmp_path / "k.py", source), *flags, p=values, n=3)["p"][0] == 3
-
-
-def test_a_class_that_runs_code_is_refused(tmp_path):
-    source = "class C:\n    a: int = 1\n    def __init__(self): self.a = 2\nVALUE = C().a\n"
-    path = write(tmp_path / "k.py", source + STORE)
-    assert "only running Python can make a 'C'" in refusal(path, "--signature", "*fp32")
-
-
-@pytest.mark.parametrize("change", ["C = Shape\nC.n = 2", "C = Shape()\nif True: C.n += 1"])
-def test_a_field_that_changes_is_not_read_stale(change, tmp_path):
-    path = write(
-        tmp_path / "k.py", f"class Shape:\n    n: int = 1\n{change}\nVALUE = C.n\n" + STORE
-    )
-    assert "k.py:6 changes 'C'" in refusal(path, "--signature", "*fp32")

@@ -21,6 +21,19 @@ typedef struct {
 typedef bool ModuleLoader(void *data, const char *importer, const char *name,
                           Arena *arena, ModuleSource *module);
 
+// What host code may ask of the machine that compiles it.
+typedef enum {
+  AskVariable, // The value of an environment variable.
+  AskPackage,  // "" if some Python near the file `importer` has the package.
+} MachineQuestion;
+
+// Returns null for "no". Several threads may call it at once.
+typedef const char *MachineOracle(void *data, MachineQuestion question,
+                                  const char *importer, const char *name,
+                                  Arena *arena);
+// Answers for this process. It has no use for `data`.
+MachineOracle askMachine;
+
 // What Triton learns from a call, and so no .py file says. docs/triton.md gives
 // the notation.
 typedef struct {
@@ -32,6 +45,7 @@ typedef struct {
   void *loaderData;
   bool roundsEachOp; // No multiply and add may fuse.
   int capability; // What the source is told of the GPU, such as 80; 0 means 90.
+  MachineOracle *ask; // Null for askMachine. It gets `loaderData` too.
 } TritonCall;
 
 // Whether the name ends in .py, which selects Triton's rules.

@@ -1,64 +1,243 @@
-// Classes.c: the classes that only hold data: named tuples, dataclasses and
-// enumerations.
+// Classes.c: classes, and the instances of those that redefine no operator.
 #include "Python.h"
 
 #include <string.h>
 
-// A class keeps its bases where a function has its decorators.
-static bool hasBase(const Function *declared, const char *name) {
-  return hasDecorator(declared, name);
+bool isSubclass(const Scope *scope, const Scope *base) {
+  while (scope && scope != base)
+    scope = scope->class->base;
+  return scope;
 }
 
-// The one name that an assignment binds, or null.
-static Name assignedName(const Stmt *stmt) {
-  if (stmt->kind != StmtAssign || stmt->assign.targets.count != 1)
-    return NULL;
-  const Expr *target = stmt->assign.targets.at[0];
-  return target->kind == ExprName ? target->name : NULL;
+const Value *inheritedMember(Lowering *l, const Scope *scope, Name name) {
+  for (; scope; scope = scope->class->base) {
+    const Value *member = boundIn(l, scope, name);
+    if (member || scope->names->missing)
+      return member ? member : scope->names->missing;
+  }
+  return NULL;
 }
 
-static bool runsCodeWhenMade(const Function *declared) {
-  FOR_EACH (stmt, declared->body) {
-    Name name = (*stmt)->kind == StmtDef ? (*stmt)->function->name : "";
-    if (!strcmp(name, "__init__") || !strcmp(name, "__new__") ||
-        !strcmp(name, "__post_init__"))
+const Value *classMember(Lowering *l, Scope *scope, const Value *instance,
+                         Name name) {
+  const Value *member = inheritedMember(l, scope, name);
+  if (!member || member->kind != ValueHelper || member->closure->isJitted ||
+      member->closure->receiver)
+    return member;
+  Binds binds = member->closure->binds;
+  if (binds == BindsNothing || (binds == BindsInstance && !instance))
+    return member;
+  if (binds == BindsProperty && !instance)
+    fail(l, "the property '%s' needs an instance", name);
+  Value *bound = copyFunction(l, member);
+  bound->closure->receiver =
+      binds == BindsClass ? namespaceValue(l, scope->name, scope) : instance;
+  return binds == BindsProperty ? callValue(l, bound, (Items){0}) : bound;
+}
+
+//===--- Bases ------------------------------------------------------------===//
+
+// The classes of the models that give a subclass its kind.
+static bool takeModelBase(Class *class, Name name) {
+  static const struct {
+    const char *name;
+    ClassKind kind;
+    ValueKind mixin;
+  } bases[] = {{"builtins.object", ClassPlain},
+               {"typing.NamedTuple", ClassNamedTuple},
+               {"enum.Enum", ClassEnum},
+               {"enum.IntEnum", ClassEnum, ValueLiteral},
+               {"enum.StrEnum", ClassEnum, ValueString},
+               {"enum.Flag", ClassFlag},
+               {"enum.IntFlag", ClassFlag, ValueLiteral}};
+  for (int i = 0; i < COUNT_OF(bases); i++) {
+    if (strcmp(name, bases[i].name) != 0)
+      continue;
+    class->kind = bases[i].kind;
+    class->printsValue = bases[i].mixin;
+    class->mixin = bases[i].mixin ? bases[i].mixin : class->mixin;
+    return true;
+  }
+  return false;
+}
+
+// Returns false for a base that may do anything to its subclass.
+static bool takeBase(Lowering *l, Class *class, const Value *base) {
+  if (base->kind == ValueBuiltin && isAmong(base->builtin->name, "int str")) {
+    class->mixin = *base->builtin->name == 'i' ? ValueLiteral : ValueString;
+    return true;
+  }
+  if (isOpaque(base)) {
+    class->hasHiddenBase = true;
+    return isAmong(base->string, "abc.ABC torch.autograd.Function "
+                                 "torch.nn.Module typing.Protocol");
+  }
+  const Class *inherited = classOf(base);
+  if (!inherited || base->source->kind != ScopeSource)
+    return inherited && takeModelBase(class, base->string);
+  if (class->base || class->hasHiddenBase ||
+      inheritedMember(l, base->source,
+                      internName(l->names, "__init_subclass__")))
+    return false;
+  class->base = base->source;
+  class->hasHiddenBase = inherited->hasHiddenBase;
+  if (inherited->kind >= ClassEnum) {
+    class->kind = inherited->kind;
+    class->printsValue = inherited->printsValue;
+    class->mixin = inherited->mixin ? inherited->mixin : class->mixin;
+  }
+  return true;
+}
+
+// Python renames `__name` inside a class, which is not modelled.
+static bool hasPrivateName(const Frame *names) {
+  FOR_EACH (variable, names->variables)
+    if ((*variable)->value && !strncmp((*variable)->name, "__", 2) &&
+        !isDunder((*variable)->name))
       return true;
-  }
-  return declared->decorators.count && !hasBase(declared, "NamedTuple");
+  return false;
 }
 
-const Function *constructorOf(Lowering *l, const Function *declared) {
-  if (runsCodeWhenMade(declared))
-    fail(l,
-         "only running Python can make a '%s', which is no plain dataclass or "
-         "NamedTuple",
-         declared->name);
-  Function *constructor = ARENA_NEW(l->arena, Function);
-  *constructor = (Function){declared->name, declared->position};
-  spend(l, declared->body.count);
-  FOR_EACH (item, declared->body) {
+// A descriptor is told of its class, and what is unknown may be one.
+static bool mayHoldDescriptor(const Lowering *l, const Frame *names) {
+  FOR_EACH (variable, names->variables)
+    if ((*variable)->value && (*variable)->value->kind == ValueUnknown)
+      return l->host->hasDescriptors;
+  return false;
+}
+
+const Value *makeClass(Lowering *l, const Function *declared) {
+  Class *class = ARENA_NEW(l->arena, Class);
+  class->declared = declared;
+  Items bases = {0};
+  bool isKnown = true;
+  for (intptr_t i = 0;
+       declared->bases && i < declared->bases->call.arguments.count; i++) {
+    const Argument *argument = &declared->bases->call.arguments.at[i];
+    VEC_PUSH(l->arena, bases, valueOrUnknown(l, argument->value));
+    isKnown &= !argument->keyword && takeBase(l, class, bases.at[i]);
+  }
+  if (declarationsOf(l, declared)->outer.count)
+    failUnsupported(l, "'global' in the body of a class");
+  Frame *outer = l->frame;
+  Scope *scope = ARENA_NEW(l->arena, Scope);
+  *scope = (Scope){
+      outer->scope->kind,
+      internName(l->names, arenaFormat(l->arena, "%s.%s", outer->scope->name,
+                                       declared->name)),
+      outer->scope->fileName, openFrame(l, outer, NULL), .class = class};
+  scope->names->isClass = true;
+  scope->names->takesDefinitions = scope->kind == ScopeSource;
+  intptr_t mark = l->trail.count;
+  lowerStatements(l, declared->body, EndsNothing);
+  l->trail.count = mark;
+  l->frame = outer;
+  l->host->hasDescriptors |=
+      valueIn(scope->names, internName(l->names, "__set_name__")) != NULL;
+  const Value *value = namespaceValue(l, scope->name, scope);
+  if (!isKnown || hasPrivateName(scope->names) ||
+      mayHoldDescriptor(l, scope->names)) {
+    class->kind = ClassPlain;
+    FOR_EACH (base, bases)
+      loseValue(l, *base, UseAny);
+    loseValue(l, value, UseAny);
+  } else if (class->kind == ClassNamedTuple) {
+    declareFields(l, scope, ClassNamedTuple);
+  } else if (class->kind >= ClassEnum) {
+    makeMembers(l, scope);
+  } else if (class->mixin) {
+    class->hasHiddenBase = true;
+  }
+  return value;
+}
+
+//===--- Instances --------------------------------------------------------===//
+
+static bool isOrdinaryField(const Expr *annotation) {
+  if (annotation->kind == ExprSubscript)
+    annotation = annotation->subscript.base;
+  return annotation->kind == ExprString
+             ? !strstr(annotation->string, "Var")
+             : !isAmong(decoratorName(annotation), "ClassVar InitVar KW_ONLY");
+}
+
+// Leaves `fields` null if only Python could tell what they are.
+void declareFields(Lowering *l, Scope *scope, ClassKind kind) {
+  Class *class = scope->class;
+  class->kind = kind;
+  Function *function = ARENA_NEW(l->arena, Function);
+  *function = (Function){class->declared->name, class->declared->position};
+  Items defaults = {0};
+  spend(l, class->declared->body.count);
+  FOR_EACH (item, class->declared->body) {
     const Stmt *stmt = *item;
-    if (assignedName(stmt) && stmt->assign.annotation)
-      VEC_PUSH(l->arena, constructor->parameters,
-               {assignedName(stmt), stmt->position, NULL, stmt->assign.value});
+    if (blockCount(stmt))
+      return;
+    if (stmt->kind != StmtAssign || !stmt->assign.annotation ||
+        stmt->assign.targets.at[0]->kind != ExprName)
+      continue;
+    Name name = stmt->assign.targets.at[0]->name;
+    const Value *initial = boundIn(l, scope, name);
+    if (!isOrdinaryField(stmt->assign.annotation) ||
+        (initial && initial->kind == ValueUnknown))
+      return;
+    VEC_PUSH(l->arena, defaults, initial);
+    VEC_PUSH(l->arena, function->parameters,
+             {name, stmt->position, NULL,
+              initial ? stmt->assign.targets.at[0] : NULL});
   }
-  return constructor;
+  Closure *closure = ARENA_NEW(l->arena, Closure);
+  *closure = (Closure){function->name, scope->names->enclosing, defaults.at};
+  class->fields = copyValue(
+      l, &(Value){ValueHelper, .function = function, .closure = closure});
 }
 
-const Value *automaticMember(Lowering *l, const Scope *scope,
-                             const Stmt *stmt) {
-  const Function *declared = scope->declared;
-  if (!declared ||
-      !(hasBase(declared, "Enum") || hasBase(declared, "IntEnum")) ||
-      !assignedName(stmt) || stmt->assign.value->kind != ExprCall ||
-      strcmp(decoratorName(stmt->assign.value), "auto") != 0)
-    return NULL;
-  Name previous = NULL;
-  spend(l, declared->body.count);
-  for (intptr_t i = 0; i < declared->body.count && declared->body.at[i] != stmt;
-       i++)
-    if (assignedName(declared->body.at[i]))
-      previous = assignedName(declared->body.at[i]);
-  const Value *last = previous ? boundIn(l, scope, previous) : intLiteral(l, 0);
-  return last && isIntLiteral(last) ? binaryInt(l, OperatorAdd, last, 1) : NULL;
+static bool canMakeInstances(const Scope *scope) {
+  if (scope->kind != ScopeSource || scope->class->hasHiddenBase ||
+      scope->names->missing || (scope->class->kind && !scope->class->fields))
+    return false;
+  FOR_EACH (variable, scope->names->variables)
+    if ((*variable)->value && isDunder((*variable)->name) &&
+        !isAmong((*variable)->name, "__init__ __post_init__ __call__ __doc__ "
+                                    "__hash__ __repr__ __slots__ __str__"))
+      return false;
+  const Scope *base = scope->class->base;
+  return !base || (base->class->kind == ClassPlain && canMakeInstances(base));
+}
+
+const Value *construct(Lowering *l, Scope *scope, Items arguments,
+                       Items keywords) {
+  const Class *class = scope->class;
+  if (class->kind >= ClassEnum && arguments.count == 1 && !keywords.count)
+    return memberWithValue(l, scope, arguments.at[0]);
+  Name init = internName(l->names, "__init__");
+  if (!canMakeInstances(scope) ||
+      (class->fields && valueIn(scope->names, init)))
+    fail(l, "only running Python can make a '%s'", class->declared->name);
+  Items fields = {0};
+  if (class->fields) {
+    const Value **at = bindValues(l, class->fields, arguments, keywords);
+    FOR_EACH (field, class->fields->function->parameters)
+      appendItems(l, &fields, ITEMS(stringValue(l, field->name), *at++));
+    init = internName(l->names, "__post_init__");
+    arguments = keywords = (Items){0};
+  }
+  Value *instance = (Value *)compoundValue(l, ValueRecord, fields);
+  instance->object =
+      newObject(l, l->frame->isHost && class->kind != ClassNamedTuple);
+  instance->object->type = scope;
+  // Printing or hashing the instance may call these at any time.
+  static const char *const unseen[] = {"__hash__", "__repr__", "__str__"};
+  for (int i = 0; i < COUNT_OF(unseen) && l->host->isImporting; i++) {
+    const Value *hook =
+        inheritedMember(l, scope, internName(l->names, unseen[i]));
+    if (hook)
+      loseValue(l, hook, UseCall);
+  }
+  const Value *method = classMember(l, scope, instance, init);
+  if (method)
+    callWithKeywords(l, expectKnown(l, init, method), arguments, keywords);
+  else if (arguments.count || keywords.count)
+    fail(l, "%s takes no arguments", class->declared->name);
+  return instance;
 }

@@ -1,9 +1,10 @@
-// HostBuiltins.c: Python's own functions, and the methods of its
-// dictionaries. Libraries.c has those that are simpler in Python.
+// HostBuiltins.c: Python's own functions. Models/builtins.py has those that are
+// simpler in Python.
 #include "Python.h"
 #include "Triton/Triton.h"
 
 #include <errno.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -12,19 +13,41 @@ static const Value *lowerShared(Lowering *l, Arguments a) {
 }
 
 static const Value *lowerLen(Lowering *l, Arguments a) {
-  if (a.at[0]->kind == ValueString)
-    return intLiteral(l, (int64_t)strlen(a.at[0]->string));
-  return axesOf(a.at[0]).rank ? callBuiltin(l, "len", ITEMS(a.at[0]))
-                              : intLiteral(l, iterate(l, a.at[0]).count);
+  const Value *value = unwrapped(a.at[0]);
+  if (value->kind == ValueIterator && !value->iterator->isView)
+    fail(l, "an iterator has no length");
+  if (value->kind == ValueDict)
+    return intLiteral(l, entriesOf(l, value).count / 2);
+  if (value->kind != ValueString)
+    return axesOf(value).rank ? callBuiltin(l, "len", ITEMS(value))
+                              : intLiteral(l, iterate(l, value).count);
+  int64_t count = 0;
+  for (const char *c = value->string; *c; c++)
+    count += (*c & 0xC0) != 0x80;
+  return intLiteral(l, count);
+}
+
+static const Value *wholePart(Lowering *l, const Value *literal) {
+  if (!isFloatElement(literal->element) || literal->interval.low)
+    return foldAsPython(l, OperatorPlus, literal, NULL);
+  if (!(literal->real >= -0x1p63 && literal->real < 0x1p64))
+    fail(l, "%s is no integer of 64 bits", describe(l, literal));
+  return literal->real < 0 ? intLiteral(l, (int64_t)literal->real)
+                           : unsignedLiteral(l, (uint64_t)literal->real);
 }
 
 static const Value *lowerInt(Lowering *l, Arguments a) {
   if (a.at[0]->kind != ValueString)
-    return callBuiltin(l, "int", ITEMS(a.at[0]));
+    return a.at[0]->kind == ValueLiteral
+               ? wholePart(l, a.at[0])
+               : callBuiltin(l, "int", ITEMS(a.at[0]));
+  const char *text = expectAscii(l, a.at[0]);
   char *end;
   errno = 0;
-  int64_t number = strtoll(a.at[0]->string, &end, 10);
-  if (errno || *end || end == a.at[0]->string)
+  int64_t number = strtoll(text, &end, 10);
+  if (errno || *end == '_')
+    fail(l, "only running Python can read %s", describe(l, a.at[0]));
+  if (end == text || end[strspn(end, " \t\n\v\f\r")])
     raiseError(l, "ValueError", "%s is not an integer", describe(l, a.at[0]));
   return intLiteral(l, number);
 }
@@ -33,13 +56,18 @@ static const Value *lowerInt(Lowering *l, Arguments a) {
 static const Value *lowerFloat(Lowering *l, Arguments a) {
   const Value *value = a.at[0];
   const char *text = value->kind == ValueString ? value->string : "";
-  if (strpbrk(text, "0123456789") && !text[strspn(text, "0123456789+-.eE")])
-    value = lowerExpr(l, parseOption(l, text));
+  if (strpbrk(text, "0123456789") && !text[strspn(text, "0123456789+-.eE")]) {
+    const Expr *expr = parseOption(l, text);
+    const Expr *digits = expr->kind == ExprUnary ? expr->unary.operand : expr;
+    if (digits->kind == ExprInteger || digits->kind == ExprFloat)
+      value = lowerExpr(l, expr);
+  }
   return callBuiltin(l, "float", ITEMS(value));
 }
 
 static const Value *lowerRound(Lowering *l, Arguments a) {
-  return callBuiltin(l, "int", ITEMS(callBuiltin(l, "round", ITEMS(a.at[0]))));
+  return lowerInt(
+      l, (Arguments){.at = ITEMS(callBuiltin(l, "round", ITEMS(a.at[0]))).at});
 }
 
 static const Value *lowerBool(Lowering *l, Arguments a) {
@@ -57,7 +85,7 @@ static const Value *lowerExtreme(Lowering *l, Arguments a) {
   if (items.count == 1)
     items = iterate(l, items.at[0]);
   if (!items.count)
-    fail(l, "%s needs at least one value", a.builtin->name);
+    raiseError(l, "ValueError", "%s needs at least one value", a.builtin->name);
   const Value *best = items.at[0];
   for (intptr_t i = 1; i < items.count; i++) {
     const Value *item = items.at[i];
@@ -75,28 +103,36 @@ static const Value *lowerExtreme(Lowering *l, Arguments a) {
 }
 
 static const Value *lowerDict(Lowering *l, Arguments a) {
-  if (a.at[0]->kind == ValueDict)
-    return binary(l, OperatorBitOr, a.at[0], a.at[1]);
-  Items entries = {0}, pairs = iterate(l, a.at[0]);
-  FOR_EACH (pair, pairs)
-    setEntry(l, &entries, lowerSubscriptOf(l, *pair, intLiteral(l, 0)),
-             lowerSubscriptOf(l, *pair, intLiteral(l, 1)));
-  return binary(l, OperatorBitOr, compoundValue(l, ValueDict, entries),
-                a.at[1]);
+  return newContainer(l, ValueDict, entriesFrom(l, a.at[0], a.at[1]));
 }
 
-static const Value *lowerRecord(Lowering *l, Arguments a) {
-  return compoundValue(l, ValueRecord, a.at[0]->items);
+static const Value *lowerZip(Lowering *l, Arguments a) {
+  if (truth(l, a.at[1]) == &falseValue)
+    return zipOf(l, a.at[0]->items);
+  Items lists = {0};
+  FOR_EACH (subject, a.at[0]->items) {
+    if ((*subject)->kind == ValueIterator && !(*subject)->iterator->isView &&
+        l->host->isImporting)
+      fail(l, "only running Python can tell whether these lengths are equal");
+    VEC_PUSH(l->arena, lists, tupleOf(l, iterate(l, *subject)));
+    if (lists.at[lists.count - 1]->items.count != lists.at[0]->items.count)
+      fail(l, "the arguments of zip differ in length");
+  }
+  return zipOf(l, l->host->isImporting ? a.at[0]->items : lists);
 }
 
-static const Value *lowerArch(Lowering *l, Arguments a) {
-  (void)a;
-  return intLiteral(l, l->triton.capability ? l->triton.capability : 90);
+static const Value *lowerNext(Lowering *l, Arguments a) {
+  if (a.at[0]->kind != ValueIterator || a.at[0]->iterator->isView)
+    fail(l, "%s is not an iterator", describe(l, a.at[0]));
+  const Value *item = nextItem(l, &(Cursor){a.at[0]});
+  if (!item && a.at[1] == &ellipsisValue)
+    fail(l, "the iterator has no more items");
+  return item ? item : a.at[1];
 }
 
 static const Value *lowerHasAttr(Lowering *l, Arguments a) {
   const Value *member =
-      memberOf(l, a.at[0], expectString(l, a.at[1], "the name"));
+      memberIfAny(l, a.at[0], expectString(l, a.at[1], "the name"));
   if (member && isOpaque(member))
     fail(l, "only running Python can tell whether there is a '%s'",
          member->string);
@@ -104,11 +140,33 @@ static const Value *lowerHasAttr(Lowering *l, Arguments a) {
 }
 
 static const Value *lowerGetAttr(Lowering *l, Arguments a) {
-  Name name = expectString(l, a.at[1], "the name");
+  Name name = expectString(l, unwrapped(a.at[1]), "the name");
   if (a.at[2] == &ellipsisValue)
     return expectMember(l, a.at[0], name);
-  const Value *member = memberOf(l, a.at[0], name);
+  // A tl.constexpr's value, or else the value itself: the same either way.
+  const Value *member = !strcmp(name, "value") && a.at[0] == a.at[2]
+                            ? memberOf(l, a.at[0], name)
+                            : memberIfAny(l, a.at[0], name);
   return member ? member : a.at[2];
+}
+
+static const Value *lowerSetAttr(Lowering *l, Arguments a) {
+  storeMember(l, a.at[0], expectString(l, a.at[1], "the name"), a.at[2]);
+  return &noneValue;
+}
+
+static const Value *lowerMethodKind(Lowering *l, Arguments a) {
+  Value *function = copyFunction(l, a.at[0]);
+  char kind = *a.builtin->name;
+  function->closure->binds = kind == 's'   ? BindsNothing
+                             : kind == 'c' ? BindsClass
+                                           : BindsProperty;
+  return function;
+}
+
+// Reach.c knows by their names what these can reach.
+static const Value *lowerReflection(Lowering *l, Arguments a) {
+  fail(l, "only running Python can call '%s'", a.builtin->name);
 }
 
 static bool isInstance(Lowering *l, const Value *value, const Value *type) {
@@ -118,9 +176,18 @@ static bool isInstance(Lowering *l, const Value *value, const Value *type) {
         return true;
     return false;
   }
-  const char *name = type->kind == ValueBuiltin  ? type->builtin->name
-                     : type->kind == ValueHelper ? type->function->name
-                                                 : "";
+  const Scope *own =
+      expectKnown(l, NULL, value)->object ? value->object->type : NULL;
+  if (classOf(type) && type->source->kind == ScopeSource &&
+      !type->source->names->missing && !classOf(type)->hasHiddenBase &&
+      !isOpaque(value) && (own || value->kind != ValueRecord))
+    return isSubclass(own, type->source);
+  const char *name = type->kind == ValueBuiltin ? type->builtin->name
+                     : type->kind == ValueHelper && isLibrarys(type)
+                         ? type->function->name
+                         : "";
+  // After the import a constant is a tl.constexpr, and a list a tuple.
+  bool isStrict = l->host->isImporting;
   ValueKind kind = value->kind;
   bool isNumber =
       kind == ValueLiteral && (value->isWeak || value->element == ElementBool);
@@ -129,24 +196,26 @@ static bool isInstance(Lowering *l, const Value *value, const Value *type) {
   const struct {
     const char *name;
     bool holds;
-  } classes[] = {{"int", isNumber && !isFloatElement(value->element)},
-                 {"float", isNumber && isFloatElement(value->element)},
-                 {"bool", isNumber && value->element == ElementBool},
-                 {"str", kind == ValueString},
-                 {"tuple", kind == ValueTuple},
-                 {"list", kind == ValueTuple},
-                 {"dict", kind == ValueDict},
-                 {"tensor", isTensor},
-                 {"constexpr", isConstant(value) && !isTensor},
-                 {"constexpr_type", kind == ValueRecord &&
-                                        value->items.count == 2 &&
-                                        entryIn(value, textValue(l, "value"))},
-                 {"const", false},
-                 {"slice", kind == ValueSlice},
-                 {"dtype", isType(value)},
-                 {"pointer_type", kind == ValuePointerType},
-                 {"block_type", kind == ValueBlockType},
-                 {"tensor_descriptor", kind == ValueDescriptor}};
+  } classes[] = {
+      {"int", isNumber && !isFloatElement(value->element)},
+      {"float", isNumber && isFloatElement(value->element)},
+      {"bool", isNumber && value->element == ElementBool},
+      {"str", kind == ValueString},
+      {"tuple", (kind == ValueTuple && !(isStrict && isList(value))) ||
+                    (own && own->class->kind == ClassNamedTuple)},
+      {"list", kind == ValueTuple && (!isStrict || isList(value))},
+      {"dict", kind == ValueDict},
+      {"tensor", isTensor},
+      {"constexpr",
+       isStrict ? kind == ValueConstexpr : isConstant(value) && !isTensor},
+      {"constexpr_type", kind == ValueRecord && value->items.count == 2 &&
+                             entryIn(value, textValue(l, "value"))},
+      {"const", false},
+      {"slice", kind == ValueSlice},
+      {"dtype", isType(value)},
+      {"pointer_type", kind == ValuePointerType},
+      {"block_type", kind == ValueBlockType},
+      {"tensor_descriptor", kind == ValueDescriptor}};
   for (int i = 0; i < COUNT_OF(classes) && !isOpaque(value); i++)
     if (!strcmp(name, classes[i].name))
       return classes[i].holds;
@@ -170,46 +239,32 @@ static const Value *lowerPrint(Lowering *l, Arguments a) {
 const Builtin pythonBuiltins[] = {
     {"range", "*arguments, **hints", lowerShared},
     {"abs", "*arguments", lowerShared},
-    {"len", "x", lowerLen},
+    {"len", "x", lowerLen, TakesObjects},
     {"int", "x", lowerInt},
     {"float", "x", lowerFloat},
     {"round", "x", lowerRound},
-    {"bool", "x", lowerBool},
-    {"str", "x", lowerStr},
-    {"min", "*values", lowerExtreme},
-    {"max", "*values", lowerExtreme},
-    {"dict", "entries=(), **more", lowerDict},
-    {"hasattr", "object, name", lowerHasAttr},
-    {"getattr", "object, name, default=...", lowerGetAttr},
-    {"isinstance", "object, type", lowerIsInstance},
-    {"print", "*values, **options", lowerPrint},
-    // These two are for the models in Libraries.c.
-    {"__arch__", "", lowerArch},
-    {"__record__", "**fields", lowerRecord},
-    {NULL},
-};
-
-static const Value *lowerGet(Lowering *l, Arguments a) {
-  spend(l, a.at[0]->items.count / 16);
-  const Value *value = entryIn(a.at[0], a.at[1]);
-  return value ? value : a.at[2];
-}
-
-static const Value *lowerListing(Lowering *l, Arguments a) {
-  Items entries = a.at[0]->items, items = {0};
-  char kind = *a.builtin->name;
-  for (intptr_t i = 0; i < entries.count; i += 2)
-    VEC_PUSH(l->arena, items,
-             kind == 'i'
-                 ? compoundValue(l, ValueTuple, (Items){entries.at + i, 2})
-                 : entries.at[i + (kind == 'v')]);
-  return compoundValue(l, ValueTuple, items);
-}
-
-const Builtin dictMethods[] = {
-    {"get", "self, key, default=None", lowerGet},
-    {"keys", "self", lowerListing},
-    {"values", "self", lowerListing},
-    {"items", "self", lowerListing},
+    {"bool", "x", lowerBool, TakesObjects},
+    {"str", "x", lowerStr, TakesObjects},
+    {"min", "*values", lowerExtreme, TakesObjects},
+    {"max", "*values", lowerExtreme, TakesObjects},
+    {"dict", "__entries=(), **more", lowerDict, TakesObjects},
+    {"zip", "*lists, strict=False", lowerZip, TakesObjects},
+    {"next", "iterator, default=...", lowerNext, TakesObjects},
+    {"hasattr", "object, name", lowerHasAttr, TakesObjects},
+    {"getattr", "object, name, default=...", lowerGetAttr, TakesObjects},
+    {"setattr", "object, name, value", lowerSetAttr, TakesObjects},
+    {"isinstance", "object, type", lowerIsInstance, TakesObjects},
+    {"print", "*values, **options", lowerPrint, TakesObjects},
+    {"staticmethod", "function", lowerMethodKind},
+    {"classmethod", "function", lowerMethodKind},
+    {"property", "function", lowerMethodKind},
+    {"delattr", "*arguments", lowerReflection, TakesObjects},
+    {"eval", "*arguments", lowerReflection, TakesObjects},
+    {"exec", "*arguments", lowerReflection, TakesObjects},
+    {"globals", "", lowerReflection},
+    {"locals", "", lowerReflection},
+    {"vars", "*arguments", lowerReflection, TakesObjects},
+    {"super", "*arguments", lowerReflection, TakesObjects},
+    {"__import__", "*arguments", lowerReflection, TakesObjects},
     {NULL},
 };

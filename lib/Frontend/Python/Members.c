@@ -173,6 +173,9 @@ static const Value *descriptorMember(Lowering *l, const Value *descriptor,
 static const Value *ownMember(Lowering *l, const Value *base, Name name) {
   if (isType(base))
     return typeMember(l, base, name);
+  const Value *own = isEnumMember(base) ? enumAttribute(l, base, name) : NULL;
+  if (own)
+    return own;
   switch (base->kind) {
   case ValueNamespace:
     return namespaceMember(l, base, name);
@@ -184,21 +187,29 @@ static const Value *ownMember(Lowering *l, const Value *base, Name name) {
   case ValueDescriptor:
     return descriptorMember(l, base, name);
   case ValueRecord:
-    return entryIn(base, stringValue(l, name));
+    own = entryIn(base, stringValue(l, name));
+    return own || !base->object || !base->object->type
+               ? own
+               : classMember(l, base->object->type, base, name);
+  case ValueConstexpr:
+    return !strcmp(name, "value") ? base->inner
+                                  : memberOf(l, base->inner, name);
   case ValueString:
     return boundMethod(l, stringMethods, base, name);
   case ValueDict:
     return boundMethod(l, dictMethods, base, name);
   case ValueHelper:
-    return !strcmp(name, "__name__") ? textValue(l, base->function->name)
-                                     : NULL;
+    return !strcmp(name, "__name__") && !base->closure->wrapper
+               ? textValue(l, base->closure->name)
+               : NULL;
   case ValueSlice:
     return !strcmp(name, "start")  ? base->items.at[0]
            : !strcmp(name, "stop") ? base->items.at[1]
            : !strcmp(name, "step") ? base->items.at[2]
                                    : NULL;
   case ValueTuple:
-    return !strcmp(name, "values") ? base : NULL;
+    return !strcmp(name, "values") ? base
+                                   : boundMethod(l, listMethods, base, name);
   default:
     return NULL;
   }
@@ -221,13 +232,46 @@ const Value *memberOf(Lowering *l, const Value *base, Name name) {
                                                                    : base;
 }
 
+// Python gives modules and classes names of its own, and a model is partial.
+static bool isSureToLack(const Value *base, Name name) {
+  const Scope *scope = base->kind == ValueNamespace ? base->source
+                       : base->object               ? base->object->type
+                                                    : NULL;
+  if (*name == '_' && (isDunder(name) || (scope && scope->class)))
+    return false;
+  if (!scope || !scope->class)
+    return base == &noneValue || (scope && scope->kind != ScopeHost);
+  return scope->kind == ScopeSource && !scope->class->hasHiddenBase &&
+         scope->class->kind <= ClassFrozenData;
+}
+
+const Value *memberIfAny(Lowering *l, const Value *base, Name name) {
+  bool isStrict = l->host->isImporting || base->kind == ValueNamespace;
+  const Value *member =
+      (isStrict ? ownMember : memberOf)(l, expectKnown(l, NULL, base), name);
+  const Variable *variable =
+      base->kind == ValueNamespace && base->source && base->source->names
+          ? mapGet(&base->source->names->byName, name)
+          : NULL;
+  bool isNumbers = base->kind == ValueLiteral && !isEnumMember(base);
+  if (member ? (variable && variable->mayBeUnbound) || (isStrict && isNumbers)
+             : isStrict && !isSureToLack(base, name))
+    fail(l, "only running Python can tell whether %s has a '%s'",
+         describe(l, base), name);
+  return member ? expectKnown(l, name, member) : NULL;
+}
+
 const Value *memberOrRaise(Lowering *l, const Value *base, Name name,
                            const char *exception) {
-  const Value *member = memberOf(l, base, name);
+  bool isStrict = l->host->isImporting &&
+                  (base->object || classOf(base) || l->host->guards);
+  const Value *member = (isStrict ? ownMember : memberOf)(l, base, name);
   if (member)
     return member;
+  exception = isSureToLack(base, name) ? exception : NULL;
   if (base->kind != ValueNamespace)
-    fail(l, "%s has no attribute '%s'", describe(l, base), name);
+    raiseError(l, exception, "%s has no attribute '%s'", describe(l, base),
+               name);
   if (base->source->kind == ScopeSource)
     raiseError(l, exception, "'%s' has no member '%s'", base->string, name);
   raiseError(l, exception, "%s.%s is not supported", base->string, name);
@@ -235,4 +279,27 @@ const Value *memberOrRaise(Lowering *l, const Value *base, Name name,
 
 const Value *expectMember(Lowering *l, const Value *base, Name name) {
   return memberOrRaise(l, base, name, "AttributeError");
+}
+
+void storeMember(Lowering *l, const Value *base, Name name,
+                 const Value *value) {
+  Scope *scope = base->kind == ValueNamespace ? base->source : NULL;
+  const Scope *type = base->object ? base->object->type : NULL;
+  if (isAmong(name, "__doc__ __module__") &&
+      (scope || base->kind == ValueHelper))
+    return;
+  // A property, or something unknown, in the class may take the assignment.
+  const Value *inherited = type ? inheritedMember(l, type, name) : NULL;
+  bool isPlain =
+      !isDunder(name) && (!inherited || (inherited->kind != ValueHelper &&
+                                         inherited->kind != ValueUnknown));
+  if (isPlain && base->kind == ValueRecord &&
+      (!type || type->class->kind <= ClassData))
+    storeEntry(l, base, stringValue(l, name), value);
+  else if (isPlain && scope && scope->names && l->host->isImporting &&
+           (!scope->class || scope->class->kind < ClassNamedTuple))
+    setVariable(l, variableIn(l, scope->names, name), value);
+  else
+    fail(l, "only running Python can set the '%s' of %s", name,
+         describe(l, base));
 }

@@ -1,7 +1,5 @@
 #include "Ast.h"
 
-#include <string.h>
-
 static const struct {
   const char *spelling;
   Precedence precedence;
@@ -60,17 +58,71 @@ const char *constructName(const Expr *expr) {
   }
 }
 
-Expr *changedByCall(const Expr *expr) {
-  static const char *const methods[] = {
-      "append", "extend", "update", "insert",  "pop",       "popitem",
-      "remove", "clear",  "sort",   "reverse", "setdefault"};
-  const Expr *callee = expr->kind == ExprCall ? expr->call.callee : NULL;
-  if (!callee || callee->kind != ExprAttribute ||
-      (callee->attribute.base->kind != ExprName &&
-       callee->attribute.base->kind != ExprSubscript))
-    return NULL;
-  for (int i = 0; i < COUNT_OF(methods); i++)
-    if (!strcmp(callee->attribute.name, methods[i]))
-      return callee->attribute.base;
-  return NULL;
+static void addPart(Arena *arena, Exprs *parts, Expr *part) {
+  if (part)
+    VEC_PUSH(arena, *parts, part);
+}
+
+Exprs partsOf(Arena *arena, const Expr *expr) {
+  Exprs parts = {0};
+  switch (expr->kind) {
+  case ExprTuple:
+  case ExprDict:
+    FOR_EACH (item, expr->items)
+      addPart(arena, &parts, *item);
+    break;
+  case ExprUnary:
+  case ExprStarred:
+    addPart(arena, &parts, expr->unary.operand);
+    break;
+  case ExprChain:
+    addPart(arena, &parts, expr->chain.first);
+    FOR_EACH (link, expr->chain.links)
+      addPart(arena, &parts, link->operand);
+    break;
+  case ExprConditional:
+    addPart(arena, &parts, expr->conditional.condition);
+    addPart(arena, &parts, expr->conditional.then);
+    addPart(arena, &parts, expr->conditional.otherwise);
+    break;
+  case ExprCall:
+    addPart(arena, &parts, expr->call.callee);
+    FOR_EACH (argument, expr->call.arguments)
+      addPart(arena, &parts, argument->value);
+    break;
+  case ExprAttribute:
+    addPart(arena, &parts, expr->attribute.base);
+    break;
+  case ExprSubscript:
+    addPart(arena, &parts, expr->subscript.base);
+    addPart(arena, &parts, expr->subscript.index);
+    break;
+  case ExprSlice:
+    addPart(arena, &parts, expr->slice.start);
+    addPart(arena, &parts, expr->slice.stop);
+    addPart(arena, &parts, expr->slice.step);
+    break;
+  case ExprOther:
+    return expr->parts;
+  default:
+    break;
+  }
+  return parts;
+}
+
+bool holdsCall(Arena *arena, const Expr *expr) {
+  if (expr->kind == ExprCall || expr->kind == ExprComprehension)
+    return true;
+  Exprs parts = partsOf(arena, expr);
+  FOR_EACH (part, parts)
+    if (holdsCall(arena, *part))
+      return true;
+  return false;
+}
+
+int blockCount(const Stmt *stmt) {
+  StmtKind kind = stmt->kind;
+  bool hasBlocks = kind == StmtIf || kind == StmtWhile || kind == StmtFor ||
+                   (kind >= StmtTry && kind <= StmtAsync);
+  return hasBlocks ? COUNT_OF(stmt->control.blocks) : 0;
 }

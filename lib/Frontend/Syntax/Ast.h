@@ -1,7 +1,7 @@
 // Ast.h: the syntax tree of a Python file.
 //
 // The parser accepts all of Python. What lowering never needs is kept only as
-// an "other" node that names the construct, to be refused or skipped.
+// an "other" node, which names the construct and lists its parts.
 #ifndef TILEC_FRONTEND_AST_H
 #define TILEC_FRONTEND_AST_H
 
@@ -121,7 +121,7 @@ typedef enum {
 struct Expr {
   ExprKind kind;
   Position position;
-  bool isList; // A tuple that is written in square brackets.
+  bool isList; // A tuple or a comprehension in square brackets.
   union {
     Name name, string;
     uint64_t integer; // Bools too.
@@ -157,14 +157,19 @@ struct Expr {
       VEC(Generator) generators;
     } comprehension;
     Function *lambda;
-    const char *construct;
+    struct {
+      const char *construct;
+      Exprs parts;
+      Expr *assigned; // Null, or the target of `:=`.
+    };
   };
 };
 
 // How a message names an expression that only Python source may hold.
 const char *constructName(const Expr *expr);
-// The list or dictionary that a call such as `items.pop()` changes, or null.
-Expr *changedByCall(const Expr *expr);
+// The expressions directly inside it; none for a lambda or a comprehension.
+Exprs partsOf(Arena *arena, const Expr *expr);
+bool holdsCall(Arena *arena, const Expr *expr);
 
 typedef struct Stmt Stmt;
 typedef VEC(Stmt *) Stmts;
@@ -178,20 +183,24 @@ typedef struct {
 } Parameter;
 typedef VEC(Parameter) Parameters;
 
-// A class is one too, with its bases as the decorators.
+// A class is one too.
 struct Function {
   Name name;
   Position position;
   Exprs decorators;
   Parameters parameters;
   Stmts body;
+  const Expr *bases;   // Null, or a class's header, as a call.
+  const Expr *returns; // Null, or the annotation of its result.
+  bool yields;
 };
 
 // `from module import member as name`. `import a.b` binds `a` to the module
-// "a", with no member, and `from a import *` has no name.
+// "a", with no member and the path "a.b". `from a import *` has no name.
 typedef struct {
   Name module, member, name;
   Position position;
+  Name path;
 } Import;
 
 typedef enum {
@@ -210,12 +219,15 @@ typedef enum {
   // The rest are refused in kernels; `construct` names them.
   StmtImport,
   StmtClass,
-  StmtTry,    // `body` includes `else`. With `finally`, one holds another.
-  StmtExcept, // The `otherwise` of a `try`, or of the `except` before it.
-  StmtWith,   // These two have only a `body`; a match's joins its cases.
-  StmtMatch,
+  StmtTry,
+  StmtExcept,
+  StmtWith,  // Its `subject` has the context managers.
+  StmtMatch, // Its `body` joins the cases.
+  StmtAsync, // Its `body` is the statement after the keyword.
   StmtRaise,
-  StmtGlobal, // `value` has the names.
+  StmtDelete,
+  StmtGlobal,
+  StmtNonlocal,
   StmtOther,
 } StmtKind;
 
@@ -223,7 +235,8 @@ struct Stmt {
   StmtKind kind;
   Position position;
   const char *construct;
-  Exprs sideTargets; // Changed by its `as`, `:=`, `del`, patterns and calls.
+  Exprs sideTargets; // Changed by its `as`, `:=`, `del` and patterns.
+  Exprs parts;       // What it raises or declares, or the guards of its cases.
   union {
     Expr *value; // Null for a bare `return`.
     struct {
@@ -237,7 +250,12 @@ struct Stmt {
     struct {
       Expr *target; // Only in a `for`, whose `subject` is what it runs over.
       Expr *subject;
-      Stmts body, otherwise;
+      union {
+        struct {
+          Stmts body, otherwise, handlers, cleanup;
+        };
+        Stmts blocks[4];
+      };
     } control;
     struct {
       Expr *condition, *message;
@@ -246,5 +264,8 @@ struct Stmt {
     VEC(Import) imports;
   };
 };
+
+// How many of `control.blocks` it has, empty ones included.
+int blockCount(const Stmt *stmt);
 
 #endif

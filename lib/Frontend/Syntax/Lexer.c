@@ -265,17 +265,18 @@ static void appendUtf8(Text *text, uint32_t code) {
 }
 
 // Decodes what follows a backslash. An unknown escape stands for itself, as
-// does one for the zero character, which a Name cannot hold.
-static void appendEscape(Lexer *inside, Text *text) {
+// does one by name, or for the zero character, which a Name cannot hold. For
+// those two, which Python decodes, it returns false.
+static bool appendEscape(Lexer *inside, Text *text) {
   static const char letters[] = "abfnrtv\\'\"",
                     meanings[] = "\a\b\f\n\r\t\v\\'\"";
   if (skipLineBreak(inside))
-    return;
+    return true;
   int c = peek(inside, 0);
   if (isOneOf(c, letters)) {
     textAppend(text, &meanings[strchr(letters, c) - letters], 1);
     inside->next++;
-    return;
+    return true;
   }
   int isHex = isOneOf(c, "xuU"), base = isHex ? 16 : 8, length = isHex;
   int limit = isHex + (c == 'x' ? 2 : c == 'u' ? 4 : c == 'U' ? 8 : 3);
@@ -284,10 +285,11 @@ static void appendEscape(Lexer *inside, Text *text) {
     code = code * base + digitValue(peek(inside, length));
   if (!code || code > 0x10FFFF || (isHex && length < limit)) {
     textAppend(text, "\\", 1);
-    return;
+    return !length && !startsWith(inside, "N{");
   }
   appendUtf8(text, code);
   inside->next += length;
+  return true;
 }
 
 static Token lexString(Lexer *lexer, const Quoting *quoting) {
@@ -299,16 +301,20 @@ static Token lexString(Lexer *lexer, const Quoting *quoting) {
                    .text = "a bytes literal"};
   inside.end = lexer->next - quoteLength;
   Text text = {0};
+  bool isExact = true;
   while (peek(&inside, 0)) {
     if (skipLineBreak(&inside))
       textAppend(&text, "\n", 1);
     else if (*inside.next++ == '\\' && !quoting->isRaw)
-      appendEscape(&inside, &text);
+      isExact &= appendEscape(&inside, &text);
     else
       textAppend(&text, inside.next - 1, 1);
   }
   Name contents = internName(lexer->names, textString(&text));
   textFree(&text);
+  if (!isExact && lexer->takesUnicode && !quoting->isFormat)
+    return (Token){TokenOtherString, quoting->position,
+                   .text = "a string with this escape"};
   return (Token){quoting->isFormat ? TokenFormat : TokenString,
                  quoting->position, .text = contents};
 }

@@ -63,9 +63,13 @@ static Expr *newExpr(Parser *p, ExprKind kind, Position position) {
   return expr;
 }
 
-static Expr *otherExpr(Parser *p, Position position, const char *construct) {
+// `part` may be null.
+static Expr *otherExpr(Parser *p, Position position, const char *construct,
+                       Expr *part) {
   Expr *expr = newExpr(p, ExprOther, position);
   expr->construct = construct;
+  if (part)
+    VEC_PUSH(p->arena, expr->parts, part);
   return expr;
 }
 
@@ -151,9 +155,10 @@ Expr *parseExpressionList(Parser *p) {
   Position position = p->token.position;
   if (!acceptFixed(p, "yield"))
     return parseTuple(p, parseItem);
-  if (acceptFixed(p, "from") || atExpression(p))
-    parseTuple(p, parseItem);
-  return otherExpr(p, position, "'yield'");
+  p->hasYield = true;
+  bool hasValue = acceptFixed(p, "from") || atExpression(p);
+  return otherExpr(p, position, "'yield'",
+                   hasValue ? parseTuple(p, parseItem) : NULL);
 }
 
 // comprehension = ("async"? "for" targets "in" or ("if" or)*)+
@@ -212,7 +217,7 @@ static Expr *parseBraces(Parser *p, Position position) {
       break;
   }
   expectFixed(p, "}");
-  return isSet ? otherExpr(p, position, "a set") : braces;
+  return isSet ? otherExpr(p, position, "a set", braces) : braces;
 }
 
 static bool atString(const Parser *p) {
@@ -231,7 +236,7 @@ static Expr *parseStrings(Parser *p) {
     VEC_PUSH(p->arena, tokens, advance(p));
   }
   if (construct)
-    return otherExpr(p, expr->position, construct);
+    return otherExpr(p, expr->position, construct, NULL);
   VEC(char) joined = {0};
   FOR_EACH (token, tokens)
     for (const char *c = token->text; *c; c++) {
@@ -252,7 +257,7 @@ static Expr *parseAtom(Parser *p) {
   if (atString(p))
     return parseStrings(p);
   if (p->token.kind == TokenOtherNumber)
-    return otherExpr(p, position, advance(p).text);
+    return otherExpr(p, position, advance(p).text, NULL);
   if (acceptFixed(p, "("))
     return parseGroup(p, position, ")");
   if (acceptFixed(p, "["))
@@ -340,9 +345,6 @@ static Expr *parsePrimary(Parser *p) {
       expr->attribute.name = expectName(p);
     } else if (acceptFixed(p, "(")) {
       expr = parseCall(p, base);
-      // A `sort` whose result is used is a library's, as in `torch.sort(x)`.
-      if (changedByCall(expr) && strcmp(base->attribute.name, "sort") != 0)
-        noteTarget(p, changedByCall(expr));
     } else if (acceptFixed(p, "[")) {
       expr = newExpr(p, ExprSubscript, base->position);
       expr->subscript.base = base;
@@ -389,7 +391,7 @@ static Expr *parsePrefixed(Parser *p, Precedence least) {
   }
   bool isAwaited = acceptFixed(p, "await");
   Expr *primary = parsePrimary(p);
-  return isAwaited ? otherExpr(p, position, "'await'") : primary;
+  return isAwaited ? otherExpr(p, position, "'await'", primary) : primary;
 }
 
 // operators = prefixed (infix operators)*, binding at least as tightly as
@@ -458,7 +460,11 @@ static Expr *parseLambda(Parser *p, Position position) {
   *function =
       (Function){"lambda", position, .parameters = parseParameters(p, ":")};
   Stmt *result = ARENA_NEW(p->arena, Stmt);
+  Exprs outer = p->sideTargets;
+  p->sideTargets = (Exprs){0};
   *result = (Stmt){StmtReturn, position, .value = parseExpression(p)};
+  result->sideTargets = p->sideTargets;
+  p->sideTargets = outer;
   VEC_PUSH(p->arena, function->body, result);
   p->depth--;
   return expr;
@@ -488,7 +494,8 @@ Expr *parseNamedExpression(Parser *p) {
   if (expr->kind != ExprName || !atFixed(p, ":="))
     return expr;
   Position position = advance(p).position;
-  parseExpression(p);
   noteTarget(p, expr);
-  return otherExpr(p, position, "':='");
+  Expr *named = otherExpr(p, position, "':='", parseExpression(p));
+  named->assigned = expr;
+  return named;
 }

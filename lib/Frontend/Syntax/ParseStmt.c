@@ -108,10 +108,10 @@ static Import parseImported(Parser *p, Name source) {
   Name path = source ? expectName(p) : parseDotted(p, "");
   Name alias = acceptFixed(p, "as") ? expectName(p) : NULL;
   if (source)
-    return (Import){source, path, alias ? alias : path, position};
-  if (!alias)
-    path = alias = internBytes(p->lexer.names, path, strcspn(path, "."));
-  return (Import){path, NULL, alias, position};
+    return (Import){source, path, alias ? alias : path, position, source};
+  Name package = internBytes(p->lexer.names, path, strcspn(path, "."));
+  return (Import){alias ? path : package, NULL, alias ? alias : package,
+                  position, path};
 }
 
 // import = ("from" source)? "import" "("? ("*" | (imported ","?)+) ")"?
@@ -122,7 +122,7 @@ static Stmt *parseImport(Parser *p) {
   bool isEnclosed = acceptFixed(p, "(");
   if (source && acceptFixed(p, "*"))
     VEC_PUSH(p->arena, stmt->imports,
-             (Import){source, .position = stmt->position});
+             (Import){source, .position = stmt->position, .path = source});
   else
     do
       VEC_PUSH(p->arena, stmt->imports, parseImported(p, source));
@@ -138,6 +138,13 @@ static void parseTypeParameters(Parser *p) {
     parseParameters(p, "]");
 }
 
+static Expr *parseName(Parser *p) {
+  Expr *name = ARENA_NEW(p->arena, Expr);
+  *name = (Expr){ExprName, p->token.position};
+  name->name = expectName(p);
+  return name;
+}
+
 static bool atTypeAlias(const Parser *p) {
   if (!atWord(p, "type"))
     return false;
@@ -148,30 +155,34 @@ static bool atTypeAlias(const Parser *p) {
 // Parses an import, `del`, `global`, `nonlocal`, `raise` or a type alias, or
 // returns null.
 static Stmt *parseOtherSimple(Parser *p) {
-  Token keyword = p->token;
-  StmtKind kind = atFixed(p, "raise") ? StmtRaise : StmtOther;
   if (atFixed(p, "import") || atFixed(p, "from"))
     return parseImport(p);
-  if (acceptFixed(p, "global")) {
-    Stmt *stmt = hostStmt(p, StmtGlobal, keyword.position, keyword.text);
-    stmt->value = parseTargetList(p);
-    return stmt;
-  }
-  if (acceptFixed(p, "del") || acceptFixed(p, "nonlocal")) {
+  StmtKind kind = atFixed(p, "raise")      ? StmtRaise
+                  : atFixed(p, "del")      ? StmtDelete
+                  : atFixed(p, "global")   ? StmtGlobal
+                  : atFixed(p, "nonlocal") ? StmtNonlocal
+                                           : StmtOther;
+  if (kind == StmtOther && !atTypeAlias(p))
+    return NULL;
+  Token keyword = advance(p);
+  Stmt *stmt = hostStmt(p, kind, keyword.position, keyword.text);
+  if (kind == StmtDelete) {
     noteTarget(p, parseTargetList(p));
-  } else if (acceptFixed(p, "raise")) {
-    if (atExpression(p) && parseExpression(p) && acceptFixed(p, "from"))
-      parseExpression(p);
-  } else if (atTypeAlias(p)) {
-    advance(p);
-    expectName(p);
+  } else if (kind == StmtRaise) {
+    for (bool more = atExpression(p); more;
+         more = stmt->parts.count < 2 && acceptFixed(p, "from"))
+      VEC_PUSH(p->arena, stmt->parts, parseExpression(p));
+  } else if (kind == StmtOther) {
+    noteTarget(p, parseName(p));
     parseTypeParameters(p);
     expectFixed(p, "=");
     parseExpression(p);
   } else {
-    return NULL;
+    do
+      VEC_PUSH(p->arena, stmt->parts, parseName(p));
+    while (acceptFixed(p, ","));
   }
-  return hostStmt(p, kind, keyword.position, keyword.text);
+  return stmt;
 }
 
 // simple = "pass" | "break" | "continue" | "return" list?
@@ -204,11 +215,6 @@ static Stmt *parseWithTargets(Parser *p, Stmt *(*rule)(Parser *p)) {
   Exprs outer = p->sideTargets;
   p->sideTargets = (Exprs){0};
   Stmt *stmt = rule(p);
-  // A change that is the whole statement is no side effect, and can be
-  // followed.
-  if (stmt && stmt->kind == StmtExpr && p->sideTargets.count &&
-      p->sideTargets.at[p->sideTargets.count - 1] == changedByCall(stmt->value))
-    p->sideTargets.count--;
   if (stmt)
     stmt->sideTargets = p->sideTargets;
   p->sideTargets = outer;
@@ -271,8 +277,12 @@ static Stmt *parseDef(Parser *p, Exprs decorators) {
   expectFixed(p, "(");
   function->parameters = parseParameters(p, ")");
   if (acceptFixed(p, "->"))
-    parseExpression(p);
+    function->returns = parseExpression(p);
+  bool outerYields = p->hasYield;
+  p->hasYield = false;
   function->body = parseBlock(p);
+  function->yields = p->hasYield;
+  p->hasYield = outerYields;
   return stmt;
 }
 
@@ -291,40 +301,31 @@ static void appendBlock(Parser *p, Stmts *list) {
     VEC_PUSH(p->arena, *list, *next);
 }
 
+static Stmt *parseHandler(Parser *p) {
+  Stmt *handler = hostStmt(p, StmtExcept, advance(p).position, "except");
+  parseClause(p, handler);
+  return handler;
+}
+
 // try = "try" block ("except" clause)* ("else" block)? ("finally" block)?
 static void parseTry(Parser *p, Stmt *stmt) {
-  int depth = p->depth;
   stmt->control.body = parseBlock(p);
-  for (Stmt *last = stmt; atFixed(p, "except");) {
-    descend(p);
-    Stmt *handler = hostStmt(p, StmtExcept, advance(p).position, "except");
-    parseClause(p, handler);
-    VEC_PUSH(p->arena, last->control.otherwise, handler);
-    last = handler;
-  }
-  p->depth = depth;
+  while (atFixed(p, "except"))
+    VEC_PUSH(p->arena, stmt->control.handlers,
+             parseWithTargets(p, parseHandler));
   if (acceptFixed(p, "else"))
-    appendBlock(p, &stmt->control.body);
-  if (!acceptFixed(p, "finally"))
-    return;
-  Stmt *inner = ARENA_NEW(p->arena, Stmt);
-  *inner = *stmt;
-  stmt->control.body = stmt->control.otherwise = (Stmts){0};
-  VEC_PUSH(p->arena, stmt->control.body, inner);
-  appendBlock(p, &stmt->control.body);
+    stmt->control.otherwise = parseBlock(p);
+  if (acceptFixed(p, "finally"))
+    stmt->control.cleanup = parseBlock(p);
 }
 
 // class = "class" name type-parameters call? block
-static Function *parseClass(Parser *p) {
+static Function *parseClass(Parser *p, Exprs decorators) {
   Function *function = ARENA_NEW(p->arena, Function);
-  Expr *name = ARENA_NEW(p->arena, Expr);
-  function->position = p->token.position;
-  function->name = expectName(p);
-  *name = (Expr){ExprName, function->position, .name = function->name};
+  Expr *name = parseName(p);
+  *function = (Function){name->name, name->position, decorators};
   parseTypeParameters(p);
-  const Expr *call = acceptFixed(p, "(") ? parseCall(p, name) : NULL;
-  for (intptr_t i = 0; call && i < call->call.arguments.count; i++)
-    VEC_PUSH(p->arena, function->decorators, call->call.arguments.at[i].value);
+  function->bases = acceptFixed(p, "(") ? parseCall(p, name) : NULL;
   function->body = parseBlock(p);
   return function;
 }
@@ -340,26 +341,36 @@ static bool atMatch(const Parser *p) {
   return last.kind == TokenFixed && !strcmp(last.text, ":");
 }
 
+// A bare name captures, unless it is the class of `Name(...)`.
+static void noteCaptures(Parser *p, Expr *pattern) {
+  if (pattern->kind == ExprName)
+    noteTarget(p, pattern);
+  Exprs parts = partsOf(p->arena, pattern);
+  for (intptr_t i = pattern->kind == ExprCall || pattern->kind == ExprAttribute;
+       i < parts.count; i++)
+    noteCaptures(p, parts.at[i]);
+}
+
 // match = "match" list ":" newline indent ("case" pattern guard? block)+ dedent
 static void parseMatch(Parser *p, Stmt *stmt) {
-  parseExpressionList(p);
+  stmt->control.subject = parseExpressionList(p);
   expectFixed(p, ":");
   expectKind(p, TokenNewline, "the end of the line");
   expectKind(p, TokenIndent, "an indented block");
   while (atWord(p, "case")) {
     advance(p);
     p->allowsAs = true;
-    noteTarget(p, parsePattern(p));
+    noteCaptures(p, parsePattern(p));
     p->allowsAs = false;
     if (acceptFixed(p, "if"))
-      parseNamedExpression(p);
+      VEC_PUSH(p->arena, stmt->parts, parseNamedExpression(p));
     appendBlock(p, &stmt->control.body);
   }
   expectKind(p, TokenDedent, "'case'");
 }
 
 // Parses `class`, `with`, `try` or `match`, or returns null.
-static Stmt *parseOtherCompound(Parser *p) {
+static Stmt *parseOtherCompound(Parser *p, Exprs decorators) {
   StmtKind kind = atFixed(p, "class")  ? StmtClass
                   : atFixed(p, "with") ? StmtWith
                   : atFixed(p, "try")  ? StmtTry
@@ -369,7 +380,7 @@ static Stmt *parseOtherCompound(Parser *p) {
   Token keyword = advance(p);
   Stmt *stmt = hostStmt(p, kind, keyword.position, keyword.text);
   if (kind == StmtClass)
-    stmt->function = parseClass(p);
+    stmt->function = parseClass(p, decorators);
   else if (kind == StmtWith)
     parseClause(p, stmt);
   else if (kind == StmtTry)
@@ -394,9 +405,13 @@ static Stmt *parseCompound(Parser *p) {
   Stmt *stmt = needsDef || atFixed(p, "def") ? parseDef(p, decorators)
                : atFixed(p, "if")            ? parseControl(p, StmtIf)
                : atFixed(p, "while")         ? parseControl(p, StmtWhile)
-               : atFixed(p, "for")           ? parseControl(p, StmtFor)
-                                             : parseOtherCompound(p);
-  return isAsync ? hostStmt(p, StmtOther, position, "async") : stmt;
+               : atFixed(p, "for") ? parseControl(p, StmtFor)
+                                   : parseOtherCompound(p, decorators);
+  if (!isAsync)
+    return stmt;
+  Stmt *whole = hostStmt(p, StmtAsync, position, "async");
+  VEC_PUSH(p->arena, whole->control.body, stmt);
+  return whole;
 }
 
 // statement = compound | line

@@ -18,6 +18,7 @@ typedef struct {
   int depth;
   bool allowsAs; // In `with` items and `case` patterns, `as NAME` may follow.
   Exprs sideTargets; // Of the current statement, so far.
+  bool hasYield;     // In the current function, so far.
 } Parser;
 
 Token advance(Parser *p);

@@ -3,27 +3,6 @@
 
 #include <string.h>
 
-// Projects wrap these decorators, and mostly keep their names and keywords.
-static const Expr *argumentOf(const Expr *decorator, const char *ending,
-                              const char *keyword, bool mayBeFirst) {
-  if (decorator->kind != ExprCall)
-    return NULL;
-  Name name = decoratorName(decorator);
-  size_t length = strlen(name), endingLength = strlen(ending);
-  mayBeFirst &=
-      length >= endingLength && !strcmp(name + length - endingLength, ending);
-  FOR_EACH (argument, decorator->call.arguments)
-    if (argument->keyword ? !strcmp(argument->keyword, keyword) : mayBeFirst)
-      return argument->value;
-  return NULL;
-}
-
-static const Value *lowerDecoratorPart(Lowering *l, const Function *kernel,
-                                       const Expr *expr) {
-  return lowerInScope(l, l->frame->scope, (Position){kernel->position.line},
-                      NULL, expr);
-}
-
 static const Value *fieldOf(Lowering *l, const Value *config,
                             const char *name) {
   return expectMember(l, config, internName(l->names, name));
@@ -40,18 +19,40 @@ static Variable *parameterNamed(Lowering *l, const Function *kernel,
 
 typedef struct {
   const Function *kernel;
-  const Expr *list;
   Items configs;
+  Items kept; // By the user's early_config_prune.
 } Reading;
 
 static void readConfigs(Lowering *l, void *data) {
   Reading *reading = data;
-  l->position = reading->list->position;
-  Items configs =
-      iterate(l, lowerDecoratorPart(l, reading->kernel, reading->list));
+  Items configs = iterate(l, frozen(l, l->host->launched->closure->configs));
   FOR_EACH (config, configs)
-    entriesOf(l, fieldOf(l, *config, "kwargs"));
-  reading->configs = configs;
+    entriesOf(l, fieldOf(l, expectKnown(l, NULL, *config), "kwargs"));
+  reading->configs = reading->kept = configs;
+}
+
+// A configuration that is pruned may give a wrong result for this call.
+static void pruneConfigs(Lowering *l, void *data) {
+  Reading *reading = data;
+  const Value *pruning = l->host->launched->closure->pruning;
+  const Value *prune =
+      entryIn(&(Value){ValueDict, .items = entriesOf(l, pruning)},
+              textValue(l, "early_config_prune"));
+  if (!prune || prune == &noneValue)
+    return;
+  const Value *arguments = argumentDict(l, reading->kernel);
+  const Value *configs = newContainer(l, ValueTuple, reading->configs);
+  reading->kept =
+      iterate(l, frozen(l, callWithKeywords(l, expectKnown(l, NULL, prune),
+                                            ITEMS(configs, arguments),
+                                            arguments->items)));
+}
+
+static bool isKept(const Reading *reading, const Value *config) {
+  FOR_EACH (kept, reading->kept)
+    if (*kept == config)
+      return true;
+  return false;
 }
 
 static bool agreesWithCall(Lowering *l, const Function *kernel,
@@ -66,50 +67,84 @@ static bool agreesWithCall(Lowering *l, const Function *kernel,
   return true;
 }
 
-// Returns whether the configuration set a parameter.
-static bool applyConfig(Lowering *l, const Function *kernel,
+static bool suppliesConstant(Lowering *l, const Function *kernel,
+                             const Value *config) {
+  Items entries = fieldOf(l, config, "kwargs")->items;
+  for (intptr_t i = 0; i < entries.count; i += 2) {
+    const Variable *variable = parameterNamed(l, kernel, entries.at[i]);
+    if (variable && !variable->value)
+      return true;
+  }
+  return false;
+}
+
+static void applyConfig(Lowering *l, const Function *kernel,
                         const Value *config) {
   Items entries = fieldOf(l, config, "kwargs")->items;
-  bool hasSet = false;
   for (intptr_t i = 0; i < entries.count; i += 2) {
     Variable *variable = parameterNamed(l, kernel, entries.at[i]);
     if (!variable || variable->value)
       continue;
     variable->value = entries.at[i + 1];
-    hasSet = variable->isTuned = true;
+    variable->isTuned = true;
   }
-  return hasSet;
+}
+
+// Pruning, and a configuration's hook, are Python that the result may depend
+// on.
+static void listChoices(Lowering *l, Reading *reading, Tuning *tuning) {
+  const Value *pruning = l->host->launched->closure->pruning;
+  bool isPruned =
+      pruning && pruning != &noneValue && reading->configs.count > 1;
+  Failure failure = isPruned ? attempt(l, pruneConfigs, reading) : (Failure){0};
+  const char *why =
+      failure.message
+          ? arenaFormat(l->arena, "its pruning cannot be evaluated (%s)",
+                        failure.message)
+          : NULL;
+  for (intptr_t i = 0; i < reading->configs.count && !failure.message; i++) {
+    const Value *config = reading->configs.at[i];
+    if (!agreesWithCall(l, reading->kernel, config))
+      continue;
+    if (!isKept(reading, config))
+      why = "those that agree with the signature are pruned";
+    else if (fieldOf(l, config, "pre_hook") != &noneValue)
+      why = "its configurations need their pre_hook to run before each launch";
+    else if (!isPruned || !tuning->choices.count)
+      VEC_PUSH(l->arena, tuning->choices, intLiteral(l, i));
+  }
+  if (why && !tuning->choices.count)
+    tuning->failure.message = arenaFormat(
+        l->arena, "%s; choose one with -D " CONFIG_CONSTANT "=N", why);
 }
 
 Tuning applyAutotune(Lowering *l, const Function *kernel) {
   Tuning tuning = {&noneValue, &noneValue};
   Reading reading = {kernel};
-  bool isPruned = false;
-  FOR_EACH (decorator, kernel->decorators) {
-    reading.list = reading.list
-                       ? reading.list
-                       : argumentOf(*decorator, "autotune", "configs", true);
-    isPruned |= argumentOf(*decorator, "", "prune_configs_by", false) != NULL;
-  }
-  if (reading.list)
+  if (l->host->launched->closure->configs)
     tuning.failure = attempt(l, readConfigs, &reading);
   Items configs = reading.configs;
   if (!configs.count)
     return tuning;
-  // Pruning and hooks are Python that a configuration may need to be right.
   const Value *chosen =
       definedValue(l, internName(l->names, CONFIG_CONSTANT), NULL);
-  for (intptr_t i = 0; i < configs.count && !chosen; i++)
-    if (agreesWithCall(l, kernel, configs.at[i]) &&
-        (!tuning.choices.count ||
-         (!isPruned && fieldOf(l, configs.at[i], "pre_hook") == &noneValue)))
-      VEC_PUSH(l->arena, tuning.choices, intLiteral(l, i));
+  if (!chosen)
+    listChoices(l, &reading, &tuning);
+  if (tuning.failure.message) {
+    // It is of no account if the signature gives all that the list could.
+    bool isNeeded = false;
+    FOR_EACH (config, configs)
+      isNeeded |= suppliesConstant(l, kernel, *config);
+    tuning.failure = isNeeded ? tuning.failure : (Failure){0};
+    return tuning;
+  }
   bool isListed = chosen || tuning.choices.count;
   chosen = chosen ? chosen : isListed ? tuning.choices.at[0] : intLiteral(l, 0);
   int64_t place = expectConstantInt(l, chosen, CONFIG_CONSTANT);
   if (place < 0 || place >= configs.count)
     fail(l, CONFIG_CONSTANT " must be from 0 to %d", (int)configs.count - 1);
-  tuning.changesConstants = applyConfig(l, kernel, configs.at[place]);
+  tuning.changesConstants = suppliesConstant(l, kernel, configs.at[place]);
+  applyConfig(l, kernel, configs.at[place]);
   if (isListed) {
     tuning.warps = fieldOf(l, configs.at[place], "num_warps");
     tuning.stages = fieldOf(l, configs.at[place], "num_stages");
@@ -122,9 +157,11 @@ const Value *argumentDict(Lowering *l, const Function *kernel) {
   FOR_EACH (parameter, kernel->parameters) {
     const Value *value = valueIn(l->frame, parameter->name);
     if (!value && parameter->initial)
-      value = lowerDefault(l, l->frame->scope, NULL, parameter->initial);
+      value =
+          defaultOf(l, l->host->launched, parameter - kernel->parameters.at);
     if (value)
-      appendItems(l, &entries, ITEMS(stringValue(l, parameter->name), value));
+      appendItems(l, &entries,
+                  ITEMS(stringValue(l, parameter->name), frozen(l, value)));
   }
   return compoundValue(l, ValueDict, entries);
 }
@@ -160,18 +197,17 @@ static void runHeuristic(Lowering *l, void *data) {
   if (result->kind == ValueTile && result->element == ElementBool)
     result =
         callValue(l, heuristic->rule, ITEMS(withWideIntegers(l, arguments)));
-  heuristic->result = result;
+  heuristic->result = frozen(l, result);
 }
 
 // A rule that reads an integer argument gives a run-time value, which will do
 // unless it sizes a tile.
 void applyHeuristics(Lowering *l, const Function *kernel, Tuning *tuning) {
-  FOR_EACH (decorator, kernel->decorators) {
-    const Expr *table = argumentOf(*decorator, "heuristics", "values", true);
-    if (!table || !lacksArguments(l, kernel))
+  Items tables = reversedItems(l, l->host->launched->closure->heuristics);
+  FOR_EACH (table, tables) {
+    if (!lacksArguments(l, kernel))
       continue;
-    l->position = table->position;
-    Items entries = entriesOf(l, lowerDecoratorPart(l, kernel, table));
+    Items entries = entriesOf(l, frozen(l, *table));
     for (intptr_t i = 0; i < entries.count; i += 2) {
       Name name = expectString(l, entries.at[i], "a key");
       Variable *variable = parameterNamed(l, kernel, entries.at[i]);

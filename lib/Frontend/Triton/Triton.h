@@ -17,6 +17,7 @@ const Value *assignedInTriton(Lowering *l, const Expr *annotation,
                               const Value *value);
 const Value *tritonOperation(Lowering *l, Operator op, const Value *a,
                              const Value *b);
+const Value *tritonUnary(Lowering *l, Operator op, const Value *literal);
 // Lets a float operation be as inexact as Triton's.
 void relaxRounding(const Lowering *l, Operator op, const Value *result);
 
@@ -45,12 +46,14 @@ const Value *blockRegion(Lowering *l, const Value *block, const Value *checked);
 // What a `padding_option` fills with.
 const Value *paddingValue(Lowering *l, const Value *option, Element element);
 
-//===--- TritonKernel.c ---------------------------------------------------===//
+//===--- TritonFile.c and TritonKernel.c ----------------------------------===//
 
 // The tuned constant that picks from @triton.autotune's list, counting from 0.
 #define CONFIG_CONSTANT "TRITON_CONFIG"
 
-// Leaves the kernel in `kernels`, and its scope in `file`.
+// Fails unless the name can stand in the launch description and in C.
+void requireAscii(Lowering *l, Name name, const char *role);
+// Imports the file, and leaves the kernel in `kernels`.
 void openTritonFile(Lowering *l, const FrontendOptions *options);
 void lowerTritonFile(Lowering *l, const FrontendOptions *options,
                      MlirModule module);

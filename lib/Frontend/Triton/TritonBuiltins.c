@@ -137,6 +137,10 @@ static const Value *lowerTuple(Lowering *l, Arguments a) {
   return compoundValue(l, ValueTuple, iterate(l, a.at[0]));
 }
 
+static const Value *lowerConstexpr(Lowering *l, Arguments a) {
+  return constexprValue(l, a.at[0]);
+}
+
 static const Value *lowerConstexprType(Lowering *l, Arguments a) {
   return constexprType(l, a.at[0]);
 }
@@ -288,7 +292,7 @@ const Builtin tritonBuiltins[] = {
      lowerCast, IsMethod},
     {"to", "input, dtype, fp_downcast_rounding=None, bitcast=False", lowerCast,
      IsMethod | IsOnlyMethod},
-    {"constexpr", "value", lowerFirst},
+    {"constexpr", "value", lowerConstexpr, TakesObjects},
     {"constexpr_type", "value", lowerConstexprType},
     {"tuple", "args, type=None", lowerTuple},
     {"slice", "start, stop, step", lowerSlice},

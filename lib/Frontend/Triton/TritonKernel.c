@@ -7,113 +7,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-//===--- Finding the function ---------------------------------------------===//
-
-typedef struct {
-  const Function *function;
-  const Scope *scope;
-} Found;
-typedef VEC(Found) Functions;
-
-// Lists the jitted functions, with those inside classes and host functions.
-static void findFunctions(Lowering *l, const Scope *scope, Stmts list,
-                          Functions *found) {
-  FOR_EACH (item, list) {
-    const Stmt *stmt = *item;
-    bool isDef = stmt->kind == StmtDef;
-    if (isDef && hasDecorator(stmt->function, "jit")) {
-      VEC_PUSH(l->arena, *found, (Found){stmt->function, scope});
-    } else if (isDef || stmt->kind == StmtClass) {
-      const Function *owner = stmt->function;
-      Scope inner = {ScopeSource,
-                     scope->name,
-                     scope->fileName,
-                     owner->body,
-                     scope,
-                     .declared = isDef ? NULL : owner,
-                     .parameters = owner->parameters};
-      findFunctions(l, newScope(l, inner), owner->body, found);
-    } else if (stmt->kind == StmtIf || stmt->kind == StmtTry ||
-               stmt->kind == StmtExcept || stmt->kind == StmtWith) {
-      findFunctions(l, scope, stmt->control.body, found);
-      findFunctions(l, scope, stmt->control.otherwise, found);
-    }
-  }
-}
-
-static Name onlyKernel(Lowering *l, Functions functions) {
-  if (!functions.count)
-    fail(l, "the file has no @triton.jit function; source in the tile language "
-            "needs a name that ends in .tile");
-  if (functions.count == 1)
-    return functions.at[0].function->name;
-  Text names = {0};
-  FOR_EACH (found, functions)
-    textFormat(&names, "%s%s", names.length ? ", " : "", found->function->name);
-  fail(l, "choose the kernel with --kernel; the file has %s",
-       textToArena(&names, l->arena));
-}
-
-static Found findKernel(Lowering *l, const Scope *file, const char *wanted) {
-  Functions functions = {0};
-  findFunctions(l, file, file->body, &functions);
-  Name name = wanted ? internName(l->names, wanted) : onlyKernel(l, functions);
-  Suggestion suggestion = {name};
-  const Found *named = NULL;
-  int count = 0;
-  FOR_EACH (found, functions) {
-    suggest(&suggestion, found->function->name);
-    count += found->function->name == name;
-    named = found->function->name == name ? found : named;
-  }
-  const Value *value = count == 1 ? NULL : boundIn(l, file, name);
-  if (value && value->kind == ValueHelper &&
-      (!named || hasDecorator(value->function, "jit")))
-    return (Found){value->function, value->scope};
-  if (!named)
-    fail(l, "there is no kernel '%s'%s", name, suggestionText(l, &suggestion));
-  return *named;
-}
-
-// The launch description and generated C hold these names.
-static void requireAscii(Lowering *l, Name name, const char *role) {
-  for (const char *c = name; *c; c++)
-    if (*c & 0x80)
-      fail(l, "the name of %s must be ASCII, but is '%s'", role, name);
-}
-
-static bool isDebugged(Lowering *l, const Function *kernel) {
-  const Value *debug =
-      definedValue(l, internName(l->names, "TRITON_DEBUG"), NULL);
-  FOR_EACH (decorator, kernel->decorators) {
-    if ((*decorator)->kind != ExprCall)
-      continue;
-    FOR_EACH (argument, (*decorator)->call.arguments)
-      if (!debug && argument->keyword && !strcmp(argument->keyword, "debug"))
-        debug = lowerDefault(l, l->file.scope, NULL, argument->value);
-  }
-  return debug && truth(l, debug) == &trueValue;
-}
-
-void openTritonFile(Lowering *l, const FrontendOptions *options) {
-  const Scope *file = l->file.scope =
-      parseModuleScope(l, ScopeSource, "kernels",
-                       (ModuleSource){options->fileName, options->source,
-                                      options->sourceLength});
-  FOR_EACH (item, l->definitions) {
-    Definition *definition = mapGet(&l->definitionsByName, (*item)->name);
-    definition->isUsed = bindsName(l, file->body, definition->name);
-  }
-  Found found = findKernel(l, file, options->kernel);
-  Function *kernel = ARENA_NEW(l->arena, Function);
-  *kernel = *found.function;
-  kernel->name =
-      options->kernel ? internName(l->names, options->kernel) : kernel->name;
-  requireAscii(l, kernel->name, "a kernel");
-  l->file.scope = found.scope;
-  VEC_PUSH(l->arena, l->kernels, kernel);
-}
-
 //===--- Parameters -------------------------------------------------------===//
 
 typedef struct {
@@ -311,13 +204,14 @@ static void bindArguments(Lowering *l, Call *call) {
     Variable *variable = variableNamed(l, parameter->name);
     l->position = parameter->position;
     const char *why = call->tuning.failure.message;
-    if (!variable->value && !parameter->initial)
+    // A configuration would replace the default.
+    if (!variable->value && (why || !parameter->initial))
       fail(l, "the signature gives nothing for '%s'%s%s", parameter->name,
-           why ? ", and the autotuner's list cannot be read: " : "",
+           why ? ", and the autotuner's choice is not known: " : "",
            why ? why : "");
     if (!variable->value)
       variable->value =
-          lowerDefault(l, l->frame->scope, NULL, parameter->initial);
+          defaultOf(l, l->host->launched, parameter - parameters.at);
   }
 }
 
@@ -380,7 +274,7 @@ static void lowerGrid(Lowering *l, Call *call) {
   call->gridIsTuned = l->hasReadTuned || grid->kind == ValueHelper;
   if (grid->kind == ValueHelper)
     grid = callValue(l, grid, ITEMS(argumentDict(l, call->signature.function)));
-  setGrid(l, &call->signature, grid);
+  setGrid(l, &call->signature, frozen(l, grid));
   l->definition = NULL;
   memcpy(l->kernel.grid, call->signature.grid, sizeof(l->kernel.grid));
 }
@@ -397,7 +291,9 @@ static const Value *launchOption(Lowering *l, int64_t given,
 // Leaves the kernel's block current, with every parameter bound in `frame`.
 static Call beginCall(Lowering *l, Frame *frame, const Function *function) {
   startFrame(l, frame, function);
-  frame->scope = l->file.scope;
+  frame->scope = l->host->launched->scope;
+  frame->enclosing = l->host->launched->closure->enclosing;
+  frame->birth = ++l->host->clock;
   frame->isHost = true;
   l->position = function->position;
   Call call = {{function}};
@@ -416,15 +312,46 @@ static Call beginCall(Lowering *l, Frame *frame, const Function *function) {
   return call;
 }
 
+// One of Triton's variables as -D gives it, or else the file's environment, or
+// else null.
+static const Value *tritonVariable(Lowering *l, const char *text) {
+  Name name = internName(l->names, text);
+  const Value *value = definedValue(l, name, textValue(l, ""));
+  const Value *table = namespaceMember(l, libraryModule(l, "os"),
+                                       internName(l->names, "environ"));
+  if (!value && table->kind == ValueDict)
+    return findEntry(l, table, stringValue(l, name));
+  value = value ? value : environmentVariable(l, name);
+  return value == &noneValue ? NULL : value;
+}
+
+static bool isSwitchedOn(Lowering *l, const Value *variable) {
+  const char *text = pythonText(l, variable);
+  return isAmong(text, "1 true True TRUE on On ON yes Yes YES y Y");
+}
+
+static void readTritonVariables(Lowering *l) {
+  const Value *debug = tritonVariable(l, "TRITON_DEBUG"),
+              *own = l->host->launched->closure->debug;
+  // The decorator's `debug` gives way to -D, but not to the environment.
+  bool isDefined =
+      mapGet(&l->definitionsByName, internName(l->names, "TRITON_DEBUG"));
+  l->skipsAsserts = !(debug && isSwitchedOn(l, debug)) &&
+                    (isDefined || !own || truth(l, own) != &trueValue);
+  l->dotPrecision = tritonVariable(l, "TRITON_F32_DEFAULT");
+  if (l->dotPrecision && truth(l, l->dotPrecision) == &falseValue)
+    l->dotPrecision = NULL;
+  const Value *fuses = tritonVariable(l, "TRITON_DEFAULT_FP_FUSION");
+  l->triton.roundsEachOp |= fuses && !isSwitchedOn(l, fuses);
+}
+
 void lowerTritonFile(Lowering *l, const FrontendOptions *options,
                      MlirModule module) {
   (void)options;
   const Function *function = l->kernels.at[0];
   Frame frame;
   Call call = beginCall(l, &frame, function);
-  l->skipsAsserts = !isDebugged(l, function);
-  l->dotPrecision = definedValue(l, internName(l->names, "TRITON_F32_DEFAULT"),
-                                 textValue(l, "tf32"));
+  readTritonVariables(l);
   MlirOperation kernel = finishKernel(l, &call.signature, call.outer, module);
   setUnitAttr(kernel, AttrTriton);
   FOR_EACH (entry, call.aligned)

@@ -2,7 +2,8 @@
 //
 // A constant follows Python's arithmetic and adapts to the tensor that it
 // meets. Once it is assigned or returned, Triton makes it a tensor. Here it
-// stays a literal that still folds, but in 32 bits, and no longer adapts.
+// stays a literal that still folds, but in 32 bits or one, and no longer
+// adapts.
 #include "Python/Python.h"
 #include "Triton.h"
 
@@ -48,8 +49,8 @@ static Element promoteTensors(Element a, Element b) {
 }
 
 static bool adapts(const Value *value) {
-  return value->isWeak ||
-         (value->kind == ValueLiteral && value->element == ElementBool);
+  return value->isWeak || (value->kind == ValueLiteral &&
+                           value->element == ElementBool && !value->isTyped);
 }
 
 static bool adaptsTo(const Value *scalar, Element tensor) {
@@ -80,6 +81,16 @@ Element tritonScanElement(Operator op, Element element) {
   return isSignedElement(element) ? ElementI32 : ElementU32;
 }
 
+// Anything but a constant bool is left as it is.
+static const Value *typedBool(const Value *value) {
+  static const Value typed[] = {{ValueLiteral, ElementBool, .isTyped = true},
+                                {ValueLiteral, ElementBool, .isTyped = true,
+                                 .interval = {1, 1}, .integer = 1}};
+  return value->kind == ValueLiteral && value->element == ElementBool
+             ? &typed[value->integer]
+             : value;
+}
+
 static const Value *literalIn(Lowering *l, const Value *literal,
                               Element element) {
   Value *fixed = copyValue(
@@ -97,7 +108,7 @@ const Value *fixLiteral(Lowering *l, const Value *value) {
     return compoundValue(l, ValueTuple, items);
   }
   if (value->kind != ValueLiteral || !value->isWeak)
-    return value;
+    return typedBool(value);
   Element element = tritonElement(value);
   return element == ElementI32 || element == ElementF32
              ? literalIn(l, value, element)
@@ -111,57 +122,6 @@ const Value *assignedInTriton(Lowering *l, const Expr *annotation,
   return l->frame->isHost || isConstexpr ? value : fixLiteral(l, value);
 }
 
-// Python's integers have no limit. 2**64, for masks and scales, is a float.
-static const Value *checkedInteger(Lowering *l, Operator op, const Value *a,
-                                   const Value *b, const Value *wrapped) {
-  if (!isIntegerElement(wrapped->element))
-    return wrapped;
-  double x = literalAsFloat(a), y = literalAsFloat(b);
-  double size = op == OperatorMultiply              ? x * y
-                : op == OperatorPower               ? pow(x, y)
-                : op == OperatorShiftLeft && x != 0 ? x * exp2(y)
-                : op == OperatorAdd                 ? x + y
-                : op == OperatorSubtract            ? x - y
-                                                    : literalAsFloat(wrapped);
-  if (size == 0x1p64 && !wrapped->integer)
-    return floatLiteral(l, size);
-  if (size > 0x1p64 || size < -0x1p63 ||
-      (size == 0x1p64 && wrapped->integer > 0))
-    fail(l, "this constant does not fit 64 bits");
-  return size < 0         ? intLiteral(l, wrapped->integer)
-         : size >= 0x1p63 ? unsignedLiteral(l, wrapped->integer)
-                          : wrapped;
-}
-
-static bool isTwoToThe64(const Value *literal) {
-  return isFloatElement(literal->element) && literal->real == 0x1p64;
-}
-
-// Python's division rounds down, and its remainder has the divisor's sign.
-static const Value *foldAsPython(Lowering *l, Operator op, const Value *a,
-                                 const Value *b) {
-  bool divides = op == OperatorQuotient || op == OperatorRemainder;
-  if ((divides || op == OperatorDivide) && literalAsFloat(b) == 0)
-    raiseError(l, "ZeroDivisionError", "this divides by zero");
-  if (op == OperatorSubtract && isTwoToThe64(a) && isIntLiteral(b) &&
-      b->integer > 0)
-    return unsignedLiteral(l, -(uint64_t)b->integer);
-  if (op == OperatorRemainder && isTwoToThe64(b) &&
-      isIntegerElement(a->element))
-    return unsignedLiteral(l, a->integer);
-  if (operatorPrecedence(op) == PrecedenceComparison &&
-      (literalAsFloat(a) < 0) != (literalAsFloat(b) < 0))
-    a = floatLiteral(l, literalAsFloat(a)); // Else it might wrap to a u64.
-  const Value *result = foldBinary(l, op, a, b);
-  if (!divides)
-    return checkedInteger(l, op, a, b, result);
-  double rest = literalAsFloat(foldBinary(l, OperatorRemainder, a, b));
-  if (rest == 0 || (rest < 0) == (literalAsFloat(b) < 0))
-    return result;
-  return foldBinary(l, OperatorAdd, result,
-                    op == OperatorQuotient ? intLiteral(l, -1) : b);
-}
-
 static const Value *foldAsTensors(Lowering *l, Operator op, Element element,
                                   const Value *a, const Value *b) {
   if (element != ElementI32 && element != ElementF32)
@@ -169,7 +129,7 @@ static const Value *foldAsTensors(Lowering *l, Operator op, Element element,
   const Value *result = operateIn(l, op, element, literalIn(l, a, element),
                                   literalIn(l, b, element));
   return result->element == ElementBool
-             ? result
+             ? typedBool(result)
              : literalIn(l, result,
                          isFloatElement(result->element) ? ElementF32
                                                          : element);
@@ -206,10 +166,10 @@ const Value *tritonOperation(Lowering *l, Operator op, const Value *a,
   if (op == OperatorDivide ? isHalf || !isFloatElement(element)
                            : op == OperatorRemainder && isHalf)
     element = ElementF32;
+  if (element == ElementBool)
+    return typedBool(operateOnBools(l, op, a, b));
   if (areLiterals)
     return foldAsTensors(l, op, element, a, b);
-  if (element == ElementBool)
-    return operateOnBools(l, op, a, b);
   if (isFloat8Element(element)) {
     const Value *wide = operateIn(l, op, ElementF32, a, b);
     return compares ? wide : convert(l, wide, element);
@@ -221,6 +181,17 @@ const Value *tritonOperation(Lowering *l, Operator op, const Value *a,
     return convert(l, operateIn(l, op, element - ElementU8 + ElementI8, a, b),
                    element);
   return operateIn(l, op, element, a, b);
+}
+
+const Value *tritonUnary(Lowering *l, Operator op, const Value *literal) {
+  if (adapts(literal))
+    return op == OperatorNot ? NULL : foldAsPython(l, op, literal, NULL);
+  if (op == OperatorNot || (op == OperatorInvert && literal->isTyped))
+    return typedBool(boolLiteral(literalAsFloat(literal) == 0));
+  if (op != OperatorNegate)
+    return NULL;
+  return literal->isTyped ? literal
+                          : fixLiteral(l, foldAsPython(l, op, literal, NULL));
 }
 
 void relaxRounding(const Lowering *l, Operator op, const Value *result) {

@@ -1,0 +1,91 @@
+// ModelBuiltins.c: the module `_tilec`, which gives the models in Models/ what
+// they cannot say in Python.
+#include "Python.h"
+
+#include <string.h>
+
+static const Value *lowerArch(Lowering *l, Arguments a) {
+  (void)a;
+  return intLiteral(l, l->triton.capability ? l->triton.capability : 90);
+}
+
+static const Value *lowerRecord(Lowering *l, Arguments a) {
+  return newContainer(l, ValueRecord, a.at[0]->items);
+}
+
+static const Value *lowerEnviron(Lowering *l, Arguments a) {
+  (void)a;
+  Value *table = newContainer(l, ValueDict, (Items){0});
+  table->object->isEnviron = true;
+  return table;
+}
+
+static const Value *lowerRefuse(Lowering *l, Arguments a) {
+  fail(l, "%s", expectString(l, a.at[0], "the message"));
+}
+
+// Each of these decorators sets one part of a function's closure.
+static const Value *lowerDecorator(Lowering *l, Arguments a) {
+  const char *name = a.builtin->name;
+  Value *function = copyFunction(l, a.at[0]);
+  Closure *closure = function->closure;
+  if (!strcmp(name, "jitted")) {
+    closure->isJitted = true;
+    closure->debug = a.at[1];
+  }
+  closure->isConstexpr |= !strcmp(name, "compile_time");
+  if (!strcmp(name, "cached"))
+    closure->results = ARENA_NEW(l->arena, Items);
+  if (!strcmp(name, "renamed"))
+    closure->name = expectString(l, a.at[1], "the name");
+  if (!strcmp(name, "with_heuristics"))
+    VEC_PUSH(l->arena, closure->heuristics, a.at[1]);
+  if (!strcmp(name, "with_configs")) {
+    closure->configs = a.at[1];
+    closure->pruning = a.at[2];
+  }
+  return function;
+}
+
+static const Value *lowerDataclass(Lowering *l, Arguments a) {
+  const Class *class = classOf(a.at[0]);
+  if (!class || class->kind != ClassPlain || class->base)
+    fail(l, "only running Python can make a dataclass of %s",
+         describe(l, a.at[0]));
+  declareFields(l, a.at[0]->source,
+                truth(l, a.at[1]) == &trueValue ? ClassFrozenData : ClassData);
+  return a.at[0];
+}
+
+static const Value *lowerImportModule(Lowering *l, Arguments a) {
+  Name name = expectString(l, a.at[0], "the name");
+  if (*name == '.' || !*name ||
+      name[strspn(
+          name,
+          "._0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ")])
+    fail(l, "only running Python can import '%s'", name);
+  return importedValue(l,
+                       &(Import){name, .path = name, .position = l->position});
+}
+
+static const Value *lowerAuto(Lowering *l, Arguments a) {
+  return builtinValue(l, a.builtin, NULL);
+}
+
+const Builtin modelBuiltins[] = {
+    {"arch", "", lowerArch},
+    {"record", "**fields", lowerRecord, TakesObjects},
+    {"environ", "", lowerEnviron},
+    {"refuse", "message", lowerRefuse},
+    {"jitted", "function, debug=None", lowerDecorator},
+    {"compile_time", "function", lowerDecorator},
+    {"cached", "function", lowerDecorator},
+    {"renamed", "function, name", lowerDecorator},
+    {"with_heuristics", "function, values", lowerDecorator, TakesObjects},
+    {"with_configs", "function, configs, pruning", lowerDecorator,
+     TakesObjects},
+    {"dataclass", "cls, frozen", lowerDataclass},
+    {"import_module", "name", lowerImportModule},
+    {"auto", "", lowerAuto},
+    {NULL},
+};

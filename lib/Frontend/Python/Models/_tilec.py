@@ -1,0 +1,1 @@
+"""What the other models cannot say in Python. ModelBuiltins.c has its functions."""

@@ -1,0 +1,3 @@
+import _tilec
+
+import_module = _tilec.import_module

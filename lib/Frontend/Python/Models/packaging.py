@@ -1,0 +1,1 @@
+"""It only holds other modules."""

@@ -1,0 +1,1 @@
+hip, xpu, cuda = None, None, "13.0"

@@ -1,0 +1,3 @@
+import triton as _triton
+
+jit, constexpr_function = _triton.jit, _triton.constexpr_function

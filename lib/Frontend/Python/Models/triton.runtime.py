@@ -1,0 +1,22 @@
+import _tilec
+import triton as _triton
+
+Config, autotune, heuristics = _triton.Config, _triton.autotune, _triton.heuristics
+
+
+class driver:
+    class active:
+        get_current_target = _triton.language.target_info.current_target
+
+        def get_current_device():
+            return 0
+
+        class utils:
+            def get_device_properties(device):
+                is_hopper = _tilec.arch() == 90
+                return {
+                    "max_shared_mem": 232448 if is_hopper else 166912,
+                    "multiprocessor_count": 132 if is_hopper else 108,
+                    "max_num_regs": 65536,
+                    "warpSize": 32,
+                }

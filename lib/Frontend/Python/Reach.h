@@ -1,0 +1,61 @@
+// Reach.h: what Reach.c, which follows values, shares with Scan.c, which reads
+// the code that uses them.
+#ifndef TILEC_FRONTEND_REACH_H
+#define TILEC_FRONTEND_REACH_H
+
+#include "Python.h"
+
+// The names of a function, class or comprehension that is being scanned. What
+// they hold has escaped already, except for modules.
+typedef struct Locals {
+  const struct Locals *outer;
+  const Declarations *declared;
+  bool isClass;
+  Map modules;  // From a name to an unknown value, with its candidates.
+  Items traced; // All those candidates.
+} Locals;
+
+typedef struct {
+  Lowering *l;
+  Frame *frame;         // Where the code's other names are bound.
+  const Locals *locals; // May be null.
+  int32_t line;
+  Task *task;           // Null unless the code may run again later.
+  const Value *unknown; // Null, or what the names that it binds become.
+} Scan;
+
+//===--- Reach.c ----------------------------------------------------------===//
+
+void reach(const Scan *s, const Value *value, Use use);
+// The scan's code is to be read again when this changes.
+void watch(const Scan *s, Tasks *watchers);
+// Adds the value or, for an unknown one, all that it may be.
+void addCandidates(const Scan *s, Items *candidates, const Value *value);
+// What the variable holds is replaced by the unknown. `candidate` may be null.
+void loseVariable(const Scan *s, Variable *variable, const Value *candidate);
+void loseFrame(const Scan *s, Frame *frame);
+void loseEverything(const Scan *s);
+// Loses each tl.constexpr that has escaped, or will.
+void loseConstexprs(const Scan *s);
+// Scans code that may run at any time from now on. One of the two is null.
+void keepCode(const Scan *s, const Function *function, const Expr *expr);
+
+// What `base.name` or `base[key]` may be. A null key may be anything.
+void attributeOf(const Scan *s, const Value *base, Name name, Items *found);
+void itemOf(const Scan *s, const Value *base, const Value *key, Items *found);
+void loseAttribute(const Scan *s, const Value *base, Name name);
+void loseItem(const Scan *s, const Value *base, const Value *key);
+// The code takes or sets an attribute of something that is not traced.
+void noteUntraced(const Scan *s, Name attribute, bool isStore);
+// Adds what globals() gives.
+void addNameTable(const Scan *s, Items *found);
+// Adds the module, having imported it. A null name stands for any module.
+void addModule(const Scan *s, Name name, Items *found);
+
+//===--- Scan.c -----------------------------------------------------------===//
+
+void scanExpr(Scan *s, const Expr *expr, Use use);
+void scanStatement(Scan *s, const Stmt *stmt);
+void scanFunction(const Scan *s, const Function *function);
+
+#endif
