@@ -192,7 +192,11 @@ def blame(banned: dict[str, str], report: Report, code: str, patience: float) ->
 
 
 def time_replays(
-    replays: list[Replay], rounds: int, calls: int, announce: Callable[[str, float], None]
+    replays: list[Replay],
+    rounds: int,
+    calls: int,
+    announce: Callable[[str, float], None],
+    rest: float = REST_SECONDS,
 ) -> list[list[float]]:
     """For each replay, the seconds of one of its calls in each round."""
     begin, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
@@ -200,7 +204,7 @@ def time_replays(
     for _ in range(rounds):
         for replay, times in zip(replays, samples, strict=True):
             announce(replay.code, KERNEL_PATIENCE)
-            time.sleep(REST_SECONDS)
+            time.sleep(rest)
             # The GPU spins while the host queues the rest, so that the
             # events do not count the host's delay.
             torch.cuda._sleep(1_000_000)

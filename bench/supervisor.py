@@ -8,6 +8,7 @@ import importlib
 import multiprocessing
 import traceback
 from collections.abc import Callable
+from multiprocessing import get_context
 from multiprocessing.connection import Connection
 from typing import Protocol
 
@@ -29,12 +30,12 @@ class Work(Protocol):
     def banned(self) -> dict[str, str]: ...
 
 
-def serve(pipe: Connection, module: str = "bench.measure") -> None:
+def serve(pipe: Connection, module: str = "bench.measure", on_gpu: bool = True) -> None:
     """Answers each piece of work with the module's `measure`."""
     try:
         from .measure import start  # Only this process pays for PyTorch.
 
-        pipe.send(Ready(start()))
+        pipe.send(Ready(start() if on_gpu else {}))
         measure = importlib.import_module(module).measure
         while True:
             pipe.send(measure(pipe.recv(), pipe.send))
@@ -46,15 +47,16 @@ def serve(pipe: Connection, module: str = "bench.measure") -> None:
 
 
 class Supervisor:
-    def __init__(self, server: Callable[[Connection], None] = serve) -> None:
+    def __init__(self, server: Callable[[Connection], None] = serve, forks: bool = False) -> None:
+        """A process that `forks` need not import PyTorch again, but CUDA must not have started."""
         self.machine: dict[str, str] = {}
-        self._server = server
+        self._server, self._forks = server, forks
         self._process: multiprocessing.process.BaseProcess | None = None
 
     def start(self) -> None:
         """Returns at once, so that the caller can work while PyTorch loads."""
         if self._process is None:
-            context = multiprocessing.get_context("spawn")
+            context = get_context("fork") if self._forks else get_context("spawn")
             self._pipe, theirs = context.Pipe()
             self._process = context.Process(target=self._server, args=(theirs,))
             self._process.start()
