@@ -5,6 +5,7 @@
 #include "tilec/Support/Bits.h"
 
 #include <fenv.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum {
@@ -142,8 +143,12 @@ static void startCluster(Cluster *cluster, uint64_t number) {
   Machine *machine = cluster->machine;
   int blocks = machine->blocksPerCluster;
   int warps = blocks * machine->warpsPerBlock;
-  *cluster = (Cluster){machine, .registers = cluster->registers,
-                       .slot = cluster->slot, .pages = {&cluster->arena}};
+  *cluster = (Cluster){machine,
+                       .registers = cluster->registers,
+                       .slot = cluster->slot,
+                       .records = cluster->records,
+                       .recordCapacity = cluster->recordCapacity,
+                       .pages = {&cluster->arena}};
   if (!cluster->registers)
     cluster->registers = ARENA_ARRAY(
         &machine->arena, Lanes, (size_t)warps * machine->kernel->registerCount);
@@ -298,8 +303,10 @@ bool simLaunch(const Launch *launch) {
   bool finished = runGrid(&machine, slots, slotCount, total);
   fesetenv(&callers);
 
-  for (int i = 0; i < slotCount; i++)
+  for (int i = 0; i < slotCount; i++) {
+    free(slots[i].records);
     arenaFree(&slots[i].arena);
+  }
   racesDestroy(machine.races);
   arenaFree(&machine.arena);
   return finished;

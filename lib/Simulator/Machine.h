@@ -181,8 +181,8 @@ struct Cluster {
   VEC(Signal) signals;
   uint32_t signalTime;
 
-  VEC(struct Record) records;
-  uint32_t freeRecord;
+  struct Record *records; // Not in the arena, as there may be very many.
+  uint32_t recordCount, recordCapacity, freeRecord;
   Map pages; // Of the history of global memory.
   uint64_t lastPage;
   uint32_t *lastHistory;

@@ -8,9 +8,10 @@
 
 #include "tilec/Support/Bits.h"
 
+#include <stdlib.h>
 #include <string.h>
 
-enum { WordBytes = 4, PageBytes = 256 };
+enum { WordBytes = 4, PageBytes = 256, FewestRecords = 1024 };
 // No pipeline is this deep, and each access walks the whole list.
 enum { MaxUnawaited = 256 };
 
@@ -151,7 +152,7 @@ static bool conflicts(const Word *word, const Record *record) {
 // The plain writes on a byte's list all wrote the same value, unless they are
 // marked as overwritten, so a read is safe once it follows any of them.
 static void checkRead(const Word *word) {
-  const Record *records = word->cluster->records.at;
+  const Record *records = word->cluster->records;
   const Record *suspects[WordBytes] = {0};
   unsigned safeBytes = 0, suspectBytes = 0;
   for (uint32_t i = *word->list; i; i = records[i].next) {
@@ -207,7 +208,7 @@ static void checkReadsAreFenced(const Word *word, const Record *record) {
 // A write that repeats an unordered one is harmless, and so cannot disturb the
 // reads that followed that one either.
 static void checkWrite(const Word *word) {
-  Record *records = word->cluster->records.at;
+  Record *records = word->cluster->records;
   const Record *readers[WordBytes] = {0};
   unsigned repeatedBytes = 0, readBytes = 0;
   for (uint32_t i = *word->list; i; i = records[i].next) {
@@ -260,19 +261,32 @@ static LaneMask replacedLanes(const Word *word, const Record *record) {
   return record->flags & AccessByWarp ? ALL_LANES : laneBit(access->lane);
 }
 
-static void addRecord(const Word *word, Record record) {
+static uint32_t newRecord(const Word *word) {
   Cluster *cluster = word->cluster;
   uint32_t index = cluster->freeRecord;
   if (index) {
-    cluster->freeRecord = cluster->records.at[index].next;
-  } else {
-    if (!cluster->records.count) // 0 ends a list.
-      VEC_PUSH(&cluster->arena, cluster->records, record);
-    index = cluster->records.count;
-    VEC_PUSH(&cluster->arena, cluster->records, record);
+    cluster->freeRecord = cluster->records[index].next;
+    return index;
   }
+  index = ++cluster->recordCount; // 0 ends a list.
+  if (index < cluster->recordCapacity)
+    return index;
+  size_t capacity = maxInt(2 * (int64_t)index, FewestRecords);
+  Record *records = capacity <= UINT32_MAX
+                        ? realloc(cluster->records, capacity * sizeof(Record))
+                        : NULL;
+  if (!records)
+    simFault(word->access->warp, word->access->lane,
+             "the host has no memory left to remember this cluster's accesses");
+  cluster->records = records;
+  cluster->recordCapacity = capacity;
+  return index;
+}
+
+static void addRecord(const Word *word, Record record) {
+  uint32_t index = newRecord(word);
   record.next = *word->list;
-  cluster->records.at[index] = record;
+  word->cluster->records[index] = record;
   *word->list = index;
 }
 
@@ -291,7 +305,7 @@ static void remember(const Word *word) {
   int unawaited = 0;
   for (uint32_t *link = word->list; *link;) {
     uint32_t index = *link;
-    Record *old = &cluster->records.at[index];
+    Record *old = &cluster->records[index];
     if (old->time == new.time && old->pc == new.pc && old->warp == new.warp &&
         old->flags == new.flags && old->bytes == new.bytes) {
       old->lanes |= new.lanes;

@@ -128,6 +128,34 @@ def test_sharing_that_is_legal(run, device, name):
     assert got["y"][0] == first
 
 
+def test_an_atomic_byte_keeps_what_another_program_stores_beside_it(run):
+    """It is a compare-and-swap of two bytes. The last one's partner is outside the view."""
+    source = """
+        @kernel(grid=(64,))
+        def k(y: u8[127]):
+            p = program_id(0)
+            for i in range(3):
+                atomic_add(y[2 * arange(64)], 1)
+                y[2 * p + 1] += 5
+    """
+    got = run(source, "--offset=y=2", y=np.zeros(127, np.uint8))["y"]
+    assert_same(got, np.resize(np.array([3 * 64, 15], np.uint8), 127))
+
+
+@pytest.mark.parametrize("device", [HOPPER], ids=str)
+def test_a_race_is_found_at_the_end_of_much_memory(tilec, device):
+    source = """
+        @kernel(grid=(2,))
+        def k(y: f64[N]):
+            for i in range(0, N, 4096):
+                if program_id(0) == 0:
+                    y[i : i + 4096] = 1
+            y[N - 2] += 1
+    """
+    report = report_of(tilec, device, source, f"N={9 << 17}")
+    assert f"on y[{(9 << 17) - 2}]" in report
+
+
 @CHECKERS
 def test_any_write_of_a_scatter_may_win(run, device, rng):
     source = """
