@@ -24,9 +24,11 @@ static bool hasTypeOf(MlirValue value, const Formal *formal) {
              elementIrType(mlirTypeGetContext(type), formal->element));
 }
 
-static bool verifyParameters(const Checker *c) {
+static bool verifySignature(const Checker *c) {
   MlirOperation graph = c->graph.op;
   Formals formals = c->graph.formals;
+  if (mapGet(&c->kernels, interfaceName(graph)))
+    return opError(graph, "a kernel is called '%s' too", interfaceName(graph));
   Values parameters = argumentsOf(c->graph.arena, blockOf(graph, 0));
   if (parameters.count != formals.count)
     return opError(graph, "the interface has %td parameters, but the block %td",
@@ -66,11 +68,13 @@ static bool verifyWindow(MlirOperation op) {
          opError(op, "a window's last stride must be 1");
 }
 
+// ElementCount for what is no root: MLIR checks only later that a window comes
+// before its uses, so it may not be verified yet.
 static Element elementOfRoot(const Checker *c, MlirValue root) {
   Element element = ElementCount;
   if (isTemporary(root))
     findElement(getStringAttr(definingOp(root), "element"), &element);
-  else
+  else if (!definingOp(root).ptr)
     element = formalOfRoot(&c->graph, root)->element;
   return element;
 }
@@ -162,7 +166,7 @@ bool verifyGraph(MlirOperation graph) {
   Checker c = {
       graphOf(&arena, graph), {{&arena}}, listKernels(&arena, parentOf(graph))};
   bool ok =
-      verifyInterface(&c.scope, graph) && verifyParameters(&c) &&
+      verifyInterface(&c.scope, graph) && verifySignature(&c) &&
       (c.graph.temporaries.count <= MaxTemporaries ||
        opError(graph, "a graph has at most %d temporaries", MaxTemporaries));
   c.scope.runtimeLeaves = 1u << FormulaOverlaps;

@@ -93,3 +93,21 @@ def test_too_many_kernels_are_refused_before_any_pass(tilec):
     assert not compile_kernels(4096, status=0)
     error = compile_kernels(4097, status=1)
     assert error.startswith("kernel.tile:8194:5: error: a module has at most 4096 kernels")
+
+
+@pytest.mark.parametrize(
+    ("start", "end", "most", "message"),
+    [
+        ('tile.temporary f32 "1" : !tile.ptr<f32>', "", 256, "at most 256 temporaries"),
+        ('tile.if "1" {', "}", 64, "branches nest at most 64 deep"),
+    ],
+    ids=["temporaries", "branches"],
+)
+def test_the_ir_of_a_graph_keeps_to_the_limits_of_the_runtime(tilec, start, end, most, message):
+    def compile_graph(count, status):
+        body = f"{start}\n" * count + end * count
+        source = f"tile.graph #tile.interface<g [] asserts []> {{\n{body}}}"
+        return tilec("compile", tilec.file(source, "g.mlir"), "-o", "h.mlir", status=status).stderr
+
+    assert not compile_graph(most, status=0)
+    assert message in compile_graph(most + 1, status=1)

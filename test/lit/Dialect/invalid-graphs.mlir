@@ -165,3 +165,22 @@ tile.graph #tile.interface<g [#tile.memory<x f32 read ["N"]>] asserts []> {
   // expected-error @+1 {{this argument does not suit k's 'a'}}
   tile.call k(%c) : f64
 }
+
+// -----
+
+func.func private @k() attributes {tile.kernel = #tile.interface<k [#tile.memory<a f32 read ["M"]>] asserts []>}
+tile.graph #tile.interface<g [#tile.memory<x f32 read ["N"]>] asserts []> {
+^bb0(%x: !tile.view<?xf32>):
+  // expected-error @+1 {{this argument does not suit k's 'a'}}
+  tile.call k(%b) : !tile.view<?xf32>
+  %a = tile.window %x at "0" sizes ["N"] strides ["1"] : !tile.view<?xf32> -> !tile.view<?xf32>
+  %b = tile.window %a at "0" sizes ["N"] strides ["1"] : !tile.view<?xf32> -> !tile.view<?xf32>
+}
+
+// -----
+
+func.func private @k() attributes {tile.kernel = #tile.interface<g [] asserts []>}
+// expected-error @+1 {{a kernel is called 'g' too}}
+tile.graph #tile.interface<g [] asserts []> {
+^bb0:
+}
