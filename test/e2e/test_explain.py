@@ -265,7 +265,7 @@ def test_a_graph_shows_the_launches_that_it_makes(tilec, flags):
     assert len(made) == 1 + len(flags)
     assert re.findall(r"this call launches (\w+), variant (\w+)", report) == made
     assert re.findall(r"^kernel (\w+)(?s:.*?)^variant (\w+)", report, re.M) == made
-    assert ("\n  call twice_raised" in report) == (not flags)
+    assert ("\n  else\n    call twice_raised" in report) == (not flags)
     assert work(report) == pytest.approx([2 * 1024, 8 * 1001, 16 * 1001], rel=1e-3)
 
 
