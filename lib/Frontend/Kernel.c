@@ -132,7 +132,7 @@ static Passed declareParameter(Lowering *l, const Parameter *parameter) {
     MlirAttribute initial = scalarDefault(l, parameter->initial, element);
     return (Passed){parameter,
                     namedScalar(l, SymbolParameter, parameter->name, element),
-                    .initial = initial};
+                    initial};
   }
   if (parameter->initial)
     fail(l, "a view or a pointer cannot have a default");
@@ -291,10 +291,8 @@ static Formals formalsOf(Lowering *l, const Signature *signature) {
 
 static MlirOperation buildFunction(Lowering *l, const Signature *signature,
                                    MlirBlock body) {
-  Interface interface = {signature->function->name, formalsOf(l, signature)};
-  FOR_EACH (text, l->kernel.asserts)
-    VEC_PUSH(l->arena, interface.assertions,
-             parseFormula(l->context, stringRef(*text), NULL, NULL));
+  Interface interface = {signature->function->name, formalsOf(l, signature),
+                         l->kernel.asserts};
   Formula grid[3];
   for (int axis = 0; axis < 3; axis++)
     grid[axis] = symbolFormula(&l->symbols, signature->grid[axis]);

@@ -8,7 +8,7 @@
 typedef struct {
   const Parameter *source;
   Value *value;
-  const char *unused;
+
   MlirAttribute initial; // A scalar's default, if it has one.
 } Passed;
 

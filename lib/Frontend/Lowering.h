@@ -97,7 +97,7 @@ typedef struct {
   const Symbol *programIds[3]; // Made on first use.
   const Symbol *grid[3];       // Null while the signature is lowered.
   int gridRank;
-  VEC(const char *) asserts;
+  Formulas asserts;
   Memory anywhere;   // What it does through pointers of unknown origin.
   Name replacedView; // The last one whose name was given to something else.
   Position replacedAt;

@@ -98,7 +98,7 @@ static bool isInKernelBody(Lowering *l, const Stmt *stmt) {
 }
 
 static void assumeAtLaunch(Lowering *l, const Symbol *condition) {
-  VEC_PUSH(l->arena, l->kernel.asserts, symbolText(&l->symbols, condition));
+  VEC_PUSH(l->arena, l->kernel.asserts, symbolFormula(&l->symbols, condition));
   spend(l, condition->launchSize);
   assumeSymbol(&l->symbols, condition);
   MlirBlock block = l->block;

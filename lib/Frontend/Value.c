@@ -1,8 +1,6 @@
 #include "Python/Python.h"
 
 #include <inttypes.h>
-#include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 const Value noneValue = {ValueNone};
@@ -186,17 +184,10 @@ const char *axesText(Lowering *l, Axes axes) {
   return arenaFormat(l->arena, "[%s]", text);
 }
 
-// The shortest digits that read back as the same float.
 static const char *floatText(Lowering *l, double value) {
-  if (!isfinite(value))
-    return isnan(value) ? "nan" : value < 0 ? "-inf" : "inf";
-  char *text = arenaFormat(l->arena, "%.15g", value);
-  for (int digits = 16; strtod(text, NULL) != value; digits++)
-    text = arenaFormat(l->arena, "%.*g", digits, value);
-  char *comma = strchr(text, ','); // From the locale of an embedding program.
-  if (comma)
-    *comma = '.';
-  return strpbrk(text, ".e") ? text : arenaFormat(l->arena, "%s.0", text);
+  Text text = {0};
+  textFloat(&text, value);
+  return textToArena(&text, l->arena);
 }
 
 static const char *quoted(Lowering *l, const char *string) {

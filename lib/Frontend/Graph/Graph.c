@@ -58,10 +58,8 @@ static Bindings lowerArm(Lowering *l, Stmts body, MlirBlock block) {
             "put what follows in its else");
   // An assert in here binds only the calls that come this way.
   for (intptr_t i = asserts; i < l->kernel.asserts.count; i++)
-    require(l,
-            parseFormula(l->context, stringRef(l->kernel.asserts.at[i]), NULL,
-                         NULL),
-            "'assert %s' fails", l->kernel.asserts.at[i]);
+    require(l, l->kernel.asserts.at[i], "'assert %s' fails",
+            formulaText(l->arena, l->kernel.asserts.at[i]));
   l->kernel.asserts.count = asserts;
   l->symbols.nonNegative.count = known.nonNegative.count;
   l->symbols.zero.count = known.zero.count;

@@ -4,7 +4,6 @@
 #include "Kernel.h"
 #include "Triton.h"
 
-#include <inttypes.h>
 #include <string.h>
 
 //===--- Parameters -------------------------------------------------------===//
@@ -89,7 +88,7 @@ static void declareEntry(Lowering *l, Call *call, Entry *entry, Name name) {
   Parameter *parameter = ARENA_NEW(l->arena, Parameter);
   *parameter = (Parameter){name, l->position};
   VEC_PUSH(l->arena, call->signature.passed,
-           (Passed){parameter, entry->parameter, ""});
+           (Passed){parameter, entry->parameter});
 }
 
 static void declareParameters(Lowering *l, Call *call) {
@@ -121,17 +120,16 @@ static void declareParameters(Lowering *l, Call *call) {
   }
 }
 
-static void requireAtLaunch(Lowering *l, const char *subject, int64_t divisor) {
+static void requireAtLaunch(Lowering *l, Formula subject, int64_t divisor) {
   VEC_PUSH(l->arena, l->kernel.asserts,
-           divisor == 1 ? arenaFormat(l->arena, "%s == 1", subject)
-                        : arenaFormat(l->arena, "%s %% %" PRId64 " == 0",
-                                      subject, divisor));
+           divisor == 1 ? equals(subject, 1) : divisible(subject, divisor));
 }
 
 static const Value *scalarArgument(Lowering *l, const Entry *entry) {
   const Value *scalar = entry->parameter;
   if (entry->divisor)
-    requireAtLaunch(l, scalar->symbol->name, entry->divisor);
+    requireAtLaunch(l, symbolFormula(&l->symbols, scalar->symbol),
+                    entry->divisor);
   if (entry->divisor == 1)
     return intLiteral(l, 1);
   if (entry->divisor &&
@@ -167,10 +165,10 @@ static const Value *argumentFor(Lowering *l, Call *call, const Entry *entry) {
     return scalarArgument(l, entry);
   case EntryPointer:
     if (entry->divisor > 1) {
-      requireAtLaunch(
-          l,
-          arenaFormat(l->arena, "%s.address", entry->parameter->memory->name),
-          entry->divisor);
+      requireAtLaunch(l,
+                      leafFormula(l->context, FormulaAddress,
+                                  entry->parameter->memory->name, 0),
+                      entry->divisor);
       VEC_PUSH(l->arena, call->aligned, entry);
       entry->parameter->memory->isAligned = entry->divisor >= 16;
     }
