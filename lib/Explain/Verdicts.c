@@ -38,8 +38,10 @@ static TilecStatus judgeVariant(Arena *arena, const KernelReport *kernel,
   FOR_EACH (line, kernel->interface)
     textFormat(&text, "%s\n", *line);
   FOR_EACH (line, variant->lines)
-    if (startsWith(*line, guard)) {
-      VEC_PUSH(arena, guards, *line + strlen(guard));
+    if (startsWith(*line, guard) || startsWith(*line, "race ")) {
+      VEC_PUSH(arena, guards,
+               startsWith(*line, guard) ? *line + strlen(guard)
+                                        : "views that are not identical");
       describeStart(variant, line - variant->lines.at + 1, &text);
     }
   describeStart(variant, variant->lines.count, &text);

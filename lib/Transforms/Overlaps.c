@@ -243,11 +243,13 @@ static void requireArrays(const Guards *guards) {
       addFact(*memory, AttrDistinct);
     if (isSeparate)
       addFact(*memory, AttrSeparate);
-    if ((isDistinct || isWritten) && isMemoryParameter(*memory) &&
-        hasArgumentAttr(*memory, AttrInside))
+  }
+  // These take longer to evaluate, so they come last.
+  FOR_EACH (memory, guards->used)
+    if ((holds(guards->distinct, *memory) || holds(guards->written, *memory)) &&
+        isMemoryParameter(*memory) && hasArgumentAttr(*memory, AttrInside))
       addGuard(guards->kernel,
                attrFormula(getArgumentAttr(*memory, AttrInside)));
-  }
 }
 
 void requireDisjointMemory(Pass *pass, MlirOperation kernel) {

@@ -189,6 +189,52 @@ def test_a_product_in_place_needs_one_tile_for_each_row(host, rng):
     assert_array_equal(a, expected)
 
 
+def test_a_call_that_races_is_refused_though_it_could_be_fused():
+    source = """
+    @kernel(grid=(M,))
+    def mirror(x: f32[M, 8], y: f32[M, 8]):
+        y[program_id(0), :] = x[M - 1 - program_id(0), :]
+
+    @kernel(grid=(M,))
+    def negate(x: f32[M, 8], y: f32[M, 8]):
+        y[program_id(0), :] = -x[program_id(0), :]
+
+    @graph
+    def both(x: f32[M, 8], y: f32[M, 8], z: f32[M, 8]):
+        mirror(x, y)
+        negate(y, z)
+    """
+    both = tilec.load_source(source, device="sim", switches={"fuse": 2}).both
+    x, y, z = np.arange(96, dtype=np.float32).reshape(3, 4, 8)
+    both(x, y, z)
+    assert_array_equal(z, -x[::-1])
+    with pytest.raises(tilec.ArgumentError, match="mirror: argument 'y' is the same view as 'x'"):
+        both(x, x, z)
+
+
+def test_a_temporary_outlasts_the_calls_that_may_hold_its_address():
+    source = """
+    @kernel(grid=(1,))
+    def publish(x: ptr[f32], table: i64[1], value: f32):
+        store(x + arange(0, 64), value)
+        table[0] = x.to(i64)
+
+    @kernel(grid=(1,))
+    def follow(table: i64[1], y: f32[64]):
+        y[:] = load(table[0].to(ptr[f32]) + arange(0, 64))
+
+    @graph
+    def g(y: f32[64]):
+        tables, first, second = empty((2, 1), i64), empty((64,)), empty((64,))
+        publish(first, tables[0], 1.0)
+        publish(second, tables[1], 2.0)
+        follow(tables[0], y)
+    """
+    y = np.zeros(64, np.float32)
+    tilec.load_source(source, device="sim").g(y)
+    assert_array_equal(y, np.ones(64))
+
+
 IN_PLACE = """
 @kernel(grid={})
 def k(x: f32[N, N], y: f32[N, N], rows: i32[N]):
