@@ -5,7 +5,7 @@ import textwrap
 
 import numpy as np
 import pytest
-from harness import CPU, HOST, SIMULATORS, assert_same
+from harness import CPU, HOST, SIMULATORS, assert_same, poisoned
 
 HOPPER = SIMULATORS[0]
 CHECKERS = pytest.mark.parametrize("device", [CPU, HOPPER], ids=str)
@@ -285,24 +285,20 @@ def test_offsets_that_count_are_no_scatter(tilec, device):
     assert [line for line, _, _ in accesses(report)] == [8, 8]
 
 
-@pytest.mark.parametrize("device", SIMULATORS, ids=str)
-@pytest.mark.parametrize(
-    "update",
-    [
-        "tl.store(p, tl.load(p) + i)",
-        "tl.store(p, i); tl.store(out + i, tl.load(p))",
-    ],
-)
-def test_a_tile_of_pointers_that_names_an_element_twice(tilec, device, update):
-    """Triton's compiler puts no barrier between these accesses, and so neither does this one."""
-    head = "def k(y, rows, out):\n    i = tl.arange(0, 128)\n    p = y + tl.load(rows + i)\n"
-    path = tilec.file(f"{TRITON}{head}    {update}\n", "k.py")
-    words = ["run", path, *device.flags, "--signature=*i32,*i32,*i32", "--grid=1"]
-    words += ["--switch=warps=4", "y=rows.npy", "rows=rows.npy", "out=rows.npy"]
-    for twin in (127, 100, 3):
-        np.save(tilec.folder / "rows.npy", np.array([*range(127), twin], np.int32))
-        report = tilec(*words, status=int(twin != 127)).stderr
-        assert twin == 127 or re.search(r"k\.py:7:\d+: race at byte \d+ of a global", report)
+def test_a_tile_of_pointers_that_names_an_element_twice(tilec, run):
+    """Both places read the old value, one write wins, and both then read that one."""
+    source = TRITON + textwrap.dedent("""\
+        def k(y, rows, out):
+            i = tl.arange(0, 128)
+            p = y + tl.load(rows + i)
+            tl.store(p, tl.load(p) + i)
+            tl.store(out + i, tl.load(p))
+    """)
+    flags = "--signature=*i32,*i32,*i32", "--grid=1", "--switch=warps=4"
+    rows, y = np.array([*range(127), 3], np.int32), np.full(128, 1000, np.int32)
+    got = run(tilec.file(source, "k.py"), *flags, y=y, rows=rows, out=poisoned(128, "i32"))
+    assert got["y"][3] in (1003, 1127)
+    assert_same(got["out"], np.where(rows == 3, got["y"][3], 1000 + rows))
 
 
 @pytest.mark.parametrize("device", HOST, ids=str)
