@@ -1,10 +1,12 @@
 """from_triton takes its values from the live objects, and notices when they change."""
 
 import copy
+import enum
 import gc
 import weakref
 from dataclasses import dataclass
 from types import SimpleNamespace
+from typing import NamedTuple
 
 import numpy as np
 import pytest
@@ -258,3 +260,110 @@ def test_a_copy_of_an_autotuner_has_its_own_configs():
     other = copy.copy(kernel)
     other.configs = [triton.Config({"N": 2})]
     assert (result_of(other), result_of(kernel)) == (2, 1)
+
+
+class Mode(enum.Enum):
+    A = 1
+    B = 2
+    ALSO_B = 2
+
+    @property
+    def width(self):
+        return 10 * self.value
+
+
+class Level(enum.IntEnum):
+    OFF = 0
+    HIGH = 2
+
+
+class Kind(str, enum.Enum):  # noqa: UP042
+    B = "b"
+
+
+class Access(enum.Flag):
+    READ = 1
+    WRITE = 2
+    RUN = 4
+
+
+class Activation(enum.Enum):
+    NEGATE = negate
+    TILE = Tile(3)
+    HANDLE = object()
+
+
+class Point(NamedTuple):
+    x: int
+    y: int = 7
+
+
+VALUES = {
+    "m.value == 2": [Mode.B, Mode.A, Level.HIGH],
+    "m == Mode.B": [Mode.ALSO_B, Mode.A, Level.HIGH, 2, "Mode.B"],
+    "m is Level.HIGH": [Level.HIGH, Level.OFF],
+    "m == 2": [Mode.B, Level.HIGH],
+    "m == 'b'": [Kind.B, Mode.B],
+    "m.name == 'B'": [Mode.ALSO_B, Kind.B, Level.HIGH],
+    "not m": [Mode.A, Level.OFF, Access(0)],
+    "isinstance(m, Mode)": [Mode.A, Level.HIGH],
+    "m.width + Mode(1).width + Mode['B'].value": [Mode.B],
+    "Access.WRITE in m": [Access.READ | Access.WRITE, Access.READ | Access.RUN],
+    "m.inner.value + m.rows": [Tile(30, Mode.B)],
+    "m == Activation.HANDLE": [Activation.HANDLE, Activation.NEGATE],
+    "m.value.area": [Activation.TILE],
+    "m.inner.y * 10 + m.inner[0] + Point(0).y": [Tile(0, Point(1, 2))],
+    "len(m.inner + [1]) + (m.inner == [5])": [Tile(0, [5])],
+}
+
+
+@pytest.mark.parametrize("text", VALUES)
+def test_a_constant_means_what_it_does_in_python(text):
+    @triton.constexpr_function
+    def compute(m):
+        return EXPRESSION  # noqa: F821
+
+    @triton.jit
+    def kernel(out, M: tl.constexpr):
+        tl.store(out, compute(M))
+
+    compute._unsafe_update_src(compute.src.replace("EXPRESSION", text))
+    for m in VALUES[text]:
+        assert result_of(kernel, m) == eval(text), m
+
+
+def test_a_member_may_hold_a_function():
+    @triton.jit
+    def kernel(out, x, T: tl.constexpr):
+        tl.store(out, T.inner.value(x) + Activation.TILE.value.rows)
+
+    assert result_of(kernel, 5, Tile(0, Activation.NEGATE)) == -2
+
+
+def test_a_constant_with_operators_of_its_own_is_refused():
+    class Loose(enum.IntEnum):
+        A = 1
+
+        def __eq__(self, other):
+            return True
+
+    class Anything(Plain):
+        __eq__ = Loose.__eq__
+
+    @triton.jit
+    def kernel(out, M: tl.constexpr):
+        tl.store(out, M == 2)
+
+    with pytest.raises(tilec.ArgumentError, match="'M' is <Loose.A: 1>, which a kernel cannot use"):
+        result_of(kernel, Loose.A)
+    with pytest.raises(tilec.ArgumentError, match="equals 2 by its own __eq__"):
+        result_of(kernel, Anything(1))
+
+
+def test_an_error_names_the_users_object():
+    @triton.jit
+    def kernel(out, T: tl.constexpr):
+        tl.store(out, T.depth)
+
+    with pytest.raises(tilec.CompileError, match="a value of type Tile has no member 'depth'"):
+        result_of(kernel, Tile(1))

@@ -25,6 +25,7 @@ class Definition:
     lines: list[str]
     reads: Reads
     words: frozenset[str]  # Its attributes; with getattr or hasattr, that name and its strings.
+    literals: tuple[object, ...]
     defaults: dict[str, str]  # By parameter, the name that now stands for its default.
 
 
@@ -93,7 +94,8 @@ def _parse(
     words = {node.attr for node in ast.walk(tree) if isinstance(node, ast.Attribute)}
     if asks := {"getattr", "hasattr"} & reads.keys():
         words |= asks | set(re.findall(r"""["'](\w+)["']""", text))
-    return Definition(tree.name, first_line, lines, reads, frozenset(words), stand_ins)
+    literals = tuple(node.value for node in ast.walk(tree) if isinstance(node, ast.Constant))
+    return Definition(tree.name, first_line, lines, reads, frozenset(words), literals, stand_ins)
 
 
 def definition_of(jitted: Any, function: FunctionType) -> Definition:

@@ -20,6 +20,7 @@ from .._program import Program, Settings
 from .._shortcuts import Shortcut, make_binder
 from .arguments import Call, Entry, Parameter, entry_text, extra_fields
 from .compiled import Assembly, most_of, most_registers
+from .glossary import Glossary
 from .objects import constant_key, is_triton_class
 from .sources import Snapshot
 from .watch import Watch
@@ -46,6 +47,8 @@ def _compile_options(function: Any, keywords: Mapping[str, Any]) -> tuple[Option
         options.append(("define", "TRITON_DEBUG=True"))
     if not rest.pop("enable_fp_fusion", not knobs or knobs.language.default_fp_fusion):
         options.append(("fp-fusion", "false"))
+    elif knobs and not knobs.language.default_fp_fusion:  # The compiler reads its variable too.
+        options.append(("define", "TRITON_DEFAULT_FP_FUSION=1"))
     if precision := knobs and knobs.language.fp32_default:
         options.append(("define", f"TRITON_F32_DEFAULT={precision}"))
     for name, value in sorted(rest.items()):
@@ -96,7 +99,7 @@ class Specialization:
         self._program = Program(
             sources, [("kernel", name), ("signature", signature), *options], owner.settings
         )
-        self._unusable: dict[str, tuple[str, str]] = {}
+        self._glossary = Glossary()
         self._has_failed = False
         self._kept_resources: SimpleNamespace | None = None
         #: "ptx", "cubin", "llir" and "mlir", compiled when they are read.
@@ -140,15 +143,7 @@ class Specialization:
             self._program.prepare(place)
         except CompileError as error:
             self._has_failed = True
-            notes = {
-                f"\nnote: '{name}' is a value of type {kind}, which a kernel cannot use": None
-                for word, (name, kind) in self._unusable.items()
-                if f"'{word}'" in str(error)
-            }
-            text = str(error)
-            while "/./" in text:
-                text = text.replace("/./", "/")
-            raise CompileError(text + "".join(notes)) from None
+            raise CompileError(self._glossary.reword(str(error))) from None
 
 
 class TritonKernel(abc.ABC):
@@ -253,7 +248,7 @@ class JitKernel(TritonKernel):
         signature = ", ".join(entry_text(entry, snapshot) for entry in entries)
         sources = snapshot.sources()
         made = Specialization(self, snapshot.kernel, signature, sources, options, keywords)
-        made._unusable = snapshot.unusable
+        made._glossary = snapshot.glossary
         specialization = self._by_text.setdefault((signature, *sources, *options), made)
         if specialization is not made:
             self._limit_choices_of(specialization)

@@ -2,6 +2,7 @@
 
 import enum
 import functools
+import keyword
 import numbers
 import sys
 from collections.abc import Callable
@@ -35,6 +36,10 @@ def plain(value: Any) -> Any:
     while is_triton_class(value, "constexpr"):
         value = value.value
     return value
+
+
+def is_name(word: object) -> bool:
+    return isinstance(word, str) and word.isidentifier() and not keyword.iskeyword(word)
 
 
 def python_function(value: Any) -> FunctionType | None:
