@@ -16,12 +16,16 @@ from ._errors import (
 from ._module import Kernel, Module, load, load_source
 from ._native import Param
 from ._triton import TritonKernel, from_triton, replacing_triton
+from ._triton.comparing import comparing_triton
+from ._triton.comparing.report import ComparedKernel, Comparison
 from ._triton.function import Specialization
 
 __version__ = "0.1.0"
 
 __all__ = [
     "ArgumentError",
+    "ComparedKernel",
+    "Comparison",
     "CompileError",
     "CompileWarning",
     "DeviceError",
@@ -33,6 +37,7 @@ __all__ = [
     "Param",
     "Specialization",
     "TritonKernel",
+    "comparing_triton",
     "from_triton",
     "load",
     "load_source",

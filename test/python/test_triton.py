@@ -388,13 +388,13 @@ class TestAutotune:
             kernel[blocks](x, total, 37, BLOCK=16)
 
     def test_a_gpu_times_them_and_leaves_no_trace(self, gpu, monkeypatch):
-        log, timed = [], tilec._triton.wrappers._seconds
+        log, timed = [], tilec._triton.wrappers.seconds_of
 
         def seconds(*args):
             assert timed(*args) > 0
             return abs(log[-1] - 32)
 
-        monkeypatch.setattr(tilec._triton.wrappers, "_seconds", seconds)
+        monkeypatch.setattr(tilec._triton.wrappers, "seconds_of", seconds)
         prune = {"early_config_prune": lambda configs, named, **_: configs[: named["n"] // 10]}
         kernel = self.tuned(
             log, restore_value=["x"], reset_to_zero=["total"], prune_configs_by=prune

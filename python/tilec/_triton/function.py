@@ -189,11 +189,12 @@ class _Choice(NamedTuple):
 
 
 class JitKernel(TritonKernel):
-    def __init__(self, function: Any, settings: Settings) -> None:
+    def __init__(self, function: Any, settings: Settings, params: Sequence[Parameter] = ()) -> None:
+        """`params` replace what the function's annotations and decorator say."""
         super().__init__(function)
         self.settings = settings
         self._name = function.fn.__name__
-        self._params = [Parameter.of(param) for param in function.params]
+        self._params = params or [Parameter.of(param) for param in function.params]
         self._hooks = function.pre_run_hooks
         rest = inspect.Parameter("_launch_keywords", inspect.Parameter.VAR_KEYWORD)
         signature = inspect.signature(function.fn)

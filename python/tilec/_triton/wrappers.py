@@ -49,7 +49,7 @@ def _copy_of(array: Any) -> Any:
 
 
 @contextlib.contextmanager
-def _flush_buffer() -> Iterator[c_void_p]:
+def flush_buffer() -> Iterator[c_void_p]:
     """Memory whose filling empties L2, and keeps the GPU busy while Python prepares a launch."""
     memory = c_void_p()
     _native.runtime().tilecAlloc(_FLUSH_BYTES, byref(memory))  # Timing works without it.
@@ -59,7 +59,7 @@ def _flush_buffer() -> Iterator[c_void_p]:
         _native.runtime().tilecFree(memory)
 
 
-def _seconds(launch: Callable[[], object], stream: int, flush: c_void_p) -> float:
+def seconds_of(launch: Callable[[], object], stream: int, flush: c_void_p) -> float:
     runtime, timer, seconds = _native.runtime(), c_void_p(), c_double()
     if flush:
         _native.check(runtime.tilecFill(stream, flush, 0, _FLUSH_BYTES))
@@ -168,7 +168,7 @@ class AutotunedKernel(TritonKernel):
                 best = self._untimed[key] = self._first_that_compiles(configs, args, kwargs)
             else:
                 configs = [config for config, _, _ in self._compiled(configs, args, kwargs)]
-                with _flush_buffer() as flush:
+                with flush_buffer() as flush:
                     time = functools.partial(self._time, grid, args, kwargs, place.stream(), flush)
                     best = self.cache[key] = min(configs, key=time)
         self._before_run(self._named(args, {**kwargs, **best.all_kwargs()}), reset_only=True)
@@ -200,7 +200,7 @@ class AutotunedKernel(TritonKernel):
             launch = functools.partial(self._inner.launch, grid, *args, **completed)
             failure = None
             try:
-                samples.append(_seconds(launch, stream, flush))
+                samples.append(seconds_of(launch, stream, flush))
             except Exception as error:
                 failure = error
                 raise
