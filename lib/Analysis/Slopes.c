@@ -47,7 +47,7 @@ static bool findSlopes(MlirValue tile, int depth, int64_t slopes[MaxRank]) {
 // Each axis must step past all that the axes with smaller slopes span.
 bool hasNoRepeats(MlirValue tile) {
   Shape shape = valueShape(tile);
-  int64_t slopes[MaxRank];
+  int64_t slopes[MaxRank] = {0};
   if (dynamicAxisCount(shape) || !findSlopes(tile, 0, slopes))
     return false;
   for (int axis = 0; axis < shape.rank; axis++) {
