@@ -28,12 +28,6 @@ static Formula zeroExtended(Formula x, int bits) {
   return bits == 64 ? x : bitAnd(x, ((int64_t)1 << bits) - 1);
 }
 
-// The host's operators are signed. Where all 64 bits count, a shift by a
-// negative number rules the variant out.
-static Formula unsignedOperand(Formula x, int bits) {
-  return bits == 64 ? shiftedRight(x, smaller(x, 0)) : zeroExtended(x, bits);
-}
-
 static Formula wrapped(Formula x, int bits) {
   x = zeroExtended(x, bits);
   if (bits == 1 || bits == 64)
@@ -43,14 +37,13 @@ static Formula wrapped(Formula x, int bits) {
 }
 
 static Formula comparison(IntPredicate predicate, Formula x, Formula y) {
-  if (predicate >= CmpUlt)
-    return comparison(predicate - CmpUlt + CmpSlt, bitXor(x, INT64_MIN),
-                      bitXor(y, INT64_MIN));
   static const FormulaKind kinds[] = {
       [CmpEq] = FormulaEqual,    [CmpNe] = FormulaNotEqual,
       [CmpSlt] = FormulaLess,    [CmpSle] = FormulaLessEqual,
       [CmpSgt] = FormulaGreater, [CmpSge] = FormulaGreaterEqual};
-  return operatorFormula(kinds[predicate], x, y, NULL);
+  return predicate >= CmpUlt
+             ? unsignedFormula(kinds[predicate - CmpUlt + CmpSlt], x, y)
+             : operatorFormula(kinds[predicate], x, y, NULL);
 }
 
 static bool hasFormula(OpKind kind) {
@@ -58,7 +51,14 @@ static bool hasFormula(OpKind kind) {
          kind == OpCmpI || kind == OpSelect;
 }
 
-static Formula formulaOfOp(MlirOperation op, Formula in[3]) {
+static bool wraps(OpKind kind) {
+  return kind == OpAddI || kind == OpSubI || kind == OpMulI || kind == OpShlI;
+}
+
+// A signed overflow rules the variant out. That suits sizes, but arithmetic on
+// a u64 passes 2^63 in its normal course, so with `mayWrap` it is unsigned.
+static Formula formulaOfOp(MlirOperation op, const Formula in[3],
+                           bool mayWrap) {
   OpKind kind = opKind(op);
   int bits = elementBits(typeOf(operandOf(op, 0)));
   switch (kind) {
@@ -75,8 +75,9 @@ static Formula formulaOfOp(MlirOperation op, Formula in[3]) {
   case OpSelect:
     return ifElse(in[0], in[1], in[2]);
   default:
-    for (int i = 0; i < 2 && hasTrait(kind, TraitUnsigned); i++)
-      in[i] = unsignedOperand(in[i], bits);
+    if (hasTrait(kind, TraitUnsigned) || (bits == 64 && mayWrap && wraps(kind)))
+      return unsignedFormula(binaryOps[kind], zeroExtended(in[0], bits),
+                             zeroExtended(in[1], bits));
     return operatorFormula(binaryOps[kind], in[0], in[1], NULL);
   }
 }
@@ -121,6 +122,14 @@ static bool isDeclaredSigned(Arena *arena, MlirOperation kernel,
   return formal && isSignedElement(formal->element);
 }
 
+static bool takesU64(Arena *arena, MlirOperation kernel) {
+  Formals formals = interfaceOf(arena, kernel).formals;
+  FOR_EACH (formal, formals)
+    if (formal->kind == PassedScalar && formal->element == ElementU64)
+      return true;
+  return false;
+}
+
 static Formula formulaOf(Map *names, MlirOperation kernel, MlirValue value) {
   MlirOperation op = definingOp(value);
   int64_t constant;
@@ -146,7 +155,7 @@ static Formula formulaOf(Map *names, MlirOperation kernel, MlirValue value) {
     Formula in[3] = {0};
     for (intptr_t i = 0; i < mlirOperationGetNumOperands(op); i++)
       in[i] = formulaOf(names, kernel, operandOf(op, i));
-    formula = formulaOfOp(op, in);
+    formula = formulaOfOp(op, in, takesU64(names->arena, kernel));
   }
   formula = nameValue(kernel, wrapped(formula, elementBits(typeOf(value))));
   mapSet(names, value.ptr, formula);

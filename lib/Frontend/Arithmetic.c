@@ -162,6 +162,16 @@ static Value *guardedShift(Lowering *l, Operator op, const Value *a,
   return plainSelect(l, isInRange, result, constantLike(l, a, 0));
 }
 
+// At launch, an operator on u64 is unsigned too, unless the values that it
+// takes and gives are all below 2^63.
+static const Symbol *typedSymbol(Lowering *l, const Symbol *symbol,
+                                 Element element, Items values) {
+  FOR_EACH (value, values)
+    if (element == ElementU64 && (*value)->interval.low < 0)
+      return unsignedSymbol(&l->symbols, symbol);
+  return symbol;
+}
+
 static Value *integerOp(Lowering *l, Operator op, const Value *a,
                         const Value *b) {
   Value *result = (op == OperatorQuotient || op == OperatorRemainder) &&
@@ -176,6 +186,10 @@ static Value *integerOp(Lowering *l, Operator op, const Value *a,
       (op == OperatorBitAnd || op == OperatorBitOr))
     op = op == OperatorBitAnd ? OperatorAnd : OperatorOr;
   result->symbol = binarySymbol(&l->symbols, op, a->symbol, b->symbol);
+  bool ignoresSign = op >= OperatorBitAnd && op <= OperatorNotEqual;
+  if (!ignoresSign)
+    result->symbol =
+        typedSymbol(l, result->symbol, a->element, ITEMS(result, a, b));
   return result;
 }
 
@@ -409,13 +423,18 @@ const Value *selectValue(Lowering *l, const Value *condition, const Value *a,
   return result;
 }
 
-static const Value *withSymbol(Lowering *l, const Value *value,
-                               const Symbol *symbol) {
-  if (value->kind == ValueLiteral)
-    return value;
-  Value *result = copyValue(l, value);
-  result->symbol = symbol;
-  return result;
+static const Value *roundedUp(Lowering *l, const Value *value, SymbolKind kind,
+                              const Value *a, const Value *b) {
+  if (value->kind != ValueLiteral) {
+    Value *result = copyValue(l, value);
+    result->symbol =
+        typedSymbol(l,
+                    appliedSymbol(&l->symbols, kind, symbolOf(l, a),
+                                  b ? symbolOf(l, b) : NULL, NULL),
+                    value->element, ITEMS(value, a, b ? b : a));
+    value = result;
+  }
+  return value;
 }
 
 const Value *ceilDivide(Lowering *l, const Value *a, const Value *b) {
@@ -423,9 +442,7 @@ const Value *ceilDivide(Lowering *l, const Value *a, const Value *b) {
       b->kind == ValueLiteral
           ? binary(l, OperatorAdd, a, binaryInt(l, OperatorSubtract, b, 1))
           : binaryInt(l, OperatorSubtract, binary(l, OperatorAdd, a, b), 1);
-  return withSymbol(l, binary(l, OperatorQuotient, sum, b),
-                    appliedSymbol(&l->symbols, SymbolCeilDiv, symbolOf(l, a),
-                                  symbolOf(l, b), NULL));
+  return roundedUp(l, binary(l, OperatorQuotient, sum, b), SymbolCeilDiv, a, b);
 }
 
 const Value *nextPowerOfTwo(Lowering *l, const Value *value) {
@@ -434,7 +451,6 @@ const Value *nextPowerOfTwo(Lowering *l, const Value *value) {
   for (int shift = 1; shift < elementWidth(value->element); shift *= 2)
     bits = binary(l, OperatorBitOr, bits,
                   binaryInt(l, OperatorShiftRight, bits, shift));
-  return withSymbol(l, binaryInt(l, OperatorAdd, bits, 1),
-                    appliedSymbol(&l->symbols, SymbolNextPowerOfTwo,
-                                  symbolOf(l, value), NULL, NULL));
+  return roundedUp(l, binaryInt(l, OperatorAdd, bits, 1), SymbolNextPowerOfTwo,
+                   value, NULL);
 }

@@ -90,12 +90,12 @@ const Value *convert(Lowering *l, const Value *value, Element element) {
     const Symbol *low = numberSymbol(s, result->interval.low);
     const Symbol *mask =
         numberSymbol(s, result->interval.high - result->interval.low);
+    const Symbol *shifted =
+        binarySymbol(s, OperatorSubtract, value->symbol, low);
+    if (value->element == ElementU64)
+      shifted = unsignedSymbol(s, shifted);
     result->symbol = binarySymbol(
-        s, OperatorAdd,
-        binarySymbol(s, OperatorBitAnd,
-                     binarySymbol(s, OperatorSubtract, value->symbol, low),
-                     mask),
-        low);
+        s, OperatorAdd, binarySymbol(s, OperatorBitAnd, shifted, mask), low);
   }
   return result;
 }

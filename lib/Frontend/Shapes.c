@@ -94,6 +94,8 @@ static const Value *emitOperand(Lowering *l, const Symbol *symbol, int i) {
   const Value *value = emitSymbol(l, symbol->operands[i]);
   bool isLogical =
       isOperation(symbol, OperatorAnd) || isOperation(symbol, OperatorOr);
+  if (symbol->isUnsigned)
+    return convert(l, value, ElementU64);
   return isLogical || value->kind == ValueLiteral
              ? value
              : convert(l, value, ElementI64);

@@ -10,14 +10,14 @@ enum { MaxLaunchSize = 500, MaxLaunchHeight = 60 };
 
 static const Symbol *intern(Symbols *s, Symbol symbol) {
   bool isLaunch = symbol.kind != SymbolUnknown;
-  int32_t size = 1;
+  int size = 1;
   for (int i = 0; i < 3 && symbol.operands[i]; i++) {
     symbol.height = maxInt(symbol.height, symbol.operands[i]->height + 1);
     isLaunch &= symbol.operands[i]->launchSize > 0;
     size += symbol.operands[i]->launchSize;
   }
   if (isLaunch && size <= MaxLaunchSize && symbol.height <= MaxLaunchHeight)
-    symbol.launchSize = size;
+    symbol.launchSize = (int16_t)size;
   return internBytes(s->interner, &symbol, sizeof(symbol));
 }
 
@@ -37,6 +37,12 @@ const Symbol *unknownSymbol(Symbols *s, const Symbol *low, const Symbol *high) {
 const Symbol *binarySymbol(Symbols *s, Operator op, const Symbol *a,
                            const Symbol *b) {
   return intern(s, (Symbol){SymbolBinary, op, .operands = {a, b}});
+}
+
+const Symbol *unsignedSymbol(Symbols *s, const Symbol *symbol) {
+  Symbol marked = *symbol;
+  marked.isUnsigned = true;
+  return intern(s, marked);
 }
 
 const Symbol *appliedSymbol(Symbols *s, SymbolKind kind, const Symbol *a,
@@ -83,7 +89,9 @@ Formula symbolFormula(Symbols *s, const Symbol *symbol) {
   s->work++;
   for (int i = 0; i < 3 && symbol->operands[i]; i++)
     in[i] = symbolFormula(s, symbol->operands[i]);
-  return operatorFormula(formulaKindOf(symbol), in[0], in[1], in[2]);
+  return symbol->isUnsigned
+             ? unsignedFormula(formulaKindOf(symbol), in[0], in[1])
+             : operatorFormula(formulaKindOf(symbol), in[0], in[1], in[2]);
 }
 
 const char *symbolText(Symbols *s, const Symbol *symbol) {

@@ -26,7 +26,8 @@ struct Symbol {
   SymbolKind kind;
   Operator op;
   int32_t height;
-  int32_t launchSize; // Its nodes as a launch expression; 0 if it is not one.
+  int16_t launchSize; // Its nodes as a launch expression; 0 if it is not one.
+  int16_t isUnsigned; // Its operator works on u64. No byte may be padding.
   int64_t number;     // For an unknown, what tells it from the others.
   Name name;
   const Symbol *operands[3];
@@ -50,6 +51,8 @@ const Symbol *binarySymbol(Symbols *s, Operator op, const Symbol *a,
 // For the kinds after SymbolBinary. Unused operands are null.
 const Symbol *appliedSymbol(Symbols *s, SymbolKind kind, const Symbol *a,
                             const Symbol *b, const Symbol *c);
+// The same operator, on the same bits read as u64.
+const Symbol *unsignedSymbol(Symbols *s, const Symbol *symbol);
 
 static inline bool isNumber(const Symbol *symbol, int64_t number) {
   return symbol->kind == SymbolNumber && symbol->number == number;

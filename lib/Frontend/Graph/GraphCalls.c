@@ -330,14 +330,44 @@ static CallArgument passMemory(Lowering *l, Name kernel, const Formal *formal,
       {part.window.root, part.window.offset, 1, {span}, {one}}};
 }
 
+// A u64 of 2^63 or more has the bits of a negative i64, and the host holds only
+// the bits. So only a smaller integer may pass to or from a u64.
+static bool requireSameSign(Lowering *l, Name callee, const Formal *formal,
+                            const Value *given) {
+  bool crosses =
+      isIntegerElement(formal->element) &&
+      (formal->element == ElementU64) != (given->element == ElementU64);
+  if (crosses && given->interval.low < 0) {
+    Formula value = hostValueOf(l, given, "a scalar argument");
+    require(l, atLeast(value, 0), "%s's '%s' has type %s, which cannot hold %s",
+            callee, formal->name, elementName(formal->element),
+            given->kind == ValueLiteral ? constantText(l, given)
+                                        : formulaText(l->arena, value));
+  }
+  return crosses;
+}
+
+// The runtime converts to a float as the outermost operator's sign says.
+static Formula passInteger(Lowering *l, Name kernel, const Formal *formal,
+                           const Value *given) {
+  requireSameSign(l, kernel, formal, given);
+  Formula value = hostValueOf(l, given, "a scalar argument");
+  bool isUnsigned = given->element == ElementU64;
+  if (!isFloatElement(formal->element) ||
+      isUnsigned == (value->kind == FormulaUnsigned))
+    return value;
+  return isUnsigned ? unsignedFormula(FormulaBitOr, value,
+                                      numberFormula(l->context, 0))
+                    : bitOr(value, 0);
+}
+
 static CallArgument passScalar(Lowering *l, Name kernel, const Formal *formal,
                                const Value *given) {
   bool wantsFloat = isFloatElement(formal->element);
   if (!isScalar(given) || (isFloatElement(given->element) && !wantsFloat))
     failForType(l, kernel, formal, given);
   if (!isFloatElement(given->element))
-    return (CallArgument){.integer =
-                              hostValueOf(l, given, "a scalar argument")};
+    return (CallArgument){.integer = passInteger(l, kernel, formal, given)};
   if (given->kind == ValueLiteral)
     return (CallArgument){
         .real = mlirFloatAttrDoubleGet(l->context, mlirF64TypeGet(l->context),
@@ -413,6 +443,8 @@ static void bindGiven(Lowering *l, Name graph, const Parameter *parameter,
                 given->element != element ||
                 (formal.rank && formal.rank != axesOf(given).rank))
     failForType(l, graph, &formal, given);
+  if (formal.kind == PassedScalar && requireSameSign(l, graph, &formal, given))
+    given = convert(l, given, element == ElementU64 ? element : ElementI64);
   variableNamed(l, parameter->name)->value = given;
 }
 
