@@ -1,4 +1,5 @@
 // Arithmetic.c: Python's operators, as ops that are defined for every input.
+#include "Derivation.h"
 #include "Python/Python.h"
 
 #include <string.h>
@@ -320,7 +321,8 @@ static bool comparesPointers(Operator op, const Value *a, const Value *b) {
          (a->kind == b->kind || isNumeric(a) || isNumeric(b));
 }
 
-const Value *binary(Lowering *l, Operator op, const Value *a, const Value *b) {
+static const Value *applyBinary(Lowering *l, Operator op, const Value *a,
+                                const Value *b) {
   if (comparesPointers(op, a, b))
     return binary(l, op, isNumeric(a) ? a : pointerAsInteger(l, a),
                   isNumeric(b) ? b : pointerAsInteger(l, b));
@@ -363,6 +365,10 @@ const Value *binary(Lowering *l, Operator op, const Value *a, const Value *b) {
   failOperands(l, op, "does not apply to", a, b);
 }
 
+const Value *binary(Lowering *l, Operator op, const Value *a, const Value *b) {
+  return deriveByOperator(l, applyBinary(l, op, a, b), op, a, b);
+}
+
 const Value *binaryInt(Lowering *l, Operator op, const Value *a, int64_t b) {
   return binary(l, op, a, intLiteral(l, b));
 }
@@ -381,7 +387,7 @@ static const Value *negate(Lowering *l, const Value *value) {
   return result;
 }
 
-const Value *unary(Lowering *l, Operator op, const Value *value) {
+static const Value *applyUnary(Lowering *l, Operator op, const Value *value) {
   const Language *language = l->language;
   const Value *result =
       language->syntax.otherOperation
@@ -406,6 +412,13 @@ const Value *unary(Lowering *l, Operator op, const Value *value) {
                 value->isWeak ? intLiteral(l, -1) : constantLike(l, value, -1));
 }
 
+const Value *unary(Lowering *l, Operator op, const Value *value) {
+  const Value *result = applyUnary(l, op, value);
+  return result->derivation || !value->derivation
+             ? result
+             : derive(l, result, ByFunction, ITEMS(value));
+}
+
 const Value *selectValue(Lowering *l, const Value *condition, const Value *a,
                          const Value *b) {
   Element element = commonElement(l, a, b);
@@ -420,7 +433,7 @@ const Value *selectValue(Lowering *l, const Value *condition, const Value *a,
     result->symbol = appliedSymbol(&l->symbols, SymbolSelect, condition->symbol,
                                    a->symbol, b->symbol);
   }
-  return result;
+  return derive(l, result, ByFunction, ITEMS(a, b));
 }
 
 static const Value *roundedUp(Lowering *l, const Value *value, SymbolKind kind,
@@ -434,7 +447,7 @@ static const Value *roundedUp(Lowering *l, const Value *value, SymbolKind kind,
                     value->element, ITEMS(value, a, b ? b : a));
     value = result;
   }
-  return value;
+  return derive(l, value, ByRoundingUp, ITEMS(a, b ? b : &noneValue));
 }
 
 const Value *ceilDivide(Lowering *l, const Value *a, const Value *b) {

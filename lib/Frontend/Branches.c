@@ -5,6 +5,7 @@
 // `skips`, and the statements after it go into an `if` on that.
 #include "Graph/Graph.h"
 #include "Lowering.h"
+#include "Roundings.h"
 
 // Fills in what one arm yields for the forms. A null value yields zeros.
 static Values finishArm(Lowering *l, MlirBlock block, Items forms,
@@ -231,6 +232,10 @@ bool lowerIf(Lowering *l, const Stmt *stmt, Stmts rest, Ending ending) {
     lowerGraphIf(l, stmt, condition);
     return false;
   }
+  StmtKind last = stmt->control.body.at[stmt->control.body.count - 1]->kind;
+  noteCondition(l, condition,
+                last == StmtBreak || last == StmtContinue ||
+                    last == StmtReturn);
   // With nothing after it, each arm ends as the list does, and what the arms
   // set need not outlive them.
   Ending armEnding = rest.count ? EndsNothing : ending;

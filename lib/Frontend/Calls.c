@@ -1,5 +1,6 @@
 // Calls.c: matches arguments to parameters, and inlines helpers.
 #include "Builtins/Builtins.h"
+#include "Derivation.h"
 #include "Graph/Graph.h"
 #include "Python/Python.h"
 #include "Syntax/Parser.h"
@@ -234,7 +235,10 @@ static const Value *applyBuiltin(Lowering *l, Given given,
   const Value *result = builtin->lower(l, (Arguments){builtin, at});
   for (int i = 0; builtin->flags & Rearranges && i < 2; i++)
     result = keepPadding(l, result, at[i]);
-  return builtin->fold ? l->language->types.assigned(l, NULL, result) : result;
+  result =
+      builtin->fold ? l->language->types.assigned(l, NULL, result) : result;
+  return deriveByBuiltin(l, result, builtin->name,
+                         (Items){at, helper.function->parameters.count});
 }
 
 static const Value *callMethod(Lowering *l, const Expr *call) {

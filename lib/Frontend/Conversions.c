@@ -1,4 +1,5 @@
 // Conversions.c: from one element type to another.
+#include "Derivation.h"
 #include "Python/Python.h"
 
 Element ownElement(Lowering *l, const Value *value) {
@@ -56,7 +57,8 @@ static Value *retyped(Lowering *l, const Value *tile, MlirValue ir,
   return result;
 }
 
-const Value *convert(Lowering *l, const Value *value, Element element) {
+static const Value *convertNumber(Lowering *l, const Value *value,
+                                  Element element) {
   if (value->kind == ValueLiteral)
     return convertLiteral(l, value, element);
   if (value->element == element && !value->isWeak)
@@ -98,6 +100,11 @@ const Value *convert(Lowering *l, const Value *value, Element element) {
         s, OperatorAdd, binarySymbol(s, OperatorBitAnd, shifted, mask), low);
   }
   return result;
+}
+
+const Value *convert(Lowering *l, const Value *value, Element element) {
+  const Value *result = convertNumber(l, value, element);
+  return element == ElementBool ? result : keepDerivation(l, result, value);
 }
 
 const Value *bitcast(Lowering *l, const Value *value, Element element) {

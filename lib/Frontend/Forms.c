@@ -3,6 +3,7 @@
 // A form is a value with slots: tiles that have a type and a shape but no IR.
 // The slots become results and block arguments. The rest of the form, such as
 // a constant or a view, is the same on every path.
+#include "Derivation.h"
 #include "Triton/Triton.h"
 
 #include <assert.h>
@@ -98,8 +99,10 @@ const Value *joinForms(Lowering *l, const Value *condition, const Value *a,
                        const Value *b) {
   if (isIdentical(a, b))
     return a;
-  if (isNumeric(a) && isNumeric(b))
-    return joinNumbers(l, condition, a, b);
+  if (isNumeric(a) && isNumeric(b)) {
+    const Value *slot = joinNumbers(l, condition, a, b);
+    return slot ? derive(l, slot, ByFunction, ITEMS(a, b)) : NULL;
+  }
   if (!sameStructure(a, b))
     return NULL;
   Items parts = {0};

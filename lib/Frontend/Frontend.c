@@ -1,5 +1,6 @@
 // Frontend.c: reads a file, runs its top level, and lowers its kernels.
 #include "tilec/Frontend/Frontend.h"
+#include "Roundings.h"
 
 #include "Lowering.h"
 
@@ -41,6 +42,9 @@ static bool run(MlirContext context, const FrontendOptions *options, Job *job,
                 .language = languageOf(options->fileName),
                 .triton = options->triton,
                 .printed = options->printed,
+                .roundings = options->roundings
+                                 ? &(RoundingNotes){options->roundings}
+                                 : NULL,
                 .detached = mlirRegionCreate(),
                 .definitionsByName = {&arena},
                 .signatures = {&arena}};

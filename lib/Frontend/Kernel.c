@@ -4,6 +4,7 @@
 // that is then thrown away, and what is kept is their symbols.
 #include "Kernel.h"
 #include "Graph/Graph.h"
+#include "Roundings.h"
 
 #include "tilec/Dialect/InPlace.h"
 #include "tilec/Dialect/InlinePtx.h"
@@ -247,6 +248,8 @@ void setGrid(Lowering *l, Signature *signature, const Value *sizes) {
     signature->grid[i] =
         expectSize(l, i < grid.count ? grid.at[i] : intLiteral(l, 1),
                    "a size of the grid");
+  for (int i = 0; i < grid.count; i++)
+    noteGridSize(l, i, grid.at[i]);
 }
 
 void setWarpsAndStages(Lowering *l, Signature *signature, const Value *warps,
@@ -377,6 +380,7 @@ MlirOperation finishKernel(Lowering *l, const Signature *signature,
   if (l->graph)
     beginGraphBody(
         l, &(Interface){signature->function->name, formalsOf(l, signature)});
+  beginRoundings(l, signature);
   lowerStatements(l, signature->function->body, EndsFunction);
   shareUnknownAccesses(l, signature);
   checkForgottenStore(l, signature);
@@ -384,6 +388,7 @@ MlirOperation finishKernel(Lowering *l, const Signature *signature,
   buildOp(builder(l), "func.return", NO_VALUES, NULL, 0, 0);
   MlirBlock body = endBlock(l, mlirModuleGetBody(module));
   MlirOperation kernel = buildFunction(l, signature, body);
+  finishRoundings(l, kernel);
   eraseDeadOps(l->arena, kernel);
   if (!l->graph)
     noteMemoryUse(l, kernel);

@@ -6,6 +6,7 @@
 // A loop with no `break` or `return` over a range is an scf.for; any other is
 // an scf.while.
 #include "Lowering.h"
+#include "Roundings.h"
 
 typedef struct {
   Variable *variable;
@@ -226,7 +227,16 @@ static void bindCounter(Lowering *l, RunTimeLoop *r) {
   Value *seen = copyValue(l, index);
   seen->interval = counter->interval;
   seen->symbol = counter->symbol;
-  assignTo(l, r->stmt->control.target, convert(l, seen, counter->element));
+  index = derive(l, seen, ByCounting,
+                 ITEMS(counter->origin ? counter->origin : counter->lower));
+  assignTo(l, r->stmt->control.target, convert(l, index, counter->element));
+}
+
+// A carried variable at the start of an iteration, as the block's arguments.
+static const Value *atStart(Lowering *l, const Carried *c) {
+  const Value *value = asArguments(l, c->form, l->block);
+  return value == c->form ? value
+                          : derive(l, value, ByCounting, ITEMS(c->initial));
 }
 
 static void lowerBody(Lowering *l, RunTimeLoop *r) {
@@ -236,7 +246,7 @@ static void lowerBody(Lowering *l, RunTimeLoop *r) {
   if (r->stmt->kind == StmtFor)
     bindCounter(l, r);
   FOR_EACH (c, r->carried)
-    setVariable(l, c->variable, c->head = asArguments(l, c->form, l->block));
+    setVariable(l, c->variable, c->head = atStart(l, c));
   lowerStatements(l, r->stmt->control.body, EndsIteration);
   r->stops = frame->stops.value;
   r->returned = frame->returned.value;
@@ -328,11 +338,13 @@ static MlirBlock lowerTest(Lowering *l, const RunTimeLoop *r, bool *isEndless) {
   const Value *index =
       r->index ? asArguments(l, scalarSlot(l, ElementI64), l->block) : NULL;
   FOR_EACH (c, r->carried)
-    setVariable(l, c->variable, asArguments(l, c->form, l->block));
+    setVariable(l, c->variable, atStart(l, c));
   const Value *goesOn = unary(l, OperatorNot, l->frame->stops.value);
   MlirBlock test = beginBlock(l);
   const Value *holds = index ? binary(l, OperatorLess, index, r->counter.upper)
                              : lowerCondition(l, r->stmt->control.subject);
+  if (!index)
+    noteCondition(l, holds, true);
   *isEndless = holds == &trueValue;
   goesOn = shortCircuit(l, OperatorAnd, goesOn,
                         (Deferred){endBlock(l, test), holds});
@@ -519,6 +531,7 @@ void lowerLoop(Lowering *l, const Stmt *stmt) {
   RunTimeLoop r = {stmt,
                    {.isUnrolled = subject && subject->kind != ValueRange}};
   frame->loop = &r.loop;
+  MlirOperation before = beforeRange(l);
   if (r.loop.isUnrolled) {
     unroll(l, stmt, subject);
   } else {
@@ -531,6 +544,8 @@ void lowerLoop(Lowering *l, const Stmt *stmt) {
     lowerUntilSettled(l, &r);
     (subject && r.stops == &falseValue ? buildForLoop : buildWhileLoop)(l, &r);
   }
+  if (subject && subject->kind != ValueTuple)
+    noteRange(l, subject->items, before);
   frame->loop = outerLoop;
   // Of the exits, only a return reaches past the loop.
   setVariable(l, &frame->skips, frame->returned.value);

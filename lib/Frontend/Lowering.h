@@ -103,6 +103,7 @@ typedef struct {
   Position replacedAt;
 } Kernel;
 
+typedef struct RoundingNotes RoundingNotes;
 typedef struct GraphFile GraphFile;
 typedef struct GraphBody GraphBody;
 
@@ -135,6 +136,7 @@ struct Lowering {
   Map signatures; // From a built-in's signature to its syntax tree.
   Host *host;     // Null unless the source is Python.
   Kernel kernel;
+  RoundingNotes *roundings; // Null unless they are wanted.
   GraphFile *graphFile;
   GraphBody *graph; // Null unless `kernel` is a graph.
   // While a kernel is lowered for a graph: what the call decides, and its

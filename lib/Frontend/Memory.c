@@ -1,5 +1,6 @@
 // Memory.c: indexing views, and reading and writing through views and pointers.
 #include "Lowering.h"
+#include "Roundings.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -27,6 +28,8 @@ static Index sliceIndex(Lowering *l, const Symbol *axis, Items slice) {
     index.start = intLiteral(l, 0);
   index.length = symbolDifference(
       s, index.stop ? symbolOf(l, index.stop) : axis, symbolOf(l, index.start));
+  if (index.length->kind != SymbolNumber)
+    noteSlice(l, index.start, index.stop);
   if (slice.at[2] != &noneValue)
     index.stride = expectConstantInt(l, slice.at[2], "the step of a slice");
   if (index.stride < 1)

@@ -9,6 +9,7 @@
 
 typedef struct Lowering Lowering;
 typedef struct Builtin Builtin;
+typedef struct Derivation Derivation;
 typedef struct Scope Scope;
 typedef struct Object Object;
 typedef struct Closure Closure;
@@ -87,6 +88,7 @@ struct Value {
   bool holdsObjects; // Some item needs freezing.
   Object *object;    // Null, or its identity on the host.
   Interval interval;
+  const Derivation *derivation; // Mostly null; see Derivation.h.
   union {
     int64_t integer;
     double real;

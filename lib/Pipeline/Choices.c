@@ -1,4 +1,5 @@
 #include "Choices.h"
+#include "SameWork.h"
 
 #include "tilec/Dialect/Graph.h"
 #include "tilec/Pipeline/Pipeline.h"
@@ -17,6 +18,7 @@ typedef struct {
   MlirModule module;
   const char *kernel;
   MlirOperation first; // The first of the kernel's default variants.
+  Map *roundings;      // Of the default build; empty until a choice needs them.
 } Family;
 
 Strings joinStrings(Arena *arena, Strings a, Strings b) {
@@ -75,6 +77,19 @@ static bool standsInFor(const Family *family, MlirModule build) {
          callsOf(family, build).ptr == callsOf(family, family->module).ptr;
 }
 
+// `defaults` are the options without the choice.
+static MlirModule lowerBuild(const Family *family, FrontendOptions options,
+                             FrontendOptions defaults) {
+  MlirContext context = mlirModuleGetContext(family->module);
+  if (!family->roundings->count &&
+      !findDefaultRoundings(context, defaults, family->roundings))
+    return (MlirModule){0};
+  MlirModule build = lowerChoice(context, options, family->roundings);
+  if (build.ptr)
+    inheritSettings(family, build);
+  return build;
+}
+
 // A private kernel is made by its graphs, so those are lowered and fused again.
 static MlirModule loadPrivateBuild(const Family *family, Strings choices) {
   FrontendOptions options = frontendOptions(family->input);
@@ -82,10 +97,9 @@ static MlirModule loadPrivateBuild(const Family *family, Strings choices) {
   options.choices = choices.at;
   options.choiceCount = choices.count;
   MlirModule build =
-      lowerSource(mlirModuleGetContext(family->module), &options);
+      lowerBuild(family, options, frontendOptions(family->input));
   if (!build.ptr)
     return build;
-  inheritSettings(family, build);
   if (!runPasses(build, "tile-fuse", NULL) || !standsInFor(family, build)) {
     mlirModuleDestroy(build);
     return (MlirModule){0};
@@ -105,11 +119,9 @@ static MlirModule loadExportedBuild(const Family *family, Strings definitions) {
   FrontendOptions options = frontendOptions(&input);
   // The others were checked against the whole file, and may be for its rest.
   options.checkedDefinitions = family->input->definitions.count;
-  MlirModule build =
-      lowerSource(mlirModuleGetContext(family->module), &options);
-  if (build.ptr)
-    inheritSettings(family, build);
-  return build;
+  FrontendOptions defaults = options;
+  defaults.definitionCount = options.checkedDefinitions;
+  return lowerBuild(family, options, defaults);
 }
 
 // The kernel with more definitions and switches, before any pass; or null.
@@ -335,7 +347,9 @@ bool buildChoices(MlirModule module, const CompileInput *input) {
         !(kernels.count && isVariantOf(op, kernels.at[kernels.count - 1].name)))
       VEC_PUSH(&arena, kernels, summarizePrivate(&arena, op));
   FOR_EACH (summary, kernels)
-    ok = ok && extendFamily(&(Family){&arena, input, module}, summary);
+    ok = ok && extendFamily(&(Family){&arena, input, module,
+                                      .roundings = &(Map){&arena}},
+                            summary);
   arenaFree(&arena);
   return ok;
 }

@@ -2,7 +2,8 @@
 #ifndef TILEC_FRONTEND_FRONTEND_H
 #define TILEC_FRONTEND_FRONTEND_H
 
-#include "tilec/Support/Arena.h"
+#include "tilec/Dialect/FormulaNode.h"
+#include "tilec/Support/Map.h"
 #include "tilec/Support/Text.h"
 
 #include "mlir-c/IR.h"
@@ -48,6 +49,14 @@ typedef struct {
   MachineOracle *ask; // Null for askMachine. It gets `loaderData` too.
 } TritonCall;
 
+// A place where the grid or a bound rounds a size, as `N // BN` does.
+typedef struct {
+  // Builds in one context agree on it if they round the same size the same way.
+  uint64_t fingerprint;
+  Formula isExact; // Where this holds, nothing is lost or gained.
+} Rounding;
+typedef VEC(Rounding) Roundings;
+
 // Whether the name ends in .py, which selects Triton's rules.
 bool isTritonFile(const char *fileName);
 
@@ -66,6 +75,8 @@ typedef struct {
   const char *form;
   const char *const *choices;
   intptr_t choiceCount;
+  // Null, or gets each kernel's Roundings, by its interned name, in its arena.
+  Map *roundings;
   // Null, or where static_print's lines go, as `file:line:col: printed: ...`.
   Text *printed;
 } FrontendOptions;
