@@ -15,6 +15,10 @@ extern "C" {
 // The library's version, such as "0.1.0".
 TILEC_API const char *tilecCompilerVersion(void);
 
+// The value of the option "target" that best suits a GPU of this compute
+// capability.
+TILEC_API const char *tilecTargetForGpu(int major, int minor);
+
 // The errors, warnings and static_prints of this thread's latest call that
 // returned a status, as `file:line:column: error: ...` lines; "" if there were
 // none.

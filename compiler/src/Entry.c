@@ -1,5 +1,7 @@
 #include "Entry.h"
 
+#include "tilec/Hardware/Targets.h"
+
 #include <fenv.h>
 #include <locale.h>
 #include <pthread.h>
@@ -39,6 +41,10 @@ const char *tilecHostPrinted(void) {
 }
 
 const char *tilecCompilerVersion(void) { return TILEC_VERSION_TEXT; }
+
+const char *tilecTargetForGpu(int major, int minor) {
+  return targetForGpu(10 * major + minor)->name;
+}
 
 typedef struct {
   Work *work;

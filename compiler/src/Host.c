@@ -3,6 +3,7 @@
 #include "Imports.h"
 #include "Simulation.h"
 #include "Threads.h"
+#include "tilec/Hardware/Targets.h"
 #include "tilec/Pipeline/Program.h"
 #include "tilec_inspect.h"
 
@@ -69,9 +70,9 @@ static TilecStatus prepareInterpreter(Session *session, const Request *request,
 
 static TilecStatus prepareSimulator(Session *session, const Request *request,
                                     TilecHostModule *module) {
-  const char *target = request->targets.at[0];
-  module->simulator = (SimulatorOptions){
-      target && !strcmp(target, "sm_80") ? 80 : 90, .seed = request->seed};
+  const Target *target = findTarget(request->targets.at[0]);
+  module->simulator = (SimulatorOptions){target ? target->capability : 0,
+                                         .seed = request->seed};
   TRY(obtainCode(session, request, &module->code));
   if (!openSource(request, module, &module->sourceInterfaces))
     module->functions.count = 0;

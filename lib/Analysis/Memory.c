@@ -72,10 +72,9 @@ static Width widthAlong(const Facts *facts, const Access *access, int axis) {
          "the tile is no longer along its contiguous axis");
   if (access->update)
     narrow(&width,
-           atomicVectorLength(
-               access, targetOf(mlirBlockGetParentOperation(
-                                    builderAfterValue(access->value).block))
-                           ->capability),
+           atomicVectorLength(access,
+                              targetOf(mlirBlockGetParentOperation(
+                                  builderAfterValue(access->value).block))),
            "the target has no wider atomic of this kind");
   bool isSlice = access->step[last] == axis;
   narrow(&width, isSlice ? index.run[axis].constant : index.run[axis].counting,
@@ -291,7 +290,7 @@ const char *tensorMapObstacle(const Facts *facts, const Access *access,
     return "the tile is not a matrix";
   MlirOperation kernel = mlirBlockGetParentOperation(
       mlirBlockArgumentGetOwner(rootMemory(access->memory)));
-  if (targetOf(kernel)->capability < 90)
+  if (!hasFeature(targetOf(kernel), FeatureTma))
     return "the target has none";
   if (!switchIsOn(kernel, "tma"))
     return "the switch 'tma' is off";

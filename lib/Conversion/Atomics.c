@@ -183,7 +183,8 @@ static Values updateVector(const Atomic *a, const Walk *walk, int reg) {
     return unpackWords(&l->b, l->arena, loadWords(l, walk, a->at, elements),
                        type);
   if (isUpdate(a->access, "addf") &&
-      !(mlirTypeIsABF16(type) && l->pass->target->capability < 90))
+      !(mlirTypeIsABF16(type) &&
+        !hasFeature(l->pass->target, FeatureBf16Atomics)))
     return buildFloatSum(a, elements);
   MlirValue expected = a->access->expected;
   if (expected.ptr)
@@ -222,7 +223,7 @@ static bool precedesTma(Lowering *l, MlirOperation op) {
 void lowerAtomic(Lowering *l, MlirOperation op) {
   Walk walk = startWalk(l, op);
   const Access *access = &walk.access;
-  narrowWalk(&walk, atomicVectorLength(access, l->pass->target->capability));
+  narrowWalk(&walk, atomicVectorLength(access, l->pass->target));
   Values results = allocValues(l->arena, registerCount(&walk.layout));
   // A volatile load has no order of its own either.
   bool isSingle = results.count == walk.length && !isUpdate(access, "load");

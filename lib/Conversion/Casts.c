@@ -160,7 +160,7 @@ static MlirValue encodeByBits(Lowering *l, MlirValue x, Float8 format) {
   return buildResize(b, code, 8, false);
 }
 
-// Hopper converts two at a time. A lone register pairs with itself.
+// The instruction converts two at a time. A lone register pairs with itself.
 static Values convertPairs(Lowering *l, Values source, Float8 format,
                            bool encodes) {
   Builder *b = &l->b;
@@ -185,7 +185,7 @@ static Values convertPairs(Lowering *l, Values source, Float8 format,
 // From i8 to f16, or from f32 to i8.
 static Values convertFloat8(Lowering *l, Values source, MlirType type,
                             bool encodes) {
-  if (l->pass->target->capability >= 90)
+  if (hasFeature(l->pass->target, FeatureFp8Conversions))
     return convertPairs(l, source, float8Of(type), encodes);
   Values result = allocValues(l->arena, source.count);
   for (intptr_t i = 0; i < source.count; i++)

@@ -58,12 +58,13 @@ static Values rightFragment(Lowering *l, const Layout *layout, Values registers,
   return words;
 }
 
-// Adds to 16 rows and 8 columns of the sum. sm_80 has f64 for 8 rows only.
+// Adds to 16 rows and 8 columns of the sum. Some targets take f64 by 8 rows.
 static void buildMmaSync(Lowering *l, MlirOperation op, Values left,
                          Values right, MlirValue *sums[4]) {
   Product product = productOf(op);
   bool isDouble = mlirTypeIsAF64(product.element);
-  int parts = isDouble && l->pass->target->capability < 90 ? 2 : 1;
+  int parts =
+      isDouble && !hasFeature(l->pass->target, FeatureTallF64Mma) ? 2 : 1;
   const char *operand = operandTypeName(op);
   const char *sum = isDouble ? "f64" : isFloat(product.element) ? "f32" : "s32";
   for (int part = 0, count = 4 / parts; part < parts; part++) {

@@ -124,14 +124,14 @@ static bool hasAlignedParameter(Lowering *l) {
 // With no producer, only a second block hides the threads' work on addresses.
 // It needs half the registers, which small sums leave.
 static int leastBlocks(Lowering *l, int threads) {
-  enum { Threads = 256, FewSums = 64, Reserved = 1024 };
+  enum { Threads = 256, FewSums = 64 };
   int64_t words = 0;
   Ops products = nestedOpsOfKind(l->arena, l->kernel, OpMma);
   FOR_EACH (product, products)
     words +=
         wordsHeld(typeOf(resultOf(*product))) * (1 + addsInSteps(*product));
-  bool hasRoom = 2 * getIntAttr(l->kernel, AttrShared, 0) + Reserved <=
-                 l->pass->target->sharedLimit;
+  bool hasRoom = getIntAttr(l->kernel, AttrShared, 0) <=
+                 sharedBytesPerBlock(l->pass->target, 2);
   return l->usesWgmma && threads == Threads && words <= FewSums && hasRoom &&
                  hasAttr(l->kernel, AttrSmall)
              ? 2
@@ -150,10 +150,10 @@ Launch finishFunction(Lowering *l, int threads) {
           mlirDenseI32ArrayGet(l->b.context, 3, (int32_t[]){threads, 1, 1}));
   // Otherwise ptxas saves registers for more blocks: it ignores setmaxnreg,
   // and spills the many addresses and predicates of an unaligned variant, and
-  // for Ampere a word or two of the smallest blocks.
+  // on some targets a word or two of the smallest blocks.
   if (nestedOpsOfKind(l->arena, l->kernel, OpMma).count ||
       !hasAlignedParameter(l) ||
-      (l->pass->target->capability < 90 && l->warps <= 2))
+      (l->pass->target->spillsSmallBlocks && l->warps <= 2))
     setAttr(l->function, "nvvm.minctasm",
             mlirIntegerAttrGet(l->i32, leastBlocks(l, threads)));
   return launch;

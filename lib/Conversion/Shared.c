@@ -198,7 +198,7 @@ void readShared(Lowering *l, const Transfer *transfer, Values registers) {
 }
 
 void writeShared(Lowering *l, const Transfer *transfer, Values registers) {
-  Move move = planMove(transfer, l->pass->target->capability >= 90);
+  Move move = planMove(transfer, hasFeature(l->pass->target, FeatureStmatrix));
   Builder outer =
       beginWhen(l, isFirstReplica(l, &transfer->layout, transfer->thread));
   Values elements = allocValues(l->arena, (intptr_t)1 << move.bitCount);

@@ -202,13 +202,16 @@ void lowerBlock(Lowering *l, MlirBlock block) {
   }
 }
 
-static bool needsHopper(MlirOperation op) {
+static unsigned featuresFor(MlirOperation op) {
   OpKind kind = opKind(op);
-  return kind == OpSpecialize || kind == OpClusterRank ||
-         kind == OpClusterReduce || kind == OpGatherSums ||
-         hasAttr(op, AttrTma) ||
-         (kind == OpMma && planOf(op).unit == UnitWgmma) ||
-         (kind == OpRing && stringAttrIs(op, "engine", "tma"));
+  if (kind == OpClusterRank || kind == OpClusterReduce || kind == OpGatherSums)
+    return FeatureClusters;
+  if (hasAttr(op, AttrTma) ||
+      (kind == OpRing && stringAttrIs(op, "engine", "tma")))
+    return FeatureTma;
+  if (kind == OpMma && planOf(op).unit == UnitWgmma)
+    return FeatureWgmma;
+  return kind == OpSpecialize ? FeatureSetmaxnreg : 0;
 }
 
 static bool checkPlace(Lowering *l, MlirOperation op) {
@@ -217,7 +220,7 @@ static bool checkPlace(Lowering *l, MlirOperation op) {
     return true;
   int64_t offset = getIntAttr(op, AttrOffset, -1);
   int64_t room = minInt(getIntAttr(l->kernel, AttrShared, 0),
-                        l->pass->target->sharedLimit);
+                        l->pass->target->limits.sharedBytes);
   return (offset >= 0 && offset % scratch.alignment == 0 &&
           offset <= room - scratch.bytes) ||
          opError(op,
@@ -230,10 +233,10 @@ static bool checkPlace(Lowering *l, MlirOperation op) {
 static bool survey(Lowering *l) {
   Ops ops = nestedOps(l->arena, l->kernel);
   FOR_EACH (op, ops) {
-    if (needsHopper(*op) && l->pass->target->capability < 90)
+    if (!hasFeature(l->pass->target, featuresFor(*op)))
       return opError(*op,
-                     "%s lacks the instructions for this %s; compile it "
-                     "for sm_90a, or run the passes for this target",
+                     "%s lacks the instructions for this %s; run the "
+                     "passes for this target",
                      l->pass->target->name, opName(*op));
     if (!checkPlace(l, *op))
       return false;
@@ -274,7 +277,8 @@ static bool lowerKernel(Pass *pass, MlirOperation kernel, Launches *launches) {
                 .i32 = intType(pass->context, 32),
                 .i64 = intType(pass->context, 64),
                 .warps = warpsOf(kernel)};
-  l.startsEarly = pass->target->capability >= 90 && switchIsOn(kernel, "early");
+  l.startsEarly = hasFeature(pass->target, FeatureDependentLaunch) &&
+                  switchIsOn(kernel, "early");
   if (!survey(&l))
     return false;
   startFunction(&l);

@@ -202,10 +202,11 @@ bool acquires(MlirOperation op) {
                                : hasUses(resultOf(op)));
 }
 
-int atomicVectorLength(const Access *access, int capability) {
+int atomicVectorLength(const Access *access, const Target *target) {
   int bytes = elementBytes(access->type);
   bool addsFloats = isUpdate(access, "addf") && bytes < 8;
-  if (isUpdate(access, "load") || (addsFloats && capability >= 90))
+  if (isUpdate(access, "load") ||
+      (addsFloats && hasFeature(target, FeatureVectorAtomics)))
     return 16 / bytes;
   return addsFloats && mlirTypeIsAF16(elementType(access->type)) ? 2 : 1;
 }

@@ -1,1 +1,1 @@
-tilec_library(TilecDialect TilecIR TilecNumeric)
+tilec_library(TilecDialect TilecHardware TilecIR TilecNumeric)

@@ -4,20 +4,11 @@
 
 #include <string.h>
 
-static const Target targets[] = {{"sm_90a", 90, 232448}, {"sm_80", 80, 166912}};
-
-const Target *findTarget(const char *name) {
-  for (intptr_t i = 0; i < COUNT_OF(targets); i++)
-    if (!strcmp(targets[i].name, name))
-      return &targets[i];
-  return NULL;
-}
-
 const Target *targetOf(MlirOperation op) {
   for (; op.ptr; op = parentOf(op))
     if (getStringAttr(op, AttrTarget))
       return findTarget(getStringAttr(op, AttrTarget));
-  return findTarget(DEFAULT_TARGET);
+  return defaultTarget();
 }
 
 int64_t switchValue(MlirOperation op, const char *name, int64_t fallback) {

@@ -18,7 +18,7 @@ static void drawShared(Canvas *canvas, const EntryReport *entry,
   double scale = (double)(Right - Left) / (double)entry->sharedBytes;
   drawText(canvas, Margin, nextLine(canvas), StylePlain,
            "Shared memory: %" PRId64 " of %" PRId64 " bytes",
-           entry->sharedBytes, target->sharedLimit);
+           entry->sharedBytes, target->limits.sharedBytes);
   FOR_EACH (use, entry->shared) {
     double y = nextLine(canvas);
     drawText(canvas, Margin, y, StyleSmall, "line %d, %s (%" PRId64 ")",

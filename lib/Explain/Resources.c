@@ -8,27 +8,26 @@
 
 Occupancy occupancyOf(const Target *target, int threads, int registers,
                       int64_t sharedBytes) {
-  // An A100 and an H100 differ only in their shared memory.
-  enum { MostBlocks = 32, MostWarps = 64, Quarters = 4 };
-  enum { QuarterRegisters = 16384, RegisterUnit = 256 };
-  enum { ReservedBytes = 1024, SharedUnit = 128 };
+  enum { Quarters = 4, RegisterUnit = 256, SharedUnit = 128 };
+  const Limits *most = &target->limits;
   int64_t warps = ceilDiv(maxInt(threads, 1), WarpSize);
   int64_t warpRegisters =
       roundUp(maxInt(registers, 1) * WarpSize, RegisterUnit);
   const struct {
     const char *name;
     int64_t blocks;
-  } limits[] = {
-      {"warps", MostWarps / warps},
-      {"blocks", MostBlocks},
-      {"shared memory", (target->sharedLimit + ReservedBytes) /
-                            roundUp(sharedBytes + ReservedBytes, SharedUnit)},
-      {"registers", QuarterRegisters / warpRegisters * Quarters / warps}};
+  } limits[] = {{"warps", most->warps / warps},
+                {"blocks", most->blocks},
+                {"shared memory",
+                 (most->sharedBytes + most->reservedBytes) /
+                     roundUp(sharedBytes + most->reservedBytes, SharedUnit)},
+                {"registers", most->registers / Quarters / warpRegisters *
+                                  Quarters / warps}};
   intptr_t least = 0;
   for (intptr_t i = 1; i < COUNT_OF(limits); i++)
     least = limits[i].blocks < limits[least].blocks ? i : least;
   return (Occupancy){limits[least].blocks, limits[least].blocks * warps,
-                     MostWarps, limits[least].name};
+                     most->warps, limits[least].name};
 }
 
 // The number that stands just before the first `unit` in the text.

@@ -2,12 +2,6 @@
 
 #include <math.h>
 
-const Card *usualCard(int capability) {
-  static const Card hopper = {"H100 SXM", 90, 132, 1.83e9, 3.35e12, 50 << 20};
-  static const Card ampere = {"A100 SXM", 80, 108, 1.41e9, 2.039e12, 40 << 20};
-  return capability >= 90 ? &hopper : &ampere;
-}
-
 double totalOperations(const Roofline *roofline) {
   double total = 0;
   for (int kind = 0; kind < WorkKindCount; kind++)
@@ -20,18 +14,21 @@ double memorySeconds(const Roofline *roofline) {
 }
 
 double arithmeticSeconds(const Roofline *roofline) {
-  // An A100 multiprocessor's operations in a clock. Hopper's are twice these.
-  static const double rates[WorkKindCount] = {
-      [WorkPlain] = 128,      [WorkPlain64] = 64,     [WorkProduct8] = 4096,
-      [WorkProduct16] = 2048, [WorkProduct32] = 1024, [WorkProduct64] = 128};
   const Card *card = &roofline->card;
-  if (card->capability != 80 && card->capability != 90)
+  const Target *target = targetForGpu(card->capability);
+  if (target->capability != card->capability)
     return 0;
+  const Peaks *peaks = &target->peaks;
+  const double rates[WorkKindCount] = {[WorkPlain] = peaks->f32,
+                                       [WorkPlain64] = peaks->f64,
+                                       [WorkProduct8] = peaks->product8,
+                                       [WorkProduct16] = peaks->product16,
+                                       [WorkProduct32] = peaks->productTf32,
+                                       [WorkProduct64] = peaks->productF64};
   // Tensor cores and the other units work side by side.
   double clocks[2] = {0};
   for (int kind = 0; kind < WorkKindCount; kind++)
     clocks[kind >= WorkProduct8] +=
         roofline->tally.operations[kind] / rates[kind];
-  return fmax(clocks[0], clocks[1]) / (card->capability == 90 ? 2 : 1) /
-         (card->multiprocessors * card->hertz);
+  return fmax(clocks[0], clocks[1]) / (card->multiprocessors * card->hertz);
 }

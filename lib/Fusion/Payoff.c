@@ -5,17 +5,12 @@
 // where each element is still computed once, unless the anchor has few
 // programs. It is much where every program computes its operands again.
 //
-// The constants, in clocks and bytes, were fitted on Hopper.
+// The constants are the target's.
 #include "Merge.h"
 
-enum {
-  Multiprocessors = 132,
-  LaunchClocks = 2500,
-  MemoryBytesPerClock = 2000,
-  PortBytesPerClock = 64,
-  OpsPerClock = 64, // Of the few warps that a product's block has.
-  LoadLatency = 500,
-};
+static const Costs *costsOf(const CallSite *site) {
+  return targetOf(site->kernel)->costs;
+}
 
 static Formula tileElements(CallSite *site, MlirOperation access) {
   MlirValue tile = movedValue(access);
@@ -48,7 +43,8 @@ static Formula guestClocks(const CallSite *guest) {
       bytes = plus(bytes, times(windowElements(window),
                                 elementBytes(typeOf(window->root))));
   }
-  return plus(LaunchClocks, over(bytes, MemoryBytesPerClock));
+  return plus(costsOf(guest)->launchOverhead,
+              over(bytes, costsOf(guest)->memoryBytesPerClock));
 }
 
 // Where each element is still computed once, only an anchor of few, long
@@ -57,22 +53,25 @@ static Formula paysWithoutRepeats(CallSite *anchor, const CallSite *guest,
                                   CallSite *merged) {
   Formula added = normalForm(minus(programBytes(merged), programBytes(anchor)));
   int64_t bytes;
-  if (!added ||
-      (formulaNumber(added, &bytes) ? bytes <= LaunchClocks * PortBytesPerClock
-                                    : onlySubtracts(added)))
+  if (!added || (formulaNumber(added, &bytes)
+                     ? bytes <= costsOf(guest)->launchOverhead *
+                                    costsOf(guest)->l2BytesPerClock
+                     : onlySubtracts(added)))
     return launchNumber(merged->kernel, 1);
-  return atMost(over(added, PortBytesPerClock), guestClocks(guest));
+  return atMost(over(added, costsOf(guest)->l2BytesPerClock),
+                guestClocks(guest));
 }
 
 static Formula paysWithRepeats(const CallSite *guest, CallSite *merged,
                                Ops added, int64_t work) {
   Formula clocks = launchNumber(merged->kernel, 0);
   FOR_EACH (load, added) {
-    Formula math = over(times(tileElements(merged, *load), work), OpsPerClock);
-    clocks = plus(
-        clocks, times(repeatsFormula(merged, *load), plus(LoadLatency, math)));
+    Formula math = over(times(tileElements(merged, *load), work),
+                        costsOf(guest)->epilogueOpsPerClock);
+    clocks = plus(clocks, times(repeatsFormula(merged, *load),
+                                plus(costsOf(guest)->loadLatency, math)));
   }
-  Formula waves = cdiv(programCount(merged), Multiprocessors);
+  Formula waves = cdiv(programCount(merged), costsOf(merged)->multiprocessors);
   return atMost(times(waves, clocks), guestClocks(guest));
 }
 
@@ -113,8 +112,9 @@ static Formula unlessHopeless(const Graph *graph, Formula condition) {
 // Past one wave, a branch costs more than the launches did: blocks can no
 // longer stay for several programs.
 Formula siblingsPayoff(const CallSite *merged) {
-  return unlessHopeless(merged->graph,
-                        atMost(programCount(merged), Multiprocessors));
+  return unlessHopeless(
+      merged->graph,
+      atMost(programCount(merged), costsOf(merged)->multiprocessors));
 }
 
 Formula payoffCondition(const MergeRequest *request, CallSite *merged,

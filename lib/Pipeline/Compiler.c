@@ -91,13 +91,13 @@ static bool configureModule(Arena *arena, MlirOperation module,
   // IR that no pass has shaped yet can still go to any target.
   const char *own = getStringAttr(module, AttrTarget);
   if (hasAttr(module, AttrLastPass) && output->target &&
-      strcmp(output->target, own ? own : DEFAULT_TARGET) != 0)
+      strcmp(output->target, own ? own : defaultTarget()->name) != 0)
     return opError(module,
                    "this IR was made for %s, and cannot be compiled for %s",
-                   own ? own : DEFAULT_TARGET, output->target);
+                   own ? own : defaultTarget()->name, output->target);
   const char *target = output->target ? output->target
                        : own          ? own
-                                      : DEFAULT_TARGET;
+                                      : defaultTarget()->name;
   for (intptr_t i = 0; i < input->switches.count; i++)
     if (!applySwitch(arena, module, input->switches.at[i]))
       return false;
@@ -168,8 +168,7 @@ static void *runJob(void *data) {
   Job *job = data;
   uselocale(job->locale);
   CompileInput forTarget = *job->input;
-  const Target *target =
-      job->output->target ? findTarget(job->output->target) : NULL;
+  const Target *target = findTarget(job->output->target);
   forTarget.triton.capability = target ? target->capability : 0;
   const CompileInput *input = &forTarget;
   DiagnosticLog log = {input->fileName, input->source, input->sourceLength,
@@ -269,7 +268,7 @@ bool packModule(const CompileOutput *outputs, intptr_t count, Text *module,
              {o->target, o->goal == ProducePtx, o->code.data, o->code.length,
               description});
     // The driver compiles this PTX for GPUs that no cubin suits.
-    if (o->goal == ProduceCubin && strcmp(o->target, "sm_80") == 0)
+    if (o->goal == ProduceCubin && !findTarget(o->target)->isSpecific)
       VEC_PUSH(&arena, images,
                {o->target, true, o->ptx.data, o->ptx.length, description});
   }

@@ -72,8 +72,8 @@ Strings chooseTargets(Arena *arena, const CompileInput *input, Strings named,
       VEC_PUSH(arena, targets, *target);
   }
   if (!targets.count && isModule && !boundTarget(arena, input)) {
-    VEC_PUSH(arena, targets, "sm_90a");
-    VEC_PUSH(arena, targets, "sm_80");
+    for (intptr_t i = 0; targetAt(i); i++)
+      VEC_PUSH(arena, targets, targetAt(i)->name);
   } else if (!targets.count) {
     VEC_PUSH(arena, targets, NULL);
   }

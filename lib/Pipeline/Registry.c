@@ -79,8 +79,8 @@ static bool runPass(PassHandle *handle, MlirOperation module,
                options, handle,
                info};
   if (!pass.target)
-    return opError(module, "unknown target '%s'; use " TARGET_NAMES,
-                   getStringAttr(module, AttrTarget));
+    return opError(module, "unknown target '%s'; use %s",
+                   getStringAttr(module, AttrTarget), targetNames());
   if (*options && !(info->flags & WhenNamed))
     return opError(module,
                    "%s takes no options; set switches with --tile-configure",

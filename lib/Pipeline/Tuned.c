@@ -41,7 +41,7 @@ static const TilecKernel *kernelNamed(const Application *a, const char *name) {
 static bool isCompiledFor(const CompileOutput *outputs, intptr_t count,
                           const char *target) {
   for (const CompileOutput *o = outputs; o < outputs + count; o++)
-    if (strcmp(o->target ? o->target : DEFAULT_TARGET, target) == 0)
+    if (strcmp(o->target ? o->target : defaultTarget()->name, target) == 0)
       return true;
   return false;
 }

@@ -23,7 +23,7 @@ TilecCuResult deviceFail(Device *device, TilecCuResult error,
 }
 
 int deviceMaxShared(const Device *device) {
-  return device->options.capability == 90 ? 232448 : 166912;
+  return (int)device->target->limits.sharedBytes;
 }
 
 TilecCuResult deviceTransfer(Device *device, TilecCuAddress address,
@@ -99,7 +99,7 @@ static TilecCuResult checkGrid(Device *device, const Launch *launch) {
   if (!areWithin(grid, INT32_MAX, UINT16_MAX, UINT16_MAX))
     return REFUSE("%s cannot have a grid of %u x %u x %u blocks", name, grid[0],
                   grid[1], grid[2]);
-  uint32_t most = device->options.capability < 90       ? 1
+  uint32_t most = !hasFeature(device->target, FeatureClusters) ? 1
                   : launch->kernel->allowsLargeClusters ? MaxClusterSize
                                                         : PortableClusterSize;
   if (!areWithin(sizes, most, most, most) ||
@@ -265,7 +265,7 @@ TilecCuResult deviceEncodeTensorMap(Device *device, TilecCuTensorMap *encoded,
   static const PtxType types[] = {PtxU8,  PtxU16, PtxU32, PtxS32, PtxU64,
                                   PtxS64, PtxF16, PtxF32, PtxF64, PtxBf16};
   _Static_assert(sizeof(TensorMap) <= sizeof(*encoded), "a map has 128 bytes");
-  if (device->options.capability < 90)
+  if (!hasFeature(device->target, FeatureTma))
     return REFUSE("tensor maps need compute capability 9.0");
   if (!encoded || (uintptr_t)encoded % 64)
     return REFUSE("a tensor map must be aligned to 64 bytes");

@@ -3,10 +3,12 @@
 #define TILEC_SIMULATOR_DEVICE_H
 
 #include "Launch.h"
+#include "tilec/Hardware/Targets.h"
 #include "tilec/Simulator/Simulator.h"
 
 typedef struct {
   SimulatorOptions options;
+  const Target *target;
   Heap heap;
   Text report, profile;
   TilecCuResult lastError;

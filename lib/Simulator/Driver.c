@@ -434,12 +434,12 @@ const TilecDriver *simulatorStart(const SimulatorOptions *options) {
 #undef ENTRY
   SimulatorOptions chosen = *options;
   if (!chosen.capability)
-    chosen.capability = 90;
+    chosen.capability = defaultTarget()->capability;
   if (!chosen.multiprocessors)
     chosen.multiprocessors = DefaultMultiprocessors;
   if (!chosen.instructionBudget)
     chosen.instructionBudget = DefaultBudget;
-  if ((chosen.capability != 80 && chosen.capability != 90) ||
+  if (targetForGpu(chosen.capability)->capability != chosen.capability ||
       (unsigned)chosen.multiprocessors > MaxMultiprocessors)
     return NULL;
   static pthread_once_t once = PTHREAD_ONCE_INIT;
@@ -447,6 +447,7 @@ const TilecDriver *simulatorStart(const SimulatorOptions *options) {
   pthread_mutex_lock(&mutex);
   stop();
   device.options = chosen;
+  device.target = targetForGpu(chosen.capability);
   contextId++;
   isRunning = true;
   pthread_mutex_unlock(&mutex);

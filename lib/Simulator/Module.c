@@ -182,8 +182,8 @@ static void parseTarget(PtxParser *p) {
   const char *target = ptxExpectName(p)->text;
   long capability =
       strncmp(target, "sm_", 3) ? 0 : strtol(target + 3, NULL, 10);
-  if (capability <= 0 || capability > 90)
-    ptxFail(p, "the simulator knows targets up to sm_90a, not '%s'", target);
+  if (capability <= 0 || capability > INT16_MAX)
+    ptxFail(p, "'%s' is not the name of a target", target);
   p->module->capability = (int)capability;
   ptxSkipLine(p);
 }

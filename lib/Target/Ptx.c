@@ -13,6 +13,7 @@
 #include "llvm-c/Transforms/PassBuilder.h"
 
 #include <pthread.h>
+#include <stdio.h>
 #include <string.h>
 
 static const char triple[] = "nvptx64-nvidia-cuda";
@@ -167,10 +168,10 @@ static bool compileModule(LLVMModuleRef module, const Target *target,
   char *message;
   if (LLVMGetTargetFromTriple(triple, &nvptx, &message))
     return fail(error, triple, message);
-  // Drivers from CUDA 12.0 on can read PTX 8.0. Only st.async needs more.
+  char version[16];
+  snprintf(version, sizeof(version), "+ptx%d", target->ptxVersion);
   LLVMTargetMachineRef machine = LLVMCreateTargetMachine(
-      nvptx, triple, target->name,
-      target->capability >= 90 ? "+ptx81" : "+ptx80", LLVMCodeGenLevelDefault,
+      nvptx, triple, target->name, version, LLVMCodeGenLevelDefault,
       LLVMRelocDefault, LLVMCodeModelDefault);
   LLVMTargetDataRef layout = LLVMCreateTargetDataLayout(machine);
   LLVMSetTarget(module, triple);

@@ -112,7 +112,7 @@ static bool reportOverflow(Pass *pass, Blocks blocks, int64_t total) {
   return opError(blocks.at[0].op,
                  "the kernel needs %" PRId64 " bytes of shared memory, and %s "
                  "has %" PRId64 ":%s; use smaller tiles",
-                 total, pass->target->name, pass->target->sharedLimit,
+                 total, pass->target->name, pass->target->limits.sharedBytes,
                  textToArena(&list, pass->arena));
 }
 
@@ -130,6 +130,6 @@ bool allocateShared(Pass *pass, MlirOperation kernel) {
     total = maxInt(total, block->offset + block->bytes);
   }
   setIntAttr(kernel, AttrShared, total);
-  return !blocks.count || total <= pass->target->sharedLimit ||
+  return !blocks.count || total <= pass->target->limits.sharedBytes ||
          reportOverflow(pass, blocks, total);
 }

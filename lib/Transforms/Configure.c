@@ -87,7 +87,7 @@ bool applyTarget(MlirOperation module, const char *name) {
   setStringAttr(module, AttrTarget, name);
   return findTarget(name) ||
          errorAt(mlirLocationUnknownGet(mlirOperationGetContext(module)),
-                 "unknown target '%s'; use " TARGET_NAMES, name);
+                 "unknown target '%s'; use %s", name, targetNames());
 }
 
 bool applySwitch(Arena *arena, MlirOperation op, const char *setting) {

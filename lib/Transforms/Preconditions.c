@@ -146,7 +146,7 @@ static bool checkKernel(Arena *arena, MlirOperation kernel) {
   if (!isIdentifier(getStringAttr(kernel, "sym_name")))
     return opError(kernel, "a kernel's name must be an identifier");
   const Target *target = targetOf(kernel);
-  if (clusterOf(kernel) > 1 && target && target->capability < 90)
+  if (clusterOf(kernel) > 1 && target && !hasFeature(target, FeatureClusters))
     return opError(kernel, "%s has no clusters", target->name);
   if (teamsOf(kernel) > 1 && warpsOf(kernel) != GroupWarps)
     return opError(kernel, "each of tile.teams has 4 warps");

@@ -20,7 +20,7 @@
 #include "tilec/Support/Bits.h"
 
 enum {
-  RegisterFile = 65536,
+
   MostRegisters = 168, // Beyond this, too few warps fit to hide anything else.
   SpareRegisters = 24, // For addresses and scalars.
   MostEarlyWords = 32,
@@ -248,7 +248,7 @@ static bool movesWithLoop(MlirOperation load, MlirOperation loop) {
 }
 
 static Prefetches planPrefetches(Arena *arena, MlirOperation loop) {
-  int64_t limit = RegisterFile / (warpsOf(loop) * WarpSize);
+  int64_t limit = targetOf(loop)->limits.registers / (warpsOf(loop) * WarpSize);
   int64_t needed = estimateRegisters(arena, loop);
   int64_t room = minInt(minInt(limit, MostRegisters) - needed, MostEarlyWords);
   // Where other blocks keep memory busy, asking L2 only adds to its work.

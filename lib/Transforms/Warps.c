@@ -16,7 +16,7 @@ static bool wantsTensorCores(MlirOperation dot) {
 
 static const char *wgmmaObstacle(const Pass *pass, MlirOperation dot,
                                  int warps) {
-  if (pass->target->capability < 90)
+  if (!hasFeature(pass->target, FeatureWgmma))
     return "the target has none";
   if (!switchIsOn(dot, "wgmma"))
     return "the switch 'wgmma' is off";

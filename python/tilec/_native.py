@@ -34,7 +34,12 @@ class CKernel(ctypes.Structure):
 
 
 class CDeviceInfo(ctypes.Structure):
-    _fields_ = [("name", ctypes.c_char * 128), ("major", c_int32), ("rest", c_int32 * 15)]
+    _fields_ = [
+        ("name", ctypes.c_char * 128),
+        ("major", c_int32),
+        ("minor", c_int32),
+        ("rest", c_int32 * 14),
+    ]
 
 
 class CCode(ctypes.Structure):
@@ -62,6 +67,7 @@ _RUNTIME: dict[str, tuple[Any, ...]] = {
 }
 _COMPILER: dict[str, tuple[Any, ...]] = {
     "tilecCompilerVersion": (c_char_p,),
+    "tilecTargetForGpu": (c_char_p, c_int, c_int),
     "tilecCompilerMessages": (c_char_p,),
     "tilecCompile": (c_int, c_size_t, _P, c_size_t, _P, _P),
     "tilecCodeFree": (None, _P),
@@ -114,14 +120,14 @@ def check(status: int) -> None:
         raise failure(status, runtime().tilecErrorMessage())
 
 
-def gpu_major() -> int | None:
-    """The major compute capability of the current GPU, if there is one."""
+def gpu_capability() -> int | None:
+    """The compute capability of the current GPU, as 90 for 9.0, if there is one."""
     info = CDeviceInfo()
     status = runtime().tilecDeviceInfo(byref(info))
     if status == NO_DEVICE:
         return None
     check(status)
-    return int(info.major)
+    return int(10 * info.major + info.minor)
 
 
 @dataclass(frozen=True)

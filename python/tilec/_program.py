@@ -40,7 +40,7 @@ class Settings:
             raise ArgumentError(f"device is '{self.device}', but the arrays are {arrays}")
         if arrays:
             return arrays
-        if self.device in _HOST_DEVICES or (not self.device and not _native.gpu_major()):
+        if self.device in _HOST_DEVICES or (not self.device and not _native.gpu_capability()):
             return HOST
         if "torch" in sys.modules and sys.modules["torch"].cuda.is_initialized():
             return Place("torch", torch_hooks()[0]())
@@ -55,9 +55,11 @@ class Settings:
     def named_target(self) -> str | None:
         return self.target or os.environ.get("TILEC_TARGET") or None
 
-    def gpu_target(self) -> str:
+    def gpu_target(self) -> str | None:
         """The target for the current GPU; with none, the compiler's usual one."""
-        return self.named_target() or ("sm_90a" if _native.gpu_major() in (9, None) else "sm_80")
+        if self.named_target() or not (capability := _native.gpu_capability()):
+            return self.named_target()
+        return str(_native.compiler().tilecTargetForGpu(*divmod(capability, 10)).decode())
 
 
 class Program:
@@ -86,7 +88,7 @@ class Program:
         if place.device in self._on_gpu:
             return self._on_gpu[place.device]
         # A library that names no device may have any current, so it is asked each time.
-        key = place.device if place.device is not None else -(_native.gpu_major() or 1)
+        key = place.device if place.device is not None else -(_native.gpu_capability() or 1)
         if key not in self._on_gpu:
             self._on_gpu[key] = _native.load_module(self.code("tmod", self.settings.gpu_target()))
         return self._on_gpu[key]

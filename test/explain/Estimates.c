@@ -47,7 +47,8 @@ static int testOccupancy(void) {
   for (intptr_t i = 0; i < COUNT_OF(targets); i++)
     for (int threads = 32; threads <= 1024; threads += 32)
       for (int registers = 10; registers <= 255; registers += 7)
-        for (int shared = 0; shared <= targets[i]->sharedLimit; shared += 1777)
+        for (int shared = 0; shared <= targets[i]->limits.sharedBytes;
+             shared += 1777)
           if (!agrees(targets[i], threads, registers, shared))
             return 1;
   return 0;
@@ -81,7 +82,7 @@ static int testLimits(void) {
 }
 
 static bool hasPeak(int capability, WorkKind kind, double tera) {
-  Roofline roofline = {*usualCard(capability)};
+  Roofline roofline = {targetForGpu(capability)->card};
   roofline.tally.operations[kind] = 1e12;
   double peak = 1 / arithmeticSeconds(&roofline);
   if (fabs(peak / tera - 1) < 0.01)
@@ -92,7 +93,8 @@ static bool hasPeak(int capability, WorkKind kind, double tera) {
 
 static bool reportsMeasuredTime(void) {
   Arena arena = {0};
-  Roofline roofline = {*usualCard(90), {.bytes = 3.35e9}, .seconds = 4e-3};
+  Roofline roofline = {
+      findTarget("sm_90a")->card, {.bytes = 3.35e9}, .seconds = 4e-3};
   roofline.tally.operations[WorkProduct16] = 1e11;
   Explanation explanation = {
       &arena, {"k.tile"}, findTarget("sm_90a"), .roofline = &roofline};

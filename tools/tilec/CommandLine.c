@@ -1,6 +1,7 @@
 #include "CommandLine.h"
 
 #include "Report.h"
+#include "tilec/Hardware/Targets.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -27,7 +28,7 @@ typedef struct {
   int commands;
   Takes takes;
   size_t field;
-  const char *help;
+  const char *help; // Null for the list of targets.
 } Option;
 
 #define FIELD(name) offsetof(CommandLine, name)
@@ -64,7 +65,7 @@ static const Option options[] = {
      "auto (the default), gpu, sim or cpu"},
     {"--device", "DEVICE", CommandTune, TakesDevice, FIELD(device),
      "gpu (the default) or sim"},
-    {"--target", "TARGET", All, TakesWords, FIELD(targets), "sm_90a or sm_80"},
+    {"--target", "TARGET", All, TakesWords, FIELD(targets)},
     {"-D", "NAME=VALUE", All, TakesAssignments, FIELD(definitions),
      "set a constant, or fix a dimension"},
     {"--switch", "NAME=VALUE", All, TakesAssignments, FIELD(switches),
@@ -131,7 +132,7 @@ void printOptions(Command command) {
   for (const Option *o = options; o < options + COUNT_OF(options); o++)
     if (o->commands & command)
       printf("  %s %-*s%s\n", o->name, 23 - (int)strlen(o->name),
-             o->placeholder, o->help);
+             o->placeholder, o->help ? o->help : targetNames());
 }
 
 bool parseCount(const char *word, uint64_t *count) {

@@ -42,8 +42,7 @@ static const char *chooseTarget(Inquiry *s) {
   const char *target = s->line->targets.count
                            ? s->line->targets.at[0]
                            : boundTarget(s->arena, &s->input);
-  return s->gpu.name ? outputForGpu(target, s->gpu.capability / 10).target
-                     : target;
+  return s->gpu.name ? outputForGpu(target, s->gpu.capability).target : target;
 }
 
 static bool compileWithRemarks(Inquiry *s) {
@@ -95,11 +94,10 @@ static bool showVariant(Inquiry *s, const char *name) {
 }
 
 static Card chooseCard(Inquiry *s) {
-  int capability = s->explanation.target->capability;
-  if (s->gpu.capability < capability ||
-      (capability == 90 && s->gpu.capability != 90))
+  const Target *target = s->explanation.target;
+  if (!runsPtxOf(target, s->gpu.capability))
     s->gpu.name = NULL;
-  return s->gpu.name ? s->gpu : *usualCard(capability);
+  return s->gpu.name ? s->gpu : target->card;
 }
 
 static bool addRoofline(Inquiry *s, const TilecKernel *kernel, Card card) {

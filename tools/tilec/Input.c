@@ -61,12 +61,12 @@ bool applyTuning(Arena *arena, const CommandLine *line, CompileInput *input,
                                                  outputs, count, &messages));
 }
 
-CompileOutput outputForGpu(const char *target, int major) {
-  if (!target)
-    target = major == 9 ? "sm_90a" : "sm_80";
-  // A newer GPU takes sm_80 code only as PTX.
-  bool needsPtx = strcmp(target, "sm_80") == 0 && major > 8;
-  return (CompileOutput){target, needsPtx ? ProducePtx : ProduceCubin};
+CompileOutput outputForGpu(const char *name, int capability) {
+  const Target *target = name ? findTarget(name) : targetForGpu(capability);
+  bool needsPtx = target && runsPtxOf(target, capability) &&
+                  !runsCubinOf(target, capability);
+  return (CompileOutput){name ? name : target->name,
+                         needsPtx ? ProducePtx : ProduceCubin};
 }
 
 bool compileInput(const CommandLine *line, const CompileInput *input,

@@ -19,8 +19,12 @@ bool checkSwitchOption(Arena *arena, Program *program, const char *setting);
 bool applyTuning(Arena *arena, const CommandLine *line, CompileInput *input,
                  const CompileOutput *outputs, intptr_t count);
 
-// What to compile for a GPU of this major capability. A null target is its own.
-CompileOutput outputForGpu(const char *target, int major);
+static inline int capabilityOf(const TilecDeviceInfo *gpu) {
+  return 10 * gpu->major + gpu->minor;
+}
+// What to compile for a GPU of this capability. A null name is its own
+// target's.
+CompileOutput outputForGpu(const char *name, int capability);
 
 // Runs the compiler and prints what it says. The caller frees the outputs.
 bool compileInput(const CommandLine *line, const CompileInput *input,

@@ -22,7 +22,7 @@ static const CommandEntry commands[] = {
      "FILE -o OUT [OPTION]...", "Compile kernels ahead of time; needs no GPU.",
      "FILE is .tile source, Triton's .py, or .mlir from any stage. A .c or a\n"
      ".tmod holds every target unless --target picks some; the others default\n"
-     "to sm_90a.\n"},
+     "to the first that --target lists.\n"},
     {"run", CommandRun, checkRunUsage, runCommand,
      "FILE [NAME=VALUE]... [OPTION]...",
      "Run a kernel on the GPU, the simulator or the interpreter.",

@@ -1,5 +1,6 @@
 #include "Roofline.h"
 
+#include "Input.h"
 #include "Launch.h"
 #include "Report.h"
 #include "tilec_driver.h"
@@ -28,7 +29,7 @@ bool findCard(Arena *arena, Card *card) {
   if (!ok)
     return reportError("cannot read the GPU's clocks");
   *card = (Card){arenaFormat(arena, "%s", gpu.name),
-                 10 * gpu.major + gpu.minor,
+                 capabilityOf(&gpu),
                  gpu.multiprocessors,
                  values[0] * 1e3,
                  2 * values[1] * 1e3 * values[2] / 8,

@@ -81,7 +81,7 @@ static CompileOutput chooseOutput(Run *run) {
     return (CompileOutput){target, ProducePtx};
   if (!target)
     target = boundTarget(run->arena, &run->input);
-  return outputForGpu(target, run->gpu.major);
+  return outputForGpu(target, capabilityOf(&run->gpu));
 }
 
 static void printText(void *data, const char *text) {
@@ -90,7 +90,7 @@ static void printText(void *data, const char *text) {
 }
 
 static bool startSimulator(const Run *run, const char *target) {
-  SimulatorOptions options = {strcmp(target, "sm_80") == 0 ? 80 : 90,
+  SimulatorOptions options = {findTarget(target)->capability,
                               .seed = run->line->seed, .printer = {printText}};
   const TilecDriver *driver = simulatorStart(&options);
   return reportStatus(tilecSetDriver(driver, sizeof(*driver)));

@@ -3,6 +3,7 @@
 #ifndef TILEC_DIALECT_ACCESS_H
 #define TILEC_DIALECT_ACCESS_H
 
+#include "tilec/Hardware/Targets.h"
 #include "tilec/IR/Builder.h"
 
 // Operands that an op lacks are null.
@@ -47,7 +48,7 @@ bool isUpdate(const Access *access, const char *update);
 bool releases(MlirOperation op);
 bool acquires(MlirOperation op);
 // The most elements that one instruction of an atomic can update.
-int atomicVectorLength(const Access *access, int capability);
+int atomicVectorLength(const Access *access, const Target *target);
 
 typedef struct {
   int axis;   // The tile's axis along which addresses are neighbours, or -1.

@@ -2,19 +2,10 @@
 #ifndef TILEC_DIALECT_KERNEL_H
 #define TILEC_DIALECT_KERNEL_H
 
+#include "tilec/Hardware/Targets.h"
 #include "tilec/IR/Builder.h"
 #include "tilec/Support/Text.h"
 
-typedef struct {
-  const char *name;
-  int capability;      // 80 or 90.
-  int64_t sharedLimit; // Bytes for one block.
-} Target;
-
-#define DEFAULT_TARGET "sm_90a"
-#define TARGET_NAMES "sm_90a or sm_80"
-// Null for an unknown name.
-const Target *findTarget(const char *name);
 // Of the module that is or holds `op`. Null if it names an unknown one.
 const Target *targetOf(MlirOperation op);
 

@@ -2,16 +2,8 @@
 #ifndef TILEC_EXPLAIN_ROOFLINE_H
 #define TILEC_EXPLAIN_ROOFLINE_H
 
+#include "tilec/Hardware/Targets.h"
 #include "tilec/Interpreter/Tally.h"
-
-typedef struct {
-  const char *name;
-  int capability, multiprocessors;
-  double hertz, bytesPerSecond, cacheBytes;
-} Card;
-
-// The card that stands for a target when there is no GPU.
-const Card *usualCard(int capability);
 
 typedef struct {
   Card card;

@@ -19,7 +19,7 @@
 
 // A zero asks for the default.
 typedef struct {
-  int capability;      // 90 (the default) or 80.
+  int capability;      // That of one of the targets, such as 80.
   int multiprocessors; // Default 4: few, so that persistent kernels loop.
   uint64_t seed;       // Picks the order in which warps run.
   // Warp instructions that one block may run before it is called endless.

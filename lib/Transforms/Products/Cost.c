@@ -8,7 +8,7 @@
 //   more so the more bytes it moves.
 // - Reading each operand from memory once.
 //
-// The constants, in clocks and bytes, were fitted on Hopper.
+// The constants are the target's.
 
 #include "Cost.h"
 
@@ -19,24 +19,12 @@
 #include "tilec/Support/Bits.h"
 
 enum {
-  SharedBytesPerClock = 128,
-  PortBytesPerClock = 64,
-  PowerBytesPerClock = 330,
-  MemoryBytesPerClock = 2000,
-  Latency = 1200,
   SlotsInUse = 2, // The rest of a ring is in flight.
-  StepOverhead = 24,
-  StoreBytesPerClock = 48,
-  ProgramOverhead = 200,
-  SplitOverhead = 4000,
-  PairOverhead = 3500,
-  GatherBytesPerClock = 32,
-  DriftClocks = 65536,
   UnknownTrips = 16,
-  // More sums than this in a thread's registers would spill.
-  MaxSumRegisters = 192,
   SpillFactor = 8,
 };
+
+static const Costs *costsOf(MlirOperation op) { return targetOf(op)->costs; }
 
 // The value, if the host can tell it and nothing wraps; else null.
 static Formula estimate(MlirValue value, int depth) {
@@ -82,9 +70,10 @@ typedef struct {
 } Load;
 
 static void addProduct(Load *load, MlirOperation mma) {
-  // Bytes of depth that the unit multiplies each clock, over all m and n.
-  static const int64_t rates[] = {
-      [UnitFma] = 256, [UnitMmaSync] = 2560, [UnitWgmma] = 4096};
+  const Costs *costs = costsOf(mma);
+  const int64_t rates[] = {[UnitFma] = costs->fmaRate,
+                           [UnitMmaSync] = costs->mmaSyncRate,
+                           [UnitWgmma] = costs->wgmmaRate};
   Product product = liveProduct(mma);
   Plan plan = planOf(mma);
   int64_t depth = product.k * elementBytes(product.element);
@@ -119,15 +108,19 @@ static Formula addTerm(Formula sum, Formula term) {
 }
 
 static void addStream(Arena *arena, Work *work, const Stream *stream) {
+  const Target *target = targetOf(stream->loop);
+  const Costs *costs = target->costs;
   Load load = {0, stream->slotBytes / 2};
   Ops products = nestedOpsOfKind(arena, stream->loop, OpMma);
   FOR_EACH (mma, products)
     addProduct(&load, *mma);
   int64_t clocks =
-      maxInt(load.mathClocks, load.sharedBytes / SharedBytesPerClock);
-  clocks =
-      maxInt(clocks * (load.sumRegisters > MaxSumRegisters ? SpillFactor : 1),
-             2 * Latency / maxInt(2 * (stream->slots - SlotsInUse), 1));
+      maxInt(load.mathClocks, load.sharedBytes / costs->sharedBytesPerClock);
+  clocks = maxInt(
+      clocks * (load.sumRegisters > target->limits.accumulatorRegisters
+                    ? SpillFactor
+                    : 1),
+      2 * costs->copyLatency / maxInt(2 * (stream->slots - SlotsInUse), 1));
 
   Formula bytes = NULL;
   int64_t powerBytes = 0, liveBytes = 0;
@@ -150,28 +143,32 @@ static void addStream(Arena *arena, Work *work, const Stream *stream) {
       work->bytes = addTerm(work->bytes, times(elementsOf(access.memory),
                                                elementBytes(access.type)));
   }
-  work->traffic = maxInt(
-      work->traffic,
-      ceilDiv(100 * liveBytes, maxInt(load.mathClocks, 1) * PortBytesPerClock));
+  work->traffic = maxInt(work->traffic,
+                         ceilDiv(100 * liveBytes, maxInt(load.mathClocks, 1) *
+                                                      costs->l2BytesPerClock));
   if (!work->clocks)
-    work->start = stream->slotBytes / PortBytesPerClock + load.mathClocks / 4;
+    work->start =
+        stream->slotBytes / costs->l2BytesPerClock + load.mathClocks / 4;
   Formula steps = repeatsOf(stream->copies.at[0]);
-  Formula slowest = larger(clocks, over(bytes, PortBytesPerClock));
-  work->clocks =
-      addTerm(work->clocks, times(steps, plus(slowest, StepOverhead)));
-  int64_t energy = load.mathClocks * 17 / 16 + powerBytes / PowerBytesPerClock;
+  Formula slowest = larger(clocks, over(bytes, costs->l2BytesPerClock));
+  work->clocks = addTerm(work->clocks,
+                         times(steps, plus(slowest, costs->iterationOverhead)));
+  int64_t energy =
+      load.mathClocks * 17 / 16 + powerBytes / costs->powerBytesPerClock;
   work->energy = addTerm(work->energy, times(steps, energy));
 }
 
 static int64_t epilogueClocks(Arena *arena, MlirOperation kernel) {
-  int64_t clocks = ProgramOverhead;
+  const Costs *costs = costsOf(kernel);
+  int64_t clocks = costs->programOverhead;
   Ops ops = nestedOps(arena, kernel);
   FOR_EACH (op, ops) {
     if (isWrite(opKind(*op)))
       clocks += elementCount(liveShape(*op)) *
-                elementBytes(accessOf(*op).type) / StoreBytesPerClock;
+                elementBytes(accessOf(*op).type) / costs->storeBytesPerClock;
     if (opKind(*op) == OpGatherSums)
-      clocks += scratchOf(*op).bytes * clusterOf(kernel) / GatherBytesPerClock;
+      clocks += scratchOf(*op).bytes * clusterOf(kernel) /
+                costs->clusterBytesPerClock;
   }
   return clocks;
 }
@@ -200,13 +197,14 @@ static Formula driftClocks(MlirOperation kernel, const Work *work,
   Formula widest = multiprocessors(kernel);
   for (int axis = 0; axis < 3; axis++)
     widest = larger(widest, gridSize(kernel, axis));
-  Formula late = larger(minus(waves, DriftClocks), 0);
+  Formula late = larger(minus(waves, costsOf(kernel)->driftClocks), 0);
   return ifElse(above(blocks, times(4, widest)), over(late, 4), 0);
 }
 
 void setCost(MlirOperation kernel, const Work *work) {
   if (!work->clocks)
     return;
+  const Costs *costs = costsOf(kernel);
   int cluster = clusterOf(kernel);
   Formula sms = multiprocessors(kernel);
   Formula blocks =
@@ -224,11 +222,12 @@ void setCost(MlirOperation kernel, const Work *work) {
   Formula power =
       addLet(kernel, "$power", over(times(blocks, work->energy), sms));
   Formula bytes = work->bytes ? work->bytes : launchNumber(kernel, 0);
-  Formula cost = larger(larger(span, power), over(bytes, MemoryBytesPerClock));
+  Formula cost =
+      larger(larger(span, power), over(bytes, costs->memoryBytesPerClock));
   // What is not the limit still costs a little.
   cost = plus(plus(cost, over(waves, 8)), over(power, 8));
   int overhead = cluster == 1                 ? 0
-                 : hasAttr(kernel, AttrSplit) ? SplitOverhead
-                                              : PairOverhead;
+                 : hasAttr(kernel, AttrSplit) ? costs->splitOverhead
+                                              : costs->multicastOverhead;
   setFormulaAttr(kernel, AttrCost, plus(cost, overhead));
 }

@@ -324,7 +324,7 @@ static bool isReadByWgmma(MlirValue buffer) {
 // that --tile-overlap can let wgmma read one while the threads fill the other.
 static void doubleBuffers(Promotion *p) {
   Arena *arena = p->pass->arena;
-  int64_t room = p->pass->target->sharedLimit / 2;
+  int64_t room = p->pass->target->limits.sharedBytes / 2;
   Ops allocs = nestedOpsOfKind(arena, p->kernel, OpAlloc);
   FOR_EACH (alloc, allocs)
     room -= scratchOf(*alloc).bytes;

@@ -353,6 +353,8 @@ static bool mayPair(MlirOperation kernel, const Sharing *sharing) {
   if (!sharing->copies.count || clusterOf(kernel) > 1 ||
       hasAttr(kernel, AttrFallback))
     return false;
+  if (!hasFeature(targetOf(kernel), FeatureClusters | FeatureMulticast))
+    return refuse(kernel, "multicast", "the target has none");
   if (sharing->varying)
     return refuse(kernel, "multicast",
                   "programs may differ in how much they copy");

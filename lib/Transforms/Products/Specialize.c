@@ -164,6 +164,7 @@ bool specializeWarps(Pass *pass, MlirOperation kernel) {
   int warps = warpsOf(kernel);
   if (nestedOpsOfKind(pass->arena, kernel, OpSpecialize).count ||
       !hasTmaCopy(pass->arena, kernel) ||
+      !hasFeature(pass->target, FeatureSetmaxnreg) ||
       !switchAllows(kernel, "producer warp", "specialize"))
     return true;
   if (warps != 4 && warps != 8) {

@@ -109,7 +109,8 @@ static void split(Pass *pass, MlirOperation kernel, MlirOperation loop,
 
 bool splitDepth(Pass *pass, MlirOperation kernel) {
   int ways = switchValue(kernel, "split", DefaultWays);
-  if (ways == 1 || clusterOf(kernel) > 1 || hasAttr(kernel, AttrBlocks) ||
+  if (ways == 1 || !hasFeature(pass->target, FeatureClusters) ||
+      clusterOf(kernel) > 1 || hasAttr(kernel, AttrBlocks) ||
       hasAttr(kernel, AttrFallback))
     return true;
   if (findLoop(pass, kernel).ptr) {

@@ -159,13 +159,6 @@ static int64_t bytesBeside(Arena *arena, const Stream *stream, Usage all) {
          (stream->isTma ? all : usageOf(arena, stream->loop)).passing;
 }
 
-// The driver keeps 1 KB for each block of a multiprocessor.
-static int64_t sharedShare(MlirOperation kernel) {
-  enum { Reserved = 1024 };
-  return (targetOf(kernel)->sharedLimit + Reserved) / residentsOf(kernel) -
-         Reserved;
-}
-
 static bool readsAddresses(Arena *arena, const Stream *stream) {
   Slice slice = {arena, stream->loop, true, {arena}};
   FOR_EACH (copy, stream->copies)
@@ -219,7 +212,8 @@ Streams findStreams(Pass *pass, MlirOperation kernel, int wantedSlots) {
   all.lasting -= twinBytes;
   FOR_EACH (stream, found) {
     int64_t wanted = slotsWanted(pass->arena, stream, wantedSlots);
-    int64_t room = sharedShare(kernel) - bytesBeside(pass->arena, stream, all);
+    int64_t room = sharedBytesPerBlock(targetOf(kernel), residentsOf(kernel)) -
+                   bytesBeside(pass->arena, stream, all);
     stream->roomySlots = 1 + room / maxInt(allSlotBytes, 1);
     stream->slots = minInt(wanted, stream->roomySlots);
     stream->spareBytes = room - (stream->slots - 1) * allSlotBytes;

@@ -48,8 +48,9 @@ static bool isForOneBlock(const Lengths *lengths, MlirOperation op) {
 }
 
 bool canSpread(const Lengths *lengths) {
-  if (targetOf(lengths->kernel)->capability < 90 || lengths->all.count != 1 ||
-      !lengths->isFlat || mostSpread(lengths->kernel) < 2)
+  if (!hasFeature(targetOf(lengths->kernel), FeatureClusters) ||
+      lengths->all.count != 1 || !lengths->isFlat ||
+      mostSpread(lengths->kernel) < 2)
     return false;
   FOR_EACH (op, lengths->ops)
     if (opKind(*op) == OpDot || combinesLongAxis(lengths, *op) ||

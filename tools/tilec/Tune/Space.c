@@ -3,23 +3,29 @@
 
 #include "../Report.h"
 #include "tilec/Frontend/Frontend.h"
+#include "tilec/Hardware/Targets.h"
 #include "tilec/IR/Ops.h"
 
 #include <string.h>
 
-typedef enum { WithoutDots, WithDots, WithHopperDots } Need;
-
 // Each is also tried unset. One that is on unless it is cleared lists only 0.
 static const struct {
-  Need need;
   const char *choices;
+  bool isForDots;
+  unsigned features;
 } searchedSwitches[] = {
-    {WithoutDots, "warps=1,2,4,8,16,32"}, {WithDots, "warps=4,8"},
-    {WithDots, "stages=2,3,4,5,6,8"},     {WithDots, "group=1,2,4,8,16,32"},
-    {WithDots, "persistent=0"},           {WithDots, "split=1,2,4,8"},
-    {WithHopperDots, "specialize=0"},     {WithHopperDots, "overlap=0"},
-    {WithHopperDots, "tma_store=0"},      {WithHopperDots, "multicast=0,1"},
-    {WithHopperDots, "teams=0,1"},        {WithHopperDots, "early=0"},
+    {"warps=1,2,4,8,16,32", false},
+    {"warps=4,8", true},
+    {"stages=2,3,4,5,6,8", true},
+    {"group=1,2,4,8,16,32", true},
+    {"persistent=0", true},
+    {"split=1,2,4,8", true},
+    {"specialize=0", true, FeatureTma | FeatureSetmaxnreg},
+    {"overlap=0", true, FeatureWgmma},
+    {"tma_store=0", true, FeatureTma},
+    {"multicast=0,1", true, FeatureMulticast},
+    {"teams=0,1", true, FeatureTma},
+    {"early=0", true, FeatureDependentLaunch},
 };
 
 static bool assigns(const char *assignment, const char *name) {
@@ -85,12 +91,10 @@ bool makeSpace(Tuner *t, const char *target) {
     if (!addSwitch(t, *choices))
       return false;
   bool hasDots = nestedOpsOfKind(t->arena, t->reference.function, OpDot).count;
-  const bool holds[] = {[WithoutDots] = !hasDots,
-                        [WithDots] = hasDots,
-                        [WithHopperDots] =
-                            hasDots && strcmp(target, "sm_90a") == 0};
+
   for (intptr_t i = 0; i < COUNT_OF(searchedSwitches); i++)
-    if (holds[searchedSwitches[i].need] &&
+    if (searchedSwitches[i].isForDots == hasDots &&
+        hasFeature(findTarget(target), searchedSwitches[i].features) &&
         !addSwitch(t, searchedSwitches[i].choices))
       return false;
   return true;

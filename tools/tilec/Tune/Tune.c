@@ -135,14 +135,15 @@ static bool openDevice(Tuner *t) {
   const Words *targets = &t->line->targets;
   CompileOutput *output = &t->builds.output;
   *output = outputForGpu(targets->count ? targets->at[0] : NULL,
-                         greeting.device.major);
+                         capabilityOf(&greeting.device));
   if (isSimulated(t))
     output->goal = ProducePtx;
   t->device = isSimulated(t)
                   ? "the simulator"
                   : arenaFormat(t->arena, "%s", greeting.device.name);
   return findTarget(output->target) ||
-         reportError("unknown target '%s'; use " TARGET_NAMES, output->target);
+         reportError("unknown target '%s'; use %s", output->target,
+                     targetNames());
 }
 
 static bool tuneShapes(Tuner *t, TuningEntry *calls) {

@@ -315,10 +315,10 @@ static void judge(Worker *w, const Request *request, const Text *code) {
 static bool openDevice(Worker *w, TilecDeviceInfo *info) {
   const CommandLine *line = w->setup->line;
   if (w->isSimulated) {
-    bool isAmpere =
-        line->targets.count && strcmp(line->targets.at[0], "sm_80") == 0;
-    const TilecDriver *driver = simulatorStart(
-        &(SimulatorOptions){isAmpere ? 80 : 90, .seed = line->seed});
+    const Target *target =
+        findTarget(line->targets.count ? line->targets.at[0] : NULL);
+    const TilecDriver *driver = simulatorStart(&(SimulatorOptions){
+        target ? target->capability : 0, .seed = line->seed});
     return reportStatus(tilecSetDriver(driver, sizeof(*driver))) &&
            reportStatus(tilecDeviceInfo(info));
   }

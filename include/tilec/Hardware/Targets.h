@@ -1,0 +1,107 @@
+// Targets.h: what tilec knows of each kind of GPU. Targets.c has the table.
+//
+// A pass asks a target for a feature, a limit or a cost, and never for its name
+// or its number.
+#ifndef TILEC_HARDWARE_TARGETS_H
+#define TILEC_HARDWARE_TARGETS_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef enum {
+  FeatureTma = 1 << 0,
+  FeatureMulticast = 1 << 1, // TMA into several blocks, at full speed.
+  FeatureClusters = 1 << 2,
+  FeatureWgmma = 1 << 3,
+  FeatureSetmaxnreg = 1 << 4, // Registers can move to consumer warps.
+  FeatureDependentLaunch = 1 << 5,
+  FeatureStmatrix = 1 << 6,
+  FeatureFp8Conversions = 1 << 7,
+  FeatureVectorAtomics = 1 << 8,
+  FeatureBf16Atomics = 1 << 9,
+  FeatureTallF64Mma = 1 << 10, // mma.sync takes 16 rows of f64, not only 8.
+} Feature;
+
+// What one multiprocessor has room for.
+typedef struct {
+  int64_t sharedBytes;   // For one block.
+  int64_t reservedBytes; // The shared memory that the driver keeps for each.
+  int blocks, warps, registers;
+  // The most registers that a thread can give to accumulators without spilling.
+  int accumulatorRegisters;
+} Limits;
+
+// The constants of the cost models, in clocks. Rates are for one
+// multiprocessor, unless they say otherwise.
+typedef struct {
+  // Bytes of depth multiplied in a clock, over all of m and n.
+  int fmaRate, mmaSyncRate, wgmmaRate;
+  int sharedBytesPerClock;
+  int l2BytesPerClock;
+  int storeBytesPerClock;
+  int clusterBytesPerClock; // From another block's shared memory.
+  int memoryBytesPerClock;  // Of the whole card.
+  // Moving this much from L2 takes the power of a clock of products.
+  int powerBytesPerClock;
+  int epilogueOpsPerClock; // On the few warps that a product's block has.
+  int copyLatency, loadLatency;
+  int iterationOverhead, programOverhead, launchOverhead;
+  int splitOverhead, multicastOverhead;
+  int driftClocks;     // By now, blocks that share operands have drifted apart.
+  int multiprocessors; // Where a choice cannot wait for the launch.
+} Costs;
+
+typedef struct {
+  const char *name;
+  int capability, multiprocessors;
+  double hertz, bytesPerSecond, cacheBytes;
+} Card;
+
+// A multiprocessor's peak operations in a clock, for rooflines.
+typedef struct {
+  int f32, f64;
+  int product8, product16, productTf32, productF64;
+} Peaks;
+
+typedef struct {
+  const char *name;
+  int capability; // 90 for 9.0.
+  // Its code runs on that capability alone, and not on later ones.
+  bool isSpecific;
+  int ptxVersion; // 81 for 8.1: the oldest that has all that tilec emits.
+  unsigned features;
+  Limits limits;
+  const Costs *costs;
+  Card card; // It stands for the target when there is no GPU.
+  Peaks peaks;
+  // ptxas spills the smallest blocks, to fit more, unless told that one will
+  // do.
+  bool spillsSmallBlocks;
+} Target;
+
+// In the order of a module's images. The first is the default.
+const Target *targetAt(intptr_t i); // Null past the last.
+static inline const Target *defaultTarget(void) { return targetAt(0); }
+// Null for an unknown name. A null name is the default's.
+const Target *findTarget(const char *name);
+// For messages: "sm_90a or sm_80".
+const char *targetNames(void);
+
+// Whether a GPU runs the target's PTX, and whether it runs its cubins too.
+bool runsPtxOf(const Target *target, int capability);
+bool runsCubinOf(const Target *target, int capability);
+// The newest target that a GPU runs; for one that is too old, the oldest.
+const Target *targetForGpu(int capability);
+
+static inline bool hasFeature(const Target *target, unsigned features) {
+  return (target->features & features) == features;
+}
+
+// The shared memory of each block, when so many share a multiprocessor.
+static inline int64_t sharedBytesPerBlock(const Target *target, int occupancy) {
+  const Limits *limits = &target->limits;
+  return (limits->sharedBytes + limits->reservedBytes) / occupancy -
+         limits->reservedBytes;
+}
+
+#endif

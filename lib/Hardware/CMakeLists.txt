@@ -1,0 +1,1 @@
+tilec_library(TilecHardware TilecSupport Threads::Threads)
