@@ -30,12 +30,17 @@ typedef struct {
   intptr_t length;
   int64_t least, most;
   bool isPowerOfTwo;
+  const char *const *words; // If set, a string is one of these. Null ends them.
 } Rule;
 
 #define ANY {0, INT64_MIN, INT64_MAX}
 #define LENGTH(count) {count, INT64_MIN, INT64_MAX}
 #define RANGE(least, most) {0, least, most}
 #define EACH(count, least, most) {count, least, most}
+#define ONE_OF(...)                                                            \
+  {                                                                            \
+    .words = (const char *const[]) { __VA_ARGS__, NULL }                       \
+  }
 #define POWER_OF_TWO(most) {0, 1, most, true}
 
 // Each gives null if the value fits, or else what it should be.
@@ -84,8 +89,15 @@ static const char *checkInts(Arena *arena, MlirAttribute value, Rule rule) {
 }
 
 static const char *checkText(Arena *arena, MlirAttribute value, Rule rule) {
-  (void)arena, (void)rule;
-  return attrString(value) ? NULL : "a string";
+  if (!rule.words)
+    return attrString(value) ? NULL : "a string";
+  const char *list = "one of";
+  for (const char *const *word = rule.words; *word; word++) {
+    if (isString(value, *word))
+      return NULL;
+    list = arenaFormat(arena, "%s \"%s\"", list, *word);
+  }
+  return list;
 }
 
 static const char *checkTexts(Arena *arena, MlirAttribute value, Rule rule) {

@@ -10,7 +10,7 @@
 // vector.
 
 #include "LayoutClasses.h"
-#include "Tiling.h"
+#include "Tiles.h"
 
 #include "tilec/Analysis/CodeSize.h"
 #include "tilec/Dialect/Plan.h"

@@ -7,7 +7,7 @@
 // no larger, so only tiles that two demands pull apart need converting.
 
 #include "LayoutClasses.h"
-#include "Tiling.h"
+#include "Tiles.h"
 
 #include "tilec/Dialect/Plan.h"
 #include "tilec/Support/Bits.h"

@@ -8,7 +8,7 @@
 // two registers and several instructions for each. The ranges come from the
 // variant's guards. An index read from memory has none, and stays wide.
 
-#include "Tiling.h"
+#include "Tiles.h"
 
 #include "tilec/Analysis/Facts.h"
 #include "tilec/Dialect/Access.h"

@@ -9,7 +9,7 @@
 // Padding may hold anything. It is masked only where it could be seen: at
 // memory accesses, and along the axis that a reduction or a product sums.
 
-#include "Tiling.h"
+#include "Tiles.h"
 
 #include "tilec/Dialect/Access.h"
 #include "tilec/Dialect/Combiner.h"
@@ -230,7 +230,7 @@ static void (*const rules[])(Padding *padding, MlirOperation op) = {
 #include "tilec/IR/Ops.def"
 };
 
-void padTiles(Pass *pass, MlirOperation kernel) {
+bool padTiles(Pass *pass, MlirOperation kernel) {
   Padding padding = {pass->arena, {pass->arena}, {pass->arena}};
   Values tiles = tilesOf(pass->arena, kernel);
   FOR_EACH (tile, tiles)

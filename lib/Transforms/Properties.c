@@ -1,12 +1,13 @@
 // Properties.c: checks what a pass needs, and records what it provides.
 
-#include "Tiling.h"
+#include "Tiles.h"
 #include "tilec/Dialect/Layout.h"
 #include "tilec/Support/Bits.h"
 
 #include <string.h>
 
-static PassFunction checkTiled, checkPromoted, checkScheduled;
+static PassFunction checkWindowed, checkPadded, checkTiled, checkPromoted,
+    checkScheduled;
 
 typedef struct {
   Properties bit;
@@ -42,6 +43,25 @@ static bool reportLack(Pass *pass, MlirLocation location, Properties lacked) {
                  meaningOf(lacked), providerOf(lacked),
                  lacked & Perishable ? ", after all that changes the kernel"
                                      : "");
+}
+
+static bool checkWindowed(Pass *pass, MlirOperation kernel) {
+  MlirValue tile = tileOfRunTimeLength(pass->arena, kernel);
+  if (tile.ptr && !hasAttr(kernel, AttrWindowing))
+    return errorAt(
+        mlirValueGetLocation(tile),
+        "--%s needs %s; run --tile-size-classes and --tile-window first",
+        pass->info->name, meaningOf(Windowed));
+  return !hasAttr(kernel, AttrWindowing) ||
+         reportLack(pass, mlirOperationGetLocation(kernel), Windowed);
+}
+
+static bool checkPadded(Pass *pass, MlirOperation kernel) {
+  Values tiles = tilesOf(pass->arena, kernel);
+  FOR_EACH (tile, tiles)
+    if (!canHaveLayout(valueShape(*tile)))
+      return reportLack(pass, mlirValueGetLocation(*tile), Padded);
+  return true;
 }
 
 static bool checkTiled(Pass *pass, MlirOperation kernel) {

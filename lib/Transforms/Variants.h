@@ -15,7 +15,10 @@ MlirOperation alternativeTo(Pass *pass, MlirOperation kernel,
 // Renames a kernel's symbol and variant, keeping the symbol unique.
 void addSuffix(Pass *pass, MlirOperation kernel, const char *suffix);
 
-// Guards that make facts true. Variants.c lists them.
+// Names the variant that takes any valid input.
+void makeGeneral(Pass *pass, MlirOperation kernel);
+
+// Guards that make facts true. Version.c lists them.
 void requireSmall(Pass *pass, MlirOperation kernel);
 void requireAlignedViews(Pass *pass, MlirOperation kernel);
 // Whether the view's rows are all whole vectors.
@@ -26,8 +29,5 @@ Ops largeAccesses(Arena *arena, MlirOperation kernel);
 // The values that addresses and masks are made from, for raw pointers.
 Values addressSources(Arena *arena, Ops accesses);
 void requireMultiples(Pass *pass, MlirOperation kernel);
-
-// Repack.c. Adds a variant that copies unaligned operands first, if it has any.
-void addRepackedVariant(Pass *pass, MlirOperation original);
 
 #endif

@@ -190,7 +190,7 @@ static Formula repack(Pass *pass, MlirOperation kernel, MlirValue view,
   return elements;
 }
 
-void addRepackedVariant(Pass *pass, MlirOperation original) {
+static void addRepackedVariant(Pass *pass, MlirOperation original) {
   enum { MaxViews = 4 };
   Arena *arena = pass->arena;
   if (!nestedOpsOfKind(arena, original, OpDot).count)
@@ -217,4 +217,11 @@ void addRepackedVariant(Pass *pass, MlirOperation original) {
   }
   addGuard(kernel, atLeast(total, LeastElements));
   requireSmall(pass, kernel);
+}
+
+bool repackOperands(Pass *pass, MlirOperation kernel) {
+  if (!hasAttr(kernel, AttrVariant) && switchIsOn(kernel, "aligned") &&
+      switchIsOn(kernel, "general") && switchIsOn(kernel, "repack"))
+    addRepackedVariant(pass, kernel);
+  return true;
 }

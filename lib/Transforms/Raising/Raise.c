@@ -17,7 +17,7 @@
 
 #include "Raise.h"
 #include "Naturals.h"
-#include "Tiling.h"
+#include "Tiles.h"
 #include "Variants.h"
 
 #include "tilec/Analysis/Memory.h"

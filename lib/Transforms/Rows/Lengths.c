@@ -1,7 +1,7 @@
 // Lengths.c: find the long axes, and follow each from op to op.
 
 #include "Lengths.h"
-#include "Tiling.h"
+#include "Tiles.h"
 
 #include "tilec/Analysis/Memory.h"
 #include "tilec/Analysis/Spans.h"
@@ -242,7 +242,11 @@ bool findLengths(Pass *pass, MlirOperation kernel, Lengths *lengths) {
                        .tiles = {arena},
                        .spans = findSpans(arena, kernel),
                        .isFlat = true};
-  int64_t fixed = longFixedSize(lengths);
+  // A size class may have chosen warps, which must not change what is long.
+  int64_t fixed = hasAttr(kernel, AttrLongAxis)
+                      ? getIntAttr(kernel, AttrLongAxis, 0)
+                      : longFixedSize(lengths);
+  lengths->longFixedSize = fixed;
   Map names = {arena};
   FOR_EACH (op, lengths->ops) {
     followControl(lengths, *op);

@@ -28,7 +28,8 @@ typedef struct {
   Ops ops;
   VEC(Length *) all;
   Map tiles, spans;
-  bool isFlat; // No tile has two long axes.
+  int64_t longFixedSize; // Of the fixed axes that are long, or 0.
+  bool isFlat;           // No tile has two long axes.
 } Lengths;
 
 // False after reporting a length that the host cannot compute.
@@ -63,8 +64,5 @@ int64_t heldRegisters(const Lengths *lengths, int64_t size);
 // outside lasts until that loop ends.
 intptr_t positionOf(const Lengths *lengths, MlirOperation op);
 intptr_t endOfUse(const Lengths *lengths, MlirValue value, MlirOperation user);
-
-// SizeClasses.c. Does all of --tile-tiling for a kernel with long axes.
-bool tileBySize(Pass *pass, Lengths *lengths);
 
 #endif

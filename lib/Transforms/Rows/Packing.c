@@ -8,8 +8,11 @@
 // Every value that depends on the first axis of the grid gains a leading axis,
 // of programs. The others stay as they are, and are computed once. Accesses are
 // masked for the programs that the last block lacks.
+//
+// This is for short rows. A kernel that is written for small blocks gets it as
+// another variant, for large grids.
 
-#include "Tiling.h"
+#include "Tiles.h"
 #include "Variants.h"
 
 #include "tilec/Analysis/Facts.h"
@@ -229,7 +232,8 @@ static int64_t programsPerBlock(Arena *arena, MlirOperation kernel) {
   return switchValue(kernel, "pack", programs);
 }
 
-void packPrograms(Pass *pass, MlirOperation kernel) {
+// Does nothing unless the programs are small, and all take one path.
+static void pack(Pass *pass, MlirOperation kernel) {
   Arena *arena = pass->arena;
   Packer p = {arena, programsPerBlock(arena, kernel), {arena}};
   Ops ops = nestedOps(arena, kernel);
@@ -254,18 +258,18 @@ void packPrograms(Pass *pass, MlirOperation kernel) {
   eraseDeadOps(arena, kernel);
 }
 
-// Triton's num_warps suits one program, and a small grid needs every block.
-bool addPackedVariant(Pass *pass, MlirOperation kernel) {
+// A hint of warps suits one program, and a small grid needs every block.
+static void addPackedVariant(Pass *pass, MlirOperation kernel) {
   enum { LeastBlocks = 1024 };
   if (!switchIsOn(kernel, "aligned"))
-    return true;
+    return;
   MlirOperation variant = addVariant(pass, kernel, "packed");
   removeAttr(variant, AttrWarps);
-  packPrograms(pass, variant);
+  pack(pass, variant);
   int programs = getIntAttr(variant, AttrPack, 1);
   if (programs == 1) {
     mlirOperationDestroy(variant);
-    return true;
+    return;
   }
   if (!switchValue(kernel, "pack", 0)) {
     Formula width = gridSize(kernel, 0);
@@ -274,14 +278,11 @@ bool addPackedVariant(Pass *pass, MlirOperation kernel) {
              both(atLeast(width, 4 * programs),
                   atLeast(blocks, cdiv(LeastBlocks, gridSize(kernel, 2)))));
   }
-  padTiles(pass, variant);
-  if (!planWarps(pass, variant))
-    return false;
-  requireAlignedViews(pass, variant);
-  return true;
+  setUnitAttr(variant, AttrWantsAligned);
 }
 
-bool movesWholeRows(Arena *arena, MlirOperation kernel) {
+// Whether some load takes whole rows of a matrix whose width is fixed.
+static bool movesWholeRows(Arena *arena, MlirOperation kernel) {
   Ops loads = nestedOpsOfKind(arena, kernel, OpLoad);
   FOR_EACH (load, loads) {
     Access access = accessOf(*load);
@@ -292,4 +293,16 @@ bool movesWholeRows(Arena *arena, MlirOperation kernel) {
       return true;
   }
   return false;
+}
+
+bool packPrograms(Pass *pass, MlirOperation kernel) {
+  bool isSizeClass = hasAttr(kernel, AttrWindow);
+  if (hasAttr(kernel, AttrPack) || hasAttr(kernel, AttrSpread) ||
+      (hasAttr(kernel, AttrVariant) && !isSizeClass))
+    return true;
+  if (isSizeClass || movesWholeRows(pass->arena, kernel))
+    pack(pass, kernel);
+  else if (hasAttr(kernel, AttrSmallBlocks))
+    addPackedVariant(pass, kernel);
+  return true;
 }

@@ -71,6 +71,10 @@ typedef struct {
   bool hasHalf; // A second window, half as long, follows the first.
 } Residence;
 
+// Peeling pays only on long rows.
+static inline bool mayPeel(int64_t size, bool isAligned) {
+  return !isAligned && size >= 2048;
+}
 // Whether every long tile can be held as two parts.
 bool canHoldInTwo(const Lengths *lengths);
 void holdTiles(Lengths *lengths, Residence residence);

@@ -17,7 +17,7 @@
 
 #include "Parts.h"
 #include "Spread.h"
-#include "Tiling.h"
+#include "Tiles.h"
 
 #include "tilec/Analysis/Memory.h"
 #include "tilec/Dialect/Combiner.h"

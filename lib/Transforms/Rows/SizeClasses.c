@@ -1,14 +1,19 @@
 // SizeClasses.c: the variants of a kernel whose tiles have long axes.
 //
-// There are two ladders of size classes: a fine one for aligned views and a
-// coarse one for any. A class bounds every length alike and holds the tiles in
-// registers (Resident.c), with several programs in a block if they are small
-// (Packing.c). Each ladder ends in a variant that streams (Streaming.c), and
-// the last of those takes any valid input. That makes at most 20 variants.
+//   func @softmax       ->   func @softmax_aligned64 {tile.window = 64}
+//                            ...
+//                            func @softmax_general {tile.windowing = "loop"}
+//
+// An axis is long if its length is known only at run time, or is more than a
+// block should hold. There are two ladders of size classes: a fine one for
+// aligned views and a coarse one for any. A class guards every length alike, so
+// that its tiles fit in registers. Each ladder ends in a variant that loops
+// over windows, and the last of those takes any valid input. That makes at most
+// 20 variants. This pass only plans their windows, for --tile-window.
 
 #include "Parts.h"
 #include "Spread.h"
-#include "Tiling.h"
+#include "Tiles.h"
 #include "Variants.h"
 
 #include "tilec/Analysis/Memory.h"
@@ -24,8 +29,8 @@ enum { LargestEarly = 4096 };
 enum { MostOps = 500, LargeKernelElements = 256 };
 // A class is left out if its ops times its elements pass this.
 enum { MostWork = 1 << 21 };
-enum { ShortestClass = 8, ShortestPeeled = 2048 };
-enum { StreamedElements = 8192, SpreadPerThread = 8 };
+enum { ShortestClass = 8 };
+enum { StreamedElements = 8192 };
 
 typedef enum {
   Plain,
@@ -81,20 +86,19 @@ static MlirOperation addSmallVariant(Pass *pass, MlirOperation kernel,
   return variant;
 }
 
-static bool finishVariant(Pass *pass, MlirOperation variant, bool isAligned) {
-  padTiles(pass, variant);
-  if (!planWarps(pass, variant))
-    return false;
+static void planWindows(const Lengths *lengths, int64_t size,
+                        const char *windowing, bool isAligned) {
+  MlirOperation variant = lengths->kernel;
+  setIntAttr(variant, AttrWindow, size);
+  setStringAttr(variant, AttrWindowing, windowing);
+  setIntAttr(variant, AttrLongAxis, lengths->longFixedSize);
   if (isAligned)
-    requireAlignedViews(pass, variant);
-  else if (hasAttr(variant, AttrSmall))
-    requireSmall(pass, variant);
-  return true;
+    setUnitAttr(variant, AttrWantsAligned);
 }
 
 // Each thread pays for the shuffles of every reduction, so a lone large tile
 // goes to few threads. With several, more threads keep more loads in flight.
-static void chooseWarps(const Lengths *lengths, Residence residence) {
+static void presetWarps(const Lengths *lengths, Residence residence) {
   enum { LeastElements = 4096, FewWarps = 4, MostWarps = 16 };
   MlirOperation kernel = lengths->kernel;
   int64_t elements = largestPart(lengths, residence.size);
@@ -154,7 +158,7 @@ static void limitRegisters(Pass *pass, const Lengths *lengths,
     preferSwitch(pass, lengths->kernel, "registers", limit);
 }
 
-static bool addClass(Pass *pass, MlirOperation kernel, Residence residence,
+static void addClass(Pass *pass, MlirOperation kernel, Residence residence,
                      int64_t longest) {
   const char *name =
       arenaFormat(pass->arena, "%s%" PRId64,
@@ -162,7 +166,7 @@ static bool addClass(Pass *pass, MlirOperation kernel, Residence residence,
   Lengths lengths;
   MlirOperation variant = addSmallVariant(pass, kernel, name, 1, longest,
                                           residence.isAligned, &lengths);
-  chooseWarps(&lengths, residence);
+  presetWarps(&lengths, residence);
   if (residence.isSpread && hasAttr(variant, AttrWarps))
     limitRegisters(pass, &lengths, residence);
   // Starting early saves under 1% here, and costs large blocks as much as 25%.
@@ -170,18 +174,19 @@ static bool addClass(Pass *pass, MlirOperation kernel, Residence residence,
     preferSwitch(pass, variant, "early", 0);
   // The tiles fill the registers already.
   preferSwitch(pass, variant, "prefetch", 0);
-  holdTiles(&lengths, residence);
-  if (!residence.isSpread)
-    packPrograms(pass, variant);
-  return finishVariant(pass, variant, residence.isAligned);
+  planWindows(&lengths, residence.size,
+              residence.isSpread  ? "spread"
+              : residence.hasHalf ? "one_and_half"
+                                  : "one",
+              residence.isAligned);
 }
 
-static bool addLadder(Pass *pass, const Lengths *lengths, bool isAligned) {
+static void addLadder(Pass *pass, const Lengths *lengths, bool isAligned) {
   int64_t fixed = 0, reached = 0;
   bool isAllFixed = true, spreads = canSpread(lengths);
   bool isLarge = lengths->ops.count > MostOps;
   if (isLarge && !isAligned)
-    return true;
+    return;
   FOR_EACH (length, lengths->all) {
     fixed = maxInt(fixed, (*length)->fixed);
     isAllFixed &= (*length)->fixed != 0;
@@ -205,11 +210,9 @@ static bool addLadder(Pass *pass, const Lengths *lengths, bool isAligned) {
       continue;
     reached = longest;
     Residence residence = {size, isAligned, rung->kind == Spread,
-                           !isAligned && size >= ShortestPeeled, hasHalf};
-    if (!addClass(pass, lengths->kernel, residence, longest))
-      return false;
+                           mayPeel(size, isAligned), hasHalf};
+    addClass(pass, lengths->kernel, residence, longest);
   }
-  return true;
 }
 
 // Its loops also hold partial results, and perhaps 64-bit addresses.
@@ -220,33 +223,31 @@ static int64_t streamedWindow(const Lengths *lengths, bool isAligned) {
   return maxInt(windowFor(lengths, elements, 2 * elements), 1);
 }
 
-static bool addAlignedVariants(Pass *pass, const Lengths *lengths) {
+static void addAlignedVariants(Pass *pass, const Lengths *lengths) {
   FOR_EACH (length, lengths->all)
     if ((*length)->fixed % (*length)->vector)
-      return true;
-  if (!addLadder(pass, lengths, true))
-    return false;
+      return;
+  addLadder(pass, lengths, true);
   Lengths own;
   MlirOperation variant = addSmallVariant(pass, lengths->kernel, "aligned", 0,
                                           SMALL_LIMIT - 1, true, &own);
-  int64_t window = streamedWindow(lengths, true);
-  bool isRow = largestPart(&own, window) == window;
   preferSwitch(pass, variant, "prefetch", 0);
-  streamTiles(&own, window, true);
-  // Few large blocks keep few rows in flight, so L2 serves each later pass.
-  // With other axes, the reductions would cost more than that gains.
-  if (hasAttr(variant, AttrSpread) && !chosenWarps(variant) && isRow)
-    setIntAttr(variant, AttrWarps, ceilDiv(window, WarpSize * SpreadPerThread));
-  return finishVariant(pass, variant, true);
+  planWindows(&own, streamedWindow(lengths, true), "loop", true);
 }
 
-bool tileBySize(Pass *pass, Lengths *lengths) {
-  MlirOperation kernel = lengths->kernel;
-  if (switchIsOn(kernel, "aligned") &&
-      !(addAlignedVariants(pass, lengths) && addLadder(pass, lengths, false)))
+bool makeSizeClasses(Pass *pass, MlirOperation kernel) {
+  Lengths lengths;
+  if (hasAttr(kernel, AttrVariant))
+    return true;
+  if (!findLengths(pass, kernel, &lengths))
     return false;
-  streamTiles(lengths, streamedWindow(lengths, false), false);
-  addSuffix(pass, kernel, "general");
-  setUnitAttr(kernel, AttrFallback);
-  return finishVariant(pass, kernel, false);
+  if (!lengths.all.count)
+    return true;
+  if (switchIsOn(kernel, "aligned")) {
+    addAlignedVariants(pass, &lengths);
+    addLadder(pass, &lengths, false);
+  }
+  planWindows(&lengths, streamedWindow(&lengths, false), "loop", false);
+  makeGeneral(pass, kernel);
+  return true;
 }

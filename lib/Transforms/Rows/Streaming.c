@@ -19,7 +19,7 @@
 
 #include "Kept.h"
 #include "Spread.h"
-#include "Tiling.h"
+#include "Tiles.h"
 
 #include "tilec/Analysis/Memory.h"
 #include "tilec/Dialect/Combiner.h"

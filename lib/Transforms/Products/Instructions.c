@@ -1,0 +1,108 @@
+// Instructions.c: choose each dot's instruction, and each warp's share of it.
+//
+//   %d = tile.dot %a, %b, %c   ->   %d = tile.dot %a, %b, %c
+//                                     {plan = {unit = "wgmma", warps = [8, 1]}}
+//
+// It is wgmma where the target and the shapes allow, then mma.sync, and last
+// plain fused multiply-adds. A dot that has a plan already keeps it.
+
+#include "Instructions.h"
+
+static bool wantsTensorCores(MlirOperation dot) {
+  // Tensor cores round f32 operands to tf32.
+  return !mlirTypeIsAF32(productOf(dot).element) || hasAttr(dot, "precision");
+}
+
+static const char *wgmmaObstacle(const Pass *pass, MlirOperation dot,
+                                 int warps) {
+  if (!hasFeature(pass->target, FeatureWgmma))
+    return "the target has none";
+  if (!switchIsOn(dot, "wgmma"))
+    return "the switch 'wgmma' is off";
+  if (!unitTakes(UnitWgmma, productOf(dot)))
+    return "it needs 64 rows, 8 columns and 32 bytes of depth, of floats under "
+           "64 bits or of 8-bit integers";
+  return warps < 4 ? "it needs 4 warps" : NULL;
+}
+
+Unit chooseUnit(const Pass *pass, MlirOperation dot, int warps) {
+  if (!wantsTensorCores(dot))
+    return UnitFma;
+  if (!wgmmaObstacle(pass, dot, warps))
+    return UnitWgmma;
+  return unitTakes(UnitMmaSync, productOf(dot)) ? UnitMmaSync : UnitFma;
+}
+
+static void remarkOnUnit(const Pass *pass, MlirOperation dot, int warps) {
+  Unit unit = planOf(dot).unit;
+  if (!wantsTensorCores(dot))
+    refuse(dot, "tensor cores",
+           "they round f32 to tf32, which precision=\"tf32\" allows");
+  else if (unit == UnitFma)
+    refuse(dot, "tensor cores",
+           "they need 16 rows, 8 columns and 32 bytes of depth, of floats or "
+           "of 8-bit integers");
+  else if (unit != UnitWgmma && wgmmaObstacle(pass, dot, warps))
+    refuse(dot, "wgmma", "%s", wgmmaObstacle(pass, dot, warps));
+}
+
+// Whether some product's result is another's operand, or is reduced. Rows must
+// then stay within a warp.
+static bool hasChainedProducts(Arena *arena, MlirOperation kernel) {
+  Map derived = {arena};
+  Ops ops = nestedOps(arena, kernel);
+  FOR_EACH (op, ops) {
+    OpKind kind = opKind(*op);
+    bool isDerived = kind == OpDot;
+    for (intptr_t i = 0; i < mlirOperationGetNumOperands(*op); i++)
+      if (mapGet(&derived, operandOf(*op, i).ptr)) {
+        if ((kind == OpDot || kind == OpReduce) && i == 0)
+          return true;
+        isDerived = true;
+      }
+    if (isDerived && mlirOperationGetNumResults(*op))
+      mapValue(&derived, resultOf(*op), resultOf(*op));
+  }
+  return false;
+}
+
+static Plan shareProduct(Product product, Unit unit, int warps, bool byRows) {
+  Plan plan = {unit, {1, 1}};
+  while (plan.warps[0] * plan.warps[1] < warps) {
+    int64_t rows = product.m / plan.warps[0];
+    int64_t columns = product.n / plan.warps[1];
+    // Each mma.sync warp reads its own operands, so a square share reads least.
+    bool splitsRows = unit != UnitMmaSync || byRows || rows >= columns;
+    plan.warps[rows > 16 && (splitsRows || columns <= 8) ? 0 : 1] *= 2;
+  }
+  return plan;
+}
+
+// Only wgmma multiplies 8-bit floats. f16 holds each of them exactly.
+static void widenOperands(MlirOperation dot) {
+  remark(dot, "its 8-bit floats are widened to f16");
+  Builder b = builderBefore(dot);
+  for (int i = 0; i < 2; i++) {
+    MlirValue operand = operandOf(dot, i);
+    MlirType wide = withElement(typeOf(operand), mlirF16TypeGet(b.context));
+    mlirOperationSetOperand(dot, i,
+                            buildValue(&b, OpCast, wide, VALUES(operand)));
+  }
+}
+
+bool chooseInstructions(Pass *pass, MlirOperation kernel) {
+  int warps = warpsOf(kernel);
+  Ops dots = nestedOpsOfKind(pass->arena, kernel, OpDot);
+  bool byRows = hasChainedProducts(pass->arena, kernel);
+  FOR_EACH (dot, dots) {
+    if (hasAttr(*dot, "plan"))
+      continue;
+    if (isFloat8(productOf(*dot).element) &&
+        chooseUnit(pass, *dot, warps) != UnitWgmma)
+      widenOperands(*dot);
+    setPlan(*dot, shareProduct(productOf(*dot), chooseUnit(pass, *dot, warps),
+                               warps, byRows));
+    remarkOnUnit(pass, *dot, warps);
+  }
+  return true;
+}

@@ -1,0 +1,55 @@
+// Window.c: cut long axes down to the windows that their size class planned.
+//
+//   Before                           After, with tile.window = 4096
+//   %x = tile.load ... -> ?xf32      %x = tile.load ... -> 4096xf32
+//   %s = tile.reduce "addf" %x       %c = select(arange(4096) < N, %x, 0)
+//                                    %s = tile.reduce "addf" %c
+//
+// tile.windowing says how the windows cover an axis: one window, or one and a
+// half, in registers; one for each block of a cluster; or a loop over as many
+// as the length needs.
+
+#include "Parts.h"
+#include "Spread.h"
+#include "Tiles.h"
+
+#include "tilec/Dialect/Layout.h"
+#include "tilec/Support/Bits.h"
+
+static void loopOverWindows(Lengths *lengths, int64_t size, bool isAligned) {
+  enum { ElementsPerThread = 8 };
+  MlirOperation kernel = lengths->kernel;
+  bool isRow = largestPart(lengths, size) == size;
+  streamTiles(lengths, size, isAligned);
+  // Few large blocks keep few rows in flight, so L2 serves each later pass.
+  // With other axes, the reductions would cost more than that gains.
+  if (hasAttr(kernel, AttrSpread) && !chosenWarps(kernel) && isRow)
+    setIntAttr(kernel, AttrWarps, ceilDiv(size, WarpSize * ElementsPerThread));
+}
+
+bool applyWindows(Pass *pass, MlirOperation kernel) {
+  Lengths lengths;
+  if (!hasAttr(kernel, AttrWindowing))
+    return true;
+  if (!findLengths(pass, kernel, &lengths))
+    return false;
+  int64_t size = getIntAttr(kernel, AttrWindow, 0);
+  bool isAligned = hasAttr(kernel, AttrWantsAligned);
+  Residence residence = {size, isAligned,
+                         stringAttrIs(kernel, AttrWindowing, "spread"),
+                         mayPeel(size, isAligned),
+                         stringAttrIs(kernel, AttrWindowing, "one_and_half")};
+  if (!size || !lengths.all.count ||
+      (residence.isSpread && !canSpread(&lengths)) ||
+      (residence.hasHalf && (size < 2 || !canHoldInTwo(&lengths))))
+    return opError(kernel,
+                   "this kernel cannot have the windows that it asks for; run "
+                   "--tile-size-classes on the kernel as it now is");
+  if (stringAttrIs(kernel, AttrWindowing, "loop"))
+    loopOverWindows(&lengths, size, isAligned);
+  else
+    holdTiles(&lengths, residence);
+  removeAttr(kernel, AttrWindowing);
+  removeAttr(kernel, AttrLongAxis);
+  return true;
+}
