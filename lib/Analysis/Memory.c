@@ -158,7 +158,7 @@ bool isMemoryParameter(MlirValue memory) {
 }
 
 bool hasLooseOrder(Arena *arena, MlirOperation kernel) {
-  if (!hasAttr(kernel, AttrTriton))
+  if (!hasAttr(kernel, AttrLooseOrder))
     return false;
   Ops ops = nestedOps(arena, kernel);
   FOR_EACH (op, ops)

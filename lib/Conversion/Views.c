@@ -34,7 +34,7 @@ static void keepAxis(Builder *b, Values from, int axis, MlirValue offset,
   fields[FieldStride] = *viewField(from, axis, FieldStride);
 }
 
-// --tile-tiling cuts these from within one row of a parameter.
+// --tile-window cuts these from within one row of a parameter.
 static bool isRowBody(MlirValue view) {
   return definingKind(view) == OpSubview &&
          hasAttr(definingOp(view), AttrAlignment) && valueShape(view).rank == 1;

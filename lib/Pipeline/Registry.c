@@ -13,9 +13,7 @@ static const PassInfo ownPasses[] = {
 #include "tilec/Transforms/Passes.def"
 };
 
-static const struct {
-  const char *name, *first, *last, *summary;
-} sequences[] = {
+static const Sequence sequences[] = {
 #define SEQUENCE(...) {__VA_ARGS__},
 #include "tilec/Transforms/Passes.def"
 };

@@ -1,15 +1,15 @@
-// Corners.c: whether a pointer stays inside its array, at the grid's corners.
+// Corners.c: note in tile.inside whether a pointer stays inside its array.
 //
 // A caller may pass one row of a matrix as the pointer to all that follow it.
 // The array's elements then do not bound what the kernel reaches. Offsets
 // mostly rise or fall with the program and the iteration, so the host works out
 // an element that the first program touches, and one that the last does.
-
-#include "Overlaps.h"
+// --tile-version guards it, where a fact rests on the arrays.
 
 #include "tilec/Analysis/Memory.h"
 #include "tilec/Dialect/Trace.h"
 #include "tilec/Support/Bits.h"
+#include "tilec/Transforms/Passes.h"
 
 // A longer guard would slow the launch.
 enum { MaxNodes = 100 };
@@ -122,9 +122,10 @@ static Formula staysInside(Corner *corner, MlirOperation op) {
   return either(isInside, normalForm(equals(runs, 0)));
 }
 
-void noteCorners(Arena *arena, MlirOperation kernel) {
-  if (!hasLooseOrder(arena, kernel))
-    return;
+bool noteCorners(Pass *pass, MlirOperation kernel) {
+  Arena *arena = pass->arena;
+  if (hasAttr(kernel, AttrVariant) || !hasLooseOrder(arena, kernel))
+    return true;
   Corner corners[] = {{false, {arena}}, {true, {arena}}};
   Ops accesses = nestedAccesses(arena, kernel);
   // Unrolled code reaches furthest in its last access.
@@ -141,4 +142,5 @@ void noteCorners(Arena *arena, MlirOperation kernel) {
     if (!formulaIs(inside, 1))
       setArgumentAttr(pointer, AttrInside, formulaAttr(inside));
   }
+  return true;
 }

@@ -11,7 +11,4 @@ void requireDisjointMemory(Pass *pass, MlirOperation kernel);
 // Guards that no written view is this one. False if that cannot be guarded.
 bool requireDistinctView(Pass *pass, MlirOperation kernel, MlirValue view);
 
-// Corners.c. Sets tile.inside on pointers, while programs are not yet packed.
-void noteCorners(Arena *arena, MlirOperation kernel);
-
 #endif

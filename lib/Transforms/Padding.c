@@ -239,4 +239,5 @@ bool padTiles(Pass *pass, MlirOperation kernel) {
   FOR_EACH (op, ops)
     rules[opKind(*op)](&padding, *op);
   eraseDeadOps(pass->arena, kernel);
+  return true;
 }

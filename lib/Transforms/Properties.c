@@ -1,5 +1,6 @@
 // Properties.c: checks what a pass needs, and records what it provides.
 
+#include "Products/LoopPlan.h"
 #include "Tiles.h"
 #include "tilec/Dialect/Layout.h"
 #include "tilec/Support/Bits.h"
@@ -30,6 +31,13 @@ const char *providerOf(Properties set) {
 #define PASS(function, ...) {NULL, __VA_ARGS__},
 #include "tilec/Transforms/Passes.def"
   };
+  static const Sequence sequences[] = {
+#define SEQUENCE(...) {__VA_ARGS__},
+#include "tilec/Transforms/Passes.def"
+  };
+  for (intptr_t i = 0; i < COUNT_OF(sequences); i++)
+    if (sequences[i].provides & firstOf(set)->bit)
+      return sequences[i].name;
   const PassInfo *pass = passes;
   while (!(pass->provides & firstOf(set)->bit))
     pass++;

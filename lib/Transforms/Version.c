@@ -43,9 +43,8 @@ static void limitGrid(Pass *pass, MlirOperation kernel) {
     int64_t *limit = &limits[getIntAttr(*id, "axis", 0)];
     *limit = minInt(*limit, SMALL_LIMIT / largestMultiplier(resultOf(*id)));
   }
-  // Triton's grids come at launch. An axis that no program asks for is likely
-  // to have one.
-  for (int axis = 1; axis < 3 && hasAttr(kernel, AttrTriton); axis++)
+  // An axis that no program asks for is likely to have one program.
+  for (int axis = 1; axis < 3 && hasAttr(kernel, AttrOpenGrid); axis++)
     if (!asksFor(ids, axis))
       limits[axis] = 1;
   for (int axis = 0; axis < 3; axis++)
@@ -155,13 +154,21 @@ static void addOperandsVariant(Pass *pass, MlirOperation kernel,
     requireDisjointMemory(pass, loose);
 }
 
-// The runtime tries variants in order, so it goes before any that repacks.
-static void moveBeforeFallbacks(MlirOperation aligned) {
+static bool repacks(Arena *arena, MlirOperation op) {
+  Values parameters =
+      opKind(op) == OpFunc ? argumentsOf(arena, blockOf(op, 0)) : NO_VALUES;
+  FOR_EACH (parameter, parameters)
+    if (hasArgumentAttr(*parameter, AttrAddress))
+      return true;
+  return false;
+}
+
+// The runtime tries variants in order, so it goes before the one that repacks.
+static void moveBeforeRepacked(Arena *arena, MlirOperation aligned) {
   MlirOperation first = NO_OP;
   for (MlirOperation op = firstOp(mlirOperationGetBlock(aligned));
        !sameOp(op, aligned); op = nextOp(op))
-    if (!hasAttr(op, AttrFallback) || hasAttr(op, AttrRaised) ||
-        !sameAttr(op, aligned, AttrKernel))
+    if (!repacks(arena, op))
       first = NO_OP;
     else if (!first.ptr)
       first = op;
@@ -172,7 +179,8 @@ static void moveBeforeFallbacks(MlirOperation aligned) {
 static void makeVariants(Pass *pass, MlirOperation kernel) {
   if (switchIsOn(kernel, "aligned")) {
     MlirOperation aligned = addVariant(pass, kernel, "aligned");
-    moveBeforeFallbacks(aligned);
+    if (nestedOpsOfKind(pass->arena, kernel, OpDot).count)
+      moveBeforeRepacked(pass->arena, aligned);
     requireAlignedViews(pass, aligned);
     addOperandsVariant(pass, kernel, aligned);
     if (!switchIsOn(kernel, "general")) {

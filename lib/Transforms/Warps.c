@@ -32,7 +32,7 @@ static int warpsForProducts(const Pass *pass, Ops dots) {
                                    : clampInt(words / (WarpSize * 8), least, 4);
 }
 
-// Triton's num_warps is a hint. With wgmma, a producer serves one warpgroup or
+// A hint was meant for mma.sync. With wgmma, a producer serves one warpgroup or
 // two, and two are better wherever chained products have rows for both.
 static int adjustHint(const Pass *pass, Ops dots, int hint) {
   int64_t words = 0, rows = INT64_MAX;
@@ -74,7 +74,7 @@ bool chooseWarps(Pass *pass, MlirOperation kernel) {
       dots.count ? warpsForProducts(pass, dots) : warpsForStreaming(elements);
   warps = clampInt(warps, minInt(needed, MaxWarps), MaxWarps);
   warps = getIntAttr(kernel, AttrWarps, warps);
-  if (hasAttr(kernel, AttrTriton))
+  if (hasAttr(kernel, AttrHinted))
     warps = maxInt(adjustHint(pass, dots, warps), minInt(needed, MaxWarps));
   warps = switchValue(kernel, "warps", warps);
   if (warps < needed)

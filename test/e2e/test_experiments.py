@@ -87,7 +87,7 @@ def test_a_pipeline_can_skip_a_pass_in_every_tuned_build(tilec, tmp_path, rng):
 
 def test_ir_output_stops_after_the_pipeline(tilec, tmp_path):
     tilec("compile", ADD, "-o", "add.mlir", "--pipeline", "tile-simplify,tile-tiling")
-    assert 'tile.last_pass = "tile-tiling"' in (tmp_path / "add.mlir").read_text()
+    assert 'tile.last_pass = "tile-version"' in (tmp_path / "add.mlir").read_text()
 
 
 def test_a_pipeline_may_lower_all_the_way(tilec):

@@ -3,6 +3,7 @@
 #define TILEC_TOOL_INPUT_H
 
 #include "CommandLine.h"
+#include "tilec/Hardware/Targets.h"
 #include "tilec/Pipeline/Program.h"
 
 // Reads `path` into the arena, with the line's constants and switches.

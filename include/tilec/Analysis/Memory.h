@@ -20,10 +20,8 @@ Vector vectorInUse(MlirOperation op);
 
 // Whether it is a view or a pointer that the kernel is given.
 bool isMemoryParameter(MlirValue memory);
-// Whether it is Triton source with no barrier, and no atomic whose result is
-// used. Triton does not order the accesses of such a program's threads, and
-// pipelines loads past stores. So its pointers, like views, are taken to be
-// identical or not to overlap.
+// Whether it has tile.loose_order, no barrier, and no atomic whose result is
+// used. Then nothing orders the accesses of a program's threads.
 bool hasLooseOrder(Arena *arena, MlirOperation kernel);
 // Whether two views or pointers may share an element.
 bool mayAlias(MlirValue a, MlirValue b);

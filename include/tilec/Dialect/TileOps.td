@@ -48,7 +48,7 @@ def Tile_SubviewOp : Tile_Op<"subview",
     `view`. `axes` ascends. If it drops the last axis, the result's last stride
     is not 1.
 
-    `--tile-tiling` gives a part of one row an `alignment`: bytes that divide its
+    `--tile-window` gives a part of one row an `alignment`: bytes that divide its
     address and its size. With `shifted` the address is not aligned after all, but
     the aligned pieces that overlap the view, and the one after, may be read.
   }];
@@ -205,7 +205,7 @@ def Tile_DotOp : Tile_Op<"dot", [Pure, AllTypesMatch<["sum", "result"]>]> {
     `a` and `b` have one element type. The sum is `f32`, or `f64` for `f64`, or
     `i32` for integers (`i64` for `i64`), which `isUnsigned` describes.
     `precision` may allow `"tf32"` or `"fast"` arithmetic. `plan` is
-    `--tile-tiling`'s choice of instruction and of each warp's share. Only the
+    `--tile-instructions`' choice of instruction and of each warp's share. Only the
     first `live` rows, columns and depth are multiplied.
   }];
   let arguments = (ins Tile_Tile:$a, Tile_Tile:$b, Tile_Tile:$sum,

@@ -41,6 +41,11 @@ typedef struct PassInfo {
   const char *after;
 } PassInfo;
 
+typedef struct {
+  const char *name, *first, *last, *summary;
+  Properties provides; // For these, errors name the sequence and not its pass.
+} Sequence;
+
 // What TILEC_PLUGIN defines. In every version of tilec, `version` comes first.
 typedef struct {
   const char *version;

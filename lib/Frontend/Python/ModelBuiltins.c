@@ -2,11 +2,14 @@
 // they cannot say in Python.
 #include "Python.h"
 
+#include "tilec/Hardware/Targets.h"
+
 #include <string.h>
 
 static const Value *lowerArch(Lowering *l, Arguments a) {
   (void)a;
-  return intLiteral(l, l->triton.capability ? l->triton.capability : 90);
+  return intLiteral(l, l->triton.capability ? l->triton.capability
+                                            : defaultTarget()->capability);
 }
 
 static const Value *lowerRecord(Lowering *l, Arguments a) {

@@ -351,7 +351,11 @@ void lowerTritonFile(Lowering *l, const FrontendOptions *options,
   Call call = beginCall(l, &frame, function);
   readTritonVariables(l);
   MlirOperation kernel = finishKernel(l, &call.signature, call.outer, module);
-  setUnitAttr(kernel, AttrTriton);
+  setUnitAttr(kernel, AttrLooseOrder);
+  setUnitAttr(kernel, AttrHinted);
+  setUnitAttr(kernel, AttrSmallBlocks);
+  setUnitAttr(kernel, AttrOpenGrid);
+  setUnitAttr(kernel, AttrWrappingIndices);
   FOR_EACH (entry, call.aligned)
     setArgumentAttr((*entry)->parameter->ir, AttrAligned,
                     intAttr(l->context, minInt((*entry)->divisor, 16)));

@@ -1,4 +1,4 @@
-// Cost.c: a model of a kernel that streams operands into products.
+// Cost.c: a model of a kernel that pipelines the operands of its MMAs.
 //
 // A call takes as long as the slowest of three things:
 //
@@ -11,6 +11,7 @@
 // The constants are the target's.
 
 #include "Cost.h"
+#include "Budget.h"
 
 #include "tilec/Analysis/Scratch.h"
 #include "tilec/Dialect/Access.h"
@@ -107,30 +108,38 @@ static Formula addTerm(Formula sum, Formula term) {
   return sum ? plus(sum, term) : term;
 }
 
-static void addStream(Arena *arena, Work *work, const Stream *stream) {
-  const Target *target = targetOf(stream->loop);
+// The constants were fitted with every ring at the depth that a producer warp
+// would give it.
+static int64_t pricedStages(Arena *arena, const Pipeline *pipeline) {
+  return minInt(wantedStages(arena, pipeline, DeepestRing),
+                pipeline->mostStages);
+}
+
+static void addPipeline(Arena *arena, Work *work, const Pipeline *pipeline) {
+  const Target *target = targetOf(pipeline->loop);
   const Costs *costs = target->costs;
-  Load load = {0, stream->slotBytes / 2};
-  Ops products = nestedOpsOfKind(arena, stream->loop, OpMma);
+  Load load = {0, pipeline->stageBytes / 2};
+  Ops products = nestedOpsOfKind(arena, pipeline->loop, OpMma);
   FOR_EACH (mma, products)
     addProduct(&load, *mma);
   int64_t clocks =
       maxInt(load.mathClocks, load.sharedBytes / costs->sharedBytesPerClock);
-  clocks = maxInt(
-      clocks * (load.sumRegisters > target->limits.accumulatorRegisters
-                    ? SpillFactor
-                    : 1),
-      2 * costs->copyLatency / maxInt(2 * (stream->slots - SlotsInUse), 1));
+  clocks =
+      maxInt(clocks * (load.sumRegisters > target->limits.accumulatorRegisters
+                           ? SpillFactor
+                           : 1),
+             2 * costs->copyLatency /
+                 maxInt(2 * (pricedStages(arena, pipeline) - SlotsInUse), 1));
 
   Formula bytes = NULL;
   int64_t powerBytes = 0, liveBytes = 0;
-  FOR_EACH (copy, stream->copies) {
+  FOR_EACH (copy, pipeline->copies) {
     Access access = accessOf(*copy);
     // A row shorter than a cache line wastes the rest of it, unless that is for
     // the next program, which fetches it at the same time.
     bool isNarrow =
         sharedSwizzle(typeOf(access.buffer)) < 128 &&
-        isDefinedWithin(access.index[access.rank - 1], stream->loop);
+        isDefinedWithin(access.index[access.rank - 1], pipeline->loop);
     Formula moved = bytesMoved(*copy);
     bytes = addTerm(bytes, isNarrow ? over(times(moved, 5), 4) : moved);
     powerBytes += isNarrow * sharedBytes(typeOf(access.buffer)) / 4;
@@ -148,8 +157,8 @@ static void addStream(Arena *arena, Work *work, const Stream *stream) {
                                                       costs->l2BytesPerClock));
   if (!work->clocks)
     work->start =
-        stream->slotBytes / costs->l2BytesPerClock + load.mathClocks / 4;
-  Formula steps = repeatsOf(stream->copies.at[0]);
+        pipeline->stageBytes / costs->l2BytesPerClock + load.mathClocks / 4;
+  Formula steps = repeatsOf(pipeline->copies.at[0]);
   Formula slowest = larger(clocks, over(bytes, costs->l2BytesPerClock));
   work->clocks = addTerm(work->clocks,
                          times(steps, plus(slowest, costs->iterationOverhead)));
@@ -175,14 +184,15 @@ static int64_t epilogueClocks(Arena *arena, MlirOperation kernel) {
 
 Work measureWork(Pass *pass, MlirOperation kernel) {
   // A longer formula would be no truer, and the runtime evaluates it each call.
-  enum { MaxStreams = 4, MaxCopies = 8 };
+  enum { MaxPipelines = 4, MaxCopies = 8 };
   Work work = {0};
   if (hasAttr(kernel, AttrFallback))
     return work;
-  Streams streams = findStreams(pass, kernel, DeepestRing);
-  for (intptr_t i = 0; i < minInt(streams.count, MaxStreams); i++) {
-    streams.at[i].copies.count = minInt(streams.at[i].copies.count, MaxCopies);
-    addStream(pass->arena, &work, &streams.at[i]);
+  Pipelines pipelines = pipelinedLoops(pass->arena, kernel);
+  for (intptr_t i = 0; i < minInt(pipelines.count, MaxPipelines); i++) {
+    pipelines.at[i].copies.count =
+        minInt(pipelines.at[i].copies.count, MaxCopies);
+    addPipeline(pass->arena, &work, &pipelines.at[i]);
   }
   work.epilogue = epilogueClocks(pass->arena, kernel);
   return work;

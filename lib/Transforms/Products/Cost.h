@@ -3,18 +3,18 @@
 #ifndef TILEC_TRANSFORMS_COST_H
 #define TILEC_TRANSFORMS_COST_H
 
-#include "Streams.h"
+#include "LoopPlan.h"
 
 // About how often the loops round `op` run it in one program.
 Formula repeatsOf(MlirOperation op);
 // About how many iterations a loop has. tile.trips overrides it.
 Formula tripsOf(MlirOperation loop);
 
-// What one block does for one program. Null formulas if it streams nothing.
+// What one block does for one program. Null formulas if it has no pipeline.
 typedef struct {
   Formula clocks; // On a card that is otherwise idle.
   Formula energy; // In clocks of a card that is fully busy.
-  Formula bytes;  // Of the views that all the programs stream.
+  Formula bytes;  // Of the views that the pipelines of all the programs read.
   int64_t epilogue;
   int64_t start; // Until the first operands are in, which nothing overlaps.
   // The time that operands take from L2, as a percentage of the products' time.

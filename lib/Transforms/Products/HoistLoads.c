@@ -12,7 +12,7 @@
 // block's registers waiting too. It starts before the row's loads, and is
 // deferred: it lands in shared memory, since the row fills the registers.
 
-#include "Streams.h"
+#include "LoopPlan.h"
 
 #include "tilec/Analysis/Memory.h"
 #include "tilec/Analysis/Scratch.h"
@@ -130,14 +130,14 @@ bool hoistLoads(Pass *pass, MlirOperation kernel) {
   if (!switchIsOn(kernel, "hoist"))
     return true;
   hoistOverCluster(pass->arena, kernel);
-  Streams streams = findStreams(pass, kernel, DeepestRing);
-  FOR_EACH (stream, streams) {
-    int64_t words = wordsInUse(pass->arena, stream->loop);
-    if (!stream->isTma || !words)
+  Pipelines pipelines = pipelinedLoops(pass->arena, kernel);
+  FOR_EACH (pipeline, pipelines) {
+    int64_t words = wordsInUse(pass->arena, pipeline->loop);
+    if (!pipeline->isTma || !words)
       continue;
-    words = hoistOver(pass->arena, stream->copies.at[0], words);
-    if (letsLoadsPass(pass->arena, stream->loop))
-      hoistOver(pass->arena, stream->loop, words);
+    words = hoistOver(pass->arena, pipeline->copies.at[0], words);
+    if (letsLoadsPass(pass->arena, pipeline->loop))
+      hoistOver(pass->arena, pipeline->loop, words);
   }
   return true;
 }

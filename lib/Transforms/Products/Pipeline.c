@@ -6,20 +6,17 @@
 //                                  wait for the next slot, and use it
 //                                  fill the next slot with copy(k + S - 1)
 //
-// A copy qualifies if no store in the loop may write what it reads, and if its
-// address follows from the counter. No copy runs for an iteration that will
-// not.
+// --tile-plan-loops has chosen the copies and S. No copy runs for an iteration
+// that will not.
 
 #include "Rings.h"
 
 #include "tilec/Dialect/Plan.h"
 
-enum { DefaultSlots = 4 };
-
 // Fills a slot for the iteration `ahead` steps after the one at `counter`.
-static void buildPrefetch(Pass *pass, Builder *b, const Stream *stream,
+static void buildPrefetch(Pass *pass, Builder *b, const Pipeline *pipeline,
                           MlirValue counter, MlirValue ahead) {
-  MlirOperation loop = stream->loop;
+  MlirOperation loop = pipeline->loop;
   MlirValue upper = operandOf(loop, 1), step = operandOf(loop, 2);
   // Counts the steps that are left, since adding them first could overflow.
   MlirValue left =
@@ -30,14 +27,14 @@ static void buildPrefetch(Pass *pass, Builder *b, const Stream *stream,
   Builder then = buildWhen(b, exists);
 
   Slice slice = {pass->arena, loop, true, {pass->arena}};
-  FOR_EACH (copy, stream->copies)
+  FOR_EACH (copy, pipeline->copies)
     addAddressToSlice(&slice, *copy);
   Map map = buildSliceAt(&then, &slice,
                          buildBinary(&then, OpAddI, counter,
                                      buildBinary(&then, OpMulI, ahead, step)));
-  buildFill(&then, stream, &map);
-  if (!stream->isTma)
-    buildEffect(b, OpRingCommit, VALUES(stream->ring));
+  buildFill(&then, pipeline, &map);
+  if (!pipeline->isTma)
+    buildEffect(b, OpRingCommit, VALUES(pipeline->ring));
 }
 
 // Threads take long to work out addresses, so a wgmma that can is started
@@ -57,16 +54,17 @@ static MlirOperation startProduct(Arena *arena, MlirOperation wait) {
   return op;
 }
 
-static void pipeline(Pass *pass, const Streams *all, Stream *stream) {
-  openStream(pass, all, stream);
-  MlirOperation loop = stream->loop;
+static void buildPipeline(Pass *pass, const Pipelines *all,
+                          Pipeline *pipeline) {
+  openRing(pass, all, pipeline);
+  MlirOperation loop = pipeline->loop;
   Builder b = builderBefore(loop);
   MlirType type = typeOf(operandOf(loop, 0));
-  MlirValue ahead = buildInt(&b, type, stream->slots - 1);
+  MlirValue ahead = buildInt(&b, type, pipeline->stages - 1);
   MlirOperation prologue = buildFor(&b, buildInt(&b, type, 0), ahead,
                                     buildInt(&b, type, 1), NO_VALUES);
   b = builderAtEnd(blockOf(prologue, 0), b.location);
-  buildPrefetch(pass, &b, stream, operandOf(loop, 0),
+  buildPrefetch(pass, &b, pipeline, operandOf(loop, 0),
                 mlirBlockGetArgument(b.block, 0));
   buildEffect(&b, OpYield, NO_VALUES);
 
@@ -74,11 +72,11 @@ static void pipeline(Pass *pass, const Streams *all, Stream *stream) {
   MlirOperation yield = mlirBlockGetTerminator(blockOf(loop, 0));
   b = builderBefore(yield);
   b.location = mlirOperationGetLocation(loop);
-  MlirOperation mark = definingOp(buildInt(&b, type, stream->slots - 1));
-  buildPrefetch(pass, &b, stream, mlirBlockGetArgument(b.block, 0),
+  MlirOperation mark = definingOp(buildInt(&b, type, pipeline->stages - 1));
+  buildPrefetch(pass, &b, pipeline, mlirBlockGetArgument(b.block, 0),
                 resultOf(mark));
-  MlirOperation place = consumeStream(stream);
-  if (!stream->isTma)
+  MlirOperation place = consumeRing(pipeline);
+  if (!pipeline->isTma)
     place = startProduct(pass->arena, place);
   for (MlirOperation op = mark, next; !sameOp(op, yield); op = next) {
     next = nextOp(op);
@@ -88,9 +86,12 @@ static void pipeline(Pass *pass, const Streams *all, Stream *stream) {
 }
 
 bool pipelineLoops(Pass *pass, MlirOperation kernel) {
-  Streams streams = findStreams(pass, kernel, DefaultSlots);
-  FOR_EACH (stream, streams)
-    pipeline(pass, &streams, stream);
+  Pipelines pipelines = plannedPipelines(pass->arena, kernel);
+  // If --tile-specialize was left out, the loops that were for it are here too.
+  FOR_EACH (pipeline, pipelines)
+    if (opKind(pipeline->loop) == OpFor &&
+        !hasAttr(pipeline->loop, AttrPrograms))
+      buildPipeline(pass, &pipelines, pipeline);
   eraseDeadOps(pass->arena, kernel);
   return true;
 }

@@ -11,7 +11,8 @@
 // pipelined. Copies are still synchronous here. Where operands arrive by TMA,
 // results leave by it too.
 
-#include "Streams.h"
+#include "Budget.h"
+#include "Candidates.h"
 
 #include "tilec/Analysis/Demand.h"
 #include "tilec/Analysis/Memory.h"
@@ -297,9 +298,11 @@ static void shareBuffers(Promotion *p) {
 // and its stores would only cost shared memory. Returns whether any is left.
 static bool settleEngines(Promotion *p) {
   bool hasTmaRing = false, hasOtherRing = false;
-  Streams streams = findStreams(p->pass, p->kernel, 2);
-  FOR_EACH (stream, streams)
-    *(stream->isTma ? &hasTmaRing : &hasOtherRing) = true;
+  Arena *arena = p->pass->arena;
+  Pipelines loops =
+      fitting(arena, findCandidates(arena, p->kernel), LONE_BLOCK);
+  FOR_EACH (pipeline, loops)
+    *(pipeline->isTma ? &hasTmaRing : &hasOtherRing) = true;
   if (hasTmaRing || !hasOtherRing)
     return p->tensorMaps.count;
   Ops copies = nestedOpsOfKind(p->pass->arena, p->kernel, OpCopy);
@@ -370,8 +373,8 @@ static bool isLastAccess(Promotion *p, MlirOperation store, bool *mayRepeat) {
   for (MlirOperation op = parentOf(store); opKind(op) != OpFunc;
        op = parentOf(op)) {
     *mayRepeat |= opKind(op) != OpIf && !movesOn(op, &access);
-    // Triton orders only each thread's own stores, and a warp can wait for
-    // those.
+    // With loose order only each thread's own stores are ordered, and a warp
+    // can wait for those.
     if (*mayRepeat && !hasLooseOrder(p->pass->arena, p->kernel))
       return refuse(store, "TMA", "its loop may store to one place twice");
     isAfter |= opKind(op) != OpIf;

@@ -2,36 +2,31 @@
 
 #include "tilec/Dialect/Access.h"
 
-void openStream(Pass *pass, const Streams *all, Stream *stream) {
+void openRing(Pass *pass, const Pipelines *all, Pipeline *pipeline) {
   FOR_EACH (open, *all)
-    if (open->ring.ptr && sameOp(open->loop, stream->twin) &&
-        open->isLate == stream->isLate) {
-      stream->ring = open->ring;
-      stream->buffers = open->buffers;
+    if (open->ring.ptr && open->number == pipeline->ringOwner) {
+      pipeline->ring = open->ring;
+      pipeline->buffers = open->buffers;
       return;
     }
   // A TMA ring keeps its place and its phases for the whole kernel.
-  Builder b = stream->isTma
-                  ? builderAtStart(blockOf(kernelOf(stream->loop), 0),
-                                   mlirOperationGetLocation(stream->loop))
-                  : builderBefore(stream->loop);
-  stream->ring = buildValue(&b, OpRing, ringType(b.context), NO_VALUES);
-  setStringAttr(definingOp(stream->ring), "engine",
-                stream->isTma ? "tma" : "async");
-  setIntAttr(definingOp(stream->ring), "slots", stream->slots);
-  FOR_EACH (copy, stream->copies) {
-    grant(*copy, "pipeline");
-    if (stream->slots == stream->roomySlots)
-      refuse(*copy, "more stages", "shared memory has no room for another");
-    if (!stream->isTma && stringAttrIs(*copy, "engine", "tma"))
-      refuse(*copy, "TMA", "another copy of its loop cannot have it");
+  Builder b = pipeline->isTma
+                  ? builderAtStart(blockOf(kernelOf(pipeline->loop), 0),
+                                   mlirOperationGetLocation(pipeline->loop))
+                  : builderBefore(pipeline->loop);
+  pipeline->ring = buildValue(&b, OpRing, ringType(b.context), NO_VALUES);
+  setStringAttr(definingOp(pipeline->ring), "engine",
+                pipeline->isTma ? "tma" : "async");
+  setIntAttr(definingOp(pipeline->ring), "slots", pipeline->stages);
+  FOR_EACH (copy, pipeline->copies) {
+
     b.location = mlirOperationGetLocation(*copy);
     MlirValue buffer =
         buildValue(&b, OpAlloc, typeOf(accessOf(*copy).buffer), NO_VALUES);
-    setIntAttr(definingOp(buffer), "slots", stream->slots);
-    if (stream->isTma)
+    setIntAttr(definingOp(buffer), "slots", pipeline->stages);
+    if (pipeline->isTma)
       setUnitAttr(definingOp(buffer), AttrExclusive);
-    VEC_PUSH(pass->arena, stream->buffers, buffer);
+    VEC_PUSH(pass->arena, pipeline->buffers, buffer);
   }
 }
 
@@ -39,11 +34,11 @@ static MlirValue buildSlot(Builder *b, MlirValue buffer, MlirValue slot) {
   return buildValue(b, OpSlot, typeOf(buffer), VALUES(buffer, slot));
 }
 
-void buildFill(Builder *b, const Stream *stream, const Map *map) {
+void buildFill(Builder *b, const Pipeline *pipeline, const Map *map) {
   MlirValue slot = buildValue(b, OpRingAcquire, intType(b->context, 32),
-                              VALUES(stream->ring));
-  for (intptr_t i = 0; i < stream->copies.count; i++) {
-    MlirOperation original = stream->copies.at[i];
+                              VALUES(pipeline->ring));
+  for (intptr_t i = 0; i < pipeline->copies.count; i++) {
+    MlirOperation original = pipeline->copies.at[i];
     Builder at = *b;
     at.location = mlirOperationGetLocation(original);
     Access access = accessOf(original);
@@ -51,16 +46,16 @@ void buildFill(Builder *b, const Stream *stream, const Map *map) {
     for (int axis = 0; axis < access.rank; axis++)
       access.index[axis] = mappedValue(map, access.index[axis]);
     access.mask = mappedValue(map, access.mask);
-    access.buffer = buildSlot(&at, stream->buffers.at[i], slot);
-    access.ring = stream->ring;
+    access.buffer = buildSlot(&at, pipeline->buffers.at[i], slot);
+    access.ring = pipeline->ring;
     MlirOperation copy =
-        buildCopy(&at, &access, stream->isTma ? "tma" : "async");
+        buildCopy(&at, &access, pipeline->isTma ? "tma" : "async");
     copyAccessHints(original, copy);
-    if (stream->isTma && hasAttr(original, "multicast"))
+    if (pipeline->isTma && hasAttr(original, "multicast"))
       setUnitAttr(copy, "multicast");
   }
-  if (stream->isTma)
-    buildEffect(b, OpRingCommit, VALUES(stream->ring));
+  if (pipeline->isTma)
+    buildEffect(b, OpRingCommit, VALUES(pipeline->ring));
 }
 
 // The later of `last` and the last op beside it that reads the buffer.
@@ -75,23 +70,23 @@ static MlirOperation lastReader(MlirValue buffer, MlirOperation last) {
   return last;
 }
 
-MlirOperation consumeStream(const Stream *stream) {
-  Builder b = builderBefore(stream->copies.at[0]);
-  MlirValue slot =
-      buildValue(&b, OpRingWait, intType(b.context, 32), VALUES(stream->ring));
+MlirOperation consumeRing(const Pipeline *pipeline) {
+  Builder b = builderBefore(pipeline->copies.at[0]);
+  MlirValue slot = buildValue(&b, OpRingWait, intType(b.context, 32),
+                              VALUES(pipeline->ring));
   MlirOperation last = definingOp(slot);
-  for (intptr_t i = 0; i < stream->copies.count; i++) {
-    MlirOperation copy = stream->copies.at[i];
+  for (intptr_t i = 0; i < pipeline->copies.count; i++) {
+    MlirOperation copy = pipeline->copies.at[i];
     b = builderBefore(copy);
-    MlirValue buffer = buildSlot(&b, stream->buffers.at[i], slot);
+    MlirValue buffer = buildSlot(&b, pipeline->buffers.at[i], slot);
     replaceOp(definingOp(accessOf(copy).buffer), buffer);
     mlirOperationDestroy(copy);
     last = lastReader(buffer, last);
   }
-  if (!stream->isTma)
+  if (!pipeline->isTma)
     return definingOp(slot);
   b = builderAfter(last);
-  return buildEffect(&b, OpRingRelease, VALUES(stream->ring));
+  return buildEffect(&b, OpRingRelease, VALUES(pipeline->ring));
 }
 
 MlirValue ringOf(MlirValue buffer) {

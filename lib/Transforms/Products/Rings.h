@@ -3,15 +3,15 @@
 #ifndef TILEC_TRANSFORMS_RINGS_H
 #define TILEC_TRANSFORMS_RINGS_H
 
-#include "Streams.h"
+#include "LoopPlan.h"
 
 // Makes the ring and its buffers, unless an open one among `all` will do.
-void openStream(Pass *pass, const Streams *all, Stream *stream);
+void openRing(Pass *pass, const Pipelines *all, Pipeline *pipeline);
 // Acquires a slot and fills it, with the copies' operands taken through `map`.
-void buildFill(Builder *b, const Stream *stream, const Map *map);
+void buildFill(Builder *b, const Pipeline *pipeline, const Map *map);
 // Makes the loop read from the ring, and erases its copies. Returns the op
 // after which the slot to come should be filled.
-MlirOperation consumeStream(const Stream *stream);
+MlirOperation consumeRing(const Pipeline *pipeline);
 
 // The TMA ring that a buffer is a slot of, or null.
 MlirValue ringOf(MlirValue buffer);

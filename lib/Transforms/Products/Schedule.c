@@ -1,7 +1,7 @@
 // Schedule.c: map the declared grid of programs onto thread blocks.
 //
 // Blocks are numbered along one axis, so no axis of the grid has a limit of its
-// own. Ordinarily a block runs one program. A kernel that streams operands by
+// own. Ordinarily a block runs one program. A kernel that pipelines operands by
 // TMA, with work that can be foreseen, is scheduled with more care:
 //
 // - It is persistent: one block for each multiprocessor loops over programs, so
@@ -16,7 +16,6 @@
 
 #include "Cost.h"
 #include "Sharing.h"
-#include "Teams.h"
 #include "Variants.h"
 
 #include "tilec/Analysis/Memory.h"
@@ -153,19 +152,6 @@ static MlirValue pairUp(Scheduler *s, MlirValue pair, MlirValue rank,
   return buildBinary(b, OpMinUI, id, buildBinaryInt(b, OpSubI, size, 1));
 }
 
-static bool canPersist(MlirOperation kernel, const Sharing *sharing) {
-  if (!sharing->copies.count || hasAttr(kernel, AttrSplit))
-    return false;
-  if (warpsOf(kernel) < GroupWarps && hasAttr(kernel, AttrTriton))
-    return refuse(kernel, "persistent blocks",
-                  "its %d warps are meant to share a multiprocessor",
-                  warpsOf(kernel));
-  if (sharing->varying & ~(1u << sharing->order[0]))
-    return refuse(kernel, "persistent blocks",
-                  "programs may differ in how much they copy");
-  return switchAllows(kernel, "persistent blocks", "persistent");
-}
-
 // Gives each worker two neighbouring units in every two of its rounds. In the
 // last two, some get one.
 static MlirValue takeInTwos(Scheduler *s, MlirValue worker, MlirValue unit) {
@@ -240,7 +226,7 @@ static void scheduleForReuse(Scheduler *s, const Sharing *sharing, int width) {
   int cluster = hasAttr(s->kernel, AttrSplit) ? 1 : blocks;
   int group = ceilDiv(switchValue(s->kernel, "group", DefaultGroup), cluster);
 
-  bool isPersistent = canPersist(s->kernel, sharing);
+  bool isPersistent = hasAttr(s->kernel, AttrPersistent);
   MlirOperation kernel = s->kernel;
   Formula columns = gridSize(kernel, order[1]);
   s->rows = addLet(kernel, "$rows", cdiv(gridSize(kernel, order[0]), cluster));
@@ -284,48 +270,11 @@ static void scheduleForReuse(Scheduler *s, const Sharing *sharing, int width) {
   replaceIds(s, ids);
 }
 
-// A lone warpgroup leaves the tensor cores idle while it works between its
-// products. A second block fills those gaps, if the rings of both fit.
-static void chooseResidents(Pass *pass, MlirOperation kernel) {
-  if (warpsOf(kernel) != GroupWarps || clusterOf(kernel) > 1 ||
-      !switchIsOn(kernel, "teams"))
-    return;
-  Streams streams = findStreams(pass, kernel, 2);
-  // A third block leaves each thread 128 registers, and a fourth 96.
-  enum { SumsForThree = 32, SumsForFour = 16 };
-  int64_t words = 0;
-  Ops products = nestedOpsOfKind(pass->arena, kernel, OpMma);
-  FOR_EACH (product, products)
-    words += wordsHeld(typeOf(resultOf(*product)));
-  for (int count = 2 + (words <= SumsForThree) + (words <= SumsForFour);
-       count > 1; count--) {
-    setIntAttr(kernel, AttrResidents, count);
-    if (findStreams(pass, kernel, 2).count == streams.count)
-      return;
-  }
-  removeAttr(kernel, AttrResidents);
-}
-
-static bool takesTeams(Pass *pass, MlirOperation kernel,
-                       const Sharing *sharing) {
-  // A program with more warps has a second warpgroup already.
-  if (!canPersist(kernel, sharing) || warpsOf(kernel) != GroupWarps)
-    return false;
-  if (sharing->varying)
-    return refuse(kernel, "teams", "programs differ in how much they copy");
-  if (sharing->isChained)
-    return refuse(kernel, "teams", "its loop works between its products");
-  return canAlternate(pass, kernel);
-}
-
 static void schedule(Pass *pass, MlirOperation kernel, const Sharing *sharing) {
   Scheduler s = {
       builderAtStart(blockOf(kernel, 0), mlirOperationGetLocation(kernel)),
       pass->arena, kernel};
-  if (takesTeams(pass, kernel, sharing))
-    setIntAttr(kernel, AttrTeams, 2);
-  else if (sharing->isChained)
-    chooseResidents(pass, kernel);
+
   Work work = measureWork(pass, kernel);
   if (sharing->copies.count)
     scheduleForReuse(&s, sharing, stripWidth(kernel, sharing, &work));
@@ -336,7 +285,8 @@ static void schedule(Pass *pass, MlirOperation kernel, const Sharing *sharing) {
 }
 
 static void scheduleInPairs(Pass *pass, MlirOperation kernel) {
-  Sharing sharing = findSharing(pass, kernel);
+  Sharing sharing =
+      findSharing(pass, kernel, pipelinedLoops(pass->arena, kernel));
   int axis = sharing.order[0];
   FOR_EACH (copy, sharing.copies) {
     // Each block's half must start where the swizzle pattern does.
@@ -346,6 +296,7 @@ static void scheduleInPairs(Pass *pass, MlirOperation kernel) {
       setUnitAttr(*copy, "multicast");
   }
   setIntAttr(kernel, AttrCluster, ClusterSize);
+  planLoops(pass, kernel);
   schedule(pass, kernel, &sharing);
 }
 
@@ -371,7 +322,8 @@ static bool mayPair(MlirOperation kernel, const Sharing *sharing) {
 bool scheduleBlocks(Pass *pass, MlirOperation kernel) {
   if (hasAttr(kernel, AttrBlocks))
     return true;
-  Sharing sharing = findSharing(pass, kernel);
+  Sharing sharing =
+      findSharing(pass, kernel, pipelinedLoops(pass->arena, kernel));
   if (mayPair(kernel, &sharing)) {
     MlirOperation paired = alternativeTo(pass, kernel, "paired", "multicast");
     scheduleInPairs(pass, paired);

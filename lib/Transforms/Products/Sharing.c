@@ -1,5 +1,5 @@
 #include "Sharing.h"
-#include "Streams.h"
+#include "Candidates.h"
 
 #include "tilec/Dialect/Access.h"
 #include "tilec/Dialect/Plan.h"
@@ -66,8 +66,8 @@ bool hasOneProgram(MlirOperation kernel, int axis) {
   return limits[axis] == 1 || formulaIs(size, 1);
 }
 
-// Whether the threads work on the sums between products. Triton's tiles are
-// sized for several blocks, so there the making of an operand counts too.
+// Whether the threads work on the sums between products. Where tiles are
+// sized for several blocks, the making of an operand counts too.
 static bool worksBetweenProducts(Arena *arena, MlirOperation loop) {
   if (warpsOf(loop) != GroupWarps)
     return false;
@@ -75,25 +75,24 @@ static bool worksBetweenProducts(Arena *arena, MlirOperation loop) {
     if (isTile(typeOf(mlirOperationGetResult(loop, i))) &&
         !followSum(arena, loop, i, &(Ops){0}))
       return true;
-  return hasAttr(kernelOf(loop), AttrTriton) &&
+  return hasAttr(kernelOf(loop), AttrSmallBlocks) &&
          nestedOpsOfKind(arena, loop, OpWriteShared).count;
 }
 
-Sharing findSharing(Pass *pass, MlirOperation kernel) {
+Sharing findSharing(Pass *pass, MlirOperation kernel, Pipelines loops) {
   Sharing sharing = {{pass->arena}, .order = {0, 1, 2}};
   Ops ops = nestedOps(pass->arena, kernel);
   FOR_EACH (op, ops) {
     traceAxes(pass->arena, &sharing, *op);
     sharing.varying |= opKind(*op) == OpWhile ? AllAxes : 0;
   }
-  Streams streams = findStreams(pass, kernel, 2);
-  FOR_EACH (stream, streams)
-    FOR_EACH (copy, stream->copies) {
-      if (!stream->isTma)
+  FOR_EACH (pipeline, loops)
+    FOR_EACH (copy, pipeline->copies) {
+      if (!pipeline->isTma)
         continue;
       VEC_PUSH(pass->arena, sharing.copies, *copy);
-      sharing.isChained |= hasLateCopy(pass->arena, stream) ||
-                           worksBetweenProducts(pass->arena, stream->loop);
+      sharing.isChained |= lateCopy(pass->arena, pipeline).ptr ||
+                           worksBetweenProducts(pass->arena, pipeline->loop);
       sharing.varying |= controlAxes(&sharing, *copy);
       for (int axis = 0; axis < 3; axis++)
         if (!hasOneProgram(kernel, axis) &&

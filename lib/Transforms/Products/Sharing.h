@@ -1,9 +1,9 @@
-// Sharing.h: how a kernel's streamed copies vary over its grid. Which do
+// Sharing.h: how a kernel's pipelined copies vary over its grid. Which do
 // neighbouring programs share, and do all programs make as many?
 #ifndef TILEC_TRANSFORMS_SHARING_H
 #define TILEC_TRANSFORMS_SHARING_H
 
-#include "tilec/Transforms/Passes.h"
+#include "LoopPlan.h"
 
 // Beside a value's axes, a bit for one that is not worked out from its ids
 // alone.
@@ -18,7 +18,7 @@ typedef struct {
   unsigned varying; // The axes along which programs make more copies or fewer.
 } Sharing;
 
-Sharing findSharing(Pass *pass, MlirOperation kernel);
+Sharing findSharing(Pass *pass, MlirOperation kernel, Pipelines loops);
 // Whether neighbours along the axis copy the same elements.
 bool isSharedAlong(const Sharing *sharing, MlirOperation copy, int axis);
 bool hasOneProgram(MlirOperation kernel, int axis);

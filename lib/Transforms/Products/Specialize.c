@@ -10,34 +10,21 @@
 // control flow. It runs as far ahead as the ring allows, through nested loops
 // and into the block's next program. An operand that is loaded once, before a
 // loop, has a ring of its own, and so has one that --tile-stagger will hold for
-// longer. Loops that it cannot follow are left to --tile-pipeline.
+// longer. --tile-plan-loops has chosen its copies, and leaves the rest to
+// --tile-pipeline.
 
+#include "Candidates.h"
+#include "PingPong.h"
 #include "Rings.h"
-#include "Teams.h"
 
 typedef struct {
   Slice slice;
-  Map fills; // From a stream's last copy to the stream.
+  Map fills; // From a pipeline's last copy to the pipeline.
   Map values;
 } Producer;
 
-static bool canFollow(Producer *producer, const Stream *stream) {
-  if (straddlesCopies(producer->slice.arena, stream))
-    return refuse(
-        stream->copies.at[0], "producer warp",
-        "a loop or a branch with copies lies between those of its loop");
-  // A failure would leave loops half followed, so it is tried apart first.
-  Slice trial = producerSlice(producer->slice.arena, producer->slice.scope);
-  return (addStreamToSlice(&trial, stream) &&
-          addStreamToSlice(&producer->slice, stream)) ||
-         refuse(
-             stream->copies.at[0], "producer warp",
-             "it follows an acquire, or its loop's addresses or bounds need a "
-             "tile, an atomic, or memory that the kernel writes");
-}
-
-static MlirOperation lastCopy(const Stream *stream) {
-  return stream->copies.at[stream->copies.count - 1];
+static MlirOperation lastCopy(const Pipeline *pipeline) {
+  return pipeline->copies.at[pipeline->copies.count - 1];
 }
 
 static void buildProducer(Producer *producer, Builder *b, MlirBlock source);
@@ -116,77 +103,33 @@ static void buildProducer(Producer *producer, Builder *b, MlirBlock source) {
       buildClone(b, op, &producer->values);
     else if (mapGet(&producer->slice.followed, op.ptr))
       buildControl(producer, b, op);
-    const Stream *stream = mapGet(&producer->fills, op.ptr);
-    if (stream)
-      buildFill(b, stream, &producer->values);
+    const Pipeline *pipeline = mapGet(&producer->fills, op.ptr);
+    if (pipeline)
+      buildFill(b, pipeline, &producer->values);
   }
-}
-
-static bool isTaken(const Streams *streams, const Stream *stream) {
-  FOR_EACH (other, *streams)
-    if (sameOp(other->copies.at[0], stream->copies.at[0]))
-      return true;
-  return false;
-}
-
-static Streams chooseStreams(Pass *pass, Producer *producer) {
-  Arena *arena = pass->arena;
-  Streams found = findStreams(pass, producer->slice.scope, DeepestRing),
-          chosen = {0};
-  int64_t spentBytes = 0;
-  FOR_EACH (stream, found) {
-    if (!stream->isTma || !canFollow(producer, stream))
-      continue;
-    stream->spareBytes -= spentBytes;
-    Stream prelude = preludeOf(arena, stream);
-    if (hasLateCopy(arena, stream) && switchIsOn(stream->loop, "stagger"))
-      VEC_PUSH(arena, chosen, splitStream(arena, stream));
-    VEC_PUSH(arena, chosen, *stream);
-    if (prelude.copies.count && !isTaken(&chosen, &prelude) &&
-        canFollow(producer, &prelude)) {
-      VEC_PUSH(arena, chosen, prelude);
-      spentBytes += (prelude.slots - 1) * prelude.slotBytes;
-    }
-  }
-  return chosen;
-}
-
-static bool hasTmaCopy(Arena *arena, MlirOperation kernel) {
-  Ops copies = nestedOpsOfKind(arena, kernel, OpCopy);
-  FOR_EACH (copy, copies)
-    if (stringAttrIs(*copy, "engine", "tma"))
-      return true;
-  return false;
 }
 
 bool specializeWarps(Pass *pass, MlirOperation kernel) {
-  // Registers move between whole warpgroups, and three consumers get too few.
-  int warps = warpsOf(kernel);
-  if (nestedOpsOfKind(pass->arena, kernel, OpSpecialize).count ||
-      !hasTmaCopy(pass->arena, kernel) ||
-      !hasFeature(pass->target, FeatureSetmaxnreg) ||
-      !switchAllows(kernel, "producer warp", "specialize"))
-    return true;
-  if (warps != 4 && warps != 8) {
-    refuse(kernel, "producer warp", "it needs 4 or 8 other warps, not %d",
-           warps);
-    return true;
-  }
-
   Arena *arena = pass->arena;
   Producer producer = {producerSlice(arena, kernel), {arena}, {arena}};
-  Streams streams = chooseStreams(pass, &producer);
+  Pipelines planned = plannedPipelines(arena, kernel), pipelines = {0};
+  FOR_EACH (pipeline, planned)
+    if (pipeline->hasProducer) {
+      addPipelineToSlice(&producer.slice, pipeline);
+      VEC_PUSH(arena, pipelines, *pipeline);
+    }
+  if (!pipelines.count)
+    return true;
+  // If --tile-schedule has not run, there are no programs to take in turn.
+  if (pipelines.count != 1 ||
+      !hasAttr(parentOf(pipelines.at[0].loop), AttrPrograms))
+    removeAttr(kernel, AttrTeams);
   MlirBlock body = blockOf(kernel, 0);
   MlirOperation first = firstOp(body), last = mlirBlockGetTerminator(body);
-  FOR_EACH (stream, streams) {
-    mapSet(&producer.fills, lastCopy(stream).ptr, stream);
-    openStream(pass, &streams, stream);
+  FOR_EACH (pipeline, pipelines) {
+    mapSet(&producer.fills, lastCopy(pipeline).ptr, pipeline);
+    openRing(pass, &pipelines, pipeline);
   }
-  if (streams.count != 1 ||
-      !hasAttr(parentOf(streams.at[0].loop), AttrPrograms))
-    removeAttr(kernel, AttrTeams);
-  if (!streams.count)
-    return true;
 
   Builder b = builderBefore(last);
   b.location = mlirOperationGetLocation(kernel);
@@ -201,10 +144,10 @@ bool specializeWarps(Pass *pass, MlirOperation kernel) {
     mlirOperationRemoveFromParent(op);
     mlirBlockAppendOwnedOperation(consumer, op);
   }
-  FOR_EACH (stream, streams)
-    consumeStream(stream);
+  FOR_EACH (pipeline, pipelines)
+    consumeRing(pipeline);
   if (teamsOf(kernel) > 1)
-    alternate(pass, &streams.at[0]);
+    alternate(pass, &pipelines.at[0]);
   eraseDeadOps(arena, kernel);
   return true;
 }

@@ -9,6 +9,7 @@
 // them. The parts meet in shared memory, in a fixed order, so the result is the
 // same on every run and no scratch memory is needed.
 
+#include "Budget.h"
 #include "Cost.h"
 #include "Variants.h"
 
@@ -21,13 +22,14 @@ static MlirOperation noLoop(MlirOperation kernel, const char *reason) {
   return NO_OP;
 }
 
-// The kernel's one stream, if every block can run what comes before its end.
+// The kernel's one pipelined loop, if every block can run what comes before its
+// end.
 static MlirOperation findLoop(Pass *pass, MlirOperation kernel) {
-  Streams streams = findStreams(pass, kernel, DeepestRing);
-  if (streams.count != 1 || !streams.at[0].isTma ||
-      !sameOp(parentOf(streams.at[0].loop), kernel))
+  Pipelines pipelines = pipelinedLoops(pass->arena, kernel);
+  if (pipelines.count != 1 || !pipelines.at[0].isTma ||
+      !sameOp(parentOf(pipelines.at[0].loop), kernel))
     return NO_OP;
-  MlirOperation loop = streams.at[0].loop;
+  MlirOperation loop = pipelines.at[0].loop;
   int64_t bytes = 0;
   for (intptr_t i = 0; i < mlirOperationGetNumResults(loop); i++) {
     if (!followSum(pass->arena, loop, i, &(Ops){0}))
@@ -45,8 +47,9 @@ static MlirOperation findLoop(Pass *pass, MlirOperation kernel) {
     if (!mlirOperationIsBeforeInBlock(loop, outermost))
       return noLoop(kernel, "it writes before its loop ends");
   }
-  // The ring must keep two slots beside the sums.
-  int64_t spare = (streams.at[0].roomySlots - 2) * streams.at[0].slotBytes;
+  // The ring must keep two stages beside the sums.
+  fitStages(pass->arena, pipelines, LONE_BLOCK, DeepestRing);
+  int64_t spare = (pipelines.at[0].mostStages - 2) * pipelines.at[0].stageBytes;
   return bytes && bytes <= MaxGatheredBytes && bytes <= spare
              ? loop
              : noLoop(kernel,
@@ -115,10 +118,11 @@ bool splitDepth(Pass *pass, MlirOperation kernel) {
     return true;
   if (findLoop(pass, kernel).ptr) {
     kernel = alternativeTo(pass, kernel, "split", "split");
-    // Triton's small tiles share multiprocessors, which the costs leave out.
-    if (hasAttr(kernel, AttrTriton) && !switchValue(kernel, "split", 0))
+    // Small blocks share multiprocessors, which the costs leave out.
+    if (hasAttr(kernel, AttrSmallBlocks) && !switchValue(kernel, "split", 0))
       addGuard(kernel, atMost(gridPrograms(kernel), multiprocessors(kernel)));
     split(pass, kernel, findLoop(pass, kernel), ways);
+    planLoops(pass, kernel);
   }
   return true;
 }

@@ -12,7 +12,7 @@
 //   and affine matrices are blocks of views (Blocks.c), which TMA can move.
 //
 // A lone product gets such a variant for each way that its operands can lie.
-// --tile-tiling adds the guards on alignment. The kernel itself is unchanged,
+// --tile-version adds the guards on alignment. The kernel itself is unchanged,
 // and becomes the general variant.
 
 #include "Raise.h"
@@ -136,9 +136,8 @@ static int divideUnsigned(Arena *arena, MlirOperation kernel) {
 }
 
 static bool isRaisable(Arena *arena, MlirOperation kernel) {
-  // Triton's descriptors are views, but their indices have 32 bits and may
-  // wrap.
-  bool hasPointers = hasAttr(kernel, AttrTriton) &&
+  // Views gain from raising too, if their indices may wrap.
+  bool hasPointers = hasAttr(kernel, AttrWrappingIndices) &&
                      nestedOpsOfKind(arena, kernel, OpDot).count;
   Ops accesses = largeAccesses(arena, kernel);
   FOR_EACH (op, accesses)

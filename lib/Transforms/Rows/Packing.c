@@ -220,13 +220,12 @@ static int64_t programsPerBlock(Arena *arena, MlirOperation kernel) {
       count *= ceilPowerOfTwo(shape.dim[axis]);
     largest = maxInt(largest, count);
   }
-  bool isTriton = hasAttr(kernel, AttrTriton);
-  if (largest > (isTriton ? PackElements : LargestPacked) ||
-      chosenWarps(kernel))
+  bool isSmall = hasAttr(kernel, AttrSmallBlocks);
+  if (largest > (isSmall ? PackElements : LargestPacked) || chosenWarps(kernel))
     return 1;
   int64_t programs = minInt(PackElements / largest, MostPrograms);
   // A program that moves this much already hides the start of its block.
-  for (int64_t bytes = isTriton ? bytesMoved(arena, kernel) : 0;
+  for (int64_t bytes = isSmall ? bytesMoved(arena, kernel) : 0;
        programs > 1 && programs * bytes > PackBytes;)
     programs /= 2;
   return switchValue(kernel, "pack", programs);

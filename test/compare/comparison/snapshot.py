@@ -51,7 +51,8 @@ class Build:
         if not path.exists():
             with tempfile.TemporaryDirectory(dir=self.kept) as folder:
                 self._compile(job, Path(folder)).replace(path)
-        return Snapshot.of(path.read_text())
+        # An imported file is named by its whole path.
+        return Snapshot.of(re.sub(r'"/[^"]*/snapshots/[^"]*/', '"', path.read_text()))
 
     def _compile(self, job: Job, folder: Path) -> Path:
         for name, source in job.sources.items():

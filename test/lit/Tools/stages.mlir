@@ -3,7 +3,7 @@
 // RUN: bash %S/../Inputs/each-stage.sh %S/../Inputs/product.tile sm_90a %t M=72 N=80 K=104 | FileCheck %s
 // RUN: bash %S/../Inputs/each-stage.sh %S/../Inputs/product.tile sm_80 %t M=72 N=80 K=104 | FileCheck %s
 // RUN: bash %S/../Inputs/each-stage.sh %S/../Inputs/mixed.tile sm_90a %t M=21 N=23 | FileCheck %s
-// CHECK: tile-tiling: ok
+// CHECK: tile-window: ok
 // CHECK: convert-tile-to-llvm: ok
 
 // RUN: not tilec compile %t/tile-layout.mlir --target sm_80 -o %t.ptx 2>&1 | FileCheck %s --check-prefix=TARGET

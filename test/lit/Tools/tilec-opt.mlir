@@ -2,13 +2,13 @@
 
 // RUN: tilec-opt %s --pass-pipeline="builtin.module(tile-configure{target=sm_80 warps=2},tile-tiling,func.func(cse))" \
 // RUN:   | FileCheck %s --check-prefix=PIPELINE
-// PIPELINE: tile.last_pass = "tile-tiling"{{.*}}tile.target = "sm_80"
+// PIPELINE: tile.last_pass = "tile-version"{{.*}}tile.target = "sm_80"
 // PIPELINE: tile.warps = 2
 
 // RUN: tilec-opt %s --tile-lower --mlir-print-ir-after-all 2>&1 | FileCheck %s --check-prefix=PASSES
 // RUN: tilec-opt %s --tile-lower --mlir-timing -o %t 2>&1 | FileCheck %s --check-prefix=PASSES
 // PASSES: tile-simplify
-// PASSES: tile-tiling
+// PASSES: tile-size-classes
 // PASSES: tile-layout
 // PASSES: tile-promote-shared
 // PASSES: convert-tile-to-llvm

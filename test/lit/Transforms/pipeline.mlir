@@ -1,5 +1,6 @@
 // RUN: tilec-opt %s --tile-configure=stages=3 --tile-pipeline | FileCheck %s
-// RUN: %unchanged %s --tile-configure=stages=1 --tile-pipeline
+// RUN: tilec-opt %s --tile-configure=stages=1 --tile-plan-loops -o %t.planned
+// RUN: %unchanged %t.planned --tile-pipeline
 
 #square = #tile.layout<registers = [[2, 0], [4, 0], [8, 0]], lanes = [[0, 1], [0, 2], [0, 4], [0, 8], [1, 0]], warps = []>
 !buffer = !tile.shared<16x16xf16, along = 1, swizzle = 32>

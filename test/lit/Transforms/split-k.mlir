@@ -1,5 +1,6 @@
 // RUN: tilec-opt %s --tile-configure=split=4 --tile-split-k | FileCheck %s
-// RUN: %unchanged %s --tile-configure=split=1 --tile-split-k
+// RUN: tilec-opt %s --tile-plan-loops -o %t.planned
+// RUN: %unchanged %t.planned --tile-configure=split=1 --tile-split-k
 
 #group = #tile.layout<registers = [[0, 1], [0, 8], [8, 0]], lanes = [[0, 2], [0, 4], [1, 0], [2, 0], [4, 0]], warps = [[16, 0], [32, 0]]>
 !buffer = !tile.shared<16x16xf16, along = 1, swizzle = 32>

@@ -5,6 +5,7 @@
 #include "../Report.h"
 #include "../Results.h"
 #include "Capture.h"
+#include "tilec/Hardware/Targets.h"
 #include "tilec/IR/Ops.h"
 #include "tilec/Simulator/Simulator.h"
 #include "tilec/Support/Bits.h"

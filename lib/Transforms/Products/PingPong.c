@@ -1,4 +1,4 @@
-// Teams.c: hide one program's epilogue behind the next program's products.
+// PingPong.c: hide one program's epilogue behind the next program's products.
 //
 //   for each program:        for every other program:
 //     for k: use a slot        wait for the turn
@@ -10,28 +10,7 @@
 // A program that needs one warpgroup leaves room for a second. The two share a
 // ring, and the turn keeps one from waiting on a slot that is a lap away.
 
-#include "Teams.h"
-
-#include "tilec/Analysis/Scratch.h"
-
-// Teams have one copy of the ring, and room of their own only for TMA stores.
-bool canAlternate(Pass *pass, MlirOperation kernel) {
-  if (!switchAllows(kernel, "teams", "teams") ||
-      !switchAllows(kernel, "teams", "specialize"))
-    return false;
-  Streams streams = findStreams(pass, kernel, DeepestRing);
-  if (streams.count != 1 || !sameOp(parentOf(streams.at[0].loop), kernel))
-    return refuse(
-        kernel, "teams",
-        "they need one loop of copies, outside any other loop or branch");
-  intptr_t users = 0;
-  Ops ops = nestedOps(pass->arena, kernel);
-  FOR_EACH (op, ops)
-    users += opKind(*op) != OpStore && scratchOf(*op).bytes;
-  return users == streams.at[0].copies.count ||
-         refuse(kernel, "teams",
-                "it needs shared memory beside its ring and its TMA stores");
-}
+#include "PingPong.h"
 
 // The work is equal, so no program has a say in the loop's bounds.
 static void hoistBounds(Pass *pass, MlirOperation loop,
@@ -44,15 +23,15 @@ static void hoistBounds(Pass *pass, MlirOperation loop,
     mlirOperationMoveBefore(*op, programs);
 }
 
-void alternate(Pass *pass, const Stream *stream) {
-  MlirOperation loop = stream->loop, programs = parentOf(loop);
+void alternate(Pass *pass, const Pipeline *pipeline) {
+  MlirOperation loop = pipeline->loop, programs = parentOf(loop);
   hoistBounds(pass, loop, programs);
   Builder b = builderBefore(programs);
   MlirValue trips = buildResize(&b, buildTripCount(&b, loop), 64, false);
   MlirValue team = buildValue(&b, OpTeamId, intType(b.context, 32), NO_VALUES);
   buildEffect(
       &b, OpRingSkip,
-      VALUES(stream->ring,
+      VALUES(pipeline->ring,
              buildBinary(&b, OpMulI, trips, buildResize(&b, team, 64, false))));
   MlirValue step = operandOf(programs, 2);
   mlirOperationSetOperand(programs, 0,
@@ -61,9 +40,9 @@ void alternate(Pass *pass, const Stream *stream) {
   mlirOperationSetOperand(programs, 2, buildBinaryInt(&b, OpMulI, step, 2));
 
   b = builderBefore(loop);
-  buildEffect(&b, OpTurnWait, VALUES(stream->ring));
+  buildEffect(&b, OpTurnWait, VALUES(pipeline->ring));
   b = builderAfter(loop);
-  buildEffect(&b, OpTurnPass, VALUES(stream->ring));
+  buildEffect(&b, OpTurnPass, VALUES(pipeline->ring));
   b = builderBefore(mlirBlockGetTerminator(blockOf(programs, 0)));
-  buildEffect(&b, OpRingSkip, VALUES(stream->ring, trips));
+  buildEffect(&b, OpRingSkip, VALUES(pipeline->ring, trips));
 }

@@ -1,0 +1,98 @@
+#include "Budget.h"
+#include "Candidates.h"
+
+#include "tilec/Analysis/Scratch.h"
+#include "tilec/Support/Bits.h"
+
+// An upper bound on the shared memory that some ops use: in buffers, and in
+// scratch that one op needs for a moment.
+typedef struct {
+  int64_t lasting, passing;
+} Usage;
+
+static Usage usageOf(Arena *arena, MlirOperation scope, int teams) {
+  Usage usage = {0};
+  Ops ops = nestedOps(arena, scope);
+  FOR_EACH (op, ops) {
+    Scratch scratch = scratchOf(*op);
+    if (opKind(*op) == OpStore)
+      usage.lasting += scratch.bytes / teamsOf(*op) * teams;
+    else if (opKind(*op) == OpAlloc || scratch.isExclusive)
+      usage.lasting += scratch.bytes;
+    else
+      usage.passing = maxInt(usage.passing, scratch.bytes);
+  }
+  return usage;
+}
+
+static bool readsAddresses(Arena *arena, const Pipeline *pipeline) {
+  Slice slice = {arena, pipeline->loop, true, {arena}};
+  FOR_EACH (copy, pipeline->copies)
+    addAddressToSlice(&slice, *copy);
+  Ops ops = opsOfSlice(&slice, blockOf(pipeline->loop, 0));
+  FOR_EACH (op, ops)
+    if (opKind(*op) == OpLoad)
+      return true;
+  return false;
+}
+
+// A hint is meant for cp.async, with one stage spent on reading any addresses.
+// An author who gives none has sized the tiles for three.
+static int64_t hintedStages(Arena *arena, const Pipeline *pipeline,
+                            int64_t usual) {
+  enum { DefaultHint = 3 };
+  int64_t hint = getIntAttr(kernelOf(pipeline->loop), AttrStages, 0);
+  if (pipeline->isTma)
+    return usual;
+  int64_t stages = hint ? hint : usual;
+  stages -= stages > 2 && readsAddresses(arena, pipeline);
+  return hint ? stages : minInt(stages, DefaultHint);
+}
+
+int64_t wantedStages(Arena *arena, const Pipeline *pipeline, int64_t usual) {
+  MlirOperation kernel = kernelOf(pipeline->loop);
+  // Iterations of chained MMAs are long, and their prelude wants room.
+  if (lateCopy(arena, pipeline).ptr)
+    usual = minInt(usual, 3);
+  return switchValue(kernel, "stages",
+                     hasAttr(kernel, AttrHinted)
+                         ? hintedStages(arena, pipeline, usual)
+                         : getIntAttr(kernel, AttrStages, usual));
+}
+
+void fitStages(Arena *arena, Pipelines pipelines, Budget budget,
+               int64_t usual) {
+  if (!pipelines.count)
+    return;
+  MlirOperation kernel = kernelOf(pipelines.at[0].loop);
+  Usage all = usageOf(arena, kernel, budget.teams);
+  // For alignment and mbarriers. Blocks that share still run if it is too
+  // little.
+  int64_t slack = budget.occupancy > 1 ? 1024 : 2048;
+  int64_t unused = sharedBytesPerBlock(targetOf(kernel), budget.occupancy) -
+                   slack - all.lasting - budget.takenBytes;
+  // Each copy has one buffer so far. Those of a shared ring will go.
+  int64_t stageBytes = 0;
+  FOR_EACH (pipeline, pipelines)
+    *(pipeline->ringOwner == pipeline->number ? &stageBytes : &unused) +=
+        pipeline->stageBytes;
+  FOR_EACH (pipeline, pipelines) {
+    // A cp.async ring lends its space outside its loop.
+    Usage beside =
+        pipeline->isTma ? all : usageOf(arena, pipeline->loop, budget.teams);
+    int64_t room = unused - beside.passing;
+    pipeline->mostStages = maxInt(1 + room / maxInt(stageBytes, 1), 1);
+    pipeline->stages =
+        minInt(wantedStages(arena, pipeline, usual), pipeline->mostStages);
+    pipeline->spareBytes = room - (pipeline->stages - 1) * stageBytes;
+  }
+}
+
+Pipelines fitting(Arena *arena, Pipelines pipelines, Budget budget) {
+  fitStages(arena, pipelines, budget, DeepestRing);
+  Pipelines kept = {0};
+  FOR_EACH (pipeline, pipelines)
+    if (pipeline->stages >= 2)
+      VEC_PUSH(arena, kept, *pipeline);
+  return kept;
+}

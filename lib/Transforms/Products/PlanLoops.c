@@ -1,0 +1,243 @@
+// PlanLoops.c: decide how each loop of copies is software-pipelined.
+//
+//   for k:                for k {tile.most_stages = 4}:
+//     copy(k)        ->     copy(k) {tile.pipeline = 0, tile.stages = 4,
+//     use the copy                   tile.producer}
+//
+// The plan says which copies start ahead of their use, by how many stages, and
+// whether a producer warp starts them. For the kernel, it says whether blocks
+// are persistent, and whether two warpgroups play ping-pong or several blocks
+// share a multiprocessor. All of these compete for shared memory, so they are
+// decided together. Nothing changes yet: later passes price the plan, and carry
+// it out.
+
+#include "Budget.h"
+#include "Candidates.h"
+#include "Sharing.h"
+
+#include "tilec/Analysis/Scratch.h"
+#include "tilec/Dialect/Layout.h"
+
+// With no producer, each stage costs the threads an iteration of prologue.
+enum { UsualStages = 4 };
+
+//===--- The kernel -------------------------------------------------------===//
+
+static bool canPersist(MlirOperation kernel, const Sharing *sharing) {
+  if (!sharing->copies.count || hasAttr(kernel, AttrSplit))
+    return false;
+  if (warpsOf(kernel) < GroupWarps && hasAttr(kernel, AttrSmallBlocks))
+    return refuse(kernel, "persistent blocks",
+                  "its %d warps are meant to share a multiprocessor",
+                  warpsOf(kernel));
+  if (sharing->varying & ~(1u << sharing->order[0]))
+    return refuse(kernel, "persistent blocks",
+                  "programs may differ in how much they copy");
+  return switchAllows(kernel, "persistent blocks", "persistent");
+}
+
+static bool mayHaveProducer(MlirOperation kernel) {
+  if (!hasFeature(targetOf(kernel), FeatureSetmaxnreg))
+    return refuse(kernel, "producer warp", "the target cannot move registers");
+  // Registers move between whole warpgroups, and three consumers get too few.
+  int warps = warpsOf(kernel);
+  return switchAllows(kernel, "producer warp", "specialize") &&
+         (warps == GroupWarps || warps == 2 * GroupWarps ||
+          refuse(kernel, "producer warp", "it needs 4 or 8 other warps, not %d",
+                 warps));
+}
+
+// The two warpgroups share one ring, and have room of their own only for TMA
+// stores.
+static bool takesPingPong(Arena *arena, MlirOperation kernel,
+                          const Sharing *sharing, Pipelines loops) {
+  // A program with more warps has a second warpgroup already.
+  if (warpsOf(kernel) != GroupWarps)
+    return false;
+  if (sharing->varying)
+    return refuse(kernel, "ping-pong", "programs differ in how much they copy");
+  if (sharing->isChained)
+    return refuse(kernel, "ping-pong", "its loop works between its MMAs");
+  if (!switchAllows(kernel, "ping-pong", "teams") ||
+      !switchAllows(kernel, "ping-pong", "specialize"))
+    return false;
+  if (loops.count != 1 || !sameOp(parentOf(loops.at[0].loop), kernel))
+    return refuse(
+        kernel, "ping-pong",
+        "it needs one loop of copies, outside any other loop or branch");
+  intptr_t users = 0;
+  Ops ops = nestedOps(arena, kernel);
+  FOR_EACH (op, ops)
+    users += opKind(*op) != OpStore && scratchOf(*op).bytes;
+  if (users != loops.at[0].copies.count ||
+      !fitting(arena, loops, (Budget){1, 2}).count)
+    return refuse(kernel, "ping-pong",
+                  "it needs shared memory beside its ring and its TMA stores");
+  return mayHaveProducer(kernel) && !producerObstacle(arena, &loops.at[0]);
+}
+
+// A lone warpgroup leaves the tensor cores idle while it works between its
+// MMAs. Other blocks fill those gaps, if every block keeps its pipelines.
+static int chooseOccupancy(Arena *arena, MlirOperation kernel,
+                           Pipelines candidates, intptr_t pipelined) {
+  // A third block leaves each thread 128 registers, and a fourth 96.
+  enum { WordsForThree = 32, WordsForFour = 16 };
+  if (warpsOf(kernel) != GroupWarps || clusterOf(kernel) > 1 ||
+      !switchIsOn(kernel, "teams"))
+    return 1;
+  int64_t words = 0;
+  Ops mmas = nestedOpsOfKind(arena, kernel, OpMma);
+  FOR_EACH (mma, mmas)
+    words += wordsHeld(typeOf(resultOf(*mma)));
+  int blocks = 2 + (words <= WordsForThree) + (words <= WordsForFour);
+  while (blocks > 1 &&
+         fitting(arena, candidates, (Budget){blocks, 1}).count != pipelined)
+    blocks--;
+  return blocks;
+}
+
+static void planBlocks(Pass *pass, MlirOperation kernel, Pipelines candidates) {
+  Arena *arena = pass->arena;
+  removeAttr(kernel, AttrPersistent);
+  removeAttr(kernel, AttrTeams);
+  removeAttr(kernel, AttrResidents);
+  Pipelines loops = fitting(arena, candidates, LONE_BLOCK);
+  Sharing sharing = findSharing(pass, kernel, loops);
+  if (canPersist(kernel, &sharing)) {
+    setUnitAttr(kernel, AttrPersistent);
+    if (takesPingPong(arena, kernel, &sharing, loops))
+      setIntAttr(kernel, AttrTeams, 2);
+  }
+  int occupancy = sharing.isChained
+                      ? chooseOccupancy(arena, kernel, candidates, loops.count)
+                      : 1;
+  if (occupancy > 1)
+    setIntAttr(kernel, AttrResidents, occupancy);
+}
+
+//===--- Its loops --------------------------------------------------------===//
+
+typedef struct {
+  Arena *arena;
+  Budget budget;
+  int64_t count;        // Of the pipelines so far.
+  int64_t preludeBytes; // What their second stages take.
+} Planner;
+
+// Records the pipeline, with a ring of its own if `owner` is negative. Returns
+// its number.
+static int64_t settle(Planner *p, Pipeline pipeline, int64_t owner) {
+  enum { BarrierBytes = 16 };
+  pipeline.number = p->count++;
+  pipeline.ringOwner = owner < 0 ? pipeline.number : owner;
+  recordPipeline(&pipeline);
+  p->budget.takenBytes +=
+      (owner < 0) * pipeline.stages * (pipeline.stageBytes + BarrierBytes) -
+      pipeline.stageBytes;
+  FOR_EACH (copy, pipeline.copies) {
+    grant(*copy, "pipeline");
+    if (pipeline.stages == pipeline.mostStages)
+      refuse(*copy, "more stages", "shared memory has no room for another");
+    if (!pipeline.isTma && stringAttrIs(*copy, "engine", "tma"))
+      refuse(*copy, "TMA", "another copy of its loop cannot have it");
+  }
+  return pipeline.number;
+}
+
+static bool producerTakes(Arena *arena, const Pipeline *pipeline) {
+  const char *obstacle = producerObstacle(arena, pipeline);
+  return !obstacle ||
+         refuse(pipeline->copies.at[0], "producer warp", "%s", obstacle);
+}
+
+// With a second stage, a persistent block loads its next program's prelude
+// while it works on this one.
+static void planPrelude(Planner *p, const Pipeline *pipeline) {
+  Pipeline prelude = preludeOf(p->arena, pipeline);
+  if (!prelude.copies.count || hasAttr(prelude.copies.at[0], AttrPipeline) ||
+      !producerTakes(p->arena, &prelude))
+    return;
+  bool repeats =
+      hasAttr(prelude.loop, AttrPersistent) || opKind(prelude.loop) == OpFor;
+  bool fits = p->preludeBytes + prelude.stageBytes <= pipeline->spareBytes;
+  prelude.hasProducer = true;
+  prelude.stages = 1 + (repeats && fits);
+  p->preludeBytes += (prelude.stages - 1) * prelude.stageBytes;
+  settle(p, prelude, -1);
+}
+
+// --tile-stagger holds a late copy for longer than the rest, so that one gets
+// a ring of its own. It is numbered just before the loop's main ring.
+static int64_t planForProducer(Planner *p, const Pipeline *loop,
+                               int64_t owner) {
+  MlirOperation late =
+      switchIsOn(loop->loop, "stagger") ? lateCopy(p->arena, loop) : NO_OP;
+  Pipeline main = {loop->loop, .hasProducer = true, .stages = loop->stages,
+                   .mostStages = loop->mostStages};
+  Pipeline held = main;
+  FOR_EACH (copy, loop->copies)
+    addCopy(p->arena, sameOp(*copy, late) ? &held : &main, *copy);
+  if (late.ptr)
+    settle(p, held, owner - 1);
+  int64_t number = settle(p, main, owner);
+  planPrelude(p, loop);
+  return number;
+}
+
+// Returns the loops that no producer warp takes.
+static Pipelines planProducer(Planner *p, MlirOperation kernel,
+                              Pipelines loops) {
+  fitStages(p->arena, loops, p->budget, DeepestRing);
+  int64_t *numbers = ARENA_ARRAY(p->arena, int64_t, loops.count);
+  Pipelines rest = {0};
+  FOR_EACH (loop, loops) {
+    setIntAttr(loop->loop, AttrMostStages, loop->mostStages);
+    numbers[loop->number] = -1;
+    if (loop->isTma && mayHaveProducer(kernel) && loop->stages >= 2 &&
+        producerTakes(p->arena, loop))
+      numbers[loop->number] =
+          planForProducer(p, loop, numbers[loop->ringOwner]);
+    else
+      VEC_PUSH(p->arena, rest, *loop);
+  }
+  return rest;
+}
+
+// In these loops, the threads that multiply also start the copies.
+static void planConsumers(Planner *p, Pipelines loops) {
+  shareRings(p->arena, loops);
+  fitStages(p->arena, loops, p->budget, UsualStages);
+  int64_t *numbers = ARENA_ARRAY(p->arena, int64_t, loops.count);
+  FOR_EACH (loop, loops) {
+    numbers[loop->number] = -1;
+    if (loop->stages >= 2)
+      numbers[loop->number] = settle(p, *loop, numbers[loop->ringOwner]);
+    else
+      FOR_EACH (copy, loop->copies)
+        refuse(*copy, "pipeline",
+               wantedStages(p->arena, loop, UsualStages) < 2
+                   ? "one stage was asked for"
+                   : "two stages do not fit in shared memory");
+  }
+}
+
+void planLoops(Pass *pass, MlirOperation kernel) {
+  clearPlan(pass->arena, kernel);
+  Pipelines loops = findCandidates(pass->arena, kernel);
+  if (!loops.count)
+    return;
+  if (!hasAttr(kernel, AttrBlocks))
+    planBlocks(pass, kernel, loops);
+  Planner p = {pass->arena, {residentsOf(kernel), teamsOf(kernel)}};
+
+  planConsumers(&p, planProducer(&p, kernel, loops));
+}
+
+bool planPipelines(Pass *pass, MlirOperation kernel) {
+  planLoops(pass, kernel);
+  return true;
+}
+
+bool ensurePlan(Pass *pass, MlirOperation kernel) {
+  return holdsPlan(pass->arena, kernel) || planPipelines(pass, kernel);
+}
