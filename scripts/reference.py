@@ -51,7 +51,9 @@ def syntax(name: str, record: Record) -> str:
 
 def attributes_section() -> Iterator[str]:
     listing = (ROOT / "include/tilec/IR/Attributes.def").read_text()
-    declared = re.findall(r'^ATTR\(\w+, "(.+?)", (\w+), ([\w |]+),[^"]+?(?:\(".+?"\),\s+)?"(.+)"\)', listing, re.M)
+    declared = re.findall(
+        r'^ATTR\(\w+, "(.+?)", (\w+), ([\w |]+),[^"]+?(?:\(".+?"\),\s+)?"(.+)"\)', listing, re.M
+    )
     yield "## Attributes that passes share"
     yield "`include/tilec/IR/Attributes.def` declares them. Any other `tile.` name is an error."
     rows = []

@@ -119,13 +119,17 @@ def test_reasons_for_operands(tilec, left, reason):
     [
         ("", "", []),
         ("range(0, K", "range(m, K", ["multicast: programs may differ"]),
-        ("acc += ", "acc = exp(acc) + ", ["multicast: a loop that works", "teams: its loop works"]),
-        ("] = acc", "] = cumsum(acc, 0)", ["teams: it needs shared memory"]),
+        (
+            "acc += ",
+            "acc = exp(acc) + ",
+            ["multicast: a loop that works", "ping-pong: its loop works"],
+        ),
+        ("] = acc", "] = cumsum(acc, 0)", ["ping-pong: it needs shared memory"]),
     ],
 )
 def test_reasons_for_schedules(tilec, old, new, reasons):
     report = tilec("explain", tilec.file(PLAIN.replace(old, new)), "--variant=aligned").stdout
-    given = re.findall(r"no ((?:multicast|teams): .*)", report)
+    given = re.findall(r"no ((?:multicast|ping-pong): .*)", report)
     assert len(given) == len(reasons)
     assert all(map(str.startswith, given, reasons))
     assert ("2 teams of" in report.split("variant aligned\n")[1]) == (not reasons)

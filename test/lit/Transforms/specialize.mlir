@@ -1,5 +1,6 @@
 // RUN: tilec-opt %s --tile-specialize | FileCheck %s
-// RUN: %unchanged %s --tile-configure=specialize=false --tile-specialize
+// RUN: tilec-opt %s --tile-configure=specialize=false --tile-plan-loops -o %t.planned
+// RUN: %unchanged %t.planned --tile-specialize
 
 #group = #tile.layout<registers = [[0, 1], [0, 8], [8, 0]], lanes = [[0, 2], [0, 4], [1, 0], [2, 0], [4, 0]], warps = [[16, 0], [32, 0]]>
 !tall = !tile.shared<64x16xf16, along = 1, swizzle = 32>
