@@ -73,11 +73,13 @@ static Formula derive(Corner *corner, MlirValue value) {
   if (kind == OpSelect)
     return ifElse(operandAt(corner, op, 0), operandAt(corner, op, 1),
                   operandAt(corner, op, 2));
+  if ((kind == OpAndI || kind == OpOrI) && elementBits(typeOf(value)) == 1)
+    return (kind == OpAndI ? both : either)(operandAt(corner, op, 0),
+                                            operandAt(corner, op, 1));
   int64_t predicate = getIntAttr(op, "predicate", CmpUlt);
   FormulaKind formula = kind == OpCmpI && predicate < CmpUlt
                             ? FormulaEqual + predicate
                         : kind == OpAndI ? FormulaBitAnd
-                        : kind == OpOrI  ? FormulaBitOr
                                          : arithmeticOf(kind);
   return formula ? operatorFormula(formula, operandAt(corner, op, 0),
                                    operandAt(corner, op, 1), NULL)
@@ -119,7 +121,7 @@ static Formula staysInside(Corner *corner, MlirOperation op) {
   Formula isInside =
       both(normalForm(atLeast(offset, 0)),
            below(offset, arrayFormula(access.memory, FormulaExtent)));
-  return either(isInside, normalForm(equals(runs, 0)));
+  return either(normalForm(equals(runs, 0)), isInside);
 }
 
 bool noteCorners(Pass *pass, MlirOperation kernel) {
