@@ -6,7 +6,10 @@
 #include <string.h>
 
 uint64_t mixFingerprints(uint64_t a, uint64_t b) {
-  return hashBytes((uint64_t[]){a, b}, 2 * sizeof(uint64_t));
+  char bytes[sizeof(a) + sizeof(b)];
+  memcpy(bytes, &a, sizeof(a));
+  memcpy(bytes + sizeof(a), &b, sizeof(b));
+  return hashBytes(bytes, sizeof(bytes));
 }
 
 uint64_t fingerprintOf(Lowering *l, const Value *scalar) {

@@ -34,20 +34,21 @@ static bool run(MlirContext context, const FrontendOptions *options, Job *job,
                 void *result) {
   Arena arena = {0};
   Interner names = {&arena};
-  Lowering l = {.arena = &arena,
-                .names = &names,
-                .symbols = {&names, context},
-                .context = context,
-                .fileName = stringRef(options->fileName),
-                .language = languageOf(options->fileName),
-                .triton = options->triton,
-                .printed = options->printed,
-                .roundings = options->roundings
-                                 ? &(RoundingNotes){options->roundings}
-                                 : NULL,
-                .detached = mlirRegionCreate(),
-                .definitionsByName = {&arena},
-                .signatures = {&arena}};
+  Lowering l = {
+      .arena = &arena,
+      .names = &names,
+      .symbols = {&names, context},
+      .context = context,
+      .fileName = stringRef(options->fileName),
+      .language = languageOf(options->fileName),
+      .triton = options->triton,
+      .printed = options->printed,
+      .roundings = options->roundings
+                       ? &(RoundingNotes){options->roundings, .views = {&arena}}
+                       : NULL,
+      .detached = mlirRegionCreate(),
+      .definitionsByName = {&arena},
+      .signatures = {&arena}};
   bool succeeded = runJob(&l, options, job, result);
   mlirRegionDestroy(l.detached);
   arenaFree(&arena);

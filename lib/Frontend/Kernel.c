@@ -380,7 +380,6 @@ MlirOperation finishKernel(Lowering *l, const Signature *signature,
   if (l->graph)
     beginGraphBody(
         l, &(Interface){signature->function->name, formalsOf(l, signature)});
-  beginRoundings(l, signature);
   lowerStatements(l, signature->function->body, EndsFunction);
   shareUnknownAccesses(l, signature);
   checkForgottenStore(l, signature);

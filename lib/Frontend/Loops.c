@@ -343,8 +343,11 @@ static MlirBlock lowerTest(Lowering *l, const RunTimeLoop *r, bool *isEndless) {
   MlirBlock test = beginBlock(l);
   const Value *holds = index ? binary(l, OperatorLess, index, r->counter.upper)
                              : lowerCondition(l, r->stmt->control.subject);
-  if (!index)
+  if (!index) {
     noteCondition(l, holds, true);
+    FOR_EACH (c, r->carried)
+      noteCounting(l, holds, c->end, r->body);
+  }
   *isEndless = holds == &trueValue;
   goesOn = shortCircuit(l, OperatorAnd, goesOn,
                         (Deferred){endBlock(l, test), holds});

@@ -248,6 +248,8 @@ static MlirOperation buildAccess(Lowering *l, OpKind kind, const Access *access,
     VEC_PUSH(l->arena, operands, access->mask->ir);
   appendValues(l->arena, &operands, value);
   appendValues(l->arena, &operands, last);
+  if (access->base->kind == ValueView)
+    noteView(l, access->base);
   bool reads = kind != OpStore;
   MlirType type = tileIrType(l, access->base->element, access->axes);
   MlirOperation op =

@@ -5,7 +5,7 @@
 //   N - N % B, N & -B                 N % B == 0
 //   range(0, N - B + 1, B)            N % B == 0
 //   while k + B <= N                  (N - k's first value) % B == 0
-//   range(lo, hi, B), reading B       (hi - lo) % B == 0, or a mask or an edge
+//   range(lo, hi, B)                  (hi - lo) % B == 0, or a mask or an edge
 //                                     of a view ends the last block at hi
 //   cdiv(N, B), (N + B - 1) // B      Always, since edges or masks end the rest
 //   N // B - 1                        Never: the size of a block shows
@@ -14,7 +14,7 @@
 #include "tilec/Dialect/Access.h"
 #include "tilec/Dialect/Interface.h"
 
-enum { MaxAddends = 64 };
+enum { MaxAddends = 64, PositionDepth = 8 };
 
 typedef struct {
   const Value *value;
@@ -182,6 +182,17 @@ static void noteQuotient(Site *site, Addends size, const Value *unit,
                          : numberSymbol(&l->symbols, 0));
 }
 
+// cdiv(N - B + 1, B) rounds down. Notes such a count, and says if it is one.
+static bool noteIfShortened(Site *site, Addends size, const Value *unit) {
+  Lowering *l = site->l;
+  if (biasOf(l, size, unit).units >= 0)
+    return false;
+  VEC_PUSH(l->arena, size, {unit, 1});
+  VEC_PUSH(l->arena, size, {intLiteral(l, 1), -1});
+  noteQuotient(site, size, unit, 0);
+  return true;
+}
+
 //===--- The roundings within a value -------------------------------------===//
 
 // Dividing a position, as in the order of tiles, drops no work.
@@ -209,7 +220,6 @@ static const Value *divisorOf(Lowering *l, const Value *value,
     x = how->operands.at[1];
   }
   bool isConstant = isConstantInteger(l, y, &number);
-  enum { PositionDepth = 8 };
   if (isPosition(x, PositionDepth) ||
       (!isConstant && isWhole(x) && !launchSymbolOf(l, x) &&
        y->kind != ValueLiteral))
@@ -252,6 +262,10 @@ static void noteOperands(Site *site, const Derivation *how) {
   if (how->kind == ByRoundingUp && operands.count == 1 &&
       isDerivedBy(operands.at[0], OperatorDivide))
     operands = operands.at[0]->derivation->operands;
+  if (how->kind == ByRoundingUp && operands.count == 2)
+    noteIfShortened(site,
+                    addendsOf(site->l, operands.at[0], NULL, operands.at[1]),
+                    operands.at[1]);
   bool isDivision = how->kind == ByRoundingUp ||
                     (how->kind == ByOperator && (how->op == OperatorQuotient ||
                                                  how->op == OperatorDivide ||
@@ -386,38 +400,34 @@ void noteCondition(Lowering *l, const Value *condition, bool endsLoop) {
 
 // What a loop's body shows of how its last iteration ends.
 typedef struct {
-  bool movesBlocks; // It reads or writes as many elements as its step.
-  bool isMasked;    // It compares tiles, or uses views with their own edges.
-  VEC(const Symbol *) edges; // The sizes of the parameters that it uses.
+  bool touchesMemory;
+  bool isMasked;             // It compares tiles of integers.
+  VEC(const Symbol *) edges; // The sizes of the views that it uses.
 } Body;
 
-static void readOp(Lowering *l, Body *body, MlirOperation op, int64_t step) {
+void noteView(Lowering *l, const Value *view) {
+  if (isWanted(l))
+    mapSet(&l->roundings->views, view->ir.ptr, view);
+}
+
+static void readOp(Lowering *l, Body *body, MlirOperation op) {
   body->isMasked |= opKind(op) == OpCmpI && isTile(typeOf(resultOf(op)));
   if (!isAccess(opKind(op)))
     return;
-  Access access = accessOf(op);
-  Shape shape = shapeOf(access.type);
-  for (int axis = 0; axis < shape.rank; axis++)
-    body->movesBlocks |= shape.dim[axis] == step;
-  if (!isView(typeOf(access.memory)))
-    return;
-  body->isMasked |= !mlirValueIsABlockArgument(access.memory);
-  FOR_EACH (passed, l->roundings->signature->passed) {
-    Axes axes = axesOf(passed->value);
-    for (int i = 0;
-         i < axes.rank && sameValue(passed->value->ir, access.memory); i++)
-      VEC_PUSH(l->arena, body->edges, axes.at[i]);
-  }
+  body->touchesMemory = true;
+  const Value *view = mapGet(&l->roundings->views, accessOf(op).memory.ptr);
+  for (int i = 0; view && i < view->axes.rank; i++)
+    VEC_PUSH(l->arena, body->edges, view->axes.at[i]);
 }
 
-static Body readBody(Lowering *l, MlirOperation before, int64_t step) {
+// Of `first` and the ops after it.
+static Body readBody(Lowering *l, MlirOperation first) {
   Body body = {0};
-  for (MlirOperation op = before.ptr ? nextOp(before) : firstOp(l->block);
-       op.ptr; op = nextOp(op)) {
+  for (MlirOperation op = first; op.ptr; op = nextOp(op)) {
     Ops ops = nestedOps(l->arena, op);
-    readOp(l, &body, op, step);
+    readOp(l, &body, op);
     FOR_EACH (inner, ops)
-      readOp(l, &body, *inner, step);
+      readOp(l, &body, *inner);
   }
   return body;
 }
@@ -426,6 +436,9 @@ static Body readBody(Lowering *l, MlirOperation before, int64_t step) {
 static const Symbol *endsAt(Lowering *l, const Body *body, const Symbol *start,
                             const Symbol *stop, const Symbol *step) {
   Symbols *s = &l->symbols;
+  // A view's length is its size, or 0 if that is negative.
+  if (isOperation(stop, OperatorMaximum) && isNumber(stop->operands[1], 0))
+    stop = stop->operands[0];
   FOR_EACH (edge, body->edges)
     if (provablyEqual(s, *edge, stop))
       return numberSymbol(s, 1);
@@ -451,24 +464,14 @@ static bool resumesLoop(Lowering *l, const Value *start) {
   return kept < count;
 }
 
-MlirOperation beforeRange(Lowering *l) {
-  MlirOperation last = NO_OP;
-  if (isWanted(l))
-    FOR_EACH_OP (op, l->block)
-      last = op;
-  return last;
-}
-
-void noteRange(Lowering *l, Items range, MlirOperation before) {
-  if (!isWanted(l) || !l->roundings->signature)
-    return;
+static void noteLoop(Lowering *l, Items range, MlirOperation first) {
   const Value *start = range.at[0], *stop = range.at[1], *unit = range.at[2];
   int64_t step;
-  bool falls =
-      isConstantInteger(l, unit, &step) && step < 0 && step > INT64_MIN;
+  step = isConstantInteger(l, unit, &step) && step > INT64_MIN ? step : 0;
+  bool falls = step < 0;
   if (falls)
     unit = intLiteral(l, -step);
-  Body body = readBody(l, before, step);
+  Body body = readBody(l, first);
   Site site = siteHere(l, 0);
 
   // A start that is rounded down only adds work, which a mask can take away.
@@ -483,13 +486,10 @@ void noteRange(Lowering *l, Items range, MlirOperation before) {
   if (isNumber(symbolOf(l, unit), 1))
     return;
 
-  // There are (span + step - 1) // step iterations.
+  // There are cdiv(span, step) iterations.
   span = addendsOf(l, falls ? start : stop, falls ? stop : start, unit);
-  if (biasOf(l, span, unit).units < 0) {
-    VEC_PUSH(l->arena, span, {unit, 1});
-    VEC_PUSH(l->arena, span, {intLiteral(l, 1), -1});
-    noteQuotient(&site, span, unit, 0);
-  } else if (body.movesBlocks && !body.isMasked && !isPosition(start, 0)) {
+  if (!noteIfShortened(&site, span, unit) && step && body.touchesMemory &&
+      !body.isMasked && !isPosition(start, PositionDepth)) {
     // Counting down, the last block should start just above the limit.
     const Symbol *end = symbolOf(l, falls ? stop : start);
     if (falls)
@@ -502,12 +502,37 @@ void noteRange(Lowering *l, Items range, MlirOperation before) {
   }
 }
 
-//===--- A kernel's list --------------------------------------------------===//
-
-void beginRoundings(Lowering *l, const Signature *signature) {
+MlirOperation beforeRange(Lowering *l) {
+  MlirOperation last = NO_OP;
   if (isWanted(l))
-    l->roundings->signature = signature;
+    FOR_EACH_OP (op, l->block)
+      last = op;
+  return last;
 }
+
+void noteRange(Lowering *l, Items range, MlirOperation before) {
+  if (isWanted(l))
+    noteLoop(l, range, before.ptr ? nextOp(before) : firstOp(l->block));
+}
+
+void noteCounting(Lowering *l, const Value *test, const Value *next,
+                  MlirBlock body) {
+  bool rises = isDerivedBy(test, OperatorLess);
+  if (!isWanted(l) || !next || !isDerivedBy(next, OperatorAdd) ||
+      !(rises || isDerivedBy(test, OperatorGreater)))
+    return;
+  Items sides = test->derivation->operands, parts = next->derivation->operands;
+  const Value *counter = sides.at[!rises], *first = firstValueOf(counter);
+  Items range = ITEMS(first, sides.at[rises], parts.at[1]);
+  bool counts = first != counter &&
+                fingerprintOf(l, counter) == fingerprintOf(l, parts.at[0]);
+  FOR_EACH (value, range)
+    counts &= isWhole(*value);
+  if (counts)
+    noteLoop(l, range, firstOp(body));
+}
+
+//===--- A kernel's list --------------------------------------------------===//
 
 void finishRoundings(Lowering *l, MlirOperation kernel) {
   if (!isWanted(l))
@@ -518,5 +543,5 @@ void finishRoundings(Lowering *l, MlirOperation kernel) {
     VEC_PUSH(byKernel->arena, *list,
              {note->fingerprint, symbolFormula(&l->symbols, note->isExact)});
   mapSet(byKernel, interfaceName(kernel), list);
-  *l->roundings = (RoundingNotes){byKernel};
+  l->roundings->all.count = 0;
 }

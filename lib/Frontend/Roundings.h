@@ -11,7 +11,7 @@
 #define TILEC_FRONTEND_ROUNDINGS_H
 
 #include "Derivation.h"
-#include "Kernel.h"
+#include "Lowering.h"
 
 typedef struct {
   uint64_t fingerprint;  // Of the place and its arithmetic.
@@ -22,11 +22,8 @@ typedef struct {
 struct RoundingNotes {
   Map *byKernel; // The caller's.
   VEC(RoundingNote) all;
-  const Signature *signature;
+  Map views; // From the IR of each view that is accessed to its value.
 };
-
-// Before the body of a kernel.
-void beginRoundings(Lowering *l, const Signature *signature);
 
 void noteGridSize(Lowering *l, int axis, const Value *size);
 // Of a slice with a run-time length.
@@ -34,9 +31,16 @@ void noteSlice(Lowering *l, const Value *start, const Value *stop);
 // `endsLoop` if it is a `while`'s, or decides an early exit.
 void noteCondition(Lowering *l, const Value *condition, bool endsLoop);
 
+// At each access, so that its loop can tell where the view ends.
+void noteView(Lowering *l, const Value *view);
 // Call this before a `for` is lowered, and pass its result to noteRange after.
 MlirOperation beforeRange(Lowering *l);
 void noteRange(Lowering *l, Items range, MlirOperation before);
+
+// A `while k < hi` is a range too, if `next`, which a variable holds after the
+// body, is k plus a step.
+void noteCounting(Lowering *l, const Value *test, const Value *next,
+                  MlirBlock body);
 
 // Hands the kernel's notes to the caller.
 void finishRoundings(Lowering *l, MlirOperation kernel);

@@ -75,14 +75,13 @@ MlirValue leadingTile(const LayoutChoice *choice, MlirOperation op) {
 static void mergeLoop(LayoutChoice *choice, MlirOperation op) {
   Arena *arena = choice->arena;
   bool isFor = opKind(op) == OpFor;
-  Values results = resultsOf(arena, op);
   Values carried = argumentsOf(arena, blockOf(op, 0));
   Values outgoing = argumentsOf(arena, blockOf(op, !isFor));
   if (isFor)
     carried = outgoing = sliceValues(carried, 1, carried.count - 1);
   mergeFlow(choice, op, isFor ? 3 : 0, carried);
-  for (intptr_t i = 0; i < results.count; i++)
-    merge(choice, results.at[i], outgoing.at[i]);
+  for (intptr_t i = 0; i < outgoing.count; i++)
+    merge(choice, mlirOperationGetResult(op, i), outgoing.at[i]);
 }
 
 static void mergeYielded(LayoutChoice *choice, MlirOperation op) {
