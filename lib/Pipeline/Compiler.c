@@ -1,4 +1,5 @@
 #include "Choices.h"
+#include "SameWork.h"
 
 #include "tilec/Dialect/Graph.h"
 #include "tilec/Emit/Emit.h"
@@ -83,7 +84,17 @@ MlirModule loadProgram(MlirContext context, const CompileInput *input,
     return loadIr(context, input);
   FrontendOptions options = frontendOptions(input);
   options.printed = printed;
-  return lowerSource(context, &options);
+  if (!input->choiceCount)
+    return lowerSource(context, &options);
+  Arena arena = {0};
+  Map roundings = {&arena};
+  FrontendOptions defaults = options;
+  defaults.definitionCount -= input->choiceCount;
+  MlirModule module = findDefaultRoundings(context, defaults, &roundings)
+                          ? lowerChoice(context, options, &roundings)
+                          : (MlirModule){0};
+  arenaFree(&arena);
+  return module;
 }
 
 static bool configureModule(Arena *arena, MlirOperation module,

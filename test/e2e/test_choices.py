@@ -1,5 +1,6 @@
 """A choice of tune(...) runs only for the calls where it covers the default's work."""
 
+import re
 import textwrap
 
 import numpy as np
@@ -57,6 +58,9 @@ ROUNDING = {
         1,
         f"for k in range(0, N, B):\n    if k + B > N:\n        break\n{ADD.format('k')}{END}",
     ),
+    "shortened cdiv": (1, by_number("cdiv(N - B + 1, B)")),
+    "while, past the limit": (1, "k = 0\n" + by_start("while k < N - 128", "    k += B\n")),
+    "in a view": (1, "x = view(x[:])\n" + by_start("for k in range(0, N - 128, B)")),
     "slice": (1, "y[0] = sum(x[0 : N // B * B])"),
     "step past the limit": (1, by_start("for k in range(0, N - 128, B)")),
     "parts": (2, "p = program_id(0) * (N // 3)\n" + by_start("for k in range(p, p + N - 128, B)")),
@@ -68,6 +72,9 @@ COVERING = {
     "cdiv, written out": ("(N + B - 1) // B", COPY),
     "one more": ("(N - 1) // B + 1", COPY),
     "to the edge": (1, by_start("for k in range(0, N, B)")),
+    "while, to the edge": (1, "k = 0\n" + by_start("while k < N", "    k += B\n")),
+    "to a view's edge": (1, "x = view(x[: N - 9])\n" + by_start("for k in range(0, N - 9, B)")),
+    "falling from cdiv": (1, by_start("for k in range((cdiv(N, B) - 1) * B, -1, -B)")),
     "masked": (
         1,
         "for k in range(0, N - 9, B):\n"
@@ -158,6 +165,30 @@ def test_tritons_configs(tilec, grid, trips, size):
         assert (got["y"] == 1).all() and got.variant.startswith("tuned1") == (n == 192)
 
 
+@pytest.mark.parametrize("block", [16, 64])
+def test_blocks_before_a_causal_diagonal_must_end_at_it(tilec, block):
+    source = f"""
+    import triton
+    import triton.language as tl
+    @triton.autotune([triton.Config(dict(B=32)), triton.Config(dict(B={block}))], key=[])
+    @triton.jit
+    def sums(x, y, n, B: tl.constexpr):
+        blocks, total = tl.make_block_ptr(x, (n,), (1,), (0,), (B,), (0,)), 0
+        for _ in range(0, tl.program_id(0) * 32, B):
+            total += tl.sum(tl.load(blocks, boundary_check=(0,)))
+            blocks = tl.advance(blocks, (B,))
+        tl.store(y + tl.program_id(0), total)
+    """
+    signature = "*i32,*i32,i32"
+    tuning = entry(tilec, source, f"signature {signature}", "constant TRITON_CONFIG=1", name="k.py")
+    flags = [tuning, f"--signature={signature}", "--grid=4", "n=128"]
+    got = tilec.run(
+        SIM, tilec.folder / "k.py", *flags, x=np.ones(128, np.int32), y=poisoned(4, "i32")
+    )
+    assert got["y"].tolist() == [0, 32, 64, 96]
+    assert got.variant.startswith("tuned1") == (block == 16)
+
+
 GEMM = """
 @kernel(grid=(cdiv(M, 64), N // BN))
 def gemm(a: f16[M, K], b: f16[K, N], c: f32[M, N], BN: const = tune(32, 128)):
@@ -181,3 +212,11 @@ def test_the_cost_model_picks_only_choices_that_cover_the_call(tilec, kernel):
             SIMULATORS[0], GEMM, f"--kernel={kernel}", a=a, b=b, c=poisoned((256, n), "f32")
         )
         assert (got["c"] == 128).all() and ("BN128" in got.stdout) == (n == 256)
+
+
+def test_the_tuner_skips_a_choice_that_only_these_inputs_forgive(tilec):
+    source = SUMS.format(grid=1, body=textwrap.indent(by_number("N // B"), "    "))
+    np.save(tilec.folder / "x.npy", np.zeros(160, np.int32))
+    result = tilec("tune", tilec.file(source), *SIM.flags, "--switch=warps=1", "x=x.npy", "-v")
+    assert re.search(r"B=64.*N % 64 == 0", result.stdout)
+    assert "constant B=64" not in "".join(f.read_text() for f in tilec.folder.glob("*.tuning"))

@@ -25,6 +25,9 @@ typedef struct {
   const char *kernel;  // Null for all of the file's kernels.
   Strings definitions; // NAME=VALUE, as -D takes them.
   Strings switches;    // NAME=VALUE, as --switch takes them.
+  // So many of the last definitions are choices of tune(...). The kernel then
+  // refuses the calls for which they would not cover the default's work.
+  intptr_t choiceCount;
   const Configuration *configurations;
   intptr_t configurationCount;
   TritonCall triton;      // For a .py file; otherwise all zero.

@@ -109,6 +109,8 @@ void requestBuildOf(Contest *c, Candidate *candidate) {
   CompileInput input = *candidate->source;
   input.definitions =
       joined(arena, input.definitions, candidate->constants, NULL);
+  if (candidate->source == &c->tuner->input)
+    input.choiceCount = candidate->constants.count;
   input.switches = joined(arena, input.switches, candidate->switches,
                           isLean ? "general=0" : NULL);
   candidate->build = requestBuild(&c->tuner->builds, &input);
