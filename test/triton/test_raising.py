@@ -148,3 +148,26 @@ def test_gathered_rows_keep_their_mask(tmp_path, device):
     arrays = run(write(tmp_path / "k.py", source), *flags, device=device, **arguments)
     np.testing.assert_array_equal(arrays["C"], (a[table].astype(float) @ b).ravel())
     assert arrays.variant.startswith("aligned")
+
+
+@pytest.mark.parametrize("start", ["first", "tl.load(FIRST)"])
+@pytest.mark.parametrize("first", [5, 2**31 - 20])
+def test_a_mask_whose_index_wraps_within_the_tile(tmp_path, device, start, first):
+    """Past the greatest i32 the index is negative, and so under the limit again."""
+    source = f"""
+    @triton.jit
+    def kernel(A, B, C, FIRST, first, limit, K):
+        i, acc = tl.arange(0, 64), tl.zeros((64, 64), tl.float32)
+        inside = ({start} + i < limit)[:, None]
+        for k in range(0, K, 64):
+            a = tl.load(A + i[:, None] * K + k + i[None, :], mask=inside, other=0.0)
+            acc = tl.dot(a, tl.load(B + (k + i[:, None]) * 64 + i[None, :]), acc)
+        tl.store(C + i[:, None] * 64 + i[None, :], acc.to(tl.float16))
+    """
+    a, b = integers(64, 128), integers(128, 64)
+    flags = ["--signature", "*fp16, *fp16, *fp16, *i32, i32, i32, i32", "--grid", "1"]
+    arrays = {"A": a.ravel(), "B": b.ravel(), "C": poison(64 * 64), "FIRST": np.int32([first])}
+    path = write(tmp_path / "k.py", source)
+    got = run(path, *flags, device=device, **arrays, first=first, limit=40, K=128)["C"]
+    inside = (first + np.arange(64)).astype(np.int32) < 40
+    assert_same(got, ((a * inside[:, None]) @ b).ravel())

@@ -118,10 +118,10 @@ bool followAxes(MlirOperation op, int64_t to[MaxRank]) {
 
 static Bounds moveBounds(Arena *arena, Bounds bounds, const int64_t *to) {
   Bounds moved = {0};
-  FOR_EACH (bound, bounds)
-    VEC_PUSH(arena, moved,
-             (Bound){(int)to[bound->axis], bound->start, bound->limit,
-                     bound->dividend});
+  FOR_EACH (bound, bounds) {
+    VEC_PUSH(arena, moved, *bound);
+    moved.at[moved.count - 1].axis = (int)to[bound->axis];
+  }
   return moved;
 }
 
@@ -347,6 +347,7 @@ static Region regionOfComparison(Affinity *a, MlirOperation op) {
                                    buildBinaryInt(&b, OpAddI, room, stride - 1),
                                    floorLog2(stride))};
   }
+  bound.compared = operandOf(op, isReversed);
   Region region = {.isExact = true, .provisos = x.provisos};
   VEC_PUSH(a->arena, region.bounds, bound);
   return region;

@@ -17,6 +17,8 @@ typedef struct {
   int axis;
   MlirValue start, limit;
   MlirValue dividend; // If it is from `dividend % limit`: that tile.
+  MlirValue
+      compared; // If it is from a mask: the tile that stands for `start + c`.
 } Bound;
 
 typedef VEC(Bound) Bounds;

@@ -30,6 +30,56 @@ static Formula onHost(Raiser *r, MlirValue value) {
   return hostFormula(&r->naturals.names, r->kernel, value);
 }
 
+// Adds the tile to `sources`, with the tiles that it is computed from.
+static void addSources(Map *sources, MlirValue tile) {
+  MlirOperation op = definingOp(tile);
+  if (!isTile(typeOf(tile)) || mapGet(sources, tile.ptr))
+    return;
+  mapValue(sources, tile, tile);
+  for (intptr_t i = 0; op.ptr && i < mlirOperationGetNumOperands(op); i++)
+    addSources(sources, operandOf(op, i));
+}
+
+// Whether no element of a 32-bit tile has wrapped while its first has not.
+static bool wrapsAsOne(Raiser *r, MlirValue tile) {
+  Fact fact = factOf(&r->facts, tile);
+  Shape shape = valueShape(tile);
+  for (int axis = 0; axis < shape.rank; axis++)
+    if (shape.dim[axis] > 1 && alignedRun(fact, axis) >= shape.dim[axis])
+      return true;
+  return (fact.low > INT32_MIN / 2 && fact.high < INT32_MAX / 2) ||
+         fact.low >= 0 || requireNatural(&r->naturals, tile);
+}
+
+// The tiles in `settled` need no proof.
+static bool countsExactly(Raiser *r, Map *settled, MlirValue tile) {
+  MlirOperation op = definingOp(tile);
+  if (!isTile(typeOf(tile)) || opKind(op) == OpSplat ||
+      mapGet(settled, tile.ptr))
+    return true;
+  mapValue(settled, tile, tile);
+  if (elementBits(typeOf(tile)) == 32 && !isShapeOp(opKind(op)))
+    return wrapsAsOne(r, tile);
+  for (intptr_t i = 0; op.ptr && i < mlirOperationGetNumOperands(op); i++)
+    if (!countsExactly(r, settled, operandOf(op, i)))
+      return false;
+  return true;
+}
+
+// A mask is not its bounds if an index wraps within the tile, and so turns
+// negative. One that the offsets are made from does not, since neighbouring
+// elements would then lie gigabytes apart.
+static Region regionOfMask(Raiser *r, const Access *access) {
+  Region region = regionOf(&r->affinity, access->mask);
+  Map settled = {r->arena};
+  for (int axis = 0; axis < access->rank && region.bounds.count; axis++)
+    addSources(&settled, access->index[axis]);
+  FOR_EACH (bound, region.bounds)
+    if (!countsExactly(r, &settled, bound->compared))
+      return (Region){0};
+  return region;
+}
+
 // A write needs nothing of its tile where its mask is false, affine or not. A
 // volatile read is an atomic too, but gives its tile just there.
 static Map demandsOfWrites(Raiser *r, Ops accesses) {
@@ -39,7 +89,7 @@ static Map demandsOfWrites(Raiser *r, Ops accesses) {
     if (!access.value.ptr || isUpdate(&access, "load") || !access.mask.ptr ||
         !isTile(access.type))
       continue;
-    Region region = regionOf(&r->affinity, access.mask);
+    Region region = regionOfMask(r, &access);
     Demand *demand = ARENA_NEW(r->arena, Demand);
     demand->box = shapeOf(access.type);
     FOR_EACH (bound, region.bounds)
@@ -142,7 +192,7 @@ static Bounds provisosOf(Raiser *r, const Access *access) {
   Bounds all = {0}, some = affineOf(&r->affinity, access->index[0]).provisos;
   FOR_EACH (proviso, some)
     VEC_PUSH(r->arena, all, *proviso);
-  Region region = regionOf(&r->affinity, access->mask);
+  Region region = regionOfMask(r, access);
   FOR_EACH (proviso, region.provisos)
     if (region.isExact)
       VEC_PUSH(r->arena, all, *proviso);
@@ -202,7 +252,7 @@ static void requireShortSteps(Raiser *r, MlirValue stride, int64_t length) {
 static void raiseAccess(Raiser *r, MlirOperation op) {
   Access access = accessOf(op);
   Affine offsets = affineOf(&r->affinity, access.index[0]);
-  Region region = regionOf(&r->affinity, access.mask);
+  Region region = regionOfMask(r, &access);
   Bounds bounds = {0}, provisos = provisosOf(r, &access);
   FOR_EACH (proviso, provisos)
     honour(r, op, proviso, &bounds);
