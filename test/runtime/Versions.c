@@ -97,11 +97,89 @@ static void testGraph(bool runsSm90) {
   tilecModuleUnload(module);
 }
 
+// Version 2 adds unsigned operators, `race` lines and $overlaps. twice(x, y,
+// seed) adds seed >> 32 to x two times, and rotate(x, y) reverses the order of
+// x's blocks of 64.
+static void testOverlappingViews(void) {
+  enum { Count = 256, Shift = 64 };
+  TilecModule *module;
+  const TilecKernel *twice, *rotate;
+  CHECK_OK(tilecModuleLoadFile("test/runtime/Version2.tmod", &module));
+  CHECK_OK(tilecModuleFind(module, "twice", &twice));
+  CHECK_OK(tilecModuleFind(module, "rotate", &rotate));
+  uint64_t host[Count + Shift], seed = UINT64_C(3) << 62;
+  for (int i = 0; i < Count + Shift; i++)
+    host[i] = i;
+  uint64_t *device = filled(sizeof host, 0);
+  CHECK_OK(tilecCopyToDevice(NULL, device, host, sizeof host));
+  TilecView x = tilecView1(device, Count),
+            y = tilecView1(device + Shift, Count);
+  CHECK_OK(tilecLaunch(twice, NULL, 3, (const void *[]){&x, &y, &seed}));
+  CHECK_OK(tilecCopyToHost(NULL, host, device, sizeof host));
+  for (int i = 0; i < Count; i++)
+    CHECK(host[Shift + i] == i + 2 * (seed >> 32));
+  CHECK_FAILS(ARGUMENT, "same view",
+              tilecLaunch(rotate, NULL, 2, (const void *[]){&x, &x}));
+  CHECK_OK(tilecFree(device));
+  tilecModuleUnload(module);
+}
+
+// It also adds guards on the arrays behind pointers. In each step of
+// powers(a, row, next_row, out, steps), 16 more elements of next_row become
+// twice those of row.
+static void testOverlappingPointers(void) {
+  enum { Steps = 4, Row = 16, Count = Steps * Row };
+  TilecModule *module;
+  CHECK_OK(tilecModuleLoadFile("test/runtime/Version2Pointers.tmod", &module));
+  int32_t host[2 * Count], steps = Steps;
+  int32_t *rows = filled(sizeof host, 0);
+  TilecView a =
+      tilecView1(filled(sizeof(uint16_t) * Count * Row, 0), Count * Row);
+  TilecView out = tilecView1(filled(sizeof(float) * Row * Row, 0), Row * Row);
+  for (int shift = Row; shift <= Count; shift += Count - Row) {
+    for (int i = 0; i < 2 * Count; i++)
+      host[i] = 1;
+    CHECK_OK(tilecCopyToDevice(NULL, rows, host, sizeof host));
+    TilecView row = tilecView1(rows, Count),
+              next = tilecView1(rows + shift, Count);
+    CHECK_OK(
+        tilecLaunchBounded(tilecModuleKernel(module, 0), NULL, 5,
+                           (const void *[]){&a, &row, &next, &out, &steps}));
+    CHECK_OK(tilecCopyToHost(NULL, host, rows, sizeof host));
+    for (int i = 0; i < Count; i++)
+      CHECK(host[shift + i] == 2 << i / shift);
+  }
+  CHECK_OK(tilecFree(rows));
+  CHECK_OK(tilecFree(a.data));
+  CHECK_OK(tilecFree(out.data));
+  tilecModuleUnload(module);
+}
+
+// And `anywhere` lines. follow(table) stores 7 at the address in table[0].
+static void testAddressInMemory(void) {
+  TilecModule *module;
+  CHECK_OK(tilecModuleLoadFile("test/runtime/Version2Anywhere.tmod", &module));
+  int32_t host = 0;
+  void *target = filled(sizeof host, 0), *table = filled(sizeof target, 0);
+  CHECK_OK(
+      tilecCopyToDevice(NULL, table, (const void *)&target, sizeof target));
+  CHECK_OK(tilecLaunch(tilecModuleKernel(module, 0), NULL, 1,
+                       (const void *[]){(const void *)&table}));
+  CHECK_OK(tilecCopyToHost(NULL, &host, target, sizeof host));
+  CHECK(host == 7);
+  CHECK_OK(tilecFree(target));
+  CHECK_OK(tilecFree(table));
+  tilecModuleUnload(module);
+}
+
 int main(void) {
   TilecDeviceInfo device;
   skipWithoutDevice();
   CHECK_OK(tilecDeviceInfo(&device));
   testKernel();
   testGraph(device.major == 9);
+  testOverlappingViews();
+  testOverlappingPointers();
+  testAddressInMemory();
   return 0;
 }
