@@ -42,10 +42,10 @@ class Source:
 
 @functools.cache
 def load(source: Source, build: Build) -> tilec.Module:
-    own, example = (folder / f"{source.stem}.tile" for folder in (TILES, EXAMPLES))
+    paths = (folder / f"{source.stem}.tile" for folder in (TILES, EXAMPLES / "llm", EXAMPLES))
     keywords = build.keywords() | dict(source.constants)
     keywords["switches"] |= source.switches
-    return tilec.load(own if own.exists() else example, **keywords)
+    return tilec.load(next(filter(Path.exists, paths)), **keywords)
 
 
 def values_of(arguments: Sequence[object], data: Data) -> list[object]:

@@ -4,7 +4,7 @@ import functools
 from dataclasses import dataclass, field
 
 from .case import EXPERIMENT, Build, Case, Data, Jit, Run, Tile
-from .families import SWEEPS, groups
+from .families.groups import SWEEPS, groups
 
 COPY = f"{EXPERIMENT}copy"
 

@@ -6,7 +6,7 @@ import textwrap
 from ..messages import Result
 from ..report import Row
 from .case import EXPERIMENT
-from .families import SWEEPS
+from .families.groups import SWEEPS
 from .plan import Task
 
 CLOSE = 0.95  # A ratio from here on counts as a tie or better.

@@ -123,20 +123,20 @@ def fp8_block_gemm(M: int, N: int, K: int) -> Case:
         a = d.a.float() * d.sa.T.repeat_interleave(128, 1)
         return a @ (d.b.float() * d.sb.repeat_interleave(128, 0).repeat_interleave(128, 1)).T
 
-    def ours(kernel: str, **constants: Any) -> Tile:
-        return Tile(f"fp8_block_gemm.{kernel}", "a b sa sb c", gives="c", **constants)
+    def ours(file: str = "fp8_block_gemm", **constants: Any) -> Tile:
+        return Tile(f"{file}.gemm", "a b sa sb c", gives="c", **constants)
 
     return Case(
         f"{M}x{N}x{K}",
         make,
         reference,
         {
-            "plain": ours("gemm"),
-            "BM=128": ours("gemm", BM=128),
-            "BM=64": ours("gemm", BM=64),
-            "?fma": ours("by_hand", BM=128),
-            "?fma, early scales": ours("by_hand", BM=128, EARLY=True),
-            "?the same, any BM": ours("by_hand", EARLY=True),
+            "plain": ours(),
+            "BM=128": ours(BM=128),
+            "BM=64": ours(BM=64),
+            "?fma": ours("fp8_by_hand", BM=128),
+            "?fma, early scales": ours("fp8_by_hand", BM=128, EARLY=True),
+            "?the same, any BM": ours("fp8_by_hand", EARLY=True),
         },
         {"scaled_mm": lambda d: torch._scaled_mm(d.a, d.b.T, d.sa.T, d.sb.T, out_dtype=BF16)},
         M * K + N * K + 2 * M * N,
