@@ -1,31 +1,22 @@
 """python3 -m bench.untuned: the command line."""
 
 import argparse
-import contextlib
-import functools
 import json
 import math
 import re
 import sys
 import time
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from pathlib import Path
 
+from ..options import switch
 from ..report import Row
-from ..supervisor import GpuError, Supervisor, serve
+from ..supervisor import GpuError
+from ..turns import Turns
 from ..workload import ROOT
 from .case import Build
 from .plan import Plan, Task, cases_of
 from .report import add_gain, details, failure_lines, failures, row_of, table
-
-
-def switch(text: str) -> tuple[str, str]:
-    name, equals, value = text.partition("=")
-    if not equals:
-        raise argparse.ArgumentTypeError("it should be NAME=VALUE")
-    return name, value
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -88,28 +79,6 @@ def select(plan: Plan, names: list[str], pattern: str) -> list[Task]:
     return tasks
 
 
-def measured(tasks: list[Task], machine: dict[str, str], deadline: float) -> Iterator[Row]:
-    """All families compile at once, each in its process. Then they take turns on the GPU."""
-    plan, began = tasks[0].plan, time.monotonic()
-    on_gpu = plan.build.device == "gpu"
-    server = functools.partial(serve, module="bench.untuned.measure", on_gpu=on_gpu)
-    supervisors = {task.family: Supervisor(server, forks=True) for task in tasks}
-    with contextlib.ExitStack() as stack:
-        pool = stack.enter_context(ThreadPoolExecutor(len(supervisors)))
-        for supervisor in supervisors.values():
-            stack.callback(supervisor.stop)
-            supervisor.start()
-        list(pool.map(lambda family: supervisors[family].run(Task(plan, family)), supervisors))
-        pool.shutdown()  # A process that crashes is forked again, which threads would endanger.
-        print(f"compiled in {time.monotonic() - began:.0f} s", flush=True)
-        for task in tasks:
-            if time.monotonic() > deadline:
-                return
-            results = supervisors[task.family].run(task)
-            machine |= supervisors[task.family].machine
-            yield row_of(task, results)
-
-
 def main() -> int:
     parser, began = make_parser(), time.monotonic()
     options = parser.parse_args()
@@ -124,20 +93,24 @@ def main() -> int:
     except (ValueError, OSError, re.error) as error:
         parser.error(str(error))
     rows: list[Row] = []
-    machine: dict[str, str] = {}
+    families = list(dict.fromkeys(task.family for task in tasks))
     try:
-        for row in measured(tasks, machine, began + options.budget):
-            add_gain(row, before)
-            rows.append(row)
-            data = {"version": 1, "machine": machine, "plan": asdict(plan), "cases": rows}
-            options.json.write_text(json.dumps(data) + "\n")
-            if options.verbose or options.device != "gpu":
-                print(details(row), flush=True)
+        with Turns(families, "bench.untuned.measure", options.device == "gpu") as turns:
+            turns.compile({family: Task(plan, family) for family in families})
+            for task in tasks:
+                if time.monotonic() > began + options.budget:
+                    break
+                rows.append(row := row_of(task, turns.run(task.family, task)))
+                add_gain(row, before)
+                data = {"version": 1, "machine": turns.machine, "plan": asdict(plan), "cases": rows}
+                options.json.write_text(json.dumps(data) + "\n")
+                if options.verbose or options.device != "gpu":
+                    print(details(row), flush=True)
     except GpuError as error:
         print(f"error: cannot time kernels: {error}", file=sys.stderr)
     print(*[table(rows)] * (options.device == "gpu"), *failure_lines(rows), sep="\n")
     done = f"{len(rows)} of {len(tasks)} cases in {time.monotonic() - began:.0f} s"
-    print(done, *machine.values(), sep="; ")
+    print(done, *turns.machine.values(), sep="; ")
     return int(bool(failures(rows)) or len(rows) < len(tasks))
 
 
