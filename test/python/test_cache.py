@@ -115,6 +115,24 @@ def test_imported_files_are_checked(tmp_path):
         assert ptx() == (code, True)
 
 
+def test_the_environment_variables_that_are_read_are_checked(monkeypatch):
+    text = (
+        "import os, triton, triton.language as tl\nV = int(os.getenv('FILL', '1234') or 4321)\n"
+        "@triton.jit\ndef fill(y):\n    tl.store(y, V)\n"
+    )
+
+    def ptx():
+        return build(("signature", "*i32"), text=text, path="fill.py")
+
+    for setting, value in [(None, b"1234"), ("2345", b"2345"), ("", b"4321")]:
+        if setting is not None:
+            monkeypatch.setenv("FILL", setting)
+        code, was_cached = ptx()
+        assert value in code and not was_cached
+        monkeypatch.setenv("UNREAD", value.decode())
+        assert ptx() == (code, True)
+
+
 def test_a_damaged_entry_is_rebuilt(cache):
     build(("define", "V=2"))
     (other,) = entries(cache)

@@ -18,6 +18,81 @@ def test_a_heuristics_test_does_not_wrap(tmp_path):
     assert got == [0, 1]
 
 
+@pytest.mark.parametrize("rule", ["-(-n // 4)", "n % 4", "n // -3", "7 % n", "n * n * n // 2**20"])
+def test_a_heuristics_number_is_pythons(rule, tmp_path):
+    source = f"""
+        @triton.heuristics({{"B": lambda a: (lambda n: {rule})(a["n"])}})
+        @triton.jit
+        def kernel(out, n, B: tl.constexpr):
+            tl.store(out, B)
+    """
+    path, flags = write(tmp_path / "k.py", source), ["--signature", "*i64, i32", "--grid=1"]
+    for n in (9, -9, 4099):
+        assert run(path, *flags, out=np.int64([77]), n=n)["out"][0] == eval(rule)
+
+
+def test_a_launch_refuses_a_heuristic_that_does_not_fit(tmp_path):
+    source = "@triton.heuristics({'B': lambda a: a['n'] * a['n']})\n" + P_AND_N.format("pass")
+    path = write(tmp_path / "k.py", source.replace("n):", "n, B):"))
+    flags = ["--signature", "None, i32", "--grid=1", "--device=cpu"]
+    assert "2147483647" in refusal(path, *flags, "n=46341", command="run")
+
+
+HOOKED = """
+def prune(configs, named, **keywords):
+    return [c for c in configs if c.kwargs["B"] >= named["n"]]
+@triton.autotune([{}], [], {})
+@triton.jit
+def kernel(out, n, B: tl.constexpr = 1):
+    tl.store(out, B)
+"""
+TWO = "triton.Config({'B': 2}), triton.Config({'B': 4})"
+
+
+@pytest.mark.parametrize(
+    ("configs", "pruning", "n", "outcome"),
+    [
+        (TWO, "{'early_config_prune': prune}", "3", 4),
+        (TWO, "{'perf_model': prune}", "i32", 2),
+        (TWO.replace("2}", "2}, pre_hook=print"), "None", "i32", 4),
+        (TWO, "{'early_config_prune': prune}", "i32", "its pruning cannot be evaluated"),
+        (TWO, "{'early_config_prune': prune}", "5", "are pruned"),
+        (TWO.replace("}", "}, pre_hook=print"), "None", "i32", "need their pre_hook"),
+        ("*open('configs')", "None", "i32", "unknown name 'open'"),
+    ],
+)
+def test_a_configuration_that_may_be_wrong_is_not_the_default(
+    configs, pruning, n, outcome, tmp_path
+):
+    path = write(tmp_path / "k.py", HOOKED.format(configs, pruning))
+    flags = ["--signature", f"*i32, {n}", "--grid=1"]
+    values = {"out": np.int32([0])} | ({"n": 3} if n == "i32" else {})
+    if isinstance(outcome, str):
+        assert outcome in refusal(path, *flags)
+        assert run(path, *flags, "-DB=8", **values)["out"] == 8
+    else:
+        assert run(path, *flags, **values)["out"] == outcome
+
+
+@pytest.mark.parametrize("setter", ["shell", "file"])
+def test_tritons_variables_are_read(setter, tmp_path, monkeypatch):
+    body = "assert n > 0, 'too few'\n    x = tl.full((16, 16), n, tl.float32)\n"
+    source = P_AND_N.format(body + "    tl.store(p, tl.sum(tl.dot(x, x)) * n + n)")
+
+    def signs():
+        text = lower(write(tmp_path / "k.py", source), "--signature", "*fp32, i32")
+        return ["too few" in text, "tf32" not in text, "contract" not in text]
+
+    assert not any(signs())
+    settings = {"TRITON_DEBUG": "1", "TRITON_F32_DEFAULT": "ieee", "TRITON_DEFAULT_FP_FUSION": "0"}
+    for name, value in settings.items():
+        if setter == "shell":
+            monkeypatch.setenv(name, value)
+        else:
+            source += f"import os; os.environ[{name!r}] = {value!r}\n"
+    assert all(signs())
+
+
 ARGUMENTS = """
 @triton.jit
 def kernel(out, n, unit, factor, pair, absent, NAME: tl.constexpr, TYPE: tl.constexpr,
@@ -218,6 +293,7 @@ def test_a_heuristic_that_fails_halfway_leaves_nothing_behind(tmp_path):
         ("n / 4", 2),
         ("math.ceil(n / 4)", 3),
         ("ceil(3 * n / 4), 1", 7),
+        ("lambda meta: (-(-meta['n'] // 4),)", 3),
         ("lambda meta: (int(math.ceil(meta['n'] / 2)),)", 5),
     ],
 )

@@ -340,6 +340,56 @@ def test_the_arm_that_defines_the_kernel_has_run(tmp_path):
     assert stored(write(tmp_path / "k.py", f"import x\nVALUE = 1\nif x.y():\n{inside}")) == 3
 
 
+@pytest.mark.parametrize(
+    "source",
+    [
+        "try:\n    import no_such\n    VALUE = 3\nKERNEL\nexcept ImportError:\n    VALUE = 1",
+        "try:\n    import numpy\n    VALUE = 1\nexcept ImportError:\n    VALUE = 3\nKERNEL",
+        "import x\nwith x.y():\n    VALUE = 1\n    x.z()\n    VALUE = 3\nKERNEL",
+        "try:\n    import no_such\n    VALUE = 3\nexcept ImportError:\n    raise\nif 1:\nKERNEL",
+        "import x\ndef host(n):\n    if n: return\n    x.y(n)\nKERNEL\n    VALUE = 3\n    return n",
+    ],
+)
+def test_the_way_to_the_kernel_has_been_taken(source, tmp_path):
+    source = source.replace("KERNEL", textwrap.indent(STORE, "    "))
+    assert stored(write(tmp_path / "k.py", source)) == 3
+
+
+@pytest.mark.parametrize(
+    ("statements", "expected"),
+    [
+        ("x = ~True", -2),
+        ("x = ~(2 > 3) + (True + True) * 10 - True", 18),
+        ("b = True; x = ~b", 0),
+        ("b = 2 > 3; x = ~b", 1),
+        ("b = True; x = b + b", 0),
+        ("n = 3; x = ~(n > 2) + ~(not n)", 1),
+        ("x = ~FLAG & 6", 6),
+        ("x = 1 // 0.1 + (-(2**63) // 2**63) + (2**64 - 1) % -4", 7),
+    ],
+)
+def test_a_constant_is_pythons_until_it_is_assigned(statements, expected, tmp_path):
+    kernel = STORE.replace("tl.store(out, VALUE)", f"{statements}; tl.store(out, x)")
+    assert stored(write(tmp_path / "k.py", "FLAG = tl.constexpr(True)" + kernel)) == expected
+
+
+def test_a_kernel_takes_members_of_enumerations(tmp_path):
+    source = """
+        import enum
+        class Mode(enum.Enum):
+            OFF, ON = 0, 5
+        class Size(enum.IntEnum):
+            SMALL = 4
+        @triton.jit
+        def kernel(out, MODE: tl.constexpr):
+            lanes = tl.sum(tl.arange(0, Size.SMALL) * Size.SMALL)
+            if MODE and MODE != 0:
+                tl.store(out, lanes + MODE.value * 100 + (MODE is Mode.ON) + len(MODE.name) * 1000)
+    """
+    path = write(tmp_path / "k.py", source)
+    assert [stored(path, f"-DMODE=Mode.{name}") for name in ("OFF", "ON")] == [3024, 2525]
+
+
 def test_a_decorator_may_swap_in_libdevices_function(tmp_path):
     source = """
 import vendor

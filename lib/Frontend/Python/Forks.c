@@ -168,7 +168,7 @@ void runPythonIf(Lowering *l, const Stmt *stmt) {
   }
   Stmts arms[] = {stmt->control.body, stmt->control.otherwise};
   // The kernel exists, so the arm that defines it has run.
-  for (int i = 0; i < 2 && l->frame->scope == l->file.scope; i++)
+  for (int i = 0; i < 2; i++)
     if (holdsKernel(l, arms[i])) {
       runBlock(l, &arms[i]);
       return;
@@ -358,6 +358,10 @@ static void runGuarded(Lowering *l, const Stmt *stmt, Stmts handlers) {
   if (failure.message && !failure.exception)
     failAgain(l, failure);
   if (handlers.count && mayHaveRaised(l, handlers, before)) {
+    if (!host->isImporting)
+      fail(l, "%s",
+           host->doubts.latest ? host->doubts.latest
+                               : "only running Python can follow this");
     FOR_EACH (handler, handlers)
       if ((*handler)->kind == StmtExcept &&
           catches(l, (*handler)->control.subject, "ModuleNotFoundError") ==
@@ -371,9 +375,27 @@ static void runGuarded(Lowering *l, const Stmt *stmt, Stmts handlers) {
   }
 }
 
+// Whether the file is of no use unless the body runs to its end.
+static bool mustFinish(const Lowering *l, const Stmt *stmt) {
+  bool onlyRaises = !l->host->guards && !l->frame->function;
+  FOR_EACH (handler, stmt->control.handlers) {
+    Stmts body = (*handler)->control.body;
+    onlyRaises &= body.at[body.count - 1]->kind == StmtRaise;
+  }
+  return onlyRaises || holdsKernel(l, stmt->control.body) ||
+         holdsKernel(l, stmt->control.otherwise);
+}
+
 static void runClauses(Lowering *l, void *data) {
   const Stmt *stmt = data;
-  runGuarded(l, stmt, stmt->control.handlers);
+  FOR_EACH (handler, stmt->control.handlers)
+    if (holdsKernel(l, (*handler)->control.body)) {
+      runPerhaps(l, runBlock, (void *)&stmt->control.body);
+      runHandler(l, *handler);
+      return;
+    }
+  runGuarded(l, stmt,
+             mustFinish(l, stmt) ? (Stmts){0} : stmt->control.handlers);
 }
 
 void runPythonTry(Lowering *l, const Stmt *stmt) {
@@ -410,7 +432,8 @@ void runPythonWith(Lowering *l, const Stmt *stmt) {
                                l->frame->scope->fileName, stmt->position.line),
                    NULL);
   loseStatement(l, &header, unknown);
-  runGuarded(l, stmt, (Stmts){(Stmt **)&stmt, 1});
+  runGuarded(l, stmt,
+             (Stmts){(Stmt **)&stmt, !holdsKernel(l, stmt->control.body)});
   addDoubt(l, false);
   loseExpr(l, stmt->control.subject, UseAny);
 }

@@ -228,6 +228,9 @@ static const Value *lowerIsInstance(Lowering *l, Arguments a) {
 }
 
 static const Value *lowerPrint(Lowering *l, Arguments a) {
+  const Value *file = entryIn(a.at[1], textValue(l, "file"));
+  if (l->frame->isHost && file && file != &noneValue && !isOpaque(file))
+    fail(l, "only running Python can print to %s", describe(l, file));
   if (l->frame->isHost)
     return &noneValue;
   const Value *hex = entryIn(a.at[1], textValue(l, "hex"));

@@ -63,6 +63,7 @@ void doubtImport(Lowering *l, Name name) {
 }
 
 void giveUpSince(Lowering *l, intptr_t mark) {
+  spend(l, 64);
   addDoubt(l, false);
   for (intptr_t i = mark, end = l->host->journal.count; i < end; i++) {
     Change change = l->host->journal.at[i];
@@ -137,6 +138,8 @@ static void runOutermost(Lowering *l, const Stmt *stmt) {
 }
 
 bool holdsKernel(const Lowering *l, Stmts list) {
+  if (l->frame->scope != l->file.scope)
+    return false;
   FOR_EACH (item, list) {
     const Stmt *stmt = *item;
     if (stmt == l->host->kernel ||

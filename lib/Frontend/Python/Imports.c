@@ -56,6 +56,13 @@ static bool isInLanguage(const char *name) {
   return !strncmp(name, "triton.language.", strlen("triton.language."));
 }
 
+// The parts of triton.language that Triton has and tilec lacks.
+static bool isInTriton(const char *name) {
+  return isAmong(name + strlen("triton.language."),
+                 "semantic extra.cuda.utils extra.hip extra.hip.libdevice "
+                 "extra.hip.utils");
+}
+
 bool isPackage(const Scope *scope) {
   const char *slash = strrchr(scope->fileName, '/');
   return !scope->class &&
@@ -125,8 +132,8 @@ const Value *importModule(Lowering *l, const Scope *importer, Name name) {
   if (library)
     return library;
   if (isInLanguage(name))
-    raiseError(l, "ModuleNotFoundError", "the module '%s' is not supported",
-               name);
+    raiseError(l, isInTriton(name) ? NULL : "ModuleNotFoundError",
+               "the module '%s' is not supported", name);
   Scope *module = importer->kind == ScopeSource && !hasModel(packageOf(l, name))
                       ? findModule(l, importer, name)
                       : NULL;

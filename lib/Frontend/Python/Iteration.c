@@ -138,10 +138,14 @@ const Value *nextItem(Lowering *l, Cursor *cursor) {
     return nextEntry(l, cursor);
   case ValueIterator: {
     Iterator *iterator = changeObject(l, subject, NULL)->iterator;
+    if (iterator->isRunning)
+      fail(l, "this iterator has stopped midway");
+    iterator->isRunning = true;
     deepen(l);
     const Value *item =
         (iterator->generator ? generate : nextZipped)(l, iterator);
     l->depth--;
+    iterator->isRunning = false;
     return item;
   }
   default:

@@ -232,8 +232,32 @@ const Value *memberOf(Lowering *l, const Value *base, Name name) {
                                                                    : base;
 }
 
+// Null, or the names that Triton itself has in this module.
+static const char *tritonsNames(Lowering *l, const Value *base) {
+  const Scope *scope = base->kind == ValueNamespace ? base->source : NULL;
+  const Value *names =
+      scope && scope->kind == ScopeLanguage &&
+              isAmong(scope->name, "triton.language triton.language.math")
+          ? valueIn(scope->names, internName(l->names, "_exported"))
+          : NULL;
+  return names && names->kind == ValueString ? names->string : NULL;
+}
+
+// Whether it is one of the built-ins that tilec adds. Host code that tests for
+// one must not find it.
+static bool isAddition(Lowering *l, const Value *base, Name name,
+                       const Value *member) {
+  const char *names = tritonsNames(l, base);
+  return names && member && member->kind == ValueBuiltin &&
+         l->host->isImporting && !isAmong(name, names) &&
+         !valueIn(base->source->names, name);
+}
+
 // Python gives modules and classes names of its own, and a model is partial.
-static bool isSureToLack(const Value *base, Name name) {
+static bool isSureToLack(Lowering *l, const Value *base, Name name) {
+  const char *names = tritonsNames(l, base);
+  if (names && isAmong(name, names))
+    return false;
   const Scope *scope = base->kind == ValueNamespace ? base->source
                        : base->object               ? base->object->type
                                                     : NULL;
@@ -246,7 +270,8 @@ static bool isSureToLack(const Value *base, Name name) {
 }
 
 const Value *memberIfAny(Lowering *l, const Value *base, Name name) {
-  bool isStrict = l->host->isImporting || base->kind == ValueNamespace;
+  bool isStrict = l->host->isImporting || base->kind == ValueNamespace ||
+                  (base->kind == ValueRecord && l->frame->isHost);
   const Value *member =
       (isStrict ? ownMember : memberOf)(l, expectKnown(l, NULL, base), name);
   const Variable *variable =
@@ -255,10 +280,12 @@ const Value *memberIfAny(Lowering *l, const Value *base, Name name) {
           : NULL;
   bool isNumbers = base->kind == ValueLiteral && !isEnumMember(base);
   if (member ? (variable && variable->mayBeUnbound) || (isStrict && isNumbers)
-             : isStrict && !isSureToLack(base, name))
+             : isStrict && !isSureToLack(l, base, name))
     fail(l, "only running Python can tell whether %s has a '%s'",
          describe(l, base), name);
-  return member ? expectKnown(l, name, member) : NULL;
+  return member && !isAddition(l, base, name, member)
+             ? expectKnown(l, name, member)
+             : NULL;
 }
 
 const Value *memberOrRaise(Lowering *l, const Value *base, Name name,
@@ -266,9 +293,9 @@ const Value *memberOrRaise(Lowering *l, const Value *base, Name name,
   bool isStrict = l->host->isImporting &&
                   (base->object || classOf(base) || l->host->guards);
   const Value *member = (isStrict ? ownMember : memberOf)(l, base, name);
-  if (member)
+  if (member && !(l->host->guards && isAddition(l, base, name, member)))
     return member;
-  exception = isSureToLack(base, name) ? exception : NULL;
+  exception = isSureToLack(l, base, name) ? exception : NULL;
   if (base->kind != ValueNamespace)
     raiseError(l, exception, "%s has no attribute '%s'", describe(l, base),
                name);

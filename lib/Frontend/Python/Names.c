@@ -188,8 +188,11 @@ const Value *lookUpInPython(Lowering *l, Name name) {
   for (const Frame *frame = l->frame;
        frame && !(hidden && !hidden->isOutOfScope); frame = frame->enclosing) {
     Variable *variable = mapGet(&frame->byName, name);
-    if (!variable || !variable->value)
+    if (!variable || !variable->value) {
+      if (frame->isHost && frame->bindsLocals && mapGet(&declarationsOf(l, frame->function)->locals, name) && !frame->takesDefinitions)
+        fail(l, "the local '%s' has no value yet", name);
       continue;
+    }
     if (variable->value->kind != ValueUndefined)
       return readVariable(l, variable,
                           variable->mayBeUnbound &&

@@ -114,8 +114,9 @@ struct Host {
   const Value *launched;  // The kernel, with all its decorators.
 
   bool isImporting; // Else a kernel is being lowered, and globals are fixed.
-  int guards;       // How many `try` and `with` blocks are open.
-  int forks;        // How many arms are being run that Python may not take.
+  bool isInHeuristic;
+  int guards; // How many `try` and `with` blocks are open.
+  int forks;  // How many arms are being run that Python may not take.
   int64_t clock, importedAt, spent, unboundReads;
   Doubts doubts;
   VEC(Change) journal;
@@ -379,6 +380,7 @@ struct Iterator {
   const Expr *generator; // These two may be null.
   Frame *frame;
   bool isView;
+  bool isRunning; // It stays set if a failure ends the run.
 };
 
 Cursor cursorOver(Lowering *l, const Value *subject);

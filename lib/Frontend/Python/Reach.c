@@ -25,8 +25,7 @@ struct Task {
   int runs;
 };
 
-// Stands for the result of an import whose name is not known.
-static const Value anyModule = {ValueNamespace, .string = "any module"};
+const Value anyModule = {ValueNamespace, .string = "any module"};
 
 static void enqueue(Lowering *l, Task *task) {
   if (!task->isQueued)
@@ -59,6 +58,14 @@ void wake(Lowering *l, Tasks *watchers) {
   watchers->count = 0;
 }
 
+void addCandidates(const Scan *s, Items *candidates, const Value *value) {
+  if (value && value->kind == ValueUnknown)
+    FOR_EACH (candidate, value->candidates)
+      VEC_PUSH(s->l->arena, *candidates, *candidate);
+  else if (value)
+    VEC_PUSH(s->l->arena, *candidates, value);
+}
+
 void keepCode(const Scan *s, const Function *function, const Expr *expr) {
   Scan inner = *s;
   inner.frame = s->frame->isClass && function ? s->frame->enclosing : s->frame;
@@ -67,7 +74,7 @@ void keepCode(const Scan *s, const Function *function, const Expr *expr) {
 
 //===--- Losing -----------------------------------------------------------===//
 
-static const Value *changedHere(const Scan *s) {
+const Value *changedHere(const Scan *s) {
   Arena *arena = s->l->arena;
   return unknownValue(s->l,
                       arenaFormat(arena,
@@ -93,8 +100,7 @@ void loseVariable(const Scan *s, Variable *variable, const Value *candidate) {
   watch(s, &variable->watchers);
 }
 
-// Every name for the object sees that it is lost.
-static void loseObject(const Scan *s, const Value *value) {
+void loseObject(const Scan *s, const Value *value) {
   if (value->object)
     wake(s->l, &value->object->watchers);
   Value *lost = (Value *)value;
@@ -109,6 +115,11 @@ static void loseObject(const Scan *s, const Value *value) {
 void loseFrame(const Scan *s, Frame *frame) {
   if (!s->l->host->losesOnlyWrites)
     addTask(s, frame, (Task){.names = frame});
+}
+
+void loseBindings(const Scan *s, Frame *names) {
+  if (!s->l->host->losesOnlyWrites)
+    addTask(s, &names->missing, (Task){.names = names, .keepsValues = true});
 }
 
 // Modules have got to code that does not trace them. Each attribute that it
@@ -207,7 +218,7 @@ static void loseNames(const Scan *s, Frame *frame, bool keepsValues) {
 
 //===--- Values -----------------------------------------------------------===//
 
-static void reachAll(const Scan *s, Items items, Use use) {
+void reachAll(const Scan *s, Items items, Use use) {
   FOR_EACH (item, items)
     if (*item)
       reach(s, *item, use);
@@ -229,12 +240,21 @@ static void reachClass(const Scan *s, const Scope *scope, Use use) {
   }
 }
 
+static void loseEnvironment(const Scan *s) {
+  const Value *os = libraryModule(s->l, "os");
+  reach(s, valueIn(os->source->names, internName(s->l->names, "environ")),
+        UseAny);
+}
+
 // The ways in which a library hands out modules and frames, or finds more.
 static void reachOpaque(const Scan *s, Name name, Use use) {
   if (!strncmp(name, "sys.path", strlen("sys.path")) ||
       !strncmp(name, "sys.meta_path", strlen("sys.meta_path")) ||
       !strcmp(name, "site.addsitedir"))
     s->l->host->hasOtherPaths = true;
+  if (isAmong(name, "dotenv.load_dotenv os.environb") ||
+      !strncmp(name, "os.environb.", strlen("os.environb.")))
+    loseEnvironment(s);
   if (name == anyModule.string && use < UseChange)
     loseTrackOfModules(s);
   else if (use > UseContents &&
@@ -258,7 +278,7 @@ static void reachNamespace(const Scan *s, const Value *value, Use use) {
                             (scope->kind == ScopeHost && use >= UseAny)))
     loseFrame(s, scope->names);
   else if (!strcmp(scope->name, "os"))
-    reach(s, valueIn(scope->names, internName(s->l->names, "environ")), use);
+    loseEnvironment(s);
 }
 
 static void reachBuiltin(const Scan *s, const Value *value) {
@@ -370,211 +390,6 @@ void reach(const Scan *s, const Value *value, Use use) {
     reachFunction(s, value, use);
   } else {
     reachData(s, value, use);
-  }
-}
-
-//===--- Paths ------------------------------------------------------------===//
-
-void addCandidates(const Scan *s, Items *candidates, const Value *value) {
-  if (value && value->kind == ValueUnknown)
-    FOR_EACH (candidate, value->candidates)
-      VEC_PUSH(s->l->arena, *candidates, *candidate);
-  else if (value)
-    VEC_PUSH(s->l->arena, *candidates, value);
-}
-
-typedef struct {
-  const Value *space; // Null to import a module.
-  Name name;
-  const Value *found;
-} Lookup;
-
-static void lookUp(Lowering *l, void *data) {
-  Lookup *lookup = data;
-  lookup->found = lookup->space
-                      ? namespaceMember(l, lookup->space, lookup->name)
-                      : importModule(l, l->frame->scope, lookup->name);
-}
-
-// It may import a module, which Python may or may not do.
-static void addLookup(const Scan *s, Lookup lookup, Items *found) {
-  Lowering *l = s->l;
-  if (l->host->losesOnlyWrites)
-    return;
-  Frame *frame = l->frame;
-  l->frame = s->frame;
-  runPerhaps(l, lookUp, &lookup);
-  l->frame = frame;
-  addCandidates(s, found, lookup.found);
-}
-
-void addModule(const Scan *s, Name name, Items *found) {
-  if (!name)
-    addCandidates(s, found, &anyModule);
-  else if (name == s->frame->scope->name && *name != '.')
-    addCandidates(s, found, namespaceValue(s->l, name, s->frame->scope));
-  else
-    addLookup(s, (Lookup){NULL, name}, found);
-}
-
-// Returns whether the name is bound.
-static bool addVariable(const Scan *s, Frame *names, Name name, Items *found) {
-  if (!names)
-    return false;
-  Variable *variable = variableIn(s->l, names, name);
-  watch(s, &variable->watchers);
-  addCandidates(s, found, variable->value);
-  return variable->value;
-}
-
-static bool isNameTable(const Value *value) {
-  return value->kind == ValueNamespace && value->isNameTable;
-}
-
-void addNameTable(const Scan *s, Items *found) {
-  Scope *module = s->frame->scope;
-  addCandidates(
-      s, found,
-      copyValue(s->l, &(Value){ValueNamespace, .string = module->name,
-                               .source = module, .isNameTable = true}));
-}
-
-static void loseBindings(const Scan *s, Frame *names) {
-  if (!s->l->host->losesOnlyWrites)
-    addTask(s, &names->missing, (Task){.names = names, .keepsValues = true});
-}
-
-// A method gets its instance or its class, and so does reflection.
-static void classAttribute(const Scan *s, const Value *base, const Scope *scope,
-                           Name name, Items *found) {
-  intptr_t first = found->count;
-  bool isBound = false;
-  for (; scope && !isBound; scope = scope->class->base)
-    isBound = addVariable(s, scope->names, name, found);
-  bool getsBase = !isBound && !isAmong(name, "__name__ __qualname__");
-  for (intptr_t i = first; i < found->count; i++) {
-    const Value *member = found->at[i];
-    Binds binds =
-        member->kind == ValueHelper ? member->closure->binds : BindsNothing;
-    getsBase |=
-        binds == BindsClass || (binds != BindsNothing && !classOf(base));
-  }
-  if (getsBase)
-    reach(s, base, UseAny);
-}
-
-static void moduleAttribute(const Scan *s, const Value *base, Name name,
-                            Items *found) {
-  const Scope *scope = base->source;
-  if (base == &anyModule) {
-    FOR_EACH (module, s->l->host->sources)
-      addVariable(s, (*module)->names, name, found);
-  } else if (!scope || !addVariable(s, scope->names, name, found)) {
-    addLookup(s, (Lookup){base, name}, found);
-    Items hooks = {0};
-    if (scope)
-      addVariable(s, scope->names, internName(s->l->names, "__getattr__"),
-                  &hooks);
-    reachAll(s, hooks, UseCall);
-  }
-  if (isAmong(name, "__dict__ __setattr__ __delattr__ __getattribute__"))
-    reach(s, base, UseChange);
-}
-
-void attributeOf(const Scan *s, const Value *base, Name name, Items *found) {
-  const Object *object = base->object;
-  if (object)
-    watch(s, &base->object->watchers);
-  const Value *field =
-      base->kind == ValueRecord ? entryIn(base, stringValue(s->l, name)) : NULL;
-  if (field) {
-    addCandidates(s, found, field);
-  } else if (base->kind == ValueConstexpr) {
-    if (!strcmp(name, "value"))
-      addCandidates(s, found, base->inner);
-    else if (isDunder(name))
-      reach(s, base, UseChange);
-    else
-      attributeOf(s, base->inner, name, found);
-  } else if (classOf(base) || (object && object->type)) {
-    classAttribute(s, base, object ? object->type : base->source, name, found);
-  } else if (isNameTable(base)) {
-    if (!strcmp(name, "update") && base->source->names)
-      loseBindings(s, base->source->names);
-    else
-      reach(s, base, UseAny);
-  } else if (base->kind == ValueNamespace) {
-    moduleAttribute(s, base, name, found);
-  } else if (base->kind == ValueTuple || base->kind == ValueDict) {
-    reach(s, base,
-          isAmong(name, "copy count get index items keys values") ? UseContents
-                                                                  : UseChange);
-  } else if (base->kind == ValueHelper && !strcmp(name, "_unsafe_update_src")) {
-    loseAttribute(s, base, name);
-  } else if (!isAmong(name, "__name__ __qualname__ __doc__ __module__")) {
-    reach(s, base, UseAny);
-  }
-}
-
-static bool isModuleTable(const Value *value) {
-  return isOpaque(value) && !strcmp(value->string, "sys.modules");
-}
-
-void itemOf(const Scan *s, const Value *base, const Value *key, Items *found) {
-  base = unwrapped(base);
-  if (base->object)
-    watch(s, &base->object->watchers);
-  if (isNameTable(base) && key && key->kind == ValueString)
-    addVariable(s, base->source->names, key->string, found);
-  else if (isModuleTable(base))
-    addModule(s, key && key->kind == ValueString ? key->string : NULL, found);
-  else if (base->kind == ValueDict && key)
-    addCandidates(s, found, entryIn(base, key));
-  else if (base->kind == ValueDict || (base->kind == ValueTuple && key))
-    FOR_EACH (item, base->items)
-      addCandidates(s, found, *item);
-  else
-    reach(s, base, UseContents);
-}
-
-void loseAttribute(const Scan *s, const Value *base, Name name) {
-  Lowering *l = s->l;
-  Scan changer = *s;
-  changer.unknown = NULL;
-  const Scope *scope = base->kind == ValueNamespace ? base->source : NULL;
-  if (base == &anyModule) {
-    FOR_EACH (module, l->host->sources)
-      if ((*module)->names)
-        loseVariable(&changer, variableIn(l, (*module)->names, name), NULL);
-  } else if (scope && scope->names) {
-    if (scope->kind == ScopeSource || !l->host->losesOnlyWrites)
-      loseVariable(&changer, variableIn(l, scope->names, name), NULL);
-  } else if (base->kind == ValueHelper && base->closure->isJitted) {
-    if (isAmong(name, "src _src fn configs values _unsafe_update_src"))
-      loseObject(s, base);
-  } else {
-    reach(s, base, UseChange);
-  }
-}
-
-void loseItem(const Scan *s, const Value *base, const Value *key) {
-  base = unwrapped(base);
-  if (isNameTable(base) && key && key->kind == ValueString) {
-    loseAttribute(s, base, key->string);
-  } else if (isNameTable(base) && base->source->names) {
-    loseBindings(s, base->source->names);
-  } else if (isModuleTable(base)) {
-    Items modules = {0};
-    itemOf(s, base, key, &modules);
-    reachAll(s, modules, UseAny);
-    s->l->host->hasOtherPaths = true;
-  } else if (base->object && base->object->isEnviron && key) {
-    const Value *old = entryIn(base, key);
-    if (!old || old->kind != ValueUnknown)
-      setEntry(s->l, &((Value *)base)->items, key, changedHere(s));
-    watch(s, &base->object->watchers);
-  } else {
-    reach(s, base, UseChange);
   }
 }
 

@@ -1,5 +1,6 @@
-// Reach.h: what Reach.c, which follows values, shares with Scan.c, which reads
-// the code that uses them.
+// Reach.h: what the three parts of the analysis share. Scan.c reads code that
+// is not followed, Paths.c traces what it takes from values, and Reach.c loses
+// those.
 #ifndef TILEC_FRONTEND_REACH_H
 #define TILEC_FRONTEND_REACH_H
 
@@ -26,27 +27,39 @@ typedef struct {
 
 //===--- Reach.c ----------------------------------------------------------===//
 
+// Stands for the result of an import whose name is not known.
+extern const Value anyModule;
+
 void reach(const Scan *s, const Value *value, Use use);
+void reachAll(const Scan *s, Items items, Use use);
+// An unknown value that blames the scan's line.
+const Value *changedHere(const Scan *s);
+// Every name for the object sees that it is lost.
+void loseObject(const Scan *s, const Value *value);
 // The scan's code is to be read again when this changes.
 void watch(const Scan *s, Tasks *watchers);
 // Adds the value or, for an unknown one, all that it may be.
 void addCandidates(const Scan *s, Items *candidates, const Value *value);
 // What the variable holds is replaced by the unknown. `candidate` may be null.
 void loseVariable(const Scan *s, Variable *variable, const Value *candidate);
+// Any of the names may be bound anew. With loseFrame, their values escape too.
+void loseBindings(const Scan *s, Frame *names);
 void loseFrame(const Scan *s, Frame *frame);
 void loseEverything(const Scan *s);
 // Loses each tl.constexpr that has escaped, or will.
 void loseConstexprs(const Scan *s);
 // Scans code that may run at any time from now on. One of the two is null.
 void keepCode(const Scan *s, const Function *function, const Expr *expr);
+// The code takes or sets an attribute of something that is not traced.
+void noteUntraced(const Scan *s, Name attribute, bool isStore);
+
+//===--- Paths.c ----------------------------------------------------------===//
 
 // What `base.name` or `base[key]` may be. A null key may be anything.
 void attributeOf(const Scan *s, const Value *base, Name name, Items *found);
 void itemOf(const Scan *s, const Value *base, const Value *key, Items *found);
 void loseAttribute(const Scan *s, const Value *base, Name name);
 void loseItem(const Scan *s, const Value *base, const Value *key);
-// The code takes or sets an attribute of something that is not traced.
-void noteUntraced(const Scan *s, Name attribute, bool isStore);
 // Adds what globals() gives.
 void addNameTable(const Scan *s, Items *found);
 // Adds the module, having imported it. A null name stands for any module.

@@ -188,15 +188,34 @@ static const Value *withWideIntegers(Lowering *l, const Value *arguments) {
   return compoundValue(l, ValueDict, items);
 }
 
-// Python's integers do not wrap, so a test such as `M * N >= 2**31` is made in
-// 64 bits. A number keeps the arguments' type, to suit the kernel's own.
+// A number keeps the arguments' type, to suit the kernel's own, so a launch
+// checks that it fits.
+static const Value *narrowed(Lowering *l, const Value *wide, Element element) {
+  Interval range = elementInterval(element);
+  if (intervalHolds(range, wide->interval))
+    return convert(l, wide, element);
+  const Value *fits = binary(
+      l, OperatorAnd, binaryInt(l, OperatorGreaterEqual, wide, range.low),
+      binaryInt(l, OperatorLessEqual, wide, range.high));
+  const Symbol *condition = launchSymbolOf(l, fits);
+  if (!condition)
+    return wide;
+  VEC_PUSH(l->arena, l->kernel.asserts, symbolFormula(&l->symbols, condition));
+  return convert(l, wide, element);
+}
+
+// Python's integers do not wrap, so the rule is computed in 64 bits.
 static void runHeuristic(Lowering *l, void *data) {
   Heuristic *heuristic = data;
   const Value *arguments = argumentDict(l, heuristic->kernel);
   const Value *result = callValue(l, heuristic->rule, ITEMS(arguments));
-  if (result->kind == ValueTile && result->element == ElementBool)
+  if (result->kind == ValueTile) {
+    Element element = result->element;
     result =
         callValue(l, heuristic->rule, ITEMS(withWideIntegers(l, arguments)));
+    if (isIntegerElement(element) && result->element != element)
+      result = narrowed(l, result, element);
+  }
   heuristic->result = frozen(l, result);
 }
 
@@ -217,7 +236,9 @@ void applyHeuristics(Lowering *l, const Function *kernel, Tuning *tuning) {
       if (variable ? variable->value != NULL : !option)
         continue;
       Heuristic heuristic = {kernel, entries.at[i + 1]};
+      l->host->isInHeuristic = true;
       Failure failure = attempt(l, runHeuristic, &heuristic);
+      l->host->isInHeuristic = false;
       if (variable && failure.message)
         fail(l,
              "the heuristic for '%s' cannot be evaluated (%s); give it in the "

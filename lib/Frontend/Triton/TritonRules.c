@@ -150,6 +150,35 @@ static const Value *operateOnBools(Lowering *l, Operator op, const Value *a,
              : truth(l, binaryInt(l, OperatorBitAnd, result, 1));
 }
 
+// A grid divides sizes, where truncating is the same but for `-(-n // 4)`.
+static bool roundsDown(const Lowering *l, const Value *dividend) {
+  if (!l->frame->isHost || l->host->isInHeuristic)
+    return l->frame->isHost;
+  MlirOperation op =
+      dividend->kind == ValueTile ? definingOp(dividend->ir) : NO_OP;
+  int64_t minuend;
+  return op.ptr && opKind(op) == OpSubI &&
+         constantInt(operandOf(op, 0), &minuend) && !minuend;
+}
+
+// Python's quotient is one less than C's where the remainder has the wrong
+// sign.
+static const Value *divideRoundingDown(Lowering *l, Operator op,
+                                       Element element, const Value *a,
+                                       const Value *b) {
+  const Value *rest = operateIn(l, OperatorRemainder, element, a, b);
+  const Value *result =
+      op == OperatorRemainder ? rest : operateIn(l, op, element, a, b);
+  const Value *isOff = selectValue(l, binaryInt(l, OperatorLess, b, 0),
+                                   binaryInt(l, OperatorGreater, rest, 0),
+                                   binaryInt(l, OperatorLess, rest, 0));
+  return selectValue(l, isOff,
+                     op == OperatorRemainder
+                         ? binary(l, OperatorAdd, rest, b)
+                         : binaryInt(l, OperatorSubtract, result, 1),
+                     result);
+}
+
 const Value *tritonOperation(Lowering *l, Operator op, const Value *a,
                              const Value *b) {
   bool areLiterals = a->kind == ValueLiteral && b->kind == ValueLiteral;
@@ -170,6 +199,11 @@ const Value *tritonOperation(Lowering *l, Operator op, const Value *a,
     return typedBool(operateOnBools(l, op, a, b));
   if (areLiterals)
     return foldAsTensors(l, op, element, a, b);
+  if (roundsDown(l, a) && isIntegerElement(element) &&
+      isSignedElement(element) &&
+      (op == OperatorQuotient || op == OperatorRemainder) &&
+      (a->interval.low < 0 || b->interval.low < 0))
+    return divideRoundingDown(l, op, element, a, b);
   if (isFloat8Element(element)) {
     const Value *wide = operateIn(l, op, ElementF32, a, b);
     return compares ? wide : convert(l, wide, element);

@@ -19,4 +19,8 @@ class driver:
                     "multiprocessor_count": 132 if is_hopper else 108,
                     "max_num_regs": 65536,
                     "warpSize": 32,
+                    # Only the card knows these.
+                    "sm_clock_rate": _triton.sm_clock_rate,
+                    "mem_clock_rate": _triton.mem_clock_rate,
+                    "mem_bus_width": _triton.mem_bus_width,
                 }
