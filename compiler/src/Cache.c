@@ -18,7 +18,7 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { FormatVersion = 1, MaxEntryBytes = 1 << 30, BlockBytes = 4096 };
+enum { FormatVersion = 2, MaxEntryBytes = 1 << 30, BlockBytes = 4096 };
 static const char magic[] = "\x89TCACHE\n";
 static const char ending[] = ".tcache";
 static const char ledgerName[] = "tilec-ledger", draftName[] = "tilec-draft";
