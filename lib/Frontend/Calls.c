@@ -60,15 +60,18 @@ static void bindPositional(Lowering *l, Binder *binder, const Value *value) {
 static void bindKeyword(Lowering *l, Binder *binder, Name keyword,
                         const Value *value) {
   Parameters parameters = binder->callee->parameters;
+  bool takesAny =
+      parameters.count && parameters.at[parameters.count - 1].takesKeywords;
   for (intptr_t i = 0; i < parameters.count; i++) {
-    if (parameters.at[i].name != keyword || parameters.at[i].isVariadic)
+    if (parameters.at[i].name != keyword || parameters.at[i].isVariadic ||
+        (takesAny && parameters.at[i].isPositionalOnly))
       continue;
     if (binder->at[i])
       fail(l, "%s is given '%s' twice", binder->callee->name, keyword);
     binder->at[i] = value;
     return;
   }
-  if (parameters.count && parameters.at[parameters.count - 1].takesKeywords) {
+  if (takesAny) {
     appendItems(l, &binder->keywords, ITEMS(stringValue(l, keyword), value));
     return;
   }

@@ -343,11 +343,10 @@ static const Value *lowerView(Lowering *l, Arguments a) {
                                 : ViewItems);
 }
 
-// The parameters that take any keyword have names that no key is likely to.
 const Builtin dictMethods[] = {
     {"setdefault", "self, key, default=None", lowerSetDefault, Changes},
     {"pop", "self, key, default=...", lowerPopEntry, Changes},
-    {"update", "__self, __entries=(), **more", lowerUpdate, Changes},
+    {"update", "self, entries=(), /, **more", lowerUpdate, Changes},
     {"clear", "self", lowerClear, Changes},
     {"get", "self, key, default=None", lowerGet, TakesObjects},
     {"copy", "self", lowerCopy, TakesObjects},

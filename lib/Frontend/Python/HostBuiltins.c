@@ -250,7 +250,7 @@ const Builtin pythonBuiltins[] = {
     {"str", "x", lowerStr, TakesObjects},
     {"min", "*values", lowerExtreme, TakesObjects},
     {"max", "*values", lowerExtreme, TakesObjects},
-    {"dict", "__entries=(), **more", lowerDict, TakesObjects},
+    {"dict", "entries=(), /, **more", lowerDict, TakesObjects},
     {"zip", "*lists, strict=False", lowerZip, TakesObjects},
     {"next", "iterator, default=...", lowerNext, TakesObjects},
     {"hasattr", "object, name", lowerHasAttr, TakesObjects},

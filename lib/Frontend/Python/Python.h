@@ -229,7 +229,7 @@ void noteForeignRead(Lowering *l, Variable *variable);
 // the user may call them before a launch.
 void loseLaterWrites(Lowering *l);
 
-//===--- Importing.c and Forks.c: running a module's statements -----------===//
+//===--- Importing.c, Forks.c and Exceptions.c: running a module ----------===//
 
 // These note what is about to change. They fail where nothing may.
 void noteAssignment(Lowering *l, Variable *variable);

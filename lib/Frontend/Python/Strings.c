@@ -244,7 +244,7 @@ static const Value *lowerReplace(Lowering *l, Arguments a) {
 }
 
 const Builtin stringMethods[] = {
-    {"format", "self, *positional, **keywords", lowerFormatMethod,
+    {"format", "self, /, *positional, **keywords", lowerFormatMethod,
      TakesObjects},
     {"join", "self, parts", lowerJoin},
     {"replace", "self, old, new", lowerReplace},

@@ -16,7 +16,11 @@ const Value *unknownValue(Lowering *l, const char *clause, const char *cause) {
 const char *causeOf(Lowering *l, Failure failure) {
   if (failure.cause)
     return failure.cause;
-  SourcePlace place = placeOf(failure.location);
+  // A line of a model would mean nothing to the user.
+  MlirLocation location = failure.location;
+  SourcePlace place = placeOf(location);
+  while (place.file && *place.file == '<' && mlirLocationIsACallSite(location))
+    place = placeOf(location = mlirLocationCallSiteGetCaller(location));
   return place.file ? arenaFormat(l->arena, "%s:%d: %s", place.file, place.line,
                                   failure.message)
                     : failure.message;
@@ -86,5 +90,11 @@ const Value *valueOrUnknown(Lowering *l, const Expr *expr) {
     giveUpSince(l, mark);
     loseExpr(l, expr, UseAny);
   }
-  return unknownAfter(l, failure);
+  // It has no name of its own, so it keeps the advice on the one that it read.
+  return failure.cause
+             ? unknownValue(l,
+                            arenaFormat(l->arena, "cannot be evaluated: %s",
+                                        failure.message),
+                            failure.cause)
+             : unknownAfter(l, failure);
 }

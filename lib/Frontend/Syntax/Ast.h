@@ -178,7 +178,7 @@ typedef struct {
   Name name;
   Position position;
   Expr *annotation, *initial; // Each may be null.
-  bool isKeywordOnly;
+  bool isPositionalOnly, isKeywordOnly;
   bool isVariadic, takesKeywords; // `*name`; both for `**name`.
 } Parameter;
 typedef VEC(Parameter) Parameters;

@@ -433,7 +433,10 @@ Parameters parseParameters(Parser *p, const char *closer) {
     bool takesKeywords = acceptFixed(p, "**");
     bool isStarred = takesKeywords || acceptFixed(p, "*");
     isKeywordOnly |= isStarred;
-    if (isStarred ? !atFixed(p, ",") : !acceptFixed(p, "/")) {
+    if (!isStarred && acceptFixed(p, "/")) {
+      FOR_EACH (earlier, parameters)
+        earlier->isPositionalOnly = true;
+    } else if (!isStarred || !atFixed(p, ",")) {
       Parameter parameter = parseParameter(p, *closer != ':');
       parameter.isKeywordOnly = isKeywordOnly;
       parameter.isVariadic = isStarred;

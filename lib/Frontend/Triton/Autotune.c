@@ -25,7 +25,10 @@ typedef struct {
 
 static void readConfigs(Lowering *l, void *data) {
   Reading *reading = data;
-  Items configs = iterate(l, frozen(l, l->host->launched->closure->configs));
+  const Value *list = l->host->launched->closure->configs;
+  if (list->kind == ValueUnknown)
+    fail(l, "its list %s", list->clause);
+  Items configs = iterate(l, frozen(l, list));
   FOR_EACH (config, configs)
     entriesOf(l, fieldOf(l, expectKnown(l, NULL, *config), "kwargs"));
   reading->configs = reading->kept = configs;
