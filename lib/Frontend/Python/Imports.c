@@ -72,8 +72,12 @@ bool isPackage(const Scope *scope) {
 // Null if there is no such file.
 static Scope *findModule(Lowering *l, const Scope *importer, Name name) {
   static const Scope absent;
-  Name key = internName(
-      l->names, arenaFormat(l->arena, "%s\n%s", importer->fileName, name));
+  // The files of one folder find the same modules. The kernel's may be a link.
+  const char *path = importer->fileName, *slash = strrchr(path, '/');
+  int length = slash && importer != l->file.scope ? (int)(slash - path)
+                                                  : (int)strlen(path);
+  Name key = internName(l->names,
+                        arenaFormat(l->arena, "%.*s\n%s", length, path, name));
   Scope *module = mapGet(&l->host->lookups, key);
   if (module)
     return module == &absent ? NULL : module;
@@ -241,6 +245,12 @@ static void importLanguage(Lowering *l, const Value *module) {
   }
 }
 
+// What a name holds after an `import *` of a variable that may be unbound.
+static const Value *eitherBinding(Lowering *l, const Value *a, const Value *b) {
+  const Value *unknown = unknownValue(l, "may come from an 'import *'", NULL);
+  return orElse(l, orElse(l, unknown, a), b);
+}
+
 static void importAll(Lowering *l, const Import *import) {
   const Value *module = expectModule(l, import->module);
   const Scope *scope = module->source;
@@ -266,15 +276,10 @@ static void importAll(Lowering *l, const Import *import) {
     if (!variable->value || *variable->name == '_')
       continue;
     Variable *own = variableNamed(l, variable->name);
+    bool isEither = variable->mayBeUnbound && own->value && own != variable;
     setVariable(l, own,
-                variable->mayBeUnbound && own->value && own != variable
-                    ? orElse(l,
-                             orElse(l,
-                                    unknownValue(
-                                        l, "may come from an 'import *'", NULL),
-                                    own->value),
-                             variable->value)
-                    : variable->value);
+                isEither ? eitherBinding(l, own->value, variable->value)
+                         : variable->value);
     own->mayBeUnbound = variable->mayBeUnbound;
   }
 }

@@ -182,6 +182,13 @@ static const Value *fallbackFor(Lowering *l, Name name) {
   return value || !module || !module->names ? value : module->names->missing;
 }
 
+// On the host, a function's own name hides an outer one from the start.
+static bool isUnsetLocal(Lowering *l, const Frame *frame, Name name) {
+  if (!frame->isHost || !frame->bindsLocals || frame->takesDefinitions)
+    return false;
+  return mapGet(&declarationsOf(l, frame->function)->locals, name);
+}
+
 // As in Triton, a local that has gone out of scope uncovers a global.
 const Value *lookUpInPython(Lowering *l, Name name) {
   const Value *hidden = NULL;
@@ -189,7 +196,7 @@ const Value *lookUpInPython(Lowering *l, Name name) {
        frame && !(hidden && !hidden->isOutOfScope); frame = frame->enclosing) {
     Variable *variable = mapGet(&frame->byName, name);
     if (!variable || !variable->value) {
-      if (frame->isHost && frame->bindsLocals && mapGet(&declarationsOf(l, frame->function)->locals, name) && !frame->takesDefinitions)
+      if (isUnsetLocal(l, frame, name))
         fail(l, "the local '%s' has no value yet", name);
       continue;
     }
