@@ -199,7 +199,7 @@ def gemm(a: f16[M, K], b: f16[K, N], c: f32[M, N], BN: const = tune(32, 128)):
     c[m : m + 64, n : n + BN] = acc
 
 @graph
-def layer(a: f16[M, K], b: f16[K, N], c: f32[M, N]):
+def layer(a: f16[P, Q], b: f16[Q, R], c: f32[P, R]):
     gemm(a, b, c)
 """
 
