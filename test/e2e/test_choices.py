@@ -142,6 +142,7 @@ def test_a_bound_that_shows_the_block_has_no_other_choice(tilec):
     [
         ("n // B", "1", "i32"),
         ("lambda meta: (meta['n'] // meta['B'],)", "1", "i32"),
+        ("B // B", "n // B", ""),
     ],
 )
 def test_tritons_configs(tilec, grid, trips, size):

@@ -97,6 +97,7 @@ static const Value *literalIn(Lowering *l, const Value *literal,
       l, element == ElementF32 ? floatLiteral(l, (float)literalAsFloat(literal))
                                : intLiteral(l, (int32_t)literal->integer));
   fixed->isWeak = false;
+  fixed->derivation = literal->derivation;
   return fixed;
 }
 
