@@ -55,10 +55,10 @@ static int64_t costOfOther(MlirOperation op, int threads) {
 }
 
 static int64_t costOfDot(MlirOperation op, int threads) {
-  Product product = productOf(op);
+  Matmul matmul = matmulOf(op);
   return costsOne(op, threads) * (planOf(op).unit == UnitFma
                                       ? PerFmaStep
-                                      : product.k / instructionDepth(product));
+                                      : matmul.k / instructionDepth(matmul));
 }
 
 static int64_t costOfReduce(MlirOperation op, int threads) {

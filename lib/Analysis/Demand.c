@@ -103,12 +103,12 @@ static Shape nonzeroBox(MlirValue tile) {
 }
 
 int64_t liveDepth(MlirOperation dot) {
-  Product product = productOf(dot);
+  Matmul matmul = matmulOf(dot);
   if (planOf(dot).unit == UnitFma || hasAttr(dot, AttrLive))
-    return liveProduct(dot).k;
+    return liveMatmul(dot).k;
   return roundUp(maxInt(nonzeroBox(operandOf(dot, 0)).dim[1],
                         nonzeroBox(operandOf(dot, 1)).dim[0]),
-                 instructionDepth(product));
+                 instructionDepth(matmul));
 }
 
 Edge edgeOf(const Access *access, int axis) {

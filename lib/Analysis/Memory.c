@@ -204,7 +204,8 @@ bool bringsInWrites(MlirOperation op) {
          (opKind(op) == OpAtomic && stringAttrIs(op, "update", "load"));
 }
 
-// Inline PTX may write anything itself, and the widest scope takes in the host.
+// Inline PTX may write anything itself, and system scope includes the host's
+// writes.
 static bool exposes(Arena *arena, MlirOperation op, MlirValue memory) {
   return bringsInWrites(op) &&
          (touchesMemory(op) || stringAttrIs(op, "scope", "sys") ||
@@ -249,7 +250,8 @@ static const char *ownObstacle(Arena *arena, MlirValue memory,
     return opKind(scope) == OpFunc
                ? "the kernel may write what it reads"
                : "a store in the loop may write what it reads";
-  // A fault would take the place of the assert's message.
+  // If the read ran ahead of an assert that guards it, the user would get a
+  // fault in place of the assert's message.
   return isPointer(typeOf(root)) &&
                  nestedOpsOfKind(arena, scope, OpAssert).count
              ? "a device_assert may be what keeps it inside its buffer"
@@ -264,8 +266,8 @@ const char *earlyReadObstacle(Arena *arena, MlirValue memory,
              : ownObstacle(arena, memory, scope);
 }
 
-// An atomic with the default order mostly just hands out work, so it keeps TMA,
-// at the price of a proxy fence.
+// An atomic with the default order is mostly a counter that hands out work, so
+// it does not rule TMA out. It costs a proxy fence instead.
 const char *tmaReadObstacle(Arena *arena, MlirValue memory,
                             MlirOperation kernel) {
   Ops ops = nestedOps(arena, kernel);
@@ -296,7 +298,8 @@ const char *tensorMapObstacle(const Facts *facts, const Access *access,
     return "the switch 'tma' is off";
   if (!hasAttr(kernel, AttrSmall))
     return "this variant takes views of any size and alignment";
-  // Where only the kernel knows a size, the map has just the far edge.
+  // Where only the kernel knows a size, the tensor map checks only the view's
+  // far edge.
   for (int i = 0; i < access->rank && !isViewParameter(access->memory); i++)
     if (!isHostValue(madeViewOf(definingOp(access->memory)).size[i]) &&
         factOf(facts, access->index[i]).low < 0)

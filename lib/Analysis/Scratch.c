@@ -71,7 +71,8 @@ Exchange planExchange(const Layout *from, const Layout *to, int elementSize) {
   uint32_t common = registerMask(from) & registerMask(to), vector = 0;
   int64_t bytes = elementCount(from->shape) * elementSize;
   for (; bytes > RoundBytes && common; bytes /= 2) {
-    // Beyond twice the aim, a wide access is not worth the space.
+    // A wide access is not worth more than twice the scratch memory that a
+    // round aims for.
     bool fillsVector = elementSize << countBits(common) <= VectorBytes;
     if (fillsVector && bytes <= 2 * RoundBytes)
       break;
@@ -265,12 +266,12 @@ static Scratch scratchForStore(MlirOperation op) {
   if (!hasAttr(op, AttrTma))
     return (Scratch){0};
   Staging staging = planStaging(op);
-  return (Scratch){teamsOf(op) * warpsOf(op) * staging.buffers *
+  return (Scratch){pingPongGroups(op) * warpsOf(op) * staging.buffers *
                        sharedBytes(staging.box),
                    sharedAlignment(staging.box), .isExclusive = true};
 }
 
-static Scratch scratchForGatherSums(MlirOperation op) {
+static Scratch scratchForSplitKReduce(MlirOperation op) {
   int64_t bytes = 0;
   for (intptr_t i = 0; i < mlirOperationGetNumOperands(op); i++)
     bytes += 4 * wordsHeld(typeOf(operandOf(op, i)));

@@ -23,7 +23,7 @@ static ParseResult parseNode(AsmParser &parser, FormulaNode &node) {
 
 static void printNode(AsmPrinter &printer, const FormulaNode &node) {
   std::string text;
-  streamFormula(&node, appendToString, &text);
+  printFormulaTo(&node, appendToString, &text);
   printer.printString(text);
 }
 

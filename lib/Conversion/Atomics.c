@@ -135,8 +135,9 @@ static MlirValue buildRetries(Atomic a, MlirValue expected, MlirValue bits) {
   *b = builderAtEnd(addBlock(loop, 1, VALUES(zero)), outer.location);
   buildEffect(b, OpYield, argumentsOf(l->arena, b->block));
   *b = outer;
-  // The lanes leave the loop apart. Left so, ptxas 13.0 joins them for only the
-  // first 16 of a run of shuffles, and the rest read stale values.
+  // Lanes leave the loop at different times. Without this, ptxas 13.0
+  // reconverges them for only the first 16 of a run of shuffles, and the rest
+  // read stale values.
   buildWarpSync(b);
   return ownPart(b, resultOf(loop), shift);
 }

@@ -6,7 +6,8 @@
 // With two consumer warpgroups, a thread starts with 168 registers.
 enum { ProducerRegisters = 40, ConsumerRegisters = 232 };
 
-// Narrow elements go round a loop in words, as products and stores take them.
+// Narrow elements are carried round a loop packed in words, as MMAs and stores
+// take them.
 static bool travelsPacked(MlirType type) {
   return isTile(type) && (elementBits(type) == 8 || elementBits(type) == 16) &&
          wordsHeld(type) > 1;
@@ -93,10 +94,10 @@ void lowerControl(Lowering *l, MlirOperation op) {
 }
 
 static int consumerWarps(MlirOperation kernel) {
-  return warpsOf(kernel) * teamsOf(kernel);
+  return warpsOf(kernel) * pingPongGroups(kernel);
 }
 
-MlirValue buildTeamId(Lowering *l) {
+MlirValue buildPingPongId(Lowering *l) {
   return buildBinaryInt(&l->b, OpDivUI, l->warp, l->warps);
 }
 
@@ -131,7 +132,7 @@ static void lowerRole(Lowering *l, Role role, MlirBlock source,
     beginWhen(l, buildCompare(b, CmpEq, l->warp,
                               buildI32(b, consumerWarps(l->kernel))));
     beginWhen(l, buildElect(b));
-  } else if (teamsOf(l->kernel) > 1) {
+  } else if (pingPongGroups(l->kernel) > 1) {
     l->thread = buildBinaryInt(b, OpAndI, l->thread, l->warps * WarpSize - 1);
   }
   lowerBlock(l, source);
@@ -158,8 +159,8 @@ void buildBarrier(Lowering *l) {
   else if (l->role == RoleConsumer)
     buildPtx(&l->b,
              arenaFormat(l->arena, "bar.sync $0, %d;", l->warps * WarpSize),
-             VALUES(teamsOf(l->kernel) > 1
-                        ? buildBinaryInt(&l->b, OpAddI, buildTeamId(l), 1)
+             VALUES(pingPongGroups(l->kernel) > 1
+                        ? buildBinaryInt(&l->b, OpAddI, buildPingPongId(l), 1)
                         : buildI32(&l->b, 1)));
 }
 
@@ -168,14 +169,14 @@ void buildClusterBarrier(Lowering *l) {
   buildOp(&l->b, "nvvm.cluster.wait", NO_VALUES, NULL, 0, 0);
 }
 
-// A block may start, and set itself up, while the stream's previous kernel
-// ends. It waits here, before its first access. It lets the next kernel start
-// only by exiting: sooner, that kernel's blocks would be scattered over
-// whichever multiprocessors came free, away from the neighbours whose reads L2
-// merges.
+// With programmatic dependent launch, a block may start, and set itself up,
+// while the stream's previous kernel ends. It waits here, before its first
+// access. It lets the next kernel start only by exiting: any sooner, and that
+// kernel's blocks would be scattered over whichever multiprocessors came free,
+// away from the neighbours whose reads L2 merges.
 void buildEntry(Lowering *l) {
   l->hasEntered = true;
-  if (l->startsEarly)
+  if (l->isDependentLaunch)
     buildPtx(&l->b, "griddepcontrol.wait;", NO_VALUES);
 }
 
@@ -185,7 +186,8 @@ void buildExit(Lowering *l) {
     buildPtx(&l->b, "cp.async.bulk.wait_group.read 0;", NO_VALUES);
   // A cluster's barriers count the producer's threads too.
   if (l->role == RoleProducer)
-    for (intptr_t i = nestedOpsOfKind(l->arena, l->kernel, OpGatherSums).count;
+    for (intptr_t i =
+             nestedOpsOfKind(l->arena, l->kernel, OpSplitKReduce).count;
          i > 0; i--)
       buildClusterBarrier(l);
   if (clusterOf(l->kernel) > 1)

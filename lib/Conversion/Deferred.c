@@ -33,7 +33,8 @@ void lowerDeferredLoad(Lowering *l, MlirOperation op) {
     buildAsyncCopy(l, first, place + skip, at, WidestAccess);
     place += WidestAccess * l->warps * WarpSize;
   }
-  // Or ptxas would start these only when the loads that follow had arrived.
+  // Without this, ptxas would start these copies only once the loads that
+  // follow had arrived.
   buildWarpSync(b);
 }
 

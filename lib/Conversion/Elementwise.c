@@ -51,8 +51,8 @@ static bool hasFastMath(MlirOperation op, const char *attribute) {
              .ptr;
 }
 
-// As the division inside sigmoid may, a tanh that asks to be fast, and Triton's
-// square root.
+// Whether an approximate instruction will do: for the division inside sigmoid,
+// a tanh that asks to be fast, and Triton's square root.
 static bool mayApproximate(MlirOperation op) {
   return hasFastMath(op, "#arith.fastmath<afn>");
 }

@@ -35,7 +35,7 @@ typedef struct {
   int warps;
   Role role;
   bool usesWgmma, usesTmaStore;
-  bool startsEarly, hasEntered;
+  bool isDependentLaunch, hasEntered;
   bool hasFailed; // An error is reported, and no more ops are lowered.
 } Lowering;
 
@@ -71,7 +71,7 @@ Launch finishFunction(Lowering *l, int threads);
 void lowerControl(Lowering *l, MlirOperation op);
 void lowerSpecialize(Lowering *l, MlirOperation op);
 int threadCount(MlirOperation kernel);
-MlirValue buildTeamId(Lowering *l);
+MlirValue buildPingPongId(Lowering *l);
 void buildBarrier(Lowering *l);
 void buildClusterBarrier(Lowering *l);
 void buildEntry(Lowering *l);
@@ -187,14 +187,14 @@ void lowerClusterReduce(Lowering *l, MlirOperation op);
 void lowerMma(Lowering *l, MlirOperation op);
 void lowerWgmma(Lowering *l, MlirOperation op);
 void lowerMmaWait(Lowering *l, MlirOperation op);
-// The PTX name of a product's operand type.
+// The PTX name of an MMA's operand type.
 const char *operandTypeName(MlirOperation mma);
 // The words of a left fragment, from row `row` and depth `depth`.
 Values leftFragment(Lowering *l, const Layout *layout, Values registers,
                     int64_t row, int64_t depth);
 
-// GatherSums.c
-void lowerGatherSums(Lowering *l, MlirOperation op);
+// SplitKReduce.c
+void lowerSplitKReduce(Lowering *l, MlirOperation op);
 
 // Ring.c, TmaCopy.c and TmaStore.c
 void lowerRing(Lowering *l, MlirOperation op);

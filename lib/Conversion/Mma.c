@@ -1,4 +1,4 @@
-// Mma.c: products by mma.sync, and by plain multiply-adds.
+// Mma.c: MMAs by mma.sync, and by plain multiply-adds.
 
 #include "Lowering.h"
 
@@ -15,7 +15,7 @@ static bool isHeld(const Layout *layout, int axis, int64_t place) {
 }
 
 const char *operandTypeName(MlirOperation mma) {
-  MlirType type = productOf(mma).element;
+  MlirType type = matmulOf(mma).element;
   if (isInteger(type))
     return hasAttr(mma, "isUnsigned") ? "u8" : "s8";
   if (isFloat8(type))
@@ -58,35 +58,36 @@ static Values rightFragment(Lowering *l, const Layout *layout, Values registers,
   return words;
 }
 
-// Adds to 16 rows and 8 columns of the sum. Some targets take f64 by 8 rows.
+// Adds to 16 rows and 8 columns of the accumulator. Some targets take f64 by 8
+// rows.
 static void buildMmaSync(Lowering *l, MlirOperation op, Values left,
-                         Values right, MlirValue *sums[4]) {
-  Product product = productOf(op);
-  bool isDouble = mlirTypeIsAF64(product.element);
+                         Values right, MlirValue *accs[4]) {
+  Matmul matmul = matmulOf(op);
+  bool isDouble = mlirTypeIsAF64(matmul.element);
   int parts =
       isDouble && !hasFeature(l->pass->target, FeatureTallF64Mma) ? 2 : 1;
   const char *operand = operandTypeName(op);
-  const char *sum = isDouble ? "f64" : isFloat(product.element) ? "f32" : "s32";
+  const char *acc = isDouble ? "f64" : isFloat(matmul.element) ? "f32" : "s32";
   for (int part = 0, count = 4 / parts; part < parts; part++) {
     Values before = allocValues(l->arena, count);
     for (int i = 0; i < count; i++)
-      before.at[i] = *sums[part * count + i];
+      before.at[i] = *accs[part * count + i];
     Asm mma = {l->arena};
-    const char *sumText = asmUpdates(&mma, before);
+    const char *accText = asmUpdates(&mma, before);
     const char *leftText =
         asmInputs(&mma, sliceValues(left, part, left.count / parts));
     Values after = buildAsm(
         &l->b, &mma,
         "mma.sync.aligned.m%dn8k%d.row.col.%s.%s.%s.%s %s, %s, %s, %s;",
-        16 / parts, instructionDepth(product), sum, operand, operand, sum,
-        sumText, leftText, asmInputs(&mma, right), sumText);
+        16 / parts, instructionDepth(matmul), acc, operand, operand, acc,
+        accText, leftText, asmInputs(&mma, right), accText);
     for (int i = 0; i < count; i++)
-      *sums[part * count + i] = after.at[i];
+      *accs[part * count + i] = after.at[i];
   }
 }
 
-// One step along a product's depth. In a loop, `counter` says which; in
-// straight code it is null, and `depth` does.
+// One step along an MMA's depth. In a loop, `counter` says which; in straight
+// code it is null, and `depth` does.
 typedef struct {
   MlirOperation op;
   int64_t span, depth;
@@ -113,12 +114,12 @@ static Values readSlab(Lowering *l, const Slab *slab, int operand,
   return registers;
 }
 
-static void addOnTensorCores(Lowering *l, const Slab *slab, Values sums) {
+static void addOnTensorCores(Lowering *l, const Slab *slab, Values accs) {
   MlirOperation op = slab->op;
-  Product product = productOf(op), live = liveProduct(op);
+  Matmul matmul = matmulOf(op), live = liveMatmul(op);
   Plan plan = planOf(op);
-  Layout a = leftLayout(product, plan), b = rightLayout(product, plan),
-         c = sumLayout(product, plan);
+  Layout a = leftLayout(matmul, plan), b = rightLayout(matmul, plan),
+         c = accumulatorLayout(matmul, plan);
   Values left = isShared(typeOf(operandOf(op, 0)))
                     ? readSlab(l, slab, 0, &a)
                     : lowered(l, operandOf(op, 0));
@@ -128,24 +129,25 @@ static void addOnTensorCores(Lowering *l, const Slab *slab, Values sums) {
       if (isHeld(&c, 0, m) && isHeld(&c, 1, n))
         buildMmaSync(l, op, leftFragment(l, &a, left, m, slab->depth),
                      rightFragment(l, &b, right, slab->depth, n),
-                     (MlirValue *[]){elementAt(&c, sums, m, n),
-                                     elementAt(&c, sums, m, n + 1),
-                                     elementAt(&c, sums, m + 8, n),
-                                     elementAt(&c, sums, m + 8, n + 1)});
+                     (MlirValue *[]){elementAt(&c, accs, m, n),
+                                     elementAt(&c, accs, m, n + 1),
+                                     elementAt(&c, accs, m + 8, n),
+                                     elementAt(&c, accs, m + 8, n + 1)});
 }
 
-// What a thread needs of one operand for its sums, in the sum's type.
+// What a thread needs of one operand for its part of the accumulator, in the
+// accumulator's type.
 static Values readFactors(Lowering *l, const Slab *slab, int operand,
                           Layout *layout) {
   MlirOperation op = slab->op;
-  Layout sum = valueLayout(resultOf(op));
-  *layout = reshapeLayout(&sum, shapeOf(operandType(op, operand)));
-  for (int i = 0; i < sum.threadBits; i++)
-    layout->thread[i] = coordinate(sum.shape, sum.thread[i], operand)
+  Layout acc = valueLayout(resultOf(op));
+  *layout = reshapeLayout(&acc, shapeOf(operandType(op, operand)));
+  for (int i = 0; i < acc.threadBits; i++)
+    layout->thread[i] = coordinate(acc.shape, acc.thread[i], operand)
                         << axisShift(layout->shape, operand);
   Values factors = readSlab(l, slab, operand, layout);
 
-  MlirType from = productOf(op).element, to = elementType(typeOf(resultOf(op)));
+  MlirType from = matmulOf(op).element, to = elementType(typeOf(resultOf(op)));
   if (isFloat(to))
     return buildCast(l, factors, from, to, false);
   bool isSigned = !hasAttr(op, "isUnsigned") && elementBits(from) > 1;
@@ -154,21 +156,21 @@ static Values readFactors(Lowering *l, const Slab *slab, int operand,
   return factors;
 }
 
-static void addByMultiplyAdds(Lowering *l, const Slab *slab, Values sums) {
+static void addByMultiplyAdds(Lowering *l, const Slab *slab, Values accs) {
   Builder *b = &l->b;
   Layout rows, columns, layout = valueLayout(resultOf(slab->op));
   Values left = readFactors(l, slab, 0, &rows),
          right = readFactors(l, slab, 1, &columns);
   for (int64_t k = 0; k < slab->span; k++)
-    for (int reg = 0; reg < sums.count; reg++) {
+    for (int reg = 0; reg < accs.count; reg++) {
       uint32_t index = registerElement(&layout, reg);
       MlirValue x =
           *elementAt(&rows, left, coordinate(layout.shape, index, 0), k);
       MlirValue y =
           *elementAt(&columns, right, k, coordinate(layout.shape, index, 1));
-      sums.at[reg] = isFloat(typeOf(x))
-                         ? buildFma(b, x, y, sums.at[reg])
-                         : buildBinary(b, OpAddI, sums.at[reg],
+      accs.at[reg] = isFloat(typeOf(x))
+                         ? buildFma(b, x, y, accs.at[reg])
+                         : buildBinary(b, OpAddI, accs.at[reg],
                                        buildBinary(b, OpMulI, x, y));
     }
 }
@@ -176,35 +178,35 @@ static void addByMultiplyAdds(Lowering *l, const Slab *slab, Values sums) {
 static Values addInLoop(Lowering *l, Slab slab, Values initial) {
   Builder *b = &l->b, outer = *b;
   MlirOperation loop = buildFor(b, buildI32(b, 0),
-                                buildI32(b, liveProduct(slab.op).k / slab.span),
+                                buildI32(b, liveMatmul(slab.op).k / slab.span),
                                 buildI32(b, 1), initial);
   *b = builderAtEnd(blockOf(loop, 0), b->location);
   Values arguments = argumentsOf(l->arena, b->block);
-  Values sums = sliceValues(arguments, 1, initial.count);
+  Values accs = sliceValues(arguments, 1, initial.count);
   slab.counter = arguments.at[0];
   if (planOf(slab.op).unit == UnitFma) {
-    addByMultiplyAdds(l, &slab, sums);
+    addByMultiplyAdds(l, &slab, accs);
   } else {
     keepRolled(loop);
-    addOnTensorCores(l, &slab, sums);
+    addOnTensorCores(l, &slab, accs);
   }
-  buildEffect(b, OpYield, sums);
+  buildEffect(b, OpYield, accs);
   *b = outer;
   return resultsOf(l->arena, loop);
 }
 
 void lowerMma(Lowering *l, MlirOperation op) {
-  Product product = liveProduct(op);
+  Matmul matmul = liveMatmul(op);
   bool isFma = planOf(op).unit == UnitFma;
-  Slab slab = {op, isFma ? minInt(product.k, 4) : instructionDepth(product)};
-  Values sums = {0};
-  appendValues(l->arena, &sums, lowered(l, operandOf(op, 2)));
+  Slab slab = {op, isFma ? minInt(matmul.k, 4) : instructionDepth(matmul)};
+  Values accs = {0};
+  appendValues(l->arena, &accs, lowered(l, operandOf(op, 2)));
   // A general variant trades speed for short code and spare registers.
   if (isFma || (!hasAttr(l->kernel, AttrSmall) &&
-                isShared(typeOf(operandOf(op, 0))) && product.k > slab.span))
-    sums = addInLoop(l, slab, sums);
+                isShared(typeOf(operandOf(op, 0))) && matmul.k > slab.span))
+    accs = addInLoop(l, slab, accs);
   else
-    for (; slab.depth < product.k; slab.depth += slab.span)
-      addOnTensorCores(l, &slab, sums);
-  setLowered(l, resultOf(op), sums);
+    for (; slab.depth < matmul.k; slab.depth += slab.span)
+      addOnTensorCores(l, &slab, accs);
+  setLowered(l, resultOf(op), accs);
 }

@@ -121,25 +121,25 @@ static bool hasAlignedParameter(Lowering *l) {
   return false;
 }
 
-// With no producer, only a second block hides the threads' work on addresses.
-// It needs half the registers, which small sums leave.
+// With no producer warp, only a second block on the multiprocessor hides the
+// threads' work on addresses. Each block then has half the registers, which is
+// enough if the accumulators are small.
 static int leastBlocks(Lowering *l, int threads) {
-  enum { Threads = 256, FewSums = 64 };
+  enum { Threads = 256, SmallAccumulator = 64 };
   int64_t words = 0;
-  Ops products = nestedOpsOfKind(l->arena, l->kernel, OpMma);
-  FOR_EACH (product, products)
-    words +=
-        wordsHeld(typeOf(resultOf(*product))) * (1 + addsInSteps(*product));
+  Ops mmas = nestedOpsOfKind(l->arena, l->kernel, OpMma);
+  FOR_EACH (mma, mmas)
+    words += wordsHeld(typeOf(resultOf(*mma))) * (1 + addsInSteps(*mma));
   bool hasRoom = getIntAttr(l->kernel, AttrShared, 0) <=
                  sharedBytesPerBlock(l->pass->target, 2);
-  return l->usesWgmma && threads == Threads && words <= FewSums && hasRoom &&
-                 hasAttr(l->kernel, AttrSmall)
+  return l->usesWgmma && threads == Threads && words <= SmallAccumulator &&
+                 hasRoom && hasAttr(l->kernel, AttrSmall)
              ? 2
-             : residentsOf(l->kernel);
+             : plannedOccupancy(l->kernel);
 }
 
 Launch finishFunction(Lowering *l, int threads) {
-  Launch launch = {l->kernel, threads, l->startsEarly};
+  Launch launch = {l->kernel, threads, l->isDependentLaunch};
   setSignature(l, &launch);
 
   setUnitAttr(l->function, "nvvm.kernel");
@@ -148,9 +148,10 @@ Launch finishFunction(Lowering *l, int threads) {
             mlirIntegerAttrGet(l->i32, switchValue(l->kernel, "registers", 0)));
   setAttr(l->function, "nvvm.reqntid",
           mlirDenseI32ArrayGet(l->b.context, 3, (int32_t[]){threads, 1, 1}));
-  // Otherwise ptxas saves registers for more blocks: it ignores setmaxnreg,
-  // and spills the many addresses and predicates of an unaligned variant, and
-  // on some targets a word or two of the smallest blocks.
+  // Without a least number of blocks, ptxas saves registers to raise the
+  // occupancy. It then ignores setmaxnreg, and spills the many addresses and
+  // predicates of an unaligned variant, and on some targets a word or two of
+  // the smallest blocks.
   if (nestedOpsOfKind(l->arena, l->kernel, OpMma).count ||
       !hasAlignedParameter(l) ||
       (l->pass->target->spillsSmallBlocks && l->warps <= 2))

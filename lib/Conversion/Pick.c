@@ -2,8 +2,8 @@
 //
 // `t[k, :]` is an OR of `where(arange(n)[:, None] == k, t, 0)`, and Triton's
 // users write the same with a sum. Every thread can tell who holds row k, so
-// one shuffle or one trip through shared memory replaces the tree of them. That
-// is what a loop of eliminations waits for.
+// one shuffle or one trip through shared memory replaces a whole reduction. In
+// a loop of eliminations, such as Cholesky's, this is on the critical path.
 
 #include "Lowering.h"
 

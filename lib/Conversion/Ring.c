@@ -189,7 +189,8 @@ static bool mayFill(MlirValue ring, MlirValue buffer) {
   return definingKind(buffer) != OpAlloc;
 }
 
-// As opposed to wgmma alone.
+// Whether threads read the ring's buffers themselves, and not only through
+// wgmma.
 static bool isReadByThreads(Lowering *l, MlirValue ring) {
   Ops ops = nestedOps(l->arena, l->kernel);
   FOR_EACH (op, ops) {

@@ -88,8 +88,8 @@ static void lowerBlockId(Lowering *l, MlirOperation op) {
   setLoweredScalar(l, resultOf(op), buildSpecialRegister(&l->b, name));
 }
 
-static void lowerTeamId(Lowering *l, MlirOperation op) {
-  setLoweredScalar(l, resultOf(op), buildTeamId(l));
+static void lowerPingPongId(Lowering *l, MlirOperation op) {
+  setLoweredScalar(l, resultOf(op), buildPingPongId(l));
 }
 
 static void lowerClusterRank(Lowering *l, MlirOperation op) {
@@ -204,7 +204,8 @@ void lowerBlock(Lowering *l, MlirBlock block) {
 
 static unsigned featuresFor(MlirOperation op) {
   OpKind kind = opKind(op);
-  if (kind == OpClusterRank || kind == OpClusterReduce || kind == OpGatherSums)
+  if (kind == OpClusterRank || kind == OpClusterReduce ||
+      kind == OpSplitKReduce)
     return FeatureClusters;
   if (hasAttr(op, AttrTma) ||
       (kind == OpRing && stringAttrIs(op, "engine", "tma")))
@@ -277,8 +278,8 @@ static bool lowerKernel(Pass *pass, MlirOperation kernel, Launches *launches) {
                 .i32 = intType(pass->context, 32),
                 .i64 = intType(pass->context, 64),
                 .warps = warpsOf(kernel)};
-  l.startsEarly = hasFeature(pass->target, FeatureDependentLaunch) &&
-                  switchIsOn(kernel, "early");
+  l.isDependentLaunch = hasFeature(pass->target, FeatureDependentLaunch) &&
+                        switchIsOn(kernel, "early");
   if (!survey(&l))
     return false;
   startFunction(&l);

@@ -1,4 +1,4 @@
-// Wgmma.c: products on Hopper's tensor cores.
+// Wgmma.c: MMAs on Hopper's tensor cores.
 //
 // A warpgroup multiplies 64 rows at a time, reading operands from shared memory
 // through descriptors. The instructions run on after they are issued, which
@@ -10,7 +10,8 @@
 #include "tilec/Dialect/Plan.h"
 
 enum { GroupRows = 64, GroupWarpBits = 2, WidestInstruction = 256 };
-// Stepwise sums: how deep a step is, and how wide, since it takes registers.
+// For 8-bit floats, which accumulate in steps: a step's depth, and its width,
+// which is limited since its result takes registers.
 enum { StepDepth = 128, StepWidth = 128 };
 
 typedef struct {
@@ -24,7 +25,7 @@ typedef struct {
 
 typedef struct {
   MlirOperation op;
-  Product product;
+  Matmul matmul;
   Layout layout;
   Operand left, right;
   Values leftWords; // If the left operand is in registers: 4 for each fragment.
@@ -33,14 +34,14 @@ typedef struct {
 
 static Wgmma startWgmma(MlirOperation op) {
   Plan plan = planOf(op);
-  Product whole = productOf(op), live = liveProduct(op);
+  Matmul whole = matmulOf(op), live = liveMatmul(op);
   return (Wgmma){
       op, live, valueLayout(resultOf(op)),
       .rows = minInt(live.m, maxInt(GroupRows, 4 * whole.m / plan.warps[0])),
       .columns = minInt(live.n, maxInt(8, whole.n / plan.warps[1]))};
 }
 
-// `axis` is the one that the operand shares with the sum.
+// `axis` is the one that the operand shares with the accumulator.
 static Operand describeOperand(Lowering *l, MlirOperation op, int axis) {
   Builder *b = &l->b;
   MlirType type = operandType(op, axis);
@@ -57,15 +58,15 @@ static Operand describeOperand(Lowering *l, MlirOperation op, int axis) {
   int64_t mode = width == 16 ? 0 : 8 - floorLog2(width);
   operand.high = stride >> 4 | mode << 30;
 
-  Layout sum = valueLayout(resultOf(op));
+  Layout acc = valueLayout(resultOf(op));
   uint32_t entries[MaxThreadBits] = {0};
-  for (int i = GroupWarpBits; i < sum.threadBits - LaneBits; i++)
+  for (int i = GroupWarpBits; i < acc.threadBits - LaneBits; i++)
     entries[i] = sharedOffset(
-        &operand.shared, coordinate(sum.shape, sum.thread[LaneBits + i], axis)
+        &operand.shared, coordinate(acc.shape, acc.thread[LaneBits + i], axis)
                              << axisShift(operand.shape, axis));
   MlirValue address = buildBinary(
       b, OpAddI, loweredScalar(l, operandOf(op, axis)),
-      buildLinearMap(b, l->warp, entries, sum.threadBits - LaneBits));
+      buildLinearMap(b, l->warp, entries, acc.threadBits - LaneBits));
   // In a cluster, an address also names its block, in the high bits.
   address = buildBinaryInt(b, OpShrUI,
                            buildBinaryInt(b, OpAndI, address, 0x3FFFF), 4);
@@ -105,51 +106,55 @@ static Places placesOf(Lowering *l, Values values) {
   return places;
 }
 
-// The sums that no instruction touches stay out, and so take no registers.
-static void addLiveSums(Lowering *l, const Wgmma *w, Values sums,
-                        Places *places) {
-  for (int reg = 0; reg < sums.count; reg++) {
+// Leaves out the accumulator's elements that no instruction touches, which then
+// take no registers.
+static void addLiveAccumulator(Lowering *l, const Wgmma *w, Values accs,
+                               Places *places) {
+  for (int reg = 0; reg < accs.count; reg++) {
     uint32_t index = registerElement(&w->layout, reg);
     if (coordinate(w->layout.shape, index, 0) < roundUp(w->rows, GroupRows) &&
         coordinate(w->layout.shape, index, 1) < w->columns)
-      VEC_PUSH(l->arena, *places, &sums.at[reg]);
+      VEC_PUSH(l->arena, *places, &accs.at[reg]);
   }
 }
 
-static void buildWait(Lowering *l, int64_t pending, Places sums) {
+static void buildWait(Lowering *l, int64_t pending, Places accs) {
   threadThrough(
       l,
       arenaFormat(l->arena, "wgmma.wait_group.sync.aligned %d;", (int)pending),
-      sums);
+      accs);
 }
 
 static void buildCommit(Lowering *l) {
   buildPtx(&l->b, "wgmma.commit_group.sync.aligned;", NO_VALUES);
 }
 
-// Where the instruction at (row, column) keeps its i-th sum.
-static int sumRegister(const Wgmma *w, int64_t row, int64_t column, int i) {
+// The register of the i-th accumulator element of the instruction at (row,
+// column).
+static int accumulatorRegister(const Wgmma *w, int64_t row, int64_t column,
+                               int i) {
   return registerOf(&w->layout,
                     (row + 8 * (i >> 1 & 1)) * w->layout.shape.dim[1] + column +
                         8 * (i >> 2) + (i & 1));
 }
 
-static Values gatherSums(Lowering *l, const Wgmma *w, Values sums, int64_t row,
-                         int64_t column, int64_t width) {
+static Values instructionAccumulator(Lowering *l, const Wgmma *w, Values accs,
+                                     int64_t row, int64_t column,
+                                     int64_t width) {
   Values part = allocValues(l->arena, width / 2);
   for (int i = 0; i < part.count; i++)
-    part.at[i] = sums.at[sumRegister(w, row, column, i)];
+    part.at[i] = accs.at[accumulatorRegister(w, row, column, i)];
   return part;
 }
 
 static Values buildInstruction(Lowering *l, const Wgmma *w, int64_t row,
-                               int64_t column, int64_t depth, Values sums,
+                               int64_t column, int64_t depth, Values accs,
                                bool accumulates) {
-  MlirType element = w->product.element;
-  int span = instructionDepth(w->product);
+  MlirType element = w->matmul.element;
+  int span = instructionDepth(w->matmul);
   Asm mma = {l->arena};
-  const char *sumText = asmUpdates(&mma, sums);
-  int64_t fragment = row / GroupRows * (w->product.k / span) + depth / span;
+  const char *accText = asmUpdates(&mma, accs);
+  int64_t fragment = row / GroupRows * (w->matmul.k / span) + depth / span;
   const char *leftText =
       w->leftWords.count
           ? asmInputs(&mma, sliceValues(w->leftWords, 4 * fragment, 4))
@@ -167,65 +172,65 @@ static Values buildInstruction(Lowering *l, const Wgmma *w, int64_t row,
   return buildAsm(
       &l->b, &mma,
       "wgmma.mma_async.sync.aligned.m64n%dk%d.%s.%s.%s %s, %s, %s, %s;",
-      (int)sums.count * 2, span, isFloat(element) ? "f32" : "s32", type, type,
-      sumText, leftText, rightText, rest);
+      (int)accs.count * 2, span, isFloat(element) ? "f32" : "s32", type, type,
+      accText, leftText, rightText, rest);
 }
 
-static void buildFence(Lowering *l, const Wgmma *w, Values sums) {
+static void buildFence(Lowering *l, const Wgmma *w, Values accs) {
   if (w->leftWords.count)
     threadThrough(l, "", placesOf(l, w->leftWords));
   Places live = {0};
-  addLiveSums(l, w, sums, &live);
+  addLiveAccumulator(l, w, accs, &live);
   threadThrough(l, "wgmma.fence.sync.aligned;", live);
 }
 
-static void multiply(Lowering *l, const Wgmma *w, Values sums) {
-  // The first instruction can overwrite a sum of zeros, which then need not be
-  // made.
+static void multiply(Lowering *l, const Wgmma *w, Values accs) {
+  // If the accumulator starts at zero, the first instruction overwrites it, so
+  // it need not be initialised.
   bool startsAtZero = isZero(operandOf(w->op, 2));
   Places live = {0};
-  addLiveSums(l, w, sums, &live);
+  addLiveAccumulator(l, w, accs, &live);
   for (intptr_t i = 0; startsAtZero && i < live.count; i++)
-    *live.at[i] = buildUndefined(&l->b, typeOf(sums.at[0]));
-  buildFence(l, w, sums);
-  for (int64_t k = 0; k < w->product.k; k += instructionDepth(w->product))
+    *live.at[i] = buildUndefined(&l->b, typeOf(accs.at[0]));
+  buildFence(l, w, accs);
+  for (int64_t k = 0; k < w->matmul.k; k += instructionDepth(w->matmul))
     for (int64_t m = 0; m < w->rows; m += GroupRows)
       for (int64_t n = 0; n < w->columns; n += WidestInstruction) {
-        Values part = gatherSums(l, w, sums, m, n,
-                                 minInt(w->columns - n, WidestInstruction));
+        Values part = instructionAccumulator(
+            l, w, accs, m, n, minInt(w->columns - n, WidestInstruction));
         part = buildInstruction(l, w, m, n, k, part, k || !startsAtZero);
         for (int i = 0; i < part.count; i++)
-          sums.at[sumRegister(w, m, n, i)] = part.at[i];
+          accs.at[accumulatorRegister(w, m, n, i)] = part.at[i];
       }
   buildCommit(l);
   if (!hasAttr(w->op, "async"))
     buildWait(l, 0, live);
 }
 
-static void addStep(Lowering *l, const Wgmma *w, Values sums, int64_t row,
+static void addStep(Lowering *l, const Wgmma *w, Values accs, int64_t row,
                     int64_t column, int64_t depth) {
   Values part =
       allocValues(l->arena, minInt(w->columns - column, StepWidth) / 2);
   FOR_EACH (value, part)
-    *value = buildUndefined(&l->b, typeOf(sums.at[0]));
+    *value = buildUndefined(&l->b, typeOf(accs.at[0]));
   // The last step's additions must end before its registers are used again.
-  buildFence(l, w, sums);
-  for (int64_t k = depth; k < minInt(depth + StepDepth, w->product.k);
-       k += instructionDepth(w->product))
+  buildFence(l, w, accs);
+  for (int64_t k = depth; k < minInt(depth + StepDepth, w->matmul.k);
+       k += instructionDepth(w->matmul))
     part = buildInstruction(l, w, row, column, k, part, k > depth);
   buildCommit(l);
   buildWait(l, 0, placesOf(l, part));
   for (int i = 0; i < part.count; i++) {
-    MlirValue *sum = &sums.at[sumRegister(w, row, column, i)];
-    *sum = buildBinary(&l->b, OpAddF, *sum, part.at[i]);
+    MlirValue *total = &accs.at[accumulatorRegister(w, row, column, i)];
+    *total = buildBinary(&l->b, OpAddF, *total, part.at[i]);
   }
 }
 
-static void multiplyInSteps(Lowering *l, const Wgmma *w, Values sums) {
-  for (int64_t k = 0; k < w->product.k; k += StepDepth)
+static void multiplyInSteps(Lowering *l, const Wgmma *w, Values accs) {
+  for (int64_t k = 0; k < w->matmul.k; k += StepDepth)
     for (int64_t m = 0; m < w->rows; m += GroupRows)
       for (int64_t n = 0; n < w->columns; n += StepWidth)
-        addStep(l, w, sums, m, n, k);
+        addStep(l, w, accs, m, n, k);
 }
 
 void lowerWgmma(Lowering *l, MlirOperation op) {
@@ -237,14 +242,14 @@ void lowerWgmma(Lowering *l, MlirOperation op) {
   } else {
     Layout layout = valueLayout(left);
     for (int64_t m = 0; m < w.rows; m += GroupRows)
-      for (int64_t k = 0; k < w.product.k; k += instructionDepth(w.product))
+      for (int64_t k = 0; k < w.matmul.k; k += instructionDepth(w.matmul))
         appendValues(l->arena, &w.leftWords,
                      leftFragment(l, &layout, lowered(l, left), m, k));
   }
-  Values sums = {0};
-  appendValues(l->arena, &sums, lowered(l, operandOf(op, 2)));
-  (addsInSteps(op) ? multiplyInSteps : multiply)(l, &w, sums);
-  setLowered(l, resultOf(op), sums);
+  Values accs = {0};
+  appendValues(l->arena, &accs, lowered(l, operandOf(op, 2)));
+  (addsInSteps(op) ? multiplyInSteps : multiply)(l, &w, accs);
+  setLowered(l, resultOf(op), accs);
 }
 
 void lowerMmaWait(Lowering *l, MlirOperation op) {
@@ -255,7 +260,7 @@ void lowerMmaWait(Lowering *l, MlirOperation op) {
     MlirOperation writer = asyncWriterOf(result);
     if (writer.ptr) {
       Wgmma w = startWgmma(writer);
-      addLiveSums(l, &w, lowered(l, result), &places);
+      addLiveAccumulator(l, &w, lowered(l, result), &places);
     }
   }
   buildWait(l, getIntAttr(op, "pending", 0), places);

@@ -80,7 +80,8 @@ static void printVariantStart(Text *text, MlirOperation kernel) {
   printTriple(text, "grid", getAttr(kernel, AttrGrid));
 }
 
-// The runtime knows only costs, so a priority outweighs any estimate of time.
+// The runtime knows only costs, so a priority becomes a term that outweighs any
+// estimate of time.
 static Formula weighedCost(MlirOperation kernel) {
   enum { LongestEstimateBits = 44 };
   Formula cost = getFormulaAttr(kernel, AttrCost);
@@ -162,7 +163,7 @@ static void printLaunch(Text *text, const Launch *launch) {
     textFormat(text, "cluster %d\n", clusterOf(kernel));
   else if (hasAttr(kernel, AttrSpread))
     printLine(text, "cluster ", getFormulaAttr(kernel, AttrSpread));
-  if (launch->isEarly)
+  if (launch->isDependent)
     textFormat(text, "early\n");
   FOR_EACH (argument, launch->arguments)
     printLaunchArgument(text, argument);

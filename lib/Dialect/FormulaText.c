@@ -116,7 +116,7 @@ const char *formulaText(Arena *arena, Formula formula) {
   return textToArena(&text, arena);
 }
 
-void streamFormula(Formula formula, MlirStringCallback callback, void *data) {
+void printFormulaTo(Formula formula, MlirStringCallback callback, void *data) {
   Text text = {0};
   printFormula(&text, formula);
   callback((MlirStringRef){text.data, text.length}, data);

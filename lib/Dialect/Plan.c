@@ -20,17 +20,17 @@ MlirType operandType(MlirOperation op, int operand) {
              : type;
 }
 
-Product productOf(MlirOperation op) {
+Matmul matmulOf(MlirOperation op) {
   MlirType left = operandType(op, 0);
   Shape a = shapeOf(left), b = shapeOf(operandType(op, 1));
-  return (Product){a.dim[0], b.dim[1], a.dim[1], elementType(left)};
+  return (Matmul){a.dim[0], b.dim[1], a.dim[1], elementType(left)};
 }
 
-Product liveProduct(MlirOperation op) {
-  Product product = productOf(op);
-  int64_t live[] = {product.m, product.n, product.k};
+Matmul liveMatmul(MlirOperation op) {
+  Matmul matmul = matmulOf(op);
+  int64_t live[] = {matmul.m, matmul.n, matmul.k};
   getIntsAttr(op, AttrLive, live, 3);
-  return (Product){live[0], live[1], live[2], product.element};
+  return (Matmul){live[0], live[1], live[2], matmul.element};
 }
 
 static bool readPlan(MlirOperation op, Plan *plan) {
@@ -79,62 +79,63 @@ const char *checkPlan(MlirOperation op) {
   Plan plan;
   if (!readPlan(op, &plan))
     return "a plan names a unit (fma, mma.sync or wgmma) and two warp counts";
-  Product product = productOf(op);
-  if (!unitTakes(plan.unit, product) ||
+  Matmul matmul = matmulOf(op);
+  if (!unitTakes(plan.unit, matmul) ||
       (plan.unit == UnitWgmma && plan.warps[0] < 4))
-    return "the plan's unit has no instruction for this product";
-  Product live = liveProduct(op);
-  if (live.m < 1 || live.m > product.m || live.n < 1 || live.n > product.n ||
-      live.k < 1 || live.k > product.k ||
-      (plan.unit == UnitFma ? live.k != product.k
-                            : live.k % instructionDepth(product) || live.n % 8))
-    return "`live` must hold whole instructions, within the product";
-  if (!fitsLayout(typeOf(resultOf(op)), sumLayout(product, plan)))
-    return "the sum's layout is not the one that the plan gives";
+    return "the plan's unit has no instruction for this matmul";
+  Matmul live = liveMatmul(op);
+  if (live.m < 1 || live.m > matmul.m || live.n < 1 || live.n > matmul.n ||
+      live.k < 1 || live.k > matmul.k ||
+      (plan.unit == UnitFma ? live.k != matmul.k
+                            : live.k % instructionDepth(matmul) || live.n % 8))
+    return "`live` must hold whole instructions, within the matmul";
+  if (!fitsLayout(typeOf(resultOf(op)), accumulatorLayout(matmul, plan)))
+    return "the accumulator's layout is not the one that the plan gives";
   MlirType left = typeOf(operandOf(op, 0));
   if (opKind(op) == OpMma && isTile(left) &&
-      (plan.unit == UnitFma || !fitsLayout(left, leftLayout(product, plan))))
+      (plan.unit == UnitFma || !fitsLayout(left, leftLayout(matmul, plan))))
     return "the left operand's layout is not the one that the plan gives";
   return NULL;
 }
 
-int instructionDepth(Product product) {
-  return 32 / elementBytes(product.element);
+int instructionDepth(Matmul matmul) {
+  return 32 / elementBytes(matmul.element);
 }
 
-bool unitTakes(Unit unit, Product product) {
-  if (!isPowerOfTwo(product.m) || !isPowerOfTwo(product.n) ||
-      !isPowerOfTwo(product.k))
+bool unitTakes(Unit unit, Matmul matmul) {
+  if (!isPowerOfTwo(matmul.m) || !isPowerOfTwo(matmul.n) ||
+      !isPowerOfTwo(matmul.k))
     return false;
   if (unit == UnitFma)
     return true;
-  int bits = elementBits(product.element);
-  bool hasType = !isFloat(product.element) ? bits == 8
-                 : unit == UnitWgmma       ? bits < 64
-                                           : bits >= 16;
-  return hasType && product.k >= instructionDepth(product) && product.n >= 8 &&
-         product.m >= (unit == UnitWgmma ? 64 : 16);
+  int bits = elementBits(matmul.element);
+  bool hasType = !isFloat(matmul.element) ? bits == 8
+                 : unit == UnitWgmma      ? bits < 64
+                                          : bits >= 16;
+  return hasType && matmul.k >= instructionDepth(matmul) && matmul.n >= 8 &&
+         matmul.m >= (unit == UnitWgmma ? 64 : 16);
 }
 
 bool addsInSteps(MlirOperation op) {
-  return isFloat8(productOf(op).element) &&
+  return isFloat8(matmulOf(op).element) &&
          !stringAttrIs(op, "precision", "fast");
 }
 
-bool followSum(Arena *arena, MlirOperation loop, intptr_t i, Ops *products) {
+bool followAccumulator(Arena *arena, MlirOperation loop, intptr_t i,
+                       Ops *mmas) {
   MlirBlock body = blockOf(loop, 0);
-  MlirValue sum = mlirBlockGetArgument(body, i + 1);
-  MlirOperation user = onlyUser(sum);
-  while (opKind(user) == OpMma && sameValue(operandOf(user, 2), sum)) {
-    VEC_PUSH(arena, *products, user);
-    sum = resultOf(user);
-    user = onlyUser(sum);
+  MlirValue acc = mlirBlockGetArgument(body, i + 1);
+  MlirOperation user = onlyUser(acc);
+  while (opKind(user) == OpMma && sameValue(operandOf(user, 2), acc)) {
+    VEC_PUSH(arena, *mmas, user);
+    acc = resultOf(user);
+    user = onlyUser(acc);
   }
-  return isTile(typeOf(sum)) && sameOp(user, mlirBlockGetTerminator(body)) &&
-         sameValue(operandOf(user, i), sum);
+  return isTile(typeOf(acc)) && sameOp(user, mlirBlockGetTerminator(body)) &&
+         sameValue(operandOf(user, i), acc);
 }
 
-// A step along an axis of the sum, or zero if the sum is too small for it.
+// A step along an axis of the accumulator, or zero if that is too small for it.
 static uint32_t stepAlong(Shape shape, int axis, int64_t step) {
   return step < shape.dim[axis] ? step << axisShift(shape, axis) : 0;
 }
@@ -150,24 +151,24 @@ static Layout fragmentLayout(Shape shape, int axis, int run) {
 
 // Adds the warps along m, then those along n. An operand has only one of these
 // axes, and is replicated over the warps of the other.
-static void addWarps(Layout *layout, Product product, Plan plan, bool hasM,
+static void addWarps(Layout *layout, Matmul matmul, Plan plan, bool hasM,
                      bool hasN) {
   // Each warp takes one block of rows and columns. But the four warps of a
   // warpgroup interleave, 16 rows apiece, since wgmma deals them out so.
   int interleaved = plan.unit == UnitWgmma ? 4 : 1;
-  int64_t rows = maxInt(16, product.m / plan.warps[0]);
+  int64_t rows = maxInt(16, matmul.m / plan.warps[0]);
   for (int warp = 1; warp < plan.warps[0]; warp *= 2)
     layout->thread[layout->threadBits++] =
         hasM ? stepAlong(layout->shape, 0,
                          warp * (warp < interleaved ? 16 : rows))
              : 0;
-  int64_t columns = maxInt(8, product.n / plan.warps[1]);
+  int64_t columns = maxInt(8, matmul.n / plan.warps[1]);
   for (int warp = 1; warp < plan.warps[1]; warp *= 2)
     layout->thread[layout->threadBits++] =
         hasN ? stepAlong(layout->shape, 1, warp * columns) : 0;
 }
 
-// Threads form a near square, to read the fewest operands for their sums.
+// Threads form a near square, so that each reads the fewest operands.
 static Layout fmaLayout(Shape shape, int warps) {
   Layout layout = {shape, LaneBits + floorLog2(warps)};
   uint32_t rest[] = {axisMask(shape, 0), axisMask(shape, 1)};
@@ -179,41 +180,41 @@ static Layout fmaLayout(Shape shape, int warps) {
   return layout;
 }
 
-MlirOperation asyncWriterOf(MlirValue sum) {
-  MlirOperation op = definingOp(sum);
+MlirOperation asyncWriterOf(MlirValue acc) {
+  MlirOperation op = definingOp(acc);
   if (opKind(op) == OpFor || opKind(op) == OpMmaWait)
     return asyncWriterOf(operandOf(
         opKind(op) == OpFor ? mlirBlockGetTerminator(blockOf(op, 0)) : op,
-        mlirOpResultGetResultNumber(sum)));
+        mlirOpResultGetResultNumber(acc)));
   return opKind(op) == OpMma && hasAttr(op, "async") &&
                  planOf(op).unit == UnitWgmma
              ? op
              : NO_OP;
 }
 
-Layout sumLayout(Product product, Plan plan) {
-  Shape shape = {2, {product.m, product.n}};
+Layout accumulatorLayout(Matmul matmul, Plan plan) {
+  Shape shape = {2, {matmul.m, matmul.n}};
   if (plan.unit == UnitFma)
     return fmaLayout(shape, plan.warps[0] * plan.warps[1]);
   Layout layout = fragmentLayout(shape, 1, 2);
-  addWarps(&layout, product, plan, true, true);
+  addWarps(&layout, matmul, plan, true, true);
   return layout;
 }
 
-static int elementsPerRegister(Product product) {
-  return maxInt(1, 4 / elementBytes(product.element));
+static int elementsPerRegister(Matmul matmul) {
+  return maxInt(1, 4 / elementBytes(matmul.element));
 }
 
-Layout leftLayout(Product product, Plan plan) {
-  Layout layout = fragmentLayout((Shape){2, {product.m, product.k}}, 1,
-                                 elementsPerRegister(product));
-  addWarps(&layout, product, plan, true, false);
+Layout leftLayout(Matmul matmul, Plan plan) {
+  Layout layout = fragmentLayout((Shape){2, {matmul.m, matmul.k}}, 1,
+                                 elementsPerRegister(matmul));
+  addWarps(&layout, matmul, plan, true, false);
   return layout;
 }
 
-Layout rightLayout(Product product, Plan plan) {
-  Layout layout = fragmentLayout((Shape){2, {product.k, product.n}}, 0,
-                                 elementsPerRegister(product));
-  addWarps(&layout, product, plan, false, true);
+Layout rightLayout(Matmul matmul, Plan plan) {
+  Layout layout = fragmentLayout((Shape){2, {matmul.k, matmul.n}}, 0,
+                                 elementsPerRegister(matmul));
+  addWarps(&layout, matmul, plan, false, true);
   return layout;
 }

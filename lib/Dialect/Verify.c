@@ -285,9 +285,9 @@ static bool verifyReduce(MlirOperation op) {
          (!isTile(result) || verifyLayouts(op, source, result));
 }
 
-static bool verifyProduct(MlirOperation op) {
+static bool verifyMatmul(MlirOperation op) {
   MlirType left = operandType(op, 0), right = operandType(op, 1);
-  MlirType sum = typeOf(resultOf(op));
+  MlirType acc = typeOf(resultOf(op));
   Shape a = shapeOf(left), b = shapeOf(right);
   if (a.rank != 2 || b.rank != 2 || dynamicAxisCount(a) || dynamicAxisCount(b))
     return opError(op, "%s needs 2-D tiles of fixed size, but got %s and %s",
@@ -296,14 +296,14 @@ static bool verifyProduct(MlirOperation op) {
     return opError(op, "%s needs equal inner sizes, but got %s and %s",
                    shortName(op), shapeText(a).text, shapeText(b).text);
   int bits = maxInt(elementBits(left), 32);
-  if (isFloat(sum) != isFloat(left) || elementBits(sum) != bits)
-    return opError(op, "%s needs a sum of type %c%d", shortName(op),
+  if (isFloat(acc) != isFloat(left) || elementBits(acc) != bits)
+    return opError(op, "%s needs an accumulator of type %c%d", shortName(op),
                    isFloat(left) ? 'f' : 'i', bits);
   if (hasAttr(op, "precision") && !stringAttrIs(op, "precision", "tf32") &&
       !stringAttrIs(op, "precision", "fast"))
     return opError(op, "precision must be \"tf32\" or \"fast\"");
   if (!verifySameElement(op, left, right) ||
-      !verifyShape(op, "a sum", sum, (Shape){2, {a.dim[0], b.dim[1]}}))
+      !verifyShape(op, "an accumulator", acc, (Shape){2, {a.dim[0], b.dim[1]}}))
     return false;
   const char *fault = hasAttr(op, "plan") ? checkPlan(op) : NULL;
   return !fault || opError(op, "%s", fault);
@@ -459,13 +459,13 @@ static bool verifySpecialize(MlirOperation op) {
          opError(op, "specialize must be the last op of its kernel");
 }
 
-static bool verifyGatherSums(MlirOperation op) {
+static bool verifySplitKReduce(MlirOperation op) {
   OpKind parent = opKind(parentOf(op));
   if (parent != OpFunc && parent != OpSpecialize)
-    return opError(op, "gather_sums cannot be in a loop or a branch");
+    return opError(op, "split_k_reduce cannot be in a loop or a branch");
   for (intptr_t i = 0; i < mlirOperationGetNumOperands(op); i++)
     if (elementBits(typeOf(operandOf(op, i))) < 32)
-      return opError(op, "gather_sums needs elements of 32 or 64 bits");
+      return opError(op, "split_k_reduce needs elements of 32 or 64 bits");
   return true;
 }
 

@@ -85,13 +85,13 @@ static const char *accessOutcome(Arena *arena, MlirOperation op) {
                      widthText(arena, op));
 }
 
-static const char *productOutcome(Arena *arena, MlirOperation op) {
-  Product product = liveProduct(op);
+static const char *mmaOutcome(Arena *arena, MlirOperation op) {
+  Matmul matmul = liveMatmul(op);
   Plan plan = planOf(op);
   const char *precision = getStringAttr(op, "precision");
   return arenaFormat(
-      arena, "%dx%dx%d %s%s by %s on %dx%d warps%s%s", (int)product.m,
-      (int)product.n, (int)product.k, elementText(arena, product.element),
+      arena, "%dx%dx%d %s%s by %s on %dx%d warps%s%s", (int)matmul.m,
+      (int)matmul.n, (int)matmul.k, elementText(arena, matmul.element),
       precision ? arenaFormat(arena, " (%s)", precision) : "",
       attrString(dictionaryEntry(getAttr(op, "plan"), "unit")), plan.warps[0],
       plan.warps[1],
@@ -122,14 +122,14 @@ const char *outcomeOf(Arena *arena, MlirOperation op) {
     return arenaFormat(arena, "%s in global memory",
                        tileText(arena, accessOf(op).type));
   case OpMma:
-    return productOutcome(arena, op);
+    return mmaOutcome(arena, op);
   case OpReduce:
     return reduceOutcome(arena, op);
   case OpWriteShared:
     return arenaFormat(arena, "%s from registers to shared memory",
                        tileText(arena, typeOf(operandOf(op, 0))));
   case OpClusterReduce:
-  case OpGatherSums:
+  case OpSplitKReduce:
     return "across the blocks of a cluster";
   default:
     break;
@@ -178,8 +178,9 @@ const char *purposeOf(Arena *arena, MlirOperation op) {
 
 const char *launchShapeOf(Arena *arena, MlirOperation kernel) {
   Text text = {0};
-  if (teamsOf(kernel) > 1)
-    textFormat(&text, "%d teams of ", teamsOf(kernel));
+  if (pingPongGroups(kernel) > 1)
+    textFormat(&text, "ping-pong between %d groups of ",
+               pingPongGroups(kernel));
   textFormat(&text, "%d warp%s", warpsOf(kernel),
              warpsOf(kernel) > 1 ? "s" : "");
   if (nestedOpsOfKind(arena, kernel, OpSpecialize).count)
@@ -191,8 +192,9 @@ const char *launchShapeOf(Arena *arena, MlirOperation kernel) {
   if (isPersistent)
     textFormat(&text, ", persistent blocks");
   if (clusterOf(kernel) > 1)
-    textFormat(&text, ", clusters of %d that share %s", clusterOf(kernel),
-               hasAttr(kernel, AttrSplit) ? "each sum" : "copies");
+    textFormat(&text, ", %s clusters of %d",
+               hasAttr(kernel, AttrSplitK) ? "split-K" : "multicast",
+               clusterOf(kernel));
   if (getIntAttr(kernel, AttrPack, 1) > 1)
     textFormat(&text, ", %d programs in a block",
                (int)getIntAttr(kernel, AttrPack, 1));

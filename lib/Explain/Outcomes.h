@@ -1,4 +1,4 @@
-// Outcomes.h: an op of the last stage, in the words of the source.
+// Outcomes.h: an op that is about to be lowered, in the words of the source.
 #ifndef TILEC_EXPLAIN_OUTCOMES_H
 #define TILEC_EXPLAIN_OUTCOMES_H
 

@@ -19,16 +19,14 @@ double arithmeticSeconds(const Roofline *roofline) {
   if (target->capability != card->capability)
     return 0;
   const Peaks *peaks = &target->peaks;
-  const double rates[WorkKindCount] = {[WorkPlain] = peaks->f32,
-                                       [WorkPlain64] = peaks->f64,
-                                       [WorkProduct8] = peaks->product8,
-                                       [WorkProduct16] = peaks->product16,
-                                       [WorkProduct32] = peaks->productTf32,
-                                       [WorkProduct64] = peaks->productF64};
+  const double rates[WorkKindCount] = {
+      [WorkPlain] = peaks->f32,           [WorkPlain64] = peaks->f64,
+      [WorkMatmul8] = peaks->matmul8,     [WorkMatmul16] = peaks->matmul16,
+      [WorkMatmul32] = peaks->matmulTf32, [WorkMatmul64] = peaks->matmulF64};
   // Tensor cores and the other units work side by side.
   double clocks[2] = {0};
   for (int kind = 0; kind < WorkKindCount; kind++)
-    clocks[kind >= WorkProduct8] +=
+    clocks[kind >= WorkMatmul8] +=
         roofline->tally.operations[kind] / rates[kind];
   return fmax(clocks[0], clocks[1]) / (card->multiprocessors * card->hertz);
 }

@@ -94,7 +94,7 @@ static void addRemark(Survey *s, const Remark *remark) {
       addOnce(s->arena, &s->entry->findings.at[i].remarks, phrase);
       isPlaced = true;
     }
-  // An access or a product with no finding has been removed since.
+  // An access or a matmul with no finding has been removed since.
   OpKind kind = sourceKind(remark->subject);
   if (isPlaced || kind == OpLoad || kind == OpStore || kind == OpDot)
     return;

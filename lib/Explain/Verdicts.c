@@ -54,7 +54,7 @@ static TilecStatus judgeVariant(Arena *arena, const KernelReport *kernel,
                                 multiprocessors, guards.count + 1, costs);
   tilecModuleUnload(module);
   *cost = costs[guards.count];
-  // That an earlier call of a graph runs it says more than this call can.
+  // If an earlier call of the graph runs this variant, that verdict stands.
   if (variant->isShown)
     return status;
   variant->verdict = *cost == INT64_MAX ? "overflows"
@@ -101,7 +101,8 @@ static TilecStatus judgeLaunch(void *data, const TilecKernel *kernel,
                      j->multiprocessors, &cost);
     if (status != TILEC_OK)
       return status;
-    // As at a launch: the first that passes, or a cheaper one if both say.
+    // As at a launch: the first that passes its guards, or a cheaper one if
+    // both have costs.
     if (cost != INT64_MAX &&
         (!picked || (hasCost(picked) && hasCost(variant) && cost < least))) {
       picked = variant;

@@ -55,12 +55,12 @@ static bool hasValue(const Cell *cells, int64_t count, int64_t stride,
 static WorkKind productKind(const Instruction *in) {
   CellType type = in->operands.at[0].type;
   if (type.width <= 8)
-    return WorkProduct8;
+    return WorkMatmul8;
   if (!type.isFloat || (type.width == 32 && !hasAttr(in->op, "precision")))
     return WorkPlain;
-  return type.width == 16   ? WorkProduct16
-         : type.width == 32 ? WorkProduct32
-                            : WorkProduct64;
+  return type.width == 16   ? WorkMatmul16
+         : type.width == 32 ? WorkMatmul32
+                            : WorkMatmul64;
 }
 
 static void countProduct(Machine *m, const Instruction *in) {

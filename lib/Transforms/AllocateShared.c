@@ -14,7 +14,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-// Sharing a little scratch would save nothing and cost a barrier.
+// Small scratch areas get bytes of their own: reusing those would save little,
+// and cost a barrier.
 enum { SmallScratch = 512, AllSmallScratch = 1536 };
 
 typedef struct {
@@ -25,7 +26,7 @@ typedef struct {
 
 typedef VEC(Block) Blocks;
 
-// An async product runs on until the wait that its sum goes to.
+// An async MMA keeps running until the wait that takes its accumulator.
 static MlirOperation endOfWork(MlirOperation op) {
   while (opKind(op) == OpMma && hasAttr(op, "async") &&
          onlyUser(resultOf(op)).ptr)

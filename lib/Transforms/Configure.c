@@ -2,7 +2,8 @@
 //
 //   tilec-opt --tile-configure="target=sm_80 stages=2 persistent=false"
 //
-// Passes read both from there, so IR from any stage compiles on as it began.
+// Passes read both from there, so IR dumped after any pass compiles on with the
+// same settings.
 
 #include "tilec/Support/Bits.h"
 #include "tilec/Transforms/Passes.h"

@@ -4,7 +4,8 @@
 // The array's elements then do not bound what the kernel reaches. Offsets
 // mostly rise or fall with the program and the iteration, so the host works out
 // an element that the first program touches, and one that the last does.
-// --tile-version guards it, where a fact rests on the arrays.
+// --tile-version guards that both are in the array, where a fact about overlap
+// depends on it.
 
 #include "tilec/Analysis/Memory.h"
 #include "tilec/Dialect/Trace.h"

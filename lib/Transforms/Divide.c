@@ -4,8 +4,8 @@
 //                                  %q = %x * %m >> k
 //
 // A GPU has no integer division. It takes some twenty instructions to find a
-// reciprocal, and ten more for each element. The launch works out the former,
-// which leaves two to five of the latter.
+// reciprocal, and ten more for each element. The host works out the reciprocal
+// instead, which leaves two to five instructions for each element.
 
 #include "tilec/Analysis/Facts.h"
 #include "tilec/Dialect/HostValues.h"
@@ -87,7 +87,8 @@ static bool hasHostDivisor(MlirOperation op) {
 
 bool divideByMultiplying(Pass *pass, MlirOperation kernel) {
   enum { MostDivisions = 32 };
-  // An expression that overflows rules its variant out, and the last must stay.
+  // A launch expression that overflows rules its variant out, and the fallback
+  // variant must take every call.
   if (hasAttr(kernel, AttrFallback) || !switchIsOn(kernel, "reciprocals"))
     return true;
   Divider d = {kernel, {pass->arena}};

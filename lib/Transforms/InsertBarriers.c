@@ -143,8 +143,8 @@ static bool isLike(const Touch *held, const Touch *touch) {
          (!touch->fillsRing || sameOp(held->owner, touch->owner));
 }
 
-// A set tells only a few like accesses apart, so it cannot grow with the
-// kernel.
+// Merges like accesses beyond the first few, so that the set does not grow with
+// the kernel.
 static bool addTouch(Arena *arena, Touches *set, Touch touch) {
   enum { MaxAlike = 8 };
   int alike = 0;
@@ -178,10 +178,10 @@ static bool isBarrier(MlirOperation op) {
           stringAttrIs(definingOp(operandOf(op, 0)), "engine", "async"));
 }
 
-// An async product reads its operands until a wait ends it, so a barrier that
-// lies between the two orders nothing.
-static void addReadsBehind(Arena *arena, MlirValue sum, Touches *pending) {
-  for (MlirOperation op = asyncWriterOf(sum); op.ptr;
+// An async MMA reads its operands until it is waited for, so a barrier between
+// the MMA and its wait does not order those reads.
+static void addReadsBehind(Arena *arena, MlirValue acc, Touches *pending) {
+  for (MlirOperation op = asyncWriterOf(acc); op.ptr;
        op = asyncWriterOf(operandOf(op, 2))) {
     Touches reads = touchesOf(arena, op);
     FOR_EACH (read, reads)

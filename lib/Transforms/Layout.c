@@ -57,7 +57,7 @@ static void produceIn(Rewriter *r, MlirOperation op, const Layout *layout) {
 }
 
 // Whether it is integer arithmetic on broadcasts, as gathered addresses are.
-static bool isSpread(MlirValue tile, int depth) {
+static bool isMadeOfBroadcasts(MlirValue tile, int depth) {
   MlirOperation op = definingOp(tile);
   OpKind kind = opKind(op);
   if (!hasLayout(typeOf(tile)) || kind == OpBroadcast)
@@ -67,7 +67,7 @@ static bool isSpread(MlirValue tile, int depth) {
        kind != OpOrI && kind != OpCmpI && kind != OpExtSI && kind != OpExtUI))
     return kind == OpSplat;
   for (intptr_t i = 0; i < mlirOperationGetNumOperands(op); i++)
-    if (!isSpread(operandOf(op, i), depth - 1))
+    if (!isMadeOfBroadcasts(operandOf(op, i), depth - 1))
       return false;
   return true;
 }
@@ -86,7 +86,7 @@ static MlirValue inLayout(Rewriter *r, MlirValue tile, const Layout *layout) {
   Version *made = ARENA_NEW(r->choice.arena, Version);
   // Tiles that still have no layout are free. For a broadcast, converting the
   // source moves less.
-  if (isSpread(tile, MaxRemade)) {
+  if (isMadeOfBroadcasts(tile, MaxRemade)) {
     Map unchanged = {r->choice.arena};
     made->value = resultOf(buildClone(&b, op, &unchanged));
     produceIn(r, definingOp(made->value), layout);
@@ -202,7 +202,7 @@ static void rewriteOp(Rewriter *r, MlirOperation op) {
   } else if (kind == OpLoad || isWrite(kind)) {
     rewriteAccess(r, op);
   } else if (kind == OpDot) {
-    Layout layout = sumLayout(productOf(op), planOf(op));
+    Layout layout = accumulatorLayout(matmulOf(op), planOf(op));
     takeAsItIs(r, op, 0);
     takeAsItIs(r, op, 1);
     setOperandLayout(r, op, 2, &layout);

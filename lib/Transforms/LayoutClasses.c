@@ -1,10 +1,10 @@
 // LayoutClasses.c: choose a layout for every tile.
 //
 // Tiles that meet in an elementwise op, an access or a loop form a class, which
-// has one layout. Products choose first, as their fragments are fixed. The
-// other classes follow from largest to smallest, each coalescing its accesses.
-// Every choice spreads through shape ops to the neighbouring classes that are
-// no larger, so only tiles that two demands pull apart need converting.
+// has one layout. Matmuls choose first, as their fragments are fixed. The other
+// classes follow from largest to smallest, each coalescing its accesses. Every
+// choice spreads through shape ops to the neighbouring classes that are no
+// larger, so a tile is converted only where two choices conflict.
 
 #include "LayoutClasses.h"
 #include "Tiles.h"
@@ -166,8 +166,8 @@ static void choose(LayoutChoice *choice, Class *class, Layout layout) {
   }
 }
 
-// A left operand that is computed afresh for each product is best computed in
-// the registers that the product reads.
+// A left operand that is computed afresh for each matmul is best computed in
+// the registers that the matmul reads.
 static bool computesLeftOperand(MlirOperation dot) {
   MlirOperation source = definingOp(operandOf(dot, 0));
   return planOf(dot).unit != UnitFma && source.ptr && isElementwise(source) &&
@@ -176,18 +176,18 @@ static bool computesLeftOperand(MlirOperation dot) {
                         mlirOperationGetBlock(dot));
 }
 
-static void chooseForProducts(LayoutChoice *choice, Ops dots) {
+static void chooseForMatmuls(LayoutChoice *choice, Ops dots) {
   FOR_EACH (dot, dots)
     choose(choice, classOf(choice, resultOf(*dot)),
-           sumLayout(productOf(*dot), planOf(*dot)));
+           accumulatorLayout(matmulOf(*dot), planOf(*dot)));
   FOR_EACH (dot, dots) {
     Class *left = classOf(choice, operandOf(*dot, 0));
     if (left && computesLeftOperand(*dot))
-      choose(choice, left, leftLayout(productOf(*dot), planOf(*dot)));
+      choose(choice, left, leftLayout(matmulOf(*dot), planOf(*dot)));
   }
 }
 
-// A long run is no use if it leaves threads with nothing.
+// Shortens the vector if it would leave some threads with no elements.
 static Layout layoutForVector(const LayoutChoice *choice, Shape shape,
                               Vector vector) {
   int64_t share = maxInt(1, elementCount(shape) / (choice->warps * WarpSize));
@@ -195,8 +195,9 @@ static Layout layoutForVector(const LayoutChoice *choice, Shape shape,
                          minInt(vector.length, share), choice->warps);
 }
 
-// Scans and sorts pass least between threads if each holds neighbours. Which
-// rows a warp takes is nothing to memory, once each fills a line.
+// Scans and sorts exchange least between threads if each thread holds
+// neighbours. Once each row fills a cache line, coalescing does not depend on
+// which rows a warp takes.
 static void giveThreadsRuns(Layout *layout, uint32_t bits) {
   for (int i = layout->threadBits - 1; i >= 0; i--)
     if (layout->thread[i] & bits) {
@@ -208,8 +209,9 @@ static void giveThreadsRuns(Layout *layout, uint32_t bits) {
     }
 }
 
-// A thread that holds a whole sector stores it in two halves, and L2 takes each
-// as a write of its own. Narrower loads cost less, if the stores move more.
+// A thread that holds a whole 32-byte sector stores it in two halves, and L2
+// takes each as a separate write. So where a class stores more than it loads,
+// narrower vectors are cheaper, though they slow its loads.
 static bool mostlyStores(const Class *class, MlirOperation store) {
   if (opKind(store) != OpStore)
     return false;
@@ -297,7 +299,7 @@ static void chooseForRepeats(LayoutChoice *choice, MlirOperation reshape) {
 static void chooseForTransposing(LayoutChoice *choice, MlirOperation dot,
                                  int operand) {
   Class *class = classOf(choice, operandOf(dot, operand));
-  int size = elementBytes(productOf(dot).element), depth = 1 - operand;
+  int size = elementBytes(matmulOf(dot).element), depth = 1 - operand;
   if (class && planOf(dot).unit == UnitWgmma && size != 2 &&
       class->accesses.count &&
       runsAlong(choice, class->accesses.at[0], 1 - depth))
@@ -337,7 +339,7 @@ LayoutChoice chooseLayouts(Pass *pass, MlirOperation kernel) {
     recordDemands(&choice, *op);
 
   Ops dots = nestedOpsOfKind(arena, kernel, OpDot);
-  chooseForProducts(&choice, dots);
+  chooseForMatmuls(&choice, dots);
   FOR_EACH (dot, dots)
     for (int operand = 0; operand < 2; operand++)
       chooseForTransposing(&choice, *dot, operand);
@@ -392,8 +394,9 @@ static bool coalesceWithinWarps(Layout *layout, Vector vector,
   return true;
 }
 
-// A row that is spread over a matrix is held many times. If it is not
-// contiguous, reading it once and passing it round takes fewer instructions.
+// A row that is broadcast over a matrix is held by many threads. If it is not
+// contiguous, loading it once and converting its layout takes fewer
+// instructions.
 static bool repeatsNarrowLoads(const LayoutChoice *choice, const Access *access,
                                const Layout *layout, const Layout *coalesced) {
   enum { ManyLoads = 8 };

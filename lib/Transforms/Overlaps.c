@@ -7,7 +7,8 @@
 // Two views are identical or disjoint, so their addresses decide. Pointers need
 // their arrays, which a launch may not know: such calls get an `ordered` copy
 // of the variant, which lacks the fact. In a kernel with tile.loose_order, the
-// pointers that products read and write keep it unless the launch knows better.
+// pointers that matmuls read and write keep the fact unless the launch knows
+// that they overlap.
 
 #include "Overlaps.h"
 #include "Variants.h"
@@ -83,7 +84,7 @@ bool requireDistinctView(Pass *pass, MlirOperation kernel, MlirValue view) {
   return separateView(&guards, view);
 }
 
-//===--- Kernels with products --------------------------------------------===//
+//===--- Kernels with matmuls ---------------------------------------------===//
 
 static MlirOperation outermostLoop(MlirOperation op) {
   MlirOperation loop = op;
@@ -119,11 +120,11 @@ static bool isLoopOperand(MlirOpOperand use) {
          mlirOpOperandGetOperandNumber(use) < 2;
 }
 
-static bool holdsProduct(Arena *arena, MlirOperation op) {
+static bool holdsMatmul(Arena *arena, MlirOperation op) {
   return nestedOpsOfKind(arena, op, OpDot).count;
 }
 
-// Whether the value goes into an operand of a loop's product: into its
+// Whether the value goes into an operand of a matmul in a loop: into its
 // elements, its address, or the bounds of the loop.
 static bool reachesOperand(Map *visited, MlirValue value) {
   Arena *arena = visited->arena;
@@ -135,7 +136,7 @@ static bool reachesOperand(Map *visited, MlirValue value) {
     MlirOperation user = mlirOpOperandGetOwner(use);
     OpKind kind = opKind(user);
     if (isLoopOperand(use) ||
-        (isScalar && isControlFlow(kind) && holdsProduct(arena, user)))
+        (isScalar && isControlFlow(kind) && holdsMatmul(arena, user)))
       return true;
     Values next = isControlFlow(kind) ? NO_VALUES : resultsOf(arena, user);
     if (isScalar && (kind == OpYield || kind == OpCondition))
@@ -147,14 +148,15 @@ static bool reachesOperand(Map *visited, MlirValue value) {
   return false;
 }
 
-// Whether only the pipelines of products would move its loads past a store.
+// Whether the only thing that would move its loads past a store is the software
+// pipelining of a matmul's operands.
 static bool isOnlyPipelined(const Guards *guards, MlirValue pointer) {
   if (isReadFirst(guards, pointer))
     return true;
   Ops loads = loadsOf(guards, pointer);
   FOR_EACH (load, loads) {
     MlirOperation loop = enclosingOp(*load, OpFor);
-    if ((loop.ptr && !holdsProduct(guards->arena, loop)) ||
+    if ((loop.ptr && !holdsMatmul(guards->arena, loop)) ||
         !reachesOperand(&(Map){guards->arena}, resultOf(*load)))
       return false;
   }
@@ -181,8 +183,8 @@ static bool areMatrices(Ops loads) {
   return true;
 }
 
-// TMA reads behind the threads' backs and pipelines read early, so both need
-// memory that the kernel cannot write under another name.
+// TMA is not ordered with the threads' accesses, and software pipelines read
+// ahead, so both need memory that the kernel cannot write under another name.
 static void separateOperand(Guards *guards, MlirValue memory) {
   Ops loads = loadsOf(guards, memory);
   if (!isMemoryParameter(memory) || !gainsByReadingEarly(loads, memory) ||
@@ -203,8 +205,8 @@ static void separateOperand(Guards *guards, MlirValue memory) {
   }
 }
 
-// Stores through TMA are in no order, so each needs memory that no other
-// writes.
+// TMA stores are not ordered with each other, so each needs memory that no
+// other store writes.
 static void separateResults(Guards *guards) {
   if (!guards->isLoose || guards->written.count < 2)
     return;
@@ -227,8 +229,9 @@ static void addOrderedVariant(Pass *pass, MlirOperation kernel) {
   mlirBlockInsertOwnedOperationAfter(mlirOperationGetBlock(kernel), kernel,
                                      copy);
   addSuffix(pass, copy, "ordered");
-  // With a cost, it would compete for the calls that the kernel itself takes.
-  if (holdsProduct(pass->arena, kernel))
+  // If the ordered copy had a cost, it would compete for the calls that the
+  // original variant takes.
+  if (holdsMatmul(pass->arena, kernel))
     setUnitAttr(copy, AttrFallback);
 }
 
@@ -254,7 +257,7 @@ static void requireArrays(const Guards *guards) {
 
 void requireDisjointMemory(Pass *pass, MlirOperation kernel) {
   Guards guards = listMemory(pass->arena, kernel);
-  if (holdsProduct(pass->arena, kernel)) {
+  if (holdsMatmul(pass->arena, kernel)) {
     FOR_EACH (memory, guards.used)
       separateOperand(&guards, *memory);
     separateResults(&guards);

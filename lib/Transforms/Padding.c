@@ -7,7 +7,7 @@
 //                                     %s = tile.reduce "addf" %c
 //
 // Padding may hold anything. It is masked only where it could be seen: at
-// memory accesses, and along the axis that a reduction or a product sums.
+// memory accesses, and along the axis that a reduction or a matmul sums.
 
 #include "Tiles.h"
 

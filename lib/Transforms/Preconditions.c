@@ -127,7 +127,7 @@ static bool checkOp(Arena *arena, MlirOperation op) {
     return !hasAttr(op, AttrTma) || (checkMapped(op) && checkTmaStore(op));
   case OpTurnWait:
   case OpTurnPass:
-    return teamsOf(op) * warpsOf(op) == 2 * GroupWarps ||
+    return pingPongGroups(op) * warpsOf(op) == 2 * GroupWarps ||
            opError(op, "taking turns needs two warpgroups");
   case OpSpecialize:
     return checkProducer(arena, op);
@@ -148,8 +148,8 @@ static bool checkKernel(Arena *arena, MlirOperation kernel) {
   const Target *target = targetOf(kernel);
   if (clusterOf(kernel) > 1 && target && !hasFeature(target, FeatureClusters))
     return opError(kernel, "%s has no clusters", target->name);
-  if (teamsOf(kernel) > 1 && warpsOf(kernel) != GroupWarps)
-    return opError(kernel, "each of tile.teams has 4 warps");
+  if (pingPongGroups(kernel) > 1 && warpsOf(kernel) != GroupWarps)
+    return opError(kernel, "tile.ping_pong needs 4 warps");
   Values parameters = argumentsOf(arena, body);
   FOR_EACH (parameter, parameters)
     if (!checkParameter(kernel, *parameter))

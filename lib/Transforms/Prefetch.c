@@ -1,4 +1,4 @@
-// Prefetch.c: keep memory busy while a loop that has no products computes.
+// Prefetch.c: keep memory busy while a loop that has no matmuls computes.
 //
 //   for i:                       %first = tile.load x[0]
 //     %x = tile.load x[i]   ->   for i, %x = %first:
@@ -7,9 +7,9 @@
 //
 // A load whose address follows from the counter runs an iteration early, if no
 // store in the loop may write what it reads and registers allow. Otherwise a
-// large block asks L2 for it, which needs neither. Nothing is read for an
-// iteration that will not run. Where the launch can tell that the loop is
-// short, it picks a variant without any of this.
+// large block prefetches it into L2, which needs neither condition. Nothing is
+// read for an iteration that will not run. Where the launch can tell that the
+// loop is short, it picks a variant without any of this.
 
 #include "Slice.h"
 #include "Variants.h"
@@ -21,14 +21,15 @@
 
 enum {
 
-  MostRegisters = 168, // Beyond this, too few warps fit to hide anything else.
+  MostRegisters = 168, // Beyond this, occupancy is too low to hide latency.
   SpareRegisters = 24, // For addresses and scalars.
   MostEarlyWords = 32,
   FewBlocks = 3, // On a multiprocessor.
   ShortestLoop = 3,
 };
 
-// An address that waits for another load would stall what it ran ahead of.
+// An address that depends on another load would stall the iteration that
+// prefetches it.
 static bool isKnownAhead(Arena *arena, MlirOperation scope,
                          MlirOperation load) {
   Slice slice = {arena, scope, true, {arena}};
@@ -60,8 +61,9 @@ static int64_t estimateRegisters(Arena *arena, MlirOperation loop) {
   return words + widest;
 }
 
-// An iteration that will not run may divide by 0, and LLVM takes a division for
-// proof that its divisor is not.
+// Addresses are also computed for an iteration that will not run, which may
+// divide by 0. LLVM would take that division as proof that the divisor is not
+// 0.
 static void avoidZeroDivisor(MlirOperation op) {
   int64_t constant;
   if (!isIntDivision(opKind(op)) ||
@@ -128,11 +130,11 @@ static void askL2(Arena *arena, MlirOperation loop, Ops loads) {
   FOR_EACH (copy, copies)
     turnIntoPrefetch(*copy);
   FOR_EACH (load, loads)
-    remark(*load, "L2 is asked for it an iteration early");
+    remark(*load, "it is prefetched into L2 an iteration ahead");
 }
 
-// Unrolled updates in place wait for each other's stores, so L2 is asked for
-// all that they read at the start.
+// In unrolled code that updates memory in place, each load waits for the store
+// before it. So all that they read is prefetched into L2 at the start.
 static void askForUpdates(Arena *arena, MlirOperation kernel) {
   enum { MostAsked = 16 };
   MlirBlock body = blockOf(kernel, 0);
@@ -163,7 +165,7 @@ static void askForUpdates(Arena *arena, MlirOperation kernel) {
       if (isInSlice(&slice, op))
         buildClone(&b, op, &map);
     turnIntoPrefetch(buildClone(&b, *load, &map));
-    remark(*load, "L2 is asked for it at the start");
+    remark(*load, "it is prefetched into L2 at the start");
   }
 }
 
@@ -230,7 +232,8 @@ typedef struct {
   Ops early, asked;
 } Prefetches;
 
-// Elements that come one by one take a register each until they are packed.
+// Elements that are loaded one by one take a register each until they are
+// packed.
 static bool isCompact(MlirOperation load) {
   enum { FewWords = 4 };
   MlirValue tile = resultOf(load);
@@ -251,7 +254,7 @@ static Prefetches planPrefetches(Arena *arena, MlirOperation loop) {
   int64_t limit = targetOf(loop)->limits.registers / (warpsOf(loop) * WarpSize);
   int64_t needed = estimateRegisters(arena, loop);
   int64_t room = minInt(minInt(limit, MostRegisters) - needed, MostEarlyWords);
-  // Where other blocks keep memory busy, asking L2 only adds to its work.
+  // Where other blocks keep memory busy, a prefetch into L2 only adds traffic.
   bool isAlone = needed * FewBlocks > limit;
   Prefetches plan = {loop};
   FOR_EACH_OP (op, blockOf(loop, 0)) {
@@ -291,7 +294,8 @@ static bool hasHostBounds(MlirOperation loop) {
          isHostValue(operandOf(loop, 2));
 }
 
-// Registers for a second tile cost a short loop more than they gain.
+// In a short loop, the registers for a second tile cost more than prefetching
+// gains.
 static void requireLongLoop(Arena *arena, MlirOperation kernel,
                             MlirOperation loop) {
   Map names = {arena};

@@ -1,6 +1,6 @@
 // Properties.c: checks what a pass needs, and records what it provides.
 
-#include "Products/LoopPlan.h"
+#include "Matmul/LoopPlan.h"
 #include "Tiles.h"
 #include "tilec/Dialect/Layout.h"
 #include "tilec/Support/Bits.h"

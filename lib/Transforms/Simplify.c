@@ -2,7 +2,7 @@
 //
 //   acc + dot(a, b, 0)       ->  dot(a, b, acc)
 //   for ...: acc -= dot      ->  a loop that adds to -acc
-//   dot(matrix, vector)      ->  a sum of products, in registers
+//   dot(matrix, vector)      ->  multiplies and a reduction, in registers
 //   transpose(load(x))       ->  a load whose steps are swapped
 //   reshape(splat(s))        ->  splat(s), and likewise for other shape ops
 //   x * splat(1)             ->  x, and likewise for other idle ops
@@ -41,18 +41,18 @@ static void expandConstant(MlirOperation op) {
   replaceOp(op, buildValue(&b, OpSplat, type, VALUES(scalar)));
 }
 
-// A product with nothing added, which only `user`, beside it, takes.
-static bool isPlainProduct(MlirOperation dot, MlirOperation user) {
+// A dot with a zero accumulator, whose only user is `user`, in the same block.
+static bool isPlainDot(MlirOperation dot, MlirOperation user) {
   return opKind(dot) == OpDot && isZero(operandOf(dot, 2)) &&
          onlyUser(resultOf(dot)).ptr &&
          mlirBlockEqual(mlirOperationGetBlock(dot),
                         mlirOperationGetBlock(user));
 }
 
-static void foldSum(MlirOperation add) {
+static void foldIntoAccumulator(MlirOperation add) {
   for (int i = 1; i >= 0; i--) {
     MlirOperation dot = definingOp(operandOf(add, i));
-    if (!isPlainProduct(dot, add))
+    if (!isPlainDot(dot, add))
       continue;
     mlirOperationMoveBefore(dot, add);
     mlirOperationSetOperand(dot, 2, operandOf(add, 1 - i));
@@ -88,7 +88,7 @@ static MlirValue buildFactor(Builder *b, MlirOperation dot, int operand) {
 }
 
 // Each element of the matrix is used once, so shared memory would save nothing.
-static void expandVectorProduct(MlirOperation dot) {
+static void expandMatrixVector(MlirOperation dot) {
   MlirType type = typeOf(resultOf(dot));
   Shape shape = shapeOf(type);
   if (shape.dim[0] != 1 && shape.dim[1] != 1)
@@ -241,13 +241,13 @@ static MlirValue buildNegation(Builder *b, MlirValue x) {
                      buildZero(b, typeOf(x)), x);
 }
 
-// Tensor cores only add, so a loop that subtracts products carries minus its
-// sum.
+// Tensor cores only add, so a loop that subtracts dots carries its accumulator
+// negated.
 static void foldDifference(MlirOperation subtract) {
   MlirOperation loop = parentOf(subtract),
                 dot = definingOp(operandOf(subtract, 1));
   MlirValue carried = operandOf(subtract, 0);
-  if (opKind(loop) != OpFor || !isPlainProduct(dot, subtract) ||
+  if (opKind(loop) != OpFor || !isPlainDot(dot, subtract) ||
       !onlyUser(carried).ptr || !mlirValueIsABlockArgument(carried) ||
       !isDefinedWithin(carried, loop))
     return;
@@ -285,11 +285,11 @@ static void rewrite(Arena *arena, MlirOperation op) {
     foldShapedSplat(op);
     break;
   case OpDot:
-    expandVectorProduct(op);
+    expandMatrixVector(op);
     break;
   case OpAddF:
   case OpAddI:
-    foldSum(op);
+    foldIntoAccumulator(op);
     break;
   case OpSubF:
   case OpSubI:
@@ -329,8 +329,9 @@ static void dropIdleReshape(MlirOperation op) {
     replaceOp(op, operandOf(op, 0));
 }
 
-// An order costs a fence. Where no program reads what an atomic gives, one that
-// updates a tile or a float is no signal, so by default it needs none.
+// A memory order costs a fence. If no program reads the result of an atomic,
+// one that updates a tile or a float cannot be a signal to another program, so
+// by default it is relaxed.
 static void relaxAtomics(Arena *arena, MlirOperation kernel) {
   Ops atomics = nestedOpsOfKind(arena, kernel, OpAtomic);
   FOR_EACH (atomic, atomics)

@@ -1,4 +1,5 @@
-// SinkReductions.c: let threads meet once after a loop, not in each iteration.
+// SinkReductions.c: reduce across threads once after a loop, not in each
+// iteration.
 //
 //   for k, %total = %start:            for k, %own = identity:
 //     %r = tile.reduce %x        ->      %r = what each thread holds of %x
@@ -120,7 +121,7 @@ static void sinkIfAble(MlirOperation loop, intptr_t i) {
   if (!reduce.ptr || combinerOf(reduce) != opKind(update) ||
       !crossesThreads(reduce))
     return;
-  remark(reduce, "threads meet once, after the loop");
+  remark(reduce, "threads combine their totals once, after the loop");
   sink(loop, i, update, reduce);
 }
 

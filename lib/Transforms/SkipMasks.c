@@ -5,7 +5,7 @@
 //     %t = select %m, %s, -inf   ->         else: select n + arange(128) < L,
 //     ..
 //
-// In a loop of products, such as attention's, a mask costs two instructions for
+// In a loop of matmuls, such as attention's, a mask costs two instructions for
 // each element, and matters only at an edge or on a diagonal. A test of its
 // corners costs a few for the whole tile.
 
@@ -165,7 +165,7 @@ static void skipMask(MlirOperation select) {
   sinkOperands(select, c.b.block);
 }
 
-static bool hasProduct(MlirOperation loop) {
+static bool hasMma(MlirOperation loop) {
   FOR_EACH_OP (op, blockOf(loop, 0))
     if (opKind(op) == OpMma)
       return true;
@@ -178,8 +178,7 @@ bool skipMasks(Pass *pass, MlirOperation kernel) {
   Ops selects = nestedOpsOfKind(pass->arena, kernel, OpSelect);
   FOR_EACH (select, selects) {
     MlirOperation loop = parentOf(*select);
-    if (opKind(loop) == OpFor && !hasAttr(loop, AttrPrograms) &&
-        hasProduct(loop))
+    if (opKind(loop) == OpFor && !hasAttr(loop, AttrPrograms) && hasMma(loop))
       skipMask(*select);
   }
   eraseDeadOps(pass->arena, kernel);

@@ -41,7 +41,8 @@ static bool followValue(Slice *slice, MlirOperation op, MlirValue value) {
                    : mlirBlockArgumentGetArgNumber(value) - (kind == OpFor);
   if (!slice->followed.arena || !addControlToSlice(slice, op))
     return false;
-  // A result stands for the argument that takes the same values.
+  // A loop's result is followed through the argument that takes the same
+  // values.
   bool isBefore =
       kind == OpWhile && !isResult &&
       mlirBlockEqual(mlirBlockArgumentGetOwner(value), blockOf(op, 0));

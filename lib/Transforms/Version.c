@@ -136,8 +136,9 @@ static int countMultiples(Arena *arena, MlirOperation kernel) {
   return count;
 }
 
-// A result of odd width, such as the logits of a vocabulary, need not cost the
-// operands their TMA. Guessed strides make variants enough already.
+// A result of odd width, such as the logits of a vocabulary, should not stop
+// the operands from using TMA. A kernel with guessed strides has too many
+// variants already to get this one.
 static void addOperandsVariant(Pass *pass, MlirOperation kernel,
                                MlirOperation aligned) {
   int count = countMultiples(pass->arena, aligned);

@@ -4,7 +4,7 @@
 // so many that each thread moves a few wide vectors. The switch `warps` is
 // obeyed, and so is the author's number, unless that is only a hint.
 
-#include "Products/Instructions.h"
+#include "Matmul/Instructions.h"
 #include "Tiles.h"
 
 #include "tilec/Dialect/Plan.h"
@@ -18,12 +18,13 @@ static int64_t clampInt(int64_t value, int64_t low, int64_t high) {
   return minInt(maxInt(value, low), high);
 }
 
-// Sums take up to 64 registers a thread on four warps; eight take the rest.
-static int warpsForProducts(const Pass *pass, Ops dots) {
+// Four warps if their accumulators take at most 64 registers a thread, and else
+// eight.
+static int warpsForMatmuls(const Pass *pass, Ops dots) {
   int64_t words = 0, least = 1;
   FOR_EACH (dot, dots) {
-    MlirType sum = typeOf(resultOf(*dot));
-    words = maxInt(words, elementCount(shapeOf(sum)) * elementBytes(sum) / 4);
+    MlirType acc = typeOf(resultOf(*dot));
+    words = maxInt(words, elementCount(shapeOf(acc)) * elementBytes(acc) / 4);
     if (chooseUnit(pass, *dot, 4) == UnitWgmma)
       least = 4;
   }
@@ -32,15 +33,16 @@ static int warpsForProducts(const Pass *pass, Ops dots) {
                                    : clampInt(words / (WarpSize * 8), least, 4);
 }
 
-// A hint was meant for mma.sync. With wgmma, a producer serves one warpgroup or
-// two, and two are better wherever chained products have rows for both.
+// A hint was meant for mma.sync. With wgmma, a producer warp serves one
+// warpgroup or two, and two are better wherever chained matmuls have rows for
+// both.
 static int adjustHint(const Pass *pass, Ops dots, int hint) {
   int64_t words = 0, rows = INT64_MAX;
   FOR_EACH (dot, dots) {
     if (chooseUnit(pass, *dot, 4) != UnitWgmma)
       return hint;
     words = maxInt(words, elementCount(valueShape(resultOf(*dot))));
-    rows = minInt(rows, productOf(*dot).m);
+    rows = minInt(rows, matmulOf(*dot).m);
   }
   if (!dots.count || words > 8 * WarpSize * 128)
     return hint;
@@ -49,7 +51,7 @@ static int adjustHint(const Pass *pass, Ops dots, int hint) {
 }
 
 // Enough threads that each holds a few wide vectors of the largest tile.
-static int warpsForStreaming(int64_t elements) {
+static int warpsForBandwidth(int64_t elements) {
   if (elements <= 4096)
     return clampInt(elements / (WarpSize * 16), 1, 4);
   return elements <= 32768 ? minInt(elements / (WarpSize * 32), 16) : MaxWarps;
@@ -71,7 +73,7 @@ bool chooseWarps(Pass *pass, MlirOperation kernel) {
   int64_t elements = largest.ptr ? elementCount(valueShape(largest)) : 1;
   int64_t needed = ceilDiv(elements, WarpSize * MaxElementsPerThread);
   int warps =
-      dots.count ? warpsForProducts(pass, dots) : warpsForStreaming(elements);
+      dots.count ? warpsForMatmuls(pass, dots) : warpsForBandwidth(elements);
   warps = clampInt(warps, minInt(needed, MaxWarps), MaxWarps);
   warps = getIntAttr(kernel, AttrWarps, warps);
   if (hasAttr(kernel, AttrHinted))

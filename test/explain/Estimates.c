@@ -95,7 +95,7 @@ static bool reportsMeasuredTime(void) {
   Arena arena = {0};
   Roofline roofline = {
       findTarget("sm_90a")->card, {.bytes = 3.35e9}, .seconds = 4e-3};
-  roofline.tally.operations[WorkProduct16] = 1e11;
+  roofline.tally.operations[WorkMatmul16] = 1e11;
   Explanation explanation = {
       &arena, {"k.tile"}, findTarget("sm_90a"), .roofline = &roofline};
   Text text = {0};
@@ -111,9 +111,9 @@ static bool reportsMeasuredTime(void) {
 }
 
 static int testRoofline(void) {
-  return !(hasPeak(90, WorkProduct16, 989) && hasPeak(90, WorkProduct8, 1979) &&
-           hasPeak(80, WorkProduct16, 312) && hasPeak(80, WorkProduct32, 156) &&
-           hasPeak(80, WorkProduct64, 19.5) && hasPeak(80, WorkPlain, 19.5) &&
+  return !(hasPeak(90, WorkMatmul16, 989) && hasPeak(90, WorkMatmul8, 1979) &&
+           hasPeak(80, WorkMatmul16, 312) && hasPeak(80, WorkMatmul32, 156) &&
+           hasPeak(80, WorkMatmul64, 19.5) && hasPeak(80, WorkPlain, 19.5) &&
            hasPeak(80, WorkPlain64, 9.7) && reportsMeasuredTime());
 }
 

@@ -47,10 +47,10 @@ static bool countSample(Reference *reference, Call *call, int64_t programs,
 
 // How many programs the interpreter gets through in a second or two.
 static int64_t affordablePrograms(const Tally *tally) {
-  const double budget = 1e8, productShare = 1.0 / 64;
+  const double budget = 1e8, matmulShare = 1.0 / 64;
   double work = tally->requestedBytes + (double)tally->programs;
   for (int kind = 0; kind < WorkKindCount; kind++)
-    work += tally->operations[kind] * (kind >= WorkProduct8 ? productShare : 1);
+    work += tally->operations[kind] * (kind >= WorkMatmul8 ? matmulShare : 1);
   return (int64_t)(fmin(budget / work, 1) * (double)tally->programs);
 }
 

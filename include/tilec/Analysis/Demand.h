@@ -32,7 +32,7 @@ bool sameEdge(Edge a, Edge b);
 // Finds a box, from the origin, outside which a mask is false. Returns whether
 // the mask is also true all through it.
 bool findBox(MlirValue mask, Shape *box);
-// How deep a dot must go: both operands are zero from there on.
+// How much of its depth a dot needs: both operands are zero from there on.
 int64_t liveDepth(MlirOperation dot);
 
 #endif

@@ -41,7 +41,7 @@ bool isWrittenWithin(Arena *arena, MlirValue memory, MlirOperation scope);
 const char *earlyReadObstacle(Arena *arena, MlirValue memory,
                               MlirOperation scope);
 // Why TMA, which is not ordered with the threads' accesses, cannot read the
-// memory even in its turn; null if it can.
+// memory even at the load's own place in the program; null if it can.
 const char *tmaReadObstacle(Arena *arena, MlirValue memory,
                             MlirOperation kernel);
 

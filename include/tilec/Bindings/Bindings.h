@@ -77,7 +77,7 @@ bool verifyTileAttribute(MlirOperation op, bool isOfParameter,
                          MlirNamedAttribute attribute);
 
 // Likewise for a formula's text. Parsing gives null after reporting the fault.
-void streamFormula(Formula formula, MlirStringCallback callback, void *data);
+void printFormulaTo(Formula formula, MlirStringCallback callback, void *data);
 Formula parseFormula(MlirContext context, MlirStringRef text,
                      MlirStringCallback report, void *data);
 

@@ -27,7 +27,7 @@ bool sameLaunchArgument(const LaunchArgument *a, const LaunchArgument *b);
 typedef struct {
   MlirOperation kernel;
   int threads;
-  bool isEarly;
+  bool isDependent;
   VEC(LaunchArgument) arguments;
 } Launch;
 typedef VEC(Launch) Launches;

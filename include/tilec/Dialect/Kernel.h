@@ -25,12 +25,13 @@ enum { GroupWarps = 4 }; // In a warpgroup.
 static inline int warpsOf(MlirOperation op) {
   return getIntAttr(kernelOf(op), AttrWarps, 4);
 }
-static inline int teamsOf(MlirOperation op) {
-  return getIntAttr(kernelOf(op), AttrTeams, 1);
+// The warpgroups that take a block's programs in turn; 1 without ping-pong.
+static inline int pingPongGroups(MlirOperation op) {
+  return hasAttr(kernelOf(op), AttrPingPong) ? 2 : 1;
 }
-// The blocks that must fit a multiprocessor together.
-static inline int residentsOf(MlirOperation op) {
-  return getIntAttr(kernelOf(op), AttrResidents, 1);
+// The occupancy: how many blocks must fit a multiprocessor together.
+static inline int plannedOccupancy(MlirOperation op) {
+  return getIntAttr(kernelOf(op), AttrOccupancy, 1);
 }
 static inline int clusterOf(MlirOperation op) {
   return getIntAttr(kernelOf(op), AttrCluster, 1);

@@ -1,4 +1,4 @@
-// Plan.h: how a product is shared among warps, and the fragments that follow.
+// Plan.h: how a matmul is shared among warps, and the fragments that follow.
 #ifndef TILEC_DIALECT_PLAN_H
 #define TILEC_DIALECT_PLAN_H
 
@@ -17,41 +17,43 @@ typedef struct {
 typedef struct {
   int64_t m, n, k;
   MlirType element;
-} Product;
+} Matmul;
 
 // The same bytes, read with the axes swapped.
 MlirType transposedBuffer(MlirType type);
-// As the product reads it: each bit of transposed swaps a buffer's axes.
+// The operand's type as the op reads it: each bit of `transposed` swaps a
+// buffer's axes.
 MlirType operandType(MlirOperation op, int operand);
-Product productOf(MlirOperation op);
-// Less what live leaves out. An op may skip the rows and columns beyond,
-// and must skip the depth.
-Product liveProduct(MlirOperation op);
+Matmul matmulOf(MlirOperation op);
+// The sizes that `live` leaves. An op may skip the rows and columns beyond
+// them, and must skip the depth.
+Matmul liveMatmul(MlirOperation op);
 Plan planOf(MlirOperation op);
 void setPlan(MlirOperation op, Plan plan);
 // Returns what is wrong with the op's plan, or null.
 const char *checkPlan(MlirOperation op);
 
 // Whether the unit has an instruction for the type, and whole ones fit.
-bool unitTakes(Unit unit, Product product);
+bool unitTakes(Unit unit, Matmul matmul);
 // The length along k of one instruction.
-int instructionDepth(Product product);
+int instructionDepth(Matmul matmul);
 
-// Whether each instruction's sum must be added to the total outside the tensor
-// cores, which keep only about 14 bits of a sum of 8-bit floats.
+// Whether each step's result must be added to the accumulator outside the
+// tensor cores, which keep only about 14 bits when they accumulate 8-bit
+// floats.
 bool addsInSteps(MlirOperation op);
 
-// Whether a loop's i-th carried tile only passes through tile.mma ops, as their
-// sum, on its way round. Lists those in `products`.
-bool followSum(Arena *arena, MlirOperation loop, intptr_t i, Ops *products);
+// Whether a loop's i-th carried tile is used only as the accumulator of
+// tile.mma ops. Lists those in `mmas`.
+bool followAccumulator(Arena *arena, MlirOperation loop, intptr_t i, Ops *mmas);
 
-// The async product that last wrote a sum, if the sum has since only been
-// waited for or gone round a loop; else null.
-MlirOperation asyncWriterOf(MlirValue sum);
+// The async MMA that last wrote an accumulator, if that has since only been
+// waited for or carried round a loop; else null.
+MlirOperation asyncWriterOf(MlirValue acc);
 
-Layout sumLayout(Product product, Plan plan);
+Layout accumulatorLayout(Matmul matmul, Plan plan);
 // The fragments that tensor cores take from registers.
-Layout leftLayout(Product product, Plan plan);
-Layout rightLayout(Product product, Plan plan);
+Layout leftLayout(Matmul matmul, Plan plan);
+Layout rightLayout(Matmul matmul, Plan plan);
 
 #endif

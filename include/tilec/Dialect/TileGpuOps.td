@@ -128,38 +128,38 @@ def Tile_PrefetchOp : Tile_Op<"prefetch",
   }];
 }
 
-def Tile_MmaOp : Tile_Op<"mma", [AllTypesMatch<["sum", "result"]>]> {
+def Tile_MmaOp : Tile_Op<"mma", [AllTypesMatch<["acc", "result"]>]> {
   let summary = "A `tile.dot` whose operands are where its instruction wants";
   let description = [{
-    An `async` product is only started. Its result may pass to other `async`
-    products and round loops, but nothing may read it, or overwrite the
+    An `async` MMA is only started. Its result may pass to other `async`
+    MMAs and round loops, but nothing may read it, or overwrite the
     operands, before a `tile.mma_wait` covers it. `transposed` has a bit for
     each operand whose buffer it reads with the axes swapped.
   }];
   let arguments = (ins Arg<AnyTypeOf<[Tile_Tile, Tile_Shared]>, "", [MemRead]>:$a,
-                       Arg<Tile_Shared, "", [MemRead]>:$b, Tile_Tile:$sum,
+                       Arg<Tile_Shared, "", [MemRead]>:$b, Tile_Tile:$acc,
                        DictionaryAttr:$plan, UnitAttr:$isUnsigned,
                        OptionalAttr<StrAttr>:$precision, UnitAttr:$async,
                        OptionalAttr<DenseI64ArrayAttr>:$live,
                        OptionalAttr<I64Attr>:$transposed);
   let results = (outs Tile_Tile:$result);
   let assemblyFormat = [{
-    (`async` $async^)? (`unsigned` $isUnsigned^)? $a `,` $b `,` $sum attr-dict
+    (`async` $async^)? (`unsigned` $isUnsigned^)? $a `,` $b `,` $acc attr-dict
     `:` type($a) `,` qualified(type($b)) `->` type($result)
   }];
 }
 
 def Tile_MmaWaitOp : Tile_Op<"mma_wait",
-    [RangedTypesMatchWith<"results match sums", "sums", "results", "$_self">]> {
-  let summary = "Waits until at most `pending` async products are running";
-  let arguments = (ins Variadic<Tile_Tile>:$sums, I64Attr:$pending);
+    [RangedTypesMatchWith<"results match accumulators", "accs", "results", "$_self">]> {
+  let summary = "Waits until at most `pending` async MMAs are running";
+  let arguments = (ins Variadic<Tile_Tile>:$accs, I64Attr:$pending);
   let results = (outs Variadic<Tile_Tile>:$results);
-  let assemblyFormat = "$sums `pending` $pending attr-dict `:` type($sums)";
+  let assemblyFormat = "$accs `pending` $pending attr-dict `:` type($accs)";
 }
 
-def Tile_GatherSumsOp : Tile_Op<"gather_sums",
+def Tile_SplitKReduceOp : Tile_Op<"split_k_reduce",
     [RangedTypesMatchWith<"results match parts", "parts", "results", "$_self">]> {
-  let summary = "Adds up the tiles of all the blocks of a cluster";
+  let summary = "Adds up split-K's partial accumulators, over the blocks of a cluster";
   let description = [{
     The first block gets the totals, added in the order of the blocks' ranks.
     What the others get is unspecified. It is not nested in a loop or a branch.
@@ -215,13 +215,13 @@ def Tile_RingReleaseOp : Tile_RingStepOp<"ring_release"> {
 }
 
 def Tile_RingSkipOp : Tile_Op<"ring_skip"> {
-  let summary = "Passes over slots that another team waits for and releases";
+  let summary = "Passes over slots that the other ping-pong warpgroup waits for and releases";
   let arguments = (ins Tile_Ring:$ring, I64:$count);
   let assemblyFormat = "$ring `,` $count attr-dict";
 }
 
-def Tile_TeamIdOp : Tile_Op<"team_id", [Pure]> {
-  let summary = "Which of a consumer's `tile.teams` this thread is in";
+def Tile_PingPongIdOp : Tile_Op<"ping_pong_id", [Pure]> {
+  let summary = "Which of the two warpgroups of `tile.ping_pong` this thread is in";
   let results = (outs I32:$result);
   let assemblyFormat = "attr-dict";
 }
@@ -238,7 +238,7 @@ def Tile_SpecializeOp : Tile_Op<"specialize", [NoTerminator, SingleBlock]> {
   let summary = "Runs two regions side by side, on different warps";
   let description = [{
     One thread of an extra warpgroup runs `producer`, which has no tiles. The
-    kernel's own warps run `consumer`; with `tile.teams = 2`, two sets of them
+    kernel's own warps run `consumer`; with `tile.ping_pong`, two sets of them
     do. It is the last op of its kernel.
   }];
   let regions = (region SizedRegion<1>:$producer, SizedRegion<1>:$consumer);

@@ -199,22 +199,22 @@ def Tile_ReduceOp : Tile_Op<"reduce", [Pure]> {
   }];
 }
 
-def Tile_DotOp : Tile_Op<"dot", [Pure, AllTypesMatch<["sum", "result"]>]> {
-  let summary = "`sum + a @ b` on 2-D tiles";
+def Tile_DotOp : Tile_Op<"dot", [Pure, AllTypesMatch<["acc", "result"]>]> {
+  let summary = "`acc + a @ b` on 2-D tiles";
   let description = [{
-    `a` and `b` have one element type. The sum is `f32`, or `f64` for `f64`, or
+    `a` and `b` have one element type. `acc` is `f32`, or `f64` for `f64`, or
     `i32` for integers (`i64` for `i64`), which `isUnsigned` describes.
     `precision` may allow `"tf32"` or `"fast"` arithmetic. `plan` is
     `--tile-instructions`' choice of instruction and of each warp's share. Only the
     first `live` rows, columns and depth are multiplied.
   }];
-  let arguments = (ins Tile_Tile:$a, Tile_Tile:$b, Tile_Tile:$sum,
+  let arguments = (ins Tile_Tile:$a, Tile_Tile:$b, Tile_Tile:$acc,
                        UnitAttr:$isUnsigned, OptionalAttr<StrAttr>:$precision,
                        OptionalAttr<DictionaryAttr>:$plan,
                        OptionalAttr<DenseI64ArrayAttr>:$live);
   let results = (outs Tile_Tile:$result);
   let assemblyFormat = [{
-    (`unsigned` $isUnsigned^)? $a `,` $b `,` $sum attr-dict
+    (`unsigned` $isUnsigned^)? $a `,` $b `,` $acc attr-dict
     `:` type($a) `,` type($b) `->` type($result)
   }];
 }

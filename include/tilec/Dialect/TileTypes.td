@@ -10,7 +10,7 @@ def Tile_Dialect : Dialect {
   let description = [{
     A tile is a ranked tensor of signless integers or floats. The `arith`,
     `math` and `scf` dialects supply elementwise work and control flow; this
-    dialect adds memory, shapes, reductions and products. Every scalar has one
+    dialect adds memory, shapes, reductions and matmuls. Every scalar has one
     value for the whole program, so control flow never diverges.
 
     A kernel is a `func.func` whose arguments are its parameters, each named by

@@ -13,7 +13,7 @@
 
 typedef VEC(const char *) Phrases;
 
-// One load, store, product or exchange of the source.
+// One load, store, matmul or exchange of the source.
 typedef struct {
   SourcePlace place;
   int callerLine;      // If it is in a helper, the kernel's line; else 0.

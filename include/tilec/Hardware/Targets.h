@@ -41,9 +41,9 @@ typedef struct {
   int storeBytesPerClock;
   int clusterBytesPerClock; // From another block's shared memory.
   int memoryBytesPerClock;  // Of the whole card.
-  // Moving this much from L2 takes the power of a clock of products.
+  // Moving this much from L2 takes as much power as a clock of MMAs.
   int powerBytesPerClock;
-  int epilogueOpsPerClock; // On the few warps that a product's block has.
+  int epilogueOpsPerClock; // On the few warps that a matmul's block has.
   int copyLatency, loadLatency;
   int iterationOverhead, programOverhead, launchOverhead;
   int splitOverhead, multicastOverhead;
@@ -60,7 +60,7 @@ typedef struct {
 // A multiprocessor's peak operations in a clock, for rooflines.
 typedef struct {
   int f32, f64;
-  int product8, product16, productTf32, productF64;
+  int matmul8, matmul16, matmulTf32, matmulF64;
 } Peaks;
 
 typedef struct {

@@ -9,10 +9,10 @@
 typedef enum {
   WorkPlain,
   WorkPlain64,
-  WorkProduct8,
-  WorkProduct16,
-  WorkProduct32,
-  WorkProduct64,
+  WorkMatmul8,
+  WorkMatmul16,
+  WorkMatmul32,
+  WorkMatmul64,
   WorkKindCount
 } WorkKind;
 

@@ -14,7 +14,8 @@ enum {
 enum {
 #define PROPERTY(name, ...) name = 1 << name##Index,
 #include "tilec/Transforms/Properties.def"
-  // These depend on the order of all the kernel's ops, so any change ends them.
+  // These depend on the order of all the kernel's ops, so any change to the
+  // kernel invalidates them.
   Perishable = Allocated | Synchronized
 };
 typedef unsigned Properties;

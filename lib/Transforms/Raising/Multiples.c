@@ -21,12 +21,12 @@ Ops largeAccesses(Arena *arena, MlirOperation kernel) {
     if (elementCount(shape) > elementCount(largest))
       largest = shape;
   }
-  // Beside a product's operands, a vector is small however long it is.
-  bool hasProducts = nestedOpsOfKind(arena, kernel, OpDot).count;
+  // In a kernel with matmuls, a 1-D access counts as small however long it is.
+  bool hasMatmuls = nestedOpsOfKind(arena, kernel, OpDot).count;
   FOR_EACH (op, all) {
     Shape shape = shapeOf(accessOf(*op).type);
     if (elementCount(shape) * Ratio > elementCount(largest) &&
-        (!hasProducts || withoutUnitAxes(shape).rank > 1))
+        (!hasMatmuls || withoutUnitAxes(shape).rank > 1))
       VEC_PUSH(arena, large, *op);
   }
   return large;

@@ -18,7 +18,8 @@ static bool operandsCan(Naturals *n, MlirOperation op, int first, int count) {
 }
 
 // A divisor may be a difference, such as the rows left for the last group. For
-// any other value that guard could fail on calls that are meant.
+// any other value, a guard that a difference is not negative could fail on
+// valid calls.
 static bool canBeDivisor(Naturals *n, MlirValue value) {
   MlirOperation op = definingOp(value);
   if (canBeNatural(n, value))

@@ -11,7 +11,7 @@
 // - elements that a load repeats are read once (Repeats.c),
 //   and affine matrices are blocks of views (Blocks.c), which TMA can move.
 //
-// A lone product gets such a variant for each way that its operands can lie.
+// A lone matmul gets such a variant for each way that its operands can lie.
 // --tile-version adds the guards on alignment. The kernel itself is unchanged,
 // and becomes the general variant.
 
@@ -157,8 +157,9 @@ static MlirValue sameParameter(MlirOperation kernel, MlirValue parameter) {
                               mlirBlockArgumentGetArgNumber(parameter));
 }
 
-// Neighbours with one name would be two launches of one variant. So a stride
-// names the operand where its pointer cannot.
+// Neighbouring functions with one name would count as two launches of one
+// variant. So where the pointer's name is ambiguous, the stride's names the
+// operand.
 static const char *operandName(UnitStrides guesses, const UnitStride *guess) {
   bool isOwn = isMemoryParameter(guess->pointer);
   FOR_EACH (each, guesses)
@@ -184,7 +185,8 @@ static bool addRaised(Pass *pass, MlirOperation model, UnitStrides guesses,
   MlirOperation kernel = addVariant(pass, model, name);
   FOR_EACH (unit, units)
     requireUnit(kernel, sameParameter(kernel, *unit));
-  // --tile-tiling takes a kernel that has a variant's name for done.
+  // --tile-tiling skips a kernel that has a variant's name, so the name waits
+  // in tile.raised.
   setAttr(kernel, AttrRaised, getAttr(kernel, AttrVariant));
   removeAttr(kernel, AttrVariant);
   if (guesses.count)
@@ -243,7 +245,8 @@ bool raisePointers(Pass *pass, MlirOperation kernel) {
     if (!addRaised(pass, model, guesses, flips, &hasGained))
       return false;
   mlirOperationDestroy(model);
-  // Another aligned variant is cheap without products, and catches bad guesses.
+  // Without matmuls, an aligned variant that is not raised costs little, and
+  // takes the calls whose strides were guessed wrong.
   if (!hasGained || (guesses.count && !dots))
     return true;
   if (switchIsOn(kernel, "general"))

@@ -1,9 +1,9 @@
 // UnitStrides.c: guess which stride parameters are 1.
 //
-// Hosts pass a tensor's strides in order, and most tensors are dense, so of two
-// strides in one access the later is likely to be 1. A wrong guess costs the
-// variant, so only large accesses are guessed for, and never against what the
-// kernel asserts.
+// Callers pass a tensor's strides in order, and most tensors are dense, so of
+// two strides in one access the later is likely to be 1. A wrong guess rules
+// the variant out, so only large accesses are guessed for, and never against
+// what the kernel asserts.
 
 #include "Affine.h"
 #include "Raise.h"

@@ -1,4 +1,4 @@
-// Kept.h: long tiles that a streamed variant keeps in scratch memory.
+// Kept.h: long tiles that a loop over windows keeps in scratch memory.
 #ifndef TILEC_TRANSFORMS_KEPT_H
 #define TILEC_TRANSFORMS_KEPT_H
 

@@ -48,7 +48,8 @@ static bool isFirstId(MlirOperation op) {
   return opKind(op) == OpProgramId && getIntAttr(op, "axis", 0) == 0;
 }
 
-// Programs must take one path. A loop is work enough for a block of its own.
+// The programs of a block must all take the same path. One with a loop does
+// enough work to fill a block by itself.
 static bool markVarying(Packer *p, MlirOperation op) {
   OpKind kind = opKind(op);
   if (hasTrait(kind, TraitLoops) || kind == OpDot)
@@ -224,7 +225,8 @@ static int64_t programsPerBlock(Arena *arena, MlirOperation kernel) {
   if (largest > (isSmall ? PackElements : LargestPacked) || chosenWarps(kernel))
     return 1;
   int64_t programs = minInt(PackElements / largest, MostPrograms);
-  // A program that moves this much already hides the start of its block.
+  // A program that moves this much already outweighs the cost of starting its
+  // block.
   for (int64_t bytes = isSmall ? bytesMoved(arena, kernel) : 0;
        programs > 1 && programs * bytes > PackBytes;)
     programs /= 2;
@@ -257,7 +259,8 @@ static void pack(Pass *pass, MlirOperation kernel) {
   eraseDeadOps(arena, kernel);
 }
 
-// A hint of warps suits one program, and a small grid needs every block.
+// Packing is a separate variant here: the author's hint of warps suits one
+// program, and a small grid needs all its blocks to fill the GPU.
 static void addPackedVariant(Pass *pass, MlirOperation kernel) {
   enum { LeastBlocks = 1024 };
   if (!switchIsOn(kernel, "aligned"))

@@ -62,14 +62,14 @@ bool meetOnlyInLine(MlirOperation first, MlirOperation second, int i);
 // Adds a guard that keeps two accesses apart, if they are to different views.
 bool requireApart(MlirOperation first, MlirOperation second);
 
-// How a variant holds whole tiles in registers. See Resident.c.
+// How a variant holds whole tiles in registers. See InRegisters.c.
 typedef struct {
   int64_t size;   // Of one block's window.
   bool isAligned; // Lengths are multiples of their vectors.
   bool isSpread;  // The blocks of a cluster each take a window.
   bool mayPeel;
   bool hasHalf; // A second window, half as long, follows the first.
-} Residence;
+} Holding;
 
 // Peeling pays only on long rows.
 static inline bool mayPeel(int64_t size, bool isAligned) {
@@ -77,8 +77,8 @@ static inline bool mayPeel(int64_t size, bool isAligned) {
 }
 // Whether every long tile can be held as two parts.
 bool canHoldInTwo(const Lengths *lengths);
-void holdTiles(Lengths *lengths, Residence residence);
-// Streaming.c
-void streamTiles(Lengths *lengths, int64_t size, bool isAligned);
+void holdTiles(Lengths *lengths, Holding holding);
+// WindowLoops.c
+void buildWindowLoops(Lengths *lengths, int64_t size, bool isAligned);
 
 #endif

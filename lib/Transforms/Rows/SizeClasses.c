@@ -24,13 +24,13 @@
 
 // Of a block's 65,536 registers and a thread's 255, those that tiles may fill.
 enum { BlockRegisters = 40960, ThreadRegisters = 160 };
-enum { LargestEarly = 4096 };
+enum { LargestDependentLaunch = 4096 };
 // A kernel of more ops gets one coarse ladder, to bound the time that it takes.
 enum { MostOps = 500, LargeKernelElements = 256 };
 // A class is left out if its ops times its elements pass this.
 enum { MostWork = 1 << 21 };
 enum { ShortestClass = 8 };
-enum { StreamedElements = 8192 };
+enum { LoopWindowElements = 8192 };
 
 typedef enum {
   Plain,
@@ -98,18 +98,18 @@ static void planWindows(const Lengths *lengths, int64_t size,
 
 // Each thread pays for the shuffles of every reduction, so a lone large tile
 // goes to few threads. With several, more threads keep more loads in flight.
-static void presetWarps(const Lengths *lengths, Residence residence) {
+static void presetWarps(const Lengths *lengths, Holding holding) {
   enum { LeastElements = 4096, FewWarps = 4, MostWarps = 16 };
   MlirOperation kernel = lengths->kernel;
-  int64_t elements = largestPart(lengths, residence.size);
+  int64_t elements = largestPart(lengths, holding.size);
   if (chosenWarps(kernel) || elements < LeastElements ||
       nestedOpsOfKind(lengths->arena, kernel, OpDot).count)
     return;
-  bool isLone = 2 * liveRegisters(lengths, residence.size) < 3 * elements;
+  bool isLone = 2 * liveRegisters(lengths, holding.size) < 3 * elements;
   bool isNarrow = lengths->all.at[0]->vector > 4;
-  int64_t each = isLone                                                  ? 128
-                 : residence.mayPeel || (residence.isSpread && isNarrow) ? 32
-                                                                         : 16;
+  int64_t each = isLone                                              ? 128
+                 : holding.mayPeel || (holding.isSpread && isNarrow) ? 32
+                                                                     : 16;
   setIntAttr(kernel, AttrWarps,
              minInt(maxInt(elements / (WarpSize * each), FewWarps), MostWarps));
 }
@@ -127,7 +127,8 @@ static void preferSwitch(Pass *pass, MlirOperation variant, const char *name,
 static int64_t spareRegisters(const Lengths *lengths, bool isPeeled) {
   enum { Lean = 16, Usual = 32, Wide = 48, MostAccesses = 3, FewOps = 12 };
   int64_t accesses = 0, weights = 0, longOps = 0;
-  // Narrow weights wait in shared memory.
+  // Weights of a narrow type take no registers: their loads are deferred, into
+  // shared memory.
   bool isNarrow = lengths->all.at[0]->vector > 4;
   FOR_EACH (op, lengths->ops) {
     bool moves = accessedTile(lengths, *op);
@@ -145,40 +146,41 @@ static int64_t spareRegisters(const Lengths *lengths, bool isPeeled) {
              : Usual;
 }
 
-// Left alone, ptxas takes so many registers that too few blocks fit a
-// multiprocessor to cover their waits for each other.
+// Left alone, ptxas takes so many registers that the occupancy is too low to
+// hide the blocks' waits for each other.
 static void limitRegisters(Pass *pass, const Lengths *lengths,
-                           Residence residence) {
+                           Holding holding) {
   enum { LeastHeld = 32, Most = 128 };
-  int64_t held = heldRegisters(lengths, residence.size) /
+  int64_t held = heldRegisters(lengths, holding.size) /
                  (warpsOf(lengths->kernel) * WarpSize);
-  int64_t spare = spareRegisters(lengths, residence.mayPeel);
+  int64_t spare = spareRegisters(lengths, holding.mayPeel);
   int64_t limit = roundUp(held + spare, 8);
   if (spare && held >= LeastHeld && limit <= Most)
     preferSwitch(pass, lengths->kernel, "registers", limit);
 }
 
-static void addClass(Pass *pass, MlirOperation kernel, Residence residence,
+static void addClass(Pass *pass, MlirOperation kernel, Holding holding,
                      int64_t longest) {
   const char *name =
       arenaFormat(pass->arena, "%s%" PRId64,
-                  residence.isAligned ? "aligned" : "unaligned", longest);
+                  holding.isAligned ? "aligned" : "unaligned", longest);
   Lengths lengths;
   MlirOperation variant = addSmallVariant(pass, kernel, name, 1, longest,
-                                          residence.isAligned, &lengths);
-  presetWarps(&lengths, residence);
-  if (residence.isSpread && hasAttr(variant, AttrWarps))
-    limitRegisters(pass, &lengths, residence);
-  // Starting early saves under 1% here, and costs large blocks as much as 25%.
-  if (largestPart(&lengths, longest) > LargestEarly)
+                                          holding.isAligned, &lengths);
+  presetWarps(&lengths, holding);
+  if (holding.isSpread && hasAttr(variant, AttrWarps))
+    limitRegisters(pass, &lengths, holding);
+  // Programmatic dependent launch saves under 1% here, and costs large blocks
+  // as much as 25%.
+  if (largestPart(&lengths, longest) > LargestDependentLaunch)
     preferSwitch(pass, variant, "early", 0);
   // The tiles fill the registers already.
   preferSwitch(pass, variant, "prefetch", 0);
-  planWindows(&lengths, residence.size,
-              residence.isSpread  ? "spread"
-              : residence.hasHalf ? "one_and_half"
-                                  : "one",
-              residence.isAligned);
+  planWindows(&lengths, holding.size,
+              holding.isSpread  ? "spread"
+              : holding.hasHalf ? "one_and_half"
+                                : "one",
+              holding.isAligned);
 }
 
 static void addLadder(Pass *pass, const Lengths *lengths, bool isAligned) {
@@ -209,15 +211,16 @@ static void addLadder(Pass *pass, const Lengths *lengths, bool isAligned) {
     if (size < ShortestClass || longest <= reached || longest < fixed)
       continue;
     reached = longest;
-    Residence residence = {size, isAligned, rung->kind == Spread,
-                           mayPeel(size, isAligned), hasHalf};
-    addClass(pass, lengths->kernel, residence, longest);
+    Holding holding = {size, isAligned, rung->kind == Spread,
+                       mayPeel(size, isAligned), hasHalf};
+    addClass(pass, lengths->kernel, holding, longest);
   }
 }
 
-// Its loops also hold partial results, and perhaps 64-bit addresses.
-static int64_t streamedWindow(const Lengths *lengths, bool isAligned) {
-  int64_t elements = isAligned ? StreamedElements : StreamedElements / 4;
+// The window of the variant that loops over windows. It is smaller, since the
+// loops also hold partial results, and perhaps 64-bit addresses.
+static int64_t loopWindow(const Lengths *lengths, bool isAligned) {
+  int64_t elements = isAligned ? LoopWindowElements : LoopWindowElements / 4;
   if (lengths->ops.count > MostOps)
     elements = LargeKernelElements;
   return maxInt(windowFor(lengths, elements, 2 * elements), 1);
@@ -232,7 +235,7 @@ static void addAlignedVariants(Pass *pass, const Lengths *lengths) {
   MlirOperation variant = addSmallVariant(pass, lengths->kernel, "aligned", 0,
                                           SMALL_LIMIT - 1, true, &own);
   preferSwitch(pass, variant, "prefetch", 0);
-  planWindows(&own, streamedWindow(lengths, true), "loop", true);
+  planWindows(&own, loopWindow(lengths, true), "loop", true);
 }
 
 bool makeSizeClasses(Pass *pass, MlirOperation kernel) {
@@ -247,7 +250,7 @@ bool makeSizeClasses(Pass *pass, MlirOperation kernel) {
     addAlignedVariants(pass, &lengths);
     addLadder(pass, &lengths, false);
   }
-  planWindows(&lengths, streamedWindow(&lengths, false), "loop", false);
+  planWindows(&lengths, loopWindow(&lengths, false), "loop", false);
   makeGeneral(pass, kernel);
   return true;
 }

@@ -40,7 +40,8 @@ static bool separateBlocks(const Lengths *lengths, bool addsGuards) {
   return true;
 }
 
-// Each block may update its own window, but none can stand for the program.
+// Whether the op acts once for the whole program, which rules out spreading:
+// each block may update its own window, but none can act for the others.
 static bool isForOneBlock(const Lengths *lengths, MlirOperation op) {
   return actsOnce(opKind(op)) &&
          (!accessedTile(lengths, op) || releases(op) || acquires(op) ||

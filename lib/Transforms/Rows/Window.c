@@ -20,9 +20,10 @@ static void loopOverWindows(Lengths *lengths, int64_t size, bool isAligned) {
   enum { ElementsPerThread = 8 };
   MlirOperation kernel = lengths->kernel;
   bool isRow = largestPart(lengths, size) == size;
-  streamTiles(lengths, size, isAligned);
-  // Few large blocks keep few rows in flight, so L2 serves each later pass.
-  // With other axes, the reductions would cost more than that gains.
+  buildWindowLoops(lengths, size, isAligned);
+  // Large blocks mean a low occupancy, and so few rows in flight that L2 still
+  // holds each for its next loop. With other axes, the reductions would cost
+  // more than that gains.
   if (hasAttr(kernel, AttrSpread) && !chosenWarps(kernel) && isRow)
     setIntAttr(kernel, AttrWarps, ceilDiv(size, WarpSize * ElementsPerThread));
 }
@@ -35,20 +36,20 @@ bool applyWindows(Pass *pass, MlirOperation kernel) {
     return false;
   int64_t size = getIntAttr(kernel, AttrWindow, 0);
   bool isAligned = hasAttr(kernel, AttrWantsAligned);
-  Residence residence = {size, isAligned,
-                         stringAttrIs(kernel, AttrWindowing, "spread"),
-                         mayPeel(size, isAligned),
-                         stringAttrIs(kernel, AttrWindowing, "one_and_half")};
+  Holding holding = {size, isAligned,
+                     stringAttrIs(kernel, AttrWindowing, "spread"),
+                     mayPeel(size, isAligned),
+                     stringAttrIs(kernel, AttrWindowing, "one_and_half")};
   if (!size || !lengths.all.count ||
-      (residence.isSpread && !canSpread(&lengths)) ||
-      (residence.hasHalf && (size < 2 || !canHoldInTwo(&lengths))))
+      (holding.isSpread && !canSpread(&lengths)) ||
+      (holding.hasHalf && (size < 2 || !canHoldInTwo(&lengths))))
     return opError(kernel,
                    "this kernel cannot have the windows that it asks for; run "
                    "--tile-size-classes on the kernel as it now is");
   if (stringAttrIs(kernel, AttrWindowing, "loop"))
     loopOverWindows(&lengths, size, isAligned);
   else
-    holdTiles(&lengths, residence);
+    holdTiles(&lengths, holding);
   removeAttr(kernel, AttrWindowing);
   removeAttr(kernel, AttrLongAxis);
   return true;

@@ -64,7 +64,7 @@ func.func @k(%v: !matrix {tile.name = "a"}, %c: !out, %i: i32, %s: f32) attribut
 // CHECK-COUNT-8: llvm.fadd
 func.func @gather(%c: !out, %i: i32, %s: f32) attributes {tile.cluster = 2} {
   %part = tile.splat %s : f32 -> !f
-  %total = tile.gather_sums %part : !f
+  %total = tile.split_k_reduce %part : !f
   tile.store %total to %c[%i, %i : i32, i32] steps [0, 1] : !f -> !out
   return
 }
@@ -77,12 +77,12 @@ func.func @gather(%c: !out, %i: i32, %s: f32) attributes {tile.cluster = 2} {
 // CHECK: setmaxnreg.inc
 // CHECK: mbarrier.try_wait
 // CHECK: mbarrier.arrive
-func.func @teams() attributes {tile.teams = 2} {
+func.func @teams() attributes {tile.ping_pong} {
   %ring = tile.ring "tma" slots 2
   tile.specialize producer {
     %free = tile.ring_acquire %ring
   } consumer {
-    %team = tile.team_id
+    %team = tile.ping_pong_id
     %count = arith.extui %team : i32 to i64
     tile.ring_skip %ring, %count
     tile.turn_wait %ring

@@ -145,8 +145,8 @@ func.func @k() attributes {mine.small} {
 
 // -----
 
-// expected-error @+1 {{tile.residents must be a number from 1 to 32}}
-func.func @k() attributes {tile.residents = 0} { return }
+// expected-error @+1 {{tile.occupancy must be a number from 1 to 32}}
+func.func @k() attributes {tile.occupancy = 0} { return }
 
 // -----
 

@@ -100,8 +100,8 @@ func.func @buffers(%v: !tile.view<?x64xf16>, %i: i32, %m: tensor<16x16xi1, #layo
   %f = tile.mma async %a, %b, %e {plan = {unit = "mma.sync", warps = [1, 1]}} : !tile.shared<16x16xf16, along = 1, swizzle = 32>, !tile.shared<16x16xf16, along = 1, swizzle = 32> -> tensor<16x16xf32, #layout>
   // CHECK-NEXT: tile.mma_wait %{{.+}} pending 1 : tensor<16x16xf32, #layout>
   %g = tile.mma_wait %f pending 1 : tensor<16x16xf32, #layout>
-  // CHECK-NEXT: tile.gather_sums %{{.+}} : tensor<16x16xf32, #layout>
-  %h = tile.gather_sums %g : tensor<16x16xf32, #layout>
+  // CHECK-NEXT: tile.split_k_reduce %{{.+}} : tensor<16x16xf32, #layout>
+  %h = tile.split_k_reduce %g : tensor<16x16xf32, #layout>
   return
 }
 
@@ -125,8 +125,8 @@ func.func @rings(%n: i64, %v: !tile.view<?x64xf16>, %b: !tile.shared<16x16xf16, 
     %j = tile.ring_wait %r
     // CHECK-NEXT: tile.ring_release %{{.+}}
     tile.ring_release %r
-    // CHECK-NEXT: tile.team_id
-    %t = tile.team_id
+    // CHECK-NEXT: tile.ping_pong_id
+    %t = tile.ping_pong_id
     // CHECK-NEXT: tile.ring_skip %{{.+}}, %{{.+}}
     tile.ring_skip %r, %n
     // CHECK-NEXT: tile.turn_wait %{{.+}}

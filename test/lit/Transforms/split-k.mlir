@@ -14,7 +14,7 @@
 // CHECK: @plain_sum{{.*}}tile.cluster = 4
 // CHECK: %[[INITIAL:.*]] = arith.select %[[IS_FIRST:[0-9]+]], {{.*}}tensor<64x16xf32
 // CHECK: %[[PART:.*]] = scf.for {{.*}} = %[[INITIAL]])
-// CHECK: %[[TOTAL:.*]] = tile.gather_sums %[[PART]]
+// CHECK: %[[TOTAL:.*]] = tile.split_k_reduce %[[PART]]
 // CHECK: scf.if %[[IS_FIRST]]
 // CHECK-NEXT: tile.store %[[TOTAL]]
 func.func @plain_sum(%v: !matrix, %c: !out, %n: i64, %s: f32) {
@@ -32,7 +32,7 @@ func.func @plain_sum(%v: !matrix, %c: !out, %n: i64, %s: f32) {
 
 // Parts of this do not add up to the whole.
 // CHECK-LABEL: @rescaled
-// CHECK-NOT: {{tile.cluster|tile.gather_sums}}
+// CHECK-NOT: {{tile.cluster|tile.split_k_reduce}}
 func.func @rescaled(%v: !matrix, %c: !out, %n: i64, %s: f32) {
   %b = tile.alloc : !buffer
   %first = tile.splat %s : f32 -> !f
@@ -49,7 +49,7 @@ func.func @rescaled(%v: !matrix, %c: !out, %n: i64, %s: f32) {
 
 // Every block of the cluster would make the first store.
 // CHECK-LABEL: @stores_first
-// CHECK-NOT: {{tile.cluster|tile.gather_sums}}
+// CHECK-NOT: {{tile.cluster|tile.split_k_reduce}}
 func.func @stores_first(%v: !matrix {tile.distinct}, %c: !out, %n: i64, %s: f32) {
   %b = tile.alloc : !buffer
   %first = tile.splat %s : f32 -> !f

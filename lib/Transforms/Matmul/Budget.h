@@ -6,7 +6,7 @@
 
 typedef struct {
   int occupancy;      // The blocks that share a multiprocessor.
-  int teams;          // The warpgroups that each need buffers for TMA stores.
+  int groups;         // Ping-pong warpgroups, each with buffers for TMA stores.
   int64_t takenBytes; // By rings that are planned already.
 } Budget;
 
@@ -16,8 +16,8 @@ typedef struct {
 // switch says otherwise.
 int64_t wantedStages(Arena *arena, const Pipeline *pipeline, int64_t usual);
 
-// Sets the stages of each, which is under 2 for one that cannot be pipelined.
-// Every ring grows alike.
+// Sets each pipeline's stages, to under 2 if it cannot be pipelined. The free
+// memory gives every ring the same number of extra stages.
 void fitStages(Arena *arena, Pipelines pipelines, Budget budget, int64_t usual);
 // Those that get at least two stages.
 Pipelines fitting(Arena *arena, Pipelines pipelines, Budget budget);

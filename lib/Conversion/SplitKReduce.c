@@ -1,6 +1,7 @@
-// GatherSums.c: adding up tiles across a cluster. Every block holds them in the
-// same layout, so each thread of the first block reads what the threads of its
-// own number left in the other blocks' shared memory.
+// SplitKReduce.c: adding up split-K's partial accumulators across a cluster.
+// Every block holds them in the same layout, so each thread of the first block
+// reads what the threads of its own number left in the other blocks' shared
+// memory.
 
 #include "Lowering.h"
 
@@ -38,7 +39,7 @@ static Values readPeer(Lowering *l, MlirValue own, int rank, MlirValue isFirst,
   return words;
 }
 
-void lowerGatherSums(Lowering *l, MlirOperation op) {
+void lowerSplitKReduce(Lowering *l, MlirOperation op) {
   Builder *b = &l->b;
   Values parts = operandsOf(l->arena, op), words = packParts(l, parts);
   MlirValue own =

@@ -1,6 +1,6 @@
 // Repack.c: a variant for operands whose rows are not aligned.
 //
-// TMA and cp.async need rows that start on 16 bytes, and a product reads each
+// TMA and cp.async need rows that start on 16 bytes, and a matmul reads each
 // operand many times. So this variant first launches a copy of each such view
 // into scratch memory, with padded rows, and then runs the fast kernel on the
 // copies. A view that turns out to be aligned is used where it is.
@@ -15,7 +15,7 @@ enum { RowAlignment = 128, CopyRows = 8, CopyRowBytes = 1024, CopyWarps = 4 };
 // Below this, the extra launches take longer than the general variant.
 enum { LeastElements = 1 << 15 };
 
-static bool feedsProduct(Map *visited, MlirValue tile) {
+static bool feedsMatmul(Map *visited, MlirValue tile) {
   if (mapGet(visited, tile.ptr))
     return false;
   mapValue(visited, tile, tile);
@@ -24,7 +24,7 @@ static bool feedsProduct(Map *visited, MlirValue tile) {
     if (opKind(user) == OpDot
             ? mlirOpOperandGetOperandNumber(use) < 2
             : (isElementwise(user) || opKind(user) == OpTranspose) &&
-                  feedsProduct(visited, resultOf(user)))
+                  feedsMatmul(visited, resultOf(user)))
       return true;
   }
   return false;
@@ -32,7 +32,7 @@ static bool feedsProduct(Map *visited, MlirValue tile) {
 
 // The copy's rows end in zeros, which a load with `other` could tell from an
 // edge.
-static Ops streamedLoads(Arena *arena, const Facts *facts, MlirValue view) {
+static Ops operandLoads(Arena *arena, const Facts *facts, MlirValue view) {
   Ops loads = {0};
   if (valueShape(view).rank < 2)
     return loads;
@@ -44,7 +44,7 @@ static Ops streamedLoads(Arena *arena, const Facts *facts, MlirValue view) {
     if ((!access.other.ptr || isZero(access.other)) &&
         vectorIfAligned(facts, &access).length * elementBytes(access.type) ==
             WidestAccess &&
-        feedsProduct(&(Map){arena}, resultOf(load)))
+        feedsMatmul(&(Map){arena}, resultOf(load)))
       VEC_PUSH(arena, loads, load);
   }
   return loads;
@@ -204,7 +204,7 @@ static void addRepackedVariant(Pass *pass, MlirOperation original) {
   FOR_EACH (view, parameters) {
     Formula elements =
         count < MaxViews
-            ? repack(pass, kernel, *view, streamedLoads(arena, &facts, *view))
+            ? repack(pass, kernel, *view, operandLoads(arena, &facts, *view))
             : NULL;
     if (elements) {
       total = plus(total, elements);

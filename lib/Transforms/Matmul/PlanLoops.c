@@ -24,7 +24,7 @@ enum { UsualStages = 4 };
 //===--- The kernel -------------------------------------------------------===//
 
 static bool canPersist(MlirOperation kernel, const Sharing *sharing) {
-  if (!sharing->copies.count || hasAttr(kernel, AttrSplit))
+  if (!sharing->copies.count || hasAttr(kernel, AttrSplitK))
     return false;
   if (warpsOf(kernel) < GroupWarps && hasAttr(kernel, AttrSmallBlocks))
     return refuse(kernel, "persistent blocks",
@@ -39,7 +39,8 @@ static bool canPersist(MlirOperation kernel, const Sharing *sharing) {
 static bool mayHaveProducer(MlirOperation kernel) {
   if (!hasFeature(targetOf(kernel), FeatureSetmaxnreg))
     return refuse(kernel, "producer warp", "the target cannot move registers");
-  // Registers move between whole warpgroups, and three consumers get too few.
+  // setmaxnreg moves registers between whole warpgroups, and with three
+  // consumer warpgroups each would get too few.
   int warps = warpsOf(kernel);
   return switchAllows(kernel, "producer warp", "specialize") &&
          (warps == GroupWarps || warps == 2 * GroupWarps ||
@@ -47,8 +48,8 @@ static bool mayHaveProducer(MlirOperation kernel) {
                  warps));
 }
 
-// The two warpgroups share one ring, and have room of their own only for TMA
-// stores.
+// With ping-pong, the two warpgroups share one ring, and have shared memory of
+// their own only for TMA stores.
 static bool takesPingPong(Arena *arena, MlirOperation kernel,
                           const Sharing *sharing, Pipelines loops) {
   // A program with more warps has a second warpgroup already.
@@ -77,7 +78,8 @@ static bool takesPingPong(Arena *arena, MlirOperation kernel,
 }
 
 // A lone warpgroup leaves the tensor cores idle while it works between its
-// MMAs. Other blocks fill those gaps, if every block keeps its pipelines.
+// MMAs. A higher occupancy fills those gaps, provided that each block still has
+// room for its pipelines.
 static int chooseOccupancy(Arena *arena, MlirOperation kernel,
                            Pipelines candidates, intptr_t pipelined) {
   // A third block leaves each thread 128 registers, and a fourth 96.
@@ -99,20 +101,20 @@ static int chooseOccupancy(Arena *arena, MlirOperation kernel,
 static void planBlocks(Pass *pass, MlirOperation kernel, Pipelines candidates) {
   Arena *arena = pass->arena;
   removeAttr(kernel, AttrPersistent);
-  removeAttr(kernel, AttrTeams);
-  removeAttr(kernel, AttrResidents);
+  removeAttr(kernel, AttrPingPong);
+  removeAttr(kernel, AttrOccupancy);
   Pipelines loops = fitting(arena, candidates, LONE_BLOCK);
   Sharing sharing = findSharing(pass, kernel, loops);
   if (canPersist(kernel, &sharing)) {
     setUnitAttr(kernel, AttrPersistent);
     if (takesPingPong(arena, kernel, &sharing, loops))
-      setIntAttr(kernel, AttrTeams, 2);
+      setUnitAttr(kernel, AttrPingPong);
   }
   int occupancy = sharing.isChained
                       ? chooseOccupancy(arena, kernel, candidates, loops.count)
                       : 1;
   if (occupancy > 1)
-    setIntAttr(kernel, AttrResidents, occupancy);
+    setIntAttr(kernel, AttrOccupancy, occupancy);
 }
 
 //===--- Its loops --------------------------------------------------------===//
@@ -121,7 +123,7 @@ typedef struct {
   Arena *arena;
   Budget budget;
   int64_t count;        // Of the pipelines so far.
-  int64_t preludeBytes; // What their second stages take.
+  int64_t preludeBytes; // The preludes' second stages.
 } Planner;
 
 // Records the pipeline, with a ring of its own if `owner` is negative. Returns
@@ -150,8 +152,9 @@ static bool producerTakes(Arena *arena, const Pipeline *pipeline) {
          refuse(pipeline->copies.at[0], "producer warp", "%s", obstacle);
 }
 
-// With a second stage, a persistent block loads its next program's prelude
-// while it works on this one.
+// A prelude is the copies before a loop, such as attention's Q. With a second
+// stage, a persistent block loads its next program's while it works on this
+// one.
 static void planPrelude(Planner *p, const Pipeline *pipeline) {
   Pipeline prelude = preludeOf(p->arena, pipeline);
   if (!prelude.copies.count || hasAttr(prelude.copies.at[0], AttrPipeline) ||
@@ -228,7 +231,7 @@ void planLoops(Pass *pass, MlirOperation kernel) {
     return;
   if (!hasAttr(kernel, AttrBlocks))
     planBlocks(pass, kernel, loops);
-  Planner p = {pass->arena, {residentsOf(kernel), teamsOf(kernel)}};
+  Planner p = {pass->arena, {plannedOccupancy(kernel), pingPongGroups(kernel)}};
 
   planConsumers(&p, planProducer(&p, kernel, loops));
 }

@@ -66,14 +66,15 @@ bool hasOneProgram(MlirOperation kernel, int axis) {
   return limits[axis] == 1 || formulaIs(size, 1);
 }
 
-// Whether the threads work on the sums between products. Where tiles are
-// sized for several blocks, the making of an operand counts too.
-static bool worksBetweenProducts(Arena *arena, MlirOperation loop) {
+// Whether the threads read the accumulators between MMAs. In a kernel that is
+// sized for several blocks on a multiprocessor, computing an operand counts
+// too.
+static bool worksBetweenMmas(Arena *arena, MlirOperation loop) {
   if (warpsOf(loop) != GroupWarps)
     return false;
   for (intptr_t i = 0; i < mlirOperationGetNumResults(loop); i++)
     if (isTile(typeOf(mlirOperationGetResult(loop, i))) &&
-        !followSum(arena, loop, i, &(Ops){0}))
+        !followAccumulator(arena, loop, i, &(Ops){0}))
       return true;
   return hasAttr(kernelOf(loop), AttrSmallBlocks) &&
          nestedOpsOfKind(arena, loop, OpWriteShared).count;
@@ -92,7 +93,7 @@ Sharing findSharing(Pass *pass, MlirOperation kernel, Pipelines loops) {
         continue;
       VEC_PUSH(pass->arena, sharing.copies, *copy);
       sharing.isChained |= lateCopy(pass->arena, pipeline).ptr ||
-                           worksBetweenProducts(pass->arena, pipeline->loop);
+                           worksBetweenMmas(pass->arena, pipeline->loop);
       sharing.varying |= controlAxes(&sharing, *copy);
       for (int axis = 0; axis < 3; axis++)
         if (!hasOneProgram(kernel, axis) &&

@@ -16,8 +16,8 @@ typedef struct {
   Formula energy; // In clocks of a card that is fully busy.
   Formula bytes;  // Of the views that the pipelines of all the programs read.
   int64_t epilogue;
-  int64_t start; // Until the first operands are in, which nothing overlaps.
-  // The time that operands take from L2, as a percentage of the products' time.
+  int64_t start; // The prologue, until the first operands arrive.
+  // The time that operands take from L2, as a percentage of the MMAs' time.
   int64_t traffic;
 } Work;
 

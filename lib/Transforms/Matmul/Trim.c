@@ -1,4 +1,4 @@
-// Trim.c: spare products and their loads the parts of tiles that nothing reads.
+// Trim.c: spare matmuls and their loads the parts of tiles that nothing reads.
 //
 //   Before                           After
 //   %b = tile.load mask(col < 176)   %b = tile.load {live = [64, 176]}
@@ -17,25 +17,25 @@
 #include "tilec/Support/Bits.h"
 #include "tilec/Transforms/Passes.h"
 
-static void trimProduct(MlirOperation dot, Shape box) {
-  Product product = productOf(dot);
+static void trimDot(MlirOperation dot, Shape box) {
+  Matmul matmul = matmulOf(dot);
   Plan plan = planOf(dot);
   int64_t live[] = {roundUp(box.dim[0], plan.unit == UnitWgmma ? 64 : 16),
-                    roundUp(box.dim[1], isFloat(product.element) ? 8 : 16),
+                    roundUp(box.dim[1], isFloat(matmul.element) ? 8 : 16),
                     liveDepth(dot)};
-  live[1] = minInt(live[1], product.n);
+  live[1] = minInt(live[1], matmul.n);
   if (plan.unit == UnitFma ||
-      (live[0] == product.m && live[1] == product.n && live[2] == product.k))
+      (live[0] == matmul.m && live[1] == matmul.n && live[2] == matmul.k))
     return;
   setIntsAttr(dot, AttrLive, live, 3);
 
-  // All warps run one code, so only an axis that they do not divide gets
-  // shorter.
+  // All warps run the same code, so only an axis that is not divided among them
+  // can get shorter.
   int warps = plan.warps[0] * plan.warps[1],
       least = plan.unit == UnitWgmma ? 4 : 1;
-  if (live[1] < product.n && product.m >= 16 * warps)
+  if (live[1] < matmul.n && matmul.m >= 16 * warps)
     setPlan(dot, (Plan){plan.unit, {warps, 1}});
-  else if (live[0] < product.m && product.n >= 32 * warps / least)
+  else if (live[0] < matmul.m && matmul.n >= 32 * warps / least)
     setPlan(dot, (Plan){plan.unit, {least, warps / least}});
 }
 
@@ -77,10 +77,10 @@ bool trimTiles(Pass *pass, MlirOperation kernel) {
   if (!dots.count || !switchIsOn(kernel, "trim"))
     return true;
 
-  // Products go first: they read their depth from their operands' masks.
+  // Dots go first, since their depth is read from their operands' masks.
   Map demands = analyzeDemand(pass->arena, kernel);
   FOR_EACH (dot, dots)
-    trimProduct(*dot, demandOf(&demands, resultOf(*dot)).box);
+    trimDot(*dot, demandOf(&demands, resultOf(*dot)).box);
   Ops loads = nestedOpsOfKind(pass->arena, kernel, OpLoad);
   FOR_EACH (load, loads)
     trimLoad(*load, demandOf(&demands, resultOf(*load)));

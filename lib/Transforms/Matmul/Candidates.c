@@ -96,7 +96,8 @@ Pipeline preludeOf(Arena *arena, const Pipeline *pipeline) {
   return prelude;
 }
 
-// A ring has one filler, so a producer must be able to take each of its loops.
+// A ring is filled either by the producer warp or by the consumers, so loops
+// share one only if a producer could take them all.
 static bool mayShare(Arena *arena, const Pipeline *pipeline) {
   return pipeline->isTma &&
          !nestedOpsOfKind(arena, pipeline->loop, OpFor).count &&

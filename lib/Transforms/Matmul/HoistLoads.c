@@ -1,16 +1,16 @@
-// HoistLoads.c: start an epilogue's small loads before the loop of products.
+// HoistLoads.c: start an epilogue's small loads before the loop of MMAs.
 //
-//   for k: sum = mma(.., sum)        %bias = tile.load
-//   %bias = tile.load           ->   for k: sum = mma(.., sum)
-//   store sum + %bias                store sum + %bias
+//   for k: acc = mma(.., acc)        %bias = tile.load
+//   %bias = tile.load           ->   for k: acc = mma(.., acc)
+//   store acc + %bias                store acc + %bias
 //
 // Otherwise the tensor cores would stand idle, once for every program, while
 // the load made its trip to L2. Loads in the loop, such as a block's scales,
 // likewise go before its wait for the operands.
 //
-// A load after a cluster's reduction, such as a norm's weights, would keep the
-// block's registers waiting too. It starts before the row's loads, and is
-// deferred: it lands in shared memory, since the row fills the registers.
+// A load after a cluster's reduction, such as a norm's weights, would stall the
+// block too. It starts before the row's loads, and is deferred: it lands in
+// shared memory, since the row fills the registers.
 
 #include "LoopPlan.h"
 
@@ -19,7 +19,8 @@
 #include "tilec/Dialect/Access.h"
 #include "tilec/Dialect/Plan.h"
 
-// What the loop's sums and the hoisted tiles may take of a thread's registers.
+// The most registers of a thread that the loop's accumulators and the hoisted
+// tiles may take.
 enum { RegisterBudget = 160 };
 // Bytes of shared memory, so that four blocks still fit a multiprocessor.
 enum { DeferredBudget = 40 << 10 };
@@ -31,9 +32,9 @@ static int64_t wordsOf(MlirValue value) {
 
 static int64_t wordsInUse(Arena *arena, MlirOperation loop) {
   int64_t words = 0;
-  Ops products = nestedOpsOfKind(arena, loop, OpMma);
-  FOR_EACH (mma, products) {
-    // Other products keep operands or partial sums in registers too.
+  Ops mmas = nestedOpsOfKind(arena, loop, OpMma);
+  FOR_EACH (mma, mmas) {
+    // Any other MMA also keeps operands or partial accumulators in registers.
     bool isLean = planOf(*mma).unit == UnitWgmma && !addsInSteps(*mma) &&
                   isShared(typeOf(operandOf(*mma, 0)));
     words += wordsOf(resultOf(*mma)) * (isLean ? 1 : 2);

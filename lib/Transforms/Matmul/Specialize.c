@@ -123,7 +123,7 @@ bool specializeWarps(Pass *pass, MlirOperation kernel) {
   // If --tile-schedule has not run, there are no programs to take in turn.
   if (pipelines.count != 1 ||
       !hasAttr(parentOf(pipelines.at[0].loop), AttrPrograms))
-    removeAttr(kernel, AttrTeams);
+    removeAttr(kernel, AttrPingPong);
   MlirBlock body = blockOf(kernel, 0);
   MlirOperation first = firstOp(body), last = mlirBlockGetTerminator(body);
   FOR_EACH (pipeline, pipelines) {
@@ -146,8 +146,8 @@ bool specializeWarps(Pass *pass, MlirOperation kernel) {
   }
   FOR_EACH (pipeline, pipelines)
     consumeRing(pipeline);
-  if (teamsOf(kernel) > 1)
-    alternate(pass, &pipelines.at[0]);
+  if (pingPongGroups(kernel) > 1)
+    buildPingPong(pass, &pipelines.at[0]);
   eraseDeadOps(arena, kernel);
   return true;
 }

@@ -1,18 +1,20 @@
-// PingPong.c: hide one program's epilogue behind the next program's products.
+// PingPong.c: hide one program's epilogue behind the next program's MMAs.
 //
 //   for each program:        for every other program:
 //     for k: use a slot        wait for the turn
 //     epilogue           ->    for k: use a slot
 //                              pass the turn
 //                              epilogue
-//                              skip the other team's slots
+//                              skip the other warpgroup's slots
 //
 // A program that needs one warpgroup leaves room for a second. The two share a
-// ring, and the turn keeps one from waiting on a slot that is a lap away.
+// ring, and take turns at its loop. Without turns, one could wait on a slot
+// that is a whole lap ahead, and an mbarrier's parity cannot tell laps apart.
 
 #include "PingPong.h"
 
-// The work is equal, so no program has a say in the loop's bounds.
+// Ping-pong is chosen only if all programs do equal work, so the loop's bounds
+// can be computed once, outside the loop over programs.
 static void hoistBounds(Pass *pass, MlirOperation loop,
                         MlirOperation programs) {
   Slice slice = {pass->arena, programs, false, {pass->arena}};
@@ -23,20 +25,21 @@ static void hoistBounds(Pass *pass, MlirOperation loop,
     mlirOperationMoveBefore(*op, programs);
 }
 
-void alternate(Pass *pass, const Pipeline *pipeline) {
+void buildPingPong(Pass *pass, const Pipeline *pipeline) {
   MlirOperation loop = pipeline->loop, programs = parentOf(loop);
   hoistBounds(pass, loop, programs);
   Builder b = builderBefore(programs);
   MlirValue trips = buildResize(&b, buildTripCount(&b, loop), 64, false);
-  MlirValue team = buildValue(&b, OpTeamId, intType(b.context, 32), NO_VALUES);
+  MlirValue group =
+      buildValue(&b, OpPingPongId, intType(b.context, 32), NO_VALUES);
   buildEffect(
       &b, OpRingSkip,
-      VALUES(pipeline->ring,
-             buildBinary(&b, OpMulI, trips, buildResize(&b, team, 64, false))));
+      VALUES(pipeline->ring, buildBinary(&b, OpMulI, trips,
+                                         buildResize(&b, group, 64, false))));
   MlirValue step = operandOf(programs, 2);
   mlirOperationSetOperand(programs, 0,
                           buildBinary(&b, OpAddI, operandOf(programs, 0),
-                                      buildBinary(&b, OpMulI, team, step)));
+                                      buildBinary(&b, OpMulI, group, step)));
   mlirOperationSetOperand(programs, 2, buildBinaryInt(&b, OpMulI, step, 2));
 
   b = builderBefore(loop);

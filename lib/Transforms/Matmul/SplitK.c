@@ -1,13 +1,14 @@
-// SplitK.c: share one program's long sum among the blocks of a cluster.
+// SplitK.c: share the depth of a matmul among the blocks of a cluster.
 //
 //   for k in 0..K:             for k in this block's part of 0..K:
-//     sum = mma(.., sum)  ->     sum = mma(.., sum)
-//   store f(sum)               sum = tile.gather_sums sum
-//                              if this is the first block: store f(sum)
+//     acc = mma(.., acc)  ->     acc = mma(.., acc)
+//   store f(acc)               acc = tile.split_k_reduce acc
+//                              if this is the first block: store f(acc)
 //
 // A grid with few programs leaves multiprocessors idle, and this variant fills
-// them. The parts meet in shared memory, in a fixed order, so the result is the
-// same on every run and no scratch memory is needed.
+// them. The partial accumulators are added up through shared memory, in a fixed
+// order, so the result is the same on every run and no scratch memory is
+// needed.
 
 #include "Budget.h"
 #include "Cost.h"
@@ -18,12 +19,12 @@
 enum { DefaultWays = 2, MaxGatheredBytes = 64 * 1024 };
 
 static MlirOperation noLoop(MlirOperation kernel, const char *reason) {
-  refuse(kernel, "split sum", "%s", reason);
+  refuse(kernel, "split-K", "%s", reason);
   return NO_OP;
 }
 
-// The kernel's one pipelined loop, if every block can run what comes before its
-// end.
+// The kernel's one pipelined loop, if it is safe for every block of the cluster
+// to run the kernel up to that loop's end.
 static MlirOperation findLoop(Pass *pass, MlirOperation kernel) {
   Pipelines pipelines = pipelinedLoops(pass->arena, kernel);
   if (pipelines.count != 1 || !pipelines.at[0].isTma ||
@@ -32,8 +33,8 @@ static MlirOperation findLoop(Pass *pass, MlirOperation kernel) {
   MlirOperation loop = pipelines.at[0].loop;
   int64_t bytes = 0;
   for (intptr_t i = 0; i < mlirOperationGetNumResults(loop); i++) {
-    if (!followSum(pass->arena, loop, i, &(Ops){0}))
-      return noLoop(kernel, "its loop carries more than sums of products");
+    if (!followAccumulator(pass->arena, loop, i, &(Ops){0}))
+      return noLoop(kernel, "its loop carries more than accumulators");
     bytes += 4 * wordsHeld(typeOf(mlirOperationGetResult(loop, i))) *
              warpsOf(kernel) * WarpSize;
   }
@@ -47,13 +48,12 @@ static MlirOperation findLoop(Pass *pass, MlirOperation kernel) {
     if (!mlirOperationIsBeforeInBlock(loop, outermost))
       return noLoop(kernel, "it writes before its loop ends");
   }
-  // The ring must keep two stages beside the sums.
+  // Shared memory must hold the accumulators and two stages of the ring.
   fitStages(pass->arena, pipelines, LONE_BLOCK, DeepestRing);
   int64_t spare = (pipelines.at[0].mostStages - 2) * pipelines.at[0].stageBytes;
   return bytes && bytes <= MaxGatheredBytes && bytes <= spare
              ? loop
-             : noLoop(kernel,
-                      "its sums are too large to meet in shared memory");
+             : noLoop(kernel, "its accumulators do not fit in shared memory");
 }
 
 // Where iteration number `step` starts, or the upper bound if there is none.
@@ -87,14 +87,14 @@ static void split(Pass *pass, MlirOperation kernel, MlirOperation loop,
   Arena *arena = pass->arena;
   setFormulaAttr(loop, AttrTrips, cdiv(tripsOf(loop), ways));
   setIntAttr(kernel, AttrCluster, ways);
-  setUnitAttr(kernel, AttrSplit);
+  setUnitAttr(kernel, AttrSplitK);
 
   Builder b = builderBefore(loop);
   MlirValue rank = buildBinaryInt(&b, OpRemUI, buildBlockId(&b), ways);
   MlirValue isFirst = buildCompare(&b, CmpEq, rank, buildI32(&b, 0));
   narrowToPart(&b, loop, rank, ways);
-  Values sums = resultsOf(arena, loop);
-  for (intptr_t i = 0; i < sums.count; i++) {
+  Values accs = resultsOf(arena, loop);
+  for (intptr_t i = 0; i < accs.count; i++) {
     MlirValue initial = operandOf(loop, 3 + i);
     if (!isZero(initial))
       mlirOperationSetOperand(
@@ -103,14 +103,14 @@ static void split(Pass *pass, MlirOperation kernel, MlirOperation loop,
   }
 
   b = builderAfter(loop);
-  buildPassThrough(&b, arena, OpGatherSums, sums);
+  buildPassThrough(&b, arena, OpSplitKReduce, accs);
   Builder epilogue = buildWhen(&b, isFirst);
   MlirOperation branch = parentOf(epilogue.before);
   while (opKind(nextOp(branch)) != OpReturn)
     mlirOperationMoveBefore(nextOp(branch), epilogue.before);
 }
 
-bool splitDepth(Pass *pass, MlirOperation kernel) {
+bool splitK(Pass *pass, MlirOperation kernel) {
   int ways = switchValue(kernel, "split", DefaultWays);
   if (ways == 1 || !hasFeature(pass->target, FeatureClusters) ||
       clusterOf(kernel) > 1 || hasAttr(kernel, AttrBlocks) ||
@@ -118,7 +118,8 @@ bool splitDepth(Pass *pass, MlirOperation kernel) {
     return true;
   if (findLoop(pass, kernel).ptr) {
     kernel = alternativeTo(pass, kernel, "split", "split");
-    // Small blocks share multiprocessors, which the costs leave out.
+    // Small blocks share multiprocessors, which the cost model ignores, so they
+    // are split only on request.
     if (hasAttr(kernel, AttrSmallBlocks) && !switchValue(kernel, "split", 0))
       addGuard(kernel, atMost(gridPrograms(kernel), multiprocessors(kernel)));
     split(pass, kernel, findLoop(pass, kernel), ways);

@@ -1,4 +1,5 @@
-// Pipeline.c: start each loop's copies several iterations before their use.
+// Pipeline.c: software pipelining, which starts a loop's copies several
+// iterations before their use.
 //
 //   for k:                       for k in the first S - 1 iterations:
 //     copy(k) to %buffer           fill the next slot with copy(k)
@@ -6,8 +7,8 @@
 //                                  wait for the next slot, and use it
 //                                  fill the next slot with copy(k + S - 1)
 //
-// --tile-plan-loops has chosen the copies and S. No copy runs for an iteration
-// that will not.
+// --tile-plan-loops has chosen the copies and S, the number of stages. The
+// first loop is the prologue. No copy runs for an iteration that will not.
 
 #include "Rings.h"
 
@@ -37,9 +38,10 @@ static void buildPrefetch(Pass *pass, Builder *b, const Pipeline *pipeline,
     buildEffect(b, OpRingCommit, VALUES(pipeline->ring));
 }
 
-// Threads take long to work out addresses, so a wgmma that can is started
-// first, and waited for after them. Returns the op for the prefetch to follow.
-static MlirOperation startProduct(Arena *arena, MlirOperation wait) {
+// Threads take long to work out the prefetch's addresses. So where it can, a
+// wgmma is started before that work and waited for after it. Returns the op for
+// the prefetch to follow.
+static MlirOperation startMma(Arena *arena, MlirOperation wait) {
   MlirOperation op = wait;
   while (op.ptr && opKind(op) != OpMma)
     op = nextOp(op);
@@ -68,7 +70,8 @@ static void buildPipeline(Pass *pass, const Pipelines *all,
                 mlirBlockGetArgument(b.block, 0));
   buildEffect(&b, OpYield, NO_VALUES);
 
-  // The prefetch is built from the copies, and then moved to where they allow.
+  // The prefetch is built while the copies still exist, and then moved to where
+  // its slot is free.
   MlirOperation yield = mlirBlockGetTerminator(blockOf(loop, 0));
   b = builderBefore(yield);
   b.location = mlirOperationGetLocation(loop);
@@ -77,7 +80,7 @@ static void buildPipeline(Pass *pass, const Pipelines *all,
                 resultOf(mark));
   MlirOperation place = consumeRing(pipeline);
   if (!pipeline->isTma)
-    place = startProduct(pass->arena, place);
+    place = startMma(pass->arena, place);
   for (MlirOperation op = mark, next; !sameOp(op, yield); op = next) {
     next = nextOp(op);
     mlirOperationMoveAfter(op, place);

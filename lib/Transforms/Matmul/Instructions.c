@@ -10,7 +10,7 @@
 
 static bool wantsTensorCores(MlirOperation dot) {
   // Tensor cores round f32 operands to tf32.
-  return !mlirTypeIsAF32(productOf(dot).element) || hasAttr(dot, "precision");
+  return !mlirTypeIsAF32(matmulOf(dot).element) || hasAttr(dot, "precision");
 }
 
 static const char *wgmmaObstacle(const Pass *pass, MlirOperation dot,
@@ -19,7 +19,7 @@ static const char *wgmmaObstacle(const Pass *pass, MlirOperation dot,
     return "the target has none";
   if (!switchIsOn(dot, "wgmma"))
     return "the switch 'wgmma' is off";
-  if (!unitTakes(UnitWgmma, productOf(dot)))
+  if (!unitTakes(UnitWgmma, matmulOf(dot)))
     return "it needs 64 rows, 8 columns and 32 bytes of depth, of floats under "
            "64 bits or of 8-bit integers";
   return warps < 4 ? "it needs 4 warps" : NULL;
@@ -30,7 +30,7 @@ Unit chooseUnit(const Pass *pass, MlirOperation dot, int warps) {
     return UnitFma;
   if (!wgmmaObstacle(pass, dot, warps))
     return UnitWgmma;
-  return unitTakes(UnitMmaSync, productOf(dot)) ? UnitMmaSync : UnitFma;
+  return unitTakes(UnitMmaSync, matmulOf(dot)) ? UnitMmaSync : UnitFma;
 }
 
 static void remarkOnUnit(const Pass *pass, MlirOperation dot, int warps) {
@@ -46,9 +46,9 @@ static void remarkOnUnit(const Pass *pass, MlirOperation dot, int warps) {
     refuse(dot, "wgmma", "%s", wgmmaObstacle(pass, dot, warps));
 }
 
-// Whether some product's result is another's operand, or is reduced. Rows must
-// then stay within a warp.
-static bool hasChainedProducts(Arena *arena, MlirOperation kernel) {
+// Whether some dot's result is another's operand, or is reduced. Each row must
+// then stay within one warp.
+static bool hasChainedMatmuls(Arena *arena, MlirOperation kernel) {
   Map derived = {arena};
   Ops ops = nestedOps(arena, kernel);
   FOR_EACH (op, ops) {
@@ -66,12 +66,13 @@ static bool hasChainedProducts(Arena *arena, MlirOperation kernel) {
   return false;
 }
 
-static Plan shareProduct(Product product, Unit unit, int warps, bool byRows) {
+static Plan shareAmongWarps(Matmul matmul, Unit unit, int warps, bool byRows) {
   Plan plan = {unit, {1, 1}};
   while (plan.warps[0] * plan.warps[1] < warps) {
-    int64_t rows = product.m / plan.warps[0];
-    int64_t columns = product.n / plan.warps[1];
-    // Each mma.sync warp reads its own operands, so a square share reads least.
+    int64_t rows = matmul.m / plan.warps[0];
+    int64_t columns = matmul.n / plan.warps[1];
+    // With mma.sync each warp reads its own operands, and reads least if its
+    // part of the result is square.
     bool splitsRows = unit != UnitMmaSync || byRows || rows >= columns;
     plan.warps[rows > 16 && (splitsRows || columns <= 8) ? 0 : 1] *= 2;
   }
@@ -93,15 +94,15 @@ static void widenOperands(MlirOperation dot) {
 bool chooseInstructions(Pass *pass, MlirOperation kernel) {
   int warps = warpsOf(kernel);
   Ops dots = nestedOpsOfKind(pass->arena, kernel, OpDot);
-  bool byRows = hasChainedProducts(pass->arena, kernel);
+  bool byRows = hasChainedMatmuls(pass->arena, kernel);
   FOR_EACH (dot, dots) {
     if (hasAttr(*dot, "plan"))
       continue;
-    if (isFloat8(productOf(*dot).element) &&
+    if (isFloat8(matmulOf(*dot).element) &&
         chooseUnit(pass, *dot, warps) != UnitWgmma)
       widenOperands(*dot);
-    setPlan(*dot, shareProduct(productOf(*dot), chooseUnit(pass, *dot, warps),
-                               warps, byRows));
+    setPlan(*dot, shareAmongWarps(matmulOf(*dot), chooseUnit(pass, *dot, warps),
+                                  warps, byRows));
     remarkOnUnit(pass, *dot, warps);
   }
   return true;

@@ -1,4 +1,4 @@
-// PromoteShared.c: put the operands of products in swizzled shared memory.
+// PromoteShared.c: put the operands of matmuls in swizzled shared memory.
 //
 //   Before                        After
 //   %a = tile.load %x[%m, %k]     %sa = tile.alloc : !tile.shared<128x64xbf16>
@@ -105,12 +105,13 @@ static MlirType operandBufferType(MlirOperation dot, int operand) {
   MlirValue tile = operandOf(dot, operand);
   Plan plan = planOf(dot);
   int along = naturalAxis(tile), depthAxis = 1 - operand;
-  // wgmma transposes only 16-bit types, and a warp's columns start a panel.
+  // wgmma transposes only 16-bit types, and each warp's columns must start at a
+  // panel of the swizzled buffer.
   if (plan.unit == UnitWgmma && elementBits(typeOf(tile)) != 16)
     along = depthAxis;
   bool isSplit = plan.unit == UnitWgmma && operand == 1 && along != depthAxis;
   return bufferType(tile, along,
-                    isSplit ? productOf(dot).n / plan.warps[1] : WidestSwizzle);
+                    isSplit ? matmulOf(dot).n / plan.warps[1] : WidestSwizzle);
 }
 
 static bool canCopy(MlirValue tile, MlirType buffer) {
@@ -124,7 +125,7 @@ static bool canCopy(MlirValue tile, MlirType buffer) {
                   "a copy pads with zeros, and this load has another `other`");
   return axis < 0 || axis == sharedAlong(buffer) ||
          refuse(load, "direct copy",
-                "the product needs it transposed, which wgmma does only for "
+                "the matmul needs it transposed, which wgmma does only for "
                 "16-bit types");
 }
 
@@ -200,7 +201,7 @@ static MlirValue bufferFor(Promotion *p, MlirValue tile, MlirType type) {
   return made->value;
 }
 
-static bool isWorthStaging(MlirOperation load) {
+static bool isWorthRouting(MlirOperation load) {
   MlirValue tile = resultOf(load);
   Shape shape = valueShape(tile);
   return shape.rank == 2 &&
@@ -210,7 +211,8 @@ static bool isWorthStaging(MlirOperation load) {
 
 // Reroutes through shared memory the loads in the loop's body that `tile` is
 // computed from. Returns what now stands for `tile`.
-static MlirValue stageSources(Promotion *p, MlirValue tile, MlirBlock body) {
+static MlirValue routeThroughShared(Promotion *p, MlirValue tile,
+                                    MlirBlock body) {
   MlirOperation op = definingOp(tile);
   if (!op.ptr || !isTile(typeOf(tile)) ||
       !mlirBlockEqual(mlirOperationGetBlock(op), body) ||
@@ -219,7 +221,7 @@ static MlirValue stageSources(Promotion *p, MlirValue tile, MlirBlock body) {
   mapValue(&p->visited, tile, tile);
 
   MlirValue loaded = opKind(op) == OpConvertLayout ? operandOf(op, 0) : tile;
-  if (definingKind(loaded) == OpLoad && isWorthStaging(definingOp(loaded))) {
+  if (definingKind(loaded) == OpLoad && isWorthRouting(definingOp(loaded))) {
     MlirType type = bufferType(loaded, naturalAxis(loaded), WidestSwizzle);
     if (!canCopy(loaded, type))
       return tile;
@@ -235,7 +237,7 @@ static MlirValue stageSources(Promotion *p, MlirValue tile, MlirBlock body) {
   }
   if (isPure(op) && opKind(op) != OpDot)
     for (intptr_t i = 0; i < mlirOperationGetNumOperands(op); i++)
-      stageSources(p, operandOf(op, i), body);
+      routeThroughShared(p, operandOf(op, i), body);
   return tile;
 }
 
@@ -243,7 +245,7 @@ static bool staysInRegisters(MlirOperation dot, MlirValue left) {
   if (planOf(dot).unit == UnitFma || definingKind(left) == OpLoad)
     return false;
   Layout held = valueLayout(left);
-  Layout fragments = leftLayout(productOf(dot), planOf(dot));
+  Layout fragments = leftLayout(matmulOf(dot), planOf(dot));
   return sameLayout(&held, &fragments);
 }
 
@@ -252,31 +254,32 @@ static MlirValue promoteOperand(Promotion *p, MlirOperation dot, int operand,
                                 int *transposed) {
   MlirValue tile = operandOf(dot, operand), loaded = transposedLoad(tile);
   MlirType type = operandBufferType(dot, operand);
-  // One buffer serves a load that products take both ways round.
+  // One buffer serves a load that matmuls take both ways round.
   if (loaded.ptr && canCopy(loaded, transposedBuffer(type))) {
     *transposed |= 1 << operand;
     return bufferFor(p, loaded, transposedBuffer(type));
   }
   if (!canCopy(tile, type) && opKind(parentOf(dot)) == OpFor)
-    tile = stageSources(p, tile, mlirOperationGetBlock(dot));
+    tile = routeThroughShared(p, tile, mlirOperationGetBlock(dot));
   return operand == 0 && staysInRegisters(dot, tile) ? tile
                                                      : bufferFor(p, tile, type);
 }
 
-static void promoteProduct(Promotion *p, MlirOperation dot) {
+static void promoteDot(Promotion *p, MlirOperation dot) {
   int transposed = 0;
   MlirValue left = promoteOperand(p, dot, 0, &transposed);
   MlirValue right = promoteOperand(p, dot, 1, &transposed);
   Builder b = builderBefore(dot);
-  MlirValue sum = buildValue(&b, OpMma, typeOf(resultOf(dot)),
+  MlirValue acc = buildValue(&b, OpMma, typeOf(resultOf(dot)),
                              VALUES(left, right, operandOf(dot, 2)));
-  copyAttrs(dot, definingOp(sum));
+  copyAttrs(dot, definingOp(acc));
   if (transposed)
-    setIntAttr(definingOp(sum), AttrTransposed, transposed);
-  mlirValueReplaceAllUsesOfWith(resultOf(dot), sum);
+    setIntAttr(definingOp(acc), AttrTransposed, transposed);
+  mlirValueReplaceAllUsesOfWith(resultOf(dot), acc);
 }
 
-// What else a loop does with an operand reads its buffer, which arrives early.
+// Other users of an operand in the loop read its buffer, which is filled ahead
+// of time, in place of loading it again.
 static void shareBuffers(Promotion *p) {
   Ops loads = nestedOpsOfKind(p->pass->arena, p->kernel, OpLoad);
   FOR_EACH (load, loads) {
@@ -294,8 +297,9 @@ static void shareBuffers(Promotion *p) {
   eraseDeadOps(p->pass->arena, p->kernel);
 }
 
-// A loop's ring has one engine. If that leaves no ring to TMA, its other copies
-// and its stores would only cost shared memory. Returns whether any is left.
+// A loop's copies all use TMA or all use cp.async. If no loop is left with TMA,
+// the kernel's other TMA copies and stores would only cost shared memory.
+// Returns whether any loop is left with it.
 static bool settleEngines(Promotion *p) {
   bool hasTmaRing = false, hasOtherRing = false;
   Arena *arena = p->pass->arena;
@@ -323,8 +327,9 @@ static bool isReadByWgmma(MlirValue buffer) {
   return false;
 }
 
-// An operand that each iteration computes gets two buffers, used by turns, so
-// that --tile-overlap can let wgmma read one while the threads fill the other.
+// An operand that each iteration computes is double-buffered, so that
+// --tile-overlap can let wgmma read one buffer while the threads fill the
+// other.
 static void doubleBuffers(Promotion *p) {
   Arena *arena = p->pass->arena;
   int64_t room = p->pass->target->limits.sharedBytes / 2;
@@ -339,7 +344,7 @@ static void doubleBuffers(Promotion *p) {
       continue;
     room -= scratchOf(*alloc).bytes;
     setIntAttr(*alloc, "slots", 2);
-    setUnitAttr(*alloc, AttrByTurns);
+    setUnitAttr(*alloc, AttrDoubleBuffered);
     mlirOperationMoveBefore(*alloc, loop);
     Builder b = builderBefore(write);
     MlirValue turn = buildBinaryInt(
@@ -436,7 +441,7 @@ bool promoteShared(Pass *pass, MlirOperation kernel) {
   Ops dots = nestedOpsOfKind(arena, kernel, OpDot);
   Promotion p = {pass, kernel, analyzeFacts(arena, kernel), {arena}, {arena}};
   FOR_EACH (dot, dots)
-    promoteProduct(&p, *dot);
+    promoteDot(&p, *dot);
   eraseDeadOps(arena, kernel);
   shareBuffers(&p);
   bool hasTma = settleEngines(&p);

@@ -1,4 +1,4 @@
-// Resident.c: hold long tiles in registers, in a variant that bounds them.
+// InRegisters.c: hold long tiles whole, in a variant that bounds their length.
 //
 //   Before                           After, for N <= 4096
 //   %x = tile.load ... -> ?xf32      %x = tile.load ... -> 4096xf32
@@ -78,7 +78,8 @@ static bool isKnownBefore(const Lengths *lengths, MlirValue value,
   return positionOf(lengths, source) < positionOf(lengths, op);
 }
 
-// Rows of a matrix matter more than a vector's, and narrow elements than wide.
+// Which access is best to align: a matrix's rows before a vector, and narrow
+// elements before wide.
 static int meritOf(MlirOperation op) {
   Access access = accessOf(op);
   return access.rank * WidestAccess - elementBytes(access.type);
@@ -269,7 +270,8 @@ static MlirValue reduceInBlock(Holder *h, Builder *b, MlirOperation op) {
     return buildBinary(b, combinerOf(op), buildReduceLike(b, op, first),
                        second);
   }
-  // Halves line up within each thread, and then share one exchange.
+  // The two parts line up within each thread, so they are combined first, and
+  // share one exchange between threads.
   first = buildFolded(b, op, first,
                       valueShape(second).dim[getIntAttr(op, "axis", 0)], false);
   return buildReduceLike(b, op, buildBinary(b, combinerOf(op), first, second));
@@ -357,41 +359,39 @@ static void holdOp(Holder *h, MlirOperation op, Ops *replaced) {
     VEC_PUSH(h->arena, *replaced, op);
 }
 
-static void openWindows(Holder *h, Residence residence) {
+static void openWindows(Holder *h, Holding holding) {
   MlirOperation first = firstLongOp(h->lengths);
-  if (residence.mayPeel && switchIsOn(first, "peel") &&
-      canHoldInTwo(h->lengths))
+  if (holding.mayPeel && switchIsOn(first, "peel") && canHoldInTwo(h->lengths))
     h->leader = chooseLeader(h->lengths, first);
   Builder b = builderBefore(h->lengths->ops.at[0]);
   bindLengths(h->lengths);
-  if (residence.isSpread) {
-    h->rank = spreadPrograms(&b, h->lengths, residence.size);
-    h->offset = buildBinaryInt(&b, OpMulI, h->rank, residence.size);
+  if (holding.isSpread) {
+    h->rank = spreadPrograms(&b, h->lengths, holding.size);
+    h->offset = buildBinaryInt(&b, OpMulI, h->rank, holding.size);
   }
   b = builderBefore(first);
   FOR_EACH (length, h->lengths->all) {
     Window *window =
-        h->leader.ptr
-            ? peel(h, &b, residence.size)
-            : buildWindow(&b, h->arena, residence.size, h->offset,
-                          (*length)->value,
-                          residence.isAligned ? (*length)->vector : 1);
-    if (residence.isAligned && (*length)->fixed >= residence.size &&
-        (*length)->fixed % residence.size == 0)
+        h->leader.ptr ? peel(h, &b, holding.size)
+                      : buildWindow(&b, h->arena, holding.size, h->offset,
+                                    (*length)->value,
+                                    holding.isAligned ? (*length)->vector : 1);
+    if (holding.isAligned && (*length)->fixed >= holding.size &&
+        (*length)->fixed % holding.size == 0)
       window->inside = NO_VALUE;
     mapSet(&h->windows, *length, window);
-    if (residence.hasHalf)
-      h->second = buildWindow(&b, h->arena, residence.size / 2,
-                              buildI64(&b, residence.size), (*length)->value,
+    if (holding.hasHalf)
+      h->second = buildWindow(&b, h->arena, holding.size / 2,
+                              buildI64(&b, holding.size), (*length)->value,
                               (*length)->vector);
   }
 }
 
-void holdTiles(Lengths *lengths, Residence residence) {
+void holdTiles(Lengths *lengths, Holding holding) {
   Arena *arena = lengths->arena;
   Holder h = {lengths, arena, .windows = {arena}, .parts = {arena},
               .secondParts = {arena}};
-  openWindows(&h, residence);
+  openWindows(&h, holding);
   Ops replaced = {0};
   FOR_EACH (op, lengths->ops)
     holdOp(&h, *op, &replaced);

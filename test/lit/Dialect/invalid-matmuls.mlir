@@ -27,7 +27,7 @@ func.func @k(%a: tensor<8x4xf32>, %b: tensor<2x8xf32>, %c: tensor<8x8xf32>) {
 // -----
 
 func.func @k(%a: tensor<8x8xf16>, %b: tensor<8x8xf16>, %c: tensor<8x8xf16>) {
-  // expected-error @+1 {{a sum of type f32}}
+  // expected-error @+1 {{an accumulator of type f32}}
   %0 = tile.dot %a, %b, %c : tensor<8x8xf16>, tensor<8x8xf16> -> tensor<8x8xf16>
   return
 }
@@ -35,7 +35,7 @@ func.func @k(%a: tensor<8x8xf16>, %b: tensor<8x8xf16>, %c: tensor<8x8xf16>) {
 // -----
 
 func.func @k(%a: tensor<8x8xf64>, %b: tensor<8x8xf64>, %c: tensor<8x8xf32>) {
-  // expected-error @+1 {{a sum of type f64}}
+  // expected-error @+1 {{an accumulator of type f64}}
   %0 = tile.dot %a, %b, %c : tensor<8x8xf64>, tensor<8x8xf64> -> tensor<8x8xf32>
   return
 }
@@ -43,7 +43,7 @@ func.func @k(%a: tensor<8x8xf64>, %b: tensor<8x8xf64>, %c: tensor<8x8xf32>) {
 // -----
 
 func.func @k(%a: tensor<8x8xi8>, %b: tensor<8x8xi8>, %c: tensor<8x8xf32>) {
-  // expected-error @+1 {{a sum of type i32}}
+  // expected-error @+1 {{an accumulator of type i32}}
   %0 = tile.dot %a, %b, %c : tensor<8x8xi8>, tensor<8x8xi8> -> tensor<8x8xf32>
   return
 }
@@ -59,7 +59,7 @@ func.func @k(%a: tensor<8x8xf16>, %b: tensor<8x8xbf16>, %c: tensor<8x8xf32>) {
 // -----
 
 func.func @k(%a: tensor<8x4xf32>, %b: tensor<4x2xf32>, %c: tensor<2x8xf32>) {
-  // expected-error @+1 {{a sum of shape 8x2, but got 2x8}}
+  // expected-error @+1 {{an accumulator of shape 8x2, but got 2x8}}
   %0 = tile.dot %a, %b, %c : tensor<8x4xf32>, tensor<4x2xf32> -> tensor<2x8xf32>
   return
 }
@@ -107,7 +107,7 @@ func.func @k(%a: tensor<16x16xf16>, %b: tensor<16x16xf16>, %c: tensor<16x16xf32>
 // -----
 
 func.func @k(%a: tensor<16x16xf16>, %b: tensor<16x16xf16>, %c: tensor<16x16xf32>) {
-  // expected-error @+1 {{no instruction for this product}}
+  // expected-error @+1 {{no instruction for this matmul}}
   %0 = tile.dot %a, %b, %c {plan = {unit = "wgmma", warps = [4, 1]}} : tensor<16x16xf16>, tensor<16x16xf16> -> tensor<16x16xf32>
   return
 }
@@ -115,7 +115,7 @@ func.func @k(%a: tensor<16x16xf16>, %b: tensor<16x16xf16>, %c: tensor<16x16xf32>
 // -----
 
 func.func @k(%a: tensor<64x64xf16>, %b: tensor<64x64xf16>, %c: tensor<64x64xf32>) {
-  // expected-error @+1 {{no instruction for this product}}
+  // expected-error @+1 {{no instruction for this matmul}}
   %0 = tile.dot %a, %b, %c {plan = {unit = "wgmma", warps = [2, 2]}} : tensor<64x64xf16>, tensor<64x64xf16> -> tensor<64x64xf32>
   return
 }
@@ -123,7 +123,7 @@ func.func @k(%a: tensor<64x64xf16>, %b: tensor<64x64xf16>, %c: tensor<64x64xf32>
 // -----
 
 func.func @k(%a: tensor<64x64xf8E5M2>, %b: tensor<64x64xf8E5M2>, %c: tensor<64x64xf32>) {
-  // expected-error @+1 {{no instruction for this product}}
+  // expected-error @+1 {{no instruction for this matmul}}
   %0 = tile.dot %a, %b, %c {plan = {unit = "mma.sync", warps = [1, 1]}} : tensor<64x64xf8E5M2>, tensor<64x64xf8E5M2> -> tensor<64x64xf32>
   return
 }
@@ -131,7 +131,7 @@ func.func @k(%a: tensor<64x64xf8E5M2>, %b: tensor<64x64xf8E5M2>, %c: tensor<64x6
 // -----
 
 func.func @k(%a: tensor<24x24xf16>, %b: tensor<24x24xf16>, %c: tensor<24x24xf32>) {
-  // expected-error @+1 {{no instruction for this product}}
+  // expected-error @+1 {{no instruction for this matmul}}
   %0 = tile.dot %a, %b, %c {plan = {unit = "fma", warps = [1, 1]}} : tensor<24x24xf16>, tensor<24x24xf16> -> tensor<24x24xf32>
   return
 }
@@ -140,7 +140,7 @@ func.func @k(%a: tensor<24x24xf16>, %b: tensor<24x24xf16>, %c: tensor<24x24xf32>
 
 #square = #tile.layout<registers = [[2, 0], [4, 0], [8, 0]], lanes = [[0, 1], [0, 2], [0, 4], [0, 8], [1, 0]], warps = []>
 func.func @k(%a: tensor<16x16xf16>, %b: tensor<16x16xf16>, %c: tensor<16x16xf32, #square>) {
-  // expected-error @+1 {{the sum's layout is not the one}}
+  // expected-error @+1 {{the accumulator's layout is not the one}}
   %0 = tile.dot %a, %b, %c {plan = {unit = "mma.sync", warps = [1, 1]}} : tensor<16x16xf16>, tensor<16x16xf16> -> tensor<16x16xf32, #square>
   return
 }
@@ -177,7 +177,7 @@ func.func @k(%c: tensor<8xf32>) {
 
 func.func @k(%x: tensor<8xf16>) {
   // expected-error @+1 {{elements of 32 or 64 bits}}
-  %0 = tile.gather_sums %x : tensor<8xf16>
+  %0 = tile.split_k_reduce %x : tensor<8xf16>
   return
 }
 
@@ -186,7 +186,7 @@ func.func @k(%x: tensor<8xf16>) {
 func.func @k(%x: tensor<8xf32>, %c: i1) {
   scf.if %c {
     // expected-error @+1 {{cannot be in a loop or a branch}}
-    %0 = tile.gather_sums %x : tensor<8xf32>
+    %0 = tile.split_k_reduce %x : tensor<8xf32>
   }
   return
 }

@@ -2,12 +2,13 @@
 //
 //   for k:                    for k:
 //     wait for slot k           wait for slot k
-//     sum = mma(.., sum)  ->    sum = mma async(.., sum)
+//     acc = mma(.., acc)  ->    acc = mma async(.., acc)
 //     release slot k            wait for iteration k - 1's; release slot k - 1
 //                             wait for the last; release its slot
 //
-// This needs sums that only go round the loop, and operands that stay put: in
-// the ring's slots, in two buffers used by turns, or written before the loop.
+// This needs accumulators that nothing else in the loop reads, and operands
+// that the next iteration does not overwrite: in the ring's slots, in a double
+// buffer, or written before the loop.
 
 #include "Rings.h"
 
@@ -21,7 +22,7 @@ static bool staysPut(MlirOperation loop, MlirValue ring, MlirValue operand) {
   MlirOperation slot = definingOp(operand);
   if (opKind(slot) != OpSlot)
     return false;
-  return hasAttr(definingOp(operandOf(slot, 0)), AttrByTurns) ||
+  return hasAttr(definingOp(operandOf(slot, 0)), AttrDoubleBuffered) ||
          sameValue(ringOf(operand), ring);
 }
 
@@ -41,23 +42,23 @@ static bool canRunOn(MlirOperation loop, MlirValue ring, MlirOperation op) {
              "an operand is in registers, or the next iteration overwrites it");
 }
 
-// How many products a carried value passes through; 0 if anything else uses it.
+// How many MMAs a carried value passes through; 0 if anything else uses it.
 static intptr_t chainLength(Arena *arena, MlirOperation loop, MlirValue ring,
                             intptr_t i) {
-  Ops products = {0};
-  if (!followSum(arena, loop, i, &products)) {
-    FOR_EACH (product, products)
-      refuse(*product, "overlap", "the loop reads its sum");
+  Ops mmas = {0};
+  if (!followAccumulator(arena, loop, i, &mmas)) {
+    FOR_EACH (mma, mmas)
+      refuse(*mma, "overlap", "the loop reads its accumulator");
     return 0;
   }
-  FOR_EACH (product, products)
-    if (!canRunOn(loop, ring, *product))
+  FOR_EACH (mma, mmas)
+    if (!canRunOn(loop, ring, *mma))
       return 0;
-  return products.count;
+  return mmas.count;
 }
 
-static void buildWait(Arena *arena, Builder *b, Values sums, int64_t pending) {
-  setIntAttr(buildPassThrough(b, arena, OpMmaWait, sums), "pending", pending);
+static void buildWait(Arena *arena, Builder *b, Values accs, int64_t pending) {
+  setIntAttr(buildPassThrough(b, arena, OpMmaWait, accs), "pending", pending);
 }
 
 static void buildReleaseIf(Builder *b, MlirValue ring, MlirValue lower,
@@ -79,25 +80,26 @@ static void overlap(Arena *arena, MlirOperation loop, MlirOperation release) {
       VEC_PUSH(arena, outside, mlirOperationGetResult(loop, i));
     }
   }
-  Ops products = nestedOpsOfKind(arena, loop, OpMma);
-  if (!chained || chained != products.count ||
-      mlirOperationIsBeforeInBlock(release, products.at[chained - 1]))
+  Ops mmas = nestedOpsOfKind(arena, loop, OpMma);
+  if (!chained || chained != mmas.count ||
+      mlirOperationIsBeforeInBlock(release, mmas.at[chained - 1]))
     return;
 
-  FOR_EACH (product, products)
-    setUnitAttr(*product, "async");
+  FOR_EACH (mma, mmas)
+    setUnitAttr(*mma, "async");
   Builder b = builderBefore(release);
   buildWait(arena, &b, inside, chained);
   buildReleaseIf(&b, ring, operandOf(loop, 0), mlirBlockGetArgument(body, 0));
   mlirOperationDestroy(release);
 
-  // The other team can start its products while the last of these run.
+  // With ping-pong, the other warpgroup can start its MMAs while the last of
+  // these run.
   b = builderAfter(opKind(nextOp(loop)) == OpTurnPass ? nextOp(loop) : loop);
   buildWait(arena, &b, outside, 0);
   buildReleaseIf(&b, ring, operandOf(loop, 0), operandOf(loop, 1));
 }
 
-bool overlapProducts(Pass *pass, MlirOperation kernel) {
+bool overlapMmas(Pass *pass, MlirOperation kernel) {
   if (!switchIsOn(kernel, "overlap"))
     return true;
   Ops releases = nestedOpsOfKind(pass->arena, kernel, OpRingRelease);

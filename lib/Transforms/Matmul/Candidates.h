@@ -7,11 +7,12 @@
 
 // One for each loop with copies that may run ahead of their iteration.
 Pipelines findCandidates(Arena *arena, MlirOperation kernel);
-// Numbers them by their places, and lets each that can use an earlier ring.
+// Numbers the pipelines in order, and lets each reuse an earlier one's ring
+// where it can.
 void shareRings(Arena *arena, Pipelines pipelines);
 
 // Adds what a producer warp needs to start the copies: their addresses, and the
-// bounds and conditions of all that holds them.
+// bounds and conditions of the loops and branches round them.
 bool addPipelineToSlice(Slice *slice, const Pipeline *pipeline);
 // Why a producer warp cannot start the copies; null if it can.
 const char *producerObstacle(Arena *arena, const Pipeline *pipeline);

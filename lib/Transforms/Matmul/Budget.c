@@ -10,13 +10,13 @@ typedef struct {
   int64_t lasting, passing;
 } Usage;
 
-static Usage usageOf(Arena *arena, MlirOperation scope, int teams) {
+static Usage usageOf(Arena *arena, MlirOperation scope, int groups) {
   Usage usage = {0};
   Ops ops = nestedOps(arena, scope);
   FOR_EACH (op, ops) {
     Scratch scratch = scratchOf(*op);
     if (opKind(*op) == OpStore)
-      usage.lasting += scratch.bytes / teamsOf(*op) * teams;
+      usage.lasting += scratch.bytes / pingPongGroups(*op) * groups;
     else if (opKind(*op) == OpAlloc || scratch.isExclusive)
       usage.lasting += scratch.bytes;
     else
@@ -36,8 +36,9 @@ static bool readsAddresses(Arena *arena, const Pipeline *pipeline) {
   return false;
 }
 
-// A hint is meant for cp.async, with one stage spent on reading any addresses.
-// An author who gives none has sized the tiles for three.
+// A hinted number of stages is meant for cp.async, which spends one of them on
+// loading addresses, if any are loaded. With no hint, the author has sized the
+// tiles for three stages.
 static int64_t hintedStages(Arena *arena, const Pipeline *pipeline,
                             int64_t usual) {
   enum { DefaultHint = 3 };
@@ -51,7 +52,8 @@ static int64_t hintedStages(Arena *arena, const Pipeline *pipeline,
 
 int64_t wantedStages(Arena *arena, const Pipeline *pipeline, int64_t usual) {
   MlirOperation kernel = kernelOf(pipeline->loop);
-  // Iterations of chained MMAs are long, and their prelude wants room.
+  // A loop of chained MMAs, such as attention's, has long iterations, so it
+  // needs few stages; and the copies before it need room.
   if (lateCopy(arena, pipeline).ptr)
     usual = minInt(usual, 3);
   return switchValue(kernel, "stages",
@@ -65,21 +67,22 @@ void fitStages(Arena *arena, Pipelines pipelines, Budget budget,
   if (!pipelines.count)
     return;
   MlirOperation kernel = kernelOf(pipelines.at[0].loop);
-  Usage all = usageOf(arena, kernel, budget.teams);
-  // For alignment and mbarriers. Blocks that share still run if it is too
-  // little.
+  Usage all = usageOf(arena, kernel, budget.groups);
+  // For alignment and mbarriers. With several blocks on a multiprocessor, too
+  // little slack only lowers the occupancy.
   int64_t slack = budget.occupancy > 1 ? 1024 : 2048;
   int64_t unused = sharedBytesPerBlock(targetOf(kernel), budget.occupancy) -
                    slack - all.lasting - budget.takenBytes;
-  // Each copy has one buffer so far. Those of a shared ring will go.
+  // Each copy has one buffer so far. Those of a loop that reuses another's ring
+  // will be erased.
   int64_t stageBytes = 0;
   FOR_EACH (pipeline, pipelines)
     *(pipeline->ringOwner == pipeline->number ? &stageBytes : &unused) +=
         pipeline->stageBytes;
   FOR_EACH (pipeline, pipelines) {
-    // A cp.async ring lends its space outside its loop.
+    // Outside its loop, a cp.async ring's memory is free for other uses.
     Usage beside =
-        pipeline->isTma ? all : usageOf(arena, pipeline->loop, budget.teams);
+        pipeline->isTma ? all : usageOf(arena, pipeline->loop, budget.groups);
     int64_t room = unused - beside.passing;
     pipeline->mostStages = maxInt(1 + room / maxInt(stageBytes, 1), 1);
     pipeline->stages =

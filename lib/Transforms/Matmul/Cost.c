@@ -4,7 +4,7 @@
 //
 // - Waves of programs. Each step of a loop waits for the tensor cores, shared
 //   memory, the path from L2, or the latency that its ring cannot hide.
-// - Power. A card whose every multiprocessor multiplies slows its clock, the
+// - Power. A card that runs MMAs on every multiprocessor lowers its clock, the
 //   more so the more bytes it moves.
 // - Reading each operand from memory once.
 //
@@ -67,29 +67,31 @@ Formula repeatsOf(MlirOperation op) {
 
 // What an iteration asks of a multiprocessor's units.
 typedef struct {
-  int64_t mathClocks, sharedBytes, sumRegisters;
+  int64_t mathClocks, sharedBytes, accumulatorRegisters;
 } Load;
 
-static void addProduct(Load *load, MlirOperation mma) {
+static void addMma(Load *load, MlirOperation mma) {
   const Costs *costs = costsOf(mma);
   const int64_t rates[] = {[UnitFma] = costs->fmaRate,
                            [UnitMmaSync] = costs->mmaSyncRate,
                            [UnitWgmma] = costs->wgmmaRate};
-  Product product = liveProduct(mma);
+  Matmul matmul = liveMatmul(mma);
   Plan plan = planOf(mma);
-  int64_t depth = product.k * elementBytes(product.element);
-  load->mathClocks += product.m * product.n * depth / rates[plan.unit];
+  int64_t depth = matmul.k * elementBytes(matmul.element);
+  load->mathClocks += matmul.m * matmul.n * depth / rates[plan.unit];
   // A warpgroup reads the right operand again for every 64 rows.
-  int64_t rightReads = plan.unit == UnitWgmma ? product.m / 64 : plan.warps[0];
-  load->sharedBytes += depth * product.n * rightReads;
+  int64_t rightReads = plan.unit == UnitWgmma ? matmul.m / 64 : plan.warps[0];
+  load->sharedBytes += depth * matmul.n * rightReads;
   if (isShared(typeOf(operandOf(mma, 0))))
-    load->sharedBytes += depth * product.m * plan.warps[1];
-  int64_t sumBytes =
-      product.m * product.n * elementBytes(typeOf(resultOf(mma)));
-  load->sumRegisters += sumBytes / (4 * warpsOf(mma) * WarpSize);
+    load->sharedBytes += depth * matmul.m * plan.warps[1];
+  int64_t accumulatorBytes =
+      matmul.m * matmul.n * elementBytes(typeOf(resultOf(mma)));
+  load->accumulatorRegisters +=
+      accumulatorBytes / (4 * warpsOf(mma) * WarpSize);
 }
 
-// What a copy may leave out past a short view's edge costs nothing to move.
+// A copy may skip the rows past the edge of a short view, and those cost
+// nothing.
 static Formula bytesMoved(MlirOperation op) {
   Access access = accessOf(op);
   Shape shape = liveShape(op);
@@ -119,17 +121,17 @@ static void addPipeline(Arena *arena, Work *work, const Pipeline *pipeline) {
   const Target *target = targetOf(pipeline->loop);
   const Costs *costs = target->costs;
   Load load = {0, pipeline->stageBytes / 2};
-  Ops products = nestedOpsOfKind(arena, pipeline->loop, OpMma);
-  FOR_EACH (mma, products)
-    addProduct(&load, *mma);
+  Ops mmas = nestedOpsOfKind(arena, pipeline->loop, OpMma);
+  FOR_EACH (mma, mmas)
+    addMma(&load, *mma);
   int64_t clocks =
       maxInt(load.mathClocks, load.sharedBytes / costs->sharedBytesPerClock);
-  clocks =
-      maxInt(clocks * (load.sumRegisters > target->limits.accumulatorRegisters
-                           ? SpillFactor
-                           : 1),
-             2 * costs->copyLatency /
-                 maxInt(2 * (pricedStages(arena, pipeline) - SlotsInUse), 1));
+  clocks = maxInt(
+      clocks * (load.accumulatorRegisters > target->limits.accumulatorRegisters
+                    ? SpillFactor
+                    : 1),
+      2 * costs->copyLatency /
+          maxInt(2 * (pricedStages(arena, pipeline) - SlotsInUse), 1));
 
   Formula bytes = NULL;
   int64_t powerBytes = 0, liveBytes = 0;
@@ -175,7 +177,7 @@ static int64_t epilogueClocks(Arena *arena, MlirOperation kernel) {
     if (isWrite(opKind(*op)))
       clocks += elementCount(liveShape(*op)) *
                 elementBytes(accessOf(*op).type) / costs->storeBytesPerClock;
-    if (opKind(*op) == OpGatherSums)
+    if (opKind(*op) == OpSplitKReduce)
       clocks += scratchOf(*op).bytes * clusterOf(kernel) /
                 costs->clusterBytesPerClock;
   }
@@ -198,8 +200,9 @@ Work measureWork(Pass *pass, MlirOperation kernel) {
   return work;
 }
 
-// On a long call with many programs each way, blocks that wait for L2 lose
-// speed, probably by drifting apart. Pairs do not.
+// On a long call with many programs along each axis, blocks that are limited by
+// L2 slow down, probably because neighbours drift apart and stop sharing reads.
+// Multicast clusters do not.
 static Formula driftClocks(MlirOperation kernel, const Work *work,
                            Formula blocks, Formula waves) {
   if (work->traffic <= 100 || clusterOf(kernel) > 1)
@@ -221,12 +224,13 @@ void setCost(MlirOperation kernel, const Work *work) {
       addLet(kernel, "$blocks",
              cluster > 1 ? times(launchVariable(kernel, "$units"), cluster)
                          : gridPrograms(kernel));
-  // With two teams, only the last epilogue shows.
+  // With ping-pong, every epilogue but the last is hidden behind MMAs.
   Formula rounds = cdiv(blocks, sms);
-  Formula waves = addLet(
-      kernel, "$waves",
-      teamsOf(kernel) > 1 ? plus(times(rounds, work->clocks), work->epilogue)
-                          : times(rounds, plus(work->clocks, work->epilogue)));
+  Formula waves =
+      addLet(kernel, "$waves",
+             pingPongGroups(kernel) > 1
+                 ? plus(times(rounds, work->clocks), work->epilogue)
+                 : times(rounds, plus(work->clocks, work->epilogue)));
   Formula drift = driftClocks(kernel, work, blocks, waves);
   Formula span = addLet(kernel, "$span", plus(plus(waves, drift), work->start));
   Formula power =
@@ -234,10 +238,10 @@ void setCost(MlirOperation kernel, const Work *work) {
   Formula bytes = work->bytes ? work->bytes : launchNumber(kernel, 0);
   Formula cost =
       larger(larger(span, power), over(bytes, costs->memoryBytesPerClock));
-  // What is not the limit still costs a little.
+  // The terms that are not the bottleneck still cost a little.
   cost = plus(plus(cost, over(waves, 8)), over(power, 8));
-  int overhead = cluster == 1                 ? 0
-                 : hasAttr(kernel, AttrSplit) ? costs->splitOverhead
-                                              : costs->multicastOverhead;
+  int overhead = cluster == 1                  ? 0
+                 : hasAttr(kernel, AttrSplitK) ? costs->splitOverhead
+                                               : costs->multicastOverhead;
   setFormulaAttr(kernel, AttrCost, plus(cost, overhead));
 }

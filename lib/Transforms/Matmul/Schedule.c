@@ -6,13 +6,13 @@
 //
 // - It is persistent: one block for each multiprocessor loops over programs, so
 //   that one program's last stores overlap the next one's first loads.
-// - Programs that read the same operands run together, in a near square, so
-//   that L2 serves them. Small tiles, which the path from L2 limits, also form
-//   squares of neighbouring blocks.
-// - Where loops grow or shrink along that first axis, as causal attention's do,
-//   a block takes a long program and a short one together.
-// - In another variant, pairs of blocks form a cluster, and each fetches half
-//   of the operands that they share, for both.
+// - Rasterisation: programs that read the same operands run at the same time,
+//   in a near square of the grid, so that L2 serves them. Small tiles, which
+//   the path from L2 limits, also form squares of neighbouring blocks.
+// - Where loops grow or shrink along the most shared axis, as causal
+//   attention's do, a block takes a long program and a short one together.
+// - The `paired` variant has multicast clusters of two blocks. Each fetches
+//   half of the operands that they share, for both.
 
 #include "Cost.h"
 #include "Sharing.h"
@@ -30,8 +30,9 @@ typedef struct {
   Builder b;
   Arena *arena;
   MlirOperation kernel;
-  // In a schedule for reuse: the units of work, their rows, and the blocks or
-  // clusters that stay to loop over them.
+  // For rasterisation: the units of work, each a program or a cluster's
+  // programs; their rows; and the persistent blocks or clusters that loop over
+  // them.
   Formula units, rows, workers;
 } Scheduler;
 
@@ -129,15 +130,15 @@ static bool cannotRepeat(Arena *arena, MlirOperation kernel) {
   return false;
 }
 
-// With an odd grid, one block of a cluster has no program. It repeats its
-// partner's, to fetch its share, and stores nothing. If its loads would race
-// with the partner's stores, or it has an atomic or the like, the grid must be
-// even.
-static MlirValue pairUp(Scheduler *s, MlirValue pair, MlirValue rank,
-                        int axis) {
+// The program of block `rank` in a multicast cluster. With an odd grid, one
+// block has no program. It repeats its partner's, to fetch its share of the
+// operands, and stores nothing. If its loads would race with the partner's
+// stores, or it has an atomic or the like, the grid must be even.
+static MlirValue programInCluster(Scheduler *s, MlirValue cluster,
+                                  MlirValue rank, int axis) {
   Builder *b = &s->b;
   MlirValue id = buildBinary(
-      b, OpAddI, buildBinaryInt(b, OpMulI, pair, ClusterSize), rank);
+      b, OpAddI, buildBinaryInt(b, OpMulI, cluster, ClusterSize), rank);
   if (cannotRepeat(s->arena, s->kernel)) {
     addGuard(s->kernel, divisible(gridSize(s->kernel, axis), ClusterSize));
     return id;
@@ -152,8 +153,9 @@ static MlirValue pairUp(Scheduler *s, MlirValue pair, MlirValue rank,
   return buildBinary(b, OpMinUI, id, buildBinaryInt(b, OpSubI, size, 1));
 }
 
-// Gives each worker two neighbouring units in every two of its rounds. In the
-// last two, some get one.
+// Gives each worker two neighbouring units in every two of its rounds, which
+// takeFromBothEnds makes a long program and a short one. In the last two
+// rounds, some workers get only one.
 static MlirValue takeInTwos(Scheduler *s, MlirValue worker, MlirValue unit) {
   Builder *b = &s->b;
   Formula stride = times(2, s->workers);
@@ -180,15 +182,15 @@ static MlirValue takeFromBothEnds(Scheduler *s, MlirValue row) {
       buildBinary(b, OpSubI, hostValue(s, 32, minus(s->rows, 1)), half));
 }
 
-// Neighbouring blocks that read the same tile seem to share its trip from L2.
-// Where that is the limit, every 16 of them should cover a square. Pairs lose
-// by it.
+// Neighbouring blocks that read the same tile seem to share one read of L2.
+// Where L2's bandwidth is the limit, rasterising in strips makes every 16
+// blocks cover a square. That slows multicast clusters, so they get no strips.
 static int stripWidth(MlirOperation kernel, const Sharing *sharing,
                       const Work *work) {
-  bool isPaired = clusterOf(kernel) > 1 && !hasAttr(kernel, AttrSplit);
+  bool isMulticast = clusterOf(kernel) > 1 && !hasAttr(kernel, AttrSplitK);
   int64_t most = sharing->sharedBytes[sharing->order[0]],
           next = sharing->sharedBytes[sharing->order[1]];
-  if (work->traffic < 100 || isPaired || !next || sharing->varying)
+  if (work->traffic < 100 || isMulticast || !next || sharing->varying)
     return 1;
   return most >= 2 * next ? 2 : 4;
 }
@@ -216,14 +218,16 @@ static void walkInStrips(Scheduler *s, MlirValue unit, MlirValue height,
   *column = buildBinary(b, OpAddI, first, *column);
 }
 
-// A unit is one program, or a cluster's. Units cover `group` rows of the most
-// shared axis, across the next axis, and then go on to the following rows.
-static void scheduleForReuse(Scheduler *s, const Sharing *sharing, int width) {
+// Rasterises the grid. A unit is one program, or a cluster's programs. Units
+// cover `group` rows of the most shared axis, across the next axis, and then go
+// on to the following rows.
+static void scheduleRasterized(Scheduler *s, const Sharing *sharing,
+                               int width) {
   Builder *b = &s->b;
   const int *order = sharing->order;
-  // A cluster shares either one program's sum, or two programs' operands.
+  // A split-K cluster runs one program, and a multicast cluster runs two.
   int blocks = clusterOf(s->kernel);
-  int cluster = hasAttr(s->kernel, AttrSplit) ? 1 : blocks;
+  int cluster = hasAttr(s->kernel, AttrSplitK) ? 1 : blocks;
   int group = ceilDiv(switchValue(s->kernel, "group", DefaultGroup), cluster);
 
   bool isPersistent = hasAttr(s->kernel, AttrPersistent);
@@ -237,7 +241,7 @@ static void scheduleForReuse(Scheduler *s, const Sharing *sharing, int width) {
       kernel, "$group",
       sharing->sharedBytes[order[1]] ? smaller(s->rows, group) : s->rows);
   if (isPersistent) {
-    Formula room = times(multiprocessors(kernel), residentsOf(kernel));
+    Formula room = times(multiprocessors(kernel), plannedOccupancy(kernel));
     s->workers = addLet(kernel, "$workers",
                         smaller(s->units, larger(over(room, cluster), 1)));
   }
@@ -266,7 +270,7 @@ static void scheduleForReuse(Scheduler *s, const Sharing *sharing, int width) {
   if (balances)
     ids[order[0]] = takeFromBothEnds(s, ids[order[0]]);
   if (cluster > 1)
-    ids[order[0]] = pairUp(s, ids[order[0]], rank, order[0]);
+    ids[order[0]] = programInCluster(s, ids[order[0]], rank, order[0]);
   replaceIds(s, ids);
 }
 
@@ -277,14 +281,14 @@ static void schedule(Pass *pass, MlirOperation kernel, const Sharing *sharing) {
 
   Work work = measureWork(pass, kernel);
   if (sharing->copies.count)
-    scheduleForReuse(&s, sharing, stripWidth(kernel, sharing, &work));
+    scheduleRasterized(&s, sharing, stripWidth(kernel, sharing, &work));
   else
     scheduleInOrder(&s);
   setCost(kernel, &work);
   eraseDeadOps(pass->arena, kernel);
 }
 
-static void scheduleInPairs(Pass *pass, MlirOperation kernel) {
+static void scheduleMulticast(Pass *pass, MlirOperation kernel) {
   Sharing sharing =
       findSharing(pass, kernel, pipelinedLoops(pass->arena, kernel));
   int axis = sharing.order[0];
@@ -300,7 +304,7 @@ static void scheduleInPairs(Pass *pass, MlirOperation kernel) {
   schedule(pass, kernel, &sharing);
 }
 
-static bool mayPair(MlirOperation kernel, const Sharing *sharing) {
+static bool mayMulticast(MlirOperation kernel, const Sharing *sharing) {
   if (!sharing->copies.count || clusterOf(kernel) > 1 ||
       hasAttr(kernel, AttrFallback))
     return false;
@@ -314,7 +318,7 @@ static bool mayPair(MlirOperation kernel, const Sharing *sharing) {
                   "no operand is the same along an axis of the grid");
   if (sharing->isChained && switchValue(kernel, "multicast", -1) < 0)
     return refuse(kernel, "multicast",
-                  "a loop that works between its products loses by keeping in "
+                  "a loop that works between its MMAs is slowed by keeping in "
                   "step with a partner");
   return switchAllows(kernel, "multicast", "multicast");
 }
@@ -324,9 +328,9 @@ bool scheduleBlocks(Pass *pass, MlirOperation kernel) {
     return true;
   Sharing sharing =
       findSharing(pass, kernel, pipelinedLoops(pass->arena, kernel));
-  if (mayPair(kernel, &sharing)) {
+  if (mayMulticast(kernel, &sharing)) {
     MlirOperation paired = alternativeTo(pass, kernel, "paired", "multicast");
-    scheduleInPairs(pass, paired);
+    scheduleMulticast(pass, paired);
     if (sameOp(paired, kernel))
       return true;
   }

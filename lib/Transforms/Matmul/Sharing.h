@@ -5,8 +5,8 @@
 
 #include "LoopPlan.h"
 
-// Beside a value's axes, a bit for one that is not worked out from its ids
-// alone.
+// A fourth bit beside the grid's three axes, for a value that does not follow
+// from the program's ids alone.
 enum { Unforeseen = 8, AllAxes = 7 | Unforeseen };
 
 typedef struct {
@@ -14,7 +14,7 @@ typedef struct {
   Ops copies;
   int64_t sharedBytes[3]; // Read alike by neighbours along each axis.
   int order[3];           // The axes, from the most shared.
-  bool isChained;   // A loop works between its products, as attention's does.
+  bool isChained;         // A loop works between its MMAs, as attention's does.
   unsigned varying; // The axes along which programs make more copies or fewer.
 } Sharing;
 
