@@ -314,7 +314,7 @@ def test_an_ordinary_file_keeps_its_constants(tmp_path):
         @triton.autotune(configs=CONFIGS, key=[], **vendor.options())
         @triton.jit
         def kernel(out, B: tl.constexpr):
-            tl.store(out, B * OPTIONS["scale"] + SHIFT + SIZES[1])
+            tl.store(out, B * OPTIONS["scale"] + SHIFT + SIZES[1] + Function.ONE)
 
         @torch.library.custom_op("a::b", mutates_args=())
         def wrapper(x: torch.Tensor) -> torch.Tensor:
@@ -325,14 +325,19 @@ def test_an_ordinary_file_keeps_its_constants(tmp_path):
             return out
 
         class Function(torch.autograd.Function):
+            ONE = 1
             @staticmethod
             def forward(ctx, x): return wrapper(x)
+
+        @triton.jit
+        def plain(options: tl.constexpr): pass
+        plain[(1,)](options=OPTIONS)
 
         print(Function.apply(torch.ones(SIZES[0], device="cuda")))
         if __name__ == "__main__":
             globals().update(vars(argparse.ArgumentParser().parse_args()))
     """
-    assert stored(write(tmp_path / "k.py", source)) == 20
+    assert stored(write(tmp_path / "k.py", source)) == 21
 
 
 def test_the_arm_that_defines_the_kernel_has_run(tmp_path):

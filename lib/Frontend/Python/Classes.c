@@ -69,6 +69,8 @@ static bool takeBase(Lowering *l, Class *class, const Value *base) {
   }
   if (isOpaque(base)) {
     class->hasHiddenBase = true;
+    class->isAutogradFunction =
+        !strcmp(base->string, "torch.autograd.Function");
     return isAmong(base->string, "abc.ABC torch.autograd.Function "
                                  "torch.nn.Module typing.Protocol");
   }

@@ -124,7 +124,7 @@ void setEntry(Lowering *l, Items *entries, const Value *key,
   checkKey(l, key);
   spend(l, entries->count / 16);
   intptr_t place = placeOfKey(*entries, key);
-  if (place < entries->count)
+  if (entries->at && place < entries->count)
     entries->at[place + 1] = value;
   else
     appendItems(l, entries, ITEMS(key, value));
@@ -142,7 +142,7 @@ void storeEntry(Lowering *l, const Value *dict, const Value *key,
   checkKey(l, key);
   spend(l, dict->items.count / 16);
   intptr_t place = placeOfKey(dict->items, key);
-  if (place == dict->items.count)
+  if (place >= dict->items.count)
     splice(l, dict, place, 0, ITEMS(key, value));
   else
     changeObject(l, dict, dict->items.at[place + 1])->items.at[place + 1] =

@@ -27,7 +27,7 @@ static const Value *findMember(Lowering *l, const Class *class,
                                const Value *value) {
   spend(l, class->members.count / 4);
   FOR_EACH (member, class->members)
-    if (*member == value ||
+    if ((*member)->object == value->object ||
         expectConstantBool(
             l, binary(l, OperatorEqual, (*member)->object->value, value),
             "a comparison of members"))

@@ -218,8 +218,11 @@ const Value *importedValue(Lowering *l, const Import *import) {
   return member;
 }
 
-// The module may export any name, and so hide any that is bound already.
-static void importAnything(Lowering *l, const Import *import) {
+// The module may export any name, and so hide any that is bound already, unless
+// its model lists them. `scope` may be null.
+static void importAnything(Lowering *l, const Import *import,
+                           const Scope *scope) {
+  const char *exported = scope ? exportedNames(l, scope) : NULL;
   Frame *frame = l->frame;
   frame->missing = unknownValue(
       l,
@@ -229,7 +232,9 @@ static void importAnything(Lowering *l, const Import *import) {
   frame->mayHideBuiltins |= !isStandardModule(packageOf(l, import->module));
   FOR_EACH (variable, frame->variables) {
     const Value *old = (*variable)->value;
-    if (old && !isLibrarys(old) && !isOpaque(old) && *(*variable)->name != '_')
+    if (old && !isLibrarys(old) && !isOpaque(old) &&
+        *(*variable)->name != '_' &&
+        (!exported || isAmong((*variable)->name, exported)))
       setVariable(l, *variable, orElse(l, frame->missing, old));
   }
 }
@@ -259,7 +264,7 @@ static void importAll(Lowering *l, const Import *import) {
     return;
   }
   if (!scope || scope->kind == ScopeHost || scope->names->missing)
-    importAnything(l, import);
+    importAnything(l, import, scope);
   if (!scope)
     return;
   const Value *listed = boundIn(l, scope, internName(l->names, "__all__"));

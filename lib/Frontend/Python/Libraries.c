@@ -115,6 +115,15 @@ static const Value *languageMember(Lowering *l, ScopeKind kind, Name name) {
              : NULL;
 }
 
+const char *exportedNames(Lowering *l, const Scope *library) {
+  const Value *names =
+      isAmong(library->name, "math triton.language triton.language.math") &&
+              library->kind != ScopeSource
+          ? valueIn(library->names, internName(l->names, "_exported"))
+          : NULL;
+  return names && names->kind == ValueString ? names->string : NULL;
+}
+
 const Value *libraryMember(Lowering *l, const Scope *library, Name name) {
   if (library->kind >= ScopeLanguage)
     return languageMember(l, library->kind, name);

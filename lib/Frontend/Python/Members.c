@@ -235,12 +235,7 @@ const Value *memberOf(Lowering *l, const Value *base, Name name) {
 // Null, or the names that Triton itself has in this module.
 static const char *tritonsNames(Lowering *l, const Value *base) {
   const Scope *scope = base->kind == ValueNamespace ? base->source : NULL;
-  const Value *names =
-      scope && scope->kind == ScopeLanguage &&
-              isAmong(scope->name, "triton.language triton.language.math")
-          ? valueIn(scope->names, internName(l->names, "_exported"))
-          : NULL;
-  return names && names->kind == ValueString ? names->string : NULL;
+  return scope ? exportedNames(l, scope) : NULL;
 }
 
 // Whether it is one of the built-ins that tilec adds. Host code that tests for

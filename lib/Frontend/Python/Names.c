@@ -168,8 +168,7 @@ static const Value *optionName(Lowering *l, Name name) {
 }
 
 // The meaning of a name that no frame binds, or null.
-static const Value *fallbackFor(Lowering *l, Name name) {
-  const Scope *module = l->frame->scope;
+static const Value *fallbackFor(Lowering *l, const Scope *module, Name name) {
   const Value *value = module ? starredMember(l, module, name) : NULL;
   // A module that may have any name may have these, as NumPy does.
   if (!value && l->host->isImporting && module && module->kind == ScopeSource &&
@@ -191,6 +190,7 @@ static bool isUnsetLocal(Lowering *l, const Frame *frame, Name name) {
 
 // As in Triton, a local that has gone out of scope uncovers a global.
 const Value *lookUpInPython(Lowering *l, Name name) {
+  const Scope *module = l->frame->scope;
   const Value *hidden = NULL;
   for (const Frame *frame = l->frame;
        frame && !(hidden && !hidden->isOutOfScope); frame = frame->enclosing) {
@@ -207,7 +207,7 @@ const Value *lookUpInPython(Lowering *l, Name name) {
     hidden = variable->value;
   }
   const Value *value =
-      !hidden || hidden->isOutOfScope ? fallbackFor(l, name) : NULL;
+      !hidden || hidden->isOutOfScope ? fallbackFor(l, module, name) : NULL;
   if (value)
     return value;
   if (hidden)

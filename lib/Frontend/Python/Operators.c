@@ -47,7 +47,7 @@ static Wide power(Lowering *l, Wide base, Wide exponent) {
 }
 
 static Wide foldWhole(Lowering *l, Operator op, Wide a, Wide b) {
-  if (b < 0 && operatorPrecedence(op) == PrecedenceShift)
+  if (b < 0 && (op == OperatorShiftLeft || op == OperatorShiftRight))
     raiseError(l, "ValueError", "this shifts by a negative count");
   switch (op) {
   case OperatorAdd:

@@ -52,8 +52,7 @@ static bool isNameTable(const Value *value) {
   return value->kind == ValueNamespace && value->isNameTable;
 }
 
-void addNameTable(const Scan *s, Items *found) {
-  Scope *module = s->frame->scope;
+void addNameTable(const Scan *s, Scope *module, Items *found) {
   addCandidates(
       s, found,
       copyValue(s->l, &(Value){ValueNamespace, .string = module->name,
@@ -97,6 +96,25 @@ static void moduleAttribute(const Scan *s, const Value *base, Name name,
     reach(s, base, UseChange);
 }
 
+// The `apply` of a torch.autograd.Function calls its static methods.
+static bool isAutogradsApply(const Value *base, Name name) {
+  const Class *class = classOf(base);
+  return class && class->isAutogradFunction && !strcmp(name, "apply");
+}
+
+static void reachMethods(const Scan *s, const Value *base) {
+  Frame *names = base->source->names;
+  watch(s, &names->watchers);
+  for (intptr_t i = 0; i < names->variables.count; i++) {
+    Items members = {0};
+    addCandidates(s, &members, names->variables.at[i]->value);
+    FOR_EACH (member, members)
+      if ((*member)->kind == ValueHelper)
+        reach(s, (*member)->closure->binds == BindsClass ? base : *member,
+              UseCall);
+  }
+}
+
 void attributeOf(const Scan *s, const Value *base, Name name, Items *found) {
   const Object *object = base->object;
   if (object)
@@ -112,13 +130,17 @@ void attributeOf(const Scan *s, const Value *base, Name name, Items *found) {
       reach(s, base, UseChange);
     else
       attributeOf(s, base->inner, name, found);
+  } else if (isAutogradsApply(base, name)) {
+    reachMethods(s, base);
   } else if (classOf(base) || (object && object->type)) {
     classAttribute(s, base, object ? object->type : base->source, name, found);
+  } else if (isNameTable(base) && !strcmp(name, "update")) {
+    loseItem(s, base, NULL);
   } else if (isNameTable(base)) {
-    if (!strcmp(name, "update") && base->source->names)
-      loseBindings(s, base->source->names);
-    else
-      reach(s, base, UseAny);
+    reach(s, base,
+          isAmong(name, "copy get items keys values") ? UseAny : UseChange);
+  } else if (base->kind == ValueHelper && !strcmp(name, "__globals__")) {
+    addNameTable(s, base->scope, found);
   } else if (base->kind == ValueNamespace) {
     moduleAttribute(s, base, name, found);
   } else if (base->kind == ValueTuple || base->kind == ValueDict) {
@@ -141,7 +163,7 @@ void itemOf(const Scan *s, const Value *base, const Value *key, Items *found) {
   if (base->object)
     watch(s, &base->object->watchers);
   if (isNameTable(base) && key && key->kind == ValueString)
-    addVariable(s, base->source->names, key->string, found);
+    moduleAttribute(s, base->source ? base : &anyModule, key->string, found);
   else if (isModuleTable(base))
     addModule(s, key && key->kind == ValueString ? key->string : NULL, found);
   else if (base->kind == ValueDict && key)
@@ -176,8 +198,8 @@ void loseAttribute(const Scan *s, const Value *base, Name name) {
 void loseItem(const Scan *s, const Value *base, const Value *key) {
   base = unwrapped(base);
   if (isNameTable(base) && key && key->kind == ValueString) {
-    loseAttribute(s, base, key->string);
-  } else if (isNameTable(base) && base->source->names) {
+    loseAttribute(s, base->source ? base : &anyModule, key->string);
+  } else if (isNameTable(base) && base->source && base->source->names) {
     loseBindings(s, base->source->names);
   } else if (isModuleTable(base)) {
     Items modules = {0};

@@ -28,8 +28,9 @@ typedef enum {
 typedef struct {
   const Function *declared;
   ClassKind kind;
-  Scope *base;         // Null, or the one base whose source is known.
-  bool hasHiddenBase;  // A library's class, whose members are not known.
+  Scope *base;             // Null, or the one base whose source is known.
+  bool hasHiddenBase;      // A library's class, whose members are not known.
+  bool isAutogradFunction; // That class is torch.autograd.Function.
   const Value *fields; // Null, or a function with a parameter for each field.
   // The rest are an enumeration's.
   ValueKind mixin; // ValueLiteral or ValueString if its members are those too.
@@ -125,8 +126,10 @@ struct Host {
   Tasks pending;
   bool everythingLost; // Code that is not followed may hold any module.
   bool hasOtherPaths;  // Such code may have added places to import from.
-  bool hasLostTrack;   // It may hold modules that it got by a computed name,
-  Tasks untraced;      // in which case these take effect.
+  // It may hold modules, or their globals(), that are not traced. Then the
+  // attributes, or the keys, that it takes of anything untraced count.
+  bool hasLostTrack, hasLostTables;
+  Tasks untraced, untracedKeys;
   bool losesOnlyWrites;
   bool setsConstexprs;  // Such code may set the `value` of those that it holds,
   Items heldConstexprs; // which are these.
@@ -324,6 +327,8 @@ bool isLibrarys(const Value *value);
 // The model of a library such as triton.language or math, or null.
 const Value *libraryModule(Lowering *l, const char *name);
 bool hasModel(const char *name);
+// Null, or all the names that the real library has, as words.
+const char *exportedNames(Lowering *l, const Scope *library);
 // The members of a model that are written in C, or null.
 const Value *libraryMember(Lowering *l, const Scope *library, Name name);
 // Triton's name for a type, as in "fp32", and the type for such a name.

@@ -20,12 +20,15 @@ struct Task {
   const Expr *code;
   Items cursors;
   Name attribute; // Of something untraced, which may be any module.
-  bool isStore, keepsValues;
+  bool isStore, isKey, keepsValues;
   bool ifImportedLater, isQueued;
   int runs;
 };
 
-const Value anyModule = {ValueNamespace, .string = "any module"};
+static const char anyModuleName[] = "any module";
+const Value anyModule = {ValueNamespace, .string = anyModuleName};
+const Value anyNameTable = {ValueNamespace, .string = anyModuleName,
+                            .isNameTable = true};
 
 static void enqueue(Lowering *l, Task *task) {
   if (!task->isQueued)
@@ -132,16 +135,18 @@ static void loseTrackOfModules(const Scan *s) {
   }
 }
 
-void noteUntraced(const Scan *s, Name attribute, bool isStore) {
+void noteUntraced(const Scan *s, Name attribute, bool isStore, bool isKey) {
   Lowering *l = s->l;
   if (l->host->losesOnlyWrites)
     return;
   Name key = internName(
-      l->names, arenaFormat(l->arena, "%c%s", isStore ? '=' : '.', attribute));
-  Task *task =
-      addTask(s, key, (Task){.attribute = attribute, .isStore = isStore});
+      l->names, arenaFormat(l->arena, "%d%d%s", isStore, isKey, attribute));
+  Task *task = addTask(
+      s, key,
+      (Task){.attribute = attribute, .isStore = isStore, .isKey = isKey});
   if (task)
-    VEC_PUSH(l->arena, l->host->untraced, task);
+    VEC_PUSH(l->arena, *(isKey ? &l->host->untracedKeys : &l->host->untraced),
+             task);
   else if (l->host->hasLostTrack && !s->task)
     enqueue(l, mapGet(&l->host->tasks, key));
 }
@@ -209,7 +214,7 @@ static void loseNames(const Scan *s, Frame *frame, bool keepsValues) {
       if (holdsModules && (*value)->kind == ValueNamespace && !classOf(*value))
         loseTrackOfModules(s);
       else
-        reach(s, *value, UseAny);
+        reach(s, *value, isLibrarys(*value) ? UseCall : UseAny);
     if (!isLibrarys(variable->value) && strcmp(variable->name, "__name__") != 0)
       loseVariable(s, variable, NULL);
   }
@@ -255,10 +260,10 @@ static void reachOpaque(const Scan *s, Name name, Use use) {
   if (isAmong(name, "dotenv.load_dotenv os.environb") ||
       !strncmp(name, "os.environb.", strlen("os.environb.")))
     loseEnvironment(s);
-  if (name == anyModule.string && use < UseChange)
+  if (name == anyModuleName && use < UseChange)
     loseTrackOfModules(s);
   else if (use > UseContents &&
-           (name == anyModule.string ||
+           (name == anyModuleName ||
             !strncmp(name, "sys.modules", strlen("sys.modules")) ||
             !strncmp(name, "unittest.mock.patch",
                      strlen("unittest.mock.patch")) ||
@@ -270,6 +275,9 @@ static void reachOpaque(const Scan *s, Name name, Use use) {
 
 static void reachNamespace(const Scan *s, const Value *value, Use use) {
   const Scope *scope = value->source;
+  s->l->host->hasLostTables |= value == &anyNameTable;
+  if (value == &anyNameTable)
+    wake(s->l, &s->l->host->untracedKeys);
   if (!scope)
     reachOpaque(s, value->string, use);
   else if (scope->class)
@@ -286,14 +294,14 @@ static void reachBuiltin(const Scan *s, const Value *value) {
   if (value->receiver)
     reach(s, value->receiver,
           value->builtin->flags & ChangesReceiver ? UseChange : UseContents);
-  else if (isAmong(name, "exec __import__ import_module"))
-    loseEverything(s);
+  else if (isAmong(name, "__import__ import_module"))
+    loseTrackOfModules(s);
   else if (!strcmp(name, "setattr"))
     loseConstexprs(s);
   else if (!strcmp(name, "super"))
     for (Frame *frame = s->frame; frame->function; frame = frame->enclosing)
       loseFrame(s, frame);
-  else if (isAmong(name, "eval globals locals vars"))
+  else if (isAmong(name, "eval exec globals locals vars"))
     for (Frame *frame = s->frame; frame; frame = frame->enclosing)
       loseFrame(s, frame);
 }
@@ -409,7 +417,8 @@ static void runTask(Task *task) {
   if (task->names &&
       (!task->ifImportedLater || task->names->scope->isPerhapsImported))
     loseNames(&s, task->names, task->keepsValues);
-  if (task->attribute && s.l->host->hasLostTrack)
+  if (task->attribute &&
+      (task->isKey ? s.l->host->hasLostTables : s.l->host->hasLostTrack))
     reachUntraced(&s, task->attribute, task->isStore);
   if (task->function)
     scanFunction(&s, task->function);

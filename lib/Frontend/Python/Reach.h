@@ -29,6 +29,8 @@ typedef struct {
 
 // Stands for the result of an import whose name is not known.
 extern const Value anyModule;
+// Stands for the globals of a function or a frame that is not traced.
+extern const Value anyNameTable;
 
 void reach(const Scan *s, const Value *value, Use use);
 void reachAll(const Scan *s, Items items, Use use);
@@ -50,8 +52,9 @@ void loseEverything(const Scan *s);
 void loseConstexprs(const Scan *s);
 // Scans code that may run at any time from now on. One of the two is null.
 void keepCode(const Scan *s, const Function *function, const Expr *expr);
-// The code takes or sets an attribute of something that is not traced.
-void noteUntraced(const Scan *s, Name attribute, bool isStore);
+// The code takes or sets an attribute, or a key, of something that is not
+// traced.
+void noteUntraced(const Scan *s, Name attribute, bool isStore, bool isKey);
 
 //===--- Paths.c ----------------------------------------------------------===//
 
@@ -60,8 +63,8 @@ void attributeOf(const Scan *s, const Value *base, Name name, Items *found);
 void itemOf(const Scan *s, const Value *base, const Value *key, Items *found);
 void loseAttribute(const Scan *s, const Value *base, Name name);
 void loseItem(const Scan *s, const Value *base, const Value *key);
-// Adds what globals() gives.
-void addNameTable(const Scan *s, Items *found);
+// Adds what globals() gives in the module.
+void addNameTable(const Scan *s, Scope *module, Items *found);
 // Adds the module, having imported it. A null name stands for any module.
 void addModule(const Scan *s, Name name, Items *found);
 

@@ -103,13 +103,29 @@ static const Value *constantOf(const Scan *s, const Expr *expr) {
                                      : NULL;
 }
 
+// These lead from a function or a frame to the names of its module.
+static bool givesNameTable(Name attribute) {
+  return isAmong(attribute, "__globals__ f_globals f_locals");
+}
+
+// Returns the subscript's key, if it is a literal.
+static const Value *keyOf(const Scan *s, const Expr *subscript, Items bases,
+                          bool isStore) {
+  const Value *key = constantOf(s, subscript->subscript.index);
+  if (!bases.count && key && key->kind == ValueString)
+    noteUntraced(s, key->string, isStore, true);
+  return key;
+}
+
 static Items resolveAttribute(Scan *s, const Expr *base, Name name) {
-  // These lead from a function or a frame, which may be any, to its names.
-  if (isAmong(name, "__globals__ f_globals f_locals __subclasses__"))
-    loseEverything(s);
   Items bases = resolve(s, base), found = {0};
+  if (!strcmp(name, "__subclasses__"))
+    loseEverything(s);
+  if (givesNameTable(name) &&
+      !(bases.count == 1 && bases.at[0]->kind == ValueHelper))
+    addCandidates(s, &found, &anyNameTable);
   if (!bases.count && !isNameExpr(base, "self"))
-    noteUntraced(s, name, false);
+    noteUntraced(s, name, false, false);
   FOR_EACH (value, bases)
     attributeOf(s, *value, name, &found);
   return found;
@@ -118,7 +134,7 @@ static Items resolveAttribute(Scan *s, const Expr *base, Name name) {
 static void storeAttribute(Scan *s, const Expr *base, Name name) {
   Items bases = resolve(s, base);
   if (!bases.count && !isNameExpr(base, "self")) {
-    noteUntraced(s, name, true);
+    noteUntraced(s, name, true, false);
     if (!strcmp(name, "value"))
       loseConstexprs(s);
   }
@@ -167,6 +183,14 @@ static bool scanSource(Scan *s, Name source) {
   return true;
 }
 
+// Whether `exec` or `eval` is surely given globals, and so ignores the
+// caller's.
+static bool isNamespaceGiven(const Expr *call) {
+  const Expr *names = argumentAt(call, 1);
+  return names && (names->kind == ExprDict || names->kind == ExprCall ||
+                   names->kind == ExprAttribute);
+}
+
 // Reflection whose subject is written out. Returns false for any other call.
 static bool scanReflection(Scan *s, const Expr *call, const char *callee,
                            Items *found) {
@@ -192,15 +216,17 @@ static bool scanReflection(Scan *s, const Expr *call, const char *callee,
   } else if (subject && isAmong(callee, "vars setattr delattr")) {
     scanExpr(s, subject, UseChange);
   } else if (!strcmp(callee, "globals")) {
-    addNameTable(s, found);
+    addNameTable(s, s->frame->scope, found);
   } else if (!subject && isAmong(callee, "locals vars") && s->locals) {
     for (const Locals *at = s->locals; at; at = at->outer)
       FOR_EACH (value, at->traced)
         reach(s, *value, UseAny);
-  } else if (!isAmong(callee, "eval exec") || !scanSource(s, first)) {
+  } else if (!isAmong(callee, "eval exec") ||
+             (!scanSource(s, first) && !isNamespaceGiven(call))) {
     return false;
   }
-  scanArguments(s, call, scanned, UseAny);
+  scanArguments(s, call, scanned,
+                isAmong(callee, "eval exec") ? UseChange : UseAny);
   return true;
 }
 
@@ -224,7 +250,27 @@ static const char *libraryNameOf(const Scan *s, const Value *callee) {
   return isOpaque(callee) && strchr(callee->string, '.') ? callee->string : "";
 }
 
+// A launch only reads its arguments, unless it hands them to the user's rules.
+static bool scanLaunch(Scan *s, const Expr *call) {
+  const Expr *callee = call->call.callee;
+  if (callee->kind != ExprSubscript || callee->subscript.base->kind != ExprName)
+    return false;
+  Variable *variable =
+      placeOfName(s, callee->subscript.base->name, false).variable;
+  const Value *kernel = variable ? variable->value : NULL;
+  if (!kernel || kernel->kind != ValueHelper || !kernel->closure->isJitted ||
+      kernel->closure->wrapper || kernel->closure->heuristics.count)
+    return false;
+  watch(s, &variable->watchers);
+  scanExpr(s, callee->subscript.index, UseCall);
+  FOR_EACH (argument, call->call.arguments)
+    scanExpr(s, argument->value, UseTest);
+  return true;
+}
+
 static Items resolveCall(Scan *s, const Expr *call) {
+  if (scanLaunch(s, call))
+    return (Items){0};
   Items callees = resolve(s, call->call.callee), found = {0};
   // A name that is unknown may be something else as well.
   Place place = call->call.callee->kind == ExprName
@@ -261,8 +307,9 @@ static Items resolve(Scan *s, const Expr *expr) {
     return found;
   }
   Items bases = resolve(s, expr->subscript.base);
+  const Value *key = keyOf(s, expr, bases, false);
   FOR_EACH (base, bases)
-    itemOf(s, *base, constantOf(s, expr->subscript.index), &found);
+    itemOf(s, *base, key, &found);
   scanExpr(s, expr->subscript.index, UseAny);
   return found;
 }
@@ -274,8 +321,9 @@ static void scanTarget(Scan *s, const Expr *target) {
     storeAttribute(s, target->attribute.base, target->attribute.name);
   } else if (target->kind == ExprSubscript) {
     Items bases = resolve(s, target->subscript.base);
+    const Value *key = keyOf(s, target, bases, true);
     FOR_EACH (base, bases)
-      loseItem(s, *base, constantOf(s, target->subscript.index));
+      loseItem(s, *base, key);
     scanExpr(s, target->subscript.index, UseAny);
   } else {
     Exprs parts = partsOf(s->l->arena, target);
@@ -435,14 +483,17 @@ static void scanImport(Scan *s, const Import *import) {
     loseFrame(s, s->frame);
 }
 
-// A name for the module that a call imports is traced like an import's.
+// A name for a module that a call imports, or for its globals, is traced like
+// an import's.
 static void scanAssignment(Scan *s, const Stmt *stmt) {
   const Expr *value = stmt->assign.value, *first = stmt->assign.targets.at[0];
   scanAnnotation(s, stmt->assign.annotation);
   if (!value)
     return;
-  if (value->kind == ExprCall && first->kind == ExprName &&
-      stmt->assign.targets.count == 1) {
+  bool isTraced =
+      value->kind == ExprCall ||
+      (value->kind == ExprAttribute && givesNameTable(value->attribute.name));
+  if (isTraced && first->kind == ExprName && stmt->assign.targets.count == 1) {
     bindName(s, first->name, resolve(s, value));
     return;
   }

@@ -1,6 +1,14 @@
 import _tilec
 import triton.language as _tl
 
+# All that `import *` binds.
+_exported = """
+acos acosh asin asinh atan atan2 atanh cbrt ceil comb copysign cos cosh degrees dist e erf erfc
+exp exp2 expm1 fabs factorial floor fma fmod frexp fsum gamma gcd hypot inf isclose isfinite isinf
+isnan isqrt lcm ldexp lgamma log log10 log1p log2 modf nan nextafter perm pi pow prod radians
+remainder sin sinh sqrt sumprod tan tanh tau trunc ulp
+""".replace("\n", " ")
+
 pi, e = 3.141592653589793, 2.718281828459045
 tau, inf, nan = 2 * pi, float("inf"), float("nan")
 
