@@ -162,9 +162,7 @@ static Emit *const emitters[OpKindCount] = {
 #include "tilec/IR/Ops.def"
 };
 
-// Broadcasts repeat values. Returns an earlier register with the same operands
-// as `reg`, or `reg` itself.
-static int findTwin(const Values *operands, intptr_t count, int reg) {
+int findTwin(const Values *operands, intptr_t count, int reg) {
   for (int rest = reg; rest; rest &= rest - 1) {
     int other = reg ^ (int)lowestBit(rest);
     bool isTwin = true;
@@ -203,6 +201,8 @@ void lowerElementwise(Lowering *l, MlirOperation op) {
     cannotLower(l, op);
     return;
   }
+  if (lowerPacked(l, op))
+    return;
   intptr_t count = mlirOperationGetNumOperands(op);
   Values operands[3] = {0};
   for (intptr_t i = 0; i < count; i++)

@@ -80,6 +80,9 @@ void buildExit(Lowering *l);
 // Elementwise.c, Sines.c, Casts.c and Shapes.c
 void lowerSine(Lowering *l, MlirOperation op);
 void lowerElementwise(Lowering *l, MlirOperation op);
+// Broadcasts repeat values. Returns an earlier register with the same operands
+// as `reg`, or `reg` itself.
+int findTwin(const Values *operands, intptr_t count, int reg);
 // Converts each register, as tile.cast does.
 Values buildCast(Lowering *l, Values source, MlirType from, MlirType to,
                  bool isUnsigned);
@@ -87,6 +90,33 @@ void lowerShapeOp(Lowering *l, MlirOperation op);
 // A thread's part of its elements' coordinate along an axis.
 MlirValue threadCoordinate(Lowering *l, const Layout *layout, MlirValue thread,
                            int axis);
+
+// Packed.c. Returns false, having built nothing, unless the op gives a tile of
+// floats that is better made from bit fields, or two at a time.
+bool lowerPacked(Lowering *l, MlirOperation op);
+// The significant bits of f32, f16 or bf16; 0 for any other type.
+int precisionOf(MlirType type);
+// Applies an op to 16-bit floats, two neighbours at a time. It takes the
+// attributes of `model`, unless that is null.
+Values buildInPairs(Lowering *l, const char *name, const Values *operands,
+                    int count, MlirOperation model);
+
+// Fields.c
+// A tile of floats that are exactly a cast's integers, plus a constant.
+typedef struct Field Field;
+typedef struct {
+  MlirOperation cast;
+  Field *fields; // For each register.
+  intptr_t count;
+  int64_t added;
+  int64_t largest; // In magnitude, at any step on the way.
+} SmallIntegers;
+
+bool findSmallIntegers(Lowering *l, MlirValue tile, SmallIntegers *found);
+// The registers as floats of `type`, or none if the fields are too wide. Those
+// whose numbers differ in the bit `partner` share a word, if they have 16 bits.
+Values unpackFields(Lowering *l, const SmallIntegers *integers, MlirType type,
+                    int partner);
 
 // Views.c. A view's fields are i64. Along an axis, the `count` indices from
 // `first` are inside it.

@@ -10,9 +10,8 @@
 #include "tilec/Dialect/Plan.h"
 
 enum { GroupRows = 64, GroupWarpBits = 2, WidestInstruction = 256 };
-// For 8-bit floats, which accumulate in steps: a step's depth, and its width,
-// which is limited since its result takes registers.
-enum { StepDepth = 128, StepWidth = 128 };
+// How wide a step of a stepwise accumulation is, since it takes registers.
+enum { StepWidth = 128 };
 
 typedef struct {
   SharedLayout shared;

@@ -89,7 +89,8 @@ const char *checkPlan(MlirOperation op) {
       (plan.unit == UnitFma ? live.k != matmul.k
                             : live.k % instructionDepth(matmul) || live.n % 8))
     return "`live` must hold whole instructions, within the matmul";
-  if (!fitsLayout(typeOf(resultOf(op)), accumulatorLayout(matmul, plan)))
+  if (plan.unit != UnitFma &&
+      !fitsLayout(typeOf(resultOf(op)), accumulatorLayout(matmul, plan)))
     return "the accumulator's layout is not the one that the plan gives";
   MlirType left = typeOf(operandOf(op, 0));
   if (opKind(op) == OpMma && isTile(left) &&
@@ -117,7 +118,8 @@ bool unitTakes(Unit unit, Matmul matmul) {
 }
 
 bool addsInSteps(MlirOperation op) {
-  return isFloat8(matmulOf(op).element) &&
+  bool isOneStep = matmulOf(op).k <= StepDepth && isZero(operandOf(op, 2));
+  return isFloat8(matmulOf(op).element) && !isOneStep &&
          !stringAttrIs(op, "precision", "fast");
 }
 

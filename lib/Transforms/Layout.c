@@ -202,7 +202,9 @@ static void rewriteOp(Rewriter *r, MlirOperation op) {
   } else if (kind == OpLoad || isWrite(kind)) {
     rewriteAccess(r, op);
   } else if (kind == OpDot) {
-    Layout layout = accumulatorLayout(matmulOf(op), planOf(op));
+    Layout layout = planOf(op).unit == UnitFma
+                        ? chosenLayout(&r->choice, resultOf(op))
+                        : accumulatorLayout(matmulOf(op), planOf(op));
     takeAsItIs(r, op, 0);
     takeAsItIs(r, op, 1);
     setOperandLayout(r, op, 2, &layout);

@@ -170,16 +170,41 @@ static void choose(LayoutChoice *choice, Class *class, Layout layout) {
 // the registers that the matmul reads.
 static bool computesLeftOperand(MlirOperation dot) {
   MlirOperation source = definingOp(operandOf(dot, 0));
+  while (opKind(source) == OpTranspose || opKind(source) == OpReshape)
+    source = definingOp(operandOf(source, 0));
   return planOf(dot).unit != UnitFma && source.ptr && isElementwise(source) &&
          enclosingOp(dot, OpFor).ptr &&
          mlirBlockEqual(mlirOperationGetBlock(source),
                         mlirOperationGetBlock(dot));
 }
 
+static bool runsAlong(const LayoutChoice *choice, MlirOperation load,
+                      int axis) {
+  Access access = opKind(load) == OpLoad ? accessOf(load) : (Access){0};
+  return access.rank && widestVector(&choice->facts, &access).axis == axis;
+}
+
+// Without tensor cores, any layout will do. A thread's rows or columns are best
+// neighbours where the operand's are, so that it reads vectors of them.
+static Layout layoutForResult(const LayoutChoice *choice, MlirOperation dot) {
+  Layout layout = accumulatorLayout(matmulOf(dot), planOf(dot));
+  for (int axis = 0; axis < 2 && planOf(dot).unit == UnitFma; axis++) {
+    if (!runsAlong(choice, definingOp(operandOf(dot, axis)), axis))
+      continue;
+    uint32_t mask = axisMask(layout.shape, axis);
+    int64_t run = minInt(1 << countBits(registerMask(&layout) & mask),
+                         WidestAccess / elementBytes(typeOf(resultOf(dot))));
+    for (int i = 0; i < layout.threadBits; i++)
+      if (layout.thread[i] & mask)
+        layout.thread[i] *= run;
+  }
+  return layout;
+}
+
 static void chooseForMatmuls(LayoutChoice *choice, Ops dots) {
   FOR_EACH (dot, dots)
     choose(choice, classOf(choice, resultOf(*dot)),
-           accumulatorLayout(matmulOf(*dot), planOf(*dot)));
+           layoutForResult(choice, *dot));
   FOR_EACH (dot, dots) {
     Class *left = classOf(choice, operandOf(*dot, 0));
     if (left && computesLeftOperand(*dot))
@@ -272,12 +297,6 @@ static Layout crossedLayout(const LayoutChoice *choice, Shape shape, int axis,
   return layout;
 }
 
-static bool runsAlong(const LayoutChoice *choice, MlirOperation load,
-                      int axis) {
-  Access access = opKind(load) == OpLoad ? accessOf(load) : (Access){0};
-  return access.rank && widestVector(&choice->facts, &access).axis == axis;
-}
-
 // A matrix that repeats a smaller load along an axis.
 static void chooseForRepeats(LayoutChoice *choice, MlirOperation reshape) {
   enum { Run = 8 };
@@ -300,12 +319,46 @@ static void chooseForTransposing(LayoutChoice *choice, MlirOperation dot,
                                  int operand) {
   Class *class = classOf(choice, operandOf(dot, operand));
   int size = elementBytes(matmulOf(dot).element), depth = 1 - operand;
-  if (class && planOf(dot).unit == UnitWgmma && size != 2 &&
-      class->accesses.count &&
-      runsAlong(choice, class->accesses.at[0], 1 - depth))
-    choose(choice, class,
-           crossedLayout(choice, class->shape, depth, WidestAccess / size,
-                         4 / size));
+  if (!class || planOf(dot).unit != UnitWgmma || size == 2 ||
+      !class->accesses.count ||
+      !runsAlong(choice, class->accesses.at[0], 1 - depth))
+    return;
+  // A left operand of whole words is read straight into its fragments.
+  bool isInLoop = sameOp(parentOf(class->accesses.at[0]), parentOf(dot)) &&
+                  opKind(parentOf(dot)) == OpFor;
+  choose(choice, class,
+         operand == 0 && size == 4 && isInLoop
+             ? leftLayout(matmulOf(dot), planOf(dot))
+             : crossedLayout(choice, class->shape, depth, WidestAccess / size,
+                             4 / size));
+}
+
+// Each thread unpacks the vectors that it loads. Threads spread along the rows
+// first, so that the rows that one holds share what they are multiplied by.
+static void chooseForUnpacking(LayoutChoice *choice, Unpacking unpacking) {
+  if (!unpacking.load.ptr)
+    return;
+  Access access = accessOf(unpacking.load);
+  Shape packed = shapeOf(access.type);
+  Vector vector = widestVector(&choice->facts, &access);
+  if (vector.axis != packed.rank - 1)
+    return;
+  Class *class = classOf(choice, resultOf(unpacking.broadcast));
+  Layout layout = layoutForVector(choice, packed, vector);
+  uint32_t row = axisMask(packed, vector.axis);
+  uint32_t along = row & ~runMask(packed, vector.axis,
+                                  minInt(vector.length,
+                                         runLength(&layout, vector.axis))),
+           across = (elementCount(packed) - 1) & ~row;
+  for (int i = 0; i < layout.threadBits; i++) {
+    uint32_t bit = along    ? lowestBit(along)
+                   : across ? 1u << floorLog2(across)
+                            : 0;
+    along &= ~bit;
+    across &= ~bit;
+    layout.thread[i] = bit << (indexBits(class->shape) - indexBits(packed));
+  }
+  choose(choice, class, reshapeLayout(&layout, class->shape));
 }
 
 static int largestFirst(const void *a, const void *b) {
@@ -346,6 +399,7 @@ LayoutChoice chooseLayouts(Pass *pass, MlirOperation kernel) {
   FOR_EACH (op, ops)
     if (opKind(*op) == OpReshape && hasAttr(*op, AttrRepeats))
       chooseForRepeats(&choice, *op);
+  chooseForUnpacking(&choice, findUnpacking(arena, kernel));
   if (classes.count)
     qsort(classes.at, classes.count, sizeof(Class *), largestFirst);
   FOR_EACH (class, classes)

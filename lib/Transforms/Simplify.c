@@ -12,6 +12,8 @@
 // The last lets a pipeline compute the addresses of an iteration to come.
 // Upstream's canonicaliser, CSE and LICM run before and after.
 
+#include "Tiles.h"
+
 #include "tilec/Dialect/Access.h"
 #include "tilec/Dialect/Layout.h"
 #include "tilec/Transforms/Passes.h"
@@ -112,28 +114,6 @@ static void expandMatrixVector(MlirOperation dot) {
         buildBinary(&b, isFloat(type) ? OpAddF : OpAddI,
                     buildReshaped(&b, operandOf(dot, 2), valueShape(sum)), sum);
   replaceOp(dot, buildReshaped(&b, sum, shape));
-}
-
-static void foldTransposedLoad(MlirOperation transpose) {
-  MlirOperation load = definingOp(operandOf(transpose, 0));
-  if (opKind(load) != OpLoad || !onlyUser(resultOf(load)).ptr)
-    return;
-  Access access = accessOf(load);
-  if (!isBlockAccess(&access) || access.sizeCount ||
-      (access.other.ptr && !isSplat(access.other)))
-    return;
-
-  int64_t inverse[MaxRank];
-  inverseOrder(transpose, inverse);
-  for (int axis = 0; axis < access.rank; axis++)
-    if (access.step[axis] >= 0)
-      access.step[axis] = inverse[access.step[axis]];
-  Builder b = builderBefore(load);
-  access.type = typeOf(resultOf(transpose));
-  if (access.other.ptr)
-    access.other = buildValue(&b, OpSplat, access.type,
-                              VALUES(withoutSplat(access.other)));
-  replaceOp(transpose, buildLoad(&b, &access));
 }
 
 // Upstream cannot see the constant in a splat.

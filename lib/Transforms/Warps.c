@@ -57,6 +57,13 @@ static int warpsForBandwidth(int64_t elements) {
   return elements <= 32768 ? minInt(elements / (WarpSize * 32), 16) : MaxWarps;
 }
 
+// Unpacked elements are used as they are made, so only the packed ones count.
+static int64_t warpsForUnpacking(MlirType packed) {
+  enum { BytesPerThread = 64 };
+  return elementCount(shapeOf(packed)) * elementBytes(packed) /
+         (WarpSize * BytesPerThread);
+}
+
 static MlirValue largestTile(Arena *arena, MlirOperation kernel) {
   MlirValue largest = NO_VALUE;
   Values tiles = tilesOf(arena, kernel);
@@ -74,6 +81,9 @@ bool chooseWarps(Pass *pass, MlirOperation kernel) {
   int64_t needed = ceilDiv(elements, WarpSize * MaxElementsPerThread);
   int warps =
       dots.count ? warpsForMatmuls(pass, dots) : warpsForBandwidth(elements);
+  MlirOperation packed = findUnpacking(pass->arena, kernel).load;
+  if (packed.ptr)
+    warps = (int)minInt(warps, warpsForUnpacking(typeOf(resultOf(packed))));
   warps = clampInt(warps, minInt(needed, MaxWarps), MaxWarps);
   warps = getIntAttr(kernel, AttrWarps, warps);
   if (hasAttr(kernel, AttrHinted))

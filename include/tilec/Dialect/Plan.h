@@ -41,6 +41,7 @@ int instructionDepth(Matmul matmul);
 // Whether each step's result must be added to the accumulator outside the
 // tensor cores, which keep only about 14 bits when they accumulate 8-bit
 // floats.
+enum { StepDepth = 128 };
 bool addsInSteps(MlirOperation op);
 
 // Whether a loop's i-th carried tile is used only as the accumulator of

@@ -14,27 +14,29 @@ static bool wantsTensorCores(MlirOperation dot) {
 }
 
 static const char *wgmmaObstacle(const Pass *pass, MlirOperation dot,
-                                 int warps) {
+                                 Matmul matmul, int warps) {
   if (!hasFeature(pass->target, FeatureWgmma))
     return "the target has none";
   if (!switchIsOn(dot, "wgmma"))
     return "the switch 'wgmma' is off";
-  if (!unitTakes(UnitWgmma, matmulOf(dot)))
+  if (!unitTakes(UnitWgmma, matmul))
     return "it needs 64 rows, 8 columns and 32 bytes of depth, of floats under "
            "64 bits or of 8-bit integers";
   return warps < 4 ? "it needs 4 warps" : NULL;
 }
 
-Unit chooseUnit(const Pass *pass, MlirOperation dot, int warps) {
+Unit unitForMatmul(const Pass *pass, MlirOperation dot, Matmul matmul,
+                   int warps) {
   if (!wantsTensorCores(dot))
     return UnitFma;
-  if (!wgmmaObstacle(pass, dot, warps))
+  if (!wgmmaObstacle(pass, dot, matmul, warps))
     return UnitWgmma;
-  return unitTakes(UnitMmaSync, matmulOf(dot)) ? UnitMmaSync : UnitFma;
+  return unitTakes(UnitMmaSync, matmul) ? UnitMmaSync : UnitFma;
 }
 
 static void remarkOnUnit(const Pass *pass, MlirOperation dot, int warps) {
   Unit unit = planOf(dot).unit;
+  const char *obstacle = wgmmaObstacle(pass, dot, matmulOf(dot), warps);
   if (!wantsTensorCores(dot))
     refuse(dot, "tensor cores",
            "they round f32 to tf32, which precision=\"tf32\" allows");
@@ -42,8 +44,8 @@ static void remarkOnUnit(const Pass *pass, MlirOperation dot, int warps) {
     refuse(dot, "tensor cores",
            "they need 16 rows, 8 columns and 32 bytes of depth, of floats or "
            "of 8-bit integers");
-  else if (unit != UnitWgmma && wgmmaObstacle(pass, dot, warps))
-    refuse(dot, "wgmma", "%s", wgmmaObstacle(pass, dot, warps));
+  else if (unit != UnitWgmma && obstacle)
+    refuse(dot, "wgmma", "%s", obstacle);
 }
 
 // Whether some dot's result is another's operand, or is reduced. Each row must

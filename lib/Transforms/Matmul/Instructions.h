@@ -5,7 +5,11 @@
 #include "tilec/Dialect/Plan.h"
 #include "tilec/Transforms/Passes.h"
 
-// The fastest, were the kernel to have so many warps.
-Unit chooseUnit(const Pass *pass, MlirOperation dot, int warps);
+// The fastest, were the dot to have these sizes, and the kernel so many warps.
+Unit unitForMatmul(const Pass *pass, MlirOperation dot, Matmul matmul,
+                   int warps);
+static inline Unit chooseUnit(const Pass *pass, MlirOperation dot, int warps) {
+  return unitForMatmul(pass, dot, matmulOf(dot), warps);
+}
 
 #endif
