@@ -63,6 +63,8 @@ static bool loadImport(void *data, const char *importer, const char *name,
       return true;
     }
   }
+  if (imports->request->importsOnlyGiven)
+    return false;
   pthread_mutex_lock(&imports->lock);
   bool isFound = lookOnDisk(imports->request, importer, name, arena, module,
                             &imports->record);

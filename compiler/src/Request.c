@@ -17,8 +17,8 @@ typedef VEC(const char *) Texts;
 
 typedef struct {
   Texts kernel, define, switches, target, output, tuning, signature, grid,
-      warps, stages, fusion, imports, toolkit, cacheFolder, cacheSize, device,
-      seed;
+      warps, stages, fusion, imports, search, toolkit, cacheFolder, cacheSize,
+      device, seed;
 } Given;
 
 enum {
@@ -42,6 +42,7 @@ static const struct {
     {"num-warps", offsetof(Given, warps), Both | Keyed | TritonOnly},
     {"num-stages", offsetof(Given, stages), Both | Keyed | TritonOnly},
     {"fp-fusion", offsetof(Given, fusion), Both | Keyed | TritonOnly},
+    {"import-files", offsetof(Given, search), Both | Keyed | TritonOnly},
     {"import-folder", offsetof(Given, imports), Both | TritonOnly},
     {"toolkit-folder", offsetof(Given, toolkit), Both},
     {"cache-folder", offsetof(Given, cacheFolder), Both},
@@ -177,6 +178,17 @@ static TilecStatus readDevice(Session *session, const Given *given,
                     &request->seed);
 }
 
+// For an option that is true by default.
+static TilecStatus readIsOff(Session *session, const char *name, Texts given,
+                             bool *isOff) {
+  const char *text = lastOf(given);
+  *isOff = text && !strcmp(text, "false");
+  if (text && !*isOff && strcmp(text, "true") != 0)
+    return REFUSE("the option '%s' must be true or false, but is '%s'", name,
+                  text);
+  return TILEC_OK;
+}
+
 static TilecStatus readOptions(Session *session, const Arguments *arguments,
                                Purpose purpose, Request *request) {
   Given given = {0};
@@ -194,11 +206,10 @@ static TilecStatus readOptions(Session *session, const Arguments *arguments,
   input->toolkitFolders = allOf(given.toolkit);
   input->triton = (TritonCall){lastOf(given.signature), lastOf(given.grid),
                                (int64_t)warps, (int64_t)stages};
-  const char *fusion = lastOf(given.fusion);
-  input->triton.roundsEachOp = fusion && !strcmp(fusion, "false");
-  if (fusion && !input->triton.roundsEachOp && strcmp(fusion, "true") != 0)
-    return REFUSE("the option 'fp-fusion' must be true or false, but is '%s'",
-                  fusion);
+  TRY(readIsOff(session, "fp-fusion", given.fusion,
+                &input->triton.roundsEachOp));
+  TRY(readIsOff(session, "import-files", given.search,
+                &request->importsOnlyGiven));
   request->importFolders = allOf(given.imports);
   request->tuning = lastOf(given.tuning);
   TRY(purpose == ForHost

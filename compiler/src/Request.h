@@ -36,6 +36,7 @@ typedef struct {
   VEC(TilecOption) keyedOptions; // Those that may change the result.
   OutputKind output;
   Strings targets, importFolders;
+  bool importsOnlyGiven; // No module is looked for on disk.
   const char *tuning;
   const char *cacheFolder; // Null if there is no cache.
   uint64_t cacheBytes;

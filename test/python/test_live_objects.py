@@ -367,3 +367,18 @@ def test_an_error_names_the_users_object():
 
     with pytest.raises(tilec.CompileError, match="a value of type Tile has no member 'depth'"):
         result_of(kernel, Tile(1))
+
+
+def test_the_package_on_disk_is_not_read(tmp_path, monkeypatch):
+    (package := tmp_path / "edited_package").mkdir()
+    (package / "__init__.py").write_text("")
+    (package / "fills.py").write_text(
+        "import triton, triton.language as tl\nV = tl.constexpr(2)\n"
+        "@triton.jit\ndef fill(y):\n    tl.store(y, V)\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    from edited_package.fills import fill
+
+    (package / "__init__.py").write_text("from . import fills\nfills.V = 3\n")
+    tilec.from_triton(fill, device="cpu")[(1,)](y := np.zeros(1, np.int32))
+    assert y[0] == 2

@@ -41,7 +41,8 @@ _MOST_CHOICES = 256  # That share a specialization, as the layers of a model may
 
 def _compile_options(function: Any, keywords: Mapping[str, Any]) -> tuple[Option, ...]:
     """What the launch keywords ask for, with the decorator and Triton's knobs behind them."""
-    options: list[Option] = []
+    # The sources are a snapshot of live objects, which the files round them must not change.
+    options: list[Option] = [("import-files", "false")]
     rest, knobs = dict(keywords), sys.modules.get("triton.knobs")  # Triton 3.3 has none.
     if rest.pop("debug", function.debug) or (knobs and knobs.runtime.debug):
         options.append(("define", "TRITON_DEBUG=True"))
