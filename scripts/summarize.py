@@ -1,6 +1,6 @@
 """Adds up the JUnit reports of scripts/test.
 
-usage: summarize.py FOLDER STAGE=STATUS...
+usage: summarize.py FOLDER STEP=STATUS...
 """
 
 import sys
@@ -27,11 +27,11 @@ def skip_reason(case: ElementTree.Element) -> str:
 def main() -> None:
     total: Counter[str] = Counter()
     for word in sys.argv[2:]:
-        stage, status = word.split("=")
-        reports = sorted(Path(sys.argv[1]).glob(f"{stage}*.xml"))
+        step, status = word.split("=")
+        reports = sorted(Path(sys.argv[1]).glob(f"{step}*.xml"))
         cases = [case for file in reports for case in ElementTree.parse(file).iter("testcase")]
         counts = Counter(map(outcome, cases))
-        # A stage with no report is one check, and so is a failure outside any test.
+        # A step with no report is one check, and so is a failure outside any test.
         if status != "0":
             counts["failed"] = max(counts["failed"], 1)
         elif not cases:
@@ -40,7 +40,7 @@ def main() -> None:
         reasons = Counter(skip_reason(case) for case in cases if outcome(case) == "skipped")
         skips = "".join(f"; skipped {count}: {reason}" for reason, count in reasons.items())
         verdict = f"{counts['failed']} FAILED, " if counts["failed"] else ""
-        print(f"{stage:9}{verdict}{counts['passed']} passed{skips}")
+        print(f"{step:9}{verdict}{counts['passed']} passed{skips}")
     print(f"{total['passed']} passed, {total['failed']} failed, {total['skipped']} skipped")
     sys.exit(1 if total["failed"] else 0)
 

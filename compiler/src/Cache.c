@@ -105,11 +105,11 @@ typedef struct {
   const char *name;
   uint64_t room;
   struct timespec used;
-} Resident;
+} CachedFile;
 
 static int oldestFirst(const void *a, const void *b) {
-  struct timespec x = ((const Resident *)a)->used,
-                  y = ((const Resident *)b)->used;
+  struct timespec x = ((const CachedFile *)a)->used,
+                  y = ((const CachedFile *)b)->used;
   if (x.tv_sec != y.tv_sec)
     return x.tv_sec < y.tv_sec ? -1 : 1;
   return (x.tv_nsec > y.tv_nsec) - (x.tv_nsec < y.tv_nsec);
@@ -118,7 +118,7 @@ static int oldestFirst(const void *a, const void *b) {
 // Returns the room that the remaining entries take, or UINT64_MAX if it cannot
 // tell. Other files are left alone.
 static uint64_t shrinkTo(Arena *arena, int folder, uint64_t goal) {
-  VEC(Resident) residents = {0};
+  VEC(CachedFile) files = {0};
   uint64_t total = 0;
   int again = openat(folder, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
   DIR *listing = again < 0 ? NULL : fdopendir(again);
@@ -133,16 +133,16 @@ static uint64_t shrinkTo(Arena *arena, int folder, uint64_t goal) {
         fstatat(folder, file->d_name, &status, AT_SYMLINK_NOFOLLOW))
       continue;
     total += roomFor(status.st_size);
-    VEC_PUSH(arena, residents,
+    VEC_PUSH(arena, files,
              {arenaFormat(arena, "%s", file->d_name), roomFor(status.st_size),
               status.st_mtim});
   }
   closedir(listing);
-  if (residents.count)
-    qsort(residents.at, residents.count, sizeof(Resident), oldestFirst);
-  FOR_EACH (resident, residents)
-    if (total > goal && !unlinkat(folder, resident->name, 0))
-      total -= resident->room;
+  if (files.count)
+    qsort(files.at, files.count, sizeof(CachedFile), oldestFirst);
+  FOR_EACH (cached, files)
+    if (total > goal && !unlinkat(folder, cached->name, 0))
+      total -= cached->room;
   return total;
 }
 

@@ -336,7 +336,7 @@ static const Value *applyBinary(Lowering *l, Operator op, const Value *a,
   case OperatorOr:
     return logicalOp(l, op, a, b);
   case OperatorMatmul:
-    return dotProduct(l, a, b, &noneValue, &noneValue);
+    return matmul(l, a, b, &noneValue, &noneValue);
   case OperatorEqual:
     return equalValues(l, a, b);
   case OperatorIs:

@@ -397,9 +397,9 @@ const Builtin *findMethod(const char *name, Suggestion *suggestion);
 int axisFrom(Lowering *l, const Value *value, int rank);
 const Value *reduceAxis(Lowering *l, Operator op, const Value *tile, int axis);
 const Value *transposeTile(Lowering *l, const Value *tile, Items order);
-// `sum` and `precision` may be None.
-const Value *dotProduct(Lowering *l, const Value *a, const Value *b,
-                        const Value *sum, const Value *precision);
+// `acc` and `precision` may be None.
+const Value *matmul(Lowering *l, const Value *a, const Value *b,
+                    const Value *acc, const Value *precision);
 
 //===--- Statements.c, Forms.c, Branches.c and Loops.c: control flow ------===//
 

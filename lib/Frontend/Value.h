@@ -139,8 +139,7 @@ struct Value {
           const Value *address; // from this i64 scalar, in bytes.
           const Value
               *aligned;     // Null, or the same pointers with hints attached.
-          bool mayOverhang; // Whether a view may reach past the one it is cut
-                            // from.
+          bool mayOverhang; // Whether a view may reach past its parent.
         };
       };
     };

@@ -42,8 +42,9 @@ Effects effectsOfCall(Arena *arena, Formals callee, CallArguments arguments) {
   return effects;
 }
 
-// Whether it may tell another kernel that earlier calls are done. With the
-// default order, an update of a tile or of a float is only a sum.
+// Whether the op may tell another kernel that earlier calls are done. An atomic
+// with the default order that updates a tile or a float only accumulates, and
+// is no signal.
 static bool signals(MlirOperation op) {
   return releases(op) &&
          (hasAttr(op, "order") || mlirTypeIsAInteger(typeOf(resultOf(op))));

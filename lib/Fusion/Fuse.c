@@ -39,8 +39,8 @@ enum { MaxSiblings = 4 };
 typedef struct Node Node;
 typedef VEC(Node *) Nodes;
 
-// What a block will do at one place: `call` if `condition` holds, and else
-// `fallback`. Or it is an op with regions, which moves only as a whole.
+// One step of a block of the graph: it makes `call` if `condition` holds, and
+// else `fallback`. Or it is an op with regions, which moves only as a whole.
 struct Node {
   MlirOperation op; // That op, or the call that the node began as.
   KernelCall call;  // With no callee, nothing is called.
@@ -343,7 +343,8 @@ static void joinSiblings(Fusion *f, Nodes *nodes, intptr_t first) {
   f->hasChanged = true;
 }
 
-// Every reader in the block is to do without the producer's temporaries.
+// What is still needed once every reader in the block recomputes the producer's
+// values, in place of reading its temporaries.
 static Roots neededDespite(const Fusion *f, const Node *producer,
                            const Node *reader, Roots outside) {
   Roots needed = {0};

@@ -274,8 +274,8 @@ static bool isFunctionOfPlace(const Lifted *lifted, MlirOperation store) {
   return access && access->isExact && access->depends == own;
 }
 
-// Returns what is in the way, or null. A value that cannot be lifted is none,
-// unless a store needs it.
+// Returns why the body cannot be lifted, or null. A value that cannot be lifted
+// is no obstacle unless a store needs it.
 static const char *liftBody(Lifted *lifted) {
   CallSite *site = lifted->site;
   const Touch *touch = site->touches.at, *end = touch + site->touches.count;

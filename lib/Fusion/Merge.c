@@ -242,7 +242,8 @@ static bool areCongruent(const Graph *graph, const Window *a, const Window *b) {
   return sameWindow(a, &moved);
 }
 
-// `first` comes first in the merged kernel. Did it in the graph?
+// `first` comes first in the merged kernel. Returns whether it came first in
+// the graph too.
 static bool keepsOrder(const Merger *m, const Touch *first,
                        const Touch *second) {
   const Touch *a = originOf(m, first), *b = originOf(m, second);

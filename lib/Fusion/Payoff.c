@@ -25,7 +25,7 @@ static Formula bytesOf(CallSite *site, MlirOperation access) {
                elementBytes(typeOf(movedValue(access))));
 }
 
-// That one program moves.
+// The bytes that one program moves.
 static Formula programBytes(CallSite *site) {
   Formula bytes = launchNumber(site->kernel, 0);
   FOR_EACH (touch, site->touches) {
@@ -47,8 +47,8 @@ static Formula guestClocks(const CallSite *guest) {
               over(bytes, costsOf(guest)->memoryBytesPerClock));
 }
 
-// Where each element is still computed once, only an anchor of few, long
-// programs can be slower for it.
+// Where each element is still computed once, merging can be slower only if the
+// anchor has few, long programs.
 static Formula paysWithoutRepeats(CallSite *anchor, const CallSite *guest,
                                   CallSite *merged) {
   Formula added = normalForm(minus(programBytes(merged), programBytes(anchor)));
@@ -109,8 +109,8 @@ static Formula unlessHopeless(const Graph *graph, Formula condition) {
   return mayHold ? condition : launchNumber(graph->op, 0);
 }
 
-// Past one wave, a branch costs more than the launches did: blocks can no
-// longer stay for several programs.
+// Joining calls pays only up to one wave. Past that, the branch between them
+// costs more than the launches did, since it rules out persistent blocks.
 Formula siblingsPayoff(const CallSite *merged) {
   return unlessHopeless(
       merged->graph,

@@ -74,8 +74,8 @@ static bool isForOverlap(MlirOperation step) {
          isForOverlap(branch);
 }
 
-// Such launches are rare, so their kernels get no more than the usual variants
-// of their default constants.
+// Launches whose views overlap in part are rare, so the kernels that only they
+// call get just the usual variants of their default constants.
 static void spareVariants(Arena *arena, MlirOperation kernel) {
   removeAttr(kernel, AttrChoices);
   applySwitch(arena, kernel, "repack=0");

@@ -146,7 +146,8 @@ bool areSiblings(const CallSite *a, const CallSite *b) {
       !sameAttr(a->kernel, b->kernel, AttrWarps) ||
       !sameAttr(a->kernel, b->kernel, AttrStages))
     return false;
-  // A branch would cost other kernels their packing and their clusters.
+  // Other kernels are not joined: the branch would rule out their packing and
+  // their clusters.
   for (int i = 0; i < 2; i++) {
     MlirOperation kernel = (i ? a : b)->kernel;
     if (!nestedOpsOfKind(a->arena, kernel, OpDot).count ||

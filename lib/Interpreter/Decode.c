@@ -210,7 +210,7 @@ static bool decodeOp(Decoder *d, MlirOperation op, Instruction *in) {
                        "sim or --device gpu");
   if (in->meaning->execute == cannotRun)
     return opError(op,
-                   "the interpreter cannot run '%s'; this stage of IR needs "
+                   "the interpreter cannot run '%s'; IR this far lowered needs "
                    "--device sim or --device gpu",
                    opName(op));
   bool isTerminator = !nextOp(op).ptr;
@@ -252,7 +252,7 @@ bool interpreterDecode(MlirOperation kernel, bool guessesPtx, Arena *arena,
   if (opKind(kernel) != OpFunc || !blockOf(kernel, 0).ptr)
     return opError(kernel,
                    "the interpreter needs a func.func with a body; "
-                   "this stage of IR needs --device sim or --device gpu");
+                   "IR this far lowered needs --device sim or --device gpu");
   Decoder decoder = {arena, {arena}, guessesPtx};
   *decoded = (DecodedKernel){0};
   bool ok = decodeBlock(&decoder, blockOf(kernel, 0), &decoded->body);

@@ -51,7 +51,7 @@ typedef struct {
   Cell *out;
   int64_t rows, depth, columns;
   CellType operand, result;
-} Product;
+} Matmul;
 
 static void addScaledRow(double *restrict row, double scale,
                          const double *restrict other, int64_t count) {
@@ -60,7 +60,7 @@ static void addScaledRow(double *restrict row, double scale,
 }
 
 // `scratch` holds all of b and one row of the result.
-static void multiplyFloats(const Product *p, double *scratch) {
+static void multiplyFloats(const Matmul *p, double *scratch) {
   double *row = scratch, *b = scratch + p->columns;
   for (int64_t i = 0; i < p->depth * p->columns; i++)
     b[i] = decodeFloat(p->operand.format, p->b[i]);
@@ -75,7 +75,7 @@ static void multiplyFloats(const Product *p, double *scratch) {
   }
 }
 
-static void multiplyIntegers(const Product *p, bool isUnsigned) {
+static void multiplyIntegers(const Matmul *p, bool isUnsigned) {
   int width = isUnsigned ? 64 : p->operand.width;
   for (int64_t i = 0; i < p->rows; i++) {
     for (int64_t j = 0; j < p->columns; j++) {
@@ -96,18 +96,18 @@ bool runDot(Machine *m, const Instruction *in) {
   if (!machineResize(m, in, result, &sum->shape) ||
       !machineResize(m, in, &m->scratch, &(Shape){2, {depth + 1, columns}}))
     return false;
-  Product product = {a->cells,
-                     b->cells,
-                     sum->cells,
-                     result->cells,
-                     rows,
-                     depth,
-                     columns,
-                     in->operands.at[0].type,
-                     in->results.at[0].type};
-  if (product.result.isFloat)
-    multiplyFloats(&product, (double *)m->scratch.cells);
+  Matmul matmul = {a->cells,
+                   b->cells,
+                   sum->cells,
+                   result->cells,
+                   rows,
+                   depth,
+                   columns,
+                   in->operands.at[0].type,
+                   in->results.at[0].type};
+  if (matmul.result.isFloat)
+    multiplyFloats(&matmul, (double *)m->scratch.cells);
   else
-    multiplyIntegers(&product, in->isUnsigned || product.operand.width == 1);
+    multiplyIntegers(&matmul, in->isUnsigned || matmul.operand.width == 1);
   return true;
 }

@@ -52,7 +52,7 @@ static bool hasValue(const Cell *cells, int64_t count, int64_t stride,
   return false;
 }
 
-static WorkKind productKind(const Instruction *in) {
+static WorkKind matmulKind(const Instruction *in) {
   CellType type = in->operands.at[0].type;
   if (type.width <= 8)
     return WorkMatmul8;
@@ -63,7 +63,7 @@ static WorkKind productKind(const Instruction *in) {
                             : WorkMatmul64;
 }
 
-static void countProduct(Machine *m, const Instruction *in) {
+static void countMatmul(Machine *m, const Instruction *in) {
   const Slot *a = operandSlot(m, in, 0), *b = operandSlot(m, in, 1);
   CellType type = in->operands.at[0].type;
   int64_t height = a->shape.dim[0], depth = a->shape.dim[1];
@@ -75,7 +75,7 @@ static void countProduct(Machine *m, const Instruction *in) {
   for (int64_t k = 0; k < depth; k++)
     terms += hasValue(a->cells + k, height, depth, type) &&
              hasValue(b->cells + k * width, width, 1, type);
-  m->counter->operations[productKind(in)] += 2 * rows * columns * terms;
+  m->counter->operations[matmulKind(in)] += 2 * rows * columns * terms;
 }
 
 static bool isFloatArithmetic(const Instruction *in) {
@@ -90,7 +90,7 @@ void countInstruction(Machine *m, const Instruction *in) {
   if (isAccess(kind))
     countAccess(m, in);
   else if (kind == OpDot)
-    countProduct(m, in);
+    countMatmul(m, in);
   else if (isFloatArithmetic(in))
     m->counter->operations[in->results.at[0].type.width == 64 ? WorkPlain64
                                                               : WorkPlain] +=

@@ -67,7 +67,8 @@ static bool mayBeWritten(const Watch *w, intptr_t parameter, Ops writes) {
   return false;
 }
 
-// To other programs, it is no atomic.
+// Whether the atomic's scope is too narrow for other programs, to which it is a
+// plain access.
 static bool isPrivateAtomic(MlirOperation op) {
   return opKind(op) == OpAtomic && stringAttrIs(op, "scope", "cta");
 }

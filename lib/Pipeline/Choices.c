@@ -222,7 +222,8 @@ static bool addConfigurations(const Family *family) {
             loadBuild(family, tuned->definitions, tuned->switches, name), name,
             isTunedCall(mlirModuleGetContext(family->module), tuned), &added))
       return false;
-    // What was measured beats any estimate, and the earlier entry the later.
+    // A measured configuration beats any estimate, and an earlier entry beats a
+    // later one.
     FOR_EACH (variant, added)
       if (hasAttr(*variant, AttrCost))
         setIntAttr(*variant, AttrPriority, count - i);

@@ -161,7 +161,7 @@ static bool produce(MlirModule module, const CompileInput *input,
   if (!runTilePasses(module, observer) ||
       !(isIrFile(input->fileName) || buildChoices(module, input)))
     return false;
-  observe(observer, VARIANTS_STAGE, module);
+  observe(observer, VARIANTS_CHECKPOINT, module);
   return generateCode(module, input, output);
 }
 
@@ -232,8 +232,8 @@ static bool runJobs(const CompileInput *input, CompileOutput *outputs,
   return ok;
 }
 
-// A merged kernel can outgrow a limit that its parts keep. The targets must
-// agree on their kernels, so then all of them do without fusion.
+// A fused kernel can exceed a limit that its parts keep within. All targets
+// must have the same kernels, so then all are compiled without fusion.
 bool compile(const CompileInput *input, CompileOutput *outputs, intptr_t count,
              Text *messages) {
   Arena arena = {0};

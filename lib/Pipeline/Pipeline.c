@@ -54,8 +54,8 @@ static bool runRange(MlirModule module, PassRange range,
   return ok;
 }
 
-// Runs the usual passes that follow the module's last, and before them any
-// whose work has perished since, under a pass that a pipeline named.
+// Runs the usual passes that follow the module's last. Before them, it runs
+// again any whose result was invalidated by a pass that a pipeline named.
 static bool runPassesBefore(MlirModule module, intptr_t end,
                             const Observer *observer) {
   MlirOperation op = mlirModuleGetOperation(module);

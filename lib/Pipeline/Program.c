@@ -97,10 +97,10 @@ bool describeProgram(Arena *arena, Program *program, TilecModule **module,
   const char *text = textToArena(&description, arena);
   MlirLocation nowhere = mlirLocationUnknownGet(program->context);
   if (!functions->count)
-    return errorAt(nowhere,
-                   "it has no kernel that the interpreter can run; this stage "
-                   "of IR needs --device sim or --device gpu, and --reference "
-                   "to check it");
+    return errorAt(
+        nowhere, "it has no kernel that the interpreter can run; IR this far "
+                 "lowered needs --device sim or --device gpu, and --reference "
+                 "to check it");
   return checkStatus(program, tilecModuleDescribe(text, module));
 }
 

@@ -1,4 +1,4 @@
-// Launch.c: runs a grid. As many clusters are resident as the multiprocessors
+// Launch.c: runs a grid. As many clusters run at once as the multiprocessors
 // hold, and their warps take turns in an order drawn from the seed.
 #include "Machine.h"
 

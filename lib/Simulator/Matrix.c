@@ -1,4 +1,4 @@
-// Matrix.c: ldmatrix, stmatrix and mma.sync, and the products that wgmma
+// Matrix.c: ldmatrix, stmatrix and mma.sync, and the arithmetic that wgmma
 // shares. Lane 4g + q holds parts of rows g and g + 8, around column 2q of
 // every eight.
 #include "Real.h"
@@ -103,25 +103,25 @@ void simReadFragments(const Warp *warp, const Operand *operand, PtxType type,
   }
 }
 
-typedef double Sums[Rows][MaxColumns];
+typedef double Accumulator[Rows][MaxColumns];
 
 // Element i of a lane's accumulator.
-static double *sumOf(Sums sums, int lane, int i) {
-  return &sums[lane / 4 + i / 2 % 2 * 8][i / 4 * 8 + lane % 4 * 2 + i % 2];
+static double *accumulatorAt(Accumulator acc, int lane, int i) {
+  return &acc[lane / 4 + i / 2 % 2 * 8][i / 4 * 8 + lane % 4 * 2 + i % 2];
 }
 
-static void readSums(const Warp *warp, const Operand *operand, PtxType type,
-                     Sums sums) {
+static void readAccumulator(const Warp *warp, const Operand *operand,
+                            PtxType type, Accumulator acc) {
   int perWord = 32 / ptxTypes[type].bits;
   for (int i = 0; i < operand->count; i++) {
     const uint64_t *values = lanesOf(warp, operandReg(operand, i));
     for (int lane = 0; lane < WarpSize; lane++)
-      simUnpack(type, &values[lane], perWord, sumOf(sums, lane, i * perWord),
-                1);
+      simUnpack(type, &values[lane], perWord,
+                accumulatorAt(acc, lane, i * perWord), 1);
   }
 }
 
-static uint64_t encodeSum(const Instruction *in, const double *sum) {
+static uint64_t encodeAccumulator(const Instruction *in, const double *sum) {
   if (in->types[0] == PtxF32)
     return writeReal(FormatF32, 0, *sum);
   if (in->types[0] == PtxF16)
@@ -130,17 +130,17 @@ static uint64_t encodeSum(const Instruction *in, const double *sum) {
   return in->flags & FlagSatFinite ? truncateToSigned(*sum, 32) : (int64_t)*sum;
 }
 
-// Sums are kept in double, and rounded once for each instruction.
+// Accumulators are kept in double, and rounded once for each instruction.
 void simMultiply(Warp *warp, const Instruction *in, double a[][MaxDepth],
                  const double *b, const Operand *addend, PtxType addendType) {
-  Sums sums;
+  Accumulator acc;
   int n = in->n;
   for (int row = 0; row < Rows; row++)
-    memset(sums[row], 0, n * sizeof(double));
+    memset(acc[row], 0, n * sizeof(double));
   if (addend)
-    readSums(warp, addend, addendType, sums);
+    readAccumulator(warp, addend, addendType, acc);
   for (int row = 0; row < Rows; row++) {
-    double *restrict sum = sums[row];
+    double *restrict sum = acc[row];
     for (int k = 0; k < in->k; k += 4) {
       const double *x = &a[row][k], *y = b + k * n;
       for (int j = 0; j < n; j++)
@@ -152,7 +152,8 @@ void simMultiply(Warp *warp, const Instruction *in, double a[][MaxDepth],
   for (int i = 0; i < in->operands[0].count; i++) {
     uint64_t *results = warp->registers[operandReg(in->operands, i)];
     for (int lane = 0; lane < WarpSize; lane++)
-      results[lane] = encodeSum(in, sumOf(sums, lane, i * perWord));
+      results[lane] =
+          encodeAccumulator(in, accumulatorAt(acc, lane, i * perWord));
   }
 }
 

@@ -1,5 +1,4 @@
-// Wgmma.c: warpgroup matrix products, and the registers that they hold in
-// flight.
+// Wgmma.c: warpgroup MMAs, and the registers that they hold in flight.
 //
 // Each warp computes its 16 rows when it issues the instruction. The four share
 // one agent for their reads of shared memory, so a wait by any of them covers

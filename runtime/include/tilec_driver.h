@@ -226,10 +226,11 @@ typedef struct {
 // clang-format on
 
 // Every entry must be set but graphAddDependencies, which came with CUDA 12.3:
-// without it, no launch in a recording starts early. `code` is a cubin or
-// zero-terminated PTX. The text of getErrorString goes into the runtime's
-// message, so a simulator can report its findings there. Loaded code is kept by
-// table and context id: a table must never give one id to two contexts.
+// without it, a recording has no programmatic dependent launch. `code` is a
+// cubin or zero-terminated PTX. The text of getErrorString goes into the
+// runtime's message, so a simulator can report its findings there. Loaded code
+// is kept by table and context id: a table must never give one id to two
+// contexts.
 typedef struct {
 // NOLINTNEXTLINE(bugprone-macro-parentheses): these are declarators.
 #define TILEC_FIELD(field, symbol, params) TilecCuResult(*field) params;

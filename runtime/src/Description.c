@@ -304,7 +304,7 @@ static Launch *readLaunch(Reader *r) {
            mostBlocksInCluster(launch) > MAX_CLUSTER))
         reject(r, "a cluster has from 1 to %d blocks", MAX_CLUSTER);
     } else if (take(r, "early")) {
-      launch->isEarly = true;
+      launch->isDependent = true;
     } else if (take(r, "arg")) {
       LaunchArg *arg = readLaunchArg(r);
       if (++launch->argCount > MAX_LAUNCH_ARGS ||

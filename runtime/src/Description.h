@@ -106,7 +106,7 @@ typedef struct Launch {
   Formula blocks[3];
   unsigned threads, sharedBytes;
   Formula cluster;
-  bool isEarly;
+  bool isDependent; // `early`: it is a programmatic dependent launch.
   LaunchArg *args;
   int argCount, mapCount;
 } Launch;

@@ -199,7 +199,7 @@ TilecStatus prepareLaunch(const Dispatch *d, const Launch *launch, void *space,
     prepared->attributes[count++] =
         (TilecCuLaunchAttribute){TILEC_CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION,
                                  {.clusterDim = {cluster, 1, 1}}};
-  if (launch->isEarly)
+  if (launch->isDependent)
     prepared->attributes[count++] = (TilecCuLaunchAttribute){
         TILEC_CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
         {.programmaticStreamSerializationAllowed = 1}};

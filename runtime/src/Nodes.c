@@ -58,8 +58,9 @@ static TilecStatus addFill(Builder *b, Fill fill) {
   return follow(b, node, false);
 }
 
-static TilecStatus addKernel(Builder *b, const Prepared *launch, bool isEarly) {
-  static const TilecCuEdgeData earlyEdge = {
+static TilecStatus addKernel(Builder *b, const Prepared *launch,
+                             bool isDependent) {
+  static const TilecCuEdgeData dependentEdge = {
       TILEC_CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC,
       .type = TILEC_CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC};
   const TilecCuLaunchConfig *c = &launch->config;
@@ -67,12 +68,12 @@ static TilecStatus addKernel(Builder *b, const Prepared *launch, bool isEarly) {
       launch->function, c->gridDimX,       c->gridDimY,
       c->gridDimZ,      c->blockDimX,      c->blockDimY,
       c->blockDimZ,     c->sharedMemBytes, launch->params};
-  isEarly &= b->followsOneKernel && b->driver->graphAddDependencies;
+  isDependent &= b->followsOneKernel && b->driver->graphAddDependencies;
   TilecCuNode node;
   TRY(ADD(b, graphAddKernelNode, &node, b->handle, b->waits,
-          isEarly ? 0 : b->waitCount, &params));
-  if (isEarly)
-    TRY(ADD(b, graphAddDependencies, b->handle, b->waits, &node, &earlyEdge,
+          isDependent ? 0 : b->waitCount, &params));
+  if (isDependent)
+    TRY(ADD(b, graphAddDependencies, b->handle, b->waits, &node, &dependentEdge,
             1));
   if (c->numAttrs &&
       c->attrs->id == TILEC_CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION)
@@ -106,7 +107,7 @@ static TilecStatus addLaunches(Builder *b, const Recorded *call) {
   for (const Launch *l = d->variant->launches; l; l = l->next) {
     TRY(prepareLaunch(d, l, &space, &prepared));
     if (prepared.function)
-      TRY(addKernel(b, &prepared, l->isEarly));
+      TRY(addKernel(b, &prepared, l->isDependent));
   }
   return TILEC_OK;
 }

@@ -65,7 +65,7 @@ def test_a_change_of_meaning_is_found(old, new):
 
 
 def test_the_command_names_the_kernels_that_changed(tmp_path):
-    """The other builds are this one, with and without a switch that only products obey."""
+    """The other builds are this one, with and without a switch that only matmuls obey."""
     for name, flags in (("same", ""), ("other", "--switch wgmma=false")):
         (tmp_path / name / "bin").mkdir(parents=True)
         (tmp_path / name / "bin" / "tilec").write_text(f'#!/bin/sh\nexec "{TILEC}" "$@" {flags}\n')

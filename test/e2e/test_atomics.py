@@ -175,7 +175,7 @@ COUNTS = False
     + [(9000, True, "peel=1"), (2501, True, "aligned=0")],
 )
 def test_atomics_on_rows_of_any_length(run, rng, length, counts, switch):
-    """Packed, peeled, spread, whole and streamed rows."""
+    """Packed, peeled, spread, whole and windowed rows."""
     x, y = rng.integers(-99, 99, (2, 3, length)).astype(np.int32)
     got = run(
         ROWS,
@@ -194,7 +194,7 @@ def test_atomics_on_rows_of_any_length(run, rng, length, counts, switch):
 
 
 @pytest.mark.parametrize("switch", ["split=2", "multicast=1", "teams=1"])
-def test_a_product_is_added_once_under_every_schedule(run, rng, switch):
+def test_a_matmul_is_added_once_under_every_schedule(run, rng, switch):
     source = """
     @kernel(grid=(cdiv(M, 64), cdiv(N, 64), 2))
     def split(a: f16[M, K], b: f16[K, N], c: f32[M, N], calls: i32[1]):
@@ -326,7 +326,7 @@ def test_no_other_warp_or_launch_reads_an_operand_before_an_acquire(tilec, wait,
 
 
 @pytest.mark.parametrize("device", HOPPER, ids=str)
-def test_a_product_follows_a_wait(run, rng):
+def test_a_matmul_follows_a_wait(run, rng):
     a, b = (rng.integers(-1, 2, shape).astype(np.float16) for shape in [(100, 136), (136, 64)])
     source, c = AFTER_A_WAIT.format("atomic_add(ready[0], 0)"), poisoned((100, 64), "f32")
     assert_same(run(source, ready=np.ones(1, np.int32), a=a, b=b, c=c)["c"], a @ b)

@@ -1,4 +1,4 @@
-"""Loops of chained products, attention's among them, against NumPy in float64."""
+"""Loops of chained matmuls, attention's among them, against NumPy in float64."""
 
 import numpy as np
 import pytest

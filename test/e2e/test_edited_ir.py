@@ -1,6 +1,6 @@
 """People edit IR by hand. Whatever they write, the tools give a result or an error.
 
-Each case spoils the IR of some stage at random, and hands it to passes in a random order and to
+Each case spoils the IR after some pass at random, and hands it to passes in a random order and to
 `tilec compile`. For a longer search: python3 test/e2e/test_edited_ir.py FIRST_SEED LAST_SEED
 """
 
@@ -22,9 +22,9 @@ NUMBERS = "-1 0 1 2 3 4 7 8 16 32 64 128 4096 1048576 4294967296 922337203685477
 ELEMENTS = "i1 i8 i16 i32 i64 i7 i128 index f16 bf16 f32 f64 f8E4M3FN vector<4xf32>".split()
 WORDS = ['"tma"', '"async"', '"threads"', '"wgmma"', '"mma.sync"', '"fma"', '""', '"a b"']
 VALUES = [*NUMBERS, *WORDS, "unit", "[]", "{}", "{warps = 3}", "array<i64: 0, 4>", "1.5"]
-NAMES = (
-    "tma vector offset private programs small cluster warps stages shared teams switches".split()
-)
+NAMES = """
+    tma vector offset private programs small cluster warps stages shared ping_pong switches
+""".split()
 PARAMETERS = [
     "!tile.ring",
     "!tile.shared<64x32xf16, along = 1, swizzle = 64>",

@@ -22,7 +22,7 @@ ADD, GEMM, SOFTMAX, RMSNORM = (
     EXAMPLES / f"{name}.tile" for name in ("add", "gemm", "softmax", "rmsnorm")
 )
 
-# The example's product, with either operand stored either way round.
+# The example's matmul, with either operand stored either way round.
 GEMM_LAYOUTS = """
     @kernel(grid=(cdiv(M, 128), cdiv(N, 128)))
     def gemm(a: T[{a_shape}], b: T[{b_shape}], c: T[M, N], T: const = bf16):

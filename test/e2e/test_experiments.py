@@ -1,4 +1,4 @@
-"""Custom pipelines, and dumps of every stage."""
+"""Custom pipelines, and dumps after every pass."""
 
 import os
 import re
@@ -49,7 +49,7 @@ def test_a_dump_has_every_pass_for_every_target(tilec, tmp_path):
         assert f".target {target}" in next(folder.glob("*.ptx")).read_text()
 
 
-def test_every_dumped_stage_compiles_on_to_the_same_code(tilec, tmp_path):
+def test_every_dump_compiles_on_to_the_same_code(tilec, tmp_path):
     def instructions(name):
         return re.findall(r"^\t[a-z@{].*", (tmp_path / name).read_text(), re.M)
 
@@ -60,7 +60,7 @@ def test_every_dumped_stage_compiles_on_to_the_same_code(tilec, tmp_path):
         assert instructions("again.ptx") == instructions("add.ptx"), stage.name
 
 
-def test_a_failed_pass_leaves_its_input_and_no_older_stage(tilec, tmp_path):
+def test_a_failed_pass_leaves_its_input_and_no_older_dump(tilec, tmp_path):
     tilec("compile", ADD, "-o", "add.ptx", "--dump", "stages")
     (tmp_path / "stages/sm_90a/notes.mlir").write_text("mine")
     pipeline = "cse, canonicalize{max-iterations=2},tile-insert-barriers"

@@ -194,11 +194,11 @@ def work(report):
     return [float(count) for count in counts.groups()]
 
 
-def test_a_product_is_counted_without_its_padding(tilec):
+def test_a_matmul_is_counted_without_its_padding(tilec):
     m, n, k = 70, 130, 100
     report = tilec("explain", tilec.file(PLAIN), f"M={m}", f"N={n}", f"K={k}", "--roofline").stdout
     once, asked = 2 * (m * k + k * n) + 4 * m * n, 2 * (3 * m * k + 2 * k * n) + 4 * m * n
-    # The sum's own additions are counted apart from the product's.
+    # The accumulator's own additions are counted apart from the matmul's.
     assert work(report) == pytest.approx([2 * m * n * k + 6 * 2 * 64 * 64, once, asked], rel=1e-3)
 
 

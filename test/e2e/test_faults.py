@@ -160,7 +160,7 @@ def test_no_integer_argument_is_special(run, n):
     ],
     ids=["thin", "matrix-vector", "vector-matrix", "in-128", "in-256", "head-96", "128x192"],
 )
-def test_products_of_unusual_shapes(run, rng, tile, sizes):
+def test_matmuls_of_unusual_shapes(run, rng, tile, sizes):
     source = """
         @kernel(grid=(1,))
         def product(a: f16[M, K], b: f16[K, N], c: f32[M, N]):

@@ -377,7 +377,7 @@ def test_dense_constants(tilec):
     ("body", "cause"),
     [
         ("%c = arith.addf %a, %b : tensor<?xf32>", "length 3 in one tile and 4 in another"),
-        ("%c = math.atan %a : tensor<?xf32>", "cannot run 'math.atan'; this stage of IR needs"),
+        ("%c = math.atan %a : tensor<?xf32>", "cannot run 'math.atan'; IR this far lowered needs"),
         ("%c = arith.extf %a : tensor<?xf32> to tensor<?xf128>", "tiles cannot hold"),
         ("scf.for %i = %zero to %a0 step %zero : i64 {}", "step is 0"),
         ("%n = arith.constant 9999999999 %c = tile.arange sizes [%n] : tensor<?xi8>", "more than"),

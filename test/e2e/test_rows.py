@@ -222,7 +222,7 @@ def test_a_long_chain_of_reductions(run, rng):
 
 
 @pytest.mark.parametrize("rows", [1, 3])
-def test_a_cluster_streams_a_long_row(run, tilec, device, rng, rows):
+def test_a_cluster_loops_over_a_long_row(run, tilec, device, rng, rows):
     source = """
         @kernel(grid=(M,))
         def center(x: i32[M, N], y: i32[M, N], ends: i32[M, 2]):

@@ -72,7 +72,7 @@ def scans(x: i32[2, {sizes}], y: i32[8, {sizes}]):
     [((2, 1100), 1, "aligned=0"), ((150, 70), 0, "aligned=0"), ((3, 1100), 0, "aligned=0")],
     ids=str,
 )
-def test_streamed_axes(run, rng, shape, axis, switch):
+def test_windowed_axes(run, rng, shape, axis, switch):
     rows = shape[0] if shape[0] < 4 else "M"
     source = f"""{FUNCTIONS}
 AXIS = {axis}
@@ -84,7 +84,7 @@ def scans(x: i32[2, {rows}, N], y: i32[8, {rows}, N]):
     check_body(got["y"], a, b, axis)
 
 
-def test_a_streamed_scan_of_what_a_loop_carries(run, rng):
+def test_a_windowed_scan_of_what_a_loop_carries(run, rng):
     source = """
     @kernel(grid=(1,))
     def totals(x: i32[M, N], y: i32[N]):
@@ -102,7 +102,7 @@ def test_a_streamed_scan_of_what_a_loop_carries(run, rng):
 
 @pytest.mark.parametrize(("length", "is_fixed"), [(21, False), (1101, True), (33_000, True)])
 def test_rows_in_each_kind_of_variant(run, rng, length, is_fixed):
-    """Packed, held and streamed, and in place."""
+    """Packed, held and windowed, and in place."""
     source = f"""{FUNCTIONS}
 @kernel(grid=(M,))
 def rows(x: i32[M, N], y: i32[M, 2]):
@@ -117,7 +117,7 @@ def rows(x: i32[M, N], y: i32[M, 2]):
 
 
 @pytest.mark.parametrize("axis", [0, 1])
-def test_a_scan_of_a_product(run, rng, axis):
+def test_a_scan_of_a_matmul(run, rng, axis):
     """The tensor cores' layout mixes registers, lanes and warps along both axes."""
     source = f"""{FUNCTIONS}
 @kernel(grid=(1,), warps=4)

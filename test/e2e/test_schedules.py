@@ -1,4 +1,4 @@
-"""Each way of running a loop of products gives the exact answer, and is really taken."""
+"""Each way of running a loop of matmuls gives the exact answer, and is really taken."""
 
 import re
 
@@ -105,7 +105,7 @@ def test_a_skinny_call_picks_a_smaller_tile(run, rng):
 
 def test_choices_make_a_short_list(tilec):
     tilec("compile", EXAMPLES / "gemm_nt.tile", "-o", "k.ptx")
-    # At most twelve with a cost, two copies and their product, and the general one.
+    # At most twelve with a cost, two copies and their matmul, and the general one.
     assert 6 < (tilec.folder / "k.ptx").read_text().count(".entry") <= 16
 
 
@@ -150,7 +150,7 @@ def test_a_choice_whose_grid_would_be_empty_is_not_taken(run, rng):
 
 @pytest.mark.parametrize("device", HOPPER, ids=str)
 @pytest.mark.parametrize("switches", [{}, {"split": 2}, {"multicast": 1}], ids=str)
-def test_operands_converted_and_scaled_before_the_product(run, rng, switches):
+def test_operands_converted_and_scaled_before_the_matmul(run, rng, switches):
     source = """
         @kernel(grid=(cdiv(M, 64), cdiv(N, 64)))
         def k(a: f16[M, K], w: i8[N, K], scale: f16[K], c: f32[M, N]):
@@ -240,8 +240,8 @@ def test_no_spare_block_reads_what_its_partner_writes(run, rng, rows, is_paired)
 
 
 @pytest.mark.parametrize("device", HOPPER, ids=str)
-def test_two_converted_operands_outlast_their_products(run, rng):
-    # The barrier between the products comes before the wait for either.
+def test_two_converted_operands_outlast_their_matmuls(run, rng):
+    # The barrier between the matmuls comes before the wait for either.
     source = """
         @kernel(grid=(1,))
         def k(a: f16[128, K], w: i8[K, 64], v: i8[K, 64], c: f32[128, 64]):
@@ -265,7 +265,7 @@ def test_two_converted_operands_outlast_their_products(run, rng):
 
 
 @pytest.mark.parametrize("device", HOPPER, ids=str)
-def test_addresses_are_worked_out_beside_a_running_product(run, rng):
+def test_addresses_are_worked_out_beside_a_running_matmul(run, rng):
     # Their reduction needs shared memory, and must not take the converted operand's.
     source = """
         @kernel(grid=(1,))

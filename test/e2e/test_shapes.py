@@ -1,4 +1,4 @@
-"""Reshapes, slices, joins and gathers of tiles, and products of odd shapes, against NumPy."""
+"""Reshapes, slices, joins and gathers of tiles, and matmuls of odd shapes, against NumPy."""
 
 import numpy as np
 import pytest

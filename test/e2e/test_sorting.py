@@ -1,4 +1,4 @@
-"""Sorts, histograms, the built-ins that rearrange tiles, and batched and scaled products."""
+"""Sorts, histograms, the built-ins that rearrange tiles, and batched and scaled matmuls."""
 
 import numpy as np
 import pytest
@@ -148,7 +148,7 @@ def test_a_stack_of_scaled_dots_with_the_greatest_scale(run, rng):
 
 
 @pytest.mark.parametrize("left, right", [("e2m1", "e4m3"), ("e5m2", "e2m1"), ("fp16", "e4m3")])
-def test_scales_of_any_size_give_the_product(run, rng, left, right):
+def test_scales_of_any_size_give_the_matmul(run, rng, left, right):
     source = """
     @kernel(grid=(P,))
     def products(a: A[16, KA], sa: u8[P, 16, 2], b: u8[16, KB], sb: u8[P, 16, 2], c: f32[P, 16, 16],

@@ -133,7 +133,7 @@ def product(a, b, c, k):
     tl.store(c + i[:, None] * 64 + i, total)
 
 
-def test_a_product_of_empty_tensors(torch):
+def test_a_matmul_of_empty_tensors(torch):
     for k in (64, 0, 0):
         a, b = (torch.ones(shape, device="cuda").half() for shape in [(64, k), (k, 64)])
         c = torch.full((64, 64), torch.nan, device="cuda")

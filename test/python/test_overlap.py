@@ -70,7 +70,7 @@ def test_a_store_waits_for_other_threads_loads(host):
 
 
 @on_hosts
-def test_a_product_reads_what_the_last_one_wrote(host, rng):
+def test_a_matmul_reads_what_the_last_one_wrote(host, rng):
     chain = np.zeros((6, 64, 64), np.float16)
     chain[0], order = rng.integers(-9, 9, (64, 64)), rng.permutation(64)
     w = np.eye(64, dtype=np.float16)[:, order].copy()
@@ -120,7 +120,7 @@ def test_disjoint_slices_of_one_allocation_stay_fast(gpu):
     assert variants(known, rows[:8], rows[7:15], 8, 1, 1, 1) == ["aligned_ordered"] * 2
 
 
-def test_a_c_caller_keeps_the_pipeline_of_a_product(gpu):
+def test_a_c_caller_keeps_the_pipeline_of_a_matmul(gpu):
     all = gpu.torch(np.ones((12, 64, 64), np.float16))
     old, new, w, bias = all[:5], all[5:10], all[10], all[11]
     kernel = tilec.from_triton(powers)
@@ -175,7 +175,7 @@ def test_a_graph_whose_calls_are_each_legal(host):
 
 
 @pytest.mark.parametrize("host", ["cpu", "sim"])
-def test_a_product_in_place_needs_one_tile_for_each_row(host, rng):
+def test_a_matmul_in_place_needs_one_tile_for_each_row(host, rng):
     options = {"T": "f16", "BM": 64, "BN": 64, "BK": 64, "switches": {"aligned": 0}}
     gemm = tilec.load(EXAMPLES / "gemm.tile", device=host, **options).gemm
     a, b = rng.integers(-1, 2, (2, 128, 128)).astype(np.float16)

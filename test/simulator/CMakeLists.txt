@@ -1,4 +1,4 @@
-set(groups Checks Control Copies Driver Products Scalars)
+set(groups Checks Control Copies Driver Mmas Scalars)
 list(TRANSFORM groups APPEND .c OUTPUT_VARIABLE sources)
 add_executable(simulator-test Harness.c ${sources})
 target_link_libraries(simulator-test TilecSimulator)

@@ -135,9 +135,9 @@ int main(int argc, char **argv) {
   static const struct {
     const char *name;
     void (*test)(void);
-  } groups[] = {{"checks", testChecks},     {"control", testControl},
-                {"copies", testCopies},     {"driver", testDriver},
-                {"products", testProducts}, {"scalars", testScalars}};
+  } groups[] = {{"checks", testChecks}, {"control", testControl},
+                {"copies", testCopies}, {"driver", testDriver},
+                {"mmas", testMmas},     {"scalars", testScalars}};
   for (intptr_t i = 0; argc == 2 && i < COUNT_OF(groups); i++) {
     if (!strcmp(argv[1], groups[i].name)) {
       groups[i].test();

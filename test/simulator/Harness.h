@@ -57,7 +57,7 @@ void testChecks(void);
 void testControl(void);
 void testCopies(void);
 void testDriver(void);
-void testProducts(void);
+void testMmas(void);
 void testScalars(void);
 
 #endif

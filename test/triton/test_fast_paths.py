@@ -1,4 +1,4 @@
-"""What makes kernels without products fast must not change what they compute."""
+"""What makes kernels without matmuls fast must not change what they compute."""
 
 import numpy as np
 import pytest

@@ -177,7 +177,7 @@ static void fillRange(void *data, int64_t from, int64_t to) {
 }
 
 void fillRandom(Buffer *buffer, uint64_t seed) {
-  // The name picks the stream, so other parameters do not disturb it.
+  // The name picks the random sequence, so other parameters do not disturb it.
   uint64_t state = seed;
   for (const char *c = buffer->name; *c; c++)
     state = nextRandom(&state) + *c;

@@ -79,7 +79,7 @@ static const Option options[] = {
     {"--load-pass-plugin", "SO", Building, TakesWords, FIELD(plugins),
      "add the passes of this plugin"},
     {"--dump", "FOLDER", CommandCompile | CommandRun, TakesWord, FIELD(dump),
-     "write the code at every stage there"},
+     "write the code after every pass there"},
     {"--variant", "NAME", CommandExplain, TakesWord, FIELD(variant),
      "explain only this variant"},
     {"--svg", "OUT.svg", CommandExplain, TakesWord, FIELD(output),

@@ -10,34 +10,35 @@ typedef struct {
   Arena arena;
   Observer observer;
   const char *root;
-  DumpFolder folder; // Opened at the first stage, which tells the target.
+  DumpFolder folder; // Opened at the first dump, which tells the target.
   Text error;
 } Dump;
 
-static void writeStage(Dump *dump, const char *name, const Text *text) {
+static void writeDump(Dump *dump, const char *name, const Text *text) {
   if (dump->folder.path && !dump->error.length && text->length)
-    writeStageFile(&dump->folder, name, text, &dump->error);
+    writeDumpFile(&dump->folder, name, text, &dump->error);
 }
 
-static void seeStage(void *data, const char *stage, MlirOperation module) {
+static void dumpModule(void *data, const char *checkpoint,
+                       MlirOperation module) {
   Dump *dump = data;
   if (!dump->folder.path)
     openDumpFolder(&dump->arena, dump->root, targetOf(module)->name,
                    &dump->folder, &dump->error);
   Text text = {0};
   printWithLocations(module, &text);
-  writeStage(dump, arenaFormat(&dump->arena, "%s.mlir", stage), &text);
+  writeDump(dump, arenaFormat(&dump->arena, "%s.mlir", checkpoint), &text);
   textFree(&text);
 }
 
 static void writeCode(Dump *dump, const CompileOutput *output) {
   bool isCubin = output->goal == ProduceCubin;
-  writeStage(dump, "llvm.ll", &output->llvmIr);
+  writeDump(dump, "llvm.ll", &output->llvmIr);
   if (output->goal >= ProducePtx)
-    writeStage(dump, "code.ptx", isCubin ? &output->ptx : &output->code);
-  writeStage(dump, "ptxas.log", &output->log);
+    writeDump(dump, "code.ptx", isCubin ? &output->ptx : &output->code);
+  writeDump(dump, "ptxas.log", &output->log);
   if (isCubin)
-    writeStage(dump, "code.cubin", &output->code);
+    writeDump(dump, "code.cubin", &output->code);
 }
 
 bool compileAndDump(const char *folder, const CompileInput *input,
@@ -45,7 +46,8 @@ bool compileAndDump(const char *folder, const CompileInput *input,
   Arena arena = {0};
   Dump *dumps = ARENA_ARRAY(&arena, Dump, count);
   for (intptr_t i = 0; i < count; i++) {
-    dumps[i] = (Dump){.observer = {seeStage, &dumps[i], true}, .root = folder};
+    dumps[i] =
+        (Dump){.observer = {dumpModule, &dumps[i], true}, .root = folder};
     outputs[i].observer = &dumps[i].observer;
   }
   bool ok = compile(input, outputs, count, messages);

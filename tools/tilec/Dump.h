@@ -4,8 +4,9 @@
 
 #include "tilec/Pipeline/Compiler.h"
 
-// As compile(), but writes each stage to FOLDER/TARGET/NN-STAGE.ENDING as soon
-// as it is reached, so that a pass that fails or crashes leaves its input.
+// As compile(), but writes the code after each pass to
+// FOLDER/TARGET/NN-NAME.ENDING at once, so that a pass that fails or crashes
+// leaves its input.
 bool compileAndDump(const char *folder, const CompileInput *input,
                     CompileOutput *outputs, intptr_t count, Text *messages);
 

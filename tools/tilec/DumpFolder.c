@@ -42,7 +42,7 @@ static const char *lineFor(Arena *arena, const char *name, const Text *text) {
                      hashBytes(text->data, text->length), name);
 }
 
-static bool isStageName(const char *name) {
+static bool isDumpName(const char *name) {
   static const char *const endings[] = {".mlir", ".ll", ".ptx", ".cubin",
                                         "-ptxas.log"};
   bool hasEnding = false;
@@ -52,8 +52,8 @@ static bool isStageName(const char *name) {
   return hasEnding && digits >= 2 && name[digits] == '-';
 }
 
-// Makes the folder if need be, and lists the names in it that could be stages.
-static bool listStages(const DumpFolder *folder, Words *names, Text *error) {
+// Makes the folder if need be, and lists the names in it that could be dumps.
+static bool listDumps(const DumpFolder *folder, Words *names, Text *error) {
   char *path = arenaFormat(folder->arena, "%s/", folder->path);
   int cause = 0;
   for (char *slash = path; (slash = strchr(slash + 1, '/'));) {
@@ -69,7 +69,7 @@ static bool listStages(const DumpFolder *folder, Words *names, Text *error) {
     return false;
   }
   for (const struct dirent *entry; (entry = readdir(listing));)
-    if (isStageName(entry->d_name))
+    if (isDumpName(entry->d_name))
       VEC_PUSH(folder->arena, *names,
                arenaFormat(folder->arena, "%s", entry->d_name));
   closedir(listing);
@@ -140,13 +140,13 @@ bool openDumpFolder(Arena *arena, const char *root, const char *target,
                          arenaFormat(arena, "%s/.%s.checksums", root, target),
                          heading};
   Words names = {0};
-  return listStages(folder, &names, error) &&
+  return listDumps(folder, &names, error) &&
          (exists(folder->listPath) ? removeListed(folder, names, error)
                                    : moveUnlisted(folder, names, error));
 }
 
-bool writeStageFile(DumpFolder *folder, const char *name, const Text *contents,
-                    Text *error) {
+bool writeDumpFile(DumpFolder *folder, const char *name, const Text *contents,
+                   Text *error) {
   Arena *arena = folder->arena;
   name = arenaFormat(arena, "%02d-%s", folder->count++, name);
   const char *path = pathIn(folder, name);

@@ -16,14 +16,14 @@ typedef struct {
   int count;
 } DumpFolder;
 
-// Makes the folder, and removes an earlier dump, whose stages may be numbered
+// Makes the folder, and removes an earlier dump, whose files may be numbered
 // otherwise. If one of those is edited or is a source, it fails and removes
 // none.
 bool openDumpFolder(Arena *arena, const char *root, const char *target,
                     DumpFolder *folder, Text *error);
 
 // Writes NN-NAME, with the next number.
-bool writeStageFile(DumpFolder *folder, const char *name, const Text *contents,
-                    Text *error);
+bool writeDumpFile(DumpFolder *folder, const char *name, const Text *contents,
+                   Text *error);
 
 #endif

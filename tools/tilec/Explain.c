@@ -32,9 +32,9 @@ bool checkExplainUsage(const CommandLine *line) {
                      line->output);
 }
 
-static void surveyVariants(void *explanation, const char *stage,
+static void surveyVariants(void *explanation, const char *checkpoint,
                            MlirOperation module) {
-  if (!strcmp(stage, VARIANTS_STAGE))
+  if (!strcmp(checkpoint, VARIANTS_CHECKPOINT))
     surveyModule(explanation, module);
 }
 

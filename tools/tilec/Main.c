@@ -20,7 +20,7 @@ typedef struct {
 static const CommandEntry commands[] = {
     {"compile", CommandCompile, checkCompileUsage, compileCommand,
      "FILE -o OUT [OPTION]...", "Compile kernels ahead of time; needs no GPU.",
-     "FILE is .tile source, Triton's .py, or .mlir from any stage. A .c or a\n"
+     "FILE is .tile source, Triton's .py, or .mlir from any pass. A .c or a\n"
      ".tmod holds every target unless --target picks some; the others default\n"
      "to the first that --target lists.\n"},
     {"run", CommandRun, checkRunUsage, runCommand,

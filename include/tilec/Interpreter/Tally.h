@@ -4,8 +4,7 @@
 
 #include <stdint.h>
 
-// By the unit that could do it. Products are told apart by their operands'
-// bits.
+// By the unit that could do it. Matmuls are told apart by their operands' bits.
 typedef enum {
   WorkPlain,
   WorkPlain64,
@@ -18,8 +17,9 @@ typedef enum {
 
 // If only a sample of the programs ran, their work is scaled up to the grid.
 typedef struct {
-  // One for each element of a float op, and two for each term of a product.
-  // Rows, columns and depth of a product that are all zero are padding.
+  // One for each element of a float op, and two for each multiply-add of a
+  // matmul. A matmul's rows, columns and depth that are all zero count as
+  // padding.
   double operations[WorkKindCount];
   double requestedBytes; // By all loads and stores, within masks and edges.
   double bytes; // The same, but at most one read and one write of each buffer.

@@ -19,7 +19,7 @@ typedef struct {
 } Configuration;
 
 typedef struct {
-  const char *fileName; // One that ends in .mlir holds IR, from any stage.
+  const char *fileName; // One that ends in .mlir holds IR, from after any pass.
   const char *source;
   size_t sourceLength;
   const char *kernel;  // Null for all of the file's kernels.
@@ -45,9 +45,10 @@ typedef enum {
   ProduceCubin
 } CompileGoal;
 
-// An observer sees "source", each pass by its name, and before the conversion
-// to LLVM this stage, which has the variants of every tuned constant too.
-#define VARIANTS_STAGE "variants"
+// An observer sees "source", each pass by its name, and this checkpoint. It
+// comes before the conversion to LLVM, and has the variants of every tuned
+// constant too.
+#define VARIANTS_CHECKPOINT "variants"
 
 // One target's code. The caller sets the first three fields and zeroes the
 // rest.

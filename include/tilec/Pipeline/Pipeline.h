@@ -13,17 +13,18 @@ void registerPasses(void);
 // among the usual ones. Otherwise appends to `error` why it cannot have it.
 bool addPass(const struct PassInfo *pass, Text *error);
 
-// Is shown the module after each stage. Wherever one is taken, it may be null.
+// Is shown the module at each checkpoint, such as after a pass. A function that
+// takes one also takes null.
 typedef struct {
-  void (*see)(void *data, const char *stage, MlirOperation module);
+  void (*see)(void *data, const char *checkpoint, MlirOperation module);
   void *data;
   bool wantsLlvmIr; // In the output, whatever its goal.
 } Observer;
 
-static inline void observe(const Observer *observer, const char *stage,
+static inline void observe(const Observer *observer, const char *checkpoint,
                            MlirModule module) {
   if (observer)
-    observer->see(observer->data, stage, mlirModuleGetOperation(module));
+    observer->see(observer->data, checkpoint, mlirModuleGetOperation(module));
 }
 
 // Runs passes given as to --pass-pipeline, where `...` stands for the usual

@@ -176,9 +176,9 @@ static const Builtin coreBuiltins[] = {
 };
 
 static const Builtin *const tables[] = {
-    coreBuiltins,    mathBuiltins,      tileBuiltins,     sliceBuiltins,
-    atomicBuiltins,  combiningBuiltins, sortingBuiltins,  randomBuiltins,
-    productBuiltins, debugBuiltins,     assemblyBuiltins, libdeviceBuiltins};
+    coreBuiltins,   mathBuiltins,      tileBuiltins,     sliceBuiltins,
+    atomicBuiltins, combiningBuiltins, sortingBuiltins,  randomBuiltins,
+    matmulBuiltins, debugBuiltins,     assemblyBuiltins, libdeviceBuiltins};
 
 const Builtin *findIn(const Builtin *table, const char *name) {
   while (table->name && strcmp(table->name, name) != 0)

@@ -8,7 +8,7 @@
 // Each table ends with a null name.
 extern const Builtin mathBuiltins[], tileBuiltins[], sliceBuiltins[],
     atomicBuiltins[], combiningBuiltins[], sortingBuiltins[],
-    libdeviceBuiltins[], randomBuiltins[], productBuiltins[], debugBuiltins[],
+    libdeviceBuiltins[], randomBuiltins[], matmulBuiltins[], debugBuiltins[],
     assemblyBuiltins[];
 
 //===--- Atomics.c --------------------------------------------------------===//

@@ -1,4 +1,4 @@
-// ScaledDot.c: dot_scaled, the product of microscaled matrices.
+// ScaledDot.c: dot_scaled, the matmul of microscaled matrices.
 //
 // The operands are multiplied by their scales and go to a plain dot. But a
 // scale reaches 2^127, where a scaled element overflows although its product
@@ -22,7 +22,7 @@ enum { ExponentBias = 127, NanExponent = 255, MaxPlainExponent = 32 };
 typedef struct {
   const Value *tile;  // Its elements, as floats.
   const Value *scale; // Null, or floats, or biased exponents in i32.
-  int depth;          // The axis that the product sums over.
+  int depth;          // The axis that the matmul sums over.
   int64_t group;      // The elements that share a scale.
   bool isHalf;        // Its format is "fp16".
 } Operand;
@@ -160,10 +160,9 @@ static Element factorElement(const Operand operands[2]) {
 }
 
 static const Value *multiplyPlainly(Lowering *l, const Value *a, const Value *b,
-                                    const Value *sum) {
-  return dotProduct(l, a, b, sum,
-                    a->element == ElementF32 ? textValue(l, "tf32")
-                                             : &noneValue);
+                                    const Value *acc) {
+  return matmul(l, a, b, acc,
+                a->element == ElementF32 ? textValue(l, "tf32") : &noneValue);
 }
 
 //===--- One step of the depth at a time ----------------------------------===//
@@ -188,8 +187,8 @@ static const Value *scaledLine(Lowering *l, const Operand *operand,
 }
 
 // `acc` in the shape of the result. A dot that is thrown away checks them all.
-static const Value *initialSum(Lowering *l, const Operand operands[2],
-                               const Value *acc) {
+static const Value *initialAccumulator(Lowering *l, const Operand operands[2],
+                                       const Value *acc) {
   MlirBlock outer = beginBlock(l);
   Axes axes = multiplyPlainly(l, operands[0].tile, operands[1].tile, acc)->axes;
   discardBlock(endBlock(l, outer));
@@ -198,7 +197,7 @@ static const Value *initialSum(Lowering *l, const Operand operands[2],
 }
 
 static const Value *multiplyWidely(Lowering *l, const Operand operands[2],
-                                   const Value *steps, const Value *sum,
+                                   const Value *steps, const Value *acc,
                                    bool hasNan) {
   MlirValue first = convert(l, intLiteral(l, 0), ElementI64)->ir;
   MlirValue step = convert(l, intLiteral(l, 1), ElementI64)->ir;
@@ -208,8 +207,8 @@ static const Value *multiplyWidely(Lowering *l, const Operand operands[2],
       ElementI64, (Axes){0});
   k->interval = steps->interval;
   const Value *before = tileValue(
-      l, mlirBlockAddArgument(l->block, typeOf(sum->ir), currentLocation(l)),
-      ElementF32, sum->axes);
+      l, mlirBlockAddArgument(l->block, typeOf(acc->ir), currentLocation(l)),
+      ElementF32, acc->axes);
   const Value *left = scaledLine(l, &operands[0], k, hasNan);
   const Value *products =
       binary(l, OperatorMultiply, left, scaledLine(l, &operands[1], k, hasNan));
@@ -218,10 +217,10 @@ static const Value *multiplyWidely(Lowering *l, const Operand operands[2],
   buildEffect(builder(l), OpYield, VALUES(after->ir));
   MlirBlock body = endBlock(l, outer);
   MlirOperation loop =
-      buildWithResults(l, "scf.for", VALUES(first, steps->ir, step, sum->ir),
-                       VALUES(sum->ir), 1);
+      buildWithResults(l, "scf.for", VALUES(first, steps->ir, step, acc->ir),
+                       VALUES(acc->ir), 1);
   attachBlock(loop, 0, body);
-  return tileValue(l, resultOf(loop), ElementF32, sum->axes);
+  return tileValue(l, resultOf(loop), ElementF32, acc->axes);
 }
 
 const Value *lowerScaledDot(Lowering *l, Arguments a) {
@@ -243,12 +242,12 @@ const Value *lowerScaledDot(Lowering *l, Arguments a) {
   if (isPlain == &trueValue)
     return multiplyPlainly(l, operands[0].tile, operands[1].tile, a.at[6]);
 
-  const Value *sum = initialSum(l, operands, a.at[6]);
+  const Value *acc = initialAccumulator(l, operands, a.at[6]);
   int64_t depth = operands[0].tile->axes.at[operands[0].depth]->number;
   const Value *steps =
       selectValue(l, isPlain, intLiteral(l, 0), intLiteral(l, depth));
-  sum = multiplyWidely(l, operands, steps, sum, !isFast);
+  acc = multiplyWidely(l, operands, steps, acc, !isFast);
   const Value *left =
       selectValue(l, isPlain, operands[0].tile, floatLiteral(l, 0));
-  return multiplyPlainly(l, left, operands[1].tile, sum);
+  return multiplyPlainly(l, left, operands[1].tile, acc);
 }

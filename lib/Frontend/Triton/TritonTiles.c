@@ -1,4 +1,4 @@
-// TritonTiles.c: triton.language's shapes, arithmetic, reductions and products,
+// TritonTiles.c: triton.language's shapes, arithmetic, reductions and matmuls,
 // where they differ from the tile language's.
 #include "Builtins/Builtins.h"
 #include "Triton.h"
@@ -182,7 +182,7 @@ static const Value *lowerRoot(Lowering *l, Arguments a) {
   return assignedInTriton(l, NULL, root);
 }
 
-//===--- Reductions and products ------------------------------------------===//
+//===--- Reductions and matmuls -------------------------------------------===//
 
 // A sum of 16-bit floats keeps its type, but is rounded only once.
 static const Value *lowerSum(Lowering *l, Arguments a) {
@@ -210,9 +210,9 @@ static const Value *lowerReduceExtreme(Lowering *l, Arguments a) {
                   ITEMS(input, none, a.at[1], a.at[4], a.at[2], a.at[3]).at});
 }
 
-// Three products of tf32 parts come close to one at full precision.
+// Three matmuls of tf32 parts come close to one at full precision.
 static const Value *dotInParts(Lowering *l, const Value *a, const Value *b,
-                               const Value *sum) {
+                               const Value *acc) {
   enum { Tf32Bits = -(1 << 13) };
   const Value *factors[] = {a, b}, *high[2], *low[2],
               *tf32 = textValue(l, "tf32");
@@ -223,15 +223,14 @@ static const Value *dotInParts(Lowering *l, const Value *a, const Value *b,
                       ElementF32);
     low[i] = binary(l, OperatorSubtract, factors[i], high[i]);
   }
-  const Value *small =
-      dotProduct(l, high[0], low[1],
-                 dotProduct(l, low[0], high[1], &noneValue, tf32), tf32);
+  const Value *small = matmul(
+      l, high[0], low[1], matmul(l, low[0], high[1], &noneValue, tf32), tf32);
   // An infinite factor has no small part.
   small = selectValue(l, binary(l, OperatorEqual, small, small), small,
                       floatLiteral(l, 0));
-  return dotProduct(
-      l, high[0], high[1],
-      sum == &noneValue ? small : binary(l, OperatorAdd, small, sum), tf32);
+  return matmul(l, high[0], high[1],
+                acc == &noneValue ? small : binary(l, OperatorAdd, small, acc),
+                tf32);
 }
 
 static const char *inputPrecision(Lowering *l, const Value *precision,
@@ -255,7 +254,7 @@ static const char *inputPrecision(Lowering *l, const Value *precision,
 static const Value *lowerDot(Lowering *l, Arguments a) {
   const Value *x = expectNumeric(l, a.at[0], "an operand of dot"),
               *y = expectNumeric(l, a.at[1], "an operand of dot"),
-              *sum = a.at[2];
+              *acc = a.at[2];
   if (x->element != y->element && isFloat8Element(x->element) &&
       isFloat8Element(y->element)) {
     x = convert(l, x, ElementF16);
@@ -264,7 +263,7 @@ static const Value *lowerDot(Lowering *l, Arguments a) {
   const char *precision = inputPrecision(l, a.at[3], a.at[4]);
   if (x->element == ElementF32 && y->element == ElementF32 &&
       !strcmp(precision, "tf32x3"))
-    return dotInParts(l, x, y, sum);
+    return dotInParts(l, x, y, acc);
   if (x->element != ElementF32)
     precision =
         isFloat8Element(x->element) && a.at[5] == &noneValue ? "fast" : "ieee";
@@ -274,10 +273,10 @@ static const Value *lowerDot(Lowering *l, Arguments a) {
     fail(l, "out_dtype cannot be bfloat16; convert the result with .to(...)");
   bool givesHalf = wanted == ElementF16 &&
                    (x->element == ElementF16 || isFloat8Element(x->element));
-  if (givesHalf && sum != &noneValue)
-    sum = convert(l, expectNumeric(l, sum, "acc"), ElementF32);
-  const Value *product = dotProduct(l, x, y, sum, textValue(l, precision));
-  return givesHalf ? convert(l, product, ElementF16) : product;
+  if (givesHalf && acc != &noneValue)
+    acc = convert(l, expectNumeric(l, acc, "acc"), ElementF32);
+  const Value *result = matmul(l, x, y, acc, textValue(l, precision));
+  return givesHalf ? convert(l, result, ElementF16) : result;
 }
 
 #define EXTREME_SIGNATURE                                                      \

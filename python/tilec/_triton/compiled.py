@@ -9,7 +9,7 @@ from .._program import Program
 
 
 class Assembly(Mapping[str, Any]):
-    """The code at each stage, compiled when it is read."""
+    """The code in each form, compiled when it is read."""
 
     _OUTPUTS = {"mlir": "mlir", "llir": "ll", "ptx": "ptx", "cubin": "cubin"}
 

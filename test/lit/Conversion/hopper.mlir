@@ -69,21 +69,21 @@ func.func @gather(%c: !out, %i: i32, %s: f32) attributes {tile.cluster = 2} {
   return
 }
 
-// Two warpgroups and a producer's. Each team's turn has an mbarrier.
-// CHECK-LABEL: llvm.func @teams
+// Two warpgroups and a producer's. Each warpgroup's turn has an mbarrier.
+// CHECK-LABEL: llvm.func @ping_pong
 // CHECK-SAME: nvvm.reqntid = array<i32: 384, 1, 1>
 // CHECK-COUNT-6: mbarrier.init
 // CHECK: setmaxnreg.dec
 // CHECK: setmaxnreg.inc
 // CHECK: mbarrier.try_wait
 // CHECK: mbarrier.arrive
-func.func @teams() attributes {tile.ping_pong} {
+func.func @ping_pong() attributes {tile.ping_pong} {
   %ring = tile.ring "tma" slots 2
   tile.specialize producer {
     %free = tile.ring_acquire %ring
   } consumer {
-    %team = tile.ping_pong_id
-    %count = arith.extui %team : i32 to i64
+    %group = tile.ping_pong_id
+    %count = arith.extui %group : i32 to i64
     tile.ring_skip %ring, %count
     tile.turn_wait %ring
     tile.turn_pass %ring

@@ -1,4 +1,4 @@
-// Rules of products and their plans.
+// Rules of matmuls and their plans.
 
 // RUN: tilec-opt %s --split-input-file --verify-diagnostics
 

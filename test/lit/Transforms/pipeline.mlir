@@ -8,7 +8,7 @@
 !t = tensor<16x16xf16, #square>
 
 // Copies run only for iterations that exist, but every step is committed.
-// CHECK-LABEL: @streamed
+// CHECK-LABEL: @looped
 // CHECK: %[[RING:.*]] = tile.ring "async" slots 3
 // CHECK: tile.alloc {slots = 3
 // CHECK: scf.for %{{.*}} = %c0_i64 to %c2_i64
@@ -24,7 +24,7 @@
 // CHECK-NEXT: tile.ring_commit
 // CHECK: %[[B:.*]] = tile.slot %{{.*}}[%[[SLOT]]]
 // CHECK: tile.read_shared %[[B]]
-func.func @streamed(%v: !matrix {tile.distinct}, %w: !matrix, %n: i64) attributes {tile.warps = 1} {
+func.func @looped(%v: !matrix {tile.distinct}, %w: !matrix, %n: i64) attributes {tile.warps = 1} {
   scf.for %k = %n to %n step %n : i64 {
     %b = tile.alloc : !buffer
     tile.copy "async" %v[%k, %n : i64, i64] steps [0, 1] to %b {layout = #square} : !matrix -> !buffer

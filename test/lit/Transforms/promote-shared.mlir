@@ -10,14 +10,14 @@
 #plan = {unit = "mma.sync", warps = [1, 1]}
 
 // One buffer serves both operands, and is filled without registers.
-// CHECK-LABEL: @streamed
+// CHECK-LABEL: @looped
 // CHECK: %[[B:.*]] = tile.alloc : !tile.shared<16x16xf16, along = 1, swizzle = 32>
 // TMA-NEXT: tile.copy "tma" {{.*}} to %[[B]]
 // ASYNC-NEXT: tile.copy "async" {{.*}} to %[[B]]
 // CHECK-NEXT: tile.mma %[[B]], %[[B]]
 // TMA: tile.store {{.*}}tma}
 // ASYNC-NOT: tma}
-func.func @streamed(%v: !matrix {tile.aligned = 16}, %c: !out {tile.aligned = 16}, %n: i64, %s: f32)
+func.func @looped(%v: !matrix {tile.aligned = 16}, %c: !out {tile.aligned = 16}, %n: i64, %s: f32)
     attributes {tile.small, tile.warps = 1} {
   %zero = arith.constant 0 : i64
   %first = tile.splat %s : f32 -> !f

@@ -7,7 +7,7 @@
 !matrix = !tile.view<?x?xf16>
 !t = tensor<64x16xf16, #group>
 
-// CHECK-LABEL: @streamed
+// CHECK-LABEL: @looped
 // CHECK: %[[RING:.*]] = tile.ring "tma" slots 3
 // CHECK: tile.specialize producer {
 // CHECK: scf.for
@@ -21,7 +21,7 @@
 // CHECK: tile.read_shared
 // CHECK-NEXT: tile.ring_release %[[RING]]
 // CHECK-NEXT: tile.store
-func.func @streamed(%v: !matrix {tile.distinct}, %w: !matrix, %n: i64) attributes {tile.stages = 3} {
+func.func @looped(%v: !matrix {tile.distinct}, %w: !matrix, %n: i64) attributes {tile.stages = 3} {
   scf.for %k = %n to %n step %n : i64 {
     %b = tile.alloc : !tall
     tile.copy "tma" %v[%k, %n : i64, i64] steps [0, 1] to %b {layout = #group} : !matrix -> !tall

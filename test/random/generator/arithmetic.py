@@ -85,7 +85,7 @@ def _operands(k: Kernel, shape: Shape, element: Element, kinds: str) -> tuple[Va
 def add(k: Kernel, a: Value, operator: str, b: Value) -> tuple[str, Element, float]:
     """The text, type and bound of a sum or a difference."""
     result = computed(promote(a.element, b.element))
-    if result.is_float and k.style.has_products:
+    if result.is_float and k.style.has_matmuls:
         a, b = tame(k, a, EXACT), tame(k, b, EXACT)  # The sum may become part of a dot's.
     bound = converted_bound(a, result) + converted_bound(b, result)
     return f"{a} {operator} {b}", result, math.inf if result.kind + operator == "u-" else bound
@@ -111,7 +111,7 @@ def with_literal(k: Kernel, shape: Shape, element: Element) -> Value:
         return k.let(f"{a} * {k.choose.pick('number', [0.5, 0.1, -1e-3])}", shape, result)
     number = k.choose.pick("number", [2, 1, 3, 0])
     operator = k.choose.pick("operator", ["*", "+", "**"])
-    if k.style.has_products:
+    if k.style.has_matmuls:
         a = tame(k, a, EXACT)
     bound = (a.bound + 1) ** max(number, 1) if operator == "**" else (a.bound + 1) * (number + 1)
     return k.let(f"{a} {operator} {number}", shape, result, bound)

@@ -98,8 +98,8 @@ class Style:
     sizes: Sequence[Size]  # Few, so that shapes recur and values can be used again.
     capacity: int  # The most elements of a tile.
     is_aligned: bool  # Every view meets the guards of the fast variants.
-    has_products: bool
-    is_matrix: bool  # Mostly loops of products, stored in blocks.
+    has_matmuls: bool
+    is_matrix: bool  # Mostly loops of matmuls, stored in blocks.
     is_deep: bool = False  # Its sums are long, so that splitting or repacking them pays.
     pointers: str = ""  # If its matrices are behind raw pointers: the type of their offsets.
 

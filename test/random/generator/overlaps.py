@@ -17,15 +17,15 @@ def recurrence(k: Kernel) -> None:
 
     Raw pointers must keep the source's order. Views that partly overlap may be refused.
     """
-    has_product = k.style.has_products and k.choose.chance("product", 0.5)
-    element = F16 if has_product else k.choose.pick("element", [I32, F32, I8, I64, F16])
-    rows, columns = (64, 64) if has_product else (1, k.choose.pick("length", [128, 8, 512, 33]))
+    has_matmul = k.style.has_matmuls and k.choose.chance("product", 0.5)
+    element = F16 if has_matmul else k.choose.pick("element", [I32, F32, I8, I64, F16])
+    rows, columns = (64, 64) if has_matmul else (1, k.choose.pick("length", [128, 8, 512, 33]))
     block, trips = rows * columns, k.choose.pick("trips", [4, 2, 7])
     distance = k.choose.pick("distance", [block, 2 * block, columns, 8, 1, 0])
     # A program's part has room for both, so that it meets no other's.
     part = trips * block + distance
     size = k.program.limit * part - distance
-    are_views = not has_product and k.choose.chance("views", 0.15)
+    are_views = not has_matmul and k.choose.chance("views", 0.15)
     read, written = (
         k.view(prefix, element, (size,)) if are_views else k.pointer(prefix, element, size)
         for prefix in "qr"
@@ -33,7 +33,7 @@ def recurrence(k: Kernel) -> None:
     written.is_written = True
     low, high = (written, read) if k.choose.chance("backwards", 0.3) else (read, written)
     high.place_in(low, distance)
-    if has_product:
+    if has_matmul:
         shuffle = k.name("v")  # A permutation, so the product is exact and stays small.
         k.emit(f"{shuffle} = (arange(64)[:, None] == arange(64) ^ 5).to(f16)")
     with any_loop(k, trips) as counter:
@@ -43,7 +43,7 @@ def recurrence(k: Kernel) -> None:
             k.emit(f"{written.name}[{place}] = {read.name}[{place}] + 1")
             return
         offsets = f"{start} + arange({rows})[:, None] * {columns} + arange({columns})"
-        loaded = f"load({read.name} + ({offsets}))" + (f" @ {shuffle}" if has_product else "")
+        loaded = f"load({read.name} + ({offsets}))" + (f" @ {shuffle}" if has_matmul else "")
         k.emit(f"store({written.name} + ({offsets}), {loaded} + 1)")
 
 

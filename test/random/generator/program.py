@@ -29,7 +29,7 @@ def _start(choose: Choices) -> Kernel:
         sizes=list(dict.fromkeys(sizes)),
         capacity=16384 if is_matrix else choose.weighted("capacity", {1024: 6, 4096: 2}),
         is_aligned=not choose.chance("unaligned", 0.05 if is_matrix and not is_deep else 0.35),
-        has_products=is_matrix or choose.chance("products", 0.3),
+        has_matmuls=is_matrix or choose.chance("products", 0.3),
         is_matrix=is_matrix,
         is_deep=is_deep,
         pointers=choose.weighted("pointers", {"": 7, "i32": 2, "i64": 1}) if is_matrix else "",
@@ -65,14 +65,14 @@ def _grid_size(k: Kernel, axis: int) -> str:
 
 
 def _switches(k: Kernel) -> list[str]:
-    if k.style.has_products:
+    if k.style.has_matmuls:
         switches = [f"{name}=0" for name in SWITCHES if k.choose.chance(name, 0.05)]
     else:
         switches = ["aligned=0"] * k.choose.chance("general", 0.3)
     # Most of a check's time goes on compiling variants that will not run.
     if k.style.is_aligned and "aligned=0" not in switches and k.choose.chance("lean", 0.8):
         switches.append("general=0")
-    if not k.style.has_products:
+    if not k.style.has_matmuls:
         return switches + ["prefetch=1"] * k.choose.chance("prefetch", 0.5)
     group = k.choose.weighted("group", {0: 6, 1: 1, 2: 1, 3: 1})
     split = k.choose.weighted("split", {0: 6, 1: 0.5, 4: 2, 8: 0.5})

@@ -10,7 +10,7 @@ from unittest import mock
 from triton.runtime import Autotuner, Heuristics, KernelInterface
 
 CASES = {}
-TF32 = 2**-7  # The tolerance of products whose f32 operands keep 10 bits.
+TF32 = 2**-7  # The tolerance of matmuls whose f32 operands keep 10 bits.
 # Results may differ by a step of their type, or by the order of an f32 sum.
 TOLERANCES = {"float32": 1e-4, "float16": 2**-9, "bfloat16": 2**-6, "float8_e4m3fn": 2**-3}
 

@@ -13,7 +13,8 @@ static const double leastSpeedUp = 1.005;
 // Finalists this close are tied.
 static const double tieRatio = 1.002;
 
-// So many that the compilers stay busy while the worker measures.
+// How many candidates to build ahead: enough that the compilers stay busy while
+// the worker measures.
 static intptr_t windowOf(const Tuner *t) {
   return isSimulated(t) ? 4 : 2 * (intptr_t)t->builds.jobs;
 }

@@ -37,7 +37,7 @@ typedef struct {
 typedef enum {
   Passed,
   Unfit,   // It is wrong, or does not take the call.
-  Faulted, // The worker is spoilt.
+  Faulted, // The worker must be replaced.
 } Verdict;
 
 typedef struct {

@@ -145,7 +145,7 @@ class Memory:
         self._storages = list(storages.values())
         self.argument_bytes = sum(p.tensor.numel() * p.tensor.element_size() for p in pointers)
         self.gpus = {p.tensor.device for p in pointers if p.tensor.is_cuda}
-        # A result is no more exact than the narrowest type that it passes through. Products of
+        # A result is no more exact than the narrowest type that it passes through. Matmuls of
         # 8-bit floats are summed in a wider one.
         names = (pointer.element.name for pointer in pointers)
         self._least_tolerance = min(

@@ -291,7 +291,7 @@ def chunk_attention_kernel(
     q, k, v, o, log_decay, T, scale,
     K: tl.constexpr, V: tl.constexpr, BT: tl.constexpr, BV: tl.constexpr,
 ):
-    """Linear attention with decay: a product within each chunk, and a state between them."""
+    """Linear attention with decay: a matmul within each chunk, and a state between them."""
     i_v, i_h = tl.program_id(0), tl.program_id(1)
     steps = tl.arange(0, BT)
     rate = tl.load(log_decay + i_h)

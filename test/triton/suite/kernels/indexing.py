@@ -1,4 +1,4 @@
-"""Rotary and table embeddings, caches, copies and convolutions with no product."""
+"""Rotary and table embeddings, caches, copies and convolutions with no matmul."""
 
 import numpy as np
 import triton

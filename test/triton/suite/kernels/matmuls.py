@@ -1,4 +1,4 @@
-"""Matrix products in floats: plain, batched, split, grouped, and as a convolution."""
+"""Matmuls in floats: plain, batched, split, grouped, and as a convolution."""
 
 import numpy as np
 import triton
@@ -271,7 +271,7 @@ def mixture_of_experts(new, T, E, N, K):
 def conv2d_kernel(
     x, w, y, B, H, W, C, F, R: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr
 ):
-    """An implicit product. x is [B, H, W, C], w is [R, R, C, F], and the padding keeps the size."""
+    """An implicit matmul. x is [B, H, W, C], w is [R, R, C, F], and the padding keeps the size."""
     pixel = tl.program_id(0) * BM + tl.arange(0, BM)
     f = tl.program_id(1) * BN + tl.arange(0, BN)
     row, col = pixel // W % H, pixel % W

@@ -1,4 +1,4 @@
-"""Matrix products of quantised operands."""
+"""Matmuls of quantised operands."""
 
 import triton
 import triton.language as tl

@@ -1,4 +1,4 @@
-"""Products with a vector stay in registers, in loops that load an iteration early."""
+"""Matmuls with a vector stay in registers, in loops that load an iteration early."""
 
 import numpy as np
 import pytest

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# usage: each-stage.sh SOURCE TARGET FOLDER [ARGUMENT]...
-# Runs the pipeline one pass at a time through text, and checks each stage's IR on the simulator.
+# usage: each-pass.sh SOURCE TARGET FOLDER [ARGUMENT]...
+# Runs the pipeline one pass at a time through text, and checks the IR after each on the simulator.
 set -euo pipefail
 source=$1 target=$2 folder=$3
 shift 3

@@ -1,4 +1,4 @@
-// Products.c: mma.sync and wgmma against plain loops, on small integers that
+// Mmas.c: mma.sync and wgmma against plain loops, on small integers that
 // every type holds exactly. The host lays the operands out by the tables of the
 // PTX manual, which the simulator's address formulas must agree with.
 #include "Harness.h"
@@ -229,7 +229,7 @@ static void testWgmma(const Element *d, Tile aTile, Tile bTile, int n) {
                     d == &s32 ? 1 : -1, 0);
 }
 
-void testProducts(void) {
+void testMmas(void) {
   for (int bRegisters = 1; bRegisters <= 2; bRegisters++) {
     testMma(&f32, &f16, &f16, bRegisters);
     testMma(&f16, &f16, &f16, bRegisters);

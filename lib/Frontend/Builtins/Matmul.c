@@ -1,14 +1,14 @@
-// Products.c: dot, and the batched products that are made of it.
+// Matmul.c: dot, and the batched matmuls that are made of it.
 #include "Builtins.h"
 
 #include <string.h>
 
 typedef struct {
-  const Value *operands[3]; // The factors and the sum.
+  const Value *operands[3]; // The two operands and the accumulator.
   const Value *precision;
 } Batch;
 
-// The stack of `count` products from number `first`.
+// The stack of `count` matmuls from number `first`.
 static const Value *multiplyRange(Lowering *l, const Batch *batch,
                                   int64_t first, int64_t count) {
   if (count > 1) {
@@ -24,13 +24,12 @@ static const Value *multiplyRange(Lowering *l, const Batch *batch,
       own[i] = pickAt(l, all, 0,
                       intLiteral(l, isNumber(all->axes.at[0], 1) ? 0 : first));
   }
-  return insertAxis(l, dotProduct(l, own[0], own[1], own[2], batch->precision),
-                    0);
+  return insertAxis(l, matmul(l, own[0], own[1], own[2], batch->precision), 0);
 }
 
-static const Value *batchedProduct(Lowering *l, const Value *a, const Value *b,
-                                   const Value *sum, const Value *precision) {
-  Batch batch = {{a, b, sum}, precision};
+static const Value *batchedMatmul(Lowering *l, const Value *a, const Value *b,
+                                  const Value *acc, const Value *precision) {
+  Batch batch = {{a, b, acc}, precision};
   int64_t count = 1;
   for (int i = 0; i < 3; i++) {
     const Value *operand = batch.operands[i];
@@ -41,7 +40,7 @@ static const Value *batchedProduct(Lowering *l, const Value *a, const Value *b,
            "a batched dot needs matrices, or equal stacks of them, but got %s "
            "and %s%s",
            describe(l, a), describe(l, b),
-           i < 2 ? "" : arenaFormat(l->arena, " with %s", describe(l, sum)));
+           i < 2 ? "" : arenaFormat(l->arena, " with %s", describe(l, acc)));
     count = maxInt(count, own);
   }
   return multiplyRange(l, &batch, 0, count);
@@ -82,10 +81,10 @@ const char *precisionName(Lowering *l, const Value *precision) {
 
 // As in NumPy, a vector is a row on the left and a column on the right, and
 // the result lacks that axis.
-const Value *dotProduct(Lowering *l, const Value *a, const Value *b,
-                        const Value *sum, const Value *precision) {
+const Value *matmul(Lowering *l, const Value *a, const Value *b,
+                    const Value *acc, const Value *precision) {
   if (axesOf(a).rank == 3 || axesOf(b).rank == 3)
-    return batchedProduct(l, a, b, sum, precision);
+    return batchedMatmul(l, a, b, acc, precision);
   checkFactors(l, a, b);
   const Symbol *one = numberSymbol(&l->symbols, 1), *inner = b->axes.at[0];
   Axes matrix = {2, {one, one}}, axes = {0};
@@ -96,35 +95,34 @@ const Value *dotProduct(Lowering *l, const Value *a, const Value *b,
   Element element = isFloatElement(a->element)       ? sumElement(a->element)
                     : elementWidth(a->element) == 64 ? ElementI64
                                                      : ElementI32;
-  sum = sum == &noneValue ? intLiteral(l, 0) : expectNumeric(l, sum, "acc");
-  if (sum->isWeak
-          ? commonElement(l, sum, &(Value){.element = element}) != element
-          : sum->element != element)
+  acc = acc == &noneValue ? intLiteral(l, 0) : expectNumeric(l, acc, "acc");
+  if (acc->isWeak
+          ? commonElement(l, acc, &(Value){.element = element}) != element
+          : acc->element != element)
     fail(l, "acc must be %s for this dot, but got %s", elementName(element),
-         describe(l, sum));
-  sum = convert(l, sum, element);
-  sum = isScalar(sum) ? broadcastTo(l, sum, matrix, "acc")
-                      : reshapeTo(l, broadcastTo(l, sum, axes, "acc"), matrix);
+         describe(l, acc));
+  acc = convert(l, acc, element);
+  acc = isScalar(acc) ? broadcastTo(l, acc, matrix, "acc")
+                      : reshapeTo(l, broadcastTo(l, acc, axes, "acc"), matrix);
   a = reshapeTo(l, a, (Axes){2, {matrix.at[0], inner}});
   b = reshapeTo(l, b, (Axes){2, {inner, matrix.at[1]}});
-  MlirValue ir = buildValue(builder(l), OpDot, typeOf(sum->ir),
-                            VALUES(a->ir, b->ir, sum->ir));
+  MlirValue ir = buildValue(builder(l), OpDot, typeOf(acc->ir),
+                            VALUES(a->ir, b->ir, acc->ir));
   if (isIntegerElement(a->element) && !isSignedElement(a->element))
     setUnitAttr(definingOp(ir), "isUnsigned");
   const char *name = precisionName(l, precision);
   if (name)
     setStringAttr(definingOp(ir), "precision", name);
-  const Value *product = tileValue(l, ir, element, matrix);
-  return axes.rank
-             ? reshapeTo(l, product, axes)
-             : reduceTile(l, OperatorAdd, product, &noneValue, &falseValue);
+  const Value *dot = tileValue(l, ir, element, matrix);
+  return axes.rank ? reshapeTo(l, dot, axes)
+                   : reduceTile(l, OperatorAdd, dot, &noneValue, &falseValue);
 }
 
 static const Value *lowerDot(Lowering *l, Arguments a) {
-  return dotProduct(l, a.at[0], a.at[1], a.at[2], a.at[3]);
+  return matmul(l, a.at[0], a.at[1], a.at[2], a.at[3]);
 }
 
-const Builtin productBuiltins[] = {
+const Builtin matmulBuiltins[] = {
     {"dot", "input, other, acc=None, precision=None", lowerDot},
     {"dot_scaled",
      "lhs, lhs_scale, lhs_format, rhs, rhs_scale, rhs_format, acc=None, "

@@ -38,14 +38,14 @@ def _operand(k: Kernel, shape: Shape, element: Element) -> Value:
 
 
 def _depths(k: Kernel, shape: Shape) -> list[Size]:
-    if not k.style.has_products or len(shape) > 2 or not is_static(shape):
+    if not k.style.has_matmuls or len(shape) > 2 or not is_static(shape):
         return []
     sizes = [n for n in k.style.sizes if isinstance(n, int) and n <= 256]
     return [n for n in sizes if all(k.fits((side, n)) for side in shape)]
 
 
 @value_form(lambda k, shape: (3, 4, 12)[len(shape)] if _depths(k, shape) else 0)
-def product(k: Kernel, shape: Shape, element: Element) -> Value:
+def matmul(k: Kernel, shape: Shape, element: Element) -> Value:
     element, depth = (
         k.choose.weighted("element", OPERAND_TYPES),
         k.choose.pick("depth", _depths(k, shape)),
@@ -84,7 +84,7 @@ def _walk(k: Kernel, block: int, trips: int) -> Iterator[Walk]:
         yield Walk(i, block, size)
 
 
-def _streamed(k: Kernel, walk: Walk, side: int, length: int, element: Element) -> Value:
+def _operand_tile(k: Kernel, walk: Walk, side: int, length: int, element: Element) -> Value:
     """One operand's block for this iteration. `side` is 0 on the left."""
     shape = (walk.block, length) if side else (length, walk.block)
     kinds = {"block": 32, "converted": 3, "scaled": 2, "masked": 1.5, "gathered": 1, "any": 2}
@@ -128,20 +128,20 @@ def _streamed(k: Kernel, walk: Walk, side: int, length: int, element: Element) -
 
 
 def _loop_weight(k: Kernel, shape: Shape) -> float:
-    if not k.style.has_products or len(shape) != 2 or not is_static(shape) or k.trips > 5:
+    if not k.style.has_matmuls or len(shape) != 2 or not is_static(shape) or k.trips > 5:
         return 0
     return (300 if k.fuel > 2 and k.depth < 2 else 20) if k.style.is_matrix else 4
 
 
 @value_form(lambda k, shape: _loop_weight(k, shape) / 8)
 def attention_loop(k: Kernel, shape: Shape, element: Element) -> Value:
-    """Two chained products in a loop, with a row statistic carried beside their sum."""
+    """Two chained matmuls in a loop, with a row statistic carried beside their accumulator."""
     k.fuel -= 2
     element = k.choose.pick("element", [F16, BF16, F32, E4M3], [4, 4, 1, 1])
     rows, columns = map(int, shape)
     depth, block = k.choose.pick("depth", [32, 64, 16]), k.choose.pick("block", [32, 64, 16])
     trips, total, best = k.choose.pick("trips", [2, 3, 5]), k.name("c"), k.name("c")
-    query = _streamed(k, Walk("0", depth, k.extent(depth)), 0, rows, element)
+    query = _operand_tile(k, Walk("0", depth, k.extent(depth)), 0, rows, element)
     k.emit(f"{total}, {best} = zeros({shape_text(shape)}), full(({rows},), -inf)")
     with _walk(k, block, trips) as walk:
         keys = k.view("m", element, (walk.size, depth))
@@ -164,13 +164,16 @@ def attention_loop(k: Kernel, shape: Shape, element: Element) -> Value:
         if k.choose.chance("rescaled", 0.7):
             k.emit(f"{total} *= where({best}.to(i32) % 2 == 0, 1.0, -1.0)[:, None]")
         _accumulate(
-            k, total, f"{convert(weights, element)}, {_streamed(k, walk, 1, columns, element)}", ""
+            k,
+            total,
+            f"{convert(weights, element)}, {_operand_tile(k, walk, 1, columns, element)}",
+            "",
         )
     return k.let(f"maximum({total}, {best}[:, None] - 100)", shape, F32, math.inf)
 
 
 @value_form(_loop_weight)
-def product_loop(k: Kernel, shape: Shape, element: Element) -> Value:
+def matmul_loop(k: Kernel, shape: Shape, element: Element) -> Value:
     k.fuel -= 2
     element = k.choose.weighted("element", OPERAND_TYPES)
     result, precision = _sum_type(element), _precision(k, element)
@@ -194,12 +197,12 @@ def product_loop(k: Kernel, shape: Shape, element: Element) -> Value:
     bound = 0.0
     with _walk(k, depth, trips) as walk:
         maybe_leave(k, 0.03)
-        left = fixed or _streamed(k, walk, 0, rows, element)
+        left = fixed or _operand_tile(k, walk, 0, rows, element)
         for name in sums + sums[:1] * k.choose.chance("again", 0.1):
             with k.choose.section("term"):
                 if k.choose.chance("own left", 0.1):
-                    left = _streamed(k, walk, 0, rows, element)
-                right = _streamed(k, walk, 1, columns, element)
+                    left = _operand_tile(k, walk, 0, rows, element)
+                right = _operand_tile(k, walk, 1, columns, element)
                 bound += left.bound * right.bound * depth
                 _accumulate(k, name, f"{left}, {right}", precision)
         if k.choose.chance("rescaled", 0.05):
