@@ -122,7 +122,7 @@ def test_reasons_for_operands(tilec, left, reason):
         (
             "acc += ",
             "acc = exp(acc) + ",
-            ["multicast: a loop that works", "ping-pong: its loop works"],
+            ["ping-pong: its loop works", "multicast: a loop that works"],
         ),
         ("] = acc", "] = cumsum(acc, 0)", ["ping-pong: it needs shared memory"]),
     ],
