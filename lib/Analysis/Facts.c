@@ -453,6 +453,15 @@ static void record(Facts *facts, MlirValue value, Fact fact) {
   *entryFor(facts->arena, &facts->known, value) = fact;
 }
 
+// Divisors are powers of two, so they hold of whatever has the same low bits.
+static void assumeMultiple(Facts *facts, MlirValue value, int64_t divisor) {
+  Fact *fact = entryFor(facts->arena, &facts->assumed, value);
+  fact->divisor = maxInt(fact->divisor, divisor);
+  if (hasTrait(definingKind(value), TraitResizes) &&
+      floorLog2(divisor) < elementBits(typeOf(value)))
+    assumeMultiple(facts, operandOf(definingOp(value), 0), divisor);
+}
+
 static void assume(Facts *facts, MlirValue condition) {
   MlirOperation op = definingOp(condition);
   if (opKind(op) == OpAndI) {
@@ -471,9 +480,8 @@ static void assume(Facts *facts, MlirValue condition) {
     setRange(fact, (Wide)bound + (predicate == CmpSgt), fact->high);
   else if (predicate == CmpEq && !bound && definingKind(subject) == OpRemSI &&
            constantInt(operandOf(definingOp(subject), 1), &modulus)) {
-    fact = entryFor(facts->arena, &facts->assumed,
-                    operandOf(definingOp(subject), 0));
-    fact->divisor = maxInt(fact->divisor, divisorOf(modulus));
+    assumeMultiple(facts, operandOf(definingOp(subject), 0),
+                   divisorOf(modulus));
   }
 }
 

@@ -171,6 +171,10 @@ bool hasLooseOrder(Arena *arena, MlirOperation kernel) {
 bool mayAlias(MlirValue a, MlirValue b) {
   a = rootMemory(a);
   b = rootMemory(b);
+  // The host gives a kernel no pointers of its own but to scratch memory.
+  if ((definingKind(a) == OpLaunchValue && isMemoryParameter(b)) ||
+      (definingKind(b) == OpLaunchValue && isMemoryParameter(a)))
+    return false;
   if (sameValue(a, b) || !isMemoryParameter(a) || !isMemoryParameter(b))
     return true;
   if (hasArgumentAttr(a, AttrDistinct) || hasArgumentAttr(b, AttrDistinct) ||

@@ -3,8 +3,10 @@
 
 #include "Lowering.h"
 
-// With two consumer warpgroups, a thread starts with 168 registers.
-enum { ProducerRegisters = 40, ConsumerRegisters = 232 };
+#include "tilec/Dialect/Plan.h"
+
+// In a block of three warpgroups, which start with 168 each.
+enum { RegistersOfThree = 3 * 168 };
 
 // Narrow elements are carried round a loop packed in words, as MMAs and stores
 // take them.
@@ -101,18 +103,50 @@ MlirValue buildPingPongId(Lowering *l) {
   return buildBinaryInt(&l->b, OpDivUI, l->warp, l->warps);
 }
 
-// One consumer warpgroup has registers enough, so its producer is one warp.
+// Only two consumer warpgroups that have a multiprocessor to themselves gain by
+// taking the producer's registers, and only a whole warpgroup can give them up.
 static bool movesRegisters(MlirOperation kernel) {
-  return consumerWarps(kernel) == 2 * GroupWarps;
+  return consumerWarps(kernel) == 2 * GroupWarps &&
+         plannedOccupancy(kernel) == 1;
 }
 
 int threadCount(MlirOperation kernel) {
+  int producers =
+      movesRegisters(kernel) ? GroupWarps : maxInt(producerWarpsOf(kernel), 1);
   FOR_EACH_OP (op, blockOf(kernel, 0))
     if (opKind(op) == OpSpecialize)
-      return (consumerWarps(kernel) +
-              (movesRegisters(kernel) ? GroupWarps : 1)) *
-             WarpSize;
+      return (consumerWarps(kernel) + producers) * WarpSize;
   return warpsOf(kernel) * WarpSize;
+}
+
+// A warpgroup that copies holds addresses, in what the accumulators leave.
+static int producerRegisters(Lowering *l) {
+  enum { ForScalars = 40, ForFew = 56, ForMany = 88, LeanAccumulator = 128 };
+  if (producerWarpsOf(l->kernel) < GroupWarps)
+    return ForScalars;
+  int64_t words = 0;
+  Ops mmas = nestedOpsOfKind(l->arena, l->kernel, OpMma);
+  FOR_EACH (mma, mmas)
+    words += wordsHeld(typeOf(resultOf(*mma))) * (1 + addsInSteps(*mma));
+  return words <= LeanAccumulator ? ForMany : ForFew;
+}
+
+MlirValue isFirstProducerWarp(Lowering *l) {
+  return buildCompare(&l->b, CmpEq, l->warp,
+                      buildI32(&l->b, consumerWarps(l->kernel)));
+}
+
+static void beginProducer(Lowering *l) {
+  Builder *b = &l->b;
+  int warps = producerWarpsOf(l->kernel);
+  if (warps < GroupWarps)
+    beginWhen(l, isFirstProducerWarp(l));
+  if (!warps) {
+    beginWhen(l, buildElect(b));
+    return;
+  }
+  l->warps = warps;
+  l->thread = buildBinaryInt(b, OpAndI, l->thread, warps * WarpSize - 1);
 }
 
 static void lowerRole(Lowering *l, Role role, MlirBlock source,
@@ -120,22 +154,27 @@ static void lowerRole(Lowering *l, Role role, MlirBlock source,
   Builder *b = &l->b;
   *b = builderAtEnd(block, b->location);
   l->role = role;
+  int registers = producerRegisters(l);
   if (movesRegisters(l->kernel))
     buildPtx(b,
              arenaFormat(l->arena, "setmaxnreg.%s.sync.aligned.u32 %d;",
                          role == RoleProducer ? "dec" : "inc",
-                         role == RoleProducer ? ProducerRegisters
-                                              : ConsumerRegisters),
+                         role == RoleProducer
+                             ? registers
+                             : (RegistersOfThree - registers) / 2),
              NO_VALUES);
   Builder whole = *b;
-  if (role == RoleProducer) {
-    beginWhen(l, buildCompare(b, CmpEq, l->warp,
-                              buildI32(b, consumerWarps(l->kernel))));
-    beginWhen(l, buildElect(b));
-  } else if (pingPongGroups(l->kernel) > 1) {
+  MlirValue thread = l->thread;
+  if (role == RoleProducer)
+    beginProducer(l);
+  else if (pingPongGroups(l->kernel) > 1)
     l->thread = buildBinaryInt(b, OpAndI, l->thread, l->warps * WarpSize - 1);
-  }
   lowerBlock(l, source);
+  // A thread's copies must land before it exits.
+  if (role == RoleProducer && producerWarpsOf(l->kernel))
+    buildPtx(b, "cp.async.wait_all;", NO_VALUES);
+  l->thread = thread;
+  l->warps = warpsOf(l->kernel);
   endWhen(l, whole);
   buildExit(l);
   buildEffect(b, OpYield, NO_VALUES);
@@ -162,6 +201,13 @@ void buildBarrier(Lowering *l) {
              VALUES(pingPongGroups(l->kernel) > 1
                         ? buildBinaryInt(&l->b, OpAddI, buildPingPongId(l), 1)
                         : buildI32(&l->b, 1)));
+}
+
+// The consumers have barriers 1 and 2.
+void buildJointBarrier(Lowering *l) {
+  int warps = consumerWarps(l->kernel) + producerWarpsOf(l->kernel);
+  buildPtx(&l->b, arenaFormat(l->arena, "bar.sync 3, %d;", warps * WarpSize),
+           NO_VALUES);
 }
 
 void buildClusterBarrier(Lowering *l) {

@@ -4,10 +4,15 @@
 // slot's bytes have landed, and `empty` when every warp that reads it has let
 // go. A thread keeps three cursors, for acquiring, waiting and releasing, each
 // a slot and the parity of its lap. A cp.async ring needs only the cursors.
+//
+// A producer may also fill a TMA ring by cp.async. Each of its threads then
+// arrives at `full` too, when its own copies have landed.
 
 #include "Lowering.h"
 
 #include "tilec/Dialect/Plan.h"
+
+#include <string.h>
 
 enum { Acquiring, Waiting, Releasing, CursorCount };
 // A ring's Values: each cursor's slot and parity, and then these.
@@ -32,6 +37,16 @@ static int writersOf(Lowering *l, MlirValue ring) {
     if (hasAttr(mlirOpOperandGetOwner(use), "multicast"))
       return clusterOf(l->kernel);
   return 1;
+}
+
+// The threads that fill a TMA ring by cp.async, if any do.
+static int copiersOf(MlirValue ring) {
+  FOR_EACH_USE (use, ring) {
+    MlirOperation user = mlirOpOperandGetOwner(use);
+    if (opKind(user) == OpCopy && stringAttrIs(user, "engine", "async"))
+      return producerWarpsOf(user) * WarpSize;
+  }
+  return 0;
 }
 
 static Cursor advance(Lowering *l, MlirValue ring, int which) {
@@ -74,6 +89,10 @@ Builder beginFiller(Lowering *l) {
   if (l->role != RoleProducer) {
     beginWhen(l, buildCompare(b, CmpEq, l->warp, buildI32(b, 0)));
     beginWhen(l, buildElect(b));
+  } else if (producerWarpsOf(l->kernel)) {
+    if (l->warps > 1)
+      beginWhen(l, isFirstProducerWarp(l));
+    beginWhen(l, buildElect(b));
   }
   return outer;
 }
@@ -93,9 +112,9 @@ static void initializeBarriers(Lowering *l, MlirValue ring) {
     for (int which = Full; which <= Empty; which += Empty)
       buildPtx(
           b, "mbarrier.init.shared::cta.b64 [$0], $1;",
-          VALUES(
-              barrierOf(l, ring, buildI32(b, slot), which),
-              buildI32(b, which == Full ? 1 : l->warps * writersOf(l, ring))));
+          VALUES(barrierOf(l, ring, buildI32(b, slot), which),
+                 buildI32(b, which == Full ? 1 + copiersOf(ring)
+                                           : l->warps * writersOf(l, ring))));
   for (int group = 0; group < 2 && hasTurns(ring); group++)
     buildPtx(b, "mbarrier.init.shared::cta.b64 [$0], $1;",
              VALUES(turnBarrier(l, ring, buildI32(b, group)),
@@ -123,7 +142,7 @@ static MlirValue acquire(Lowering *l, MlirValue ring) {
   if (!isTmaRing(ring))
     return cursor.slot;
   writeVariable(&l->b, lowered(l, ring).at[FillingSlot], cursor.slot);
-  Builder outer = beginFiller(l);
+  Builder outer = copiersOf(ring) ? l->b : beginFiller(l);
   buildPhaseWait(l, barrierOf(l, ring, cursor.slot, Empty), cursor.parity);
   endWhen(l, outer);
   return cursor.slot;
@@ -135,16 +154,56 @@ void lowerRingCommit(Lowering *l, MlirOperation op) {
     buildOp(&l->b, "nvvm.cp.async.commit.group", NO_VALUES, NULL, 0, 0);
     return;
   }
+  if (copiersOf(ring))
+    buildPtx(&l->b, "cp.async.mbarrier.arrive.noinc.shared::cta.b64 [$0];",
+             VALUES(fillingBarrier(l, ring)));
   Builder outer = beginFiller(l);
   buildPtx(&l->b, "mbarrier.arrive.shared::cta.b64 _, [$0];",
            VALUES(fillingBarrier(l, ring)));
   endWhen(l, outer);
 }
 
+static MlirValue allocationOf(MlirValue buffer) {
+  while (definingKind(buffer) == OpSlot)
+    buffer = operandOf(definingOp(buffer), 0);
+  return buffer;
+}
+
+static bool mayFill(MlirValue ring, const char *engine, MlirValue buffer) {
+  buffer = allocationOf(buffer);
+  FOR_EACH_USE (use, ring) {
+    MlirOperation user = mlirOpOperandGetOwner(use);
+    if (opKind(user) == OpCopy && stringAttrIs(user, "engine", engine) &&
+        sameValue(allocationOf(accessOf(user).buffer), buffer))
+      return true;
+  }
+  return definingKind(buffer) != OpAlloc;
+}
+
+// Whether what the engine copies is read through the other proxy. TMA and wgmma
+// use the async proxy; cp.async and the threads' reads use the generic one.
+static bool crossesProxies(Lowering *l, MlirValue ring, const char *engine) {
+  bool isTma = !strcmp(engine, "tma");
+  Ops ops = nestedOps(l->arena, l->kernel);
+  FOR_EACH (op, ops) {
+    bool isMma = opKind(*op) == OpMma;
+    int buffers = isMma ? 2 : opKind(*op) == OpReadShared;
+    if (isTma == (isMma && planOf(*op).unit == UnitWgmma))
+      continue;
+    for (int i = 0; i < buffers; i++)
+      if (isShared(typeOf(operandOf(*op, i))) &&
+          mayFill(ring, engine, operandOf(*op, i)))
+        return true;
+  }
+  return false;
+}
+
 static MlirValue await(Lowering *l, MlirValue ring) {
   Cursor cursor = advance(l, ring, Waiting);
   if (isTmaRing(ring)) {
     buildPhaseWait(l, barrierOf(l, ring, cursor.slot, Full), cursor.parity);
+    if (copiersOf(ring) && crossesProxies(l, ring, "async"))
+      buildProxyFence(&l->b);
     return cursor.slot;
   }
   buildPtx(
@@ -172,44 +231,11 @@ static void buildWarpArrival(Lowering *l, MlirValue barrier, int blocks) {
              VALUES(tells, barrier, lane));
 }
 
-static MlirValue allocationOf(MlirValue buffer) {
-  while (definingKind(buffer) == OpSlot)
-    buffer = operandOf(definingOp(buffer), 0);
-  return buffer;
-}
-
-static bool mayFill(MlirValue ring, MlirValue buffer) {
-  buffer = allocationOf(buffer);
-  FOR_EACH_USE (use, ring) {
-    MlirOperation user = mlirOpOperandGetOwner(use);
-    if (opKind(user) == OpCopy &&
-        sameValue(allocationOf(accessOf(user).buffer), buffer))
-      return true;
-  }
-  return definingKind(buffer) != OpAlloc;
-}
-
-// Whether threads read the ring's buffers themselves, and not only through
-// wgmma.
-static bool isReadByThreads(Lowering *l, MlirValue ring) {
-  Ops ops = nestedOps(l->arena, l->kernel);
-  FOR_EACH (op, ops) {
-    int buffers = opKind(*op) == OpMma && planOf(*op).unit != UnitWgmma
-                      ? 2
-                      : opKind(*op) == OpReadShared;
-    for (int i = 0; i < buffers; i++)
-      if (isShared(typeOf(operandOf(*op, i))) &&
-          mayFill(ring, operandOf(*op, i)))
-        return true;
-  }
-  return false;
-}
-
 // The arrival does not wait for the warp's loads, and on a busy multiprocessor
 // the next copy can overtake them.
 void lowerRingRelease(Lowering *l, MlirOperation op) {
   MlirValue ring = operandOf(op, 0);
-  if (isReadByThreads(l, ring))
+  if (crossesProxies(l, ring, "tma"))
     buildProxyFence(&l->b);
   buildWarpArrival(l,
                    barrierOf(l, ring, advance(l, ring, Releasing).slot, Empty),

@@ -34,12 +34,15 @@ bool hasHostSize(const Access *access, int axis) {
 }
 
 static bool hasOffsetAxes(const Access *access) {
-  return isMade(access) && !(isHostValue(madeOf(access).offset) &&
-                             hasHostSize(access, 0) && hasHostSize(access, 1));
+  for (int axis = 0; axis < access->rank; axis++)
+    if (!hasHostSize(access, axis))
+      return true;
+  return isMade(access) && !isHostValue(madeOf(access).offset);
 }
 
 static int64_t lengthAlong(const Access *access, int axis) {
-  return shapeOf(access->type).dim[access->step[axis]];
+  return access->step[axis] < 0 ? 1
+                                : shapeOf(access->type).dim[access->step[axis]];
 }
 
 Formula mapSize(Lowering *l, const Access *access, int axis) {

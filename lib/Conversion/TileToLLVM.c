@@ -131,7 +131,7 @@ static void lowerSlot(Lowering *l, MlirOperation op) {
 static void lowerSharedAccess(Lowering *l, MlirOperation op) {
   bool reads = opKind(op) == OpReadShared;
   MlirValue tile = reads ? resultOf(op) : operandOf(op, 0);
-  Layout layout = valueLayout(tile);
+  Layout layout = heldLayout(l, typeOf(tile));
   Transfer transfer = bufferTransfer(l, operandOf(op, !reads), &layout);
   if (reads) {
     Values registers = allocValues(l->arena, registerCount(&layout));
@@ -144,8 +144,7 @@ static void lowerSharedAccess(Lowering *l, MlirOperation op) {
 }
 
 static void lowerBarrier(Lowering *l, MlirOperation op) {
-  (void)op;
-  buildBarrier(l);
+  (hasAttr(op, "joint") ? buildJointBarrier : buildBarrier)(l);
 }
 
 static void lowerAnyLoad(Lowering *l, MlirOperation op) {

@@ -171,7 +171,14 @@ bool isMappable(MlirValue view) {
     return false;
   MadeView made = madeViewOf(definingOp(view));
   int64_t last;
-  return made.rank == 2 && isParameter(made.pointer) &&
-         isHostValue(made.stride[0]) && constantInt(made.stride[1], &last) &&
-         last == 1;
+  bool hostKnowsAll = isHostValue(made.offset);
+  for (int axis = 0; axis < made.rank; axis++) {
+    hostKnowsAll &= isHostValue(made.size[axis]);
+    if (!isHostValue(made.stride[axis]))
+      return false;
+  }
+  // A map has five axes, and an offset that only the kernel knows takes two.
+  return made.rank >= 2 && made.rank <= (hostKnowsAll ? 5 : 3) &&
+         isParameter(made.pointer) &&
+         constantInt(made.stride[made.rank - 1], &last) && last == 1;
 }

@@ -20,6 +20,20 @@ int64_t switchValue(MlirOperation op, const char *name, int64_t fallback) {
   return fallback;
 }
 
+int producerWarpsOf(MlirOperation op) {
+  FOR_EACH_OP (top, blockOf(kernelOf(op), 0))
+    if (opKind(top) == OpSpecialize)
+      return getIntAttr(top, "warps", 0);
+  return 0;
+}
+
+bool isInProducer(MlirOperation op) {
+  while (op.ptr && opKind(parentOf(op)) != OpSpecialize)
+    op = parentOf(op);
+  return op.ptr &&
+         mlirBlockEqual(mlirOperationGetBlock(op), blockOf(parentOf(op), 0));
+}
+
 int64_t gridLimit(MlirOperation op, int axis) {
   // No launch has more programs than a grid has blocks.
   int64_t limits[] = {INT32_MAX, INT32_MAX, INT32_MAX};

@@ -455,6 +455,9 @@ static bool verifySpecialize(MlirOperation op) {
   if (mlirBlockGetNumArguments(blockOf(op, 0)) ||
       mlirBlockGetNumArguments(blockOf(op, 1)))
     return opError(op, "the regions of specialize take no arguments");
+  int64_t warps = getIntAttr(op, "warps", 1);
+  if (warps != 1 && warps != GroupWarps)
+    return opError(op, "a producer has 1 or %d warps", GroupWarps);
   return (opKind(parentOf(op)) == OpFunc && opKind(nextOp(op)) == OpReturn) ||
          opError(op, "specialize must be the last op of its kernel");
 }
@@ -475,10 +478,20 @@ static bool verifyDim(MlirOperation op) {
   return verifyAxis(op, valueShape(operandOf(op, 0)).rank);
 }
 
+static bool verifyBufferFor(MlirOperation op, MlirType buffer, MlirType held) {
+  return verifySameElement(op, held, buffer) &&
+         verifyShape(op, "a buffer", buffer,
+                     isTile(held) ? shapeOf(held) : (Shape){2, {1, 1}});
+}
+
 static bool verifyWriteShared(MlirOperation op) {
-  MlirType buffer = typeOf(operandOf(op, 1));
-  return verifySameElement(op, sourceType(op), buffer) &&
-         verifyShape(op, "a buffer", buffer, shapeOf(sourceType(op)));
+  return verifyBufferFor(op, typeOf(operandOf(op, 1)), sourceType(op));
+}
+
+static bool verifyReadShared(MlirOperation op) {
+  return isTile(resultType(op))
+             ? verifySameTile(op)
+             : verifyBufferFor(op, sourceType(op), resultType(op));
 }
 
 static bool verifyNothing(MlirOperation op) {

@@ -60,18 +60,21 @@ static bool checkUpstreamOp(Arena *arena, MlirOperation op) {
 static bool checkMapped(MlirOperation op) {
   MlirValue view = accessOf(op).memory;
   return isViewParameter(view) || isMappable(view) ||
-         opError(op, "TMA needs a made view to be a matrix of a pointer "
-                     "parameter, whose strides are the host's and 1");
+         opError(op, "TMA needs a made view to be of a pointer parameter, with "
+                     "the host's strides, of which the last is 1");
 }
 
 static bool checkCopy(MlirOperation op) {
   Access access = accessOf(op);
   if (stringAttrIs(op, "engine", "tma") && !checkMapped(op))
     return false;
-  if (layoutOf(access.type).threadBits != LaneBits + floorLog2(warpsOf(op)))
-    return opError(op, "this copy needs a layout for %d warps", warpsOf(op));
+  bool isProducers = isInProducer(op) && producerWarpsOf(op);
+  int warps = isProducers ? producerWarpsOf(op) : warpsOf(op);
+  if (layoutOf(access.type).threadBits != LaneBits + floorLog2(warps))
+    return opError(op, "this copy needs a layout for %d warps", warps);
   MlirOperation ring = access.ring.ptr ? definingOp(access.ring) : NO_OP;
-  if (ring.ptr && !stringAttrIs(op, "engine", getStringAttr(ring, "engine")))
+  if (ring.ptr && !stringAttrIs(op, "engine", getStringAttr(ring, "engine")) &&
+      !(isProducers && stringAttrIs(op, "engine", "async")))
     return opError(op, "a copy needs the engine of its ring");
   MlirType buffer = typeOf(access.buffer);
   int rows = 8 * clusterOf(op);
@@ -104,8 +107,10 @@ static bool checkProducer(Arena *arena, MlirOperation specialize) {
       Values values = resultsOf(arena, *op);
       appendValues(arena, &values, operandsOf(arena, *op));
       FOR_EACH (value, values)
-        if (isTile(typeOf(*value)))
+        if (isTile(typeOf(*value)) && !hasAttr(specialize, "warps"))
           return opError(*op, "a producer is one thread, and holds no tiles");
+      if (scratchOf(*op).hasBarrier || opKind(*op) == OpMma)
+        return opError(*op, "a producer cannot run %s", opName(*op));
     }
   }
   return true;
@@ -129,6 +134,10 @@ static bool checkOp(Arena *arena, MlirOperation op) {
   case OpTurnPass:
     return pingPongGroups(op) * warpsOf(op) == 2 * GroupWarps ||
            opError(op, "taking turns needs two warpgroups");
+  case OpBarrier:
+    return !hasAttr(op, "joint") ||
+           (enclosingOp(op, OpSpecialize).ptr && producerWarpsOf(op)) ||
+           opError(op, "a joint barrier needs a producer of whole warps");
   case OpSpecialize:
     return checkProducer(arena, op);
   default:

@@ -1,4 +1,4 @@
-// Prefetch.c: keep memory busy while a loop that has no matmuls computes.
+// Prefetch.c: keep memory busy while a loop computes.
 //
 //   for i:                       %first = tile.load x[0]
 //     %x = tile.load x[i]   ->   for i, %x = %first:
@@ -10,6 +10,11 @@
 // large block prefetches it into L2, which needs neither condition. Nothing is
 // read for an iteration that will not run. Where the launch can tell that the
 // loop is short, it picks a variant without any of this.
+//
+// With few programs and small tiles, one iteration's loads are too few to cover
+// the latency. Another variant unrolls such a loop first, and so has the loads
+// of many iterations in flight. In a loop of MMAs or copies, whatever could not
+// join the pipeline runs early if it takes only a few registers.
 
 #include "Slice.h"
 #include "Variants.h"
@@ -26,6 +31,11 @@ enum {
   MostEarlyWords = 32,
   FewBlocks = 3, // On a multiprocessor.
   ShortestLoop = 3,
+  FewWords = 4,
+  UnrolledWords = 16,
+  UnrolledOps = 512,
+  // What a multiprocessor must have in flight to read at full speed.
+  BytesInFlight = 16 << 10,
 };
 
 // An address that depends on another load would stall the iteration that
@@ -219,8 +229,7 @@ static bool isPlainLoop(Arena *arena, MlirOperation loop) {
   Ops ops = nestedOps(arena, loop);
   FOR_EACH (op, ops) {
     OpKind kind = opKind(*op);
-    if (hasTrait(kind, TraitLoops) || kind == OpMma || kind == OpCopy ||
-        kind == OpBarrier || acquires(*op))
+    if (hasTrait(kind, TraitLoops) || kind == OpBarrier || acquires(*op))
       return false;
   }
   return !hasAttr(loop, "unsignedCmp") && !hasAttr(loop, AttrPrograms) &&
@@ -235,19 +244,9 @@ typedef struct {
 // Elements that are loaded one by one take a register each until they are
 // packed.
 static bool isCompact(MlirOperation load) {
-  enum { FewWords = 4 };
   MlirValue tile = resultOf(load);
   return wordsOf(tile) <= FewWords ||
          vectorInUse(load).length * elementBytes(typeOf(tile)) >= 4;
-}
-
-// What every iteration reads again is in a cache already.
-static bool movesWithLoop(MlirOperation load, MlirOperation loop) {
-  Access access = accessOf(load);
-  bool moves = isDefinedWithin(access.memory, loop);
-  for (int i = 0; i < access.rank; i++)
-    moves |= isDefinedWithin(access.index[i], loop);
-  return moves;
 }
 
 static Prefetches planPrefetches(Arena *arena, MlirOperation loop) {
@@ -257,6 +256,11 @@ static Prefetches planPrefetches(Arena *arena, MlirOperation loop) {
   // Where other blocks keep memory busy, a prefetch into L2 only adds traffic.
   bool isAlone = needed * FewBlocks > limit;
   Prefetches plan = {loop};
+  if (nestedOpsOfKind(arena, loop, OpMma).count ||
+      nestedOpsOfKind(arena, loop, OpCopy).count) {
+    room = FewWords;
+    isAlone = false;
+  }
   FOR_EACH_OP (op, blockOf(loop, 0)) {
     if (opKind(op) != OpLoad || !isKnownAhead(arena, loop, op) ||
         !isCompact(op) || !movesWithLoop(op, loop))
@@ -294,16 +298,89 @@ static bool hasHostBounds(MlirOperation loop) {
          isHostValue(operandOf(loop, 2));
 }
 
-// In a short loop, the registers for a second tile cost more than prefetching
-// gains.
-static void requireLongLoop(Arena *arena, MlirOperation kernel,
-                            MlirOperation loop) {
+static void requireTrips(Arena *arena, MlirOperation kernel, MlirOperation loop,
+                         int64_t trips) {
   Map names = {arena};
   Formula bounds[3];
   for (int i = 0; i < 3; i++)
     bounds[i] = hostFormula(&names, kernel, operandOf(loop, i));
-  addGuard(kernel, above(minus(bounds[1], bounds[0]),
-                         times(ShortestLoop - 1, bounds[2])));
+  addGuard(kernel,
+           above(minus(bounds[1], bounds[0]), times(trips - 1, bounds[2])));
+}
+
+// Builds a loop that does `factor` iterations at a time, and leaves to the
+// original those that remain.
+static MlirOperation unroll(Arena *arena, MlirOperation loop, int64_t factor) {
+  Builder b = builderBefore(loop);
+  Values operands = operandsOf(arena, loop);
+  MlirValue lower = operands.at[0], step = operands.at[2];
+  MlirValue trips = buildTripCount(&b, loop);
+  MlirValue whole = buildBinaryInt(&b, OpAndI, trips, -factor);
+  // One step past the last iteration may overflow.
+  MlirValue end = buildSelect(
+      &b, buildCompare(&b, CmpEq, whole, trips), operands.at[1],
+      buildBinary(&b, OpAddI, lower, buildBinary(&b, OpMulI, whole, step)));
+  MlirOperation unrolled =
+      buildFor(&b, lower, end, buildBinaryInt(&b, OpMulI, step, factor),
+               sliceValues(operands, 3, operands.count - 3));
+
+  b = builderAtEnd(blockOf(unrolled, 0), b.location);
+  MlirBlock body = blockOf(loop, 0);
+  MlirOperation yield = mlirBlockGetTerminator(body);
+  Values carried = argumentsOf(arena, b.block);
+  MlirValue first = carried.at[0];
+  for (int64_t i = 0; i < factor; i++) {
+    Map map = {arena};
+    carried.at[0] =
+        buildBinary(&b, OpAddI, first, buildBinaryInt(&b, OpMulI, step, i));
+    for (intptr_t j = 0; j < carried.count; j++)
+      mapValue(&map, mlirBlockGetArgument(body, j), carried.at[j]);
+    for (MlirOperation op = firstOp(body); !sameOp(op, yield); op = nextOp(op))
+      buildClone(&b, op, &map);
+    for (intptr_t j = 1; j < carried.count; j++)
+      carried.at[j] = mappedValue(&map, operandOf(yield, j - 1));
+  }
+  buildEffect(&b, OpYield, sliceValues(carried, 1, carried.count - 1));
+  mlirOperationSetOperand(loop, 0, end);
+  for (intptr_t i = 3; i < operands.count; i++)
+    mlirOperationSetOperand(loop, i, mlirOperationGetResult(unrolled, i - 3));
+  return unrolled;
+}
+
+// 1 if the loop's loads or its code are too large to repeat.
+static int64_t unrollFactor(Arena *arena, const Prefetches *plan) {
+  enum { LeastFactor = 4, LargestStep = 1 << 20 };
+  int64_t words = 0, step;
+  FOR_EACH (load, plan->early)
+    words += wordsOf(resultOf(*load));
+  if (!words || plan->asked.count ||
+      !constantInt(operandOf(plan->loop, 2), &step) || step > LargestStep ||
+      elementBits(typeOf(operandOf(plan->loop, 2))) < 32)
+    return 1;
+  int64_t factor = minInt(UnrolledWords / words,
+                          UnrolledOps / nestedOps(arena, plan->loop).count);
+  return factor < LeastFactor ? 1 : (int64_t)1 << floorLog2(factor);
+}
+
+static void addUnrolledVariant(Pass *pass, MlirOperation kernel,
+                               int64_t factor) {
+  Arena *arena = pass->arena;
+  kernel = addVariant(pass, kernel, "long_unrolled");
+  Prefetches plan = planLoops(arena, kernel).at[0];
+  int64_t bytes = 0;
+  FOR_EACH (load, plan.early)
+    bytes += elementCount(valueShape(resultOf(*load))) *
+             elementBytes(typeOf(resultOf(*load)));
+  addGuard(kernel, atMost(gridPrograms(kernel),
+                          over(times(multiprocessors(kernel), BytesInFlight),
+                               2 * bytes)));
+  requireTrips(arena, kernel, plan.loop, 2 * factor);
+  plan = planPrefetches(arena, unroll(arena, plan.loop, factor));
+  if (plan.early.count)
+    loadEarly(arena, plan.loop, plan.early);
+  remark(kernel, "its loop is unrolled %d times, to keep more loads in flight",
+         (int)factor);
+  eraseDeadOps(arena, kernel);
 }
 
 bool prefetchLoops(Pass *pass, MlirOperation kernel) {
@@ -317,9 +394,14 @@ bool prefetchLoops(Pass *pass, MlirOperation kernel) {
   if (!switchValue(kernel, "prefetch", 0) &&
       !nestedOpsOfKind(arena, kernel, OpMma).count &&
       hasHostBounds(plans.at[0].loop)) {
+    int64_t factor = unrollFactor(arena, &plans.at[0]);
+    if (factor > 1 && plans.count == 1 && !hasAttr(kernel, AttrPack) &&
+        !hasAttr(kernel, AttrSpread))
+      addUnrolledVariant(pass, kernel, factor);
+    // In a short loop, a second tile's registers cost more than it gains.
     kernel = addVariant(pass, kernel, "long");
     plans = planLoops(arena, kernel);
-    requireLongLoop(arena, kernel, plans.at[0].loop);
+    requireTrips(arena, kernel, plans.at[0].loop, ShortestLoop);
   }
   FOR_EACH (plan, plans) {
     if (plan->asked.count)

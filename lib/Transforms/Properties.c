@@ -81,10 +81,20 @@ static bool checkTiled(Pass *pass, MlirOperation kernel) {
   return true;
 }
 
+// The op that gives the value, or whose region takes it.
+static MlirOperation placeOfValue(MlirValue value) {
+  return definingOp(value).ptr
+             ? definingOp(value)
+             : mlirBlockGetParentOperation(mlirBlockArgumentGetOwner(value));
+}
+
 bool checkLayouts(Pass *pass, MlirOperation kernel) {
-  int threadBits = LaneBits + floorLog2(warpsOf(kernel));
+  int producers = producerWarpsOf(kernel);
   Values tiles = tilesOf(pass->arena, kernel);
   FOR_EACH (tile, tiles) {
+    bool isProducers = producers && isInProducer(placeOfValue(*tile));
+    int threadBits =
+        LaneBits + floorLog2(isProducers ? producers : warpsOf(kernel));
     MlirType type = typeOf(*tile);
     Layout layout;
     if (!hasLayout(type) ||

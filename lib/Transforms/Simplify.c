@@ -12,6 +12,7 @@
 // The last lets a pipeline compute the addresses of an iteration to come.
 // Upstream's canonicaliser, CSE and LICM run before and after.
 
+#include "Reshapes.h"
 #include "Tiles.h"
 
 #include "tilec/Dialect/Access.h"
@@ -333,6 +334,7 @@ bool simplify(Pass *pass, MlirOperation kernel) {
     hideEqualOperands(*op);
   if (!runNestedPipeline(pass->handle, kernel, cleanUp))
     return false;
+  foldReshapedAccesses(pass->arena, kernel);
   ops = nestedOps(pass->arena, kernel);
   FOR_EACH (op, ops)
     rewrite(pass->arena, *op);

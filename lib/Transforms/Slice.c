@@ -66,6 +66,53 @@ static bool precedes(MlirValue value, MlirOperation start) {
          mlirOperationIsBeforeInBlock(op, start);
 }
 
+static bool canRepeat(Arena *arena, MlirOperation op, MlirOperation scope) {
+  return opKind(op) == OpLoad
+             ? !earlyReadObstacle(arena, operandOf(op, 0), scope)
+             : isEffectFree(op);
+}
+
+static bool isNumber(MlirType type) {
+  return mlirTypeIsAInteger(type) || mlirTypeIsAFloat(type);
+}
+
+static bool takesTile(MlirOperation op) {
+  for (intptr_t i = 0; i < mlirOperationGetNumOperands(op); i++)
+    if (isTile(typeOf(operandOf(op, i))))
+      return true;
+  return false;
+}
+
+bool isBeyondProducer(Arena *arena, MlirOperation op) {
+  return !isControlFlow(opKind(op)) && mlirOperationGetNumResults(op) &&
+         isNumber(typeOf(resultOf(op))) &&
+         (takesTile(op) || !canRepeat(arena, op, kernelOf(op)));
+}
+
+// Both roles stop to hand a value over, so in a loop of copies or MMAs the
+// producer could never run ahead.
+static bool addHandover(Slice *slice, MlirValue value) {
+  for (MlirOperation op = parentOf(definingOp(value)); opKind(op) != OpFunc;
+       op = parentOf(op)) {
+    bool loops = hasTrait(opKind(op), TraitLoops) && !hasAttr(op, AttrPrograms);
+    FOR_EACH_OP (inner, blockOf(op, 0))
+      if (loops && (opKind(inner) == OpCopy || opKind(inner) == OpMma))
+        return false;
+    if (!addControlToSlice(slice, op))
+      return false;
+  }
+  mapValue(&slice->handed, value, value);
+  return true;
+}
+
+// A producer has fewer warps than its tiles were laid out for, which matters to
+// any op that passes data between threads.
+static bool staysWithThreads(MlirOperation op) {
+  OpKind kind = opKind(op);
+  return isElementwise(op) || isShapeOp(kind) || kind == OpSplat ||
+         kind == OpArange || (kind == OpLoad && !hasAttr(op, AttrDeferred));
+}
+
 bool addToSlice(Slice *slice, MlirValue value) {
   if (slice->start.ptr && precedes(value, slice->start))
     return true;
@@ -85,9 +132,12 @@ bool addToSlice(Slice *slice, MlirValue value) {
     return true;
   if (isControlFlow(opKind(op)) && !isEffectFree(op))
     return followValue(slice, op, value);
-  if (opKind(op) == OpLoad ? earlyReadObstacle(slice->arena, operandOf(op, 0),
-                                               slice->scope) != NULL
-                           : !isEffectFree(op))
+  bool isProducer = slice->followed.arena;
+  if (isProducer && isNumber(typeOf(value)) &&
+      isBeyondProducer(slice->arena, op))
+    return addHandover(slice, value);
+  if (!canRepeat(slice->arena, op, slice->scope) ||
+      (isProducer && isTile(typeOf(value)) && !staysWithThreads(op)))
     return false;
   if (!addOperandsToSlice(slice, op, op))
     return false;
@@ -107,6 +157,14 @@ bool addAddressToSlice(Slice *slice, MlirOperation access) {
     if (!addToSlice(slice, operandOf(access, i)))
       return false;
   return true;
+}
+
+bool movesWithLoop(MlirOperation load, MlirOperation loop) {
+  Access access = accessOf(load);
+  bool moves = isDefinedWithin(access.memory, loop);
+  for (int i = 0; i < access.rank; i++)
+    moves |= isDefinedWithin(access.index[i], loop);
+  return moves;
 }
 
 Ops opsOfSlice(const Slice *slice, MlirBlock block) {

@@ -13,11 +13,13 @@ typedef struct {
   // A producer's slice also follows loops and branches, and the scalars that
   // they carry. Both are in `followed`, which is unset for any other slice.
   Map followed;
+  // The scalars that a producer cannot compute, and is handed by the consumers.
+  Map handed;
   MlirOperation start; // If set, all that is defined before it is given too.
 } Slice;
 
 static inline Slice producerSlice(Arena *arena, MlirOperation kernel) {
-  return (Slice){arena, kernel, false, {arena}, {arena}};
+  return (Slice){arena, kernel, true, {arena}, {arena}, {arena}};
 }
 
 // Each is false if the slice cannot hold all that is needed.
@@ -26,6 +28,13 @@ bool addToSlice(Slice *slice, MlirValue value);
 bool addAddressToSlice(Slice *slice, MlirOperation access);
 // Adds what decides whether, and how often, the op's regions run.
 bool addControlToSlice(Slice *slice, MlirOperation op);
+
+// Whether the access may differ from one iteration to the next. What every
+// iteration reads again is in a cache already.
+bool movesWithLoop(MlirOperation load, MlirOperation loop);
+
+// Whether a producer that needs one of the op's scalars must be handed it.
+bool isBeyondProducer(Arena *arena, MlirOperation op);
 
 static inline bool isInSlice(const Slice *slice, MlirOperation op) {
   return mapGet(&slice->ops, op.ptr);

@@ -94,6 +94,26 @@ static void requireAligned(Pass *pass, MlirOperation kernel, MlirValue memory,
   setArgumentAttr(memory, AttrAligned, intAttr(pass->context, bytes));
 }
 
+static bool endAlike(MlirValue a, MlirValue b) {
+  return isView(typeOf(b)) && sizeFormula(a, valueShape(a).rank - 1) ==
+                                  sizeFormula(b, valueShape(b).rank - 1);
+}
+
+// Beside a matmul, vectors of indices or scales are too little to gain by wide
+// loads, and cp.async takes their words singly. So an odd number of rows, or of
+// tokens, need not cost the operands their variant.
+static bool isOnlyAside(Ops accesses, MlirValue memory) {
+  if (!isView(typeOf(memory)) || elementBytes(typeOf(memory)) < 4)
+    return false;
+  FOR_EACH (op, accesses) {
+    MlirValue root = rootMemory(operandOf(*op, 0));
+    bool isVector = shapeOf(accessOf(*op).type).rank < 2;
+    if (!isVector && endAlike(memory, root))
+      return false;
+  }
+  return true;
+}
+
 static void requireAlignments(Pass *pass, MlirOperation kernel,
                               Values parameters) {
   // Offsets are often made from sizes, so first suppose every view aligned.
@@ -104,6 +124,7 @@ static void requireAlignments(Pass *pass, MlirOperation kernel,
   requireMultiples(pass, kernel);
   Facts facts = analyzeFacts(pass->arena, kernel);
   Ops accesses = nestedAccesses(pass->arena, kernel);
+  bool hasMatmul = nestedOpsOfKind(pass->arena, kernel, OpDot).count;
   FOR_EACH (memory, parameters) {
     int64_t length = 1;
     FOR_EACH (op, accesses)
@@ -111,6 +132,8 @@ static void requireAlignments(Pass *pass, MlirOperation kernel,
         Access access = accessOf(*op);
         length = maxInt(length, vectorIfAligned(&facts, &access).length);
       }
+    if (hasMatmul && isOnlyAside(accesses, *memory))
+      length = 1;
     // A pointer keeps what its signature promised.
     if (isView(typeOf(*memory)))
       setArgumentAttr(*memory, AttrAligned, mlirAttributeGetNull());

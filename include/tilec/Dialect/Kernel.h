@@ -33,6 +33,9 @@ static inline int pingPongGroups(MlirOperation op) {
 static inline int plannedOccupancy(MlirOperation op) {
   return getIntAttr(kernelOf(op), AttrOccupancy, 1);
 }
+// The warps of the kernel's producer; 0 if it is one thread, or there is none.
+int producerWarpsOf(MlirOperation op);
+bool isInProducer(MlirOperation op);
 static inline int clusterOf(MlirOperation op) {
   return getIntAttr(kernelOf(op), AttrCluster, 1);
 }

@@ -70,7 +70,8 @@ def Tile_SlotOp : Tile_Op<"slot", [Pure, AllTypesMatch<["buffer", "result"]>]> {
 
 def Tile_WriteSharedOp : Tile_Op<"write_shared"> {
   let summary = "Writes a tile from registers to shared memory";
-  let arguments = (ins Tile_Tile:$value,
+  let description = "A scalar takes a buffer of one element.";
+  let arguments = (ins Tile_TileOrScalar:$value,
                        Arg<Tile_Shared, "", [MemWrite]>:$buffer);
   let assemblyFormat = [{
     $value `to` $buffer attr-dict `:` type($value) `->` qualified(type($buffer))
@@ -79,8 +80,9 @@ def Tile_WriteSharedOp : Tile_Op<"write_shared"> {
 
 def Tile_ReadSharedOp : Tile_Op<"read_shared"> {
   let summary = "Reads a tile from shared memory into registers";
+  let description = "A scalar takes a buffer of one element.";
   let arguments = (ins Arg<Tile_Shared, "", [MemRead]>:$buffer);
-  let results = (outs Tile_Tile:$result);
+  let results = (outs Tile_TileOrScalar:$result);
   let assemblyFormat =
       "$buffer attr-dict `:` qualified(type($buffer)) `->` type($result)";
 }
@@ -171,13 +173,20 @@ def Tile_SplitKReduceOp : Tile_Op<"split_k_reduce",
 
 def Tile_BarrierOp : Tile_Op<"barrier"> {
   let summary = "Orders memory accesses among the threads that hold tiles";
+  let description = [{
+    With `joint`, the producer and the consumers of a `tile.specialize` meet,
+    each at such a barrier of its own.
+  }];
+  let arguments = (ins UnitAttr:$joint);
   let assemblyFormat = "attr-dict";
 }
 
 def Tile_RingOp : Tile_Op<"ring"> {
-  let summary = "Makes a ring of `slots` slots, filled by one kind of copy";
+  let summary = "Makes a ring of `slots` slots";
   let description = [{
-    Slots are acquired, waited for and released, each in the same order.
+    Slots are acquired, waited for and released, each in the same order. An
+    `"async"` ring takes only cp.async copies. A `"tma"` ring has mbarriers, and
+    takes TMA copies, and cp.async copies that a producer starts.
   }];
   let arguments = (ins StrAttr:$engine, I64Attr:$slots);
   let results = (outs Tile_Ring:$result);
@@ -237,10 +246,12 @@ def Tile_TurnPassOp : Tile_RingStepOp<"turn_pass"> {
 def Tile_SpecializeOp : Tile_Op<"specialize", [NoTerminator, SingleBlock]> {
   let summary = "Runs two regions side by side, on different warps";
   let description = [{
-    One thread of an extra warpgroup runs `producer`, which has no tiles. The
-    kernel's own warps run `consumer`; with `tile.ping_pong`, two sets of them
-    do. It is the last op of its kernel.
+    `warps` extra warps run `producer`, whose tiles are laid out for that many.
+    With none given, it is one thread and has no tiles. The kernel's own warps
+    run `consumer`; with `tile.ping_pong`, two sets of them do. It is the last
+    op of its kernel.
   }];
+  let arguments = (ins OptionalAttr<I64Attr>:$warps);
   let regions = (region SizedRegion<1>:$producer, SizedRegion<1>:$consumer);
   let assemblyFormat = "`producer` $producer `consumer` $consumer attr-dict";
 }

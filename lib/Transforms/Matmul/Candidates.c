@@ -2,21 +2,45 @@
 
 #include "tilec/Analysis/Memory.h"
 
-static bool canRunAhead(Arena *arena, MlirOperation copy) {
+// Whether the copy could start early, given its address.
+static bool canStartEarly(Arena *arena, MlirOperation copy) {
   Access access = accessOf(copy);
   MlirOperation loop = parentOf(copy), alloc = definingOp(access.buffer);
-  Slice slice = {arena, loop, true, {arena}};
   if (access.ring.ptr || opKind(alloc) != OpAlloc ||
       !sameOp(parentOf(alloc), loop))
     return false;
   if (stringAttrIs(copy, "engine", "threads"))
     return refuse(copy, "pipeline", "cp.async moves at least 4 bytes");
   const char *obstacle = earlyReadObstacle(arena, access.memory, loop);
-  if (obstacle)
-    return refuse(copy, "pipeline", "%s", obstacle);
-  return addAddressToSlice(&slice, copy) ||
-         refuse(copy, "pipeline",
-                "its address needs a value that the loop carries or writes");
+  return !obstacle || refuse(copy, "pipeline", "%s", obstacle);
+}
+
+// A producer runs the loop itself, so only it can follow a carried address.
+static bool followsFromCounter(Arena *arena, MlirOperation copy) {
+  return addAddressToSlice(&(Slice){arena, parentOf(copy), true, {arena}},
+                           copy);
+}
+
+static bool canRunAhead(Arena *arena, MlirOperation copy) {
+  return canStartEarly(arena, copy) &&
+         (followsFromCounter(arena, copy) ||
+          refuse(copy, "pipeline",
+                 "its address needs a value that the loop carries or writes"));
+}
+
+bool needsProducer(Arena *arena, const Pipeline *pipeline) {
+  FOR_EACH (copy, pipeline->copies)
+    if (!isTmaCopy(*copy) || !followsFromCounter(arena, *copy))
+      return true;
+  return false;
+}
+
+Pipeline withoutProducer(Arena *arena, const Pipeline *pipeline) {
+  Pipeline own = {pipeline->loop};
+  FOR_EACH (copy, pipeline->copies)
+    if (canRunAhead(arena, *copy))
+      addCopy(arena, &own, *copy);
+  return own;
 }
 
 static bool isOrdinaryLoop(MlirOperation op) {
@@ -28,43 +52,19 @@ Pipelines findCandidates(Arena *arena, MlirOperation kernel) {
   Pipelines found = {0};
   Ops loops = nestedOpsOfKind(arena, kernel, OpFor);
   FOR_EACH (loop, loops) {
-    Pipeline pipeline = {*loop};
+    Pipeline pipeline = {*loop, .hasProducer = true};
     FOR_EACH_OP (op, blockOf(*loop, 0))
       if (opKind(op) == OpCopy && isOrdinaryLoop(*loop) &&
-          canRunAhead(arena, op))
+          canStartEarly(arena, op))
         addCopy(arena, &pipeline, op);
+    if (!needsProducer(arena, &pipeline) || !suitsProducer(arena, &pipeline) ||
+        !mayHaveProducer(kernel) || producerObstacle(arena, &pipeline))
+      pipeline = withoutProducer(arena, &pipeline);
     if (pipeline.copies.count)
       VEC_PUSH(arena, found, pipeline);
   }
   shareRings(arena, found);
   return found;
-}
-
-bool addPipelineToSlice(Slice *slice, const Pipeline *pipeline) {
-  FOR_EACH (copy, pipeline->copies)
-    if (isExposedWithin(slice->arena, operandOf(*copy, 0), slice->scope) ||
-        !addAddressToSlice(slice, *copy))
-      return false;
-  for (MlirOperation op = pipeline->loop; opKind(op) != OpFunc;
-       op = parentOf(op))
-    if (!addControlToSlice(slice, op))
-      return false;
-  return true;
-}
-
-const char *producerObstacle(Arena *arena, const Pipeline *pipeline) {
-  // A producer fills a slot at the last copy, but its consumer waits at the
-  // first, so with another ring in between each could wait for the other.
-  MlirOperation last = pipeline->copies.at[pipeline->copies.count - 1];
-  for (MlirOperation op = pipeline->copies.at[0]; !sameOp(op, last);
-       op = nextOp(op))
-    if (nestedOpsOfKind(arena, op, OpCopy).count)
-      return "a loop or a branch with copies lies between those of its loop";
-  Slice slice = producerSlice(arena, kernelOf(last));
-  return addPipelineToSlice(&slice, pipeline)
-             ? NULL
-             : "its loop's addresses or bounds need a tile, an atomic, or "
-               "memory that the kernel writes";
 }
 
 MlirOperation lateCopy(Arena *arena, const Pipeline *pipeline) {
@@ -83,15 +83,26 @@ MlirOperation lateCopy(Arena *arena, const Pipeline *pipeline) {
   return NO_OP;
 }
 
+// The consumers wait for a slot at its first copy, so they could not hand over
+// a scalar before its last.
+static bool mayHandOver(Arena *arena, MlirOperation op) {
+  Ops ops = nestedOps(arena, op);
+  VEC_PUSH(arena, ops, op);
+  FOR_EACH (each, ops)
+    if (isBeyondProducer(arena, *each))
+      return true;
+  return false;
+}
+
 Pipeline preludeOf(Arena *arena, const Pipeline *pipeline) {
   Pipeline prelude = {parentOf(pipeline->loop)};
   if (opKind(prelude.loop) == OpFor && !hasAttr(prelude.loop, AttrPrograms))
     return prelude;
   for (MlirOperation op = firstOp(mlirOperationGetBlock(pipeline->loop));
-       opKind(op) != OpFor && !nestedOpsOfKind(arena, op, OpCopy).count;
+       opKind(op) != OpFor && !nestedOpsOfKind(arena, op, OpCopy).count &&
+       !(prelude.copies.count && mayHandOver(arena, op));
        op = nextOp(op))
-    if (opKind(op) == OpCopy && stringAttrIs(op, "engine", "tma") &&
-        canRunAhead(arena, op))
+    if (opKind(op) == OpCopy && isTmaCopy(op) && canRunAhead(arena, op))
       addCopy(arena, &prelude, op);
   return prelude;
 }
@@ -136,7 +147,8 @@ bool holdsPlan(Arena *arena, MlirOperation kernel) {
     MlirOperation loop = parentOf(*copy);
 
     if (hasAttr(*copy, AttrPipeline)
-            ? !canRunAhead(arena, *copy)
+            ? !(hasAttr(*copy, AttrProducer) ? canStartEarly
+                                             : canRunAhead)(arena, *copy)
             : isOrdinaryLoop(loop) && !hasAttr(loop, AttrMostStages) &&
                   canRunAhead(arena, *copy))
       return false;
@@ -148,7 +160,7 @@ bool holdsPlan(Arena *arena, MlirOperation kernel) {
       if (!sameOp(parentOf(*copy), pipeline->loop))
         return false;
     if (pipeline->hasProducer
-            ? !pipeline->isTma || producerObstacle(arena, pipeline)
+            ? producerObstacle(arena, pipeline) != NULL
             : !isOrdinaryLoop(pipeline->loop) || pipeline->stages < 2)
       return false;
   }

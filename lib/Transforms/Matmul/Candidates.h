@@ -3,7 +3,7 @@
 #ifndef TILEC_TRANSFORMS_CANDIDATES_H
 #define TILEC_TRANSFORMS_CANDIDATES_H
 
-#include "LoopPlan.h"
+#include "Producer.h"
 
 // One for each loop with copies that may run ahead of their iteration.
 Pipelines findCandidates(Arena *arena, MlirOperation kernel);
@@ -11,13 +11,13 @@ Pipelines findCandidates(Arena *arena, MlirOperation kernel);
 // where it can.
 void shareRings(Arena *arena, Pipelines pipelines);
 
-// Adds what a producer warp needs to start the copies: their addresses, and the
-// bounds and conditions of the loops and branches round them.
-bool addPipelineToSlice(Slice *slice, const Pipeline *pipeline);
-// Why a producer warp cannot start the copies; null if it can.
-const char *producerObstacle(Arena *arena, const Pipeline *pipeline);
+// Whether only a producer can carry it out: it mixes engines, or its loop
+// carries an address.
+bool needsProducer(Arena *arena, const Pipeline *pipeline);
+// What is left of the pipeline if the consumers must start its copies.
+Pipeline withoutProducer(Arena *arena, const Pipeline *pipeline);
 
-// The TMA copy, if any, that only the loop's last MMA reads, where that MMA's
+// The copy, if any, that only the loop's last MMA reads, where that MMA's
 // other operand is computed from an earlier one. Attention's V is such a copy.
 MlirOperation lateCopy(Arena *arena, const Pipeline *pipeline);
 

@@ -6,8 +6,9 @@
 #include <stdlib.h>
 
 void addCopy(Arena *arena, Pipeline *pipeline, MlirOperation copy) {
-  pipeline->isTma = (pipeline->isTma || !pipeline->copies.count) &&
-                    stringAttrIs(copy, "engine", "tma");
+  pipeline->isTma =
+      pipeline->hasProducer ||
+      ((pipeline->isTma || !pipeline->copies.count) && isTmaCopy(copy));
   pipeline->stageBytes += slotBytes(typeOf(accessOf(copy).buffer));
   VEC_PUSH(arena, pipeline->copies, copy);
 }

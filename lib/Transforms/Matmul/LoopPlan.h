@@ -17,8 +17,10 @@ typedef struct {
   // before a loop, it is that loop's parent.
   MlirOperation loop;
   Ops copies;
-  bool isTma;       // All the copies are.
-  bool hasProducer; // A producer warp starts them.
+  // Its ring has mbarriers: all its copies are TMA's, or it has a producer.
+  bool isTma;
+  // A producer starts the copies. A candidate has one only if it needs one.
+  bool hasProducer;
   int64_t stageBytes, stages;
   int64_t mostStages; // As many as shared memory has room for.
   int64_t spareBytes; // While planning: what is left once every ring has grown.
@@ -33,6 +35,8 @@ typedef struct {
 
 typedef VEC(Pipeline) Pipelines;
 
+enum { WidestSwizzle = 128, NarrowestSwizzle = 16, NarrowestAsyncCopy = 4 };
+
 // A producer warp fills as many stages as fit, up to this.
 enum { DeepestRing = 8 };
 
@@ -41,6 +45,10 @@ void planLoops(Pass *pass, MlirOperation kernel);
 // Does that only if an edit, or a pass that a pipeline named, has left a loop
 // with no plan or with one that cannot be carried out.
 PassFunction ensurePlan;
+
+static inline bool isTmaCopy(MlirOperation copy) {
+  return stringAttrIs(copy, "engine", "tma");
+}
 
 void addCopy(Arena *arena, Pipeline *pipeline, MlirOperation copy);
 void recordPipeline(const Pipeline *pipeline);

@@ -10,6 +10,7 @@
 // --tile-plan-loops has chosen the copies and S, the number of stages. The
 // first loop is the prologue. No copy runs for an iteration that will not.
 
+#include "Candidates.h"
 #include "Rings.h"
 
 #include "tilec/Dialect/Plan.h"
@@ -93,7 +94,8 @@ bool pipelineLoops(Pass *pass, MlirOperation kernel) {
   // If --tile-specialize was left out, the loops that were for it are here too.
   FOR_EACH (pipeline, pipelines)
     if (opKind(pipeline->loop) == OpFor &&
-        !hasAttr(pipeline->loop, AttrPrograms))
+        !hasAttr(pipeline->loop, AttrPrograms) &&
+        !(pipeline->hasProducer && needsProducer(pass->arena, pipeline)))
       buildPipeline(pass, &pipelines, pipeline);
   eraseDeadOps(pass->arena, kernel);
   return true;

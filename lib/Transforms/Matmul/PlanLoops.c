@@ -36,18 +36,6 @@ static bool canPersist(MlirOperation kernel, const Sharing *sharing) {
   return switchAllows(kernel, "persistent blocks", "persistent");
 }
 
-static bool mayHaveProducer(MlirOperation kernel) {
-  if (!hasFeature(targetOf(kernel), FeatureSetmaxnreg))
-    return refuse(kernel, "producer warp", "the target cannot move registers");
-  // setmaxnreg moves registers between whole warpgroups, and with three
-  // consumer warpgroups each would get too few.
-  int warps = warpsOf(kernel);
-  return switchAllows(kernel, "producer warp", "specialize") &&
-         (warps == GroupWarps || warps == 2 * GroupWarps ||
-          refuse(kernel, "producer warp", "it needs 4 or 8 other warps, not %d",
-                 warps));
-}
-
 // With ping-pong, the two warpgroups share one ring, and have shared memory of
 // their own only for TMA stores.
 static bool takesPingPong(Arena *arena, MlirOperation kernel,
@@ -74,24 +62,48 @@ static bool takesPingPong(Arena *arena, MlirOperation kernel,
       !fitting(arena, loops, (Budget){1, 2}).count)
     return refuse(kernel, "ping-pong",
                   "it needs shared memory beside its ring and its TMA stores");
-  return mayHaveProducer(kernel) && !producerObstacle(arena, &loops.at[0]);
+  return loops.at[0].isTma && mayHaveProducer(kernel) &&
+         !producerObstacle(arena, &loops.at[0]) &&
+         !needsHandover(arena, &loops.at[0]);
 }
 
-// A lone warpgroup leaves the tensor cores idle while it works between its
-// MMAs. A higher occupancy fills those gaps, provided that each block still has
-// room for its pipelines.
-static int chooseOccupancy(Arena *arena, MlirOperation kernel,
-                           Pipelines candidates, intptr_t pipelined) {
-  // A third block leaves each thread 128 registers, and a fourth 96.
-  enum { WordsForThree = 32, WordsForFour = 16 };
-  if (warpsOf(kernel) != GroupWarps || clusterOf(kernel) > 1 ||
-      !switchIsOn(kernel, "teams"))
-    return 1;
+// What the accumulators take of a thread's registers.
+static int64_t accumulatorWords(Arena *arena, MlirOperation kernel) {
   int64_t words = 0;
   Ops mmas = nestedOpsOfKind(arena, kernel, OpMma);
   FOR_EACH (mma, mmas)
     words += wordsHeld(typeOf(resultOf(*mma)));
-  int blocks = 2 + (words <= WordsForThree) + (words <= WordsForFour);
+  return words;
+}
+
+// The blocks that the registers have room for, if more than one would help.
+// They fill the gaps in which a block works between its MMAs, and those that
+// the short iterations of small tiles leave.
+static int usefulOccupancy(Arena *arena, MlirOperation kernel,
+                           const Sharing *sharing) {
+  enum { FewWords = 32, FewestWords = 16 };
+  int64_t words = accumulatorWords(arena, kernel);
+  int more = (words <= FewWords) + (words <= FewestWords);
+  if (!sharing->isChained &&
+      !(more && sharing->copies.count && hasAttr(kernel, AttrSmallBlocks)))
+    return 1;
+  // With one warpgroup, a third block leaves each thread 128 registers, and a
+  // fourth 96. With two, a second block leaves 96, and a third 72.
+  return warpsOf(kernel) == GroupWarps       ? 2 + more
+         : warpsOf(kernel) == 2 * GroupWarps ? 1 + more
+                                             : 1;
+}
+
+// Each block must still have room for its pipelines.
+static int chooseOccupancy(Arena *arena, MlirOperation kernel,
+                           const Sharing *sharing, Pipelines candidates) {
+  if (clusterOf(kernel) > 1 || !switchIsOn(kernel, "teams"))
+    return 1;
+  FOR_EACH (pipeline, candidates)
+    if (pipeline->hasProducer && copyingWarps(pipeline) == GroupWarps)
+      return 1;
+  intptr_t pipelined = fitting(arena, candidates, LONE_BLOCK).count;
+  int blocks = usefulOccupancy(arena, kernel, sharing);
   while (blocks > 1 &&
          fitting(arena, candidates, (Budget){blocks, 1}).count != pipelined)
     blocks--;
@@ -105,14 +117,12 @@ static void planBlocks(Pass *pass, MlirOperation kernel, Pipelines candidates) {
   removeAttr(kernel, AttrOccupancy);
   Pipelines loops = fitting(arena, candidates, LONE_BLOCK);
   Sharing sharing = findSharing(pass, kernel, loops);
+  int occupancy = chooseOccupancy(arena, kernel, &sharing, candidates);
   if (canPersist(kernel, &sharing)) {
     setUnitAttr(kernel, AttrPersistent);
-    if (takesPingPong(arena, kernel, &sharing, loops))
+    if (occupancy == 1 && takesPingPong(arena, kernel, &sharing, loops))
       setUnitAttr(kernel, AttrPingPong);
   }
-  int occupancy = sharing.isChained
-                      ? chooseOccupancy(arena, kernel, candidates, loops.count)
-                      : 1;
   if (occupancy > 1)
     setIntAttr(kernel, AttrOccupancy, occupancy);
 }
@@ -140,7 +150,7 @@ static int64_t settle(Planner *p, Pipeline pipeline, int64_t owner) {
     grant(*copy, "pipeline");
     if (pipeline.stages == pipeline.mostStages)
       refuse(*copy, "more stages", "shared memory has no room for another");
-    if (!pipeline.isTma && stringAttrIs(*copy, "engine", "tma"))
+    if (!pipeline.isTma && isTmaCopy(*copy))
       refuse(*copy, "TMA", "another copy of its loop cannot have it");
   }
   return pipeline.number;
@@ -197,11 +207,14 @@ static Pipelines planProducer(Planner *p, MlirOperation kernel,
     setIntAttr(loop->loop, AttrMostStages, loop->mostStages);
     numbers[loop->number] = -1;
     if (loop->isTma && mayHaveProducer(kernel) && loop->stages >= 2 &&
-        producerTakes(p->arena, loop))
+        producerTakes(p->arena, loop)) {
       numbers[loop->number] =
           planForProducer(p, loop, numbers[loop->ringOwner]);
-    else
-      VEC_PUSH(p->arena, rest, *loop);
+      continue;
+    }
+    Pipeline own = withoutProducer(p->arena, loop);
+    if (own.copies.count)
+      VEC_PUSH(p->arena, rest, own);
   }
   return rest;
 }

@@ -13,6 +13,7 @@
 
 #include "Budget.h"
 #include "Candidates.h"
+#include "SideLoads.h"
 
 #include "tilec/Analysis/Demand.h"
 #include "tilec/Analysis/Memory.h"
@@ -21,8 +22,6 @@
 #include "tilec/Dialect/Plan.h"
 #include "tilec/Support/Bits.h"
 #include "tilec/Transforms/Passes.h"
-
-enum { WidestSwizzle = 128, NarrowestSwizzle = 16, NarrowestAsyncCopy = 4 };
 
 // A tensor map takes 128 of a launch's 4096 bytes of arguments, and multicast
 // can make two of one.
@@ -150,8 +149,9 @@ static bool servesLoop(MlirOperation load) {
   return false;
 }
 
-static const char *chooseEngine(Promotion *p, MlirOperation load,
+static const char *chooseEngine(void *promotion, MlirOperation load,
                                 MlirType buffer) {
+  Promotion *p = promotion;
   Access access = accessOf(load);
   const char *obstacle =
       tmaReadObstacle(p->pass->arena, access.memory, p->kernel);
@@ -297,9 +297,9 @@ static void shareBuffers(Promotion *p) {
   eraseDeadOps(p->pass->arena, p->kernel);
 }
 
-// A loop's copies all use TMA or all use cp.async. If no loop is left with TMA,
-// the kernel's other TMA copies and stores would only cost shared memory.
-// Returns whether any loop is left with it.
+// Without a producer, a loop's copies all use TMA or all use cp.async. If no
+// loop is left with TMA, the kernel's other TMA copies and stores would only
+// cost shared memory. Returns whether any loop is left with it.
 static bool settleEngines(Promotion *p) {
   bool hasTmaRing = false, hasOtherRing = false;
   Arena *arena = p->pass->arena;
@@ -399,6 +399,11 @@ static bool isLastAccess(Promotion *p, MlirOperation store, bool *mayRepeat) {
   return true;
 }
 
+static intptr_t countPipelines(Promotion *p) {
+  Arena *arena = p->pass->arena;
+  return fitting(arena, findCandidates(arena, p->kernel), LONE_BLOCK).count;
+}
+
 static void promoteStore(Promotion *p, MlirOperation store) {
   Access access = accessOf(store);
   Shape live = shapeOf(access.type);
@@ -421,6 +426,8 @@ static void promoteStore(Promotion *p, MlirOperation store) {
   if (definingKind(access.value) == OpConvertLayout)
     access.value = operandOf(definingOp(access.value), 0);
 
+  // A pipeline gains in every iteration, and a store's buffers only once.
+  intptr_t pipelines = countPipelines(p);
   Builder b = builderBefore(store);
   MlirOperation staged = buildStore(&b, &access);
   copyAttr(store, staged, AttrVector);
@@ -429,10 +436,13 @@ static void promoteStore(Promotion *p, MlirOperation store) {
     setUnitAttr(staged, AttrInOrder);
   if (!sameShape(live, shapeOf(access.type)))
     setIntsAttr(staged, AttrLive, live.dim, live.rank);
-  bool fits = (planStaging(staged).box.ptr ||
-               refuse(store, "TMA",
-                      "the warps do not each hold whole boxes of the tile")) &&
-              claimTensorMap(p, staged, typeOf(access.value));
+  bool fits =
+      (planStaging(staged).box.ptr ||
+       refuse(store, "TMA",
+              "the warps do not each hold whole boxes of the tile")) &&
+      (countPipelines(p) == pipelines ||
+       refuse(store, "TMA", "its buffers would cost a loop its pipeline")) &&
+      claimTensorMap(p, staged, typeOf(access.value));
   mlirOperationDestroy(fits ? store : staged);
 }
 
@@ -445,6 +455,9 @@ bool promoteShared(Pass *pass, MlirOperation kernel) {
   eraseDeadOps(arena, kernel);
   shareBuffers(&p);
   bool hasTma = settleEngines(&p);
+  p.facts = analyzeFacts(arena, kernel);
+  if (switchValue(kernel, "prefetch", 1) && hasAttr(kernel, AttrSmall))
+    stageSideLoads(arena, kernel, chooseEngine, &p);
   p.facts = analyzeFacts(arena, kernel);
   Ops stores = nestedOpsOfKind(arena, kernel, OpStore);
   FOR_EACH (store, stores)

@@ -48,10 +48,10 @@ void buildFill(Builder *b, const Pipeline *pipeline, const Map *map) {
     access.mask = mappedValue(map, access.mask);
     access.buffer = buildSlot(&at, pipeline->buffers.at[i], slot);
     access.ring = pipeline->ring;
-    MlirOperation copy =
-        buildCopy(&at, &access, pipeline->isTma ? "tma" : "async");
+    bool isTma = pipeline->isTma && isTmaCopy(original);
+    MlirOperation copy = buildCopy(&at, &access, isTma ? "tma" : "async");
     copyAccessHints(original, copy);
-    if (pipeline->isTma && hasAttr(original, "multicast"))
+    if (isTma && hasAttr(original, "multicast"))
       setUnitAttr(copy, "multicast");
   }
   if (pipeline->isTma)

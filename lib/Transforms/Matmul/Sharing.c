@@ -95,8 +95,11 @@ Sharing findSharing(Pass *pass, MlirOperation kernel, Pipelines loops) {
       sharing.isChained |= lateCopy(pass->arena, pipeline).ptr ||
                            worksBetweenMmas(pass->arena, pipeline->loop);
       sharing.varying |= controlAxes(&sharing, *copy);
+      // A vector of scales is too little to order programs by.
+      bool isMatrix =
+          isTmaCopy(*copy) || shapeOf(accessOf(*copy).type).dim[0] > 1;
       for (int axis = 0; axis < 3; axis++)
-        if (!hasOneProgram(kernel, axis) &&
+        if (isMatrix && !hasOneProgram(kernel, axis) &&
             isSharedAlong(&sharing, *copy, axis))
           sharing.sharedBytes[axis] +=
               sharedBytes(typeOf(accessOf(*copy).buffer));

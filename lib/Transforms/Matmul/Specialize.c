@@ -1,4 +1,4 @@
-// Specialize.c: give a kernel's TMA copies to a producer warp of their own.
+// Specialize.c: give a kernel's copies to a producer warp of their own.
 //
 //   for k:                    tile.specialize producer {
 //     copy(k) to %buffer        for k: fill the next slot with copy(k)
@@ -12,15 +12,24 @@
 // loop, has a ring of its own, and so has one that --tile-stagger will hold for
 // longer. --tile-plan-loops has chosen its copies, and leaves the rest to
 // --tile-pipeline.
+//
+// One thread is enough for TMA. For cp.async, the producer is a warp or a
+// warpgroup, and also holds the tiles of indices. A scalar that it cannot
+// compute, such as a reduction's, the consumers hand it through shared memory.
 
 #include "Candidates.h"
 #include "PingPong.h"
 #include "Rings.h"
 
+#include "tilec/Dialect/Access.h"
+#include "tilec/Dialect/Layout.h"
+#include "tilec/Support/Bits.h"
+
 typedef struct {
   Slice slice;
   Map fills; // From a pipeline's last copy to the pipeline.
   Map values;
+  Map mailboxes; // From a type to the buffer that hands over its scalars.
 } Producer;
 
 static MlirOperation lastCopy(const Pipeline *pipeline) {
@@ -97,8 +106,45 @@ static void buildControl(Producer *producer, Builder *outer, MlirOperation op) {
     mapValue(&producer->values, kept.at[i], mlirOperationGetResult(copy, i));
 }
 
+static MlirValue mailboxFor(Producer *producer, MlirType type) {
+  MlirValue mailbox = {mapGet(&producer->mailboxes, type.ptr)};
+  if (mailbox.ptr)
+    return mailbox;
+  MlirOperation kernel = producer->slice.scope;
+  Builder b =
+      builderAtStart(blockOf(kernel, 0), mlirOperationGetLocation(kernel));
+  mailbox = buildValue(&b, OpAlloc,
+                       sharedType((int64_t[]){1, 1}, type, 1, NarrowestSwizzle),
+                       NO_VALUES);
+  setUnitAttr(definingOp(mailbox), AttrExclusive);
+  mapSet(&producer->mailboxes, type.ptr, mailbox.ptr);
+  return mailbox;
+}
+
+static void buildJointBarrier(Builder *b) {
+  setUnitAttr(buildEffect(b, OpBarrier, NO_VALUES), "joint");
+}
+
+// The first barrier keeps the write behind the producer's read of the last.
+static void handOver(Producer *producer, Builder *b, MlirValue scalar) {
+  MlirValue mailbox = mailboxFor(producer, typeOf(scalar));
+  Builder consumer = builderAfterValue(scalar);
+  buildJointBarrier(&consumer);
+  buildEffect(&consumer, OpWriteShared, VALUES(scalar, mailbox));
+  buildJointBarrier(&consumer);
+  buildJointBarrier(b);
+  buildJointBarrier(b);
+  mapValue(&producer->values, scalar,
+           buildValue(b, OpReadShared, typeOf(scalar), VALUES(mailbox)));
+  remark(definingOp(scalar), "its result is handed to the producer warp");
+}
+
 static void buildProducer(Producer *producer, Builder *b, MlirBlock source) {
   FOR_EACH_OP (op, source) {
+    Values results = resultsOf(producer->slice.arena, op);
+    FOR_EACH (result, results)
+      if (mapGet(&producer->slice.handed, result->ptr))
+        handOver(producer, b, *result);
     if (isInSlice(&producer->slice, op))
       buildClone(b, op, &producer->values);
     else if (mapGet(&producer->slice.followed, op.ptr))
@@ -109,19 +155,46 @@ static void buildProducer(Producer *producer, Builder *b, MlirBlock source) {
   }
 }
 
+// The warps that the producer lacks become registers. That is the same change
+// to every layout, so tiles that agreed still do.
+static MlirType onWarps(MlirType tile, int warps) {
+  Layout layout = layoutOf(tile);
+  layout.threadBits = LaneBits + floorLog2(warps);
+  return withLayout(tile, &layout);
+}
+
+static void layOutFor(Arena *arena, MlirBlock block, int warps) {
+  Values values = argumentsOf(arena, block);
+  FOR_EACH_OP (op, block) {
+    appendValues(arena, &values, resultsOf(arena, op));
+    if (opKind(op) == OpCopy)
+      setAttr(
+          op, "layout",
+          mlirRankedTensorTypeGetEncoding(onWarps(accessOf(op).type, warps)));
+    for (intptr_t i = 0; i < mlirOperationGetNumRegions(op); i++)
+      if (blockOf(op, i).ptr)
+        layOutFor(arena, blockOf(op, i), warps);
+  }
+  FOR_EACH (value, values)
+    if (isTile(typeOf(*value)))
+      mlirValueSetType(*value, onWarps(typeOf(*value), warps));
+}
+
 bool specializeWarps(Pass *pass, MlirOperation kernel) {
   Arena *arena = pass->arena;
-  Producer producer = {producerSlice(arena, kernel), {arena}, {arena}};
+  Producer producer = {producerSlice(arena, kernel), {arena}, {arena}, {arena}};
+  int warps = 0;
   Pipelines planned = plannedPipelines(arena, kernel), pipelines = {0};
   FOR_EACH (pipeline, planned)
     if (pipeline->hasProducer) {
       addPipelineToSlice(&producer.slice, pipeline);
+      warps = maxInt(warps, copyingWarps(pipeline));
       VEC_PUSH(arena, pipelines, *pipeline);
     }
   if (!pipelines.count)
     return true;
   // If --tile-schedule has not run, there are no programs to take in turn.
-  if (pipelines.count != 1 ||
+  if (pipelines.count != 1 || producer.slice.handed.count ||
       !hasAttr(parentOf(pipelines.at[0].loop), AttrPrograms))
     removeAttr(kernel, AttrPingPong);
   MlirBlock body = blockOf(kernel, 0);
@@ -137,6 +210,12 @@ bool specializeWarps(Pass *pass, MlirOperation kernel) {
       buildOp(&b, opKindName(OpSpecialize), NO_VALUES, NULL, 0, 2);
   b = builderAtEnd(addBlock(roles, 0, NO_VALUES), b.location);
   buildProducer(&producer, &b, body);
+  // A barrier takes whole warps.
+  warps = maxInt(warps, producer.slice.handed.count > 0);
+  if (warps) {
+    setIntAttr(roles, "warps", warps);
+    layOutFor(arena, b.block, warps);
+  }
 
   MlirBlock consumer = addBlock(roles, 1, NO_VALUES);
   for (MlirOperation op = first, next; !sameOp(op, roles); op = next) {

@@ -210,7 +210,7 @@ func.func @k() {
 func.func @k(%p: !tile.ptr<f16>, %i: i64) attributes {tile.warps = 1} {
   %v = tile.make_view %p[%i] sizes [%i, %i] strides [%i, %i] : !tile.ptr<f16> -> !tile.view<?x?xf16>
   %b = tile.alloc : !buffer
-  // expected-error @+1 {{whose strides are the host's and 1}}
+  // expected-error @+1 {{with the host's strides, of which the last is 1}}
   tile.copy "tma" %v[%i, %i : i64, i64] steps [0, 1] to %b {layout = #square} : !tile.view<?x?xf16> -> !buffer
   return
 }

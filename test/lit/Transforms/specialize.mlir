@@ -31,9 +31,18 @@ func.func @looped(%v: !matrix {tile.distinct}, %w: !matrix, %n: i64) attributes 
   return
 }
 
-// One thread cannot work out an address that comes from a tile.
+// The consumers hand over a scalar that comes from a tile.
 // CHECK-LABEL: @address_from_tile
-// CHECK-NOT: tile.specialize
+// CHECK: tile.specialize producer
+// CHECK-COUNT-2: tile.barrier {joint}
+// CHECK-NEXT: %[[ROW:.*]] = tile.read_shared %[[MAILBOX:.*]] : {{.*}} -> i64
+// CHECK: tile.copy "tma" %arg0[%[[ROW]],
+// CHECK: } consumer {
+// CHECK: %[[SUM:.*]] = tile.reduce
+// CHECK-NEXT: tile.barrier {joint}
+// CHECK-NEXT: tile.write_shared %[[SUM]] to %[[MAILBOX]]
+// CHECK-NEXT: tile.barrier {joint}
+// CHECK: } {warps = 1
 func.func @address_from_tile(%v: !matrix, %n: i64) {
   %places = tile.arange : tensor<1xi64, #tile.layout<registers = [], lanes = [[0], [0], [0], [0], [0]], warps = [[0], [0]]>>
   %row = tile.reduce "addi" %places axis 0 : tensor<1xi64, #tile.layout<registers = [], lanes = [[0], [0], [0], [0], [0]], warps = [[0], [0]]>> -> i64

@@ -78,6 +78,15 @@ def _walk(k: Kernel, block: int, trips: int) -> Iterator[Walk]:
             yield Walk(f"{counter} * {block}", block, size)
         return
     i = k.name("k")
+    if k.choose.chance("carried", 0.1):
+        gaps = k.view("m", I32, (max(trips, 1),))
+        step = k.name("g")
+        k.emit(f"{i} = 0")
+        with k.block(f"for {step} in range({trips})", trips):
+            k.counters.append(Counter(step, max(trips, 1)))
+            yield Walk(i, block, size)
+            k.emit(f"{i} += ({gaps.name}[{step}] & 1) * {block}")
+        return
     ranges = {f"0, {size}": 12, f"0, min({size}, (p0 + 1) * {block})": 1, f"p0 * 16, {size}": 1}
     with k.block(f"for {i} in range({k.choose.weighted('range', ranges)}, {block})", trips + 1):
         k.counters.append(Counter(f"({i} // {block})", max(trips, 1)))
@@ -108,6 +117,13 @@ def _operand_tile(k: Kernel, walk: Walk, side: int, length: int, element: Elemen
     is_transposed = k.choose.chance("transposed", 0.5 if side else 0.2)
     if side != is_transposed:
         axes.reverse()
+    loaded = shape[::-1] if is_transposed else shape
+    is_reshaped = kind == "block" and k.choose.chance("reshaped", 0.12)
+    if is_reshaped:
+        outer = k.choose.pick("outer", [n for n in (1, 2, 4) if loaded[0] % n == 0])
+        first = start if side == is_transposed else walk.start
+        axes[0] = (window(first, loaded[0] // outer), axes[0][1])
+        axes.insert(0, (window(k.choose.pick("layer", ["0", "1", "-1"]), outer), outer + 1))
     if k.choose.chance("batched", 0.6 if len(k.grid) == 3 else 0.1):
         batch = k.ids[-1] if k.choose.chance("own", 0.7) else k.choose.pick("counter", k.counters)
         axes.insert(k.choose.chance("inner", 0.2), (batch.text, batch.limit))
@@ -115,7 +131,8 @@ def _operand_tile(k: Kernel, walk: Walk, side: int, length: int, element: Elemen
     stored = k.choose.pick("stored", [I8, F32, E4M3, F16, U8]) if kind == "converted" else element
     buffer = k.view("m", stored, tuple(size for _, size in axes))
     place = f"{buffer.name}[{', '.join(index for index, _ in axes)}]"
-    loaded = shape[::-1] if is_transposed else shape
+    if is_reshaped:
+        place += f".reshape{loaded}"
     block = (
         read(k, place, buffer, loaded) if kind == "masked" else Value(place, loaded, stored, SMALL)
     )
@@ -125,6 +142,19 @@ def _operand_tile(k: Kernel, walk: Walk, side: int, length: int, element: Elemen
         text, bound = f"({text} * {scale}).to({stored})", bound * scale.bound * 1.25
     result = convert(k.let(text, shape, stored, bound), element)
     return tame(k, result, OPERAND_LIMIT) if element.is_float else result
+
+
+def _side_load(k: Kernel, walk: Walk, rows: int, columns: int) -> str:
+    """What each iteration reads beside its operands: a scalar, a column, a row or a tile."""
+    shape = k.choose.pick("side", [(), (rows,), (columns,), (rows, columns)])
+    element = k.choose.pick("element", [F32, F16, I32, I8, F64], [6, 2, 1, 1, 1])
+    sizes = [k.ragged(length, min(length, 24)) for length in shape]
+    buffer = k.view("m", element, (4, *sizes))
+    indices = [f"{walk.start} // {walk.block} % 5", *(window("0", length) for length in shape)]
+    if shape and k.choose.chance("gathered", 0.15):
+        indices[1] = index_tile(k, shape[:1], shape[0])
+    loaded = k.let(f"{buffer.name}[{', '.join(indices)}]", shape, element, SMALL)
+    return loaded.text + "[:, None]" * (shape == (rows,))
 
 
 def _loop_weight(k: Kernel, shape: Shape) -> float:
@@ -194,8 +224,15 @@ def matmul_loop(k: Kernel, shape: Shape, element: Element) -> Value:
         k.emit(f"{name} = {first}")
     fixed = _operand(k, (rows, depth), element) if k.choose.chance("fixed", 0.1) else None
 
+    first = "0"
+    if k.choose.chance("searched", 0.12):
+        first = k.name("f")
+        k.emit(f"{first} = (sum(cumsum({k.view('m', I32, (8,)).name}[0:8])) & 1) * {depth}")
+
     bound = 0.0
     with _walk(k, depth, trips) as walk:
+        if first != "0":
+            walk = Walk(f"({walk.start} + {first})", walk.block, walk.size)
         maybe_leave(k, 0.03)
         left = fixed or _operand_tile(k, walk, 0, rows, element)
         for name in sums + sums[:1] * k.choose.chance("again", 0.1):
@@ -205,6 +242,9 @@ def matmul_loop(k: Kernel, shape: Shape, element: Element) -> Value:
                 right = _operand_tile(k, walk, 1, columns, element)
                 bound += left.bound * right.bound * depth
                 _accumulate(k, name, f"{left}, {right}", precision)
+        if k.choose.chance("biased", 0.25):
+            k.emit(f"{sums[0]} += {_side_load(k, walk, rows, columns)}.to({result})")
+            bound += SMALL
         if k.choose.chance("rescaled", 0.05):
             k.emit(f"{sums[0]} *= where({condition(k, (rows, 1))}, 1, -1).to({result})")
         statements(k, [12, 1])

@@ -12,6 +12,7 @@ INSTRUCTIONS = {
     "mma.sync": "mma.sync",
     "wgmma.mma_async": "wgmma",
     "cp.async.commit_group": "cp.async",
+    "cp.async.mbarrier.arrive": "producer's cp.async",
     "cp.async.bulk.tensor": "TMA",
     "cp.async.bulk.commit_group": "TMA store",
     "setmaxnreg": "setmaxnreg",

@@ -1,0 +1,152 @@
+"""Every kind of load in a loop runs ahead of its use, and gives the exact answer.
+
+Small integers make every order of summation exact.
+"""
+
+import numpy as np
+import pytest
+from harness import COMPILED, HOPPER, poisoned
+
+ALIGNED = ["--switch=general=0", "--switch=repack=0"]
+
+
+def integers(rng, shape, dtype=np.float16):
+    return rng.integers(-3, 4, shape).astype(dtype)
+
+
+def padded_rows(x, rows):
+    """Rows outside x are zeros."""
+    inside = (rows >= 0) & (rows < len(x))
+    return np.where(inside[:, None], x[rows.clip(0, len(x) - 1)], 0).astype(np.float64)
+
+
+@pytest.fixture
+def check(run, tilec, device):
+    """Runs a kernel, compares its `c`, and on Hopper finds each of `says` in the report on it."""
+
+    def run_and_check(source, expected, says, *flags, **arrays):
+        got = run(source, *ALIGNED, *flags, **arrays, c=poisoned(expected.shape, "f32"))
+        np.testing.assert_array_equal(got["c"], expected)
+        if device == HOPPER[0]:
+            words = [*ALIGNED, *flags, f"--variant={got.variant}"]
+            report = tilec("explain", tilec.file(source), *words).stdout
+            assert [text for text in says if text not in report] == [], report
+
+    return run_and_check
+
+
+@pytest.mark.parametrize("device", COMPILED, ids=str)
+@pytest.mark.parametrize(("rows", "multicast"), [(64, 0), (128, 1)])
+def test_a_gathered_operand_leaves_its_neighbour_tma(check, rng, rows, multicast):
+    source = f"""
+        @kernel(grid=(cdiv(M, {rows}),))
+        def k(a: f16[S, K], rows: i32[M], b: f16[K, 128], c: f32[M, 128]):
+            m, acc = program_id(0) * {rows}, zeros(({rows}, 128), f32)
+            chosen = rows[m : m + {rows}]
+            for k in range(0, K, 64):
+                acc += a[chosen, k : k + 64] @ b[k : k + 64, :]
+            c[m : m + {rows}, :] = acc
+    """
+    a, b = integers(rng, (37, 648)), integers(rng, (648, 128))
+    chosen = rng.integers(-2, 40, 601, np.int32)
+    says = ["and a producer", "by cp.async", "to shared memory by TMA"]
+    flags = ["--switch=split=1", f"--switch=multicast={multicast}"]
+    check(source, padded_rows(a, chosen) @ b, says, *flags, a=a, rows=chosen, b=b)
+
+
+@pytest.mark.parametrize("device", COMPILED, ids=str)
+def test_scales_and_biases_travel_with_the_operands(check, rng):
+    source = """
+        @kernel(grid=(cdiv(M, 128),))
+        def k(a: f16[M, K], b: f16[K, 64], rows: f32[G, M], all: f32[G], narrow: f16[G],
+              bias: f16[M, K], c: f32[M, 64]):
+            m, acc = program_id(0) * 128, zeros((128, 64), f32)
+            for g in range(cdiv(K, 64)):
+                k = g * 64
+                scale = rows[g, m : m + 128] * all[g] * narrow[g]
+                acc += (a[m : m + 128, k : k + 64] @ b[k : k + 64, :]) * scale[:, None]
+                acc += bias[m : m + 128, k : k + 64]
+            c[m : m + 128, :] = acc
+    """
+    m, groups = 641, 10  # The last group has no scales, so they are zeros.
+    a, b, bias = integers(rng, (m, 704)), integers(rng, (704, 64)), integers(rng, (m, 704))
+    rows, whole = integers(rng, (groups, m), np.float32), integers(rng, groups, np.float32)
+    narrow = integers(rng, groups)
+    parts = np.einsum("mgk,gkn->gmn", a.reshape(m, 11, 64), b.reshape(11, 64, 64), dtype=float)
+    expected = np.einsum("gmn,gm->mn", parts[:groups], rows * (whole * narrow)[:, None])
+    expected += bias.reshape(m, 11, 64).sum(1)
+    says = ["rows: 1x128 f32 to shared", "all: 1x1 f32 to shared", "it runs an iteration early"]
+    arrays = {"a": a, "b": b, "rows": rows, "all": whole, "narrow": narrow, "bias": bias}
+    check(source, expected, [*says, "bias: 128x64 f16 to shared memory by TMA"], **arrays)
+
+
+@pytest.mark.parametrize("device", HOPPER, ids=str)
+def test_the_loop_carries_its_address(check, rng):
+    source = """
+        @kernel(grid=(cdiv(M, 64),))
+        def k(a: f16[M, K], b: f16[K, 64], gaps: i32[G], c: f32[M, 64]):
+            m, k, acc = program_id(0) * 64, 0, zeros((64, 64), f32)
+            for g in range(G):
+                acc += a[m : m + 64, k : k + 32] @ b[k : k + 32, :]
+                k += gaps[g] * 32
+            c[m : m + 64, :] = acc
+    """
+    a, b = integers(rng, (601, 424)), integers(rng, (424, 64))
+    gaps = rng.integers(3, size=13, dtype=np.int32)
+    starts = (np.cumsum(gaps) - gaps) * 32
+    expected = sum(a[:, k : k + 32].astype(float) @ b[k : k + 32] for k in starts)
+    check(source, expected, ["and a producer"], a=a, b=b, gaps=gaps)
+
+
+@pytest.mark.parametrize("device", HOPPER, ids=str)
+@pytest.mark.parametrize("count", ["8", "E"])
+def test_an_address_that_a_scan_gives(check, rng, count):
+    source = f"""
+        @kernel(grid=(cdiv(M, 64),))
+        def k(a: f16[M, K], b: f16[{count}, K, 64], blocks: i32[{count}], c: f32[M, 64]):
+            m, acc = program_id(0) * 64, zeros((64, 64), f32)
+            e = sum(cumsum(blocks[:]) <= program_id(0))
+            for k in range(0, K, 64):
+                acc += a[m : m + 64, k : k + 64] @ b[e, k : k + 64, :]
+            c[m : m + 64, :] = acc
+    """
+    blocks = np.array([1, 0, 3, 2, 0, 0, 11, 2], np.int32)
+    a, b = integers(rng, (19 * 64 - 7, 136)), integers(rng, (8, 136, 64))
+    experts = np.repeat(np.arange(8), blocks * 64)[: len(a)]
+    expected = np.einsum("mk,mkn->mn", a, b[experts], dtype=float)
+    check(source, expected, ["handed to the producer"], a=a, b=b, blocks=blocks)
+
+
+@pytest.mark.parametrize("device", COMPILED, ids=str)
+def test_reshaped_blocks_are_copied(check, rng):
+    source = """
+        @kernel(grid=(cdiv(H, 4), cdiv(W, 16)))
+        def k(a: f16[H, W, K], b: f16[2, K, 64], c: f32[H, W, 64]):
+            i, j, acc = program_id(0) * 4, program_id(1) * 16, zeros((64, 64), f32)
+            for k in range(0, K, 32):
+                patch = a[i - 1 : i + 3, j + 1 : j + 17, k : k + 32]
+                acc += patch.reshape(64, 32) @ b[1:2, k : k + 32, :].reshape(32, 64)
+            c[i : i + 4, j : j + 16, :] = acc.reshape(4, 16, 64)
+    """
+    a, b = integers(rng, (7, 37, 104)), integers(rng, (2, 104, 64))
+    shifted = np.pad(a, ((1, 0), (0, 1), (0, 0)))[:-1, 1:].astype(float)
+    says = ["a: 64x32 f16 to shared memory by cp.async", "b: 32x64 f16 to shared memory by TMA"]
+    check(source, shifted @ b[1], says, a=a, b=b)
+
+
+@pytest.mark.parametrize("device", COMPILED, ids=str)
+@pytest.mark.parametrize("steps", [31, 32, 77])
+def test_a_thin_loop_is_unrolled(run, rng, steps):
+    source = """
+        @kernel(grid=(P,))
+        def k(x: f32[P, N, 32], y: f32[P, 32]):
+            total = zeros((32,), f32)
+            for i in range(N):
+                total = x[program_id(0), i, :] * i - total
+            y[program_id(0), :] = total
+    """
+    x = integers(rng, (3, steps, 32), np.float32)
+    got = run(source, x=x, y=poisoned((3, 32), "f32"))
+    weights = np.arange(steps) * (-1) ** np.arange(steps)[::-1]
+    np.testing.assert_array_equal(got["y"], np.einsum("pnc,n->pc", x, weights))
+    assert got.variant.endswith("unrolled") == (steps >= 32)
