@@ -193,6 +193,8 @@ MlirAttribute recordAttr(const HostRecord *record) {
     return wrap(makeRecord<LetAttr>(record, 0, 1));
   case RecordScratch:
     return wrap(makeRecord<ScratchAttr>(record, 0, 1));
+  case RecordZeroed:
+    return wrap(makeRecord<ZeroedAttr>(record, 0, 1));
   case RecordInterface:
     return wrap(makeRecord<InterfaceAttr>(record, 0, 1, 2));
   case RecordMemory:
@@ -219,7 +221,7 @@ template <class... Attrs> static HostRecord readRecord(Attribute attribute) {
 }
 
 HostRecord recordOf(MlirAttribute attribute) {
-  return readRecord<FormulasAttr, GuardAttr, LetAttr, ScratchAttr,
+  return readRecord<FormulasAttr, GuardAttr, LetAttr, ScratchAttr, ZeroedAttr,
                     InterfaceAttr, MemoryAttr, ScalarAttr>(unwrap(attribute));
 }
 

@@ -113,11 +113,12 @@ static void printSteps(Text *text, MlirOperation kernel,
       continue;
     if (step.variable)
       printAfter(text, isLet ? "let " : "scratch ", step.variable);
-    printLine(text,
+    printAfter(text,
               !step.variable ? "guard "
               : isLet        ? " = "
                              : " bytes ",
               step.value);
+    textFormat(text, step.kind == RecordZeroed ? " zeroed\n" : "\n");
   }
   printMemoryUse(text, kernel);
   if (hasAttr(kernel, AttrCost))

@@ -79,7 +79,7 @@ LaunchStep readLaunchStep(MlirAttribute attribute) {
   HostRecord record = recordOf(attribute);
   if (record.kind == RecordGuard)
     return (LaunchStep){record.kind, NULL, attrFormula(record.fields[0])};
-  if (record.kind != RecordLet && record.kind != RecordScratch)
+  if (record.kind != RecordLet && record.kind != RecordScratch && record.kind != RecordZeroed)
     return (LaunchStep){RecordNone};
   return (LaunchStep){record.kind, attrFormula(record.fields[0]),
                       attrFormula(record.fields[1])};
@@ -122,6 +122,11 @@ Formula addLet(MlirOperation kernel, const char *name, Formula value) {
 Formula addScratch(MlirOperation kernel, const char *name, Formula bytes) {
   return addStep(
       kernel, (LaunchStep){RecordScratch, launchVariable(kernel, name), bytes});
+}
+
+Formula addZeroedScratch(MlirOperation kernel, const char *name, Formula bytes) {
+  return addStep(
+      kernel, (LaunchStep){RecordZeroed, launchVariable(kernel, name), bytes});
 }
 
 static bool defines(MlirAttribute steps, Formula variable) {

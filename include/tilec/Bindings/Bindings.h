@@ -45,6 +45,7 @@ typedef enum {
   RecordGuard,
   RecordLet,
   RecordScratch,
+  RecordZeroed,
   RecordInterface,
   RecordMemory,
   RecordScalar,

@@ -32,7 +32,7 @@ Formula multiprocessors(MlirOperation op);
 //===--- A variant's steps: tile.launch -----------------------------------===//
 
 typedef struct {
-  RecordKind kind;  // RecordGuard, RecordLet or RecordScratch.
+  RecordKind kind;  // RecordGuard, RecordLet, RecordScratch or RecordZeroed.
   Formula variable; // Null for a guard.
   Formula value;    // The condition, the value or the bytes.
 } LaunchStep;
@@ -45,6 +45,7 @@ bool hasGuard(MlirOperation kernel, Formula condition);
 void addGuard(MlirOperation kernel, Formula condition);
 Formula addLet(MlirOperation kernel, const char *name, Formula value);
 Formula addScratch(MlirOperation kernel, const char *name, Formula bytes);
+Formula addZeroedScratch(MlirOperation kernel, const char *name, Formula bytes);
 // A variable that holds the value. It is added if the variant has none.
 Formula nameValue(MlirOperation kernel, Formula value);
 

@@ -54,6 +54,14 @@ def Tile_Scratch : Tile_Record<"Scratch", ["variable", "bytes"]> {
       "`<` custom<Formula>($variable) `bytes` custom<Formula>($bytes) `>`";
 }
 
+def Tile_Zeroed : Tile_Record<"Zeroed", ["variable", "bytes"]> {
+  let description = [{
+    A step like `#tile.scratch`, whose memory is cleared before the first launch.
+  }];
+  let assemblyFormat =
+      "`<` custom<Formula>($variable) `bytes` custom<Formula>($bytes) `>`";
+}
+
 def Tile_Interface
     : Tile_Record<"Interface", ["kernel", "formals", "assertions"]> {
   let description = [{

@@ -22,14 +22,14 @@ func.func @spelling() attributes {tile.applies = #tile.formulas<
 // CHECK-LABEL: func.func @scale
 // CHECK-SAME: tile.kernel = #tile.interface<scale [#tile.memory<x u8 readwrite ["M", "2 * n"]>, #tile.memory<p f32 none []>,
 // CHECK-SAME: #tile.scalar<n i32>, #tile.scalar<by f32 = 5.000000e-01 : f64>] asserts ["M > n"]>
-// CHECK-SAME: tile.launch = [#tile.let<"$rows" = "cdiv($grid0, $sms)">, #tile.guard<"x.address % 16 == 0">, #tile.scratch<"$kept" bytes "$rows">]
+// CHECK-SAME: tile.launch = [#tile.let<"$rows" = "cdiv($grid0, $sms)">, #tile.guard<"x.address % 16 == 0">, #tile.scratch<"$kept" bytes "$rows">, #tile.zeroed<"$counts" bytes "4">]
 // CHECK: tile.launch_value "$kept + $rows" : i64
 func.func @scale(%x: !tile.view<?x?xi8>, %p: !tile.ptr<f32>, %n: i32, %by: f32) attributes {
     tile.kernel = #tile.interface<scale [#tile.memory<x u8 readwrite ["M", "2 * n"]>, #tile.memory<p f32 none []>,
                                          #tile.scalar<n i32>, #tile.scalar<by f32 = 0.5>] asserts ["M > n"]>,
     tile.grid = #tile.formulas<"M", "1", "1">,
     tile.launch = [#tile.let<"$rows" = "cdiv($grid0, $sms)">, #tile.guard<"x.address % 16 == 0">,
-                   #tile.scratch<"$kept" bytes "$rows">]} {
+                   #tile.scratch<"$kept" bytes "$rows">, #tile.zeroed<"$counts" bytes "4">]} {
   %0 = tile.launch_value "$kept + $rows" : i64
   return
 }

@@ -17,7 +17,7 @@ func.func @k() attributes {tile.kernel = "kernel k"} { return }
 
 // -----
 
-// expected-error @+1 {{tile.launch must be an array of #tile.guard, #tile.let and #tile.scratch}}
+// expected-error @+1 {{tile.launch must be an array of #tile.guard, #tile.let, #tile.scratch and #tile.zeroed}}
 func.func @k() attributes {tile.launch = ["gaurd )("]} { return }
 
 // -----
