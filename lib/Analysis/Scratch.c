@@ -186,6 +186,45 @@ bool hasTurns(MlirValue ring) {
   return false;
 }
 
+PartialSum partialSumOf(MlirOperation op, intptr_t i) {
+  bool merges = opKind(op) == OpSplitKMerge;
+  if (i + merges >= mlirOperationGetNumResults(op))
+    return (PartialSum){0};
+  PartialSum sum = {operandOf(op, i + merges * MergeParts),
+                    mlirOperationGetResult(op, i + merges)};
+  Layout layout = valueLayout(sum.part);
+  sum.vectorLength = minInt(registerCount(&layout),
+                            SumVectorBytes / elementBytes(typeOf(sum.part)));
+  MlirAttribute live = getAttr(op, AttrLive);
+  for (int axis = 0; axis < 2; axis++)
+    sum.live[axis] =
+        live.ptr && 2 * i + axis < mlirDenseArrayGetNumElements(live)
+            ? mlirDenseI64ArrayGetElement(live, 2 * i + axis)
+            : INT64_MAX;
+  return sum;
+}
+
+// The thread's number, and the vector's later registers, only add to the
+// coordinates.
+bool isLiveVector(const PartialSum *sum, int reg) {
+  Layout layout = valueLayout(sum->part);
+  uint32_t index = registerElement(&layout, reg);
+  return layout.shape.rank != 2 ||
+         (coordinate(layout.shape, index, 0) < sum->live[0] &&
+          coordinate(layout.shape, index, 1) < sum->live[1]);
+}
+
+int64_t partialSumBytes(MlirOperation op) {
+  int64_t vectors = 0;
+  PartialSum sum;
+  for (intptr_t i = 0; (sum = partialSumOf(op, i)).part.ptr; i++) {
+    Layout layout = valueLayout(sum.part);
+    for (int reg = 0; reg < registerCount(&layout); reg += sum.vectorLength)
+      vectors += isLiveVector(&sum, reg);
+  }
+  return vectors * SumVectorBytes * warpsOf(op) * WarpSize;
+}
+
 static Scratch exchangeScratch(Exchange exchange) {
   return (Scratch){exchange.bytes, minInt(exchange.bytes, AllBanksBytes),
                    exchange.bytes && !exchange.withinWarps};
@@ -272,11 +311,13 @@ static Scratch scratchForStore(MlirOperation op) {
 }
 
 static Scratch scratchForSplitKReduce(MlirOperation op) {
-  int64_t bytes = 0;
-  for (intptr_t i = 0; i < mlirOperationGetNumOperands(op); i++)
-    bytes += 4 * wordsHeld(typeOf(operandOf(op, i)));
-  return (Scratch){roundUp(bytes, VectorBytes) * warpsOf(op) * WarpSize,
-                   AllBanksBytes, true, true};
+  return (Scratch){partialSumBytes(op), AllBanksBytes, true, true};
+}
+
+// One thread tells the others what it found in a counter.
+static Scratch scratchForSplitKMerge(MlirOperation op) {
+  (void)op;
+  return (Scratch){SumCounterBytes, SumCounterBytes, .isExclusive = true};
 }
 
 static Scratch scratchForRing(MlirOperation op) {

@@ -1,7 +1,7 @@
 // Control.c: loops, branches, warp roles and barriers. Every thread of a role
 // takes the same path, so control flow keeps its form and carries more values.
 
-#include "Lowering.h"
+#include "SplitKReduce.h"
 
 #include "tilec/Dialect/Plan.h"
 
@@ -235,7 +235,7 @@ void buildExit(Lowering *l) {
     for (intptr_t i =
              nestedOpsOfKind(l->arena, l->kernel, OpSplitKReduce).count;
          i > 0; i--)
-      buildClusterBarrier(l);
+      joinSplitKReduce(l);
   if (clusterOf(l->kernel) > 1)
     buildClusterBarrier(l);
 }

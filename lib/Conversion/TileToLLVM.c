@@ -8,7 +8,7 @@
 // is built beside the old one, still with arith and scf ops, and upstream's
 // conversions then finish the job.
 
-#include "Lowering.h"
+#include "SplitKReduce.h"
 
 #include "mlir-c/Dialect/LLVM.h"
 #include "tilec/Dialect/Plan.h"

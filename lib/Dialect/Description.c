@@ -114,10 +114,10 @@ static void printSteps(Text *text, MlirOperation kernel,
     if (step.variable)
       printAfter(text, isLet ? "let " : "scratch ", step.variable);
     printAfter(text,
-              !step.variable ? "guard "
-              : isLet        ? " = "
-                             : " bytes ",
-              step.value);
+               !step.variable ? "guard "
+               : isLet        ? " = "
+                              : " bytes ",
+               step.value);
     textFormat(text, step.kind == RecordZeroed ? " zeroed\n" : "\n");
   }
   printMemoryUse(text, kernel);
@@ -160,7 +160,9 @@ static void printLaunch(Text *text, const Launch *launch) {
   printTriple(text, "blocks", getAttr(kernel, AttrBlocks));
   textFormat(text, "threads %d\nshared %" PRId64 "\n", launch->threads,
              getIntAttr(kernel, AttrShared, 0));
-  if (clusterOf(kernel) > 1)
+  if (hasAttr(kernel, AttrSplitK))
+    printLine(text, "cluster ", getFormulaAttr(kernel, AttrSplitK));
+  else if (clusterOf(kernel) > 1)
     textFormat(text, "cluster %d\n", clusterOf(kernel));
   else if (hasAttr(kernel, AttrSpread))
     printLine(text, "cluster ", getFormulaAttr(kernel, AttrSpread));

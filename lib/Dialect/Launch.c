@@ -79,7 +79,8 @@ LaunchStep readLaunchStep(MlirAttribute attribute) {
   HostRecord record = recordOf(attribute);
   if (record.kind == RecordGuard)
     return (LaunchStep){record.kind, NULL, attrFormula(record.fields[0])};
-  if (record.kind != RecordLet && record.kind != RecordScratch && record.kind != RecordZeroed)
+  if (record.kind != RecordLet && record.kind != RecordScratch &&
+      record.kind != RecordZeroed)
     return (LaunchStep){RecordNone};
   return (LaunchStep){record.kind, attrFormula(record.fields[0]),
                       attrFormula(record.fields[1])};
@@ -124,7 +125,8 @@ Formula addScratch(MlirOperation kernel, const char *name, Formula bytes) {
       kernel, (LaunchStep){RecordScratch, launchVariable(kernel, name), bytes});
 }
 
-Formula addZeroedScratch(MlirOperation kernel, const char *name, Formula bytes) {
+Formula addZeroedScratch(MlirOperation kernel, const char *name,
+                         Formula bytes) {
   return addStep(
       kernel, (LaunchStep){RecordZeroed, launchVariable(kernel, name), bytes});
 }

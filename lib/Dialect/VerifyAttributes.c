@@ -138,7 +138,9 @@ static const char *checkSteps(Arena *arena, MlirAttribute value, Rule rule) {
   bool ok = mlirAttributeIsAArray(value);
   for (intptr_t i = 0; ok && i < arrayLength(value); i++)
     ok = readLaunchStep(mlirArrayAttrGetElement(value, i)).value;
-  return ok ? NULL : "an array of #tile.guard, #tile.let, #tile.scratch and #tile.zeroed";
+  return ok ? NULL
+            : "an array of #tile.guard, #tile.let, #tile.scratch and "
+              "#tile.zeroed";
 }
 
 static const char *checkInterface(Arena *arena, MlirAttribute value,

@@ -208,6 +208,7 @@ bool verifyKernelFormulas(Arena *arena, MlirOperation kernel) {
   scope.runtimeLeaves |= 1u << FormulaGrid;
   if (!verifySteps(&scope, kernel) || !VERIFY_ATTR(&scope, kernel, AttrCost) ||
       !VERIFY_ATTR(&scope, kernel, AttrBlocks) ||
+      !VERIFY_ATTR(&scope, kernel, AttrSplitK) ||
       !VERIFY_ATTR(&scope, kernel, AttrSpread))
     return false;
   scope.hasScratch = true;

@@ -131,6 +131,8 @@ const char *outcomeOf(Arena *arena, MlirOperation op) {
   case OpClusterReduce:
   case OpSplitKReduce:
     return "across the blocks of a cluster";
+  case OpSplitKMerge:
+    return "across blocks, in scratch memory";
   default:
     break;
   }
@@ -191,10 +193,12 @@ const char *launchShapeOf(Arena *arena, MlirOperation kernel) {
     isPersistent |= hasAttr(*loop, AttrPrograms);
   if (isPersistent)
     textFormat(&text, ", persistent blocks");
-  if (clusterOf(kernel) > 1)
-    textFormat(&text, ", %s clusters of %d",
-               hasAttr(kernel, AttrSplitK) ? "split-K" : "multicast",
-               clusterOf(kernel));
+  if (hasAttr(kernel, AttrSplitK))
+    textFormat(&text, ", split-K clusters of up to %d", clusterOf(kernel));
+  else if (clusterOf(kernel) > 1)
+    textFormat(&text, ", multicast clusters of %d", clusterOf(kernel));
+  if (hasAttr(kernel, AttrSplitTail))
+    textFormat(&text, ", split-K in the last wave");
   if (getIntAttr(kernel, AttrPack, 1) > 1)
     textFormat(&text, ", %d programs in a block",
                (int)getIntAttr(kernel, AttrPack, 1));

@@ -52,6 +52,32 @@ static inline int clusterSlotBytes(MlirType type) {
   return elementBytes(type) > 4 ? 8 : 4;
 }
 
+// The operands of a tile.split_k_merge. The last is the first accumulator.
+enum {
+  MergePart,
+  MergeCount,
+  MergeSlots,
+  MergeCounters,
+  MergeFirst,
+  MergeParts
+};
+enum { SumVectorBytes = 16, SumCounterBytes = 4 };
+
+// For that op and tile.split_k_reduce, threads pass their accumulators on in
+// vectors, and leave out those that are padding.
+typedef struct {
+  MlirValue part, total;
+  int vectorLength; // In registers.
+  int64_t live[2];
+} PartialSum;
+
+// Past the op's last, `part` is null.
+PartialSum partialSumOf(MlirOperation op, intptr_t i);
+// For the vector that starts at this register.
+bool isLiveVector(const PartialSum *sum, int reg);
+// Of all the vectors of a block.
+int64_t partialSumBytes(MlirOperation op);
+
 typedef struct {
   int64_t bytes, alignment;
   bool hasBarrier;  // The op itself orders all earlier accesses before later.

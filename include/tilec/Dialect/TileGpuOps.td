@@ -163,12 +163,33 @@ def Tile_SplitKReduceOp : Tile_Op<"split_k_reduce",
     [RangedTypesMatchWith<"results match parts", "parts", "results", "$_self">]> {
   let summary = "Adds up split-K's partial accumulators, over the blocks of a cluster";
   let description = [{
-    The first block gets the totals, added in the order of the blocks' ranks.
-    What the others get is unspecified. It is not nested in a loop or a branch.
+    The first block gets the totals, added in a fixed order. What the others get
+    is unspecified. It is not nested in a loop or a branch. `live` gives the rows
+    and columns that matter, of each accumulator in turn.
   }];
-  let arguments = (ins Variadic<Tile_Tile>:$parts);
+  let arguments = (ins Variadic<Tile_Tile>:$parts, OptionalAttr<DenseI64ArrayAttr>:$live);
   let results = (outs Variadic<Tile_Tile>:$results);
   let assemblyFormat = "$parts attr-dict `:` type($parts)";
+}
+
+def Tile_SplitKMergeOp : Tile_Op<"split_k_merge",
+    [RangedTypesMatchWith<"results match parts", "parts", "results", "$_self">]> {
+  let summary = "Adds up split-K's partial accumulators, in global memory";
+  let description = [{
+    It runs once for each `part` below `count`, in any blocks and at any times,
+    and never waits. One of those runs gets `isLast` and the totals, added in a
+    fixed order. `live` is as for `tile.split_k_reduce`.
+
+    `slots` is the address of an array with room for the accumulators in each
+    entry, and `counters` that of an array of 32-bit zeros. The runs use `count`
+    entries of both, from number `first`, unless `count` is 1.
+  }];
+  let arguments = (ins I32:$part, I32:$count, I64:$slots, I64:$counters, I32:$first,
+                       Variadic<Tile_Tile>:$parts, OptionalAttr<DenseI64ArrayAttr>:$live);
+  let results = (outs I1:$isLast, Variadic<Tile_Tile>:$results);
+  let assemblyFormat = [{
+    $parts `part` $part `of` $count `in` $slots `,` $counters `from` $first attr-dict `:` type($parts)
+  }];
 }
 
 def Tile_BarrierOp : Tile_Op<"barrier"> {

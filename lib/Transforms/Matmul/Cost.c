@@ -178,8 +178,7 @@ static int64_t epilogueClocks(Arena *arena, MlirOperation kernel) {
       clocks += elementCount(liveShape(*op)) *
                 elementBytes(accessOf(*op).type) / costs->storeBytesPerClock;
     if (opKind(*op) == OpSplitKReduce)
-      clocks += scratchOf(*op).bytes * clusterOf(kernel) /
-                costs->clusterBytesPerClock;
+      clocks += scratchOf(*op).bytes * 2 / costs->clusterBytesPerClock;
   }
   return clocks;
 }
@@ -214,16 +213,43 @@ static Formula driftClocks(MlirOperation kernel, const Work *work,
   return ifElse(above(blocks, times(4, widest)), over(late, 4), 0);
 }
 
-void setCost(MlirOperation kernel, const Work *work) {
+// A part is never so short that filling its pipeline takes most of its time.
+enum { LeastTripsOfPart = 4 };
+
+Formula chooseWays(MlirOperation loop, int most) {
+  Formula groups = larger(over(multiprocessors(loop), 16), 1);
+  Formula fitting = over(16, cdiv(gridPrograms(loop), groups));
+  return larger(
+      smaller(smaller(fitting, most), over(tripsOf(loop), LeastTripsOfPart)),
+      2);
+}
+
+// Tries the most parts that fit in one wave, in two, and so on. Each choice is
+// packed below its time, so that `min` finds the best.
+Formula chooseParts(MlirOperation loop, Formula tail, Formula room) {
+  enum { MostWaves = 4, MostParts = 63, MergeTrips = 8 };
+  MlirOperation kernel = kernelOf(loop);
+  Formula trips = nameValue(kernel, tripsOf(loop)), best = NULL;
+  Formula most = nameValue(
+      kernel, larger(smaller(over(trips, LeastTripsOfPart), MostParts), 1));
+  for (int waves = 1; waves <= MostWaves; waves++) {
+    Formula parts = nameValue(
+        kernel, smaller(over(times(room, waves), larger(tail, 1)), most));
+    Formula time = times(plus(cdiv(trips, parts), MergeTrips), waves);
+    Formula choice = plus(times(time, MostParts + 1), parts);
+    best = best ? smaller(best, choice) : choice;
+  }
+  return addLet(kernel, "$parts", modulo(best, MostParts + 1));
+}
+
+void setCost(Arena *arena, MlirOperation kernel, const Work *work,
+             const Waves *dealt) {
   if (!work->clocks)
     return;
   const Costs *costs = costsOf(kernel);
   int cluster = clusterOf(kernel);
   Formula sms = multiprocessors(kernel);
-  Formula blocks =
-      addLet(kernel, "$blocks",
-             cluster > 1 ? times(launchVariable(kernel, "$units"), cluster)
-                         : gridPrograms(kernel));
+  Formula blocks = addLet(kernel, "$blocks", dealt->blocks);
   // With ping-pong, every epilogue but the last is hidden behind MMAs.
   Formula rounds = cdiv(blocks, sms);
   Formula waves =
@@ -231,6 +257,15 @@ void setCost(MlirOperation kernel, const Work *work) {
              pingPongGroups(kernel) > 1
                  ? plus(times(rounds, work->clocks), work->epilogue)
                  : times(rounds, plus(work->clocks, work->epilogue)));
+  if (dealt->tail) {
+    Formula rest = times(dealt->tail, cluster);
+    int64_t bytes =
+        partialSumBytes(nestedOpsOfKind(arena, kernel, OpSplitKMerge).at[0]);
+    waves = plus(times(over(blocks, sms), plus(work->clocks, work->epilogue)),
+                 plus(times(cdiv(times(rest, dealt->parts), sms),
+                            plus(over(work->clocks, dealt->parts), bytes / 32)),
+                      5000));
+  }
   Formula drift = driftClocks(kernel, work, blocks, waves);
   Formula span = addLet(kernel, "$span", plus(plus(waves, drift), work->start));
   Formula power =

@@ -21,8 +21,23 @@ typedef struct {
   int64_t traffic;
 } Work;
 
+// How a call's work is dealt out.
+typedef struct {
+  Formula blocks; // If each program had its own, or its own cluster.
+  // With a split tail: the blocks or clusters of the last wave, and how many
+  // parts each is cut into.
+  Formula tail, parts;
+} Waves;
+
+// How many blocks of a cluster should share the loop, from 2 to `most`.
+Formula chooseWays(MlirOperation loop, int most);
+// How many parts to cut it into, in `tail` units of work that `room` blocks or
+// clusters are to share.
+Formula chooseParts(MlirOperation loop, Formula tail, Formula room);
+
 Work measureWork(Pass *pass, MlirOperation kernel);
 // Sets tile.cost, once the kernel is scheduled.
-void setCost(MlirOperation kernel, const Work *work);
+void setCost(Arena *arena, MlirOperation kernel, const Work *work,
+             const Waves *waves);
 
 #endif

@@ -13,9 +13,12 @@
 //   attention's do, a block takes a long program and a short one together.
 // - The `paired` variant has multicast clusters of two blocks. Each fetches
 //   half of the operands that they share, for both.
+// - In a `tail` variant, the programs of a last wave that is not full are cut
+//   into parts, which the blocks take as they would programs.
 
 #include "Cost.h"
 #include "Sharing.h"
+#include "SplitK.h"
 #include "Variants.h"
 
 #include "tilec/Analysis/Memory.h"
@@ -34,6 +37,8 @@ typedef struct {
   // programs; their rows; and the persistent blocks or clusters that loop over
   // them.
   Formula units, rows, workers;
+  MlirOperation splitLoop; // With a split tail.
+  Waves waves;
 } Scheduler;
 
 static MlirValue hostValue(Scheduler *s, int bits, Formula value) {
@@ -106,9 +111,9 @@ static void scheduleInOrder(Scheduler *s) {
 }
 
 // Moves the kernel's body into a loop over the units of work from `first`.
-static MlirValue loopOverUnits(Scheduler *s, MlirValue first) {
+static MlirValue loopOverUnits(Scheduler *s, MlirValue first, Formula count) {
   Builder *b = &s->b;
-  MlirOperation loop = buildFor(b, first, hostValue(s, 32, s->units),
+  MlirOperation loop = buildFor(b, first, hostValue(s, 32, count),
                                 hostValue(s, 32, s->workers), NO_VALUES);
   setUnitAttr(loop, AttrPrograms);
   MlirBlock body = blockOf(loop, 0);
@@ -218,6 +223,28 @@ static void walkInStrips(Scheduler *s, MlirValue unit, MlirValue height,
   *column = buildBinary(b, OpAddI, first, *column);
 }
 
+// After the units of the full waves come the first parts of all the others,
+// then their second parts, and so on. Returns the unit that this piece belongs
+// to.
+static MlirValue takePart(Scheduler *s, MlirValue piece, MlirValue rank) {
+  Builder *b = &s->b;
+  Formula tail = s->waves.tail, parts = s->waves.parts;
+  MlirValue whole = hostValue(s, 32, minus(s->units, tail));
+  MlirValue isPart = buildCompare(b, CmpUge, piece, whole);
+  MlirValue place =
+      buildBinaryInt(b, OpMaxSI, buildBinary(b, OpSubI, piece, whole), 0);
+  Part part = {divideByHostValue(s, &place, larger(tail, 1)),
+               buildSelect(b, isPart, hostValue(s, 32, parts), buildI32(b, 1))};
+  int cluster = clusterOf(s->kernel);
+  MlirValue program =
+      buildBinary(b, OpAddI, buildBinaryInt(b, OpMulI, place, cluster), rank);
+  part.firstSlot = buildBinary(b, OpMulI, program, part.count);
+  splitInScratch(
+      s->arena, s->splitLoop, part,
+      ifElse(above(parts, 1), times(times(tail, parts), cluster), 0));
+  return buildSelect(b, isPart, buildBinary(b, OpAddI, whole, place), piece);
+}
+
 // Rasterises the grid. A unit is one program, or a cluster's programs. Units
 // cover `group` rows of the most shared axis, across the next axis, and then go
 // on to the following rows.
@@ -226,8 +253,9 @@ static void scheduleRasterized(Scheduler *s, const Sharing *sharing,
   Builder *b = &s->b;
   const int *order = sharing->order;
   // A split-K cluster runs one program, and a multicast cluster runs two.
-  int blocks = clusterOf(s->kernel);
-  int cluster = hasAttr(s->kernel, AttrSplitK) ? 1 : blocks;
+  Formula ways = getFormulaAttr(s->kernel, AttrSplitK);
+  int cluster = ways ? 1 : clusterOf(s->kernel);
+  Formula blocks = ways ? ways : launchNumber(s->kernel, cluster);
   int group = ceilDiv(switchValue(s->kernel, "group", DefaultGroup), cluster);
 
   bool isPersistent = hasAttr(s->kernel, AttrPersistent);
@@ -240,17 +268,26 @@ static void scheduleRasterized(Scheduler *s, const Sharing *sharing,
   Formula groupRows = addLet(
       kernel, "$group",
       sharing->sharedBytes[order[1]] ? smaller(s->rows, group) : s->rows);
-  if (isPersistent) {
-    Formula room = times(multiprocessors(kernel), plannedOccupancy(kernel));
-    s->workers = addLet(kernel, "$workers",
-                        smaller(s->units, larger(over(room, cluster), 1)));
+  Formula room = times(multiprocessors(kernel), plannedOccupancy(kernel));
+  room = cluster > 1 ? larger(over(room, cluster), 1) : room;
+  Formula pieces = s->units;
+  s->waves.blocks = times(s->units, blocks);
+  if (s->splitLoop.ptr) {
+    s->waves.tail = addLet(kernel, "$tail", modulo(s->units, room));
+    s->waves.parts = chooseParts(s->splitLoop, s->waves.tail, room);
+    pieces = plus(pieces, times(s->waves.tail, minus(s->waves.parts, 1)));
   }
-  setBlocks(kernel, times(isPersistent ? s->workers : s->units, blocks));
+  if (isPersistent)
+    s->workers = addLet(kernel, "$workers", smaller(pieces, room));
+  setBlocks(kernel, times(isPersistent ? s->workers : pieces, blocks));
 
   MlirValue block = buildBlockId(b), ids[3];
   MlirValue rank = buildBinaryInt(b, OpRemUI, block, cluster);
-  MlirValue worker = buildBinaryInt(b, OpDivUI, block, blocks);
-  MlirValue unit = isPersistent ? loopOverUnits(s, worker) : worker;
+  MlirValue worker = ways ? divideByHostValue(s, &block, ways)
+                          : buildBinaryInt(b, OpDivUI, block, cluster);
+  MlirValue unit = isPersistent ? loopOverUnits(s, worker, pieces) : worker;
+  if (s->splitLoop.ptr)
+    unit = takePart(s, unit, rank);
   bool balances = isPersistent && sharing->varying;
   if (balances)
     unit = takeInTwos(s, worker, unit);
@@ -279,12 +316,19 @@ static void schedule(Pass *pass, MlirOperation kernel, const Sharing *sharing) {
       builderAtStart(blockOf(kernel, 0), mlirOperationGetLocation(kernel)),
       pass->arena, kernel};
 
+  Pipelines loops = pipelinedLoops(pass->arena, kernel);
+  if (hasAttr(kernel, AttrSplitTail) && loops.count == 1 && !sharing->varying) {
+    s.splitLoop = loops.at[0].loop;
+    // Warpgroups in ping-pong must know how many slots the other will use.
+    removeAttr(kernel, AttrPingPong);
+  }
+  s.waves.blocks = gridPrograms(kernel);
   Work work = measureWork(pass, kernel);
   if (sharing->copies.count)
     scheduleRasterized(&s, sharing, stripWidth(kernel, sharing, &work));
   else
     scheduleInOrder(&s);
-  setCost(kernel, &work);
+  setCost(pass->arena, kernel, &work, &s.waves);
   eraseDeadOps(pass->arena, kernel);
 }
 

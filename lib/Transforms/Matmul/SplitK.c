@@ -1,29 +1,40 @@
-// SplitK.c: share the depth of a matmul among the blocks of a cluster.
+// SplitK.c: share the depth of a matmul among several blocks.
 //
 //   for k in 0..K:             for k in this block's part of 0..K:
 //     acc = mma(.., acc)  ->     acc = mma(.., acc)
-//   store f(acc)               acc = tile.split_k_reduce acc
-//                              if this is the first block: store f(acc)
+//   store f(acc)               acc = the sum of all the parts
+//                              if this block got it: store f(acc)
 //
-// A grid with few programs leaves multiprocessors idle, and this variant fills
-// them. The partial accumulators are added up through shared memory, in a fixed
-// order, so the result is the same on every run and no scratch memory is
-// needed.
+// Two variants fill multiprocessors that would be idle. The host chooses the
+// number of parts for each call, and they are added in a fixed order, so the
+// result is the same on every run.
+//
+// - `split` is for a grid with few programs. Each gets a cluster, and the parts
+//   meet in shared memory.
+// - `tail` is for a last wave that is not full, as stream-K is. Persistent
+//   blocks run the full waves as usual, and then parts of the other programs,
+//   which meet in scratch memory. No block waits for another. All programs are
+//   cut at the same depths, unlike in stream-K, so they still share reads of
+//   L2.
 
+#include "SplitK.h"
 #include "Budget.h"
 #include "Cost.h"
+#include "Sharing.h"
 #include "Variants.h"
 
+#include "tilec/Analysis/Scratch.h"
 #include "tilec/Dialect/Plan.h"
+#include "tilec/Support/Bits.h"
 
-enum { DefaultWays = 2, MaxGatheredBytes = 64 * 1024 };
+enum { MostWays = 16, MostBytesInCluster = 64 * 1024 };
 
 static MlirOperation noLoop(MlirOperation kernel, const char *reason) {
   refuse(kernel, "split-K", "%s", reason);
   return NO_OP;
 }
 
-// The kernel's one pipelined loop, if it is safe for every block of the cluster
+// The kernel's one pipelined loop, if it is safe for several blocks
 // to run the kernel up to that loop's end.
 static MlirOperation findLoop(Pass *pass, MlirOperation kernel) {
   Pipelines pipelines = pipelinedLoops(pass->arena, kernel);
@@ -31,13 +42,11 @@ static MlirOperation findLoop(Pass *pass, MlirOperation kernel) {
       !sameOp(parentOf(pipelines.at[0].loop), kernel))
     return NO_OP;
   MlirOperation loop = pipelines.at[0].loop;
-  int64_t bytes = 0;
-  for (intptr_t i = 0; i < mlirOperationGetNumResults(loop); i++) {
+  if (!mlirOperationGetNumResults(loop))
+    return NO_OP;
+  for (intptr_t i = 0; i < mlirOperationGetNumResults(loop); i++)
     if (!followAccumulator(pass->arena, loop, i, &(Ops){0}))
       return noLoop(kernel, "its loop carries more than accumulators");
-    bytes += 4 * wordsHeld(typeOf(mlirOperationGetResult(loop, i))) *
-             warpsOf(kernel) * WarpSize;
-  }
   Ops ops = nestedOps(pass->arena, kernel);
   FOR_EACH (op, ops) {
     if (opKind(*op) != OpStore && !actsOnce(opKind(*op)))
@@ -48,12 +57,21 @@ static MlirOperation findLoop(Pass *pass, MlirOperation kernel) {
     if (!mlirOperationIsBeforeInBlock(loop, outermost))
       return noLoop(kernel, "it writes before its loop ends");
   }
-  // Shared memory must hold the accumulators and two stages of the ring.
-  fitStages(pass->arena, pipelines, LONE_BLOCK, DeepestRing);
+  return loop;
+}
+
+// Shared memory must hold the accumulators and two stages of the ring.
+static bool fitsCluster(Arena *arena, MlirOperation kernel) {
+  Pipelines pipelines = pipelinedLoops(arena, kernel);
+  Values accs = resultsOf(arena, pipelines.at[0].loop);
+  int64_t bytes = 0;
+  FOR_EACH (acc, accs)
+    bytes += 4 * wordsHeld(typeOf(*acc)) * warpsOf(kernel) * WarpSize;
+  fitStages(arena, pipelines, LONE_BLOCK, DeepestRing);
   int64_t spare = (pipelines.at[0].mostStages - 2) * pipelines.at[0].stageBytes;
-  return bytes && bytes <= MaxGatheredBytes && bytes <= spare
-             ? loop
-             : noLoop(kernel, "its accumulators do not fit in shared memory");
+  return bytes <= minInt(MostBytesInCluster, spare) ||
+         refuse(kernel, "split-K in clusters",
+                "its accumulators do not fit in shared memory");
 }
 
 // Where iteration number `step` starts, or the upper bound if there is none.
@@ -66,63 +84,140 @@ static MlirValue buildBound(Builder *b, MlirOperation loop, MlirValue step,
                      operandOf(loop, 1));
 }
 
-static void narrowToPart(Builder *b, MlirOperation loop, MlirValue rank,
-                         int ways) {
+// Only the first part starts from the accumulators' initial values.
+static void narrowToPart(MlirOperation loop, Part part) {
+  Builder builder = builderBefore(loop), *b = &builder;
   MlirValue steps = buildTripCount(b, loop);
+  int bits = elementBits(typeOf(steps));
   MlirValue share = buildBinaryInt(
       b, OpAddI,
-      buildBinaryInt(b, OpDivUI, buildBinaryInt(b, OpSubI, steps, 1), ways), 1);
+      buildBinary(b, OpDivUI, buildBinaryInt(b, OpSubI, steps, 1),
+                  buildResize(b, part.count, bits, false)),
+      1);
   MlirValue first =
-      buildBinary(b, OpMulI, share,
-                  buildResize(b, rank, elementBits(typeOf(steps)), false));
+      buildBinary(b, OpMulI, share, buildResize(b, part.number, bits, false));
   MlirValue lower = buildBound(b, loop, first, steps);
   MlirValue upper =
       buildBound(b, loop, buildBinary(b, OpAddI, first, share), steps);
   mlirOperationSetOperand(loop, 0, lower);
   mlirOperationSetOperand(loop, 1, upper);
-}
-
-static void split(Pass *pass, MlirOperation kernel, MlirOperation loop,
-                  int ways) {
-  Arena *arena = pass->arena;
-  setFormulaAttr(loop, AttrTrips, cdiv(tripsOf(loop), ways));
-  setIntAttr(kernel, AttrCluster, ways);
-  setUnitAttr(kernel, AttrSplitK);
-
-  Builder b = builderBefore(loop);
-  MlirValue rank = buildBinaryInt(&b, OpRemUI, buildBlockId(&b), ways);
-  MlirValue isFirst = buildCompare(&b, CmpEq, rank, buildI32(&b, 0));
-  narrowToPart(&b, loop, rank, ways);
-  Values accs = resultsOf(arena, loop);
-  for (intptr_t i = 0; i < accs.count; i++) {
-    MlirValue initial = operandOf(loop, 3 + i);
+  for (intptr_t i = 3; i < mlirOperationGetNumOperands(loop); i++) {
+    MlirValue initial = operandOf(loop, i);
     if (!isZero(initial))
       mlirOperationSetOperand(
-          loop, 3 + i,
-          buildSelect(&b, isFirst, initial, buildZero(&b, typeOf(initial))));
+          loop, i,
+          buildSelect(b, buildCompare(b, CmpEq, part.number, buildI32(b, 0)),
+                      initial, buildZero(b, typeOf(initial))));
   }
+}
 
+// Tells the op that adds up the loop's accumulators which parts of them the
+// MMAs work on.
+static void markLive(Arena *arena, MlirOperation loop, MlirOperation op) {
+  intptr_t count = mlirOperationGetNumResults(loop);
+  int64_t *live = ARENA_ARRAY(arena, int64_t, 2 * count);
+  for (intptr_t i = 0; i < count; i++) {
+    Ops mmas = {0};
+    followAccumulator(arena, loop, i, &mmas);
+    FOR_EACH (mma, mmas) {
+      live[2 * i] = maxInt(live[2 * i], liveMatmul(*mma).m);
+      live[2 * i + 1] = maxInt(live[2 * i + 1], liveMatmul(*mma).n);
+    }
+    if (!mmas.count)
+      live[2 * i] = live[2 * i + 1] = INT32_MAX;
+  }
+  setIntsAttr(op, AttrLive, live, 2 * count);
+}
+
+static void runRestIf(Builder *b, MlirValue condition) {
+  Builder rest = buildWhen(b, condition);
+  MlirOperation branch = parentOf(rest.before);
+  while (!sameOp(nextOp(branch), mlirBlockGetTerminator(b->block)))
+    mlirOperationMoveBefore(nextOp(branch), rest.before);
+}
+
+// With `ways` of 0, the host chooses.
+static void splitInCluster(Arena *arena, MlirOperation loop, int ways) {
+  MlirOperation kernel = kernelOf(loop);
+  Formula count = ways ? launchNumber(kernel, ways)
+                       : addLet(kernel, "$ways", chooseWays(loop, MostWays));
+  setFormulaAttr(loop, AttrTrips, cdiv(tripsOf(loop), count));
+  setIntAttr(kernel, AttrCluster, ways ? ceilPowerOfTwo(ways) : MostWays);
+  setFormulaAttr(kernel, AttrSplitK, count);
+
+  Builder b = builderBefore(loop);
+  MlirType i32 = intType(b.context, 32);
+  Part part = {buildValue(&b, OpClusterRank, i32, NO_VALUES),
+               ways ? buildI32(&b, ways) : buildLaunchValue(&b, i32, count)};
+  narrowToPart(loop, part);
   b = builderAfter(loop);
-  buildPassThrough(&b, arena, OpSplitKReduce, accs);
-  Builder epilogue = buildWhen(&b, isFirst);
-  MlirOperation branch = parentOf(epilogue.before);
-  while (opKind(nextOp(branch)) != OpReturn)
-    mlirOperationMoveBefore(nextOp(branch), epilogue.before);
+  markLive(arena, loop,
+           buildPassThrough(&b, arena, OpSplitKReduce, resultsOf(arena, loop)));
+  runRestIf(&b, buildCompare(&b, CmpEq, part.number, buildI32(&b, 0)));
+}
+
+void splitInScratch(Arena *arena, MlirOperation loop, Part part,
+                    Formula slots) {
+  MlirOperation kernel = kernelOf(loop);
+  narrowToPart(loop, part);
+  Builder b = builderAfter(loop);
+  MlirType i64 = intType(b.context, 64);
+  Values accs = resultsOf(arena, loop), operands = {0};
+  appendValues(
+      arena, &operands,
+      VALUES(part.number, part.count,
+             buildLaunchValue(&b, i64, launchVariable(kernel, "$partials")),
+             buildLaunchValue(&b, i64, launchVariable(kernel, "$arrivals")),
+             part.firstSlot));
+  appendValues(arena, &operands, accs);
+  MlirType *types = ARENA_ARRAY(arena, MlirType, 1 + accs.count);
+  types[0] = intType(b.context, 1);
+  for (intptr_t i = 0; i < accs.count; i++)
+    types[1 + i] = typeOf(accs.at[i]);
+  MlirOperation merge = buildOp(&b, opKindName(OpSplitKMerge), operands, types,
+                                1 + accs.count, 0);
+  for (intptr_t i = 0; i < accs.count; i++)
+    mlirValueReplaceAllUsesExcept(
+        accs.at[i], mlirOperationGetResult(merge, 1 + i), 1, &merge);
+  markLive(arena, loop, merge);
+  addScratch(kernel, "$partials", times(slots, partialSumBytes(merge)));
+  addZeroedScratch(kernel, "$arrivals", times(slots, SumCounterBytes));
+  runRestIf(&b, mlirOperationGetResult(merge, 0));
+}
+
+static MlirOperation addSplit(Pass *pass, MlirOperation kernel,
+                              const char *name) {
+  kernel = alternativeTo(pass, kernel, name, name);
+  // Small blocks share multiprocessors, which the cost model ignores, so they
+  // are split only where each would have its own, or on request.
+  if (hasAttr(kernel, AttrSmallBlocks) && !switchValue(kernel, name, 0))
+    addGuard(kernel, atMost(gridPrograms(kernel), multiprocessors(kernel)));
+  return kernel;
+}
+
+static bool maySplitTail(Pass *pass, MlirOperation kernel) {
+  Pipelines loops = pipelinedLoops(pass->arena, kernel);
+  if (!hasAttr(kernel, AttrPersistent) ||
+      findSharing(pass, kernel, loops).varying)
+    return refuse(kernel, "split tail",
+                  "it needs persistent blocks, and programs of equal length");
+  return switchAllows(kernel, "split tail", "tail");
 }
 
 bool splitK(Pass *pass, MlirOperation kernel) {
-  int ways = switchValue(kernel, "split", DefaultWays);
-  if (ways == 1 || !hasFeature(pass->target, FeatureClusters) ||
-      clusterOf(kernel) > 1 || hasAttr(kernel, AttrBlocks) ||
-      hasAttr(kernel, AttrFallback))
+  int ways = switchValue(kernel, "split", 0);
+  if (ways == 1 || clusterOf(kernel) > 1 || hasAttr(kernel, AttrSplitTail) ||
+      hasAttr(kernel, AttrBlocks) || hasAttr(kernel, AttrFallback) ||
+      !findLoop(pass, kernel).ptr)
     return true;
-  if (findLoop(pass, kernel).ptr) {
-    kernel = alternativeTo(pass, kernel, "split", "split");
-    // Small blocks share multiprocessors, which the cost model ignores, so they
-    // are split only on request.
-    if (hasAttr(kernel, AttrSmallBlocks) && !switchValue(kernel, "split", 0))
-      addGuard(kernel, atMost(gridPrograms(kernel), multiprocessors(kernel)));
-    split(pass, kernel, findLoop(pass, kernel), ways);
+  // The variant that a switch asks for is the only one.
+  if (!ways && maySplitTail(pass, kernel))
+    setUnitAttr(addSplit(pass, kernel, "tail"), AttrSplitTail);
+  if (!hasAttr(kernel, AttrSplitTail) &&
+      hasFeature(pass->target, FeatureClusters) &&
+      fitsCluster(pass->arena, kernel)) {
+    kernel = addSplit(pass, kernel, "split");
+    splitInCluster(pass->arena, findLoop(pass, kernel), ways);
     planLoops(pass, kernel);
   }
   return true;

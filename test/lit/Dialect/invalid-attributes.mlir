@@ -37,7 +37,7 @@ func.func @k() attributes {tile.stages = 0} { return }
 
 // -----
 
-// expected-error @+1 {{a power of two from 1 to 8}}
+// expected-error @+1 {{a power of two from 1 to 16}}
 func.func @k() attributes {tile.cluster = 0} { return }
 
 // -----

@@ -175,6 +175,14 @@ func.func @k(%c: tensor<8xf32>) {
 
 // -----
 
+func.func @k(%x: tensor<8xf16>, %i: i32, %at: i64) {
+  // expected-error @+1 {{split_k_merge needs elements of 32 or 64 bits}}
+  %0:2 = tile.split_k_merge %x part %i of %i in %at, %at from %i : tensor<8xf16>
+  return
+}
+
+// -----
+
 func.func @k(%x: tensor<8xf16>) {
   // expected-error @+1 {{elements of 32 or 64 bits}}
   %0 = tile.split_k_reduce %x : tensor<8xf16>

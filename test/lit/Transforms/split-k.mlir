@@ -12,10 +12,13 @@
 
 // Only the first block starts from the initial sum, and only it stores.
 // CHECK: @plain_sum{{.*}}tile.cluster = 4
-// CHECK: %[[INITIAL:.*]] = arith.select %[[IS_FIRST:[0-9]+]], {{.*}}tensor<64x16xf32
+// CHECK: %[[RANK:.*]] = tile.cluster_rank
+// CHECK: %[[IS_FIRST:.*]] = arith.cmpi eq, %[[RANK]]
+// CHECK: %[[INITIAL:.*]] = arith.select %[[IS_FIRST]], {{.*}}tensor<64x16xf32
 // CHECK: %[[PART:.*]] = scf.for {{.*}} = %[[INITIAL]])
 // CHECK: %[[TOTAL:.*]] = tile.split_k_reduce %[[PART]]
-// CHECK: scf.if %[[IS_FIRST]]
+// CHECK: %[[STORES:.*]] = arith.cmpi eq, %[[RANK]]
+// CHECK: scf.if %[[STORES]]
 // CHECK-NEXT: tile.store %[[TOTAL]]
 func.func @plain_sum(%v: !matrix, %c: !out, %n: i64, %s: f32) {
   %b = tile.alloc : !buffer
