@@ -32,6 +32,7 @@ enum {
   FewBlocks = 3, // On a multiprocessor.
   ShortestLoop = 3,
   FewWords = 4,
+  MostIndexWords = 8,
   UnrolledWords = 16,
   UnrolledOps = 512,
   // What a multiprocessor must have in flight to read at full speed.
@@ -90,6 +91,21 @@ static void avoidZeroDivisor(MlirOperation op) {
   mlirOperationSetOperand(op, 1, safe);
 }
 
+// Replaces the load by one that reads nothing unless the scalar is true.
+static MlirOperation maskLoad(MlirOperation load, MlirValue condition) {
+  Builder b = builderBefore(load);
+  Access access = accessOf(load);
+  if (isTile(access.type))
+    condition =
+        buildValue(&b, OpSplat, withElement(access.type, typeOf(condition)),
+                   VALUES(condition));
+  access.mask = buildBoth(&b, access.mask, condition);
+  MlirValue masked = buildLoad(&b, &access);
+  copyAccessHints(load, definingOp(masked));
+  replaceOp(load, masked);
+  return definingOp(masked);
+}
+
 // Copies of the loads, for the iteration `ahead` steps after that at `counter`.
 static Ops buildAhead(Arena *arena, Builder *b, MlirOperation loop, Ops loads,
                       MlirValue counter, int64_t ahead) {
@@ -109,20 +125,8 @@ static Ops buildAhead(Arena *arena, Builder *b, MlirOperation loop, Ops loads,
     avoidZeroDivisor(definingOp(mappedValue(&map, resultOf(*op))));
 
   Ops copies = {0};
-  FOR_EACH (load, loads) {
-    MlirOperation clone = buildClone(b, *load, &map);
-    Builder at = builderBefore(clone);
-    Access access = accessOf(clone);
-    MlirValue mask =
-        isTile(access.type)
-            ? buildValue(&at, OpSplat, withElement(access.type, typeOf(exists)),
-                         VALUES(exists))
-            : exists;
-    access.mask = buildBoth(&at, access.mask, mask);
-    VEC_PUSH(arena, copies, definingOp(buildLoad(&at, &access)));
-    copyAccessHints(clone, copies.at[copies.count - 1]);
-    mlirOperationDestroy(clone);
-  }
+  FOR_EACH (load, loads)
+    VEC_PUSH(arena, copies, maskLoad(buildClone(b, *load, &map), exists));
   return copies;
 }
 
@@ -249,6 +253,36 @@ static bool isCompact(MlirOperation load) {
          vectorInUse(load).length * elementBytes(typeOf(tile)) >= 4;
 }
 
+// The copies of a software pipeline start in a branch, where they would wait
+// for any indices that they need. This lifts those loads into the loop's body.
+static void liftIndices(Arena *arena, MlirOperation branch) {
+  int64_t room = MostIndexWords;
+  FOR_EACH_OP (op, blockOf(branch, 0)) {
+    if (opKind(op) != OpLoad || wordsOf(resultOf(op)) > room ||
+        !isKnownAhead(arena, branch, op))
+      continue;
+    room -= wordsOf(resultOf(op));
+    Slice slice = {arena, branch, true, {arena}};
+    addAddressToSlice(&slice, op);
+    Ops ops = opsOfSlice(&slice, blockOf(branch, 0));
+    FOR_EACH (needed, ops) {
+      mlirOperationMoveBefore(*needed, branch);
+      avoidZeroDivisor(*needed);
+    }
+    mlirOperationMoveBefore(op, branch);
+    maskLoad(op, operandOf(branch, 0));
+  }
+}
+
+static bool fillsRing(MlirOperation op) {
+  if (opKind(op) != OpIf)
+    return false;
+  FOR_EACH_OP (inner, blockOf(op, 0))
+    if (opKind(inner) == OpRingAcquire)
+      return true;
+  return false;
+}
+
 static Prefetches planPrefetches(Arena *arena, MlirOperation loop) {
   int64_t limit = targetOf(loop)->limits.registers / (warpsOf(loop) * WarpSize);
   int64_t needed = estimateRegisters(arena, loop);
@@ -259,6 +293,8 @@ static Prefetches planPrefetches(Arena *arena, MlirOperation loop) {
   if (nestedOpsOfKind(arena, loop, OpMma).count ||
       nestedOpsOfKind(arena, loop, OpCopy).count) {
     room = FewWords;
+    FOR_EACH_OP (op, blockOf(loop, 0))
+      room += fillsRing(op) * MostIndexWords;
     isAlone = false;
   }
   FOR_EACH_OP (op, blockOf(loop, 0)) {
@@ -388,6 +424,11 @@ bool prefetchLoops(Pass *pass, MlirOperation kernel) {
   if (!switchValue(kernel, "prefetch", !hasAttr(kernel, AttrFallback)))
     return true;
   askForUpdates(arena, kernel);
+  Ops branches = nestedOpsOfKind(arena, kernel, OpIf);
+  FOR_EACH (branch, branches)
+    if (fillsRing(*branch) && opKind(parentOf(*branch)) == OpFor &&
+        nestedOpsOfKind(arena, parentOf(*branch), OpMma).count)
+      liftIndices(arena, *branch);
   Plans plans = planLoops(arena, kernel);
   if (!plans.count)
     return true;

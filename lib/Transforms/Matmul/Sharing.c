@@ -76,6 +76,11 @@ static bool worksBetweenMmas(Arena *arena, MlirOperation loop) {
     if (isTile(typeOf(mlirOperationGetResult(loop, i))) &&
         !followAccumulator(arena, loop, i, &(Ops){0}))
       return true;
+  // A wgmma that reads registers is waited for before they are written again.
+  Ops mmas = nestedOpsOfKind(arena, loop, OpMma);
+  FOR_EACH (mma, mmas)
+    if (planOf(*mma).unit == UnitWgmma && isTile(typeOf(operandOf(*mma, 0))))
+      return true;
   return hasAttr(kernelOf(loop), AttrSmallBlocks) &&
          nestedOpsOfKind(arena, loop, OpWriteShared).count;
 }
