@@ -453,13 +453,21 @@ static void record(Facts *facts, MlirValue value, Fact fact) {
   *entryFor(facts->arena, &facts->known, value) = fact;
 }
 
-// Divisors are powers of two, so they hold of whatever has the same low bits.
-static void assumeMultiple(Facts *facts, MlirValue value, int64_t divisor) {
-  Fact *fact = entryFor(facts->arena, &facts->assumed, value);
-  fact->divisor = maxInt(fact->divisor, divisor);
-  if (hasTrait(definingKind(value), TraitResizes) &&
-      floorLog2(divisor) < elementBits(typeOf(value)))
-    assumeMultiple(facts, operandOf(definingOp(value), 0), divisor);
+// For a value that is zero. --tile-narrow may have resized a remainder, which
+// keeps the low bits that a divisor speaks of.
+static void assumeNoRemainder(Facts *facts, MlirValue value) {
+  int bits = elementBits(typeOf(value));
+  while (hasTrait(definingKind(value), TraitResizes)) {
+    value = operandOf(definingOp(value), 0);
+    bits = minInt(bits, elementBits(typeOf(value)));
+  }
+  int64_t modulus;
+  MlirOperation op = definingOp(value);
+  if (opKind(op) != OpRemSI || !constantInt(operandOf(op, 1), &modulus) ||
+      floorLog2(divisorOf(modulus)) > bits)
+    return;
+  Fact *fact = entryFor(facts->arena, &facts->assumed, operandOf(op, 0));
+  fact->divisor = maxInt(fact->divisor, divisorOf(modulus));
 }
 
 static void assume(Facts *facts, MlirValue condition) {
@@ -468,7 +476,7 @@ static void assume(Facts *facts, MlirValue condition) {
     assume(facts, operandOf(op, 0));
     assume(facts, operandOf(op, 1));
   }
-  int64_t bound, modulus;
+  int64_t bound;
   if (opKind(op) != OpCmpI || !constantInt(operandOf(op, 1), &bound))
     return;
   MlirValue subject = operandOf(op, 0);
@@ -478,11 +486,8 @@ static void assume(Facts *facts, MlirValue condition) {
     setRange(fact, fact->low, (Wide)bound - (predicate == CmpSlt));
   else if (predicate == CmpSge || predicate == CmpSgt)
     setRange(fact, (Wide)bound + (predicate == CmpSgt), fact->high);
-  else if (predicate == CmpEq && !bound && definingKind(subject) == OpRemSI &&
-           constantInt(operandOf(definingOp(subject), 1), &modulus)) {
-    assumeMultiple(facts, operandOf(definingOp(subject), 0),
-                   divisorOf(modulus));
-  }
+  else if (predicate == CmpEq && !bound)
+    assumeNoRemainder(facts, subject);
 }
 
 // Values that go round a loop start from the best case and only get weaker, so

@@ -402,7 +402,9 @@ static void addUnrolledVariant(Pass *pass, MlirOperation kernel,
                                int64_t factor) {
   Arena *arena = pass->arena;
   kernel = addVariant(pass, kernel, "long_unrolled");
-  Prefetches plan = planLoops(arena, kernel).at[0];
+  Plans plans = planLoops(arena, kernel);
+  assert(plans.count == 1 && "a copy has the same plans");
+  Prefetches plan = plans.at[0];
   int64_t bytes = 0;
   FOR_EACH (load, plan.early)
     bytes += elementCount(valueShape(resultOf(*load))) *
