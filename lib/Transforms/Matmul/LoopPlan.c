@@ -2,6 +2,7 @@
 
 #include "tilec/Analysis/Scratch.h"
 #include "tilec/Dialect/Access.h"
+#include "tilec/Dialect/Plan.h"
 
 #include <stdlib.h>
 
@@ -11,6 +12,14 @@ void addCopy(Arena *arena, Pipeline *pipeline, MlirOperation copy) {
       ((pipeline->isTma || !pipeline->copies.count) && isTmaCopy(copy));
   pipeline->stageBytes += slotBytes(typeOf(accessOf(copy).buffer));
   VEC_PUSH(arena, pipeline->copies, copy);
+}
+
+bool onlyAccumulates(Arena *arena, MlirOperation loop) {
+  for (intptr_t i = 0; i < mlirOperationGetNumResults(loop); i++)
+    if (isTile(typeOf(mlirOperationGetResult(loop, i))) &&
+        !followAccumulator(arena, loop, i, &(Ops){0}))
+      return false;
+  return true;
 }
 
 void recordPipeline(const Pipeline *pipeline) {

@@ -50,6 +50,9 @@ static inline bool isTmaCopy(MlirOperation copy) {
   return stringAttrIs(copy, "engine", "tma");
 }
 
+// Whether each tile that the loop carries passes only through MMAs.
+bool onlyAccumulates(Arena *arena, MlirOperation loop);
+
 void addCopy(Arena *arena, Pipeline *pipeline, MlirOperation copy);
 void recordPipeline(const Pipeline *pipeline);
 void clearPlan(Arena *arena, MlirOperation kernel);

@@ -14,9 +14,11 @@
 #include "Budget.h"
 #include "Candidates.h"
 #include "Sharing.h"
+#include "Tiles.h"
 
 #include "tilec/Analysis/Scratch.h"
 #include "tilec/Dialect/Layout.h"
+#include "tilec/Support/Bits.h"
 
 // With no producer, each stage costs the threads an iteration of prologue.
 enum { UsualStages = 4 };
@@ -67,25 +69,40 @@ static bool takesPingPong(Arena *arena, MlirOperation kernel,
          !needsHandover(arena, &loops.at[0]);
 }
 
-// What the accumulators take of a thread's registers.
-static int64_t accumulatorWords(Arena *arena, MlirOperation kernel) {
-  int64_t words = 0;
-  Ops mmas = nestedOpsOfKind(arena, kernel, OpMma);
-  FOR_EACH (mma, mmas)
-    words += wordsHeld(typeOf(resultOf(*mma)));
-  return words;
+// What the accumulators take of a thread's registers, or else the largest tile
+// of floats, if that is more.
+static int64_t tileWords(Arena *arena, MlirOperation kernel) {
+  int64_t accumulators = 0, largest = 0;
+  Values tiles = tilesOf(arena, kernel);
+  FOR_EACH (tile, tiles)
+    if (definingKind(*tile) == OpMma)
+      accumulators += wordsHeld(typeOf(*tile));
+    else if (isFloat(typeOf(*tile)))
+      largest = maxInt(largest, wordsHeld(typeOf(*tile)));
+  return maxInt(accumulators, largest);
+}
+
+// Whether the threads start a loop's copies, and read its accumulators too.
+static bool doesEverything(Arena *arena, Pipelines loops) {
+  FOR_EACH (pipeline, loops)
+    if (!pipeline->isTma && !onlyAccumulates(arena, pipeline->loop))
+      return true;
+  return false;
 }
 
 // The blocks that the registers have room for, if more than one would help.
 // They fill the gaps in which a block works between its MMAs, and those that
 // the short iterations of small tiles leave.
 static int usefulOccupancy(Arena *arena, MlirOperation kernel,
-                           const Sharing *sharing) {
+                           const Sharing *sharing, Pipelines loops) {
   enum { FewWords = 32, FewestWords = 16 };
-  int64_t words = accumulatorWords(arena, kernel);
+  int64_t words = tileWords(arena, kernel);
   int more = (words <= FewWords) + (words <= FewestWords);
-  if (!sharing->isChained &&
-      !(more && sharing->copies.count && hasAttr(kernel, AttrSmallBlocks)))
+  bool hasGaps =
+      hasAttr(kernel, AttrSmallBlocks)
+          ? sharing->copies.count
+          : hasAttr(kernel, AttrSmall) && doesEverything(arena, loops);
+  if (!sharing->isChained && !(more && hasGaps))
     return 1;
   // With one warpgroup, a third block leaves each thread 128 registers, and a
   // fourth 96. With two, a second block leaves 96, and a third 72.
@@ -103,7 +120,7 @@ static int chooseOccupancy(Arena *arena, MlirOperation kernel,
     if (pipeline->hasProducer && copyingWarps(pipeline) == GroupWarps)
       return 1;
   intptr_t pipelined = fitting(arena, candidates, LONE_BLOCK).count;
-  int blocks = usefulOccupancy(arena, kernel, sharing);
+  int blocks = usefulOccupancy(arena, kernel, sharing, candidates);
   while (blocks > 1 &&
          fitting(arena, candidates, (Budget){blocks, 1}).count != pipelined)
     blocks--;

@@ -77,14 +77,6 @@ int copyingWarps(const Pipeline *pipeline) {
   return count > MostForOneWarp ? GroupWarps : count > 0;
 }
 
-static bool onlyAccumulates(Arena *arena, MlirOperation loop) {
-  for (intptr_t i = 0; i < mlirOperationGetNumResults(loop); i++)
-    if (isTile(typeOf(mlirOperationGetResult(loop, i))) &&
-        !followAccumulator(arena, loop, i, &(Ops){0}))
-      return false;
-  return true;
-}
-
 // Whether wgmma's accumulators leave no registers for a second block, whose
 // MMAs would otherwise run while this one works out addresses.
 static bool runsAlone(Arena *arena, MlirOperation loop) {

@@ -72,10 +72,8 @@ bool hasOneProgram(MlirOperation kernel, int axis) {
 static bool worksBetweenMmas(Arena *arena, MlirOperation loop) {
   if (warpsOf(loop) != GroupWarps)
     return false;
-  for (intptr_t i = 0; i < mlirOperationGetNumResults(loop); i++)
-    if (isTile(typeOf(mlirOperationGetResult(loop, i))) &&
-        !followAccumulator(arena, loop, i, &(Ops){0}))
-      return true;
+  if (!onlyAccumulates(arena, loop))
+    return true;
   // A wgmma that reads registers is waited for before they are written again.
   Ops mmas = nestedOpsOfKind(arena, loop, OpMma);
   FOR_EACH (mma, mmas)
