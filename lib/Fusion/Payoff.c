@@ -29,7 +29,7 @@ static Formula bytesOf(CallSite *site, MlirOperation access) {
 static Formula programBytes(CallSite *site) {
   Formula bytes = launchNumber(site->kernel, 0);
   FOR_EACH (touch, site->touches) {
-    Formula own = touch->isBlock ? bytesOf(site, touch->op) : NULL;
+    Formula own = isAccess(opKind(touch->op)) ? bytesOf(site, touch->op) : NULL;
     bytes = own ? plus(bytes, own) : bytes;
   }
   return bytes;
