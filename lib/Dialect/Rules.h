@@ -26,6 +26,7 @@ bool verifyAtomic(MlirOperation op, const Access *access);
 bool verifyCacheHints(MlirOperation op);
 bool verifyCombining(MlirOperation op);
 bool verifySwap(MlirOperation op);
+bool verifyTopK(MlirOperation op);
 bool verifyHistogram(MlirOperation op);
 bool verifyLibdevice(MlirOperation op);
 bool verifyPtx(MlirOperation op);

@@ -4,6 +4,7 @@
 #include "Rules.h"
 
 #include "tilec/Dialect/InlinePtx.h"
+#include "tilec/Dialect/Sorting.h"
 #include "tilec/IR/Diagnostics.h"
 #include "tilec/Numeric/Libdevice.h"
 #include "tilec/Support/Bits.h"
@@ -121,6 +122,27 @@ bool verifySwap(MlirOperation op) {
           bits < ceilPowerOfTwo(length)) ||
          opError(op, "swap needs an axis of fixed length, and some of the bits "
                      "of its places");
+}
+
+bool verifyTopK(MlirOperation op) {
+  MlirType source = typeOf(operandOf(op, 0)), result = typeOf(resultOf(op));
+  Shape shape = shapeOf(result), whole = shapeOf(source);
+  if (!verifyAxis(op, shape.rank))
+    return false;
+  int axis = getIntAttr(op, "axis", 0);
+  int64_t k = shape.dim[axis];
+  shape.dim[axis] = whole.dim[axis];
+  if (!isInteger(source) || elementBits(source) < 32 ||
+      !mlirTypeEqual(elementType(source), elementType(result)))
+    return opError(op, "topk needs i32 or i64, and gives the same");
+  return (sameShape(shape, whole) && shape.rank < MaxRank &&
+          !dynamicAxisCount(shapeOf(result)) && isPowerOfTwo(k) &&
+          k <= LongestTopK &&
+          (whole.dim[axis] == DYNAMIC_SIZE || k <= whole.dim[axis])) ||
+         opError(op,
+                 "topk needs a result of fixed size, which cuts the source's "
+                 "axis to a power of two, up to %d",
+                 LongestTopK);
 }
 
 static bool isLineOfWords(MlirValue tile) {

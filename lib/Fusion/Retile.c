@@ -189,8 +189,8 @@ static MlirOperation buildAccess(Frame *f, MlirOperation op) {
   return result;
 }
 
-static MlirValue buildReduction(Frame *f, MlirOperation op, MlirValue tile,
-                                AxisSet axes, AxisSet along) {
+static MlirValue reduceInFrame(Frame *f, MlirOperation op, MlirValue tile,
+                               AxisSet axes, AxisSet along) {
   MlirValue result = buildLike(
       f, op, typeFor(f, axes & ~along, axes, typeOf(resultOf(op)), NULL),
       VALUES(tile));
@@ -247,7 +247,7 @@ static MlirValue buildReductionLoop(Frame *f, MlirOperation op, int index) {
   isInside = spread(inner, isInside, along, axes);
   tile = buildSelect(&inner->b, isInside, tile,
                      buildIdentity(&inner->b, combiner, typeOf(tile)));
-  MlirValue part = buildReduction(inner, op, tile, axes, along);
+  MlirValue part = reduceInFrame(inner, op, tile, axes, along);
   buildEffect(&inner->b, OpYield,
               VALUES(buildBinary(&inner->b, combiner,
                                  mlirBlockGetArgument(body, 1), part)));
@@ -261,8 +261,8 @@ static MlirValue buildReduce(Frame *f, MlirOperation op) {
       liftedValue(f->retiling->guest, source)->index[getIntAttr(op, "axis", 0)];
   if (!f->at[index].isWhole || !f->at[index].axes)
     return buildReductionLoop(f, op, index);
-  return buildReduction(f, op, build(f, source), axesOfValue(f, source),
-                        f->at[index].axes);
+  return reduceInFrame(f, op, build(f, source), axesOfValue(f, source),
+                       f->at[index].axes);
 }
 
 static MlirValue buildAnew(Frame *f, MlirValue value, int coordinate) {

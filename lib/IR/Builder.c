@@ -1,5 +1,7 @@
 #include "tilec/IR/Builder.h"
 
+#include <string.h>
+
 Builder builderAtEnd(MlirBlock block, MlirLocation location) {
   return (Builder){mlirLocationGetContext(location), location, block};
 }
@@ -215,6 +217,21 @@ MlirOperation buildIf(Builder *b, MlirValue condition, const MlirType *results,
   return op;
 }
 
+MlirOperation buildWhile(Builder *b, Values initial, Values passed) {
+  Arena arena = {0};
+  if (!passed.count)
+    passed = initial;
+  MlirType *types = ARENA_ARRAY(&arena, MlirType, passed.count);
+  for (intptr_t i = 0; i < passed.count; i++)
+    types[i] = typeOf(passed.at[i]);
+  MlirOperation loop =
+      buildOp(b, opKindName(OpWhile), initial, types, passed.count, 2);
+  addBlock(loop, 0, initial);
+  addBlock(loop, 1, passed);
+  arenaFree(&arena);
+  return loop;
+}
+
 MlirValue buildTripCount(Builder *b, MlirOperation loop) {
   MlirValue lower = operandOf(loop, 0), upper = operandOf(loop, 1);
   MlirValue last =
@@ -251,4 +268,16 @@ MlirValue buildAcross(Builder *b, MlirValue line, Shape shape, int axis) {
     thin.dim[i] = i == axis ? shape.dim[i] : 1;
   return buildShaped(b, OpBroadcast, buildShaped(b, OpReshape, line, thin),
                      shape);
+}
+
+MlirValue buildReduction(Builder *b, OpKind combiner, MlirValue tile,
+                         int axis) {
+  MlirValue result = buildValue(
+      b, OpReduce,
+      tileType(dropAxis(valueShape(tile), axis), elementType(typeOf(tile))),
+      VALUES(tile));
+  setStringAttr(definingOp(result), "combiner",
+                opKindName(combiner) + strlen("arith."));
+  setIntAttr(definingOp(result), "axis", axis);
+  return result;
 }

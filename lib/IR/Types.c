@@ -47,6 +47,13 @@ Shape dropAxis(Shape shape, int axis) {
   return rest;
 }
 
+Shape insertDim(Shape shape, int axis, int64_t length) {
+  for (int i = shape.rank++; i > axis; i--)
+    shape.dim[i] = shape.dim[i - 1];
+  shape.dim[axis] = length;
+  return shape;
+}
+
 Shape withoutUnitAxes(Shape shape) {
   for (int i = shape.rank - 1; i >= 0; i--)
     if (shape.dim[i] == 1)

@@ -1,4 +1,4 @@
-// Builtins.c: scans and folds, swaps, histograms, libdevice, and debugging.
+// Builtins.c: scans and folds, sorts, histograms, libdevice, and debugging.
 #include "Program.h"
 
 #include <pthread.h>
@@ -86,6 +86,32 @@ bool runSwap(Machine *m, const Instruction *in) {
       result->cells[first + place * lines.stride] =
           source->cells[first + (partner < lines.length ? partner : place) *
                                     lines.stride];
+    }
+  }
+  return true;
+}
+
+// Inserts each element among the best so far. With its sign bit flipped, a key
+// compares as an unsigned number.
+bool runTopK(Machine *m, const Instruction *in) {
+  if (!machineShapeResult(m, in))
+    return false;
+  Slot *source = operandSlot(m, in, 0), *result = resultSlot(m, in, 0);
+  Cell sign = (Cell)1 << (in->results.at[0].type.width - 1);
+  Lines from = linesOf(in, &source->shape), to = linesOf(in, &result->shape);
+  for (int64_t i = 0; i < result->count; i++)
+    result->cells[i] = sign;
+  for (int64_t line = 0; line < to.count; line++) {
+    Cell *best = result->cells + elementOf(to, line, 0);
+    for (int64_t i = 0; i < from.length; i++) {
+      Cell key = source->cells[elementOf(from, line, i)];
+      for (int64_t place = to.length - 1;
+           place >= 0 && (key ^ sign) > (best[place * to.stride] ^ sign);
+           place--) {
+        if (place + 1 < to.length)
+          best[(place + 1) * to.stride] = best[place * to.stride];
+        best[place * to.stride] = key;
+      }
     }
   }
   return true;

@@ -176,8 +176,8 @@ const Meaning *arithmeticNamed(const char *name);
 Execute runCast;   // Arithmetic.c
 Execute cannotRun; // Decode.c
 Execute runAtomic; // Atomics.c
-Execute runFold, runScan, runSwap, runHistogram, runLibdevice, runPrint,
-    runAssert, runBarrier; // Builtins.c
+Execute runFold, runScan, runSwap, runTopK, runHistogram, runLibdevice,
+    runPrint, runAssert, runBarrier; // Builtins.c
 Execute runYield, runIf, runFor, runWhile, runProgramId, runNumPrograms,
     runAssume; // Machine.c
 Execute runDim, runSubview, runAddress, runPointer, runMakeView, runLoad,

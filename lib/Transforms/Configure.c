@@ -18,17 +18,23 @@ typedef struct {
 } Switch;
 
 static const Switch switches[] = {
-    {"warps", 1, 32, true}, {"stages", 1, 32},       {"aligned", 0, 1},
-    {"wgmma", 0, 1},        {"tma", 0, 1},           {"tma_store", 0, 1},
-    {"specialize", 0, 1},   {"persistent", 0, 1},    {"group", 1, 64},
-    {"multicast", 0, 1},    {"overlap", 0, 1},       {"split", 1, 16},
-    {"tail", 0, 1},         {"fit", 0, 1},           {"teams", 0, 1},
-    {"repack", 0, 1},       {"general", 0, 1},       {"trim", 0, 1},
-    {"hoist", 0, 1},        {"sink", 0, 1},          {"early", 0, 1},
-    {"pack", 1, 128, true}, {"spread", 1, 16, true}, {"peel", 0, 1},
-    {"registers", 24, 255}, {"fuse", 0, 2},          {"remarks", 0, 1},
-    {"raise", 0, 1},        {"skip_masks", 0, 1},    {"stagger", 0, 1},
-    {"turns", 0, 1},        {"prefetch", 0, 1},      {"reciprocals", 0, 1},
+    {"warps", 1, 32, true},  {"stages", 1, 32},
+    {"aligned", 0, 1},       {"wgmma", 0, 1},
+    {"tma", 0, 1},           {"tma_store", 0, 1},
+    {"specialize", 0, 1},    {"persistent", 0, 1},
+    {"group", 1, 64},        {"multicast", 0, 1},
+    {"overlap", 0, 1},       {"split", 1, 16},
+    {"tail", 0, 1},          {"fit", 0, 1},
+    {"teams", 0, 1},         {"repack", 0, 1},
+    {"general", 0, 1},       {"trim", 0, 1},
+    {"hoist", 0, 1},         {"sink", 0, 1},
+    {"early", 0, 1},         {"pack", 1, 128, true},
+    {"spread", 1, 16, true}, {"peel", 0, 1},
+    {"registers", 24, 255},  {"fuse", 0, 2},
+    {"remarks", 0, 1},       {"raise", 0, 1},
+    {"skip_masks", 0, 1},    {"stagger", 0, 1},
+    {"turns", 0, 1},         {"prefetch", 0, 1},
+    {"reciprocals", 0, 1},   {"chunk", 1, 32768, true},
 };
 
 static bool parseValue(const char *text, int64_t *value) {

@@ -121,6 +121,8 @@ def test_the_interpreter_names_the_device_for_ptx(tilec):
         ("xor_sum(t)", "xor_sum needs integers or bools"),
         ("sort(x[:])", "cannot sort along an axis of run-time length"),
         ("histogram(b[:], 4)", "cannot make a histogram along an axis of run-time length"),
+        ("topk(x[:], 5000)", "topk needs k of at most 2048"),
+        ("topk(t.to(f64), 2, return_indices=True)", "only for elements of up to 32 bits"),
         ("topk(t, 9)", "k must be from 1 to 8, but got 9"),
         ("bitonic_merge(t[:6])", "a power of two, but got 6"),
         ("cat(t, t[None])", "cat needs shapes that differ only along axis 0"),

@@ -58,10 +58,12 @@ def test_rmsnorm_in_place_with_padded_rows(run, rng, n, pad, type_name):
         (8200, [], "aligned131072"),
         (131080, [], "aligned262144"),
         (262152, [], "aligned"),
-        (127, [], "unaligned256"),
+        (17, [], "unaligned32"),
+        (127, [], "unaligned128"),
         (4096, ["--offset=x=1", "--offset=y=9"], "unaligned4096"),
         (4096, ["--offset=x=1"], "general"),
-        (262145, [], "general"),
+        (262145, [], "unaligned_chunked"),
+        (262145, ["--switch=chunk=1"], "general"),
     ],
 )
 def test_each_length_has_its_class(run, rng, n, flags, variant):
@@ -77,7 +79,7 @@ def test_each_length_has_its_class(run, rng, n, flags, variant):
         (4096, "aligned general"),
         (50257, "unaligned131072 general"),
         (32768, "aligned131072 aligned unaligned131072 general"),
-        (3_000_000, "aligned general"),
+        (3_000_000, "aligned_chunked aligned unaligned_chunked general"),
     ],
 )
 def test_a_fixed_length_compiles_one_class(tilec, n, variants):

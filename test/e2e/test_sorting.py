@@ -32,6 +32,44 @@ def test_sort_topk_and_flip(run, rng, shape, axis, k, type_name, warps):
     assert_same(got["best"], np.flip(rising, axis).take(range(k), axis))
 
 
+@pytest.mark.parametrize(
+    ("n", "k", "type_name", "flags"),
+    [
+        (5, 5, "u32", []),
+        (700, 1, "i8", []),
+        (5003, 12, "bf16", ["-DN=5003"]),
+        (2500, 40, "f32", ["--switch=chunk=128"]),
+        (5003, 8, "f32", ["--switch=aligned=0"]),
+    ],
+    ids=["held", "one", "fixed", "chunked", "looped"],
+)
+def test_topk_of_any_length_with_indices(run, rng, n, k, type_name, flags):
+    source = f"""
+    @kernel(grid=(M,))
+    def best(x: {type_name}[M, N], values: {type_name}[M, {k}], ids: i64[M, {k}]):
+        i = program_id(0)
+        values[i, :], ids[i, :] = topk(x[i, :], {k}, return_indices=True)
+    """
+    x = rng.integers(-120, 3, (2, n)).astype(DTYPES[type_name])
+    x[:, -1] = 100
+    got = run(source, *flags, x=x, values=poisoned((2, k), type_name), ids=poisoned((2, k), "i64"))
+    ids = np.argsort(-x.astype(np.float64), 1, kind="stable")[:, :k]
+    assert_same(got["ids"], ids)
+    assert_same(got["values"], np.take_along_axis(x, ids, 1))
+
+
+def test_topk_down_columns(run, rng):
+    source = """
+    @kernel(grid=(1,))
+    def best(x: f64[M, 3], y: f64[4, 3]):
+        y[:, :] = topk(x[:, :], 4, 0)
+    """
+    x = rng.standard_normal((1100, 3)) - 9
+    x[7, 0], x[1099, 1] = np.nan, np.inf
+    got = run(source, "--switch=chunk=256", x=x, y=poisoned((4, 3), "f64"))
+    assert_same(got["y"], np.sort(x, 0)[:-5:-1])
+
+
 def test_short_sorts_share_a_block(run, rng):
     source = """
     @kernel(grid=(M,))

@@ -359,6 +359,20 @@ def Tile_SwapOp : Tile_Op<"swap", [Pure, AllTypesMatch<["source", "result"]>]> {
       "$source `axis` $axis `bits` $bits attr-dict `:` type($source)";
 }
 
+def Tile_TopKOp : Tile_Op<"topk", [Pure]> {
+  let summary = "The greatest elements along an axis, from the greatest";
+  let description = [{
+    They are signed integers of 32 or 64 bits. The result's axes are fixed, and
+    `axis` is a power of two. Where the source has fewer elements, the least
+    integer follows them. `--tile-window` replaces it with sorting networks.
+  }];
+  let arguments = (ins Tile_Tile:$source, I64Attr:$axis);
+  let results = (outs Tile_Tile:$result);
+  let assemblyFormat = [{
+    $source `axis` $axis attr-dict `:` type($source) `->` type($result)
+  }];
+}
+
 def Tile_HistogramOp : Tile_UnaryOp<"histogram"> {
   let summary = "Element `i` counts the source's elements that equal `i`";
   let description = "Both are 1-D tiles of `i32`, of fixed lengths.";

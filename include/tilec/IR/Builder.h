@@ -73,6 +73,8 @@ MlirOperation buildFor(Builder *b, MlirValue lower, MlirValue upper,
                        MlirValue step, Values initial);
 MlirOperation buildIf(Builder *b, MlirValue condition, const MlirType *results,
                       intptr_t resultCount, bool withElse);
+// An scf.while, whose results have the types of `passed`, or else of `initial`.
+MlirOperation buildWhile(Builder *b, Values initial, Values passed);
 // How many times an scf.for runs, as an unsigned number of its counter's type.
 MlirValue buildTripCount(Builder *b, MlirOperation loop);
 // In its body: how many iterations came before.
@@ -84,5 +86,7 @@ Builder buildWhen(Builder *b, MlirValue condition);
 MlirValue buildShaped(Builder *b, OpKind kind, MlirValue tile, Shape shape);
 // Lays a 1-D tile along an axis of `shape`, and repeats it across the others.
 MlirValue buildAcross(Builder *b, MlirValue line, Shape shape, int axis);
+// `combiner` is one that tile.reduce may name.
+MlirValue buildReduction(Builder *b, OpKind combiner, MlirValue tile, int axis);
 
 #endif

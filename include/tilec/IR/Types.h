@@ -26,6 +26,8 @@ int dynamicAxisCount(Shape shape);
 // The shape must be static.
 int64_t elementCount(Shape shape);
 Shape dropAxis(Shape shape, int axis);
+// Adds an axis, which then has the number `axis`.
+Shape insertDim(Shape shape, int axis, int64_t length);
 Shape withoutUnitAxes(Shape shape);
 
 // "128x64", "?x8" or "scalar", valid until the end of the full expression.

@@ -1,9 +1,7 @@
 // Sorting.c: the built-ins that rearrange a tile, or count its values.
-//
-// A sort is a bitonic network whose every comparison puts the earlier value
-// first: each merge starts by comparing a run with the mirror of the next. So a
-// place with no partner can keep its value, and any length works.
 #include "Builtins.h"
+
+#include "tilec/Dialect/Sorting.h"
 
 #include <inttypes.h>
 
@@ -12,23 +10,13 @@ static int axisOrLast(Lowering *l, const Value *tile, const Value *axis) {
   return axisFrom(l, axis == &noneValue ? intLiteral(l, -1) : axis, rank);
 }
 
-static const Value *swap(Lowering *l, const Value *tile, int axis,
-                         int64_t bits) {
-  if (!bits)
-    return tile;
-  MlirValue ir =
-      buildValue(builder(l), OpSwap, typeOf(tile->ir), VALUES(tile->ir));
-  setIntAttr(definingOp(ir), "axis", axis);
-  setIntAttr(definingOp(ir), "bits", bits);
-  return tileValue(l, ir, tile->element, tile->axes);
-}
-
 static const Value *lowerFlip(Lowering *l, Arguments a) {
   const Value *tile = a.at[0];
   int axis = axisOrLast(l, tile, a.at[1]);
   int64_t length = fixedLength(l, tile, axis, "flip");
   if (isPowerOfTwo(length))
-    return swap(l, tile, axis, length - 1);
+    return tileValue(l, buildSwap(builder(l), tile->ir, axis, length - 1),
+                     tile->element, tile->axes);
   return gatherAlong(l, tile,
                      binary(l, OperatorSubtract, intLiteral(l, length - 1),
                             positionsAlong(l, tile->axes, axis)),
@@ -36,13 +24,6 @@ static const Value *lowerFlip(Lowering *l, Arguments a) {
 }
 
 //===--- Sorts ------------------------------------------------------------===//
-
-typedef struct {
-  const Value *keys; // Integers of 32 or 64 bits, in the elements' order.
-  int axis;
-  int64_t length;
-  Operator earlier, later;
-} Sort;
 
 // Turns a float's bits into an integer of the same order, and back.
 static const Value *flipNegatives(Lowering *l, const Value *bits) {
@@ -53,112 +34,150 @@ static const Value *flipNegatives(Lowering *l, const Value *bits) {
       binaryInt(l, OperatorBitAnd, sign, elementInterval(bits->element).high));
 }
 
-static Sort startSort(Lowering *l, const Value *tile, const Value *axis,
-                      bool descends) {
-  Sort s = {tile, axisOrLast(l, tile, axis), 0,
-            descends ? OperatorMaximum : OperatorMinimum,
-            descends ? OperatorMinimum : OperatorMaximum};
-  s.length = fixedLength(l, tile, s.axis, "sort");
-  s.keys = convert(l, tile, sumElement(tile->element));
-  if (isFloatElement(tile->element)) {
-    Element integer = tile->element == ElementF64 ? ElementI64 : ElementI32;
-    const Value *isNumber = binary(l, OperatorEqual, s.keys, s.keys);
-    s.keys = selectValue(
-        l, isNumber, flipNegatives(l, bitcast(l, s.keys, integer)),
-        convert(l, intLiteral(l, elementInterval(integer).high), integer));
-  }
-  return s;
+// Keeps the order of unsigned integers when they are read as signed.
+static const Value *flipSign(Lowering *l, const Value *keys) {
+  return binary(l, OperatorBitXor, keys,
+                convert(l, intLiteral(l, elementInterval(keys->element).low),
+                        keys->element));
 }
 
-static const Value *finishSort(Lowering *l, const Value *keys,
-                               Element element) {
+// Signed integers of 32 or 64 bits, in the elements' order.
+static const Value *keysOf(Lowering *l, const Value *tile) {
+  Element key = elementWidth(tile->element) == 64 ? ElementI64 : ElementI32;
+  const Value *wide = convert(l, tile, sumElement(tile->element));
+  const Value *bits = bitcast(l, wide, key);
+  if (!isFloatElement(tile->element))
+    return isSignedElement(wide->element) ? bits : flipSign(l, bits);
+  const Value *isNumber = binary(l, OperatorEqual, wide, wide);
+  return selectValue(l, isNumber, flipNegatives(l, bits),
+                     convert(l, intLiteral(l, elementInterval(key).high), key));
+}
+
+static const Value *fromKeys(Lowering *l, const Value *keys, Element element) {
+  Element wide = sumElement(element);
   if (isFloatElement(element))
-    keys = bitcast(l, flipNegatives(l, keys), sumElement(element));
-  return convert(l, keys, element);
+    keys = flipNegatives(l, keys);
+  else if (!isSignedElement(wide))
+    keys = flipSign(l, keys);
+  return convert(l, bitcast(l, keys, wide), element);
 }
 
-static const Value *hasBitClear(Lowering *l, const Sort *s, int64_t bit) {
-  const Value *places =
-      convert(l, positionsAlong(l, s->keys->axes, s->axis), ElementI32);
-  return binaryInt(l, OperatorEqual, binaryInt(l, OperatorBitAnd, places, bit),
-                   0);
+static const Value *runNetwork(Lowering *l, const Value *keys, int axis,
+                               bool descends,
+                               void (*network)(Network *n, int64_t run)) {
+  int64_t length = fixedLength(l, keys, axis, "sort");
+  Values sizes = runTimeSizes(l, keys->axes);
+  // The network's ops count towards the limit on a file's size.
+  int levels = floorLog2(ceilPowerOfTwo(length));
+  l->ops += 4 * levels * (levels + 1);
+  Network n = {builder(l), keys->ir, axis, descends, sizes};
+  network(&n, length);
+  return tileValue(l, n.keys, keys->element, keys->axes);
 }
 
-static void compare(Lowering *l, Sort *s, int64_t bits) {
-  const Value *partners = swap(l, s->keys, s->axis, bits);
-  const Value *isEarlier = hasBitClear(l, s, (int64_t)1 << floorLog2(bits));
-  // Only 32-bit integers have a minimum and a maximum of one instruction.
-  if (elementWidth(s->keys->element) == 64) {
-    const Value *leads = binary(
-        l, s->earlier == OperatorMinimum ? OperatorLess : OperatorGreater,
-        s->keys, partners);
-    s->keys = selectValue(l, binary(l, OperatorEqual, leads, isEarlier),
-                          s->keys, partners);
-    return;
-  }
-  const Value *earlier = binary(l, s->earlier, s->keys, partners);
-  s->keys = selectValue(l, isEarlier, earlier,
-                        binary(l, s->later, s->keys, partners));
-}
-
-// Sorts each bitonic run of this length.
-static void merge(Lowering *l, Sort *s, int64_t run) {
-  while (run /= 2)
-    compare(l, s, run);
-}
-
-static void sortRuns(Lowering *l, Sort *s, int64_t longest) {
-  for (int64_t run = 1; run < longest; run *= 2) {
-    compare(l, s, 2 * run - 1);
-    merge(l, s, run);
-  }
+static const Value *sortBy(Lowering *l, Arguments a,
+                           void (*network)(Network *n, int64_t run)) {
+  int axis = axisOrLast(l, a.at[0], a.at[1]);
+  bool descends = expectConstantBool(l, truth(l, a.at[2]), "descending");
+  return fromKeys(l, runNetwork(l, keysOf(l, a.at[0]), axis, descends, network),
+                  a.at[0]->element);
 }
 
 static const Value *lowerSort(Lowering *l, Arguments a) {
-  Sort s = startSort(l, a.at[0], a.at[1],
-                     expectConstantBool(l, truth(l, a.at[2]), "descending"));
-  sortRuns(l, &s, s.length);
-  return finishSort(l, s.keys, a.at[0]->element);
+  return sortBy(l, a, sortRuns);
 }
 
 static const Value *lowerMerge(Lowering *l, Arguments a) {
-  Sort s = startSort(l, a.at[0], a.at[1],
-                     expectConstantBool(l, truth(l, a.at[2]), "descending"));
-  if (!isPowerOfTwo(s.length))
+  int64_t length =
+      fixedLength(l, a.at[0], axisOrLast(l, a.at[0], a.at[1]), "sort");
+  if (!isPowerOfTwo(length))
     fail(
         l,
         "bitonic_merge needs a length that is a power of two, but got %" PRId64,
-        s.length);
-  merge(l, &s, s.length);
-  return finishSort(l, s.keys, a.at[0]->element);
+        length);
+  return sortBy(l, a, mergeRuns);
 }
 
-// The greater of a sorted run and the mirror of another are the best of both.
-static const Value *lowerTopK(Lowering *l, Arguments a) {
-  Sort s = startSort(l, a.at[0], a.at[2], true);
-  int64_t k = expectConstantInt(l, a.at[1], "k");
-  if (k < 1 || k > s.length)
-    fail(l, "k must be from 1 to %" PRId64 ", but got %" PRId64, s.length, k);
-  bool drops = k < s.length;
-  bool halves = isPowerOfTwo(s.length) && s.keys->axes.rank < MaxRank &&
-                !dynamicAxisCount(staticShape(s.keys->axes));
-  int64_t run = halves ? ceilPowerOfTwo(k) : s.length;
-  sortRuns(l, &s, run);
-  for (; s.length > run; s.length /= 2) {
-    const Value *mirrored = swap(l, s.keys, s.axis, run - 1);
-    s.keys = selectValue(l, hasBitClear(l, &s, s.length / 2), s.keys, mirrored);
-    s.keys = reduceAxis(l, s.earlier, cutAxis(l, s.keys, s.axis, s.length / 2),
-                        s.axis);
-    merge(l, &s, run);
+// At least the `k` greatest keys, from the greatest.
+static const Value *greatestKeys(Lowering *l, const Value *keys, int axis,
+                                 int64_t k) {
+  Axes axes = withLength(l, keys->axes, axis, ceilPowerOfTwo(k));
+  Shape best = staticShape(axes);
+  int64_t length = staticShape(keys->axes).dim[axis];
+  bool isHalved = length == DYNAMIC_SIZE || isPowerOfTwo(length) ||
+                  length > 2 * LongestTopK;
+  if (isHalved && axes.rank < MaxRank && !dynamicAxisCount(best) &&
+      best.dim[axis] <= LongestTopK) {
+    MlirType type = tileIrType(l, keys->element, axes);
+    MlirValue ir = buildValue(builder(l), OpTopK, type, VALUES(keys->ir));
+    setIntAttr(definingOp(ir), "axis", axis);
+    return tileValue(l, ir, keys->element, axes);
   }
-  Element element = a.at[0]->element;
-  const Value *top = finishSort(
-      l, sliceAlong(l, s.keys, s.axis, ITEMS(&noneValue, a.at[1], &noneValue)),
+  if (length == DYNAMIC_SIZE)
+    fail(l,
+         "along an axis of run-time length, topk needs k of at most %d, and "
+         "other axes of fixed length",
+         LongestTopK);
+  return runNetwork(l, keys, axis, true, sortRuns);
+}
+
+// A position takes the low half of a key, inverted so that the first of equal
+// elements wins.
+static const Value *withPositions(Lowering *l, const Value *keys, int axis) {
+  const Value *positions = positionsAlong(l, keys->axes, axis);
+  return binary(
+      l, OperatorBitOr,
+      binaryInt(l, OperatorShiftLeft, convert(l, keys, ElementI64), 32),
+      binaryInt(l, OperatorBitXor, convert(l, positions, ElementI64),
+                UINT32_MAX));
+}
+
+static void checkTopK(Lowering *l, const Symbol *length, int64_t k,
+                      bool givesIndices) {
+  bool isFixed = length->kind == SymbolNumber;
+  if (k < 1 || (isFixed && k > length->number))
+    fail(l, "k must be from 1 to %s, but got %" PRId64,
+         symbolText(&l->symbols, length), k);
+  if (isFixed)
+    return;
+  Formula size = symbolFormula(&l->symbols, length);
+  VEC_PUSH(l->arena, l->kernel.asserts, atLeast(size, k));
+  if (givesIndices)
+    VEC_PUSH(l->arena, l->kernel.asserts, atMost(size, (int64_t)1 << 32));
+}
+
+static const Value *lowerTopK(Lowering *l, Arguments a) {
+  const Value *tile = a.at[0];
+  int axis = axisOrLast(l, tile, a.at[2]);
+  int64_t k = expectConstantInt(l, a.at[1], "k");
+  bool givesIndices = expectConstantBool(l, a.at[3], "return_indices");
+  Element element = tile->element;
+  if (givesIndices && elementWidth(element) == 64)
+    fail(l,
+         "topk returns indices only for elements of up to 32 bits, but got %s",
+         describe(l, tile));
+  checkTopK(l, tile->axes.at[axis], k, givesIndices);
+  const Value *keys = keysOf(l, tile);
+  if (givesIndices)
+    keys = withPositions(l, keys, axis);
+  keys = sliceAlong(l, greatestKeys(l, keys, axis, k), axis,
+                    ITEMS(&noneValue, a.at[1], &noneValue));
+  const Value *top = fromKeys(
+      l,
+      givesIndices
+          ? convert(l, binaryInt(l, OperatorShiftRight, keys, 32), ElementI32)
+          : keys,
       element);
-  if (l->language->types.topkWidensNarrowType && drops &&
-      elementWidth(element) < 32)
-    return convert(l, top, isFloatElement(element) ? ElementF32 : ElementI32);
-  return top;
+  if (l->language->types.topkWidensNarrowType &&
+      !isNumber(tile->axes.at[axis], k) && elementWidth(element) < 32)
+    top = convert(l, top, isFloatElement(element) ? ElementF32 : ElementI32);
+  if (!givesIndices)
+    return top;
+  const Value *positions =
+      binaryInt(l, OperatorBitXor,
+                binaryInt(l, OperatorBitAnd, keys, UINT32_MAX), UINT32_MAX);
+  return tupleOf(
+      l, ITEMS(top, convert(l, positions, l->language->types.positionElement)));
 }
 
 //===--- The rest ---------------------------------------------------------===//
@@ -211,7 +230,8 @@ static const Value *lowerBroadcast(Lowering *l, Arguments a) {
 
 const Builtin sortingBuiltins[] = {
     {"sort", "x, dim=None, descending=False", lowerSort, IsMethod | Rearranges},
-    {"topk", "x, k, dim=None", lowerTopK, IsMethod | Rearranges},
+    {"topk", "x, k, dim=None, return_indices=False", lowerTopK,
+     IsMethod | Rearranges},
     {"bitonic_merge", "x, dim=None, descending=False", lowerMerge, Rearranges},
     {"flip", "x, dim=None", lowerFlip, IsMethod | Rearranges},
     {"histogram", "input, num_bins, mask=None", lowerHistogram, IsMethod},

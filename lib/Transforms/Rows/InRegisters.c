@@ -7,6 +7,8 @@
 //
 // Spread: each block of a cluster holds one window of the axis (Spread.h).
 //
+// Chunked: any number of blocks each hold one window (Chunks.h).
+//
 // In two: a window and another half as long hold 6,144 elements, say, without
 // the work of 8,192.
 //
@@ -15,6 +17,7 @@
 // accesses. The few elements before and after it make a small tile of their
 // own.
 
+#include "Chunks.h"
 #include "Parts.h"
 #include "Spread.h"
 #include "Tiles.h"
@@ -28,7 +31,8 @@ enum { SectorBytes = 32 };
 typedef struct {
   Lengths *lengths;
   Arena *arena;
-  MlirValue rank; // Of the block in its cluster; null unless spread.
+  MlirValue rank; // Which window the block holds; null if there is only one.
+  Chunks *chunks; // Null unless chunked.
   Map windows;    // From each Length to its main Window.
   Window *second; // Of a row in two parts: its edges, or its last third.
   Map parts, secondParts;
@@ -279,7 +283,9 @@ static MlirValue reduceInBlock(Holder *h, Builder *b, MlirOperation op) {
 
 static void holdReduction(Holder *h, Builder *b, MlirOperation op) {
   MlirValue result = reduceInBlock(h, b, op);
-  if (h->rank.ptr)
+  if (h->chunks)
+    result = exchangePartials(h->chunks, b, op, VALUES(result)).at[0];
+  else if (h->rank.ptr)
     result = buildClusterReduce(b, op, result);
   if (longTile(h->lengths, resultOf(op)))
     mapValue(&h->parts, resultOf(op), result);
@@ -290,6 +296,8 @@ static void holdReduction(Holder *h, Builder *b, MlirOperation op) {
 static void holdCombining(Holder *h, Builder *b, MlirOperation op) {
   Frame frame = frameOf(h, longTile(h->lengths, operandOf(op, 0)), false);
   Values parts = buildCombinedPart(b, h->lengths, op, &frame, &h->parts);
+  if (h->chunks)
+    parts = exchangePartials(h->chunks, b, op, parts);
   for (intptr_t i = 0; i < parts.count; i++) {
     MlirValue result = mlirOperationGetResult(op, i);
     if (longTile(h->lengths, result))
@@ -341,8 +349,10 @@ static void holdControl(Holder *h, MlirOperation op) {
 }
 
 static void holdOp(Holder *h, MlirOperation op, Ops *replaced) {
-  Builder b = builderBefore(op);
   OpKind kind = opKind(op);
+  if (h->chunks && isWrite(kind))
+    writeFromOwner(h->chunks, op);
+  Builder b = builderBefore(op);
   const LongTile *tile = accessedTile(h->lengths, op);
   if (hasTrait(kind, TraitControlFlow | TraitYields))
     holdControl(h, op);
@@ -353,7 +363,7 @@ static void holdOp(Holder *h, MlirOperation op, Ops *replaced) {
   else if (tile || (mlirOperationGetNumResults(op) &&
                     (tile = longTile(h->lengths, resultOf(op)))))
     holdPlaceByPlace(h, &b, op, tile);
-  else if (kind == OpStore && h->rank.ptr)
+  else if (kind == OpStore && h->rank.ptr && !h->chunks)
     storeFromFirstBlock(op, h->rank);
   if (tile && (kind == OpStore || actsOnce(kind)))
     VEC_PUSH(h->arena, *replaced, op);
@@ -365,10 +375,12 @@ static void openWindows(Holder *h, Holding holding) {
     h->leader = chooseLeader(h->lengths, first);
   Builder b = builderBefore(h->lengths->ops.at[0]);
   bindLengths(h->lengths);
-  if (holding.isSpread) {
+  if (h->chunks)
+    h->rank = startChunks(h->chunks, &b, h->lengths, holding.size);
+  else if (holding.isSpread)
     h->rank = spreadPrograms(&b, h->lengths, holding.size);
+  if (h->rank.ptr)
     h->offset = buildBinaryInt(&b, OpMulI, h->rank, holding.size);
-  }
   b = builderBefore(first);
   FOR_EACH (length, h->lengths->all) {
     Window *window =
@@ -391,9 +403,13 @@ void holdTiles(Lengths *lengths, Holding holding) {
   Arena *arena = lengths->arena;
   Holder h = {lengths, arena, .windows = {arena}, .parts = {arena},
               .secondParts = {arena}};
+  if (holding.isChunked)
+    h.chunks = ARENA_NEW(arena, Chunks);
   openWindows(&h, holding);
   Ops replaced = {0};
   FOR_EACH (op, lengths->ops)
     holdOp(&h, *op, &replaced);
+  if (h.chunks)
+    finishChunks(h.chunks);
   eraseReplaced(lengths, replaced);
 }

@@ -97,21 +97,10 @@ void loopOverPrograms(const Keeper *k) {
       buildFor(&b, first, count, buildLaunchValue(&b, i64, workersOf(kernel)),
                NO_VALUES);
   b = builderAtEnd(blockOf(loop, 0), b.location);
-  MlirValue rest = mlirBlockGetArgument(b.block, 0), sizes[3], ids[3];
-  for (int axis = 0; axis < 3; axis++) {
-    sizes[axis] = buildLaunchValue(&b, i64, gridSize(kernel, axis));
-    ids[axis] = axis < 2 ? buildBinary(&b, OpRemUI, rest, sizes[axis]) : rest;
-    rest = buildBinary(&b, OpDivUI, rest, sizes[axis]);
-  }
+  replaceProgramIds(&b, k->arena, mlirBlockGetArgument(b.block, 0));
   MlirOperation yield = buildEffect(&b, OpYield, NO_VALUES);
   while (opKind(nextOp(loop)) != OpReturn)
     mlirOperationMoveBefore(nextOp(loop), yield);
-  Ops ops = nestedOps(k->arena, loop);
-  FOR_EACH (op, ops)
-    if (opKind(*op) == OpProgramId || opKind(*op) == OpNumPrograms)
-      replaceOp(*op, (opKind(*op) == OpProgramId
-                          ? ids
-                          : sizes)[getIntAttr(*op, "axis", 0)]);
   setBlocks(kernel, workersOf(kernel));
   addScratch(kernel, bufferName, k->end);
 }

@@ -8,6 +8,7 @@
 #include "tilec/Dialect/Combiner.h"
 #include "tilec/Dialect/HostValues.h"
 #include "tilec/Dialect/Layout.h"
+#include "tilec/Dialect/Sorting.h"
 #include "tilec/Support/Bits.h"
 
 // A fixed axis is long in a tile above BlockElements, or if its rows cannot all
@@ -78,6 +79,11 @@ static bool hasAxisOf(Shape shape, int64_t size) {
 // Whether the op needs the whole of an axis of this size at once.
 static bool needsWhole(MlirOperation op, int64_t size) {
   OpKind kind = opKind(op);
+  // A top-k can work on windows, which costs too much code for a short axis.
+  if (kind == OpTopK)
+    return hasAxisOf(valueShape(resultOf(op)), size) ||
+           (size <= 2 * LongestTopK &&
+            hasAxisOf(valueShape(operandOf(op, 0)), size));
   if (kind != OpGather && kind != OpReshape && kind != OpSwap &&
       kind != OpHistogram)
     return kind == OpDot;
@@ -214,10 +220,18 @@ bool reducesLongAxis(const Lengths *lengths, MlirOperation op) {
 }
 
 bool combinesLongAxis(const Lengths *lengths, MlirOperation op) {
-  const LongTile *tile = hasCombinerRegion(opKind(op))
+  const LongTile *tile = hasCombinerRegion(opKind(op)) || opKind(op) == OpTopK
                              ? longTile(lengths, operandOf(op, 0))
                              : NULL;
   return tile && tile->length[getIntAttr(op, "axis", 0)];
+}
+
+int64_t longestTopK(const Lengths *lengths) {
+  int64_t k = 0;
+  FOR_EACH (op, lengths->ops)
+    if (opKind(*op) == OpTopK && combinesLongAxis(lengths, *op))
+      k = maxInt(k, valueShape(resultOf(*op)).dim[getIntAttr(*op, "axis", 0)]);
+  return k;
 }
 
 static void noteVector(const Lengths *lengths, MlirOperation op) {

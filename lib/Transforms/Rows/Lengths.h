@@ -47,8 +47,10 @@ const LongTile *accessedTile(const Lengths *lengths, MlirOperation op);
 // Whether an access's index `i` is a long slice that starts at 0.
 bool isWholeAxis(const Lengths *lengths, MlirOperation op, int i);
 bool reducesLongAxis(const Lengths *lengths, MlirOperation op);
-// Whether it is a fold or a scan along a long axis.
+// Whether it is a fold, a scan or a top-k along a long axis.
 bool combinesLongAxis(const Lengths *lengths, MlirOperation op);
+// The most keys that a top-k along a long axis gives, or 0 if there is none.
+int64_t longestTopK(const Lengths *lengths);
 // The axis of a long operand that runs along a long axis of the result, or -1.
 int operandAxis(const Lengths *lengths, MlirOperation op, int operand,
                 int axis);

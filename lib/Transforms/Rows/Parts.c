@@ -1,6 +1,7 @@
 #include "Parts.h"
 
 #include "tilec/Dialect/Combiner.h"
+#include "tilec/Dialect/Sorting.h"
 #include "tilec/Support/Bits.h"
 
 static MlirValue buildPlaces(Builder *b, int64_t count) {
@@ -9,9 +10,40 @@ static MlirValue buildPlaces(Builder *b, int64_t count) {
                     NO_VALUES);
 }
 
-static MlirValue buildSplat(Builder *b, MlirValue scalar, Shape shape) {
-  return buildValue(b, OpSplat, tileType(shape, typeOf(scalar)),
-                    VALUES(scalar));
+MlirValue buildSplat(Builder *b, MlirValue scalar, Shape shape) {
+  return shape.rank ? buildValue(b, OpSplat, tileType(shape, typeOf(scalar)),
+                                 VALUES(scalar))
+                    : scalar;
+}
+
+MlirValue buildPlacesAlong(Builder *b, Shape shape, int axis, int bits) {
+  MlirType line =
+      tileType((Shape){1, {shape.dim[axis]}}, intType(b->context, bits));
+  return buildAcross(b, buildValue(b, OpArange, line, NO_VALUES), shape, axis);
+}
+
+// The values are picked by their bits, so any type will do.
+MlirValue buildSlice(Builder *b, MlirValue tile, int axis, MlirValue place) {
+  Shape shape = valueShape(tile);
+  MlirType element = elementType(typeOf(tile));
+  MlirType integer = intType(b->context, elementBits(element));
+  MlirValue isPicked =
+      buildCompare(b, CmpEq, buildPlacesAlong(b, shape, axis, 32),
+                   buildSplat(b, place, shape));
+  MlirValue bits =
+      buildValue(b, OpBitcast, tileType(shape, integer), VALUES(tile));
+  bits = buildSelect(b, isPicked, bits, buildZero(b, typeOf(bits)));
+  return buildValue(b, OpBitcast, tileType(dropAxis(shape, axis), element),
+                    VALUES(buildReduction(b, OpOrI, bits, axis)));
+}
+
+MlirValue buildAlong(Builder *b, MlirValue slice, Shape shape, int axis) {
+  if (!isTile(typeOf(slice)))
+    return buildSplat(b, slice, shape);
+  Shape thin = shape;
+  thin.dim[axis] = 1;
+  return buildShaped(b, OpBroadcast, buildShaped(b, OpReshape, slice, thin),
+                     shape);
 }
 
 Window *buildWindow(Builder *b, Arena *arena, int64_t size, MlirValue start,
@@ -155,7 +187,14 @@ Values buildCombinedPart(Builder *b, const Lengths *lengths, MlirOperation op,
   MlirValue inside = frame->at[axis]->inside;
   if (inside.ptr)
     inside = buildAcross(b, inside, valueShape(sources.at[0]), axis);
-  return buildCombinerLike(b, lengths->arena, op, sources, inside);
+  if (opKind(op) != OpTopK)
+    return buildCombinerLike(b, lengths->arena, op, sources, inside);
+  MlirValue keys = sources.at[0];
+  if (inside.ptr)
+    keys =
+        buildSelect(b, inside, keys, buildIdentity(b, OpMaxSI, typeOf(keys)));
+  sources.at[0] = buildTopK(b, keys, axis, valueShape(resultOf(op)).dim[axis]);
+  return sources;
 }
 
 void eraseReplaced(const Lengths *lengths, Ops replaced) {
@@ -245,4 +284,24 @@ bool requireApart(MlirOperation first, MlirOperation second) {
     return false;
   addGuard(kernelOf(first), differs(addressFormula(a), addressFormula(b)));
   return true;
+}
+
+void replaceProgramIds(Builder *b, Arena *arena, MlirValue number) {
+  MlirOperation kernel = kernelOf(mlirBlockGetParentOperation(b->block));
+  MlirValue sizes[3], ids[3];
+  for (int axis = 0; axis < 3; axis++) {
+    MlirValue size =
+        buildLaunchValue(b, typeOf(number), gridSize(kernel, axis));
+    sizes[axis] = buildResize(b, size, 64, false);
+    ids[axis] = buildResize(
+        b, axis < 2 ? buildBinary(b, OpRemUI, number, size) : number, 64,
+        false);
+    number = buildBinary(b, OpDivUI, number, size);
+  }
+  Ops ops = nestedOps(arena, kernel);
+  FOR_EACH (op, ops)
+    if (opKind(*op) == OpProgramId || opKind(*op) == OpNumPrograms)
+      replaceOp(*op, (opKind(*op) == OpProgramId
+                          ? ids
+                          : sizes)[getIntAttr(*op, "axis", 0)]);
 }

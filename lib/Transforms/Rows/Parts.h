@@ -28,6 +28,15 @@ typedef struct {
 Window *buildWindow(Builder *b, Arena *arena, int64_t size, MlirValue start,
                     MlirValue end, int64_t granule);
 
+// For a shape of rank 0, the scalar itself.
+MlirValue buildSplat(Builder *b, MlirValue scalar, Shape shape);
+// Each element's place along an axis.
+MlirValue buildPlacesAlong(Builder *b, Shape shape, int axis, int bits);
+// A tile's values at one place along an axis, an i32; and such a slice,
+// repeated along that axis.
+MlirValue buildSlice(Builder *b, MlirValue tile, int axis, MlirValue place);
+MlirValue buildAlong(Builder *b, MlirValue slice, Shape shape, int axis);
+
 MlirType partType(const LongTile *tile, const Frame *frame);
 
 // `parts` maps the op's long operands to their parts.
@@ -37,8 +46,8 @@ Access partOfAccess(Builder *b, const Lengths *lengths, MlirOperation op,
 MlirValue buildPart(Builder *b, const Lengths *lengths, MlirOperation op,
                     const Frame *frame, const Map *parts);
 
-// The part of a fold or a scan along a long axis, as if nothing came before it.
-// `frame` is that of its operands.
+// The part of a fold, a scan or a top-k along a long axis, as if nothing came
+// before it. `frame` is that of its operands.
 Values buildCombinedPart(Builder *b, const Lengths *lengths, MlirOperation op,
                          const Frame *frame, const Map *parts);
 // Erases ops with effects that parts have replaced, and all that is then dead.
@@ -62,13 +71,18 @@ bool meetOnlyInLine(MlirOperation first, MlirOperation second, int i);
 // Adds a guard that keeps two accesses apart, if they are to different views.
 bool requireApart(MlirOperation first, MlirOperation second);
 
+// For a kernel that numbers its programs itself: replaces their ids with those
+// of the program `number`.
+void replaceProgramIds(Builder *b, Arena *arena, MlirValue number);
+
 // How a variant holds whole tiles in registers. See InRegisters.c.
 typedef struct {
   int64_t size;   // Of one block's window.
   bool isAligned; // Lengths are multiples of their vectors.
   bool isSpread;  // The blocks of a cluster each take a window.
   bool mayPeel;
-  bool hasHalf; // A second window, half as long, follows the first.
+  bool hasHalf;   // A second window, half as long, follows the first.
+  bool isChunked; // Any number of blocks each take a window (Chunks.h).
 } Holding;
 
 // Peeling pays only on long rows.

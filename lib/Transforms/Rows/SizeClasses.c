@@ -5,12 +5,13 @@
 //                            func @softmax_general {tile.windowing = "loop"}
 //
 // An axis is long if its length is known only at run time, or is more than a
-// block should hold. There are two ladders of size classes: a fine one for
-// aligned views and a coarse one for any. A class guards every length alike, so
-// that its tiles fit in registers. Each ladder ends in a variant that loops
-// over windows, and the last of those takes any valid input. That makes at most
-// 20 variants. This pass only plans their windows, for --tile-window.
+// block should hold. There are two ladders of size classes: one for aligned
+// views and one for any. A class guards every length alike, so that its tiles
+// fit in registers. Each ladder ends in a variant that gives each window a
+// block, and one that loops over windows. The last takes any valid input. This
+// pass only plans their windows, for --tile-window.
 
+#include "Chunks.h"
 #include "Parts.h"
 #include "Spread.h"
 #include "Tiles.h"
@@ -30,7 +31,10 @@ enum { MostOps = 500, LargeKernelElements = 256 };
 // A class is left out if its ops times its elements pass this.
 enum { MostWork = 1 << 21 };
 enum { ShortestClass = 8 };
-enum { LoopWindowElements = 8192 };
+// A sorting network has hundreds of ops, and takes longer than any load. So a
+// kernel with one gets small windows, and no aligned variants.
+enum { SortedElements = 2048 };
+enum { LoopWindowElements = 8192, ChunkElements = 8192 };
 
 typedef enum {
   Plain,
@@ -42,14 +46,17 @@ typedef enum {
 typedef struct {
   int64_t elements; // Of one block's window on the largest tile.
   RungKind kind;
-  bool isOnlyAligned;
+  bool isFine; // A kernel that is slow to compile does without it.
 } Rung;
 
 // clang-format off
 static const Rung ladder[] = {
-    {64},                {128, Plain, true},           {256},
-    {512, Plain, true},  {1024},  {2048, Plain, true}, {4096},
-    {4096, WithHalf, true},       {8192},
+    {16, Plain, true},   {32, Plain, true},
+    {64},                {128, Plain, true},
+    {256},               {512, Plain, true},
+    {1024},              {2048, Plain, true},
+    {4096},              {4096, WithHalf, true},
+    {8192},
     {8192, Spread},      {16384, Spread},
     {16384, Unspread},   {32768, Unspread}};
 // clang-format on
@@ -64,6 +71,20 @@ static int64_t windowFor(const Lengths *lengths, int64_t elements,
                   liveRegisters(lengths, size) > registers))
     size /= 2;
   return size;
+}
+
+static bool sorts(const Lengths *lengths) {
+  return nestedOpsOfKind(lengths->arena, lengths->kernel, OpTopK).count;
+}
+
+// Whether the kernel's code would stay small enough with so large a window.
+static bool canAfford(const Lengths *lengths, int64_t elements) {
+  return lengths->ops.count * elements <= MostWork &&
+         (elements <= SortedElements || !sorts(lengths));
+}
+
+static bool isTooShort(const Lengths *lengths, int64_t size) {
+  return size < maxInt(ShortestClass, longestTopK(lengths));
 }
 
 static MlirOperation addSmallVariant(Pass *pass, MlirOperation kernel,
@@ -96,6 +117,11 @@ static void planWindows(const Lengths *lengths, int64_t size,
     setUnitAttr(variant, AttrWantsAligned);
 }
 
+// Whether about one large tile is alive at a time.
+static bool isLone(const Lengths *lengths, int64_t size) {
+  return 2 * liveRegisters(lengths, size) < 3 * largestPart(lengths, size);
+}
+
 // Each thread pays for the shuffles of every reduction, so a lone large tile
 // goes to few threads. With several, more threads keep more loads in flight.
 static void presetWarps(const Lengths *lengths, Holding holding) {
@@ -105,11 +131,12 @@ static void presetWarps(const Lengths *lengths, Holding holding) {
   if (chosenWarps(kernel) || elements < LeastElements ||
       nestedOpsOfKind(lengths->arena, kernel, OpDot).count)
     return;
-  bool isLone = 2 * liveRegisters(lengths, holding.size) < 3 * elements;
   bool isNarrow = lengths->all.at[0]->vector > 4;
-  int64_t each = isLone                                              ? 128
-                 : holding.mayPeel || (holding.isSpread && isNarrow) ? 32
-                                                                     : 16;
+  int64_t each =
+      isLone(lengths, holding.size) ? 128
+      : holding.mayPeel || ((holding.isSpread || holding.isChunked) && isNarrow)
+          ? 32
+          : 16;
   setIntAttr(kernel, AttrWarps,
              minInt(maxInt(elements / (WarpSize * each), FewWarps), MostWarps));
 }
@@ -159,36 +186,111 @@ static void limitRegisters(Pass *pass, const Lengths *lengths,
     preferSwitch(pass, lengths->kernel, "registers", limit);
 }
 
+static void planHolding(Pass *pass, const Lengths *lengths, Holding holding,
+                        int64_t longest) {
+  MlirOperation variant = lengths->kernel;
+  presetWarps(lengths, holding);
+  if (holding.isSpread && hasAttr(variant, AttrWarps))
+    limitRegisters(pass, lengths, holding);
+  // Programmatic dependent launch saves under 1% here, and costs large blocks
+  // as much as 25%.
+  if (largestPart(lengths, longest) > LargestDependentLaunch)
+    preferSwitch(pass, variant, "early", 0);
+  // The tiles fill the registers already.
+  preferSwitch(pass, variant, "prefetch", 0);
+  planWindows(lengths, holding.size,
+              holding.isSpread    ? "spread"
+              : holding.isChunked ? "chunks"
+              : holding.hasHalf   ? "one_and_half"
+                                  : "one",
+              holding.isAligned);
+}
+
 static void addClass(Pass *pass, MlirOperation kernel, Holding holding,
                      int64_t longest) {
   const char *name =
       arenaFormat(pass->arena, "%s%" PRId64,
                   holding.isAligned ? "aligned" : "unaligned", longest);
   Lengths lengths;
-  MlirOperation variant = addSmallVariant(pass, kernel, name, 1, longest,
-                                          holding.isAligned, &lengths);
-  presetWarps(&lengths, holding);
-  if (holding.isSpread && hasAttr(variant, AttrWarps))
-    limitRegisters(pass, &lengths, holding);
-  // Programmatic dependent launch saves under 1% here, and costs large blocks
-  // as much as 25%.
-  if (largestPart(&lengths, longest) > LargestDependentLaunch)
-    preferSwitch(pass, variant, "early", 0);
-  // The tiles fill the registers already.
-  preferSwitch(pass, variant, "prefetch", 0);
-  planWindows(&lengths, holding.size,
-              holding.isSpread  ? "spread"
-              : holding.hasHalf ? "one_and_half"
-                                : "one",
-              holding.isAligned);
+  addSmallVariant(pass, kernel, name, 1, longest, holding.isAligned, &lengths);
+  planHolding(pass, &lengths, holding, longest);
+}
+
+// Whether a kernel's long axis runs down columns.
+static bool isStrided(const Lengths *lengths) {
+  return lengths->all.at[0]->vector == 1 && largestPart(lengths, 1) > 1;
+}
+
+// A cluster starts sooner, with no scratch memory to clear, so it gets small
+// calls. A loop over windows gets those for which it fills the GPU, unless it
+// would read columns, or unaligned rows, or a row of few chunks twice.
+static Formula chunksPay(const Lengths *lengths, Holding holding) {
+  enum { LeastElements = 1 << 20, BlocksPerSm = 4 };
+  MlirOperation kernel = lengths->kernel;
+  Formula programs = gridPrograms(kernel), sms = multiprocessors(kernel);
+  Formula chunks = cdiv(lengths->all.at[0]->formula, holding.size);
+  Formula pays = launchNumber(kernel, 1);
+  bool spreads = holding.isAligned && canSpread(lengths);
+  if (spreads)
+    pays = atLeast(times(programs, chunks),
+                   LeastElements / largestPart(lengths, holding.size));
+  if (isStrided(lengths) && spreads)
+    return pays;
+  if (!waitsForLaterChunks(lengths))
+    return holding.isAligned
+               ? both(pays, below(programs, times(sms, BlocksPerSm)))
+               : pays;
+  return spreads ? both(pays, below(times(programs, mostSpread(kernel)), sms))
+                 : either(atMost(chunks, times(sms, 2)), below(programs, sms));
+}
+
+// A block that waits for others moves no data, so several must be resident.
+static void makeRoomToWait(Pass *pass, const Lengths *lengths, int64_t size) {
+  enum { Held = 64, SpareForRow = 32, SpareForColumns = 64 };
+  MlirOperation kernel = lengths->kernel;
+  int64_t elements = largestPart(lengths, size);
+  if (chosenWarps(kernel) || elements < ChunkElements ||
+      !isLone(lengths, size) || !waitsForLaterChunks(lengths))
+    return;
+  setIntAttr(kernel, AttrWarps, elements / (WarpSize * Held));
+  preferSwitch(pass, kernel, "registers",
+               Held + (elements > size ? SpareForColumns : SpareForRow));
+}
+
+static void addChunkedVariant(Pass *pass, const Lengths *lengths,
+                              bool isAligned) {
+  int64_t asked = switchValue(lengths->kernel, "chunk", 0);
+  // A chunk of columns has many results to exchange, so it is longer.
+  int64_t elements = asked ? asked : ChunkElements << isStrided(lengths);
+  while (!canAfford(lengths, elements))
+    elements /= 2;
+  int64_t size = windowFor(lengths, elements, BlockRegisters);
+  if (!canChunk(lengths) || isTooShort(lengths, size))
+    return;
+  Holding holding = {size, isAligned, .mayPeel = mayPeel(size, isAligned),
+                     .isChunked = true};
+  Lengths own;
+  MlirOperation variant =
+      addSmallVariant(pass, lengths->kernel,
+                      isAligned ? "aligned_chunked" : "unaligned_chunked",
+                      asked ? 1 : size + 1, SMALL_LIMIT - 1, isAligned, &own);
+  Formula pays = chunksPay(&own, holding);
+  if (!asked && !formulaIs(pays, 1))
+    addGuard(variant, pays);
+  makeRoomToWait(pass, &own, size);
+  planHolding(pass, &own, holding, size);
 }
 
 static void addLadder(Pass *pass, const Lengths *lengths, bool isAligned) {
   int64_t fixed = 0, reached = 0;
-  bool isAllFixed = true, spreads = canSpread(lengths);
+  bool isAllFixed = true, hasChunks = false, spreads = canSpread(lengths);
   bool isLarge = lengths->ops.count > MostOps;
   if (isLarge && !isAligned)
     return;
+  if (switchValue(lengths->kernel, "chunk", 0) > 1 && canChunk(lengths)) {
+    addChunkedVariant(pass, lengths, isAligned);
+    return;
+  }
   FOR_EACH (length, lengths->all) {
     fixed = maxInt(fixed, (*length)->fixed);
     isAllFixed &= (*length)->fixed != 0;
@@ -197,10 +299,10 @@ static void addLadder(Pass *pass, const Lengths *lengths, bool isAligned) {
        rung < ladder + COUNT_OF(ladder) && !(isAllFixed && reached); rung++) {
     bool hasHalf = rung->kind == WithHalf;
     if (rung->kind == (spreads ? Unspread : Spread) ||
-        (rung->isOnlyAligned && (!isAligned || isLarge)) ||
-        (hasHalf && !canHoldInTwo(lengths)))
+        (rung->isFine && (isLarge || sorts(lengths))) ||
+        (hasHalf && !(isAligned && canHoldInTwo(lengths))))
       continue;
-    if (lengths->ops.count * rung->elements > MostWork)
+    if (!canAfford(lengths, rung->elements))
       break;
     int64_t size =
         windowFor(lengths, rung->elements, BlockRegisters / (1 + hasHalf));
@@ -208,13 +310,20 @@ static void addLadder(Pass *pass, const Lengths *lengths, bool isAligned) {
                                            : size + hasHalf * size / 2;
     if (hasHalf && size < 2 * WidestAccess)
       continue;
-    if (size < ShortestClass || longest <= reached || longest < fixed)
+    if (isTooShort(lengths, size) || longest <= reached || longest < fixed)
       continue;
+    // On large calls, chunks of columns beat a cluster.
+    if (rung->kind == Spread && isAligned && isStrided(lengths) && !hasChunks) {
+      addChunkedVariant(pass, lengths, isAligned);
+      hasChunks = true;
+    }
     reached = longest;
     Holding holding = {size, isAligned, rung->kind == Spread,
                        mayPeel(size, isAligned), hasHalf};
     addClass(pass, lengths->kernel, holding, longest);
   }
+  if (!hasChunks && !(isAllFixed && reached))
+    addChunkedVariant(pass, lengths, isAligned);
 }
 
 // The window of the variant that loops over windows. It is smaller, since the
@@ -223,7 +332,8 @@ static int64_t loopWindow(const Lengths *lengths, bool isAligned) {
   int64_t elements = isAligned ? LoopWindowElements : LoopWindowElements / 4;
   if (lengths->ops.count > MostOps)
     elements = LargeKernelElements;
-  return maxInt(windowFor(lengths, elements, 2 * elements), 1);
+  return maxInt(windowFor(lengths, elements, 2 * elements),
+                maxInt(longestTopK(lengths), 1));
 }
 
 static void addAlignedVariants(Pass *pass, const Lengths *lengths) {
@@ -247,7 +357,8 @@ bool makeSizeClasses(Pass *pass, MlirOperation kernel) {
   if (!lengths.all.count)
     return true;
   if (switchIsOn(kernel, "aligned")) {
-    addAlignedVariants(pass, &lengths);
+    if (!sorts(&lengths))
+      addAlignedVariants(pass, &lengths);
     addLadder(pass, &lengths, false);
   }
   planWindows(&lengths, loopWindow(&lengths, false), "loop", false);

@@ -22,7 +22,7 @@ static bool staysWithBlock(const Lengths *lengths, MlirOperation first,
 }
 
 // Nothing orders the accesses of different blocks, so they must never meet.
-static bool separateBlocks(const Lengths *lengths, bool addsGuards) {
+static bool separate(const Lengths *lengths, bool rereads, bool addsGuards) {
   Ops stores = nestedWrites(lengths->arena, lengths->kernel);
   FOR_EACH (store, stores)
     FOR_EACH (op, lengths->ops) {
@@ -30,7 +30,8 @@ static bool separateBlocks(const Lengths *lengths, bool addsGuards) {
         continue;
       MlirValue a = rootMemory(operandOf(*store, 0));
       MlirValue b = rootMemory(operandOf(*op, 0));
-      if (!mayAlias(a, b) || staysWithBlock(lengths, *store, *op))
+      if (!mayAlias(a, b) || (!(rereads && opKind(*op) == OpLoad) &&
+                              staysWithBlock(lengths, *store, *op)))
         continue;
       if (sameValue(a, b) || !isViewParameter(a) || !isViewParameter(b))
         return false;
@@ -38,6 +39,14 @@ static bool separateBlocks(const Lengths *lengths, bool addsGuards) {
         requireApart(*store, *op);
     }
   return true;
+}
+
+bool canSeparateBlocks(const Lengths *lengths, bool rereads) {
+  return separate(lengths, rereads, false);
+}
+
+void separateBlocks(const Lengths *lengths, bool rereads) {
+  separate(lengths, rereads, true);
 }
 
 // Whether the op acts once for the whole program, which rules out spreading:
@@ -60,12 +69,12 @@ bool canSpread(const Lengths *lengths) {
          (opKind(parentOf(*op)) != OpFunc ||
           elementCount(valueShape(resultOf(*op))) > MostSpreadResults)))
       return false;
-  return separateBlocks(lengths, false);
+  return canSeparateBlocks(lengths, false);
 }
 
 MlirValue spreadPrograms(Builder *b, const Lengths *lengths, int64_t share) {
   MlirOperation kernel = lengths->kernel;
-  separateBlocks(lengths, true);
+  separateBlocks(lengths, false);
   addGuard(kernel, below(gridPrograms(kernel), SMALL_LIMIT / MaxSpread));
   Formula wanted = larger(cdiv(lengths->all.at[0]->formula, share), 2);
   setFormulaAttr(

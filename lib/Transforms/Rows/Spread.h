@@ -11,6 +11,10 @@
 static inline int mostSpread(MlirOperation kernel) {
   return switchValue(kernel, "spread", MaxSpread);
 }
+// Whether guards can keep what one block writes from the others, and adding
+// those. With `rereads`, a block may read any other's window too.
+bool canSeparateBlocks(const Lengths *lengths, bool rereads);
+void separateBlocks(const Lengths *lengths, bool rereads);
 bool canSpread(const Lengths *lengths);
 // Asks for a block for every `share` places, as far as a cluster has them, in
 // the formula tile.spread. Returns the block's rank among them, an i64.

@@ -6,14 +6,16 @@
 //                                    %s = tile.reduce "addf" %c
 //
 // tile.windowing says how the windows cover an axis: one window, or one and a
-// half, in registers; one for each block of a cluster; or a loop over as many
-// as the length needs.
+// half, in registers; one for each block, of a cluster or of any number; or a
+// loop over as many as the length needs.
 
+#include "Chunks.h"
 #include "Parts.h"
 #include "Spread.h"
 #include "Tiles.h"
 
 #include "tilec/Dialect/Layout.h"
+#include "tilec/Dialect/Sorting.h"
 #include "tilec/Support/Bits.h"
 
 static void loopOverWindows(Lengths *lengths, int64_t size, bool isAligned) {
@@ -28,20 +30,21 @@ static void loopOverWindows(Lengths *lengths, int64_t size, bool isAligned) {
     setIntAttr(kernel, AttrWarps, ceilDiv(size, WarpSize * ElementsPerThread));
 }
 
-bool applyWindows(Pass *pass, MlirOperation kernel) {
+static bool cutLongAxes(Pass *pass, MlirOperation kernel) {
   Lengths lengths;
-  if (!hasAttr(kernel, AttrWindowing))
-    return true;
   if (!findLengths(pass, kernel, &lengths))
     return false;
   int64_t size = getIntAttr(kernel, AttrWindow, 0);
   bool isAligned = hasAttr(kernel, AttrWantsAligned);
-  Holding holding = {size, isAligned,
+  Holding holding = {size,
+                     isAligned,
                      stringAttrIs(kernel, AttrWindowing, "spread"),
                      mayPeel(size, isAligned),
-                     stringAttrIs(kernel, AttrWindowing, "one_and_half")};
-  if (!size || !lengths.all.count ||
+                     stringAttrIs(kernel, AttrWindowing, "one_and_half"),
+                     stringAttrIs(kernel, AttrWindowing, "chunks")};
+  if (size < maxInt(longestTopK(&lengths), 1) || !lengths.all.count ||
       (holding.isSpread && !canSpread(&lengths)) ||
+      (holding.isChunked && !canChunk(&lengths)) ||
       (holding.hasHalf && (size < 2 || !canHoldInTwo(&lengths))))
     return opError(kernel,
                    "this kernel cannot have the windows that it asks for; run "
@@ -52,5 +55,20 @@ bool applyWindows(Pass *pass, MlirOperation kernel) {
     holdTiles(&lengths, holding);
   removeAttr(kernel, AttrWindowing);
   removeAttr(kernel, AttrLongAxis);
+  return true;
+}
+
+bool applyWindows(Pass *pass, MlirOperation kernel) {
+  if (hasAttr(kernel, AttrWindowing) && !cutLongAxes(pass, kernel))
+    return false;
+  // Those that are left take an axis that is held whole.
+  Ops ops = nestedOpsOfKind(pass->arena, kernel, OpTopK);
+  FOR_EACH (op, ops) {
+    Builder b = builderBefore(*op);
+    int axis = getIntAttr(*op, "axis", 0);
+    if (!dynamicAxisCount(valueShape(operandOf(*op, 0))))
+      replaceOp(*op, buildTopK(&b, operandOf(*op, 0), axis,
+                               valueShape(resultOf(*op)).dim[axis]));
+  }
   return true;
 }

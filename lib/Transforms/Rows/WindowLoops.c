@@ -24,6 +24,7 @@
 #include "tilec/Analysis/Memory.h"
 #include "tilec/Dialect/Combiner.h"
 #include "tilec/Dialect/InlinePtx.h"
+#include "tilec/Dialect/Sorting.h"
 #include "tilec/Support/Bits.h"
 
 #include <math.h>
@@ -263,38 +264,6 @@ static void windowReduction(Looper *l, MlirOperation op) {
 
 //===--- Folds and scans --------------------------------------------------===//
 
-// A scan's values at one place along its axis, picked by their bits.
-static MlirValue buildSlice(Builder *b, MlirValue tile, int axis,
-                            int64_t place) {
-  Shape shape = valueShape(tile), rest = dropAxis(shape, axis);
-  MlirType element = elementType(typeOf(tile));
-  MlirType integer = intType(b->context, elementBits(element));
-  MlirType line =
-      tileType((Shape){1, {shape.dim[axis]}}, intType(b->context, 32));
-  MlirValue isPicked =
-      buildCompare(b, CmpEq, buildValue(b, OpArange, line, NO_VALUES),
-                   buildInt(b, line, place));
-  MlirValue bits =
-      buildValue(b, OpBitcast, tileType(shape, integer), VALUES(tile));
-  bits = buildSelect(b, buildAcross(b, isPicked, shape, axis), bits,
-                     buildZero(b, typeOf(bits)));
-  bits = buildValue(b, OpReduce, tileType(rest, integer), VALUES(bits));
-  setStringAttr(definingOp(bits), "combiner", "ori");
-  setIntAttr(definingOp(bits), "axis", axis);
-  return buildValue(b, OpBitcast, tileType(rest, element), VALUES(bits));
-}
-
-static MlirValue buildAlong(Builder *b, MlirValue slice, Shape shape,
-                            int axis) {
-  if (!isTile(typeOf(slice)))
-    return buildValue(b, OpSplat, tileType(shape, typeOf(slice)),
-                      VALUES(slice));
-  Shape thin = shape;
-  thin.dim[axis] = 1;
-  return buildShaped(b, OpBroadcast, buildShaped(b, OpReshape, slice, thin),
-                     shape);
-}
-
 // Combines a window's results with the totals of the windows before it, if any.
 static void addTotals(Looper *l, Builder *b, MlirOperation op, Values parts) {
   Values arguments = argumentsOf(l->arena, b->block), both = {0};
@@ -305,7 +274,10 @@ static void addTotals(Looper *l, Builder *b, MlirOperation op, Values parts) {
                               axisOf(op))
                  : arguments.at[i]);
   appendValues(l->arena, &both, parts);
-  Values combined = buildCombination(b, l->arena, blockOf(op, 0), both);
+  Values combined =
+      opKind(op) == OpTopK
+          ? VALUES(buildBestOfTwo(b, both.at[0], both.at[1], axisOf(op)))
+          : buildCombination(b, l->arena, blockOf(op, 0), both);
   MlirValue isFirst = buildCompare(b, CmpEq, arguments.at[0], buildI64(b, 0));
   for (intptr_t i = 0; i < parts.count; i++)
     parts.at[i] = buildSelect(b, isFirst, parts.at[i], combined.at[i]);
@@ -338,8 +310,10 @@ static void windowCombining(Looper *l, MlirOperation op) {
   Values wholes = resultsOf(l->arena, op);
   FOR_EACH (whole, wholes)
     VEC_PUSH(l->arena, totals,
-             buildZero(&outer, tileType(dropAxis(shape, axis),
-                                        elementType(typeOf(*whole)))));
+             buildZero(&outer, opKind(op) == OpTopK
+                                   ? typeOf(*whole)
+                                   : tileType(dropAxis(shape, axis),
+                                              elementType(typeOf(*whole)))));
   Body body = {outer, {l->arena}};
   frame.at[axis] = openLoop(l, &body.b, tile->length[axis], totals, isReversed);
   Map parts = {l->arena};
@@ -352,7 +326,8 @@ static void windowCombining(Looper *l, MlirOperation op) {
     MlirValue result = mlirOperationGetResult(op, i), total = results.at[i];
     if (isScan) {
       deliver(l, &body.b, result, &frame, total);
-      total = buildSlice(&body.b, total, axis, isReversed ? 0 : l->size - 1);
+      total = buildSlice(&body.b, total, axis,
+                         buildI32(&body.b, isReversed ? 0 : l->size - 1));
     } else {
       deliver(l, &outer, result, &rest,
               mlirOperationGetResult(parentOf(yield), i));

@@ -202,3 +202,19 @@ func.func @k(%i: i64) {
   tile.print "%lld %f", %i : i64
   return
 }
+
+// -----
+
+func.func @k(%x: tensor<?xf32>) {
+  // expected-error @+1 {{topk needs i32 or i64}}
+  %0 = tile.topk %x axis 0 : tensor<?xf32> -> tensor<8xf32>
+  return
+}
+
+// -----
+
+func.func @k(%x: tensor<?xi32>) {
+  // expected-error @+1 {{cuts the source's axis to a power of two}}
+  %0 = tile.topk %x axis 0 : tensor<?xi32> -> tensor<6xi32>
+  return
+}

@@ -15,7 +15,7 @@ from .forms import (
     value,
     value_form,
 )
-from .kernel import Kernel, Shape, Value, count, is_static
+from .kernel import Kernel, Shape, Size, Value, count, is_static
 from .loads import region_place
 from .shapes import reducible
 from .stores import new_region
@@ -80,6 +80,20 @@ def sort(k: Kernel, shape: Shape, element: Element) -> Value:
     a = loose_value(k, shape, element)
     call = k.choose.pick("call", ["flip({}, {})", "sort({}, {})", "sort({}, {}, True)"])
     return k.let(call.format(a, axis), shape, a.element, a.bound)
+
+
+def _long_enough(k: Kernel, shape: Shape) -> list[Size]:
+    if len(shape) != 1 or not is_static(shape) or count(shape) > 64:
+        return []
+    return [size for size in k.style.sizes if int(size) >= count(shape) and k.fits((size,))]
+
+
+@value_form(lambda k, shape: 1.5 * bool(_long_enough(k, shape)))
+def best_places(k: Kernel, shape: Shape, element: Element) -> Value:
+    """The axis may have a run-time length."""
+    size = k.choose.pick("size", _long_enough(k, shape))
+    a = value(k, (size,), k.choose.pick("element", [I32, I16]))
+    return k.let(f"topk({a}, {shape[0]}, return_indices=True)[1]", shape, I64)
 
 
 @value_form(lambda k, shape: 1 * (len(shape) == 1 and is_static(shape)))

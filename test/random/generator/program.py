@@ -72,6 +72,11 @@ def _switches(k: Kernel) -> list[str]:
     # Most of a check's time goes on compiling variants that will not run.
     if k.style.is_aligned and "aligned=0" not in switches and k.choose.chance("lean", 0.8):
         switches.append("general=0")
+    if any(isinstance(size, Extent) for size in k.style.sizes):
+        longest = max(int(size) for size in k.style.sizes)
+        chunks = k.choose.weighted("chunks", {0: 4, 3: 2, 12: 1})
+        if chunks:
+            switches.append(f"chunk={min(16 << (longest // (16 * chunks)).bit_length(), 8192)}")
     if not k.style.has_matmuls:
         return switches + ["prefetch=1"] * k.choose.chance("prefetch", 0.5)
     group = k.choose.weighted("group", {0: 6, 1: 1, 2: 1, 3: 1})
