@@ -1,1 +1,2 @@
-tilec_library(TilecExplain TilecAnalysis TilecInterpreter TilecRuntime)
+tilec_library(TilecExplain TilecAnalysis TilecInterpreter TilecRuntime
+              TilecTarget)

@@ -2,6 +2,7 @@
 #include "tilec/Explain/Explain.h"
 
 #include "tilec/Support/Bits.h"
+#include "tilec/Target/Nvptx.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -30,21 +31,10 @@ Occupancy occupancyOf(const Target *target, int threads, int registers,
                      most->warps, limits[least].name};
 }
 
-// The number that stands just before the first `unit` in the text.
-static int numberBefore(const char *text, const char *unit) {
-  const char *start = text ? strstr(text, unit) : NULL;
-  if (!start)
-    return 0;
-  while (start > text && start[-1] >= '0' && start[-1] <= '9')
-    start--;
-  return (int)strtol(start, NULL, 10);
-}
-
 static void readLog(Explanation *e, EntryReport *entry, const char *log) {
-  const char *own = strstr(
-      log, arenaFormat(e->arena, "Function properties for %s\n", entry->name));
-  entry->spilledBytes = numberBefore(own, " bytes spill stores");
-  entry->registers = numberBefore(own, " registers");
+  Usage usage = readUsage(log, entry->name);
+  entry->spilledBytes = usage.spilledBytes;
+  entry->registers = usage.registers;
   entry->occupancy = occupancyOf(e->target, entry->threads, entry->registers,
                                  entry->sharedBytes);
   // ptxas may undo the overlap of wgmmas, and says so.

@@ -144,6 +144,8 @@ static EntryReport surveyEntry(Arena *arena, MlirOperation kernel) {
 
 void surveyModule(Explanation *explanation, MlirOperation module) {
   explanation->target = targetOf(module);
+  // A second build takes the place of the first.
+  explanation->entries.count = 0;
   FOR_EACH_OP (op, blockOf(module, 0))
     if (opKind(op) == OpFunc)
       VEC_PUSH(explanation->arena, explanation->entries,

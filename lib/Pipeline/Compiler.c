@@ -1,5 +1,6 @@
 #include "Choices.h"
 #include "SameWork.h"
+#include "Spills.h"
 
 #include "tilec/Dialect/Graph.h"
 #include "tilec/Emit/Emit.h"
@@ -148,8 +149,9 @@ static bool generateCode(MlirModule module, const CompileInput *input,
   return ok;
 }
 
-static bool produce(MlirModule module, const CompileInput *input,
-                    CompileOutput *output) {
+// Lists in `suspects` the kernels that could have more warps.
+static bool produce(Arena *arena, MlirModule module, const CompileInput *input,
+                    CompileOutput *output, Suspects *suspects) {
   const Observer *observer = output->observer;
   observe(observer, "source", module);
   if (input->pipeline && !runPasses(module, input->pipeline, observer))
@@ -162,7 +164,29 @@ static bool produce(MlirModule module, const CompileInput *input,
       !(isIrFile(input->fileName) || buildChoices(module, input)))
     return false;
   observe(observer, VARIANTS_CHECKPOINT, module);
+  *suspects = listSuspects(arena, mlirModuleGetOperation(module));
   return generateCode(module, input, output);
+}
+
+// Keeps the first build if the second fails, as more warps may need more shared
+// memory than there is.
+static void rebuild(Arena *arena, MlirContext context,
+                    const CompileInput *input, MlirAttribute spilled,
+                    CompileOutput *output) {
+  MlirModule module = loadProgram(context, input, NULL);
+  if (!module.ptr)
+    return;
+  MlirOperation op = mlirModuleGetOperation(module);
+  setAttr(op, AttrSpilled, spilled);
+  CompileOutput second = {output->target, output->goal, output->observer};
+  if (configureModule(arena, op, input, &second) &&
+      produce(arena, module, input, &second, &(Suspects){0})) {
+    freeCompileOutput(output);
+    *output = second;
+  } else {
+    freeCompileOutput(&second);
+  }
+  mlirModuleDestroy(module);
 }
 
 typedef struct {
@@ -191,9 +215,20 @@ static void *runJob(void *data) {
   if (module.ptr) {
     Arena arena = {0};
     MlirOperation op = mlirModuleGetOperation(module);
+    Suspects suspects = {0};
     job->ok = configureModule(&arena, op, input, job->output) &&
-              produce(module, input, job->output);
+              produce(&arena, module, input, job->output, &suspects);
     job->hasFused = hasAttr(op, AttrHasFused);
+    MlirAttribute spilled =
+        findSpills(context, suspects, textString(&job->output->log));
+    // IR may be past the choice of warps.
+    if (job->ok && spilled.ptr && !isIrFile(input->fileName)) {
+      // The first build has given every warning.
+      Text unshown = {0};
+      log.messages = &unshown;
+      rebuild(&arena, context, input, spilled, job->output);
+      textFree(&unshown);
+    }
     arenaFree(&arena);
     mlirModuleDestroy(module);
   }

@@ -74,6 +74,23 @@ static MlirValue largestTile(Arena *arena, MlirOperation kernel) {
   return largest;
 }
 
+// More warps leave each thread fewer elements, and up to eight they take none
+// of its registers. Only ptxas can tell whether that is needed.
+static int avoidSpills(MlirOperation kernel, int warps, int64_t elements) {
+  enum { Growth = 4, WarpsWithAllRegisters = 8 };
+  int more = minInt(minInt(Growth * warps, WarpsWithAllRegisters),
+                    elements / WarpSize);
+  MlirAttribute symbol = getAttr(kernel, "sym_name");
+  if (more <= warps)
+    return warps;
+  if (!arrayHolds(getAttr(parentOf(kernel), AttrSpilled), symbol)) {
+    setAttr(kernel, AttrMayAddWarps, symbol);
+    return warps;
+  }
+  remark(kernel, "%d warps, since ptxas spills with %d", more, warps);
+  return more;
+}
+
 bool chooseWarps(Pass *pass, MlirOperation kernel) {
   Ops dots = nestedOpsOfKind(pass->arena, kernel, OpDot);
   MlirValue largest = largestTile(pass->arena, kernel);
@@ -88,6 +105,9 @@ bool chooseWarps(Pass *pass, MlirOperation kernel) {
   warps = getIntAttr(kernel, AttrWarps, warps);
   if (hasAttr(kernel, AttrHinted))
     warps = maxInt(adjustHint(pass, dots, warps), minInt(needed, MaxWarps));
+  if (!dots.count && !switchValue(kernel, "warps", 0) &&
+      (hasAttr(kernel, AttrHinted) || !hasAttr(kernel, AttrWarps)))
+    warps = avoidSpills(kernel, warps, elements);
   warps = switchValue(kernel, "warps", warps);
   if (warps < needed)
     return errorAt(mlirValueGetLocation(largest),

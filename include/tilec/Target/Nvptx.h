@@ -15,4 +15,10 @@ bool emitPtx(MlirOperation module, const char *description, bool stopsAtLlvm,
 bool assemble(const Target *target, Strings toolkits, const Text *ptx,
               Text *cubin, Text *log, Text *error);
 
+// A thread's, as such a log gives them. Both are 0 if it lacks the function.
+typedef struct {
+  int registers, spilledBytes;
+} Usage;
+Usage readUsage(const char *log, const char *function);
+
 #endif

@@ -1,0 +1,26 @@
+#include "Spills.h"
+
+#include "tilec/IR/Attributes.h"
+#include "tilec/Target/Nvptx.h"
+
+// A thread's stores. Fewer stay in L1, and are not worth a second build.
+enum { BadSpillBytes = 512 };
+
+Suspects listSuspects(Arena *arena, MlirOperation module) {
+  Suspects suspects = {0};
+  FOR_EACH_OP (op, blockOf(module, 0))
+    if (hasAttr(op, AttrMayAddWarps) && !hasAttr(op, AttrFallback))
+      VEC_PUSH(
+          arena, suspects,
+          {getStringAttr(op, "sym_name"), getStringAttr(op, AttrMayAddWarps)});
+  return suspects;
+}
+
+MlirAttribute findSpills(MlirContext context, Suspects suspects,
+                         const char *ptxasLog) {
+  MlirAttribute keys = mlirAttributeGetNull();
+  FOR_EACH (suspect, suspects)
+    if (readUsage(ptxasLog, suspect->symbol).spilledBytes >= BadSpillBytes)
+      keys = withAppended(keys, stringAttr(context, suspect->key));
+  return keys;
+}
