@@ -10,6 +10,7 @@
 
 #include "Lowering.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 // The significant bits of an f32.
@@ -103,10 +104,10 @@ static MlirValue buildIsExact(Lowering *l, MlirValue scale, MlirValue offset,
   int spare = WidePrecision - 1 - precisionOf(typeOf(scale));
   scale = buildAbs(b, buildValue(b, OpExtF, wide, VALUES(scale)));
   offset = buildAbs(b, buildValue(b, OpExtF, wide, VALUES(offset)));
-  MlirValue mostScale =
-      buildBinary(b, OpMulF, offset, buildFloat(b, wide, 1 << (spare - bits)));
+  MlirValue mostScale = buildBinary(
+      b, OpMulF, offset, buildFloat(b, wide, ldexp(1, spare - bits)));
   MlirValue mostOffset =
-      buildBinary(b, OpMulF, scale, buildFloat(b, wide, 1 << spare));
+      buildBinary(b, OpMulF, scale, buildFloat(b, wide, ldexp(1, spare)));
   return buildBinary(
       b, OpOrI, buildFloatCompare(b, CmpOeq, offset, buildZero(b, wide)),
       buildBoth(b, buildFloatCompare(b, CmpOle, scale, mostScale),
