@@ -277,7 +277,18 @@ static Scratch scratchForHistogram(MlirOperation op) {
   return denseScratch(resultOf(op), true);
 }
 
+static Scratch scratchForStore(MlirOperation op) {
+  if (!hasAttr(op, AttrTma))
+    return (Scratch){0};
+  Staging staging = planStaging(op);
+  return (Scratch){pingPongGroups(op) * warpsOf(op) * staging.buffers *
+                       sharedBytes(staging.box),
+                   sharedAlignment(staging.box), .isExclusive = true};
+}
+
 static Scratch scratchForAtomic(MlirOperation op) {
+  if (hasAttr(op, AttrTma))
+    return scratchForStore(op);
   return denseScratch(resultOf(op),
                       hasUses(resultOf(op)) && hasReplicaWarps(op));
 }
@@ -299,15 +310,6 @@ static Scratch scratchForClusterReduce(MlirOperation op) {
 static Scratch scratchForLoad(MlirOperation op) {
   return (Scratch){hasAttr(op, AttrDeferred) ? deferredBytes(op) : 0,
                    AllBanksBytes, .isExclusive = true};
-}
-
-static Scratch scratchForStore(MlirOperation op) {
-  if (!hasAttr(op, AttrTma))
-    return (Scratch){0};
-  Staging staging = planStaging(op);
-  return (Scratch){pingPongGroups(op) * warpsOf(op) * staging.buffers *
-                       sharedBytes(staging.box),
-                   sharedAlignment(staging.box), .isExclusive = true};
 }
 
 static Scratch scratchForSplitKReduce(MlirOperation op) {

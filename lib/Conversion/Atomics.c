@@ -222,6 +222,10 @@ static bool precedesTma(Lowering *l, MlirOperation op) {
 }
 
 void lowerAtomic(Lowering *l, MlirOperation op) {
+  if (hasAttr(op, AttrTma)) {
+    lowerTmaStore(l, op);
+    return;
+  }
   Walk walk = startWalk(l, op);
   const Access *access = &walk.access;
   narrowWalk(&walk, atomicVectorLength(access, l->pass->target));

@@ -75,6 +75,10 @@ static TensorMap describeMap(Lowering *l, const Access *access,
                              const Formula box[2], int swizzle) {
   Formula one = launchNumber(l->kernel, 1);
   TensorMap map = {elementBytes(access->type), swizzle > 16 ? swizzle : 0};
+  if (access->update)
+    map.floatType = mlirTypeIsABF16(elementType(access->type)) ? "bf16"
+                    : map.elementBytes == 2                    ? "f16"
+                                                               : "f32";
   for (int axis = access->rank - 1; axis >= 0; axis--, map.rank++) {
     int step = access->step[axis];
     map.size[map.rank] = checkedExtent(l, access, mapSize(l, access, axis));

@@ -1,6 +1,6 @@
 // TmaStore.c: stores through the tensor memory accelerator. Each warp stores
 // its own boxes, so none waits for another. It fills one staging buffer while
-// TMA drains the other.
+// TMA drains the other. An atomic sum goes the same way, as a bulk reduction.
 
 #include "Lowering.h"
 
@@ -73,10 +73,11 @@ static void sendBox(Lowering *l, const Store *store, const Transfer *staged,
   Builder elected = beginWhen(l, isLive);
   Asm send = {l->arena};
   asmInputs(&send, VALUES(mapOf(l, store), staged->base));
-  buildAsm(
-      b, &send,
-      "cp.async.bulk.tensor.%dd.global.shared::cta.bulk_group [$0, %s], [$1];",
-      (int)origin.count, asmInputs(&send, coordinates));
+  buildAsm(b, &send,
+           "cp%s.async.bulk.tensor.%dd.global.shared::cta%s.bulk_group [$0, "
+           "%s], [$1];",
+           access->update ? ".reduce" : "", (int)origin.count,
+           access->update ? ".add" : "", asmInputs(&send, coordinates));
   endWhen(l, elected);
   buildPtx(b, "cp.async.bulk.commit_group;", NO_VALUES);
   endWhen(l, outer);

@@ -202,6 +202,15 @@ bool acquires(MlirOperation op) {
                                : hasUses(resultOf(op)));
 }
 
+bool isBulkReduction(MlirOperation op) {
+  if (opKind(op) != OpAtomic)
+    return false;
+  Access access = accessOf(op);
+  return isUpdate(&access, "addf") && elementBits(access.type) <= 32 &&
+         !hasUses(resultOf(op)) && stringAttrIs(op, "order", "relaxed") &&
+         !stringAttrIs(op, "scope", "sys");
+}
+
 int atomicVectorLength(const Access *access, const Target *target) {
   int bytes = elementBytes(access->type);
   bool addsFloats = isUpdate(access, "addf") && bytes < 8;

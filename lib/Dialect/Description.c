@@ -131,7 +131,8 @@ bool sameLaunchArgument(const LaunchArgument *a, const LaunchArgument *b) {
   const TensorMap *x = &a->map, *y = &b->map;
   return a->kind == b->kind && a->value == b->value &&
          x->address == y->address && x->elementBytes == y->elementBytes &&
-         x->swizzle == y->swizzle &&
+         x->swizzle == y->swizzle && !x->floatType == !y->floatType &&
+         (!x->floatType || !strcmp(x->floatType, y->floatType)) &&
          !memcmp(x->size, y->size, sizeof x->size) &&
          !memcmp(x->stride, y->stride, sizeof x->stride) &&
          !memcmp(x->box, y->box, sizeof x->box);
@@ -146,7 +147,10 @@ static void printLaunchArgument(Text *text, const LaunchArgument *argument) {
     return;
   }
   const TensorMap *map = &argument->map;
-  textFormat(text, "arg tensormap %d", map->elementBytes);
+  if (map->floatType)
+    textFormat(text, "arg tensormap %s", map->floatType);
+  else
+    textFormat(text, "arg tensormap %d", map->elementBytes);
   printAfter(text, " address ", map->address);
   printList(text, " sizes ", map->size, map->rank);
   printList(text, " strides ", map->stride + 1, map->rank - 1);

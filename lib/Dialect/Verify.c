@@ -372,7 +372,7 @@ static bool verifyLive(MlirOperation op, MlirType type) {
   for (int axis = 0; axis < live.rank; axis++)
     if (live.dim[axis] < 1 || live.dim[axis] > whole.dim[axis])
       return opError(op, "`live` must lie within the tile");
-  return opKind(op) != OpStore || hasAttr(op, AttrTma) ||
+  return !isWrite(opKind(op)) || hasAttr(op, AttrTma) ||
          opError(op, "only a TMA store has `live`; use a mask");
 }
 
@@ -406,7 +406,12 @@ static bool verifyAccess(MlirOperation op) {
       !verifyLive(op, access.type) || !verifyVector(op, access.type))
     return false;
   if (opKind(op) == OpAtomic)
-    return verifyAtomic(op, &access);
+    return verifyAtomic(op, &access) &&
+           (!hasAttr(op, AttrTma) ||
+            ((isBulkReduction(op) ||
+              opError(op, "a TMA atomic is a relaxed addf of 16 or 32 bits, "
+                          "whose result is unused")) &&
+             verifyTma(op, &access)));
   if (opKind(op) == OpPrefetch)
     return hasLayout(access.type) ||
            opError(op, "prefetch needs a tile with a layout");

@@ -129,6 +129,7 @@ static bool checkOp(Arena *arena, MlirOperation op) {
             hasAttr(definingOp(operandOf(op, 0)), AttrDeferred)) ||
            opError(op, "only a deferred load can be awaited");
   case OpStore:
+  case OpAtomic:
     return !hasAttr(op, AttrTma) || (checkMapped(op) && checkTmaStore(op));
   case OpTurnWait:
   case OpTurnPass:

@@ -210,6 +210,12 @@ static int readList(Reader *r, const char *label, const Expression **items) {
 }
 
 static int readDataType(Reader *r) {
+  if (take(r, "f16"))
+    return TILEC_CU_TENSOR_MAP_DATA_TYPE_FLOAT16;
+  if (take(r, "bf16"))
+    return TILEC_CU_TENSOR_MAP_DATA_TYPE_BFLOAT16;
+  if (take(r, "f32"))
+    return TILEC_CU_TENSOR_MAP_DATA_TYPE_FLOAT32;
   switch (readNumber(r, 1, 8)) {
   case 1:
     return TILEC_CU_TENSOR_MAP_DATA_TYPE_UINT8;

@@ -47,6 +47,8 @@ bool isUpdate(const Access *access, const char *update);
 // and one that no later access may precede.
 bool releases(MlirOperation op);
 bool acquires(MlirOperation op);
+// Whether the op is an atomic that TMA could make, were it to a fitting view.
+bool isBulkReduction(MlirOperation op);
 // The most elements that one instruction of an atomic can update.
 int atomicVectorLength(const Access *access, const Target *target);
 

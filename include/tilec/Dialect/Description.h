@@ -13,6 +13,7 @@ typedef struct {
   int elementBytes, swizzle;
   int rank;
   Formula address, size[MaxViewRank], stride[MaxViewRank], box[MaxViewRank];
+  const char *floatType; // For a map that TMA adds to; else null.
 } TensorMap;
 
 // How the host fills one parameter of a kernel's entry function.

@@ -298,6 +298,9 @@ def Tile_AtomicOp : Tile_Op<"atomic",
     `order` is `relaxed`, `acquire`, `release` or `acq_rel`, and `scope` is `cta`,
     `gpu` or `sys`. They concern all of the program's accesses, whichever threads
     make them. An op with no `order` is `acq_rel` where that could matter.
+
+    A `tma` atomic is a relaxed `addf` whose result is unused. It goes through
+    shared memory as a `tma` store does, and TMA adds each box.
   }];
   let arguments = (ins Arg<Tile_Memory, "", [MemRead, MemWrite]>:$memory,
                        Variadic<Tile_TileOrScalar>:$indices,
@@ -305,7 +308,8 @@ def Tile_AtomicOp : Tile_Op<"atomic",
                        Optional<Tile_TileOrScalar>:$expected,
                        Tile_TileOrScalar:$value, DenseI64ArrayAttr:$steps,
                        StrAttr:$update, OptionalAttr<StrAttr>:$order,
-                       OptionalAttr<StrAttr>:$scope);
+                       OptionalAttr<StrAttr>:$scope, UnitAttr:$tma,
+                       OptionalAttr<DenseI64ArrayAttr>:$live);
   let results = (outs Tile_TileOrScalar:$result);
   let assemblyFormat = [{
     $update $value `to` $memory `[` $indices `:` type($indices) `]` `steps` $steps

@@ -15,7 +15,7 @@ static Usage usageOf(Arena *arena, MlirOperation scope, int groups) {
   Ops ops = nestedOps(arena, scope);
   FOR_EACH (op, ops) {
     Scratch scratch = scratchOf(*op);
-    if (opKind(*op) == OpStore)
+    if (hasAttr(*op, AttrTma))
       usage.lasting += scratch.bytes / pingPongGroups(*op) * groups;
     else if (opKind(*op) == OpAlloc || scratch.isExclusive)
       usage.lasting += scratch.bytes;

@@ -399,6 +399,19 @@ static bool isLastAccess(Promotion *p, MlirOperation store, bool *mayRepeat) {
   return true;
 }
 
+// Nothing waits for a bulk reduction either, but sums may land in any order.
+static bool onlySumsMeet(Promotion *p, MlirOperation atomic) {
+  Ops ops = nestedOps(p->pass->arena, p->kernel);
+  FOR_EACH (op, ops)
+    if (releases(*op) || acquires(*op) || touchesMemory(*op) ||
+        (isAccess(opKind(*op)) && !isBulkReduction(*op) &&
+         mayAlias(operandOf(*op, 0), operandOf(atomic, 0))))
+      return refuse(atomic, "TMA",
+                    "the access on line %d may touch the same elements",
+                    placeOf(mlirOperationGetLocation(*op)).line);
+  return true;
+}
+
 static intptr_t countPipelines(Promotion *p) {
   Arena *arena = p->pass->arena;
   return fitting(arena, findCandidates(arena, p->kernel), LONE_BLOCK).count;
@@ -416,7 +429,8 @@ static void promoteStore(Promotion *p, MlirOperation store) {
   access.mask = NO_VALUE;
   bool mayRepeat = false;
   if (!fitsTensorMap(p, store, &access, along) ||
-      !isLastAccess(p, store, &mayRepeat))
+      !(access.update ? onlySumsMeet(p, store)
+                      : isLastAccess(p, store, &mayRepeat)))
     return;
   for (int axis = 0; axis < access.rank; axis++)
     if (factOf(&p->facts, access.index[axis]).low < 0) {
@@ -429,7 +443,7 @@ static void promoteStore(Promotion *p, MlirOperation store) {
   // A pipeline gains in every iteration, and a store's buffers only once.
   intptr_t pipelines = countPipelines(p);
   Builder b = builderBefore(store);
-  MlirOperation staged = buildStore(&b, &access);
+  MlirOperation staged = buildAccessOp(&b, &access);
   copyAttr(store, staged, AttrVector);
   setUnitAttr(staged, AttrTma);
   if (mayRepeat)
@@ -459,9 +473,10 @@ bool promoteShared(Pass *pass, MlirOperation kernel) {
   if (switchValue(kernel, "prefetch", 1) && hasAttr(kernel, AttrSmall))
     stageSideLoads(arena, kernel, chooseEngine, &p);
   p.facts = analyzeFacts(arena, kernel);
-  Ops stores = nestedOpsOfKind(arena, kernel, OpStore);
+  Ops stores = nestedWrites(arena, kernel);
   FOR_EACH (store, stores)
-    if (hasTma && switchAllows(*store, "TMA", "tma_store"))
+    if (hasTma && (opKind(*store) == OpStore || isBulkReduction(*store)) &&
+        switchAllows(*store, "TMA", "tma_store"))
       promoteStore(&p, *store);
   eraseDeadOps(arena, kernel);
   if (hasTma && switchIsOn(kernel, "overlap"))

@@ -2,7 +2,7 @@
 
 from .arithmetic import add
 from .control import any_loop
-from .elements import F32, F64, I32, I64, Element
+from .elements import BF16, F16, F32, F64, I32, I64, Element
 from .forms import (
     any_element,
     any_shape,
@@ -76,6 +76,16 @@ def block_store(k: Kernel) -> None:
 def _whole(region: Region) -> str:
     pairs = zip(region.starts, region.lengths, strict=True)
     return f"{region}[{', '.join(s if n is None else window(s, n) for s, n in pairs)}]"
+
+
+@statement_form(lambda k, _: 4 * (k.style.is_matrix and k.trips <= 8), leaf=True)
+def block_sum(k: Kernel) -> None:
+    """Adds a block of floats atomically, as a gradient's kernel does."""
+    shape, element = any_shape(k), k.choose.pick("element", [F32, F16, BF16], [3, 1, 1])
+    region = new_region(k, shape, element)
+    amount = tame(k, value(k, shape, F32), 8)
+    for _ in range(1 + k.choose.chance("twice", 0.3)):
+        k.emit(f"atomic_add({_whole(region)}, {amount})")
 
 
 @statement_form(lambda k, _: 0.5 if k.style.is_matrix else 3, leaf=True)

@@ -15,6 +15,7 @@ INSTRUCTIONS = {
     "cp.async.mbarrier.arrive": "producer's cp.async",
     "cp.async.bulk.tensor": "TMA",
     "cp.async.bulk.commit_group": "TMA store",
+    "cp.reduce.async.bulk.tensor": "bulk reduction",
     "setmaxnreg": "setmaxnreg",
 }
 LAUNCH = re.compile(r"^launch \w+: (\d+) blocks of (\d+) threads, in clusters of (\d+)", re.M)
