@@ -195,6 +195,20 @@ void lowerPrefetch(Lowering *l, MlirOperation op) {
   }
 }
 
+// Whether the buffer has the register's row; null if it has all.
+static MlirValue isKept(Lowering *l, const Walk *walk, int reg) {
+  MlirType type = typeOf(walk->access.buffer);
+  if (!keptRows(type))
+    return NO_VALUE;
+  int axis = 1 - (int)sharedAlong(type);
+  const Layout *layout = &walk->layout;
+  int64_t room = keptRows(type) -
+                 coordinate(layout->shape, registerElement(layout, reg), axis);
+  return buildCompare(&l->b, CmpSlt,
+                      threadCoordinate(l, layout, walk->thread, axis),
+                      buildI32(&l->b, room));
+}
+
 static void copyAsync(Lowering *l, const Walk *walk, const Transfer *target) {
   for (int reg = 0; reg < registerCount(&walk->layout); reg++) {
     if (reg & walk->vectorMask)
@@ -203,7 +217,9 @@ static void copyAsync(Lowering *l, const Walk *walk, const Transfer *target) {
     int64_t offset;
     MlirValue address =
         sharedAddress(l, target, registerElement(&walk->layout, reg), &offset);
+    Builder outer = beginWhen(l, isKept(l, walk, reg));
     buildAsyncCopy(l, address, offset, at, walk->bytes);
+    endWhen(l, outer);
   }
 }
 
@@ -223,7 +239,9 @@ static void copyThroughRegisters(Lowering *l, const Walk *walk,
       int64_t offset;
       MlirValue address = sharedAddress(
           l, target, registerElement(&walk->layout, reg), &offset);
+      Builder outer = beginWhen(l, isKept(l, walk, reg));
       buildSharedStore(&l->b, address, offset, words[reg]);
+      endWhen(l, outer);
     }
 }
 

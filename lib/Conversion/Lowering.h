@@ -170,6 +170,9 @@ int64_t rollBits(Layout *layout, uint32_t mask);
 MlirValue rolledThread(Lowering *l, MlirValue counter);
 void readShared(Lowering *l, const Transfer *transfer, Values registers);
 void writeShared(Lowering *l, const Transfer *transfer, Values registers);
+// As compactOffset, at run time.
+MlirValue buildCompactOffset(Lowering *l, const SharedLayout *shared,
+                             MlirValue offset);
 // The address of an element that the thread holds, less *offset.
 MlirValue sharedAddress(Lowering *l, const Transfer *transfer, uint32_t index,
                         int64_t *offset);

@@ -40,6 +40,16 @@ MlirValue rolledThread(Lowering *l, MlirValue counter) {
       buildBinaryInt(&l->b, OpMulI, counter, l->warps * WarpSize));
 }
 
+MlirValue buildCompactOffset(Lowering *l, const SharedLayout *shared,
+                             MlirValue offset) {
+  if (!shared->droppedBytes)
+    return offset;
+  Builder *b = &l->b;
+  MlirValue panel = buildBinaryInt(b, OpDivUI, offset, shared->panelBytes);
+  return buildBinary(b, OpSubI, offset,
+                     buildBinaryInt(b, OpMulI, panel, shared->droppedBytes));
+}
+
 MlirValue sharedAddress(Lowering *l, const Transfer *transfer, uint32_t index,
                         int64_t *offset) {
   Builder *b = &l->b;
@@ -49,11 +59,13 @@ MlirValue sharedAddress(Lowering *l, const Transfer *transfer, uint32_t index,
     touched |= entries[i] = sharedOffset(&transfer->shared, layout->thread[i]);
   // Where the thread's part has no bits, XOR is addition, and free.
   uint32_t own = sharedOffset(&transfer->shared, index);
-  *offset = own & ~touched;
+  *offset = compactOffset(&transfer->shared, own & ~touched);
   MlirValue ofThread =
       buildLinearMap(b, transfer->thread, entries, layout->threadBits);
-  return buildBinary(b, OpAddI, transfer->base,
-                     buildBinaryInt(b, OpXorI, ofThread, own & touched));
+  return buildBinary(
+      b, OpAddI, transfer->base,
+      buildCompactOffset(l, &transfer->shared,
+                         buildBinaryInt(b, OpXorI, ofThread, own & touched)));
 }
 
 MlirValue isFirstReplica(Lowering *l, const Layout *layout, MlirValue thread) {

@@ -125,9 +125,8 @@ static void loadBox(Lowering *l, const Boxes *boxes, MlirValue number,
   Box box = placeBox(l, boxes, number);
   MlirType type = typeOf(boxes->access.buffer);
   int across = 1 - boxes->along;
-  MlirValue panel =
-      buildBinaryInt(b, OpMulI, box.shift[boxes->along],
-                     shapeOf(type).dim[across] * elementBytes(type));
+  MlirValue panel = buildBinaryInt(b, OpMulI, box.shift[boxes->along],
+                                   panelRows(type) * elementBytes(type));
   MlirValue offset = buildBinary(
       b, OpAddI, panel,
       buildBinaryInt(b, OpMulI, box.shift[across], sharedSwizzle(type)));

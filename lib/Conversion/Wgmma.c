@@ -47,7 +47,7 @@ static Operand describeOperand(Lowering *l, MlirOperation op, int axis) {
   Operand operand = {panelLayout(type), shapeOf(type)};
   operand.isTransposed = sharedAlong(type) == axis;
   int64_t width = sharedSwizzle(type);
-  int64_t panel = width * operand.shape.dim[1 - sharedAlong(type)];
+  int64_t panel = width * panelRows(type);
   int64_t leading = operand.isTransposed || width == 16 ? panel : 16,
           stride = 8 * width;
   if (operand.isTransposed && width == 16) {
@@ -65,7 +65,9 @@ static Operand describeOperand(Lowering *l, MlirOperation op, int axis) {
                              << axisShift(operand.shape, axis));
   MlirValue address = buildBinary(
       b, OpAddI, loweredScalar(l, operandOf(op, axis)),
-      buildLinearMap(b, l->warp, entries, acc.threadBits - LaneBits));
+      buildCompactOffset(
+          l, &operand.shared,
+          buildLinearMap(b, l->warp, entries, acc.threadBits - LaneBits)));
   // In a cluster, an address also names its block, in the high bits.
   address = buildBinaryInt(b, OpShrUI,
                            buildBinaryInt(b, OpAndI, address, 0x3FFFF), 4);
@@ -77,8 +79,9 @@ static Operand describeOperand(Lowering *l, MlirOperation op, int axis) {
 static MlirValue descriptorAt(Lowering *l, const Operand *operand, int64_t row,
                               int64_t column) {
   Builder *b = &l->b;
-  uint32_t offset =
-      sharedOffset(&operand->shared, row * operand->shape.dim[1] + column);
+  uint32_t offset = compactOffset(
+      &operand->shared,
+      sharedOffset(&operand->shared, row * operand->shape.dim[1] + column));
   MlirValue low = buildBinaryInt(b, OpAddI, operand->low, offset >> 4);
   return buildBinaryInt(b, OpOrI, buildResize(b, low, 64, false),
                         (int64_t)((uint64_t)operand->high << 32));

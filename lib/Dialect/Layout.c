@@ -252,11 +252,29 @@ uint32_t sharedOffset(const SharedLayout *layout, uint32_t index) {
   return offset;
 }
 
+uint32_t compactOffset(const SharedLayout *layout, uint32_t offset) {
+  return layout->droppedBytes
+             ? offset - offset / layout->panelBytes * layout->droppedBytes
+             : offset;
+}
+
+int64_t panelRows(MlirType type) {
+  return keptRows(type) ? keptRows(type)
+                        : shapeOf(type).dim[1 - sharedAlong(type)];
+}
+
+// TMA fills a panel in equal boxes of a multiple of 8 rows: two for a
+// multicast, and one for every 256 rows.
+int64_t keptRowsUnit(MlirType type) {
+  return 8 * maxInt(2, shapeOf(type).dim[1 - sharedAlong(type)] / 256);
+}
+
 SharedLayout panelLayout(MlirType type) {
   Shape shape = shapeOf(type);
   int along = sharedAlong(type);
   uint32_t width = sharedSwizzle(type), rows = shape.dim[1 - along];
-  SharedLayout layout = {indexBits(shape)};
+  SharedLayout layout = {indexBits(shape), .panelBytes = rows * width,
+                         .droppedBytes = (rows - panelRows(type)) * width};
   for (int i = 0; i < layout.bits; i++) {
     uint32_t byte = coordinate(shape, 1u << i, along) * elementBytes(type);
     uint32_t row = coordinate(shape, 1u << i, 1 - along);
@@ -269,7 +287,7 @@ SharedLayout panelLayout(MlirType type) {
 int64_t sharedBytes(MlirType type) {
   Shape shape = shapeOf(type);
   int along = sharedAlong(type);
-  return shape.dim[1 - along] *
+  return panelRows(type) *
          maxInt(shape.dim[along] * elementBytes(type), sharedSwizzle(type));
 }
 

@@ -9,8 +9,10 @@ static const char *const unitNames[] = {"fma", "mma.sync", "wgmma"};
 
 MlirType transposedBuffer(MlirType type) {
   Shape shape = shapeOf(type);
-  return sharedType((int64_t[]){shape.dim[1], shape.dim[0]}, elementType(type),
-                    1 - sharedAlong(type), sharedSwizzle(type));
+  return withKeptRows(sharedType((int64_t[]){shape.dim[1], shape.dim[0]},
+                                 elementType(type), 1 - sharedAlong(type),
+                                 sharedSwizzle(type)),
+                      keptRows(type));
 }
 
 MlirType operandType(MlirOperation op, int operand) {

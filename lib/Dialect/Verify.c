@@ -42,6 +42,11 @@ static bool verifySharedType(MlirOperation op, MlirType type) {
                    "a swizzle is 16, 32, 64 or 128 bytes and fits a row, but "
                    "got %" PRId64 " for rows of %" PRId64 " bytes",
                    swizzle, rowBytes);
+  int64_t rows = keptRows(type);
+  if (rows < 0 || rows >= shape.dim[1 - along] || rows % keptRowsUnit(type))
+    return opError(
+        op, "a buffer keeps a multiple of %" PRId64 " rows, fewer than it has",
+        keptRowsUnit(type));
   return true;
 }
 

@@ -22,6 +22,9 @@ bool isShared(MlirType type);
 bool isRing(MlirType type);
 int64_t sharedAlong(MlirType type);
 int64_t sharedSwizzle(MlirType type);
+// The rows that each panel keeps, or 0 for all.
+int64_t keptRows(MlirType type);
+MlirType withKeptRows(MlirType type, int64_t rows);
 
 // Of a tile, view, pointer or shared buffer; any other type gives itself.
 MlirType elementType(MlirType type);

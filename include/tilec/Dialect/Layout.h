@@ -88,10 +88,18 @@ const char *readLayout(MlirAttribute attribute, Shape shape, Layout *layout);
 typedef struct {
   int bits;
   uint32_t offset[MaxIndexBits];
+  // The map counts whole panels. Each is shorter by `droppedBytes`, if it keeps
+  // only some of its rows.
+  uint32_t panelBytes, droppedBytes;
 } SharedLayout;
 
 uint32_t sharedOffset(const SharedLayout *layout, uint32_t index);
+// Where an offset lies, once the rows that are not kept have been taken out.
+uint32_t compactOffset(const SharedLayout *layout, uint32_t offset);
 // Of a !tile.shared type.
+int64_t panelRows(MlirType type);
+// What its kept rows are a multiple of.
+int64_t keptRowsUnit(MlirType type);
 SharedLayout panelLayout(MlirType type);
 int64_t sharedBytes(MlirType type);
 

@@ -13,6 +13,7 @@
 
 #include "Budget.h"
 #include "Candidates.h"
+#include "CompactBuffers.h"
 #include "SideLoads.h"
 
 #include "tilec/Analysis/Demand.h"
@@ -439,6 +440,7 @@ static void promoteStore(Promotion *p, MlirOperation store) {
     }
   if (definingKind(access.value) == OpConvertLayout)
     access.value = operandOf(definingOp(access.value), 0);
+  access.type = typeOf(access.value);
 
   // A pipeline gains in every iteration, and a store's buffers only once.
   intptr_t pipelines = countPipelines(p);
@@ -468,6 +470,7 @@ bool promoteShared(Pass *pass, MlirOperation kernel) {
     promoteDot(&p, *dot);
   eraseDeadOps(arena, kernel);
   shareBuffers(&p);
+  compactBuffers(arena, kernel);
   bool hasTma = settleEngines(&p);
   p.facts = analyzeFacts(arena, kernel);
   if (switchValue(kernel, "prefetch", 1) && hasAttr(kernel, AttrSmall))
