@@ -27,7 +27,8 @@ typedef struct {
   Builder prefetch; // At the start, for one thread.
   VEC(Parameter) parameters;
   // From each value to the Values that a thread holds of it: a tile's
-  // registers, a view's fields, a buffer's address, a ring's counters.
+  // registers, a view's fields, a buffer's address, a ring's counters. From a
+  // wgmma's op, to the words of its left operand, if that is in registers.
   Map values;
   MlirType i32, i64;
   MlirValue thread, sharedBase;

@@ -251,7 +251,21 @@ void lowerWgmma(Lowering *l, MlirOperation op) {
   Values accs = {0};
   appendValues(l->arena, &accs, lowered(l, operandOf(op, 2)));
   (addsInSteps(op) ? multiplyInSteps : multiply)(l, &w, accs);
+  if (w.leftWords.count) {
+    Values *words = ARENA_NEW(l->arena, Values);
+    *words = w.leftWords;
+    mapSet(&l->values, op.ptr, words);
+  }
   setLowered(l, resultOf(op), accs);
+}
+
+// LLVM takes a left operand's registers to be free once the wgmma is issued,
+// and could give them to the next one. A use after the wait keeps them.
+static void keepFragments(Lowering *l, MlirOperation wait, MlirOperation mma) {
+  const Values *words = mapGet(&l->values, mma.ptr);
+  if (words &&
+      mlirBlockEqual(mlirOperationGetBlock(wait), mlirOperationGetBlock(mma)))
+    buildPtx(&l->b, "", *words);
 }
 
 void lowerMmaWait(Lowering *l, MlirOperation op) {
@@ -266,4 +280,7 @@ void lowerMmaWait(Lowering *l, MlirOperation op) {
     }
   }
   buildWait(l, getIntAttr(op, "pending", 0), places);
+  for (intptr_t i = 0; i < mlirOperationGetNumOperands(op); i++)
+    if (definingKind(operandOf(op, i)) == OpMma)
+      keepFragments(l, op, definingOp(operandOf(op, i)));
 }
