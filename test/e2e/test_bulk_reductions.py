@@ -7,7 +7,8 @@ from harness import DTYPES, HOPPER, assert_same
 # Every program adds to the same rows, and each iteration's overlap the last one's.
 SOURCE = """
     @kernel(grid=(P,))
-    def k(a: f16[P, M, 32], b: f16[32, N], c: T[M, N], seen: T[1], T: const = f32, BN: const = 64, READS: const = False):
+    def k(a: f16[P, M, 32], b: f16[32, N], c: T[M, N], seen: T[1],
+          T: const = f32, BN: const = 64, READS: const = False):
         p = program_id(0)
         right = b[:, 0:BN]
         for m in range(0, M, 32):

@@ -59,7 +59,7 @@ static bool takesPingPong(Arena *arena, MlirOperation kernel,
   intptr_t users = 0;
   Ops ops = nestedOps(arena, kernel);
   FOR_EACH (op, ops)
-    users += opKind(*op) != OpStore && scratchOf(*op).bytes;
+    users += !hasAttr(*op, AttrTma) && scratchOf(*op).bytes;
   if (users != loops.at[0].copies.count ||
       !fitting(arena, loops, (Budget){1, 2}).count)
     return refuse(kernel, "ping-pong",
