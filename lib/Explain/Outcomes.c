@@ -119,6 +119,8 @@ const char *outcomeOf(Arena *arena, MlirOperation op) {
   case OpStore:
     return accessOutcome(arena, op);
   case OpAtomic:
+    if (hasAttr(op, AttrTma))
+      return accessOutcome(arena, op);
     return arenaFormat(arena, "%s in global memory",
                        tileText(arena, accessOf(op).type));
   case OpMma:
