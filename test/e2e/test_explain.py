@@ -329,3 +329,21 @@ def test_remarks_change_no_code(tilec, tmp_path):
 def test_bad_requests(tilec, words, status, message):
     source = tilec.file(STREAM.format(value="x[i : i + 512]"))
     assert message in tilec("explain", source, *words, status=status).stderr
+
+
+@pytest.mark.parametrize(("flags", "threads"), [([], 128), (["--switch=warps=1"], 32)])
+def test_a_kernel_that_spills_is_built_again_with_more_warps(tilec, flags, threads):
+    """A thread of one warp would keep 16 elements of 24 tiles."""
+    source = tilec.file("""
+        @kernel(grid=(1,))
+        def reverse(x: f32[24, 512]):
+            rows = ()
+            for i in static_range(24):
+                rows += (x[i, :],)
+            total = sum(rows[0])
+            for i in static_range(24):
+                x[23 - i, :] = rows[i] + total
+    """)
+    report = tilec("explain", source, "--switch=general=0", *flags).stdout
+    assert f"{threads} threads" in report
+    assert (" 0 bytes spilled" in report) == ("since ptxas spills with 1" in report) == (not flags)

@@ -58,6 +58,15 @@ def test_topk_of_any_length_with_indices(run, rng, n, k, type_name, flags):
     assert_same(got["values"], np.take_along_axis(x, ids, 1))
 
 
+def test_topk_needs_k_elements(tilec):
+    source = tilec.file("""
+    @kernel(grid=(1,))
+    def best(x: f32[N], y: f32[5]):
+        y[:] = topk(x[:], 5)
+    """)
+    assert "N >= 5" in tilec("run", source, "N=4", "--device=cpu", status=1).stderr
+
+
 def test_topk_down_columns(run, rng):
     source = """
     @kernel(grid=(1,))

@@ -46,7 +46,7 @@ typedef enum {
 typedef struct {
   int64_t elements; // Of one block's window on the largest tile.
   RungKind kind;
-  bool isFine; // A kernel that is slow to compile does without it.
+  bool isFine; // Where compiling it would gain least, it is left out.
 } Rung;
 
 // clang-format off
@@ -261,7 +261,8 @@ static void addChunkedVariant(Pass *pass, const Lengths *lengths,
                               bool isAligned) {
   int64_t asked = switchValue(lengths->kernel, "chunk", 0);
   // A chunk of columns has many results to exchange, so it is longer.
-  int64_t elements = asked ? asked : ChunkElements << isStrided(lengths);
+  int64_t elements =
+      asked ? asked : ChunkElements << (isAligned && isStrided(lengths));
   while (!canAfford(lengths, elements))
     elements /= 2;
   int64_t size = windowFor(lengths, elements, BlockRegisters);
@@ -285,6 +286,8 @@ static void addLadder(Pass *pass, const Lengths *lengths, bool isAligned) {
   int64_t fixed = 0, reached = 0;
   bool isAllFixed = true, hasChunks = false, spreads = canSpread(lengths);
   bool isLarge = lengths->ops.count > MostOps;
+  bool isCoarse =
+      isLarge || sorts(lengths) || (!isAligned && isStrided(lengths));
   if (isLarge && !isAligned)
     return;
   if (switchValue(lengths->kernel, "chunk", 0) > 1 && canChunk(lengths)) {
@@ -299,7 +302,7 @@ static void addLadder(Pass *pass, const Lengths *lengths, bool isAligned) {
        rung < ladder + COUNT_OF(ladder) && !(isAllFixed && reached); rung++) {
     bool hasHalf = rung->kind == WithHalf;
     if (rung->kind == (spreads ? Unspread : Spread) ||
-        (rung->isFine && (isLarge || sorts(lengths))) ||
+        (rung->isFine && isCoarse) ||
         (hasHalf && !(isAligned && canHoldInTwo(lengths))))
       continue;
     if (!canAfford(lengths, rung->elements))
