@@ -351,7 +351,8 @@ static MlirValue reserveTree(Exchange *e, Builder *b) {
   Chunks *c = e->chunks;
   MlirOperation kernel = c->lengths->kernel;
   // Each level above the first may round its number of entries up.
-  int64_t levels = ceilDiv(floorLog2(SMALL_LIMIT), floorLog2(e->group));
+  Formula levels = smaller(over(c->count, e->group),
+                           floorLog2(SMALL_LIMIT) / floorLog2(e->group));
   Formula entries = plus(plus(c->count, over(c->count, e->group - 1)), levels);
   e->tree = buildLaunchValue(b, pointerType(intType(b->context, 64)),
                              plus(launchVariable(kernel, PARTIALS_NAME),
