@@ -284,6 +284,24 @@ const char *tmaReadObstacle(Arena *arena, MlirValue memory,
   return ownObstacle(arena, memory, kernel);
 }
 
+// Where only the kernel knows a size, the map has just the far edge. A block
+// of a subview that crosses its parent's near edge is copied slowly. That suits
+// an offset that is read from memory, but not one that is meant to be negative.
+static bool mayCrossNearEdge(const Facts *facts, const Access *access) {
+  MlirOperation view = definingOp(access->memory);
+  bool isSubview = opKind(view) == OpSubview;
+  for (int i = 0; view.ptr && i < access->rank; i++)
+    if ((isSubview || !isHostValue(madeViewOf(view).size[i])) &&
+        factOf(facts, access->index[i]).low < 0)
+      return true;
+  for (int i = 0; isSubview && i < valueShape(operandOf(view, 0)).rank; i++) {
+    int64_t least = factOf(facts, operandOf(view, 1 + i)).low;
+    if (least < 0 && least > INT32_MIN)
+      return true;
+  }
+  return false;
+}
+
 const char *tensorMapObstacle(const Facts *facts, const Access *access,
                               int along) {
   if (!isViewParameter(access->memory) && !isMappable(access->memory))
@@ -302,12 +320,10 @@ const char *tensorMapObstacle(const Facts *facts, const Access *access,
     return "the switch 'tma' is off";
   if (!hasAttr(kernel, AttrSmall))
     return "this variant takes views of any size and alignment";
-  // Where only the kernel knows a size, the tensor map checks only the view's
-  // far edge.
-  for (int i = 0; i < access->rank && !isViewParameter(access->memory); i++)
-    if (!isHostValue(madeViewOf(definingOp(access->memory)).size[i]) &&
-        factOf(facts, access->index[i]).low < 0)
-      return "it may start before a view whose size the host does not know";
+  if (definingKind(access->memory) == OpSubview && access->value.ptr)
+    return "it writes to a run-time view";
+  if (mayCrossNearEdge(facts, access))
+    return "it may start before a view whose size the host does not know";
   int across = 0;
   for (int i = 0; i < access->rank; i++)
     across += access->step[i] == 1 - along;

@@ -245,6 +245,17 @@ static void copyThroughRegisters(Lowering *l, const Walk *walk,
     }
 }
 
+// Returns its counter.
+static MlirValue beginRolledLoop(Lowering *l, int64_t trips) {
+  Builder *b = &l->b;
+  MlirOperation loop = buildFor(b, buildI32(b, 0), buildI32(b, trips),
+                                buildI32(b, 1), NO_VALUES);
+  *b = builderAtEnd(blockOf(loop, 0), b->location);
+  keepRolled(loop);
+  b->before = buildEffect(b, OpYield, NO_VALUES);
+  return mlirBlockGetArgument(b->block, 0);
+}
+
 // A long run of narrow copies becomes a loop, or its addresses would take all
 // the registers.
 static void rollCopy(Lowering *l, Walk *walk) {
@@ -258,14 +269,8 @@ static void rollCopy(Lowering *l, Walk *walk) {
     rolled &= ~lowestBit(rolled & along ? rolled & along : rolled);
   if (!rolled || !isBlockAccess(&walk->access))
     return;
-  Builder *b = &l->b;
-  MlirOperation loop =
-      buildFor(b, buildI32(b, 0), buildI32(b, rollBits(&walk->layout, rolled)),
-               buildI32(b, 1), NO_VALUES);
-  *b = builderAtEnd(blockOf(loop, 0), b->location);
-  keepRolled(loop);
-  b->before = buildEffect(b, OpYield, NO_VALUES);
-  walk->thread = rolledThread(l, mlirBlockGetArgument(b->block, 0));
+  walk->thread =
+      rolledThread(l, beginRolledLoop(l, rollBits(&walk->layout, rolled)));
   walk->vectorMask = registerOf(&walk->layout, inVector);
 }
 
@@ -283,4 +288,21 @@ void lowerThreadCopy(Lowering *l, MlirOperation op) {
   if (isAsync)
     buildPtx(&l->b, "cp.async.wait_all;", NO_VALUES);
   fenceForWgmma(l);
+}
+
+// A loop's counter stands for the number of a thread that holds one vector.
+void copyAlone(Lowering *l, MlirOperation op) {
+  Walk walk = startWalk(l, op);
+  uint32_t inVector = registerElement(&walk.layout, walk.vectorMask);
+  walk.layout.threadBits = 0;
+  Builder outer = l->b;
+  walk.thread = beginRolledLoop(
+      l, rollBits(&walk.layout, registerMask(&walk.layout) & ~inVector));
+  walk.vectorMask = registerOf(&walk.layout, inVector);
+  Transfer target = bufferTransfer(l, walk.access.buffer, &walk.layout);
+  target.thread = walk.thread;
+  copyAsync(l, &walk, &target);
+  l->b = outer;
+  buildPtx(&l->b, "cp.async.wait_all;", NO_VALUES);
+  buildProxyFence(&l->b);
 }

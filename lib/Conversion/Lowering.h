@@ -145,6 +145,8 @@ void lowerLoad(Lowering *l, MlirOperation op);
 void lowerStore(Lowering *l, MlirOperation op);
 void lowerPrefetch(Lowering *l, MlirOperation op);
 void lowerThreadCopy(Lowering *l, MlirOperation op);
+// The one thread that is running makes the whole copy, and waits for it.
+void copyAlone(Lowering *l, MlirOperation op);
 
 // Deferred.c
 void lowerDeferredLoad(Lowering *l, MlirOperation op);
@@ -255,6 +257,9 @@ MlirValue tensorMap(Lowering *l, const Access *access, const Formula box[2],
 Formula mapSize(Lowering *l, const Access *access, int axis);
 // Whether that is the view's own size, rather than the tile's length.
 bool hasHostSize(const Access *access, int axis);
+// Whether the block starts past its view's near edges, which a subview's map
+// lacks. Null for always.
+MlirValue isWithinMap(Lowering *l, const Access *access);
 // A box's coordinates, innermost first. `shift` is its place in the tile. There
 // may be more than the view has axes.
 Values tmaCoordinates(Lowering *l, const Access *access,

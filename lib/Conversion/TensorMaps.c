@@ -9,6 +9,8 @@
 // - An axis whose size the host lacks is as long as the tile. The box starts so
 //   far along it that what is past the view's edge is past the map's, and the
 //   offset goes back by as much.
+//
+// The host knows none of a subview's sizes, and its offset is from its parent.
 
 #include "Lowering.h"
 
@@ -21,6 +23,10 @@ static bool isMade(const Access *access) {
   return definingKind(access->memory) == OpMakeView;
 }
 
+static bool isSubview(const Access *access) {
+  return definingKind(access->memory) == OpSubview;
+}
+
 static MadeView madeOf(const Access *access) {
   return madeViewOf(definingOp(access->memory));
 }
@@ -30,7 +36,8 @@ static Formula onHost(Lowering *l, MlirValue value) {
 }
 
 bool hasHostSize(const Access *access, int axis) {
-  return !isMade(access) || isHostValue(madeOf(access).size[axis]);
+  return isMade(access) ? isHostValue(madeOf(access).size[axis])
+                        : !isSubview(access);
 }
 
 static bool hasOffsetAxes(const Access *access) {
@@ -46,11 +53,22 @@ static int64_t lengthAlong(const Access *access, int axis) {
 }
 
 Formula mapSize(Lowering *l, const Access *access, int axis) {
-  if (!isMade(access))
+  if (isViewParameter(access->memory))
     return sizeFormula(access->memory, axis);
   return hasHostSize(access, axis)
              ? onHost(l, madeOf(access).size[axis])
              : launchNumber(l->kernel, lengthAlong(access, axis));
+}
+
+static Formula mapStride(Lowering *l, const Access *access, int axis) {
+  if (isMade(access))
+    return onHost(l, madeOf(access).stride[axis]);
+  int64_t axes[MaxRank];
+  if (isSubview(access)) {
+    getIntsAttr(definingOp(access->memory), "axes", axes, MaxRank);
+    axis = axes[axis];
+  }
+  return strideFormula(rootMemory(access->memory), axis);
 }
 
 static Formula mapAddress(Lowering *l, const Access *access) {
@@ -85,8 +103,7 @@ static TensorMap describeMap(Lowering *l, const Access *access,
     map.box[map.rank] = step < 0 ? one : box[step];
     if (!map.rank)
       continue;
-    Formula stride = isMade(access) ? onHost(l, madeOf(access).stride[axis])
-                                    : strideFormula(access->memory, axis);
+    Formula stride = mapStride(l, access, axis);
     map.stride[map.rank] =
         times(checkedExtent(l, access, stride), map.elementBytes);
   }
@@ -137,8 +154,9 @@ static MlirValue slidCoordinate(Lowering *l, const Access *access, int axis,
   MlirValue index =
       buildResize(b, loweredScalar(l, access->index[axis]), 64, true);
   MlirValue length = buildI64(b, lengthAlong(access, axis));
-  MlirValue room =
-      buildBinary(b, OpSubI, *viewField(view, axis, FieldSize), index);
+  MlirValue end = buildBinary(b, OpAddI, *viewField(view, axis, FieldFirst),
+                              *viewField(view, axis, FieldCount));
+  MlirValue room = buildBinary(b, OpSubI, end, index);
   room = buildBinary(b, OpMinSI, buildBinaryInt(b, OpMaxSI, room, 0), length);
   MlirValue start = buildBinary(b, OpSubI, length, room);
   *offset =
@@ -148,12 +166,32 @@ static MlirValue slidCoordinate(Lowering *l, const Access *access, int axis,
   return buildResize(b, start, 32, false);
 }
 
+// In elements from the map's address; null for a parameter.
+static MlirValue viewOffset(Lowering *l, const Access *access) {
+  if (!isSubview(access))
+    return isMade(access) ? loweredScalar(l, madeOf(access).offset) : NO_VALUE;
+  MlirValue bytes = buildBinary(&l->b, OpSubI, loweredScalar(l, access->memory),
+                                loweredScalar(l, rootMemory(access->memory)));
+  return buildBinaryInt(&l->b, OpShrSI, bytes,
+                        floorLog2(elementBytes(access->type)));
+}
+
+MlirValue isWithinMap(Lowering *l, const Access *access) {
+  MlirValue inMap = NO_VALUE;
+  for (int axis = 0; isSubview(access) && axis < access->rank; axis++) {
+    MlirValue index =
+        buildResize(&l->b, loweredScalar(l, access->index[axis]), 64, true);
+    MlirValue first = *viewField(lowered(l, access->memory), axis, FieldFirst);
+    inMap = buildBoth(&l->b, inMap, buildCompare(&l->b, CmpSge, index, first));
+  }
+  return inMap;
+}
+
 Values tmaCoordinates(Lowering *l, const Access *access,
                       const MlirValue shift[2]) {
   Builder *b = &l->b;
   Values coordinates = {0};
-  MlirValue offset =
-      isMade(access) ? loweredScalar(l, madeOf(access).offset) : NO_VALUE;
+  MlirValue offset = viewOffset(l, access);
   for (int axis = access->rank - 1; axis >= 0; axis--) {
     MlirValue index = hasHostSize(access, axis)
                           ? ownCoordinate(l, access, axis)

@@ -152,6 +152,14 @@ void lowerTmaCopy(Lowering *l, MlirOperation op) {
   Builder *b = &l->b;
   Boxes boxes = cutBoxes(op);
   Builder outer = beginFiller(l);
+  MlirValue isMapped = isWithinMap(l, &boxes.access);
+  if (isMapped.ptr) {
+    Builder filler =
+        beginWhen(l, buildBinary(b, OpXorI, isMapped, buildBool(b, true)));
+    copyAlone(l, op);
+    endWhen(l, filler);
+    beginWhen(l, isMapped);
+  }
   MlirValue barrier = fillingBarrier(l, boxes.access.ring);
   expectBoxes(l, &boxes, barrier);
   MlirValue rank = buildBinaryInt(

@@ -166,7 +166,19 @@ Formula hostFormula(Map *names, MlirOperation kernel, MlirValue value) {
   return isHostValue(value) ? formulaOf(names, kernel, value) : NULL;
 }
 
+// A map has five axes, and an offset that only the kernel knows takes two.
+enum { MapAxes = 5, MapAxesBesideOffset = 3 };
+
 bool isMappable(MlirValue view) {
+  int rank = valueShape(view).rank;
+  if (definingKind(view) == OpSubview) {
+    MlirValue parent = operandOf(definingOp(view), 0);
+    int64_t axes[MaxRank];
+    getIntsAttr(definingOp(view), "axes", axes, MaxRank);
+    return isViewParameter(parent) && rank >= 2 &&
+           rank <= MapAxesBesideOffset &&
+           axes[rank - 1] == valueShape(parent).rank - 1;
+  }
   if (definingKind(view) != OpMakeView)
     return false;
   MadeView made = madeViewOf(definingOp(view));
@@ -177,8 +189,7 @@ bool isMappable(MlirValue view) {
     if (!isHostValue(made.stride[axis]))
       return false;
   }
-  // A map has five axes, and an offset that only the kernel knows takes two.
-  return made.rank >= 2 && made.rank <= (hostKnowsAll ? 5 : 3) &&
+  return rank >= 2 && rank <= (hostKnowsAll ? MapAxes : MapAxesBesideOffset) &&
          isParameter(made.pointer) &&
          constantInt(made.stride[made.rank - 1], &last) && last == 1;
 }

@@ -346,7 +346,8 @@ static bool verifyVector(MlirOperation op, MlirType tile) {
 // The ops that make a view may not be verified yet; Preconditions.c has those.
 static bool verifyTma(MlirOperation op, const Access *access) {
   if (!(isViewParameter(access->memory) ||
-        definingKind(access->memory) == OpMakeView) ||
+        definingKind(access->memory) == OpMakeView ||
+        (definingKind(access->memory) == OpSubview && access->buffer.ptr)) ||
       !isBlockAccess(access))
     return opError(
         op, "a TMA %s needs a view parameter, scalar indices and no mask",

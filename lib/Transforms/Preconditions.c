@@ -59,6 +59,10 @@ static bool checkUpstreamOp(Arena *arena, MlirOperation op) {
 
 static bool checkMapped(MlirOperation op) {
   MlirValue view = accessOf(op).memory;
+  if (definingKind(view) == OpSubview)
+    return isMappable(view) ||
+           opError(op, "TMA needs a subview to have 2 or 3 of a parameter's "
+                       "axes, with its last");
   return isViewParameter(view) || isMappable(view) ||
          opError(op, "TMA needs a made view to be of a pointer parameter, with "
                      "the host's strides, of which the last is 1");

@@ -117,6 +117,30 @@ def test_an_address_that_a_scan_gives(check, rng, count):
     check(source, expected, ["handed to the producer"], a=a, b=b, blocks=blocks)
 
 
+@pytest.mark.parametrize("device", HOPPER, ids=str)
+@pytest.mark.parametrize("specialize", [1, 0])
+def test_run_time_views_get_tma(check, rng, specialize):
+    source = """
+        @kernel(grid=(P,))
+        def k(a: f16[64, 192], b: f16[K, 2, N], cuts: i32[P, 3], c: f32[P, 64, 64]):
+            p, acc = program_id(0), zeros((64, 64), f32)
+            part = view(b[cuts[p, 0] : cuts[p, 1], cuts[p, 2]])
+            for k in range(0, 192, 64):
+                acc += a[:, k : k + 64] @ part[k : k + 64, 0:64]
+            c[p, :, :] = acc
+    """
+    a, b = integers(rng, (64, 192)), integers(rng, (201, 2, 56))
+    # Views that cross each edge of b or both, are empty, or lie outside it.
+    cuts = [(3, 140, 1), (150, 300, 0), (-5, 20, 1), (-70, 100, 0), (9, 4, 1), (0, 99, 2)]
+    expected = np.zeros((len(cuts), 64, 64))
+    for p, (low, high, layer) in enumerate(cuts[:-1]):
+        rows = low + np.arange(192)
+        expected[p, :, :56] = a @ padded_rows(b[:, layer], np.where(rows < high, rows, -1))
+    says = ["b: 64x64 f16 to shared memory by TMA"]
+    flags = [f"--switch=specialize={specialize}", "--switch=split=1"]
+    check(source, expected, says, *flags, a=a, b=b, cuts=np.array(cuts, np.int32))
+
+
 @pytest.mark.parametrize("device", COMPILED, ids=str)
 def test_reshaped_blocks_are_copied(check, rng):
     source = """

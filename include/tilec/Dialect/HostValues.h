@@ -11,8 +11,8 @@ bool isHostValue(MlirValue value);
 // kernel, and `names` remembers them.
 Formula hostFormula(Map *names, MlirOperation kernel, MlirValue value);
 
-// Whether a tensor map can describe a view that the kernel makes: a matrix
-// whose pointer is a parameter, and whose strides are the host's and 1.
+// Whether a tensor map can describe a view that the kernel makes: a subview of
+// a parameter, or a view of a pointer parameter whose strides are the host's.
 bool isMappable(MlirValue view);
 
 #endif

@@ -235,8 +235,9 @@ func.func @k(%v: !matrix, %i: i64, %m: tensor<16x16xi1, #square>) {
 func.func @k(%v: !matrix, %i: i64) {
   %w = tile.subview %v[%i, %i] axes [0, 1] sizes [%i, %i] : !matrix -> !matrix
   %b = tile.alloc : !buffer
-  // expected-error @+1 {{a TMA copy needs a view parameter}}
-  tile.copy "tma" %w[%i, %i : i64, i64] steps [0, 1] to %b {layout = #square} : !matrix -> !buffer
+  %t = tile.read_shared %b : !buffer -> tensor<16x16xf16, #square>
+  // expected-error @+1 {{a TMA store needs a view parameter}}
+  tile.store %t to %w[%i, %i : i64, i64] steps [0, 1] {tma} : tensor<16x16xf16, #square> -> !matrix
   return
 }
 

@@ -118,6 +118,20 @@ def block_load(k: Kernel, shape: Shape, element: Element) -> Value:
     return read(k, f"{buffer.name}[{', '.join(indices)}]", buffer, shape)
 
 
+@value_form(lambda k, shape: 0.6 * (k.trips == 1 and is_static(shape) and count(shape) <= 512))
+def thin_loop(k: Kernel, shape: Shape, element: Element) -> Value:
+    """Many iterations that each load little, as the variant that unrolls wants."""
+    trips = k.extent(k.choose.pick("trips", [37, 32, 9, 50]))
+    sizes = [k.ragged(int(length), min(int(length), 24)) for length in shape]
+    buffer, total, i = k.view("m", I32, (trips, *sizes)), k.name("c"), k.name("k")
+    place = ", ".join([i, *(window("0", length) for length in shape)])
+    k.emit(f"{total} = {buffer.name}[{place.replace(i, '0', 1)}]")
+    steps = k.choose.pick("steps", [f"{trips}", f"1, {trips}", f"0, {trips}, 2"])
+    with k.block(f"for {i} in range({steps})", int(trips)):
+        k.emit(f"{total} = {buffer.name}[{place}] - {total}")
+    return k.let(total, shape, I32, SMALL * (int(trips) + 1))
+
+
 @value_form(1.5, leaf=True)
 def subview_load(k: Kernel, shape: Shape, element: Element) -> Value:
     indices, sizes = _axes(k, shape, 4)

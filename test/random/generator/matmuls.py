@@ -130,7 +130,11 @@ def _operand_tile(k: Kernel, walk: Walk, side: int, length: int, element: Elemen
 
     stored = k.choose.pick("stored", [I8, F32, E4M3, F16, U8]) if kind == "converted" else element
     buffer = k.view("m", stored, tuple(size for _, size in axes))
-    place = f"{buffer.name}[{', '.join(index for index, _ in axes)}]"
+    name = buffer.name
+    if kind == "block" and k.choose.chance("viewed", 0.1):
+        cuts, name = k.view("m", I32, (2,)).name, k.name("w")
+        k.emit(f"{name} = view({buffer.name}[{cuts}[0] : {axes[0][1]} + {cuts}[1]])")
+    place = f"{name}[{', '.join(index for index, _ in axes)}]"
     if is_reshaped:
         place += f".reshape{loaded}"
     block = (
