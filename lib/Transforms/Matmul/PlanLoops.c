@@ -49,6 +49,9 @@ static bool takesPingPong(Arena *arena, MlirOperation kernel,
     return refuse(kernel, "ping-pong", "programs differ in how much they copy");
   if (sharing->isChained)
     return refuse(kernel, "ping-pong", "its loop works between its MMAs");
+  if (plannedOccupancy(kernel) > 1)
+    return refuse(kernel, "ping-pong",
+                  "its small blocks share a multiprocessor");
   if (!switchAllows(kernel, "ping-pong", "teams") ||
       !switchAllows(kernel, "ping-pong", "specialize"))
     return false;
@@ -135,13 +138,13 @@ static void planBlocks(Pass *pass, MlirOperation kernel, Pipelines candidates) {
   Pipelines loops = fitting(arena, candidates, LONE_BLOCK);
   Sharing sharing = findSharing(pass, kernel, loops);
   int occupancy = chooseOccupancy(arena, kernel, &sharing, candidates);
-  if (canPersist(kernel, &sharing)) {
-    setUnitAttr(kernel, AttrPersistent);
-    if (occupancy == 1 && takesPingPong(arena, kernel, &sharing, loops))
-      setUnitAttr(kernel, AttrPingPong);
-  }
   if (occupancy > 1)
     setIntAttr(kernel, AttrOccupancy, occupancy);
+  if (canPersist(kernel, &sharing)) {
+    setUnitAttr(kernel, AttrPersistent);
+    if (takesPingPong(arena, kernel, &sharing, loops))
+      setUnitAttr(kernel, AttrPingPong);
+  }
 }
 
 //===--- Its loops --------------------------------------------------------===//
