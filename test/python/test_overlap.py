@@ -116,7 +116,7 @@ def test_disjoint_slices_of_one_allocation_stay_fast(gpu):
     rows = gpu.torch(np.ones((16, 128), np.float32))
     known = tilec.from_triton(double_rows).warmup(rows, rows, 8, B=128)
     for old, new in [(rows[:8], rows[8:]), (rows[::2], rows[1::2])]:
-        assert variants(known, old, new, 8, 1, 1, 1) == ["aligned_long", "aligned_ordered"]
+        assert variants(known, old, new, 8, 1, 1, 1) == ["aligned_long_unrolled", "aligned_ordered"]
     assert variants(known, rows[:8], rows[7:15], 8, 1, 1, 1) == ["aligned_ordered"] * 2
 
 
