@@ -126,6 +126,16 @@ static void numberBlocks(Chunks *c, Builder *b) {
   c->last = buildLaunchValue(b, typeOf(block), minus(c->count, 1));
 }
 
+// It is no use waiting for chunks that the GPU cannot have room for.
+static MlirValue buildPatience(const Chunks *c, Builder *b) {
+  enum { MostBlocksPerSm = 8, FewPolls = 2 };
+  if (!waitsForLaterChunks(c->lengths))
+    return buildI32(b, MostPolls);
+  Formula room = times(multiprocessors(c->lengths->kernel), MostBlocksPerSm);
+  return buildLaunchValue(b, typeOf(c->own),
+                          ifElse(above(c->count, room), FewPolls, MostPolls));
+}
+
 MlirValue startChunks(Chunks *c, Builder *b, const Lengths *lengths,
                       int64_t size) {
   MlirOperation kernel = lengths->kernel;
@@ -140,7 +150,7 @@ MlirValue startChunks(Chunks *c, Builder *b, const Lengths *lengths,
   if (exchanges.count) {
     // finishChunks moves the rest of the kernel into it.
     MlirOperation retry =
-        buildWhile(b, VALUES(c->own, buildI32(b, MostPolls)), NO_VALUES);
+        buildWhile(b, VALUES(c->own, buildPatience(c, b)), NO_VALUES);
     c->chunk = mlirBlockGetArgument(blockOf(retry, 0), 0);
     c->patience = mlirBlockGetArgument(blockOf(retry, 0), 1);
   }
