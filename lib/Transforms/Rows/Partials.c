@@ -20,8 +20,10 @@
 #include "tilec/Dialect/Sorting.h"
 #include "tilec/Support/Bits.h"
 
-// A block reads a whole group at once.
-enum { GroupWords = 2048, LargestGroup = 256 };
+// A block reads a whole group at once. Where every block does, while it holds
+// its chunk, a smaller one costs less.
+enum { GroupWords = 2048, LargestGroup = 256, SmallestGroup = 4 };
+enum { SharedGroupWords = 512, LargestSharedGroup = 128 };
 enum { PayloadBits = 32 };
 #define PUBLISHED ((int64_t)1 << PayloadBits)
 
@@ -399,7 +401,11 @@ static Level walkTree(Exchange *e, Builder *b, Values partials) {
 Values exchangePartials(Chunks *c, Builder *b, MlirOperation op, Values parts) {
   Exchange e = {c, c->lengths->arena, op, getIntAttr(op, "axis", 0),
                 .words = partialWords(c->lengths, op)};
-  e.group = minInt(GroupWords / ceilPowerOfTwo(e.words), LargestGroup);
+  int64_t words = ceilPowerOfTwo(e.words);
+  e.group = maxInt(isNeededByAll(c->lengths, op)
+                       ? minInt(SharedGroupWords / words, LargestSharedGroup)
+                       : minInt(GroupWords / words, LargestGroup),
+                   SmallestGroup);
   e.shape = insertDim(partialShape(c->lengths, op), e.axis, e.group);
   if (opKind(op) != OpScan)
     return walkTree(&e, b, parts).total;

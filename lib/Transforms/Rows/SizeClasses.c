@@ -221,9 +221,23 @@ static bool isStrided(const Lengths *lengths) {
   return lengths->all.at[0]->vector == 1 && largestPart(lengths, 1) > 1;
 }
 
+// Whether blocks that wait for each other beat a loop over windows. They do if
+// they can be resident together. If not, they repeat much of their work, so the
+// loop must leave most of the GPU idle.
+static Formula waitingPays(const Lengths *lengths, Formula chunks,
+                           bool isAligned, bool spreads) {
+  enum { Slowdown = 4 };
+  MlirOperation kernel = lengths->kernel;
+  Formula sms = multiprocessors(kernel);
+  Formula fit = atMost(chunks, times(sms, spreads ? 1 : 2));
+  if (spreads && isStrided(lengths))
+    return fit;
+  int blocks = (spreads ? mostSpread(kernel) : 1) * (isAligned ? Slowdown : 1);
+  return either(fit, atMost(times(gridPrograms(kernel), blocks), sms));
+}
+
 // A cluster starts sooner, with no scratch memory to clear, so it gets small
-// calls. A loop over windows gets those for which it fills the GPU, unless it
-// would read columns, or unaligned rows, or a row of few chunks twice.
+// calls. A loop that reads aligned rows once gets those that fill the GPU.
 static Formula chunksPay(const Lengths *lengths, Holding holding) {
   enum { LeastElements = 1 << 20, BlocksPerSm = 4 };
   MlirOperation kernel = lengths->kernel;
@@ -234,27 +248,28 @@ static Formula chunksPay(const Lengths *lengths, Holding holding) {
   if (spreads)
     pays = atLeast(times(programs, chunks),
                    LeastElements / largestPart(lengths, holding.size));
-  if (isStrided(lengths) && spreads)
-    return pays;
-  if (!waitsForLaterChunks(lengths))
-    return holding.isAligned
-               ? both(pays, below(programs, times(sms, BlocksPerSm)))
-               : pays;
-  return spreads ? both(pays, below(times(programs, mostSpread(kernel)), sms))
-                 : either(atMost(chunks, times(sms, 2)), below(programs, sms));
+  if (waitsForLaterChunks(lengths))
+    return both(pays, waitingPays(lengths, chunks, holding.isAligned, spreads));
+  return !holding.isAligned || (spreads && isStrided(lengths))
+             ? pays
+             : both(pays, below(programs, times(sms, BlocksPerSm)));
 }
 
 // A block that waits for others moves no data, so several must be resident.
-static void makeRoomToWait(Pass *pass, const Lengths *lengths, int64_t size) {
-  enum { Held = 64, SpareForRow = 32, SpareForColumns = 64 };
+static void makeRoomToWait(Pass *pass, const Lengths *lengths,
+                           Holding holding) {
+  enum { Warps = 4, SpareForRow = 16, SpareForColumns = 40 };
   MlirOperation kernel = lengths->kernel;
-  int64_t elements = largestPart(lengths, size);
+  int64_t size = holding.size, elements = largestPart(lengths, size);
+  bool isRow = elements == size;
   if (chosenWarps(kernel) || elements < ChunkElements ||
+      elements > 2 * ChunkElements || !(isRow || holding.isAligned) ||
       !isLone(lengths, size) || !waitsForLaterChunks(lengths))
     return;
-  setIntAttr(kernel, AttrWarps, elements / (WarpSize * Held));
+  int64_t live =
+      maxInt(liveRegisters(lengths, size), elements) / (Warps * WarpSize);
   preferSwitch(pass, kernel, "registers",
-               Held + (elements > size ? SpareForColumns : SpareForRow));
+               roundUp(live + (isRow ? SpareForRow : SpareForColumns), 8));
 }
 
 static void addChunkedVariant(Pass *pass, const Lengths *lengths,
@@ -278,7 +293,7 @@ static void addChunkedVariant(Pass *pass, const Lengths *lengths,
   Formula pays = chunksPay(&own, holding);
   if (!asked && !formulaIs(pays, 1))
     addGuard(variant, pays);
-  makeRoomToWait(pass, &own, size);
+  makeRoomToWait(pass, &own, holding);
   planHolding(pass, &own, holding, size);
 }
 
@@ -315,8 +330,9 @@ static void addLadder(Pass *pass, const Lengths *lengths, bool isAligned) {
       continue;
     if (isTooShort(lengths, size) || longest <= reached || longest < fixed)
       continue;
-    // On large calls, chunks of columns beat a cluster.
-    if (rung->kind == Spread && isAligned && isStrided(lengths) && !hasChunks) {
+    // On large calls, chunks beat a cluster of large blocks, or one of columns.
+    if (rung->kind == Spread && isAligned && !hasChunks &&
+        (isStrided(lengths) || rung->elements > ChunkElements)) {
       addChunkedVariant(pass, lengths, isAligned);
       hasChunks = true;
     }
