@@ -50,8 +50,7 @@ static bool takesPingPong(Arena *arena, MlirOperation kernel,
   if (sharing->isChained)
     return refuse(kernel, "ping-pong", "its loop works between its MMAs");
   if (plannedOccupancy(kernel) > 1)
-    return refuse(kernel, "ping-pong",
-                  "its small blocks share a multiprocessor");
+    return refuse(kernel, "ping-pong", "its blocks share a multiprocessor");
   if (!switchAllows(kernel, "ping-pong", "teams") ||
       !switchAllows(kernel, "ping-pong", "specialize"))
     return false;
@@ -140,7 +139,12 @@ static void planBlocks(Pass *pass, MlirOperation kernel, Pipelines candidates) {
   int occupancy = chooseOccupancy(arena, kernel, &sharing, candidates);
   if (occupancy > 1)
     setIntAttr(kernel, AttrOccupancy, occupancy);
-  if (canPersist(kernel, &sharing)) {
+  // The hardware packs small blocks tighter, and balances them better.
+  if (!sharing.isChained && hasAttr(kernel, AttrSmallBlocks) &&
+      usefulOccupancy(arena, kernel, &sharing, candidates) > 1) {
+    refuse(kernel, "persistent blocks",
+           "its small tiles are meant to share a multiprocessor");
+  } else if (canPersist(kernel, &sharing)) {
     setUnitAttr(kernel, AttrPersistent);
     if (takesPingPong(arena, kernel, &sharing, loops))
       setUnitAttr(kernel, AttrPingPong);
