@@ -195,10 +195,22 @@ static Values addInLoop(Lowering *l, Slab slab, Values initial) {
   return resultsOf(l->arena, loop);
 }
 
+// Each slab starts by waiting for shared memory. A large accumulator leaves too
+// few warps on a multiprocessor to hide that, so its slabs are deeper.
+static int64_t multiplyAddSpan(Lowering *l, MlirOperation op) {
+  enum { LeastSpan = 4, LargeAccumulator = 64, MultiplyAddsInSlab = 1024 };
+  MlirType type = typeOf(resultOf(op));
+  int64_t words = wordsHeld(type), span = LeastSpan;
+  if (hasAttr(l->kernel, AttrSmall) && elementBits(type) == 32 &&
+      words >= LargeAccumulator)
+    span = maxInt(span, MultiplyAddsInSlab / words);
+  return minInt(span, matmulOf(op).k);
+}
+
 void lowerMma(Lowering *l, MlirOperation op) {
   Matmul matmul = liveMatmul(op);
   bool isFma = planOf(op).unit == UnitFma;
-  Slab slab = {op, isFma ? minInt(matmul.k, 4) : instructionDepth(matmul)};
+  Slab slab = {op, isFma ? multiplyAddSpan(l, op) : instructionDepth(matmul)};
   Values accs = {0};
   appendValues(l->arena, &accs, lowered(l, operandOf(op, 2)));
   // A general variant trades speed for short code and spare registers.
