@@ -9,7 +9,7 @@ from harness import HOPPER, assert_same, poisoned
 # Each buffer has two panels of 80 rows, along the columns of one dot and the depth of the other.
 SOURCE = """
     @kernel(grid=(cdiv(M, 128),))
-    def k(q: f16[M, D], keys: f16[N, D], values: f16[N, D], out: f32[M, D], D: const = 128):
+    def k(q: f16[M, D], keys: f16[N, D], values: f16[N, D], out: f16[M, D], D: const = 128):
         m = program_id(0) * 128
         queries, acc = q[m : m + 128, :], zeros((128, D), f32)
         for n in range(0, N, 80):
@@ -19,20 +19,23 @@ SOURCE = """
 
 
 @pytest.mark.parametrize("device", HOPPER, ids=str)
-@pytest.mark.parametrize("switch", ["multicast=false", "multicast=true", "stages=1"])
-def test_results(run, rng, switch):
-    q, (keys, values) = rng.integers(-2, 3, (150, 128)), rng.integers(-2, 3, (2, 333, 128))
+@pytest.mark.parametrize(
+    ("switch", "head"), [("multicast=false", 256), ("multicast=true", 128), ("stages=1", 128)]
+)
+def test_results(run, rng, switch, head):
+    q, (keys, values) = rng.integers(-2, 3, (150, head)), rng.integers(-2, 3, (2, 333, head))
     arrays = run(
         SOURCE,
         f"--switch={switch}",
         "--switch=general=false",
         "--switch=repack=false",
+        defines={"D": head},
         q=q.astype(np.float16),
         keys=keys.astype(np.float16),
         values=values.astype(np.float16),
-        out=poisoned((150, 128), "f32"),
+        out=poisoned((150, head), "f16"),
     )
-    assert_same(arrays["out"], q @ keys.T @ values)
+    assert_same(arrays["out"], (q @ keys.T @ values).astype(np.float16))
 
 
 def test_wide_heads_keep_their_pipeline(tilec):

@@ -418,6 +418,32 @@ static intptr_t countPipelines(Promotion *p) {
   return fitting(arena, findCandidates(arena, p->kernel), LONE_BLOCK).count;
 }
 
+// Coalescing a result takes shared memory. Where that would cost a loop its
+// pipeline, the threads store it as they hold it.
+static void dropCoalescing(Promotion *p) {
+  Arena *arena = p->pass->arena;
+  intptr_t pipelines = countPipelines(p);
+  if (pipelines == findCandidates(arena, p->kernel).count)
+    return;
+  Ops conversions = nestedOpsOfKind(arena, p->kernel, OpConvertLayout);
+  FOR_EACH (conversion, conversions) {
+    MlirOperation store = onlyUser(resultOf(*conversion));
+    Access access = opKind(store) == OpStore ? accessOf(store) : (Access){0};
+    if (!access.rank || !isBlockAccess(&access))
+      continue;
+    MlirValue held = operandOf(*conversion, 0);
+    replaceOp(*conversion, held);
+    if (countPipelines(p) > pipelines) {
+      refuse(store, "coalescing", "it would cost a loop its pipeline");
+      return;
+    }
+    Builder b = builderBefore(store);
+    mlirOperationSetOperand(
+        store, mlirOperationGetNumOperands(store) - 1,
+        buildValue(&b, OpConvertLayout, access.type, VALUES(held)));
+  }
+}
+
 static void promoteStore(Promotion *p, MlirOperation store) {
   Access access = accessOf(store);
   Shape live = shapeOf(access.type);
@@ -471,6 +497,7 @@ bool promoteShared(Pass *pass, MlirOperation kernel) {
   eraseDeadOps(arena, kernel);
   shareBuffers(&p);
   compactBuffers(arena, kernel);
+  dropCoalescing(&p);
   bool hasTma = settleEngines(&p);
   p.facts = analyzeFacts(arena, kernel);
   if (switchValue(kernel, "prefetch", 1) && hasAttr(kernel, AttrSmall))
