@@ -45,8 +45,22 @@ OpKind opKindNamed(const char *name) {
   return *tableEntry(name);
 }
 
+// A type id is one address in every context, so it can stand for the name.
 OpKind opKind(MlirOperation op) {
-  return op.ptr ? opKindNamed(opName(op)) : OpOther;
+  enum { Remembered = 256 };
+  static _Thread_local struct {
+    const void *id;
+    OpKind kind;
+  } recent[Remembered];
+  const void *id = op.ptr ? mlirOperationGetTypeID(op).ptr : NULL;
+  if (!id)
+    return OpOther;
+  size_t i = (uintptr_t)id / sizeof(void *) % Remembered;
+  if (recent[i].id != id) {
+    recent[i].id = id;
+    recent[i].kind = opKindNamed(opName(op));
+  }
+  return recent[i].kind;
 }
 
 const char *opKindName(OpKind kind) { return names[kind]; }

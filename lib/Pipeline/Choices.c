@@ -174,7 +174,7 @@ static bool addBuild(const Family *family, MlirModule build, const char *name,
   const char *pipeline = family->input->pipeline;
   bool ok = adoptInterface(family, kernel) &&
             (!pipeline || runPasses(build, pipeline, NULL)) &&
-            runTilePasses(build, NULL);
+            runTilePasses(build, pipeline, NULL);
   FOR_EACH_OP (variant, mlirModuleGetBody(build))
     if (ok && (guard || hasAttr(variant, AttrCost))) {
       setStringAttr(variant, AttrVariant,

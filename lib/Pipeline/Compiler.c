@@ -119,12 +119,15 @@ static bool configureModule(Arena *arena, MlirOperation module,
   return true;
 }
 
+static bool isHandMade(const CompileInput *input) {
+  return isIrFile(input->fileName) || input->pipeline;
+}
+
 static bool generateCode(MlirModule module, const CompileInput *input,
                          CompileOutput *output) {
   MlirOperation op = mlirModuleGetOperation(module);
   Strings toolkits = input->toolkitFolders;
-  bool isHandMade = isIrFile(input->fileName) || input->pipeline;
-  if (!runRemainingPasses(module, isHandMade, output->observer))
+  if (!runRemainingPasses(module, isHandMade(input), output->observer))
     return false;
   MlirAttribute lines = getAttr(op, AttrDescription);
   if (!stringAt(lines, 0))
@@ -160,7 +163,7 @@ static bool produce(Arena *arena, MlirModule module, const CompileInput *input,
     printWithLocations(mlirModuleGetOperation(module), &output->code);
     return true;
   }
-  if (!runTilePasses(module, observer) ||
+  if (!runTilePasses(module, isHandMade(input), observer) ||
       !(isIrFile(input->fileName) || buildChoices(module, input)))
     return false;
   observe(observer, VARIANTS_CHECKPOINT, module);

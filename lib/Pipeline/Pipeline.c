@@ -121,10 +121,26 @@ bool runRemainingPasses(MlirModule module, bool isHandMade,
            runPasses(module, ADD_LINE_TABLES, NULL);
   // Lowered IR is long. Verifying it after each of the seven steps, rather than
   // after the last, would add a tenth to the compiler's time.
-  return runTilePasses(module, NULL) &&
+  return runTilePasses(module, false, NULL) &&
          runTogether(module, "convert-tile-to-llvm," ADD_LINE_TABLES, false);
 }
 
-bool runTilePasses(MlirModule module, const Observer *observer) {
-  return runPassesBefore(module, usualPasses().count - 1, observer);
+bool runTilePasses(MlirModule module, bool isHandMade,
+                   const Observer *observer) {
+  PassList usual = usualPasses();
+  bool verifiesEach = isHandMade || observer;
+  FOR_EACH (pass, usual)
+    verifiesEach |= (*pass)->after != NULL; // A plugin's.
+  if (verifiesEach)
+    return runPassesBefore(module, usual.count - 1, observer);
+  // From source, only a fault of tilec's own breaks the IR, and verifying after
+  // the last pass still finds it.
+  const char *last =
+      getStringAttr(mlirModuleGetOperation(module), AttrLastPass);
+  Text list = {0};
+  listPasses((PassRange){last ? findUsual(last).end : 0, usual.count - 1},
+             &list);
+  bool ok = !list.length || runTogether(module, list.data, false);
+  textFree(&list);
+  return ok;
 }

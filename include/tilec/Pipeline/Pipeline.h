@@ -36,6 +36,7 @@ bool runPasses(MlirModule module, const char *passes, const Observer *observer);
 bool runRemainingPasses(MlirModule module, bool isHandMade,
                         const Observer *observer);
 // The same, but stops before the conversion to LLVM.
-bool runTilePasses(MlirModule module, const Observer *observer);
+bool runTilePasses(MlirModule module, bool isHandMade,
+                   const Observer *observer);
 
 #endif
