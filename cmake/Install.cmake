@@ -18,7 +18,7 @@ install(DIRECTORY runtime/include/ compiler/include/ TYPE INCLUDE)
 set(pluginHeaders ${CMAKE_INSTALL_INCLUDEDIR}/tilec-plugin)
 install(TARGETS TilecPlugin EXPORT tilecTargets INCLUDES DESTINATION ${pluginHeaders})
 install(DIRECTORY ${PROJECT_BINARY_DIR}/lib/Plugins/include/ DESTINATION ${pluginHeaders})
-install(FILES LICENSE README.md TYPE DOC)
+install(FILES CHANGELOG.md LICENSE README.md TYPE DOC)
 install(DIRECTORY docs TYPE DOC)
 install(DIRECTORY examples/embed examples/pass DESTINATION ${CMAKE_INSTALL_DOCDIR}/examples
         PATTERN "build*" EXCLUDE)

@@ -352,7 +352,7 @@ NUDGE = """
 )
 def test_check_can_fail(tilec, type_name, value, passes):
     # One huge element must not hide an error in another.
-    np.save(tilec.folder / "x.npy", np.append(np.ones(255), 1e30))
+    np.save(tilec.folder / "x.npy", np.append(np.ones(255), 1e18 if type_name == "i64" else 1e30))
     reference = tilec.file(NUDGE.format(1), "reference.tile")
     words = [*CPU.flags, f"-DT={type_name}", "x=x.npy", "--reference", reference]
     result = tilec("run", tilec.file(NUDGE.format(value)), *words, status=0 if passes else 1)

@@ -294,7 +294,9 @@ def test_an_op_that_the_target_lacks_is_explained(tilec):
     text = subprocess.check_output(command, cwd=tilec.folder, text=True)
     path = tilec.file(text.replace('"sm_90a"', '"sm_80"'), "edited.mlir")
     error = tilec("compile", path, "-o", "out.ptx", status=1).stderr
-    assert re.search(r"gemm.tile:7:\d+: error: sm_80 lacks .* compile it for sm_90a", error)
+    assert re.search(
+        r"gemm.tile:7:\d+: error: sm_80 lacks .* run the passes for this target", error
+    )
 
 
 def test_an_unknown_target_lists_the_known_ones(tilec):

@@ -1,5 +1,6 @@
 """No command loses a file of the user's, and a killed one leaves nothing behind."""
 
+import functools
 import os
 import re
 import select
@@ -212,8 +213,12 @@ def test_a_killed_command_leaves_nothing_behind(tilec, words, number):
     (folder / "bin/ptxas").chmod(0o755)
     before = set(folder.rglob("*"))
     env = os.environ | {"TILEC_CUDA": str(folder), "TMPDIR": str(folder)}
+    # A shell has its background jobs ignore SIGINT, and their children inherit that.
+    heed = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
     with (
-        subprocess.Popen([TILEC, *words.split(" ")], cwd=folder, env=env) as command,
+        subprocess.Popen(
+            [TILEC, *words.split(" ")], cwd=folder, env=env, preexec_fn=heed
+        ) as command,
         (folder / "alive").open() as alive,
     ):
         command.send_signal(number)

@@ -56,7 +56,7 @@ def test_the_tutorial(prefix, project):
     for sample in samples(ROOT / "docs/writing-a-pass.md"):
         if sample.language == "sh":
             script.append(sample.text)
-        else:
+        elif not sample.text.startswith("OP("):  # That row is for a checkout's table of ops.
             name = re.findall(r"`(\S+\.(?:c|tile))`", sample.lead)[-1]
             assert sample.text == (project / name).read_text()
     folders = [prefix / "bin", Path(sys.prefix) / "bin", f"{LLVM}/bin", os.environ["PATH"]]

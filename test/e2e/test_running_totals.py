@@ -49,5 +49,5 @@ def test_results(run, rng, element, steps):
 
 def test_only_totals_that_the_loop_does_not_read_sink(tilec):
     report = tilec("explain", tilec.file(SOURCE), "--variant=aligned").stdout
-    sunk = [part.split()[0] for part in report.split(" | ")[1:] if "meet once" in part]
+    sunk = [part.split()[0] for part in report.split(" | ")[1:] if "their totals once" in part]
     assert sunk == ["total", "best", "least", "everything"]
