@@ -12,9 +12,9 @@ bool buildChoices(MlirModule module, const CompileInput *input);
 
 Strings joinStrings(Arena *arena, Strings a, Strings b);
 
-// Selection.c. Of a kernel's variants that have a cost, keeps the first
-// `required`, and a few more that between them do best over a wide range of
-// sizes.
-void keepUsefulVariants(Ops variants, intptr_t required);
+// Selection.c. Of a kernel's variants that have a cost, keeps those of the
+// first `defaults` that some call may need, and a few more that between them do
+// best over a wide range of sizes.
+void keepUsefulVariants(Ops variants, intptr_t defaults);
 
 #endif

@@ -12,10 +12,10 @@
 
 #include <math.h>
 
-enum { MaxVariants = 12, Samples = 512, Multiprocessors = 132 };
+enum { MaxVariants = 14, Samples = 512, Multiprocessors = 132 };
 // What a launch costs in any case, so that tiny calls do not decide the list.
 enum { LaunchClocks = 4000 };
-static const double leastGain = 0.002;
+static const double leastGain = 0.001;
 
 static TilecModule *describe(Ops variants) {
   Text text = {0};
@@ -26,14 +26,14 @@ static TilecModule *describe(Ops variants) {
   return module;
 }
 
-// A multiple of 16 up to 16384. Large ones are likelier, as in real use.
+// A multiple of 8 up to 32768. Large ones are likelier, as in real use.
 static int64_t sampleSize(uint64_t *state) {
   *state = *state * 6364136223846793005u + 1442695040888963407u;
   double uniform = (double)(*state >> 40) / (1 << 24);
-  int64_t size = (int64_t)exp2(4 + 10 * sqrt(uniform));
-  // Half are round numbers.
-  int64_t unit = *state >> 39 & 1 ? 16 : (int64_t)1 << (floorLog2(size) - 1);
-  return roundUp(size, maxInt(unit, 16));
+  int64_t size = (int64_t)exp2(3 + 12 * pow(uniform, 0.7));
+  // Some are round numbers, and some put rows off their cache lines.
+  const int64_t units[] = {8, 8, 64, (int64_t)1 << (floorLog2(size) - 1)};
+  return roundUp(size, maxInt(units[*state >> 38 & 3], 8));
 }
 
 // Whether the variant takes only calls in which the scalar, a stride, is 1.
@@ -131,15 +131,28 @@ static intptr_t cheapestOverall(Prices prices, intptr_t count) {
   return best;
 }
 
-void keepUsefulVariants(Ops variants, intptr_t required) {
+// A split tail takes only some calls, and another variant takes those too.
+static bool isOptional(MlirOperation variant) {
+  return hasAttr(variant, AttrSplitTail) && !switchValue(variant, "tail", 0);
+}
+
+void keepUsefulVariants(Ops variants, intptr_t defaults) {
   Arena arena = {0};
   Prices prices = priceSamples(&arena, variants);
   bool *isKept = ARENA_ARRAY(&arena, bool, variants.count);
-  intptr_t next = required ? 0 : cheapestOverall(prices, variants.count);
-  for (int kept = 1; next >= 0 && kept <= MaxVariants; kept++) {
+  intptr_t kept = 0;
+  for (intptr_t v = 0; v < defaults; v++)
+    if (!isOptional(variants.at[v])) {
+      isKept[v] = true;
+      take(prices, variants.count, v, !kept++);
+    }
+  while (kept < MaxVariants) {
+    intptr_t next = kept ? findBest(prices, variants.count)
+                         : cheapestOverall(prices, variants.count);
+    if (next < 0)
+      break;
     isKept[next] = true;
-    take(prices, variants.count, next, kept == 1);
-    next = kept < required ? kept : findBest(prices, variants.count);
+    take(prices, variants.count, next, !kept++);
   }
   for (intptr_t v = 0; v < variants.count; v++)
     if (!isKept[v])

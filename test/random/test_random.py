@@ -22,7 +22,15 @@ def test_simulator_agrees_with_interpreter():
     assert not failures, "shrink with: python3 test/random --shrink SEED"
     assert sum(bool(v.refusal) for v in verdicts) < 5
     features = {feature for v in verdicts for feature in v.features}
-    assert {*FAST_PATHS, "split", "repacked", "sm_80", "shared buffer", "race reported"} <= features
+    assert {
+        *FAST_PATHS,
+        "split",
+        "tail",
+        "repacked",
+        "sm_80",
+        "shared buffer",
+        "race reported",
+    } <= features
 
 
 def test_every_form_is_used_and_replays():

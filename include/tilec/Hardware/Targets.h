@@ -31,6 +31,24 @@ typedef struct {
   int accumulatorRegisters;
 } Limits;
 
+// The constants that bench/costs fits, for the model in Matmul/Cost.c. They are
+// weights in one formula, so they are close to the hardware's rates at best.
+typedef struct {
+  // Of the slowest bottleneck, and then of each, that one included.
+  int slowestPercent, everyPercent;
+  int copyLatency, copyBytesPerClock, storeBytesPerClock;
+  int stepOverhead, programOverhead;
+  // Of the whole card: from memory, and from L2 where blocks share no read.
+  int streamBytesPerClock, unsharedBytesPerClock;
+  // How much of a copy is unshared if its rows start on a sector but off a
+  // line; and how much of that is left with multicast.
+  int offLinePercent, multicastPercent;
+  int partialLineBytes; // What a stored row wastes if it is off its line.
+  int clusterBytesPerClock, foldOverhead; // Split-K in shared memory.
+  int mergeBytesPerClock, mergeLatency;   // Split-K in scratch memory.
+  int splitOverhead, multicastOverhead, scratchOverhead; // Of a launch.
+} MatmulCosts;
+
 // The constants of the cost models, in clocks. Rates are for one
 // multiprocessor, unless they say otherwise.
 typedef struct {
@@ -38,17 +56,17 @@ typedef struct {
   int fmaRate, mmaSyncRate, wgmmaRate;
   int sharedBytesPerClock;
   int l2BytesPerClock;
-  int storeBytesPerClock;
-  int clusterBytesPerClock; // From another block's shared memory.
   int memoryBytesPerClock;  // Of the whole card.
   // Moving this much from L2 takes as much power as a clock of MMAs.
   int powerBytesPerClock;
   int epilogueOpsPerClock; // On the few warps that a matmul's block has.
-  int copyLatency, loadLatency;
-  int iterationOverhead, programOverhead, launchOverhead;
-  int splitOverhead, multicastOverhead;
+  int loadLatency, launchOverhead;
   int driftClocks;     // By now, blocks that share operands have drifted apart.
   int multiprocessors; // Where a choice cannot wait for the launch.
+  // A cluster lies within a group of so many multiprocessors, and whole groups
+  // hold this share of a card's.
+  int groupMultiprocessors, groupedPercent;
+  MatmulCosts matmul;
 } Costs;
 
 typedef struct {

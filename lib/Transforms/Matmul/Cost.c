@@ -1,17 +1,18 @@
 // Cost.c: a model of a kernel that pipelines the operands of its MMAs.
 //
-// A call takes as long as the slowest of three things:
+// A call has four bottlenecks. The slowest counts most, but they overlap
+// imperfectly, so each counts a little:
 //
 // - Waves of programs. Each step of a loop waits for the tensor cores, shared
 //   memory, the path from L2, or the latency that its ring cannot hide.
 // - Power. A card that runs MMAs on every multiprocessor lowers its clock, the
 //   more so the more bytes it moves.
-// - Reading each operand from memory once.
+// - L2 itself, for rows that start off their cache lines.
+// - Reading each operand from memory once, and writing the results.
 //
-// The constants are the target's.
+// The constants are the target's. bench/costs fits those of MatmulCosts.
 
 #include "Cost.h"
-#include "Budget.h"
 
 #include "tilec/Analysis/Scratch.h"
 #include "tilec/Dialect/Access.h"
@@ -19,13 +20,28 @@
 #include "tilec/Dialect/Trace.h"
 #include "tilec/Support/Bits.h"
 
-enum {
-  SlotsInUse = 2, // The rest of a ring is in flight.
-  UnknownTrips = 16,
-  SpillFactor = 8,
-};
+enum { UnknownTrips = 16, SpillFactor = 8 };
+enum { SectorBytes = 32, LineBytes = 128 };
+// A longer formula would be no truer, and the runtime evaluates it each call.
+enum { MaxPipelines = 4, MaxAccesses = 8 };
+// A part of a split loop is never so short that it mostly fills its pipeline.
+enum { LeastTripsOfPart = 4, MostParts = 63 };
 
 static const Costs *costsOf(MlirOperation op) { return targetOf(op)->costs; }
+
+// With the switch `fit`, a constant is a variable of the launch description,
+// so that a script can try other values.
+static Formula fitted(MlirOperation op, const char *variable, int value) {
+  Formula number = launchNumber(op, value);
+  return switchValue(op, "fit", 0) ? addLet(kernelOf(op), variable, number)
+                                   : number;
+}
+#define FITTED(op, name) fitted(op, "$fit_" #name, costsOf(op)->matmul.name)
+
+// Spares the runtime a formula that has only numbers.
+static Formula folded(Formula formula) {
+  return formula->leaves == 1u << FormulaNumber ? normalForm(formula) : formula;
+}
 
 // The value, if the host can tell it and nothing wraps; else null.
 static Formula estimate(MlirValue value, int depth) {
@@ -67,7 +83,7 @@ Formula repeatsOf(MlirOperation op) {
 
 // What an iteration asks of a multiprocessor's units.
 typedef struct {
-  int64_t mathClocks, sharedBytes, accumulatorRegisters;
+  int64_t mathClocks, sharedBytes, accumulatorRegisters, savedBytes;
 } Load;
 
 static void addMma(Load *load, MlirOperation mma) {
@@ -106,50 +122,90 @@ static Formula bytesMoved(MlirOperation op) {
   return bytes;
 }
 
+// Here a null formula stands for nothing.
 static Formula addTerm(Formula sum, Formula term) {
-  return sum ? plus(sum, term) : term;
+  return sum && term ? plus(sum, term) : sum ? sum : term;
 }
 
-// The constants were fitted with every ring at the depth that a producer warp
-// would give it.
-static int64_t pricedStages(Arena *arena, const Pipeline *pipeline) {
-  return minInt(wantedStages(arena, pipeline, DeepestRing),
-                pipeline->mostStages);
+// Picks by where the rows of an access start. It is 0 for the start of a line,
+// and null if the host cannot tell.
+static Formula byRowStart(const Access *access, Formula offSector,
+                          Formula offLine) {
+  MlirValue memory = access->memory;
+  Formula stride = NULL;
+  if (access->rank > 1 && isViewParameter(memory))
+    stride = strideFormula(memory, access->rank - 2);
+  else if (access->rank > 1 && definingKind(memory) == OpMakeView)
+    stride = estimate(madeViewOf(definingOp(memory)).stride[access->rank - 2], 0);
+  if (!stride || !hasArgumentAttr(rootMemory(memory), AttrName))
+    return NULL;
+  Formula starts = bitOr(addressFormula(rootMemory(memory)),
+                         times(stride, elementBytes(access->type)));
+  return ifElse(divisible(starts, LineBytes), 0,
+                ifElse(divisible(starts, SectorBytes), offLine, offSector));
+}
+
+// Blocks that read the same lines at the same time share one read of L2. That
+// fails for rows that start off their lines, and altogether off their sectors.
+// Returns the bytes that L2 then serves, in hundredths; or null for none.
+static Formula unsharedBytes(MlirOperation copy, Formula moved) {
+  if (!isTmaCopy(copy))
+    return NULL;
+  Access access = accessOf(copy);
+  Formula bytes = times(moved, byRowStart(&access, launchNumber(copy, 100),
+                                          FITTED(copy, offLinePercent)));
+  return hasAttr(copy, "multicast")
+             ? over(times(bytes, FITTED(copy, multicastPercent)), 100)
+             : bytes;
+}
+
+// What a step waits for its copies, if nothing else holds it up. Blocks that
+// are not persistent share a multiprocessor if they fit, and wait together.
+static Formula stepLatency(const Pipeline *pipeline) {
+  MlirOperation kernel = kernelOf(pipeline->loop);
+  // With mbarriers, the MMAs of two steps hold slots.
+  int64_t inFlight = pipeline->stages - (pipeline->isTma ? 2 : 1);
+  Formula latency = folded(
+      over(times(2, FITTED(kernel, copyLatency)), maxInt(2 * inFlight, 1)));
+  int64_t neighbours = targetOf(kernel)->limits.sharedBytes /
+                       (pipeline->stages * pipeline->stageBytes);
+  if (pipeline->isTma || neighbours < 2)
+    return latency;
+  Formula blocks = cdiv(gridPrograms(kernel), multiprocessors(kernel));
+  return over(latency, smaller(blocks, neighbours));
 }
 
 static void addPipeline(Arena *arena, Work *work, const Pipeline *pipeline) {
-  const Target *target = targetOf(pipeline->loop);
+  MlirOperation loop = pipeline->loop;
+  const Target *target = targetOf(loop);
   const Costs *costs = target->costs;
   Load load = {0, pipeline->stageBytes / 2};
-  Ops mmas = nestedOpsOfKind(arena, pipeline->loop, OpMma);
+  Ops mmas = nestedOpsOfKind(arena, loop, OpMma);
   FOR_EACH (mma, mmas)
     addMma(&load, *mma);
   int64_t clocks =
       maxInt(load.mathClocks, load.sharedBytes / costs->sharedBytesPerClock);
-  clocks = maxInt(
-      clocks * (load.accumulatorRegisters > target->limits.accumulatorRegisters
-                    ? SpillFactor
-                    : 1),
-      2 * costs->copyLatency /
-          maxInt(2 * (pricedStages(arena, pipeline) - SlotsInUse), 1));
+  if (load.accumulatorRegisters > target->limits.accumulatorRegisters)
+    clocks *= SpillFactor;
 
-  Formula bytes = NULL;
-  int64_t powerBytes = 0, liveBytes = 0;
+  Formula bytes = NULL, unshared = NULL;
+  int64_t liveBytes = 0;
   FOR_EACH (copy, pipeline->copies) {
     Access access = accessOf(*copy);
     // A row shorter than a cache line wastes the rest of it, unless that is for
     // the next program, which fetches it at the same time.
-    bool isNarrow =
-        sharedSwizzle(typeOf(access.buffer)) < 128 &&
-        isDefinedWithin(access.index[access.rank - 1], pipeline->loop);
+    bool isNarrow = sharedSwizzle(typeOf(access.buffer)) < LineBytes &&
+                    isDefinedWithin(access.index[access.rank - 1], loop);
     Formula moved = bytesMoved(*copy);
-    bytes = addTerm(bytes, isNarrow ? over(times(moved, 5), 4) : moved);
-    powerBytes += isNarrow * sharedBytes(typeOf(access.buffer)) / 4;
-    // L2 merges most reads that blocks make together, so multicast saves
-    // little.
+    moved = folded(isNarrow ? over(times(moved, 5), 4) : moved);
+    bytes = addTerm(bytes, moved);
+    unshared = addTerm(unshared, unsharedBytes(*copy, moved));
     int64_t live = elementCount(liveShape(*copy)) * elementBytes(access.type);
-    powerBytes += live * (hasAttr(*copy, "multicast") ? 15 : 16) / 16;
-    liveBytes += isNarrow ? live * 5 / 4 : live;
+    live = isNarrow ? live * 5 / 4 : live;
+    liveBytes += live;
+    // L2 merges most reads that blocks make together, so multicast saves
+    // little power.
+    load.savedBytes += hasAttr(*copy, "multicast") ? live / 16 : 0;
     if (isViewParameter(access.memory))
       work->bytes = addTerm(work->bytes, times(elementsOf(access.memory),
                                                elementBytes(access.type)));
@@ -161,41 +217,61 @@ static void addPipeline(Arena *arena, Work *work, const Pipeline *pipeline) {
     work->start =
         pipeline->stageBytes / costs->l2BytesPerClock + load.mathClocks / 4;
   Formula steps = repeatsOf(pipeline->copies.at[0]);
-  Formula slowest = larger(clocks, over(bytes, costs->l2BytesPerClock));
-  work->clocks = addTerm(work->clocks,
-                         times(steps, plus(slowest, costs->iterationOverhead)));
-  int64_t energy =
-      load.mathClocks * 17 / 16 + powerBytes / costs->powerBytesPerClock;
+  Formula slowest = larger(folded(larger(clocks, stepLatency(pipeline))),
+                           over(bytes, FITTED(loop, copyBytesPerClock)));
+  work->clocks = addTerm(
+      work->clocks, times(steps, plus(slowest, FITTED(loop, stepOverhead))));
+  work->unshared = addTerm(work->unshared, times(steps, unshared));
+  int64_t energy = load.mathClocks * 17 / 16 +
+                   (liveBytes - load.savedBytes) / costs->powerBytesPerClock;
   work->energy = addTerm(work->energy, times(steps, energy));
 }
 
-static int64_t epilogueClocks(Arena *arena, MlirOperation kernel) {
-  const Costs *costs = costsOf(kernel);
-  int64_t clocks = costs->programOverhead;
+// A row that starts off its line leaves partial lines at both ends.
+static Formula bytesWritten(MlirOperation op) {
+  Access access = accessOf(op);
+  Shape shape = liveShape(op);
+  Formula bytes =
+      launchNumber(op, elementCount(shape) * elementBytes(access.type));
+  if (shape.rank != 2)
+    return bytes;
+  Formula waste = FITTED(op, partialLineBytes);
+  return addTerm(bytes, times(byRowStart(&access, waste, waste), shape.dim[0]));
+}
+
+static void addEpilogue(Arena *arena, Work *work, MlirOperation kernel) {
+  work->written = launchNumber(kernel, 0);
+  work->epilogue = FITTED(kernel, programOverhead);
   Ops ops = nestedOps(arena, kernel);
+  int writes = 0;
   FOR_EACH (op, ops) {
-    if (isWrite(opKind(*op)))
-      clocks += elementCount(liveShape(*op)) *
-                elementBytes(accessOf(*op).type) / costs->storeBytesPerClock;
-    if (opKind(*op) == OpSplitKReduce)
-      clocks += scratchOf(*op).bytes * 2 / costs->clusterBytesPerClock;
+    if (isWrite(opKind(*op)) && writes++ < MaxAccesses)
+      work->written = plus(work->written, bytesWritten(*op));
+    if (opKind(*op) != OpSplitKReduce)
+      continue;
+    Formula pass = folded(
+        over(partialSumBytes(*op), FITTED(kernel, clusterBytesPerClock)));
+    Formula fold = plus(pass, FITTED(kernel, foldOverhead));
+    work->epilogue = plus(
+        folded(plus(work->epilogue, pass)),
+        ifElse(above(getFormulaAttr(kernel, AttrSplitK), 2), folded(fold), 0));
   }
-  return clocks;
+  work->epilogue = plus(work->epilogue,
+                        over(work->written, FITTED(kernel, storeBytesPerClock)));
 }
 
 Work measureWork(Pass *pass, MlirOperation kernel) {
-  // A longer formula would be no truer, and the runtime evaluates it each call.
-  enum { MaxPipelines = 4, MaxCopies = 8 };
   Work work = {0};
   if (hasAttr(kernel, AttrFallback))
     return work;
   Pipelines pipelines = pipelinedLoops(pass->arena, kernel);
   for (intptr_t i = 0; i < minInt(pipelines.count, MaxPipelines); i++) {
     pipelines.at[i].copies.count =
-        minInt(pipelines.at[i].copies.count, MaxCopies);
+        minInt(pipelines.at[i].copies.count, MaxAccesses);
     addPipeline(pass->arena, &work, &pipelines.at[i]);
   }
-  work.epilogue = epilogueClocks(pass->arena, kernel);
+  if (work.clocks)
+    addEpilogue(pass->arena, &work, kernel);
   return work;
 }
 
@@ -213,21 +289,22 @@ static Formula driftClocks(MlirOperation kernel, const Work *work,
   return ifElse(above(blocks, times(4, widest)), over(late, 4), 0);
 }
 
-// A part is never so short that filling its pipeline takes most of its time.
-enum { LeastTripsOfPart = 4 };
-
+// As many as run at once. A cluster lies within one group of multiprocessors,
+// and a card's groups leave some over.
 Formula chooseWays(MlirOperation loop, int most) {
-  Formula groups = larger(over(multiprocessors(loop), 16), 1);
-  Formula fitting = over(16, cdiv(gridPrograms(loop), groups));
-  return larger(
-      smaller(smaller(fitting, most), over(tripsOf(loop), LeastTripsOfPart)),
-      2);
+  const Costs *costs = costsOf(loop);
+  Formula usable = over(times(multiprocessors(loop), costs->groupedPercent), 100);
+  Formula inGroup = cdiv(times(gridPrograms(loop), costs->groupMultiprocessors),
+                         larger(usable, 1));
+  Formula ways = smaller(over(costs->groupMultiprocessors, inGroup),
+                         over(tripsOf(loop), LeastTripsOfPart));
+  return larger(smaller(ways, most), 2);
 }
 
 // Tries the most parts that fit in one wave, in two, and so on. Each choice is
 // packed below its time, so that `min` finds the best.
 Formula chooseParts(MlirOperation loop, Formula tail, Formula room) {
-  enum { MostWaves = 4, MostParts = 63, MergeTrips = 8 };
+  enum { MostWaves = 4, MergeTrips = 8 };
   MlirOperation kernel = kernelOf(loop);
   Formula trips = nameValue(kernel, tripsOf(loop)), best = NULL;
   Formula most = nameValue(
@@ -242,41 +319,76 @@ Formula chooseParts(MlirOperation loop, Formula tail, Formula room) {
   return addLet(kernel, "$parts", modulo(best, MostParts + 1));
 }
 
+// The waves of a split tail. Each part is written out, and the last ones are
+// then passed up a tree.
+static Formula tailClocks(Arena *arena, MlirOperation kernel, const Work *work,
+                          const Waves *waves) {
+  MlirOperation merge = nestedOpsOfKind(arena, kernel, OpSplitKMerge).at[0];
+  Formula pass =
+      folded(over(partialSumBytes(merge), FITTED(kernel, mergeBytesPerClock)));
+  Formula levels = NULL;
+  for (int span = 1; span < MostParts; span *= 2)
+    levels = addTerm(levels, above(waves->parts, span));
+  Formula blocks = times(times(waves->tail, waves->parts), clusterOf(kernel));
+  Formula parts = times(cdiv(blocks, multiprocessors(kernel)),
+                        plus(over(work->clocks, waves->parts), pass));
+  return plus(plus(parts, work->epilogue),
+              times(levels, folded(plus(pass, FITTED(kernel, mergeLatency)))));
+}
+
+static Formula waveClocks(Arena *arena, MlirOperation kernel, const Work *work,
+                          const Waves *waves) {
+  Formula sms = multiprocessors(kernel);
+  Formula program = plus(work->clocks, work->epilogue);
+  if (waves->tail)
+    return plus(times(over(waves->blocks, sms), program),
+                tailClocks(arena, kernel, work, waves));
+  Formula rounds = cdiv(waves->blocks, sms);
+  // With ping-pong, every epilogue but the last is hidden behind MMAs.
+  return pingPongGroups(kernel) > 1
+             ? plus(times(rounds, work->clocks), work->epilogue)
+             : times(rounds, program);
+}
+
+static Formula launchClocks(MlirOperation kernel, const Waves *waves) {
+  Formula clocks = waves->tail ? FITTED(kernel, scratchOverhead)
+                               : launchNumber(kernel, 0);
+  if (hasAttr(kernel, AttrSplitK))
+    clocks = plus(clocks, FITTED(kernel, splitOverhead));
+  else if (clusterOf(kernel) > 1)
+    clocks = plus(clocks, FITTED(kernel, multicastOverhead));
+  return folded(clocks);
+}
+
 void setCost(Arena *arena, MlirOperation kernel, const Work *work,
-             const Waves *dealt) {
+             const Waves *waves) {
   if (!work->clocks)
     return;
-  const Costs *costs = costsOf(kernel);
-  int cluster = clusterOf(kernel);
-  Formula sms = multiprocessors(kernel);
-  Formula blocks = addLet(kernel, "$blocks", dealt->blocks);
-  // With ping-pong, every epilogue but the last is hidden behind MMAs.
-  Formula rounds = cdiv(blocks, sms);
-  Formula waves =
-      addLet(kernel, "$waves",
-             pingPongGroups(kernel) > 1
-                 ? plus(times(rounds, work->clocks), work->epilogue)
-                 : times(rounds, plus(work->clocks, work->epilogue)));
-  if (dealt->tail) {
-    Formula rest = times(dealt->tail, cluster);
-    int64_t bytes =
-        partialSumBytes(nestedOpsOfKind(arena, kernel, OpSplitKMerge).at[0]);
-    waves = plus(times(over(blocks, sms), plus(work->clocks, work->epilogue)),
-                 plus(times(cdiv(times(rest, dealt->parts), sms),
-                            plus(over(work->clocks, dealt->parts), bytes / 32)),
-                      5000));
+  Formula blocks = waves->blocks;
+  Formula span = addLet(kernel, "$waves", waveClocks(arena, kernel, work, waves));
+  span = plus(plus(span, driftClocks(kernel, work, blocks, span)), work->start);
+  Formula bytes =
+      addTerm(work->bytes, times(gridPrograms(kernel), work->written));
+  const struct {
+    const char *name;
+    Formula clocks;
+  } bottlenecks[] = {
+      {"$span", span},
+      {"$power", over(times(blocks, work->energy), multiprocessors(kernel))},
+      {"$l2", over(times(blocks, over(work->unshared, 100)),
+                   FITTED(kernel, unsharedBytesPerClock))},
+      {"$memory", over(bytes, FITTED(kernel, streamBytesPerClock))},
+  };
+  Formula slowest = NULL, all = NULL;
+  for (intptr_t i = 0; i < COUNT_OF(bottlenecks); i++) {
+    if (!bottlenecks[i].clocks)
+      continue;
+    Formula clocks = addLet(kernel, bottlenecks[i].name, bottlenecks[i].clocks);
+    slowest = slowest ? larger(slowest, clocks) : clocks;
+    all = addTerm(all, clocks);
   }
-  Formula drift = driftClocks(kernel, work, blocks, waves);
-  Formula span = addLet(kernel, "$span", plus(plus(waves, drift), work->start));
-  Formula power =
-      addLet(kernel, "$power", over(times(blocks, work->energy), sms));
-  Formula bytes = work->bytes ? work->bytes : launchNumber(kernel, 0);
-  Formula cost =
-      larger(larger(span, power), over(bytes, costs->memoryBytesPerClock));
-  // The terms that are not the bottleneck still cost a little.
-  cost = plus(plus(cost, over(waves, 8)), over(power, 8));
-  int overhead = cluster == 1                  ? 0
-                 : hasAttr(kernel, AttrSplitK) ? costs->splitOverhead
-                                               : costs->multicastOverhead;
-  setFormulaAttr(kernel, AttrCost, plus(cost, overhead));
+  Formula weighed = plus(times(slowest, FITTED(kernel, slowestPercent)),
+                         times(all, FITTED(kernel, everyPercent)));
+  setFormulaAttr(kernel, AttrCost,
+                 plus(over(weighed, 100), launchClocks(kernel, waves)));
 }

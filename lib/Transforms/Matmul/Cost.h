@@ -15,7 +15,10 @@ typedef struct {
   Formula clocks; // On a card that is otherwise idle.
   Formula energy; // In clocks of a card that is fully busy.
   Formula bytes;  // Of the views that the pipelines of all the programs read.
-  int64_t epilogue;
+  // The bytes that L2 serves to this block alone, in hundredths. It may be null.
+  Formula unshared;
+  Formula written; // In bytes.
+  Formula epilogue;
   int64_t start; // The prologue, until the first operands arrive.
   // The time that operands take from L2, as a percentage of the MMAs' time.
   int64_t traffic;

@@ -275,6 +275,8 @@ static void scheduleRasterized(Scheduler *s, const Sharing *sharing,
   if (s->splitLoop.ptr) {
     s->waves.tail = addLet(kernel, "$tail", modulo(s->units, room));
     s->waves.parts = chooseParts(s->splitLoop, s->waves.tail, room);
+    if (!switchValue(kernel, "tail", 0))
+      addGuard(kernel, both(above(s->waves.tail, 0), above(s->waves.parts, 1)));
     pieces = plus(pieces, times(s->waves.tail, minus(s->waves.parts, 1)));
   }
   if (isPersistent)

@@ -80,7 +80,8 @@ def _switches(k: Kernel) -> list[str]:
     if not k.style.has_matmuls:
         return switches + ["prefetch=1"] * k.choose.chance("prefetch", 0.5)
     group = k.choose.weighted("group", {0: 6, 1: 1, 2: 1, 3: 1})
-    split = k.choose.weighted("split", {0: 6, 1: 0.5, 4: 2, 8: 0.5})
+    split = k.choose.weighted("split", {0: 6, 1: 0.5, 3: 0.5, 4: 1.5, 8: 0.3, 16: 0.2})
+    switches += ["tail=1"] * (not split and k.choose.chance("tail", 0.4))
     return switches + [f"{name}={n}" for name, n in [("group", group), ("split", split)] if n]
 
 

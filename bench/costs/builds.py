@@ -1,0 +1,89 @@
+"""Every variant of every choice of a GEMM's tiles, each as a module of its own."""
+
+import itertools
+import random
+import re
+import struct
+import zlib
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+import tilec
+
+from ..workload import EXAMPLES, ROOT
+
+TARGET = "sm_90a"
+Shape = tuple[int, int, int]  # M, N and K.
+
+
+@dataclass(frozen=True)
+class Gemm:
+    source: Path
+    views: dict[str, str]  # Each letter is a dimension. The last view is the result.
+
+
+GEMMS = {
+    "gemm_nt": Gemm(EXAMPLES / "gemm_nt.tile", {"a": "MK", "b": "NK", "c": "MN"}),
+    "gemm": Gemm(EXAMPLES / "gemm.tile", {"a": "MK", "b": "KN", "c": "MN"}),
+    "wgrad": Gemm(ROOT / "bench/untuned/tiles/wgrad.tile", {"dy": "KM", "x": "KN", "dw": "MN"}),
+}
+
+
+@dataclass(frozen=True)
+class Variant:
+    name: str
+    lines: str  # Of the launch description.
+    interface: str
+    cubin: bytes
+
+    def module_file(self) -> bytes:
+        """A .tmod in which it takes every call."""
+        text = (self.interface + self.lines).encode()
+        code = self.cubin + bytes(16 - len(self.cubin) % 16)
+        start = 96
+        entry = struct.pack(
+            "<16s5Q", TARGET.encode(), 0, start, len(self.cubin), start + len(code), len(text)
+        )
+        rest = struct.pack("<2Q", start + len(code) + len(text) + 1, 1) + entry
+        rest = rest.ljust(start - 16, b"\0") + code + text + b"\0"
+        return b"\x89TMOD\r\n\x1a" + struct.pack("<2I", 1, zlib.crc32(rest)) + rest
+
+
+def compile_choice(name: str, choice: dict[str, int]) -> list[Variant]:
+    switches = {"general": False, "fit": True}
+    try:
+        module = tilec.load(GEMMS[name].source, target=TARGET, switches=switches, **choice)
+        cubin = module.compile("cubin")
+    except tilec.CompileError:  # It does not fit, so it is no choice.
+        return []
+    text = cubin[cubin.index(b"tilec-launch ") :].split(b"\0")[0].decode()
+    header, *kernels = re.split(r"(?m)^(?=kernel )", text)
+    kernel = next(k for k in kernels if k.startswith(f"kernel {name}\n"))
+    interface, *variants = re.split(r"(?m)^(?= *variant )", kernel)
+    prefix = "_".join(f"{constant}{value}" for constant, value in choice.items())
+    return [
+        Variant(f"{prefix}_{lines.split()[1]}", lines, header + interface, cubin)
+        for lines in variants
+        if re.search(r"(?m)^ *cost ", lines)
+    ]
+
+
+def all_variants(name: str) -> list[Variant]:
+    tuned = dict(re.findall(r"(\w+): const = tune\((.*?)\)", GEMMS[name].source.read_text()))
+    lists = [map(int, values.split(",")) for values in tuned.values()]
+    choices = [dict(zip(tuned, values, strict=True)) for values in itertools.product(*lists)]
+    with ThreadPoolExecutor() as pool:
+        return [v for found in pool.map(lambda c: compile_choice(name, c), choices) for v in found]
+
+
+def random_shapes(name: str, seed: int, count: int) -> list[Shape]:
+    """Sizes are log-uniform. In half of the shapes, rows start off their cache lines."""
+    draws, shapes = random.Random(f"{seed} costs {name}"), list[Shape]()
+    row_lengths = {letters[-1] for letters in GEMMS[name].views.values()}
+    while len(shapes) < count:
+        units = [(64, 8)[len(shapes) % 2] if letter in row_lengths else 1 for letter in "MNK"]
+        m, n, k = (unit * round((32768 / unit) ** draws.random()) for unit in units)
+        if 2e8 < m * n * k < 3e11:
+            shapes.append((m, n, k))
+    return shapes
