@@ -8,6 +8,7 @@ import zlib
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import tilec
 
@@ -50,7 +51,7 @@ class Variant:
         return b"\x89TMOD\r\n\x1a" + struct.pack("<2I", 1, zlib.crc32(rest)) + rest
 
 
-def compile_choice(name: str, choice: dict[str, int]) -> list[Variant]:
+def compile_choice(name: str, choice: dict[str, Any]) -> list[Variant]:
     switches = {"general": False, "fit": True}
     try:
         module = tilec.load(GEMMS[name].source, target=TARGET, switches=switches, **choice)

@@ -74,8 +74,9 @@ def evaluate(node: ast.expr, names: Mapping[str, Any]) -> Any:
 def call_values(gemm: Gemm, shapes: Sequence[Shape]) -> dict[str, Any]:
     """Of calls on dense arrays that do not overlap."""
     names: dict[str, Any] = dict(zip("MNK", np.array(shapes).T, strict=True))
-    for number, (view, (rows, columns)) in enumerate(gemm.views.items(), 1):
-        fields = {"size0": names[rows], "size1": names[columns], "stride0": names[columns]}
+    for number, (view, letters) in enumerate(gemm.views.items(), 1):
+        rows, columns = (names[letter] for letter in letters)
+        fields = {"size0": rows, "size1": columns, "stride0": columns}
         fields |= {"address": number << 40, "disjoint": 1, "distinct": 1}
         names |= {f"{view}_{field}": value for field, value in fields.items()}
     return names | {"_sms": MULTIPROCESSORS, "_grid1": 1, "_grid2": 1}

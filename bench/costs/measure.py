@@ -83,7 +83,7 @@ class Timer:
         cublas(*arguments[0])
         result = arguments[0][2]
         expected = result.clone()
-        calls = {CUBLAS: cublas, DEFAULT: self.load(name, None)}
+        calls: dict[str, Call] = {CUBLAS: cublas, DEFAULT: self.load(name, None)}
         calls |= {variant.name: self.load(name, variant) for variant in variants}
         times, errors = {}, {}
         for key, call in calls.items():

@@ -104,8 +104,9 @@ static void foldIntoSecond(Lowering *l, MlirValue own, MlirValue rank,
                   buildBinaryInt(b, OpMulI, mlirBlockGetArgument(b->block, 0),
                                  vectorStride(l)));
   MlirValue second = inBlock(l, place, 1);
+  Values total = unpackWords(b, l->arena, loadVector(l, inCluster, second, 0, NO_VALUE), type);
   Vectors loaded = {0};
-  for (int peer = 1; peer < clusterOf(l->kernel); peer++) {
+  for (int peer = 2; peer < clusterOf(l->kernel); peer++) {
     MlirValue exists = buildCompare(b, CmpUlt, buildI32(b, peer), blocks);
     MlirValue address = buildPurePtx(
         b, l->i32,
@@ -113,9 +114,8 @@ static void foldIntoSecond(Lowering *l, MlirValue own, MlirValue rank,
         "mapa.shared::cluster.u32 $0, $1, $2;");
     VEC_PUSH(l->arena, loaded, loadVector(l, inCluster, address, 0, exists));
   }
-  Values total = unpackWords(b, l->arena, loaded.at[0], type);
-  for (intptr_t i = 1; i < loaded.count; i++)
-    addVector(l, total, loaded.at[i]);
+  FOR_EACH (words, loaded)
+    addVector(l, total, *words);
   storeVector(l, inCluster, second, 0, packVector(l, total));
   buildEffect(b, OpYield, NO_VALUES);
   l->b = outer;
