@@ -8,7 +8,8 @@
 #include <stdio.h>
 #include <string.h>
 
-// Fitted on an H100.
+// Measured on an H100. `matmul` was fitted on an H200, which has the same
+// multiprocessors, and its rate of memory then scaled to the H100's.
 static const Costs hopperCosts = {
     .fmaRate = 256,
     .mmaSyncRate = 2560,
@@ -25,25 +26,25 @@ static const Costs hopperCosts = {
     .groupMultiprocessors = 16,
     .groupedPercent = 91,
     .matmul = {
-        .slowestPercent = 40,
-        .everyPercent = 26,
-        .copyLatency = 1300,
-        .copyBytesPerClock = 71,
-        .storeBytesPerClock = 69,
-        .stepOverhead = 35,
-        .programOverhead = 350,
-        .streamBytesPerClock = 1320,
-        .unsharedBytesPerClock = 2600,
-        .offLinePercent = 42,
-        .multicastPercent = 36,
-        .partialLineBytes = 64,
-        .clusterBytesPerClock = 13,
-        .foldOverhead = 1000,
-        .mergeBytesPerClock = 24,
-        .mergeLatency = 1500,
-        .splitOverhead = 2630,
-        .multicastOverhead = 1710,
-        .scratchOverhead = 5000,
+        .slowestPercent = 35,
+        .everyPercent = 27,
+        .copyLatency = 1381,
+        .copyBytesPerClock = 74,
+        .storeBytesPerClock = 47,
+        .stepOverhead = 61,
+        .programOverhead = 42,
+        .streamBytesPerClock = 1280,
+        .unsharedBytesPerClock = 2575,
+        .offLinePercent = 33,
+        .multicastPercent = 31,
+        .partialLineBytes = 122,
+        .clusterBytesPerClock = 8,
+        .foldOverhead = 487,
+        .mergeBytesPerClock = 8,
+        .mergeLatency = 723,
+        .splitOverhead = 1404,
+        .multicastOverhead = 1707,
+        .scratchOverhead = 6306,
     },
 };
 

@@ -2,17 +2,18 @@
 //
 // The runtime's own evaluator prices every variant on many made-up calls. The
 // variants are then taken greedily, each time the one that most lowers the
-// geometric mean of the best cost, until none helps or the list is full.
+// calls' losses against their best variants, until none helps or the list is full.
 
 #include "Choices.h"
 
 #include "tilec/Dialect/Description.h"
+#include "tilec/Dialect/Kernel.h"
 #include "tilec/Support/Bits.h"
 #include "tilec_inspect.h"
 
 #include <math.h>
 
-enum { MaxVariants = 14, Samples = 512, Multiprocessors = 132 };
+enum { MaxVariants = 18, Samples = 1024, Multiprocessors = 132 };
 // What a launch costs in any case, so that tiny calls do not decide the list.
 enum { LaunchClocks = 4000 };
 static const double leastGain = 0.001;
@@ -26,13 +27,14 @@ static TilecModule *describe(Ops variants) {
   return module;
 }
 
-// A multiple of 8 up to 32768. Large ones are likelier, as in real use.
+// A multiple of 8 up to 16384. Large ones are likelier, as in real use.
 static int64_t sampleSize(uint64_t *state) {
   *state = *state * 6364136223846793005u + 1442695040888963407u;
   double uniform = (double)(*state >> 40) / (1 << 24);
-  int64_t size = (int64_t)exp2(3 + 12 * pow(uniform, 0.7));
-  // Some are round numbers, and some put rows off their cache lines.
-  const int64_t units[] = {8, 8, 64, (int64_t)1 << (floorLog2(size) - 1)};
+  int64_t size = (int64_t)exp2(4 + 10 * sqrt(uniform));
+  int64_t round = (int64_t)1 << (floorLog2(size) - 1);
+  // Half are round numbers, and half may put rows off their cache lines.
+  const int64_t units[] = {8, 16, round, round};
   return roundUp(size, maxInt(units[*state >> 38 & 3], 8));
 }
 
@@ -104,20 +106,27 @@ static void take(Prices prices, intptr_t count, intptr_t taken, bool isFirst) {
   }
 }
 
+// Of a call that is so far from its best cost, in logarithms. One call that is
+// much slower matters more than many that are a little.
+static double lossAt(double distance) {
+  enum { Aversion = 2 };
+  return distance * (1 + Aversion * distance);
+}
+
 // The variant that would gain most, or -1 if none gains enough.
-static intptr_t findBest(Prices prices, intptr_t count) {
-  intptr_t best = -1;
-  double bestGain = leastGain * (double)prices.count;
-  for (intptr_t v = 0; v < count; v++) {
-    double gain = 0;
-    FOR_EACH (row, prices)
-      gain -= fmin((*row)[v], 0);
-    if (gain > bestGain) {
-      bestGain = gain;
-      best = v;
-    }
+static intptr_t findBest(Arena *arena, Prices prices, intptr_t count) {
+  double *gains = ARENA_ARRAY(arena, double, count);
+  FOR_EACH (row, prices) {
+    double least = 0;
+    for (intptr_t v = 0; v < count; v++)
+      least = fmin(least, (*row)[v]);
+    for (intptr_t v = 0; v < count; v++)
+      gains[v] += lossAt(-least) - lossAt(fmin((*row)[v], 0) - least);
   }
-  return best;
+  intptr_t best = 0;
+  for (intptr_t v = 1; v < count; v++)
+    best = gains[v] > gains[best] ? v : best;
+  return gains[best] > leastGain * (double)prices.count ? best : -1;
 }
 
 static intptr_t cheapestOverall(Prices prices, intptr_t count) {
@@ -131,9 +140,10 @@ static intptr_t cheapestOverall(Prices prices, intptr_t count) {
   return best;
 }
 
-// A split tail takes only some calls, and another variant takes those too.
+// Another variant takes the calls of a split tail too. The one with multicast
+// stays, for depths beyond the samples'.
 static bool isOptional(MlirOperation variant) {
-  return hasAttr(variant, AttrSplitTail) && !switchValue(variant, "tail", 0);
+  return hasAttr(variant, AttrSplitTail) && clusterOf(variant) == 1 && !switchValue(variant, "tail", 0);
 }
 
 void keepUsefulVariants(Ops variants, intptr_t defaults) {
@@ -147,7 +157,7 @@ void keepUsefulVariants(Ops variants, intptr_t defaults) {
       take(prices, variants.count, v, !kept++);
     }
   while (kept < MaxVariants) {
-    intptr_t next = kept ? findBest(prices, variants.count)
+    intptr_t next = kept ? findBest(&arena, prices, variants.count)
                          : cheapestOverall(prices, variants.count);
     if (next < 0)
       break;
