@@ -104,7 +104,8 @@ static void foldIntoSecond(Lowering *l, MlirValue own, MlirValue rank,
                   buildBinaryInt(b, OpMulI, mlirBlockGetArgument(b->block, 0),
                                  vectorStride(l)));
   MlirValue second = inBlock(l, place, 1);
-  Values total = unpackWords(b, l->arena, loadVector(l, inCluster, second, 0, NO_VALUE), type);
+  Values total = unpackWords(
+      b, l->arena, loadVector(l, inCluster, second, 0, NO_VALUE), type);
   Vectors loaded = {0};
   for (int peer = 2; peer < clusterOf(l->kernel); peer++) {
     MlirValue exists = buildCompare(b, CmpUlt, buildI32(b, peer), blocks);

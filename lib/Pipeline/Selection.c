@@ -2,7 +2,8 @@
 //
 // The runtime's own evaluator prices every variant on many made-up calls. The
 // variants are then taken greedily, each time the one that most lowers the
-// calls' losses against their best variants, until none helps or the list is full.
+// calls' losses against their best variants, until none helps or the list is
+// full.
 
 #include "Choices.h"
 
@@ -143,7 +144,8 @@ static intptr_t cheapestOverall(Prices prices, intptr_t count) {
 // Another variant takes the calls of a split tail too. The one with multicast
 // stays, for depths beyond the samples'.
 static bool isOptional(MlirOperation variant) {
-  return hasAttr(variant, AttrSplitTail) && clusterOf(variant) == 1 && !switchValue(variant, "tail", 0);
+  return hasAttr(variant, AttrSplitTail) && clusterOf(variant) == 1 &&
+         !switchValue(variant, "tail", 0);
 }
 
 void keepUsefulVariants(Ops variants, intptr_t defaults) {

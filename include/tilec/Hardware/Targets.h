@@ -56,7 +56,7 @@ typedef struct {
   int fmaRate, mmaSyncRate, wgmmaRate;
   int sharedBytesPerClock;
   int l2BytesPerClock;
-  int memoryBytesPerClock;  // Of the whole card.
+  int memoryBytesPerClock; // Of the whole card.
   // Moving this much from L2 takes as much power as a clock of MMAs.
   int powerBytesPerClock;
   int epilogueOpsPerClock; // On the few warps that a matmul's block has.

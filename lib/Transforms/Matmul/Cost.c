@@ -136,7 +136,8 @@ static Formula byRowStart(const Access *access, Formula offSector,
   if (access->rank > 1 && isViewParameter(memory))
     stride = strideFormula(memory, access->rank - 2);
   else if (access->rank > 1 && definingKind(memory) == OpMakeView)
-    stride = estimate(madeViewOf(definingOp(memory)).stride[access->rank - 2], 0);
+    stride =
+        estimate(madeViewOf(definingOp(memory)).stride[access->rank - 2], 0);
   if (!stride || !hasArgumentAttr(rootMemory(memory), AttrName))
     return NULL;
   Formula starts = bitOr(addressFormula(rootMemory(memory)),
@@ -256,8 +257,8 @@ static void addEpilogue(Arena *arena, Work *work, MlirOperation kernel) {
         folded(plus(work->epilogue, pass)),
         ifElse(above(getFormulaAttr(kernel, AttrSplitK), 2), folded(fold), 0));
   }
-  work->epilogue = plus(work->epilogue,
-                        over(work->written, FITTED(kernel, storeBytesPerClock)));
+  work->epilogue = plus(
+      work->epilogue, over(work->written, FITTED(kernel, storeBytesPerClock)));
 }
 
 Work measureWork(Pass *pass, MlirOperation kernel) {
@@ -293,7 +294,8 @@ static Formula driftClocks(MlirOperation kernel, const Work *work,
 // and a card's groups leave some over.
 Formula chooseWays(MlirOperation loop, int most) {
   const Costs *costs = costsOf(loop);
-  Formula usable = over(times(multiprocessors(loop), costs->groupedPercent), 100);
+  Formula usable =
+      over(times(multiprocessors(loop), costs->groupedPercent), 100);
   Formula inGroup = cdiv(times(gridPrograms(loop), costs->groupMultiprocessors),
                          larger(usable, 1));
   Formula ways = smaller(over(costs->groupMultiprocessors, inGroup),
@@ -351,8 +353,8 @@ static Formula waveClocks(Arena *arena, MlirOperation kernel, const Work *work,
 }
 
 static Formula launchClocks(MlirOperation kernel, const Waves *waves) {
-  Formula clocks = waves->tail ? FITTED(kernel, scratchOverhead)
-                               : launchNumber(kernel, 0);
+  Formula clocks =
+      waves->tail ? FITTED(kernel, scratchOverhead) : launchNumber(kernel, 0);
   if (hasAttr(kernel, AttrSplitK))
     clocks = plus(clocks, FITTED(kernel, splitOverhead));
   else if (clusterOf(kernel) > 1)
@@ -365,7 +367,8 @@ void setCost(Arena *arena, MlirOperation kernel, const Work *work,
   if (!work->clocks)
     return;
   Formula blocks = waves->blocks;
-  Formula span = addLet(kernel, "$waves", waveClocks(arena, kernel, work, waves));
+  Formula span =
+      addLet(kernel, "$waves", waveClocks(arena, kernel, work, waves));
   span = plus(plus(span, driftClocks(kernel, work, blocks, span)), work->start);
   Formula bytes =
       addTerm(work->bytes, times(gridPrograms(kernel), work->written));

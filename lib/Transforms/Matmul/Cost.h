@@ -15,7 +15,7 @@ typedef struct {
   Formula clocks; // On a card that is otherwise idle.
   Formula energy; // In clocks of a card that is fully busy.
   Formula bytes;  // Of the views that the pipelines of all the programs read.
-  // The bytes that L2 serves to this block alone, in hundredths. It may be null.
+  // Hundredths of the bytes that L2 serves to this block alone; or null.
   Formula unshared;
   Formula written; // In bytes.
   Formula epilogue;

@@ -375,7 +375,13 @@ bool scheduleBlocks(Pass *pass, MlirOperation kernel) {
   Sharing sharing =
       findSharing(pass, kernel, pipelinedLoops(pass->arena, kernel));
   if (mayMulticast(kernel, &sharing)) {
-    MlirOperation paired = alternativeTo(pass, kernel, "paired", "multicast");
+    // A split tail is for long calls, on which multicast costs next to nothing,
+    // so it needs no variant without.
+    MlirOperation paired = kernel;
+    if (hasAttr(kernel, AttrSplitTail) && !switchValue(kernel, "tail", 0))
+      addSuffix(pass, kernel, "paired");
+    else
+      paired = alternativeTo(pass, kernel, "paired", "multicast");
     scheduleMulticast(pass, paired);
     if (sameOp(paired, kernel))
       return true;
