@@ -351,7 +351,11 @@ def test_threads_transpose_what_wgmma_cannot(run, device, rng, element, result):
     )
     np.testing.assert_array_equal(arrays["c"], a.T @ b)
     if device.kind == "sim" and element == "f32":
-        assert "wgmma" in arrays.stdout and not re.search("conflicts.*:[67]\n", arrays.stdout)
+        # An f32 left operand is read straight into fragments, which takes two wavefronts for each
+        # of a warp's 16 reads. There are 4 blocks of 8 warps, and 4 iterations.
+        excess = re.findall(r"conflicts: (\d+) .*:[67]\n", arrays.stdout)
+        assert "wgmma" in arrays.stdout
+        assert sum(map(int, excess)) == (4 * 8 * 4 * 16 if element == "f32" else 0)
 
 
 @pytest.mark.parametrize("device", HOPPER, ids=str)
