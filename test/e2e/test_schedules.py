@@ -355,7 +355,7 @@ def test_threads_transpose_what_wgmma_cannot(run, device, rng, element, result):
         # of a warp's 16 reads. There are 4 blocks of 8 warps, and 4 iterations.
         excess = re.findall(r"conflicts: (\d+) .*:[67]\n", arrays.stdout)
         assert "wgmma" in arrays.stdout
-        assert sum(map(int, excess)) == (4 * 8 * 4 * 16 if element == "f32" else 0)
+        assert sum(map(int, excess)) == 4 * 8 * 4 * 16
 
 
 @pytest.mark.parametrize("device", HOPPER, ids=str)
