@@ -42,7 +42,9 @@ class Source:
 
 @functools.cache
 def load(source: Source, build: Build) -> tilec.Module:
-    paths = (folder / f"{source.stem}.tile" for folder in (TILES, EXAMPLES / "llm", EXAMPLES))
+    paths = (
+        folder / f"{source.stem}.tile" for folder in (TILES, EXAMPLES / "llm_kernels", EXAMPLES)
+    )
     keywords = build.keywords() | dict(source.constants)
     keywords["switches"] |= source.switches
     return tilec.load(next(filter(Path.exists, paths)), **keywords)

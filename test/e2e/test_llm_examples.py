@@ -1,10 +1,10 @@
-"""The examples in examples/llm, against NumPy in float64."""
+"""The examples in examples/llm_kernels, against NumPy in float64."""
 
 import numpy as np
 import pytest
 from harness import DTYPES, EXAMPLES, assert_rounded, normal, poisoned
 
-LLM = EXAMPLES / "llm"
+LLM = EXAMPLES / "llm_kernels"
 BF16_UNIT = 2.0**-8  # The relative error of one rounding.
 
 
