@@ -62,11 +62,12 @@ bool applyTuning(Arena *arena, const CommandLine *line, CompileInput *input,
 }
 
 CompileOutput outputForGpu(const char *name, int capability) {
-  const Target *target = name ? findTarget(name) : targetForGpu(capability);
+  if (!name)
+    name = targetForGpu(capability)->name;
+  const Target *target = findTarget(name);
   bool needsPtx = target && runsPtxOf(target, capability) &&
                   !runsCubinOf(target, capability);
-  return (CompileOutput){name ? name : target->name,
-                         needsPtx ? ProducePtx : ProduceCubin};
+  return (CompileOutput){name, needsPtx ? ProducePtx : ProduceCubin};
 }
 
 bool compileInput(const CommandLine *line, const CompileInput *input,
