@@ -362,6 +362,10 @@ static bool mayMulticast(MlirOperation kernel, const Sharing *sharing) {
   if (!sharing->sharedBytes[sharing->order[0]])
     return refuse(kernel, "multicast",
                   "no operand is the same along an axis of the grid");
+  if (hasAttr(kernel, AttrSmallBlocks) && plannedOccupancy(kernel) > 1 &&
+      !sharing->isChained && switchValue(kernel, "multicast", -1) < 0)
+    return refuse(kernel, "multicast",
+                  "its small tiles gain more by sharing a multiprocessor");
   if (sharing->isChained && switchValue(kernel, "multicast", -1) < 0)
     return refuse(kernel, "multicast",
                   "a loop that works between its MMAs is slowed by keeping in "
