@@ -172,6 +172,35 @@ static void testAddressInMemory(void) {
   tilecModuleUnload(module);
 }
 
+// And tensor maps that name a type, for bulk reductions. Each of the two
+// programs of added(a, b, c) adds a @ b to c.
+static void testTypedTensorMap(bool runsSm90) {
+  enum { Size = 64 };
+  TilecModule *module;
+  CHECK_OK(tilecModuleLoadFile("test/runtime/Version2Reduction.tmod", &module));
+  if (runsSm90) {
+    uint64_t random = 1;
+    Matrix a = randomMatrix(&random, Size, Size),
+           b = randomMatrix(&random, Size, Size);
+    float host[Size][Size];
+    TilecView c = tilecView2(filled(sizeof host, 0), Size, Size);
+    CHECK_OK(tilecLaunch(tilecModuleKernel(module, 0), NULL, 3,
+                         (const void *[]){&a.view, &b.view, &c}));
+    CHECK_OK(tilecCopyToHost(NULL, host, c.data, sizeof host));
+    for (int i = 0; i < Size; i++)
+      for (int j = 0; j < Size; j++) {
+        double total = 0;
+        for (int p = 0; p < Size; p++)
+          total += at(a, i, p) * at(b, p, j);
+        CHECK(host[i][j] == 2 * total);
+      }
+    CHECK_OK(tilecFree(c.data));
+    freeMatrix(a);
+    freeMatrix(b);
+  }
+  tilecModuleUnload(module);
+}
+
 int main(void) {
   TilecDeviceInfo device;
   skipWithoutDevice();
@@ -181,5 +210,6 @@ int main(void) {
   testOverlappingViews();
   testOverlappingPointers();
   testAddressInMemory();
+  testTypedTensorMap(device.major == 9);
   return 0;
 }
