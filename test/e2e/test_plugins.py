@@ -14,8 +14,12 @@ from projects import build, call, configure, edit, install
 OPT = TILEC.with_name("tilec-opt")
 KERNEL = EXAMPLES / "pass/test/reciprocal.tile"
 HEADERS = BUILD / "lib/Plugins/include"
-LLVM = re.search(r"TILEC_LLVM_ROOT:PATH=(.*)", (BUILD / "CMakeCache.txt").read_text())[1]
+
 IDLE = "static bool idle(Pass *pass, MlirOperation op) { return true; }"
+
+
+def llvm_root():
+    return re.search(r"TILEC_LLVM_ROOT:PATH=(.*)", (BUILD / "CMakeCache.txt").read_text())[1]
 
 
 @pytest.fixture(scope="module")
@@ -59,7 +63,7 @@ def test_the_tutorial(prefix, project):
         elif not sample.text.startswith("OP("):  # That row is for a checkout's table of ops.
             name = re.findall(r"`(\S+\.(?:c|tile))`", sample.lead)[-1]
             assert sample.text == (project / name).read_text()
-    folders = [prefix / "bin", Path(sys.prefix) / "bin", f"{LLVM}/bin", os.environ["PATH"]]
+    folders = [prefix / "bin", Path(sys.prefix) / "bin", f"{llvm_root()}/bin", os.environ["PATH"]]
     printed = call(
         *("bash", "-exo", "pipefail", "-c", "".join(script)),
         cwd=project,
@@ -74,7 +78,7 @@ def test_the_tutorial(prefix, project):
 
     used = "".join(path.read_text() for path in project.glob("build/**/Reciprocal.c.o.d"))
     assert "tilec-plugin/mlir-c/IR.h" in used
-    assert LLVM not in used
+    assert llvm_root() not in used
     assert "LLVM Exceptions" in (prefix / "include/tilec-plugin/mlir-c/LICENSE.txt").read_text()
     by_hand = call(prefix / "bin/tilec-opt", "--load-pass-plugin=reciprocal.so", "-h", cwd=project)
     assert re.search(r"--tile-reciprocal +- +Divide by a scalar", by_hand)

@@ -192,13 +192,14 @@ def test_autotuners_heuristics_and_hooks(jit):
 
 
 def test_descriptors_and_tuples(jit):
-    def double(source, targets):
-        targets[1].store([0, 0], source.load([0, 0]) + targets[0].load([0, 0]))
+    # Triton's own launcher cannot take descriptors in a tuple.
+    def double(source, target, corner):
+        target.store([0, 0], source.load([corner[0], corner[1]]) + target.load([0, 0]))
 
     x, y = whole(5, 16), whole(5, 16)
     expected, (source, target) = x + y, (TensorDescriptor.from_tensor(t, [8, 16]) for t in (x, y))
     with tilec.comparing_triton(rounds=2) as report:
-        jit(double)[(1,)](source, (target, target))
+        jit(double)[(1,)](source, target, (0, 0))
     assert outcomes(report) == [("agrees", 1, 1)] and y.equal(expected)
 
 
