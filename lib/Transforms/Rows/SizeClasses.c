@@ -258,7 +258,7 @@ static Formula chunksPay(const Lengths *lengths, Holding holding) {
 // A block that waits for others moves no data, so several must be resident.
 static void makeRoomToWait(Pass *pass, const Lengths *lengths,
                            Holding holding) {
-  enum { Warps = 4, SpareForRow = 16, SpareForColumns = 40 };
+  enum { Warps = 4, SpareForRow = 32, SpareForColumns = 40 };
   MlirOperation kernel = lengths->kernel;
   int64_t size = holding.size, elements = largestPart(lengths, size);
   bool isRow = elements == size;
@@ -295,6 +295,12 @@ static void addChunkedVariant(Pass *pass, const Lengths *lengths,
     addGuard(variant, pays);
   makeRoomToWait(pass, &own, holding);
   planHolding(pass, &own, holding, size);
+  enum { MostRegisters = 255 };
+  if (pass->target->spillsSmallBlocks && hasAttr(variant, AttrWarps))
+    preferSwitch(
+        pass, variant, "registers",
+        minInt(pass->target->limits.registers / (warpsOf(variant) * WarpSize),
+               MostRegisters));
 }
 
 static void addLadder(Pass *pass, const Lengths *lengths, bool isAligned) {
