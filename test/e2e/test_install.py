@@ -55,7 +55,7 @@ def test_the_install_stands_alone(prefix, tmp_path):
 
 def test_the_installed_manual_links_only_to_what_is_installed(prefix):
     pages = sorted((prefix / "share/doc").rglob("*.md"))
-    assert len(pages) == len(PAGES)
+    assert {page.name for page in pages} == {"CHANGELOG.md", *(page.name for page in PAGES)}
     assert [link for page in pages for link in broken_links(page)] == []
 
 

@@ -158,7 +158,7 @@ bool swapOperands(Pass *pass, MlirOperation kernel) {
   Ops dots = nestedOpsOfKind(pass->arena, kernel, OpDot);
   // Dots that went different ways would disagree on their results' layouts.
   FOR_EACH (dot, dots)
-    if (!gainOf(pass, *dot))
+    if (hasAttr(*dot, "plan") || !gainOf(pass, *dot))
       return true;
   if (!dots.count)
     return true;
