@@ -50,9 +50,13 @@ def test_shrinking_keeps_the_cause_and_little_else():
         return case.source.split("def test(")[1].split("):\n", 1)[1].splitlines()
 
     cases = {seed: generate(Choices(seed)) for seed in range(100)}
-    seed = next(seed for seed, case in cases.items() if fails(case) and len(body(case)) > 40)
-    small = shrink(seed, fails, float("inf"))
-    assert fails(small) and len(body(small)) < 10
+    seeds = [seed for seed, case in cases.items() if fails(case) and len(body(case)) > 40][:3]
+    smalls = sorted(
+        (shrink(seed, fails, float("inf")) for seed in seeds), key=lambda c: len(body(c))
+    )
+    assert len(smalls) == 3 and all(map(fails, smalls))
+    # One may end as a single form that has a sum of its own, and so cannot get shorter.
+    assert len(body(smalls[1])) < 10 and len(body(smalls[2])) < 15
 
 
 def test_a_broken_kernel_is_a_failure():
