@@ -102,8 +102,10 @@ void requireAscii(Lowering *l, Name name, const char *role) {
 
 void openTritonFile(Lowering *l, const FrontendOptions *options) {
   startHost(l, options->fileName);
+  // Its name is none that can be imported, or `import_module(__name__)` would
+  // give another module.
   Scope *file = l->file.scope = l->builtins.scope =
-      parseModuleScope(l, ScopeSource, internName(l->names, "kernels"),
+      parseModuleScope(l, ScopeSource, internName(l->names, "<kernels>"),
                        (ModuleSource){options->fileName, options->source,
                                       options->sourceLength});
   FOR_EACH (item, l->definitions) {
