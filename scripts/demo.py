@@ -82,7 +82,7 @@ def main() -> None:
         if on_gpu:
             demo.run(example, [*example.gpu_sizes.split(), "--check", "--time"])
         else:
-            demo.run(example, [*example.host_sizes.split(), "--device", "cpu"])
+            demo.run(example, [*example.host_sizes.split(), "--device", "interpreter"])
             demo.run(example, [*example.host_sizes.split(), "--device", "sim", "--check"])
     place = "the GPU" if on_gpu else "the interpreter and the simulator, as there is no GPU"
     print(f"\nAll three examples are right on {place}.")

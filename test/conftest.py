@@ -4,7 +4,7 @@
         x = rng.standard_normal(37, np.float32)
         assert_same(run(SOURCE, x=x, y=poisoned(37, "f32"))["y"], 2 * x)
 
-To choose the devices, add `@pytest.mark.parametrize("device", [CPU, *GPUS], ids=str)`.
+To choose the devices, add `@pytest.mark.parametrize("device", [INTERPRETER, *GPUS], ids=str)`.
 """
 
 import functools

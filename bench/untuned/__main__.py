@@ -32,7 +32,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("--peers", choices=["all", "quick", "none"], default="all", help="quick: no torch.compile")
     add("--switch", action="append", default=[], type=switch, metavar="NAME=VALUE")
     add("--target", default=Build.target, help="(default: %(default)s)")
-    add("--device", choices=["gpu", "cpu", "sim"], default="gpu", help="cpu and sim only check")
+    add("--device", choices=["gpu", "interpreter", "sim"], default="gpu", help="only gpu is timed")
     add("--seed", type=int, default=Plan.seed, help="of the sweeps (default: %(default)s)")
     add("--shapes", type=int, default=Plan.shapes, help="in each sweep (default: %(default)s)")
     add("--rounds", type=int, default=Plan.rounds, help="(default: %(default)s)")

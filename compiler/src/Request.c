@@ -171,8 +171,9 @@ static TilecStatus readDevice(Session *session, const Given *given,
   const char *device = lastOf(given->device);
   request->output = OutputSimulated;
   request->isSimulated = device && !strcmp(device, "sim");
-  if (device && !request->isSimulated && strcmp(device, "cpu") != 0)
-    return REFUSE("the option 'device' must be cpu or sim, but is '%s'",
+  if (device && !request->isSimulated && strcmp(device, "interpreter") != 0 &&
+      strcmp(device, "cpu") != 0)
+    return REFUSE("the option 'device' must be interpreter or sim, but is '%s'",
                   device);
   return readNumber(session, "the option 'seed'", lastOf(given->seed), "",
                     &request->seed);

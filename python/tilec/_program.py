@@ -12,7 +12,7 @@ from ._errors import ArgumentError, DeviceError
 from ._frames import fill_frame
 from ._native import Params
 
-_HOST_DEVICES = ("cpu", "sim")
+_HOST_DEVICES = ("interpreter", "sim")
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Settings:
         device: str | None, target: str | None, switches: Mapping[str, object] | None
     ) -> "Settings":
         if device not in (None, "gpu", *_HOST_DEVICES):
-            raise ArgumentError(f"device must be 'gpu', 'cpu' or 'sim', but is {device!r}")
+            raise ArgumentError(f"device must be 'gpu', 'interpreter' or 'sim', but is {device!r}")
         if not isinstance(switches, Mapping | None):
             raise ArgumentError(f"switches must be a dict, as in {{'tma': 0}}, but is {switches!r}")
         texts = [f"{name}={str(value).lower()}" for name, value in (switches or {}).items()]
@@ -47,9 +47,9 @@ class Settings:
         return Place("cuda")
 
     def host_device(self) -> str:
-        device = self.device or os.environ.get("TILEC_DEVICE") or "cpu"
+        device = self.device or os.environ.get("TILEC_DEVICE") or "interpreter"
         if device not in _HOST_DEVICES:
-            raise ArgumentError(f"TILEC_DEVICE must be cpu or sim, but is '{device}'")
+            raise ArgumentError(f"TILEC_DEVICE must be interpreter or sim, but is '{device}'")
         return device
 
     def named_target(self) -> str | None:

@@ -151,7 +151,7 @@ static void testMisuse(void) {
           tilecCompile(1, &(TilecSource){"none.tile"}, 0, NULL, &code));
   TilecHostModule *module;
   REFUSED(
-      ARGUMENT, "cpu or sim",
+      ARGUMENT, "interpreter or sim",
       tilecHostCompile(1, two, 1, &(TilecOption){"device", "gpu"}, &module));
   REFUSED(ARGUMENT, "'module'", tilecHostRun(module, NULL, 0, NULL));
 }

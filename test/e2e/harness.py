@@ -46,11 +46,11 @@ class Device:
         return ["--device", self.kind] + (["--target", self.target] if self.target else [])
 
 
-CPU = Device("cpu")
+INTERPRETER = Device("interpreter")
 SIMULATORS = [Device("sim", target) for target in TARGETS]
 GPUS = [Device("gpu", target) for target in TARGETS]
-DEVICES = [CPU, *SIMULATORS, *GPUS]
-HOST = [CPU, *SIMULATORS]
+DEVICES = [INTERPRETER, *SIMULATORS, *GPUS]
+HOST = [INTERPRETER, *SIMULATORS]
 COMPILED = [*SIMULATORS, *GPUS]
 HOPPER = [SIMULATORS[0], GPUS[0]]
 

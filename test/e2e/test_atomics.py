@@ -272,7 +272,7 @@ def test_a_failure_under_a_lock_ends_the_run(tilec):
         device_assert(load(lock) == 0, "held")
     """
     np.save(tilec.folder / "lock.npy", np.zeros(1, np.int32))
-    for flags in [["--device", "cpu"], SIMULATORS[0].flags]:
+    for flags in [["--device", "interpreter"], SIMULATORS[0].flags]:
         failed = tilec("run", tilec.file(source), "lock=lock.npy", *flags, status=1)
         assert "assertion failed: held" in failed.stderr
 

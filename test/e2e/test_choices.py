@@ -5,7 +5,7 @@ import textwrap
 
 import numpy as np
 import pytest
-from harness import CPU, SIMULATORS, assert_same, poisoned
+from harness import INTERPRETER, SIMULATORS, assert_same, poisoned
 
 SIM = SIMULATORS[1]
 
@@ -112,7 +112,7 @@ def takes_the_choice(tilec, form, n, fixes_size=False):
     tuning = entry(tilec, source, "constant B=64", *(f"define {flag[2:]}" for flag in flags))
     arrays = {"x": np.arange(1, n + 1, dtype=np.int32), "y": poisoned(n, "i32")}
     got = tilec.run(SIM, source, tuning, "--switch=aligned=false", *flags, **arrays)
-    assert_same(got["y"], tilec.run(CPU, source, *flags, **arrays)["y"])
+    assert_same(got["y"], tilec.run(INTERPRETER, source, *flags, **arrays)["y"])
     return got.variant.startswith("tuned1")
 
 

@@ -7,9 +7,9 @@ import resource
 import numpy as np
 import pytest
 from harness import (
-    CPU,
     EXAMPLES,
     GPUS,
+    INTERPRETER,
     ROOT,
     SIMULATORS,
     assert_same,
@@ -19,7 +19,7 @@ from harness import (
 
 ADD = EXAMPLES / "add.tile"
 RMSNORM = EXAMPLES / "rmsnorm.tile"
-ONLY_CPU = pytest.mark.parametrize("device", [CPU], ids=str)
+ONLY_INTERPRETER = pytest.mark.parametrize("device", [INTERPRETER], ids=str)
 TWO_KERNELS = """
     @kernel(grid=(1,))
     def one(out: i32[1]):
@@ -80,14 +80,14 @@ def test_the_manual_has_every_option(tilec, command):
         ("compile k.tile -o k.ptx --name f", "needs a .c output"),
         ("compile k.tile -o k.ptx --target sm_80 --target sm_90a", "holds one target"),
         ("run k.tile 12", "expected NAME=VALUE"),
-        ("run k.tile --device tpu", "use auto, gpu, sim or cpu"),
+        ("run k.tile --device tpu", "use auto, gpu, sim or interpreter"),
         ("run k.tile --seed -1", "whole number"),
         ("run k.tile --tolerance nan", "a number from 0 up"),
         ("run k.tile --offset x=-1", "NAME=ELEMENTS"),
         ("run k.tile --save y", "NAME=OUT.npy"),
         ("run k.tile --check=1", "unknown option"),
         ("run k.tile --target sm_80 --target sm_90a", "one --target"),
-        ("run k.cubin --device cpu", "compiled already"),
+        ("run k.cubin --device interpreter", "compiled already"),
         ("run k.cubin --check", "--reference"),
         ("run k.cubin -D T=f16", "compiled already"),
         ("run k.tmod --switch warps=2", "compiled already"),
@@ -135,7 +135,7 @@ def test_bad_arguments(tilec, change, cause):
     np.save(tilec.folder / "four.npy", np.arange(4))
     values = {"N": 9, "index": "four.npy", "p": "four.npy", "n": 3} | change
     words = [f"{name}={value}" for name, value in values.items() if value is not None]
-    assert cause in tilec("run", tilec.file(GATHER), *CPU.flags, *words, status=1).stderr
+    assert cause in tilec("run", tilec.file(GATHER), *INTERPRETER.flags, *words, status=1).stderr
 
 
 @pytest.mark.parametrize(
@@ -151,9 +151,12 @@ def test_bad_arguments(tilec, change, cause):
         (["compile", ADD, "-o", "k.ptx", "--switch", "tma=2"], "takes true or false"),
         (["compile", ADD, "-o", "k.c", "--name", "a b"], "'a b'"),
         (["compile", ADD, "-o", "tilec.c", "--target=sm_80"], "would hide <tilec.h>"),
-        (["run", ADD, "N=1", "--device=cpu", "--tuning=absent"], "cannot read 'absent'"),
-        (["run", RMSNORM, "--device=cpu", "M=1", "N=1", "eps=1e39"], "cannot hold '1e39'"),
-        (["run", RMSNORM, "--device=cpu", "M=1", "N=1", "eps=1e999"], "cannot hold '1e999'"),
+        (["run", ADD, "N=1", "--device=interpreter", "--tuning=absent"], "cannot read 'absent'"),
+        (["run", RMSNORM, "--device=interpreter", "M=1", "N=1", "eps=1e39"], "cannot hold '1e39'"),
+        (
+            ["run", RMSNORM, "--device=interpreter", "M=1", "N=1", "eps=1e999"],
+            "cannot hold '1e999'",
+        ),
         (["run", ADD, "N=1", "N=2"], "'N' is given twice"),
         (["run", EXAMPLES / "mxfp4.tile", "--kernel=mxfp4_quantize", "M=1", "N=50"], "N % 32 == 0"),
     ],
@@ -224,7 +227,7 @@ def test_mlir_makes_a_round_trip_with_its_locations(tilec):
     assert (tilec.folder / "first.mlir").read_text() == (tilec.folder / "second.mlir").read_text()
     np.save(tilec.folder / "four.npy", np.arange(4))
     words = ["N=9", "index=four.npy", "p=four.npy", "n=4"]
-    error = tilec("run", "second.mlir", *CPU.flags, *words, status=1).stderr
+    error = tilec("run", "second.mlir", *INTERPRETER.flags, *words, status=1).stderr
     assert error.startswith("kernel.tile:3:30: error: ")
 
 
@@ -245,7 +248,7 @@ def test_compiled_files_run_and_are_timed(tilec, device, name):
 
 def test_auto_says_which_device_ran(tilec):
     printed = tilec("run", ADD, "N=3").stdout
-    assert printed.startswith("add ran on gpu (" if gpu_major() else "add ran on cpu (")
+    assert printed.startswith("add ran on gpu (" if gpu_major() else "add ran on interpreter (")
 
 
 def test_asking_for_a_missing_gpu(tilec):
@@ -263,12 +266,12 @@ def test_several_kernels_need_a_choice(tilec):
     assert "(one, two); choose one with --kernel" in error
 
 
-@ONLY_CPU
+@ONLY_INTERPRETER
 def test_a_definition_fixes_a_dimension(run):
     assert run(ADD, defines={"N": 7}, save=["out"])["out"].shape == (7,)
 
 
-@ONLY_CPU
+@ONLY_INTERPRETER
 def test_views_that_are_not_given(run):
     source = """
         @kernel(grid=(1,))
@@ -316,7 +319,7 @@ def test_a_pointer_shares_a_padded_views_buffer(tilec):
         words = ["M=2", "N=3", "p=@x", "--pad=x=1", f"i={i}", *device.flags]
         return tilec("run", tilec.file(source), *words, status=status)
 
-    for device in [CPU, SIMULATORS[0]]:
+    for device in [INTERPRETER, SIMULATORS[0]]:
         assert "x: f32[2, 3] = 0, 0, 0, 0, 0, 1\n" in poke(6, device, 0).stdout
         assert "wrote outside 'x', 12 bytes from its start" in poke(3, device, 1).stderr
     assert "wrote outside 'x', -4 bytes" in poke(-1, SIMULATORS[0], 1).stderr
@@ -354,7 +357,7 @@ def test_check_can_fail(tilec, type_name, value, passes):
     # One huge element must not hide an error in another.
     np.save(tilec.folder / "x.npy", np.append(np.ones(255), 1e18 if type_name == "i64" else 1e30))
     reference = tilec.file(NUDGE.format(1), "reference.tile")
-    words = [*CPU.flags, f"-DT={type_name}", "x=x.npy", "--reference", reference]
+    words = [*INTERPRETER.flags, f"-DT={type_name}", "x=x.npy", "--reference", reference]
     result = tilec("run", tilec.file(NUDGE.format(value)), *words, status=0 if passes else 1)
     assert result.stdout.endswith(": ok\n" if passes else ": FAILED\n")
     assert passes or "1 of the 256 elements of 'y' are wrong; y[7] is" in result.stderr
@@ -362,17 +365,17 @@ def test_check_can_fail(tilec, type_name, value, passes):
 
 def test_tolerance_replaces_the_types_own(tilec):
     reference = tilec.file(NUDGE.format(1), "reference.tile")
-    words = [tilec.file(NUDGE.format(1.01)), *CPU.flags, "N=256", "--reference", reference]
+    words = [tilec.file(NUDGE.format(1.01)), *INTERPRETER.flags, "N=256", "--reference", reference]
     assert "tolerance 0.02: ok" in tilec("run", *words, "--tolerance=0.02").stdout
     assert "tolerance 0.002: FAILED" in tilec("run", *words, "--tolerance=0.002", status=1).stdout
 
 
 def test_a_reference_needs_the_same_parameters(tilec):
-    words = [ADD, *CPU.flags, "N=8", "--reference", tilec.file(NUDGE.format(1))]
+    words = [ADD, *INTERPRETER.flags, "N=8", "--reference", tilec.file(NUDGE.format(1))]
     assert "different parameters" in tilec("run", *words, status=1).stderr
 
 
 def test_check_suits_a_long_dot(run, device):
     c = poisoned((16, 16), "f16")
     printed = run(EXAMPLES / "gemm.tile", "--check", "-DT=f16", K=2048, c=c).stdout
-    assert ("check: skipped" if device == CPU else "tolerance 0.00195: ok") in printed
+    assert ("check: skipped" if device == INTERPRETER else "tolerance 0.00195: ok") in printed

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from harness import COMPILED, CPU, assert_same, poisoned
+from harness import COMPILED, INTERPRETER, assert_same, poisoned
 
 
 def test_each_program_prints_each_element_once(run):
@@ -100,7 +100,7 @@ def test_ptx_on_each_kind_of_register(run, rng):
 
 
 def test_the_interpreter_names_the_device_for_ptx(tilec):
-    failed = tilec("run", tilec.file(UNPACK), "M=1", "N=4", *CPU.flags, status=1)
+    failed = tilec("run", tilec.file(UNPACK), "M=1", "N=4", *INTERPRETER.flags, status=1)
     assert "kernel.tile:12:" in failed.stderr
     assert "cannot run inline PTX; use --device sim" in failed.stderr
 

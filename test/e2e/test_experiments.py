@@ -101,7 +101,7 @@ def test_a_pipeline_may_lower_all_the_way(tilec):
         (["--pipeline=...,cse"], 1, "one of the usual passes must follow"),
         (["--pipeline=cse{"], 1, "missing closing '}'"),
         (["--pipeline=cse}", "--dump=stages"], 1, "in the pipeline"),
-        (["--pipeline=cse", "--device=cpu"], 2, "--device sim"),
+        (["--pipeline=cse", "--device=interpreter"], 2, "--device sim"),
         (["--dump=file/stages"], 1, "cannot make the folder 'file/stages/"),
     ],
 )

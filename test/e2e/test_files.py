@@ -5,7 +5,7 @@ import io
 import ml_dtypes
 import numpy as np
 import pytest
-from harness import CPU, DTYPES, SAVED_AS_F32, SIMULATORS, assert_same
+from harness import DTYPES, INTERPRETER, SAVED_AS_F32, SIMULATORS, assert_same
 
 COPY = """\
 @kernel(grid=(L,))
@@ -19,7 +19,14 @@ CHINESE = COPY.replace("    i =", '    """复制一个张量。"""\n    # 每个
 def copy(tilec, x, type_name="f64", status=0):
     """Runs the copy on an array or on a file's bytes; gives the copy, or else the error."""
     (tilec.folder / "x.npy").write_bytes(x if isinstance(x, bytes) else npy_bytes(x))
-    words = [tilec.file(COPY), *CPU.flags, f"-DT={type_name}", "x=x.npy", "--save", "y=y.npy"]
+    words = [
+        tilec.file(COPY),
+        *INTERPRETER.flags,
+        f"-DT={type_name}",
+        "x=x.npy",
+        "--save",
+        "y=y.npy",
+    ]
     result = tilec("run", *words, status=status)
     return result.stderr if status else np.load(tilec.folder / "y.npy")
 
@@ -54,10 +61,10 @@ def x(rng):
 def test_ordinary_source(tilec, x, text):
     path = tilec.folder / "copy.tile"
     path.write_bytes(text.encode())
-    assert_same(tilec.run(CPU, path, x=x, save=["y"])["y"], x)
+    assert_same(tilec.run(INTERPRETER, path, x=x, save=["y"])["y"], x)
 
 
-@pytest.mark.parametrize("device", [CPU, *SIMULATORS], ids=str)
+@pytest.mark.parametrize("device", [INTERPRETER, *SIMULATORS], ids=str)
 def test_awkward_paths(tilec, device, x):
     folder = tilec.folder / 'my "内核" $(kernels); a=b'
     folder.mkdir()
@@ -122,7 +129,7 @@ def test_a_file_of_the_views_type_keeps_its_bits(tilec, code):
     bits = ~np.arange(3, dtype=f"u{width}")  # Negative NaNs with payloads.
     np.save(tilec.folder / "x.npy", bits.astype(f"{code[0]}u{width}").view(code))
     source = tilec.file(f"@kernel(grid=(1,))\ndef idle(x: f{8 * width}[N]):\n    pass\n")
-    tilec("run", source, *CPU.flags, "x=x.npy", "--save=x=y.npy")
+    tilec("run", source, *INTERPRETER.flags, "x=x.npy", "--save=x=y.npy")
     assert_same(np.load(tilec.folder / "y.npy").view(bits.dtype), bits)
 
 

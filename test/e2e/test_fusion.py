@@ -8,10 +8,10 @@ import pytest
 from graph_chains import random_chain
 from harness import (
     COMPILED,
-    CPU,
     DTYPES,
     EXAMPLES,
     HOPPER,
+    INTERPRETER,
     SIMULATORS,
     assert_rounded,
     assert_same,
@@ -214,7 +214,7 @@ def once(x: f16[M, N], y: f16[M, N]):
 {source}"""
     assert "tile.fused_from" in (tilec.folder / fuse(tilec, source)).read_text()
     x, blank = integers(rng, 3, 21), poisoned((3, 21), "f16")
-    got = tilec.run(CPU, Path("g.mlir"), x=x, y=blank, z=z or blank, out=blank)["out"]
+    got = tilec.run(INTERPRETER, Path("g.mlir"), x=x, y=blank, z=z or blank, out=blank)["out"]
     assert_same(got, 0 - (np.tile(np.arange(21), (3, 1)) if z else x))
 
 
@@ -270,7 +270,7 @@ def test_random_chains_on_the_interpreter(tilec):
     merges = 0
     for chain in map(random_chain, range(150)):
         merges += (tilec.folder / fuse(tilec, chain.source)).read_text().count("tile.fused_from = ")
-        check_chain(chain, tilec.run(CPU, Path("g.mlir"), **chain.arguments))
+        check_chain(chain, tilec.run(INTERPRETER, Path("g.mlir"), **chain.arguments))
     assert merges >= 100
 
 
@@ -322,7 +322,7 @@ def scan(x: f16[N, N], y: f16[N, N]):
 """
     source += graph("x: f16[N, N], y: f16[N, N]", "t = empty_like(x)", "mirror(x, t)", "scan(t, y)")
     x = integers(rng, 5, 5)
-    got = tilec.run(CPU, fuse(tilec, source), x=x, y=poisoned((5, 5), "f16"))["y"]
+    got = tilec.run(INTERPRETER, fuse(tilec, source), x=x, y=poisoned((5, 5), "f16"))["y"]
     assert_same(got, np.where(np.tri(5, k=-1), x, 7).cumsum(1))
 
 
@@ -335,7 +335,7 @@ def measure(x: f16[M, N], ends: i32[1], y: f16[M, N]):
     parameters = "x: f16[M, N], ends: i32[1], y: f16[M, N]"
     source += graph(parameters, "t = empty_like(x)", "add(x, x, t)", "measure(t, ends, y)")
     x, y = integers(rng, 5, 9), poisoned((5, 9), "f16")
-    got = tilec.run(CPU, fuse(tilec, source), x=x, ends=np.int32([4]), y=y)["y"]
+    got = tilec.run(INTERPRETER, fuse(tilec, source), x=x, ends=np.int32([4]), y=y)["y"]
     assert_same(got, 2 * x + 4)
 
 
@@ -367,7 +367,7 @@ def poke(table: i64[1]):
 def test_a_merged_kernel_does_not_take_a_graphs_name(tilec, rng):
     source = graph("x: f16[M, N]", "add(x, x, x)", "add(x, x, x)")
     x = integers(rng, 3, 9)
-    got = tilec.run(CPU, fuse(tilec, source.replace("def g(", "def add_add_1(")), x=x)
+    got = tilec.run(INTERPRETER, fuse(tilec, source.replace("def g(", "def add_add_1(")), x=x)
     assert_same(got["x"], 4 * x + 3)
 
 
@@ -380,7 +380,7 @@ def double(x: f16[1], y: f16[1]):
     source += graph(
         "x: f16[1], y: f16[1, 1]", "t = empty_like(x)", "double(x, t)", "running(t[None], y)"
     )
-    got = tilec.run(CPU, fuse(tilec, source), x=np.float16([3]), y=poisoned((1, 1), "f16"))
+    got = tilec.run(INTERPRETER, fuse(tilec, source), x=np.float16([3]), y=poisoned((1, 1), "f16"))
     assert_same(got["y"], [[6]])
 
 

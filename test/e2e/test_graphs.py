@@ -4,9 +4,9 @@ import re
 
 import numpy as np
 import pytest
-from harness import CPU, GPUS, SIMULATORS, assert_same, poisoned
+from harness import GPUS, INTERPRETER, SIMULATORS, assert_same, poisoned
 
-ONE_OF_EACH = pytest.mark.parametrize("device", [CPU, SIMULATORS[0], GPUS[0]], ids=str)
+ONE_OF_EACH = pytest.mark.parametrize("device", [INTERPRETER, SIMULATORS[0], GPUS[0]], ids=str)
 KERNELS = """
 @kernel(grid=(M, cdiv(N, B)))
 def axpy(x: T[M, N], y: T[M, N], a: f32 = 2, T: const = f16, B: const = 16):
@@ -68,7 +68,7 @@ def test_a_reshape_ignores_the_strides_of_axes_of_size_1(tilec, rng, view):
         axpy({view.format("x")}, {view.format("y")})
     """)
     x, y = integers(rng, 3, 5, 6), integers(rng, 3, 5, 6)
-    got = tilec.run(CPU, source, x=x, y=y)["y"]
+    got = tilec.run(INTERPRETER, source, x=x, y=y)["y"]
     places = np.arange(x.size).reshape(x.shape)
     chosen = eval(view.format("places"), dict(zip("ABC", x.shape, strict=True), places=places))
     y.flat[chosen] += 2 * x.flat[chosen]
@@ -177,7 +177,9 @@ def compute(y: i64[N], a: i64, b: i64, c: i64):
     source += "@graph\ndef g(host: i64[300], device: i64[300], a: i64, b: i64, c: i64):\n"
     source += "    compute(device, a, b, c)\n"
     source += "".join(f"    put(host[{i} : {i + 1}], {text})\n" for i, text in enumerate(formulas))
-    got = tilec.run(CPU, source, save=["host", "device"], **dict(zip("abc", values, strict=True)))
+    got = tilec.run(
+        INTERPRETER, source, save=["host", "device"], **dict(zip("abc", values, strict=True))
+    )
     assert_same(got["host"], got["device"])
     assert np.count_nonzero(got["host"]) > 100
 
@@ -189,7 +191,9 @@ def test_a_definition_fixes_only_the_graphs_own_dimension(tilec, rng):
         axpy(x, y)
     """)
     x, y = integers(rng, 3, 5), integers(rng, 3, 5)
-    assert_same(tilec.run(CPU, source, "--kernel=g", defines={"N": 3}, x=x, y=y)["y"], y + 2 * x)
+    assert_same(
+        tilec.run(INTERPRETER, source, "--kernel=g", defines={"N": 3}, x=x, y=y)["y"], y + 2 * x
+    )
 
 
 def test_temporaries_share_memory(tilec, rng):
@@ -224,7 +228,7 @@ def test_the_interpreter_shows_what_no_call_wrote_in_reused_memory(tilec, rng):
         axpy(later, z)
     """)
     x = integers(rng, 2, 32)
-    z = tilec.run(CPU, source, x=x, y=np.zeros_like(x), z=np.zeros_like(x))["z"]
+    z = tilec.run(INTERPRETER, source, x=x, y=np.zeros_like(x), z=np.zeros_like(x))["z"]
     assert_same(z, [2 * x[0] + 0, np.full(32, np.nan)])
 
 
@@ -255,7 +259,7 @@ def test_each_call_picks_its_own_tile(tilec):
     assert "call linear_2, variant aligned" in printed
 
 
-@pytest.mark.parametrize("device", [CPU, SIMULATORS[0]], ids=str)
+@pytest.mark.parametrize("device", [INTERPRETER, SIMULATORS[0]], ids=str)
 @pytest.mark.parametrize(
     ("flags", "message"),
     [

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 import pytest
-from harness import CPU, SIMULATORS, assert_same
+from harness import INTERPRETER, SIMULATORS, assert_same
 
 KERNELS = """
 @kernel(grid=(cdiv(M, 64), cdiv(N, BN)))
@@ -80,7 +80,7 @@ def g(x: f16[M, N], y: f16[M, N]):
 """
     assert len(kernels_after_fusion(tilec, source)) == 1
     x = rng.integers(-3, 4, (3000, 3)).astype(np.float16)
-    got = tilec.run(CPU, source, "--kernel=g", x=x, y=np.full_like(x, np.nan))
+    got = tilec.run(INTERPRETER, source, "--kernel=g", x=x, y=np.full_like(x, np.nan))
     assert_same(got["y"], np.clip(x[::-1], -2, 2))
 
 

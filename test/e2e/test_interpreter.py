@@ -6,7 +6,7 @@ import operator
 
 import numpy as np
 import pytest
-from harness import CPU, DTYPES, assert_same, poisoned
+from harness import DTYPES, INTERPRETER, assert_same, poisoned
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -62,7 +62,7 @@ def compute(tilec):
         store = f"tile.store %result to {whole('out', out)} : {tile_type(out)} -> {view_type(out)}"
         arrays = inputs | {"out": out}
         path = tilec.file(kernel_text(f"{body}\n{store}", arrays), "kernel.mlir")
-        return tilec.run(CPU, tilec.folder / path, **arrays)["out"]
+        return tilec.run(INTERPRETER, tilec.folder / path, **arrays)["out"]
 
     return compute
 
@@ -370,7 +370,7 @@ def test_dense_constants(tilec):
         %z = arith.select %mask, %x, %y : tensor<4xi1>, tensor<4xf16>
         tile.store %z to %out_view[%zero : i64] steps [0] : tensor<4xf16> -> !tile.view<?xf16>"""
     path = tilec.folder / tilec.file(kernel_text(body, {"out": out}), "kernel.mlir")
-    assert_same(tilec.run(CPU, path, out=out)["out"], [1.5, -0.25, -0.25, np.inf])
+    assert_same(tilec.run(INTERPRETER, path, out=out)["out"], [1.5, -0.25, -0.25, np.inf])
 
 
 @pytest.mark.parametrize(
@@ -390,5 +390,5 @@ def test_dense_constants(tilec):
 def test_faults_are_located(tilec, body, cause):
     arrays = dict.fromkeys("ab", np.zeros(1, np.float32))
     path = tilec.file(kernel_text(body, arrays, grid="1000"), "kernel.mlir")
-    error = tilec("run", path, *CPU.flags, "a0=3", "b0=4", status=1).stderr
+    error = tilec("run", path, *INTERPRETER.flags, "a0=3", "b0=4", status=1).stderr
     assert error.startswith("kernel.mlir:7:") and cause in error

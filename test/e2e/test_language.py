@@ -7,9 +7,9 @@ import textwrap
 
 import numpy as np
 import pytest
-from harness import CPU, DEVICES, DTYPES, assert_same, poisoned
+from harness import DEVICES, DTYPES, INTERPRETER, assert_same, poisoned
 
-on_cpu = pytest.mark.parametrize("device", [CPU], ids=str)
+on_interpreter = pytest.mark.parametrize("device", [INTERPRETER], ids=str)
 
 
 def kernel(parameters, body, grid="1", before=""):
@@ -69,7 +69,7 @@ def test_integer_operators_are_defined_everywhere(run, type_name):
     assert_same(run(source, x=x, y=poisoned(expected.shape, type_name))["y"], expected)
 
 
-@on_cpu
+@on_interpreter
 @pytest.mark.parametrize("operands", ["{}, {}", "i64({}), {}", "{}, i64({})", "i64({}), i64({})"])
 def test_folding_and_dropped_guards_change_no_value(run, operands):
     pairs, rules, expected = integer_table("i64")
@@ -310,7 +310,7 @@ def test_pointers_move_round_a_loop(run, rng):
     assert_same(got["q"], np.append(2 * x[::-1], [np.nan] * 3))
 
 
-@on_cpu
+@on_interpreter
 @pytest.mark.parametrize("n", [0, 1, 33])
 def test_axes_of_run_time_length(run, rng, n):
     body = """
@@ -329,7 +329,7 @@ def test_axes_of_run_time_length(run, rng, n):
     assert_same(got["tail"][:, 0], x[:3, 2:].sum(1) + x[:3, : n // 2].sum(1))
 
 
-@on_cpu
+@on_interpreter
 def test_sizes_from_parameters_and_helpers(tilec, run):
     helper = """
         def blocks(n):
@@ -341,7 +341,7 @@ def test_sizes_from_parameters_and_helpers(tilec, run):
     source = kernel("y: i64[n], n: i32, flag: bool = False", body, "blocks(n)", helper)
     assert_same(run(source, y=np.zeros(9, np.int64), n=9)["y"], [3] * 3 + [0] * 6)
     assert_same(run(source, y=np.zeros(2, np.int64), n=2)["y"], [2, 2])
-    refusal = tilec("run", tilec.file(source), "--device=cpu", "n=100", status=1)
+    refusal = tilec("run", tilec.file(source), "--device=interpreter", "n=100", status=1)
     assert "n < 100" in refusal.stderr
 
 
@@ -452,7 +452,7 @@ class RandomControl:
 
 
 @pytest.mark.parametrize(
-    "device, count", [(device, 60 if device == CPU else 4) for device in DEVICES], ids=str
+    "device, count", [(device, 60 if device == INTERPRETER else 4) for device in DEVICES], ids=str
 )
 def test_control_flow_means_what_it_does_in_python(run, count):
     helpers = "".join(RandomControl(seed).function(f"f{seed}") for seed in range(count))
@@ -468,7 +468,7 @@ def test_control_flow_means_what_it_does_in_python(run, count):
         assert got["y"][j].tolist() == y, f"f{j}"
 
 
-@on_cpu
+@on_interpreter
 def test_constants_keep_pythons_values(run):
     claims = [
         "2**63 / 2",

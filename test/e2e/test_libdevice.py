@@ -6,7 +6,7 @@ from statistics import NormalDist
 
 import numpy as np
 import pytest
-from harness import CPU, DEVICES, DTYPES, assert_same, poisoned
+from harness import DEVICES, DTYPES, INTERPRETER, assert_same, poisoned
 
 
 def evaluate(run, calls, type_name, **inputs):
@@ -235,13 +235,13 @@ def test_random_floats_follow_from_the_words(run, rng):
     assert_same(got[12:], got[[4, 8, 0]])
 
 
-@pytest.mark.parametrize("device", [d for d in DEVICES if d != CPU], ids=str)
+@pytest.mark.parametrize("device", [d for d in DEVICES if d != INTERPRETER], ids=str)
 def test_special_arguments_agree_with_the_interpreter(tilec, run):
     x = np.array([0, -0.0, 1, -1, 2, -2, np.inf, -np.inf, np.nan, 3e9, -3e9, 1e-42], np.float32)
     names = "acos acosh atanh cospi sinpi erfinv erfcinv erfcx normcdfinv ilogb logb llrint llround"
     names += " round saturatef float2int_rn float2uint_rz float2ull_ru lgamma tgamma y0"
     calls = [f"libdevice.{name}(x)" for name in names.split()]
     calls += ["libdevice.double2int_rn(x)", "libdevice.ilogb(f64(x))"]
-    expected = evaluate(lambda *a, **k: tilec.run(CPU, *a, **k), calls, "f64", x=x)
+    expected = evaluate(lambda *a, **k: tilec.run(INTERPRETER, *a, **k), calls, "f64", x=x)
     for call, got, row in zip(calls, evaluate(run, calls, "f64", x=x), expected, strict=True):
         np.testing.assert_allclose(got, row, rtol=1e-5, atol=1e-5, err_msg=call)

@@ -11,7 +11,7 @@ from collections import defaultdict
 import ml_dtypes
 import numpy as np
 import pytest
-from harness import CPU, DTYPES, GPUS, SIMULATORS, TARGETS, poisoned
+from harness import DTYPES, GPUS, INTERPRETER, SIMULATORS, TARGETS, poisoned
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -154,7 +154,7 @@ def check(tilec, device, name, cases, xs, ys):
             rows[result].append(expression)
     source = kernel_for(name, rows)
     arrays = {f"{t}_rows": poisoned((len(rows[t]), len(xs)), t) for t in rows}
-    expected = tilec.run(CPU, source, xs=xs, ys=ys, **arrays)
+    expected = tilec.run(INTERPRETER, source, xs=xs, ys=ys, **arrays)
 
     # One variant loads its elements packed in words, and the other one at a time.
     failures = []

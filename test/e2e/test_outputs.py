@@ -22,7 +22,7 @@ FILL = """
         tl.store(y + tl.arange(0, BLOCK), 1.0)
 """
 TRITON = "fill.py --signature *fp32 --grid 1"
-RUN = "run k.tile N=4 --device=cpu"
+RUN = "run k.tile N=4 --device=interpreter"
 
 
 @pytest.fixture(autouse=True)
@@ -56,7 +56,7 @@ def refusal(tilec, words, status):
         ("compile k.tile -o k.ptx --tuning k.tuning --depfile sub/../k.tuning", 2, "is an input"),
         (f"compile {TRITON} -o k.ptx --depfile sizes.txt", 1, "is an input"),
         (f"compile {TRITON} -o k.ptx --depfile unused.py", 2, "is source code"),
-        (f"run {TRITON} y=x.npy --device=cpu --save y=sizes.txt", 1, "is an input"),
+        (f"run {TRITON} y=x.npy --device=interpreter --save y=sizes.txt", 1, "is an input"),
         (f"{RUN} --save out=k.tile", 2, "is an input"),
         (f"{RUN} --reference k.mlir --save out=k.mlir", 2, "is an input"),
         (f"{RUN} --tuning k.tuning --save out=k.tuning", 2, "is an input"),

@@ -5,10 +5,10 @@ import textwrap
 
 import numpy as np
 import pytest
-from harness import CPU, HOST, SIMULATORS, assert_same, poisoned
+from harness import HOST, INTERPRETER, SIMULATORS, assert_same, poisoned
 
 HOPPER = SIMULATORS[0]
-CHECKERS = pytest.mark.parametrize("device", [CPU, HOPPER], ids=str)
+CHECKERS = pytest.mark.parametrize("device", [INTERPRETER, HOPPER], ids=str)
 PROGRAMS = 300
 HEAD = """\
 @kernel(grid=(P,))
@@ -20,7 +20,7 @@ TANH = 'inline_asm_elementwise("tanh.approx.f32 $0, $1;", "=f,f", ({},), f32, Tr
 
 
 def flags_for(device):
-    return ["--check"] * (device == CPU)
+    return ["--check"] * (device == INTERPRETER)
 
 
 def accesses(report):

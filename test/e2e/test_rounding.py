@@ -5,7 +5,7 @@ from fractions import Fraction
 import ml_dtypes
 import numpy as np
 import pytest
-from harness import CPU, DTYPES, assert_same, poisoned
+from harness import DTYPES, INTERPRETER, assert_same, poisoned
 
 NARROW = ["f16", "bf16", "f8e4m3", "f8e5m2"]
 INTEGERS = ["i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64"]
@@ -145,7 +145,7 @@ def test_narrow_arithmetic_rounds_to_its_type(run, rng, name):
     check_arithmetic(run, rng, name, expressions, lambda a, b: [a + b, a - b, a * b])
 
 
-@pytest.mark.parametrize("device", [CPU], ids=str)
+@pytest.mark.parametrize("device", [INTERPRETER], ids=str)
 @pytest.mark.parametrize("name", ["f16", "bf16"])
 def test_the_interpreter_rounds_after_every_op(run, rng, name):
     expressions = ["a * b + a", "a / b", "a + b - a"]

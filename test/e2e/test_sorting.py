@@ -64,7 +64,7 @@ def test_topk_needs_k_elements(tilec):
     def best(x: f32[N], y: f32[5]):
         y[:] = topk(x[:], 5)
     """)
-    assert "N >= 5" in tilec("run", source, "N=4", "--device=cpu", status=1).stderr
+    assert "N >= 5" in tilec("run", source, "N=4", "--device=interpreter", status=1).stderr
 
 
 def test_topk_down_columns(run, rng):

@@ -17,11 +17,11 @@ from bench.untuned.plan import Plan, Task, cases_of  # noqa: E402
 from bench.untuned.report import row_of, table  # noqa: E402
 from bench.workload import ROOT  # noqa: E402
 
-ON_CPU = Plan(case.Build("cpu"), is_small=True, only_first=True)
+INTERPRETED = Plan(case.Build("interpreter"), is_small=True, only_first=True)
 
 
 def test_the_command_checks_cases_of_each_group(tmp_path):
-    options = ["--device=cpu", "--first", "--shapes=2", f"--json={tmp_path / 'out.json'}"]
+    options = ["--device=interpreter", "--first", "--shapes=2", f"--json={tmp_path / 'out.json'}"]
     done = subprocess.run(
         [sys.executable, "-m", "bench.untuned", "adam", "sweeps", "thin_loop", *options],
         cwd=ROOT,
@@ -46,7 +46,7 @@ def test_a_wrong_kernel_is_noticed(tmp_path, monkeypatch, right, wrong, complain
     (tmp_path / "whole_array.tile").write_text(text.replace(right, wrong))
     monkeypatch.setattr(case, "TILES", tmp_path)
     monkeypatch.setattr(case, "load", case.load.__wrapped__)
-    [result] = measure(Task(ON_CPU, "array_sum", 0), lambda running: None)
+    [result] = measure(Task(INTERPRETED, "array_sum", 0), lambda running: None)
     assert complaint in result.error
 
 

@@ -380,5 +380,5 @@ def test_the_package_on_disk_is_not_read(tmp_path, monkeypatch):
     from edited_package.fills import fill
 
     (package / "__init__.py").write_text("from . import fills\nfills.V = 3\n")
-    tilec.from_triton(fill, device="cpu")[(1,)](y := np.zeros(1, np.int32))
+    tilec.from_triton(fill, device="interpreter")[(1,)](y := np.zeros(1, np.int32))
     assert y[0] == 2

@@ -28,7 +28,7 @@ FILL = """
 def fill(out: T[1], value: T, T: const):
     out[0] = value
 """
-on_each_host = pytest.mark.parametrize("host", ["cpu", "sim"])
+on_each_host = pytest.mark.parametrize("host", ["interpreter", "sim"])
 
 
 @pytest.fixture
@@ -199,7 +199,7 @@ signal.signal(signal.SIGCHLD, signal.SIG_IGN)
 source = "@kernel(grid=(1,))\\ndef tenth(y: f64[1]):\\n    y[0] = 0.1\\n"
 outputs = numpy.zeros((2, 1))
 ctypes.CDLL("libm.so.6").fesetround(0xC00)
-for device, y in zip(["cpu", "sim"], outputs):
+for device, y in zip(["interpreter", "sim"], outputs):
     tilec.load_source(source, device=device).tenth(y)
 assert tilec.load_source(source).compile("cubin")[1:4] == b"ELF"
 print(*(y.hex() for y in outputs.flat))
@@ -383,7 +383,7 @@ def test_source_is_text_and_may_be_indented():
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("host", ["cpu", "sim"])
+@pytest.mark.parametrize("host", ["interpreter", "sim"])
 def test_static_print_goes_to_stdout_once(host, capsys):
     source = AXPY + '    static_print("row\\nof", x[m, :], T)\n'
     kernel, x = tilec.load_source(source, device=host).axpy, np.ones((1, 4), np.float32)

@@ -12,7 +12,7 @@ from numpy.testing import assert_array_equal
 import tilec
 from tilec import _arrays, _frames, _native
 
-HOSTS = [{"device": "cpu"}, *({"device": "sim", "target": x} for x in ("sm_90a", "sm_80"))]
+HOSTS = [{"device": "interpreter"}, *({"device": "sim", "target": x} for x in ("sm_90a", "sm_80"))]
 on_hosts = pytest.mark.parametrize("host", HOSTS, ids=lambda host: "-".join(host.values()))
 
 
@@ -150,7 +150,7 @@ def twice(x: f32[N], y: f32[N]):
 """
 
 
-@pytest.mark.parametrize("host", ["cpu", "sim"])
+@pytest.mark.parametrize("host", ["interpreter", "sim"])
 def test_views_are_identical_or_disjoint(host):
     negate = tilec.load_source(VIEWS, device=host).negate
     whole = np.arange(48, dtype=np.float32).reshape(6, 8)
@@ -174,7 +174,7 @@ def test_a_graph_whose_calls_are_each_legal(host):
     assert_array_equal(whole[1024:], expected)
 
 
-@pytest.mark.parametrize("host", ["cpu", "sim"])
+@pytest.mark.parametrize("host", ["interpreter", "sim"])
 def test_a_matmul_in_place_needs_one_tile_for_each_row(host, rng):
     options = {"T": "f16", "BM": 64, "BN": 64, "BK": 64, "switches": {"aligned": 0}}
     gemm = tilec.load(EXAMPLES / "gemm.tile", device=host, **options).gemm
@@ -264,7 +264,7 @@ TILES, STRIPS, ROWS = "(cdiv(N, 8), cdiv(N, 8))", "(cdiv(N, 8), 1)", "(N, 1)"
     ],
 )
 def test_identical_views_are_refused_only_for_a_certain_race(grid, body, is_race):
-    kernel = tilec.load_source(IN_PLACE.format(grid, body), device="cpu").k
+    kernel = tilec.load_source(IN_PLACE.format(grid, body), device="interpreter").k
     x, rows = np.ones((24, 24), np.float32), np.arange(24, dtype=np.int32)
     if is_race:
         with pytest.raises(tilec.ArgumentError, match="'y' is the same view as 'x'"):

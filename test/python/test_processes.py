@@ -40,7 +40,7 @@ def output_of(program, host):
     return subprocess.check_output(command, cwd=folder, text=True, timeout=120)
 
 
-@pytest.mark.parametrize("host", ["cpu", "sim"])
+@pytest.mark.parametrize("host", ["interpreter", "sim"])
 def test_a_signal_ends_a_run_or_the_wait_for_one(host):
     program = """
 def interrupt():
@@ -59,7 +59,7 @@ interrupt()
     assert output_of(program, host).count("interrupted") == 2
 
 
-@pytest.mark.parametrize("host", ["cpu", "sim"])
+@pytest.mark.parametrize("host", ["interpreter", "sim"])
 def test_a_child_can_work_whatever_other_threads_were_doing(host):
     program = """
 def compile_for_ever():
@@ -81,4 +81,4 @@ os._exit(0)
 
 
 def test_a_kernel_runs_at_exit():
-    assert "ran" in output_of("atexit.register(lambda: print(run(0) or 'ran'))", "cpu")
+    assert "ran" in output_of("atexit.register(lambda: print(run(0) or 'ran'))", "interpreter")

@@ -48,10 +48,10 @@ class Array(np.ndarray):
         return self.ctypes.data
 
 
-@pytest.fixture(params=["cpu", "sim", "torch", "cupy"])
+@pytest.fixture(params=["interpreter", "sim", "torch", "cupy"])
 def place(request, monkeypatch):
     """Functions that put an array there, and that fetch it."""
-    if request.param in ("cpu", "sim"):
+    if request.param in ("interpreter", "sim"):
         monkeypatch.setenv("TILEC_DEVICE", request.param)
         return lambda array: array.copy().view(Array), np.asarray
     for function in (scale, described):

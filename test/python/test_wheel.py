@@ -18,7 +18,7 @@ assert "numpy" not in sys.modules and tilec.__file__.startswith(sys.argv[1])
 import numpy as np
 source = "@kernel(grid=(1,))\\ndef double(x: i32[4]):\\n    x[0:4] = x[0:4] * 2\\n"
 x = np.arange(4, dtype=np.int32)
-for device in ("cpu", "sim"):
+for device in ("interpreter", "sim"):
     tilec.load_source(source, device=device).double(x)
 print(*x, tilec._native.library_folder())
 """

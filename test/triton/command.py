@@ -2,7 +2,7 @@
 
 import textwrap
 
-from harness import CPU, Tilec
+from harness import INTERPRETER, Tilec
 
 IMPORTS = "import triton\nimport triton.language as tl\n"
 STORE = """
@@ -30,6 +30,6 @@ def refusal(path, *flags, command="compile"):
     return Tilec(path.parent)(command, path, *flags, *output, status=1).stderr
 
 
-def run(path, *flags, device=CPU, **arguments):
+def run(path, *flags, device=INTERPRETER, **arguments):
     """Runs a kernel, and returns its arrays as they are afterwards."""
     return Tilec(path.parent).run(device, path, *flags, **arguments)

@@ -64,7 +64,7 @@ def in_python(folder):
 def in_tilec(folder):
     """The value that the kernel stores, or the message of a refusal."""
     np.save(folder / "out.npy", np.float64([np.nan]))
-    flags = ["--kernel=kernel", "--signature=*fp64", "--grid=1", "--device=cpu"]
+    flags = ["--kernel=kernel", "--signature=*fp64", "--grid=1", "--device=interpreter"]
     command = [TILEC, "run", "k.py", *flags, "out=out.npy", "--save=out=out.npy"]
     result = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
     assert result.returncode in (0, 1), result.stderr

@@ -34,7 +34,7 @@ def test_a_heuristics_number_is_pythons(rule, tmp_path):
 def test_a_launch_refuses_a_heuristic_that_does_not_fit(tmp_path):
     source = "@triton.heuristics({'B': lambda a: a['n'] * a['n']})\n" + P_AND_N.format("pass")
     path = write(tmp_path / "k.py", source.replace("n):", "n, B):"))
-    flags = ["--signature", "None, i32", "--grid=1", "--device=cpu"]
+    flags = ["--signature", "None, i32", "--grid=1", "--device=interpreter"]
     assert "2147483647" in refusal(path, *flags, "n=46341", command="run")
 
 
@@ -275,7 +275,7 @@ def test_asserts_are_checked_only_when_debugging(tmp_path):
     run(write(tmp_path / "k.py", source), *flags, n=0)
     path = write(tmp_path / "k.py", source.replace(".jit", ".jit(debug=True)"))
     run(path, *flags, n=1)
-    assert "too few" in refusal(path, *flags, "--device=cpu", "n=0", command="run")
+    assert "too few" in refusal(path, *flags, "--device=interpreter", "n=0", command="run")
     run(path, *flags, "-DTRITON_DEBUG=0", n=0)
 
 

@@ -271,7 +271,7 @@ def test_endless_host_code_is_refused(source, tmp_path):
 def test_the_interpreter_keeps_made_pointers_inside_the_arguments(tmp_path):
     path = write(tmp_path / "k.py", P_AND_N.format("tl.store(n.to(p.dtype), 1)"))
     np.save(x := tmp_path / "x.npy", np.zeros(4, np.float32))
-    flags = ["--signature", "*fp32, i64", "--grid", "1", "--device", "cpu", f"p={x}"]
+    flags = ["--signature", "*fp32, i64", "--grid", "1", "--device", "interpreter", f"p={x}"]
     assert "outside every argument's buffer" in refusal(path, *flags, "n=4096", command="run")
     assert "no multiple of 4" in refusal(path, *flags, "n=4097", command="run")
 
@@ -460,7 +460,11 @@ def kernel(p, n):
 
 @pytest.mark.parametrize(
     "words",
-    [["compile", "-o", "k.tmod"], ["run", "--device=cpu"], ["run", "--device=sim", "--check"]],
+    [
+        ["compile", "-o", "k.tmod"],
+        ["run", "--device=interpreter"],
+        ["run", "--device=sim", "--check"],
+    ],
     ids=" ".join,
 )
 def test_static_print_prints_once(words, tmp_path):

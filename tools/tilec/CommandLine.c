@@ -62,7 +62,7 @@ static const Option options[] = {
     {"--depfile-target", "NAME", CommandCompile, TakesWord,
      FIELD(depfileTarget), "that rule's target, in place of OUT"},
     {"--device", "DEVICE", CommandRun, TakesDevice, FIELD(device),
-     "auto (the default), gpu, sim or cpu"},
+     "auto (the default), gpu, sim or interpreter"},
     {"--device", "DEVICE", CommandTune, TakesDevice, FIELD(device),
      "gpu (the default) or sim"},
     {"--target", "TARGET", All, TakesWords, FIELD(targets)},
@@ -166,14 +166,15 @@ static bool parseDevice(const char *word, DeviceKind *device) {
   static const char *const names[] = {[DeviceAuto] = "auto",
                                       [DeviceGpu] = "gpu",
                                       [DeviceSim] = "sim",
-                                      [DeviceCpu] = "cpu"};
+                                      [DeviceInterpreter] = "interpreter"};
   for (int i = 0; i < COUNT_OF(names); i++) {
     if (strcmp(word, names[i]) == 0) {
       *device = i;
       return true;
     }
   }
-  return reportError("unknown device '%s'; use auto, gpu, sim or cpu", word);
+  return reportError("unknown device '%s'; use auto, gpu, sim or interpreter",
+                     word);
 }
 
 bool splitSetting(Arena *arena, const char *word, Setting *setting) {

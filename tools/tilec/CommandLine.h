@@ -12,7 +12,7 @@ typedef enum {
   CommandTune = 4,
   CommandExplain = 8
 } Command;
-typedef enum { DeviceAuto, DeviceGpu, DeviceSim, DeviceCpu } DeviceKind;
+typedef enum { DeviceAuto, DeviceGpu, DeviceSim, DeviceInterpreter } DeviceKind;
 
 typedef struct {
   const char *name, *value;

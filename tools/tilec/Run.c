@@ -34,7 +34,7 @@ bool checkRunUsage(const CommandLine *line) {
   if (line->profile && line->device != DeviceSim)
     return reportError("--profile needs --device sim");
   if (isAboutPasses(line) &&
-      (line->device == DeviceCpu || isCompiled(line->file)))
+      (line->device == DeviceInterpreter || isCompiled(line->file)))
     return reportError("--pipeline, --load-pass-plugin and --dump need source "
                        "or IR, and --device sim or --device gpu");
   if (line->reference && isCompiled(line->reference))
@@ -42,7 +42,7 @@ bool checkRunUsage(const CommandLine *line) {
                        line->reference);
   if (!isCompiled(line->file))
     return true;
-  if (line->device == DeviceCpu || line->device == DeviceSim ||
+  if (line->device == DeviceInterpreter || line->device == DeviceSim ||
       line->targets.count || line->switches.count ||
       (line->definitions.count && !line->reference))
     return reportError("'%s' is compiled already, so it runs as it is, on the "
@@ -55,7 +55,7 @@ bool checkRunUsage(const CommandLine *line) {
 
 static bool chooseDevice(Run *run) {
   run->device = isCompiled(run->line->file) ? DeviceGpu : run->line->device;
-  if (run->device == DeviceSim || run->device == DeviceCpu)
+  if (run->device == DeviceSim || run->device == DeviceInterpreter)
     return true;
   TilecStatus status = tilecDeviceInfo(&run->gpu);
   if (status != TILEC_ERROR_NO_DEVICE) {
@@ -68,9 +68,9 @@ static bool chooseDevice(Run *run) {
   }
   if (run->device == DeviceGpu)
     return reportError("%s; source can run without a GPU, with --device sim "
-                       "or --device cpu",
+                       "or --device interpreter",
                        tilecErrorMessage());
-  run->device = DeviceCpu;
+  run->device = DeviceInterpreter;
   return true;
 }
 
@@ -114,7 +114,8 @@ static bool buildModule(Run *run) {
 
 // Whether --check has two different runs to compare.
 static bool compares(const Run *run) {
-  return run->line->check && (run->device != DeviceCpu || run->line->reference);
+  return run->line->check &&
+         (run->device != DeviceInterpreter || run->line->reference);
 }
 
 static bool findKernel(Run *run, const TilecKernel **kernel) {
@@ -122,7 +123,7 @@ static bool findKernel(Run *run, const TilecKernel **kernel) {
   if (!isCompiled(line->file) &&
       !readInput(run->arena, line, line->file, &run->input))
     return false;
-  if (run->device != DeviceCpu)
+  if (run->device != DeviceInterpreter)
     return buildModule(run) && pickKernel(run->module, line->kernel, kernel);
   CompileInput input = run->input;
   input.showsPrints = true;
@@ -189,13 +190,14 @@ static bool execute(Run *run) {
   bool onGpu = run->device == DeviceGpu;
   LaunchReport report = {0};
   double start = now();
-  if (!(run->device == DeviceCpu ? interpret(run) : launch(run, &report)))
+  if (!(run->device == DeviceInterpreter ? interpret(run)
+                                         : launch(run, &report)))
     return false;
   double seconds = now() - start;
 
   printf("%s ran on ", run->call.kernel->name);
-  if (run->device == DeviceCpu)
-    printf("cpu (the interpreter%s)\n",
+  if (run->device == DeviceInterpreter)
+    printf("interpreter (the reference%s)\n",
            line->device == DeviceAuto ? "; there is no GPU" : "");
   else
     printf("%s (%s), target %s, variant %s\n%s", onGpu ? "gpu" : "sim",

@@ -230,7 +230,7 @@ class JitKernel(TritonKernel):
         try:
             call = Call(self._params, args)
             place = common_place(call.passed)
-            if not (place or is_launch or self.settings.device in ("cpu", "sim")):
+            if not (place or is_launch or self.settings.device in ("interpreter", "sim")):
                 place = Place("cuda")
             place = self.settings.place_for(place)
             key = call.entries, _compile_options(self.function, keywords)

@@ -63,16 +63,16 @@ def expect_race(case: Case, attempt: Callable[[], object]) -> None:
 def _check_race(case: Case, folder: Path, words: list[str], seed: int) -> set[str]:
     expect_race(case, lambda: simulate(case, folder, words, seed))
     if not case.shares_buffers:
-        expect_race(case, lambda: run(case, folder, [*words, "--device=cpu", "--check"]))
+        expect_race(case, lambda: run(case, folder, [*words, "--device=interpreter", "--check"]))
     return {"race reported"}
 
 
 def _check_result(case: Case, folder: Path, words: list[str], device: str, seed: int) -> set[str]:
     result = DEVICES[device](case, folder, words, seed)
     if case.shares_buffers:
-        expected = run_on_host(case, "cpu", seed)
+        expected = run_on_host(case, "interpreter", seed)
     else:
-        expected, _ = run(case, folder, [*words, "--device=cpu"])
+        expected, _ = run(case, folder, [*words, "--device=interpreter"])
     for buffer in case.buffers:
         if buffer.is_written:
             compare(buffer, result.arrays[buffer.name], expected[buffer.name])

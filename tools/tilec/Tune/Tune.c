@@ -34,7 +34,7 @@ static void catchSignals(void) {
 bool checkTuneUsage(const CommandLine *line) {
   if (line->targets.count > 1)
     return reportError("tune takes one --target");
-  if (line->device == DeviceCpu)
+  if (line->device == DeviceInterpreter)
     return reportError("tune measures GPU code; use --device gpu or sim");
   if (!isSource(line->file))
     return reportError("tune needs source, not '%s'", line->file);
