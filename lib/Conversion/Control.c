@@ -107,7 +107,8 @@ MlirValue buildPingPongId(Lowering *l) {
 // taking the producer's registers, and only a whole warpgroup can give them up.
 static bool movesRegisters(MlirOperation kernel) {
   return consumerWarps(kernel) == 2 * GroupWarps &&
-         plannedOccupancy(kernel) == 1;
+         plannedOccupancy(kernel) == 1 &&
+         hasFeature(targetOf(kernel), FeatureSetmaxnreg);
 }
 
 int threadCount(MlirOperation kernel) {

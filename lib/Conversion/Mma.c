@@ -59,11 +59,12 @@ static Values rightFragment(Lowering *l, const Layout *layout, Values registers,
 }
 
 // Adds to 16 rows and 8 columns of the accumulator. Some targets take f64 by 8
-// rows.
+// rows. Where tensor cores keep too few bits of a sum, the threads add each
+// instruction's result, which needs no second accumulator.
 static void buildMmaSync(Lowering *l, MlirOperation op, Values left,
                          Values right, MlirValue *accs[4]) {
   Matmul matmul = matmulOf(op);
-  bool isDouble = mlirTypeIsAF64(matmul.element);
+  bool isDouble = mlirTypeIsAF64(matmul.element), addsApart = addsInSteps(op);
   int parts =
       isDouble && !hasFeature(l->pass->target, FeatureTallF64Mma) ? 2 : 1;
   const char *operand = operandTypeName(op);
@@ -71,7 +72,8 @@ static void buildMmaSync(Lowering *l, MlirOperation op, Values left,
   for (int part = 0, count = 4 / parts; part < parts; part++) {
     Values before = allocValues(l->arena, count);
     for (int i = 0; i < count; i++)
-      before.at[i] = *accs[part * count + i];
+      before.at[i] = addsApart ? buildZero(&l->b, typeOf(*accs[i]))
+                               : *accs[part * count + i];
     Asm mma = {l->arena};
     const char *accText = asmUpdates(&mma, before);
     const char *leftText =
@@ -82,7 +84,9 @@ static void buildMmaSync(Lowering *l, MlirOperation op, Values left,
         16 / parts, instructionDepth(matmul), acc, operand, operand, acc,
         accText, leftText, asmInputs(&mma, right), accText);
     for (int i = 0; i < count; i++)
-      *accs[part * count + i] = after.at[i];
+      *accs[part * count + i] =
+          addsApart ? buildBinary(&l->b, OpAddF, *accs[i], after.at[i])
+                    : after.at[i];
   }
 }
 

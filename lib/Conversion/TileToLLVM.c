@@ -211,7 +211,10 @@ static unsigned featuresFor(MlirOperation op) {
     return FeatureTma;
   if (kind == OpMma && planOf(op).unit == UnitWgmma)
     return FeatureWgmma;
-  return kind == OpSpecialize ? FeatureSetmaxnreg : 0;
+  if (kind == OpMma && planOf(op).unit == UnitMmaSync &&
+      isFloat8(matmulOf(op).element))
+    return FeatureFp8MmaSync;
+  return kind == OpSpecialize ? FeatureTma : 0;
 }
 
 static bool checkPlace(Lowering *l, MlirOperation op) {

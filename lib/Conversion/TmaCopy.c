@@ -135,16 +135,18 @@ static void loadBox(Lowering *l, const Boxes *boxes, MlirValue number,
 
   Builder outer = beginWhen(l, box.isWanted);
   bool isShared = boxes->sharers > 1;
+  // On some GPUs, a copy that may be for another block calls the driver.
+  bool isLocal = !isShared && hasFeature(l->pass->target, FeatureCtaTma);
   Asm load = {l->arena};
   asmInputs(&load, VALUES(target, box.map, barrier));
-  buildAsm(b, &load,
-           "cp.async.bulk.tensor.%dd.shared::cluster.global.mbarrier::complete_"
-           "tx::bytes%s "
-           "[$0], [$1, %s], [$2]%s;",
-           (int)box.coordinates.count, isShared ? ".multicast::cluster" : "",
-           asmInputs(&load, box.coordinates),
-           isShared ? arenaFormat(l->arena, ", %d", (1 << boxes->sharers) - 1)
-                    : "");
+  buildAsm(
+      b, &load,
+      "cp.async.bulk.tensor.%dd.shared::%s.global.mbarrier::complete_"
+      "tx::bytes%s "
+      "[$0], [$1, %s], [$2]%s;",
+      (int)box.coordinates.count, isLocal ? "cta" : "cluster",
+      isShared ? ".multicast::cluster" : "", asmInputs(&load, box.coordinates),
+      isShared ? arenaFormat(l->arena, ", %d", (1 << boxes->sharers) - 1) : "");
   endWhen(l, outer);
 }
 

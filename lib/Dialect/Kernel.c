@@ -5,10 +5,15 @@
 #include <string.h>
 
 const Target *targetOf(MlirOperation op) {
-  for (; op.ptr; op = parentOf(op))
-    if (getStringAttr(op, AttrTarget))
-      return findTarget(getStringAttr(op, AttrTarget));
-  return defaultTarget();
+  while (op.ptr && !getStringAttr(op, AttrTarget))
+    op = parentOf(op);
+  if (!op.ptr)
+    return defaultTarget();
+  const Target *target = findTarget(getStringAttr(op, AttrTarget));
+  MlirAttribute version = dictionaryEntry(getAttr(op, AttrSwitches), "ptx");
+  return target && version.ptr
+             ? withinPtxVersion(target, (int)attrInt(version, INT32_MAX))
+             : target;
 }
 
 int64_t switchValue(MlirOperation op, const char *name, int64_t fallback) {

@@ -112,9 +112,8 @@ bool unitTakes(Unit unit, Matmul matmul) {
   if (unit == UnitFma)
     return true;
   int bits = elementBits(matmul.element);
-  bool hasType = !isFloat(matmul.element) ? bits == 8
-                 : unit == UnitWgmma      ? bits < 64
-                                          : bits >= 16;
+  bool hasType =
+      isFloat(matmul.element) ? bits < 64 || unit == UnitMmaSync : bits == 8;
   return hasType && matmul.k >= instructionDepth(matmul) && matmul.n >= 8 &&
          matmul.m >= (unit == UnitWgmma ? 64 : 16);
 }

@@ -72,7 +72,7 @@ Strings chooseTargets(Arena *arena, const CompileInput *input, Strings named,
       VEC_PUSH(arena, targets, *target);
   }
   if (!targets.count && isModule && !boundTarget(arena, input)) {
-    for (intptr_t i = 0; targetAt(i); i++)
+    for (intptr_t i = 0; i < 2; i++)
       VEC_PUSH(arena, targets, targetAt(i)->name);
   } else if (!targets.count) {
     VEC_PUSH(arena, targets, NULL);

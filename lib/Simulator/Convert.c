@@ -120,6 +120,6 @@ const Opcode ptxConvertOpcodes[] = {
     {"cvt", runConvert, "ds?s", 2, Usual, CONVERT_WORDS, RoundsOnHost,
      verifyConvert},
     {"cvt", runConvert, "ds?s", 2, Fp8Pairs | RealTypes, "rn satfinite relu",
-     NeedsSm90, verifyConvert},
+     .verify = verifyConvert},
     {0},
 };

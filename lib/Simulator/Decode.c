@@ -265,6 +265,10 @@ static Instruction decodeMnemonic(PtxParser *p) {
   if ((in->opcode->traits & NeedsSm90 || usesClusters) &&
       p->module->capability < 90)
     ptxFail(p, "'%s' needs sm_90", name->text);
+  for (int i = 0; i < in->opcode->typeCount; i++)
+    if (ptxTypes[in->types[i]].isReal && ptxTypes[in->types[i]].bits == 8 &&
+        p->module->capability < 89)
+      ptxFail(p, "'%s' needs sm_89", name->text);
   p->token++;
   if (in->opcode->traits & RoundsOnHost && in->rounding != RoundNearest &&
       in->rounding != RoundAway)

@@ -99,9 +99,9 @@ static TilecCuResult checkGrid(Device *device, const Launch *launch) {
   if (!areWithin(grid, INT32_MAX, UINT16_MAX, UINT16_MAX))
     return REFUSE("%s cannot have a grid of %u x %u x %u blocks", name, grid[0],
                   grid[1], grid[2]);
-  uint32_t most = !hasFeature(device->target, FeatureClusters) ? 1
-                  : launch->kernel->allowsLargeClusters ? MaxClusterSize
-                                                        : PortableClusterSize;
+  uint32_t most = device->target->limits.clusterBlocks;
+  if (!launch->kernel->allowsLargeClusters && most > PortableClusterSize)
+    most = PortableClusterSize;
   if (!areWithin(sizes, most, most, most) ||
       sizes[0] * sizes[1] * sizes[2] > most)
     return REFUSE("%s takes clusters of 1 to %u blocks, not %u x %u x %u", name,

@@ -20,6 +20,8 @@ typedef enum {
   FeatureVectorAtomics = 1 << 8,
   FeatureBf16Atomics = 1 << 9,
   FeatureTallF64Mma = 1 << 10, // mma.sync takes 16 rows of f64, not only 8.
+  FeatureFp8MmaSync = 1 << 11,
+  FeatureCtaTma = 1 << 12, // TMA can name its own block's memory as such.
 } Feature;
 
 // What one multiprocessor has room for.
@@ -29,6 +31,7 @@ typedef struct {
   int blocks, warps, registers;
   // The most registers that a thread can give to accumulators without spilling.
   int accumulatorRegisters;
+  int clusterBlocks; // The most in a cluster, on a whole card.
 } Limits;
 
 // The constants that bench/costs fits, for the model in Matmul/Cost.c. They are
@@ -81,13 +84,19 @@ typedef struct {
   int matmul8, matmul16, matmulTf32, matmulF64;
 } Peaks;
 
+enum { OldestPtxVersion = 80 }; // That of CUDA 12.0.
+
 typedef struct {
   const char *name;
   int capability; // 90 for 9.0.
   // Its code runs on that capability alone, and not on later ones.
   bool isSpecific;
+  // The oldest capability that has all its instructions, if that is not its
+  // own. The PTX in modules is written for that, so more GPUs can run it.
+  int ptxCapability;
   int ptxVersion; // 81 for 8.1: the oldest that has all that tilec emits.
   unsigned features;
+  unsigned lateFeatures; // Without these, OldestPtxVersion would do.
   Limits limits;
   const Costs *costs;
   Card card; // It stands for the target when there is no GPU.
@@ -95,6 +104,7 @@ typedef struct {
   // ptxas spills the smallest blocks, to fit more, unless told that one will
   // do.
   bool spillsSmallBlocks;
+  bool isEmbedded; // A module has code for it only if it is named.
 } Target;
 
 // In the order of a module's images. The first is the default.
@@ -102,8 +112,11 @@ const Target *targetAt(intptr_t i); // Null past the last.
 static inline const Target *defaultTarget(void) { return targetAt(0); }
 // Null for an unknown name. A null name is the default's.
 const Target *findTarget(const char *name);
-// For messages: "sm_90a or sm_80".
+// For messages: "sm_90a, sm_80 or sm_86".
 const char *targetNames(void);
+// The target without the features that this version of PTX lacks. The result
+// needs a later version still, if its GPUs do.
+const Target *withinPtxVersion(const Target *target, int ptxVersion);
 
 // Whether a GPU runs the target's PTX, and whether it runs its cubins too.
 bool runsPtxOf(const Target *target, int capability);

@@ -31,6 +31,8 @@ Unit unitForMatmul(const Pass *pass, MlirOperation dot, Matmul matmul,
     return UnitFma;
   if (!wgmmaObstacle(pass, dot, matmul, warps))
     return UnitWgmma;
+  if (isFloat8(matmul.element) && !hasFeature(pass->target, FeatureFp8MmaSync))
+    return UnitFma;
   return unitTakes(UnitMmaSync, matmul) ? UnitMmaSync : UnitFma;
 }
 
@@ -81,7 +83,7 @@ static Plan shareAmongWarps(Matmul matmul, Unit unit, int warps, bool byRows) {
   return plan;
 }
 
-// Only wgmma multiplies 8-bit floats. f16 holds each of them exactly.
+// For 8-bit floats that no instruction takes. f16 holds each of them exactly.
 static void widenOperands(MlirOperation dot) {
   remark(dot, "its 8-bit floats are widened to f16");
   Builder b = builderBefore(dot);
@@ -101,7 +103,7 @@ bool chooseInstructions(Pass *pass, MlirOperation kernel) {
     if (hasAttr(*dot, "plan"))
       continue;
     if (isFloat8(matmulOf(*dot).element) &&
-        chooseUnit(pass, *dot, warps) != UnitWgmma)
+        chooseUnit(pass, *dot, warps) == UnitFma)
       widenOperands(*dot);
     setPlan(*dot, shareAmongWarps(matmulOf(*dot), chooseUnit(pass, *dot, warps),
                                   warps, byRows));

@@ -49,6 +49,8 @@ static bool takesPingPong(Arena *arena, MlirOperation kernel,
     return refuse(kernel, "ping-pong", "programs differ in how much they copy");
   if (sharing->isChained)
     return refuse(kernel, "ping-pong", "its loop works between its MMAs");
+  if (!leavesRegistersForProducer(kernel, 2 * GroupWarps))
+    return refuse(kernel, "ping-pong", "its accumulators are too large");
   if (plannedOccupancy(kernel) > 1)
     return refuse(kernel, "ping-pong", "its blocks share a multiprocessor");
   if (!switchAllows(kernel, "ping-pong", "teams") ||

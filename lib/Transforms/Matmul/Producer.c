@@ -4,9 +4,28 @@
 #include "tilec/Dialect/Plan.h"
 #include "tilec/Support/Bits.h"
 
+bool leavesRegistersForProducer(MlirOperation kernel, int consumerWarps) {
+  // Beside two warpgroups, a producer that keeps its registers leaves each
+  // thread 168. MMAs need their operands there too.
+  enum { MostAccumulatorWords = 96 };
+  if (consumerWarps <= GroupWarps ||
+      hasFeature(targetOf(kernel), FeatureSetmaxnreg))
+    return true;
+  Arena arena = {0};
+  int64_t words = 0;
+  Ops mmas = nestedOpsOfKind(&arena, kernel, OpMma);
+  FOR_EACH (mma, mmas)
+    words += wordsHeld(typeOf(resultOf(*mma)));
+  arenaFree(&arena);
+  return words <= MostAccumulatorWords;
+}
+
 bool mayHaveProducer(MlirOperation kernel) {
-  if (!hasFeature(targetOf(kernel), FeatureSetmaxnreg))
-    return refuse(kernel, "producer warp", "the target cannot move registers");
+  if (!hasFeature(targetOf(kernel), FeatureTma))
+    return refuse(kernel, "producer warp", "the target has no TMA");
+  if (!leavesRegistersForProducer(kernel, warpsOf(kernel)))
+    return refuse(kernel, "producer warp",
+                  "the accumulators need the registers that it would take");
   // setmaxnreg moves registers between whole warpgroups, and with three
   // consumer warpgroups each would get too few.
   int warps = warpsOf(kernel);

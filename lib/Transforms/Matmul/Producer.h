@@ -5,6 +5,8 @@
 #include "LoopPlan.h"
 
 bool mayHaveProducer(MlirOperation kernel);
+// Whether so many consumer warps would keep the registers that their MMAs need.
+bool leavesRegistersForProducer(MlirOperation kernel, int consumerWarps);
 
 // Adds what a producer needs to start the copies: their addresses, and the
 // bounds and conditions of the loops and branches round them.

@@ -27,7 +27,7 @@
 #include "tilec/Dialect/Plan.h"
 #include "tilec/Support/Bits.h"
 
-enum { MostWays = 16, MostBytesInCluster = 64 * 1024 };
+enum { MostBytesInCluster = 64 * 1024 };
 
 static MlirOperation noLoop(MlirOperation kernel, const char *reason) {
   refuse(kernel, "split-K", "%s", reason);
@@ -139,10 +139,12 @@ static void runRestIf(Builder *b, MlirValue condition) {
 // With `ways` of 0, the host chooses.
 static void splitInCluster(Arena *arena, MlirOperation loop, int ways) {
   MlirOperation kernel = kernelOf(loop);
+  int most = targetOf(kernel)->limits.clusterBlocks;
+  ways = minInt(ways, most);
   Formula count = ways ? launchNumber(kernel, ways)
-                       : addLet(kernel, "$ways", chooseWays(loop, MostWays));
+                       : addLet(kernel, "$ways", chooseWays(loop, most));
   setFormulaAttr(loop, AttrTrips, cdiv(tripsOf(loop), count));
-  setIntAttr(kernel, AttrCluster, ways ? ceilPowerOfTwo(ways) : MostWays);
+  setIntAttr(kernel, AttrCluster, ways ? ceilPowerOfTwo(ways) : most);
   setFormulaAttr(kernel, AttrSplitK, count);
 
   Builder b = builderBefore(loop);

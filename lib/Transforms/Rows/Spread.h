@@ -8,8 +8,14 @@
 
 #include "Lengths.h"
 
+#include "tilec/Support/Bits.h"
+
 static inline int mostSpread(MlirOperation kernel) {
-  return switchValue(kernel, "spread", MaxSpread);
+  const Target *target = targetOf(kernel);
+  int most = switchValue(kernel, "spread", MaxSpread);
+  return hasFeature(target, FeatureClusters)
+             ? minInt(most, target->limits.clusterBlocks)
+             : most;
 }
 // Whether guards can keep what one block writes from the others, and adding
 // those. With `rereads`, a block may read any other's window too.

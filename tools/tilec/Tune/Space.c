@@ -20,7 +20,7 @@ static const struct {
     {"group=1,2,4,8,16,32", true},
     {"persistent=0", true},
     {"split=1,2,4,8", true},
-    {"specialize=0", true, FeatureTma | FeatureSetmaxnreg},
+    {"specialize=0", true, FeatureTma},
     {"overlap=0", true, FeatureWgmma},
     {"tma_store=0", true, FeatureTma},
     {"multicast=0,1", true, FeatureMulticast},

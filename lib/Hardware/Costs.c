@@ -1,0 +1,99 @@
+// Costs.c: the constants of the cost models.
+//
+// Only Hopper's were measured. The others take their rates of MMAs and of
+// memory from NVIDIA's data sheets, and the rest from Hopper.
+
+#include "Costs.h"
+
+// Fitted on an H200, and the rate of memory then scaled to the H100's.
+// `percent` is a card's memory traffic in a clock, relative to that.
+// clang-format off
+#define MATMUL_COSTS(percent) { \
+    .slowestPercent = 35, \
+    .everyPercent = 27, \
+    .copyLatency = 1381, \
+    .copyBytesPerClock = 74, \
+    .storeBytesPerClock = 47, \
+    .stepOverhead = 61, \
+    .programOverhead = 42, \
+    .streamBytesPerClock = 1280 * (percent) / 100, \
+    .unsharedBytesPerClock = 2575 * (percent) / 100, \
+    .offLinePercent = 33, \
+    .multicastPercent = 31, \
+    .partialLineBytes = 122, \
+    .clusterBytesPerClock = 8, \
+    .foldOverhead = 487, \
+    .mergeBytesPerClock = 8, \
+    .mergeLatency = 723, \
+    .splitOverhead = 1404, \
+    .multicastOverhead = 1707, \
+    .scratchOverhead = 6306, \
+}
+
+#define COMMON_COSTS \
+    .fmaRate = 256, \
+    .wgmmaRate = 4096, \
+    .sharedBytesPerClock = 128, \
+    .l2BytesPerClock = 64, \
+    .powerBytesPerClock = 330, \
+    .epilogueOpsPerClock = 64, \
+    .loadLatency = 500, \
+    .launchOverhead = 2500, \
+    .driftClocks = 65536, \
+    .groupMultiprocessors = 16, \
+    .groupedPercent = 91
+// clang-format on
+
+// Measured on an H100.
+const Costs hopperCosts = {
+    COMMON_COSTS,
+    .mmaSyncRate = 2560,
+    .memoryBytesPerClock = 2000,
+    .multiprocessors = 132,
+    .matmul = MATMUL_COSTS(100),
+};
+
+// The A100.
+const Costs a100Costs = {
+    COMMON_COSTS,
+    .mmaSyncRate = 2048,
+    .memoryBytesPerClock = 1450,
+    .multiprocessors = 108,
+    .matmul = MATMUL_COSTS(72),
+};
+
+// The A10, L40 and their kin. GeForce cards have half this rate of MMAs.
+const Costs a10Costs = {
+    COMMON_COSTS,
+    .mmaSyncRate = 1024,
+    .memoryBytesPerClock = 500,
+    .multiprocessors = 84,
+    .matmul = MATMUL_COSTS(25),
+};
+
+// The Jetson AGX Orin.
+const Costs orinCosts = {
+    COMMON_COSTS,
+    .mmaSyncRate = 2048,
+    .memoryBytesPerClock = 160,
+    .multiprocessors = 16,
+    .matmul = MATMUL_COSTS(8),
+};
+
+// The B200. Its mma.sync is taken to be as fast as Hopper's.
+const Costs b200Costs = {
+    COMMON_COSTS,
+    .mmaSyncRate = 2560,
+    .memoryBytesPerClock = 4000,
+    .multiprocessors = 148,
+    .matmul = MATMUL_COSTS(200),
+};
+
+// The RTX PRO 6000. GeForce cards have half this rate of MMAs.
+const Costs rtxBlackwellCosts = {
+    COMMON_COSTS,
+    .mmaSyncRate = 1024,
+    .memoryBytesPerClock = 700,
+    .multiprocessors = 188,
+    .matmul = MATMUL_COSTS(35),
+};
