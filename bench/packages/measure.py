@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import torch
+import torch._inductor.config
 from triton.runtime.autotuner import Autotuner
 
 import tilec
@@ -45,11 +46,19 @@ def evenly(items: list[Any], most: int) -> list[Any]:
     return [items[(2 * i + 1) * len(items) // (2 * count)] for i in range(count)]
 
 
+def limit_tuning(configs: int) -> None:
+    Autotuner.prune_configs = lambda *args: evenly(list(prune_configs(*args)), configs)
+    if configs == 1:  # Nothing need be timed, and Inductor takes what its heuristics prefer.
+        Autotuner._bench = lambda *_, **__: [0.0] * 3
+        torch._inductor.config.triton.autotune_pointwise = False
+        torch._inductor.config.dynamic_scale_rblock = False
+
+
 def measure(task: Task, report: Report) -> list[Result]:
     if (patience := task.deadline - time.time()) <= 0:
         return [Result(task.name, error="no time was left")]
     report(Running("", patience))
-    Autotuner.prune_configs = lambda *args: evenly(list(prune_configs(*args)), task.configs)
+    limit_tuning(task.configs)
     results = []
     torch.manual_seed(0)
     with tilec.comparing_triton(rounds=task.rounds, switches=task.switches) as comparison:
