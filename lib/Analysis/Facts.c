@@ -369,7 +369,10 @@ static Fact inferConstant(const Facts *facts, MlirOperation op) {
 
 static Fact inferProgramId(const Facts *facts, MlirOperation op) {
   (void)facts;
-  return inferRange(op, 0, gridLimit(op, getIntAttr(op, "axis", 0)) - 1);
+  int axis = getIntAttr(op, "axis", 0);
+  // In a packed kernel, it numbers the packs.
+  int64_t pack = axis ? 1 : getIntAttr(kernelOf(op), AttrPack, 1);
+  return inferRange(op, 0, (gridLimit(op, axis) - 1) / pack);
 }
 
 static Fact inferNumPrograms(const Facts *facts, MlirOperation op) {

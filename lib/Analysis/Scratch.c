@@ -277,7 +277,17 @@ static Scratch scratchForHistogram(MlirOperation op) {
   return denseScratch(resultOf(op), true);
 }
 
+// A store's barrier comes before its writes, so it does not order those.
+static Scratch scratchForStaged(MlirOperation op) {
+  MlirType type = accessOf(op).type;
+  int64_t elements = shapeOf(type).dim[0] * getIntAttr(op, AttrStaged, 0);
+  return (Scratch){elements * elementBytes(type) + StagedSkewBytes,
+                   StagedSkewBytes, .hasBarrier = opKind(op) == OpLoad};
+}
+
 static Scratch scratchForStore(MlirOperation op) {
+  if (hasAttr(op, AttrStaged))
+    return scratchForStaged(op);
   if (!hasAttr(op, AttrTma))
     return (Scratch){0};
   Staging staging = planStaging(op);
@@ -308,6 +318,8 @@ static Scratch scratchForClusterReduce(MlirOperation op) {
 }
 
 static Scratch scratchForLoad(MlirOperation op) {
+  if (hasAttr(op, AttrStaged))
+    return scratchForStaged(op);
   return (Scratch){hasAttr(op, AttrDeferred) ? deferredBytes(op) : 0,
                    AllBanksBytes, .isExclusive = true};
 }

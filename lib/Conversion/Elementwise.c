@@ -201,7 +201,7 @@ void lowerElementwise(Lowering *l, MlirOperation op) {
     cannotLower(l, op);
     return;
   }
-  if (lowerPacked(l, op))
+  if (lowerPacked(l, op) || lowerWindowMask(l, op))
     return;
   intptr_t count = mlirOperationGetNumOperands(op);
   Values operands[3] = {0};

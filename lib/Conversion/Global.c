@@ -45,8 +45,7 @@ void setVectorAt(Lowering *l, const Walk *walk, Values registers, int reg,
 }
 
 // PTX has no 8-bit registers.
-static Values toOperands(Lowering *l, Values elements) {
-  Values words = packWords(&l->b, l->arena, elements);
+static Values toOperands(Lowering *l, Values words) {
   if (elementBits(typeOf(words.at[0])) == 8)
     words.at[0] = buildResize(&l->b, words.at[0], 16, false);
   return words;
@@ -83,7 +82,8 @@ static Hints buildHints(Lowering *l, const Access *access, Asm *statement) {
 
 Values loadWords(Lowering *l, const Walk *walk, Location at, Values fallback) {
   Asm load = {l->arena};
-  const char *outputs = asmUpdates(&load, toOperands(l, fallback));
+  const char *outputs =
+      asmUpdates(&load, toOperands(l, packWords(&l->b, l->arena, fallback)));
   const char *address = asmInput(&load, at.address);
   Hints hints = buildHints(l, &walk->access, &load);
   Values words = buildAsm(&l->b, &load, "%sld.%s.%s %s, [%s+%" PRId64 "]%s;",
@@ -147,6 +147,16 @@ void lowerLoad(Lowering *l, MlirOperation op) {
   setLowered(l, resultOf(op), result);
 }
 
+void storeWords(Lowering *l, const Walk *walk, Location at, Values words) {
+  Asm store = {l->arena};
+  const char *address = asmInput(&store, at.address);
+  const char *inputs = asmInputs(&store, toOperands(l, words));
+  Hints hints = buildHints(l, &walk->access, &store);
+  buildAsm(&l->b, &store, "%sst.%s.%s [%s+%" PRId64 "], %s%s;",
+           asmGuard(&store, at.isValid), hints.qualifiers,
+           suffixFor(walk->bytes), address, at.offset, inputs, hints.policy);
+}
+
 void lowerStore(Lowering *l, MlirOperation op) {
   Walk walk = startWalk(l, op);
   Values registers = lowered(l, walk.access.value);
@@ -155,15 +165,9 @@ void lowerStore(Lowering *l, MlirOperation op) {
     if (reg & walk.vectorMask)
       continue;
     Location at = locate(l, &walk.access, &walk.layout, walk.thread, reg);
-    Asm store = {l->arena};
-    const char *address = asmInput(&store, at.address);
-    const char *words =
-        asmInputs(&store, toOperands(l, vectorAt(l, &walk, registers, reg)));
-    Hints hints = buildHints(l, &walk.access, &store);
-    buildAsm(&l->b, &store, "%sst.%s.%s [%s+%" PRId64 "], %s%s;",
-             asmGuard(&store, buildBoth(&l->b, at.isValid, isWriter)),
-             hints.qualifiers, suffixFor(walk.bytes), address, at.offset, words,
-             hints.policy);
+    at.isValid = buildBoth(&l->b, at.isValid, isWriter);
+    storeWords(l, &walk, at,
+               packWords(&l->b, l->arena, vectorAt(l, &walk, registers, reg)));
   }
 }
 

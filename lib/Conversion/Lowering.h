@@ -93,6 +93,13 @@ void lowerShapeOp(Lowering *l, MlirOperation op);
 // A thread's part of its elements' coordinate along an axis.
 MlirValue threadCoordinate(Lowering *l, const Layout *layout, MlirValue thread,
                            int axis);
+// Whether a register's coordinate along an axis is below an i32, which is not
+// negative and lies in `range`. Null if it always is.
+MlirValue buildIsBelow(Lowering *l, const Layout *layout, MlirValue thread,
+                       int reg, int axis, MlirValue bound, Range range);
+// Returns false, having built nothing, unless the op tests which places of a
+// window lie within their row.
+bool lowerWindowMask(Lowering *l, MlirOperation op);
 
 // Packed.c. Returns false, having built nothing, unless the op gives a tile of
 // floats that is better made from bit fields, or two at a time.
@@ -129,6 +136,8 @@ static inline MlirValue *viewField(Values view, int axis, int field) {
 }
 void lowerMakeView(Lowering *l, MlirOperation op);
 void lowerSubview(Lowering *l, MlirOperation op);
+// What is known of a parameter's size.
+Range sizeRange(Lowering *l, MlirValue view, int axis);
 
 typedef struct {
   MlirValue address; // i64
@@ -147,6 +156,10 @@ void lowerPrefetch(Lowering *l, MlirOperation op);
 void lowerThreadCopy(Lowering *l, MlirOperation op);
 // The one thread that is running makes the whole copy, and waits for it.
 void copyAlone(Lowering *l, MlirOperation op);
+
+// Staged.c
+void lowerStagedLoad(Lowering *l, MlirOperation op);
+void lowerStagedStore(Lowering *l, MlirOperation op);
 
 // Deferred.c
 void lowerDeferredLoad(Lowering *l, MlirOperation op);

@@ -148,11 +148,15 @@ static void lowerBarrier(Lowering *l, MlirOperation op) {
 }
 
 static void lowerAnyLoad(Lowering *l, MlirOperation op) {
-  (hasAttr(op, AttrDeferred) ? lowerDeferredLoad : lowerLoad)(l, op);
+  (hasAttr(op, AttrDeferred) ? lowerDeferredLoad
+   : hasAttr(op, AttrStaged) ? lowerStagedLoad
+                             : lowerLoad)(l, op);
 }
 
 static void lowerAnyStore(Lowering *l, MlirOperation op) {
-  (hasAttr(op, AttrTma) ? lowerTmaStore : lowerStore)(l, op);
+  (hasAttr(op, AttrTma)      ? lowerTmaStore
+   : hasAttr(op, AttrStaged) ? lowerStagedStore
+                             : lowerStore)(l, op);
 }
 
 // TMA needs a ring's mbarriers. Without them, the threads copy.

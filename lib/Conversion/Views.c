@@ -114,6 +114,22 @@ static MlirValue buildIsInSlice(Builder *b, Values view, int axis,
                       buildBinary(b, OpSubI, end, first));
 }
 
+Range sizeRange(Lowering *l, MlirValue view, int axis) {
+  int64_t size = valueShape(view).dim[axis];
+  return size == DYNAMIC_SIZE ? guardedRange(l->kernel, sizeFormula(view, axis))
+                              : (Range){size, size};
+}
+
+// Whether the access runs along an axis from its start, in a size class that
+// bounds that axis on both sides.
+static bool isInClass(Lowering *l, const Access *access, int axis) {
+  return hasAttr(l->kernel, AttrWindow) && hasAttr(l->kernel, AttrSmall) &&
+         access->step[axis] >= 0 && isViewParameter(access->memory) &&
+         isZero(access->index[axis]) &&
+         valueShape(access->memory).dim[axis] == DYNAMIC_SIZE &&
+         sizeRange(l, access->memory, axis).low > 1;
+}
+
 // A thread's registers share a base address, and differ by a multiple of each
 // stride. Kept apart, the two are computed once and folded into instructions.
 Location locate(Lowering *l, const Access *access, const Layout *layout,
@@ -155,7 +171,12 @@ Location locate(Lowering *l, const Access *access, const Layout *layout,
     else if (place)
       apart = buildBinary(b, OpAddI, apart,
                           buildBinaryInt(b, OpMulI, stride, place * size));
-    if (hasEdges && !isInside.ptr)
+    if (isInClass(l, access, axis))
+      isInside = buildIsBelow(
+          l, layout, thread, reg, step,
+          buildResize(b, *viewField(memory, axis, FieldCount), 32, true),
+          sizeRange(l, access->memory, axis));
+    else if (hasEdges && !isInside.ptr)
       isInside = buildIsInside(b, memory, axis,
                                buildBinaryInt(b, OpAddI, index, place));
     location.isValid = buildBoth(b, location.isValid, isInside);

@@ -20,6 +20,7 @@ void narrowWalk(Walk *walk, int length);
 Values vectorAt(Lowering *l, const Walk *walk, Values registers, int reg);
 // Reads one vector, which is `fallback` where the place is not valid.
 Values loadWords(Lowering *l, const Walk *walk, Location at, Values fallback);
+void storeWords(Lowering *l, const Walk *walk, Location at, Values words);
 
 void setVectorAt(Lowering *l, const Walk *walk, Values registers, int reg,
                  Values words);

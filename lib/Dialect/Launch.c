@@ -104,6 +104,24 @@ bool hasGuard(MlirOperation kernel, Formula condition) {
                     stepAttr((LaunchStep){RecordGuard, NULL, condition}));
 }
 
+Range guardedRange(MlirOperation kernel, Formula value) {
+  Range range = {INT64_MIN, INT64_MAX};
+  MlirAttribute steps = getAttr(kernel, AttrLaunch);
+  for (intptr_t i = 0; i < arrayLength(steps); i++) {
+    LaunchStep step = stepAt(steps, i);
+    if (step.kind != RecordGuard || step.value->operands[0] != value)
+      continue;
+    Formula bound = step.value->operands[1];
+    if (!bound || bound->kind != FormulaNumber)
+      continue;
+    if (step.value->kind == FormulaLessEqual && bound->number < range.high)
+      range.high = bound->number;
+    if (step.value->kind == FormulaGreaterEqual && bound->number > range.low)
+      range.low = bound->number;
+  }
+  return range;
+}
+
 static Formula addStep(MlirOperation kernel, LaunchStep step) {
   MlirAttribute steps = getAttr(kernel, AttrLaunch), added = stepAttr(step);
   if (!arrayHolds(steps, added))

@@ -96,7 +96,8 @@ static bool staysWithThread(MlirOperation first, MlirOperation second) {
     return true;
   if (!isViewParameter(rootMemory(a.memory)) || !isTile(a.type) ||
       !isTile(b.type) || a.rank != b.rank || a.buffer.ptr || b.buffer.ptr ||
-      hasAttr(second, AttrTma) ||
+      hasAttr(second, AttrTma) || hasAttr(first, AttrStaged) ||
+      hasAttr(second, AttrStaged) ||
       !(sameValue(a.memory, b.memory) ||
         (isViewParameter(a.memory) && isViewParameter(b.memory))))
     return false;

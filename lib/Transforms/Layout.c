@@ -120,9 +120,12 @@ static void rewriteAccess(Rewriter *r, MlirOperation op) {
     return;
   MlirValue tile = opKind(op) == OpStore ? access.value : resultOf(op);
   Vector vector = widestVector(&r->choice.facts, &access);
-  Layout layout = accessLayout(&r->choice, &access, tile);
+  bool isStaged = hasAttr(op, AttrStaged);
+  Layout layout = isStaged ? chosenLayout(&r->choice, tile)
+                           : accessLayout(&r->choice, &access, tile);
   setVector(op, vector);
-  remarkOnWidth(r, op, &access, &layout);
+  if (!isStaged)
+    remarkOnWidth(r, op, &access, &layout);
   for (intptr_t i = 0; i < mlirOperationGetNumOperands(op); i++)
     setOperandLayout(r, op, i, &layout);
   if (opKind(op) != OpStore)

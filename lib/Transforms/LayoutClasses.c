@@ -254,7 +254,39 @@ static bool mostlyStores(const Class *class, MlirOperation store) {
   return true;
 }
 
+// Shared memory coalesces staged rows, so each goes to as few lanes as can hold
+// it, which spares reductions their shuffles. A warp's rows lie as many rows
+// apart as each has lanes: for an odd length, they then start in different
+// banks.
+static Layout layoutForStaged(const LayoutChoice *choice, Shape shape) {
+  Layout layout = {shape, LaneBits + floorLog2(choice->warps)};
+  int rowBits = minInt(floorLog2(shape.dim[0]), layout.threadBits);
+  int columnBits = layout.threadBits - rowBits;
+  int rowLanes = maxInt(LaneBits - columnBits, 0);
+  int gap = minInt(columnBits, rowBits - rowLanes);
+  uint32_t columns = axisMask(shape, 1), rows = axisMask(shape, 0);
+  uint32_t spaced = rows & rows << gap;
+  for (int i = 0; i < layout.threadBits; i++) {
+    layout.thread[i] = lowestBit(i < columnBits ? columns
+                                 : i < LaneBits ? spaced & rows
+                                                : rows);
+    columns &= ~layout.thread[i];
+    rows &= ~layout.thread[i];
+  }
+  return layout;
+}
+
+// Whether some of its accesses are staged, and no other needs coalescing.
+static bool isStaged(const Class *class) {
+  FOR_EACH (op, class->accesses)
+    if (!hasAttr(*op, AttrStaged))
+      return false;
+  return class->accesses.count;
+}
+
 static Layout coalesceClass(const LayoutChoice *choice, const Class *class) {
+  if (isStaged(class))
+    return layoutForStaged(choice, class->shape);
   Vector best = {-1, 1};
   int widest = 1, longest = SectorBytes, strided = 0;
   FOR_EACH (op, class->accesses) {

@@ -43,6 +43,7 @@ static void limitGrid(Pass *pass, MlirOperation kernel) {
     int64_t *limit = &limits[getIntAttr(*id, "axis", 0)];
     *limit = minInt(*limit, SMALL_LIMIT / largestMultiplier(resultOf(*id)));
   }
+  limits[0] = minInt(limits[0] * getIntAttr(kernel, AttrPack, 1), INT32_MAX);
   // An axis that no program asks for is likely to have one program.
   for (int axis = 1; axis < 3 && hasAttr(kernel, AttrOpenGrid); axis++)
     if (!asksFor(ids, axis))

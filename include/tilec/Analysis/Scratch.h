@@ -45,6 +45,9 @@ typedef struct {
 
 Staging planStaging(MlirOperation store);
 
+// Staged rows keep their distance from a multiple of so many bytes.
+enum { StagedSkewBytes = 128 };
+
 // A tile.cluster_reduce has an mbarrier, and then a slot for each element and
 // block. st.async moves nothing narrower than a word.
 enum { ClusterSlotsOffset = 16 };

@@ -40,6 +40,11 @@ typedef struct {
 // For any other attribute, the value is null.
 LaunchStep readLaunchStep(MlirAttribute attribute);
 bool hasGuard(MlirOperation kernel, Formula condition);
+// What guards that compare a value with numbers say of it.
+typedef struct {
+  int64_t low, high;
+} Range;
+Range guardedRange(MlirOperation kernel, Formula value);
 
 // Each adds a step, unless it is there already. A name starts with `$`.
 void addGuard(MlirOperation kernel, Formula condition);

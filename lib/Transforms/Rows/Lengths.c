@@ -280,11 +280,14 @@ void bindLengths(Lengths *lengths) {
       builderAtStart(blockOf(kernel, 0), mlirOperationGetLocation(kernel));
   bool isSmall = hasAttr(kernel, AttrSmall);
   FOR_EACH (length, lengths->all) {
+    Formula formula = (*length)->formula;
+    if (guardedRange(kernel, formula).low <= 0 || !isSmall)
+      formula = larger(formula, 0);
     MlirValue value =
         (*length)->fixed
             ? buildI64(&b, (*length)->fixed)
             : buildLaunchValue(&b, intType(b.context, isSmall ? 32 : 64),
-                               larger((*length)->formula, 0));
+                               formula);
     // The mask changes nothing, but shows the range to --tile-narrow.
     if (isSmall && !(*length)->fixed)
       value = buildBinaryInt(&b, OpAndI, value, SMALL_LIMIT - 1);

@@ -12,6 +12,7 @@
 // This is for short rows. A kernel that is written for small blocks gets it as
 // another variant, for large grids.
 
+#include "Staging.h"
 #include "Tiles.h"
 #include "Variants.h"
 
@@ -109,10 +110,14 @@ static void packAccess(Packer *p, Builder *b, MlirOperation op) {
       access.value.ptr ? innerShape(p, access.value) : shapeOf(access.type);
   access.type =
       tileType(withPrograms(inner, p->programs), elementType(access.type));
+  bool endsWithGrid = false;
   for (int i = 0; i < access.rank; i++) {
     // x[program_id(0), :] becomes a plain block of rows.
     bool counts = sameValue(access.index[i], p->ids) && access.step[i] < 0;
     access.step[i] += counts || access.step[i] >= 0;
+    endsWithGrid |= counts && isViewParameter(access.memory) &&
+                    sizeFormula(access.memory, i) ==
+                        formulaAt(getAttr(kernelOf(op), AttrGrid), 0);
     if (counts)
       access.index[i] = p->first;
     else if (isTile(typeOf(access.index[i])))
@@ -123,7 +128,8 @@ static void packAccess(Packer *p, Builder *b, MlirOperation op) {
   for (int i = 0; i < COUNT_OF(optional); i++)
     if (optional[i]->ptr)
       *optional[i] = lift(p, b, *optional[i], inner);
-  access.mask = buildBoth(b, access.mask, lift(p, b, p->exists, inner));
+  if (!endsWithGrid)
+    access.mask = buildBoth(b, access.mask, lift(p, b, p->exists, inner));
   MlirOperation packed = buildAccessOp(b, &access);
   if (opKind(op) == OpStore)
     return;
@@ -222,9 +228,16 @@ static int64_t programsPerBlock(Arena *arena, MlirOperation kernel) {
     largest = maxInt(largest, count);
   }
   bool isSmall = hasAttr(kernel, AttrSmallBlocks);
-  if (largest > (isSmall ? PackElements : LargestPacked) || chosenWarps(kernel))
+  // Staging costs each thread the same however much it holds.
+  int scale = hasAttr(kernel, AttrWindow) &&
+                      !hasAttr(kernel, AttrWantsAligned) &&
+                      mayStageRows(arena, kernel)
+                  ? 2
+                  : 1;
+  if (largest > (isSmall ? PackElements : scale * LargestPacked) ||
+      chosenWarps(kernel))
     return 1;
-  int64_t programs = minInt(PackElements / largest, MostPrograms);
+  int64_t programs = scale * minInt(PackElements / largest, MostPrograms);
   // A program that moves this much already outweighs the cost of starting its
   // block.
   for (int64_t bytes = isSmall ? bytesMoved(arena, kernel) : 0;

@@ -207,12 +207,13 @@ static void planHolding(Pass *pass, const Lengths *lengths, Holding holding,
 }
 
 static void addClass(Pass *pass, MlirOperation kernel, Holding holding,
-                     int64_t longest) {
+                     int64_t shortest, int64_t longest) {
   const char *name =
       arenaFormat(pass->arena, "%s%" PRId64,
                   holding.isAligned ? "aligned" : "unaligned", longest);
   Lengths lengths;
-  addSmallVariant(pass, kernel, name, 1, longest, holding.isAligned, &lengths);
+  addSmallVariant(pass, kernel, name, shortest, longest, holding.isAligned,
+                  &lengths);
   planHolding(pass, &lengths, holding, longest);
 }
 
@@ -342,10 +343,15 @@ static void addLadder(Pass *pass, const Lengths *lengths, bool isAligned) {
       addChunkedVariant(pass, lengths, isAligned);
       hasChunks = true;
     }
+    // The shorter classes have taken what they can.
+    int64_t shortest =
+        isAligned || rung->kind == Spread || lengths->all.count > 1
+            ? 1
+            : reached + 1;
     reached = longest;
     Holding holding = {size, isAligned, rung->kind == Spread,
                        mayPeel(size, isAligned), hasHalf};
-    addClass(pass, lengths->kernel, holding, longest);
+    addClass(pass, lengths->kernel, holding, shortest, longest);
   }
   if (!hasChunks && !(isAllFixed && reached))
     addChunkedVariant(pass, lengths, isAligned);
