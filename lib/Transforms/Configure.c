@@ -35,8 +35,7 @@ static const Switch switches[] = {
     {"skip_masks", 0, 1},    {"stagger", 0, 1},
     {"turns", 0, 1},         {"prefetch", 0, 1},
     {"reciprocals", 0, 1},   {"chunk", 1, 32768, true},
-    {"ptx", 80, 999},
-    {"stage_rows", 0, 1},
+    {"ptx", 80, 999},        {"stage_rows", 0, 1},
 };
 
 static bool parseValue(const char *text, int64_t *value) {
