@@ -243,9 +243,25 @@ static void noteVector(const Lengths *lengths, MlirOperation op) {
   if (axis < 0 && isTile(typeOf(access.index[last])))
     axis = tile->shape.rank - 1;
   Length *length = axis < 0 ? NULL : tile->length[axis];
-  if (length)
+  // As in --tile-version, an odd number of indices or scales must not cost the
+  // matmuls their aligned variant.
+  if (length && !(lengths->areAside && tile->shape.rank == 1 &&
+                  elementBytes(access.type) >= 4))
     length->vector =
         maxInt(length->vector, WidestAccess / elementBytes(access.type));
+}
+
+static bool areAside(const Lengths *lengths) {
+  bool hasLoop = false;
+  FOR_EACH (op, lengths->ops) {
+    if (opKind(*op) != OpDot)
+      continue;
+    if (longTile(lengths, operandOf(*op, 0)) ||
+        longTile(lengths, operandOf(*op, 1)))
+      return false;
+    hasLoop |= enclosingOp(*op, OpFor).ptr != NULL;
+  }
+  return hasLoop;
 }
 
 bool findLengths(Pass *pass, MlirOperation kernel, Lengths *lengths) {
@@ -269,8 +285,10 @@ bool findLengths(Pass *pass, MlirOperation kernel, Lengths *lengths) {
       if (!isControlFlow(opKind(*op)) && isTile(typeOf(*result)) &&
           !followResult(lengths, &names, *result, fixed))
         return false;
-    noteVector(lengths, *op);
   }
+  lengths->areAside = areAside(lengths);
+  FOR_EACH (op, lengths->ops)
+    noteVector(lengths, *op);
   return true;
 }
 
@@ -330,8 +348,10 @@ static bool isCheap(const Map *cheap, MlirOperation op) {
   return true;
 }
 
-// For each position, the registers that are in use just after its op.
-static int64_t *countRegisters(const Lengths *lengths, int64_t size) {
+// For each position, the registers that are in use just after its op: by all
+// tiles, or else by the long ones.
+static int64_t *countRegisters(const Lengths *lengths, int64_t size,
+                               bool onlyLong) {
   Map cheap = {lengths->arena};
   int64_t *changes =
       ARENA_ARRAY(lengths->arena, int64_t, lengths->ops.count + 2);
@@ -342,6 +362,8 @@ static int64_t *countRegisters(const Lengths *lengths, int64_t size) {
       mapValue(&cheap, *tile, *tile);
       continue;
     }
+    if (onlyLong && !longTile(lengths, *tile))
+      continue;
     if (!op.ptr)
       op = mlirBlockGetParentOperation(mlirBlockArgumentGetOwner(*tile));
     Span span = spanOf(&lengths->spans, op);
@@ -349,8 +371,9 @@ static int64_t *countRegisters(const Lengths *lengths, int64_t size) {
     intptr_t end = start;
     FOR_EACH_USE (use, *tile)
       end = maxInt(end, endOfUse(lengths, *tile, mlirOpOperandGetOwner(use)));
-    int64_t words = partElements(lengths, *tile, size) *
-                    maxInt(elementBytes(typeOf(*tile)), 2) / 4;
+    int64_t words = ceilDiv(partElements(lengths, *tile, size) *
+                                maxInt(elementBytes(typeOf(*tile)), 2),
+                            4);
     changes[start] += words;
     changes[end] -= words;
   }
@@ -360,14 +383,17 @@ static int64_t *countRegisters(const Lengths *lengths, int64_t size) {
 }
 
 int64_t liveRegisters(const Lengths *lengths, int64_t size) {
-  int64_t *counts = countRegisters(lengths, size), most = 0;
-  FOR_EACH (op, lengths->ops)
-    most = maxInt(most, counts[positionOf(lengths, *op)]);
+  int64_t *counts = countRegisters(lengths, size, false), most = 0;
+  // Where no long tile is alive, a shorter window would save nothing.
+  int64_t *ofLong = countRegisters(lengths, size, true);
+  for (intptr_t i = 0; i <= lengths->ops.count; i++)
+    if (ofLong[i])
+      most = maxInt(most, counts[i]);
   return most;
 }
 
 int64_t heldRegisters(const Lengths *lengths, int64_t size) {
-  int64_t *counts = countRegisters(lengths, size), most = 0;
+  int64_t *counts = countRegisters(lengths, size, false), most = 0;
   FOR_EACH (op, lengths->ops)
     if (reducesLongAxis(lengths, *op))
       most = maxInt(most, counts[positionOf(lengths, *op)]);

@@ -30,6 +30,7 @@ typedef struct {
   Map tiles, spans;
   int64_t longFixedSize; // Of the fixed axes that are long, or 0.
   bool isFlat;           // No tile has two long axes.
+  bool areAside;         // The kernel has a loop of matmuls, on other tiles.
 } Lengths;
 
 // False after reporting a length that the host cannot compute.

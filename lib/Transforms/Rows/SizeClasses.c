@@ -31,6 +31,8 @@ enum { MostOps = 500, LargeKernelElements = 256 };
 // A class is left out if its ops times its elements pass this.
 enum { MostWork = 1 << 21 };
 enum { ShortestClass = 8 };
+// Every class repeats a kernel's matmuls, so lengths beside them get only one.
+enum { AsideElements = 256 };
 // A sorting network has hundreds of ops, and takes longer than any load. So a
 // kernel with one gets small windows, and no aligned variants.
 enum { SortedElements = 2048 };
@@ -197,7 +199,8 @@ static void planHolding(Pass *pass, const Lengths *lengths, Holding holding,
   if (largestPart(lengths, longest) > LargestDependentLaunch)
     preferSwitch(pass, variant, "early", 0);
   // The tiles fill the registers already.
-  preferSwitch(pass, variant, "prefetch", 0);
+  if (!lengths->areAside)
+    preferSwitch(pass, variant, "prefetch", 0);
   planWindows(lengths, holding.size,
               holding.isSpread    ? "spread"
               : holding.isChunked ? "chunks"
@@ -310,7 +313,7 @@ static void addLadder(Pass *pass, const Lengths *lengths, bool isAligned) {
   bool isLarge = lengths->ops.count > MostOps;
   bool isCoarse =
       isLarge || sorts(lengths) || (!isAligned && isStrided(lengths));
-  if (isLarge && !isAligned)
+  if ((isLarge || lengths->areAside) && !isAligned)
     return;
   if (switchValue(lengths->kernel, "chunk", 0) > 1 && canChunk(lengths)) {
     addChunkedVariant(pass, lengths, isAligned);
@@ -326,6 +329,8 @@ static void addLadder(Pass *pass, const Lengths *lengths, bool isAligned) {
     if (rung->kind == (spreads ? Unspread : Spread) ||
         (rung->isFine && isCoarse) ||
         (hasHalf && !(isAligned && canHoldInTwo(lengths))))
+      continue;
+    if (lengths->areAside && !isAllFixed && rung->elements != AsideElements)
       continue;
     if (!canAfford(lengths, rung->elements))
       break;
@@ -375,7 +380,8 @@ static void addAlignedVariants(Pass *pass, const Lengths *lengths) {
   Lengths own;
   MlirOperation variant = addSmallVariant(pass, lengths->kernel, "aligned", 0,
                                           SMALL_LIMIT - 1, true, &own);
-  preferSwitch(pass, variant, "prefetch", 0);
+  if (!lengths->areAside)
+    preferSwitch(pass, variant, "prefetch", 0);
   planWindows(&own, loopWindow(lengths, true), "loop", true);
 }
 
