@@ -14,6 +14,7 @@ set_target_properties(TilecRuntime PROPERTIES EXPORT_NAME runtime)
 set_target_properties(TilecRuntimeShared PROPERTIES EXPORT_NAME runtime_shared)
 install(TARGETS TilecRuntime TilecRuntimeShared TilecInstalledCompiler installed-tilec installed-opt
         EXPORT tilecTargets INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(TARGETS TilecSimulatorLibrary LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
 install(DIRECTORY runtime/include/ compiler/include/ TYPE INCLUDE)
 set(pluginHeaders ${CMAKE_INSTALL_INCLUDEDIR}/tilec-plugin)
 install(TARGETS TilecPlugin EXPORT tilecTargets INCLUDES DESTINATION ${pluginHeaders})

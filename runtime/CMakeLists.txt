@@ -1,13 +1,13 @@
 # The runtime, as libtilec.a (TilecRuntime) and libtilec.so (TilecRuntimeShared).
-file(GLOB sources CONFIGURE_DEPENDS src/*.c)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
 add_library(TilecRuntimeObjects OBJECT ${sources})
 target_include_directories(TilecRuntimeObjects PRIVATE include)
 set_target_properties(TilecRuntimeObjects PROPERTIES C_VISIBILITY_PRESET hidden)
 
 # The path of a launch and the search for dependencies are built for speed, what
 # lies near them for size, and the rest for the least size.
-set(hot Call Dispatch Expression Footprint Launch Overlap Recent View)
-set(warm Conflicts Dag Driver Instance Module Nodes Recording Sequence Tasks Types)
+set(hot Call Dispatch Expression Footprint Graph Grid Launch Overlap Pool Reach Recent View)
+set(warm Backend Conflicts Dag Driver Instance Module Nodes Recording Sequence Table Tasks Types)
 # These call neither the driver nor the user, and so do without unwind tables.
 set(leaves Call Common Conflicts Cubin Dag Description Expression Footprint Overlap ReadSequence
            Reader Recent Tasks Types View)

@@ -5,5 +5,6 @@ function(tilec_command name function library)
   target_link_libraries(${name} PRIVATE ${library})
 endfunction()
 
+add_subdirectory(simulator)
 add_subdirectory(tilec)
 add_subdirectory(tilec-opt)

@@ -3,7 +3,7 @@ tilec_add_kernels(CholeskyLibrary kernels.tile)
 target_include_directories(CholeskyLibrary PUBLIC .)
 target_link_libraries(CholeskyLibrary PUBLIC m)
 
-# The tests link the same objects with the simulator.
+# The tests link the same objects.
 add_library(CholeskyObjects OBJECT main.c)
 target_link_libraries(CholeskyObjects PUBLIC CholeskyLibrary)
 add_executable(cholesky)

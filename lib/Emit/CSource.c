@@ -3,6 +3,7 @@
 // A parameter's name appears only in comments, so it cannot collide with a
 // keyword, a macro of the including program, or another parameter.
 #include "Banner.h"
+#include "ModuleFormat.h"
 #include "tilec.h"
 #include "tilec/Emit/Emit.h"
 
@@ -205,10 +206,24 @@ static void writeModule(Text *out, const Text *module) {
              module->length);
 }
 
-// Opens the module, then returns the call that follows.
+// Only a program that holds CPU code should link the runtime's CPU device.
+static const char *openerOf(const Text *module) {
+  ModuleHeader header;
+  memcpy(&header, module->data, sizeof header);
+  for (uint64_t i = 0; i < header.imageCount; i++) {
+    ImageHeader image;
+    memcpy(&image, module->data + sizeof header + i * sizeof image,
+           sizeof image);
+    if (image.kind == IMAGE_CPU)
+      return "tilecEmbeddedCpuModule";
+  }
+  return "tilecEmbeddedModule";
+}
+
+// Opens the module with the function %s, then returns the call that follows.
 #define FORWARD                                                                \
   "  const TilecModule *module;\n"                                             \
-  "  TilecStatus status = tilecEmbeddedModule(&tilecGenerated, &module);\n"    \
+  "  TilecStatus status = %s(&tilecGenerated, &module);\n"                     \
   "  if (status != TILEC_OK)\n    return status;\n  return "
 
 static void writeArguments(Text *out, const TilecKernel *kernel) {
@@ -227,7 +242,8 @@ static void writeArguments(Text *out, const TilecKernel *kernel) {
                i + 1 == kernel->paramCount ? "};\n" : "");
 }
 
-static void writeDefinition(Text *out, const Function *function, size_t index) {
+static void writeDefinition(Text *out, const Function *function, size_t index,
+                            const char *opener) {
   const TilecKernel *kernel = function->kernel;
   textFormat(out, "\nTilecStatus %s(TilecStream stream", function->name);
   for (size_t i = 0; i < kernel->paramCount; i++) {
@@ -242,8 +258,8 @@ static void writeDefinition(Text *out, const Function *function, size_t index) {
              "tilecLaunch(tilecModuleKernel(module, %zu), stream, %zu, %s);\n"
              "}\n\nTilecStatus preload_%s(TilecStream stream) {\n" FORWARD
              "tilecPreload(module, stream);\n}\n",
-             index, kernel->paramCount, kernel->paramCount ? "args" : "NULL",
-             function->name);
+             opener, index, kernel->paramCount,
+             kernel->paramCount ? "args" : "NULL", function->name, opener);
 }
 
 static void writeSource(Text *out, const Text *module, Functions functions,
@@ -255,7 +271,7 @@ static void writeSource(Text *out, const Text *module, Functions functions,
     writeDeclarations(out, functions);
   writeModule(out, module);
   FOR_EACH (function, functions)
-    writeDefinition(out, function, function - functions.at);
+    writeDefinition(out, function, function - functions.at, openerOf(module));
 }
 
 bool emitCSource(const Text *module, CSourceOptions options, Text *source,

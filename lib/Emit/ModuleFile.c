@@ -25,7 +25,9 @@ static void layOut(const ModuleImage *images, intptr_t count, Text *file) {
     ImageHeader *entry = &entries[i];
     memcpy(entry->target, image->target,
            strnlen(image->target, sizeof entry->target - 1));
-    entry->kind = image->isPtx ? IMAGE_PTX : IMAGE_CUBIN;
+    entry->kind = image->isCpu   ? IMAGE_CPU
+                  : image->isPtx ? IMAGE_PTX
+                                 : IMAGE_CUBIN;
     entry->description =
         appendSpan(file, image->description, strlen(image->description));
     entry->code = appendSpan(file, image->code, image->codeBytes);

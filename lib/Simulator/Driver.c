@@ -405,6 +405,15 @@ static TilecCuResult graphLaunch(TilecCuGraphExec exec, TilecStream stream) {
   return LOCKED(graphRun(&device, (Graph *)exec));
 }
 
+static TilecCuResult pointerGetAttribute(void *value, int attribute,
+                                         TilecCuAddress address) {
+  *(unsigned *)value = TILEC_CU_MEMORYTYPE_DEVICE;
+  return LOCKED(attribute == TILEC_CU_POINTER_ATTRIBUTE_MEMORY_TYPE &&
+                        heapNearest(&device.heap, address)
+                    ? TILEC_CUDA_SUCCESS
+                    : REFUSE("0x%llx is not device memory", address));
+}
+
 static void stop(void) {
   FOR_EACH (allocation, device.heap.allocations)
     if (!allocation->isVariable)

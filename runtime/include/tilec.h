@@ -1,8 +1,9 @@
 // tilec.h: load compiled kernels and launch them. C99 or C++; no CUDA header.
 //
 // Every function may be called from any thread. None prints or exits.
-// A call works in the thread's current CUDA context. With none, it uses the
-// stream's, or else device 0's primary context, and leaves none current.
+// On a GPU, a call works in the thread's current CUDA context. With none, it
+// uses the stream's, or else device 0's primary context, and leaves none
+// current.
 //
 // Later versions may add values to any enumeration. A structure keeps its size
 // for good, unless its comment says that it may grow.
@@ -38,12 +39,12 @@ typedef enum TILEC_OPEN_ENUM {
   TILEC_ERROR_ARGUMENT = 1,    // The call breaks a rule; nothing was launched.
   TILEC_ERROR_MODULE = 2,      // The module is cut, corrupt or too new.
   TILEC_ERROR_FILE = 3,        // The file cannot be read.
-  TILEC_ERROR_NO_DEVICE = 4,   // No CUDA driver, or no GPU.
-  TILEC_ERROR_UNSUPPORTED = 5, // The module has no code for this GPU or call.
+  TILEC_ERROR_NO_DEVICE = 4,   // No CUDA driver, GPU, CPU code or simulator.
+  TILEC_ERROR_UNSUPPORTED = 5, // The module has no code for the device or call.
   TILEC_ERROR_MEMORY = 6,      // Out of host or device memory.
-  TILEC_ERROR_DRIVER = 7,      // Any other failure of the CUDA driver.
+  TILEC_ERROR_DRIVER = 7,      // Any other failure of the driver.
   TILEC_ERROR_COMPILE = 8,     // The compiler library refuses the source.
-  TILEC_ERROR_FAULT = 9        // A kernel went wrong on the host.
+  TILEC_ERROR_FAULT = 9        // A kernel went wrong on the CPU.
 } TilecStatus;
 
 // The cause of this thread's latest failure, kept until its next one. The
@@ -231,9 +232,14 @@ typedef struct {
 TILEC_API TilecStatus tilecEmbeddedModule(TilecEmbedded *embedded,
                                           const TilecModule **module);
 
+// The same, for one that holds CPU code. A static link then includes that
+// device.
+TILEC_API TilecStatus tilecEmbeddedCpuModule(TilecEmbedded *embedded,
+                                             const TilecModule **module);
+
 //===--- Recordings -------------------------------------------------------===//
 
-// Calls that were recorded from a stream, to be run as one CUDA graph.
+// Calls that were recorded from a stream, to be run as one graph.
 typedef struct TilecRecording TilecRecording;
 
 // Until tilecRecordingEnd, this thread's launches and fills on the stream are
@@ -279,17 +285,54 @@ TILEC_API size_t tilecRecordingTaskCount(const TilecRecording *recording);
 TILEC_API const TilecTask *tilecRecordingTask(const TilecRecording *recording,
                                               size_t index);
 
+//===--- Devices ----------------------------------------------------------===//
+
+typedef enum TILEC_OPEN_ENUM {
+  TILEC_DEVICE_GPU = 0,
+  TILEC_DEVICE_CPU = 1, // For modules that were compiled with --target cpu.
+  TILEC_DEVICE_SIM = 2, // The installed simulator, which checks GPU code.
+  TILEC_DEVICE_AUTO = 3 // The GPU if there is one, and else the CPU.
+} TilecDevice;
+
+// Sends all later calls of the process to the device. Until then they go to the
+// one that TILEC_DEVICE names, or else to the GPU. A missing device shows in
+// the next call that needs it. Memory, streams and recordings stay with the
+// device that made them. Call it while no other thread is in the runtime.
+TILEC_API TilecStatus tilecSetDevice(TilecDevice device);
+
+// A stream whose work runs on the CPU, whichever device the process uses. On
+// the CPU, any host memory serves, and work is done when its call returns.
+TILEC_API TilecStream tilecCpuStream(void);
+
+// The best target that this CPU runs, such as "x86-64-v3"; null if none.
+TILEC_API const char *tilecCpuTarget(void);
+
+// How many threads a launch on the CPU may use, the calling one included. The
+// default, 0, is one for each core that the process may use.
+TILEC_API TilecStatus tilecSetThreads(int count);
+
+// Calls task(data, i) for each i below `count`, on any threads, at once or in
+// turn, and returns when all have returned. A thread needs 128 KB of stack.
+typedef void TilecParallelFor(void *pool, int count,
+                              void (*task)(void *data, int index), void *data);
+
+// Gives work for up to `count` threads to `run`, and none to the runtime's own,
+// until tilecSetThreads is called. Threads that launch at once call it at once.
+TILEC_API TilecStatus tilecSetThreadPool(int count, TilecParallelFor *run,
+                                         void *pool);
+
 //===--- Enough of CUDA for a small program -------------------------------===//
 
 typedef struct {
   char name[128];
-  int32_t major, minor; // The compute capability.
-  int32_t multiprocessors;
-  int32_t sharedBytes;  // The most that one block can have.
-  int32_t reserved[12]; // Zero: room for more facts.
+  int32_t major, minor;    // The compute capability; 0 for a CPU.
+  int32_t multiprocessors; // For a CPU, the threads.
+  int32_t sharedBytes;     // The most that one block can have.
+  int32_t kind;            // A TilecDevice, but never TILEC_DEVICE_AUTO.
+  int32_t reserved[11];    // Zero: room for more facts.
 } TilecDeviceInfo;
 
-// Describes the GPU that a launch on the default stream would use.
+// Describes the device that a launch on the default stream would use.
 TILEC_API TilecStatus tilecDeviceInfo(TilecDeviceInfo *info);
 
 // Device memory. Zero bytes give null, and null may be freed.
@@ -311,7 +354,7 @@ TILEC_API TilecStatus tilecStreamDestroy(TilecStream stream);
 // Waits for the stream's work, and reports a kernel that faulted.
 TILEC_API TilecStatus tilecSynchronize(TilecStream stream);
 
-// Times the work queued on a stream between the two calls, on the GPU's clock.
+// Times the work queued on a stream between the two calls, on its own clock.
 // Stopping waits for that work, and frees the timer even when it fails.
 typedef struct TilecTimer TilecTimer;
 TILEC_API TilecStatus tilecTimerStart(TilecStream stream, TilecTimer **timer);

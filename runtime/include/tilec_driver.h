@@ -40,7 +40,11 @@ enum {
   TILEC_CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT = 16,
   TILEC_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR = 75,
   TILEC_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR = 76,
+  TILEC_CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS = 88,
   TILEC_CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN = 97,
+
+  TILEC_CU_POINTER_ATTRIBUTE_MEMORY_TYPE = 2,
+  TILEC_CU_MEMORYTYPE_DEVICE = 2,
 
   TILEC_CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES = 8,
   TILEC_CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED = 14,
@@ -225,11 +229,14 @@ typedef struct {
   X(graphInstantiate, cuGraphInstantiateWithFlags,                             \
     (TilecCuGraphExec *exec, TilecCuGraph graph, unsigned long long flags))    \
   X(graphExecDestroy, cuGraphExecDestroy, (TilecCuGraphExec exec))             \
-  X(graphLaunch, cuGraphLaunch, (TilecCuGraphExec exec, TilecStream stream))
+  X(graphLaunch, cuGraphLaunch, (TilecCuGraphExec exec, TilecStream stream))   \
+  X(pointerGetAttribute, cuPointerGetAttribute,                                \
+    (void *value, TilecCuEnum attribute, TilecCuAddress address))
 // clang-format on
 
-// Every entry must be set but graphAddDependencies, which came with CUDA 12.3:
-// without it, a recording has no programmatic dependent launch. `code` is a
+// Every entry up to graphLaunch must be set but graphAddDependencies, which
+// came with CUDA 12.3: without it, a recording has no programmatic dependent
+// launch. Without pointerGetAttribute, host memory is not refused. `code` is a
 // cubin or zero-terminated PTX. The text of getErrorString goes into the
 // runtime's message, so a simulator can report its findings there. Loaded code
 // is kept by table and context id: a table must never give one id to two
@@ -241,14 +248,21 @@ typedef struct {
 #undef TILEC_FIELD
 } TilecDriver;
 
-// Sends all later calls of the process to `driver`; null goes back to CUDA.
-// Call it while no other thread is in the runtime. The table must outlive every
-// module used with it. Pass sizeof(TilecDriver) as `bytes`. Later versions may
-// append entries, and will do without those that a shorter table lacks.
+// Sends all later calls of the process to `driver`; null goes back to its
+// device. Call it while no other thread is in the runtime. The table must
+// outlive every module used with it. Pass sizeof(TilecDriver) as `bytes`. Later
+// versions may append entries, and will do without those that a shorter table
+// lacks.
 TILEC_API TilecStatus tilecSetDriver(const TilecDriver *driver, size_t bytes);
 
-// The table in use, which opens CUDA if none was installed.
+// The table in use, which opens the device if none was installed. The CPU's
+// lacks the entries that make no sense there.
 TILEC_API TilecStatus tilecGetDriver(const TilecDriver **driver);
+
+// The type of tilecSimulatorOpen, the one function of libtilec-simulator.so. It
+// gives a table and its size, or else null and the cause.
+typedef const TilecDriver *TilecSimulatorOpen(size_t *bytes,
+                                              const char **cause);
 
 #ifdef __cplusplus
 }

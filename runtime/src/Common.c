@@ -1,10 +1,16 @@
-// Common.c: each thread's message, and regions.
+// Common.c: each thread's message, locks, and regions.
+#define _GNU_SOURCE // NOLINT(bugprone-reserved-identifier): syscall.
 #include "Common.h"
 
+#include <limits.h>
+#include <linux/futex.h>
 #include <stdarg.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 static _Thread_local char message[2048];
 
@@ -34,6 +40,25 @@ void prefixMessage(const char *subject) {
 
 TilecStatus failForNull(const char *function, const char *parameter) {
   return FAIL(TILEC_ERROR_ARGUMENT, "%s: '%s' is null", function, parameter);
+}
+
+void sleepWhile(_Atomic unsigned *word, unsigned value) {
+  syscall(SYS_futex, word, FUTEX_WAIT_PRIVATE, value, NULL, NULL, 0);
+}
+
+void wakeSleepers(_Atomic unsigned *word) {
+  syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
+}
+
+void lockProcess(ProcessLock *lock) {
+  unsigned self = (unsigned)getpid();
+  while (atomic_exchange(&lock->holder, self) == self)
+    sleepWhile(&lock->holder, self);
+}
+
+void unlockProcess(ProcessLock *lock) {
+  lock->holder = 0;
+  wakeSleepers(&lock->holder);
 }
 
 typedef struct Chunk {

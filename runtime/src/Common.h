@@ -1,4 +1,4 @@
-// Common.h: failing with a message, and memory that lives as long as a module.
+// Common.h: failing with a message, locks, and memory that is freed at once.
 #ifndef TILEC_RUNTIME_COMMON_H
 #define TILEC_RUNTIME_COMMON_H
 
@@ -45,6 +45,19 @@ static inline TilecStatus about(const char *subject, TilecStatus status) {
     prefixMessage(subject);
   return status;
 }
+
+// Sleeps if the word has this value, until it is woken or for no reason.
+void sleepWhile(_Atomic unsigned *word, unsigned value) PRIVATE(sleepWhile);
+void wakeSleepers(_Atomic unsigned *word) PRIVATE(wakeSleepers);
+
+// A lock that a forked child finds free, for work that can simply start again.
+// A zeroed one is ready.
+typedef struct {
+  _Atomic unsigned holder; // The id of a process.
+} ProcessLock;
+
+void lockProcess(ProcessLock *lock) PRIVATE(lockProcess);
+void unlockProcess(ProcessLock *lock) PRIVATE(unlockProcess);
 
 // A zeroed Region is empty and ready.
 typedef struct {

@@ -1,4 +1,5 @@
 // Description.c: the lines of a launch description.
+#include "CpuLaunch.h"
 #include "ModuleFormat.h"
 #include "Sequence.h"
 #include "tilec_driver.h"
@@ -327,6 +328,54 @@ static Launch *readLaunch(Reader *r) {
   return launch;
 }
 
+static Formula constantFormula(Reader *r, int64_t value) {
+  Expression *constant = copyOf(r, &one, sizeof one);
+  constant->value = value;
+  return (Formula){constant, "a constant"};
+}
+
+// Its first arguments are the fields of a CpuLaunch.
+static Launch *readCpuLaunch(Reader *r) {
+  enum { BLOCKS, WORKSPACE, WORK, ARG_COUNT, FIELD_COUNT };
+  _Static_assert(sizeof(CpuLaunch) == FIELD_COUNT * sizeof(int64_t), "fields");
+  Formula single = {&one, "1"};
+  LaunchArg *fields = readerAlloc(r, FIELD_COUNT * sizeof *fields);
+  Launch *launch = NEW(r, Launch);
+  *launch = (Launch){.entry = readWord(r),
+                     .blocks = {single, single, single},
+                     .cluster = single,
+                     .argCount = FIELD_COUNT};
+  LaunchArg **tail = &launch->args;
+  for (int i = 0; i < FIELD_COUNT; i++) {
+    fields[i].kind = ARG_I64;
+    APPEND(tail, &fields[i]);
+  }
+  fields[WORKSPACE].value = fields[WORK].value = constantFormula(r, 0);
+
+  for (endLine(r);; endLine(r)) {
+    if (take(r, "blocks")) {
+      fields[BLOCKS].value = readFormula(r);
+    } else if (take(r, "workspace")) {
+      fields[WORKSPACE].value = readFormula(r);
+    } else if (take(r, "work")) {
+      fields[WORK].value = readFormula(r);
+    } else if (take(r, "arg")) {
+      LaunchArg *arg = readLaunchArg(r);
+      if (++launch->argCount > MAX_LAUNCH_ARGS || arg->map)
+        reject(r,
+               "a launch on a CPU has at most %d arguments, and no tensor map",
+               MAX_LAUNCH_ARGS - FIELD_COUNT);
+      APPEND(tail, arg);
+    } else {
+      break;
+    }
+  }
+  if (!fields[BLOCKS].value.expression)
+    reject(r, "launch '%s' needs 'blocks'", launch->entry);
+  fields[ARG_COUNT].value = constantFormula(r, launch->argCount - FIELD_COUNT);
+  return launch;
+}
+
 //===--- Variants ---------------------------------------------------------===//
 
 static const Param *readViewName(Reader *r) {
@@ -415,7 +464,8 @@ static Variant *readVariant(Reader *r, Description *description,
         reject(r, "a variant has at most %d scratch buffers", MAX_SCRATCHES);
       APPEND(scratches, readScratch(r));
     } else if (take(r, "launch")) {
-      Launch *launch = readLaunch(r);
+      Launch *launch =
+          description->target.isCpu ? readCpuLaunch(r) : readLaunch(r);
       launch->index = description->launchCount++;
       if (launch->sharedBytes > variant->sharedBytes)
         variant->sharedBytes = launch->sharedBytes;
@@ -467,8 +517,16 @@ static Kernel *readKernel(Reader *r, Description *description) {
   return kernel;
 }
 
+bool isCpuTarget(const char *name) {
+  return strncmp(name, "x86-64-v", 8) == 0 || strcmp(name, "aarch64") == 0;
+}
+
 static Target readTarget(Reader *r) {
   Target target = {readWord(r)};
+  if ((target.isCpu = isCpuTarget(target.name))) {
+    endLine(r);
+    return target;
+  }
   const char *end = r->at;
   if (strncmp(target.name, "sm_", 3) != 0)
     reject(r, "there is no target '%s'", target.name);

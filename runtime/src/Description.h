@@ -156,7 +156,10 @@ typedef struct {
   const char *name; // Null if the description has no `target` line.
   int capability;   // 90 for sm_90 and sm_90a.
   bool isSpecific;  // An `a` target runs on that capability alone.
+  bool isCpu;
 } Target;
+
+bool isCpuTarget(const char *name) PRIVATE(isCpuTarget);
 
 typedef struct {
   Target target;

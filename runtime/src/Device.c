@@ -1,4 +1,5 @@
 // Device.c: memory, streams and timers, for programs with no CUDA header.
+#include "Reach.h"
 #include "Recording.h"
 
 #include <stdlib.h>
@@ -75,6 +76,22 @@ TilecStatus tilecFree(void *memory) {
       NULL, CU(scope.driver, "free device memory", memFree, (uintptr_t)memory));
 }
 
+// CUDA itself tells what the other side of a copy is.
+static TilecStatus checkSides(const Scope *scope, const void *device,
+                              const void *host) {
+  if (scope->driver == &cpuDriver)
+    TRY(checkReach(scope, "host", (uintptr_t)host));
+  return checkReach(scope, "device", (uintptr_t)device);
+}
+
+static TilecStatus copyIn(const Scope *scope, TilecStream stream, void *device,
+                          const void *host, size_t bytes) {
+  TRY(about("tilecCopyToDevice", checkSides(scope, device, host)));
+  return finish(scope, stream,
+                CU(scope->driver, "copy to the device", memcpyHtoDAsync,
+                   (uintptr_t)device, host, bytes, stream));
+}
+
 TilecStatus tilecCopyToDevice(TilecStream stream, void *device,
                               const void *host, size_t bytes) {
   if (!bytes)
@@ -82,10 +99,15 @@ TilecStatus tilecCopyToDevice(TilecStream stream, void *device,
   REQUIRE(device);
   REQUIRE(host);
   REFUSE_IF_RECORDING(stream);
-  RETURN_IN_SCOPE(stream,
-                  finish(&scope, stream,
-                         CU(scope.driver, "copy to the device", memcpyHtoDAsync,
-                            (uintptr_t)device, host, bytes, stream)));
+  RETURN_IN_SCOPE(stream, copyIn(&scope, stream, device, host, bytes));
+}
+
+static TilecStatus copyOut(const Scope *scope, TilecStream stream, void *host,
+                           const void *device, size_t bytes) {
+  TRY(about("tilecCopyToHost", checkSides(scope, device, host)));
+  return finish(scope, stream,
+                CU(scope->driver, "copy to the host", memcpyDtoHAsync, host,
+                   (uintptr_t)device, bytes, stream));
 }
 
 TilecStatus tilecCopyToHost(TilecStream stream, void *host, const void *device,
@@ -95,23 +117,25 @@ TilecStatus tilecCopyToHost(TilecStream stream, void *host, const void *device,
   REQUIRE(host);
   REQUIRE(device);
   REFUSE_IF_RECORDING(stream);
-  RETURN_IN_SCOPE(stream,
-                  finish(&scope, stream,
-                         CU(scope.driver, "copy to the host", memcpyDtoHAsync,
-                            host, (uintptr_t)device, bytes, stream)));
+  RETURN_IN_SCOPE(stream, copyOut(&scope, stream, host, device, bytes));
+}
+
+static TilecStatus fillOrRecord(const Scope *scope, TilecStream stream,
+                                Fill fill) {
+  TRY(about("tilecFill", checkReach(scope, "device", fill.address)));
+  Recorder *recorder = recorderOn(stream);
+  return recorder ? recordFill(recorder, fill)
+                  : CU(scope->driver, "fill device memory", memsetD8Async,
+                       fill.address, fill.byte, fill.bytes, stream);
 }
 
 TilecStatus tilecFill(TilecStream stream, void *device, uint8_t byte,
                       size_t bytes) {
-  if (bytes)
-    REQUIRE(device);
-  Recorder *recorder = recorderOn(stream);
-  if (recorder)
-    return recordFill(recorder, (Fill){(uintptr_t)device, bytes, byte});
+  Fill fill = {(uintptr_t)device, bytes, byte};
   if (!bytes)
-    return TILEC_OK;
-  RETURN_IN_SCOPE(stream, CU(scope.driver, "fill device memory", memsetD8Async,
-                             (uintptr_t)device, byte, bytes, stream));
+    return recorderOn(stream) ? recordFill(recorderOn(stream), fill) : TILEC_OK;
+  REQUIRE(device);
+  RETURN_IN_SCOPE(stream, fillOrRecord(&scope, stream, fill));
 }
 
 //===--- Timers -----------------------------------------------------------===//

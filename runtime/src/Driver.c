@@ -1,29 +1,11 @@
-// Driver.c: open CUDA, choose contexts, and hold what the process shares.
+// Driver.c: choose contexts, describe devices, and lend scratch memory.
 #include "Driver.h"
 
-#include <dlfcn.h>
 #include <pthread.h>
-#include <stdio.h>
-#include <string.h>
 
-enum { MAX_DEVICES = 64 };
-
-// A table, with the handles that were taken from it for good.
-typedef struct {
-  const TilecDriver *driver;
-  TilecCuContext _Atomic primary;
-  TilecCuPool pools[MAX_DEVICES];
-} Backend;
-
-static Backend cuda, installed;
-static char whyNoCuda[256];
 static pthread_mutex_t poolLock = PTHREAD_MUTEX_INITIALIZER;
 
-static Backend *currentBackend(void) {
-  return installed.driver ? &installed : &cuda;
-}
-
-static const char *errorText(const TilecDriver *driver, TilecCuResult result) {
+const char *errorText(const TilecDriver *driver, TilecCuResult result) {
   const char *text = NULL;
   bool known = driver->getErrorString(result, &text) == TILEC_CUDA_SUCCESS;
   return known && text ? text : "unknown error";
@@ -31,91 +13,21 @@ static const char *errorText(const TilecDriver *driver, TilecCuResult result) {
 
 TilecStatus driverFailure(const TilecDriver *driver, TilecCuResult result,
                           const char *action) {
-  setMessage("cannot %s: %s (CUDA error %d)", action, errorText(driver, result),
-             result);
+  bool isCpu = driver == &cpuDriver;
+  if (isCpu && result == TILEC_CUDA_ERROR_LAUNCH_FAILED)
+    return FAIL(TILEC_ERROR_FAULT, "%s", errorText(driver, result));
+  setMessage("cannot %s: %s", action, errorText(driver, result));
+  if (!isCpu)
+    appendMessage(" (CUDA error %d)", result);
   return result == TILEC_CUDA_ERROR_OUT_OF_MEMORY ? TILEC_ERROR_MEMORY
                                                   : TILEC_ERROR_DRIVER;
-}
-
-//===--- The table --------------------------------------------------------===//
-
-// The names of the table's entries, which are all pointers. One string holds
-// them, since an array of strings would need a relocation for each.
-#define SYMBOL_OF(field, symbol, params) #symbol "\0"
-static const char symbols[] = TILEC_DRIVER_FUNCTIONS(SYMBOL_OF);
-enum { ENTRY_COUNT = sizeof(TilecDriver) / sizeof(void *) };
-
-static const char *symbolOf(int entry) {
-  const char *symbol = symbols;
-  while (entry--)
-    symbol += strlen(symbol) + 1;
-  return symbol;
-}
-
-static bool isRequired(size_t entry) {
-  return entry != offsetof(TilecDriver, graphAddDependencies) / sizeof(void *);
-}
-
-static TilecStatus start(const TilecDriver *driver) {
-  TilecCuResult result = driver->init(0);
-  if (result != TILEC_CUDA_SUCCESS)
-    return FAIL(TILEC_ERROR_NO_DEVICE,
-                "the CUDA driver did not start: %s (CUDA error %d)",
-                errorText(driver, result), result);
-  return TILEC_OK;
-}
-
-static TilecStatus fillFromCuda(TilecDriver *driver) {
-  void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
-  if (!library)
-    return FAIL(TILEC_ERROR_NO_DEVICE, "no CUDA driver: %s", dlerror());
-  void *entries[ENTRY_COUNT];
-  for (int i = 0; i < ENTRY_COUNT; i++)
-    if (!(entries[i] = dlsym(library, symbolOf(i))) && isRequired(i))
-      return FAIL(TILEC_ERROR_NO_DEVICE,
-                  "the CUDA driver lacks %s; tilec needs CUDA 12.0 or later",
-                  symbolOf(i));
-  memcpy(driver, entries, sizeof entries);
-  return start(driver);
-}
-
-static void openCuda(void) {
-  static TilecDriver table;
-  if (fillFromCuda(&table) == TILEC_OK)
-    cuda.driver = &table;
-  else
-    snprintf(whyNoCuda, sizeof whyNoCuda, "%.255s", tilecErrorMessage());
-}
-
-TilecStatus tilecGetDriver(const TilecDriver **driver) {
-  static pthread_once_t opened = PTHREAD_ONCE_INIT;
-  REQUIRE(driver);
-  if (!installed.driver)
-    pthread_once(&opened, openCuda);
-  *driver = currentBackend()->driver;
-  return *driver ? TILEC_OK : FAIL(TILEC_ERROR_NO_DEVICE, "%s", whyNoCuda);
-}
-
-TilecStatus tilecSetDriver(const TilecDriver *driver, size_t bytes) {
-  if (driver) {
-    void *entries[ENTRY_COUNT] = {0};
-    memcpy(entries, driver, bytes < sizeof entries ? bytes : sizeof entries);
-    for (int i = 0; i < ENTRY_COUNT; i++)
-      if (!entries[i] && isRequired(i))
-        return FAIL(TILEC_ERROR_ARGUMENT, "the driver table lacks %s",
-                    symbolOf(i));
-    TRY(start(driver));
-  }
-  memset(&installed, 0, sizeof installed);
-  installed.driver = driver;
-  return TILEC_OK;
 }
 
 //===--- Contexts ---------------------------------------------------------===//
 
 static TilecStatus primaryContext(Scope *scope) {
   const TilecDriver *driver = scope->driver;
-  Backend *backend = currentBackend();
+  Backend *backend = scope->backend;
   unsigned long long id;
   // After a device reset the handle needs retaining again.
   if ((scope->context = backend->primary) &&
@@ -136,8 +48,8 @@ static bool isDefaultStream(TilecStream stream) {
 }
 
 TilecStatus enterScope(Scope *scope, TilecStream stream) {
-  TRY(tilecGetDriver(&scope->driver));
-  const TilecDriver *driver = scope->driver;
+  TRY(backendFor(stream, &scope->backend));
+  const TilecDriver *driver = scope->driver = scope->backend->driver;
   TRY(CU(driver, "get the current context", ctxGetCurrent, &scope->context));
   scope->wasPushed = !scope->context;
   if (scope->context)
@@ -165,7 +77,7 @@ TilecStatus describeDevice(const Scope *scope, TilecDeviceInfo *info) {
   const TilecDriver *driver = scope->driver;
   const char *action = "query the GPU";
   TilecCuDevice device;
-  *info = (TilecDeviceInfo){0};
+  *info = (TilecDeviceInfo){.kind = (int32_t)scope->backend->kind};
   TRY(CU(driver, action, ctxGetDevice, &device));
   TRY(CU(driver, action, deviceGetName, info->name, sizeof info->name - 1,
          device));
@@ -210,7 +122,7 @@ TilecStatus scratchPool(const Scope *scope, TilecCuPool *pool) {
   if (device < 0 || device >= MAX_DEVICES)
     return FAIL(TILEC_ERROR_UNSUPPORTED,
                 "only the first %d GPUs can have scratch memory", MAX_DEVICES);
-  TilecCuPool *kept = &currentBackend()->pools[device];
+  TilecCuPool *kept = &scope->backend->pools[device];
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   pthread_once(&once, watchForks);
   lockPools();

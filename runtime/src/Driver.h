@@ -2,9 +2,10 @@
 #ifndef TILEC_RUNTIME_DRIVER_H
 #define TILEC_RUNTIME_DRIVER_H
 
-#include "Common.h"
-#include "tilec_driver.h"
+#include "Backend.h"
 
+COLD const char *errorText(const TilecDriver *driver, TilecCuResult result)
+    PRIVATE(errorText);
 COLD TilecStatus driverFailure(const TilecDriver *driver, TilecCuResult result,
                                const char *action) PRIVATE(driverFailure);
 
@@ -23,6 +24,7 @@ typedef struct {
   const TilecDriver *driver;
   TilecCuContext context;
   bool wasPushed;
+  Backend *backend;
 } Scope;
 
 TilecStatus enterScope(Scope *scope, TilecStream stream) PRIVATE(enterScope);

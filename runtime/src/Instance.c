@@ -11,6 +11,10 @@
 
 static bool runsOn(const Image *image, const TilecDeviceInfo *device) {
   const Target *target = &image->description.target;
+  if (device->kind == TILEC_DEVICE_CPU)
+    return cpuRank(target->name);
+  if (target->isCpu || (device->kind == TILEC_DEVICE_SIM && !image->isPtx))
+    return false;
   int capability = 10 * device->major + device->minor;
   if (target->isSpecific)
     return capability == target->capability;
@@ -21,6 +25,8 @@ static bool runsOn(const Image *image, const TilecDeviceInfo *device) {
 // Any cubin beats PTX, which the driver must compile; then the newest target.
 static bool isBetter(const Image *image, const Image *other) {
   const Target *a = &image->description.target, *b = &other->description.target;
+  if (a->isCpu)
+    return cpuRank(a->name) > cpuRank(b->name);
   if (image->isPtx != other->isPtx)
     return !image->isPtx;
   return 2 * a->capability + a->isSpecific > 2 * b->capability + b->isSpecific;
@@ -33,7 +39,8 @@ static TilecStatus chooseImage(const TilecModule *module,
   if (!images->code)
     return FAIL(TILEC_ERROR_UNSUPPORTED, "the module holds no code");
   const char *forced = getenv("TILEC_TARGET");
-  if (forced && !*forced)
+  bool isCpu = device->kind == TILEC_DEVICE_CPU;
+  if (forced && (!*forced || isCpuTarget(forced) != isCpu))
     forced = NULL;
   *best = NULL;
   for (const Image *image = images; image < end; image++)
@@ -43,14 +50,21 @@ static TilecStatus chooseImage(const TilecModule *module,
       *best = image;
   if (*best)
     return TILEC_OK;
-  setMessage("the module has no code for %s (compute capability %d.%d)",
-             device->name, device->major, device->minor);
+  setMessage("the module has no code for %s", device->name);
+  if (!isCpu)
+    appendMessage(" (compute capability %d.%d)", device->major, device->minor);
   if (forced)
     appendMessage(" that matches TILEC_TARGET=%s", forced);
   for (const Image *image = images; image < end; image++)
-    appendMessage("%s %s %s", image == images ? "; it has" : ",",
+    appendMessage("%s %s%s", image == images ? "; it has" : ",",
                   image->description.target.name,
-                  image->isPtx ? "PTX" : "cubin");
+                  image->description.target.isCpu ? ""
+                  : image->isPtx                  ? " PTX"
+                                                  : " cubin");
+  if (!forced && isCpu)
+    appendMessage("; --target cpu adds code for x86-64 with AVX2, and AArch64");
+  if (!forced && device->kind == TILEC_DEVICE_SIM)
+    appendMessage("; the simulator runs PTX, which --target sm_80 adds");
   return TILEC_ERROR_UNSUPPORTED;
 }
 
@@ -90,7 +104,9 @@ static TilecStatus loadCode(const Scope *scope, void *data) {
   Instance *instance = data;
   const TilecDriver *driver = scope->driver;
   const Image *image = instance->image;
-  const char *action = image->isPtx ? "load the PTX" : "load the cubin";
+  const char *action = image->description.target.isCpu ? "load the code"
+                       : image->isPtx                  ? "load the PTX"
+                                                       : "load the cubin";
   TilecCuLibrary library;
   TRY(CU(driver, action, libraryLoadData, &library, image->code, NULL, NULL, 0,
          NULL, NULL, 0));
@@ -160,11 +176,11 @@ TilecStatus instanceIn(const Scope *scope, TilecModule *module,
   TRY(identifyContext(scope, &id));
   if ((*instance = findInstance(module, scope, id)))
     return TILEC_OK;
-  pthread_mutex_lock(&module->loading);
+  lockProcess(&module->loading);
   TilecStatus status = TILEC_OK;
   if (!(*instance = findInstance(module, scope, id)))
     status = addInstance(scope, module, id, instance);
-  pthread_mutex_unlock(&module->loading);
+  unlockProcess(&module->loading);
   return status;
 }
 

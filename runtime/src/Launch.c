@@ -1,6 +1,7 @@
 // Launch.c: queue a call's launches on a stream.
 //
-// This is the hot path: it waits for no lock and allocates nothing on the host.
+// This is the hot path: for a GPU, it waits for no lock and allocates nothing.
+#include "Reach.h"
 #include "Recent.h"
 #include "Recording.h"
 #include "Sequence.h"
@@ -78,6 +79,8 @@ static TilecStatus findVariant(Dispatch *d) {
 
 static TilecStatus launchAnew(Dispatch *d, const Key *key, Recorder *recorder) {
   TRY(findVariant(d));
+  if (!d->isEmpty)
+    TRY(checkArgumentsReach(&d->scope, &d->call));
   if (recorder)
     return recordLaunch(recorder, d);
   return d->isEmpty ? TILEC_OK : queueAndRemember(d, key);

@@ -1,18 +1,15 @@
-// Module.c: read modules from memory and files, and answer questions on them.
+// Module.c: read modules from memory, and answer questions on them.
 #include "Module.h"
+#include "CpuImage.h"
 #include "ModuleFormat.h"
 #include "tilec_inspect.h"
 
-#include <errno.h>
 #include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #define CORRUPT(...)                                                           \
   FAIL(TILEC_ERROR_MODULE, "the module is corrupt: " __VA_ARGS__)
-
-enum { MAX_FILE_BYTES = 1 << 30 };
 
 static TilecStatus allocImages(TilecModule *module, size_t count) {
   module->images = regionAlloc(&module->region, count * sizeof(Image));
@@ -62,7 +59,10 @@ static TilecStatus readCubin(TilecModule *module, const char *file,
   TRY(findCubinDescription(file, bytes, &description));
   TRY(allocImages(module, 1));
   module->images->code = file;
-  return describeImage(module, module->images, description);
+  TRY(describeImage(module, module->images, description));
+  return module->images->description.target.isCpu
+             ? CORRUPT("a cubin is described for a CPU")
+             : TILEC_OK;
 }
 
 static TilecStatus checkHeader(const char *file, size_t bytes,
@@ -94,6 +94,16 @@ static bool isSpan(ModuleSpan span, const char *file, size_t bytes) {
          span.bytes < bytes - span.offset && !file[span.offset + span.bytes];
 }
 
+static bool holdsItsKind(const ImageHeader *entry, const Image *image) {
+  if (!image->description.target.isCpu)
+    return entry->kind <= IMAGE_PTX;
+  CpuImageHeader header;
+  if (entry->kind != IMAGE_CPU || entry->code.bytes < sizeof header)
+    return false;
+  memcpy(&header, image->code, sizeof header);
+  return header.bytes == entry->code.bytes;
+}
+
 static TilecStatus readTmod(TilecModule *module, const char *file,
                             size_t bytes) {
   ModuleHeader header;
@@ -102,13 +112,15 @@ static TilecStatus readTmod(TilecModule *module, const char *file,
   for (size_t i = 0; i < header.imageCount; i++) {
     ImageHeader entry;
     memcpy(&entry, file + sizeof header + i * sizeof entry, sizeof entry);
-    if (entry.kind > IMAGE_PTX || !isSpan(entry.code, file, bytes) ||
+    if (!isSpan(entry.code, file, bytes) ||
         !isSpan(entry.description, file, bytes))
       return CORRUPT("the entry for image %zu is not valid", i);
     Image *image = &module->images[i];
     image->isPtx = entry.kind == IMAGE_PTX;
     image->code = file + entry.code.offset;
     TRY(describeImage(module, image, file + entry.description.offset));
+    if (!holdsItsKind(&entry, image))
+      return CORRUPT("the entry for image %zu is not valid", i);
     if (entry.target[sizeof entry.target - 1] ||
         strcmp(entry.target, image->description.target.name) != 0)
       return CORRUPT("image %zu is described for another target", i);
@@ -136,15 +148,12 @@ static TilecStatus findFormat(const char *file, size_t bytes, Format **format) {
 
 //===--- Loading ----------------------------------------------------------===//
 
-typedef enum { BORROW, COPY } Ownership;
-
 static TilecStatus makeModule(Format *format, const void *data, size_t bytes,
-                              Ownership ownership, TilecModule **result) {
+                              bool isCopied, TilecModule **result) {
   TilecModule *module = calloc(1, sizeof *module);
   if (!module)
     return FAIL_NO_MEMORY();
-  pthread_mutex_init(&module->loading, NULL);
-  if (ownership == COPY) {
+  if (isCopied) {
     void *copy = regionAlloc(&module->region, bytes);
     data = copy ? memcpy(copy, data, bytes) : NULL;
   }
@@ -156,65 +165,23 @@ static TilecStatus makeModule(Format *format, const void *data, size_t bytes,
   return status;
 }
 
-TilecStatus tilecModuleLoad(const void *data, size_t bytes,
-                            TilecModule **module) {
-  REQUIRE(module);
-  *module = NULL;
+TilecStatus checkModuleStart(const char *file, size_t bytes) {
+  return findFormat(file, bytes, &(Format *){0});
+}
+
+TilecStatus openModule(const void *data, size_t bytes, bool isCopied,
+                       TilecModule **module) {
   Format *format = NULL;
-  if (bytes)
-    REQUIRE(data);
   TRY(findFormat(data, bytes, &format));
-  return makeModule(format, data, bytes, COPY, module);
+  return makeModule(format, data, bytes, isCopied, module);
 }
 
 TilecStatus tilecModuleDescribe(const char *description, TilecModule **module) {
   REQUIRE(module);
   *module = NULL;
   REQUIRE(description);
-  return makeModule(readText, description, strlen(description) + 1, COPY,
+  return makeModule(readText, description, strlen(description) + 1, true,
                     module);
-}
-
-static TilecStatus failToRead(int error) {
-  char cause[128];
-  if (strerror_r(error, cause, sizeof cause) != 0)
-    snprintf(cause, sizeof cause, "error %d", error);
-  return FAIL(TILEC_ERROR_FILE, "cannot read it: %s", cause);
-}
-
-// Reads to the end, since a pipe has no size. The caller frees *data.
-static TilecStatus readAll(FILE *file, char **data, size_t *bytes) {
-  for (size_t capacity = 1 << 16; capacity <= MAX_FILE_BYTES; capacity *= 2) {
-    char *grown = realloc(*data, capacity);
-    if (!grown)
-      return FAIL_NO_MEMORY();
-    *data = grown;
-    *bytes += fread(grown + *bytes, 1, capacity - *bytes, file);
-    if (ferror(file))
-      return failToRead(errno);
-    if (feof(file))
-      return TILEC_OK;
-    Format *format;
-    TRY(findFormat(grown, *bytes, &format)); // Give up early on other files.
-  }
-  return FAIL(TILEC_ERROR_MODULE, "a module must be smaller than 1 GiB");
-}
-
-TilecStatus tilecModuleLoadFile(const char *path, TilecModule **module) {
-  REQUIRE(module);
-  *module = NULL;
-  REQUIRE(path);
-  FILE *file = fopen(path, "rbe");
-  if (!file)
-    return about(path, failToRead(errno));
-  char *data = NULL;
-  size_t bytes = 0;
-  TilecStatus status = readAll(file, &data, &bytes);
-  fclose(file);
-  if (status == TILEC_OK)
-    status = tilecModuleLoad(data, bytes, module);
-  free(data);
-  return about(path, status);
 }
 
 TilecStatus tilecEmbeddedModule(TilecEmbedded *embedded,
@@ -226,10 +193,8 @@ TilecStatus tilecEmbeddedModule(TilecEmbedded *embedded,
   if (*module)
     return TILEC_OK;
   REQUIRE(embedded->data);
-  Format *format = NULL;
   TilecModule *mine = NULL, *first = NULL;
-  TRY(findFormat(embedded->data, embedded->bytes, &format));
-  TRY(makeModule(format, embedded->data, embedded->bytes, BORROW, &mine));
+  TRY(openModule(embedded->data, embedded->bytes, false, &mine));
   // Threads that race here each read a copy, and all but one drop theirs.
   if (__atomic_compare_exchange_n(&embedded->module, &first, mine, false,
                                   __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE))
@@ -244,7 +209,6 @@ void tilecModuleUnload(TilecModule *module) {
   if (!module)
     return;
   unloadInstances(module);
-  pthread_mutex_destroy(&module->loading);
   regionFree(&module->region);
   free(module);
 }

@@ -5,8 +5,6 @@
 #include "Description.h"
 #include "Driver.h"
 
-#include <pthread.h>
-
 typedef struct {
   Description description;
   bool isPtx;
@@ -29,7 +27,7 @@ struct TilecModule {
   Region region;
   Image *images; // All have the same kernels; the first one's are public.
   size_t imageCount;
-  pthread_mutex_t loading;
+  ProcessLock loading;
   Instance *_Atomic instances; // Only grows, so launches read it unlocked.
 };
 
@@ -54,6 +52,14 @@ static inline bool isInstanceOf(const Instance *instance, const Scope *scope,
 TilecStatus instanceIn(const Scope *scope, TilecModule *module,
                        const Instance **instance) PRIVATE(instanceIn);
 void unloadInstances(TilecModule *module) PRIVATE(unloadInstances);
+
+// With `isCopied` false, the data must outlast the module.
+TilecStatus openModule(const void *data, size_t bytes, bool isCopied,
+                       TilecModule **module) PRIVATE(openModule);
+
+// Fails unless a module can start with these bytes.
+TilecStatus checkModuleStart(const char *file, size_t bytes)
+    PRIVATE(checkModuleStart);
 
 // Checks that the ELF file is whole, and finds the description inside it.
 TilecStatus findCubinDescription(const char *file, size_t bytes,

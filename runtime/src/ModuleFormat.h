@@ -12,7 +12,7 @@
 
 enum { MODULE_VERSION = 1, MODULE_MAX_IMAGES = 64, MODULE_ALIGNMENT = 16 };
 enum { LAUNCH_DESCRIPTION_VERSION = 2 };
-enum { IMAGE_CUBIN = 0, IMAGE_PTX = 1 };
+enum { IMAGE_CUBIN = 0, IMAGE_PTX = 1, IMAGE_CPU = 3 };
 
 typedef struct {
   char magic[8];

@@ -52,7 +52,7 @@ TilecStatus tilecRecordingBegin(TilecStream stream) {
 static TilecStatus takeFrom(Ring *ring, uint64_t bytes, uint64_t *offset) {
   if (bytes > TEMPORARY_BASE / 4)
     return FAIL(TILEC_ERROR_MEMORY,
-                "no GPU has %" PRIu64 " bytes of scratch memory", bytes);
+                "no device has %" PRIu64 " bytes of scratch memory", bytes);
   bytes = (bytes + RING_ALIGNMENT - 1) & -(uint64_t)RING_ALIGNMENT;
   ring->largest = bytes > ring->largest ? bytes : ring->largest;
   uint64_t end = ring->next + bytes;
@@ -160,8 +160,8 @@ static TilecStatus makeRecording(const Scope *scope, void *data) {
 // Works in the recording's own context, whichever is current.
 static TilecStatus inContextOf(const TilecRecording *recording,
                                ScopedWork *work, void *data) {
-  Scope scope = {recording->scope.driver, recording->scope.context,
-                 .wasPushed = true};
+  Scope scope = recording->scope;
+  scope.wasPushed = true;
   TRY(CU(scope.driver, "enter a context", ctxPushCurrent, scope.context));
   return leaveScope(&scope, outsideCapture(&scope, work, data));
 }
@@ -208,7 +208,7 @@ TilecStatus tilecRecordingLaunch(const TilecRecording *recording,
     return leaveScope(&scope,
                       FAIL(TILEC_ERROR_ARGUMENT,
                            "tilecRecordingLaunch: the recording was made "
-                           "in another context"));
+                           "in another context, or for another device"));
   return leaveScope(&scope, CU(scope.driver, "launch the recording",
                                graphLaunch, recording->exec, stream));
 }

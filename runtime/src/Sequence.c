@@ -4,6 +4,7 @@
 // share bytes. One that only the calls of a skipped branch use takes none.
 #include "Sequence.h"
 #include "Module.h"
+#include "Reach.h"
 #include "Recording.h"
 #include "tilec_inspect.h"
 
@@ -303,6 +304,7 @@ static TilecStatus queueSequence(Queue *queue) {
   const Walk *walk = queue->walk;
   const Instance *instance;
   TRY(instanceIn(&queue->scope, walk->call->kernel->module, &instance));
+  TRY(checkArgumentsReach(&queue->scope, walk->call));
   Recorder *recorder = recorderOn(queue->stream);
   if (recorder)
     return recordCalls(queue, recorder);

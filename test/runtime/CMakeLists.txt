@@ -41,18 +41,20 @@ foreach(language c cxx)
   add_test(NAME runtime.generated-${language} COMMAND ${program})
 endforeach()
 
-#===--- On the GPU, and on the simulator --------------------------------------===#
+#===--- One program on each device --------------------------------------------===#
+
+add_subdirectory(cpu)
 
 # The tests NAME-gpu, which skips without a GPU, and NAME-sim. Further
 # arguments go to the program.
 function(device_tests name objects)
-  add_executable(runtime-${name}-gpu)
-  add_executable(runtime-${name}-sim OnSimulator.c)
-  target_link_libraries(runtime-${name}-sim TilecSimulator)
+  add_executable(runtime-${name})
+  target_link_libraries(runtime-${name} ${objects})
+  add_dependencies(runtime-${name} TilecSimulatorLibrary)
   foreach(device gpu sim)
-    target_link_libraries(runtime-${name}-${device} ${objects})
-    add_test(NAME runtime.${name}-${device} COMMAND runtime-${name}-${device} ${ARGN}
+    add_test(NAME runtime.${name}-${device} COMMAND runtime-${name} ${ARGN}
       WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+    set_tests_properties(runtime.${name}-${device} PROPERTIES ENVIRONMENT TILEC_DEVICE=${device})
   endforeach()
   set_tests_properties(runtime.${name}-gpu PROPERTIES SKIP_RETURN_CODE 77)
 endfunction()

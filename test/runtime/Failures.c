@@ -137,7 +137,7 @@ static void testTables(void) {
   CHECK_OK(tilecGetDriver(&installed));
   TilecDriver table = *installed;
   CHECK_FAILS(ARGUMENT, "lacks cuGraphLaunch",
-              tilecSetDriver(&table, sizeof table - sizeof(void *)));
+              tilecSetDriver(&table, offsetof(TilecDriver, graphLaunch)));
   table.init = findNoGpu;
   CHECK_FAILS(NO_DEVICE, "did not start", tilecSetDriver(&table, sizeof table));
   table.memFree = NULL;

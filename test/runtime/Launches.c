@@ -196,7 +196,34 @@ static void testImages(void) {
   unsetenv("TILEC_TARGET");
 }
 
+static void testHostMemory(void) {
+  static float host[4];
+  const TilecKernel *kernel =
+      kernelFrom("kernel k\n view x f32 write [N]\n"
+                 " variant only\n grid 1, 1, 1\n"
+                 " launch k:\n blocks 1, 1, 1\n threads 32\n");
+  standIn.unknownMemory = (uintptr_t)host;
+  CHECK_FAILS(ARGUMENT, "k: argument 'x' is at",
+              tilecLaunch(kernel, NULL, ARGS(REF(tilecView1(host, 4)))));
+  CHECK_FAILS(ARGUMENT, "in host memory", tilecFill(NULL, host, 0, 4));
+  CHECK_FAILS(ARGUMENT, "tilecCopyToHost: argument 'device'",
+              tilecCopyToHost(NULL, MEMORY, host, 4));
+  CHECK(standIn.launchCount == 0);
+  CHECK_OK(tilecLaunch(kernel, NULL, ARGS(REF(tilecView1(host, 0)))));
+  standIn.usesHostMemory = true;
+  CHECK_OK(tilecLaunch(kernel, NULL, ARGS(REF(tilecView1(host, 4)))));
+
+  // Neither the driver nor the host knows what a graph has yet to allocate.
+  standIn.usesHostMemory = false;
+  standIn.unknownMemory = (uintptr_t)ELSEWHERE;
+  standIn.pointerQueries = 0;
+  for (int size = 1; size < 4; size++)
+    CHECK_OK(tilecLaunch(kernel, NULL, ARGS(REF(tilecView1(ELSEWHERE, size)))));
+  CHECK(standIn.pointerQueries == 1);
+}
+
 void testLaunches(void) {
+  testHostMemory();
   testEveryLine();
   testVariants();
   testRememberedVariantIsStillGuarded();

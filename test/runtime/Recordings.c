@@ -109,7 +109,7 @@ static void testScratchRing(void) {
 
   bytes = INT64_MAX / 2;
   CHECK_OK(tilecRecordingBegin(NULL));
-  CHECK_FAILS(MEMORY, "no GPU has", tilecLaunch(kernel, NULL, ARGS(&bytes)));
+  CHECK_FAILS(MEMORY, "no device has", tilecLaunch(kernel, NULL, ARGS(&bytes)));
   bytes = (int64_t)1 << 40;
   CHECK_OK(tilecLaunch(kernel, NULL, ARGS(&bytes)));
   CHECK_FAILS(MEMORY, "scratch", tilecRecordingEnd(NULL, &recording));

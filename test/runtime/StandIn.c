@@ -133,6 +133,8 @@ static int attributeValue(int attribute, int device) {
     return standIn.minor;
   case TILEC_CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT:
     return device ? 108 : standIn.multiprocessors;
+  case TILEC_CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS:
+    return standIn.usesHostMemory;
   default:
     CHECK(attribute ==
           TILEC_CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
@@ -477,6 +479,15 @@ static int graphExecDestroy(TilecCuGraphExec exec) { RELEASE(exec); }
 
 static int graphLaunch(TilecCuGraphExec exec, TilecStream stream) {
   IN_CONTEXT(CHECK(exec != NULL), checkStream(stream), noteOrder('g'));
+}
+
+static int pointerGetAttribute(void *value, int attribute,
+                               TilecCuAddress address) {
+  CHECK(attribute == TILEC_CU_POINTER_ATTRIBUTE_MEMORY_TYPE);
+  *(unsigned *)value = TILEC_CU_MEMORYTYPE_DEVICE;
+  standIn.pointerQueries++;
+  return address == standIn.unknownMemory ? TILEC_CUDA_ERROR_INVALID_VALUE
+                                          : TILEC_CUDA_SUCCESS;
 }
 
 void installStandIn(void) {

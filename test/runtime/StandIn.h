@@ -43,9 +43,11 @@ typedef struct {
   // Tests set these.
   int major, minor, multiprocessors, sharedBytes;
   bool isCapturing;
-  int failAt; // Call number `failAt` fails, counting from 1.
+  bool usesHostMemory;          // As a GPU with HMM does.
+  TilecCuAddress unknownMemory; // The one address that it has not allocated.
+  int failAt;                   // Call number `failAt` fails, counting from 1.
 
-  int calls, loads, pools, retains, launchCount, encodings;
+  int calls, loads, pools, retains, launchCount, encodings, pointerQueries;
   int liveHandles; // Libraries, allocations, streams, events and graphs.
   const char *failedCall;
   RecordedLaunch launches[4]; // The first few.

@@ -12,10 +12,11 @@
 // The code of a module's kernels for one target.
 typedef struct {
   const char *target; // "sm_90a"; the same as in the description.
-  bool isPtx;         // Else a cubin.
+  bool isPtx;         // Else machine code.
   const void *code;
   size_t codeBytes;
   const char *description;
+  bool isCpu;
 } ModuleImage;
 
 // Fails if the runtime would refuse the module.
