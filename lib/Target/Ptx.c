@@ -161,6 +161,18 @@ static bool generate(LLVMModuleRef module, LLVMTargetMachineRef machine,
   return true;
 }
 
+void retargetPtx(Text *ptx, int capability) {
+  const char *line = strstr(textString(ptx), "\n.target ");
+  if (!line)
+    return;
+  const char *rest = line + 1 + strcspn(line + 1, ",\n");
+  Text changed = {0};
+  textAppend(&changed, ptx->data, line - ptx->data);
+  textFormat(&changed, "\n.target sm_%d%s", capability, rest);
+  textFree(ptx);
+  *ptx = changed;
+}
+
 static bool compileModule(LLVMModuleRef module, const Target *target,
                           bool stopsAtLlvm, Strings toolkits, Text *code,
                           Text *error) {
@@ -168,11 +180,13 @@ static bool compileModule(LLVMModuleRef module, const Target *target,
   char *message;
   if (LLVMGetTargetFromTriple(triple, &nvptx, &message))
     return fail(error, triple, message);
-  char version[16];
+  // LLVM would use instructions that only the target's own GPUs have.
+  char chip[16], version[16];
+  snprintf(chip, sizeof(chip), "sm_%d", target->ptxCapability);
   snprintf(version, sizeof(version), "+ptx%d", target->ptxVersion);
   LLVMTargetMachineRef machine = LLVMCreateTargetMachine(
-      nvptx, triple, target->name, version, LLVMCodeGenLevelDefault,
-      LLVMRelocDefault, LLVMCodeModelDefault);
+      nvptx, triple, target->ptxCapability ? chip : target->name, version,
+      LLVMCodeGenLevelDefault, LLVMRelocDefault, LLVMCodeModelDefault);
   LLVMTargetDataRef layout = LLVMCreateTargetDataLayout(machine);
   LLVMSetTarget(module, triple);
   LLVMSetModuleDataLayout(module, layout);
@@ -183,6 +197,8 @@ static bool compileModule(LLVMModuleRef module, const Target *target,
   ok = ok && optimize(module, machine, error) &&
        generate(module, machine, stopsAtLlvm, code, error);
   LLVMDisposeTargetMachine(machine);
+  if (ok && !stopsAtLlvm && target->ptxCapability)
+    retargetPtx(code, target->capability);
   return ok;
 }
 

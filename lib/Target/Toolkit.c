@@ -1,21 +1,12 @@
-// Toolkit.c: finds NVIDIA's files, and runs ptxas.
+// Toolkit.c: finds NVIDIA's files.
 
 #define _GNU_SOURCE // NOLINT(bugprone-reserved-identifier): dladdr.
-#include "tilec/Target/Nvptx.h"
-
-#include "tilec/Support/File.h"
 #include "tilec/Target/Toolkit.h"
 
 #include <dlfcn.h>
-#include <errno.h>
-#include <fcntl.h>
-#include <limits.h>
 #include <link.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 static const char *fileUnder(Arena *arena, const char *root, const char *file) {
@@ -92,88 +83,4 @@ const char *findInToolkit(Arena *arena, ToolkitFile file, Strings folders,
                "TILEC_CUDA to its folder",
                places[file][0]);
   return path;
-}
-
-// ptxas works on files with no name, so a killed compile leaves none behind.
-typedef struct {
-  ScratchFile ptx, cubin, log;
-  char *const *arguments;
-  pid_t parent;
-  sigset_t signalMask;  // The calling thread's.
-  volatile int failure; // An errno value, which the child can set too.
-} PtxasRun;
-
-// Runs after vfork, in the parent's memory, where no signal handler may run.
-static _Noreturn void becomePtxas(PtxasRun *run) {
-  for (int number = 1; number < NSIG; number++) {
-    struct sigaction action;
-    if (!sigaction(number, NULL, &action) && action.sa_handler != SIG_IGN)
-      signal(number, SIG_DFL);
-  }
-  sigprocmask(SIG_SETMASK, &run->signalMask, NULL);
-  if (!prctl(PR_SET_PDEATHSIG, SIGKILL) && getppid() == run->parent &&
-      !fcntl(run->ptx.descriptor, F_SETFD, 0) &&
-      !fcntl(run->cubin.descriptor, F_SETFD, 0) &&
-      dup2(run->log.descriptor, STDOUT_FILENO) >= 0 &&
-      dup2(run->log.descriptor, STDERR_FILENO) >= 0)
-    execv(run->arguments[0], run->arguments);
-  run->failure = errno;
-  _exit(127);
-}
-
-// Returns the wait status. posix_spawn cannot make a child die with its parent,
-// and fork is slow in a large process, such as one that holds a model.
-static int runPtxas(PtxasRun *run) {
-  sigset_t all;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &run->signalMask);
-  // NOLINTBEGIN(bugprone-unsafe-functions, clang-analyzer-unix.Vfork)
-  pid_t child = vfork();
-  if (!child)
-    becomePtxas(run);
-  // NOLINTEND(bugprone-unsafe-functions, clang-analyzer-unix.Vfork)
-  if (child < 0)
-    run->failure = errno;
-  pthread_sigmask(SIG_SETMASK, &run->signalMask, NULL);
-  // A program that ignores SIGCHLD, or reaps every child, takes the status.
-  int status = 0;
-  while (child > 0 && waitpid(child, &status, 0) < 0 && errno == EINTR)
-    continue;
-  return status;
-}
-
-static bool collectCubin(PtxasRun *run, Text *cubin, Text *log, Text *error) {
-  const char *ptxas = run->arguments[0];
-  int status = runPtxas(run);
-  if (run->failure) {
-    textFormat(error, "cannot run '%s': %s", ptxas, strerror(run->failure));
-    return false;
-  }
-  if (!readFile(run->log.path, INT_MAX, log, error))
-    return false;
-  if (!status && lseek(run->cubin.descriptor, 0, SEEK_END) > 0)
-    return readFile(run->cubin.path, INT_MAX, cubin, error);
-  textFormat(error, "'%s' failed:\n%s", ptxas, textString(log));
-  return false;
-}
-
-bool assemble(const Target *target, Strings toolkits, const Text *ptx,
-              Text *cubin, Text *log, Text *error) {
-  Arena arena = {0};
-  const char *ptxas = findInToolkit(&arena, ToolkitPtxas, toolkits, error);
-  PtxasRun run = {.parent = getpid()};
-  run.arguments = (char *[]){(char *)ptxas,  "-v",
-                             "-lineinfo",    "--split-compile=0",
-                             "-arch",        (char *)target->name,
-                             run.ptx.path,   "-o",
-                             run.cubin.path, NULL};
-  bool ok = ptxas && openScratchFile(ptx, &run.ptx, error) &&
-            openScratchFile(&(Text){0}, &run.cubin, error) &&
-            openScratchFile(&(Text){0}, &run.log, error) &&
-            collectCubin(&run, cubin, log, error);
-  closeScratchFile(&run.ptx);
-  closeScratchFile(&run.cubin);
-  closeScratchFile(&run.log);
-  arenaFree(&arena);
-  return ok;
 }

@@ -64,7 +64,8 @@ def test_the_toolkit_is_in_the_key(tmp_path, monkeypatch):
     ptxas.parent.mkdir(), libdevice.parent.mkdir(parents=True)
     monkeypatch.setenv("TILEC_CUDA", str(tmp_path))
     for version in (b"1", b"2"):
-        ptxas.write_bytes(b'#!/bin/sh\nfor last; do :; done; printf %s >"$last"' % version)
+        script = b'#!/bin/sh\nfor last; do :; done; [ $# = 1 ] || printf %s >"$last"'
+        ptxas.write_bytes(script % version)
         ptxas.chmod(0o755)
         assert [build(output="cubin") for _ in range(2)] == [(version, False), (version, True)]
     libdevice.write_bytes(b"new")

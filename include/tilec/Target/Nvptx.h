@@ -11,6 +11,20 @@
 bool emitPtx(MlirOperation module, const char *description, bool stopsAtLlvm,
              Strings toolkits, Text *code, Text *error);
 
+// Makes PTX say that it is for sm_80, sm_90 or the like.
+void retargetPtx(Text *ptx, int capability);
+
+typedef struct {
+  const char *path;
+  int release; // 128 for CUDA 12.8; or 0 if it does not say.
+} Ptxas;
+
+// Fails if there is none, or it is too old for any target.
+bool findPtxas(Arena *arena, Strings toolkits, Ptxas *ptxas, Text *error);
+int newestPtxOf(const Ptxas *ptxas);
+// The first release of CUDA whose ptxas and driver take that version of PTX.
+int releaseForPtx(int ptxVersion);
+
 // Appends what ptxas says to `log`.
 bool assemble(const Target *target, Strings toolkits, const Text *ptx,
               Text *cubin, Text *log, Text *error);
