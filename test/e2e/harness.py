@@ -16,7 +16,8 @@ ROOT = Path(__file__).resolve().parents[2]
 EXAMPLES = ROOT / "examples"
 BUILD = Path(os.environ.get("TILEC_BUILD", ROOT / "build")).resolve()
 TILEC = BUILD / "bin" / "tilec"
-TARGETS = ["sm_90a", "sm_80"]
+# Every test of a device runs for Hopper and for one target with mma.sync.
+TARGETS = ["sm_90a", os.environ.get("TILEC_TARGET") or "sm_80"]
 
 # The language's element types.
 DTYPES = {

@@ -7,20 +7,21 @@ import pickle
 import sys
 import time
 from collections import Counter, defaultdict
+from dataclasses import replace
 from pathlib import Path
 
-from generator import generate
 from generator.case import Case
 from generator.choices import Choices
 from runner.check import DEVICES, check
 from runner.command import BUILD, keep
-from runner.pool import check_seeds
+from runner.pool import case_for, check_seeds
 from runner.shrink import shrink
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser("python3 test/random", description=__doc__)
     parser.add_argument("--device", choices=DEVICES, default="sim")
+    parser.add_argument("--target", help="for every kernel; otherwise each draws its own")
     parser.add_argument("--seed", type=int, default=0, help="the first kernel's")
     parser.add_argument("--count", type=int, default=100, help="of kernels")
     parser.add_argument("--seconds", type=float, default=math.inf, help="start none after this")
@@ -41,10 +42,17 @@ def show(case: Case, seed: int, options: argparse.Namespace) -> None:
 
 
 def shrink_seed(seed: int, options: argparse.Namespace) -> int:
-    kind = check(generate(Choices(seed)), "sim", seed).failure
+    kind = check(case_for(Choices(seed), options.target), "sim", seed).failure
     if not kind:
         sys.exit(f"kernel {seed} does not fail on the simulator, so it cannot be shrunk")
-    case = shrink(seed, lambda case: check(case, "sim", seed).failure == kind, options.seconds)
+
+    def aimed(case: Case) -> Case:
+        return replace(case, target=options.target or case.target)
+
+    def fails(case: Case) -> bool:
+        return check(aimed(case), "sim", seed).failure == kind
+
+    case = aimed(shrink(seed, fails, options.seconds))
     show(case, seed, options)
     print(check(case, "sim", seed).detail)
     return 1
@@ -58,7 +66,7 @@ def campaign(options: argparse.Namespace) -> int:
     )
     tally, features = Counter[str](), Counter[str]()
     failures: dict[str, list[int]] = defaultdict(list)
-    for verdict in check_seeds(seeds, options.device, options.jobs):
+    for verdict in check_seeds(seeds, options.device, options.target, options.jobs):
         features.update(verdict.features)
         if verdict.failure:
             failures[verdict.failure].append(verdict.seed)
@@ -82,7 +90,7 @@ def main() -> int:
         print(verdict.detail or verdict.refusal or "agreed")
         return 1 if verdict.failure else 0
     if options.show is not None:
-        show(generate(Choices(options.show)), options.show, options)
+        show(case_for(Choices(options.show), options.target), options.show, options)
         return 0
     return campaign(options) if options.shrink is None else shrink_seed(options.shrink, options)
 

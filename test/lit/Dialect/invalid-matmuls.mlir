@@ -122,9 +122,9 @@ func.func @k(%a: tensor<64x64xf16>, %b: tensor<64x64xf16>, %c: tensor<64x64xf32>
 
 // -----
 
-func.func @k(%a: tensor<64x64xf8E5M2>, %b: tensor<64x64xf8E5M2>, %c: tensor<64x64xf32>) {
+func.func @k(%a: tensor<64x16xf8E5M2>, %b: tensor<16x64xf8E5M2>, %c: tensor<64x64xf32>) {
   // expected-error @+1 {{no instruction for this matmul}}
-  %0 = tile.dot %a, %b, %c {plan = {unit = "mma.sync", warps = [1, 1]}} : tensor<64x64xf8E5M2>, tensor<64x64xf8E5M2> -> tensor<64x64xf32>
+  %0 = tile.dot %a, %b, %c {plan = {unit = "mma.sync", warps = [1, 1]}} : tensor<64x16xf8E5M2>, tensor<16x64xf8E5M2> -> tensor<64x64xf32>
   return
 }
 

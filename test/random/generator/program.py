@@ -141,5 +141,6 @@ def generate(choose: Choices) -> Case:
     decorator = _decorator(k)
     signature = "def test(" + ",\n         ".join(k.declarations) + "):"
     source = "\n".join([*k.helpers, decorator, signature, *asserts, *k.lines, ""])
-    target = choose.weighted("target", {"sm_90a": 6 if k.style.is_matrix else 2, "sm_80": 1})
+    others = {"sm_80": 0.3, "sm_86": 0.15, "sm_89": 0.2, "sm_100": 0.1, "sm_120": 0.25}
+    target = choose.weighted("target", {"sm_90a": 6 if k.style.is_matrix else 2, **others})
     return Case(source, k.parameters, defines, target, _switches(k), k.program.limit)
