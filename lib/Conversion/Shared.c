@@ -7,6 +7,7 @@
 #include "Lowering.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 enum { VectorBytes = 16 };
 
@@ -112,13 +113,19 @@ static bool lanesRunFrom(const Transfer *transfer, int lane, uint32_t offset) {
   return true;
 }
 
-// Lanes 8j to 8j + 7 give the addresses of matrix j's rows.
+// Lanes 8j to 8j + 7 give the addresses of matrix j's rows. The matrices go
+// down and then across, as the registers of an MMA's operand do: those must be
+// consecutive, and in any other order each would be moved first.
 static void addMatrices(Move *move, uint32_t free, const uint32_t rows[3]) {
-  uint32_t *lanes = move->addressing.layout.thread;
-  for (int i = 0; i < LaneBits; i++) {
-    lanes[i] = i < 3 ? rows[i] : lowestBit(free & ~move->mask);
-    if (i >= 3 && lanes[i])
-      addBit(move, lanes[i]);
+  Layout *layout = &move->addressing.layout;
+  memcpy(layout->thread, rows, 3 * sizeof *rows);
+  for (int axis = 0; axis < 2; axis++) {
+    uint32_t rest = free & ~move->mask;
+    uint32_t along = layout->shape.rank == 2 && move->addressing.fixedMask
+                         ? rest & axisMask(layout->shape, axis)
+                         : 0;
+    if ((layout->thread[3 + axis] = lowestBit(along ? along : rest)))
+      addBit(move, layout->thread[3 + axis]);
   }
 }
 

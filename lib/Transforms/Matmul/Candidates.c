@@ -1,4 +1,5 @@
 #include "Candidates.h"
+#include "Halves.h"
 
 #include "tilec/Analysis/Memory.h"
 
@@ -161,7 +162,8 @@ bool holdsPlan(Arena *arena, MlirOperation kernel) {
         return false;
     if (pipeline->hasProducer
             ? producerObstacle(arena, pipeline) != NULL
-            : !isOrdinaryLoop(pipeline->loop) || pipeline->stages < 2)
+            : !isOrdinaryLoop(pipeline->loop) ||
+                  (pipeline->stages < 2 && !copiesInFirstHalf(arena, pipeline)))
       return false;
   }
   return true;

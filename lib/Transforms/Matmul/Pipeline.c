@@ -8,16 +8,57 @@
 //                                  fill the next slot with copy(k + S - 1)
 //
 // --tile-plan-loops has chosen the copies and S, the number of stages. The
-// first loop is the prologue. No copy runs for an iteration that will not.
+// first loop is the prologue. No copy reads for an iteration that will not run.
+//
+// With one stage, the two halves of an iteration take turns. Each half's
+// buffers fill while the other half reads its own:
+//
+//   for k:                       copy a(0)
+//     copy a(k); use a           for k:
+//     copy b(k); use b     ->      wait for a; copy b(k); use a
+//                                  wait for b; copy a(k + 1); use b
 
 #include "Candidates.h"
+#include "Halves.h"
 #include "Rings.h"
 
+#include "tilec/Analysis/Memory.h"
+#include "tilec/Dialect/Access.h"
 #include "tilec/Dialect/Plan.h"
 
+static Slice addressSlice(Arena *arena, const Pipeline *pipeline) {
+  Slice slice = {arena, pipeline->loop, true, {arena}};
+  FOR_EACH (copy, pipeline->copies)
+    addAddressToSlice(&slice, *copy);
+  return slice;
+}
+
+// The threads that run mma.sync also start its copies, and the tensor cores
+// idle meanwhile unless ptxas can interleave the two. It cannot across a
+// branch. So the copies are masked instead, if their addresses need no loads.
+static bool isBranchFree(Arena *arena, const Pipeline *pipeline) {
+  MlirOperation loop = pipeline->loop;
+  if (pipeline->isTma || !hasAttr(kernelOf(loop), AttrSmall))
+    return false;
+  Ops mmas = nestedOpsOfKind(arena, loop, OpMma);
+  FOR_EACH (mma, mmas)
+    if (planOf(*mma).unit != UnitMmaSync)
+      return false;
+  FOR_EACH (copy, pipeline->copies)
+    if (vectorInUse(*copy).length * elementBytes(accessOf(*copy).type) <
+        WidestAccess)
+      return false;
+  Slice slice = addressSlice(arena, pipeline);
+  Ops ops = opsOfSlice(&slice, blockOf(loop, 0));
+  FOR_EACH (op, ops)
+    if (!isPure(*op))
+      return false;
+  return mmas.count;
+}
+
 // Fills a slot for the iteration `ahead` steps after the one at `counter`.
-static void buildPrefetch(Pass *pass, Builder *b, const Pipeline *pipeline,
-                          MlirValue counter, MlirValue ahead) {
+static void buildPrefetch(Arena *arena, Builder *b, const Pipeline *pipeline,
+                          MlirValue counter, MlirValue ahead, bool isMasked) {
   MlirOperation loop = pipeline->loop;
   MlirValue upper = operandOf(loop, 1), step = operandOf(loop, 2);
   // Counts the steps that are left, since adding them first could overflow.
@@ -26,17 +67,48 @@ static void buildPrefetch(Pass *pass, Builder *b, const Pipeline *pipeline,
   MlirValue exists = buildBoth(
       b, buildCompare(b, CmpSlt, counter, upper),
       buildCompare(b, CmpUge, buildBinary(b, OpDivUI, left, step), ahead));
-  Builder then = buildWhen(b, exists);
-
-  Slice slice = {pass->arena, loop, true, {pass->arena}};
-  FOR_EACH (copy, pipeline->copies)
-    addAddressToSlice(&slice, *copy);
+  Builder then = isMasked ? *b : buildWhen(b, exists);
+  Slice slice = addressSlice(arena, pipeline);
   Map map = buildSliceAt(&then, &slice,
                          buildBinary(&then, OpAddI, counter,
                                      buildBinary(&then, OpMulI, ahead, step)));
-  buildFill(&then, pipeline, &map);
+  buildFillWhere(&then, pipeline, &map, isMasked ? exists : NO_VALUE);
   if (!pipeline->isTma)
     buildEffect(b, OpRingCommit, VALUES(pipeline->ring));
+}
+
+// The same from within the loop. It is built while the copies still exist, at
+// the loop's end, and its ops are listed for moving to where the slot is free.
+static Ops buildLoosePrefetch(Arena *arena, const Pipeline *pipeline,
+                              int64_t ahead, bool isMasked) {
+  MlirBlock body = blockOf(pipeline->loop, 0);
+  MlirOperation yield = mlirBlockGetTerminator(body);
+  Builder b = builderBefore(yield);
+  b.location = mlirOperationGetLocation(pipeline->loop);
+  MlirValue counter = mlirBlockGetArgument(body, 0);
+  MlirValue steps = buildInt(&b, typeOf(counter), ahead);
+  buildPrefetch(arena, &b, pipeline, counter, steps, isMasked);
+  Ops ops = {0};
+  for (MlirOperation op = definingOp(steps); !sameOp(op, yield);
+       op = nextOp(op))
+    VEC_PUSH(arena, ops, op);
+  return ops;
+}
+
+static void moveAllAfter(Ops ops, MlirOperation place) {
+  FOR_EACH (op, ops) {
+    mlirOperationMoveAfter(*op, place);
+    place = *op;
+  }
+}
+
+// Masked copies write zeros for iterations past the last, and those must land
+// before the buffers' memory is used again.
+static void drainRing(const Pipeline *pipeline) {
+  Builder b = builderAfter(pipeline->loop);
+  for (int64_t i = 2; i < pipeline->stages; i++)
+    buildEffect(&b, OpRingCommit, VALUES(pipeline->ring));
+  buildValue(&b, OpRingWait, intType(b.context, 32), VALUES(pipeline->ring));
 }
 
 // Threads take long to work out the prefetch's addresses. So where it can, a
@@ -57,36 +129,75 @@ static MlirOperation startMma(Arena *arena, MlirOperation wait) {
   return op;
 }
 
-static void buildPipeline(Pass *pass, const Pipelines *all,
-                          Pipeline *pipeline) {
-  openRing(pass, all, pipeline);
+static void buildPrologue(Arena *arena, const Pipeline *pipeline,
+                          int64_t steps) {
   MlirOperation loop = pipeline->loop;
   Builder b = builderBefore(loop);
   MlirType type = typeOf(operandOf(loop, 0));
-  MlirValue ahead = buildInt(&b, type, pipeline->stages - 1);
-  MlirOperation prologue = buildFor(&b, buildInt(&b, type, 0), ahead,
+  MlirValue upper = buildInt(&b, type, steps);
+  MlirOperation prologue = buildFor(&b, buildInt(&b, type, 0), upper,
                                     buildInt(&b, type, 1), NO_VALUES);
   b = builderAtEnd(blockOf(prologue, 0), b.location);
-  buildPrefetch(pass, &b, pipeline, operandOf(loop, 0),
-                mlirBlockGetArgument(b.block, 0));
+  buildPrefetch(arena, &b, pipeline, operandOf(loop, 0),
+                mlirBlockGetArgument(b.block, 0), false);
   buildEffect(&b, OpYield, NO_VALUES);
+}
 
-  // The prefetch is built while the copies still exist, and then moved to where
-  // its slot is free.
-  MlirOperation yield = mlirBlockGetTerminator(blockOf(loop, 0));
-  b = builderBefore(yield);
-  b.location = mlirOperationGetLocation(loop);
-  MlirOperation mark = definingOp(buildInt(&b, type, pipeline->stages - 1));
-  buildPrefetch(pass, &b, pipeline, mlirBlockGetArgument(b.block, 0),
-                resultOf(mark));
+static void buildStages(Arena *arena, const Pipeline *pipeline) {
+  bool isMasked = isBranchFree(arena, pipeline);
+  buildPrologue(arena, pipeline, pipeline->stages - 1);
+  Ops prefetch =
+      buildLoosePrefetch(arena, pipeline, pipeline->stages - 1, isMasked);
   MlirOperation place = consumeRing(pipeline);
-  if (!pipeline->isTma)
-    place = startMma(pass->arena, place);
-  for (MlirOperation op = mark, next; !sameOp(op, yield); op = next) {
-    next = nextOp(op);
-    mlirOperationMoveAfter(op, place);
-    place = op;
+  if (isMasked)
+    drainRing(pipeline);
+  moveAllAfter(prefetch, pipeline->isTma ? place : startMma(arena, place));
+}
+
+static Pipeline partOf(const Pipeline *pipeline, intptr_t first,
+                       intptr_t count) {
+  Pipeline part = *pipeline;
+  part.copies = (Ops){pipeline->copies.at + first, count};
+  part.buffers = sliceValues(pipeline->buffers, first, count);
+  return part;
+}
+
+// Moves the copies down to the first op that reads any of their buffers.
+static void sinkCopies(Arena *arena, Ops copies) {
+  MlirOperation first = NO_OP;
+  FOR_EACH (copy, copies) {
+    Ops readers = readersOf(arena, *copy);
+    FOR_EACH (reader, readers)
+      if (!first.ptr || mlirOperationIsBeforeInBlock(*reader, first))
+        first = *reader;
   }
+  if (mlirOperationIsBeforeInBlock(copies.at[0], first))
+    FOR_EACH (copy, copies)
+      if (mlirOperationIsBeforeInBlock(*copy, first))
+        mlirOperationMoveBefore(*copy, first);
+}
+
+// Returns the wait.
+static MlirOperation consumeHalf(const Pipeline *half) {
+  Builder b = builderBefore(half->copies.at[0]);
+  MlirOperation mark = definingOp(buildI32(&b, 0));
+  consumeRing(half);
+  return nextOp(mark);
+}
+
+static void buildHalves(Arena *arena, const Pipeline *pipeline) {
+  bool isMasked = isBranchFree(arena, pipeline);
+  intptr_t count = copiesInFirstHalf(arena, pipeline);
+  Pipeline first = partOf(pipeline, 0, count),
+           second = partOf(pipeline, count, pipeline->copies.count - count);
+  sinkCopies(arena, second.copies);
+  buildPrologue(arena, &first, 1);
+  Ops fillsSecond = buildLoosePrefetch(arena, &second, 0, isMasked);
+  Ops fillsFirst = buildLoosePrefetch(arena, &first, 1, isMasked);
+  moveAllAfter(fillsSecond, consumeHalf(&first));
+  moveAllAfter(fillsFirst, consumeHalf(&second));
+  if (isMasked)
+    drainRing(pipeline);
 }
 
 bool pipelineLoops(Pass *pass, MlirOperation kernel) {
@@ -95,8 +206,10 @@ bool pipelineLoops(Pass *pass, MlirOperation kernel) {
   FOR_EACH (pipeline, pipelines)
     if (opKind(pipeline->loop) == OpFor &&
         !hasAttr(pipeline->loop, AttrPrograms) &&
-        !(pipeline->hasProducer && needsProducer(pass->arena, pipeline)))
-      buildPipeline(pass, &pipelines, pipeline);
+        !(pipeline->hasProducer && needsProducer(pass->arena, pipeline))) {
+      openRing(pass, &pipelines, pipeline);
+      (pipeline->stages > 1 ? buildStages : buildHalves)(pass->arena, pipeline);
+    }
   eraseDeadOps(pass->arena, kernel);
   return true;
 }

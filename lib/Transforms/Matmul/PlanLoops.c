@@ -13,6 +13,7 @@
 
 #include "Budget.h"
 #include "Candidates.h"
+#include "Halves.h"
 #include "Sharing.h"
 #include "Tiles.h"
 
@@ -245,6 +246,15 @@ static Pipelines planProducer(Planner *p, MlirOperation kernel,
   return rest;
 }
 
+// With room for one stage, each half of an iteration can still copy for the
+// other. A TMA ring's buffers last for the whole kernel, so they need the room.
+static bool takesHalves(Arena *arena, const Pipeline *loop) {
+  return wantedStages(arena, loop, UsualStages) >= 2 &&
+         (!loop->isTma ||
+          (loop->spareBytes >= 0 && loop->ringOwner == loop->number)) &&
+         copiesInFirstHalf(arena, loop);
+}
+
 // In these loops, the threads that multiply also start the copies.
 static void planConsumers(Planner *p, Pipelines loops) {
   shareRings(p->arena, loops);
@@ -254,6 +264,8 @@ static void planConsumers(Planner *p, Pipelines loops) {
     numbers[loop->number] = -1;
     if (loop->stages >= 2)
       numbers[loop->number] = settle(p, *loop, numbers[loop->ringOwner]);
+    else if (takesHalves(p->arena, loop))
+      settle(p, *loop, -1);
     else
       FOR_EACH (copy, loop->copies)
         refuse(*copy, "pipeline",

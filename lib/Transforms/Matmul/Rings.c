@@ -1,6 +1,7 @@
 #include "Rings.h"
 
 #include "tilec/Dialect/Access.h"
+#include "tilec/Support/Bits.h"
 
 void openRing(Pass *pass, const Pipelines *all, Pipeline *pipeline) {
   FOR_EACH (open, *all)
@@ -17,13 +18,13 @@ void openRing(Pass *pass, const Pipelines *all, Pipeline *pipeline) {
   pipeline->ring = buildValue(&b, OpRing, ringType(b.context), NO_VALUES);
   setStringAttr(definingOp(pipeline->ring), "engine",
                 pipeline->isTma ? "tma" : "async");
-  setIntAttr(definingOp(pipeline->ring), "slots", pipeline->stages);
+  setIntAttr(definingOp(pipeline->ring), "slots", maxInt(pipeline->stages, 2));
   FOR_EACH (copy, pipeline->copies) {
-
     b.location = mlirOperationGetLocation(*copy);
     MlirValue buffer =
         buildValue(&b, OpAlloc, typeOf(accessOf(*copy).buffer), NO_VALUES);
-    setIntAttr(definingOp(buffer), "slots", pipeline->stages);
+    if (pipeline->stages > 1)
+      setIntAttr(definingOp(buffer), "slots", pipeline->stages);
     if (pipeline->isTma)
       setUnitAttr(definingOp(buffer), AttrExclusive);
     VEC_PUSH(pass->arena, pipeline->buffers, buffer);
@@ -31,10 +32,13 @@ void openRing(Pass *pass, const Pipelines *all, Pipeline *pipeline) {
 }
 
 static MlirValue buildSlot(Builder *b, MlirValue buffer, MlirValue slot) {
-  return buildValue(b, OpSlot, typeOf(buffer), VALUES(buffer, slot));
+  return getIntAttr(definingOp(buffer), "slots", 1) > 1
+             ? buildValue(b, OpSlot, typeOf(buffer), VALUES(buffer, slot))
+             : buffer;
 }
 
-void buildFill(Builder *b, const Pipeline *pipeline, const Map *map) {
+void buildFillWhere(Builder *b, const Pipeline *pipeline, const Map *map,
+                    MlirValue isWanted) {
   MlirValue slot = buildValue(b, OpRingAcquire, intType(b->context, 32),
                               VALUES(pipeline->ring));
   for (intptr_t i = 0; i < pipeline->copies.count; i++) {
@@ -46,6 +50,11 @@ void buildFill(Builder *b, const Pipeline *pipeline, const Map *map) {
     for (int axis = 0; axis < access.rank; axis++)
       access.index[axis] = mappedValue(map, access.index[axis]);
     access.mask = mappedValue(map, access.mask);
+    if (isWanted.ptr) {
+      MlirType flags = withElement(access.type, typeOf(isWanted));
+      access.mask = buildBoth(
+          &at, access.mask, buildValue(&at, OpSplat, flags, VALUES(isWanted)));
+    }
     access.buffer = buildSlot(&at, pipeline->buffers.at[i], slot);
     access.ring = pipeline->ring;
     bool isTma = pipeline->isTma && isTmaCopy(original);
@@ -56,6 +65,18 @@ void buildFill(Builder *b, const Pipeline *pipeline, const Map *map) {
   }
   if (pipeline->isTma)
     buildEffect(b, OpRingCommit, VALUES(pipeline->ring));
+}
+
+Ops readersOf(Arena *arena, MlirOperation copy) {
+  Ops readers = {0};
+  FOR_EACH_USE (use, accessOf(copy).buffer) {
+    MlirOperation user = mlirOpOperandGetOwner(use);
+    while (!sameOp(parentOf(user), parentOf(copy)))
+      user = parentOf(user);
+    if (!sameOp(user, copy))
+      VEC_PUSH(arena, readers, user);
+  }
+  return readers;
 }
 
 // The later of `last` and the last op beside it that reads the buffer.
@@ -78,10 +99,11 @@ MlirOperation consumeRing(const Pipeline *pipeline) {
   for (intptr_t i = 0; i < pipeline->copies.count; i++) {
     MlirOperation copy = pipeline->copies.at[i];
     b = builderBefore(copy);
+    MlirValue old = accessOf(copy).buffer;
     MlirValue buffer = buildSlot(&b, pipeline->buffers.at[i], slot);
-    replaceOp(definingOp(accessOf(copy).buffer), buffer);
     mlirOperationDestroy(copy);
-    last = lastReader(buffer, last);
+    last = lastReader(old, last);
+    replaceOp(definingOp(old), buffer);
   }
   if (!pipeline->isTma)
     return definingOp(slot);

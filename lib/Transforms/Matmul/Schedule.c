@@ -326,7 +326,9 @@ static void schedule(Pass *pass, MlirOperation kernel, const Sharing *sharing) {
   }
   s.waves.blocks = gridPrograms(kernel);
   Work work = measureWork(pass, kernel);
-  if (sharing->copies.count)
+  if (sharing->copies.count ||
+      (sharing->sharedBytes[sharing->order[1]] && hasAttr(kernel, AttrSmall) &&
+       !hasAttr(kernel, AttrFallback)))
     scheduleRasterized(&s, sharing, stripWidth(kernel, sharing, &work));
   else
     scheduleInOrder(&s);

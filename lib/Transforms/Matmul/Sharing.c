@@ -92,9 +92,11 @@ Sharing findSharing(Pass *pass, MlirOperation kernel, Pipelines loops) {
   }
   FOR_EACH (pipeline, loops)
     FOR_EACH (copy, pipeline->copies) {
-      if (!pipeline->isTma)
+      // Beside TMA, cp.async is left with gathers, which share too little.
+      if (pipeline->isTma)
+        VEC_PUSH(pass->arena, sharing.copies, *copy);
+      else if (hasFeature(pass->target, FeatureTma))
         continue;
-      VEC_PUSH(pass->arena, sharing.copies, *copy);
       sharing.isChained |= lateCopy(pass->arena, pipeline).ptr ||
                            worksBetweenMmas(pass->arena, pipeline->loop);
       sharing.varying |= controlAxes(&sharing, *copy);

@@ -10,8 +10,8 @@
 enum { Unforeseen = 8, AllAxes = 7 | Unforeseen };
 
 typedef struct {
-  Map axes; // From a value to the grid axes that it may vary along, as bits.
-  Ops copies;
+  Map axes;   // From a value to the grid axes that it may vary along, as bits.
+  Ops copies; // Those of rings with mbarriers.
   int64_t sharedBytes[3]; // Read alike by neighbours along each axis.
   int order[3];           // The axes, from the most shared.
   bool isChained;         // A loop works between its MMAs, as attention's does.
