@@ -170,7 +170,8 @@ typedef struct {
   const TilecParam *const *params; // In source order.
   size_t dimensionCount;
   const char *const *dimensions; // The names of its run-time sizes.
-  bool isGraph; // A @graph function, whose launch calls other kernels.
+  bool isGraph;        // A @graph function, whose launch calls other kernels.
+  bool hasRawPointers; // So no launch can check all that it reaches.
 } TilecKernel;
 
 // A kernel by position, or null past the last.
@@ -320,6 +321,11 @@ typedef void TilecParallelFor(void *pool, int count,
 // until tilecSetThreads is called. Threads that launch at once call it at once.
 TILEC_API TilecStatus tilecSetThreadPool(int count, TilecParallelFor *run,
                                          void *pool);
+
+// What kernels print on the CPU goes to `print`, from one thread at a time.
+// With null, as at first, it goes to standard output. `print` must not launch.
+TILEC_API void tilecSetPrinter(void (*print)(void *data, const char *text),
+                               void *data);
 
 //===--- Enough of CUDA for a small program -------------------------------===//
 

@@ -537,6 +537,14 @@ static Target readTarget(Reader *r) {
   return target;
 }
 
+static bool hasRawPointers(const Kernel *kernel) {
+  for (size_t i = 0; i < kernel->info.paramCount; i++)
+    if (kernel->params[i]->info.kind == TILEC_PARAM_POINTER)
+      return true;
+  return kernel->anywhere ||
+         (kernel->sequence && kernel->sequence->calleeHasRawPointers);
+}
+
 static void addKernel(Reader *r, Description *description, Kernel *kernel) {
   size_t count = description->kernelCount;
   if (count == MAX_KERNELS)
@@ -550,6 +558,7 @@ static void addKernel(Reader *r, Description *description, Kernel *kernel) {
       grown[i] = description->kernels[i];
     description->kernels = grown;
   }
+  kernel->info.hasRawPointers = hasRawPointers(kernel);
   kernel->index = description->kernelCount++;
   description->kernels[count] = kernel;
 }

@@ -103,6 +103,7 @@ static void readCall(const SequenceReader *s, Order *order) {
   const TilecKernel *callee = &order->callee->info;
   if (callee->isGraph)
     reject(r, "'%s' is a graph, and only kernels can be called", callee->name);
+  s->sequence->calleeHasRawPointers |= callee->hasRawPointers;
   Passed *args = readerAlloc(r, callee->paramCount * sizeof *args);
   order->args = args;
   expect(r, "(");

@@ -40,6 +40,7 @@ typedef struct Sequence {
   Temporary *temporaries;
   int temporaryCount;
   Order *orders;
+  bool calleeHasRawPointers;
 } Sequence;
 
 // Reads the lines after `graph`. It may call the description's kernels so far.

@@ -42,19 +42,20 @@ def show(case: Case, seed: int, options: argparse.Namespace) -> None:
 
 
 def shrink_seed(seed: int, options: argparse.Namespace) -> int:
-    kind = check(case_for(Choices(seed), options.target), "sim", seed).failure
+    device = "cpu" if options.device == "cpu" else "sim"
+    kind = check(case_for(Choices(seed), options.target), device, seed).failure
     if not kind:
-        sys.exit(f"kernel {seed} does not fail on the simulator, so it cannot be shrunk")
+        sys.exit(f"kernel {seed} does not fail on {device}, so it cannot be shrunk")
 
     def aimed(case: Case) -> Case:
         return replace(case, target=options.target or case.target)
 
     def fails(case: Case) -> bool:
-        return check(aimed(case), "sim", seed).failure == kind
+        return check(aimed(case), device, seed).failure == kind
 
     case = aimed(shrink(seed, fails, options.seconds))
     show(case, seed, options)
-    print(check(case, "sim", seed).detail)
+    print(check(case, device, seed).detail)
     return 1
 
 

@@ -5,6 +5,7 @@
 // end, so that the threads finish together.
 #include "Grid.h"
 #include "Memory.h"
+#include "Print.h"
 
 #include <inttypes.h>
 #include <pthread.h>
@@ -97,47 +98,15 @@ static void *reserve(CpuCall *call, int64_t number, int64_t bytes) {
   return memory;
 }
 
-static void writeWords(FILE *file, const char *format, const uint64_t *words) {
-  for (const char *c = format; *c; c++) {
-    if (*c != '%' || *++c == '%') {
-      fputc(*c, file);
-      continue;
-    }
-    char *end;
-    int width = (int)strtol(c, &end, 10);
-    c = end + strspn(end, "l");
-    double real;
-    memcpy(&real, words, sizeof real);
-    if (*c == 'f')
-      fprintf(file, "%f", real);
-    else if (*c == 'd')
-      fprintf(file, "%" PRId64, (int64_t)*words);
-    else
-      fprintf(file, *c == 'x' ? "%0*" PRIx64 : "%0*" PRIu64, width, *words);
-    words++;
-  }
-}
-
-// To standard output, as CUDA does it.
-static void print(CpuCall *call, const char *format, const uint64_t *words) {
-  (void)call;
-  flockfile(stdout);
-  writeWords(stdout, format, words);
-  fflush(stdout);
-  funlockfile(stdout);
-}
-
 static void fail(CpuCall *call, const char *format, const uint64_t *words) {
   const Grid *grid = ((const Visit *)call)->grid;
   if (!claimFailure(grid, TILEC_CUDA_ERROR_LAUNCH_FAILED))
     return;
-  char *text = memset(grid->outcome->text, 0, FAILURE_BYTES);
-  FILE *file = fmemopen(text, FAILURE_BYTES - 1, "w");
-  if (file) {
-    writeWords(file, format, words);
-    fclose(file);
-  }
-  text[strcspn(text, "\n")] = 0;
+  char *text = formatWords(format, words);
+  const char *shown = text ? text : format;
+  snprintf(grid->outcome->text, FAILURE_BYTES, "%.*s",
+           (int)strcspn(shown, "\n"), shown);
+  free(text);
 }
 
 //===--- Floating point ---------------------------------------------------===//
@@ -229,7 +198,7 @@ void workOnGrid(void *data) {
   if (!claimBlocks(grid, &first, &end))
     return;
   Visit visit = {{grid->launch->args, grid->function->imports,
-                  .reserve = reserve, .print = print, .fail = fail},
+                  .reserve = reserve, .print = printWords, .fail = fail},
                  grid,
                  &threadBuffers};
   uint64_t callers = floatMode();

@@ -11,11 +11,12 @@ from generator.case import Buffer, Case
 from generator.elements import Array
 
 from .command import PARTIAL_OVERLAP, Failure, Refusal, run, write_inputs
+from .cpu import run_natively
 from .gpu import DeviceFailure, execute
 from .host import run_on_host
 from .simulator import simulate
 
-DEVICES = {"sim": simulate, "gpu": execute}
+DEVICES = {"sim": simulate, "gpu": execute, "cpu": run_natively}
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,8 @@ def check(case: Case, device: str, seed: int) -> Verdict:
         folder = Path(name)
         try:
             words = write_inputs(case, folder)
+            if case.racing_lines and device == "cpu":
+                return Verdict(seed, refusal="it races, and so has no one result")
             if case.racing_lines:
                 features = _check_race(case, folder, words, seed)
             else:

@@ -56,11 +56,11 @@ def error_for(printed: str, status: int = 1) -> Refusal | Failure:
     return Failure(" ".join(gist[:12]) or f"status {status}", printed[-3000:])
 
 
-def tilec(folder: Path, *words: str) -> str:
-    """Returns all that the command printed."""
+def program(name: str, folder: Path, *words: str) -> str:
+    """Runs one of the build's, and returns all that it printed."""
     try:
         done = subprocess.run(
-            [BUILD / "bin" / "tilec", *words],
+            [BUILD / "bin" / name, *words],
             cwd=folder,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -73,6 +73,10 @@ def tilec(folder: Path, *words: str) -> str:
     if done.returncode:
         raise error_for(done.stdout, done.returncode)
     return done.stdout
+
+
+def tilec(folder: Path, *words: str) -> str:
+    return program("tilec", folder, *words)
 
 
 def write_inputs(case: Case, folder: Path) -> list[str]:
@@ -105,7 +109,7 @@ def keep(case: Case, folder: Path, device: str, seed: int) -> None:
     tolerance = max((buffer.tolerance for buffer in case.buffers), default=0)
     command = [str(BUILD / "bin" / "tilec"), "run", *words, f"--device={device}"]
     command.append(f"--tolerance={tolerance}")
-    if case.shares_buffers:  # Which the command cannot arrange.
+    if case.shares_buffers or device == "cpu":  # Which the command cannot arrange.
         (folder / "case.pickle").write_bytes(pickle.dumps(case))
         command = [sys.executable, str(Path(__file__).parents[1]), "--replay=case.pickle"]
         command += [f"--device={device}", f"--seed={seed}"]

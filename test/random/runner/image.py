@@ -62,9 +62,12 @@ class Image:
         address = base + self.starts[buffer.name]
         return bytes(View(address, len(buffer.shape), 0, buffer.shape, buffer.strides))
 
-    def arguments(self, base: int) -> "ctypes.Array[c_char_p]":
+    def argument_bytes(self, base: int) -> list[bytes]:
         """For a copy of the image at this address."""
-        values = [self._argument(parameter, base) for parameter in self.case.parameters]
+        return [self._argument(parameter, base) for parameter in self.case.parameters]
+
+    def arguments(self, base: int) -> "ctypes.Array[c_char_p]":
+        values = self.argument_bytes(base)
         return (c_char_p * len(values))(*values)
 
     def results(self, after: Array) -> Arrays:

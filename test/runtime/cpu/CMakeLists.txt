@@ -1,6 +1,6 @@
 # The CPU device: as built, under ThreadSanitizer, and for AArch64 under qemu.
 set(runtime ${PROJECT_SOURCE_DIR}/runtime)
-file(GLOB_RECURSE runtimeSources CONFIGURE_DEPENDS ${runtime}/src/*.c)
+get_target_property(runtimeSources TilecRuntimeObjects SOURCES)
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 set(groups devices launches recordings threads)
 
@@ -28,4 +28,8 @@ add_executable(runtime-cpu-tsan ${sources} ${runtimeSources})
 target_include_directories(runtime-cpu-tsan PRIVATE ${runtime}/src ${runtime}/include)
 target_compile_options(runtime-cpu-tsan PRIVATE -fsanitize=thread -g -O0)
 target_link_libraries(runtime-cpu-tsan -fsanitize=thread Threads::Threads ${CMAKE_DL_LIBS} m)
+set_target_properties(runtime-cpu-tsan PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 native_tests(-tsan "${groups}" runtime-cpu-tsan)
+
+aarch64_program(runtime-cpu runtime-cpu)
+native_tests(-aarch64 "${groups}" ${PROJECT_BINARY_DIR}/bin/runtime-cpu-on-aarch64)

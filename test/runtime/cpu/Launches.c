@@ -120,7 +120,15 @@ static int32_t printRoot(CpuCall *call, int64_t first, int64_t end) {
   return 0;
 }
 
+static void keepText(void *kept, const char *text) {
+  snprintf(kept, 80, "%s", text);
+}
+
 static void testPrintsAndImports(void) {
+  char kept[80] = "";
+  tilecSetPrinter(keepText, kept);
+  CHECK_OK(runBlocks((Blocks){printRoot, 1}));
+  tilecSetPrinter(NULL, NULL);
   int ends[2], original = dup(STDOUT_FILENO);
   CHECK(original >= 0 && !pipe(ends) && dup2(ends[1], STDOUT_FILENO) >= 0);
   CHECK_OK(runBlocks((Blocks){printRoot, 1}));
@@ -128,6 +136,7 @@ static void testPrintsAndImports(void) {
   CHECK(dup2(original, STDOUT_FILENO) >= 0);
   CHECK(read(ends[0], text, sizeof text - 1) > 0);
   CHECK_TEXT(text, "2.000000 -3 18446744073709551613 0x00ab %\n");
+  CHECK_TEXT(kept, text);
 }
 
 static bool roundsUp(void) {
