@@ -18,7 +18,8 @@ void openRing(Pass *pass, const Pipelines *all, Pipeline *pipeline) {
   pipeline->ring = buildValue(&b, OpRing, ringType(b.context), NO_VALUES);
   setStringAttr(definingOp(pipeline->ring), "engine",
                 pipeline->isTma ? "tma" : "async");
-  setIntAttr(definingOp(pipeline->ring), "slots", maxInt(pipeline->stages, 2));
+  setIntAttr(definingOp(pipeline->ring), "slots",
+             pipeline->isTma ? pipeline->stages : maxInt(pipeline->stages, 2));
   FOR_EACH (copy, pipeline->copies) {
     b.location = mlirOperationGetLocation(*copy);
     MlirValue buffer =
