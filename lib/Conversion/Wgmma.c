@@ -209,30 +209,38 @@ static void multiply(Lowering *l, const Wgmma *w, Values accs) {
     buildWait(l, 0, live);
 }
 
-static void addStep(Lowering *l, const Wgmma *w, Values accs, int64_t row,
-                    int64_t column, int64_t depth) {
+// Overwrites the registers of the last step. With fresh ones, ptxas would start
+// it before that step's additions, and then need room for both.
+static void addStep(Lowering *l, const Wgmma *w, Values accs, Values registers,
+                    int64_t row, int64_t column, int64_t depth) {
   Values part =
-      allocValues(l->arena, minInt(w->columns - column, StepWidth) / 2);
-  FOR_EACH (value, part)
-    *value = buildUndefined(&l->b, typeOf(accs.at[0]));
+      sliceValues(registers, 0, minInt(w->columns - column, StepWidth) / 2);
   // The last step's additions must end before its registers are used again.
   buildFence(l, w, accs);
-  for (int64_t k = depth; k < minInt(depth + StepDepth, w->matmul.k);
+  for (int64_t k = depth; k < minInt(depth + stepDepth(w->op), w->matmul.k);
        k += instructionDepth(w->matmul))
     part = buildInstruction(l, w, row, column, k, part, k > depth);
   buildCommit(l);
   buildWait(l, 0, placesOf(l, part));
+  MlirValue scale = scaleOf(w->op);
   for (int i = 0; i < part.count; i++) {
-    MlirValue *total = &accs.at[accumulatorRegister(w, row, column, i)];
-    *total = buildBinary(&l->b, OpAddF, *total, part.at[i]);
+    int reg = accumulatorRegister(w, row, column, i);
+    registers.at[i] = part.at[i];
+    accs.at[reg] = scale.ptr
+                       ? buildFma(&l->b, part.at[i], lowered(l, scale).at[reg],
+                                  accs.at[reg])
+                       : buildBinary(&l->b, OpAddF, accs.at[reg], part.at[i]);
   }
 }
 
 static void multiplyInSteps(Lowering *l, const Wgmma *w, Values accs) {
-  for (int64_t k = 0; k < w->matmul.k; k += StepDepth)
+  Values registers = allocValues(l->arena, StepWidth / 2);
+  FOR_EACH (value, registers)
+    *value = buildUndefined(&l->b, typeOf(accs.at[0]));
+  for (int64_t k = 0; k < w->matmul.k; k += stepDepth(w->op))
     for (int64_t m = 0; m < w->rows; m += GroupRows)
       for (int64_t n = 0; n < w->columns; n += StepWidth)
-        addStep(l, w, accs, m, n, k);
+        addStep(l, w, accs, registers, m, n, k);
 }
 
 void lowerWgmma(Lowering *l, MlirOperation op) {
@@ -281,6 +289,7 @@ void lowerMmaWait(Lowering *l, MlirOperation op) {
   }
   buildWait(l, getIntAttr(op, "pending", 0), places);
   for (intptr_t i = 0; i < mlirOperationGetNumOperands(op); i++)
-    if (definingKind(operandOf(op, i)) == OpMma)
-      keepFragments(l, op, definingOp(operandOf(op, i)));
+    for (MlirOperation mma = definingOp(operandOf(op, i)); opKind(mma) == OpMma;
+         mma = definingOp(operandOf(mma, 2)))
+      keepFragments(l, op, mma);
 }

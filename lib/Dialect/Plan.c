@@ -15,6 +15,12 @@ MlirType transposedBuffer(MlirType type) {
                       keptRows(type));
 }
 
+MlirValue allocationOf(MlirValue buffer) {
+  while (definingKind(buffer) == OpSlot)
+    buffer = operandOf(definingOp(buffer), 0);
+  return buffer;
+}
+
 MlirType operandType(MlirOperation op, int operand) {
   MlirType type = typeOf(operandOf(op, operand));
   return isShared(type) && getIntAttr(op, AttrTransposed, 0) >> operand & 1
@@ -94,6 +100,12 @@ const char *checkPlan(MlirOperation op) {
   if (plan.unit != UnitFma &&
       !fitsLayout(typeOf(resultOf(op)), accumulatorLayout(matmul, plan)))
     return "the accumulator's layout is not the one that the plan gives";
+  if (scaleOf(op).ptr &&
+      (plan.unit != UnitWgmma || hasAttr(op, "async") ||
+       !isFloat(matmul.element) ||
+       !mlirTypeEqual(typeOf(scaleOf(op)), typeOf(resultOf(op)))))
+    return "a scale has the result's type, and needs a wgmma of floats that is "
+           "not async";
   MlirType left = typeOf(operandOf(op, 0));
   if (opKind(op) == OpMma && isTile(left) &&
       (plan.unit == UnitFma || !fitsLayout(left, leftLayout(matmul, plan))))
@@ -118,10 +130,21 @@ bool unitTakes(Unit unit, Matmul matmul) {
          matmul.m >= (unit == UnitWgmma ? 64 : 16);
 }
 
+MlirValue scaleOf(MlirOperation mma) {
+  return mlirOperationGetNumOperands(mma) > 3 ? operandOf(mma, 3) : NO_VALUE;
+}
+
+int64_t stepDepth(MlirOperation op) {
+  enum { DepthOfFloat8 = 128 };
+  Matmul matmul = matmulOf(op);
+  return isFloat8(matmul.element) && !stringAttrIs(op, "precision", "fast")
+             ? DepthOfFloat8
+             : INT32_MAX;
+}
+
 bool addsInSteps(MlirOperation op) {
-  bool isOneStep = matmulOf(op).k <= StepDepth && isZero(operandOf(op, 2));
-  return isFloat8(matmulOf(op).element) && !isOneStep &&
-         !stringAttrIs(op, "precision", "fast");
+  bool isOneStep = matmulOf(op).k <= stepDepth(op) && isZero(operandOf(op, 2));
+  return scaleOf(op).ptr || (stepDepth(op) < INT32_MAX && !isOneStep);
 }
 
 bool followAccumulator(Arena *arena, MlirOperation loop, intptr_t i,
@@ -185,9 +208,10 @@ static Layout fmaLayout(Shape shape, int warps) {
 
 MlirOperation asyncWriterOf(MlirValue acc) {
   MlirOperation op = definingOp(acc);
-  if (opKind(op) == OpFor || opKind(op) == OpMmaWait)
+  OpKind kind = opKind(op);
+  if (kind == OpFor || kind == OpIf || kind == OpMmaWait)
     return asyncWriterOf(operandOf(
-        opKind(op) == OpFor ? mlirBlockGetTerminator(blockOf(op, 0)) : op,
+        kind == OpMmaWait ? op : mlirBlockGetTerminator(blockOf(op, 0)),
         mlirOpResultGetResultNumber(acc)));
   return opKind(op) == OpMma && hasAttr(op, "async") &&
                  planOf(op).unit == UnitWgmma

@@ -469,6 +469,8 @@ static bool verifySpecialize(MlirOperation op) {
   int64_t warps = getIntAttr(op, "warps", 1);
   if (warps != 1 && warps != GroupWarps)
     return opError(op, "a producer has 1 or %d warps", GroupWarps);
+  if (hasAttr(op, "copier") && getIntAttr(op, "warps", 0) != 1)
+    return opError(op, "only a producer of 1 warp has a copier");
   return (opKind(parentOf(op)) == OpFunc && opKind(nextOp(op)) == OpReturn) ||
          opError(op, "specialize must be the last op of its kernel");
 }

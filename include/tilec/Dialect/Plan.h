@@ -21,6 +21,8 @@ typedef struct {
 
 // The same bytes, read with the axes swapped.
 MlirType transposedBuffer(MlirType type);
+// The buffer that this one is a slot of, or else itself.
+MlirValue allocationOf(MlirValue buffer);
 // The operand's type as the op reads it: each bit of `transposed` swaps a
 // buffer's axes.
 MlirType operandType(MlirOperation op, int operand);
@@ -38,10 +40,13 @@ bool unitTakes(Unit unit, Matmul matmul);
 // The length along k of one instruction.
 int instructionDepth(Matmul matmul);
 
-// Whether each step's result must be added to the accumulator outside the
-// tensor cores, which keep only about 14 bits when they accumulate 8-bit
-// floats.
-enum { StepDepth = 128 };
+// What multiplies an MMA's product before it is accumulated, or null.
+MlirValue scaleOf(MlirOperation mma);
+// The most terms that the tensor cores may sum by themselves. They keep only
+// about 14 bits when they accumulate 8-bit floats.
+int64_t stepDepth(MlirOperation op);
+// Whether the threads add each step's result to the accumulator: for that
+// reason, or to scale it.
 bool addsInSteps(MlirOperation op);
 
 // Whether a loop's i-th carried tile is used only as the accumulator of
@@ -49,7 +54,7 @@ bool addsInSteps(MlirOperation op);
 bool followAccumulator(Arena *arena, MlirOperation loop, intptr_t i, Ops *mmas);
 
 // The async MMA that last wrote an accumulator, if that has since only been
-// waited for or carried round a loop; else null.
+// waited for or carried round a loop or out of a branch; else null.
 MlirOperation asyncWriterOf(MlirValue acc);
 
 Layout accumulatorLayout(Matmul matmul, Plan plan);

@@ -136,17 +136,19 @@ def Tile_MmaOp : Tile_Op<"mma", [AllTypesMatch<["acc", "result"]>]> {
     An `async` MMA is only started. Its result may pass to other `async`
     MMAs and round loops, but nothing may read it, or overwrite the
     operands, before a `tile.mma_wait` covers it. `transposed` has a bit for
-    each operand whose buffer it reads with the axes swapped.
+    each operand whose buffer it reads with the axes swapped. With a `scale`,
+    which only wgmma takes, the result is `fma(a @ b, scale, acc)`.
   }];
   let arguments = (ins Arg<AnyTypeOf<[Tile_Tile, Tile_Shared]>, "", [MemRead]>:$a,
                        Arg<Tile_Shared, "", [MemRead]>:$b, Tile_Tile:$acc,
-                       DictionaryAttr:$plan, UnitAttr:$isUnsigned,
+                       Optional<Tile_Tile>:$scale, DictionaryAttr:$plan, UnitAttr:$isUnsigned,
                        OptionalAttr<StrAttr>:$precision, UnitAttr:$async,
                        OptionalAttr<DenseI64ArrayAttr>:$live,
                        OptionalAttr<I64Attr>:$transposed);
   let results = (outs Tile_Tile:$result);
   let assemblyFormat = [{
-    (`async` $async^)? (`unsigned` $isUnsigned^)? $a `,` $b `,` $acc attr-dict
+    (`async` $async^)? (`unsigned` $isUnsigned^)? $a `,` $b `,` $acc
+    (`scale` `(` $scale^ `:` type($scale) `)`)? attr-dict
     `:` type($a) `,` qualified(type($b)) `->` type($result)
   }];
 }
@@ -270,9 +272,10 @@ def Tile_SpecializeOp : Tile_Op<"specialize", [NoTerminator, SingleBlock]> {
     `warps` extra warps run `producer`, whose tiles are laid out for that many.
     With none given, it is one thread and has no tiles. The kernel's own warps
     run `consumer`; with `tile.ping_pong`, two sets of them do. It is the last
-    op of its kernel.
+    op of its kernel. With `copier`, a producer of one warp is run twice, side by
+    side: by one thread for its TMA copies, and by another warp for the rest.
   }];
-  let arguments = (ins OptionalAttr<I64Attr>:$warps);
+  let arguments = (ins OptionalAttr<I64Attr>:$warps, UnitAttr:$copier);
   let regions = (region SizedRegion<1>:$producer, SizedRegion<1>:$consumer);
   let assemblyFormat = "`producer` $producer `consumer` $consumer attr-dict";
 }

@@ -15,9 +15,13 @@ void addCopy(Arena *arena, Pipeline *pipeline, MlirOperation copy) {
 }
 
 bool onlyAccumulates(Arena *arena, MlirOperation loop) {
+  Ops mmas = {0};
   for (intptr_t i = 0; i < mlirOperationGetNumResults(loop); i++)
     if (isTile(typeOf(mlirOperationGetResult(loop, i))) &&
-        !followAccumulator(arena, loop, i, &(Ops){0}))
+        !followAccumulator(arena, loop, i, &mmas))
+      return false;
+  FOR_EACH (mma, mmas)
+    if (scaleOf(*mma).ptr)
       return false;
   return true;
 }

@@ -50,7 +50,8 @@ static inline bool isTmaCopy(MlirOperation copy) {
   return stringAttrIs(copy, "engine", "tma");
 }
 
-// Whether each tile that the loop carries passes only through MMAs.
+// Whether each tile that the loop carries passes only through MMAs with no
+// scale.
 bool onlyAccumulates(Arena *arena, MlirOperation loop);
 
 void addCopy(Arena *arena, Pipeline *pipeline, MlirOperation copy);

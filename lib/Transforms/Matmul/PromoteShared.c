@@ -14,6 +14,7 @@
 #include "Budget.h"
 #include "Candidates.h"
 #include "CompactBuffers.h"
+#include "ScaledSums.h"
 #include "SideLoads.h"
 
 #include "tilec/Analysis/Demand.h"
@@ -495,6 +496,7 @@ bool promoteShared(Pass *pass, MlirOperation kernel) {
   FOR_EACH (dot, dots)
     promoteDot(&p, *dot);
   eraseDeadOps(arena, kernel);
+  foldScales(arena, kernel);
   shareBuffers(&p);
   compactBuffers(arena, kernel);
   dropCoalescing(&p);
