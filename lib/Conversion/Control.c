@@ -112,11 +112,15 @@ static bool movesRegisters(MlirOperation kernel) {
 }
 
 int threadCount(MlirOperation kernel) {
-  int producers =
-      movesRegisters(kernel) ? GroupWarps : maxInt(producerWarpsOf(kernel), 1);
-  FOR_EACH_OP (op, blockOf(kernel, 0))
-    if (opKind(op) == OpSpecialize)
-      return (consumerWarps(kernel) + producers) * WarpSize;
+  FOR_EACH_OP (op, blockOf(kernel, 0)) {
+    if (opKind(op) != OpSpecialize)
+      continue;
+    int producers =
+        movesRegisters(kernel)
+            ? GroupWarps
+            : maxInt(producerWarpsOf(kernel), 1) + hasAttr(op, "copier");
+    return (consumerWarps(kernel) + producers) * WarpSize;
+  }
   return warpsOf(kernel) * WarpSize;
 }
 
@@ -137,17 +141,40 @@ MlirValue isFirstProducerWarp(Lowering *l) {
                       buildI32(&l->b, consumerWarps(l->kernel)));
 }
 
-static void beginProducer(Lowering *l) {
-  Builder *b = &l->b;
+// Lowers it for the producer's warps from number `first`, which start the
+// copies of one engine, or with null, of both.
+static void lowerProducer(Lowering *l, MlirBlock source, int first,
+                          const char *engine) {
+  Builder *b = &l->b, outer = *b;
+  MlirValue thread = l->thread;
   int warps = producerWarpsOf(l->kernel);
+  l->engine = engine;
+  bool copies = warps && startsCopies(l, "async");
   if (warps < GroupWarps)
-    beginWhen(l, isFirstProducerWarp(l));
-  if (!warps) {
+    beginWhen(l, buildCompare(b, CmpEq, l->warp,
+                              buildI32(b, consumerWarps(l->kernel) + first)));
+  if (!copies)
     beginWhen(l, buildElect(b));
-    return;
+  if (warps) {
+    l->warps = warps;
+    l->thread = buildBinaryInt(b, OpAndI, thread, warps * WarpSize - 1);
   }
-  l->warps = warps;
-  l->thread = buildBinaryInt(b, OpAndI, l->thread, warps * WarpSize - 1);
+  lowerBlock(l, source);
+  // A thread's copies must land before it exits.
+  if (copies)
+    buildPtx(b, "cp.async.wait_all;", NO_VALUES);
+  l->engine = NULL;
+  l->thread = thread;
+  l->warps = warpsOf(l->kernel);
+  endWhen(l, outer);
+}
+
+static void lowerConsumer(Lowering *l, MlirBlock source) {
+  MlirValue thread = l->thread;
+  if (pingPongGroups(l->kernel) > 1)
+    l->thread = buildBinaryInt(&l->b, OpAndI, thread, l->warps * WarpSize - 1);
+  lowerBlock(l, source);
+  l->thread = thread;
 }
 
 static void lowerRole(Lowering *l, Role role, MlirBlock source,
@@ -164,19 +191,14 @@ static void lowerRole(Lowering *l, Role role, MlirBlock source,
                              ? registers
                              : (RegistersOfThree - registers) / 2),
              NO_VALUES);
-  Builder whole = *b;
-  MlirValue thread = l->thread;
-  if (role == RoleProducer)
-    beginProducer(l);
-  else if (pingPongGroups(l->kernel) > 1)
-    l->thread = buildBinaryInt(b, OpAndI, l->thread, l->warps * WarpSize - 1);
-  lowerBlock(l, source);
-  // A thread's copies must land before it exits.
-  if (role == RoleProducer && producerWarpsOf(l->kernel))
-    buildPtx(b, "cp.async.wait_all;", NO_VALUES);
-  l->thread = thread;
-  l->warps = warpsOf(l->kernel);
-  endWhen(l, whole);
+  if (role == RoleConsumer) {
+    lowerConsumer(l, source);
+  } else if (hasAttr(mlirBlockGetParentOperation(source), "copier")) {
+    lowerProducer(l, source, 0, "tma");
+    lowerProducer(l, source, 1, "async");
+  } else {
+    lowerProducer(l, source, 0, NULL);
+  }
   buildExit(l);
   buildEffect(b, OpYield, NO_VALUES);
 }

@@ -217,7 +217,9 @@ static void copyAsync(Lowering *l, const Walk *walk, const Transfer *target) {
   for (int reg = 0; reg < registerCount(&walk->layout); reg++) {
     if (reg & walk->vectorMask)
       continue;
-    Location at = locate(l, &walk->access, &walk->layout, walk->thread, reg);
+    Location at = walk->locations ? walk->locations[reg]
+                                  : locate(l, &walk->access, &walk->layout,
+                                           walk->thread, reg);
     int64_t offset;
     MlirValue address =
         sharedAddress(l, target, registerElement(&walk->layout, reg), &offset);
@@ -279,10 +281,13 @@ static void rollCopy(Lowering *l, Walk *walk) {
 }
 
 void lowerThreadCopy(Lowering *l, MlirOperation op) {
+  if (!startsCopies(l, "async"))
+    return;
   Walk walk = startWalk(l, op);
   bool isAsync = !stringAttrIs(op, "engine", "threads") && walk.bytes >= 4;
   Builder outer = beginWhen(l, isFirstReplica(l, &walk.layout, walk.thread));
   rollCopy(l, &walk);
+  walk.locations = locateGather(l, &walk, op);
   Transfer target = bufferTransfer(l, walk.access.buffer, &walk.layout);
   target.thread = walk.thread;
   (isAsync ? copyAsync : copyThroughRegisters)(l, &walk, &target);

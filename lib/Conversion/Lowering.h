@@ -35,6 +35,9 @@ typedef struct {
   MlirValue warp; // In a form that ptxas knows to be the same for all lanes.
   int warps;
   Role role;
+  // In a producer: the one engine whose copies these threads start, or null
+  // for both.
+  const char *engine;
   bool usesWgmma, usesTmaStore;
   bool isDependentLaunch, hasEntered;
   bool hasFailed; // An error is reported, and no more ops are lowered.
@@ -138,6 +141,7 @@ void lowerMakeView(Lowering *l, MlirOperation op);
 void lowerSubview(Lowering *l, MlirOperation op);
 // What is known of a parameter's size.
 Range sizeRange(Lowering *l, MlirValue view, int axis);
+MlirValue buildIsInside(Builder *b, Values view, int axis, MlirValue index);
 
 typedef struct {
   MlirValue address; // i64
@@ -256,6 +260,8 @@ void lowerRingRelease(Lowering *l, MlirOperation op);
 void lowerRingSkip(Lowering *l, MlirOperation op);
 void lowerTurnWait(Lowering *l, MlirOperation op);
 void lowerTurnPass(Lowering *l, MlirOperation op);
+// Whether the threads that are running start copies with this engine.
+bool startsCopies(const Lowering *l, const char *engine);
 // The mbarrier that counts the bytes of the slot acquired last.
 MlirValue fillingBarrier(Lowering *l, MlirValue ring);
 // What follows, until endWhen, runs in one thread of those that fill a ring.

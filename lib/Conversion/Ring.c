@@ -49,6 +49,10 @@ static int copiersOf(MlirValue ring) {
   return 0;
 }
 
+bool startsCopies(const Lowering *l, const char *engine) {
+  return !l->engine || !strcmp(l->engine, engine);
+}
+
 static Cursor advance(Lowering *l, MlirValue ring, int which) {
   Builder *b = &l->b;
   MlirValue *variables = lowered(l, ring).at + 2 * which;
@@ -89,7 +93,7 @@ Builder beginFiller(Lowering *l) {
   if (l->role != RoleProducer) {
     beginWhen(l, buildCompare(b, CmpEq, l->warp, buildI32(b, 0)));
     beginWhen(l, buildElect(b));
-  } else if (producerWarpsOf(l->kernel)) {
+  } else if (producerWarpsOf(l->kernel) && startsCopies(l, "async")) {
     if (l->warps > 1)
       beginWhen(l, isFirstProducerWarp(l));
     beginWhen(l, buildElect(b));
@@ -139,7 +143,7 @@ void lowerRing(Lowering *l, MlirOperation op) {
 
 static MlirValue acquire(Lowering *l, MlirValue ring) {
   Cursor cursor = advance(l, ring, Acquiring);
-  if (!isTmaRing(ring))
+  if (!isTmaRing(ring) || !(copiersOf(ring) || startsCopies(l, "tma")))
     return cursor.slot;
   writeVariable(&l->b, lowered(l, ring).at[FillingSlot], cursor.slot);
   Builder outer = copiersOf(ring) ? l->b : beginFiller(l);
@@ -154,19 +158,15 @@ void lowerRingCommit(Lowering *l, MlirOperation op) {
     buildOp(&l->b, "nvvm.cp.async.commit.group", NO_VALUES, NULL, 0, 0);
     return;
   }
-  if (copiersOf(ring))
+  if (copiersOf(ring) && startsCopies(l, "async"))
     buildPtx(&l->b, "cp.async.mbarrier.arrive.noinc.shared::cta.b64 [$0];",
              VALUES(fillingBarrier(l, ring)));
+  if (!startsCopies(l, "tma"))
+    return;
   Builder outer = beginFiller(l);
   buildPtx(&l->b, "mbarrier.arrive.shared::cta.b64 _, [$0];",
            VALUES(fillingBarrier(l, ring)));
   endWhen(l, outer);
-}
-
-static MlirValue allocationOf(MlirValue buffer) {
-  while (definingKind(buffer) == OpSlot)
-    buffer = operandOf(definingOp(buffer), 0);
-  return buffer;
 }
 
 static bool mayFill(MlirValue ring, const char *engine, MlirValue buffer) {

@@ -151,6 +151,8 @@ static void loadBox(Lowering *l, const Boxes *boxes, MlirValue number,
 }
 
 void lowerTmaCopy(Lowering *l, MlirOperation op) {
+  if (!startsCopies(l, "tma"))
+    return;
   Builder *b = &l->b;
   Boxes boxes = cutBoxes(op);
   Builder outer = beginFiller(l);

@@ -3,8 +3,7 @@
 #include "Lowering.h"
 
 // One unsigned comparison tests both edges.
-static MlirValue buildIsInside(Builder *b, Values view, int axis,
-                               MlirValue index) {
+MlirValue buildIsInside(Builder *b, Values view, int axis, MlirValue index) {
   int bits = elementBits(typeOf(index));
   MlirValue first = *viewField(view, axis, FieldFirst);
   if (!isZero(first))

@@ -11,6 +11,7 @@ typedef struct {
   MlirValue thread;
   uint32_t vectorMask;
   int length, bytes;
+  const Location *locations; // By register, if they are worked out already.
 } Walk;
 
 Walk startWalk(Lowering *l, MlirOperation op);
@@ -27,6 +28,10 @@ void setVectorAt(Lowering *l, const Walk *walk, Values registers, int reg,
 // cp.async, to `offset` bytes past an address in shared memory.
 void buildAsyncCopy(Lowering *l, MlirValue target, int64_t offset, Location at,
                     int bytes);
+
+// Gathers.c. The place of each vector that a producer's copy gathers; null
+// unless most of that work can be done before a loop.
+const Location *locateGather(Lowering *l, const Walk *walk, MlirOperation copy);
 
 // Whether its vectors start within a word; see tile.subview.
 bool isShifted(const Walk *walk);

@@ -36,6 +36,7 @@ static const Switch switches[] = {
     {"turns", 0, 1},         {"prefetch", 0, 1},
     {"reciprocals", 0, 1},   {"chunk", 1, 32768, true},
     {"ptx", 80, 999},        {"stage_rows", 0, 1},
+    {"interleave", 0, 1},    {"copier", 0, 1},
 };
 
 static bool parseValue(const char *text, int64_t *value) {

@@ -66,11 +66,16 @@ static MlirValue divide(Divider *d, const Facts *facts, MlirOperation op) {
   MlirValue x = operandOf(op, 0), y = operandOf(op, 1);
   bool isNatural = factOf(facts, x).low >= 0 && factOf(facts, y).low >= 0;
   bool hasSigns = !isNatural && !hasTrait(kind, TraitUnsigned);
+  int bits = elementBits(typeOf(x));
   Formula n = hostFormula(&d->names, d->kernel, withoutSplat(y));
-  n = hasSigns ? larger(n, minus(0, n)) : bitAnd(n, UINT32_MAX);
-  MlirValue quotient =
-      divideUnsigned(d, &b, hasSigns ? negatedWhere(&b, x, x) : x, n,
-                     isNatural || hasSigns ? 32 : 64);
+  n = hasSigns ? larger(n, minus(0, n)) : n;
+  // Any wider divisor gives 0 too.
+  n = bits > 32 ? smaller(n, UINT32_MAX) : hasSigns ? n : bitAnd(n, UINT32_MAX);
+  MlirValue magnitude =
+      buildResize(&b, hasSigns ? negatedWhere(&b, x, x) : x, 32, false);
+  MlirValue quotient = divideUnsigned(
+      d, &b, magnitude, n, bits == 32 && (isNatural || hasSigns) ? 32 : 64);
+  quotient = buildResize(&b, quotient, bits, false);
   if (hasSigns)
     quotient = negatedWhere(&b, buildBinary(&b, OpXorI, x, y), quotient);
   return kind == OpDivSI || kind == OpDivUI
@@ -78,9 +83,16 @@ static MlirValue divide(Divider *d, const Facts *facts, MlirOperation op) {
              : buildBinary(&b, OpSubI, x, buildBinary(&b, OpMulI, quotient, y));
 }
 
-static bool hasHostDivisor(MlirOperation op) {
+// A product of sizes may need 64 bits, where the index that it divides fits 32.
+static bool hasShortDividend(const Facts *facts, MlirOperation op) {
+  int bits = elementBits(typeOf(resultOf(op)));
+  return bits == 32 || (bits == 64 && !hasTrait(opKind(op), TraitUnsigned) &&
+                        fits32(factOf(facts, operandOf(op, 0))));
+}
+
+static bool hasHostDivisor(const Facts *facts, MlirOperation op) {
   int64_t constant;
-  return isIntDivision(opKind(op)) && elementBits(typeOf(resultOf(op))) == 32 &&
+  return isIntDivision(opKind(op)) && hasShortDividend(facts, op) &&
          !constantInt(operandOf(op, 1), &constant) &&
          isHostValue(withoutSplat(operandOf(op, 1)));
 }
@@ -95,7 +107,7 @@ bool divideByMultiplying(Pass *pass, MlirOperation kernel) {
   Facts facts = analyzeFacts(pass->arena, kernel);
   Ops ops = nestedOps(pass->arena, kernel), divisions = {0};
   FOR_EACH (op, ops)
-    if (hasHostDivisor(*op) && divisions.count < MostDivisions)
+    if (hasHostDivisor(&facts, *op) && divisions.count < MostDivisions)
       VEC_PUSH(pass->arena, divisions, *op);
   Values results = {0};
   FOR_EACH (op, divisions)

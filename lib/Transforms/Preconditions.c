@@ -141,7 +141,8 @@ static bool checkOp(Arena *arena, MlirOperation op) {
            opError(op, "taking turns needs two warpgroups");
   case OpBarrier:
     return !hasAttr(op, "joint") ||
-           (enclosingOp(op, OpSpecialize).ptr && producerWarpsOf(op)) ||
+           (enclosingOp(op, OpSpecialize).ptr && producerWarpsOf(op) &&
+            !hasAttr(enclosingOp(op, OpSpecialize), "copier")) ||
            opError(op, "a joint barrier needs a producer of whole warps");
   case OpSpecialize:
     return checkProducer(arena, op);

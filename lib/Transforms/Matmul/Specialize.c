@@ -180,6 +180,13 @@ static void layOutFor(Arena *arena, MlirBlock block, int warps) {
       mlirValueSetType(*value, onWarps(typeOf(*value), warps));
 }
 
+// One warp takes about as long to start a slot's few cp.async copies as its TMA
+// copies, and for both it may take longer than the MMAs. With more blocks on a
+// multiprocessor, a second warp in each would cost registers.
+static bool hasRoomForCopier(MlirOperation kernel) {
+  return plannedOccupancy(kernel) <= 2 && switchIsOn(kernel, "copier");
+}
+
 bool specializeWarps(Pass *pass, MlirOperation kernel) {
   Arena *arena = pass->arena;
   Producer producer = {producerSlice(arena, kernel), {arena}, {arena}, {arena}};
@@ -210,6 +217,8 @@ bool specializeWarps(Pass *pass, MlirOperation kernel) {
       buildOp(&b, opKindName(OpSpecialize), NO_VALUES, NULL, 0, 2);
   b = builderAtEnd(addBlock(roles, 0, NO_VALUES), b.location);
   buildProducer(&producer, &b, body);
+  if (warps == 1 && !producer.slice.handed.count && hasRoomForCopier(kernel))
+    setUnitAttr(roles, "copier");
   // A barrier takes whole warps.
   warps = maxInt(warps, producer.slice.handed.count > 0);
   if (warps) {
