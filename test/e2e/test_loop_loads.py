@@ -1,11 +1,11 @@
-"""Every kind of load in a loop runs ahead of its use, and gives the exact answer.
+"""Loops of MMAs give the exact answer while their loads run ahead, and other work runs beside them.
 
 Small integers make every order of summation exact.
 """
 
 import numpy as np
 import pytest
-from harness import COMPILED, HOPPER, poisoned
+from harness import COMPILED, DTYPES, HOPPER, poisoned
 
 ALIGNED = ["--switch=general=0", "--switch=repack=0"]
 
@@ -174,3 +174,94 @@ def test_a_thin_loop_is_unrolled(run, rng, steps):
     weights = np.arange(steps) * (-1) ** np.arange(steps)[::-1]
     np.testing.assert_array_equal(got["y"], np.einsum("pnc,n->pc", x, weights))
     assert got.variant.endswith("unrolled") == (steps >= 32)
+
+
+@pytest.mark.parametrize("device", COMPILED, ids=str)
+@pytest.mark.parametrize(
+    ("element", "rows", "depth", "flags"),
+    [("f8e4m3", 256, 256, ["--switch=split=1"]), ("f16", 64, 64, ["--switch=split=2"])],
+)
+def test_one_fma_scales_a_partial_sum(check, rng, element, rows, depth, flags):
+    source = f"""
+        @kernel(grid=(cdiv(M, {rows}),))
+        def k(a: {element}[M, K], b: {element}[N, K], s: f32[G, M], c: f32[M, N]):
+            m, acc = program_id(0) * {rows}, full(({rows}, 64), 0.5, f32)
+            for g in range(G):
+                k = g * {depth}
+                part = a[m : m + {rows}, k : k + {depth}] @ b[0:64, k : k + {depth}].T
+                acc += part * s[g, m : m + {rows}][:, None]
+            c[m : m + {rows}, 0:64] = acc
+    """
+    m, n, groups = rows + 9, 56, 3
+    a, b = (integers(rng, (length, groups, depth), float) for length in (m, n))
+    s = integers(rng, (groups, m), np.float32)
+    expected = 0.5 + np.einsum("mgk,ngk,gm->mn", a, b, s)
+    a, b = (x.reshape(len(x), -1).astype(DTYPES[element]) for x in (a, b))
+    check(source, expected, ["one fma scales each partial sum"], *flags, a=a, b=b, s=s)
+
+
+@pytest.mark.parametrize("device", HOPPER, ids=str)
+@pytest.mark.parametrize("depth", [16, 128, 304])
+def test_weights_are_converted_while_the_last_ones_are_multiplied(check, rng, depth):
+    source = """
+        @kernel(grid=(cdiv(N, 128),))
+        def k(w: i8[N, K], x: f16[24, K], c: f32[N, 24]):
+            n, acc = program_id(0) * 128, zeros((128, 24), f32)
+            for k in range(0, K, 64):
+                acc += (w[n : n + 128, k : k + 64].to(f16) + 1) @ x[:, k : k + 64].T
+            c[n : n + 128, :] = acc
+    """
+    w, x = integers(rng, (1203, depth), np.int8), integers(rng, (24, depth))
+    says = ["left operand in registers, overlapping what follows"]
+    check(source, (w + 1.0) @ x.T, says, "--switch=split=1", w=w, x=x)
+
+
+@pytest.mark.parametrize("device", HOPPER, ids=str)
+@pytest.mark.parametrize("rows", [64, 128])
+def test_the_mmas_of_a_backward_pass_run_beside_its_other_work(check, rng, rows):
+    source = f"""
+        @kernel(grid=(cdiv(N, {rows}),))
+        def k(keys: f16[N, 64], q: f16[S, 64], g: f16[S, 64], c: f32[N, 64]):
+            n = program_id(0) * {rows}
+            own = keys[n : n + {rows}, :]
+            dv, dk = zeros(({rows}, 64), f32), zeros(({rows}, 64), f32)
+            for m in range(0, S, 64):
+                queries, grads = q[m : m + 64, :], g[m : m + 64, :]
+                p = clamp(own @ queries.T, -2, 2)
+                dv += p.to(f16) @ grads
+                ds = (p * clamp(own @ grads.T, -2, 2)).to(f16)
+                dk += ds @ queries
+                dv += max(ds.T @ own, 0)[None, :]
+            c[n : n + {rows}, :] = dv - 2 * dk
+    """
+    keys, q, g = (integers(rng, (length, 64)) for length in (5 * rows, 256, 256))
+    expected = []
+    for own in keys.astype(float).reshape(5, rows, 64):
+        p = (own @ q.T).clip(-2, 2)
+        ds = p * (own @ g.T).clip(-2, 2)
+        expected.append(p @ g + (ds.T @ own).reshape(4, 64, 64).max(1).sum(0) - 2 * ds @ q)
+    says = ["its MMAs are interleaved"]
+    check(source, np.concatenate(expected), says, keys=keys, q=q, g=g)
+
+
+@pytest.mark.parametrize("device", COMPILED, ids=str)
+def test_the_taps_of_a_strided_convolution_shift_its_gathered_rows(check, rng):
+    source = """
+        @kernel(grid=(cdiv(P, 128),))
+        def k(x: f16[B, H, W, C], w: f16[3, 3, C, 64], c: f32[P, 64]):
+            pixels = program_id(0) * 128 + arange(128)
+            height, width = cdiv(H, 2), cdiv(W, 2)
+            b, i, j = pixels // (height * width), pixels // width % height, pixels % width
+            acc = zeros((128, 64), f32)
+            for r in range(3):
+                for s in range(3):
+                    for k in range(0, C, 64):
+                        taps = x[b, 2 * i + r - 1, 2 * j - s + 1, k : k + 64]
+                        acc += taps @ w[r, s, k : k + 64, :]
+            c[program_id(0) * 128 : program_id(0) * 128 + 128, :] = acc
+    """
+    x, w = integers(rng, (5, 9, 11, 72)), integers(rng, (3, 3, 72, 64))
+    padded = np.pad(x.astype(float), [(0, 0), (1, 1), (1, 1), (0, 0)])
+    taps = [(r, s) for r in range(3) for s in range(3)]
+    expected = sum(padded[:, r : r + 9 : 2, 2 - s : 13 - s : 2] @ w[r, s] for r, s in taps)
+    check(source, expected.reshape(-1, 64), ["and a producer"], x=x, w=w)

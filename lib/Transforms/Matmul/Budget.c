@@ -4,23 +4,44 @@
 #include "tilec/Analysis/Scratch.h"
 #include "tilec/Support/Bits.h"
 
+// As in AllocateShared.c.
+enum { SmallScratch = 512, AllSmallScratch = 1536 };
+
 // An upper bound on the shared memory that some ops use: in buffers, and in
 // scratch that one op needs for a moment.
 typedef struct {
   int64_t lasting, passing;
+  int64_t small; // Of the scratch areas that get bytes of their own.
 } Usage;
+
+// The buffers that threads write for the MMAs of other loops than the op's.
+// Its scratch can lie over them.
+static int64_t idleBytes(Ops written, MlirOperation op) {
+  int64_t bytes = 0;
+  FOR_EACH (alloc, written)
+    if (!isWithin(op, parentOf(*alloc)))
+      bytes = maxInt(bytes, scratchOf(*alloc).bytes);
+  return bytes;
+}
 
 static Usage usageOf(Arena *arena, MlirOperation scope, int groups) {
   Usage usage = {0};
-  Ops ops = nestedOps(arena, scope);
+  Ops ops = nestedOps(arena, scope), written = {0};
+  FOR_EACH (op, ops)
+    if (opKind(*op) == OpAlloc && opKind(nextOp(*op)) == OpWriteShared)
+      VEC_PUSH(arena, written, *op);
   FOR_EACH (op, ops) {
     Scratch scratch = scratchOf(*op);
     if (hasAttr(*op, AttrTma))
       usage.lasting += scratch.bytes / pingPongGroups(*op) * groups;
     else if (opKind(*op) == OpAlloc || scratch.isExclusive)
       usage.lasting += scratch.bytes;
+    else if (scratch.bytes > SmallScratch)
+      usage.passing =
+          maxInt(usage.passing, scratch.bytes - idleBytes(written, *op));
     else
-      usage.passing = maxInt(usage.passing, scratch.bytes);
+      usage.small =
+          minInt(usage.small + scratch.bytes, AllSmallScratch + SmallScratch);
   }
   return usage;
 }
@@ -70,7 +91,7 @@ void fitStages(Arena *arena, Pipelines pipelines, Budget budget,
   Usage all = usageOf(arena, kernel, budget.groups);
   // For alignment and mbarriers. With several blocks on a multiprocessor, too
   // little slack only lowers the occupancy.
-  int64_t slack = budget.occupancy > 1 ? 1024 : 2048;
+  int64_t slack = 1024 + (budget.occupancy > 1 ? 0 : all.small);
   int64_t unused = sharedBytesPerBlock(targetOf(kernel), budget.occupancy) -
                    slack - all.lasting - budget.takenBytes;
   // Each copy has one buffer so far. Those of a loop that reuses another's ring
@@ -98,4 +119,18 @@ Pipelines fitting(Arena *arena, Pipelines pipelines, Budget budget) {
     if (pipeline->stages >= 2)
       VEC_PUSH(arena, kept, *pipeline);
   return kept;
+}
+
+int64_t consumerRegisters(MlirOperation kernel) {
+  enum { MostRegisters = 255, BesideProducer = 232 };
+  bool hasProducer = false;
+  FOR_EACH_OP (op, blockOf(kernel, 0))
+    hasProducer |= opKind(op) == OpSpecialize;
+  int occupancy = plannedOccupancy(kernel);
+  int warps = warpsOf(kernel) * pingPongGroups(kernel);
+  if (hasProducer && warps == 2 * GroupWarps && occupancy == 1)
+    return BesideProducer;
+  warps = (int)roundUp((warps + hasProducer) * occupancy, GroupWarps);
+  return minInt(targetOf(kernel)->limits.registers / (warps * WarpSize),
+                MostRegisters);
 }

@@ -22,4 +22,8 @@ void fitStages(Arena *arena, Pipelines pipelines, Budget budget, int64_t usual);
 // Those that get at least two stages.
 Pipelines fitting(Arena *arena, Pipelines pipelines, Budget budget);
 
+// The registers that a thread which holds tiles may have, once
+// --tile-specialize has run.
+int64_t consumerRegisters(MlirOperation kernel);
+
 #endif

@@ -23,6 +23,8 @@ enum { RegisterBudget = 200 };
 // work, f is the bottleneck, and waiting for a turn only delays it.
 enum { LeastForTurns = 192 };
 
+PassFunction interleaveMmas;
+
 typedef struct {
   Arena *arena;
   MlirOperation loop;
@@ -304,5 +306,5 @@ bool staggerMmas(Pass *pass, MlirOperation kernel) {
     if (planStagger(&s))
       stagger(&s);
   }
-  return true;
+  return interleaveMmas(pass, kernel);
 }

@@ -86,3 +86,28 @@ func.func @synchronous_unit(%n: i32, %s: f32) {
   }
   return
 }
+
+// Each of two iterations has registers of its own for the left operand.
+// CHECK-LABEL: @left_in_registers
+// CHECK: %[[EVEN:.*]] = tile.read_shared
+// CHECK-NEXT: tile.mma async %[[EVEN]]
+// CHECK: scf.if {{.*}} -> (tensor
+// CHECK: %[[ODD:.*]] = tile.read_shared
+// CHECK-NEXT: tile.mma async %[[ODD]]
+// CHECK: } else {
+// CHECK: tile.mma_wait {{.*}} pending 0
+func.func @left_in_registers(%n: i32, %s: f32) {
+  %ring = tile.ring "tma" slots 2
+  %codes = tile.alloc : !tall
+  %slots = tile.alloc {slots = 2} : !buffer
+  %first = tile.splat %s : f32 -> !f
+  %last = scf.for %k = %n to %n step %n iter_args(%sum = %first) -> !f : i32 {
+    %slot = tile.ring_wait %ring
+    %b = tile.slot %slots[%slot] : !buffer
+    %a = tile.read_shared %codes : !tall -> tensor<64x16xf16, #group>
+    %d = tile.mma %a, %b, %sum {plan = #plan} : tensor<64x16xf16, #group>, !buffer -> !f
+    tile.ring_release %ring
+    scf.yield %d : !f
+  }
+  return
+}

@@ -105,6 +105,8 @@ def _operand_tile(k: Kernel, walk: Walk, side: int, length: int, element: Elemen
     start, across = "0", window("0", length)
     if kind == "gathered":
         across = index_tile(k, (length,), length)
+        if k.choose.chance("shifted", 0.5):
+            across = f"arange({length}) * 2 // 3 + {walk.start} // {walk.block} - 1"
     elif side < len(k.grid) and not k.choose.chance("common", 0.1):
         shift = k.choose.weighted("shift", {"": 20, " - 16": 1, " + 3": 1})
         start, size = f"p{side} * {length}{shift}", k.span(side, length)
@@ -206,6 +208,35 @@ def attention_loop(k: Kernel, shape: Shape, element: Element) -> Value:
     return k.let(f"maximum({total}, {best}[:, None] - 100)", shape, F32, math.inf)
 
 
+@value_form(lambda k, shape: _loop_weight(k, shape) / 8)
+def backward_loop(k: Kernel, shape: Shape, element: Element) -> Value:
+    """Several matmuls in a loop, some of whose results become operands of the others."""
+    k.fuel -= 3
+    element = k.choose.pick("element", [F16, BF16])
+    rows, columns = map(int, shape)
+    block, trips = k.choose.pick("block", [32, 64, 16]), k.choose.pick("trips", [2, 3, 5])
+    sums = [k.name("c") for _ in range(2)]
+    keys = _operand_tile(k, Walk("0", columns, k.extent(columns)), 0, rows, element)
+    k.emit(f"{', '.join(sums)} = zeros({shape_text(shape)}), zeros({shape_text(shape)})")
+    with _walk(k, block, trips) as walk:
+        blocks = [_operand_tile(k, walk, 1, columns, element) for _ in range(2)]
+        scores: list[Value] = []
+        for _ in range(k.choose.between("matmuls", 3, 5)):
+            right = k.choose.pick("right", blocks)
+            if not scores or k.choose.chance("scores", 0.3):
+                text = f"clamp({keys} @ {right}.T, -4, 4)"
+                scores.append(k.let(text, (rows, block), F32, 4))
+                continue
+            first, second = (k.choose.pick("left", scores) for _ in range(2))
+            left = convert(k.let(f"{first} - 2 * {second}", first.shape, F32, 12), element)
+            if k.choose.chance("transposed", 0.3):
+                text = f"sum(clamp({left}.T @ {keys}, -4, 4), 0)[None, :]"
+                k.emit(f"{k.choose.pick('sum', sums)} += {text}")
+            else:
+                k.emit(f"{k.choose.pick('sum', sums)} += {left} @ {right}")
+    return k.let(f"{sums[0]} - 2 * {sums[1]}", shape, F32, math.inf)
+
+
 @value_form(_loop_weight)
 def matmul_loop(k: Kernel, shape: Shape, element: Element) -> Value:
     k.fuel -= 2
@@ -245,7 +276,11 @@ def matmul_loop(k: Kernel, shape: Shape, element: Element) -> Value:
                     left = _operand_tile(k, walk, 0, rows, element)
                 right = _operand_tile(k, walk, 1, columns, element)
                 bound += left.bound * right.bound * depth
-                _accumulate(k, name, f"{left}, {right}", precision)
+                if k.choose.chance("scaled", 0.15):
+                    signs = f"where({_side_load(k, walk, rows, columns)} > 0, 1, -1).to({result})"
+                    k.emit(f"{name} += dot({left}, {right}{precision}) * {signs}")
+                else:
+                    _accumulate(k, name, f"{left}, {right}", precision)
         if k.choose.chance("biased", 0.25):
             k.emit(f"{sums[0]} += {_side_load(k, walk, rows, columns)}.to({result})")
             bound += SMALL
