@@ -9,8 +9,8 @@ set_target_properties(TilecRuntimeObjects PROPERTIES C_VISIBILITY_PRESET hidden)
 set(hot Call Dispatch Expression Footprint Graph Grid Launch Overlap Pool Reach Recent View)
 set(warm Backend Conflicts Dag Driver Instance Module Nodes Recording Sequence Table Tasks Types)
 # These call neither the driver nor the user, and so do without unwind tables.
-set(leaves Call Common Conflicts Cubin Dag Description Expression Footprint Overlap ReadSequence
-           Reader Recent Tasks Types View)
+set(leaves Call Common Conflicts Cubin Dag Description Expression Footprint Images Overlap
+           ReadSequence Reader Recent Tasks Types View)
 foreach(source ${sources})
   cmake_path(GET source STEM stem)
   set(flags -fno-plt)

@@ -28,8 +28,12 @@ static void layOut(const ModuleImage *images, intptr_t count, Text *file) {
     entry->kind = image->isCpu   ? IMAGE_CPU
                   : image->isPtx ? IMAGE_PTX
                                  : IMAGE_CUBIN;
+    entry->isCompressed = image->isCompressed;
+    entry->release = image->release;
     entry->description =
-        appendSpan(file, image->description, strlen(image->description));
+        i && !strcmp(image->description, image[-1].description)
+            ? entry[-1].description
+            : appendSpan(file, image->description, strlen(image->description));
     entry->code = appendSpan(file, image->code, image->codeBytes);
   }
   memcpy(header.magic, MODULE_MAGIC, sizeof header.magic);

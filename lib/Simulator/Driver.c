@@ -2,6 +2,8 @@
 // current, and every stream runs its work at once.
 #include "Graph.h"
 
+#include "tilec/Fatbin/Fatbin.h"
+
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -94,6 +96,21 @@ static TilecCuResult deviceGetAttribute(int *value, int attribute,
   return LOCKED(readAttribute(value, attribute));
 }
 
+static TilecCuResult driverGetVersion(int *version) {
+  *version = 0;
+  return TILEC_CUDA_SUCCESS;
+}
+
+static TilecCuResult
+occupancyMaxPotentialClusterSize(int *blocks, TilecCuFunction function,
+                                 const TilecCuLaunchConfig *config) {
+  (void)function, (void)config;
+  TilecCuResult result = lockAndCheck();
+  if (result == TILEC_CUDA_SUCCESS)
+    *blocks = device.target->limits.clusterBlocks;
+  return unlock(result);
+}
+
 static TilecCuResult ctxGetCurrent(TilecCuContext *context) {
   if (context)
     *context = anyHandle();
@@ -151,13 +168,25 @@ static TilecCuResult load(TilecCuLibrary *library, const char *code) {
   return module ? TILEC_CUDA_SUCCESS : device.lastError;
 }
 
+static TilecCuResult loadCompressed(TilecCuLibrary *library, const void *code) {
+  Text plain = {0};
+  TilecCuResult result =
+      readFatbin(code, &plain)
+          ? load(library, textString(&plain))
+          : deviceFail(&device, TILEC_CUDA_ERROR_INVALID_IMAGE,
+                       "the fat binary is damaged");
+  textFree(&plain);
+  return result;
+}
+
 static TilecCuResult libraryLoadData(TilecCuLibrary *library, const void *code,
                                      int *jitOptions, void **jitValues,
                                      unsigned jitCount, int *options,
                                      void **values, unsigned count) {
   (void)jitOptions, (void)jitValues, (void)jitCount;
   (void)options, (void)values, (void)count;
-  return LOCKED(load(library, code));
+  return LOCKED(code && isFatbin(code) ? loadCompressed(library, code)
+                                       : load(library, code));
 }
 
 static TilecCuResult libraryUnload(TilecCuLibrary library) {
@@ -280,6 +309,11 @@ static TilecCuResult memAllocFromPoolAsync(TilecCuAddress *address,
 static TilecCuResult memFreeAsync(TilecCuAddress address, TilecStream stream) {
   (void)stream;
   return memFree(address);
+}
+
+static TilecCuResult memPoolTrimTo(TilecCuPool pool, size_t keptBytes) {
+  (void)pool, (void)keptBytes;
+  return TILEC_CUDA_SUCCESS;
 }
 
 static TilecCuResult streamCreate(TilecStream *stream, unsigned flags) {

@@ -335,11 +335,17 @@ typedef struct {
   int32_t multiprocessors; // For a CPU, the threads.
   int32_t sharedBytes;     // The most that one block can have.
   int32_t kind;            // A TilecDevice, but never TILEC_DEVICE_AUTO.
-  int32_t reserved[11];    // Zero: room for more facts.
+  int32_t driverVersion;   // 12080 for CUDA 12.8; 0 if it is not known.
+  int32_t reserved[10];    // Zero: room for more facts.
 } TilecDeviceInfo;
 
-// Describes the device that a launch on the default stream would use.
+// Describes the device that a launch on the default stream would use. It opens
+// no context.
 TILEC_API TilecStatus tilecDeviceInfo(TilecDeviceInfo *info);
+
+// Gives back that device's idle scratch memory, which launches otherwise keep
+// for later ones. A launch's is idle once its stream has been waited for.
+TILEC_API TilecStatus tilecReleaseScratch(void);
 
 // Device memory. Zero bytes give null, and null may be freed.
 TILEC_API TilecStatus tilecAlloc(size_t bytes, void **memory);

@@ -32,10 +32,15 @@ enum {
   TILEC_CUDA_ERROR_INVALID_VALUE = 1,
   TILEC_CUDA_ERROR_OUT_OF_MEMORY = 2,
   TILEC_CUDA_ERROR_NO_DEVICE = 100,
+  TILEC_CUDA_ERROR_INVALID_IMAGE = 200,
   TILEC_CUDA_ERROR_INVALID_CONTEXT = 201,
+  TILEC_CUDA_ERROR_NO_BINARY_FOR_GPU = 209,
   TILEC_CUDA_ERROR_INVALID_PTX = 218,
+  TILEC_CUDA_ERROR_UNSUPPORTED_PTX_VERSION = 222,
+  TILEC_CUDA_ERROR_INVALID_SOURCE = 300,
   TILEC_CUDA_ERROR_NOT_FOUND = 500,
   TILEC_CUDA_ERROR_LAUNCH_FAILED = 719,
+  TILEC_CUDA_ERROR_NOT_SUPPORTED = 801,
 
   TILEC_CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT = 16,
   TILEC_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR = 75,
@@ -231,16 +236,20 @@ typedef struct {
   X(graphExecDestroy, cuGraphExecDestroy, (TilecCuGraphExec exec))             \
   X(graphLaunch, cuGraphLaunch, (TilecCuGraphExec exec, TilecStream stream))   \
   X(pointerGetAttribute, cuPointerGetAttribute,                                \
-    (void *value, TilecCuEnum attribute, TilecCuAddress address))
+    (void *value, TilecCuEnum attribute, TilecCuAddress address))              \
+  X(driverGetVersion, cuDriverGetVersion, (int *version))                      \
+  X(memPoolTrimTo, cuMemPoolTrimTo, (TilecCuPool pool, size_t keptBytes))      \
+  X(occupancyMaxPotentialClusterSize, cuOccupancyMaxPotentialClusterSize,      \
+    (int *blocks, TilecCuFunction function, const TilecCuLaunchConfig *config))
 // clang-format on
 
 // Every entry up to graphLaunch must be set but graphAddDependencies, which
 // came with CUDA 12.3: without it, a recording has no programmatic dependent
 // launch. Without pointerGetAttribute, host memory is not refused. `code` is a
-// cubin or zero-terminated PTX. The text of getErrorString goes into the
-// runtime's message, so a simulator can report its findings there. Loaded code
-// is kept by table and context id: a table must never give one id to two
-// contexts.
+// cubin, zero-terminated PTX, or a fat binary of either. The text of
+// getErrorString goes into the runtime's message, so a simulator can report its
+// findings there. Loaded code is kept by table and context id: a table must
+// never give one id to two contexts.
 typedef struct {
 // NOLINTNEXTLINE(bugprone-macro-parentheses): these are declarators.
 #define TILEC_FIELD(field, symbol, params) TilecCuResult(*field) params;

@@ -15,7 +15,11 @@
 
 TilecStatus tilecDeviceInfo(TilecDeviceInfo *info) {
   REQUIRE(info);
-  RETURN_IN_SCOPE(NULL, describeDevice(&scope, info));
+  Backend *backend;
+  TilecCuContext context;
+  TRY(backendFor(NULL, &backend));
+  TRY(CU(backend->driver, "get the current context", ctxGetCurrent, &context));
+  return describeDevice(backend, context, info);
 }
 
 //===--- Streams ----------------------------------------------------------===//

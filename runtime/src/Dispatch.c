@@ -20,14 +20,37 @@ static void explainNoVariant(const Dispatch *d, const Variant *first) {
                     (int)instance->device.sharedBytes);
 }
 
+// Once its lines are evaluated. A size that is out of range is reported later.
+static bool hasRoomForClusters(const Dispatch *d, const Variant *variant) {
+  for (const Launch *l = variant->launches; l; l = l->next) {
+    int64_t size;
+    if (evaluate(l->cluster.expression, d->call.slots, &size) && size > 1 &&
+        size <= MAX_CLUSTER &&
+        size > d->instance->entries[l->index].mostClusterBlocks)
+      return false;
+  }
+  return true;
+}
+
+static TilecStatus judgeHere(Dispatch *d, const Variant *variant,
+                             Verdict *verdict) {
+  TRY(judge(&d->call, variant, verdict));
+  if (verdict->passes && !verdict->isEmpty)
+    verdict->passes = hasRoomForClusters(d, variant);
+  return TILEC_OK;
+}
+
 // The first variant that passes; if it has a cost, the cheapest with one.
-static TilecStatus judgeAll(Dispatch *d, const Variant *first) {
+static TilecStatus judgeAll(Dispatch *d, const Variant *first,
+                            bool allowsScratch) {
   const Variant *judged = NULL;
   Verdict verdict, best = {0};
+  d->variant = NULL;
   for (const Variant *v = first; v; v = v->next) {
-    if (!fitsDevice(v, d->instance) || (best.passes && !v->hasCost))
+    if (!fitsDevice(v, d->instance) || (best.passes && !v->hasCost) ||
+        (v->scratches && !allowsScratch))
       continue;
-    TRY(judge(&d->call, judged = v, &verdict));
+    TRY(judgeHere(d, judged = v, &verdict));
     if (!verdict.passes || (best.passes && verdict.cost >= best.cost))
       continue;
     best = verdict;
@@ -36,6 +59,8 @@ static TilecStatus judgeAll(Dispatch *d, const Variant *first) {
     if (!v->hasCost || d->isEmpty)
       break;
   }
+  if (!d->variant && !allowsScratch)
+    return TILEC_OK;
   if (!d->variant) {
     explainNoVariant(d, first);
     return TILEC_ERROR_UNSUPPORTED;
@@ -43,6 +68,33 @@ static TilecStatus judgeAll(Dispatch *d, const Variant *first) {
   // Variants share their slots, so a later one has overwritten the winner's.
   return judged == d->variant ? TILEC_OK
                               : judge(&d->call, d->variant, &verdict);
+}
+
+static Kernel *kernelOfImage(const Dispatch *d) {
+  return d->instance->image->description.kernels[d->call.kernel->index];
+}
+
+// Version 1's guards take pointers that differ not to overlap. Its last variant
+// has no such guard.
+static const Variant *firstCandidate(const Dispatch *d) {
+  const Kernel *kernel = kernelOfImage(d);
+  const Variant *first = kernel->variants;
+  if (kernel->version == 1 && d->call.slots[SLOT_OVERLAPS])
+    while (first && first->next)
+      first = first->next;
+  return first;
+}
+
+TilecStatus pickWithoutScratch(Dispatch *d) {
+  return judgeAll(d, firstCandidate(d), false);
+}
+
+// With no pool, scratch memory makes a launch wait, so it is the last resort.
+static TilecStatus pickAnew(Dispatch *d) {
+  d->variant = NULL;
+  if (!d->instance->pool)
+    TRY(pickWithoutScratch(d));
+  return d->variant ? TILEC_OK : judgeAll(d, firstCandidate(d), true);
 }
 
 // Of all that decides a call's cost. Of its addresses, only their alignment and
@@ -70,19 +122,11 @@ static uint64_t fingerprint(const Dispatch *d) {
 // winner's guards are still checked, so a wrong hint could only cost speed.
 TilecStatus pickVariant(Dispatch *d) {
   enum { NUMBER_MASK = 0xFFFF };
-  Kernel *kernel =
-      d->instance->image->description.kernels[d->call.kernel->index];
+  Kernel *kernel = kernelOfImage(d);
   d->call.slots[SLOT_SMS] = d->instance->device.multiprocessors;
   d->isEmpty = false;
-  d->variant = NULL;
-  // Version 1's guards take pointers that differ not to overlap. Its last
-  // variant has no such guard.
-  if (kernel->version == 1 && d->call.slots[SLOT_OVERLAPS]) {
-    const Variant *last = kernel->variants;
-    while (last && last->next)
-      last = last->next;
-    return judgeAll(d, last);
-  }
+  if (firstCandidate(d) != kernel->variants)
+    return pickAnew(d);
   uint64_t hash = fingerprint(d), key = hash & ~(uint64_t)NUMBER_MASK;
   _Atomic uint64_t *place = &kernel->hints[hash % HINT_COUNT];
   uint64_t number = atomic_load_explicit(place, memory_order_relaxed) ^ key;
@@ -91,13 +135,12 @@ TilecStatus pickVariant(Dispatch *d) {
     d->variant = d->variant->next;
   if (d->variant && fitsDevice(d->variant, d->instance)) {
     Verdict verdict;
-    TRY(judge(&d->call, d->variant, &verdict));
+    TRY(judgeHere(d, d->variant, &verdict));
     if (verdict.passes && !verdict.isEmpty)
       return TILEC_OK;
   }
 
-  d->variant = NULL;
-  TRY(judgeAll(d, kernel->variants));
+  TRY(pickAnew(d));
   number = 1;
   for (const Variant *v = kernel->variants; v && number <= NUMBER_MASK;
        v = v->next, number++)
@@ -213,7 +256,7 @@ TilecStatus prepareLaunch(const Dispatch *d, const Launch *launch, void *space,
                             .sharedMemBytes = launch->sharedBytes,
                             .attrs = prepared->attributes,
                             .numAttrs = count};
-  prepared->function = d->instance->functions[launch->index];
+  prepared->function = d->instance->entries[launch->index].function;
   return TILEC_OK;
 }
 

@@ -16,6 +16,9 @@ typedef struct {
 
 // Sets `variant` and `isEmpty`, and fills the variant's slots.
 TilecStatus pickVariant(Dispatch *d) PRIVATE(pickVariant);
+// Picks again, among the variants with no scratch memory. It leaves `variant`
+// null if none of those takes the call.
+TilecStatus pickWithoutScratch(Dispatch *d) PRIVATE(pickWithoutScratch);
 
 // Checks every launch's grid, so that a bad one is refused before any is
 // queued. Gives each scratch buffer's size, and puts in its slot its offset in

@@ -25,6 +25,13 @@ TilecStatus driverFailure(const TilecDriver *driver, TilecCuResult result,
 
 //===--- Contexts ---------------------------------------------------------===//
 
+static TilecStatus findFirstDevice(const TilecDriver *driver,
+                                   TilecCuDevice *device) {
+  return CU(driver, "find a GPU", deviceGet, device, 0) == TILEC_OK
+             ? TILEC_OK
+             : TILEC_ERROR_NO_DEVICE;
+}
+
 static TilecStatus primaryContext(Scope *scope) {
   const TilecDriver *driver = scope->driver;
   Backend *backend = scope->backend;
@@ -34,8 +41,7 @@ static TilecStatus primaryContext(Scope *scope) {
       driver->ctxGetId(scope->context, &id) == TILEC_CUDA_SUCCESS)
     return TILEC_OK;
   TilecCuDevice device;
-  if (CU(driver, "find a GPU", deviceGet, &device, 0) != TILEC_OK)
-    return TILEC_ERROR_NO_DEVICE;
+  TRY(findFirstDevice(driver, &device));
   TRY(CU(driver, "open the GPU", devicePrimaryCtxRetain, &scope->context,
          device));
   backend->primary = scope->context;
@@ -73,12 +79,16 @@ TilecStatus outsideCapture(const Scope *scope, ScopedWork *work, void *data) {
 
 //===--- Devices ----------------------------------------------------------===//
 
-TilecStatus describeDevice(const Scope *scope, TilecDeviceInfo *info) {
-  const TilecDriver *driver = scope->driver;
+TilecStatus describeDevice(const Backend *backend, bool hasContext,
+                           TilecDeviceInfo *info) {
+  const TilecDriver *driver = &backend->entries;
   const char *action = "query the GPU";
   TilecCuDevice device;
-  *info = (TilecDeviceInfo){.kind = (int32_t)scope->backend->kind};
-  TRY(CU(driver, action, ctxGetDevice, &device));
+  *info = (TilecDeviceInfo){.kind = (int32_t)backend->kind};
+  TRY(hasContext ? CU(driver, action, ctxGetDevice, &device)
+                 : findFirstDevice(driver, &device));
+  if (driver->driverGetVersion)
+    TRY(CU(driver, action, driverGetVersion, &info->driverVersion));
   TRY(CU(driver, action, deviceGetName, info->name, sizeof info->name - 1,
          device));
   TRY(CU(driver, action, deviceGetAttribute, &info->major,
@@ -100,7 +110,10 @@ static TilecStatus preparePool(const TilecDriver *driver, TilecCuDevice device,
     TilecCuPoolProps props = {
         .allocType = TILEC_CU_MEM_ALLOCATION_TYPE_PINNED,
         .location = {TILEC_CU_MEM_LOCATION_TYPE_DEVICE, device}};
-    TRY(CU(driver, action, memPoolCreate, &pool, &props));
+    TilecCuResult result = driver->memPoolCreate(&pool, &props);
+    if (result == TILEC_CUDA_ERROR_NOT_SUPPORTED)
+      return TILEC_OK; // As on some virtual GPUs.
+    TRY(checked(driver, action, result));
     *kept = pool;
   }
   // By default a pool returns its memory at every synchronisation.
@@ -116,6 +129,12 @@ static void watchForks(void) {
   pthread_atfork(lockPools, unlockPools, unlockPools);
 }
 
+static void enterPools(void) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, watchForks);
+  lockPools();
+}
+
 TilecStatus scratchPool(const Scope *scope, TilecCuPool *pool) {
   TilecCuDevice device;
   TRY(CU(scope->driver, "query the GPU", ctxGetDevice, &device));
@@ -123,17 +142,48 @@ TilecStatus scratchPool(const Scope *scope, TilecCuPool *pool) {
     return FAIL(TILEC_ERROR_UNSUPPORTED,
                 "only the first %d GPUs can have scratch memory", MAX_DEVICES);
   TilecCuPool *kept = &scope->backend->pools[device];
-  static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, watchForks);
-  lockPools();
+  enterPools();
   TilecStatus status = preparePool(scope->driver, device, kept);
   *pool = *kept;
   unlockPools();
   return status;
 }
 
+TilecStatus tilecReleaseScratch(void) {
+  Backend *backend;
+  TilecCuContext context;
+  TilecCuDevice device = 0;
+  TRY(backendFor(NULL, &backend));
+  const TilecDriver *driver = &backend->entries;
+  TRY(CU(driver, "get the current context", ctxGetCurrent, &context));
+  if (context)
+    TRY(CU(driver, "query the GPU", ctxGetDevice, &device));
+  enterPools();
+  TilecCuPool pool = device < MAX_DEVICES ? backend->pools[device] : NULL;
+  unlockPools();
+  return pool && driver->memPoolTrimTo
+             ? CU(driver, "release scratch memory", memPoolTrimTo, pool, 0)
+             : TILEC_OK;
+}
+
+// With no pool, memory can be freed only once the stream has finished with it.
+static TilecStatus lendAndWait(const TilecDriver *driver,
+                               const ScratchLoan *loan) {
+  TilecCuAddress memory;
+  TRY(CU(driver, "allocate scratch memory", memAlloc, &memory, loan->bytes));
+  TilecStatus status = loan->work(loan->data, memory);
+  TilecCuResult finished = driver->streamSynchronize(loan->stream);
+  TilecCuResult freed = driver->memFree(memory);
+  TRY(status);
+  TRY(checked(driver, "wait for the stream, as a GPU with no memory pools must",
+              finished));
+  return checked(driver, "free scratch memory", freed);
+}
+
 static TilecStatus lend(const Scope *scope, void *data) {
   const ScratchLoan *loan = data;
+  if (!loan->pool)
+    return lendAndWait(scope->driver, loan);
   TilecCuAddress memory;
   TRY(CU(scope->driver, "allocate scratch memory", memAllocFromPoolAsync,
          &memory, loan->bytes, loan->pool, loan->stream));

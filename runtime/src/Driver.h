@@ -44,12 +44,13 @@ typedef TilecStatus ScopedWork(const Scope *scope, void *data);
 TilecStatus outsideCapture(const Scope *scope, ScopedWork *work, void *data)
     PRIVATE(outsideCapture);
 
-TilecStatus describeDevice(const Scope *scope, TilecDeviceInfo *info)
-    PRIVATE(describeDevice);
+// The current context's; with none, the first.
+TilecStatus describeDevice(const Backend *backend, bool hasContext,
+                           TilecDeviceInfo *info) PRIVATE(describeDevice);
 
 // Does work with memory that is allocated before it and freed after it, in
 // stream order. So streams never share the memory, and under capture it becomes
-// part of the graph.
+// part of the graph. With no pool, it waits for the stream.
 typedef TilecStatus ScratchWork(void *data, TilecCuAddress memory);
 typedef struct {
   TilecCuPool pool;
@@ -62,6 +63,7 @@ TilecStatus withScratch(const Scope *scope, ScratchLoan loan)
     PRIVATE(withScratch);
 
 // The device's pool of scratch memory, shared by all modules and never freed.
+// It is null on a GPU that has none.
 TilecStatus scratchPool(const Scope *scope, TilecCuPool *pool)
     PRIVATE(scratchPool);
 

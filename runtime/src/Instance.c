@@ -1,74 +1,18 @@
-// Instance.c: choose a module's image for a context, and load it there once.
+// Instance.c: load a module into a context, once.
 //
 // Code is loaded as a CUDA library, not with cuModuleLoadData, because a
 // library can be unloaded without knowing whether its context still exists.
+#include "Images.h"
 #include "Recent.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-//===--- The image --------------------------------------------------------===//
-
-static bool runsOn(const Image *image, const TilecDeviceInfo *device) {
-  const Target *target = &image->description.target;
-  if (device->kind == TILEC_DEVICE_CPU)
-    return cpuRank(target->name);
-  if (target->isCpu || (device->kind == TILEC_DEVICE_SIM && !image->isPtx))
-    return false;
-  int capability = 10 * device->major + device->minor;
-  if (target->isSpecific)
-    return capability == target->capability;
-  return capability >= target->capability &&
-         (image->isPtx || device->major == target->capability / 10);
-}
-
-// Any cubin beats PTX, which the driver must compile; then the newest target.
-static bool isBetter(const Image *image, const Image *other) {
-  const Target *a = &image->description.target, *b = &other->description.target;
-  if (a->isCpu)
-    return cpuRank(a->name) > cpuRank(b->name);
-  if (image->isPtx != other->isPtx)
-    return !image->isPtx;
-  return 2 * a->capability + a->isSpecific > 2 * b->capability + b->isSpecific;
-}
-
-static TilecStatus chooseImage(const TilecModule *module,
-                               const TilecDeviceInfo *device,
-                               const Image **best) {
-  const Image *images = module->images, *end = images + module->imageCount;
-  if (!images->code)
-    return FAIL(TILEC_ERROR_UNSUPPORTED, "the module holds no code");
-  const char *forced = getenv("TILEC_TARGET");
-  bool isCpu = device->kind == TILEC_DEVICE_CPU;
-  if (forced && (!*forced || isCpuTarget(forced) != isCpu))
-    forced = NULL;
-  *best = NULL;
-  for (const Image *image = images; image < end; image++)
-    if (runsOn(image, device) &&
-        (!forced || strcmp(forced, image->description.target.name) == 0) &&
-        (!*best || isBetter(image, *best)))
-      *best = image;
-  if (*best)
-    return TILEC_OK;
-  setMessage("the module has no code for %s", device->name);
-  if (!isCpu)
-    appendMessage(" (compute capability %d.%d)", device->major, device->minor);
-  if (forced)
-    appendMessage(" that matches TILEC_TARGET=%s", forced);
-  for (const Image *image = images; image < end; image++)
-    appendMessage("%s %s%s", image == images ? "; it has" : ",",
-                  image->description.target.name,
-                  image->description.target.isCpu ? ""
-                  : image->isPtx                  ? " PTX"
-                                                  : " cubin");
-  if (!forced && isCpu)
-    appendMessage("; --target cpu adds code for x86-64 with AVX2, and AArch64");
-  if (!forced && device->kind == TILEC_DEVICE_SIM)
-    appendMessage("; the simulator runs PTX, which --target sm_80 adds");
-  return TILEC_ERROR_UNSUPPORTED;
-}
-
-//===--- Loading ----------------------------------------------------------===//
+typedef struct {
+  Instance *instance;
+  int mostClusterBlocks;
+  TilecCuResult result; // Of the last call that loads code.
+} Loading;
 
 // Launches may share an entry, whose limit must then suit them all.
 static unsigned mostSharedBytes(const Instance *instance, const char *entry) {
@@ -83,36 +27,61 @@ static unsigned mostSharedBytes(const Instance *instance, const char *entry) {
   return most;
 }
 
-static TilecStatus loadFunction(Instance *instance, TilecCuModule module,
-                                const Launch *launch) {
-  const TilecDriver *driver = instance->driver;
-  TilecCuFunction *function = &instance->functions[launch->index];
-  TRY(CU(driver, "find the entry", moduleGetFunction, function, module,
-         launch->entry));
-  // Asked for below 48 KB too, since static memory counts towards that.
-  if (launch->sharedBytes)
-    TRY(CU(driver, "reserve shared memory", funcSetAttribute, *function,
-           TILEC_CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
-           (int)mostSharedBytes(instance, launch->entry)));
-  if (mostBlocksInCluster(launch) > PORTABLE_CLUSTER)
-    TRY(CU(driver, "allow large clusters", funcSetAttribute, *function,
-           TILEC_CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1));
+// A slice of a GPU, or a small one, has less room for a cluster.
+static TilecStatus measureCluster(const Scope *scope, const Launch *launch,
+                                  Entry *entry) {
+  const TilecDriver *driver = &scope->backend->entries;
+  if (mostBlocksInCluster(launch) > PORTABLE_CLUSTER &&
+      entry->mostClusterBlocks > PORTABLE_CLUSTER &&
+      driver->funcSetAttribute(
+          entry->function,
+          TILEC_CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1))
+    entry->mostClusterBlocks = PORTABLE_CLUSTER;
+  if (!driver->occupancyMaxPotentialClusterSize)
+    return TILEC_OK;
+  int most = 0;
+  TilecCuLaunchConfig config = {MAX_CLUSTER,        1, 1, launch->threads, 1, 1,
+                                launch->sharedBytes};
+  TRY(CU(driver, "find the largest cluster", occupancyMaxPotentialClusterSize,
+         &most, entry->function, &config));
+  if (most < entry->mostClusterBlocks)
+    entry->mostClusterBlocks = most;
   return TILEC_OK;
 }
 
+static TilecStatus loadFunction(const Scope *scope, Loading *loading,
+                                TilecCuModule module, const Launch *launch) {
+  const TilecDriver *driver = scope->driver;
+  Entry *entry = &loading->instance->entries[launch->index];
+  loading->result =
+      driver->moduleGetFunction(&entry->function, module, launch->entry);
+  TRY(checked(driver, "find the entry", loading->result));
+  // Asked for below 48 KB too, since static memory counts towards that.
+  if (launch->sharedBytes)
+    TRY(CU(driver, "reserve shared memory", funcSetAttribute, entry->function,
+           TILEC_CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+           (int)mostSharedBytes(loading->instance, launch->entry)));
+  entry->mostClusterBlocks = loading->mostClusterBlocks;
+  return mostBlocksInCluster(launch) > 1 ? measureCluster(scope, launch, entry)
+                                         : TILEC_OK;
+}
+
 static TilecStatus loadCode(const Scope *scope, void *data) {
-  Instance *instance = data;
+  Loading *loading = data;
+  Instance *instance = loading->instance;
   const TilecDriver *driver = scope->driver;
   const Image *image = instance->image;
   const char *action = image->description.target.isCpu ? "load the code"
                        : image->isPtx                  ? "load the PTX"
                                                        : "load the cubin";
   TilecCuLibrary library;
-  TRY(CU(driver, action, libraryLoadData, &library, image->code, NULL, NULL, 0,
-         NULL, NULL, 0));
+  loading->result = driver->libraryLoadData(&library, image->code, NULL, NULL,
+                                            0, NULL, NULL, 0);
+  TRY(checked(driver, action, loading->result));
   instance->library = library;
   TilecCuModule module;
-  TRY(CU(driver, action, libraryGetModule, &module, library));
+  loading->result = driver->libraryGetModule(&module, library);
+  TRY(checked(driver, action, loading->result));
   const Description *description = &image->description;
   for (size_t i = 0; i < description->kernelCount; i++)
     if (description->kernels[i]->sequence && !instance->pool)
@@ -124,7 +93,7 @@ static TilecStatus loadCode(const Scope *scope, void *data) {
       if (v->scratches && !instance->pool)
         TRY(scratchPool(scope, &instance->pool));
       for (const Launch *launch = v->launches; launch; launch = launch->next)
-        TRY(about(launch->entry, loadFunction(instance, module, launch)));
+        TRY(about(launch->entry, loadFunction(scope, loading, module, launch)));
     }
   return TILEC_OK;
 }
@@ -141,24 +110,45 @@ static void destroyInstance(Instance *instance) {
   free(instance);
 }
 
+// Whether the driver is too old for the image, or otherwise cannot run it.
+// Invalid PTX is a fault that another image must not hide.
+static bool isRefusal(TilecCuResult result, const Image *image) {
+  return result == TILEC_CUDA_ERROR_INVALID_IMAGE ||
+         result == TILEC_CUDA_ERROR_NO_BINARY_FOR_GPU ||
+         result == TILEC_CUDA_ERROR_UNSUPPORTED_PTX_VERSION ||
+         result == TILEC_CUDA_ERROR_INVALID_SOURCE ||
+         (!image->isPtx && (result == TILEC_CUDA_ERROR_INVALID_PTX ||
+                            result == TILEC_CUDA_ERROR_NOT_SUPPORTED));
+}
+
 static TilecStatus addInstance(const Scope *scope, TilecModule *module,
                                unsigned long long contextId,
                                const Instance **result) {
   Instance fields = {module->instances, scope->driver, contextId};
-  TRY(describeDevice(scope, &fields.device));
-  TRY(chooseImage(module, &fields.device, &fields.image));
+  TRY(describeDevice(scope->backend, true, &fields.device));
+  ImageChoice choice = startChoice(module, &fields.device);
+  fields.device = choice.device;
+  if (!(fields.image = nextImage(&choice)))
+    return failForNoImage(&choice);
   TRY(reserveRecent(module));
-  Instance *instance =
-      calloc(1, sizeof fields + fields.image->description.launchCount *
-                                    sizeof(TilecCuFunction));
-  if (!instance)
-    return FAIL_NO_MEMORY();
-  *instance = fields;
-  TilecStatus status = outsideCapture(scope, loadCode, instance);
-  if (status == TILEC_OK)
-    *result = module->instances = instance;
-  else
-    destroyInstance(instance);
+  TilecStatus status;
+  do {
+    size_t launches = fields.image->description.launchCount;
+    Loading loading = {calloc(1, sizeof fields + launches * sizeof(Entry)),
+                       choice.mostClusterBlocks};
+    if (!loading.instance)
+      return FAIL_NO_MEMORY();
+    *loading.instance = fields;
+    status = outsideCapture(scope, loadCode, &loading);
+    if (status == TILEC_OK) {
+      *result = module->instances = loading.instance;
+      return TILEC_OK;
+    }
+    destroyInstance(loading.instance);
+    if (!isRefusal(loading.result, fields.image))
+      return status;
+  } while ((fields.image = nextImage(&choice)));
+  appendNeededDriver(&choice);
   return status;
 }
 

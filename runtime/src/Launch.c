@@ -26,11 +26,13 @@ static TilecStatus queueLaunches(const Dispatch *d) {
 
 typedef struct {
   Dispatch *dispatch;
+  bool isAllocated;
   int64_t sizes[MAX_SCRATCHES];
 } ScratchPlan;
 
 static TilecStatus queueInScratch(void *data, TilecCuAddress base) {
-  const ScratchPlan *plan = data;
+  ScratchPlan *plan = data;
+  plan->isAllocated = true;
   Dispatch *d = plan->dispatch;
   const int64_t *size = plan->sizes;
   for (const Scratch *s = d->variant->scratches; s; s = s->next, size++) {
@@ -49,8 +51,13 @@ static TilecStatus queueVariant(Dispatch *d) {
   TRY(planVariant(d, plan.sizes, &total));
   if (!total)
     return queueLaunches(d);
-  return withScratch(&d->scope, (ScratchLoan){d->instance->pool, d->stream,
-                                              total, queueInScratch, &plan});
+  TilecStatus status =
+      withScratch(&d->scope, (ScratchLoan){d->instance->pool, d->stream, total,
+                                           queueInScratch, &plan});
+  if (status != TILEC_ERROR_MEMORY || plan.isAllocated)
+    return status;
+  TRY(pickWithoutScratch(d));
+  return d->variant ? queueVariant(d) : status;
 }
 
 static TilecStatus queueAndRemember(Dispatch *d, const Key *key) {

@@ -95,6 +95,13 @@ static bool isSpan(ModuleSpan span, const char *file, size_t bytes) {
 }
 
 static bool holdsItsKind(const ImageHeader *entry, const Image *image) {
+  // The driver takes a fat binary's length from its header.
+  uint64_t fatbin[2] = {0};
+  if (entry->isCompressed && entry->code.bytes >= sizeof fatbin)
+    memcpy(fatbin, image->code, sizeof fatbin);
+  if (entry->isCompressed)
+    return entry->kind <= IMAGE_PTX && !image->description.target.isCpu &&
+           fatbin[1] == entry->code.bytes - sizeof fatbin;
   if (!image->description.target.isCpu)
     return entry->kind <= IMAGE_PTX;
   CpuImageHeader header;
@@ -109,6 +116,7 @@ static TilecStatus readTmod(TilecModule *module, const char *file,
   ModuleHeader header;
   TRY(checkHeader(file, bytes, &header));
   TRY(allocImages(module, header.imageCount));
+  uint64_t describedAt = 0;
   for (size_t i = 0; i < header.imageCount; i++) {
     ImageHeader entry;
     memcpy(&entry, file + sizeof header + i * sizeof entry, sizeof entry);
@@ -118,7 +126,13 @@ static TilecStatus readTmod(TilecModule *module, const char *file,
     Image *image = &module->images[i];
     image->isPtx = entry.kind == IMAGE_PTX;
     image->code = file + entry.code.offset;
-    TRY(describeImage(module, image, file + entry.description.offset));
+    image->release = entry.release;
+    // A cubin and its PTX share a description.
+    if (i && entry.description.offset == describedAt)
+      image->description = image[-1].description;
+    else
+      TRY(describeImage(module, image, file + entry.description.offset));
+    describedAt = entry.description.offset;
     if (!holdsItsKind(&entry, image))
       return CORRUPT("the entry for image %zu is not valid", i);
     if (entry.target[sizeof entry.target - 1] ||

@@ -9,7 +9,13 @@ typedef struct {
   Description description;
   bool isPtx;
   const void *code; // Null in a module made from a description alone.
+  int release;      // 128 if it needs a driver for CUDA 12.8; or 0.
 } Image;
+
+typedef struct {
+  TilecCuFunction function;
+  int mostClusterBlocks; // That this GPU has room for.
+} Entry;
 
 // One image, loaded into one context. Constant once it is published.
 typedef struct Instance {
@@ -19,8 +25,9 @@ typedef struct Instance {
   const Image *image;
   TilecDeviceInfo device;
   TilecCuLibrary library;
-  TilecCuPool pool;            // Null if no variant has scratch memory.
-  TilecCuFunction functions[]; // By the index of the launch.
+  // Null if no variant has scratch memory, or the GPU has no pools.
+  TilecCuPool pool;
+  Entry entries[]; // By the index of the launch.
 } Instance;
 
 struct TilecModule {

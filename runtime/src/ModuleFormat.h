@@ -10,7 +10,7 @@
 
 #define MODULE_MAGIC "\x89TMOD\r\n\x1a"
 
-enum { MODULE_VERSION = 1, MODULE_MAX_IMAGES = 64, MODULE_ALIGNMENT = 16 };
+enum { MODULE_VERSION = 2, MODULE_MAX_IMAGES = 64, MODULE_ALIGNMENT = 16 };
 enum { LAUNCH_DESCRIPTION_VERSION = 2 };
 enum { IMAGE_CUBIN = 0, IMAGE_PTX = 1, IMAGE_CPU = 3 };
 
@@ -29,7 +29,9 @@ typedef struct {
 
 typedef struct {
   char target[16]; // Padded with zeros.
-  uint64_t kind;
+  uint32_t kind;
+  uint16_t isCompressed; // The code is in a fat binary.
+  uint16_t release;      // 128 if it needs a driver for CUDA 12.8; or 0.
   ModuleSpan code, description;
 } ImageHeader;
 

@@ -3,8 +3,8 @@
 add_library(RuntimeStandIn STATIC StandIn.c)
 target_link_libraries(RuntimeStandIn PUBLIC TilecRuntime Threads::Threads)
 
-set(groups Arguments Contexts Dependencies Descriptions Expressions Failures Launches Modules
-  Overlaps Recordings Repeats Values)
+set(groups Arguments Cards Contexts Dependencies Descriptions Expressions Failures Launches
+  Modules Overlaps Recordings Repeats Values)
 list(TRANSFORM groups APPEND .c OUTPUT_VARIABLE sources)
 add_executable(runtime-test Fixtures.c ${sources})
 target_include_directories(runtime-test PRIVATE ${PROJECT_SOURCE_DIR}/runtime/src)

@@ -64,6 +64,7 @@ static TilecStatus useEverything(Session *s) {
   for (int again = 0; again < 2; again++)
     TRY(launchGemm(tilecModuleKernel(s->module, 0), s->stream, 64, 64, 63));
   TRY(useGraph(s));
+  TRY(tilecReleaseScratch());
   return tilecSynchronize(s->stream);
 }
 

@@ -99,13 +99,19 @@ int main(int argc, char **argv) {
   static const struct {
     const char *name;
     void (*run)(void);
-  } groups[] = {
-      {"arguments", testArguments},       {"contexts", testContexts},
-      {"descriptions", testDescriptions}, {"expressions", testExpressions},
-      {"failures", testFailures},         {"overlaps", testOverlaps},
-      {"recordings", testRecordings},     {"dependencies", testDependencies},
-      {"repeats", testRepeats},           {"launches", testLaunches},
-      {"modules", testModules},           {"values", testValues}};
+  } groups[] = {{"arguments", testArguments},
+                {"contexts", testContexts},
+                {"descriptions", testDescriptions},
+                {"expressions", testExpressions},
+                {"failures", testFailures},
+                {"overlaps", testOverlaps},
+                {"recordings", testRecordings},
+                {"dependencies", testDependencies},
+                {"repeats", testRepeats},
+                {"launches", testLaunches},
+                {"modules", testModules},
+                {"values", testValues},
+                {"cards", testCards}};
   unsetenv("TILEC_TARGET");
   for (intptr_t i = 0; argc == 2 && i < COUNT_OF(groups); i++)
     if (strcmp(argv[1], groups[i].name) == 0) {

@@ -41,6 +41,7 @@ extern _Atomic int allocationCount;
 extern int failAllocationAt;
 
 void testArguments(void);
+void testCards(void);
 void testContexts(void);
 void testDependencies(void);
 void testDescriptions(void);

@@ -61,10 +61,10 @@ static void testTmod(Text *file) {
     file->data[at] ^= 1 << at % 8;
   }
   mutate(file, true);
-  ((ModuleHeader *)file->data)->version = 2;
-  CHECK_FAILS(MODULE, "version is 2, but this runtime reads up to 1",
+  ((ModuleHeader *)file->data)->version = 3;
+  CHECK_FAILS(MODULE, "version is 3, but this runtime reads up to 2",
               tryBytes(file->data, file->length));
-  ((ModuleHeader *)file->data)->version = 1;
+  ((ModuleHeader *)file->data)->version = 2;
   // CRC-32's published check value.
   CHECK(moduleChecksum("................123456789", 25) == 0xcbf43926);
 }

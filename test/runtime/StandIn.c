@@ -2,6 +2,7 @@
 #include "StandIn.h"
 #include "Check.h"
 
+#include <fnmatch.h>
 #include <pthread.h>
 
 enum { MAX_HANDLES = 16, PORTABLE_SHARED_BYTES = 48 * 1024 };
@@ -50,6 +51,32 @@ void destroyContext(TilecCuContext context) { context->id = 0; }
 void setCurrentContext(TilecCuContext context) { current = context; }
 TilecCuContext currentContext(void) { return current; }
 unsigned long long idOfContext(TilecCuContext context) { return context->id; }
+
+void becomeCard(const char *name) {
+  static const struct {
+    const char *name;
+    int major, minor, multiprocessors, sharedBytes, clusterBlocks;
+  } cards[] = {{"T4", 7, 5, 40, 65536},
+               {"A100", 8, 0, 108, 166912},
+               {"RTX 3090", 8, 6, 82, 101376},
+               {"Orin", 8, 7, 16, 166912},
+               {"RTX 4090", 8, 9, 128, 101376},
+               {"H100", 9, 0, 132, 232448, 16},
+               {"H100 slice", 9, 0, 14, 232448, 4},
+               {"B200", 10, 0, 148, 232448, 16},
+               {"B300", 10, 3, 148, 232448, 16},
+               {"Thor", 11, 0, 20, 232448, 8},
+               {"RTX 5090", 12, 0, 170, 101376, 8},
+               {"DGX Spark", 12, 1, 48, 101376, 8}};
+  size_t i = 0;
+  while (strcmp(cards[i].name, name) != 0)
+    CHECK(++i < sizeof cards / sizeof *cards);
+  standIn.major = cards[i].major;
+  standIn.minor = cards[i].minor;
+  standIn.multiprocessors = cards[i].multiprocessors;
+  standIn.sharedBytes = cards[i].sharedBytes;
+  standIn.clusterBlocks = cards[i].clusterBlocks;
+}
 
 void forgetLaunches(void) {
   standIn.launchCount = 0;
@@ -115,6 +142,10 @@ static int init(unsigned flags) { return (int)flags; }
 static int getErrorString(int error, const char **text) {
   *text = error ? "failed on request" : "no error";
   return 0;
+}
+
+static int driverGetVersion(int *version) {
+  UNLESS_FAILING(*version = standIn.driverVersion);
 }
 
 static int deviceGet(int *device, int ordinal) {
@@ -194,6 +225,9 @@ static int libraryLoadData(TilecCuLibrary *library, const void *code,
         !count);
   CHECK((uintptr_t)code % 8 == 0);
   checkMayLoad();
+  if (standIn.refused && !fnmatch(standIn.refused, code, 0))
+    return strstr(code, "ptx") ? TILEC_CUDA_ERROR_UNSUPPORTED_PTX_VERSION
+                               : TILEC_CUDA_ERROR_INVALID_IMAGE;
   UNLESS_FAILING(*library = newHandle(sizeof **library), standIn.loads++,
                  snprintf((*library)->code, sizeof(*library)->code, "%.63s",
                           (const char *)code));
@@ -235,6 +269,17 @@ static int funcSetAttribute(TilecCuFunction function, int attribute,
                         : &function->allowsLargeClusters) = value);
 }
 
+static int occupancyMaxPotentialClusterSize(int *blocks,
+                                            TilecCuFunction function,
+                                            const TilecCuLaunchConfig *config) {
+  CHECK(config->blockDimX &&
+        (int)config->sharedMemBytes <= function->sharedLimit);
+  IN_CONTEXT(*blocks =
+                 standIn.clusterBlocks > 8 && !function->allowsLargeClusters
+                     ? 8
+                     : standIn.clusterBlocks);
+}
+
 static int tensorMapEncodeTiled(TilecCuTensorMap *map, int dataType,
                                 uint32_t rank, void *address,
                                 const uint64_t *sizes, const uint64_t *strides,
@@ -271,6 +316,7 @@ static RecordedLaunch readLaunch(const TilecCuLaunchConfig *config,
     if (config->attrs[i].id == TILEC_CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION)
       launch.cluster = config->attrs[i].value.clusterDim.x;
   CHECK(launch.cluster <= 8 || function->allowsLargeClusters);
+  CHECK(launch.cluster == 1 || (int)launch.cluster <= standIn.clusterBlocks);
   const char *widths = strchr(function->name, ':') + 1;
   for (int i = 0, maps = 0; widths[i]; i++)
     if (widths[i] == 'm')
@@ -331,6 +377,8 @@ static int memsetD8Async(TilecCuAddress to, unsigned char byte, size_t bytes,
 static int memPoolCreate(TilecCuPool *pool, const TilecCuPoolProps *props) {
   checkMayLoad();
   CHECK(props->allocType == TILEC_CU_MEM_ALLOCATION_TYPE_PINNED);
+  if (standIn.lacksPools)
+    return TILEC_CUDA_ERROR_NOT_SUPPORTED;
   IN_CONTEXT(standIn.pools++, *pool = (TilecCuPool)&pools[props->location.id]);
 }
 
@@ -343,8 +391,14 @@ static int memAllocFromPoolAsync(TilecCuAddress *address, size_t bytes,
                                  TilecCuPool pool, TilecStream stream) {
   checkMayLoad();
   CHECK(pool == (TilecCuPool)&pools[current->device]);
+  if (bytes > standIn.freeBytes)
+    return TILEC_CUDA_ERROR_OUT_OF_MEMORY;
   IN_CONTEXT(checkStream(stream), noteOrder('a'), standIn.scratchBytes = bytes,
              standIn.scratch = *address = (uintptr_t)newHandle(bytes));
+}
+
+static int memPoolTrimTo(TilecCuPool pool, size_t keptBytes) {
+  UNLESS_FAILING(CHECK(pool && !keptBytes), standIn.trims++);
 }
 
 static int memFreeAsync(TilecCuAddress address, TilecStream stream) {
@@ -493,7 +547,8 @@ static int pointerGetAttribute(void *value, int attribute,
 void installStandIn(void) {
 #define ENTRY(field, symbol, params) field,
   static const TilecDriver table = {TILEC_DRIVER_FUNCTIONS(ENTRY)};
-  standIn = (StandIn){9, 0, 132, 232448};
+  standIn = (StandIn){.driverVersion = 13000, .freeBytes = SIZE_MAX};
+  becomeCard("H100");
   current = NULL;
   captureMode = 0;
   CHECK_OK(tilecSetDriver(&table, sizeof table));

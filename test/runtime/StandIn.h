@@ -41,13 +41,19 @@ typedef struct {
 
 typedef struct {
   // Tests set these.
-  int major, minor, multiprocessors, sharedBytes;
+  int major, minor, multiprocessors, sharedBytes, clusterBlocks;
+  int driverVersion;
+  const char
+      *refused; // It is too old for code whose text matches this pattern.
+  bool lacksPools;
+  size_t freeBytes; // For a pool.
   bool isCapturing;
   bool usesHostMemory;          // As a GPU with HMM does.
   TilecCuAddress unknownMemory; // The one address that it has not allocated.
   int failAt;                   // Call number `failAt` fails, counting from 1.
 
-  int calls, loads, pools, retains, launchCount, encodings, pointerQueries;
+  int calls, loads, pools, trims, retains, launchCount, encodings,
+      pointerQueries;
   int liveHandles; // Libraries, allocations, streams, events and graphs.
   const char *failedCall;
   RecordedLaunch launches[4]; // The first few.
@@ -65,6 +71,10 @@ extern StandIn standIn;
 
 // Installs the table as an H100 with no current context and an empty record.
 void installStandIn(void);
+// Makes it another card: A100, RTX 3090, Orin, RTX 4090, H100, H100 slice,
+// B200, B300, Thor, RTX 5090, DGX Spark or T4. Modules must then be loaded
+// again.
+void becomeCard(const char *name);
 void forgetLaunches(void);
 
 // A new context takes the address of a destroyed one, as the driver's may.

@@ -17,6 +17,8 @@ typedef struct {
   size_t codeBytes;
   const char *description;
   bool isCpu;
+  bool isCompressed; // The code is in a fat binary.
+  int release;       // 128 if it needs a driver for CUDA 12.8; or 0.
 } ModuleImage;
 
 // Fails if the runtime would refuse the module.

@@ -97,6 +97,13 @@ TilecCuResult cpuLend(TilecCuAddress *address, size_t bytes, TilecCuPool pool,
   return TILEC_CUDA_SUCCESS;
 }
 
+TilecCuResult cpuFreeIdle(TilecCuPool pool, size_t keptBytes) {
+  (void)pool, (void)keptBytes;
+  for (Loan *loan; (loan = takeIdleLoan(0));)
+    free(loan);
+  return TILEC_CUDA_SUCCESS;
+}
+
 TilecCuResult cpuTakeBack(TilecCuAddress address, TilecStream stream) {
   (void)stream;
   Loan *loan = (Loan *)(uintptr_t)address - 1;

@@ -14,6 +14,8 @@ TilecCuResult cpuFree(TilecCuAddress address) PRIVATE(cpuFree);
 // Scratch memory is kept for later launches, which then touch no fresh page.
 TilecCuResult cpuLend(TilecCuAddress *address, size_t bytes, TilecCuPool pool,
                       TilecStream stream) PRIVATE(cpuLend);
+TilecCuResult cpuFreeIdle(TilecCuPool pool, size_t keptBytes)
+    PRIVATE(cpuFreeIdle);
 TilecCuResult cpuTakeBack(TilecCuAddress address, TilecStream stream)
     PRIVATE(cpuTakeBack);
 

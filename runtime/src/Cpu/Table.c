@@ -221,6 +221,7 @@ const TilecDriver cpuDriver = {
     .memPoolCreate = memPoolCreate,
     .memPoolSetAttribute = memPoolSetAttribute,
     .memAllocFromPoolAsync = cpuLend,
+    .memPoolTrimTo = cpuFreeIdle,
     .memFreeAsync = cpuTakeBack,
     .streamCreate = streamCreate,
     .streamDestroy = streamDestroy,
