@@ -137,9 +137,11 @@ void lowerReduce(Lowering *l, MlirOperation op) {
     return;
   OpKind combiner = combinerOf(op);
   Layout layout = valueLayout(operandOf(op, 0));
-  Values values = reduceInWarp(
-      l, combiner, &layout, axisMask(layout.shape, getIntAttr(op, "axis", 0)),
-      lowered(l, operandOf(op, 0)));
+  uint32_t mask = axisMask(layout.shape, getIntAttr(op, "axis", 0));
+  Values values = combiner == OpAddF
+                      ? addExactProducts(l, operandOf(op, 0), &layout, &mask)
+                      : lowered(l, operandOf(op, 0));
+  values = reduceInWarp(l, combiner, &layout, mask, values);
   Reduction plan = planReduction(op);
   values = buildExchange(l, op, &plan.exchange, values);
   setLowered(

@@ -131,6 +131,12 @@ bool findSmallIntegers(Lowering *l, MlirValue tile, SmallIntegers *found);
 Values unpackFields(Lowering *l, const SmallIntegers *integers, MlirType type,
                     int partner);
 
+// Products.c. The registers of a tile that is to be summed over the index bits
+// in `mask`. If it is an exact product, some of that is done, and the layout
+// and the mask lose those bits.
+Values addExactProducts(Lowering *l, MlirValue tile, Layout *layout,
+                        uint32_t *mask);
+
 // Views.c. A view's fields are i64. Along an axis, the `count` indices from
 // `first` are inside it.
 enum { FieldSize, FieldFirst, FieldCount, FieldStride, FieldsPerAxis };

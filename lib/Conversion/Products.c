@@ -1,0 +1,61 @@
+// Products.c: sums of products with quantised numbers, at one fma for each.
+//
+//   sum(codes.to(f32) * x.to(f32))
+//
+// Where small integers and their factors have at most 24 significant bits
+// between them, f32 has room for the product, so there is no rounding for an
+// fma to leave out.
+
+#include "Lowering.h"
+
+// Longer chains would save little, and wait on each other's results.
+enum { ChainBits = 4 };
+
+// The most significant bits that any of the tile's elements has.
+static int significantBits(MlirValue tile) {
+  MlirOperation op = definingOp(tile);
+  OpKind kind = opKind(op);
+  if (isShapeOp(kind) || kind == OpConvertLayout)
+    return significantBits(operandOf(op, 0));
+  int own = precisionOf(typeOf(tile));
+  if (kind != OpCast)
+    return own;
+  MlirType source = typeOf(operandOf(op, 0));
+  return (int)minInt(own, precisionOf(source) ? precisionOf(source)
+                                              : elementBits(source));
+}
+
+static bool isExact(Lowering *l, MlirOperation product) {
+  SmallIntegers integers;
+  for (int i = 0; i < 2; i++)
+    if (findSmallIntegers(l, operandOf(product, i), &integers) &&
+        floorLog2(ceilPowerOfTwo(integers.largest)) +
+                significantBits(operandOf(product, !i)) <=
+            precisionOf(typeOf(resultOf(product))))
+      return true;
+  return false;
+}
+
+Values addExactProducts(Lowering *l, MlirValue tile, Layout *layout,
+                        uint32_t *mask) {
+  MlirOperation product = definingOp(tile);
+  uint32_t chain = *mask & registerMask(layout);
+  if (opKind(product) != OpMulF || !onlyUser(tile).ptr || !chain ||
+      !mlirTypeIsAF32(elementType(typeOf(tile))) || !isExact(l, product))
+    return lowered(l, tile);
+  while (countBits(chain) > ChainBits)
+    chain ^= 1u << floorLog2(chain);
+
+  Values x = lowered(l, operandOf(product, 0)),
+         y = lowered(l, operandOf(product, 1));
+  Values sums = allocValues(l->arena, x.count >> countBits(chain));
+  uint32_t within = registerOf(layout, chain);
+  for (int reg = 0; reg < x.count; reg++) {
+    MlirValue *sum = &sums.at[gatherBits(reg, ~within)];
+    *sum = reg & within ? buildFma(&l->b, x.at[reg], y.at[reg], *sum)
+                        : buildBinary(&l->b, OpMulF, x.at[reg], y.at[reg]);
+  }
+  *layout = withoutIndexBits(layout, chain);
+  *mask = gatherBits(*mask, ~chain);
+  return sums;
+}
