@@ -168,7 +168,7 @@ static void runBody(Lowering *l, void *data) {
   frame->callSite = (MlirLocation){0};
   frame->takesDefinitions = module->kind == ScopeSource;
   variableNamed(l, internName(l->names, "__name__"))->value =
-      stringValue(l, module->name);
+      stringValue(l, module->fullName);
   if (l->host->everythingLost && module->kind == ScopeSource)
     loseValue(l, namespaceValue(l, module->name, module), UseAny);
   FOR_EACH (stmt, module->body)

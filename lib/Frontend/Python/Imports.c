@@ -21,7 +21,7 @@ Scope *parseModuleScope(Lowering *l, ScopeKind kind, Name name,
                 scope->text.sourceLength == source.sourceLength))
     return scope;
   scope = ARENA_NEW(l->arena, Scope);
-  *scope = (Scope){kind, name, fileName, .text = source};
+  *scope = (Scope){kind, name, fileName, .fullName = name, .text = source};
   SyntaxError error = {.message = "the file is too long"};
   spend(l, (int64_t)source.sourceLength / 64);
   if (source.sourceLength > MaxSourceBytes ||
@@ -110,6 +110,10 @@ const Value *startModule(Lowering *l, Scope *module) {
   if (package && package != module)
     startModule(l, package);
   l->depth--;
+  if (!module->names && (*module->name == '.' || module == l->file.scope))
+    module->fullName = package && package != module
+                           ? joinNames(l, package->fullName, stemOf(l, module))
+                           : stemOf(l, module);
   const Value *value = namespaceValue(l, module->name, module);
   if (module->names) {
     // This may be where Python first imports it: see noteForeignRead.

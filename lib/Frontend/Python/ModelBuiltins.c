@@ -62,6 +62,9 @@ static const Value *lowerDataclass(Lowering *l, Arguments a) {
 
 static const Value *lowerImportModule(Lowering *l, Arguments a) {
   Name name = expectString(l, a.at[0], "the name");
+  Scope *own = l->frame->scope;
+  if (name == own->fullName)
+    return namespaceValue(l, own->name, own);
   if (*name == '.' || !*name ||
       name[strspn(
           name,

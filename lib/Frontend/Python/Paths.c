@@ -32,7 +32,7 @@ static void addLookup(const Scan *s, Lookup lookup, Items *found) {
 void addModule(const Scan *s, Name name, Items *found) {
   if (!name)
     addCandidates(s, found, &anyModule);
-  else if (name == s->frame->scope->name && *name != '.')
+  else if (name == s->frame->scope->fullName)
     addCandidates(s, found, namespaceValue(s->l, name, s->frame->scope));
   else
     addLookup(s, (Lookup){NULL, name}, found);
@@ -123,6 +123,11 @@ void attributeOf(const Scan *s, const Value *base, Name name, Items *found) {
       base->kind == ValueRecord ? entryIn(base, stringValue(s->l, name)) : NULL;
   if (field) {
     addCandidates(s, found, field);
+  } else if (base == &anyMember) {
+    addCandidates(s, found, base);
+    if (isAmong(name, "add append clear extend insert pop popitem remove "
+                      "reverse setdefault sort update"))
+      reach(s, base, UseChange);
   } else if (base->kind == ValueConstexpr) {
     if (!strcmp(name, "value"))
       addCandidates(s, found, base->inner);
@@ -164,6 +169,8 @@ void itemOf(const Scan *s, const Value *base, const Value *key, Items *found) {
     watch(s, &base->object->watchers);
   if (isNameTable(base) && key && key->kind == ValueString)
     moduleAttribute(s, base->source ? base : &anyModule, key->string, found);
+  else if (base == &anyMember)
+    addCandidates(s, found, base);
   else if (isModuleTable(base))
     addModule(s, key && key->kind == ValueString ? key->string : NULL, found);
   else if (base->kind == ValueDict && key)

@@ -46,6 +46,7 @@ struct Scope {
   Frame *names; // Null until its body starts to run.
   Class *class;
   // The rest are a module's.
+  Name fullName; // Its __name__, where `name` may be relative.
   ModuleSource text;
   Stmts body;
   bool isPerhapsImported; // So far, only where Python may not have gone.
@@ -129,6 +130,7 @@ struct Host {
   // It may hold modules, or their globals(), that are not traced. Then the
   // attributes, or the keys, that it takes of anything untraced count.
   bool hasLostTrack, hasLostTables;
+  bool hasSharedTables; // It may hold those globals, and not only copies.
   Tasks untraced, untracedKeys;
   bool losesOnlyWrites;
   bool setsConstexprs;  // Such code may set the `value` of those that it holds,

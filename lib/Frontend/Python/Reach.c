@@ -25,10 +25,13 @@ struct Task {
   int runs;
 };
 
-static const char anyModuleName[] = "any module";
+static const char anyModuleName[] = "any module",
+                  anyAttribute[] = "any attribute";
 const Value anyModule = {ValueNamespace, .string = anyModuleName};
 const Value anyNameTable = {ValueNamespace, .string = anyModuleName,
                             .isNameTable = true};
+
+const Value anyMember = {ValueNamespace, .string = anyAttribute};
 
 static void enqueue(Lowering *l, Task *task) {
   if (!task->isQueued)
@@ -137,6 +140,7 @@ static void loseTrackOfModules(const Scan *s) {
 
 void noteUntraced(const Scan *s, Name attribute, bool isStore, bool isKey) {
   Lowering *l = s->l;
+  attribute = attribute ? attribute : anyAttribute;
   if (l->host->losesOnlyWrites)
     return;
   Name key = internName(
@@ -151,18 +155,33 @@ void noteUntraced(const Scan *s, Name attribute, bool isStore, bool isKey) {
     enqueue(l, mapGet(&l->host->tasks, key));
 }
 
+static void reachVariable(const Scan *s, Variable *variable, bool isStore) {
+  const Value *value = variable ? variable->value : NULL;
+  if (!value)
+    return;
+  watch(s, &variable->watchers);
+  if (isStore)
+    loseVariable(s, variable, NULL);
+  else if (value->kind != ValueNamespace || classOf(value))
+    reach(s, value, value->kind == ValueHelper ? UseCall : UseAny);
+}
+
 static void reachUntraced(const Scan *s, Name attribute, bool isStore) {
-  FOR_EACH (module, s->l->host->sources) {
-    Variable *variable =
-        (*module)->names ? mapGet(&(*module)->names->byName, attribute) : NULL;
-    if (!variable || !variable->value)
+  Host *host = s->l->host;
+  for (intptr_t i = 0; i < host->sources.count; i++) {
+    Frame *names = host->sources.at[i]->names;
+    if (!names)
       continue;
-    const Value *value = variable->value;
-    watch(s, &variable->watchers);
-    if (isStore)
-      loseVariable(s, variable, NULL);
-    else if (value->kind != ValueNamespace || classOf(value))
-      reach(s, value, value->kind == ValueHelper ? UseCall : UseAny);
+    if (attribute != anyAttribute) {
+      reachVariable(s, mapGet(&names->byName, attribute), isStore);
+    } else if (isStore) {
+      loseBindings(s, names);
+    } else {
+      watch(s, &names->watchers);
+      FOR_EACH (variable, names->variables)
+        if ((*variable)->value && isMutable((*variable)->value))
+          reachVariable(s, *variable, false);
+    }
   }
 }
 
@@ -276,6 +295,9 @@ static void reachOpaque(const Scan *s, Name name, Use use) {
 static void reachNamespace(const Scan *s, const Value *value, Use use) {
   const Scope *scope = value->source;
   s->l->host->hasLostTables |= value == &anyNameTable;
+  s->l->host->hasSharedTables |= value == &anyNameTable && use > UseContents;
+  if (value == &anyMember && use == UseChange)
+    noteUntraced(s, NULL, false, false);
   if (value == &anyNameTable)
     wake(s->l, &s->l->host->untracedKeys);
   if (!scope)
@@ -289,6 +311,11 @@ static void reachNamespace(const Scan *s, const Value *value, Use use) {
     loseEnvironment(s);
 }
 
+static void loseAnyAttribute(const Scan *s) {
+  loseConstexprs(s);
+  noteUntraced(s, NULL, true, false);
+}
+
 static void reachBuiltin(const Scan *s, const Value *value) {
   const char *name = value->builtin->name;
   if (value->receiver)
@@ -296,8 +323,8 @@ static void reachBuiltin(const Scan *s, const Value *value) {
           value->builtin->flags & ChangesReceiver ? UseChange : UseContents);
   else if (isAmong(name, "__import__ import_module"))
     loseTrackOfModules(s);
-  else if (!strcmp(name, "setattr"))
-    loseConstexprs(s);
+  else if (isAmong(name, "setattr delattr"))
+    loseAnyAttribute(s);
   else if (!strcmp(name, "super"))
     for (Frame *frame = s->frame; frame->function; frame = frame->enclosing)
       loseFrame(s, frame);
@@ -417,8 +444,11 @@ static void runTask(Task *task) {
   if (task->names &&
       (!task->ifImportedLater || task->names->scope->isPerhapsImported))
     loseNames(&s, task->names, task->keepsValues);
+  const Host *host = s.l->host;
   if (task->attribute &&
-      (task->isKey ? s.l->host->hasLostTables : s.l->host->hasLostTrack))
+      (!task->isKey                      ? host->hasLostTrack
+       : task->attribute == anyAttribute ? host->hasSharedTables
+                                         : host->hasLostTables))
     reachUntraced(&s, task->attribute, task->isStore);
   if (task->function)
     scanFunction(&s, task->function);

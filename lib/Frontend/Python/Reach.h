@@ -1,6 +1,6 @@
-// Reach.h: what the three parts of the analysis share. Scan.c reads code that
-// is not followed, Paths.c traces what it takes from values, and Reach.c loses
-// those.
+// Reach.h: what the parts of the analysis share. Scan.c and ScanCalls.c read
+// code that is not followed, Paths.c traces what it takes from values, and
+// Reach.c loses those.
 #ifndef TILEC_FRONTEND_REACH_H
 #define TILEC_FRONTEND_REACH_H
 
@@ -31,6 +31,8 @@ typedef struct {
 extern const Value anyModule;
 // Stands for the globals of a function or a frame that is not traced.
 extern const Value anyNameTable;
+// Stands for what a computed name gives of such a module.
+extern const Value anyMember;
 
 void reach(const Scan *s, const Value *value, Use use);
 void reachAll(const Scan *s, Items items, Use use);
@@ -53,7 +55,7 @@ void loseConstexprs(const Scan *s);
 // Scans code that may run at any time from now on. One of the two is null.
 void keepCode(const Scan *s, const Function *function, const Expr *expr);
 // The code takes or sets an attribute, or a key, of something that is not
-// traced.
+// traced. A null attribute may be any.
 void noteUntraced(const Scan *s, Name attribute, bool isStore, bool isKey);
 
 //===--- Paths.c ----------------------------------------------------------===//
@@ -70,8 +72,33 @@ void addModule(const Scan *s, Name name, Items *found);
 
 //===--- Scan.c -----------------------------------------------------------===//
 
+// Either a variable, or the locals that have the name.
+typedef struct {
+  Variable *variable;
+  Locals *locals;
+} NamePlace;
+
+NamePlace placeOfName(const Scan *s, Name name, bool isStore);
+// The value of a literal or of `__name__`; otherwise null.
+const Value *literalOf(const Scan *s, const Expr *expr);
+// Whether it may be a module that has got to code which does not trace it.
+bool isUntraced(const Expr *base, Items bases);
+// It may be a module's attribute, or a method of a module or of its globals.
+void noteUntracedAttribute(const Scan *s, Name name);
+Items resolveAttribute(Scan *s, const Expr *base, Name name);
+void storeAttribute(Scan *s, const Expr *base, Name name);
+// The known values that the expression may give, none of which has escaped yet.
+Items resolvePath(Scan *s, const Expr *expr);
+
+// These lead from a function or a frame to the names of its module.
+bool givesNameTable(Name attribute);
 void scanExpr(Scan *s, const Expr *expr, Use use);
 void scanStatement(Scan *s, const Stmt *stmt);
 void scanFunction(const Scan *s, const Function *function);
+
+//===--- ScanCalls.c ------------------------------------------------------===//
+
+void scanArguments(Scan *s, const Expr *call, intptr_t first, Use use);
+Items resolveCall(Scan *s, const Expr *call);
 
 #endif

@@ -4,11 +4,8 @@
 // as `table["key"].field` is traced, so that reading it loses only what it
 // gives.
 #include "Reach.h"
-#include "Syntax/Parser.h"
 
 #include <string.h>
-
-static Items resolve(Scan *s, const Expr *expr);
 
 //===--- Names ------------------------------------------------------------===//
 
@@ -20,22 +17,16 @@ static bool isDeclaredGlobal(const Declarations *declared, Name name) {
   return false;
 }
 
-// Either a variable, or the locals that have the name.
-typedef struct {
-  Variable *variable;
-  Locals *locals;
-} Place;
-
-static Place placeOfName(const Scan *s, Name name, bool isStore) {
+NamePlace placeOfName(const Scan *s, Name name, bool isStore) {
   for (const Locals *at = s->locals; at; at = at->outer) {
     if (isDeclaredGlobal(at->declared, name))
-      return (Place){variableIn(s->l, moduleFrame(s->frame), name)};
+      return (NamePlace){variableIn(s->l, moduleFrame(s->frame), name)};
     if (mapGet(&at->declared->locals, name) &&
         (!at->isClass || (isStore && at == s->locals)))
-      return (Place){.locals = (Locals *)at};
+      return (NamePlace){.locals = (Locals *)at};
   }
   if (isStore && !s->locals)
-    return (Place){variableIn(s->l, s->frame, name)};
+    return (NamePlace){variableIn(s->l, s->frame, name)};
   Variable *variable = outerVariable(s->l, s->frame, name);
   // A class reads a global until it has bound the name itself.
   if (variable->frame->isClass && !isStore &&
@@ -44,11 +35,11 @@ static Place placeOfName(const Scan *s, Name name, bool isStore) {
       reach(s, variable->value, UseAny);
     variable = outerVariable(s->l, variable->frame->enclosing, name);
   }
-  return (Place){variable};
+  return (NamePlace){variable};
 }
 
 static Items resolveName(const Scan *s, Name name) {
-  Place place = placeOfName(s, name, false);
+  NamePlace place = placeOfName(s, name, false);
   Items found = {0};
   if (!place.variable) {
     addCandidates(s, &found, mapGet(&place.locals->modules, name));
@@ -65,7 +56,7 @@ static Items resolveName(const Scan *s, Name name) {
 // The name gets something that has escaped, or one of the candidates.
 static void bindName(const Scan *s, Name name, Items candidates) {
   Lowering *l = s->l;
-  Place place = placeOfName(s, name, true);
+  NamePlace place = placeOfName(s, name, true);
   if (place.variable)
     loseVariable(s, place.variable, NULL);
   FOR_EACH (candidate, candidates) {
@@ -93,47 +84,69 @@ static Scan within(const Scan *s, const Declarations *declared, bool isClass) {
 
 //===--- Paths ------------------------------------------------------------===//
 
-// The value of a literal or of `__name__`; otherwise null.
-static const Value *constantOf(const Scan *s, const Expr *expr) {
-  if (isNameExpr(expr, "__name__"))
-    return stringValue(s->l, s->frame->scope->name);
+const Value *literalOf(const Scan *s, const Expr *expr) {
+  if (isNameExpr(expr, "__name__")) {
+    Items names = resolveName(s, expr->name);
+    return names.count == 1 && names.at[0]->kind == ValueString ? names.at[0]
+                                                                : NULL;
+  }
   return !expr                       ? NULL
          : expr->kind == ExprString  ? stringValue(s->l, expr->string)
          : expr->kind == ExprInteger ? unsignedLiteral(s->l, expr->integer)
                                      : NULL;
 }
 
-// These lead from a function or a frame to the names of its module.
-static bool givesNameTable(Name attribute) {
+bool givesNameTable(Name attribute) {
   return isAmong(attribute, "__globals__ f_globals f_locals");
+}
+
+bool isUntraced(const Expr *base, Items bases) {
+  return (!bases.count || bases.at[0] == &anyMember) &&
+         !isNameExpr(base, "self");
 }
 
 // Returns the subscript's key, if it is a literal.
 static const Value *keyOf(const Scan *s, const Expr *subscript, Items bases,
                           bool isStore) {
-  const Value *key = constantOf(s, subscript->subscript.index);
+  const Value *key = literalOf(s, subscript->subscript.index);
   if (!bases.count && key && key->kind == ValueString)
     noteUntraced(s, key->string, isStore, true);
+  else if (!bases.count && !key && isStore)
+    noteUntraced(s, NULL, true, true);
   return key;
 }
 
-static Items resolveAttribute(Scan *s, const Expr *base, Name name) {
-  Items bases = resolve(s, base), found = {0};
+static bool isSuper(const Expr *expr) {
+  return expr->kind == ExprCall && isNameExpr(expr->call.callee, "super");
+}
+
+void noteUntracedAttribute(const Scan *s, Name name) {
+  noteUntraced(s, name, false, false);
+  if (!strcmp(name, "__dict__"))
+    noteUntraced(s, NULL, false, false);
+  if (isAmong(name, "__dict__ __setattr__ __delattr__"))
+    noteUntraced(s, NULL, true, false);
+  if (isAmong(name, "update __setitem__"))
+    noteUntraced(s, NULL, true, true);
+}
+
+Items resolveAttribute(Scan *s, const Expr *base, Name name) {
+  Items bases = resolvePath(s, base), found = {0};
   if (!strcmp(name, "__subclasses__"))
     loseEverything(s);
   if (givesNameTable(name) &&
       !(bases.count == 1 && bases.at[0]->kind == ValueHelper))
     addCandidates(s, &found, &anyNameTable);
-  if (!bases.count && !isNameExpr(base, "self"))
-    noteUntraced(s, name, false, false);
+  if (isUntraced(base, bases) && !isSuper(base))
+    noteUntracedAttribute(s, name);
   FOR_EACH (value, bases)
     attributeOf(s, *value, name, &found);
   return found;
 }
 
-static void storeAttribute(Scan *s, const Expr *base, Name name) {
-  Items bases = resolve(s, base);
-  if (!bases.count && !isNameExpr(base, "self")) {
+void storeAttribute(Scan *s, const Expr *base, Name name) {
+  Items bases = resolvePath(s, base);
+  if (isUntraced(base, bases)) {
     noteUntraced(s, name, true, false);
     if (!strcmp(name, "value"))
       loseConstexprs(s);
@@ -142,159 +155,7 @@ static void storeAttribute(Scan *s, const Expr *base, Name name) {
     loseAttribute(s, *value, name);
 }
 
-static const Expr *argumentAt(const Expr *call, intptr_t place) {
-  if (place >= call->call.arguments.count)
-    return NULL;
-  const Argument *argument = &call->call.arguments.at[place];
-  return argument->keyword || argument->value->kind == ExprStarred
-             ? NULL
-             : argument->value;
-}
-
-static Name literalAt(const Scan *s, const Expr *call, intptr_t place) {
-  const Value *constant = constantOf(s, argumentAt(call, place));
-  return constant && constant->kind == ValueString ? constant->string : NULL;
-}
-
-static void scanArguments(Scan *s, const Expr *call, intptr_t first, Use use) {
-  for (intptr_t i = first; i < call->call.arguments.count; i++) {
-    const Argument *argument = &call->call.arguments.at[i];
-    scanExpr(s, argument->value, argument->keyword ? UseAny : use);
-  }
-}
-
-// Code that is written out for `exec` or `eval` is read as if it stood here.
-static bool scanSource(Scan *s, Name source) {
-  Function *code = ARENA_NEW(s->l->arena, Function);
-  SyntaxError error;
-  if (!source ||
-      !parseFile(s->l->names, source, strlen(source), true, &code->body,
-                 &error) ||
-      declarationsOf(s->l, code)->outer.count)
-    return false;
-  FOR_EACH (stmt, code->body) {
-    Scan inner = *s;
-    (*stmt)->position.line = s->line;
-    if ((*stmt)->kind == StmtExpr)
-      scanExpr(&inner, (*stmt)->value, UseAny);
-    else
-      scanStatement(&inner, *stmt);
-  }
-  return true;
-}
-
-// Whether `exec` or `eval` is surely given globals, and so ignores the
-// caller's.
-static bool isNamespaceGiven(const Expr *call) {
-  const Expr *names = argumentAt(call, 1);
-  return names && (names->kind == ExprDict || names->kind == ExprCall ||
-                   names->kind == ExprAttribute);
-}
-
-// Reflection whose subject is written out. Returns false for any other call.
-static bool scanReflection(Scan *s, const Expr *call, const char *callee,
-                           Items *found) {
-  const Expr *subject = argumentAt(call, 0);
-  Name first = literalAt(s, call, 0), second = literalAt(s, call, 1);
-  intptr_t scanned = 1;
-  if (subject && second && !strcmp(callee, "getattr")) {
-    *found = resolveAttribute(s, subject, second);
-  } else if (subject && !strcmp(callee, "getattr")) {
-    // No attribute of a library leads to the user's values, but the
-    // environment.
-    Items bases = resolve(s, subject);
-    FOR_EACH (base, bases)
-      reach(s, *base, isLibrarys(*base) ? UseContents : UseAny);
-  } else if (subject && second && isAmong(callee, "setattr delattr")) {
-    storeAttribute(s, subject, second);
-  } else if (isAmong(callee, "import_module __import__ sys.modules.get")) {
-    addModule(s, first, found);
-    // For a dotted name, __import__ gives the package.
-    if (first && *callee == '_' && strchr(first, '.'))
-      addModule(s, NULL, found);
-    scanned = 0;
-  } else if (subject && isAmong(callee, "vars setattr delattr")) {
-    scanExpr(s, subject, UseChange);
-  } else if (!strcmp(callee, "globals")) {
-    addNameTable(s, s->frame->scope, found);
-  } else if (!subject && isAmong(callee, "locals vars") && s->locals) {
-    for (const Locals *at = s->locals; at; at = at->outer)
-      FOR_EACH (value, at->traced)
-        reach(s, *value, UseAny);
-  } else if (!isAmong(callee, "eval exec") ||
-             (!scanSource(s, first) && !isNamespaceGiven(call))) {
-    return false;
-  }
-  scanArguments(s, call, scanned,
-                isAmong(callee, "eval exec") ? UseChange : UseAny);
-  return true;
-}
-
-// What one of Python's own functions does with its positional arguments.
-static Use useOfArguments(const char *name, const Expr *call) {
-  if (isAmong(name, "bool float hasattr int isinstance len print range str"))
-    return UseTest;
-  return isAmong(name,
-                 "all any dict enumerate list reversed sorted tuple zip") ||
-                 (isAmong(name, "max min sum") &&
-                  call->call.arguments.count == 1)
-             ? UseContents
-             : UseAny;
-}
-
-static const char *libraryNameOf(const Scan *s, const Value *callee) {
-  if (callee->kind == ValueBuiltin && !callee->receiver)
-    return callee->builtin->name;
-  if (callee->kind == ValueHelper && callee->scope == s->l->host->builtins)
-    return callee->function->name;
-  return isOpaque(callee) && strchr(callee->string, '.') ? callee->string : "";
-}
-
-// A launch only reads its arguments, unless it hands them to the user's rules.
-static bool scanLaunch(Scan *s, const Expr *call) {
-  const Expr *callee = call->call.callee;
-  if (callee->kind != ExprSubscript || callee->subscript.base->kind != ExprName)
-    return false;
-  Variable *variable =
-      placeOfName(s, callee->subscript.base->name, false).variable;
-  const Value *kernel = variable ? variable->value : NULL;
-  if (!kernel || kernel->kind != ValueHelper || !kernel->closure->isJitted ||
-      kernel->closure->wrapper || kernel->closure->heuristics.count)
-    return false;
-  watch(s, &variable->watchers);
-  scanExpr(s, callee->subscript.index, UseCall);
-  FOR_EACH (argument, call->call.arguments)
-    scanExpr(s, argument->value, UseTest);
-  return true;
-}
-
-static Items resolveCall(Scan *s, const Expr *call) {
-  if (scanLaunch(s, call))
-    return (Items){0};
-  Items callees = resolve(s, call->call.callee), found = {0};
-  // A name that is unknown may be something else as well.
-  Place place = call->call.callee->kind == ExprName
-                    ? placeOfName(s, call->call.callee->name, false)
-                    : (Place){0};
-  const Value *held = place.variable ? place.variable->value : NULL;
-  const Expr *callee = call->call.callee;
-  bool setsAttribute =
-      callee->kind == ExprAttribute &&
-      isAmong(callee->attribute.name, "__setattr__ __delattr__");
-  const char *name = setsAttribute        ? "setattr"
-                     : callees.count == 1 ? libraryNameOf(s, callees.at[0])
-                                          : "";
-  if (scanReflection(s, call, name, &found))
-    return found;
-  FOR_EACH (value, callees)
-    reach(s, *value, UseCall);
-  bool isSure = call->call.callee->kind == ExprName && place.variable && !held;
-  scanArguments(s, call, 0, isSure ? useOfArguments(name, call) : UseAny);
-  return found;
-}
-
-// The known values that the expression may give, none of which has escaped yet.
-static Items resolve(Scan *s, const Expr *expr) {
+Items resolvePath(Scan *s, const Expr *expr) {
   Items found = {0};
   if (expr->kind == ExprName)
     return resolveName(s, expr->name);
@@ -306,7 +167,7 @@ static Items resolve(Scan *s, const Expr *expr) {
     scanExpr(s, expr, UseAny);
     return found;
   }
-  Items bases = resolve(s, expr->subscript.base);
+  Items bases = resolvePath(s, expr->subscript.base);
   const Value *key = keyOf(s, expr, bases, false);
   FOR_EACH (base, bases)
     itemOf(s, *base, key, &found);
@@ -320,7 +181,7 @@ static void scanTarget(Scan *s, const Expr *target) {
   } else if (target->kind == ExprAttribute) {
     storeAttribute(s, target->attribute.base, target->attribute.name);
   } else if (target->kind == ExprSubscript) {
-    Items bases = resolve(s, target->subscript.base);
+    Items bases = resolvePath(s, target->subscript.base);
     const Value *key = keyOf(s, target, bases, true);
     FOR_EACH (base, bases)
       loseItem(s, *base, key);
@@ -387,7 +248,7 @@ void scanExpr(Scan *s, const Expr *expr, Use use) {
   case ExprAttribute:
   case ExprSubscript:
   case ExprCall: {
-    Items candidates = resolve(s, expr);
+    Items candidates = resolvePath(s, expr);
     FOR_EACH (candidate, candidates)
       reach(s, *candidate, use);
     return;
@@ -494,7 +355,7 @@ static void scanAssignment(Scan *s, const Stmt *stmt) {
       value->kind == ExprCall ||
       (value->kind == ExprAttribute && givesNameTable(value->attribute.name));
   if (isTraced && first->kind == ExprName && stmt->assign.targets.count == 1) {
-    bindName(s, first->name, resolve(s, value));
+    bindName(s, first->name, resolvePath(s, value));
     return;
   }
   scanExpr(s, value, UseAny);

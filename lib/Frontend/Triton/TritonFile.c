@@ -102,8 +102,7 @@ void requireAscii(Lowering *l, Name name, const char *role) {
 
 void openTritonFile(Lowering *l, const FrontendOptions *options) {
   startHost(l, options->fileName);
-  // Its name is none that can be imported, or `import_module(__name__)` would
-  // give another module.
+  // It gets its __name__ once the packages round it are known.
   Scope *file = l->file.scope = l->builtins.scope =
       parseModuleScope(l, ScopeSource, internName(l->names, "<kernels>"),
                        (ModuleSource){options->fileName, options->source,
