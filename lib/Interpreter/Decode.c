@@ -247,15 +247,20 @@ static bool decodeBlock(Decoder *d, MlirBlock block, Sequence *sequence) {
   return true;
 }
 
+bool interpreterDecodeBlock(MlirBlock block, bool guessesPtx, Arena *arena,
+                            DecodedKernel *decoded) {
+  Decoder decoder = {arena, {arena}, guessesPtx};
+  *decoded = (DecodedKernel){0};
+  bool ok = decodeBlock(&decoder, block, &decoded->body);
+  decoded->slotCount = decoder.slotCount;
+  return ok;
+}
+
 bool interpreterDecode(MlirOperation kernel, bool guessesPtx, Arena *arena,
                        DecodedKernel *decoded) {
   if (opKind(kernel) != OpFunc || !blockOf(kernel, 0).ptr)
     return opError(kernel,
                    "the interpreter needs a func.func with a body; "
                    "IR this far lowered needs --device sim or --device gpu");
-  Decoder decoder = {arena, {arena}, guessesPtx};
-  *decoded = (DecodedKernel){0};
-  bool ok = decodeBlock(&decoder, blockOf(kernel, 0), &decoded->body);
-  decoded->slotCount = decoder.slotCount;
-  return ok;
+  return interpreterDecodeBlock(blockOf(kernel, 0), guessesPtx, arena, decoded);
 }

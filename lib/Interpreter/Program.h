@@ -168,6 +168,9 @@ struct Machine {
 // Emits a diagnostic and returns false on an op or a type with no meaning here.
 bool interpreterDecode(MlirOperation kernel, bool guessesPtx, Arena *arena,
                        DecodedKernel *decoded);
+// The same for a block that uses no value from outside.
+bool interpreterDecodeBlock(MlirBlock block, bool guessesPtx, Arena *arena,
+                            DecodedKernel *decoded);
 
 // The meaning of an op of arith or math; null for one of another dialect.
 const Meaning *arithmeticNamed(const char *name);

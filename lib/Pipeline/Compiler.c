@@ -5,6 +5,7 @@
 #include "tilec/Dialect/Graph.h"
 #include "tilec/Emit/Emit.h"
 #include "tilec/IR/Context.h"
+#include "tilec/Interpreter/Interpreter.h"
 #include "tilec/Pipeline/Pipeline.h"
 #include "tilec/Target/Nvptx.h"
 #include "tilec/Transforms/Passes.h"
@@ -79,6 +80,13 @@ FrontendOptions frontendOptions(const CompileInput *input) {
                            input->triton};
 }
 
+static MlirModule checked(MlirModule module) {
+  if (!module.ptr || checkAssociativity(mlirModuleGetOperation(module)))
+    return module;
+  mlirModuleDestroy(module);
+  return (MlirModule){0};
+}
+
 MlirModule loadProgram(MlirContext context, const CompileInput *input,
                        Text *printed) {
   if (isIrFile(input->fileName))
@@ -86,7 +94,7 @@ MlirModule loadProgram(MlirContext context, const CompileInput *input,
   FrontendOptions options = frontendOptions(input);
   options.printed = printed;
   if (!input->choiceCount)
-    return lowerSource(context, &options);
+    return checked(lowerSource(context, &options));
   Arena arena = {0};
   Map roundings = {&arena};
   FrontendOptions defaults = options;

@@ -31,4 +31,8 @@ bool interpretKernel(MlirOperation kernel, const InterpreterArgument *arguments,
                      int64_t programLimit, Tally *tally, RaceSearch *search,
                      Printer printer, StopFlag stop);
 
+// Tries the functions of the folds and scans within `root` on a few values.
+// Emits a diagnostic and returns false if one is plainly not associative.
+bool checkAssociativity(MlirOperation root);
+
 #endif
