@@ -44,7 +44,7 @@ function(tilec_add_kernels target)
                           "give ${source} another STEM")
     endif()
     add_custom_command(OUTPUT ${output}.c ${output}.h
-      COMMAND tilec::tilec compile ${source} -o ${output}.c --depfile ${output}.d
+      COMMAND tilec::tilec compile ${source} -o ${output}.c --keep-edits --depfile ${output}.d
               --depfile-target ${target}-kernels/${stem}.c ${arg_OPTIONS}
       DEPENDS tilec::tilec ${source}
       DEPFILE ${output}.d

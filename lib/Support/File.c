@@ -1,8 +1,9 @@
-#define _GNU_SOURCE // NOLINT(bugprone-reserved-identifier): memfd_create.
+#define _GNU_SOURCE // NOLINT(bugprone-reserved-identifier): for Linux's calls.
 #include "tilec/Support/File.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <libgen.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -44,6 +45,24 @@ static bool writeAndClose(FILE *file, const void *data, size_t length) {
   return fclose(file) == 0 && written;
 }
 
+// Writes a file that has no name until it is whole, so that a process which is
+// killed meanwhile leaves nothing. Not every file system has such files.
+static bool writeUnseen(const char *path, const struct stat *old,
+                        const void *data, size_t length) {
+  char *copy = strdup(path), link[32];
+  int file =
+      copy ? open(dirname(copy), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666) : -1;
+  free(copy);
+  if (file < 0)
+    return false;
+  snprintf(link, sizeof(link), "/proc/self/fd/%d", file);
+  bool ok = writeAndClose(fopen(link, "wbe"), data, length) &&
+            (!old || !fchmod(file, old->st_mode & 0777)) &&
+            !linkat(AT_FDCWD, link, AT_FDCWD, path, AT_SYMLINK_FOLLOW);
+  close(file);
+  return ok;
+}
+
 bool writeFile(const char *path, const void *data, size_t length, Text *error) {
   // A device or a pipe cannot be replaced, only written.
   struct stat status;
@@ -57,13 +76,14 @@ bool writeFile(const char *path, const void *data, size_t length, Text *error) {
   const char *target = linkTarget ? linkTarget : path;
   Text draft = {0};
   textFormat(&draft, "%s.%d-%u.tmp", target, (int)getpid(), serial++);
-  FILE *file = fopen(draft.data, "wbx");
-  bool hasDraft = file;
-  if (hasDraft && exists)
+  bool isWhole = writeUnseen(draft.data, exists ? &status : NULL, data, length);
+  FILE *file = isWhole ? NULL : fopen(draft.data, "wbx");
+  bool hasDraft = isWhole || file;
+  if (file && exists)
     fchmod(fileno(file), status.st_mode & 0777);
-  bool ok =
-      (writeAndClose(file, data, length) && rename(draft.data, target) == 0) ||
-      fail(error, "write", path);
+  bool ok = ((isWhole || writeAndClose(file, data, length)) &&
+             rename(draft.data, target) == 0) ||
+            fail(error, "write", path);
   if (!ok && hasDraft)
     remove(draft.data);
   textFree(&draft);

@@ -105,6 +105,12 @@ def test_a_project_rebuilds_when_an_imported_module_changes(prefix, project, gen
     assert "Compiling the kernels" not in build(project)
     edit(project / "sizes.py", "64", "128")
     assert re.findall(r"Compiling the kernels of (\w+)", build(project)) == ["fill"]
+    generated = project / "build/embed-kernels/fill.c"
+    generated.write_text(edited := generated.read_text() + "// Mine.\n")
+    edit(project / "sizes.py", "128", "32")
+    printed = call("cmake", "--build", project / "build", status=1 if generator == "Ninja" else 2)
+    assert "not as tilec wrote it" in printed
+    assert generated.read_text() == edited
 
 
 def test_the_manuals_project(prefix, project):

@@ -1,5 +1,6 @@
 """No command loses a file of the user's, and a killed one leaves nothing behind."""
 
+import ctypes
 import functools
 import os
 import re
@@ -224,3 +225,18 @@ def test_a_killed_command_leaves_nothing_behind(tilec, words, number):
         command.send_signal(number)
         assert select.select([alive], [], [], 30)[0]  # The pipe ends when the child does.
     assert set(folder.rglob("*")) == before
+
+
+def test_an_output_has_no_name_while_it_is_written(tilec):
+    """So a kill at that moment leaves nothing. Linux reports a nameless file as #INODE."""
+    try:
+        os.close(os.open(tilec.folder, os.O_TMPFILE | os.O_WRONLY))
+    except OSError:
+        pytest.skip("the file system has no nameless files")
+    libc, modified = ctypes.CDLL(None), 2
+    with open(libc.inotify_init(), "rb", buffering=0) as events:
+        assert libc.inotify_add_watch(events.fileno(), bytes(tilec.folder), modified) >= 0
+        tilec("compile", EXAMPLES / "transpose.tile", "-o", "k.mlir")
+        (tilec.folder / "last").write_text("so that there is an event")
+        assert b"k.mlir" not in events.read(1 << 16)
+    assert [path.name for path in tilec.folder.glob("k.mlir*")] == ["k.mlir"]

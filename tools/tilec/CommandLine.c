@@ -61,6 +61,8 @@ static const Option options[] = {
      "list the files that were read, as a Makefile rule"},
     {"--depfile-target", "NAME", CommandCompile, TakesWord,
      FIELD(depfileTarget), "that rule's target, in place of OUT"},
+    {"--keep-edits", "", CommandCompile, TakesNothing, FIELD(keepsEdits),
+     "refuse to replace a .c that has been edited"},
     {"--device", "DEVICE", CommandRun, TakesDevice, FIELD(device),
      "auto (the default), gpu, sim or interpreter"},
     {"--device", "DEVICE", CommandTune, TakesDevice, FIELD(device),

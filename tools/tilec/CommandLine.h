@@ -36,6 +36,7 @@ typedef struct {
 
   const char *output, *symbol, *depfile, *depfileTarget;
   bool namesStem; // Then `output` is the word that was given, and ".c".
+  bool keepsEdits;
 
   const char *variant;
   bool roofline;

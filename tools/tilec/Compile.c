@@ -69,7 +69,8 @@ static bool checkReplaceable(const CommandLine *line, const char *path) {
 static bool checkUnnamedOutputs(Arena *arena, const CommandLine *line) {
   return !endsWith(line->output, ".c") ||
          (checkReplaceable(line, headerPathOf(arena, line->output)) &&
-          (!line->namesStem || checkReplaceable(line, line->output)));
+          (!(line->namesStem || line->keepsEdits) ||
+           checkReplaceable(line, line->output)));
 }
 
 // If the source cannot be written, the header goes back to what it was.
