@@ -164,7 +164,7 @@ static bool verifyBodyFormulas(const Scope *scope, MlirOperation kernel) {
   Values parameters = argumentsOf(arena, blockOf(kernel, 0));
   FOR_EACH (parameter, parameters)
     if (!VERIFY_ARGUMENT_ATTR(scope, kernel, *parameter, AttrAddress) ||
-        !VERIFY_ARGUMENT_ATTR(scope, kernel, *parameter, AttrInside) ||
+        !VERIFY_ARGUMENT_ATTR(scope, kernel, *parameter, AttrFootprint) ||
         !VERIFY_ARGUMENT_ATTR(scope, kernel, *parameter, AttrShape) ||
         !VERIFY_ARGUMENT_ATTR(scope, kernel, *parameter, AttrStrides))
       return false;

@@ -5,10 +5,10 @@
 //   tile.read_first  a pointer that no program reads after it has written
 //
 // Two views are identical or disjoint, so their addresses decide. Pointers need
-// their arrays, which a launch may not know: such calls get an `ordered` copy
-// of the variant, which lacks the fact. In a kernel with tile.loose_order, the
-// pointers that matmuls read and write keep the fact unless the launch knows
-// that they overlap.
+// their allocations, or else their footprints, and a launch may know neither:
+// such calls get an `ordered` copy of the variant, which lacks the fact. In a
+// kernel with tile.loose_order, the operands of a loop of matmuls keep the fact
+// unless the launch knows that they may overlap.
 
 #include "Overlaps.h"
 #include "Variants.h"
@@ -22,6 +22,7 @@ typedef struct {
   Values used, written; // Each once.
   // These get their fact only where the launch can prove it.
   Values distinct, separate;
+  Values operands; // These keep theirs where it knows nothing.
 } Guards;
 
 static bool holds(Values values, MlirValue value) {
@@ -148,16 +149,17 @@ static bool reachesOperand(Map *visited, MlirValue value) {
   return false;
 }
 
-// Whether the only thing that would move its loads past a store is the software
+static bool feedsOperands(const Guards *guards, MlirOperation load) {
+  return reachesOperand(&(Map){guards->arena}, resultOf(load));
+}
+
+// Whether the only thing that would move the loads past a store is the software
 // pipelining of a matmul's operands.
-static bool isOnlyPipelined(const Guards *guards, MlirValue pointer) {
-  if (isReadFirst(guards, pointer))
-    return true;
-  Ops loads = loadsOf(guards, pointer);
+static bool areOnlyPipelined(const Guards *guards, Ops loads) {
   FOR_EACH (load, loads) {
     MlirOperation loop = enclosingOp(*load, OpFor);
     if ((loop.ptr && !holdsMatmul(guards->arena, loop)) ||
-        !reachesOperand(&(Map){guards->arena}, resultOf(*load)))
+        !feedsOperands(guards, *load))
       return false;
   }
   return true;
@@ -190,39 +192,30 @@ static void separateOperand(Guards *guards, MlirValue memory) {
   if (!isMemoryParameter(memory) || !gainsByReadingEarly(loads, memory) ||
       separateView(guards, memory))
     return;
-  if (!guards->isLoose || holds(guards->written, memory) ||
-      !areParameters(guards->written)) {
-    // Each matrix is waited for before its use, and programs may not race, so
-    // these are safe to read early whatever they overlap.
-    if (isPointer(typeOf(memory)) && areMatrices(loads) &&
-        isReadFirst(guards, memory))
-      addFact(memory, AttrReadFirst);
-  } else if (isOnlyPipelined(guards, memory)) {
-    addGuard(guards->kernel, arrayFormula(memory, FormulaDistinct));
-    addFact(memory, AttrDistinct);
-  } else {
-    VEC_PUSH(guards->arena, guards->distinct, memory);
+  bool canBeDistinct = guards->isLoose && !holds(guards->written, memory) &&
+                       areParameters(guards->written);
+  if (canBeDistinct && areOnlyPipelined(guards, loads)) {
+    VEC_PUSH(guards->arena, guards->operands, memory);
+    return;
   }
+  if (canBeDistinct)
+    VEC_PUSH(guards->arena, guards->distinct, memory);
+  // Each matrix is waited for before its use, and programs may not race, so
+  // these are safe to read early whatever they overlap.
+  if (isPointer(typeOf(memory)) && areMatrices(loads) &&
+      isReadFirst(guards, memory))
+    addFact(memory, AttrReadFirst);
 }
 
 // TMA stores are not ordered with each other, so each needs memory that no
 // other store writes.
 static void separateResults(Guards *guards) {
-  if (!guards->isLoose || guards->written.count < 2)
-    return;
-  FOR_EACH (memory, guards->written) {
-    if (!isMemoryParameter(*memory))
-      continue;
-    if (loadsOf(guards, *memory).count) {
-      VEC_PUSH(guards->arena, guards->separate, *memory);
-      continue;
-    }
-    addGuard(guards->kernel, arrayFormula(*memory, FormulaDistinct));
-    addFact(*memory, AttrSeparate);
-  }
+  if (guards->isLoose && guards->written.count > 1 &&
+      areParameters(guards->written))
+    guards->separate = guards->written;
 }
 
-//===--- What needs the pointers' arrays ----------------------------------===//
+//===--- What needs the pointers' allocations or footprints ---------------===//
 
 static void addOrderedVariant(Pass *pass, MlirOperation kernel) {
   MlirOperation copy = mlirOperationClone(kernel);
@@ -235,24 +228,68 @@ static void addOrderedVariant(Pass *pass, MlirOperation kernel) {
     setUnitAttr(copy, AttrFallback);
 }
 
-static void requireArrays(const Guards *guards) {
-  FOR_EACH (memory, guards->used) {
-    bool isDistinct = holds(guards->distinct, *memory),
-         isSeparate = holds(guards->separate, *memory),
-         isWritten = holds(guards->written, *memory);
-    if ((isDistinct || isSeparate) && guards->written.count > isWritten)
-      addGuard(guards->kernel, arrayFormula(*memory, FormulaDisjoint));
-    if (isDistinct)
-      addFact(*memory, AttrDistinct);
-    if (isSeparate)
-      addFact(*memory, AttrSeparate);
+// The bytes that a pointer can reach, if the condition holds.
+typedef struct {
+  Formula condition, first, end;
+} Footprint;
+
+// A call for which `isSettled` does not spend the time to work it out.
+static Footprint footprintOf(const Guards *guards, MlirValue memory,
+                             Formula isSettled) {
+  MlirAttribute noted = getArgumentAttr(memory, AttrFootprint);
+  Formula address = addressFormula(memory);
+  int width = elementBytes(typeOf(memory));
+  Formula parts[] = {formulaAt(noted, 0),
+                     plus(address, times(formulaAt(noted, 1), width)),
+                     plus(address, times(plus(formulaAt(noted, 2), 1), width))};
+  for (int i = 0; i < COUNT_OF(parts); i++)
+    if (!isLeaf(parts[i] = normalForm(parts[i])))
+      parts[i] = nameValue(guards->kernel, ifElse(isSettled, 0, parts[i]));
+  return (Footprint){parts[0], parts[1], parts[2]};
+}
+
+// Null unless the memory, and all that is written, have footprints.
+static Formula avoidsWrites(const Guards *guards, MlirValue memory,
+                            Formula isSettled) {
+  bool areKnown = hasArgumentAttr(memory, AttrFootprint);
+  FOR_EACH (written, guards->written)
+    areKnown &= hasArgumentAttr(*written, AttrFootprint);
+  if (!areKnown)
+    return NULL;
+  Footprint own = footprintOf(guards, memory, isSettled);
+  Formula avoids = own.condition;
+  FOR_EACH (written, guards->written) {
+    if (sameValue(*written, memory))
+      continue;
+    Footprint other = footprintOf(guards, *written, isSettled);
+    avoids = both(
+        both(avoids, other.condition),
+        either(atMost(own.end, other.first), atMost(other.end, own.first)));
   }
-  // These take longer to evaluate, so they come last.
-  FOR_EACH (memory, guards->used)
-    if ((holds(guards->distinct, *memory) || holds(guards->written, *memory)) &&
-        isMemoryParameter(*memory) && hasArgumentAttr(*memory, AttrInside))
-      addGuard(guards->kernel,
-               attrFormula(getArgumentAttr(*memory, AttrInside)));
+  return avoids;
+}
+
+// Guards that none of the memories meets another that is written. `test` says
+// so of a memory by its allocation.
+static void requireApart(const Guards *guards, Values memories,
+                         FormulaKind test) {
+  Formula isSettled = launchNumber(guards->kernel, 1);
+  FOR_EACH (memory, memories)
+    isSettled = both(isSettled, arrayFormula(*memory, test));
+  if (memories.count > 1)
+    isSettled = nameValue(guards->kernel, isSettled);
+  FOR_EACH (memory, memories) {
+    if (guards->written.count == holds(guards->written, *memory))
+      continue;
+    Formula known = arrayFormula(*memory, test);
+    Formula avoids = avoidsWrites(guards, *memory, isSettled);
+    addGuard(guards->kernel, avoids ? either(known, avoids) : known);
+  }
+}
+
+static void addFacts(Values memories, FlagKey fact) {
+  FOR_EACH (memory, memories)
+    addFact(*memory, fact);
 }
 
 void requireDisjointMemory(Pass *pass, MlirOperation kernel) {
@@ -267,8 +304,16 @@ void requireDisjointMemory(Pass *pass, MlirOperation kernel) {
     // and loads may pass stores.
     guards.distinct = guards.used;
   }
-  if (guards.distinct.count || guards.separate.count) {
-    addOrderedVariant(pass, kernel);
-    requireArrays(&guards);
-  }
+  requireApart(&guards, guards.operands, FormulaDistinct);
+  addFacts(guards.operands, AttrDistinct);
+  if (!guards.distinct.count && !guards.separate.count)
+    return;
+  addOrderedVariant(pass, kernel);
+  Values needy = {0};
+  FOR_EACH (memory, guards.used)
+    if (holds(guards.distinct, *memory) || holds(guards.separate, *memory))
+      VEC_PUSH(pass->arena, needy, *memory);
+  requireApart(&guards, needy, FormulaDisjoint);
+  addFacts(guards.distinct, AttrDistinct);
+  addFacts(guards.separate, AttrSeparate);
 }

@@ -81,9 +81,29 @@ class Array:
     sizes: Sequence[int]
     strides: Sequence[int]  # In elements.
     place: Place | None  # None for a stand-in, which can be compiled for but not run on.
-    reach: int = 0  # On the host: the bytes from the address to the end of its storage.
+    storage: range = range(0)  # The addresses that a raw pointer to it may reach.
     is_writable: bool = True
     owner: Any = None  # The PyTorch tensor, if it is one.
+
+    @property
+    def reach(self) -> int:
+        """The bytes from the address to the end of its storage."""
+        return max(self.storage.stop - self.address, 0)
+
+    def span(self) -> range:
+        """The addresses between its first byte and its last."""
+        if 0 in self.sizes:
+            return range(self.address, self.address)
+        size = self.element.size
+        steps = [(n - 1) * s * size for n, s in zip(self.sizes, self.strides, strict=True)]
+        back, forth = sum(s for s in steps if s < 0), sum(s for s in steps if s > 0)
+        return range(self.address + back, self.address + forth + size)
+
+    def within(self, start: int, length: int) -> "Array":
+        """Sets the storage, which is at least the array's own span."""
+        own = self.span()
+        self.storage = range(min(own.start, start), max(own.stop, start + length))
+        return self
 
 
 def _element(name: str, dtype: object) -> Element:
@@ -107,21 +127,25 @@ def _read_torch(name: str, tensor: Any) -> Array:
     array = Array(tensor.data_ptr(), element, tensor.shape, tensor.stride(), HOST, owner=tensor)
     if tensor.is_cuda:
         array.place = Place("torch", tensor.get_device())
-    elif array.address:
-        storage = tensor.untyped_storage()
-        array.reach = storage.data_ptr() + storage.nbytes() - array.address
+    storage = tensor.untyped_storage()
+    if array.address:
+        array.storage = range(storage.data_ptr(), storage.data_ptr() + storage.nbytes())
     return array
 
 
 def _read_cupy(name: str, array: Any) -> Array:
     element = _element(name, array.dtype)
     strides = _in_elements(name, array.shape, array.strides, element.size)
-    return Array(array.data.ptr, element, array.shape, strides, Place("cupy", array.data.device_id))
+    data = array.data
+    found = Array(data.ptr, element, array.shape, strides, Place("cupy", data.device_id))
+    return found.within(data.mem.ptr, data.mem.size)
 
 
-def _end_of(array: Any) -> int:
-    last = sum((n - 1) * s for n, s in zip(array.shape, array.strides, strict=True) if s > 0)
-    return int(array.ctypes.data + (last + array.itemsize if array.size else 0))
+def _bytes_of(array: Any) -> tuple[int, int]:
+    """Where a NumPy array's bytes start, and how far they go."""
+    steps = [(n - 1) * s for n, s in zip(array.shape, array.strides, strict=True) if array.size]
+    start = array.ctypes.data + sum(step for step in steps if step < 0)
+    return start, sum(map(abs, steps)) + array.itemsize * bool(array.size)
 
 
 def _refuse_mask(name: str) -> NoReturn:
@@ -136,9 +160,9 @@ def _read_numpy(name: str, array: Any) -> Array:
     owner = array
     while isinstance(owner.base, sys.modules["numpy"].ndarray):
         owner = owner.base
-    reach = max(_end_of(array), _end_of(owner)) - address
     strides = _in_elements(name, array.shape, array.strides, element.size)
-    return Array(address, element, array.shape, strides, HOST, reach, array.flags.writeable)
+    found = Array(address, element, array.shape, strides, HOST, is_writable=array.flags.writeable)
+    return found.within(*_bytes_of(owner))
 
 
 def _read_cuda_interface(name: str, array: Any) -> Array:
@@ -158,17 +182,16 @@ def _read_cuda_interface(name: str, array: Any) -> Array:
         strides = _in_elements(name, sizes, interface["strides"], element.size)
     address, is_read_only = interface["data"]
     place = Place("cuda", None, interface.get("stream"))
-    return Array(address, element, sizes, strides, place, is_writable=not is_read_only)
+    return Array(address, element, sizes, strides, place, is_writable=not is_read_only).within(
+        address, 0
+    )
 
 
 def _read_reinterpreted(name: str, wrapper: Any) -> Array:
     """What triton.reinterpret gives."""
     array = read_array(name, wrapper.base)
     assert array
-    old, array.element = array.element, _element(name, wrapper.dtype)
-    if old.size != array.element.size:
-        last = sum((n - 1) * s for n, s in zip(array.sizes, array.strides, strict=True))
-        array.sizes, array.strides = [-(-(last + 1) * old.size // array.element.size)], [1]
+    array.element = _element(name, wrapper.dtype)
     return array
 
 

@@ -1,7 +1,6 @@
 """Lays out a call's arguments as the C API takes them."""
 
 import ctypes
-import functools
 import numbers
 import operator
 import struct
@@ -14,9 +13,7 @@ from ._errors import ArgumentError
 from ._native import MAX_RANK, Param
 
 _VIEW = struct.Struct(f"<Qii{2 * MAX_RANK}q")
-_LAYOUT = struct.Struct(f"<i4x{2 * MAX_RANK}q")  # What follows a view's address.
 SLOT_BYTES = _VIEW.size
-POINTER_FORMAT = f"Q{_LAYOUT.size}s"
 
 
 def new_frame(count: int) -> "tuple[ctypes.Array[ctypes.c_char], ctypes.Array[ctypes.c_void_p]]":
@@ -24,23 +21,6 @@ def new_frame(count: int) -> "tuple[ctypes.Array[ctypes.c_char], ctypes.Array[ct
     memory = ctypes.create_string_buffer(count * SLOT_BYTES)
     start = ctypes.addressof(memory)
     return memory, (ctypes.c_void_p * count)(*range(start, start + len(memory), SLOT_BYTES))
-
-
-@functools.lru_cache(maxsize=4096)
-def pointer_layout(sizes: tuple[int, ...], strides: tuple[int, ...], unit: int = 1) -> bytes:
-    """Tells a launch which elements a pointer's array has. `unit` is the stride of one element."""
-    axes = [(n, s // unit) for n, s in zip(sizes, strides, strict=True) if n != 1] or [(1, 1)]
-    if len(axes) > MAX_RANK:
-        # All that lies between its ends, which may be on either side of its address.
-        reaches = [(n - 1) * s for n, s in axes]
-        axes = [(1 + sum(max(0, sign * reach) for reach in reaches), sign) for sign in (1, -1)]
-    unused = [0] * (MAX_RANK - len(axes))
-    return _LAYOUT.pack(len(axes), *(n for n, _ in axes), *unused, *(s for _, s in axes), *unused)
-
-
-@functools.lru_cache(maxsize=4096)
-def dense_layout(count: int) -> bytes:
-    return pointer_layout((count,), (1,))
 
 
 def _type_name(value: object) -> str:
@@ -59,9 +39,10 @@ def _view(param: Param, array: Array) -> bytes:
         raise ArgumentError(f"argument '{param.name}' is not an array that tilec can read")
     sizes, strides = array.sizes, array.strides
     if param.kind == "pointer":
-        layout = pointer_layout(tuple(sizes), tuple(strides))
-        return struct.pack(POINTER_FORMAT, array.address, layout)
-    if len(sizes) != len(param.sizes):
+        # It may reach all its storage, which lies on both sides of its address.
+        before = (array.address - array.storage.start) // element.size
+        sizes, strides = (-(-array.reach // element.size), before + 1), (1, -1)
+    elif len(sizes) != len(param.sizes):
         raise ArgumentError(
             f"argument '{param.name}' has rank {len(sizes)}, but needs rank {len(param.sizes)}"
         )

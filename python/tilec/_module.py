@@ -110,7 +110,7 @@ class Kernel:
                 return
             shortcut.require(f"{name}.dtype is {shortcut.refer_to(value.dtype)}")
             if param.kind == "pointer":
-                shortcut.pass_pointer(name, value)
+                shortcut.pass_pointer(name)
                 is_dense = "False"
             else:
                 sizes = shortcut.unpack(f"{name}.shape", rank)

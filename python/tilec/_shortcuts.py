@@ -14,7 +14,7 @@ from typing import Any
 
 from . import _native
 from ._arrays import torch_hooks
-from ._frames import POINTER_FORMAT, SLOT_BYTES, dense_layout, new_frame, pointer_layout
+from ._frames import SLOT_BYTES, new_frame
 
 
 def define(lines: list[str], names: dict[str, Any]) -> Any:
@@ -98,20 +98,26 @@ class Shortcut:
 
     def pass_view(self, array: str, sizes: list[str], strides: list[str]) -> None:
         """The view is untyped, so the caller checks the type."""
+        self._pass_layout(self.address_of(array), sizes, strides)
+
+    def _pass_layout(self, address: str, sizes: list[str], strides: list[str]) -> None:
         rank = len(sizes)
         layout = f"Qi4x{rank}q{8 * (_native.MAX_RANK - rank)}x{rank}q"
-        self.pass_argument(layout, self.address_of(array), str(rank), *sizes, *strides)
+        self.pass_argument(layout, address, str(rank), *sizes, *strides)
 
-    def pass_pointer(self, array: str, example: object) -> str:
-        """Returns the variable with its address."""
-        is_torch = self.library == "torch"
-        strides = f"{array}.stride()" if is_torch else f"{array}.strides, {array}.dtype.itemsize"
-        layout = f"{self.refer_to(pointer_layout)}({array}.shape, {strides})"
-        if hasattr(example, "is_contiguous"):  # This takes less than half as long.
-            dense = f"{self.refer_to(dense_layout)}({array}.numel())"
-            layout = f"{dense} if {array}.is_contiguous() else {layout}"
-        address = self.address_of(array)
-        self.pass_argument(POINTER_FORMAT, address, layout)
+    def pass_pointer(self, array: str) -> str:
+        """Passes it with all its storage, and returns the variable with its address."""
+        address, size = self.address_of(array), f"{array}.itemsize"
+        before = f"{address}_before"
+        if self.library == "torch":
+            self.do(f"{before} = {array}.storage_offset()")
+            length = f"{array}.untyped_storage().nbytes()"
+        else:
+            self.do(f"{before} = ({address} - {array}.data.mem.ptr) // {size}")
+            length = f"{array}.data.mem.size"
+            self.require(length)  # It is not known for all foreign memory.
+        after = f"{address} and {length} // {size} - {before}"
+        self._pass_layout(address, [after, f"{before} + 1"], ["1", "-1"])
         return address
 
     def evaluator(self, parameters: Sequence[str], expression: str) -> Callable[..., Any]:

@@ -145,3 +145,64 @@ bool evaluate(const Expression *expression, const int64_t *slots,
   *result = valueOf(&e, expression);
   return !e.overflowed;
 }
+
+//===--- Intervals --------------------------------------------------------===//
+
+static Interval hull(Interval a, Interval b) {
+  return (Interval){a.low < b.low ? a.low : b.low,
+                    a.high > b.high ? a.high : b.high};
+}
+
+// Whether the operator has its extremes at the ends of its operands.
+static bool isMonotonic(Operation op, Interval a, Interval b) {
+  switch (op) {
+  case OP_REMAINDER:
+    return a.low >= 0 && b.low > 0 && b.low == b.high &&
+           a.low / b.low == a.high / b.low;
+  case OP_DIVIDE:
+  case OP_CEIL_DIVIDE:
+    return b.low > 0;
+  case OP_EQUAL:
+  case OP_NOT_EQUAL:
+    return a.high < b.low || b.high < a.low;
+  default:
+    return op != OP_AND && op != OP_OR && op != OP_XOR;
+  }
+}
+
+static Interval intervalOf(const Expression *x, const int64_t *slots,
+                           Unknowns unknowns) {
+  static const Interval any = {INT64_MIN, INT64_MAX};
+  Evaluation e = {slots};
+  if (x->op == OP_SLOT && x->value >= unknowns.first &&
+      x->value < unknowns.first + unknowns.count)
+    return unknowns.intervals[x->value - unknowns.first];
+  if (x->op == OP_SLOT || x->op == OP_CONSTANT)
+    return (Interval){valueOf(&e, x), valueOf(&e, x)};
+  Interval a = intervalOf(x->a, slots, unknowns);
+  if (x->op == OP_SELECT && !a.low && !a.high)
+    return intervalOf(x->c, slots, unknowns);
+  Interval b = x->b ? intervalOf(x->b, slots, unknowns) : (Interval){0};
+  if (x->op == OP_SELECT)
+    return a.low > 0 || a.high < 0 ? b
+                                   : hull(b, intervalOf(x->c, slots, unknowns));
+  bool isKnown = a.low == a.high && b.low == b.high;
+  if (x->op == OP_REMAINDER && a.low >= 0 && b.low > 0 && !isKnown &&
+      !isMonotonic(x->op, a, b))
+    return (Interval){0, b.high - 1};
+  if (x->isUnsigned || !(isKnown || isMonotonic(x->op, a, b)))
+    return any;
+  Interval all = {INT64_MAX, INT64_MIN};
+  for (int corner = 0; corner < 4; corner++) {
+    int64_t value = apply(&e, x->op, corner & 1 ? a.high : a.low,
+                          corner & 2 ? b.high : b.low);
+    all = hull(all, (Interval){value, value});
+  }
+  return e.overflowed ? any : all;
+}
+
+bool mayHold(const Expression *expression, const int64_t *slots,
+             Unknowns unknowns) {
+  Interval value = intervalOf(expression, slots, unknowns);
+  return value.low || value.high;
+}

@@ -42,4 +42,19 @@ typedef struct Expression {
 bool evaluate(const Expression *expression, const int64_t *slots,
               int64_t *result) PRIVATE(evaluate);
 
+// Both ends are included.
+typedef struct {
+  int64_t low, high;
+} Interval;
+
+// Slots from `first` on that may each have any value of an interval.
+typedef struct {
+  int first, count;
+  const Interval *intervals;
+} Unknowns;
+
+// False only if the expression is 0 whatever values the unknowns have.
+COLD bool mayHold(const Expression *expression, const int64_t *slots,
+                  Unknowns unknowns) PRIVATE(mayHold);
+
 #endif

@@ -174,7 +174,7 @@ static Array *listArrays(Call *call, const void *const *arrays, Array *array) {
     call->slots[extentSlot(param)] =
         !array->rank
             ? INT64_MAX
-            : hasElements * (int64_t)((array->end - address) >>
+            : hasElements * (int64_t)((array->end - array->first) >>
                                       __builtin_ctz(param->elementBytes));
     array += hasElements && param->info.access;
   }
@@ -204,7 +204,8 @@ TilecStatus findOverlaps(Call *call, const void *const *arrays,
         *slot = OVERLAP_KNOWN;
         if (areViews)
           TRY(meetPartialOverlap(call, written, b->param));
-        call->slots[SLOT_OVERLAPS] |= a->first != b->first;
+        call->slots[SLOT_OVERLAPS] |=
+            call->slots[written->slot] != call->slots[b->param->slot];
       } else if (*slot == OVERLAP_NONE && !(a->rank && b->rank)) {
         *slot = OVERLAP_POSSIBLE;
       }
@@ -215,35 +216,50 @@ TilecStatus findOverlaps(Call *call, const void *const *arrays,
 
 //===--- Races ------------------------------------------------------------===//
 
-// Tries the program at `one` as the writer, and then as the reader.
-static bool raceBetween(Call *call, const Step *race, const int64_t one[3],
-                        const int64_t other[3]) {
-  enum { BYTES = 3 * sizeof *one };
-  for (int turn = 0; turn < 2 && memcmp(one, other, BYTES) != 0; turn++) {
-    int64_t holds;
-    memcpy(&call->slots[race->slot], turn ? other : one, BYTES);
-    memcpy(&call->slots[race->slot + 3], turn ? one : other, BYTES);
-    if (evaluate(race->values->expression, call->slots, &holds) && holds)
+// The ids that the writer may have, and then the reader.
+typedef struct {
+  Interval id[6];
+} Pairs;
+
+// Halves the pairs until one is left, and drops each half in which the line
+// cannot hold. A program surely meets itself, so the halves that pair it only
+// with others go first.
+static bool searchPairs(int64_t *slots, const Step *race, Pairs pairs,
+                        int *budget) {
+  int widest = 0;
+  for (int i = 1; i < 6; i++)
+    if (pairs.id[i].high - pairs.id[i].low >
+        pairs.id[widest].high - pairs.id[widest].low)
+      widest = i;
+  const Expression *line = race->values->expression;
+  Interval whole = pairs.id[widest];
+  if (whole.low == whole.high) {
+    int64_t *ids = &slots[race->slot], holds;
+    for (int i = 0; i < 6; i++)
+      ids[i] = pairs.id[i].low;
+    return memcmp(ids, ids + 3, 3 * sizeof *ids) != 0 &&
+           evaluate(line, slots, &holds) && holds;
+  }
+  if (--*budget < 0 ||
+      !mayHold(line, slots, (Unknowns){race->slot, 6, pairs.id}))
+    return false;
+  int64_t middle = whole.low + (whole.high - whole.low) / 2;
+  Interval halves[] = {{whole.low, middle}, {middle + 1, whole.high}};
+  bool isUpperFirst = pairs.id[(widest + 3) % 6].high <= middle;
+  for (int i = 0; i < 2; i++) {
+    pairs.id[widest] = halves[i ^ isUpperFirst];
+    if (searchPairs(slots, race, pairs, budget))
       return true;
   }
   return false;
 }
 
-// One pair is a proof, and races are regular, so it tries only a few: the first
-// program and its neighbours, with the first ones and the last along each axis.
 COLD bool findRace(Call *call, const Step *grid, const Step *race) {
-  enum { FIRST_PROGRAMS = 16 };
-  static const int64_t firsts[][3] = {{0}, {1}, {0, 1}, {0, 0, 1}};
-  const int64_t *sizes = &call->slots[grid->slot];
-  if (!areIdentical(call->slots, race->written, race->read))
-    return false;
-  for (int i = 0; i < 4; i++)
-    for (int axis = 0; axis < 3 && (!i || sizes[i - 1] > 1); axis++)
-      for (int64_t n = 1; n < sizes[axis] && n <= FIRST_PROGRAMS + 1; n++) {
-        int64_t other[3] = {0};
-        other[axis] = n <= FIRST_PROGRAMS ? n : sizes[axis] - 1;
-        if (raceBetween(call, race, firsts[i], other))
-          return true;
-      }
-  return false;
+  // A call with no race takes about four steps for each program.
+  int budget = 1 << 12;
+  Pairs all;
+  for (int i = 0; i < 6; i++)
+    all.id[i] = (Interval){0, call->slots[grid->slot + i % 3] - 1};
+  return areIdentical(call->slots, race->written, race->read) &&
+         searchPairs(call->slots, race, all, &budget);
 }

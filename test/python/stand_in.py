@@ -37,7 +37,7 @@ class OnDevice:
     def __init__(self, array, device=0, storage=None, whole=None):
         self.whole = array if whole is None else whole
         self.part, self.index, self.storage = array, device, storage or Storage(array)
-        self.dtype, self.shape = array.dtype, array.shape
+        self.dtype, self.shape, self.itemsize = array.dtype, array.shape, array.itemsize
         self.offset = array.ctypes.data - self.whole.ctypes.data
         self.address = self.storage.pointer.value + self.offset
 
@@ -68,11 +68,12 @@ class Tensor(OnDevice):
     def get_device(self):
         return self.index
 
-    def is_contiguous(self):
-        return self.part.flags.c_contiguous
+    def storage_offset(self):
+        return self.offset // self.itemsize
 
-    def numel(self):
-        return self.part.size
+    def untyped_storage(self):
+        storage = self.storage
+        return SimpleNamespace(data_ptr=lambda: storage.pointer.value, nbytes=lambda: storage.bytes)
 
     def is_neg(self):
         return False
@@ -87,7 +88,11 @@ class Tensor(OnDevice):
 class ndarray(OnDevice):
     __module__ = "cupy"
     strides = property(lambda self: self.part.strides)
-    data = property(lambda self: SimpleNamespace(ptr=self.address, device_id=self.index))
+
+    @property
+    def data(self):
+        memory = SimpleNamespace(ptr=self.storage.pointer.value, size=self.storage.bytes)
+        return SimpleNamespace(ptr=self.address, device_id=self.index, mem=memory)
 
 
 class Foreign(OnDevice):

@@ -10,6 +10,7 @@ import triton.language as tl
 from harness import TARGETS
 
 import tilec
+from tilec import _frames
 
 TRIPS = 8
 
@@ -41,13 +42,16 @@ def in_source_order(tiles, distance, stores_first):
 
 @pytest.mark.parametrize("stores_first", [False, True])
 @pytest.mark.parametrize("target", TARGETS)
-def test_a_load_that_ran_ahead_of_its_store_is_reported(rng, target, stores_first):
+def test_a_load_that_ran_ahead_of_its_store_is_reported(rng, target, stores_first, monkeypatch):
+    # As from C: a view of rank 0 says nothing of a pointer's allocation.
+    monkeypatch.setattr(
+        _frames, "_view", lambda _, array: _frames._VIEW.pack(array.address, *[0] * 12)
+    )
     launch, reported = tilec.from_triton(step, device="sim", target=target)[(1,)], []
     for distance in range(TRIPS + 1):
         tiles = rng.integers(-9, 9, (2 * TRIPS, 64, 64)).astype(np.float16)
         expected = in_source_order(tiles.copy(), distance, stores_first)
         try:
-            # The kernel reaches past these arrays, so they tell the launch nothing.
             launch(tiles[0, 0], tiles[distance, 0], TRIPS, stores_first)
         except tilec.KernelError as error:
             assert "race at byte" in str(error) and "test_breaches.py:" in str(error)
@@ -55,3 +59,11 @@ def test_a_load_that_ran_ahead_of_its_store_is_reported(rng, target, stores_firs
         else:
             np.testing.assert_array_equal(tiles, expected, f"at distance {distance}")
     assert 1 in reported and 0 not in reported and TRIPS not in reported
+
+
+def test_python_knows_the_storage_behind_each_array(rng):
+    launch = tilec.from_triton(step, device="sim")[(1,)]
+    tiles = rng.integers(-9, 9, (2 * TRIPS, 64, 64)).astype(np.float16)
+    expected = in_source_order(tiles.copy(), 1, False)
+    launch(tiles[0, 0], tiles[1, 0], TRIPS, False)
+    np.testing.assert_array_equal(tiles, expected)

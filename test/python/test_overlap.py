@@ -62,6 +62,26 @@ def test_pointers_that_leave_their_arrays(function):
     assert_array_equal(rows, 2.0 ** np.indices(rows.shape)[0])
 
 
+@triton.jit
+def double_rows_from(old, new, start, rows, B: tl.constexpr):
+    i = tl.load(start) + tl.arange(0, B)
+    for row in range(rows):
+        tl.store(new + row * B + i, tl.load(old + row * B + i) * 2)
+
+
+def test_pointers_that_leave_their_arrays_by_an_offset_from_memory():
+    rows = np.ones((11, 128), np.float32)
+    kernel = tilec.from_triton(double_rows_from, device="sim")
+    kernel[(1,)](rows[0], rows[1], np.int32([256]), 8, B=128)
+    assert_array_equal(rows[2:], 2.0 ** np.indices((9, 128))[0])
+
+
+def test_pointers_that_step_between_the_rows_of_their_arrays():
+    rows = np.ones((18, 128), np.float32)
+    tilec.from_triton(double_rows, device="sim")[(1,)](rows[::2], rows[1::2], 8, B=128)
+    assert_array_equal(rows[:9], 2.0 ** np.indices((9, 128))[0])
+
+
 @on_hosts
 def test_a_store_waits_for_other_threads_loads(host):
     x = np.arange(2048 + 256, dtype=np.int32)
@@ -115,9 +135,39 @@ def variants(specialization, *args):
 def test_disjoint_slices_of_one_allocation_stay_fast(gpu):
     rows = gpu.torch(np.ones((16, 128), np.float32))
     known = tilec.from_triton(double_rows).warmup(rows, rows, 8, B=128)
-    for old, new in [(rows[:8], rows[8:]), (rows[::2], rows[1::2])]:
-        assert variants(known, old, new, 8, 1, 1, 1) == ["aligned_long_unrolled", "aligned_ordered"]
-    assert variants(known, rows[:8], rows[7:15], 8, 1, 1, 1) == ["aligned_ordered"] * 2
+    fast, ordered = ["aligned_long_unrolled"] * 2, ["aligned_ordered"] * 2
+    assert variants(known, rows[:8], rows[8:], 8, 1, 1, 1) == fast
+    assert variants(known, rows[8:], rows[:8], 8, 1, 1, 1) == fast
+    assert variants(known, rows[:8], rows[8:], 9, 1, 1, 1) == ordered
+    assert variants(known, rows[:8], rows[7:15], 8, 1, 1, 1) == ordered
+
+
+def test_an_offset_from_memory_needs_separate_storages(gpu):
+    rows, other = (gpu.torch(np.ones((16, 128), np.float32)) for _ in range(2))
+    rest = gpu.torch(np.int32([0])), 8
+    known = tilec.from_triton(double_rows_from).warmup(rows, rows, *rest, B=128)
+    apart = variants(known, rows, other, *rest, 1, 1, 1)
+    together = variants(known, rows[:8], rows[8:], *rest, 1, 1, 1)
+    assert ["ordered" in name for name in apart + together] == [False, True, True, True]
+
+
+@triton.jit
+def copy_masked(x, y, rows, columns, pitch, B: tl.constexpr, BOTH: tl.constexpr):
+    i = tl.program_id(0) * B + tl.arange(0, B)
+    mask = (i < columns)[None, :]
+    if BOTH:
+        mask &= (i < rows)[:, None]
+    places = i[:, None] * pitch + i[None, :]
+    tl.store(y + places, tl.load(x + places, mask), mask)
+
+
+@pytest.mark.parametrize(("both", "end"), [(True, 4 * 48 + 16), (False, 31 * 48 + 16)])
+def test_a_footprint_ends_where_the_mask_does(gpu, both, end):
+    all, sizes = gpu.torch(np.ones(4096, np.float32)), (5, 16, 48)
+    known = tilec.from_triton(copy_masked).warmup(all, all, *sizes, B=32, BOTH=both)
+    for start in (end, end - 4):
+        for name in variants(known, all, all[start:], *sizes, 1, 1, 1):
+            assert ("ordered" in name) == (start < end)
 
 
 def test_a_c_caller_keeps_the_pipeline_of_a_matmul(gpu):
@@ -128,8 +178,24 @@ def test_a_c_caller_keeps_the_pipeline_of_a_matmul(gpu):
     assert variants(plain, old, new, w, 5, 1, 1, 1) == ["raised_aligned"] * 2
     assert variants(plain, old, all[1:6], w, 5, 1, 1, 1) == ["general", "raised_aligned"]
     # Triton's compiler would not move the load of the bias.
-    expected = ["raised_aligned", "raised_aligned_ordered"]
-    assert variants(biased, old, new, w, bias, 5, 1, 1, 1) == expected
+    assert variants(biased, old, new, w, bias, 5, 1, 1, 1) == ["raised_aligned"] * 2
+    assert variants(biased, old, new, w, new[1], 5, 1, 1, 1) == ["raised_aligned_ordered"] * 2
+
+
+def test_results_that_overlap_are_stored_in_order_for_a_c_caller_too(gpu):
+    @triton.jit
+    def twice(a, first, second, steps):
+        square = tl.arange(0, 64)[:, None] * 64 + tl.arange(0, 64)
+        total = tl.zeros((64, 64), tl.float32)
+        for step in range(steps):
+            total += tl.dot(tl.load(a + step * 4096 + square), tl.load(a + square))
+        tl.store(first + square, total)
+        tl.store(second + square, -total)
+
+    a, out = gpu.torch(np.ones((2, 64, 64), np.float16)), gpu.torch(np.ones((128, 64), np.float32))
+    known = tilec.from_triton(twice).warmup(a, out, out, 2)
+    assert variants(known, a, out, out[64:], 2, 1, 1, 1) == ["raised_aligned"] * 2
+    assert variants(known, a, out, out[63:], 2, 1, 1, 1) == ["raised_aligned_ordered"] * 2
 
 
 VIEWS = """
@@ -252,6 +318,8 @@ TILES, STRIPS, ROWS = "(cdiv(N, 8), cdiv(N, 8))", "(cdiv(N, 8), 1)", "(N, 1)"
         (STRIPS, "y[i : i + 8, :] = x[i : i + 8, :] + x[i + 1 : i + 9, :]", True),
         (ROWS, "y[p, :] = x[N - 1 - p, :]", True),
         (ROWS, "y[p, :] = x[p, :] - x[0, :]", True),
+        (ROWS, "y[p, :] = x[p + 19, :]", True),
+        (ROWS, "y[p, :] = x[2 * p - 21, :]", True),
         (STRIPS, "for r in range(N): y[r, i : i + 8] = x[r, 0:8]", True),
         (TILES, "y[i : i + 8, j : j + 8] = x[i : i + 8, j : j + 8].T", False),
         (ROWS, "y[p, 0:8] = x[p, 4:12]", False),
@@ -275,3 +343,16 @@ def test_identical_views_are_refused_only_for_a_certain_race(grid, body, is_race
         kernel(x, expected, rows)
         kernel(x, x, rows)
         assert_array_equal(x, expected)
+
+
+@pytest.mark.parametrize("row", ["p + 70001", "3 * p - 150000", "p // 2 + 61234", "77777"])
+def test_a_race_is_found_anywhere_in_a_large_grid(row):
+    source = f"""
+    @kernel(grid=(N,))
+    def k(x: i8[N], y: i8[N]):
+        p = program_id(0)
+        y[p] = x[{row}]
+    """
+    x = np.zeros(100_000, np.int8)
+    with pytest.raises(tilec.ArgumentError, match="'y' is the same view as 'x'"):
+        tilec.load_source(source, device="interpreter").k(x, x)

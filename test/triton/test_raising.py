@@ -171,3 +171,39 @@ def test_a_mask_whose_index_wraps_within_the_tile(tmp_path, device, start, first
     got = run(path, *flags, device=device, **arrays, first=first, limit=40, K=128)["C"]
     inside = (first + np.arange(64)).astype(np.int32) < 40
     assert_same(got, ((a * inside[:, None]) @ b).ravel())
+
+
+@pytest.mark.parametrize("first", [5, 2**31 - 20])
+@pytest.mark.parametrize(
+    ("rows", "inside"),
+    [
+        ("index - first", "index < 40"),
+        ("((first + i * 2**24) >> 24) + 128", "i < 40"),
+        ("index.to(tl.int64) + 2**31", "index < 0"),
+        ("index.to(tl.int64) + 2**31", "index // 4 < 0"),
+    ],
+)
+def test_an_offset_that_wraps_within_the_tile(tmp_path, device, rows, inside, first):
+    source = f"""
+    @triton.jit
+    def kernel(A, B, C, first, K):
+        i, acc = tl.arange(0, 64), tl.zeros((64, 64), tl.float32)
+        index = first + i
+        rows, inside = ({rows})[:, None], ({inside})[:, None]
+        for k in range(0, K, 64):
+            a = tl.load(A + rows * K + k + i[None, :], mask=inside, other=0.0)
+            acc = tl.dot(a, tl.load(B + (k + i[:, None]) * 64 + i[None, :]), acc)
+        tl.store(C + i[:, None] * 64 + i[None, :], acc.to(tl.float16))
+    """
+    a, b = integers(256, 128), integers(128, 64)
+    flags = ["--signature", "*fp16, *fp16, *fp16, i32, i32", "--grid", "1"]
+    arrays = {"A": a.ravel(), "B": b.ravel(), "C": poison(64 * 64)}
+    got = run(write(tmp_path / "k.py", source), *flags, device=device, **arrays, first=first, K=128)
+    i = np.arange(64, dtype=np.int32)
+    names = {"i": i, "first": np.int32(first), "index": np.int32(first) + i, "np": np}
+    places = eval(rows.replace("to(tl.", "astype(np."), names)
+    # Triton's // truncates.
+    mask = eval(inside.replace("// 4 < 0", "<= -4"), names)
+    assert_same(got["C"], ((a[places * mask] * mask[:, None]) @ b).ravel())
+    if mask.any():
+        assert (got.variant == "general") == (first > 5)

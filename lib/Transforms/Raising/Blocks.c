@@ -14,6 +14,8 @@
 
 #include "tilec/Analysis/Demand.h"
 #include "tilec/Analysis/Facts.h"
+#include "tilec/Analysis/Memory.h"
+#include "tilec/Analysis/Ranges.h"
 #include "tilec/Dialect/HostValues.h"
 
 typedef struct {
@@ -30,53 +32,75 @@ static Formula onHost(Raiser *r, MlirValue value) {
   return hostFormula(&r->naturals.names, r->kernel, value);
 }
 
-// Adds the tile to `sources`, with the tiles that it is computed from.
-static void addSources(Map *sources, MlirValue tile) {
+// Adds the tile to `seen` and to `list`, with the tiles that it is computed
+// from.
+static void addSources(Map *seen, MlirValue tile, Values *list) {
   MlirOperation op = definingOp(tile);
-  if (!isTile(typeOf(tile)) || mapGet(sources, tile.ptr))
+  if (!isTile(typeOf(tile)) || mapGet(seen, tile.ptr))
     return;
-  mapValue(sources, tile, tile);
+  mapValue(seen, tile, tile);
+  VEC_PUSH(seen->arena, *list, tile);
   for (intptr_t i = 0; op.ptr && i < mlirOperationGetNumOperands(op); i++)
-    addSources(sources, operandOf(op, i));
+    addSources(seen, operandOf(op, i), list);
 }
 
 // Whether no element of a 32-bit tile has wrapped while its first has not.
 static bool wrapsAsOne(Raiser *r, MlirValue tile) {
   Fact fact = factOf(&r->facts, tile);
   Shape shape = valueShape(tile);
+  bool isAligned = true;
   for (int axis = 0; axis < shape.rank; axis++)
-    if (shape.dim[axis] > 1 && alignedRun(fact, axis) >= shape.dim[axis])
-      return true;
-  return (fact.low > INT32_MIN / 2 && fact.high < INT32_MAX / 2) ||
-         fact.low >= 0 || requireNatural(&r->naturals, tile);
+    isAligned &= alignedRun(fact, axis) >= shape.dim[axis] ||
+                 fact.run[axis].constant >= shape.dim[axis];
+  return isAligned || (fact.low > INT32_MIN / 2 && fact.high < INT32_MAX / 2) ||
+         fact.low >= 0;
 }
 
-// The tiles in `settled` need no proof.
-static bool countsExactly(Raiser *r, Map *settled, MlirValue tile) {
-  MlirOperation op = definingOp(tile);
-  if (!isTile(typeOf(tile)) || opKind(op) == OpSplat ||
-      mapGet(settled, tile.ptr))
-    return true;
-  mapValue(settled, tile, tile);
-  if (elementBits(typeOf(tile)) == 32 && !isShapeOp(opKind(op)))
-    return wrapsAsOne(r, tile);
-  for (intptr_t i = 0; op.ptr && i < mlirOperationGetNumOperands(op); i++)
-    if (!countsExactly(r, settled, operandOf(op, i)))
-      return false;
+// Guards that the tile does not wrap where the mask is true, unless `excuse`
+// holds. Both may be null. False if the host cannot bound the tile.
+static bool requireNoWrap(Raiser *r, MlirValue tile, MlirValue mask,
+                          Formula excuse) {
+  Ranges ranges = rangesUnder(r->arena, r->kernel, mask);
+  if (!rangeOf(&ranges, tile).low || !fitsLaunch(ranges.condition))
+    return false;
+  if (!formulaIs(ranges.condition, 1))
+    addGuard(r->kernel,
+             excuse ? either(excuse, ranges.condition) : ranges.condition);
   return true;
 }
 
+// Whether a 32-bit part of the tile may wrap between one element and the next.
+// The tiles in `settled` count as if they did not.
+static bool mayWrap(Raiser *r, Map *settled, MlirValue tile) {
+  MlirOperation op = definingOp(tile);
+  if (!isTile(typeOf(tile)) || opKind(op) == OpSplat ||
+      mapGet(settled, tile.ptr))
+    return false;
+  mapValue(settled, tile, tile);
+  if (elementBits(typeOf(tile)) == 32 && !isShapeOp(opKind(op)))
+    return !wrapsAsOne(r, tile);
+  for (intptr_t i = 0; op.ptr && i < mlirOperationGetNumOperands(op); i++)
+    if (mayWrap(r, settled, operandOf(op, i)))
+      return true;
+  return false;
+}
+
 // A mask is not its bounds if an index wraps within the tile, and so turns
-// negative. One that the offsets are made from does not, since neighbouring
-// elements would then lie gigabytes apart.
+// negative. Where the host cannot bound the index, the language forbids that of
+// one that the offsets are made from.
 static Region regionOfMask(Raiser *r, const Access *access) {
   Region region = regionOf(&r->affinity, access->mask);
-  Map settled = {r->arena};
-  for (int axis = 0; axis < access->rank && region.bounds.count; axis++)
-    addSources(&settled, access->index[axis]);
-  FOR_EACH (bound, region.bounds)
-    if (!countsExactly(r, &settled, bound->compared))
+  FOR_EACH (bound, region.bounds) {
+    MlirValue index = bound->compared;
+    if (!mayWrap(r, &(Map){r->arena}, index) ||
+        requireNoWrap(r, index, NO_VALUE, NULL))
+      continue;
+    Map sources = {r->arena};
+    for (int axis = 0; axis < access->rank; axis++)
+      addSources(&sources, access->index[axis], &(Values){0});
+    if (mayWrap(r, &sources, index) && !requireNatural(&r->naturals, index))
       return (Region){0};
+  }
   return region;
 }
 
@@ -248,6 +272,30 @@ static void requireShortSteps(Raiser *r, MlirValue stride, int64_t length) {
   addGuard(r->kernel, both(atLeast(exact, -most), atMost(exact, most)));
 }
 
+// A view counts on where 32-bit offsets would wrap. That moves an element by a
+// multiple of 2^32, so in a smaller allocation it or its neighbour lay outside.
+// A shift or a division makes the jump shorter.
+static void requireExactOffsets(Raiser *r, const Access *access,
+                                bool isMaskExact) {
+  MlirValue offsets = access->index[0];
+  Values sources = {0};
+  addSources(&(Map){r->arena}, offsets, &sources);
+  FOR_EACH (tile, sources) {
+    OpKind kind = definingKind(*tile);
+    if ((kind == OpShrSI || kind == OpDivUI) &&
+        mayWrap(r, &(Map){r->arena}, operandOf(definingOp(*tile), 0)))
+      requireNoWrap(r, *tile, NO_VALUE, NULL);
+  }
+  if (!mayWrap(r, &(Map){r->arena}, offsets))
+    return;
+  // With another mask, the view may start at an element that is not touched.
+  bool hasExtent = isMaskExact && isMemoryParameter(access->memory);
+  requireNoWrap(
+      r, offsets, isMaskExact ? access->mask : NO_VALUE,
+      hasExtent ? atMost(arrayFormula(access->memory, FormulaExtent), INT32_MAX)
+                : NULL);
+}
+
 // Leaves the op unused, since the analyses still name it.
 static void raiseAccess(Raiser *r, MlirOperation op) {
   Access access = accessOf(op);
@@ -256,6 +304,7 @@ static void raiseAccess(Raiser *r, MlirOperation op) {
   Bounds bounds = {0}, provisos = provisosOf(r, &access);
   FOR_EACH (proviso, provisos)
     honour(r, op, proviso, &bounds);
+  requireExactOffsets(r, &access, region.isExact);
   if (region.isExact) {
     access.mask = NO_VALUE;
     FOR_EACH (bound, region.bounds)

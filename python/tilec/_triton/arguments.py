@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from .._arrays import Array, read_array
+from .._arrays import HOST, Array, read_array
 from .._elements import BY_NAME, element_of, is_dtype
 from .._errors import ArgumentError
 from .._frames import as_number
@@ -167,7 +167,7 @@ class Call:
             raise ArgumentError(f"the base of the descriptor '{name}' is not an array")
         array.sizes, array.strides = descriptor.shape, descriptor.strides
         last = sum((n - 1) * s for n, s in zip(array.sizes, array.strides, strict=True))
-        if array.reach and (last + 1) * array.element.size > array.reach:
+        if array.place == HOST and array.reach and (last + 1) * array.element.size > array.reach:
             raise ArgumentError(f"the descriptor '{name}' reaches past the end of its base")
         self.passed.append((name, array))
         block = ",".join(str(int(size)) for size in descriptor.block_shape)

@@ -332,7 +332,7 @@ def _add_argument(shortcut: Shortcut, param: Parameter, name: str, value: Any) -
         is_simple = kind in (int, bool, str)
         return [name if is_simple else f"{shortcut.refer_to(constant_key)}({name})"]
     if library_of(value) == shortcut.library:
-        address = shortcut.pass_pointer(name, value)
+        address = shortcut.pass_pointer(name)
         return [f"{name}.dtype", *[f"not {address} & 15"] * param.specializes_alignment]
     if is_triton_class(value, "TensorDescriptor") and library_of(value.base) == shortcut.library:
         axes = (shortcut.unpack(f"{name}.{x}", len(value.shape)) for x in ("shape", "strides"))
