@@ -187,14 +187,18 @@ bool hasTurns(MlirValue ring) {
 }
 
 PartialSum partialSumOf(MlirOperation op, intptr_t i) {
-  bool merges = opKind(op) == OpSplitKMerge;
-  if (i + merges >= mlirOperationGetNumResults(op))
-    return (PartialSum){0};
-  PartialSum sum = {operandOf(op, i + merges * MergeParts),
-                    mlirOperationGetResult(op, i + merges)};
-  Layout layout = valueLayout(sum.part);
-  sum.vectorLength = minInt(registerCount(&layout),
-                            SumVectorBytes / elementBytes(typeOf(sum.part)));
+  intptr_t operand = i + (opKind(op) == OpSplitKStore ? SumSlotCount : 0),
+           result = i + (opKind(op) == OpSplitKSum);
+  PartialSum sum = {0};
+  if (opKind(op) != OpSplitKSum && operand < mlirOperationGetNumOperands(op))
+    sum.type = typeOf(sum.part = operandOf(op, operand));
+  if (result < mlirOperationGetNumResults(op))
+    sum.type = typeOf(sum.total = mlirOperationGetResult(op, result));
+  if (!sum.type.ptr)
+    return sum;
+  Layout layout = layoutOf(sum.type);
+  sum.vectorLength =
+      minInt(registerCount(&layout), SumVectorBytes / elementBytes(sum.type));
   MlirAttribute live = getAttr(op, AttrLive);
   for (int axis = 0; axis < 2; axis++)
     sum.live[axis] =
@@ -207,7 +211,7 @@ PartialSum partialSumOf(MlirOperation op, intptr_t i) {
 // The thread's number, and the vector's later registers, only add to the
 // coordinates.
 bool isLiveVector(const PartialSum *sum, int reg) {
-  Layout layout = valueLayout(sum->part);
+  Layout layout = layoutOf(sum->type);
   uint32_t index = registerElement(&layout, reg);
   return layout.shape.rank != 2 ||
          (coordinate(layout.shape, index, 0) < sum->live[0] &&
@@ -217,8 +221,8 @@ bool isLiveVector(const PartialSum *sum, int reg) {
 int64_t partialSumBytes(MlirOperation op) {
   int64_t vectors = 0;
   PartialSum sum;
-  for (intptr_t i = 0; (sum = partialSumOf(op, i)).part.ptr; i++) {
-    Layout layout = valueLayout(sum.part);
+  for (intptr_t i = 0; (sum = partialSumOf(op, i)).type.ptr; i++) {
+    Layout layout = layoutOf(sum.type);
     for (int reg = 0; reg < registerCount(&layout); reg += sum.vectorLength)
       vectors += isLiveVector(&sum, reg);
   }
@@ -324,14 +328,8 @@ static Scratch scratchForLoad(MlirOperation op) {
                    AllBanksBytes, .isExclusive = true};
 }
 
-static Scratch scratchForSplitKReduce(MlirOperation op) {
+static Scratch scratchForSplitK(MlirOperation op) {
   return (Scratch){partialSumBytes(op), AllBanksBytes, true, true};
-}
-
-// One thread tells the others what it found in a counter.
-static Scratch scratchForSplitKMerge(MlirOperation op) {
-  (void)op;
-  return (Scratch){SumCounterBytes, SumCounterBytes, .isExclusive = true};
 }
 
 static Scratch scratchForRing(MlirOperation op) {

@@ -8,6 +8,7 @@
 #include "SplitKReduce.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 enum { VectorWords = SumVectorBytes / 4 };
 
@@ -51,22 +52,38 @@ static void storeVector(Lowering *l, const char *space, MlirValue address,
            offset, asmInputs(&store, words));
 }
 
-// Runs of registers, which alias those of the op's results.
+// Runs of registers, which alias those of the op's results, if it has any.
 typedef VEC(Values) Vectors;
 
-// Starts each of the op's totals as its own part, and cuts them into vectors.
-static Vectors startTotals(Lowering *l, MlirOperation op) {
+// The op's accumulators, cut into vectors. A total starts as the block's own
+// part, or else as zero.
+static Vectors vectorsOf(Lowering *l, MlirOperation op) {
   Vectors vectors = {0};
   PartialSum sum;
-  for (intptr_t i = 0; (sum = partialSumOf(op, i)).part.ptr; i++) {
-    setLowered(l, sum.total, lowered(l, sum.part));
-    Values registers = lowered(l, sum.total);
+  for (intptr_t i = 0; (sum = partialSumOf(op, i)).type.ptr; i++) {
+    Layout layout = layoutOf(sum.type);
+    Values registers = sum.part.ptr
+                           ? lowered(l, sum.part)
+                           : zeros(l, sum.type, registerCount(&layout));
+    if (sum.total.ptr) {
+      setLowered(l, sum.total, registers);
+      registers = lowered(l, sum.total);
+    }
     for (int reg = 0; reg < registers.count; reg += sum.vectorLength)
       if (isLiveVector(&sum, reg))
         VEC_PUSH(l->arena, vectors,
                  sliceValues(registers, reg, sum.vectorLength));
   }
   return vectors;
+}
+
+// The end of the run of vectors whose elements have the type of this one's.
+static intptr_t endOfType(Vectors vectors, intptr_t first) {
+  intptr_t end = first;
+  while (end < vectors.count && mlirTypeEqual(typeOf(vectors.at[end].at[0]),
+                                              typeOf(vectors.at[first].at[0])))
+    end++;
+  return end;
 }
 
 //===--- In a cluster's shared memory -------------------------------------===//
@@ -125,12 +142,9 @@ static void foldIntoSecond(Lowering *l, MlirValue own, MlirValue rank,
 static void foldVectors(Lowering *l, Vectors vectors, MlirValue own,
                         MlirValue rank) {
   Builder outer = beginFolding(l);
-  for (intptr_t first = 0, end = 0; first < vectors.count; first = end) {
-    MlirType type = typeOf(vectors.at[first].at[0]);
-    while (end < vectors.count &&
-           mlirTypeEqual(typeOf(vectors.at[end].at[0]), type))
-      end++;
-    foldIntoSecond(l, own, rank, type, first, end);
+  for (intptr_t first = 0, end; first < vectors.count; first = end) {
+    end = endOfType(vectors, first);
+    foldIntoSecond(l, own, rank, typeOf(vectors.at[first].at[0]), first, end);
   }
   buildClusterBarrier(l);
   endWhen(l, outer);
@@ -138,7 +152,7 @@ static void foldVectors(Lowering *l, Vectors vectors, MlirValue own,
 
 void lowerSplitKReduce(Lowering *l, MlirOperation op) {
   Builder *b = &l->b;
-  Vectors vectors = startTotals(l, op);
+  Vectors vectors = vectorsOf(l, op);
   MlirValue own =
       buildBinary(b, OpAddI, scratchAddress(l, op),
                   buildBinaryInt(b, OpMulI, l->thread, SumVectorBytes));
@@ -167,138 +181,141 @@ void joinSplitKReduce(Lowering *l) {
   }
 }
 
-//===--- In global memory -------------------------------------------------===//
-
-// The parts are the leaves of a binary tree. A block leaves its subtree's sum
-// in the slot of that subtree's first part, and counts itself in at the node
-// above. The second to come takes the other's sum, and goes on up. Addition
-// commutes, so which of the two that is does not show.
+//===--- In scratch memory ------------------------------------------------===//
 
 static const char pastL1[] = "global.cg";
 
-typedef struct {
-  MlirOperation op;
-  Vectors vectors;
-  Vectors variables; // They carry the vectors round the loop over levels.
-  MlirValue isAlive; // A variable: the block has come second at every node.
-} Tree;
-
-static MlirValue slotAddress(Lowering *l, MlirValue base, MlirValue slot,
-                             int64_t slotBytes) {
+// Where the vector at `offset` in a block's share lies, in a slot.
+static MlirValue inSlot(Lowering *l, MlirOperation op, MlirValue slot,
+                        MlirValue offset) {
   Builder *b = &l->b;
+  MlirValue start = buildBinaryInt(b, OpMulI, buildResize(b, slot, 64, false),
+                                   partialSumBytes(op));
   return buildBinary(
-      b, OpAddI, base,
-      buildBinaryInt(b, OpMulI, buildResize(b, slot, 64, false), slotBytes));
+      b, OpAddI, loweredScalar(l, operandOf(op, SumSlots)),
+      buildBinary(b, OpAddI, start, buildResize(b, offset, 64, false)));
 }
 
-static void readVectors(Lowering *l, const Tree *tree) {
-  for (intptr_t i = 0; i < tree->vectors.count; i++) {
-    Values registers = tree->vectors.at[i];
-    for (intptr_t reg = 0; reg < registers.count; reg++)
-      registers.at[reg] = readVariable(&l->b, tree->variables.at[i].at[reg],
-                                       typeOf(registers.at[reg]));
-  }
+static MlirValue ownOffset(Lowering *l) {
+  return buildBinaryInt(&l->b, OpMulI, l->thread, SumVectorBytes);
 }
 
-static void writeVectors(Lowering *l, const Tree *tree) {
-  for (intptr_t i = 0; i < tree->vectors.count; i++)
-    for (intptr_t reg = 0; reg < tree->vectors.at[i].count; reg++)
-      writeVariable(&l->b, tree->variables.at[i].at[reg],
-                    tree->vectors.at[i].at[reg]);
-}
-
-// Publishes the block's stores, and returns whether the other block came first.
-static MlirValue comesSecond(Lowering *l, MlirOperation op, MlirValue counter) {
-  Builder *b = &l->b;
-  MlirValue answer = scratchAddress(l, op);
-  buildBarrier(l);
-  Builder outer = beginWhen(l, isFirstThread(l));
-  Asm count = {l->arena};
-  asmOutputs(&count, l->i32, 1);
-  buildSharedStore(b, answer, 0,
-                   buildAsm(b, &count,
-                            "atom.acq_rel.gpu.global.add.u32 $0, [%s], 1;",
-                            asmInput(&count, counter)));
-  endWhen(l, outer);
-  buildBarrier(l);
-  return buildCompare(b, CmpNe,
-                      buildSharedLoad(b, l->arena, answer, 0, 4).at[0],
-                      buildI32(b, 0));
-}
-
-// `span` is how many parts a subtree has at this level.
-static void climb(Lowering *l, const Tree *tree, MlirValue span) {
-  Builder *b = &l->b;
-  MlirOperation op = tree->op;
-  MlirValue slots = loweredScalar(l, operandOf(op, MergeSlots)),
-            counters = loweredScalar(l, operandOf(op, MergeCounters)),
-            first = loweredScalar(l, operandOf(op, MergeFirst));
-  MlirValue own =
-      buildBinary(b, OpAndI, loweredScalar(l, operandOf(op, MergePart)),
-                  buildBinary(b, OpSubI, buildI32(b, 0), span));
-  MlirValue other = buildBinary(b, OpXorI, own, span);
-  MlirValue meets =
-      buildBoth(b, readVariable(b, tree->isAlive, intType(b->context, 1)),
-                buildCompare(b, CmpUlt, other,
-                             loweredScalar(l, operandOf(op, MergeCount))));
-  Builder outer = beginWhen(l, meets);
-
-  slots = slotAddress(l, slots, l->thread, SumVectorBytes);
-  int64_t bytes = partialSumBytes(op);
-  MlirValue target =
-      slotAddress(l, slots, buildBinary(b, OpAddI, first, own), bytes);
-  readVectors(l, tree);
-  for (intptr_t i = 0; i < tree->vectors.count; i++)
+void lowerSplitKStore(Lowering *l, MlirOperation op) {
+  MlirValue target = inSlot(
+      l, op, loweredScalar(l, operandOf(op, SumFirstSlot)), ownOffset(l));
+  Vectors vectors = vectorsOf(l, op);
+  for (intptr_t i = 0; i < vectors.count; i++)
     storeVector(l, pastL1, target, i * vectorStride(l),
-                packVector(l, tree->vectors.at[i]));
-  // A node has the counter of its later subtree's first part.
-  MlirValue node =
-      buildBinary(b, OpAddI, first, buildBinary(b, OpOrI, own, span));
-  MlirValue isSecond =
-      comesSecond(l, op, slotAddress(l, counters, node, SumCounterBytes));
-  writeVariable(b, tree->isAlive, isSecond);
-
-  beginWhen(l, isSecond);
-  MlirValue source =
-      slotAddress(l, slots, buildBinary(b, OpAddI, first, other), bytes);
-  for (intptr_t i = 0; i < tree->vectors.count; i++)
-    addVector(l, tree->vectors.at[i],
-              loadVector(l, pastL1, source, i * vectorStride(l), NO_VALUE));
-  writeVectors(l, tree);
-  endWhen(l, outer);
+                packVector(l, vectors.at[i]));
 }
 
-void lowerSplitKMerge(Lowering *l, MlirOperation op) {
-  Builder *b = &l->b;
-  Tree tree = {op, startTotals(l, op),
-               .isAlive = buildVariable(&l->entry, buildBool(&l->entry, true))};
-  FOR_EACH (registers, tree.vectors) {
-    Values variables = allocValues(l->arena, registers->count);
-    FOR_EACH (variable, variables)
-      *variable = buildVariable(&l->entry,
-                                buildZero(&l->entry, typeOf(registers->at[0])));
-    VEC_PUSH(l->arena, tree.variables, variables);
-  }
-  writeVectors(l, &tree);
-  writeVariable(b, tree.isAlive, buildBool(b, true));
+// Vectors that a thread adds up side by side. They are a block's worth apart.
+typedef struct {
+  MlirValue offset; // Of the first.
+  Values exists;    // For each, a condition or null.
+  MlirType type;
+} Batch;
 
-  MlirValue lastPart =
-      buildBinaryInt(b, OpSubI, loweredScalar(l, operandOf(op, MergeCount)), 1);
-  MlirValue levels =
-      buildBinary(b, OpSubI, buildI32(b, 32),
-                  buildPurePtx(b, l->i32, VALUES(lastPart), "clz.b32 $0, $1;"));
-  Builder outer = *b;
-  MlirOperation loop =
-      buildFor(b, buildI32(b, 0), levels, buildI32(b, 1), NO_VALUES);
+static int64_t batchStride(Lowering *l) { return l->warps * vectorStride(l); }
+
+// The sums over all the slots, one vector after another. Several slots are read
+// at once, since each read takes a trip to L2.
+static Values addSlots(Lowering *l, MlirOperation op, const Batch *batch) {
+  enum { LoadsInFlight = 16 };
+  Builder outer = l->b, *b = &l->b;
+  intptr_t count = batch->exists.count,
+           length = SumVectorBytes / elementBytes(batch->type);
+  int64_t together = maxInt(LoadsInFlight / count, 1);
+  MlirValue slots = loweredScalar(l, operandOf(op, SumSlotCount));
+  MlirOperation loop = buildFor(b, buildI32(b, 0), slots, buildI32(b, together),
+                                zeros(l, batch->type, count * length));
   keepRolled(loop);
   *b = builderAtEnd(blockOf(loop, 0), outer.location);
-  climb(l, &tree,
-        buildBinary(b, OpShlI, buildI32(b, 1),
-                    mlirBlockGetArgument(b->block, 0)));
+  Values arguments = argumentsOf(l->arena, b->block),
+         totals = sliceValues(arguments, 1, count * length);
+  MlirValue source = inSlot(
+      l, op,
+      buildBinary(b, OpAddI, loweredScalar(l, operandOf(op, SumFirstSlot)),
+                  arguments.at[0]),
+      batch->offset);
+  Vectors loaded = {0};
+  for (int64_t slot = 0; slot < together; slot++) {
+    MlirValue isSlot = buildCompare(
+        b, CmpUlt, buildBinaryInt(b, OpAddI, arguments.at[0], slot), slots);
+    for (intptr_t i = 0; i < count; i++)
+      VEC_PUSH(l->arena, loaded,
+               loadVector(l, pastL1, source,
+                          slot * partialSumBytes(op) + i * batchStride(l),
+                          buildBoth(b, isSlot, batch->exists.at[i])));
+  }
+  for (intptr_t i = 0; i < loaded.count; i++)
+    addVector(l, sliceValues(totals, i % count * length, length), loaded.at[i]);
+  buildEffect(b, OpYield, totals);
+  l->b = outer;
+  return resultsOf(l->arena, loop);
+}
+
+// All the warps add up vectors `first` to `end` of the warp `owner`, and leave
+// the sums in shared memory.
+static void addForWarp(Lowering *l, MlirOperation op, MlirValue owner,
+                       MlirType type, intptr_t first, intptr_t end) {
+  Builder *b = &l->b;
+  MlirValue number = buildBinaryInt(b, OpAddI, l->warp, first);
+  MlirValue thread =
+      buildBinary(b, OpAddI, buildBinaryInt(b, OpMulI, owner, WarpSize),
+                  buildBinaryInt(b, OpAndI, l->thread, WarpSize - 1));
+  Batch batch = {buildBinary(b, OpAddI,
+                             buildBinaryInt(b, OpMulI, number, vectorStride(l)),
+                             buildBinaryInt(b, OpMulI, thread, SumVectorBytes)),
+                 .type = type};
+  for (intptr_t i = first; i < end; i += l->warps)
+    VEC_PUSH(l->arena, batch.exists,
+             i + l->warps <= end
+                 ? NO_VALUE
+                 : buildCompare(b, CmpUlt, l->warp, buildI32(b, end - i)));
+  Values totals = addSlots(l, op, &batch);
+  MlirValue target =
+      buildBinary(b, OpAddI, scratchAddress(l, op), batch.offset);
+  intptr_t length = totals.count / batch.exists.count;
+  for (intptr_t i = 0; i < batch.exists.count; i++) {
+    Builder outer = beginWhen(l, batch.exists.at[i]);
+    buildSharedStore(b, target, i * batchStride(l),
+                     packVector(l, sliceValues(totals, i * length, length)));
+    endWhen(l, outer);
+  }
+}
+
+void lowerSplitKSum(Lowering *l, MlirOperation op) {
+  Builder outer = l->b, *b = &l->b;
+  if (!l->hasEntered)
+    buildEntry(l);
+  Vectors vectors = vectorsOf(l, op);
+  MlirValue firstWarp = loweredScalar(l, operandOf(op, SumFirstWarp)),
+            warps = loweredScalar(l, operandOf(op, SumWarpCount));
+  MlirOperation loop =
+      buildFor(b, firstWarp, buildBinary(b, OpAddI, firstWarp, warps),
+               buildI32(b, 1), NO_VALUES);
+  keepRolled(loop);
+  *b = builderAtEnd(blockOf(loop, 0), outer.location);
+  for (intptr_t first = 0, end; first < vectors.count; first = end) {
+    end = endOfType(vectors, first);
+    addForWarp(l, op, mlirBlockGetArgument(blockOf(loop, 0), 0),
+               typeOf(vectors.at[first].at[0]), first, end);
+  }
   buildEffect(b, OpYield, NO_VALUES);
   l->b = outer;
+  buildBarrier(l);
 
-  readVectors(l, &tree);
-  setLoweredScalar(l, mlirOperationGetResult(op, 0),
-                   readVariable(b, tree.isAlive, intType(b->context, 1)));
+  MlirValue holds = buildCompare(
+      b, CmpUlt, buildBinary(b, OpSubI, l->warp, firstWarp), warps);
+  setLoweredScalar(l, mlirOperationGetResult(op, 0), holds);
+  MlirValue own = buildBinary(b, OpAddI, scratchAddress(l, op), ownOffset(l));
+  for (intptr_t i = 0; i < vectors.count; i++) {
+    Values registers = vectors.at[i],
+           totals = unpackWords(
+               b, l->arena,
+               loadVector(l, "shared", own, i * vectorStride(l), holds),
+               typeOf(registers.at[0]));
+    memcpy(registers.at, totals.at, registers.count * sizeof *totals.at);
+  }
 }

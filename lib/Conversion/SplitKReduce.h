@@ -6,6 +6,7 @@
 
 // A producer's part in tile.split_k_reduce, whose barriers count its threads.
 void joinSplitKReduce(Lowering *l);
-void lowerSplitKMerge(Lowering *l, MlirOperation op);
+void lowerSplitKStore(Lowering *l, MlirOperation op);
+void lowerSplitKSum(Lowering *l, MlirOperation op);
 
 #endif

@@ -181,11 +181,6 @@ static bool shareKernel(MlirOperation a, MlirOperation b) {
          interfaceAttrOf(a).ptr == interfaceAttrOf(b).ptr;
 }
 
-static bool shareVariant(MlirOperation a, MlirOperation b) {
-  return shareKernel(a, b) && hasAttr(a, AttrVariant) &&
-         getAttr(a, AttrVariant).ptr == getAttr(b, AttrVariant).ptr;
-}
-
 // A variant's launches come after the steps of all of them. Returns the first
 // launch of the next variant.
 static const Launch *printVariant(Text *text, const Launch *first,
@@ -193,7 +188,7 @@ static const Launch *printVariant(Text *text, const Launch *first,
   printVariantStart(text, first->kernel);
   printSteps(text, first->kernel, mlirAttributeGetNull());
   const Launch *next = first + 1;
-  for (; next < end && shareVariant(first->kernel, next->kernel); next++)
+  for (; next < end && nextLaunch(next[-1].kernel).ptr; next++)
     printSteps(text, next->kernel, getAttr(next[-1].kernel, AttrLaunch));
   for (; first < next; first++)
     printLaunch(text, first);

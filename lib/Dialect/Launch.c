@@ -165,9 +165,13 @@ Formula nameValue(MlirOperation kernel, Formula value) {
       return step.variable;
     number += step.kind == RecordLet;
   }
-  char name[16];
+  // A variant's launches share their variables, so each has names of its own.
+  int later = 0;
+  for (MlirOperation op = nextLaunch(kernel); op.ptr; op = nextLaunch(op))
+    later++;
+  char name[32];
   do
-    snprintf(name, sizeof name, "$n%d", number++);
+    snprintf(name, sizeof name, later ? "$n%d_%d" : "$n%d", number++, later);
   while (defines(steps, launchVariable(kernel, name)));
   return addLet(kernel, name, value);
 }
@@ -181,6 +185,18 @@ void addEarlyGuard(MlirOperation kernel, Formula condition) {
 }
 
 //===--- The launch -------------------------------------------------------===//
+
+MlirOperation nextLaunch(MlirOperation kernel) {
+  MlirOperation next = nextOp(kernel);
+  while (next.ptr && opKind(next) != OpFunc)
+    next = nextOp(next);
+  return next.ptr && interfaceAttrOf(kernel).ptr &&
+                 hasAttr(kernel, AttrVariant) &&
+                 sameAttr(kernel, next, AttrKernel) &&
+                 sameAttr(kernel, next, AttrVariant)
+             ? next
+             : NO_OP;
+}
 
 MlirValue buildLaunchValue(Builder *b, MlirType type, Formula value) {
   MlirValue result = buildValue(b, OpLaunchValue, type, NO_VALUES);

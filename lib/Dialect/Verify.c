@@ -475,23 +475,26 @@ static bool verifySpecialize(MlirOperation op) {
          opError(op, "specialize must be the last op of its kernel");
 }
 
-static bool verifyPartialSums(MlirOperation op, intptr_t first) {
-  for (intptr_t i = first; i < mlirOperationGetNumOperands(op); i++)
-    if (elementBits(typeOf(operandOf(op, i))) < 32)
-      return opError(op, "%s needs elements of 32 or 64 bits", shortName(op));
+static bool verifyPartialSum(MlirOperation op, MlirValue sum) {
+  return !isTile(typeOf(sum)) || elementBits(typeOf(sum)) >= 32 ||
+         opError(op, "%s needs elements of 32 or 64 bits", shortName(op));
+}
+
+static bool verifySplitKStore(MlirOperation op) {
+  for (intptr_t i = 0; i < mlirOperationGetNumOperands(op); i++)
+    if (!verifyPartialSum(op, operandOf(op, i)))
+      return false;
   return true;
 }
 
-static bool verifySplitKReduce(MlirOperation op) {
+static bool verifySplitKSum(MlirOperation op) {
   OpKind parent = opKind(parentOf(op));
   if (parent != OpFunc && parent != OpSpecialize)
-    return opError(op, "split_k_reduce cannot be in a loop or a branch");
-  return verifyPartialSums(op, 0);
-}
-
-static bool verifySplitKMerge(MlirOperation op) {
-  return verifyPartialSums(op, mlirOperationGetNumOperands(op) -
-                                   mlirOperationGetNumResults(op) + 1);
+    return opError(op, "%s cannot be in a loop or a branch", shortName(op));
+  for (intptr_t i = 0; i < mlirOperationGetNumResults(op); i++)
+    if (!verifyPartialSum(op, mlirOperationGetResult(op, i)))
+      return false;
+  return true;
 }
 
 static bool verifyGridAxis(MlirOperation op) { return verifyAxis(op, 3); }

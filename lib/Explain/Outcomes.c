@@ -133,7 +133,8 @@ const char *outcomeOf(Arena *arena, MlirOperation op) {
   case OpClusterReduce:
   case OpSplitKReduce:
     return "across the blocks of a cluster";
-  case OpSplitKMerge:
+  case OpSplitKStore:
+  case OpSplitKSum:
     return "across blocks, in scratch memory";
   default:
     break;

@@ -117,7 +117,15 @@ static void writeVariant(Report *r, const VariantReport *variant,
   }
 }
 
-// A variant of several launches shows its last.
+// Of a variant's launches, the one that takes most of a multiprocessor.
+static const EntryReport *largestEntry(const VariantReport *variant) {
+  const EntryReport *largest = variant->entries.at[0];
+  FOR_EACH (entry, variant->entries)
+    if ((*entry)->sharedBytes >= largest->sharedBytes)
+      largest = *entry;
+  return largest;
+}
+
 static void writeTable(Text *text, const KernelReport *kernel) {
   int width = strlen("variant");
   FOR_EACH (variant, kernel->variants)
@@ -127,10 +135,10 @@ static void writeTable(Text *text, const KernelReport *kernel) {
   FOR_EACH (variant, kernel->variants) {
     if (!variant->entries.count)
       continue;
-    const EntryReport *last = variant->entries.at[variant->entries.count - 1];
+    const EntryReport *entry = largestEntry(variant);
     textFormat(text, "  %-*s %7d %9d %7d %7" PRId64 " %6d%s%s\n", width,
-               variant->name, last->threads, last->registers,
-               last->spilledBytes, last->sharedBytes, last->occupancy.blocks,
+               variant->name, entry->threads, entry->registers,
+               entry->spilledBytes, entry->sharedBytes, entry->occupancy.blocks,
                variant->verdict ? "  " : "",
                variant->verdict ? variant->verdict : "");
   }

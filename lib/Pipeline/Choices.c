@@ -163,7 +163,8 @@ static bool adoptInterface(const Family *family, MlirOperation kernel) {
   return true;
 }
 
-// Moves a build's variants in front of the default ones, and lists them.
+// Moves a build's variants in front of the default ones, and lists those that
+// have a cost.
 static bool addBuild(const Family *family, MlirModule build, const char *name,
                      Formula guard, Ops *added) {
   if (!build.ptr)
@@ -175,15 +176,20 @@ static bool addBuild(const Family *family, MlirModule build, const char *name,
   bool ok = adoptInterface(family, kernel) &&
             (!pipeline || runPasses(build, pipeline, NULL)) &&
             runTilePasses(build, pipeline, NULL);
-  FOR_EACH_OP (variant, mlirModuleGetBody(build))
-    if (ok && (guard || hasAttr(variant, AttrCost))) {
-      setStringAttr(variant, AttrVariant,
-                    arenaFormat(family->arena, "%s_%s", name,
-                                getStringAttr(variant, AttrVariant)));
-      mlirOperationMoveBefore(variant, family->first);
-      makeSymbolUnique(family->arena, variant);
+  bool isWanted = false; // A variant's later launches go with its first.
+  FOR_EACH_OP (variant, mlirModuleGetBody(build)) {
+    isWanted |= guard || hasAttr(variant, AttrCost);
+    if (!ok || !isWanted)
+      continue;
+    isWanted = nextLaunch(variant).ptr;
+    setStringAttr(variant, AttrVariant,
+                  arenaFormat(family->arena, "%s_%s", name,
+                              getStringAttr(variant, AttrVariant)));
+    mlirOperationMoveBefore(variant, family->first);
+    makeSymbolUnique(family->arena, variant);
+    if (hasAttr(variant, AttrCost))
       VEC_PUSH(family->arena, *added, variant);
-    }
+  }
   mlirModuleDestroy(build);
   return ok;
 }
@@ -225,8 +231,7 @@ static bool addConfigurations(const Family *family) {
     // A measured configuration beats any estimate, and an earlier entry beats a
     // later one.
     FOR_EACH (variant, added)
-      if (hasAttr(*variant, AttrCost))
-        setIntAttr(*variant, AttrPriority, count - i);
+      setIntAttr(*variant, AttrPriority, count - i);
   }
   return true;
 }

@@ -148,6 +148,12 @@ static bool isOptional(MlirOperation variant) {
          !switchValue(variant, "tail", 0);
 }
 
+static void eraseVariant(MlirOperation first) {
+  if (nextLaunch(first).ptr)
+    eraseVariant(nextLaunch(first));
+  mlirOperationDestroy(first);
+}
+
 void keepUsefulVariants(Ops variants, intptr_t defaults) {
   Arena arena = {0};
   Prices prices = priceSamples(&arena, variants);
@@ -168,6 +174,6 @@ void keepUsefulVariants(Ops variants, intptr_t defaults) {
   }
   for (intptr_t v = 0; v < variants.count; v++)
     if (!isKept[v])
-      mlirOperationDestroy(variants.at[v]);
+      eraseVariant(variants.at[v]);
   arenaFree(&arena);
 }

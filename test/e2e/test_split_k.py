@@ -55,7 +55,7 @@ def test_a_long_sum_into_one_tile_is_split_unasked(run, rng):
     ("sizes", "tile", "switches"),
     [
         ((300, 40, 1608), (64, 48), ""),  # A full wave, and then the parts of one program.
-        ((60, 160, 840), (128, 160), ""),  # Three parts, so one has no partner.
+        ((60, 160, 840), (128, 160), ""),  # Three parts, and two blocks for each sum.
         ((130, 32, 6152), (64, 32), "specialize=0"),  # The parts take several waves.
         ((256, 32, 520), (64, 32), ""),  # Nothing is left over.
         ((60, 32, 72), (64, 32), ""),  # Too short to cut.
@@ -98,3 +98,20 @@ def test_two_accumulators_and_an_epilogue_that_is_not_linear(run, rng, switches)
     arrays = run(source, *flags, **inputs, y=poisoned((290, 24), "f32"))
     np.testing.assert_array_equal(arrays["y"], np.maximum(x @ u.T, 0) * (x @ v.T))
     assert switches.partition("=")[0] in arrays.variant
+
+
+def test_an_epilogue_whose_warps_meet_stays_in_one_block(run, rng):
+    source = """
+        @kernel(grid=(cdiv(M, 64),))
+        def k(x: f16[M, K], w: f16[32, K], y: f32[M, 32]):
+            m = program_id(0) * 64
+            acc = zeros((64, 32), f32)
+            for k in range(0, K, 64):
+                acc += x[m : m + 64, k : k + 64] @ w[:, k : k + 64].T
+            y[m : m + 64, :] = acc - sum(acc, 0)[None, :]
+    """
+    x, w = (rng.integers(-2, 3, (rows, 1288)) for rows in (60, 32))
+    inputs = {"x": x.astype(np.float16), "w": w.astype(np.float16)}
+    arrays = run(source, "--switch=tail=1", **inputs, y=poisoned((60, 32), "f32"))
+    np.testing.assert_array_equal(arrays["y"], x @ w.T - (x @ w.T).sum(0))
+    assert "tail" in arrays.variant

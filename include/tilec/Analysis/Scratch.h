@@ -55,26 +55,20 @@ static inline int clusterSlotBytes(MlirType type) {
   return elementBytes(type) > 4 ? 8 : 4;
 }
 
-// The operands of a tile.split_k_merge. The last is the first accumulator.
-enum {
-  MergePart,
-  MergeCount,
-  MergeSlots,
-  MergeCounters,
-  MergeFirst,
-  MergeParts
-};
-enum { SumVectorBytes = 16, SumCounterBytes = 4 };
+// The operands of a tile.split_k_sum. A tile.split_k_store has the first two.
+enum { SumSlots, SumFirstSlot, SumSlotCount, SumFirstWarp, SumWarpCount };
+enum { SumVectorBytes = 16 };
 
-// For that op and tile.split_k_reduce, threads pass their accumulators on in
+// For those ops and tile.split_k_reduce, threads pass their accumulators on in
 // vectors, and leave out those that are padding.
 typedef struct {
-  MlirValue part, total;
-  int vectorLength; // In registers.
+  MlirType type;
+  MlirValue part, total; // Null where the op has none.
+  int vectorLength;      // In registers.
   int64_t live[2];
 } PartialSum;
 
-// Past the op's last, `part` is null.
+// Past the op's last, `type` is null.
 PartialSum partialSumOf(MlirOperation op, intptr_t i);
 // For the vector that starts at this register.
 bool isLiveVector(const PartialSum *sum, int reg);

@@ -60,6 +60,8 @@ void addEarlyGuard(MlirOperation kernel, Formula condition);
 
 //===--- The launch -------------------------------------------------------===//
 
+// The function that the same variant launches after this one; or null.
+MlirOperation nextLaunch(MlirOperation kernel);
 MlirValue buildLaunchValue(Builder *b, MlirType type, Formula value);
 // Blocks are numbered along x alone, with an i32.
 MlirValue buildBlockId(Builder *b);

@@ -174,23 +174,31 @@ def Tile_SplitKReduceOp : Tile_Op<"split_k_reduce",
   let assemblyFormat = "$parts attr-dict `:` type($parts)";
 }
 
-def Tile_SplitKMergeOp : Tile_Op<"split_k_merge",
-    [RangedTypesMatchWith<"results match parts", "parts", "results", "$_self">]> {
-  let summary = "Adds up split-K's partial accumulators, in global memory";
+def Tile_SplitKStoreOp : Tile_Op<"split_k_store"> {
+  let summary = "Leaves split-K's partial accumulators in scratch memory";
   let description = [{
-    It runs once for each `part` below `count`, in any blocks and at any times,
-    and never waits. One of those runs gets `isLast` and the totals, added in a
-    fixed order. `live` is as for `tile.split_k_reduce`.
-
     `slots` is the address of an array with room for the accumulators in each
-    entry, and `counters` that of an array of 32-bit zeros. The runs use `count`
-    entries of both, from number `first`, unless `count` is 1.
+    entry. Only a `tile.split_k_sum` of a later launch reads them. `live` is as
+    for `tile.split_k_reduce`.
   }];
-  let arguments = (ins I32:$part, I32:$count, I64:$slots, I64:$counters, I32:$first,
-                       Variadic<Tile_Tile>:$parts, OptionalAttr<DenseI64ArrayAttr>:$live);
-  let results = (outs I1:$isLast, Variadic<Tile_Tile>:$results);
+  let arguments = (ins I64:$slots, I32:$slot, Variadic<Tile_Tile>:$parts,
+                       OptionalAttr<DenseI64ArrayAttr>:$live);
+  let assemblyFormat = "$parts `to` $slots `[` $slot `]` attr-dict `:` type($parts)";
+}
+
+def Tile_SplitKSumOp : Tile_Op<"split_k_sum"> {
+  let summary = "Adds up what `tile.split_k_store` left in scratch memory";
+  let description = [{
+    It adds `count` slots from number `first`, in order. Only `warps` warps, from
+    number `firstWarp`, get their share of the totals, and `holds` is true in
+    those. So several blocks can share a program's epilogue, if its warps never
+    meet. It is not nested in a loop or a branch.
+  }];
+  let arguments = (ins I64:$slots, I32:$first, I32:$count, I32:$firstWarp, I32:$warps,
+                       OptionalAttr<DenseI64ArrayAttr>:$live);
+  let results = (outs I1:$holds, Variadic<Tile_Tile>:$totals);
   let assemblyFormat = [{
-    $parts `part` $part `of` $count `in` $slots `,` $counters `from` $first attr-dict `:` type($parts)
+    $slots `[` $first `,` $count `]` `warps` `[` $firstWarp `,` $warps `]` attr-dict `:` type($totals)
   }];
 }
 

@@ -321,21 +321,17 @@ Formula chooseParts(MlirOperation loop, Formula tail, Formula room) {
   return addLet(kernel, "$parts", modulo(best, MostParts + 1));
 }
 
-// The waves of a split tail. Each part is written out, and the last ones are
-// then passed up a tree.
+// The waves of a split tail. Each part is written out, and the second launch
+// reads it back.
 static Formula tailClocks(Arena *arena, MlirOperation kernel, const Work *work,
                           const Waves *waves) {
-  MlirOperation merge = nestedOpsOfKind(arena, kernel, OpSplitKMerge).at[0];
+  MlirOperation merge = nestedOpsOfKind(arena, kernel, OpSplitKStore).at[0];
   Formula pass =
       folded(over(partialSumBytes(merge), FITTED(kernel, mergeBytesPerClock)));
-  Formula levels = NULL;
-  for (int span = 1; span < MostParts; span *= 2)
-    levels = addTerm(levels, above(waves->parts, span));
   Formula blocks = times(times(waves->tail, waves->parts), clusterOf(kernel));
   Formula parts = times(cdiv(blocks, multiprocessors(kernel)),
                         plus(over(work->clocks, waves->parts), pass));
-  return plus(plus(parts, work->epilogue),
-              times(levels, folded(plus(pass, FITTED(kernel, mergeLatency)))));
+  return plus(plus(parts, work->epilogue), FITTED(kernel, mergeLatency));
 }
 
 static Formula waveClocks(Arena *arena, MlirOperation kernel, const Work *work,

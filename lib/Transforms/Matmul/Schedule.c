@@ -14,7 +14,8 @@
 // - The `paired` variant has multicast clusters of two blocks. Each fetches
 //   half of the operands that they share, for both.
 // - In a `tail` variant, the programs of a last wave that is not full are cut
-//   into parts, which the blocks take as they would programs.
+//   into parts, which the blocks take as they would programs. A second launch
+//   adds up the parts, and finishes those programs.
 
 #include "Cost.h"
 #include "Sharing.h"
@@ -22,6 +23,7 @@
 #include "Variants.h"
 
 #include "tilec/Analysis/Memory.h"
+#include "tilec/Analysis/Scratch.h"
 #include "tilec/Dialect/Access.h"
 #include "tilec/Dialect/Layout.h"
 #include "tilec/Dialect/Plan.h"
@@ -33,10 +35,12 @@ typedef struct {
   Builder b;
   Arena *arena;
   MlirOperation kernel;
+  const Sharing *sharing;
   // For rasterisation: the units of work, each a program or a cluster's
-  // programs; their rows; and the persistent blocks or clusters that loop over
-  // them.
-  Formula units, rows, workers;
+  // programs; their rows, and those of a group; and the persistent blocks or
+  // clusters that loop over them.
+  Formula units, rows, groupRows, workers;
+  int stripWidth, programsInUnit;
   MlirOperation splitLoop; // With a split tail.
   Waves waves;
 } Scheduler;
@@ -238,36 +242,62 @@ static MlirValue takePart(Scheduler *s, MlirValue piece, MlirValue rank) {
   int cluster = clusterOf(s->kernel);
   MlirValue program =
       buildBinary(b, OpAddI, buildBinaryInt(b, OpMulI, place, cluster), rank);
-  part.firstSlot = buildBinary(b, OpMulI, program, part.count);
   splitInScratch(
       s->arena, s->splitLoop, part,
+      buildBinary(b, OpAddI, buildBinary(b, OpMulI, program, part.count),
+                  part.number),
       ifElse(above(parts, 1), times(times(tail, parts), cluster), 0));
   return buildSelect(b, isPart, buildBinary(b, OpAddI, whole, place), piece);
 }
 
-// Rasterises the grid. A unit is one program, or a cluster's programs. Units
-// cover `group` rows of the most shared axis, across the next axis, and then go
-// on to the following rows.
-static void scheduleRasterized(Scheduler *s, const Sharing *sharing,
-                               int width) {
+// Gives the block its program of the unit. Units cover `groupRows` rows of the
+// most shared axis, across the next axis, and then go on to the following rows.
+static void rasterize(Scheduler *s, MlirValue unit, MlirValue rank,
+                      bool balances) {
   Builder *b = &s->b;
-  const int *order = sharing->order;
-  // A split-K cluster runs one program, and a multicast cluster runs two.
-  Formula ways = getFormulaAttr(s->kernel, AttrSplitK);
-  int cluster = ways ? 1 : clusterOf(s->kernel);
-  Formula blocks = ways ? ways : launchNumber(s->kernel, cluster);
-  int group = ceilDiv(switchValue(s->kernel, "group", DefaultGroup), cluster);
+  const int *order = s->sharing->order;
+  Formula columns = gridSize(s->kernel, order[1]);
+  MlirValue ids[3];
+  ids[order[2]] = hasOneProgram(s->kernel, order[2])
+                      ? buildI32(b, 0)
+                      : divideByHostValue(s, &unit, times(s->rows, columns));
+  MlirValue height = hostValue(s, 32, s->groupRows);
+  MlirValue firstRow = buildBinary(
+      b, OpMulI, divideByHostValue(s, &unit, times(s->groupRows, columns)),
+      height);
+  height =
+      buildBinary(b, OpMinUI, height,
+                  buildBinary(b, OpSubI, hostValue(s, 32, s->rows), firstRow));
+  walkInStrips(s, unit, height, s->stripWidth, order[1], &ids[order[0]],
+               &ids[order[1]]);
+  ids[order[0]] = buildBinary(b, OpAddI, firstRow, ids[order[0]]);
+  if (balances)
+    ids[order[0]] = takeFromBothEnds(s, ids[order[0]]);
+  if (s->programsInUnit > 1)
+    ids[order[0]] = programInCluster(s, ids[order[0]], rank, order[0]);
+  replaceIds(s, ids);
+}
 
-  bool isPersistent = hasAttr(s->kernel, AttrPersistent);
+// A unit is one program, or a cluster's programs.
+static void scheduleUnits(Scheduler *s) {
+  Builder *b = &s->b;
   MlirOperation kernel = s->kernel;
-  Formula columns = gridSize(kernel, order[1]);
+  const int *order = s->sharing->order;
+  // A split-K cluster runs one program, and a multicast cluster runs two.
+  Formula ways = getFormulaAttr(kernel, AttrSplitK);
+  int cluster = s->programsInUnit = ways ? 1 : clusterOf(kernel);
+  Formula blocks = ways ? ways : launchNumber(kernel, cluster);
+  int group = ceilDiv(switchValue(kernel, "group", DefaultGroup), cluster);
+
+  bool isPersistent = hasAttr(kernel, AttrPersistent);
   s->rows = addLet(kernel, "$rows", cdiv(gridSize(kernel, order[0]), cluster));
-  Formula layer = times(s->rows, columns);
-  s->units = addLet(kernel, "$units", times(layer, gridSize(kernel, order[2])));
+  s->units = addLet(kernel, "$units",
+                    times(times(s->rows, gridSize(kernel, order[1])),
+                          gridSize(kernel, order[2])));
   addGuard(kernel, below(s->units, SMALL_LIMIT));
-  Formula groupRows = addLet(
+  s->groupRows = addLet(
       kernel, "$group",
-      sharing->sharedBytes[order[1]] ? smaller(s->rows, group) : s->rows);
+      s->sharing->sharedBytes[order[1]] ? smaller(s->rows, group) : s->rows);
   Formula room = times(multiprocessors(kernel), plannedOccupancy(kernel));
   room = cluster > 1 ? larger(over(room, cluster), 1) : room;
   Formula pieces = s->units;
@@ -283,57 +313,90 @@ static void scheduleRasterized(Scheduler *s, const Sharing *sharing,
     s->workers = addLet(kernel, "$workers", smaller(pieces, room));
   setBlocks(kernel, times(isPersistent ? s->workers : pieces, blocks));
 
-  MlirValue block = buildBlockId(b), ids[3];
+  MlirValue block = buildBlockId(b);
   MlirValue rank = buildBinaryInt(b, OpRemUI, block, cluster);
   MlirValue worker = ways ? divideByHostValue(s, &block, ways)
                           : buildBinaryInt(b, OpDivUI, block, cluster);
   MlirValue unit = isPersistent ? loopOverUnits(s, worker, pieces) : worker;
   if (s->splitLoop.ptr)
     unit = takePart(s, unit, rank);
-  bool balances = isPersistent && sharing->varying;
-  if (balances)
-    unit = takeInTwos(s, worker, unit);
-  ids[order[2]] = hasOneProgram(s->kernel, order[2])
-                      ? buildI32(b, 0)
-                      : divideByHostValue(s, &unit, layer);
-  MlirValue height = hostValue(s, 32, groupRows);
-  MlirValue firstRow = buildBinary(
-      b, OpMulI, divideByHostValue(s, &unit, times(groupRows, columns)),
-      height);
-  height =
-      buildBinary(b, OpMinUI, height,
-                  buildBinary(b, OpSubI, hostValue(s, 32, s->rows), firstRow));
-  walkInStrips(s, unit, height, width, order[1], &ids[order[0]],
-               &ids[order[1]]);
-  ids[order[0]] = buildBinary(b, OpAddI, firstRow, ids[order[0]]);
-  if (balances)
-    ids[order[0]] = takeFromBothEnds(s, ids[order[0]]);
-  if (cluster > 1)
-    ids[order[0]] = programInCluster(s, ids[order[0]], rank, order[0]);
-  replaceIds(s, ids);
+  bool balances = isPersistent && s->sharing->varying;
+  rasterize(s, balances ? takeInTwos(s, worker, unit) : unit, rank, balances);
+}
+
+// The second launch of a split tail, from an unscheduled copy of the kernel.
+// Reading the parts takes longest, so as many blocks share a program as there
+// is room for, each taking some of its warps.
+static void scheduleFinish(Pass *pass, Scheduler s, MlirOperation finish) {
+  MlirOperation first = s.kernel;
+  mlirBlockInsertOwnedOperationAfter(mlirOperationGetBlock(first), first,
+                                     s.kernel = finish);
+  addSuffix(pass, finish, "sum");
+  copyAttr(first, finish, AttrVariant);
+  copyAttr(first, finish, AttrLaunch);
+  removeAttr(finish, AttrRaces);
+  removeAttr(finish, AttrAnywhere);
+  removeAttr(finish, AttrCluster);
+  removeAttr(finish, AttrSplitTail);
+  removeAttr(finish, AttrPersistent);
+  removeAttr(finish, AttrOccupancy);
+  MlirOperation sum = replaceLoopBySum(pass, finish);
+
+  Formula programs =
+      ifElse(above(s.waves.parts, 1), times(s.waves.tail, s.programsInUnit), 0);
+  int most = warpsMeet(pass, sum) ? 1 : warpsOf(finish);
+  Formula room = over(multiprocessors(finish), larger(programs, 1));
+  Formula slices =
+      addLet(finish, "$slices",
+             smaller(nextPowerOfTwoFormula(plus(over(room, 2), 1)), most));
+  setBlocks(finish, times(programs, slices));
+
+  Builder *b = &s.b;
+  *b = builderBefore(sum);
+  MlirValue slice = buildBlockId(b),
+            program = divideByHostValue(&s, &slice, slices),
+            parts = hostValue(&s, 32, s.waves.parts),
+            warps = hostValue(&s, 32, over(warpsOf(finish), slices));
+  mlirOperationSetOperand(sum, SumFirstSlot,
+                          buildBinary(b, OpMulI, program, parts));
+  mlirOperationSetOperand(sum, SumSlotCount, parts);
+  mlirOperationSetOperand(sum, SumFirstWarp,
+                          buildBinary(b, OpMulI, slice, warps));
+  mlirOperationSetOperand(sum, SumWarpCount, warps);
+  MlirValue unit =
+      buildBinary(b, OpAddI, hostValue(&s, 32, minus(s.units, s.waves.tail)),
+                  buildBinaryInt(b, OpDivUI, program, s.programsInUnit));
+  rasterize(&s, unit, buildBinaryInt(b, OpRemUI, program, s.programsInUnit),
+            false);
+  eraseDeadOps(s.arena, finish);
 }
 
 static void schedule(Pass *pass, MlirOperation kernel, const Sharing *sharing) {
   Scheduler s = {
       builderAtStart(blockOf(kernel, 0), mlirOperationGetLocation(kernel)),
-      pass->arena, kernel};
+      pass->arena, kernel, sharing};
 
   Pipelines loops = pipelinedLoops(pass->arena, kernel);
+  MlirOperation finish = NO_OP;
   if (hasAttr(kernel, AttrSplitTail) && loops.count == 1 && !sharing->varying) {
     s.splitLoop = loops.at[0].loop;
     // Warpgroups in ping-pong must know how many slots the other will use.
     removeAttr(kernel, AttrPingPong);
+    finish = mlirOperationClone(kernel);
   }
   s.waves.blocks = gridPrograms(kernel);
   Work work = measureWork(pass, kernel);
+  s.stripWidth = stripWidth(kernel, sharing, &work);
   if (sharing->copies.count ||
       (sharing->sharedBytes[sharing->order[1]] && hasAttr(kernel, AttrSmall) &&
        !hasAttr(kernel, AttrFallback)))
-    scheduleRasterized(&s, sharing, stripWidth(kernel, sharing, &work));
+    scheduleUnits(&s);
   else
     scheduleInOrder(&s);
   setCost(pass->arena, kernel, &work, &s.waves);
   eraseDeadOps(pass->arena, kernel);
+  if (finish.ptr)
+    scheduleFinish(pass, s, finish);
 }
 
 static void scheduleMulticast(Pass *pass, MlirOperation kernel) {

@@ -13,9 +13,9 @@
 //   meet in shared memory.
 // - `tail` is for a last wave that is not full, as stream-K is. Persistent
 //   blocks run the full waves as usual, and then parts of the other programs,
-//   which meet in scratch memory. No block waits for another. All programs are
-//   cut at the same depths, unlike in stream-K, so they still share reads of
-//   L2.
+//   which they leave in scratch memory. A second launch adds those up and runs
+//   the epilogues, so no block waits for another. All programs are cut at the
+//   same depths, unlike in stream-K, so they still share reads of L2.
 
 #include "SplitK.h"
 #include "Budget.h"
@@ -60,17 +60,28 @@ static MlirOperation findLoop(Pass *pass, MlirOperation kernel) {
   return loop;
 }
 
-// Shared memory must hold the accumulators and two stages of the ring.
-static bool fitsCluster(Arena *arena, MlirOperation kernel) {
-  Pipelines pipelines = pipelinedLoops(arena, kernel);
-  Values accs = resultsOf(arena, pipelines.at[0].loop);
+static int64_t accumulatorBytes(Arena *arena, MlirOperation loop) {
+  Values accs = resultsOf(arena, loop);
   int64_t bytes = 0;
   FOR_EACH (acc, accs)
-    bytes += 4 * wordsHeld(typeOf(*acc)) * warpsOf(kernel) * WarpSize;
+    bytes += 4 * wordsHeld(typeOf(*acc)) * warpsOf(loop) * WarpSize;
+  return bytes;
+}
+
+// Whether shared memory holds the accumulators beside so many of the ring's
+// stages.
+static bool holdsAccumulators(Arena *arena, MlirOperation kernel, int stages) {
+  Pipelines pipelines = pipelinedLoops(arena, kernel);
   fitStages(arena, pipelines, LONE_BLOCK, DeepestRing);
-  int64_t spare = (pipelines.at[0].mostStages - 2) * pipelines.at[0].stageBytes;
-  return bytes <= minInt(MostBytesInCluster, spare) ||
-         refuse(kernel, "split-K in clusters",
+  const Pipeline *pipeline = &pipelines.at[0];
+  return accumulatorBytes(arena, pipeline->loop) <=
+         (pipeline->mostStages - stages) * pipeline->stageBytes;
+}
+
+static bool fitsCluster(Arena *arena, MlirOperation loop) {
+  return (accumulatorBytes(arena, loop) <= MostBytesInCluster &&
+          holdsAccumulators(arena, kernelOf(loop), 2)) ||
+         refuse(kernelOf(loop), "split-K in clusters",
                 "its accumulators do not fit in shared memory");
 }
 
@@ -158,33 +169,68 @@ static void splitInCluster(Arena *arena, MlirOperation loop, int ways) {
   runRestIf(&b, buildCompare(&b, CmpEq, part.number, buildI32(&b, 0)));
 }
 
-void splitInScratch(Arena *arena, MlirOperation loop, Part part,
+static MlirValue buildSlots(Builder *b, MlirOperation kernel) {
+  return buildLaunchValue(b, intType(b->context, 64),
+                          launchVariable(kernel, "$partials"));
+}
+
+void splitInScratch(Arena *arena, MlirOperation loop, Part part, MlirValue slot,
                     Formula slots) {
   MlirOperation kernel = kernelOf(loop);
   narrowToPart(loop, part);
   Builder b = builderAfter(loop);
-  MlirType i64 = intType(b.context, 64);
-  Values accs = resultsOf(arena, loop), operands = {0};
-  appendValues(
-      arena, &operands,
-      VALUES(part.number, part.count,
-             buildLaunchValue(&b, i64, launchVariable(kernel, "$partials")),
-             buildLaunchValue(&b, i64, launchVariable(kernel, "$arrivals")),
-             part.firstSlot));
-  appendValues(arena, &operands, accs);
+  Builder cut =
+      buildWhen(&b, buildCompare(&b, CmpNe, part.count, buildI32(&b, 1)));
+  Values operands = {0};
+  appendValues(arena, &operands, VALUES(buildSlots(&cut, kernel), slot));
+  appendValues(arena, &operands, resultsOf(arena, loop));
+  MlirOperation store = buildEffect(&cut, OpSplitKStore, operands);
+  markLive(arena, loop, store);
+  addScratch(kernel, "$partials", times(slots, partialSumBytes(store)));
+  runRestIf(&b, buildCompare(&b, CmpEq, part.count, buildI32(&b, 1)));
+}
+
+MlirOperation replaceLoopBySum(Pass *pass, MlirOperation kernel) {
+  Arena *arena = pass->arena;
+  MlirOperation loop = pipelinedLoops(arena, kernel).at[0].loop;
+  Values accs = resultsOf(arena, loop);
+  Builder b =
+      builderAtStart(blockOf(kernel, 0), mlirOperationGetLocation(loop));
   MlirType *types = ARENA_ARRAY(arena, MlirType, 1 + accs.count);
   types[0] = intType(b.context, 1);
   for (intptr_t i = 0; i < accs.count; i++)
     types[1 + i] = typeOf(accs.at[i]);
-  MlirOperation merge = buildOp(&b, opKindName(OpSplitKMerge), operands, types,
-                                1 + accs.count, 0);
+  MlirValue zero = buildI32(&b, 0);
+  MlirOperation sum =
+      buildOp(&b, opKindName(OpSplitKSum),
+              VALUES(buildSlots(&b, kernel), zero, zero, zero, zero), types,
+              1 + accs.count, 0);
+  markLive(arena, loop, sum);
   for (intptr_t i = 0; i < accs.count; i++)
-    mlirValueReplaceAllUsesExcept(
-        accs.at[i], mlirOperationGetResult(merge, 1 + i), 1, &merge);
-  markLive(arena, loop, merge);
-  addScratch(kernel, "$partials", times(slots, partialSumBytes(merge)));
-  addZeroedScratch(kernel, "$arrivals", times(slots, SumCounterBytes));
-  runRestIf(&b, mlirOperationGetResult(merge, 0));
+    mlirValueReplaceAllUsesOfWith(accs.at[i],
+                                  mlirOperationGetResult(sum, 1 + i));
+  mlirOperationDestroy(loop);
+  runRestIf(&b, mlirOperationGetResult(sum, 0));
+  eraseDeadOps(arena, kernel);
+  planLoops(pass, kernel);
+  return sum;
+}
+
+bool warpsMeet(Pass *pass, MlirOperation sum) {
+  MlirOperation copy = mlirOperationClone(kernelOf(sum));
+  mlirBlockInsertOwnedOperationBefore(mlirOperationGetBlock(kernelOf(sum)),
+                                      kernelOf(sum), copy);
+  insertBarriers(pass, copy);
+  bool meet = false;
+  Ops ops = nestedOps(pass->arena, copy);
+  FOR_EACH (op, ops) {
+    OpKind kind = opKind(*op);
+    meet |= kind == OpBarrier || kind == OpAlloc || kind == OpAsm ||
+            kind == OpMma || hasAttr(*op, AttrDeferred) ||
+            (kind != OpSplitKSum && scratchOf(*op).hasBarrier);
+  }
+  mlirOperationDestroy(copy);
+  return meet;
 }
 
 static MlirOperation addSplit(Pass *pass, MlirOperation kernel,
@@ -203,6 +249,9 @@ static bool maySplitTail(Pass *pass, MlirOperation kernel) {
       findSharing(pass, kernel, loops).varying)
     return refuse(kernel, "split tail",
                   "it needs persistent blocks, and programs of equal length");
+  if (!holdsAccumulators(pass->arena, kernel, 0))
+    return refuse(kernel, "split tail",
+                  "its accumulators do not fit in shared memory");
   return switchAllows(kernel, "split tail", "tail");
 }
 
@@ -217,7 +266,7 @@ bool splitK(Pass *pass, MlirOperation kernel) {
     setUnitAttr(addSplit(pass, kernel, "tail"), AttrSplitTail);
   if (!hasAttr(kernel, AttrSplitTail) &&
       hasFeature(pass->target, FeatureClusters) &&
-      fitsCluster(pass->arena, kernel)) {
+      fitsCluster(pass->arena, findLoop(pass, kernel))) {
     kernel = addSplit(pass, kernel, "split");
     splitInCluster(pass->arena, findLoop(pass, kernel), ways);
     planLoops(pass, kernel);

@@ -4,14 +4,22 @@
 
 #include "LoopPlan.h"
 
-// A block's part of a program's loop. All are i32.
+// A block's part of a program's loop. Both are i32.
 typedef struct {
   MlirValue number, count;
-  MlirValue firstSlot; // The program has `count` slots of scratch memory.
 } Part;
 
-// The block runs only its part of the loop. The last one to finish a part adds
-// them up, and runs the rest of the program. `slots` counts all programs'.
-void splitInScratch(Arena *arena, MlirOperation loop, Part part, Formula slots);
+// The block runs only its part of the loop. Unless that is the whole, it then
+// leaves the accumulators in one of `slots` slots of scratch memory, and skips
+// the rest of the program.
+void splitInScratch(Arena *arena, MlirOperation loop, Part part, MlirValue slot,
+                    Formula slots);
+
+// Turns a copy of the kernel into the launch that finishes such programs. It
+// starts with the tile.split_k_sum that is returned, in which the caller sets
+// the slots and the warps.
+MlirOperation replaceLoopBySum(Pass *pass, MlirOperation kernel);
+// Whether the rest of that kernel needs all of a program's warps in one block.
+bool warpsMeet(Pass *pass, MlirOperation sum);
 
 #endif

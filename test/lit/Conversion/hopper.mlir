@@ -69,18 +69,18 @@ func.func @gather(%c: !out, %i: i32, %s: f32) attributes {tile.cluster = 2} {
   return
 }
 
-// A block publishes its part, counts itself in, and reads the other's only if it
-// came second. Nothing waits.
+// A thread leaves its part past L1. To add parts up, all warps read many at once,
+// and pass the sums on through shared memory.
 // CHECK-LABEL: llvm.func @merge
 // CHECK-COUNT-2: st.global.cg.v4.b32
+// CHECK-COUNT-16: ld.global.cg.v4.b32
+// CHECK: llvm.store {{.*}} !llvm.ptr<3>
 // CHECK: nvvm.barrier0
-// CHECK: atom.acq_rel.gpu.global.add.u32
-// CHECK: nvvm.barrier0
-// CHECK: llvm.cond_br
-// CHECK-COUNT-2: ld.global.cg.v4.b32
+// CHECK-COUNT-2: ld.shared.v4.b32
 func.func @merge(%c: !out, %i: i32, %at: i64, %s: f32) {
   %part = tile.splat %s : f32 -> !f
-  %isLast, %total = tile.split_k_merge %part part %i of %i in %at, %at from %i : !f
+  tile.split_k_store %part to %at[%i] : !f
+  %holds, %total = tile.split_k_sum %at[%i, %i] warps [%i, %i] : !f
   tile.store %total to %c[%i, %i : i32, i32] steps [0, 1] : !f -> !out
   return
 }

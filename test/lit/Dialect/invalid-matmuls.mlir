@@ -176,8 +176,18 @@ func.func @k(%c: tensor<8xf32>) {
 // -----
 
 func.func @k(%x: tensor<8xf16>, %i: i32, %at: i64) {
-  // expected-error @+1 {{split_k_merge needs elements of 32 or 64 bits}}
-  %0:2 = tile.split_k_merge %x part %i of %i in %at, %at from %i : tensor<8xf16>
+  // expected-error @+1 {{split_k_store needs elements of 32 or 64 bits}}
+  tile.split_k_store %x to %at[%i] : tensor<8xf16>
+  return
+}
+
+// -----
+
+func.func @k(%c: i1, %i: i32, %at: i64) {
+  scf.if %c {
+    // expected-error @+1 {{split_k_sum cannot be in a loop or a branch}}
+    %0:2 = tile.split_k_sum %at[%i, %i] warps [%i, %i] : tensor<8xf32>
+  }
   return
 }
 
