@@ -174,16 +174,16 @@ void lowerStore(Lowering *l, MlirOperation op) {
 void buildAsyncCopy(Lowering *l, MlirValue target, int64_t offset, Location at,
                     int bytes) {
   Builder *b = &l->b;
-  // Reading no bytes fills the destination with zeros.
-  MlirValue read = buildI32(b, bytes);
-  if (at.isValid.ptr)
-    read = buildSelect(b, at.isValid, read, buildI32(b, 0));
+  // A copy that ignores its source fills the destination with zeros.
+  MlirValue ignores =
+      at.isValid.ptr ? buildBinary(b, OpXorI, at.isValid, buildBool(b, true))
+                     : buildBool(b, false);
   buildPtx(b,
            arenaFormat(l->arena,
                        "cp.async.c%c.shared.global [$0+%" PRId64
                        "], [$1+%" PRId64 "], %d, $2;",
                        bytes == 16 ? 'g' : 'a', offset, at.offset, bytes),
-           VALUES(target, at.address, read));
+           VALUES(target, at.address, ignores));
 }
 
 void lowerPrefetch(Lowering *l, MlirOperation op) {

@@ -83,6 +83,23 @@ int64_t wantedStages(Arena *arena, const Pipeline *pipeline, int64_t usual) {
                          : getIntAttr(kernel, AttrStages, usual));
 }
 
+// The buffers that are read into registers before the loop, and no more after.
+static int64_t spentBytes(MlirOperation loop) {
+  int64_t bytes = 0;
+  for (MlirOperation op = firstOp(mlirOperationGetBlock(loop));
+       !sameOp(op, loop); op = nextOp(op)) {
+    if (opKind(op) != OpReadShared ||
+        !isDefinedWithin(operandOf(op, 0), parentOf(loop)))
+      continue;
+    int uses = 0;
+    FOR_EACH_USE (use, operandOf(op, 0))
+      uses++;
+    // The other use fills it.
+    bytes += uses == 2 ? sharedBytes(typeOf(operandOf(op, 0))) : 0;
+  }
+  return bytes;
+}
+
 void fitStages(Arena *arena, Pipelines pipelines, Budget budget,
                int64_t usual) {
   if (!pipelines.count)
@@ -104,7 +121,8 @@ void fitStages(Arena *arena, Pipelines pipelines, Budget budget,
     // Outside its loop, a cp.async ring's memory is free for other uses.
     Usage beside =
         pipeline->isTma ? all : usageOf(arena, pipeline->loop, budget.groups);
-    int64_t room = unused - beside.passing;
+    int64_t room = unused - beside.passing +
+                   (pipeline->isTma ? 0 : spentBytes(pipeline->loop));
     pipeline->mostStages = maxInt(1 + room / maxInt(stageBytes, 1), 1);
     pipeline->stages =
         minInt(wantedStages(arena, pipeline, usual), pipeline->mostStages);

@@ -247,12 +247,10 @@ static Pipelines planProducer(Planner *p, MlirOperation kernel,
 }
 
 // With room for one stage, each half of an iteration can still copy for the
-// other. A TMA ring's buffers last for the whole kernel, so they need the room.
+// other.
 static bool takesHalves(Arena *arena, const Pipeline *loop) {
-  return wantedStages(arena, loop, UsualStages) >= 2 &&
-         (!loop->isTma ||
-          (loop->spareBytes >= 0 && loop->ringOwner == loop->number)) &&
-         copiesInFirstHalf(arena, loop);
+  return wantedStages(arena, loop, UsualStages) >= 2 && !loop->isTma &&
+         loop->spareBytes >= 0 && copiesInFirstHalf(arena, loop);
 }
 
 // In these loops, the threads that multiply also start the copies.

@@ -14,6 +14,7 @@
 #include "Budget.h"
 #include "Candidates.h"
 #include "CompactBuffers.h"
+#include "HoistOperands.h"
 #include "ScaledSums.h"
 #include "SideLoads.h"
 
@@ -305,16 +306,21 @@ static void shareBuffers(Promotion *p) {
 static bool settleEngines(Promotion *p) {
   bool hasTmaRing = false, hasOtherRing = false;
   Arena *arena = p->pass->arena;
-  Pipelines loops =
-      fitting(arena, findCandidates(arena, p->kernel), LONE_BLOCK);
+  Pipelines candidates = findCandidates(arena, p->kernel),
+            loops = fitting(arena, candidates, LONE_BLOCK);
   FOR_EACH (pipeline, loops)
     *(pipeline->isTma ? &hasTmaRing : &hasOtherRing) = true;
-  if (hasTmaRing || !hasOtherRing)
+  // cp.async's buffers can share bytes, so it can make do with less room.
+  bool isCramped = candidates.count && !loops.count &&
+                   !hasFeature(p->pass->target, FeatureWgmma);
+  if (hasTmaRing || !(hasOtherRing || isCramped))
     return p->tensorMaps.count;
   Ops copies = nestedOpsOfKind(p->pass->arena, p->kernel, OpCopy);
   FOR_EACH (copy, copies)
     if (stringAttrIs(*copy, "engine", "tma")) {
-      refuse(*copy, "TMA", "another copy of its loop cannot have it");
+      refuse(*copy, "TMA",
+             isCramped ? "its loop has no second stage"
+                       : "another copy of its loop cannot have it");
       setStringAttr(*copy, "engine", "async");
     }
   return false;
@@ -501,6 +507,8 @@ bool promoteShared(Pass *pass, MlirOperation kernel) {
   compactBuffers(arena, kernel);
   dropCoalescing(&p);
   bool hasTma = settleEngines(&p);
+  if (!hasTma)
+    hoistOperands(arena, kernel);
   p.facts = analyzeFacts(arena, kernel);
   if (switchValue(kernel, "prefetch", 1) && hasAttr(kernel, AttrSmall))
     stageSideLoads(arena, kernel, chooseEngine, &p);
