@@ -1,5 +1,6 @@
 #include "Request.h"
 
+#include "tilec/Hardware/Cpus.h"
 #include "tilec/Pipeline/Program.h"
 #include "tilec/Support/File.h"
 
@@ -132,6 +133,11 @@ static TilecStatus readTargets(Session *session, Texts named,
   if (request->targets.count > 1 && !isModule &&
       request->output != OutputInterface)
     return REFUSE("only a tmod holds several targets");
+  const char *first = request->targets.at[0];
+  if (findCpu(first) && (request->output == OutputCubin ||
+                         request->output == OutputPtx || request->isSimulated))
+    return REFUSE("only a GPU has a cubin or PTX, but the target is '%s'",
+                  first);
   return TILEC_OK;
 }
 

@@ -1,6 +1,7 @@
 #include "tilec/Pipeline/Program.h"
 
 #include "tilec/Dialect/Description.h"
+#include "tilec/Hardware/Cpus.h"
 #include "tilec/IR/Attributes.h"
 #include "tilec/IR/Context.h"
 #include "tilec/Interpreter/Interpreter.h"
@@ -61,22 +62,45 @@ const char *boundTarget(Arena *arena, const CompileInput *input) {
   return target;
 }
 
+const char *singleTarget(const char *name) {
+  if (!strcmp(name, "cpu"))
+    return tilecCpuTarget() ? tilecCpuTarget() : cpuAt(0)->name;
+  return strcmp(name, "gpu") != 0 ? name : NULL;
+}
+
+typedef VEC(const char *) Names;
+
+static void addTarget(Arena *arena, Names *targets, const char *name) {
+  FOR_EACH (earlier, *targets)
+    if (*earlier && name ? !strcmp(*earlier, name) : *earlier == name)
+      return;
+  VEC_PUSH(arena, *targets, name);
+}
+
+static void addToModule(Arena *arena, Names *targets, const char *name) {
+  if (!strcmp(name, "cpu"))
+    for (intptr_t i = 0; cpuAt(i); i++)
+      addTarget(arena, targets, cpuAt(i)->name);
+  else if (!strcmp(name, "gpu"))
+    for (intptr_t i = 0; i < 2; i++)
+      addTarget(arena, targets, targetAt(i)->name);
+  else
+    addTarget(arena, targets, name);
+}
+
 Strings chooseTargets(Arena *arena, const CompileInput *input, Strings named,
                       bool isModule) {
-  VEC(const char *) targets = {0};
-  FOR_EACH (target, named) {
-    bool isNew = true;
-    FOR_EACH (earlier, targets)
-      isNew &= strcmp(*earlier, *target) != 0;
-    if (isNew)
-      VEC_PUSH(arena, targets, *target);
+  Names targets = {0};
+  FOR_EACH (name, named) {
+    if (isModule)
+      addToModule(arena, &targets, *name);
+    else
+      addTarget(arena, &targets, singleTarget(*name));
   }
-  if (!targets.count && isModule && !boundTarget(arena, input)) {
-    for (intptr_t i = 0; i < 2; i++)
-      VEC_PUSH(arena, targets, targetAt(i)->name);
-  } else if (!targets.count) {
-    VEC_PUSH(arena, targets, NULL);
-  }
+  if (!targets.count && isModule && !boundTarget(arena, input))
+    addToModule(arena, &targets, "gpu");
+  else if (!targets.count)
+    addTarget(arena, &targets, NULL);
   return (Strings){targets.at, targets.count};
 }
 

@@ -14,7 +14,7 @@ from ._errors import (
     ModuleError,
 )
 from ._module import Kernel, Module, load, load_source
-from ._native import Param
+from ._native import Param, set_threads
 from ._triton import TritonKernel, from_triton, replacing_triton
 from ._triton.comparing import comparing_triton
 from ._triton.comparing.report import ComparedKernel, Comparison
@@ -42,4 +42,5 @@ __all__ = [
     "load",
     "load_source",
     "replacing_triton",
+    "set_threads",
 ]

@@ -213,8 +213,8 @@ def load(
 ) -> Module:
     """Reads a .tile, .tmod or .cubin file. Source is checked now, and compiled on first use.
 
-    `device` is "interpreter" or "sim" to choose what runs host arrays, or "gpu" to refuse them.
-    Any other keyword sets one of the file's constants.
+    `device` is "cpu", "interpreter" or "sim" to choose what runs host arrays, or "gpu" to refuse
+    them. Any other keyword sets one of the file's constants.
     """
     name, contents = os.fspath(path), Path(path).read_bytes()
     if name.endswith(".py"):

@@ -14,6 +14,7 @@ from ._errors import ArgumentError, CompileError, DeviceError, Error, KernelErro
 
 MAX_RANK = 5
 NO_DEVICE = 4
+_DEVICE_GPU = 0
 _ERRORS = {1: ArgumentError, 2: ModuleError, 3: OSError, 8: CompileError, 9: KernelError}
 
 
@@ -30,7 +31,15 @@ class CParam(ctypes.Structure):
 
 
 class CKernel(ctypes.Structure):
-    _fields_ = [("name", c_char_p), ("count", c_size_t), ("params", POINTER(POINTER(CParam)))]
+    _fields_ = [
+        ("name", c_char_p),
+        ("count", c_size_t),
+        ("params", POINTER(POINTER(CParam))),
+        ("dimension_count", c_size_t),
+        ("dimensions", c_void_p),
+        ("is_graph", ctypes.c_bool),
+        ("has_raw_pointers", ctypes.c_bool),
+    ]
 
 
 class CDeviceInfo(ctypes.Structure):
@@ -59,6 +68,11 @@ _RUNTIME: dict[str, tuple[Any, ...]] = {
     "tilecLaunchBounded": (c_int, _P, _P, c_size_t, _P),
     "tilecSynchronize": (c_int, _P),
     "tilecDeviceInfo": (c_int, _P),
+    "tilecSetDevice": (c_int, c_int),
+    "tilecCpuStream": (_P,),
+    "tilecCpuTarget": (c_char_p,),
+    "tilecSetThreads": (c_int, c_int),
+    "tilecSetPrinter": (None, _P, _P),
     "tilecAlloc": (c_int, c_size_t, _P),
     "tilecFree": (c_int, _P),
     "tilecFill": (c_int, _P, _P, ctypes.c_uint8, c_size_t),
@@ -99,9 +113,31 @@ def _open(name: str, functions: dict[str, tuple[Any, ...]]) -> ctypes.CDLL:
     return library
 
 
+@ctypes.CFUNCTYPE(None, c_void_p, c_char_p)
+def _print(_data: int | None, text: bytes) -> None:
+    print(text.decode(errors="replace"), end="")
+
+
 @functools.cache
 def runtime() -> ctypes.CDLL:
-    return _open("libtilec.so", _RUNTIME)
+    library = _open("libtilec.so", _RUNTIME)
+    # Here the variable is only about host arrays, which take the CPU's own stream.
+    if os.environ.get("TILEC_DEVICE"):
+        library.tilecSetDevice(_DEVICE_GPU)
+    library.tilecSetPrinter(_print, None)
+    return library
+
+
+@functools.cache
+def cpu_stream() -> int:
+    return int(runtime().tilecCpuStream())
+
+
+def set_threads(count: int) -> None:
+    """Sets how many threads a kernel may use on the CPU; 0 gives one for each core."""
+    if not isinstance(count, int) or count != c_int(count).value:
+        raise ArgumentError(f"the number of threads must be a small integer, but is {count!r}")
+    check(runtime().tilecSetThreads(count))
 
 
 @functools.cache
@@ -187,10 +223,13 @@ def load_module(code: bytes) -> dict[str, tuple[int, Params]]:
     return _list_kernels(module)
 
 
-def read_interface(description: bytes) -> dict[str, Params]:
+def read_interface(description: bytes) -> tuple[dict[str, Params], set[str]]:
+    """Each kernel's parameters, and the names of those that have raw pointers."""
     module = c_void_p()
     check(runtime().tilecModuleDescribe(description, byref(module)))
     try:
-        return {name: params for name, (_, params) in _list_kernels(module).items()}
+        kernels = _list_kernels(module).items()
+        unchecked = {n for n, (at, _) in kernels if CKernel.from_address(at).has_raw_pointers}
+        return {name: params for name, (_, params) in kernels}, unchecked
     finally:
         runtime().tilecModuleUnload(module)

@@ -2,17 +2,23 @@
 
 import os
 import sys
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from . import _native
 from ._arrays import HOST, Array, Place, other_streams, torch_hooks
 from ._compiler import HostModule, Option, Source, compile_code
-from ._errors import ArgumentError, DeviceError
+from ._errors import ArgumentError, CompileError, CompileWarning, DeviceError
 from ._frames import fill_frame
 from ._native import Params
 
-_HOST_DEVICES = ("interpreter", "sim")
+HOST_DEVICES = ("cpu", "interpreter", "sim")
+Kernels = dict[str, tuple[int, Params]]
+
+
+def _is_for_cpu(target: str | None) -> bool:
+    return target in ("cpu", "aarch64") or (target or "").startswith("x86-64")
 
 
 @dataclass(frozen=True)
@@ -27,8 +33,10 @@ class Settings:
     def checked(
         device: str | None, target: str | None, switches: Mapping[str, object] | None
     ) -> "Settings":
-        if device not in (None, "gpu", *_HOST_DEVICES):
-            raise ArgumentError(f"device must be 'gpu', 'interpreter' or 'sim', but is {device!r}")
+        if device not in (None, "gpu", *HOST_DEVICES):
+            raise ArgumentError(
+                f"device must be 'gpu', 'cpu', 'interpreter' or 'sim', but is {device!r}"
+            )
         if not isinstance(switches, Mapping | None):
             raise ArgumentError(f"switches must be a dict, as in {{'tma': 0}}, but is {switches!r}")
         texts = [f"{name}={str(value).lower()}" for name, value in (switches or {}).items()]
@@ -36,24 +44,36 @@ class Settings:
 
     def place_for(self, arrays: Place | None) -> Place:
         """Where a call runs, given where its arrays are, if it has any."""
-        if arrays and self.device and (arrays == HOST) != (self.device in _HOST_DEVICES):
+        if arrays and self.device and (arrays == HOST) != (self.device in HOST_DEVICES):
             raise ArgumentError(f"device is '{self.device}', but the arrays are {arrays}")
         if arrays:
             return arrays
-        if self.device in _HOST_DEVICES or (not self.device and not _native.gpu_capability()):
+        if self.device in HOST_DEVICES or (not self.device and not _native.gpu_capability()):
             return HOST
         if "torch" in sys.modules and sys.modules["torch"].cuda.is_initialized():
             return Place("torch", torch_hooks()[0]())
         return Place("cuda")
 
     def host_device(self) -> str:
+        """What runs host arrays, where "auto" leaves the choice to each kernel."""
         device = self.device or os.environ.get("TILEC_DEVICE") or "interpreter"
-        if device not in _HOST_DEVICES:
-            raise ArgumentError(f"TILEC_DEVICE must be interpreter or sim, but is '{device}'")
-        return device
+        if device not in (*HOST_DEVICES, "gpu", "auto"):
+            raise ArgumentError(
+                f"TILEC_DEVICE must be gpu, cpu, interpreter, sim or auto, but is '{device}'"
+            )
+        return "auto" if device == "gpu" else device
 
     def named_target(self) -> str | None:
-        return self.target or os.environ.get("TILEC_TARGET") or None
+        usual = os.environ.get("TILEC_TARGET")
+        return self.target or (usual if usual and not _is_for_cpu(usual) else None)
+
+    def cpu_target(self) -> str | None:
+        """None if no target suits this machine."""
+        for target in (self.target, os.environ.get("TILEC_TARGET")):
+            if target != "cpu" and _is_for_cpu(target):
+                return target
+        own: bytes | None = _native.runtime().tilecCpuTarget()
+        return own.decode() if own else None
 
     def gpu_target(self) -> str | None:
         """The target for the current GPU; with none, the compiler's usual one."""
@@ -69,7 +89,10 @@ class Program:
         self.sources, self.settings = sources, settings
         self.options = [*options, *(("switch", text) for text in settings.switches)]
         self._interface: dict[str, Params] = {}
-        self._on_gpu: dict[int, dict[str, tuple[int, Params]]] = {}
+        self._with_raw_pointers: set[str] = set()
+        self._on_gpu: dict[int, Kernels] = {}
+        self._on_cpu: dict[str | None, Kernels] = {}
+        self._is_interpreted = False  # Its native code did not compile.
         self._on_host: dict[tuple[str, str | None], HostModule] = {}
 
     def code(self, output: str, target: str | None) -> bytes:
@@ -80,10 +103,11 @@ class Program:
     def interface(self) -> dict[str, Params]:
         if not self._interface:
             description = self.code("interface", self.settings.named_target())
-            self._interface = _native.read_interface(description)
+            interface, self._with_raw_pointers = _native.read_interface(description)
+            self._interface = interface
         return self._interface
 
-    def gpu_kernels(self, place: Place) -> dict[str, tuple[int, Params]]:
+    def gpu_kernels(self, place: Place) -> Kernels:
         """Call it with the place's device current."""
         if place.device in self._on_gpu:
             return self._on_gpu[place.device]
@@ -93,25 +117,51 @@ class Program:
             self._on_gpu[key] = _native.load_module(self.code("tmod", self.settings.gpu_target()))
         return self._on_gpu[key]
 
+    def cpu_kernels(self) -> Kernels:
+        target = self.settings.cpu_target()
+        if target not in self._on_cpu:
+            self._on_cpu[target] = _native.load_module(self.code("tmod", target or "cpu"))
+        return self._on_cpu[target]
+
+    def runs_natively(self, kernel: str) -> bool:
+        """Whether it does on host arrays. Only the interpreter checks raw pointers."""
+        if (device := self.settings.host_device()) != "auto":
+            return device == "cpu"
+        if kernel in self._with_raw_pointers or not self.settings.cpu_target():
+            return False
+        try:
+            return not self._is_interpreted and bool(self.cpu_kernels())
+        except CompileError as error:
+            warnings.warn(f"host arrays are interpreted: {error}", CompileWarning, stacklevel=2)
+            self._is_interpreted = True
+            return False
+
     def host_module(self) -> HostModule:
-        device, target = key = self.settings.host_device(), self.settings.named_target()
+        device = "sim" if self.settings.host_device() == "sim" else "interpreter"
+        device, target = key = device, self.settings.named_target()
         if key not in self._on_host:
             options = [*self.options, ("device", device), ("target", target)]
             self._on_host[key] = HostModule(self.sources, options)
         return self._on_host[key]
 
     def prepare(self, place: Place) -> None:
-        if place == HOST:
-            self.host_module()
-        else:
+        if place != HOST:
             with place.entered():
                 self.gpu_kernels(place)
+        elif all(map(self.runs_natively, self.interface)):
+            self.cpu_kernels()
+        else:
+            self.host_module()
 
     def launch(self, kernel: str, values: Sequence[object], place: Place) -> None:
         """Each value is an Array or a scalar."""
         if place == HOST:
-            module = self.host_module()
             _memory, args = _frame(kernel, self.interface[kernel], values)
+            if self.runs_natively(kernel):
+                call = self.cpu_kernels()[kernel][0], _native.cpu_stream(), len(values), args
+                _native.check(_native.runtime().tilecLaunchBounded(*call))
+                return
+            module = self.host_module()
             reaches = [v.reach // v.element.size if isinstance(v, Array) else 0 for v in values]
             module.run(kernel, args, reaches)
             return
@@ -137,12 +187,18 @@ class CompiledProgram(Program):
     def code(self, output: str, target: str | None) -> bytes:
         raise ArgumentError("the module was loaded as compiled code, so it cannot be compiled")
 
-    def gpu_kernels(self, place: Place) -> dict[str, tuple[int, Params]]:
+    def gpu_kernels(self, place: Place) -> Kernels:
         return self._kernels
+
+    def cpu_kernels(self) -> Kernels:
+        return self._kernels
+
+    def runs_natively(self, kernel: str) -> bool:
+        return self.settings.host_device() in ("auto", "cpu")
 
     def host_module(self) -> HostModule:
         raise DeviceError(
-            "a compiled module runs only on a GPU; load its source to run it on host arrays"
+            "a compiled module runs only on a GPU or the CPU; load its source to check it"
         )
 
 

@@ -80,7 +80,7 @@ def test_the_manual_has_every_option(tilec, command):
         ("compile k.tile -o k.ptx --name f", "needs a .c output"),
         ("compile k.tile -o k.ptx --target sm_80 --target sm_90a", "holds one target"),
         ("run k.tile 12", "expected NAME=VALUE"),
-        ("run k.tile --device tpu", "use auto, gpu, sim or interpreter"),
+        ("run k.tile --device tpu", "use auto, gpu, cpu, sim or interpreter"),
         ("run k.tile --seed -1", "whole number"),
         ("run k.tile --tolerance nan", "a number from 0 up"),
         ("run k.tile --offset x=-1", "NAME=ELEMENTS"),
@@ -254,7 +254,7 @@ def test_auto_says_which_device_ran(tilec):
 def test_asking_for_a_missing_gpu(tilec):
     hidden = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
     error = tilec("run", ADD, "N=3", "--device", "gpu", status=1, env=hidden).stderr
-    assert "--device sim" in error
+    assert "--device cpu, sim or" in error
 
 
 def test_choosing_a_kernel(tilec, run):

@@ -236,7 +236,7 @@ def test_defaults_must_agree_with_the_interpreter(tilec):
         (["N=64", "--switch=speed=9"], 1, "speed=9"),
         (["N=64", "-o", "kernel.tile"], 1, "not a tuning file"),
         (["N=64", "-o", "no/such.tuning"], 1, "cannot write 'no/such.tuning'"),
-        (["N=64", "--device=interpreter"], 2, "gpu or sim"),
+        (["N=64", "--device=interpreter"], 2, "gpu, cpu or sim"),
         (["N=64", "--budget=0"], 2, "above 0"),
         (["N=64", "--check"], 2, "an option of 'tilec run'"),
     ],

@@ -1,7 +1,9 @@
 #include "CommandLine.h"
 
 #include "Report.h"
+#include "tilec/Hardware/Cpus.h"
 #include "tilec/Hardware/Targets.h"
+#include "tilec/Pipeline/Program.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -41,7 +43,7 @@ enum {
 
 static const Option options[] = {
     {"-o", "OUT", CommandCompile, TakesWord, FIELD(output),
-     "a .c (with its .h), .tmod, .cubin, .ptx, .ll or .mlir"},
+     "a .c (with its .h), .tmod, .cubin, .ptx, .s, .ll or .mlir"},
     {"-o", "OUT", CommandTune, TakesWord, FIELD(output),
      "the tuning file to update; by default, ./STEM.tuning"},
     {"--kernel", "NAME", All, TakesWord, FIELD(kernel),
@@ -64,9 +66,11 @@ static const Option options[] = {
     {"--keep-edits", "", CommandCompile, TakesNothing, FIELD(keepsEdits),
      "refuse to replace a .c that has been edited"},
     {"--device", "DEVICE", CommandRun, TakesDevice, FIELD(device),
-     "auto (the default), gpu, sim or interpreter"},
+     "auto (the default), gpu, cpu, sim or interpreter"},
     {"--device", "DEVICE", CommandTune, TakesDevice, FIELD(device),
-     "gpu (the default) or sim"},
+     "gpu (the default), cpu or sim"},
+    {"--threads", "N", Calling | Running, TakesCount, FIELD(threads),
+     "on the CPU; by default, one for each core"},
     {"--target", "TARGET", All, TakesWords, FIELD(targets)},
     {"-D", "NAME=VALUE", All, TakesAssignments, FIELD(definitions),
      "set a constant, or fix a dimension"},
@@ -133,8 +137,10 @@ static const Option options[] = {
 void printOptions(Command command) {
   for (const Option *o = options; o < options + COUNT_OF(options); o++)
     if (o->commands & command)
-      printf("  %s %-*s%s\n", o->name, 23 - (int)strlen(o->name),
-             o->placeholder, o->help ? o->help : targetNames());
+      printf("  %s %-*s%s%s\n", o->name, 23 - (int)strlen(o->name),
+             o->placeholder,
+             o->help ? o->help : "gpu, cpu, x86-64-v3, x86-64-v4, aarch64, ",
+             o->help ? "" : targetNames());
 }
 
 bool parseCount(const char *word, uint64_t *count) {
@@ -167,6 +173,7 @@ static bool parseNumber(const char *word, double *number) {
 static bool parseDevice(const char *word, DeviceKind *device) {
   static const char *const names[] = {[DeviceAuto] = "auto",
                                       [DeviceGpu] = "gpu",
+                                      [DeviceCpu] = "cpu",
                                       [DeviceSim] = "sim",
                                       [DeviceInterpreter] = "interpreter"};
   for (int i = 0; i < COUNT_OF(names); i++) {
@@ -175,8 +182,8 @@ static bool parseDevice(const char *word, DeviceKind *device) {
       return true;
     }
   }
-  return reportError("unknown device '%s'; use auto, gpu, sim or interpreter",
-                     word);
+  return reportError(
+      "unknown device '%s'; use auto, gpu, cpu, sim or interpreter", word);
 }
 
 bool splitSetting(Arena *arena, const char *word, Setting *setting) {
@@ -326,6 +333,26 @@ static bool namesStem(const CommandLine *line) {
          (stat(line->output, &status) != 0 || S_ISREG(status.st_mode));
 }
 
+// A CPU's target and --device cpu imply each other.
+static bool matchTargetAndDevice(Arena *arena, CommandLine *line) {
+  Words *targets = &line->targets;
+  if (targets->count > 1)
+    return true; // The command refuses that.
+  if (!targets->count && line->device == DeviceCpu && !isCompiled(line->file))
+    VEC_PUSH(arena, *targets, "cpu");
+  if (targets->count && !(targets->at[0] = singleTarget(targets->at[0])))
+    targets->count = 0;
+  if (!targets->count || line->device == DeviceInterpreter)
+    return true;
+  bool isCpu = findCpu(targets->at[0]);
+  if (isCpu && line->device == DeviceAuto)
+    line->device = DeviceCpu;
+  return isCpu == (line->device == DeviceCpu) ||
+         reportError(isCpu ? "the target '%s' needs --device cpu"
+                           : "--device cpu needs a CPU's target, not '%s'",
+                     targets->at[0]);
+}
+
 bool parseCommandLine(Arena *arena, Command command, char **words,
                       CommandLine *line) {
   *line = (CommandLine){command, .tolerance = -1, .budget = 20, .proposals = 4};
@@ -358,5 +385,5 @@ bool parseCommandLine(Arena *arena, Command command, char **words,
   if (line->namesStem)
     line->output = arenaFormat(arena, "%s.c", line->output);
   line->check |= line->reference || line->tolerance >= 0;
-  return true;
+  return command == CommandCompile || matchTargetAndDevice(arena, line);
 }

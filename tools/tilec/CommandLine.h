@@ -12,7 +12,13 @@ typedef enum {
   CommandTune = 4,
   CommandExplain = 8
 } Command;
-typedef enum { DeviceAuto, DeviceGpu, DeviceSim, DeviceInterpreter } DeviceKind;
+typedef enum {
+  DeviceAuto,
+  DeviceGpu,
+  DeviceCpu,
+  DeviceSim,
+  DeviceInterpreter
+} DeviceKind;
 
 typedef struct {
   const char *name, *value;
@@ -46,7 +52,7 @@ typedef struct {
   bool check, time, profile;
   const char *reference;
   double tolerance; // Negative for each type's own.
-  uint64_t seed;
+  uint64_t seed, threads;
 
   Words shapes, searches;
   double budget, timeout; // Seconds. A timeout of 0 is the tuner's to choose.

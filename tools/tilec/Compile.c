@@ -15,12 +15,17 @@ typedef struct {
   const char *ending;
   CompileGoal goal;
   bool isModule; // Holds several targets.
+  enum { ForAny, ForGpu, ForCpu } suits;
 } OutputKind;
 
 static const OutputKind outputKinds[] = {
-    {".c", ProduceCubin, true}, {".tmod", ProduceCubin, true},
-    {".cubin", ProduceCubin},   {".ptx", ProducePtx},
-    {".ll", ProduceLlvmIr},     {".mlir", ProduceTileIr},
+    {".c", ProduceCubin, true},
+    {".tmod", ProduceCubin, true},
+    {".cubin", ProduceCubin, .suits = ForGpu},
+    {".ptx", ProducePtx, .suits = ForGpu},
+    {".s", ProducePtx, .suits = ForCpu},
+    {".ll", ProduceLlvmIr},
+    {".mlir", ProduceTileIr},
 };
 
 static const OutputKind *outputKindOf(const char *path) {
@@ -38,10 +43,17 @@ bool checkCompileUsage(const CommandLine *line) {
   const OutputKind *kind = outputKindOf(line->output);
   if (!kind)
     return reportError("cannot tell what '%s' should hold; end it in .c, "
-                       ".tmod, .cubin, .ptx, .ll or .mlir",
+                       ".tmod, .cubin, .ptx, .s, .ll or .mlir",
                        line->output);
   if (line->targets.count > 1 && !kind->isModule)
     return reportError("a %s holds one target; a .c or a .tmod holds several",
+                       kind->ending);
+  bool isCpu =
+      line->targets.count && findCpu(singleTarget(line->targets.at[0]));
+  if (kind->suits == (isCpu ? ForGpu : ForCpu))
+    return reportError(isCpu ? "a %s is for a GPU; a CPU's code goes in a .c "
+                               "or a .tmod, and its assembly in a .s"
+                             : "a %s is a CPU's assembly; give --target cpu",
                        kind->ending);
   return !line->symbol || endsWith(line->output, ".c") ||
          reportError("--name names a C function, so it needs a .c output");

@@ -3,6 +3,7 @@
 #define TILEC_TOOL_INPUT_H
 
 #include "CommandLine.h"
+#include "tilec/Hardware/Cpus.h"
 #include "tilec/Hardware/Targets.h"
 #include "tilec/Pipeline/Program.h"
 

@@ -5,6 +5,7 @@
 #include "Report.h"
 #include "tilec/Plugins/Loader.h"
 
+#include <limits.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -21,11 +22,12 @@ static const CommandEntry commands[] = {
     {"compile", CommandCompile, checkCompileUsage, compileCommand,
      "FILE -o OUT [OPTION]...", "Compile kernels ahead of time; needs no GPU.",
      "FILE is .tile source, Triton's .py, or .mlir from any pass. A .c or a\n"
-     ".tmod holds every target unless --target picks some; the others default\n"
-     "to the first that --target lists.\n"},
+     ".tmod holds code for every GPU unless --target picks some; for CPUs "
+     "too,\n"
+     "give --target gpu --target cpu. The others default to sm_90a.\n"},
     {"run", CommandRun, checkRunUsage, runCommand,
      "FILE [NAME=VALUE]... [OPTION]...",
-     "Run a kernel on the GPU, the simulator or the interpreter.",
+     "Run a kernel on the GPU, the CPU, the simulator or the interpreter.",
      "FILE is .tile source, Triton's .py, .mlir, a .tmod or a .cubin.\n"
      "NAME=VALUE gives a scalar, a dimension, a .npy file for a view or a\n"
      "pointer, or @OTHER to share OTHER's buffer. A view that is not given is\n"
@@ -39,11 +41,14 @@ static const CommandEntry commands[] = {
      "FILE [NAME=VALUE]... [OPTION]...",
      "Say what became of each load, store and dot, and why.",
      "It shows every variant. Given NAME=VALUE, as for 'tilec run', it shows\n"
-     "the one that would run, and on a GPU places the call on the roofline.\n"},
+     "the one that would run, and on its device places the call on the "
+     "roofline.\n"},
 };
 
 static void printOverview(FILE *stream) {
-  fputs("tilec compiles tile programs for NVIDIA GPUs.\n\nusage:\n", stream);
+  fputs(
+      "tilec compiles tile programs for NVIDIA GPUs and for CPUs.\n\nusage:\n",
+      stream);
   for (int i = 0; i < COUNT_OF(commands); i++)
     fprintf(stream, "  tilec %s %s\n      %s\n", commands[i].name,
             commands[i].operands, commands[i].summary);
@@ -56,6 +61,15 @@ static bool loadPlugins(const CommandLine *line) {
   FOR_EACH (plugin, line->plugins)
     ok = ok && loadPassPlugin(*plugin, &error);
   return reportUnless(ok, &error);
+}
+
+// TILEC_DEVICE is for the user's programs, and must not redirect a command.
+static bool chooseRuntimeDevice(const CommandLine *line) {
+  int threads = line->threads < INT_MAX ? (int)line->threads : INT_MAX;
+  return reportStatus(tilecSetDevice(line->device == DeviceCpu
+                                         ? TILEC_DEVICE_CPU
+                                         : TILEC_DEVICE_GPU)) &&
+         reportStatus(tilecSetThreads(threads));
 }
 
 static int perform(const CommandEntry *entry, char **words) {
@@ -72,7 +86,8 @@ static int perform(const CommandEntry *entry, char **words) {
     printf("usage: tilec %s %s\n\n%s\n%s\n", entry->name, entry->operands,
            entry->summary, entry->details);
     printOptions(entry->command);
-  } else if (!loadPlugins(&line) || !entry->execute(&arena, &line)) {
+  } else if (!loadPlugins(&line) || !chooseRuntimeDevice(&line) ||
+             !entry->execute(&arena, &line)) {
     status = ExitBadInput;
   }
   arenaFree(&arena);

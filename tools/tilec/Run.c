@@ -6,6 +6,7 @@
 #include "Launch.h"
 #include "Report.h"
 #include "Results.h"
+#include "tilec/IR/Attributes.h"
 #include "tilec/Simulator/Simulator.h"
 
 #include <inttypes.h>
@@ -16,12 +17,13 @@ typedef struct {
   Arena *arena;
   const CommandLine *line;
   DeviceKind device; // Never auto.
-  TilecDeviceInfo gpu;
+  TilecDeviceInfo info;
   CompileInput input;
-  TilecModule *module; // For the GPU or the simulator.
+  TilecModule *module; // For the other devices.
   Reference reference; // For the interpreter.
   Call call;
-  const char *notes; // From --check.
+  const char *notes;   // From --check.
+  const char *whyHere; // Why --device auto did not take the GPU, or "".
 } Run;
 
 static bool isAboutPasses(const CommandLine *line) {
@@ -36,7 +38,7 @@ bool checkRunUsage(const CommandLine *line) {
   if (isAboutPasses(line) &&
       (line->device == DeviceInterpreter || isCompiled(line->file)))
     return reportError("--pipeline, --load-pass-plugin and --dump need source "
-                       "or IR, and --device sim or --device gpu");
+                       "or IR, and a device other than the interpreter");
   if (line->reference && isCompiled(line->reference))
     return reportError("--reference needs source or IR, not '%s'",
                        line->reference);
@@ -46,32 +48,67 @@ bool checkRunUsage(const CommandLine *line) {
       line->targets.count || line->switches.count ||
       (line->definitions.count && !line->reference))
     return reportError("'%s' is compiled already, so it runs as it is, on the "
-                       "GPU",
+                       "GPU or the CPU",
                        line->file);
   return !line->check || line->reference ||
          reportError("to check '%s', give its source with --reference",
                      line->file);
 }
 
+// Why a call with no GPU is better interpreted than run natively, or null.
+static const char *reasonToInterpret(Run *run) {
+  if (!tilecCpuTarget())
+    return ", and no target suits this CPU";
+  Program program;
+  TilecModule *module = NULL;
+  Strings targets = {run->line->targets.at, run->line->targets.count};
+  // The interpreter's own start reports any error.
+  bool ok =
+      openProgram(&run->input, &program) &&
+      checkBuildOptions(run->arena, &program, run->input.switches, targets) &&
+      describeProgram(run->arena, &program, &module, &(Ops){0});
+  const char *reason =
+      !ok || hasAttr(mlirModuleGetOperation(program.module), AttrLastPass)
+          ? ""
+          : NULL;
+  for (size_t i = 0; i < tilecModuleKernelCount(module); i++)
+    if (tilecModuleKernel(module, i)->hasRawPointers)
+      reason = ", and it checks raw pointers, unlike --device cpu";
+  tilecModuleUnload(module);
+  closeProgram(&program);
+  return reason;
+}
+
+static DeviceKind deviceWithoutGpu(Run *run) {
+  const CommandLine *line = run->line;
+  if (isAboutPasses(line))
+    return DeviceSim; // The passes are most likely a GPU's.
+  const char *reason = isCompiled(line->file) ? NULL : reasonToInterpret(run);
+  run->whyHere =
+      arenaFormat(run->arena, "; there is no GPU%s", reason ? reason : "");
+  return isCompiled(line->file) ? DeviceCpu : DeviceInterpreter;
+}
+
 static bool chooseDevice(Run *run) {
-  run->device = isCompiled(run->line->file) ? DeviceGpu : run->line->device;
-  if (run->device == DeviceSim || run->device == DeviceInterpreter)
-    return true;
-  TilecStatus status = tilecDeviceInfo(&run->gpu);
-  if (status != TILEC_ERROR_NO_DEVICE) {
-    run->device = DeviceGpu;
-    return reportStatus(status);
+  run->device = run->line->device;
+  if (run->device == DeviceAuto &&
+      findCpu(boundTarget(run->arena, &run->input)))
+    run->device = DeviceCpu;
+  if (run->device == DeviceAuto || run->device == DeviceGpu) {
+    TilecStatus status = tilecDeviceInfo(&run->info);
+    if (status != TILEC_ERROR_NO_DEVICE) {
+      run->device = DeviceGpu;
+      return reportStatus(status);
+    }
+    if (run->device == DeviceGpu)
+      return reportError("%s; source can run without a GPU, with --device cpu, "
+                         "sim or interpreter",
+                         tilecErrorMessage());
+    run->device = deviceWithoutGpu(run);
   }
-  if (run->device == DeviceAuto && isAboutPasses(run->line)) {
-    run->device = DeviceSim; // The interpreter would run no pass.
-    return true;
-  }
-  if (run->device == DeviceGpu)
-    return reportError("%s; source can run without a GPU, with --device sim "
-                       "or --device interpreter",
-                       tilecErrorMessage());
-  run->device = DeviceInterpreter;
-  return true;
+  return run->device != DeviceCpu ||
+         (reportStatus(tilecSetDevice(TILEC_DEVICE_CPU)) &&
+          reportStatus(tilecDeviceInfo(&run->info)));
 }
 
 static CompileOutput chooseOutput(Run *run) {
@@ -81,7 +118,10 @@ static CompileOutput chooseOutput(Run *run) {
     return (CompileOutput){target, ProducePtx};
   if (!target)
     target = boundTarget(run->arena, &run->input);
-  return outputForGpu(target, capabilityOf(&run->gpu));
+  if (run->device == DeviceCpu)
+    return (CompileOutput){findCpu(target) ? target : singleTarget("cpu"),
+                           ProduceCubin};
+  return outputForGpu(target, capabilityOf(&run->info));
 }
 
 static void printText(void *data, const char *text) {
@@ -120,9 +160,6 @@ static bool compares(const Run *run) {
 
 static bool findKernel(Run *run, const TilecKernel **kernel) {
   const CommandLine *line = run->line;
-  if (!isCompiled(line->file) &&
-      !readInput(run->arena, line, line->file, &run->input))
-    return false;
   if (run->device != DeviceInterpreter)
     return buildModule(run) && pickKernel(run->module, line->kernel, kernel);
   CompileInput input = run->input;
@@ -154,7 +191,7 @@ static bool computeExpected(Run *run) {
   return ok;
 }
 
-static void printGpuTime(const Call *call, double seconds) {
+static void printTime(const Call *call, double seconds) {
   double bytes = accessedBytes(call);
   printf("time: %.2f us, %.1f GB/s\n", seconds * 1e6, bytes / seconds * 1e-9);
 }
@@ -176,18 +213,40 @@ static bool interpret(Run *run) {
                           : interpretCall(&run->reference, &run->call, Result);
 }
 
+static bool isTimed(const Run *run) {
+  return run->line->time &&
+         (run->device == DeviceGpu || run->device == DeviceCpu);
+}
+
 // A race that the source has too is better told in the source's terms.
 static bool launch(Run *run, LaunchReport *report) {
-  bool ok = launchCall(&run->call, run->line->time && run->device == DeviceGpu,
-                       report);
+  bool ok = launchCall(&run->call, isTimed(run), report);
   if (report->race && checkForRaces(&run->input, &run->call))
     reportError("%s", report->race);
   return ok;
 }
 
+static const char *deviceText(const Run *run) {
+  int threads = run->info.multiprocessors;
+  switch (run->device) {
+  case DeviceGpu:
+    return arenaFormat(run->arena, "gpu (%s)", run->info.name);
+  case DeviceCpu:
+    return arenaFormat(run->arena, "cpu (%s, %d thread%s%s)", run->info.name,
+                       threads, threads == 1 ? "" : "s", run->whyHere);
+  case DeviceSim:
+    return "sim (the simulator)";
+  default:
+    return arenaFormat(run->arena, "interpreter (the reference%s)",
+                       run->whyHere);
+  }
+}
+
 static bool execute(Run *run) {
   const CommandLine *line = run->line;
-  bool onGpu = run->device == DeviceGpu;
+  // The interpreter names a stray access, where native code would crash.
+  if (run->device == DeviceCpu && compares(run) && !computeExpected(run))
+    return false;
   LaunchReport report = {0};
   double start = now();
   if (!(run->device == DeviceInterpreter ? interpret(run)
@@ -195,16 +254,14 @@ static bool execute(Run *run) {
     return false;
   double seconds = now() - start;
 
-  printf("%s ran on ", run->call.kernel->name);
+  printf("%s ran on %s", run->call.kernel->name, deviceText(run));
   if (run->device == DeviceInterpreter)
-    printf("interpreter (the reference%s)\n",
-           line->device == DeviceAuto ? "; there is no GPU" : "");
+    puts("");
   else
-    printf("%s (%s), target %s, variant %s\n%s", onGpu ? "gpu" : "sim",
-           onGpu ? run->gpu.name : "the simulator", report.target,
-           report.variant, report.calls);
-  if (line->time && onGpu)
-    printGpuTime(&run->call, report.seconds);
+    printf(", target %s, variant %s\n%s", report.target, report.variant,
+           report.calls);
+  if (isTimed(run))
+    printTime(&run->call, report.seconds);
   else if (line->time)
     printf("time: %.3f s on the host, which says nothing of a GPU\n", seconds);
   if (line->profile)
@@ -233,7 +290,7 @@ static bool deliverResults(Run *run) {
              run->notes);
     return ok;
   }
-  if (!computeExpected(run))
+  if (run->device != DeviceCpu && !computeExpected(run))
     return false;
   FOR_EACH (buffer, run->call.buffers)
     if (buffer->access & TILEC_ACCESS_WRITE || !isUnchanged(buffer, Expected))
@@ -254,8 +311,10 @@ static bool prepareCall(Run *run) {
 }
 
 bool runCommand(Arena *arena, const CommandLine *line) {
-  Run run = {arena, line};
-  bool ok = chooseDevice(&run) && prepareCall(&run) && execute(&run) &&
+  Run run = {arena, line, .input.fileName = line->file, .whyHere = ""};
+  bool ok = (isCompiled(line->file) ||
+             readInput(arena, line, line->file, &run.input)) &&
+            chooseDevice(&run) && prepareCall(&run) && execute(&run) &&
             deliverResults(&run);
   freeCall(&run.call);
   closeReference(&run.reference);

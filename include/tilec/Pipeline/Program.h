@@ -38,7 +38,10 @@ bool checkBuildOptions(Arena *arena, Program *program, Strings switches,
 
 // The target that an .mlir input names, or null.
 const char *boundTarget(Arena *arena, const CompileInput *input);
-// Those named, once each. With none named, a module gets every target, unless
+// Where one target is wanted, "cpu" is this machine's, and "gpu" is null.
+const char *singleTarget(const char *name);
+// Those named, once each. In a module, "cpu" and "gpu" stand for all the usual
+// ones of their kind. With none named, a module gets "gpu", unless
 // the input is bound to one; otherwise one null leaves it to the compiler.
 Strings chooseTargets(Arena *arena, const CompileInput *input, Strings named,
                       bool isModule);

@@ -16,7 +16,7 @@ from .._arrays import Place, common_place, library_of
 from .._compiler import Option, Source
 from .._elements import BY_NAME
 from .._errors import ArgumentError, CompileError
-from .._program import Program, Settings
+from .._program import HOST_DEVICES, Program, Settings
 from .._shortcuts import Shortcut, make_binder
 from .arguments import Call, Entry, Parameter, entry_text, extra_fields
 from .compiled import Assembly, most_of, most_registers
@@ -230,7 +230,7 @@ class JitKernel(TritonKernel):
         try:
             call = Call(self._params, args)
             place = common_place(call.passed)
-            if not (place or is_launch or self.settings.device in ("interpreter", "sim")):
+            if not (place or is_launch or self.settings.device in HOST_DEVICES):
                 place = Place("cuda")
             place = self.settings.place_for(place)
             key = call.entries, _compile_options(self.function, keywords)

@@ -1,10 +1,13 @@
 #include "Builds.h"
 
 #include "../Clock.h"
+#include "tilec/Hardware/Cpus.h"
 #include "tilec/Support/Hash.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <poll.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -36,6 +39,10 @@ static void compileInChild(const Child *parent, const void *data) {
                      packModule(&output, 1, &module, &messages)};
   outcome.moduleBytes = module.length;
   const Text *ptx = output.goal == ProducePtx ? &output.code : &output.ptx;
+  // A CPU's functions cannot be told apart, so its whole image stands for each.
+  if (findCpu(output.target))
+    textFormat(&output.ptx, "%" PRIx64,
+               hashBytes(output.code.data, output.code.length));
   outcome.signature =
       signBuild(textString(&output.description), textString(ptx));
   snprintf(outcome.message, sizeof(outcome.message), "%s",
@@ -115,6 +122,21 @@ bool pumpBuilds(Builds *builds, bool waits) {
     running++;
   }
   return true;
+}
+
+void pauseBuilds(Builds *builds) {
+  builds->pausedAt = now();
+  FOR_EACH (item, builds->all)
+    if ((*item)->state == BuildRunning)
+      kill((*item)->child.pid, SIGSTOP);
+}
+
+void resumeBuilds(Builds *builds) {
+  FOR_EACH (item, builds->all)
+    if ((*item)->state == BuildRunning) {
+      kill((*item)->child.pid, SIGCONT);
+      (*item)->deadline += now() - builds->pausedAt;
+    }
 }
 
 bool finishBuild(Builds *builds, const Build *build) {

@@ -30,6 +30,7 @@ typedef struct {
   CompileOutput output; // The target and the goal.
   int jobs;
   VEC(Build *) all;
+  double pausedAt;
 } Builds;
 
 // Queues the input, unless it has been before. Its strings must last.
@@ -47,6 +48,8 @@ static inline bool isFinished(const Build *build) {
 
 // Forgets the builds that have not started.
 void dropWaitingBuilds(Builds *builds);
+void pauseBuilds(Builds *builds);
+void resumeBuilds(Builds *builds);
 void stopBuilds(Builds *builds);
 
 #endif

@@ -28,6 +28,9 @@ static const struct {
     {"early=0", true, FeatureDependentLaunch},
 };
 
+static const char *const searchedOnCpus[] = {"depth=32,64,128,256,512,1024",
+                                             "regroup=0"};
+
 static bool assigns(const char *assignment, const char *name) {
   size_t length = strlen(name);
   return strncmp(assignment, name, length) == 0 && assignment[length] == '=';
@@ -92,7 +95,11 @@ bool makeSpace(Tuner *t, const char *target) {
       return false;
   bool hasDots = nestedOpsOfKind(t->arena, t->reference.function, OpDot).count;
 
-  for (intptr_t i = 0; i < COUNT_OF(searchedSwitches); i++)
+  for (intptr_t i = 0; isOnCpu(t) && hasDots && i < COUNT_OF(searchedOnCpus);
+       i++)
+    if (!addSwitch(t, searchedOnCpus[i]))
+      return false;
+  for (intptr_t i = 0; !isOnCpu(t) && i < COUNT_OF(searchedSwitches); i++)
     if (searchedSwitches[i].isForDots == hasDots &&
         hasFeature(findTarget(target), searchedSwitches[i].features) &&
         !addSwitch(t, searchedSwitches[i].choices))

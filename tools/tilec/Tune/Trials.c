@@ -42,7 +42,12 @@ static void runTask(Contest *c, Task task, double patience,
                     Candidate *candidate) {
   Tuner *t = c->tuner;
   Reply reply = {Faulted};
+  // Compilers would compete with it for the cores.
+  if (isOnCpu(t))
+    pauseBuilds(&t->builds);
   Receipt receipt = ask(c, task, &candidate->build->module, patience, &reply);
+  if (isOnCpu(t))
+    resumeBuilds(&t->builds);
   candidate->standing = reply.verdict == Passed ? Measured : Rejected;
   candidate->cost = reply.cost;
   candidate->remark = arenaFormat(t->arena, "%s", reply.text);
@@ -85,7 +90,7 @@ static bool prepare(Contest *c) {
   double least = isSimulated(t) ? 30 : 3;
   c->patience = t->line->timeout > 0 ? t->line->timeout
                                      : fmax(least, 30 * (now() - began));
-  c->needsGeneral = strstr(first.remark, "general");
+  c->needsGeneral = isOnCpu(t) || strstr(first.remark, "general");
   c->isPrepared = true;
   return true;
 }

@@ -35,7 +35,8 @@ bool checkTuneUsage(const CommandLine *line) {
   if (line->targets.count > 1)
     return reportError("tune takes one --target");
   if (line->device == DeviceInterpreter)
-    return reportError("tune measures GPU code; use --device gpu or sim");
+    return reportError(
+        "tune measures compiled code; use --device gpu, cpu or sim");
   if (!isSource(line->file))
     return reportError("tune needs source, not '%s'", line->file);
   FOR_EACH (search, line->searches) {
@@ -141,7 +142,10 @@ static bool openDevice(Tuner *t) {
   t->device = isSimulated(t)
                   ? "the simulator"
                   : arenaFormat(t->arena, "%s", greeting.device.name);
-  return findTarget(output->target) ||
+  if (isOnCpu(t))
+    t->device = arenaFormat(t->arena, "%s, with %d threads", t->device,
+                            greeting.device.multiprocessors);
+  return isOnCpu(t) || findTarget(output->target) ||
          reportError("unknown target '%s'; use %s", output->target,
                      targetNames());
 }

@@ -80,6 +80,10 @@ static inline bool isSimulated(const Tuner *tuner) {
   return tuner->line->device == DeviceSim;
 }
 
+static inline bool isOnCpu(const Tuner *tuner) {
+  return tuner->line->device == DeviceCpu;
+}
+
 // Tune.c. Whether the user has asked the run to end early.
 bool isInterrupted(void);
 

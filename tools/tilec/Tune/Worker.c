@@ -22,6 +22,7 @@ enum {
 };
 
 static const double graphSeconds = 1e-3, longestGraphSeconds = 20e-3;
+static const double cpuSeconds = 30e-3; // For one measurement.
 // The card is limited by power, and a hot one favours other candidates.
 static const double searchRest = 4e-3, finalRest = 20e-3;
 
@@ -34,7 +35,7 @@ typedef struct {
 
 typedef struct {
   const WorkerSetup *setup;
-  bool isSimulated;
+  bool isSimulated, isCpu;
   Capture capture;
   TilecStream stream;
   Reference reference;
@@ -56,7 +57,10 @@ static bool refuse(Worker *w, Verdict verdict, const char *cause) {
 
 static bool passes(Worker *w, TilecStatus status) {
   return status == TILEC_OK ||
-         refuse(w, status == TILEC_ERROR_DRIVER ? Faulted : Unfit,
+         refuse(w,
+                status == TILEC_ERROR_DRIVER || status == TILEC_ERROR_FAULT
+                    ? Faulted
+                    : Unfit,
                 tilecErrorMessage());
 }
 
@@ -99,8 +103,9 @@ static bool placeOnDevice(Worker *w) {
   int64_t bytes = 1;
   FOR_EACH (buffer, w->call.buffers)
     bytes += (int64_t)buffer->bytes;
-  w->setCount =
-      w->isSimulated ? 1 : (int)minInt(ceilDiv(RotationBytes, bytes), MaxSets);
+  w->setCount = w->isSimulated || w->isCpu
+                    ? 1
+                    : (int)minInt(ceilDiv(RotationBytes, bytes), MaxSets);
   FOR_EACH (buffer, w->call.buffers) {
     Copies *copies = copiesOf(w, buffer);
     copies->stride = roundUp((int64_t)buffer->bytes, 512);
@@ -200,11 +205,26 @@ static bool captureGraph(Worker *w, int calls, TilecCuGraphExec *exec) {
   return ok;
 }
 
+// Whatever else the machine does can only add time, so the least counts.
+static bool measureOnCpu(Worker *w) {
+  enum { MaxSamples = 1000 };
+  double end = now() + cpuSeconds;
+  for (int i = 0; i < MaxSamples && (!i || now() < end); i++) {
+    double seconds;
+    if (!timeWork(w, NULL, &seconds))
+      return false;
+    w->reply.cost = fmin(w->reply.cost, seconds);
+  }
+  return true;
+}
+
 // Replaces the estimate. A first replay keeps the GPU busy while the host
 // queues the second, so that the timer does not count the host's delay.
 static bool measure(Worker *w, double restSeconds) {
   if (w->isSimulated)
     return true;
+  if (w->isCpu)
+    return measureOnCpu(w);
   int calls = callsPerGraph(w, w->reply.cost);
   TilecCuGraphExec graph;
   if (!captureGraph(w, calls, &graph))
@@ -324,10 +344,13 @@ static bool openDevice(Worker *w, TilecDeviceInfo *info) {
            reportStatus(tilecDeviceInfo(info));
   }
   TilecStatus status = tilecDeviceInfo(info);
+  if (w->isCpu)
+    return reportStatus(status);
   if (status == TILEC_ERROR_NO_DEVICE)
-    return reportError("%s; tuning needs a GPU, though --device sim tries the "
-                       "search without one",
-                       tilecErrorMessage());
+    return reportError(
+        "%s; tuning needs a GPU or --device cpu, though --device sim tries the "
+        "search without one",
+        tilecErrorMessage());
   return reportStatus(status) && openCapture(&w->capture) &&
          reportStatus(tilecStreamCreate(&w->stream));
 }
@@ -335,6 +358,7 @@ static bool openDevice(Worker *w, TilecDeviceInfo *info) {
 void serve(const Child *parent, const void *setup) {
   Worker w = {setup};
   w.isSimulated = w.setup->line->device == DeviceSim;
+  w.isCpu = w.setup->line->device == DeviceCpu;
   Arena arena = {0};
   Greeting greeting = {0};
   if (!openDevice(&w, &greeting.device) ||
