@@ -19,6 +19,7 @@
 
 #include "tilec/Analysis/Scratch.h"
 #include "tilec/Dialect/Layout.h"
+#include "tilec/Dialect/Plan.h"
 #include "tilec/Support/Bits.h"
 
 // With no producer, each stage costs the threads an iteration of prologue.
@@ -95,6 +96,17 @@ static bool doesEverything(Arena *arena, Pipelines loops) {
   return false;
 }
 
+// Whether every MMA is as thin as a decoding step's. Memory bounds such a loop,
+// but one block cannot keep up with it, so a wave of few blocks is slow.
+static bool hasFewRows(Arena *arena, MlirOperation kernel) {
+  enum { FewRows = 16 };
+  Ops mmas = nestedOpsOfKind(arena, kernel, OpMma);
+  FOR_EACH (mma, mmas)
+    if (matmulOf(*mma).m > FewRows)
+      return false;
+  return true;
+}
+
 // The blocks that the registers have room for, if more than one would help.
 // They fill the gaps in which a block works between its MMAs, and those that
 // the short iterations of small tiles leave.
@@ -103,6 +115,9 @@ static int usefulOccupancy(Arena *arena, MlirOperation kernel,
   enum { FewWords = 32, FewestWords = 16 };
   int64_t words = tileWords(arena, kernel);
   int more = (words <= FewWords) + (words <= FewestWords);
+  // The operands of so few rows take next to no registers.
+  if (sharing->copies.count && hasFewRows(arena, kernel))
+    more = (words <= 2 * FewWords) + (words <= 2 * FewestWords);
   bool hasGaps =
       hasAttr(kernel, AttrSmallBlocks)
           ? sharing->copies.count
