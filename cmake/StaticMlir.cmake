@@ -12,7 +12,7 @@ endif()
 
 file(GLOB archives ${TILEC_LLVM_ROOT}/lib/libMLIR*.a ${TILEC_LLVM_ROOT}/lib/libLLVM*.a)
 list(FILTER archives EXCLUDE REGEX
-     "Test|TableGen|Tblgen|Fuzz|Exegesis|Tosa|SPIRV|Linalg|Sparse|AMDGPU|AArch64|X86|ARM|RISCV")
+     "Test|TableGen|Tblgen|Fuzz|Exegesis|Tosa|SPIRV|Linalg|Sparse|AMDGPU|ARM|RISCV")
 
 add_library(TilecMlir INTERFACE)
 target_include_directories(TilecMlir SYSTEM INTERFACE ${TILEC_LLVM_ROOT}/include)

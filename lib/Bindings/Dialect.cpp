@@ -149,10 +149,11 @@ int64_t sharedSwizzle(MlirType type) {
 }
 
 MlirType elementType(MlirType type) {
-  return wrap(TypeSwitch<Type, Type>(unwrap(type))
-                  .Case<RankedTensorType, ViewType, PointerType, SharedType>(
-                      [](auto holder) { return holder.getElementType(); })
-                  .Default(unwrap(type)));
+  return wrap(
+      TypeSwitch<Type, Type>(unwrap(type))
+          .Case<RankedTensorType, VectorType, ViewType, PointerType,
+                SharedType>([](auto holder) { return holder.getElementType(); })
+          .Default(unwrap(type)));
 }
 
 intptr_t typeSizes(MlirType type, const int64_t **sizes) {

@@ -320,21 +320,6 @@ static void declareSharedMemory(Pass *pass) {
   mlirBlockInsertOwnedOperation(blockOf(pass->module, 0), 0, global);
 }
 
-static void setDescription(Pass *pass, Launches launches) {
-  Text description = {0};
-  describeModule(&description, pass->module, launches);
-  VEC(MlirAttribute) lines = {0};
-  for (const char *line = textString(&description); *line;) {
-    size_t length = strcspn(line, "\n");
-    VEC_PUSH(pass->arena, lines,
-             mlirStringAttrGet(pass->context, (MlirStringRef){line, length}));
-    line += length + 1;
-  }
-  setAttr(pass->module, AttrDescription,
-          mlirArrayAttrGet(pass->context, lines.count, lines.at));
-  textFree(&description);
-}
-
 bool convertToLlvm(Pass *pass, MlirOperation module) {
   Ops kernels = nestedOpsOfKind(pass->arena, module, OpFunc);
   if (!kernels.count)
@@ -344,10 +329,7 @@ bool convertToLlvm(Pass *pass, MlirOperation module) {
   FOR_EACH (kernel, kernels)
     if (!lowerKernel(pass, *kernel, &launches))
       return false;
-  setDescription(pass, launches);
-  FOR_EACH_OP (op, blockOf(module, 0))
-    if (opKind(op) == OpFunc || opKind(op) == OpGraph)
-      mlirOperationDestroy(op);
+  replaceByDescription(module, launches);
   return runNestedPipeline(pass->handle, module,
                            "cse,convert-scf-to-cf,convert-arith-to-llvm,"
                            "convert-cf-to-llvm,convert-nvvm-to-llvm");

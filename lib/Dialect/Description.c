@@ -158,9 +158,8 @@ static void printLaunchArgument(Text *text, const LaunchArgument *argument) {
   textFormat(text, " swizzle %d\n", map->swizzle);
 }
 
-static void printLaunch(Text *text, const Launch *launch) {
+static void printGpuShape(Text *text, const Launch *launch) {
   MlirOperation kernel = launch->kernel;
-  textFormat(text, "launch %s\n", getStringAttr(kernel, "sym_name"));
   printTriple(text, "blocks", getAttr(kernel, AttrBlocks));
   textFormat(text, "threads %d\nshared %" PRId64 "\n", launch->threads,
              getIntAttr(kernel, AttrShared, 0));
@@ -172,6 +171,23 @@ static void printLaunch(Text *text, const Launch *launch) {
     printLine(text, "cluster ", getFormulaAttr(kernel, AttrSpread));
   if (launch->isDependent)
     textFormat(text, "early\n");
+}
+
+static void printCpuShape(Text *text, const Launch *launch) {
+  MlirOperation kernel = launch->kernel;
+  printLine(text, "blocks ", gridPrograms(kernel));
+  textFormat(text, "workspace %" PRId64 "\n", launch->workspaceBytes);
+  if (hasAttr(kernel, AttrWork))
+    printLine(text, "work ", getFormulaAttr(kernel, AttrWork));
+}
+
+static void printLaunch(Text *text, const Launch *launch) {
+  MlirOperation kernel = launch->kernel;
+  textFormat(text, "launch %s\n", getStringAttr(kernel, "sym_name"));
+  if (cpuOf(kernel))
+    printCpuShape(text, launch);
+  else
+    printGpuShape(text, launch);
   FOR_EACH (argument, launch->arguments)
     printLaunchArgument(text, argument);
 }
@@ -277,15 +293,37 @@ static void printGraphs(Text *text, MlirOperation module) {
 
 //===--- Whole descriptions -----------------------------------------------===//
 
-void describeModule(Text *text, MlirOperation module, Launches launches) {
+static void describeModule(Text *text, MlirOperation module,
+                           Launches launches) {
   textFormat(text, DESCRIPTION_HEADER);
-  textFormat(text, "target %s\n", targetOf(module)->name);
+  textFormat(text, "target %s\n", targetNameOf(module));
   const Launch *end = launches.at + launches.count;
   for (const Launch *at = launches.at; at < end;
        at = printVariant(text, at, end))
     if (at == launches.at || !shareKernel(at->kernel, at[-1].kernel))
       printInterface(text, at->kernel);
   printGraphs(text, module);
+}
+
+void replaceByDescription(MlirOperation module, Launches launches) {
+  MlirContext context = mlirOperationGetContext(module);
+  Arena arena = {0};
+  Text description = {0};
+  describeModule(&description, module, launches);
+  VEC(MlirAttribute) lines = {0};
+  for (const char *line = textString(&description); *line;) {
+    size_t length = strcspn(line, "\n");
+    VEC_PUSH(&arena, lines,
+             mlirStringAttrGet(context, (MlirStringRef){line, length}));
+    line += length + 1;
+  }
+  setAttr(module, AttrDescription,
+          mlirArrayAttrGet(context, lines.count, lines.at));
+  textFree(&description);
+  arenaFree(&arena);
+  FOR_EACH_OP (op, blockOf(module, 0))
+    if (opKind(op) == OpFunc || opKind(op) == OpGraph)
+      mlirOperationDestroy(op);
 }
 
 Ops describeInterfaces(Arena *arena, Text *text, MlirOperation module) {

@@ -4,10 +4,17 @@
 
 #include <string.h>
 
+const char *targetNameOf(MlirOperation op) {
+  for (; op.ptr; op = parentOf(op))
+    if (getStringAttr(op, AttrTarget))
+      return getStringAttr(op, AttrTarget);
+  return defaultTarget()->name;
+}
+
 const Target *targetOf(MlirOperation op) {
   while (op.ptr && !getStringAttr(op, AttrTarget))
     op = parentOf(op);
-  if (!op.ptr)
+  if (!op.ptr || cpuOf(op))
     return defaultTarget();
   const Target *target = findTarget(getStringAttr(op, AttrTarget));
   MlirAttribute version = dictionaryEntry(getAttr(op, AttrSwitches), "ptx");

@@ -101,6 +101,8 @@ MlirOperation buildClone(Builder *b, MlirOperation op, Map *map) {
 static MlirValue buildConstant(Builder *b, MlirType type, MlirAttribute value) {
   MlirValue scalar = buildValue(b, OpConstant, elementType(type), NO_VALUES);
   setAttr(definingOp(scalar), "value", value);
+  if (mlirTypeIsAVector(type))
+    return buildNamed(b, "vector.broadcast", type, VALUES(scalar));
   return isTile(type) ? buildValue(b, OpSplat, type, VALUES(scalar)) : scalar;
 }
 

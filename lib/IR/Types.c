@@ -81,6 +81,9 @@ MlirType tileType(Shape shape, MlirType element) {
 }
 
 MlirType withElement(MlirType type, MlirType element) {
+  if (mlirTypeIsAVector(type))
+    return mlirVectorTypeGet(1, &(int64_t){mlirShapedTypeGetDimSize(type, 0)},
+                             element);
   if (!isTile(type))
     return element;
   Shape shape = shapeOf(type);

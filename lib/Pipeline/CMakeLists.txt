@@ -1,2 +1,2 @@
-tilec_library(TilecPipeline TilecConversion TilecEmit TilecFrontend TilecFusion
+tilec_library(TilecPipeline TilecCpu TilecEmit TilecFrontend TilecFusion
               TilecInterpreter TilecRuntime TilecTarget TilecTuning)

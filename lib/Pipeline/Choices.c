@@ -214,7 +214,7 @@ static Formula isTunedCall(MlirContext context, const Configuration *tuned) {
 }
 
 static bool addConfigurations(const Family *family) {
-  const char *target = targetOf(mlirModuleGetOperation(family->module))->name;
+  const char *target = targetNameOf(mlirModuleGetOperation(family->module));
   intptr_t count = family->input->configurationCount, number = 0;
   for (intptr_t i = 0; i < count; i++) {
     const Configuration *tuned = &family->input->configurations[i];

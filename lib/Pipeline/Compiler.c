@@ -7,6 +7,7 @@
 #include "tilec/IR/Context.h"
 #include "tilec/Interpreter/Interpreter.h"
 #include "tilec/Pipeline/Pipeline.h"
+#include "tilec/Target/Native.h"
 #include "tilec/Target/Nvptx.h"
 #include "tilec/Transforms/Passes.h"
 
@@ -123,7 +124,7 @@ static bool configureModule(Arena *arena, MlirOperation module,
       return false;
   if (!applyTarget(module, target))
     return false;
-  output->target = targetOf(module)->name;
+  output->target = cpuOf(module) ? cpuOf(module)->name : targetOf(module)->name;
   return true;
 }
 
@@ -131,10 +132,37 @@ static bool isHandMade(const CompileInput *input) {
   return isIrFile(input->fileName) || input->pipeline;
 }
 
+static bool wantsLlvmIr(const CompileOutput *output) {
+  return output->observer && output->observer->wantsLlvmIr;
+}
+
+static bool generateForGpu(MlirOperation module, Strings toolkits,
+                           CompileOutput *output, Text *error) {
+  const char *description = output->description.data;
+  bool wantsCubin = output->goal == ProduceCubin;
+  return (!wantsLlvmIr(output) || emitPtx(module, description, true, toolkits,
+                                          &output->llvmIr, error)) &&
+         emitPtx(module, description, output->goal == ProduceLlvmIr, toolkits,
+                 wantsCubin ? &output->ptx : &output->code, error) &&
+         (!wantsCubin || assemble(targetOf(module), toolkits, &output->ptx,
+                                  &output->code, &output->log, error));
+}
+
+// A CPU's assembly stands for PTX, and its image for a cubin.
+static bool generateNative(MlirOperation module, CompileOutput *output,
+                           Text *error) {
+  return (!wantsLlvmIr(output) ||
+          emitNative(module, NativeLlvmIr, &output->llvmIr, error)) &&
+         emitNative(module,
+                    output->goal == ProduceLlvmIr ? NativeLlvmIr
+                    : output->goal == ProducePtx  ? NativeAssembly
+                                                  : NativeImage,
+                    &output->code, error);
+}
+
 static bool generateCode(MlirModule module, const CompileInput *input,
                          CompileOutput *output) {
   MlirOperation op = mlirModuleGetOperation(module);
-  Strings toolkits = input->toolkitFolders;
   if (!runRemainingPasses(module, isHandMade(input), output->observer))
     return false;
   MlirAttribute lines = getAttr(op, AttrDescription);
@@ -144,15 +172,9 @@ static bool generateCode(MlirModule module, const CompileInput *input,
     textFormat(&output->description, "%s\n", stringAt(lines, i));
 
   Text error = {0};
-  bool wantsCubin = output->goal == ProduceCubin;
-  bool ok =
-      (!output->observer || !output->observer->wantsLlvmIr ||
-       emitPtx(op, output->description.data, true, toolkits, &output->llvmIr,
-               &error)) &&
-      emitPtx(op, output->description.data, output->goal == ProduceLlvmIr,
-              toolkits, wantsCubin ? &output->ptx : &output->code, &error) &&
-      (!wantsCubin || assemble(targetOf(op), toolkits, &output->ptx,
-                               &output->code, &output->log, &error));
+  bool ok = cpuOf(op)
+                ? generateNative(op, output, &error)
+                : generateForGpu(op, input->toolkitFolders, output, &error);
   if (!ok)
     errorAt(mlirLocationUnknownGet(mlirModuleGetContext(module)), "%s",
             textString(&error));
@@ -321,11 +343,12 @@ bool packModule(const CompileOutput *outputs, intptr_t count, Text *module,
   VEC(ModuleImage) images = {0};
   for (const CompileOutput *o = outputs; o < outputs + count; o++) {
     const char *description = textString(&o->description);
+    bool isCpu = findCpu(o->target);
     VEC_PUSH(&arena, images,
              {o->target, o->goal == ProducePtx, o->code.data, o->code.length,
-              description});
+              description, isCpu});
     // The driver compiles this PTX for GPUs that no cubin suits.
-    if (o->goal == ProduceCubin && !findTarget(o->target)->isSpecific)
+    if (o->goal == ProduceCubin && !isCpu && !findTarget(o->target)->isSpecific)
       VEC_PUSH(&arena, images,
                {o->target, true, o->ptx.data, o->ptx.length, description});
   }

@@ -45,10 +45,14 @@ static size_t firstPassLength(const char *passes) {
   return length;
 }
 
+static PassList usualOf(MlirModule module) {
+  return usualPasses(cpuOf(mlirModuleGetOperation(module)));
+}
+
 static bool runRange(MlirModule module, PassRange range,
                      const Observer *observer) {
   Text list = {0};
-  listPasses(range, &list);
+  listPasses(usualOf(module), range, &list);
   bool ok = !list.length || runPasses(module, list.data, observer);
   textFree(&list);
   return ok;
@@ -60,7 +64,8 @@ static bool runPassesBefore(MlirModule module, intptr_t end,
                             const Observer *observer) {
   MlirOperation op = mlirModuleGetOperation(module);
   const char *last = getStringAttr(op, AttrLastPass);
-  intptr_t next = last ? findUsual(last).end : 0;
+  PassList usual = usualOf(module);
+  intptr_t next = last ? findUsual(usual, last).end : 0;
   if (last && !next)
     return opError(op,
                    "tile.last_pass is '%s', which names no pass; if it is a "
@@ -71,7 +76,7 @@ static bool runPassesBefore(MlirModule module, intptr_t end,
     if (opKind(kernel) == OpFunc)
       perished |= Perishable & ~propertiesOf(kernel);
   intptr_t first = 0;
-  while (first < next && !(usualPasses().at[first]->provides & perished))
+  while (first < next && !(usual.at[first]->provides & perished))
     first++;
   return runRange(module, (PassRange){first, end}, observer);
 }
@@ -80,7 +85,8 @@ static bool runPassesBefore(MlirModule module, intptr_t end,
 static bool fillGap(Arena *arena, MlirModule module, const char *rest,
                     const Observer *observer) {
   rest += strspn(rest, ", ");
-  PassRange next = findUsual(arenaString(arena, rest, strcspn(rest, ",{ ")));
+  PassRange next = findUsual(usualOf(module),
+                             arenaString(arena, rest, strcspn(rest, ",{ ")));
   if (next.end)
     return runPassesBefore(module, next.first, observer);
   return !*rest ||
@@ -98,7 +104,7 @@ bool runPasses(MlirModule module, const char *passes,
   while (ok && *(passes += strspn(passes, ", "))) {
     char *pass = arenaString(&arena, passes, firstPassLength(passes));
     const char *name = arenaString(&arena, pass, strcspn(pass, "({ "));
-    PassRange sequence = findUsual(pass);
+    PassRange sequence = findUsual(usualOf(module), pass);
     passes += strlen(pass);
     if (!strcmp(name, gap))
       ok = fillGap(&arena, module, passes, observer);
@@ -116,30 +122,39 @@ bool runPasses(MlirModule module, const char *passes,
 
 bool runRemainingPasses(MlirModule module, bool isHandMade,
                         const Observer *observer) {
+  PassList usual = usualOf(module);
+  bool isForCpu = cpuOf(mlirModuleGetOperation(module));
   if (isHandMade || observer)
-    return runPassesBefore(module, usualPasses().count, observer) &&
-           runPasses(module, ADD_LINE_TABLES, NULL);
+    return runPassesBefore(module, usual.count, observer) &&
+           (isForCpu || runPasses(module, ADD_LINE_TABLES, NULL));
   // Lowered IR is long. Verifying it after each of the seven steps, rather than
   // after the last, would add a tenth to the compiler's time.
-  return runTilePasses(module, false, NULL) &&
-         runTogether(module, "convert-tile-to-llvm," ADD_LINE_TABLES, false);
+  Text list = {0};
+  listPasses(usual, (PassRange){conversionIn(usual), usual.count}, &list);
+  textFormat(&list, "%s", isForCpu ? "" : "," ADD_LINE_TABLES);
+  bool ok = runTilePasses(module, false, NULL) &&
+            runTogether(module, list.data, false);
+  textFree(&list);
+  return ok;
 }
 
 bool runTilePasses(MlirModule module, bool isHandMade,
                    const Observer *observer) {
-  PassList usual = usualPasses();
+  PassList usual = usualOf(module);
   bool verifiesEach = isHandMade || observer;
   FOR_EACH (pass, usual)
     verifiesEach |= (*pass)->after != NULL; // A plugin's.
   if (verifiesEach)
-    return runPassesBefore(module, usual.count - 1, observer);
+    return runPassesBefore(module, conversionIn(usual), observer);
   // From source, only a fault of tilec's own breaks the IR, and verifying after
   // the last pass still finds it.
   const char *last =
       getStringAttr(mlirModuleGetOperation(module), AttrLastPass);
   Text list = {0};
-  listPasses((PassRange){last ? findUsual(last).end : 0, usual.count - 1},
-             &list);
+  listPasses(
+      usual,
+      (PassRange){last ? findUsual(usual, last).end : 0, conversionIn(usual)},
+      &list);
   bool ok = !list.length || runTogether(module, list.data, false);
   textFree(&list);
   return ok;

@@ -20,7 +20,7 @@ static const Sequence sequences[] = {
 
 // Like MLIR's own registry, these last as long as the process.
 static Arena forEver;
-static PassList known, usual;
+static PassList known, usualFor[2]; // GPUs, and CPUs.
 
 static Ops kernelsOf(Arena *arena, MlirOperation module) {
   Ops kernels = {0};
@@ -68,6 +68,11 @@ static MlirLogicalResult noteError(MlirDiagnostic diagnostic, void *hasError) {
   return mlirLogicalResultFailure(); // So the next handler is given it too.
 }
 
+static bool suits(const PassInfo *pass, bool isForCpu) {
+  return pass->flags & (ForAll | WhenNamed) || pass->after ||
+         !(pass->flags & ForCpus) == !isForCpu;
+}
+
 static bool runPass(PassHandle *handle, MlirOperation module,
                     const char *options, const void *data) {
   const PassInfo *info = data;
@@ -79,6 +84,9 @@ static bool runPass(PassHandle *handle, MlirOperation module,
   if (!pass.target)
     return opError(module, "unknown target '%s'; use %s",
                    getStringAttr(module, AttrTarget), targetNames());
+  if (!suits(info, cpuOf(module)))
+    return opError(module, "--%s is for %s, but the target is %s", info->name,
+                   cpuOf(module) ? "GPUs" : "CPUs", targetNameOf(module));
   if (*options && !(info->flags & WhenNamed))
     return opError(module,
                    "%s takes no options; set switches with --tile-configure",
@@ -114,30 +122,36 @@ void afterPass(const char *name, MlirOperation op) {
   arenaFree(&arena);
 }
 
-PassRange findUsual(const char *name) {
-  registerPasses();
+PassRange findUsual(PassList usual, const char *name) {
   for (intptr_t i = 0; i < usual.count; i++)
     if (!strcmp(usual.at[i]->name, name))
       return (PassRange){i, i + 1};
   for (intptr_t i = 0; i < COUNT_OF(sequences); i++)
-    if (!strcmp(sequences[i].name, name))
-      return (PassRange){findUsual(sequences[i].first).first,
-                         findUsual(sequences[i].last).end};
+    if (!strcmp(sequences[i].name, name) &&
+        findUsual(usual, sequences[i].last).end)
+      return (PassRange){findUsual(usual, sequences[i].first).first,
+                         findUsual(usual, sequences[i].last).end};
   return (PassRange){0};
 }
 
-PassList usualPasses(void) {
+PassList usualPasses(bool isForCpu) {
   registerPasses();
-  return usual;
+  return usualFor[isForCpu];
 }
 
-void listPasses(PassRange range, Text *list) {
+intptr_t conversionIn(PassList usual) {
+  return findUsual(usual, "convert-tile-to-llvm").first +
+         findUsual(usual, "convert-tile-to-vector").first;
+}
+
+void listPasses(PassList usual, PassRange range, Text *list) {
   for (intptr_t i = range.first; i < range.end; i++)
     textFormat(list, "%s%s", i > range.first ? "," : "", usual.at[i]->name);
 }
 
 static const char *usualPassOf(const char *sequence, intptr_t i) {
-  PassRange range = findUsual(sequence);
+  PassList usual = usualFor[!findUsual(usualFor[false], sequence).end];
+  PassRange range = findUsual(usual, sequence);
   return range.first + i < range.end ? usual.at[range.first + i]->name : NULL;
 }
 
@@ -150,8 +164,9 @@ static void registerOnce(void) {
   registerUpstreamPasses();
   for (intptr_t i = 0; i < COUNT_OF(ownPasses); i++) {
     registerInfo(&ownPasses[i]);
-    if (!(ownPasses[i].flags & WhenNamed))
-      VEC_PUSH(&forEver, usual, &ownPasses[i]);
+    for (int isForCpu = 0; isForCpu < 2; isForCpu++)
+      if (!(ownPasses[i].flags & WhenNamed) && suits(&ownPasses[i], isForCpu))
+        VEC_PUSH(&forEver, usualFor[isForCpu], &ownPasses[i]);
   }
   for (intptr_t i = 0; i < COUNT_OF(sequences); i++)
     registerSequence(sequences[i].name, sequences[i].summary, usualPassOf);
@@ -193,25 +208,38 @@ static bool checkOrder(PassList order, const PassInfo *added, Text *error) {
   return true;
 }
 
-static bool placePass(const PassInfo *pass, Text *error) {
-  intptr_t place = findUsual(pass->after).end;
-  if (!place || place == usual.count)
-    return fail(error,
-                "--%s cannot follow '%s'; name one of the usual passes before "
-                "--%s, which 'tilec-opt --help' lists",
-                pass->name, pass->after, usual.at[usual.count - 1]->name);
+// The usual passes with this one, or none if it has no place among them.
+static PassList withPass(PassList usual, const PassInfo *pass) {
+  intptr_t place = findUsual(usual, pass->after).end;
+  PassList order = {0};
+  if (!place || place > conversionIn(usual))
+    return order;
   // Passes that ask for one place run in the order in which they were added.
   while (usual.at[place]->after)
     place++;
-  PassList order = {0};
   for (intptr_t i = 0; i < usual.count; i++) {
     if (i == place)
       VEC_PUSH(&forEver, order, pass);
     VEC_PUSH(&forEver, order, usual.at[i]);
   }
-  if (!checkOrder(order, pass, error))
+  return order;
+}
+
+// It runs for each kind of device that has the pass which it follows.
+static bool placePass(const PassInfo *pass, Text *error) {
+  PassList orders[] = {withPass(usualFor[false], pass),
+                       withPass(usualFor[true], pass)};
+  if (!orders[false].count && !orders[true].count)
+    return fail(error,
+                "--%s cannot follow '%s'; name one of the usual passes before "
+                "--convert-tile-to-llvm, which 'tilec-opt --help' lists",
+                pass->name, pass->after);
+  if (!checkOrder(orders[false], pass, error) ||
+      !checkOrder(orders[true], pass, error))
     return false;
-  usual = order;
+  for (int isForCpu = 0; isForCpu < 2; isForCpu++)
+    if (orders[isForCpu].count)
+      usualFor[isForCpu] = orders[isForCpu];
   return true;
 }
 

@@ -6,17 +6,19 @@
 
 typedef VEC(const PassInfo *) PassList;
 
-// Those that run without being named, in order. The conversion is the last.
-PassList usualPasses(void);
+// Those that run without being named, in order, for a CPU or for a GPU.
+PassList usualPasses(bool isForCpu);
+// The place of the pass that leaves the tile dialect.
+intptr_t conversionIn(PassList usual);
 
-// Places in usualPasses(), from `first` up to but not including `end`.
+// Places in the usual passes, from `first` up to but not including `end`.
 typedef struct {
   intptr_t first, end;
 } PassRange;
 
 // Of a usual pass or a sequence. For any other name it is empty, at 0.
-PassRange findUsual(const char *name);
+PassRange findUsual(PassList usual, const char *name);
 // Appends the names, with commas between them.
-void listPasses(PassRange range, Text *list);
+void listPasses(PassList usual, PassRange range, Text *list);
 
 #endif

@@ -2,17 +2,13 @@
 
 #include "tilec/Target/Nvptx.h"
 
+#include "Llvm.h"
 #include "Workarounds.h"
 #include "tilec/Target/Toolkit.h"
 
-#include "mlir-c/Target/LLVMIR.h"
 #include "llvm-c/BitReader.h"
 #include "llvm-c/Linker.h"
-#include "llvm-c/Target.h"
-#include "llvm-c/TargetMachine.h"
-#include "llvm-c/Transforms/PassBuilder.h"
 
-#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -23,31 +19,6 @@ static const char passes[] =
     "nvvm-reflect,always-inline,globaldce,"
     "function(nvvm-intr-range,sroa,early-cse,instcombine<no-verify-fixpoint>,"
     "simplifycfg,adce)";
-
-static void initializeLlvm(void) {
-  LLVMInitializeNVPTXTargetInfo();
-  LLVMInitializeNVPTXTarget();
-  LLVMInitializeNVPTXTargetMC();
-  LLVMInitializeNVPTXAsmPrinter();
-  // Strength reduction's search for poison takes most of the time in unrolled
-  // code, and has none to find: the only flags such as nsw are LLVM's own
-  // proofs.
-  const char *options[] = {"tilec", "-nvptx-short-ptr",
-                           "-enable-poison-reuse-guard=false"};
-  LLVMParseCommandLineOptions(COUNT_OF(options), options, NULL);
-}
-
-static bool fail(Text *error, const char *step, char *message) {
-  textFormat(error, "%s: %s", step, message);
-  LLVMDisposeMessage(message);
-  return false;
-}
-
-// Without a handler, LLVM prints its errors and exits.
-static void recordDiagnostic(LLVMDiagnosticInfoRef diagnostic, void *error) {
-  if (LLVMGetDiagInfoSeverity(diagnostic) == LLVMDSError)
-    fail(error, "LLVM", LLVMGetDiagInfoDescription(diagnostic));
-}
 
 static LLVMAttributeRef enumAttribute(LLVMContextRef context,
                                       const char *name) {
@@ -72,7 +43,7 @@ static bool linkLibdevice(LLVMModuleRef module, Strings toolkits, Text *error) {
   char *message;
   bool ok = path && (!LLVMCreateMemoryBufferWithContentsOfFile(path, &bitcode,
                                                                &message) ||
-                     fail(error, path, message));
+                     failInLlvm(error, path, message));
   arenaFree(&arena);
   LLVMContextRef context = LLVMGetModuleContext(module);
   LLVMModuleRef library;
@@ -130,37 +101,6 @@ static void addDescription(LLVMModuleRef module, const char *description) {
                      bytes);
 }
 
-static bool optimize(LLVMModuleRef module, LLVMTargetMachineRef machine,
-                     Text *error) {
-  LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
-  LLVMErrorRef failure = LLVMRunPasses(module, passes, machine, options);
-  LLVMDisposePassBuilderOptions(options);
-  if (failure) {
-    char *message = LLVMGetErrorMessage(failure);
-    textFormat(error, "LLVM's optimiser: %s", message);
-    LLVMDisposeErrorMessage(message);
-  }
-  return !failure;
-}
-
-static bool generate(LLVMModuleRef module, LLVMTargetMachineRef machine,
-                     bool stopsAtLlvm, Text *code, Text *error) {
-  if (stopsAtLlvm) {
-    char *text = LLVMPrintModuleToString(module);
-    textAppend(code, text, strlen(text));
-    LLVMDisposeMessage(text);
-    return true;
-  }
-  LLVMMemoryBufferRef ptx;
-  char *message;
-  if (LLVMTargetMachineEmitToMemoryBuffer(machine, module, LLVMAssemblyFile,
-                                          &message, &ptx))
-    return fail(error, "LLVM's back end", message);
-  appendSafePtx(code, LLVMGetBufferStart(ptx)); // LLVM ends it with a zero.
-  LLVMDisposeMemoryBuffer(ptx);
-  return true;
-}
-
 void retargetPtx(Text *ptx, int capability) {
   const char *line = strstr(textString(ptx), "\n.target ");
   if (!line)
@@ -173,53 +113,42 @@ void retargetPtx(Text *ptx, int capability) {
   *ptx = changed;
 }
 
-static bool compileModule(LLVMModuleRef module, const Target *target,
-                          bool stopsAtLlvm, Strings toolkits, Text *code,
-                          Text *error) {
-  LLVMTargetRef nvptx;
-  char *message;
-  if (LLVMGetTargetFromTriple(triple, &nvptx, &message))
-    return fail(error, triple, message);
-  // LLVM would use instructions that only the target's own GPUs have.
-  char chip[16], version[16];
-  snprintf(chip, sizeof(chip), "sm_%d", target->ptxCapability);
-  snprintf(version, sizeof(version), "+ptx%d", target->ptxVersion);
-  LLVMTargetMachineRef machine = LLVMCreateTargetMachine(
-      nvptx, triple, target->ptxCapability ? chip : target->name, version,
-      LLVMCodeGenLevelDefault, LLVMRelocDefault, LLVMCodeModelDefault);
-  LLVMTargetDataRef layout = LLVMCreateTargetDataLayout(machine);
-  LLVMSetTarget(module, triple);
-  LLVMSetModuleDataLayout(module, layout);
-  LLVMDisposeTargetData(layout);
+typedef struct {
+  const char *description;
+  Strings toolkits;
+} Extras;
 
-  bool ok = !callsLibdevice(module) || linkLibdevice(module, toolkits, error);
+static bool prepareModule(LLVMModuleRef module, const void *data, Text *error) {
+  const Extras *extras = data;
+  addDescription(module, extras->description);
+  bool ok =
+      !callsLibdevice(module) || linkLibdevice(module, extras->toolkits, error);
   prepareFunctions(module);
-  ok = ok && optimize(module, machine, error) &&
-       generate(module, machine, stopsAtLlvm, code, error);
-  LLVMDisposeTargetMachine(machine);
-  if (ok && !stopsAtLlvm && target->ptxCapability)
-    retargetPtx(code, target->capability);
   return ok;
 }
 
 bool emitPtx(MlirOperation module, const char *description, bool stopsAtLlvm,
              Strings toolkits, Text *code, Text *error) {
-  static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, initializeLlvm);
-
-  size_t errorsBefore = error->length;
-  LLVMContextRef context = LLVMContextCreate();
-  LLVMContextSetDiagnosticHandler(context, recordDiagnostic, error);
-  LLVMModuleRef translated = mlirTranslateModuleToLLVMIR(module, context);
-  bool ok = false;
-  if (translated) {
-    addDescription(translated, description);
-    ok = compileModule(translated, targetOf(module), stopsAtLlvm, toolkits,
-                       code, error);
-    LLVMDisposeModule(translated);
-  } else {
-    textFormat(error, "the module cannot be translated to LLVM IR");
-  }
-  LLVMContextDispose(context);
-  return ok && error->length == errorsBefore;
+  const Target *target = targetOf(module);
+  // LLVM would use instructions that only the target's own GPUs have.
+  char chip[16], version[16];
+  snprintf(chip, sizeof(chip), "sm_%d", target->ptxCapability);
+  snprintf(version, sizeof(version), "+ptx%d", target->ptxVersion);
+  LlvmJob job = {triple,
+                 target->ptxCapability ? chip : target->name,
+                 version,
+                 passes,
+                 stopsAtLlvm ? GiveLlvmIr : GiveAssembly,
+                 prepareModule,
+                 &(Extras){description, toolkits}};
+  if (stopsAtLlvm)
+    return runLlvm(module, &job, code, error);
+  Text ptx = {0};
+  bool ok = runLlvm(module, &job, &ptx, error);
+  if (ok)
+    appendSafePtx(code, textString(&ptx));
+  textFree(&ptx);
+  if (ok && target->ptxCapability)
+    retargetPtx(code, target->capability);
+  return ok;
 }

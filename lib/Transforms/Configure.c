@@ -36,6 +36,7 @@ static const Switch switches[] = {
     {"turns", 0, 1},         {"prefetch", 0, 1},
     {"reciprocals", 0, 1},   {"chunk", 1, 32768, true},
     {"ptx", 80, 999},        {"stage_rows", 0, 1},
+    {"depth", 1, 4096},      {"regroup", 0, 1},
     {"interleave", 0, 1},    {"copier", 0, 1},
 };
 
@@ -94,7 +95,7 @@ static bool reportUnknown(Arena *arena, MlirOperation op, const char *setting) {
 
 bool applyTarget(MlirOperation module, const char *name) {
   setStringAttr(module, AttrTarget, name);
-  return findTarget(name) ||
+  return findTarget(name) || findCpu(name) ||
          errorAt(mlirLocationUnknownGet(mlirOperationGetContext(module)),
                  "unknown target '%s'; use %s", name, targetNames());
 }

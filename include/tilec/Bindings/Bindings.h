@@ -26,7 +26,7 @@ int64_t sharedSwizzle(MlirType type);
 int64_t keptRows(MlirType type);
 MlirType withKeptRows(MlirType type, int64_t rows);
 
-// Of a tile, view, pointer or shared buffer; any other type gives itself.
+// Of a tile, vector, view, pointer or shared buffer; any other gives itself.
 MlirType elementType(MlirType type);
 // Points *sizes at the shape of a tile, view or shared buffer; returns the
 // rank.
@@ -74,6 +74,8 @@ typedef struct PassHandle PassHandle;
 // From within a pass, runs a textual pipeline on the module or an op in it.
 bool runNestedPipeline(PassHandle *handle, MlirOperation op,
                        const char *passes);
+// Lowers the ops of the vector dialect to the LLVM dialect.
+bool convertVectorDialect(MlirOperation module);
 
 // The dialect calls these verifiers, which lib/Dialect defines.
 bool verifyTileOp(MlirOperation op);

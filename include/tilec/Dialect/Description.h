@@ -30,11 +30,13 @@ typedef struct {
   int threads;
   bool isDependent;
   VEC(LaunchArgument) arguments;
+  int64_t workspaceBytes; // Of each thread of a CPU.
 } Launch;
 typedef VEC(Launch) Launches;
 
-// The description of a compiled module, with a launch for each function.
-void describeModule(Text *text, MlirOperation module, Launches launches);
+// For a lowered module, with a launch for each function. Sets tile.description,
+// and erases the kernels and the graphs.
+void replaceByDescription(MlirOperation module, Launches launches);
 // For the interpreter: the kernels' interfaces and grids, and the graphs.
 // Returns the op of each kernel and graph that the description exports.
 Ops describeInterfaces(Arena *arena, Text *text, MlirOperation module);

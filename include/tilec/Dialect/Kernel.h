@@ -2,12 +2,20 @@
 #ifndef TILEC_DIALECT_KERNEL_H
 #define TILEC_DIALECT_KERNEL_H
 
+#include "tilec/Hardware/Cpus.h"
 #include "tilec/Hardware/Targets.h"
 #include "tilec/IR/Builder.h"
 #include "tilec/Support/Text.h"
 
-// Of the module that is or holds `op`. Null if it names an unknown one.
+// These are of the module that is or holds `op`.
+const char *targetNameOf(MlirOperation op);
+// Null for an unknown name. A CPU's module gives the default GPU, so that the
+// passes which they share make the same kernels for both.
 const Target *targetOf(MlirOperation op);
+// Null unless the target is a CPU.
+static inline const Cpu *cpuOf(MlirOperation op) {
+  return findCpu(targetNameOf(op));
+}
 
 static inline MlirOperation kernelOf(MlirOperation op) {
   return opKind(op) == OpFunc ? op : enclosingOp(op, OpFunc);

@@ -26,8 +26,9 @@ typedef struct Pass Pass;
 typedef bool PassFunction(Pass *pass, MlirOperation op);
 
 // A pass is given each kernel in turn unless it is OnModule. One that is
-// WhenNamed runs only if a pipeline names it, and may take options.
-enum { OnKernels = 0, OnModule = 1, WhenNamed = 2 };
+// WhenNamed runs only if a pipeline names it, and may take options. One of
+// tilec's own is for GPUs, unless it is ForCpus or ForAll.
+enum { OnKernels = 0, OnModule = 1, WhenNamed = 2, ForCpus = 4, ForAll = 8 };
 
 typedef struct PassInfo {
   PassFunction *run;

@@ -1,0 +1,481 @@
+// Matmul.c: a dot, as packing and calls of a register kernel.
+//
+//   for each slice of the depth:           one, unless there are few rows
+//     pack the right operand into panels   unless they hold it already
+//     for each strip of rows:
+//       compute the left operand's strip   unless that is stored
+//       call the kernel, which prefetches what is read from memory next
+//
+// Evaluating an operand is its packing, so conversions and any other
+// elementwise work on it cost no pass of their own.
+
+#include "Emitter.h"
+#include "RegisterKernel.h"
+
+#include "CpuImage.h"
+
+typedef struct {
+  Emitter *e;
+  MlirValue left, right;
+  KernelShape shape;
+  Buffer sums, panels;
+  MlirValue rows, columns, depth; // Those that matter.
+  MlirValue isZero;               // The sums start from zero.
+  MlirValue isFlat;   // It has so few rows that memory is the limit.
+  MlirValue from, to; // The slice of the depth.
+} Matmul;
+
+static int64_t fixedValue(MlirValue constant) {
+  int64_t value = 0;
+  constantInt(constant, &value);
+  return value;
+}
+
+// The axis along which an operand is read fastest.
+static int naturalAxis(Emitter *e, MlirValue tile) {
+  MlirOperation op = inlinedOp(e, tile);
+  if (!op.ptr)
+    return tileOf(e, tile)->buffer.inner;
+  if (opKind(op) == OpLoad) {
+    Access access = accessOf(op);
+    return contiguousAxis(e, &access);
+  }
+  if (opKind(op) == OpTranspose) {
+    int axes[MaxRank];
+    traceAxes(op, axes);
+    int axis = axes[naturalAxis(e, operandOf(op, 0))];
+    return axis < 0 ? innerAxis(valueShape(tile)) : axis;
+  }
+  for (intptr_t i = 0;
+       worksOnElements(op) && i < mlirOperationGetNumOperands(op); i++)
+    if (isTile(typeOf(operandOf(op, i))) &&
+        countBits(tileOf(e, operandOf(op, i))->varies) == 2)
+      return naturalAxis(e, operandOf(op, i));
+  return innerAxis(valueShape(tile));
+}
+
+// A matrix in the workspace, with padded lines along `inner`.
+static Buffer newMatrix(const Matmul *m, int inner, int64_t length,
+                        int64_t lines) {
+  Emitter *e = m->e;
+  int64_t bytes = elementBytes(m->shape.element);
+  int64_t line = roundUp(length, lanesAlong(e, DYNAMIC_SIZE)) * bytes;
+  // Lines that are a large power of two apart would share few sets of a cache.
+  line += line % (8 * (int64_t)CacheLineBytes) ? 0 : CacheLineBytes;
+  Buffer matrix = {claimBytes(e, line * lines, endOfOp(e)), m->shape.element, 2,
+                   inner};
+  matrix.stride[inner] = buildI64(&e->b, bytes);
+  matrix.stride[!inner] = buildI64(&e->b, line);
+  return matrix;
+}
+
+// How deep an operand can hold anything but zeros.
+static MlirValue emitFilledDepth(Emitter *e, MlirValue operand, int axis) {
+  MlirOperation load = convertedLoad(operand);
+  MlirValue depth = tileOf(e, operand)->length[axis];
+  if (!load.ptr)
+    return depth;
+  Access access = accessOf(load);
+  return emitExtent(e, edgeOfAccess(&access, axis), depth);
+}
+
+//===--- The right operand ------------------------------------------------===//
+
+// Transposes a square of vectors, by rounds that interleave its two halves.
+static void buildTransposed(Builder *b, MlirValue *vectors, int lanes) {
+  enum { MostLanes = 16 };
+  for (int distance = 1; distance < lanes; distance *= 2) {
+    int64_t low[MostLanes], high[MostLanes];
+    for (int i = 0; i < lanes; i++) {
+      low[i] = i & distance ? lanes + i - distance : i;
+      high[i] = low[i] + distance;
+    }
+    for (int i = 0; i < lanes; i++) {
+      if (i & distance)
+        continue;
+      MlirValue x = vectors[i], y = vectors[i + distance];
+      vectors[i] = buildPicks(b, x, y, low, lanes);
+      vectors[i + distance] = buildPicks(b, x, y, high, lanes);
+    }
+  }
+}
+
+// Each panel is read along the depth into a matrix in L1, and turned from
+// there.
+static void emitTransposedPacking(const Matmul *m, const Buffer *panels) {
+  enum { MostLanes = 16 };
+  Emitter *e = m->e;
+  int lanes = m->shape.lanes;
+  int64_t width = panels->panelWidth;
+  Buffer staged = newMatrix(m, 0, valueShape(m->right).dim[0], width);
+  Builder outer = e->b;
+  Loop each =
+      beginLoop(&outer, buildI64(&outer, 0), m->columns, width, NO_VALUES);
+  e->b = each.b;
+  staged = shiftedBuffer(&e->b, shiftedBuffer(&e->b, staged, 0, m->from), 1,
+                         each.counter);
+  MlirValue past = buildBinaryInt(&e->b, OpAddI, each.counter, width);
+  emitFill(e, &staged, m->right,
+           (Box){2,
+                 {m->from, each.counter},
+                 {m->to, buildBinary(&e->b, OpMinSI, past, m->columns)}});
+  Loop down = beginLoop(&e->b, m->from, m->to, lanes, NO_VALUES);
+  Loop across = beginLoop(&down.b, each.counter, past, lanes, NO_VALUES);
+  Builder *b = &across.b;
+  Place corner = {2, -1, {down.counter, across.counter}};
+  MlirValue from = bufferAddress(b, &staged, &corner),
+            to = bufferAddress(b, panels, &corner), vectors[MostLanes];
+  for (int i = 0; i < lanes; i++)
+    vectors[i] =
+        buildRead(b, withLanes(m->shape.element, lanes),
+                  buildOffsetBy(b, from, i * fixedValue(staged.stride[1])));
+  buildTransposed(b, vectors, lanes);
+  for (int i = 0; i < lanes; i++)
+    buildWrite(b, vectors[i],
+               buildOffsetBy(b, to, i * fixedValue(panels->stride[0])));
+  endLoop(&across, NO_VALUES);
+  endLoop(&down, NO_VALUES);
+  endLoop(&each, NO_VALUES);
+  e->b = outer;
+}
+
+static void emitPacking(const Matmul *m) {
+  Emitter *e = m->e;
+  Buffer panels = shiftedBuffer(&e->b, m->panels, 0, m->from);
+  if (naturalAxis(e, m->right) == 0 && m->shape.lanes > 1)
+    emitTransposedPacking(m, &panels);
+  else
+    emitFill(e, &panels, m->right,
+             (Box){2, {m->from, buildI64(&e->b, 0)}, {m->to, m->columns}});
+}
+
+// Lists the scalars that a tile follows from, but for those that are fixed for
+// the launch. False if it follows from a stored tile too.
+static bool listInputs(Emitter *e, Map *seen, MlirValue value, Values *inputs) {
+  if (mapGet(seen, value.ptr))
+    return true;
+  mapValue(seen, value, value);
+  if (!isTile(typeOf(value))) {
+    Values fields = fieldsOf(e, value);
+    FOR_EACH (field, fields)
+      if (!definingOp(*field).ptr ||
+          !(definingKind(*field) == OpConstant ||
+            sameOp(parentOf(definingOp(*field)), e->function)))
+        VEC_PUSH(e->arena, *inputs, *field);
+    return true;
+  }
+  MlirOperation op = inlinedOp(e, value);
+  for (intptr_t i = 0; op.ptr && i < mlirOperationGetNumOperands(op); i++)
+    if (!listInputs(e, seen, operandOf(op, i), inputs))
+      return false;
+  return op.ptr;
+}
+
+static MlirValue buildWord(Builder *b, MlirValue value) {
+  MlirType word = intType(b->context, 64);
+  return elementBits(typeOf(value))
+             ? fitBits(b, value, word)
+             : buildNamed(b, "llvm.ptrtoint", word, VALUES(value));
+}
+
+// Each time that a program runs the dot, it takes the next slot, until the
+// last. Where no neighbour will want them, the panels had better stay in L2.
+static MlirValue emitSlotNumber(const Matmul *m, int64_t slots) {
+  Emitter *e = m->e;
+  Builder *b = &e->b;
+  MlirValue counter = buildStackSlot(b);
+  buildWrite(&e->program, buildI64(&e->program, 0), counter);
+  MlirValue number = buildRead(b, intType(b->context, 64), counter);
+  MlirValue hasNeighbours =
+      buildCompare(b, CmpSgt, e->fastestPrograms, buildI64(b, 1));
+  MlirValue next = buildBinaryInt(
+      b, OpMinSI, buildBinaryInt(b, OpAddI, number, 1), slots - 1);
+  buildWrite(b,
+             buildSelect(b,
+                         buildBoth(b, hasNeighbours,
+                                   buildBinaryInt(b, OpXorI, m->isFlat, 1)),
+                         next, number),
+             counter);
+  return number;
+}
+
+// The packed operand is kept in a slot, whose tag has the inputs that it came
+// from. The first is never negative, so -1 marks an empty slot.
+static void emitKeptPacking(Matmul *m, int64_t bytes, Values inputs) {
+  enum { MostSlots = 512, WordBytes = sizeof(uint64_t) };
+  Emitter *e = m->e;
+  int64_t slots =
+      enclosingOp(e->op, OpFor).ptr || enclosingOp(e->op, OpWhile).ptr
+          ? minInt(MostSlots, ceilDiv(e->cpu->l3Bytes, bytes) + 1)
+          : 1;
+  int64_t tagBytes = inputs.count * WordBytes;
+  Builder *b = &e->entry;
+  MlirValue tags =
+      buildOffsetBy(b, e->workspace, claimForEver(e, slots * tagBytes));
+  MlirValue isResumed =
+      buildCallField(b, intType(b->context, 64), offsetof(CpuCall, isResumed));
+  Builder first =
+      buildWhen(b, buildCompare(b, CmpEq, isResumed, buildI64(b, 0)));
+  Loop each =
+      beginLoop(&first, buildI64(&first, 0), buildI64(&first, slots * tagBytes),
+                tagBytes, NO_VALUES);
+  buildWrite(&each.b, buildI64(&each.b, -1),
+             buildOffset(&each.b, tags, each.counter));
+  endLoop(&each, NO_VALUES);
+
+  b = &e->b;
+  MlirValue slot = emitSlotNumber(m, slots), differs = buildBool(b, false);
+  MlirValue tag =
+      buildOffset(b, tags, buildBinaryInt(b, OpMulI, slot, tagBytes));
+  m->panels.base = buildOffset(
+      b, buildOffsetBy(b, e->workspace, claimForEver(e, slots * bytes)),
+      buildBinaryInt(b, OpMulI, slot, bytes));
+  for (intptr_t i = 0; i < inputs.count; i++) {
+    MlirValue word = buildWord(b, inputs.at[i]),
+              address = buildOffsetBy(b, tag, i * WordBytes);
+    differs = buildBinary(
+        b, OpOrI, differs,
+        buildCompare(b, CmpNe, word, buildRead(b, typeOf(word), address)));
+    buildWrite(b, word, address);
+  }
+  Builder outer = e->b;
+  e->b = buildWhen(&outer, differs);
+  emitPacking(m);
+  e->b = outer;
+}
+
+static void emitRight(Matmul *m) {
+  Emitter *e = m->e;
+  int64_t bytes = m->shape.panelBytes *
+                  ceilDiv(valueShape(m->right).dim[1], m->panels.panelWidth);
+  Values inputs = {0};
+  appendValues(e->arena, &inputs, VALUES(m->to, m->from, m->columns));
+  if (hasAttr(e->op, AttrKeepsPacked) &&
+      listInputs(e, &(Map){e->arena}, m->right, &inputs)) {
+    emitKeptPacking(m, bytes, inputs);
+  } else {
+    m->panels.base = claimBytes(e, bytes, endOfOp(e));
+    emitPacking(m);
+  }
+}
+
+//===--- Strips -----------------------------------------------------------===//
+
+// The block in memory that an operand is read from as it is packed.
+typedef struct {
+  Access access; // With a null memory if there is none.
+  MlirValue rowBytes;
+} Source;
+
+static Source sourceOf(Emitter *e, MlirValue operand) {
+  MlirOperation load = convertedLoad(operand);
+  if (!load.ptr || !inlinedOp(e, operand).ptr ||
+      !inlinedOp(e, resultOf(load)).ptr || naturalAxis(e, operand) != 1)
+    return (Source){0};
+  Access access = accessOf(load);
+  Edge rows = edgeOfAccess(&access, 0);
+  if (!rows.view.ptr)
+    return (Source){0};
+  return (Source){access,
+                  *axisField(fieldsOf(e, rows.view), rows.axis, AxisStride)};
+}
+
+static MlirValue addressIn(Emitter *e, const Source *source, MlirValue row,
+                           MlirValue column) {
+  Scope scope = scalarScope(e, e->b);
+  return locateInView(&scope, &source->access, &(Place){2, -1, {row, column}})
+      .address;
+}
+
+// What the strip at `row` prefetches: the next strip of the left operand; or,
+// in a flat matmul, its share of the right operand's next slice.
+static Ahead emitAhead(const Matmul *m, MlirValue row, MlirValue height) {
+  Emitter *e = m->e;
+  Builder *b = &e->b;
+  MlirValue zero = buildI64(b, 0);
+  Ahead ahead = {m->panels.base, buildI64(b, 1), zero, zero};
+  Source left = sourceOf(e, m->left), right = sourceOf(e, m->right);
+  if (left.access.memory.ptr)
+    ahead = (Ahead){
+        addressIn(e, &left, buildBinary(b, OpAddI, row, height), m->from),
+        buildI64(b, m->shape.rows), left.rowBytes,
+        buildI64(b, elementBytes(left.access.type))};
+  if (!right.access.memory.ptr)
+    return ahead;
+  int64_t panelBytes = m->panels.panelWidth * elementBytes(right.access.type);
+  MlirValue column =
+      buildBinary(b, OpDivUI, buildBinary(b, OpMulI, m->columns, row), m->rows);
+  MlirValue share = buildBinary(
+      b, OpDivUI, buildBinaryInt(b, OpMulI, height, panelBytes), m->rows);
+  return (Ahead){buildSelect(b, m->isFlat, addressIn(e, &right, m->to, column),
+                             ahead.first),
+                 buildSelect(b, m->isFlat, m->columns, ahead.rows),
+                 buildSelect(b, m->isFlat, share, ahead.rowBytes),
+                 buildSelect(b, m->isFlat, right.rowBytes, ahead.stepBytes)};
+}
+
+// A strip has the kernel's full height, or else a power of two.
+static int lowerHeight(int height) {
+  return height > 1 ? (int)ceilPowerOfTwo(height) / 2 : 0;
+}
+
+// Two strips of middling height are faster than a full one and a thin one.
+static MlirValue emitHeight(const Matmul *m, Builder *b, MlirValue left) {
+  int full = m->shape.rows, middle = lowerHeight(full);
+  MlirValue height = buildI64(b, 1);
+  for (int each = 2; each < 2 * full; each *= 2) {
+    MlirValue taller = buildI64(b, minInt(each, full));
+    height =
+        buildSelect(b, buildCompare(b, CmpSge, left, taller), taller, height);
+  }
+  return 2 * middle > full
+             ? buildSelect(b,
+                           buildCompare(b, CmpEq, left,
+                                        buildI64(b, 2 * (int64_t)middle)),
+                           buildI64(b, middle), height)
+             : height;
+}
+
+static bool hasStripOf(const Matmul *m, int height) {
+  int64_t left;
+  if (!constantInt(m->rows, &left))
+    return true;
+  int full = m->shape.rows, middle = lowerHeight(full);
+  while (left) {
+    int next = full;
+    while (next > left || (next > middle && left == 2 * middle && left > full))
+      next = lowerHeight(next);
+    if (next == height)
+      return true;
+    left -= next;
+  }
+  return false;
+}
+
+static void emitStrips(Matmul *m, Buffer left, bool isWhole) {
+  Emitter *e = m->e;
+  Builder outer = e->b;
+  MlirOperation strips =
+      buildWhile(&outer, VALUES(buildI64(&outer, 0)), NO_VALUES);
+  Builder test = builderIn(strips, 0);
+  MlirValue row = mlirBlockGetArgument(test.block, 0);
+  buildEffect(&test, OpCondition,
+              VALUES(buildCompare(&test, CmpSlt, row, m->rows), row));
+  e->b = builderIn(strips, 1);
+  Builder *b = &e->b;
+  row = mlirBlockGetArgument(b->block, 0);
+  MlirValue height = emitHeight(m, b, buildBinary(b, OpSubI, m->rows, row));
+  MlirValue next = buildBinary(b, OpAddI, row, height), zero = buildI64(b, 0);
+  if (!isWhole) {
+    left = shiftedBuffer(b, shiftedBuffer(b, left, 0, row), 1, m->from);
+    emitFill(e, &left, m->left, (Box){2, {row, m->from}, {next, m->to}});
+  }
+  int64_t width = m->panels.panelWidth;
+  KernelArguments arguments = {
+      bufferAddress(b, &left, &(Place){2, -1, {row, m->from}}),
+      m->panels.base,
+      bufferAddress(b, &m->sums, &(Place){2, -1, {row, zero}}),
+      buildBinary(b, OpSubI, m->to, m->from),
+      buildBinaryInt(b, OpDivUI,
+                     buildBinaryInt(b, OpAddI, m->columns, width - 1), width),
+      buildBoth(b, m->isZero, buildCompare(b, CmpEq, m->from, zero)),
+      emitAhead(m, row, height)};
+  for (KernelShape shape = m->shape; shape.rows;
+       shape.rows = lowerHeight(shape.rows)) {
+    if (!hasStripOf(m, shape.rows))
+      continue;
+    Builder chosen =
+        buildWhen(b, buildCompare(b, CmpEq, height, buildI64(b, shape.rows)));
+    buildKernelCall(&chosen, &shape, &arguments);
+  }
+  buildEffect(b, OpYield, VALUES(next));
+  e->b = outer;
+}
+
+//===--- The dot ----------------------------------------------------------===//
+
+static void shapeKernel(Matmul *m) {
+  Emitter *e = m->e;
+  Shape right = valueShape(m->right);
+  KernelShape *shape = &m->shape;
+  int64_t bytes = elementBytes(shape->element);
+  shape->sumRow = fixedValue(m->sums.stride[0]);
+  chooseAccumulators(e->cpu, shape->sumRow / bytes, shape);
+  shape->rows = (int)minInt(shape->rows, valueShape(m->left).dim[0]);
+  int64_t rowBytes = panelWidthOf(shape) * bytes;
+  // The extra line spreads the panels over the sets of a cache.
+  shape->panelBytes =
+      roundUp(roundUp(right.dim[0], lanesAlong(e, DYNAMIC_SIZE)) * rowBytes,
+              CacheLineBytes) +
+      CacheLineBytes;
+  m->panels =
+      (Buffer){.element = shape->element,
+               .rank = 2,
+               .inner = 1,
+               .stride = {buildI64(&e->b, rowBytes), buildI64(&e->b, bytes)},
+               .panelWidth = panelWidthOf(shape),
+               .panelBytes = shape->panelBytes};
+}
+
+// With few rows, each element of the right operand is used for little, and the
+// time goes in fetching it. It is then taken in thin slices, each of which is
+// prefetched while the one before it is multiplied.
+static MlirValue emitSliceDepth(Matmul *m) {
+  enum { MostFlatRows = 32, SliceDepth = 16 };
+  Emitter *e = m->e;
+  Builder *b = &e->b;
+  int64_t depth = valueShape(m->right).dim[0];
+  m->isFlat = sourceOf(e, m->right).access.memory.ptr && depth > SliceDepth &&
+                      edgeOfTile(&e->edges, resultOf(e->op), 0).view.ptr &&
+                      valueShape(m->left).dim[0] > MostFlatRows
+                  ? buildCompare(b, CmpSle, m->rows, buildI64(b, MostFlatRows))
+                  : buildBool(b, false);
+  return buildSelect(b, m->isFlat, buildI64(b, SliceDepth), buildI64(b, depth));
+}
+
+void emitDot(Emitter *e, MlirOperation op) {
+  Builder *b = &e->b;
+  MlirValue result = resultOf(op), start = operandOf(op, 2);
+  Box box = liveBox(e, result);
+  Matmul m = {e,
+              operandOf(op, 0),
+              operandOf(op, 1),
+              {elementType(typeOf(result))},
+              bufferForResult(e, result),
+              .rows = box.end[0],
+              .columns = box.end[1],
+              .isZero = buildBool(b, isZero(start))};
+  if (!isZero(start) && !sameValue(tileOf(e, start)->buffer.base, m.sums.base))
+    emitFill(e, &m.sums, start, box);
+  m.depth = buildBinary(b, OpMaxSI, emitFilledDepth(e, m.left, 1),
+                        emitFilledDepth(e, m.right, 0));
+  // Even with no depth, the kernel must run to write its zeros.
+  m.depth = buildBinaryInt(b, OpMaxSI, m.depth, 1);
+  shapeKernel(&m);
+
+  Shape whole = valueShape(m.left);
+  Buffer left = tileOf(e, m.left)->buffer;
+  bool isWhole = left.base.ptr || naturalAxis(e, m.left) == 0;
+  if (!isWhole) {
+    left = newMatrix(&m, 1, whole.dim[1], m.shape.rows);
+  } else if (!left.base.ptr) {
+    left = newMatrix(&m, 0, whole.dim[0], whole.dim[1]);
+    MlirValue zero = buildI64(b, 0);
+    emitFill(e, &left, m.left, (Box){2, {zero, zero}, {m.rows, m.depth}});
+  }
+  m.shape.leftRow = fixedValue(left.stride[0]);
+  m.shape.leftStep = fixedValue(left.stride[1]);
+
+  MlirValue slice = emitSliceDepth(&m);
+  Builder outer = *b;
+  MlirOperation slices = buildFor(b, buildI64(b, 0), m.depth, slice, NO_VALUES);
+  *b = builderIn(slices, 0);
+  m.from = mlirBlockGetArgument(b->block, 0);
+  m.to =
+      buildBinary(b, OpMinSI, buildBinary(b, OpAddI, m.from, slice), m.depth);
+  emitRight(&m);
+  emitStrips(&m, left, isWhole);
+  buildEffect(b, OpYield, NO_VALUES);
+  *b = outer;
+  tileOf(e, result)->buffer = m.sums;
+}

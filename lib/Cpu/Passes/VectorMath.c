@@ -1,0 +1,300 @@
+// VectorMath.c: expand the math dialect into arithmetic on vectors.
+//
+//   math.exp2 %x : vector<8xf32>   ->   floor, 5 multiply-adds, shift, multiply
+//
+// The common functions of f32 are minimax polynomials after a range reduction,
+// within 3 units in the last place, and the same on every CPU. The others, and
+// those of f64, call the C math library for each lane, in f64.
+
+#include "Reals.h"
+
+#include "tilec/Transforms/Passes.h"
+
+#include <math.h>
+#include <string.h>
+
+#define LOG2_E 1.44269504088896340736
+#define LN_2 0.693147180559945309417
+#define LOG10_2 0.301029995663981195214
+
+// The coefficients start from the constant term.
+static MlirValue buildPolynomial(Builder *b, MlirValue x, const double *terms,
+                                 intptr_t count) {
+  MlirValue value = like(b, x, terms[count - 1]);
+  for (intptr_t i = count - 2; i >= 0; i--)
+    value = buildFma(b, value, x, like(b, x, terms[i]));
+  return value;
+}
+#define POLYNOMIAL(b, x, ...)                                                  \
+  buildPolynomial(b, x, (const double[]){__VA_ARGS__},                         \
+                  COUNT_OF(((const double[]){__VA_ARGS__})))
+
+// x * factor + y
+static MlirValue addScaled(Builder *b, MlirValue x, double factor,
+                           MlirValue y) {
+  return buildFma(b, x, like(b, x, factor), y);
+}
+
+// What an f32 lacks of a constant.
+static double lowPart(double constant) { return constant - (float)constant; }
+
+//===--- The C math library -----------------------------------------------===//
+
+static MlirValue callInDouble(Builder *b, Values scalars, const void *name) {
+  MlirType type = typeOf(scalars.at[0]), wide = mlirF64TypeGet(b->context);
+  bool isWide = mlirTypeEqual(type, wide);
+  FOR_EACH (scalar, scalars)
+    *scalar = isWide ? *scalar : buildAs(b, OpExtF, *scalar, wide);
+  MlirValue value = buildImportedCall(b, name, wide, scalars);
+  return isWide ? value : buildAs(b, OpTruncF, value, type);
+}
+
+static MlirValue buildLibraryCall(Builder *b, const char *name,
+                                  Values arguments) {
+  return buildEachLane(b, typeOf(arguments.at[0]), arguments, callInDouble,
+                       name);
+}
+
+//===--- Exponentials -----------------------------------------------------===//
+
+// 2^(whole + part), for a whole number from -127, which gives 0, to 128, which
+// gives infinity, and a part from 0 to 1.
+static MlirValue buildPowerOfTwo(Builder *b, MlirValue whole, MlirValue part) {
+  // The low bits of this sum are the biased exponent.
+  MlirValue exponent = bitsOf(b, shifted(b, whole, 0x1p23 + 127));
+  return product(b, floatsOf(b, buildBinaryInt(b, OpShlI, exponent, 23)),
+                 POLYNOMIAL(b, part, 1, 0.693151295, 0.240164444, 0.0557999127,
+                            0.00901702978, 0.00186713017));
+}
+
+static MlirValue buildExp2(Builder *b, MlirValue x) {
+  x = atMostReal(b, atLeastReal(b, x, -127), 128);
+  MlirValue whole = applied(b, "llvm.intr.floor", x);
+  return buildPowerOfTwo(b, whole, difference(b, x, whole));
+}
+
+// The product's rounding costs |x| / 2 units, as it does on a GPU.
+static MlirValue buildExp(Builder *b, MlirValue x) {
+  return buildExp2(b, scaled(b, x, LOG2_E));
+}
+
+static MlirValue buildExpM1(Builder *b, MlirValue x) {
+  MlirValue near = buildFma(
+      b, product(b, x, x),
+      POLYNOMIAL(b, x, 0.5, 0.166666672, 0.0416667834, 0.00833328255,
+                 0.00138844701, 0.000198476933, 2.54121624e-05, 2.7570527e-06),
+      x);
+  MlirValue inside = atMostReal(b, atLeastReal(b, x, -87), 89);
+  MlirValue whole = applied(b, "llvm.intr.floor", scaled(b, inside, LOG2_E));
+  MlirValue part =
+      addScaled(b, inside, lowPart(LOG2_E),
+                addScaled(b, inside, LOG2_E, scaled(b, whole, -1)));
+  MlirValue far = shifted(b, buildPowerOfTwo(b, whole, part), -1);
+  return withSignOf(b, buildSelect(b, isBelow(b, buildAbs(b, x), 1), near, far),
+                    x);
+}
+
+static MlirValue buildTanh(Builder *b, MlirValue x) {
+  MlirValue size = buildAbs(b, x), square = product(b, x, x);
+  MlirValue near =
+      buildFma(b, product(b, size, square),
+               POLYNOMIAL(b, square, -0.333332837, 0.133314908, -0.0537434965,
+                          0.0206505861, -0.0057170447),
+               size);
+  MlirValue power = buildExp2(b, scaled(b, size, 2 * LOG2_E));
+  MlirValue far =
+      subtractedFrom(b, 1, quotient(b, like(b, x, 2), shifted(b, power, 1)));
+  return withSignOf(b, buildSelect(b, isBelow(b, size, 0.625), near, far), x);
+}
+
+// From 1 to 4, the polynomial is log2(erfc(x)). Past that, erf rounds to 1.
+static MlirValue buildErf(Builder *b, MlirValue x) {
+  MlirValue size = buildAbs(b, x);
+  MlirValue near =
+      product(b, size,
+              POLYNOMIAL(b, product(b, x, x), 1.12837911, -0.37612626,
+                         0.112835854, -0.0268538129, 0.00518832775,
+                         -0.000801019371, 7.85386073e-05));
+  MlirValue tail =
+      POLYNOMIAL(b, shifted(b, atMostReal(b, size, 4), -1), -2.66841674,
+                 -3.80722499, -1.2163527, -0.0599325337, 0.0144280521,
+                 -0.00283610378, 0.000386840256, -2.60389079e-05);
+  return withSignOf(b,
+                    buildSelect(b, isBelow(b, size, 1), near,
+                                subtractedFrom(b, 1, buildExp2(b, tail))),
+                    x);
+}
+
+//===--- Logarithms -------------------------------------------------------===//
+
+// For x = 2^e * m, with m within a factor of sqrt(2) from 1, it is
+// e * ofTwo + log(m) * ofTwo / log(2).
+static MlirValue buildLogarithm(Builder *b, MlirValue x, double ofTwo) {
+  enum { RootHalfBits = 0x3f3504f3, FractionBits = 23 };
+  MlirValue isTiny = isBelow(b, x, 0x1p-126);
+  MlirValue bits = bitsOf(b, buildSelect(b, isTiny, scaled(b, x, 0x1p23), x));
+  MlirValue power = buildBinaryInt(
+      b, OpShrSI, buildBinaryInt(b, OpSubI, bits, RootHalfBits), FractionBits);
+  bits = buildBinary(b, OpSubI, bits,
+                     buildBinaryInt(b, OpShlI, power, FractionBits));
+  MlirValue f = shifted(b, floatsOf(b, bits), -1);
+  MlirValue exponent = buildValue(b, OpSIToFP, typeOf(x), VALUES(power));
+  exponent =
+      buildSelect(b, isTiny, shifted(b, exponent, -FractionBits), exponent);
+  MlirValue value =
+      buildFma(b, product(b, f, f),
+               POLYNOMIAL(b, f, -0.499999881, 0.333333254, -0.250015825,
+                          0.200019762, -0.166090772, 0.141817793, -0.132429764,
+                          0.129046902, -0.0762210861),
+               f);
+  value = addScaled(b, exponent, ofTwo, scaled(b, value, ofTwo / LN_2));
+  MlirValue special =
+      buildSelect(b, isExactly(b, x, 0), like(b, x, -INFINITY),
+                  buildSelect(b, isBelow(b, x, 0), like(b, x, NAN), x));
+  return buildSelect(b, buildBoth(b, isAbove(b, x, 0), isBelow(b, x, INFINITY)),
+                     value, special);
+}
+
+static MlirValue buildLog(Builder *b, MlirValue x) {
+  return buildLogarithm(b, x, LN_2);
+}
+
+static MlirValue buildLog2(Builder *b, MlirValue x) {
+  return buildLogarithm(b, x, 1);
+}
+
+static MlirValue buildLog10(Builder *b, MlirValue x) {
+  return buildLogarithm(b, x, LOG10_2);
+}
+
+// The logarithm of the rounded sum, and the first-order term for its error.
+static MlirValue buildLog1p(Builder *b, MlirValue x) {
+  MlirValue rounded = shifted(b, x, 1), value = buildLog(b, rounded);
+  MlirValue lost = difference(b, x, shifted(b, rounded, -1));
+  value = buildSelect(b, isBelow(b, buildAbs(b, value), INFINITY),
+                      sum(b, value, quotient(b, lost, rounded)), value);
+  return buildSelect(b, isExactly(b, x, 0), x, value);
+}
+
+//===--- Angles -----------------------------------------------------------===//
+
+// sin(x + quarters * pi / 2). Three parts of pi / 2 reduce any x up to 2^17.
+static MlirValue buildReducedSine(Builder *b, MlirValue x, int quarters) {
+  MlirValue size = buildAbs(b, x);
+  MlirValue biased = addScaled(b, size, 0.636619772, like(b, x, 0x1.8p23));
+  MlirValue count = shifted(b, biased, -0x1.8p23);
+  MlirValue rest = addScaled(b, count, -0x1.921fb6p+0, size);
+  rest = addScaled(b, count, 0x1.777a5cp-25, rest);
+  rest = addScaled(b, count, 0x1.ee59dap-50, rest);
+  MlirValue square = product(b, rest, rest);
+  MlirValue sine = buildFma(
+      b, product(b, rest, square),
+      POLYNOMIAL(b, square, -0.166666538, 0.00833209045, -0.000195052402),
+      rest);
+  MlirValue cosine = POLYNOMIAL(b, square, 1, -0.5, 0.0416666195,
+                                -0.00138866017, 2.43751438e-05);
+  MlirValue quadrant = buildBinaryInt(b, OpAddI, bitsOf(b, biased), quarters);
+  MlirValue value =
+      buildSelect(b, buildResize(b, quadrant, 1, false), cosine, sine);
+  MlirValue sign = buildBinaryInt(b, OpShlI, quadrant, 30);
+  if (!quarters)
+    sign = buildBinary(b, OpXorI, sign, bitsOf(b, x));
+  return floatsOf(b, buildBinary(b, OpXorI, bitsOf(b, value),
+                                 buildBinaryInt(b, OpAndI, sign, INT32_MIN)));
+}
+
+static MlirValue buildAngular(Builder *b, MlirValue x, OpKind kind) {
+  MlirType type = typeOf(x);
+  MlirOperation choice = buildIf(
+      b, buildAllTrue(b, isBelow(b, buildAbs(b, x), 0x1p17)), &type, 1, true);
+  Builder near = builderIn(choice, 0), far = builderIn(choice, 1);
+  MlirValue value = buildReducedSine(&near, x, kind == OpCos);
+  buildEffect(&near, OpYield, VALUES(value));
+  // A lane's result must not depend on its neighbours.
+  MlirValue exact =
+      buildLibraryCall(&far, kind == OpCos ? "cos" : "sin", VALUES(x));
+  buildEffect(
+      &far, OpYield,
+      VALUES(buildSelect(&far, isBelow(&far, buildAbs(&far, x), 0x1p17),
+                         buildReducedSine(&far, x, kind == OpCos), exact)));
+  return resultOf(choice);
+}
+
+static MlirValue buildSin(Builder *b, MlirValue x) {
+  return buildAngular(b, x, OpSin);
+}
+
+static MlirValue buildCos(Builder *b, MlirValue x) {
+  return buildAngular(b, x, OpCos);
+}
+
+//===--- The pass ---------------------------------------------------------===//
+
+typedef struct {
+  const char *name; // An intrinsic of LLVM, or a function of the C library.
+  MlirValue (*inSingle)(Builder *b, MlirValue x);
+} Expansion;
+
+static const Expansion expansions[OpKindCount] = {
+    [OpAbsF] = {"llvm.intr.fabs"},
+    [OpFloor] = {"llvm.intr.floor"},
+    [OpCeil] = {"llvm.intr.ceil"},
+    [OpTrunc] = {"llvm.intr.trunc"},
+    [OpRoundEven] = {"llvm.intr.roundeven"},
+    [OpFma] = {"llvm.intr.fma"},
+    [OpSqrt] = {"llvm.intr.sqrt"},
+    [OpExp] = {"exp", buildExp},
+    [OpExp2] = {"exp2", buildExp2},
+    [OpExpM1] = {"expm1", buildExpM1},
+    [OpTanh] = {"tanh", buildTanh},
+    [OpErf] = {"erf", buildErf},
+    [OpLog] = {"log", buildLog},
+    [OpLog2] = {"log2", buildLog2},
+    [OpLog10] = {"log10", buildLog10},
+    [OpLog1p] = {"log1p", buildLog1p},
+    [OpSin] = {"sin", buildSin},
+    [OpCos] = {"cos", buildCos},
+    [OpTan] = {"tan"},
+    [OpPowF] = {"pow"},
+    [OpRemF] = {"fmod"},
+};
+
+static MlirValue expand(Arena *arena, MlirOperation op) {
+  Builder b = builderBefore(op);
+  Values x = operandsOf(arena, op);
+  const Expansion *expansion = &expansions[opKind(op)];
+  if (opKind(op) == OpRsqrt)
+    return reciprocal(&b, applied(&b, "llvm.intr.sqrt", x.at[0]));
+  if (opKind(op) == OpAbsI)
+    return buildBinary(
+        &b, OpMaxSI, x.at[0],
+        buildBinary(&b, OpSubI, buildZero(&b, typeOf(x.at[0])), x.at[0]));
+  if (!strcmp(opName(op), "math.copysign"))
+    return withSignOf(&b, x.at[0], x.at[1]);
+  if (!expansion->name)
+    return NO_VALUE;
+  if (strchr(expansion->name, '.'))
+    return buildNamed(&b, expansion->name, typeOf(x.at[0]), x);
+  return expansion->inSingle && elementBits(typeOf(x.at[0])) == 32
+             ? expansion->inSingle(&b, x.at[0])
+             : buildLibraryCall(&b, expansion->name, x);
+}
+
+bool expandMath(Pass *pass, MlirOperation module) {
+  FOR_EACH_OP (function, blockOf(module, 0)) {
+    if (opKind(function) == OpFunc)
+      return opError(
+          function,
+          "--%s needs loops on vectors; run --convert-tile-to-vector first",
+          pass->info->name);
+    Ops ops = nestedOps(pass->arena, function);
+    FOR_EACH (op, ops) {
+      MlirValue value = expand(pass->arena, *op);
+      if (value.ptr)
+        replaceOp(*op, value);
+      else if (!strncmp(opName(*op), "math.", strlen("math.")))
+        return opError(*op, "a CPU cannot run this %s", opName(*op));
+    }
+  }
+  return true;
+}

@@ -1,0 +1,55 @@
+// Readers.h: where a tile's elements are read.
+//
+// A tile that is marked tile.inlined has no buffer. Its elements are computed
+// in the loops of the ops that use it, so those ops read its operands too.
+#ifndef TILEC_CPU_READERS_H
+#define TILEC_CPU_READERS_H
+
+#include "tilec/Dialect/Access.h"
+
+// An inlined user stands for its own readers.
+typedef struct {
+  MlirOperation last; // In the tile's own block; null if nothing reads it.
+  // `last` reads an element at another place than the one that it works on.
+  bool isMoved;
+  bool isShared;   // An element is read by several loops, or at several places.
+  bool isRepeated; // It is read round a loop, or through a broadcast.
+  bool isAddress;  // It goes into an index or a mask of an access.
+  MlirOperation via; // The nearest op that rearranges it for `last`, or null.
+} Readers;
+
+typedef struct {
+  Arena *arena;
+  Map starts, ends, readers;
+} Timeline;
+
+Timeline timelineOf(Arena *arena, MlirOperation kernel);
+// Ops start in source order, and end after all that is nested in them.
+int64_t startOf(const Timeline *timeline, MlirOperation op);
+int64_t endOf(const Timeline *timeline, MlirOperation op);
+// The marks on all later ops must be final.
+Readers readersOfTile(Timeline *timeline, MlirValue tile);
+
+// Whether each element of the op's result can be computed alone.
+bool canInline(MlirOperation op);
+static inline bool isInlined(MlirValue value) {
+  MlirOperation op = definingOp(value);
+  return op.ptr && hasAttr(op, AttrInlined) && canInline(op);
+}
+// Whether it is a reshape that only adds or drops axes of size 1.
+bool keepsAxes(MlirOperation reshape);
+// For a shape op that can be inlined: the axis of its result that each axis of
+// its operand becomes, or -1 for one of size 1.
+void traceAxes(MlirOperation op, int axes[MaxRank]);
+
+// Whether it is an elementwise op of arith or math, a cast or a libdevice call.
+static inline bool worksOnElements(MlirOperation op) {
+  return opKind(op) == OpCast || isElementwise(op);
+}
+// The last axis whose size is not 1, or else the last.
+int innerAxis(Shape shape);
+// The block load that a tile is, but for conversions, which keep zeros; or
+// null.
+MlirOperation convertedLoad(MlirValue tile);
+
+#endif
