@@ -258,8 +258,10 @@ static Scratch scratchForAlloc(MlirOperation op) {
 
 static Scratch scratchForConversion(MlirOperation op) {
   Layout from = valueLayout(operandOf(op, 0)), to = valueLayout(resultOf(op));
-  return exchangeScratch(
+  Scratch scratch = exchangeScratch(
       planExchange(&from, &to, elementBytes(typeOf(resultOf(op)))));
+  scratch.bytes *= pingPongGroups(op);
+  return scratch;
 }
 
 static Scratch scratchForReduce(MlirOperation op) {

@@ -56,6 +56,11 @@ void buildPassages(Lowering *l, Passage *passages, intptr_t count) {
 static Values buildExchange(Lowering *l, MlirOperation op,
                             const Exchange *exchange, Values source) {
   Passage passage = {*exchange, scratchAddress(l, op), source};
+  // With ping-pong, each warpgroup has scratch memory of its own.
+  if (pingPongGroups(op) > 1)
+    passage.base = buildBinary(
+        &l->b, OpAddI, passage.base,
+        buildBinaryInt(&l->b, OpMulI, buildPingPongId(l), exchange->bytes));
   buildPassages(l, &passage, 1);
   return passage.registers;
 }

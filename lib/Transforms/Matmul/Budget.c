@@ -32,9 +32,9 @@ static Usage usageOf(Arena *arena, MlirOperation scope, int groups) {
       VEC_PUSH(arena, written, *op);
   FOR_EACH (op, ops) {
     Scratch scratch = scratchOf(*op);
-    if (hasAttr(*op, AttrTma))
-      usage.lasting += scratch.bytes / pingPongGroups(*op) * groups;
-    else if (opKind(*op) == OpAlloc || scratch.isExclusive)
+    if (hasAttr(*op, AttrTma) || opKind(*op) == OpConvertLayout)
+      scratch.bytes = scratch.bytes / pingPongGroups(*op) * groups;
+    if (opKind(*op) == OpAlloc || scratch.isExclusive)
       usage.lasting += scratch.bytes;
     else if (scratch.bytes > SmallScratch)
       usage.passing =

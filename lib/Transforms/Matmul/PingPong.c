@@ -12,24 +12,26 @@
 // that is a whole lap ahead, and an mbarrier's parity cannot tell laps apart.
 
 #include "PingPong.h"
+#include "Nests.h"
 
 // Ping-pong is chosen only if all programs do equal work, so the loop's bounds
 // can be computed once, outside the loop over programs.
 static void hoistBounds(Pass *pass, MlirOperation loop,
                         MlirOperation programs) {
   Slice slice = {pass->arena, programs, false, {pass->arena}};
-  for (int i = 0; i < 3; i++)
-    addToSlice(&slice, operandOf(loop, i));
+  for (; !sameOp(loop, programs); loop = parentOf(loop))
+    for (int i = 0; i < 3; i++)
+      addToSlice(&slice, operandOf(loop, i));
   Ops ops = opsOfSlice(&slice, blockOf(programs, 0));
   FOR_EACH (op, ops)
     mlirOperationMoveBefore(*op, programs);
 }
 
 void buildPingPong(Pass *pass, const Pipeline *pipeline) {
-  MlirOperation loop = pipeline->loop, programs = parentOf(loop);
-  hoistBounds(pass, loop, programs);
+  MlirOperation loop = nestOf(pipeline->loop), programs = parentOf(loop);
+  hoistBounds(pass, pipeline->loop, programs);
   Builder b = builderBefore(programs);
-  MlirValue trips = buildResize(&b, buildTripCount(&b, loop), 64, false);
+  MlirValue trips = buildNestTrips(&b, pipeline->loop);
   MlirValue group =
       buildValue(&b, OpPingPongId, intType(b.context, 32), NO_VALUES);
   buildEffect(

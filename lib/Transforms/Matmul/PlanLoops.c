@@ -14,6 +14,7 @@
 #include "Budget.h"
 #include "Candidates.h"
 #include "Halves.h"
+#include "Nests.h"
 #include "Sharing.h"
 #include "Tiles.h"
 
@@ -41,7 +42,7 @@ static bool canPersist(MlirOperation kernel, const Sharing *sharing) {
 }
 
 // With ping-pong, the two warpgroups share one ring, and have shared memory of
-// their own only for TMA stores.
+// their own only for TMA stores and for one change of layout.
 static bool takesPingPong(Arena *arena, MlirOperation kernel,
                           const Sharing *sharing, Pipelines loops) {
   // A program with more warps has a second warpgroup already.
@@ -58,18 +59,20 @@ static bool takesPingPong(Arena *arena, MlirOperation kernel,
   if (!switchAllows(kernel, "ping-pong", "teams") ||
       !switchAllows(kernel, "ping-pong", "specialize"))
     return false;
-  if (loops.count != 1 || !sameOp(parentOf(loops.at[0].loop), kernel))
-    return refuse(
-        kernel, "ping-pong",
-        "it needs one loop of copies, outside any other loop or branch");
-  intptr_t users = 0;
+  if (loops.count != 1 || !sameOp(parentOf(nestOf(loops.at[0].loop)), kernel))
+    return refuse(kernel, "ping-pong",
+                  "it needs one loop of copies, or one nest of loops, outside "
+                  "any branch");
+  intptr_t users = 0, conversions = 0;
   Ops ops = nestedOps(arena, kernel);
   FOR_EACH (op, ops)
-    users += !hasAttr(*op, AttrTma) && scratchOf(*op).bytes;
-  if (users != loops.at[0].copies.count ||
+    if (!hasAttr(*op, AttrTma) && scratchOf(*op).bytes)
+      ++*(opKind(*op) == OpConvertLayout ? &conversions : &users);
+  if (users != loops.at[0].copies.count || conversions > 1 ||
       !fitting(arena, loops, (Budget){1, 2}).count)
     return refuse(kernel, "ping-pong",
-                  "it needs shared memory beside its ring and its TMA stores");
+                  "it needs shared memory beside its ring, its TMA stores and "
+                  "one change of layout");
   return loops.at[0].isTma && mayHaveProducer(kernel) &&
          !producerObstacle(arena, &loops.at[0]) &&
          !needsHandover(arena, &loops.at[0]);

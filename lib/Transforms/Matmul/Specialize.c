@@ -18,6 +18,7 @@
 // compute, such as a reduction's, the consumers hand it through shared memory.
 
 #include "Candidates.h"
+#include "Nests.h"
 #include "PingPong.h"
 #include "Rings.h"
 
@@ -202,7 +203,7 @@ bool specializeWarps(Pass *pass, MlirOperation kernel) {
     return true;
   // If --tile-schedule has not run, there are no programs to take in turn.
   if (pipelines.count != 1 || producer.slice.handed.count ||
-      !hasAttr(parentOf(pipelines.at[0].loop), AttrPrograms))
+      !hasAttr(parentOf(nestOf(pipelines.at[0].loop)), AttrPrograms))
     removeAttr(kernel, AttrPingPong);
   MlirBlock body = blockOf(kernel, 0);
   MlirOperation first = firstOp(body), last = mlirBlockGetTerminator(body);
@@ -234,6 +235,11 @@ bool specializeWarps(Pass *pass, MlirOperation kernel) {
   }
   FOR_EACH (pipeline, pipelines)
     consumeRing(pipeline);
+  eraseDeadOps(arena, kernel);
+  FOR_EACH (pipeline, pipelines)
+    if (opKind(pipeline->loop) == OpFor &&
+        !hasAttr(pipeline->loop, AttrPrograms))
+      collapseNest(pipeline->loop);
   if (pingPongGroups(kernel) > 1)
     buildPingPong(pass, &pipelines.at[0]);
   eraseDeadOps(arena, kernel);
