@@ -245,7 +245,8 @@ def test_the_mmas_of_a_backward_pass_run_beside_its_other_work(check, rng, rows)
 
 
 @pytest.mark.parametrize("device", COMPILED, ids=str)
-def test_the_taps_of_a_strided_convolution_shift_its_gathered_rows(check, rng):
+@pytest.mark.parametrize("images", [5, 47])
+def test_the_taps_of_a_strided_convolution_shift_its_gathered_rows(check, rng, images):
     source = """
         @kernel(grid=(cdiv(P, 128),))
         def k(x: f16[B, H, W, C], w: f16[3, 3, C, 64], c: f32[P, 64]):
@@ -258,10 +259,11 @@ def test_the_taps_of_a_strided_convolution_shift_its_gathered_rows(check, rng):
                     for k in range(0, C, 64):
                         taps = x[b, 2 * i + r - 1, 2 * j - s + 1, k : k + 64]
                         acc += taps @ w[r, s, k : k + 64, :]
-            c[program_id(0) * 128 : program_id(0) * 128 + 128, :] = acc
+            c[pixels, :] = acc
     """
-    x, w = integers(rng, (5, 9, 11, 72)), integers(rng, (3, 3, 72, 64))
+    x, w = integers(rng, (images, 9, 11, 72)), integers(rng, (3, 3, 72, 64))
     padded = np.pad(x.astype(float), [(0, 0), (1, 1), (1, 1), (0, 0)])
     taps = [(r, s) for r in range(3) for s in range(3)]
     expected = sum(padded[:, r : r + 9 : 2, 2 - s : 13 - s : 2] @ w[r, s] for r, s in taps)
-    check(source, expected.reshape(-1, 64), ["and a producer"], x=x, w=w)
+    says = ["ping-pong between", "the loops round it are merged with it"]
+    check(source, expected.reshape(-1, 64), says, x=x, w=w)

@@ -87,6 +87,15 @@ def _walk(k: Kernel, block: int, trips: int) -> Iterator[Walk]:
             yield Walk(i, block, size)
             k.emit(f"{i} += ({gaps.name}[{step}] & 1) * {block}")
         return
+    if trips > 1 and k.choose.chance("nested", 0.1):
+        outer = k.name("g")
+        with (
+            k.block(f"for {outer} in range({trips // 2})", trips // 2),
+            k.block(f"for {i} in range(0, {2 * block}, {block})", 2),
+        ):
+            k.counters.append(Counter(f"({i} // {block})", 2))
+            yield Walk(f"({outer} * {2 * block} + {i})", block, size)
+        return
     ranges = {f"0, {size}": 12, f"0, min({size}, (p0 + 1) * {block})": 1, f"p0 * 16, {size}": 1}
     with k.block(f"for {i} in range({k.choose.weighted('range', ranges)}, {block})", trips + 1):
         k.counters.append(Counter(f"({i} // {block})", max(trips, 1)))
