@@ -313,8 +313,7 @@ void bindLengths(Lengths *lengths) {
   }
 }
 
-static int64_t partElements(const Lengths *lengths, MlirValue value,
-                            int64_t size) {
+int64_t partElements(const Lengths *lengths, MlirValue value, int64_t size) {
   const LongTile *tile = longTile(lengths, value);
   Shape shape = valueShape(value);
   int64_t count = 1;

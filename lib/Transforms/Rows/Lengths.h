@@ -56,6 +56,8 @@ int64_t longestTopK(const Lengths *lengths);
 int operandAxis(const Lengths *lengths, MlirOperation op, int operand,
                 int axis);
 
+// A tile's elements, with every long axis cut to `size`.
+int64_t partElements(const Lengths *lengths, MlirValue value, int64_t size);
 // With every long axis cut to `size`: the elements of the largest such tile,
 // and about the most registers that tiles fill at once, over a whole block.
 int64_t largestPart(const Lengths *lengths, int64_t size);

@@ -16,6 +16,7 @@ typedef struct {
   MlirValue inside;   // A tile: which places count. Null if all do.
   MlirValue granules; // The same for each granule, if those are longer than 1.
   bool endsWithAxis;  // Every place before the axis's end counts.
+  MlirValue inBody;   // Its start within the body of a peeled row, or null.
 } Window;
 
 // A window for each long axis of one tile.
@@ -83,16 +84,22 @@ typedef struct {
   bool mayPeel;
   bool hasHalf;   // A second window, half as long, follows the first.
   bool isChunked; // Any number of blocks each take a window (Chunks.h).
+  // If not 0, a block loops over windows instead, for at most so many places,
+  // which it keeps in shared memory (Cache.c).
+  int64_t share;
+  int warps; // Those that a share is planned for.
 } Holding;
 
 // Peeling pays only on long rows.
 static inline bool mayPeel(int64_t size, bool isAligned) {
   return !isAligned && size >= 2048;
 }
-// Whether every long tile can be held as two parts.
-bool canHoldInTwo(const Lengths *lengths);
 void holdTiles(Lengths *lengths, Holding holding);
 // WindowLoops.c
 void buildWindowLoops(Lengths *lengths, int64_t size, bool isAligned);
+// The bytes at each place of the long axis that several loops would read; -1 if
+// loopOverShares cannot take the kernel.
+int64_t rereadBytes(Lengths *lengths);
+void loopOverShares(Lengths *lengths, Holding holding);
 
 #endif

@@ -12,7 +12,7 @@
 // pass only plans their windows, for --tile-window.
 
 #include "Chunks.h"
-#include "Parts.h"
+#include "Peel.h"
 #include "Spread.h"
 #include "Tiles.h"
 #include "Variants.h"

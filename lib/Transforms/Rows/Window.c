@@ -10,7 +10,7 @@
 // loop over as many as the length needs.
 
 #include "Chunks.h"
-#include "Parts.h"
+#include "Peel.h"
 #include "Spread.h"
 #include "Tiles.h"
 
@@ -41,16 +41,20 @@ static bool cutLongAxes(Pass *pass, MlirOperation kernel) {
                      stringAttrIs(kernel, AttrWindowing, "spread"),
                      mayPeel(size, isAligned),
                      stringAttrIs(kernel, AttrWindowing, "one_and_half"),
-                     stringAttrIs(kernel, AttrWindowing, "chunks")};
+                     stringAttrIs(kernel, AttrWindowing, "chunks"),
+                     getIntAttr(kernel, AttrShare, 0)};
   if (size < maxInt(longestTopK(&lengths), 1) || !lengths.all.count ||
       (holding.isSpread && !canSpread(&lengths)) ||
       (holding.isChunked && !canChunk(&lengths)) ||
+      (holding.share && (holding.share < size || rereadBytes(&lengths) < 0)) ||
       (holding.hasHalf && (size < 2 || !canHoldInTwo(&lengths))))
     return opError(kernel,
                    "this kernel cannot have the windows that it asks for; run "
                    "--tile-size-classes on the kernel as it now is");
   if (stringAttrIs(kernel, AttrWindowing, "loop"))
     loopOverWindows(&lengths, size, isAligned);
+  else if (holding.share)
+    loopOverShares(&lengths, holding);
   else
     holdTiles(&lengths, holding);
   removeAttr(kernel, AttrWindowing);

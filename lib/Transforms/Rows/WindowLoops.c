@@ -17,7 +17,9 @@
 // long axis, and what an atomic gives. An aligned variant that keeps none
 // shares its windows among the blocks of a cluster (Spread.h).
 
+#include "Chunks.h"
 #include "Kept.h"
+#include "Peel.h"
 #include "Spread.h"
 #include "Tiles.h"
 
@@ -39,7 +41,14 @@ typedef struct {
   Arena *arena;
   int64_t size;
   bool isAligned;
-  MlirValue rank; // Of the block in its cluster; null unless spread.
+  bool mayGuard;  // Another variant can take what this one refuses.
+  MlirValue rank; // Of the block among its program's; null if it is alone.
+  Chunks *chunks; // Null unless chunked.
+  // Where each block has a share of the row: its start, and its length.
+  MlirValue offset, share;
+  Peel peel;
+  const Window *edges; // Null unless peeled.
+  Map edgeParts;
   Map kept, done, levels;
   Keeper keeper;
   Ops replaced;
@@ -82,7 +91,7 @@ static MlirValue computePart(Looper *l, Body *body, MlirOperation op,
         inner.at[operandAxis(l->lengths, op, i, axis)] = frame->at[axis];
     mapValue(&parts, operand, partOf(l, body, operand, &inner));
   }
-  return buildPart(&body->b, l->lengths, op, frame, &parts);
+  return buildBodyPart(&l->peel, &body->b, op, frame, &parts);
 }
 
 static MlirValue partOf(Looper *l, Body *body, MlirValue value,
@@ -110,7 +119,7 @@ static MlirValue partOf(Looper *l, Body *body, MlirValue value,
 static const Window *openLoop(Looper *l, Builder *b, const Length *length,
                               Values initial, bool isReversed) {
   MlirValue first = buildI64(b, 0), step = buildI64(b, l->size);
-  if (l->rank.ptr) {
+  if (l->rank.ptr && !l->share.ptr) {
     // The mask changes nothing, but shows the range to the analyses.
     MlirValue blocks = buildBinaryInt(
         b, OpAndI,
@@ -120,11 +129,16 @@ static const Window *openLoop(Looper *l, Builder *b, const Length *length,
     first = buildBinary(b, OpMulI, l->rank, step);
     step = buildBinary(b, OpMulI, buildResize(b, blocks, 64, true), step);
   }
-  MlirOperation loop = buildFor(b, first, length->value, step, initial);
+  MlirOperation loop = buildFor(
+      b, first, l->share.ptr ? l->share : length->value, step, initial);
   *b = builderAtEnd(blockOf(loop, 0), b->location);
   Values arguments = argumentsOf(l->arena, b->block);
   b->before = buildEffect(b, OpYield, sliceValues(arguments, 1, initial.count));
   MlirValue start = arguments.at[0];
+  if (l->offset.ptr)
+    start = buildBinary(b, OpAddI, l->offset, start);
+  if (l->edges)
+    return buildBodyWindow(&l->peel, b, l->size, start);
   if (isReversed)
     start = buildBinaryInt(
         b, OpAndI,
@@ -183,6 +197,25 @@ static MlirValue mendEmpty(Looper *l, Builder *b, MlirOperation reduce,
   return buildSelect(b, hasAny, result, buildFloat(b, typeOf(result), empty));
 }
 
+// The edges of a peeled row are small, so their parts are built once, beside
+// the ops that they are of.
+static void holdEdges(Looper *l, MlirOperation op, const LongTile *tile) {
+  // A store goes last, where it cannot seem to change what its loop reads.
+  Builder b = builderAfter(op);
+  Frame frame = {0};
+  for (int axis = 0; axis < tile->shape.rank; axis++)
+    frame.at[axis] = tile->length[axis] ? l->edges : NULL;
+  MlirValue part = buildPart(&b, l->lengths, op, &frame, &l->edgeParts);
+  Values results = resultsOf(l->arena, op);
+  FOR_EACH (result, results)
+    mapValue(&l->edgeParts, *result, siblingOf(part, *result));
+}
+
+static MlirValue reduceEdges(Looper *l, Builder *b, MlirOperation op) {
+  MlirValue part = mappedValue(&l->edgeParts, operandOf(op, 0));
+  return buildReduceLike(b, op, buildCounted(b, op, part, l->edges));
+}
+
 // Combines windows place by place, and reduces what is left once, after the
 // loop. `outer` has the windows of the other long axes.
 static Values buildReductions(Looper *l, Builder *b, Ops group,
@@ -210,9 +243,17 @@ static Values buildReductions(Looper *l, Builder *b, Ops group,
         loop, 3 + i, buildIdentity(&before, combinerOf(op), typeOf(part)));
     mlirOperationSetOperand(
         yield, i, buildBinary(&body.b, combinerOf(op), carried, part));
-    MlirValue result = buildReduceLike(b, op, combined);
-    values.at[i] = mendEmpty(
-        l, b, op, l->rank.ptr ? buildClusterReduce(b, op, result) : result);
+    values.at[i] = buildReduceLike(b, op, combined);
+    if (l->edges)
+      values.at[i] =
+          buildBinary(b, combinerOf(op), values.at[i], reduceEdges(l, b, op));
+    if (l->chunks)
+      values.at[i] =
+          exchangePartials(l->chunks, b, op, VALUES(values.at[i])).at[0];
+    else if (l->rank.ptr)
+      values.at[i] = buildClusterReduce(b, op, values.at[i]);
+    if (!l->share.ptr)
+      values.at[i] = mendEmpty(l, b, op, values.at[i]);
   }
   return values;
 }
@@ -248,7 +289,8 @@ static void windowReduction(Looper *l, MlirOperation op) {
   Frame frame, rest = {0};
   Body body = openLoops(l, op, sourceOf(l, op), axisOf(op), &frame);
   const Kept *kept = mapGet(&l->kept, resultOf(op).ptr);
-  Ops group = kept ? (Ops){&op, 1} : groupFrom(l, op);
+  // The edges of later reductions are not built yet.
+  Ops group = kept || l->edges ? (Ops){&op, 1} : groupFrom(l, op);
   Values results = buildReductions(l, &body.b, group, &frame);
   if (kept) {
     for (int axis = 0; axis < kept->tile->shape.rank; axis++)
@@ -387,7 +429,7 @@ static bool mayBeOverwritten(Looper *l, MlirOperation load, Ops stores) {
       return true;
     if (mayAlias(operandOf(load, 0), operandOf(*store, 0)) &&
         !(position == last && isSamePlace(l, load, *store)) &&
-        !(l->isAligned && requireApart(load, *store)))
+        !(l->mayGuard && requireApart(load, *store)))
       return true;
   }
   return false;
@@ -492,6 +534,10 @@ static void windowOp(Looper *l, MlirOperation op) {
   const Kept *kept = kind == OpLoad || isElementwise(op)
                          ? mapGet(&l->kept, resultOf(op).ptr)
                          : NULL;
+  if (l->chunks && isWrite(kind))
+    writeFromOwner(l->chunks, op);
+  if (l->edges && tile)
+    holdEdges(l, op, tile);
   if (kind == OpFor) {
     windowFlow(l, op, resultsOf(l->arena, op));
   } else if (kind == OpWhile) {
@@ -512,25 +558,37 @@ static void windowOp(Looper *l, MlirOperation op) {
       deliver(l, &body.b, *result, &frame, siblingOf(part, *result));
     if (!kept)
       VEC_PUSH(l->arena, l->replaced, op);
-  } else if (kind == OpStore && l->rank.ptr) {
+  } else if (kind == OpStore && l->rank.ptr && !l->chunks) {
     storeFromFirstBlock(op, l->rank);
   }
 }
 
-void buildWindowLoops(Lengths *lengths, int64_t size, bool isAligned) {
+static Looper startLooper(Lengths *lengths, int64_t size, bool isAligned) {
   Arena *arena = lengths->arena;
-  Looper l = {lengths,
-              arena,
-              size,
-              isAligned,
-              .kept = {arena},
-              .done = {arena},
-              .levels = {arena},
-              .keeper = {arena, lengths->kernel, size}};
+  return (Looper){lengths,
+                  arena,
+                  size,
+                  isAligned,
+                  .peel = {lengths},
+                  .edgeParts = {arena},
+                  .kept = {arena},
+                  .done = {arena},
+                  .levels = {arena},
+                  .keeper = {arena, lengths->kernel, size}};
+}
+
+static Ops storesOf(const Lengths *lengths) {
   Ops stores = {0};
   FOR_EACH (op, lengths->ops)
     if (isWrite(opKind(*op)) || touchesMemory(*op))
-      VEC_PUSH(arena, stores, *op);
+      VEC_PUSH(lengths->arena, stores, *op);
+  return stores;
+}
+
+void buildWindowLoops(Lengths *lengths, int64_t size, bool isAligned) {
+  Looper l = startLooper(lengths, size, isAligned);
+  l.mayGuard = isAligned;
+  Ops stores = storesOf(lengths);
   FOR_EACH (op, lengths->ops)
     chooseKept(&l, *op, stores);
   FOR_EACH (value, l.carried)
@@ -544,5 +602,90 @@ void buildWindowLoops(Lengths *lengths, int64_t size, bool isAligned) {
     windowOp(&l, *op);
   if (l.keeper.count)
     loopOverPrograms(&l.keeper);
+  eraseReplaced(lengths, l.replaced);
+}
+
+//===--- Shares -----------------------------------------------------------===//
+
+// The loops that would read the load, or more than that.
+static int countReaders(const Lengths *lengths, Map *seen, MlirValue value) {
+  int count = 0;
+  FOR_EACH_USE (use, value) {
+    MlirOperation user = mlirOpOperandGetOwner(use);
+    if (mapGet(seen, user.ptr))
+      continue;
+    mapSet(seen, user.ptr, seen);
+    if (isWrite(opKind(user)) || reducesLongAxis(lengths, user))
+      count++;
+    else
+      for (intptr_t i = 0; i < mlirOperationGetNumResults(user); i++)
+        count += countReaders(lengths, seen, mlirOperationGetResult(user, i));
+  }
+  return count;
+}
+
+int64_t rereadBytes(Lengths *lengths) {
+  if (!canHoldInTwo(lengths))
+    return -1;
+  Looper l = startLooper(lengths, 1, false);
+  Ops stores = storesOf(lengths);
+  int64_t bytes = 0;
+  FOR_EACH (op, lengths->ops) {
+    bool hasResult = mlirOperationGetNumResults(*op);
+    const LongTile *tile = hasResult ? longTile(lengths, resultOf(*op))
+                                     : accessedTile(lengths, *op);
+    OpKind kind = opKind(*op);
+    if (hasTrait(kind, TraitLoops) || kind == OpDot ||
+        (tile && actsOnce(kind)) || (tile && opKind(parentOf(*op)) != OpFunc) ||
+        (hasResult && mustKeep(&l, *op, stores)))
+      return -1;
+    if (tile && kind == OpLoad &&
+        countReaders(lengths, &(Map){l.arena}, resultOf(*op)) > 1)
+      bytes +=
+          partElements(lengths, resultOf(*op), 1) * elementBytes(tile->element);
+  }
+  return bytes;
+}
+
+// Blocks get equal numbers of windows, as far as those go round.
+static void findShare(Looper *l, Builder *b, int64_t most) {
+  const Length *length = l->lengths->all.at[0];
+  l->share = l->edges ? l->peel.bodyLength : length->value;
+  if (!l->rank.ptr)
+    return;
+  Formula blocks = l->chunks ? l->chunks->count
+                             : getFormulaAttr(l->lengths->kernel, AttrSpread);
+  MlirValue windows = buildLaunchValue(
+      b, intType(b->context, 32), cdiv(cdiv(length->formula, l->size), blocks));
+  // The bounds change nothing, but show the range to the analyses.
+  windows = buildBinaryInt(b, OpMinSI, buildBinaryInt(b, OpMaxSI, windows, 1),
+                           most / l->size);
+  MlirValue each =
+      buildBinaryInt(b, OpMulI, buildResize(b, windows, 64, true), l->size);
+  l->offset = buildBinary(b, OpMulI, l->rank, each);
+  l->share = buildBinary(b, OpMinSI, each,
+                         buildBinary(b, OpSubI, l->share, l->offset));
+}
+
+void loopOverShares(Lengths *lengths, Holding holding) {
+  Looper l = startLooper(lengths, holding.size, holding.isAligned);
+  MlirOperation first = firstLongOp(lengths);
+  l.peel = planPeel(lengths, !holding.isAligned);
+  Builder b = builderBefore(lengths->ops.at[0]);
+  bindLengths(lengths);
+  if (holding.isChunked) {
+    l.chunks = ARENA_NEW(l.arena, Chunks);
+    l.rank = startChunks(l.chunks, &b, lengths, holding.share);
+  } else if (holding.isSpread) {
+    l.rank = spreadPrograms(&b, lengths, holding.share);
+  }
+  b = builderBefore(first);
+  if (l.peel.leader.ptr)
+    l.edges = buildEdges(&l.peel, &b, l.rank);
+  findShare(&l, &b, holding.share);
+  FOR_EACH (op, lengths->ops)
+    windowOp(&l, *op);
+  if (l.chunks)
+    finishChunks(l.chunks);
   eraseReplaced(lengths, l.replaced);
 }
