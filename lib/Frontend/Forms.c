@@ -4,6 +4,7 @@
 // The slots become results and block arguments. The rest of the form, such as
 // a constant or a view, is the same on every path.
 #include "Derivation.h"
+#include "Python/Python.h"
 #include "Triton/Triton.h"
 
 #include <assert.h>
@@ -26,8 +27,11 @@ const Value *partOf(const Value *value, intptr_t i) {
 }
 
 const Value *withParts(Lowering *l, const Value *value, Items parts) {
-  if (hasItems(value))
-    return compoundValue(l, value->kind, parts);
+  if (hasItems(value)) {
+    Value *compound = (Value *)compoundValue(l, value->kind, parts);
+    compound->object = value->kind == ValueRecord ? value->object : NULL;
+    return compound;
+  }
   if (parts.count < 2)
     return value;
   const Value *offset = parts.at[0];
@@ -36,10 +40,16 @@ const Value *withParts(Lowering *l, const Value *value, Items parts) {
   return withOffset(l, withAddress(l, value, parts.at[1]), offset);
 }
 
+static const Scope *classOfInstance(const Value *record) {
+  return record->object ? record->object->type : NULL;
+}
+
 bool sameStructure(const Value *a, const Value *b) {
   if (a->kind == ValuePointer && b->kind == ValuePointer)
     return a->element == b->element;
-  return a->kind == b->kind && hasItems(a) && a->items.count == b->items.count;
+  return a->kind == b->kind && hasItems(a) &&
+         a->items.count == b->items.count &&
+         (a->kind != ValueRecord || classOfInstance(a) == classOfInstance(b));
 }
 
 // Whether a part starts with no slot: a loop seldom changes it, and gives it
@@ -47,8 +57,11 @@ bool sameStructure(const Value *a, const Value *b) {
 static bool staysPut(const Value *value, intptr_t i, bool isCarried) {
   if (value->kind == ValuePointer)
     return i && (isCarried || value->ir.ptr);
-  return isCarried && (value->kind == ValueDescriptor ||
-                       (value->kind == ValueBlockPointer && i != BlockOffsets));
+  return isCarried &&
+         (value->kind == ValueDescriptor ||
+          (value->kind == ValueRecord && value->items.at[i]->isWeak &&
+           value->items.at[i]->kind == ValueLiteral) ||
+          (value->kind == ValueBlockPointer && i != BlockOffsets));
 }
 
 const Value *formOf(Lowering *l, const Value *value, bool isCarried) {

@@ -382,3 +382,60 @@ def test_the_package_on_disk_is_not_read(tmp_path, monkeypatch):
     (package / "__init__.py").write_text("from . import fills\nfills.V = 3\n")
     tilec.from_triton(fill, device="interpreter")[(1,)](y := np.zeros(1, np.int32))
     assert y[0] == 2
+
+
+@tl.core._aggregate
+class Cursor:
+    at: tl.tensor
+    STEP: tl.constexpr
+
+    @triton.constexpr_function
+    def __init__(self, at, step):
+        self.at = at
+        self.STEP = tl.constexpr(step)
+
+    @triton.jit
+    def moved(self):
+        return Cursor(self.at + self.STEP, self.STEP)
+
+    @triton.jit
+    def __getitem__(self, i):
+        return tl.load(self.at + i)
+
+
+def test_an_aggregate_with_its_own_constructor():
+    @triton.jit
+    def kernel(x, n):
+        cursor = Cursor(x, 3)
+        for _ in range(n):
+            cursor = cursor.moved()
+        tl.store(x + tl.arange(0, cursor.STEP - 1), cursor[1])
+
+    x = np.arange(16, dtype=np.int32)
+    tilec.from_triton(kernel)[1,](x, 4)
+    assert x[:3].tolist() == [13, 13, 2]
+
+
+@pytest.mark.skipif(not hasattr(triton, "aggregate"), reason="it needs Triton 3.9")
+def test_an_aggregate_with_defaults_and_a_base():
+    @triton.aggregate
+    class Base:
+        value: tl.tensor
+        SCALE: tl.constexpr = tl.constexpr(5)
+
+        @triton.jit
+        def scaled(self):
+            return self.value * self.SCALE
+
+    @triton.aggregate
+    class Shifted(Base):
+        SHIFT: tl.constexpr = tl.constexpr(2)
+
+    @triton.jit
+    def kernel(x):
+        item = tl.aggregate_replace(Shifted(tl.load(x)), SCALE=7)
+        tl.atomic_store(x, item.scaled() + item.SHIFT)
+
+    x = np.int32([3])
+    tilec.from_triton(kernel)[1,](x, sched4reg=True, enable_fp_fusion=None)
+    assert x[0] == 23

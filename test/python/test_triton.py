@@ -269,8 +269,7 @@ def test_a_descriptors_unknown_fields_are_not_ignored(place):
     usual, rounding = (Newer(x, [8, 16], [16, 1], [8, 16], "zero", r) for r in (False, True))
     del x.data_ptr
     from_triton(described)[1,](usual, usual, 0)
-    with pytest.raises(tilec.ArgumentError, match="'source' has round_f32_to_tf32=True"):
-        from_triton(described)[1,](rounding, usual, 0)
+    assert ",tf32>" in from_triton(described)[1,](rounding, usual, 0).signature
     usual.layout = "new"
     with pytest.raises(tilec.ArgumentError, match="'source' has layout='new'"):
         from_triton(described)[1,](usual, usual, 0)

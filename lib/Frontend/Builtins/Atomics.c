@@ -76,18 +76,65 @@ static const char *updateName(Lowering *l, const Builtin *builtin,
                                                 : "ui");
 }
 
+// Pointers broadcast against the value.
+static const Value *placeFor(Lowering *l, const Value *place,
+                             const Value *value) {
+  if (place->kind != ValuePointer)
+    return place;
+  Axes axes = broadcastAxes(l, axesOf(place->offset), axesOf(value));
+  return withOffset(l, place,
+                    broadcastTo(l, convert(l, place->offset, ElementI64), axes,
+                                "the pointer"));
+}
+
+static const Value *maskOf(Lowering *l, const Value *mask) {
+  return l->language->truth.numberMasksAtomic && isNumeric(mask)
+             ? truth(l, mask)
+             : mask;
+}
+
+static void setScope(Lowering *l, const Value *old, const Value *scope) {
+  setWord(definingOp(old->ir), "scope",
+          wordOf(l, scope, "scope", WORDS("gpu", "cta", "sys")));
+}
+
+// `usual` is the one order that it can have, other than none.
+static void setOneWayOrder(Lowering *l, const Value *old, const Value *sem,
+                           const char *usual) {
+  const char *order = wordOf(l, sem, "sem", WORDS(usual, "relaxed"));
+  setWord(definingOp(old->ir), "order", order ? order : usual);
+}
+
+static const Value *lowerAtomicLoad(Lowering *l, Arguments a) {
+  const Value *old = updateMemory(l, placeFor(l, a.at[0], &falseValue), "load",
+                                  &falseValue, NULL, maskOf(l, a.at[1]));
+  setOneWayOrder(l, old, a.at[2], "acquire");
+  setScope(l, old, a.at[3]);
+  return old;
+}
+
+static const Value *lowerAtomicStore(Lowering *l, Arguments a) {
+  const Value *place = placeFor(l, a.at[0], a.at[1]), *value = a.at[1];
+  Element element = place->element;
+  if (element == ElementBool || isFloat8Element(element)) {
+    if (place->kind != ValuePointer)
+      fail(l, "atomic_store needs a pointer to store %s", elementName(element));
+    value = convert(l, expectNumeric(l, value, "the value"), element);
+    value = (element == ElementBool ? convert : bitcast)(l, value, ElementU8);
+    place = castPointer(l, place, pointerTypeValue(l, ElementU8));
+  }
+  const Value *old =
+      updateMemory(l, place, "exchange", value, NULL, maskOf(l, a.at[2]));
+  setOneWayOrder(l, old, a.at[3], "release");
+  setScope(l, old, a.at[4]);
+  return &noneValue;
+}
+
 static const Value *lowerAtomic(Lowering *l, Arguments a) {
-  const Value *place = a.at[0];
   bool compares = !strcmp(a.builtin->opName, "cas");
-  const Value *value = a.at[1 + compares], *mask = a.at[compares ? 5 : 2];
-  if (l->language->truth.numberMasksAtomic && isNumeric(mask))
-    mask = truth(l, mask);
-  if (place->kind == ValuePointer)
-    place = withOffset(
-        l, place,
-        broadcastTo(l, convert(l, place->offset, ElementI64),
-                    broadcastAxes(l, axesOf(place->offset), axesOf(value)),
-                    "the pointer"));
+  const Value *value = a.at[1 + compares];
+  const Value *mask = maskOf(l, a.at[compares ? 5 : 2]);
+  const Value *place = placeFor(l, a.at[0], value);
   const Value *old =
       updateMemory(l, place, updateName(l, a.builtin, place->element), value,
                    compares ? a.at[1] : NULL, mask);
@@ -99,8 +146,7 @@ static const Value *lowerAtomic(Lowering *l, Arguments a) {
   setWord(definingOp(old->ir), "order",
           wordOf(l, a.at[3], "sem",
                  WORDS("acq_rel", "acquire", "release", "relaxed")));
-  setWord(definingOp(old->ir), "scope",
-          wordOf(l, a.at[4], "scope", WORDS("gpu", "cta", "sys")));
+  setScope(l, old, a.at[4]);
   return old;
 }
 
@@ -124,6 +170,10 @@ const Builtin atomicBuiltins[] = {
     ATOMIC("atomic_xchg", "exchange"),
     {"atomic_cas", "pointer, cmp, val, sem=None, scope=None, mask=None",
      lowerAtomic, TakesPlace | IsMethod, "cas"},
+    {"atomic_load", "pointer, mask=None, sem=None, scope=None", lowerAtomicLoad,
+     TakesPlace | IsMethod},
+    {"atomic_store", "pointer, val, mask=None, sem=None, scope=None",
+     lowerAtomicStore, TakesPlace | IsMethod},
     {"debug_barrier", "", lowerBarrier},
     {NULL},
 };

@@ -234,7 +234,7 @@ static const Value *lowerCumsum(Lowering *l, Arguments a) {
 }
 
 static const Value *lowerCumprod(Lowering *l, Arguments a) {
-  return accumulate(l, a, OperatorMultiply, &noneValue);
+  return accumulate(l, a, OperatorMultiply, a.at[3]);
 }
 
 //===--- Made of plain reductions -----------------------------------------===//
@@ -316,7 +316,8 @@ const Builtin combiningBuiltins[] = {
      IsMethod},
     {"cumsum", "input, axis=0, reverse=False, dtype=None", lowerCumsum,
      IsMethod},
-    {"cumprod", "input, axis=0, reverse=False", lowerCumprod, IsMethod},
+    {"cumprod", "input, axis=0, reverse=False, dtype=None", lowerCumprod,
+     IsMethod},
     {"xor_sum", "input, axis=None, keep_dims=False", lowerXorSum, IsMethod},
     {"reduce_or", "input, axis=None, keep_dims=False", lowerReduceOr, IsMethod},
     {"argmax", "input, axis=None, tie_break_left=True, keep_dims=False",

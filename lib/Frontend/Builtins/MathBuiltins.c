@@ -174,7 +174,7 @@ const Builtin mathBuiltins[] = {
     {"minimum", "x, y, propagate_nan=False", lowerMinimum},
     {"clamp", "x, min, max, propagate_nan=False", lowerClamp, IsMethod},
     {"where", "condition, x, y", lowerWhere},
-    {"cdiv", "x, div", lowerCeilDivide},
+    {"cdiv", "x, div", lowerCeilDivide, IsMethod},
     {"next_power_of_2", "n", lowerNextPowerOfTwo},
     {NULL},
 };

@@ -81,8 +81,32 @@ const char *precisionName(Lowering *l, const Value *precision) {
 
 // As in NumPy, a vector is a row on the left and a column on the right, and
 // the result lacks that axis.
+// With one axis in place of all but the last two.
+static const Value *asStack(Lowering *l, const Value *tile) {
+  Items shape = shapeTuple(l, tile)->items;
+  return callBuiltin(l, "reshape",
+                     ITEMS(tile, intLiteral(l, -1), shape.at[shape.count - 2],
+                           shape.at[shape.count - 1]));
+}
+
+static const Value *nestedMatmul(Lowering *l, const Value *a, const Value *b,
+                                 const Value *acc, const Value *precision) {
+  Axes axes = a->axes, other = b->axes;
+  axes.at[axes.rank - 1] = other.at[axes.rank - 1];
+  other.at[axes.rank - 2] = axes.at[axes.rank - 2];
+  if (!sameAxes(l, axes, other))
+    fail(l, "dot needs stacks of one shape, but got %s and %s", describe(l, a),
+         describe(l, b));
+  if (axesOf(acc).rank)
+    acc = asStack(l, broadcastTo(l, acc, axes, "acc"));
+  return reshapeTo(
+      l, batchedMatmul(l, asStack(l, a), asStack(l, b), acc, precision), axes);
+}
+
 const Value *matmul(Lowering *l, const Value *a, const Value *b,
                     const Value *acc, const Value *precision) {
+  if (axesOf(a).rank > 3 && axesOf(a).rank == axesOf(b).rank)
+    return nestedMatmul(l, a, b, acc, precision);
   if (axesOf(a).rank == 3 || axesOf(b).rank == 3)
     return batchedMatmul(l, a, b, acc, precision);
   checkFactors(l, a, b);

@@ -157,17 +157,21 @@ static const Value *lowerTopK(Lowering *l, Arguments a) {
          "topk returns indices only for elements of up to 32 bits, but got %s",
          describe(l, tile));
   checkTopK(l, tile->axes.at[axis], k, givesIndices);
+  // Inverting the keys' bits reverses their order.
+  int64_t inverts = expectConstantBool(l, a.at[4], "descending") ? 0 : -1;
   const Value *keys = keysOf(l, tile);
+  if (inverts)
+    keys = binaryInt(l, OperatorBitXor, keys, inverts);
   if (givesIndices)
     keys = withPositions(l, keys, axis);
   keys = sliceAlong(l, greatestKeys(l, keys, axis, k), axis,
                     ITEMS(&noneValue, a.at[1], &noneValue));
-  const Value *top = fromKeys(
-      l,
+  const Value *top =
       givesIndices
           ? convert(l, binaryInt(l, OperatorShiftRight, keys, 32), ElementI32)
-          : keys,
-      element);
+          : keys;
+  top = fromKeys(l, inverts ? binaryInt(l, OperatorBitXor, top, inverts) : top,
+                 element);
   if (l->language->types.topkWidensNarrowType &&
       !isNumber(tile->axes.at[axis], k) && elementWidth(element) < 32)
     top = convert(l, top, isFloatElement(element) ? ElementF32 : ElementI32);
@@ -230,7 +234,7 @@ static const Value *lowerBroadcast(Lowering *l, Arguments a) {
 
 const Builtin sortingBuiltins[] = {
     {"sort", "x, dim=None, descending=False", lowerSort, IsMethod | Rearranges},
-    {"topk", "x, k, dim=None, return_indices=False", lowerTopK,
+    {"topk", "x, k, dim=None, return_indices=False, descending=True", lowerTopK,
      IsMethod | Rearranges},
     {"bitonic_merge", "x, dim=None, descending=False", lowerMerge, Rearranges},
     {"flip", "x, dim=None", lowerFlip, IsMethod | Rearranges},

@@ -21,7 +21,8 @@ const Value *inheritedMember(Lowering *l, const Scope *scope, Name name) {
 const Value *classMember(Lowering *l, Scope *scope, const Value *instance,
                          Name name) {
   const Value *member = inheritedMember(l, scope, name);
-  if (!member || member->kind != ValueHelper || member->closure->isJitted ||
+  if (!member || member->kind != ValueHelper ||
+      (member->closure->isJitted && scope->class->kind != ClassAggregate) ||
       member->closure->receiver)
     return member;
   Binds binds = member->closure->binds;
@@ -33,6 +34,14 @@ const Value *classMember(Lowering *l, Scope *scope, const Value *instance,
   bound->closure->receiver =
       binds == BindsClass ? namespaceValue(l, scope->name, scope) : instance;
   return binds == BindsProperty ? callValue(l, bound, (Items){0}) : bound;
+}
+
+const Value *aggregateMethod(Lowering *l, const Value *value,
+                             const char *name) {
+  Scope *type = value->object ? value->object->type : NULL;
+  return type && type->class->kind == ClassAggregate
+             ? classMember(l, type, value, internName(l->names, name))
+             : NULL;
 }
 
 //===--- Bases ------------------------------------------------------------===//
@@ -170,6 +179,16 @@ void declareFields(Lowering *l, Scope *scope, ClassKind kind) {
   Function *function = ARENA_NEW(l->arena, Function);
   *function = (Function){class->declared->name, class->declared->position};
   Items defaults = {0};
+  if (class->base && !class->base->class->fields)
+    return;
+  if (class->base) {
+    const Value *inherited = class->base->class->fields;
+    Parameters parameters = inherited->function->parameters;
+    FOR_EACH (parameter, parameters)
+      VEC_PUSH(l->arena, function->parameters, *parameter);
+    appendItems(l, &defaults,
+                (Items){inherited->closure->defaults, parameters.count});
+  }
   spend(l, class->declared->body.count);
   FOR_EACH (item, class->declared->body) {
     const Stmt *stmt = *item;
@@ -183,10 +202,18 @@ void declareFields(Lowering *l, Scope *scope, ClassKind kind) {
     if (!isOrdinaryField(stmt->assign.annotation) ||
         (initial && initial->kind == ValueUnknown))
       return;
-    VEC_PUSH(l->arena, defaults, initial);
-    VEC_PUSH(l->arena, function->parameters,
-             {name, stmt->position, NULL,
-              initial ? stmt->assign.targets.at[0] : NULL});
+    intptr_t place = 0;
+    while (place < defaults.count &&
+           function->parameters.at[place].name != name)
+      place++;
+    if (place == defaults.count) {
+      VEC_PUSH(l->arena, defaults, NULL);
+      VEC_PUSH(l->arena, function->parameters, {name, stmt->position});
+    }
+    if (initial) {
+      defaults.at[place] = initial;
+      function->parameters.at[place].initial = stmt->assign.targets.at[0];
+    }
   }
   Closure *closure = ARENA_NEW(l->arena, Closure);
   *closure = (Closure){function->name, scope->names->enclosing, defaults.at};
@@ -201,10 +228,29 @@ static bool canMakeInstances(const Scope *scope) {
   FOR_EACH (variable, scope->names->variables)
     if ((*variable)->value && isDunder((*variable)->name) &&
         !isAmong((*variable)->name, "__init__ __post_init__ __call__ __doc__ "
-                                    "__hash__ __repr__ __slots__ __str__"))
+                                    "__hash__ __repr__ __slots__ __str__") &&
+        !(scope->class->kind == ClassAggregate &&
+          isAmong((*variable)->name,
+                  "__add__ __getitem__ __mul__ __sub__ __truediv__")))
       return false;
   const Scope *base = scope->class->base;
-  return !base || (base->class->kind == ClassPlain && canMakeInstances(base));
+  return !base || ((base->class->kind == ClassPlain ||
+                    (base->class->kind == ClassAggregate &&
+                     scope->class->kind == ClassAggregate)) &&
+                   canMakeInstances(base));
+}
+
+// Triton runs an aggregate's own __init__ as Python, even for a kernel.
+static const Value *initializeAggregate(Lowering *l, Scope *scope, Name init,
+                                        Items arguments, Items keywords) {
+  Value *instance = (Value *)compoundValue(l, ValueRecord, (Items){0});
+  instance->object = newObject(l, true);
+  instance->object->type = scope;
+  Value *method = copyFunction(
+      l, expectKnown(l, init, classMember(l, scope, instance, init)));
+  method->closure->isConstexpr = true;
+  callWithKeywords(l, method, arguments, keywords);
+  return frozen(l, instance);
 }
 
 const Value *construct(Lowering *l, Scope *scope, Items arguments,
@@ -213,9 +259,12 @@ const Value *construct(Lowering *l, Scope *scope, Items arguments,
   if (class->kind >= ClassEnum && arguments.count == 1 && !keywords.count)
     return memberWithValue(l, scope, arguments.at[0]);
   Name init = internName(l->names, "__init__");
-  if (!canMakeInstances(scope) ||
-      (class->fields && valueIn(scope->names, init)))
+  bool isAggregate = class->kind == ClassAggregate,
+       hasInit = valueIn(scope->names, init);
+  if (!canMakeInstances(scope) || (class->fields && hasInit && !isAggregate))
     fail(l, "only running Python can make a '%s'", class->declared->name);
+  if (isAggregate && hasInit)
+    return initializeAggregate(l, scope, init, arguments, keywords);
   Items fields = {0};
   if (class->fields) {
     const Value **at = bindValues(l, class->fields, arguments, keywords);
@@ -225,8 +274,8 @@ const Value *construct(Lowering *l, Scope *scope, Items arguments,
     arguments = keywords = (Items){0};
   }
   Value *instance = (Value *)compoundValue(l, ValueRecord, fields);
-  instance->object =
-      newObject(l, l->frame->isHost && class->kind != ClassNamedTuple);
+  instance->object = newObject(
+      l, l->frame->isHost && class->kind != ClassNamedTuple && !isAggregate);
   instance->object->type = scope;
   // Printing or hashing the instance may call these at any time.
   static const char *const unseen[] = {"__hash__", "__repr__", "__str__"};

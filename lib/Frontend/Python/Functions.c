@@ -234,7 +234,7 @@ const Value *defaultOf(Lowering *l, const Value *function, intptr_t place) {
 Frame *enterFunction(Lowering *l, const Value *function) {
   const Closure *closure = function->closure;
   bool isHost = l->frame->isHost || closure->isConstexpr ||
-                function->scope->kind != ScopeSource;
+                (function->scope->kind != ScopeSource && !closure->isJitted);
   if (closure->wrapper && (isHost || !closure->wrapperIsForeign))
     expectKnown(l, closure->name, closure->wrapper);
   if (function->function->yields)

@@ -153,6 +153,12 @@ static const Value *tensorMember(Lowering *l, const Value *tensor, Name name) {
                                         : (uint64_t)tensor->integer;
     return answering(l, intLiteral(l, size ? 64 - __builtin_clzll(size) : 0));
   }
+  if (!strcmp(name, "atomic_poll")) {
+    Value *bound = copyFunction(
+        l, expectMember(l, libraryModule(l, "triton.language"), name));
+    bound->closure->receiver = tensor;
+    return bound;
+  }
   const Builtin *method = findTritonBuiltin(name);
   return method && method->flags & IsMethod ? builtinValue(l, method, tensor)
                                             : NULL;
@@ -316,7 +322,7 @@ void storeMember(Lowering *l, const Value *base, Name name,
       !isDunder(name) && (!inherited || (inherited->kind != ValueHelper &&
                                          inherited->kind != ValueUnknown));
   if (isPlain && base->kind == ValueRecord &&
-      (!type || type->class->kind <= ClassData))
+      (!type || type->class->kind <= ClassAggregate))
     storeEntry(l, base, stringValue(l, name), value);
   else if (isPlain && scope && scope->names && l->host->isImporting &&
            (!scope->class || scope->class->kind < ClassNamedTuple))

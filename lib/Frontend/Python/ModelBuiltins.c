@@ -60,6 +60,32 @@ static const Value *lowerDataclass(Lowering *l, Arguments a) {
   return a.at[0];
 }
 
+static const Value *lowerAggregate(Lowering *l, Arguments a) {
+  const Class *class = classOf(a.at[0]);
+  if (!class || class->kind != ClassPlain ||
+      (class->base && class->base->class->kind != ClassAggregate))
+    fail(l, "an aggregate is a class whose base, if any, is an aggregate too");
+  declareFields(l, a.at[0]->source, ClassAggregate);
+  return a.at[0];
+}
+
+static const Value *lowerReplace(Lowering *l, Arguments a) {
+  const Value *old = a.at[0];
+  Scope *type = old->object ? old->object->type : NULL;
+  if (!type || type->class->kind != ClassAggregate)
+    fail(l, "aggregate_replace needs an aggregate, but got %s",
+         describe(l, old));
+  Items fields = {0}, changes = a.at[1]->items;
+  appendItems(l, &fields, old->items);
+  for (intptr_t i = 0; i < changes.count; i += 2) {
+    if (!entryIn(old, changes.at[i]))
+      fail(l, "%s has no field '%s'", type->class->declared->name,
+           changes.at[i]->string);
+    setEntry(l, &fields, changes.at[i], changes.at[i + 1]);
+  }
+  return construct(l, type, (Items){0}, fields);
+}
+
 static const Value *lowerImportModule(Lowering *l, Arguments a) {
   Name name = expectString(l, a.at[0], "the name");
   Scope *own = l->frame->scope;
@@ -91,6 +117,8 @@ const Builtin modelBuiltins[] = {
     {"with_configs", "function, configs, pruning", lowerDecorator,
      TakesObjects},
     {"dataclass", "cls, frozen", lowerDataclass},
+    {"aggregate", "cls", lowerAggregate},
+    {"aggregate_replace", "instance, /, **changes", lowerReplace},
     {"import_module", "name", lowerImportModule},
     {"auto", "", lowerAuto},
     {NULL},

@@ -253,6 +253,9 @@ const Value *pythonSubscript(Lowering *l, const Value *base,
   if (classOf(base) && classOf(base)->kind >= ClassEnum)
     return memberNamed(l, base->source, unwrapped(index));
   bool isText = base->kind == ValueString;
+  const Value *method = aggregateMethod(l, base, "__getitem__");
+  if (method)
+    return callValue(l, method, ITEMS(index));
   if (base->kind != ValueTuple && base->kind != ValueRecord && !isText &&
       (base->kind != ValueRange || index->kind == ValueSlice))
     return NULL;
@@ -311,6 +314,15 @@ const Value *pythonOperation(Lowering *l, Operator op, const Value *a,
     return boolLiteral(isSameObject(l, a, b) == (op == OperatorIs));
   if (a->kind == ValueConstexpr || (b && b->kind == ValueConstexpr))
     return constexprOperation(l, op, a, b);
+  static const char *const methods[] = {[OperatorAdd] = "__add__",
+                                        [OperatorSubtract] = "__sub__",
+                                        [OperatorMultiply] = "__mul__",
+                                        [OperatorDivide] = "__truediv__"};
+  const Value *method = b && (int)op < COUNT_OF(methods) && methods[op]
+                            ? aggregateMethod(l, a, methods[op])
+                            : NULL;
+  if (method)
+    return callValue(l, method, ITEMS(b));
   if (op == OperatorNotIn)
     return unary(l, OperatorNot, binary(l, OperatorIn, a, b));
   const Value *result = enumOperation(l, op, a, b);

@@ -19,6 +19,7 @@ typedef enum {
 typedef enum {
   ClassPlain,
   ClassData,
+  ClassAggregate, // Triton's, which only its __init__ can change.
   ClassFrozenData,
   ClassNamedTuple,
   ClassEnum,
@@ -294,6 +295,8 @@ const Value *inheritedMember(Lowering *l, const Scope *scope, Name name);
 // Likewise, with a method bound. `instance` may be null.
 const Value *classMember(Lowering *l, Scope *scope, const Value *instance,
                          Name name);
+// Null unless the value is an aggregate that has the method.
+const Value *aggregateMethod(Lowering *l, const Value *value, const char *name);
 bool isSubclass(const Scope *scope, const Scope *base);
 
 // Turns the values of a class's names into its members.

@@ -112,14 +112,16 @@ const Value *blockRegion(Lowering *l, const Value *block,
 //===--- Descriptors ------------------------------------------------------===//
 
 const Value *hostDescriptor(Lowering *l, const Value *view,
-                            const Value *lengths, const Value *padding) {
+                            const Value *lengths, const Value *padding,
+                            bool rounds) {
   Items shape = {0}, sizes = shapeTuple(l, view)->items;
   FOR_EACH (size, sizes)
     VEC_PUSH(l->arena, shape, convert(l, *size, ElementI32));
   return blockValue(l, ValueDescriptor,
                     ITEMS(view, compoundValue(l, ValueTuple, shape), &noneValue,
                           &noneValue, lengths,
-                          paddingValue(l, padding, view->element)));
+                          paddingValue(l, padding, view->element),
+                          boolLiteral(rounds)));
 }
 
 static const Value *lowerMakeDescriptor(Lowering *l, Arguments a) {
@@ -130,7 +132,8 @@ static const Value *lowerMakeDescriptor(Lowering *l, Arguments a) {
   const Value *strides = integerTuple(l, a.at[2], rank, "strides");
   return blockValue(l, ValueDescriptor,
                     ITEMS(base, shape, strides, &noneValue, lengths,
-                          paddingValue(l, a.at[4], base->element)));
+                          paddingValue(l, a.at[4], base->element),
+                          &falseValue));
 }
 
 static const Value *describedView(Lowering *l, const Value *descriptor) {
@@ -170,9 +173,28 @@ static const Value *describedRows(Lowering *l, const Value *descriptor,
   return region;
 }
 
+// To the nearest, and a tie to the even one. NaN keeps its bits.
+static const Value *roundToTf32(Lowering *l, const Value *tile) {
+  enum { Dropped = 13 };
+  const Value *bits = bitcast(l, tile, ElementI32);
+  const Value *isOdd = binaryInt(
+      l, OperatorBitAnd, binaryInt(l, OperatorShiftRight, bits, Dropped), 1);
+  bits = binaryInt(l, OperatorAdd, binary(l, OperatorAdd, bits, isOdd),
+                   (1 << (Dropped - 1)) - 1);
+  bits = binaryInt(l, OperatorBitAnd, bits, -(1 << Dropped));
+  return selectValue(l, binary(l, OperatorEqual, tile, tile),
+                     bitcast(l, bits, ElementF32), tile);
+}
+
+static const Value *loadDescribed(Lowering *l, const Value *descriptor,
+                                  const Value *region) {
+  const Value *const *parts = descriptor->items.at;
+  const Value *tile = loadFrom(l, region, &noneValue, parts[BlockPadding]);
+  return parts[BlockRounds]->integer ? roundToTf32(l, tile) : tile;
+}
+
 static const Value *lowerLoad(Lowering *l, Arguments a) {
-  const Value *region = describedRegion(l, a.at[0], a.at[1]);
-  return loadFrom(l, region, &noneValue, a.at[0]->items.at[BlockPadding]);
+  return loadDescribed(l, a.at[0], describedRegion(l, a.at[0], a.at[1]));
 }
 
 static const Value *lowerStore(Lowering *l, Arguments a) {
@@ -181,8 +203,7 @@ static const Value *lowerStore(Lowering *l, Arguments a) {
 }
 
 static const Value *lowerGather(Lowering *l, Arguments a) {
-  return loadFrom(l, describedRows(l, a.at[0], a.at[1], a.at[2]), &noneValue,
-                  a.at[0]->items.at[BlockPadding]);
+  return loadDescribed(l, a.at[0], describedRows(l, a.at[0], a.at[1], a.at[2]));
 }
 
 static const Value *lowerScatter(Lowering *l, Arguments a) {

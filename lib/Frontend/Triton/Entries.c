@@ -108,7 +108,7 @@ static int64_t parseDivisor(Lowering *l, const char *text) {
   return divisor;
 }
 
-// tensordesc<fp16[128, 64]>, or tensordesc<fp16[128, 64], nan>
+// tensordesc<fp16[128, 64]>, or tensordesc<fp32[128, 64], nan, tf32>
 static Entry parseDescriptor(Lowering *l, const char *text) {
   Entry entry = {EntryDescriptor};
   const char *rest = text + strlen(descriptorStart),
@@ -127,8 +127,15 @@ static Entry parseDescriptor(Lowering *l, const char *text) {
   FOR_EACH (length, lengths)
     expectConstantInt(l, *length, "the length of a block");
   entry.value = compoundValue(l, ValueTuple, lengths);
-  entry.padding =
-      textValue(l, trimmed(l, close + 1 + strspn(close + 1, ", "), end));
+  const char *options = close + 1 + strspn(close + 1, ", ");
+  const char *last = options + strcspn(options, ",");
+  last = *last ? last + 1 : options;
+  entry.rounds = !strcmp(trimmed(l, last, end), "tf32");
+  if (entry.rounds && entry.element != ElementF32)
+    fail(l, "only a descriptor of fp32 rounds to tf32, but got '%s'", text);
+  if (entry.rounds)
+    end = last == options ? options : last - 1;
+  entry.padding = textValue(l, trimmed(l, options, end));
   return entry;
 }
 

@@ -23,6 +23,7 @@ struct Entry {
   int64_t divisor;      // 0 if there is none. A scalar's 1 says that it is 1.
   const Value *value;   // A constant, or the lengths of a descriptor's block.
   const Value *padding; // A descriptor's padding_option.
+  bool rounds;          // Its round_f32_to_tf32.
   Entries items;
   Value *parameter; // Set once a run-time entry is declared.
 };

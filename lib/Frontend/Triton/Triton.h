@@ -37,10 +37,12 @@ enum {
   BlockOffsets, // None in a descriptor.
   BlockLengths,
   BlockPadding, // What a descriptor reads outside its edges.
+  BlockRounds,  // Whether it rounds what it reads to tf32.
 };
 extern const Builtin descriptorMethods[];
 const Value *hostDescriptor(Lowering *l, const Value *view,
-                            const Value *lengths, const Value *padding);
+                            const Value *lengths, const Value *padding,
+                            bool rounds);
 // The part of a view that a block pointer stands for.
 const Value *blockRegion(Lowering *l, const Value *block, const Value *checked);
 // What a `padding_option` fills with.

@@ -178,6 +178,15 @@ static const Value *lowerStaticAssert(Lowering *l, Arguments a) {
   return &noneValue;
 }
 
+static const Value *lowerExpectZero(Lowering *l, Arguments a) {
+  if (!l->skipsAsserts)
+    callBuiltin(l, "device_assert",
+                ITEMS(binaryInt(l, OperatorEqual, a.at[0], 0),
+                      textValue(l, "expect_zero got a value that is not 0"),
+                      truth(l, a.at[1])));
+  return a.at[0];
+}
+
 // What holds only on some paths, or for some elements, is dropped.
 static const Value *lowerAssume(Lowering *l, Arguments a) {
   const Value *holds = truth(l, a.at[0]);
@@ -306,6 +315,7 @@ const Builtin tritonBuiltins[] = {
     {"tensor", "*arguments", lowerClass},
     {"tensor_descriptor", "*arguments", lowerClass},
     {"static_assert", "cond, msg=''", lowerStaticAssert},
+    {"expect_zero", "x, mask", lowerExpectZero},
     {"assume", "cond", lowerAssume},
     {"multiple_of", "input, values", lowerHint},
     {"max_contiguous", "input, values", lowerHint},

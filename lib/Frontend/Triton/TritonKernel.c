@@ -174,7 +174,8 @@ static const Value *argumentFor(Lowering *l, Call *call, const Entry *entry) {
     }
     return entry->parameter;
   case EntryDescriptor:
-    return hostDescriptor(l, entry->parameter, entry->value, entry->padding);
+    return hostDescriptor(l, entry->parameter, entry->value, entry->padding,
+                          entry->rounds);
   case EntryTuple:
     return tupleArgument(l, call, entry->items);
   default:
@@ -340,7 +341,9 @@ static void readTritonVariables(Lowering *l) {
   if (l->dotPrecision && truth(l, l->dotPrecision) == &falseValue)
     l->dotPrecision = NULL;
   const Value *fuses = tritonVariable(l, "TRITON_DEFAULT_FP_FUSION");
-  l->triton.roundsEachOp |= fuses && !isSwitchedOn(l, fuses);
+  const Value *forbids = tritonVariable(l, "TRITON_FORCE_DISABLE_FP_FUSION");
+  l->triton.roundsEachOp |= (fuses && !isSwitchedOn(l, fuses)) ||
+                            (forbids && isSwitchedOn(l, forbids));
 }
 
 void lowerTritonFile(Lowering *l, const FrontendOptions *options,

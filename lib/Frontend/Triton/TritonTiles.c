@@ -97,6 +97,25 @@ static const Value *lowerExpandDims(Lowering *l, Arguments a) {
   return result;
 }
 
+static const Value *lowerSqueeze(Lowering *l, Arguments a) {
+  Items shape = shapeTuple(l, a.at[0])->items, kept = {0};
+  int dropped = axisFrom(l, a.at[1], (int)shape.count);
+  if (!isNumber(symbolOf(l, shape.at[dropped]), 1))
+    fail(l, "squeeze needs an axis of length 1, but got axis %d of %s", dropped,
+         describe(l, a.at[0]));
+  for (int axis = 0; axis < shape.count; axis++)
+    if (axis != dropped)
+      VEC_PUSH(l->arena, kept, shape.at[axis]);
+  const Value *lengths = tupleOf(l, kept);
+  return lowerReshape(
+      l, (Arguments){a.builtin, ITEMS(a.at[0], lengths, lengths).at});
+}
+
+static const Value *lowerTopK(Lowering *l, Arguments a) {
+  return callBuiltin(l, "topk",
+                     ITEMS(a.at[0], a.at[1], a.at[2], a.at[4], a.at[3]));
+}
+
 //===--- Arithmetic -------------------------------------------------------===//
 
 static const Value *widenBf16(Lowering *l, const Value *value,
@@ -138,11 +157,24 @@ static const Value *lowerOperator(Lowering *l, Arguments a) {
   return assignedInTriton(l, NULL, binary(l, op, a.at[0], a.at[1]));
 }
 
+static const Value *roundedQuotient(Lowering *l, const Value *x,
+                                    const Value *y) {
+  const Value *quotient = binary(l, OperatorDivide, x, y);
+  if (quotient->kind == ValueTile)
+    setParsedAttr(definingOp(quotient->ir), "fastmath",
+                  "#arith.fastmath<none>");
+  return quotient;
+}
+
 // Unlike `/`, it keeps a narrow float's type.
 static const Value *lowerFloatDivide(Lowering *l, Arguments a) {
   const Value *x = fixLiteral(l, expectNumeric(l, a.at[0], "the dividend"));
   const Value *y = fixLiteral(l, expectNumeric(l, a.at[1], "the divisor"));
-  const Value *quotient = binary(l, OperatorDivide, x, y);
+  bool isRounded = expectConstantBool(l, a.at[2], "ieee_rounding");
+  if (expectConstantBool(l, a.at[3], "approx") && isRounded)
+    fail(l, "fdiv takes ieee_rounding or approx, but not both");
+  const Value *quotient =
+      isRounded ? roundedQuotient(l, x, y) : binary(l, OperatorDivide, x, y);
   return x->element == y->element && isFloatElement(x->element) &&
                  x->element != quotient->element
              ? convert(l, quotient, x->element)
@@ -157,11 +189,7 @@ static const Value *lowerToTensor(Lowering *l, Arguments a) {
 
 static const Value *lowerRoundedDivide(Lowering *l, Arguments a) {
   const Value *x = fixLiteral(l, expectNumeric(l, a.at[0], "the dividend"));
-  const Value *quotient = binary(l, OperatorDivide, x, a.at[1]);
-  if (quotient->kind == ValueTile)
-    setParsedAttr(definingOp(quotient->ir), "fastmath",
-                  "#arith.fastmath<none>");
-  return quotient;
+  return roundedQuotient(l, x, a.at[1]);
 }
 
 static const Value *lowerFma(Lowering *l, Arguments a) {
@@ -267,8 +295,10 @@ static const Value *lowerDot(Lowering *l, Arguments a) {
   if (x->element != ElementF32)
     precision =
         isFloat8Element(x->element) && a.at[5] == &noneValue ? "fast" : "ieee";
-  Element wanted =
-      a.at[6] == &noneValue ? ElementF32 : expectType(l, a.at[6], "out_dtype");
+  Element wanted = a.at[6] != &noneValue ? expectType(l, a.at[6], "out_dtype")
+                   : acc->kind == ValueTile && acc->element == ElementF16
+                       ? ElementF16
+                       : ElementF32;
   if (wanted == ElementBf16)
     fail(l, "out_dtype cannot be bfloat16; convert the result with .to(...)");
   bool givesHalf = wanted == ElementF16 &&
@@ -295,13 +325,17 @@ const Builtin tritonTileBuiltins[] = {
     {"trans", "input, *order, dims=None", lowerPermute, IsMethod},
     {"permute", "input, *order, dims=None", lowerPermute, IsMethod},
     {"expand_dims", "input, axis", lowerExpandDims, IsMethod},
+    {"unsqueeze", "x, dim", lowerExpandDims, IsMethod},
+    {"squeeze", "x, dim", lowerSqueeze, IsMethod},
+    {"topk", "x, k, dim=None, descending=True, return_indices=False", lowerTopK,
+     IsMethod},
     {"maximum", "x, y, propagate_nan=False", lowerMaximum},
     {"minimum", "x, y, propagate_nan=False", lowerMinimum},
     {"clamp", "x, min, max, propagate_nan=False", lowerClamp},
     {"add", "x, y, sanitize_overflow=True", lowerOperator, 0, "+"},
     {"sub", "x, y, sanitize_overflow=True", lowerOperator, 0, "-"},
     {"mul", "x, y, sanitize_overflow=True", lowerOperator, 0, "*"},
-    {"fdiv", "x, y, ieee_rounding=False", lowerFloatDivide},
+    {"fdiv", "x, y, ieee_rounding=False, approx=False", lowerFloatDivide},
     {"sigmoid", "x", lowerToTensor, IsMethod},
     {"where", "condition, x, y", lowerToTensor},
     {"logical_and", "self, other", lowerOperator, IsMethod | IsOnlyMethod,

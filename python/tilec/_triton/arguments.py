@@ -112,7 +112,7 @@ def _scalar_entry(param: Parameter, number: float) -> str:
 
 
 def extra_fields(descriptor: Any) -> list[tuple[str, object]]:
-    """Those that Triton 3.6 lacks, such as round_f32_to_tf32, which may change what is loaded."""
+    """Those that Triton 3.6 lacks, which may change what is loaded."""
     known = ("base", "shape", "strides", "block_shape", "padding")
     return [
         (name, value)
@@ -158,7 +158,7 @@ class Call:
 
     def _descriptor_entry(self, name: str, descriptor: Any) -> str:
         for field, value in extra_fields(descriptor):
-            if value is not None and value is not False:
+            if field != "round_f32_to_tf32" and value is not None and value is not False:
                 raise ArgumentError(
                     f"the descriptor '{name}' has {field}={value!r}, which tilec does not support"
                 )
@@ -172,4 +172,5 @@ class Call:
         self.passed.append((name, array))
         block = ",".join(str(int(size)) for size in descriptor.block_shape)
         padding = ",nan" if getattr(descriptor, "padding", "zero") == "nan" else ""
-        return f"tensordesc<{array.element.triton}[{block}]{padding}>"
+        rounding = ",tf32" if getattr(descriptor, "round_f32_to_tf32", False) else ""
+        return f"tensordesc<{array.element.triton}[{block}]{padding}{rounding}>"

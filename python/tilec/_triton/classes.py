@@ -1,4 +1,4 @@
-"""Source text for live Enum and NamedTuple classes, whose meaning the compiler knows."""
+"""Source text for live Enums, NamedTuples and aggregates, whose meaning the compiler knows."""
 
 import enum
 import json
@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from types import FunctionType
 from typing import Any
 
-from .objects import is_name
+from .objects import is_name, python_function
 
 # What these did to an Enum's members is read from the members, or a kernel cannot see it.
 _HARMLESS_METHODS = frozenset(
@@ -82,10 +82,34 @@ def is_named_tuple(kind: object) -> bool:
     return all(is_name(field) and field[0] != "_" for field in kind._fields)
 
 
+def _field_text(field: str, defaults: Mapping[str, str | None]) -> str:
+    return f"    {field}: object" + (f" = {defaults[field]}" if field in defaults else "")
+
+
 def named_tuple_text(kind: Any, name: str, defaults: Mapping[str, str | None]) -> str:
-    lines = [f"class {name}(typing.NamedTuple):", "    pass"]
-    for field in kind._fields:
-        lines.append(
-            f"    {field}: object" + (f" = {defaults[field]}" if field in defaults else "")
-        )
+    fields = [_field_text(field, defaults) for field in kind._fields]
+    return "\n".join([f"class {name}(typing.NamedTuple):", "    pass", *fields])
+
+
+def is_aggregate(kind: object) -> bool:
+    return isinstance(kind, type) and getattr(kind, "__triton_aggregate__", False)
+
+
+def aggregate_methods(kind: Any) -> dict[str, Any]:
+    """With its own `__init__`, which Triton keeps apart."""
+    methods = {name: member for name, member in vars(kind).items() if python_function(member)}
+    init = kind.hash_attrs[0]
+    is_own = isinstance(init, FunctionType) and not init.__module__.startswith("triton.")
+    return methods | ({"__init__": init} if is_own or python_function(init) else {})
+
+
+def aggregate_text(
+    kind: Any, name: str, defaults: Mapping[str, str | None], special: Mapping[str, str]
+) -> str:
+    """`special` names the global that will hold each method such as `__init__`."""
+    lines = ["@triton.aggregate", f"class {name}:", "    pass"]
+    for field in getattr(kind, "__aggregate_fields__", ()):  # Triton 3.6 needs an __init__.
+        lines.append(_field_text(field, defaults))
+    for method, target in special.items():
+        lines.append(f"    def {method}(*args, **kwargs): return {target}(*args, **kwargs)")
     return "\n".join(lines)

@@ -29,13 +29,18 @@ Grid = Sequence[Any] | Callable[[dict[str, Any]], Sequence[Any]]
 
 # Launch keywords that tell Triton's own compiler how to work, and mean nothing to tilec.
 _IGNORED = frozenset(
-    "allowed_dot_input_precisions arch backend_name cluster_dims "
-    "deprecated_fp8_dot_operand_dtypes enable_reflect_ftz instrumentation_mode "
-    "launch_pdl max_num_imprecise_acc_default num_buffers_warp_spec num_consumer_groups num_ctas "
-    "ptx_options ptx_version reg_dec_producer reg_inc_consumer sanitize_overflow "
-    "supported_fp8_dtypes warp_size".split()
+    "allowed_dot_input_precisions arch backend_name clc cluster_dims "
+    "deprecated_fp8_dot_operand_dtypes enable_reflect_ftz fpsan_homomorphic_casts "
+    "instrumentation_mode launch_pdl max_num_imprecise_acc_default min_shared_mem "
+    "num_buffers_warp_spec num_consumer_groups num_ctas ptx_options ptx_version reg_dec_producer "
+    "reg_inc_consumer sanitize_overflow sched4reg supported_fp8_dtypes warp_size".split()
 )
 _UNSUPPORTED = ("extern_libs", "ir_override", "launch_cooperative_grid")
+_KNOB_VARIABLES = (
+    b"TRITON_F32_DEFAULT",
+    b"TRITON_DEFAULT_FP_FUSION",
+    b"TRITON_FORCE_DISABLE_FP_FUSION",
+)
 _MOST_CHOICES = 256  # That share a specialization, as the layers of a model may.
 
 
@@ -46,7 +51,9 @@ def _compile_options(function: Any, keywords: Mapping[str, Any]) -> tuple[Option
     rest, knobs = dict(keywords), sys.modules.get("triton.knobs")  # Triton 3.3 has none.
     if rest.pop("debug", function.debug) or (knobs and knobs.runtime.debug):
         options.append(("define", "TRITON_DEBUG=True"))
-    if not rest.pop("enable_fp_fusion", not knobs or knobs.language.default_fp_fusion):
+    if (fuses := rest.pop("enable_fp_fusion", None)) is None:
+        fuses = not knobs or knobs.language.default_fp_fusion
+    if not fuses or (knobs and getattr(knobs.language, "force_disable_fp_fusion", False)):
         options.append(("fp-fusion", "false"))
     elif knobs and not knobs.language.default_fp_fusion:  # The compiler reads its variable too.
         options.append(("define", "TRITON_DEFAULT_FP_FUSION=1"))
@@ -69,7 +76,7 @@ def _watch_knobs(function: Any, watch: Watch) -> None:
     watch.attribute(function, "debug")
     if knobs := sys.modules.get("triton.knobs"):
         watch.attribute(knobs.runtime, "debug")
-        for name in (b"TRITON_F32_DEFAULT", b"TRITON_DEFAULT_FP_FUSION"):  # A knob sets its own.
+        for name in _KNOB_VARIABLES:  # A knob sets its own.
             watch.item(os.environ._data, name)  # type: ignore[attr-defined]
 
 

@@ -198,7 +198,7 @@ class Snapshot:
             if home is unit:
                 return f"{name} = {own_name}"
             return f"from {home.module} import {own_name} as {name}"
-        if classes.is_enum(value) or classes.is_named_tuple(value):
+        if classes.is_enum(value) or classes.is_named_tuple(value) or classes.is_aggregate(value):
             return f"from {self._add_class(value).module} import {_class_name(value)} as {name}"
         if _suits_literal(value, reads) and (literal := self._literal(unit, value, depth)):
             if value is not given:
@@ -266,11 +266,28 @@ class Snapshot:
         if classes.is_enum(kind):
             unit.bind("enum", "import enum")
             unit.bind(name, classes.enum_text(kind, name, self._enums.setdefault(kind, {})))
+        elif classes.is_aggregate(kind):
+            self._add_aggregate(unit, kind, name)
         else:
             unit.bind("typing", "import typing")
             defaults = {f: self._expression(unit, v, 1) for f, v in kind._field_defaults.items()}
             unit.bind(name, classes.named_tuple_text(kind, name, defaults))
         return unit
+
+    def _add_aggregate(self, unit: _Unit, kind: Any, name: str) -> None:
+        """The methods' files may import the class, so it is made before they are imported."""
+        unit.bind("triton", "import triton")
+        given = getattr(kind, "__aggregate_defaults__", {})
+        defaults = {field: self._expression(unit, value, 1) for field, value in given.items()}
+        methods = classes.aggregate_methods(kind)
+        special = {method: f"_tilec{method}" for method in methods if method.startswith("__")}
+        unit.bind(name, classes.aggregate_text(kind, name, defaults, special))
+        for method, member in methods.items():
+            home, own_name = self._add_function(member, python_function(member) or member)
+            alias = special.get(method, f"_tilec_{method}")
+            unit.bind(alias, f"from {home.module} import {own_name} as {alias}")
+            if method not in special:
+                unit.bind(f"{name}.{method}", f"{name}.{method} = {alias}")
 
     def _add_member_attributes(self) -> bool:
         """The same for the members of Enums."""

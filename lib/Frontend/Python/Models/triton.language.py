@@ -1,5 +1,6 @@
 """The few names of the language that are not built-ins."""
 
+import _tilec
 import triton.language as _tl
 
 # What Triton itself has here, for code that tests for a name. tilec has a few more.
@@ -18,6 +19,7 @@ rsqrt sigmoid sin slice softmax sort split sqrt sqrt_rn standard static_assert s
 static_range store store_tensor_descriptor str_to_ty sub sum swizzle2d target_info tensor
 tensor_descriptor tensor_descriptor_type topk trans tuple tuple_type uint16 uint32 uint64 uint8
 uint_to_uniform_float umulhi view void where xor_sum zeros zeros_like
+aggregate_replace atomic_load atomic_poll atomic_store expect_zero squeeze to_tensor unsqueeze
 """.replace("\n", " ")
 
 TRITON_MAX_TENSOR_NUMEL = 1 << 20
@@ -28,6 +30,26 @@ def philox_impl(c0, c1, c2, c3, k0, k1, n_rounds=10):
     _tl.static_assert(c0.dtype == _tl.uint32, "counters must be uint32")
     key = k1.to(_tl.uint64) << 32 | k0.to(_tl.uint32)
     return _tl.philox(key, c0, c1, c2, c3, n_rounds)
+
+
+_aggregate = _tilec.aggregate
+aggregate_replace = _tilec.aggregate_replace
+# No read of global memory is faster. Counting reads gives all threads one clock, on every device.
+_LEAST_READ_NS = 100
+
+
+@_tilec.jitted
+def atomic_poll(pointer, expected_value, sem=None, scope=None, timeout_ns=None):
+    _tl.static_assert(pointer.dtype.element_ty.is_int(), "atomic_poll needs integers")
+    expected = _tl.to_tensor(expected_value).to(pointer.dtype.element_ty)
+    seen = _tl.atomic_load(pointer, None, sem, scope) == expected
+    pointer += _tl.zeros_like(seen.to(_tl.int32))
+    left = _tl.to_tensor(1 if timeout_ns is None else timeout_ns).to(_tl.uint64)
+    while (_tl.min(seen.to(_tl.int32)) == 0) & (left > 0):
+        seen |= _tl.atomic_load(pointer, ~seen, sem, scope) == expected
+        if timeout_ns is not None:
+            left -= _tl.minimum(left, _LEAST_READ_NS)
+    return seen
 
 
 class PropagateNan:

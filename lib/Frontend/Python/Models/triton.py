@@ -2,6 +2,7 @@ import _tilec
 import triton.language as _tl
 
 __version__ = "3.6.0"
+aggregate = _tilec.aggregate
 cdiv = _tl.cdiv
 constexpr_function = _tilec.compile_time
 
