@@ -44,17 +44,26 @@ static void merge(LayoutChoice *choice, MlirValue a, MlirValue b) {
     second->merged = first;
 }
 
-static bool isMadeFromScalars(const LayoutChoice *choice, MlirValue tile) {
+// The most elementwise ops on a path from scalars to the tile. A free tile is
+// remade in each layout that wants it, which suits an index but not a random
+// number, so a tile that is deeper than any index is not free.
+enum { DeepestFree = 32 };
+
+static int depthFromScalars(const Map *depths, MlirValue tile) {
   MlirOperation op = definingOp(tile);
   OpKind kind = opKind(op);
   if (kind == OpSplat || kind == OpArange)
-    return true;
+    return 0;
   if (!op.ptr || !(isShapeOp(kind) || isElementwise(op)))
-    return false;
-  for (intptr_t i = 0; i < mlirOperationGetNumOperands(op); i++)
-    if (!isFree(choice, operandOf(op, i)))
-      return false;
-  return true;
+    return DeepestFree + 1;
+  int deepest = 0;
+  for (intptr_t i = 0; i < mlirOperationGetNumOperands(op); i++) {
+    const int *depth = mapGet(depths, operandOf(op, i).ptr);
+    deepest = maxInt(deepest, depth ? *depth
+                                    : isTile(typeOf(operandOf(op, i))) *
+                                          (DeepestFree + 1));
+  }
+  return deepest + isElementwise(op);
 }
 
 static void mergeFlow(LayoutChoice *choice, MlirOperation op, int first,
@@ -409,13 +418,18 @@ LayoutChoice chooseLayouts(Pass *pass, MlirOperation kernel) {
       arena, warpsOf(kernel), analyzeFacts(arena, kernel), {arena}};
   VEC(Class *) classes = {0};
   Values tiles = tilesOf(arena, kernel);
-  FOR_EACH (tile, tiles)
-    if (!isMadeFromScalars(&choice, *tile)) {
-      Class *class = ARENA_NEW(arena, Class);
-      *class = (Class){NULL, valueShape(*tile), classes.count};
-      VEC_PUSH(arena, classes, class);
-      mapSet(&choice.classes, tile->ptr, class);
-    }
+  Map depths = {arena};
+  FOR_EACH (tile, tiles) {
+    int *depth = ARENA_NEW(arena, int);
+    *depth = depthFromScalars(&depths, *tile);
+    mapSet(&depths, tile->ptr, depth);
+    if (*depth <= DeepestFree)
+      continue;
+    Class *class = ARENA_NEW(arena, Class);
+    *class = (Class){NULL, valueShape(*tile), classes.count};
+    VEC_PUSH(arena, classes, class);
+    mapSet(&choice.classes, tile->ptr, class);
+  }
 
   Ops ops = nestedOps(arena, kernel);
   FOR_EACH (op, ops)

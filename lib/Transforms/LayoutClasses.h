@@ -15,7 +15,7 @@ typedef struct {
 
 LayoutChoice chooseLayouts(Pass *pass, MlirOperation kernel);
 
-// A free tile is made from scalars alone, so it can be remade in any layout.
+// A free tile is cheaply made from scalars, so it can be remade in any layout.
 bool isFree(const LayoutChoice *choice, MlirValue tile);
 // The layout of a tile's class; for a free tile, a plain one.
 Layout chosenLayout(const LayoutChoice *choice, MlirValue tile);
