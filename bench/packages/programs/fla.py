@@ -59,7 +59,12 @@ def programs() -> dict[str, Program]:
         "attn.parallel_attn": "xxx",
         "forgetting_attn.parallel_forgetting_attn": "xxxg",
     }
-    programs = {p.split(".")[1]: call(f"fla.ops.{p}", heads(k)) for p, k in operators.items()}
+    # FLA refuses their backward passes on Hopper, since Triton 3.6 miscompiles them.
+    forward_only = "simple_gla.chunk_simple_gla", "comba.chunk_comba"
+    programs = {
+        path.split(".")[1]: call(f"fla.ops.{path}", heads(kinds), path not in forward_only)
+        for path, kinds in operators.items()
+    }
     return programs | {
         "chunk_hgrn": call("fla.ops.hgrn.chunk_hgrn", lambda t: (rows(t), F.logsigmoid(rows(t)))),
         "rms_norm": layer_named("RMSNorm", WIDTH),
