@@ -2,6 +2,7 @@
 
 #include "tilec/Analysis/Memory.h"
 #include "tilec/Dialect/Access.h"
+#include "tilec/Dialect/Combiner.h"
 #include "tilec/Dialect/Kernel.h"
 #include "tilec/Support/Bits.h"
 
@@ -117,6 +118,14 @@ Reduction planPartials(MlirOperation op, intptr_t source, int64_t *offset) {
   for (intptr_t i = 0; i < source; i++)
     *offset += roundUp(planSource(op, i).exchange.bytes, VectorBytes);
   return planSource(op, source);
+}
+
+bool isVote(MlirOperation reduce) {
+  MlirType type = typeOf(resultOf(reduce));
+  OpKind combiner = combinerOf(reduce);
+  return elementBits(type) == 1 && elementCount(shapeOf(type)) == 1 &&
+         (combiner == OpAndI || combiner == OpMinUI || combiner == OpOrI ||
+          combiner == OpMaxUI);
 }
 
 uint32_t swappedBits(MlirOperation swap) {
@@ -265,7 +274,8 @@ static Scratch scratchForConversion(MlirOperation op) {
 }
 
 static Scratch scratchForReduce(MlirOperation op) {
-  return exchangeScratch(planReduction(op).exchange);
+  Scratch scratch = exchangeScratch(planReduction(op).exchange);
+  return isVote(op) ? (Scratch){.hasBarrier = scratch.hasBarrier} : scratch;
 }
 
 static Scratch scratchForCombining(MlirOperation op) {

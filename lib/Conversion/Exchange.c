@@ -4,6 +4,7 @@
 #include "Lowering.h"
 
 #include "tilec/Dialect/Combiner.h"
+#include "tilec/Dialect/Plan.h"
 
 static void synchronize(Lowering *l, const Exchange *exchange) {
   if (exchange->withinWarps)
@@ -137,7 +138,43 @@ static Values reduceInWarp(Lowering *l, OpKind combiner, const Layout *layout,
   return values;
 }
 
+// The consumers' barriers follow that of the whole block.
+static MlirValue buildBarrierId(Lowering *l) {
+  if (l->role == RoleEveryone || pingPongGroups(l->kernel) == 1)
+    return buildI32(&l->b, l->role != RoleEveryone);
+  return buildBinaryInt(&l->b, OpAddI, buildPingPongId(l), 1);
+}
+
+// Replicas may vote too, since a repeated bool changes neither answer.
+static void lowerVote(Lowering *l, MlirOperation op) {
+  Builder *b = &l->b;
+  OpKind combiner = combinerOf(op);
+  bool wantsAll = combiner == OpAndI || combiner == OpMinUI;
+  Values held = lowered(l, operandOf(op, 0));
+  MlirValue own = held.at[0];
+  for (intptr_t i = 1; i < held.count; i++)
+    own = buildBinary(b, wantsAll ? OpAndI : OpOrI, own, held.at[i]);
+  Asm vote = {l->arena};
+  asmOutputs(&vote, typeOf(own), 1);
+  const char *input = asmInput(&vote, own);
+  if (!scratchOf(op).hasBarrier) {
+    setLowered(l, resultOf(op),
+               buildAsm(b, &vote, "vote.sync.%s.pred $0, %s, 0xffffffff;",
+                        wantsAll ? "all" : "any", input));
+    return;
+  }
+  const char *barrier = asmInput(&vote, buildBarrierId(l));
+  setLowered(l, resultOf(op),
+             buildAsm(b, &vote, "bar.red.%s.pred $0, %s, %d, %s;",
+                      wantsAll ? "and" : "or", barrier, l->warps * WarpSize,
+                      input));
+}
+
 void lowerReduce(Lowering *l, MlirOperation op) {
+  if (isVote(op)) {
+    lowerVote(l, op);
+    return;
+  }
   if (lowerPick(l, op))
     return;
   OpKind combiner = combinerOf(op);

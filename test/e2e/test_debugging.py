@@ -44,6 +44,21 @@ def test_an_assert_fails_only_for_an_element_that_counts(tilec, device):
     assert "x is 100% positive" in failed.stderr
 
 
+@pytest.mark.parametrize("warps", [1, 4])
+def test_one_bool_decides_a_vote(tilec, device, warps):
+    source = f"""
+    @kernel(grid=(4,), warps={warps})
+    def vote(x: i32[4, 300], y: i32[4, 2]):
+        row = x[program_id(0)] > 0
+        y[program_id(0), 0] = i32(min(row))
+        y[program_id(0), 1] = i32(max(row))
+    """
+    x = np.array([[0], [0], [1], [1]], np.int32).repeat(300, 1)
+    x[1, 299], x[2, 170] = 1, 0
+    y = tilec.run(device, source, x=x, y=np.full((4, 2), 7, np.int32))["y"]
+    assert y.tolist() == [[0, 0], [0, 1], [0, 1], [1, 1]]
+
+
 UNPACK = '''
 TEXT = """
 .reg .b32 t;

@@ -30,6 +30,10 @@ Reduction planReduction(MlirOperation op);
 // For one source of a fold or a scan, and where its scratch memory starts.
 Reduction planPartials(MlirOperation op, intptr_t source, int64_t *offset);
 
+// Whether a reduction asks if all, or any, of a tile of bools hold. The threads
+// then vote, at a barrier if several warps take part, and need no memory.
+bool isVote(MlirOperation reduce);
+
 // The index bits in which the partners of a tile.swap differ.
 uint32_t swappedBits(MlirOperation swap);
 // The same registers as a flat tile, in an order that has no bank conflicts.
