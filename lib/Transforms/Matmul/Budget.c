@@ -2,6 +2,7 @@
 #include "Candidates.h"
 
 #include "tilec/Analysis/Scratch.h"
+#include "tilec/Dialect/Plan.h"
 #include "tilec/Support/Bits.h"
 
 // As in AllocateShared.c.
@@ -57,6 +58,13 @@ static bool readsAddresses(Arena *arena, const Pipeline *pipeline) {
   return false;
 }
 
+// Whether the hardware packs as many of its blocks on a multiprocessor as fit.
+// They hide each other's latency, so a deeper ring would only make them fewer.
+static bool isOneOfMany(MlirOperation kernel) {
+  return !hasAttr(kernel, AttrPersistent) &&
+         (plannedOccupancy(kernel) > 1 || warpsOf(kernel) < GroupWarps);
+}
+
 // A hinted number of stages is meant for cp.async, which spends one of them on
 // loading addresses, if any are loaded. With no hint, the author has sized the
 // tiles for three stages.
@@ -64,8 +72,10 @@ static int64_t hintedStages(Arena *arena, const Pipeline *pipeline,
                             int64_t usual) {
   enum { DefaultHint = 3 };
   int64_t hint = getIntAttr(kernelOf(pipeline->loop), AttrStages, 0);
-  if (pipeline->isTma)
+  if (pipeline->isTma && !isOneOfMany(kernelOf(pipeline->loop)))
     return usual;
+  if (pipeline->isTma)
+    return minInt(usual, maxInt(hint ? hint : DefaultHint, 2));
   int64_t stages = hint ? hint : usual;
   stages -= stages > 2 && readsAddresses(arena, pipeline);
   return hint ? stages : minInt(stages, DefaultHint);
