@@ -165,7 +165,10 @@ static bool areOnlyPipelined(const Guards *guards, Ops loads) {
   return true;
 }
 
-static bool gainsByReadingEarly(Ops loads, MlirValue memory) {
+static bool gainsByReadingEarly(const Guards *guards, Ops loads,
+                                MlirValue memory) {
+  if (isPointer(typeOf(memory)) && !isReadFirst(guards, memory))
+    return true;
   FOR_EACH (load, loads) {
     // A producer warp reads the scalars that its addresses come from.
     if (enclosingOp(*load, OpFor).ptr ||
@@ -189,7 +192,8 @@ static bool areMatrices(Ops loads) {
 // ahead, so both need memory that the kernel cannot write under another name.
 static void separateOperand(Guards *guards, MlirValue memory) {
   Ops loads = loadsOf(guards, memory);
-  if (!isMemoryParameter(memory) || !gainsByReadingEarly(loads, memory) ||
+  if (!isMemoryParameter(memory) ||
+      !gainsByReadingEarly(guards, loads, memory) ||
       separateView(guards, memory))
     return;
   bool canBeDistinct = guards->isLoose && !holds(guards->written, memory) &&

@@ -17,6 +17,7 @@
 // join the pipeline runs early if it takes only a few registers.
 
 #include "Slice.h"
+#include "Unroll.h"
 #include "Variants.h"
 
 #include "tilec/Analysis/Memory.h"
@@ -222,11 +223,8 @@ static void loadEarly(Arena *arena, MlirOperation loop, Ops loads) {
 }
 
 static bool isShort(MlirOperation loop) {
-  int64_t lower, upper, step;
-  return constantInt(operandOf(loop, 0), &lower) &&
-         constantInt(operandOf(loop, 1), &upper) &&
-         constantInt(operandOf(loop, 2), &step) && step > 0 &&
-         (upper <= lower || ((uint64_t)upper - lower) / step < ShortestLoop);
+  int64_t trips = constantTrips(loop);
+  return trips >= 0 && trips < ShortestLoop;
 }
 
 static bool isPlainLoop(Arena *arena, MlirOperation loop) {
@@ -361,20 +359,12 @@ static MlirOperation unroll(Arena *arena, MlirOperation loop, int64_t factor) {
                sliceValues(operands, 3, operands.count - 3));
 
   b = builderAtEnd(blockOf(unrolled, 0), b.location);
-  MlirBlock body = blockOf(loop, 0);
-  MlirOperation yield = mlirBlockGetTerminator(body);
   Values carried = argumentsOf(arena, b.block);
   MlirValue first = carried.at[0];
   for (int64_t i = 0; i < factor; i++) {
-    Map map = {arena};
     carried.at[0] =
         buildBinary(&b, OpAddI, first, buildBinaryInt(&b, OpMulI, step, i));
-    for (intptr_t j = 0; j < carried.count; j++)
-      mapValue(&map, mlirBlockGetArgument(body, j), carried.at[j]);
-    for (MlirOperation op = firstOp(body); !sameOp(op, yield); op = nextOp(op))
-      buildClone(&b, op, &map);
-    for (intptr_t j = 1; j < carried.count; j++)
-      carried.at[j] = mappedValue(&map, operandOf(yield, j - 1));
+    buildUnrolledIteration(arena, &b, loop, carried);
   }
   buildEffect(&b, OpYield, sliceValues(carried, 1, carried.count - 1));
   mlirOperationSetOperand(loop, 0, end);

@@ -14,6 +14,7 @@
 
 #include "Reshapes.h"
 #include "Tiles.h"
+#include "Unroll.h"
 
 #include "tilec/Dialect/Access.h"
 #include "tilec/Dialect/Layout.h"
@@ -333,6 +334,9 @@ bool simplify(Pass *pass, MlirOperation kernel) {
   FOR_EACH (op, ops)
     hideEqualOperands(*op);
   if (!runNestedPipeline(pass->handle, kernel, cleanUp))
+    return false;
+  if (unrollShortLoops(pass->arena, kernel) &&
+      !runNestedPipeline(pass->handle, kernel, cleanUp))
     return false;
   foldReshapedAccesses(pass->arena, kernel);
   ops = nestedOps(pass->arena, kernel);

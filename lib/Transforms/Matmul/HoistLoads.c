@@ -8,6 +8,9 @@
 // the load made its trip to L2. Loads in the loop, such as a block's scales,
 // likewise go before its wait for the operands.
 //
+// Outside loops, each copy to shared memory would be waited for before the next
+// started. So loads and copies move up in batches, which take one trip.
+//
 // A load after a cluster's reduction, such as a norm's weights, would stall the
 // block too. It starts before the row's loads, and is deferred: it lands in
 // shared memory, since the row fills the registers.
@@ -25,6 +28,8 @@ enum { RegisterBudget = 160 };
 // Bytes of shared memory, so that four blocks still fit a multiprocessor.
 enum { DeferredBudget = 40 << 10 };
 enum { FewWords = 2 };
+// What a batch may take early, and still leave a multiprocessor 12 warps.
+enum { BatchWords = 32, BatchBytesPerWarp = 18 << 10 };
 
 static int64_t wordsOf(MlirValue value) {
   return isTile(typeOf(value)) ? wordsHeld(typeOf(value)) : 2;
@@ -127,10 +132,99 @@ static void hoistOverCluster(Arena *arena, MlirOperation kernel) {
   }
 }
 
+// Loads and copies that start together. Each kind gathers before a marker, the
+// loads first, since the copies end with a wait.
+typedef struct {
+  MlirOperation afterLoads, afterCopies;
+  int64_t words, bytes;
+  Ops stores; // Those that a load must pass to join it.
+} Batch;
+
+static bool mayPass(const Batch *batch, MlirOperation load) {
+  FOR_EACH (store, batch->stores)
+    if (mayAlias(operandOf(*store, 0), operandOf(load, 0)))
+      return false;
+  return true;
+}
+
+static MlirOperation markPlace(Builder b) {
+  return definingOp(buildI32(&b, 0));
+}
+
+static Batch startBatch(MlirOperation op) {
+  Batch batch = {.afterCopies = markPlace(builderAfter(op))};
+  MlirOperation alloc =
+      opKind(op) == OpCopy ? definingOp(accessOf(op).buffer) : NO_OP;
+  batch.afterLoads =
+      markPlace(alloc.ptr ? builderBefore(alloc) : builderAfter(op));
+  batch.bytes = alloc.ptr ? scratchOf(alloc).bytes : 0;
+  return batch;
+}
+
+static bool joinBatch(Arena *arena, Batch *batch, MlirOperation op) {
+  if (!batch->afterLoads.ptr || !mayPass(batch, op))
+    return false;
+  if (opKind(op) == OpLoad) {
+    int64_t words = batch->words + wordsOf(resultOf(op));
+    if (words > BatchWords || !hoist(arena, op, batch->afterLoads, true))
+      return false;
+    batch->words = words;
+    return true;
+  }
+  MlirOperation alloc = definingOp(accessOf(op).buffer);
+  int64_t bytes = batch->bytes + scratchOf(alloc).bytes;
+  if (bytes > BatchBytesPerWarp * warpsOf(op) ||
+      !hoist(arena, op, batch->afterCopies, true))
+    return false;
+  mlirOperationMoveBefore(alloc, op);
+  batch->bytes = bytes;
+  return true;
+}
+
+// Whether it is a load, or a copy to a buffer of its own that no ring holds.
+static bool readsOnce(MlirOperation op) {
+  if (opKind(op) != OpCopy)
+    return opKind(op) == OpLoad && !hasAttr(op, AttrDeferred);
+  MlirOperation alloc = definingOp(accessOf(op).buffer);
+  return !hasAttr(op, AttrPipeline) && !accessOf(op).ring.ptr &&
+         opKind(alloc) == OpAlloc && sameOp(nextOp(alloc), op);
+}
+
+static void batchBlock(Arena *arena, MlirBlock block) {
+  Batch batch = {0};
+  for (MlirOperation op = firstOp(block), next; op.ptr; op = next) {
+    next = nextOp(op);
+    for (int i = 0; opKind(op) == OpIf && i < 2 && blockOf(op, i).ptr; i++)
+      batchBlock(arena, blockOf(op, i));
+    if (opKind(op) == OpStore) {
+      VEC_PUSH(arena, batch.stores, op);
+    } else if (readsOnce(op)) {
+      if (!joinBatch(arena, &batch, op))
+        batch = startBatch(op);
+    } else if (endsRun(op) || opKind(op) == OpCopy || opKind(op) == OpBarrier) {
+      batch = (Batch){0};
+    }
+  }
+}
+
+// A copy that starts earlier holds its buffer for longer.
+static bool hasRoomForBatches(Arena *arena, MlirOperation kernel) {
+  int64_t bytes = 0;
+  Ops ops = nestedOps(arena, kernel);
+  FOR_EACH (op, ops)
+    bytes += scratchOf(*op).bytes;
+  return bytes <= targetOf(kernel)->limits.sharedBytes;
+}
+
 bool hoistLoads(Pass *pass, MlirOperation kernel) {
   if (!switchIsOn(kernel, "hoist"))
     return true;
   hoistOverCluster(pass->arena, kernel);
+  if (nestedOpsOfKind(pass->arena, kernel, OpMma).count &&
+      hasRoomForBatches(pass->arena, kernel)) {
+    batchBlock(pass->arena, blockOf(kernel, 0));
+    eraseDeadOps(pass->arena, kernel);
+  }
   Pipelines pipelines = pipelinedLoops(pass->arena, kernel);
   FOR_EACH (pipeline, pipelines) {
     int64_t words = wordsInUse(pass->arena, pipeline->loop);
