@@ -259,12 +259,22 @@ static const Expansion expansions[OpKindCount] = {
     [OpRemF] = {"fmod"},
 };
 
+// LLVM's own maxnum may call the C library, or keep a signalling NaN.
+static MlirValue buildExtreme(Builder *b, FloatPredicate wins, MlirValue x,
+                              MlirValue y) {
+  return buildSelect(b, isNan(b, x), y,
+                     buildSelect(b, buildFloatCompare(b, wins, y, x), y, x));
+}
+
 static MlirValue expand(Arena *arena, MlirOperation op) {
   Builder b = builderBefore(op);
   Values x = operandsOf(arena, op);
   const Expansion *expansion = &expansions[opKind(op)];
   if (opKind(op) == OpRsqrt)
     return reciprocal(&b, applied(&b, "llvm.intr.sqrt", x.at[0]));
+  if (opKind(op) == OpMaxNumF || opKind(op) == OpMinNumF)
+    return buildExtreme(&b, opKind(op) == OpMaxNumF ? CmpOgt : CmpOlt, x.at[0],
+                        x.at[1]);
   if (opKind(op) == OpAbsI)
     return buildBinary(
         &b, OpMaxSI, x.at[0],
