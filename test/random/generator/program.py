@@ -6,7 +6,7 @@ from .elements import I64
 from .forms import statements
 from .kernel import Extent, Kernel, Size, Style
 from .overlaps import share_a_buffer
-from .rows import add_lengths
+from .rows import add_lengths, normalise_rows
 from .sharing import add_race
 
 SIZES = {8: 4, 16: 5, 32: 5, 64: 3, 4: 3, 2: 2, 1: 1, 128: 1.5, 512: 0.5, 3: 1, 5: 1, 7: 0.5}
@@ -60,7 +60,7 @@ def _grid_size(k: Kernel, axis: int) -> str:
     size = k.grid[axis]
     for (along, block), span in k.spans.items():
         if along == axis and -(-span.value // block) == size:
-            return f"cdiv({span}, {block})"
+            return f"cdiv({span}, {block})" if block > 1 else str(span)
     return k.scalar(I64, size) if k.choose.chance("given", 0.5) else str(size)
 
 
@@ -116,8 +116,7 @@ def _settle(k: Kernel, extent: Extent, defines: list[str], asserts: list[str]) -
         asserts.append(f"    assert {extent} <= {extent.value}")
 
 
-def generate(choose: Choices) -> Case:
-    k = _start(choose)
+def _write_body(k: Kernel) -> None:
     k.counters += k.ids
     for axis, counter in enumerate(k.ids):
         k.emit(f"{counter} = program_id({axis})")
@@ -125,22 +124,37 @@ def generate(choose: Choices) -> Case:
         rest = "p1" if len(k.grid) == 2 else "(p1 + num_programs(1) * p2)"
         k.emit(f"{k.program} = p0 + num_programs(0) * {rest}")
     race = (
-        choose.weighted("race", {"": 1, "first": 0.03, "last": 0.03}) if k.program.limit > 1 else ""
+        k.choose.weighted("race", {"": 1, "first": 0.03, "last": 0.03})
+        if k.program.limit > 1
+        else ""
     )
     if race == "first":
         add_race(k)
     statements(k, [0, 8, 2, 0.5] if k.style.is_matrix else [0, 3, 4, 2, 1])
     if race == "last" and not any(line.endswith(" return") for line in k.lines):
         add_race(k)
-    if choose.chance("shared buffer", 0.15):
+    if k.choose.chance("shared buffer", 0.15):
         share_a_buffer(k)
+
+
+def generate(choose: Choices) -> Case:
+    k = _start(choose)
+    is_rowwise = not k.style.is_matrix and choose.chance("rows", 0.08)
+    if is_rowwise:
+        k.emit("p0 = program_id(0)")
+        normalise_rows(k)
+    else:
+        _write_body(k)
 
     defines, asserts = list[str](), list[str]()
     for extent in k.extents:
         _settle(k, extent, defines, asserts)
-    decorator = _decorator(k)
+    # Most switches, and a number of warps, would keep such a kernel from its fastest forms.
+    is_plain = is_rowwise and choose.chance("plain", 0.8)
+    decorator = f"@kernel(grid=({k.spans[0, 1]},))" if is_plain else _decorator(k)
     signature = "def test(" + ",\n         ".join(k.declarations) + "):"
     source = "\n".join([*k.helpers, decorator, signature, *asserts, *k.lines, ""])
     others = {"sm_80": 0.3, "sm_86": 0.15, "sm_89": 0.2, "sm_100": 0.1, "sm_120": 0.25}
     target = choose.weighted("target", {"sm_90a": 6 if k.style.is_matrix else 2, **others})
-    return Case(source, k.parameters, defines, target, _switches(k), k.program.limit)
+    switches = [] if is_plain else _switches(k)
+    return Case(source, k.parameters, defines, target, switches, k.program.limit)

@@ -1,7 +1,7 @@
 """Forms for tiles of run-time length, and those that take a tile apart or put one together."""
 
-from .case import SMALL, Alias
-from .elements import I32, Element
+from .case import SMALL, Alias, Buffer
+from .elements import BF16, F32, I8, I16, I32, I64, Element
 from .forms import any_element, loose_value, statement_form, value, value_form
 from .kernel import Extent, Kernel, Region, Shape, Size, Value
 
@@ -19,6 +19,39 @@ def add_lengths(k: Kernel) -> None:
     elif k.choose.chance("second length", 0.3):
         others = [16, 80, 272] if k.style.is_aligned else [5, 70, 259]
         k.style.sizes = [*k.style.sizes[1:], k.extent(k.choose.pick("length", others))]
+
+
+def normalise_rows(k: Kernel) -> None:
+    """A whole kernel, with a program for each row, that changes rows by their own reductions."""
+    longest = k.choose.weighted("longest", {30: 3, 1100: 5, 40000: 4, 300000: 1})
+    length = k.choose.between("length", 1 + longest // 30, longest)
+    k.style.is_aligned = k.choose.chance("aligned rows", 0.25)
+    is_dense = k.choose.chance("dense rows", 0.7)
+    length += -length % 16 * k.style.is_aligned
+    k.grid = [k.choose.between("rows", 1, max(20000 // length, 2))]
+    shape = k.spans[0, 1], _ = k.extent(k.grid[0]), k.extent(length)
+    k.style.sizes, k.style.capacity = shape[1:], 1 << length.bit_length()
+    elements = [BF16, I16, I8, F32, I64]
+
+    def matrix(prefix: str) -> Buffer:
+        made = k.view(prefix, k.choose.pick("element", elements), shape)
+        made.is_written = prefix == "y"
+        if is_dense:
+            made.offset = made.pad = 0
+        return made
+
+    x = matrix("x")
+    k.emit(f"row = {x.name}[p0, :].to(i32)")
+    for _ in k.choose.repeat("step", [0, 3, 3, 1]):
+        other = k.choose.pick("other", ["max(row)", "min(row)", "sum(row)", "weight", "matrix"])
+        if other == "weight":
+            other = f"{k.view('w', k.choose.pick('element', elements), shape[1:]).name}[:].to(i32)"
+        elif other == "matrix":
+            other = f"{matrix('x').name}[p0, :].to(i32)"
+        k.emit(f"row = (row + {other}) & 63")
+    x.is_written = k.choose.chance("in place", 0.2)
+    y = x if x.is_written else matrix("y")
+    k.emit(f"{y.name}[p0, :] = (row - min(row)).to({y.element})")
 
 
 def _extents(k: Kernel) -> list[Extent]:
