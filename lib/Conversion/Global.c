@@ -213,20 +213,35 @@ static MlirValue isKept(Lowering *l, const Walk *walk, int reg) {
                       buildI32(&l->b, room));
 }
 
+static void copyVector(Lowering *l, const Walk *walk, const Transfer *target,
+                       int reg) {
+  Location at = walk->locations ? walk->locations[reg]
+                                : locate(l, &walk->access, &walk->layout,
+                                         walk->thread, reg);
+  int64_t offset;
+  MlirValue address =
+      sharedAddress(l, target, registerElement(&walk->layout, reg), &offset);
+  Builder outer = beginWhen(l, isKept(l, walk, reg));
+  buildAsyncCopy(l, address, offset, at, walk->bytes);
+  endWhen(l, outer);
+}
+
 static void copyAsync(Lowering *l, const Walk *walk, const Transfer *target) {
-  for (int reg = 0; reg < registerCount(&walk->layout); reg++) {
-    if (reg & walk->vectorMask)
-      continue;
-    Location at = walk->locations ? walk->locations[reg]
-                                  : locate(l, &walk->access, &walk->layout,
-                                           walk->thread, reg);
-    int64_t offset;
-    MlirValue address =
-        sharedAddress(l, target, registerElement(&walk->layout, reg), &offset);
-    Builder outer = beginWhen(l, isKept(l, walk, reg));
-    buildAsyncCopy(l, address, offset, at, walk->bytes);
-    endWhen(l, outer);
-  }
+  for (int reg = 0; reg < registerCount(&walk->layout); reg++)
+    if (!(reg & walk->vectorMask))
+      copyVector(l, walk, target, reg);
+}
+
+void copyPart(Lowering *l, MlirOperation copy, int part, int parts) {
+  Walk walk = startWalk(l, copy);
+  walk.locations = locateBlock(l, &walk, copy);
+  Transfer target = bufferTransfer(l, walk.access.buffer, &walk.layout);
+  Builder outer = beginWhen(l, isFirstReplica(l, &walk.layout, walk.thread));
+  int count = registerCount(&walk.layout) / walk.length;
+  for (int i = 0; i < count; i++)
+    if (i * parts / count == part)
+      copyVector(l, &walk, &target, (int)spreadBits(i, ~walk.vectorMask));
+  endWhen(l, outer);
 }
 
 // All the loads go first, so that they are in flight together.
@@ -281,13 +296,14 @@ static void rollCopy(Lowering *l, Walk *walk) {
 }
 
 void lowerThreadCopy(Lowering *l, MlirOperation op) {
-  if (!startsCopies(l, "async"))
+  if (!startsCopies(l, "async") || mmaThatStarts(op).ptr)
     return;
   Walk walk = startWalk(l, op);
   bool isAsync = !stringAttrIs(op, "engine", "threads") && walk.bytes >= 4;
   Builder outer = beginWhen(l, isFirstReplica(l, &walk.layout, walk.thread));
   rollCopy(l, &walk);
-  walk.locations = locateGather(l, &walk, op);
+  walk.locations =
+      (l->role == RoleProducer ? locateGather : locateBlock)(l, &walk, op);
   Transfer target = bufferTransfer(l, walk.access.buffer, &walk.layout);
   target.thread = walk.thread;
   (isAsync ? copyAsync : copyThroughRegisters)(l, &walk, &target);

@@ -164,6 +164,8 @@ void lowerLoad(Lowering *l, MlirOperation op);
 void lowerStore(Lowering *l, MlirOperation op);
 void lowerPrefetch(Lowering *l, MlirOperation op);
 void lowerThreadCopy(Lowering *l, MlirOperation op);
+// Starts one of so many equal parts of a cp.async copy into a ring.
+void copyPart(Lowering *l, MlirOperation copy, int part, int parts);
 // The one thread that is running makes the whole copy, and waits for it.
 void copyAlone(Lowering *l, MlirOperation op);
 
@@ -248,6 +250,11 @@ void lowerClusterReduce(Lowering *l, MlirOperation op);
 void lowerMma(Lowering *l, MlirOperation op);
 void lowerWgmma(Lowering *l, MlirOperation op);
 void lowerMmaWait(Lowering *l, MlirOperation op);
+// False unless the wait is for a loop's mma.sync ops.
+bool finishMmaSync(Lowering *l, MlirOperation wait);
+// A cp.async copy may start at any time before its commit. If an mma.sync lies
+// between the two, that starts it, among its own instructions. Else null.
+MlirOperation mmaThatStarts(MlirOperation copy);
 // The PTX name of an MMA's operand type.
 const char *operandTypeName(MlirOperation mma);
 // The words of a left fragment, from row `row` and depth `depth`.

@@ -1,4 +1,10 @@
 // Mma.c: MMAs by mma.sync, and by plain multiply-adds.
+//
+// An MMA goes along its depth in slabs: it reads a slab's fragments from shared
+// memory, and multiplies them. An async mma.sync leaves its last slab's
+// fragments in registers, for the next iteration or the wait to multiply. The
+// tensor cores then have work just after the loop's barrier, while the first
+// new fragments are on their way.
 
 #include "Lowering.h"
 
@@ -118,25 +124,153 @@ static Values readSlab(Lowering *l, const Slab *slab, int operand,
   return registers;
 }
 
-static void addOnTensorCores(Lowering *l, const Slab *slab, Values accs) {
+// A thread's words of both operands for one slab, in the order of their use.
+typedef struct {
+  Values words;
+  intptr_t leftCount;
+} Fragments;
+
+static Fragments readFragments(Lowering *l, const Slab *slab) {
   MlirOperation op = slab->op;
   Matmul matmul = matmulOf(op), live = liveMatmul(op);
-  Plan plan = planOf(op);
-  Layout a = leftLayout(matmul, plan), b = rightLayout(matmul, plan),
-         c = accumulatorLayout(matmul, plan);
+  Layout a = leftLayout(matmul, planOf(op)),
+         b = rightLayout(matmul, planOf(op)), c = valueLayout(resultOf(op));
   Values left = isShared(typeOf(operandOf(op, 0)))
                     ? readSlab(l, slab, 0, &a)
                     : lowered(l, operandOf(op, 0));
   Values right = readSlab(l, slab, 1, &b);
+  Fragments fragments = {0};
   for (int64_t m = 0; m < live.m; m += 16)
-    for (int64_t n = 0; n < live.n; n += 8)
-      if (isHeld(&c, 0, m) && isHeld(&c, 1, n))
-        buildMmaSync(l, op, leftFragment(l, &a, left, m, slab->depth),
-                     rightFragment(l, &b, right, slab->depth, n),
-                     (MlirValue *[]){elementAt(&c, accs, m, n),
-                                     elementAt(&c, accs, m, n + 1),
-                                     elementAt(&c, accs, m + 8, n),
-                                     elementAt(&c, accs, m + 8, n + 1)});
+    if (isHeld(&c, 0, m))
+      appendValues(l->arena, &fragments.words,
+                   leftFragment(l, &a, left, m, slab->depth));
+  fragments.leftCount = fragments.words.count;
+  for (int64_t n = 0; n < live.n; n += 8)
+    if (isHeld(&c, 1, n))
+      appendValues(l->arena, &fragments.words,
+                   rightFragment(l, &b, right, slab->depth, n));
+  return fragments;
+}
+
+static void addFragments(Lowering *l, MlirOperation op, Fragments fragments,
+                         Values accs) {
+  Matmul live = liveMatmul(op);
+  Layout c = valueLayout(resultOf(op));
+  int rightWords = elementBytes(live.element) == 8 ? 1 : 2,
+      leftWords = 2 * rightWords;
+  for (int64_t m = 0, i = 0; m < live.m; m += 16) {
+    if (!isHeld(&c, 0, m))
+      continue;
+    Values left = sliceValues(fragments.words, leftWords * i++, leftWords);
+    for (int64_t n = 0, j = fragments.leftCount; n < live.n; n += 8) {
+      if (!isHeld(&c, 1, n))
+        continue;
+      buildMmaSync(l, op, left, sliceValues(fragments.words, j, rightWords),
+                   (MlirValue *[]){elementAt(&c, accs, m, n),
+                                   elementAt(&c, accs, m, n + 1),
+                                   elementAt(&c, accs, m + 8, n),
+                                   elementAt(&c, accs, m + 8, n + 1)});
+      j += rightWords;
+    }
+  }
+}
+
+// The variables in which an async MMA leaves its last slab, and their type.
+// They hold zeros when it has left none.
+typedef struct {
+  Fragments variables;
+  MlirType type;
+} Leftover;
+
+static void declareLeftover(Lowering *l, MlirOperation op, Fragments like) {
+  Leftover *leftover = ARENA_NEW(l->arena, Leftover);
+  *leftover =
+      (Leftover){{allocValues(l->arena, like.words.count), like.leftCount},
+                 typeOf(like.words.at[0])};
+  FOR_EACH (variable, leftover->variables.words)
+    *variable = buildVariable(&l->entry, buildZero(&l->entry, leftover->type));
+  mapSet(&l->values, op.ptr, leftover);
+}
+
+// Returns what was left, and leaves `next`; or zeros, if that is empty.
+static Fragments swapLeftover(Lowering *l, MlirOperation op, Fragments next) {
+  const Leftover *leftover = mapGet(&l->values, op.ptr);
+  Values variables = leftover->variables.words;
+  Fragments old = {allocValues(l->arena, variables.count),
+                   leftover->variables.leftCount};
+  for (intptr_t i = 0; i < variables.count; i++) {
+    old.words.at[i] = readVariable(&l->b, variables.at[i], leftover->type);
+    writeVariable(&l->b, variables.at[i],
+                  next.words.count ? next.words.at[i]
+                                   : buildZero(&l->b, leftover->type));
+  }
+  return old;
+}
+
+static bool isStraightMmaSync(MlirOperation op) {
+  return opKind(op) == OpMma && planOf(op).unit == UnitMmaSync &&
+         hasAttr(kernelOf(op), AttrSmall);
+}
+
+bool finishMmaSync(Lowering *l, MlirOperation wait) {
+  bool isMine = false;
+  for (intptr_t i = 0; i < mlirOperationGetNumOperands(wait); i++) {
+    MlirValue acc = operandOf(wait, i);
+    Ops mmas = {0};
+    if (definingKind(acc) == OpFor)
+      followAccumulator(l->arena, definingOp(acc),
+                        mlirOpResultGetResultNumber(acc), &mmas);
+    Values accs = {0};
+    appendValues(l->arena, &accs, lowered(l, acc));
+    FOR_EACH (mma, mmas)
+      if (isStraightMmaSync(*mma) && hasAttr(*mma, "async")) {
+        addFragments(l, *mma, swapLeftover(l, *mma, (Fragments){0}), accs);
+        isMine = true;
+      }
+    setLowered(l, mlirOperationGetResult(wait, i), accs);
+  }
+  return isMine;
+}
+
+MlirOperation mmaThatStarts(MlirOperation copy) {
+  if (opKind(copy) != OpCopy || !accessOf(copy).ring.ptr ||
+      !stringAttrIs(definingOp(accessOf(copy).ring), "engine", "async"))
+    return NO_OP;
+  MlirOperation op = copy;
+  while (op.ptr && opKind(op) != OpRingCommit && opKind(op) != OpMma)
+    op = nextOp(op);
+  return op.ptr && isStraightMmaSync(op) ? op : NO_OP;
+}
+
+// Copies hold up the reads of shared memory behind them, so they are spread
+// over the slabs, unless the next wait for them comes soon.
+static int slabsToCopyIn(MlirOperation mma, MlirOperation copy, int slabs) {
+  bool hasTime = getIntAttr(definingOp(accessOf(copy).ring), "slots", 0) > 2;
+  for (MlirOperation op = nextOp(mma); op.ptr && opKind(op) != OpRingWait;
+       op = nextOp(op))
+    hasTime |=
+        opKind(op) == OpMma && definingKind(accessOf(copy).buffer) == OpSlot;
+  return hasTime ? (int)maxInt(slabs * 3 / 4, 1) : 1;
+}
+
+static void addOnTensorCores(Lowering *l, Slab slab, Values accs) {
+  MlirOperation op = slab.op;
+  int slabs = (int)(liveMatmul(op).k / slab.span);
+  Ops copies = {0};
+  FOR_EACH_OP (other, mlirOperationGetBlock(op))
+    if (sameOp(mmaThatStarts(other), op))
+      VEC_PUSH(l->arena, copies, other);
+  bool leavesSlab = isStraightMmaSync(op) && hasAttr(op, "async");
+  for (int i = 0; i < slabs; i++, slab.depth += slab.span) {
+    Fragments fragments = readFragments(l, &slab);
+    FOR_EACH (copy, copies)
+      if (i < slabsToCopyIn(op, *copy, slabs))
+        copyPart(l, *copy, i, slabsToCopyIn(op, *copy, slabs));
+    if (leavesSlab && !i)
+      declareLeftover(l, op, fragments);
+    addFragments(l, op, leavesSlab ? swapLeftover(l, op, fragments) : fragments,
+                 accs);
+  }
 }
 
 // What a thread needs of one operand for its part of the accumulator, in the
@@ -192,7 +326,7 @@ static Values addInLoop(Lowering *l, Slab slab, Values initial) {
     addByMultiplyAdds(l, &slab, accs);
   } else {
     keepRolled(loop);
-    addOnTensorCores(l, &slab, accs);
+    addFragments(l, slab.op, readFragments(l, &slab), accs);
   }
   buildEffect(b, OpYield, accs);
   *b = outer;
@@ -222,7 +356,6 @@ void lowerMma(Lowering *l, MlirOperation op) {
                 isShared(typeOf(operandOf(op, 0))) && matmul.k > slab.span))
     accs = addInLoop(l, slab, accs);
   else
-    for (; slab.depth < matmul.k; slab.depth += slab.span)
-      addOnTensorCores(l, &slab, accs);
+    addOnTensorCores(l, slab, accs);
   setLowered(l, resultOf(op), accs);
 }

@@ -1,6 +1,6 @@
 // Views.c: where an element of a view is, and whether it is inside.
 
-#include "Lowering.h"
+#include "Walk.h"
 
 // One unsigned comparison tests both edges.
 MlirValue buildIsInside(Builder *b, Values view, int axis, MlirValue index) {
@@ -131,8 +131,8 @@ static bool isInClass(Lowering *l, const Access *access, int axis) {
 
 // A thread's registers share a base address, and differ by a multiple of each
 // stride. Kept apart, the two are computed once and folded into instructions.
-Location locate(Lowering *l, const Access *access, const Layout *layout,
-                MlirValue thread, int reg) {
+Displacement displace(Lowering *l, const Access *access, const Layout *layout,
+                      MlirValue thread, int reg, unsigned axes) {
   Builder *b = &l->b;
   Values memory = lowered(l, access->memory);
   bool hasEdges = isView(typeOf(access->memory));
@@ -143,6 +143,8 @@ Location locate(Lowering *l, const Access *access, const Layout *layout,
   Location location = {0};
   MlirValue base = buildI64(b, 0), apart = base;
   for (int axis = 0; axis < access->rank; axis++) {
+    if (!(axes >> axis & 1))
+      continue;
     MlirValue index = heldValue(l, access->index[axis], reg);
     // If a 32-bit sum wraps, its element is outside a small view either way.
     int bits = isSmall && elementBits(typeOf(index)) <= 32 ? 32 : 64;
@@ -180,9 +182,18 @@ Location locate(Lowering *l, const Access *access, const Layout *layout,
                                buildBinaryInt(b, OpAddI, index, place));
     location.isValid = buildBoth(b, location.isValid, isInside);
   }
-  base = buildBinary(b, OpAddI, memory.at[0],
-                     buildBinaryInt(b, OpMulI, base, size));
-  location.address = buildBinary(b, OpAddI, base, apart);
+  return (Displacement){buildBinaryInt(b, OpMulI, base, size), apart,
+                        location.offset, location.isValid};
+}
+
+Location locate(Lowering *l, const Access *access, const Layout *layout,
+                MlirValue thread, int reg) {
+  Builder *b = &l->b;
+  Displacement all = displace(l, access, layout, thread, reg, ~0u);
+  MlirValue base =
+      buildBinary(b, OpAddI, lowered(l, access->memory).at[0], all.shared);
+  Location location = {buildBinary(b, OpAddI, base, all.apart), all.offset,
+                       all.isValid};
   if (access->mask.ptr)
     location.isValid =
         buildBoth(b, location.isValid, heldValue(l, access->mask, reg));

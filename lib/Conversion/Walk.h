@@ -29,6 +29,20 @@ void setVectorAt(Lowering *l, const Walk *walk, Values registers, int reg,
 void buildAsyncCopy(Lowering *l, MlirValue target, int64_t offset, Location at,
                     int bytes);
 
+// Views.c. What some axes of an access add to a register's address, in bytes.
+typedef struct {
+  MlirValue shared; // By all of the thread's registers.
+  MlirValue apart;  // The same for all threads.
+  int64_t offset;
+  MlirValue isValid; // Whether it is inside along those; null for always.
+} Displacement;
+Displacement displace(Lowering *l, const Access *access, const Layout *layout,
+                      MlirValue thread, int reg, unsigned axes);
+
+// BlockCopies.c. The place of each vector of a block that a loop moves along;
+// null for any other copy.
+const Location *locateBlock(Lowering *l, const Walk *walk, MlirOperation copy);
+
 // Gathers.c. The place of each vector that a producer's copy gathers; null
 // unless most of that work can be done before a loop.
 const Location *locateGather(Lowering *l, const Walk *walk, MlirOperation copy);

@@ -277,6 +277,8 @@ static void keepFragments(Lowering *l, MlirOperation wait, MlirOperation mma) {
 }
 
 void lowerMmaWait(Lowering *l, MlirOperation op) {
+  if (finishMmaSync(l, op))
+    return;
   Places places = {0};
   for (intptr_t i = 0; i < mlirOperationGetNumOperands(op); i++) {
     MlirValue result = mlirOperationGetResult(op, i);

@@ -26,6 +26,8 @@
 #include "tilec/Dialect/Access.h"
 #include "tilec/Dialect/Plan.h"
 
+enum { LargeAccumulators = 64 }; // Registers of a thread.
+
 static Slice addressSlice(Arena *arena, const Pipeline *pipeline) {
   Slice slice = {arena, pipeline->loop, true, {arena}};
   FOR_EACH (copy, pipeline->copies)
@@ -36,14 +38,18 @@ static Slice addressSlice(Arena *arena, const Pipeline *pipeline) {
 // The threads that run mma.sync also start its copies, and the tensor cores
 // idle meanwhile unless ptxas can interleave the two. It cannot across a
 // branch. So the copies are masked instead, if their addresses need no loads.
+// Small tiles wait for memory anyway, and gain more by copying first.
 static bool isBranchFree(Arena *arena, const Pipeline *pipeline) {
   MlirOperation loop = pipeline->loop;
   if (pipeline->isTma || !hasAttr(kernelOf(loop), AttrSmall))
     return false;
   Ops mmas = nestedOpsOfKind(arena, loop, OpMma);
-  FOR_EACH (mma, mmas)
+  int64_t words = 0;
+  FOR_EACH (mma, mmas) {
     if (planOf(*mma).unit != UnitMmaSync)
       return false;
+    words += wordsHeld(typeOf(resultOf(*mma)));
+  }
   FOR_EACH (copy, pipeline->copies)
     if (vectorInUse(*copy).length * elementBytes(accessOf(*copy).type) <
         WidestAccess)
@@ -53,7 +59,7 @@ static bool isBranchFree(Arena *arena, const Pipeline *pipeline) {
   FOR_EACH (op, ops)
     if (!isPure(*op))
       return false;
-  return mmas.count;
+  return words >= LargeAccumulators;
 }
 
 // Fills a slot for the iteration `ahead` steps after the one at `counter`.
@@ -100,6 +106,52 @@ static void moveAllAfter(Ops ops, MlirOperation place) {
     mlirOperationMoveAfter(*op, place);
     place = *op;
   }
+}
+
+// Moves the commit that ends a prefetch past the next MMA, which then starts
+// the copies among its own instructions.
+static void commitAfterMma(Ops prefetch) {
+  MlirOperation commit = prefetch.at[prefetch.count - 1], op = nextOp(commit);
+  while (op.ptr && opKind(op) != OpMma && opKind(op) != OpRingWait)
+    op = nextOp(op);
+  if (op.ptr && opKind(op) == OpMma)
+    mlirOperationMoveAfter(commit, op);
+}
+
+// Lets each mma.sync leave its last slab for the next iteration, where the
+// registers have room for two slabs, and no second block fills the gap after
+// the barrier. The first iteration adds zeros, which would change a -0.
+static void overlapBarrier(Arena *arena, MlirOperation loop) {
+  enum { MostWords = 192 };
+  Ops mmas = {0};
+  Values accs = {0};
+  for (intptr_t i = 0; i < mlirOperationGetNumResults(loop); i++) {
+    Ops own = {0};
+    if (followAccumulator(arena, loop, i, &own) && own.count == 1 &&
+        (isZero(operandOf(loop, 3 + i)) ||
+         !isFloat(typeOf(operandOf(loop, 3 + i))))) {
+      VEC_PUSH(arena, mmas, own.at[0]);
+      VEC_PUSH(arena, accs, mlirOperationGetResult(loop, i));
+    }
+  }
+  int64_t words = 0;
+  FOR_EACH (mma, mmas) {
+    Matmul live = liveMatmul(*mma);
+    Plan plan = planOf(*mma);
+    if (live.k < 2 * instructionDepth(live) || scaleOf(*mma).ptr)
+      return;
+    // A word holds an eighth of a row's or a column's slab.
+    int64_t lines = live.m / plan.warps[0] + live.n / plan.warps[1];
+    words += wordsHeld(typeOf(resultOf(*mma))) + 2 * lines * 8 / WarpSize;
+  }
+  if (mmas.count != nestedOpsOfKind(arena, loop, OpMma).count ||
+      words > MostWords || warpsOf(loop) != 2 * GroupWarps ||
+      !switchIsOn(loop, "overlap"))
+    return;
+  FOR_EACH (mma, mmas)
+    setUnitAttr(*mma, "async");
+  Builder b = builderAfter(loop);
+  setIntAttr(buildPassThrough(&b, arena, OpMmaWait, accs), "pending", 0);
 }
 
 // Masked copies write zeros for iterations past the last, and those must land
@@ -149,9 +201,12 @@ static void buildStages(Arena *arena, const Pipeline *pipeline) {
   Ops prefetch =
       buildLoosePrefetch(arena, pipeline, pipeline->stages - 1, isMasked);
   MlirOperation place = consumeRing(pipeline);
-  if (isMasked)
-    drainRing(pipeline);
   moveAllAfter(prefetch, pipeline->isTma ? place : startMma(arena, place));
+  if (!isMasked)
+    return;
+  commitAfterMma(prefetch);
+  drainRing(pipeline);
+  overlapBarrier(arena, pipeline->loop);
 }
 
 static Pipeline partOf(const Pipeline *pipeline, intptr_t first,
@@ -196,8 +251,11 @@ static void buildHalves(Arena *arena, const Pipeline *pipeline) {
   Ops fillsFirst = buildLoosePrefetch(arena, &first, 1, isMasked);
   moveAllAfter(fillsSecond, consumeHalf(&first));
   moveAllAfter(fillsFirst, consumeHalf(&second));
-  if (isMasked)
-    drainRing(pipeline);
+  if (!isMasked)
+    return;
+  commitAfterMma(fillsSecond);
+  commitAfterMma(fillsFirst);
+  drainRing(pipeline);
 }
 
 bool pipelineLoops(Pass *pass, MlirOperation kernel) {

@@ -310,16 +310,18 @@ static bool settleEngines(Promotion *p) {
             loops = fitting(arena, candidates, LONE_BLOCK);
   FOR_EACH (pipeline, loops)
     *(pipeline->isTma ? &hasTmaRing : &hasOtherRing) = true;
-  // cp.async's buffers can share bytes, so it can make do with less room.
-  bool isCramped = candidates.count && !loops.count &&
-                   !hasFeature(p->pass->target, FeatureWgmma);
-  if (hasTmaRing || !(hasOtherRing || isCramped))
+  // Beside mma.sync, a thread that starts TMA holds up its warp's MMAs. And
+  // cp.async's buffers can share bytes, so it makes do with less room.
+  bool isUseless = candidates.count && p->tensorMaps.count &&
+                   !hasFeature(p->pass->target, FeatureWgmma) &&
+                   (!loops.count || !mayHaveProducer(p->kernel));
+  if (!isUseless && (hasTmaRing || !hasOtherRing))
     return p->tensorMaps.count;
   Ops copies = nestedOpsOfKind(p->pass->arena, p->kernel, OpCopy);
   FOR_EACH (copy, copies)
     if (stringAttrIs(*copy, "engine", "tma")) {
       refuse(*copy, "TMA",
-             isCramped ? "its loop has no second stage"
+             isUseless ? "its loop has no producer warp, or no second stage"
                        : "another copy of its loop cannot have it");
       setStringAttr(*copy, "engine", "async");
     }
@@ -420,6 +422,20 @@ static bool onlySumsMeet(Promotion *p, MlirOperation atomic) {
   return true;
 }
 
+// A loop of mma.sync lets go of a stage late, so it needs a third more than it
+// needs a TMA store.
+static intptr_t countThirdStages(Promotion *p) {
+  Arena *arena = p->pass->arena;
+  if (hasFeature(p->pass->target, FeatureWgmma))
+    return 0;
+  Pipelines loops =
+      fitting(arena, findCandidates(arena, p->kernel), LONE_BLOCK);
+  intptr_t count = 0;
+  FOR_EACH (loop, loops)
+    count += loop->stages > 2;
+  return count;
+}
+
 static intptr_t countPipelines(Promotion *p) {
   Arena *arena = p->pass->arena;
   return fitting(arena, findCandidates(arena, p->kernel), LONE_BLOCK).count;
@@ -476,7 +492,7 @@ static void promoteStore(Promotion *p, MlirOperation store) {
   access.type = typeOf(access.value);
 
   // A pipeline gains in every iteration, and a store's buffers only once.
-  intptr_t pipelines = countPipelines(p);
+  intptr_t pipelines = countPipelines(p), thirdStages = countThirdStages(p);
   Builder b = builderBefore(store);
   MlirOperation staged = buildAccessOp(&b, &access);
   copyAttr(store, staged, AttrVector);
@@ -491,6 +507,8 @@ static void promoteStore(Promotion *p, MlirOperation store) {
               "the warps do not each hold whole boxes of the tile")) &&
       (countPipelines(p) == pipelines ||
        refuse(store, "TMA", "its buffers would cost a loop its pipeline")) &&
+      (countThirdStages(p) == thirdStages ||
+       refuse(store, "TMA", "its buffers would cost a loop its third stage")) &&
       claimTensorMap(p, staged, typeOf(access.value));
   mlirOperationDestroy(fits ? store : staged);
 }
