@@ -44,4 +44,4 @@ def test_loops_of_any_length_within_a_loop(tilec, run, device, rng, kind, out, b
         report = tilec(
             "explain", tilec.file(BATCHES), *flags, "--target=sm_80", "--variant=aligned"
         )
-        assert "overlapping what follows" in report.stdout
+        assert ("overlapping what follows" in report.stdout) != both  # Two need too many registers.
