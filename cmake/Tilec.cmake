@@ -44,3 +44,18 @@ function(tilec_library name)
   target_include_directories(${name} PUBLIC ${PROJECT_SOURCE_DIR}/include)
   target_link_libraries(${name} PUBLIC ${ARGN})
 endfunction()
+
+# tilec_embed(TARGET NAME FILE...): the target can include NAME, which has a row of C for each
+# file: its stem, and its bytes with a zero after them.
+function(tilec_embed target name)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${ARGN})
+  set(rows "")
+  foreach(path IN LISTS ARGN)
+    cmake_path(GET path STEM LAST_ONLY stem)
+    file(READ ${path} bytes HEX)
+    string(REGEX REPLACE "(..)" "0x\\1," bytes "${bytes}")
+    string(APPEND rows "{\"${stem}\", (const unsigned char[]){${bytes}0}},\n")
+  endforeach()
+  file(CONFIGURE OUTPUT ${name} CONTENT "${rows}")
+  target_include_directories(${target} PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+endfunction()

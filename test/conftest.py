@@ -45,6 +45,8 @@ def pytest_collection_modifyitems(config, items):
             item.add_marker(pytest.mark.skip(reason="no GPU"))
         elif kind == "gpu" and device.target == "sm_90a" and gpu_major() != 9:
             item.add_marker(pytest.mark.skip(reason="no sm_90 GPU"))
+        elif kind == "gpu" and device.target not in (None, "sm_80", "sm_90a") and gpu_major() < 9:
+            item.add_marker(pytest.mark.skip(reason="later targets are tested on 9.0 and up"))
     config.hook.pytest_deselected(items=dropped)
     items[:] = [item for item in items if item not in dropped]
 

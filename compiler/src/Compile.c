@@ -43,7 +43,8 @@ static bool writeCode(Arena *arena, const Request *request, CompileInput *input,
   Text error = {0};
   if (ok && kind != OutputModule && kind != OutputSimulated)
     textAppend(code, outputs->code.data, outputs->code.length);
-  else if (ok && !(ok = packModule(outputs, count, code, &error)))
+  else if (ok && !(ok = packModule(outputs, count, kind == OutputModule, code,
+                                   &error)))
     textFormat(messages, "%s: error: %s\n", input->fileName,
                textToArena(&error, arena));
   for (intptr_t i = 0; i < count; i++)

@@ -107,6 +107,8 @@ bool keyOfRequest(const Request *request, Digest *key) {
     hashString(&hasher, option->name);
     hashString(&hasher, option->value);
   }
+  FOR_EACH (target, request->targets) // "native" differs between machines.
+    hashString(&hasher, *target ? *target : "");
   hashFile(&hasher, request->tuning, WholeFile);
   if (output != OutputTileIr && output != OutputInterface)
     hashToolkitFile(&hasher, request, ToolkitLibdevice, WholeFile);

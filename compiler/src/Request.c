@@ -128,6 +128,11 @@ static TilecStatus readOutput(Session *session, const char *name,
 static TilecStatus readTargets(Session *session, Texts named,
                                Request *request) {
   bool isModule = request->output == OutputModule;
+  Text error = {0};
+  FOR_EACH (name, named)
+    if (!(*name = resolveTarget(*name, &error)))
+      return failWith(session, TILEC_ERROR_NO_DEVICE, "%s",
+                      textToArena(&error, &session->arena));
   request->targets =
       chooseTargets(&session->arena, &request->input, allOf(named), isModule);
   if (request->targets.count > 1 && !isModule &&

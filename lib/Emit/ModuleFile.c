@@ -34,7 +34,12 @@ static void layOut(const ModuleImage *images, intptr_t count, Text *file) {
         i && !strcmp(image->description, image[-1].description)
             ? entry[-1].description
             : appendSpan(file, image->description, strlen(image->description));
-    entry->code = appendSpan(file, image->code, image->codeBytes);
+    intptr_t same = 0;
+    while (images[same].codeBytes != image->codeBytes ||
+           memcmp(images[same].code, image->code, image->codeBytes) != 0)
+      same++;
+    entry->code = same < i ? entries[same].code
+                           : appendSpan(file, image->code, image->codeBytes);
   }
   memcpy(header.magic, MODULE_MAGIC, sizeof header.magic);
   header.bytes = file->length;

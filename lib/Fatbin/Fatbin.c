@@ -76,14 +76,14 @@ void clearPtxInCubin(Text *cubin) {
 
 static void appendPadded(Text *text, const void *data, size_t bytes) {
   textAppend(text, data, bytes);
-  textAppend(text, (char[Alignment]){0}, -bytes % Alignment);
+  textAppend(text, (char[Alignment]){0}, -text->length % Alignment);
 }
 
 static void appendNote(Text *notes, const char *data, size_t bytes) {
   Note note = {sizeof(EntryHeader) + sizeof(Note), bytes};
   textAppend(notes, &note, sizeof note);
-  textAppend(notes, data, bytes);
-  textAppend(notes, (char[Alignment]){0}, Alignment - bytes % Alignment);
+  textAppend(notes, "", 1);
+  appendPadded(notes, data, bytes);
 }
 
 void appendFatbin(Text *fatbin, const Text *code, FatbinTarget target) {

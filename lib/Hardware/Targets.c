@@ -82,7 +82,7 @@ static const Target targets[] = {
         "sm_100",
         .capability = 100,
         .ptxCapability = 90,
-        .ptxVersion = 86,
+        .ptxVersion = 87,
         .features = BlackwellFeatures,
         .limits = {232448, 1024, 32, 64, 65536, 192, 16},
         .costs = &b200Costs,

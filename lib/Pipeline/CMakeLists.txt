@@ -1,2 +1,2 @@
-tilec_library(TilecPipeline TilecCpu TilecEmit TilecFrontend TilecFusion
+tilec_library(TilecPipeline TilecCpu TilecEmit TilecFatbin TilecFrontend TilecFusion
               TilecInterpreter TilecRuntime TilecTarget TilecTuning)

@@ -213,6 +213,29 @@ static Formula isTunedCall(MlirContext context, const Configuration *tuned) {
   return any;
 }
 
+static MlirLogicalResult ignoreDiagnostic(MlirDiagnostic diagnostic,
+                                          void *data) {
+  (void)diagnostic;
+  (void)data;
+  return mlirLogicalResultSuccess();
+}
+
+// One that was measured for a GPU with more shared memory may not fit.
+static bool addConfiguration(const Family *family, const Configuration *tuned,
+                             const char *name, Ops *added) {
+  MlirContext context = mlirModuleGetContext(family->module);
+  MlirDiagnosticHandlerID handler = 0;
+  if (tuned->isBorrowed)
+    handler = mlirContextAttachDiagnosticHandler(context, ignoreDiagnostic,
+                                                 NULL, NULL);
+  bool ok = addBuild(
+      family, loadBuild(family, tuned->definitions, tuned->switches, name),
+      name, isTunedCall(context, tuned), added);
+  if (tuned->isBorrowed)
+    mlirContextDetachDiagnosticHandler(context, handler);
+  return ok || tuned->isBorrowed;
+}
+
 static bool addConfigurations(const Family *family) {
   const char *target = targetNameOf(mlirModuleGetOperation(family->module));
   intptr_t count = family->input->configurationCount, number = 0;
@@ -223,10 +246,7 @@ static bool addConfigurations(const Family *family) {
       continue;
     Ops added = {0};
     const char *name = arenaFormat(family->arena, "tuned%d", (int)++number);
-    if (!addBuild(
-            family,
-            loadBuild(family, tuned->definitions, tuned->switches, name), name,
-            isTunedCall(mlirModuleGetContext(family->module), tuned), &added))
+    if (!addConfiguration(family, tuned, name, &added))
       return false;
     // A measured configuration beats any estimate, and an earlier entry beats a
     // later one.
@@ -234,13 +254,6 @@ static bool addConfigurations(const Family *family) {
       setIntAttr(*variant, AttrPriority, count - i);
   }
   return true;
-}
-
-static MlirLogicalResult ignoreDiagnostic(MlirDiagnostic diagnostic,
-                                          void *data) {
-  (void)diagnostic;
-  (void)data;
-  return mlirLogicalResultSuccess();
 }
 
 typedef struct {

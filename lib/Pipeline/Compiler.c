@@ -1,9 +1,9 @@
 #include "Choices.h"
 #include "SameWork.h"
+#include "Siblings.h"
 #include "Spills.h"
 
 #include "tilec/Dialect/Graph.h"
-#include "tilec/Emit/Emit.h"
 #include "tilec/IR/Context.h"
 #include "tilec/Interpreter/Interpreter.h"
 #include "tilec/Pipeline/Pipeline.h"
@@ -128,6 +128,34 @@ static bool configureModule(Arena *arena, MlirOperation module,
   return true;
 }
 
+// Keeps the code to what this ptxas takes, or else to PTX.
+static bool suitAssembler(Arena *arena, MlirOperation module,
+                          const CompileInput *input, CompileOutput *output,
+                          Ptxas *ptxas) {
+  MlirLocation nowhere =
+      mlirLocationUnknownGet(mlirOperationGetContext(module));
+  Text error = {0};
+  if (!findPtxas(arena, input->toolkitFolders, ptxas, &error))
+    return errorAt(nowhere, "%s", textToArena(&error, arena));
+  output->ptxasRelease = ptxas->release;
+  int newest = newestPtxOf(ptxas);
+  const Target *target = targetOf(module);
+  if (target->ptxVersion <= newest)
+    return true;
+  if (withinPtxVersion(target, newest)->ptxVersion <= newest)
+    return applySwitch(arena, module, arenaFormat(arena, "ptx=%d", newest));
+  if (!input->needsCubins && !isOptional(input, output)) {
+    output->goal = ProducePtx;
+    return true;
+  }
+  int needed = releaseForPtx(target->ptxVersion);
+  return errorAt(
+      nowhere,
+      "%s needs the ptxas of CUDA %d.%d or later, and '%s' is of %d.%d",
+      target->name, needed / 10, needed % 10, ptxas->path, ptxas->release / 10,
+      ptxas->release % 10);
+}
+
 static bool isHandMade(const CompileInput *input) {
   return isIrFile(input->fileName) || input->pipeline;
 }
@@ -137,14 +165,15 @@ static bool wantsLlvmIr(const CompileOutput *output) {
 }
 
 static bool generateForGpu(MlirOperation module, Strings toolkits,
-                           CompileOutput *output, Text *error) {
+                           const Ptxas *ptxas, CompileOutput *output,
+                           Text *error) {
   const char *description = output->description.data;
   bool wantsCubin = output->goal == ProduceCubin;
   return (!wantsLlvmIr(output) || emitPtx(module, description, true, toolkits,
                                           &output->llvmIr, error)) &&
          emitPtx(module, description, output->goal == ProduceLlvmIr, toolkits,
                  wantsCubin ? &output->ptx : &output->code, error) &&
-         (!wantsCubin || assemble(targetOf(module), toolkits, &output->ptx,
+         (!wantsCubin || assemble(ptxas, targetOf(module), &output->ptx,
                                   &output->code, &output->log, error));
 }
 
@@ -161,7 +190,7 @@ static bool generateNative(MlirOperation module, CompileOutput *output,
 }
 
 static bool generateCode(MlirModule module, const CompileInput *input,
-                         CompileOutput *output) {
+                         const Ptxas *ptxas, CompileOutput *output) {
   MlirOperation op = mlirModuleGetOperation(module);
   if (!runRemainingPasses(module, isHandMade(input), output->observer))
     return false;
@@ -172,9 +201,9 @@ static bool generateCode(MlirModule module, const CompileInput *input,
     textFormat(&output->description, "%s\n", stringAt(lines, i));
 
   Text error = {0};
-  bool ok = cpuOf(op)
-                ? generateNative(op, output, &error)
-                : generateForGpu(op, input->toolkitFolders, output, &error);
+  bool ok = cpuOf(op) ? generateNative(op, output, &error)
+                      : generateForGpu(op, input->toolkitFolders, ptxas, output,
+                                       &error);
   if (!ok)
     errorAt(mlirLocationUnknownGet(mlirModuleGetContext(module)), "%s",
             textString(&error));
@@ -186,6 +215,12 @@ static bool generateCode(MlirModule module, const CompileInput *input,
 static bool produce(Arena *arena, MlirModule module, const CompileInput *input,
                     CompileOutput *output, Suspects *suspects) {
   const Observer *observer = output->observer;
+  MlirOperation op = mlirModuleGetOperation(module);
+  Ptxas ptxas = {0};
+  if (output->goal == ProduceCubin && !cpuOf(op) &&
+      !suitAssembler(arena, op, input, output, &ptxas))
+    return false;
+  output->ptxVersion = cpuOf(op) ? 0 : targetOf(op)->ptxVersion;
   observe(observer, "source", module);
   if (input->pipeline && !runPasses(module, input->pipeline, observer))
     return false;
@@ -198,7 +233,10 @@ static bool produce(Arena *arena, MlirModule module, const CompileInput *input,
     return false;
   observe(observer, VARIANTS_CHECKPOINT, module);
   *suspects = listSuspects(arena, mlirModuleGetOperation(module));
-  return generateCode(module, input, output);
+  FOR_EACH_OP (variant, mlirModuleGetBody(module))
+    if (getIntAttr(variant, AttrShared, 0) > output->sharedBytes)
+      output->sharedBytes = getIntAttr(variant, AttrShared, 0);
+  return generateCode(module, input, &ptxas, output);
 }
 
 // Keeps the first build if the second fails, as more warps may need more shared
@@ -222,7 +260,7 @@ static void rebuild(Arena *arena, MlirContext context,
   mlirModuleDestroy(module);
 }
 
-typedef struct {
+typedef struct Job {
   const CompileInput *input;
   CompileOutput *output;
   locale_t locale; // The caller's, which a new thread does not inherit.
@@ -230,11 +268,22 @@ typedef struct {
   Text messages;
   pthread_t thread;
   bool hasThread, hasFused, ok;
+  // Siblings run on one thread, since each may make the next needless.
+  struct Job *next;
+  bool isFollower;
+  Needs needs;
 } Job;
 
-static void *runJob(void *data) {
-  Job *job = data;
-  uselocale(job->locale);
+// `built` is the latest sibling that has code, or null.
+static bool isNeedless(Job *job, MlirModule module, const Job *built) {
+  if (!job->next && !job->isFollower)
+    return false;
+  job->needs = findNeeds(module, findTarget(job->output->target));
+  return built &&
+         servesAsWell(job->input, &built->needs, built->output, &job->needs);
+}
+
+static void runJob(Job *job, const Job *built) {
   CompileInput forTarget = *job->input;
   const Target *target = findTarget(job->output->target);
   forTarget.triton.capability = target ? target->capability : 0;
@@ -245,7 +294,11 @@ static void *runJob(void *data) {
   attachDiagnosticLog(context, &log);
   MlirModule module =
       loadProgram(context, input, job->isFirst ? &job->messages : NULL);
-  if (module.ptr) {
+  if (module.ptr && isNeedless(job, module, built)) {
+    job->ok = !maySharePtx(input, built->output, job->output) ||
+              assembleAgain(input, built->output, job->output, &job->messages);
+    mlirModuleDestroy(module);
+  } else if (module.ptr) {
     Arena arena = {0};
     MlirOperation op = mlirModuleGetOperation(module);
     Suspects suspects = {0};
@@ -266,7 +319,61 @@ static void *runJob(void *data) {
     mlirModuleDestroy(module);
   }
   mlirContextDestroy(context);
+}
+
+static void *runSiblings(void *first) {
+  const Job *built = NULL;
+  for (Job *job = first; job; job = job->next) {
+    uselocale(job->locale);
+    runJob(job, built);
+    if (!job->ok && !isOptional(job->input, job->output))
+      break;
+    built = job->ok && job->output->code.length ? job : built;
+  }
   return NULL;
+}
+
+static const char *firstCause(const Text *messages, int *length) {
+  const char *cause = strstr(textString(messages), "error: ");
+  cause = cause ? cause + strlen("error: ") : "";
+  *length = (int)strcspn(cause, "\n");
+  return cause;
+}
+
+// Its GPUs then get an earlier target's code, as far as that fits them.
+static void leaveOut(Job *job, Text *messages) {
+  int length;
+  const char *cause = firstCause(&job->messages, &length);
+  textFormat(messages, "%s: note: the module leaves out %s: %.*s\n",
+             job->input->fileName, job->output->target, length, cause);
+  freeCompileOutput(job->output);
+}
+
+static CompileInput withoutFusion(Arena *arena, const CompileInput *input) {
+  CompileInput unfused = *input;
+  unfused.switches = joinStrings(arena, input->switches,
+                                 (Strings){(const char *[]){"fuse=0"}, 1});
+  return unfused;
+}
+
+// Whether it is only a merged kernel that the job's target has no room for.
+static bool compilesUnfused(const Job *job) {
+  Arena arena = {0};
+  CompileInput input = withoutFusion(&arena, job->input);
+  input.optionalTargets = (Strings){0};
+  input.needsCubins = true;
+  CompileOutput output = {job->output->target, ProduceCubin};
+  Text messages = {0};
+  bool ok = compile(&input, &output, 1, &messages);
+  textFree(&messages);
+  freeCompileOutput(&output);
+  arenaFree(&arena);
+  return ok;
+}
+
+static void follow(Job *leader, Job *follower) {
+  leader->next = follower;
+  follower->isFollower = true;
 }
 
 static bool runJobs(const CompileInput *input, CompileOutput *outputs,
@@ -276,25 +383,39 @@ static bool runJobs(const CompileInput *input, CompileOutput *outputs,
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);
   pthread_attr_setstacksize(&attributes, StackBytes);
-  for (intptr_t i = 0; i < count; i++) {
+  for (intptr_t i = 0; i < count; i++)
     jobs[i] = (Job){input, &outputs[i], uselocale((locale_t)0), !i};
-    jobs[i].hasThread =
-        !pthread_create(&jobs[i].thread, &attributes, runJob, &jobs[i]);
-  }
+  for (intptr_t i = 1; i < count; i++)
+    if (mayShareCubin(input, &outputs[i - 1], &outputs[i]))
+      follow(&jobs[i - 1], &jobs[i]);
+    else if (maySharePtx(input, &outputs[i], &outputs[i - 1]))
+      follow(&jobs[i], &jobs[i - 1]);
+  for (Job *job = jobs; job < jobs + count; job++)
+    job->hasThread =
+        !job->isFollower &&
+        !pthread_create(&job->thread, &attributes, runSiblings, job);
   pthread_attr_destroy(&attributes);
+
+  for (Job *job = jobs; job < jobs + count; job++)
+    if (job->hasThread)
+      pthread_join(job->thread, NULL);
+    else if (!job->isFollower)
+      runSiblings(job);
 
   // Targets mostly fail alike, so only the first failure is shown.
   bool ok = true;
   for (intptr_t i = 0; i < count; i++) {
-    if (jobs[i].hasThread)
-      pthread_join(jobs[i].thread, NULL);
-    else
-      runJob(&jobs[i]);
-    if (ok)
-      textAppend(messages, jobs[i].messages.data, jobs[i].messages.length);
-    ok &= jobs[i].ok;
-    *hasFused |= jobs[i].hasFused;
-    textFree(&jobs[i].messages);
+    Job *job = &jobs[i];
+    bool mayFail = isOptional(input, job->output);
+    if (ok && mayFail && !job->ok && !(job->hasFused && compilesUnfused(job))) {
+      leaveOut(job, messages);
+    } else if (ok) {
+      if (!mayFail || !job->ok)
+        textAppend(messages, job->messages.data, job->messages.length);
+      ok = job->ok;
+    }
+    *hasFused |= job->hasFused;
+    textFree(&job->messages);
   }
   arenaFree(&arena);
   return ok;
@@ -310,19 +431,17 @@ bool compile(const CompileInput *input, CompileOutput *outputs, intptr_t count,
   if (ok || !hasFused) {
     textAppend(messages, first.data, first.length);
   } else {
-    CompileInput unfused = *input;
-    unfused.switches = joinStrings(&arena, input->switches,
-                                   (Strings){(const char *[]){"fuse=0"}, 1});
+    CompileInput unfused = withoutFusion(&arena, input);
     for (intptr_t i = 0; i < count; i++)
       freeCompileOutput(&outputs[i]);
     ok = runJobs(&unfused, outputs, count, messages, &hasFused);
-    const char *cause = strstr(textString(&first), "error: ");
-    cause = cause ? cause + strlen("error: ") : "";
+    int length;
+    const char *cause = firstCause(&first, &length);
     if (ok)
       textFormat(messages,
                  "%s: warning: the graphs are left unfused, since a merged "
                  "kernel does not compile: %.*s\n",
-                 input->fileName, (int)strcspn(cause, "\n"), cause);
+                 input->fileName, length, cause);
   }
   textFree(&first);
   arenaFree(&arena);
@@ -335,24 +454,5 @@ void freeCompileOutput(CompileOutput *output) {
   textFree(&output->ptx);
   textFree(&output->log);
   textFree(&output->llvmIr);
-}
-
-bool packModule(const CompileOutput *outputs, intptr_t count, Text *module,
-                Text *error) {
-  Arena arena = {0};
-  VEC(ModuleImage) images = {0};
-  for (const CompileOutput *o = outputs; o < outputs + count; o++) {
-    const char *description = textString(&o->description);
-    bool isCpu = findCpu(o->target);
-    VEC_PUSH(&arena, images,
-             {o->target, o->goal == ProducePtx, o->code.data, o->code.length,
-              description, isCpu});
-    // The driver compiles this PTX for GPUs that no cubin suits.
-    if (o->goal == ProduceCubin && !isCpu && !findTarget(o->target)->isSpecific)
-      VEC_PUSH(&arena, images,
-               {o->target, true, o->ptx.data, o->ptx.length, description});
-  }
-  bool ok = emitModule(images.at, images.count, module, error);
-  arenaFree(&arena);
-  return ok;
+  output->sharedBytes = 0;
 }

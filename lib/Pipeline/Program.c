@@ -82,13 +82,43 @@ static void addToModule(Arena *arena, Names *targets, const char *name) {
     for (intptr_t i = 0; cpuAt(i); i++)
       addTarget(arena, targets, cpuAt(i)->name);
   else if (!strcmp(name, "gpu"))
-    for (intptr_t i = 0; i < 2; i++)
-      addTarget(arena, targets, targetAt(i)->name);
+    for (intptr_t i = 0; targetAt(i); i++) {
+      if (!targetAt(i)->isEmbedded)
+        addTarget(arena, targets, targetAt(i)->name);
+    }
   else
     addTarget(arena, targets, name);
 }
 
-Strings chooseTargets(Arena *arena, const CompileInput *input, Strings named,
+// The default target and the oldest serve every GPU between them. An error for
+// either is therefore the source's.
+static Strings findOptional(Arena *arena, Names targets, Strings named) {
+  Names optional = {0};
+  FOR_EACH (name, targets) {
+    const Target *target = findTarget(*name);
+    bool isNeeded =
+        !target || target == defaultTarget() || target == targetForGpu(0);
+    FOR_EACH (given, named)
+      isNeeded = isNeeded || !strcmp(*given, *name);
+    if (!isNeeded)
+      VEC_PUSH(arena, optional, *name);
+  }
+  return (Strings){optional.at, optional.count};
+}
+
+const char *resolveTarget(const char *name, Text *error) {
+  TilecDeviceInfo device;
+  if (strcmp(name, "native") != 0)
+    return name;
+  if (tilecDeviceInfo(&device) == TILEC_OK)
+    return device.kind == TILEC_DEVICE_CPU
+               ? singleTarget("cpu")
+               : targetForGpu(10 * device.major + device.minor)->name;
+  textFormat(error, "the target 'native' needs a GPU: %s", tilecErrorMessage());
+  return NULL;
+}
+
+Strings chooseTargets(Arena *arena, CompileInput *input, Strings named,
                       bool isModule) {
   Names targets = {0};
   FOR_EACH (name, named) {
@@ -101,6 +131,8 @@ Strings chooseTargets(Arena *arena, const CompileInput *input, Strings named,
     addToModule(arena, &targets, "gpu");
   else if (!targets.count)
     addTarget(arena, &targets, NULL);
+  input->optionalTargets = findOptional(arena, targets, named);
+  input->needsCubins = !isModule;
   return (Strings){targets.at, targets.count};
 }
 

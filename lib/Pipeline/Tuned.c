@@ -38,10 +38,22 @@ static const TilecKernel *kernelNamed(const Application *a, const char *name) {
                                                                    : NULL;
 }
 
+static const char *targetName(const CompileOutput *output) {
+  return output->target ? output->target : defaultTarget()->name;
+}
+
+// What was measured with one GPU's cubin holds for the others that run it.
+static bool mayBorrow(const char *name, const TuningEntry *entry) {
+  const Target *target = findTarget(name), *tuned = findTarget(entry->target);
+  return target && tuned && target != tuned &&
+         runsCubinOf(tuned, target->capability);
+}
+
 static bool isCompiledFor(const CompileOutput *outputs, intptr_t count,
-                          const char *target) {
+                          const TuningEntry *entry) {
   for (const CompileOutput *o = outputs; o < outputs + count; o++)
-    if (strcmp(o->target ? o->target : defaultTarget()->name, target) == 0)
+    if (!strcmp(targetName(o), entry->target) ||
+        mayBorrow(targetName(o), entry))
       return true;
   return false;
 }
@@ -80,11 +92,13 @@ static Assignments assignmentsOf(Strings strings) {
 }
 
 // Exact sizes never overlap, so those with the same settings can share code.
-static void addConfiguration(Application *a, const TuningEntry *entry) {
+static void addConfiguration(Application *a, const TuningEntry *entry,
+                             const char *target) {
+  bool isBorrowed = strcmp(target, entry->target) != 0;
   enum { MaxSharing = 32 }; // Each launch tests their sizes one by one.
   FOR_EACH (old, a->configurations) {
     if (isExact(a, entry) && strcmp(old->kernel, entry->kernel) == 0 &&
-        strcmp(old->target, entry->target) == 0 &&
+        strcmp(old->target, target) == 0 && old->isBorrowed == isBorrowed &&
         sameAssignments(assignmentsOf(old->definitions), entry->constants) &&
         sameAssignments(assignmentsOf(old->switches), entry->switches) &&
         old->sizes.count < MaxSharing) {
@@ -93,21 +107,33 @@ static void addConfiguration(Application *a, const TuningEntry *entry) {
     }
   }
   Configuration added = {
-      entry->kernel, entry->target,
+      entry->kernel, target, .isBorrowed = isBorrowed,
       .definitions = {entry->constants.at, entry->constants.count},
       .switches = {entry->switches.at, entry->switches.count}};
   VEC_PUSH(a->arena, added.sizes, entry->sizes);
   VEC_PUSH(a->arena, a->configurations, added);
 }
 
+typedef VEC(const TuningEntry *) Entries;
+
+// A target's own entries come first, and then exact sizes before ranges.
+static void addEntries(Application *a, Entries entries, const char *target) {
+  for (int round = 0; round < 4; round++)
+    FOR_EACH (entry, entries)
+      if ((round < 2 ? !strcmp(target, (*entry)->target)
+                     : mayBorrow(target, *entry)) &&
+          isExact(a, *entry) == (round % 2 == 0))
+        addConfiguration(a, *entry, target);
+}
+
 static bool applyEntries(Application *a, const TuningFile *file,
                          const CompileOutput *outputs, intptr_t count) {
   const CompileInput *input = a->input;
   uint64_t source = fingerprintSource(input->source, input->sourceLength);
-  VEC(const TuningEntry *) fitting = {0}, stale = {0};
+  Entries fitting = {0}, stale = {0};
   FOR_EACH (entry, file->entries) {
     if (!kernelNamed(a, entry->kernel) ||
-        !isCompiledFor(outputs, count, entry->target) ||
+        !isCompiledFor(outputs, count, entry) ||
         !sameSignature(entry->signature, input->triton.signature) ||
         !sameAssignments(entry->definitions, assignmentsOf(input->definitions)))
       continue;
@@ -118,12 +144,8 @@ static bool applyEntries(Application *a, const TuningFile *file,
     else
       return false;
   }
-  FOR_EACH (entry, fitting)
-    if (isExact(a, *entry))
-      addConfiguration(a, *entry);
-  FOR_EACH (entry, fitting)
-    if (!isExact(a, *entry))
-      addConfiguration(a, *entry);
+  for (const CompileOutput *o = outputs; o < outputs + count; o++)
+    addEntries(a, fitting, targetName(o));
 
   if (stale.count)
     report(a, stale.at[0]->line, "warning",

@@ -138,8 +138,8 @@ int newestPtxOf(const Ptxas *ptxas) {
   return version;
 }
 
-static bool assembleBy(const Ptxas *ptxas, const Target *target,
-                       const Text *ptx, Text *cubin, Text *log, Text *error) {
+bool assemble(const Ptxas *ptxas, const Target *target, const Text *ptx,
+              Text *cubin, Text *log, Text *error) {
   enum { FirstToSplit = 128 }; // The release that can use several threads.
   PtxasRun run = {0};
   char *arguments[] = {(char *)ptxas->path,
@@ -155,14 +155,4 @@ static bool assembleBy(const Ptxas *ptxas, const Target *target,
                        NULL};
   run.arguments = arguments;
   return runOnFiles(&run, ptx, cubin, log, error);
-}
-
-bool assemble(const Target *target, Strings toolkits, const Text *ptx,
-              Text *cubin, Text *log, Text *error) {
-  Arena arena = {0};
-  Ptxas ptxas;
-  bool ok = findPtxas(&arena, toolkits, &ptxas, error) &&
-            assembleBy(&ptxas, target, ptx, cubin, log, error);
-  arenaFree(&arena);
-  return ok;
 }

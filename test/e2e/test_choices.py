@@ -6,6 +6,7 @@ import textwrap
 import numpy as np
 import pytest
 from harness import INTERPRETER, SIMULATORS, assert_same, poisoned
+from tunings import fingerprint_of
 
 SIM = SIMULATORS[1]
 
@@ -96,10 +97,12 @@ COVERING = {
 def entry(tilec, source, *lines, name="kernel.tile"):
     """Writes a tuning file whose one entry covers every call."""
     text = (tilec.folder / tilec.file(source, name)).read_text()
-    fingerprint = 0xCBF29CE484222325
-    for byte in "".join(f"{line}\n" for line in text.splitlines() if line.strip()).encode():
-        fingerprint = (fingerprint ^ byte) * 0x100000001B3 % 2**64
-    head = ["tilec-tuning 1", "kernel sums", f"source {fingerprint:016x}", f"target {SIM.target}"]
+    head = [
+        "tilec-tuning 1",
+        "kernel sums",
+        f"source {fingerprint_of(text)}",
+        f"target {SIM.target}",
+    ]
     (tilec.folder / "all.tuning").write_text("\n".join([*head, "sizes", *lines, "end\n"]))
     return "--tuning=all.tuning"
 

@@ -71,7 +71,9 @@ static const Option options[] = {
      "gpu (the default), cpu or sim"},
     {"--threads", "N", Calling | Running, TakesCount, FIELD(threads),
      "on the CPU; by default, one for each core"},
-    {"--target", "TARGET", All, TakesWords, FIELD(targets)},
+    {"--device", "DEVICE", CommandDoctor, TakesDevice, FIELD(device),
+     "gpu (the default) or sim"},
+    {"--target", "TARGET", All | CommandDoctor, TakesWords, FIELD(targets)},
     {"-D", "NAME=VALUE", All, TakesAssignments, FIELD(definitions),
      "set a constant, or fix a dimension"},
     {"--switch", "NAME=VALUE", All, TakesAssignments, FIELD(switches),
@@ -139,7 +141,8 @@ void printOptions(Command command) {
     if (o->commands & command)
       printf("  %s %-*s%s%s\n", o->name, 23 - (int)strlen(o->name),
              o->placeholder,
-             o->help ? o->help : "gpu, cpu, x86-64-v3, x86-64-v4, aarch64, ",
+             o->help ? o->help
+                     : "native, gpu, cpu, x86-64-v3, x86-64-v4, aarch64, ",
              o->help ? "" : targetNames());
 }
 
@@ -309,6 +312,8 @@ static bool parseOption(Arena *arena, char ***words, CommandLine *line) {
 
 static bool parseOperand(Arena *arena, const char *word, CommandLine *line) {
   Setting setting;
+  if (line->command == CommandDoctor)
+    return reportError("doctor takes no file, but got '%s'", word);
   if (!line->file)
     line->file = word;
   else if (line->command == CommandCompile)
@@ -367,7 +372,7 @@ bool parseCommandLine(Arena *arena, Command command, char **words,
       return false;
     }
   }
-  if (line->help)
+  if (line->help || command == CommandDoctor)
     return true;
   if (!line->file)
     return reportError("no input file");

@@ -10,7 +10,8 @@ typedef enum {
   CommandCompile = 1,
   CommandRun = 2,
   CommandTune = 4,
-  CommandExplain = 8
+  CommandExplain = 8,
+  CommandDoctor = 16
 } Command;
 typedef enum {
   DeviceAuto,

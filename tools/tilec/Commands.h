@@ -17,4 +17,7 @@ bool tuneCommand(Arena *arena, const CommandLine *line);
 bool checkExplainUsage(const CommandLine *line);
 bool explainCommand(Arena *arena, const CommandLine *line);
 
+bool checkDoctorUsage(const CommandLine *line);
+bool doctorCommand(Arena *arena, const CommandLine *line);
+
 #endif

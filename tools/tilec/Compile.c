@@ -117,10 +117,11 @@ static bool writeCSource(Arena *arena, const CommandLine *line,
 
 static bool writeModule(Arena *arena, const CommandLine *line,
                         const CompileOutput *outputs, intptr_t count) {
-  Text module = {0};
-  bool ok = packOutputs(outputs, count, &module) &&
-            (endsWith(line->output, ".c") ? writeCSource(arena, line, &module)
-                                          : writeOutput(line->output, &module));
+  Text module = {0}, error = {0};
+  bool ok =
+      reportUnless(packModule(outputs, count, true, &module, &error), &error) &&
+      (endsWith(line->output, ".c") ? writeCSource(arena, line, &module)
+                                    : writeOutput(line->output, &module));
   textFree(&module);
   return ok;
 }

@@ -8,6 +8,7 @@
 #include "tilec/Support/File.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 // Lowered IR is far longer than source, whose limit is the front end's.
@@ -62,6 +63,9 @@ bool applyTuning(Arena *arena, const CommandLine *line, CompileInput *input,
 }
 
 CompileOutput outputForGpu(const char *name, int capability) {
+  const char *forced = getenv("TILEC_TARGET");
+  if (!name && forced && findTarget(forced))
+    name = forced;
   if (!name)
     name = targetForGpu(capability)->name;
   const Target *target = findTarget(name);
@@ -83,5 +87,6 @@ bool compileInput(const CommandLine *line, const CompileInput *input,
 
 bool packOutputs(const CompileOutput *outputs, intptr_t count, Text *module) {
   Text error = {0};
-  return reportUnless(packModule(outputs, count, module, &error), &error);
+  return reportUnless(packModule(outputs, count, false, module, &error),
+                      &error);
 }

@@ -24,15 +24,15 @@ bool applyTuning(Arena *arena, const CommandLine *line, CompileInput *input,
 static inline int capabilityOf(const TilecDeviceInfo *gpu) {
   return 10 * gpu->major + gpu->minor;
 }
-// What to compile for a GPU of this capability. A null name is its own
-// target's.
+// What to compile for a GPU of this capability. A null name stands for
+// TILEC_TARGET, or else the GPU's own.
 CompileOutput outputForGpu(const char *name, int capability);
 
 // Runs the compiler and prints what it says. The caller frees the outputs.
 bool compileInput(const CommandLine *line, const CompileInput *input,
                   CompileOutput *outputs, intptr_t count);
 
-// packModule, with its failure reported.
+// packModule, for use at once, with its failure reported.
 bool packOutputs(const CompileOutput *outputs, intptr_t count, Text *module);
 
 #endif

@@ -3,6 +3,7 @@
 #include "Commands.h"
 #include "Files.h"
 #include "Report.h"
+#include "tilec/Pipeline/Program.h"
 #include "tilec/Plugins/Loader.h"
 
 #include <limits.h>
@@ -43,6 +44,10 @@ static const CommandEntry commands[] = {
      "It shows every variant. Given NAME=VALUE, as for 'tilec run', it shows\n"
      "the one that would run, and on its device places the call on the "
      "roofline.\n"},
+    {"doctor", CommandDoctor, checkDoctorUsage, doctorCommand, "[OPTION]...",
+     "Describe the driver, the toolkit and the GPU, and try a few kernels.",
+     "Each kernel is checked against the interpreter, and timed. Paste the\n"
+     "output into any report about a GPU.\n"},
 };
 
 static void printOverview(FILE *stream) {
@@ -72,6 +77,18 @@ static bool chooseRuntimeDevice(const CommandLine *line) {
          reportStatus(tilecSetThreads(threads));
 }
 
+static bool resolveTargets(CommandLine *line) {
+  // The tuner's workers open the GPU, and take its own target anyway.
+  if (line->command == CommandTune && line->targets.count &&
+      !strcmp(line->targets.at[0], "native"))
+    line->targets.count = 0;
+  Text error = {0};
+  FOR_EACH (name, line->targets)
+    if (!(*name = resolveTarget(*name, &error)))
+      return reportUnless(false, &error);
+  return true;
+}
+
 static int perform(const CommandEntry *entry, char **words) {
   Arena arena = {0};
   CommandLine line;
@@ -87,7 +104,7 @@ static int perform(const CommandEntry *entry, char **words) {
            entry->summary, entry->details);
     printOptions(entry->command);
   } else if (!loadPlugins(&line) || !chooseRuntimeDevice(&line) ||
-             !entry->execute(&arena, &line)) {
+             !resolveTargets(&line) || !entry->execute(&arena, &line)) {
     status = ExitBadInput;
   }
   arenaFree(&arena);
@@ -109,7 +126,8 @@ static int dispatch(const char *word, char **rest) {
     printOverview(stdout);
     return 0;
   }
-  reportError("unknown command '%s'; use compile, run, tune or explain", word);
+  reportError("unknown command '%s'; use compile, run, tune, explain or doctor",
+              word);
   return ExitBadUsage;
 }
 

@@ -16,6 +16,7 @@ typedef struct {
   int ptxVersion;  // 81 for 8.1; or 0 for a cubin.
 } FatbinTarget;
 
+// To an empty text.
 void appendFatbin(Text *fatbin, const Text *code, FatbinTarget target);
 
 bool isFatbin(const void *code);

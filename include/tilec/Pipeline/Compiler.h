@@ -16,6 +16,8 @@ typedef struct {
   const char *kernel, *target;
   VEC(SizeRanges) sizes; // A call must lie in one of these, if there are any.
   Strings definitions, switches;
+  // It was measured for an earlier GPU, and is left out if it does not fit.
+  bool isBorrowed;
 } Configuration;
 
 typedef struct {
@@ -36,6 +38,9 @@ typedef struct {
   const char *pipeline;
   // Whether openProgram reports static_print's lines, as compile always does.
   bool showsPrints;
+  // Nobody named these, so they are left out if they are needless or fail.
+  Strings optionalTargets;
+  bool needsCubins; // Otherwise PTX will do, for a target that ptxas lacks.
 } CompileInput;
 
 typedef enum {
@@ -51,7 +56,7 @@ typedef enum {
 #define VARIANTS_CHECKPOINT "variants"
 
 // One target's code. The caller sets the first three fields and zeroes the
-// rest.
+// rest. It has no code if its target was left out.
 typedef struct {
   const char *target; // Null for the IR's own target, or else sm_90a.
   CompileGoal goal;
@@ -61,6 +66,8 @@ typedef struct {
   Text ptx;         // What a cubin was assembled from.
   Text log;         // What ptxas said.
   Text llvmIr;      // Optimised; only if the observer wants it.
+  int ptxVersion, ptxasRelease; // As in Nvptx.h.
+  int64_t sharedBytes;          // The most that a variant needs.
 } CompileOutput;
 
 // Fills the outputs, in parallel, and sets their targets. Appends diagnostics
@@ -70,9 +77,9 @@ bool compile(const CompileInput *input, CompileOutput *outputs, intptr_t count,
 void freeCompileOutput(CompileOutput *output);
 
 // Appends a .tmod of the outputs, which are cubins or PTX; or else the cause to
-// `error`.
-bool packModule(const CompileOutput *outputs, intptr_t count, Text *module,
-                Text *error);
+// `error`. Compressing is not worth its time for one that is used only once.
+bool packModule(const CompileOutput *outputs, intptr_t count, bool compresses,
+                Text *module, Text *error);
 
 bool isIrFile(const char *fileName);
 FrontendOptions frontendOptions(const CompileInput *input);

@@ -38,12 +38,16 @@ bool checkBuildOptions(Arena *arena, Program *program, Strings switches,
 
 // The target that an .mlir input names, or null.
 const char *boundTarget(Arena *arena, const CompileInput *input);
+// "native" is the target of this machine's GPU; with none, it is null. Any
+// other name is returned as it is.
+const char *resolveTarget(const char *name, Text *error);
 // Where one target is wanted, "cpu" is this machine's, and "gpu" is null.
 const char *singleTarget(const char *name);
 // Those named, once each. In a module, "cpu" and "gpu" stand for all the usual
 // ones of their kind. With none named, a module gets "gpu", unless
 // the input is bound to one; otherwise one null leaves it to the compiler.
-Strings chooseTargets(Arena *arena, const CompileInput *input, Strings named,
+// It tells the input which are optional, and whether it needs cubins.
+Strings chooseTargets(Arena *arena, CompileInput *input, Strings named,
                       bool isModule);
 
 // Writes a launch description with no variants, and lists its functions.

@@ -26,7 +26,7 @@ int newestPtxOf(const Ptxas *ptxas);
 int releaseForPtx(int ptxVersion);
 
 // Appends what ptxas says to `log`.
-bool assemble(const Target *target, Strings toolkits, const Text *ptx,
+bool assemble(const Ptxas *ptxas, const Target *target, const Text *ptx,
               Text *cubin, Text *log, Text *error);
 
 // A thread's, as such a log gives them. Both are 0 if it lacks the function.

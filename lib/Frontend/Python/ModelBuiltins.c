@@ -12,6 +12,20 @@ static const Value *lowerArch(Lowering *l, Arguments a) {
                                             : defaultTarget()->capability);
 }
 
+// The name, the multiprocessors and a block's shared memory, of the card that
+// stands for the target.
+static const Value *lowerCard(Lowering *l, Arguments a) {
+  (void)a;
+  const Target *target = l->triton.capability
+                             ? targetForGpu(l->triton.capability)
+                             : defaultTarget();
+  Items items = {0};
+  VEC_PUSH(l->arena, items, textValue(l, target->card.name));
+  VEC_PUSH(l->arena, items, intLiteral(l, target->card.multiprocessors));
+  VEC_PUSH(l->arena, items, intLiteral(l, target->limits.sharedBytes));
+  return tupleOf(l, items);
+}
+
 static const Value *lowerRecord(Lowering *l, Arguments a) {
   return newContainer(l, ValueRecord, a.at[0]->items);
 }
@@ -106,6 +120,7 @@ static const Value *lowerAuto(Lowering *l, Arguments a) {
 
 const Builtin modelBuiltins[] = {
     {"arch", "", lowerArch},
+    {"card", "", lowerCard},
     {"record", "**fields", lowerRecord, TakesObjects},
     {"environ", "", lowerEnviron},
     {"refuse", "message", lowerRefuse},

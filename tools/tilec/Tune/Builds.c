@@ -36,7 +36,7 @@ static void compileInChild(const Child *parent, const void *data) {
   CompileOutput output = order->builds->output;
   Text messages = {0}, module = {0};
   Outcome outcome = {compile(&order->build->input, &output, 1, &messages) &&
-                     packModule(&output, 1, &module, &messages)};
+                     packModule(&output, 1, false, &module, &messages)};
   outcome.moduleBytes = module.length;
   const Text *ptx = output.goal == ProducePtx ? &output.code : &output.ptx;
   // A CPU's functions cannot be told apart, so its whole image stands for each.

@@ -14,18 +14,18 @@ def device_count():
 
 
 def get_device_capability(device=None):
-    return _tilec.arch() // 10, 0
+    return _tilec.arch() // 10, _tilec.arch() % 10
 
 
 def get_device_name(device=None):
-    return "NVIDIA H100" if _tilec.arch() == 90 else "NVIDIA A100"
+    return "NVIDIA " + _tilec.card()[0].replace(" SXM", "")
 
 
 def get_device_properties(device=None):
     return _tilec.record(
         name=get_device_name(),
         major=_tilec.arch() // 10,
-        minor=0,
-        multi_processor_count=132 if _tilec.arch() == 90 else 108,
+        minor=_tilec.arch() % 10,
+        multi_processor_count=_tilec.card()[1],
         warp_size=32,
     )

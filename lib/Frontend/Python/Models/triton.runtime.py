@@ -13,10 +13,10 @@ class driver:
 
         class utils:
             def get_device_properties(device):
-                is_hopper = _tilec.arch() == 90
+                _, multiprocessors, shared_bytes = _tilec.card()
                 return {
-                    "max_shared_mem": 232448 if is_hopper else 166912,
-                    "multiprocessor_count": 132 if is_hopper else 108,
+                    "max_shared_mem": shared_bytes,
+                    "multiprocessor_count": multiprocessors,
                     "max_num_regs": 65536,
                     "warpSize": 32,
                     # Only the card knows these.
