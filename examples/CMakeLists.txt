@@ -1,5 +1,8 @@
+# TILEC_DEVICE chooses where each program runs.
+set(everyDevice --target gpu --target cpu)
+
 add_library(ExampleObjects OBJECT run.c)
-tilec_add_kernels(ExampleObjects add.tile gemm.tile rmsnorm.tile softmax.tile)
+tilec_add_kernels(ExampleObjects add.tile gemm.tile rmsnorm.tile softmax.tile OPTIONS ${everyDevice})
 target_link_libraries(ExampleObjects PUBLIC m)
 
 # The tests link the same objects.

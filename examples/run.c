@@ -1,4 +1,4 @@
-// run.c: runs the example kernels on the GPU and checks them against double
+// run.c: runs the example kernels on any device and checks them against double
 // precision. The four headers come from `tilec compile NAME.tile -o NAME.c`.
 #include "add.h"
 #include "gemm.h"

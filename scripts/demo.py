@@ -3,6 +3,7 @@
 import shlex
 import subprocess
 import sys
+import timeit
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -31,13 +32,21 @@ class Example:
     views: list[str]  # The inputs, then the output.
     reference: Callable[..., Array]
     gpu_sizes: str
-    host_sizes: str
+    cpu_sizes: str
+    sim_sizes: str
 
 
 EXAMPLES = [
-    Example("gemm", ["a", "b", "c"], np.matmul, "M=2048 N=2048 K=2048", "M=200 N=264 K=136"),
-    Example("softmax", ["x", "y"], softmax, "M=4096 N=4096", "M=16 N=1000"),
-    Example("rmsnorm", ["x", "w", "y"], rmsnorm, "M=4096 N=4096", "M=16 N=1000"),
+    Example(
+        "gemm",
+        ["a", "b", "c"],
+        np.matmul,
+        "M=2048 N=2048 K=2048",
+        "M=1024 N=1024 K=1024",
+        "M=200 N=264 K=136",
+    ),
+    Example("softmax", ["x", "y"], softmax, "M=4096 N=4096", "M=1024 N=4096", "M=16 N=1000"),
+    Example("rmsnorm", ["x", "w", "y"], rmsnorm, "M=4096 N=4096", "M=1024 N=4096", "M=16 N=1000"),
 ]
 
 
@@ -68,6 +77,10 @@ class Demo:
         print(f"against NumPy in float64: error {error:.3g}, tolerance {TOLERANCE:.3g}: {verdict}")
         if not ok:
             sys.exit("The demo failed.")
+        if "cpu" in flags:
+            narrow = [array.astype(np.float32) for array in inputs]
+            seconds = min(timeit.repeat(lambda: example.reference(*narrow), number=1, repeat=5))
+            print(f"NumPy in float32, for comparison: {seconds * 1e6:.2f} us")
 
 
 def main() -> None:
@@ -82,9 +95,9 @@ def main() -> None:
         if on_gpu:
             demo.run(example, [*example.gpu_sizes.split(), "--check", "--time"])
         else:
-            demo.run(example, [*example.host_sizes.split(), "--device", "interpreter"])
-            demo.run(example, [*example.host_sizes.split(), "--device", "sim", "--check"])
-    place = "the GPU" if on_gpu else "the interpreter and the simulator, as there is no GPU"
+            demo.run(example, [*example.cpu_sizes.split(), "--device", "cpu", "--time"])
+            demo.run(example, [*example.sim_sizes.split(), "--device", "sim", "--check"])
+    place = "the GPU" if on_gpu else "the CPU and the simulator, as there is no GPU"
     print(f"\nAll three examples are right on {place}.")
 
 

@@ -1,5 +1,5 @@
 add_library(CholeskyLibrary STATIC cholesky.c check.c)
-tilec_add_kernels(CholeskyLibrary kernels.tile)
+tilec_add_kernels(CholeskyLibrary kernels.tile OPTIONS ${everyDevice})
 target_include_directories(CholeskyLibrary PUBLIC .)
 target_link_libraries(CholeskyLibrary PUBLIC m)
 

@@ -18,4 +18,8 @@ const char *purposeOf(Arena *arena, MlirOperation op);
 // The kernel's warps, and how its programs map onto blocks.
 const char *launchShapeOf(Arena *arena, MlirOperation kernel);
 
+// The same two for a CPU.
+const char *cpuOutcomeOf(Arena *arena, MlirOperation op);
+const char *cpuShapeOf(Arena *arena, MlirOperation kernel);
+
 #endif

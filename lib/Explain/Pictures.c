@@ -227,7 +227,7 @@ static void drawEntry(Canvas *canvas, const EntryReport *entry,
 void writeSvg(const Explanation *explanation, Text *svg) {
   Canvas canvas = {.y = Gap};
   drawText(&canvas, Margin, nextLine(&canvas), StyleSmall, "%s, for %s",
-           explanation->source.fileName, explanation->target->name);
+           explanation->source.fileName, targetNameIn(explanation));
   FOR_EACH (kernel, explanation->kernels)
     FOR_EACH (variant, kernel->variants)
       FOR_EACH (entry, variant->entries)

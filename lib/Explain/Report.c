@@ -87,14 +87,20 @@ static void writeShared(Text *text, const EntryReport *entry) {
 
 static void writeEntry(Report *r, const EntryReport *entry) {
   const Occupancy *occupancy = &entry->occupancy;
-  textFormat(r->text,
-             "  %d threads: %s\n  %d registers, %d bytes spilled, %" PRId64
-             " bytes of shared memory\n  occupancy: %d block%s, %d of %d "
-             "warps, limited by %s\n",
-             entry->threads, entry->shape, entry->registers,
-             entry->spilledBytes, entry->sharedBytes, occupancy->blocks,
-             occupancy->blocks == 1 ? "" : "s", occupancy->warps,
-             occupancy->mostWarps, occupancy->limit);
+  if (r->explanation->cpu)
+    textFormat(r->text,
+               "  %s\n  %" PRId64 " bytes of workspace for each thread, and "
+               "any buffers of run-time length\n",
+               entry->shape, entry->workspaceBytes);
+  else
+    textFormat(r->text,
+               "  %d threads: %s\n  %d registers, %d bytes spilled, %" PRId64
+               " bytes of shared memory\n  occupancy: %d block%s, %d of %d "
+               "warps, limited by %s\n",
+               entry->threads, entry->shape, entry->registers,
+               entry->spilledBytes, entry->sharedBytes, occupancy->blocks,
+               occupancy->blocks == 1 ? "" : "s", occupancy->warps,
+               occupancy->mostWarps, occupancy->limit);
   FOR_EACH (remark, entry->remarks)
     textFormat(r->text, "  %s\n", *remark);
   textFormat(r->text, "\n");
@@ -130,8 +136,9 @@ static void writeTable(Text *text, const KernelReport *kernel) {
   int width = strlen("variant");
   FOR_EACH (variant, kernel->variants)
     width = maxInt(width, (int64_t)strlen(variant->name));
-  textFormat(text, "  %-*s threads registers spilled  shared blocks%s\n", width,
-             "variant", kernel->variants.at->verdict ? "  for this call" : "");
+  textFormat(text, "\n  %-*s threads registers spilled  shared blocks%s\n",
+             width, "variant",
+             kernel->variants.at->verdict ? "  for this call" : "");
   FOR_EACH (variant, kernel->variants) {
     if (!variant->entries.count)
       continue;
@@ -144,11 +151,20 @@ static void writeTable(Text *text, const KernelReport *kernel) {
   }
 }
 
+static void writeVerdicts(Text *text, const KernelReport *kernel) {
+  FOR_EACH (variant, kernel->variants)
+    if (variant->verdict)
+      textFormat(text, "  variant %s %s\n", variant->name, variant->verdict);
+}
+
 static void writeRoofline(Text *text, const Roofline *roofline) {
   double operations = totalOperations(roofline);
   double memory = memorySeconds(roofline);
   double arithmetic = arithmeticSeconds(roofline);
   double least = fmax(memory, arithmetic);
+  bool isCpu = !roofline->card.capability;
+  const char *unit = isCpu ? "GFLOP/s" : "TFLOP/s";
+  double units = operations * (isCpu ? 1e-9 : 1e-12);
   textFormat(text,
              "\nroofline on %s\n  %.4g operations and %.4g bytes, %.3g "
              "operations a byte\n  loads and stores ask for %.4g bytes in all\n"
@@ -160,24 +176,26 @@ static void writeRoofline(Text *text, const Roofline *roofline) {
              roofline->tally.programs, memory * 1e6,
              roofline->card.bytesPerSecond * 1e-9);
   if (arithmetic > 0)
-    textFormat(text, "  arithmetic needs %.2f us, at %.0f TFLOP/s\n",
-               arithmetic * 1e6, operations / arithmetic * 1e-12);
+    textFormat(text, "  arithmetic needs %.2f us, at %.0f %s\n",
+               arithmetic * 1e6, units / arithmetic, unit);
   else if (operations > 0)
-    textFormat(text, "  this card's peak arithmetic is not known\n");
+    textFormat(text, "  this %s's peak arithmetic is not known\n",
+               isCpu ? "CPU" : "card");
   const char *roof = arithmetic > memory ? "arithmetic" : "memory";
   if (roofline->seconds <= 0) {
     textFormat(text, "  bound by %s; not timed, for want of a GPU\n", roof);
     return;
   }
   textFormat(text,
-             "  measured %.2f us: %.1f TFLOP/s, %.0f GB/s, %.0f%% of the %s "
+             "  measured %.2f us: %.1f %s, %.0f GB/s, %.0f%% of the %s "
              "roof\n",
-             roofline->seconds * 1e6, operations / roofline->seconds * 1e-12,
+             roofline->seconds * 1e6, units / roofline->seconds, unit,
              roofline->tally.bytes / roofline->seconds * 1e-9,
              100 * least / roofline->seconds, roof);
   if (roofline->tally.bytes < roofline->card.cacheBytes)
     textFormat(text,
-               "  the data fits in L2, where repeated launches find it\n");
+               "  the data fits in L%d, where repeated launches find it\n",
+               isCpu ? 3 : 2);
 }
 
 static void writeGraph(Text *text, const KernelReport *graph) {
@@ -204,9 +222,12 @@ void writeReport(const Explanation *explanation, bool listsGuards, Text *text) {
   FOR_EACH (kernel, explanation->kernels) {
     if (!kernel->isShown || !kernel->variants.count)
       continue;
-    textFormat(text, "%skernel %s, for %s\n\n", text->length ? "\n" : "",
-               kernel->name, explanation->target->name);
-    writeTable(text, kernel);
+    textFormat(text, "%skernel %s, for %s\n", text->length ? "\n" : "",
+               kernel->name, targetNameIn(explanation));
+    if (!explanation->cpu)
+      writeTable(text, kernel);
+    else if (kernel->variants.count > 1)
+      writeVerdicts(text, kernel);
     FOR_EACH (variant, kernel->variants)
       if (variant->isShown)
         writeVariant(&r, variant, listsGuards);

@@ -94,10 +94,13 @@ void addResources(Explanation *e, const char *description,
         VEC_PUSH(e->arena, variant->entries, entry);
     } else if (!entry) {
       VEC_PUSH(e->arena, variant->lines, line);
+    } else if (after(line, "workspace")) {
+      entry->workspaceBytes = strtoll(after(line, "workspace"), NULL, 10);
     } else if (after(line, "threads")) {
       entry->threads = (int)strtol(after(line, "threads"), NULL, 10);
     }
   }
   FOR_EACH (each, e->entries)
-    readLog(e, each, ptxasLog);
+    if (!e->cpu)
+      readLog(e, each, ptxasLog);
 }

@@ -15,6 +15,12 @@ double memorySeconds(const Roofline *roofline) {
 
 double arithmeticSeconds(const Roofline *roofline) {
   const Card *card = &roofline->card;
+  const double *operations = roofline->tally.operations;
+  // A CPU computes in f32, or in f64 at half the speed.
+  if (roofline->cpuPeak > 0)
+    return (totalOperations(roofline) + operations[WorkPlain64] +
+            operations[WorkMatmul64]) /
+           roofline->cpuPeak;
   const Target *target = targetForGpu(card->capability);
   if (target->capability != card->capability)
     return 0;
@@ -26,7 +32,6 @@ double arithmeticSeconds(const Roofline *roofline) {
   // Tensor cores and the other units work side by side.
   double clocks[2] = {0};
   for (int kind = 0; kind < WorkKindCount; kind++)
-    clocks[kind >= WorkMatmul8] +=
-        roofline->tally.operations[kind] / rates[kind];
+    clocks[kind >= WorkMatmul8] += operations[kind] / rates[kind];
   return fmax(clocks[0], clocks[1]) / (card->multiprocessors * card->hertz);
 }

@@ -66,7 +66,8 @@ static void addSharedUse(Survey *s, MlirOperation op) {
 
 static void addOp(Survey *s, MlirOperation op) {
   MlirLocation location = mlirOperationGetLocation(op);
-  const char *outcome = outcomeOf(s->arena, op);
+  bool isForCpu = cpuOf(op);
+  const char *outcome = (isForCpu ? cpuOutcomeOf : outcomeOf)(s->arena, op);
   if (outcome) {
     Finding *finding =
         findingFor(s, location, opKind(op), subjectOf(s->arena, op));
@@ -76,7 +77,7 @@ static void addOp(Survey *s, MlirOperation op) {
         indexBits(layout.shape) > indexBits(finding->layout.shape))
       finding->layout = layout;
   }
-  if (scratchOf(op).bytes)
+  if (!isForCpu && scratchOf(op).bytes)
     addSharedUse(s, op);
 }
 
@@ -124,9 +125,10 @@ static int byOffset(const void *a, const void *b) {
 }
 
 static EntryReport surveyEntry(Arena *arena, MlirOperation kernel) {
-  EntryReport entry = {keep(arena, getStringAttr(kernel, "sym_name")),
-                       launchShapeOf(arena, kernel),
-                       .sharedBytes = getIntAttr(kernel, AttrShared, 0)};
+  EntryReport entry = {
+      keep(arena, getStringAttr(kernel, "sym_name")),
+      (cpuOf(kernel) ? cpuShapeOf : launchShapeOf)(arena, kernel),
+      .sharedBytes = getIntAttr(kernel, AttrShared, 0)};
   Survey s = {arena, &entry};
   Ops ops = nestedOps(arena, kernel);
   FOR_EACH (op, ops)
@@ -144,6 +146,7 @@ static EntryReport surveyEntry(Arena *arena, MlirOperation kernel) {
 
 void surveyModule(Explanation *explanation, MlirOperation module) {
   explanation->target = targetOf(module);
+  explanation->cpu = cpuOf(module);
   // A second build takes the place of the first.
   explanation->entries.count = 0;
   FOR_EACH_OP (op, blockOf(module, 0))

@@ -78,7 +78,10 @@ static bool readName(Reader *r, const char **name) {
   if (*name)
     return fail(r, "the entry has a second '%s'", r->keyword);
   *name = r->value;
-  return (*r->value && !r->value[nameLength(r->value)]) ||
+  const char *end = r->value + nameLength(r->value);
+  if (end > r->value && *end == '-' && lineIs(r, "target")) // As in x86-64-v3.
+    end += strspn(end, "-v" DIGITS);
+  return (end > r->value && !*end) ||
          fail(r, "'%s' takes a name, not '%s'", r->keyword, r->value);
 }
 

@@ -56,7 +56,7 @@ class Settings:
 
     def host_device(self) -> str:
         """What runs host arrays, where "auto" leaves the choice to each kernel."""
-        device = self.device or os.environ.get("TILEC_DEVICE") or "interpreter"
+        device = self.device or os.environ.get("TILEC_DEVICE") or "auto"
         if device not in (*HOST_DEVICES, "gpu", "auto"):
             raise ArgumentError(
                 f"TILEC_DEVICE must be gpu, cpu, interpreter, sim or auto, but is '{device}'"

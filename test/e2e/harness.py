@@ -48,9 +48,10 @@ class Device:
 
 
 INTERPRETER = Device("interpreter")
+CPU = Device("cpu")
 SIMULATORS = [Device("sim", target) for target in TARGETS]
 GPUS = [Device("gpu", target) for target in TARGETS]
-DEVICES = [INTERPRETER, *SIMULATORS, *GPUS]
+DEVICES = [INTERPRETER, CPU, *SIMULATORS, *GPUS]
 HOST = [INTERPRETER, *SIMULATORS]
 COMPILED = [*SIMULATORS, *GPUS]
 HOPPER = [SIMULATORS[0], GPUS[0]]

@@ -248,7 +248,7 @@ def test_compiled_files_run_and_are_timed(tilec, device, name):
 
 def test_auto_says_which_device_ran(tilec):
     printed = tilec("run", ADD, "N=3").stdout
-    assert printed.startswith("add ran on gpu (" if gpu_major() else "add ran on interpreter (")
+    assert printed.startswith("add ran on gpu (" if gpu_major() else "add ran on cpu (")
 
 
 def test_asking_for_a_missing_gpu(tilec):

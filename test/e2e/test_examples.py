@@ -7,6 +7,7 @@ import shutil
 import numpy as np
 import pytest
 from harness import (
+    CPU,
     DTYPES,
     EXAMPLES,
     GPUS,
@@ -104,7 +105,7 @@ def test_gemm_with_no_depth_gives_zeros(run):
     assert_same(c, np.zeros((16, 24)))
 
 
-@pytest.mark.parametrize("device", [INTERPRETER, *GPUS], ids=str)
+@pytest.mark.parametrize("device", [INTERPRETER, CPU, *GPUS], ids=str)
 def test_gemm_1000_cubed(run, rng):
     check_gemm(run, rng, 1000, 1000, 1000)
 

@@ -4,9 +4,9 @@ import re
 
 import numpy as np
 import pytest
-from harness import GPUS, INTERPRETER, SIMULATORS, assert_same, poisoned
+from harness import CPU, GPUS, INTERPRETER, SIMULATORS, assert_same, poisoned
 
-ONE_OF_EACH = pytest.mark.parametrize("device", [INTERPRETER, SIMULATORS[0], GPUS[0]], ids=str)
+ONE_OF_EACH = pytest.mark.parametrize("device", [INTERPRETER, CPU, SIMULATORS[0], GPUS[0]], ids=str)
 KERNELS = """
 @kernel(grid=(M, cdiv(N, B)))
 def axpy(x: T[M, N], y: T[M, N], a: f32 = 2, T: const = f16, B: const = 16):

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from harness import INTERPRETER, SIMULATORS, assert_same, poisoned
+from harness import CPU, INTERPRETER, SIMULATORS, assert_same, poisoned
 
-pytestmark = pytest.mark.parametrize("device", [INTERPRETER, SIMULATORS[0]], ids=str)
+pytestmark = pytest.mark.parametrize("device", [INTERPRETER, CPU, SIMULATORS[0]], ids=str)
 
 HIGH = [2**63 - 1, 2**63 + 5, 2**64 - 1]
 # Python's results, once they are cut to 64 bits.

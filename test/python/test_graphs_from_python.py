@@ -18,7 +18,7 @@ def twice(x: f32[M, 37], y: f32[M, 37], a: f32 = 3):
 """
 
 
-@pytest.mark.parametrize("host", ["interpreter", "sim"])
+@pytest.mark.parametrize("host", ["cpu", "interpreter", "sim"])
 def test_a_graph(tmp_path, rng, host):
     (tmp_path / "twice.tile").write_text(SOURCE)
     twice = tilec.load(tmp_path / "twice.tile", device=host).twice
@@ -44,7 +44,7 @@ def chain(x: f32[M, N], y: f32[M, N]):
 """
 
 
-@pytest.mark.parametrize("host", ["interpreter", "sim"])
+@pytest.mark.parametrize("host", ["cpu", "interpreter", "sim"])
 @pytest.mark.parametrize(("row", "column"), [(0, 0), (1, 0), (0, 1), (2, 300), (8, 0)])
 def test_fusion_keeps_the_result_of_views_that_overlap(rng, host, row, column):
     """Each call is legal, since the temporary parts x from y. Fusion removes it."""

@@ -28,7 +28,7 @@ FILL = """
 def fill(out: T[1], value: T, T: const):
     out[0] = value
 """
-on_each_host = pytest.mark.parametrize("host", ["interpreter", "sim"])
+on_each_host = pytest.mark.parametrize("host", ["cpu", "interpreter", "sim"])
 
 
 @pytest.fixture
@@ -158,6 +158,7 @@ def test_a_pointer_reaches_to_the_end_of_its_storage(host):
 
 
 def test_the_environment_picks_the_host_device(monkeypatch, cache, pair):
+    monkeypatch.setenv("TILEC_DEVICE", "interpreter")
     axpy = tilec.load_source(AXPY).axpy
     axpy(*pair)
     assert len(list(cache.glob("*.tcache"))) == 1  # The interface.

@@ -10,7 +10,8 @@ from generator.choices import Choices
 from generator.elements import ELEMENTS, F32, from_bits, to_bits
 from generator.forms import STATEMENTS, VALUES
 from runner.check import check, compare
-from runner.command import Failure
+from runner.command import BUILD, Failure
+from runner.pool import case_for
 from runner.shrink import shrink
 
 FAST_PATHS = ["TMA", "wgmma", "mma.sync", "cp.async", "producer warp", "persistent", "cluster"]
@@ -31,6 +32,15 @@ def test_simulator_agrees_with_interpreter():
         "shared buffer",
         "race reported",
     } <= features
+
+
+@pytest.mark.parametrize("target, seeds", [(None, range(24)), ("aarch64", range(24, 36))])
+def test_native_code_agrees_with_interpreter(target, seeds):
+    if target and not (BUILD / "bin/run-image-aarch64").exists():
+        pytest.skip("no qemu-user, or no C library for arm64")
+    verdicts = [check(case_for(Choices(seed), target), "cpu", seed) for seed in seeds]
+    assert [f"kernel {v.seed}: {v.detail}" for v in verdicts if v.failure] == []
+    assert sum(bool(v.refusal) for v in verdicts) < len(seeds) / 3
 
 
 def test_every_form_is_used_and_replays():

@@ -59,10 +59,16 @@ function(device_tests name objects)
   set_tests_properties(runtime.${name}-gpu PROPERTIES SKIP_RETURN_CODE 77)
 endfunction()
 
+# Likewise NAME-cpu, for a program that has CPU code. It follows device_tests.
+function(cpu_test name)
+  add_test(NAME runtime.${name}-cpu COMMAND runtime-${name} ${ARGN})
+  set_tests_properties(runtime.${name}-cpu PROPERTIES ENVIRONMENT TILEC_DEVICE=cpu)
+endfunction()
+
 add_library(CompiledObjects OBJECT Compiled.c)
-tilec_add_kernels(CompiledObjects Kernels.tile)
+tilec_add_kernels(CompiledObjects Kernels.tile OPTIONS --target gpu --target cpu)
 tilec_add_kernels(CompiledObjects Kernels.tile STEM Offset
-                  OPTIONS --kernel double --name offset -D BASE=1000)
+                  OPTIONS --kernel double --name offset -D BASE=1000 --target gpu --target cpu)
 add_library(StreamsObjects OBJECT Streams.c Accumulate.c)
 add_dependencies(StreamsObjects runtime-generated-c)
 foreach(ending tmod ptx)
@@ -87,6 +93,15 @@ device_tests(streams StreamsObjects)
 device_tests(recorded RecordedObjects ${recorded})
 device_tests(cholesky CholeskyObjects 150 67)
 device_tests(decoder SmallDecoderObjects 3 2)
+cpu_test(compiled)
+cpu_test(examples)
+cpu_test(cholesky 700 67)
+cpu_test(decoder 3 2)
+
+aarch64_program(cholesky CholeskyObjects CholeskyLibrary)
+add_test(NAME runtime.cholesky-aarch64 COMMAND ${PROJECT_BINARY_DIR}/bin/cholesky-on-aarch64 150 67)
+set_tests_properties(runtime.cholesky-aarch64 PROPERTIES ENVIRONMENT TILEC_DEVICE=cpu
+                     SKIP_RETURN_CODE 77)
 
 #===--- The libraries' boundaries --------------------------------------------===#
 

@@ -3,6 +3,9 @@
 #include "Kernels.h"
 #include "Offset.h"
 
+#include <dlfcn.h>
+#include <tilec_driver.h>
+
 static void testWidths(void) {
   struct {
     int64_t signeds[5];
@@ -41,6 +44,59 @@ static void testGrid(Numbering *launch, int base, int x, int y) {
   CHECK_OK(tilecFree(out));
 }
 
+static bool gpuUsesHostMemory(void) {
+  const TilecDriver *driver;
+  int uses = 0;
+  CHECK_OK(tilecGetDriver(&driver));
+  driver->deviceGetAttribute(
+      &uses, TILEC_CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS, 0);
+  return uses;
+}
+
+static void expectNumbers(TilecStream stream, int32_t *host) {
+  host[5] = -1;
+  CHECK_OK(tile_double(stream, tilecView2(host, 2, 3)));
+  CHECK_OK(tilecSynchronize(stream));
+  CHECK(host[5] == 5);
+}
+
+// Pinned and managed memory, from CUDA's function of that name, serve on both.
+static void testSharedKind(const char *name, unsigned flags) {
+  int (*allocate)(int32_t **memory, size_t bytes, unsigned flags);
+  void *symbol = dlsym(dlopen("libcuda.so.1", RTLD_NOW), name);
+  memcpy((void *)&allocate, (const void *)&symbol, sizeof symbol);
+  const TilecDriver *driver;
+  TilecCuContext context = NULL;
+  int32_t *memory = NULL;
+  CHECK_OK(tilecGetDriver(&driver));
+  CHECK(symbol && !driver->devicePrimaryCtxRetain(&context, 0));
+  CHECK(!driver->ctxPushCurrent(context) && !allocate(&memory, 24, flags));
+  expectNumbers(NULL, memory);
+  expectNumbers(tilecCpuStream(), memory);
+}
+
+static void testKindsOfMemory(void) {
+  static int32_t host[6];
+  TilecDeviceInfo device;
+  CHECK_OK(tilecDeviceInfo(&device));
+  expectNumbers(tilecCpuStream(), host);
+  if (device.kind == TILEC_DEVICE_CPU || gpuUsesHostMemory())
+    expectNumbers(NULL, host);
+  else
+    CHECK_FAILS(ARGUMENT, "in host memory",
+                tile_double(NULL, tilecView2(host, 2, 3)));
+  if (device.kind == TILEC_DEVICE_CPU)
+    return;
+  void *gpus = filled(sizeof host, 0);
+  CHECK_FAILS(ARGUMENT, "a GPU's memory",
+              tile_double(tilecCpuStream(), tilecView2(gpus, 2, 3)));
+  CHECK_OK(tilecFree(gpus));
+  if (device.kind == TILEC_DEVICE_GPU) {
+    testSharedKind("cuMemHostAlloc", 0);
+    testSharedKind("cuMemAllocManaged", 1);
+  }
+}
+
 int main(void) {
   skipWithoutDevice();
 
@@ -49,5 +105,6 @@ int main(void) {
   testGrid(tile_double, 0, 0, 70000);
   CHECK_OK(preload_offset(NULL));
   testGrid(offset, 1000, 3, 5); // A second build of the same kernel.
+  testKindsOfMemory();
   return 0;
 }

@@ -7,7 +7,8 @@
 static inline void skipWithoutDevice(void) {
   TilecDeviceInfo device;
   TilecStatus status = tilecDeviceInfo(&device);
-  if (status == TILEC_ERROR_NO_DEVICE || (!status && device.major < 8)) {
+  if (status == TILEC_ERROR_NO_DEVICE ||
+      (!status && device.kind == TILEC_DEVICE_GPU && device.major < 8)) {
     printf("skipped: %s\n",
            status ? tilecErrorMessage() : "the GPU is too old");
     exit(EXIT_SKIPPED);

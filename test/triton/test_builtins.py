@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 import triton
 import triton.language as tl
-from harness import HOST
+from harness import CPU, HOST
 from oracle import check, launch, normal, poison
 
 import tilec
 
-pytestmark = pytest.mark.parametrize("device", HOST, ids=str)
+pytestmark = pytest.mark.parametrize("device", [*HOST, CPU], ids=str)
 
 
 @triton.jit

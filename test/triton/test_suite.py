@@ -10,7 +10,7 @@ import functools
 import numpy as np
 import pytest
 import triton
-from harness import GPUS, INTERPRETER, SIMULATORS, gpu_major
+from harness import CPU, GPUS, INTERPRETER, SIMULATORS, gpu_major
 from suite import kernels  # noqa: F401
 from suite.cases import CASES
 from suite.interpreter import interpret
@@ -21,7 +21,13 @@ import tilec
 
 HOPPER, AMPERE = SIMULATORS
 # Odd sizes reach the code for any input, and aligned ones the vectors and TMA.
-HOST_RUNS = [(INTERPRETER, "odd"), (HOPPER, "odd"), (HOPPER, "aligned"), (AMPERE, "aligned")]
+HOST_RUNS = [
+    (INTERPRETER, "odd"),
+    (CPU, "odd"),
+    (HOPPER, "odd"),
+    (HOPPER, "aligned"),
+    (AMPERE, "aligned"),
+]
 
 
 @functools.lru_cache(2)

@@ -1,6 +1,7 @@
 // Explain.c: `tilec explain`.
 #include "Commands.h"
 
+#include "CpuRoofs.h"
 #include "Files.h"
 #include "Report.h"
 #include "Roofline.h"
@@ -94,6 +95,9 @@ static bool showVariant(Inquiry *s, const char *name) {
 }
 
 static Card chooseCard(Inquiry *s) {
+  TilecDeviceInfo cpu;
+  if (s->line->device == DeviceCpu && tilecDeviceInfo(&cpu) == TILEC_OK)
+    return (Card){.multiprocessors = cpu.multiprocessors};
   const Target *target = s->explanation.target;
   if (!runsPtxOf(target, s->gpu.capability))
     s->gpu.name = NULL;
@@ -105,7 +109,21 @@ static bool addRoofline(Inquiry *s, const TilecKernel *kernel, Card card) {
   roofline->card = card;
   s->explanation.roofline = roofline;
   return countCall(s->arena, s->line, &s->input, roofline) &&
-         (!s->gpu.name || timeOnGpu(s->arena, s->line, kernel, roofline));
+         (!s->gpu.name || timeCallOf(s->arena, s->line, kernel, roofline));
+}
+
+// Code for another kind of CPU cannot be timed, and has no roofs to go by.
+static bool addCpuRoofline(Inquiry *s, const TilecKernel *kernel) {
+  if (!reportStatus(tilecSetDevice(TILEC_DEVICE_CPU)))
+    return false;
+  if (tilecPreload(s->module, NULL) == TILEC_ERROR_UNSUPPORTED)
+    return !s->line->roofline ||
+           reportError("a roofline needs a target that this CPU runs");
+  Roofline *roofline = ARENA_NEW(s->arena, Roofline);
+  s->explanation.roofline = roofline;
+  return countCall(s->arena, s->line, &s->input, roofline) &&
+         measureCpu(s->arena, s->explanation.cpu->vectorBytes, roofline) &&
+         timeCallOf(s->arena, s->line, kernel, roofline);
 }
 
 static bool explainCall(Inquiry *s) {
@@ -120,10 +138,11 @@ static bool explainCall(Inquiry *s) {
                              card.multiprocessors));
   const char *missing = ok ? missingData(&call) : NULL;
   freeCall(&call);
-  if (!ok || !(s->line->roofline || s->gpu.name))
+  const Cpu *cpu = s->explanation.cpu;
+  if (!ok || !(s->line->roofline || s->gpu.name || cpu))
     return ok;
   if (s->line->roofline || !missing)
-    return addRoofline(s, kernel, card);
+    return cpu ? addCpuRoofline(s, kernel) : addRoofline(s, kernel, card);
   reportWarning("there is no roofline without data for '%s'", missing);
   return true;
 }
@@ -144,7 +163,8 @@ static bool deliver(const Inquiry *s) {
 bool explainCommand(Arena *arena, const CommandLine *line) {
   Inquiry s = {arena, line};
   bool ok = readInput(arena, line, line->file, &s.input) &&
-            (!hasCall(line) || findCard(arena, &s.gpu)) &&
+            (!hasCall(line) || line->device == DeviceCpu ||
+             findCard(arena, &s.gpu)) &&
             compileWithRemarks(&s) && (!hasCall(line) || explainCall(&s)) &&
             (!line->variant || showVariant(&s, line->variant)) && deliver(&s);
   tilecModuleUnload(s.module);

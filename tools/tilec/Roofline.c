@@ -89,8 +89,8 @@ bool countCall(Arena *arena, const CommandLine *line, const CompileInput *input,
   return ok;
 }
 
-bool timeOnGpu(Arena *arena, const CommandLine *line, const TilecKernel *kernel,
-               Roofline *roofline) {
+bool timeCallOf(Arena *arena, const CommandLine *line,
+                const TilecKernel *kernel, Roofline *roofline) {
   Call call = {0};
   LaunchReport report = {0};
   bool ok =

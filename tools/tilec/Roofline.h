@@ -1,4 +1,4 @@
-// Roofline.h: counts a call's work on the interpreter, and times it on the GPU.
+// Roofline.h: counts a call's work on the interpreter, and times its code.
 #ifndef TILEC_TOOL_ROOFLINE_H
 #define TILEC_TOOL_ROOFLINE_H
 
@@ -13,7 +13,7 @@ bool countCall(Arena *arena, const CommandLine *line, const CompileInput *input,
                Roofline *roofline);
 
 // Sets its time.
-bool timeOnGpu(Arena *arena, const CommandLine *line, const TilecKernel *kernel,
-               Roofline *roofline);
+bool timeCallOf(Arena *arena, const CommandLine *line,
+                const TilecKernel *kernel, Roofline *roofline);
 
 #endif

@@ -86,7 +86,7 @@ static DeviceKind deviceWithoutGpu(Run *run) {
   const char *reason = isCompiled(line->file) ? NULL : reasonToInterpret(run);
   run->whyHere =
       arenaFormat(run->arena, "; there is no GPU%s", reason ? reason : "");
-  return isCompiled(line->file) ? DeviceCpu : DeviceInterpreter;
+  return reason ? DeviceInterpreter : DeviceCpu;
 }
 
 static bool chooseDevice(Run *run) {

@@ -40,7 +40,7 @@ typedef struct {
   Phrases remarks;
   VEC(Finding) findings; // In source order.
   VEC(SharedUse) shared; // By offset.
-  int64_t sharedBytes;
+  int64_t sharedBytes, workspaceBytes;
   int threads, registers, spilledBytes;
   Occupancy occupancy;
 } EntryReport;
@@ -68,10 +68,15 @@ typedef struct {
   Arena *arena;
   DiagnosticLog source; // Other files that locations name are read for it.
   const Target *target;
+  const Cpu *cpu; // Null for a GPU. Otherwise `target` means nothing.
   VEC(EntryReport) entries;
   VEC(KernelReport) kernels;
   const Roofline *roofline; // Null if there is none.
 } Explanation;
+
+static inline const char *targetNameIn(const Explanation *explanation) {
+  return explanation->cpu ? explanation->cpu->name : explanation->target->name;
+}
 
 // Adds the entries of a module that has had every pass but the last.
 void surveyModule(Explanation *explanation, MlirOperation module);

@@ -7,6 +7,7 @@
 
 typedef struct {
   Card card;
+  double cpuPeak; // Of a CPU, which has no capability: f32 operations a second.
   Tally tally;
   double seconds; // Measured; 0 if not.
 } Roofline;
