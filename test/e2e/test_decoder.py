@@ -1,10 +1,11 @@
 """examples/decoder against NumPy: the C program, and its graph on each device."""
 
+import os
 import subprocess
 
 import numpy as np
 import pytest
-from harness import BUILD, DTYPES, EXAMPLES, GPUS, SIMULATORS, poisoned
+from harness import BUILD, CPU, DTYPES, EXAMPLES, GPUS, SIMULATORS, poisoned
 
 BF16 = DTYPES["bf16"]
 # As in examples/decoder/CMakeLists.txt.
@@ -49,11 +50,12 @@ def assert_close(got, exact):
     np.testing.assert_allclose(got.astype(np.float64), exact, rtol=2**-6, atol=2**-5)
 
 
-@pytest.mark.parametrize("device", [SIMULATORS[1], GPUS[0]], ids=str)
+@pytest.mark.parametrize("device", [CPU, SIMULATORS[1], GPUS[0]], ids=str)
 def test_the_program(device, tmp_path):
     prompt, tokens, file = 13, 5, tmp_path / "run.bf16"
-    program = BUILD / "bin" / f"runtime-decoder-{device.kind}"
-    subprocess.run([program, str(prompt), str(tokens), file], check=True, timeout=300)
+    program = BUILD / "bin" / "runtime-decoder"
+    words, chosen = [program, str(prompt), str(tokens), file], {"TILEC_DEVICE": device.kind}
+    subprocess.run(words, check=True, timeout=300, env=os.environ | chosen)
     shapes = [*SHAPES.values(), *[(prompt + tokens, WIDTH)] * 2]
     parts = np.split(np.fromfile(file, BF16), np.cumsum([np.prod(s) for s in shapes[:-1]]))
     *weights, x, y = map(np.reshape, parts, shapes)
