@@ -134,7 +134,7 @@ def test_c_compiles(tilec, tmp_path, sample):
         text = f'#include "Given.h"\n{includes}void sample(void) {{\n{body}\n}}\n'
     folders = [tmp_path, Path(__file__).parent, ROOT / "include"]
     folders += [ROOT / "runtime/include", ROOT / "compiler/include"]
-    flags = ["-std=c11", "-Wall", "-Werror", "-Wno-unused", "-fsyntax-only"]
+    flags = ["-std=c11", "-Wall", "-Werror", "-Wno-unused", "-fopenmp", "-fsyntax-only"]
     call("cc", *flags, *(f"-I{folder}" for folder in folders), "-xc", "-", input=text)
 
 

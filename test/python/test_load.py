@@ -147,7 +147,7 @@ def test_bad_loads(tmp_path):
         tilec.load(tmp_path / "cut.tmod")
 
 
-@on_each_host
+@pytest.mark.parametrize("host", ["interpreter", "sim"])
 def test_a_pointer_reaches_to_the_end_of_its_storage(host):
     source = "@kernel(grid=(1,))\ndef poke(p: ptr[i32], at: i32):\n    store(p + at, 9)\n"
     poke, memory = tilec.load_source(source, device=host).poke, np.zeros(8, np.int32)
@@ -357,7 +357,7 @@ class TestOnGpu:
         x, y = map(gpu.torch, pair)
         axpy(x, y)
         assert_array_equal(y.numpy(), 2 * pair[0] + pair[1])
-        with pytest.raises(tilec.DeviceError, match="load its source"):
+        with pytest.raises(tilec.DeviceError, match="--target cpu adds"):
             axpy(*pair)
         with pytest.raises(tilec.ArgumentError, match="compiled already"):
             tilec.load(tmp_path / "axpy.tmod", T="f16")
