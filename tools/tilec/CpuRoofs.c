@@ -27,6 +27,7 @@ enum { Samples = 5, CopyBytes = 128 << 20, Trips = 1 << 20, Chains = 12 };
 static void *multiplyAndAdd(void *vectorBytes) {
 #if defined(__x86_64__)
   int64_t trips = Trips;
+  // NOLINTNEXTLINE(bugprone-branch-clone): it does not compare assembly.
   if (*(const int *)vectorBytes == 64)
     MULTIPLY_ADD("zmm", trips);
   else

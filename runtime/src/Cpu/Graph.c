@@ -41,8 +41,9 @@ typedef struct {
 
 TilecCuResult createGraph(TilecCuGraph *graph, unsigned flags) {
   (void)flags;
-  return (*graph = calloc(1, sizeof(Graph))) ? TILEC_CUDA_SUCCESS
-                                             : REFUSE_NO_MEMORY();
+  Graph *empty = calloc(1, sizeof *empty);
+  *graph = (TilecCuGraph)empty;
+  return empty ? TILEC_CUDA_SUCCESS : REFUSE_NO_MEMORY();
 }
 
 TilecCuResult destroyGraph(TilecCuGraph graph) {
@@ -51,11 +52,11 @@ TilecCuResult destroyGraph(TilecCuGraph graph) {
   return TILEC_CUDA_SUCCESS;
 }
 
-TilecCuResult addGraphNode(TilecCuNode *handle, TilecCuGraph graphHandle,
+TilecCuResult addGraphNode(TilecCuNode *added, TilecCuGraph handle,
                            const TilecCuNode *waits, size_t count,
                            const CpuFunction *function,
                            const CpuLaunch *launch) {
-  Graph *graph = (Graph *)graphHandle;
+  Graph *graph = (Graph *)handle;
   size_t bytes = sizeof *launch + launch->argCount * sizeof *launch->args;
   Node *node =
       regionAlloc(&graph->region, sizeof *node + count * sizeof(Edge) + bytes);
@@ -74,7 +75,7 @@ TilecCuResult addGraphNode(TilecCuNode *handle, TilecCuGraph graphHandle,
   graph->last = node;
   graph->count++;
   graph->clocks += clocksOf(launch);
-  *handle = (TilecCuNode)node;
+  *added = (TilecCuNode)node;
   return TILEC_CUDA_SUCCESS;
 }
 

@@ -11,13 +11,13 @@ TilecCuResult createGraph(TilecCuGraph *graph, unsigned flags)
 TilecCuResult destroyGraph(TilecCuGraph graph) PRIVATE(destroyGraph);
 
 // It copies the launch.
-TilecCuResult addGraphNode(TilecCuNode *node, TilecCuGraph graph,
+TilecCuResult addGraphNode(TilecCuNode *added, TilecCuGraph handle,
                            const TilecCuNode *waits, size_t count,
                            const CpuFunction *function, const CpuLaunch *launch)
     PRIVATE(addGraphNode);
 
 // Moves the nodes to a new graph, and gives them their order.
-TilecCuResult planGraph(TilecCuGraphExec *exec, TilecCuGraph graph,
+TilecCuResult planGraph(TilecCuGraphExec *exec, TilecCuGraph handle,
                         unsigned long long flags) PRIVATE(planGraph);
 
 // The run has ended when this returns.

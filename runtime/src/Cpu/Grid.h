@@ -35,8 +35,9 @@ TilecCuResult checkCpuLaunch(const CpuLaunch *launch) PRIVATE(checkCpuLaunch);
 // Makes a grid that has its function and launch ready to run.
 void startGrid(Grid *grid, Outcome *outcome) PRIVATE(startGrid);
 
-// Runs blocks until none is left to start. Any number of threads may call it.
-void workOnGrid(void *grid) PRIVATE(workOnGrid);
+// Runs a Grid's blocks until none is left to start. Any number of threads may
+// call it.
+void workOnGrid(void *data) PRIVATE(workOnGrid);
 
 // The whole of a launch, which has ended when this returns.
 TilecCuResult runGrid(const CpuFunction *function, const CpuLaunch *launch)

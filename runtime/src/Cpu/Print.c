@@ -7,7 +7,9 @@
 
 static void writeWords(FILE *file, const char *format, const uint64_t *words) {
   for (const char *c = format; *c; c++) {
-    if (*c != '%' || *++c == '%') {
+    bool isEscape = *c == '%';
+    c += isEscape;
+    if (!isEscape || *c == '%') {
       fputc(*c, file);
       continue;
     }

@@ -136,8 +136,9 @@ IDLE(streamSynchronize, TilecStream stream)
 
 // An event is a time.
 static TilecCuResult eventCreate(TilecCuEvent *event, unsigned flags) {
-  return (*event = malloc(sizeof(int64_t))) ? TILEC_CUDA_SUCCESS
-                                            : REFUSE_NO_MEMORY();
+  int64_t *time = malloc(sizeof *time);
+  *event = (TilecCuEvent)time;
+  return time ? TILEC_CUDA_SUCCESS : REFUSE_NO_MEMORY();
 }
 
 static TilecCuResult eventDestroy(TilecCuEvent event) {

@@ -65,7 +65,7 @@ static int32_t useBuffers(CpuCall *call, int64_t first, int64_t end) {
 static void testBuffers(void) {
   enum { BLOCKS = 100 };
   for (uintptr_t launch = 1; launch < 20; launch++) {
-    int64_t out[BLOCKS], resumed = 0;
+    int64_t out[BLOCKS] = {0}, resumed = 0;
     CHECK_OK(
         runBlocks((Blocks){useBuffers, BLOCKS, (void *)launch,
                            tilecView1(out, BLOCKS), .workspace = 8 << launch}));
