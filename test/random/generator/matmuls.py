@@ -185,6 +185,8 @@ def attention_loop(k: Kernel, shape: Shape, element: Element) -> Value:
     element = k.choose.pick("element", [F16, BF16, F32, E4M3], [4, 4, 1, 1])
     rows, columns = map(int, shape)
     depth, block = k.choose.pick("depth", [32, 64, 16]), k.choose.pick("block", [32, 64, 16])
+    if element.bits == 16 and k.choose.chance("cramped", 0.2):  # For 99 KB of shared memory.
+        depth, block = k.choose.pick("large", [(256, 128), (256, 64), (512, 32)])
     trips, total, best = k.choose.pick("trips", [2, 3, 5]), k.name("c"), k.name("c")
     query = _operand_tile(k, Walk("0", depth, k.extent(depth)), 0, rows, element)
     k.emit(f"{total}, {best} = zeros({shape_text(shape)}), full(({rows},), -inf)")
