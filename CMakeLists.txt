@@ -45,4 +45,7 @@ if(TILEC_BUILD_TESTS)
 endif()
 if(TILEC_INSTALL)
   include(cmake/Install.cmake)
+elseif(SKBUILD) # The wheel takes the compiler as it is installed.
+  include(GNUInstallDirs)
+  add_subdirectory(tools/installed)
 endif()

@@ -1,4 +1,5 @@
-# The native part of the wheel: tilec's two libraries, stripped. pip runs this file.
+# The native part of the wheel: tilec's two libraries, stripped. The compiler is the one that is
+# installed, which holds the `tilec` command too. pip runs this file.
 cmake_minimum_required(VERSION 3.25)
 
 set(TILEC_LIBRARIES "" CACHE PATH "The lib folder of a finished build; then nothing is compiled")
@@ -14,14 +15,16 @@ project(tilec-python LANGUAGES C)
 
 if(TILEC_LIBRARIES)
   set(runtime ${TILEC_LIBRARIES}/libtilec.so)
-  set(compiler ${TILEC_LIBRARIES}/libtilec-compiler.so)
+  file(GLOB compiler ${TILEC_LIBRARIES}/../installed/lib*/libtilec-compiler.so
+                     ${TILEC_LIBRARIES}/../installed/lib/*/libtilec-compiler.so)
+  if(NOT compiler)
+    message(FATAL_ERROR "TILEC_LIBRARIES must be the lib folder of a finished build")
+  endif()
 else()
   set(CMAKE_BUILD_TYPE Release)
   add_subdirectory(.. tilec EXCLUDE_FROM_ALL)
-  # As for the installed compiler, folding identical functions saves an eighth.
-  target_link_options(TilecCompilerShared PRIVATE LINKER:--icf=all LINKER:-O2)
   set(runtime $<TARGET_FILE:TilecRuntimeShared>)
-  set(compiler $<TARGET_FILE:TilecCompilerShared>)
+  set(compiler $<TARGET_FILE:TilecInstalledCompiler>)
 endif()
 
 add_custom_command(OUTPUT libtilec.so COMMAND ${CMAKE_STRIP} ${runtime} -o libtilec.so

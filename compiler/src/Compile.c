@@ -4,6 +4,7 @@
 #include "Imports.h"
 #include "Key.h"
 #include "Threads.h"
+#include "tilec/Fusion/WholeViews.h"
 #include "tilec/Pipeline/Program.h"
 #include "tilec/Pipeline/Tuned.h"
 
@@ -24,6 +25,17 @@ static bool writeInterface(Arena *arena, const Request *request,
   tilecModuleUnload(checked);
   closeProgram(&program);
   return ok;
+}
+
+// Source with errors still has type constants, which may be what it lacks.
+static bool writeHints(Arena *arena, const CompileInput *input, Text *code) {
+  if (!isTritonFile(input->fileName))
+    listTypeConstants(input->source, input->sourceLength, code);
+  Program program;
+  if (openProgram(input, &program))
+    listWholeViews(arena, mlirModuleGetOperation(program.module), code);
+  closeProgram(&program);
+  return true;
 }
 
 static bool writeCode(Arena *arena, const Request *request, CompileInput *input,
@@ -58,6 +70,8 @@ static bool build(Arena *arena, const Request *request, CacheEntry *entry) {
   Text *code = &entry->parts[PartCode], *messages = &entry->parts[PartMessages];
   bool ok = request->output == OutputInterface
                 ? writeInterface(arena, request, &input, code, messages)
+            : request->output == OutputHints
+                ? writeHints(arena, &input, code)
                 : writeCode(arena, request, &input, code, messages);
   textAppend(&entry->parts[PartImports], imports.record.data,
              imports.record.length);

@@ -110,7 +110,8 @@ bool keyOfRequest(const Request *request, Digest *key) {
   FOR_EACH (target, request->targets) // "native" differs between machines.
     hashString(&hasher, *target ? *target : "");
   hashFile(&hasher, request->tuning, WholeFile);
-  if (output != OutputTileIr && output != OutputInterface)
+  if (output != OutputTileIr && output != OutputInterface &&
+      output != OutputHints)
     hashToolkitFile(&hasher, request, ToolkitLibdevice, WholeFile);
   if (output == OutputModule || output == OutputCubin)
     hashToolkitFile(&hasher, request, ToolkitPtxas, PtxasHead);

@@ -17,9 +17,9 @@ enum { MaxInputBytes = 256 << 20, DefaultCacheBytes = 1 << 30 };
 typedef VEC(const char *) Texts;
 
 typedef struct {
-  Texts kernel, define, switches, target, output, tuning, signature, grid,
-      warps, stages, fusion, imports, search, toolkit, cacheFolder, cacheSize,
-      device, seed;
+  Texts kernel, define, checksDefines, switches, target, output, tuning,
+      signature, grid, warps, stages, fusion, imports, search, toolkit,
+      cacheFolder, cacheSize, device, seed;
 } Given;
 
 enum {
@@ -35,6 +35,7 @@ static const struct {
 } knownOptions[] = {
     {"kernel", offsetof(Given, kernel), Both | Keyed},
     {"define", offsetof(Given, define), Both | Keyed},
+    {"check-defines", offsetof(Given, checksDefines), Both | Keyed},
     {"switch", offsetof(Given, switches), Both | Keyed},
     {"target", offsetof(Given, target), Both | Keyed},
     {"tuning", offsetof(Given, tuning), Both | Keyed},
@@ -115,13 +116,13 @@ static TilecStatus readNumber(Session *session, const char *what,
 
 static TilecStatus readOutput(Session *session, const char *name,
                               OutputKind *kind) {
-  static const char *const names[] = {"tmod", "cubin", "ptx",
-                                      "ll",   "mlir",  "interface"};
+  static const char *const names[] = {"tmod", "cubin",     "ptx",  "ll",
+                                      "mlir", "interface", "hints"};
   for (*kind = 0; *kind < COUNT_OF(names); ++*kind)
     if (!name || !strcmp(name, names[*kind]))
       return TILEC_OK;
-  return REFUSE("the option 'output' must be tmod, cubin, ptx, ll, mlir or "
-                "interface, but is '%s'",
+  return REFUSE("the option 'output' must be tmod, cubin, ptx, ll, mlir, "
+                "interface or hints, but is '%s'",
                 name);
 }
 
@@ -218,6 +219,8 @@ static TilecStatus readOptions(Session *session, const Arguments *arguments,
   input->toolkitFolders = allOf(given.toolkit);
   input->triton = (TritonCall){lastOf(given.signature), lastOf(given.grid),
                                (int64_t)warps, (int64_t)stages};
+  TRY(readIsOff(session, "check-defines", given.checksDefines,
+                &input->allowsUnusedDefinitions));
   TRY(readIsOff(session, "fp-fusion", given.fusion,
                 &input->triton.roundsEachOp));
   TRY(readIsOff(session, "import-files", given.search,

@@ -22,6 +22,7 @@ typedef enum {
   OutputLlvmIr,
   OutputTileIr,
   OutputInterface,
+  OutputHints,
   OutputSimulated // A module of PTX. Callers cannot ask for it.
 } OutputKind;
 

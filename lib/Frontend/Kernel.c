@@ -389,6 +389,7 @@ MlirOperation finishKernel(Lowering *l, const Signature *signature,
   MlirOperation kernel = buildFunction(l, signature, body);
   finishRoundings(l, kernel);
   eraseDeadOps(l->arena, kernel);
+  applyAxisOrders(l, kernel);
   if (!l->graph)
     noteMemoryUse(l, kernel);
   l->block = outer;

@@ -45,4 +45,7 @@ MlirBlock beginKernel(Lowering *l, const Signature *signature);
 MlirOperation finishKernel(Lowering *l, const Signature *signature,
                            MlirBlock outer, MlirModule module);
 
+// AxisOrders.c. Obeys each `-D VIEW.order=...` for the kernel's function.
+void applyAxisOrders(Lowering *l, MlirOperation kernel);
+
 #endif

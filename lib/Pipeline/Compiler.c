@@ -75,10 +75,15 @@ static MlirModule loadIr(MlirContext context, const CompileInput *input) {
 }
 
 FrontendOptions frontendOptions(const CompileInput *input) {
-  return (FrontendOptions){input->fileName,       input->source,
-                           input->sourceLength,   input->kernel,
-                           input->definitions.at, input->definitions.count,
-                           input->triton};
+  return (FrontendOptions){
+      input->fileName,
+      input->source,
+      input->sourceLength,
+      input->kernel,
+      input->definitions.at,
+      input->definitions.count,
+      input->triton,
+      input->allowsUnusedDefinitions ? input->definitions.count : 0};
 }
 
 static MlirModule checked(MlirModule module) {

@@ -13,7 +13,8 @@ from ._errors import (
     KernelError,
     ModuleError,
 )
-from ._module import Kernel, Module, load, load_source
+from ._kernel import Kernel
+from ._module import Module, load, load_source
 from ._native import Param, set_threads
 from ._triton import TritonKernel, from_triton, replacing_triton
 from ._triton.comparing import comparing_triton

@@ -2,11 +2,13 @@
 
 import contextlib
 import functools
+import math
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, NoReturn
 
+from . import _dlpack
 from ._elements import BY_NAME, Element, element_of
 from ._errors import ArgumentError
 
@@ -29,9 +31,9 @@ def torch_hooks() -> tuple[Callable[[], int], Callable[[int], int]]:
 class Place(NamedTuple):
     """Host memory, or a GPU together with the library that knows its current stream."""
 
-    library: str  # "host", "torch", "cupy", or "cuda" for any other.
+    library: str  # "host", "torch", "cupy", "dlpack", or "cuda" for any other.
     device: int | None = None  # Unknown for "cuda", which takes the current one.
-    own_stream: int | None = None  # For "cuda": the one that its interface names.
+    own_stream: int | None = None  # For the last two: the one that its interface names.
 
     def __str__(self) -> str:
         if self.library == "host":
@@ -40,8 +42,8 @@ class Place(NamedTuple):
 
     @property
     def detail(self) -> int:
-        """2 if it names a GPU and so a stream, 1 if it names only a stream, or else 0."""
-        return 2 if self.device is not None else int(self.own_stream is not None)
+        """2 if its library has a current stream, 1 if it only names a stream, or else 0."""
+        return 1 if self.own_stream is not None else 2 * (self.device is not None)
 
     def entered(self) -> contextlib.AbstractContextManager[Any]:
         """Makes the device current for a while."""
@@ -52,6 +54,8 @@ class Place(NamedTuple):
             cuda = sys.modules["cupy"].cuda
             if self.device != cuda.runtime.getDevice():
                 context = cuda.Device(self.device)
+        elif self.library == "dlpack":
+            context = _dlpack.on_gpu(self.device or 0)
         return context
 
     def stream(self) -> int:
@@ -84,6 +88,7 @@ class Array:
     storage: range = range(0)  # The addresses that a raw pointer to it may reach.
     is_writable: bool = True
     owner: Any = None  # The PyTorch tensor, if it is one.
+    capsule: object = None  # DLPack's, which keeps the memory alive.
 
     @property
     def reach(self) -> int:
@@ -165,6 +170,18 @@ def _read_numpy(name: str, array: Any) -> Array:
     return found.within(*_bytes_of(owner))
 
 
+def _dense_strides(sizes: Sequence[int]) -> list[int]:
+    return [math.prod(sizes[axis + 1 :]) for axis in range(len(sizes))]
+
+
+def _read_dlpack(name: str, array: Any) -> Array:
+    capsule, address, element, sizes, strides, gpu, is_writable = _dlpack.export(name, array)
+    place = HOST if gpu is None else Place("dlpack", gpu, _dlpack.STREAM)
+    strides = strides or _dense_strides(sizes)
+    found = Array(address, element, sizes, strides, place, is_writable=is_writable, capsule=capsule)
+    return found.within(address, 0)
+
+
 def _read_cuda_interface(name: str, array: Any) -> Array:
     interface = array.__cuda_array_interface__
     if interface.get("mask") is not None:
@@ -175,9 +192,8 @@ def _read_cuda_interface(name: str, array: Any) -> Array:
     if not element and order != ">":
         element = BY_NAME.get("bool" if kind == "b" else f"{kind}{8 * int(size)}")
     element = element or _element(name, interface["typestr"])
-    sizes, strides = interface["shape"], [1] * len(interface["shape"])
-    for axis in reversed(range(1, len(sizes))):
-        strides[axis - 1] = strides[axis] * sizes[axis]
+    sizes = interface["shape"]
+    strides = _dense_strides(sizes)
     if interface.get("strides"):
         strides = _in_elements(name, sizes, interface["strides"], element.size)
     address, is_read_only = interface["data"]
@@ -217,9 +233,10 @@ def read_array(name: str, value: object) -> Array | None:
     """None if the value is no array."""
     if reader := _reader_of(type(value)):  # type: ignore[arg-type]
         return reader(name, value)
-    if hasattr(value, "__cuda_array_interface__"):
+    # JAX has both, and only DLPack waits for its work.
+    if not _dlpack.is_immutable(value) and hasattr(value, "__cuda_array_interface__"):
         return _read_cuda_interface(name, value)
-    return None
+    return _read_dlpack(name, value) if hasattr(value, "__dlpack__") else None
 
 
 def common_place(arguments: Iterable[tuple[str, object]]) -> Place | None:
@@ -243,8 +260,11 @@ def common_place(arguments: Iterable[tuple[str, object]]) -> Place | None:
 
 def other_streams(place: Place, values: Iterable[object]) -> set[int]:
     """The streams that may use these arrays, apart from the one that a launch there goes to."""
-    places = {value.place for value in values if isinstance(value, Array)} - {place}
-    streams = {other.stream() for other in places if other and other.detail}
+    places = {value.place for value in values if isinstance(value, Array)}
+    # DLPack has no way to make the producer's later work wait.
+    if any(other and other.library == "dlpack" for other in places) and not place.is_capturing():
+        return {other.stream() or _DEFAULT_STREAM for other in places if other and other.detail}
+    streams = {other.stream() for other in places - {place} if other and other.detail}
     # Under capture nothing runs yet, and CUDA forbids a wait.
     if not streams or place.is_capturing():
         return set()

@@ -31,7 +31,7 @@ _PRINTED = re.compile(rb"^.*?:\d+:\d+: printed: (.*)\n", re.MULTILINE)
 
 
 @functools.cache
-def _toolkit_folders() -> list[str]:
+def toolkit_folders() -> list[str]:
     """Where to find ptxas and libdevice if the system has none: NVIDIA's wheels, then Triton's."""
     folders = []
     for package, inside in [("nvidia", "cu13"), ("triton", "backends/nvidia")]:
@@ -71,7 +71,7 @@ def _finish(status: int, messages: bytes | None = None) -> None:
 def _call(
     function: Callable[..., int], sources: list[Source], options: list[Option], result: object
 ) -> int:
-    options = [*options, *(("toolkit-folder", folder) for folder in _toolkit_folders())]
+    options = [*options, *(("toolkit-folder", folder) for folder in toolkit_folders())]
     return function(len(sources), _strings(sources), len(options), _strings(options), result)
 
 

@@ -1,128 +1,20 @@
-"""`load`, and the modules and kernels that it gives."""
+"""`load`, and the modules that it gives."""
 
-import inspect
 import json
 import math
 import os
 import textwrap
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from ctypes import c_void_p
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from . import _autograd
-from ._arrays import Array, common_place, library_of, read_array
 from ._compiler import Option, Source
 from ._elements import BY_CODE, element_of, is_dtype
-from ._errors import ArgumentError, KernelError, ModuleError
+from ._errors import ArgumentError, ModuleError
+from ._forms import usual_program
 from ._frames import as_number
-from ._native import Params
+from ._kernel import Kernel
 from ._program import CompiledProgram, Program, Settings
-from ._shortcuts import Shortcut, make_binder
-
-_MISSING = type("Missing", (), {"__repr__": lambda _: "<required>"})()
-
-
-def _signature(params: Params) -> inspect.Signature:
-    parameters = []
-    default: object = inspect.Parameter.empty
-    for param in params:
-        # Unlike Python, the language lets a required parameter follow an optional one.
-        if param.default is not None:
-            default = param.default
-        elif default is not inspect.Parameter.empty:
-            default = _MISSING
-        kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
-        parameters.append(inspect.Parameter(param.name, kind, default=default))
-    return inspect.Signature(parameters)
-
-
-class Kernel:
-    """Call it with an array for each view or pointer, and a number for each scalar."""
-
-    def __init__(self, program: Program, name: str) -> None:
-        self.name = name
-        self.params = program.interface[name]
-        self.__signature__ = _signature(self.params)
-        self._program = program
-        self._count = len(self.params)
-        self._bind = make_binder(name, self.__signature__)
-        self._shortcut: Callable[..., object] | None = None
-        self._shortcuts: dict[str, Callable[..., object]] = {}  # By library.
-        self._by_device: dict[int | None, tuple[c_void_p, bool]] = {}
-
-    def __repr__(self) -> str:
-        return f"<tilec.Kernel {self.name}({', '.join(map(str, self.params))})>"
-
-    def __call__(self, /, *args: Any, **kwargs: Any) -> None:
-        if kwargs or len(args) != self._count:
-            args = self._bind(*args, **kwargs)
-        if not (self._shortcut and self._shortcut(*args)):
-            self._launch(args)
-
-    def _launch(self, args: Sequence[Any]) -> None:
-        names = [param.name for param in self.params]
-        try:
-            for name, value in zip(names, args, strict=True):
-                if value is _MISSING:
-                    raise ArgumentError(f"argument '{name}' is missing")
-            values = [read_array(name, v) or v for name, v in zip(names, args, strict=True)]
-            place = self._program.settings.place_for(common_place(zip(names, values, strict=True)))
-            written = self._check_gradients(values)
-        except ArgumentError as error:
-            raise ArgumentError(f"{self.name}: {error}") from None
-        try:
-            self._program.launch(self.name, values, place)
-        except (KernelError, KeyboardInterrupt):
-            _autograd.note_writes(written)  # It ran in part.
-            raise
-        _autograd.note_writes(written)
-        if place.library in ("torch", "cupy"):
-            address, _ = self._program.gpu_kernels(place)[self.name]
-            self._by_device[place.device] = c_void_p(address), True
-            if place.library not in self._shortcuts:
-                self._write_shortcut(args, place.library)
-            self._shortcut = self._shortcuts.get(place.library)
-
-    def _check_gradients(self, values: Sequence[object]) -> list[Any]:
-        """Returns the PyTorch tensors that the kernel writes."""
-        written = []
-        for param, value in zip(self.params, values, strict=True):
-            if isinstance(value, Array) and _autograd.is_tracked(value.owner):
-                _autograd.refuse_gradients(param.name, value.owner)
-                written += [value.owner] * param.is_written
-        return written
-
-    def _write_shortcut(self, args: Sequence[Any], library: str) -> None:
-        names = [f"v{i}" for i in range(self._count)]
-        shortcut = Shortcut(library, names)
-        for param, name, value in zip(self.params, names, args, strict=True):
-            element, rank = param._element, len(param.sizes)
-            if param.kind == "scalar":
-                # struct would take anything that converts, such as a tensor or a string as a bool.
-                kinds = (bool,) if param.type == "bool" else (int, float)
-                shortcut.require(f"type({name}) in {shortcut.refer_to(kinds)}")
-                if not element.format:
-                    return
-                shortcut.pass_argument(element.format, name)
-                continue
-            if library_of(value) != library:
-                return
-            shortcut.require(f"{name}.dtype is {shortcut.refer_to(value.dtype)}")
-            if param.kind == "pointer":
-                shortcut.pass_pointer(name)
-                is_dense = "False"
-            else:
-                sizes = shortcut.unpack(f"{name}.shape", rank)
-                strides = shortcut.strides_of(name, rank, element.size)
-                shortcut.pass_view(name, sizes, strides)
-                is_dense = f"{strides[-1]} == 1"
-            if library == "torch":  # A lazy negation comes of z.conj().imag, which has gaps.
-                shortcut.require(f"({is_dense} or not {name}.is_neg())")
-        if tensors := [n for n, v in zip(names, args, strict=True) if _autograd.is_tracked(v)]:
-            written = [n for n, p in zip(names, self.params, strict=True) if p.is_written]
-            _autograd.add_to_shortcut(shortcut, tensors, written)
-        self._shortcuts[library] = shortcut.finish(f"{shortcut.refer_to(self._by_device)}[device]")
 
 
 class Module:
@@ -130,8 +22,12 @@ class Module:
 
     def __init__(self, program: Program, name: str) -> None:
         self._program, self._name = program, name
-        self._kernels = {kernel: Kernel(program, kernel) for kernel in program.interface}
+        usual = usual_program(program)
+        self._kernels = {kernel: Kernel(program, usual, kernel) for kernel in usual.interface}
         vars(self).update(self._kernels | vars(self))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Module, (self._program, self._name)
 
     def __repr__(self) -> str:
         return f"<tilec.Module {self._name!r} with {', '.join(self._kernels)}>"

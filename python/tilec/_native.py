@@ -176,6 +176,7 @@ class Param:
     is_written: bool
     sizes: tuple[str, ...]  # Of a view, such as ("M", "N // 2").
     default: float | None  # Of a scalar.
+    is_output: bool = False  # A view that is only written, and so may be left out.
 
     @property
     def _element(self) -> Element:
@@ -198,7 +199,8 @@ def _read_param(param: CParam) -> Param:
         (default,) = struct.unpack(element.format, ctypes.string_at(param.default, element.size))
     kind = ("view", "pointer", "scalar")[param.kind]
     sizes = tuple(size.decode() for size in param.sizes[: param.rank])
-    return Param(param.name.decode(), kind, element.name, bool(param.access & 2), sizes, default)
+    is_written, is_output = bool(param.access & 2), kind == "view" and param.access == 2
+    return Param(param.name.decode(), kind, element.name, is_written, sizes, default, is_output)
 
 
 def _list_kernels(module: c_void_p) -> dict[str, tuple[int, Params]]:

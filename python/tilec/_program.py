@@ -1,10 +1,11 @@
 """Source that is compiled for each device on first use, and the general form of a launch."""
 
+import hashlib
 import os
 import sys
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from . import _native
 from ._arrays import HOST, Array, Place, other_streams, torch_hooks
@@ -88,12 +89,29 @@ class Program:
     def __init__(self, sources: list[Source], options: Iterable[Option], settings: Settings):
         self.sources, self.settings = sources, settings
         self.options = [*options, *(("switch", text) for text in settings.switches)]
+        self._digest = ""
         self._interface: dict[str, Params] = {}
         self._with_raw_pointers: set[str] = set()
         self._on_gpu: dict[int, Kernels] = {}
         self._on_cpu: dict[str | None, Kernels] = {}
         self._is_interpreted = False  # Its native code did not compile.
         self._on_host: dict[tuple[str, str | None], HostModule] = {}
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        """All that decides what it does, and nothing that it has compiled."""
+        return Program, (self.sources, self.options, replace(self.settings, switches=()))
+
+    @property
+    def digest(self) -> str:
+        """The same in every process that loads this text with these options, from any folder."""
+        if not self._digest:
+            code, *rest = self.__reduce__()[1]
+            parts = [source.text for source in self.sources] or code, rest
+            self._digest = hashlib.sha256(ascii(parts).encode()).hexdigest()[:12]
+        return self._digest
+
+    def with_options(self, options: Iterable[Option]) -> "Program":
+        return Program(self.sources, [*self.options, *options], replace(self.settings, switches=()))
 
     def code(self, output: str, target: str | None) -> bytes:
         return compile_code(self.sources, [*self.options, ("output", output), ("target", target)])
@@ -181,8 +199,11 @@ class CompiledProgram(Program):
 
     def __init__(self, code: bytes, settings: Settings) -> None:
         super().__init__([], [], settings)
-        self._kernels = _native.load_module(code)
+        self._code, self._kernels = code, _native.load_module(code)
         self._interface = {name: params for name, (_, params) in self._kernels.items()}
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        return CompiledProgram, (self._code, self.settings)
 
     def code(self, output: str, target: str | None) -> bytes:
         raise ArgumentError("the module was loaded as compiled code, so it cannot be compiled")

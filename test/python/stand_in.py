@@ -165,6 +165,7 @@ class Machine:
         )
         hooks = SimpleNamespace(
             _increment_version=bump,
+            _len_torch_dispatch_stack=lambda: 0,
             _cuda_getDevice=lambda: self.device,
             _cuda_getCurrentRawStream=self.torch_stream,
         )

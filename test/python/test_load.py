@@ -98,14 +98,12 @@ def read_only(array):
 BAD_CALLS = [
     (
         lambda x, y: (x.astype(ml_dtypes.bfloat16), y),
-        "axpy: argument 'x' holds bf16, but needs f32",
+        "axpy: argument 'y' holds f32, but needs bf16",
     ),
     (lambda x, y: (x.astype(">f4"), y), "holds >f4"),
     (lambda x, y: (x.astype(complex), y), "holds complex128"),
     (lambda x, y: (x[0], y), "has rank 1, but needs rank 2"),
     (lambda x, y: (x[:2], y), "argument 'y' has size 3 on axis 0, but M is 2"),
-    (lambda x, y: (x[::-1], y), "negative stride"),
-    (lambda x, y: (x[:, :36:2], y[:, :18]), "last stride 2"),
     (lambda x, y: (x, read_only(y)), "'y' is read-only"),
     (lambda x, y: (np.ma.masked_less(x, 0), y), "'x' has a mask"),
     (lambda x, y: (x.tolist(), y), "'x' is a value of type list, not an array"),

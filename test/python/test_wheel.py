@@ -1,5 +1,6 @@
 """The wheel, made by pip from the build's own libraries, and used away from the checkout."""
 
+import os
 import subprocess
 import sys
 import tomllib
@@ -40,6 +41,11 @@ def test_the_wheel_works_outside_the_checkout(tmp_path):
     command = [sys.executable, "-IS", "-c", PROGRAM, site, Path(np.__file__).parents[1]]
     output = subprocess.check_output(command, cwd=tmp_path, text=True)
     assert output == f"0 4 8 12 {site}/tilec/lib\n"
+
+    command = [sys.executable, site / "bin/tilec", "run", ROOT / "examples/add.tile", "N=100"]
+    options = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(site)}, "text": True}
+    assert "ok" in subprocess.check_output([*command, "--device=sim", "--check"], **options)
+    assert subprocess.run([*command, "--wrong"], capture_output=True, **options).returncode == 2
 
 
 def test_the_versions_agree():

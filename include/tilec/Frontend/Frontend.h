@@ -104,4 +104,9 @@ typedef VEC(KernelSummary) KernelSummaries;
 bool listKernels(MlirContext context, const FrontendOptions *options,
                  Arena *arena, KernelSummaries *kernels);
 
+// For .tile source, appends a line `KERNEL PARAMETER open T` for each view or
+// pointer whose type is a constant that defaults to a plain type, with `unset`
+// if it has no default. Source that does not parse has none.
+void listTypeConstants(const char *source, size_t length, Text *lines);
+
 #endif

@@ -38,6 +38,7 @@ typedef struct {
   const char *pipeline;
   // Whether openProgram reports static_print's lines, as compile always does.
   bool showsPrints;
+  bool allowsUnusedDefinitions;
   // Nobody named these, so they are left out if they are needless or fail.
   Strings optionalTargets;
   bool needsCubins; // Otherwise PTX will do, for a target that ptxas lacks.
