@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from .cases import KINDS, STANDARD, Case, make_case, set_peers_threads
+from .cases import KINDS, STANDARD, Case, keep_freed_memory, make_case, set_peers_threads
 from .kernels import Runtime
 
 LEAST_SAMPLE = 0.005  # Seconds.
@@ -68,6 +68,7 @@ def main() -> int:
     options = parse_arguments()
     names = [name for name in options.cases or STANDARD if re.search(options.only, name)]
     wrong = 0
+    keep_freed_memory()
     with tempfile.TemporaryDirectory() as folder:
         runtime = Runtime(options.build, Path(folder), options.switch)
         print(f"Target {runtime.target}. Ratios above 1 are in tilec's favour.\n")

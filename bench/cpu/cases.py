@@ -43,6 +43,13 @@ def openblas() -> ctypes.CDLL:
     return ctypes.CDLL(str(next(folder.glob("libscipy_openblas64_*"))))
 
 
+def keep_freed_memory() -> None:
+    """PyTorch allocates its results, and would pay for fresh pages in every call."""
+    trim_threshold, most_mappings = -1, -4
+    ctypes.CDLL(None).mallopt(trim_threshold, 2**31 - 1)
+    ctypes.CDLL(None).mallopt(most_mappings, 0)
+
+
 def set_peers_threads(count: int) -> None:
     openblas().scipy_openblas_set_num_threads64_(count)
     torch.set_num_threads(count)
@@ -154,5 +161,6 @@ KINDS: dict[str, Callable[..., Case]] = {
 
 
 def make_case(runtime: Runtime, name: str) -> Case:
+    runtime.forget_launches()
     kind, _, sizes = name.partition("/")
     return KINDS[kind](runtime, *map(int, sizes.split("x")))

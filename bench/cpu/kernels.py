@@ -31,6 +31,9 @@ class Runtime:
         self._alive: list[object] = []  # What the prepared launches point to.
         self.target: str = self._library.tilecCpuTarget().decode()
 
+    def forget_launches(self) -> None:
+        self._alive.clear()
+
     def set_threads(self, count: int) -> None:
         self._call("tilecSetThreads", count)
 
@@ -51,7 +54,7 @@ class Runtime:
         """Launches now, and gives a call that does so again at the least cost to Python."""
         held = [None if argument is None else _pass(argument) for argument in arguments]
         addresses = (c_void_p * len(held))(*(x if x is None else ctypes.addressof(x) for x in held))
-        self._alive.append(held)
+        self._alive.append((held, arguments))
         again = (kernel, self._stream, c_size_t(len(held)), addresses)
         self._call("tilecLaunch", *again)
         return partial(self._library.tilecLaunch, *again)

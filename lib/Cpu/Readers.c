@@ -47,6 +47,13 @@ bool canInline(MlirOperation op) {
          kind == OpSwap || hasTrait(kind, TraitShapes | TraitTakesSizes);
 }
 
+bool isFusedWithSource(MlirOperation reduce) {
+  MlirOperation source =
+      opKind(reduce) == OpReduce ? definingOp(operandOf(reduce, 0)) : NO_OP;
+  return source.ptr && sameOp(nextOp(source), reduce) && canInline(source) &&
+         !hasAttr(source, AttrInlined);
+}
+
 void traceAxes(MlirOperation op, int axes[MaxRank]) {
   Shape from = valueShape(operandOf(op, 0)), to = valueShape(resultOf(op));
   int64_t order[MaxRank];
@@ -64,6 +71,19 @@ void traceAxes(MlirOperation op, int axes[MaxRank]) {
       axes[axis] = axis;
     }
   }
+}
+
+bool isDearOp(MlirOperation op) {
+  OpKind kind = opKind(op);
+  if (kind == OpLoad) {
+    Access access = accessOf(op);
+    for (int axis = 0; axis < access.rank; axis++)
+      if (isTile(typeOf(access.index[axis])))
+        return true;
+  }
+  return isIntDivision(kind) || kind == OpDivF || kind == OpRemF ||
+         kind == OpGather || kind == OpSwap || kind == OpLibdevice ||
+         (kind >= OpSqrt && kind <= OpPowF);
 }
 
 int innerAxis(Shape shape) {
@@ -155,4 +175,29 @@ Readers readersOfTile(Timeline *timeline, MlirValue tile) {
   }
   mapSet(&timeline->readers, tile.ptr, all);
   return *all;
+}
+
+MlirValue buildCutView(Builder *b, Arena *arena, MlirValue view, int cut,
+                       MlirValue end) {
+  Shape shape = valueShape(view);
+  Values operands = allocValues(arena, 1 + 2 * shape.rank);
+  int64_t axes[MaxRank];
+  operands.at[0] = view;
+  for (int axis = 0; axis < shape.rank; axis++) {
+    MlirValue size = end;
+    if (axis != cut) {
+      size = buildValue(b, OpDim, typeOf(end), VALUES(view));
+      setIntAttr(definingOp(size), "axis", axis);
+    }
+    operands.at[1 + axis] = buildI64(b, 0);
+    operands.at[1 + shape.rank + axis] = size;
+    shape.dim[axis] = DYNAMIC_SIZE;
+    axes[axis] = axis;
+  }
+  MlirValue part = buildValue(
+      b, OpSubview, viewType(shape.rank, shape.dim, elementType(typeOf(view))),
+      operands);
+  setSegments(definingOp(part), (int32_t[]){1, shape.rank, shape.rank}, 3);
+  setIntsAttr(definingOp(part), "axes", axes, shape.rank);
+  return part;
 }

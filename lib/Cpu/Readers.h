@@ -36,6 +36,8 @@ static inline bool isInlined(MlirValue value) {
   MlirOperation op = definingOp(value);
   return op.ptr && hasAttr(op, AttrInlined) && canInline(op);
 }
+// Whether it is a tile.reduce whose loops also store the tile of the op before.
+bool isFusedWithSource(MlirOperation reduce);
 // Whether it is a reshape that only adds or drops axes of size 1.
 bool keepsAxes(MlirOperation reshape);
 // For a shape op that can be inlined: the axis of its result that each axis of
@@ -46,10 +48,18 @@ void traceAxes(MlirOperation op, int axes[MaxRank]);
 static inline bool worksOnElements(MlirOperation op) {
   return opKind(op) == OpCast || isElementwise(op);
 }
+// Whether an element takes many instructions, as for exp or a gather.
+bool isDearOp(MlirOperation op);
 // The last axis whose size is not 1, or else the last.
 int innerAxis(Shape shape);
+// Up to so many rows, a dot may sum along its right operand's rows in memory.
+enum { MostInnerProductRows = 4 };
+
 // The block load that a tile is, but for conversions, which keep zeros; or
 // null.
 MlirOperation convertedLoad(MlirValue tile);
+// The same view, but that it ends at `end` along the axis `cut`.
+MlirValue buildCutView(Builder *b, Arena *arena, MlirValue view, int cut,
+                       MlirValue end);
 
 #endif

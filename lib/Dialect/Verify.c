@@ -419,7 +419,7 @@ static bool verifyAccess(MlirOperation op) {
                           "whose result is unused")) &&
              verifyTma(op, &access)));
   if (opKind(op) == OpPrefetch)
-    return hasLayout(access.type) ||
+    return hasLayout(access.type) || cpuOf(op) ||
            opError(op, "prefetch needs a tile with a layout");
   if (!verifyCacheHints(op))
     return false;

@@ -172,6 +172,16 @@ MlirValue emitLoad(Scope *scope, const Access *access, const Place *place) {
       held);
 }
 
+void emitPrefetch(Scope *scope, const Access *access, const Place *place) {
+  if (shapeOf(access->type).rank != place->rank ||
+      !mayBeContiguous(scope, access, place))
+    return;
+  MlirValue first = emitFirstAddress(scope, access, place);
+  for (int bytes = 0; bytes < scope->lanes * elementBytes(access->type);
+       bytes += CacheLineBytes)
+    buildCachePrefetch(&scope->b, buildOffsetBy(&scope->b, first, bytes));
+}
+
 static MlirValue visitStore(const Nest *nest, Scope *scope,
                             const Place *place) {
   MlirValue value = evaluateLanes(scope, nest->store->value, place);

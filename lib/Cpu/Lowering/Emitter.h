@@ -52,6 +52,7 @@ typedef struct {
   Map edges;
   Map fields, tiles; // What each value has become.
   Claims fixed, reserved;
+  VEC(Access) prefetches; // For the loops of the next op.
   int64_t workspaceBytes;
 } Emitter;
 
@@ -252,6 +253,8 @@ Location locateInView(Scope *scope, const Access *access, const Place *place);
 // Reads from a vector of addresses, into lanes like `other`.
 MlirValue emitGather(Builder *b, MlirValue addresses, MlirValue other);
 MlirValue emitLoad(Scope *scope, const Access *access, const Place *place);
+// The lines that these lanes of the access would touch. The scope is whole.
+void emitPrefetch(Scope *scope, const Access *access, const Place *place);
 void emitStore(Emitter *e, MlirOperation op);
 void emitAtomic(Emitter *e, MlirOperation op);
 

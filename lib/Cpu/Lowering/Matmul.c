@@ -14,6 +14,8 @@
 
 #include "CpuImage.h"
 
+enum { MostFlatRows = 32, PageBytes = 4096 };
+
 typedef struct {
   Emitter *e;
   MlirValue left, right;
@@ -23,12 +25,22 @@ typedef struct {
   MlirValue isZero;               // The sums start from zero.
   MlirValue isFlat;   // It has so few rows that memory is the limit.
   MlirValue from, to; // The slice of the depth.
+  // Where the kernel reads that slice of the right operand: packed, or in
+  // place.
+  MlirValue rightFirst, rightRow, rightPanel;
 } Matmul;
 
 static int64_t fixedValue(MlirValue constant) {
   int64_t value = 0;
   constantInt(constant, &value);
   return value;
+}
+
+static MlirValue emitPanelCount(const Matmul *m) {
+  int64_t width = m->panels.panelWidth;
+  return buildBinaryInt(&m->e->b, OpDivUI,
+                        buildBinaryInt(&m->e->b, OpAddI, m->columns, width - 1),
+                        width);
 }
 
 // The axis along which an operand is read fastest.
@@ -244,9 +256,9 @@ static void emitKeptPacking(Matmul *m, int64_t bytes, Values inputs) {
   e->b = outer;
 }
 
-static void emitRight(Matmul *m) {
+static void emitPackedRight(Matmul *m) {
   Emitter *e = m->e;
-  int64_t bytes = m->shape.panelBytes *
+  int64_t bytes = m->panels.panelBytes *
                   ceilDiv(valueShape(m->right).dim[1], m->panels.panelWidth);
   Values inputs = {0};
   appendValues(e->arena, &inputs, VALUES(m->to, m->from, m->columns));
@@ -287,13 +299,68 @@ static MlirValue addressIn(Emitter *e, const Source *source, MlirValue row,
       .address;
 }
 
+// Packing pays only if the operand is read many times, and is too spread out to
+// stay in L1. The kernel can read it in place if it is whole panels of sums.
+static MlirValue emitIsDirect(const Matmul *m, const Source *source) {
+  Emitter *e = m->e;
+  Builder *b = &e->b;
+  const Access *access = &source->access;
+  if (!access->memory.ptr ||
+      !mlirTypeEqual(elementType(access->type), m->shape.element) ||
+      !sameOp(convertedLoad(m->right), definingOp(m->right)) ||
+      !isViewParameter(rootMemory(access->memory)) || m->shape.lanes == 1)
+    return NO_VALUE;
+  MlirValue span = buildBinary(b, OpMulI, m->depth, source->rowBytes);
+  MlirValue isSmall =
+      buildCompare(b, CmpUle, span, buildI64(b, e->cpu->l1Bytes / 2));
+  int64_t width = m->panels.panelWidth;
+  MlirValue count = buildBinaryInt(b, OpMulI, emitPanelCount(m), width);
+  MlirValue rows[] = {m->from, buildBinaryInt(b, OpSubI, m->to, 1)};
+  MlirValue isDirect = buildBinary(b, OpOrI, m->isFlat, isSmall);
+  Scope scope = scalarScope(e, *b);
+  for (int i = 0; i < COUNT_OF(rows); i++)
+    isDirect = buildBoth(b, isDirect,
+                         emitIsWhole(&scope, access,
+                                     &(Place){2, 1, {rows[i], buildI64(b, 0)}},
+                                     count));
+  return isDirect;
+}
+
+static void emitRight(Matmul *m) {
+  Emitter *e = m->e;
+  Builder outer = e->b;
+  Source source = sourceOf(e, m->right);
+  MlirValue isDirect = emitIsDirect(m, &source);
+  MlirValue panelRow = m->panels.stride[0];
+  MlirType types[] = {addressType(outer.context), typeOf(panelRow),
+                      typeOf(panelRow)};
+  MlirOperation choice =
+      buildIf(&outer, isDirect.ptr ? isDirect : buildBool(&outer, false), types,
+              COUNT_OF(types), true);
+  e->b = builderIn(choice, 0);
+  buildEffect(&e->b, OpYield,
+              isDirect.ptr
+                  ? VALUES(addressIn(e, &source, m->from, buildI64(&e->b, 0)),
+                           source.rowBytes, panelRow)
+                  : VALUES(e->workspace, panelRow, panelRow));
+  e->b = builderIn(choice, 1);
+  emitPackedRight(m);
+  buildEffect(
+      &e->b, OpYield,
+      VALUES(m->panels.base, panelRow, buildI64(&e->b, m->panels.panelBytes)));
+  e->b = outer;
+  m->rightFirst = resultOf(choice);
+  m->rightRow = mlirOperationGetResult(choice, 1);
+  m->rightPanel = mlirOperationGetResult(choice, 2);
+}
+
 // What the strip at `row` prefetches: the next strip of the left operand; or,
 // in a flat matmul, its share of the right operand's next slice.
 static Ahead emitAhead(const Matmul *m, MlirValue row, MlirValue height) {
   Emitter *e = m->e;
   Builder *b = &e->b;
   MlirValue zero = buildI64(b, 0);
-  Ahead ahead = {m->panels.base, buildI64(b, 1), zero, zero};
+  Ahead ahead = {m->rightFirst, buildI64(b, 1), zero, zero};
   Source left = sourceOf(e, m->left), right = sourceOf(e, m->right);
   if (left.access.memory.ptr)
     ahead = (Ahead){
@@ -307,11 +374,16 @@ static Ahead emitAhead(const Matmul *m, MlirValue row, MlirValue height) {
       buildBinary(b, OpDivUI, buildBinary(b, OpMulI, m->columns, row), m->rows);
   MlirValue share = buildBinary(
       b, OpDivUI, buildBinaryInt(b, OpMulI, height, panelBytes), m->rows);
-  return (Ahead){buildSelect(b, m->isFlat, addressIn(e, &right, m->to, column),
-                             ahead.first),
-                 buildSelect(b, m->isFlat, m->columns, ahead.rows),
-                 buildSelect(b, m->isFlat, share, ahead.rowBytes),
-                 buildSelect(b, m->isFlat, right.rowBytes, ahead.stepBytes)};
+  // On runs of a page or more, the hardware's own prefetcher does better.
+  MlirValue isOurs = buildBoth(
+      b, m->isFlat,
+      buildCompare(b, CmpSlt, m->columns,
+                   buildI64(b, PageBytes / elementBytes(right.access.type))));
+  return (Ahead){
+      buildSelect(b, isOurs, addressIn(e, &right, m->to, column), ahead.first),
+      buildSelect(b, isOurs, m->columns, ahead.rows),
+      buildSelect(b, isOurs, share, ahead.rowBytes),
+      buildSelect(b, isOurs, right.rowBytes, ahead.stepBytes)};
 }
 
 // A strip has the kernel's full height, or else a power of two.
@@ -366,22 +438,26 @@ static void emitStrips(Matmul *m, Buffer left, bool isWhole) {
   row = mlirBlockGetArgument(b->block, 0);
   MlirValue height = emitHeight(m, b, buildBinary(b, OpSubI, m->rows, row));
   MlirValue next = buildBinary(b, OpAddI, row, height), zero = buildI64(b, 0);
+  // A flat matmul keeps all its strips, which its first slice computes.
   if (!isWhole) {
-    left = shiftedBuffer(b, shiftedBuffer(b, left, 0, row), 1, m->from);
-    emitFill(e, &left, m->left, (Box){2, {row, m->from}, {next, m->to}});
+    left = shiftedBuffer(b, left, 0, buildSelect(b, m->isFlat, zero, row));
+    Builder strip = *b;
+    *b = buildWhen(&strip, buildCompare(&strip, CmpEq, m->from, zero));
+    emitFill(e, &left, m->left, (Box){2, {row, zero}, {next, m->depth}});
+    *b = strip;
   }
-  int64_t width = m->panels.panelWidth;
   KernelArguments arguments = {
       bufferAddress(b, &left, &(Place){2, -1, {row, m->from}}),
-      m->panels.base,
+      m->rightFirst,
       bufferAddress(b, &m->sums, &(Place){2, -1, {row, zero}}),
       buildBinary(b, OpSubI, m->to, m->from),
-      buildBinaryInt(b, OpDivUI,
-                     buildBinaryInt(b, OpAddI, m->columns, width - 1), width),
+      emitPanelCount(m),
+      m->rightRow,
+      m->rightPanel,
       buildBoth(b, m->isZero, buildCompare(b, CmpEq, m->from, zero)),
       emitAhead(m, row, height)};
   for (KernelShape shape = m->shape; shape.rows;
-       shape.rows = lowerHeight(shape.rows)) {
+       shape.rows = lowerHeight(shape.rows), shape.steps = 1) {
     if (!hasStripOf(m, shape.rows))
       continue;
     Builder chosen =
@@ -389,6 +465,62 @@ static void emitStrips(Matmul *m, Buffer left, bool isWhole) {
     buildKernelCall(&chosen, &shape, &arguments);
   }
   buildEffect(b, OpYield, VALUES(next));
+  e->b = outer;
+}
+
+//===--- Inner products ---------------------------------------------------===//
+
+// With a row or two, and a right operand that lies along the depth, turning
+// that operand would cost more than the arithmetic. Each sum is then one loop.
+typedef struct {
+  const Matmul *m;
+  const Buffer *left;
+  MlirValue row;
+} InnerProduct;
+
+static MlirValue visitProduct(const Nest *nest, Scope *scope,
+                              const Place *place) {
+  const InnerProduct *p = nest->data;
+  Place inLeft = {2, place->lane < 0 ? -1 : 1, {p->row, place->at[0]}};
+  return buildBinary(&scope->b, isFloat(nest->total) ? OpMulF : OpMulI,
+                     readBuffer(scope, p->left, &inLeft),
+                     evaluateLanes(scope, p->m->right, place));
+}
+
+static void finishProduct(const Nest *nest, Scope *scope, const Place *place,
+                          MlirValue total) {
+  const InnerProduct *p = nest->data;
+  Place at = {2, -1, {p->row, place->at[1]}};
+  if (!isZero(operandOf(scope->e->op, 2)))
+    total = buildBinary(&scope->b, nest->combiner,
+                        readBuffer(scope, &p->m->sums, &at), total);
+  writeBuffer(scope, &p->m->sums, &at, total);
+}
+
+static void emitInnerProducts(const Matmul *m, const Buffer *left) {
+  Emitter *e = m->e;
+  Builder outer = e->b;
+  MlirValue zero = buildI64(&outer, 0);
+  if (inlinedOp(e, m->left).ptr)
+    emitFill(e, left, m->left, (Box){2, {zero, zero}, {m->rows, m->depth}});
+  Loop columns = beginLoop(&outer, zero, m->columns, 1, NO_VALUES);
+  Loop rows = beginLoop(&columns.b, zero, m->rows, 1, NO_VALUES);
+  e->b = rows.b;
+  Nest nest = nestOver(
+      e, m->right,
+      (Box){2,
+            {zero, columns.counter},
+            {m->depth, buildBinaryInt(&e->b, OpAddI, columns.counter, 1)}},
+      0);
+  nest.sources = VALUES(m->right);
+  nest.visit = visitProduct;
+  nest.total = m->shape.element;
+  nest.combiner = isFloat(nest.total) ? OpAddF : OpAddI;
+  nest.finish = finishProduct;
+  nest.data = &(InnerProduct){m, left, rows.counter};
+  emitNest(e, &nest);
+  endLoop(&rows, NO_VALUES);
+  endLoop(&columns, NO_VALUES);
   e->b = outer;
 }
 
@@ -403,25 +535,25 @@ static void shapeKernel(Matmul *m) {
   chooseAccumulators(e->cpu, shape->sumRow / bytes, shape);
   shape->rows = (int)minInt(shape->rows, valueShape(m->left).dim[0]);
   int64_t rowBytes = panelWidthOf(shape) * bytes;
-  // The extra line spreads the panels over the sets of a cache.
-  shape->panelBytes =
+  // The gap spreads the panels' first rows over the sets of a cache.
+  int64_t panelBytes =
       roundUp(roundUp(right.dim[0], lanesAlong(e, DYNAMIC_SIZE)) * rowBytes,
               CacheLineBytes) +
-      CacheLineBytes;
+      (SliceDepth + 1) * (int64_t)CacheLineBytes;
   m->panels =
       (Buffer){.element = shape->element,
                .rank = 2,
                .inner = 1,
                .stride = {buildI64(&e->b, rowBytes), buildI64(&e->b, bytes)},
                .panelWidth = panelWidthOf(shape),
-               .panelBytes = shape->panelBytes};
+               .panelBytes = panelBytes};
 }
 
 // With few rows, each element of the right operand is used for little, and the
 // time goes in fetching it. It is then taken in thin slices, each of which is
 // prefetched while the one before it is multiplied.
 static MlirValue emitSliceDepth(Matmul *m) {
-  enum { MostFlatRows = 32, SliceDepth = 16 };
+
   Emitter *e = m->e;
   Builder *b = &e->b;
   int64_t depth = valueShape(m->right).dim[0];
@@ -431,6 +563,19 @@ static MlirValue emitSliceDepth(Matmul *m) {
                   ? buildCompare(b, CmpSle, m->rows, buildI64(b, MostFlatRows))
                   : buildBool(b, false);
   return buildSelect(b, m->isFlat, buildI64(b, SliceDepth), buildI64(b, depth));
+}
+
+static void emitSlices(Matmul *m, Buffer left, bool isWhole) {
+  Builder *b = &m->e->b, outer = *b;
+  MlirValue slice = emitSliceDepth(m);
+  *b = builderIn(buildFor(b, buildI64(b, 0), m->depth, slice, NO_VALUES), 0);
+  m->from = mlirBlockGetArgument(b->block, 0);
+  m->to =
+      buildBinary(b, OpMinSI, buildBinary(b, OpAddI, m->from, slice), m->depth);
+  emitRight(m);
+  emitStrips(m, left, isWhole);
+  buildEffect(b, OpYield, NO_VALUES);
+  *b = outer;
 }
 
 void emitDot(Emitter *e, MlirOperation op) {
@@ -457,7 +602,7 @@ void emitDot(Emitter *e, MlirOperation op) {
   Buffer left = tileOf(e, m.left)->buffer;
   bool isWhole = left.base.ptr || naturalAxis(e, m.left) == 0;
   if (!isWhole) {
-    left = newMatrix(&m, 1, whole.dim[1], m.shape.rows);
+    left = newMatrix(&m, 1, whole.dim[1], minInt(whole.dim[0], MostFlatRows));
   } else if (!left.base.ptr) {
     left = newMatrix(&m, 0, whole.dim[0], whole.dim[1]);
     MlirValue zero = buildI64(b, 0);
@@ -466,16 +611,22 @@ void emitDot(Emitter *e, MlirOperation op) {
   m.shape.leftRow = fixedValue(left.stride[0]);
   m.shape.leftStep = fixedValue(left.stride[1]);
 
-  MlirValue slice = emitSliceDepth(&m);
-  Builder outer = *b;
-  MlirOperation slices = buildFor(b, buildI64(b, 0), m.depth, slice, NO_VALUES);
-  *b = builderIn(slices, 0);
-  m.from = mlirBlockGetArgument(b->block, 0);
-  m.to =
-      buildBinary(b, OpMinSI, buildBinary(b, OpAddI, m.from, slice), m.depth);
-  emitRight(&m);
-  emitStrips(&m, left, isWhole);
-  buildEffect(b, OpYield, NO_VALUES);
-  *b = outer;
+  int64_t rows;
+  if (naturalAxis(e, m.right) == 1 || left.inner != 1 ||
+      (constantInt(m.rows, &rows) && rows > MostInnerProductRows)) {
+    emitSlices(&m, left, isWhole);
+  } else {
+    Builder outer = *b;
+    MlirOperation choice = buildIf(
+        b, buildCompare(b, CmpSle, m.rows, buildI64(b, MostInnerProductRows)),
+        NULL, 0, true);
+    *b = builderIn(choice, 0);
+    emitInnerProducts(&m, &left);
+    buildEffect(b, OpYield, NO_VALUES);
+    *b = builderIn(choice, 1);
+    emitSlices(&m, left, isWhole);
+    buildEffect(b, OpYield, NO_VALUES);
+    *b = outer;
+  }
   tileOf(e, result)->buffer = m.sums;
 }

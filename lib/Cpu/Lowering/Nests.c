@@ -183,6 +183,9 @@ static MlirValue emitSweep(const Nest *nest, Builder *b, Scope scope,
   if (isMasked)
     scope.active = buildActive(&scope.b, loop.counter, to, scope.lanes);
   place.at[nest->lane] = loop.counter;
+  FOR_EACH (ahead, scope.e->prefetches)
+    if (scope.isWhole)
+      emitPrefetch(&scope, ahead, &place);
   MlirValue value = nest->visit(nest, &scope, &place);
   if (!total.ptr) {
     endLoop(&loop, NO_VALUES);

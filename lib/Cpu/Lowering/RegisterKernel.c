@@ -23,6 +23,7 @@ void chooseAccumulators(const Cpu *cpu, int64_t rowLength, KernelShape *shape) {
   shape->vectors = (int)minInt(MostVectors, cpu->vectorRegisters / MostRows);
   while (rowLength % panelWidthOf(shape))
     shape->vectors--;
+  shape->steps = 4;
   // A panel's row takes `vectors` registers, a broadcast one, a product one.
   shape->rows = (int)minInt(
       MostRows, (cpu->vectorRegisters - shape->vectors - 2) / shape->vectors);
@@ -90,31 +91,57 @@ static MlirOperation buildStart(Builder *b, const KernelShape *shape,
   return start;
 }
 
+// The steps from `from` to `to`, so many at a time.
+static Values buildSteps(Arena *arena, Builder *b, const KernelShape *shape,
+                         const KernelArguments *given, MlirValue from,
+                         MlirValue to, int count, Values sums) {
+  Loop steps = beginLoop(b, from, to, count, sums);
+  b = &steps.b;
+  sums = sliceValues(argumentsOf(arena, b->block), 1, sums.count);
+  MlirValue left = buildAt(b, given->left, steps.counter, shape->leftStep);
+  buildCachePrefetch(b, buildOffset(b, given->ahead.first,
+                                    buildBinary(b, OpMulI, steps.counter,
+                                                given->ahead.stepBytes)));
+  for (int i = 0; i < count; i++) {
+    MlirValue k = buildBinaryInt(b, OpAddI, steps.counter, i);
+    buildStep(b, shape, buildOffsetBy(b, left, i * shape->leftStep),
+              buildOffset(b, given->right,
+                          buildBinary(b, OpMulI, k, given->rightRow)),
+              sums.at);
+  }
+  endLoop(&steps, sums);
+  return resultsOf(arena, steps.op);
+}
+
 static void buildPanel(Arena *arena, Builder *b, const KernelShape *shape,
-                       const KernelArguments *given, MlirValue number) {
+                       KernelArguments given, MlirValue number) {
   int64_t rowBytes = panelWidthOf(shape) * elementBytes(shape->element);
-  MlirValue address = buildAt(b, given->sums, number, rowBytes);
-  MlirValue panel = buildAt(b, given->right, number, shape->panelBytes);
-  const Ahead *ahead = &given->ahead;
+  MlirValue address = buildAt(b, given.sums, number, rowBytes);
+  given.right = buildOffset(b, given.right,
+                            buildBinary(b, OpMulI, number, given.rightPanel));
+  Ahead *ahead = &given.ahead;
   MlirValue row = buildBinary(b, OpMinSI, number,
                               buildBinaryInt(b, OpSubI, ahead->rows, 1));
-  MlirValue first = buildOffset(b, ahead->first,
-                                buildBinary(b, OpMulI, row, ahead->rowBytes));
-  Loop steps = beginLoop(
-      b, buildI64(b, 0), given->depth, 1,
-      resultsOf(arena, buildStart(b, shape, given->isFresh, address)));
-  Builder *in = &steps.b;
-  Values sums = argumentsOf(arena, in->block);
-  sums = sliceValues(sums, 1, sums.count - 1);
-  buildCachePrefetch(in, buildOffset(in, first,
-                                     buildBinary(in, OpMulI, steps.counter,
-                                                 ahead->stepBytes)));
-  buildStep(in, shape, buildAt(in, given->left, steps.counter, shape->leftStep),
-            buildAt(in, panel, steps.counter, rowBytes), sums.at);
-  endLoop(&steps, sums);
+  ahead->first = buildOffset(b, ahead->first,
+                             buildBinary(b, OpMulI, row, ahead->rowBytes));
+  Values sums = resultsOf(arena, buildStart(b, shape, given.isFresh, address));
+  MlirValue done = buildI64(b, 0);
+  if (shape->steps > 1) {
+    // The unrolled loop is for deep, packed panels, whose offsets are
+    // constants.
+    KernelArguments packed = given;
+    packed.rightRow = buildI64(b, rowBytes);
+    MlirValue suits = buildBoth(
+        b, buildCompare(b, CmpEq, given.rightRow, packed.rightRow),
+        buildCompare(b, CmpSgt, given.depth, buildI64(b, SliceDepth)));
+    MlirValue most = buildSelect(
+        b, suits, buildBinaryInt(b, OpAndI, given.depth, -shape->steps), done);
+    sums = buildSteps(arena, b, shape, &packed, done, most, shape->steps, sums);
+    done = most;
+  }
+  sums = buildSteps(arena, b, shape, &given, done, given.depth, 1, sums);
   for (int i = 0; i < sums.count; i++)
-    buildWrite(b, mlirOperationGetResult(steps.op, i),
-               sumAddress(b, shape, address, i));
+    buildWrite(b, sums.at[i], sumAddress(b, shape, address, i));
 }
 
 static void defineKernel(Arena *arena, Builder *b, const char *name,
@@ -138,7 +165,7 @@ static void defineKernel(Arena *arena, Builder *b, const char *name,
     arguments.at[i] = mlirBlockGetArgument(body.block, i);
   Loop panels = beginLoop(&body, buildI64(&body, 0), arguments.named.panels, 1,
                           NO_VALUES);
-  buildPanel(arena, &panels.b, shape, &arguments.named, panels.counter);
+  buildPanel(arena, &panels.b, shape, arguments.named, panels.counter);
   endLoop(&panels, NO_VALUES);
   buildOp(&body, "llvm.return", NO_VALUES, NULL, 0, 0);
 }
@@ -147,11 +174,10 @@ void buildKernelCall(Builder *b, const KernelShape *shape,
                      const KernelArguments *arguments) {
   Arena arena = {0};
   ArgumentList list = {*arguments};
-  const char *name = arenaFormat(
-      &arena, "matmul.%s.%dx%dx%d.%" PRId64 ".%" PRId64 ".%" PRId64 ".%" PRId64,
-      typeText(&arena, shape->element), shape->rows, shape->vectors,
-      shape->lanes, shape->leftRow, shape->leftStep, shape->panelBytes,
-      shape->sumRow);
+  const char *name =
+      arenaFormat(&arena, "matmul.%s.%dx%dx%d.%" PRId64 ".%" PRId64 ".%" PRId64,
+                  typeText(&arena, shape->element), shape->rows, shape->vectors,
+                  shape->lanes, shape->leftRow, shape->leftStep, shape->sumRow);
   defineKernel(&arena, b, name, shape, list);
   buildCall(b, name, mlirLLVMVoidTypeGet(b->context),
             (Values){list.at, ArgumentCount});

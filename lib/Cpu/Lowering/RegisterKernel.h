@@ -6,13 +6,16 @@
 
 #include "tilec/Hardware/Cpus.h"
 
+// The depth of a slice of a matmul whose time goes in reading memory.
+enum { SliceDepth = 8 };
+
 // What is fixed when it is compiled. Distances are in bytes.
 typedef struct {
   MlirType element;
   int rows, vectors, lanes;  // Of the accumulators, which stay in registers.
   int64_t leftRow, leftStep; // From a row of `left` to the next; along a row.
-  int64_t panelBytes;        // From a panel of `right` to the next.
   int64_t sumRow;
+  int steps; // Of the depth, in one trip of its loop.
 } KernelShape;
 
 static inline int64_t panelWidthOf(const KernelShape *shape) {
@@ -32,7 +35,8 @@ typedef struct {
 typedef struct {
   MlirValue left, right, sums;
   MlirValue depth, panels;
-  MlirValue isFresh; // The sums start from zero, and are not read.
+  MlirValue rightRow, rightPanel; // Bytes to the next row, and the next panel.
+  MlirValue isFresh;              // The sums start from zero, and are not read.
   Ahead ahead;
 } KernelArguments;
 

@@ -162,13 +162,6 @@ static void emitRegrouping(Emitter *e, MlirOperation reshape) {
   tileOf(e, result)->buffer = to;
 }
 
-static bool isReducedNext(MlirOperation op) {
-  MlirOperation next = nextOp(op);
-  return opKind(next) == OpReduce && canInline(op) &&
-         !hasAttr(op, AttrInlined) &&
-         sameValue(operandOf(next, 0), resultOf(op));
-}
-
 // An op whose results can be evaluated at any place.
 static void emitEvaluated(Emitter *e, MlirOperation op) {
   if (opKind(op) == OpReshape && !keepsAxes(op)) {
@@ -212,6 +205,17 @@ static void emitGridOp(Emitter *e, MlirOperation op) {
                        : emitArgument(e, gridSize(op, axis))));
 }
 
+static void emitLaunchValue(Emitter *e, MlirOperation op) {
+  setFields(
+      e, resultOf(op),
+      VALUES(buildResize(&e->b, emitArgument(e, getFormulaAttr(op, "value")),
+                         elementBits(typeOf(resultOf(op))), true)));
+}
+
+static void notePrefetch(Emitter *e, MlirOperation op) {
+  VEC_PUSH(e->arena, e->prefetches, accessOf(op));
+}
+
 static void emitPlainReduce(Emitter *e, MlirOperation op) {
   emitReduce(e, op, false);
 }
@@ -240,12 +244,16 @@ static Rule *ruleFor(MlirOperation op) {
                                            [OpStore] = emitStore,
                                            [OpAtomic] = emitAtomic,
                                            [OpPrint] = emitPrint,
-                                           [OpAssert] = emitAssert};
+                                           [OpAssert] = emitAssert,
+                                           [OpPrefetch] = notePrefetch,
+                                           [OpLaunchValue] = emitLaunchValue};
   OpKind kind = opKind(op);
-  return rules[kind]                                ? rules[kind]
-         : givesMemory(op) && kind != OpLaunchValue ? emitMemoryOp
-         : canEvaluate(op)                          ? emitEvaluated
-                                                    : NULL;
+  if (kind == OpLaunchValue && givesMemory(op))
+    return NULL;
+  return rules[kind]       ? rules[kind]
+         : givesMemory(op) ? emitMemoryOp
+         : canEvaluate(op) ? emitEvaluated
+                           : NULL;
 }
 
 void emitOps(Emitter *e, MlirBlock block) {
@@ -255,13 +263,15 @@ void emitOps(Emitter *e, MlirBlock block) {
     e->b.location = mlirOperationGetLocation(op);
     if (!isControlFlow(opKind(op)))
       addResultTiles(e, op);
-    if (isReducedNext(op)) {
+    if (isFusedWithSource(nextOp(op))) {
       op = nextOp(op);
       addResultTiles(e, op);
       emitReduce(e, op, true);
     } else {
       ruleFor(op)(e, op);
     }
+    if (opKind(op) != OpPrefetch)
+      e->prefetches.count = 0;
   }
   e->op = outer;
 }

@@ -13,6 +13,7 @@
 // where the old loop did, so the added depth is zeros, which the lowering
 // skips.
 
+#include "Deepen.h"
 #include "Readers.h"
 
 #include "tilec/Support/Bits.h"
@@ -47,7 +48,12 @@ static int walkedAxis(MlirOperation loop, MlirOperation dot, int operand) {
 }
 
 // The loop's dots, if it does nothing but add them to its accumulators.
-static Ops plainDots(Arena *arena, MlirOperation loop, int64_t step) {
+static Ops plainDots(Arena *arena, MlirOperation loop) {
+  int64_t step;
+  if (opKind(loop) != OpFor || !constantInt(operandOf(loop, 2), &step) ||
+      hasAttr(loop, "unsignedCmp") ||
+      elementBits(typeOf(operandOf(loop, 2))) != 64)
+    return (Ops){0};
   MlirBlock body = blockOf(loop, 0);
   Ops dots = {0};
   Values yielded = operandsOf(arena, mlirBlockGetTerminator(body));
@@ -65,31 +71,6 @@ static Ops plainDots(Arena *arena, MlirOperation loop, int64_t step) {
     if (!isEffectFree(op) && opKind(op) != OpLoad)
       return (Ops){0};
   return dots;
-}
-
-static MlirValue buildCutView(Builder *b, Arena *arena, MlirValue view, int cut,
-                              MlirValue end) {
-  Shape shape = valueShape(view);
-  Values operands = allocValues(arena, 1 + 2 * shape.rank);
-  int64_t axes[MaxRank];
-  operands.at[0] = view;
-  for (int axis = 0; axis < shape.rank; axis++) {
-    MlirValue size = end;
-    if (axis != cut) {
-      size = buildValue(b, OpDim, typeOf(end), VALUES(view));
-      setIntAttr(definingOp(size), "axis", axis);
-    }
-    operands.at[1 + axis] = buildI64(b, 0);
-    operands.at[1 + shape.rank + axis] = size;
-    shape.dim[axis] = DYNAMIC_SIZE;
-    axes[axis] = axis;
-  }
-  MlirValue part = buildValue(
-      b, OpSubview, viewType(shape.rank, shape.dim, elementType(typeOf(view))),
-      operands);
-  setSegments(definingOp(part), (int32_t[]){1, shape.rank, shape.rank}, 3);
-  setIntsAttr(definingOp(part), "axes", axes, shape.rank);
-  return part;
 }
 
 static void deepenOperand(Arena *arena, MlirOperation dot, int operand,
@@ -120,14 +101,21 @@ static int64_t bestDepth(const Cpu *cpu, Ops dots) {
   return minInt(cpu->l1Bytes / 2 / CacheLineBytes, cpu->l2Bytes / 2 / rowBytes);
 }
 
+bool canDeepen(Arena *arena, MlirOperation op) {
+  return plainDots(arena, op).count;
+}
+
 static void deepen(Arena *arena, MlirOperation loop) {
-  int64_t step;
-  if (!constantInt(operandOf(loop, 2), &step) || hasAttr(loop, "unsignedCmp") ||
-      elementBits(typeOf(operandOf(loop, 2))) != 64)
+  Ops dots = plainDots(arena, loop);
+  if (!dots.count) {
+    FOR_EACH_OP (op, blockOf(loop, 0))
+      if (opKind(op) == OpDot)
+        refuse(op, "deeper step",
+               "its loop does more than add products of blocks that follow its "
+               "counter");
     return;
-  Ops dots = plainDots(arena, loop, step);
-  if (!dots.count)
-    return;
+  }
+  int64_t step = valueShape(operandOf(dots.at[0], 0)).dim[1];
   int64_t depth =
       switchValue(loop, "depth", bestDepth(cpuOf(loop), dots)) / step * step;
   if (depth <= step)
@@ -137,9 +125,11 @@ static void deepen(Arena *arena, MlirOperation loop) {
       buildBinary(&b, OpAddI, operandOf(loop, 0),
                   buildBinaryInt(&b, OpMulI, buildTripCount(&b, loop), step));
   mlirOperationSetOperand(loop, 2, buildI64(&b, depth));
-  FOR_EACH (dot, dots)
+  FOR_EACH (dot, dots) {
     for (int operand = 0; operand < 2; operand++)
       deepenOperand(arena, *dot, operand, depth, end);
+    remark(*dot, "deepened from %d to %d", (int)step, (int)depth);
+  }
 }
 
 bool deepenLoops(Pass *pass, MlirOperation kernel) {

@@ -30,19 +30,6 @@ typedef struct {
   Ops writes;
 } Inliner;
 
-static bool isDear(MlirOperation op) {
-  OpKind kind = opKind(op);
-  if (kind == OpLoad) {
-    Access access = accessOf(op);
-    for (int axis = 0; axis < access.rank; axis++)
-      if (isTile(typeOf(access.index[axis])))
-        return true;
-  }
-  return isIntDivision(kind) || kind == OpDivF || kind == OpRemF ||
-         kind == OpGather || kind == OpSwap || kind == OpLibdevice ||
-         (kind >= OpSqrt && kind <= OpPowF);
-}
-
 static int64_t costOf(const Inliner *inliner, MlirValue value) {
   return (intptr_t)mapGet(&inliner->costs, value.ptr);
 }
@@ -58,7 +45,7 @@ static void noteCost(Inliner *inliner, MlirOperation op) {
   }
   if (opKind(op) == OpBroadcast)
     cost = 0; // Its operand is free, or else has a buffer.
-  else if (isDear(op))
+  else if (isDearOp(op))
     cost += DearOpCost;
   else if (worksOnElements(op) || opKind(op) == OpLoad)
     cost += words;

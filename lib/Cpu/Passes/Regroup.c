@@ -75,8 +75,14 @@ static unsigned keepOperands(Arena *arena, MlirOperation kernel, Map *axes) {
   Ops dots = nestedOpsOfKind(arena, kernel, OpDot);
   FOR_EACH (dot, dots) {
     MlirValue right = operandOf(*dot, 1);
-    if (!grid || !canKeep(arena, &(Map){arena}, right))
+    if (!grid)
       continue;
+    if (!canKeep(arena, &(Map){arena}, right)) {
+      refuse(
+          *dot, "kept operand",
+          "it comes from a stored tile, or from memory that its loop writes");
+      continue;
+    }
     setUnitAttr(*dot, AttrKeepsPacked);
     if (!sharing)
       sharing = grid & ~gridAxesOf(axes, right);
