@@ -80,7 +80,7 @@ void applyAxisOrders(Lowering *l, MlirOperation kernel) {
   FOR_EACH (formal, interface.formals) {
     Name name =
         internName(l->names, arenaFormat(l->arena, "%s.order", formal->name));
-    if (!formal->rank || !mapGet(&l->definitionsByName, name))
+    if (formal->rank < 1 || !mapGet(&l->definitionsByName, name))
       continue;
     Order order = readOrder(l, definedValue(l, name, NULL), formal);
     reorderView(
