@@ -5,6 +5,7 @@ import triton
 import triton.language as tl
 
 import tilec
+from tilec._triton.function import JitKernel
 
 torch = pytest.importorskip("torch", reason="no PyTorch; TILEC_PYTORCH=1 installs it")
 
@@ -97,20 +98,67 @@ def test_an_empty_tensor_is_a_null_pointer():
         assert y.tolist() == [1, 1]
 
 
-def test_no_launch_gets_past_the_replacement_under_torch_compile():
-    graphs, launches = [], []
+def test_no_launch_gets_past_the_replacement_under_torch_compile(monkeypatch):
+    launches, launch = [], JitKernel.launch
+    monkeypatch.setattr(JitKernel, "launch", lambda *a, **k: launches.append(launch(*a, **k)))
     kernel, x, y = triton.jit(twice.fn), torch.ones(2), torch.zeros(2)
 
-    def backend(graph, inputs):
-        graphs.append(graph)
-        return graph
+    def in_a_skipped_frame():
+        kernel[1,](y, y, 2)
 
-    for _ in range(2):  # The first block is the one to import Dynamo.
+    def step():
+        kernel[1,](x + 1, y, 2)
+        torch.compiler.disable(in_a_skipped_frame, recursive=False)()
+
+    for _ in range(2):  # The first block may be the one to import Dynamo.
         with tilec.replacing_triton():
-            compiled = torch.compile(
-                lambda: launches.append(kernel[1,](x + 1, y, 2)), backend=backend
-            )
-            compiled()
-    assert y.tolist() == [4, 4] and not graphs
-    assert [type(launch) for launch in launches] == [tilec.Specialization] * 2
-    assert torch.compile(lambda: x + 1, backend=backend)().tolist() == [2, 2] and graphs
+            torch.compile(step, backend="eager")()
+    assert y.tolist() == [8, 8] and len(launches) == 4
+
+
+def add_one(in_ptr0, out_ptr0, ks0, xnumel, XBLOCK: tl.constexpr):
+    index = tl.program_id(0) * XBLOCK + tl.arange(0, XBLOCK)
+    tl.store(out_ptr0 + index, tl.load(in_ptr0 + index, index < xnumel) + ks0, index < xnumel)
+
+
+def test_inductors_launches_go_to_tilec_or_are_announced():
+    """Its own class, with a stand-in for Triton's compiled code."""
+    from torch._inductor.runtime.hints import DeviceProperties, HeuristicType
+    from torch._inductor.runtime.triton_heuristics import CachingAutotuner
+
+    def launcher(*args, stream):
+        args[1].fill_(-1)
+
+    function, types = triton.jit(add_one), ["*fp32", "*fp32", "i64", "i32", "constexpr"]
+    meta = {
+        "signature": dict(zip(function.arg_names, types, strict=True)),
+        "device": DeviceProperties("cuda", 0, 132, 90),
+        "constants": {},
+        "configs": [{}],
+    }
+    launcher.config, launcher.store_cubin = triton.Config({"XBLOCK": 64}), False
+    arguments = meta, [launcher.config], None, [], True, HeuristicType.POINTWISE
+    tuner = CachingAutotuner(function, *arguments, inductor_meta={"grid_type": "Grid1D"})
+    tuner.launchers, x, y = [launcher], torch.arange(150.0), torch.zeros(150)
+    with tilec.replacing_triton():
+        tuner.run(x, y, 3, 150, stream=0)
+        assert y.equal(x + 3)
+        with pytest.warns(tilec.CompileWarning, match="Triton runs add_one in place of tilec"):
+            tuner.run(x.to(torch.complex64), y, 3, 150, stream=0)
+        assert y.eq(-1).all()
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+@pytest.mark.filterwarnings("error::tilec.CompileWarning")
+def test_a_compiled_step_runs_on_tilec(monkeypatch):
+    def loss(x, w):
+        return ((x * w).softmax(1) * x).sum()
+
+    launches, launch = [], JitKernel.launch
+    monkeypatch.setattr(JitKernel, "launch", lambda *a, **k: launches.append(launch(*a, **k)))
+    x, w = (torch.randn(*s, device="cuda", requires_grad=True) for s in [(300, 1000), (1000,)])
+    expected = torch.autograd.grad(loss(x, w), (x, w))
+    with tilec.replacing_triton():
+        found = torch.autograd.grad(torch.compile(loss)(x, w), (x, w))
+    torch.testing.assert_close(found, expected, rtol=1e-3, atol=1e-4)
+    assert len(launches) >= 2

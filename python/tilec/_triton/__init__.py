@@ -2,14 +2,15 @@
 
 import contextlib
 import functools
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from .._errors import ArgumentError
 from .._program import Settings
-from .eager import without_torch_compile
-from .function import JitKernel, TritonKernel
+from .function import Grid, JitKernel, TritonKernel
+from .inductor import replacing_inductor
 from .objects import is_triton_class
+from .patches import replaced, wrapped
 from .wrappers import AutotunedKernel, HeuristicKernel
 
 __all__ = ["TritonKernel", "from_triton", "replacing_triton"]
@@ -69,17 +70,22 @@ def replacing_triton(
 ) -> Iterator[None]:
     """Within it, every launch and `warmup` of a Triton function in the process goes to tilec.
 
-    So that none gets past it, torch.compile is off meanwhile.
+    So do the kernels of torch.compile.
     """
     from triton.runtime.jit import JITFunction, KernelInterface
 
-    Settings.checked(device, target, switches)
+    settings = Settings.checked(device, target, switches)
     convert = functools.partial(from_triton, device=device, target=target, switches=switches)
-    originals = KernelInterface.__getitem__, JITFunction.run
-    KernelInterface.__getitem__ = lambda function, grid: convert(function)[grid]
-    JITFunction.run = lambda function, /, *args, **kwargs: convert(function).run(*args, **kwargs)
-    try:
-        with without_torch_compile():
-            yield
-    finally:
-        KernelInterface.__getitem__, JITFunction.run = originals
+
+    def run(_original: object, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return convert(function).run(*args, **kwargs)
+
+    def with_grid(function: Any, grid: Grid) -> Callable[..., Any]:
+        return functools.partial(JITFunction.run, function, grid=grid)
+
+    with (
+        wrapped(JITFunction, "run", run),
+        replaced(KernelInterface, "__getitem__", with_grid),
+        replacing_inductor(settings),
+    ):
+        yield

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from ..function import TritonKernel
+from ..patches import wrapped
 from .comparer import Comparer
-from .patches import wrapped
 from .trial import Launch
 
 

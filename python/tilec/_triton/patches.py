@@ -5,11 +5,11 @@ import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from ..imports import DYNAMO, once_imported
+from .imports import DYNAMO, once_imported
 
 
 @contextlib.contextmanager
-def _replaced(owner: type, name: str, method: Callable[..., Any]) -> Iterator[None]:
+def replaced(owner: type, name: str, method: Callable[..., Any]) -> Iterator[None]:
     original = getattr(owner, name)
     setattr(owner, name, method)
     try:
@@ -29,7 +29,7 @@ def wrapped(owner: type, name: str, wrapper: Callable[..., Any]) -> Iterator[Non
 
     # After a graph break, torch.compile would trace the wrapper too.
     def untraced(dynamo: Any) -> contextlib.AbstractContextManager[None]:
-        return _replaced(owner, name, dynamo.disable(method))
+        return replaced(owner, name, dynamo.disable(method))
 
-    with _replaced(owner, name, method), once_imported(DYNAMO, untraced):
+    with replaced(owner, name, method), once_imported(DYNAMO, untraced):
         yield
