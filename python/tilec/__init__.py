@@ -15,7 +15,7 @@ from ._errors import (
 )
 from ._kernel import Kernel
 from ._module import Module, load, load_source
-from ._native import Param, set_threads
+from ._native import Param, release_scratch, set_threads
 from ._triton import TritonKernel, from_triton, replacing_triton
 from ._triton.comparing import comparing_triton
 from ._triton.comparing.report import ComparedKernel, Comparison
@@ -42,6 +42,7 @@ __all__ = [
     "from_triton",
     "load",
     "load_source",
+    "release_scratch",
     "replacing_triton",
     "set_threads",
 ]

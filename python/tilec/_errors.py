@@ -21,6 +21,10 @@ class DeviceError(Error):
     """There is no GPU, no code for it or no memory, or its driver failed."""
 
 
+class NoCodeError(DeviceError):
+    """No image suits the GPU, or no variant that it has room for takes the call."""
+
+
 class KernelError(Error):
     """A kernel faulted on the interpreter or the simulator."""
 

@@ -10,12 +10,27 @@ from pathlib import Path
 from typing import Any
 
 from ._elements import BY_CODE, BY_NAME, Element
-from ._errors import ArgumentError, CompileError, DeviceError, Error, KernelError, ModuleError
+from ._errors import (
+    ArgumentError,
+    CompileError,
+    DeviceError,
+    Error,
+    KernelError,
+    ModuleError,
+    NoCodeError,
+)
 
 MAX_RANK = 5
 NO_DEVICE = 4
 _DEVICE_GPU = 0
-_ERRORS = {1: ArgumentError, 2: ModuleError, 3: OSError, 8: CompileError, 9: KernelError}
+_ERRORS = {
+    1: ArgumentError,
+    2: ModuleError,
+    3: OSError,
+    5: NoCodeError,
+    8: CompileError,
+    9: KernelError,
+}
 
 
 class CParam(ctypes.Structure):
@@ -73,6 +88,7 @@ _RUNTIME: dict[str, tuple[Any, ...]] = {
     "tilecCpuTarget": (c_char_p,),
     "tilecSetThreads": (c_int, c_int),
     "tilecSetPrinter": (None, _P, _P),
+    "tilecReleaseScratch": (c_int,),
     "tilecAlloc": (c_int, c_size_t, _P),
     "tilecFree": (c_int, _P),
     "tilecFill": (c_int, _P, _P, ctypes.c_uint8, c_size_t),
@@ -154,6 +170,13 @@ def check(status: int) -> None:
     """Raises the failure of a function of the runtime."""
     if status:
         raise failure(status, runtime().tilecErrorMessage())
+
+
+def release_scratch() -> None:
+    """Gives back the current GPU's idle scratch memory, which launches otherwise keep."""
+    status = runtime().tilecReleaseScratch()
+    if status != NO_DEVICE:
+        check(status)
 
 
 def gpu_capability() -> int | None:

@@ -78,8 +78,9 @@ class Settings:
 
     def gpu_target(self) -> str | None:
         """The target for the current GPU; with none, the compiler's usual one."""
-        if self.named_target() or not (capability := _native.gpu_capability()):
-            return self.named_target()
+        named = self.named_target()
+        if named not in (None, "native") or not (capability := _native.gpu_capability()):
+            return named
         return str(_native.compiler().tilecTargetForGpu(*divmod(capability, 10)).decode())
 
 

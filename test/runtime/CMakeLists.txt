@@ -71,14 +71,11 @@ tilec_add_kernels(CompiledObjects Kernels.tile STEM Offset
                   OPTIONS --kernel double --name offset -D BASE=1000 --target gpu --target cpu)
 add_library(StreamsObjects OBJECT Streams.c Accumulate.c)
 add_dependencies(StreamsObjects runtime-generated-c)
-foreach(ending tmod ptx)
-  list(APPEND recorded ${CMAKE_CURRENT_BINARY_DIR}/Recorded.${ending})
-  add_custom_command(OUTPUT Recorded.${ending} DEPENDS tilec Recorded.tile
-    COMMAND tilec compile ${CMAKE_CURRENT_SOURCE_DIR}/Recorded.tile --no-fuse --switch split=2
-      -o Recorded.${ending} VERBATIM)
-endforeach()
+set(recorded ${CMAKE_CURRENT_BINARY_DIR}/Recorded.tmod)
+add_custom_command(OUTPUT ${recorded} DEPENDS tilec Recorded.tile
+  COMMAND tilec compile ${CMAKE_CURRENT_SOURCE_DIR}/Recorded.tile --no-fuse --switch split=2
+    --target sm_90a --target sm_80 -o ${recorded} VERBATIM)
 add_library(RecordedObjects OBJECT Recorded.c ${recorded})
-target_link_libraries(RecordedObjects PUBLIC TilecEmit)
 add_library(VersionsObjects OBJECT Versions.c)
 foreach(objects CompiledObjects RecordedObjects StreamsObjects VersionsObjects)
   target_include_directories(${objects} PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
@@ -97,6 +94,13 @@ cpu_test(compiled)
 cpu_test(examples)
 cpu_test(cholesky 700 67)
 cpu_test(decoder 3 2)
+
+# One default module on each kind of card.
+foreach(target sm_80 sm_89 sm_100 sm_120)
+  add_test(NAME runtime.decoder-${target} COMMAND runtime-decoder 3 2)
+  set_tests_properties(runtime.decoder-${target} PROPERTIES
+                       ENVIRONMENT "TILEC_DEVICE=sim;TILEC_TARGET=${target}")
+endforeach()
 
 aarch64_program(cholesky CholeskyObjects CholeskyLibrary)
 add_test(NAME runtime.cholesky-aarch64 COMMAND ${PROJECT_BINARY_DIR}/bin/cholesky-on-aarch64 150 67)

@@ -1,11 +1,7 @@
 // Recorded.c: a recording gives what its launches give on one stream.
 //
-//   runtime-recorded MODULE.tmod MODULE.ptx
-//
-// The simulator is given the sm_90a PTX, for its clusters and early launches.
+//   runtime-recorded MODULE.tmod
 #include "Device.h"
-#include "tilec/Emit/Emit.h"
-#include "tilec/Support/File.h"
 
 #include <tilec_driver.h>
 
@@ -16,21 +12,6 @@ static TilecModule *module;
 static TilecStream stream;
 static void *memory;
 static uint16_t initial[ROWS * COLUMNS], expected[ROWS * COLUMNS];
-
-static void loadPtx(const char *path) {
-  Text ptx = {0}, description = {0}, file = {0}, error = {0};
-  CHECK(readFile(path, 1 << 24, &ptx, &error));
-  char *at = strstr(textString(&ptx), "tilec_launch[");
-  CHECK(at != NULL);
-  for (at = strchr(at, '{'); *at != '}';)
-    textFormat(&description, "%c", (int)strtol(at + 1, &at, 10));
-  ModuleImage image = {"sm_90a", true, ptx.data, ptx.length, description.data};
-  CHECK(emitModule(&image, 1, &file, &error));
-  CHECK_OK(tilecModuleLoad(file.data, file.length, &module));
-  textFree(&ptx);
-  textFree(&description);
-  textFree(&file);
-}
 
 static void launch(const char *name, TilecView a, TilecView b, TilecView c) {
   const TilecKernel *kernel;
@@ -119,15 +100,12 @@ static void testMissingEdges(void) {
 
 int main(int argc, char **argv) {
   TilecDeviceInfo device;
-  CHECK(argc == 3);
+  CHECK(argc == 2);
   skipWithoutDevice();
   CHECK_OK(tilecDeviceInfo(&device));
   bool isSimulated = strstr(device.name, "simulator");
   unsetenv("TILEC_TARGET");
-  if (isSimulated)
-    loadPtx(argv[2]);
-  else
-    CHECK_OK(tilecModuleLoadFile(argv[1], &module));
+  CHECK_OK(tilecModuleLoadFile(argv[1], &module));
 
   uint64_t random = 2;
   for (int i = 0; i < ROWS * COLUMNS; i++)

@@ -2,10 +2,10 @@
 // folder. Never make its files again: files like them must go on working.
 #include "Device.h"
 
-// examples/add.tile for sm_80, as a cubin and as PTX.
-static void testKernel(void) {
+// examples/add.tile, as cubins and as PTX.
+static void testKernel(const char *path) {
   TilecModule *module;
-  CHECK_OK(tilecModuleLoadFile("test/runtime/Version1.tmod", &module));
+  CHECK_OK(tilecModuleLoadFile(path, &module));
   float host[] = {1, 2, 3, 10, 20, 30, 0, 0, 0};
   float *device = filled(sizeof host, 0);
   CHECK_OK(tilecCopyToDevice(NULL, device, host, sizeof host));
@@ -205,7 +205,8 @@ int main(void) {
   TilecDeviceInfo device;
   skipWithoutDevice();
   CHECK_OK(tilecDeviceInfo(&device));
-  testKernel();
+  testKernel("test/runtime/Version1.tmod");
+  testKernel("test/runtime/Version2Compressed.tmod");
   testGraph(device.major == 9);
   testOverlappingViews();
   testOverlappingPointers();

@@ -133,7 +133,8 @@ static const Option options[] = {
      "show guards, costs and ptxas's log"},
     {"-v", "", CommandTune, TakesNothing, FIELD(verbose),
      "list every candidate"},
-    {"--help", "", All, TakesNothing, FIELD(help), "show this text"},
+    {"--help", "", All | CommandDoctor, TakesNothing, FIELD(help),
+     "show this text"},
 };
 
 void printOptions(Command command) {

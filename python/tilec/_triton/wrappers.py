@@ -4,6 +4,7 @@ import concurrent.futures
 import contextlib
 import copy
 import functools
+import math
 import os
 import statistics
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -12,7 +13,7 @@ from typing import Any
 
 from .. import _native
 from .._arrays import HOST, Place, library_of
-from .._errors import ArgumentError, CompileError
+from .._errors import ArgumentError, CompileError, NoCodeError
 from .function import Grid, Specialization, TritonKernel
 
 _RUNS = 15
@@ -203,6 +204,8 @@ class AutotunedKernel(TritonKernel):
                 samples.append(seconds_of(launch, stream, flush))
             except Exception as error:
                 failure = error
+                if isinstance(error, NoCodeError):  # The card cannot hold it.
+                    return math.inf
                 raise
             finally:
                 if tuner.user_defined_post_hook:
