@@ -86,11 +86,18 @@ bool isDearOp(MlirOperation op) {
          (kind >= OpSqrt && kind <= OpPowF);
 }
 
-int innerAxis(Shape shape) {
+int lastVaryingAxis(Shape shape) {
   for (int axis = shape.rank - 1; axis >= 0; axis--)
     if (shape.dim[axis] != 1)
       return axis;
   return shape.rank - 1;
+}
+
+int innerAxis(Shape shape) {
+  for (int axis = shape.rank - 1; axis >= 0; axis--)
+    if (shape.dim[axis] == DYNAMIC_SIZE || shape.dim[axis] >= ShortAxisLimit)
+      return axis;
+  return lastVaryingAxis(shape);
 }
 
 MlirOperation convertedLoad(MlirValue tile) {

@@ -50,7 +50,11 @@ static inline bool worksOnElements(MlirOperation op) {
 }
 // Whether an element takes many instructions, as for exp or a gather.
 bool isDearOp(MlirOperation op);
+// An axis of pairs or triples would leave most lanes of a vector idle.
+enum { ShortAxisLimit = 4 };
 // The last axis whose size is not 1, or else the last.
+int lastVaryingAxis(Shape shape);
+// The axis that vectors lie along: the last that is not short, if there is one.
 int innerAxis(Shape shape);
 // Up to so many rows, a dot may sum along its right operand's rows in memory.
 enum { MostInnerProductRows = 4 };

@@ -53,8 +53,10 @@ static int64_t rowMultiple(const Emitter *e, int64_t length) {
   return length == DYNAMIC_SIZE || length > lanes ? 2 * lanes : lanes;
 }
 
-// Room for a vector that starts at the last element.
-static int64_t slackBytes(const Emitter *e) { return 2 * e->cpu->vectorBytes; }
+// Room for a strided vector of 64-bit lanes that starts at the last element.
+static int64_t slackBytes(const Emitter *e) {
+  return (int64_t)2 * ShortAxisLimit * e->cpu->vectorBytes;
+}
 
 Claim claimFor(Emitter *e, MlirType type, int64_t until) {
   Shape shape = shapeOf(type);
@@ -85,15 +87,22 @@ static MlirValue buildPadded(Emitter *e, MlirValue length, int64_t size) {
 Buffer layOutBuffer(Emitter *e, MlirType type, const MlirValue *lengths,
                     bool isDense) {
   Shape shape = shapeOf(type);
-  Buffer buffer = {
-      .element = heldType(type), .rank = shape.rank, .inner = innerAxis(shape)};
+  Buffer buffer = {.element = heldType(type),
+                   .rank = shape.rank,
+                   .inner =
+                       isDense ? lastVaryingAxis(shape) : innerAxis(shape)};
   MlirValue stride = buildI64(&e->b, elementBytes(type));
+  int inner = buffer.inner;
+  buffer.stride[inner] = stride;
+  stride =
+      buildProduct(&e->b, stride,
+                   isDense ? lengths[inner]
+                           : buildPadded(e, lengths[inner], shape.dim[inner]));
   for (int axis = shape.rank - 1; axis >= 0; axis--) {
+    if (axis == inner)
+      continue;
     buffer.stride[axis] = stride;
-    stride = buildProduct(&e->b, stride,
-                          axis == buffer.inner && !isDense
-                              ? buildPadded(e, lengths[axis], shape.dim[axis])
-                              : lengths[axis]);
+    stride = buildProduct(&e->b, stride, lengths[axis]);
   }
   return buffer;
 }
@@ -149,6 +158,19 @@ Buffer shiftedBuffer(Builder *b, Buffer buffer, int axis, MlirValue first) {
 
 //===--- Reading and writing ----------------------------------------------===//
 
+// In elements; 0 if it is not fixed.
+static int64_t stepAlong(const Buffer *buffer, int axis) {
+  int64_t bytes;
+  return constantInt(buffer->stride[axis], &bytes)
+             ? bytes / elementBytes(buffer->element)
+             : 0;
+}
+
+bool isCloselyStrided(const Buffer *buffer, int axis) {
+  return stepAlong(buffer, axis) > 0 &&
+         stepAlong(buffer, axis) < ShortAxisLimit;
+}
+
 MlirValue bufferAddress(Builder *b, const Buffer *buffer, const Place *place) {
   MlirValue address = buffer->base;
   // The inner axis comes last, so that the rest is invariant in its loop.
@@ -197,12 +219,21 @@ static MlirValue buildLaneOffsets(Scope *scope, const Buffer *buffer,
 MlirValue readBuffer(Scope *scope, const Buffer *buffer, const Place *place) {
   Builder *b = &scope->b;
   MlirValue address = bufferAddress(b, buffer, place);
-  if (place->lane >= 0 && place->lane != buffer->inner)
+  MlirType element = storedType(buffer->element);
+  if (place->lane < 0)
+    return fromStored(b, buildRead(b, element, address), buffer->element);
+  if (!isCloselyStrided(buffer, place->lane))
     return readScattered(scope, buffer, address,
                          buildLaneOffsets(scope, buffer, place->lane));
-  MlirType type = withLanes(storedType(buffer->element),
-                            place->lane < 0 ? 1 : scope->lanes);
-  return fromStored(b, buildRead(b, type, address), buffer->element);
+  int step = (int)stepAlong(buffer, place->lane);
+  MlirValue lanes =
+      buildRead(b, withLanes(element, step * scope->lanes), address);
+  int64_t *picks = ARENA_ARRAY(scope->e->arena, int64_t, scope->lanes);
+  for (int i = 0; i < scope->lanes; i++)
+    picks[i] = (int64_t)i * step;
+  return fromStored(
+      b, step > 1 ? buildPicks(b, lanes, lanes, picks, scope->lanes) : lanes,
+      buffer->element);
 }
 
 MlirValue pickFromBuffer(Scope *scope, const Buffer *buffer, const Place *place,

@@ -145,6 +145,9 @@ struct Nest {
   Values sources;      // The tiles that `visit` evaluates.
   const Access *store; // The one that it makes, if any.
   MlirValue (*visit)(const Nest *nest, Scope *scope, const Place *place);
+  // If there is a count, `visit` evaluates them at each of these places too.
+  int shortAxis, shortCount;
+  MlirValue shortPlaces[ShortAxisLimit];
   // With a combiner, `finish` gets the total of each row's visits.
   OpKind combiner;
   MlirType total;
@@ -157,13 +160,24 @@ int lanesAlong(const Emitter *e, int64_t length);
 // A nest over the box, with vectors along an axis of the tile.
 Nest nestOver(const Emitter *e, MlirValue tile, Box box, int lane);
 void emitNest(Emitter *e, const Nest *nest);
+// What a reduction of no elements gives.
+MlirValue buildEmptyTotal(Builder *b, OpKind combiner, MlirType type);
+
+//===--- Fills.c ----------------------------------------------------------===//
+
+// The axis along which a tile is evaluated fastest.
+int naturalAxis(Emitter *e, MlirValue tile);
+// A matrix for the op's own use, with padded lines along `inner`.
+Buffer newMatrix(Emitter *e, MlirType element, int inner, int64_t length,
+                 int64_t lines);
 // Computes part of a tile into a buffer, at the same places.
 void emitFill(Emitter *e, const Buffer *buffer, MlirValue tile, Box box);
 // The same for a tile like this one, which another buffer holds.
 void emitCopy(Emitter *e, const Buffer *to, const Buffer *from, MlirValue like,
               Box box);
-// What a reduction of no elements gives.
-MlirValue buildEmptyTotal(Builder *b, OpKind combiner, MlirType type);
+// A reshape that splits or joins axes. Its source is written densely, and read
+// back in the new shape.
+void emitRegrouping(Emitter *e, MlirOperation reshape);
 
 //===--- Buffers.c --------------------------------------------------------===//
 
@@ -193,6 +207,8 @@ Buffer bufferForResult(Emitter *e, MlirValue tile);
 // The same elements, with the first at this place along an axis.
 Buffer shiftedBuffer(Builder *b, Buffer buffer, int axis, MlirValue first);
 
+// Whether neighbours along the axis are at most a few elements apart.
+bool isCloselyStrided(const Buffer *buffer, int axis);
 MlirValue bufferAddress(Builder *b, const Buffer *buffer, const Place *place);
 MlirValue readBuffer(Scope *scope, const Buffer *buffer, const Place *place);
 // Each lane has its own coordinate along `axis`, which must be inside.

@@ -43,44 +43,6 @@ static MlirValue emitPanelCount(const Matmul *m) {
                         width);
 }
 
-// The axis along which an operand is read fastest.
-static int naturalAxis(Emitter *e, MlirValue tile) {
-  MlirOperation op = inlinedOp(e, tile);
-  if (!op.ptr)
-    return tileOf(e, tile)->buffer.inner;
-  if (opKind(op) == OpLoad) {
-    Access access = accessOf(op);
-    return contiguousAxis(e, &access);
-  }
-  if (opKind(op) == OpTranspose) {
-    int axes[MaxRank];
-    traceAxes(op, axes);
-    int axis = axes[naturalAxis(e, operandOf(op, 0))];
-    return axis < 0 ? innerAxis(valueShape(tile)) : axis;
-  }
-  for (intptr_t i = 0;
-       worksOnElements(op) && i < mlirOperationGetNumOperands(op); i++)
-    if (isTile(typeOf(operandOf(op, i))) &&
-        countBits(tileOf(e, operandOf(op, i))->varies) == 2)
-      return naturalAxis(e, operandOf(op, i));
-  return innerAxis(valueShape(tile));
-}
-
-// A matrix in the workspace, with padded lines along `inner`.
-static Buffer newMatrix(const Matmul *m, int inner, int64_t length,
-                        int64_t lines) {
-  Emitter *e = m->e;
-  int64_t bytes = elementBytes(m->shape.element);
-  int64_t line = roundUp(length, lanesAlong(e, DYNAMIC_SIZE)) * bytes;
-  // Lines that are a large power of two apart would share few sets of a cache.
-  line += line % (8 * (int64_t)CacheLineBytes) ? 0 : CacheLineBytes;
-  Buffer matrix = {claimBytes(e, line * lines, endOfOp(e)), m->shape.element, 2,
-                   inner};
-  matrix.stride[inner] = buildI64(&e->b, bytes);
-  matrix.stride[!inner] = buildI64(&e->b, line);
-  return matrix;
-}
-
 // How deep an operand can hold anything but zeros.
 static MlirValue emitFilledDepth(Emitter *e, MlirValue operand, int axis) {
   MlirOperation load = convertedLoad(operand);
@@ -93,72 +55,11 @@ static MlirValue emitFilledDepth(Emitter *e, MlirValue operand, int axis) {
 
 //===--- The right operand ------------------------------------------------===//
 
-// Transposes a square of vectors, by rounds that interleave its two halves.
-static void buildTransposed(Builder *b, MlirValue *vectors, int lanes) {
-  enum { MostLanes = 16 };
-  for (int distance = 1; distance < lanes; distance *= 2) {
-    int64_t low[MostLanes], high[MostLanes];
-    for (int i = 0; i < lanes; i++) {
-      low[i] = i & distance ? lanes + i - distance : i;
-      high[i] = low[i] + distance;
-    }
-    for (int i = 0; i < lanes; i++) {
-      if (i & distance)
-        continue;
-      MlirValue x = vectors[i], y = vectors[i + distance];
-      vectors[i] = buildPicks(b, x, y, low, lanes);
-      vectors[i + distance] = buildPicks(b, x, y, high, lanes);
-    }
-  }
-}
-
-// Each panel is read along the depth into a matrix in L1, and turned from
-// there.
-static void emitTransposedPacking(const Matmul *m, const Buffer *panels) {
-  enum { MostLanes = 16 };
-  Emitter *e = m->e;
-  int lanes = m->shape.lanes;
-  int64_t width = panels->panelWidth;
-  Buffer staged = newMatrix(m, 0, valueShape(m->right).dim[0], width);
-  Builder outer = e->b;
-  Loop each =
-      beginLoop(&outer, buildI64(&outer, 0), m->columns, width, NO_VALUES);
-  e->b = each.b;
-  staged = shiftedBuffer(&e->b, shiftedBuffer(&e->b, staged, 0, m->from), 1,
-                         each.counter);
-  MlirValue past = buildBinaryInt(&e->b, OpAddI, each.counter, width);
-  emitFill(e, &staged, m->right,
-           (Box){2,
-                 {m->from, each.counter},
-                 {m->to, buildBinary(&e->b, OpMinSI, past, m->columns)}});
-  Loop down = beginLoop(&e->b, m->from, m->to, lanes, NO_VALUES);
-  Loop across = beginLoop(&down.b, each.counter, past, lanes, NO_VALUES);
-  Builder *b = &across.b;
-  Place corner = {2, -1, {down.counter, across.counter}};
-  MlirValue from = bufferAddress(b, &staged, &corner),
-            to = bufferAddress(b, panels, &corner), vectors[MostLanes];
-  for (int i = 0; i < lanes; i++)
-    vectors[i] =
-        buildRead(b, withLanes(m->shape.element, lanes),
-                  buildOffsetBy(b, from, i * fixedValue(staged.stride[1])));
-  buildTransposed(b, vectors, lanes);
-  for (int i = 0; i < lanes; i++)
-    buildWrite(b, vectors[i],
-               buildOffsetBy(b, to, i * fixedValue(panels->stride[0])));
-  endLoop(&across, NO_VALUES);
-  endLoop(&down, NO_VALUES);
-  endLoop(&each, NO_VALUES);
-  e->b = outer;
-}
-
 static void emitPacking(const Matmul *m) {
   Emitter *e = m->e;
   Buffer panels = shiftedBuffer(&e->b, m->panels, 0, m->from);
-  if (naturalAxis(e, m->right) == 0 && m->shape.lanes > 1)
-    emitTransposedPacking(m, &panels);
-  else
-    emitFill(e, &panels, m->right,
-             (Box){2, {m->from, buildI64(&e->b, 0)}, {m->to, m->columns}});
+  emitFill(e, &panels, m->right,
+           (Box){2, {m->from, buildI64(&e->b, 0)}, {m->to, m->columns}});
 }
 
 // Lists the scalars that a tile follows from, but for those that are fixed for
@@ -586,10 +487,14 @@ void emitDot(Emitter *e, MlirOperation op) {
               operandOf(op, 0),
               operandOf(op, 1),
               {elementType(typeOf(result))},
-              bufferForResult(e, result),
               .rows = box.end[0],
               .columns = box.end[1],
               .isZero = buildBool(b, isZero(start))};
+  // The kernel needs sums whose rows are vectors, however short those are.
+  Buffer own = m.sums = bufferForResult(e, result);
+  Shape shape = valueShape(result);
+  if (own.inner != 1)
+    m.sums = newMatrix(e, m.shape.element, 1, shape.dim[1], shape.dim[0]);
   if (!isZero(start) && !sameValue(tileOf(e, start)->buffer.base, m.sums.base))
     emitFill(e, &m.sums, start, box);
   m.depth = buildBinary(b, OpMaxSI, emitFilledDepth(e, m.left, 1),
@@ -602,9 +507,10 @@ void emitDot(Emitter *e, MlirOperation op) {
   Buffer left = tileOf(e, m.left)->buffer;
   bool isWhole = left.base.ptr || naturalAxis(e, m.left) == 0;
   if (!isWhole) {
-    left = newMatrix(&m, 1, whole.dim[1], minInt(whole.dim[0], MostFlatRows));
+    left = newMatrix(e, m.shape.element, 1, whole.dim[1],
+                     minInt(whole.dim[0], MostFlatRows));
   } else if (!left.base.ptr) {
-    left = newMatrix(&m, 0, whole.dim[0], whole.dim[1]);
+    left = newMatrix(e, m.shape.element, 0, whole.dim[0], whole.dim[1]);
     MlirValue zero = buildI64(b, 0);
     emitFill(e, &left, m.left, (Box){2, {zero, zero}, {m.rows, m.depth}});
   }
@@ -628,5 +534,7 @@ void emitDot(Emitter *e, MlirOperation op) {
     buildEffect(b, OpYield, NO_VALUES);
     *b = outer;
   }
-  tileOf(e, result)->buffer = m.sums;
+  if (own.inner != 1)
+    emitCopy(e, &own, &m.sums, result, box);
+  tileOf(e, result)->buffer = own;
 }

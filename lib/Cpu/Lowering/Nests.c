@@ -91,7 +91,8 @@ static void surveyTile(Survey *survey, MlirValue tile, const Place *place) {
   OpKind kind = opKind(op);
   survey->words = (int)maxInt(survey->words, elementBits(typeOf(tile)) / 32);
   if (!op.ptr) {
-    survey->isIrregular |= tileOf(e, tile)->buffer.inner != place->lane;
+    survey->isIrregular |=
+        !isCloselyStrided(&tileOf(e, tile)->buffer, place->lane);
   } else if (kind == OpLoad) {
     Access access = accessOf(op);
     surveyAccess(survey, &access, place);
@@ -215,8 +216,13 @@ static MlirValue emitVectorRow(Emitter *e, const Nest *nest, Builder *b,
   MlirValue length = buildBinary(b, OpSubI, end, start), total = NO_VALUE;
   Scope row = scalarScope(e, builderBefore(definingOp(buildI64(b, 0))));
   Survey survey = {&row, {e->arena}, .words = 1};
-  FOR_EACH (source, nest->sources)
-    surveyTile(&survey, *source, place);
+  Place each = *place;
+  for (int i = 0; i < maxInt(nest->shortCount, 1); i++) {
+    if (nest->shortCount)
+      each.at[nest->shortAxis] = nest->shortPlaces[i];
+    FOR_EACH (source, nest->sources)
+      surveyTile(&survey, *source, &each);
+  }
   if (nest->store)
     surveyAccess(&survey, nest->store, place);
 
@@ -305,30 +311,4 @@ void emitNest(Emitter *e, const Nest *nest) {
     emitAxes(e, nest, &e->b, &place, 0);
   else
     nest->visit(nest, &scope, &place);
-}
-
-static MlirValue visitFill(const Nest *nest, Scope *scope, const Place *place) {
-  writeBuffer(scope, nest->data, place,
-              evaluateLanes(scope, nest->sources.at[0], place));
-  return NO_VALUE;
-}
-
-void emitFill(Emitter *e, const Buffer *buffer, MlirValue tile, Box box) {
-  Nest nest = nestOver(e, tile, box, buffer->inner);
-  if (buffer->panelWidth) {
-    nest.mostLanes = (int)buffer->panelWidth;
-    nest.lanes = (int)minInt(nest.lanes, buffer->panelWidth);
-  }
-  nest.sources = VALUES(tile);
-  nest.visit = visitFill;
-  nest.data = (void *)buffer;
-  emitNest(e, &nest);
-}
-
-void emitCopy(Emitter *e, const Buffer *to, const Buffer *from, MlirValue like,
-              Box box) {
-  Buffer *own = &tileOf(e, like)->buffer, kept = *own, target = *to;
-  *own = *from;
-  emitFill(e, &target, like, box);
-  *own = kept;
 }

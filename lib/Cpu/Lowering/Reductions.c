@@ -190,8 +190,7 @@ static Combining copySources(Emitter *e, MlirOperation op) {
 
 static void emitPairs(Emitter *e, Combining *c, Box box) {
   Nest nest = nestOverResult(e, operandOf(c->op, 0), box);
-  if (!c->isOwnFirst && nest.lane == c->axis)
-    nest.lanes = 1;
+
   nest.visit = visitPair;
   nest.data = c;
   emitNest(e, &nest);
@@ -239,11 +238,82 @@ void emitFold(Emitter *e, MlirOperation op) {
   emitNest(e, &(Nest){box, box.rank - 1, 1, .visit = visitFolded, .data = &c});
 }
 
-// Each element is combined with the one before it, which is finished.
+// Where `takes` is true, the lanes are combined with those that precede them.
+static void combineLanes(Scope *scope, const Combining *c, Values lanes,
+                         MlirValue takes) {
+  Values combined = emitRegion(scope->e, &scope->b, blockOf(c->op, 0), lanes);
+  for (intptr_t i = 0; i < c->count; i++) {
+    MlirValue *own = &lanes.at[c->count + i];
+    *own =
+        buildSelect(&scope->b, takes,
+                    buildSpread(&scope->b, combined.at[i], scope->lanes), *own);
+  }
+}
+
+// Scans a vector in rounds that double their distance, and then adds what the
+// vector before it ended with. `place` counts in the scan's direction.
+static MlirValue visitScanned(const Nest *nest, Scope *scope,
+                              const Place *place) {
+  const Combining *c = nest->data;
+  Builder *b = &scope->b;
+  Arena *arena = scope->e->arena;
+  int count = scope->lanes, back = hasAttr(c->op, "reverse") ? 1 : -1;
+  MlirValue length = nest->box.end[c->axis], zero = buildI64(b, 0);
+  Place at = *place;
+  if (back > 0)
+    at.at[c->axis] = buildBinary(
+        b, OpSubI,
+        buildBinaryInt(b, OpAndI, buildBinaryInt(b, OpSubI, length, 1), -count),
+        place->at[c->axis]);
+  MlirValue first = at.at[c->axis];
+  MlirValue filled =
+      buildBinaryInt(b, OpMinSI, buildBinary(b, OpSubI, length, first), count);
+  filled = buildSpread(b, buildResize(b, filled, 32, false), count);
+  Values lanes = allocValues(arena, 2 * c->count);
+  MlirValue *own = lanes.at + c->count;
+  for (intptr_t i = 0; i < c->count; i++)
+    own[i] = readBuffer(scope, &c->buffers[i], &at);
+  int64_t *picks = ARENA_ARRAY(arena, int64_t, count);
+  for (int distance = 1; distance < count; distance *= 2) {
+    for (int lane = 0; lane < count; lane++)
+      picks[lane] = (lane + back * distance) & (count - 1);
+    for (intptr_t i = 0; i < c->count; i++)
+      lanes.at[i] = buildPicks(b, own[i], own[i], picks, count);
+    MlirValue partners =
+        buildBinaryInt(b, OpAddI, buildLaneNumbers(b, typeOf(filled)),
+                       (int64_t)back * distance);
+    combineLanes(
+        scope, c, lanes,
+        buildCompare(b, CmpUlt, partners,
+                     back > 0 ? filled : buildInt(b, typeOf(filled), count)));
+  }
+  MlirValue follows = buildCompare(b, CmpSgt, place->at[c->axis], zero);
+  Place before = laneAt(
+      &at, buildSelect(b, follows,
+                       buildBinaryInt(b, OpAddI, first, back > 0 ? count : -1),
+                       first));
+  for (intptr_t i = 0; i < c->count; i++)
+    lanes.at[i] =
+        buildSpread(b, readBuffer(scope, &c->buffers[i], &before), count);
+  combineLanes(scope, c, lanes, follows);
+  for (intptr_t i = 0; i < c->count; i++)
+    writeBuffer(scope, &c->buffers[i], &at, own[i]);
+  return NO_VALUE;
+}
+
+// Down columns, each row is combined with the one before it, which is finished.
 void emitScan(Emitter *e, MlirOperation op) {
   Combining c = copySources(e, op);
   Builder *b = &e->b;
   Box box = wholeBox(e, resultOf(op));
+  Nest nest = nestOverResult(e, resultOf(op), box);
+  if (nest.lane == c.axis) {
+    nest.mostLanes = nest.lanes;
+    nest.visit = visitScanned;
+    nest.data = &c;
+    emitNest(e, &nest);
+    return;
+  }
   MlirValue last = buildBinaryInt(b, OpSubI, box.end[c.axis], 1);
   for (intptr_t i = 0; hasAttr(op, "reverse") && i < c.count; i++) {
     MlirValue *stride = &c.buffers[i].stride[c.axis];

@@ -151,17 +151,6 @@ static void addResultTiles(Emitter *e, MlirOperation op) {
   }
 }
 
-// The source is written densely, and read back in the new shape.
-static void emitRegrouping(Emitter *e, MlirOperation reshape) {
-  MlirValue source = operandOf(reshape, 0), result = resultOf(reshape);
-  Buffer from =
-      layOutBuffer(e, typeOf(source), tileOf(e, source)->length, true);
-  Buffer to = layOutBuffer(e, typeOf(result), tileOf(e, result)->length, true);
-  from.base = to.base = newBuffer(e, result, lifetimeOf(e, result)).base;
-  emitFill(e, &from, source, wholeBox(e, source));
-  tileOf(e, result)->buffer = to;
-}
-
 // An op whose results can be evaluated at any place.
 static void emitEvaluated(Emitter *e, MlirOperation op) {
   if (opKind(op) == OpReshape && !keepsAxes(op)) {

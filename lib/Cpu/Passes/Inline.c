@@ -13,7 +13,7 @@
 // where they are used once, or cost less than a trip through memory. Indices
 // and masks are always computed in place, so that the lowering can see which
 // accesses are contiguous. A load keeps its buffer if memory may change before
-// its last use.
+// its last use, and a transposed matrix has one so as to be turned by shuffles.
 
 #include "Readers.h"
 
@@ -23,6 +23,8 @@
 
 // In instructions on a vector of 32-bit lanes.
 enum { BufferCost = 2, DearOpCost = 8, MostAddressCost = 256 };
+
+enum { LeastTurned = 16 }; // The side of a matrix worth turning in registers.
 
 typedef struct {
   Timeline timeline;
@@ -91,11 +93,23 @@ static bool mayChange(const Inliner *inliner, MlirOperation load,
   return false;
 }
 
+// Whether it is a matrix whose columns, and not its rows, lie along memory.
+static bool isTurned(MlirOperation op) {
+  Shape shape = valueShape(resultOf(op));
+  if (shape.rank != 2 || minInt(shape.dim[0], shape.dim[1]) < LeastTurned)
+    return false;
+  Access access = opKind(op) == OpLoad ? accessOf(op) : (Access){0};
+  return access.rank ? !access.step[access.rank - 1]
+                     : opKind(op) == OpTranspose;
+}
+
 static bool shouldInline(Inliner *inliner, MlirOperation op) {
   Readers readers = readersOfTile(&inliner->timeline, resultOf(op));
   int64_t cost = costOf(inliner, resultOf(op));
   bool isLoad = opKind(op) == OpLoad;
   if (isLoad && mayChange(inliner, op, &readers))
+    return false;
+  if (isTurned(op) && !readers.isAddress && opKind(readers.last) != OpDot)
     return false;
   if (!cost || isShapeOp(opKind(op)) ||
       (readers.isAddress && !isLoad && isInteger(typeOf(resultOf(op))) &&

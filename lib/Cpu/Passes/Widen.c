@@ -3,6 +3,7 @@
 //   dot(bf16, bf16) -> f32   ->  dot(f32, f32), of converted operands
 //   reduce(f16)              ->  a reduction in f32, rounded at its end
 //   cumsum(f32)              ->  a scan in f64, rounded at each element
+//   dot(i8, i8) -> i32       ->  dot(f32, f32), where every sum is exact
 //
 // An operand is then converted as it is packed. A scan adds one element after
 // another, so in its own type its error would grow with the length, which a
@@ -14,6 +15,29 @@
 static MlirValue buildAs(Builder *b, MlirValue value, MlirType element) {
   return buildValue(b, OpCast, withElement(typeOf(value), element),
                     VALUES(value));
+}
+
+// Floats multiply and add in one instruction, and hold integers up to 2^24.
+static bool fitsFloats(MlirOperation dot) {
+  MlirValue left = operandOf(dot, 0);
+  int productBits = hasAttr(dot, "isUnsigned") ? 16 : 14;
+  return isInteger(typeOf(left)) && elementBits(typeOf(left)) <= 8 &&
+         valueShape(left).dim[1] <= 1 << (24 - productBits);
+}
+
+static void multiplyInFloats(MlirOperation dot) {
+  Builder b = builderBefore(dot);
+  MlirType real = mlirF32TypeGet(b.context), whole = typeOf(resultOf(dot));
+  MlirValue factors[2];
+  for (int i = 0; i < 2; i++) {
+    factors[i] = buildAs(&b, operandOf(dot, i), real);
+    copyAttr(dot, definingOp(factors[i]), "isUnsigned");
+  }
+  MlirValue zero = buildZero(&b, withElement(whole, real));
+  MlirValue products =
+      buildValue(&b, OpDot, typeOf(zero), VALUES(factors[0], factors[1], zero));
+  replaceOp(dot, buildBinary(&b, OpAddI, operandOf(dot, 2),
+                             buildAs(&b, products, elementType(whole))));
 }
 
 static void widenDot(MlirOperation dot) {
@@ -54,7 +78,9 @@ bool widenSums(Pass *pass, MlirOperation kernel) {
   Ops ops = nestedOps(pass->arena, kernel);
   FOR_EACH (op, ops) {
     OpKind kind = opKind(*op);
-    if (kind == OpDot)
+    if (kind == OpDot && fitsFloats(*op))
+      multiplyInFloats(*op);
+    else if (kind == OpDot)
       widenDot(*op);
     else if (kind == OpReduce && combinesFloats(combinerOf(*op)))
       combineIn(pass->arena, *op, mlirF32TypeGet(pass->context));
