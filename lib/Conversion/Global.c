@@ -4,6 +4,7 @@
 #include "Walk.h"
 
 #include "tilec/Analysis/Memory.h"
+#include "tilec/Analysis/Scratch.h"
 
 #include <inttypes.h>
 
@@ -295,6 +296,22 @@ static void rollCopy(Lowering *l, Walk *walk) {
   walk->vectorMask = registerOf(&walk->layout, inVector);
 }
 
+// Whether another copy follows before anything could need this one's data. The
+// wait for that one then serves both.
+static bool isWaitedForLater(MlirOperation copy) {
+  for (MlirOperation op = nextOp(copy); op.ptr; op = nextOp(op)) {
+    OpKind kind = opKind(op);
+    if (kind == OpCopy)
+      return stringAttrIs(op, "engine", "async") && !accessOf(op).ring.ptr &&
+             vectorInUse(op).length * elementBytes(accessOf(op).type) >= 4;
+    if (kind != OpAlloc && kind != OpLoad &&
+        !(isPure(op) && !mlirOperationGetNumRegions(op) &&
+          !scratchOf(op).bytes && kind != OpMma && kind != OpReadShared))
+      return false;
+  }
+  return false;
+}
+
 void lowerThreadCopy(Lowering *l, MlirOperation op) {
   if (!startsCopies(l, "async") || mmaThatStarts(op).ptr)
     return;
@@ -308,7 +325,7 @@ void lowerThreadCopy(Lowering *l, MlirOperation op) {
   target.thread = walk.thread;
   (isAsync ? copyAsync : copyThroughRegisters)(l, &walk, &target);
   endWhen(l, outer);
-  if (walk.access.ring.ptr)
+  if (walk.access.ring.ptr || isWaitedForLater(op))
     return;
   if (isAsync)
     buildPtx(&l->b, "cp.async.wait_all;", NO_VALUES);
