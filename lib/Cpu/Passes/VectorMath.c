@@ -3,7 +3,7 @@
 //   math.exp2 %x : vector<8xf32>   ->   floor, 5 multiply-adds, shift, multiply
 //
 // The common functions of f32 are minimax polynomials after a range reduction,
-// within 3 units in the last place, and the same on every CPU. The others, and
+// within 4 units in the last place, and the same on every CPU. The others, and
 // those of f64, call the C math library for each lane, in f64.
 
 #include "Reals.h"
