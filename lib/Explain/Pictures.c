@@ -14,7 +14,7 @@ enum { Gap = 12, Right = PageWidth - Margin };
 // A row for each use, so that those which take turns at some bytes both show.
 static void drawShared(Canvas *canvas, const EntryReport *entry,
                        const Target *target) {
-  enum { Left = 380, BarHeight = 14 };
+  enum { Left = 380, BarHeight = 14, MostTicks = 8 };
   double scale = (double)(Right - Left) / (double)entry->sharedBytes;
   drawText(canvas, Margin, nextLine(canvas), StylePlain,
            "Shared memory: %" PRId64 " of %" PRId64 " bytes",
@@ -34,9 +34,13 @@ static void drawShared(Canvas *canvas, const EntryReport *entry,
           colourOf((int)(use - entry->shared.at)), 1);
   }
   double y = nextLine(canvas);
-  for (int i = 0; i <= 4; i++)
-    drawText(canvas, Left + (Right - Left) * i / 4.0, y, StyleCentred,
-             "%" PRId64, entry->sharedBytes * i / 4);
+  int64_t step = 1;
+  while (step * MostTicks <= entry->sharedBytes)
+    step *= 2;
+  for (int64_t at = 0; at <= entry->sharedBytes; at += step)
+    drawText(canvas, Left + scale * (double)at, y, StyleCentred,
+             "%" PRId64 "%s", step < 1024 ? at : at / 1024,
+             step < 1024 || !at ? "" : " KB");
   canvas->y += Gap;
 }
 
@@ -171,13 +175,14 @@ static void drawAxes(Canvas *canvas, const Plot *plot) {
   for (int power = plot->left; power <= plot->right; power++) {
     double x = plotX(plot, power);
     drawLine(canvas, x, box->y, x, box->y + box->height, "#ddd");
-    drawText(canvas, x, box->y + box->height + 14, StyleCentred, "%g",
-             pow(10, power));
+    drawText(canvas, x, box->y + box->height + 14, StyleCentred, "%.*f",
+             (int)maxInt(-power, 0), pow(10, power));
   }
   for (int power = plot->bottom; power <= plot->top; power++) {
     double y = plotY(plot, power);
     drawLine(canvas, box->x, y, box->x + box->width, y, "#ddd");
-    drawText(canvas, box->x - 22, y + 3, StyleCentred, "%g", pow(10, power));
+    drawText(canvas, box->x - 22, y + 3, StyleCentred, "%.*f",
+             (int)maxInt(-power, 0), pow(10, power));
   }
 }
 
@@ -208,8 +213,9 @@ static void drawRoofline(Canvas *canvas, const Roofline *roofline) {
            plotX(&plot, plot.right), plotY(&plot, peak), "black");
   double x = plotX(&plot, intensity), y = plotY(&plot, reached);
   drawBox(canvas, (Box){x - 5, y - 5, 10, 10}, isTimed ? "#d55e00" : "#888", 1);
-  drawText(canvas, x + 8, y + 18, StylePlain, "%s %.3g TFLOP/s",
-           isTimed ? "measured" : "at most", pow(10, reached));
+  drawText(canvas, x + 8, y + 18, StylePlain, "%s %.*f TFLOP/s",
+           isTimed ? "measured" : "at most", (int)fmax(2 - floor(reached), 0),
+           pow(10, reached));
   canvas->y = plot.box.y + plot.box.height + 2 * LineHeight;
 }
 

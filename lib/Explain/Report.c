@@ -1,5 +1,5 @@
 // Report.c: an explanation as text.
-#include "tilec/Explain/Explain.h"
+#include "Advice.h"
 
 #include "tilec/Support/Bits.h"
 #include "tilec/Support/File.h"
@@ -15,23 +15,27 @@ typedef struct {
   VEC(DiagnosticLog) files;
 } Report;
 
-// Its source is null if the file is gone.
-static const DiagnosticLog *fileNamed(Report *r, const char *name) {
+DiagnosticLog readSourceFile(Arena *arena, const char *path) {
   enum { MaxBytes = 16 << 20 };
-  FOR_EACH (file, r->files)
-    if (!strcmp(file->fileName, name))
-      return file;
   Text source = {0}, ignored = {0};
   struct stat status;
-  DiagnosticLog file = {name};
-  if (!stat(name, &status) && S_ISREG(status.st_mode) &&
-      readFile(name, MaxBytes, &source, &ignored)) {
+  DiagnosticLog file = {path};
+  if (!stat(path, &status) && S_ISREG(status.st_mode) &&
+      readFile(path, MaxBytes, &source, &ignored)) {
     file.sourceLength = source.length;
-    file.source = textToArena(&source, r->explanation->arena);
+    file.source = textToArena(&source, arena);
   }
   textFree(&source);
   textFree(&ignored);
-  VEC_PUSH(r->explanation->arena, r->files, file);
+  return file;
+}
+
+static const DiagnosticLog *fileNamed(Report *r, const char *name) {
+  Arena *arena = r->explanation->arena;
+  FOR_EACH (file, r->files)
+    if (!strcmp(file->fileName, name))
+      return file;
+  VEC_PUSH(arena, r->files, readSourceFile(arena, name));
   return &r->files.at[r->files.count - 1];
 }
 
@@ -224,10 +228,12 @@ void writeReport(const Explanation *explanation, bool listsGuards, Text *text) {
       continue;
     textFormat(text, "%skernel %s, for %s\n", text->length ? "\n" : "",
                kernel->name, targetNameIn(explanation));
-    if (!explanation->cpu)
+    if (!explanation->cpu) {
+      writeAdvice(explanation->arena, kernel, text);
       writeTable(text, kernel);
-    else if (kernel->variants.count > 1)
+    } else if (kernel->variants.count > 1) {
       writeVerdicts(text, kernel);
+    }
     FOR_EACH (variant, kernel->variants)
       if (variant->isShown)
         writeVariant(&r, variant, listsGuards);

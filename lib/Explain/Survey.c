@@ -1,4 +1,5 @@
 // Survey.c: groups a module's ops and remarks by their place in the source.
+#include "Advice.h"
 #include "Outcomes.h"
 
 #include "tilec/Analysis/Scratch.h"
@@ -72,6 +73,9 @@ static void addOp(Survey *s, MlirOperation op) {
     Finding *finding =
         findingFor(s, location, opKind(op), subjectOf(s->arena, op));
     addOnce(s->arena, &finding->outcomes, outcome);
+    Loss loss = isForCpu ? (Loss){0} : lossOf(op);
+    if (loss.slots > finding->loss.slots)
+      finding->loss = loss;
     Layout layout = layoutShown(op);
     if (layout.shape.rank &&
         indexBits(layout.shape) > indexBits(finding->layout.shape))

@@ -115,18 +115,14 @@ static TilecCuResult checkGrid(Device *device, const Launch *launch) {
   return TILEC_CUDA_SUCCESS;
 }
 
-static void addConflicts(Device *device, const Origin *origin,
-                         uint64_t excess) {
+static LineProfile *lineOf(Device *device, const Origin *origin) {
   const char *file = origin->file ? origin->file : "";
-  FOR_EACH (known, device->conflicts) {
-    if (known->line == origin->line && !strcmp(known->file, file)) {
-      known->excessWavefronts += excess;
-      return;
-    }
-  }
+  FOR_EACH (known, device->lines)
+    if (known->line == origin->line && !strcmp(known->file, file))
+      return known;
   file = arenaString(&device->arena, file, strlen(file));
-  VEC_PUSH(&device->arena, device->conflicts,
-           (BankConflicts){file, origin->line, excess});
+  VEC_PUSH(&device->arena, device->lines, (LineProfile){file, origin->line});
+  return &device->lines.at[device->lines.count - 1];
 }
 
 typedef struct {
@@ -187,10 +183,13 @@ static TilecCuResult run(Device *device, Launch launch, void **params) {
   if (!simLaunch(&launch))
     result = deviceFail(device, TILEC_CUDA_ERROR_LAUNCH_FAILED, "%s",
                         textString(&fault));
-  for (intptr_t pc = 0; pc < kernel->code.count; pc++)
-    if (launch.excessWavefronts[pc])
-      addConflicts(device, kernel->code.at[pc].origin,
-                   launch.excessWavefronts[pc]);
+  for (intptr_t pc = 0; pc < kernel->code.count; pc++) {
+    if (!launch.runs[pc])
+      continue;
+    LineProfile *line = lineOf(device, kernel->code.at[pc].origin);
+    line->instructions += launch.runs[pc];
+    line->excessWavefronts += launch.excessWavefronts[pc];
+  }
   addToProfile(&arena, &device->profile, &launch);
   textFree(&fault);
   arenaFree(&arena);

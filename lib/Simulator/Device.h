@@ -14,8 +14,8 @@ typedef struct {
   TilecCuResult lastError;
   bool foundGlobalRace;
   uint64_t instructionCount;
-  Arena arena; // Holds the conflicts.
-  VEC(BankConflicts) conflicts;
+  Arena arena; // Holds the lines.
+  VEC(LineProfile) lines;
 } Device;
 
 // Makes this the device's report, and returns the error.

@@ -511,7 +511,7 @@ const char *simulatorProfile(void) { return textString(&device.profile); }
 
 uint64_t simulatorInstructionCount(void) { return device.instructionCount; }
 
-const BankConflicts *simulatorBankConflicts(intptr_t *count) {
-  *count = device.conflicts.count;
-  return device.conflicts.at;
+const LineProfile *simulatorLines(intptr_t *count) {
+  *count = device.lines.count;
+  return device.lines.at;
 }

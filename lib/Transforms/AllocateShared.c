@@ -106,9 +106,14 @@ static bool reportOverflow(Pass *pass, Blocks blocks, int64_t total) {
   Text list = {0};
   for (intptr_t i = 0; i < minInt(blocks.count, MaxNamed); i++) {
     MlirOperation op = blocks.at[i].op;
-    textFormat(&list, "%s %" PRId64 " for the %s tile on line %d", i ? "," : "",
-               blocks.at[i].bytes, shapeText(valueShape(heldBy(op))).text,
-               placeOf(mlirOperationGetLocation(op)).line);
+    MlirValue held = heldBy(op);
+    int line = placeOf(mlirOperationGetLocation(op)).line;
+    Shape shape = valueShape(held);
+    textFormat(&list, "%s line %d takes %" PRId64 " bytes for %s", i ? "," : "",
+               line, blocks.at[i].bytes,
+               shape.rank ? arenaFormat(pass->arena, "a tile of %s elements",
+                                        shapeText(shape).text)
+                          : "barriers or scalars");
   }
   return opError(blocks.at[0].op,
                  "the kernel needs %" PRId64 " bytes of shared memory, and %s "

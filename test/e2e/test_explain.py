@@ -241,6 +241,32 @@ def test_a_gpu_reaches_a_fair_part_of_its_roof(tilec, device):
     assert 0 < int(re.search(r"(\d+)% of the memory roof", report)[1]) <= 100
 
 
+@pytest.mark.parametrize(
+    ("flags", "first", "remedy"),
+    [
+        ("--variant=general", r"line \d: load \w moves too few bytes", "multiple of 16 bytes"),
+        ("--variant=aligned -DT=f32", r"line \d: dot runs without tensor cores", "allow tf32"),
+        ("--variant=aligned", None, None),
+    ],
+)
+def test_it_opens_with_what_costs_most(tilec, flags, first, remedy):
+    opening = tilec("explain", tilec.file(PLAIN), *flags.split()).stdout.split("\n\n")[1]
+    if first is None:
+        assert opening == "  nothing stands out as slow in aligned"
+    else:
+        assert re.search(rf"^    1\. {first}", opening, re.M)
+        assert remedy in opening
+
+
+def test_the_picture_has_round_labels(tilec, tmp_path):
+    sizes = ["M=4096", "N=4096", "K=4096"]
+    tilec("explain", tilec.file(PLAIN), *sizes, "--roofline", "--svg=plan.svg")
+    texts = [node.text or "" for node in ElementTree.parse(tmp_path / "plan.svg").getroot()]
+    assert "1000" in texts
+    assert any(re.fullmatch(r"\d+ KB", text) for text in texts)
+    assert not any("e+0" in text for text in texts)
+
+
 def test_the_picture_shows_the_fragments_of_the_isa(tilec, tmp_path):
     name = "a<b>&\"c'\x01\u00e9\udcff.tile"
     tilec("explain", tilec.file(PLAIN, name), "--variant=aligned", "--svg=plan.svg")

@@ -282,7 +282,7 @@ def test_more_shared_memory_than_the_maximum_names_the_tiles(tilec, target):
     words = ["compile", tilec.file(source), f"--target={target}", "-o", "out.ptx"]
     error = tilec(*words, status=1).stderr
     assert f"{target} has {SHARED_LIMITS[target]}" in error
-    assert "32768 for the 8x1024 tile on line 3" in error
+    assert "line 3 takes 32768 bytes for a tile of 8x1024 elements" in error
 
 
 def test_an_op_that_the_target_lacks_is_explained(tilec):

@@ -102,6 +102,19 @@ def test_an_array_is_saved_over_its_own_file_which_stays_private(tilec, rng):
     assert path.stat().st_mode & 0o777 == 0o600
 
 
+def test_a_result_is_compared_with_an_expected_file(tilec, rng):
+    x = rng.standard_normal(4, np.float32)
+    for name, array in dict(x=x, right=2.0 * x, near=2.002 * x, short=x[:3]).items():
+        np.save(tilec.folder / f"{name}.npy", array)
+    words = [*RUN.split(), "x=x.npy", "y=x.npy", "--expect"]
+    assert "expect out: error 0," in tilec(*words, "out=right.npy").stdout
+    assert "near.npy" in tilec(*words, "out=near.npy", status=1).stderr
+    assert "check" not in tilec(*words, "out=near.npy", "--tolerance=0.01").stdout
+    assert "has the shape" in tilec(*words, "out=short.npy", status=1).stderr
+    assert "'z'" in tilec(*words, "z=right.npy", status=1).stderr
+    tilec(*words, "out=near.npy", "--save", "out=near.npy", status=2)
+
+
 def without_checksum(text):
     """As tilec 0.1.0 wrote it."""
     old, count = re.subn(r" Checksum: \w+", "", text)

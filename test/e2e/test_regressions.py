@@ -134,7 +134,7 @@ def test_too_much_shared_memory_is_blamed_on_the_tile_that_takes_it(tilec):
             y[0:16] = gather(x[0:32768], arange(16) * 7, 0)
     """
     report = tilec("compile", tilec.file(source), "-o", "few.ptx", status=1).stderr
-    assert "262144 for the 32768 tile on line 3" in report
+    assert "line 3 takes 262144 bytes for a tile of 32768 elements" in report
 
 
 def test_a_warp_is_whole_again_after_its_atomics_retry(run, rng):

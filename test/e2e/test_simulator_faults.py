@@ -138,3 +138,19 @@ def test_the_examples_have_no_bank_conflicts(tilec, example, target):
         printed = tilec(*words, f"--kernel={kernel}").stdout
         assert re.search(r"variant \w*aligned", printed)
         assert "bank conflicts: none" in printed
+
+
+def test_the_profile_counts_each_instruction_on_its_line(tilec):
+    source = """
+        @kernel(grid=(1,))
+        def steps(x: f32[N], y: f32[N]):
+            t = x[0:512]
+            for i in range(N):
+                t = sin(t)
+            y[0:512] = t
+    """
+    printed = tilec("run", tilec.file(source), "N=16", "--device=sim", "--profile").stdout
+    lines = re.findall(r"^ +(\d+) +[\d.]+% +\d+ \| +(.*)", printed, re.M)
+    assert max(lines, key=lambda line: int(line[0]))[1] == "t = sin(t)"
+    by_instruction = re.findall(r"^ +(\d+) [a-z]", printed, re.M)
+    assert sum(int(count) for count, _ in lines) == sum(map(int, by_instruction))

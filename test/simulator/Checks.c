@@ -255,9 +255,10 @@ static void testBankConflicts(void) {
                               cases[i].stride, cases[i].access)}));
     CHECK(excessWavefronts() == (uint64_t)cases[i].excess);
     intptr_t count;
-    const BankConflicts *conflicts = simulatorBankConflicts(&count);
-    CHECK(!count ||
-          (conflicts->line == 5 && !strcmp(conflicts->file, "test.tile")));
+    const LineProfile *lines = simulatorLines(&count);
+    for (const LineProfile *at = lines; at < lines + count; at++)
+      CHECK(!at->excessWavefronts ||
+            (at->line == 5 && !strcmp(at->file, "test.tile")));
   }
 }
 

@@ -124,10 +124,10 @@ bool reportHas(const char *part) { return strstr(simulatorReport(), part); }
 
 uint64_t excessWavefronts(void) {
   intptr_t count;
-  const BankConflicts *conflicts = simulatorBankConflicts(&count);
+  const LineProfile *lines = simulatorLines(&count);
   uint64_t total = 0;
   for (intptr_t i = 0; i < count; i++)
-    total += conflicts[i].excessWavefronts;
+    total += lines[i].excessWavefronts;
   return total;
 }
 

@@ -221,7 +221,7 @@ static bool readPlacement(Call *call, const CommandLine *line) {
   return true;
 }
 
-static bool fillFromFile(Argument *argument) {
+static bool fillFromFile(Argument *argument, Snapshot snapshot) {
   Buffer *buffer = argument->buffer;
   Text error = {0};
   void *dense = allocateDense(buffer);
@@ -229,9 +229,27 @@ static bool fillFromFile(Argument *argument) {
       dense && (npyConvert(&argument->array, buffer->type, dense, &error) ||
                 reportBadFile(argument, &error));
   if (ok)
-    scatterRows(buffer, Initial, dense);
+    scatterRows(buffer, snapshot, dense);
   free(dense);
   textFree(&argument->file);
+  return ok;
+}
+
+bool readExpected(Call *call, Buffer *buffer, const char *path) {
+  Argument file = {findArgument(call, buffer->name)->param, .given = path};
+  const TilecView *own = &buffer->view, *found = &file.view;
+  bool ok = readArray(call, &file);
+  const char *wanted = sizesText(call->arena, own->rank, own->sizes),
+             *shape = sizesText(call->arena, found->rank, found->sizes);
+  if (ok && (file.param->kind == TILEC_PARAM_VIEW
+                 ? strcmp(shape, wanted) != 0
+                 : file.array.count != buffer->count))
+    ok = reportError("--expect: '%s' has the shape %s, but '%s' has %s", path,
+                     shape, buffer->name, wanted);
+  file.buffer = buffer;
+  ok = ok && (buffer->memory[Expected] || copyInitial(buffer, Expected)) &&
+       fillFromFile(&file, Expected);
+  textFree(&file.file);
   return ok;
 }
 
@@ -246,7 +264,7 @@ static bool fillBuffer(Call *call, Argument *owner, uint64_t seed) {
   if (!placeBuffer(buffer, (int)(buffer - call->buffers.at)))
     return false;
   if (owner->given)
-    return fillFromFile(owner);
+    return fillFromFile(owner, Initial);
   if (!(buffer->access & TILEC_ACCESS_READ))
     return true;
   if (readsIndices(buffer))

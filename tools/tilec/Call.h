@@ -31,6 +31,8 @@ typedef struct {
 // Reads the files and fills the buffers. Free the call even after a failure.
 bool makeCall(Arena *arena, const TilecKernel *kernel, const CommandLine *line,
               Call *call);
+// Fills the buffer's Expected snapshot from a .npy file of its shape.
+bool readExpected(Call *call, Buffer *buffer, const char *path);
 void freeCall(Call *call);
 
 // The same with made-up addresses and no memory, for guards to judge.

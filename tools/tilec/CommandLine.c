@@ -112,6 +112,8 @@ static const Option options[] = {
      "ask it this often for each shape; 4 by default"},
     {"--save", "NAME=OUT.npy", CommandRun, TakesSettings, FIELD(saves),
      "save a view or a pointer's buffer after the run"},
+    {"--expect", "NAME=FILE.npy", CommandRun, TakesSettings,
+     FIELD(expectations), "compare a buffer with this file after the run"},
     {"--check", "", CommandRun, TakesNothing, FIELD(check),
      "compare the results with the interpreter's"},
     {"--reference", "FILE", CommandRun, TakesWord, FIELD(reference),
@@ -390,6 +392,7 @@ bool parseCommandLine(Arena *arena, Command command, char **words,
   line->namesStem = namesStem(line);
   if (line->namesStem)
     line->output = arenaFormat(arena, "%s.c", line->output);
-  line->check |= line->reference || line->tolerance >= 0;
+  line->check |=
+      line->reference || (line->tolerance >= 0 && !line->expectations.count);
   return command == CommandCompile || matchTargetAndDevice(arena, line);
 }

@@ -49,7 +49,7 @@ typedef struct {
   bool roofline;
 
   DeviceKind device;
-  Settings values, saves, offsets, pads;
+  Settings values, saves, expectations, offsets, pads;
   bool check, time, profile;
   const char *reference;
   double tolerance; // Negative for each type's own.

@@ -90,6 +90,8 @@ bool checkFiles(Arena *arena, const CommandLine *line) {
       noteSource(inputs[i]);
   FOR_EACH (plugin, line->plugins)
     noteSource(*plugin);
+  FOR_EACH (file, line->expectations)
+    noteSource(file->value);
 
   Words outputs = {0};
   // The tuner updates its output, and so takes nothing but a tuning file.

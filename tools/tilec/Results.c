@@ -155,7 +155,8 @@ const char *findMismatch(Arena *arena, const Buffer *buffer,
                                            "the reference"));
 }
 
-bool checkResult(Arena *arena, const Buffer *buffer, double tolerance) {
+bool checkResult(Arena *arena, const Buffer *buffer, double tolerance,
+                 const char *file) {
   Allowance allowance = allowanceOf(buffer, Expected, 1, tolerance);
   double largest = 0;
   int64_t worst = 0, wrong = 0;
@@ -168,12 +169,13 @@ bool checkResult(Arena *arena, const Buffer *buffer, double tolerance) {
       worst = i;
     }
   }
-  printf("check %s: error %.3g, tolerance %.3g: %s\n", buffer->name, largest,
-         allowance.tolerance, wrong ? "FAILED" : "ok");
+  printf("%s %s: error %.3g, tolerance %.3g: %s\n", file ? "expect" : "check",
+         buffer->name, largest, allowance.tolerance, wrong ? "FAILED" : "ok");
   return !wrong ||
          reportError("%lld of the %lld elements of '%s' are wrong; %s",
                      (long long)wrong, (long long)buffer->count, buffer->name,
-                     describeElement(arena, buffer, worst, "the interpreter"));
+                     describeElement(arena, buffer, worst,
+                                     file ? file : "the interpreter"));
 }
 
 bool saveResult(const Buffer *buffer, const char *path) {

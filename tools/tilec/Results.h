@@ -9,7 +9,9 @@ void printResult(Arena *arena, const Buffer *buffer);
 
 // Compares the result with what is expected, and prints the largest error.
 // A negative tolerance asks for the type's own.
-bool checkResult(Arena *arena, const Buffer *buffer, double tolerance);
+// `file` is where the expected values came from, or null for the interpreter.
+bool checkResult(Arena *arena, const Buffer *buffer, double tolerance,
+                 const char *file);
 
 // An element may be off by `tolerance` times its magnitude, or times `floor`.
 typedef struct {

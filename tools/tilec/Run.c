@@ -4,12 +4,12 @@
 #include "Check.h"
 #include "Clock.h"
 #include "Launch.h"
+#include "Profile.h"
 #include "Report.h"
 #include "Results.h"
 #include "tilec/IR/Attributes.h"
 #include "tilec/Simulator/Simulator.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -196,17 +196,6 @@ static void printTime(const Call *call, double seconds) {
   printf("time: %.2f us, %.1f GB/s\n", seconds * 1e6, bytes / seconds * 1e-9);
 }
 
-static void printProfile(void) {
-  fputs(simulatorProfile(), stdout);
-  intptr_t count;
-  const BankConflicts *conflicts = simulatorBankConflicts(&count);
-  if (!count)
-    puts("bank conflicts: none");
-  for (intptr_t i = 0; i < count; i++)
-    printf("bank conflicts: %" PRIu64 " excess wavefronts at %s:%d\n",
-           conflicts[i].excessWavefronts, conflicts[i].file, conflicts[i].line);
-}
-
 static bool interpret(Run *run) {
   return run->line->check ? interpretAndCheck(&run->reference, &run->call,
                                               Result, false, &run->notes)
@@ -265,7 +254,7 @@ static bool execute(Run *run) {
   else if (line->time)
     printf("time: %.3f s on the host, which says nothing of a GPU\n", seconds);
   if (line->profile)
-    printProfile();
+    printProfile(run->arena);
   return true;
 }
 
@@ -294,8 +283,18 @@ static bool deliverResults(Run *run) {
     return false;
   FOR_EACH (buffer, run->call.buffers)
     if (buffer->access & TILEC_ACCESS_WRITE || !isUnchanged(buffer, Expected))
-      ok &= checkResult(run->arena, buffer, line->tolerance);
+      ok &= checkResult(run->arena, buffer, line->tolerance, NULL);
   fputs(run->notes, stdout);
+  return ok;
+}
+
+static bool meetsExpectations(Run *run) {
+  bool ok = true;
+  FOR_EACH (file, run->line->expectations) {
+    Buffer *buffer = findBuffer(&run->call, "--expect", file->name);
+    ok &= readExpected(&run->call, buffer, file->value) &&
+          checkResult(run->arena, buffer, run->line->tolerance, file->value);
+  }
   return ok;
 }
 
@@ -307,6 +306,9 @@ static bool prepareCall(Run *run) {
   FOR_EACH (save, run->line->saves)
     if (!findBuffer(&run->call, "--save", save->name))
       return false;
+  FOR_EACH (file, run->line->expectations)
+    if (!findBuffer(&run->call, "--expect", file->name))
+      return false;
   return true;
 }
 
@@ -314,8 +316,11 @@ bool runCommand(Arena *arena, const CommandLine *line) {
   Run run = {arena, line, .input.fileName = line->file, .whyHere = ""};
   bool ok = (isCompiled(line->file) ||
              readInput(arena, line, line->file, &run.input)) &&
-            chooseDevice(&run) && prepareCall(&run) && execute(&run) &&
-            deliverResults(&run);
+            chooseDevice(&run) && prepareCall(&run) && execute(&run);
+  if (ok) {
+    ok = deliverResults(&run);
+    ok &= meetsExpectations(&run);
+  }
   freeCall(&run.call);
   closeReference(&run.reference);
   tilecModuleUnload(run.module);

@@ -13,6 +13,19 @@
 
 typedef VEC(const char *) Phrases;
 
+// How an op falls short of its fastest form.
+typedef struct {
+  enum {
+    LossUnaligned,
+    LossScattered,
+    LossWaits,
+    LossScalarDot,
+    LossExchange,
+    LossAtomic
+  } kind;
+  double slots; // Of a warp's issue, roughly; 0 if it does not.
+} Loss;
+
 // One load, store, matmul or exchange of the source.
 typedef struct {
   SourcePlace place;
@@ -21,6 +34,7 @@ typedef struct {
   Phrases outcomes;    // Several if passes made several ops of it.
   Phrases remarks;
   Layout layout; // Of rank 0 if no threads hold its tile.
+  Loss loss;     // The greatest of its outcomes'.
 } Finding;
 
 typedef struct {
@@ -91,6 +105,9 @@ Occupancy occupancyOf(const Target *target, int threads, int registers,
 // runtime's own evaluator. Only what would run stays shown.
 TilecStatus judgeCall(Explanation *explanation, const TilecKernel *kernel,
                       const void *const *args, int multiprocessors);
+
+// Its source is null if the file is gone.
+DiagnosticLog readSourceFile(Arena *arena, const char *path);
 
 void writeReport(const Explanation *explanation, bool listsGuards, Text *text);
 void writeSvg(const Explanation *explanation, Text *svg);

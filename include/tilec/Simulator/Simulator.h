@@ -47,16 +47,17 @@ bool simulatorFoundGlobalRace(void);
 // The warp instructions run since the start. One seed gives one count.
 uint64_t simulatorInstructionCount(void);
 
-// The shared-memory bank conflicts of one source line.
+// What the code of one source line has done.
 typedef struct {
   const char *file; // "" for code that has no line information.
   int line;
-  uint64_t excessWavefronts;
-} BankConflicts;
+  uint64_t instructions;     // Each counts once for each warp that ran it.
+  uint64_t excessWavefronts; // Of shared memory's bank conflicts.
+} LineProfile;
 
-// Every line that has had a conflict since the start. The array lasts until the
-// next launch.
-const BankConflicts *simulatorBankConflicts(intptr_t *count);
+// Every line that has run since the start. The array lasts until the next
+// launch.
+const LineProfile *simulatorLines(intptr_t *count);
 
 // A few lines on each launch since the start: its sizes, and how often warps
 // ran each instruction. The text lasts until the next launch.

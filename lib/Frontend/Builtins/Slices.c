@@ -58,8 +58,10 @@ const Value *gatherAlong(Lowering *l, const Value *tile, const Value *indices,
 int64_t fixedLength(Lowering *l, const Value *tile, int axis,
                     const char *verb) {
   if (tile->axes.at[axis]->kind != SymbolNumber)
-    fail(l, "cannot %s along an axis of run-time length, as axis %d of %s is",
-         verb, axis, describe(l, tile));
+    fail(
+        l,
+        "cannot %s along an axis of run-time length: axis %d has the length %s",
+        verb, axis, symbolText(&l->symbols, tile->axes.at[axis]));
   return tile->axes.at[axis]->number;
 }
 

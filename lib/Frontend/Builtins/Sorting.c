@@ -136,7 +136,7 @@ static void checkTopK(Lowering *l, const Symbol *length, int64_t k,
                       bool givesIndices) {
   bool isFixed = length->kind == SymbolNumber;
   if (k < 1 || (isFixed && k > length->number))
-    fail(l, "k must be from 1 to %s, but got %" PRId64,
+    fail(l, "topk needs k from 1 to the axis's length, %s, but got %" PRId64,
          symbolText(&l->symbols, length), k);
   if (isFixed)
     return;

@@ -25,8 +25,11 @@ static Axes axesFrom(Lowering *l, Items lengths) {
 
 int axisFrom(Lowering *l, const Value *value, int rank) {
   int64_t axis = expectConstantInt(l, value, "the axis");
+  if (!rank)
+    fail(l, "this needs a tile, but got a scalar, which has no axis");
   if (axis < -rank || axis >= rank)
-    fail(l, "there is no axis %" PRId64 " among %d", axis, rank);
+    fail(l, "there is no axis %" PRId64 " in a tile with %d %s", axis, rank,
+         rank == 1 ? "axis" : "axes");
   return axis < 0 ? axis + rank : axis;
 }
 

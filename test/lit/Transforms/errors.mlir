@@ -31,7 +31,7 @@ func.func @k() {
 
 //--- allocate.mlir
 func.func @k() {
-  // expected-error @+1 {{needs 262144 bytes of shared memory, and sm_90a has 232448: 262144 for the 256x256 tile}}
+  // expected-error @+1 {{needs 262144 bytes of shared memory, and sm_90a has 232448: line 3 takes 262144 bytes for a tile of 256x256 elements}}
   %b = tile.alloc : !tile.shared<256x256xf32, along = 1, swizzle = 128>
   return
 }
