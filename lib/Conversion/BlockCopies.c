@@ -65,11 +65,20 @@ static Fixed placeFixedAxes(Lowering *l, const Walk *walk, unsigned axes) {
   return fixed;
 }
 
-const Location *locateBlock(Lowering *l, const Walk *walk, MlirOperation copy) {
+// Whether nothing reads what lies past the edges of these axes.
+static bool areRagged(const Walk *walk, MlirOperation copy, unsigned axes) {
+  for (int axis = 0; axis < walk->access.rank; axis++)
+    if (axes >> axis & 1 && (walk->access.step[axis] < 0 ||
+                             !isRagged(copy, (int)walk->access.step[axis])))
+      return false;
+  return true;
+}
+
+void locateBlock(Lowering *l, Walk *walk, MlirOperation copy) {
   const Access *access = &walk->access;
   MlirOperation loop = enclosingOp(copy, OpFor);
   if (!suits(l, walk, loop))
-    return NULL;
+    return;
   unsigned moving = 0;
   for (int axis = 0; axis < access->rank; axis++)
     moving |= (unsigned)isDefinedWithin(access->index[axis], loop) << axis;
@@ -86,8 +95,14 @@ const Location *locateBlock(Lowering *l, const Walk *walk, MlirOperation copy) {
   Displacement first =
       displace(l, access, &walk->layout, walk->thread, 0, moving);
   MlirValue isWanted =
-      buildBoth(b, access->mask.ptr ? lowered(l, access->mask).at[0] : NO_VALUE,
-                movesAsOne ? first.isValid : NO_VALUE);
+      access->mask.ptr ? lowered(l, access->mask).at[0] : NO_VALUE;
+  if (movesAsOne)
+    isWanted = buildBoth(b, isWanted, first.isValid);
+  // Writing zeros takes as long as copying, so unread rows are better left out.
+  if (movesAsOne && isWanted.ptr && areRagged(walk, copy, ~moving)) {
+    walk->readsSource = isWanted;
+    isWanted = NO_VALUE;
+  }
   MlirValue bits =
       buildOpaque(b, isWanted.ptr ? buildSelect(b, isWanted, fixed.insideBits,
                                                 buildI32(b, 0))
@@ -112,5 +127,5 @@ const Location *locateBlock(Lowering *l, const Walk *walk, MlirOperation copy) {
         buildBoth(b, buildCompare(b, CmpNe, bit, buildI32(b, 0)),
                   movesAsOne ? NO_VALUE : moved.isValid)};
   }
-  return locations;
+  walk->locations = locations;
 }

@@ -172,19 +172,25 @@ void lowerStore(Lowering *l, MlirOperation op) {
   }
 }
 
-void buildAsyncCopy(Lowering *l, MlirValue target, int64_t offset, Location at,
-                    int bytes) {
+static void buildAsyncCopyIf(Lowering *l, MlirValue condition, MlirValue target,
+                             int64_t offset, Location at, int bytes) {
   Builder *b = &l->b;
   // A copy that ignores its source fills the destination with zeros.
   MlirValue ignores =
       at.isValid.ptr ? buildBinary(b, OpXorI, at.isValid, buildBool(b, true))
                      : buildBool(b, false);
-  buildPtx(b,
-           arenaFormat(l->arena,
-                       "cp.async.c%c.shared.global [$0+%" PRId64
-                       "], [$1+%" PRId64 "], %d, $2;",
-                       bytes == 16 ? 'g' : 'a', offset, at.offset, bytes),
-           VALUES(target, at.address, ignores));
+  Asm copy = {l->arena};
+  asmInputs(&copy, VALUES(target, at.address, ignores));
+  buildAsm(b, &copy,
+           "%scp.async.c%c.shared.global [$0+%" PRId64 "], [$1+%" PRId64
+           "], %d, $2;",
+           asmGuard(&copy, condition), bytes == 16 ? 'g' : 'a', offset,
+           at.offset, bytes);
+}
+
+void buildAsyncCopy(Lowering *l, MlirValue target, int64_t offset, Location at,
+                    int bytes) {
+  buildAsyncCopyIf(l, NO_VALUE, target, offset, at, bytes);
 }
 
 void lowerPrefetch(Lowering *l, MlirOperation op) {
@@ -223,7 +229,12 @@ static void copyVector(Lowering *l, const Walk *walk, const Transfer *target,
   MlirValue address =
       sharedAddress(l, target, registerElement(&walk->layout, reg), &offset);
   Builder outer = beginWhen(l, isKept(l, walk, reg));
-  buildAsyncCopy(l, address, offset, at, walk->bytes);
+  MlirValue isWanted = NO_VALUE;
+  if (walk->readsSource.ptr) {
+    isWanted = at.isValid;
+    at.isValid = walk->readsSource;
+  }
+  buildAsyncCopyIf(l, isWanted, address, offset, at, walk->bytes);
   endWhen(l, outer);
 }
 
@@ -235,7 +246,7 @@ static void copyAsync(Lowering *l, const Walk *walk, const Transfer *target) {
 
 void copyPart(Lowering *l, MlirOperation copy, int part, int parts) {
   Walk walk = startWalk(l, copy);
-  walk.locations = locateBlock(l, &walk, copy);
+  locateBlock(l, &walk, copy);
   Transfer target = bufferTransfer(l, walk.access.buffer, &walk.layout);
   Builder outer = beginWhen(l, isFirstReplica(l, &walk.layout, walk.thread));
   int count = registerCount(&walk.layout) / walk.length;
@@ -319,8 +330,8 @@ void lowerThreadCopy(Lowering *l, MlirOperation op) {
   bool isAsync = !stringAttrIs(op, "engine", "threads") && walk.bytes >= 4;
   Builder outer = beginWhen(l, isFirstReplica(l, &walk.layout, walk.thread));
   rollCopy(l, &walk);
-  walk.locations =
-      (l->role == RoleProducer ? locateGather : locateBlock)(l, &walk, op);
+  walk.locations = locateGather(l, &walk, op);
+  locateBlock(l, &walk, op);
   Transfer target = bufferTransfer(l, walk.access.buffer, &walk.layout);
   target.thread = walk.thread;
   (isAsync ? copyAsync : copyThroughRegisters)(l, &walk, &target);

@@ -12,6 +12,9 @@ typedef struct {
   uint32_t vectorMask;
   int length, bytes;
   const Location *locations; // By register, if they are worked out already.
+  // If set, a copy leaves out each vector whose location is not valid, and
+  // fills them all with zeros where this is false.
+  MlirValue readsSource;
 } Walk;
 
 Walk startWalk(Lowering *l, MlirOperation op);
@@ -39,9 +42,9 @@ typedef struct {
 Displacement displace(Lowering *l, const Access *access, const Layout *layout,
                       MlirValue thread, int reg, unsigned axes);
 
-// BlockCopies.c. The place of each vector of a block that a loop moves along;
-// null for any other copy.
-const Location *locateBlock(Lowering *l, const Walk *walk, MlirOperation copy);
+// BlockCopies.c. Gives the walk its locations, if it copies a block that a loop
+// moves along.
+void locateBlock(Lowering *l, Walk *walk, MlirOperation copy);
 
 // Gathers.c. The place of each vector that a producer's copy gathers; null
 // unless most of that work can be done before a loop.
