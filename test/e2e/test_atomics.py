@@ -229,14 +229,14 @@ def test_an_unused_result_needs_no_reply(tilec, target):
         atomic_add(b[:4096], x[:4096])
     """
     ptx = ptx_of(tilec, source, target)
-    wanted = {
-        "sm_80": ["add.f32", "add.noftz.f16x2"],
-        "sm_90a": ["add.v4.f32", "add.noftz.v4.bf16x2"],
-    }
-    for instruction in wanted[target]:
+    has_vectors = not target.startswith("sm_8")
+    wanted = (
+        ["add.v4.f32", "add.noftz.v4.bf16x2"] if has_vectors else ["add.f32", "add.noftz.f16x2"]
+    )
+    for instruction in wanted:
         assert f"red.relaxed.gpu.global.{instruction} " in ptx
     assert "fence.acq_rel" not in ptx
-    assert target == "sm_80" or "atom." not in ptx
+    assert not has_vectors or "atom." not in ptx
 
 
 HINTED = """

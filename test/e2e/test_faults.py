@@ -258,7 +258,11 @@ def powers_of_two(total):
     return [65536] * (total >> 16) + [1 << bit for bit in range(15, -1, -1) if total >> bit & 1]
 
 
-SHARED_LIMITS = {"sm_90a": 232448, "sm_80": 166912}
+SHARED_LIMITS = {
+    **dict.fromkeys(["sm_90a", "sm_100"], 232448),
+    **dict.fromkeys(["sm_80", "sm_87"], 166912),
+    **dict.fromkeys(["sm_86", "sm_89", "sm_120"], 101376),
+}
 
 
 @pytest.mark.parametrize("device", COMPILED, ids=str)
