@@ -9,7 +9,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-enum { VectorBytes = 16 };
+enum { VectorBytes = 16, AllBanksBytes = 128 };
 
 Transfer bufferTransfer(Lowering *l, MlirValue buffer, const Layout *layout) {
   MlirType type = typeOf(buffer);
@@ -216,8 +216,55 @@ void readShared(Lowering *l, const Transfer *transfer, Values registers) {
   }
 }
 
+// Adds the banks that an index bit flips to a basis of those reached already.
+// False if they are nothing new.
+static bool addBanks(const Transfer *transfer, uint32_t bit, uint32_t *basis) {
+  for (uint32_t banks =
+           sharedOffset(&transfer->shared, bit) & (AllBanksBytes - 1);
+       banks; banks ^= basis[floorLog2(banks)])
+    if (!basis[floorLog2(banks)]) {
+      basis[floorLog2(banks)] = banks;
+      return true;
+    }
+  return false;
+}
+
+// In TMA's swizzle, the pairs of f32 in neighbouring rows of an accumulator
+// meet in the same banks. So half of the lanes swap two of their vectors, and
+// write to other banks. Returns the registers in their new order.
+static Values avoidConflicts(Lowering *l, Move *move, Values registers) {
+  enum { PairBytes = 8, LanesTogether = 4 };
+  Transfer *transfer = &move->addressing;
+  Layout *layout = &transfer->layout;
+  if (move->kind != MoveVector || move->bitCount != 1 ||
+      elementBytes(transfer->element) * 2 != PairBytes)
+    return registers;
+  uint32_t basis[8] = {0};
+  int lane = -1;
+  for (int i = 0; i < LanesTogether; i++)
+    if (layout->thread[i] && !addBanks(transfer, layout->thread[i], basis))
+      lane = i;
+  uint32_t spare = registerMask(layout) & ~transfer->fixedMask & ~move->mask;
+  while (spare && !addBanks(transfer, lowestBit(spare), basis))
+    spare &= spare - 1;
+  if (lane < 0 || !spare)
+    return registers;
+
+  MlirValue swaps = buildResize(
+      &l->b, buildBinaryInt(&l->b, OpShrUI, transfer->thread, lane), 1, false);
+  int partner = registerOf(layout, lowestBit(spare));
+  Values swapped = allocValues(l->arena, registers.count);
+  for (int reg = 0; reg < registers.count; reg++)
+    if ((registerElement(layout, reg) & transfer->fixedMask) == transfer->fixed)
+      swapped.at[reg] = buildSelect(&l->b, swaps, registers.at[reg ^ partner],
+                                    registers.at[reg]);
+  layout->thread[lane] ^= lowestBit(spare);
+  return swapped;
+}
+
 void writeShared(Lowering *l, const Transfer *transfer, Values registers) {
   Move move = planMove(transfer, hasFeature(l->pass->target, FeatureStmatrix));
+  registers = avoidConflicts(l, &move, registers);
   Builder outer =
       beginWhen(l, isFirstReplica(l, &transfer->layout, transfer->thread));
   Values elements = allocValues(l->arena, (intptr_t)1 << move.bitCount);

@@ -5,8 +5,10 @@
 // obeyed, and so is the author's number, unless that is only a hint.
 
 #include "Matmul/Instructions.h"
+#include "Matmul/Nests.h"
 #include "Tiles.h"
 
+#include "tilec/Dialect/Access.h"
 #include "tilec/Dialect/Plan.h"
 #include "tilec/Support/Bits.h"
 
@@ -16,6 +18,33 @@ enum { MaxWarps = 32 };
 
 static int64_t clampInt(int64_t value, int64_t low, int64_t high) {
   return minInt(maxInt(value, low), high);
+}
+
+// Whether the kernel is one loop of wgmmas on gathered rows, which one
+// warpgroup could hold. With ping-pong, a second then works out the next
+// program's addresses meanwhile.
+static bool gathersForPingPong(const Pass *pass, Ops dots) {
+  enum { MostElements = 128 * 128 };
+  MlirOperation dot = dots.at[0];
+  if (dots.count > 1 || chooseUnit(pass, dot, GroupWarps) != UnitWgmma ||
+      elementCount(valueShape(resultOf(dot))) > MostElements ||
+      addsInSteps(dot) || opKind(parentOf(dot)) != OpFor ||
+      definingOp(operandOf(dot, 2)).ptr ||
+      opKind(onlyUser(resultOf(dot))) != OpYield ||
+      opKind(parentOf(nestOf(parentOf(dot)))) != OpFunc ||
+      nestedOpsOfKind(pass->arena, kernelOf(dot), OpReduce).count)
+    return false;
+  bool gathers = false;
+  for (int i = 0; i < 2; i++) {
+    MlirOperation load = definingOp(operandOf(dot, i));
+    if (opKind(load) != OpLoad)
+      return false;
+    Access access = accessOf(load);
+    for (int axis = 0; axis < access.rank; axis++)
+      gathers |=
+          isView(typeOf(access.memory)) && isTile(typeOf(access.index[axis]));
+  }
+  return gathers;
 }
 
 // Four warps if their accumulators take at most 64 registers a thread, and else
@@ -28,6 +57,8 @@ static int warpsForMatmuls(const Pass *pass, Ops dots) {
     if (chooseUnit(pass, *dot, 4) == UnitWgmma)
       least = 4;
   }
+  if (gathersForPingPong(pass, dots))
+    return GroupWarps;
   words *= minInt(dots.count, 2);
   return words > 4 * WarpSize * 64 ? 8
                                    : clampInt(words / (WarpSize * 8), least, 4);

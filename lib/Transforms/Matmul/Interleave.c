@@ -17,8 +17,6 @@
 
 #include "tilec/Dialect/Plan.h"
 
-PassFunction interleaveMmas;
-
 // The search takes time in the square of the ops.
 enum { MostSteps = 300 };
 
@@ -89,6 +87,32 @@ static Timing improve(Body *body, Timing timing, int64_t registers) {
   return timing;
 }
 
+// While a wgmma reads both its operands from shared memory, a thread's read
+// waits long, and holds up the MMAs behind it. So scales and the like are read
+// before the first, as far as the registers allow.
+static void readEarly(Body *body, int64_t registers) {
+  Order order = body->order;
+  intptr_t first = 0;
+  while (opKind(opOfStep(order.at[first])) != OpMma)
+    first++;
+  for (intptr_t at = first; at < order.count; at++) {
+    Step *step = order.at[at];
+    bool isFree = opKind(opOfStep(step)) == OpReadShared;
+    for (intptr_t i = first; i < at; i++)
+      isFree &= !mustPrecede(order.at[i], step);
+    if (!isFree)
+      continue;
+    moveStep(order, at, first);
+    holdResult(step, true);
+    if (timeBody(body, NULL).registers <= registers) {
+      first++;
+    } else {
+      holdResult(step, false);
+      moveStep(order, first, at);
+    }
+  }
+}
+
 // Puts the ops in the order of the timeline's events.
 static void rebuild(Arena *arena, MlirOperation loop, Events events) {
   MlirOperation yield = mlirBlockGetTerminator(blockOf(loop, 0));
@@ -108,7 +132,16 @@ static void rebuild(Arena *arena, MlirOperation loop, Events events) {
   }
 }
 
+// Finding a slot costs nothing, and would only be in the way of moves.
+static void hoistSlots(MlirOperation loop) {
+  FOR_EACH_OP (op, blockOf(loop, 0))
+    if (opKind(op) == OpSlot && definingKind(operandOf(op, 1)) == OpRingWait &&
+        isDefinedWithin(operandOf(op, 1), loop))
+      mlirOperationMoveAfter(op, definingOp(operandOf(op, 1)));
+}
+
 static void interleave(Arena *arena, MlirOperation loop) {
+  hoistSlots(loop);
   enum { SpareRegisters = 24, LeastGainPercent = 5 };
   Body body = readBody(arena, loop);
   int64_t registers = consumerRegisters(kernelOf(loop)) - SpareRegisters;
@@ -120,6 +153,7 @@ static void interleave(Arena *arena, MlirOperation loop) {
   best = improve(&body, best, registers);
   if (100 * best.clocks > (100 - LeastGainPercent) * best.serialClocks)
     return;
+  readEarly(&body, registers);
   Events events = {0};
   timeBody(&body, &events);
   rebuild(arena, loop, events);

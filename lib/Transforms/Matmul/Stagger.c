@@ -23,8 +23,6 @@ enum { RegisterBudget = 200 };
 // work, f is the bottleneck, and waiting for a turn only delays it.
 enum { LeastForTurns = 192 };
 
-PassFunction interleaveMmas;
-
 typedef struct {
   Arena *arena;
   MlirOperation loop;
@@ -306,5 +304,5 @@ bool staggerMmas(Pass *pass, MlirOperation kernel) {
     if (planStagger(&s))
       stagger(&s);
   }
-  return interleaveMmas(pass, kernel);
+  return true;
 }

@@ -35,6 +35,13 @@ static bool holds(Order order, const Step *step) {
   return false;
 }
 
+MlirOperation opOfStep(const Step *step) { return step->op; }
+
+void holdResult(Step *read, bool isHeld) {
+  MlirType type = typeOf(resultOf(read->op));
+  read->words = isHeld && isTile(type) ? wordsHeld(type) : 0;
+}
+
 bool mustPrecede(const Step *earlier, const Step *later) {
   return opKind(later->op) == OpYield || holds(later->after, earlier);
 }

@@ -24,6 +24,10 @@ enum { MostTimedMmas = 16 };
 // The loop has no loop or copy in it, and only its own ops take buffers.
 Body readBody(Arena *arena, MlirOperation loop);
 bool takesBuffer(MlirOperation op);
+MlirOperation opOfStep(const Step *step);
+// Whether a read of shared memory counts as taking registers. At first none
+// does, since ptxas reads each word just as it is needed.
+void holdResult(Step *read, bool isHeld);
 // Whether `later` needs `earlier` to stay ahead of it.
 bool mustPrecede(const Step *earlier, const Step *later);
 
