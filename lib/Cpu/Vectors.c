@@ -7,7 +7,9 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { MostLanes = 256 };
+enum { MostLanes = 256, LaneVectors = 5, LaneVectorBytes = 512 };
+
+static MlirValue laneSpace(Builder *b);
 
 int lanesOf(MlirType type) {
   return mlirTypeIsAVector(type) ? mlirShapedTypeGetDimSize(type, 0) : 1;
@@ -67,25 +69,35 @@ MlirValue buildAllTrue(Builder *b, MlirValue mask) {
   return buildCompare(b, CmpEq, bits, buildInt(b, typeOf(bits), -1));
 }
 
+static MlirValue laneAddress(Builder *b, MlirValue vector, MlirValue lane,
+                             MlirType type) {
+  return buildOffset(b, vector,
+                     buildBinaryInt(b, OpMulI, lane, elementBytes(type)));
+}
+
+// The lanes pass through the stack, as no CPU picks one by a run-time number.
 MlirValue buildEachLane(Builder *b, MlirType result, Values arguments,
                         LaneFunction *function, const void *data) {
   if (lanesOf(result) == 1)
     return function(b, arguments, data);
-  Loop loop = beginLoop(b, buildI64(b, 0), buildI64(b, lanesOf(result)), 1,
-                        VALUES(buildZero(b, result)));
-  Arena arena = {0};
-  Values scalars = {0};
-  FOR_EACH (argument, arguments)
-    VEC_PUSH(&arena, scalars,
-             buildNamed(&loop.b, "llvm.extractelement",
-                        elementType(typeOf(*argument)),
-                        VALUES(*argument, loop.counter)));
-  MlirValue lane = function(&loop.b, scalars, data);
-  endLoop(&loop,
-          VALUES(buildNamed(&loop.b, "llvm.insertelement", result,
-                            VALUES(carriedBy(&loop, 0), lane, loop.counter))));
-  arenaFree(&arena);
-  return resultOf(loop.op);
+  assert(arguments.count < LaneVectors &&
+         lanesOf(result) * sizeof(double) <= LaneVectorBytes);
+  MlirValue vectors[LaneVectors], scalars[LaneVectors], space = laneSpace(b);
+  for (intptr_t i = 0; i < arguments.count; i++) {
+    vectors[i] = buildOffsetBy(b, space, (i + 1) * LaneVectorBytes);
+    buildWrite(b, arguments.at[i], vectors[i]);
+  }
+  Loop loop =
+      beginLoop(b, buildI64(b, 0), buildI64(b, lanesOf(result)), 1, NO_VALUES);
+  for (intptr_t i = 0; i < arguments.count; i++) {
+    MlirType type = elementType(typeOf(arguments.at[i]));
+    scalars[i] = buildRead(
+        &loop.b, type, laneAddress(&loop.b, vectors[i], loop.counter, type));
+  }
+  MlirValue lane = function(&loop.b, (Values){scalars, arguments.count}, data);
+  buildWrite(&loop.b, lane, laneAddress(&loop.b, space, loop.counter, result));
+  endLoop(&loop, NO_VALUES);
+  return buildRead(b, result, space);
 }
 
 Loop beginLoop(Builder *b, MlirValue start, MlirValue end, int64_t step,
@@ -165,13 +177,28 @@ static MlirOperation functionOf(Builder *b) {
   return op;
 }
 
-MlirValue buildStackSlot(Builder *b) {
+static MlirValue buildOnStack(Builder *b, MlirType type) {
   Builder start = builderAtStart(blockOf(functionOf(b), 0), b->location);
   MlirValue one = buildI64(&start, 1);
   MlirValue slot =
       buildNamed(&start, "llvm.alloca", addressType(b->context), VALUES(one));
-  setAttr(definingOp(slot), "elem_type", mlirTypeAttrGet(typeOf(one)));
+  setAttr(definingOp(slot), "elem_type", mlirTypeAttrGet(type));
   return slot;
+}
+
+MlirValue buildStackSlot(Builder *b) {
+  return buildOnStack(b, intType(b->context, 64));
+}
+
+// A function has one, so that its frame stays small.
+static MlirValue laneSpace(Builder *b) {
+  MlirType type =
+      mlirLLVMArrayTypeGet(intType(b->context, 64),
+                           LaneVectors * (LaneVectorBytes / sizeof(int64_t)));
+  FOR_EACH_OP (op, blockOf(functionOf(b), 0))
+    if (getAttr(op, "elem_type").ptr == mlirTypeAttrGet(type).ptr)
+      return resultOf(op);
+  return buildOnStack(b, type);
 }
 
 MlirValue buildConstantText(Builder *b, const char *text) {

@@ -176,26 +176,42 @@ FUNCTIONS = {
 }
 
 
-def test_vector_math_is_within_four_units(tilec, device, rng):
+@pytest.mark.parametrize("type_name", ["f32", "f64"])
+def test_vector_math_is_within_four_units(tilec, device, rng, type_name):
+    dtype = DTYPES[type_name]
     lines = [f"    y[{i}] = {name}(x[:])" for i, name in enumerate(FUNCTIONS)]
-    source = "\n".join(["@kernel(grid=(1,))", "def each(x: f32[N], y: f32[F, N]):", *lines])
-    any_bits = rng.integers(0, 2**32, 20000, np.uint32).view(np.float32)
+    header = f"@kernel(grid=(1,))\ndef each(x: {type_name}[N], y: {type_name}[F, N]):"
+    any_bits = rng.integers(0, 256, 80000, np.uint8).view(dtype)
     quarter_turns = np.arange(1, 90000, 7) * np.pi / 2
-    corners = [0, -0.0, 1, -1, 127.99, 128, -126, 88.72, np.inf, -np.inf, np.nan]
+    corners = [0, -0.0, 1, -1, 127.99, 128, -126, 88.72, 709.7, -744, np.inf, -np.inf, np.nan]
     with np.errstate(all="ignore"):
-        x = np.r_[any_bits, quarter_turns, rng.normal(0, 2, 30000), corners].astype(np.float32)
-        y = tilec.run(device, source, x=x, y=poisoned((len(FUNCTIONS), len(x)), "f32"))["y"]
+        x = np.r_[any_bits, quarter_turns, rng.normal(0, 2, 30000), corners].astype(dtype)
+        y = poisoned((len(FUNCTIONS), len(x)), type_name)
+        y = tilec.run(device, "\n".join([header, *lines]), x=x, y=y)["y"]
         for got, (name, function) in zip(y, FUNCTIONS.items(), strict=True):
-            exact = function(x.astype(np.float64))
-            rounded = exact.astype(np.float32)
-            allowed = 4 * np.spacing(np.abs(rounded)).astype(np.float64)
-            if name == "exp":
+            exact = function(x.astype(np.longdouble))
+            rounded = exact.astype(dtype)
+            allowed = 4 * np.spacing(np.abs(rounded))
+            if (name, type_name) == ("exp", "f32"):
                 allowed = (2 + np.abs(x)) * 2.0**-23 * exact
-            if name in ("exp", "exp2"):
+            if name in ("exp", "exp2") and type_name == "f32":
                 allowed[exact < 2.0**-126] = 2.0**-126
             is_right = (np.abs(got - exact) <= allowed) | (got == rounded)
             is_right |= np.isnan(got) & np.isnan(exact)
             assert is_right.all(), f"{name}({x[~is_right][0]}) is {got[~is_right][0]}"
+
+
+def test_powers(tilec, device, rng):
+    source = """
+        @kernel(grid=(N,))
+        def powers(x: f32[N], y: f32[N, N]):
+            y[program_id(0), :] = pow(x[program_id(0)], x[:])
+    """
+    sizes = np.r_[0, 0.5, 1, 2, 3, 1e-40, 2**24, 3e38, np.inf, np.nan, rng.uniform(0, 30, 40)]
+    x = np.r_[sizes, -sizes].astype(np.float32)
+    with np.errstate(all="ignore"):
+        expected = np.power(x[:, None], x, dtype=np.float64).astype(np.float32)
+    assert_same(tilec.run(device, source, x=x, y=poisoned(expected.shape, "f32"))["y"], expected)
 
 
 @pytest.mark.parametrize("other", ["x86-64-v4", "aarch64"])

@@ -3,8 +3,8 @@
 //   math.exp2 %x : vector<8xf32>   ->   floor, 5 multiply-adds, shift, multiply
 //
 // The common functions of f32 are minimax polynomials after a range reduction,
-// within 4 units in the last place, and the same on every CPU. The others, and
-// those of f64, call the C math library for each lane, in f64.
+// within 4 units in the last place, and the same on every CPU. So are exp and
+// log of f64. The others call the C math library for each lane, in f64.
 
 #include "Reals.h"
 
@@ -127,26 +127,40 @@ static MlirValue buildErf(Builder *b, MlirValue x) {
 
 //===--- Logarithms -------------------------------------------------------===//
 
-// For x = 2^e * m, with m within a factor of sqrt(2) from 1, it is
-// e * ofTwo + log(m) * ofTwo / log(2).
+// log(1 + f), where 1 + f is within a factor of sqrt(2) from 1.
+static MlirValue buildLogNearOne(Builder *b, MlirValue f) {
+  if (elementBits(typeOf(f)) == 32)
+    return buildFma(b, product(b, f, f),
+                    POLYNOMIAL(b, f, -0.499999881, 0.333333254, -0.250015825,
+                               0.200019762, -0.166090772, 0.141817793,
+                               -0.132429764, 0.129046902, -0.0762210861),
+                    f);
+  // It is 2 * atanh(s), and 2 * s is f - f * s.
+  MlirValue s = quotient(b, f, shifted(b, f, 2)), square = product(b, s, s);
+  double terms[10];
+  for (int i = 0; i < COUNT_OF(terms); i++)
+    terms[i] = 2.0 / (2 * i + 3);
+  MlirValue rest =
+      product(b, square, buildPolynomial(b, square, terms, COUNT_OF(terms)));
+  return buildFma(b, s, difference(b, rest, f), f);
+}
+
+// For x = 2^e * m, with m near 1, it is e * ofTwo + log(m) * ofTwo / log(2).
 static MlirValue buildLogarithm(Builder *b, MlirValue x, double ofTwo) {
-  enum { RootHalfBits = 0x3f3504f3, FractionBits = 23 };
-  MlirValue isTiny = isBelow(b, x, 0x1p-126);
-  MlirValue bits = bitsOf(b, buildSelect(b, isTiny, scaled(b, x, 0x1p23), x));
+  bool isWide = elementBits(typeOf(x)) == 64;
+  int fraction = isWide ? 52 : 23;
+  MlirValue isTiny = isBelow(b, x, isWide ? 0x1p-1022 : 0x1p-126);
+  MlirValue bits =
+      bitsOf(b, buildSelect(b, isTiny, scaled(b, x, ldexp(1, fraction)), x));
   MlirValue power = buildBinaryInt(
-      b, OpShrSI, buildBinaryInt(b, OpSubI, bits, RootHalfBits), FractionBits);
-  bits = buildBinary(b, OpSubI, bits,
-                     buildBinaryInt(b, OpShlI, power, FractionBits));
-  MlirValue f = shifted(b, floatsOf(b, bits), -1);
-  MlirValue exponent = buildValue(b, OpSIToFP, typeOf(x), VALUES(power));
-  exponent =
-      buildSelect(b, isTiny, shifted(b, exponent, -FractionBits), exponent);
-  MlirValue value =
-      buildFma(b, product(b, f, f),
-               POLYNOMIAL(b, f, -0.499999881, 0.333333254, -0.250015825,
-                          0.200019762, -0.166090772, 0.141817793, -0.132429764,
-                          0.129046902, -0.0762210861),
-               f);
+      b, OpShrSI,
+      buildBinary(b, OpSubI, bits, bitsOf(b, like(b, x, sqrt(0.5)))), fraction);
+  bits =
+      buildBinary(b, OpSubI, bits, buildBinaryInt(b, OpShlI, power, fraction));
+  MlirValue exponent = buildValue(b, OpSIToFP, typeOf(x),
+                                  VALUES(buildResize(b, power, 32, true)));
+  exponent = buildSelect(b, isTiny, shifted(b, exponent, -fraction), exponent);
+  MlirValue value = buildLogNearOne(b, shifted(b, floatsOf(b, bits), -1));
   value = addScaled(b, exponent, ofTwo, scaled(b, value, ofTwo / LN_2));
   MlirValue special =
       buildSelect(b, isExactly(b, x, 0), like(b, x, -INFINITY),
@@ -174,6 +188,67 @@ static MlirValue buildLog1p(Builder *b, MlirValue x) {
   value = buildSelect(b, isBelow(b, buildAbs(b, value), INFINITY),
                       sum(b, value, quotient(b, lost, rounded)), value);
   return buildSelect(b, isExactly(b, x, 0), x, value);
+}
+
+//===--- In f64 -----------------------------------------------------------===//
+
+#define LN_2_LOW 2.3190468138462996e-17 // What an f64 lacks of it.
+
+// 2^whole * exp(rest), for a rest within log(2) / 2 of zero. Two factors reach
+// the subnormals and infinity.
+static MlirValue buildWidePower(Builder *b, MlirValue whole, MlirValue rest) {
+  double terms[14] = {1};
+  for (int i = 1; i < COUNT_OF(terms); i++)
+    terms[i] = terms[i - 1] / i;
+  MlirValue value = buildPolynomial(b, rest, terms, COUNT_OF(terms));
+  MlirValue half = applied(b, "llvm.intr.floor", scaled(b, whole, 0.5));
+  MlirValue halves[] = {half, difference(b, whole, half)};
+  for (int i = 0; i < COUNT_OF(halves); i++)
+    value = product(
+        b, value,
+        floatsOf(b, buildBinaryInt(
+                        b, OpShlI,
+                        bitsOf(b, shifted(b, halves[i], 0x1p52 + 1023)), 52)));
+  return value;
+}
+
+static MlirValue buildWideExp2(Builder *b, MlirValue x) {
+  x = atMostReal(b, atLeastReal(b, x, -1100), 1100);
+  MlirValue whole = applied(b, "llvm.intr.roundeven", x);
+  return buildWidePower(b, whole, scaled(b, difference(b, x, whole), LN_2));
+}
+
+static MlirValue buildWideExp(Builder *b, MlirValue x) {
+  x = atMostReal(b, atLeastReal(b, x, -760), 760);
+  MlirValue whole = applied(b, "llvm.intr.roundeven", scaled(b, x, LOG2_E));
+  return buildWidePower(
+      b, whole, addScaled(b, whole, -LN_2_LOW, addScaled(b, whole, -LN_2, x)));
+}
+
+// In f64, the error of the exponent vanishes in the result's rounding.
+static MlirValue buildPower(Builder *b, MlirValue x, MlirValue y) {
+  MlirType wide = mlirF64TypeGet(b->context);
+  MlirValue size = buildAbs(b, x);
+  MlirValue exponent = product(b, buildAs(b, OpExtF, y, wide),
+                               buildLog2(b, buildAs(b, OpExtF, size, wide)));
+  MlirValue value =
+      buildValue(b, OpTruncF, typeOf(x), VALUES(buildWideExp2(b, exponent)));
+  value = buildSelect(b, isExactly(b, size, 1),
+                      buildSelect(b, isNan(b, y), y, size), value);
+  MlirValue half = scaled(b, y, 0.5);
+  MlirValue isWhole =
+      buildFloatCompare(b, CmpOeq, y, applied(b, "llvm.intr.floor", y));
+  MlirValue isOdd = buildBoth(
+      b, isWhole,
+      buildFloatCompare(b, CmpOne, half, applied(b, "llvm.intr.floor", half)));
+  MlirValue isNegative =
+      buildBoth(b, isBelow(b, x, 0), isAbove(b, x, -INFINITY));
+  value = buildSelect(b, isWhole,
+                      buildSelect(b, isOdd, withSignOf(b, value, x), value),
+                      buildSelect(b, isNegative, like(b, x, NAN), value));
+  return buildSelect(
+      b, buildBinary(b, OpOrI, isExactly(b, y, 0), isExactly(b, x, 1)),
+      like(b, x, 1), value);
 }
 
 //===--- Angles -----------------------------------------------------------===//
@@ -233,6 +308,7 @@ static MlirValue buildCos(Builder *b, MlirValue x) {
 typedef struct {
   const char *name; // An intrinsic of LLVM, or a function of the C library.
   MlirValue (*inSingle)(Builder *b, MlirValue x);
+  MlirValue (*inDouble)(Builder *b, MlirValue x);
 } Expansion;
 
 static const Expansion expansions[OpKindCount] = {
@@ -243,15 +319,15 @@ static const Expansion expansions[OpKindCount] = {
     [OpRoundEven] = {"llvm.intr.roundeven"},
     [OpFma] = {"llvm.intr.fma"},
     [OpSqrt] = {"llvm.intr.sqrt"},
-    [OpExp] = {"exp", buildExp},
-    [OpExp2] = {"exp2", buildExp2},
+    [OpExp] = {"exp", buildExp, buildWideExp},
+    [OpExp2] = {"exp2", buildExp2, buildWideExp2},
     [OpExpM1] = {"expm1", buildExpM1},
     [OpTanh] = {"tanh", buildTanh},
     [OpErf] = {"erf", buildErf},
-    [OpLog] = {"log", buildLog},
-    [OpLog2] = {"log2", buildLog2},
-    [OpLog10] = {"log10", buildLog10},
-    [OpLog1p] = {"log1p", buildLog1p},
+    [OpLog] = {"log", buildLog, buildLog},
+    [OpLog2] = {"log2", buildLog2, buildLog2},
+    [OpLog10] = {"log10", buildLog10, buildLog10},
+    [OpLog1p] = {"log1p", buildLog1p, buildLog1p},
     [OpSin] = {"sin", buildSin},
     [OpCos] = {"cos", buildCos},
     [OpTan] = {"tan"},
@@ -285,9 +361,12 @@ static MlirValue expand(Arena *arena, MlirOperation op) {
     return NO_VALUE;
   if (strchr(expansion->name, '.'))
     return buildNamed(&b, expansion->name, typeOf(x.at[0]), x);
-  return expansion->inSingle && elementBits(typeOf(x.at[0])) == 32
-             ? expansion->inSingle(&b, x.at[0])
-             : buildLibraryCall(&b, expansion->name, x);
+  bool isSingle = elementBits(typeOf(x.at[0])) == 32;
+  if (isSingle && opKind(op) == OpPowF)
+    return buildPower(&b, x.at[0], x.at[1]);
+  if (isSingle ? expansion->inSingle : expansion->inDouble)
+    return (isSingle ? expansion->inSingle : expansion->inDouble)(&b, x.at[0]);
+  return buildLibraryCall(&b, expansion->name, x);
 }
 
 bool expandMath(Pass *pass, MlirOperation module) {
