@@ -17,10 +17,31 @@ static Float8 float8Of(MlirType type) {
 
 static MlirType f32Type(Lowering *l) { return mlirF32TypeGet(l->b.context); }
 
+// The vector of two whose second element `x` is, or null.
+static MlirValue pairEndingIn(MlirValue x) {
+  MlirOperation op = definingOp(x);
+  int64_t half;
+  if (!op.ptr || strcmp(opName(op), "llvm.extractelement") != 0 ||
+      !constantInt(operandOf(op, 1), &half) || half != 1 ||
+      mlirShapedTypeGetDimSize(typeOf(operandOf(op, 0)), 0) != 2)
+    return NO_VALUE;
+  return operandOf(op, 0);
+}
+
+// A bf16 in the high half of a word becomes an f32 by one mask. ptxas would
+// move it to the low half first, and then shift it back.
+static MlirValue widenHighHalf(Lowering *l, MlirValue pair) {
+  MlirValue word = buildBitcast(&l->b, pair, l->i32);
+  return buildBitcast(&l->b, buildBinaryInt(&l->b, OpAndI, word, 0xFFFF0000),
+                      f32Type(l));
+}
+
 static MlirValue convertFloat(Lowering *l, MlirValue x, MlirType to) {
   MlirType from = typeOf(x);
   if (mlirTypeEqual(from, to))
     return x;
+  if (mlirTypeIsABF16(from) && mlirTypeIsAF32(to) && pairEndingIn(x).ptr)
+    return widenHighHalf(l, pairEndingIn(x));
   if (elementBits(from) == elementBits(to))
     return convertFloat(l, convertFloat(l, x, f32Type(l)), to);
   return buildValue(&l->b,
