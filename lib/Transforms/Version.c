@@ -18,14 +18,28 @@
 #include "tilec/Analysis/Memory.h"
 #include "tilec/Support/Bits.h"
 
-static int64_t largestMultiplier(MlirValue value) {
+// The largest constant that a program's number is multiplied by.
+// One axis of a grid often numbers several, which divisions take apart. Such a
+// grid is long, so then only factors that leave it millions of programs count.
+static int64_t largestMultiplier(Arena *arena, MlirValue id) {
+  enum { MostForId = 1 << 16, MostForPart = 1 << 8 };
   int64_t largest = 1, factor;
-  FOR_EACH_USE (use, value) {
-    MlirOperation user = mlirOpOperandGetOwner(use);
-    if (opKind(user) == OpMulI && constantInt(operandOf(user, 1), &factor) &&
-        factor > 0 && factor <= 1 << 16)
-      largest = maxInt(largest, factor);
-  }
+  Values parts = {0};
+  Map seen = {arena};
+  VEC_PUSH(arena, parts, id);
+  for (intptr_t i = 0; i < parts.count; i++)
+    FOR_EACH_USE (use, parts.at[i]) {
+      MlirOperation user = mlirOpOperandGetOwner(use);
+      OpKind kind = opKind(user);
+      if (kind == OpMulI && constantInt(operandOf(user, 1), &factor) &&
+          factor <= (i ? MostForPart : MostForId))
+        largest = maxInt(largest, factor);
+      if ((kind == OpSelect || isIntDivision(kind)) &&
+          !mapGet(&seen, user.ptr)) {
+        mapSet(&seen, user.ptr, user.ptr);
+        VEC_PUSH(arena, parts, resultOf(user));
+      }
+    }
   return largest;
 }
 
@@ -41,7 +55,8 @@ static void limitGrid(Pass *pass, MlirOperation kernel) {
   Ops ids = nestedOpsOfKind(pass->arena, kernel, OpProgramId);
   FOR_EACH (id, ids) {
     int64_t *limit = &limits[getIntAttr(*id, "axis", 0)];
-    *limit = minInt(*limit, SMALL_LIMIT / largestMultiplier(resultOf(*id)));
+    *limit = minInt(*limit, SMALL_LIMIT /
+                                largestMultiplier(pass->arena, resultOf(*id)));
   }
   limits[0] = minInt(limits[0] * getIntAttr(kernel, AttrPack, 1), INT32_MAX);
   // An axis that no program asks for is likely to have one program.
