@@ -281,6 +281,35 @@ static bool fillsRing(MlirOperation op) {
   return false;
 }
 
+// Whether the index is the loop's counter plus what the loop does not change.
+static bool followsCounter(MlirValue index, MlirOperation loop) {
+  MlirOperation op = definingOp(index);
+  OpKind kind = opKind(op);
+  if (kind != OpAddI && kind != OpSubI && !hasTrait(kind, TraitResizes))
+    return sameValue(index, mlirBlockGetArgument(blockOf(loop, 0), 0));
+  MlirValue first = operandOf(op, 0),
+            last = operandOf(op, mlirOperationGetNumOperands(op) - 1);
+  if (!isDefinedWithin(first, loop))
+    return followsCounter(last, loop);
+  return (sameValue(first, last) || !isDefinedWithin(last, loop)) &&
+         followsCounter(first, loop);
+}
+
+// A window that slides, as a filter's does, mostly reads what it has just read.
+static bool overlapsItsLast(MlirOperation load, MlirOperation loop) {
+  Access access = accessOf(load);
+  int64_t step;
+  if (!isBlockAccess(&access) || isDefinedWithin(access.memory, loop) ||
+      !constantInt(operandOf(loop, 2), &step))
+    return false;
+  for (int i = 0; i < access.rank; i++)
+    if (isDefinedWithin(access.index[i], loop) &&
+        (access.step[i] < 0 || !followsCounter(access.index[i], loop) ||
+         step >= shapeOf(access.type).dim[access.step[i]] / 2))
+      return false;
+  return true;
+}
+
 static Prefetches planPrefetches(Arena *arena, MlirOperation loop) {
   int64_t limit = targetOf(loop)->limits.registers / (warpsOf(loop) * WarpSize);
   int64_t needed = estimateRegisters(arena, loop);
@@ -303,7 +332,8 @@ static Prefetches planPrefetches(Arena *arena, MlirOperation loop) {
         !earlyReadObstacle(arena, operandOf(op, 0), loop)) {
       room -= wordsOf(resultOf(op));
       VEC_PUSH(arena, plan.early, op);
-    } else if (isAlone && isTile(typeOf(resultOf(op)))) {
+    } else if (isAlone && isTile(typeOf(resultOf(op))) &&
+               !overlapsItsLast(op, loop)) {
       VEC_PUSH(arena, plan.asked, op);
     }
   }
