@@ -7,6 +7,7 @@
 // larger, so a tile is converted only where two choices conflict.
 
 #include "LayoutClasses.h"
+#include "OuterProducts.h"
 #include "Tiles.h"
 
 #include "tilec/Dialect/Plan.h"
@@ -402,6 +403,39 @@ static void chooseForUnpacking(LayoutChoice *choice, Unpacking unpacking) {
   choose(choice, class, reshapeLayout(&layout, class->shape));
 }
 
+// The layout in which a broadcast moves no data: the threads that repeat its
+// source take the new bits. False if some would still repeat each other.
+static bool followBroadcast(const Layout *source, Shape shape, Layout *layout) {
+  uint32_t kept = 0;
+  for (int axis = 0; axis < shape.rank; axis++)
+    kept |= source->shape.dim[axis] > 1 ? axisMask(shape, axis) : 0;
+  uint32_t added = (elementCount(shape) - 1) & ~kept;
+  *layout = (Layout){shape, source->threadBits};
+  for (int i = 0; i < source->threadBits; i++) {
+    layout->thread[i] = source->thread[i] ? spreadBits(source->thread[i], kept)
+                                          : lowestBit(added);
+    added &= ~layout->thread[i];
+  }
+  return !replicaMask(layout);
+}
+
+// A class that is never in memory has nothing to coalesce. If it is made from a
+// tile that has a layout, as `join` is after `split`, it keeps that one.
+static Layout layoutForClass(const LayoutChoice *choice, const Class *class) {
+  if (class->accesses.count)
+    return coalesceClass(choice, class);
+  if (isOuterProduct(class->shape, class->shapeOps))
+    return outerProductLayout(class->shape, class->shapeOps, choice->warps);
+  FOR_EACH (op, class->shapeOps) {
+    const Class *source = classOf(choice, operandOf(*op, 0));
+    Layout layout;
+    if (opKind(*op) == OpBroadcast && source->isChosen &&
+        followBroadcast(&source->layout, class->shape, &layout))
+      return layout;
+  }
+  return coalesceClass(choice, class);
+}
+
 static int largestFirst(const void *a, const void *b) {
   const Class *x = *(Class *const *)a, *y = *(Class *const *)b;
   int64_t xSize = elementCount(x->shape), ySize = elementCount(y->shape);
@@ -450,7 +484,7 @@ LayoutChoice chooseLayouts(Pass *pass, MlirOperation kernel) {
     qsort(classes.at, classes.count, sizeof(Class *), largestFirst);
   FOR_EACH (class, classes)
     if (!(*class)->merged && !(*class)->isChosen)
-      choose(&choice, *class, coalesceClass(&choice, *class));
+      choose(&choice, *class, layoutForClass(&choice, *class));
   return choice;
 }
 

@@ -2,8 +2,8 @@
 
 import math
 
-from .elements import BOOL, Element, computed, summed
-from .forms import EXACT, loose_value, narrower_shape, tame, value_form
+from .elements import BOOL, I32, Element, computed, summed
+from .forms import EXACT, loose_value, narrower_shape, tame, value, value_form
 from .kernel import Kernel, Shape, Size, Value, count, is_static, shape_text
 
 
@@ -73,3 +73,38 @@ def reduction(k: Kernel, shape: Shape, element: Element) -> Value:
     if a.element.is_float:
         a = tame(k, a, EXACT // terms)
     return k.let(f"sum({a}{where})", shape, summed(a.element), a.bound * terms)
+
+
+def _pairable(k: Kernel, shape: Shape) -> list[Size]:
+    return reducible(k, shape) if len(shape) in (1, 2) else []
+
+
+@value_form(lambda k, shape: 1.5 * bool(_pairable(k, shape)))
+def outer_product(k: Kernel, shape: Shape, element: Element) -> Value:
+    """Every pair of elements of two small tiles, as in distances, and then a reduction."""
+    size = k.choose.pick("size", _pairable(k, shape))
+    axis = k.choose.between("axis", 0, len(shape))
+    whole = (*shape[:axis], size, *shape[axis:])
+    a, b = (
+        value(k, (*whole[:lacking], 1, *whole[lacking + 1 :]), I32)
+        for lacking in k.choose.order("order", len(whole))[:2]
+    )
+    function = k.choose.pick("function", ["sum", "max", "min"])
+    return k.let(f"{function}({a} - {b}, {axis})", shape, I32)
+
+
+def _paired_steps(shape: Shape) -> list[int]:
+    last = int(shape[-1]) if shape and is_static(shape) else 1
+    return [step for step in (1, 2, 4, 8, 16, 32, 64) if last % (2 * step) == 0]
+
+
+@value_form(lambda k, shape: 1.5 * bool(_paired_steps(shape)))
+def butterfly(k: Kernel, shape: Shape, element: Element) -> Value:
+    """A step of a fast transform: `split` and then `join`, on any bit of the last axis."""
+    step = k.choose.pick("step", _paired_steps(shape))
+    a = value(k, shape, I32)
+    halves = count(shape) // (2 * step), step
+    pairs = k.let(f"permute(reshape({a}, (-1, 2, {step})), (0, 2, 1))", (*halves, 2), I32)
+    low, high = f"split({pairs})[0]", f"split({pairs})[1]"
+    mixed = f"permute(join({low} + {high}, {low} - {high}), (0, 2, 1))"
+    return k.let(f"reshape({mixed}, {shape_text(shape)})", shape, I32)

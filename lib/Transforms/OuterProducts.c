@@ -1,0 +1,80 @@
+#include "OuterProducts.h"
+
+#include "tilec/Analysis/Memory.h"
+#include "tilec/Support/Bits.h"
+
+// The index bits that a broadcast adds, or that a reduction removes.
+static uint32_t changedBits(Shape shape, MlirOperation op) {
+  if (opKind(op) != OpBroadcast)
+    return axisMask(shape, getIntAttr(op, "axis", 0));
+  uint32_t bits = 0;
+  for (int axis = 0; axis < shape.rank; axis++)
+    if (valueShape(operandOf(op, 0)).dim[axis] == 1)
+      bits |= axisMask(shape, axis);
+  return bits;
+}
+
+bool isOuterProduct(Shape shape, Ops shapeOps) {
+  uint32_t inAll = UINT32_MAX;
+  bool isReduced = false;
+  FOR_EACH (op, shapeOps) {
+    if (opKind(*op) == OpBroadcast)
+      inAll &= changedBits(shape, *op);
+    else if (hasTrait(opKind(*op), TraitReduces))
+      isReduced = true;
+    else
+      return false;
+  }
+  return isReduced && !inAll;
+}
+
+// What a thread pays beside its pairs: the elements that it loads, its partial
+// results, and a shuffle of each for every thread bit that a reduction crosses.
+static int64_t overhead(Shape shape, Ops shapeOps, uint32_t threadBits) {
+  uint32_t held = (elementCount(shape) - 1) & ~threadBits;
+  int64_t total = 0;
+  FOR_EACH (op, shapeOps) {
+    uint32_t changed = changedBits(shape, *op);
+    int crossings =
+        opKind(*op) == OpBroadcast ? 0 : countBits(changed & threadBits);
+    total += (int64_t)(1 + crossings) << countBits(held & ~changed);
+  }
+  return total;
+}
+
+// Halves each thread's block along the best axis, once for each thread bit. A
+// block keeps its lowest bits longest, so that its sources move as vectors.
+static uint32_t shareAmongThreads(Shape shape, Ops shapeOps, int threadBits) {
+  enum { Run = WidestAccess / sizeof(float) };
+  uint32_t taken = 0;
+  while (threadBits--) {
+    uint32_t best = 0;
+    for (int axis = 0; axis < shape.rank; axis++) {
+      uint32_t left = axisMask(shape, axis) & ~taken;
+      uint32_t beyond = left & ~runMask(shape, axis, Run);
+      uint32_t bit = beyond ? lowestBit(beyond)
+                     : left ? 1u << floorLog2(left)
+                            : 0;
+      if (bit && (!best || overhead(shape, shapeOps, taken | bit) <
+                               overhead(shape, shapeOps, taken | best)))
+        best = bit;
+    }
+    taken |= best;
+  }
+  return taken;
+}
+
+Layout outerProductLayout(Shape shape, Ops shapeOps, int warps) {
+  Layout layout = {shape, LaneBits + floorLog2(warps)};
+  uint32_t taken = shareAmongThreads(shape, shapeOps, layout.threadBits);
+  uint32_t reduced = 0;
+  FOR_EACH (op, shapeOps)
+    if (opKind(*op) != OpBroadcast)
+      reduced |= changedBits(shape, *op);
+  // Lanes take the bits that are reduced, since a shuffle needs no barrier.
+  for (int i = 0; i < layout.threadBits; i++) {
+    layout.thread[i] = lowestBit(taken & reduced ? taken & reduced : taken);
+    taken &= ~layout.thread[i];
+  }
+  return layout;
+}
