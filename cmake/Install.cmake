@@ -21,6 +21,8 @@ install(TARGETS TilecPlugin EXPORT tilecTargets INCLUDES DESTINATION ${pluginHea
 install(DIRECTORY ${PROJECT_BINARY_DIR}/lib/Plugins/include/ DESTINATION ${pluginHeaders})
 install(FILES CHANGELOG.md LICENSE README.md TYPE DOC)
 install(DIRECTORY docs TYPE DOC)
+# The compiler holds its own copy of the kernels. These are to read and adapt.
+install(DIRECTORY library TYPE DOC)
 install(DIRECTORY examples/embed examples/pass DESTINATION ${CMAKE_INSTALL_DOCDIR}/examples
         PATTERN "build*" EXCLUDE)
 install(DIRECTORY examples/ DESTINATION ${CMAKE_INSTALL_DOCDIR}/examples

@@ -76,11 +76,7 @@ CompileInput startImports(Imports *imports, const Request *request) {
   *imports = (Imports){request};
   pthread_mutex_init(&imports->lock, NULL);
   CompileInput input = request->input;
-  if (isTritonFile(input.fileName)) {
-    input.triton.loadModule = loadImport;
-    input.triton.ask = askAndRecord;
-    input.triton.loaderData = imports;
-  }
+  input.importing = (Importing){loadImport, askAndRecord, imports};
   return input;
 }
 

@@ -44,8 +44,8 @@ static const struct {
     {"num-warps", offsetof(Given, warps), Both | Keyed | TritonOnly},
     {"num-stages", offsetof(Given, stages), Both | Keyed | TritonOnly},
     {"fp-fusion", offsetof(Given, fusion), Both | Keyed | TritonOnly},
-    {"import-files", offsetof(Given, search), Both | Keyed | TritonOnly},
-    {"import-folder", offsetof(Given, imports), Both | TritonOnly},
+    {"import-files", offsetof(Given, search), Both | Keyed},
+    {"import-folder", offsetof(Given, imports), Both},
     {"toolkit-folder", offsetof(Given, toolkit), Both},
     {"cache-folder", offsetof(Given, cacheFolder), Both},
     {"cache-size", offsetof(Given, cacheSize), Both},
@@ -213,7 +213,7 @@ static TilecStatus readOptions(Session *session, const Arguments *arguments,
   TRY(readNumber(session, "the option 'num-stages'", lastOf(given.stages), "",
                  &stages));
   CompileInput *input = &request->input;
-  input->kernel = lastOf(given.kernel);
+  input->kernels = allOf(given.kernel);
   input->definitions = allOf(given.define);
   input->switches = allOf(given.switches);
   input->toolkitFolders = allOf(given.toolkit);

@@ -1,2 +1,2 @@
-tilec_library(TilecExplain TilecAnalysis TilecInterpreter TilecRuntime
-              TilecTarget)
+tilec_library(TilecExplain TilecAnalysis TilecFrontend TilecInterpreter
+              TilecRuntime TilecTarget)

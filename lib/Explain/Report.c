@@ -1,6 +1,7 @@
 // Report.c: an explanation as text.
 #include "Advice.h"
 
+#include "tilec/Frontend/Frontend.h"
 #include "tilec/Support/Bits.h"
 #include "tilec/Support/File.h"
 
@@ -19,8 +20,9 @@ DiagnosticLog readSourceFile(Arena *arena, const char *path) {
   enum { MaxBytes = 16 << 20 };
   Text source = {0}, ignored = {0};
   struct stat status;
-  DiagnosticLog file = {path};
-  if (!stat(path, &status) && S_ISREG(status.st_mode) &&
+  ModuleSource embedded = libraryFile(arena, path);
+  DiagnosticLog file = {path, embedded.source, embedded.sourceLength};
+  if (!file.source && !stat(path, &status) && S_ISREG(status.st_mode) &&
       readFile(path, MaxBytes, &source, &ignored)) {
     file.sourceLength = source.length;
     file.source = textToArena(&source, arena);

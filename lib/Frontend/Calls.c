@@ -4,6 +4,7 @@
 #include "Graph/Graph.h"
 #include "Python/Python.h"
 #include "Syntax/Parser.h"
+#include "TileRules.h"
 
 #include <assert.h>
 #include <string.h>
@@ -119,9 +120,10 @@ static void bindWritten(Lowering *l, Binder *binder, const Expr *call,
 }
 
 // Defaults see the file's names, not the caller's.
-const Value *lowerDefault(Lowering *l, const Expr *initial) {
+static const Value *lowerDefault(Lowering *l, const Function *function,
+                                 const Expr *initial) {
   Frame *caller = l->frame;
-  l->frame = &l->file;
+  l->frame = homeFrame(l, function);
   const Value *value = lowerExpr(l, initial);
   l->frame = caller;
   return value;
@@ -159,8 +161,9 @@ static const Value **bindArguments(Lowering *l, Given given,
     else if (parameter->isVariadic)
       binder.at[i] = compoundValue(l, ValueTuple, binder.extra);
     else if (!binder.at[i] && parameter->initial)
-      binder.at[i] = helper->closure ? defaultOf(l, helper, i)
-                                     : lowerDefault(l, parameter->initial);
+      binder.at[i] = helper->closure
+                         ? defaultOf(l, helper, i)
+                         : lowerDefault(l, callee, parameter->initial);
     else if (!binder.at[i])
       fail(l, "%s needs the argument '%s'", callee->name, parameter->name);
   }
@@ -248,7 +251,7 @@ static const Value *callMethod(Lowering *l, const Expr *call) {
   const Expr *attribute = call->call.callee;
   const Expr *base = attribute->attribute.base;
   if (isNameExpr(base, "libdevice") && !valueIn(l->frame, base->name) &&
-      !valueIn(&l->file, base->name))
+      !valueIn(fileFrame(l), base->name))
     return applyBuiltin(l, (Given){.written = call},
                         libdeviceNamed(l, attribute->attribute.name), NULL);
   const Value *receiver = lowerExpr(l, base);
@@ -308,12 +311,15 @@ static const Value *apply(Lowering *l, Given given, const Value *callee) {
 }
 
 const Value *lowerCall(Lowering *l, const Expr *call) {
+  const Expr *callee = call->call.callee;
+  bool isMethod = !l->language->syntax.member && callee->kind == ExprAttribute;
+  if (isMethod && moduleNamedBy(l, callee->attribute.base))
+    return apply(l, (Given){.written = call}, lowerExpr(l, callee));
   const Value *view = l->graph ? lowerViewBuiltin(l, call) : NULL;
   if (view)
     return view;
-  if (!l->language->syntax.member && call->call.callee->kind == ExprAttribute)
-    return callMethod(l, call);
-  return apply(l, (Given){.written = call}, lowerExpr(l, call->call.callee));
+  return isMethod ? callMethod(l, call)
+                  : apply(l, (Given){.written = call}, lowerExpr(l, callee));
 }
 
 const Value *callValue(Lowering *l, const Value *callee, Items arguments) {

@@ -71,6 +71,10 @@ void checkDefinitionsUsed(Lowering *l) {
     Suggestion suggestion = {definition->name};
     FOR_EACH (name, l->definable)
       suggest(&suggestion, *name);
+    FOR_EACH (name, l->definable) // An imported file's is FILE.NAME.
+      if (strchr(*name, '.') &&
+          !strcmp(strchr(*name, '.') + 1, definition->name))
+        suggestion.best = *name;
     l->definition = definition;
     fail(l, "there is no constant or dimension '%s'%s", definition->name,
          suggestionText(l, &suggestion));
@@ -103,7 +107,7 @@ static Items lowerChoices(Lowering *l, const Expr *call) {
 static bool isTuneCall(const Lowering *l, const Expr *expr) {
   return expr && expr->kind == ExprCall &&
          isNameExpr(expr->call.callee, "tune") &&
-         !valueIn(&l->file, expr->call.callee->name);
+         !valueIn(fileFrame(l), expr->call.callee->name);
 }
 
 Items bindConstant(Lowering *l, const Parameter *parameter) {

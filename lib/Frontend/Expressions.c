@@ -1,6 +1,7 @@
 // Expressions.c: the value of each kind of expression.
 #include "Graph/Graph.h"
 #include "Python/Python.h"
+#include "TileRules.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -144,6 +145,8 @@ static const Value *lowerAttribute(Lowering *l, const Expr *expr) {
   Name name = expr->attribute.name;
   if (l->language->syntax.member)
     return l->language->syntax.member(l, base, name);
+  if (base->kind == ValueNamespace)
+    return memberOfModule(l, base->source, name);
   Suggestion suggestion = {name};
   if (isNumeric(base) || base->kind == ValueView ||
       base->kind == ValuePointer) {

@@ -42,6 +42,9 @@ static bool run(MlirContext context, const FrontendOptions *options, Job *job,
       .fileName = stringRef(options->fileName),
       .language = languageOf(options->fileName),
       .triton = options->triton,
+      .importing = options->importing,
+      .importedFiles = {&arena},
+      .importedSource = options->importedSource,
       .printed = options->printed,
       .roundings = options->roundings
                        ? &(RoundingNotes){options->roundings, .views = {&arena}}

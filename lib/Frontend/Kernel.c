@@ -11,15 +11,20 @@
 
 #include <inttypes.h>
 
-void defineFunction(Lowering *l, const Function *function) {
+void defineFunction(Lowering *l, const Function *written) {
   if (l->frame->function)
     failUnsupported(l, "a nested function");
+  Function *function = ARENA_NEW(l->arena, Function);
+  *function = *written;
+  function->home = l->frame->scope;
   l->position = function->position;
   checkParameters(l, function);
-  const Value *old = valueIn(&l->file, function->name);
+  const Value *old = valueIn(l->frame, function->name);
   if (old && (old->kind == ValueKernel || old->kind == ValueHelper))
     fail(l, "'%s' is already defined on line %d", function->name,
-         old->function->position.line);
+         old->function->home == function->home
+             ? old->function->position.line
+             : variableNamed(l, function->name)->firstLine);
   FOR_EACH (item, function->decorators) {
     const Expr *decorator = *item, *name = decorator->kind == ExprCall
                                                ? decorator->call.callee
@@ -35,7 +40,8 @@ void defineFunction(Lowering *l, const Function *function) {
       fail(l, "@kernel needs a grid, as in @kernel(grid=(M,))");
     if (item != function->decorators.at)
       fail(l, "a kernel has one @kernel");
-    VEC_PUSH(l->arena, l->kernels, function);
+    if (!function->home)
+      VEC_PUSH(l->arena, l->kernels, function);
   }
   ValueKind kind = function->decorators.count ? ValueKernel : ValueHelper;
   setVariable(l, variableNamed(l, function->name),
@@ -60,7 +66,8 @@ static Element parameterElement(Lowering *l, const Expr *expr) {
     fail(l, "a parameter needs a type with a width, such as %s",
          *expr->name == 'i' ? "i64" : "f32");
   if (expr->kind == ExprName && !valueIn(l->frame, expr->name) &&
-      !valueIn(&l->file, expr->name) && !valueIn(&l->builtins, expr->name)) {
+      !valueIn(fileFrame(l), expr->name) &&
+      !valueIn(&l->builtins, expr->name)) {
     Suggestion suggestion = {expr->name};
     suggest(&suggestion, "const");
     suggest(&suggestion, "ptr");
@@ -163,7 +170,7 @@ static void declareDimensions(Lowering *l, Signature *signature,
     fail(l, "a view has from 1 to %d axes", MaxViewRank);
   for (int axis = 0; axis < sizes.count; axis++) {
     Name name = sizes.at[axis]->kind == ExprName ? sizes.at[axis]->name : NULL;
-    if (!name || valueIn(l->frame, name) || valueIn(&l->file, name))
+    if (!name || valueIn(l->frame, name) || valueIn(fileFrame(l), name))
       continue;
     const Value *fixed = definedValue(l, name, NULL);
     if (fixed)

@@ -13,7 +13,9 @@ static const Language languages[] = {
         {
             .fileEnding = ".tile",
             .file = {openTileFile, lowerFile, listTileTunables},
-            .syntax = {.lookUp = lookUpInTile, .topLevelSetsConstants = true},
+            .syntax = {.lookUp = lookUpInTile,
+                       .otherStatement = lowerTileStatement,
+                       .topLevelSetsConstants = true},
             .types = {.ownElement = tileElement,
                       .commonElement = tileCommonElement,
                       .counterElement = tileCounterElement,

@@ -29,8 +29,9 @@ static void report(Lowering *l, Failure failure) {
   flushPrints(l);
   SourcePlace place = placeOf(failure.location);
   const Scope *module =
-      l->host && place.file && strcmp(place.file, l->fileName.data) != 0
-          ? mapGet(&l->host->modules, internName(l->names, place.file))
+      place.file && strcmp(place.file, l->fileName.data) != 0
+          ? mapGet(l->host ? &l->host->modules : &l->importedFiles,
+                   internName(l->names, place.file))
           : NULL;
   Text quote = {0};
   if (module)

@@ -71,8 +71,9 @@ struct Frame {
   // sets the first, `break` the first two, and `return` all three.
   Variable skips, stops, returned, result;
 
-  // The rest are for Python source, where modules and classes have frames too.
-  Scope *scope;     // The module.
+  Scope *scope; // The module; null in a .tile file, unless it is imported.
+
+  // The rest are for Python source, where classes have frames too.
   Frame *enclosing; // Where its other names are bound; null for a module.
   bool isHost;      // Python's own rules hold, as outside @triton.jit.
   bool isClass, bindsLocals, takesDefinitions;
@@ -103,6 +104,7 @@ typedef struct {
   Position replacedAt;
 } Kernel;
 
+typedef VEC(const Function *) FunctionList;
 typedef struct RoundingNotes RoundingNotes;
 typedef struct GraphFile GraphFile;
 typedef struct GraphBody GraphBody;
@@ -115,6 +117,7 @@ struct Lowering {
   MlirStringRef fileName;
   const Language *language;
   TritonCall triton;
+  Importing importing;
   bool skipsAsserts;         // As Triton does, unless it is debugging.
   const Value *dotPrecision; // Null, or Triton's default input_precision.
   jmp_buf failure;
@@ -132,7 +135,9 @@ struct Lowering {
   VEC(const Definition *) definitions;
   Map definitionsByName;
   VEC(Name) definable; // The names that -D could have set.
-  VEC(const Function *) kernels;
+  FunctionList kernels;
+  Map importedFiles; // The Scopes of .tile files, by their names.
+  Text *importedSource;
   Map signatures; // From a built-in's signature to its syntax tree.
   Host *host;     // Null unless the source is Python.
   Kernel kernel;
@@ -203,6 +208,10 @@ void discardBlock(MlirBlock block);
 //===--- Scope.c: variables -----------------------------------------------===//
 
 void startFrame(Lowering *l, Frame *frame, const Function *function);
+// In the tile language, the top level of the file whose code is running.
+const Frame *fileFrame(const Lowering *l);
+// That of the file which defines the function.
+Frame *homeFrame(Lowering *l, const Function *function);
 // The frame's variable of that name, which is made if need be.
 Variable *variableIn(Lowering *l, Frame *frame, Name name);
 // Likewise, in the current frame.
@@ -361,7 +370,6 @@ const Value **bindValues(Lowering *l, const Value *helper, Items arguments,
 const Value *inlineHelper(Lowering *l, const Value *helper,
                           const Value **arguments);
 // The default of a parameter of a .tile file's function, or of a built-in.
-const Value *lowerDefault(Lowering *l, const Expr *initial);
 void checkParameters(Lowering *l, const Function *function);
 
 typedef struct {

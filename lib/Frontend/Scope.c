@@ -3,11 +3,21 @@
 #include "Python/Python.h"
 
 void startFrame(Lowering *l, Frame *frame, const Function *function) {
-  *frame = (Frame){.byName = {l->arena}, .function = function};
+  *frame = (Frame){.byName = {l->arena},
+                   .function = function,
+                   .scope = function ? function->home : NULL};
   frame->skips.value = frame->stops.value = frame->returned.value = &falseValue;
   frame->skips.frame = frame->stops.frame = frame->returned.frame =
       frame->result.frame = frame;
   l->frame = frame;
+}
+
+const Frame *fileFrame(const Lowering *l) {
+  return l->frame->scope ? l->frame->scope->names : &l->file;
+}
+
+Frame *homeFrame(Lowering *l, const Function *function) {
+  return function->home ? function->home->names : &l->file;
 }
 
 Variable *variableIn(Lowering *l, Frame *frame, Name name) {

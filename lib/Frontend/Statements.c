@@ -1,11 +1,20 @@
 // Statements.c: lists of statements, and those that hold no block.
 #include "Python/Python.h"
 
+// An imported file's constants are its own, so -D must say whose it means.
+static Name definableName(Lowering *l, Name name) {
+  const Scope *module = l->frame->scope;
+  return module ? internName(l->names,
+                             arenaFormat(l->arena, "%s.%s", module->name, name))
+                : name;
+}
+
 static void assignName(Lowering *l, Name name, const Value *value) {
   bool isFiles =
       l->language->syntax.topLevelSetsConstants && !l->frame->function;
-  const Value *defined =
-      isFiles && !l->frame->loop ? definedValue(l, name, value) : NULL;
+  const Value *defined = isFiles && !l->frame->loop
+                             ? definedValue(l, definableName(l, name), value)
+                             : NULL;
   value = defined ? defined : value;
   Variable *variable = variableNamed(l, name);
   const Value *old = variable->value;
@@ -194,9 +203,6 @@ bool lowerSharedStatement(Lowering *l, const Stmt *stmt, Stmts rest,
   case StmtPass:
     break;
   default:
-    if (stmt->kind == StmtImport)
-      fail(l, "'import' is not part of the tile language; Triton source needs "
-              "a name that ends in .py");
     failUnsupported(l, stmt->construct);
   }
   return false;

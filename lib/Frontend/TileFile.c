@@ -5,20 +5,55 @@
 
 #include <string.h>
 
-static void keepOnlyKernel(Lowering *l, const char *name) {
+// An imported kernel is exported under the name that this file gave it.
+static const Function *kernelBoundTo(Lowering *l, const Variable *variable) {
+  const Value *value = variable->value;
+  if (!value || value->kind != ValueKernel)
+    return NULL;
+  if (value->function->name == variable->name)
+    return value->function;
+  Function *renamed = ARENA_NEW(l->arena, Function);
+  *renamed = *value->function;
+  renamed->name = variable->name;
+  return renamed;
+}
+
+static const Function *kernelNamed(Lowering *l, FunctionList offered,
+                                   const char *name) {
   Suggestion suggestion = {name};
-  FOR_EACH (kernel, l->kernels) {
-    if (!strcmp((*kernel)->name, name)) {
-      l->kernels.at = kernel;
-      l->kernels.count = 1;
-      return;
-    }
-  }
-  FOR_EACH (kernel, l->kernels)
+  FOR_EACH (kernel, offered) {
+    if (!strcmp((*kernel)->name, name))
+      return *kernel;
     suggest(&suggestion, (*kernel)->name);
-  if (l->kernels.count == 1)
-    suggestion.best = l->kernels.at[0]->name;
+  }
+  if (offered.count == 1)
+    suggestion.best = offered.at[0]->name;
   fail(l, "there is no kernel '%s'%s", name, suggestionText(l, &suggestion));
+}
+
+// Those that are named; or else the file's own; or else those that it imports.
+static void chooseKernels(Lowering *l, Strings names) {
+  FunctionList own = l->kernels, offered = {0};
+  FOR_EACH (kernel, own)
+    VEC_PUSH(l->arena, offered, *kernel);
+  FOR_EACH (variable, l->file.variables) {
+    const Function *kernel = kernelBoundTo(l, *variable);
+    if (kernel && kernel->home)
+      VEC_PUSH(l->arena, offered, kernel);
+  }
+  if (!offered.count)
+    fail(l, "the file has no kernel; mark one with @kernel(grid=...)");
+  if (!names.count) {
+    l->kernels = own.count ? own : offered;
+    return;
+  }
+  Map isNamed = {l->arena};
+  FOR_EACH (name, names)
+    mapSet(&isNamed, kernelNamed(l, offered, *name), *name);
+  l->kernels = (FunctionList){0};
+  FOR_EACH (kernel, offered)
+    if (mapGet(&isNamed, *kernel))
+      VEC_PUSH(l->arena, l->kernels, *kernel);
 }
 
 // What the top level emits is thrown away.
@@ -30,21 +65,23 @@ static void refuseEffects(Lowering *l) {
                              mlirOperationGetLocation(op)});
 }
 
-void openTileFile(Lowering *l, const FrontendOptions *options) {
+void runTopLevel(Lowering *l, ModuleSource text) {
   Stmts file = {0};
   SyntaxError error;
-  if (!parseFile(l->names, options->source, options->sourceLength, false, &file,
+  if (!parseFile(l->names, text.source, text.sourceLength, false, &file,
                  &error)) {
     l->position = error.position;
     fail(l, "%s", error.message);
   }
   lowerStatements(l, file, EndsNothing);
+}
+
+void openTileFile(Lowering *l, const FrontendOptions *options) {
+  runTopLevel(l, (ModuleSource){options->fileName, options->source,
+                                options->sourceLength});
   refuseEffects(l);
   l->position = (Position){0};
-  if (!l->kernels.count)
-    fail(l, "the file has no kernel; mark one with @kernel(grid=...)");
-  if (options->kernel)
-    keepOnlyKernel(l, options->kernel);
+  chooseKernels(l, options->kernels);
 }
 
 bool listTileTunables(Lowering *l, const Function *kernel, Tunables *tunables) {
@@ -88,7 +125,7 @@ static bool isInSignature(const Lowering *l) {
 
 // Python evaluates a signature where it stands, and tilec when it is used.
 static void refuseLaterValue(Lowering *l, const Variable *variable) {
-  bool isInDefault = l->frame == &l->file && !l->frame->loop;
+  bool isInDefault = l->frame == fileFrame(l) && !l->frame->loop;
   if ((isInDefault || isInSignature(l)) &&
       variable->firstLine < l->position.line &&
       l->position.line < variable->lastLine)
@@ -99,7 +136,7 @@ static void refuseLaterValue(Lowering *l, const Variable *variable) {
 }
 
 const Value *lookUpInTile(Lowering *l, Name name) {
-  const Frame *frames[] = {l->frame, &l->file, &l->builtins};
+  const Frame *frames[] = {l->frame, fileFrame(l), &l->builtins};
   for (int i = 0; i < COUNT_OF(frames); i++) {
     const Variable *variable = mapGet(&frames[i]->byName, name);
     if (!variable || !variable->value)

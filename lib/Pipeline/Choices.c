@@ -113,7 +113,7 @@ static MlirModule loadPrivateBuild(const Family *family, Strings choices) {
 
 static MlirModule loadExportedBuild(const Family *family, Strings definitions) {
   CompileInput input = *family->input;
-  input.kernel = family->kernel;
+  input.kernels = (Strings){&family->kernel, 1};
   input.definitions =
       joinStrings(family->arena, input.definitions, definitions);
   FrontendOptions options = frontendOptions(&input);

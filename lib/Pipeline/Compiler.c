@@ -23,37 +23,52 @@ bool isIrFile(const char *fileName) {
   return ending && !strcmp(ending, ".mlir");
 }
 
-// Keeps the named kernel, or the named graph and what it calls.
-static bool selectKernel(MlirModule module, const char *kernel) {
+static bool isAmongKernels(MlirOperation op, Strings kernels) {
+  FOR_EACH (name, kernels)
+    if (interfaceName(op) && !strcmp(interfaceName(op), *name))
+      return true;
+  return false;
+}
+
+// Lowered IR has no kernels left to choose from, and is taken whole.
+static bool checkKernelExists(MlirModule module, const char *name) {
+  bool hasOthers = false;
+  FOR_EACH_OP (op, mlirModuleGetBody(module)) {
+    if (opKind(op) != OpFunc && opKind(op) != OpGraph)
+      continue;
+    if (isAmongKernels(op, (Strings){&name, 1}))
+      return true;
+    hasOthers = true;
+  }
+  return !hasOthers || opError(mlirModuleGetOperation(module),
+                               "there is no kernel '%s'", name);
+}
+
+// Keeps the named kernels and graphs, and what those graphs call.
+static bool selectKernels(MlirModule module, Strings kernels) {
+  FOR_EACH (name, kernels)
+    if (!checkKernelExists(module, *name))
+      return false;
   Arena arena = {0};
   Map isCalled = {&arena};
-  bool hasOthers = false, isFound = false;
-  FOR_EACH_OP (op, mlirModuleGetBody(module)) {
-    if (opKind(op) == OpGraph && strcmp(interfaceName(op), kernel) != 0)
+  FOR_EACH_OP (op, mlirModuleGetBody(module))
+    if (opKind(op) == OpGraph && !isAmongKernels(op, kernels))
       mlirOperationDestroy(op);
-    else
-      isFound |= opKind(op) == OpGraph;
-  }
   Ops calls = graphCalls(&arena, mlirModuleGetOperation(module));
   FOR_EACH (call, calls)
     mapSet(&isCalled, getStringAttr(*call, "callee"), call);
   FOR_EACH_OP (op, mlirModuleGetBody(module)) {
     if (opKind(op) != OpFunc)
       continue;
-    if (isVariantOf(op, kernel)) {
-      isFound = true;
+    if (isAmongKernels(op, kernels))
       removeAttr(op, AttrPrivate);
-    } else if (interfaceName(op) && mapGet(&isCalled, interfaceName(op))) {
+    else if (interfaceName(op) && mapGet(&isCalled, interfaceName(op)))
       setUnitAttr(op, AttrPrivate);
-    } else {
-      hasOthers = true;
+    else
       mlirOperationDestroy(op);
-    }
   }
   arenaFree(&arena);
-  return isFound || !hasOthers ||
-         opError(mlirModuleGetOperation(module), "there is no kernel '%s'",
-                 kernel);
+  return true;
 }
 
 static MlirModule loadIr(MlirContext context, const CompileInput *input) {
@@ -67,7 +82,7 @@ static MlirModule loadIr(MlirContext context, const CompileInput *input) {
                   input->fileName);
   if (module.ptr &&
       !(checkPreconditions(mlirModuleGetOperation(module)) &&
-        (!input->kernel || selectKernel(module, input->kernel)))) {
+        (!input->kernels.count || selectKernels(module, input->kernels)))) {
     mlirModuleDestroy(module);
     return (MlirModule){0};
   }
@@ -79,11 +94,12 @@ FrontendOptions frontendOptions(const CompileInput *input) {
       input->fileName,
       input->source,
       input->sourceLength,
-      input->kernel,
+      input->kernels,
       input->definitions.at,
       input->definitions.count,
       input->triton,
-      input->allowsUnusedDefinitions ? input->definitions.count : 0};
+      input->allowsUnusedDefinitions ? input->definitions.count : 0,
+      input->importing};
 }
 
 static MlirModule checked(MlirModule module) {

@@ -25,9 +25,11 @@ static bool readModule(Arena *arena, const char *path, ModuleSource *module) {
 // `stem` is the module's name with slashes for dots. An empty one is the
 // folder.
 static bool findIn(Arena *arena, const char *folder, const char *stem,
-                   ModuleSource *module) {
+                   bool isPython, ModuleSource *module) {
   const char *path =
       arenaFormat(arena, "%s%s%s", folder, *stem ? "/" : "", stem);
+  if (!isPython)
+    return readModule(arena, arenaFormat(arena, "%s.tile", path), module);
   return readModule(arena, arenaFormat(arena, "%s/__init__.py", path),
                     module) ||
          (*stem &&
@@ -60,22 +62,22 @@ bool loadModuleFile(void *data, const char *importer, const char *name,
   for (char *dot = stem; (dot = strchr(dot, '.'));)
     *dot = '/';
   char folder[PATH_MAX];
-  if (!realpath(importer, folder) || !goUp(folder))
-    return false;
+  // Text that was given with a mere name is in no folder.
+  bool isPython = isTritonFile(importer),
+       hasFolder = realpath(importer, folder) && goUp(folder);
   if (dots) {
-    while (--dots)
+    while (hasFolder && --dots)
       goUp(folder);
-    return findIn(arena, folder, stem, module);
+    return hasFolder && findIn(arena, folder, stem, isPython, module);
   }
-  for (bool isRoot = true;;) {
-    if (isRoot && findIn(arena, folder, stem, module))
+  for (bool isRoot = true; hasFolder; hasFolder = isPython && goUp(folder)) {
+    if (isRoot && findIn(arena, folder, stem, isPython, module))
       return true;
     isRoot = startsStem(folder, stem) || isPackage(arena, folder);
-    if (!goUp(folder))
-      break;
   }
   FOR_EACH (given, *(const Strings *)data)
-    if (realpath(*given, folder) && findIn(arena, folder, stem, module))
+    if (realpath(*given, folder) &&
+        findIn(arena, folder, stem, isPython, module))
       return true;
   return false;
 }

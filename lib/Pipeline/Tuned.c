@@ -129,7 +129,7 @@ static void addEntries(Application *a, Entries entries, const char *target) {
 static bool applyEntries(Application *a, const TuningFile *file,
                          const CompileOutput *outputs, intptr_t count) {
   const CompileInput *input = a->input;
-  uint64_t source = fingerprintSource(input->source, input->sourceLength);
+  uint64_t source = fingerprintProgram(&a->program, input);
   Entries fitting = {0}, stale = {0};
   FOR_EACH (entry, file->entries) {
     if (!kernelNamed(a, entry->kernel) ||
@@ -158,6 +158,20 @@ static bool applyEntries(Application *a, const TuningFile *file,
            "it has no entry for '%s' with this target%s and these -D options",
            input->fileName, input->triton.signature ? ", this signature" : "");
   return true;
+}
+
+uint64_t fingerprintProgram(const Program *program, const CompileInput *input) {
+  Arena arena = {0};
+  Text all = {0};
+  textAppend(&all, input->source, input->sourceLength);
+  FrontendOptions options = frontendOptions(input);
+  options.importedSource = &all;
+  if (!isTritonFile(input->fileName))
+    listKernels(program->context, &options, &arena, &(KernelSummaries){0});
+  uint64_t fingerprint = fingerprintSource(all.data, all.length);
+  textFree(&all);
+  arenaFree(&arena);
+  return fingerprint;
 }
 
 bool applyTuningFile(Arena *arena, const char *path, CompileInput *input,

@@ -294,6 +294,8 @@ uint64_t fingerprintSource(const char *source, size_t length) {
     if (*c == '\n' || *c == '\r') {
       endLine(&code);
       isComment = quote = 0;
+      // An imported file may start here.
+      c = skipByteOrderMark(c + 1, source + length - (c + 1)) - 1;
     } else if (isComment || (*c == '#' && !quote)) {
       isComment = true;
     } else {

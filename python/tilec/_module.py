@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import re
 import textwrap
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -94,7 +95,10 @@ def load_source(
         ("define", f"{key}={_constant_text(key, value)}") for key, value in constants.items()
     ]
     options.append(("tuning", None if tuning is None else os.path.abspath(tuning)))
-    return Module(Program([Source(name, source)], options, settings), name)
+    # Imports are found beside it, and it is compiled later, perhaps from another folder.
+    imports = isinstance(source, str) and re.search(r"\bimport\b", source) and os.path.exists(name)
+    path = os.path.abspath(name) if imports else name
+    return Module(Program([Source(path, source)], options, settings), name)
 
 
 def load(

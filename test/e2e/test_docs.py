@@ -48,7 +48,8 @@ def with_definitions(sample):
     while missing := [
         name
         for name in known
-        if re.search(rf"(?<![\w.]){name}\(", text) and f"def {name}(" not in text
+        if re.search(rf"(?<![\w.]){name}\(", text)
+        and not re.search(rf"def {name}\(|import .*\b{name}\b", text)
     ]:
         text = f"{ast.unparse(known[missing[0]])}\n{text}"
     return text

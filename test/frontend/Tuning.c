@@ -35,9 +35,13 @@ static void checkChoices(MlirContext context, Arena *arena,
         arenaFormat(arena, "INDEX=%d", i),
         arenaFormat(arena, "%s=%s", a->name, a->choices.at[i]),
         arenaFormat(arena, "%s=%s", b->name, b->choices.at[1])};
-    MlirModule module = lowerSource(
-        context, &(FrontendOptions){"t.tile", source, strlen(source),
-                                    kernel->name, definitions, 3});
+    MlirModule module =
+        lowerSource(context, &(FrontendOptions){"t.tile",
+                                                source,
+                                                strlen(source),
+                                                {&kernel->name, 1},
+                                                definitions,
+                                                3});
     check(module.ptr, definitions[1]);
     if (module.ptr)
       mlirModuleDestroy(module);
@@ -49,7 +53,7 @@ int main(void) {
   Arena arena = {0};
   KernelSummaries kernels;
   FrontendOptions options = {
-      "t.tile", source, strlen(source), NULL, (const char *[]){"FIXED=2"}, 1};
+      "t.tile", source, strlen(source), {0}, (const char *[]){"FIXED=2"}, 1};
   bool isListed = listKernels(context, &options, &arena, &kernels) &&
                   kernels.count == 2 && !kernels.at[0].tuned.count &&
                   kernels.at[1].tuned.count == 2;

@@ -19,7 +19,9 @@ static void readTritonCall(Arena *arena, FrontendOptions *options) {
     return;
   *space = 0;
   options->fileName = "fuzz.py";
-  options->kernel = line + strlen(mark);
+  const char **name = ARENA_NEW(arena, const char *);
+  *name = line + strlen(mark);
+  options->kernels = (Strings){name, 1};
   options->triton.signature = space + 1;
 }
 

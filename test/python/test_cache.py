@@ -11,6 +11,7 @@ import sys
 import warnings
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import tilec
@@ -214,3 +215,23 @@ def test_a_stuck_writer_stops_no_one(cache):
             assert build()[1]
         with pytest.warns(tilec.CompileWarning, match="keeps it locked"):
             assert b".entry fill" in build(("define", "V=2"))[0]
+
+
+def test_an_edit_to_an_imported_tile_file_is_noticed(tmp_path, monkeypatch):
+    source = "from sizes import MARK\n@kernel(grid=1)\ndef mark(y: i32[1]):\n    y[0] = MARK\n"
+    (tmp_path / "k.tile").write_text(source)
+    for mark in (3, 4):
+        (tmp_path / "sizes.tile").write_text(f"MARK = {mark}")
+        monkeypatch.chdir(tmp_path)
+        module = tilec.load("k.tile")
+        monkeypatch.chdir(tmp_path.parent)  # Before it is compiled.
+        module.mark(y := np.int32([0]))
+        assert y[0] == mark
+    with pytest.raises(tilec.CompileError, match="cannot import 'sizes'"):
+        tilec.load_source(source)
+
+
+def test_text_can_import_the_library():
+    module = tilec.load_source("from tilec.sampling import greedy")
+    module.greedy(np.float32([[1, 5, 2]]), tokens := np.int32([-1]))
+    assert tokens[0] == 1

@@ -46,8 +46,8 @@ static const Option options[] = {
      "a .c (with its .h), .tmod, .cubin, .ptx, .s, .ll or .mlir"},
     {"-o", "OUT", CommandTune, TakesWord, FIELD(output),
      "the tuning file to update; by default, ./STEM.tuning"},
-    {"--kernel", "NAME", All, TakesWord, FIELD(kernel),
-     "take this kernel of the file"},
+    {"--kernel", "NAME", All, TakesWords, FIELD(kernels),
+     "take this kernel of the file; compile takes several"},
     {"--signature", "TYPES", All, TakesWord, FIELD(signature),
      "a Triton kernel's arguments, as in \"*fp32:16, i32, 64\""},
     {"--grid", "X,Y,Z", All, TakesWord, FIELD(grid),
@@ -381,12 +381,13 @@ bool parseCommandLine(Arena *arena, Command command, char **words,
     return reportError("no input file");
   if (command != CommandRun && isCompiled(line->file))
     return reportError("'%s' is compiled already; give its source", line->file);
+  if (command != CommandCompile && line->kernels.count > 1)
+    return reportError("this command takes one --kernel");
   if (line->tuning && !isSource(line->file))
     return reportError("--tuning needs source, not '%s'", line->file);
   if (!endsWith(line->file, ".py") &&
-      (line->signature || line->grid || line->warps || line->stages ||
-       line->moduleFolders.count))
-    return reportError("--signature, --grid, --num-warps, --num-stages and -I "
+      (line->signature || line->grid || line->warps || line->stages))
+    return reportError("--signature, --grid, --num-warps and --num-stages "
                        "need a .py file, not '%s'",
                        line->file);
   line->namesStem = namesStem(line);

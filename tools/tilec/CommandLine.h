@@ -31,8 +31,8 @@ typedef VEC(const char *) Words;
 typedef struct {
   Command command;
   bool help, verbose;
-  const char *file, *kernel, *tuning;
-  Words targets, definitions, switches;
+  const char *file, *tuning;
+  Words kernels, targets, definitions, switches;
 
   const char *signature, *grid;
   uint64_t warps, stages;
@@ -61,6 +61,11 @@ typedef struct {
   const char *proposer;
   uint64_t proposals;
 } CommandLine;
+
+// The one that a command other than `compile` is for, or null.
+static inline const char *namedKernel(const CommandLine *line) {
+  return line->kernels.count ? line->kernels.at[0] : NULL;
+}
 
 // `words` follow the command's name. Reports bad usage and returns false.
 bool parseCommandLine(Arena *arena, Command command, char **words,

@@ -128,7 +128,7 @@ static bool addCpuRoofline(Inquiry *s, const TilecKernel *kernel) {
 
 static bool explainCall(Inquiry *s) {
   const TilecKernel *kernel;
-  if (!loadModule(s) || !pickKernel(s->module, s->line->kernel, &kernel))
+  if (!loadModule(s) || !pickKernel(s->module, namedKernel(s->line), &kernel))
     return false;
   Card card = chooseCard(s);
   Call call;

@@ -29,17 +29,17 @@ bool readInput(Arena *arena, const CommandLine *line, const char *path,
   *input = (CompileInput){
       .fileName = path,
       .sourceLength = source.length,
-      .kernel = line->kernel,
+      .kernels = {line->kernels.at, line->kernels.count},
       .definitions = {line->definitions.at, line->definitions.count},
       .switches = {line->switches.at, line->switches.count},
       .pipeline = line->pipeline};
   input->source = textToArena(&source, arena);
   Strings *folders = ARENA_NEW(arena, Strings);
   *folders = (Strings){line->moduleFolders.at, line->moduleFolders.count};
+  input->importing = (Importing){loadAndNote, .data = folders};
   if (isTritonFile(path))
-    input->triton =
-        (TritonCall){line->signature,       line->grid,  (int64_t)line->warps,
-                     (int64_t)line->stages, loadAndNote, folders};
+    input->triton = (TritonCall){line->signature, line->grid,
+                                 (int64_t)line->warps, (int64_t)line->stages};
   return reportUnless(ok, &error);
 }
 

@@ -35,7 +35,9 @@ bool openReference(Arena *arena, const CompileInput *input,
   bool ok = openProgram(input, program) &&
             describeProgram(arena, program, &reference->module, &functions);
   if (!showMessages(&program->messages, ok) ||
-      !pickKernel(reference->module, input->kernel, &reference->kernel))
+      !pickKernel(reference->module,
+                  input->kernels.count ? input->kernels.at[0] : NULL,
+                  &reference->kernel))
     return false;
   reference->function = functionOf(reference, functions);
   return true;

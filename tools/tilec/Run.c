@@ -161,7 +161,8 @@ static bool compares(const Run *run) {
 static bool findKernel(Run *run, const TilecKernel **kernel) {
   const CommandLine *line = run->line;
   if (run->device != DeviceInterpreter)
-    return buildModule(run) && pickKernel(run->module, line->kernel, kernel);
+    return buildModule(run) &&
+           pickKernel(run->module, namedKernel(line), kernel);
   CompileInput input = run->input;
   input.showsPrints = true;
   Program *program = &run->reference.program;

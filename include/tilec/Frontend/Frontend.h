@@ -16,7 +16,8 @@ typedef struct {
   size_t sourceLength;
 } ModuleSource;
 
-// Finds the Python module that the file `importer` calls `name`, as in "a.b" or
+// Finds the module that the file `importer` calls `name`, in its language, as
+// in "a.b" or
 // "..utils", and puts it in `arena`. Returns false if there is none. Several
 // threads may call it at once.
 typedef bool ModuleLoader(void *data, const char *importer, const char *name,
@@ -35,18 +36,26 @@ typedef const char *MachineOracle(void *data, MachineQuestion question,
 // Answers for this process. It has no use for `data`.
 MachineOracle askMachine;
 
+// How source reaches beyond its own file. If it is all zero, it stands alone.
+typedef struct {
+  ModuleLoader *loadModule;
+  MachineOracle *ask; // Null for askMachine.
+  void *data;         // For both.
+} Importing;
+
+// A file of the library that comes with the compiler, by the name that its
+// locations have. Its source is null if there is none.
+ModuleSource libraryFile(Arena *arena, const char *fileName);
+
 // What Triton learns from a call, and so no .py file says. docs/triton.md gives
 // the notation.
 typedef struct {
   const char *signature;
   // Null gives the kernel three more i32 parameters, which are its grid.
   const char *grid;
-  int64_t warps, stages;    // 0 leaves the choice to the compiler.
-  ModuleLoader *loadModule; // Null if the file stands alone.
-  void *loaderData;
-  bool roundsEachOp; // No multiply and add may fuse.
+  int64_t warps, stages; // 0 leaves the choice to the compiler.
+  bool roundsEachOp;     // No multiply and add may fuse.
   int capability; // What the source is told of the GPU, such as 80; 0 means 90.
-  MachineOracle *ask; // Null for askMachine. It gets `loaderData` too.
 } TritonCall;
 
 // A place where the grid or a bound rounds a size, as `N // BN` does.
@@ -64,12 +73,13 @@ typedef struct {
   const char *fileName; // Appears in locations; the file is never opened.
   const char *source;   // Need not be terminated.
   size_t sourceLength;
-  const char *kernel; // Null for every kernel of the file.
+  Strings kernels; // None for all that the file exports.
   // Each is NAME=VALUE, as after -D. The last one for a name wins.
   const char *const *definitions;
   intptr_t definitionCount;
   TritonCall triton;           // All zero for a .tile file.
   intptr_t checkedDefinitions; // So many of the first need not be used.
+  Importing importing;
   // To build a kernel that graphs call with other choices of tune(...): its
   // tile.form, and some of its tile.choices.
   const char *form;
@@ -79,6 +89,8 @@ typedef struct {
   Map *roundings;
   // Null, or where static_print's lines go, as `file:line:col: printed: ...`.
   Text *printed;
+  // Null, or gets the text of each .tile file that is imported.
+  Text *importedSource;
 } FrontendOptions;
 
 // Returns a module that the caller owns, with one function for each kernel.

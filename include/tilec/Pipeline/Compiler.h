@@ -24,7 +24,7 @@ typedef struct {
   const char *fileName; // One that ends in .mlir holds IR, from after any pass.
   const char *source;
   size_t sourceLength;
-  const char *kernel;  // Null for all of the file's kernels.
+  Strings kernels;     // None for all that the file exports.
   Strings definitions; // NAME=VALUE, as -D takes them.
   Strings switches;    // NAME=VALUE, as --switch takes them.
   // So many of the last definitions are choices of tune(...). The kernel then
@@ -32,7 +32,8 @@ typedef struct {
   intptr_t choiceCount;
   const Configuration *configurations;
   intptr_t configurationCount;
-  TritonCall triton;      // For a .py file; otherwise all zero.
+  TritonCall triton; // For a .py file; otherwise all zero.
+  Importing importing;
   Strings toolkitFolders; // More places to look for ptxas and libdevice.
   // Passes to run first, or null. The usual ones resume after the last of them.
   const char *pipeline;

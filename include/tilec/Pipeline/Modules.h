@@ -1,11 +1,11 @@
-// Modules.h: finds the files of the modules that Triton source imports.
+// Modules.h: finds the files of the modules that source imports.
 #ifndef TILEC_PIPELINE_MODULES_H
 #define TILEC_PIPELINE_MODULES_H
 
 #include "tilec/Frontend/Frontend.h"
 
-// Looks beside the importer, then in each folder above it that a package's
-// name could start from, then in the `Strings` that `data` points to.
+// Looks beside the importer, then for Python in each folder above it that a
+// package's name could start from, then in the `Strings` that `data` points to.
 ModuleLoader loadModuleFile;
 
 #endif

@@ -94,15 +94,15 @@ static void checkNoDeviceWork(Lowering *l, MlirOperation function) {
     if (kind == OpReturn || kind == OpAssume || kind == OpYield ||
         mlirOperationGetNumRegions(*op) || isPure(*op))
       continue;
-    SourcePlace place = placeOf(mlirOperationGetLocation(*op));
-    l->position = (Position){place.line, place.column};
-    fail(l, "a graph runs on the host, so only the kernels that it calls can "
-            "do this");
+    failAgain(l, (Failure){"a graph runs on the host, so only the kernels that "
+                           "it calls can do this",
+                           mlirOperationGetLocation(*op)});
   }
 }
 
 static void lowerGraph(Lowering *l, const Function *function) {
   const Expr *decorator = function->decorators.at[0];
+  l->frame = homeFrame(l, function);
   l->position = decorator->position;
   if (decorator->kind == ExprCall && decorator->call.arguments.count)
     fail(l, "@graph takes no arguments");
@@ -116,6 +116,7 @@ static void lowerGraph(Lowering *l, const Function *function) {
   l->graph = &body;
   lowerKernel(l, function, l->graphFile->module);
   l->graph = NULL;
+  l->frame = homeFrame(l, function);
   MlirOperation module = mlirModuleGetOperation(l->graphFile->module),
                 op = findKernel(module, function->name);
   checkNoDeviceWork(l, op);
@@ -127,6 +128,7 @@ static void lowerGraph(Lowering *l, const Function *function) {
   pruneGraph(l->arena, body.graph.op);
   // It goes after the kernels that it calls.
   moveToEnd(body.graph.op, blockOf(module, 0));
+  l->frame = &l->file;
 }
 
 void lowerFile(Lowering *l, const FrontendOptions *options, MlirModule module) {

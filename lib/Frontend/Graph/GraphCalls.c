@@ -5,6 +5,7 @@
 // private kernel of the module, unless it is the one that the file exports
 // anyway.
 #include "Graph.h"
+#include "Python/Python.h"
 
 #include <string.h>
 
@@ -74,7 +75,7 @@ static void inferSize(Lowering *l, Inference *inference, const Expr *size,
   const Parameter *own = parameterNamed(inference->callee.function, size->name);
   bool isKnown = given->kind == SymbolNumber && given->number > 0;
   if (own ? isKnown && isConstParameter(own) && !isTunedParameter(own)
-          : !valueIn(&l->file, size->name))
+          : !valueIn(homeFrame(l, inference->callee.function), size->name))
     preset(l, inference, size->name,
            isKnown ? intLiteral(l, given->number) : FREE_SIZE);
 }
@@ -224,6 +225,13 @@ static void presetChoices(Lowering *l, const Function *kernel, Map *presets) {
   }
 }
 
+// Kernels of two files may have one name.
+static const char *originOf(Lowering *l, const Function *kernel) {
+  return kernel->home ? arenaFormat(l->arena, "%s:%s", kernel->home->fileName,
+                                    kernel->name)
+                      : kernel->name;
+}
+
 static MlirOperation lowerCallee(Lowering *l, const Inference *inference) {
   Function renamed = *inference->callee.function;
   renamed.name = privateName(l, &renamed);
@@ -254,7 +262,7 @@ static MlirOperation lowerCallee(Lowering *l, const Inference *inference) {
   MlirOperation op =
       findKernel(mlirModuleGetOperation(l->graphFile->module), renamed.name);
   setUnitAttr(op, AttrPrivate);
-  setStringAttr(op, AttrOrigin, inference->callee.function->name);
+  setStringAttr(op, AttrOrigin, originOf(l, inference->callee.function));
   setStringAttr(op, AttrForm, renamed.name);
   FOR_EACH (choice, choices)
     appendStringAttr(op, AttrChoices, *choice);
@@ -452,7 +460,7 @@ static void bindDimensions(Lowering *l, const Parameter *parameter) {
   Exprs sizes = sizesOf(parameter->annotation);
   for (int axis = 0; axis < sizes.count; axis++) {
     Name name = sizes.at[axis]->kind == ExprName ? sizes.at[axis]->name : NULL;
-    if (name && !valueIn(l->frame, name) && !valueIn(&l->file, name))
+    if (name && !valueIn(l->frame, name) && !valueIn(fileFrame(l), name))
       variableNamed(l, name)->value =
           viewLength(l, valueIn(l->frame, parameter->name), axis);
   }

@@ -378,7 +378,7 @@ const Value *lowerViewBuiltin(Lowering *l, const Expr *call) {
   bool isMethod = callee->kind == ExprAttribute;
   if (!isMethod &&
       (callee->kind != ExprName || valueIn(l->frame, callee->name) ||
-       valueIn(&l->file, callee->name)))
+       valueIn(fileFrame(l), callee->name)))
     return NULL;
   Name name = isMethod ? callee->attribute.name : callee->name;
   for (intptr_t i = 0; i < COUNT_OF(builtins); i++)

@@ -83,9 +83,9 @@ static Scope *findModule(Lowering *l, const Scope *importer, Name name) {
     return module == &absent ? NULL : module;
   ModuleSource source;
   spend(l, 64);
-  if (l->triton.loadModule &&
-      l->triton.loadModule(l->triton.loaderData, importer->fileName, name,
-                           l->arena, &source))
+  if (l->importing.loadModule &&
+      l->importing.loadModule(l->importing.data, importer->fileName, name,
+                              l->arena, &source))
     module = parseModuleScope(l, ScopeSource, name, source);
   mapSet(&l->host->lookups, key, module ? module : &absent);
   return module;

@@ -79,10 +79,10 @@ const char *askMachine(void *data, MachineQuestion question,
 
 static const char *ask(Lowering *l, MachineQuestion question,
                        const char *importer, Name name) {
-  const TritonCall *call = &l->triton;
+  const Importing *from = &l->importing;
   spend(l, question == AskPackage ? 4096 : 8);
-  return (call->ask ? call->ask : askMachine)(call->loaderData, question,
-                                              importer, name, l->arena);
+  return (from->ask ? from->ask : askMachine)(from->data, question, importer,
+                                              name, l->arena);
 }
 
 static bool hasPackage(Lowering *l, Name name) {

@@ -193,6 +193,7 @@ struct Function {
   const Expr *bases;   // Null, or a class's header, as a call.
   const Expr *returns; // Null, or the annotation of its result.
   bool yields;
+  struct Scope *home; // Null, or the imported .tile file that defined it.
 };
 
 // `from module import member as name`. `import a.b` binds `a` to the module

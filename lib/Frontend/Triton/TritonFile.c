@@ -112,14 +112,16 @@ void openTritonFile(Lowering *l, const FrontendOptions *options) {
     definition->isUsed = bindsName(l, file->body, definition->name);
   }
   Host *host = l->host;
-  host->launched = findKernel(l, file, options->kernel);
+  if (options->kernels.count > 1)
+    fail(l, "a signature is for one Triton kernel, so name only one");
+  const char *named = options->kernels.count ? options->kernels.at[0] : NULL;
+  host->launched = findKernel(l, file, named);
   host->isImporting = false;
   host->importedAt = host->clock;
   l->position = (Position){0};
   Function *kernel = ARENA_NEW(l->arena, Function);
   *kernel = *host->launched->function;
-  kernel->name =
-      options->kernel ? internName(l->names, options->kernel) : kernel->name;
+  kernel->name = named ? internName(l->names, named) : kernel->name;
   requireAscii(l, kernel->name, "a kernel");
   VEC_PUSH(l->arena, l->kernels, kernel);
 }

@@ -26,7 +26,7 @@ def run_natively(case: Case, folder: Path, words: list[str], seed: int) -> Resul
     image = Image(case)
     image.initial.tofile(folder / "memory")
     slots = [value.ljust(SLOT_BYTES, b"\0") for value in image.argument_bytes(ADDRESS)]
-    (folder / "arguments").write_bytes(b"".join(slots))
+    (folder / "arguments").write_bytes(b"".join(slots) or b"\0")  # An empty file has no map.
     is_foreign = target == "aarch64" != platform.machine()
     runner, threads = "run-image" + "-on-aarch64" * is_foreign, 1 + seed % 3
     printed = program(

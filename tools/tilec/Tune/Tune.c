@@ -4,6 +4,7 @@
 #include "../Report.h"
 #include "Tuner.h"
 #include "tilec/Dialect/Kernel.h"
+#include "tilec/Pipeline/Tuned.h"
 #include "tilec/Support/Cores.h"
 
 #include <errno.h>
@@ -72,7 +73,7 @@ static bool describeCalls(Tuner *t, Settings values, TuningEntry *calls) {
   const Words *definitions = &t->line->definitions;
   *calls = (TuningEntry){
       kernel->name,
-      .source = fingerprintSource(t->input.source, t->input.sourceLength),
+      .source = fingerprintProgram(&t->reference.program, &t->input),
       .signature = t->line->signature,
       .definitions = {definitions->at, definitions->count}};
   const int64_t *sizes = findDimensions(t->arena, kernel, values);
@@ -105,7 +106,7 @@ static bool readKernel(Tuner *t) {
   if (!readInput(t->arena, t->line, t->line->file, &t->input) ||
       !openReference(t->arena, &t->input, &t->reference))
     return false;
-  t->input.kernel = t->reference.kernel->name;
+  t->input.kernels = (Strings){&t->reference.kernel->name, 1};
   t->setup = (WorkerSetup){t->line, t->input};
   FOR_EACH (setting, t->line->switches)
     if (!checkSwitchOption(t->arena, &t->reference.program, *setting))
