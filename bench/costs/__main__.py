@@ -19,8 +19,8 @@ def measure(options: argparse.Namespace) -> None:
     for name in options.kernel or GEMMS:
         shapes = random_shapes(name, options.seed, options.shapes)
         lists = worth_timing(name, shapes, all_variants(name))
-        for shape, variants in zip(shapes, lists, strict=True):
-            seconds = timer.time_shape(name, shape, variants)
+        for shape, builds in zip(shapes, lists, strict=True):
+            seconds = timer.time_shape(name, shape, builds)
             records.append({"kernel": name, "shape": shape, "seconds": seconds})
     options.times.write_text(json.dumps(records))
     print(report(records))

@@ -16,6 +16,8 @@ from ..workload import EXAMPLES, ROOT
 
 TARGET = "sm_90a"
 Shape = tuple[int, int, int]  # M, N and K.
+# What the host chooses for a call: a cluster's sides, and the parts of a split tail.
+CHOSEN = ("sides", "parts")
 
 
 @dataclass(frozen=True)
@@ -38,9 +40,18 @@ class Variant:
     interface: str
     cubin: bytes
 
+    def options(self, name: str) -> list[str]:
+        """The formulas among which the host chooses this one of CHOSEN."""
+        line = re.search(rf"(?m)^let \${name} = .*", self.lines)
+        return re.findall(r"\* 64 \+ (\$?\w+)", line[0]) if line else ["1"]
+
     def module_file(self) -> bytes:
-        """A .tmod in which it takes every call."""
-        text = (self.interface + self.lines).encode()
+        """A .tmod in which it takes every call, and has a parameter for each of CHOSEN."""
+        interface, lines = self.interface, self.lines
+        for name in CHOSEN:
+            interface += f"scalar {name} i64\n"
+            lines = re.sub(rf"(?m)^(let \${name} =).*", rf"\1 {name}", lines)
+        text = (interface + lines).encode()
         code = self.cubin + bytes(16 - len(self.cubin) % 16)
         start = 96
         entry = struct.pack(
@@ -49,6 +60,23 @@ class Variant:
         rest = struct.pack("<2Q", start + len(code) + len(text) + 1, 1) + entry
         rest = rest.ljust(start - 16, b"\0") + code + text + b"\0"
         return b"\x89TMOD\r\n\x1a" + struct.pack("<2I", 1, zlib.crc32(rest)) + rest
+
+
+@dataclass(frozen=True)
+class Build:
+    """A variant, with the host's choices made for it."""
+
+    variant: str
+    sides: int
+    parts: int
+
+    def __str__(self) -> str:
+        return f"{self.variant} {self.sides} {self.parts}"
+
+    @staticmethod
+    def parse(text: str) -> "Build":
+        variant, sides, parts = text.split()
+        return Build(variant, int(sides), int(parts))
 
 
 def compile_choice(name: str, choice: dict[str, Any]) -> list[Variant]:

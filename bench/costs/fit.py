@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .builds import GEMMS, Variant
-from .formulas import call_values, cost_of
+from .builds import CHOSEN, GEMMS, Build, Variant
+from .formulas import call_values, values_of
 
-CUBLAS, DEFAULT = "cublas", "default"  # Timed beside the variants.
+CUBLAS, DEFAULT = "cublas", "default"  # Timed beside the builds.
 HERTZ = 1.755e9
 LAUNCH_CLOCKS = 4000  # What any call takes besides its cost.
 Floats = NDArray[np.float64]
@@ -19,27 +19,51 @@ Records = Sequence[Mapping[str, Any]]  # For each shape: its "kernel", "shape" a
 
 
 @dataclass(frozen=True)
-class Table:
-    """One kernel's times, with a row for each variant and NaN for what was not timed."""
+class Timings:
+    """Those of one variant: where each lies in a table, and the values that its call had."""
 
-    variants: Sequence[Variant]
-    calls: Mapping[str, Any]
+    variant: Variant
+    places: tuple[list[int], list[int]]
+    given: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Table:
+    """One kernel's times, with a column for each shape, which NaN fills up."""
+
+    timings: Sequence[Timings]
     clocks: Floats
 
     @staticmethod
     def of(name: str, variants: Sequence[Variant], records: Records) -> "Table":
         own = [record for record in records if record["kernel"] == name]
-        seconds = [[r["seconds"].get(v.name, math.nan) for r in own] for v in variants]
-        calls = call_values(GEMMS[name], [record["shape"] for record in own])
-        return Table(variants, calls, np.array(seconds) * HERTZ)
+        clocks = np.full((max(len(record["seconds"]) for record in own), len(own)), math.nan)
+        found: dict[str, list[tuple[int, int, Build]]] = {v.name: [] for v in variants}
+        for column, record in enumerate(own):
+            for row, (key, seconds) in enumerate(record["seconds"].items()):
+                if key not in (CUBLAS, DEFAULT) and (build := Build.parse(key)).variant in found:
+                    found[build.variant].append((row, column, build))
+                    clocks[row, column] = seconds * HERTZ
+        timings = []
+        for variant in (variant for variant in variants if found[variant.name]):
+            rows, columns, builds = map(list, zip(*found[variant.name], strict=True))
+            given = call_values(GEMMS[name], [own[column]["shape"] for column in columns])
+            given |= {f"_{c}": np.array([getattr(b, c) for b in builds]) for c in CHOSEN}
+            timings.append(Timings(variant, (rows, columns), given))
+        return Table(timings, clocks)
 
     def costs(self, constants: Mapping[str, Any]) -> Floats:
         """Its last two axes are those of `clocks`."""
-        costs = [cost_of(variant, self.calls, constants) for variant in self.variants]
-        return np.stack(np.broadcast_arrays(*costs), axis=-2)
+        sets = np.shape(next(iter(constants.values())))[:-1]
+        costs = np.full(sets + self.clocks.shape, math.inf)
+        fitted = {f"_fit_{name}": value for name, value in constants.items()}
+        for timings in self.timings:
+            values = values_of(timings.variant, {**timings.given, **fitted})
+            costs[(..., *timings.places)] = values["cost"]
+        return costs
 
     def residuals(self, constants: Mapping[str, Any]) -> Floats:
-        """A choice turns on the errors of the faster variants, and on how they differ."""
+        """A choice turns on the errors of the faster builds, and on how they differ."""
         timed = ~np.isnan(self.clocks)
         weights = np.where(timed, np.nanmin(self.clocks, 0) / self.clocks, 0) ** 2
         errors = np.where(timed, np.log((self.costs(constants) + LAUNCH_CLOCKS) / self.clocks), 0)
@@ -47,7 +71,7 @@ class Table:
         return np.asarray((errors - 0.7 * common) * weights)[..., timed]
 
     def shares_of_best(self, constants: Mapping[str, int]) -> Floats:
-        """For each shape, the speed of the cheapest variant that was timed, over the fastest's."""
+        """For each shape, the speed of the cheapest build that was timed, over the fastest's."""
         chosen = np.where(np.isnan(self.clocks), np.inf, self.costs(constants)).argmin(0)
         return np.asarray(np.nanmin(self.clocks, 0) / self.clocks[chosen, range(len(chosen))])
 

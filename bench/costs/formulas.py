@@ -8,9 +8,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from .builds import Gemm, Shape, Variant
+from .builds import Build, Gemm, Shape, Variant
 
 MULTIPROCESSORS = 132
 # With the switch `fit`, the compiler gives each constant a line of this form.
@@ -86,23 +85,41 @@ def constants_of(variants: Sequence[Variant]) -> dict[str, int]:
     return {name: int(value) for v in variants for name, value in CONSTANT.findall(v.lines)}
 
 
-def cost_of(
-    variant: Variant, calls: Mapping[str, Any], constants: Mapping[str, Any]
-) -> NDArray[np.float64]:
-    """Infinite where a guard fails. The constants broadcast against the calls."""
-    names, passes = dict(calls) | {f"_fit_{k}": v for k, v in constants.items()}, True
+def values_of(variant: Variant, given: Mapping[str, Any]) -> dict[str, Any]:
+    """Its variables, and its "cost", which is infinite where a guard fails.
+
+    `given` has the calls' values, and any variables that are to be overridden. All broadcast.
+    """
+    names, passes = dict(given), True
     with np.errstate(divide="ignore"):  # As in the runtime, x // 0 is 0.
         for line in variant.lines.splitlines():
             word, _, rest = line.strip().partition(" ")
+            name, _, value = rest.replace("$", "_").partition(" = ")
             if word == "grid":
                 sizes = parse(f"[{rest}]")
                 assert isinstance(sizes, ast.List)
                 names |= {f"_grid{i}": evaluate(s, names) for i, s in enumerate(sizes.elts)}
             elif word == "guard":
                 passes = np.logical_and(passes, evaluate(parse(rest), names))
-            elif word == "let":
-                name, _, value = rest.partition(" = ")
-                names.setdefault(name.replace("$", "_"), evaluate(parse(value), names))
+            elif word == "let" and name not in names:
+                names[name] = evaluate(parse(value), names)
             elif word == "cost":
-                return np.where(passes, evaluate(parse(rest), names), np.inf)
+                return names | {"cost": np.where(passes, evaluate(parse(rest), names), np.inf)}
     raise ValueError(f"{variant.name} has no cost")
+
+
+def priced_builds(
+    variant: Variant, calls: Mapping[str, Any]
+) -> list[dict[Build, float]]:
+    """For each call, the cost of every choice that the host considers."""
+    count = len(calls["M"])
+    found: list[dict[Build, float]] = [{} for _ in range(count)]
+    sides = np.array([[int(option)] for option in variant.options("sides")])
+    given = {**calls, "_sides": sides}
+    names = values_of(variant, given)
+    for option in variant.options("parts"):
+        parts = np.where(names.get("_tail", 0), evaluate(parse(option), names), 1)
+        costs = values_of(variant, given | {"_parts": parts})["cost"]
+        for side, part, cost, call in np.broadcast(sides, parts, costs, range(count)):
+            found[call][Build(variant.name, int(side), int(part))] = cost
+    return found

@@ -1,27 +1,28 @@
-"""Times the likelier variants on each shape, from cold caches, and checks their results."""
+"""Times the likelier builds on each shape, from cold caches, and checks their results."""
 
+import collections
 import functools
 import math
 import random
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-import numpy as np
 import torch
 from torch import Tensor
 
 import tilec
 
-from .builds import GEMMS, Shape, Variant
+from .builds import GEMMS, Build, Shape, Variant
 from .fit import CUBLAS, DEFAULT
-from .formulas import call_values, cost_of
+from .formulas import call_values, priced_builds
 
-# A poor model must not hide the variants that would correct it, so some are drawn at random.
-CHEAPEST, DRAWN, DRAWN_WITHIN = 24, 12, 2.5
+# A poor model must not hide the builds that would correct it, so its costs are blurred, and no
+# variant has many of a shape's builds.
+BUILDS, BUILDS_OF_VARIANT, BLUR = 36, 4, 0.12
 REPLAY_SECONDS, MOST_CALLS = 2e-4, 16
 POOL_ELEMENTS, FLUSH_ELEMENTS = 3 << 30, 1 << 27
-Call = Callable[[Tensor, Tensor, Tensor], object]
+Call = Callable[..., object]
 
 
 class Timer:
@@ -66,17 +67,19 @@ class Timer:
         for arrays in arguments:
             call(*arrays)
         graph.capture_end()
-        graph.replay()  # The first replay uploads the graph.
-        arguments[0][2].fill_(math.nan)
-        # This empties L2, and keeps the GPU busy while the host queues the rest.
-        self.inputs[-FLUSH_ELEMENTS:].sum()
-        self.begin.record()
-        graph.replay()
-        self.end.record()
-        self.end.synchronize()
-        return float(self.begin.elapsed_time(self.end)) / 1e3 / len(arguments)
+        times = []
+        for _ in range(2):  # The first replay may have to upload the graph.
+            arguments[0][2].fill_(math.nan)
+            # This empties L2, and keeps the GPU busy while the host queues the rest.
+            self.inputs[-FLUSH_ELEMENTS:].sum()
+            self.begin.record()
+            graph.replay()
+            self.end.record()
+            self.end.synchronize()
+            times.append(float(self.begin.elapsed_time(self.end)))
+        return min(times) / 1e3 / len(arguments)
 
-    def time_shape(self, name: str, shape: Shape, variants: Sequence[Variant]) -> dict[str, float]:
+    def time_shape(self, name: str, shape: Shape, builds: Mapping[Build, Variant]) -> dict[str, float]:
         arguments = self.arguments(name, shape)
         first, second, _ = GEMMS[name].views.values()
         cublas = functools.partial(multiply, first == "KM", second == "NK")
@@ -84,7 +87,10 @@ class Timer:
         result = arguments[0][2]
         expected = result.clone()
         calls: dict[str, Call] = {CUBLAS: cublas, DEFAULT: self.load(name, None)}
-        calls |= {variant.name: self.load(name, variant) for variant in variants}
+        for build, variant in builds.items():
+            calls[str(build)] = functools.partial(
+                self.load(name, variant), sides=build.sides, parts=build.parts
+            )
         times, errors = {}, {}
         for key, call in calls.items():
             times[key] = self.seconds(call, arguments)
@@ -102,11 +108,21 @@ def multiply(flips_a: bool, flips_b: bool, a: Tensor, b: Tensor, c: Tensor) -> N
 
 def worth_timing(
     name: str, shapes: Sequence[Shape], variants: Sequence[Variant]
-) -> list[list[Variant]]:
+) -> list[dict[Build, Variant]]:
     calls, draws = call_values(GEMMS[name], shapes), random.Random(0)
+    prices = [priced_builds(variant, calls) for variant in variants]
     lists = []
-    for costs in np.array([cost_of(variant, calls, {}) for variant in variants]).T:
-        near = [variants[i] for i in np.argsort(costs) if costs[i] < DRAWN_WITHIN * costs.min()]
-        rest = near[CHEAPEST:]
-        lists.append(near[:CHEAPEST] + draws.sample(rest, min(DRAWN, len(rest))))
+    for call in range(len(shapes)):
+        blurred = [
+            (cost * draws.lognormvariate(0, BLUR), build, variant)
+            for variant, costs in zip(variants, prices, strict=True)
+            for build, cost in costs[call].items()
+            if cost < math.inf
+        ]
+        taken, counts = dict[Build, Variant](), collections.Counter[str]()
+        for _, build, variant in sorted(blurred, key=lambda entry: entry[0]):
+            counts[variant.name] += 1
+            if counts[variant.name] <= BUILDS_OF_VARIANT and len(taken) < BUILDS:
+                taken[build] = variant
+        lists.append(taken)
     return lists

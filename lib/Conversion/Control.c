@@ -3,6 +3,7 @@
 
 #include "SplitKReduce.h"
 
+#include "tilec/Dialect/Multicast.h"
 #include "tilec/Dialect/Plan.h"
 
 // In a block of three warpgroups, which start with 168 each.
@@ -149,6 +150,7 @@ static void lowerProducer(Lowering *l, MlirBlock source, int first,
   MlirValue thread = l->thread;
   int warps = producerWarpsOf(l->kernel);
   l->engine = engine;
+  bool hadEntered = l->hasEntered;
   bool copies = warps && startsCopies(l, "async");
   if (warps < GroupWarps)
     beginWhen(l, buildCompare(b, CmpEq, l->warp,
@@ -164,6 +166,7 @@ static void lowerProducer(Lowering *l, MlirBlock source, int first,
   if (copies)
     buildPtx(b, "cp.async.wait_all;", NO_VALUES);
   l->engine = NULL;
+  l->hasEntered = hadEntered;
   l->thread = thread;
   l->warps = warpsOf(l->kernel);
   endWhen(l, outer);
@@ -238,6 +241,14 @@ void buildClusterBarrier(Lowering *l) {
   buildOp(&l->b, "nvvm.cluster.wait", NO_VALUES, NULL, 0, 0);
 }
 
+void meetSharers(Lowering *l) {
+  Builder outer = beginWhen(
+      l, buildCompare(&l->b, CmpUgt, hostCount(l, clusterBlocks(l->kernel)),
+                      buildI32(&l->b, 1)));
+  buildClusterBarrier(l);
+  endWhen(l, outer);
+}
+
 // With programmatic dependent launch, a block may start, and set itself up,
 // while the stream's previous kernel ends. It waits here, before its first
 // access. It lets the next kernel start only by exiting: any sooner, and that
@@ -259,6 +270,8 @@ void buildExit(Lowering *l) {
              nestedOpsOfKind(l->arena, l->kernel, OpSplitKReduce).count;
          i > 0; i--)
       joinSplitKReduce(l);
-  if (clusterOf(l->kernel) > 1)
+  if (hasAttr(l->kernel, AttrClusterSides))
+    meetSharers(l);
+  else if (clusterOf(l->kernel) > 1)
     buildClusterBarrier(l);
 }

@@ -64,6 +64,8 @@ void cannotLower(Lowering *l, MlirOperation op);
 // Parameters.c
 MlirValue parameter(Lowering *l, MlirType type, const LaunchArgument *source);
 MlirValue hostValue(Lowering *l, MlirType type, Formula value);
+// An i32, which is a constant if the formula has only numbers.
+MlirValue hostCount(Lowering *l, Formula count);
 void lowerParameters(Lowering *l);
 
 // Whether a launch can pass all the parameters that are used.
@@ -80,6 +82,8 @@ MlirValue isFirstProducerWarp(Lowering *l);
 void buildBarrier(Lowering *l);
 void buildJointBarrier(Lowering *l);
 void buildClusterBarrier(Lowering *l);
+// The same, unless the host has made a multicast cluster a single block.
+void meetSharers(Lowering *l);
 void buildEntry(Lowering *l);
 void buildExit(Lowering *l);
 
@@ -284,7 +288,7 @@ void lowerTmaStore(Lowering *l, MlirOperation op);
 // TensorMaps.c
 // The address of a tensor map whose box is `box` along the tile's axes.
 MlirValue tensorMap(Lowering *l, const Access *access, const Formula box[2],
-                    int swizzle);
+                    int swizzle, Formula promotion);
 // The map's size along an axis of the view.
 Formula mapSize(Lowering *l, const Access *access, int axis);
 // Whether that is the view's own size, rather than the tile's length.

@@ -24,6 +24,14 @@ MlirValue hostValue(Lowering *l, MlirType type, Formula value) {
       l, type, &(LaunchArgument){isWord ? ArgumentI32 : ArgumentI64, value});
 }
 
+MlirValue hostCount(Lowering *l, Formula count) {
+  int64_t number;
+  return count->leaves == 1u << FormulaNumber &&
+                 formulaNumber(normalForm(count), &number)
+             ? buildI32(&l->b, number)
+             : hostValue(l, l->i32, count);
+}
+
 static MlirValue extent(Lowering *l, Formula value) {
   if (!hasAttr(l->kernel, AttrSmall))
     return hostValue(l, l->i64, value);

@@ -10,6 +10,7 @@
 
 #include "Lowering.h"
 
+#include "tilec/Dialect/Multicast.h"
 #include "tilec/Dialect/Plan.h"
 
 #include <string.h>
@@ -31,12 +32,12 @@ static bool isTmaRing(MlirValue ring) {
   return stringAttrIs(definingOp(ring), "engine", "tma");
 }
 
-// How many blocks write each slot, and so must hear of its release.
-static int writersOf(Lowering *l, MlirValue ring) {
+// How many blocks may write each slot, and so must hear of its release.
+static Formula writersOf(Lowering *l, MlirValue ring) {
   FOR_EACH_USE (use, ring)
-    if (hasAttr(mlirOpOperandGetOwner(use), "multicast"))
-      return clusterOf(l->kernel);
-  return 1;
+    if (hasAttr(mlirOpOperandGetOwner(use), AttrMulticast))
+      return clusterBlocks(l->kernel);
+  return launchNumber(l->kernel, 1);
 }
 
 // The threads that fill a TMA ring by cp.async, if any do.
@@ -112,20 +113,24 @@ static void buildPhaseWait(Lowering *l, MlirValue barrier, MlirValue parity) {
 static void initializeBarriers(Lowering *l, MlirValue ring) {
   Builder *b = &l->b;
   Builder outer = beginWhen(l, isFirstThread(l));
+  Formula writers = writersOf(l, ring);
+  MlirValue fillers = buildI32(b, 1 + copiersOf(ring)),
+            readers =
+                buildBinaryInt(b, OpMulI, hostCount(l, writers), l->warps);
   for (int64_t slot = 0; slot < slotsOf(ring); slot++)
     for (int which = Full; which <= Empty; which += Empty)
-      buildPtx(
-          b, "mbarrier.init.shared::cta.b64 [$0], $1;",
-          VALUES(barrierOf(l, ring, buildI32(b, slot), which),
-                 buildI32(b, which == Full ? 1 + copiersOf(ring)
-                                           : l->warps * writersOf(l, ring))));
+      buildPtx(b, "mbarrier.init.shared::cta.b64 [$0], $1;",
+               VALUES(barrierOf(l, ring, buildI32(b, slot), which),
+                      which == Full ? fillers : readers));
   for (int group = 0; group < 2 && hasTurns(ring); group++)
     buildPtx(b, "mbarrier.init.shared::cta.b64 [$0], $1;",
              VALUES(turnBarrier(l, ring, buildI32(b, group)),
                     buildI32(b, GroupWarps)));
   buildPtx(b, "fence.mbarrier_init.release.cluster;", NO_VALUES);
   endWhen(l, outer);
-  (writersOf(l, ring) > 1 ? buildClusterBarrier : buildBarrier)(l);
+  buildBarrier(l);
+  if (!formulaIs(writers, 1))
+    meetSharers(l);
 }
 
 void lowerRing(Lowering *l, MlirOperation op) {
@@ -216,19 +221,21 @@ static MlirValue await(Lowering *l, MlirValue ring) {
 }
 
 // Lane i of each warp arrives for it in block i of the first `blocks`.
-static void buildWarpArrival(Lowering *l, MlirValue barrier, int blocks) {
+static void buildWarpArrival(Lowering *l, MlirValue barrier, Formula blocks) {
   Builder *b = &l->b;
   MlirValue lane = buildBinaryInt(b, OpAndI, l->thread, WarpSize - 1);
-  MlirValue tells = buildCompare(b, CmpUlt, lane, buildI32(b, blocks));
+  bool isAlone = formulaIs(blocks, 1);
+  MlirValue local = hostCount(l, isAlone ? blocks : equals(blocks, 1));
   buildWarpSync(b);
-  if (blocks == 1)
-    buildPtx(b, "@$0 mbarrier.arrive.shared::cta.b64 _, [$1];",
-             VALUES(tells, barrier));
-  else
-    buildPtx(b,
-             "{ .reg .b32 remote; @$0 mapa.shared::cluster.u32 remote, $1, $2; "
-             "@$0 mbarrier.arrive.shared::cluster.b64 _, [remote]; }",
-             VALUES(tells, barrier, lane));
+  buildPtx(b, "@$0 mbarrier.arrive.shared::cta.b64 _, [$1];",
+           VALUES(buildCompare(b, CmpUlt, lane, local), barrier));
+  if (isAlone)
+    return;
+  MlirValue remote = hostCount(l, ifElse(above(blocks, 1), blocks, 0));
+  buildPtx(b,
+           "{ .reg .b32 remote; @$0 mapa.shared::cluster.u32 remote, $1, $2; "
+           "@$0 mbarrier.arrive.shared::cluster.b64 _, [remote]; }",
+           VALUES(buildCompare(b, CmpUlt, lane, remote), barrier, lane));
 }
 
 // The arrival does not wait for the warp's loads, and on a busy multiprocessor
@@ -283,7 +290,7 @@ void lowerTurnPass(Lowering *l, MlirOperation op) {
   buildWarpArrival(
       l,
       turnBarrier(l, ring, buildBinaryInt(&l->b, OpXorI, buildGroupId(l), 1)),
-      1);
+      launchNumber(op, 1));
 }
 
 void lowerRingAcquire(Lowering *l, MlirOperation op) {

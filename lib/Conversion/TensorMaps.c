@@ -120,9 +120,10 @@ static TensorMap describeMap(Lowering *l, const Access *access,
 }
 
 MlirValue tensorMap(Lowering *l, const Access *access, const Formula box[2],
-                    int swizzle) {
+                    int swizzle, Formula promotion) {
   LaunchArgument source = {ArgumentTensorMap,
                            .map = describeMap(l, access, box, swizzle)};
+  source.map.promotion = promotion;
   intptr_t before = l->parameters.count;
   MlirValue map =
       parameter(l, mlirLLVMPointerTypeGet(l->b.context, 0), &source);

@@ -192,16 +192,28 @@ static MlirLocation lineTablePlace(Lowering *l, MlirOperation op) {
                                     place.line, place.column);
 }
 
+// Each role, and each persistent block, works out its first addresses while the
+// previous kernel ends.
+static bool followsEntry(MlirOperation op) {
+  OpKind kind = opKind(op);
+  if (kind == OpSpecialize || hasAttr(op, AttrPrograms))
+    return false;
+  return isAccess(kind) || actsOnce(kind) || kind == OpAsm ||
+         kind == OpReturn || mlirOperationGetNumRegions(op);
+}
+
 void lowerBlock(Lowering *l, MlirBlock block) {
   FOR_EACH_OP (op, block) {
     if (l->hasFailed)
       return;
     l->b.location = lineTablePlace(l, op);
-    if (!l->hasEntered &&
-        (isAccess(opKind(op)) || actsOnce(opKind(op)) || opKind(op) == OpAsm ||
-         mlirOperationGetNumRegions(op) || opKind(op) == OpReturn))
+    if (!l->hasEntered && followsEntry(op))
       buildEntry(l);
+    bool hadEntered = l->hasEntered;
     lowerings[opKind(op)](l, op);
+    // A region may not have run.
+    if (mlirOperationGetNumRegions(op))
+      l->hasEntered = hadEntered;
   }
 }
 

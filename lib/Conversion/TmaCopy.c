@@ -3,32 +3,40 @@
 
 #include "Lowering.h"
 
+#include "tilec/Dialect/Multicast.h"
+
 enum { LongestBox = 256 };
 
-// A tile is cut into panels, and each panel's live rows into equal runs.
+// A tile is cut into panels, and each panel's live rows into equal runs. With
+// multicast, each block that shares the copy fetches a slice of every run.
 typedef struct {
   MlirOperation op;
   Access access;
-  int along, sharers;
-  int64_t width, rows; // Of a box, in elements.
-  int64_t runs, count; // Boxes in a panel, and in all.
+  int along;
+  int64_t width, runRows; // In elements.
+  int64_t runs, count;    // Runs in a panel, and in all.
+  Formula sharers, rows;  // Of a run, and of a box.
 } Boxes;
 
 static Boxes cutBoxes(MlirOperation op) {
-  Boxes boxes = {op, accessOf(op)};
+  Boxes boxes = {op, accessOf(op), .sharers = launchNumber(op, 1)};
   MlirType type = typeOf(boxes.access.buffer);
   Shape live = liveShape(op);
   int along = boxes.along = sharedAlong(type);
-  boxes.sharers = hasAttr(op, "multicast") ? clusterOf(op) : 1;
   boxes.width = sharedSwizzle(type) / elementBytes(type);
-  int64_t panels = ceilDiv(live.dim[along], boxes.width);
   boxes.runs = ceilPowerOfTwo(ceilDiv(live.dim[1 - along], LongestBox));
-  while (panels * boxes.runs % boxes.sharers)
-    boxes.runs *= 2;
+  boxes.count = ceilDiv(live.dim[along], boxes.width) * boxes.runs;
   // Each box must start where the swizzle's pattern does.
-  boxes.rows =
-      roundUp(ceilDiv(live.dim[1 - along], boxes.runs), boxes.runs > 1 ? 8 : 1);
-  boxes.count = panels * boxes.runs;
+  bool isShared = hasAttr(op, AttrMulticast);
+  boxes.runRows =
+      roundUp(ceilDiv(live.dim[1 - along], boxes.runs), isShared         ? 16
+                                                        : boxes.runs > 1 ? 8
+                                                                         : 1);
+  boxes.rows = launchNumber(op, boxes.runRows);
+  if (isShared) {
+    boxes.sharers = clusterSide(op, (int)getIntAttr(op, AttrMulticast, 0));
+    boxes.rows = normalForm(over(boxes.rows, boxes.sharers));
+  }
   return boxes;
 }
 
@@ -66,20 +74,22 @@ static MlirValue mapWithRows(Lowering *l, const Boxes *boxes, Formula rows) {
   lengths[boxes->along] = launchNumber(l->kernel, boxes->width);
   lengths[1 - boxes->along] = rows;
   return tensorMap(l, &boxes->access, lengths,
-                   sharedSwizzle(typeOf(boxes->access.buffer)));
+                   sharedSwizzle(typeOf(boxes->access.buffer)),
+                   getFormulaAttr(boxes->op, AttrPromotion));
 }
 
 // Where rows past the edge do not matter, a box wholly past it is left out, and
 // the view's last, short box has a tensor map of its own.
-static Box placeBox(Lowering *l, const Boxes *boxes, MlirValue number) {
+static Box placeBox(Lowering *l, const Boxes *boxes, int64_t run,
+                    MlirValue slice) {
   Builder *b = &l->b;
   int across = 1 - boxes->along;
-  Box box = {.map = mapWithRows(l, boxes, launchNumber(l->kernel, boxes->rows)),
-             .rows = buildI32(b, boxes->rows)};
-  box.shift[boxes->along] = buildBinaryInt(
-      b, OpMulI, buildBinaryInt(b, OpDivUI, number, boxes->runs), boxes->width);
-  box.shift[across] = buildBinaryInt(
-      b, OpMulI, buildBinaryInt(b, OpRemUI, number, boxes->runs), boxes->rows);
+  Box box = {.map = mapWithRows(l, boxes, boxes->rows),
+             .rows = hostCount(l, boxes->rows)};
+  box.shift[boxes->along] = buildI32(b, run / boxes->runs * boxes->width);
+  box.shift[across] =
+      buildBinaryInt(b, OpAddI, buildBinary(b, OpMulI, slice, box.rows),
+                     run % boxes->runs * boxes->runRows);
   box.coordinates = tmaCoordinates(l, &boxes->access, box.shift);
   for (int axis = 0; axis < 2; axis++)
     if (isRagged(boxes->op, axis))
@@ -105,24 +115,74 @@ static Box placeBox(Lowering *l, const Boxes *boxes, MlirValue number) {
 // Every block expects all the boxes, whichever block asks for them.
 static void expectBoxes(Lowering *l, const Boxes *boxes, MlirValue barrier) {
   Builder *b = &l->b;
-  MlirValue rows = buildI32(b, 0);
-  for (int64_t i = 0; i < boxes->count; i++) {
-    Box box = placeBox(l, boxes, buildI32(b, i));
-    rows = buildBinary(b, OpAddI, rows,
-                       box.isWanted.ptr ? buildSelect(b, box.isWanted, box.rows,
-                                                      buildI32(b, 0))
-                                        : box.rows);
-  }
+  // Unless the view's edge may cut a run short, its slices are alike.
+  bool isCut = hasAttr(boxes->op, AttrMulticast) &&
+               isRagged(boxes->op, 1 - boxes->along);
+  MlirValue rows = buildI32(b, 0), sharers = hostCount(l, boxes->sharers);
+  for (int64_t run = 0; run < boxes->count; run++)
+    for (int i = 0; i < (isCut ? mostSharers(boxes->op) : 1); i++) {
+      MlirValue slice = buildI32(b, i);
+      Box box = placeBox(l, boxes, run, slice);
+      if (i)
+        box.isWanted =
+            buildBoth(b, box.isWanted, buildCompare(b, CmpUlt, slice, sharers));
+      if (!isCut)
+        box.rows = buildBinary(b, OpMulI, box.rows, sharers);
+      rows =
+          buildBinary(b, OpAddI, rows,
+                      box.isWanted.ptr ? buildSelect(b, box.isWanted, box.rows,
+                                                     buildI32(b, 0))
+                                       : box.rows);
+    }
   buildPtx(b, "mbarrier.expect_tx.shared::cta.b64 [$0], $1;",
            VALUES(barrier,
                   buildBinaryInt(b, OpMulI, rows,
                                  sharedSwizzle(typeOf(boxes->access.buffer)))));
 }
 
-static void loadBox(Lowering *l, const Boxes *boxes, MlirValue number,
+// A block's part in a copy.
+typedef struct {
+  MlirValue slice;
+  MlirValue receivers; // A bit for each block, or null without multicast.
+} Share;
+
+static Share shareOf(Lowering *l, MlirOperation op) {
+  Builder *b = &l->b;
+  if (!hasAttr(op, AttrMulticast))
+    return (Share){buildI32(b, 0)};
+  Formula side = clusterSide(op, 0), blocks = clusterBlocks(op);
+  Formula column = minus(shiftedLeft(1, side), 1);
+  MlirValue rank = buildBinary(b, OpAndI, buildSpecialRegister(b, "ctaid.x"),
+                               hostCount(l, minus(blocks, 1)));
+  MlirValue first = buildBinary(b, OpAndI, rank, hostCount(l, minus(side, 1)));
+  if (getIntAttr(op, AttrMulticast, 0) == 0)
+    return (Share){first, buildBinary(b, OpShlI, hostCount(l, column),
+                                      buildBinary(b, OpSubI, rank, first))};
+  Formula row = over(minus(shiftedLeft(1, blocks), 1), column);
+  return (Share){buildBinary(b, OpShrUI, rank, hostCount(l, sideBits(side))),
+                 buildBinary(b, OpShlI, hostCount(l, row), first)};
+}
+
+// `receivers` is null for this block alone.
+static void startBox(Lowering *l, const Box *box, MlirValue target,
+                     MlirValue barrier, MlirValue receivers) {
+  Asm load = {l->arena};
+  asmInputs(&load, VALUES(target, box->map, barrier));
+  const char *coordinates = asmInputs(&load, box->coordinates);
+  buildAsm(
+      &l->b, &load,
+      "cp.async.bulk.tensor.%dd.shared::cluster.global.mbarrier::complete_"
+      "tx::bytes%s [$0], [$1, %s], [$2]%s%s;",
+      (int)box->coordinates.count, receivers.ptr ? ".multicast::cluster" : "",
+      coordinates, receivers.ptr ? ", " : "",
+      receivers.ptr ? asmInput(&load, buildResize(&l->b, receivers, 16, false))
+                    : "");
+}
+
+static void loadBox(Lowering *l, const Boxes *boxes, int64_t run, Share share,
                     MlirValue barrier) {
   Builder *b = &l->b;
-  Box box = placeBox(l, boxes, number);
+  Box box = placeBox(l, boxes, run, share.slice);
   MlirType type = typeOf(boxes->access.buffer);
   int across = 1 - boxes->along;
   MlirValue panel = buildBinaryInt(b, OpMulI, box.shift[boxes->along],
@@ -134,19 +194,7 @@ static void loadBox(Lowering *l, const Boxes *boxes, MlirValue number,
       buildBinary(b, OpAddI, loweredScalar(l, boxes->access.buffer), offset);
 
   Builder outer = beginWhen(l, box.isWanted);
-  bool isShared = boxes->sharers > 1;
-  // On some GPUs, a copy that may be for another block calls the driver.
-  bool isLocal = !isShared && hasFeature(l->pass->target, FeatureCtaTma);
-  Asm load = {l->arena};
-  asmInputs(&load, VALUES(target, box.map, barrier));
-  buildAsm(
-      b, &load,
-      "cp.async.bulk.tensor.%dd.shared::%s.global.mbarrier::complete_"
-      "tx::bytes%s "
-      "[$0], [$1, %s], [$2]%s;",
-      (int)box.coordinates.count, isLocal ? "cta" : "cluster",
-      isShared ? ".multicast::cluster" : "", asmInputs(&load, box.coordinates),
-      isShared ? arenaFormat(l->arena, ", %d", (1 << boxes->sharers) - 1) : "");
+  startBox(l, &box, target, barrier, share.receivers);
   endWhen(l, outer);
 }
 
@@ -166,9 +214,18 @@ void lowerTmaCopy(Lowering *l, MlirOperation op) {
   }
   MlirValue barrier = fillingBarrier(l, boxes.access.ring);
   expectBoxes(l, &boxes, barrier);
-  MlirValue rank = buildBinaryInt(
-      b, OpRemUI, buildSpecialRegister(b, "ctaid.x"), boxes.sharers);
-  for (int64_t i = 0; i < boxes.count; i += boxes.sharers)
-    loadBox(l, &boxes, buildBinaryInt(b, OpAddI, rank, i), barrier);
+  Share share = shareOf(l, op);
+  MlirValue isAlone = NO_VALUE;
+  if (share.receivers.ptr) {
+    MlirValue sharers = hostCount(l, boxes.sharers), one = buildI32(b, 1);
+    isAlone = buildCompare(b, CmpEq, sharers, one);
+    Builder around = beginWhen(l, buildCompare(b, CmpNe, sharers, one));
+    for (int64_t run = 0; run < boxes.count; run++)
+      loadBox(l, &boxes, run, share, barrier);
+    endWhen(l, around);
+  }
+  beginWhen(l, isAlone);
+  for (int64_t run = 0; run < boxes.count; run++)
+    loadBox(l, &boxes, run, (Share){buildI32(b, 0)}, barrier);
   endWhen(l, outer);
 }

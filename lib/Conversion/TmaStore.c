@@ -42,7 +42,7 @@ static MlirValue mapOf(Lowering *l, const Store *store) {
   Formula lengths[] = {launchNumber(l->kernel, box.dim[0]),
                        launchNumber(l->kernel, box.dim[1])};
   return tensorMap(l, &store->access, lengths,
-                   sharedSwizzle(store->staging.box));
+                   sharedSwizzle(store->staging.box), NULL);
 }
 
 // One lane sends a staged box. `origin` has the coordinates of the whole tile.

@@ -2,6 +2,7 @@
 
 #include "tilec/Dialect/Graph.h"
 #include "tilec/Dialect/InPlace.h"
+#include "tilec/Dialect/Multicast.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -131,7 +132,7 @@ bool sameLaunchArgument(const LaunchArgument *a, const LaunchArgument *b) {
   const TensorMap *x = &a->map, *y = &b->map;
   return a->kind == b->kind && a->value == b->value &&
          x->address == y->address && x->elementBytes == y->elementBytes &&
-         x->swizzle == y->swizzle && !x->floatType == !y->floatType &&
+         x->swizzle == y->swizzle && x->promotion == y->promotion && !x->floatType == !y->floatType &&
          (!x->floatType || !strcmp(x->floatType, y->floatType)) &&
          !memcmp(x->size, y->size, sizeof x->size) &&
          !memcmp(x->stride, y->stride, sizeof x->stride) &&
@@ -155,7 +156,10 @@ static void printLaunchArgument(Text *text, const LaunchArgument *argument) {
   printList(text, " sizes ", map->size, map->rank);
   printList(text, " strides ", map->stride + 1, map->rank - 1);
   printList(text, " box ", map->box, map->rank);
-  textFormat(text, " swizzle %d\n", map->swizzle);
+  textFormat(text, " swizzle %d", map->swizzle);
+  if (map->promotion)
+    printAfter(text, " promotion ", map->promotion);
+  textFormat(text, "\n");
 }
 
 static void printGpuShape(Text *text, const Launch *launch) {
@@ -165,6 +169,8 @@ static void printGpuShape(Text *text, const Launch *launch) {
              getIntAttr(kernel, AttrShared, 0));
   if (hasAttr(kernel, AttrSplitK))
     printLine(text, "cluster ", getFormulaAttr(kernel, AttrSplitK));
+  else if (hasAttr(kernel, AttrClusterSides))
+    printLine(text, "cluster ", clusterBlocks(kernel));
   else if (clusterOf(kernel) > 1)
     textFormat(text, "cluster %d\n", clusterOf(kernel));
   else if (hasAttr(kernel, AttrSpread))

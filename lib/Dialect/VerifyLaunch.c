@@ -172,6 +172,7 @@ static bool verifyBodyFormulas(const Scope *scope, MlirOperation kernel) {
   FOR_EACH (op, ops) {
     OpKind kind = opKind(*op);
     if ((kind == OpFor && !VERIFY_ATTR(scope, *op, AttrTrips)) ||
+        (kind == OpCopy && !VERIFY_ATTR(scope, *op, AttrPromotion)) ||
         (kind == OpLaunchValue &&
          !verifyFormulas(scope, *op, "a launch value", getAttr(*op, "value"))))
       return false;
@@ -209,6 +210,7 @@ bool verifyKernelFormulas(Arena *arena, MlirOperation kernel) {
   if (!verifySteps(&scope, kernel) || !VERIFY_ATTR(&scope, kernel, AttrCost) ||
       !VERIFY_ATTR(&scope, kernel, AttrBlocks) ||
       !VERIFY_ATTR(&scope, kernel, AttrSplitK) ||
+      !VERIFY_ATTR(&scope, kernel, AttrClusterSides) ||
       !VERIFY_ATTR(&scope, kernel, AttrSpread))
     return false;
   scope.hasScratch = true;

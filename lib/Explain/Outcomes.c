@@ -62,7 +62,7 @@ static const char *copyOutcome(Arena *arena, MlirOperation op) {
   Text text = {0};
   textFormat(&text, "%s to shared memory by ", tileText(arena, access.type));
   if (stringAttrIs(op, "engine", "tma"))
-    textFormat(&text, "TMA%s", hasAttr(op, "multicast") ? " multicast" : "");
+    textFormat(&text, "TMA%s", hasAttr(op, AttrMulticast) ? " multicast" : "");
   else
     textFormat(&text, "%s, %s",
                stringAttrIs(op, "engine", "async") ? "cp.async" : "threads",
@@ -199,7 +199,7 @@ const char *launchShapeOf(Arena *arena, MlirOperation kernel) {
   if (hasAttr(kernel, AttrSplitK))
     textFormat(&text, ", split-K clusters of up to %d", clusterOf(kernel));
   else if (clusterOf(kernel) > 1)
-    textFormat(&text, ", multicast clusters of %d", clusterOf(kernel));
+    textFormat(&text, ", multicast clusters of up to %d", clusterOf(kernel));
   if (hasAttr(kernel, AttrSplitTail))
     textFormat(&text, ", split-K in the last wave");
   if (getIntAttr(kernel, AttrPack, 1) > 1)

@@ -9,25 +9,27 @@
 // `percent` is a card's memory traffic in a clock, relative to that.
 // clang-format off
 #define MATMUL_COSTS(percent) { \
-    .slowestPercent = 35, \
+    .slowestPercent = 60, \
     .everyPercent = 27, \
     .copyLatency = 1381, \
     .copyBytesPerClock = 74, \
     .storeBytesPerClock = 47, \
-    .stepOverhead = 61, \
+    .stepOverhead = 40, \
     .programOverhead = 42, \
-    .streamBytesPerClock = 1280 * (percent) / 100, \
-    .unsharedBytesPerClock = 2575 * (percent) / 100, \
-    .offLinePercent = 33, \
-    .multicastPercent = 31, \
-    .partialLineBytes = 122, \
+    .streamBytesPerClock = 1500 * (percent) / 100, \
+    .fetchBytesPerClock = 3000 * (percent) / 100, \
+    .onLinePercent = 25, \
+    .offLinePercent = 55, \
+    .splitPercent = 70, \
+    .partialLineBytes = 60, \
+    .partialSectorBytes = 122, \
     .clusterBytesPerClock = 8, \
     .foldOverhead = 487, \
-    .mergeBytesPerClock = 8, \
-    .mergeLatency = 723, \
     .splitOverhead = 1404, \
-    .multicastOverhead = 1707, \
-    .scratchOverhead = 6306, \
+    .multicastOverhead = 1000, \
+    .partBytesPerClock = 32, \
+    .sumBytesPerClock = 3000, \
+    .sumOverhead = 4000, \
 }
 
 #define COMMON_COSTS \
@@ -39,7 +41,6 @@
     .epilogueOpsPerClock = 64, \
     .loadLatency = 500, \
     .launchOverhead = 2500, \
-    .driftClocks = 65536, \
     .groupMultiprocessors = 16, \
     .groupedPercent = 91
 // clang-format on

@@ -141,11 +141,9 @@ static intptr_t cheapestOverall(Prices prices, intptr_t count) {
   return best;
 }
 
-// Another variant takes the calls of a split tail too. The one with multicast
-// stays, for depths beyond the samples'.
+// Another variant takes the calls of a split tail too.
 static bool isOptional(MlirOperation variant) {
-  return hasAttr(variant, AttrSplitTail) && clusterOf(variant) == 1 &&
-         !switchValue(variant, "tail", 0);
+  return hasAttr(variant, AttrSplitTail) && !switchValue(variant, "tail", 0);
 }
 
 static void eraseVariant(MlirOperation first) {

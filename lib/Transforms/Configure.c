@@ -22,7 +22,7 @@ static const Switch switches[] = {
     {"aligned", 0, 1},       {"wgmma", 0, 1},
     {"tma", 0, 1},           {"tma_store", 0, 1},
     {"specialize", 0, 1},    {"persistent", 0, 1},
-    {"group", 1, 64},        {"multicast", 0, 1},
+    {"group", 1, 64},        {"multicast", 0, 1}, {"multicast_rows", 1, 4, true}, {"multicast_columns", 1, 4, true},
     {"overlap", 0, 1},       {"split", 1, 16},
     {"tail", 0, 1},          {"fit", 0, 1},
     {"teams", 0, 1},         {"repack", 0, 1},

@@ -7,6 +7,7 @@
 #include "tilec/Analysis/Scratch.h"
 #include "tilec/Dialect/Access.h"
 #include "tilec/Dialect/HostValues.h"
+#include "tilec/Dialect/Multicast.h"
 #include "tilec/Dialect/Plan.h"
 #include "tilec/Dialect/Verify.h"
 #include "tilec/Support/Bits.h"
@@ -80,11 +81,14 @@ static bool checkCopy(MlirOperation op) {
   if (ring.ptr && !stringAttrIs(op, "engine", getStringAttr(ring, "engine")) &&
       !(isProducers && stringAttrIs(op, "engine", "async")))
     return opError(op, "a copy needs the engine of its ring");
-  MlirType buffer = typeOf(access.buffer);
-  int rows = 8 * clusterOf(op);
-  return !hasAttr(op, "multicast") ||
-         shapeOf(buffer).dim[1 - sharedAlong(buffer)] >= rows ||
-         opError(op, "a multicast needs a buffer of at least %d rows", rows);
+  if (!hasAttr(op, AttrMulticast))
+    return true;
+  int64_t side;
+  formulaNumber(clusterSide(op, (int)getIntAttr(op, AttrMulticast, 0)), &side);
+  side = maxInt(side, 2);
+  return mostSharers(op) >= side ||
+         opError(op, "this multicast needs a buffer of a multiple of %d rows",
+                 8 * (int)side);
 }
 
 static bool checkTmaStore(MlirOperation op) {

@@ -257,10 +257,8 @@ static const TensorMapRecipe *readTensorMap(Reader *r) {
       readList(r, "box", map->box) != map->rank)
     reject(r, "a tensor map has N sizes, N - 1 strides and N box sizes");
   map->swizzle = readSwizzle(r);
-  // Widely swizzled boxes are steps along a row: fetch the next one too.
-  map->promotion = map->swizzle == TILEC_CU_TENSOR_MAP_SWIZZLE_128B
-                       ? TILEC_CU_TENSOR_MAP_L2_PROMOTION_L2_256B
-                       : TILEC_CU_TENSOR_MAP_L2_PROMOTION_L2_128B;
+  if (take(r, "promotion"))
+    map->promotion = readExpression(r);
   return map;
 }
 

@@ -84,7 +84,8 @@ typedef struct Scratch {
 } Scratch;
 
 typedef struct {
-  int rank, dataType, swizzle, promotion; // In the driver's terms.
+  int rank, dataType, swizzle; // In the driver's terms.
+  const Expression *promotion; // In bytes; null for the usual.
   const Expression *address, *sizes[TILEC_MAX_RANK], *strides[TILEC_MAX_RANK],
       *box[TILEC_MAX_RANK];
 } TensorMapRecipe;

@@ -196,6 +196,12 @@ static TilecStatus encodeTensorMap(const Dispatch *d, const LaunchArg *arg,
     if (axis)
       fits &= evaluate(recipe->strides[axis - 1], slots, &strides[axis - 1]);
   }
+  // Widely swizzled boxes are steps along a row: fetch the next one too.
+  int64_t promoted =
+      recipe->swizzle == TILEC_CU_TENSOR_MAP_SWIZZLE_128B ? 256 : 128;
+  if (recipe->promotion)
+    fits &= evaluate(recipe->promotion, slots, &promoted) &&
+            (promoted == 128 || promoted == 256);
   if (!fits)
     return failForRange(d, arg->value.text);
   TilecStatus status =
@@ -203,7 +209,9 @@ static TilecStatus encodeTensorMap(const Dispatch *d, const LaunchArg *arg,
          recipe->dataType, recipe->rank, (void *)(uintptr_t)address,
          (const uint64_t *)sizes, (const uint64_t *)strides, box, everyElement,
          TILEC_CU_TENSOR_MAP_INTERLEAVE_NONE, recipe->swizzle,
-         recipe->promotion, TILEC_CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+         promoted == 256 ? TILEC_CU_TENSOR_MAP_L2_PROMOTION_L2_256B
+                         : TILEC_CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
+         TILEC_CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   return status == TILEC_OK
              ? TILEC_OK
              : withSizes(&d->call, about(arg->value.text, status));

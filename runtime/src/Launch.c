@@ -60,11 +60,27 @@ static TilecStatus queueVariant(Dispatch *d) {
   return d->variant ? queueVariant(d) : status;
 }
 
+static bool isZero(const Dispatch *d, const Formula *formula) {
+  int64_t value;
+  return evaluate(formula->expression, d->call.slots, &value) && !value;
+}
+
+// Whether this call needs no scratch memory, and no launch but the first.
+static bool isOneLaunch(Dispatch *d) {
+  for (const Scratch *s = d->variant->scratches; s; s = s->next) {
+    d->call.slots[s->slot] = 0;
+    if (!isZero(d, &s->bytes))
+      return false;
+  }
+  for (const Launch *l = d->variant->launches->next; l; l = l->next)
+    if (!isZero(d, &l->blocks[0]))
+      return false;
+  return true;
+}
+
 static TilecStatus queueAndRemember(Dispatch *d, const Key *key) {
   const Variant *variant = d->variant;
-  Memo *memo = variant->scratches || variant->launches->next
-                   ? NULL
-                   : takeOldestMemo(d->call.kernel, key);
+  Memo *memo = isOneLaunch(d) ? takeOldestMemo(d->call.kernel, key) : NULL;
   if (!memo)
     return queueVariant(d);
   TilecStatus status =

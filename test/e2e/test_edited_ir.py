@@ -114,7 +114,7 @@ def spoil(rng, text):
         (replace_one, r"%\w+\b(?! =|:)"),
         (replace_one, r"#layout\d*(?=[>,}])"),
         (replace_one, r", tile\.\w+( = (\[[^]]*]|array<[^>]*>|[^,}]*))?", [""]),
-        (replace_one, r"\{(?=tile\.|layout|plan|slots)", [f"{{{attribute}, ", "{multicast, "]),
+        (replace_one, r"\{(?=tile\.|layout|plan|slots)", [f"{{{attribute}, ", "{multicast = 0, "]),
         (replace_one, r"(?<=\]) :(?= !tile| tensor)", [f" {{{attribute}}} :", " {tma} :"]),
         (replace_one, r"(?m)^ +tile\..*[^{]\n", [""]),
         (replace_one, r"(?m)^(?=    +%)", [line + "\n" for line in LINES]),

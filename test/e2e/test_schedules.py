@@ -39,6 +39,9 @@ def multiply(run, rng, sizes, *flags, name="gemm_nt", element="f16", result="f32
         ({"multicast": 1, "split": 1}, "aligned_paired"),
         ({"multicast": 1, "split": 1, "specialize": 0}, "aligned_paired"),
         ({"multicast": 1, "split": 1, "warps": 4}, "aligned_paired"),
+        ({"multicast_columns": 2, "split": 1}, "aligned_paired"),
+        ({"multicast_rows": 2, "multicast_columns": 4, "split": 1}, "aligned_paired"),
+        ({"multicast_rows": 4, "multicast_columns": 2, "tail": 1}, "aligned_tail_paired"),
         ({"split": 2}, "aligned_split"),
         ({"split": 4, "specialize": 0}, "aligned_split"),
         ({"multicast": 0, "split": 1, "warps": 4, "overlap": 0}, "aligned"),
@@ -48,7 +51,7 @@ def multiply(run, rng, sizes, *flags, name="gemm_nt", element="f16", result="f32
     ids=str,
 )
 def test_switches(run, rng, switches, variant):
-    # An odd number of row tiles leaves one block of a pair with no program.
+    # A grid of 5 x 3 leaves some blocks of a cluster with no program.
     flags = switch_flags(general=0, **switches)
     assert multiply(run, rng, (600, 264, 328), *flags, BM=128, BN=128, BK=64) == variant
 

@@ -14,6 +14,7 @@ typedef struct {
   int rank;
   Formula address, size[MaxViewRank], stride[MaxViewRank], box[MaxViewRank];
   const char *floatType; // For a map that TMA adds to; else null.
+  Formula promotion;     // Null for the runtime's choice.
 } TensorMap;
 
 // How the host fills one parameter of a kernel's entry function.

@@ -94,8 +94,9 @@ def Tile_CopyOp : Tile_Op<"copy",
     Addresses elements as `tile.load` does, and fills with zeros. `engine` is
     `"threads"`, `"async"` (cp.async) or `"tma"`; `layout` says which thread
     moves what. With no `ring`, the copy is complete when the op is. With one,
-    it is part of the slot acquired last. `multicast` says that every block of
-    the cluster makes this same copy, so each can fetch a share for all.
+    it is part of the slot acquired last. `multicast` says that the blocks along
+    that axis of the cluster make this same copy, so each can fetch a share for
+    all of them.
   }];
   let arguments = !con((ins Arg<Tile_Memory, "", [MemRead]>:$memory,
                        Variadic<Tile_TileOrScalar>:$indices,
@@ -103,7 +104,8 @@ def Tile_CopyOp : Tile_Op<"copy",
                        Arg<Tile_Shared, "", [MemWrite]>:$buffer,
                        Arg<Optional<Tile_Ring>, "", [MemWrite]>:$ring,
                        DenseI64ArrayAttr:$steps, StrAttr:$engine,
-                       Tile_Layout:$layout, UnitAttr:$multicast),
+                       Tile_Layout:$layout,
+                       OptionalAttr<ConfinedAttr<I64Attr, [IntMinValue<0>, IntMaxValue<1>]>>:$multicast),
                        Tile_Trimmed);
   let assemblyFormat = [{
     $engine $memory `[` $indices `:` type($indices) `]` `steps` $steps

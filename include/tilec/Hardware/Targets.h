@@ -37,19 +37,21 @@ typedef struct {
 // The constants that bench/costs fits, for the model in Matmul/Cost.c. They are
 // weights in one formula, so they are close to the hardware's rates at best.
 typedef struct {
-  // Of the slowest bottleneck, and then of each, that one included.
+  // Of the slowest bottleneck, and then of each, by how near it is to that.
   int slowestPercent, everyPercent;
   int copyLatency, copyBytesPerClock, storeBytesPerClock;
   int stepOverhead, programOverhead;
   // Of the whole card: from memory, and from L2 where blocks share no read.
-  int streamBytesPerClock, unsharedBytesPerClock;
-  // How much of a copy is unshared if its rows start on a sector but off a
-  // line; and how much of that is left with multicast.
-  int offLinePercent, multicastPercent;
-  int partialLineBytes; // What a stored row wastes if it is off its line.
+  int streamBytesPerClock, fetchBytesPerClock;
+  // How much of a copy L2 serves to one block alone: if its rows start on a
+  // line, if only on a sector, and in a split-K cluster.
+  int onLinePercent, offLinePercent, splitPercent;
+  // What a stored row wastes if it is off its line, and off its sector.
+  int partialLineBytes, partialSectorBytes;
   int clusterBytesPerClock, foldOverhead; // Split-K in shared memory.
-  int mergeBytesPerClock, mergeLatency;   // Split-K in scratch memory.
-  int splitOverhead, multicastOverhead, scratchOverhead; // Of a launch.
+  // Split-K in scratch memory: a block's stores, and the second launch.
+  int partBytesPerClock, sumBytesPerClock, sumOverhead;
+  int splitOverhead, multicastOverhead; // Of a launch.
 } MatmulCosts;
 
 // The constants of the cost models, in clocks. Rates are for one
@@ -64,7 +66,6 @@ typedef struct {
   int powerBytesPerClock;
   int epilogueOpsPerClock; // On the few warps that a matmul's block has.
   int loadLatency, launchOverhead;
-  int driftClocks;     // By now, blocks that share operands have drifted apart.
   int multiprocessors; // Where a choice cannot wait for the launch.
   // A cluster lies within a group of so many multiprocessors, and whole groups
   // hold this share of a card's.

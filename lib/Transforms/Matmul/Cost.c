@@ -1,14 +1,7 @@
-// Cost.c: a model of a kernel that pipelines the operands of its MMAs.
+// Cost.c: a model of one program that pipelines the operands of its MMAs.
 //
-// A call has four bottlenecks. The slowest counts most, but they overlap
-// imperfectly, so each counts a little:
-//
-// - Waves of programs. Each step of a loop waits for the tensor cores, shared
-//   memory, the path from L2, or the latency that its ring cannot hide.
-// - Power. A card that runs MMAs on every multiprocessor lowers its clock, the
-//   more so the more bytes it moves.
-// - L2 itself, for rows that start off their cache lines.
-// - Reading each operand from memory once, and writing the results.
+// Each step of a loop waits for the tensor cores, shared memory, the path from
+// L2, or the latency that its ring cannot hide. Waves.c adds up a whole call.
 //
 // The constants are the target's. bench/costs fits those of MatmulCosts.
 
@@ -21,25 +14,18 @@
 #include "tilec/Support/Bits.h"
 
 enum { UnknownTrips = 16, SpillFactor = 8 };
-enum { SectorBytes = 32, LineBytes = 128 };
 // A longer formula would be no truer, and the runtime evaluates it each call.
 enum { MaxPipelines = 4, MaxAccesses = 8 };
-// A part of a split loop is never so short that it mostly fills its pipeline.
-enum { LeastTripsOfPart = 4, MostParts = 63 };
 
 static const Costs *costsOf(MlirOperation op) { return targetOf(op)->costs; }
 
-// With the switch `fit`, a constant is a variable of the launch description,
-// so that a script can try other values.
-static Formula fitted(MlirOperation op, const char *variable, int value) {
+Formula fittedConstant(MlirOperation op, const char *variable, int value) {
   Formula number = launchNumber(op, value);
   return switchValue(op, "fit", 0) ? addLet(kernelOf(op), variable, number)
                                    : number;
 }
-#define FITTED(op, name) fitted(op, "$fit_" #name, costsOf(op)->matmul.name)
 
-// Spares the runtime a formula that has only numbers.
-static Formula folded(Formula formula) {
+Formula folded(Formula formula) {
   return formula->leaves == 1u << FormulaNumber ? normalForm(formula) : formula;
 }
 
@@ -83,7 +69,7 @@ Formula repeatsOf(MlirOperation op) {
 
 // What an iteration asks of a multiprocessor's units.
 typedef struct {
-  int64_t mathClocks, sharedBytes, accumulatorRegisters, savedBytes;
+  int64_t mathClocks, sharedBytes, accumulatorRegisters;
 } Load;
 
 static void addMma(Load *load, MlirOperation mma) {
@@ -122,42 +108,43 @@ static Formula bytesMoved(MlirOperation op) {
   return bytes;
 }
 
-// Here a null formula stands for nothing.
-static Formula addTerm(Formula sum, Formula term) {
+Formula addTerm(Formula sum, Formula term) {
   return sum && term ? plus(sum, term) : sum ? sum : term;
 }
 
-// Picks by where the rows of an access start. It is 0 for the start of a line,
-// and null if the host cannot tell.
-static Formula byRowStart(const Access *access, Formula offSector,
-                          Formula offLine) {
-  MlirValue memory = access->memory;
+Formula rowStarts(MlirOperation op) {
+  Access access = accessOf(op);
+  MlirValue memory = access.memory;
   Formula stride = NULL;
-  if (access->rank > 1 && isViewParameter(memory))
-    stride = strideFormula(memory, access->rank - 2);
-  else if (access->rank > 1 && definingKind(memory) == OpMakeView)
-    stride =
-        estimate(madeViewOf(definingOp(memory)).stride[access->rank - 2], 0);
+  if (access.rank > 1 && isViewParameter(memory))
+    stride = strideFormula(memory, access.rank - 2);
+  else if (access.rank > 1 && definingKind(memory) == OpMakeView)
+    stride = estimate(madeViewOf(definingOp(memory)).stride[access.rank - 2], 0);
   if (!stride || !hasArgumentAttr(rootMemory(memory), AttrName))
     return NULL;
-  Formula starts = bitOr(addressFormula(rootMemory(memory)),
-                         times(stride, elementBytes(access->type)));
-  return ifElse(divisible(starts, LineBytes), 0,
-                ifElse(divisible(starts, SectorBytes), offLine, offSector));
+  return nameValue(kernelOf(op),
+                   bitOr(addressFormula(rootMemory(memory)),
+                         times(stride, elementBytes(access.type))));
 }
 
-// Blocks that read the same lines at the same time share one read of L2. That
-// fails for rows that start off their lines, and altogether off their sectors.
-// Returns the bytes that L2 then serves, in hundredths; or null for none.
-static Formula unsharedBytes(MlirOperation copy, Formula moved) {
-  if (!isTmaCopy(copy))
-    return NULL;
-  Access access = accessOf(copy);
-  Formula bytes = times(moved, byRowStart(&access, launchNumber(copy, 100),
-                                          FITTED(copy, offLinePercent)));
-  return hasAttr(copy, "multicast")
-             ? over(times(bytes, FITTED(copy, multicastPercent)), 100)
-             : bytes;
+static Formula byRowStart(MlirOperation op, Formula onLine, Formula onSector,
+                          Formula offSector) {
+  Formula starts = rowStarts(op);
+  return starts ? ifElse(modulo(starts, SectorBytes), offSector,
+                         ifElse(modulo(starts, LineBytes), onSector, onLine))
+                : onLine;
+}
+
+// Neighbouring blocks that read the same lines at the same time share one read
+// of L2. That fails for rows that start off their lines, and altogether off
+// their sectors. The blocks of a split-K cluster read different lines.
+static Formula percentFetched(MlirOperation copy) {
+  return hasAttr(kernelOf(copy), AttrSplitK)
+             ? byRowStart(copy, FITTED(copy, splitPercent),
+                          FITTED(copy, splitPercent), launchNumber(copy, 100))
+             : byRowStart(copy, FITTED(copy, onLinePercent),
+                          FITTED(copy, offLinePercent),
+                          launchNumber(copy, 100));
 }
 
 // What a step waits for its copies, if nothing else holds it up. Blocks that
@@ -189,7 +176,8 @@ static void addPipeline(Arena *arena, Work *work, const Pipeline *pipeline) {
   if (load.accumulatorRegisters > target->limits.accumulatorRegisters)
     clocks *= SpillFactor;
 
-  Formula bytes = NULL, unshared = NULL;
+  Formula bytes = NULL, steps = repeatsOf(pipeline->copies.at[0]);
+  steps = nameValue(kernelOf(loop), steps);
   int64_t liveBytes = 0;
   FOR_EACH (copy, pipeline->copies) {
     Access access = accessOf(*copy);
@@ -200,13 +188,14 @@ static void addPipeline(Arena *arena, Work *work, const Pipeline *pipeline) {
     Formula moved = bytesMoved(*copy);
     moved = folded(isNarrow ? over(times(moved, 5), 4) : moved);
     bytes = addTerm(bytes, moved);
-    unshared = addTerm(unshared, unsharedBytes(*copy, moved));
+    Formula *fetched =
+        &work->fetched[getIntAttr(*copy, AttrMulticast, Unshared)];
+    if (isTmaCopy(*copy))
+      *fetched =
+          addTerm(*fetched, times(times(steps, moved), percentFetched(*copy)));
     int64_t live = elementCount(liveShape(*copy)) * elementBytes(access.type);
     live = isNarrow ? live * 5 / 4 : live;
     liveBytes += live;
-    // L2 merges most reads that blocks make together, so multicast saves
-    // little power.
-    load.savedBytes += hasAttr(*copy, "multicast") ? live / 16 : 0;
     if (isViewParameter(access.memory))
       work->bytes = addTerm(work->bytes, times(elementsOf(access.memory),
                                                elementBytes(access.type)));
@@ -217,14 +206,12 @@ static void addPipeline(Arena *arena, Work *work, const Pipeline *pipeline) {
   if (!work->clocks)
     work->start =
         pipeline->stageBytes / costs->l2BytesPerClock + load.mathClocks / 4;
-  Formula steps = repeatsOf(pipeline->copies.at[0]);
   Formula slowest = larger(folded(larger(clocks, stepLatency(pipeline))),
                            over(bytes, FITTED(loop, copyBytesPerClock)));
   work->clocks = addTerm(
       work->clocks, times(steps, plus(slowest, FITTED(loop, stepOverhead))));
-  work->unshared = addTerm(work->unshared, times(steps, unshared));
   int64_t energy = load.mathClocks * 17 / 16 +
-                   (liveBytes - load.savedBytes) / costs->powerBytesPerClock;
+                   liveBytes / costs->powerBytesPerClock;
   work->energy = addTerm(work->energy, times(steps, energy));
 }
 
@@ -236,8 +223,10 @@ static Formula bytesWritten(MlirOperation op) {
       launchNumber(op, elementCount(shape) * elementBytes(access.type));
   if (shape.rank != 2)
     return bytes;
-  Formula waste = FITTED(op, partialLineBytes);
-  return addTerm(bytes, times(byRowStart(&access, waste, waste), shape.dim[0]));
+  Formula waste = byRowStart(op, launchNumber(op, 0),
+                             FITTED(op, partialLineBytes),
+                             FITTED(op, partialSectorBytes));
+  return plus(bytes, times(waste, shape.dim[0]));
 }
 
 static void addEpilogue(Arena *arena, Work *work, MlirOperation kernel) {
@@ -257,6 +246,7 @@ static void addEpilogue(Arena *arena, Work *work, MlirOperation kernel) {
         folded(plus(work->epilogue, pass)),
         ifElse(above(getFormulaAttr(kernel, AttrSplitK), 2), folded(fold), 0));
   }
+  work->written = addLet(kernel, "$written", work->written);
   work->epilogue = plus(
       work->epilogue, over(work->written, FITTED(kernel, storeBytesPerClock)));
 }
@@ -271,123 +261,13 @@ Work measureWork(Pass *pass, MlirOperation kernel) {
         minInt(pipelines.at[i].copies.count, MaxAccesses);
     addPipeline(pass->arena, &work, &pipelines.at[i]);
   }
-  if (work.clocks)
-    addEpilogue(pass->arena, &work, kernel);
+  if (!work.clocks)
+    return work;
+  addEpilogue(pass->arena, &work, kernel);
+  work.clocks = addLet(kernel, "$clocks", work.clocks);
+  work.epilogue = addLet(kernel, "$epilogue", work.epilogue);
+  for (int i = 0; i < SharerKinds; i++)
+    if (work.fetched[i])
+      work.fetched[i] = nameValue(kernel, work.fetched[i]);
   return work;
-}
-
-// On a long call with many programs along each axis, blocks that are limited by
-// L2 slow down, probably because neighbours drift apart and stop sharing reads.
-// Multicast clusters do not.
-static Formula driftClocks(MlirOperation kernel, const Work *work,
-                           Formula blocks, Formula waves) {
-  if (work->traffic <= 100 || clusterOf(kernel) > 1)
-    return launchNumber(kernel, 0);
-  Formula widest = multiprocessors(kernel);
-  for (int axis = 0; axis < 3; axis++)
-    widest = larger(widest, gridSize(kernel, axis));
-  Formula late = larger(minus(waves, costsOf(kernel)->driftClocks), 0);
-  return ifElse(above(blocks, times(4, widest)), over(late, 4), 0);
-}
-
-// As many as run at once. A cluster lies within one group of multiprocessors,
-// and a card's groups leave some over.
-Formula chooseWays(MlirOperation loop, int most) {
-  const Costs *costs = costsOf(loop);
-  Formula usable =
-      over(times(multiprocessors(loop), costs->groupedPercent), 100);
-  Formula inGroup = cdiv(times(gridPrograms(loop), costs->groupMultiprocessors),
-                         larger(usable, 1));
-  Formula ways = smaller(over(costs->groupMultiprocessors, inGroup),
-                         over(tripsOf(loop), LeastTripsOfPart));
-  return larger(smaller(ways, most), 2);
-}
-
-// Tries the most parts that fit in one wave, in two, and so on. Each choice is
-// packed below its time, so that `min` finds the best.
-Formula chooseParts(MlirOperation loop, Formula tail, Formula room) {
-  enum { MostWaves = 4, MergeTrips = 8 };
-  MlirOperation kernel = kernelOf(loop);
-  Formula trips = nameValue(kernel, tripsOf(loop)), best = NULL;
-  Formula most = nameValue(
-      kernel, larger(smaller(over(trips, LeastTripsOfPart), MostParts), 1));
-  for (int waves = 1; waves <= MostWaves; waves++) {
-    Formula parts = nameValue(
-        kernel, smaller(over(times(room, waves), larger(tail, 1)), most));
-    Formula time = times(plus(cdiv(trips, parts), MergeTrips), waves);
-    Formula choice = plus(times(time, MostParts + 1), parts);
-    best = best ? smaller(best, choice) : choice;
-  }
-  return addLet(kernel, "$parts", modulo(best, MostParts + 1));
-}
-
-// The waves of a split tail. Each part is written out, and the second launch
-// reads it back.
-static Formula tailClocks(Arena *arena, MlirOperation kernel, const Work *work,
-                          const Waves *waves) {
-  MlirOperation merge = nestedOpsOfKind(arena, kernel, OpSplitKStore).at[0];
-  Formula pass =
-      folded(over(partialSumBytes(merge), FITTED(kernel, mergeBytesPerClock)));
-  Formula blocks = times(times(waves->tail, waves->parts), clusterOf(kernel));
-  Formula parts = times(cdiv(blocks, multiprocessors(kernel)),
-                        plus(over(work->clocks, waves->parts), pass));
-  return plus(plus(parts, work->epilogue), FITTED(kernel, mergeLatency));
-}
-
-static Formula waveClocks(Arena *arena, MlirOperation kernel, const Work *work,
-                          const Waves *waves) {
-  Formula sms = multiprocessors(kernel);
-  Formula program = plus(work->clocks, work->epilogue);
-  if (waves->tail)
-    return plus(times(over(waves->blocks, sms), program),
-                tailClocks(arena, kernel, work, waves));
-  Formula rounds = cdiv(waves->blocks, sms);
-  // With ping-pong, every epilogue but the last is hidden behind MMAs.
-  return pingPongGroups(kernel) > 1
-             ? plus(times(rounds, work->clocks), work->epilogue)
-             : times(rounds, program);
-}
-
-static Formula launchClocks(MlirOperation kernel, const Waves *waves) {
-  Formula clocks =
-      waves->tail ? FITTED(kernel, scratchOverhead) : launchNumber(kernel, 0);
-  if (hasAttr(kernel, AttrSplitK))
-    clocks = plus(clocks, FITTED(kernel, splitOverhead));
-  else if (clusterOf(kernel) > 1)
-    clocks = plus(clocks, FITTED(kernel, multicastOverhead));
-  return folded(clocks);
-}
-
-void setCost(Arena *arena, MlirOperation kernel, const Work *work,
-             const Waves *waves) {
-  if (!work->clocks)
-    return;
-  Formula blocks = waves->blocks;
-  Formula span =
-      addLet(kernel, "$waves", waveClocks(arena, kernel, work, waves));
-  span = plus(plus(span, driftClocks(kernel, work, blocks, span)), work->start);
-  Formula bytes =
-      addTerm(work->bytes, times(gridPrograms(kernel), work->written));
-  const struct {
-    const char *name;
-    Formula clocks;
-  } bottlenecks[] = {
-      {"$span", span},
-      {"$power", over(times(blocks, work->energy), multiprocessors(kernel))},
-      {"$l2", over(times(blocks, over(work->unshared, 100)),
-                   FITTED(kernel, unsharedBytesPerClock))},
-      {"$memory", over(bytes, FITTED(kernel, streamBytesPerClock))},
-  };
-  Formula slowest = NULL, all = NULL;
-  for (intptr_t i = 0; i < COUNT_OF(bottlenecks); i++) {
-    if (!bottlenecks[i].clocks)
-      continue;
-    Formula clocks = addLet(kernel, bottlenecks[i].name, bottlenecks[i].clocks);
-    slowest = slowest ? larger(slowest, clocks) : clocks;
-    all = addTerm(all, clocks);
-  }
-  Formula weighed = plus(times(slowest, FITTED(kernel, slowestPercent)),
-                         times(all, FITTED(kernel, everyPercent)));
-  setFormulaAttr(kernel, AttrCost,
-                 plus(over(weighed, 100), launchClocks(kernel, waves)));
 }

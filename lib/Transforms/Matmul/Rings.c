@@ -61,8 +61,10 @@ void buildFillWhere(Builder *b, const Pipeline *pipeline, const Map *map,
     bool isTma = pipeline->isTma && isTmaCopy(original);
     MlirOperation copy = buildCopy(&at, &access, isTma ? "tma" : "async");
     copyAccessHints(original, copy);
-    if (isTma && hasAttr(original, "multicast"))
-      setUnitAttr(copy, "multicast");
+    if (isTma) {
+      copyAttr(original, copy, AttrMulticast);
+      copyAttr(original, copy, AttrPromotion);
+    }
   }
   if (pipeline->isTma)
     buildEffect(b, OpRingCommit, VALUES(pipeline->ring));

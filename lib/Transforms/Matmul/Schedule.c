@@ -11,42 +11,65 @@
 //   the path from L2 limits, also form squares of neighbouring blocks.
 // - Where loops grow or shrink along the most shared axis, as causal
 //   attention's do, a block takes a long program and a short one together.
-// - The `paired` variant has multicast clusters of two blocks. Each fetches
-//   half of the operands that they share, for both.
+// - Multicast: the host may group blocks in clusters of up to 8, as rectangles
+//   of the grid. Each block fetches its share of an operand for all that read
+//   it.
 // - In a `tail` variant, the programs of a last wave that is not full are cut
 //   into parts, which the blocks take as they would programs. A second launch
 //   adds up the parts, and finishes those programs.
 
-#include "Cost.h"
-#include "Sharing.h"
+#include "Clusters.h"
 #include "SplitK.h"
 #include "Variants.h"
 
-#include "tilec/Analysis/Memory.h"
 #include "tilec/Analysis/Scratch.h"
 #include "tilec/Dialect/Access.h"
 #include "tilec/Dialect/Layout.h"
+#include "tilec/Dialect/Multicast.h"
 #include "tilec/Dialect/Plan.h"
 #include "tilec/Support/Bits.h"
 
-enum { ClusterSize = 2, DefaultGroup = 16 };
+#include <string.h>
+
+enum { DefaultGroup = 16 };
 
 typedef struct {
   Builder b;
   Arena *arena;
   MlirOperation kernel;
   const Sharing *sharing;
-  // For rasterisation: the units of work, each a program or a cluster's
-  // programs; their rows, and those of a group; and the persistent blocks or
-  // clusters that loop over them.
-  Formula units, rows, groupRows, workers;
-  int stripWidth, programsInUnit;
-  MlirOperation splitLoop; // With a split tail.
   Waves waves;
+  SideLimits limits;
+  // For rasterisation: the rows and columns of units, the rows of a group, and
+  // the persistent blocks or clusters that loop over the units.
+  Formula rows, columns, groupRows, workers;
+  MlirOperation splitLoop; // With a split tail.
 } Scheduler;
 
 static MlirValue hostValue(Scheduler *s, int bits, Formula value) {
-  return buildLaunchValue(&s->b, intType(s->b.context, bits), value);
+  MlirType type = intType(s->b.context, bits);
+  int64_t number;
+  return formulaNumber(folded(value), &number)
+             ? buildInt(&s->b, type, number)
+             : buildLaunchValue(&s->b, type, value);
+}
+
+// Returns number >> bits, and leaves the bits that this drops.
+static MlirValue splitBits(Scheduler *s, MlirValue *number, Formula bits) {
+  Builder *b = &s->b;
+  if (formulaIs(folded(bits), 0)) {
+    MlirValue whole = *number;
+    *number = buildI32(b, 0);
+    return whole;
+  }
+  MlirValue high = buildBinary(b, OpShrUI, *number, hostValue(s, 32, bits));
+  *number = buildBinary(b, OpAndI, *number,
+                        hostValue(s, 32, minus(shiftedLeft(1, bits), 1)));
+  return high;
+}
+
+static Formula clusterBits(const Scheduler *s) {
+  return plus(sideBits(s->waves.side[0]), sideBits(s->waves.side[1]));
 }
 
 // Returns number / divisor and leaves the remainder, for numbers below 2^31.
@@ -129,37 +152,32 @@ static MlirValue loopOverUnits(Scheduler *s, MlirValue first, Formula count) {
   return mlirBlockGetArgument(body, 0);
 }
 
-static bool cannotRepeat(Arena *arena, MlirOperation kernel) {
-  Ops ops = nestedOps(arena, kernel);
-  FOR_EACH (op, ops)
-    if (actsOnce(opKind(*op)) ||
-        (isAccess(opKind(*op)) && opKind(*op) != OpStore &&
-         isWrittenWithin(arena, operandOf(*op, 0), kernel)))
-      return true;
-  return false;
-}
-
-// The program of block `rank` in a multicast cluster. With an odd grid, one
-// block has no program. It repeats its partner's, to fetch its share of the
-// operands, and stores nothing. If its loads would race with the partner's
-// stores, or it has an atomic or the like, the grid must be even.
-static MlirValue programInCluster(Scheduler *s, MlirValue cluster,
-                                  MlirValue rank, int axis) {
+// Turns the ids of a multicast cluster into those of its block `rank`. A block
+// past the edge of the grid repeats the last program, and stores nothing.
+static void placeInCluster(Scheduler *s, MlirValue ids[3], MlirValue rank) {
   Builder *b = &s->b;
-  MlirValue id = buildBinary(
-      b, OpAddI, buildBinaryInt(b, OpMulI, cluster, ClusterSize), rank);
-  if (cannotRepeat(s->arena, s->kernel)) {
-    addGuard(s->kernel, divisible(gridSize(s->kernel, axis), ClusterSize));
-    return id;
+  MlirValue places[] = {rank, NO_VALUE}, exists = NO_VALUE;
+  places[1] = splitBits(s, &places[0], sideBits(s->waves.side[0]));
+  for (int i = 0; i < 2; i++) {
+    if (formulaIs(s->waves.side[i], 1))
+      continue;
+    MlirValue *id = &ids[s->waves.axes[i]];
+    *id = buildBinary(
+        b, OpAddI,
+        buildBinary(b, OpMulI, *id, hostValue(s, 32, s->waves.side[i])),
+        places[i]);
+    if (s->limits.mustDivide)
+      continue;
+    MlirValue last =
+        hostValue(s, 32, minus(gridSize(s->kernel, s->waves.axes[i]), 1));
+    exists = buildBoth(b, exists, buildCompare(b, CmpUle, *id, last));
+    *id = buildBinary(b, OpMinUI, *id, last);
   }
-  MlirValue size = hostValue(s, 32, gridSize(s->kernel, axis));
-  MlirValue exists = buildCompare(b, CmpUlt, id, size);
   Ops stores = nestedOpsOfKind(s->arena, s->kernel, OpStore);
-  FOR_EACH (store, stores) {
-    Builder before = builderBefore(*store);
-    mlirOperationMoveBefore(*store, buildWhen(&before, exists).before);
+  for (intptr_t i = 0; exists.ptr && i < stores.count; i++) {
+    Builder before = builderBefore(stores.at[i]);
+    mlirOperationMoveBefore(stores.at[i], buildWhen(&before, exists).before);
   }
-  return buildBinary(b, OpMinUI, id, buildBinaryInt(b, OpSubI, size, 1));
 }
 
 // Gives each worker two neighbouring units in every two of its rounds, which
@@ -172,7 +190,7 @@ static MlirValue takeInTwos(Scheduler *s, MlirValue worker, MlirValue unit) {
   MlirValue first = buildBinary(b, OpMulI, divideByHostValue(s, &place, stride),
                                 hostValue(s, 32, stride));
   MlirValue withTwo = buildBinary(
-      b, OpSubI, buildBinary(b, OpSubI, hostValue(s, 32, s->units), first),
+      b, OpSubI, buildBinary(b, OpSubI, hostValue(s, 32, s->waves.units), first),
       workers);
   MlirValue before =
       buildBinary(b, OpMinSI, worker, buildBinaryInt(b, OpMaxSI, withTwo, 0));
@@ -194,32 +212,30 @@ static MlirValue takeFromBothEnds(Scheduler *s, MlirValue row) {
 // Neighbouring blocks that read the same tile seem to share one read of L2.
 // Where L2's bandwidth is the limit, rasterising in strips makes every 16
 // blocks cover a square. That slows multicast clusters, so they get no strips.
-static int stripWidth(MlirOperation kernel, const Sharing *sharing,
-                      const Work *work) {
-  bool isMulticast = clusterOf(kernel) > 1 && !hasAttr(kernel, AttrSplitK);
+// Returns the logarithm of their width.
+static Formula stripBits(const Scheduler *s) {
+  const Sharing *sharing = s->sharing;
   int64_t most = sharing->sharedBytes[sharing->order[0]],
           next = sharing->sharedBytes[sharing->order[1]];
-  if (work->traffic < 100 || isMulticast || !next || sharing->varying)
-    return 1;
-  return most >= 2 * next ? 2 : 4;
+  if (s->waves.work.traffic < 100 || !next || sharing->varying)
+    return launchNumber(s->kernel, 0);
+  return folded(ifElse(clusterBits(s), 0, most >= 2 * next ? 1 : 2));
 }
 
-// Walks a group's `height` rows in strips of `width` columns, each row by row.
+// Walks a group's `height` rows in strips of columns, each row by row.
 static void walkInStrips(Scheduler *s, MlirValue unit, MlirValue height,
-                         int width, int columnAxis, MlirValue *row,
-                         MlirValue *column) {
+                         MlirValue *row, MlirValue *column) {
   Builder *b = &s->b;
-  MlirValue area = buildBinaryInt(b, OpMulI, height, width);
-  MlirValue first =
-      buildBinaryInt(b, OpMulI, buildBinary(b, OpDivUI, unit, area), width);
-  MlirValue place = buildBinary(b, OpRemUI, unit, area);
-  *row = buildBinaryInt(b, OpDivUI, place, width);
-  *column = buildBinaryInt(b, OpRemUI, place, width);
-  if (width > 1) {
-    Formula columns = gridSize(s->kernel, columnAxis);
-    Formula rest = modulo(columns, width);
-    MlirValue isNarrow =
-        buildCompare(b, CmpEq, first, hostValue(s, 32, minus(columns, rest)));
+  Formula bits = stripBits(s), width = folded(shiftedLeft(1, bits));
+  MlirValue area = buildBinary(b, OpMulI, height, hostValue(s, 32, width));
+  MlirValue first = buildBinary(b, OpMulI, buildBinary(b, OpDivUI, unit, area),
+                                hostValue(s, 32, width));
+  MlirValue place = *column = buildBinary(b, OpRemUI, unit, area);
+  *row = splitBits(s, column, bits);
+  if (!formulaIs(width, 1)) {
+    Formula rest = modulo(s->columns, width);
+    MlirValue isNarrow = buildCompare(
+        b, CmpEq, first, hostValue(s, 32, minus(s->columns, rest)));
     MlirValue narrowRow = divideByHostValue(s, &place, larger(rest, 1));
     *row = buildSelect(b, isNarrow, narrowRow, *row);
     *column = buildSelect(b, isNarrow, place, *column);
@@ -233,15 +249,15 @@ static void walkInStrips(Scheduler *s, MlirValue unit, MlirValue height,
 static MlirValue takePart(Scheduler *s, MlirValue piece, MlirValue rank) {
   Builder *b = &s->b;
   Formula tail = s->waves.tail, parts = s->waves.parts;
-  MlirValue whole = hostValue(s, 32, minus(s->units, tail));
+  MlirValue whole = hostValue(s, 32, minus(s->waves.units, tail));
   MlirValue isPart = buildCompare(b, CmpUge, piece, whole);
   MlirValue place =
       buildBinaryInt(b, OpMaxSI, buildBinary(b, OpSubI, piece, whole), 0);
   Part part = {divideByHostValue(s, &place, larger(tail, 1)),
                buildSelect(b, isPart, hostValue(s, 32, parts), buildI32(b, 1))};
-  int cluster = clusterOf(s->kernel);
-  MlirValue program =
-      buildBinary(b, OpAddI, buildBinaryInt(b, OpMulI, place, cluster), rank);
+  Formula cluster = s->waves.blocks;
+  MlirValue program = buildBinary(
+      b, OpAddI, buildBinary(b, OpMulI, place, hostValue(s, 32, cluster)), rank);
   splitInScratch(
       s->arena, s->splitLoop, part,
       buildBinary(b, OpAddI, buildBinary(b, OpMulI, program, part.count),
@@ -256,7 +272,7 @@ static void rasterize(Scheduler *s, MlirValue unit, MlirValue rank,
                       bool balances) {
   Builder *b = &s->b;
   const int *order = s->sharing->order;
-  Formula columns = gridSize(s->kernel, order[1]);
+  Formula columns = s->columns;
   MlirValue ids[3];
   ids[order[2]] = hasOneProgram(s->kernel, order[2])
                       ? buildI32(b, 0)
@@ -268,55 +284,43 @@ static void rasterize(Scheduler *s, MlirValue unit, MlirValue rank,
   height =
       buildBinary(b, OpMinUI, height,
                   buildBinary(b, OpSubI, hostValue(s, 32, s->rows), firstRow));
-  walkInStrips(s, unit, height, s->stripWidth, order[1], &ids[order[0]],
-               &ids[order[1]]);
+  walkInStrips(s, unit, height, &ids[order[0]], &ids[order[1]]);
   ids[order[0]] = buildBinary(b, OpAddI, firstRow, ids[order[0]]);
   if (balances)
     ids[order[0]] = takeFromBothEnds(s, ids[order[0]]);
-  if (s->programsInUnit > 1)
-    ids[order[0]] = programInCluster(s, ids[order[0]], rank, order[0]);
+  placeInCluster(s, ids, rank);
   replaceIds(s, ids);
 }
 
-// A unit is one program, or a cluster's programs.
 static void scheduleUnits(Scheduler *s) {
   Builder *b = &s->b;
   MlirOperation kernel = s->kernel;
-  const int *order = s->sharing->order;
-  // A split-K cluster runs one program, and a multicast cluster runs two.
-  Formula ways = getFormulaAttr(kernel, AttrSplitK);
-  int cluster = s->programsInUnit = ways ? 1 : clusterOf(kernel);
-  Formula blocks = ways ? ways : launchNumber(kernel, cluster);
-  int group = ceilDiv(switchValue(kernel, "group", DefaultGroup), cluster);
-
-  bool isPersistent = hasAttr(kernel, AttrPersistent);
-  s->rows = addLet(kernel, "$rows", cdiv(gridSize(kernel, order[0]), cluster));
-  s->units = addLet(kernel, "$units",
-                    times(times(s->rows, gridSize(kernel, order[1])),
-                          gridSize(kernel, order[2])));
-  addGuard(kernel, below(s->units, SMALL_LIMIT));
-  s->groupRows = addLet(
-      kernel, "$group",
-      s->sharing->sharedBytes[order[1]] ? smaller(s->rows, group) : s->rows);
-  Formula room = times(multiprocessors(kernel), plannedOccupancy(kernel));
-  room = cluster > 1 ? larger(over(room, cluster), 1) : room;
-  Formula pieces = s->units;
-  s->waves.blocks = times(s->units, blocks);
+  Waves *waves = &s->waves;
+  addGuard(kernel, below(waves->units, SMALL_LIMIT));
+  s->rows = addLet(kernel, "$rows",
+                   cdiv(gridSize(kernel, waves->axes[0]), waves->side[0]));
+  s->columns = addLet(kernel, "$columns",
+                      cdiv(gridSize(kernel, waves->axes[1]), waves->side[1]));
+  Formula group =
+      folded(cdiv(switchValue(kernel, "group", DefaultGroup), waves->side[0]));
+  s->groupRows = addLet(kernel, "$group",
+                        s->sharing->sharedBytes[waves->axes[1]]
+                            ? smaller(s->rows, group)
+                            : s->rows);
+  Formula pieces = waves->units;
   if (s->splitLoop.ptr) {
-    s->waves.tail = addLet(kernel, "$tail", modulo(s->units, room));
-    s->waves.parts = chooseParts(s->splitLoop, s->waves.tail, room);
-    if (!switchValue(kernel, "tail", 0))
-      addGuard(kernel, both(above(s->waves.tail, 0), above(s->waves.parts, 1)));
-    pieces = plus(pieces, times(s->waves.tail, minus(s->waves.parts, 1)));
+    chooseParts(waves, s->splitLoop);
+    pieces = plus(pieces, times(waves->tail, minus(waves->parts, 1)));
   }
+  bool isPersistent = hasAttr(kernel, AttrPersistent);
   if (isPersistent)
-    s->workers = addLet(kernel, "$workers", smaller(pieces, room));
-  setBlocks(kernel, times(isPersistent ? s->workers : pieces, blocks));
+    s->workers = addLet(kernel, "$workers", smaller(pieces, waves->room));
+  setBlocks(kernel, times(isPersistent ? s->workers : pieces, waves->blocks));
 
-  MlirValue block = buildBlockId(b);
-  MlirValue rank = buildBinaryInt(b, OpRemUI, block, cluster);
-  MlirValue worker = ways ? divideByHostValue(s, &block, ways)
-                          : buildBinaryInt(b, OpDivUI, block, cluster);
+  MlirValue rank = buildBlockId(b);
+  MlirValue worker = hasAttr(kernel, AttrSplitK)
+                         ? divideByHostValue(s, &rank, waves->blocks)
+                         : splitBits(s, &rank, clusterBits(s));
   MlirValue unit = isPersistent ? loopOverUnits(s, worker, pieces) : worker;
   if (s->splitLoop.ptr)
     unit = takePart(s, unit, rank);
@@ -343,7 +347,7 @@ static void scheduleFinish(Pass *pass, Scheduler s, MlirOperation finish) {
   MlirOperation sum = replaceLoopBySum(pass, finish);
 
   Formula programs =
-      ifElse(above(s.waves.parts, 1), times(s.waves.tail, s.programsInUnit), 0);
+      ifElse(above(s.waves.parts, 1), times(s.waves.tail, s.waves.blocks), 0);
   int most = warpsMeet(pass, sum) ? 1 : warpsOf(finish);
   Formula room = over(multiprocessors(finish), larger(programs, 1));
   Formula slices =
@@ -363,79 +367,11 @@ static void scheduleFinish(Pass *pass, Scheduler s, MlirOperation finish) {
   mlirOperationSetOperand(sum, SumFirstWarp,
                           buildBinary(b, OpMulI, slice, warps));
   mlirOperationSetOperand(sum, SumWarpCount, warps);
-  MlirValue unit =
-      buildBinary(b, OpAddI, hostValue(&s, 32, minus(s.units, s.waves.tail)),
-                  buildBinaryInt(b, OpDivUI, program, s.programsInUnit));
-  rasterize(&s, unit, buildBinaryInt(b, OpRemUI, program, s.programsInUnit),
-            false);
+  MlirValue unit = buildBinary(
+      b, OpAddI, hostValue(&s, 32, minus(s.waves.units, s.waves.tail)),
+      splitBits(&s, &program, clusterBits(&s)));
+  rasterize(&s, unit, program, false);
   eraseDeadOps(s.arena, finish);
-}
-
-static void schedule(Pass *pass, MlirOperation kernel, const Sharing *sharing) {
-  Scheduler s = {
-      builderAtStart(blockOf(kernel, 0), mlirOperationGetLocation(kernel)),
-      pass->arena, kernel, sharing};
-
-  Pipelines loops = pipelinedLoops(pass->arena, kernel);
-  MlirOperation finish = NO_OP;
-  if (hasAttr(kernel, AttrSplitTail) && loops.count == 1 && !sharing->varying) {
-    s.splitLoop = loops.at[0].loop;
-    // Warpgroups in ping-pong must know how many slots the other will use.
-    removeAttr(kernel, AttrPingPong);
-    finish = mlirOperationClone(kernel);
-  }
-  s.waves.blocks = gridPrograms(kernel);
-  Work work = measureWork(pass, kernel);
-  s.stripWidth = stripWidth(kernel, sharing, &work);
-  if (sharing->copies.count ||
-      (sharing->sharedBytes[sharing->order[1]] && hasAttr(kernel, AttrSmall) &&
-       !hasAttr(kernel, AttrFallback)))
-    scheduleUnits(&s);
-  else
-    scheduleInOrder(&s);
-  setCost(pass->arena, kernel, &work, &s.waves);
-  eraseDeadOps(pass->arena, kernel);
-  if (finish.ptr)
-    scheduleFinish(pass, s, finish);
-}
-
-static void scheduleMulticast(Pass *pass, MlirOperation kernel) {
-  Sharing sharing =
-      findSharing(pass, kernel, pipelinedLoops(pass->arena, kernel));
-  int axis = sharing.order[0];
-  FOR_EACH (copy, sharing.copies) {
-    // Each block's half must start where the swizzle pattern does.
-    MlirType buffer = typeOf(accessOf(*copy).buffer);
-    if (isSharedAlong(&sharing, *copy, axis) &&
-        shapeOf(buffer).dim[1 - sharedAlong(buffer)] >= 8 * ClusterSize)
-      setUnitAttr(*copy, "multicast");
-  }
-  setIntAttr(kernel, AttrCluster, ClusterSize);
-  planLoops(pass, kernel);
-  schedule(pass, kernel, &sharing);
-}
-
-static bool mayMulticast(MlirOperation kernel, const Sharing *sharing) {
-  if (!sharing->copies.count || clusterOf(kernel) > 1 ||
-      hasAttr(kernel, AttrFallback))
-    return false;
-  if (!hasFeature(targetOf(kernel), FeatureClusters | FeatureMulticast))
-    return refuse(kernel, "multicast", "the target has none");
-  if (sharing->varying)
-    return refuse(kernel, "multicast",
-                  "programs may differ in how much they copy");
-  if (!sharing->sharedBytes[sharing->order[0]])
-    return refuse(kernel, "multicast",
-                  "no operand is the same along an axis of the grid");
-  if (hasAttr(kernel, AttrSmallBlocks) && plannedOccupancy(kernel) > 1 &&
-      !sharing->isChained && switchValue(kernel, "multicast", -1) < 0)
-    return refuse(kernel, "multicast",
-                  "its small tiles gain more by sharing a multiprocessor");
-  if (sharing->isChained && switchValue(kernel, "multicast", -1) < 0)
-    return refuse(kernel, "multicast",
-                  "a loop that works between its MMAs is slowed by keeping in "
-                  "step with a partner");
-  return switchAllows(kernel, "multicast", "multicast");
 }
 
 bool scheduleBlocks(Pass *pass, MlirOperation kernel) {
@@ -443,18 +379,34 @@ bool scheduleBlocks(Pass *pass, MlirOperation kernel) {
     return true;
   Sharing sharing =
       findSharing(pass, kernel, pipelinedLoops(pass->arena, kernel));
-  if (mayMulticast(kernel, &sharing)) {
-    // A split tail is for long calls, on which multicast costs next to nothing,
-    // so it needs no variant without.
-    MlirOperation paired = kernel;
-    if (hasAttr(kernel, AttrSplitTail) && !switchValue(kernel, "tail", 0))
-      addSuffix(pass, kernel, "paired");
-    else
-      paired = alternativeTo(pass, kernel, "paired", "multicast");
-    scheduleMulticast(pass, paired);
-    if (sameOp(paired, kernel))
-      return true;
+  Scheduler s = {
+      builderAtStart(blockOf(kernel, 0), mlirOperationGetLocation(kernel)),
+      pass->arena, kernel, &sharing, .waves = {kernel}};
+  memcpy(s.waves.axes, sharing.order, sizeof sharing.order);
+  s.limits = shareCopies(pass, kernel, &sharing);
+
+  Pipelines loops = pipelinedLoops(pass->arena, kernel);
+  MlirOperation finish = NO_OP;
+  if (hasAttr(kernel, AttrSplitTail) && loops.count == 1 && !sharing.varying) {
+    s.splitLoop = loops.at[0].loop;
+    s.waves.partBytes = partBytes(pass->arena, s.splitLoop);
+    // Warpgroups in ping-pong must know how many slots the other will use.
+    removeAttr(kernel, AttrPingPong);
+    finish = mlirOperationClone(kernel);
   }
-  schedule(pass, kernel, &sharing);
+  s.waves.work = measureWork(pass, kernel);
+  shapeClusters(&s.waves, s.limits);
+  bool isRasterized =
+      sharing.copies.count ||
+      (sharing.sharedBytes[sharing.order[1]] && hasAttr(kernel, AttrSmall) &&
+       !hasAttr(kernel, AttrFallback));
+  if (isRasterized || s.waves.work.clocks)
+    countUnits(&s.waves);
+  setPromotions(&s.waves, &sharing);
+  (isRasterized ? scheduleUnits : scheduleInOrder)(&s);
+  setCost(&s.waves);
+  eraseDeadOps(pass->arena, kernel);
+  if (finish.ptr)
+    scheduleFinish(pass, s, finish);
   return true;
 }

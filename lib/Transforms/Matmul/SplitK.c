@@ -19,9 +19,9 @@
 
 #include "SplitK.h"
 #include "Budget.h"
-#include "Cost.h"
 #include "Sharing.h"
 #include "Variants.h"
+#include "Waves.h"
 
 #include "tilec/Analysis/Scratch.h"
 #include "tilec/Dialect/Plan.h"
@@ -138,6 +138,18 @@ static void markLive(Arena *arena, MlirOperation loop, MlirOperation op) {
       live[2 * i] = live[2 * i + 1] = INT32_MAX;
   }
   setIntsAttr(op, AttrLive, live, 2 * count);
+}
+
+int64_t partBytes(Arena *arena, MlirOperation loop) {
+  Builder b = builderAfter(loop);
+  Values accs = resultsOf(arena, loop);
+  MlirOperation sum = buildPassThrough(&b, arena, OpSplitKReduce, accs);
+  markLive(arena, loop, sum);
+  int64_t bytes = partialSumBytes(sum);
+  for (intptr_t i = 0; i < accs.count; i++)
+    mlirValueReplaceAllUsesOfWith(mlirOperationGetResult(sum, i), accs.at[i]);
+  mlirOperationDestroy(sum);
+  return bytes;
 }
 
 static void runRestIf(Builder *b, MlirValue condition) {

@@ -4,6 +4,9 @@
 
 #include "LoopPlan.h"
 
+// What a block leaves in scratch memory for a part of this loop.
+int64_t partBytes(Arena *arena, MlirOperation loop);
+
 // A block's part of a program's loop. Both are i32.
 typedef struct {
   MlirValue number, count;

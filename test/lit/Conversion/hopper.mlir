@@ -19,7 +19,8 @@
 // CHECK: llvm.func @k
 // CHECK-COUNT-4: mbarrier.init
 // CHECK: nvvm.cluster.wait
-func.func @k(%v: !matrix {tile.name = "a"}, %c: !out, %i: i32, %s: f32) attributes {tile.cluster = 2} {
+func.func @k(%v: !matrix {tile.name = "a"}, %c: !out, %i: i32, %s: f32) attributes {
+    tile.cluster = 2, tile.cluster_sides = #tile.formulas<"2", "1">} {
   %ring = tile.ring "tma" slots 2
   %slots = tile.alloc {slots = 2} : !tall
   %b = tile.alloc : !buffer
@@ -29,7 +30,7 @@ func.func @k(%v: !matrix {tile.name = "a"}, %c: !out, %i: i32, %s: f32) attribut
     %to = tile.slot %slots[%free] : !tall
     // CHECK: mbarrier.expect_tx
     // CHECK: cp.async.bulk.tensor.2d.shared::cluster.global{{.*}}multicast
-    tile.copy "tma" %v[%i, %i : i32, i32] steps [0, 1] to %to in %ring {layout = #group, multicast} : !matrix -> !tall
+    tile.copy "tma" %v[%i, %i : i32, i32] steps [0, 1] to %to in %ring {layout = #group, multicast = 0 : i64} : !matrix -> !tall
     // CHECK: mbarrier.arrive.shared::cta
     tile.ring_commit %ring
   } consumer {

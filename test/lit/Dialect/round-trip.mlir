@@ -117,8 +117,8 @@ func.func @rings(%n: i64, %v: !tile.view<?x64xf16>, %b: !tile.shared<16x16xf16, 
   tile.specialize producer {
     // CHECK-NEXT: tile.ring_acquire %{{.+}}
     %i = tile.ring_acquire %r
-    // CHECK-NEXT: tile.copy "tma" %{{.+}}[%{{.+}}, %{{.+}} : i32, i32] steps [0, 1] to %{{.+}} in %{{.+}} {layout = #layout, multicast} : !tile.view<?x64xf16> -> !tile.shared<16x16xf16, along = 1, swizzle = 32>
-    tile.copy "tma" %v[%i, %i : i32, i32] steps [0, 1] to %b in %r {layout = #layout, multicast} : !tile.view<?x64xf16> -> !tile.shared<16x16xf16, along = 1, swizzle = 32>
+    // CHECK-NEXT: tile.copy "tma" %{{.+}}[%{{.+}}, %{{.+}} : i32, i32] steps [0, 1] to %{{.+}} in %{{.+}} {layout = #layout, multicast = 0 : i64} : !tile.view<?x64xf16> -> !tile.shared<16x16xf16, along = 1, swizzle = 32>
+    tile.copy "tma" %v[%i, %i : i32, i32] steps [0, 1] to %b in %r {layout = #layout, multicast = 0 : i64} : !tile.view<?x64xf16> -> !tile.shared<16x16xf16, along = 1, swizzle = 32>
   // CHECK-NEXT: } consumer {
   } consumer {
     // CHECK-NEXT: tile.ring_wait %{{.+}}

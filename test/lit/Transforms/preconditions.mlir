@@ -161,10 +161,10 @@ func.func @k(%v: !matrix, %i: i64) attributes {tile.warps = 1} {
 #square = #tile.layout<registers = [[2, 0], [4, 0], [8, 0]], lanes = [[0, 1], [0, 2], [0, 4], [0, 8], [1, 0]], warps = []>
 !buffer = !tile.shared<16x16xf16, along = 1, swizzle = 32>
 !matrix = !tile.view<?x?xf16>
-func.func @k(%v: !matrix, %i: i64) attributes {tile.warps = 1, tile.cluster = 4} {
+func.func @k(%v: !matrix, %i: i64) attributes {tile.warps = 1, tile.cluster_sides = #tile.formulas<"4", "1">, tile.cluster = 4} {
   %b = tile.alloc : !buffer
-  // expected-error @+1 {{a buffer of at least 32 rows}}
-  tile.copy "tma" %v[%i, %i : i64, i64] steps [0, 1] to %b {layout = #square, multicast} : !matrix -> !buffer
+  // expected-error @+1 {{a buffer of a multiple of 32 rows}}
+  tile.copy "tma" %v[%i, %i : i64, i64] steps [0, 1] to %b {layout = #square, multicast = 0 : i64} : !matrix -> !buffer
   return
 }
 

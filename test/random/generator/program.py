@@ -82,7 +82,11 @@ def _switches(k: Kernel) -> list[str]:
     group = k.choose.weighted("group", {0: 6, 1: 1, 2: 1, 3: 1})
     split = k.choose.weighted("split", {0: 6, 1: 0.5, 3: 0.5, 4: 1.5, 8: 0.3, 16: 0.2})
     switches += ["tail=1"] * (not split and k.choose.chance("tail", 0.4))
-    return switches + [f"{name}={n}" for name, n in [("group", group), ("split", split)] if n]
+    numbers = {"group": group, "split": split}
+    if k.choose.chance("clusters", 0.25):
+        for name in ("multicast_rows", "multicast_columns"):
+            numbers[name] = k.choose.weighted(name, {2: 3, 1: 2, 4: 2})
+    return switches + [f"{name}={n}" for name, n in numbers.items() if n]
 
 
 def _decorator(k: Kernel) -> str:

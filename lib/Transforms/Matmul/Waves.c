@@ -1,0 +1,244 @@
+// Waves.c: a model of a whole call, and the choices that the host makes by it.
+//
+// A call has four bottlenecks. The slowest counts most, but they overlap
+// imperfectly, so each counts for more the nearer it is to that one:
+//
+// - Waves of programs, each as long as Cost.c says.
+// - Power. A card that runs MMAs on every multiprocessor lowers its clock, the
+//   more so the more bytes it moves.
+// - L2 itself, for the reads that blocks do not share.
+// - Reading each operand from memory once, and writing the results.
+//
+// To choose among a few numbers, the host packs each below its time, and takes
+// the least.
+
+#include "Waves.h"
+
+#include "tilec/Dialect/Multicast.h"
+
+// A part of a split loop is never so short that it mostly fills its pipeline.
+enum { LeastTripsOfPart = 4, Choices = 64 };
+
+static Formula withChoice(Formula best, Formula clocks, Formula choice) {
+  Formula packed = plus(times(clocks, Choices), choice);
+  return best ? smaller(best, packed) : packed;
+}
+
+// A cluster lies within one group of multiprocessors, and a card's groups leave
+// some over for any cluster but a pair.
+static Formula groupedMultiprocessors(MlirOperation op) {
+  return nameValue(
+      kernelOf(op),
+      over(times(multiprocessors(op), targetOf(op)->costs->groupedPercent),
+           100));
+}
+
+static Formula roomFor(MlirOperation kernel, Formula blocks) {
+  Formula all = times(multiprocessors(kernel), plannedOccupancy(kernel));
+  if (formulaIs(blocks, 1))
+    return all;
+  int64_t count;
+  Formula grouped = groupedMultiprocessors(kernel);
+  Formula usable = !formulaNumber(blocks, &count)
+                       ? ifElse(above(blocks, 2), grouped, all)
+                   : count > 2 ? grouped
+                               : all;
+  return larger(over(usable, blocks), 1);
+}
+
+static Formula unitsFor(const Waves *waves, const Formula side[2]) {
+  Formula units = gridSize(waves->kernel, waves->axes[2]);
+  for (int i = 0; i < 2; i++) {
+    Formula size = gridSize(waves->kernel, waves->axes[i]);
+    units = times(units, formulaIs(side[i], 1) ? size : cdiv(size, side[i]));
+  }
+  return units;
+}
+
+// The clocks for which a unit keeps L2 busy.
+static Formula l2Clocks(const Waves *waves, const Formula side[2]) {
+  const Formula *fetched = waves->work.fetched;
+  Formula bytes =
+      addTerm(addTerm(times(fetched[0], side[1]), times(fetched[1], side[0])),
+              times(fetched[Unshared], folded(times(side[0], side[1]))));
+  if (!bytes)
+    return launchNumber(waves->kernel, 0);
+  return over(bytes,
+              folded(times(FITTED(waves->kernel, fetchBytesPerClock), 100)));
+}
+
+//===--- Multicast --------------------------------------------------------===//
+
+// Enough of the model to compare clusters. A split tail evens out the waves.
+static Formula clocksWithSides(const Waves *waves, const Formula side[2]) {
+  MlirOperation kernel = waves->kernel;
+  Formula blocks = folded(times(side[0], side[1]));
+  Formula units = nameValue(kernel, unitsFor(waves, side)),
+          room = roomFor(kernel, blocks);
+  Formula program = plus(waves->work.clocks, waves->work.epilogue);
+  Formula span = waves->partBytes ? over(times(units, program), room)
+                                  : times(cdiv(units, room), program);
+  Formula l2 = nameValue(kernel, times(units, l2Clocks(waves, side)));
+  Formula clocks = plus(larger(span, l2), over(l2, 4));
+  return formulaIs(blocks, 1) ? clocks
+                              : plus(clocks, FITTED(kernel, multicastOverhead));
+}
+
+void chooseSides(Waves *waves, SideLimits limits) {
+  enum { Base = 8 };
+  static const int shapes[][2] = {{1, 1}, {2, 1}, {1, 2}, {2, 2},
+                                  {4, 1}, {1, 4}, {4, 2}, {2, 4}};
+  MlirOperation kernel = waves->kernel;
+  Formula best = NULL;
+  for (intptr_t i = 0; i < COUNT_OF(shapes); i++) {
+    if (shapes[i][0] > limits.longest[0] || shapes[i][1] > limits.longest[1])
+      continue;
+    Formula side[2], fits = launchNumber(kernel, 1);
+    for (int axis = 0; axis < 2; axis++) {
+      side[axis] = launchNumber(kernel, shapes[i][axis]);
+      if (limits.mustDivide && shapes[i][axis] > 1)
+        fits = both(fits,
+                    divisible(gridSize(kernel, waves->axes[axis]), side[axis]));
+    }
+    Formula clocks = clocksWithSides(waves, side);
+    best = withChoice(
+        best, formulaIs(fits, 1) ? clocks : ifElse(fits, clocks, 1LL << 56),
+        launchNumber(kernel, shapes[i][0] * Base + shapes[i][1]));
+  }
+  Formula sides = addLet(kernel, "$sides", modulo(best, Choices));
+  waves->side[0] = addLet(kernel, "$side0", over(sides, Base));
+  waves->side[1] = addLet(kernel, "$side1", modulo(sides, Base));
+}
+
+void countUnits(Waves *waves) {
+  MlirOperation kernel = waves->kernel;
+  Formula ways = getFormulaAttr(kernel, AttrSplitK);
+  waves->units = addLet(kernel, "$units", unitsFor(waves, waves->side));
+  waves->blocks = ways ? ways : folded(times(waves->side[0], waves->side[1]));
+  waves->room = addLet(kernel, "$room", roomFor(kernel, waves->blocks));
+}
+
+//===--- Split-K ----------------------------------------------------------===//
+
+// As many as run at once.
+Formula chooseWays(MlirOperation loop, int most) {
+  int group = targetOf(loop)->costs->groupMultiprocessors;
+  Formula inGroup = cdiv(times(gridPrograms(loop), group),
+                         larger(groupedMultiprocessors(loop), 1));
+  Formula ways =
+      smaller(over(group, inGroup), over(tripsOf(loop), LeastTripsOfPart));
+  return larger(smaller(ways, most), 2);
+}
+
+// The waves of the parts.
+static Formula partClocks(const Waves *waves, Formula parts, Formula rounds) {
+  Formula store =
+      folded(over(waves->partBytes, FITTED(waves->kernel, partBytesPerClock)));
+  return times(rounds, plus(over(waves->work.clocks, parts), store));
+}
+
+// The second launch, which reads them all back.
+static Formula sumClocks(const Waves *waves, Formula parts) {
+  Formula slots = times(times(waves->tail, waves->blocks), parts);
+  return plus(over(times(slots, waves->partBytes),
+                   FITTED(waves->kernel, sumBytesPerClock)),
+              FITTED(waves->kernel, sumOverhead));
+}
+
+// Tries the most parts that fit in one wave, in two, and so on.
+void chooseParts(Waves *waves, MlirOperation loop) {
+  enum { MostRounds = 3 };
+  MlirOperation kernel = waves->kernel;
+  waves->tail = addLet(kernel, "$tail", modulo(waves->units, waves->room));
+  Formula most = nameValue(
+      kernel,
+      larger(smaller(over(tripsOf(loop), LeastTripsOfPart), Choices - 1), 1));
+  // The switch asks for parts even where they do not pay.
+  Formula best =
+      switchValue(kernel, "tail", 0)
+          ? NULL
+          : withChoice(NULL, waves->work.clocks, launchNumber(kernel, 1));
+  for (int rounds = 1; rounds <= MostRounds; rounds++) {
+    Formula parts = nameValue(kernel, smaller(over(times(waves->room, rounds),
+                                                   larger(waves->tail, 1)),
+                                              most));
+    best =
+        withChoice(best,
+                   plus(partClocks(waves, parts, launchNumber(kernel, rounds)),
+                        sumClocks(waves, parts)),
+                   parts);
+  }
+  waves->parts =
+      addLet(kernel, "$parts", ifElse(waves->tail, modulo(best, Choices), 1));
+}
+
+//===--- The cost ---------------------------------------------------------===//
+
+static Formula spanClocks(const Waves *waves) {
+  const Work *work = &waves->work;
+  Formula program = plus(work->clocks, work->epilogue);
+  Formula rounds =
+      cdiv(times(waves->units, waves->blocks), multiprocessors(waves->kernel));
+  if (hasAttr(waves->kernel, AttrClusterSides))
+    rounds = cdiv(waves->units, waves->room);
+  // With ping-pong, every epilogue but the last is hidden behind MMAs.
+  if (pingPongGroups(waves->kernel) > 1)
+    return plus(times(rounds, work->clocks), work->epilogue);
+  if (!waves->parts)
+    return times(rounds, program);
+  Formula parts = partClocks(
+      waves, waves->parts, cdiv(times(waves->tail, waves->parts), waves->room));
+  return ifElse(above(waves->parts, 1),
+                plus(times(over(waves->units, waves->room), program), parts),
+                times(rounds, program));
+}
+
+// What nothing overlaps.
+static Formula launchClocks(const Waves *waves) {
+  MlirOperation kernel = waves->kernel;
+  Formula clocks = launchNumber(kernel, waves->work.start);
+  if (hasAttr(kernel, AttrSplitK))
+    return folded(plus(clocks, FITTED(kernel, splitOverhead)));
+  if (hasAttr(kernel, AttrClusterSides))
+    clocks = plus(clocks, ifElse(above(waves->blocks, 1),
+                                 FITTED(kernel, multicastOverhead), 0));
+  // On a tie, the variant with no scratch memory should run.
+  return waves->parts ? plus(clocks, ifElse(above(waves->parts, 1),
+                                            sumClocks(waves, waves->parts), 1))
+                      : clocks;
+}
+
+void setCost(const Waves *waves) {
+  MlirOperation kernel = waves->kernel;
+  const Work *work = &waves->work;
+  if (!work->clocks)
+    return;
+  Formula ways = getFormulaAttr(kernel, AttrSplitK);
+  Formula blocks = times(waves->units, waves->blocks);
+  Formula bytes =
+      addTerm(work->bytes, times(gridPrograms(kernel), work->written));
+  const struct {
+    const char *name;
+    Formula clocks;
+  } bottlenecks[] = {
+      {"$span", spanClocks(waves)},
+      {"$power", over(times(blocks, work->energy), multiprocessors(kernel))},
+      {"$l2",
+       times(ways ? blocks : waves->units, l2Clocks(waves, waves->side))},
+      {"$memory", over(bytes, FITTED(kernel, streamBytesPerClock))},
+  };
+  Formula clocks[COUNT_OF(bottlenecks)], slowest = launchNumber(kernel, 1);
+  for (intptr_t i = 0; i < COUNT_OF(bottlenecks); i++) {
+    clocks[i] = addLet(kernel, bottlenecks[i].name, bottlenecks[i].clocks);
+    slowest = larger(slowest, clocks[i]);
+  }
+  slowest = addLet(kernel, "$slowest", slowest);
+  Formula weighed = times(slowest, FITTED(kernel, slowestPercent));
+  for (intptr_t i = 0; i < COUNT_OF(bottlenecks); i++)
+    weighed = plus(
+        weighed,
+        times(clocks[i],
+              over(times(clocks[i], FITTED(kernel, everyPercent)), slowest)));
+  setFormulaAttr(kernel, AttrCost,
+                 plus(over(weighed, 100), launchClocks(waves)));
+}
