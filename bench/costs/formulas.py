@@ -108,9 +108,7 @@ def values_of(variant: Variant, given: Mapping[str, Any]) -> dict[str, Any]:
     raise ValueError(f"{variant.name} has no cost")
 
 
-def priced_builds(
-    variant: Variant, calls: Mapping[str, Any]
-) -> list[dict[Build, float]]:
+def priced_builds(variant: Variant, calls: Mapping[str, Any]) -> list[dict[Build, float]]:
     """For each call, the cost of every choice that the host considers."""
     count = len(calls["M"])
     found: list[dict[Build, float]] = [{} for _ in range(count)]

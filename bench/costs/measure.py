@@ -79,7 +79,9 @@ class Timer:
             times.append(float(self.begin.elapsed_time(self.end)))
         return min(times) / 1e3 / len(arguments)
 
-    def time_shape(self, name: str, shape: Shape, builds: Mapping[Build, Variant]) -> dict[str, float]:
+    def time_shape(
+        self, name: str, shape: Shape, builds: Mapping[Build, Variant]
+    ) -> dict[str, float]:
         arguments = self.arguments(name, shape)
         first, second, _ = GEMMS[name].views.values()
         cublas = functools.partial(multiply, first == "KM", second == "NK")

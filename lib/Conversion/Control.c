@@ -67,6 +67,16 @@ static void distribute(Lowering *l, Values originals, Values flat) {
   }
 }
 
+// ptxas moves the entry to the start of its basic block, so before the loop it
+// would come ahead of the arithmetic that it is meant to hide.
+static void enterInFirstIteration(Lowering *l, MlirOperation loop) {
+  MlirValue counter = mlirBlockGetArgument(blockOf(loop, 0), 0);
+  Builder outer =
+      beginWhen(l, buildCompare(&l->b, CmpEq, counter, operandOf(loop, 0)));
+  buildEntry(l);
+  endWhen(l, outer);
+}
+
 static void lowerRegion(Lowering *l, MlirBlock source, MlirOperation op,
                         int region) {
   if (!source.ptr)
@@ -79,6 +89,10 @@ static void lowerRegion(Lowering *l, MlirBlock source, MlirOperation op,
   Builder outer = l->b;
   l->b = builderAtEnd(block, outer.location);
   distribute(l, arguments, argumentsOf(l->arena, block));
+  MlirOperation original = mlirBlockGetParentOperation(source);
+  if (!l->hasEntered && l->role == RoleProducer && opKind(op) == OpFor &&
+      !nestedOpsOfKind(l->arena, original, OpFor).count)
+    enterInFirstIteration(l, op);
   lowerBlock(l, source);
   l->b = outer;
 }
@@ -142,6 +156,31 @@ MlirValue isFirstProducerWarp(Lowering *l) {
                       buildI32(&l->b, consumerWarps(l->kernel)));
 }
 
+static bool isInvariant(MlirOperation op, MlirOperation loop) {
+  OpKind kind = opKind(op);
+  if (!isEffectFree(op) || mlirOperationGetNumRegions(op) || kind == OpDivSI ||
+      kind == OpDivUI || kind == OpRemSI || kind == OpRemUI)
+    return false;
+  for (intptr_t i = 0; i < mlirOperationGetNumOperands(op); i++)
+    if (isDefinedWithin(operandOf(op, i), loop))
+      return false;
+  return mlirOperationGetNumResults(op);
+}
+
+// A lone thread waits for each of its instructions, so what it does for a slot
+// can take longer than the slot's MMAs. Most of that is the same every time.
+static void hoistInvariants(Arena *arena, MlirOperation producer) {
+  Ops loops = nestedOpsOfKind(arena, producer, OpFor);
+  FOR_EACH (loop, loops) {
+    if (nestedOpsOfKind(arena, *loop, OpFor).count)
+      continue;
+    Ops ops = nestedOps(arena, *loop);
+    FOR_EACH (op, ops)
+      if (isInvariant(*op, *loop))
+        mlirOperationMoveBefore(*op, *loop);
+  }
+}
+
 // Lowers it for the producer's warps from number `first`, which start the
 // copies of one engine, or with null, of both.
 static void lowerProducer(Lowering *l, MlirBlock source, int first,
@@ -165,6 +204,8 @@ static void lowerProducer(Lowering *l, MlirBlock source, int first,
   // A thread's copies must land before it exits.
   if (copies)
     buildPtx(b, "cp.async.wait_all;", NO_VALUES);
+  else
+    hoistInvariants(l->arena, mlirBlockGetParentOperation(b->block));
   l->engine = NULL;
   l->hasEntered = hadEntered;
   l->thread = thread;

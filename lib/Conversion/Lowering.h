@@ -281,6 +281,7 @@ void lowerTurnPass(Lowering *l, MlirOperation op);
 bool startsCopies(const Lowering *l, const char *engine);
 // The mbarrier that counts the bytes of the slot acquired last.
 MlirValue fillingBarrier(Lowering *l, MlirValue ring);
+void expectBytes(Lowering *l, MlirValue ring, MlirValue bytes);
 // What follows, until endWhen, runs in one thread of those that fill a ring.
 Builder beginFiller(Lowering *l);
 void lowerTmaCopy(Lowering *l, MlirOperation op);

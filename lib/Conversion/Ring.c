@@ -17,7 +17,13 @@
 
 enum { Acquiring, Waiting, Releasing, CursorCount };
 // A ring's Values: each cursor's slot and parity, and then these.
-enum { FillingSlot = 2 * CursorCount, TurnsTaken, Barriers, FieldTotal };
+enum {
+  FillingSlot = 2 * CursorCount,
+  FillingBytes,
+  TurnsTaken,
+  Barriers,
+  FieldTotal
+};
 enum { Full = 0, Empty = 8, BarrierPairBytes = 16 };
 
 typedef struct {
@@ -80,6 +86,15 @@ MlirValue fillingBarrier(Lowering *l, MlirValue ring) {
   return barrierOf(
       l, ring, readVariable(&l->b, lowered(l, ring).at[FillingSlot], l->i32),
       Full);
+}
+
+// The mbarrier hears of them all at once, when the slot is committed. Until
+// then its phase cannot end, so bytes may land before they are expected.
+void expectBytes(Lowering *l, MlirValue ring, MlirValue bytes) {
+  MlirValue total = lowered(l, ring).at[FillingBytes];
+  writeVariable(
+      &l->b, total,
+      buildBinary(&l->b, OpAddI, readVariable(&l->b, total, l->i32), bytes));
 }
 
 // Each warpgroup's turn has an mbarrier, after those of the slots.
@@ -151,6 +166,7 @@ static MlirValue acquire(Lowering *l, MlirValue ring) {
   if (!isTmaRing(ring) || !(copiersOf(ring) || startsCopies(l, "tma")))
     return cursor.slot;
   writeVariable(&l->b, lowered(l, ring).at[FillingSlot], cursor.slot);
+  writeVariable(&l->b, lowered(l, ring).at[FillingBytes], buildI32(&l->b, 0));
   Builder outer = copiersOf(ring) ? l->b : beginFiller(l);
   buildPhaseWait(l, barrierOf(l, ring, cursor.slot, Empty), cursor.parity);
   endWhen(l, outer);
@@ -169,8 +185,10 @@ void lowerRingCommit(Lowering *l, MlirOperation op) {
   if (!startsCopies(l, "tma"))
     return;
   Builder outer = beginFiller(l);
-  buildPtx(&l->b, "mbarrier.arrive.shared::cta.b64 _, [$0];",
-           VALUES(fillingBarrier(l, ring)));
+  buildPtx(
+      &l->b, "mbarrier.arrive.expect_tx.shared::cta.b64 _, [$0], $1;",
+      VALUES(fillingBarrier(l, ring),
+             readVariable(&l->b, lowered(l, ring).at[FillingBytes], l->i32)));
   endWhen(l, outer);
 }
 

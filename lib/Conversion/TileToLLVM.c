@@ -194,9 +194,10 @@ static MlirLocation lineTablePlace(Lowering *l, MlirOperation op) {
 
 // Each role, and each persistent block, works out its first addresses while the
 // previous kernel ends.
-static bool followsEntry(MlirOperation op) {
+static bool followsEntry(Lowering *l, MlirOperation op) {
   OpKind kind = opKind(op);
-  if (kind == OpSpecialize || hasAttr(op, AttrPrograms))
+  if (kind == OpSpecialize || hasAttr(op, AttrPrograms) ||
+      (kind == OpFor && l->role == RoleProducer))
     return false;
   return isAccess(kind) || actsOnce(kind) || kind == OpAsm ||
          kind == OpReturn || mlirOperationGetNumRegions(op);
@@ -207,7 +208,7 @@ void lowerBlock(Lowering *l, MlirBlock block) {
     if (l->hasFailed)
       return;
     l->b.location = lineTablePlace(l, op);
-    if (!l->hasEntered && followsEntry(op))
+    if (!l->hasEntered && followsEntry(l, op))
       buildEntry(l);
     bool hadEntered = l->hasEntered;
     lowerings[opKind(op)](l, op);

@@ -113,7 +113,7 @@ static Box placeBox(Lowering *l, const Boxes *boxes, int64_t run,
 }
 
 // Every block expects all the boxes, whichever block asks for them.
-static void expectBoxes(Lowering *l, const Boxes *boxes, MlirValue barrier) {
+static MlirValue bytesExpected(Lowering *l, const Boxes *boxes) {
   Builder *b = &l->b;
   // Unless the view's edge may cut a run short, its slices are alike.
   bool isCut = hasAttr(boxes->op, AttrMulticast) &&
@@ -134,10 +134,8 @@ static void expectBoxes(Lowering *l, const Boxes *boxes, MlirValue barrier) {
                                                      buildI32(b, 0))
                                        : box.rows);
     }
-  buildPtx(b, "mbarrier.expect_tx.shared::cta.b64 [$0], $1;",
-           VALUES(barrier,
-                  buildBinaryInt(b, OpMulI, rows,
-                                 sharedSwizzle(typeOf(boxes->access.buffer)))));
+  return buildBinaryInt(b, OpMulI, rows,
+                        sharedSwizzle(typeOf(boxes->access.buffer)));
 }
 
 // A block's part in a copy.
@@ -193,8 +191,17 @@ static void loadBox(Lowering *l, const Boxes *boxes, int64_t run, Share share,
   MlirValue target =
       buildBinary(b, OpAddI, loweredScalar(l, boxes->access.buffer), offset);
 
-  Builder outer = beginWhen(l, box.isWanted);
-  startBox(l, &box, target, barrier, share.receivers);
+  MlirValue isAlone = NO_VALUE;
+  if (share.receivers.ptr) {
+    MlirValue sharers = hostCount(l, boxes->sharers), one = buildI32(b, 1);
+    isAlone = buildCompare(b, CmpEq, sharers, one);
+    Builder outer = beginWhen(
+        l, buildBoth(b, box.isWanted, buildCompare(b, CmpNe, sharers, one)));
+    startBox(l, &box, target, barrier, share.receivers);
+    endWhen(l, outer);
+  }
+  Builder outer = beginWhen(l, buildBoth(b, box.isWanted, isAlone));
+  startBox(l, &box, target, barrier, NO_VALUE);
   endWhen(l, outer);
 }
 
@@ -213,19 +220,9 @@ void lowerTmaCopy(Lowering *l, MlirOperation op) {
     beginWhen(l, isMapped);
   }
   MlirValue barrier = fillingBarrier(l, boxes.access.ring);
-  expectBoxes(l, &boxes, barrier);
   Share share = shareOf(l, op);
-  MlirValue isAlone = NO_VALUE;
-  if (share.receivers.ptr) {
-    MlirValue sharers = hostCount(l, boxes.sharers), one = buildI32(b, 1);
-    isAlone = buildCompare(b, CmpEq, sharers, one);
-    Builder around = beginWhen(l, buildCompare(b, CmpNe, sharers, one));
-    for (int64_t run = 0; run < boxes.count; run++)
-      loadBox(l, &boxes, run, share, barrier);
-    endWhen(l, around);
-  }
-  beginWhen(l, isAlone);
   for (int64_t run = 0; run < boxes.count; run++)
-    loadBox(l, &boxes, run, (Share){buildI32(b, 0)}, barrier);
+    loadBox(l, &boxes, run, share, barrier);
+  expectBytes(l, boxes.access.ring, bytesExpected(l, &boxes));
   endWhen(l, outer);
 }

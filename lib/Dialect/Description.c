@@ -132,7 +132,8 @@ bool sameLaunchArgument(const LaunchArgument *a, const LaunchArgument *b) {
   const TensorMap *x = &a->map, *y = &b->map;
   return a->kind == b->kind && a->value == b->value &&
          x->address == y->address && x->elementBytes == y->elementBytes &&
-         x->swizzle == y->swizzle && x->promotion == y->promotion && !x->floatType == !y->floatType &&
+         x->swizzle == y->swizzle && x->promotion == y->promotion &&
+         !x->floatType == !y->floatType &&
          (!x->floatType || !strcmp(x->floatType, y->floatType)) &&
          !memcmp(x->size, y->size, sizeof x->size) &&
          !memcmp(x->stride, y->stride, sizeof x->stride) &&

@@ -9,27 +9,29 @@
 // `percent` is a card's memory traffic in a clock, relative to that.
 // clang-format off
 #define MATMUL_COSTS(percent) { \
-    .slowestPercent = 60, \
-    .everyPercent = 27, \
-    .copyLatency = 1381, \
-    .copyBytesPerClock = 74, \
-    .storeBytesPerClock = 47, \
-    .stepOverhead = 40, \
-    .programOverhead = 42, \
+    .slowestPercent = 75, \
+    .everyPercent = 12, \
+    .copyLatency = 1400, \
+    .copyBytesPerClock = 70, \
+    .storeBytesPerClock = 24, \
+    .leastStep = 220, \
+    .stepOverhead = 50, \
+    .stepEnergy = 30, \
+    .programOverhead = 140, \
     .streamBytesPerClock = 1500 * (percent) / 100, \
-    .fetchBytesPerClock = 3000 * (percent) / 100, \
-    .onLinePercent = 25, \
-    .offLinePercent = 55, \
-    .splitPercent = 70, \
-    .partialLineBytes = 60, \
-    .partialSectorBytes = 122, \
-    .clusterBytesPerClock = 8, \
-    .foldOverhead = 487, \
-    .splitOverhead = 1404, \
-    .multicastOverhead = 1000, \
-    .partBytesPerClock = 32, \
-    .sumBytesPerClock = 3000, \
-    .sumOverhead = 4000, \
+    .onLineRows = 150, \
+    .offLineRows = 250, \
+    .offSectorRows = 400, \
+    .requesters = 140, \
+    .partialLineBytes = 32, \
+    .partialSectorBytes = 115, \
+    .clusterBytesPerClock = 12, \
+    .foldOverhead = 500, \
+    .splitOverhead = 900, \
+    .multicastOverhead = 1500, \
+    .partBytesPerClock = 200, \
+    .sumBytesPerClock = 1000, \
+    .sumOverhead = 4400, \
 }
 
 #define COMMON_COSTS \

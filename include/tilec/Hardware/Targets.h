@@ -40,12 +40,11 @@ typedef struct {
   // Of the slowest bottleneck, and then of each, by how near it is to that.
   int slowestPercent, everyPercent;
   int copyLatency, copyBytesPerClock, storeBytesPerClock;
-  int stepOverhead, programOverhead;
-  // Of the whole card: from memory, and from L2 where blocks share no read.
-  int streamBytesPerClock, fetchBytesPerClock;
-  // How much of a copy L2 serves to one block alone: if its rows start on a
-  // line, if only on a sector, and in a split-K cluster.
-  int onLinePercent, offLinePercent, splitPercent;
+  int leastStep, stepOverhead, stepEnergy, programOverhead;
+  int streamBytesPerClock; // From memory, for the whole card.
+  // TMA's clocks for 100 rows that start on a line, on a sector, and off one.
+  int onLineRows, offLineRows, offSectorRows;
+  int requesters; // How many multiprocessors' TMA can L2 keep busy.
   // What a stored row wastes if it is off its line, and off its sector.
   int partialLineBytes, partialSectorBytes;
   int clusterBytesPerClock, foldOverhead; // Split-K in shared memory.

@@ -41,8 +41,8 @@ static bool mayMulticast(MlirOperation kernel, const Sharing *sharing) {
 }
 
 // Where the grid is not whole clusters, a block with no program repeats a
-// neighbour's, to fetch its share of the operands, and stores nothing. Its loads
-// must not race with that neighbour's stores.
+// neighbour's, to fetch its share of the operands, and stores nothing. Its
+// loads must not race with that neighbour's stores.
 static bool cannotRepeat(Arena *arena, MlirOperation kernel) {
   Ops ops = nestedOps(arena, kernel);
   FOR_EACH (op, ops)
@@ -75,8 +75,8 @@ SideLimits shareCopies(Pass *pass, MlirOperation kernel,
       continue;
     setIntAttr(*copy, AttrMulticast, side);
     int *longest = &limits.longest[side];
-    *longest = (int)minInt(*longest > 1 ? *longest : LongestSide,
-                           mostSharers(*copy));
+    *longest =
+        (int)minInt(*longest > 1 ? *longest : LongestSide, mostSharers(*copy));
   }
   int blocks = limits.longest[0] * limits.longest[1];
   if (blocks == 1)
@@ -119,12 +119,12 @@ void setPromotions(const Waves *waves, const Sharing *sharing) {
         sharedSwizzle(typeOf(accessOf(*copy).buffer)) < LineBytes ||
         !rowStarts(*copy))
       continue;
-    Formula isReread = above(
-        gridSize(*copy, waves->axes[side]),
-        hasAttr(*copy, AttrMulticast) ? waves->side[side] : launchNumber(*copy, 1));
-    setFormulaAttr(
-        *copy, AttrPromotion,
-        ifElse(both(modulo(rowStarts(*copy), LineBytes), isReread), LineBytes,
-               2 * LineBytes));
+    Formula isReread =
+        above(gridSize(*copy, waves->axes[side]), hasAttr(*copy, AttrMulticast)
+                                                      ? waves->side[side]
+                                                      : launchNumber(*copy, 1));
+    setFormulaAttr(*copy, AttrPromotion,
+                   ifElse(both(modulo(rowStarts(*copy), LineBytes), isReread),
+                          LineBytes, 2 * LineBytes));
   }
 }

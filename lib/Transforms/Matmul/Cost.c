@@ -1,7 +1,8 @@
 // Cost.c: a model of one program that pipelines the operands of its MMAs.
 //
 // Each step of a loop waits for the tensor cores, shared memory, the path from
-// L2, or the latency that its ring cannot hide. Waves.c adds up a whole call.
+// L2, TMA's requests, or the latency that its ring cannot hide. Waves.c adds up
+// a whole call.
 //
 // The constants are the target's. bench/costs fits those of MatmulCosts.
 
@@ -119,7 +120,8 @@ Formula rowStarts(MlirOperation op) {
   if (access.rank > 1 && isViewParameter(memory))
     stride = strideFormula(memory, access.rank - 2);
   else if (access.rank > 1 && definingKind(memory) == OpMakeView)
-    stride = estimate(madeViewOf(definingOp(memory)).stride[access.rank - 2], 0);
+    stride =
+        estimate(madeViewOf(definingOp(memory)).stride[access.rank - 2], 0);
   if (!stride || !hasArgumentAttr(rootMemory(memory), AttrName))
     return NULL;
   return nameValue(kernelOf(op),
@@ -135,16 +137,11 @@ static Formula byRowStart(MlirOperation op, Formula onLine, Formula onSector,
                 : onLine;
 }
 
-// Neighbouring blocks that read the same lines at the same time share one read
-// of L2. That fails for rows that start off their lines, and altogether off
-// their sectors. The blocks of a split-K cluster read different lines.
-static Formula percentFetched(MlirOperation copy) {
-  return hasAttr(kernelOf(copy), AttrSplitK)
-             ? byRowStart(copy, FITTED(copy, splitPercent),
-                          FITTED(copy, splitPercent), launchNumber(copy, 100))
-             : byRowStart(copy, FITTED(copy, onLinePercent),
-                          FITTED(copy, offLinePercent),
-                          launchNumber(copy, 100));
+// TMA asks L2 for a row of a box at a time. One that starts off its line takes
+// two requests, and one that starts off its sector takes longer still.
+static Formula clocksForHundredRows(MlirOperation copy) {
+  return byRowStart(copy, FITTED(copy, onLineRows), FITTED(copy, offLineRows),
+                    FITTED(copy, offSectorRows));
 }
 
 // What a step waits for its copies, if nothing else holds it up. Blocks that
@@ -188,11 +185,13 @@ static void addPipeline(Arena *arena, Work *work, const Pipeline *pipeline) {
     Formula moved = bytesMoved(*copy);
     moved = folded(isNarrow ? over(times(moved, 5), 4) : moved);
     bytes = addTerm(bytes, moved);
-    Formula *fetched =
-        &work->fetched[getIntAttr(*copy, AttrMulticast, Unshared)];
+    Formula *requests =
+        &work->requests[getIntAttr(*copy, AttrMulticast, Unshared)];
     if (isTmaCopy(*copy))
-      *fetched =
-          addTerm(*fetched, times(times(steps, moved), percentFetched(*copy)));
+      *requests =
+          addTerm(*requests,
+                  over(times(times(steps, moved), clocksForHundredRows(*copy)),
+                       100 * LineBytes));
     int64_t live = elementCount(liveShape(*copy)) * elementBytes(access.type);
     live = isNarrow ? live * 5 / 4 : live;
     liveBytes += live;
@@ -206,12 +205,16 @@ static void addPipeline(Arena *arena, Work *work, const Pipeline *pipeline) {
   if (!work->clocks)
     work->start =
         pipeline->stageBytes / costs->l2BytesPerClock + load.mathClocks / 4;
-  Formula slowest = larger(folded(larger(clocks, stepLatency(pipeline))),
-                           over(bytes, FITTED(loop, copyBytesPerClock)));
+  Formula least =
+      larger(larger(clocks, stepLatency(pipeline)), FITTED(loop, leastStep));
   work->clocks = addTerm(
-      work->clocks, times(steps, plus(slowest, FITTED(loop, stepOverhead))));
-  int64_t energy = load.mathClocks * 17 / 16 +
-                   liveBytes / costs->powerBytesPerClock;
+      work->clocks,
+      times(steps, larger(folded(least),
+                          over(bytes, FITTED(loop, copyBytesPerClock)))));
+  work->steps = addTerm(work->steps, steps);
+  Formula energy =
+      folded(plus(load.mathClocks + liveBytes / costs->powerBytesPerClock,
+                  FITTED(loop, stepEnergy)));
   work->energy = addTerm(work->energy, times(steps, energy));
 }
 
@@ -223,9 +226,9 @@ static Formula bytesWritten(MlirOperation op) {
       launchNumber(op, elementCount(shape) * elementBytes(access.type));
   if (shape.rank != 2)
     return bytes;
-  Formula waste = byRowStart(op, launchNumber(op, 0),
-                             FITTED(op, partialLineBytes),
-                             FITTED(op, partialSectorBytes));
+  Formula waste =
+      byRowStart(op, launchNumber(op, 0), FITTED(op, partialLineBytes),
+                 FITTED(op, partialSectorBytes));
   return plus(bytes, times(waste, shape.dim[0]));
 }
 
@@ -267,7 +270,7 @@ Work measureWork(Pass *pass, MlirOperation kernel) {
   work.clocks = addLet(kernel, "$clocks", work.clocks);
   work.epilogue = addLet(kernel, "$epilogue", work.epilogue);
   for (int i = 0; i < SharerKinds; i++)
-    if (work.fetched[i])
-      work.fetched[i] = nameValue(kernel, work.fetched[i]);
+    if (work.requests[i])
+      work.requests[i] = nameValue(kernel, work.requests[i]);
   return work;
 }

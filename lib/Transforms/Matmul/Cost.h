@@ -33,12 +33,13 @@ enum { Unshared = 2, SharerKinds };
 
 // What one block does for one program. Null formulas if it has no pipeline.
 typedef struct {
-  Formula clocks; // On a card that is otherwise idle.
+  Formula clocks; // On a card that is otherwise idle, if TMA keeps up.
+  Formula steps;
   Formula energy; // In clocks of a card that is fully busy.
   Formula bytes;  // Of the views that the pipelines of all the programs read.
-  // Hundredths of the bytes that L2 would serve to this block alone, with no
-  // multicast. Any of them may be null.
-  Formula fetched[SharerKinds];
+  // The clocks that TMA takes to ask for all the rows, with no multicast. Any
+  // may be null.
+  Formula requests[SharerKinds];
   Formula written; // In bytes.
   Formula epilogue;
   int64_t start; // The prologue, until the first operands arrive.

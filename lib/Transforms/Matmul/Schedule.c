@@ -190,8 +190,8 @@ static MlirValue takeInTwos(Scheduler *s, MlirValue worker, MlirValue unit) {
   MlirValue first = buildBinary(b, OpMulI, divideByHostValue(s, &place, stride),
                                 hostValue(s, 32, stride));
   MlirValue withTwo = buildBinary(
-      b, OpSubI, buildBinary(b, OpSubI, hostValue(s, 32, s->waves.units), first),
-      workers);
+      b, OpSubI,
+      buildBinary(b, OpSubI, hostValue(s, 32, s->waves.units), first), workers);
   MlirValue before =
       buildBinary(b, OpMinSI, worker, buildBinaryInt(b, OpMaxSI, withTwo, 0));
   MlirValue isSecond =
@@ -257,7 +257,8 @@ static MlirValue takePart(Scheduler *s, MlirValue piece, MlirValue rank) {
                buildSelect(b, isPart, hostValue(s, 32, parts), buildI32(b, 1))};
   Formula cluster = s->waves.blocks;
   MlirValue program = buildBinary(
-      b, OpAddI, buildBinary(b, OpMulI, place, hostValue(s, 32, cluster)), rank);
+      b, OpAddI, buildBinary(b, OpMulI, place, hostValue(s, 32, cluster)),
+      rank);
   splitInScratch(
       s->arena, s->splitLoop, part,
       buildBinary(b, OpAddI, buildBinary(b, OpMulI, program, part.count),
@@ -303,10 +304,10 @@ static void scheduleUnits(Scheduler *s) {
                       cdiv(gridSize(kernel, waves->axes[1]), waves->side[1]));
   Formula group =
       folded(cdiv(switchValue(kernel, "group", DefaultGroup), waves->side[0]));
-  s->groupRows = addLet(kernel, "$group",
-                        s->sharing->sharedBytes[waves->axes[1]]
-                            ? smaller(s->rows, group)
-                            : s->rows);
+  s->groupRows =
+      addLet(kernel, "$group",
+             s->sharing->sharedBytes[waves->axes[1]] ? smaller(s->rows, group)
+                                                     : s->rows);
   Formula pieces = waves->units;
   if (s->splitLoop.ptr) {
     chooseParts(waves, s->splitLoop);

@@ -6,7 +6,7 @@
 // - Waves of programs, each as long as Cost.c says.
 // - Power. A card that runs MMAs on every multiprocessor lowers its clock, the
 //   more so the more bytes it moves.
-// - L2 itself, for the reads that blocks do not share.
+// - L2 itself, which serves every multiprocessor's requests.
 // - Reading each operand from memory once, and writing the results.
 //
 // To choose among a few numbers, the host packs each below its time, and takes
@@ -55,31 +55,36 @@ static Formula unitsFor(const Waves *waves, const Formula side[2]) {
   return units;
 }
 
-// The clocks for which a unit keeps L2 busy.
-static Formula l2Clocks(const Waves *waves, const Formula side[2]) {
-  const Formula *fetched = waves->work.fetched;
-  Formula bytes =
-      addTerm(addTerm(times(fetched[0], side[1]), times(fetched[1], side[0])),
-              times(fetched[Unshared], folded(times(side[0], side[1]))));
-  if (!bytes)
-    return launchNumber(waves->kernel, 0);
-  return over(bytes,
-              folded(times(FITTED(waves->kernel, fetchBytesPerClock), 100)));
+// With multicast, each block asks for its share of the rows.
+static Formula requestClocks(const Work *work, const Formula side[2]) {
+  Formula clocks = work->requests[Unshared];
+  for (int i = 0; i < 2; i++)
+    clocks = addTerm(clocks, formulaIs(side[i], 1)
+                                 ? work->requests[i]
+                                 : over(work->requests[i], side[i]));
+  return clocks ? clocks : times(work->steps, 0);
+}
+
+// Of a whole program.
+static Formula loopClocks(const Waves *waves, Formula requests) {
+  return plus(larger(waves->work.clocks, requests),
+              times(waves->work.steps, FITTED(waves->kernel, stepOverhead)));
 }
 
 //===--- Multicast --------------------------------------------------------===//
 
 // Enough of the model to compare clusters. A split tail evens out the waves.
+// Requests cost a little even where they are not the bottleneck.
 static Formula clocksWithSides(const Waves *waves, const Formula side[2]) {
   MlirOperation kernel = waves->kernel;
+  const Work *work = &waves->work;
   Formula blocks = folded(times(side[0], side[1]));
-  Formula units = nameValue(kernel, unitsFor(waves, side)),
-          room = roomFor(kernel, blocks);
-  Formula program = plus(waves->work.clocks, waves->work.epilogue);
-  Formula span = waves->partBytes ? over(times(units, program), room)
-                                  : times(cdiv(units, room), program);
-  Formula l2 = nameValue(kernel, times(units, l2Clocks(waves, side)));
-  Formula clocks = plus(larger(span, l2), over(l2, 4));
+  Formula units = unitsFor(waves, side), room = roomFor(kernel, blocks);
+  Formula requests = nameValue(kernel, requestClocks(work, side));
+  Formula program = plus(plus(larger(work->clocks, requests), work->epilogue),
+                         over(requests, 8));
+  Formula clocks = waves->partBytes ? over(times(units, program), room)
+                                    : times(cdiv(units, room), program);
   return formulaIs(blocks, 1) ? clocks
                               : plus(clocks, FITTED(kernel, multicastOverhead));
 }
@@ -116,6 +121,11 @@ void countUnits(Waves *waves) {
   waves->units = addLet(kernel, "$units", unitsFor(waves, waves->side));
   waves->blocks = ways ? ways : folded(times(waves->side[0], waves->side[1]));
   waves->room = addLet(kernel, "$room", roomFor(kernel, waves->blocks));
+  if (!waves->work.clocks)
+    return;
+  waves->requests =
+      addLet(kernel, "$requests", requestClocks(&waves->work, waves->side));
+  waves->loop = addLet(kernel, "$loop", loopClocks(waves, waves->requests));
 }
 
 //===--- Split-K ----------------------------------------------------------===//
@@ -134,7 +144,7 @@ Formula chooseWays(MlirOperation loop, int most) {
 static Formula partClocks(const Waves *waves, Formula parts, Formula rounds) {
   Formula store =
       folded(over(waves->partBytes, FITTED(waves->kernel, partBytesPerClock)));
-  return times(rounds, plus(over(waves->work.clocks, parts), store));
+  return times(rounds, plus(over(waves->loop, parts), store));
 }
 
 // The second launch, which reads them all back.
@@ -154,10 +164,9 @@ void chooseParts(Waves *waves, MlirOperation loop) {
       kernel,
       larger(smaller(over(tripsOf(loop), LeastTripsOfPart), Choices - 1), 1));
   // The switch asks for parts even where they do not pay.
-  Formula best =
-      switchValue(kernel, "tail", 0)
-          ? NULL
-          : withChoice(NULL, waves->work.clocks, launchNumber(kernel, 1));
+  Formula best = switchValue(kernel, "tail", 0)
+                     ? NULL
+                     : withChoice(NULL, waves->loop, launchNumber(kernel, 1));
   for (int rounds = 1; rounds <= MostRounds; rounds++) {
     Formula parts = nameValue(kernel, smaller(over(times(waves->room, rounds),
                                                    larger(waves->tail, 1)),
@@ -176,14 +185,14 @@ void chooseParts(Waves *waves, MlirOperation loop) {
 
 static Formula spanClocks(const Waves *waves) {
   const Work *work = &waves->work;
-  Formula program = plus(work->clocks, work->epilogue);
+  Formula program = plus(waves->loop, work->epilogue);
   Formula rounds =
       cdiv(times(waves->units, waves->blocks), multiprocessors(waves->kernel));
   if (hasAttr(waves->kernel, AttrClusterSides))
     rounds = cdiv(waves->units, waves->room);
   // With ping-pong, every epilogue but the last is hidden behind MMAs.
   if (pingPongGroups(waves->kernel) > 1)
-    return plus(times(rounds, work->clocks), work->epilogue);
+    return plus(times(rounds, waves->loop), work->epilogue);
   if (!waves->parts)
     return times(rounds, program);
   Formula parts = partClocks(
@@ -213,7 +222,6 @@ void setCost(const Waves *waves) {
   const Work *work = &waves->work;
   if (!work->clocks)
     return;
-  Formula ways = getFormulaAttr(kernel, AttrSplitK);
   Formula blocks = times(waves->units, waves->blocks);
   Formula bytes =
       addTerm(work->bytes, times(gridPrograms(kernel), work->written));
@@ -223,8 +231,7 @@ void setCost(const Waves *waves) {
   } bottlenecks[] = {
       {"$span", spanClocks(waves)},
       {"$power", over(times(blocks, work->energy), multiprocessors(kernel))},
-      {"$l2",
-       times(ways ? blocks : waves->units, l2Clocks(waves, waves->side))},
+      {"$l2", over(times(blocks, waves->requests), FITTED(kernel, requesters))},
       {"$memory", over(bytes, FITTED(kernel, streamBytesPerClock))},
   };
   Formula clocks[COUNT_OF(bottlenecks)], slowest = launchNumber(kernel, 1);

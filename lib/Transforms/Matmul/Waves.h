@@ -11,8 +11,9 @@ typedef struct {
   int axes[3];     // Of the grid: along the cluster's two sides, and the other.
   Formula side[2]; // Of a multicast cluster; else 1.
   Formula units;
-  Formula blocks; // Of a unit.
-  Formula room;   // The units that run at once.
+  Formula blocks;         // Of a unit.
+  Formula room;           // The units that run at once.
+  Formula requests, loop; // The clocks of a block's TMA, and of its loops.
   // With a split tail: the bytes of a part, the units of the last wave, and how
   // many parts each is cut into.
   int64_t partBytes;
@@ -27,7 +28,7 @@ typedef struct {
 
 // Sets the sides that should be fastest for each call.
 void chooseSides(Waves *waves, SideLimits limits);
-// Sets the units, the blocks and the room, from the sides.
+// Sets what follows from the sides.
 void countUnits(Waves *waves);
 // Sets the tail and its parts, which may be 1.
 void chooseParts(Waves *waves, MlirOperation loop);

@@ -28,10 +28,9 @@ func.func @k(%v: !matrix {tile.name = "a"}, %c: !out, %i: i32, %s: f32) attribut
     // CHECK: mbarrier.try_wait
     %free = tile.ring_acquire %ring
     %to = tile.slot %slots[%free] : !tall
-    // CHECK: mbarrier.expect_tx
     // CHECK: cp.async.bulk.tensor.2d.shared::cluster.global{{.*}}multicast
     tile.copy "tma" %v[%i, %i : i32, i32] steps [0, 1] to %to in %ring {layout = #group, multicast = 0 : i64} : !matrix -> !tall
-    // CHECK: mbarrier.arrive.shared::cta
+    // CHECK: mbarrier.arrive.expect_tx
     tile.ring_commit %ring
   } consumer {
     // CHECK: mbarrier.try_wait
