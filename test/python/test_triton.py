@@ -357,6 +357,17 @@ def test_host_code_that_asks_about_resources(tmp_path):
     assert compiled.n_regs == max(map(int, re.findall(r"Used (\d+) registers", log)))
 
 
+def test_a_launch_keyword_that_is_a_parameter_too_sets_the_warps():
+    @triton.jit
+    def total(x, num_warps: tl.constexpr):
+        tl.store(x, tl.sum(tl.load(x + tl.arange(0, 1024))) + num_warps)
+
+    compiled = tilec.from_triton(total, target="sm_80").warmup(
+        np.ones(1024, np.int32), num_warps=16
+    )
+    assert compiled.metadata.num_warps == 16
+
+
 class TestAutotune:
     @staticmethod
     def tuned(log, **options):

@@ -240,13 +240,23 @@ class JitKernel(TritonKernel):
             if not (place or is_launch or self.settings.device in HOST_DEVICES):
                 place = Place("cuda")
             place = self.settings.place_for(place)
-            key = call.entries, _compile_options(self.function, keywords)
+            key = call.entries, _compile_options(self.function, self._hints(args) | keywords)
             known = self._choices.get(key)
             if not known or known.specialization._has_failed or not known.is_current():
                 known = self._choices[key] = self._choose(*key, keywords)
         except ArgumentError as error:
             raise ArgumentError(f"{self._name}: {error}") from None
         return known, call, place
+
+    def _hints(self, args: Sequence[Any]) -> dict[str, Any]:
+        """A launch keyword that is a parameter too still tells Triton how to compile."""
+        allowed = {"num_warps": (1, 2, 4, 8, 16, 32), "num_stages": range(1, 33)}
+        pairs = zip(self._params, args, strict=True)
+        return {
+            p.name: value
+            for p, value in pairs
+            if p.is_constexpr and type(value) is int and value in allowed.get(p.name, ())
+        }
 
     def _choose(
         self, entries: Sequence[Entry], options: Sequence[Option], keywords: Mapping[str, Any]
