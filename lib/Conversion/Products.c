@@ -1,10 +1,10 @@
-// Products.c: sums of products with quantised numbers, at one fma for each.
+// Products.c: sums of products, at one fma for each.
 //
 //   sum(codes.to(f32) * x.to(f32))
 //
 // Where small integers and their factors have at most 24 significant bits
 // between them, f32 has room for the product, so there is no rounding for an
-// fma to leave out.
+// fma to leave out. Triton's rules allow the fma for any product.
 
 #include "Lowering.h"
 
@@ -36,12 +36,21 @@ static bool isExact(Lowering *l, MlirOperation product) {
   return false;
 }
 
+// Triton's rules let a product and a sum be rounded once.
+static bool mayContract(MlirOperation product) {
+  return getAttr(product, "fastmath").ptr ==
+         mlirAttributeParseGet(mlirOperationGetContext(product),
+                               stringRef("#arith.fastmath<contract>"))
+             .ptr;
+}
+
 Values addExactProducts(Lowering *l, MlirValue tile, Layout *layout,
                         uint32_t *mask) {
   MlirOperation product = definingOp(tile);
   uint32_t chain = *mask & registerMask(layout);
   if (opKind(product) != OpMulF || !onlyUser(tile).ptr || !chain ||
-      !mlirTypeIsAF32(elementType(typeOf(tile))) || !isExact(l, product))
+      !mlirTypeIsAF32(elementType(typeOf(tile))) ||
+      !(mayContract(product) || isExact(l, product)))
     return lowered(l, tile);
   while (countBits(chain) > ChainBits)
     chain ^= 1u << floorLog2(chain);
