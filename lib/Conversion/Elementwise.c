@@ -185,6 +185,22 @@ static bool sharesDivisors(MlirOperation op, const Values *operands) {
   return 2 * distinct <= operands[1].count;
 }
 
+// The register bits along which the op's result is known not to change.
+static uint32_t constantRegisters(MlirOperation op) {
+  MlirType type = typeOf(resultOf(op));
+  int64_t runs[MaxRank];
+  intptr_t rank = getIntsAttr(op, AttrConstancy, runs, MaxRank);
+  if (!isTile(type) || rank != shapeOf(type).rank)
+    return 0;
+  Layout layout = layoutOf(type);
+  uint32_t bits = 0;
+  for (int axis = 0; axis < rank; axis++)
+    if (runs[axis] > 0)
+      bits |= runMask(layout.shape, axis,
+                      minInt(lowestBit(runs[axis]), layout.shape.dim[axis]));
+  return registerOf(&layout, bits & registerMask(&layout));
+}
+
 static bool isLowerable(MlirOperation op) {
   OpKind kind = opKind(op);
   intptr_t count = mlirOperationGetNumOperands(op);
@@ -221,12 +237,13 @@ void lowerElementwise(Lowering *l, MlirOperation op) {
   }
 
   bool divides = sharesDivisors(op, operands);
+  uint32_t alike = constantRegisters(op);
   Values results = allocValues(l->arena, operands[count - 1].count);
   for (int reg = 0; reg < results.count; reg++) {
     MlirValue scalars[3] = {0};
     for (intptr_t i = 0; i < count; i++)
       scalars[i] = operands[i].at[operands[i].count > 1 ? reg : 0];
-    int twin = findTwin(operands, count, reg);
+    int twin = reg & alike ? reg & ~(int)alike : findTwin(operands, count, reg);
     if (twin != reg)
       results.at[reg] = results.at[twin];
     else if (divides)

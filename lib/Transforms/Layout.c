@@ -239,11 +239,32 @@ static bool checkTileOps(Pass *pass, MlirOperation kernel) {
   return true;
 }
 
+// A comparison or a quotient is often the same for all of a vector. Saying so
+// lets a thread compute it once.
+static void noteConstancy(const Facts *facts, MlirOperation op) {
+  if ((opKind(op) != OpCmpI && !isIntDivision(opKind(op))) ||
+      !isTile(typeOf(resultOf(op))))
+    return;
+  Shape shape = valueShape(resultOf(op));
+  Fact fact = factOf(facts, resultOf(op));
+  Fact x = factOf(facts, operandOf(op, 0)), y = factOf(facts, operandOf(op, 1));
+  int64_t runs[MaxRank];
+  bool isNew = false;
+  for (int axis = 0; axis < shape.rank; axis++) {
+    runs[axis] = minInt(fact.run[axis].constant, shape.dim[axis]);
+    isNew |= runs[axis] > minInt(x.run[axis].constant, y.run[axis].constant);
+  }
+  if (isNew)
+    setIntsAttr(op, AttrConstancy, runs, shape.rank);
+}
+
 bool assignLayouts(Pass *pass, MlirOperation kernel) {
   if (!checkTileOps(pass, kernel) || !checkCodeSize(pass->arena, kernel))
     return false;
   Rewriter r = {chooseLayouts(pass, kernel), {pass->arena}};
   Ops ops = nestedOps(pass->arena, kernel);
+  FOR_EACH (op, ops)
+    noteConstancy(&r.choice.facts, *op);
   FOR_EACH (op, ops)
     rewriteOp(&r, *op);
   eraseDeadOps(pass->arena, kernel);
