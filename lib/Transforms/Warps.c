@@ -66,15 +66,19 @@ static int warpsForMatmuls(const Pass *pass, Ops dots) {
 
 // A hint was meant for mma.sync. With wgmma, a producer warp serves one
 // warpgroup or two, and two are better wherever chained matmuls have rows for
-// both.
-static int adjustHint(const Pass *pass, Ops dots, int hint) {
-  int64_t words = 0, rows = INT64_MAX;
+// both. Without it, warps that hold little spend their time at barriers.
+static int adjustHint(const Pass *pass, Ops dots, int hint, int64_t elements) {
+  enum { LeastShare = 16 };
+  int64_t words = 0, rows = INT64_MAX, wgmmas = 0;
   FOR_EACH (dot, dots) {
-    if (chooseUnit(pass, *dot, 4) != UnitWgmma)
-      return hint;
+    wgmmas += chooseUnit(pass, *dot, 4) == UnitWgmma;
     words = maxInt(words, elementCount(valueShape(resultOf(*dot))));
     rows = minInt(rows, matmulOf(*dot).m);
   }
+  if (dots.count && !wgmmas)
+    return clampInt(elements / (WarpSize * LeastShare), 1, hint);
+  if (wgmmas < dots.count)
+    return maxInt(hint, GroupWarps);
   if (!dots.count || words > 8 * WarpSize * 128)
     return hint;
   bool wantsTwo = words > 4 * WarpSize * 128 || (dots.count > 1 && rows >= 128);
@@ -135,7 +139,8 @@ bool chooseWarps(Pass *pass, MlirOperation kernel) {
   warps = clampInt(warps, minInt(needed, MaxWarps), MaxWarps);
   warps = getIntAttr(kernel, AttrWarps, warps);
   if (hasAttr(kernel, AttrHinted))
-    warps = maxInt(adjustHint(pass, dots, warps), minInt(needed, MaxWarps));
+    warps = maxInt(adjustHint(pass, dots, warps, elements),
+                   minInt(needed, MaxWarps));
   if (!dots.count && !switchValue(kernel, "warps", 0) &&
       (hasAttr(kernel, AttrHinted) || !hasAttr(kernel, AttrWarps)))
     warps = avoidSpills(kernel, warps, elements);
