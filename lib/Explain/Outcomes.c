@@ -106,9 +106,10 @@ static const char *reduceOutcome(Arena *arena, MlirOperation op) {
   for (int i = 0; i < LaneBits; i++)
     lanes |= layout.thread[i];
   return arenaFormat(arena, "%s %s", tileText(arena, type),
-                     scratchOf(op).bytes ? "across warps, in shared memory"
-                     : lanes & axis      ? "within warps, by shuffles"
-                                         : "within threads");
+                     opKind(op) == OpReduce && isVote(op) ? "by a vote"
+                     : scratchOf(op).bytes ? "across warps, in shared memory"
+                     : lanes & axis        ? "within warps, by shuffles"
+                                           : "within threads");
 }
 
 const char *outcomeOf(Arena *arena, MlirOperation op) {
