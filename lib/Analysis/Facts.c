@@ -528,11 +528,12 @@ static void sweepFor(Sweep *sweep, MlirOperation loop) {
   Values carried = sliceValues(arguments, 1, arguments.count - 1);
   Fact lower = factOf(facts, operandOf(loop, 0));
   Fact counter = unknown(typeOf(arguments.at[0]));
-  if (!hasAttr(loop, "unsignedCmp"))
-    setRange(&counter, lower.low,
-             (Wide)factOf(facts, operandOf(loop, 1)).high - 1);
   counter.divisor =
       minInt(lower.divisor, factOf(facts, operandOf(loop, 2)).divisor);
+  if (!hasAttr(loop, "unsignedCmp"))
+    setRange(&counter, lower.low,
+             ((Wide)factOf(facts, operandOf(loop, 1)).high - 1) &
+                 -(Wide)counter.divisor);
   record(facts, arguments.at[0], counter);
 
   flowAll(sweep, carried, loop, 3);

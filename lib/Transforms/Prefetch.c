@@ -34,6 +34,7 @@ enum {
   ShortestLoop = 3,
   FewWords = 4,
   MostIndexWords = 8,
+  LeastFactor = 4,
   UnrolledWords = 16,
   UnrolledOps = 512,
   // What a multiprocessor must have in flight to read at full speed.
@@ -405,7 +406,7 @@ static MlirOperation unroll(Arena *arena, MlirOperation loop, int64_t factor) {
 
 // 1 if the loop's loads or its code are too large to repeat.
 static int64_t unrollFactor(Arena *arena, const Prefetches *plan) {
-  enum { LeastFactor = 4, LargestStep = 1 << 20 };
+  enum { LargestStep = 1 << 20 };
   int64_t words = 0, step;
   FOR_EACH (load, plan->early)
     words += wordsOf(resultOf(*load));
@@ -418,6 +419,24 @@ static int64_t unrollFactor(Arena *arena, const Prefetches *plan) {
   return factor < LeastFactor ? 1 : (int64_t)1 << floorLog2(factor);
 }
 
+static int64_t bytesOf(const Prefetches *plan) {
+  int64_t bytes = 0;
+  FOR_EACH (load, plan->early)
+    bytes += elementCount(valueShape(resultOf(*load))) *
+             elementBytes(typeOf(resultOf(*load)));
+  return bytes;
+}
+
+static void unrollAndLoadEarly(Arena *arena, MlirOperation loop,
+                               int64_t factor) {
+  remark(kernelOf(loop),
+         "its loop is unrolled %d times, to keep more loads in flight",
+         (int)factor);
+  Prefetches plan = planPrefetches(arena, unroll(arena, loop, factor));
+  if (plan.early.count)
+    loadEarly(arena, plan.loop, plan.early);
+}
+
 static void addUnrolledVariant(Pass *pass, MlirOperation kernel,
                                int64_t factor) {
   Arena *arena = pass->arena;
@@ -425,20 +444,28 @@ static void addUnrolledVariant(Pass *pass, MlirOperation kernel,
   Plans plans = planLoops(arena, kernel);
   assert(plans.count == 1 && "a copy has the same plans");
   Prefetches plan = plans.at[0];
-  int64_t bytes = 0;
-  FOR_EACH (load, plan.early)
-    bytes += elementCount(valueShape(resultOf(*load))) *
-             elementBytes(typeOf(resultOf(*load)));
   addGuard(kernel, atMost(gridPrograms(kernel),
                           over(times(multiprocessors(kernel), BytesInFlight),
-                               2 * bytes)));
-  requireTrips(arena, kernel, plan.loop, 2 * factor);
-  plan = planPrefetches(arena, unroll(arena, plan.loop, factor));
-  if (plan.early.count)
-    loadEarly(arena, plan.loop, plan.early);
-  remark(kernel, "its loop is unrolled %d times, to keep more loads in flight",
-         (int)factor);
+                               2 * bytesOf(&plan))));
+  if (constantTrips(plan.loop) < 0)
+    requireTrips(arena, kernel, plan.loop, 2 * factor);
+  unrollAndLoadEarly(arena, plan.loop, factor);
   eraseDeadOps(arena, kernel);
+}
+
+// Whether even a multiprocessor that is full of its blocks would have too few
+// bytes in flight.
+static bool isAlwaysThin(const Prefetches *plan) {
+  enum { ResidentWarps = 48 };
+  return bytesOf(plan) * ResidentWarps / warpsOf(plan->loop) < BytesInFlight;
+}
+
+// The factor for a loop that is known to be long enough, or else 1.
+static int64_t certainFactor(Arena *arena, const Prefetches *plan) {
+  int64_t factor = unrollFactor(arena, plan);
+  while (factor >= LeastFactor && constantTrips(plan->loop) < 2 * factor)
+    factor /= 2;
+  return factor < LeastFactor ? 1 : factor;
 }
 
 bool prefetchLoops(Pass *pass, MlirOperation kernel) {
@@ -454,19 +481,29 @@ bool prefetchLoops(Pass *pass, MlirOperation kernel) {
   Plans plans = planLoops(arena, kernel);
   if (!plans.count)
     return true;
-  if (!switchValue(kernel, "prefetch", 0) &&
-      !nestedOpsOfKind(arena, kernel, OpMma).count &&
-      hasHostBounds(plans.at[0].loop)) {
-    int64_t factor = unrollFactor(arena, &plans.at[0]);
-    if (factor > 1 && plans.count == 1 && !hasAttr(kernel, AttrPack) &&
-        !hasAttr(kernel, AttrSpread))
+  bool chooses = !switchValue(kernel, "prefetch", 0) &&
+                 !nestedOpsOfKind(arena, kernel, OpMma).count;
+  bool mayUnroll =
+      chooses && !hasAttr(kernel, AttrPack) && !hasAttr(kernel, AttrSpread);
+  bool isHostBound = chooses && hasHostBounds(plans.at[0].loop);
+  if (mayUnroll && plans.count == 1 &&
+      (isHostBound || !isAlwaysThin(plans.at))) {
+    int64_t factor =
+        (isHostBound ? unrollFactor : certainFactor)(arena, plans.at);
+    if (factor > 1)
       addUnrolledVariant(pass, kernel, factor);
+  }
+  if (isHostBound) {
     // In a short loop, a second tile's registers cost more than it gains.
     kernel = addVariant(pass, kernel, "long");
     plans = planLoops(arena, kernel);
     requireTrips(arena, kernel, plans.at[0].loop, ShortestLoop);
   }
   FOR_EACH (plan, plans) {
+    if (mayUnroll && isAlwaysThin(plan) && certainFactor(arena, plan) > 1) {
+      unrollAndLoadEarly(arena, plan->loop, certainFactor(arena, plan));
+      continue;
+    }
     if (plan->asked.count)
       askL2(arena, plan->loop, plan->asked);
     if (plan->early.count)

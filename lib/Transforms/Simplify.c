@@ -9,11 +9,14 @@
 //   a view made with stride 1 ->  one that has that axis last
 //   for ...: offset += step  ->  offset computed from the loop's counter
 //
-// The last lets a pipeline compute the addresses of an iteration to come.
+// The last lets a pipeline compute the addresses of an iteration to come. The
+// pass also drops masks that always hold, carries a uniform tile as a scalar,
+// and unrolls Triton's short loops of small matmuls.
 // Upstream's canonicaliser, CSE and LICM run before and after.
 
 #include "Reshapes.h"
 #include "Tiles.h"
+#include "Uniform.h"
 #include "Unroll.h"
 
 #include "tilec/Dialect/Access.h"
@@ -126,7 +129,9 @@ static void foldIdle(MlirOperation op) {
     replaceOp(op, operandOf(op, constant ? 1 : 2));
     return;
   }
-  for (int i = 0; i < 2 && kind == OpMulI; i++)
+  bool isOneIdle = kind == OpMulI ||
+                   (kind == OpAndI && elementBits(typeOf(resultOf(op))) == 1);
+  for (int i = 0; i < 2 && isOneIdle; i++)
     if (constantInt(operandOf(op, i), &constant) && constant == 1) {
       replaceOp(op, operandOf(op, 1 - i));
       return;
@@ -277,6 +282,7 @@ static void rewrite(Arena *arena, MlirOperation op) {
   case OpSubI:
     foldDifference(op);
     break;
+  case OpAndI:
   case OpMulI:
   case OpSelect:
     foldIdle(op);
@@ -338,10 +344,15 @@ bool simplify(Pass *pass, MlirOperation kernel) {
   if (unrollShortLoops(pass->arena, kernel) &&
       !runNestedPipeline(pass->handle, kernel, cleanUp))
     return false;
+  bool hasFixedSizes = !tileOfRunTimeLength(pass->arena, kernel).ptr;
+  if (hasFixedSizes)
+    foldDecidedComparisons(pass->arena, kernel);
   foldReshapedAccesses(pass->arena, kernel);
   ops = nestedOps(pass->arena, kernel);
   FOR_EACH (op, ops)
     rewrite(pass->arena, *op);
+  if (hasFixedSizes && carriesUniformTile(pass->arena, kernel))
+    sinkSplats(pass->arena, kernel);
   if (!runNestedPipeline(pass->handle, kernel, cleanUp))
     return false;
   relaxAtomics(pass->arena, kernel);

@@ -252,3 +252,57 @@ def test_only_iterations_that_run_divide(launch, rng, n):
     out = launch(source, "*i32:16, *i32:16, *i32:16", "1", **values)
     rows = [(i + 5) % n + 7 // (n - i) for i in range(n)]
     assert_same(out["y"], x[rows].sum(0) if n else np.full(128, 7))
+
+
+WELFORD = """
+@triton.jit
+def kernel(x, out, N: tl.constexpr):
+    rows, i = tl.arange(0, 32)[:, None], tl.arange(0, 8)[None, :]
+    mean, count = tl.zeros((32, 8), tl.float32), tl.zeros((32, 8), tl.float32)
+    for start in range(0, N, 8):
+        inside = start + i < N
+        value = tl.load(x + rows + (start + i) * 32, inside, 0.0)
+        if start == 0:
+            more = tl.full((32, 8), 1, tl.float32)
+        else:
+            more = count + 1
+        mean = tl.where(inside, mean + (value - mean) / more, mean)
+        count = tl.where(inside, more, count)
+    tl.store(out + rows, (tl.sum(mean * count, 1) / tl.sum(count, 1))[:, None])
+"""
+
+
+@pytest.mark.parametrize("length", [8, 295, 296, 297])
+def test_a_count_is_uniform_only_if_no_element_is_masked(launch, rng, length):
+    x = rng.normal(5, 1, (length, 32)).astype(np.float32)
+    signature = f"*fp32:16, *fp32:16, {length}"
+    out = launch(WELFORD, signature, "1", x=x.ravel(), out=poisoned(32, "f32"))
+    np.testing.assert_allclose(out["out"], x.mean(0), rtol=1e-5)
+
+
+def test_a_uniform_count_is_carried_as_a_scalar(tmp_path):
+    flags = "--pipeline", "tile-simplify", "--signature"
+    path = write(tmp_path / "k.py", WELFORD)
+    assert "-> (tensor<32x8xf32>, f32)" in lower(path, *flags, "*fp32, *fp32, 296")
+    assert "-> (tensor<32x8xf32>, f32)" not in lower(path, *flags, "*fp32, *fp32, 297")
+
+
+CHANNELS = """
+@triton.jit
+def kernel(x, weights, out, n, channels):
+    i = tl.arange(0, 1024)
+    weight = tl.load(weights + i // (n // channels), i < n)
+    tl.store(out + i, tl.where(i < n, tl.load(x + i, i < n) * weight, -1))
+"""
+
+
+@pytest.mark.parametrize(("pixels", "repeats"), [(24, True), (8, True), (28, False), (1, False)])
+def test_a_weight_for_each_channel(launch, rng, pixels, repeats):
+    x, weights = (rng.integers(99, size=n, dtype=np.int32) for n in (32 * pixels, 32))
+    values = {"x": x, "weights": weights, "n": len(x), "channels": 32}
+    signature = "*i32:16, *i32:16, *i32:16, i32:16, i32"
+    out = launch(CHANNELS, signature, "1", **values, out=poisoned(1024, "i32"))
+    assert ("repeats" in out.stdout) == repeats
+    expected = np.full(1024, -1, np.int32)
+    expected[: len(x)] = x * weights.repeat(pixels)
+    assert_same(out["out"], expected)

@@ -18,6 +18,7 @@
 #include "Raise.h"
 #include "Naturals.h"
 #include "Tiles.h"
+#include "Uniform.h"
 #include "Variants.h"
 
 #include "tilec/Analysis/Memory.h"
@@ -27,34 +28,6 @@ enum { MaxTransposable = 2 };
 // Proofs add lines to the launch description, which has a limit, in a time that
 // grows with their square. Kernels that are unrolled so far go without.
 enum { MaxAddressValues = 4096, MaxLaunchSteps = 1024 };
-
-static bool hasOnlySplats(MlirOperation op) {
-  for (intptr_t i = 0; i < mlirOperationGetNumOperands(op); i++)
-    if (isTile(typeOf(withoutSplat(operandOf(op, i)))))
-      return false;
-  return true;
-}
-
-// Computes on scalars the integers that are the same all through a tile.
-static void sinkSplats(Arena *arena, MlirOperation kernel) {
-  Ops ops = nestedOps(arena, kernel);
-  FOR_EACH (op, ops) {
-    if (opKind(*op) == OpOther || !isElementwise(*op) || !isEffectFree(*op) ||
-        mlirOperationGetNumResults(*op) != 1 || !hasOnlySplats(*op))
-      continue;
-    MlirValue result = resultOf(*op);
-    MlirType type = typeOf(result);
-    if (!isTile(type) || !isInteger(type))
-      continue;
-    for (intptr_t i = 0; i < mlirOperationGetNumOperands(*op); i++)
-      mlirOperationSetOperand(*op, i, withoutSplat(operandOf(*op, i)));
-    mlirValueSetType(result, elementType(type));
-    Builder b = builderAfter(*op);
-    MlirOperation splat =
-        definingOp(buildValue(&b, OpSplat, type, VALUES(result)));
-    mlirValueReplaceAllUsesExcept(result, resultOf(splat), 1, &splat);
-  }
-}
 
 // x - x // d * d  ->  x % d, which has the sign of x.
 static void findRemainders(Arena *arena, MlirOperation kernel) {
@@ -135,6 +108,38 @@ static int divideUnsigned(Arena *arena, MlirOperation kernel) {
   return count;
 }
 
+// The quotients of a tile by a number that only the launch knows.
+static Ops hostQuotients(Arena *arena, MlirOperation kernel) {
+  Ops quotients = {0}, divisions = addressDivisions(arena, kernel);
+  int64_t constant;
+  FOR_EACH (op, divisions) {
+    MlirValue divisor = withoutSplat(operandOf(*op, 1));
+    if (opKind(*op) == OpDivSI && isTile(typeOf(resultOf(*op))) &&
+        !isTile(typeOf(divisor)) && !constantInt(divisor, &constant) &&
+        isHostValue(divisor))
+      VEC_PUSH(arena, quotients, *op);
+  }
+  return quotients;
+}
+
+// Guards that those divisors are whole vectors, and spells them so. All of a
+// vector then has one quotient, such as the channel of an image.
+static void requireWholeVectors(Arena *arena, MlirOperation kernel) {
+  enum { Vector = 8 };
+  Map names = {arena};
+  Ops quotients = hostQuotients(arena, kernel);
+  FOR_EACH (op, quotients) {
+    MlirValue divisor = withoutSplat(operandOf(*op, 1));
+    addGuard(kernel, divisible(hostFormula(&names, kernel, divisor), Vector));
+    Builder b = builderBefore(*op);
+    divisor = buildBinaryInt(
+        &b, OpMulI, buildBinaryInt(&b, OpDivSI, divisor, Vector), Vector);
+    mlirOperationSetOperand(
+        *op, 1,
+        buildValue(&b, OpSplat, typeOf(resultOf(*op)), VALUES(divisor)));
+  }
+}
+
 static bool isRaisable(Arena *arena, MlirOperation kernel) {
   // Views gain from raising too, if their indices may wrap.
   bool hasPointers = hasAttr(kernel, AttrWrappingIndices) &&
@@ -169,11 +174,12 @@ static const char *operandName(UnitStrides guesses, const UnitStride *guess) {
 }
 
 // Each bit of `flips` transposes one of the operands that can be. The variant
-// goes before the one that it is copied from.
+// goes before the one that it is copied from. One that guesses at its divisors
+// is kept only if some load then repeats its elements.
 static bool addRaised(Pass *pass, MlirOperation model, UnitStrides guesses,
-                      unsigned flips, bool *hasGained) {
+                      unsigned flips, bool guessesDivisors, bool *hasGained) {
   Arena *arena = pass->arena;
-  const char *name = "raised";
+  const char *name = guessesDivisors ? "raised_repeats" : "raised";
   Values units = {0};
   FOR_EACH (guess, guesses) {
     bool isFlipped = guess->other.ptr && flips & 1;
@@ -194,8 +200,11 @@ static bool addRaised(Pass *pass, MlirOperation model, UnitStrides guesses,
   if (!applySwitch(arena, kernel, "general=0") ||
       (guesses.count && !simplify(pass, kernel)))
     return false;
+  if (guessesDivisors)
+    requireWholeVectors(arena, kernel);
   int gains = (int)guesses.count + divideUnsigned(arena, kernel);
-  gains += readRepeatsOnce(arena, kernel);
+  int repeats = readRepeatsOnce(arena, kernel);
+  gains = guessesDivisors ? repeats : gains + repeats;
   if (nestedOpsOfKind(arena, kernel, OpDot).count)
     gains += raiseBlocks(arena, kernel);
   *hasGained =
@@ -241,8 +250,11 @@ bool raisePointers(Pass *pass, MlirOperation kernel) {
       guess->other = NO_VALUE;
 
   bool hasGained = false;
+  if (!dots && hostQuotients(arena, model).count &&
+      !addRaised(pass, model, guesses, 0, true, &hasGained))
+    return false;
   for (unsigned flips = 0; flips < 1u << transposable; flips++)
-    if (!addRaised(pass, model, guesses, flips, &hasGained))
+    if (!addRaised(pass, model, guesses, flips, false, &hasGained))
       return false;
   mlirOperationDestroy(model);
   // Without matmuls, an aligned variant that is not raised costs little, and
