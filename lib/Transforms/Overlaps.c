@@ -296,14 +296,27 @@ static void addFacts(Values memories, FlagKey fact) {
     addFact(*memory, fact);
 }
 
+static bool canAllBeDistinct(const Guards *guards) {
+  return guards->isLoose && areParameters(guards->used) &&
+         guards->written.count && guards->used.count > 1;
+}
+
+bool requireAllDisjoint(Pass *pass, MlirOperation kernel) {
+  Guards guards = listMemory(pass->arena, kernel);
+  if (!canAllBeDistinct(&guards))
+    return false;
+  requireApart(&guards, guards.used, FormulaDisjoint);
+  addFacts(guards.used, AttrDistinct);
+  return true;
+}
+
 void requireDisjointMemory(Pass *pass, MlirOperation kernel) {
   Guards guards = listMemory(pass->arena, kernel);
   if (holdsMatmul(pass->arena, kernel)) {
     FOR_EACH (memory, guards.used)
       separateOperand(&guards, *memory);
     separateResults(&guards);
-  } else if (guards.isLoose && areParameters(guards.used) &&
-             guards.written.count && guards.used.count > 1) {
+  } else if (canAllBeDistinct(&guards)) {
     // With no barrier needed between two pointers' accesses, warps run freely,
     // and loads may pass stores.
     guards.distinct = guards.used;

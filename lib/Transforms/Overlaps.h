@@ -8,6 +8,11 @@
 // for want of their pointers' arrays, it adds a variant for those too.
 void requireDisjointMemory(Pass *pass, MlirOperation kernel);
 
+// Guards that none of the kernel's pointers meets another that is written.
+// False, with no change, where that would tell nothing or its language needs
+// more.
+bool requireAllDisjoint(Pass *pass, MlirOperation kernel);
+
 // Guards that no written view is this one. False if that cannot be guarded.
 bool requireDistinctView(Pass *pass, MlirOperation kernel, MlirValue view);
 

@@ -8,12 +8,15 @@
 
 #include "Emitter.h"
 
+#include <limits.h>
+
 // A run of lanes. With a null count it is only asked what may be.
 typedef struct {
   Scope *scope;
   MlirValue count;
   MlirValue holds; // What must be true; null for nothing.
   int budget;      // Of ops to visit, as a choice has two sides.
+  int guesses;     // How many run-time strides or factors must be 1.
 } Run;
 
 enum { MostVisits = 256 };
@@ -85,6 +88,7 @@ static bool counts(Run *run, MlirValue value, const Place *place) {
   if (varying < 0 || (varying && !hasTrait(kind, TraitCommutes)) ||
       (kind == OpMulI && constantInt(operandOf(op, !varying), &factor)))
     return false;
+  run->guesses += kind == OpMulI;
   if (!isSum)
     requireSpan(run, value, place, kind != OpRemUI);
   if (!isSum && kind != OpMulI)
@@ -114,6 +118,7 @@ static bool isContiguous(Run *run, const Access *access, const Place *place) {
   int64_t bytes = elementBytes(access->type), fixed;
   if (constantInt(stride, &fixed))
     return fixed == bytes;
+  run->guesses++;
   Builder *b = &run->scope->b;
   if (run->count.ptr)
     require(run, buildCompare(b, CmpEq, stride, buildI64(b, bytes)));
@@ -138,10 +143,16 @@ int contiguousAxis(Emitter *e, const Access *access) {
   Place place = {shape.rank};
   for (int axis = 0; axis < shape.rank; axis++)
     place.at[axis] = buildI64(&e->b, 0);
-  for (place.lane = shape.rank - 1; place.lane >= 0; place.lane--)
-    if (shape.dim[place.lane] != 1 && mayBeContiguous(&scope, access, &place))
-      return place.lane;
-  return innerAxis(shape);
+  int best = innerAxis(shape), fewest = INT_MAX;
+  for (place.lane = shape.rank - 1; place.lane >= 0; place.lane--) {
+    Run run = {&scope, .budget = MostVisits};
+    if (shape.dim[place.lane] != 1 && isContiguous(&run, access, &place) &&
+        run.guesses < fewest) {
+      best = place.lane;
+      fewest = run.guesses;
+    }
+  }
+  return best;
 }
 
 //===--- Masks ------------------------------------------------------------===//

@@ -209,7 +209,7 @@ static MlirValue emitIsDirect(const Matmul *m, const Source *source) {
   if (!access->memory.ptr ||
       !mlirTypeEqual(elementType(access->type), m->shape.element) ||
       !sameOp(convertedLoad(m->right), definingOp(m->right)) ||
-      !isViewParameter(rootMemory(access->memory)) || m->shape.lanes == 1)
+      m->shape.lanes == 1)
     return NO_VALUE;
   MlirValue span = buildBinary(b, OpMulI, m->depth, source->rowBytes);
   MlirValue isSmall =

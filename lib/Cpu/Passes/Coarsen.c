@@ -247,7 +247,6 @@ static void addWideVariant(Pass *pass, MlirOperation kernel, Formula rows) {
   }
   addGuard(wide, atMost(rows, MostRows));
   coarsen(&c);
-  makeGeneral(pass, kernel);
 }
 
 bool coarsenPrograms(Pass *pass, MlirOperation kernel) {
@@ -270,6 +269,6 @@ bool coarsenPrograms(Pass *pass, MlirOperation kernel) {
     return true;
   MlirOperation deep = addVariant(pass, kernel, "deep");
   addGuard(deep, atMost(rows, MostInnerProductRows));
-  makeGeneral(pass, kernel);
+
   return applySwitch(pass->arena, deep, "depth=4096");
 }
