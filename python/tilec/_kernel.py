@@ -2,19 +2,20 @@
 
 import copy
 import inspect
+import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from ctypes import c_void_p
 from typing import Any
 
 from . import _autograd, _outputs, _strides, _torch_ops
-from ._arrays import Array, Place, common_place, library_of, read_array
+from ._arrays import HOST, Array, Place, common_place, library_of, read_array
 from ._elements import element_of
 from ._errors import ArgumentError, KernelError
 from ._forms import Form, Forms
 from ._native import Params
 from ._program import Program
-from ._shortcuts import Shortcut, make_binder
+from ._shortcuts import HostShortcut, Shortcut, make_binder
 from ._strides import Order
 
 
@@ -37,12 +38,12 @@ def _signature(params: Params) -> inspect.Signature:
 
 
 class _Route:
-    """How to repeat, on a GPU, the calls whose arguments have certain types."""
+    """How to repeat, on a GPU or the CPU, the calls whose arguments have certain types."""
 
     def __init__(self, form: Form) -> None:
         self.form = form
         # By the library and the orders of the views: a shortcut, and its code on each device.
-        self.shortcuts: dict[object, tuple[Any, dict[int | None, tuple[c_void_p, bool]]]] = {}
+        self.shortcuts: dict[object, tuple[Any, dict[object, tuple[c_void_p, bool]]]] = {}
 
 
 class Kernel:
@@ -177,7 +178,8 @@ class Kernel:
             raise
         copies.write_back()
         _autograd.note_writes(written)
-        if place.library in ("torch", "cupy") and not copies:
+        is_native = place == HOST and form.program.runs_natively(self.name)
+        if (is_native or place.library in ("torch", "cupy")) and not copies:
             route = self._routes.setdefault(types, _Route(typed))
             shortcut = self._remember(route, form, orders, args, place)
             self._shortcut = None if outputs else shortcut
@@ -212,23 +214,37 @@ class Kernel:
     def _remember(
         self, route: _Route, form: Form, orders: Mapping[str, Order], args: list[Any], place: Place
     ) -> Callable[..., object] | None:
-        key = place.library, *orders.items()
+        names = [f"v{i}" for i in range(len(args))]
+        if place == HOST:
+            shortcut: Shortcut = HostShortcut(
+                "torch" if "torch" in map(library_of, args) else "numpy", names
+            )
+            device: object = os.environ.get("TILEC_DEVICE")
+            kernels = form.program.cpu_kernels()
+        else:
+            shortcut, device = Shortcut(place.library, names), place.device
+            kernels = form.program.gpu_kernels(place)
+        key = place.library, shortcut.library, *orders.items()
         if key not in route.shortcuts:
-            by_device: dict[int | None, tuple[c_void_p, bool]] = {}
-            if not (shortcut := _write_shortcut(form.params, orders, args, place.library)):
+            by_device: dict[object, tuple[c_void_p, bool]] = {}
+            if not _write_shortcut(shortcut, names, form.params, orders, args):
                 return None
             lookup = f"{shortcut.refer_to(by_device)}[device]"
             route.shortcuts[key] = shortcut.finish(lookup), by_device
         function, by_device = route.shortcuts[key]
-        by_device[place.device] = c_void_p(form.program.gpu_kernels(place)[self.name][0]), True
+        by_device[device] = c_void_p(kernels[self.name][0]), True
         return function  # type: ignore[no-any-return]
 
 
 def _write_shortcut(
-    params: Params, orders: Mapping[str, Order], args: Sequence[Any], library: str
-) -> Shortcut | None:
-    names = [f"v{i}" for i in range(len(params))]
-    shortcut = Shortcut(library, names)
+    shortcut: Shortcut,
+    names: list[str],
+    params: Params,
+    orders: Mapping[str, Order],
+    args: Sequence[Any],
+) -> bool:
+    """False if such arguments can have none."""
+    library = shortcut.library
     if library == "torch":
         _torch_ops.add_to_shortcut(shortcut)
     for param, name, value in zip(params, names, args, strict=True):
@@ -238,11 +254,16 @@ def _write_shortcut(
             kinds = (bool,) if param.type == "bool" else (int, float)
             shortcut.require(f"type({name}) in {shortcut.refer_to(kinds)}")
             if not element.format:
-                return None
+                return False
             shortcut.pass_argument(element.format, name)
             continue
-        if library_of(value) != library:
-            return None
+        is_numpy = library == "numpy" and type(value) is getattr(
+            sys.modules.get("numpy"), "ndarray", None
+        )
+        if not (library_of(value) == library or (is_numpy and param.kind == "view")):
+            return False
+        if is_numpy and param.is_written:
+            shortcut.require(f"{name}.flags.writeable")
         shortcut.require(f"{name}.dtype is {shortcut.refer_to(value.dtype)}")
         if param.kind == "pointer":
             shortcut.pass_pointer(name)
@@ -262,4 +283,4 @@ def _write_shortcut(
     if tensors := [n for n, v in zip(names, args, strict=True) if _autograd.is_tracked(v)]:
         written = [n for n, p in zip(names, params, strict=True) if p.is_written]
         _autograd.add_to_shortcut(shortcut, tensors, written)
-    return shortcut
+    return True

@@ -129,9 +129,11 @@ def _open(name: str, functions: dict[str, tuple[Any, ...]]) -> ctypes.CDLL:
     return library
 
 
-@ctypes.CFUNCTYPE(None, c_void_p, c_char_p)
 def _print(_data: int | None, text: bytes) -> None:
     print(text.decode(errors="replace"), end="")
+
+
+_PRINTER = ctypes.CFUNCTYPE(None, c_void_p, c_char_p)(_print)
 
 
 @functools.cache
@@ -140,7 +142,7 @@ def runtime() -> ctypes.CDLL:
     # Here the variable is only about host arrays, which take the CPU's own stream.
     if os.environ.get("TILEC_DEVICE"):
         library.tilecSetDevice(_DEVICE_GPU)
-    library.tilecSetPrinter(_print, None)
+    library.tilecSetPrinter(_PRINTER, None)
     return library
 
 

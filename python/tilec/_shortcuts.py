@@ -6,10 +6,11 @@ checks and the messages to that code.
 """
 
 import inspect
+import os
 import struct
 import sys
 from collections.abc import Callable, Sequence
-from ctypes import c_int, c_void_p
+from ctypes import addressof, c_char, c_int, c_void_p
 from typing import Any
 
 from . import _native
@@ -126,6 +127,15 @@ class Shortcut:
         lines = [f"def function({', '.join(parameters)}):", *body]
         return define(lines, dict(self._names))  # type: ignore[no-any-return]
 
+    def _device_and_stream(self) -> tuple[str, str]:
+        """Expressions for the current ones. The second may use `device`."""
+        if self.library == "torch":
+            device, stream = map(self.refer_to, torch_hooks())
+            return f"{device}()", f"{stream}(device)"
+        cuda = sys.modules["cupy"].cuda
+        device, stream = map(self.refer_to, [cuda.runtime.getDevice, cuda.get_current_stream])
+        return f"{device}()", f"{stream}().ptr"
+
     def finish(self, lookup: str, is_checked: bool = False) -> Callable[..., Any]:
         """`lookup` gives the kernel's address and the function's `result`, or raises KeyError.
 
@@ -135,15 +145,11 @@ class Shortcut:
         # A second handle, whose arguments ctypes does not convert, halves the cost of the call.
         launch = _native.runtime()["tilecLaunchBounded"]
         launch.restype = c_int
-        if self.library == "torch":
-            (current_device, current_stream), stream = torch_hooks(), "current_stream(device)"
-        else:
-            cuda, stream = sys.modules["cupy"].cuda, "current_stream().ptr"
-            current_device, current_stream = cuda.runtime.getDevice, cuda.get_current_stream
+        device, stream = self._device_and_stream()
         lines = [
             f"def function({', '.join(self._parameters)}):",
             "    try:",
-            "        device = current_device()",
+            f"        device = {device}",
             *(f"        {statement}" for statement in self._statements),
             f"        if not ({' and '.join(self._conditions) or 'True'}):",
             "            return None",
@@ -168,8 +174,6 @@ class Shortcut:
             "    return result",
         ]
         names = self._names | {
-            "current_device": current_device,
-            "current_stream": current_stream,
             "frames": [],
             "new_frame": new_frame,
             "pack": struct.Struct("<" + "".join(self._formats)).pack_into,
@@ -179,3 +183,25 @@ class Shortcut:
             "check": _native.check,
         }
         return define(lines, names)  # type: ignore[no-any-return]
+
+
+class HostShortcut(Shortcut):
+    """The same for native code, on the views of NumPy or of PyTorch."""
+
+    def address_of(self, array: str) -> str:
+        address = f"{array}_at"
+        if self.library == "torch":
+            self.require(f"{array}.is_cpu")
+            self.do(f"{address} = {array}.data_ptr()")
+            return address
+        # A subclass may have a mask.
+        self.require(f"type({array}) is {self.refer_to(sys.modules['numpy'].ndarray)}")
+        # The buffer protocol is three times as fast, but is not for every array.
+        quickly = f"{self.refer_to(addressof)}({self.refer_to(c_char.from_buffer)}({array}))"
+        is_plain = f"{array}.flags.carray and {array}.size and {array}.dtype.isbuiltin == 1"
+        self.do(f"{address} = {quickly} if {is_plain} else {array}.ctypes.data")
+        return address
+
+    def _device_and_stream(self) -> tuple[str, str]:
+        """There, the device is what the environment chooses."""
+        return f"{self.refer_to(os.environ.get)}('TILEC_DEVICE')", str(_native.cpu_stream())

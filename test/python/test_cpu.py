@@ -63,6 +63,22 @@ def test_where_host_arrays_run(monkeypatch, named, variable, expected):
     assert [is_native(module.total), is_native(module.raw_total)] == expected
 
 
+def test_a_repeated_call_is_checked_like_the_first(monkeypatch):
+    module, memory = tilec.load_source(SOURCE), np.zeros(12, np.int32)
+    for view in [memory, memory, memory[3:7], memory[::2], memory[::-1], memory[:0]]:
+        expected = view + 1
+        module.bump(view)
+        assert_array_equal(view, expected)
+    frozen = np.broadcast_to(memory, 12)
+    masked = np.ma.array(memory, mask=memory > 3)
+    for view, cause in [(frozen, "'x'.* read-only"), (masked, "mask")]:
+        with pytest.raises(tilec.ArgumentError, match=cause):
+            module.bump(view)
+    assert is_native(module.total) and is_native(module.total)
+    monkeypatch.setenv("TILEC_DEVICE", "interpreter")
+    assert not is_native(module.total)
+
+
 def test_a_compiled_module_runs_if_it_has_the_code(tmp_path):
     module, x = tilec.load_source(SOURCE), np.arange(5, dtype=np.int32)
     (tmp_path / "k.tmod").write_bytes(module.compile(target="cpu"))
