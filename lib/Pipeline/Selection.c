@@ -2,22 +2,24 @@
 //
 // The runtime's own evaluator prices every variant on many made-up calls. The
 // variants are then taken greedily, each time the one that most lowers the
-// calls' losses against their best variants, until none helps or the list is
-// full.
+// calls' losses against their best variants, for the time that it takes to
+// compile, until none helps or the list is full.
 
 #include "Choices.h"
 
 #include "tilec/Dialect/Description.h"
-#include "tilec/Dialect/Kernel.h"
+#include "tilec/Dialect/Launch.h"
 #include "tilec/Support/Bits.h"
 #include "tilec_inspect.h"
 
 #include <math.h>
 
-enum { MaxVariants = 18, Samples = 1024, Multiprocessors = 132 };
+enum { Samples = 640 };
+// What a variant's functions take to compile, and the most for a whole list.
+enum { FirstLaunch = 3, LaterLaunch = 1, Budget = 17 * FirstLaunch };
 // What a launch costs in any case, so that tiny calls do not decide the list.
 enum { LaunchClocks = 4000 };
-static const double leastGain = 0.001;
+static const double leastGain = 0.0005;
 
 static TilecModule *describe(Ops variants) {
   Text text = {0};
@@ -28,11 +30,11 @@ static TilecModule *describe(Ops variants) {
   return module;
 }
 
-// A multiple of 8 up to 16384. Large ones are likelier, as in real use.
+// A multiple of 8 up to 32768. Large ones are likelier, as in real use.
 static int64_t sampleSize(uint64_t *state) {
   *state = *state * 6364136223846793005u + 1442695040888963407u;
   double uniform = (double)(*state >> 40) / (1 << 24);
-  int64_t size = (int64_t)exp2(4 + 10 * sqrt(uniform));
+  int64_t size = (int64_t)exp2(3 + 12 * pow(uniform, 0.7));
   int64_t round = (int64_t)1 << (floorLog2(size) - 1);
   // Half are round numbers, and half may put rows off their cache lines.
   const int64_t units[] = {8, 16, round, round};
@@ -71,9 +73,9 @@ static bool priceSample(Arena *arena, const TilecKernel *kernel,
   }
   return tilecInferShapes(kernel, kernel->paramCount, arguments, dimensions) ==
              TILEC_OK &&
-         tilecEstimateCosts(kernel, kernel->paramCount,
-                            (const void *const *)arguments, Multiprocessors,
-                            count, costs) == TILEC_OK;
+         tilecEstimateCosts(
+             kernel, kernel->paramCount, (const void *const *)arguments,
+             targetOf(model)->costs->multiprocessors, count, costs) == TILEC_OK;
 }
 
 // For each call, the logarithm of each variant's cost.
@@ -114,8 +116,13 @@ static double lossAt(double distance) {
   return distance * (1 + Aversion * distance);
 }
 
-// The variant that would gain most, or -1 if none gains enough.
-static intptr_t findBest(Arena *arena, Prices prices, intptr_t count) {
+static int effortOf(MlirOperation variant) {
+  return FirstLaunch + (nextLaunch(variant).ptr ? LaterLaunch : 0);
+}
+
+// The variant that would gain most for its effort, or -1 if none gains enough.
+static intptr_t findBest(Arena *arena, Prices prices, Ops variants) {
+  intptr_t count = variants.count;
   double *gains = ARENA_ARRAY(arena, double, count);
   FOR_EACH (row, prices) {
     double least = 0;
@@ -125,8 +132,10 @@ static intptr_t findBest(Arena *arena, Prices prices, intptr_t count) {
       gains[v] += lossAt(-least) - lossAt(fmin((*row)[v], 0) - least);
   }
   intptr_t best = 0;
-  for (intptr_t v = 1; v < count; v++)
+  for (intptr_t v = 0; v < count; v++) {
+    gains[v] = gains[v] * FirstLaunch / effortOf(variants.at[v]);
     best = gains[v] > gains[best] ? v : best;
+  }
   return gains[best] > leastGain * (double)prices.count ? best : -1;
 }
 
@@ -156,19 +165,21 @@ void keepUsefulVariants(Ops variants, intptr_t defaults) {
   Arena arena = {0};
   Prices prices = priceSamples(&arena, variants);
   bool *isKept = ARENA_ARRAY(&arena, bool, variants.count);
-  intptr_t kept = 0;
+  int effort = 0;
   for (intptr_t v = 0; v < defaults; v++)
     if (!isOptional(variants.at[v])) {
       isKept[v] = true;
-      take(prices, variants.count, v, !kept++);
+      take(prices, variants.count, v, !effort);
+      effort += effortOf(variants.at[v]);
     }
-  while (kept < MaxVariants) {
-    intptr_t next = kept ? findBest(&arena, prices, variants.count)
-                         : cheapestOverall(prices, variants.count);
+  while (effort + FirstLaunch <= Budget) {
+    intptr_t next = effort ? findBest(&arena, prices, variants)
+                           : cheapestOverall(prices, variants.count);
     if (next < 0)
       break;
     isKept[next] = true;
-    take(prices, variants.count, next, !kept++);
+    take(prices, variants.count, next, !effort);
+    effort += effortOf(variants.at[next]);
   }
   for (intptr_t v = 0; v < variants.count; v++)
     if (!isKept[v])

@@ -5,9 +5,10 @@ The simulator has four multiprocessors, so there a grid of five programs ends in
 
 import numpy as np
 import pytest
-from harness import DTYPES, HOPPER, poisoned
+from harness import COMPILED, DTYPES, HOPPER, poisoned
 
-pytestmark = pytest.mark.parametrize("device", HOPPER, ids=str)
+on_hopper = pytest.mark.parametrize("device", HOPPER, ids=str)
+anywhere = pytest.mark.parametrize("device", COMPILED, ids=str)
 
 ACCUMULATE = """
     @kernel(grid=(cdiv(M, BM), cdiv(N, BN)))
@@ -41,16 +42,19 @@ def accumulate(run, rng, sizes, tile, switches, element="f16", result="f32", cou
     return arrays.variant
 
 
+@on_hopper
 @pytest.mark.parametrize(("ways", "depth"), [(3, 456), (7, 200), (16, 1096)])
 def test_a_cluster_of_any_size(run, rng, ways, depth):
     # With 7 ways, some blocks have no part.
     assert accumulate(run, rng, (70, 40, depth), (64, 48), f"split={ways}") == "aligned_split"
 
 
+@on_hopper
 def test_a_long_sum_into_one_tile_is_split_unasked(run, rng):
     assert "split" in accumulate(run, rng, (5, 24, 8200), (64, 32), "tail=0")
 
 
+@anywhere
 @pytest.mark.parametrize(
     ("sizes", "tile", "switches"),
     [
@@ -67,11 +71,13 @@ def test_a_last_wave_of_any_size(run, rng, sizes, tile, switches):
     assert variant == "aligned_tail"
 
 
+@on_hopper
 def test_a_last_wave_of_multicast_clusters(run, rng):
     variant = accumulate(run, rng, (380, 64, 1608), (64, 64), "tail=1 multicast=1")
     assert variant == "aligned_tail_paired"
 
 
+@on_hopper
 @pytest.mark.parametrize("switches", ["split=5", "tail=1"])
 @pytest.mark.parametrize(("element", "result"), [("i8", "i32"), ("f64", "f64")])
 def test_other_accumulators(run, rng, switches, element, result):
@@ -79,6 +85,7 @@ def test_other_accumulators(run, rng, switches, element, result):
     assert switches.partition("=")[0] in variant
 
 
+@on_hopper
 @pytest.mark.parametrize("switches", ["split=4", "tail=1 multicast=0", "tail=1 multicast=1"])
 def test_two_accumulators_and_an_epilogue_that_is_not_linear(run, rng, switches):
     source = """
@@ -100,6 +107,7 @@ def test_two_accumulators_and_an_epilogue_that_is_not_linear(run, rng, switches)
     assert switches.partition("=")[0] in arrays.variant
 
 
+@anywhere
 def test_an_epilogue_whose_warps_meet_stays_in_one_block(run, rng):
     source = """
         @kernel(grid=(cdiv(M, 64),))

@@ -311,6 +311,9 @@ static void scheduleUnits(Scheduler *s) {
   Formula pieces = waves->units;
   if (s->splitLoop.ptr) {
     chooseParts(waves, s->splitLoop);
+    // Where the threads start the copies, its bounds cost them registers.
+    if (!hasAttr(kernel, AttrPersistent) && !switchValue(kernel, "tail", 0))
+      addGuard(kernel, above(waves->parts, 1));
     pieces = plus(pieces, times(waves->tail, minus(waves->parts, 1)));
   }
   bool isPersistent = hasAttr(kernel, AttrPersistent);
@@ -398,7 +401,7 @@ bool scheduleBlocks(Pass *pass, MlirOperation kernel) {
   s.waves.work = measureWork(pass, kernel);
   shapeClusters(&s.waves, s.limits);
   bool isRasterized =
-      sharing.copies.count ||
+      sharing.copies.count || s.splitLoop.ptr ||
       (sharing.sharedBytes[sharing.order[1]] && hasAttr(kernel, AttrSmall) &&
        !hasAttr(kernel, AttrFallback));
   if (isRasterized || s.waves.work.clocks)

@@ -11,7 +11,7 @@
 //
 // - `split` is for a grid with few programs. Each gets a cluster, and the parts
 //   meet in shared memory.
-// - `tail` is for a last wave that is not full, as stream-K is. Persistent
+// - `tail` is for a last wave that is not full, as stream-K is. The
 //   blocks run the full waves as usual, and then parts of the other programs,
 //   which they leave in scratch memory. A second launch adds those up and runs
 //   the epilogues, so no block waits for another. All programs are cut at the
@@ -38,7 +38,8 @@ static MlirOperation noLoop(MlirOperation kernel, const char *reason) {
 // to run the kernel up to that loop's end.
 static MlirOperation findLoop(Pass *pass, MlirOperation kernel) {
   Pipelines pipelines = pipelinedLoops(pass->arena, kernel);
-  if (pipelines.count != 1 || !pipelines.at[0].isTma ||
+  if (pipelines.count != 1 ||
+      (!pipelines.at[0].isTma && hasFeature(pass->target, FeatureTma)) ||
       !sameOp(parentOf(pipelines.at[0].loop), kernel))
     return NO_OP;
   MlirOperation loop = pipelines.at[0].loop;
@@ -68,21 +69,25 @@ static int64_t accumulatorBytes(Arena *arena, MlirOperation loop) {
   return bytes;
 }
 
-// Whether shared memory holds the accumulators beside so many of the ring's
-// stages.
-static bool holdsAccumulators(Arena *arena, MlirOperation kernel, int stages) {
-  Pipelines pipelines = pipelinedLoops(arena, kernel);
-  fitStages(arena, pipelines, LONE_BLOCK, DeepestRing);
-  const Pipeline *pipeline = &pipelines.at[0];
-  return accumulatorBytes(arena, pipeline->loop) <=
-         (pipeline->mostStages - stages) * pipeline->stageBytes;
-}
-
+// Shared memory must hold the accumulators and two stages of the ring.
 static bool fitsCluster(Arena *arena, MlirOperation loop) {
-  return (accumulatorBytes(arena, loop) <= MostBytesInCluster &&
-          holdsAccumulators(arena, kernelOf(loop), 2)) ||
+  Pipelines pipelines = pipelinedLoops(arena, kernelOf(loop));
+  fitStages(arena, pipelines, LONE_BLOCK, DeepestRing);
+  int64_t spare = (pipelines.at[0].mostStages - 2) * pipelines.at[0].stageBytes;
+  return accumulatorBytes(arena, loop) <= minInt(MostBytesInCluster, spare) ||
          refuse(kernelOf(loop), "split-K in clusters",
                 "its accumulators do not fit in shared memory");
+}
+
+// The second launch holds them beside whatever the rest of the kernel needs.
+static bool fitsSecondLaunch(Arena *arena, MlirOperation loop) {
+  int64_t bytes = accumulatorBytes(arena, loop);
+  Ops ops = nestedOps(arena, kernelOf(loop));
+  FOR_EACH (op, ops) {
+    Scratch scratch = scratchOf(*op);
+    bytes += isWithin(*op, loop) ? 0 : scratch.bytes + scratch.alignment;
+  }
+  return bytes <= targetOf(loop)->limits.sharedBytes;
 }
 
 // Where iteration number `step` starts, or the upper bound if there is none.
@@ -255,13 +260,16 @@ static MlirOperation addSplit(Pass *pass, MlirOperation kernel,
   return kernel;
 }
 
+// With TMA, blocks that are not persistent share multiprocessors, and the
+// hardware balances them.
 static bool maySplitTail(Pass *pass, MlirOperation kernel) {
   Pipelines loops = pipelinedLoops(pass->arena, kernel);
-  if (!hasAttr(kernel, AttrPersistent) ||
-      findSharing(pass, kernel, loops).varying)
+  bool isSuited = loops.at[0].isTma ? hasAttr(kernel, AttrPersistent)
+                                    : hasAttr(kernel, AttrSmall);
+  if (!isSuited || findSharing(pass, kernel, loops).varying)
     return refuse(kernel, "split tail",
                   "it needs persistent blocks, and programs of equal length");
-  if (!holdsAccumulators(pass->arena, kernel, 0))
+  if (!fitsSecondLaunch(pass->arena, loops.at[0].loop))
     return refuse(kernel, "split tail",
                   "its accumulators do not fit in shared memory");
   return switchAllows(kernel, "split tail", "tail");
