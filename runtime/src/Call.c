@@ -279,11 +279,17 @@ TilecStatus evaluateGrid(Call *call, const Step *grid, bool *isEmpty) {
   return TILEC_OK;
 }
 
-TilecStatus judge(Call *call, const Variant *variant, Verdict *verdict) {
+TilecStatus judge(Call *call, const Variant *variant, const int64_t *settled,
+                  Verdict *verdict) {
   int64_t *slots = call->slots;
   *verdict = (Verdict){0};
   for (const Step *step = variant->steps; step && !verdict->isEmpty;
        step = step->next) {
+    if (settled && step->isSettled) {
+      if (step->kind == STEP_LET)
+        slots[step->slot] = *settled++;
+      continue;
+    }
     if (step->kind == STEP_GRID) {
       TRY(evaluateGrid(call, step, &verdict->isEmpty));
       continue;
@@ -352,7 +358,7 @@ COLD TilecStatus tilecEstimateCosts(const TilecKernel *kernel, size_t count,
   for (size_t i = 0; i < capacity; i++) {
     Verdict verdict = {0};
     if (variant) {
-      TRY(about(kernel->name, judge(&call, variant, &verdict)));
+      TRY(about(kernel->name, judge(&call, variant, NULL, &verdict)));
       variant = variant->next;
     }
     costs[i] = verdict.passes ? verdict.cost : INT64_MAX;

@@ -30,9 +30,10 @@ typedef struct {
   int64_t cost;
 } Verdict;
 
-// Runs a variant's steps, which fill its slots.
-TilecStatus judge(Call *call, const Variant *variant, Verdict *verdict)
-    PRIVATE(judge);
+// Runs a variant's steps, which fill its slots. `settled` is null, or has a
+// precedent's values, and the verdict then has no cost.
+TilecStatus judge(Call *call, const Variant *variant, const int64_t *settled,
+                  Verdict *verdict) PRIVATE(judge);
 
 COLD void appendSizes(const Call *call) PRIVATE(appendSizes);
 

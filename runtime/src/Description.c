@@ -1,6 +1,7 @@
 // Description.c: the lines of a launch description.
 #include "CpuLaunch.h"
 #include "ModuleFormat.h"
+#include "Precedents.h"
 #include "Sequence.h"
 #include "tilec_driver.h"
 
@@ -504,6 +505,7 @@ static Kernel *readKernel(Reader *r, Description *description) {
   r->symbols[r->symbolCount++] = (Symbol){"$sms", SYMBOL_INTEGER, SLOT_SMS};
   int symbolCount = r->symbolCount, slotCount = r->slotCount;
   Variant **tail = &kernel->variants;
+  bool hasCost = false;
   expect(r, "variant");
   do {
     r->symbolCount = symbolCount;
@@ -511,7 +513,13 @@ static Kernel *readKernel(Reader *r, Description *description) {
     Variant *variant = readVariant(r, description, kernel);
     APPEND(tail, variant);
     kernel->steps = variant->steps;
+    hasCost |= variant->hasCost;
   } while (take(r, "variant"));
+  if (hasCost) {
+    kernel->precedentBytes = findSettledSteps(kernel);
+    kernel->precedents =
+        readerAlloc(r, PRECEDENT_COUNT * kernel->precedentBytes);
+  }
   return kernel;
 }
 

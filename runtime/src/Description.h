@@ -72,6 +72,7 @@ typedef struct Step {
   struct Step *next;
   StepKind kind;
   int slot; // Of a `let`; the first of a grid's three, or of a race's six.
+  bool isSettled; // A call with a precedent need not evaluate it.
   Formula values[3];
   const Param *written, *read; // Of a race.
 } Step;
@@ -130,8 +131,6 @@ typedef struct Variant {
   Launch *launches;
 } Variant;
 
-enum { HINT_COUNT = 64 };
-
 typedef struct {
   TilecKernel info; // First, so that the public pointer converts back.
   TilecModule *module;
@@ -146,9 +145,10 @@ typedef struct {
   TilecAccess anywhere; // What it does to memory that no argument names.
   const Step *steps;    // Its last variant's lines, or else its own.
   Variant *variants;
-  const struct Sequence *sequence;    // A graph has this in place of those two.
-  bool isPrivate;                     // Only graphs call it.
-  _Atomic uint64_t hints[HINT_COUNT]; // See pickVariant.
+  const struct Sequence *sequence; // A graph has this in place of those two.
+  bool isPrivate;                  // Only graphs call it.
+  char *precedents;                // Null unless a variant has a cost.
+  size_t precedentBytes;
   struct Recent
       *_Atomic recent; // Of the first image, once the module is loaded.
 } Kernel;

@@ -1,8 +1,8 @@
 // Dispatch.c: pick the variant for a call, and work out its launches.
 #include "Dispatch.h"
+#include "Precedents.h"
 
 #include <inttypes.h>
-#include <stdatomic.h>
 
 enum { SCRATCH_ALIGNMENT = 256, MAX_BLOCKS_YZ = 65535 };
 
@@ -33,8 +33,8 @@ static bool hasRoomForClusters(const Dispatch *d, const Variant *variant) {
 }
 
 static TilecStatus judgeHere(Dispatch *d, const Variant *variant,
-                             Verdict *verdict) {
-  TRY(judge(&d->call, variant, verdict));
+                             const int64_t *settled, Verdict *verdict) {
+  TRY(judge(&d->call, variant, settled, verdict));
   if (verdict->passes && !verdict->isEmpty)
     verdict->passes = hasRoomForClusters(d, variant);
   return TILEC_OK;
@@ -50,7 +50,7 @@ static TilecStatus judgeAll(Dispatch *d, const Variant *first,
     if (!fitsDevice(v, d->instance) || (best.passes && !v->hasCost) ||
         (v->scratches && !allowsScratch))
       continue;
-    TRY(judgeHere(d, judged = v, &verdict));
+    TRY(judgeHere(d, judged = v, NULL, &verdict));
     if (!verdict.passes || (best.passes && verdict.cost >= best.cost))
       continue;
     best = verdict;
@@ -67,7 +67,7 @@ static TilecStatus judgeAll(Dispatch *d, const Variant *first,
   }
   // Variants share their slots, so a later one has overwritten the winner's.
   return judged == d->variant ? TILEC_OK
-                              : judge(&d->call, d->variant, &verdict);
+                              : judge(&d->call, d->variant, NULL, &verdict);
 }
 
 static Kernel *kernelOfImage(const Dispatch *d) {
@@ -97,56 +97,32 @@ static TilecStatus pickAnew(Dispatch *d) {
   return d->variant ? TILEC_OK : judgeAll(d, firstCandidate(d), true);
 }
 
-// Of all that decides a call's cost. Of its addresses, only their alignment and
-// overlap do.
-static uint64_t fingerprint(const Dispatch *d) {
-  const Kernel *kernel = d->call.kernel;
-  uint64_t hash = (uint64_t)(uintptr_t)d->instance;
-  for (size_t i = 0; i < kernel->info.paramCount; i++) {
-    const Param *param = kernel->params[i];
-    int last = param->info.kind == TILEC_PARAM_SCALAR ? param->slot
-                                                      : overlapSlot(param);
-    for (int field = 0; field <= last - param->slot; field++) {
-      uint64_t value = (uint64_t)d->call.slots[param->slot + field];
-      if (!field && param->info.kind != TILEC_PARAM_SCALAR)
-        value %= SCRATCH_ALIGNMENT;
-      hash = (hash ^ value) * 0x9E3779B97F4A7C15u;
-      hash ^= hash >> 32;
-    }
-  }
-  return hash;
-}
-
-// Pricing ten variants takes longer than a launch, so a kernel remembers recent
-// winners: a hint is a fingerprint with a variant's number in its low bits. The
-// winner's guards are still checked, so a wrong hint could only cost speed.
-TilecStatus pickVariant(Dispatch *d) {
-  enum { NUMBER_MASK = 0xFFFF };
-  Kernel *kernel = kernelOfImage(d);
-  d->call.slots[SLOT_SMS] = d->instance->device.multiprocessors;
-  d->isEmpty = false;
-  if (firstCandidate(d) != kernel->variants)
-    return pickAnew(d);
-  uint64_t hash = fingerprint(d), key = hash & ~(uint64_t)NUMBER_MASK;
-  _Atomic uint64_t *place = &kernel->hints[hash % HINT_COUNT];
-  uint64_t number = atomic_load_explicit(place, memory_order_relaxed) ^ key;
-  d->variant = number && number <= NUMBER_MASK ? kernel->variants : NULL;
-  for (; d->variant && number > 1; number--)
-    d->variant = d->variant->next;
+static TilecStatus pickByPrecedent(Dispatch *d, Precedent *precedent) {
+  d->variant = precedent->variant;
   if (d->variant && fitsDevice(d->variant, d->instance)) {
     Verdict verdict;
-    TRY(judgeHere(d, d->variant, &verdict));
+    TRY(judgeHere(d, d->variant, settledValues(precedent, &d->call), &verdict));
     if (verdict.passes && !verdict.isEmpty)
       return TILEC_OK;
   }
-
   TRY(pickAnew(d));
-  number = 1;
-  for (const Variant *v = kernel->variants; v && number <= NUMBER_MASK;
-       v = v->next, number++)
-    if (v == d->variant && v->hasCost)
-      atomic_store_explicit(place, key | number, memory_order_relaxed);
+  if (d->variant->hasCost && !d->isEmpty)
+    setPrecedent(precedent, &d->call, d->variant);
   return TILEC_OK;
+}
+
+TilecStatus pickVariant(Dispatch *d) {
+  const Kernel *kernel = kernelOfImage(d);
+  d->call.slots[SLOT_SMS] = d->instance->device.multiprocessors;
+  d->isEmpty = false;
+  Precedent *precedent = firstCandidate(d) == kernel->variants
+                             ? takePrecedent(kernel, &d->call)
+                             : NULL;
+  if (!precedent)
+    return pickAnew(d);
+  TilecStatus status = pickByPrecedent(d, precedent);
+  releasePrecedent(precedent);
+  return status;
 }
 
 //===--- One launch -------------------------------------------------------===//

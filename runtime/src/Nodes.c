@@ -94,7 +94,7 @@ static TilecStatus addLaunches(Builder *b, const Recorded *call) {
   d->call.kernel = call->kernel;
   memcpy(d->call.slots, call->slots, boundSlotBytes(call->kernel));
   int64_t sizes[MAX_SCRATCHES], *size = sizes, total;
-  TRY(judge(&d->call, d->variant, &(Verdict){0}));
+  TRY(judge(&d->call, d->variant, NULL, &(Verdict){0}));
   TRY(planVariant(d, sizes, &total));
   for (const Scratch *s = d->variant->scratches; s; s = s->next, size++) {
     int64_t *address = &d->call.slots[s->slot];

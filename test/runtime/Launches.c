@@ -68,7 +68,7 @@ static void testVariants(void) {
   picks(kernel, 99, "narrow", 2);
   picks(kernel, 100, "narrow", 2); // A tie goes to the first.
   picks(kernel, 101, "wide", 4);
-  // More calls than there are hints, each made twice.
+  // More calls than there are precedents, each made twice.
   for (int64_t n = 4; n < 600; n++)
     picks(kernel, n / 2, n / 2 <= 100 ? "narrow" : "wide",
           n / 2 <= 100 ? 2 : 4);
@@ -90,6 +90,21 @@ static void testRememberedVariantIsStillGuarded(void) {
                               ARGS(&first, isInPlace ? &first : &second), NULL,
                               &variant));
     CHECK(!strcmp(variant, isInPlace ? "any" : "apart"));
+  }
+}
+
+// $x is kept from a call like this one only where no address could change it.
+static void testRememberedValues(void) {
+  const TilecKernel *kernel = kernelFrom(
+      "kernel k\npointer p u8 read\nscalar n i64\nvariant only\ngrid 1\n"
+      "let $start = p.address | n\nlet $near = $start % 256\n"
+      "let $far = $start % 1024\nlet $x = $near * 10000 + $far\ncost 1\n" RUNS);
+  for (int64_t i = 0; i < 96; i++) {
+    int64_t n = i / 48, address = 0x10000 + 128 * i, start = address | n;
+    forgetLaunches();
+    CHECK_OK(tilecLaunch(kernel, NULL, ARGS(&address, &n)));
+    CHECK(standIn.launches[0].args[0] ==
+          (uint64_t)(start % 256 * 10000 + start % 1024));
   }
 }
 
@@ -227,6 +242,7 @@ void testLaunches(void) {
   testEveryLine();
   testVariants();
   testRememberedVariantIsStillGuarded();
+  testRememberedValues();
   testGridsThatDiffer();
   testSharedMemory();
   testBadDescriptions();
