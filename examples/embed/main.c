@@ -36,7 +36,7 @@ int main(void) {
 
   int wrong = 0;
   for (int i = 0; i < Rows; i++) {
-    printf("row %d: %.3f on the GPU, %.3f here\n", i, norms[i],
+    printf("row %d: %.3f on the device, %.3f here\n", i, norms[i],
            sqrt(squares[i]));
     wrong += !(fabs(norms[i] / sqrt(squares[i]) - 1) < 1e-5);
   }

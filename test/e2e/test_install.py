@@ -118,6 +118,7 @@ def test_the_manuals_project(prefix, project):
     configure(project, "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={prefix}")
     build(project)
     run_embed(project / "build/app")
+    assert "row 2" in call(project / "build/app", TILEC_DEVICE="sim", PATH=prefix / "bin")
 
 
 def test_options_libraries_and_cxx(prefix, project):
