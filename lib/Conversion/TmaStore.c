@@ -83,6 +83,17 @@ static void sendBox(Lowering *l, const Store *store, const Transfer *staged,
   endWhen(l, outer);
 }
 
+// The transfer of box `i` to its buffer, among the warp's that start at `own`.
+static Transfer stagedBox(Lowering *l, const Store *store, MlirValue own,
+                          intptr_t i) {
+  Transfer transfer = store->transfer;
+  transfer.fixed = store->boxes.at[i];
+  transfer.base = buildBinaryInt(&l->b, OpAddI, own,
+                                 i % store->staging.buffers *
+                                     sharedBytes(store->staging.box));
+  return transfer;
+}
+
 void lowerTmaStore(Lowering *l, MlirOperation op) {
   Builder *b = &l->b;
   Store store = planStore(l, op);
@@ -93,21 +104,27 @@ void lowerTmaStore(Lowering *l, MlirOperation op) {
   MlirValue own =
       buildBinary(b, OpAddI, scratchAddress(l, op),
                   buildBinaryInt(b, OpMulI, l->warp, buffers * boxBytes));
-  Transfer transfer = store.transfer;
   if (hasAttr(op, AttrInOrder))
     buildPtx(b, "cp.async.bulk.wait_group 0;", NO_VALUES);
-  for (intptr_t i = 0; i < store.boxes.count; i++) {
-    transfer.fixed = store.boxes.at[i];
-    transfer.base = buildBinaryInt(b, OpAddI, own, i % buffers * boxBytes);
+  // Each fence waits for the writes before it. Boxes that all have a buffer
+  // share one.
+  intptr_t count = store.boxes.count, together = count == buffers ? count : 1;
+  for (intptr_t first = 0; first < count; first += together) {
     // After an odd number of boxes, the first buffer is also the last one used.
-    int pending = i || store.boxes.count % 2 == 0 ? buffers - 1 : 0;
+    int pending = first || count % 2 == 0 ? buffers - (int)together : 0;
     buildPtx(
         b, arenaFormat(l->arena, "cp.async.bulk.wait_group.read %d;", pending),
         NO_VALUES);
     buildWarpSync(b);
-    writeShared(l, &transfer, lowered(l, store.access.value));
+    for (intptr_t i = first; i < first + together; i++) {
+      Transfer staged = stagedBox(l, &store, own, i);
+      writeShared(l, &staged, lowered(l, store.access.value));
+    }
     buildProxyFence(b);
     buildWarpSync(b);
-    sendBox(l, &store, &transfer, origin);
+    for (intptr_t i = first; i < first + together; i++) {
+      Transfer staged = stagedBox(l, &store, own, i);
+      sendBox(l, &store, &staged, origin);
+    }
   }
 }
