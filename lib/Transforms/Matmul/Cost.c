@@ -160,6 +160,39 @@ static Formula stepLatency(const Pipeline *pipeline) {
   return over(latency, smaller(blocks, neighbours));
 }
 
+static int64_t elementsHeld(MlirValue value) {
+  if (!isTile(typeOf(value)))
+    return 1;
+  Layout layout = valueLayout(value);
+  return registerCount(&layout);
+}
+
+// What a step spends on scaling its MMAs' results, or converting their
+// operands. A warp does that in turn with starting them, so little of it is
+// hidden, unless by another block. Null for none.
+static Formula threadClocks(Arena *arena, MlirOperation loop, Ops mmas) {
+  // For each element that a thread holds, and for a trip through a buffer.
+  enum { ToScale = 4, ToConvert = 10, ToShare = 300 };
+  int64_t clocks = 0, converted = 0;
+  FOR_EACH (mma, mmas) {
+    MlirValue left = operandOf(*mma, 0);
+    if (scaleOf(*mma).ptr)
+      clocks += ToScale * wordsHeld(typeOf(resultOf(*mma)));
+    if (isTile(typeOf(left)) && isDefinedWithin(left, loop) &&
+        definingKind(left) != OpReadShared)
+      converted += ToConvert * elementsHeld(left);
+  }
+  Ops writes = nestedOpsOfKind(arena, loop, OpWriteShared);
+  FOR_EACH (write, writes)
+    converted += ToShare + ToConvert * elementsHeld(operandOf(*write, 0));
+  clocks += onlyAccumulates(arena, loop) * converted;
+  MlirOperation kernel = kernelOf(loop);
+  if (!clocks || plannedOccupancy(kernel) == 1)
+    return clocks ? launchNumber(loop, clocks) : NULL;
+  return ifElse(above(gridPrograms(kernel), multiprocessors(kernel)),
+                clocks * 3 / 4, clocks);
+}
+
 static void addPipeline(Arena *arena, Work *work, const Pipeline *pipeline) {
   MlirOperation loop = pipeline->loop;
   const Target *target = targetOf(loop);
@@ -205,8 +238,10 @@ static void addPipeline(Arena *arena, Work *work, const Pipeline *pipeline) {
   if (!work->clocks)
     work->start =
         pipeline->stageBytes / costs->l2BytesPerClock + load.mathClocks / 4;
+  Formula busy =
+      addTerm(launchNumber(loop, clocks), threadClocks(arena, loop, mmas));
   Formula least =
-      larger(larger(clocks, stepLatency(pipeline)), FITTED(loop, leastStep));
+      larger(larger(busy, stepLatency(pipeline)), FITTED(loop, leastStep));
   work->clocks = addTerm(
       work->clocks,
       times(steps, larger(folded(least),
