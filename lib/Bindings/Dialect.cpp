@@ -117,18 +117,22 @@ MlirType pointerType(MlirType element) {
 MlirType sharedType(const int64_t shape[2], MlirType element, int64_t along,
                     int64_t swizzle) {
   return wrap(SharedType::get(unwrap(element).getContext(), ArrayRef(shape, 2),
-                              unwrap(element), along, swizzle, 0));
+                              unwrap(element), along, swizzle, 0, 0));
 }
 
-MlirType withKeptRows(MlirType type, int64_t rows) {
+MlirType withKept(MlirType type, int64_t rows, int64_t panels) {
   auto buffer = cast<SharedType>(unwrap(type));
   return wrap(SharedType::get(buffer.getContext(), buffer.getShape(),
                               buffer.getElementType(), buffer.getAlong(),
-                              buffer.getSwizzle(), rows));
+                              buffer.getSwizzle(), rows, panels));
 }
 
 int64_t keptRows(MlirType type) {
   return cast<SharedType>(unwrap(type)).getRows();
+}
+
+int64_t keptPanels(MlirType type) {
+  return cast<SharedType>(unwrap(type)).getPanels();
 }
 
 MlirType ringType(MlirContext context) {

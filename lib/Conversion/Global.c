@@ -206,18 +206,26 @@ void lowerPrefetch(Lowering *l, MlirOperation op) {
   }
 }
 
-// Whether the buffer has the register's row; null if it has all.
+// Whether the buffer has a place for the register; null if it keeps everything.
 static MlirValue isKept(Lowering *l, const Walk *walk, int reg) {
   MlirType type = typeOf(walk->access.buffer);
-  if (!keptRows(type))
-    return NO_VALUE;
-  int axis = 1 - (int)sharedAlong(type);
   const Layout *layout = &walk->layout;
-  int64_t room = keptRows(type) -
-                 coordinate(layout->shape, registerElement(layout, reg), axis);
-  return buildCompare(&l->b, CmpSlt,
-                      threadCoordinate(l, layout, walk->thread, axis),
-                      buildI32(&l->b, room));
+  MlirValue hasPlace = NO_VALUE;
+  for (int axis = 0; axis < 2; axis++) {
+    int64_t kept =
+        axis == sharedAlong(type)
+            ? keptPanels(type) * sharedSwizzle(type) / elementBytes(type)
+            : keptRows(type);
+    if (!kept)
+      continue;
+    kept -= coordinate(layout->shape, registerElement(layout, reg), axis);
+    hasPlace =
+        buildBoth(&l->b, hasPlace,
+                  buildCompare(&l->b, CmpSlt,
+                               threadCoordinate(l, layout, walk->thread, axis),
+                               buildI32(&l->b, kept)));
+  }
+  return hasPlace;
 }
 
 static void copyVector(Lowering *l, const Walk *walk, const Transfer *target,

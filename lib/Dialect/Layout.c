@@ -263,6 +263,13 @@ int64_t panelRows(MlirType type) {
                         : shapeOf(type).dim[1 - sharedAlong(type)];
 }
 
+int64_t panelCount(MlirType type) {
+  return keptPanels(type) ? keptPanels(type)
+                          : ceilDiv(shapeOf(type).dim[sharedAlong(type)] *
+                                        elementBytes(type),
+                                    sharedSwizzle(type));
+}
+
 // TMA fills a panel in equal boxes of a multiple of 8 rows: two for a
 // multicast, and one for every 256 rows.
 int64_t keptRowsUnit(MlirType type) {
@@ -285,10 +292,7 @@ SharedLayout panelLayout(MlirType type) {
 }
 
 int64_t sharedBytes(MlirType type) {
-  Shape shape = shapeOf(type);
-  int along = sharedAlong(type);
-  return panelRows(type) *
-         maxInt(shape.dim[along] * elementBytes(type), sharedSwizzle(type));
+  return panelCount(type) * panelRows(type) * sharedSwizzle(type);
 }
 
 int64_t sharedAlignment(MlirType type) { return 8 * sharedSwizzle(type); }

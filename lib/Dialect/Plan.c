@@ -9,10 +9,10 @@ static const char *const unitNames[] = {"fma", "mma.sync", "wgmma"};
 
 MlirType transposedBuffer(MlirType type) {
   Shape shape = shapeOf(type);
-  return withKeptRows(sharedType((int64_t[]){shape.dim[1], shape.dim[0]},
-                                 elementType(type), 1 - sharedAlong(type),
-                                 sharedSwizzle(type)),
-                      keptRows(type));
+  return withKept(sharedType((int64_t[]){shape.dim[1], shape.dim[0]},
+                             elementType(type), 1 - sharedAlong(type),
+                             sharedSwizzle(type)),
+                  keptRows(type), keptPanels(type));
 }
 
 MlirValue allocationOf(MlirValue buffer) {

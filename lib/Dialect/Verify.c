@@ -47,7 +47,9 @@ static bool verifySharedType(MlirOperation op, MlirType type) {
     return opError(
         op, "a buffer keeps a multiple of %" PRId64 " rows, fewer than it has",
         keptRowsUnit(type));
-  return true;
+  return (keptPanels(type) >= 0 &&
+          keptPanels(type) < ceilDiv(rowBytes, swizzle)) ||
+         opError(op, "a buffer keeps fewer panels than it has");
 }
 
 static bool verifyLayout(MlirOperation op, MlirType type) {

@@ -1,4 +1,4 @@
-"""Buffers in shared memory keep only the rows of a padded tile that matter."""
+"""Buffers in shared memory keep only the rows and panels of a padded tile that matter."""
 
 import re
 
@@ -20,7 +20,7 @@ SOURCE = """
 
 @pytest.mark.parametrize("device", HOPPER, ids=str)
 @pytest.mark.parametrize(
-    ("switch", "head"), [("multicast=false", 256), ("multicast=true", 128), ("stages=1", 128)]
+    ("switch", "head"), [("multicast=false", 256), ("multicast=true", 192), ("stages=1", 160)]
 )
 def test_results(run, rng, switch, head):
     q, (keys, values) = rng.integers(-2, 3, (150, head)), rng.integers(-2, 3, (2, 333, head))
@@ -36,6 +36,11 @@ def test_results(run, rng, switch, head):
         out=poisoned((150, head), "f16"),
     )
     assert_same(arrays["out"], (q @ keys.T @ values).astype(np.float16))
+
+
+def test_panels_of_padding_are_left_out(tilec):
+    report = tilec("explain", tilec.file(SOURCE), "-DD=192", "--variant=aligned").stdout
+    assert report.count("keeps 3 of 4 panels") == 3
 
 
 def test_wide_heads_keep_their_pipeline(tilec):

@@ -22,9 +22,10 @@ bool isShared(MlirType type);
 bool isRing(MlirType type);
 int64_t sharedAlong(MlirType type);
 int64_t sharedSwizzle(MlirType type);
-// The rows that each panel keeps, or 0 for all.
+// The rows that each panel keeps, and the panels that are kept; 0 for all.
 int64_t keptRows(MlirType type);
-MlirType withKeptRows(MlirType type, int64_t rows);
+int64_t keptPanels(MlirType type);
+MlirType withKept(MlirType type, int64_t rows, int64_t panels);
 
 // Of a tile, vector, view, pointer or shared buffer; any other gives itself.
 MlirType elementType(MlirType type);

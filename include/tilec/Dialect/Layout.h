@@ -98,6 +98,7 @@ uint32_t sharedOffset(const SharedLayout *layout, uint32_t index);
 uint32_t compactOffset(const SharedLayout *layout, uint32_t offset);
 // Of a !tile.shared type.
 int64_t panelRows(MlirType type);
+int64_t panelCount(MlirType type);
 // What its kept rows are a multiple of.
 int64_t keptRowsUnit(MlirType type);
 SharedLayout panelLayout(MlirType type);

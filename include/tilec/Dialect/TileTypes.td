@@ -55,15 +55,18 @@ def Tile_Shared : Tile_Type<"Shared", "shared"> {
     A matrix in shared memory, with neighbours along axis `along`. It is cut
     into panels whose rows are `swizzle` bytes long (16 to 128), and the
     16-byte pieces of a row are permuted as TMA and wgmma expect. With
-    `rows`, each panel keeps only so many. Such a buffer is for `tile.copy`,
-    which skips the rest, and for wgmmas whose `live` stops short of them.
+    `rows`, each panel keeps only so many, and with `panels`, only so many are
+    kept. Such a buffer is for `tile.copy`, which skips the rest, and for wgmmas
+    whose `live` stops short of it.
   }];
   let parameters = (ins ArrayRefParameter<"int64_t">:$shape,
                         "::mlir::Type":$elementType, "int64_t":$along,
                         "int64_t":$swizzle,
-                        DefaultValuedParameter<"int64_t", "0">:$rows);
+                        DefaultValuedParameter<"int64_t", "0">:$rows,
+                        DefaultValuedParameter<"int64_t", "0">:$panels);
   let assemblyFormat = [{
-    `<` custom<Shape>($shape, $elementType) `,` struct($along, $swizzle, $rows) `>`
+    `<` custom<Shape>($shape, $elementType) `,`
+    struct($along, $swizzle, $rows, $panels) `>`
   }];
 }
 

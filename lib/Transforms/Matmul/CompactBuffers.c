@@ -5,7 +5,8 @@
 //
 // Tiles are padded to powers of two, and --tile-trim finds the rows that
 // matter. If only a copy writes a buffer, and only wgmmas that skip the other
-// rows read it, its panels need hold no more. That leaves room for more stages.
+// rows read it, its panels need hold no more. The same goes for the panels past
+// the last column that matters. That leaves room for more stages.
 
 #include "CompactBuffers.h"
 
@@ -13,11 +14,11 @@
 #include "tilec/Dialect/Plan.h"
 #include "tilec/Support/Bits.h"
 
-// How far a wgmma reads along the buffer's rows.
-static int64_t rowsRead(MlirOperation mma, int operand) {
+// How far a wgmma reads along the buffer's rows, or else across them.
+static int64_t lengthRead(MlirOperation mma, int operand, bool isAlong) {
   Matmul whole = matmulOf(mma), live = liveMatmul(mma);
   Plan plan = planOf(mma);
-  if (sharedAlong(operandType(mma, operand)) == operand)
+  if ((sharedAlong(operandType(mma, operand)) == operand) != isAlong)
     return live.k;
   // All warps run one code, so an axis that they divide is read whole.
   if (operand == 1)
@@ -25,14 +26,21 @@ static int64_t rowsRead(MlirOperation mma, int operand) {
   return plan.warps[0] == GroupWarps ? roundUp(live.m, 64) : whole.m;
 }
 
-static int64_t rowsUsed(MlirOpOperand use, MlirType buffer) {
-  MlirOperation user = mlirOpOperandGetOwner(use);
-  int across = 1 - (int)sharedAlong(buffer);
-  if (opKind(user) == OpCopy && stringAttrIs(user, "engine", "tma"))
-    return liveShape(user).dim[across];
-  if (opKind(user) == OpMma && planOf(user).unit == UnitWgmma)
-    return rowsRead(user, (int)mlirOpOperandGetOperandNumber(use));
-  return shapeOf(buffer).dim[across];
+static int64_t lengthUsed(MlirValue buffer, bool isAlong) {
+  int axis = (int)sharedAlong(typeOf(buffer)) == isAlong;
+  int64_t length = 1;
+  FOR_EACH_USE (use, buffer) {
+    MlirOperation user = mlirOpOperandGetOwner(use);
+    if (opKind(user) == OpCopy && stringAttrIs(user, "engine", "tma"))
+      length = maxInt(length, liveShape(user).dim[axis]);
+    else if (opKind(user) == OpMma && planOf(user).unit == UnitWgmma)
+      length = maxInt(
+          length,
+          lengthRead(user, (int)mlirOpOperandGetOperandNumber(use), isAlong));
+    else
+      return valueShape(buffer).dim[axis];
+  }
+  return length;
 }
 
 void compactBuffers(Arena *arena, MlirOperation kernel) {
@@ -40,14 +48,18 @@ void compactBuffers(Arena *arena, MlirOperation kernel) {
   FOR_EACH (alloc, allocs) {
     MlirValue buffer = resultOf(*alloc);
     MlirType type = typeOf(buffer);
-    int64_t rows = 1;
-    FOR_EACH_USE (use, buffer)
-      rows = maxInt(rows, rowsUsed(use, type));
-    rows = roundUp(rows, keptRowsUnit(type));
-    if (rows >= panelRows(type))
-      continue;
-    mlirValueSetType(buffer, withKeptRows(type, rows));
-    remark(*alloc, "its buffer keeps %d of %d rows", (int)rows,
-           (int)panelRows(type));
+    int64_t rows = roundUp(lengthUsed(buffer, false), keptRowsUnit(type));
+    int64_t panels = ceilDiv(lengthUsed(buffer, true) * elementBytes(type),
+                             sharedSwizzle(type));
+    bool dropsRows = rows < panelRows(type),
+         dropsPanels = panels < panelCount(type);
+    mlirValueSetType(buffer, withKept(type, dropsRows ? rows : keptRows(type),
+                                      dropsPanels ? panels : keptPanels(type)));
+    if (dropsRows)
+      remark(*alloc, "its buffer keeps %d of %d rows", (int)rows,
+             (int)panelRows(type));
+    if (dropsPanels)
+      remark(*alloc, "its buffer keeps %d of %d panels", (int)panels,
+             (int)panelCount(type));
   }
 }
