@@ -67,6 +67,17 @@ def test_sums_of_bytes_outgrow_floats(tilec, device, type_name, value, step):
     assert_equal(tilec.run(device, source, a=a, c=poisoned((8, 8), "i32"))["c"], product(a, a.T))
 
 
+def test_a_small_operand_with_no_contiguous_axis(tilec, device, rng):
+    source = """
+        @kernel(grid=(1,))
+        def plane(a: f32[8, 16], b: f32[16, 16, 2], c: f32[8, 16]):
+            c[:, :] = a[:, :] @ b[:, :, 1]
+    """
+    a, b = small(rng, (8, 16)), small(rng, (16, 16, 2))
+    got = tilec.run(device, source, a=a, b=b, c=poisoned((8, 16), "f32"))["c"]
+    assert_equal(got, product(a, b[:, :, 1]))
+
+
 def test_a_deepened_loop_ends_where_it_did(tilec, device, rng):
     source = """
         @kernel(grid=(1,))

@@ -141,7 +141,7 @@ struct Nest {
   Box box;
   int lane;            // The innermost loop's axis.
   int lanes;           // In a vector.
-  int mostLanes;       // In an iteration; 0 for no limit.
+  int mostLanes;       // In an iteration: a power of two, or 0 for no limit.
   Values sources;      // The tiles that `visit` evaluates.
   const Access *store; // The one that it makes, if any.
   MlirValue (*visit)(const Nest *nest, Scope *scope, const Place *place);

@@ -52,8 +52,8 @@ static void emitRows(Emitter *e, const Buffer *buffer, MlirValue tile,
                      Box box) {
   Nest nest = nestOver(e, tile, box, buffer->inner);
   if (buffer->panelWidth) {
-    nest.mostLanes = (int)buffer->panelWidth;
-    nest.lanes = (int)minInt(nest.lanes, buffer->panelWidth);
+    nest.mostLanes = (int)lowestBit(buffer->panelWidth);
+    nest.lanes = (int)minInt(nest.lanes, nest.mostLanes);
   }
   nest.sources = VALUES(tile);
   nest.visit = visitFill;
