@@ -172,7 +172,7 @@ static void lowerAnyMma(Lowering *l, MlirOperation op) {
 
 static void (*const lowerings[])(Lowering *l, MlirOperation op) = {
 #define OP(kind, name, traits, verify, run, facts, cost, pad, layout, scratch, \
-           lower)                                                              \
+           lower, ...)                                                         \
   [kind] = (lower),
 #include "tilec/IR/Ops.def"
 };

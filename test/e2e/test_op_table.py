@@ -18,6 +18,7 @@ RULES = {
     "mergeNew": "Transforms/LayoutClasses.c",
     "scratchForNew": "Analysis/Scratch.c",
     "lowerNew": "Conversion/TileToLLVM.c",
+    "emitNewLoops": "Cpu/Lowering/TileToVector.c",
 }
 ARITHMETIC_RULES = {
     "combineNew": "Analysis/Facts.c",

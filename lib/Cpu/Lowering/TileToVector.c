@@ -151,8 +151,17 @@ static void addResultTiles(Emitter *e, MlirOperation op) {
   }
 }
 
+static bool givesMemory(MlirOperation op) {
+  return mlirOperationGetNumResults(op) == 1 &&
+         (isView(typeOf(resultOf(op))) || isPointer(typeOf(resultOf(op))));
+}
+
 // An op whose results can be evaluated at any place.
 static void emitEvaluated(Emitter *e, MlirOperation op) {
+  if (givesMemory(op)) {
+    emitMemoryOp(e, op);
+    return;
+  }
   if (opKind(op) == OpReshape && !keepsAxes(op)) {
     emitRegrouping(e, op);
     return;
@@ -169,21 +178,6 @@ static void emitEvaluated(Emitter *e, MlirOperation op) {
       tileOf(e, *result)->buffer = buffer;
     }
   }
-}
-
-static bool canEvaluate(MlirOperation op) {
-  OpKind kind = opKind(op);
-  MlirAttribute value = getAttr(op, "value");
-  if (kind == OpConstant)
-    return !mlirAttributeIsADenseElements(value) ||
-           mlirDenseElementsAttrIsSplat(value);
-  return worksOnElements(op) || hasTrait(kind, TraitShapes | TraitTakesSizes) ||
-         kind == OpGather || kind == OpSwap || !strcmp(opName(op), "ub.poison");
-}
-
-static bool givesMemory(MlirOperation op) {
-  return mlirOperationGetNumResults(op) == 1 &&
-         (isView(typeOf(resultOf(op))) || isPointer(typeOf(resultOf(op))));
 }
 
 static void emitGridOp(Emitter *e, MlirOperation op) {
@@ -212,37 +206,24 @@ static void emitPlainReduce(Emitter *e, MlirOperation op) {
 // A thread's accesses are in order, and the launch has checked assumptions.
 static void emitNothing(Emitter *e, MlirOperation op) { (void)e, (void)op; }
 
-typedef void Rule(Emitter *e, MlirOperation op);
+#define NOT_ON_CPU NULL
 
-static Rule *ruleFor(MlirOperation op) {
-  static Rule *const rules[OpKindCount] = {[OpFor] = emitFor,
-                                           [OpWhile] = emitWhile,
-                                           [OpIf] = emitIf,
-                                           [OpProgramId] = emitGridOp,
-                                           [OpNumPrograms] = emitGridOp,
-                                           [OpDim] = emitMemoryOp,
-                                           [OpAddress] = emitMemoryOp,
-                                           [OpAssume] = emitNothing,
-                                           [OpBarrier] = emitNothing,
-                                           [OpReduce] = emitPlainReduce,
-                                           [OpFold] = emitFold,
-                                           [OpScan] = emitScan,
-                                           [OpTopK] = emitTopK,
-                                           [OpHistogram] = emitHistogram,
-                                           [OpDot] = emitDot,
-                                           [OpStore] = emitStore,
-                                           [OpAtomic] = emitAtomic,
-                                           [OpPrint] = emitPrint,
-                                           [OpAssert] = emitAssert,
-                                           [OpPrefetch] = notePrefetch,
-                                           [OpLaunchValue] = emitLaunchValue};
+static void (*const rules[OpKindCount])(Emitter *e, MlirOperation op) = {
+#define OP(kind, name, traits, verify, run, facts, cost, pad, layout, scratch, \
+           lower, emit)                                                        \
+  [kind] = (emit),
+#include "tilec/IR/Ops.def"
+};
+
+// What has no rule is in edited IR alone.
+static bool hasRule(MlirOperation op) {
   OpKind kind = opKind(op);
-  if (kind == OpLaunchValue && givesMemory(op))
-    return NULL;
-  return rules[kind]       ? rules[kind]
-         : givesMemory(op) ? emitMemoryOp
-         : canEvaluate(op) ? emitEvaluated
-                           : NULL;
+  MlirAttribute value = getAttr(op, "value");
+  if (kind == OpConstant && mlirAttributeIsADenseElements(value))
+    return mlirDenseElementsAttrIsSplat(value);
+  if (kind == OpOther)
+    return worksOnElements(op) || !strcmp(opName(op), "ub.poison");
+  return rules[kind] && !(kind == OpLaunchValue && givesMemory(op));
 }
 
 void emitOps(Emitter *e, MlirBlock block) {
@@ -257,7 +238,7 @@ void emitOps(Emitter *e, MlirBlock block) {
       addResultTiles(e, op);
       emitReduce(e, op, true);
     } else {
-      ruleFor(op)(e, op);
+      rules[opKind(op)](e, op);
     }
     if (opKind(op) != OpPrefetch)
       e->prefetches.count = 0;
@@ -273,7 +254,7 @@ static bool checkOps(Pass *pass, MlirOperation kernel) {
     OpKind kind = opKind(*op);
     if (kind == OpAsm || kind == OpVolatileAsm)
       return opError(*op, "inline PTX cannot run on a CPU");
-    if (nextOp(*op).ptr && !ruleFor(*op))
+    if (!hasRule(*op))
       return opError(*op, "a CPU cannot run this %s", opName(*op));
     if (kind == OpDot && elementBits(typeOf(operandOf(*op, 0))) !=
                              elementBits(typeOf(resultOf(*op))))
