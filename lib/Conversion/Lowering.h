@@ -287,9 +287,10 @@ Builder beginFiller(Lowering *l);
 void lowerTmaCopy(Lowering *l, MlirOperation op);
 void lowerTmaStore(Lowering *l, MlirOperation op);
 // TensorMaps.c
-// The address of a tensor map whose box is `box` along the tile's axes.
+// The address of a tensor map whose box is `box` along the tile's axes. Along
+// the view's others it is `patch`, or with null, 1.
 MlirValue tensorMap(Lowering *l, const Access *access, const Formula box[2],
-                    int swizzle, Formula promotion);
+                    const int64_t *patch, int swizzle, Formula promotion);
 // The map's size along an axis of the view.
 Formula mapSize(Lowering *l, const Access *access, int axis);
 // Whether that is the view's own size, rather than the tile's length.

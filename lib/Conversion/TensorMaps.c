@@ -90,7 +90,8 @@ static Formula checkedExtent(Lowering *l, const Access *access,
 }
 
 static TensorMap describeMap(Lowering *l, const Access *access,
-                             const Formula box[2], int swizzle) {
+                             const Formula box[2], const int64_t *patch,
+                             int swizzle) {
   Formula one = launchNumber(l->kernel, 1);
   TensorMap map = {elementBytes(access->type), swizzle > 16 ? swizzle : 0};
   if (access->update)
@@ -100,7 +101,9 @@ static TensorMap describeMap(Lowering *l, const Access *access,
   for (int axis = access->rank - 1; axis >= 0; axis--, map.rank++) {
     int step = access->step[axis];
     map.size[map.rank] = checkedExtent(l, access, mapSize(l, access, axis));
-    map.box[map.rank] = step < 0 ? one : box[step];
+    map.box[map.rank] = step >= 0 ? box[step]
+                        : patch   ? launchNumber(l->kernel, patch[axis])
+                                  : one;
     if (!map.rank)
       continue;
     Formula stride = mapStride(l, access, axis);
@@ -120,9 +123,9 @@ static TensorMap describeMap(Lowering *l, const Access *access,
 }
 
 MlirValue tensorMap(Lowering *l, const Access *access, const Formula box[2],
-                    int swizzle, Formula promotion) {
+                    const int64_t *patch, int swizzle, Formula promotion) {
   LaunchArgument source = {ArgumentTensorMap,
-                           .map = describeMap(l, access, box, swizzle)};
+                           .map = describeMap(l, access, box, patch, swizzle)};
   source.map.promotion = promotion;
   intptr_t before = l->parameters.count;
   MlirValue map =

@@ -73,7 +73,9 @@ static MlirValue mapWithRows(Lowering *l, const Boxes *boxes, Formula rows) {
   Formula lengths[2];
   lengths[boxes->along] = launchNumber(l->kernel, boxes->width);
   lengths[1 - boxes->along] = rows;
-  return tensorMap(l, &boxes->access, lengths,
+  int64_t patch[MaxRank];
+  bool isPatch = getIntsAttr(boxes->op, "patch", patch, MaxRank);
+  return tensorMap(l, &boxes->access, lengths, isPatch ? patch : NULL,
                    sharedSwizzle(typeOf(boxes->access.buffer)),
                    getFormulaAttr(boxes->op, AttrPromotion));
 }
@@ -97,8 +99,10 @@ static Box placeBox(Lowering *l, const Boxes *boxes, int64_t run,
           buildBoth(b, box.isWanted,
                     buildCompare(b, CmpSgt, roomAlong(l, boxes, &box, axis),
                                  buildI32(b, 0)));
+  if (!isRagged(boxes->op, across))
+    return box;
   int rowAxis = viewAxisOf(&boxes->access, across);
-  if (!isRagged(boxes->op, across) || !hasHostSize(&boxes->access, rowAxis))
+  if (!hasHostSize(&boxes->access, rowAxis))
     return box;
 
   Formula size = mapSize(l, &boxes->access, rowAxis);

@@ -41,7 +41,7 @@ static MlirValue mapOf(Lowering *l, const Store *store) {
   Shape box = shapeOf(store->staging.box);
   Formula lengths[] = {launchNumber(l->kernel, box.dim[0]),
                        launchNumber(l->kernel, box.dim[1])};
-  return tensorMap(l, &store->access, lengths,
+  return tensorMap(l, &store->access, lengths, NULL,
                    sharedSwizzle(store->staging.box), NULL);
 }
 

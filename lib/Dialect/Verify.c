@@ -346,6 +346,21 @@ static bool verifyVector(MlirOperation op, MlirType tile) {
 
 // A tensor map describes a parameter, and a box has one step along each axis.
 // The ops that make a view may not be verified yet; Preconditions.c has those.
+static bool verifyPatch(MlirOperation op, const Access *access) {
+  enum { LongestBox = 256 };
+  int64_t lengths[MaxRank], rows = 1;
+  bool fits = getIntsAttr(op, "patch", lengths, MaxRank) == access->rank &&
+              lengths[access->rank - 1] == 1;
+  for (int axis = 0; fits && axis < access->rank; axis++)
+    fits = lengths[axis] > 0 && lengths[axis] <= LongestBox &&
+           (rows *= lengths[axis]) <= LongestBox;
+  return (fits && rows == liveShape(op).dim[0] && access->ring.ptr &&
+          isViewParameter(access->memory) && !hasAttr(op, AttrMulticast) &&
+          !hasAttr(op, AttrRagged)) ||
+         opError(op, "a patch has all of a copy's live rows, at most 256, of a "
+                     "view parameter; it needs a ring, and no multicast");
+}
+
 static bool verifyTma(MlirOperation op, const Access *access) {
   if (!(isViewParameter(access->memory) ||
         definingKind(access->memory) == OpMakeView ||
@@ -358,6 +373,11 @@ static bool verifyTma(MlirOperation op, const Access *access) {
   for (int axis = 0; axis < access->rank; axis++)
     if (access->step[axis] >= 0)
       steps[access->step[axis]]++;
+  if (hasAttr(op, "patch")) {
+    if (!verifyPatch(op, access))
+      return false;
+    steps[0]++;
+  }
   int64_t last = access->step[access->rank - 1];
   if (shapeOf(access->type).rank != 2 || steps[0] != 1 || steps[1] != 1 ||
       last < 0 ||
@@ -429,6 +449,8 @@ static bool verifyAccess(MlirOperation op) {
     return verifySizes(op, access.sizeCount);
   if (opKind(op) == OpStore)
     return !hasAttr(op, AttrTma) || verifyTma(op, &access);
+  if (hasAttr(op, "patch") && !stringAttrIs(op, "engine", "tma"))
+    return opError(op, "only TMA copies a patch");
   return verifyEngine(op, true) &&
          (!stringAttrIs(op, "engine", "tma") || verifyTma(op, &access));
 }

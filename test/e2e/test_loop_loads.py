@@ -142,19 +142,20 @@ def test_run_time_views_get_tma(check, rng, specialize):
 
 
 @pytest.mark.parametrize("device", COMPILED, ids=str)
-def test_reshaped_blocks_are_copied(check, rng):
-    source = """
-        @kernel(grid=(cdiv(H, 4), cdiv(W, 16)))
+@pytest.mark.parametrize(("width", "engine"), [(16, "TMA"), (12, "cp.async")])
+def test_reshaped_blocks_are_copied(check, rng, width, engine):
+    source = f"""
+        @kernel(grid=(cdiv(H, 4), cdiv(W, {width})))
         def k(a: f16[H, W, K], b: f16[2, K, 64], c: f32[H, W, 64]):
-            i, j, acc = program_id(0) * 4, program_id(1) * 16, zeros((64, 64), f32)
+            i, j, acc = program_id(0) * 4, program_id(1) * {width}, zeros((4 * {width}, 64), f32)
             for k in range(0, K, 32):
-                patch = a[i - 1 : i + 3, j + 1 : j + 17, k : k + 32]
-                acc += patch.reshape(64, 32) @ b[1:2, k : k + 32, :].reshape(32, 64)
-            c[i : i + 4, j : j + 16, :] = acc.reshape(4, 16, 64)
+                patch = a[i - 1 : i + 3, j + 1 : j + 1 + {width}, k : k + 32]
+                acc += patch.reshape(-1, 32) @ b[1:2, k : k + 32, :].reshape(32, 64)
+            c[i : i + 4, j : j + {width}, :] = acc.reshape(4, {width}, 64)
     """
     a, b = integers(rng, (7, 37, 104)), integers(rng, (2, 104, 64))
     shifted = np.pad(a, ((1, 0), (0, 1), (0, 0)))[:-1, 1:].astype(float)
-    says = ["a: 64x32 f16 to shared memory by cp.async", "b: 32x64 f16 to shared memory by TMA"]
+    says = [f"a: 64x32 f16 to shared memory by {engine}", "b: 32x64 f16 to shared memory by TMA"]
     check(source, shifted @ b[1], says, a=a, b=b)
 
 

@@ -96,7 +96,8 @@ def Tile_CopyOp : Tile_Op<"copy",
     moves what. With no `ring`, the copy is complete when the op is. With one,
     it is part of the slot acquired last. `multicast` says that the blocks along
     that axis of the cluster make this same copy, so each can fetch a share for
-    all of them.
+    all of them. A TMA copy's rows may be those of a `patch`, in order: a block
+    with that length along each axis of the view, and 1 along the last.
   }];
   let arguments = !con((ins Arg<Tile_Memory, "", [MemRead]>:$memory,
                        Variadic<Tile_TileOrScalar>:$indices,
@@ -104,7 +105,7 @@ def Tile_CopyOp : Tile_Op<"copy",
                        Arg<Tile_Shared, "", [MemWrite]>:$buffer,
                        Arg<Optional<Tile_Ring>, "", [MemWrite]>:$ring,
                        DenseI64ArrayAttr:$steps, StrAttr:$engine,
-                       Tile_Layout:$layout,
+                       Tile_Layout:$layout, OptionalAttr<DenseI64ArrayAttr>:$patch,
                        OptionalAttr<ConfinedAttr<I64Attr, [IntMinValue<0>, IntMaxValue<1>]>>:$multicast),
                        Tile_Trimmed);
   let assemblyFormat = [{

@@ -19,6 +19,7 @@
 
 #include "Candidates.h"
 #include "Nests.h"
+#include "Patches.h"
 #include "PingPong.h"
 #include "Rings.h"
 
@@ -192,6 +193,7 @@ bool specializeWarps(Pass *pass, MlirOperation kernel) {
   Arena *arena = pass->arena;
   Producer producer = {producerSlice(arena, kernel), {arena}, {arena}, {arena}};
   int warps = 0;
+  copyPatches(arena, kernel);
   Pipelines planned = plannedPipelines(arena, kernel), pipelines = {0};
   FOR_EACH (pipeline, planned)
     if (pipeline->hasProducer) {
