@@ -78,13 +78,13 @@ def gemm(runtime: Runtime, m: int, n: int, k: int, transposed: bool = False) -> 
     name, flags = ("gemm_nt", ["-DT=f32", "-DOUT=f32"]) if transposed else ("gemm", ["-DT=f32"])
     peer = partial(np.matmul, a, b.T if transposed else b, expected)
     launch = runtime.launch(runtime.kernel(f"{name}.tile", name, *flags), a, b, c)
-    candidates = {"tilec": launch, "OpenBLAS": peer}
+    candidates: dict[str, Call] = {"tilec": launch, "OpenBLAS": peer}
     return Case(candidates, 2e-9 * m * n * k, "GFLOP/s", lambda: difference(c, peer()))
 
 
 def row_case(launch: Call, peer: Callable[[], torch.Tensor], x: Array, y: Array) -> Case:
     copy = partial(torch.from_numpy(poisoned(*x.shape)).copy_, torch.from_numpy(x))
-    candidates = {"tilec": launch, "PyTorch": peer, "copy": copy}
+    candidates: dict[str, Call] = {"tilec": launch, "PyTorch": peer, "copy": copy}
     return Case(candidates, 2e-9 * x.nbytes, "GB/s", lambda: difference(y, peer().numpy()))
 
 
@@ -109,7 +109,7 @@ def attention(runtime: Runtime, b: int, h: int, s: int, d: int, causal: bool = F
     sdpa = torch.nn.functional.scaled_dot_product_attention
     peer = partial(sdpa, *map(torch.from_numpy, (q, k, v)), is_causal=causal)
     work = (2e-9 if causal else 4e-9) * b * h * s * s * d
-    candidates = {"tilec": launch, "PyTorch": peer}
+    candidates: dict[str, Call] = {"tilec": launch, "PyTorch": peer}
     return Case(candidates, work, "GFLOP/s", lambda: difference(o, peer().numpy()))
 
 

@@ -41,7 +41,13 @@ class Runtime:
         key = (example, *flags)
         if key not in self._modules:
             output = self._folder / f"{len(self._modules)}.tmod"
-            command = [self._build / "bin" / "tilec", "compile", EXAMPLES / example, "-o", output]
+            command = [
+                f"{self._build}/bin/tilec",
+                "compile",
+                f"{EXAMPLES}/{example}",
+                "-o",
+                str(output),
+            ]
             switches = [f"--switch={switch}" for switch in self._switches]
             subprocess.run([*command, "--target", self.target, *flags, *switches], check=True)
             self._modules[key] = c_void_p()

@@ -1,5 +1,7 @@
 #include "Readers.h"
 
+#include "tilec/Analysis/Memory.h"
+
 static void number(Timeline *timeline, MlirOperation op, intptr_t *clock) {
   mapSet(&timeline->starts, op.ptr, (void *)++*clock);
   for (intptr_t i = 0; i < mlirOperationGetNumRegions(op); i++)
@@ -182,6 +184,19 @@ Readers readersOfTile(Timeline *timeline, MlirValue tile) {
   }
   mapSet(&timeline->readers, tile.ptr, all);
   return *all;
+}
+
+Values writtenRound(Arena *arena, MlirOperation load) {
+  MlirOperation outermost = load;
+  for (MlirOperation op = load; op.ptr; op = parentOf(op))
+    if (hasTrait(opKind(op), TraitLoops))
+      outermost = op;
+  Values written = {0};
+  Ops writes = nestedWrites(arena, outermost);
+  FOR_EACH (write, writes)
+    if (mayAlias(operandOf(load, 0), operandOf(*write, 0)))
+      VEC_PUSH(arena, written, rootMemory(operandOf(*write, 0)));
+  return written;
 }
 
 MlirValue buildCutView(Builder *b, Arena *arena, MlirValue view, int cut,

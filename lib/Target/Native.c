@@ -152,6 +152,7 @@ static bool linkImage(Linker *l, MlirAttribute imports, Text *error) {
   for (intptr_t i = 0; stringAt(imports, i); i++)
     *next++ = addSymbol(l, stringAt(imports, i), 0);
   header.bytes = l->image.length;
+  assert(l->image.data);
   memcpy(l->image.data, &header, sizeof header);
   memcpy(l->image.data + sizeof header, table, count * sizeof(CpuSymbol));
   return true;

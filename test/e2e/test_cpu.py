@@ -108,15 +108,16 @@ def test_kept_panels_follow_the_data_that_places_them(tilec, device, rng):
     assert_equal(got["c"], expected.reshape(48, 24))
 
 
-def test_a_loop_that_writes_its_operand_packs_it_again(tilec, device, rng):
-    source = """
+@pytest.mark.parametrize("written", ["x", "y"])
+def test_a_loop_that_writes_its_operand_packs_it_again(tilec, device, rng, written):
+    source = f"""
         @kernel(grid=(P,))
-        def powers(a: f32[8, 8], x: f32[P, 8, 8]):
+        def powers(a: f32[8, 8], x: f32[P, 8, 8], y: f32[P, 8, 8]):
             for _ in range(4):
-                x[program_id(0), :, :] = a[:, :] @ -x[program_id(0), :, :]
+                {written}[program_id(0), :, :] = a[:, :] @ -x[program_id(0), :, :]
     """
     a, x = small(rng, (8, 8)), small(rng, (1, 8, 8))
-    got = tilec.run(device, source, a=a, x=x)["x"]
+    got = tilec.run(device, source, a=a, x=x, y="@x")["x"]
     assert_equal(got, product(np.linalg.matrix_power(a, 4), x))
 
 

@@ -21,6 +21,7 @@ static Values flatten(Emitter *e, Values values) {
 
 // The reverse. Each value has as many fields as its model.
 static void unflatten(Emitter *e, Values values, Values models, Values flat) {
+  assert(models.count == values.count && (values.at || !values.count));
   for (intptr_t i = 0, next = 0; i < values.count; i++) {
     if (isTile(typeOf(values.at[i])))
       continue;
@@ -121,6 +122,7 @@ static bool isInTheWay(Emitter *e, Values yielded, intptr_t i,
 // The next trip's tiles replace this one's all at once. So those that cannot be
 // written in place go to spare buffers first, and are copied last.
 static void passRound(Emitter *e, Values yielded, Values carried) {
+  assert(yielded.count == carried.count);
   Buffer *spares = ARENA_ARRAY(e->arena, Buffer, yielded.count);
   for (intptr_t i = 0; i < yielded.count; i++) {
     if (!isTile(typeOf(carried.at[i])) ||

@@ -21,33 +21,53 @@ static void emitPacking(const Matmul *m) {
            (Box){2, {m->from, buildI64(&e->b, 0)}, {m->to, m->columns}});
 }
 
-// Lists the scalars that a tile follows from, but for those that are fixed for
-// the launch. False if it follows from a stored tile too.
-static bool listInputs(Emitter *e, Map *seen, MlirValue value, Values *inputs) {
-  if (mapGet(seen, value.ptr))
+static MlirValue buildWord(Builder *b, MlirValue value) {
+  MlirType word = intType(b->context, 64);
+  return elementBits(typeOf(value))
+             ? fitBits(b, value, word)
+             : buildNamed(b, "llvm.ptrtoint", word, VALUES(value));
+}
+
+// What a packed operand comes from.
+typedef struct {
+  Map seen;
+  Values scalars;    // But for those that are fixed for the launch.
+  MlirValue isStale; // A view that it reads is one that its loop writes.
+} Inputs;
+
+static void noteRivals(Emitter *e, MlirOperation load, Inputs *inputs) {
+  Builder *b = &e->b;
+  MlirValue read = buildWord(b, scalarOf(e, rootMemory(operandOf(load, 0))));
+  Values rivals = writtenRound(e->arena, load);
+  FOR_EACH (written, rivals)
+    inputs->isStale = buildBinary(
+        b, OpOrI, inputs->isStale,
+        isViewParameter(*written)
+            ? buildCompare(b, CmpEq, read, buildWord(b, scalarOf(e, *written)))
+            : buildBool(b, true));
+}
+
+// False if the value follows from a stored tile.
+static bool listInputs(Emitter *e, MlirValue value, Inputs *inputs) {
+  if (mapGet(&inputs->seen, value.ptr))
     return true;
-  mapValue(seen, value, value);
+  mapValue(&inputs->seen, value, value);
   if (!isTile(typeOf(value))) {
     Values fields = fieldsOf(e, value);
     FOR_EACH (field, fields)
       if (!definingOp(*field).ptr ||
           !(definingKind(*field) == OpConstant ||
             sameOp(parentOf(definingOp(*field)), e->function)))
-        VEC_PUSH(e->arena, *inputs, *field);
+        VEC_PUSH(e->arena, inputs->scalars, *field);
     return true;
   }
   MlirOperation op = inlinedOp(e, value);
+  if (opKind(op) == OpLoad)
+    noteRivals(e, op, inputs);
   for (intptr_t i = 0; op.ptr && i < mlirOperationGetNumOperands(op); i++)
-    if (!listInputs(e, seen, operandOf(op, i), inputs))
+    if (!listInputs(e, operandOf(op, i), inputs))
       return false;
   return op.ptr;
-}
-
-static MlirValue buildWord(Builder *b, MlirValue value) {
-  MlirType word = intType(b->context, 64);
-  return elementBits(typeOf(value))
-             ? fitBits(b, value, word)
-             : buildNamed(b, "llvm.ptrtoint", word, VALUES(value));
 }
 
 // Each time that a program runs the dot, it takes the next slot, until the
@@ -73,7 +93,8 @@ static MlirValue emitSlotNumber(const Matmul *m, int64_t slots) {
 
 // The packed operand is kept in a slot, whose tag has the inputs that it came
 // from. The first is never negative, so -1 marks an empty slot.
-static void emitKeptPacking(Matmul *m, int64_t bytes, Values inputs) {
+static void emitKeptPacking(Matmul *m, int64_t bytes, Values inputs,
+                            MlirValue isStale) {
   enum { MostSlots = 512, WordBytes = sizeof(uint64_t) };
   Emitter *e = m->e;
   int64_t slots =
@@ -96,7 +117,7 @@ static void emitKeptPacking(Matmul *m, int64_t bytes, Values inputs) {
   endLoop(&each, NO_VALUES);
 
   b = &e->b;
-  MlirValue slot = emitSlotNumber(m, slots), differs = buildBool(b, false);
+  MlirValue slot = emitSlotNumber(m, slots), differs = isStale;
   MlirValue tag =
       buildOffset(b, tags, buildBinaryInt(b, OpMulI, slot, tagBytes));
   m->panels.base = buildOffset(
@@ -120,11 +141,10 @@ static void emitPackedRight(Matmul *m) {
   Emitter *e = m->e;
   int64_t bytes = m->panels.panelBytes *
                   ceilDiv(valueShape(m->right).dim[1], m->panels.panelWidth);
-  Values inputs = {0};
-  appendValues(e->arena, &inputs, VALUES(m->to, m->from, m->columns));
-  if (hasAttr(e->op, AttrKeepsPacked) &&
-      listInputs(e, &(Map){e->arena}, m->right, &inputs)) {
-    emitKeptPacking(m, bytes, inputs);
+  Inputs inputs = {{e->arena}, .isStale = buildBool(&e->b, false)};
+  appendValues(e->arena, &inputs.scalars, VALUES(m->to, m->from, m->columns));
+  if (hasAttr(e->op, AttrKeepsPacked) && listInputs(e, m->right, &inputs)) {
+    emitKeptPacking(m, bytes, inputs.scalars, inputs.isStale);
   } else {
     m->panels.base = claimBytes(e, bytes, endOfOp(e));
     emitPacking(m);

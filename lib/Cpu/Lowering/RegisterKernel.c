@@ -56,6 +56,7 @@ static void buildStep(Builder *b, const KernelShape *shape, MlirValue left,
                       MlirValue panel, MlirValue *sums) {
   MlirType type = withLanes(shape->element, shape->lanes);
   int64_t vectorBytes = (int64_t)shape->lanes * elementBytes(type);
+  assert(sums);
   MlirValue right[MostVectors];
   for (int i = 0; i < shape->vectors; i++)
     right[i] = buildRead(b, type, buildOffsetBy(b, panel, i * vectorBytes));

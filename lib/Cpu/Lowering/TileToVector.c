@@ -100,9 +100,9 @@ static void findLengths(Emitter *e, MlirOperation op, Shape shape,
     return;
   }
   MlirValue source = kind == OpGather ? operandOf(op, 1) : firstTileOperand(op);
-  int axes[MaxRank], dropped = hasTrait(kind, TraitReduces)
-                                   ? getIntAttr(op, "axis", 0)
-                                   : MaxRank;
+  int axes[MaxRank] = {0}, dropped = hasTrait(kind, TraitReduces)
+                                         ? getIntAttr(op, "axis", 0)
+                                         : MaxRank;
   if (isShapeOp(kind))
     traceAxes(op, axes);
   for (int axis = 0; axis < valueShape(source).rank; axis++) {

@@ -98,7 +98,8 @@ static int64_t bestDepth(const Cpu *cpu, Ops dots) {
     MlirType sum = typeOf(resultOf(*dot));
     rowBytes += shapeOf(sum).dim[1] * elementBytes(sum);
   }
-  return minInt(cpu->l1Bytes / 2 / CacheLineBytes, cpu->l2Bytes / 2 / rowBytes);
+  return minInt(cpu->l1Bytes / 2 / CacheLineBytes,
+                cpu->l2Bytes / 2 / maxInt(rowBytes, 1));
 }
 
 bool canDeepen(Arena *arena, MlirOperation op) {

@@ -14,7 +14,6 @@
 
 #include "Readers.h"
 
-#include "tilec/Analysis/Memory.h"
 #include "tilec/Dialect/Trace.h"
 #include "tilec/Support/Bits.h"
 #include "tilec/Transforms/Passes.h"
@@ -49,11 +48,15 @@ static bool canKeep(Arena *arena, Map *seen, MlirValue tile) {
   if (!isInlined(tile))
     return false;
   MlirOperation op = definingOp(tile);
-  if (opKind(op) == OpLoad)
-    for (MlirOperation loop = op; loop.ptr; loop = parentOf(loop))
-      if (hasTrait(opKind(loop), TraitLoops) &&
-          isWrittenWithin(arena, operandOf(op, 0), loop))
+  if (opKind(op) == OpLoad) {
+    MlirValue read = rootMemory(operandOf(op, 0));
+    Values rivals = writtenRound(arena, op);
+    // Two views are identical or disjoint, which the lowering tests.
+    FOR_EACH (written, rivals)
+      if (sameValue(read, *written) || !isViewParameter(read) ||
+          !isViewParameter(*written))
         return false;
+  }
   for (intptr_t i = 0; i < mlirOperationGetNumOperands(op); i++)
     if (!canKeep(arena, seen, operandOf(op, i)))
       return false;
