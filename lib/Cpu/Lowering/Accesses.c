@@ -123,7 +123,7 @@ static MlirValue endSide(Builder *b, MlirValue lanes) {
   return lanes.ptr ? resultOf(mlirBlockGetParentOperation(b->block)) : NO_VALUE;
 }
 
-// Masked moves are slow on many CPUs, and most masks are all true.
+// Masked moves are slow on many CPUs, and most masks are all true or all false.
 static MlirValue buildContiguous(Builder *b, const Move *move,
                                  MlirValue address) {
   if (!move->mask.ptr)
@@ -131,9 +131,15 @@ static MlirValue buildContiguous(Builder *b, const Move *move,
   MlirOperation choice = buildChoice(b, move, buildAllTrue(b, move->mask));
   Builder all = builderIn(choice, 0), some = builderIn(choice, 1);
   endSide(&all, buildPlain(&all, move, address));
+  MlirValue unmoved = move->isLoad ? move->value : NO_VALUE;
   if (lanesOf(typeOf(move->value)) == 1)
-    return endSide(&some, move->isLoad ? move->value : NO_VALUE);
-  return endSide(&some, buildMasked(&some, move, address));
+    return endSide(&some, unmoved);
+  choice = buildChoice(
+      &some, move,
+      buildAllTrue(&some, buildBinaryInt(&some, OpXorI, move->mask, 1)));
+  Builder none = builderIn(choice, 0), mixed = builderIn(choice, 1);
+  endSide(&none, unmoved);
+  return endSide(&some, endSide(&mixed, buildMasked(&mixed, move, address)));
 }
 
 static MlirValue emitMove(Scope *scope, const Access *access,
