@@ -1,6 +1,7 @@
 #include "OuterProducts.h"
 
 #include "tilec/Analysis/Memory.h"
+#include "tilec/Dialect/Combiner.h"
 #include "tilec/Support/Bits.h"
 
 // The index bits that a broadcast adds, or that a reduction removes.
@@ -28,16 +29,31 @@ bool isOuterProduct(Shape shape, Ops shapeOps) {
   return isReduced && !inAll;
 }
 
-// What a thread pays beside its pairs: the elements that it loads, its partial
-// results, and a shuffle of each for every thread bit that a reduction crosses.
+// Whether a loop adds the result to a total, which lets --tile-sink-reductions
+// finish it after the loop.
+static bool feedsTotal(MlirOperation reduce) {
+  MlirOperation user = onlyUser(resultOf(reduce));
+  return opKind(reduce) == OpReduce && opKind(parentOf(reduce)) == OpFor &&
+         opKind(user) == combinerOf(reduce) &&
+         (!definingOp(operandOf(user, 0)).ptr ||
+          !definingOp(operandOf(user, 1)).ptr);
+}
+
+// What a thread pays beside its pairs: a register for each element of a source
+// or a result. A loop must also load its own sources in every iteration, and a
+// result takes a shuffle for every thread bit that its reduction crosses.
 static int64_t overhead(Shape shape, Ops shapeOps, uint32_t threadBits) {
+  enum { PerLoad = 3, PerShuffle = 3 };
   uint32_t held = (elementCount(shape) - 1) & ~threadBits;
   int64_t total = 0;
   FOR_EACH (op, shapeOps) {
     uint32_t changed = changedBits(shape, *op);
-    int crossings =
-        opKind(*op) == OpBroadcast ? 0 : countBits(changed & threadBits);
-    total += (int64_t)(1 + crossings) << countBits(held & ~changed);
+    int64_t each = 1;
+    if (opKind(*op) == OpBroadcast)
+      each += PerLoad * (opKind(parentOf(*op)) == OpFor);
+    else if (!feedsTotal(*op))
+      each += PerShuffle * countBits(changed & threadBits);
+    total += each << countBits(held & ~changed);
   }
   return total;
 }
