@@ -99,8 +99,8 @@ def test_an_empty_tensor_is_a_null_pointer():
 
 
 def test_no_launch_gets_past_the_replacement_under_torch_compile(monkeypatch):
-    launches, launch = [], JitKernel.launch
-    monkeypatch.setattr(JitKernel, "launch", lambda *a, **k: launches.append(launch(*a, **k)))
+    launches, launch = [], JitKernel.launch_bound
+    monkeypatch.setattr(JitKernel, "launch_bound", lambda *args: launches.append(launch(*args)))
     kernel, x, y = triton.jit(twice.fn), torch.ones(2), torch.zeros(2)
 
     def in_a_skipped_frame():
@@ -154,8 +154,8 @@ def test_a_compiled_step_runs_on_tilec(monkeypatch):
     def loss(x, w):
         return ((x * w).softmax(1) * x).sum()
 
-    launches, launch = [], JitKernel.launch
-    monkeypatch.setattr(JitKernel, "launch", lambda *a, **k: launches.append(launch(*a, **k)))
+    launches, launch = [], JitKernel.launch_bound
+    monkeypatch.setattr(JitKernel, "launch_bound", lambda *args: launches.append(launch(*args)))
     x, w = (torch.randn(*s, device="cuda", requires_grad=True) for s in [(300, 1000), (1000,)])
     expected = torch.autograd.grad(loss(x, w), (x, w))
     with tilec.replacing_triton():

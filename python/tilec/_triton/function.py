@@ -221,6 +221,10 @@ class JitKernel(TritonKernel):
         bound = self._bind(*args, **kwargs)
         if callable(grid):
             grid = grid(dict(zip(self.arg_names, bound)))  # noqa: B905 (the keywords come last)
+        return self.launch_bound(grid, bound)
+
+    def launch_bound(self, grid: Any, bound: tuple[Any, ...]) -> Specialization:
+        """`bound` has each parameter's value, and then a dict of the launch keywords."""
         if result := self._latest and self._latest(grid, *bound):
             return result  # type: ignore[no-any-return]
         shortcut = self._latest = self._shortcuts.get(tuple(map(type, bound)))

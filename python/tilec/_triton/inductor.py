@@ -71,14 +71,16 @@ class Tuned:
         """Launches with Inductor's arguments, without `bind`, which takes far longer."""
         meta = self._tuner.inductor_meta
         grid = sys.modules[LAUNCHER].GridExpr.from_meta(meta, self._config)
-        given = [f"{name}={name}" for name in self._passed if name not in self._keywords]
+        rest, names = dict(self._keywords), self.kernel.arg_names
+        fixed = {f"_fixed_{name}": rest.pop(name) for name in names if name in rest}
+        bound = [name if name not in self._keywords else f"_fixed_{name}" for name in names]
         lines = [
             f"def function({', '.join([*self._passed, *meta.get('extra_launcher_args', ())])}):",
             *(f"    {line}" for line in grid.prefix),
             f"    _grid = {grid.x_grid}, {grid.y_grid}, {grid.z_grid}",
-            f"    _launch({', '.join(['_grid', *given])}, **_keywords)",
+            f"    _launch(_grid, ({', '.join([*bound, '_rest'])},))",
         ]
-        return define(lines, {"_launch": self.kernel.launch, "_keywords": self._keywords})  # type: ignore[no-any-return]
+        return define(lines, fixed | {"_launch": self.kernel.launch_bound, "_rest": rest})  # type: ignore[no-any-return]
 
 
 def name_of(tuner: Any) -> str:
