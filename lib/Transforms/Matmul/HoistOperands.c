@@ -69,8 +69,9 @@ static MlirType fragmentsOf(MlirOperation mma) {
 }
 
 static void hoistFrom(Arena *arena, MlirOperation loop) {
-  // The loop's other work needs the rest of a thread's 255.
-  enum { MostWords = 192 };
+  // What accumulators and operands may take of a thread's 255 registers, to
+  // save reads, and to gain a stage. The loop's other work needs the rest.
+  enum { MostForSpeed = 160, MostForStage = 192 };
   Ops mmas = nestedOpsOfKind(arena, loop, OpMma), shared = {0};
   int64_t words = 0;
   FOR_EACH (mma, mmas) {
@@ -83,18 +84,19 @@ static void hoistFrom(Arena *arena, MlirOperation loop) {
   Needs needs = measure(arena, loop);
   int64_t room = targetOf(loop)->limits.sharedBytes;
   intptr_t count = 0;
-  for (intptr_t i = 0; i < shared.count && needs.pipelined > room; i++) {
-    if (needs.least > room)
-      count = i + 1;
-    room += sharedBytes(typeOf(operandOf(shared.at[i], 0)));
+  for (intptr_t i = 0; i < shared.count; i++) {
+    int64_t freed = sharedBytes(typeOf(operandOf(shared.at[i], 0)));
+    bool gainsStage = needs.pipelined > room && needs.pipelined <= room + freed;
     words += wordsHeld(fragmentsOf(shared.at[i]));
-    if (needs.pipelined <= room && words <= MostWords &&
-        hasAttr(kernelOf(loop), AttrSmall))
+    if (needs.least > room ||
+        (words <= (gainsStage ? MostForStage : MostForSpeed) &&
+         hasAttr(kernelOf(loop), AttrSmall)))
       count = i + 1;
+    room += freed;
   }
   for (intptr_t i = 0; i < count; i++) {
     MlirOperation mma = shared.at[i];
-    remark(mma, "its left operand stays in registers, to spare shared memory");
+    remark(mma, "its left operand stays in registers");
     MlirOperation outermost = loop;
     while (!isDefinedWithin(operandOf(mma, 0), parentOf(outermost)))
       outermost = parentOf(outermost);

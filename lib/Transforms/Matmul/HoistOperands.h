@@ -5,9 +5,9 @@
 #include "tilec/Transforms/Passes.h"
 
 // Reads into registers, before a loop, left operands of mma.sync that every
-// iteration shares, such as attention's Q. Their buffers are then free for the
-// loop's own. It does so only where the loop would not otherwise fit in shared
-// memory, or have a second stage.
+// iteration shares, such as attention's Q. That saves reading them each time,
+// and frees their buffers for the loop's own. It does so where there are
+// registers to spare, or the loop would not otherwise fit in shared memory.
 void hoistOperands(Arena *arena, MlirOperation kernel);
 
 #endif
