@@ -226,15 +226,33 @@ def test_powers(tilec, device, rng):
     assert_same(tilec.run(device, source, x=x, y=poisoned(expected.shape, "f32"))["y"], expected)
 
 
-@pytest.mark.parametrize("other", ["x86-64-v4", "aarch64"])
-def test_another_cpus_loops_and_kernels(tilec, device, rng, other):
-    """LLVM fits any vectors to this machine, so all but the instructions are tested."""
-    words = [EXAMPLES / "attention.tile", "-DT=f32", "-DD=80", "-DCAUSAL=True"]
+def lowered_for(tilec, other, *words):
+    """Another CPU's loops and kernels, which LLVM will fit to this machine's instructions."""
     tilec("compile", *words, "--target", other, "--pipeline=tile-cpu-lower", "-o", "lowered.mlir")
     lowered = tilec.folder / "lowered.mlir"
     lowered.write_text(lowered.read_text().replace(other, "x86-64-v3"))
+    return lowered
+
+
+@pytest.mark.parametrize("other", ["x86-64-v4", "aarch64"])
+def test_attention_for_other_cpus(tilec, device, rng, other):
+    flags = "-DT=f32", "-DD=80", "-DCAUSAL=True"
+    lowered = lowered_for(tilec, other, EXAMPLES / "attention.tile", *flags)
     q, k, v = rng.standard_normal((3, 1, 1, 150, 80), np.float32)
     got = tilec.run(device, lowered, q=q, k=k, v=v, o=poisoned(q.shape, "f32"))["o"]
     weights = np.tril(np.exp(product(q[0, 0], k[0, 0].T) / 80**0.5))
     expected = weights / weights.sum(1, keepdims=True) @ v[0, 0]
     np.testing.assert_allclose(got[0, 0], expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(("other", "width"), [("x86-64-v4", 96), ("aarch64", 24)])
+def test_panels_of_three_vectors(tilec, device, rng, other, width):
+    """A packing loop on wide elements takes two vectors at a time, which must not straddle them."""
+    source = f"""
+        @kernel(grid=(1,))
+        def narrowed(a: f32[8, 16], b: f64[16, {width}], c: f32[8, {width}]):
+            c[:, :] = a[:, :] @ b[:, :].to(f32)
+    """
+    lowered = lowered_for(tilec, other, tilec.file(source))
+    a, b, c = small(rng, (8, 16)), small(rng, (16, width), "f64"), poisoned((8, width), "f32")
+    assert_equal(tilec.run(device, lowered, a=a, b=b, c=c)["c"], product(a, b))
