@@ -118,14 +118,6 @@ MlirValue buildPingPongId(Lowering *l) {
   return buildBinaryInt(&l->b, OpDivUI, l->warp, l->warps);
 }
 
-// Only two consumer warpgroups that have a multiprocessor to themselves gain by
-// taking the producer's registers, and only a whole warpgroup can give them up.
-static bool movesRegisters(MlirOperation kernel) {
-  return consumerWarps(kernel) == 2 * GroupWarps &&
-         plannedOccupancy(kernel) == 1 &&
-         hasFeature(targetOf(kernel), FeatureSetmaxnreg);
-}
-
 int threadCount(MlirOperation kernel) {
   FOR_EACH_OP (op, blockOf(kernel, 0)) {
     if (opKind(op) != OpSpecialize)
@@ -182,7 +174,7 @@ static void hoistInvariants(Arena *arena, MlirOperation producer) {
 }
 
 // Lowers it for the producer's warps from number `first`, which start the
-// copies of one engine, or with null, of both.
+// copies of one engine, or with null, of both. Senders start none.
 static void lowerProducer(Lowering *l, MlirBlock source, int first,
                           const char *engine) {
   Builder *b = &l->b, outer = *b;
@@ -192,9 +184,9 @@ static void lowerProducer(Lowering *l, MlirBlock source, int first,
   bool hadEntered = l->hasEntered;
   bool copies = warps && startsCopies(l, "async");
   if (warps < GroupWarps)
-    beginWhen(l, buildCompare(b, CmpEq, l->warp,
+    beginWhen(l, buildCompare(b, first == FirstSender ? CmpUge : CmpEq, l->warp,
                               buildI32(b, consumerWarps(l->kernel) + first)));
-  if (!copies)
+  if (!copies && startsCopies(l, "tma"))
     beginWhen(l, buildElect(b));
   if (warps) {
     l->warps = warps;
@@ -243,6 +235,8 @@ static void lowerRole(Lowering *l, Role role, MlirBlock source,
   } else {
     lowerProducer(l, source, 0, NULL);
   }
+  if (role == RoleProducer && sentStoreOf(l->kernel).ptr)
+    lowerProducer(l, source, FirstSender, "send");
   buildExit(l);
   buildEffect(b, OpYield, NO_VALUES);
 }
@@ -270,7 +264,7 @@ void buildBarrier(Lowering *l) {
                         : buildI32(&l->b, 1)));
 }
 
-// The consumers have barriers 1 and 2.
+// The consumers have barriers 1 and 2, and senders those from 4.
 void buildJointBarrier(Lowering *l) {
   int warps = consumerWarps(l->kernel) + producerWarpsOf(l->kernel);
   buildPtx(&l->b, arenaFormat(l->arena, "bar.sync 3, %d;", warps * WarpSize),

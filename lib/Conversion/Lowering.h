@@ -36,7 +36,7 @@ typedef struct {
   int warps;
   Role role;
   // In a producer: the one engine whose copies these threads start, or null
-  // for both.
+  // for both. It is "send" in a sender.
   const char *engine;
   bool usesWgmma, usesTmaStore;
   bool isDependentLaunch, hasEntered;
@@ -286,6 +286,9 @@ void expectBytes(Lowering *l, MlirValue ring, MlirValue bytes);
 Builder beginFiller(Lowering *l);
 void lowerTmaCopy(Lowering *l, MlirOperation op);
 void lowerTmaStore(Lowering *l, MlirOperation op);
+// The producer's last two warps are the senders.
+enum { FirstSender = 2 };
+void lowerSend(Lowering *l, MlirOperation op);
 // TensorMaps.c
 // The address of a tensor map whose box is `box` along the tile's axes. Along
 // the view's others it is `patch`, or with null, 1.

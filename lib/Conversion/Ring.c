@@ -163,7 +163,8 @@ void lowerRing(Lowering *l, MlirOperation op) {
 
 static MlirValue acquire(Lowering *l, MlirValue ring) {
   Cursor cursor = advance(l, ring, Acquiring);
-  if (!isTmaRing(ring) || !(copiersOf(ring) || startsCopies(l, "tma")))
+  if (!isTmaRing(ring) || !((copiersOf(ring) && startsCopies(l, "async")) ||
+                            startsCopies(l, "tma")))
     return cursor.slot;
   writeVariable(&l->b, lowered(l, ring).at[FillingSlot], cursor.slot);
   writeVariable(&l->b, lowered(l, ring).at[FillingBytes], buildI32(&l->b, 0));

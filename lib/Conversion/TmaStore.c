@@ -45,14 +45,14 @@ static MlirValue mapOf(Lowering *l, const Store *store) {
                    sharedSwizzle(store->staging.box), NULL);
 }
 
-// One lane sends a staged box. `origin` has the coordinates of the whole tile.
+// Sends a box that `warp` has staged. `origin` has the coordinates of the whole
+// tile.
 static void sendBox(Lowering *l, const Store *store, const Transfer *staged,
-                    Values origin) {
+                    Values origin, MlirValue warp) {
   Builder *b = &l->b;
   const Access *access = &store->access;
   const Layout *layout = &staged->layout;
-  Builder outer = beginWhen(l, buildElect(b));
-  MlirValue firstThread = buildBinaryInt(b, OpShlI, l->warp, LaneBits),
+  MlirValue firstThread = buildBinaryInt(b, OpShlI, warp, LaneBits),
             isLive = NO_VALUE;
   Values coordinates = {0};
   for (int i = 0; i < origin.count; i++) {
@@ -79,31 +79,87 @@ static void sendBox(Lowering *l, const Store *store, const Transfer *staged,
            access->update ? ".reduce" : "", (int)origin.count,
            access->update ? ".add" : "", asmInputs(&send, coordinates));
   endWhen(l, elected);
-  buildPtx(b, "cp.async.bulk.commit_group;", NO_VALUES);
-  endWhen(l, outer);
 }
 
-// The transfer of box `i` to its buffer, among the warp's that start at `own`.
-static Transfer stagedBox(Lowering *l, const Store *store, MlirValue own,
+// The transfer of box `i` to its buffer, among those of `warp`.
+static Transfer stagedBox(Lowering *l, const Store *store, MlirValue warp,
                           intptr_t i) {
   Transfer transfer = store->transfer;
   transfer.fixed = store->boxes.at[i];
+  MlirValue own = buildBinary(
+      &l->b, OpAddI, scratchAddress(l, store->op),
+      buildBinaryInt(&l->b, OpMulI, warp,
+                     store->staging.buffers * sharedBytes(store->staging.box)));
   transfer.base = buildBinaryInt(&l->b, OpAddI, own,
                                  i % store->staging.buffers *
                                      sharedBytes(store->staging.box));
   return transfer;
 }
 
+static Values originOf(Lowering *l, const Store *store) {
+  MlirValue zero = buildI32(&l->b, 0);
+  return tmaCoordinates(l, &store->access, (MlirValue[]){zero, zero});
+}
+
+// A warpgroup and its sender have a barrier for each state of their buffers.
+// One side only arrives, and the other waits.
+typedef enum { BuffersEmpty = 4, BuffersFull = 6 } Handoff;
+
+static void buildHandoff(Lowering *l, const char *how, Handoff state,
+                         MlirValue group) {
+  buildPtx(
+      &l->b,
+      arenaFormat(l->arena, "bar.%s $0, %d;", how, (GroupWarps + 1) * WarpSize),
+      VALUES(buildBinaryInt(&l->b, OpAddI, group, state)));
+}
+
+static void stageForSender(Lowering *l, const Store *store) {
+  MlirValue group = buildBinaryInt(&l->b, OpDivUI, l->warp, GroupWarps);
+  buildHandoff(l, "sync", BuffersEmpty, group);
+  for (intptr_t i = 0; i < store->boxes.count; i++) {
+    Transfer staged = stagedBox(l, store, l->warp, i);
+    writeShared(l, &staged, lowered(l, store->access.value));
+  }
+  buildProxyFence(&l->b);
+  buildHandoff(l, "arrive", BuffersFull, group);
+}
+
+void lowerSend(Lowering *l, MlirOperation op) {
+  if (!l->engine || !startsCopies(l, "send"))
+    return;
+  Builder *b = &l->b;
+  Store store = planStore(l, sentStoreOf(l->kernel));
+  store.access.memory = operandOf(op, 0);
+  for (int axis = 0; axis < store.access.rank; axis++)
+    store.access.index[axis] = operandOf(op, 1 + axis);
+  MlirValue group = buildBinaryInt(b, OpAndI, l->warp, 1);
+  Values origin = originOf(l, &store);
+  buildHandoff(l, "arrive", BuffersEmpty, group);
+  buildHandoff(l, "sync", BuffersFull, group);
+  Builder outer = beginWhen(l, buildElect(b));
+  for (int member = 0; member < GroupWarps; member++) {
+    MlirValue warp = buildBinaryInt(
+        b, OpAddI, buildBinaryInt(b, OpMulI, group, GroupWarps), member);
+    for (intptr_t i = 0; i < store.boxes.count; i++) {
+      Transfer staged = stagedBox(l, &store, warp, i);
+      sendBox(l, &store, &staged, origin, warp);
+    }
+  }
+  buildPtx(b, "cp.async.bulk.commit_group;", NO_VALUES);
+  buildPtx(b, "cp.async.bulk.wait_group.read 0;", NO_VALUES);
+  endWhen(l, outer);
+  buildWarpSync(b);
+}
+
 void lowerTmaStore(Lowering *l, MlirOperation op) {
   Builder *b = &l->b;
   Store store = planStore(l, op);
-  Values origin = tmaCoordinates(l, &store.access,
-                                 (MlirValue[]){buildI32(b, 0), buildI32(b, 0)});
+  if (hasAttr(op, "sent")) {
+    stageForSender(l, &store);
+    return;
+  }
+  Values origin = originOf(l, &store);
   int buffers = store.staging.buffers;
-  int64_t boxBytes = sharedBytes(store.staging.box);
-  MlirValue own =
-      buildBinary(b, OpAddI, scratchAddress(l, op),
-                  buildBinaryInt(b, OpMulI, l->warp, buffers * boxBytes));
   if (hasAttr(op, AttrInOrder))
     buildPtx(b, "cp.async.bulk.wait_group 0;", NO_VALUES);
   // Each fence waits for the writes before it. Boxes that all have a buffer
@@ -117,14 +173,17 @@ void lowerTmaStore(Lowering *l, MlirOperation op) {
         NO_VALUES);
     buildWarpSync(b);
     for (intptr_t i = first; i < first + together; i++) {
-      Transfer staged = stagedBox(l, &store, own, i);
+      Transfer staged = stagedBox(l, &store, l->warp, i);
       writeShared(l, &staged, lowered(l, store.access.value));
     }
     buildProxyFence(b);
     buildWarpSync(b);
+    Builder outer = beginWhen(l, buildElect(b));
     for (intptr_t i = first; i < first + together; i++) {
-      Transfer staged = stagedBox(l, &store, own, i);
-      sendBox(l, &store, &staged, origin);
+      Transfer staged = stagedBox(l, &store, l->warp, i);
+      sendBox(l, &store, &staged, origin, l->warp);
     }
+    buildPtx(b, "cp.async.bulk.commit_group;", NO_VALUES);
+    endWhen(l, outer);
   }
 }

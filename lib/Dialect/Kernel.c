@@ -46,6 +46,27 @@ bool isInProducer(MlirOperation op) {
          mlirBlockEqual(mlirOperationGetBlock(op), blockOf(parentOf(op), 0));
 }
 
+// Only two consumer warpgroups that have a multiprocessor to themselves gain by
+// it. Under a limit, they would wait for registers that the block never got.
+bool movesRegisters(MlirOperation kernel) {
+  return warpsOf(kernel) * pingPongGroups(kernel) == 2 * GroupWarps &&
+         plannedOccupancy(kernel) == 1 &&
+         !switchValue(kernel, "registers", 0) &&
+         hasFeature(targetOf(kernel), FeatureSetmaxnreg);
+}
+
+MlirOperation sentStoreOf(MlirOperation op) {
+  if (hasAttr(op, "sent"))
+    return op;
+  for (intptr_t i = 0; i < mlirOperationGetNumRegions(op); i++)
+    FOR_EACH_OP (inner, blockOf(op, i)) {
+      MlirOperation found = sentStoreOf(inner);
+      if (found.ptr)
+        return found;
+    }
+  return NO_OP;
+}
+
 int64_t gridLimit(MlirOperation op, int axis) {
   // No launch has more programs than a grid has blocks.
   int64_t limits[] = {INT32_MAX, INT32_MAX, INT32_MAX};

@@ -124,9 +124,24 @@ static bool checkProducer(Arena *arena, MlirOperation specialize) {
   return true;
 }
 
+static bool checkSend(Arena *arena, MlirOperation op) {
+  MlirOperation kernel = kernelOf(op), store = sentStoreOf(kernel);
+  Ops sends = nestedOpsOfKind(arena, kernel, OpSend);
+  return (sends.count == 1 && store.ptr && hasAttr(store, AttrTma) &&
+          (opKind(op) == OpSend || sameOp(op, store)) &&
+          isInProducer(sends.at[0]) && movesRegisters(kernel) &&
+          producerWarpsOf(kernel) <= 1 &&
+          mlirOperationGetNumOperands(sends.at[0]) ==
+              1 + accessOf(store).rank) ||
+         opError(op, "one `sent` TMA store goes with one tile.send of its "
+                     "address, in a producer that has warps to spare");
+}
+
 static bool checkOp(Arena *arena, MlirOperation op) {
   if (!isOfDialect(op, "tile."))
     return checkUpstreamOp(arena, op);
+  if ((opKind(op) == OpSend || hasAttr(op, "sent")) && !checkSend(arena, op))
+    return false;
   switch (opKind(op)) {
   case OpCopy:
     return checkCopy(op);

@@ -268,3 +268,21 @@ def test_the_taps_of_a_strided_convolution_shift_its_gathered_rows(check, rng, i
     expected = sum(padded[:, r : r + 9 : 2, 2 - s : 13 - s : 2] @ w[r, s] for r, s in taps)
     says = ["ping-pong between", "the loops round it are merged with it"]
     check(source, expected.reshape(-1, 64), says, x=x, w=w)
+
+
+@pytest.mark.parametrize("device", HOPPER, ids=str)
+@pytest.mark.parametrize(
+    ("flags", "says"),
+    [([], ["a warp of the producer starts it"]), (["--switch=registers=128"], [])],
+)
+def test_senders_start_the_stores_of_a_loop(check, rng, flags, says):
+    source = """
+        @kernel(grid=(cdiv(M, 128),), warps=8)
+        def k(a: f16[M, 64], b: f16[N, 64], c: f32[M, N]):
+            m = program_id(0) * 128
+            rows = a[m : m + 128, :]
+            for n in range(0, N, 64):
+                c[m : m + 128, n : n + 64] = rows @ b[n : n + 64, :].T
+    """
+    a, b = integers(rng, (700, 64)), integers(rng, (328, 64))
+    check(source, a.astype(float) @ b.T, says, *flags, a=a, b=b)

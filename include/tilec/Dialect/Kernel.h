@@ -44,6 +44,11 @@ static inline int plannedOccupancy(MlirOperation op) {
 // The warps of the kernel's producer; 0 if it is one thread, or there is none.
 int producerWarpsOf(MlirOperation op);
 bool isInProducer(MlirOperation op);
+// Whether a producer, if the kernel gets one, is a warpgroup that gives most of
+// its registers to the others.
+bool movesRegisters(MlirOperation kernel);
+// The store or atomic in `op` that a tile.send starts, or null.
+MlirOperation sentStoreOf(MlirOperation op);
 static inline int clusterOf(MlirOperation op) {
   return getIntAttr(kernelOf(op), AttrCluster, 1);
 }

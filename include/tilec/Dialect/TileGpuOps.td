@@ -277,6 +277,17 @@ def Tile_TurnPassOp : Tile_RingStepOp<"turn_pass"> {
   let summary = "Gives the turn at a ring to the other warpgroup";
 }
 
+def Tile_SendOp : Tile_Op<"send"> {
+  let summary = "In a producer, hands the kernel's one `sent` store to TMA";
+  let description = [{
+    It runs once for each run of that store or atomic, with the same address.
+    Two more warps of the producer do it, one for each warpgroup of consumers.
+  }];
+  let arguments = (ins Tile_Memory:$memory, Variadic<AnyInteger>:$indices);
+  let assemblyFormat =
+      "$memory `[` $indices `:` type($indices) `]` attr-dict `:` type($memory)";
+}
+
 def Tile_SpecializeOp : Tile_Op<"specialize", [NoTerminator, SingleBlock]> {
   let summary = "Runs two regions side by side, on different warps";
   let description = [{

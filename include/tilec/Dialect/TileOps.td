@@ -267,6 +267,7 @@ def Tile_StoreOp : Tile_Op<"store",
 
     A `tma` store goes through shared memory, and writes only the first `live`
     elements along each axis. With `inOrder`, each warp first waits for its last.
+    With `sent`, the warps only fill the buffers, for a `tile.send`.
   }];
   let arguments = (ins Arg<Tile_Memory, "", [MemWrite]>:$memory,
                        Variadic<Tile_TileOrScalar>:$indices,
@@ -274,7 +275,8 @@ def Tile_StoreOp : Tile_Op<"store",
                        Tile_TileOrScalar:$value, DenseI64ArrayAttr:$steps,
                        OptionalAttr<StrAttr>:$cache,
                        OptionalAttr<StrAttr>:$eviction, UnitAttr:$tma,
-                       UnitAttr:$inOrder, OptionalAttr<DenseI64ArrayAttr>:$live);
+                       UnitAttr:$inOrder, UnitAttr:$sent,
+                       OptionalAttr<DenseI64ArrayAttr>:$live);
   let assemblyFormat = [{
     $value `to` $memory `[` $indices `:` type($indices) `]` `steps` $steps
     (`mask` `(` $mask^ `:` type($mask) `)`)?
@@ -308,7 +310,7 @@ def Tile_AtomicOp : Tile_Op<"atomic",
                        Optional<Tile_TileOrScalar>:$expected,
                        Tile_TileOrScalar:$value, DenseI64ArrayAttr:$steps,
                        StrAttr:$update, OptionalAttr<StrAttr>:$order,
-                       OptionalAttr<StrAttr>:$scope, UnitAttr:$tma,
+                       OptionalAttr<StrAttr>:$scope, UnitAttr:$tma, UnitAttr:$sent,
                        OptionalAttr<DenseI64ArrayAttr>:$live);
   let results = (outs Tile_TileOrScalar:$result);
   let assemblyFormat = [{

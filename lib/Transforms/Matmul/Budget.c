@@ -156,9 +156,9 @@ int64_t consumerRegisters(MlirOperation kernel) {
     hasProducer |= opKind(op) == OpSpecialize;
   int occupancy = plannedOccupancy(kernel);
   int warps = warpsOf(kernel) * pingPongGroups(kernel);
-  if (hasProducer && warps == 2 * GroupWarps && occupancy == 1)
+  if (hasProducer && movesRegisters(kernel))
     return BesideProducer;
   warps = (int)roundUp((warps + hasProducer) * occupancy, GroupWarps);
   return minInt(targetOf(kernel)->limits.registers / (warps * WarpSize),
-                MostRegisters);
+                switchValue(kernel, "registers", MostRegisters));
 }

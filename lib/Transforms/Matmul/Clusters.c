@@ -18,7 +18,16 @@ static int askedSide(MlirOperation kernel, int axis) {
   return switchValue(kernel, "multicast", 0) ? 2 - axis : 0;
 }
 
-static bool mayMulticast(MlirOperation kernel, const Sharing *sharing) {
+static bool keepsOwnPace(Arena *arena, MlirOperation copy) {
+  Access access = accessOf(copy);
+  MlirOperation loop = parentOf(copy);
+  return (!isBlockAccess(&access) && shapeOf(access.type).dim[0] > 1) ||
+         (nestedOpsOfKind(arena, loop, OpMma).count > 2 &&
+          !onlyAccumulates(arena, loop));
+}
+
+static bool mayMulticast(Arena *arena, MlirOperation kernel,
+                         const Sharing *sharing) {
   if (!sharing->copies.count || clusterOf(kernel) > 1 ||
       hasAttr(kernel, AttrFallback))
     return false;
@@ -34,6 +43,11 @@ static bool mayMulticast(MlirOperation kernel, const Sharing *sharing) {
     return refuse(kernel, "multicast",
                   "a loop that works between its MMAs is slowed by keeping in "
                   "step with a partner");
+  FOR_EACH (copy, sharing->copies)
+    if (!askedSide(kernel, 0) && keepsOwnPace(arena, *copy))
+      return refuse(kernel, "multicast",
+                    "a loop that gathers rows, or feeds one MMA from another, "
+                    "is slowed by keeping in step with a partner");
   if (plannedOccupancy(kernel) > 1 && !askedSide(kernel, 0))
     return refuse(kernel, "multicast",
                   "its small tiles gain more by sharing a multiprocessor");
@@ -66,7 +80,7 @@ static int sideSharing(const Sharing *sharing, MlirOperation copy) {
 SideLimits shareCopies(Pass *pass, MlirOperation kernel,
                        const Sharing *sharing) {
   SideLimits limits = {{1, 1}};
-  if (!mayMulticast(kernel, sharing))
+  if (!mayMulticast(pass->arena, kernel, sharing))
     return limits;
   FOR_EACH (copy, sharing->copies) {
     int side = sideSharing(sharing, *copy);

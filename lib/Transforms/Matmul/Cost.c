@@ -172,7 +172,7 @@ static int64_t elementsHeld(MlirValue value) {
 // hidden, unless by another block. Null for none.
 static Formula threadClocks(Arena *arena, MlirOperation loop, Ops mmas) {
   // For each element that a thread holds, and for a trip through a buffer.
-  enum { ToScale = 4, ToConvert = 10, ToShare = 300 };
+  enum { ToScale = 4, ToConvert = 10, ToShare = 300, ToWait = 250 };
   int64_t clocks = 0, converted = 0;
   FOR_EACH (mma, mmas) {
     MlirValue left = operandOf(*mma, 0);
@@ -187,6 +187,9 @@ static Formula threadClocks(Arena *arena, MlirOperation loop, Ops mmas) {
     converted += ToShare + ToConvert * elementsHeld(operandOf(*write, 0));
   clocks += onlyAccumulates(arena, loop) * converted;
   MlirOperation kernel = kernelOf(loop);
+  // With no other warpgroup, each wait for an MMA or a slot shows too.
+  if (clocks && warpsOf(kernel) * plannedOccupancy(kernel) <= GroupWarps)
+    clocks += ToWait;
   if (!clocks || plannedOccupancy(kernel) == 1)
     return clocks ? launchNumber(loop, clocks) : NULL;
   return ifElse(above(gridPrograms(kernel), multiprocessors(kernel)),

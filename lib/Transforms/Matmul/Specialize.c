@@ -22,6 +22,7 @@
 #include "Patches.h"
 #include "PingPong.h"
 #include "Rings.h"
+#include "Senders.h"
 
 #include "tilec/Dialect/Access.h"
 #include "tilec/Dialect/Layout.h"
@@ -32,6 +33,7 @@ typedef struct {
   Map fills; // From a pipeline's last copy to the pipeline.
   Map values;
   Map mailboxes; // From a type to the buffer that hands over its scalars.
+  MlirOperation sent;
 } Producer;
 
 static MlirOperation lastCopy(const Pipeline *pipeline) {
@@ -151,6 +153,8 @@ static void buildProducer(Producer *producer, Builder *b, MlirBlock source) {
       buildClone(b, op, &producer->values);
     else if (mapGet(&producer->slice.followed, op.ptr))
       buildControl(producer, b, op);
+    if (sameOp(op, producer->sent))
+      buildSend(producer->slice.arena, b, op, &producer->values);
     const Pipeline *pipeline = mapGet(&producer->fills, op.ptr);
     if (pipeline)
       buildFill(b, pipeline, &producer->values);
@@ -207,6 +211,8 @@ bool specializeWarps(Pass *pass, MlirOperation kernel) {
   if (pipelines.count != 1 || producer.slice.handed.count ||
       !hasAttr(parentOf(nestOf(pipelines.at[0].loop)), AttrPrograms))
     removeAttr(kernel, AttrPingPong);
+  if (warps <= 1)
+    producer.sent = chooseSent(&producer.slice, pipelines);
   MlirBlock body = blockOf(kernel, 0);
   MlirOperation first = firstOp(body), last = mlirBlockGetTerminator(body);
   FOR_EACH (pipeline, pipelines) {

@@ -132,6 +132,9 @@ static bool planStagger(Stagger *s) {
   if (mmas.count < 2 || hasAttr(s->loop, "unsignedCmp") ||
       hasAttr(s->loop, AttrPrograms))
     return false;
+  // Its senders know one staging buffer, and each copy of it would get another.
+  if (sentStoreOf(s->loop).ptr)
+    return false;
   s->early = mmas.at[mmas.count - 2];
   s->late = mmas.at[mmas.count - 1];
   s->ring = ringOf(operandOf(s->late, 1));
