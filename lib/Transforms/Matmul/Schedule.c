@@ -93,8 +93,21 @@ static MlirValue divideByHostValue(Scheduler *s, MlirValue *number,
   return quotient;
 }
 
+static bool dividesTiles(Ops ops) {
+  int64_t constant;
+  FOR_EACH (op, ops)
+    if (isIntDivision(opKind(*op)) && isTile(typeOf(resultOf(*op))) &&
+        !constantInt(operandOf(*op, 1), &constant))
+      return true;
+  return false;
+}
+
 static void replaceIds(Scheduler *s, const MlirValue ids[3]) {
   Ops ops = nestedOps(s->arena, s->kernel);
+  // --tile-divide takes a third of the instructions for what it can tell is not
+  // negative. A mask changes no id, but shows it their range.
+  bool showsRange =
+      dividesTiles(ops) && nestedOpsOfKind(s->arena, s->kernel, OpMma).count;
   FOR_EACH (op, ops) {
     OpKind kind = opKind(*op);
     if (kind != OpProgramId && kind != OpNumPrograms)
@@ -105,6 +118,9 @@ static void replaceIds(Scheduler *s, const MlirValue ids[3]) {
                           ? ids[axis]
                           : buildLaunchValue(&b, typeOf(ids[axis]),
                                              gridSize(s->kernel, axis));
+    if (kind == OpProgramId && showsRange)
+      value = buildBinaryInt(&b, OpAndI, value,
+                             ceilPowerOfTwo(gridLimit(s->kernel, axis)) - 1);
     replaceOp(*op, buildResize(&b, value, 64, false));
   }
 }
