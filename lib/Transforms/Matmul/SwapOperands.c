@@ -9,7 +9,8 @@
 // shared memory. After the swap, weights that are converted in a loop go
 // straight from the conversion into the MMA, and x may have as few as 8 rows.
 // The same serves a tf32 right operand that is stored by columns of the result,
-// which wgmma cannot transpose. Transposes cost nothing once tiles have
+// which wgmma cannot transpose, and 8-bit floats in too few rows for wgmma,
+// which would else be widened. Transposes cost nothing once tiles have
 // layouts.
 
 #include "Instructions.h"
@@ -76,6 +77,8 @@ static const char *gainOf(const Pass *pass, MlirOperation dot) {
     return isConverted(right, mlirOperationGetBlock(dot), &(Map){pass->arena})
                ? "the converted one stays in registers"
                : NULL;
+  if (isFloat8(matmul.element) && before == UnitFma && after == UnitWgmma)
+    return "wgmma takes its 8-bit floats as they are";
   return after == UnitWgmma && elementBits(matmul.element) == 32 &&
                  contiguousAxis(right) == 1 && contiguousAxis(left) == 1
              ? "the one that wgmma cannot transpose is read into registers"
@@ -125,7 +128,12 @@ static void turnCarried(MlirOperation loop, intptr_t i) {
   mlirOperationSetOperand(yield, i, buildTransposed(&b, operandOf(yield, i)));
 }
 
-static void swapDot(MlirOperation dot) {
+static void swapDot(const Pass *pass, MlirOperation dot) {
+  // Widened to f16, 8-bit floats would have been summed in full precision.
+  Matmul matmul = matmulOf(dot);
+  if (isFloat8(matmul.element) &&
+      unitFor(pass, dot, matmul.m, matmul.n) == UnitFma)
+    removeAttr(dot, "precision");
   Builder b = builderBefore(dot);
   MlirValue left = buildTransposed(&b, operandOf(dot, 1));
   MlirValue right = buildTransposed(&b, operandOf(dot, 0));
@@ -169,7 +177,7 @@ bool swapOperands(Pass *pass, MlirOperation kernel) {
     MlirValue acc = operandOf(*dot, 2);
     if (mlirValueIsABlockArgument(acc) && isDefinedWithin(acc, loop))
       turnCarried(loop, mlirBlockArgumentGetArgNumber(acc) - 1);
-    swapDot(*dot);
+    swapDot(pass, *dot);
   }
   cancelTransposes(pass->arena, kernel);
   return true;
