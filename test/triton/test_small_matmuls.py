@@ -1,4 +1,4 @@
-"""Short loops of matmuls are unrolled, and their loads start together. No result may change."""
+"""What makes small matmuls fast must not change what they compute."""
 
 import numpy as np
 import pytest
@@ -45,3 +45,39 @@ def test_chunks_of_a_product(tmp_path, rng, device, depth, block, warps):
     expected[block : 2 * block] = product[block : 2 * block]
     assert "aligned" in result.stdout
     assert_same(result["out"], expected.ravel())
+
+
+PAGED = """
+@triton.jit
+def kernel(q, cache, table, out, pages, page_stride, group_stride, token_stride, inner_stride):
+    i, d = tl.arange(0, 16), tl.arange(0, 64)
+    query = tl.load(q + i[:, None] * 64 + d[None, :])
+    acc = tl.zeros((16, 16), tl.float32)
+    for page in range(pages):
+        token = page * 16 + i
+        at = tl.load(table + token // 16)[None, :] * page_stride + (token % 16)[None, :] * token_stride
+        at += (d[:, None] // 8) * group_stride + (d[:, None] % 8) * inner_stride
+        acc += tl.dot(query, tl.load(cache + at))
+    tl.store(out + i[:, None] * 16 + i[None, :], acc)
+"""
+
+
+@pytest.mark.parametrize("device", HOPPER, ids=str)
+@pytest.mark.parametrize("inner", [1, 2])
+def test_a_blocked_cache_is_guessed_dense(tmp_path, rng, device, inner):
+    q = rng.integers(-2, 3, (16, 64)).astype(np.float16)
+    cache = rng.integers(-2, 3, (7, 8, 16, 8, inner)).astype(np.float16)
+    table = rng.permutation(7)[:5].astype(np.int32)
+    names = "page_stride", "group_stride", "token_stride", "inner_stride"
+    strides = {name: stride // 2 for name, stride in zip(names, cache.strides, strict=False)}
+    signature = "*fp16:16, *fp16:16, *i32:16, *fp32:16, i32, i64, i64, i64, i64"
+    result = run(
+        write(tmp_path / "k.py", PAGED),
+        *("--signature", signature, "--grid", "1"),
+        device=device,
+        **{"q": q.ravel(), "cache": cache.ravel(), "table": table, "pages": 5, **strides},
+        out=poisoned(256, "f32"),
+    )
+    keys = cache[table, ..., 0].astype(np.float32).sum(0).transpose(0, 2, 1).reshape(64, 16)
+    assert ("raised" in result.stdout) == (inner == 1)
+    assert_same(result["out"], (q.astype(np.float32) @ keys).ravel())

@@ -99,7 +99,8 @@ static MlirValue buildRepeated(Builder *b, MlirValue tile, int axis,
   return tile;
 }
 
-static bool readOnce(Arena *arena, const Facts *facts, MlirOperation load) {
+static bool readOnce(Arena *arena, const Facts *facts, MlirOperation load,
+                     bool isAddress) {
   Access access = accessOf(load);
   Shape shape = shapeOf(access.type);
   if (!isPointer(typeOf(access.memory)) || !shape.rank || shape.rank > 2 ||
@@ -120,7 +121,8 @@ static bool readOnce(Arena *arena, const Facts *facts, MlirOperation load) {
       axis = i;
     }
   }
-  if (t.factor == 1)
+  // A table of addresses is best read afresh in each layout that needs it.
+  if (t.factor == 1 || (isAddress && t.factor < elementCount(shape)))
     return false;
   for (int i = 0; i < MaxRank; i++)
     t.thinned[i] = (Map){arena};
@@ -139,7 +141,6 @@ static bool readOnce(Arena *arena, const Facts *facts, MlirOperation load) {
 
 int readRepeatsOnce(Arena *arena, MlirOperation kernel) {
   Facts facts = analyzeFacts(arena, kernel);
-  // A table of addresses is best read afresh in each layout that needs it.
   Map isAddress = {arena};
   Values sources = addressSources(arena, largeAccesses(arena, kernel));
   FOR_EACH (source, sources)
@@ -147,8 +148,8 @@ int readRepeatsOnce(Arena *arena, MlirOperation kernel) {
   int count = 0;
   Ops loads = nestedOpsOfKind(arena, kernel, OpLoad);
   FOR_EACH (load, loads)
-    count += !mapGet(&isAddress, resultOf(*load).ptr) &&
-             readOnce(arena, &facts, *load);
+    count +=
+        readOnce(arena, &facts, *load, mapGet(&isAddress, resultOf(*load).ptr));
   eraseDeadOps(arena, kernel);
   return count;
 }

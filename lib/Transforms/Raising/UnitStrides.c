@@ -47,6 +47,33 @@ static bool isGuessed(const Guesser *g, MlirValue parameter) {
   return false;
 }
 
+// A blocked layout, such as a paged cache's, is indexed by `i // 8` and `i %
+// 8`. Returns the last parameter that such a remainder is multiplied by, or
+// null.
+static MlirValue strideWithinBlocks(const Guesser *g, MlirOperation access) {
+  MlirValue index = accessOf(access).index[0], last = NO_VALUE;
+  for (int axis = 0; axis < valueShape(index).rank; axis++)
+    if (factOf(&g->facts, index).run[axis].counting > 1)
+      return NO_VALUE;
+  Values sources = addressSources(g->arena, (Ops){&access, 1});
+  FOR_EACH (source, sources) {
+    MlirOperation product = definingOp(*source);
+    if (opKind(product) != OpMulI || !isTile(typeOf(*source)))
+      continue;
+    MlirValue stride = withoutExtension(withoutSplat(operandOf(product, 1)));
+    MlirOperation place = definingOp(operandOf(product, 0));
+    while (isShapeOp(opKind(place)) || opKind(place) == OpExtSI)
+      place = definingOp(operandOf(place, 0));
+    int64_t size;
+    if (opKind(place) == OpRemSI && constantInt(operandOf(place, 1), &size) &&
+        mayBeOne(g, stride) &&
+        (!last.ptr || mlirBlockArgumentGetArgNumber(stride) >
+                          mlirBlockArgumentGetArgNumber(last)))
+      last = stride;
+  }
+  return last;
+}
+
 static void guessFor(Guesser *g, MlirOperation op) {
   Access access = accessOf(op);
   Shape shape = shapeOf(access.type);
@@ -72,6 +99,10 @@ static void guessFor(Guesser *g, MlirOperation op) {
     guess.other = isLater ? guess.likely : parameter;
     guess.likely = isLater ? parameter : guess.likely;
   }
+  MlirValue inner = guess.likely.ptr ? NO_VALUE : strideWithinBlocks(g, op);
+  if (inner.ptr && !isGuessed(g, inner))
+    VEC_PUSH(g->arena, g->found,
+             (UnitStride){.pointer = guess.pointer, .likely = inner});
   // Where the last axis is gathered or packed, the unit stride is hidden in it.
   if (!guess.likely.ptr || !lastHasStride)
     return;
