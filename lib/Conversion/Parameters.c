@@ -159,8 +159,11 @@ Launch finishFunction(Lowering *l, int threads) {
   // Without a least number of blocks, ptxas saves registers to raise the
   // occupancy. It then ignores setmaxnreg, and spills the many addresses and
   // predicates of an unaligned variant, and on some targets a word or two of
-  // the smallest blocks.
-  if (nestedOpsOfKind(l->arena, l->kernel, OpMma).count ||
+  // the smallest blocks. MMAs on a warp or two do need other blocks beside
+  // them.
+  bool wantsOccupancy = hasAttr(l->kernel, AttrSmallBlocks) && !l->usesWgmma &&
+                        threads < GroupWarps * WarpSize;
+  if ((nestedOpsOfKind(l->arena, l->kernel, OpMma).count && !wantsOccupancy) ||
       !hasAlignedParameter(l) ||
       (l->pass->target->spillsSmallBlocks && l->warps <= 2))
     setAttr(l->function, "nvvm.minctasm",

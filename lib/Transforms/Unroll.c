@@ -13,7 +13,8 @@
 #include "tilec/Support/Bits.h"
 
 enum {
-  MostTrips = 4,
+  // More would crowd the registers, as their loads move up.
+  MostMatmuls = 4,
   // With these, three blocks still share a multiprocessor.
   MostBytes = 72 << 10,
   MostAccumulated = 64 * 128,
@@ -47,7 +48,7 @@ void buildUnrolledIteration(Arena *arena, Builder *b, MlirOperation loop,
 
 static bool isShortLoopOfMatmuls(Arena *arena, MlirOperation loop) {
   int64_t trips = constantTrips(loop), bytes = 0, accumulated = 0;
-  if (trips < 1 || trips > MostTrips)
+  if (trips < 1 || trips > MostMatmuls)
     return false;
   Ops ops = nestedOps(arena, loop);
   FOR_EACH (op, ops) {
@@ -65,7 +66,8 @@ static bool isShortLoopOfMatmuls(Arena *arena, MlirOperation loop) {
       accumulated = maxInt(accumulated, elementCount(shapeOf(type)));
   }
   return accumulated && accumulated <= MostAccumulated &&
-         trips * bytes <= MostBytes;
+         trips * bytes <= MostBytes &&
+         trips * nestedOpsOfKind(arena, loop, OpDot).count <= MostMatmuls;
 }
 
 static void unrollWhole(Arena *arena, MlirOperation loop) {

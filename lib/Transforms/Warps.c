@@ -75,11 +75,14 @@ static int adjustHint(const Pass *pass, Ops dots, int hint, int64_t elements) {
     words = maxInt(words, elementCount(valueShape(resultOf(*dot))));
     rows = minInt(rows, matmulOf(*dot).m);
   }
-  if (dots.count && !wgmmas)
+  if (!dots.count) // Each scheduler keeps a warp, in case the grid is small.
+    return minInt(hint,
+                  maxInt(2 * elements / (WarpSize * LeastShare), GroupWarps));
+  if (!wgmmas)
     return clampInt(elements / (WarpSize * LeastShare), 1, hint);
   if (wgmmas < dots.count)
     return maxInt(hint, GroupWarps);
-  if (!dots.count || words > 8 * WarpSize * 128)
+  if (words > 8 * WarpSize * 128)
     return hint;
   bool wantsTwo = words > 4 * WarpSize * 128 || (dots.count > 1 && rows >= 128);
   return wantsTwo ? 8 : clampInt(hint, 4, 8);
