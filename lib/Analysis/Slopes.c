@@ -5,8 +5,9 @@
 // Elements are less than this far apart, so they differ even if they wrap.
 #define MAX_SPAN ((int64_t)1 << 31)
 
+enum { MaxDepth = 10 };
+
 static bool findSlopes(MlirValue tile, int depth, int64_t slopes[MaxRank]) {
-  enum { MaxDepth = 10 };
   MlirOperation op = definingOp(tile);
   OpKind kind = opKind(op);
   Shape shape = valueShape(tile);
@@ -60,4 +61,31 @@ bool hasNoRepeats(MlirValue tile) {
       return false;
   }
   return true;
+}
+
+static int64_t estimateSlope(const Facts *facts, MlirValue tile, int axis,
+                             int depth) {
+  enum { LongRun = 32 };
+  Run run = factOf(facts, tile).run[axis];
+  if (valueShape(tile).dim[axis] == 1 || run.constant >= LongRun)
+    return 0;
+  if (run.counting >= LongRun)
+    return 1;
+  MlirOperation op = definingOp(tile);
+  OpKind kind = opKind(op);
+  int64_t factor = 1;
+  bool isAffine = kind == OpAddI || kind == OpBroadcast || kind == OpExtSI ||
+                  (kind == OpMulI && constantInt(operandOf(op, 1), &factor) &&
+                   factor > 0 && factor < MAX_SPAN);
+  if (!isAffine || depth == MaxDepth)
+    return -1;
+  int64_t x = estimateSlope(facts, operandOf(op, 0), axis, depth + 1);
+  int64_t y = kind == OpAddI
+                  ? estimateSlope(facts, operandOf(op, 1), axis, depth + 1)
+                  : 0;
+  return x < 0 || y < 0 || x * factor + y >= MAX_SPAN ? -1 : x * factor + y;
+}
+
+int64_t slopeAlong(const Facts *facts, MlirValue tile, int axis) {
+  return estimateSlope(facts, tile, axis, 0);
 }

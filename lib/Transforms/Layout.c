@@ -24,6 +24,7 @@ typedef struct Version {
 typedef struct {
   LayoutChoice choice;
   Map versions; // From a tile to its copies in other layouts.
+  Map origins;  // From such a copy of a free tile to that tile.
 } Rewriter;
 
 static bool isHeldIn(MlirValue tile, const Layout *layout) {
@@ -62,9 +63,9 @@ static bool isMadeOfBroadcasts(MlirValue tile, int depth) {
   OpKind kind = opKind(op);
   if (!hasLayout(typeOf(tile)) || kind == OpBroadcast)
     return true;
-  if (!depth ||
-      (kind != OpAddI && kind != OpSubI && kind != OpMulI && kind != OpAndI &&
-       kind != OpOrI && kind != OpCmpI && kind != OpExtSI && kind != OpExtUI))
+  if (!depth || (kind != OpAddI && kind != OpSubI && kind != OpMulI &&
+                 kind != OpAndI && kind != OpOrI && kind != OpCmpI &&
+                 kind != OpExtSI && kind != OpExtUI && kind != OpReshape))
     return kind == OpSplat;
   for (intptr_t i = 0; i < mlirOperationGetNumOperands(op); i++)
     if (!isMadeOfBroadcasts(operandOf(op, i), depth - 1))
@@ -76,6 +77,7 @@ static MlirValue inLayout(Rewriter *r, MlirValue tile, const Layout *layout) {
   enum { MaxRemade = 6 };
   if (isHeldIn(tile, layout))
     return tile;
+  tile = mappedValue(&r->origins, tile);
   Version *first = mapGet(&r->versions, tile.ptr);
   for (Version *version = first; version; version = version->next)
     if (isHeldIn(version->value, layout))
@@ -90,6 +92,8 @@ static MlirValue inLayout(Rewriter *r, MlirValue tile, const Layout *layout) {
     Map unchanged = {r->choice.arena};
     made->value = resultOf(buildClone(&b, op, &unchanged));
     produceIn(r, definingOp(made->value), layout);
+    if (!hasLayout(typeOf(tile)))
+      mapValue(&r->origins, made->value, tile);
   } else {
     made->value = buildValue(&b, OpConvertLayout,
                              withLayout(typeOf(tile), layout), VALUES(tile));
@@ -261,7 +265,7 @@ static void noteConstancy(const Facts *facts, MlirOperation op) {
 bool assignLayouts(Pass *pass, MlirOperation kernel) {
   if (!checkTileOps(pass, kernel) || !checkCodeSize(pass->arena, kernel))
     return false;
-  Rewriter r = {chooseLayouts(pass, kernel), {pass->arena}};
+  Rewriter r = {chooseLayouts(pass, kernel), {pass->arena}, {pass->arena}};
   Ops ops = nestedOps(pass->arena, kernel);
   FOR_EACH (op, ops)
     noteConstancy(&r.choice.facts, *op);

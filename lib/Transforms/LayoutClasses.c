@@ -10,6 +10,7 @@
 #include "OuterProducts.h"
 #include "Tiles.h"
 
+#include "tilec/Analysis/Slopes.h"
 #include "tilec/Dialect/Plan.h"
 #include "tilec/Support/Bits.h"
 
@@ -245,23 +246,21 @@ static void giveThreadsRuns(Layout *layout, uint32_t bits) {
 }
 
 // A thread that holds a whole 32-byte sector stores it in two halves, and L2
-// takes each as a separate write. So where a class stores more than it loads,
-// narrower vectors are cheaper, though they slow its loads.
+// takes each as a separate write. So where a class stores more of a wide type
+// than it moves of narrower ones, shorter vectors are cheaper.
 static bool mostlyStores(const Class *class, MlirOperation store) {
   if (opKind(store) != OpStore)
     return false;
-  int size = elementBytes(accessOf(store).type), others = 0;
+  int size = elementBytes(accessOf(store).type), stored = 0, narrower = 0;
   FOR_EACH (op, class->accesses) {
-    if (sameOp(*op, store))
-      continue;
     MlirOperation loop = enclosingOp(*op, OpFor);
     if (loop.ptr && !isWithin(store, loop))
       return false;
-    others += elementBytes(accessOf(*op).type);
-    if (others >= size)
-      return false;
+    int own = elementBytes(accessOf(*op).type);
+    narrower += own < size ? own : 0;
+    stored += own == size && opKind(*op) == OpStore ? own : 0;
   }
-  return true;
+  return narrower < stored;
 }
 
 // Shared memory coalesces staged rows, so each goes to as few lanes as can hold
@@ -542,6 +541,27 @@ static bool repeatsNarrowLoads(const LayoutChoice *choice, const Access *access,
          registerCount(layout) >= ManyLoads * registerCount(coalesced);
 }
 
+// The axis along which a load steps by a few elements, if the runs that threads
+// hold put so much between lanes that most of them ask L1 for a line of their
+// own. Otherwise -1.
+static int scatteredAxis(const LayoutChoice *choice, const Access *access,
+                         const Layout *layout) {
+  enum { LeastRun = 4 };
+  if (access->value.ptr || !isPointer(typeOf(access->memory)) ||
+      !isTile(typeOf(access->index[0])) || !isFree(choice, access->index[0]) ||
+      (access->mask.ptr && !isFree(choice, access->mask)))
+    return -1;
+  for (int axis = 0; axis < layout->shape.rank; axis++) {
+    int64_t run = runLength(layout, axis);
+    int64_t step = slopeAlong(&choice->facts, access->index[0], axis) *
+                   elementBytes(access->type);
+    if (run >= LeastRun && layout->shape.dim[axis] >= WarpSize &&
+        step * LeastRun <= LineBytes && 2 * step * run >= LineBytes)
+      return axis;
+  }
+  return -1;
+}
+
 Layout accessLayout(const LayoutChoice *choice, const Access *access,
                     MlirValue tile) {
   Shape shape = valueShape(tile);
@@ -556,6 +576,12 @@ Layout accessLayout(const LayoutChoice *choice, const Access *access,
   if (vector.axis < 0 &&
       repeatsNarrowLoads(choice, access, &layout, &coalesced))
     return coalesced;
+  Vector single = {
+      vector.axis < 0 ? scatteredAxis(choice, access, &layout) : -1, 1};
+  if (single.axis >= 0)
+    return coalesceWithinWarps(&layout, single, size)
+               ? layout
+               : layoutForVector(choice, shape, single);
   if (vector.axis < 0 || elementCount(shape) < 4 * choice->warps * WarpSize ||
       reachOfWarp(&layout, vector.axis, size) >=
           minInt(SectorBytes / size, shape.dim[vector.axis]))

@@ -138,6 +138,16 @@ static void foldIdle(MlirOperation op) {
     }
 }
 
+// Upstream puts a constant factor on the right, where analyses look for it, but
+// cannot see one in a splat.
+static void orderFactors(MlirOperation product) {
+  MlirValue left = operandOf(product, 0), right = operandOf(product, 1);
+  if (!isSplat(left) || isSplat(right))
+    return;
+  mlirOperationSetOperand(product, 0, right);
+  mlirOperationSetOperand(product, 1, left);
+}
+
 static bool isOne(MlirValue value) {
   int64_t constant;
   return constantInt(value, &constant) && constant == 1;
@@ -282,8 +292,10 @@ static void rewrite(Arena *arena, MlirOperation op) {
   case OpSubI:
     foldDifference(op);
     break;
-  case OpAndI:
   case OpMulI:
+    orderFactors(op);
+    __attribute__((fallthrough));
+  case OpAndI:
   case OpSelect:
     foldIdle(op);
     break;

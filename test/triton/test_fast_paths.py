@@ -306,3 +306,19 @@ def test_a_weight_for_each_channel(launch, rng, pixels, repeats):
     expected = np.full(1024, -1, np.int32)
     expected[: len(x)] = x * weights.repeat(pixels)
     assert_same(out["out"], expected)
+
+
+STRIDED = """
+@triton.jit
+def kernel(x, bias, out, n):
+    i = tl.program_id(0) * 1024 + tl.arange(0, 1024)
+    tl.store(out + i, tl.load(x + i, i < n) + tl.load(bias + 3 + 8 * i, i < n), i < n)
+"""
+
+
+def test_a_strided_load_beside_vectors(launch, rng):
+    n = 1024 + 48
+    x, bias = (rng.integers(999, size=size, dtype=np.int16) for size in (n, 8 * n))
+    signature = "*i16:16, *i16:16, *i16:16, i32:16"
+    out = launch(STRIDED, signature, "2", x=x, bias=bias, out=poisoned(n, "i16"), n=n)
+    assert_same(out["out"], x + bias[3::8])
