@@ -75,6 +75,7 @@ static void unrollWhole(Arena *arena, MlirOperation loop) {
   Values operands = operandsOf(arena, loop);
   MlirValue lower = operands.at[0], step = operands.at[2];
   Values arguments = sliceValues(operands, 2, operands.count - 2);
+  assert(arguments.at && "the counter takes the place of the step");
   for (int64_t trip = 0; trip < constantTrips(loop); trip++) {
     arguments.at[0] =
         buildBinary(&b, OpAddI, lower, buildBinaryInt(&b, OpMulI, step, trip));
