@@ -251,6 +251,12 @@ void lowerSpecialize(Lowering *l, MlirOperation op) {
   l->b = outer;
 }
 
+MlirValue buildBarrierId(Lowering *l) {
+  if (l->role == RoleEveryone || pingPongGroups(l->kernel) == 1)
+    return buildI32(&l->b, l->role != RoleEveryone);
+  return buildBinaryInt(&l->b, OpAddI, buildPingPongId(l), 1);
+}
+
 void buildBarrier(Lowering *l) {
   if (l->warps == 1 && l->role == RoleEveryone)
     buildWarpSync(&l->b);
@@ -259,9 +265,7 @@ void buildBarrier(Lowering *l) {
   else if (l->role == RoleConsumer)
     buildPtx(&l->b,
              arenaFormat(l->arena, "bar.sync $0, %d;", l->warps * WarpSize),
-             VALUES(pingPongGroups(l->kernel) > 1
-                        ? buildBinaryInt(&l->b, OpAddI, buildPingPongId(l), 1)
-                        : buildI32(&l->b, 1)));
+             VALUES(buildBarrierId(l)));
 }
 
 // The consumers have barriers 1 and 2, and senders those from 4.

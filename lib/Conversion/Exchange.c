@@ -4,7 +4,6 @@
 #include "Lowering.h"
 
 #include "tilec/Dialect/Combiner.h"
-#include "tilec/Dialect/Plan.h"
 
 static void synchronize(Lowering *l, const Exchange *exchange) {
   if (exchange->withinWarps)
@@ -136,13 +135,6 @@ static Values reduceInWarp(Lowering *l, OpKind combiner, const Layout *layout,
         *value =
             buildBinary(&l->b, combiner, *value, fromPartner(l, *value, lane));
   return values;
-}
-
-// The consumers' barriers follow that of the whole block.
-static MlirValue buildBarrierId(Lowering *l) {
-  if (l->role == RoleEveryone || pingPongGroups(l->kernel) == 1)
-    return buildI32(&l->b, l->role != RoleEveryone);
-  return buildBinaryInt(&l->b, OpAddI, buildPingPongId(l), 1);
 }
 
 // Replicas may vote too, since a repeated bool changes neither answer.

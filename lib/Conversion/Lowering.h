@@ -79,6 +79,8 @@ void lowerSpecialize(Lowering *l, MlirOperation op);
 int threadCount(MlirOperation kernel);
 MlirValue buildPingPongId(Lowering *l);
 MlirValue isFirstProducerWarp(Lowering *l);
+// The number of the barrier at which the threads that hold tiles meet.
+MlirValue buildBarrierId(Lowering *l);
 void buildBarrier(Lowering *l);
 void buildJointBarrier(Lowering *l);
 void buildClusterBarrier(Lowering *l);
