@@ -28,13 +28,11 @@ class Turns(contextlib.ExitStack):
         for supervisor in self._supervisors.values():
             self.callback(supervisor.stop)
 
-    def compile(
-        self, work: Mapping[str, Work], at_once: int | None = None
-    ) -> dict[str, list[Result]]:
+    def compile(self, work: Mapping[str, Work]) -> dict[str, list[Result]]:
         began = time.monotonic()
         for supervisor in self._supervisors.values():
             supervisor.start()  # Before there are threads, which a fork would endanger.
-        pool = ThreadPoolExecutor(at_once or len(work))
+        pool = ThreadPoolExecutor(len(work))
         try:
             answers = dict(zip(work, pool.map(self.run, work, work.values()), strict=True))
         except BaseException:

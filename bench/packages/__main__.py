@@ -19,6 +19,8 @@ from .measure import Compared, Task
 from .programs import PROGRAMS
 from .report import rows_of, summary
 
+MOST_AT_ONCE = 8
+
 
 def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
@@ -32,8 +34,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("--configs", type=int, default=0, help="the most that an autotuner tries (default: all)")
     add("--switch", action="append", default=[], type=switch, metavar="NAME=VALUE")
     add("--rounds", type=int, default=9, help="(default: %(default)s)")
-    add("--patience", type=float, default=1800, metavar="SECONDS", help="for all to compile")
-    add("--budget", type=float, default=3600, metavar="SECONDS", help="for the whole run")
+    add("--patience", type=float, default=1800, metavar="SECONDS", help="for a program's run")
     add("--json", type=Path, default=ROOT / "build" / "bench" / "packages.json", metavar="FILE")
     return parser
 
@@ -42,21 +43,31 @@ def has_kernels(results: list[Result]) -> bool:
     return any(isinstance(result, Compared) for result in results)
 
 
-def compare(names: list[str], options: argparse.Namespace) -> list[Row]:
+def compare_group(turns: Turns, tasks: dict[str, Task], options: argparse.Namespace) -> list[Row]:
     """Each program runs twice: beside the others, which compiles it, and then alone."""
-    began, rows = time.time(), []
+    rows = []
+    for name, results in turns.compile(tasks).items():
+        # With no kernel to show, its process died or ran out of time, and would again.
+        if has_kernels(results):
+            deadline = time.time() + options.patience
+            again = turns.run(name, replace(tasks[name], rounds=options.rounds, deadline=deadline))
+            results = again if has_kernels(again) else results + again
+        rows += rows_of(results)
+    return rows
+
+
+def compare(names: list[str], options: argparse.Namespace) -> list[Row]:
+    """A few programs at a time, since each one's process holds memory on the GPU."""
+    began, size = time.time(), min(len(os.sched_getaffinity(0)), MOST_AT_ONCE)
+    rows: list[Row] = []
     settings = options.tokens, options.configs, dict(options.switch)
-    tasks = {name: Task(name, *settings, 0, began + options.patience) for name in names}
-    with Turns(names, "bench.packages.measure") as turns:
-        for name, results in turns.compile(tasks, len(os.sched_getaffinity(0))).items():
-            # With no kernel to show, its process died or ran out of time, and would again.
-            if has_kernels(results):
-                timed = replace(tasks[name], rounds=options.rounds, deadline=began + options.budget)
-                again = turns.run(name, timed)
-                results = again if has_kernels(again) else results + again
-            rows += rows_of(results)
-            data = {"version": 1, "machine": turns.machine, "kernels": rows}
-            options.json.write_text(json.dumps(data) + "\n")
+    for first in range(0, len(names), size):
+        group = names[first : first + size]
+        tasks = {name: Task(name, *settings, 0, time.time() + options.patience) for name in group}
+        with Turns(group, "bench.packages.measure") as turns:
+            rows += compare_group(turns, tasks, options)
+        data = {"version": 1, "machine": turns.machine, "kernels": rows}
+        options.json.write_text(json.dumps(data) + "\n")
     print(summary(rows))
     print(
         f"{len(names)} programs in {time.time() - began:.0f} s", *turns.machine.values(), sep="; "

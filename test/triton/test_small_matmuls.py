@@ -55,7 +55,8 @@ def kernel(q, cache, table, out, pages, page_stride, group_stride, token_stride,
     acc = tl.zeros((16, 16), tl.float32)
     for page in range(pages):
         token = page * 16 + i
-        at = tl.load(table + token // 16)[None, :] * page_stride + (token % 16)[None, :] * token_stride
+        at = tl.load(table + token // 16)[None, :] * page_stride
+        at += (token % 16)[None, :] * token_stride
         at += (d[:, None] // 8) * group_stride + (d[:, None] % 8) * inner_stride
         acc += tl.dot(query, tl.load(cache + at))
     tl.store(out + i[:, None] * 16 + i[None, :], acc)
