@@ -229,13 +229,13 @@ static void complete(Timeline *t, Step *mma, Values *awaited) {
 // MMAs end in the order in which they start.
 static void waitFor(Timeline *t, Step *mma) {
   mma = endOfChain(mma);
-  Event wait = {.pending = t->startedCount - 1};
-  for (intptr_t i = 0; t->started[i] != mma; i++)
-    wait.pending--;
-  for (intptr_t i = 0; i < t->startedCount - wait.pending; i++)
-    if (!t->started[i]->isComplete &&
-        endOfChain(t->started[i])->end <= mma->end)
-      complete(t, t->started[i], &wait.awaited);
+  Event wait = {0};
+  for (intptr_t i = 0; i < t->startedCount; i++) {
+    Step *other = t->started[i];
+    wait.pending += other->end > mma->end;
+    if (!other->isComplete && endOfChain(other)->end <= mma->end)
+      complete(t, other, &wait.awaited);
+  }
   t->timing.clocks = maxInt(t->timing.clocks, mma->end + WaitClocks);
   record(t, wait);
 }

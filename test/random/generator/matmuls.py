@@ -245,6 +245,7 @@ def backward_loop(k: Kernel, shape: Shape, element: Element) -> Value:
                 k.emit(f"{k.choose.pick('sum', sums)} += {text}")
             else:
                 k.emit(f"{k.choose.pick('sum', sums)} += {left} @ {right}")
+        statements(k, [1, 2])
     return k.let(f"{sums[0]} - 2 * {sums[1]}", shape, F32, math.inf)
 
 

@@ -16,6 +16,7 @@ INSTRUCTIONS = {
     "cp.async.bulk.tensor": "TMA",
     "cp.async.bulk.commit_group": "TMA store",
     "cp.reduce.async.bulk.tensor": "bulk reduction",
+    "bar.arrive": "senders",
     "setmaxnreg": "setmaxnreg",
 }
 LAUNCH = re.compile(r"^launch \w+: (\d+) blocks of (\d+) threads, in clusters of (\d+)", re.M)
