@@ -127,7 +127,7 @@ def test_a_choice_keeps_its_own_assertion(run, rng):
     for depth, is_deep in ((1024, True), (1040, False)):
         a = rng.integers(-3, 4, (64, depth)).astype(np.float16)
         b = rng.integers(-3, 4, (depth, 64)).astype(np.float16)
-        arrays = run(source, a=a, b=b, c=poisoned((64, 64), "f32"))
+        arrays = run(source, "--switch=split=1", a=a, b=b, c=poisoned((64, 64), "f32"))
         np.testing.assert_array_equal(arrays["c"], a.astype(np.float32) @ b.astype(np.float32))
         assert ("variant BK128_" in arrays.stdout) == is_deep
 

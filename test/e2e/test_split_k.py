@@ -66,7 +66,9 @@ def test_a_long_sum_into_one_tile_is_split_unasked(run, rng):
     ],
     ids=str,
 )
-def test_a_last_wave_of_any_size(run, rng, sizes, tile, switches):
+def test_a_last_wave_of_any_size(run, rng, device, sizes, tile, switches):
+    if tile == (128, 160) and device.target in ("sm_86", "sm_89", "sm_120"):
+        pytest.skip("the second launch has no room for the accumulators in 99 KB")
     variant = accumulate(run, rng, sizes, tile, f"tail=1 multicast=0 {switches}")
     assert variant == "aligned_tail"
 

@@ -39,7 +39,7 @@ static MlirOperation noLoop(MlirOperation kernel, const char *reason) {
 static MlirOperation findLoop(Pass *pass, MlirOperation kernel) {
   Pipelines pipelines = pipelinedLoops(pass->arena, kernel);
   if (pipelines.count != 1 ||
-      (!pipelines.at[0].isTma && hasFeature(pass->target, FeatureTma)) ||
+      (!pipelines.at[0].isTma && hasFeature(pass->target, FeatureWgmma)) ||
       !sameOp(parentOf(pipelines.at[0].loop), kernel))
     return NO_OP;
   MlirOperation loop = pipelines.at[0].loop;
@@ -286,6 +286,7 @@ bool splitK(Pass *pass, MlirOperation kernel) {
     setUnitAttr(addSplit(pass, kernel, "tail"), AttrSplitTail);
   if (!hasAttr(kernel, AttrSplitTail) &&
       hasFeature(pass->target, FeatureClusters) &&
+      pipelinedLoops(pass->arena, kernel).at[0].isTma &&
       fitsCluster(pass->arena, findLoop(pass, kernel))) {
     kernel = addSplit(pass, kernel, "split");
     splitInCluster(pass->arena, findLoop(pass, kernel), ways);
