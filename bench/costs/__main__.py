@@ -54,7 +54,7 @@ def main() -> int:
     timing.add_argument("--shapes", type=int, default=100, help="for each kernel")
     timing.add_argument("--kernel", action="append", choices=GEMMS, help="all, by default")
     timing.set_defaults(run=measure)
-    fitting = commands.add_parser("fit", help="print constants for lib/Hardware/Targets.c")
+    fitting = commands.add_parser("fit", help="print constants for lib/Hardware/Costs.c")
     fitting.add_argument("times", type=Path, help="the sweep to fit on")
     fitting.add_argument("check", type=Path, nargs="*", help="sweeps with other seeds")
     fitting.set_defaults(run=refit)

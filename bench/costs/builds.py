@@ -1,6 +1,7 @@
 """Every variant of every choice of a GEMM's tiles, each as a module of its own."""
 
 import itertools
+import os
 import random
 import re
 import struct
@@ -14,7 +15,8 @@ import tilec
 
 from ..workload import EXAMPLES, ROOT
 
-TARGET = "sm_90a"
+TARGET = os.environ.get("TILEC_TARGET", "sm_90a")
+IS_PTX = TARGET != "sm_90a"  # Another target's code reaches this GPU through the driver's compiler.
 Shape = tuple[int, int, int]  # M, N and K.
 # What the host chooses for a call: a cluster's sides, and the parts of a split tail.
 CHOSEN = ("sides", "parts")
@@ -38,7 +40,7 @@ class Variant:
     name: str
     lines: str  # Of the launch description.
     interface: str
-    cubin: bytes
+    image: bytes
 
     def options(self, name: str) -> list[str]:
         """The formulas among which the host chooses this one of CHOSEN."""
@@ -52,10 +54,10 @@ class Variant:
             interface += f"scalar {name} i64\n"
             lines = re.sub(rf"(?m)^(let \${name} =).*", rf"\1 {name}", lines)
         text = (interface + lines).encode()
-        code = self.cubin + bytes(16 - len(self.cubin) % 16)
+        code = self.image + bytes(16 - len(self.image) % 16)
         start = 96
         entry = struct.pack(
-            "<16s5Q", TARGET.encode(), 0, start, len(self.cubin), start + len(code), len(text)
+            "<16s5Q", TARGET.encode(), IS_PTX, start, len(self.image), start + len(code), len(text)
         )
         rest = struct.pack("<2Q", start + len(code) + len(text) + 1, 1) + entry
         rest = rest.ljust(start - 16, b"\0") + code + text + b"\0"
@@ -91,8 +93,9 @@ def compile_choice(name: str, choice: dict[str, Any]) -> list[Variant]:
     kernel = next(k for k in kernels if k.startswith(f"kernel {name}\n"))
     interface, *variants = re.split(r"(?m)^(?= *variant )", kernel)
     prefix = "_".join(f"{constant}{value}" for constant, value in choice.items())
+    image = module.compile("ptx") if IS_PTX else cubin
     return [
-        Variant(f"{prefix}_{lines.split()[1]}", lines, header + interface, cubin)
+        Variant(f"{prefix}_{lines.split()[1]}", lines, header + interface, image)
         for lines in variants
         if re.search(r"(?m)^ *cost ", lines)
     ]
