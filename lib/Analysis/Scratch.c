@@ -293,12 +293,29 @@ static Scratch scratchForHistogram(MlirOperation op) {
   return denseScratch(resultOf(op), true);
 }
 
-// A store's barrier comes before its writes, so it does not order those.
+static bool isStagedLoad(MlirOperation op) {
+  return opKind(op) == OpLoad && hasAttr(op, AttrStaged);
+}
+
+MlirOperation stagedWith(MlirOperation op) {
+  if (!isStagedLoad(op) || accessOf(op).rank > 1)
+    return NO_OP;
+  MlirOperation first = firstOp(mlirOperationGetBlock(op));
+  while (!isStagedLoad(first))
+    first = nextOp(first);
+  return sameOp(first, op) ? NO_OP : first;
+}
+
+// A store's barrier comes before its writes, so it does not order those. A
+// vector is shared among the lanes of one warp at most.
 static Scratch scratchForStaged(MlirOperation op) {
-  MlirType type = accessOf(op).type;
-  int64_t elements = shapeOf(type).dim[0] * getIntAttr(op, AttrStaged, 0);
-  return (Scratch){elements * elementBytes(type) + StagedSkewBytes,
-                   StagedSkewBytes, .hasBarrier = opKind(op) == OpLoad};
+  Access access = accessOf(op);
+  bool isVector = access.rank == 1;
+  int64_t elements = (isVector ? WarpSize : shapeOf(access.type).dim[0]) *
+                     getIntAttr(op, AttrStaged, 0);
+  return (Scratch){elements * elementBytes(access.type) + StagedSkewBytes,
+                   StagedSkewBytes, isStagedLoad(op) && !stagedWith(op).ptr,
+                   isVector};
 }
 
 static Scratch scratchForStore(MlirOperation op) {

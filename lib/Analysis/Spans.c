@@ -17,3 +17,12 @@ Map findSpans(Arena *arena, MlirOperation root) {
   numberOps(arena, root, 0, &spans);
   return spans;
 }
+
+intptr_t endOfUse(const Map *spans, MlirValue value, MlirOperation user) {
+  intptr_t end = spanOf(spans, user).start;
+  for (MlirOperation op = parentOf(user); !isDefinedWithin(value, op);
+       op = parentOf(op))
+    if (opKind(op) != OpIf)
+      end = spanOf(spans, op).end + 1;
+  return end;
+}

@@ -13,37 +13,69 @@
 typedef struct {
   Walk walk;
   bool isLoad;
-  int size;                  // Of an element.
-  int64_t mostColumns;       // The view has no more.
+  int size;            // Of an element.
+  int64_t mostColumns; // Of the tile, that are used.
+  int64_t mostBytes;
   MlirValue global, shared;  // The addresses of the first element.
   MlirValue skew;            // The bytes of its line that come before it.
   MlirValue columns, stride; // These are i32, and count elements.
-  MlirValue count;
+  MlirValue count;           // Of the elements that are in the view.
+  MlirValue rows;            // With those past its end. Null for a vector.
 } Span;
+
+// The rows are a block of a parameter, a subview of one, or a whole vector.
+// Returns where they start, and sets `origin` to an access that names that.
+static Location locateOrigin(Lowering *l, const Walk *walk, Access *origin) {
+  *origin = walk->access;
+  origin->mask = NO_VALUE;
+  MlirOperation view = definingOp(origin->memory);
+  if (origin->rank == 1)
+    return (Location){lowered(l, origin->memory).at[0]};
+  if (view.ptr) {
+    origin->memory = operandOf(view, 0);
+    origin->rank = valueShape(origin->memory).rank;
+    for (int i = 0; i < origin->rank; i++) {
+      origin->index[i] = operandOf(view, 1 + i);
+      origin->step[i] = -1;
+    }
+  }
+  return locate(l, origin, &walk->layout, buildI32(&l->b, 0), 0);
+}
+
+static MlirValue asWord(Lowering *l, MlirValue value) {
+  return buildResize(&l->b, value, 32, true);
+}
 
 static Span findSpan(Lowering *l, MlirOperation op) {
   Builder *b = &l->b;
   Span span = {startWalk(l, op), opKind(op) == OpLoad};
-  const Access *access = &span.walk.access;
-  int down = access->rank - 2;
-  Values view = lowered(l, access->memory);
-  span.size = elementBytes(access->type);
+  Access origin;
+  Location first = locateOrigin(l, &span.walk, &origin);
+  Values view = lowered(l, origin.memory);
+  int down = origin.rank - 2;
+  span.size = elementBytes(origin.type);
   span.mostColumns = getIntAttr(op, AttrStaged, 0);
-  span.columns =
-      buildResize(b, *viewField(view, down + 1, FieldCount), 32, true);
-  span.stride = buildResize(b, *viewField(view, down, FieldStride), 32, true);
-
-  Location first = locate(l, access, &span.walk.layout, buildI32(b, 0), 0);
-  MlirValue rows = buildBinary(
-      b, OpSubI, buildResize(b, *viewField(view, down, FieldCount), 32, true),
-      buildResize(b, loweredScalar(l, access->index[down]), 32, true));
-  rows = buildBinaryInt(b, OpMinSI, rows, shapeOf(access->type).dim[0]);
-  span.count =
-      buildSelect(b, first.isValid, buildBinary(b, OpMulI, rows, span.columns),
-                  buildI32(b, 0));
+  span.mostBytes = scratchOf(op).bytes;
+  span.count = span.stride = span.columns =
+      asWord(l, *viewField(view, down + 1, FieldCount));
+  if (down >= 0) {
+    MlirOperation part = definingOp(span.walk.access.memory);
+    span.rows =
+        part.ptr ? asWord(l, loweredScalar(l, operandOf(part, 1 + origin.rank)))
+                 : buildI32(b, shapeOf(origin.type).dim[0]);
+    MlirValue left =
+        buildBinary(b, OpSubI, asWord(l, *viewField(view, down, FieldCount)),
+                    asWord(l, loweredScalar(l, origin.index[down])));
+    span.stride = asWord(l, *viewField(view, down, FieldStride));
+    span.count = buildSelect(
+        b, first.isValid,
+        buildBinary(b, OpMulI, buildBinary(b, OpMinSI, left, span.rows),
+                    span.columns),
+        buildI32(b, 0));
+  }
   span.global = first.address;
-  span.skew = buildBinaryInt(b, OpAndI, buildResize(b, span.global, 32, false),
-                             StagedSkewBytes - 1);
+  span.skew =
+      buildBinaryInt(b, OpAndI, asWord(l, span.global), StagedSkewBytes - 1);
   span.shared = buildBinary(b, OpAddI, scratchAddress(l, op), span.skew);
   return span;
 }
@@ -82,10 +114,7 @@ static void moveVectors(Lowering *l, const Span *span, MlirValue start,
   MlirValue global =
       buildBinary(b, OpAddI, span->global, buildResize(b, own, 64, true));
   MlirValue room = buildBinary(b, OpSubI, end, own);
-  int64_t most =
-      shapeOf(span->walk.access.type).dim[0] * span->mostColumns * span->size +
-      StagedSkewBytes;
-  for (int64_t place = 0; place < most;
+  for (int64_t place = 0; place < span->mostBytes;
        place += l->warps * WarpSize * WidestAccess) {
     MlirValue isWhole = buildCompare(b, CmpSgt, room, buildI32(b, place));
     if (!place)
@@ -155,6 +184,10 @@ static void moveApart(Lowering *l, const Span *span) {
 }
 
 static void moveSpan(Lowering *l, const Span *span) {
+  if (!span->rows.ptr) {
+    moveAdjoining(l, span);
+    return;
+  }
   MlirOperation test =
       buildIf(&l->b, buildCompare(&l->b, CmpEq, span->stride, span->columns),
               NULL, 0, true);
@@ -172,8 +205,7 @@ static void clearMissingRows(Lowering *l, const Span *span) {
   Builder *b = &l->b, outer = *b;
   MlirType type = span->walk.access.type;
   MlirValue i = beginElementLoop(
-      l, span->count,
-      buildBinaryInt(b, OpMulI, span->columns, shapeOf(type).dim[0]));
+      l, span->count, buildBinary(b, OpMulI, span->columns, span->rows));
   buildSharedStore(b,
                    buildBinary(b, OpAddI, span->shared,
                                buildBinaryInt(b, OpMulI, i, span->size)),
@@ -181,53 +213,100 @@ static void clearMissingRows(Lowering *l, const Span *span) {
   *b = outer;
 }
 
-// Where a register's element is in shared memory. The address is null if it is
-// sure to be outside the view.
-static Location locateInSpan(Lowering *l, const Span *span, int reg) {
+// Where a register's element is in shared memory: at `address`, plus `times`
+// steps.
+typedef struct {
+  MlirValue address; // Null if the register is not used.
+  MlirValue step;    // Null for the size of an element.
+  int64_t times;
+  MlirValue isValid;
+} Slot;
+
+// Where the indices are tiles, each thread has the same evenly spaced elements
+// of each of its rows, and the mask keeps them within those.
+static Slot findSlot(Lowering *l, const Span *span, int reg) {
   Builder *b = &l->b;
+  const Access *access = &span->walk.access;
   const Layout *layout = &span->walk.layout;
   uint32_t element = registerElement(layout, reg);
-  int64_t column = coordinate(layout->shape, element, 1);
-  if (column >= span->mostColumns)
-    return (Location){0};
-  MlirValue row =
-      buildBinaryInt(b, OpAddI, threadCoordinate(l, layout, l->thread, 0),
-                     coordinate(layout->shape, element, 0));
-  MlirValue place =
-      buildBinary(b, OpAddI, buildBinary(b, OpMulI, row, span->columns),
-                  threadCoordinate(l, layout, l->thread, 1));
-  return (Location){buildBinary(b, OpAddI, span->shared,
-                                buildBinaryInt(b, OpMulI, place, span->size)),
-                    column * span->size,
-                    buildIsBelow(l, layout, l->thread, reg, 1, span->columns,
-                                 sizeRange(l, span->walk.access.memory,
-                                           span->walk.access.rank - 1))};
+  Slot slot = {.times = coordinate(layout->shape, element, 1)};
+  if (slot.times >= span->mostColumns)
+    return slot;
+  MlirValue row, column;
+  if (access->mask.ptr) {
+    Values columns = lowered(l, access->index[access->rank - 1]);
+    row = span->rows.ptr ? asWord(l, lowered(l, access->index[0]).at[reg])
+                         : buildI32(b, 0);
+    column = asWord(l, columns.at[0]);
+    slot.step = buildBinaryInt(
+        b, OpMulI, buildBinary(b, OpSubI, asWord(l, columns.at[1]), column),
+        span->size);
+    slot.isValid = lowered(l, access->mask).at[reg];
+  } else {
+    row = buildBinaryInt(b, OpAddI, threadCoordinate(l, layout, l->thread, 0),
+                         coordinate(layout->shape, element, 0));
+    column = threadCoordinate(l, layout, l->thread, 1);
+    slot.isValid = buildIsBelow(l, layout, l->thread, reg, 1, span->columns,
+                                sizeRange(l, access->memory, access->rank - 1));
+  }
+  MlirValue place = buildBinary(
+      b, OpAddI, buildBinary(b, OpMulI, row, span->columns), column);
+  slot.address = buildBinary(b, OpAddI, span->shared,
+                             buildBinaryInt(b, OpMulI, place, span->size));
+  return slot;
+}
+
+// Returns the text that names a slot, and sets `before` to what must precede
+// it. Within the statement, the address cannot be hoisted to take a register.
+static const char *nameSlot(Asm *statement, const Span *span, Slot slot,
+                            const char **before) {
+  const char *address = asmInput(statement, slot.address);
+  *before = "";
+  if (!slot.step.ptr)
+    return arenaFormat(statement->arena, "[%s+%" PRId64 "]", address,
+                       slot.times * span->size);
+  *before =
+      arenaFormat(statement->arena,
+                  ".reg .b32 slot; mad.lo.s32 slot, %s, %" PRId64 ", %s; ",
+                  asmInput(statement, slot.step), slot.times, address);
+  return "[slot]";
+}
+
+// The vectors that later loads share arrive along with the first rows.
+static void fetchSpans(Lowering *l, MlirOperation op, const Span *span) {
+  moveSpan(l, span);
+  if (span->rows.ptr)
+    clearMissingRows(l, span);
+  for (MlirOperation later = nextOp(op); later.ptr; later = nextOp(later))
+    if (sameOp(stagedWith(later), op)) {
+      Span vector = findSpan(l, later);
+      moveSpan(l, &vector);
+    }
+  buildPtx(&l->b, "cp.async.wait_all;", NO_VALUES);
+  buildBarrier(l);
 }
 
 void lowerStagedLoad(Lowering *l, MlirOperation op) {
   Builder *b = &l->b;
   Span span = findSpan(l, op);
-  moveSpan(l, &span);
-  clearMissingRows(l, &span);
-  buildPtx(b, "cp.async.wait_all;", NO_VALUES);
-  buildBarrier(l);
-  const Access *access = &span.walk.access;
+  if (!stagedWith(op).ptr)
+    fetchSpans(l, op, &span);
+  MlirType type = span.walk.access.type;
   // A narrow element travels in the low bits of a word.
   MlirType carrier = span.size > 4 ? l->i64 : l->i32;
-  Values result = zeros(l, access->type, registerCount(&span.walk.layout));
+  Values result = zeros(l, type, registerCount(&span.walk.layout));
   for (int reg = 0; reg < result.count; reg++) {
-    Location at = locateInSpan(l, &span, reg);
-    if (!at.address.ptr)
+    Slot slot = findSlot(l, &span, reg);
+    if (!slot.address.ptr)
       continue;
     Asm load = {l->arena};
-    const char *word = at.isValid.ptr
-                           ? asmUpdates(&load, VALUES(buildZero(b, carrier)))
-                           : asmOutputs(&load, carrier, 1);
-    const char *address = asmInput(&load, at.address);
-    Values words = buildAsm(b, &load, "%sld.shared.u%d %s, [%s+%" PRId64 "];",
-                            asmGuard(&load, at.isValid), 8 * span.size, word,
-                            address, at.offset);
-    result.at[reg] = fitBits(b, words.at[0], registerType(access->type));
+    const char *word = asmUpdates(&load, VALUES(buildZero(b, carrier))),
+               *before;
+    const char *place = nameSlot(&load, &span, slot, &before);
+    Values words =
+        buildAsm(b, &load, "{ %s%sld.shared.u%d %s, %s; }", before,
+                 asmGuard(&load, slot.isValid), 8 * span.size, word, place);
+    result.at[reg] = fitBits(b, words.at[0], registerType(type));
   }
   setLowered(l, resultOf(op), result);
 }
@@ -239,15 +318,16 @@ void lowerStagedStore(Lowering *l, MlirOperation op) {
   MlirValue isWriter = isFirstReplica(l, &span.walk.layout, l->thread);
   MlirType bits = intType(b->context, 8 * maxInt(span.size, 2));
   for (int reg = 0; reg < registers.count; reg++) {
-    Location at = locateInSpan(l, &span, reg);
-    if (!at.address.ptr)
+    Slot slot = findSlot(l, &span, reg);
+    if (!slot.address.ptr)
       continue;
     Asm store = {l->arena};
-    const char *address = asmInput(&store, at.address);
-    const char *word = asmInput(&store, fitBits(b, registers.at[reg], bits));
-    buildAsm(b, &store, "%sst.shared.u%d [%s+%" PRId64 "], %s;",
-             asmGuard(&store, buildBoth(b, at.isValid, isWriter)),
-             8 * span.size, address, at.offset, word);
+    const char *word = asmInput(&store, fitBits(b, registers.at[reg], bits)),
+               *before;
+    const char *place = nameSlot(&store, &span, slot, &before);
+    buildAsm(b, &store, "{ %s%sst.shared.u%d %s, %s; }", before,
+             asmGuard(&store, buildBoth(b, slot.isValid, isWriter)),
+             8 * span.size, place, word);
   }
   buildBarrier(l);
   moveSpan(l, &span);

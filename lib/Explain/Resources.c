@@ -1,6 +1,7 @@
 // Resources.c: reads the launch description and ptxas's log.
 #include "tilec/Explain/Explain.h"
 
+#include "tilec/Hardware/Residency.h"
 #include "tilec/Support/Bits.h"
 #include "tilec/Target/Nvptx.h"
 
@@ -9,26 +10,10 @@
 
 Occupancy occupancyOf(const Target *target, int threads, int registers,
                       int64_t sharedBytes) {
-  enum { Quarters = 4, RegisterUnit = 256, SharedUnit = 128 };
-  const Limits *most = &target->limits;
-  int64_t warps = ceilDiv(maxInt(threads, 1), WarpSize);
-  int64_t warpRegisters =
-      roundUp(maxInt(registers, 1) * WarpSize, RegisterUnit);
-  const struct {
-    const char *name;
-    int64_t blocks;
-  } limits[] = {{"warps", most->warps / warps},
-                {"blocks", most->blocks},
-                {"shared memory",
-                 (most->sharedBytes + most->reservedBytes) /
-                     roundUp(sharedBytes + most->reservedBytes, SharedUnit)},
-                {"registers", most->registers / Quarters / warpRegisters *
-                                  Quarters / warps}};
-  intptr_t least = 0;
-  for (intptr_t i = 1; i < COUNT_OF(limits); i++)
-    least = limits[i].blocks < limits[least].blocks ? i : least;
-  return (Occupancy){limits[least].blocks, limits[least].blocks * warps,
-                     most->warps, limits[least].name};
+  Residency most = residencyOf(target, threads, registers, sharedBytes);
+  return (Occupancy){most.blocks,
+                     most.blocks * ceilDiv(maxInt(threads, 1), WarpSize),
+                     target->limits.warps, most.limit};
 }
 
 static void readLog(Explanation *e, EntryReport *entry, const char *log) {

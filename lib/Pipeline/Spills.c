@@ -5,14 +5,21 @@
 
 // A thread's stores. Fewer stay in L1, and are not worth a second build.
 enum { BadSpillBytes = 512 };
+// The same, where the compiler's own limit on registers is the cause.
+enum { LimitedSpillBytes = 32 };
 
 Suspects listSuspects(Arena *arena, MlirOperation module) {
   Suspects suspects = {0};
   FOR_EACH_OP (op, blockOf(module, 0))
-    if (hasAttr(op, AttrMayAddWarps) && !hasAttr(op, AttrFallback))
-      VEC_PUSH(
-          arena, suspects,
-          {getStringAttr(op, "sym_name"), getStringAttr(op, AttrMayAddWarps)});
+    if (hasAttr(op, AttrWindow) && hasAttr(op, AttrOccupancy) &&
+        !nestedOpsOfKind(arena, op, OpMma).count)
+      VEC_PUSH(arena, suspects,
+               {getStringAttr(op, "sym_name"), getStringAttr(op, "sym_name"),
+                LimitedSpillBytes});
+    else if (hasAttr(op, AttrMayAddWarps) && !hasAttr(op, AttrFallback))
+      VEC_PUSH(arena, suspects,
+               {getStringAttr(op, "sym_name"),
+                getStringAttr(op, AttrMayAddWarps), BadSpillBytes});
   return suspects;
 }
 
@@ -20,7 +27,7 @@ MlirAttribute findSpills(MlirContext context, Suspects suspects,
                          const char *ptxasLog) {
   MlirAttribute keys = mlirAttributeGetNull();
   FOR_EACH (suspect, suspects)
-    if (readUsage(ptxasLog, suspect->symbol).spilledBytes >= BadSpillBytes)
+    if (readUsage(ptxasLog, suspect->symbol).spilledBytes >= suspect->badBytes)
       keys = withAppended(keys, stringAttr(context, suspect->key));
   return keys;
 }

@@ -1,5 +1,5 @@
-// Spills.h: finds, in ptxas's report, the kernels that a second build with more
-// warps should mend.
+// Spills.h: finds, in ptxas's report, the kernels that a second build should
+// mend, with more warps or with a lower occupancy.
 #ifndef TILEC_PIPELINE_SPILLS_H
 #define TILEC_PIPELINE_SPILLS_H
 
@@ -8,7 +8,8 @@
 
 typedef struct {
   const char *symbol;
-  const char *key; // Its tile.may_add_warps.
+  const char *key; // What names it in tile.spilled.
+  int badBytes;
 } Suspect;
 typedef VEC(Suspect) Suspects;
 

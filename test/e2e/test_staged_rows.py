@@ -68,3 +68,22 @@ def test_a_load_sees_an_earlier_store(run, rng):
     x = small(rng, (100, 37))
     result = run(source, x=x, y=poisoned((100, 37), "i16"), z=poisoned((100,), "i16"))
     assert_same(result["z"], (-x[:, 1:]).max(axis=1))
+
+
+@pytest.mark.parametrize("n", [25, 49, 1536])
+def test_lanes_agree_on_places_and_scalars(run, rng, n):
+    source = """
+        @kernel(grid=(M, B))
+        def rank(x: i16[B, M, N], bias: i16[M], y: i32[B, M, N], best: i32[B, M]):
+            b, i = program_id(1), program_id(0)
+            row = x[b, i, :].to(i32) + bias[i]
+            y[b, i, :] = row * arange(N) - sum(row)
+            best[b, i] = min(where(row == max(row), arange(N), N))
+    """
+    m = 3 + 4000 // n
+    x, bias = small(rng, (2, m, n)), small(rng, m)
+    y, best = poisoned(x.shape, "i32"), poisoned((2, m), "i32")
+    result = run(source, "--offset=y=1", x=x, bias=bias, y=y, best=best)
+    rows = x.astype(np.int32) + bias[:, None]
+    assert_same(result["y"], rows * np.arange(n) - rows.sum(axis=2, keepdims=True))
+    assert_same(result["best"], rows.argmax(axis=2))

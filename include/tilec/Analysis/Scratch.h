@@ -51,6 +51,8 @@ Staging planStaging(MlirOperation store);
 
 // Staged rows keep their distance from a multiple of so many bytes.
 enum { StagedSkewBytes = 128 };
+// For a staged load of a vector, the earlier one that fetches it too; or null.
+MlirOperation stagedWith(MlirOperation op);
 
 // A tile.cluster_reduce has an mbarrier, and then a slot for each element and
 // block. st.async moves nothing narrower than a word.

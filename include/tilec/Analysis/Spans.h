@@ -16,4 +16,7 @@ static inline Span spanOf(const Map *spans, MlirOperation op) {
   return *(const Span *)mapGet(spans, op.ptr);
 }
 
+// A use in a loop that the value comes from outside lasts until that loop ends.
+intptr_t endOfUse(const Map *spans, MlirValue value, MlirOperation user);
+
 #endif

@@ -4,6 +4,7 @@
 
 #include "tilec/Dialect/Access.h"
 #include "tilec/Dialect/Remarks.h"
+#include "tilec/Support/Bits.h"
 
 // A poll takes about a microsecond, and a block that is running needs under 20.
 enum { MostPolls = 64 };
@@ -17,7 +18,7 @@ bool needsExchange(const Lengths *lengths, MlirOperation op) {
 static Ops exchangesOf(const Lengths *lengths) {
   Ops ops = {0};
   FOR_EACH (op, lengths->ops)
-    if (needsExchange(lengths, *op))
+    if (needsExchange(lengths, *op) && !sameOp(*op, lengths->online.max))
       VEC_PUSH(lengths->arena, ops, *op);
   return ops;
 }
@@ -46,6 +47,10 @@ static bool isOnlyStored(const Lengths *lengths, Map *seen, MlirOperation op) {
 }
 
 bool isNeededByAll(const Lengths *lengths, MlirOperation op) {
+  if (sameOp(op, lengths->online.sum) &&
+      !isOnlyStored(lengths, &(Map){lengths->arena},
+                    definingOp(lengths->online.total)))
+    return true;
   return opKind(op) != OpScan &&
          !isOnlyStored(lengths, &(Map){lengths->arena}, op);
 }
@@ -161,7 +166,8 @@ MlirValue startChunks(Chunks *c, Builder *b, const Lengths *lengths,
                          ? buildBinary(b, OpSubI, c->last, c->chunk)
                          : c->chunk;
   // The mask changes nothing, but shows the range to the analyses.
-  window = buildBinaryInt(b, OpAndI, window, SMALL_LIMIT / size - 1);
+  window = buildBinaryInt(b, OpAndI, window,
+                          SMALL_LIMIT / ((int64_t)1 << floorLog2(size)) - 1);
   return buildResize(b, window, 64, true);
 }
 

@@ -34,6 +34,7 @@ typedef struct {
   MlirValue patience; // How many more times it polls for a partial result.
   Formula words;      // The scratch memory that exchanges take so far.
   Values missing;     // From each exchange: a chunk that it lacked, or -1.
+  MlirValue ownMax;   // Of an online sum, while it waits for that sum.
 } Chunks;
 
 // Says why not, in a remark.
@@ -61,5 +62,13 @@ Values exchangePartials(Chunks *c, Builder *b, MlirOperation op, Values parts);
 int64_t partialWords(const Lengths *lengths, MlirOperation op);
 enum { MostPartialWords = 512 };
 #define PARTIALS_NAME "$partials"
+
+// Online.c. Rewrites the first such sum, which outdates `lengths`.
+OnlineSum splitOnlineSum(const Lengths *lengths);
+// Combines a group's maxima and sums, where `wanted`, into one of each.
+Values combineOnline(Builder *b, Arena *arena, Values entries, MlirValue wanted,
+                     int axis);
+// Gives the whole maximum to its users, and returns the whole sum.
+MlirValue finishOnline(Builder *b, const OnlineSum *online, Values totals);
 
 #endif

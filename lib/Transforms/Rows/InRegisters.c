@@ -32,6 +32,7 @@ typedef struct {
   Window *second; // Of a row in two parts: its edges, or its last third.
   Map parts, secondParts;
   Peel peel;
+  bool isLane; // Other lanes hold the rest of the row (Lanes.h).
 } Holder;
 
 static Frame frameOf(const Holder *h, const LongTile *tile, bool isSecond) {
@@ -72,7 +73,7 @@ static void holdReduction(Holder *h, Builder *b, MlirOperation op) {
   MlirValue result = reduceInBlock(h, b, op);
   if (h->chunks)
     result = exchangePartials(h->chunks, b, op, VALUES(result)).at[0];
-  else if (h->rank.ptr)
+  else if (h->rank.ptr || h->isLane)
     result = buildClusterReduce(b, op, result);
   if (longTile(h->lengths, resultOf(op)))
     mapValue(&h->parts, resultOf(op), result);
@@ -185,16 +186,33 @@ static void openWindows(Holder *h, Holding holding) {
   }
 }
 
-void holdTiles(Lengths *lengths, Holding holding) {
+static Holder startHolder(Lengths *lengths) {
   Arena *arena = lengths->arena;
-  Holder h = {lengths, arena, .windows = {arena}, .parts = {arena},
-              .secondParts = {arena}};
-  if (holding.isChunked)
-    h.chunks = ARENA_NEW(arena, Chunks);
-  openWindows(&h, holding);
+  return (Holder){lengths, arena, .windows = {arena}, .parts = {arena},
+                  .secondParts = {arena}};
+}
+
+static Ops holdOps(Holder *h) {
   Ops replaced = {0};
-  FOR_EACH (op, lengths->ops)
-    holdOp(&h, *op, &replaced);
+  FOR_EACH (op, h->lengths->ops)
+    holdOp(h, *op, &replaced);
+  return replaced;
+}
+
+Ops holdInWindow(Lengths *lengths, const Window *window) {
+  Holder h = startHolder(lengths);
+  h.isLane = true;
+  h.peel.lengths = lengths;
+  mapSet(&h.windows, lengths->all.at[0], window);
+  return holdOps(&h);
+}
+
+void holdTiles(Lengths *lengths, Holding holding) {
+  Holder h = startHolder(lengths);
+  if (holding.isChunked)
+    h.chunks = ARENA_NEW(h.arena, Chunks);
+  openWindows(&h, holding);
+  Ops replaced = holdOps(&h);
   if (h.chunks)
     finishChunks(h.chunks);
   eraseReplaced(lengths, replaced);

@@ -19,15 +19,6 @@ intptr_t positionOf(const Lengths *lengths, MlirOperation op) {
   return spanOf(&lengths->spans, op).start;
 }
 
-intptr_t endOfUse(const Lengths *lengths, MlirValue value, MlirOperation user) {
-  intptr_t end = positionOf(lengths, user);
-  for (MlirOperation op = parentOf(user); !isDefinedWithin(value, op);
-       op = parentOf(op))
-    if (opKind(op) != OpIf)
-      end = spanOf(&lengths->spans, op).end + 1;
-  return end;
-}
-
 static int sameNonUnitAxis(Shape from, Shape to, int axis) {
   int before = 0;
   for (int i = 0; i < axis; i++)
@@ -213,6 +204,19 @@ bool isWholeAxis(const Lengths *lengths, MlirOperation op, int i) {
          isZero(access.index[i]);
 }
 
+bool movesRow(const Lengths *lengths, MlirOperation op) {
+  const LongTile *tile = accessedTile(lengths, op);
+  if (!tile || tile->shape.rank != 1)
+    return false;
+  Access access = accessOf(op);
+  int last = access.rank - 1;
+  for (int i = 0; i < last; i++)
+    if (access.step[i] >= 0 || isTile(typeOf(access.index[i])))
+      return false;
+  return isViewParameter(access.memory) && isWholeAxis(lengths, op, last) &&
+         sizeFormula(access.memory, last) == tile->length[0]->formula;
+}
+
 bool reducesLongAxis(const Lengths *lengths, MlirOperation op) {
   const LongTile *tile =
       opKind(op) == OpReduce ? longTile(lengths, operandOf(op, 0)) : NULL;
@@ -369,7 +373,8 @@ static int64_t *countRegisters(const Lengths *lengths, int64_t size,
     intptr_t start = definingOp(*tile).ptr ? span.end : span.start;
     intptr_t end = start;
     FOR_EACH_USE (use, *tile)
-      end = maxInt(end, endOfUse(lengths, *tile, mlirOpOperandGetOwner(use)));
+      end = maxInt(
+          end, endOfUse(&lengths->spans, *tile, mlirOpOperandGetOwner(use)));
     int64_t words = ceilDiv(partElements(lengths, *tile, size) *
                                 maxInt(elementBytes(typeOf(*tile)), 2),
                             4);
@@ -388,13 +393,5 @@ int64_t liveRegisters(const Lengths *lengths, int64_t size) {
   for (intptr_t i = 0; i <= lengths->ops.count; i++)
     if (ofLong[i])
       most = maxInt(most, counts[i]);
-  return most;
-}
-
-int64_t heldRegisters(const Lengths *lengths, int64_t size) {
-  int64_t *counts = countRegisters(lengths, size, false), most = 0;
-  FOR_EACH (op, lengths->ops)
-    if (reducesLongAxis(lengths, *op))
-      most = maxInt(most, counts[positionOf(lengths, *op)]);
   return most;
 }

@@ -5,6 +5,7 @@
 #ifndef TILEC_TRANSFORMS_LENGTHS_H
 #define TILEC_TRANSFORMS_LENGTHS_H
 
+#include "tilec/Analysis/Spans.h"
 #include "tilec/Transforms/Passes.h"
 
 typedef struct {
@@ -21,6 +22,12 @@ typedef struct {
   int longAxes;
 } LongTile;
 
+// Two reductions that share an exchange (Online.c). All null if there are none.
+typedef struct {
+  MlirOperation max, sum; // Both are of the block's own elements.
+  MlirValue total;        // Stands for the whole maximum until the exchange.
+} OnlineSum;
+
 // Values are named by address: erase no op while this is in use.
 typedef struct {
   Arena *arena;
@@ -31,6 +38,7 @@ typedef struct {
   int64_t longFixedSize; // Of the fixed axes that are long, or 0.
   bool isFlat;           // No tile has two long axes.
   bool areAside;         // The kernel has a loop of matmuls, on other tiles.
+  OnlineSum online;
 } Lengths;
 
 // False after reporting a length that the host cannot compute.
@@ -47,6 +55,8 @@ static inline const LongTile *longTile(const Lengths *lengths,
 const LongTile *accessedTile(const Lengths *lengths, MlirOperation op);
 // Whether an access's index `i` is a long slice that starts at 0.
 bool isWholeAxis(const Lengths *lengths, MlirOperation op, int i);
+// Whether the access moves one whole row of a view, and nothing else.
+bool movesRow(const Lengths *lengths, MlirOperation op);
 bool reducesLongAxis(const Lengths *lengths, MlirOperation op);
 // Whether it is a fold, a scan or a top-k along a long axis.
 bool combinesLongAxis(const Lengths *lengths, MlirOperation op);
@@ -62,12 +72,8 @@ int64_t partElements(const Lengths *lengths, MlirValue value, int64_t size);
 // and about the most registers that tiles fill at once, over a whole block.
 int64_t largestPart(const Lengths *lengths, int64_t size);
 int64_t liveRegisters(const Lengths *lengths, int64_t size);
-// Likewise, but only those that last through a reduction along a long axis.
-int64_t heldRegisters(const Lengths *lengths, int64_t size);
 
-// Ops are numbered in source order. A use in a loop that the value comes from
-// outside lasts until that loop ends.
+// Ops are numbered in source order.
 intptr_t positionOf(const Lengths *lengths, MlirOperation op);
-intptr_t endOfUse(const Lengths *lengths, MlirValue value, MlirOperation user);
 
 #endif

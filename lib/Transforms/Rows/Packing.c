@@ -12,7 +12,7 @@
 // This is for short rows. A kernel that is written for small blocks gets it as
 // another variant, for large grids.
 
-#include "Staging.h"
+#include "Packing.h"
 #include "Tiles.h"
 #include "Variants.h"
 
@@ -104,20 +104,28 @@ static void markPacked(Packer *p, MlirValue value) {
   mapValue(&p->varying, value, value);
 }
 
+bool endsWithGrid(MlirValue memory, int axis) {
+  if (!isViewParameter(memory))
+    return false;
+  MlirOperation kernel =
+      mlirBlockGetParentOperation(mlirBlockArgumentGetOwner(memory));
+  return sizeFormula(memory, axis) == formulaAt(getAttr(kernel, AttrGrid), 0);
+}
+
 static void packAccess(Packer *p, Builder *b, MlirOperation op) {
   Access access = accessOf(op);
   Shape inner =
       access.value.ptr ? innerShape(p, access.value) : shapeOf(access.type);
   access.type =
       tileType(withPrograms(inner, p->programs), elementType(access.type));
-  bool endsWithGrid = false;
+  // Staged rows keep to their view.
+  bool isBounded = hasAttr(op, AttrStaged);
   for (int i = 0; i < access.rank; i++) {
     // x[program_id(0), :] becomes a plain block of rows.
-    bool counts = sameValue(access.index[i], p->ids) && access.step[i] < 0;
+    bool counts = p->first.ptr && sameValue(access.index[i], p->ids) &&
+                  access.step[i] < 0;
     access.step[i] += counts || access.step[i] >= 0;
-    endsWithGrid |= counts && isViewParameter(access.memory) &&
-                    sizeFormula(access.memory, i) ==
-                        formulaAt(getAttr(kernelOf(op), AttrGrid), 0);
+    isBounded |= counts && endsWithGrid(access.memory, i);
     if (counts)
       access.index[i] = p->first;
     else if (isTile(typeOf(access.index[i])))
@@ -128,9 +136,10 @@ static void packAccess(Packer *p, Builder *b, MlirOperation op) {
   for (int i = 0; i < COUNT_OF(optional); i++)
     if (optional[i]->ptr)
       *optional[i] = lift(p, b, *optional[i], inner);
-  if (!endsWithGrid)
+  if (!isBounded)
     access.mask = buildBoth(b, access.mask, lift(p, b, p->exists, inner));
   MlirOperation packed = buildAccessOp(b, &access);
+  copyAttr(op, packed, AttrStaged);
   if (opKind(op) == OpStore)
     return;
   MlirValue loaded = resultOf(packed);
@@ -228,16 +237,9 @@ static int64_t programsPerBlock(Arena *arena, MlirOperation kernel) {
     largest = maxInt(largest, count);
   }
   bool isSmall = hasAttr(kernel, AttrSmallBlocks);
-  // Staging costs each thread the same however much it holds.
-  int scale = hasAttr(kernel, AttrWindow) &&
-                      !hasAttr(kernel, AttrWantsAligned) &&
-                      mayStageRows(arena, kernel)
-                  ? 2
-                  : 1;
-  if (largest > (isSmall ? PackElements : scale * LargestPacked) ||
-      chosenWarps(kernel))
+  if (largest > (isSmall ? PackElements : LargestPacked) || chosenWarps(kernel))
     return 1;
-  int64_t programs = scale * minInt(PackElements / largest, MostPrograms);
+  int64_t programs = minInt(PackElements / largest, MostPrograms);
   // A program that moves this much already outweighs the cost of starting its
   // block.
   for (int64_t bytes = isSmall ? bytesMoved(arena, kernel) : 0;
@@ -246,29 +248,65 @@ static int64_t programsPerBlock(Arena *arena, MlirOperation kernel) {
   return switchValue(kernel, "pack", programs);
 }
 
+static bool markAllVarying(Packer *p, Ops ops) {
+  FOR_EACH (op, ops)
+    if (!markVarying(p, *op))
+      return false;
+  return true;
+}
+
+bool canPack(Arena *arena, MlirOperation kernel) {
+  return markAllVarying(&(Packer){arena, .varying = {arena}},
+                        nestedOps(arena, kernel));
+}
+
+static void packOps(Packer *p, Ops ops) {
+  Ops replaced = {0};
+  FOR_EACH (op, ops) {
+    Builder b = builderBefore(*op);
+    if (isFirstId(*op))
+      mlirValueReplaceAllUsesOfWith(resultOf(*op), p->ids);
+    else if (usesVarying(p, *op))
+      (isAccess(opKind(*op)) ? packAccess : packOp)(p, &b, *op);
+    if (isWrite(opKind(*op)) && usesVarying(p, *op))
+      VEC_PUSH(p->arena, replaced, *op);
+  }
+  FOR_EACH (op, replaced)
+    mlirOperationDestroy(*op);
+}
+
+void packAlong(Arena *arena, Builder *b, MlirValue ids, const Map *tiles) {
+  Packer p = {arena, valueShape(ids).dim[0], {arena}, .ids = ids};
+  Ops ops = {0};
+  for (MlirOperation op = b->before; op.ptr; op = nextOp(op)) {
+    MlirValue tile = mlirOperationGetNumResults(op)
+                         ? mappedValue(tiles, resultOf(op))
+                         : NO_VALUE;
+    if (tile.ptr && !sameValue(tile, resultOf(op))) {
+      markPacked(&p, tile);
+      mlirValueReplaceAllUsesOfWith(resultOf(op), tile);
+    }
+    VEC_PUSH(arena, ops, op);
+  }
+  markAllVarying(&p, ops);
+  MlirValue count =
+      buildLaunchValue(b, intType(b->context, 32), gridSize(b->before, 0));
+  count = lift(&p, b, buildResize(b, count, 64, false), (Shape){0});
+  p.exists = buildCompare(b, CmpSlt, ids, count);
+  markPacked(&p, p.ids);
+  markPacked(&p, p.exists);
+  packOps(&p, ops);
+}
+
 // Does nothing unless the programs are small, and all take one path.
 static void pack(Pass *pass, MlirOperation kernel) {
   Arena *arena = pass->arena;
   Packer p = {arena, programsPerBlock(arena, kernel), {arena}};
   Ops ops = nestedOps(arena, kernel);
-  FOR_EACH (op, ops)
-    if (!markVarying(&p, *op))
-      return;
-  if (p.programs == 1 || !p.varying.count)
+  if (!markAllVarying(&p, ops) || p.programs == 1 || !p.varying.count)
     return;
   numberPrograms(&p, kernel);
-  Ops replaced = {0};
-  FOR_EACH (op, ops) {
-    Builder b = builderBefore(*op);
-    if (isFirstId(*op))
-      mlirValueReplaceAllUsesOfWith(resultOf(*op), p.ids);
-    else if (usesVarying(&p, *op))
-      (isAccess(opKind(*op)) ? packAccess : packOp)(&p, &b, *op);
-    if (isWrite(opKind(*op)) && usesVarying(&p, *op))
-      VEC_PUSH(arena, replaced, *op);
-  }
-  FOR_EACH (op, replaced)
-    mlirOperationDestroy(*op);
+  packOps(&p, ops);
   eraseDeadOps(arena, kernel);
 }
 

@@ -62,6 +62,7 @@ int64_t partialWords(const Lengths *lengths, MlirOperation op) {
   int64_t words = 0;
   for (intptr_t i = 0; i < mlirOperationGetNumResults(op); i++)
     words += wordsOfElement(mlirOperationGetResult(op, i));
+  words *= 1 + sameOp(op, lengths->online.sum);
   return words * elementCount(partialShape(lengths, op));
 }
 
@@ -212,6 +213,8 @@ static MlirValue buildBestOfGroup(const Exchange *e, Builder *b,
 static Values combineGroup(const Exchange *e, Builder *b, Values entries,
                            MlirValue wanted, MlirValue count) {
   assert(entries.count > 0);
+  if (sameOp(e->op, e->chunks->lengths->online.sum))
+    return combineOnline(b, e->arena, entries, wanted, e->axis);
   bool isTopK = opKind(e->op) == OpTopK;
   OpKind combiner = isTopK ? OpMaxSI : combinerOf(e->op);
   if (combiner) {
@@ -399,6 +402,11 @@ static Level walkTree(Exchange *e, Builder *b, Values partials) {
 }
 
 Values exchangePartials(Chunks *c, Builder *b, MlirOperation op, Values parts) {
+  const OnlineSum *online = &c->lengths->online;
+  if (sameOp(op, online->max)) {
+    c->ownMax = parts.at[0];
+    return parts;
+  }
   Exchange e = {c, c->lengths->arena, op, getIntAttr(op, "axis", 0),
                 .words = partialWords(c->lengths, op)};
   int64_t words = ceilPowerOfTwo(e.words);
@@ -407,6 +415,11 @@ Values exchangePartials(Chunks *c, Builder *b, MlirOperation op, Values parts) {
                        : minInt(GroupWords / words, LargestGroup),
                    SmallestGroup);
   e.shape = insertDim(partialShape(c->lengths, op), e.axis, e.group);
+  if (sameOp(op, online->sum)) {
+    Level top = walkTree(&e, b, VALUES(c->ownMax, parts.at[0]));
+    parts.at[0] = finishOnline(b, online, top.total);
+    return parts;
+  }
   if (opKind(op) != OpScan)
     return walkTree(&e, b, parts).total;
   Shape shape = valueShape(parts.at[0]);

@@ -87,18 +87,26 @@ typedef struct {
   // If not 0, a block loops over windows instead, for at most so many places,
   // which it keeps in shared memory (Cache.c).
   int64_t share;
-  int warps; // Those that a share is planned for.
+  int warps; // If 0, they are chosen later.
 } Holding;
+
+static inline int64_t placesOfBlock(Holding holding) {
+  return holding.share ? holding.share : holding.size;
+}
 
 // Peeling pays only on long rows.
 static inline bool mayPeel(int64_t size, bool isAligned) {
   return !isAligned && size >= 2048;
 }
 void holdTiles(Lengths *lengths, Holding holding);
+// For a lane that shares its row: reductions end in tile.cluster_reduce.
+// Returns the ops for eraseReplaced.
+Ops holdInWindow(Lengths *lengths, const Window *window);
 // WindowLoops.c
 void buildWindowLoops(Lengths *lengths, int64_t size, bool isAligned);
-// The bytes at each place of the long axis that several loops would read; -1 if
-// loopOverShares cannot take the kernel.
+
+// Shares.c. The bytes at each place of the long axis that several loops would
+// read; -1 if loopOverShares cannot take the kernel.
 int64_t rereadBytes(Lengths *lengths);
 void loopOverShares(Lengths *lengths, Holding holding);
 

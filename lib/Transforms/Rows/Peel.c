@@ -4,20 +4,6 @@
 
 enum { SectorBytes = 32 };
 
-// Whether the access moves one whole row of a view, and nothing else.
-static bool movesRow(const Lengths *lengths, MlirOperation op) {
-  const LongTile *tile = accessedTile(lengths, op);
-  if (!tile || tile->shape.rank != 1)
-    return false;
-  Access access = accessOf(op);
-  int last = access.rank - 1;
-  for (int i = 0; i < last; i++)
-    if (access.step[i] >= 0 || isTile(typeOf(access.index[i])))
-      return false;
-  return isViewParameter(access.memory) && isWholeAxis(lengths, op, last) &&
-         sizeFormula(access.memory, last) == tile->length[0]->formula;
-}
-
 static bool hasLongValue(const Lengths *lengths, Values values) {
   FOR_EACH (value, values)
     if (longTile(lengths, *value))

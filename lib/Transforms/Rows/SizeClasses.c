@@ -12,6 +12,7 @@
 // pass only plans their windows, for --tile-window.
 
 #include "Chunks.h"
+#include "Lanes.h"
 #include "Peel.h"
 #include "Spread.h"
 #include "Tiles.h"
@@ -150,50 +151,14 @@ static void preferSwitch(Pass *pass, MlirOperation variant, const char *name,
                 arenaFormat(pass->arena, "%s=%" PRId64, name, value));
 }
 
-// What a thread needs beside the tiles that it holds through a reduction; 0 if
-// there is too much else to tell. The numbers were fitted on softmax and the
-// norms.
-static int64_t spareRegisters(const Lengths *lengths, bool isPeeled) {
-  enum { Lean = 16, Usual = 32, Wide = 48, MostAccesses = 3, FewOps = 12 };
-  int64_t accesses = 0, weights = 0, longOps = 0;
-  // Weights of a narrow type take no registers: their loads are deferred, into
-  // shared memory.
-  bool isNarrow = lengths->all.at[0]->vector > 4;
-  FOR_EACH (op, lengths->ops) {
-    bool moves = accessedTile(lengths, *op);
-    accesses += moves;
-    weights +=
-        isNarrow && moves && opKind(*op) == OpLoad && accessOf(*op).rank == 1;
-    longOps +=
-        mlirOperationGetNumResults(*op) && longTile(lengths, resultOf(*op));
-  }
-  if (accesses - (weights > 1) > MostAccesses || !(isPeeled || weights > 1))
-    return 0;
-  return !isNarrow ? Wide
-         : weights == 1 && accesses == MostAccesses && longOps <= FewOps
-             ? Lean
-             : Usual;
-}
-
-// Left alone, ptxas takes so many registers that the occupancy is too low to
-// hide the blocks' waits for each other.
-static void limitRegisters(Pass *pass, const Lengths *lengths,
-                           Holding holding) {
-  enum { LeastHeld = 32, Most = 128 };
-  int64_t held = heldRegisters(lengths, holding.size) /
-                 (warpsOf(lengths->kernel) * WarpSize);
-  int64_t spare = spareRegisters(lengths, holding.mayPeel);
-  int64_t limit = roundUp(held + spare, 8);
-  if (spare && held >= LeastHeld && limit <= Most)
-    preferSwitch(pass, lengths->kernel, "registers", limit);
-}
-
 static void planHolding(Pass *pass, const Lengths *lengths, Holding holding,
                         int64_t longest) {
   MlirOperation variant = lengths->kernel;
+  if (holding.warps)
+    setIntAttr(variant, AttrWarps, holding.warps);
   presetWarps(lengths, holding);
-  if (holding.isSpread && hasAttr(variant, AttrWarps))
-    limitRegisters(pass, lengths, holding);
+  if (holding.share)
+    setIntAttr(variant, AttrShare, holding.share);
   // Programmatic dependent launch saves under 1% here, and costs large blocks
   // as much as 25%.
   if (largestPart(lengths, longest) > LargestDependentLaunch)
@@ -209,8 +174,8 @@ static void planHolding(Pass *pass, const Lengths *lengths, Holding holding,
               holding.isAligned);
 }
 
-static void addClass(Pass *pass, MlirOperation kernel, Holding holding,
-                     int64_t shortest, int64_t longest) {
+static MlirOperation addClass(Pass *pass, MlirOperation kernel, Holding holding,
+                              int64_t shortest, int64_t longest) {
   const char *name =
       arenaFormat(pass->arena, "%s%" PRId64,
                   holding.isAligned ? "aligned" : "unaligned", longest);
@@ -218,6 +183,7 @@ static void addClass(Pass *pass, MlirOperation kernel, Holding holding,
   addSmallVariant(pass, kernel, name, shortest, longest, holding.isAligned,
                   &lengths);
   planHolding(pass, &lengths, holding, longest);
+  return lengths.kernel;
 }
 
 // Whether a kernel's long axis runs down columns.
@@ -246,12 +212,13 @@ static Formula chunksPay(const Lengths *lengths, Holding holding) {
   enum { LeastElements = 1 << 20, BlocksPerSm = 4 };
   MlirOperation kernel = lengths->kernel;
   Formula programs = gridPrograms(kernel), sms = multiprocessors(kernel);
-  Formula chunks = cdiv(lengths->all.at[0]->formula, holding.size);
+  Formula chunks = cdiv(lengths->all.at[0]->formula, placesOfBlock(holding));
   Formula pays = launchNumber(kernel, 1);
   bool spreads = holding.isAligned && canSpread(lengths);
   if (spreads)
-    pays = atLeast(times(programs, chunks),
-                   LeastElements / largestPart(lengths, holding.size));
+    pays =
+        atLeast(times(programs, chunks),
+                LeastElements / largestPart(lengths, placesOfBlock(holding)));
   if (waitsForLaterChunks(lengths))
     return both(pays, waitingPays(lengths, chunks, holding.isAligned, spreads));
   return !holding.isAligned || (spreads && isStrided(lengths))
@@ -259,36 +226,46 @@ static Formula chunksPay(const Lengths *lengths, Holding holding) {
              : both(pays, below(programs, times(sms, BlocksPerSm)));
 }
 
-// A block that waits for others moves no data, so several must be resident.
-static void makeRoomToWait(Pass *pass, const Lengths *lengths,
-                           Holding holding) {
-  enum { Warps = 4, SpareForRow = 32, SpareForColumns = 40 };
-  MlirOperation kernel = lengths->kernel;
-  int64_t size = holding.size, elements = largestPart(lengths, size);
-  bool isRow = elements == size;
-  if (chosenWarps(kernel) || elements < ChunkElements ||
-      elements > 2 * ChunkElements || !(isRow || holding.isAligned) ||
-      !isLone(lengths, size) || !waitsForLaterChunks(lengths))
-    return;
-  int64_t live =
-      maxInt(liveRegisters(lengths, size), elements) / (Warps * WarpSize);
-  preferSwitch(pass, kernel, "registers",
-               roundUp(live + (isRow ? SpareForRow : SpareForColumns), 8));
+// The share of a row that a block can keep, if `occupancy` blocks divide a
+// multiprocessor's shared memory between them. Its size is 0 if there is none.
+static Holding planShare(const Pass *pass, Lengths *lengths, int occupancy,
+                         bool isAligned) {
+  enum { ForReductions = 2048, WarpsInAll = 48, ElementsPerThread = 8 };
+  int64_t bytes = rereadBytes(lengths);
+  if (bytes <= 0 || largestPart(lengths, 1) > 1 ||
+      chosenWarps(lengths->kernel) || !switchIsOn(lengths->kernel, "hoist"))
+    return (Holding){0};
+  int warps = 1 << floorLog2(WarpsInAll / occupancy);
+  int64_t size = warps * WarpSize * ElementsPerThread;
+  int64_t room = sharedBytesPerBlock(pass->target, occupancy) - ForReductions;
+  int64_t share = room / bytes / size * size;
+  return share < 2 * size
+             ? (Holding){0}
+             : (Holding){size, isAligned, .share = share, .warps = warps};
 }
 
-static void addChunkedVariant(Pass *pass, const Lengths *lengths,
-                              bool isAligned) {
+static Holding planChunks(const Pass *pass, Lengths *lengths, bool isAligned) {
+  enum { Occupancy = 12 };
   int64_t asked = switchValue(lengths->kernel, "chunk", 0);
+  Holding holding = planShare(pass, lengths, Occupancy, isAligned);
+  if (holding.size && !asked)
+    return holding;
   // A chunk of columns has many results to exchange, so it is longer.
   int64_t elements =
       asked ? asked : ChunkElements << (isAligned && isStrided(lengths));
   while (!canAfford(lengths, elements))
     elements /= 2;
   int64_t size = windowFor(lengths, elements, BlockRegisters);
+  return (Holding){size, isAligned, .mayPeel = mayPeel(size, isAligned)};
+}
+
+static void addChunkedVariant(Pass *pass, Lengths *lengths, bool isAligned) {
+  int64_t asked = switchValue(lengths->kernel, "chunk", 0);
+  Holding holding = planChunks(pass, lengths, isAligned);
+  holding.isChunked = true;
+  int64_t size = placesOfBlock(holding);
   if (!canChunk(lengths) || isTooShort(lengths, size))
     return;
-  Holding holding = {size, isAligned, .mayPeel = mayPeel(size, isAligned),
-                     .isChunked = true};
   Lengths own;
   MlirOperation variant =
       addSmallVariant(pass, lengths->kernel,
@@ -297,17 +274,77 @@ static void addChunkedVariant(Pass *pass, const Lengths *lengths,
   Formula pays = chunksPay(&own, holding);
   if (!asked && !formulaIs(pays, 1))
     addGuard(variant, pays);
-  makeRoomToWait(pass, &own, holding);
   planHolding(pass, &own, holding, size);
   enum { MostRegisters = 255 };
-  if (pass->target->spillsSmallBlocks && hasAttr(variant, AttrWarps))
+  if (pass->target->spillsSmallBlocks && hasAttr(variant, AttrWarps) &&
+      !waitsForLaterChunks(&own))
     preferSwitch(
         pass, variant, "registers",
         minInt(pass->target->limits.registers / (warpsOf(variant) * WarpSize),
                MostRegisters));
 }
 
-static void addLadder(Pass *pass, const Lengths *lengths, bool isAligned) {
+// Each of these adds classes above `reached`, and returns the length that the
+// last takes. A fixed length needs only one.
+static bool isWanted(const Lengths *lengths, int64_t reached, int64_t longest) {
+  int64_t fixed = lengths->all.at[0]->fixed;
+  return longest > reached && longest >= fixed && !(fixed && reached);
+}
+
+// Padding costs as many instructions as elements do, so each class is for lanes
+// that are mostly full. Between them, the last two take every length above the
+// others', up to a warp's worth.
+static int64_t addLaneClasses(Pass *pass, const Lengths *lengths) {
+  enum { Registers = 112 };
+  static const struct {
+    int least, most, lanes;
+  } classes[] = {
+      {0, 14, 1}, {15, 24, 1}, {24, 32, WarpSize}, {32, 48, WarpSize}};
+  MlirOperation kernel = lengths->kernel;
+  int most = classes[COUNT_OF(classes) - 1].most;
+  if (chosenWarps(kernel) || switchValue(kernel, "pack", 0) ||
+      lengths->all.at[0]->fixed || liveRegisters(lengths, most) > Registers ||
+      !canAfford(lengths, LaneWarps * WarpSize * most) ||
+      !canShareAmongLanes(lengths))
+    return 0;
+  for (int i = 0; i < COUNT_OF(classes); i++) {
+    int each = classes[i].most;
+    Holding holding = {ceilPowerOfTwo(each), .share = each, .warps = LaneWarps};
+    MlirOperation variant =
+        addClass(pass, kernel, holding, 1, each * classes[i].lanes);
+    setStringAttr(variant, AttrWindowing, "lanes");
+    if (classes[i].least)
+      addGuard(variant, fillsLanes(lengths, each, classes[i].least));
+  }
+  return most * WarpSize;
+}
+
+// Where a window would be half empty. From four blocks on, a cluster is not.
+static int64_t addSharedClasses(Pass *pass, Lengths *lengths, bool isAligned,
+                                int64_t reached) {
+  static const int occupancies[] = {12, 6, 4, 2};
+  for (int i = 0; i < COUNT_OF(occupancies) - canSpread(lengths); i++) {
+    Holding holding = planShare(pass, lengths, occupancies[i], isAligned);
+    if (holding.size && isWanted(lengths, reached, holding.share)) {
+      addClass(pass, lengths->kernel, holding, 1, holding.share);
+      reached = holding.share;
+    }
+  }
+  return reached;
+}
+
+// For the calls that chunks refuse, as those in place. Aligned ones have a loop
+// over windows that is nearly as fast.
+static void addSharedCluster(Pass *pass, Lengths *lengths, int64_t reached) {
+  enum { Occupancy = 6 };
+  Holding holding = planShare(pass, lengths, Occupancy, false);
+  holding.isSpread = true;
+  int64_t longest = holding.share * mostSpread(lengths->kernel);
+  if (isWanted(lengths, reached, longest))
+    addClass(pass, lengths->kernel, holding, 1, longest);
+}
+
+static void addLadder(Pass *pass, Lengths *lengths, bool isAligned) {
   int64_t fixed = 0, reached = 0;
   bool isAllFixed = true, hasChunks = false, spreads = canSpread(lengths);
   bool isLarge = lengths->ops.count > MostOps;
@@ -323,9 +360,19 @@ static void addLadder(Pass *pass, const Lengths *lengths, bool isAligned) {
     fixed = maxInt(fixed, (*length)->fixed);
     isAllFixed &= (*length)->fixed != 0;
   }
+  if (!isAligned && !isCoarse)
+    reached = addLaneClasses(pass, lengths);
+  bool hasShares = planShare(pass, lengths, 2, isAligned).size;
   for (const Rung *rung = ladder;
        rung < ladder + COUNT_OF(ladder) && !(isAllFixed && reached); rung++) {
     bool hasHalf = rung->kind == WithHalf;
+    if (hasShares && rung->elements == ChunkElements &&
+        rung->kind == (isAligned ? Spread : Plain))
+      reached = addSharedClasses(pass, lengths, isAligned, reached);
+    // Chunks in shared memory beat blocks that take more registers.
+    if ((isAllFixed && reached) ||
+        (hasShares && rung->elements > ChunkElements && canChunk(lengths)))
+      break;
     if (rung->kind == (spreads ? Unspread : Spread) ||
         (rung->isFine && isCoarse) ||
         (hasHalf && !(isAligned && canHoldInTwo(lengths))))
@@ -360,6 +407,8 @@ static void addLadder(Pass *pass, const Lengths *lengths, bool isAligned) {
   }
   if (!hasChunks && !(isAllFixed && reached))
     addChunkedVariant(pass, lengths, isAligned);
+  if (hasShares && spreads && !isAligned)
+    addSharedCluster(pass, lengths, reached);
 }
 
 // The window of the variant that loops over windows. It is smaller, since the
@@ -372,7 +421,7 @@ static int64_t loopWindow(const Lengths *lengths, bool isAligned) {
                 maxInt(longestTopK(lengths), 1));
 }
 
-static void addAlignedVariants(Pass *pass, const Lengths *lengths) {
+static void addAlignedVariants(Pass *pass, Lengths *lengths) {
   FOR_EACH (length, lengths->all)
     if ((*length)->fixed % (*length)->vector)
       return;

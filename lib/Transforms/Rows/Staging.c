@@ -9,16 +9,15 @@
 // their elements out of a copy of it (Conversion/Staged.c). The layout then
 // need not coalesce anything, and gives each row as few lanes as it can.
 
-#include "Staging.h"
-
 #include "tilec/Analysis/Memory.h"
 #include "tilec/Dialect/Layout.h"
 #include "tilec/Support/Bits.h"
+#include "tilec/Transforms/Passes.h"
 
 // Of one span, so that several blocks fit a multiprocessor.
 enum { MostBytes = 32 << 10 };
 
-bool mayStageRows(Arena *arena, MlirOperation kernel) {
+static bool mayStageRows(Arena *arena, MlirOperation kernel) {
   return switchIsOn(kernel, "stage_rows") &&
          !nestedOpsOfKind(arena, kernel, OpDot).count &&
          !hasAttr(kernel, AttrFallback) && !hasAttr(kernel, AttrSpread);

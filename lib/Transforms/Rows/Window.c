@@ -10,6 +10,7 @@
 // loop over as many as the length needs.
 
 #include "Chunks.h"
+#include "Lanes.h"
 #include "Peel.h"
 #include "Spread.h"
 #include "Tiles.h"
@@ -43,20 +44,33 @@ static bool cutLongAxes(Pass *pass, MlirOperation kernel) {
                      stringAttrIs(kernel, AttrWindowing, "one_and_half"),
                      stringAttrIs(kernel, AttrWindowing, "chunks"),
                      getIntAttr(kernel, AttrShare, 0)};
+  bool hasLanes = stringAttrIs(kernel, AttrWindowing, "lanes");
   if (size < maxInt(longestTopK(&lengths), 1) || !lengths.all.count ||
       (holding.isSpread && !canSpread(&lengths)) ||
       (holding.isChunked && !canChunk(&lengths)) ||
-      (holding.share && (holding.share < size || rereadBytes(&lengths) < 0)) ||
+      (hasLanes ? holding.share < 2 || holding.share > size ||
+                      !canShareAmongLanes(&lengths)
+                : holding.share &&
+                      (holding.share < size || rereadBytes(&lengths) < 0)) ||
       (holding.hasHalf && (size < 2 || !canHoldInTwo(&lengths))))
     return opError(kernel,
                    "this kernel cannot have the windows that it asks for; run "
                    "--tile-size-classes on the kernel as it now is");
+  OnlineSum online =
+      holding.isChunked ? splitOnlineSum(&lengths) : (OnlineSum){0};
+  if (online.max.ptr && !findLengths(pass, kernel, &lengths))
+    return false;
+  lengths.online = online;
   if (stringAttrIs(kernel, AttrWindowing, "loop"))
     loopOverWindows(&lengths, size, isAligned);
+  else if (hasLanes)
+    shareAmongLanes(&lengths, holding.share);
   else if (holding.share)
     loopOverShares(&lengths, holding);
   else
     holdTiles(&lengths, holding);
+  if (hasLanes)
+    removeAttr(kernel, AttrShare);
   removeAttr(kernel, AttrWindowing);
   removeAttr(kernel, AttrLongAxis);
   return true;

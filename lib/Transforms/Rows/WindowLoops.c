@@ -17,9 +17,7 @@
 // long axis, and what an atomic gives. An aligned variant that keeps none
 // shares its windows among the blocks of a cluster (Spread.h).
 
-#include "Chunks.h"
-#include "Kept.h"
-#include "Peel.h"
+#include "Looper.h"
 #include "Spread.h"
 #include "Tiles.h"
 
@@ -35,25 +33,6 @@
 enum { MostLevels = 4 };
 // Each block of a cluster gets at least this many windows.
 enum { LeastWindows = 2 };
-
-typedef struct {
-  Lengths *lengths;
-  Arena *arena;
-  int64_t size;
-  bool isAligned;
-  bool mayGuard;  // Another variant can take what this one refuses.
-  MlirValue rank; // Of the block among its program's; null if it is alone.
-  Chunks *chunks; // Null unless chunked.
-  // Where each block has a share of the row: its start, and its length.
-  MlirValue offset, share;
-  Peel peel;
-  const Window *edges; // Null unless peeled.
-  Map edgeParts;
-  Map kept, done, levels;
-  Keeper keeper;
-  Ops replaced;
-  Values carried;
-} Looper;
 
 // The parts built so far in one loop's body.
 typedef struct Built {
@@ -389,7 +368,7 @@ static intptr_t lastReload(Looper *l, Map *seen, MlirValue loaded,
     if (mapGet(seen, user.ptr))
       continue;
     mapSet(seen, user.ptr, l);
-    last = maxInt(last, endOfUse(l->lengths, loaded, user));
+    last = maxInt(last, endOfUse(&l->lengths->spans, loaded, user));
     if (isControlFlow(opKind(user)) || reducesLongAxis(l->lengths, user) ||
         combinesLongAxis(l->lengths, user))
       continue;
@@ -479,7 +458,7 @@ static bool isTooDeep(Looper *l, MlirOperation op) {
   return true;
 }
 
-static bool mustKeep(Looper *l, MlirOperation op, Ops stores) {
+bool mustKeep(Looper *l, MlirOperation op, Ops stores) {
   return isTooDeep(l, op) ||
          (longTile(l->lengths, resultOf(op)) &&
           (opKind(op) == OpLoad ? mayBeOverwritten(l, op, stores)
@@ -526,7 +505,7 @@ static void windowFlow(Looper *l, MlirOperation op, Values targets) {
   }
 }
 
-static void windowOp(Looper *l, MlirOperation op) {
+void windowOp(Looper *l, MlirOperation op) {
   OpKind kind = opKind(op);
   const LongTile *tile = mlirOperationGetNumResults(op)
                              ? longTile(l->lengths, resultOf(op))
@@ -563,7 +542,7 @@ static void windowOp(Looper *l, MlirOperation op) {
   }
 }
 
-static Looper startLooper(Lengths *lengths, int64_t size, bool isAligned) {
+Looper startLooper(Lengths *lengths, int64_t size, bool isAligned) {
   Arena *arena = lengths->arena;
   return (Looper){lengths,
                   arena,
@@ -577,7 +556,7 @@ static Looper startLooper(Lengths *lengths, int64_t size, bool isAligned) {
                   .keeper = {arena, lengths->kernel, size}};
 }
 
-static Ops storesOf(const Lengths *lengths) {
+Ops storesOf(const Lengths *lengths) {
   Ops stores = {0};
   FOR_EACH (op, lengths->ops)
     if (isWrite(opKind(*op)) || touchesMemory(*op))
@@ -602,90 +581,5 @@ void buildWindowLoops(Lengths *lengths, int64_t size, bool isAligned) {
     windowOp(&l, *op);
   if (l.keeper.count)
     loopOverPrograms(&l.keeper);
-  eraseReplaced(lengths, l.replaced);
-}
-
-//===--- Shares -----------------------------------------------------------===//
-
-// The loops that would read the load, or more than that.
-static int countReaders(const Lengths *lengths, Map *seen, MlirValue value) {
-  int count = 0;
-  FOR_EACH_USE (use, value) {
-    MlirOperation user = mlirOpOperandGetOwner(use);
-    if (mapGet(seen, user.ptr))
-      continue;
-    mapSet(seen, user.ptr, seen);
-    if (isWrite(opKind(user)) || reducesLongAxis(lengths, user))
-      count++;
-    else
-      for (intptr_t i = 0; i < mlirOperationGetNumResults(user); i++)
-        count += countReaders(lengths, seen, mlirOperationGetResult(user, i));
-  }
-  return count;
-}
-
-int64_t rereadBytes(Lengths *lengths) {
-  if (!canHoldInTwo(lengths))
-    return -1;
-  Looper l = startLooper(lengths, 1, false);
-  Ops stores = storesOf(lengths);
-  int64_t bytes = 0;
-  FOR_EACH (op, lengths->ops) {
-    bool hasResult = mlirOperationGetNumResults(*op);
-    const LongTile *tile = hasResult ? longTile(lengths, resultOf(*op))
-                                     : accessedTile(lengths, *op);
-    OpKind kind = opKind(*op);
-    if (hasTrait(kind, TraitLoops) || kind == OpDot ||
-        (tile && actsOnce(kind)) || (tile && opKind(parentOf(*op)) != OpFunc) ||
-        (hasResult && mustKeep(&l, *op, stores)))
-      return -1;
-    if (tile && kind == OpLoad &&
-        countReaders(lengths, &(Map){l.arena}, resultOf(*op)) > 1)
-      bytes +=
-          partElements(lengths, resultOf(*op), 1) * elementBytes(tile->element);
-  }
-  return bytes;
-}
-
-// Blocks get equal numbers of windows, as far as those go round.
-static void findShare(Looper *l, Builder *b, int64_t most) {
-  const Length *length = l->lengths->all.at[0];
-  l->share = l->edges ? l->peel.bodyLength : length->value;
-  if (!l->rank.ptr)
-    return;
-  Formula blocks = l->chunks ? l->chunks->count
-                             : getFormulaAttr(l->lengths->kernel, AttrSpread);
-  MlirValue windows = buildLaunchValue(
-      b, intType(b->context, 32), cdiv(cdiv(length->formula, l->size), blocks));
-  // The bounds change nothing, but show the range to the analyses.
-  windows = buildBinaryInt(b, OpMinSI, buildBinaryInt(b, OpMaxSI, windows, 1),
-                           most / l->size);
-  MlirValue each =
-      buildBinaryInt(b, OpMulI, buildResize(b, windows, 64, true), l->size);
-  l->offset = buildBinary(b, OpMulI, l->rank, each);
-  l->share = buildBinary(b, OpMinSI, each,
-                         buildBinary(b, OpSubI, l->share, l->offset));
-}
-
-void loopOverShares(Lengths *lengths, Holding holding) {
-  Looper l = startLooper(lengths, holding.size, holding.isAligned);
-  MlirOperation first = firstLongOp(lengths);
-  l.peel = planPeel(lengths, !holding.isAligned);
-  Builder b = builderBefore(lengths->ops.at[0]);
-  bindLengths(lengths);
-  if (holding.isChunked) {
-    l.chunks = ARENA_NEW(l.arena, Chunks);
-    l.rank = startChunks(l.chunks, &b, lengths, holding.share);
-  } else if (holding.isSpread) {
-    l.rank = spreadPrograms(&b, lengths, holding.share);
-  }
-  b = builderBefore(first);
-  if (l.peel.leader.ptr)
-    l.edges = buildEdges(&l.peel, &b, l.rank);
-  findShare(&l, &b, holding.share);
-  FOR_EACH (op, lengths->ops)
-    windowOp(&l, *op);
-  if (l.chunks)
-    finishChunks(l.chunks);
   eraseReplaced(lengths, l.replaced);
 }

@@ -1,0 +1,164 @@
+// Occupancy.c: say how many blocks of a size class must fit a multiprocessor.
+//
+// A block moves no data while it waits for others, or for its staged rows, so
+// several must be resident. Left alone, ptxas spends their registers on running
+// ahead within one. This pass counts what a thread must hold through its waits,
+// and asks for as many blocks as then fit, in tile.occupancy. ptxas may use all
+// the registers that this leaves. If it spills, a second build asks for one
+// fewer.
+
+#include "Tiles.h"
+
+#include "tilec/Analysis/Memory.h"
+#include "tilec/Analysis/Spans.h"
+#include "tilec/Dialect/Access.h"
+#include "tilec/Dialect/Layout.h"
+#include "tilec/Hardware/Residency.h"
+#include "tilec/Support/Bits.h"
+
+// Beside its tiles, a thread needs registers for scalars, and for the addresses
+// and the vectors in flight of each array. ptxas's report corrects this.
+enum { ForScalars = 16, ForEachArray = 8 };
+// A tile of no more counts among those.
+enum { FewRegisters = 2 };
+enum { RegisterStep = 8, MostRegisters = 248 };
+
+static bool isLarge(MlirType type) {
+  return isTile(type) && wordsHeld(type) > FewRegisters;
+}
+
+static bool waits(MlirOperation op) {
+  if (opKind(op) == OpAtomic) {
+    Access access = accessOf(op);
+    return isUpdate(&access, "load") && enclosingOp(op, OpWhile).ptr;
+  }
+  return opKind(op) == OpClusterReduce || hasAttr(op, AttrStaged);
+}
+
+// ptxas keeps the source of these, and makes them where they are used.
+static bool isRemade(MlirOperation op) {
+  OpKind kind = opKind(op);
+  return isShapeOp(kind) ||
+         (kind == OpCast && elementBits(typeOf(resultOf(op))) >
+                                elementBits(typeOf(operandOf(op, 0))));
+}
+
+// Of a tile, or of one that is remade from it.
+static intptr_t lastUse(const Map *spans, MlirValue tile) {
+  intptr_t last = 0;
+  FOR_EACH_USE (use, tile) {
+    MlirOperation user = mlirOpOperandGetOwner(use);
+    last = maxInt(last, isRemade(user) ? lastUse(spans, resultOf(user))
+                                       : endOfUse(spans, tile, user));
+  }
+  return last;
+}
+
+// Indices and masks follow from a few scalars, and a deferred load waits in
+// shared memory.
+static bool takesRegisters(Map *fromData, MlirOperation op) {
+  bool isData = isAccess(opKind(op)) || mlirOperationGetNumRegions(op);
+  for (intptr_t i = 0; i < mlirOperationGetNumOperands(op); i++)
+    isData |= isTile(typeOf(operandOf(op, i))) &&
+              mapGet(fromData, definingOp(operandOf(op, i)).ptr);
+  if (isData)
+    mapSet(fromData, op.ptr, fromData);
+  return isData && !isRemade(op) && !hasAttr(op, AttrDeferred);
+}
+
+// The most registers that tiles fill at a wait, or -1 if there is none.
+static int64_t heldRegisters(Arena *arena, MlirOperation kernel) {
+  Map spans = findSpans(arena, kernel), fromData = {arena};
+  Ops ops = nestedOps(arena, kernel);
+  int64_t *changes = ARENA_ARRAY(arena, int64_t, ops.count + 2);
+  FOR_EACH (op, ops) {
+    Values results =
+        takesRegisters(&fromData, *op) ? resultsOf(arena, *op) : NO_VALUES;
+    intptr_t start = spanOf(&spans, *op).end;
+    FOR_EACH (result, results) {
+      int64_t words = isTile(typeOf(*result)) ? wordsHeld(typeOf(*result)) : 0;
+      // Staged elements each take a register, however narrow.
+      if (hasAttr(*op, AttrStaged)) {
+        Layout layout = valueLayout(*result);
+        words = maxInt(words, registerCount(&layout)) *
+                getIntAttr(*op, AttrStaged, 0) / layout.shape.dim[1];
+      }
+      if (words <= FewRegisters)
+        continue;
+      changes[start] += words;
+      changes[maxInt(start, lastUse(&spans, *result))] -= words;
+    }
+  }
+  int64_t held = 0, most = -1, soFar = -1;
+  FOR_EACH (op, ops) {
+    held += changes[spanOf(&spans, *op).start];
+    if (waits(*op))
+      soFar = maxInt(soFar, held);
+    // Only the last block polls for a total that is just stored.
+    if (opKind(*op) == OpClusterReduce || hasAttr(*op, AttrStaged) ||
+        (opKind(*op) == OpStore && isLarge(accessOf(*op).type)))
+      most = soFar;
+  }
+  return most;
+}
+
+// The parameters whose tiles go straight between memory and registers.
+static int countArrays(Arena *arena, MlirOperation kernel) {
+  Map arrays = {arena};
+  Ops accesses = nestedAccesses(arena, kernel);
+  FOR_EACH (op, accesses) {
+    Access access = accessOf(*op);
+    MlirValue array = rootMemory(access.memory);
+    if (isLarge(access.type) && !access.update && !hasAttr(*op, AttrDeferred))
+      mapValue(&arrays, array, array);
+  }
+  return maxInt(arrays.count, 2);
+}
+
+// The count leaves out what narrow accesses and loops of any length need.
+static bool canCount(Arena *arena, MlirOperation kernel) {
+  Ops ops = nestedOps(arena, kernel);
+  FOR_EACH (op, ops) {
+    OpKind kind = opKind(*op);
+    if (kind == OpMma || (kind == OpFor && !hasAttr(kernel, AttrShare)))
+      return false;
+    if ((kind == OpLoad || kind == OpStore) && !hasAttr(*op, AttrStaged) &&
+        isLarge(accessOf(*op).type) && shapeOf(accessOf(*op).type).rank > 1 &&
+        vectorInUse(*op).length == 1)
+      return false;
+  }
+  return true;
+}
+
+bool limitRegisters(Pass *pass, MlirOperation kernel) {
+  if (!hasAttr(kernel, AttrWindow) || hasAttr(kernel, AttrFallback) ||
+      switchValue(kernel, "registers", 0) || !canCount(pass->arena, kernel))
+    return true;
+  int64_t held = heldRegisters(pass->arena, kernel);
+  if (held < 0)
+    return true;
+  int threads = warpsOf(kernel) * WarpSize;
+  int64_t shared = getIntAttr(kernel, AttrShared, 0);
+  int registers = roundUp(held + ForScalars +
+                              ForEachArray * countArrays(pass->arena, kernel),
+                          RegisterStep);
+  int blocks = residencyOf(pass->target, threads, registers, shared).blocks;
+  if (arrayHolds(getAttr(parentOf(kernel), AttrSpilled),
+                 getAttr(kernel, "sym_name"))) {
+    remark(kernel, "one block fewer than %d, since ptxas spills with those",
+           blocks);
+    blocks--;
+  }
+  if (blocks < 2 || registers > MostRegisters)
+    return true;
+  while (registers < MostRegisters &&
+         residencyOf(pass->target, threads, registers + RegisterStep, shared)
+                 .blocks >= blocks)
+    registers += RegisterStep;
+  setIntAttr(kernel, AttrOccupancy, blocks);
+  applySwitch(pass->arena, kernel,
+              arenaFormat(pass->arena, "registers=%d", registers));
+  remark(kernel, "registers for %d blocks, which hide each other's waits",
+         blocks);
+  return true;
+}
