@@ -193,6 +193,9 @@ static void lowerProducer(Lowering *l, MlirBlock source, int first,
     l->thread = buildBinaryInt(b, OpAndI, thread, warps * WarpSize - 1);
   }
   lowerBlock(l, source);
+  // With one wave of blocks, the kernel is about to end.
+  if (hasAttr(l->kernel, AttrPersistent) || hasAttr(l->kernel, AttrSplitK))
+    admitNextKernel(l);
   // A thread's copies must land before it exits.
   if (copies)
     buildPtx(b, "cp.async.wait_all;", NO_VALUES);
@@ -290,13 +293,20 @@ void meetSharers(Lowering *l) {
 
 // With programmatic dependent launch, a block may start, and set itself up,
 // while the stream's previous kernel ends. It waits here, before its first
-// access. It lets the next kernel start only by exiting: any sooner, and that
-// kernel's blocks would be scattered over whichever multiprocessors came free,
-// away from the neighbours whose reads L2 merges.
+// access.
 void buildEntry(Lowering *l) {
   l->hasEntered = true;
   if (l->isDependentLaunch)
     buildPtx(&l->b, "griddepcontrol.wait;", NO_VALUES);
+}
+
+// Once every block has come here, the next kernel's may start on any
+// multiprocessor that has room, rather than when the last block has exited.
+void admitNextKernel(Lowering *l) {
+  if (!l->hasEntered)
+    buildEntry(l);
+  if (l->isDependentLaunch)
+    buildPtx(&l->b, "griddepcontrol.launch_dependents;", NO_VALUES);
 }
 
 // A block's shared memory must outlast its TMA stores and its peers' signals.

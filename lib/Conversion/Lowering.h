@@ -87,6 +87,7 @@ void buildClusterBarrier(Lowering *l);
 // The same, unless the host has made a multicast cluster a single block.
 void meetSharers(Lowering *l);
 void buildEntry(Lowering *l);
+void admitNextKernel(Lowering *l);
 void buildExit(Lowering *l);
 
 // Elementwise.c, Sines.c, Casts.c and Shapes.c

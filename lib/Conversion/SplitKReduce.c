@@ -287,8 +287,7 @@ static void addForWarp(Lowering *l, MlirOperation op, MlirValue owner,
 
 void lowerSplitKSum(Lowering *l, MlirOperation op) {
   Builder outer = l->b, *b = &l->b;
-  if (!l->hasEntered)
-    buildEntry(l);
+  admitNextKernel(l);
   Vectors vectors = vectorsOf(l, op);
   MlirValue firstWarp = loweredScalar(l, operandOf(op, SumFirstWarp)),
             warps = loweredScalar(l, operandOf(op, SumWarpCount));

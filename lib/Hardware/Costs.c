@@ -9,29 +9,32 @@
 // `percent` is a card's memory traffic in a clock, relative to that.
 // clang-format off
 #define MATMUL_COSTS(percent) { \
-    .slowestPercent = 75, \
-    .everyPercent = 12, \
-    .copyLatency = 1400, \
+    .slowestPercent = 69, \
+    .everyPercent = 22, \
+    .copyLatency = 1332, \
     .copyBytesPerClock = 70, \
-    .storeBytesPerClock = 24, \
-    .leastStep = 220, \
-    .stepOverhead = 50, \
-    .stepEnergy = 30, \
-    .programOverhead = 140, \
-    .streamBytesPerClock = 1500 * (percent) / 100, \
-    .onLineRows = 150, \
-    .offLineRows = 250, \
-    .offSectorRows = 400, \
-    .requesters = 140, \
-    .partialLineBytes = 32, \
-    .partialSectorBytes = 115, \
-    .clusterBytesPerClock = 12, \
-    .foldOverhead = 500, \
-    .splitOverhead = 900, \
-    .multicastOverhead = 1500, \
-    .partBytesPerClock = 200, \
-    .sumBytesPerClock = 1000, \
-    .sumOverhead = 4400, \
+    .storeBytesPerClock = 30, \
+    .leastStep = 285, \
+    .programOverhead = 220, \
+    .hiddenPercent = 36, \
+    .mathEnergyPercent = 79, \
+    .stepEnergy = 29, \
+    .streamBytesPerClock = 1560 * (percent) / 100, \
+    .onLineRows = 135, \
+    .offLineRows = 234, \
+    .offSectorRows = 366, \
+    .requesters = 175, \
+    .partialLineBytes = 38, \
+    .partialSectorBytes = 140, \
+    .clusterBytesPerClock = 10, \
+    .foldOverhead = 207, \
+    .tailOverhead = 147, \
+    .partOverhead = 205, \
+    .sumBytesPerClock = 932, \
+    .sumOverhead = 3994, \
+    .splitOverhead = 1287, \
+    .multicastOverhead = 1538, \
+    .multicastStep = 20, \
 }
 
 #define COMMON_COSTS \
@@ -39,7 +42,6 @@
     .wgmmaRate = 4096, \
     .sharedBytesPerClock = 128, \
     .l2BytesPerClock = 64, \
-    .powerBytesPerClock = 330, \
     .epilogueOpsPerClock = 64, \
     .loadLatency = 500, \
     .launchOverhead = 2500, \

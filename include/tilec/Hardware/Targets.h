@@ -40,7 +40,10 @@ typedef struct {
   // Of the slowest bottleneck, and then of each, by how near it is to that.
   int slowestPercent, everyPercent;
   int copyLatency, copyBytesPerClock, storeBytesPerClock;
-  int leastStep, stepOverhead, stepEnergy, programOverhead;
+  int leastStep, programOverhead;
+  int hiddenPercent; // Of an epilogue, by ping-pong.
+  // The power that MMAs take, and that each step takes besides, in clocks.
+  int mathEnergyPercent, stepEnergy;
   int streamBytesPerClock; // From memory, for the whole card.
   // TMA's clocks for 100 rows that start on a line, on a sector, and off one.
   int onLineRows, offLineRows, offSectorRows;
@@ -48,9 +51,10 @@ typedef struct {
   // What a stored row wastes if it is off its line, and off its sector.
   int partialLineBytes, partialSectorBytes;
   int clusterBytesPerClock, foldOverhead; // Split-K in shared memory.
-  // Split-K in scratch memory: a block's stores, and the second launch.
-  int partBytesPerClock, sumBytesPerClock, sumOverhead;
+  // Split-K in scratch memory: for each program, each part and the whole call.
+  int tailOverhead, partOverhead, sumBytesPerClock, sumOverhead;
   int splitOverhead, multicastOverhead; // Of a launch.
+  int multicastStep;
 } MatmulCosts;
 
 // The constants of the cost models, in clocks. Rates are for one
@@ -61,8 +65,6 @@ typedef struct {
   int sharedBytesPerClock;
   int l2BytesPerClock;
   int memoryBytesPerClock; // Of the whole card.
-  // Moving this much from L2 takes as much power as a clock of MMAs.
-  int powerBytesPerClock;
   int epilogueOpsPerClock; // On the few warps that a matmul's block has.
   int loadLatency, launchOverhead;
   int multiprocessors; // Where a choice cannot wait for the launch.

@@ -80,6 +80,9 @@ static void addMma(Load *load, MlirOperation mma) {
                            [UnitWgmma] = costs->wgmmaRate};
   Matmul matmul = liveMatmul(mma);
   Plan plan = planOf(mma);
+  // Warpgroups run one code, so each takes as many columns as the first.
+  if (plan.unit == UnitWgmma)
+    matmul.n = minInt(matmul.n * plan.warps[1], matmulOf(mma).n);
   int64_t depth = matmul.k * elementBytes(matmul.element);
   load->mathClocks += matmul.m * matmul.n * depth / rates[plan.unit];
   // A warpgroup reads the right operand again for every 64 rows.
@@ -239,8 +242,7 @@ static void addPipeline(Arena *arena, Work *work, const Pipeline *pipeline) {
                          ceilDiv(100 * liveBytes, maxInt(load.mathClocks, 1) *
                                                       costs->l2BytesPerClock));
   if (!work->clocks)
-    work->start =
-        pipeline->stageBytes / costs->l2BytesPerClock + load.mathClocks / 4;
+    work->start = pipeline->stageBytes / costs->l2BytesPerClock;
   Formula busy =
       addTerm(launchNumber(loop, clocks), threadClocks(arena, loop, mmas));
   Formula least =
@@ -250,9 +252,9 @@ static void addPipeline(Arena *arena, Work *work, const Pipeline *pipeline) {
       times(steps, larger(folded(least),
                           over(bytes, FITTED(loop, copyBytesPerClock)))));
   work->steps = addTerm(work->steps, steps);
-  Formula energy =
-      folded(plus(load.mathClocks + liveBytes / costs->powerBytesPerClock,
-                  FITTED(loop, stepEnergy)));
+  Formula energy = folded(
+      plus(over(times(load.mathClocks, FITTED(loop, mathEnergyPercent)), 100),
+           FITTED(loop, stepEnergy)));
   work->energy = addTerm(work->energy, times(steps, energy));
 }
 
@@ -270,14 +272,30 @@ static Formula bytesWritten(MlirOperation op) {
   return plus(bytes, times(waste, shape.dim[0]));
 }
 
+// What all the programs write to memory: tiles end at the edges of a view.
+static Formula bytesOut(MlirOperation op, Formula written) {
+  Access access = accessOf(op);
+  int64_t elements = elementCount(liveShape(op));
+  return isViewParameter(access.memory)
+             ? times(smaller(gridPrograms(op),
+                             cdiv(elementsOf(access.memory), elements)),
+                     written)
+             : times(gridPrograms(op), written);
+}
+
 static void addEpilogue(Arena *arena, Work *work, MlirOperation kernel) {
-  work->written = launchNumber(kernel, 0);
+  Formula written = launchNumber(kernel, 0);
   work->epilogue = FITTED(kernel, programOverhead);
+  if (hasAttr(kernel, AttrSplitTail))
+    work->epilogue = plus(work->epilogue, FITTED(kernel, tailOverhead));
   Ops ops = nestedOps(arena, kernel);
   int writes = 0;
   FOR_EACH (op, ops) {
-    if (isWrite(opKind(*op)) && writes++ < MaxAccesses)
-      work->written = plus(work->written, bytesWritten(*op));
+    if (isWrite(opKind(*op)) && writes++ < MaxAccesses) {
+      Formula bytes = nameValue(kernel, bytesWritten(*op));
+      written = plus(written, bytes);
+      work->bytes = addTerm(work->bytes, bytesOut(*op, bytes));
+    }
     if (opKind(*op) != OpSplitKReduce)
       continue;
     Formula pass = folded(
@@ -287,13 +305,12 @@ static void addEpilogue(Arena *arena, Work *work, MlirOperation kernel) {
         folded(plus(work->epilogue, pass)),
         ifElse(above(getFormulaAttr(kernel, AttrSplitK), 2), folded(fold), 0));
   }
-  work->written = addLet(kernel, "$written", work->written);
-  work->epilogue = plus(
-      work->epilogue, over(work->written, FITTED(kernel, storeBytesPerClock)));
+  work->epilogue =
+      plus(work->epilogue, over(written, FITTED(kernel, storeBytesPerClock)));
 }
 
 Work measureWork(Pass *pass, MlirOperation kernel) {
-  Work work = {0};
+  Work work = {.bytes = launchNumber(kernel, 0)};
   if (hasAttr(kernel, AttrFallback))
     return work;
   Pipelines pipelines = pipelinedLoops(pass->arena, kernel);

@@ -36,11 +36,10 @@ typedef struct {
   Formula clocks; // On a card that is otherwise idle, if TMA keeps up.
   Formula steps;
   Formula energy; // In clocks of a card that is fully busy.
-  Formula bytes;  // Of the views that the pipelines of all the programs read.
+  Formula bytes;  // That all the programs read from memory, and write to it.
   // The clocks that TMA takes to ask for all the rows, with no multicast. Any
   // may be null.
   Formula requests[SharerKinds];
-  Formula written; // In bytes.
   Formula epilogue;
   int64_t start; // The prologue, until the first operands arrive.
   // The time that operands take from L2, as a percentage of the MMAs' time.

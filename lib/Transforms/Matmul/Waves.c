@@ -65,10 +65,15 @@ static Formula requestClocks(const Work *work, const Formula side[2]) {
   return clocks ? clocks : times(work->steps, 0);
 }
 
-// Of a whole program.
-static Formula loopClocks(const Waves *waves, Formula requests) {
-  return plus(larger(waves->work.clocks, requests),
-              times(waves->work.steps, FITTED(waves->kernel, stepOverhead)));
+// Of a whole program. The blocks of a cluster wait for each other at each step.
+static Formula loopClocks(const Waves *waves, Formula requests,
+                          Formula blocks) {
+  Formula clocks = larger(waves->work.clocks, requests);
+  Formula waiting =
+      times(waves->work.steps, FITTED(waves->kernel, multicastStep));
+  if (blocks->kind == FormulaNumber)
+    return formulaIs(blocks, 1) ? clocks : plus(clocks, waiting);
+  return plus(clocks, ifElse(above(blocks, 1), waiting, 0));
 }
 
 //===--- Multicast --------------------------------------------------------===//
@@ -81,8 +86,9 @@ static Formula clocksWithSides(const Waves *waves, const Formula side[2]) {
   Formula blocks = folded(times(side[0], side[1]));
   Formula units = unitsFor(waves, side), room = roomFor(kernel, blocks);
   Formula requests = nameValue(kernel, requestClocks(work, side));
-  Formula program = plus(plus(larger(work->clocks, requests), work->epilogue),
-                         over(requests, 8));
+  Formula program =
+      plus(plus(loopClocks(waves, requests, blocks), work->epilogue),
+           over(requests, 8));
   Formula clocks = waves->partBytes ? over(times(units, program), room)
                                     : times(cdiv(units, room), program);
   return formulaIs(blocks, 1) ? clocks
@@ -125,7 +131,10 @@ void countUnits(Waves *waves) {
     return;
   waves->requests =
       addLet(kernel, "$requests", requestClocks(&waves->work, waves->side));
-  waves->loop = addLet(kernel, "$loop", loopClocks(waves, waves->requests));
+  waves->loop =
+      addLet(kernel, "$loop",
+             loopClocks(waves, waves->requests,
+                        ways ? launchNumber(kernel, 1) : waves->blocks));
 }
 
 //===--- Split-K ----------------------------------------------------------===//
@@ -142,12 +151,11 @@ Formula chooseWays(MlirOperation loop, int most) {
 
 // The waves of the parts.
 static Formula partClocks(const Waves *waves, Formula parts, Formula rounds) {
-  Formula store =
-      folded(over(waves->partBytes, FITTED(waves->kernel, partBytesPerClock)));
-  return times(rounds, plus(over(waves->loop, parts), store));
+  return times(rounds, plus(over(waves->loop, parts),
+                            FITTED(waves->kernel, partOverhead)));
 }
 
-// The second launch, which reads them all back.
+// Writing them all, and the second launch, which reads them back.
 static Formula sumClocks(const Waves *waves, Formula parts) {
   Formula slots = times(times(waves->tail, waves->blocks), parts);
   return plus(over(times(slots, waves->partBytes),
@@ -190,9 +198,12 @@ static Formula spanClocks(const Waves *waves) {
       cdiv(times(waves->units, waves->blocks), multiprocessors(waves->kernel));
   if (hasAttr(waves->kernel, AttrClusterSides))
     rounds = cdiv(waves->units, waves->room);
-  // With ping-pong, every epilogue but the last is hidden behind MMAs.
+  // With ping-pong, MMAs hide part of every epilogue but the last.
   if (pingPongGroups(waves->kernel) > 1)
-    return plus(times(rounds, waves->loop), work->epilogue);
+    return minus(times(rounds, program),
+                 over(times(times(minus(rounds, 1), work->epilogue),
+                            FITTED(waves->kernel, hiddenPercent)),
+                      100));
   if (!waves->parts)
     return times(rounds, program);
   Formula parts = partClocks(
@@ -211,9 +222,8 @@ static Formula launchClocks(const Waves *waves) {
   if (hasAttr(kernel, AttrClusterSides))
     clocks = plus(clocks, ifElse(above(waves->blocks, 1),
                                  FITTED(kernel, multicastOverhead), 0));
-  // On a tie, the variant with no scratch memory should run.
   return waves->parts ? plus(clocks, ifElse(above(waves->parts, 1),
-                                            sumClocks(waves, waves->parts), 1))
+                                            sumClocks(waves, waves->parts), 0))
                       : clocks;
 }
 
@@ -223,8 +233,6 @@ void setCost(const Waves *waves) {
   if (!work->clocks)
     return;
   Formula blocks = times(waves->units, waves->blocks);
-  Formula bytes =
-      addTerm(work->bytes, times(gridPrograms(kernel), work->written));
   const struct {
     const char *name;
     Formula clocks;
@@ -232,7 +240,7 @@ void setCost(const Waves *waves) {
       {"$span", spanClocks(waves)},
       {"$power", over(times(blocks, work->energy), multiprocessors(kernel))},
       {"$l2", over(times(blocks, waves->requests), FITTED(kernel, requesters))},
-      {"$memory", over(bytes, FITTED(kernel, streamBytesPerClock))},
+      {"$memory", over(work->bytes, FITTED(kernel, streamBytesPerClock))},
   };
   Formula clocks[COUNT_OF(bottlenecks)], slowest = launchNumber(kernel, 1);
   for (intptr_t i = 0; i < COUNT_OF(bottlenecks); i++) {
