@@ -170,6 +170,21 @@ MlirOperation buildFunction(Builder *b, const char *name, MlirType result,
   return function;
 }
 
+MlirOperation buildLocalFunction(Builder *b, const char *name, MlirType result,
+                                 const MlirType *arguments, intptr_t count) {
+  MlirOperation function = buildFunction(b, name, result, arguments, count);
+  setUnitAttr(function, "no_inline");
+  setParsedAttr(function, "linkage", "#llvm.linkage<internal>");
+  return function;
+}
+
+bool isFailureMark(MlirOperation op) {
+  return getAttr(op, "callee").ptr ==
+         mlirFlatSymbolRefAttrGet(mlirOperationGetContext(op),
+                                  stringRef(FAILURE_MARK))
+             .ptr;
+}
+
 static MlirOperation functionOf(Builder *b) {
   MlirOperation op = mlirBlockGetParentOperation(b->block);
   while (opKind(parentOf(op)) != OpModule)

@@ -67,10 +67,14 @@ MlirValue buildConstantText(Builder *b, const char *text);
 // A call of this function, at the end of a branch, makes an entry return its
 // failure. Structured control flow has no other way to say that.
 #define FAILURE_MARK "tilec.fail"
+bool isFailureMark(MlirOperation op);
 
 // An llvm.func, with a block that has these arguments.
 MlirOperation buildFunction(Builder *b, const char *name, MlirType result,
                             const MlirType *arguments, intptr_t count);
+// The same, for one that only the module calls, and that stays a function.
+MlirOperation buildLocalFunction(Builder *b, const char *name, MlirType result,
+                                 const MlirType *arguments, intptr_t count);
 // The CpuCall of the entry that is being built, and one of its fields.
 MlirValue cpuCallOf(Builder *b);
 MlirValue buildCallField(Builder *b, MlirType type, size_t offset);

@@ -137,6 +137,24 @@ def test_carried_tiles_change_all_at_once(tilec, device, rng):
     assert_same(tilec.run(device, source, x=x, trips=5)["x"], [a, b, c])
 
 
+def test_a_long_unrolled_kernel(tilec, device, rng):
+    """Its sum is cut into several loops, and its loops become functions."""
+    source = """
+        @kernel(grid=(1,))
+        def taps(x: f32[N], y: f32[40], z: f32[40, 8]):
+            total = zeros((40,))
+            for i in static_range(40):
+                total += x[i : i + 40] * x[i]
+                z[i] = tan(x[0:8] * 0) + sum(x[i : i + 20])
+                device_assert(x[i] < 4)
+            y[:] = total
+    """
+    x = small(rng, 80)
+    got = tilec.run(device, source, x=x, y=poisoned(40, "f32"), z=poisoned((40, 8), "f32"))
+    assert_equal(got["y"], np.correlate(x[:79], x[:40]))
+    assert_equal(got["z"], np.correlate(x[:59], np.ones(20))[:, None].repeat(8, 1))
+
+
 def test_a_load_sees_memory_as_it_was(tilec, device):
     source = """
         @kernel(grid=(1,))

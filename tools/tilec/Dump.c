@@ -23,7 +23,7 @@ static void dumpModule(void *data, const char *checkpoint,
                        MlirOperation module) {
   Dump *dump = data;
   if (!dump->folder.path)
-    openDumpFolder(&dump->arena, dump->root, targetOf(module)->name,
+    openDumpFolder(&dump->arena, dump->root, targetNameOf(module),
                    &dump->folder, &dump->error);
   Text text = {0};
   printWithLocations(module, &text);

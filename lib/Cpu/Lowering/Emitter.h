@@ -292,6 +292,10 @@ MlirValue convertNumber(Builder *b, MlirValue value, MlirType from, MlirType to,
 MlirValue emitElementwise(Emitter *e, Builder *b, MlirValue result,
                           Values operands);
 
+//===--- Outline.c --------------------------------------------------------===//
+
+void outlineLoops(Emitter *e);
+
 //===--- The other ops ----------------------------------------------------===//
 
 MlirValue emitLibdevice(Builder *b, const char *symbol, Values operands);

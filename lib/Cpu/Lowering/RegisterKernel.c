@@ -156,11 +156,9 @@ static void defineKernel(Arena *arena, Builder *b, const char *name,
   for (int i = 0; i < ArgumentCount; i++)
     types[i] = typeOf(arguments.at[i]);
   Builder top = builderAtStart(module, b->location);
-  MlirOperation function = buildFunction(
-      &top, name, mlirLLVMVoidTypeGet(b->context), types, ArgumentCount);
   // In a function of its own, its loop has every register.
-  setUnitAttr(function, "no_inline");
-  setParsedAttr(function, "linkage", "#llvm.linkage<internal>");
+  MlirOperation function = buildLocalFunction(
+      &top, name, mlirLLVMVoidTypeGet(b->context), types, ArgumentCount);
   Builder body = builderIn(function, 0);
   for (int i = 0; i < ArgumentCount; i++)
     arguments.at[i] = mlirBlockGetArgument(body.block, i);

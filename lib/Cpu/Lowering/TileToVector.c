@@ -328,6 +328,7 @@ static Launch emitKernel(Pass *pass, MlirOperation kernel) {
   emitOps(&e, blockOf(kernel, 0));
   endLoop(&programs, NO_VALUES);
   eraseDeadOps(arena, e.function);
+  outlineLoops(&e);
 
   e.launch.workspaceBytes = e.workspaceBytes;
   return e.launch;

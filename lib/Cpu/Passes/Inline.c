@@ -28,7 +28,7 @@ enum { LeastTurned = 16 }; // The side of a matrix worth turning in registers.
 
 typedef struct {
   Timeline timeline;
-  Map costs;
+  Map costs, sizes;
   Ops writes;
 } Inliner;
 
@@ -53,6 +53,17 @@ static void noteCost(Inliner *inliner, MlirOperation op) {
     cost += words;
   mapSet(&inliner->costs, resultOf(op).ptr,
          (void *)(intptr_t)minInt(cost, MostAddressCost));
+}
+
+// Ends a chain that is too long for one loop, as an unrolled sum can be. Its
+// size is then noted as 0, and any other op's is at least 1.
+static void noteSize(Inliner *inliner, MlirOperation op) {
+  enum { LoadSize = 16, MostSize = 512 };
+  intptr_t size = opKind(op) == OpLoad ? LoadSize : 1;
+  for (intptr_t i = 0; i < mlirOperationGetNumOperands(op); i++)
+    size += (intptr_t)mapGet(&inliner->sizes, operandOf(op, i).ptr);
+  if (size <= MostSize || isShapeOp(opKind(op)))
+    mapSet(&inliner->sizes, resultOf(op).ptr, (void *)size);
 }
 
 // Whether each element of the store goes where the load's came from, if the two
@@ -107,7 +118,8 @@ static bool shouldInline(Inliner *inliner, MlirOperation op) {
   Readers readers = readersOfTile(&inliner->timeline, resultOf(op));
   int64_t cost = costOf(inliner, resultOf(op));
   bool isLoad = opKind(op) == OpLoad;
-  if (isLoad && mayChange(inliner, op, &readers))
+  if (!mapGet(&inliner->sizes, resultOf(op).ptr) ||
+      (isLoad && mayChange(inliner, op, &readers)))
     return false;
   if (isTurned(op) && !readers.isAddress && opKind(readers.last) != OpDot)
     return false;
@@ -131,12 +143,14 @@ bool inlineTiles(Pass *pass, MlirOperation kernel) {
   Arena *arena = pass->arena;
   eraseDeadOps(arena, kernel);
   Inliner inliner = {
-      timelineOf(arena, kernel), {arena}, nestedWrites(arena, kernel)};
+      timelineOf(arena, kernel), {arena}, {arena}, nestedWrites(arena, kernel)};
   Ops ops = nestedOps(arena, kernel);
   FOR_EACH (op, ops) {
     removeAttr(*op, AttrInlined);
-    if (canInline(*op))
+    if (canInline(*op)) {
       noteCost(&inliner, *op);
+      noteSize(&inliner, *op);
+    }
   }
   for (intptr_t i = ops.count - 1; i >= 0; i--)
     if (canInline(ops.at[i]) && shouldInline(&inliner, ops.at[i]))

@@ -7,13 +7,6 @@
 
 #include "tilec/Transforms/Passes.h"
 
-static bool isFailureMark(MlirOperation op) {
-  return getAttr(op, "callee").ptr ==
-         mlirFlatSymbolRefAttrGet(mlirOperationGetContext(op),
-                                  stringRef(FAILURE_MARK))
-             .ptr;
-}
-
 bool convertVectorsToLlvm(Pass *pass, MlirOperation module) {
   Ops kernels = nestedOpsOfKind(pass->arena, module, OpFunc);
   if (kernels.count)
