@@ -18,7 +18,7 @@
 
 // Beside its tiles, a thread needs registers for scalars, and for the addresses
 // and the vectors in flight of each array. ptxas's report corrects this.
-enum { ForScalars = 16, ForEachArray = 8 };
+enum { ForScalars = 16, ForEachArray = 8, LeastRegisters = 40 };
 // A tile of no more counts among those.
 enum { FewRegisters = 2 };
 enum { RegisterStep = 8, MostRegisters = 248 };
@@ -94,6 +94,9 @@ static int64_t heldRegisters(Arena *arena, MlirOperation kernel) {
     held += changes[spanOf(&spans, *op).start];
     if (waits(*op))
       soFar = maxInt(soFar, held);
+    // A reduction between two waits needs its whole operand at once.
+    if (opKind(*op) == OpReduce && soFar >= 0)
+      soFar = maxInt(soFar, wordsHeld(typeOf(operandOf(*op, 0))));
     // Only the last block polls for a total that is just stored.
     if (opKind(*op) == OpClusterReduce || hasAttr(*op, AttrStaged) ||
         (opKind(*op) == OpStore && isLarge(accessOf(*op).type)))
@@ -142,6 +145,7 @@ bool limitRegisters(Pass *pass, MlirOperation kernel) {
   int registers = roundUp(held + ForScalars +
                               ForEachArray * countArrays(pass->arena, kernel),
                           RegisterStep);
+  registers = maxInt(registers, LeastRegisters);
   int blocks = residencyOf(pass->target, threads, registers, shared).blocks;
   if (arrayHolds(getAttr(parentOf(kernel), AttrSpilled),
                  getAttr(kernel, "sym_name"))) {
