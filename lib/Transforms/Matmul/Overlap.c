@@ -83,7 +83,7 @@ static int64_t fragmentWords(Ops mmas) {
 static bool canAlternate(Arena *arena, MlirOperation loop, Values accs,
                          Ops mmas) {
   // For the loaded words and addresses that the fragments are made from.
-  enum { SpareRegisters = 56 };
+  enum { SpareRegisters = 64 };
   int64_t words = SpareRegisters + 2 * fragmentWords(mmas);
   FOR_EACH (acc, accs)
     words += wordsHeld(typeOf(*acc));
