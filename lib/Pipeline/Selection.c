@@ -14,9 +14,9 @@
 
 #include <math.h>
 
-enum { Samples = 640 };
+enum { Samples = 768 };
 // What a variant's functions take to compile, and the most for a whole list.
-enum { FirstLaunch = 3, LaterLaunch = 1, Budget = 17 * FirstLaunch };
+enum { FirstLaunch = 3, LaterLaunch = 1, Budget = 18 * FirstLaunch };
 // What a launch costs in any case, so that tiny calls do not decide the list.
 enum { LaunchClocks = 4000 };
 static const double leastGain = 0.0005;
@@ -34,7 +34,7 @@ static TilecModule *describe(Ops variants) {
 static int64_t sampleSize(uint64_t *state) {
   *state = *state * 6364136223846793005u + 1442695040888963407u;
   double uniform = (double)(*state >> 40) / (1 << 24);
-  int64_t size = (int64_t)exp2(3 + 12 * pow(uniform, 0.7));
+  int64_t size = (int64_t)exp2(4 + 11 * pow(uniform, 0.6));
   int64_t round = (int64_t)1 << (floorLog2(size) - 1);
   // Half are round numbers, and half may put rows off their cache lines.
   const int64_t units[] = {8, 16, round, round};
@@ -112,7 +112,7 @@ static void take(Prices prices, intptr_t count, intptr_t taken, bool isFirst) {
 // Of a call that is so far from its best cost, in logarithms. One call that is
 // much slower matters more than many that are a little.
 static double lossAt(double distance) {
-  enum { Aversion = 2 };
+  enum { Aversion = 6 };
   return distance * (1 + Aversion * distance);
 }
 
