@@ -1,5 +1,7 @@
 """Kernels that were sized for a larger shared memory, on the targets that have 99 KB."""
 
+import re
+
 import numpy as np
 import pytest
 from harness import EXAMPLES, Device, assert_rounded, normal, poisoned
@@ -68,3 +70,11 @@ def test_mma_sync_takes_8_bit_floats(tilec, run, rng, device, kind, example):
     flags = [f"-D{name}={value}" for name, value in defines.items()]
     assert "by mma.sync" in (report := explained(tilec, source, device, *flags))
     assert "widened" not in report
+
+
+def test_a_sum_of_scaled_products_has_its_registers(tilec):
+    """It rules out the tallest tile, and a producer warp beside two warpgroups."""
+    example = EXAMPLES / "llm_kernels" / "fp8_block_gemm.tile"
+    flags = ["--kernel=gemm", "--target=sm_120", "--switch=general=0", "-v"]
+    log = tilec("compile", example, *flags, "-o", "out.cubin").stderr
+    assert set(re.findall(r"(\d+) bytes spill stores", log)) == {"0"}

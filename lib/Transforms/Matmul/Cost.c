@@ -93,7 +93,9 @@ static void addMma(Load *load, MlirOperation mma) {
   int64_t accumulatorBytes =
       matmul.m * matmul.n * elementBytes(typeOf(resultOf(mma)));
   load->accumulatorRegisters +=
-      accumulatorBytes / (4 * warpsOf(mma) * WarpSize);
+      plan.unit == UnitMmaSync
+          ? accumulatorWords(mma)
+          : accumulatorBytes / (4 * warpsOf(mma) * WarpSize);
 }
 
 // A copy may skip the rows past the edge of a short view, and those cost

@@ -1,5 +1,7 @@
 #include "HoistOperands.h"
 
+#include "LoopPlan.h"
+
 #include "tilec/Analysis/Scratch.h"
 #include "tilec/Analysis/Spans.h"
 #include "tilec/Dialect/Access.h"
@@ -75,7 +77,7 @@ static void hoistFrom(Arena *arena, MlirOperation loop) {
   Ops mmas = nestedOpsOfKind(arena, loop, OpMma), shared = {0};
   int64_t words = 0;
   FOR_EACH (mma, mmas) {
-    words += wordsHeld(typeOf(resultOf(*mma)));
+    words += accumulatorWords(*mma);
     if (sameOp(parentOf(*mma), loop) && canHoist(*mma))
       VEC_PUSH(arena, shared, *mma);
   }

@@ -26,6 +26,20 @@ bool onlyAccumulates(Arena *arena, MlirOperation loop) {
   return true;
 }
 
+int64_t accumulatorWords(MlirOperation mma) {
+  MlirType type = typeOf(resultOf(mma));
+  MlirOperation loop = parentOf(mma);
+  if (planOf(mma).unit != UnitMmaSync || opKind(loop) != OpFor)
+    return wordsHeld(type);
+  MlirOperation yield = mlirBlockGetTerminator(blockOf(loop, 0));
+  bool hasSum = false;
+  for (intptr_t i = 0; i < mlirOperationGetNumOperands(yield); i++) {
+    MlirValue next = operandOf(yield, i);
+    hasSum |= mlirTypeEqual(typeOf(next), type) && definingKind(next) != OpMma;
+  }
+  return wordsHeld(type) << hasSum;
+}
+
 void recordPipeline(const Pipeline *pipeline) {
   FOR_EACH (copy, pipeline->copies) {
     setIntAttr(*copy, AttrPipeline, pipeline->number);

@@ -53,6 +53,9 @@ static inline bool isTmaCopy(MlirOperation copy) {
 // Whether each tile that the loop carries passes only through MMAs with no
 // scale.
 bool onlyAccumulates(Arena *arena, MlirOperation loop);
+// The registers of a thread that an MMA's result takes, with those of the sum
+// that its loop scales it into, if mma.sync leaves that to the threads.
+int64_t accumulatorWords(MlirOperation mma);
 
 void addCopy(Arena *arena, Pipeline *pipeline, MlirOperation copy);
 void recordPipeline(const Pipeline *pipeline);

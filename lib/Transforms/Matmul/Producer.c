@@ -15,7 +15,7 @@ bool leavesRegistersForProducer(MlirOperation kernel, int consumerWarps) {
   int64_t words = 0;
   Ops mmas = nestedOpsOfKind(&arena, kernel, OpMma);
   FOR_EACH (mma, mmas)
-    words += wordsHeld(typeOf(resultOf(*mma)));
+    words += accumulatorWords(*mma);
   arenaFree(&arena);
   return words <= MostAccumulatorWords;
 }
