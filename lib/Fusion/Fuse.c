@@ -335,7 +335,8 @@ static void joinSiblings(Fusion *f, Nodes *nodes, intptr_t first) {
   nameMerged(f, stemOf(f, leader->site),
              arenaFormat(f->arena, "x%td", sites.count), &merged);
   if (!f->ignoresCost)
-    merged.condition = both(merged.condition, siblingsPayoff(merged.site));
+    merged.condition =
+        both(merged.condition, siblingsPayoff(merged.site, sites));
   if (!canHold(merged.condition))
     return;
   nodes->at[first] = keep(f, merged);

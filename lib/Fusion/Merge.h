@@ -39,7 +39,7 @@ bool areSiblings(const CallSite *a, const CallSite *b);
 CallSite *mergeSiblings(CallSites sites);
 
 // Payoff.c. Each gives 0 if it would hold for no likely sizes.
-Formula siblingsPayoff(const CallSite *merged);
+Formula siblingsPayoff(const CallSite *merged, CallSites siblings);
 // `added` lists the accesses that the guest brought.
 Formula payoffCondition(const MergeRequest *request, CallSite *merged,
                         Ops added, int64_t work);

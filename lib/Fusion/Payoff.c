@@ -110,11 +110,24 @@ static Formula unlessHopeless(const Graph *graph, Formula condition) {
 }
 
 // Joining calls pays only up to one wave. Past that, the branch between them
-// costs more than the launches did, since it rules out persistent blocks.
-Formula siblingsPayoff(const CallSite *merged) {
-  return unlessHopeless(
-      merged->graph,
-      atMost(programCount(merged), costsOf(merged)->multiprocessors));
+// costs more than the launches did, since it rules out persistent blocks. It
+// rules out split-K too, so one program's steps must take no longer than the
+// separate calls would on the whole card.
+Formula siblingsPayoff(const CallSite *merged, CallSites siblings) {
+  const Costs *costs = costsOf(merged);
+  Formula pays = atMost(programCount(merged), costs->multiprocessors);
+  Formula apart = launchNumber(merged->kernel, 0);
+  FOR_EACH (site, siblings)
+    apart = plus(plus(apart, guestClocks(*site)), costs->matmul.sumOverhead);
+  Arena arena = {0};
+  FOR_EACH (site, siblings) {
+    Ops dots = nestedOpsOfKind(&arena, (*site)->kernel, OpDot);
+    Formula steps = repeatsFormula(*site, dots.at[0]);
+    if (steps)
+      pays = both(pays, atMost(times(steps, costs->matmul.leastStep), apart));
+  }
+  arenaFree(&arena);
+  return unlessHopeless(merged->graph, pays);
 }
 
 Formula payoffCondition(const MergeRequest *request, CallSite *merged,

@@ -136,6 +136,15 @@ def test_a_norm_and_its_projections(run, rng, flags, expected):
         assert_rounded(got[name], rows @ weights, np.abs(rows) @ np.abs(weights) * 2**-10)
 
 
+def test_deep_projections_are_split_rather_than_joined(tilec):
+    words = "M=16 K=65536 N=64 P=64 -DBM=64 -DBN=32 -DBK=128 --kernel norm_qkv".split()
+    report = tilec("explain", EXAMPLES / "graphs/norm_qkv.tile", *words).stdout
+    assert (
+        len(re.findall(r"this call launches linear_\d+, variant aligned_(?:split|tail)", report))
+        == 3
+    )
+
+
 @pytest.mark.parametrize("device", HOPPER, ids=str)
 def test_a_recomputed_operand_is_zero_past_its_edges(run, rng):
     source = graph(
