@@ -108,6 +108,20 @@ static void testRememberedValues(void) {
   }
 }
 
+static void testPromotion(void) {
+  const TilecKernel *kernel = kernelFrom(
+      "kernel k\nscalar n i64\nvariant only\ngrid 1\n"
+      "launch k:m\nblocks 1\nthreads 1\n"
+      "arg tensormap 2 address 4096 sizes [64] strides [] box [64] swizzle 128 "
+      "promotion n\n");
+  forgetLaunches();
+  CHECK_OK(tilecLaunch(kernel, NULL, ARGS(&(int64_t){128})));
+  CHECK(standIn.launches[0].maps[0].promotion ==
+        TILEC_CU_TENSOR_MAP_L2_PROMOTION_L2_128B);
+  CHECK_FAILS(UNSUPPORTED, "is out of range",
+              tilecLaunch(kernel, NULL, ARGS(&(int64_t){96})));
+}
+
 static void testGridsThatDiffer(void) {
   const TilecKernel *kernel = kernelFrom(
       "kernel k\nscalar n i64\n"
@@ -243,6 +257,7 @@ void testLaunches(void) {
   testVariants();
   testRememberedVariantIsStillGuarded();
   testRememberedValues();
+  testPromotion();
   testGridsThatDiffer();
   testSharedMemory();
   testBadDescriptions();
