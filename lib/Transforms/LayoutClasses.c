@@ -293,6 +293,23 @@ static bool isStaged(const Class *class) {
   return class->accesses.count;
 }
 
+// Whether a loop loads rows of the class, and none of them by vectors. Those
+// loads outnumber the accesses outside it, and would waste most of each line
+// that they touch if threads held neighbours.
+static bool loopLoadsSingly(const LayoutChoice *choice, const Class *class) {
+  bool loads = false;
+  FOR_EACH (op, class->accesses) {
+    if (!enclosingOp(*op, OpFor).ptr)
+      continue;
+    Access access = accessOf(*op);
+    Vector vector = widestVector(&choice->facts, &access);
+    if (vector.length > 1)
+      return false;
+    loads |= opKind(*op) == OpLoad && vector.axis >= 0;
+  }
+  return loads;
+}
+
 static Layout coalesceClass(const LayoutChoice *choice, const Class *class) {
   if (isStaged(class))
     return layoutForStaged(choice, class->shape);
@@ -312,6 +329,8 @@ static Layout coalesceClass(const LayoutChoice *choice, const Class *class) {
   // Lanes that hold neighbours read a strided row in the fewest sectors.
   if (4 * strided >= 3 * class->accesses.count)
     longest = minInt(longest, maxInt(1, 4 / widest));
+  if (loopLoadsSingly(choice, class))
+    longest = 1;
   best.length = minInt(best.length, minInt(longest, SectorBytes / widest));
   Layout layout = layoutForVector(choice, class->shape, best);
   for (int axis = 0; axis < class->shape.rank && best.axis >= 0; axis++)
