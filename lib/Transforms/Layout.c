@@ -9,7 +9,7 @@
 // converted, once for all such users. Each access also records its widest safe
 // vector.
 
-#include "LayoutClasses.h"
+#include "Coalescing.h"
 #include "Tiles.h"
 
 #include "tilec/Analysis/CodeSize.h"

@@ -19,9 +19,6 @@ LayoutChoice chooseLayouts(Pass *pass, MlirOperation kernel);
 bool isFree(const LayoutChoice *choice, MlirValue tile);
 // The layout of a tile's class; for a free tile, a plain one.
 Layout chosenLayout(const LayoutChoice *choice, MlirValue tile);
-// The layout in which a load or store runs. Not always its tile's.
-Layout accessLayout(const LayoutChoice *choice, const Access *access,
-                    MlirValue tile);
 
 // The tile whose layout all the operands of a fold, or of an op that keeps
 // places, take.
