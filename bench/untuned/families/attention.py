@@ -14,10 +14,11 @@ from ..case import Case, Data, Run, Tile, family
 from .common import I32, compiled, lower_triangle, normal, poisoned, unchecked
 
 CUDNN, FLASH = SDPBackend.CUDNN_ATTENTION, SDPBackend.FLASH_ATTENTION
+EFFICIENT = SDPBackend.EFFICIENT_ATTENTION
 aten = torch.ops.aten
 
 
-def sdpa(backend: SDPBackend, *qkv: Tensor, **options: bool) -> Tensor:
+def sdpa(backend: SDPBackend, *qkv: Tensor, **options: Any) -> Tensor:
     with sdpa_kernel(backend):
         return F.scaled_dot_product_attention(*qkv, **options)
 

@@ -3,7 +3,18 @@
 from types import ModuleType
 
 from ..case import Family
-from . import attention, extras, products, recurrences, reductions, sweeps, triton_kinds, updates
+from . import (
+    assorted,
+    attention,
+    extras,
+    products,
+    recurrences,
+    reductions,
+    sweeps,
+    triton_kinds,
+    unseen,
+    updates,
+)
 
 SWEEPS = "sweeps"
 
@@ -15,7 +26,8 @@ def declared_in(*modules: ModuleType) -> dict[str, Family]:
 def groups(seed: int, shapes: int) -> dict[str, dict[str, Family]]:
     return {
         "workloads": declared_in(attention, products, reductions, recurrences, updates),
+        "unseen": declared_in(unseen),
         SWEEPS: sweeps.families(seed, shapes),
         "triton": declared_in(triton_kinds),
-        "extras": declared_in(extras),
+        "extras": declared_in(extras, assorted),
     }
