@@ -1,21 +1,23 @@
 #include "Spills.h"
 
+#include "tilec/Dialect/Kernel.h"
 #include "tilec/IR/Attributes.h"
 #include "tilec/Target/Nvptx.h"
 
 // A thread's stores. Fewer stay in L1, and are not worth a second build.
 enum { BadSpillBytes = 512 };
-// The same, where the compiler's own limit on registers is the cause.
-enum { LimitedSpillBytes = 32 };
+// Under the compiler's own limit on registers, a few spills cost less than a
+// block would. These are the bytes for each register that a thread is allowed.
+enum { LimitedSpillBytes = 2 };
 
 Suspects listSuspects(Arena *arena, MlirOperation module) {
   Suspects suspects = {0};
   FOR_EACH_OP (op, blockOf(module, 0))
     if (hasAttr(op, AttrWindow) && hasAttr(op, AttrOccupancy) &&
-        !nestedOpsOfKind(arena, op, OpMma).count)
+        switchValue(op, "registers", 0))
       VEC_PUSH(arena, suspects,
                {getStringAttr(op, "sym_name"), getStringAttr(op, "sym_name"),
-                LimitedSpillBytes});
+                LimitedSpillBytes * (int)switchValue(op, "registers", 0)});
     else if (hasAttr(op, AttrMayAddWarps) && !hasAttr(op, AttrFallback))
       VEC_PUSH(arena, suspects,
                {getStringAttr(op, "sym_name"),

@@ -1,5 +1,5 @@
 // Spills.h: finds, in ptxas's report, the kernels that a second build should
-// mend, with more warps or with a lower occupancy.
+// mend, with more warps or with no limit on registers.
 #ifndef TILEC_PIPELINE_SPILLS_H
 #define TILEC_PIPELINE_SPILLS_H
 

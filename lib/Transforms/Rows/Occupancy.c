@@ -4,12 +4,13 @@
 // several must be resident. Left alone, ptxas spends their registers on running
 // ahead within one. This pass counts what a thread must hold through its waits,
 // and asks for as many blocks as then fit, in tile.occupancy. ptxas may use all
-// the registers that this leaves. If it spills, a second build asks for one
-// fewer.
+// the registers that this leaves. If it spills badly, a second build sets no
+// limit.
 
 #include "Tiles.h"
 
 #include "tilec/Analysis/Memory.h"
+#include "tilec/Analysis/Scratch.h"
 #include "tilec/Analysis/Spans.h"
 #include "tilec/Dialect/Access.h"
 #include "tilec/Dialect/Layout.h"
@@ -24,10 +25,16 @@ enum { FewRegisters = 2 };
 enum { RegisterStep = 8, MostRegisters = 248 };
 
 static bool isLarge(MlirType type) {
-  return isTile(type) && wordsHeld(type) > FewRegisters;
+  return isTile(type) && wordsHeld(type) > FewRegisters &&
+         elementCount(shapeOf(type)) > (int64_t)1 << layoutOf(type).threadBits;
 }
 
-static bool waits(MlirOperation op) {
+static bool waitsAtBarrier(MlirOperation op) {
+  return opKind(op) == OpReduce && scratchOf(op).hasBarrier;
+}
+
+// For other blocks, or for memory.
+static bool waitsLong(MlirOperation op) {
   if (opKind(op) == OpAtomic) {
     Access access = accessOf(op);
     return isUpdate(&access, "load") && enclosingOp(op, OpWhile).ptr;
@@ -67,7 +74,8 @@ static bool takesRegisters(Map *fromData, MlirOperation op) {
 }
 
 // The most registers that tiles fill at a wait, or -1 if there is none.
-static int64_t heldRegisters(Arena *arena, MlirOperation kernel) {
+static int64_t heldRegisters(Arena *arena, MlirOperation kernel,
+                             bool (*waits)(MlirOperation op)) {
   Map spans = findSpans(arena, kernel), fromData = {arena};
   Ops ops = nestedOps(arena, kernel);
   int64_t *changes = ARENA_ARRAY(arena, int64_t, ops.count + 2);
@@ -83,7 +91,7 @@ static int64_t heldRegisters(Arena *arena, MlirOperation kernel) {
         words = maxInt(words, registerCount(&layout)) *
                 getIntAttr(*op, AttrStaged, 0) / layout.shape.dim[1];
       }
-      if (words <= FewRegisters)
+      if (!isLarge(typeOf(*result)))
         continue;
       changes[start] += words;
       changes[maxInt(start, lastUse(&spans, *result))] -= words;
@@ -133,31 +141,51 @@ static bool canCount(Arena *arena, MlirOperation kernel) {
   return true;
 }
 
+static bool movesOnlyVectors(Arena *arena, MlirOperation kernel) {
+  Ops accesses = nestedAccesses(arena, kernel);
+  FOR_EACH (op, accesses)
+    if (isTile(accessOf(*op).type) && vectorInUse(*op).length == 1)
+      return false;
+  return true;
+}
+
+// What a thread should need, or 0 if its block has no reason to care.
+static int neededRegisters(Arena *arena, MlirOperation kernel) {
+  enum { LargeBlockWarps = 8 };
+  int64_t held = heldRegisters(arena, kernel, waitsLong);
+  if (held > 0 || (!held && hasAttr(kernel, AttrShare)))
+    return maxInt(held + ForScalars + ForEachArray * countArrays(arena, kernel),
+                  LeastRegisters);
+  // Large blocks wait at their own barriers too, and one register too many
+  // costs a multiprocessor much of its work.
+  if (warpsOf(kernel) < LargeBlockWarps || hasAttr(kernel, AttrShare) ||
+      !movesOnlyVectors(arena, kernel))
+    return 0;
+  held = heldRegisters(arena, kernel, waitsAtBarrier);
+  return held > 0 && held + ForScalars + ForEachArray <= LeastRegisters
+             ? LeastRegisters
+             : 0;
+}
+
 bool limitRegisters(Pass *pass, MlirOperation kernel) {
   if (!hasAttr(kernel, AttrWindow) || hasAttr(kernel, AttrFallback) ||
       switchValue(kernel, "registers", 0) || !canCount(pass->arena, kernel))
     return true;
-  int64_t held = heldRegisters(pass->arena, kernel);
-  if (held < 0)
-    return true;
+  int registers = roundUp(neededRegisters(pass->arena, kernel), RegisterStep);
   int threads = warpsOf(kernel) * WarpSize;
   int64_t shared = getIntAttr(kernel, AttrShared, 0);
-  int registers = roundUp(held + ForScalars +
-                              ForEachArray * countArrays(pass->arena, kernel),
-                          RegisterStep);
-  registers = maxInt(registers, LeastRegisters);
   int blocks = residencyOf(pass->target, threads, registers, shared).blocks;
+  // ptxas takes all that it is allowed, which for so few is more than it would.
+  if (!registers || blocks < 3 || registers > MostRegisters)
+    return true;
   if (arrayHolds(getAttr(parentOf(kernel), AttrSpilled),
                  getAttr(kernel, "sym_name"))) {
-    remark(kernel, "one block fewer than %d, since ptxas spills with those",
-           blocks);
-    blocks--;
-  }
-  if (blocks < 2 || registers > MostRegisters)
+    remark(kernel, "no limit on registers, since ptxas spills with one");
     return true;
+  }
   while (registers < MostRegisters &&
          residencyOf(pass->target, threads, registers + RegisterStep, shared)
-                 .blocks >= blocks)
+                 .blocks == blocks)
     registers += RegisterStep;
   setIntAttr(kernel, AttrOccupancy, blocks);
   applySwitch(pass->arena, kernel,
