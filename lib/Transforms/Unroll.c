@@ -70,6 +70,11 @@ static bool isShortLoopOfMatmuls(Arena *arena, MlirOperation loop) {
          trips * nestedOpsOfKind(arena, loop, OpDot).count <= MostMatmuls;
 }
 
+// An outer loop keeps a pipeline filled, and pays for setting it up.
+static bool isRepeated(MlirOperation loop) {
+  return enclosingOp(loop, OpFor).ptr || enclosingOp(loop, OpWhile).ptr;
+}
+
 static void unrollWhole(Arena *arena, MlirOperation loop) {
   Builder b = builderBefore(loop);
   Values operands = operandsOf(arena, loop);
@@ -92,7 +97,7 @@ bool unrollShortLoops(Arena *arena, MlirOperation kernel) {
     return false;
   Ops loops = nestedOpsOfKind(arena, kernel, OpFor), chosen = {0};
   FOR_EACH (loop, loops)
-    if (opKind(parentOf(*loop)) != OpFor && isShortLoopOfMatmuls(arena, *loop))
+    if (!isRepeated(*loop) && isShortLoopOfMatmuls(arena, *loop))
       VEC_PUSH(arena, chosen, *loop);
   FOR_EACH (loop, chosen)
     unrollWhole(arena, *loop);
