@@ -55,6 +55,7 @@ typedef struct {
   int tailOverhead, partOverhead, sumBytesPerClock, sumOverhead;
   int splitOverhead, multicastOverhead; // Of a launch.
   int multicastStep;
+  int issueBytesPerClock, stepGap; // Only without wgmma.
 } MatmulCosts;
 
 // The constants of the cost models, in clocks. Rates are for one

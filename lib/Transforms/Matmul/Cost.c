@@ -83,6 +83,8 @@ static void addMma(Load *load, MlirOperation mma) {
   // Warpgroups run one code, so each takes as many columns as the first.
   if (plan.unit == UnitWgmma)
     matmul.n = minInt(matmul.n * plan.warps[1], matmulOf(mma).n);
+  if (plan.unit == UnitMmaSync) // It gains nothing by a tile's padding.
+    matmul.n = matmulOf(mma).n;
   int64_t depth = matmul.k * elementBytes(matmul.element);
   load->mathClocks += matmul.m * matmul.n * depth / rates[plan.unit];
   // A warpgroup reads the right operand again for every 64 rows.
@@ -149,20 +151,36 @@ static Formula clocksForHundredRows(MlirOperation copy) {
                     FITTED(copy, offSectorRows));
 }
 
-// What a step waits for its copies, if nothing else holds it up. Blocks that
-// are not persistent share a multiprocessor if they fit, and wait together.
-static Formula stepLatency(const Pipeline *pipeline) {
+// Blocks that are not persistent share a multiprocessor if they fit, and wait
+// together.
+static Formula sharedWait(const Pipeline *pipeline, Formula clocks) {
   MlirOperation kernel = kernelOf(pipeline->loop);
-  // With mbarriers, the MMAs of two steps hold slots.
-  int64_t inFlight = pipeline->stages - (pipeline->isTma ? 2 : 1);
-  Formula latency = folded(
-      over(times(2, FITTED(kernel, copyLatency)), maxInt(2 * inFlight, 1)));
   int64_t neighbours = targetOf(kernel)->limits.sharedBytes /
                        (pipeline->stages * pipeline->stageBytes);
   if (pipeline->isTma || neighbours < 2)
-    return latency;
+    return clocks;
   Formula blocks = cdiv(gridPrograms(kernel), multiprocessors(kernel));
-  return over(latency, smaller(blocks, neighbours));
+  return over(clocks, smaller(blocks, neighbours));
+}
+
+// What a step waits for its copies, if nothing else holds it up.
+static Formula stepLatency(const Pipeline *pipeline) {
+  // With mbarriers, the MMAs of two steps hold slots.
+  int64_t inFlight = pipeline->stages - (pipeline->isTma ? 2 : 1);
+  Formula twice = times(2, FITTED(pipeline->loop, copyLatency));
+  return sharedWait(pipeline, folded(over(twice, maxInt(2 * inFlight, 1))));
+}
+
+// The warps that issue mma.sync also move its operands, and little of that
+// overlaps. Only other warps can fill the gap between two steps.
+static Formula issueClocks(const Pipeline *pipeline, Formula bytes) {
+  MlirOperation loop = pipeline->loop;
+  if (hasFeature(targetOf(loop), FeatureWgmma))
+    return NULL;
+  Formula gap =
+      folded(over(FITTED(loop, stepGap), ceilDiv(warpsOf(loop), GroupWarps)));
+  return plus(over(bytes, FITTED(loop, issueBytesPerClock)),
+              sharedWait(pipeline, gap));
 }
 
 static int64_t elementsHeld(MlirValue value) {
@@ -247,6 +265,7 @@ static void addPipeline(Arena *arena, Work *work, const Pipeline *pipeline) {
     work->start = pipeline->stageBytes / costs->l2BytesPerClock;
   Formula busy =
       addTerm(launchNumber(loop, clocks), threadClocks(arena, loop, mmas));
+  busy = addTerm(busy, issueClocks(pipeline, bytes));
   Formula least =
       larger(larger(busy, stepLatency(pipeline)), FITTED(loop, leastStep));
   work->clocks = addTerm(
