@@ -46,8 +46,9 @@ __attribute__((constructor)) static void watchThreads(void) {
   hasCleanup = !pthread_key_create(&cleanup, freeBuffers);
 }
 
-// A thread that outlives a plugin must not call into it.
-__attribute__((destructor)) static void stopWatchingThreads(void) {
+// A thread that outlives a plugin must not call into it. The priority puts this
+// after the pool's threads have ended, and freed their own.
+__attribute__((destructor(101))) static void stopWatchingThreads(void) {
   freeBuffers(&threadBuffers);
   if (atomic_exchange(&hasCleanup, false))
     pthread_key_delete(cleanup);
