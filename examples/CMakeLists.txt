@@ -19,3 +19,6 @@ tilec_add_pass_plugin(reciprocal pass/Reciprocal.c)
 
 add_subdirectory(cholesky)
 add_subdirectory(decoder)
+if(NOT TILEC_SANITIZE) # A sanitized compiler takes minutes over its kernels.
+  add_subdirectory(llm)
+endif()
