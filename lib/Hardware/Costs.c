@@ -35,8 +35,8 @@
     .splitOverhead = 1287, \
     .multicastOverhead = 1538, \
     .multicastStep = 20, \
-    .issueBytesPerClock = 100, \
-    .stepGap = 120, \
+    .issueBytesPerClock = 50, \
+    .stepGap = 100, \
 }
 
 #define COMMON_COSTS \
