@@ -8,7 +8,7 @@
 #include "tilec/Support/Bits.h"
 
 // A longer formula would slow the launch.
-enum { MaxNodes = 160 };
+enum { UsualNodes = 160 };
 // For a tile whose elements a transpose or a reshape has moved.
 static const unsigned LostAxes = ~0u;
 
@@ -77,7 +77,8 @@ static void addLimits(Ranges *r, Map *visited, MlirValue mask, unsigned axes) {
 
 Ranges rangesUnder(Arena *arena, MlirOperation kernel, MlirValue mask) {
   Ranges r = {kernel, launchNumber(kernel, 1),
-              .formals = interfaceOf(arena, kernel).formals, .known = {arena}};
+              .formals = interfaceOf(arena, kernel).formals, .known = {arena},
+              .maxNodes = UsualNodes};
   if (mask.ptr)
     addLimits(&r, &(Map){arena}, mask, axesOf(mask));
   return r;
@@ -301,12 +302,12 @@ static HostRange inferRange(Ranges *r, MlirValue value, unsigned axes) {
   }
 }
 
-static HostRange tidied(HostRange x) {
+static HostRange tidied(const Ranges *r, HostRange x) {
   int64_t least;
   x.low = normalForm(x.low);
   x.high = normalForm(x.high);
   x.isNatural |= formulaNumber(x.low, &least) && least >= 0;
-  return x.low && x.high && x.low->size + x.high->size <= MaxNodes
+  return x.low && x.high && x.low->size + x.high->size <= r->maxNodes
              ? x
              : (HostRange){0};
 }
@@ -322,7 +323,7 @@ static HostRange limited(Ranges *r, HostRange x, const Limit *limit) {
     inner.high = smaller(x.high, minus(y.high, limit->isStrict));
   else
     inner.low = larger(x.low, plus(y.low, limit->isStrict));
-  inner = tidied(inner);
+  inner = tidied(r, inner);
   return inner.low ? inner : x;
 }
 
@@ -343,7 +344,7 @@ static HostRange unwrappedRange(Ranges *r, MlirValue value, unsigned axes) {
   Entry *entry = ARENA_NEW(r->known.arena, Entry);
   *entry = (Entry){first, axes};
   mapSet(&r->known, value.ptr, entry);
-  entry->range = tidied(inferRange(r, value, axes));
+  entry->range = tidied(r, inferRange(r, value, axes));
   FOR_EACH (limit, r->limits)
     if (sameValue(limit->value, value) && limit->axes == axes &&
         !isExact(entry->range))

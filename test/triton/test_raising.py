@@ -65,8 +65,8 @@ GROUPED = """
 def grouped(X, W, Y, starts, groups):
     tile, before = tl.program_id(0), 0
     for g in range(groups):
-        first, end = tl.load(starts + g), tl.load(starts + g + 1)
-        tiles = tl.cdiv(end - first, 64)
+        first, end = tl.load(starts + g).to(tl.int64), tl.load(starts + g + 1)
+        tiles = tl.cdiv(end - first, 64).to(tl.int32)
         while tile < before + tiles:
             rows = (first + (tile - before) * 64 + tl.arange(0, 64))[:, None]
             columns = tl.arange(0, 64)[None, :]
@@ -173,7 +173,9 @@ def test_a_mask_whose_index_wraps_within_the_tile(tmp_path, device, start, first
     assert_same(got, ((a * inside[:, None]) @ b).ravel())
 
 
-@pytest.mark.parametrize("first", [5, 2**31 - 20])
+@pytest.mark.parametrize(
+    ("start", "first"), [("given", 5), ("given", 2**31 - 20), ("tl.load(FIRST)", 2**31 - 20)]
+)
 @pytest.mark.parametrize(
     ("rows", "inside"),
     [
@@ -183,10 +185,11 @@ def test_a_mask_whose_index_wraps_within_the_tile(tmp_path, device, start, first
         ("index.to(tl.int64) + 2**31", "index // 4 < 0"),
     ],
 )
-def test_an_offset_that_wraps_within_the_tile(tmp_path, device, rows, inside, first):
+def test_an_offset_that_wraps_within_the_tile(tmp_path, device, rows, inside, start, first):
     source = f"""
     @triton.jit
-    def kernel(A, B, C, first, K):
+    def kernel(A, B, C, FIRST, given, K):
+        first = {start}
         i, acc = tl.arange(0, 64), tl.zeros((64, 64), tl.float32)
         index = first + i
         rows, inside = ({rows})[:, None], ({inside})[:, None]
@@ -196,14 +199,14 @@ def test_an_offset_that_wraps_within_the_tile(tmp_path, device, rows, inside, fi
         tl.store(C + i[:, None] * 64 + i[None, :], acc.to(tl.float16))
     """
     a, b = integers(256, 128), integers(128, 64)
-    flags = ["--signature", "*fp16, *fp16, *fp16, i32, i32", "--grid", "1"]
-    arrays = {"A": a.ravel(), "B": b.ravel(), "C": poison(64 * 64)}
-    got = run(write(tmp_path / "k.py", source), *flags, device=device, **arrays, first=first, K=128)
+    flags = ["--signature", "*fp16, *fp16, *fp16, *i32, i32, i32", "--grid", "1"]
+    arrays = {"A": a.ravel(), "B": b.ravel(), "C": poison(64 * 64), "FIRST": np.int32([first])}
+    got = run(write(tmp_path / "k.py", source), *flags, device=device, **arrays, given=first, K=128)
     i = np.arange(64, dtype=np.int32)
     names = {"i": i, "first": np.int32(first), "index": np.int32(first) + i, "np": np}
     places = eval(rows.replace("to(tl.", "astype(np."), names)
     # Triton's // truncates.
     mask = eval(inside.replace("// 4 < 0", "<= -4"), names)
     assert_same(got["C"], ((a[places * mask] * mask[:, None]) @ b).ravel())
-    if mask.any():
+    if mask.any() and start == "given":
         assert (got.variant == "general") == (first > 5)

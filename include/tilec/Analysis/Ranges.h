@@ -34,6 +34,7 @@ typedef struct {
   Formals formals;
   VEC(Limit) limits;
   Map known;
+  int maxNodes; // A longer range counts as unknown.
 } Ranges;
 
 // For the elements where the mask, which may be null, is true.

@@ -28,6 +28,8 @@ typedef struct {
   Map isLarge; // The accesses that are worth a guard which may well fail.
 } Raiser;
 
+typedef VEC(Formula) Conditions;
+
 static Formula onHost(Raiser *r, MlirValue value) {
   return hostFormula(&r->naturals.names, r->kernel, value);
 }
@@ -56,17 +58,21 @@ static bool wrapsAsOne(Raiser *r, MlirValue tile) {
          fact.low >= 0;
 }
 
-// Guards that the tile does not wrap where the mask is true, unless `excuse`
-// holds. Both may be null. False if the host cannot bound the tile.
-static bool requireNoWrap(Raiser *r, MlirValue tile, MlirValue mask,
-                          Formula excuse) {
+// When the tile does not wrap where the mask, which may be null, is true. Null
+// if the host cannot bound the tile.
+static Formula noWrap(Raiser *r, MlirValue tile, MlirValue mask) {
+  enum { MaxNodes = 900 }; // A long guard costs less than the general variant.
   Ranges ranges = rangesUnder(r->arena, r->kernel, mask);
-  if (!rangeOf(&ranges, tile).low || !fitsLaunch(ranges.condition))
-    return false;
-  if (!formulaIs(ranges.condition, 1))
-    addGuard(r->kernel,
-             excuse ? either(excuse, ranges.condition) : ranges.condition);
-  return true;
+  ranges.maxNodes = MaxNodes;
+  return rangeOf(&ranges, tile).low && fitsLaunch(ranges.condition)
+             ? ranges.condition
+             : NULL;
+}
+
+static bool guardIfKnown(Raiser *r, Formula condition) {
+  if (condition && !formulaIs(condition, 1))
+    addGuard(r->kernel, condition);
+  return condition;
 }
 
 // Whether a 32-bit part of the tile may wrap between one element and the next.
@@ -85,20 +91,29 @@ static bool mayWrap(Raiser *r, Map *settled, MlirValue tile) {
   return false;
 }
 
+// noWrap() for each such part, whatever 64-bit values are added to them.
+static Formula noPartWraps(Raiser *r, Map *seen, MlirValue tile) {
+  MlirOperation op = definingOp(tile);
+  Formula all = launchNumber(r->kernel, 1);
+  if (mapGet(seen, tile.ptr) || !mayWrap(r, &(Map){r->arena}, tile))
+    return all;
+  mapValue(seen, tile, tile);
+  if (elementBits(typeOf(tile)) == 32)
+    return noWrap(r, tile, NO_VALUE);
+  for (intptr_t i = 0; i < mlirOperationGetNumOperands(op); i++)
+    all = both(all, noPartWraps(r, seen, operandOf(op, i)));
+  return all;
+}
+
 // A mask is not its bounds if an index wraps within the tile, and so turns
-// negative. Where the host cannot bound the index, the language forbids that of
-// one that the offsets are made from.
+// negative.
 static Region regionOfMask(Raiser *r, const Access *access) {
   Region region = regionOf(&r->affinity, access->mask);
   FOR_EACH (bound, region.bounds) {
     MlirValue index = bound->compared;
-    if (!mayWrap(r, &(Map){r->arena}, index) ||
-        requireNoWrap(r, index, NO_VALUE, NULL))
-      continue;
-    Map sources = {r->arena};
-    for (int axis = 0; axis < access->rank; axis++)
-      addSources(&sources, access->index[axis], &(Values){0});
-    if (mayWrap(r, &sources, index) && !requireNatural(&r->naturals, index))
+    if (mayWrap(r, &(Map){r->arena}, index) &&
+        !guardIfKnown(r, noWrap(r, index, NO_VALUE)) &&
+        !requireNatural(&r->naturals, index))
       return (Region){0};
   }
   return region;
@@ -242,6 +257,38 @@ static bool isBesideGather(Raiser *r, MlirOperation op) {
   return false;
 }
 
+// A view counts on where 32-bit offsets would wrap. That moves an element by a
+// multiple of 2^32, so in a smaller allocation it or its neighbour lay outside.
+// A shift or a division makes the jump shorter. Returns the conditions under
+// which the view is right; one is null if the host cannot tell.
+static Conditions exactOffsets(Raiser *r, const Access *access) {
+  Conditions all = {0};
+  MlirValue offsets = access->index[0];
+  Values sources = {0};
+  addSources(&(Map){r->arena}, offsets, &sources);
+  FOR_EACH (tile, sources) {
+    OpKind kind = definingKind(*tile);
+    if ((kind == OpShrSI || kind == OpDivUI) &&
+        mayWrap(r, &(Map){r->arena}, operandOf(definingOp(*tile), 0)))
+      VEC_PUSH(r->arena, all, noWrap(r, *tile, NO_VALUE));
+  }
+  if (!mayWrap(r, &(Map){r->arena}, offsets))
+    return all;
+  // With another mask, the view may start at an element that is not touched.
+  bool isMaskExact = regionOfMask(r, access).isExact;
+  Formula fits = noWrap(r, offsets, isMaskExact ? access->mask : NO_VALUE);
+  if (!fits)
+    fits = noPartWraps(r, &(Map){r->arena}, offsets);
+  if (isMaskExact && isMemoryParameter(access->memory) &&
+      !(fits && formulaIs(fits, 1))) {
+    Formula isSmall =
+        atMost(arrayFormula(access->memory, FormulaExtent), INT32_MAX);
+    fits = fits ? either(isSmall, fits) : isSmall;
+  }
+  VEC_PUSH(r->arena, all, fits);
+  return all;
+}
+
 static bool canRaise(Raiser *r, MlirOperation op) {
   static const char form[] = "view";
   Access access = accessOf(op);
@@ -261,6 +308,12 @@ static bool canRaise(Raiser *r, MlirOperation op) {
                     "its offsets wrap or are clamped, and those elements may "
                     "reach a result");
   }
+  Conditions conditions = exactOffsets(r, &access);
+  FOR_EACH (condition, conditions)
+    if (!*condition)
+      return refuse(op, form,
+                    "a launch cannot tell whether its 32-bit offsets overflow; "
+                    "compute them in 64 bits");
   return true;
 }
 
@@ -272,30 +325,6 @@ static void requireShortSteps(Raiser *r, MlirValue stride, int64_t length) {
   addGuard(r->kernel, both(atLeast(exact, -most), atMost(exact, most)));
 }
 
-// A view counts on where 32-bit offsets would wrap. That moves an element by a
-// multiple of 2^32, so in a smaller allocation it or its neighbour lay outside.
-// A shift or a division makes the jump shorter.
-static void requireExactOffsets(Raiser *r, const Access *access,
-                                bool isMaskExact) {
-  MlirValue offsets = access->index[0];
-  Values sources = {0};
-  addSources(&(Map){r->arena}, offsets, &sources);
-  FOR_EACH (tile, sources) {
-    OpKind kind = definingKind(*tile);
-    if ((kind == OpShrSI || kind == OpDivUI) &&
-        mayWrap(r, &(Map){r->arena}, operandOf(definingOp(*tile), 0)))
-      requireNoWrap(r, *tile, NO_VALUE, NULL);
-  }
-  if (!mayWrap(r, &(Map){r->arena}, offsets))
-    return;
-  // With another mask, the view may start at an element that is not touched.
-  bool hasExtent = isMaskExact && isMemoryParameter(access->memory);
-  requireNoWrap(
-      r, offsets, isMaskExact ? access->mask : NO_VALUE,
-      hasExtent ? atMost(arrayFormula(access->memory, FormulaExtent), INT32_MAX)
-                : NULL);
-}
-
 // Leaves the op unused, since the analyses still name it.
 static void raiseAccess(Raiser *r, MlirOperation op) {
   Access access = accessOf(op);
@@ -304,7 +333,9 @@ static void raiseAccess(Raiser *r, MlirOperation op) {
   Bounds bounds = {0}, provisos = provisosOf(r, &access);
   FOR_EACH (proviso, provisos)
     honour(r, op, proviso, &bounds);
-  requireExactOffsets(r, &access, region.isExact);
+  Conditions conditions = exactOffsets(r, &access);
+  FOR_EACH (condition, conditions)
+    guardIfKnown(r, *condition);
   if (region.isExact) {
     access.mask = NO_VALUE;
     FOR_EACH (bound, region.bounds)
