@@ -11,12 +11,15 @@
 
 // Rough counts of instructions, for each element that a thread holds.
 enum { PerAccess = 6, PerDivision = 8, PerLibraryCall = 48, PerFmaStep = 4 };
-enum { PerReduction = 12 }; // And this many, however few it holds.
+enum { PerReduction = 12 };  // And this many, however few it holds.
+enum { OneElementEach = 0 }; // In place of a number of threads.
 
 static int64_t instructionsOf(MlirOperation op, int threads);
 
 static int64_t share(MlirType type, int threads) {
-  return isTile(type) ? ceilDiv(elementCount(shapeOf(type)), threads) : 1;
+  return isTile(type) && threads != OneElementEach
+             ? ceilDiv(elementCount(shapeOf(type)), threads)
+             : 1;
 }
 
 static int64_t costsNothing(MlirOperation op, int threads) {
@@ -81,6 +84,10 @@ static int64_t (*const costs[])(MlirOperation op, int threads) = {
 
 static int64_t instructionsOf(MlirOperation op, int threads) {
   return costs[opKind(op)](op, threads);
+}
+
+int64_t instructionsPerElement(MlirOperation op) {
+  return instructionsOf(op, OneElementEach);
 }
 
 bool checkCodeSize(Arena *arena, MlirOperation kernel) {

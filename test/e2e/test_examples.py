@@ -163,7 +163,7 @@ def test_ptxas_has_no_complaint(tilec, example, target):
     assert spills, log
     for entry, size in spills:
         # Rows in clusters or large blocks give up a word or two to fit another block.
-        assert int(size) <= (8 if entry.endswith(("8192", "131072", "262144")) else 0), log
+        assert int(size) <= (8 if entry.endswith(("8192", "65536", "131072", "262144")) else 0), log
     assert not re.search(r"C75\d\d|warning", log), log
 
 

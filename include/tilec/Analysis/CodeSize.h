@@ -9,6 +9,9 @@
 
 enum { MaxInstructions = 1 << 16 };
 
+// The estimate for an elementwise op, whose tiles may have any length.
+int64_t instructionsPerElement(MlirOperation op);
+
 // Estimates the instructions of a kernel that has its warps and its plans, and
 // reports the op that takes it past the limit.
 bool checkCodeSize(Arena *arena, MlirOperation kernel);

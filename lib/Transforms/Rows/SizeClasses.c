@@ -18,7 +18,9 @@
 #include "Tiles.h"
 #include "Variants.h"
 
+#include "tilec/Analysis/CodeSize.h"
 #include "tilec/Analysis/Memory.h"
+#include "tilec/Dialect/Combiner.h"
 #include "tilec/Dialect/Layout.h"
 #include "tilec/Support/Bits.h"
 
@@ -29,7 +31,8 @@ enum { BlockRegisters = 40960, ThreadRegisters = 160 };
 enum { LargestDependentLaunch = 4096 };
 // A kernel of more ops gets one coarse ladder, to bound the time that it takes.
 enum { MostOps = 500, LargeKernelElements = 256 };
-// A class is left out if its ops times its elements pass this.
+// A class is left out if its work for each place, times its elements, passes
+// this.
 enum { MostWork = 1 << 21 };
 enum { ShortestClass = 8 };
 // Every class repeats a kernel's matmuls, so lengths beside them get only one.
@@ -80,9 +83,30 @@ static bool sorts(const Lengths *lengths) {
   return nestedOpsOfKind(lengths->arena, lengths->kernel, OpTopK).count;
 }
 
+// About the instructions for each place of the long axes. An op counts once at
+// least, and a scan runs its function twice.
+static int64_t workPerPlace(const Lengths *lengths) {
+  int64_t work = lengths->ops.count;
+  FOR_EACH (op, lengths->ops) {
+    OpKind parent = opKind(parentOf(*op));
+    if (isElementwise(*op) &&
+        (longTile(lengths, resultOf(*op)) || hasCombinerRegion(parent)))
+      work +=
+          maxInt(instructionsPerElement(*op) - 1, 0) * (1 + (parent == OpScan));
+  }
+  return work;
+}
+
+// Whether library functions make up most of its code. A thread then holds few
+// elements, as each repeats them.
+static bool isHeavy(const Lengths *lengths) {
+  enum { MostCalled = 64 };
+  return workPerPlace(lengths) - lengths->ops.count > MostCalled;
+}
+
 // Whether the kernel's code would stay small enough with so large a window.
 static bool canAfford(const Lengths *lengths, int64_t elements) {
-  return lengths->ops.count * elements <= MostWork &&
+  return workPerPlace(lengths) * elements <= MostWork &&
          (elements <= SortedElements || !sorts(lengths));
 }
 
@@ -136,7 +160,8 @@ static void presetWarps(const Lengths *lengths, Holding holding) {
     return;
   bool isNarrow = lengths->all.at[0]->vector > 4;
   int64_t each =
-      isLone(lengths, holding.size) ? 128
+      isHeavy(lengths)                ? 16
+      : isLone(lengths, holding.size) ? 128
       : holding.mayPeel || ((holding.isSpread || holding.isChunked) && isNarrow)
           ? 32
           : 16;
@@ -369,9 +394,10 @@ static void addLadder(Pass *pass, Lengths *lengths, bool isAligned) {
     if (hasShares && rung->elements == ChunkElements &&
         rung->kind == (isAligned ? Spread : Plain))
       reached = addSharedClasses(pass, lengths, isAligned, reached);
-    // Chunks in shared memory beat blocks that take more registers.
+    // Chunks beat blocks that would take more registers, or much more code.
     if ((isAllFixed && reached) ||
-        (hasShares && rung->elements > ChunkElements && canChunk(lengths)))
+        ((hasShares || isHeavy(lengths)) && rung->elements > ChunkElements &&
+         canChunk(lengths)))
       break;
     if (rung->kind == (spreads ? Unspread : Spread) ||
         (rung->isFine && isCoarse) ||
