@@ -156,12 +156,14 @@ static void moveAdjoining(Lowering *l, const Span *span) {
 }
 
 // Threads share out the elements between two. Returns the number of one.
-static MlirValue beginElementLoop(Lowering *l, MlirValue start, MlirValue end) {
+static MlirValue beginElementLoop(Lowering *l, MlirValue start, MlirValue end,
+                                  bool isRolled) {
   Builder *b = &l->b;
   MlirOperation loop =
       buildFor(b, buildBinary(b, OpAddI, start, l->thread), end,
                buildI32(b, l->warps * WarpSize), NO_VALUES);
-  keepRolled(loop);
+  if (isRolled)
+    keepRolled(loop);
   *b = builderAtEnd(blockOf(loop, 0), b->location);
   b->before = buildEffect(b, OpYield, NO_VALUES);
   return mlirBlockGetArgument(b->block, 0);
@@ -170,7 +172,8 @@ static MlirValue beginElementLoop(Lowering *l, MlirValue start, MlirValue end) {
 static void moveApart(Lowering *l, const Span *span) {
   Builder *b = &l->b;
   Builder outer = *b;
-  MlirValue i = beginElementLoop(l, buildI32(b, 0), span->count);
+  // Unrolled, it has several loads in flight.
+  MlirValue i = beginElementLoop(l, buildI32(b, 0), span->count, !span->isLoad);
   MlirValue gaps = buildBinary(
       b, OpMulI,
       buildResize(b, buildBinary(b, OpDivUI, i, span->columns), 64, false),
@@ -205,7 +208,7 @@ static void clearMissingRows(Lowering *l, const Span *span) {
   Builder *b = &l->b, outer = *b;
   MlirType type = span->walk.access.type;
   MlirValue i = beginElementLoop(
-      l, span->count, buildBinary(b, OpMulI, span->columns, span->rows));
+      l, span->count, buildBinary(b, OpMulI, span->columns, span->rows), true);
   buildSharedStore(b,
                    buildBinary(b, OpAddI, span->shared,
                                buildBinaryInt(b, OpMulI, i, span->size)),
@@ -233,7 +236,7 @@ static Slot findSlot(Lowering *l, const Span *span, int reg) {
   if (slot.times >= span->mostColumns)
     return slot;
   MlirValue row, column;
-  if (access->mask.ptr) {
+  if (isTile(typeOf(access->index[0]))) {
     Values columns = lowered(l, access->index[access->rank - 1]);
     row = span->rows.ptr ? asWord(l, lowered(l, access->index[0]).at[reg])
                          : buildI32(b, 0);
@@ -241,7 +244,8 @@ static Slot findSlot(Lowering *l, const Span *span, int reg) {
     slot.step = buildBinaryInt(
         b, OpMulI, buildBinary(b, OpSubI, asWord(l, columns.at[1]), column),
         span->size);
-    slot.isValid = lowered(l, access->mask).at[reg];
+    slot.isValid =
+        access->mask.ptr ? lowered(l, access->mask).at[reg] : NO_VALUE;
   } else {
     row = buildBinaryInt(b, OpAddI, threadCoordinate(l, layout, l->thread, 0),
                          coordinate(layout->shape, element, 0));

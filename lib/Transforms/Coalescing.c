@@ -215,3 +215,10 @@ Layout accessLayout(const LayoutChoice *choice, const Access *access,
     return layout;
   return coalesceWithinWarps(&layout, vector, size) ? layout : coalesced;
 }
+
+Layout stagedLayout(const LayoutChoice *choice, const Access *access,
+                    MlirValue tile) {
+  return isTile(typeOf(access->index[0])) || isFree(choice, tile)
+             ? layoutForStaged(choice, valueShape(tile))
+             : chosenLayout(choice, tile);
+}

@@ -125,7 +125,7 @@ static void rewriteAccess(Rewriter *r, MlirOperation op) {
   MlirValue tile = opKind(op) == OpStore ? access.value : resultOf(op);
   Vector vector = widestVector(&r->choice.facts, &access);
   bool isStaged = hasAttr(op, AttrStaged);
-  Layout layout = isStaged ? chosenLayout(&r->choice, tile)
+  Layout layout = isStaged ? stagedLayout(&r->choice, &access, tile)
                            : accessLayout(&r->choice, &access, tile);
   setVector(op, vector);
   if (!isStaged)

@@ -23,5 +23,9 @@ Layout chosenLayout(const LayoutChoice *choice, MlirValue tile);
 // The tile whose layout all the operands of a fold, or of an op that keeps
 // places, take.
 MlirValue leadingTile(const LayoutChoice *choice, MlirOperation op);
+// That of a staged access. Where its indices are tiles, threads hold whole
+// rows.
+Layout stagedLayout(const LayoutChoice *choice, const Access *access,
+                    MlirValue tile);
 
 #endif

@@ -87,3 +87,15 @@ def test_lanes_agree_on_places_and_scalars(run, rng, n):
     rows = x.astype(np.int32) + bias[:, None]
     assert_same(result["y"], rows * np.arange(n) - rows.sum(axis=2, keepdims=True))
     assert_same(result["best"], rows.argmax(axis=2))
+
+
+def test_rows_that_are_made_from_nothing(run):
+    source = """
+        @kernel(grid=(M,))
+        def count(y: i32[M, N], z: i32[M]):
+            y[program_id(0), :] = arange(N) + 1000 * program_id(0)
+            z[program_id(0)] = sum(arange(N))
+    """
+    result = run(source, y=poisoned((70, 77), "i32"), z=poisoned(70, "i32"))
+    assert_same(result["y"], np.arange(77) + 1000 * np.arange(70)[:, None])
+    assert_same(result["z"], np.full(70, 77 * 38))

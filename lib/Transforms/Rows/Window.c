@@ -6,8 +6,9 @@
 //                                    %s = tile.reduce "addf" %c
 //
 // tile.windowing says how the windows cover an axis: one window, or one and a
-// half, in registers; one for each block, of a cluster or of any number; or a
-// loop over as many as the length needs.
+// half, in registers; one for each of several lanes; one for each block, of a
+// cluster or of any number; or a loop over as many as the length needs. With
+// tile.share, a block loops over several windows in place of holding one.
 
 #include "Chunks.h"
 #include "Lanes.h"
@@ -31,6 +32,21 @@ static void loopOverWindows(Lengths *lengths, int64_t size, bool isAligned) {
     setIntAttr(kernel, AttrWarps, ceilDiv(size, WarpSize * ElementsPerThread));
 }
 
+// The kernel may have been edited since its windows were planned.
+static bool canHold(Lengths *lengths, Holding holding, bool hasLanes) {
+  if (holding.size < maxInt(longestTopK(lengths), 1) || !lengths->all.count)
+    return false;
+  if (hasLanes)
+    return holding.share >= 2 && holding.share <= holding.size &&
+           canShareAmongLanes(lengths);
+  if (holding.share &&
+      (holding.share < holding.size || rereadBytes(lengths) < 0))
+    return false;
+  return (!holding.isSpread || canSpread(lengths)) &&
+         (!holding.isChunked || canChunk(lengths)) &&
+         (!holding.hasHalf || (holding.size >= 2 && canHoldInTwo(lengths)));
+}
+
 static bool cutLongAxes(Pass *pass, MlirOperation kernel) {
   Lengths lengths;
   if (!findLengths(pass, kernel, &lengths))
@@ -45,14 +61,7 @@ static bool cutLongAxes(Pass *pass, MlirOperation kernel) {
                      stringAttrIs(kernel, AttrWindowing, "chunks"),
                      getIntAttr(kernel, AttrShare, 0)};
   bool hasLanes = stringAttrIs(kernel, AttrWindowing, "lanes");
-  if (size < maxInt(longestTopK(&lengths), 1) || !lengths.all.count ||
-      (holding.isSpread && !canSpread(&lengths)) ||
-      (holding.isChunked && !canChunk(&lengths)) ||
-      (hasLanes ? holding.share < 2 || holding.share > size ||
-                      !canShareAmongLanes(&lengths)
-                : holding.share &&
-                      (holding.share < size || rereadBytes(&lengths) < 0)) ||
-      (holding.hasHalf && (size < 2 || !canHoldInTwo(&lengths))))
+  if (!canHold(&lengths, holding, hasLanes))
     return opError(kernel,
                    "this kernel cannot have the windows that it asks for; run "
                    "--tile-size-classes on the kernel as it now is");
