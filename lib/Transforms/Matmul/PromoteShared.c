@@ -152,6 +152,19 @@ static bool servesLoop(MlirOperation load) {
   return false;
 }
 
+// With a dozen blocks on a multiprocessor, TMA falls behind their short rows.
+static bool isTinyForTma(Promotion *p, MlirType buffer) {
+  enum { TinyBytes = 2048 };
+  if (!hasAttr(p->kernel, AttrSmallBlocks) || sharedBytes(buffer) > TinyBytes ||
+      sharedSwizzle(buffer) == WidestSwizzle)
+    return false;
+  Ops dots = nestedOpsOfKind(p->pass->arena, p->kernel, OpDot);
+  FOR_EACH (dot, dots)
+    if (planOf(*dot).unit == UnitWgmma)
+      return false;
+  return dots.count;
+}
+
 static const char *chooseEngine(void *promotion, MlirOperation load,
                                 MlirType buffer) {
   Promotion *p = promotion;
@@ -161,6 +174,8 @@ static const char *chooseEngine(void *promotion, MlirOperation load,
   if (fitsTensorMap(p, load, &access, sharedAlong(buffer)) &&
       (servesLoop(load) ||
        refuse(load, "TMA", "no for loop holds or reads it")) &&
+      (!isTinyForTma(p, buffer) ||
+       refuse(load, "TMA", "cp.async is faster for so small a tile")) &&
       (fitsBoxes(buffer) || refuse(load, "TMA", "the tile has under 8 rows")) &&
       (!obstacle || refuse(load, "TMA", "%s", obstacle)) &&
       claimTensorMap(p, load, buffer))
