@@ -131,11 +131,24 @@ int threadCount(MlirOperation kernel) {
   return warpsOf(kernel) * WarpSize;
 }
 
+static bool branchesOnTiles(Lowering *l) {
+  Ops branches = nestedOpsOfKind(l->arena, l->kernel, OpIf);
+  FOR_EACH (branch, branches)
+    if (mlirOperationGetNumResults(*branch) &&
+        isTile(typeOf(resultOf(*branch))))
+      return true;
+  return false;
+}
+
 // A warpgroup that copies holds addresses, in what the accumulators leave.
 static int producerRegisters(Lowering *l) {
   enum { ForScalars = 40, ForFew = 56, ForMany = 88, LeanAccumulator = 128 };
+  // A backward pass fills its registers. With a mask too, ptxas would serialise
+  // its wgmmas, which costs more than the few words that the producer spills.
+  enum { Fewest = 24 };
   if (producerWarpsOf(l->kernel) < GroupWarps)
-    return ForScalars;
+    return sentStoreOf(l->kernel).ptr && branchesOnTiles(l) ? Fewest
+                                                            : ForScalars;
   int64_t words = 0;
   Ops mmas = nestedOpsOfKind(l->arena, l->kernel, OpMma);
   FOR_EACH (mma, mmas)

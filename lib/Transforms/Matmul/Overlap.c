@@ -80,8 +80,11 @@ static int64_t fragmentWords(Ops mmas) {
   return words;
 }
 
-static bool canAlternate(Arena *arena, MlirOperation loop, Values accs,
-                         Ops mmas) {
+static bool canAlternate(Arena *arena, MlirOperation loop, MlirValue ring,
+                         Values accs, Ops mmas) {
+  if (getIntAttr(definingOp(ring), "slots", 1) < 3)
+    return refuse(mmas.at[0], "overlap",
+                  "it would hold both slots, and none would be filling");
   // For the loaded words and addresses that the fragments are made from.
   enum { SpareRegisters = 64 };
   int64_t words = SpareRegisters + 2 * fragmentWords(mmas);
@@ -161,7 +164,7 @@ static void overlap(Arena *arena, MlirOperation loop, MlirOperation release) {
       mlirOperationIsBeforeInBlock(release, mmas.at[chained - 1]))
     return;
   bool alternates = fragmentWords(mmas);
-  if (alternates && !canAlternate(arena, loop, inside, mmas))
+  if (alternates && !canAlternate(arena, loop, ring, inside, mmas))
     return;
 
   FOR_EACH (mma, mmas)

@@ -206,10 +206,16 @@ static Formula spanClocks(const Waves *waves) {
                       100));
   if (!waves->parts)
     return times(rounds, program);
-  Formula parts = partClocks(
-      waves, waves->parts, cdiv(times(waves->tail, waves->parts), waves->room));
-  return ifElse(above(waves->parts, 1),
-                plus(times(over(waves->units, waves->room), program), parts),
+  // Blocks that share a multiprocessor take turns.
+  int sharing = plannedOccupancy(waves->kernel);
+  Formula whole = over(waves->units, waves->room),
+          blocks = times(waves->tail, waves->parts);
+  if (sharing > 1) {
+    whole = times(whole, sharing);
+    blocks = times(blocks, sharing);
+  }
+  Formula parts = partClocks(waves, waves->parts, cdiv(blocks, waves->room));
+  return ifElse(above(waves->parts, 1), plus(times(whole, program), parts),
                 times(rounds, program));
 }
 
