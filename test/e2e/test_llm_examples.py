@@ -131,3 +131,11 @@ def test_block_scaled_fp8(run, rng):
     right = wide(b)[0] * np.kron(b_scales, np.ones((128, 128)))[:n]
     # Hopper's tensor cores sum fp8 products in fewer bits than f32 has.
     assert_rounded(c, left @ right.T, 2.0**-11 * (abs(left) @ abs(right).T))
+
+
+@pytest.mark.parametrize("is_causal", [False, True])
+def test_ptxas_does_not_serialise_the_backward_pass(tilec, is_causal):
+    flags = ["--kernel=grad_all", f"-DCAUSAL={is_causal}", "--target=sm_90a", "--switch=general=0"]
+    log = tilec("compile", LLM / "attention_backward.tile", *flags, "-o", "out.cubin", "-v").stderr
+    assert "grad_all_aligned" in log
+    assert "serialized" not in log

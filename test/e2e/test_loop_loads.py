@@ -205,7 +205,7 @@ def test_one_fma_scales_a_partial_sum(check, rng, element, rows, depth, flags):
 @pytest.mark.parametrize("depth", [16, 128, 304])
 def test_weights_are_converted_while_the_last_ones_are_multiplied(check, rng, depth):
     source = """
-        @kernel(grid=(cdiv(N, 128),))
+        @kernel(grid=(cdiv(N, 128),), warps=8)
         def k(w: i8[N, K], x: f16[24, K], c: f32[N, 24]):
             n, acc = program_id(0) * 128, zeros((128, 24), f32)
             for k in range(0, K, 64):

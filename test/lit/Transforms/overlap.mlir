@@ -97,9 +97,9 @@ func.func @synchronous_unit(%n: i32, %s: f32) {
 // CHECK: } else {
 // CHECK: tile.mma_wait {{.*}} pending 0
 func.func @left_in_registers(%n: i32, %s: f32) {
-  %ring = tile.ring "tma" slots 2
+  %ring = tile.ring "tma" slots 3
   %codes = tile.alloc : !tall
-  %slots = tile.alloc {slots = 2} : !buffer
+  %slots = tile.alloc {slots = 3} : !buffer
   %first = tile.splat %s : f32 -> !f
   %last = scf.for %k = %n to %n step %n iter_args(%sum = %first) -> !f : i32 {
     %slot = tile.ring_wait %ring
