@@ -119,6 +119,22 @@ def test_commands_run(tmp_path, page):
         call(BUILD / "bin" / tool, *words, *["--help"] * (not is_runnable), cwd=tmp_path)
 
 
+def test_the_tutorials_kernels_agree_with_numpy(tmp_path, monkeypatch):
+    page, names = ROOT / "docs/tutorial.md", {}
+    write_sources(page, tmp_path)
+    monkeypatch.chdir(tmp_path)
+    for sample in samples(page):
+        if sample.language == "python" and not is_tile(sample):
+            exec(sample.text, names)
+
+
+def test_the_index_lists_every_example():
+    index = (ROOT / "docs/examples.md").read_text()
+    listed = [ROOT / path for path in re.findall(r"\(\.\./(examples/[^)]+)\)", index)]
+    kernels = EXAMPLES.rglob("*.tile")
+    assert [x for x in kernels if not any(x.is_relative_to(path) for path in listed)] == []
+
+
 @pytest.mark.parametrize("sample", written_in("c"), ids=str)
 def test_c_compiles(tilec, tmp_path, sample):
     write_sources(sample.page, tmp_path)
