@@ -1,1 +1,1 @@
-"""Times tilec's kernels beside their peers. See docs/benchmarks.md."""
+"""Times tilec's kernels beside their peers. See docs/internals/benchmarks.md."""

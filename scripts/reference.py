@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Writes docs/dialect.md and docs/passes.md from the definitions that they describe.
+"""Writes dialect.md and passes.md, in docs/internals/, from the definitions that they describe.
 
 usage: scripts/reference.py [--check]
 
@@ -191,7 +191,7 @@ def passes_page() -> Iterator[str]:
     yield prose("""
         They run in this order. Each records its name in the module's `tile.last_pass`, and `tilec`
         resumes after it. [Writing a pass](writing-a-pass.md) adds one, and
-        [Switches](architecture.md#switches) steer them.
+        [Switches](../switches.md) steer them.
     """)
     columns = ["needs", "precedes", "provides", "keeps"]
     rows = [
@@ -220,12 +220,12 @@ def main() -> None:
         print(__doc__, file=sys.stderr)
         sys.exit(2)
     for name, pieces in (("dialect", Dialect().page()), ("passes", passes_page())):
-        path = ROOT / "docs" / f"{name}.md"
+        path = ROOT / "docs/internals" / f"{name}.md"
         text = "\n\n".join(filter(None, [NOTICE, *pieces])) + "\n"
         if not sys.argv[1:]:
             path.write_text(text)
         elif not path.exists() or path.read_text() != text:
-            sys.exit(f"error: docs/{name}.md is out of date; run scripts/reference.py")
+            sys.exit(f"error: docs/internals/{name}.md is out of date; run scripts/reference.py")
 
 
 if __name__ == "__main__":

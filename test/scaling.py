@@ -1,4 +1,4 @@
-"""Measures how compile time and memory grow with a kernel's length. See docs/testing.md."""
+"""Measures how compile time and memory grow with a kernel. See docs/internals/testing.md."""
 
 import argparse
 import os

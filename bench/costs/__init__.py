@@ -1,1 +1,1 @@
-"""Fits the constants of the matmul cost model, and checks its choices. See docs/benchmarks.md."""
+"""Fits the matmul cost model, and checks its choices. See docs/internals/benchmarks.md."""

@@ -1,5 +1,5 @@
 // Cache.h: a folder of results, bounded in size, that any number of processes
-// share. docs/formats.md defines its files.
+// share. docs/internals/formats.md defines its files.
 #ifndef TILEC_LIBRARY_CACHE_H
 #define TILEC_LIBRARY_CACHE_H
 

@@ -1,4 +1,5 @@
-// Description.h: a parsed launch description. docs/formats.md has the grammar.
+// Description.h: a parsed launch description. docs/internals/formats.md has the
+// grammar.
 //
 // A call keeps every value that an expression can name in one array of slots:
 // $sms, $overlaps, the parameters, the dimensions, then the names of the

@@ -57,7 +57,7 @@ def dumped(folder):
 
 def test_the_tutorial(prefix, project):
     script = []
-    for sample in samples(ROOT / "docs/writing-a-pass.md"):
+    for sample in samples(ROOT / "docs/internals/writing-a-pass.md"):
         if sample.language == "sh":
             script.append(sample.text)
         elif not sample.text.startswith("OP("):  # That row is for a checkout's table of ops.

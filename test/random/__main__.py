@@ -1,4 +1,4 @@
-"""Compares random kernels with the interpreter. See docs/testing.md."""
+"""Compares random kernels with the interpreter. See docs/internals/testing.md."""
 
 import argparse
 import itertools

@@ -1,5 +1,5 @@
-// Description.h: prints launch descriptions, in the format of docs/formats.md.
-// Nothing else in the compiler spells their lines.
+// Description.h: prints launch descriptions, in the format of
+// docs/internals/formats.md. Nothing else in the compiler spells their lines.
 #ifndef TILEC_DIALECT_DESCRIPTION_H
 #define TILEC_DIALECT_DESCRIPTION_H
 

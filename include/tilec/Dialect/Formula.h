@@ -5,8 +5,8 @@
 //
 // A formula is an immutable tree that its context interns, so it lasts as long
 // as the context, and `==` compares two. A null formula stands for "unknown":
-// whatever is built from one is null too. docs/formats.md gives the meaning of
-// each operator.
+// whatever is built from one is null too. docs/internals/formats.md gives the
+// meaning of each operator.
 #ifndef TILEC_DIALECT_FORMULA_H
 #define TILEC_DIALECT_FORMULA_H
 

@@ -5,7 +5,7 @@
 #include "tilec/Dialect/Kernel.h"
 #include "tilec/Support/Text.h"
 
-// An image is what the runtime loads; docs/formats.md has its layout.
+// An image is what the runtime loads; docs/internals/formats.md has its layout.
 typedef enum { NativeLlvmIr, NativeAssembly, NativeImage } NativeForm;
 
 // Appends the code, or else the cause of a failure to `error`.

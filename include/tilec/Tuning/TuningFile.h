@@ -1,4 +1,5 @@
-// TuningFile.h: the text file of tuned settings; docs/formats.md defines it.
+// TuningFile.h: the text file of tuned settings; docs/internals/formats.md
+// defines it.
 //
 // Results live in the given arena. Failures append their cause to `error`.
 #ifndef TILEC_TUNING_TUNING_FILE_H

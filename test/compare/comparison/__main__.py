@@ -1,4 +1,4 @@
-"""Lists the kernels whose code differs between two builds. See docs/testing.md."""
+"""Lists the kernels whose code differs between two builds. See docs/internals/testing.md."""
 
 import argparse
 import dataclasses

@@ -1,4 +1,4 @@
-"""Launch expressions, evaluated apart from the runtime, as docs/formats.md defines them."""
+"""Launch expressions, evaluated apart from the runtime. See docs/internals/formats.md."""
 
 import ast
 import functools
