@@ -136,10 +136,10 @@ def test_a_modulus_of_whole_tiles_is_raised(tilec, device, m, variant):
 GROUPED = """
 @kernel(grid=(cdiv(longest, 64), groups))
 def grouped(x: ptr[f16], w: ptr[f16], y: ptr[f16], starts: ptr[i32], middle: i32,
-            longest: i32, groups: i32, K: i32):
+            longest: i32, groups: i32, K: i32, INDEX: const = i64):
     group = program_id(1)
     first, end = load(starts + group), load(starts + group + 1)
-    rows, columns = first + i32(program_id(0)) * 64 + i32(arange(64)), arange(64)
+    rows, columns = first + INDEX(program_id(0)) * 64 + INDEX(arange(64)), arange(64)
     acc = zeros((64, 64), f32)
     for k in range(0, K, 32):
         depths = k + arange(32)
@@ -153,7 +153,8 @@ def grouped(x: ptr[f16], w: ptr[f16], y: ptr[f16], starts: ptr[i32], middle: i32
 
 
 @on_hopper
-def test_rows_whose_bounds_are_read_from_memory(tilec, device):
+@pytest.mark.parametrize("index", ["i32", "i64"])
+def test_rows_whose_bounds_are_read_from_memory(tilec, device, index):
     """The first groups lie before the pointer that their offsets count from."""
     starts, k, middle = np.array([0, 70, 70, 75, 141], np.int32), 72, 73
     x, w = integers(141, k), integers(4, 64, k)
@@ -163,6 +164,7 @@ def test_rows_whose_bounds_are_read_from_memory(tilec, device):
     arrays = tilec.run(
         device,
         GROUPED,
+        f"-DINDEX={index}",
         x=x.ravel(),
         w=w.ravel(),
         y=np.full(141 * 64, np.nan, np.float16),
@@ -174,7 +176,9 @@ def test_rows_whose_bounds_are_read_from_memory(tilec, device):
     )
     np.testing.assert_array_equal(arrays["y"], expected.ravel())
     assert arrays.variant.startswith("raised_aligned")
-    assert tilec("explain", tilec.file(GROUPED)).stdout.count("to shared memory by TMA") >= 2
+    report = tilec("explain", tilec.file(GROUPED), f"-DINDEX={index}").stdout
+    assert ("x: 64x32 f16 to shared memory by TMA" in report) == (index == "i64")
+    assert ("32-bit offsets overflow" in report) == (index == "i32")
 
 
 UNBOUNDED = """
