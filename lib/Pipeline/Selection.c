@@ -15,8 +15,8 @@
 #include <math.h>
 
 enum { Samples = 768 };
-// What a variant's functions take to compile, and the most for a whole list.
-enum { FirstLaunch = 3, LaterLaunch = 1, Budget = 18 * FirstLaunch };
+// What a variant's functions take to compile.
+enum { FirstLaunch = 3, LaterLaunch = 1 };
 // What a launch costs in any case, so that tiny calls do not decide the list.
 enum { LaunchClocks = 4000 };
 static const double leastGain = 0.0005;
@@ -120,6 +120,12 @@ static int effortOf(MlirOperation variant) {
   return FirstLaunch + (nextLaunch(variant).ptr ? LaterLaunch : 0);
 }
 
+// The most effort for a whole list. mma.sync's variants differ less in speed,
+// and a module has them for several targets.
+static int budgetOf(MlirOperation variant) {
+  return (hasFeature(targetOf(variant), FeatureWgmma) ? 18 : 10) * FirstLaunch;
+}
+
 // The variant that would gain most for its effort, or -1 if none gains enough.
 static intptr_t findBest(Arena *arena, Prices prices, Ops variants) {
   intptr_t count = variants.count;
@@ -172,7 +178,7 @@ void keepUsefulVariants(Ops variants, intptr_t defaults) {
       take(prices, variants.count, v, !effort);
       effort += effortOf(variants.at[v]);
     }
-  while (effort + FirstLaunch <= Budget) {
+  while (effort + FirstLaunch <= budgetOf(variants.at[0])) {
     intptr_t next = effort ? findBest(&arena, prices, variants)
                            : cheapestOverall(prices, variants.count);
     if (next < 0)
