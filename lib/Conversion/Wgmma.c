@@ -213,8 +213,8 @@ static void multiply(Lowering *l, const Wgmma *w, Values accs) {
 // it before that step's additions, and then need room for both.
 static void addStep(Lowering *l, const Wgmma *w, Values accs, Values registers,
                     int64_t row, int64_t column, int64_t depth) {
-  Values part =
-      sliceValues(registers, 0, minInt(w->columns - column, StepWidth) / 2);
+  Values part = sliceValues(registers, 0,
+                            minInt((w->columns - column) / 2, registers.count));
   // The last step's additions must end before its registers are used again.
   buildFence(l, w, accs);
   for (int64_t k = depth; k < minInt(depth + stepDepth(w->op), w->matmul.k);
@@ -233,13 +233,21 @@ static void addStep(Lowering *l, const Wgmma *w, Values accs, Values registers,
   }
 }
 
+// Where a step uses only some of the last one's registers, ptxas may serialise
+// the wgmmas. But a transposed operand can be cut only between its panels.
+static int64_t stepWidth(const Wgmma *w) {
+  int64_t steps = ceilDiv(w->columns, StepWidth);
+  return w->right.isTransposed ? StepWidth
+                               : roundUp(ceilDiv(w->columns, steps), 16);
+}
+
 static void multiplyInSteps(Lowering *l, const Wgmma *w, Values accs) {
-  Values registers = allocValues(l->arena, StepWidth / 2);
+  Values registers = allocValues(l->arena, stepWidth(w) / 2);
   FOR_EACH (value, registers)
     *value = buildUndefined(&l->b, typeOf(accs.at[0]));
   for (int64_t k = 0; k < w->matmul.k; k += stepDepth(w->op))
     for (int64_t m = 0; m < w->rows; m += GroupRows)
-      for (int64_t n = 0; n < w->columns; n += StepWidth)
+      for (int64_t n = 0; n < w->columns; n += stepWidth(w))
         addStep(l, w, accs, registers, m, n, k);
 }
 
