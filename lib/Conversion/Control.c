@@ -206,8 +206,7 @@ static void lowerProducer(Lowering *l, MlirBlock source, int first,
     l->thread = buildBinaryInt(b, OpAndI, thread, warps * WarpSize - 1);
   }
   lowerBlock(l, source);
-  // With one wave of blocks, the kernel is about to end.
-  if (hasAttr(l->kernel, AttrPersistent) || hasAttr(l->kernel, AttrSplitK))
+  if (hasAttr(l->kernel, AttrAdmitsNext))
     admitNextKernel(l);
   // A thread's copies must land before it exits.
   if (copies)
@@ -316,10 +315,13 @@ void buildEntry(Lowering *l) {
 // Once every block has come here, the next kernel's may start on any
 // multiprocessor that has room, rather than when the last block has exited.
 void admitNextKernel(Lowering *l) {
+  Formula admits = getFormulaAttr(l->kernel, AttrAdmitsNext);
   if (!l->hasEntered)
     buildEntry(l);
-  if (l->isDependentLaunch)
-    buildPtx(&l->b, "griddepcontrol.launch_dependents;", NO_VALUES);
+  if (l->isDependentLaunch && admits)
+    buildPtx(&l->b, "@$0 griddepcontrol.launch_dependents;",
+             VALUES(buildCompare(&l->b, CmpNe, hostCount(l, admits),
+                                 buildI32(&l->b, 0))));
 }
 
 // A block's shared memory must outlast its TMA stores and its peers' signals.

@@ -9,32 +9,36 @@
 // `percent` is a card's memory traffic in a clock, relative to that.
 // clang-format off
 #define MATMUL_COSTS(percent) { \
-    .slowestPercent = 69, \
-    .everyPercent = 22, \
-    .copyLatency = 1332, \
-    .copyBytesPerClock = 70, \
-    .storeBytesPerClock = 30, \
-    .leastStep = 285, \
-    .programOverhead = 220, \
-    .hiddenPercent = 36, \
-    .mathEnergyPercent = 79, \
-    .stepEnergy = 29, \
+    .slowestPercent = 67, \
+    .everyPercent = 21, \
+    .copyLatency = 1424, \
+    .copyBytesPerClock = 74, \
+    .storeBytesPerClock = 35, \
+    .leastStep = 284, \
+    .programOverhead = 204, \
+    .hiddenPercent = 31, \
+    .mathEnergyPercent = 85, \
+    .stepEnergy = 26, \
     .streamBytesPerClock = 1560 * (percent) / 100, \
-    .onLineRows = 135, \
-    .offLineRows = 234, \
-    .offSectorRows = 366, \
-    .requesters = 175, \
-    .partialLineBytes = 38, \
-    .partialSectorBytes = 140, \
+    .rereadBytesPerClock = 15600 * (percent) / 100, \
+    .onLineRows = 161, \
+    .offLineRows = 218, \
+    .offSectorRows = 352, \
+    .narrowPercent = 148, \
+    .splitRequesters = 101, \
+    .requesters = 161, \
+    .wholeLineBytes = 16, \
+    .partialLineBytes = 39, \
+    .partialSectorBytes = 197, \
     .clusterBytesPerClock = 10, \
-    .foldOverhead = 207, \
-    .tailOverhead = 147, \
-    .partOverhead = 205, \
-    .sumBytesPerClock = 932, \
-    .sumOverhead = 3994, \
-    .splitOverhead = 1287, \
-    .multicastOverhead = 1538, \
-    .multicastStep = 20, \
+    .foldOverhead = 238, \
+    .tailOverhead = 140, \
+    .partOverhead = 256, \
+    .sumBytesPerClock = 948, \
+    .sumOverhead = 3778, \
+    .splitOverhead = 886, \
+    .multicastOverhead = 1278, \
+    .multicastStep = 35, \
     .issueBytesPerClock = 50, \
     .stepGap = 100, \
 }
@@ -47,6 +51,7 @@
     .epilogueOpsPerClock = 64, \
     .loadLatency = 500, \
     .launchOverhead = 2500, \
+    .shortCallClocks = 22000, \
     .groupMultiprocessors = 16, \
     .groupedPercent = 91
 // clang-format on

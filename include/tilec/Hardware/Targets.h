@@ -45,11 +45,13 @@ typedef struct {
   // The power that MMAs take, and that each step takes besides, in clocks.
   int mathEnergyPercent, stepEnergy;
   int streamBytesPerClock; // From memory, for the whole card.
+  int rereadBytesPerClock; // On top, for what several clusters read.
   // TMA's clocks for 100 rows that start on a line, on a sector, and off one.
   int onLineRows, offLineRows, offSectorRows;
-  int requesters; // How many multiprocessors' TMA can L2 keep busy.
-  // What a stored row wastes if it is off its line, and off its sector.
-  int partialLineBytes, partialSectorBytes;
+  int narrowPercent; // Of that, for as many bytes in shorter rows.
+  int requesters, splitRequesters; // The TMAs that L2 can keep busy.
+  // What a stored row wastes on its line, off it, and off its sector.
+  int wholeLineBytes, partialLineBytes, partialSectorBytes;
   int clusterBytesPerClock, foldOverhead; // Split-K in shared memory.
   // Split-K in scratch memory: for each program, each part and the whole call.
   int tailOverhead, partOverhead, sumBytesPerClock, sumOverhead;
@@ -68,6 +70,7 @@ typedef struct {
   int memoryBytesPerClock; // Of the whole card.
   int epilogueOpsPerClock; // On the few warps that a matmul's block has.
   int loadLatency, launchOverhead;
+  int shortCallClocks; // Of a matmul that lets the next kernel start early.
   int multiprocessors; // Where a choice cannot wait for the launch.
   // A cluster lies within a group of so many multiprocessors, and whole groups
   // hold this share of a card's.

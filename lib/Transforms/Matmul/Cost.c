@@ -100,18 +100,23 @@ static void addMma(Load *load, MlirOperation mma) {
           : accumulatorBytes / (4 * warpsOf(mma) * WarpSize);
 }
 
-// A copy may skip the rows past the edge of a short view, and those cost
-// nothing.
+// A copy fetches whole panels. It may skip the rows past the edge of a short
+// view, and those cost nothing.
 static Formula bytesMoved(MlirOperation op) {
   Access access = accessOf(op);
+  MlirType buffer = typeOf(access.buffer);
   Shape shape = liveShape(op);
   Formula bytes = launchNumber(op, elementBytes(access.type));
   for (int axis = 0; axis < shape.rank; axis++) {
+    int64_t unit = isTmaCopy(op) && axis == sharedAlong(buffer)
+                       ? sharedSwizzle(buffer) / elementBytes(access.type)
+                       : 1;
     Formula length = launchNumber(op, shape.dim[axis]);
     for (int i = 0; i < access.rank && isViewParameter(access.memory); i++)
       if (access.step[i] == axis && isRagged(op, axis))
         length = smaller(length, sizeFormula(access.memory, i));
-    bytes = times(bytes, length);
+    bytes = times(bytes,
+                  unit > 1 ? folded(times(cdiv(length, unit), unit)) : length);
   }
   return bytes;
 }
@@ -147,8 +152,19 @@ static Formula byRowStart(MlirOperation op, Formula onLine, Formula onSector,
 // TMA asks L2 for a row of a box at a time. One that starts off its line takes
 // two requests, and one that starts off its sector takes longer still.
 static Formula clocksForHundredRows(MlirOperation copy) {
-  return byRowStart(copy, FITTED(copy, onLineRows), FITTED(copy, offLineRows),
-                    FITTED(copy, offSectorRows));
+  Access access = accessOf(copy);
+  MlirType buffer = typeOf(access.buffer);
+  // Tiles lie side by side, so their width may take most of them off the lines.
+  int64_t width =
+      liveShape(copy).dim[sharedAlong(buffer)] * elementBytes(access.type);
+  bool isOff = width > LineBytes && width % LineBytes;
+  Formula clocks = byRowStart(
+      copy, isOff ? FITTED(copy, offLineRows) : FITTED(copy, onLineRows),
+      FITTED(copy, offLineRows), FITTED(copy, offSectorRows));
+  // A row of half a line takes more than half as long.
+  return sharedSwizzle(buffer) < LineBytes
+             ? over(times(clocks, FITTED(copy, narrowPercent)), 100)
+             : clocks;
 }
 
 // Blocks that are not persistent share a multiprocessor if they fit, and wait
@@ -242,8 +258,7 @@ static void addPipeline(Arena *arena, Work *work, const Pipeline *pipeline) {
     bool isNarrow = sharedSwizzle(typeOf(access.buffer)) < LineBytes &&
                     isDefinedWithin(access.index[access.rank - 1], loop);
     Formula moved = bytesMoved(*copy);
-    moved = folded(isNarrow ? over(times(moved, 5), 4) : moved);
-    bytes = addTerm(bytes, moved);
+    bytes = addTerm(bytes, folded(isNarrow ? over(times(moved, 5), 4) : moved));
     Formula *requests =
         &work->requests[getIntAttr(*copy, AttrMulticast, Unshared)];
     if (isTmaCopy(*copy))
@@ -254,9 +269,14 @@ static void addPipeline(Arena *arena, Work *work, const Pipeline *pipeline) {
     int64_t live = elementCount(liveShape(*copy)) * elementBytes(access.type);
     live = isNarrow ? live * 5 / 4 : live;
     liveBytes += live;
-    if (isViewParameter(access.memory))
-      work->bytes = addTerm(work->bytes, times(elementsOf(access.memory),
-                                               elementBytes(access.type)));
+    if (!isViewParameter(access.memory))
+      continue;
+    Formula whole = times(elementsOf(access.memory), elementBytes(access.type));
+    work->bytes = addTerm(work->bytes, whole);
+    if (hasAttr(*copy, AttrMulticast)) {
+      Formula *shared = &work->sharedBytes[getIntAttr(*copy, AttrMulticast, 0)];
+      *shared = addTerm(*shared, whole);
+    }
   }
   work->traffic = maxInt(work->traffic,
                          ceilDiv(100 * liveBytes, maxInt(load.mathClocks, 1) *
@@ -279,7 +299,8 @@ static void addPipeline(Arena *arena, Work *work, const Pipeline *pipeline) {
   work->energy = addTerm(work->energy, times(steps, energy));
 }
 
-// A row that starts off its line leaves partial lines at both ends.
+// Memory takes long rows best. One that starts off its line also leaves partial
+// lines at both ends.
 static Formula bytesWritten(MlirOperation op) {
   Access access = accessOf(op);
   Shape shape = liveShape(op);
@@ -288,7 +309,7 @@ static Formula bytesWritten(MlirOperation op) {
   if (shape.rank != 2)
     return bytes;
   Formula waste =
-      byRowStart(op, launchNumber(op, 0), FITTED(op, partialLineBytes),
+      byRowStart(op, FITTED(op, wholeLineBytes), FITTED(op, partialLineBytes),
                  FITTED(op, partialSectorBytes));
   return plus(bytes, times(waste, shape.dim[0]));
 }

@@ -37,6 +37,7 @@ typedef struct {
   Formula steps;
   Formula energy; // In clocks of a card that is fully busy.
   Formula bytes;  // That all the programs read from memory, and write to it.
+  Formula sharedBytes[2]; // Of those, what each side of a cluster shares.
   // The clocks that TMA takes to ask for all the rows, with no multicast. Any
   // may be null.
   Formula requests[SharerKinds];

@@ -358,6 +358,7 @@ static void scheduleFinish(Pass *pass, Scheduler s, MlirOperation finish) {
   addSuffix(pass, finish, "sum");
   copyAttr(first, finish, AttrVariant);
   copyAttr(first, finish, AttrLaunch);
+  copyAttr(first, finish, AttrAdmitsNext);
   removeAttr(finish, AttrRaces);
   removeAttr(finish, AttrAnywhere);
   removeAttr(finish, AttrCluster);

@@ -6,7 +6,8 @@
 // - Waves of programs, each as long as Cost.c says.
 // - Power. A card that runs MMAs on every multiprocessor lowers its clock, the
 //   more so the more bytes it moves.
-// - L2 itself, which serves every multiprocessor's requests.
+// - L2 itself, which serves every multiprocessor's requests. It merges those
+//   that neighbours make together, but a split-K cluster's all differ.
 // - Reading each operand from memory once, and writing the results.
 //
 // To choose among a few numbers, the host packs each below its time, and takes
@@ -76,6 +77,22 @@ static Formula loopClocks(const Waves *waves, Formula requests,
   return plus(clocks, ifElse(above(blocks, 1), waiting, 0));
 }
 
+// An operand that several clusters read must reach both halves of L2. Returns
+// what that adds to the time for memory.
+static Formula rereadClocks(const Waves *waves, const Formula side[2]) {
+  MlirOperation kernel = waves->kernel;
+  Formula clocks = launchNumber(kernel, 0);
+  for (int i = 0; i < 2; i++) {
+    Formula own =
+        over(waves->work.sharedBytes[i], FITTED(kernel, rereadBytesPerClock));
+    if (own)
+      clocks =
+          plus(clocks, ifElse(above(gridSize(kernel, waves->axes[i]), side[i]),
+                              nameValue(kernel, own), 0));
+  }
+  return clocks;
+}
+
 //===--- Multicast --------------------------------------------------------===//
 
 // Enough of the model to compare clusters. A split tail evens out the waves.
@@ -91,6 +108,7 @@ static Formula clocksWithSides(const Waves *waves, const Formula side[2]) {
            over(requests, 8));
   Formula clocks = waves->partBytes ? over(times(units, program), room)
                                     : times(cdiv(units, room), program);
+  clocks = plus(clocks, rereadClocks(waves, side));
   return formulaIs(blocks, 1) ? clocks
                               : plus(clocks, FITTED(kernel, multicastOverhead));
 }
@@ -245,8 +263,11 @@ void setCost(const Waves *waves) {
   } bottlenecks[] = {
       {"$span", spanClocks(waves)},
       {"$power", over(times(blocks, work->energy), multiprocessors(kernel))},
-      {"$l2", over(times(blocks, waves->requests), FITTED(kernel, requesters))},
-      {"$memory", over(work->bytes, FITTED(kernel, streamBytesPerClock))},
+      {"$l2", over(times(blocks, waves->requests),
+                   hasAttr(kernel, AttrSplitK) ? FITTED(kernel, splitRequesters)
+                                               : FITTED(kernel, requesters))},
+      {"$memory", plus(over(work->bytes, FITTED(kernel, streamBytesPerClock)),
+                       rereadClocks(waves, waves->side))},
   };
   Formula clocks[COUNT_OF(bottlenecks)], slowest = launchNumber(kernel, 1);
   for (intptr_t i = 0; i < COUNT_OF(bottlenecks); i++) {
@@ -260,6 +281,12 @@ void setCost(const Waves *waves) {
         weighed,
         times(clocks[i],
               over(times(clocks[i], FITTED(kernel, everyPercent)), slowest)));
-  setFormulaAttr(kernel, AttrCost,
-                 plus(over(weighed, 100), launchClocks(waves)));
+  Formula cost =
+      addLet(kernel, "$cost", plus(over(weighed, 100), launchClocks(waves)));
+  setFormulaAttr(kernel, AttrCost, cost);
+  // The next kernel's blocks then land wherever there is room, away from the
+  // neighbours whose reads L2 would merge. Only a short call gains more.
+  if (hasAttr(kernel, AttrPersistent) || hasAttr(kernel, AttrSplitK))
+    setFormulaAttr(kernel, AttrAdmitsNext,
+                   below(cost, targetOf(kernel)->costs->shortCallClocks));
 }
