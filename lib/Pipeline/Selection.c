@@ -34,7 +34,7 @@ static TilecModule *describe(Ops variants) {
 static int64_t sampleSize(uint64_t *state) {
   *state = *state * 6364136223846793005u + 1442695040888963407u;
   double uniform = (double)(*state >> 40) / (1 << 24);
-  int64_t size = (int64_t)exp2(4 + 11 * pow(uniform, 0.6));
+  int64_t size = (int64_t)exp2(5 + 10 * pow(uniform, 0.8));
   int64_t round = (int64_t)1 << (floorLog2(size) - 1);
   // Half are round numbers, and half may put rows off their cache lines.
   const int64_t units[] = {8, 16, round, round};
@@ -100,15 +100,6 @@ static Prices priceSamples(Arena *arena, Ops variants) {
   return prices;
 }
 
-// Rebases each call's prices on the best so far: what is left is the gain.
-static void take(Prices prices, intptr_t count, intptr_t taken, bool isFirst) {
-  FOR_EACH (row, prices) {
-    double gained = isFirst ? (*row)[taken] : fmin((*row)[taken], 0);
-    for (intptr_t v = 0; v < count; v++)
-      (*row)[v] -= gained;
-  }
-}
-
 // Of a call that is so far from its best cost, in logarithms. One call that is
 // much slower matters more than many that are a little.
 static double lossAt(double distance) {
@@ -126,16 +117,21 @@ static int budgetOf(MlirOperation variant) {
   return (hasFeature(targetOf(variant), FeatureWgmma) ? 18 : 10) * FirstLaunch;
 }
 
-// The variant that would gain most for its effort, or -1 if none gains enough.
-static intptr_t findBest(Arena *arena, Prices prices, Ops variants) {
+// The variant that would gain most for its effort, beside those that are kept;
+// or -1 if none gains enough.
+static intptr_t findBest(Arena *arena, Prices prices, Ops variants,
+                         const bool *isKept) {
   intptr_t count = variants.count;
   double *gains = ARENA_ARRAY(arena, double, count);
   FOR_EACH (row, prices) {
-    double least = 0;
-    for (intptr_t v = 0; v < count; v++)
+    double least = INFINITY, now = INFINITY;
+    for (intptr_t v = 0; v < count; v++) {
       least = fmin(least, (*row)[v]);
+      now = isKept[v] ? fmin(now, (*row)[v]) : now;
+    }
     for (intptr_t v = 0; v < count; v++)
-      gains[v] += lossAt(-least) - lossAt(fmin((*row)[v], 0) - least);
+      if ((*row)[v] < now)
+        gains[v] += lossAt(now - least) - lossAt((*row)[v] - least);
   }
   intptr_t best = 0;
   for (intptr_t v = 0; v < count; v++) {
@@ -172,20 +168,28 @@ void keepUsefulVariants(Ops variants, intptr_t defaults) {
   Prices prices = priceSamples(&arena, variants);
   bool *isKept = ARENA_ARRAY(&arena, bool, variants.count);
   int effort = 0;
-  for (intptr_t v = 0; v < defaults; v++)
-    if (!isOptional(variants.at[v])) {
-      isKept[v] = true;
-      take(prices, variants.count, v, !effort);
-      effort += effortOf(variants.at[v]);
-    }
-  while (effort + FirstLaunch <= budgetOf(variants.at[0])) {
-    intptr_t next = effort ? findBest(&arena, prices, variants)
-                           : cheapestOverall(prices, variants.count);
-    if (next < 0)
-      break;
+  for (intptr_t v = 0; v < defaults; v++) {
+    isKept[v] = !isOptional(variants.at[v]);
+    effort += isKept[v] * effortOf(variants.at[v]);
+  }
+  if (!effort) {
+    intptr_t first = cheapestOverall(prices, variants.count);
+    isKept[first] = true;
+    effort = effortOf(variants.at[first]);
+  }
+  VEC(intptr_t) taken = {0};
+  for (intptr_t next; effort + FirstLaunch <= budgetOf(variants.at[0]) &&
+                      (next = findBest(&arena, prices, variants, isKept)) >= 0;
+       effort += effortOf(variants.at[next])) {
     isKept[next] = true;
-    take(prices, variants.count, next, !effort);
-    effort += effortOf(variants.at[next]);
+    VEC_PUSH(&arena, taken, next);
+  }
+  // The first to be taken are compromises, which later ones may have outdone.
+  FOR_EACH (v, taken) {
+    isKept[*v] = false;
+    intptr_t other = findBest(&arena, prices, variants, isKept);
+    if (other >= 0)
+      isKept[other] = true;
   }
   for (intptr_t v = 0; v < variants.count; v++)
     if (!isKept[v])
