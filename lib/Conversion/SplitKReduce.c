@@ -225,7 +225,7 @@ static Values addSlots(Lowering *l, MlirOperation op, const Batch *batch) {
   Builder outer = l->b, *b = &l->b;
   intptr_t count = batch->exists.count,
            length = SumVectorBytes / elementBytes(batch->type);
-  int64_t together = maxInt(LoadsInFlight / count, 1);
+  int64_t together = maxInt(LoadsInFlight / maxInt(count, 1), 1);
   MlirValue slots = loweredScalar(l, operandOf(op, SumSlotCount));
   MlirOperation loop = buildFor(b, buildI32(b, 0), slots, buildI32(b, together),
                                 zeros(l, batch->type, count * length));
@@ -248,8 +248,10 @@ static Values addSlots(Lowering *l, MlirOperation op, const Batch *batch) {
                           slot * partialSumBytes(op) + i * batchStride(l),
                           buildBoth(b, isSlot, batch->exists.at[i])));
   }
-  for (intptr_t i = 0; i < loaded.count; i++)
-    addVector(l, sliceValues(totals, i % count * length, length), loaded.at[i]);
+  for (int64_t slot = 0; slot < together; slot++)
+    for (intptr_t i = 0; i < count; i++)
+      addVector(l, sliceValues(totals, i * length, length),
+                loaded.at[slot * count + i]);
   buildEffect(b, OpYield, totals);
   l->b = outer;
   return resultsOf(l->arena, loop);
@@ -276,7 +278,7 @@ static void addForWarp(Lowering *l, MlirOperation op, MlirValue owner,
   Values totals = addSlots(l, op, &batch);
   MlirValue target =
       buildBinary(b, OpAddI, scratchAddress(l, op), batch.offset);
-  intptr_t length = totals.count / batch.exists.count;
+  intptr_t length = SumVectorBytes / elementBytes(type);
   for (intptr_t i = 0; i < batch.exists.count; i++) {
     Builder outer = beginWhen(l, batch.exists.at[i]);
     buildSharedStore(b, target, i * batchStride(l),

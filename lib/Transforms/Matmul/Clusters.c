@@ -111,11 +111,10 @@ void shapeClusters(Waves *waves, SideLimits limits) {
     return;
   if (!askedSide(kernel, 0))
     chooseSides(waves, limits);
-  for (int axis = 0, most = MostBlocks; axis < 2 && askedSide(kernel, 0);
-       axis++) {
-    int64_t side =
-        minInt(askedSide(kernel, axis), minInt(limits.longest[axis], most));
-    most /= (int)side;
+  for (int axis = 0, blocks = 1; axis < 2 && askedSide(kernel, 0); axis++) {
+    int side = (int)minInt(askedSide(kernel, axis), limits.longest[axis]);
+    side = blocks * side > MostBlocks ? side / 2 : side;
+    blocks *= side;
     waves->side[axis] = launchNumber(kernel, side);
     if (limits.mustDivide && side > 1)
       addGuard(kernel, divisible(gridSize(kernel, waves->axes[axis]), side));
