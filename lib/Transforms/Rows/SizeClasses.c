@@ -270,9 +270,12 @@ static Holding planShare(const Pass *pass, Lengths *lengths, int occupancy,
 }
 
 static Holding planChunks(const Pass *pass, Lengths *lengths, bool isAligned) {
-  enum { Occupancy = 12 };
+  // With no clusters every long row is in chunks, which must not be too short.
+  enum { SmallBudget = 128 * 1024 };
+  bool isCramped = pass->target->limits.sharedBytes < SmallBudget &&
+                   !hasFeature(pass->target, FeatureClusters);
   int64_t asked = switchValue(lengths->kernel, "chunk", 0);
-  Holding holding = planShare(pass, lengths, Occupancy, isAligned);
+  Holding holding = planShare(pass, lengths, isCramped ? 4 : 12, isAligned);
   if (holding.size && !asked)
     return holding;
   // A chunk of columns has many results to exchange, so it is longer.
