@@ -110,15 +110,6 @@ static bool hasFewRows(Arena *arena, MlirOperation kernel) {
   return true;
 }
 
-// Longer iterations gain more by persistent blocks and multicast.
-static bool hasShortIterations(Pipelines loops) {
-  enum { LongIterationBytes = 16 << 10 };
-  FOR_EACH (pipeline, loops)
-    if (pipeline->stageBytes >= LongIterationBytes)
-      return false;
-  return true;
-}
-
 // The blocks that the registers have room for, if more than one would help.
 // They fill the gaps in which a block works between its MMAs, and those that
 // the short iterations of small tiles leave.
@@ -132,9 +123,7 @@ static int usefulOccupancy(Arena *arena, MlirOperation kernel,
     more = (words <= 2 * FewWords) + (words <= 2 * FewestWords);
   bool hasGaps =
       hasAttr(kernel, AttrSmallBlocks)
-          ? sharing->copies.count &&
-                (warpsOf(kernel) < GroupWarps || hasFewRows(arena, kernel) ||
-                 hasShortIterations(loops))
+          ? sharing->copies.count
           : hasAttr(kernel, AttrSmall) && doesEverything(arena, loops);
   if (!sharing->isChained && !(more && hasGaps))
     return 1;
