@@ -62,7 +62,7 @@ def test_online_softmax_keeps_infinities_and_nans(run, rng, n):
     np.testing.assert_allclose(y[:, 1], sums, rtol=1e-5)
 
 
-def test_online_softmax_down_columns(run, rng):
+def test_chunked_softmax_down_columns(run, rng):
     source = """
         @kernel(grid=(cdiv(N, 8),))
         def columns(x: f32[M, N], y: f32[M, N]):

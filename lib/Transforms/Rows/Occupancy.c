@@ -102,9 +102,10 @@ static int64_t heldRegisters(Arena *arena, MlirOperation kernel,
     held += changes[spanOf(&spans, *op).start];
     if (waits(*op))
       soFar = maxInt(soFar, held);
-    // A reduction between two waits needs its whole operand at once.
+    // A reduction between two waits needs its whole operand at once, but little
+    // else, as no access is in flight.
     if (opKind(*op) == OpReduce && soFar >= 0)
-      soFar = maxInt(soFar, wordsHeld(typeOf(operandOf(*op, 0))));
+      soFar = maxInt(soFar, wordsHeld(typeOf(operandOf(*op, 0))) - ForScalars);
     // Only the last block polls for a total that is just stored.
     if (opKind(*op) == OpClusterReduce || hasAttr(*op, AttrStaged) ||
         (opKind(*op) == OpStore && isLarge(accessOf(*op).type)))
@@ -157,14 +158,13 @@ static int neededRegisters(Arena *arena, MlirOperation kernel) {
     return maxInt(held + ForScalars + ForEachArray * countArrays(arena, kernel),
                   LeastRegisters);
   // Large blocks wait at their own barriers too, and one register too many
-  // costs a multiprocessor much of its work.
+  // costs a multiprocessor much of its work. That is a risk only at the edge.
   if (warpsOf(kernel) < LargeBlockWarps || hasAttr(kernel, AttrShare) ||
       !movesOnlyVectors(arena, kernel))
     return 0;
   held = heldRegisters(arena, kernel, waitsAtBarrier);
-  return held > 0 && held + ForScalars + ForEachArray <= LeastRegisters
-             ? LeastRegisters
-             : 0;
+  return held + ForScalars + ForEachArray == LeastRegisters ? LeastRegisters
+                                                            : 0;
 }
 
 bool limitRegisters(Pass *pass, MlirOperation kernel) {

@@ -17,39 +17,18 @@
 
 #include <math.h>
 
-static int axisOf(MlirOperation reduce) {
-  return getIntAttr(reduce, "axis", 0);
-}
-
-// The reduction that a tile repeats along `axis`; null if it is no such tile.
-static MlirOperation repeatedReduction(MlirValue tile, int axis) {
-  MlirOperation op = definingOp(tile);
-  if (opKind(op) == OpBroadcast) {
-    MlirValue thin = operandOf(op, 0);
-    op = definingOp(thin);
-    if (opKind(op) != OpReshape || valueShape(thin).dim[axis] != 1 ||
-        !sameShape(dropAxis(valueShape(thin), axis),
-                   valueShape(operandOf(op, 0))))
-      return NO_OP;
-  } else if (opKind(op) != OpSplat || valueShape(tile).rank != 1) {
-    return NO_OP;
-  }
-  op = definingOp(operandOf(op, 0));
-  return opKind(op) == OpReduce && axisOf(op) == axis ? op : NO_OP;
-}
-
-// The maximum, if the op is sum(exp(x - max(x))) in f32; or else null.
+// The maximum, if the op is sum(exp(x - max(x))) of a row in f32; or else null.
+// Down columns, the wider exchange would cost more than the second does.
 static MlirOperation maximumUnder(const Lengths *lengths, MlirOperation sum) {
   if (opKind(sum) != OpReduce || !reducesLongAxis(lengths, sum) ||
       combinerOf(sum) != OpAddF || definingKind(operandOf(sum, 0)) != OpExp ||
-      !mlirTypeIsAF32(elementType(typeOf(resultOf(sum)))) ||
-      2 * partialWords(lengths, sum) > MostPartialWords)
+      !mlirTypeIsAF32(typeOf(resultOf(sum))))
     return NO_OP;
   MlirOperation below = definingOp(operandOf(definingOp(operandOf(sum, 0)), 0));
   if (opKind(below) != OpSubF)
     return NO_OP;
-  MlirOperation max = repeatedReduction(operandOf(below, 1), axisOf(sum));
-  return max.ptr && combinerOf(max) == OpMaxNumF &&
+  MlirOperation max = definingOp(withoutSplat(operandOf(below, 1)));
+  return opKind(max) == OpReduce && combinerOf(max) == OpMaxNumF &&
                  sameValue(operandOf(max, 0), operandOf(below, 0))
              ? max
              : NO_OP;
