@@ -256,7 +256,19 @@ static void lowerRole(Lowering *l, Role role, MlirBlock source,
   buildEffect(b, OpYield, NO_VALUES);
 }
 
+// Runs the instruction in short calls alone, or else in long ones.
+static void controlGrid(Lowering *l, const char *action, bool isShort) {
+  Formula admits = getFormulaAttr(l->kernel, AttrAdmitsNext);
+  if (l->isDependentLaunch && admits)
+    buildPtx(&l->b, arenaFormat(l->arena, "@$0 griddepcontrol.%s;", action),
+             VALUES(buildCompare(&l->b, isShort ? CmpNe : CmpEq,
+                                 hostCount(l, admits), buildI32(&l->b, 0))));
+}
+
 void lowerSpecialize(Lowering *l, MlirOperation op) {
+  // A long call waits here, once, rather than in each program.
+  if (!l->hasEntered)
+    controlGrid(l, "wait", false);
   Builder outer = l->b;
   MlirValue produces = buildCompare(&outer, CmpUge, l->warp,
                                     buildI32(&outer, consumerWarps(op)));
@@ -308,20 +320,18 @@ void meetSharers(Lowering *l) {
 // access.
 void buildEntry(Lowering *l) {
   l->hasEntered = true;
-  if (l->isDependentLaunch)
+  if (l->role != RoleEveryone)
+    controlGrid(l, "wait", true);
+  else if (l->isDependentLaunch)
     buildPtx(&l->b, "griddepcontrol.wait;", NO_VALUES);
 }
 
 // Once every block has come here, the next kernel's may start on any
 // multiprocessor that has room, rather than when the last block has exited.
 void admitNextKernel(Lowering *l) {
-  Formula admits = getFormulaAttr(l->kernel, AttrAdmitsNext);
   if (!l->hasEntered)
     buildEntry(l);
-  if (l->isDependentLaunch && admits)
-    buildPtx(&l->b, "@$0 griddepcontrol.launch_dependents;",
-             VALUES(buildCompare(&l->b, CmpNe, hostCount(l, admits),
-                                 buildI32(&l->b, 0))));
+  controlGrid(l, "launch_dependents", true);
 }
 
 // A block's shared memory must outlast its TMA stores and its peers' signals.

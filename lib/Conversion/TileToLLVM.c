@@ -192,12 +192,14 @@ static MlirLocation lineTablePlace(Lowering *l, MlirOperation op) {
                                     place.line, place.column);
 }
 
-// Each role, and each persistent block, works out its first addresses while the
-// previous kernel ends.
+// In a short call, each role works out its first addresses while the previous
+// kernel ends.
 static bool followsEntry(Lowering *l, MlirOperation op) {
   OpKind kind = opKind(op);
-  if (kind == OpSpecialize || hasAttr(op, AttrPrograms) ||
-      (kind == OpFor && l->role == RoleProducer))
+  if (kind == OpSpecialize)
+    return !hasAttr(l->kernel, AttrAdmitsNext);
+  if (kind == OpFor && l->role != RoleEveryone &&
+      (l->role == RoleProducer || hasAttr(op, AttrPrograms)))
     return false;
   return isAccess(kind) || actsOnce(kind) || kind == OpAsm ||
          kind == OpReturn || mlirOperationGetNumRegions(op);

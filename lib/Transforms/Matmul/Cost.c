@@ -257,6 +257,8 @@ static void addPipeline(Arena *arena, Work *work, const Pipeline *pipeline) {
     // the next program, which fetches it at the same time.
     bool isNarrow = sharedSwizzle(typeOf(access.buffer)) < LineBytes &&
                     isDefinedWithin(access.index[access.rank - 1], loop);
+    work->sharesLines |=
+        sharedSwizzle(typeOf(access.buffer)) < LineBytes && !isNarrow;
     Formula moved = bytesMoved(*copy);
     bytes = addTerm(bytes, folded(isNarrow ? over(times(moved, 5), 4) : moved));
     Formula *requests =

@@ -286,7 +286,8 @@ void setCost(const Waves *waves) {
   setFormulaAttr(kernel, AttrCost, cost);
   // The next kernel's blocks then land wherever there is room, away from the
   // neighbours whose reads L2 would merge. Only a short call gains more.
-  if (hasAttr(kernel, AttrPersistent) || hasAttr(kernel, AttrSplitK))
+  if (!work->sharesLines &&
+      (hasAttr(kernel, AttrPersistent) || hasAttr(kernel, AttrSplitK)))
     setFormulaAttr(kernel, AttrAdmitsNext,
                    below(cost, targetOf(kernel)->costs->shortCallClocks));
 }
