@@ -36,7 +36,7 @@
     .partOverhead = 256, \
     .sumBytesPerClock = 948, \
     .sumOverhead = 3778, \
-    .splitOverhead = 886, \
+    .splitOverhead = 1287, \
     .multicastOverhead = 1278, \
     .multicastStep = 35, \
     .issueBytesPerClock = 50, \
