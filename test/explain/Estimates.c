@@ -93,8 +93,8 @@ static bool hasPeak(int capability, WorkKind kind, double tera) {
 
 static bool reportsMeasuredTime(void) {
   Arena arena = {0};
-  Roofline roofline = {
-      findTarget("sm_90a")->card, {.bytes = 3.35e9}, .seconds = 4e-3};
+  Roofline roofline = {findTarget("sm_90a")->card, .tally = {.bytes = 3.35e9},
+                       .seconds = 4e-3};
   roofline.tally.operations[WorkMatmul16] = 1e11;
   Explanation explanation = {
       &arena, {"k.tile"}, findTarget("sm_90a"), .roofline = &roofline};
