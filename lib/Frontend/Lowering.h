@@ -477,7 +477,7 @@ bool isNameExpr(const Expr *expr, const char *name);
 // and no definition fixes it.
 Items bindConstant(Lowering *l, const Parameter *parameter);
 
-void defineFunction(Lowering *l, const Function *function);
+void defineFunction(Lowering *l, const Function *written);
 // Like beginBlock, for a block that also takes the launch expressions.
 MlirBlock beginEntry(Lowering *l);
 void lowerKernel(Lowering *l, const Function *function, MlirModule module);

@@ -256,6 +256,7 @@ static bool isAddition(Lowering *l, const Value *base, Name name,
 
 // Python gives modules and classes names of its own, and a model is partial.
 static bool isSureToLack(Lowering *l, const Value *base, Name name) {
+  assert(base);
   const char *names = tritonsNames(l, base);
   if (names && isAmong(name, names))
     return false;
