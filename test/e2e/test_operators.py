@@ -195,8 +195,8 @@ def test_rounding_down_keeps_the_sign_of_zero(tilec, device):
 
 
 @pytest.mark.parametrize("target", TARGETS)
-def test_ptxas_gets_no_16_bit_negation(tilec, target):
+def test_ptxas_gets_no_negation(tilec, target):
     source = kernel_for("i16", {"i32": [form for form, _ in NEGATIONS]})
     tilec("compile", tilec.file(source), "--target", target, "-o", "out.ptx")
     ptx = (tilec.folder / "out.ptx").read_text()
-    assert "neg.s32" in ptx and not re.search(r"(neg|abs|sub)\.s16", ptx)
+    assert "sub.s32 %wide0" in ptx and not re.search(r"(neg|abs|sub)\.s16|neg\.s32", ptx)

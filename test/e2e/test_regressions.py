@@ -154,3 +154,19 @@ def test_a_warp_is_whole_again_after_its_atomics_retry(run, rng):
     got = run(source, x=x, y=poisoned((64, 64), "i32"), slots=poisoned(16, "f16"), new=new, p=1)
     assert_same(got["y"], np.sort(x, 1).sum(0))
     assert_same(got["slots"], new[-1])
+
+
+@pytest.mark.parametrize("type_name", ["i32", "u32", "i16"])
+def test_extremes_of_negated_integers(run, rng, type_name):
+    # Only a GPU can fail this: ptxas dropped a sign when it merged two maxima into one instruction.
+    source = """
+        @kernel(grid=(1,), warps=1)
+        def extremes(x: T[32, 16], y: T[32, 16], most: T[32], least: T[32], T: const):
+            most[:] = max(-minimum(x[:, :], y[:, :]), 1)
+            least[:] = min(-x[:, :], 1)
+    """
+    x, y = (rng.integers(-999, 999, (32, 16)).astype(DTYPES[type_name]) for _ in range(2))
+    most, least = poisoned(32, type_name), poisoned(32, type_name)
+    got = run(source, defines={"T": type_name}, x=x, y=y, most=most, least=least)
+    assert_same(got["most"], (-np.minimum(x, y)).max(1))
+    assert_same(got["least"], (-x).min(1))
