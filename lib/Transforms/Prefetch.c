@@ -414,8 +414,12 @@ static int64_t unrollFactor(Arena *arena, const Prefetches *plan) {
       !constantInt(operandOf(plan->loop, 2), &step) || step > LargestStep ||
       elementBits(typeOf(operandOf(plan->loop, 2))) < 32)
     return 1;
-  int64_t factor = minInt(UnrolledWords / words,
-                          UnrolledOps / nestedOps(arena, plan->loop).count);
+  // Larger loads may fill all the registers for early ones, to reach the least
+  // factor.
+  int64_t room =
+      minInt(maxInt(UnrolledWords, LeastFactor * words), MostEarlyWords);
+  int64_t factor =
+      minInt(room / words, UnrolledOps / nestedOps(arena, plan->loop).count);
   return factor < LeastFactor ? 1 : (int64_t)1 << floorLog2(factor);
 }
 
