@@ -67,11 +67,10 @@ static Span findSpan(Lowering *l, MlirOperation op) {
         buildBinary(b, OpSubI, asWord(l, *viewField(view, down, FieldCount)),
                     asWord(l, loweredScalar(l, origin.index[down])));
     span.stride = asWord(l, *viewField(view, down, FieldStride));
-    span.count = buildSelect(
-        b, first.isValid,
-        buildBinary(b, OpMulI, buildBinary(b, OpMinSI, left, span.rows),
-                    span.columns),
-        buildI32(b, 0));
+    span.count = buildBinary(
+        b, OpMulI, buildBinary(b, OpMinSI, left, span.rows), span.columns);
+    if (first.isValid.ptr)
+      span.count = buildSelect(b, first.isValid, span.count, buildI32(b, 0));
   }
   span.global = first.address;
   span.skew =

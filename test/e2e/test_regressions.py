@@ -170,3 +170,13 @@ def test_extremes_of_negated_integers(run, rng, type_name):
     got = run(source, defines={"T": type_name}, x=x, y=y, most=most, least=least)
     assert_same(got["most"], (-np.minimum(x, y)).max(1))
     assert_same(got["least"], (-x).min(1))
+
+
+def test_unaligned_rows_that_are_certainly_inside_their_view(run, rng):
+    source = """
+        @kernel(grid=(1,), warps=8)
+        def totals(x: i16[N, N], y: i32[N]):
+            y[:] = sum(x[0:N, :], 1)
+    """
+    x = rng.integers(-999, 999, (37, 37)).astype(np.int16)
+    assert_same(run(source, x=x, y=poisoned(37, "i32"))["y"], x.sum(1, np.int32))
