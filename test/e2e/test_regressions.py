@@ -176,7 +176,8 @@ def test_unaligned_rows_that_are_certainly_inside_their_view(run, rng):
     source = """
         @kernel(grid=(1,), warps=8)
         def totals(x: i16[N, N], y: i32[N]):
-            y[:] = sum(x[0:N, :], 1)
+            y[:] = sum(x[0:N, :] ^ x[0:N, 1 : 1 + N], 1)
     """
     x = rng.integers(-999, 999, (37, 37)).astype(np.int16)
-    assert_same(run(source, x=x, y=poisoned(37, "i32"))["y"], x.sum(1, np.int32))
+    shifted = np.pad(x[:, 1:], ((0, 0), (0, 1)))
+    assert_same(run(source, x=x, y=poisoned(37, "i32"))["y"], (x ^ shifted).sum(1, np.int32))
