@@ -41,7 +41,7 @@ def test_every_pass_has_a_lit_file_of_its_own():
 def test_a_dump_has_every_pass_for_every_target(tilec, tmp_path):
     tilec("compile", ADD, "-o", "add.tmod", "--dump", "new/a b")
     table = (ROOT / "include/tilec/Transforms/Passes.def").read_text()
-    usual = re.findall(r'^PASS\(\w+, "(tile-[\w-]+)", On\w+,', table, re.M)
+    usual = re.findall(r'^PASS\(\w+, "(tile-[\w-]+)", On\w+(?: \| ForAll)?,', table, re.M)
     names = [f"{name}.mlir" for name in ["source", *usual, "variants", "convert-tile-to-llvm"]]
     for target in ["sm_90a", "sm_80"]:
         folder = tmp_path / "new/a b" / target
@@ -101,7 +101,7 @@ def test_a_pipeline_may_lower_all_the_way(tilec):
         (["--pipeline=...,cse"], 1, "one of the usual passes must follow"),
         (["--pipeline=cse{"], 1, "missing closing '}'"),
         (["--pipeline=cse}", "--dump=stages"], 1, "in the pipeline"),
-        (["--pipeline=cse", "--device=interpreter"], 2, "--device sim"),
+        (["--pipeline=cse", "--device=interpreter"], 2, "other than the interpreter"),
         (["--dump=file/stages"], 1, "cannot make the folder 'file/stages/"),
     ],
 )

@@ -53,10 +53,10 @@ def test_a_rule_for_arithmetic_must_exist(tmp_path, rule):
     assert rule in errors_with(row, ARITHMETIC_RULES[rule], tmp_path)
 
 
-@pytest.mark.parametrize("columns", [7, 8])
+@pytest.mark.parametrize("columns", [8, 9])
 def test_a_row_must_have_every_column(tmp_path, columns):
-    row = f'OP(OpNew, "tile.new", 0{", lowerNothing" * columns})'
-    assert bool(errors_with(row, RULES["lowerNew"], tmp_path)) == (columns < len(RULES))
+    row = f'OP(OpNew, "tile.new", 0{", NOT_ON_CPU" * columns})'
+    assert bool(errors_with(row, RULES["emitNewLoops"], tmp_path)) == (columns < len(RULES))
 
 
 def test_an_op_of_the_dialect_must_have_a_row(tmp_path):

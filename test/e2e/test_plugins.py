@@ -243,7 +243,8 @@ def test_misuse_of_the_option(plugin, tilec, tmp_path):
         printed = tilec("explain", KERNEL, "--load-pass-plugin", name, status=1).stderr
         assert re.fullmatch(f".*cannot load the plugin '{name}': [^/]*{cause}.*\n", printed)
     option = plugin(idle(("a", ".flags = WhenNamed")))
-    assert "--device sim" in tilec("run", KERNEL, "--device=interpreter", option, status=2).stderr
+    refusal = tilec("run", KERNEL, "--device=interpreter", option, status=2).stderr
+    assert "other than the interpreter" in refusal
     overwrite = ["compile", KERNEL, "-o", "x.ptx", "--depfile=plugin.so", option]
     assert "is an input" in tilec(*overwrite, status=2).stderr
 

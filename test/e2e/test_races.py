@@ -210,7 +210,7 @@ ROWS = """
 @pytest.mark.parametrize(
     ("source", "words", "launch", "programs"),
     [
-        (PRODUCT, "M=384 N=192 K=128", "4 blocks", [(2, 1, 0), (2, 2, 0)]),
+        (PRODUCT, "M=384 N=192 K=128 --switch=multicast=0", "4 blocks", [(2, 1, 0), (2, 2, 0)]),
         (PRODUCT, "M=128 N=128 K=256 --switch=split=2", "clusters of 2", [(0, 0, 0), (0, 1, 0)]),
         (ROWS, "M=7 -DN=8", "2 blocks", [(5, 1, 0), (6, 1, 0)]),
         (ROWS, "M=2 N=100000", "clusters of (?!1,)", [(0, 1, 0), (1, 1, 0)]),

@@ -104,7 +104,7 @@ def test_a_slot_that_is_freed_while_its_loads_may_be_under_way(tilec):
                 acc += a[:, k : k + 16] @ b[:, k : k + 16].T
             c[:, :] = acc
     """
-    ir = Lowered(tilec, source, "--switch=tma_store=0", to_llvm=True)
+    ir = Lowered(tilec, source, "--switch=tma_store=0", "--switch=split=1", to_llvm=True)
     report = ir.fault(r".*fence\.proxy.*\n", "", "K=64")
     assert "missing proxy fence" in report and "this write follows a read" in report
 

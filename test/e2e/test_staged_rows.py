@@ -31,11 +31,11 @@ def small(rng, shape, type_name="i16"):
         (5, 1023, "i8", ["--pad=x=1", "--pad=y=2"]),
     ],
 )
-def test_rows_at_any_address_and_stride(run, rng, m, n, type_name, flags):
+def test_rows_at_any_address_and_stride(run, device, rng, m, n, type_name, flags):
     x, w = small(rng, (m, n), type_name), small(rng, n, type_name)
     y = poisoned((m, n), type_name)
     result = run(CENTRE, *flags, defines={"T": type_name}, x=x, w=w, y=y)
-    assert result.variant.startswith("unaligned") or " ran on cpu " in result.stdout
+    assert not device.target or result.variant.startswith("unaligned")
     assert_same(result["y"], x.max(axis=1, keepdims=True) - x + w)
 
 

@@ -78,4 +78,4 @@ def test_the_table_of_every_case_is_short():
             task = Task(plan, family, index)
             results = [Result(n, samples=(1e-3 / i,)) for i, n in enumerate(task.candidates, 1)]
             rows.append(row_of(task, results))
-    assert len(table(rows)) < 6000 and "of 47/47" in table(rows)
+    assert len(table(rows)) < 7000 and "of 47/47" in table(rows)

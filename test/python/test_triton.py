@@ -341,12 +341,12 @@ def test_host_code_that_asks_about_resources(tmp_path):
     def total(x, BLOCK: tl.constexpr):
         tl.store(x, tl.sum(tl.load(x + tl.arange(0, BLOCK))))
 
-    x = np.ones(1024, np.int32)
+    x = np.ones(8192, np.int32)  # A smaller tile would be given fewer warps than it asks for.
     with tilec.replacing_triton(target="sm_80"):
-        compiled = total.warmup(x, 1024, num_warps=8, grid=(1,))
+        compiled = total.warmup(x, 8192, num_warps=8, grid=(1,))
     compiled._init_handles()
-    compiled[1, 1, 1](x, 1024)
-    assert x[0] == 1024 and compiled.metadata.num_warps == 8 and compiled.metadata.shared >= 32
+    compiled[1, 1, 1](x, 8192)
+    assert x[0] == 8192 and compiled.metadata.num_warps == 8 and compiled.metadata.shared >= 32
     roots = [os.environ.get(name) for name in ("TILEC_CUDA", "CUDA_HOME")]
     folders = [f"{root}/bin" for root in roots if root] + os.get_exec_path()
     folders += ["/usr/local/cuda/bin", f"{BUILD}/cuda/bin"]
@@ -360,10 +360,10 @@ def test_host_code_that_asks_about_resources(tmp_path):
 def test_a_launch_keyword_that_is_a_parameter_too_sets_the_warps():
     @triton.jit
     def total(x, num_warps: tl.constexpr):
-        tl.store(x, tl.sum(tl.load(x + tl.arange(0, 1024))) + num_warps)
+        tl.store(x, tl.sum(tl.load(x + tl.arange(0, 8192))) + num_warps)
 
     compiled = tilec.from_triton(total, target="sm_80").warmup(
-        np.ones(1024, np.int32), num_warps=16
+        np.ones(8192, np.int32), num_warps=16
     )
     assert compiled.metadata.num_warps == 16
 
