@@ -1,5 +1,8 @@
 # TILEC_DEVICE chooses where each program runs.
 set(everyDevice --target gpu --target cpu)
+if(TILEC_SANITIZE) # A sanitized compiler is slow.
+  set(everyDevice --target sm_90a --target sm_80 --target cpu)
+endif()
 
 add_library(ExampleObjects OBJECT run.c)
 tilec_add_kernels(ExampleObjects add.tile gemm.tile rmsnorm.tile softmax.tile OPTIONS ${everyDevice})

@@ -8,9 +8,11 @@ function(decoder_objects name)
   target_link_libraries(${name} PUBLIC m)
 endfunction()
 
-decoder_objects(DecoderObjects SIZES WIDTH=4096 HIDDEN=14336 HEADS=32 GROUPS=8 HEAD=128)
-add_executable(decoder)
-target_link_libraries(decoder DecoderObjects)
+if(NOT TILEC_SANITIZE)
+  decoder_objects(DecoderObjects SIZES WIDTH=4096 HIDDEN=14336 HEADS=32 GROUPS=8 HEAD=128)
+  add_executable(decoder)
+  target_link_libraries(decoder DecoderObjects)
+endif()
 
 # The tests link a small one.
 decoder_objects(SmallDecoderObjects SIZES WIDTH=136 HIDDEN=200 HEADS=6 GROUPS=2 HEAD=32

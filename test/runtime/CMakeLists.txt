@@ -96,7 +96,11 @@ cpu_test(cholesky 700 67)
 cpu_test(decoder 3 2)
 
 # One default module on each kind of card.
-foreach(target sm_80 sm_89 sm_100 sm_120)
+set(cards sm_80)
+if(NOT TILEC_SANITIZE)
+  list(APPEND cards sm_89 sm_100 sm_120)
+endif()
+foreach(target ${cards})
   add_test(NAME runtime.decoder-${target} COMMAND runtime-decoder 3 2)
   set_tests_properties(runtime.decoder-${target} PROPERTIES
                        ENVIRONMENT "TILEC_DEVICE=sim;TILEC_TARGET=${target}")
