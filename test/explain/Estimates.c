@@ -102,7 +102,7 @@ static bool reportsMeasuredTime(void) {
   writeReport(&explanation, false, &text);
   writeSvg(&explanation, &text);
   bool ok = strstr(text.data, "25.0 TFLOP/s, 838 GB/s, 25% of the memory") &&
-            strstr(text.data, ">measured 25 TFLOP/s<");
+            strstr(text.data, ">measured 25.0 TFLOP/s<");
   if (!ok)
     puts(text.data);
   textFree(&text);

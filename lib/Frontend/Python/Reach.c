@@ -296,7 +296,7 @@ static void reachNamespace(const Scan *s, const Value *value, Use use) {
   const Scope *scope = value->source;
   s->l->host->hasLostTables |= value == &anyNameTable;
   s->l->host->hasSharedTables |= value == &anyNameTable && use > UseContents;
-  if (value == &anyMember && (use == UseChange || use == UseAny))
+  if (value == &anyMember && (use == UseChange || (use == UseAny && s->calls)))
     noteUntraced(s, NULL, false, false);
   if (value == &anyNameTable)
     wake(s->l, &s->l->host->untracedKeys);

@@ -23,6 +23,7 @@ typedef struct {
   int32_t line;
   Task *task;           // Null unless the code may run again later.
   const Value *unknown; // Null, or what the names that it binds become.
+  int calls;            // How many calls' arguments it is inside.
 } Scan;
 
 //===--- Reach.c ----------------------------------------------------------===//

@@ -20,6 +20,7 @@ static Name literalAt(const Scan *s, const Expr *call, intptr_t place) {
 }
 
 void scanArguments(Scan *s, const Expr *call, intptr_t first, Use use) {
+  s->calls++;
   for (intptr_t i = first; i < call->call.arguments.count; i++) {
     const Argument *argument = &call->call.arguments.at[i];
     const Expr *callee = call->call.callee, *value = argument->value;
@@ -32,6 +33,7 @@ void scanArguments(Scan *s, const Expr *call, intptr_t first, Use use) {
              : copiesTable     ? UseContents
                                : use);
   }
+  s->calls--;
 }
 
 // Code that is written out for `exec` or `eval` is read as if it stood here.
