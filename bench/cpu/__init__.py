@@ -1,1 +1,1 @@
-"""Times the examples on the CPU, beside OpenBLAS and PyTorch. See docs/cpu.md."""
+"""Times the examples on the CPU, beside OpenBLAS and PyTorch. See docs/performance.md."""

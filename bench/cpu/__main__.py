@@ -1,4 +1,4 @@
-"""Times the examples on the CPU, beside OpenBLAS and PyTorch. See docs/cpu.md."""
+"""Times the examples on the CPU, beside OpenBLAS and PyTorch. See docs/performance.md."""
 
 import argparse
 import re
