@@ -195,8 +195,16 @@ def test_rounding_down_keeps_the_sign_of_zero(tilec, device):
 
 
 @pytest.mark.parametrize("target", TARGETS)
-def test_ptxas_gets_no_negation(tilec, target):
+def test_ptxas_gets_no_narrow_negation(tilec, target):
     source = kernel_for("i16", {"i32": [form for form, _ in NEGATIONS]})
     tilec("compile", tilec.file(source), "--target", target, "-o", "out.ptx")
     ptx = (tilec.folder / "out.ptx").read_text()
-    assert "sub.s32 %wide0" in ptx and not re.search(r"(neg|abs|sub)\.s16|neg\.s32", ptx)
+    assert "sub.s32 %wide0" in ptx and not re.search(r"(neg|abs|sub)\.s16", ptx)
+
+
+@pytest.mark.parametrize("form", ["-y", "5 - y", "x * y", "x * y + 1"])
+def test_ptxas_cannot_merge_a_maximum_of_what_may_be_a_negation(tilec, form):
+    source = kernel_for("i32", {"i32": [f"maximum(x, {form})"]})
+    tilec("compile", tilec.file(source), "--target", "sm_90a", "-o", "out.ptx")
+    maxima = re.findall(r"max\.s32.*", (tilec.folder / "out.ptx").read_text())
+    assert maxima and all("%zero" in line for line in maxima)

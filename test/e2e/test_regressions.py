@@ -172,6 +172,22 @@ def test_extremes_of_negated_integers(run, rng, type_name):
     assert_same(got["least"], (-x).min(1))
 
 
+@pytest.mark.parametrize("term", ["k - x[i]", "(2 * k - 1) * x[i]", "(k - 1) * x[i] + k"])
+def test_extremes_of_negations_that_unrolling_reveals(run, rng, term):
+    source = f"""
+        @kernel(grid=(1,), warps=1)
+        def extremes(x: i32[3, 32], most: i32[32]):
+            m = most[:]
+            for i in range(3):
+                k = i.to(i32)
+                m = maximum(m, {term})
+            most[:] = m
+    """
+    x, most = (rng.integers(-999, 999, shape, np.int32) for shape in ((3, 32), 32))
+    terms = [eval(term, {"x": x, "i": i, "k": i}) for i in range(3)]
+    assert_same(run(source, x=x, most=most)["most"], np.max([most, *terms], 0))
+
+
 def test_unaligned_rows_that_are_certainly_inside_their_view(run, rng):
     source = """
         @kernel(grid=(1,), warps=8)
