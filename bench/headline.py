@@ -17,6 +17,8 @@ HEADLINES = {
     "softmax/2048x50257": ("Softmax, rows of 50,257", "copy"),
     "decoder/2048x2048": ("Llama layer, prefill", "torch"),
 }
+# A longer bar is drawn broken, so that it does not flatten the others.
+LONGEST_BAR = 1.6
 
 
 def select(runs: list[Row]) -> tuple[dict[str, Row], str]:
@@ -44,18 +46,24 @@ def draw(rows: dict[str, Row], gpu: str, path: Path) -> None:
     import matplotlib
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(7.5, 2.5), layout="constrained")
+    figure = Figure(figsize=(7.5, 2.7), layout="constrained")
     axes = figure.subplots()
     ratios = [rows[case]["ratio"] for case in HEADLINES]
-    bars = axes.barh([label for label, _ in HEADLINES.values()], ratios, color="#3b75af")
+    widths = [min(ratio, LONGEST_BAR) for ratio in ratios]
+    bars = axes.barh([label for label, _ in HEADLINES.values()], widths, color="#3b75af")
     peers = [PEER_NAMES[peer] for _, peer in HEADLINES.values()]
     labels = [f"{ratio:.2f} x {peer}" for ratio, peer in zip(ratios, peers, strict=True)]
-    for bar, label in zip(bars, labels, strict=True):
-        axes.text(max(bar.get_width(), 1) + 0.05, bar.get_center()[1], label, va="center")
+    for bar, label, ratio in zip(bars, labels, ratios, strict=True):
+        y = bar.get_center()[1]
+        axes.text(max(bar.get_width(), 1) + 0.03, y, label, va="center")
+        if ratio > LONGEST_BAR:
+            x = LONGEST_BAR - 0.1
+            axes.plot([x - 0.015, x + 0.015], [y + 0.4, y - 0.4], color="white", linewidth=4)
     axes.axvline(1, color="black", linewidth=1)
-    axes.set(xlim=(0, max(ratios) + 1.1), xticks=[], title=f"tilec's speed on an {gpu}")
+    axes.set(xlim=(0, max(widths) + 0.45), title=f"tilec's speed on an {gpu}")
+    axes.set_xticks([0, 0.5, 1], ["0", "0.5", "1 = the peer"])
     axes.invert_yaxis()
-    axes.spines[["top", "right", "bottom"]].set_visible(False)
+    axes.spines[["top", "right"]].set_visible(False)
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "tilec"}):
         figure.savefig(path, metadata={"Date": None} if path.suffix == ".svg" else None)
 
