@@ -250,7 +250,16 @@ static void printCall(Text *text, const Graph *graph, MlirOperation op) {
   textFormat(text, ")\n");
 }
 
+static void printTemporary(Text *text, const Graph *graph, MlirOperation op) {
+  textFormat(text, "temporary %s%s %s", hasAttr(op, "zeroed") ? "zeroed " : "",
+             rootName(graph, resultOf(op)), getStringAttr(op, "element"));
+  printLine(text, " ", getFormulaAttr(op, "count"));
+}
+
 static void printGraphSteps(Text *text, const Graph *graph, MlirBlock block) {
+  FOR_EACH_OP (op, block)
+    if (opKind(op) == OpTemporary)
+      printTemporary(text, graph, op);
   FOR_EACH_OP (op, block) {
     if (opKind(op) == OpCall) {
       printCall(text, graph, op);
@@ -264,6 +273,12 @@ static void printGraphSteps(Text *text, const Graph *graph, MlirBlock block) {
         textFormat(text, "else\n");
       printGraphSteps(text, graph, blockOf(op, 1));
       textFormat(text, "end\n");
+    } else if (opKind(op) == OpGraphFor) {
+      textFormat(text, "for %s in range(", getStringAttr(op, "counter"));
+      printFormulas(text, formulasIn(graph->arena, getAttr(op, "range")).at, 3);
+      textFormat(text, ")\n");
+      printGraphSteps(text, graph, blockOf(op, 0));
+      textFormat(text, "end\n");
     }
   }
 }
@@ -273,13 +288,6 @@ static void printGraph(Text *text, MlirOperation op) {
   Graph graph = graphOf(&arena, op);
   printInterface(text, op);
   textFormat(text, "graph\n");
-  FOR_EACH (root, graph.temporaries) {
-    MlirOperation temporary = definingOp(*root);
-    textFormat(text, "temporary %s%s %s",
-               hasAttr(temporary, "zeroed") ? "zeroed " : "",
-               rootName(&graph, *root), getStringAttr(temporary, "element"));
-    printLine(text, " ", getFormulaAttr(temporary, "count"));
-  }
   printGraphSteps(text, &graph, blockOf(op, 0));
   textFormat(text, "end\n");
   arenaFree(&arena);

@@ -16,9 +16,9 @@ Formals normalFormals(Arena *arena, MlirOperation op) {
 
 Graph graphOf(Arena *arena, MlirOperation op) {
   Graph graph = {arena, op, normalFormals(arena, op)};
-  FOR_EACH_OP (step, blockOf(op, 0))
-    if (opKind(step) == OpTemporary)
-      VEC_PUSH(arena, graph.temporaries, resultOf(step));
+  Ops temporaries = nestedOpsOfKind(arena, op, OpTemporary);
+  FOR_EACH (temporary, temporaries)
+    VEC_PUSH(arena, graph.temporaries, resultOf(*temporary));
   return graph;
 }
 
@@ -203,11 +203,12 @@ MlirOperation buildGraph(Builder *b, Values like) {
   return op;
 }
 
-MlirValue addTemporary(Graph *graph, MlirLocation location, Element element,
-                       Formula count, bool isZeroed) {
-  Values earlier = graph->temporaries;
-  Builder b = earlier.count ? builderAfterValue(earlier.at[earlier.count - 1])
-                            : builderAtStart(blockOf(graph->op, 0), location);
+MlirValue addTemporary(Graph *graph, MlirOperation owner, MlirLocation location,
+                       Element element, Formula count, bool isZeroed) {
+  Builder b = builderAtStart(blockOf(owner, 0), location);
+  for (MlirOperation op = firstOp(b.block); opKind(op) == OpTemporary;
+       op = nextOp(op))
+    b = builderAfterValue(resultOf(op));
   b.location = location;
   MlirValue root =
       buildValue(&b, OpTemporary,
@@ -239,9 +240,19 @@ MlirBlock elseBlock(MlirOperation branch) {
   return block.ptr ? block : addBlock(branch, 1, NO_VALUES);
 }
 
+MlirOperation buildGraphFor(Builder *b, const char *counter,
+                            const Formula range[3]) {
+  MlirOperation op = buildOp(b, opKindName(OpGraphFor), NO_VALUES, NULL, 0, 1);
+  setStringAttr(op, "counter", counter);
+  setFormulasAttr(op, "range", range, 3);
+  addBlock(op, 0, NO_VALUES);
+  return op;
+}
+
 void pruneGraph(Arena *arena, MlirOperation graph) {
   eraseDeadOps(arena, graph);
-  FOR_EACH_OP (op, blockOf(graph, 0))
-    if (opKind(op) == OpTemporary && !hasUses(resultOf(op)))
-      mlirOperationDestroy(op);
+  Ops temporaries = nestedOpsOfKind(arena, graph, OpTemporary);
+  FOR_EACH (op, temporaries)
+    if (!hasUses(resultOf(*op)))
+      mlirOperationDestroy(*op);
 }

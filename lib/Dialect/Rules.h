@@ -41,6 +41,8 @@ typedef struct {
 } Scope;
 // Brings the parameters and the dimensions into the scope.
 bool verifyInterface(Scope *scope, MlirOperation op);
+// Brings a loop's counter into the scope, until its name is mapped to null.
+bool declareCounter(Scope *scope, MlirOperation op, const char *name);
 // For a formula or a list of them. Any other attribute passes.
 bool verifyFormulas(const Scope *scope, MlirOperation op, const char *role,
                     MlirAttribute attribute);

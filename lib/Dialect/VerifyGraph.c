@@ -10,7 +10,6 @@ typedef struct {
   Graph graph;
   Scope scope;
   Map kernels; // From each name to the kernel's Interface.
-
 } Checker;
 
 static bool hasTypeOf(MlirValue value, const Formal *formal) {
@@ -111,9 +110,21 @@ static bool verifyCall(const Checker *c, MlirOperation op) {
   return true;
 }
 
-static bool verifyBlock(const Checker *c, MlirBlock block, int depth);
+static bool verifyBlock(Checker *c, MlirBlock block, int depth);
 
-static bool verifyStep(const Checker *c, MlirOperation op, int depth) {
+static bool verifyLoop(Checker *c, MlirOperation op, int depth) {
+  const char *counter = getStringAttr(op, "counter");
+  if (formulaCount(getAttr(op, "range")) != 3)
+    return opError(op, "a range has a start, a stop and a step");
+  bool ok = declareCounter(&c->scope, op, counter) &&
+            verifyBlock(c, blockOf(op, 0), depth + 1);
+  mapSet(&c->scope.names, counter, NULL);
+  return ok;
+}
+
+static bool verifyStep(Checker *c, MlirOperation op, int depth) {
+  if (mlirOperationGetNumRegions(op) && depth == MaxStepDepth)
+    return opError(op, "branches and loops nest at most %d deep", MaxStepDepth);
   for (intptr_t i = 0; i < mlirOperationGetNumAttributes(op); i++)
     if (!verifyFormulas(&c->scope, op, opName(op),
                         mlirOperationGetAttribute(op, i).attribute))
@@ -129,10 +140,10 @@ static bool verifyStep(const Checker *c, MlirOperation op, int depth) {
     return !strchr(getStringAttr(op, "message"), '\n') ||
            opError(op, "a message is one line");
   case OpGraphIf:
-    if (depth == MaxBranchDepth)
-      return opError(op, "branches nest at most %d deep", MaxBranchDepth);
     return verifyBlock(c, blockOf(op, 0), depth + 1) &&
            verifyBlock(c, blockOf(op, 1), depth + 1);
+  case OpGraphFor:
+    return verifyLoop(c, op, depth);
   case OpLaunchValue:
   case OpConstant:
     return true;
@@ -141,7 +152,7 @@ static bool verifyStep(const Checker *c, MlirOperation op, int depth) {
   }
 }
 
-static bool verifyBlock(const Checker *c, MlirBlock block, int depth) {
+static bool verifyBlock(Checker *c, MlirBlock block, int depth) {
   FOR_EACH_OP (op, block)
     if (!verifyStep(c, op, depth))
       return false;

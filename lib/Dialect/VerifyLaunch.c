@@ -76,6 +76,12 @@ static bool declare(Scope *scope, MlirOperation op, const char *name,
   return true;
 }
 
+bool declareCounter(Scope *scope, MlirOperation op, const char *name) {
+  return isIdentifier(name)
+             ? declare(scope, op, name, &dimension)
+             : opError(op, "a counter's name must be an identifier");
+}
+
 //===--- Interfaces -------------------------------------------------------===//
 
 static bool verifyDefault(MlirOperation op, const Formal *formal) {

@@ -212,7 +212,8 @@ static void writeGraph(Text *text, const KernelReport *graph) {
     depth -= isElse || !strcmp(*step, "end");
     if (depth > 0)
       textFormat(text, "%*s%s\n", 2 * depth, "", *step);
-    depth += isElse || !strncmp(*step, "if ", strlen("if "));
+    depth += isElse || !strncmp(*step, "if ", strlen("if ")) ||
+             !strncmp(*step, "for ", strlen("for "));
   }
   FOR_EACH (launch, graph->launches)
     textFormat(text, "%s  this call launches %s\n",

@@ -5,7 +5,7 @@
 // on trial with a weak tile in its place, and again until the types settle.
 // A loop with no `break` or `return` over a range is an scf.for; any other is
 // an scf.while.
-#include "Lowering.h"
+#include "Graph/Graph.h"
 #include "Roundings.h"
 
 typedef struct {
@@ -502,6 +502,21 @@ static void unroll(Lowering *l, const Stmt *stmt, const Value *subject) {
     undefineTargets(l, stmt);
 }
 
+// The host keeps no values, so a graph's loop carries no variable.
+static void loopInGraph(Lowering *l, const Stmt *stmt, Items range) {
+  Variables assigned = {0};
+  undefineTargets(l, stmt);
+  collectAssigned(l, stmt->control.body, &assigned);
+  const Value *undefined = undefinedValue(
+      l, arenaFormat(l->arena,
+                     "is set in the loop on line %d, but only memory outlasts "
+                     "an iteration of a graph's loop; update a view in place",
+                     stmt->position.line));
+  FOR_EACH (variable, assigned)
+    setVariable(l, *variable, undefined);
+  lowerGraphFor(l, stmt, range);
+}
+
 // Whether the condition is false from the start, at compile time.
 static bool neverRuns(Lowering *l, const Expr *condition) {
   MlirBlock outer = beginBlock(l);
@@ -537,6 +552,8 @@ void lowerLoop(Lowering *l, const Stmt *stmt) {
   MlirOperation before = beforeRange(l);
   if (r.loop.isUnrolled) {
     unroll(l, stmt, subject);
+  } else if (l->graph && subject) {
+    loopInGraph(l, stmt, subject->items);
   } else {
     if (!frame->function)
       fail(l, "a loop outside a function must run over static_range(...) or a "

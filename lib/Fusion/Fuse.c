@@ -409,6 +409,36 @@ static void recompute(Fusion *f, Nodes nodes, intptr_t first, Roots outside) {
 
 //===--- Blocks and graphs ------------------------------------------------===//
 
+// Whether the call writes every element of the temporary, and reads none.
+static bool overwrites(const Node *node, MlirValue root) {
+  if (!node->site || hasRoot(node->effects.reads, root))
+    return false;
+  Formula count = normalForm(getFormulaAttr(definingOp(root), "count"));
+  FOR_EACH (touch, node->site->touches) {
+    const Window *window = windowOf(node->site, touch);
+    if (sameValue(window->root, root) &&
+        sameFormula(windowElements(window), count) &&
+        isPartition(node->site, touch))
+      return true;
+  }
+  return false;
+}
+
+// The temporaries that an iteration may read as the one before it left them.
+static Roots carriedBy(const Fusion *f, MlirOperation loop, Nodes body) {
+  Roots carried = {0}, fresh = {0};
+  FOR_EACH (node, body) {
+    FOR_EACH (root, (*node)->effects.reads)
+      if (isTemporary(*root) && !hasRoot(fresh, *root) &&
+          !sameOp(parentOf(definingOp(*root)), loop))
+        carried = joinRoots(f->arena, carried, VALUES(*root));
+    FOR_EACH (root, (*node)->effects.writes)
+      if (isTemporary(*root) && overwrites(*node, *root))
+        fresh = joinRoots(f->arena, fresh, VALUES(*root));
+  }
+  return carried;
+}
+
 // `outside` is what is read after the block. The calls are built anew at its
 // end, so that no merge can leave a check behind a call.
 static void fuseBlock(Fusion *f, MlirBlock block, Roots outside) {
@@ -420,10 +450,13 @@ static void fuseBlock(Fusion *f, MlirBlock block, Roots outside) {
     if (opKind(op) == OpCall || mlirOperationGetNumRegions(op))
       VEC_PUSH(f->arena, nodes, readNode(f, op));
   }
+  MlirOperation owner = block.ptr ? mlirBlockGetParentOperation(block) : NO_OP;
+  if (opKind(owner) == OpGraphFor)
+    outside = joinRoots(f->arena, outside, carriedBy(f, owner, nodes));
   noteLaterReads(f, nodes, 0, nodes.count - 1, outside);
   FOR_EACH (node, nodes)
-    for (int arm = 0; opKind((*node)->op) == OpGraphIf && arm < 2; arm++)
-      fuseBlock(f, blockOf((*node)->op, arm), (*node)->readLater);
+    for (int i = 0; i < mlirOperationGetNumRegions((*node)->op); i++)
+      fuseBlock(f, blockOf((*node)->op, i), (*node)->readLater);
   mergeNeighbours(f, &nodes);
   for (intptr_t i = 0; i < nodes.count; i++)
     joinSiblings(f, &nodes, i);

@@ -3,12 +3,13 @@
 
 #include <string.h>
 
-enum { MAX_IF_DEPTH = 64 };
+enum { MAX_NESTING = 64 };
 
 typedef struct {
   Reader *r;
   const Description *description;
   Sequence *sequence;
+  const Order *loop; // The innermost one that is being read, or null.
 } SequenceReader;
 
 static int findTemporary(const Sequence *sequence, const char *name) {
@@ -18,10 +19,19 @@ static int findTemporary(const Sequence *sequence, const char *name) {
   return -1;
 }
 
-static void readTemporaries(Reader *r, Sequence *sequence) {
-  sequence->temporaries = readerAlloc(r, MAX_TEMPORARIES * sizeof(Temporary));
+static bool isInScope(const SequenceReader *s, int temporary) {
+  const Order *loop = s->loop,
+              *owner = s->sequence->temporaries[temporary].loop;
+  while (loop && loop != owner)
+    loop = loop->loop;
+  return loop == owner;
+}
+
+static void readTemporaries(const SequenceReader *s) {
+  Reader *r = s->r;
+  Sequence *sequence = s->sequence;
   for (; take(r, "temporary"); endLine(r)) {
-    Temporary temporary = {.zeroed = take(r, "zeroed")};
+    Temporary temporary = {.zeroed = take(r, "zeroed"), .loop = s->loop};
     temporary.name = readDollarName(r);
     temporary.type = readType(r);
     temporary.count = readFormula(r);
@@ -54,6 +64,8 @@ static Passed readMemory(const SequenceReader *s, const TilecParam *wanted) {
     passed.param = symbol->param;
   if (!passed.param && passed.temporary < 0)
     reject(r, "'%s' is no view, pointer or temporary", name);
+  if (!passed.param && !isInScope(s, passed.temporary))
+    reject(r, "'%s' belongs to a loop that has ended", name);
   const TilecParam *own = passed.param ? &passed.param->info : NULL;
   if (wanted->type !=
       (own ? own->type : s->sequence->temporaries[passed.temporary].type))
@@ -103,6 +115,7 @@ static void readCall(const SequenceReader *s, Order *order) {
   const TilecKernel *callee = &order->callee->info;
   if (callee->isGraph)
     reject(r, "'%s' is a graph, and only kernels can be called", callee->name);
+  s->sequence->callCount++;
   s->sequence->calleeHasRawPointers |= callee->hasRawPointers;
   Passed *args = readerAlloc(r, callee->paramCount * sizeof *args);
   order->args = args;
@@ -117,43 +130,86 @@ static void readCall(const SequenceReader *s, Order *order) {
   expect(r, ")");
 }
 
+static Order *readOrders(const SequenceReader *s, int depth);
+
+static void readRequire(Reader *r, Order *order) {
+  order->condition = readFormula(r);
+  expect(r, ":");
+  const char *start = r->at;
+  r->at += strcspn(start, "\n");
+  order->message = textSince(r, start);
+}
+
+static void readBranch(const SequenceReader *s, Order *order, int depth) {
+  Reader *r = s->r;
+  order->condition = readFormula(r);
+  endLine(r);
+  order->body = readOrders(s, depth + 1);
+  if (take(r, "else")) {
+    endLine(r);
+    order->otherwise = readOrders(s, depth + 1);
+  }
+  expect(r, "end");
+}
+
+static void readLoop(const SequenceReader *s, Order *order, int depth) {
+  Reader *r = s->r;
+  order->counter = readIdentifier(r);
+  expect(r, "in");
+  expect(r, "range");
+  Formula *range[] = {&order->start, &order->stop, &order->step};
+  for (int i = 0; i < 3; i++) {
+    expect(r, i ? "," : "(");
+    *range[i] = readFormula(r);
+  }
+  expect(r, ")");
+  endLine(r);
+  order->counterSlot = declare(r, order->counter, SYMBOL_INTEGER, 1)->slot;
+  SequenceReader inside = {r, s->description, s->sequence, order};
+  readTemporaries(&inside);
+  order->body = readOrders(&inside, depth + 1);
+  expect(r, "end");
+  // The counter goes out of scope.
+  r->symbolCount--;
+  r->slotCount--;
+}
+
 static Order *readOrders(const SequenceReader *s, int depth) {
   Reader *r = s->r;
-  if (depth > MAX_IF_DEPTH)
-    reject(r, "branches nest at most %d deep", MAX_IF_DEPTH);
+  if (depth > MAX_NESTING)
+    reject(r, "branches and loops nest at most %d deep", MAX_NESTING);
   Order *first = NULL;
   for (Order **tail = &first;; tail = &(*tail)->next, endLine(r)) {
-    Order order = {0};
-    if (take(r, "require")) {
-      order = (Order){.kind = ORDER_REQUIRE, .condition = readFormula(r)};
-      expect(r, ":");
-      const char *start = r->at;
-      r->at += strcspn(start, "\n");
-      order.message = textSince(r, start);
-    } else if (take(r, "call")) {
-      order.kind = ORDER_CALL;
-      readCall(s, &order);
-    } else if (take(r, "if")) {
-      order = (Order){.kind = ORDER_IF, .condition = readFormula(r)};
-      endLine(r);
-      order.then = readOrders(s, depth + 1);
-      if (take(r, "else")) {
-        endLine(r);
-        order.otherwise = readOrders(s, depth + 1);
-      }
-      expect(r, "end");
-    } else {
+    OrderKind kind;
+    if (take(r, "require"))
+      kind = ORDER_REQUIRE;
+    else if (take(r, "call"))
+      kind = ORDER_CALL;
+    else if (take(r, "if"))
+      kind = ORDER_IF;
+    else if (r->version >= 2 && take(r, "for"))
+      kind = ORDER_FOR;
+    else
       return first;
-    }
-    *tail = memcpy(readerAlloc(r, sizeof order), &order, sizeof order);
+    Order *order = *tail = readerAlloc(r, sizeof *order);
+    *order = (Order){NULL, kind, s->loop, s->sequence->callCount + 1};
+    if (kind == ORDER_REQUIRE)
+      readRequire(r, order);
+    else if (kind == ORDER_CALL)
+      readCall(s, order);
+    else
+      (kind == ORDER_IF ? readBranch : readLoop)(s, order, depth);
+    order->lastCall = s->sequence->callCount;
   }
 }
 
 const Sequence *readSequence(Reader *r, const Description *description) {
   Sequence *sequence = readerAlloc(r, sizeof *sequence);
+  sequence->temporaries = readerAlloc(r, MAX_TEMPORARIES * sizeof(Temporary));
+  SequenceReader s = {r, description, sequence};
   endLine(r);
-  readTemporaries(r, sequence);
-  sequence->orders = readOrders(&(SequenceReader){r, description, sequence}, 0);
+  readTemporaries(&s);
+  sequence->orders = readOrders(&s, 0);
   expect(r, "end");
   endLine(r);
   return sequence;

@@ -8,17 +8,20 @@
 #include "Recording.h"
 #include "tilec_inspect.h"
 
+#include <inttypes.h>
+
 enum { TEMPORARY_ALIGNMENT = 256 };
 
 typedef struct {
-  int first, last; // The calls that use it, counted from 1; 0 if there is none.
+  int first, last; // The written calls during which it is in use; or 0.
   int64_t offset, bytes;
+  bool hasBegun; // A call has used it: in this iteration, if it is a loop's.
 } Place;
 
 typedef struct {
   Call *call;
   const Sequence *sequence;
-  int callCount;
+  int64_t callCount; // Those that are made, in all iterations.
   Place places[MAX_TEMPORARIES];
   int64_t bytes;
   uintptr_t scratch;
@@ -31,19 +34,56 @@ static TilecStatus refuseCall(const Walk *walk, const char *cause) {
   return withSizes(walk->call, FAIL(TILEC_ERROR_ARGUMENT, "%s", cause));
 }
 
+static TilecStatus valueOf(const Walk *walk, const Formula *formula,
+                           int64_t *value) {
+  return evaluate(formula->expression, walk->call->slots, value)
+             ? TILEC_OK
+             : about(formula->text, refuseCall(walk, "it overflows"));
+}
+
+// `loop` is null for the graph's own.
+static void renewTemporaries(Walk *walk, const Order *loop) {
+  for (int i = 0; i < walk->sequence->temporaryCount; i++)
+    if (walk->sequence->temporaries[i].loop == loop)
+      walk->places[i].hasBegun = false;
+}
+
+static TilecStatus walkOrders(Walk *walk, const Order *order, Action *action);
+
+static TilecStatus walkLoop(Walk *walk, const Order *loop, Action *action) {
+  int64_t *counter = &walk->call->slots[loop->counterSlot], stop, step;
+  TRY(valueOf(walk, &loop->start, counter));
+  TRY(valueOf(walk, &loop->stop, &stop));
+  TRY(valueOf(walk, &loop->step, &step));
+  if (!step)
+    return refuseCall(walk, "the step of a range is 0");
+  while (step > 0 ? *counter < stop : *counter > stop) {
+    renewTemporaries(walk, loop);
+    TilecStatus status = walkOrders(walk, loop->body, action);
+    if (status != TILEC_OK) {
+      appendMessage(", at %s = %" PRId64, loop->counter, *counter);
+      return status;
+    }
+    if (__builtin_add_overflow(*counter, step, counter))
+      break;
+  }
+  return TILEC_OK;
+}
+
 static TilecStatus walkOrders(Walk *walk, const Order *order, Action *action) {
   for (; order; order = order->next) {
     int64_t holds;
     if (order->kind == ORDER_CALL) {
       walk->callCount++;
       TRY(action(walk, order));
-    } else if (!evaluate(order->condition.expression, walk->call->slots,
-                         &holds)) {
-      return about(order->condition.text, refuseCall(walk, "it overflows"));
-    } else if (order->kind == ORDER_IF) {
-      TRY(walkOrders(walk, holds ? order->then : order->otherwise, action));
-    } else if (!holds) {
-      return refuseCall(walk, order->message);
+    } else if (order->kind == ORDER_FOR) {
+      TRY(walkLoop(walk, order, action));
+    } else {
+      TRY(valueOf(walk, &order->condition, &holds));
+      if (order->kind == ORDER_IF)
+        TRY(walkOrders(walk, holds ? order->body : order->otherwise, action));
+      else if (!holds)
+        return refuseCall(walk, order->message);
     }
   }
   return TILEC_OK;
@@ -51,23 +91,55 @@ static TilecStatus walkOrders(Walk *walk, const Order *order, Action *action) {
 
 static TilecStatus walkCalls(Walk *walk, Action *action) {
   walk->callCount = 0;
+  renewTemporaries(walk, NULL);
   return walkOrders(walk, walk->sequence->orders, action);
 }
 
 //===--- Temporaries ------------------------------------------------------===//
 
+// What comes from outside a loop is in use throughout it.
+static void prolong(Walk *walk, int index, const Order *call) {
+  const Order *span = call, *owner = walk->sequence->temporaries[index].loop;
+  while (span->loop && span->loop != owner)
+    span = span->loop;
+  Place *place = &walk->places[index];
+  if (!place->first || span->firstCall < place->first)
+    place->first = span->firstCall;
+  if (span->lastCall > place->last)
+    place->last = span->lastCall;
+}
+
+// A loop's temporary gets the most bytes that any iteration asks for.
+static TilecStatus measure(Walk *walk, int index) {
+  const Temporary *temporary = &walk->sequence->temporaries[index];
+  int64_t count, size = (int64_t)tilecTypeBytes(temporary->type);
+  if (!evaluate(temporary->count.expression, walk->call->slots, &count) ||
+      count < 0 || count > INT64_MAX / (2 * MAX_TEMPORARIES) / size)
+    return withSizes(walk->call,
+                     FAIL(TILEC_ERROR_ARGUMENT,
+                          "a temporary of %s elements is out of range",
+                          temporary->count.text));
+  int64_t bytes =
+      (count * size + TEMPORARY_ALIGNMENT - 1) & -TEMPORARY_ALIGNMENT;
+  if (bytes > walk->places[index].bytes)
+    walk->places[index].bytes = bytes;
+  return TILEC_OK;
+}
+
 static TilecStatus noteUses(Walk *walk, const Order *call) {
   // An earlier call may have stored a temporary's address for this one.
   for (int i = 0; call->callee->anywhere && i < walk->sequence->temporaryCount;
        i++)
-    if (walk->places[i].first)
-      walk->places[i].last = walk->callCount;
+    if (walk->places[i].hasBegun)
+      prolong(walk, i, call);
   for (size_t i = 0; i < call->callee->info.paramCount; i++) {
-    if (call->args[i].temporary < 0)
+    int index = call->args[i].temporary;
+    if (index < 0)
       continue;
-    Place *place = &walk->places[call->args[i].temporary];
-    place->first = place->first ? place->first : walk->callCount;
-    place->last = walk->callCount;
+    if (!walk->places[index].hasBegun)
+      TRY(measure(walk, index));
+    walk->places[index].hasBegun = true;
+    prolong(walk, index, call);
   }
   return TILEC_OK;
 }
@@ -78,18 +150,8 @@ static bool collide(const Place *a, const Place *b) {
 }
 
 // Gives it the first gap among those that were declared before it.
-static TilecStatus placeTemporary(Walk *walk, int index) {
-  const Temporary *temporary = &walk->sequence->temporaries[index];
+static void placeTemporary(Walk *walk, int index) {
   Place *place = &walk->places[index];
-  int64_t count, size = (int64_t)tilecTypeBytes(temporary->type);
-  if (!evaluate(temporary->count.expression, walk->call->slots, &count) ||
-      count < 0 || count > INT64_MAX / (2 * MAX_TEMPORARIES) / size)
-    return withSizes(walk->call,
-                     FAIL(TILEC_ERROR_ARGUMENT,
-                          "a temporary of %s elements is out of range",
-                          temporary->count.text));
-  place->bytes =
-      (count * size + TEMPORARY_ALIGNMENT - 1) & -TEMPORARY_ALIGNMENT;
   for (int i = 0; i < index; i++)
     if (collide(place, &walk->places[i])) {
       place->offset = walk->places[i].offset + walk->places[i].bytes;
@@ -97,7 +159,6 @@ static TilecStatus placeTemporary(Walk *walk, int index) {
     }
   if (place->offset + place->bytes > walk->bytes)
     walk->bytes = place->offset + place->bytes;
-  return TILEC_OK;
 }
 
 //===--- One call ---------------------------------------------------------===//
@@ -169,17 +230,16 @@ static bool passScalar(const Walk *walk, const Passed *passed, TilecType type,
   return type == TILEC_BOOL || type > TILEC_U64 || holdsInteger(type, value);
 }
 
-static TilecStatus beginTemporaries(const Walk *walk) {
+static TilecStatus beginTemporary(Walk *walk, int index) {
   const TilecCallVisitor *visitor = walk->visitor;
-  for (int i = 0; i < walk->sequence->temporaryCount; i++) {
-    const Place *place = &walk->places[i];
-    TilecStatus (*begin)(void *, void *, size_t) =
-        walk->sequence->temporaries[i].zeroed ? visitor->clear
-                                              : visitor->discard;
-    if (begin && place->bytes && place->first == walk->callCount)
-      TRY(begin(visitor->data, (void *)(walk->scratch + place->offset),
-                place->bytes));
-  }
+  Place *place = &walk->places[index];
+  TilecStatus (*begin)(void *, void *, size_t) =
+      walk->sequence->temporaries[index].zeroed ? visitor->clear
+                                                : visitor->discard;
+  if (begin && place->bytes && !place->hasBegun)
+    TRY(begin(visitor->data, (void *)(walk->scratch + place->offset),
+              place->bytes));
+  place->hasBegun = true;
   return TILEC_OK;
 }
 
@@ -197,8 +257,9 @@ static TilecStatus makeCall(Walk *walk, const Order *call) {
       return withSizes(walk->call, FAIL(TILEC_ERROR_ARGUMENT,
                                         "%s: argument '%s' is out of range",
                                         callee->name, param->name));
+    if (call->args[i].temporary >= 0)
+      TRY(beginTemporary(walk, call->args[i].temporary));
   }
-  TRY(beginTemporaries(walk));
   return walk->visitor->call(walk->visitor->data, callee, args);
 }
 
@@ -228,7 +289,7 @@ static TilecStatus planWalk(Walk *walk, Call *call) {
   TRY(walkCalls(walk, noteUses));
   for (int i = 0; i < walk->sequence->temporaryCount; i++)
     if (walk->places[i].first)
-      TRY(placeTemporary(walk, i));
+      placeTemporary(walk, i);
   return visitCalls(walk, 0, &checker);
 }
 

@@ -5,13 +5,14 @@
 #include "Call.h"
 #include "Reader.h"
 
-enum { MAX_TEMPORARIES = 256 };
+enum { MAX_TEMPORARIES = 512 };
 
 typedef struct {
   const char *name;
   TilecType type;
   bool zeroed;
-  Formula count; // Of elements.
+  Formula count;            // Of elements.
+  const struct Order *loop; // That it belongs to; null for the graph's own.
 } Temporary;
 
 // What a call passes for one of its callee's parameters.
@@ -24,21 +25,27 @@ typedef struct {
   uint64_t bits;             // Of a float scalar that is a literal.
 } Passed;
 
-typedef enum { ORDER_REQUIRE, ORDER_CALL, ORDER_IF } OrderKind;
+typedef enum { ORDER_REQUIRE, ORDER_CALL, ORDER_IF, ORDER_FOR } OrderKind;
 
 typedef struct Order {
   struct Order *next;
   OrderKind kind;
+  const struct Order *loop; // The innermost one around it, or null.
+  // The calls in it, as they are written, counted from 1.
+  int firstCall, lastCall;
   Formula condition;
   const char *message;
   const Kernel *callee;
   const Passed *args;
-  struct Order *then, *otherwise;
+  struct Order *body, *otherwise;
+  const char *counter;
+  int counterSlot;
+  Formula start, stop, step;
 } Order;
 
 typedef struct Sequence {
   Temporary *temporaries;
-  int temporaryCount;
+  int temporaryCount, callCount;
   Order *orders;
   bool calleeHasRawPointers;
 } Sequence;

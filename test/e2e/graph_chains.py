@@ -176,7 +176,14 @@ class Chain:
     expected: dict
 
 
-def random_chain(seed):
+def apply(arrays, w, kind, x, z, y, other):
+    arrays[y] = kind.numpy(arrays[x], arrays[z], w.astype(np.float64))
+    if kind.other:
+        arrays[other] = kind.other(arrays[other], arrays[y])
+
+
+def random_chain(seed, loops=False):
+    """With `loops`, some of its calls are in a run-time loop, which makes them twice."""
     rng = np.random.default_rng(seed)
     size = int(rng.choice([1, 7, 16, 21, 33]))
     memory = {name: name for name in (*PARAMETERS, *TEMPORARIES)}
@@ -192,6 +199,7 @@ def random_chain(seed):
     arrays = {name: a.astype(np.float64) for name, a in arguments.items() if memory[name] == name}
     arrays["u"] = np.zeros((size, size))
 
+    initial, steps = dict(arrays), []
     kernels, calls, last, count = {}, [], "a", rng.integers(2, 7)
     while len(calls) < count:
         readable = [name for name in memory if memory[name] in arrays]
@@ -210,14 +218,20 @@ def random_chain(seed):
         other = rng.choice(readable)
         last_arguments = f"{y}, {other}" if kind.other else f"{y}{shape}"
         calls.append(f"    {kernels[kind][0]}({x}{shape}, {z}{shape}, w, {last_arguments})\n")
-        arrays[memory[y]] = kind.numpy(arrays[memory[x]], arrays[memory[z]], w.astype(np.float64))
-        if kind.other:
-            arrays[memory[other]] = kind.other(arrays[memory[other]], arrays[memory[y]])
+        steps.append((kind, *(memory[name] for name in (x, z, y, other))))
+        apply(arrays, w, *steps[-1])
         last = y
+
+    if loops:
+        first, end = rng.integers(count // 2), count - rng.integers(count // 2)
+        calls[first:end] = ["    for _ in range(trips):\n", *("    " + c for c in calls[first:end])]
+        arrays = initial
+        for step in steps[:end] + steps[first:]:
+            apply(arrays, w, *step)
 
     views = ", ".join(f"{name}: f32[N, N]" for name in PARAMETERS)
     source = "".join(text for _, text in kernels.values())
-    source += f"\n@graph\ndef chain({views}, w: f32[N]):\n"
+    source += f"\n@graph\ndef chain({views}, w: f32[N], trips: i32 = 2):\n"
     source += "    s, t, u = empty_like(a), empty((N, N)), zeros_like(a)\n" + "".join(calls)
     expected = {name: arrays[name] for name in PARAMETERS if memory[name] == name}
     return Chain(source, arguments | {"w": w}, expected)

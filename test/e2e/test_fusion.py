@@ -277,7 +277,7 @@ def check_chain(chain, got):
 
 def test_random_chains_on_the_interpreter(tilec):
     merges = 0
-    for chain in map(random_chain, range(150)):
+    for chain in (random_chain(seed, loops=seed % 3 == 0) for seed in range(150)):
         merges += (tilec.folder / fuse(tilec, chain.source)).read_text().count("tile.fused_from = ")
         check_chain(chain, tilec.run(INTERPRETER, Path("g.mlir"), **chain.arguments))
     assert merges >= 100

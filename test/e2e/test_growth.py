@@ -98,8 +98,8 @@ def test_too_many_kernels_are_refused_before_any_pass(tilec):
 @pytest.mark.parametrize(
     ("start", "end", "most", "message"),
     [
-        ('tile.temporary f32 "1" : !tile.ptr<f32>', "", 256, "at most 256 temporaries"),
-        ('tile.if "1" {', "}", 64, "branches nest at most 64 deep"),
+        ('tile.temporary f32 "1" : !tile.ptr<f32>', "", 512, "at most 512 temporaries"),
+        ('tile.if "1" {', "}", 64, "branches and loops nest at most 64 deep"),
     ],
     ids=["temporaries", "branches"],
 )

@@ -1,21 +1,21 @@
 // Graph.h: reading and building the ops of a graph, which the host runs.
 //
 // A graph's memory is its parameters and its temporaries, which are the roots
-// of its windows. Its formulas name its own dimensions and parameters, and
-// those that are read here are in normal form.
+// of its windows. Its formulas name its own dimensions, parameters and loop
+// counters, and those that are read here are in normal form.
 #ifndef TILEC_DIALECT_GRAPH_H
 #define TILEC_DIALECT_GRAPH_H
 
 #include "tilec/Dialect/Launch.h"
 
 // The runtime's limits.
-enum { MaxTemporaries = 256, MaxBranchDepth = 64 };
+enum { MaxTemporaries = 512, MaxStepDepth = 64 };
 
 typedef struct {
   Arena *arena;
   MlirOperation op;
   Formals formals;
-  Values temporaries;
+  Values temporaries; // Those of its loops too.
 } Graph;
 Graph graphOf(Arena *arena, MlirOperation op);
 // Those of a kernel or a graph, with their sizes in normal form.
@@ -67,13 +67,16 @@ Map bindNames(Arena *arena, Formals callee, CallArguments arguments);
 
 // Its arguments have the types of `like`. It has no interface yet.
 MlirOperation buildGraph(Builder *b, Values like);
-// It goes after the other temporaries, at the start of the graph.
-MlirValue addTemporary(Graph *graph, MlirLocation location, Element element,
-                       Formula count, bool isZeroed);
+// It goes after the other temporaries at the start of `owner`, which is the
+// graph or one of its loops.
+MlirValue addTemporary(Graph *graph, MlirOperation owner, MlirLocation location,
+                       Element element, Formula count, bool isZeroed);
 void buildRequire(Builder *b, Formula condition, const char *message);
 // The `else` region is empty until elseBlock is asked for.
 MlirOperation buildGraphIf(Builder *b, Formula condition);
 MlirBlock elseBlock(MlirOperation branch);
+MlirOperation buildGraphFor(Builder *b, const char *counter,
+                            const Formula range[3]);
 // Builds the windows and the scalars that it takes, too.
 MlirOperation buildGraphCall(Builder *b, const Graph *graph,
                              const KernelCall *call);

@@ -3,7 +3,8 @@
 include "tilec/Dialect/TileOps.td"
 
 class Tile_StepOp<string mnemonic, list<Trait> traits = []>
-    : Tile_Op<mnemonic, !listconcat(traits, [ParentOneOf<["GraphOp", "IfOp"]>])>;
+    : Tile_Op<mnemonic,
+              !listconcat(traits, [ParentOneOf<["GraphOp", "IfOp", "ForOp"]>])>;
 
 def Tile_GraphOp : Tile_Op<"graph", [IsolatedFromAbove, NoTerminator,
                                      HasParent<"::mlir::ModuleOp">]> {
@@ -12,7 +13,7 @@ def Tile_GraphOp : Tile_Op<"graph", [IsolatedFromAbove, NoTerminator,
     The block has an argument for each parameter of the interface. Besides the
     ops of this section, it may hold `tile.launch_value` and `arith.constant`,
     for the scalars of calls. Formulas name the graph's own dimensions and
-    parameters.
+    parameters, and the counters of the loops around them.
   }];
   let arguments = (ins Tile_Interface:$interface);
   let regions = (region SizedRegion<1>:$body);
@@ -25,8 +26,8 @@ def Tile_GraphOp : Tile_Op<"graph", [IsolatedFromAbove, NoTerminator,
   }];
 }
 
-def Tile_TemporaryOp : Tile_Op<"temporary", [HasParent<"GraphOp">]> {
-  let summary = "Scratch memory that lasts for one launch of the graph";
+def Tile_TemporaryOp : Tile_Op<"temporary", [ParentOneOf<["GraphOp", "ForOp"]>]> {
+  let summary = "Scratch memory for one launch of the graph, or one iteration";
   let description = [{
     It has `count` elements, whose type `element` names as the language does.
   }];
@@ -66,6 +67,20 @@ def Tile_IfOp : Tile_StepOp<"if", [NoTerminator, SingleBlock,
   let regions = (region SizedRegion<1>:$thenSteps, AnyRegion:$elseSteps);
   let assemblyFormat = [{
     custom<Formula>($condition) $thenSteps (`else` $elseSteps^)? attr-dict
+  }];
+}
+
+def Tile_ForOp : Tile_StepOp<"for", [NoTerminator, SingleBlock,
+                                     NoRegionArguments]> {
+  let summary = "A loop that the host runs";
+  let description = [{
+    `range` is its start, stop and step, as in Python. Formulas in the body may
+    name the counter. Nothing but memory passes between iterations.
+  }];
+  let arguments = (ins StrAttr:$counter, Tile_Formulas:$range);
+  let regions = (region SizedRegion<1>:$steps);
+  let assemblyFormat = [{
+    custom<Word>($counter) `in` custom<Formulas>($range) $steps attr-dict
   }];
 }
 

@@ -84,19 +84,21 @@ static const Value *makeRange(Lowering *l, Arguments a, ValueKind kind) {
   Items items = {0};
   for (int i = 0; i < COUNT_OF(parts); i++) {
     if (kind == ValueStaticRange)
-      expectConstantInt(l, parts[i],
-                        l->graph ? "in a graph, an argument of range"
-                                 : "an argument of static_range");
+      expectConstantInt(l, parts[i], "an argument of static_range");
     VEC_PUSH(l->arena, items,
              expectIntegerScalar(l, parts[i], "an argument of range"));
   }
   if (isIntLiteral(parts[2]) && !parts[2]->integer)
     fail(l, "the step of a range must not be 0");
+  // A graph unrolls a range of constants.
+  if (l->graph && isConstant(parts[0]) && isConstant(parts[1]) &&
+      isConstant(parts[2]))
+    kind = ValueStaticRange;
   return compoundValue(l, kind, items);
 }
 
 static const Value *lowerRange(Lowering *l, Arguments a) {
-  return makeRange(l, a, l->graph ? ValueStaticRange : ValueRange);
+  return makeRange(l, a, ValueRange);
 }
 static const Value *lowerStaticRange(Lowering *l, Arguments a) {
   return makeRange(l, a, ValueStaticRange);

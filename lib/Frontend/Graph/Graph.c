@@ -1,8 +1,9 @@
-// Graph.c: @graph functions, their branches, and which kernels a file exports.
+// Graph.c: @graph functions, their branches and loops, and which kernels a
+// file exports.
 #include "Graph.h"
 
 // Fusion needs the rest of the depth for branches of its own.
-enum { MaxGraphNesting = MaxBranchDepth / 2 };
+enum { MaxGraphNesting = MaxStepDepth / 2 };
 
 bool isGraph(const Function *function) {
   const Expr *decorator =
@@ -33,57 +34,148 @@ void beginGraphBody(Lowering *l, const Interface *interface) {
   setInterface(l->arena, op, interface);
   l->graph->graph = graphOf(l->arena, op);
   l->graph->block = blockOf(op, 0);
+  l->graph->owner = op;
+  FOR_EACH (formal, interface->formals) {
+    mapSet(&l->graph->names, internName(l->names, formal->name), l);
+    for (int axis = 0; axis < formal->rank; axis++)
+      if (formal->size[axis]->kind == FormulaName)
+        mapSet(&l->graph->names, internName(l->names, formal->size[axis]->name),
+               l);
+  }
 }
 
 Builder stepBuilder(Lowering *l) {
   spend(l, 16);
   if (l->block.ptr != l->kernel.entry.ptr)
-    fail(l, "in a graph, this cannot be in a run-time loop or a conditional "
-            "expression; use static_range, or an if statement");
+    fail(l, "in a graph, this cannot be in a while loop or a conditional "
+            "expression; use a for loop, or an if statement");
   return builderAtEnd(l->graph->block, currentLocation(l));
 }
 
-// Returns the variables that it set.
-static Bindings lowerArm(Lowering *l, Stmts body, MlirBlock block) {
-  GraphBody outer = *l->graph;
-  Position position = l->position;
-  Symbols known = l->symbols;
-  intptr_t mark = l->trail.count, asserts = l->kernel.asserts.count;
+// What holds inside an arm of a branch or the body of a loop ends with it.
+typedef struct {
+  GraphBody graph;
+  Position position;
+  Symbols known;
+  intptr_t mark, asserts;
+} Outside;
+
+static Outside enterBlock(Lowering *l, MlirBlock block) {
+  Outside outside = {*l->graph, l->position, l->symbols, l->trail.count,
+                     l->kernel.asserts.count};
+  if (++l->graph->nesting > MaxGraphNesting)
+    fail(l, "a graph's branches and loops nest at most %d deep",
+         MaxGraphNesting);
   l->graph->block = block;
   l->graph->required = (Map){l->arena};
+  return outside;
+}
+
+// Returns the variables that the block set.
+static Bindings leaveBlock(Lowering *l, const Outside *outside) {
+  l->position = outside->position;
+  // An assert in here binds only the calls that come this way.
+  for (intptr_t i = outside->asserts; i < l->kernel.asserts.count; i++)
+    require(l, l->kernel.asserts.at[i], "'assert %s' fails",
+            formulaText(l->arena, l->kernel.asserts.at[i]));
+  l->kernel.asserts.count = outside->asserts;
+  l->symbols.nonNegative.count = outside->known.nonNegative.count;
+  l->symbols.zero.count = outside->known.zero.count;
+  l->graph->block = outside->graph.block;
+  l->graph->required = outside->graph.required;
+  l->graph->owner = outside->graph.owner;
+  l->graph->nesting--;
+  return undoSince(l, outside->mark);
+}
+
+static Bindings lowerArm(Lowering *l, Stmts body, MlirBlock block) {
+  Outside outside = enterBlock(l, block);
   lowerStatements(l, body, EndsNothing);
-  l->position = position;
+  l->position = outside.position;
   if (l->frame->skips.value != &falseValue)
     fail(l, "in a graph, a branch on sizes cannot return, break or continue; "
             "put what follows in its else");
-  // An assert in here binds only the calls that come this way.
-  for (intptr_t i = asserts; i < l->kernel.asserts.count; i++)
-    require(l, l->kernel.asserts.at[i], "'assert %s' fails",
-            formulaText(l->arena, l->kernel.asserts.at[i]));
-  l->kernel.asserts.count = asserts;
-  l->symbols.nonNegative.count = known.nonNegative.count;
-  l->symbols.zero.count = known.zero.count;
-  l->graph->block = outer.block;
-  l->graph->required = outer.required;
-  return undoSince(l, mark);
+  return leaveBlock(l, &outside);
 }
 
 void lowerGraphIf(Lowering *l, const Stmt *stmt, const Value *condition) {
   Formula test = hostValueOf(l, condition, "a condition");
   Builder b = stepBuilder(l);
   MlirOperation branch = buildGraphIf(&b, test);
-  if (++l->graph->nesting > MaxGraphNesting)
-    fail(l, "a graph's branches nest at most %d deep", MaxGraphNesting);
   Bindings arms[2];
   arms[0] = lowerArm(l, stmt->control.body, blockOf(branch, 0));
   arms[1] = lowerArm(l, stmt->control.otherwise, elseBlock(branch));
-  l->graph->nesting--;
   for (int i = 0; i < 2; i++)
     FOR_EACH (binding, arms[i])
       setVariable(l, binding->variable,
                   undefinedValue(l,
                                  "is set in a branch on sizes, so in a graph "
                                  "it has no value afterwards"));
+}
+
+// The variable's own name if it is free, since messages will show it.
+static Name nameCounter(Lowering *l, const Expr *target) {
+  Name stem = target->kind == ExprName ? target->name : "i", name = stem;
+  for (int number = 2; mapGet(&l->graph->names, name); number++) {
+    spend(l, 1);
+    name = internName(l->names, arenaFormat(l->arena, "%s%d", stem, number));
+  }
+  mapSet(&l->graph->names, name, l);
+  return name;
+}
+
+// Knowing its bounds spares the launch the checks of most indices.
+static const Value *makeCounter(Lowering *l, Name name, Items range) {
+  Symbols *s = &l->symbols;
+  const Value *start = range.at[0], *stop = range.at[1];
+  Value *counter =
+      tileValue(l,
+                mlirBlockAddArgument(l->kernel.entry, intType(l->context, 64),
+                                     currentLocation(l)),
+                ElementI64, (Axes){0});
+  counter->symbol = namedSymbol(s, SymbolParameter, name);
+  counter->interval = intervalUnion(start->interval, stop->interval);
+  mapSet(&l->kernel.emitted, counter->symbol, counter);
+  bool rises = range.at[2]->interval.low >= 0;
+  if (rises || range.at[2]->interval.high <= 0) {
+    assumeSymbol(
+        s, binarySymbol(s, rises ? OperatorGreaterEqual : OperatorLessEqual,
+                        counter->symbol, symbolOf(l, start)));
+    assumeSymbol(s, binarySymbol(s, rises ? OperatorLess : OperatorGreater,
+                                 counter->symbol, symbolOf(l, stop)));
+  }
+  return counter;
+}
+
+void lowerGraphFor(Lowering *l, const Stmt *stmt, Items range) {
+  Formula formulas[3];
+  for (int i = 0; i < 3; i++)
+    formulas[i] = hostValueOf(l, range.at[i], "an argument of range");
+  require(l, differs(formulas[2], 0), "the step %s of a range is 0",
+          formulaText(l->arena, formulas[2]));
+  Name name = nameCounter(l, stmt->control.target);
+  Builder b = stepBuilder(l);
+  MlirOperation loop = buildGraphFor(&b, name, formulas);
+  Outside outside = enterBlock(l, blockOf(loop, 0));
+  l->graph->owner = loop;
+  assignTo(l, stmt->control.target, makeCounter(l, name, range));
+  lowerStatements(l, stmt->control.body, EndsIteration);
+  l->position = stmt->position;
+  if (l->frame->stops.value != &falseValue)
+    fail(l, "in a graph, a loop over sizes cannot return or break");
+  leaveBlock(l, &outside);
+  checkEarlyReads(l);
+}
+
+void checkEarlyReads(Lowering *l) {
+  intptr_t kept = 0;
+  FOR_EACH (read, l->graph->earlyReads) {
+    if (!sameOp(read->owner, l->graph->owner))
+      l->graph->earlyReads.at[kept++] = *read;
+    else if (!read->memory->isWritten)
+      failAgain(l, read->failure);
+  }
+  l->graph->earlyReads.count = kept;
 }
 
 // Arithmetic on sizes is harmless, since only its formulas are kept.
@@ -112,7 +204,8 @@ static void lowerGraph(Lowering *l, const Function *function) {
       fail(l, "a graph's constants cannot be tuned; give the choices to the "
               "kernel's own constant");
   }
-  GraphBody body = {.required = {l->arena}, .windows = {l->arena}};
+  GraphBody body = {
+      .required = {l->arena}, .names = {l->arena}, .windows = {l->arena}};
   l->graph = &body;
   lowerKernel(l, function, l->graphFile->module);
   l->graph = NULL;

@@ -2,7 +2,7 @@
 //
 // A graph's body runs as a kernel's does, into a function that is thrown away.
 // Its views are windows on its parameters and temporaries, and its calls,
-// branches and checks become the ops of a tile.graph.
+// branches, loops and checks become the ops of a tile.graph.
 #ifndef TILEC_FRONTEND_GRAPH_H
 #define TILEC_FRONTEND_GRAPH_H
 
@@ -26,11 +26,22 @@ struct GraphFile {
   VEC(const Callee *) callees;
 };
 
+// A call's read of an empty temporary that no earlier call writes. In a loop, a
+// later call may still write it for the next iteration.
+typedef struct {
+  const Memory *memory;
+  MlirOperation owner; // The graph or the loop that declares the temporary.
+  Failure failure;
+} EarlyRead;
+
 struct GraphBody {
   Graph graph;
-  MlirBlock block; // The one that is being filled.
-  Map required;    // The conditions that that block checks.
+  MlirBlock block;     // The one that is being filled.
+  Map required;        // The conditions that that block checks.
+  MlirOperation owner; // Of new temporaries: the innermost loop, or the graph.
   int nesting;
+  Map names; // Those that its formulas use.
+  VEC(EarlyRead) earlyReads;
   bool hasCall;
   Map windows; // By Memory, for all views but the parameters.
 };
@@ -69,9 +80,12 @@ bool isGraph(const Function *function);
 bool isExported(const Lowering *l, const Function *function);
 // Is called once the parameters have their values.
 void beginGraphBody(Lowering *l, const Interface *interface);
-// For the next call, branch or check.
+// For the next call, branch, loop or check.
 Builder stepBuilder(Lowering *l);
 void lowerGraphIf(Lowering *l, const Stmt *stmt, const Value *condition);
+void lowerGraphFor(Lowering *l, const Stmt *stmt, Items range);
+// Fails for the early reads that no further call can justify.
+void checkEarlyReads(Lowering *l);
 // Lowers a .tile file's kernels and graphs.
 void lowerFile(Lowering *l, const FrontendOptions *options, MlirModule module);
 

@@ -302,9 +302,17 @@ static _Noreturn void failForType(Lowering *l, Name kernel,
 static void noteAccess(Lowering *l, Name kernel, const Formal *formal,
                        const Part *part) {
   if (formal->isRead && !formal->isWritten && !part->isDefined &&
-      !part->root->isWritten)
-    fail(l, "%s reads '%s' from an empty temporary that no call has written",
-         kernel, formal->name);
+      !part->root->isWritten) {
+    const char *message = arenaFormat(
+        l->arena,
+        "%s reads '%s' from an empty temporary that no call has written",
+        kernel, formal->name);
+    VEC_PUSH(l->arena, l->graph->earlyReads,
+             {part->root,
+              parentOf(definingOp(part->window.root)),
+              {message, currentLocation(l)}});
+    checkEarlyReads(l);
+  }
   part->root->isRead |= formal->isRead;
   part->root->isWritten |= formal->isWritten;
 }

@@ -139,15 +139,16 @@ static const Symbol *sizeFrom(Lowering *l, const Value *value) {
 static const Value *makeTemporary(Lowering *l, Element element, Axes axes,
                                   bool isZeroed) {
   Graph *graph = &l->graph->graph;
-  if (graph->temporaries.count == MaxTemporaries)
-    fail(l, "a graph has at most %d temporaries", MaxTemporaries);
+  // Fusion keeps an unfused copy of each loop, with its temporaries.
+  if (graph->temporaries.count == MaxTemporaries / 2)
+    fail(l, "a graph has at most %d temporaries", MaxTemporaries / 2);
   Formula count = numberFormula(l->context, 1);
   for (int axis = 0; axis < axes.rank; axis++)
     count = times(count, normalSize(l, axes.at[axis]));
   if (!(count = normalForm(count)))
     fail(l, "the formulas of this view are too long");
-  MlirValue root =
-      addTemporary(graph, currentLocation(l), element, count, isZeroed);
+  MlirValue root = addTemporary(graph, l->graph->owner, currentLocation(l),
+                                element, count, isZeroed);
   return makeView(l, element, axes,
                   (Part){{root, numberFormula(l->context, 0)}, NULL, isZeroed});
 }

@@ -125,6 +125,11 @@ def _run(lines: list[Line], names: dict[str, Any]) -> tuple[int, list[Any]]:
         name, _, tail = rest.partition(" ")
         if word == "if":
             branches.append(bool(evaluate(rest, names)))
+        elif word == "for":  # Its first iteration stands for the rest.
+            start, stop, step = evaluate(f"[{rest.partition('(')[2][:-1]}]", names) or (0, 0, 1)
+            names[identifier(name)] = start
+            effects.append((word, start, stop, step))
+            branches.append((stop - start) * step > 0)
         elif word == "else":
             branches[-1] = not branches[-1]
         elif word == "end":

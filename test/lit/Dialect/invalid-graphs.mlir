@@ -24,7 +24,7 @@ tile.graph #tile.interface<g [] asserts ["N"]> {
 // -----
 
 func.func @k() {
-  // expected-error @+1 {{expects parent op to be one of 'tile.graph, tile.if'}}
+  // expected-error @+1 {{expects parent op to be one of 'tile.graph, tile.if, tile.for'}}
   tile.require "1", ""
   return
 }
@@ -183,4 +183,30 @@ func.func private @k() attributes {tile.kernel = #tile.interface<g [] asserts []
 // expected-error @+1 {{a kernel is called 'g' too}}
 tile.graph #tile.interface<g [] asserts []> {
 ^bb0:
+}
+
+// -----
+
+tile.graph #tile.interface<g [#tile.memory<x f32 read ["N"]>] asserts []> {
+^bb0(%x: !tile.view<?xf32>):
+  tile.for i in ["0", "N", "1"] {
+    tile.require "i < 9", "too many"
+  }
+  // expected-error @+1 {{in tile.require, 'i' is not declared}}
+  tile.require "i > 0", "too few"
+}
+
+// -----
+
+tile.graph #tile.interface<g [#tile.memory<x f32 read ["N"]>] asserts []> {
+^bb0(%x: !tile.view<?xf32>):
+  // expected-error @+1 {{'N' is declared twice}}
+  tile.for N in ["0", "4", "1"] {}
+}
+
+// -----
+
+tile.graph #tile.interface<g [] asserts []> {
+  // expected-error @+1 {{a range has a start, a stop and a step}}
+  tile.for i in ["4"] {}
 }
