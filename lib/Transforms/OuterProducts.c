@@ -1,7 +1,7 @@
 #include "OuterProducts.h"
+#include "SinkReductions.h"
 
 #include "tilec/Analysis/Memory.h"
-#include "tilec/Dialect/Combiner.h"
 #include "tilec/Support/Bits.h"
 
 // The index bits that a broadcast adds, or that a reduction removes.
@@ -27,16 +27,6 @@ bool isOuterProduct(Shape shape, Ops shapeOps) {
       return false;
   }
   return isReduced && !inAll;
-}
-
-// Whether a loop adds the result to a total, which lets --tile-sink-reductions
-// finish it after the loop.
-static bool feedsTotal(MlirOperation reduce) {
-  MlirOperation user = onlyUser(resultOf(reduce));
-  return opKind(reduce) == OpReduce && opKind(parentOf(reduce)) == OpFor &&
-         opKind(user) == combinerOf(reduce) &&
-         (!definingOp(operandOf(user, 0)).ptr ||
-          !definingOp(operandOf(user, 1)).ptr);
 }
 
 // What a thread pays beside its pairs: a register for each element of a source

@@ -10,6 +10,8 @@
 // each thread held a copy of the total already. Nothing else may read the total
 // in the loop. A sum of floats is reassociated. Runs after --tile-layout.
 
+#include "SinkReductions.h"
+
 #include "tilec/Dialect/Combiner.h"
 #include "tilec/Dialect/Layout.h"
 #include "tilec/Support/Bits.h"
@@ -72,11 +74,11 @@ static MlirValue reduceWithinThreads(Builder *b, MlirOperation reduce) {
   }
 }
 
-static void sink(MlirOperation loop, intptr_t i, MlirOperation update,
-                 MlirOperation reduce) {
+static void sink(MlirOperation loop, intptr_t i, MlirOperation reduce) {
   MlirValue carried = mlirBlockGetArgument(blockOf(loop, 0), i + 1);
   MlirValue result = mlirOperationGetResult(loop, i),
             start = operandOf(loop, 3 + i);
+  MlirOperation update = onlyUser(carried);
   OpKind combiner = opKind(update);
   Builder b = builderBefore(update);
   b.location = mlirOperationGetLocation(reduce);
@@ -107,7 +109,8 @@ static bool crossesThreads(MlirOperation reduce) {
          ~registerMask(&layout);
 }
 
-static void sinkIfAble(MlirOperation loop, intptr_t i) {
+// The reduction whose results the loop's result `i` is the total of, or none.
+static MlirOperation reductionOfTotal(MlirOperation loop, intptr_t i) {
   MlirBlock body = blockOf(loop, 0);
   MlirOperation yield = mlirBlockGetTerminator(body);
   MlirValue carried = mlirBlockGetArgument(body, i + 1);
@@ -115,14 +118,28 @@ static void sinkIfAble(MlirOperation loop, intptr_t i) {
   if (!update.ptr || !sameOp(update, definingOp(operandOf(yield, i))) ||
       mlirOperationGetNumOperands(update) != 2 ||
       !onlyUser(operandOf(yield, i)).ptr)
-    return;
+    return NO_OP;
   MlirOperation reduce = reductionBehind(
       operandOf(update, sameValue(operandOf(update, 0), carried)), loop);
-  if (!reduce.ptr || combinerOf(reduce) != opKind(update) ||
-      !crossesThreads(reduce))
+  return reduce.ptr && combinerOf(reduce) == opKind(update) ? reduce : NO_OP;
+}
+
+bool feedsTotal(MlirOperation reduce) {
+  MlirOperation loop = parentOf(reduce);
+  if (opKind(loop) != OpFor)
+    return false;
+  for (intptr_t i = 0; i < mlirOperationGetNumResults(loop); i++)
+    if (sameOp(reductionOfTotal(loop, i), reduce))
+      return true;
+  return false;
+}
+
+static void sinkIfAble(MlirOperation loop, intptr_t i) {
+  MlirOperation reduce = reductionOfTotal(loop, i);
+  if (!reduce.ptr || !crossesThreads(reduce))
     return;
   remark(reduce, "threads combine their totals once, after the loop");
-  sink(loop, i, update, reduce);
+  sink(loop, i, reduce);
 }
 
 bool sinkReductions(Pass *pass, MlirOperation kernel) {
