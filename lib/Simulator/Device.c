@@ -215,6 +215,10 @@ TilecCuResult deviceLaunch(Device *device, const TilecCuLaunchConfig *config,
     if (config->attrs[i].id == TILEC_CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION)
       memcpy(launch.cluster, &config->attrs[i].value.clusterDim,
              sizeof(launch.cluster));
+    else if (config->attrs[i].id ==
+             TILEC_CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION)
+      launch.isDependent =
+          config->attrs[i].value.programmaticStreamSerializationAllowed;
   for (intptr_t i = 0; i < kernel->params.count; i++)
     if (!params || !params[i])
       return REFUSE("%s is given no parameter %d", kernel->name, (int)i);

@@ -30,6 +30,7 @@ TilecCuResult graphLink(Device *device, Node *from, Node *to,
     return REFUSE("the graph has this edge already");
   VEC_PUSH(&from->graph->arena, from->followers, to);
   to->waitCount++;
+  to->isDependent |= edge && edge->type;
   return TILEC_CUDA_SUCCESS;
 }
 
@@ -90,11 +91,14 @@ static TilecCuResult runNode(Device *device, Node *node) {
   if (!k->func)
     return deviceTransfer(device, node->fill.dst, node->fill.width, NULL, NULL,
                           (int)node->fill.value);
-  TilecCuLaunchConfig config = {k->gridDimX,          k->gridDimY,
-                                k->gridDimZ,          k->blockDimX,
-                                k->blockDimY,         k->blockDimZ,
-                                k->sharedMemBytes,    .attrs = &node->cluster,
-                                node->cluster.id != 0};
+  TilecCuLaunchAttribute attributes[] = {
+      {TILEC_CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+       {.programmaticStreamSerializationAllowed = node->isDependent}},
+      node->cluster};
+  TilecCuLaunchConfig config = {
+      k->gridDimX,       k->gridDimY,         k->gridDimZ,
+      k->blockDimX,      k->blockDimY,        k->blockDimZ,
+      k->sharedMemBytes, .attrs = attributes, 1 + (node->cluster.id != 0)};
   return deviceLaunch(device, &config, (const PtxKernel *)k->func,
                       k->kernelParams);
 }

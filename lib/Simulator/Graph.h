@@ -10,6 +10,7 @@ typedef struct Node {
   VEC(struct Node *) followers;
   TilecCuKernelNode kernel; // Its `func` is null in other nodes.
   TilecCuLaunchAttribute cluster;
+  bool isDependent;       // A programmatic edge leads to it.
   TilecCuMemsetNode fill; // Its width is 0 in other nodes.
 } Node;
 

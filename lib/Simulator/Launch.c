@@ -107,6 +107,7 @@ static void startWarp(Block *block, int index, Clock *clock) {
   warp->constants = (const Lanes *)kernel->constants;
   int64_t lanes = minInt(machine->threadsPerBlock - index * WarpSize, WarpSize);
   warp->live = warp->ready = ALL_LANES >> (WarpSize - lanes);
+  warp->early = machine->launch->isDependent ? warp->live : 0;
   warp->local =
       poisonedBytes(&cluster->arena, (size_t)kernel->localBytes * WarpSize);
   warp->time = 1;

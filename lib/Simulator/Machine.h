@@ -89,6 +89,9 @@ struct Warp {
   // and the active ones are those of them that pass the instruction's guard.
   LaneMask live, ready, waiting[WaitCount], group, active;
   LaneMask timedOut; // Their next failing try_wait returns.
+  // In a dependent launch: those that have yet to wait for the previous kernel,
+  // and those that have let the next one start.
+  LaneMask early, admittedNext;
   int32_t pc, next, pcs[WarpSize];
   const void *waitsFor[WarpSize];
   bool groupChanged;

@@ -89,11 +89,23 @@ static Place locateShared(Warp *warp, int lane, Space space, uint32_t address,
   return (Place){host, SpaceShared, block, address};
 }
 
+// Launches never overlap here, so the access itself is the fault. A relaxed
+// load is no race, whichever value it sees.
+static void checkEarlyAccess(Warp *warp, int lane) {
+  const Instruction *in = &warp->cluster->machine->kernel->code.at[warp->pc];
+  if (strcmp(in->opcode->name, "ld") != 0 || !(in->flags & FlagRelaxed))
+    simFault(warp, lane,
+             "early access: the previous kernel may still be running, since "
+             "this thread has not passed a griddepcontrol.wait");
+}
+
 Place simLocate(Warp *warp, int lane, Space space, uint64_t address,
                 uint64_t bytes, uint64_t align) {
   const Launch *launch = warp->cluster->machine->launch;
   if (space == SpaceGeneric)
     space = spaceOfGeneric(address);
+  if (space == SpaceGlobal && warp->early & laneBit(lane))
+    checkEarlyAccess(warp, lane);
   if (space == SpaceConst) {
     address += launch->kernel->constBase;
     space = SpaceGlobal;

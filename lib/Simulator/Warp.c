@@ -219,6 +219,11 @@ static void runCopyParam(Warp *warp, const Instruction *in) {
 
 static void runExit(Warp *warp, const Instruction *in) {
   (void)in;
+  LaneMask overtaking = warp->active & warp->early & warp->admittedNext;
+  if (overtaking)
+    simFault(warp, firstLane(overtaking),
+             "early exit: it has let the next kernel start, but has not waited "
+             "for the previous one, so those two could overlap");
   leaveGroup(warp, warp->active, warp->pc);
   warp->ready &= ~warp->active;
   simWake(warp, WaitLanes, NULL);
@@ -228,6 +233,16 @@ static void runExit(Warp *warp, const Instruction *in) {
 static void runTrap(Warp *warp, const Instruction *in) {
   (void)in;
   simFault(warp, firstLane(warp->active), "the kernel trapped");
+}
+
+static void runGridWait(Warp *warp, const Instruction *in) {
+  (void)in;
+  warp->early &= ~warp->active;
+}
+
+static void runLaunchDependents(Warp *warp, const Instruction *in) {
+  (void)in;
+  warp->admittedNext |= warp->active;
 }
 
 static void runNothing(Warp *warp, const Instruction *in) {
@@ -247,9 +262,9 @@ const Opcode ptxControlOpcodes[] = {
     {"trap", runTrap, ""},
     {"brkpt", runTrap, ""},
     {"nanosleep.u32", runNothing, "s"},
-    // Launches never overlap here.
-    {"griddepcontrol", runNothing, "", .words = "wait launch_dependents",
-     NeedsSm90},
+    {"griddepcontrol.wait", runGridWait, "", .traits = NeedsSm90},
+    {"griddepcontrol.launch_dependents", runLaunchDependents, "",
+     .traits = NeedsSm90},
     {"prefetch", runNothing, "a",
      .words = "global local L1 L2 L2::evict_last L2::evict_normal"},
     {"cp.async.bulk.prefetch.L2.global", runNothing, "as?s",

@@ -160,6 +160,12 @@ static const Pair pairs[] = {
     {"no wgmma.fence", {"<<wgmma.fence.sync.aligned;>>" WGMMA_ISSUE, .threads = 128}},
     {"whole warpgroup", {"setp.ge.u32 %p0, %t, <<128##160>>; @%p0 ret;" WGMMA, .threads = 160}},
 
+    // Programmatic dependent launch.
+    {"early access", {"<<griddepcontrol.wait;>> st.global.b32 [%myOut], %t;", .isDependent = true}},
+    {"early access", {"ld<<.relaxed.gpu>>.global.b32 %r0, [%myIn]; griddepcontrol.wait;", .isDependent = true}},
+    {"early access", {"<<##@%first>> griddepcontrol.wait; red.relaxed.gpu.global.add.u32 [%out], 1;", .isDependent = true}},
+    {"early exit", {"griddepcontrol.launch_dependents; <<griddepcontrol.wait;>>", .isDependent = true}},
+
     // Clusters.
     {"early exit", {OTHER_BLOCK CLUSTER_SYNC "ld.shared::cluster.b32 %r0, [%r1]; <<" CLUSTER_SYNC ">>", TWO_BLOCKS}},
     {"early exit", {OTHER_BLOCK "<<ld.shared::cluster.b32 %r0, [%r1];>> barrier.cluster.arrive.relaxed;"

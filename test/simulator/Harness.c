@@ -81,8 +81,11 @@ static bool launch(const TilecDriver *driver, TilecCuFunction function,
     return false;
 
   int sharedBytes = kernel->sharedBytes ? kernel->sharedBytes : DefaultBytes;
-  TilecCuLaunchAttribute cluster = {TILEC_CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION,
-                                    {.clusterDim = {kernel->cluster, 1, 1}}};
+  TilecCuLaunchAttribute attributes[] = {
+      {TILEC_CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+       {.programmaticStreamSerializationAllowed = kernel->isDependent}},
+      {TILEC_CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION,
+       {.clusterDim = {kernel->cluster, 1, 1}}}};
   TilecCuLaunchConfig config = {kernel->blocks ? kernel->blocks : 1,
                                 1,
                                 1,
@@ -91,8 +94,8 @@ static bool launch(const TilecDriver *driver, TilecCuFunction function,
                                 1,
                                 sharedBytes,
                                 NULL,
-                                &cluster,
-                                kernel->cluster != 0};
+                                attributes,
+                                1 + (kernel->cluster != 0)};
   if (driver->funcSetAttribute(
           function, TILEC_CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
           sharedBytes) ||

@@ -30,6 +30,7 @@ typedef struct {
 typedef struct {
   const char *body, *globals, *tuning;
   int threads, blocks, cluster, sharedBytes;
+  bool isDependent; // It may start before the previous kernel ends.
   SimulatorOptions options;
   const void *input; // Else each word holds its index plus one.
   void *output;      // Bytes that the kernel leaves alone come back as 0xff.
