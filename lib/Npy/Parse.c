@@ -191,6 +191,10 @@ static bool takeHeader(Span *file, Span *header, Text *error) {
     return FAIL(error, "it is cut short inside its header");
   header->at = file->at + 2 + lengthBytes;
   header->end = file->at = header->at + length;
+  // A header ends in LF. A CR there has pushed the data along by a byte.
+  if (length && header->end[-1] == '\r')
+    return FAIL(error, "it is damaged: its line endings were converted, as if "
+                       "it were text");
   return true;
 }
 

@@ -15,7 +15,8 @@
 
 enum { Version = 1, MaxFileBytes = 16 << 20 };
 
-#define SPACES " \t\r"
+#define SPACES " \t"
+#define LINE_ENDS "\r\n"
 #define DIGITS "0123456789"
 #define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_"
 
@@ -43,8 +44,10 @@ static bool nextLine(Reader *r) {
   while (*r->rest) {
     r->start = r->rest;
     const char *start = r->rest + strspn(r->rest, SPACES);
-    size_t length = strcspn(start, "\n");
-    r->rest = start + length + (start[length] == '\n');
+    size_t length = strcspn(start, LINE_ENDS);
+    r->rest = start + length;
+    r->rest += *r->rest == '\r';
+    r->rest += *r->rest == '\n';
     r->line++;
     while (length && strchr(SPACES, start[length - 1]))
       length--;
@@ -252,7 +255,7 @@ static bool hasRange(const TuningEntry *entry, SizeRange range) {
 }
 
 static const char *skipBlanks(const char *text) {
-  return text ? text + strspn(text, SPACES "\n") : "";
+  return text ? text + strspn(text, SPACES LINE_ENDS) : "";
 }
 
 bool sameSignature(const char *a, const char *b) {
@@ -333,7 +336,7 @@ static bool writeEntry(Text *out, const TuningEntry *entry, Text *error) {
   if (entry->signature) {
     textFormat(out, "  signature ");
     for (const char *c = entry->signature; *c; c++)
-      textAppend(out, *c == '\n' ? " " : c, 1);
+      textAppend(out, strchr(LINE_ENDS, *c) ? " " : c, 1);
     textFormat(out, "\n");
   }
   if (!writeAssignments(out, "define", entry->definitions, error))

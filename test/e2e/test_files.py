@@ -157,6 +157,7 @@ BAD_FILES = {
     "not a .npy file": b"1, 2, 3\n",
     ".npz archive": b"PK\3\4" + bytes(40),
     "cut short inside its header": GOOD[:40],
+    "line endings were converted": GOOD.replace(b"\n", b"\r\n"),
     "needs 240 bytes of data, but there are 239": GOOD[:-1],
     "version is 4.0": GOOD[:6] + b"\4" + GOOD[7:],
     "'<U1' is not one of NumPy's number types": np.full((1, 1, 1), "a"),

@@ -286,10 +286,11 @@ class TestFile:
         assert "constant B=1024" in saved(tilec)
         assert self.marks(tilec, 64, source, "kernel.tuning") == ({7}, "")
 
-    def test_comments_and_line_endings_change_nothing(self, tilec):
+    @pytest.mark.parametrize("ending", [b"\r\n", b"\r"])
+    def test_comments_and_line_endings_change_nothing(self, tilec, ending):
         source = "# New.\n\n" + textwrap.dedent(STAMP).replace("* 64\n", "* 64  # Why.\r\n")
         tuning = tilec.folder / "windows.tuning"
-        tuning.write_bytes(b"\xef\xbb\xbf" + VERSION_1.read_bytes().replace(b"\n", b"\r\n"))
+        tuning.write_bytes(b"\xef\xbb\xbf" + VERSION_1.read_bytes().replace(b"\n", ending))
         assert self.marks(tilec, 256, source, tuning) == ({3}, "")
 
     def test_changed_source_is_noticed(self, tilec):
