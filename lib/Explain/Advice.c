@@ -175,11 +175,12 @@ void writeAdvice(Arena *arena, const KernelReport *kernel, Text *text) {
   FOR_EACH (entry, shown->entries)
     adviseOnEntry(arena, *entry, &all);
   if (!all.count) {
-    textFormat(text, "\n  nothing stands out as slow in %s\n", shown->name);
+    textFormat(text, "\n  nothing stands out as slow in variant %s\n",
+               shown->name);
     return;
   }
   qsort(all.at, all.count, sizeof(Advice), greatestFirst);
-  textFormat(text, "\n  what costs most in %s:\n", shown->name);
+  textFormat(text, "\n  what costs most in variant %s:\n", shown->name);
   for (int i = 0; i < all.count && i < MostAdvice; i++)
     textFormat(text, "    %d. %s\n       remedy: %s\n", i + 1,
                all.at[i].problem, all.at[i].remedy);

@@ -252,7 +252,7 @@ def test_a_gpu_reaches_a_fair_part_of_its_roof(tilec, device):
 def test_it_opens_with_what_costs_most(tilec, flags, first, remedy):
     opening = tilec("explain", tilec.file(PLAIN), *flags.split()).stdout.split("\n\n")[1]
     if first is None:
-        assert opening == "  nothing stands out as slow in aligned"
+        assert opening == "  nothing stands out as slow in variant aligned"
     else:
         assert re.search(rf"^    1\. {first}", opening, re.M)
         assert remedy in opening
