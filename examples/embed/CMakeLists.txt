@@ -16,5 +16,5 @@ else()
 endif()
 
 add_executable(embed main.c)
-tilec_add_kernels(embed row_norms.tile)
+tilec_add_kernels(embed row_norms.tile OPTIONS --target gpu --target cpu)
 target_link_libraries(embed PRIVATE m)

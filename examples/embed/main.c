@@ -15,6 +15,9 @@ static void must(TilecStatus status) {
 }
 
 int main(void) {
+  if (!getenv("TILEC_DEVICE")) // Take the GPU if there is one, else the CPU.
+    must(tilecSetDevice(TILEC_DEVICE_AUTO));
+
   static float x[Rows][Columns];
   double squares[Rows] = {0};
   for (int i = 0; i < Rows; i++)

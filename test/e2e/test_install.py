@@ -8,11 +8,10 @@ import shutil
 from pathlib import Path
 
 import pytest
-from harness import BUILD, EXAMPLES, ROOT, TILEC, gpu_major
+from harness import BUILD, EXAMPLES, ROOT, TILEC
 from manual import PAGES, broken_links, samples
 from projects import build, call, configure, edit, install
 
-NO_GPU = 77
 RECIPES = samples(ROOT / "docs/install.md")
 
 
@@ -21,9 +20,8 @@ def recipe(word):
 
 
 def run_embed(program, **variables):
-    """With no GPU, it gets as far as the runtime's saying so."""
-    printed = call(program, status=0 if gpu_major() else NO_GPU, **variables)
-    assert "row 2" in printed if gpu_major() else printed.startswith("error: ")
+    """It checks its own results, on the GPU or else the CPU."""
+    assert "row 2" in call(program, **variables)
 
 
 @pytest.fixture(scope="module")
@@ -75,6 +73,7 @@ def test_the_compiler_library_exports_its_api_and_no_llvm(prefix):
 
 @pytest.mark.parametrize("generator", ["Ninja", "Unix Makefiles"])
 def test_a_project_rebuilds_when_its_kernel_changes(prefix, project, generator):
+    edit(project / "CMakeLists.txt", "--target gpu --target cpu", "--target cpu")
     configure(project, "-G", generator, f"-DCMAKE_PREFIX_PATH={prefix}")
     assert "Compiling the kernels" in build(project)
     run_embed(project / "build/embed")
@@ -99,7 +98,7 @@ def test_a_project_rebuilds_when_an_imported_module_changes(prefix, project, gen
     )
     with (project / "CMakeLists.txt").open("a") as file:
         file.write('tilec_add_kernels(embed fill.py OPTIONS --signature "*fp32:16" --grid 1)\n')
-    edit(project / "CMakeLists.txt", "row_norms.tile", "row_norms.tile OPTIONS --switch aligned=0")
+    edit(project / "CMakeLists.txt", "--target gpu --target cpu", "--target cpu")
     configure(project, "-G", generator, f"-DCMAKE_PREFIX_PATH={prefix}")
     build(project)
     assert "Compiling the kernels" not in build(project)
