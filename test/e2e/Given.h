@@ -2,7 +2,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <tilec.h>
-#include <tilec/Simulator/Simulator.h>
 #include <tilec_compiler.h>
 #include <tilec_driver.h>
 #include <tilec_inspect.h>
