@@ -7,6 +7,7 @@
 #include "Walk.h"
 
 #include "tilec/Analysis/Memory.h"
+#include "tilec/Support/Bits.h"
 
 #include <inttypes.h>
 
@@ -93,14 +94,6 @@ static void move(Lowering *l, const Span *span, MlirValue shared,
                buildSharedLoad(&l->b, l->arena, shared, global.offset, bytes));
 }
 
-// Moves the element that is `place` bytes into the span.
-static void moveElement(Lowering *l, const Span *span, MlirValue place,
-                        MlirValue distance) {
-  Builder *b = &l->b;
-  move(l, span, buildBinary(b, OpAddI, span->shared, place),
-       (Location){buildBinary(b, OpAddI, span->global, distance)}, span->size);
-}
-
 // Moves the vectors that lie between two places, in bytes from the line's
 // start.
 static void moveVectors(Lowering *l, const Span *span, MlirValue start,
@@ -150,38 +143,72 @@ static void moveAdjoining(Lowering *l, const Span *span) {
       l, buildCompare(b, CmpSlt, place, buildBinary(b, OpSubI, bytes, whole)));
   place = buildSelect(b, buildCompare(b, CmpSlt, place, start), place,
                       buildBinary(b, OpAddI, place, whole));
-  moveElement(l, span, place, buildResize(b, place, 64, false));
+  move(l, span, buildBinary(b, OpAddI, span->shared, place),
+       (Location){buildBinary(b, OpAddI, span->global,
+                              buildResize(b, place, 64, false))},
+       span->size);
   endWhen(l, outer);
 }
 
-// Threads share out the elements between two. Returns the number of one.
+// Threads share out the elements between two, `batch` each at a time. Returns
+// the number of a thread's first.
 static MlirValue beginElementLoop(Lowering *l, MlirValue start, MlirValue end,
-                                  bool isRolled) {
+                                  int batch) {
   Builder *b = &l->b;
   MlirOperation loop =
       buildFor(b, buildBinary(b, OpAddI, start, l->thread), end,
-               buildI32(b, l->warps * WarpSize), NO_VALUES);
-  if (isRolled)
-    keepRolled(loop);
+               buildI32(b, batch * l->warps * WarpSize), NO_VALUES);
+  keepRolled(loop);
   *b = builderAtEnd(blockOf(loop, 0), b->location);
   b->before = buildEffect(b, OpYield, NO_VALUES);
   return mlirBlockGetArgument(b->block, 0);
 }
 
+// A batch of loads is in flight together.
 static void moveApart(Lowering *l, const Span *span) {
+  enum { LoadBatch = 8, StoreBatch = 2 };
   Builder *b = &l->b;
   Builder outer = *b;
-  // Unrolled, it has several loads in flight.
-  MlirValue i = beginElementLoop(l, buildI32(b, 0), span->count, !span->isLoad);
-  MlirValue gaps = buildBinary(
-      b, OpMulI,
-      buildResize(b, buildBinary(b, OpDivUI, i, span->columns), 64, false),
-      buildResize(b, buildBinary(b, OpSubI, span->stride, span->columns), 64,
-                  true));
-  MlirValue distance =
-      buildBinary(b, OpAddI, gaps, buildResize(b, i, 64, false));
-  moveElement(l, span, buildBinaryInt(b, OpMulI, i, span->size),
-              buildBinaryInt(b, OpMulI, distance, span->size));
+  // Multiplying by this divides exactly, for so few elements.
+  MlirValue reciprocal =
+      buildBinaryInt(b, OpAddI,
+                     buildBinary(b, OpDivUI, buildI32(b, INT32_MAX),
+                                 buildBinaryInt(b, OpMaxUI, span->columns, 1)),
+                     1);
+  MlirValue gap = buildBinary(b, OpSubI, span->stride, span->columns);
+  int batch = span->isLoad ? LoadBatch : StoreBatch;
+  MlirValue first = beginElementLoop(l, buildI32(b, 0), span->count, batch);
+  MlirValue place = buildBinaryInt(b, OpMulI, first, span->size);
+  MlirValue shared = buildBinary(b, OpAddI, span->shared, place);
+  MlirValue global =
+      buildBinary(b, OpAddI, span->global, buildResize(b, place, 64, false));
+  Walk walk = span->walk;
+  walk.bytes = span->size;
+  Location at[LoadBatch];
+  Values words[LoadBatch];
+  for (int i = 0; i < batch; i++) {
+    int64_t ahead = i * l->warps * WarpSize;
+    MlirValue number = buildBinaryInt(b, OpAddI, first, ahead);
+    // LLVM would make 64-bit arithmetic of these.
+    MlirValue address = buildPurePtx(
+        b, l->i64, VALUES(number, reciprocal, gap, global),
+        "{ .reg .b32 row; shl.b32 row, $1, 1; mul.hi.u32 row, row, $2; "
+        "shl.b32 row, row, %d; mad.wide.s32 $0, row, $3, $4; }",
+        floorLog2(span->size));
+    at[i] = (Location){address, ahead * span->size,
+                       buildCompare(b, CmpSlt, number, span->count)};
+    if (span->isLoad)
+      words[i] = loadWords(l, &walk, at[i], zeros(l, walk.access.type, 1));
+  }
+  for (int i = 0; i < batch; i++) {
+    Builder body = beginWhen(l, i ? at[i].isValid : NO_VALUE);
+    at[i].isValid = NO_VALUE;
+    if (span->isLoad)
+      buildSharedStore(b, shared, at[i].offset, words[i]);
+    else
+      move(l, span, shared, at[i], span->size);
+    endWhen(l, body);
+  }
   *b = outer;
 }
 
@@ -207,7 +234,7 @@ static void clearMissingRows(Lowering *l, const Span *span) {
   Builder *b = &l->b, outer = *b;
   MlirType type = span->walk.access.type;
   MlirValue i = beginElementLoop(
-      l, span->count, buildBinary(b, OpMulI, span->columns, span->rows), true);
+      l, span->count, buildBinary(b, OpMulI, span->columns, span->rows), 1);
   buildSharedStore(b,
                    buildBinary(b, OpAddI, span->shared,
                                buildBinaryInt(b, OpMulI, i, span->size)),
