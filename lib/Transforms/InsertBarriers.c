@@ -226,11 +226,12 @@ static Touches visitLoop(Inserter *inserter, MlirOperation loop,
   Touches exit = opKind(loop) == OpFor ? unite(arena, entry, end) : end;
   if (opKind(loop) == OpWhile)
     end = visitBlock(inserter, blockOf(loop, 1), end);
+  // Different programs need no order in global memory.
+  bool isParallel = hasAttr(loop, AttrPrograms) || hasAttr(loop, AttrParallel);
   FOR_EACH (touch, end) {
-    // Different programs need no order in global memory.
     Touch carried = *touch;
     carried.isAnywhere |= isWithin(touch->op, loop);
-    if (!(touch->global.ptr && hasAttr(loop, AttrPrograms)))
+    if (!(touch->global.ptr && isParallel))
       inserter->changed |= addTouch(arena, backEdge, carried);
   }
   return exit;

@@ -18,7 +18,7 @@ typedef struct {
   MlirValue offset, share;
   Peel peel;
   const Window *edges; // Null unless peeled.
-  Map edgeParts;
+  Map loadedEdges;
   Map kept, done, levels;
   Keeper keeper;
   Ops replaced;

@@ -110,6 +110,9 @@ static const Window *openLoop(Looper *l, Builder *b, const Length *length,
   }
   MlirOperation loop = buildFor(
       b, first, l->share.ptr ? l->share : length->value, step, initial);
+  // No window's store can reach what another reads, or that tile is kept.
+  if (!l->keeper.count)
+    setUnitAttr(loop, AttrParallel);
   *b = builderAtEnd(blockOf(loop, 0), b->location);
   Values arguments = argumentsOf(l->arena, b->block);
   b->before = buildEffect(b, OpYield, sliceValues(arguments, 1, initial.count));
@@ -176,22 +179,49 @@ static MlirValue mendEmpty(Looper *l, Builder *b, MlirOperation reduce,
   return buildSelect(b, hasAny, result, buildFloat(b, typeOf(result), empty));
 }
 
-// The edges of a peeled row are small, so their parts are built once, beside
-// the ops that they are of.
-static void holdEdges(Looper *l, MlirOperation op, const LongTile *tile) {
-  // A store goes last, where it cannot seem to change what its loop reads.
-  Builder b = builderAfter(op);
+static Frame frameOfEdges(const Looper *l, const LongTile *tile) {
   Frame frame = {0};
   for (int axis = 0; axis < tile->shape.rank; axis++)
     frame.at[axis] = tile->length[axis] ? l->edges : NULL;
-  MlirValue part = buildPart(&b, l->lengths, op, &frame, &l->edgeParts);
-  Values results = resultsOf(l->arena, op);
-  FOR_EACH (result, results)
-    mapValue(&l->edgeParts, *result, siblingOf(part, *result));
+  return frame;
+}
+
+static MlirValue edgesOf(Looper *l, Builder *b, Map *built, MlirValue value);
+
+static MlirValue computeEdges(Looper *l, Builder *b, Map *built,
+                              MlirOperation op, const LongTile *tile) {
+  Values operands = operandsOf(l->arena, op);
+  FOR_EACH (operand, operands)
+    if (longTile(l->lengths, *operand))
+      edgesOf(l, b, built, *operand);
+  Frame frame = frameOfEdges(l, tile);
+  return buildPart(b, l->lengths, op, &frame, built);
+}
+
+// The edges of a peeled row are loaded before the loops, and computed on after
+// them, so that nothing waits for those loads.
+static MlirValue edgesOf(Looper *l, Builder *b, Map *built, MlirValue value) {
+  MlirValue part = mappedValue(&l->loadedEdges, value);
+  if (mapGet(built, value.ptr))
+    return mappedValue(built, value);
+  if (sameValue(part, value))
+    part = siblingOf(computeEdges(l, b, built, definingOp(value),
+                                  longTile(l->lengths, value)),
+                     value);
+  mapValue(built, value, part);
+  return part;
+}
+
+static void accessEdges(Looper *l, MlirOperation op, const LongTile *tile) {
+  // A store goes last, where it cannot seem to change what its loop reads.
+  Builder b = builderAfter(op);
+  MlirValue part = computeEdges(l, &b, &(Map){l->arena}, op, tile);
+  if (part.ptr)
+    mapValue(&l->loadedEdges, resultOf(op), part);
 }
 
 static MlirValue reduceEdges(Looper *l, Builder *b, MlirOperation op) {
-  MlirValue part = mappedValue(&l->edgeParts, operandOf(op, 0));
+  MlirValue part = edgesOf(l, b, &(Map){l->arena}, operandOf(op, 0));
   return buildReduceLike(b, op, buildCounted(b, op, part, l->edges));
 }
 
@@ -515,8 +545,8 @@ void windowOp(Looper *l, MlirOperation op) {
                          : NULL;
   if (l->chunks && isWrite(kind))
     writeFromOwner(l->chunks, op);
-  if (l->edges && tile)
-    holdEdges(l, op, tile);
+  if (l->edges && tile && isAccess(kind))
+    accessEdges(l, op, tile);
   if (kind == OpFor) {
     windowFlow(l, op, resultsOf(l->arena, op));
   } else if (kind == OpWhile) {
@@ -549,7 +579,7 @@ Looper startLooper(Lengths *lengths, int64_t size, bool isAligned) {
                   size,
                   isAligned,
                   .peel = {lengths},
-                  .edgeParts = {arena},
+                  .loadedEdges = {arena},
                   .kept = {arena},
                   .done = {arena},
                   .levels = {arena},

@@ -53,3 +53,21 @@ func.func @global(%v: !matrix, %i: i64) attributes {tile.properties = ["allocate
   %y = tile.load %v[%i, %i : i64, i64] steps [1, 0] : !matrix -> !t
   return
 }
+
+// The second loop's stores may meet those of other iterations.
+// CHECK-LABEL: @parallel
+// CHECK: scf.for
+// CHECK-NEXT: tile.store
+// CHECK: scf.for
+// CHECK-NEXT: tile.barrier
+// CHECK-NEXT: tile.store
+func.func @parallel(%v: !matrix, %n: i64, %s: f16) attributes {tile.properties = ["allocated"], tile.shared = 0} {
+  %x = tile.splat %s : f16 -> !t
+  scf.for %i = %n to %n step %n : i64 {
+    tile.store %x to %v[%i, %i : i64, i64] steps [0, 1] : !t -> !matrix
+  } {tile.parallel}
+  scf.for %i = %n to %n step %n : i64 {
+    tile.store %x to %v[%i, %i : i64, i64] steps [0, 1] : !t -> !matrix
+  }
+  return
+}
