@@ -352,6 +352,12 @@ const Value *updateMemory(Lowering *l, const Value *place, const char *update,
 const Value *viewLength(Lowering *l, const Value *view, int axis) {
   Symbols *s = &l->symbols;
   const Symbol *length = view->axes.at[axis];
+  // A graph has checked that its views' sizes are not negative.
+  if (l->graph && length->kind != SymbolNumber) {
+    Value *size = copyValue(l, convert(l, emitSymbol(l, length), ElementI64));
+    size->interval.low = maxInt(size->interval.low, 0);
+    return size;
+  }
   if (length->launchSize)
     return axisLength(l, length);
   MlirValue ir =

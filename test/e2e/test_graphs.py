@@ -58,6 +58,7 @@ def test_views(run, rng):
         "{}[1, :, 2:3].reshape(1, -1, 1)[0]",
         "{}[1:2, 2:3, 3:4].reshape(1, 1)",
         "{}[1:2, 2:3].reshape(-1, 2)",
+        "{}[..., 1:].reshape(A * B, C - 1).reshape(len(x.reshape(-1, C)), 1, -1)[:, 0]",
         "{}[0:3:2, None].reshape(2, 1, -1)[:, 0]",
     ],
 )
@@ -70,7 +71,7 @@ def test_a_reshape_ignores_the_strides_of_axes_of_size_1(tilec, rng, view):
     x, y = integers(rng, 3, 5, 6), integers(rng, 3, 5, 6)
     got = tilec.run(INTERPRETER, source, x=x, y=y)["y"]
     places = np.arange(x.size).reshape(x.shape)
-    chosen = eval(view.format("places"), dict(zip("ABC", x.shape, strict=True), places=places))
+    chosen = eval(view.format("places"), dict(zip("ABC", x.shape, strict=True), places=places, x=x))
     y.flat[chosen] += 2 * x.flat[chosen]
     assert_same(got, y)
 

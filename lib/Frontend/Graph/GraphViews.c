@@ -182,6 +182,8 @@ static const Value *lowerFreshLike(Lowering *l, const Expr *call, Name name) {
 // Requires start..stop to lie within the axis.
 static void requireInside(Lowering *l, const Symbol *start, const Symbol *stop,
                           const Symbol *size, bool isSlice) {
+  if (isSlice && isNumber(start, 0) && stop == size)
+    return;
   Formula isInside = inOrder(l, numberSymbol(&l->symbols, 0), start);
   isInside = both(isInside, inOrder(l, start, stop));
   require(l, both(isInside, inOrder(l, stop, size)),
