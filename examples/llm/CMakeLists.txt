@@ -10,9 +10,8 @@ endif()
 add_executable(llm checkpoint.c llama.c main.c support.c tokenizer.c)
 # Cards after Hopper run sm_80's PTX. --target gpu would give each its own code.
 set(targets --target sm_90a --target sm_80 --target cpu)
-set(kernels embed normalize gate project quantize project4 attend from_f16 from_f32)
-list(TRANSFORM kernels PREPEND --kernel=)
-tilec_add_kernels(llm model.tile OPTIONS ${kernels} ${targets})
-# This runs once for each token, and variants for each size of vocabulary are slow to compile.
-tilec_add_kernels(llm model.tile STEM choose OPTIONS --kernel=choose --switch aligned=false ${targets})
+tilec_add_kernels(llm model.tile OPTIONS --kernel=step --kernel=step4 ${targets})
+# These run once, so they need no fast variants.
+tilec_add_kernels(llm weights.tile
+  OPTIONS --kernel=from_f16 --kernel=from_f32 --kernel=quantize --switch aligned=false ${targets})
 target_link_libraries(llm PRIVATE PkgConfig::LlmNeeds m)

@@ -90,11 +90,11 @@ Config readConfig(const char *folder) {
               .epsilon = (float)positive(json, "rms_norm_eps", 1e-6)};
   c.groups = size(json, "num_key_value_heads", c.heads);
   c.head = size(json, "head_dim", c.width / c.heads);
-  if (c.head != 64 && c.head != MOST_HEAD)
-    UNSUPPORTED("its heads have %d elements, not 64 or 128", (int)c.head);
-  if (c.heads % c.groups || c.heads / c.groups > 16)
-    UNSUPPORTED(
-        "each head of keys must serve the same number of queries, up to 16");
+  if (c.head % 2 || c.head > MOST_HEAD)
+    UNSUPPORTED("its heads have %d elements, not an even number up to %d",
+                (int)c.head, MOST_HEAD);
+  if (c.heads % c.groups)
+    UNSUPPORTED("each head of keys must serve the same number of queries");
   readFrequencies(json, &c);
   readEnds(json, &c.ends);
   json_decref(json);
@@ -202,10 +202,12 @@ static Tensor tensorIn(const File *file, const char *name, int64_t rows,
   return (Tensor){file->bytes + file->dataStart + start, type};
 }
 
-Tensor findTensor(const Weights *weights, const char *name, int64_t rows,
-                  int64_t columns) {
+Tensor findTensor(const Weights *weights, const char *prefix, const char *name,
+                  int64_t rows, int64_t columns) {
+  char key[128];
+  snprintf(key, sizeof key, "%s%s.weight", prefix, name);
   for (size_t i = 0; i < weights->count; i++)
-    if (member(weights->files[i].header, name))
-      return tensorIn(&weights->files[i], name, rows, columns);
-  die("the checkpoint has no tensor '%s'", name);
+    if (member(weights->files[i].header, key))
+      return tensorIn(&weights->files[i], key, rows, columns);
+  die("the checkpoint has no tensor '%s'", key);
 }

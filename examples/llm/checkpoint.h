@@ -27,8 +27,8 @@ typedef struct {
   TilecType type;
 } Tensor;
 
-// With 0 rows, it is a vector.
-Tensor findTensor(const Weights *weights, const char *name, int64_t rows,
-                  int64_t columns);
+// The one called PREFIXNAME.weight. With 0 rows, it is a vector.
+Tensor findTensor(const Weights *weights, const char *prefix, const char *name,
+                  int64_t rows, int64_t columns);
 
 #endif

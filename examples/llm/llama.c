@@ -1,54 +1,42 @@
-// llama.c: see llama.h. model.tile has the kernels.
+// llama.c: see llama.h. It loads the weights, and model.tile does the rest.
 //
-// Tokens and positions stay in device memory, so one recording of the kernels
-// serves every token.
+// Tokens and positions stay in device memory, so each token is the same call of
+// one graph, which the runtime replays.
 #include "llama.h"
-#include "choose.h"
 #include "model.h"
+#include "weights.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 enum { GROUP = 32 };        // As in model.tile.
 enum { PROMPT_ROWS = 128 }; // A prompt is read in steps of so many tokens.
 
-typedef struct {
-  int64_t rows, columns;
-  uint16_t *bf16; // Null if it has four bits, and the rest instead.
-  void *codes, *steps, *leasts;
-} Matrix;
-
-typedef struct {
-  float *attentionNorm, *mlpNorm;
-  Matrix qkv, out, gateUp, down;
-  void *keys, *values;
-} Layer;
-
+// The views are those of `step` in model.tile. Each has an allocation of its
+// own, but `output` may be `embeddings`.
 struct Llama {
   Config c;
   Settings s;
-  Matrix embeddings, output;
-  Layer *layers;
-  float *finalNorm, *frequencies;
-
-  // These have a row for each token of a step.
-  int32_t *tokens, *sequences, *positions;
-  float *x, *normed, *qkv, *attended, *gateUp, *hidden, *logits;
-
-  TilecRecording *nextTokens;
-  void **allocations;
-  size_t allocationCount;
+  TilecView tokens, sequences, positions, logits, embeddings, gains,
+      frequencies, qkv, out, gateUp, down, output, keys, values;
 };
 
-static void *allocate(Llama *m, int64_t bytes) {
-  m->allocations = (void **)resize((void *)m->allocations,
-                                   m->allocationCount + 1, sizeof(void *));
-  must(tilecAlloc(bytes, &m->allocations[m->allocationCount]));
-  return m->allocations[m->allocationCount++];
+static size_t bytesOf(TilecView view) {
+  return view.sizes[0] * view.strides[0] * tilecTypeBytes(view.type);
 }
 
-static float *allocateFloats(Llama *m, int64_t count) {
-  return allocate(m, count * (int64_t)sizeof(float));
+// Rows of 4-bit weights are padded to 16 bytes, as the fastest kernels need.
+static TilecView allocate(TilecView shape, TilecType type) {
+  TilecView view = tilecViewTyped(shape, type);
+  int64_t stride = view.sizes[view.rank - 1];
+  stride += type == TILEC_U32 ? -stride & 3 : 0;
+  for (int axis = view.rank - 2; axis >= 0; axis--) {
+    view.strides[axis] = stride;
+    if (__builtin_mul_overflow(stride, view.sizes[axis], &stride) ||
+        stride >> 48)
+      die("no device has the memory for this model and context");
+  }
+  must(tilecAlloc(bytesOf(view), &view.data));
+  return view;
 }
 
 static void upload(void *device, const void *host, size_t bytes) {
@@ -57,250 +45,174 @@ static void upload(void *device, const void *host, size_t bytes) {
 
 //===--- Loading ----------------------------------------------------------===//
 
+// `shape` counts weights, of which 4 bits pack many in an element.
+static TilecView allocateWeights(const Llama *m, TilecView shape) {
+  int64_t *columns = &shape.sizes[shape.rank - 1];
+  if (!m->s.hasFourBits)
+    return allocate(shape, TILEC_BF16);
+  if (*columns % GROUP)
+    die("four bits need the model's sizes to be multiples of %d", GROUP);
+  *columns = *columns / 8 + *columns / GROUP;
+  return allocate(shape, TILEC_U32);
+}
+
+static void uploadAsBf16(void *device, Tensor tensor, int64_t count) {
+  if (tensor.type == TILEC_BF16) {
+    upload(device, tensor.data, count * 2);
+    return;
+  }
+  TilecView original = allocate(tilecView1(NULL, count), tensor.type);
+  upload(original.data, tensor.data, bytesOf(original));
+  must((tensor.type == TILEC_F16 ? tile_from_f16 : tile_from_f32)(
+      NULL, original, tilecView1(device, count)));
+  must(tilecSynchronize(NULL));
+  must(tilecFree(original.data));
+}
+
 typedef struct {
-  Llama *m;
   const Weights *weights;
   char prefix[32]; // Of the tensors' names.
 } Loader;
 
-static Tensor tensorNamed(const Loader *l, const char *name, int64_t rows,
-                          int64_t columns) {
-  char *whole = formatted("%s%s.weight", l->prefix, name);
-  Tensor tensor = findTensor(l->weights, whole, rows, columns);
-  free(whole);
-  return tensor;
+// Fills the rows of `stack` from row `first` on, counting through all its axes.
+static void loadMatrix(const Loader *l, const char *name, TilecView stack,
+                       int64_t first, int64_t rows, int64_t columns) {
+  Tensor tensor = findTensor(l->weights, l->prefix, name, rows, columns);
+  int64_t stride = stack.strides[stack.rank - 2];
+  void *start =
+      (char *)stack.data + first * stride * tilecTypeBytes(stack.type);
+  if (stack.type == TILEC_BF16) {
+    uploadAsBf16(start, tensor, rows * columns);
+    return;
+  }
+  TilecView whole = allocate(tilecView2(NULL, rows, columns), TILEC_BF16),
+            packed = tilecView2(start, rows, stack.sizes[stack.rank - 1]);
+  packed.strides[0] = stride;
+  uploadAsBf16(whole.data, tensor, rows * columns);
+  must(tile_quantize(NULL, whole, packed));
+  must(tilecSynchronize(NULL));
+  must(tilecFree(whole.data));
 }
 
-static float *loadVector(const Loader *l, const char *name) {
-  int64_t count = l->m->c.width;
-  Tensor tensor = tensorNamed(l, name, 0, count);
-  float *host = resize(NULL, count, sizeof *host),
-        *device = allocateFloats(l->m, count);
+static void loadGain(const Loader *l, const char *name, TilecView gains,
+                     int64_t row) {
+  int64_t count = gains.sizes[1];
+  Tensor tensor = findTensor(l->weights, l->prefix, name, 0, count);
+  float *host = resize(NULL, count, sizeof *host);
   for (int64_t i = 0; i < count; i++)
     host[i] =
         (float)tilecLoadFloat(tensor.type, (const char *)tensor.data +
                                                i * tilecTypeBytes(tensor.type));
-  upload(device, host, count * sizeof *host);
+  upload((float *)gains.data + row * count, host, count * sizeof *host);
   free(host);
-  return device;
 }
 
-static void uploadAsBf16(uint16_t *device, Tensor tensor, int64_t count) {
-  size_t bytes = count * tilecTypeBytes(tensor.type);
-  if (tensor.type == TILEC_BF16) {
-    upload(device, tensor.data, bytes);
-    return;
-  }
-  void *original;
-  must(tilecAlloc(bytes, &original));
-  upload(original, tensor.data, bytes);
-  must((tensor.type == TILEC_F16 ? tile_from_f16 : tile_from_f32)(
-      NULL, tilecView1(original, count), tilecView1(device, count)));
-  must(tilecSynchronize(NULL));
-  must(tilecFree(original));
-}
-
-static Matrix quantized(Llama *m, Matrix w) {
-  int64_t groups = w.columns / GROUP, count = w.rows * groups;
-  Matrix q = {w.rows,
-              w.columns,
-              NULL,
-              allocate(m, count * GROUP / 2),
-              allocate(m, count * 2),
-              allocate(m, count * 2)};
-  must(tile_quantize(NULL, tilecView3(w.bf16, w.rows, groups, GROUP),
-                     tilecView3(q.codes, w.rows, groups, GROUP / 2),
-                     tilecView2(q.steps, w.rows, groups),
-                     tilecView2(q.leasts, w.rows, groups)));
-  must(tilecSynchronize(NULL));
-  return q;
-}
-
-typedef struct {
-  const char *name; // Null ends a list.
-  int64_t rows;
-} Part;
-
-// Matrices that multiply the same input are stacked, so one kernel serves them.
-static Matrix loadParts(const Loader *l, int64_t columns, const Part *parts,
-                        bool hasFourBits) {
-  Matrix w = {.columns = columns};
-  for (const Part *part = parts; part->name; part++)
-    w.rows += part->rows;
-  if (hasFourBits)
-    must(tilecAlloc(w.rows * columns * 2, (void **)&w.bf16));
-  else
-    w.bf16 = allocate(l->m, w.rows * columns * 2);
-  for (uint16_t *next = w.bf16; parts->name; next += parts++->rows * columns)
-    uploadAsBf16(next, tensorNamed(l, parts->name, parts->rows, columns),
-                 parts->rows * columns);
-  if (!hasFourBits)
-    return w;
-  Matrix q = quantized(l->m, w);
-  must(tilecFree(w.bf16));
-  return q;
-}
-
-#define LOAD(l, columns, ...)                                                  \
-  loadParts(l, columns, (Part[]){__VA_ARGS__, {0}}, (l)->m->s.hasFourBits)
-
-// A weight of 0 hides the positions that are not yet written only if they are
-// finite.
-static void *newCache(Llama *m) {
-  int64_t bytes = m->s.sequences * m->c.groups * m->s.context * m->c.head * 2;
-  void *cache = allocate(m, bytes);
-  must(tilecFill(NULL, cache, 0, bytes));
-  return cache;
-}
-
-static void loadLayer(const Loader *l, Layer *layer) {
-  const Config *c = &l->m->c;
-  int64_t queries = c->heads * c->head, keys = c->groups * c->head;
-  layer->attentionNorm = loadVector(l, "input_layernorm");
-  layer->mlpNorm = loadVector(l, "post_attention_layernorm");
-  layer->qkv = LOAD(l, c->width, {"self_attn.q_proj", queries},
-                    {"self_attn.k_proj", keys}, {"self_attn.v_proj", keys});
-  layer->out = LOAD(l, queries, {"self_attn.o_proj", c->width});
-  layer->gateUp = LOAD(l, c->width, {"mlp.gate_proj", c->hidden},
-                       {"mlp.up_proj", c->hidden});
-  layer->down = LOAD(l, c->hidden, {"mlp.down_proj", c->width});
-  layer->keys = newCache(l->m);
-  layer->values = newCache(l->m);
+static void loadLayer(const Loader *l, const Llama *m, int64_t i) {
+  int64_t n = m->c.width, f = m->c.hidden, q = m->c.heads * m->c.head,
+          k = m->c.groups * m->c.head, first = i * (q + 2 * k);
+  loadGain(l, "input_layernorm", m->gains, 2 * i);
+  loadMatrix(l, "self_attn.q_proj", m->qkv, first, q, n);
+  loadMatrix(l, "self_attn.k_proj", m->qkv, first + q, k, n);
+  loadMatrix(l, "self_attn.v_proj", m->qkv, first + q + k, k, n);
+  loadMatrix(l, "self_attn.o_proj", m->out, i * n, n, q);
+  loadGain(l, "post_attention_layernorm", m->gains, 2 * i + 1);
+  loadMatrix(l, "mlp.gate_proj", m->gateUp, 2 * i * f, f, n);
+  loadMatrix(l, "mlp.up_proj", m->gateUp, (2 * i + 1) * f, f, n);
+  loadMatrix(l, "mlp.down_proj", m->down, i * n, n, f);
 }
 
 static void loadWeights(Llama *m, const char *folder) {
   const Config *c = &m->c;
-  if (m->s.hasFourBits && (c->width % GROUP || c->hidden % GROUP))
-    die("four bits need the model's sizes to be multiples of %d", GROUP);
+  int64_t layers = c->layers, n = c->width, v = c->vocabulary;
   Weights *weights = openWeights(folder);
-  Loader l = {m, weights};
-  m->embeddings =
-      loadParts(&l, c->width,
-                (Part[]){{"model.embed_tokens", c->vocabulary}, {0}}, false);
-  // Tied weights are in memory anyway, and four bits would spoil them most.
-  m->output = c->isTied ? m->embeddings
-                        : LOAD(&l, c->width, {"lm_head", c->vocabulary});
-  m->finalNorm = loadVector(&l, "model.norm");
-  m->layers = resize(NULL, c->layers, sizeof *m->layers);
-  for (int i = 0; i < c->layers; i++) {
+  m->embeddings = allocate(tilecView2(NULL, v, n), TILEC_BF16);
+  m->gains = allocate(tilecView2(NULL, 2 * layers + 1, n), TILEC_F32);
+  m->qkv = allocateWeights(
+      m, tilecView4(NULL, layers, c->heads + 2 * c->groups, c->head, n));
+  m->out = allocateWeights(m, tilecView3(NULL, layers, n, c->heads * c->head));
+  m->gateUp = allocateWeights(m, tilecView4(NULL, layers, 2, c->hidden, n));
+  m->down = allocateWeights(m, tilecView3(NULL, layers, n, c->hidden));
+
+  Loader l = {weights};
+  const char *embeddings = "model.embed_tokens";
+  loadMatrix(&l, embeddings, m->embeddings, 0, v, n);
+  m->output = m->embeddings;
+  if (!c->isTied || m->s.hasFourBits) {
+    m->output = allocateWeights(m, tilecView2(NULL, v, n));
+    loadMatrix(&l, c->isTied ? embeddings : "lm_head", m->output, 0, v, n);
+  }
+  loadGain(&l, "model.norm", m->gains, 2 * layers);
+  for (int i = 0; i < layers; i++) {
     snprintf(l.prefix, sizeof l.prefix, "model.layers.%d.", i);
-    loadLayer(&l, &m->layers[i]);
+    loadLayer(&l, m, i);
   }
   closeWeights(weights);
 }
 
-//===--- One step ---------------------------------------------------------===//
-
-static void project(int64_t rows, const float *x, Matrix w, float *y,
-                    bool adds) {
-  TilecView in = tilecView2(x, rows, w.columns),
-            out = tilecView2(y, rows, w.rows);
-  int64_t groups = w.columns / GROUP;
-  must(w.bf16 ? tile_project(NULL, in, tilecView2(w.bf16, w.rows, w.columns),
-                             out, adds)
-              : tile_project4(NULL, in,
-                              tilecView3(w.codes, w.rows, groups, GROUP / 2),
-                              tilecView2(w.steps, w.rows, groups),
-                              tilecView2(w.leasts, w.rows, groups), out, adds));
+// A weight of 0 hides the positions that are not yet written only if they are
+// finite.
+static TilecView newCache(const Llama *m) {
+  int64_t sizes[] = {m->c.layers, m->s.sequences, m->c.groups, m->s.context,
+                     m->c.head <= 64 ? 64 : MOST_HEAD};
+  TilecView cache = allocate(tilecView(NULL, 5, sizes, NULL), TILEC_BF16);
+  must(tilecFill(NULL, cache.data, 0, bytesOf(cache)));
+  return cache;
 }
 
-static void normalize(const Llama *m, int64_t rows, const float *w) {
-  int64_t width = m->c.width;
-  must(tile_normalize(NULL, tilecView2(m->x, rows, width), tilecView1(w, width),
-                      tilecView2(m->normed, rows, width), m->c.epsilon));
-}
-
-static TilecView viewOfCache(const Llama *m, const void *cache) {
-  return tilecView4(cache, m->s.sequences, m->c.groups, m->s.context,
-                    m->c.head);
-}
-
-static void runLayer(const Llama *m, int64_t rows, const Layer *layer) {
-  const Config *c = &m->c;
-  normalize(m, rows, layer->attentionNorm);
-  project(rows, m->normed, layer->qkv, m->qkv, false);
-  must(tile_attend(
-      NULL, tilecView3(m->qkv, rows, c->heads + 2 * c->groups, c->head),
-      tilecView1(m->sequences, rows), tilecView1(m->positions, rows),
-      tilecView1(m->frequencies, c->head / 2), viewOfCache(m, layer->keys),
-      viewOfCache(m, layer->values),
-      tilecView3(m->attended, rows, c->heads, c->head)));
-  project(rows, m->attended, layer->out, m->x, true);
-
-  normalize(m, rows, layer->mlpNorm);
-  project(rows, m->normed, layer->gateUp, m->gateUp, false);
-  must(tile_gate(NULL, tilecView2(m->gateUp, rows, 2 * c->hidden),
-                 tilecView2(m->hidden, rows, c->hidden)));
-  project(rows, m->hidden, layer->down, m->x, true);
-}
-
-static void runRows(const Llama *m, int64_t rows, bool needsLogits) {
-  const Config *c = &m->c;
-  must(tile_embed(NULL, tilecView1(m->tokens, rows),
-                  tilecView2(m->embeddings.bf16, c->vocabulary, c->width),
-                  tilecView2(m->x, rows, c->width)));
-  for (int i = 0; i < c->layers; i++)
-    runLayer(m, rows, &m->layers[i]);
-  if (needsLogits) {
-    normalize(m, rows, m->finalNorm);
-    project(rows, m->normed, m->output, m->logits, false);
-  }
-}
-
-static void recordNextTokens(Llama *m) {
-  const Settings *s = &m->s;
-  int64_t rows = s->sequences;
-  must(tilecRecordingBegin(NULL));
-  runRows(m, rows, true);
-  must(tile_choose(NULL, tilecView2(m->logits, rows, m->c.vocabulary),
-                   tilecView1(m->tokens, rows), tilecView1(m->positions, rows),
-                   s->temperature, s->seed, s->topK, s->topP));
-  must(tilecRecordingEnd(NULL, &m->nextTokens));
-}
-
-static void saveLogits(const Llama *m, int64_t rows) {
-  if (!m->s.logits)
-    return;
-  size_t count = rows * m->c.vocabulary;
-  float *host = resize(NULL, count, sizeof *host);
-  must(tilecCopyToHost(NULL, host, m->logits, count * sizeof *host));
-  if (fwrite(host, sizeof *host, count, m->s.logits) != count)
-    die("cannot write the logits");
-  free(host);
-}
-
-//===--- The interface ----------------------------------------------------===//
-
-Llama *loadLlama(const char *folder, const Config *c, Settings settings) {
+Llama *loadLlama(const char *folder, const Config *c, Settings s) {
   Llama *m = resize(NULL, 1, sizeof *m);
-  *m = (Llama){*c, settings};
+  *m = (Llama){*c, s};
   loadWeights(m, folder);
-  m->frequencies = allocate(m, sizeof c->frequencies);
-  upload(m->frequencies, c->frequencies, sizeof c->frequencies);
-  int64_t rows =
-      settings.sequences > PROMPT_ROWS ? settings.sequences : PROMPT_ROWS;
-  m->tokens = allocate(m, rows * 4);
-  m->sequences = allocate(m, rows * 4);
-  m->positions = allocate(m, rows * 4);
-  m->x = allocateFloats(m, rows * c->width);
-  m->normed = allocateFloats(m, rows * c->width);
-  m->qkv = allocateFloats(m, rows * (c->heads + 2 * c->groups) * c->head);
-  m->attended = allocateFloats(m, rows * c->heads * c->head);
-  m->gateUp = allocateFloats(m, rows * 2 * c->hidden);
-  m->hidden = allocateFloats(m, rows * c->hidden);
-  m->logits = allocateFloats(m, (settings.logits ? rows : settings.sequences) *
-                                    c->vocabulary);
-  recordNextTokens(m);
+  m->frequencies = allocate(tilecView1(NULL, c->head / 2), TILEC_F32);
+  upload(m->frequencies.data, c->frequencies, bytesOf(m->frequencies));
+  m->keys = newCache(m);
+  m->values = newCache(m);
+  int64_t rows = s.sequences > PROMPT_ROWS ? s.sequences : PROMPT_ROWS;
+  m->tokens = allocate(tilecView1(NULL, rows), TILEC_I32);
+  m->sequences = allocate(m->tokens, TILEC_I32);
+  m->positions = allocate(m->tokens, TILEC_I32);
+  m->logits =
+      allocate(tilecView2(NULL, s.logits ? rows : s.sequences, c->vocabulary),
+               TILEC_F32);
   return m;
 }
 
 void freeLlama(Llama *m) {
-  tilecRecordingDestroy(m->nextTokens);
-  while (m->allocationCount)
-    must(tilecFree(m->allocations[--m->allocationCount]));
-  free((void *)m->allocations);
-  free(m->layers);
+  const TilecView views[] = {
+      m->tokens, m->sequences, m->positions,   m->logits, m->embeddings,
+      m->gains,  m->qkv,       m->frequencies, m->out,    m->gateUp,
+      m->down,   m->keys,      m->values};
+  if (m->output.data != m->embeddings.data)
+    must(tilecFree(m->output.data));
+  for (size_t i = 0; i < sizeof views / sizeof *views; i++)
+    must(tilecFree(views[i].data));
   free(m);
+}
+
+//===--- Running ----------------------------------------------------------===//
+
+static TilecView firstRows(TilecView view, int64_t rows) {
+  return tilecViewSlice(view, 0, 0, rows);
+}
+
+static void saveLogits(const Llama *m, TilecView logits) {
+  void *host = resize(NULL, bytesOf(logits), 1);
+  must(tilecCopyToHost(NULL, host, logits.data, bytesOf(logits)));
+  if (fwrite(host, 1, bytesOf(logits), m->s.logits) != bytesOf(logits))
+    die("cannot write the logits");
+  free(host);
+}
+
+static void step(const Llama *m, int64_t rows, bool draws) {
+  const Settings *s = &m->s;
+  TilecView logits = firstRows(m->logits, draws || s->logits ? rows : 0);
+  must((s->hasFourBits ? tile_step4 : tile_step)(
+      NULL, firstRows(m->tokens, rows), firstRows(m->sequences, rows),
+      firstRows(m->positions, rows), logits, m->embeddings, m->gains,
+      m->frequencies, m->qkv, m->out, m->gateUp, m->down, m->output, m->keys,
+      m->values, m->c.epsilon, s->temperature, s->seed, s->topK, s->topP));
+  if (s->logits)
+    saveLogits(m, logits);
 }
 
 void readTokens(Llama *m, int32_t sequence, const int32_t *tokens,
@@ -312,24 +224,22 @@ void readTokens(Llama *m, int32_t sequence, const int32_t *tokens,
       sequences[r] = sequence;
       positions[r] = (int32_t)(start + r);
     }
-    upload(m->tokens, tokens + start, rows * sizeof *tokens);
-    upload(m->sequences, sequences, rows * sizeof *sequences);
-    upload(m->positions, positions, rows * sizeof *positions);
-    runRows(m, rows, m->s.logits);
-    saveLogits(m, rows);
+    upload(m->tokens.data, tokens + start, rows * sizeof *tokens);
+    upload(m->sequences.data, sequences, rows * sizeof *sequences);
+    upload(m->positions.data, positions, rows * sizeof *positions);
+    step(m, rows, false);
   }
 }
 
 void beginWriting(Llama *m, const int32_t *tokens, const int32_t *positions) {
   for (int32_t i = 0; i < m->s.sequences; i++)
-    upload(m->sequences + i, &i, sizeof i);
-  upload(m->tokens, tokens, m->s.sequences * sizeof *tokens);
-  upload(m->positions, positions, m->s.sequences * sizeof *positions);
+    upload((int32_t *)m->sequences.data + i, &i, sizeof i);
+  upload(m->tokens.data, tokens, m->s.sequences * sizeof *tokens);
+  upload(m->positions.data, positions, m->s.sequences * sizeof *positions);
 }
 
 void writeTokens(Llama *m, int32_t *tokens) {
-  must(tilecRecordingLaunch(m->nextTokens, NULL));
-  must(tilecCopyToHost(NULL, tokens, m->tokens,
+  step(m, m->s.sequences, true);
+  must(tilecCopyToHost(NULL, tokens, m->tokens.data,
                        m->s.sequences * sizeof *tokens));
-  saveLogits(m, m->s.sequences);
 }

@@ -19,8 +19,8 @@ static const char usage[] =
     "  --tokens N        the most to write for each prompt; 256 by default\n"
     "  --context N       the cache's room in a chat; 2048 by default\n"
     "  --temperature T   0, the default, takes the likeliest token\n"
-    "  --top-k K         draw among the K likeliest, up to 64; 0, the default, "
-    "takes all\n"
+    "  --top-k K         draw among the K likeliest; 0, the default, takes "
+    "all\n"
     "  --top-p P         then among the fewest that have this probability\n"
     "  --seed N          for the draws\n"
     "  --four-bits       quantise the weights as they load\n"
@@ -253,7 +253,7 @@ static void readOptions(Session *s, int argc, char **argv) {
     case 'n': s->tokens = whole(name, 0, 1 << 24); break;
     case 'x': set->context = whole(name, 1, 1 << 24); break;
     case 't': set->temperature = (float)real(name, 0, 1000); break;
-    case 'k': set->topK = (int32_t)whole(name, 0, 64); break;
+    case 'k': set->topK = (int32_t)whole(name, 0, INT32_MAX); break;
     case 'p': set->topP = (float)real(name, 0, 1); break;
     case 's': set->seed = whole(name, 0, UINT32_MAX); break;
     case '4': set->hasFourBits = true; break;
@@ -265,8 +265,6 @@ static void readOptions(Session *s, int argc, char **argv) {
     }
     // clang-format on
   }
-  if (set->topP < 1 && !set->topK)
-    die("--top-p chooses among the --top-k likeliest, so give that too");
   if (s->chats ? argc - optind != 1 : argc - optind < 2) {
     fputs(usage, stderr);
     exit(2);

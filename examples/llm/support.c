@@ -1,9 +1,9 @@
 #include "support.h"
 
+#include <errno.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 void die(const char *format, ...) {
   va_list arguments;
@@ -47,13 +47,19 @@ void pushToken(Tokens *tokens, int32_t token) {
 }
 
 json_t *readJson(const char *folder, const char *name, bool isOptional) {
-  char *path = formatted("%s/%s", folder, name);
+  char *path = formatted("%s/%s", folder, name), mark[3];
   json_t *root = NULL;
-  if (!isOptional || !access(path, F_OK)) {
+  FILE *file = fopen(path, "rb");
+  if (!file && (!isOptional || errno != ENOENT))
+    die("cannot read %s: %s", path, strerror(errno));
+  if (file) {
+    // Some editors start a file with a byte order mark, which Jansson refuses.
+    if (fread(mark, 1, 3, file) != 3 || memcmp(mark, "\xEF\xBB\xBF", 3) != 0)
+      fseek(file, 0, SEEK_SET);
     json_error_t error;
-    if (!(root = json_load_file(path, 0, &error)))
-      error.line > 0 ? die("%s:%d: %s", path, error.line, error.text)
-                     : die("%s", error.text);
+    if (!(root = json_loadf(file, 0, &error)))
+      die("%s:%d: %s", path, error.line, error.text);
+    fclose(file);
   }
   free(path);
   return root;

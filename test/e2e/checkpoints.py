@@ -32,6 +32,15 @@ WIDE = {
         "original_max_position_embeddings": 32,
     },
 }
+# Its heads are padded, and more queries share one than a program takes.
+ODD = {
+    "hidden_size": 50,
+    "intermediate_size": 77,
+    "num_attention_heads": 17,
+    "num_key_value_heads": 1,
+    "head_dim": 22,
+    "tie_word_embeddings": True,
+}
 COMMON = {
     "model_type": "llama",
     "num_hidden_layers": 2,
@@ -111,14 +120,19 @@ def frequencies(config):
     return plain * np.interp(waves, ends, [1 / rope["factor"], 1])
 
 
-def with_four_bits(w):
-    groups = w.reshape(len(w), -1, 32)
-    least = groups.min(2, keepdims=True)
-    step = (np.ptp(groups, 2, keepdims=True) / 15).astype(DTYPES["bf16"]).astype(np.float64)
-    return (np.clip(np.floor((groups - least) / step + 0.5), 0, 15) * step + least).reshape(w.shape)
+def four_bit_weights(rng, config):
+    """Every 32 in a row of a matrix span 16 even levels, so 4 bits hold them exactly."""
+    weights = random_weights(rng, config)
+    for name, w in weights.items():
+        if w.ndim == 2:
+            codes = rng.integers(16, size=w.shape)
+            codes[:, 3::32], codes[:, 20::32] = 0, 15
+            step = 2.0 ** np.round(np.log2(w.std() / 5) + rng.integers(-1, 1, (len(w), 1)))
+            weights[name] = (codes - rng.integers(7, 9, (len(w), 1))) * step
+    return weights
 
 
-def logits_of(config, weights, ids, quantize=lambda w: w):
+def logits_of(config, weights, ids):
     head, count = config["head_dim"], len(ids)
     turns = np.exp(1j * np.outer(np.arange(count), frequencies(config)))
 
@@ -127,7 +141,7 @@ def logits_of(config, weights, ids, quantize=lambda w: w):
         return x / scale * weights[f"{name}.weight"]
 
     def linear(x, name):
-        return x @ quantize(weights[f"{name}.weight"]).T
+        return x @ weights[f"{name}.weight"].T
 
     def heads(x, is_turned):
         x = x.reshape(count, -1, head).swapaxes(0, 1)

@@ -7,15 +7,16 @@ import pytest
 from checkpoints import (
     COMMON,
     NARROW,
+    ODD,
     TOKENIZER,
     WIDE,
+    four_bit_weights,
     generate,
     llm,
     logits_of,
     needs_llm,
     random_weights,
     save,
-    with_four_bits,
 )
 from harness import CPU, GPUS, SIMULATORS
 
@@ -28,13 +29,15 @@ pytestmark = needs_llm
     [
         (NARROW, ["bf16"], False),
         (WIDE, ["f32", "f16"], False),
+        (ODD, ["bf16"], False),
         (NARROW | {"tie_word_embeddings": False}, ["bf16"], True),
     ],
-    ids=["narrow", "wide", "four_bits"],
+    ids=["narrow", "wide", "odd", "four_bits"],
 )
 def test_logits_of_two_sequences(tmp_path, rng, device, sizes, types, four_bits):
-    config, steps = COMMON | sizes, 3
-    save(tmp_path, config, weights := random_weights(rng, config), types)
+    config, steps = COMMON | sizes, 3 if device.kind == "sim" else 8
+    weights = (four_bit_weights if four_bits else random_weights)(rng, config)
+    save(tmp_path, config, weights, types)
     # But on the simulator, one is read in two steps, and has several parts of the cache.
     lengths = [7 if device.kind == "sim" else 140, 3]
     prompts = ["".join(map(chr, rng.integers(48, 123, length))) for length in lengths]
@@ -45,7 +48,7 @@ def test_logits_of_two_sequences(tmp_path, rng, device, sizes, types, four_bits)
     for i, (prompt, new) in enumerate(results):
         assert prompt == list(map(ord, prompts[i]))
         assert new == written[i::2].argmax(1).tolist() and len(new) == steps
-        exact = logits_of(config, weights, prompt + new[:-1], *[with_four_bits] * four_bits)
+        exact = logits_of(config, weights, prompt + new[:-1])
         errors = np.abs(np.vstack([read[i], written[i::2]]) - exact)
         assert errors.max() < 0.1 and errors.mean() < 0.01  # Matmuls and the cache are in bf16.
 
@@ -66,8 +69,8 @@ def test_sampling(folder):
 
     greedy, hot = written(), "--temperature=3"
     assert greedy[0] == greedy[1]
-    assert written(hot, "--top-k=1") == written(hot, "--top-k=9", "--top-p=0.01") == greedy
-    for flags in [[hot], [hot, "--top-k=9", "--top-p=0.9"]]:
+    assert written(hot, "--top-k=1") == written(hot, "--top-p=0.001") == greedy
+    for flags in [[hot], [hot, "--top-k=100"], [hot, "--top-k=9", "--top-p=0.9"]]:
         drawn = written(*flags)
         assert drawn == written(*flags) != written(*flags, "--seed=1")
         assert greedy[0] != drawn[0] != drawn[1]
@@ -95,7 +98,9 @@ def test_a_chat_keeps_its_history(folder):
     "changes, words, message",
     [
         ({"model_type": "gpt2"}, ["a"], "unsupported model: its 'model_type'"),
-        ({"head_dim": 80}, ["a"], "heads have 80 elements"),
+        ({"head_dim": 256}, ["a"], "heads have 256 elements"),
+        ({"num_key_value_heads": 2}, ["a"], "the same number of queries"),
+        ({"intermediate_size": 77}, ["--four-bits", "a"], "multiples of 32"),
         ({"mlp_bias": True}, ["a"], "have biases"),
         ({"rope_scaling": {"type": "yarn"}}, ["a"], 'scaled by "yarn"'),
         ({"vocab_size": "many"}, ["a"], "'vocab_size' must be a positive number"),
@@ -106,7 +111,7 @@ def test_a_chat_keeps_its_history(folder):
         ({}, [""], "a prompt is empty"),
         ({}, [b"\xff"], "not UTF-8"),
         ({}, ["--chat"], "ChatML"),
-        ({}, ["--top-k=65", "a"], "from 0 to 64"),
+        ({}, ["--top-k=-1", "a"], "--top-k takes a number from 0 to"),
     ],
 )
 def test_refusals(folder, changes, words, message):
@@ -122,6 +127,14 @@ def test_a_cut_or_missing_file_is_named(folder, name):
         assert name in llm(folder, "a", status=1)
     (folder / name).unlink()
     assert name in llm(folder, "a", status=1)
+
+
+def test_files_as_windows_saves_them(folder):
+    before = generate(folder, "--tokens=4", "abc")
+    for path in folder.glob("*.json"):
+        text = json.dumps(json.loads(path.read_text()), indent=2)
+        path.write_text(text, encoding="utf-8-sig", newline="\r\n")
+    assert generate(folder, "--tokens=4", "abc") == before
 
 
 def test_another_kind_of_tokenizer_is_refused(folder):
