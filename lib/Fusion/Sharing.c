@@ -77,7 +77,7 @@ static bool isForOverlap(MlirOperation step) {
 // Launches whose views overlap in part are rare, so the kernels that only they
 // call get just the usual variants of their default constants.
 static void spareVariants(Arena *arena, MlirOperation kernel) {
-  removeAttr(kernel, AttrChoices);
+  applySwitch(arena, kernel, "choices=0");
   applySwitch(arena, kernel, "repack=0");
 }
 

@@ -19,6 +19,7 @@ typedef struct {
   const char *kernel;
   MlirOperation first; // The first of the kernel's default variants.
   Map *roundings;      // Of the default build; empty until a choice needs them.
+  bool *hasReplaced;   // Set when a choice takes the place of a default.
 } Family;
 
 Strings joinStrings(Arena *arena, Strings a, Strings b) {
@@ -124,12 +125,16 @@ static MlirModule loadExportedBuild(const Family *family, Strings definitions) {
   return lowerBuild(family, options, defaults);
 }
 
-// The kernel with more definitions and switches, before any pass; or null.
+// The kernel with more definitions, before any pass; or null.
+static MlirModule loadChoice(const Family *family, Strings definitions) {
+  return isPrivate(family->first) ? loadPrivateBuild(family, definitions)
+                                  : loadExportedBuild(family, definitions);
+}
+
+// The same, with more switches, to go beside the default build.
 static MlirModule loadBuild(const Family *family, Strings definitions,
                             Strings switches, const char *name) {
-  MlirModule build = isPrivate(family->first)
-                         ? loadPrivateBuild(family, definitions)
-                         : loadExportedBuild(family, definitions);
+  MlirModule build = loadChoice(family, definitions);
   if (!build.ptr)
     return build;
   MlirOperation kernel = firstOp(mlirModuleGetBody(build));
@@ -256,88 +261,137 @@ static bool addConfigurations(const Family *family) {
   return true;
 }
 
+// A choice for each of a kernel's tuned constants.
 typedef struct {
-  const Family *family;
-  const KernelSummary *summary;
-  intptr_t *picks; // A choice for each tuned constant.
-  intptr_t tried;
-  Ops variants;
-} Search;
+  Strings definitions;
+  const char *name;
+} Combination;
 
-static void tryPicks(Search *search) {
-  Arena *arena = search->family->arena;
+typedef struct {
+  Arena *arena;
+  const KernelSummary *summary;
+  intptr_t *picks;
+  VEC(Combination) found;
+} Combinations;
+
+static void addPicks(Combinations *all) {
+  Arena *arena = all->arena;
   StringList definitions = {0};
   Text name = {0};
-  for (intptr_t i = 0; i < search->summary->tuned.count; i++) {
-    const TunedConstant *constant = &search->summary->tuned.at[i];
-    const char *choice = constant->choices.at[search->picks[i]];
+  for (intptr_t i = 0; i < all->summary->tuned.count; i++) {
+    const TunedConstant *constant = &all->summary->tuned.at[i];
+    const char *choice = constant->choices.at[all->picks[i]];
     VEC_PUSH(arena, definitions,
              arenaFormat(arena, "%s=%s", constant->name, choice));
     if (choice[strspn(choice, "0123456789")])
-      choice = arenaFormat(arena, "_choice%d", (int)search->picks[i]);
+      choice = arenaFormat(arena, "_choice%d", (int)all->picks[i]);
     textFormat(&name, "%s%s%s", i ? "_" : "", constant->name, choice);
   }
-  addBuild(search->family,
-           loadBuild(search->family,
-                     (Strings){definitions.at, definitions.count}, (Strings){0},
-                     textString(&name)),
-           textString(&name), NULL, &search->variants);
-  textFree(&name);
-  search->tried++;
+  VEC_PUSH(arena, all->found,
+           {{definitions.at, definitions.count}, textToArena(&name, arena)});
 }
 
-// Tries the combinations that differ from the default in `changes` of the
-// constants from `first` on.
-static void tryChanges(Search *search, intptr_t first, intptr_t changes) {
+// Adds those that differ from the default in `changes` of the constants from
+// `first` on.
+static void addChanges(Combinations *all, intptr_t first, intptr_t changes) {
   if (!changes)
-    tryPicks(search);
-  for (intptr_t i = first;
-       changes && i + changes <= search->summary->tuned.count; i++) {
-    for (intptr_t pick = 1; pick < search->summary->tuned.at[i].choices.count &&
-                            search->tried < MaxCombinations;
+    addPicks(all);
+  for (intptr_t i = first; changes && i + changes <= all->summary->tuned.count;
+       i++) {
+    for (intptr_t pick = 1; pick < all->summary->tuned.at[i].choices.count &&
+                            all->found.count < MaxCombinations;
          pick++) {
-      search->picks[i] = pick;
-      tryChanges(search, i + 1, changes - 1);
+      all->picks[i] = pick;
+      addChanges(all, i + 1, changes - 1);
     }
-    search->picks[i] = 0;
+    all->picks[i] = 0;
   }
+}
+
+// All but the default, with those nearest to it first.
+static Combinations combinationsOf(Arena *arena, const KernelSummary *summary) {
+  Combinations all = {arena, summary,
+                      ARENA_ARRAY(arena, intptr_t, summary->tuned.count)};
+  for (intptr_t changes = 1; changes <= summary->tuned.count; changes++)
+    addChanges(&all, 0, changes);
+  return all;
 }
 
 static void addChoices(const Family *family, const KernelSummary *summary) {
-  Search search = {family, summary,
-                   ARENA_ARRAY(family->arena, intptr_t, summary->tuned.count)};
+  Ops variants = {0};
   MlirOperation last = family->first;
   for (MlirOperation op = last; isVariantOf(op, family->kernel);
        op = nextOp(last = op))
     if (hasAttr(op, AttrCost))
-      VEC_PUSH(family->arena, search.variants, op);
-  if (!summary->tuned.count ||
+      VEC_PUSH(family->arena, variants, op);
+  if (!summary->tuned.count || !switchIsOn(last, "choices") ||
       !nestedOpsOfKind(family->arena, last, OpMma).count)
     return;
-  intptr_t defaults = search.variants.count;
+  intptr_t defaults = variants.count;
 
   // A combination that does not compile, or does not fit, is simply no choice.
   MlirContext context = mlirModuleGetContext(family->module);
   MlirDiagnosticHandlerID handler =
       mlirContextAttachDiagnosticHandler(context, ignoreDiagnostic, NULL, NULL);
-  for (intptr_t changes = 1; changes <= summary->tuned.count; changes++)
-    tryChanges(&search, 0, changes);
+  Combinations all = combinationsOf(family->arena, summary);
+  FOR_EACH (each, all.found)
+    addBuild(family,
+             loadBuild(family, each->definitions, (Strings){0}, each->name),
+             each->name, NULL, &variants);
   mlirContextDetachDiagnosticHandler(context, handler);
-  if (search.variants.count)
-    keepUsefulVariants(search.variants, defaults);
+  if (variants.count)
+    keepUsefulVariants(variants, defaults);
 }
 
-static bool extendFamily(Family *family, const KernelSummary *summary) {
-  family->kernel = summary->name;
-  family->first =
-      findKernel(mlirModuleGetOperation(family->module), summary->name);
-  // A custom pipeline may have lowered the kernel already.
-  if (!family->first.ptr)
-    return true;
+static bool extendFamily(const Family *family, const KernelSummary *summary) {
   if (!isPrivate(family->first) && !addConfigurations(family))
     return false;
   addChoices(family, summary);
   return true;
+}
+
+// Whether a copy of the kernel gets through the tile passes.
+static bool compiles(const Family *family, MlirOperation kernel) {
+  MlirModule build = mlirModuleCreateEmpty(mlirOperationGetLocation(kernel));
+  inheritSettings(family, build);
+  mlirBlockAppendOwnedOperation(mlirModuleGetBody(build),
+                                mlirOperationClone(kernel));
+  bool ok = runTilePasses(build, false, NULL);
+  mlirModuleDestroy(build);
+  return ok;
+}
+
+// With `isWhole`, it must take every call that the default would.
+static bool standIn(const Family *family, const Combination *choice,
+                    bool isWhole) {
+  MlirModule build = loadChoice(family, choice->definitions);
+  if (!build.ptr)
+    return false;
+  MlirOperation kernel = firstOp(mlirModuleGetBody(build));
+  bool ok = adoptInterface(family, kernel) &&
+            (!isWhole || sameAttr(kernel, family->first, AttrApplies)) &&
+            compiles(family, kernel);
+  if (ok) {
+    remark(kernel, "it has the choices %s, since the first ones do not fit %s",
+           choice->name, targetOf(kernel)->name);
+    copyAttr(family->first, kernel, "sym_name");
+    mlirOperationMoveBefore(kernel, family->first);
+    mlirOperationDestroy(family->first);
+    *family->hasReplaced = true;
+  }
+  mlirModuleDestroy(build);
+  return ok;
+}
+
+static bool fitFamily(const Family *family, const KernelSummary *summary) {
+  if (compiles(family, family->first))
+    return true;
+  Combinations all = combinationsOf(family->arena, summary);
+  for (int isWhole = 1; isWhole >= 0; isWhole--)
+    FOR_EACH (each, all.found)
+      if (standIn(family, each, isWhole))
+        return true;
+  return false;
 }
 
 // Its tile.choices has NAME=VALUE for each choice, a constant at a time.
@@ -355,7 +409,9 @@ static KernelSummary summarizePrivate(Arena *arena, MlirOperation kernel) {
   return summary;
 }
 
-bool buildChoices(MlirModule module, const CompileInput *input) {
+static bool forEachFamily(MlirModule module, const CompileInput *input,
+                          bool (*visit)(const Family *family,
+                                        const KernelSummary *summary), bool *hasReplaced) {
   Arena arena = {0};
   KernelSummaries kernels = {0};
   FrontendOptions options = frontendOptions(input);
@@ -365,10 +421,31 @@ bool buildChoices(MlirModule module, const CompileInput *input) {
     if (isPrivate(op) &&
         !(kernels.count && isVariantOf(op, kernels.at[kernels.count - 1].name)))
       VEC_PUSH(&arena, kernels, summarizePrivate(&arena, op));
-  FOR_EACH (summary, kernels)
-    ok = ok && extendFamily(&(Family){&arena, input, module,
-                                      .roundings = &(Map){&arena}},
-                            summary);
+  FOR_EACH (summary, kernels) {
+    Family family = {&arena,
+                     input,
+                     module,
+                     summary->name,
+                     findKernel(mlirModuleGetOperation(module), summary->name),
+                     &(Map){&arena}, hasReplaced};
+    // A custom pipeline may have lowered the kernel already.
+    ok = ok && (!family.first.ptr || visit(&family, summary));
+  }
   arenaFree(&arena);
   return ok;
+}
+
+bool buildChoices(MlirModule module, const CompileInput *input) {
+  return forEachFamily(module, input, extendFamily, NULL);
+}
+
+bool replaceUnfitDefaults(MlirModule module, const CompileInput *input) {
+  MlirContext context = mlirModuleGetContext(module);
+  MlirDiagnosticHandlerID handler =
+      mlirContextAttachDiagnosticHandler(context, ignoreDiagnostic, NULL, NULL);
+  bool hasReplaced = false;
+  bool ok = runPasses(module, "tile-fuse", NULL) &&
+            forEachFamily(module, input, fitFamily, &hasReplaced);
+  mlirContextDetachDiagnosticHandler(context, handler);
+  return ok && hasReplaced;
 }

@@ -10,6 +10,11 @@
 // useful of the choices that tune(...) lists.
 bool buildChoices(MlirModule module, const CompileInput *input);
 
+// `module` is as the source gave it. Fuses its graphs, and replaces each kernel
+// that its target has no room for by the nearest choice that does fit. False if
+// some kernel has none, or if none needs one.
+bool replaceUnfitDefaults(MlirModule module, const CompileInput *input);
+
 Strings joinStrings(Arena *arena, Strings a, Strings b);
 
 // Selection.c. Of a kernel's variants that have a cost, keeps those of the

@@ -260,25 +260,33 @@ static bool produce(Arena *arena, MlirModule module, const CompileInput *input,
   return generateCode(module, input, &ptxas, output);
 }
 
-// Keeps the first build if the second fails, as more warps may need more shared
+// What a later build does about the faults of an earlier one.
+typedef struct {
+  bool replacesDefaults; // The first choices of some tune(...) do not fit.
+  MlirAttribute spilled;
+} Remedies;
+
+// Keeps the earlier build if this one fails, as more warps may need more shared
 // memory than there is.
-static void rebuild(Arena *arena, MlirContext context,
-                    const CompileInput *input, MlirAttribute spilled,
-                    CompileOutput *output) {
+static bool rebuild(Arena *arena, MlirContext context,
+                    const CompileInput *input, Remedies remedies,
+                    CompileOutput *output, Suspects *suspects) {
   MlirModule module = loadProgram(context, input, NULL);
   if (!module.ptr)
-    return;
+    return false;
   MlirOperation op = mlirModuleGetOperation(module);
-  setAttr(op, AttrSpilled, spilled);
+  if (remedies.spilled.ptr)
+    setAttr(op, AttrSpilled, remedies.spilled);
   CompileOutput second = {output->target, output->goal, output->observer};
-  if (configureModule(arena, op, input, &second) &&
-      produce(arena, module, input, &second, &(Suspects){0})) {
-    freeCompileOutput(output);
+  bool ok =
+      configureModule(arena, op, input, &second) &&
+      (!remedies.replacesDefaults || replaceUnfitDefaults(module, input)) &&
+      produce(arena, module, input, &second, suspects);
+  freeCompileOutput(ok ? output : &second);
+  if (ok)
     *output = second;
-  } else {
-    freeCompileOutput(&second);
-  }
   mlirModuleDestroy(module);
+  return ok;
 }
 
 typedef struct Job {
@@ -304,6 +312,38 @@ static bool isNeedless(Job *job, MlirModule module, const Job *built) {
          servesAsWell(job->input, &built->needs, built->output, &job->needs);
 }
 
+static void build(Job *job, const CompileInput *input, MlirModule module,
+                  DiagnosticLog *log) {
+  Arena arena = {0};
+  MlirContext context = mlirModuleGetContext(module);
+  MlirOperation op = mlirModuleGetOperation(module);
+  Suspects suspects = {0};
+  bool isConfigured = configureModule(&arena, op, input, job->output);
+  Text first = {0}, later = {0};
+  log->messages = &first;
+  job->ok =
+      isConfigured && produce(&arena, module, input, job->output, &suspects);
+  job->hasFused = hasAttr(op, AttrHasFused);
+
+  log->messages = &later;
+  Remedies remedies = {0};
+  if (isConfigured && !job->ok && !isHandMade(input) && !cpuOf(op)) {
+    remedies.replacesDefaults = true;
+    job->ok = rebuild(&arena, context, input, remedies, job->output, &suspects);
+  }
+  const Text *shown = remedies.replacesDefaults && job->ok ? &later : &first;
+  textAppend(&job->messages, shown->data, shown->length);
+  remedies.spilled =
+      findSpills(context, suspects, textString(&job->output->log));
+  // IR may be past the choice of warps.
+  if (job->ok && remedies.spilled.ptr && !isIrFile(input->fileName))
+    rebuild(&arena, context, input, remedies, job->output, &(Suspects){0});
+  log->messages = &job->messages;
+  textFree(&first);
+  textFree(&later);
+  arenaFree(&arena);
+}
+
 static void runJob(Job *job, const Job *built) {
   CompileInput forTarget = *job->input;
   const Target *target = findTarget(job->output->target);
@@ -320,23 +360,7 @@ static void runJob(Job *job, const Job *built) {
               assembleAgain(input, built->output, job->output, &job->messages);
     mlirModuleDestroy(module);
   } else if (module.ptr) {
-    Arena arena = {0};
-    MlirOperation op = mlirModuleGetOperation(module);
-    Suspects suspects = {0};
-    job->ok = configureModule(&arena, op, input, job->output) &&
-              produce(&arena, module, input, job->output, &suspects);
-    job->hasFused = hasAttr(op, AttrHasFused);
-    MlirAttribute spilled =
-        findSpills(context, suspects, textString(&job->output->log));
-    // IR may be past the choice of warps.
-    if (job->ok && spilled.ptr && !isIrFile(input->fileName)) {
-      // The first build has given every warning.
-      Text unshown = {0};
-      log.messages = &unshown;
-      rebuild(&arena, context, input, spilled, job->output);
-      textFree(&unshown);
-    }
-    arenaFree(&arena);
+    build(job, input, module, &log);
     mlirModuleDestroy(module);
   }
   mlirContextDestroy(context);

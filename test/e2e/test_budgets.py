@@ -78,3 +78,36 @@ def test_a_sum_of_scaled_products_has_its_registers(tilec):
     flags = ["--kernel=gemm", "--target=sm_120", "--switch=general=0", "-v"]
     log = tilec("compile", example, *flags, "-o", "out.cubin").stderr
     assert set(re.findall(r"(\d+) bytes spill stores", log)) == {"0"}
+
+
+# The default needs 128 KB. WHOLE has it drop a last step that is not full.
+TOO_DEEP = """
+@kernel(grid=(cdiv(M, 16),))
+def f(a: f16[M, K], b: f16[K, 64], c: f32[M, 64], WHOLE: const = False,
+      BK: const = tune(1024, 768, 64)):
+    m, acc = program_id(0) * 16, zeros((16, 64), f32)
+    for k in range(0, K // BK * BK if WHOLE else K, BK):
+        acc += a[m : m + 16, k : k + BK] @ b[k : k + BK]
+    c[m : m + 16] = acc
+
+@graph
+def g(a: f16[M, K], b: f16[K, 64], c: f32[M, 64]):
+    f(a, b, c)
+"""
+
+
+@pytest.mark.parametrize("device", SMALL[::2], ids=str)
+@pytest.mark.parametrize("entry, whole, depth", [("f", 0, 75), ("f", 1, 1024), ("g", 0, 72)])
+def test_another_choice_runs_if_the_first_does_not_fit(run, rng, entry, whole, depth):
+    a, b = small_integers(rng, (19, depth)), small_integers(rng, (depth, 64))
+    flags = [f"--kernel={entry}", *["-DWHOLE=True"] * whole]
+    c = run(TOO_DEEP, *flags, a=a, b=b, c=poisoned((19, 64), "f32"))["c"]
+    np.testing.assert_array_equal(c, a.astype(float) @ b.astype(float))
+
+
+def test_a_choice_that_fits_takes_no_call_for_which_it_would_differ(tilec):
+    flags = [tilec.file(TOO_DEEP), "--kernel=f", "-DWHOLE=True", "--target=sm_86"]
+    refusal = tilec("run", *flags, "M=3", "K=1088", "--device=sim", status=1).stderr
+    assert "no sm_86 variant takes this call" in refusal
+    refusal = tilec("compile", *flags, "-DBK=1024", "-o", "k.ptx", status=1).stderr
+    assert "bytes of shared memory, and sm_86 has 101376" in refusal
