@@ -24,11 +24,6 @@ int64_t endOf(const Timeline *timeline, MlirOperation op) {
   return op.ptr ? (intptr_t)mapGet(&timeline->ends, op.ptr) : 0;
 }
 
-bool keepsAxes(MlirOperation reshape) {
-  return sameShape(withoutUnitAxes(valueShape(operandOf(reshape, 0))),
-                   withoutUnitAxes(valueShape(resultOf(reshape))));
-}
-
 // These pick elements by places that only their lanes know.
 static bool picksFrom(MlirOpOperand use) {
   OpKind kind = opKind(mlirOpOperandGetOwner(use));
@@ -54,25 +49,6 @@ bool isFusedWithSource(MlirOperation reduce) {
       opKind(reduce) == OpReduce ? definingOp(operandOf(reduce, 0)) : NO_OP;
   return source.ptr && sameOp(nextOp(source), reduce) && canInline(source) &&
          !hasAttr(source, AttrInlined);
-}
-
-void traceAxes(MlirOperation op, int axes[MaxRank]) {
-  Shape from = valueShape(operandOf(op, 0)), to = valueShape(resultOf(op));
-  int64_t order[MaxRank];
-  bool isTranspose = getIntsAttr(op, "order", order, MaxRank);
-  for (int axis = 0; isTranspose && axis < to.rank; axis++)
-    axes[order[axis]] = axis;
-  for (int axis = 0, next = 0; axis < from.rank; axis++) {
-    if (from.dim[axis] == 1) {
-      axes[axis] = -1;
-    } else if (opKind(op) == OpReshape) {
-      while (to.dim[next] == 1)
-        next++;
-      axes[axis] = next++;
-    } else if (!isTranspose) {
-      axes[axis] = axis;
-    }
-  }
 }
 
 bool isDearOp(MlirOperation op) {

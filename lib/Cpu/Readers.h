@@ -5,6 +5,8 @@
 #ifndef TILEC_CPU_READERS_H
 #define TILEC_CPU_READERS_H
 
+#include "Axes.h"
+
 #include "tilec/Dialect/Access.h"
 
 // An inlined user stands for its own readers.
@@ -38,11 +40,6 @@ static inline bool isInlined(MlirValue value) {
 }
 // Whether it is a tile.reduce whose loops also store the tile of the op before.
 bool isFusedWithSource(MlirOperation reduce);
-// Whether it is a reshape that only adds or drops axes of size 1.
-bool keepsAxes(MlirOperation reshape);
-// For a shape op that can be inlined: the axis of its result that each axis of
-// its operand becomes, or -1 for one of size 1.
-void traceAxes(MlirOperation op, int axes[MaxRank]);
 
 // Whether it is an elementwise op of arith or math, a cast or a libdevice call.
 static inline bool worksOnElements(MlirOperation op) {

@@ -411,7 +411,8 @@ static KernelSummary summarizePrivate(Arena *arena, MlirOperation kernel) {
 
 static bool forEachFamily(MlirModule module, const CompileInput *input,
                           bool (*visit)(const Family *family,
-                                        const KernelSummary *summary), bool *hasReplaced) {
+                                        const KernelSummary *summary),
+                          bool *hasReplaced) {
   Arena arena = {0};
   KernelSummaries kernels = {0};
   FrontendOptions options = frontendOptions(input);
@@ -427,7 +428,8 @@ static bool forEachFamily(MlirModule module, const CompileInput *input,
                      module,
                      summary->name,
                      findKernel(mlirModuleGetOperation(module), summary->name),
-                     &(Map){&arena}, hasReplaced};
+                     &(Map){&arena},
+                     hasReplaced};
     // A custom pipeline may have lowered the kernel already.
     ok = ok && (!family.first.ptr || visit(&family, summary));
   }

@@ -159,26 +159,6 @@ static bool growStore(Columns *c, MlirOperation store) {
   return false;
 }
 
-static intptr_t countUses(MlirValue value) {
-  intptr_t count = 0;
-  FOR_EACH_USE (use, value)
-    count++;
-  return count;
-}
-
-// A splat may serve tiles that grow and others, or two axes.
-static void separateSplats(Arena *arena, MlirOperation kernel) {
-  Ops splats = nestedOpsOfKind(arena, kernel, OpSplat);
-  FOR_EACH (splat, splats)
-    while (countUses(resultOf(*splat)) > 1) {
-      MlirOpOperand use = mlirValueGetFirstUse(resultOf(*splat));
-      Builder b = builderBefore(*splat);
-      mlirOperationSetOperand(mlirOpOperandGetOwner(use),
-                              mlirOpOperandGetOperandNumber(use),
-                              resultOf(buildClone(&b, *splat, &(Map){arena})));
-    }
-}
-
 static bool areIndependent(Columns *c) {
   Ops ops = nestedOps(c->arena, c->kernel);
   intptr_t readsOfAxis = 0, uses = 0;

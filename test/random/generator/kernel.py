@@ -184,6 +184,8 @@ class Kernel:
             size = self.ragged(self.grid[axis] * block, block)
             if self.style.is_matrix and axis == 0 and size > 8:  # Rows need not be aligned.
                 size -= self.choose.weighted("odd", {0: 3, 1: 1, 7: 1})
+                if self.grid[0] == 1 and self.choose.chance("few", 0.5):  # As in a decoding step.
+                    size = min(size, self.choose.between("rows", 1, 18))
             self.spans[axis, block] = self.extent(size)
         return self.spans[axis, block]
 
