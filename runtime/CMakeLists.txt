@@ -7,7 +7,7 @@ set_target_properties(TilecRuntimeObjects PROPERTIES C_VISIBILITY_PRESET hidden)
 # The path of a launch and the search for dependencies are built for speed, what
 # lies near them for size, and the rest for the least size.
 set(hot Call Dispatch Expression Footprint Graph Grid Launch Overlap Pool Reach Recent View)
-set(warm Backend Conflicts Dag Driver Instance Module Nodes Recording Sequence Table Tasks Types)
+set(warm Backend Conflicts Dag Driver Instance Module Nodes Recording Replay Sequence Table Tasks Types)
 # These call neither the driver nor the user, and so do without unwind tables.
 set(leaves Call Common Conflicts Cubin Dag Description Expression Footprint Images Overlap
            ReadSequence Reader Recent Tasks Types View)

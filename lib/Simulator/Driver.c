@@ -316,6 +316,12 @@ static TilecCuResult memPoolTrimTo(TilecCuPool pool, size_t keptBytes) {
   return TILEC_CUDA_SUCCESS;
 }
 
+static TilecCuResult streamIsCapturing(TilecStream stream, int *status) {
+  (void)stream;
+  *status = 0;
+  return TILEC_CUDA_SUCCESS;
+}
+
 static TilecCuResult streamCreate(TilecStream *stream, unsigned flags) {
   (void)flags;
   *stream = anyHandle();

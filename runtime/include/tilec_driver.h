@@ -240,12 +240,15 @@ typedef struct {
   X(driverGetVersion, cuDriverGetVersion, (int *version))                      \
   X(memPoolTrimTo, cuMemPoolTrimTo, (TilecCuPool pool, size_t keptBytes))      \
   X(occupancyMaxPotentialClusterSize, cuOccupancyMaxPotentialClusterSize,      \
-    (int *blocks, TilecCuFunction function, const TilecCuLaunchConfig *config))
+    (int *blocks, TilecCuFunction function, const TilecCuLaunchConfig *config)) \
+  X(streamIsCapturing, cuStreamIsCapturing,                                    \
+    (TilecStream stream, TilecCuEnum *status))
 // clang-format on
 
 // Every entry up to graphLaunch must be set but graphAddDependencies, which
 // came with CUDA 12.3: without it, a recording has no programmatic dependent
-// launch. Without pointerGetAttribute, host memory is not refused. `code` is a
+// launch. Without pointerGetAttribute, host memory is not refused. Without
+// streamIsCapturing, a graph's repeated calls are not replayed. `code` is a
 // cubin, zero-terminated PTX, or a fat binary of either. The text of
 // getErrorString goes into the runtime's message, so a simulator can report its
 // findings there. Loaded code is kept by table and context id: a table must

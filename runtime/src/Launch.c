@@ -1,10 +1,11 @@
 // Launch.c: queue a call's launches on a stream.
 //
-// This is the hot path: for a GPU, it waits for no lock and allocates nothing.
+// This is the hot path: for a GPU, a kernel's launch waits for no lock and
+// allocates nothing.
 #include "Reach.h"
 #include "Recent.h"
 #include "Recording.h"
-#include "Sequence.h"
+#include "Replay.h"
 
 static TilecStatus queue(const Dispatch *d, Prepared *prepared) {
   if (!prepared->function)
@@ -143,9 +144,9 @@ static TilecStatus launch(const Kernel *kernel, TilecStream stream,
 static TilecStatus launchKernelOrGraph(const TilecKernel *kernel,
                                        TilecStream stream, Arguments args) {
   return about(kernel->name,
-               kernel->isGraph ? launchSequence((const Kernel *)kernel, stream,
-                                                args.count, args.at)
-                               : launch((const Kernel *)kernel, stream, args));
+               kernel->isGraph
+                   ? launchGraph((const Kernel *)kernel, stream, args)
+                   : launch((const Kernel *)kernel, stream, args));
 }
 
 TilecStatus tilecLaunch(const TilecKernel *kernel, TilecStream stream,

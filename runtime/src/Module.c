@@ -2,6 +2,7 @@
 #include "Module.h"
 #include "CpuImage.h"
 #include "ModuleFormat.h"
+#include "Replay.h"
 #include "tilec_inspect.h"
 
 #include <inttypes.h>
@@ -222,6 +223,7 @@ TilecStatus tilecEmbeddedModule(TilecEmbedded *embedded,
 void tilecModuleUnload(TilecModule *module) {
   if (!module)
     return;
+  forgetReplays(module);
   unloadInstances(module);
   regionFree(&module->region);
   free(module);

@@ -191,7 +191,7 @@ TilecStatus instantiate(Recorder *recorder, TilecRecording *recording,
   Builder b = {recording, recording->scope.driver,
                .dispatch.scope = recording->scope};
   // With nothing to rank, the graph keeps the priority of its stream.
-  bool isRanked = hasSlack(recording);
+  bool isRanked = !recorder->isChain && hasSlack(recording);
   if (isRanked)
     TRY(CU(b.driver, action, ctxGetStreamPriorityRange, &b.leastPriority,
            &b.greatestPriority));

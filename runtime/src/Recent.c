@@ -1,6 +1,7 @@
 // Recent.c: see Recent.h. A call's hash picks a set of memos, which take turns
 // to be replaced.
 #include "Recent.h"
+#include "Replay.h"
 
 #include <string.h>
 
@@ -25,7 +26,7 @@ static size_t keyWords(const Kernel *kernel) {
     int rank = param->kind == TILEC_PARAM_POINTER ? 2 : param->rank;
     words += rank ? 2 + 2 * rank : 1;
   }
-  return words < MAX_KEY_WORDS ? words : MAX_KEY_WORDS;
+  return words;
 }
 
 static size_t mostArgumentBytes(const TilecModule *module, size_t index) {
@@ -48,8 +49,10 @@ TilecStatus reserveRecent(TilecModule *module) {
     size_t words = keyWords(kernel);
     if (kernel->recent)
       continue;
-    size_t offset = aligned(sizeof(Memo) + words * sizeof(uint64_t));
-    size_t bytes = offset + aligned(mostArgumentBytes(module, i));
+    size_t offset = aligned(sizeof(Memo) + (words + 1) * sizeof(uint64_t));
+    size_t bytes =
+        offset + aligned(kernel->sequence ? sizeof(Replay)
+                                          : mostArgumentBytes(module, i));
     Recent *recent = regionAlloc(
         &module->region, sizeof *recent + MAP_ALIGNMENT + bytes * SETS * WAYS);
     if (!recent)
@@ -109,7 +112,7 @@ void makeKey(Key *key, const Kernel *kernel, Arguments args) {
       uint64_t stride = *word++ = view->strides[axis];
       sum = 9 * sum + size + (stride << 20);
     }
-    hash = (hash ^ hash >> 32 ^ sum) * 0x9E3779B97F4A7C15u;
+    hash = (hash ^ hash >> 32 ^ sum) * KEY_MULTIPLIER;
   }
   key->hash = hash;
   key->count = word - key->words;
@@ -120,8 +123,15 @@ static uint32_t tagOf(const Key *key) {
   return (uint32_t)(key->hash >> 24) | 1;
 }
 
-static Memo *tryToTake(const Recent *recent, size_t set, size_t way) {
-  Memo *memo = (Memo *)(recent->memos + (set * WAYS + way) * recent->memoBytes);
+Memo *memoAt(const Kernel *kernel, size_t index) {
+  const Recent *recent = kernel->recent;
+  return index < (size_t)SETS * WAYS
+             ? (Memo *)(recent->memos + index * recent->memoBytes)
+             : NULL;
+}
+
+static Memo *tryToTake(const Kernel *kernel, size_t set, size_t way) {
+  Memo *memo = memoAt(kernel, set * WAYS + way);
   return atomic_exchange_explicit(&memo->isTaken, true, memory_order_acquire)
              ? NULL
              : memo;
@@ -136,7 +146,7 @@ Memo *takeMemo(const Kernel *kernel, const Key *key) {
     Memo *memo;
     if (atomic_load_explicit(&recent->tags[set][way], memory_order_relaxed) !=
             tagOf(key) ||
-        !(memo = tryToTake(recent, set, way)))
+        !(memo = tryToTake(kernel, set, way)))
       continue;
     if (memo->instance && memo->count == key->count &&
         memcmp(memo->words, key->words, key->count * sizeof *key->words) == 0)
@@ -154,7 +164,7 @@ Memo *takeOldestMemo(const Kernel *kernel, const Key *key) {
   size_t way =
       atomic_fetch_add_explicit(&recent->turns[set], 1, memory_order_relaxed) %
       WAYS;
-  Memo *memo = tryToTake(recent, set, way);
+  Memo *memo = tryToTake(kernel, set, way);
   if (!memo)
     return NULL;
   atomic_store_explicit(&recent->tags[set][way], tagOf(key),

@@ -33,6 +33,21 @@ TilecStatus failForRecording(const char *function) {
               function);
 }
 
+void openRecorder(Recorder *recorder, TilecStream stream, const Scope *scope) {
+  *recorder = (Recorder){recorders, stream, *scope, .end = &recorder->calls};
+  recorders = recorder;
+  openCount++;
+}
+
+Recorder *closeRecorder(TilecStream stream) {
+  Recorder **place = placeOf(stream), *recorder = *place;
+  if (recorder) {
+    *place = recorder->next;
+    openCount--;
+  }
+  return recorder;
+}
+
 TilecStatus tilecRecordingBegin(TilecStream stream) {
   REFUSE_IF_RECORDING(stream);
   Scope scope;
@@ -41,9 +56,7 @@ TilecStatus tilecRecordingBegin(TilecStream stream) {
   Recorder *recorder = malloc(sizeof *recorder);
   if (!recorder)
     return FAIL_NO_MEMORY();
-  *recorder = (Recorder){recorders, stream, scope, .end = &recorder->calls};
-  recorders = recorder;
-  openCount++;
+  openRecorder(recorder, stream, &scope);
   return TILEC_OK;
 }
 
@@ -93,6 +106,8 @@ TilecStatus recordLaunch(Recorder *recorder, Dispatch *d) {
   if (!d->isEmpty)
     TRY(planVariant(d, sizes, &scratchBytes));
   uint64_t offset;
+  if (recorder->isChain)
+    recorder->scratch.next = 0;
   TRY(takeFrom(&recorder->scratch, scratchBytes, &offset));
   return keep(recorder,
               &(Recorded){NULL, d->call.kernel, d->instance, d->variant,
@@ -128,19 +143,26 @@ static void placeTemporaries(Recorded *call, uint64_t bytes, uint64_t base) {
     call->fill.address += base - TEMPORARY_BASE;
 }
 
-// One allocation holds the scratch memory, then the temporaries.
-static TilecStatus allocateRings(Recorder *recorder,
-                                 TilecRecording *recording) {
-  uint64_t scratch = recorder->scratch.used;
+static void placeRings(Recorder *recorder, TilecRecording *recording,
+                       TilecCuAddress memory) {
   uint64_t temporaries = recorder->temporaries.used;
-  TilecCuAddress address = 0;
-  if (scratch || temporaries)
-    TRY(CU(recording->scope.driver, "allocate scratch memory", memAlloc,
-           &address, scratch + temporaries));
-  recording->scratch = address;
+  recording->scratch = memory;
   for (Recorded *call = recorder->calls; temporaries && call; call = call->next)
-    placeTemporaries(call, temporaries, address + scratch);
-  return TILEC_OK;
+    placeTemporaries(call, temporaries, memory + recorder->scratch.used);
+}
+
+TilecStatus instantiateChain(Recorder *recorder, TilecCuAddress memory,
+                             TilecCuGraphExec *exec) {
+  // Its tasks are needed only for the moment.
+  TilecRecording chain = {recorder->scope};
+  const uint32_t *order;
+  placeRings(recorder, &chain, memory);
+  TilecStatus status = findTasks(recorder, &chain, &order);
+  if (status == TILEC_OK)
+    status = instantiate(recorder, &chain, order);
+  regionFree(&chain.region);
+  *exec = chain.exec;
+  return status;
 }
 
 typedef struct {
@@ -149,10 +171,13 @@ typedef struct {
 } Making;
 
 static TilecStatus makeRecording(const Scope *scope, void *data) {
-  (void)scope;
   const Making *making = data;
   const uint32_t *order;
-  TRY(allocateRings(making->recorder, making->recording));
+  TilecCuAddress memory = 0;
+  if (ringBytes(making->recorder))
+    TRY(CU(scope->driver, "allocate scratch memory", memAlloc, &memory,
+           ringBytes(making->recorder)));
+  placeRings(making->recorder, making->recording, memory);
   TRY(findTasks(making->recorder, making->recording, &order));
   return instantiate(making->recorder, making->recording, order);
 }
@@ -184,12 +209,10 @@ static TilecStatus finishRecording(Recorder *recorder,
 TilecStatus tilecRecordingEnd(TilecStream stream, TilecRecording **recording) {
   if (recording)
     *recording = NULL;
-  Recorder **place = placeOf(stream), *recorder = *place;
+  Recorder *recorder = closeRecorder(stream);
   if (!recorder)
     return FAIL(TILEC_ERROR_ARGUMENT,
                 "tilecRecordingEnd: this thread is not recording the stream");
-  *place = recorder->next;
-  openCount--;
   TilecStatus status =
       recording ? finishRecording(recorder, recording) : TILEC_OK;
   regionFree(&recorder->region);

@@ -47,7 +47,19 @@ typedef struct Recorder {
   Recorded *calls, **end;
   size_t callCount;
   Ring scratch, temporaries;
+  bool isChain; // Each call will wait for the last, so they share all memory.
 } Recorder;
+
+// Between these two, the thread's calls on the stream go to the recorder. The
+// second gives that recorder, or null; its region is the caller's to free.
+void openRecorder(Recorder *recorder, TilecStream stream, const Scope *scope)
+    PRIVATE(openRecorder);
+Recorder *closeRecorder(TilecStream stream) PRIVATE(closeRecorder);
+
+// One allocation holds the scratch memory, then the temporaries.
+static inline uint64_t ringBytes(const Recorder *recorder) {
+  return recorder->scratch.used + recorder->temporaries.used;
+}
 
 // This thread's recorder on the stream, or null.
 Recorder *recorderOn(TilecStream stream) PRIVATE(recorderOn);
@@ -81,6 +93,10 @@ struct TilecRecording {
   TilecCuAddress scratch;
   TilecCuGraphExec exec;
 };
+
+// Makes a CUDA graph of a chain, whose rings are at `memory`.
+TilecStatus instantiateChain(Recorder *recorder, TilecCuAddress memory,
+                             TilecCuGraphExec *exec) PRIVATE(instantiateChain);
 
 // Fills the recording's tasks. `*order` lists their positions so that each
 // follows those that it waits for; it lives in the recorder's region.

@@ -3,7 +3,6 @@
 // Temporaries share one scratch allocation, and those whose uses do not overlap
 // share bytes. One that only the calls of a skipped branch use takes none.
 #include "Sequence.h"
-#include "Module.h"
 #include "Reach.h"
 #include "Recording.h"
 #include "tilec_inspect.h"
@@ -333,6 +332,7 @@ typedef struct {
   Walk *walk;
   TilecStream stream;
   Scope scope;
+  const Instance *instance;
 } Queue;
 
 static TilecStatus launchOne(void *queue, const TilecKernel *callee,
@@ -363,28 +363,30 @@ static TilecStatus recordCalls(Queue *queue, Recorder *recorder) {
 
 static TilecStatus queueSequence(Queue *queue) {
   const Walk *walk = queue->walk;
-  const Instance *instance;
-  TRY(instanceIn(&queue->scope, walk->call->kernel->module, &instance));
+  TRY(instanceIn(&queue->scope, walk->call->kernel->module, &queue->instance));
   TRY(checkArgumentsReach(&queue->scope, walk->call));
   Recorder *recorder = recorderOn(queue->stream);
   if (recorder)
     return recordCalls(queue, recorder);
   TilecStatus status =
-      walk->bytes ? withScratch(&queue->scope,
-                                (ScratchLoan){instance->pool, queue->stream,
-                                              walk->bytes, queueCalls, queue})
-                  : queueCalls(queue, 0);
+      walk->bytes
+          ? withScratch(&queue->scope,
+                        (ScratchLoan){queue->instance->pool, queue->stream,
+                                      walk->bytes, queueCalls, queue})
+          : queueCalls(queue, 0);
   // A variant's blocks are counted only in its turn, and TILEC_ERROR_ARGUMENT
   // would promise that no earlier call was launched.
   return status == TILEC_ERROR_ARGUMENT ? TILEC_ERROR_UNSUPPORTED : status;
 }
 
 TilecStatus launchSequence(const Kernel *graph, TilecStream stream,
-                           size_t count, const void *const *args) {
+                           Arguments args, Queued *queued) {
   Call call;
   Walk walk;
   Queue queue = {&walk, stream};
-  TRY(startWalk(&walk, &call, &graph->info, count, args));
+  TRY(startWalk(&walk, &call, &graph->info, args.count, args.at));
   TRY(enterScope(&queue.scope, stream));
-  return leaveScope(&queue.scope, queueSequence(&queue));
+  TRY(leaveScope(&queue.scope, queueSequence(&queue)));
+  *queued = (Queued){queue.scope, queue.instance, walk.callCount};
+  return TILEC_OK;
 }

@@ -3,6 +3,7 @@
 #define TILEC_RUNTIME_SEQUENCE_H
 
 #include "Call.h"
+#include "Module.h"
 #include "Reader.h"
 
 enum { MAX_TEMPORARIES = 512 };
@@ -56,8 +57,17 @@ const Sequence *readSequence(Reader *r, const Description *description)
 
 // Checks the arguments of a graph, and every call that it would make.
 TilecStatus checkSequence(Call *call) PRIVATE(checkSequence);
+
+// What a launch of a graph did.
+typedef struct {
+  Scope scope; // It has been left.
+  const Instance *instance;
+  int64_t callCount;
+} Queued;
+
+// Makes the calls one by one.
 TilecStatus launchSequence(const Kernel *graph, TilecStream stream,
-                           size_t count, const void *const *args)
+                           Arguments args, Queued *queued)
     PRIVATE(launchSequence);
 
 #endif

@@ -67,7 +67,9 @@ static bool orderCalls(Recorder *recorder, TilecCuAddress scratch, Dag *dag) {
   bool ok = uses.at;
   for (const Recorded *call = recorder->calls; ok && call;
        call = call->next, uses.call++)
-    ok = call->isEmpty || addCall(&uses, call, scratch);
+    ok = call->isEmpty ||
+         (recorder->isChain ? addAllMemory(&uses, TILEC_ACCESS_WRITE)
+                            : addCall(&uses, call, scratch));
   Dag full = {0};
   ok = ok && findConflicts(uses.at, uses.count, recorder->callCount, &full) &&
        pruneDag(&full, dag);

@@ -108,6 +108,7 @@ int main(int argc, char **argv) {
                 {"recordings", testRecordings},
                 {"dependencies", testDependencies},
                 {"repeats", testRepeats},
+                {"replays", testReplays},
                 {"launches", testLaunches},
                 {"modules", testModules},
                 {"values", testValues},

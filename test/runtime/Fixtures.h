@@ -51,6 +51,7 @@ void testOverlaps(void);
 void testRecordings(void);
 void testLaunches(void);
 void testRepeats(void);
+void testReplays(void);
 void testModules(void);
 void testValues(void);
 

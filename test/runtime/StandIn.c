@@ -394,7 +394,9 @@ static int memAllocFromPoolAsync(TilecCuAddress *address, size_t bytes,
   if (bytes > standIn.freeBytes)
     return TILEC_CUDA_ERROR_OUT_OF_MEMORY;
   IN_CONTEXT(checkStream(stream), noteOrder('a'), standIn.scratchBytes = bytes,
-             standIn.scratch = *address = (uintptr_t)newHandle(bytes));
+             standIn.scratch = *address = standIn.lentAddress
+                                              ? standIn.lentAddress
+                                              : (uintptr_t)newHandle(bytes));
 }
 
 static int memPoolTrimTo(TilecCuPool pool, size_t keptBytes) {
@@ -404,6 +406,8 @@ static int memPoolTrimTo(TilecCuPool pool, size_t keptBytes) {
 static int memFreeAsync(TilecCuAddress address, TilecStream stream) {
   checkStream(stream);
   noteOrder('f');
+  if (address == standIn.lentAddress)
+    return RESULT();
   RELEASE(address);
 }
 
@@ -533,6 +537,10 @@ static int graphExecDestroy(TilecCuGraphExec exec) { RELEASE(exec); }
 
 static int graphLaunch(TilecCuGraphExec exec, TilecStream stream) {
   IN_CONTEXT(CHECK(exec != NULL), checkStream(stream), noteOrder('g'));
+}
+
+static int streamIsCapturing(TilecStream stream, int *status) {
+  IN_CONTEXT(checkStream(stream), *status = standIn.isCapturing);
 }
 
 static int pointerGetAttribute(void *value, int attribute,

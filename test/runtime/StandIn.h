@@ -46,7 +46,8 @@ typedef struct {
   const char
       *refused; // It is too old for code whose text matches this pattern.
   bool lacksPools;
-  size_t freeBytes; // For a pool.
+  size_t freeBytes;           // For a pool.
+  TilecCuAddress lentAddress; // Unless it is 0, a pool always gives this.
   bool isCapturing;
   bool usesHostMemory;          // As a GPU with HMM does.
   TilecCuAddress unknownMemory; // The one address that it has not allocated.

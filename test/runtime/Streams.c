@@ -3,6 +3,7 @@
 // The kernel adds x to y through scratch memory, so scratch that is shared,
 // stale or freed early gives a wrong sum.
 #include "Accumulate.h"
+#include "Cuda.h"
 #include "Device.h"
 
 #include <tilec_driver.h>
@@ -102,26 +103,6 @@ static void testTimer(void) {
 
 //===--- CUDA alone -------------------------------------------------------===//
 
-static void *cuda;
-
-static void *cudart;
-
-static void *symbol(const char *name) {
-  void *function = dlsym(strncmp(name, "cuda", 4) ? cuda : cudart, name);
-  CHECK(function != NULL);
-  return function;
-}
-
-// Calls a function that the runtime's table lacks.
-#define CUDA(name, params, ...)                                                \
-  CHECK(((int(*) params)symbol(#name))(__VA_ARGS__) == 0)
-
-static TilecCuContext enterNewContext(void) {
-  TilecCuContext context;
-  CUDA(cuCtxCreate_v2, (TilecCuContext *, unsigned, int), &context, 0, 0);
-  return context;
-}
-
 static void addOnce(void) {
   Work work;
   prepare(&work, loads);
@@ -207,8 +188,7 @@ int main(void) {
   countLoads();
   testThreads();
   testTimer();
-  // It is loaded only if the runtime opened it, so not on the simulator.
-  if ((cuda = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD))) {
+  if (findCuda()) {
     testContexts();
     testCapture();
     puts("contexts and capture passed too");

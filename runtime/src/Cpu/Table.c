@@ -133,6 +133,7 @@ static TilecCuResult streamDestroy(TilecStream stream) {
 }
 
 IDLE(streamSynchronize, TilecStream stream)
+GIVES(streamIsCapturing, 0, TilecStream stream, TilecCuEnum *result)
 
 // An event is a time.
 static TilecCuResult eventCreate(TilecCuEvent *event, unsigned flags) {
@@ -227,6 +228,7 @@ const TilecDriver cpuDriver = {
     .streamCreate = streamCreate,
     .streamDestroy = streamDestroy,
     .streamSynchronize = streamSynchronize,
+    .streamIsCapturing = streamIsCapturing,
     .eventCreate = eventCreate,
     .eventDestroy = eventDestroy,
     .eventRecord = eventRecord,
