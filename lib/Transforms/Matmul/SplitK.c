@@ -81,7 +81,7 @@ static bool fitsCluster(Arena *arena, MlirOperation loop) {
 
 // The second launch holds them beside whatever the rest of the kernel needs.
 static bool fitsSecondLaunch(Arena *arena, MlirOperation loop) {
-  int64_t bytes = accumulatorBytes(arena, loop);
+  int64_t bytes = partBytes(arena, loop);
   Ops ops = nestedOps(arena, kernelOf(loop));
   FOR_EACH (op, ops) {
     Scratch scratch = scratchOf(*op);
