@@ -174,28 +174,3 @@ Values writtenRound(Arena *arena, MlirOperation load) {
       VEC_PUSH(arena, written, rootMemory(operandOf(*write, 0)));
   return written;
 }
-
-MlirValue buildCutView(Builder *b, Arena *arena, MlirValue view, int cut,
-                       MlirValue end) {
-  Shape shape = valueShape(view);
-  Values operands = allocValues(arena, 1 + 2 * shape.rank);
-  int64_t axes[MaxRank];
-  operands.at[0] = view;
-  for (int axis = 0; axis < shape.rank; axis++) {
-    MlirValue size = end;
-    if (axis != cut) {
-      size = buildValue(b, OpDim, typeOf(end), VALUES(view));
-      setIntAttr(definingOp(size), "axis", axis);
-    }
-    operands.at[1 + axis] = buildI64(b, 0);
-    operands.at[1 + shape.rank + axis] = size;
-    shape.dim[axis] = DYNAMIC_SIZE;
-    axes[axis] = axis;
-  }
-  MlirValue part = buildValue(
-      b, OpSubview, viewType(shape.rank, shape.dim, elementType(typeOf(view))),
-      operands);
-  setSegments(definingOp(part), (int32_t[]){1, shape.rank, shape.rank}, 3);
-  setIntsAttr(definingOp(part), "axes", axes, shape.rank);
-  return part;
-}

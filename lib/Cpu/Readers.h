@@ -61,8 +61,5 @@ enum { MostInnerProductRows = 4 };
 MlirOperation convertedLoad(MlirValue tile);
 // The memory that a loop round the load writes, and that the load may read.
 Values writtenRound(Arena *arena, MlirOperation load);
-// The same view, but that it ends at `end` along the axis `cut`.
-MlirValue buildCutView(Builder *b, Arena *arena, MlirValue view, int cut,
-                       MlirValue end);
 
 #endif

@@ -1,4 +1,7 @@
 #include "Axes.h"
+#include "Tiles.h"
+
+#include "tilec/Dialect/Access.h"
 
 bool keepsAxes(MlirOperation reshape) {
   return sameShape(withoutUnitAxes(valueShape(operandOf(reshape, 0))),
@@ -50,4 +53,129 @@ void separateSplats(Arena *arena, MlirOperation kernel) {
                               resultOf(buildClone(&b, op, &(Map){arena})));
     }
   }
+}
+
+uintptr_t markedAxes(const TileAxes *axes, MlirValue tile) {
+  return (uintptr_t)mapGet(&axes->marks, tile.ptr);
+}
+
+bool runsAlong(const TileAxes *axes, MlirValue tile, int axis) {
+  return markedAxes(axes, tile) >> axis & 1;
+}
+
+void markAxis(TileAxes *axes, MlirValue tile, int axis) {
+  axes->hasGrown |= !runsAlong(axes, tile, axis);
+  mapSet(&axes->marks, tile.ptr, (void *)(markedAxes(axes, tile) | 1u << axis));
+}
+
+static void tie(TileAxes *axes, MlirValue a, int ofA, MlirValue b, int ofB) {
+  if (runsAlong(axes, a, ofA) || runsAlong(axes, b, ofB)) {
+    markAxis(axes, a, ofA);
+    markAxis(axes, b, ofB);
+  }
+}
+
+// The tiles among the values all have one shape.
+static void tieAll(TileAxes *axes, Values values) {
+  MlirValue first = NO_VALUE;
+  FOR_EACH (value, values) {
+    if (!isTile(typeOf(*value)))
+      continue;
+    first = first.ptr ? first : *value;
+    for (int axis = 0; axis < valueShape(first).rank; axis++)
+      tie(axes, first, axis, *value, axis);
+  }
+}
+
+static Values valuesOf(Arena *arena, MlirOperation op) {
+  Values values = operandsOf(arena, op);
+  appendValues(arena, &values, resultsOf(arena, op));
+  return values;
+}
+
+static void tieYielded(TileAxes *axes, MlirOperation yield) {
+  MlirOperation owner = parentOf(yield);
+  for (intptr_t i = 0; i < mlirOperationGetNumOperands(yield); i++) {
+    tieAll(axes, VALUES(operandOf(yield, i), mlirOperationGetResult(owner, i)));
+    if (opKind(owner) == OpFor)
+      tieAll(axes, VALUES(operandOf(yield, i), operandOf(owner, 3 + i),
+                          mlirBlockGetArgument(blockOf(owner, 0), 1 + i)));
+  }
+}
+
+// Ties the axes that the op gives one length. Returns whether it would compute
+// the same if the marked ones had another.
+static bool tieAxes(TileAxes *axes, MlirOperation op) {
+  OpKind kind = opKind(op);
+  Values values = valuesOf(axes->marks.arena, op);
+  if (kind == OpDot) {
+    tieAll(axes, VALUES(operandOf(op, 2), resultOf(op)));
+    for (int i = 0; i < 2; i++)
+      tie(axes, operandOf(op, i), i, resultOf(op), i);
+    return !runsAlong(axes, operandOf(op, 0), 1) &&
+           !runsAlong(axes, operandOf(op, 1), 0);
+  }
+  if (isShapeOp(kind) && (kind != OpReshape || keepsAxes(op))) {
+    int to[MaxRank];
+    traceAxes(op, to);
+    for (int axis = 0; axis < valueShape(operandOf(op, 0)).rank; axis++)
+      if (to[axis] >= 0)
+        tie(axes, operandOf(op, 0), axis, resultOf(op), to[axis]);
+  } else if (kind == OpYield && opKind(parentOf(op)) != OpWhile) {
+    tieYielded(axes, op);
+  } else if (isElementwise(op) || kind == OpCast || isAccess(kind)) {
+    tieAll(axes, values);
+  } else if (kind != OpFor && kind != OpIf && kind != OpSplat &&
+             kind != OpArange) {
+    FOR_EACH (value, values)
+      if (markedAxes(axes, *value))
+        return false;
+  }
+  return true;
+}
+
+bool spreadMarks(TileAxes *axes, Ops ops) {
+  while (axes->hasGrown) {
+    axes->hasGrown = false;
+    FOR_EACH (op, ops)
+      if (!tieAxes(axes, *op))
+        return false;
+  }
+  return true;
+}
+
+void resizeAxes(const TileAxes *axes, MlirOperation kernel, int64_t length) {
+  Values tiles = tilesOf(axes->marks.arena, kernel);
+  FOR_EACH (tile, tiles) {
+    Shape shape = valueShape(*tile);
+    for (int axis = 0; axis < shape.rank; axis++)
+      if (runsAlong(axes, *tile, axis) && shape.dim[axis] > 1)
+        shape.dim[axis] = length;
+    mlirValueSetType(*tile, tileType(shape, elementType(typeOf(*tile))));
+  }
+}
+
+MlirValue buildCutView(Builder *b, Arena *arena, MlirValue view, int cut,
+                       MlirValue end) {
+  Shape shape = valueShape(view);
+  Values operands = allocValues(arena, 1 + 2 * shape.rank);
+  int64_t axes[MaxRank];
+  operands.at[0] = view;
+  for (int axis = 0; axis < shape.rank; axis++) {
+    MlirValue size = end;
+    if (axis != cut) {
+      size = buildValue(b, OpDim, typeOf(end), VALUES(view));
+      setIntAttr(definingOp(size), "axis", axis);
+    }
+    operands.at[1 + axis] = buildI64(b, 0);
+    operands.at[1 + shape.rank + axis] = size;
+    shape.dim[axis] = DYNAMIC_SIZE;
+    axes[axis] = axis;
+  }
+  MlirValue part = buildValue(
+      b, OpSubview, viewType(shape.rank, shape.dim, elementType(typeOf(view))),
+      operands);
+  setSegments(definingOp(part), (int32_t[]){1, shape.rank, shape.rank}, 3);
+  setIntsAttr(definingOp(part), "axes", axes, shape.rank);
+  return part;
 }

@@ -15,4 +15,22 @@ intptr_t countUses(MlirValue value);
 // gives each use its own.
 void separateSplats(Arena *arena, MlirOperation kernel);
 
+// The axes of a kernel's tiles that run along one direction of its result.
+typedef struct {
+  Map marks; // From a tile to its axes, as bits.
+  bool hasGrown;
+} TileAxes;
+
+void markAxis(TileAxes *axes, MlirValue tile, int axis);
+uintptr_t markedAxes(const TileAxes *axes, MlirValue tile);
+bool runsAlong(const TileAxes *axes, MlirValue tile, int axis);
+// Marks every axis that must be as long as a marked one. Fails if an op mixes
+// the places along one.
+bool spreadMarks(TileAxes *axes, Ops ops);
+void resizeAxes(const TileAxes *axes, MlirOperation kernel, int64_t length);
+
+// The same view, but that it ends at `end` along the axis `cut`.
+MlirValue buildCutView(Builder *b, Arena *arena, MlirValue view, int cut,
+                       MlirValue end);
+
 #endif

@@ -21,114 +21,24 @@
 
 enum { ThinRows = 16 };
 
-// The axes of a kernel's tiles that run along the rows of its result.
-typedef struct {
-  Map axes; // From a tile to a set of bits.
-  bool hasGrown;
-} Rows;
-
-static uintptr_t rowAxes(const Rows *rows, MlirValue tile) {
-  return (uintptr_t)mapGet(&rows->axes, tile.ptr);
-}
-
-static bool runsAlongRows(const Rows *rows, MlirValue tile, int axis) {
-  return rowAxes(rows, tile) >> axis & 1;
-}
-
-static void mark(Rows *rows, MlirValue tile, int axis) {
-  rows->hasGrown |= !runsAlongRows(rows, tile, axis);
-  mapSet(&rows->axes, tile.ptr, (void *)(rowAxes(rows, tile) | 1u << axis));
-}
-
-static void tie(Rows *rows, MlirValue a, int ofA, MlirValue b, int ofB) {
-  if (runsAlongRows(rows, a, ofA) || runsAlongRows(rows, b, ofB)) {
-    mark(rows, a, ofA);
-    mark(rows, b, ofB);
-  }
-}
-
-// The tiles among the values all have one shape.
-static void tieAll(Rows *rows, Values values) {
-  MlirValue first = NO_VALUE;
-  FOR_EACH (value, values) {
-    if (!isTile(typeOf(*value)))
-      continue;
-    first = first.ptr ? first : *value;
-    for (int axis = 0; axis < valueShape(first).rank; axis++)
-      tie(rows, first, axis, *value, axis);
-  }
-}
-
-static Values valuesOf(Arena *arena, MlirOperation op) {
-  Values values = operandsOf(arena, op);
-  appendValues(arena, &values, resultsOf(arena, op));
-  return values;
-}
-
-static void tieYielded(Rows *rows, MlirOperation yield) {
-  MlirOperation owner = parentOf(yield);
-  for (intptr_t i = 0; i < mlirOperationGetNumOperands(yield); i++) {
-    tieAll(rows, VALUES(operandOf(yield, i), mlirOperationGetResult(owner, i)));
-    if (opKind(owner) == OpFor)
-      tieAll(rows, VALUES(operandOf(yield, i), operandOf(owner, 3 + i),
-                          mlirBlockGetArgument(blockOf(owner, 0), 1 + i)));
-  }
-}
-
-// Ties the axes that the op gives one length. Returns whether it would compute
-// the same with fewer rows.
-static bool tieAxes(Rows *rows, MlirOperation op) {
-  OpKind kind = opKind(op);
-  Values values = valuesOf(rows->axes.arena, op);
-  if (kind == OpDot) {
-    tieAll(rows, VALUES(operandOf(op, 2), resultOf(op)));
-    for (int i = 0; i < 2; i++)
-      tie(rows, operandOf(op, i), i, resultOf(op), i);
-    return !runsAlongRows(rows, operandOf(op, 0), 1) &&
-           !runsAlongRows(rows, operandOf(op, 1), 0);
-  }
-  if (isShapeOp(kind) && (kind != OpReshape || keepsAxes(op))) {
-    int axes[MaxRank];
-    traceAxes(op, axes);
-    for (int axis = 0; axis < valueShape(operandOf(op, 0)).rank; axis++)
-      if (axes[axis] >= 0)
-        tie(rows, operandOf(op, 0), axis, resultOf(op), axes[axis]);
-  } else if (kind == OpYield && opKind(parentOf(op)) != OpWhile) {
-    tieYielded(rows, op);
-  } else if (isElementwise(op) || kind == OpCast || isAccess(kind)) {
-    tieAll(rows, values);
-  } else if (kind != OpFor && kind != OpIf && kind != OpSplat &&
-             kind != OpArange) {
-    FOR_EACH (value, values)
-      if (rowAxes(rows, *value))
-        return false;
-  }
-  return true;
-}
-
 // The rows are the first axis of each matrix that the kernel writes.
-static bool findRows(Rows *rows, Ops ops) {
+static bool findRows(TileAxes *rows, Ops ops) {
   FOR_EACH (op, ops)
     if (isWrite(opKind(*op)) && valueShape(accessOf(*op).value).rank == 2)
-      mark(rows, accessOf(*op).value, 0);
-  while (rows->hasGrown) {
-    rows->hasGrown = false;
-    FOR_EACH (op, ops)
-      if (!tieAxes(rows, *op))
-        return false;
-  }
-  return true;
+      markAxis(rows, accessOf(*op).value, 0);
+  return spreadMarks(rows, ops);
 }
 
 // The condition under which no write reaches past the thin rows; or null.
-static Formula fewRows(Arena *arena, const Rows *rows, MlirOperation kernel) {
+static Formula fewRows(Arena *arena, const TileAxes *rows,
+                       MlirOperation kernel) {
   Ranges ranges = rangesUnder(arena, kernel, NO_VALUE);
   Formula few = launchNumber(kernel, 1);
   Ops writes = nestedWrites(arena, kernel);
   FOR_EACH (write, writes) {
     Access access = accessOf(*write);
     for (int axis = 0; axis < shapeOf(access.type).rank; axis++) {
-      if (!runsAlongRows(rows, access.value, axis))
+      if (!runsAlong(rows, access.value, axis))
         continue;
       Edge edge = edgeOf(&access, axis);
       if (!edge.index.ptr)
@@ -142,10 +52,10 @@ static Formula fewRows(Arena *arena, const Rows *rows, MlirOperation kernel) {
 }
 
 // Whether every dot then has less to do, and still runs on tensor cores.
-static bool gainsByThinning(const Pass *pass, const Rows *rows, Ops dots) {
+static bool gainsByThinning(const Pass *pass, const TileAxes *rows, Ops dots) {
   FOR_EACH (dot, dots) {
     Matmul matmul = matmulOf(*dot);
-    uintptr_t axes = rowAxes(rows, resultOf(*dot));
+    uintptr_t axes = markedAxes(rows, resultOf(*dot));
     int64_t *length = axes == 1 ? &matmul.m : &matmul.n;
     if ((axes != 1 && axes != 2) || *length <= ThinRows)
       return false;
@@ -156,26 +66,15 @@ static bool gainsByThinning(const Pass *pass, const Rows *rows, Ops dots) {
   return true;
 }
 
-static void cutRows(Arena *arena, const Rows *rows, MlirOperation kernel) {
-  Values tiles = tilesOf(arena, kernel);
-  FOR_EACH (tile, tiles) {
-    Shape shape = valueShape(*tile);
-    for (int axis = 0; axis < shape.rank; axis++)
-      if (runsAlongRows(rows, *tile, axis))
-        shape.dim[axis] = minInt(shape.dim[axis], ThinRows);
-    mlirValueSetType(*tile, tileType(shape, elementType(typeOf(*tile))));
-  }
-}
-
 // A matrix of few rows that is stored by columns could not be read in vectors.
-static bool readsAlongRows(Arena *arena, const Rows *rows,
+static bool readsAlongRows(Arena *arena, const TileAxes *rows,
                            MlirOperation kernel) {
   Ops loads = nestedOpsOfKind(arena, kernel, OpLoad);
   FOR_EACH (load, loads) {
     Access access = accessOf(*load);
     int64_t along = access.step[access.rank - 1];
     if (shapeOf(access.type).rank == 2 && along >= 0 &&
-        runsAlongRows(rows, resultOf(*load), (int)along))
+        runsAlong(rows, resultOf(*load), (int)along))
       return true;
   }
   return false;
@@ -185,7 +84,7 @@ static bool readsAlongRows(Arena *arena, const Rows *rows,
 static Formula thin(Pass *pass, MlirOperation kernel) {
   Arena *arena = pass->arena;
   separateSplats(arena, kernel);
-  Rows rows = {{arena}};
+  TileAxes rows = {{arena}};
   if (!findRows(&rows, nestedOps(arena, kernel)) ||
       !gainsByThinning(pass, &rows, nestedOpsOfKind(arena, kernel, OpDot)) ||
       readsAlongRows(arena, &rows, kernel))
@@ -193,7 +92,7 @@ static Formula thin(Pass *pass, MlirOperation kernel) {
   Formula guard = fewRows(arena, &rows, kernel);
   if (!guard || formulaIs(guard, 0))
     return NULL;
-  cutRows(arena, &rows, kernel);
+  resizeAxes(&rows, kernel, ThinRows);
   return guard;
 }
 
