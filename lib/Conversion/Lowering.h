@@ -90,6 +90,11 @@ void buildEntry(Lowering *l);
 void admitNextKernel(Lowering *l);
 void buildExit(Lowering *l);
 
+// Prologue.c
+void lowerPrologue(Lowering *l, MlirOperation op);
+void lowerPrologueLoad(Lowering *l, MlirOperation op);
+void lowerPrefetchView(Lowering *l, MlirOperation op);
+
 // Elementwise.c, Sines.c, Casts.c and Shapes.c
 void lowerSine(Lowering *l, MlirOperation op);
 void lowerElementwise(Lowering *l, MlirOperation op);

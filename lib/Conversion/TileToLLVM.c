@@ -148,9 +148,10 @@ static void lowerBarrier(Lowering *l, MlirOperation op) {
 }
 
 static void lowerAnyLoad(Lowering *l, MlirOperation op) {
-  (hasAttr(op, AttrDeferred) ? lowerDeferredLoad
-   : hasAttr(op, AttrStaged) ? lowerStagedLoad
-                             : lowerLoad)(l, op);
+  (enclosingOp(op, OpPrologue).ptr ? lowerPrologueLoad
+   : hasAttr(op, AttrDeferred)     ? lowerDeferredLoad
+   : hasAttr(op, AttrStaged)       ? lowerStagedLoad
+                                   : lowerLoad)(l, op);
 }
 
 static void lowerAnyStore(Lowering *l, MlirOperation op) {
@@ -196,6 +197,8 @@ static MlirLocation lineTablePlace(Lowering *l, MlirOperation op) {
 // kernel ends.
 static bool followsEntry(Lowering *l, MlirOperation op) {
   OpKind kind = opKind(op);
+  if (kind == OpPrologue)
+    return false;
   if (kind == OpSpecialize)
     return !hasAttr(l->kernel, AttrAdmitsNext);
   if (kind == OpFor && l->role != RoleEveryone &&
@@ -215,7 +218,7 @@ void lowerBlock(Lowering *l, MlirBlock block) {
     bool hadEntered = l->hasEntered;
     lowerings[opKind(op)](l, op);
     // A region may not have run.
-    if (mlirOperationGetNumRegions(op))
+    if (mlirOperationGetNumRegions(op) && opKind(op) != OpPrologue)
       l->hasEntered = hadEntered;
   }
 }
@@ -233,7 +236,7 @@ static unsigned featuresFor(MlirOperation op) {
   if (kind == OpMma && planOf(op).unit == UnitMmaSync &&
       isFloat8(matmulOf(op).element))
     return FeatureFp8MmaSync;
-  return kind == OpSpecialize ? FeatureTma : 0;
+  return kind == OpSpecialize || kind == OpPrefetchView ? FeatureTma : 0;
 }
 
 static bool checkPlace(Lowering *l, MlirOperation op) {

@@ -155,6 +155,25 @@ MadeView madeViewOf(MlirOperation op) {
   return view;
 }
 
+MlirValue buildSubview(Builder *b, MlirValue view, Values offsets,
+                       const int64_t *axes, Values sizes) {
+  MlirValue operands[1 + 2 * MaxRank] = {view};
+  int64_t shape[MaxRank];
+  intptr_t count = 1;
+  FOR_EACH (offset, offsets)
+    operands[count++] = *offset;
+  for (intptr_t axis = 0; axis < sizes.count; axis++) {
+    shape[axis] = DYNAMIC_SIZE;
+    operands[count++] = sizes.at[axis];
+  }
+  MlirValue part = buildValue(
+      b, OpSubview, viewType(sizes.count, shape, elementType(typeOf(view))),
+      (Values){operands, count});
+  setSegments(definingOp(part), (int32_t[]){1, offsets.count, sizes.count}, 3);
+  setIntsAttr(definingOp(part), "axes", axes, sizes.count);
+  return part;
+}
+
 MlirValue buildMakeView(Builder *b, MlirValue pointer, MlirValue offset,
                         Values sizes, Values strides) {
   MlirValue operands[2 + 2 * MaxRank] = {pointer, offset};

@@ -499,6 +499,28 @@ static bool verifySpecialize(MlirOperation op) {
          opError(op, "specialize must be the last op of its kernel");
 }
 
+static bool suitsPrologue(MlirOperation op) {
+  OpKind kind = opKind(op);
+  if (kind == OpLoad)
+    return mlirTypeIsAInteger(typeOf(resultOf(op))) &&
+           elementBits(typeOf(resultOf(op))) >= 32;
+  return kind == OpPrefetchView || isControlFlow(kind) || isEffectFree(op);
+}
+
+static bool verifyPrologue(MlirOperation op) {
+  if (opKind(parentOf(op)) != OpFunc)
+    return opError(op, "a prologue must be directly in its kernel");
+  Arena arena = {0};
+  Ops ops = nestedOps(&arena, op);
+  bool ok = true;
+  FOR_EACH (inner, ops)
+    ok = ok && (suitsPrologue(*inner) ||
+                opError(*inner, "a prologue may only prefetch, and load "
+                                "integers of 32 or 64 bits"));
+  arenaFree(&arena);
+  return ok;
+}
+
 static bool verifyPartialSum(MlirOperation op, MlirValue sum) {
   return !isTile(typeOf(sum)) || elementBits(typeOf(sum)) >= 32 ||
          opError(op, "%s needs elements of 32 or 64 bits", shortName(op));

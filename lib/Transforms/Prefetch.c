@@ -74,25 +74,6 @@ static int64_t estimateRegisters(Arena *arena, MlirOperation loop) {
   return words + widest;
 }
 
-// Addresses are also computed for an iteration that will not run, which may
-// divide by 0. LLVM would take that division as proof that the divisor is not
-// 0.
-static void avoidZeroDivisor(MlirOperation op) {
-  int64_t constant;
-  if (!isIntDivision(opKind(op)) ||
-      (constantInt(operandOf(op, 1), &constant) && constant))
-    return;
-  Builder b = builderBefore(op);
-  MlirValue whole = operandOf(op, 1), divisor = withoutSplat(whole);
-  MlirType type = typeOf(divisor);
-  MlirValue safe =
-      buildSelect(&b, buildCompare(&b, CmpEq, divisor, buildZero(&b, type)),
-                  buildInt(&b, type, 1), divisor);
-  if (!sameValue(whole, divisor))
-    safe = buildValue(&b, OpSplat, typeOf(whole), VALUES(safe));
-  mlirOperationSetOperand(op, 1, safe);
-}
-
 // Replaces the load by one that reads nothing unless the scalar is true.
 static MlirOperation maskLoad(MlirOperation load, MlirValue condition) {
   Builder b = builderBefore(load);

@@ -184,3 +184,19 @@ Map buildSliceAt(Builder *b, const Slice *slice, MlirValue counter) {
     buildClone(b, *op, &map);
   return map;
 }
+
+void avoidZeroDivisor(MlirOperation op) {
+  int64_t constant;
+  if (!isIntDivision(opKind(op)) ||
+      (constantInt(operandOf(op, 1), &constant) && constant))
+    return;
+  Builder b = builderBefore(op);
+  MlirValue whole = operandOf(op, 1), divisor = withoutSplat(whole);
+  MlirType type = typeOf(divisor);
+  MlirValue safe =
+      buildSelect(&b, buildCompare(&b, CmpEq, divisor, buildZero(&b, type)),
+                  buildInt(&b, type, 1), divisor);
+  if (!sameValue(whole, divisor))
+    safe = buildValue(&b, OpSplat, typeOf(whole), VALUES(safe));
+  mlirOperationSetOperand(op, 1, safe);
+}

@@ -46,4 +46,8 @@ Ops opsOfSlice(const Slice *slice, MlirBlock block);
 // its values to their clones.
 Map buildSliceAt(Builder *b, const Slice *slice, MlirValue counter);
 
+// For an op that now runs where the source would not, and so may divide by 0.
+// LLVM would take that division as proof that the divisor is not 0.
+void avoidZeroDivisor(MlirOperation op);
+
 #endif

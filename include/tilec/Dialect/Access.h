@@ -83,6 +83,10 @@ MadeView madeViewOf(MlirOperation op);
 MlirValue buildMakeView(Builder *b, MlirValue pointer, MlirValue offset,
                         Values sizes, Values strides);
 
+// It keeps the view's `axes`, with these sizes. The numbers are i64.
+MlirValue buildSubview(Builder *b, MlirValue view, Values offsets,
+                       const int64_t *axes, Values sizes);
+
 bool isViewParameter(MlirValue memory);
 // Whether its vectors start within a word; see tile.subview.
 bool isShiftedView(MlirValue memory);

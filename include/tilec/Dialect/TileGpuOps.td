@@ -133,6 +133,28 @@ def Tile_PrefetchOp : Tile_Op<"prefetch",
   }];
 }
 
+def Tile_PrefetchViewOp : Tile_Op<"prefetch_view"> {
+  let summary = "Asks L2 for all of a view";
+  let description = [{
+    The view has under 2^31 bytes. Nothing changes but the time that later loads
+    take.
+  }];
+  let arguments = (ins Tile_View:$view);
+  let assemblyFormat = "$view attr-dict `:` qualified(type($view))";
+}
+
+def Tile_PrologueOp : Tile_Op<"prologue", [NoTerminator, SingleBlock,
+    NoRegionArguments]> {
+  let summary = "What a block does while the stream's earlier kernels finish";
+  let description = [{
+    It lets the stream's next kernel start, and runs `body`. That may prefetch,
+    and load integers of 32 or 64 bits, whose values may be stale. It has no
+    other effect.
+  }];
+  let regions = (region SizedRegion<1>:$body);
+  let assemblyFormat = "$body attr-dict";
+}
+
 def Tile_MmaOp : Tile_Op<"mma", [AllTypesMatch<["acc", "result"]>]> {
   let summary = "A `tile.dot` whose operands are where its instruction wants";
   let description = [{

@@ -238,8 +238,8 @@ bool specializeWarps(Pass *pass, MlirOperation kernel) {
   MlirBlock consumer = addBlock(roles, 1, NO_VALUES);
   for (MlirOperation op = first, next; !sameOp(op, roles); op = next) {
     next = nextOp(op);
-    mlirOperationRemoveFromParent(op);
-    mlirBlockAppendOwnedOperation(consumer, op);
+    if (opKind(op) != OpPrologue)
+      moveToEnd(op, consumer);
   }
   FOR_EACH (pipeline, pipelines)
     consumeRing(pipeline);

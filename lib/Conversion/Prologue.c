@@ -1,0 +1,82 @@
+// Prologue.c: what a block does before it waits for the stream's earlier
+// kernels.
+
+#include "Lowering.h"
+
+// The next kernel's blocks start only when all of this one's have, so they take
+// no room that this one needs.
+void lowerPrologue(Lowering *l, MlirOperation op) {
+  if (l->isDependentLaunch && !hasAttr(l->kernel, AttrAdmitsNext))
+    buildPtx(&l->b, "griddepcontrol.launch_dependents;", NO_VALUES);
+  bool hadEntered = l->hasEntered;
+  l->hasEntered = true; // So that no access in it waits.
+  lowerBlock(l, blockOf(op, 0));
+  l->hasEntered = hadEntered;
+}
+
+// An earlier kernel may be writing it. A relaxed load is no data race, and
+// leaves nothing in L1 for the loads that follow the wait.
+void lowerPrologueLoad(Lowering *l, MlirOperation op) {
+  Access access = accessOf(op);
+  Layout layout = heldLayout(l, access.type);
+  Location at = locate(l, &access, &layout, l->thread, 0);
+  Asm load = {l->arena};
+  const char *result = asmUpdates(&load, zeros(l, access.type, 1));
+  const char *address = asmInput(&load, at.address);
+  setLowered(l, resultOf(op),
+             buildAsm(&l->b, &load, "%sld.relaxed.gpu.global.b%d %s, [%s];",
+                      asmGuard(&load, at.isValid), elementBits(access.type),
+                      result, address));
+}
+
+// One instruction fetches a row, so each thread takes whole rows. Those that
+// adjoin are fetched as one.
+void lowerPrefetchView(Lowering *l, MlirOperation op) {
+  enum { Granule = 16 };
+  Builder *b = &l->b;
+  Values view = lowered(l, operandOf(op, 0));
+  int last = valueShape(operandOf(op, 0)).rank - 1;
+  int size = elementBytes(typeOf(operandOf(op, 0)));
+  MlirValue counts[MaxViewRank], one = buildI32(b, 1);
+  MlirValue run = buildI64(b, 1), start = buildI64(b, 0), rows = one;
+  for (int axis = last; axis >= 0; axis--) {
+    MlirValue count = *viewField(view, axis, FieldCount);
+    MlirValue stride = *viewField(view, axis, FieldStride);
+    start = buildBinary(
+        b, OpAddI, start,
+        buildBinary(b, OpMulI, *viewField(view, axis, FieldFirst), stride));
+    MlirValue adjoins = buildCompare(b, CmpEq, stride, run);
+    run = buildSelect(b, adjoins, buildBinary(b, OpMulI, run, count), run);
+    counts[axis] =
+        buildSelect(b, adjoins, one, buildResize(b, count, 32, false));
+    rows = buildBinary(b, OpMulI, rows, counts[axis]);
+  }
+  rows = buildSelect(b, buildCompare(b, CmpEq, run, buildI64(b, 0)),
+                     buildI32(b, 0), rows);
+
+  Builder outer = *b;
+  MlirOperation loop =
+      buildFor(b, l->thread, rows, buildI32(b, l->warps * WarpSize), NO_VALUES);
+  keepRolled(loop);
+  *b = builderAtEnd(blockOf(loop, 0), outer.location);
+  MlirValue row = mlirBlockGetArgument(b->block, 0);
+  for (int axis = last; axis >= 0; axis--) {
+    MlirValue place = axis ? buildBinary(b, OpRemUI, row, counts[axis]) : row;
+    row = buildBinary(b, OpDivUI, row, counts[axis]);
+    start = buildBinary(b, OpAddI, start,
+                        buildBinary(b, OpMulI, buildResize(b, place, 64, false),
+                                    *viewField(view, axis, FieldStride)));
+  }
+  MlirValue from = buildBinary(b, OpAddI, view.at[0],
+                               buildBinaryInt(b, OpMulI, start, size));
+  MlirValue to =
+      buildBinary(b, OpAddI, from, buildBinaryInt(b, OpMulI, run, size));
+  from = buildBinaryInt(b, OpAndI, from, -Granule);
+  to = buildBinaryInt(b, OpAndI, buildBinaryInt(b, OpAddI, to, Granule - 1),
+                      -Granule);
+  buildPtx(b, "cp.async.bulk.prefetch.L2.global [$0], $1;",
+           VALUES(from,
+                  buildResize(b, buildBinary(b, OpSubI, to, from), 32, false)));
+  buildEffect(b, OpYield, NO_VALUES);
+  *b = outer;
+}
