@@ -127,6 +127,17 @@ Value *memoryParameter(Lowering *l, ValueKind kind, Name name,
   return value;
 }
 
+// A graph's call gives this scalar as a view of one element.
+static Passed declareDeviceScalar(Lowering *l, const Parameter *parameter,
+                                  Element element, Element stored) {
+  checkDeviceScalarType(l, parameter->name, element, stored);
+  Value *view = memoryParameter(l, ValueView, parameter->name, stored);
+  appendAxis(l, &view->axes, numberSymbol(&l->symbols, 1));
+  variableNamed(l, parameter->name)->value = undefinedValue(
+      l, "comes from device memory, so no shape or grid can depend on it");
+  return (Passed){parameter, view, .loadedAs = typeValue(l, element)};
+}
+
 static Passed declareParameter(Lowering *l, const Parameter *parameter) {
   const Expr *annotation = parameter->annotation;
   if (!annotation || parameter->isVariadic)
@@ -137,6 +148,9 @@ static Passed declareParameter(Lowering *l, const Parameter *parameter) {
   l->position = annotation->position;
   if (annotation->kind != ExprSubscript) {
     Element element = parameterElement(l, annotation);
+    const Value *stored;
+    if (isPreset(l, parameter->name, &stored))
+      return declareDeviceScalar(l, parameter, element, stored->element);
     MlirAttribute initial = scalarDefault(l, parameter->initial, element);
     return (Passed){parameter,
                     namedScalar(l, SymbolParameter, parameter->name, element),
@@ -155,7 +169,7 @@ static Passed declareParameter(Lowering *l, const Parameter *parameter) {
 }
 
 static Exprs shapeExprs(const Passed *passed) {
-  if (passed->value->kind != ValueView)
+  if (passed->value->kind != ValueView || passed->loadedAs)
     return (Exprs){0};
   Expr **index = &passed->source->annotation->subscript.index;
   return (*index)->kind == ExprTuple ? (*index)->items : (Exprs){index, 1};
@@ -165,7 +179,7 @@ static void declareDimensions(Lowering *l, Signature *signature,
                               const Passed *passed) {
   Exprs sizes = shapeExprs(passed);
   l->position = passed->source->annotation->position;
-  if (passed->value->kind == ValueView &&
+  if (passed->value->kind == ValueView && !passed->loadedAs &&
       (sizes.count < 1 || sizes.count > MaxViewRank))
     fail(l, "a view has from 1 to %d axes", MaxViewRank);
   for (int axis = 0; axis < sizes.count; axis++) {
@@ -212,7 +226,8 @@ void addArguments(Lowering *l, const Signature *signature) {
         l->block, parameterIrType(l, passed->value), currentLocation(l));
     if (passed->value->kind == ValuePointer)
       startPointer(l, passed->value);
-    bindParameter(l, passed->source->name, passed->value);
+    if (!passed->loadedAs)
+      bindParameter(l, passed->source->name, passed->value);
   }
 }
 
@@ -328,6 +343,18 @@ static void bindDimensions(Lowering *l, const Signature *signature) {
   }
 }
 
+static void loadDeviceScalars(Lowering *l, const Signature *signature) {
+  FOR_EACH (passed, signature->passed) {
+    if (!passed->loadedAs)
+      continue;
+    l->position = passed->source->position;
+    const Value *place = indexView(l, passed->value, intLiteral(l, 0));
+    bindParameter(l, passed->source->name,
+                  convert(l, loadFrom(l, place, &noneValue, &noneValue),
+                          passed->loadedAs->element));
+  }
+}
+
 static void shareUnknownAccesses(Lowering *l, const Signature *signature) {
   FOR_EACH (passed, signature->passed) {
     if (passed->value->kind != ValuePointer ||
@@ -379,6 +406,7 @@ MlirBlock beginKernel(Lowering *l, const Signature *signature) {
   addArguments(l, signature);
   l->position = signature->function->position;
   bindDimensions(l, signature);
+  loadDeviceScalars(l, signature);
   return outer;
 }
 

@@ -10,6 +10,7 @@ typedef struct {
   Value *value;
 
   MlirAttribute initial; // A scalar's default, if it has one.
+  const Value *loadedAs; // The type of a scalar that comes as a view, or null.
 } Passed;
 
 typedef struct {

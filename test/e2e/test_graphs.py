@@ -307,7 +307,6 @@ def test_a_launch_is_refused(tilec, device, flags, message):
         ("x[:, 0]", "a view's last stride must be 1"),
         ("x.permute(1, 0)", "a view's last stride must be 1"),
         ("x.permute(0, 0)", "permute needs each axis"),
-        ("x[0, 0]", "a graph cannot read single elements"),
         ("x[arange(4)]", "an index must follow from constants, dimensions and integer"),
         ("x.reshape(M, 3, -1)", "[M, 8] cannot be reshaped to [M, 3, 2]"),
         ("empty((4, 8))[:, :4].reshape(16)", "have gaps between them"),

@@ -165,6 +165,7 @@ void lowerGraphFor(Lowering *l, const Stmt *stmt, Items range) {
     fail(l, "in a graph, a loop over sizes cannot return or break");
   leaveBlock(l, &outside);
   checkEarlyReads(l);
+  checkDeviceScalars(l);
 }
 
 void checkEarlyReads(Lowering *l) {
@@ -204,8 +205,10 @@ static void lowerGraph(Lowering *l, const Function *function) {
       fail(l, "a graph's constants cannot be tuned; give the choices to the "
               "kernel's own constant");
   }
-  GraphBody body = {
-      .required = {l->arena}, .names = {l->arena}, .windows = {l->arena}};
+  GraphBody body = {.required = {l->arena},
+                    .names = {l->arena},
+                    .deviceScalars = {l->arena},
+                    .windows = {l->arena}};
   l->graph = &body;
   lowerKernel(l, function, l->graphFile->module);
   l->graph = NULL;

@@ -34,6 +34,14 @@ typedef struct {
   Failure failure;
 } EarlyRead;
 
+// An element of a view, which a kernel that is given it will load.
+typedef struct {
+  const Value *view;     // Of that one element.
+  MlirOperation owner;   // The graph or the loop in which it was named.
+  intptr_t writesBefore; // How many of the graph's `written` came before that.
+  int line;
+} DeviceScalar;
+
 struct GraphBody {
   Graph graph;
   MlirBlock block;     // The one that is being filled.
@@ -42,6 +50,9 @@ struct GraphBody {
   int nesting;
   Map names; // Those that its formulas use.
   VEC(EarlyRead) earlyReads;
+  Values written;    // The roots that each call writes in turn; null for any.
+  Map deviceScalars; // By their IR.
+  VEC(const DeviceScalar *) passedScalars; // Those that are not yet checked.
   bool hasCall;
   Map windows; // By Memory, for all views but the parameters.
 };
@@ -67,11 +78,22 @@ const Value *lowerViewBuiltin(Lowering *l, const Expr *call);
 // What `view[index]` means in a graph.
 const Value *sliceInGraph(Lowering *l, const Value *view, const Value *index);
 
+// DeviceScalars.c
+// The scalar that stands for the view's one element.
+const Value *deviceScalar(Lowering *l, const Value *view);
+// Null for any other value.
+const DeviceScalar *asDeviceScalar(const Lowering *l, const Value *value);
+void checkDeviceScalarType(Lowering *l, Name name, Element wanted,
+                           Element given);
+// One that is passed in a later loop is checked when that loop ends.
+void checkDeviceScalars(Lowering *l);
+
 // GraphCalls.c
 bool isTunedParameter(const Parameter *parameter);
 const Value *callKernel(Lowering *l, const Expr *call, const Function *kernel);
 // Whether the call that is being lowered decides a constant or a dimension. A
-// dimension that it leaves to the launch has a null value.
+// dimension that it leaves to the launch has a null value. A scalar in device
+// memory has the type of that memory.
 bool isPreset(const Lowering *l, Name name, const Value **value);
 
 // Graph.c

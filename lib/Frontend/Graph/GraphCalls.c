@@ -272,6 +272,10 @@ static MlirOperation lowerCallee(Lowering *l, const Inference *inference) {
 static MlirOperation findCallee(Lowering *l, const Function *kernel,
                                 const Value **given) {
   Inference inference = infer(l, kernel, given);
+  for (intptr_t i = 0; i < kernel->parameters.count; i++)
+    if (given[i] && asDeviceScalar(l, given[i]))
+      preset(l, &inference, kernel->parameters.at[i].name,
+             typeValue(l, given[i]->element));
   FOR_EACH (known, l->graphFile->callees)
     if (isSameCallee(&inference, *known))
       return (*known)->op;
@@ -514,6 +518,32 @@ static void inlineGraph(Lowering *l, const Function *graph,
   l->position = position;
 }
 
+static CallArgument pass(Lowering *l, const Function *kernel,
+                         const Formal *formal, const Value **given) {
+  const Parameter *parameter =
+      parameterNamed(kernel, internName(l->names, formal->name));
+  const Value *value = given[parameter - kernel->parameters.at];
+  if (!value)
+    return passDefault(l, formal);
+  if (formal->kind == PassedScalar)
+    return passScalar(l, kernel->name, formal, value);
+  const DeviceScalar *scalar = asDeviceScalar(l, value);
+  if (scalar && parameter->annotation->kind != ExprSubscript) {
+    VEC_PUSH(l->arena, l->graph->passedScalars, scalar);
+    value = scalar->view;
+  }
+  return passMemory(l, kernel->name, formal, value);
+}
+
+static void noteWrites(Lowering *l, MlirOperation callee, Formals formals,
+                       CallArguments arguments) {
+  for (intptr_t i = 0; i < formals.count; i++)
+    if (formals.at[i].isWritten)
+      VEC_PUSH(l->arena, l->graph->written, arguments.at[i].window.root);
+  if (stringAttrIs(callee, AttrAnywhere, "readwrite"))
+    VEC_PUSH(l->arena, l->graph->written, NO_VALUE);
+}
+
 const Value *callKernel(Lowering *l, const Expr *call, const Function *kernel) {
   const Value **given = lowerGiven(l, call, kernel);
   if (isGraph(kernel)) {
@@ -523,16 +553,10 @@ const Value *callKernel(Lowering *l, const Expr *call, const Function *kernel) {
   MlirOperation callee = findCallee(l, kernel, given);
   Formals formals = normalFormals(l->arena, callee);
   KernelCall step = {interfaceName(callee)};
-  FOR_EACH (formal, formals) {
-    const Parameter *parameter =
-        parameterNamed(kernel, internName(l->names, formal->name));
-    const Value *value = given[parameter - kernel->parameters.at];
-    VEC_PUSH(l->arena, step.arguments,
-             !value ? passDefault(l, formal)
-             : formal->kind == PassedScalar
-                 ? passScalar(l, kernel->name, formal, value)
-                 : passMemory(l, kernel->name, formal, value));
-  }
+  FOR_EACH (formal, formals)
+    VEC_PUSH(l->arena, step.arguments, pass(l, kernel, formal, given));
+  checkDeviceScalars(l);
+  noteWrites(l, callee, formals, step.arguments);
   checkCall(l, kernel->name, formals, interfaceOf(l->arena, callee).assertions,
             step.arguments);
   Builder b = stepBuilder(l);

@@ -42,8 +42,12 @@ static const Symbol *launchSymbol(Lowering *l, const Value *value,
   if (!symbol)
     fail(l,
          "in a graph, %s must follow from constants, dimensions and integer "
-         "parameters, but got %s",
-         role, describe(l, value));
+         "parameters, but got %s%s",
+         role, describe(l, value),
+         isScalar(value) && l->graph->deviceScalars.count
+             ? "; the host cannot read device memory, so pass an element to "
+               "the kernel as it is, and let that compute or slice with it"
+             : "");
   return symbol;
 }
 
@@ -82,9 +86,6 @@ Part partOfView(Lowering *l, const Value *view) {
 static const Value *makeView(Lowering *l, Element element, Axes axes,
                              Part part) {
   Window *window = &part.window;
-  if (!axes.rank)
-    fail(l, "a view needs an axis; a graph cannot read single elements, so "
-            "take a slice such as x[i : i + 1]");
   if (axes.rank > MaxViewRank)
     fail(l, "a view has from 1 to %d axes", MaxViewRank);
   window->rank = axes.rank;
@@ -223,7 +224,11 @@ const Value *sliceInGraph(Lowering *l, const Value *view, const Value *index) {
     appendAxis(l, &axes, entry->length);
     part.window.stride[axes.rank - 1] = normalForm(stride);
   }
-  return makeView(l, view->element, axes, part);
+  if (axes.rank)
+    return makeView(l, view->element, axes, part);
+  appendAxis(l, &axes, numberSymbol(s, 1));
+  part.window.stride[0] = numberFormula(l->context, 1);
+  return deviceScalar(l, makeView(l, view->element, axes, part));
 }
 
 //===--- Other shapes -----------------------------------------------------===//
