@@ -10,7 +10,7 @@ set(hot Call Dispatch Expression Footprint Graph Grid Launch Overlap Pool Reach 
 set(warm Backend Conflicts Dag Driver Instance Module Nodes Recording Replay Sequence Table Tasks Types)
 # These call neither the driver nor the user, and so do without unwind tables.
 set(leaves Call Common Conflicts Cubin Dag Description Expression Footprint Images Overlap
-           ReadSequence Reader Recent Tasks Types View)
+           ReadInterface ReadSequence Reader Recent Tasks Types View)
 foreach(source ${sources})
   cmake_path(GET source STEM stem)
   set(flags -fno-plt)

@@ -1,4 +1,5 @@
-#include "tilec/Analysis/Facts.h"
+// Facts.c: what each op tells of its result, given the facts of its operands.
+#include "FactRules.h"
 
 #include "tilec/Dialect/Access.h"
 #include "tilec/Dialect/Kernel.h"
@@ -6,25 +7,20 @@
 
 #include <string.h>
 
-// Stands for "any power of two", as divides 0.
+// Stands for every power of two, since all of them divide 0.
 enum { Unbounded = 1 << 30 };
 
-static int64_t divisorOf(int64_t value) {
+int64_t factDivisorOf(int64_t value) {
   return value ? (int64_t)lowestBit((uint64_t)value | Unbounded) : Unbounded;
 }
 
-static Fact unknown(MlirType type) {
+Fact unknownFact(MlirType type) {
   int bits = isInteger(type) ? elementBits(type) : 64;
   int64_t high = (int64_t)(((uint64_t)1 << (bits - 1)) - 1);
   Fact fact = {~high, high, 1};
   for (int axis = 0; axis < MaxRank; axis++)
     fact.run[axis] = (Run){isTile(type) ? 1 : Unbounded, 1, 1};
   return fact;
-}
-
-Fact factOf(const Facts *facts, MlirValue value) {
-  const Fact *fact = mapGet(&facts->known, value.ptr);
-  return fact ? *fact : unknown(typeOf(value));
 }
 
 // What divides the first value of each group of `size`.
@@ -42,7 +38,7 @@ static Run countingRun(Fact fact, int axis, int64_t size) {
   return (Run){fact.run[axis].constant, size, startDivisor(fact, axis, size)};
 }
 
-static Fact join(Fact a, Fact b) {
+Fact joinFacts(Fact a, Fact b) {
   Fact fact = {minInt(a.low, b.low), maxInt(a.high, b.high),
                minInt(a.divisor, b.divisor)};
   for (int i = 0; i < MaxRank; i++) {
@@ -54,10 +50,8 @@ static Fact join(Fact a, Fact b) {
   return fact;
 }
 
-__extension__ typedef __int128 Wide;
-
 // Narrows the range from the type's own, unless the values may have wrapped.
-static void setRange(Fact *fact, Wide low, Wide high) {
+void setFactRange(Fact *fact, Wide low, Wide high) {
   if (low >= fact->low && high <= fact->high && low <= high) {
     fact->low = (int64_t)low;
     fact->high = (int64_t)high;
@@ -72,7 +66,7 @@ static void setProductRange(Fact *fact, Fact x, int64_t low, int64_t high) {
     least = corners[i] < least ? corners[i] : least;
     most = corners[i] > most ? corners[i] : most;
   }
-  setRange(fact, least, most);
+  setFactRange(fact, least, most);
 }
 
 static bool isShiftCount(Fact y, MlirType type) {
@@ -91,9 +85,9 @@ static void combineSum(Fact *fact, MlirOperation op, const Fact *in) {
   Fact x = in[0], y = in[1];
   bool subtracts = opKind(op) == OpSubI;
   if (subtracts)
-    setRange(fact, (Wide)x.low - y.high, (Wide)x.high - y.low);
+    setFactRange(fact, (Wide)x.low - y.high, (Wide)x.high - y.low);
   else
-    setRange(fact, (Wide)x.low + y.low, (Wide)x.high + y.high);
+    setFactRange(fact, (Wide)x.low + y.low, (Wide)x.high + y.high);
   fact->divisor = minInt(x.divisor, y.divisor);
   for (int i = 0; i < MaxRank; i++) {
     int64_t size = minInt(x.run[i].counting, y.run[i].constant);
@@ -122,8 +116,8 @@ static void inferQuotient(Fact *fact, Fact x, Fact y, bool isUnsigned) {
     keepConstantBetweenMultiples(fact, x, y);
   if (y.low < 1 || (isUnsigned && x.low < 0))
     return;
-  setRange(fact, x.low / (x.low < 0 ? y.low : y.high),
-           x.high / (x.high < 0 ? y.high : y.low));
+  setFactRange(fact, x.low / (x.low < 0 ? y.low : y.high),
+               x.high / (x.high < 0 ? y.high : y.low));
   if (y.low == y.high && isPowerOfTwo(y.low))
     fact->divisor = maxInt(x.divisor / y.low, 1);
 }
@@ -147,12 +141,12 @@ static void combineRemainder(Fact *fact, MlirOperation op, const Fact *in) {
   for (int i = 0; i < MaxRank && (x.low >= 0 || isUnsigned); i++)
     fact->run[i].counting = fact->run[i].divisor = runBetweenMultiples(x, y, i);
   if (y.low >= 1 && isUnsigned && x.low < 0)
-    setRange(fact, 0, y.high - 1);
+    setFactRange(fact, 0, y.high - 1);
   else if (y.low >= 1)
-    setRange(fact, maxInt(minInt(x.low, 0), 1 - y.high),
-             minInt(maxInt(x.high, 0), y.high - 1));
+    setFactRange(fact, maxInt(minInt(x.low, 0), 1 - y.high),
+                 minInt(maxInt(x.high, 0), y.high - 1));
   else if (x.low >= 0)
-    setRange(fact, 0, x.high);
+    setFactRange(fact, 0, x.high);
 }
 
 static void combineComparison(Fact *fact, MlirOperation op, const Fact *in) {
@@ -168,7 +162,7 @@ static void combineComparison(Fact *fact, MlirOperation op, const Fact *in) {
 static Fact powerOfTwo(Fact exponent) {
   Fact power = exponent;
   power.low = power.high = (int64_t)1 << exponent.low;
-  power.divisor = divisorOf(power.low);
+  power.divisor = factDivisorOf(power.low);
   return power;
 }
 
@@ -192,9 +186,9 @@ static void combineRightShift(Fact *fact, MlirOperation op, const Fact *in) {
 // For a result that, read as unsigned, exceeds neither operand.
 static void boundByOperands(Fact *fact, Fact x, Fact y) {
   if (x.low >= 0 && y.low >= 0)
-    setRange(fact, 0, minInt(x.high, y.high));
+    setFactRange(fact, 0, minInt(x.high, y.high));
   else if (x.low >= 0 || y.low >= 0)
-    setRange(fact, 0, (x.low < 0 ? y : x).high);
+    setFactRange(fact, 0, (x.low < 0 ? y : x).high);
 }
 
 static void combineAnd(Fact *fact, MlirOperation op, const Fact *in) {
@@ -208,20 +202,20 @@ static void combineMinimum(Fact *fact, MlirOperation op, const Fact *in) {
   if (hasTrait(opKind(op), TraitUnsigned))
     boundByOperands(fact, x, y);
   else
-    setRange(fact, minInt(x.low, y.low), minInt(x.high, y.high));
+    setFactRange(fact, minInt(x.low, y.low), minInt(x.high, y.high));
   fact->divisor = minInt(x.divisor, y.divisor);
 }
 
 static void combineMaximum(Fact *fact, MlirOperation op, const Fact *in) {
   (void)op;
   Fact x = in[0], y = in[1];
-  setRange(fact, maxInt(x.low, y.low), maxInt(x.high, y.high));
+  setFactRange(fact, maxInt(x.low, y.low), maxInt(x.high, y.high));
   fact->divisor = minInt(x.divisor, y.divisor);
 }
 
 static void combineChoice(Fact *fact, MlirOperation op, const Fact *in) {
   (void)op;
-  Fact either = join(in[1], in[2]);
+  Fact either = joinFacts(in[1], in[2]);
   for (int i = 0; i < MaxRank; i++) {
     either.run[i] = countingRun(
         either, i, minInt(either.run[i].counting, in[0].run[i].constant));
@@ -235,9 +229,9 @@ static void combineResize(Fact *fact, MlirOperation op, const Fact *in) {
   int from = elementBits(typeOf(operandOf(op, 0)));
   int narrow = minInt(from, elementBits(typeOf(resultOf(op))));
   if (opKind(op) == OpExtUI && x.low < 0)
-    setRange(fact, 0, ((Wide)1 << from) - 1);
+    setFactRange(fact, 0, ((Wide)1 << from) - 1);
   else
-    setRange(fact, x.low, x.high);
+    setFactRange(fact, x.low, x.high);
   // A short group that starts on a multiple of its size never wraps.
   int64_t longest = (int64_t)1 << minInt(narrow - 1, 30);
   fact->divisor = minInt(x.divisor, longest);
@@ -249,7 +243,7 @@ static void combineResize(Fact *fact, MlirOperation op, const Fact *in) {
 
 // A result is constant wherever all the op's operands are.
 static Fact constantWithOperands(const Facts *facts, MlirOperation op) {
-  Fact fact = unknown(typeOf(resultOf(op)));
+  Fact fact = unknownFact(typeOf(resultOf(op)));
   for (int axis = 0; axis < MaxRank; axis++)
     fact.run[axis].constant = Unbounded;
   for (intptr_t i = 0; i < mlirOperationGetNumOperands(op); i++) {
@@ -269,7 +263,7 @@ static Combine *const combiners[OpKindCount] = {
 
 static Fact inferNothing(const Facts *facts, MlirOperation op) {
   (void)facts;
-  return unknown(typeOf(resultOf(op)));
+  return unknownFact(typeOf(resultOf(op)));
 }
 
 static Fact inferElementwise(const Facts *facts, MlirOperation op) {
@@ -301,7 +295,7 @@ static Fact inferReshape(const Facts *facts, MlirOperation op) {
     int64_t sourceAfter = 1;
     for (int i = from.rank - 1; i >= 0; sourceAfter *= from.dim[i--])
       if (sourceAfter == after && from.dim[i] > 1) {
-        int64_t longest = divisorOf(from.dim[i] | to.dim[axis]);
+        int64_t longest = factDivisorOf(from.dim[i] | to.dim[axis]);
         fact.run[axis] =
             countingRun(source, i, minInt(source.run[i].counting, longest));
         fact.run[axis].constant = minInt(source.run[i].constant, longest);
@@ -343,12 +337,12 @@ static Fact inferDim(const Facts *facts, MlirOperation op) {
   Shape shape = valueShape(view);
   int axis = getIntAttr(op, "axis", 0);
   if (shape.dim[axis] != DYNAMIC_SIZE) {
-    setRange(&fact, shape.dim[axis], shape.dim[axis]);
+    setFactRange(&fact, shape.dim[axis], shape.dim[axis]);
     return fact;
   }
   bool isSmall =
       hasArgumentAttr(view, AttrName) && hasAttr(kernelOf(op), AttrSmall);
-  setRange(&fact, 0, isSmall ? SMALL_LIMIT : INT64_MAX);
+  setFactRange(&fact, 0, isSmall ? SMALL_LIMIT : INT64_MAX);
   if (axis == shape.rank - 1)
     fact.divisor = maxInt(1, attrInt(getArgumentAttr(view, AttrAligned), 1) /
                                  elementBytes(typeOf(view)));
@@ -356,8 +350,8 @@ static Fact inferDim(const Facts *facts, MlirOperation op) {
 }
 
 static Fact inferRange(MlirOperation op, int64_t low, int64_t high) {
-  Fact fact = unknown(typeOf(resultOf(op)));
-  setRange(&fact, low, high);
+  Fact fact = unknownFact(typeOf(resultOf(op)));
+  setFactRange(&fact, low, high);
   return fact;
 }
 
@@ -370,7 +364,7 @@ static Fact inferConstant(const Facts *facts, MlirOperation op) {
 static Fact inferProgramId(const Facts *facts, MlirOperation op) {
   (void)facts;
   int axis = getIntAttr(op, "axis", 0);
-  // In a packed kernel, it numbers the packs.
+  // In a packed kernel, program_id(0) counts groups of `pack` programs.
   int64_t pack = axis ? 1 : getIntAttr(kernelOf(op), AttrPack, 1);
   return inferRange(op, 0, (gridLimit(op, axis) - 1) / pack);
 }
@@ -390,8 +384,8 @@ static Fact inferArange(const Facts *facts, MlirOperation op) {
   (void)facts;
   int64_t length = valueShape(resultOf(op)).dim[0];
   Fact fact = inferRange(op, 0, length - 1);
-  fact.run[0] = (Run){1, divisorOf(length),
-                      isPowerOfTwo(length) ? Unbounded : divisorOf(length)};
+  fact.run[0] = (Run){1, factDivisorOf(length),
+                      isPowerOfTwo(length) ? Unbounded : factDivisorOf(length)};
   return fact;
 }
 
@@ -400,13 +394,13 @@ static Fact (*const rules[])(const Facts *facts, MlirOperation op) = {
 #include "tilec/IR/Ops.def"
 };
 
-static Fact inferResult(const Facts *facts, MlirOperation op) {
+Fact inferResult(const Facts *facts, MlirOperation op) {
   return rules[opKind(op)](facts, op);
 }
 
 // What the author has promised of a value, in Triton's terms. A multiple is
 // promised only of the start of each run, so it counts where we see runs too.
-static Fact withHints(Fact fact, MlirOperation op) {
+Fact withHints(Fact fact, MlirOperation op) {
   Shape shape = valueShape(resultOf(op));
   int64_t multiple[MaxRank] = {0}, counting[MaxRank] = {0},
           constant[MaxRank] = {0};
@@ -417,189 +411,19 @@ static Fact withHints(Fact fact, MlirOperation op) {
   getIntsAttr(op, AttrContiguity, counting, MaxRank);
   getIntsAttr(op, AttrConstancy, constant, MaxRank);
   if (!shape.rank && multiple[0] > 0)
-    fact.divisor = maxInt(fact.divisor, divisorOf(multiple[0]));
+    fact.divisor = maxInt(fact.divisor, factDivisorOf(multiple[0]));
   for (int axis = 0; axis < shape.rank; axis++) {
     Run *run = &fact.run[axis];
     if (constant[axis] > 0)
-      run->constant = maxInt(run->constant, divisorOf(constant[axis]));
-    if (counting[axis] > 0 && divisorOf(counting[axis]) > run->counting)
-      *run = (Run){1, divisorOf(counting[axis]), 1};
+      run->constant = maxInt(run->constant, factDivisorOf(constant[axis]));
+    if (counting[axis] > 0 && factDivisorOf(counting[axis]) > run->counting)
+      *run = (Run){1, factDivisorOf(counting[axis]), 1};
     if (multiple[axis] > 0 && run->counting > 1)
-      run->divisor = maxInt(run->divisor,
-                            minInt(divisorOf(multiple[axis]), run->counting));
+      run->divisor = maxInt(
+          run->divisor, minInt(factDivisorOf(multiple[axis]), run->counting));
     else if (multiple[axis] > 0 && shape.rank == 1 &&
              (opKind(op) == OpLoad || opKind(op) == OpMulI))
-      fact.divisor = maxInt(fact.divisor, divisorOf(multiple[axis]));
+      fact.divisor = maxInt(fact.divisor, factDivisorOf(multiple[axis]));
   }
   return fact;
-}
-
-static Fact *entryFor(Arena *arena, Map *map, MlirValue value) {
-  Fact *entry = mapGet(map, value.ptr);
-  if (!entry) {
-    entry = ARENA_NEW(arena, Fact);
-    *entry = unknown(typeOf(value));
-    mapSet(map, value.ptr, entry);
-  }
-  return entry;
-}
-
-static void record(Facts *facts, MlirValue value, Fact fact) {
-  const Fact *assumed = mapGet(&facts->assumed, value.ptr);
-  if (assumed) {
-    setRange(&fact, maxInt(fact.low, assumed->low),
-             minInt(fact.high, assumed->high));
-    fact.divisor = maxInt(fact.divisor, assumed->divisor);
-  }
-  if (fact.low == fact.high)
-    fact.divisor = divisorOf(fact.low);
-  *entryFor(facts->arena, &facts->known, value) = fact;
-}
-
-// For a value that is zero. --tile-narrow may have resized a remainder, which
-// keeps the low bits that a divisor speaks of.
-static void assumeNoRemainder(Facts *facts, MlirValue value) {
-  int bits = elementBits(typeOf(value));
-  while (hasTrait(definingKind(value), TraitResizes)) {
-    value = operandOf(definingOp(value), 0);
-    bits = minInt(bits, elementBits(typeOf(value)));
-  }
-  int64_t modulus;
-  MlirOperation op = definingOp(value);
-  if (opKind(op) != OpRemSI || !constantInt(operandOf(op, 1), &modulus) ||
-      floorLog2(divisorOf(modulus)) > bits)
-    return;
-  Fact *fact = entryFor(facts->arena, &facts->assumed, operandOf(op, 0));
-  fact->divisor = maxInt(fact->divisor, divisorOf(modulus));
-}
-
-static void assume(Facts *facts, MlirValue condition) {
-  MlirOperation op = definingOp(condition);
-  if (opKind(op) == OpAndI) {
-    assume(facts, operandOf(op, 0));
-    assume(facts, operandOf(op, 1));
-  }
-  int64_t bound;
-  if (opKind(op) != OpCmpI || !constantInt(operandOf(op, 1), &bound))
-    return;
-  MlirValue subject = operandOf(op, 0);
-  IntPredicate predicate = getIntAttr(op, "predicate", 0);
-  Fact *fact = entryFor(facts->arena, &facts->assumed, subject);
-  if (predicate == CmpSle || predicate == CmpSlt)
-    setRange(fact, fact->low, (Wide)bound - (predicate == CmpSlt));
-  else if (predicate == CmpSge || predicate == CmpSgt)
-    setRange(fact, (Wide)bound + (predicate == CmpSgt), fact->high);
-  else if (predicate == CmpEq && !bound)
-    assumeNoRemainder(facts, subject);
-}
-
-// Values that go round a loop start from the best case and only get weaker, so
-// the kernel is swept until none changes.
-typedef struct {
-  Facts *facts;
-  bool changed, givesUp;
-} Sweep;
-
-static void flowInto(Sweep *sweep, MlirValue target, MlirValue source) {
-  Facts *facts = sweep->facts;
-  Fact fact = factOf(facts, source), widest = unknown(typeOf(target));
-  const Fact *old = mapGet(&facts->known, target.ptr);
-  if (old) {
-    fact = join(fact, *old);
-    fact.low = fact.low < old->low ? widest.low : fact.low;
-    fact.high = fact.high > old->high ? widest.high : fact.high;
-    sweep->changed |= memcmp(&fact, old, sizeof(fact)) != 0;
-  }
-  *entryFor(facts->arena, &facts->known, target) =
-      sweep->givesUp ? widest : fact;
-}
-
-static void flowAll(Sweep *sweep, Values targets, MlirOperation op,
-                    intptr_t firstOperand) {
-  for (intptr_t i = 0; i < targets.count; i++)
-    flowInto(sweep, targets.at[i], operandOf(op, firstOperand + i));
-}
-
-static MlirOperation sweepBlock(Sweep *sweep, MlirBlock block);
-
-static void sweepFor(Sweep *sweep, MlirOperation loop) {
-  Facts *facts = sweep->facts;
-  Values arguments = argumentsOf(facts->arena, blockOf(loop, 0));
-  Values carried = sliceValues(arguments, 1, arguments.count - 1);
-  Fact lower = factOf(facts, operandOf(loop, 0));
-  Fact counter = unknown(typeOf(arguments.at[0]));
-  counter.divisor =
-      minInt(lower.divisor, factOf(facts, operandOf(loop, 2)).divisor);
-  if (!hasAttr(loop, "unsignedCmp"))
-    setRange(&counter, lower.low,
-             ((Wide)factOf(facts, operandOf(loop, 1)).high - 1) &
-                 -(Wide)counter.divisor);
-  record(facts, arguments.at[0], counter);
-
-  flowAll(sweep, carried, loop, 3);
-  flowAll(sweep, carried, sweepBlock(sweep, blockOf(loop, 0)), 0);
-  for (intptr_t i = 0; i < carried.count; i++)
-    record(facts, mlirOperationGetResult(loop, i),
-           factOf(facts, carried.at[i]));
-}
-
-static void sweepWhile(Sweep *sweep, MlirOperation loop) {
-  Arena *arena = sweep->facts->arena;
-  Values carried = argumentsOf(arena, blockOf(loop, 0));
-  flowAll(sweep, carried, loop, 0);
-  MlirOperation condition = sweepBlock(sweep, blockOf(loop, 0));
-  flowAll(sweep, argumentsOf(arena, blockOf(loop, 1)), condition, 1);
-  flowAll(sweep, resultsOf(arena, loop), condition, 1);
-  flowAll(sweep, carried, sweepBlock(sweep, blockOf(loop, 1)), 0);
-}
-
-static void sweepBranches(Sweep *sweep, MlirOperation op) {
-  MlirOperation first = sweepBlock(sweep, blockOf(op, 0));
-  MlirOperation second = sweepBlock(sweep, blockOf(op, 1));
-  for (intptr_t i = 0; i < mlirOperationGetNumResults(op); i++)
-    record(sweep->facts, mlirOperationGetResult(op, i),
-           join(factOf(sweep->facts, operandOf(first, i)),
-                factOf(sweep->facts, operandOf(second, i))));
-}
-
-// Returns the block's last op.
-static MlirOperation sweepBlock(Sweep *sweep, MlirBlock block) {
-  MlirOperation last = NO_OP;
-  FOR_EACH_OP (op, block) {
-    OpKind kind = opKind(op);
-    if (kind == OpFor)
-      sweepFor(sweep, op);
-    else if (kind == OpWhile)
-      sweepWhile(sweep, op);
-    else if (kind == OpIf || kind == OpSpecialize)
-      sweepBranches(sweep, op);
-    else if (mlirOperationGetNumResults(op) == 1)
-      record(sweep->facts, resultOf(op),
-             withHints(inferResult(sweep->facts, op), op));
-    last = op;
-  }
-  return last;
-}
-
-Facts analyzeFacts(Arena *arena, MlirOperation kernel) {
-  enum { MaxSweeps = 8 };
-  Facts facts = {arena, {arena}, {arena}};
-  MlirBlock body = blockOf(kernel, 0);
-  FOR_EACH_OP (op, body)
-    if (opKind(op) == OpAssume)
-      assume(&facts, operandOf(op, 0));
-  Values parameters = argumentsOf(arena, body);
-  FOR_EACH (parameter, parameters) {
-    Fact fact = unknown(typeOf(*parameter));
-    fact.divisor =
-        divisorOf(attrInt(getArgumentAttr(*parameter, AttrMultipleOf), 1));
-    record(&facts, *parameter, fact);
-  }
-
-  Sweep sweep = {&facts, true};
-  for (int i = 1; sweep.changed && !sweep.givesUp; i++) {
-    sweep = (Sweep){&facts, false, i == MaxSweeps};
-    sweepBlock(&sweep, body);
-  }
-  return facts;
 }

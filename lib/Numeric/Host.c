@@ -34,6 +34,13 @@ static uint64_t floatBitsOf(FloatFormat format, HostValue value) {
   return encodeUnsigned(format, value.integer);
 }
 
+static double hostToDouble(HostValue value) {
+  if (value.kind == HostFloat)
+    return value.real;
+  return value.kind == HostSigned ? (double)(int64_t)value.integer
+                                  : (double)value.integer;
+}
+
 static uint64_t bitsOf(HostType type, HostValue value) {
   if (type.kind == HostFloat)
     return floatBitsOf(type.format, value);
@@ -49,13 +56,6 @@ static uint64_t bitsOf(HostType type, HostValue value) {
 void hostStore(HostType type, void *address, HostValue value) {
   uint64_t bits = bitsOf(type, value);
   memcpy(address, &bits, type.bytes);
-}
-
-double hostToDouble(HostValue value) {
-  if (value.kind == HostFloat)
-    return value.real;
-  return value.kind == HostSigned ? (double)(int64_t)value.integer
-                                  : (double)value.integer;
 }
 
 static bool isNegative(HostValue value) {

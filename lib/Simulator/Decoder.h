@@ -30,7 +30,6 @@ typedef struct {
 } PtxDecoder;
 
 // Operand.c
-Reg ptxConstant(PtxDecoder *d, uint64_t value);
 Reg ptxNewRegister(PtxDecoder *d);
 Reg ptxParseRegister(PtxDecoder *d);
 void ptxParseOperands(PtxDecoder *d, Instruction *in);

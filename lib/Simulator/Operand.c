@@ -45,7 +45,7 @@ static Reg addConstant(PtxDecoder *d, uint64_t value) {
   return (Reg)-d->constants.count;
 }
 
-Reg ptxConstant(PtxDecoder *d, uint64_t value) {
+static Reg ptxConstant(PtxDecoder *d, uint64_t value) {
   // Keys may not be null, so one rare value goes unshared.
   const void *key = (const void *)(uintptr_t)(value ^ 0x5bd1e9955bd1e995);
   if (!key)

@@ -8,6 +8,7 @@
 #include "Description.h"
 
 #include <setjmp.h>
+#include <string.h>
 
 typedef enum {
   SYMBOL_INTEGER,
@@ -36,6 +37,18 @@ typedef struct {
 MESSAGE_FORMAT(2)
 _Noreturn void reject(Reader *r, const char *format, ...) PRIVATE(reject);
 void *readerAlloc(Reader *r, size_t bytes) PRIVATE(readerAlloc);
+#define NEW(r, Type) ((Type *)readerAlloc(r, sizeof(Type)))
+
+static inline void *copyOf(Reader *r, const void *data, size_t bytes) {
+  return memcpy(readerAlloc(r, bytes), data, bytes);
+}
+
+// Links `item` at `*tail`, the end of a list.
+#define APPEND(tail, item)                                                     \
+  do {                                                                         \
+    *(tail) = (item);                                                          \
+    (tail) = &(*(tail))->next;                                                 \
+  } while (0)
 
 // Copies the text from `start` to the cursor, without the blanks around it.
 const char *textSince(Reader *r, const char *start) PRIVATE(textSince);
@@ -65,9 +78,13 @@ const Expression *slotExpression(Reader *r, int slot) PRIVATE(slotExpression);
 const Expression *readExpression(Reader *r) PRIVATE(readExpression);
 Formula readFormula(Reader *r) PRIVATE(readFormula);
 
-// Description.c
+// ReadInterface.c
 TilecType readType(Reader *r) PRIVATE(readType);
+TilecAccess readAccess(Reader *r) PRIVATE(readAccess);
 double readFloat(Reader *r) PRIVATE(readFloat);
+void readInterface(Reader *r, Kernel *kernel) PRIVATE(readInterface);
+
+// Description.c
 // The kernel whose name comes next.
 Kernel *findDescribed(Reader *r, const Description *description)
     PRIVATE(findDescribed);

@@ -34,8 +34,6 @@ static inline HostValue hostReal(double real) {
 HostValue hostLoad(HostType type, const void *address);
 void hostStore(HostType type, void *address, HostValue value);
 
-double hostToDouble(HostValue value);
-
 // False if the type is an integer, and has no value equal to this one.
 bool hostFits(HostType type, HostValue value);
 

@@ -32,8 +32,6 @@ Axes withLength(Lowering *l, Axes axes, int axis, int64_t length);
 int64_t fixedLength(Lowering *l, const Value *tile, int axis, const char *verb);
 // The positions along one axis, in a tile that broadcasts against `axes`.
 const Value *positionsAlong(Lowering *l, Axes axes, int axis);
-// Cuts an axis in two, the second of length `inner`.
-const Value *cutAxis(Lowering *l, const Value *tile, int axis, int64_t inner);
 const Value *pickAt(Lowering *l, const Value *tile, int axis,
                     const Value *position);
 const Value *gatherAlong(Lowering *l, const Value *tile, const Value *indices,

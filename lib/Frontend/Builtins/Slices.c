@@ -65,7 +65,9 @@ int64_t fixedLength(Lowering *l, const Value *tile, int axis,
   return tile->axes.at[axis]->number;
 }
 
-const Value *cutAxis(Lowering *l, const Value *tile, int axis, int64_t inner) {
+// Cuts an axis in two, the second of length `inner`.
+static const Value *cutAxis(Lowering *l, const Value *tile, int axis,
+                            int64_t inner) {
   Axes axes = {0};
   for (int i = 0; i < tile->axes.rank; i++) {
     const Symbol *length = tile->axes.at[i];
