@@ -27,7 +27,8 @@ static bool writeInterface(Arena *arena, const Request *request,
   return ok;
 }
 
-// Source with errors still has type constants, which may be what it lacks.
+// Type constants are listed even if the source has errors, since an unset one
+// may be the cause.
 static bool writeHints(Arena *arena, const CompileInput *input, Text *code) {
   if (!isTritonFile(input->fileName))
     listTypeConstants(input->source, input->sourceLength, code);

@@ -47,7 +47,7 @@ static bool openSource(const Request *request, TilecHostModule *module,
                        TilecModule **interfaces) {
   Imports imports;
   CompileInput input = startImports(&imports, request);
-  // A fault shows its line of source.
+  // The source is copied so that a later fault can quote its line.
   Arena *arena = &module->arena;
   input.fileName = arenaFormat(arena, "%s", input.fileName);
   input.source = arenaString(arena, input.source, input.sourceLength);

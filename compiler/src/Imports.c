@@ -3,7 +3,8 @@
 #include "Digest.h"
 #include "tilec/Pipeline/Modules.h"
 
-// A look in the record is for a module, or else this plus a MachineQuestion.
+// The kinds of lookup in the record: an import, or LookAtMachine plus a
+// MachineQuestion.
 enum { LookForModule = 'a', LookAtMachine };
 
 static void recordLook(Text *record, int kind, const char *importer,

@@ -65,7 +65,7 @@ static bool findBoxWithin(MlirValue mask, Shape *box, int depth) {
 
 bool findBox(MlirValue mask, Shape *box) { return findBoxWithin(mask, box, 0); }
 
-// Of either sign.
+// Whether every element is +0 or -0.
 static bool isZeroSplat(MlirValue tile) {
   MlirOperation constant =
       definingKind(tile) == OpSplat ? definingOp(withoutSplat(tile)) : NO_OP;

@@ -171,7 +171,8 @@ bool hasLooseOrder(Arena *arena, MlirOperation kernel) {
 bool mayAlias(MlirValue a, MlirValue b) {
   a = rootMemory(a);
   b = rootMemory(b);
-  // The host gives a kernel no pointers of its own but to scratch memory.
+  // A pointer that the launch supplies is to scratch memory, which no argument
+  // overlaps.
   if ((definingKind(a) == OpLaunchValue && isMemoryParameter(b)) ||
       (definingKind(b) == OpLaunchValue && isMemoryParameter(a)))
     return false;
@@ -180,7 +181,8 @@ bool mayAlias(MlirValue a, MlirValue b) {
   if (hasArgumentAttr(a, AttrDistinct) || hasArgumentAttr(b, AttrDistinct) ||
       (hasArgumentAttr(a, AttrSeparate) && hasArgumentAttr(b, AttrSeparate)))
     return false;
-  // Two views that overlap are identical, which these cannot be.
+  // A launch lets views overlap only if they are identical, which needs the
+  // same rank and element size.
   return isPointer(typeOf(a)) || isPointer(typeOf(b)) ||
          (valueShape(a).rank == valueShape(b).rank &&
           elementBytes(typeOf(a)) == elementBytes(typeOf(b)));

@@ -169,7 +169,8 @@ Staging planStaging(MlirOperation store) {
                    registerMask(&layout) & ~mask ? 2 : 1};
 }
 
-// Narrower copies measured slower than plain loads.
+// Copies that would be too narrow are not deferred, since plain loads are
+// faster.
 int64_t deferredBytes(MlirOperation load) {
   Access access = accessOf(load);
   if (!isTile(access.type) || !hasLayout(access.type) ||

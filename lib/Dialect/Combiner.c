@@ -71,7 +71,8 @@ Values buildCombination(Builder *b, Arena *arena, MlirBlock region,
   return results;
 }
 
-// Each side has one more element, which says whether the others count.
+// Combines two operands, each of which ends with a flag that says whether it is
+// valid. An invalid operand is skipped.
 static Values combineThoseThatCount(Builder *b, Arena *arena, MlirBlock region,
                                     Values arguments) {
   intptr_t count = arguments.count / 2 - 1;

@@ -293,7 +293,8 @@ static void printGraph(Text *text, MlirOperation op) {
   arenaFree(&arena);
 }
 
-// The end of a description, which follows the kernels.
+// Prints what follows the kernels in a description: which are private, and the
+// graphs.
 static void printGraphs(Text *text, MlirOperation module) {
   const char *previous = NULL;
   FOR_EACH_OP (op, blockOf(module, 0)) {

@@ -32,7 +32,7 @@ Formula operatorFormula(FormulaKind kind, Formula a, Formula b, Formula c) {
   for (int i = 0; i < count; i++)
     if (!node.operands[i])
       return NULL;
-  // The measures stop just past their limits.
+  // Size and depth saturate just above their limits, so they cannot overflow.
   for (int i = 0; i < count; i++) {
     Formula operand = node.operands[i];
     node.context = operand->context;
@@ -52,7 +52,7 @@ bool fitsLaunch(Formula formula) {
          formula->nesting <= MaxFormulaNesting;
 }
 
-// `other` lends a number its context.
+// Turns a plain number into a formula, in the context of `other`.
 static Formula resolve(FormulaOperand operand, Formula other) {
   return operand.isNumber && other
              ? numberFormula(other->context, operand.number)

@@ -14,7 +14,8 @@ const char *parameterName(MlirValue argument) {
   return attrString(stringAttr(mlirValueGetContext(argument), made));
 }
 
-// `own` is what the argument's attributes say, if anything.
+// A size or stride of an argument: `own`, from its attributes, or else the
+// launch's value.
 static Formula fieldOf(MlirValue argument, FormulaKind kind, int axis,
                        Formula own) {
   return own ? own

@@ -19,7 +19,8 @@ Formula sideBits(Formula side) {
                                      : over(side, 2);
 }
 
-// A share is whole periods of the swizzle, of a box of up to 256 rows.
+// The most blocks that can share a multicast copy. Each fetches whole 8-row
+// periods of the swizzle, and a TMA box has at most 256 rows.
 int mostSharers(MlirOperation copy) {
   enum { Period = 8, LongestBox = 256 };
   MlirType buffer = typeOf(accessOf(copy).buffer);

@@ -12,7 +12,7 @@ static bool replaces(MlirAttribute later, MlirAttribute earlier) {
                    dictionaryEntry(later, "form").ptr ? "form" : "text");
 }
 
-// With no text, it only removes what it would replace.
+// Replaces the op's remark on this form. A null text only removes the old one.
 static void record(MlirOperation op, const char *form, const char *text) {
   Arena arena = {0};
   MlirContext context = mlirOperationGetContext(op);

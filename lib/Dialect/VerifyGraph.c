@@ -67,8 +67,8 @@ static bool verifyWindow(MlirOperation op) {
          opError(op, "a window's last stride must be 1");
 }
 
-// ElementCount for what is no root: MLIR checks only later that a window comes
-// before its uses, so it may not be verified yet.
+// Gives ElementCount if `root` is neither a parameter nor a temporary. That can
+// happen, since MLIR checks dominance only after this verifier has run.
 static Element elementOfRoot(const Checker *c, MlirValue root) {
   Element element = ElementCount;
   if (isTemporary(root))

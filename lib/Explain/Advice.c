@@ -109,7 +109,7 @@ typedef struct {
 } Advice;
 typedef VEC(Advice) Advices;
 
-// Losses with one remedy are one piece of advice.
+// Problems that have the same remedy are merged into one piece of advice.
 static void addAdvice(Arena *arena, Advices *all, Advice advice) {
   FOR_EACH (known, *all)
     if (known->remedy == advice.remedy) {
@@ -142,7 +142,7 @@ static void adviseOnEntry(Arena *arena, const EntryReport *entry,
       addAdvice(arena, all,
                 (Advice){finding->loss.slots, problemOf(arena, finding),
                          kinds[finding->loss.kind].remedy});
-  // Each word is stored and loaded, most likely in a loop.
+  // Each spilled word is stored once and loaded once, most likely in a loop.
   double spills = entry->spilledBytes / 4.0 * 2 * AccessSlots;
   if (spills >= LeastSlots * AccessSlots)
     addAdvice(arena, all,

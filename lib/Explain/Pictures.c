@@ -76,7 +76,7 @@ static Window windowOn(const Layout *layout, int first, int end) {
       cell = step ? minInt(cell, step) : cell;
       reach = i < end ? maxInt(reach, 2 * step) : reach;
     }
-    // One lap more shows how the pattern repeats.
+    // Two periods are drawn, to show how the pattern repeats.
     window.cell[axis] = cell;
     window.size[axis] = minInt(minInt(maxInt(2 * reach, cell), whole[axis]),
                                cell * (axis ? MaxCells : MaxCells / 2));

@@ -30,7 +30,8 @@ static bool runGuess(Machine *m, const Instruction *in) {
 
 const Meaning guessMeaning = {runGuess};
 
-// Any memory that the kernel writes may hold a guess.
+// Whether the op's result may depend on the made-up results of inline PTX.
+// Those can also reach it through any memory that the kernel writes.
 static int isGuessed(const Flow *flow, MlirOperation op) {
   return isInlinePtx(op) || mapGet(flow->data, op.ptr) ||
          highestOperand(flow, op);

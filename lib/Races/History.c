@@ -49,7 +49,8 @@ static bool follows(const RaceActor *actor, const Event *event) {
          clockTime(actor->checker, actor->known, event->actor) >= event->time;
 }
 
-// Nothing can follow what a finished actor never released.
+// Whether the event came after a finished actor's last release, so that no
+// later access can be ordered after it.
 static bool isUnreleased(const RaceChecker *checker, const Event *event) {
   return checker->actors.at[event->actor].finalTime == event->time;
 }

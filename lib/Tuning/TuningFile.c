@@ -280,7 +280,7 @@ bool sameCalls(const TuningEntry *a, const TuningEntry *b) {
          sameAssignments(a->definitions, b->definitions) && sameSizes(a, b);
 }
 
-// FNV-1a.
+// Ends a line of code, without its trailing blanks or any blank line.
 static void endLine(Text *code) {
   while (code->length && strchr(" \t\n", code->data[code->length - 1]))
     code->length--;

@@ -23,7 +23,7 @@ static const struct {
 typedef struct {
   const char *example, *definitions;
   const char *oddSizes; // A call that is checked whole.
-  // One that is timed, and checked on a sample of its programs.
+  // A large call, which is timed, and checked on a sample of its programs.
   const char *largeSizes;
   double operations; // Of that; or 0 if memory is its limit.
 } Trial;

@@ -5,7 +5,7 @@
 #include "tilec/Dialect/Kernel.h"
 #include "tilec/IR/Context.h"
 
-// One target's. Its thread is the only one to touch it during the compile.
+// The dump of one target. Only that target's thread touches it while compiling.
 typedef struct {
   Arena arena;
   Observer observer;

@@ -152,7 +152,8 @@ bool writeDumpFile(DumpFolder *folder, const char *name, const Text *contents,
   const char *path = pathIn(folder, name);
   if (exists(path))
     return refuseEdited(path, error);
-  // The list goes first, so that it is whole even if a pass crashes.
+  // The list is written first, so that it covers every file even if a pass
+  // crashes.
   folder->list =
       arenaFormat(arena, "%s%s", folder->list, lineFor(arena, name, contents));
   return writeFile(folder->listPath, folder->list, strlen(folder->list),

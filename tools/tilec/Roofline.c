@@ -54,7 +54,8 @@ static int64_t affordablePrograms(const Tally *tally) {
   return (int64_t)(fmin(budget / work, 1) * (double)tally->programs);
 }
 
-// Such a program may be waiting for one that a sample leaves out.
+// Whether a program may spin on an atomic. It could then wait for ever for one
+// that a sample of the grid leaves out.
 static bool mayWait(Arena *arena, MlirOperation kernel) {
   Ops atomics = nestedOpsOfKind(arena, kernel, OpAtomic);
   FOR_EACH (atomic, atomics)

@@ -62,7 +62,7 @@ static const char *reasonToInterpret(Run *run) {
   Program program;
   TilecModule *module = NULL;
   Strings targets = {run->line->targets.at, run->line->targets.count};
-  // The interpreter's own start reports any error.
+  // Errors are ignored here: the interpreter will find and report them again.
   bool ok =
       openProgram(&run->input, &program) &&
       checkBuildOptions(run->arena, &program, run->input.switches, targets) &&

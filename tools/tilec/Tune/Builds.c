@@ -19,7 +19,7 @@ typedef struct {
   const Build *build;
 } Order;
 
-// The module follows it down the pipe.
+// What a compiler process writes to its pipe, followed by the module's bytes.
 typedef struct {
   bool ok;
   size_t moduleBytes;

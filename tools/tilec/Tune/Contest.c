@@ -136,7 +136,7 @@ static bool saveEntry(Contest *c, const Candidate *winner) {
     VEC_PUSH(t->arena, entry.switches, *setting);
   FOR_EACH (setting, winner->switches)
     VEC_PUSH(t->arena, entry.switches, *setting);
-  // An entry has no general variant unless it asks for one.
+  // A tuning entry is built without a general variant, unless it sets this.
   if (strstr(winner->remark, "general"))
     VEC_PUSH(t->arena, entry.switches, "general=1");
   entry.note =

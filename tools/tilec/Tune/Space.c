@@ -8,7 +8,8 @@
 
 #include <string.h>
 
-// Each is also tried unset. One that is on unless it is cleared lists only 0.
+// The values to search, besides leaving each switch unset. So a switch that is
+// on by default lists only 0.
 static const struct {
   const char *choices;
   bool isForDots;

@@ -11,7 +11,8 @@
 
 enum { Finalists = 7, FinalRounds = 5, SetupSeconds = 600 };
 
-// A worker that ends in good order has said why.
+// Reports a worker's timeout or crash. One that exited cleanly has already
+// printed its own error.
 static bool reportLoss(Tuner *t, Receipt receipt, const char *activity) {
   int status = stopChild(&t->worker, receipt == Ended ? 5 : 0);
   if (receipt == TimedOut)
@@ -42,7 +43,7 @@ static void runTask(Contest *c, Task task, double patience,
                     Candidate *candidate) {
   Tuner *t = c->tuner;
   Reply reply = {Faulted};
-  // Compilers would compete with it for the cores.
+  // On a CPU, running compilers would take cores from the kernel being timed.
   if (isOnCpu(t))
     pauseBuilds(&t->builds);
   Receipt receipt = ask(c, task, &candidate->build->module, patience, &reply);
@@ -125,7 +126,8 @@ bool openContest(Contest *c) {
   return pumpBuilds(&c->tuner->builds, false) && prepare(c);
 }
 
-// Settles a candidate that cannot be run.
+// Records the outcome of a candidate that need not be run, such as one that did
+// not compile.
 static bool isDismissed(const Contest *c, Candidate *candidate) {
   const Build *build = candidate->build;
   if (build->state != BuildDone) {

@@ -67,7 +67,7 @@ static bool addShape(Tuner *t, const char *text) {
   return true;
 }
 
-// Leaves the target unset.
+// Fills in which calls a tuning entry applies to, except for its target.
 static bool describeCalls(Tuner *t, Settings values, TuningEntry *calls) {
   const TilecKernel *kernel = t->reference.kernel;
   const Words *definitions = &t->line->definitions;
