@@ -85,8 +85,12 @@ void locateBlock(Lowering *l, Walk *walk, MlirOperation copy) {
   Builder *b = &l->b, inside = *b;
   MlirValue counter =
       loweredScalar(l, mlirBlockGetArgument(blockOf(loop, 0), 0));
-  *b = builderBefore(
-      mlirBlockGetParentOperation(mlirBlockArgumentGetOwner(counter)));
+  MlirOperation made =
+      mlirBlockGetParentOperation(mlirBlockArgumentGetOwner(counter));
+  // A loop with no registers to spare has a thread's number of its own.
+  if (isDefinedWithin(l->thread, made))
+    return;
+  *b = builderBefore(made);
   Fixed fixed = placeFixedAxes(l, walk, ~moving);
   *b = inside;
 

@@ -77,6 +77,27 @@ static void enterInFirstIteration(Lowering *l, MlirOperation loop) {
   endWhen(l, outer);
 }
 
+// Whether the results of mma.sync leave a loop's other work few registers.
+static bool isCrowded(Lowering *l, MlirOperation loop) {
+  int64_t words = 0;
+  FOR_EACH_OP (op, blockOf(loop, 0))
+    if (opKind(op) == OpMma && planOf(op).unit == UnitMmaSync)
+      words += wordsHeld(typeOf(resultOf(op)));
+  return words >= l->pass->target->limits.accumulatorRegisters;
+}
+
+// The thread's number, in a form that seems to change with the counter. ptxas
+// then works addresses out in each iteration, where it would have hoisted them
+// and spilled.
+static MlirValue threadInIteration(Lowering *l, MlirValue counter) {
+  Builder *b = &l->b;
+  MlirValue zero =
+      buildPurePtx(b, l->i32, VALUES(buildResize(b, counter, 32, false)),
+                   "{ .reg .b32 %%zero; mov.u32 %%zero, %%dynamic_smem_size; "
+                   "shr.u32 %%zero, %%zero, 31; and.b32 $0, $1, %%zero; }");
+  return buildBinary(b, OpOrI, l->thread, zero);
+}
+
 static void lowerRegion(Lowering *l, MlirBlock source, MlirOperation op,
                         int region) {
   if (!source.ptr)
@@ -93,7 +114,11 @@ static void lowerRegion(Lowering *l, MlirBlock source, MlirOperation op,
   if (!l->hasEntered && l->role == RoleProducer && opKind(op) == OpFor &&
       !nestedOpsOfKind(l->arena, original, OpFor).count)
     enterInFirstIteration(l, op);
+  MlirValue thread = l->thread;
+  if (opKind(op) == OpFor && isCrowded(l, original))
+    l->thread = threadInIteration(l, mlirBlockGetArgument(block, 0));
   lowerBlock(l, source);
+  l->thread = thread;
   l->b = outer;
 }
 

@@ -77,7 +77,7 @@ static bool chooseLoop(Gather *g, MlirOperation copy) {
       loweredScalar(g->l, mlirBlockGetArgument(blockOf(found, 0), 0));
   g->loop = mlirBlockGetParentOperation(mlirBlockArgumentGetOwner(counter));
   g->before = builderBefore(g->loop);
-  return true;
+  return !isDefinedWithin(g->l->thread, g->loop);
 }
 
 typedef struct {

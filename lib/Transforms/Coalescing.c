@@ -3,7 +3,7 @@
 #include "tilec/Analysis/Slopes.h"
 #include "tilec/Support/Bits.h"
 
-enum { SectorBytes = 32, LineBytes = 128 };
+enum { SectorBytes = 32, LineBytes = 128, HalfOfRegisters = 128 };
 
 Layout layoutForVector(const LayoutChoice *choice, Shape shape, Vector vector) {
   int64_t share = maxInt(1, elementCount(shape) / (choice->warps * WarpSize));
@@ -212,6 +212,11 @@ Layout accessLayout(const LayoutChoice *choice, const Access *access,
   if (vector.axis < 0 || elementCount(shape) < 4 * choice->warps * WarpSize ||
       reachOfWarp(&layout, vector.axis, size) >=
           minInt(SectorBytes / size, shape.dim[vector.axis]))
+    return layout;
+  // A conversion needs all of a load in registers at once, one for each single
+  // element, beside the tile that it is to meet.
+  if (!access->value.ptr && vector.length == 1 &&
+      registerCount(&layout) >= HalfOfRegisters)
     return layout;
   return coalesceWithinWarps(&layout, vector, size) ? layout : coalesced;
 }
