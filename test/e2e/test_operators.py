@@ -179,6 +179,35 @@ def test_every_value(tilec, device, rng, name, family):
     check(tilec, device, name, family(name), *operand_bits(name, rng))
 
 
+def random_chain(rng, name, depth):
+    """An expression of the integer operators that ptxas merges into single instructions."""
+    if not depth:
+        return str(rng.choice(["x", "y", "(x ^ y)"]))
+    bits = 8 * size_of(name)
+    literal = rng.choice([0, 1, 2, 7, 8, 15, 127, 2 ** (bits // 2) - 1, 2 ** (bits - 1) - 1])
+    narrower = rng.choice(["i8", "u8", "i16", "u16", "i32", "u32"])
+    forms = ["-{}", "~{}", "abs({})", *ARITHMETIC[:3], *EXTREMES, *EXTREMES, *BITWISE[:3]]
+    forms += [f"{{}} {shift} {rng.integers(1, bits)}" for shift in ("<<", ">>")]
+    forms += [f"{name}({narrower}({{}}))", f"where({rng.choice(COMPARISONS)}, {{}}, {{}})"]
+    forms += [f"{name}({rng.choice(COMPARISONS)})", f"clamp({{}}, 0, {literal})"]
+    operands = [random_chain(rng, name, depth - 1)]
+    operands += [random_chain(rng, name, rng.integers(depth)) for _ in range(3)]
+    if rng.random() < 0.25:
+        operands[1] = literal
+    return "(" + rng.choice(forms).format(*operands) + ")"
+
+
+@pytest.mark.parametrize("device", GPUS, ids=str)
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("name", [name for name in DTYPES if name[0] in "iu"])
+def test_chains_of_integer_operators(tilec, device, name, seed):
+    rng = np.random.default_rng([seed, *name.encode()])
+    edges = edge_values(name)
+    anything = np.frombuffer(rng.bytes(len(edges) * size_of(name)), edges.dtype)
+    xs, ys = rng.choice(np.append(edges, anything), (2, 2048))
+    check(tilec, device, name, [(random_chain(rng, name, 3), name) for _ in range(60)], xs, ys)
+
+
 NEGATIONS = [(form, "i16") for form in ["-x", "abs(x)", "x * -4", "x // -1", "x - y", "5 - x"]]
 
 
