@@ -14,8 +14,9 @@ from manual import PAGES, broken_links, prose, samples
 
 # These two pages' own tests run them from end to end.
 RUN_ELSEWHERE = ["install.md", "writing-a-pass.md"]
-# A header is the same whatever variants lie behind it.
-QUICK = ["--target=sm_80", "--switch=aligned=false"]
+# Most of a compile goes on the fast variants, which other tests cover.
+FEW_VARIANTS = "--switch=aligned=false"
+QUICK = ["--target=sm_80", FEW_VARIANTS]
 SAMPLES = [x for page in PAGES if page.name not in RUN_ELSEWHERE for x in samples(page)]
 
 
@@ -57,7 +58,7 @@ def with_definitions(sample):
 
 @pytest.mark.parametrize("sample", [x for x in SAMPLES if is_tile(x)], ids=str)
 def test_tile_source_compiles(tilec, sample):
-    tilec("compile", tilec.file(with_definitions(sample)), "-o", "sample.ptx")
+    tilec("compile", tilec.file(with_definitions(sample)), "-o", "sample.ptx", FEW_VARIANTS)
 
 
 @pytest.mark.parametrize("sample", [x for x in written_in("python") if not is_tile(x)], ids=str)
@@ -116,6 +117,7 @@ def test_commands_run(tmp_path, page):
         # What needs a GPU, or the reader's data, has only its options checked.
         is_runnable = words[0] != "tune" and not {"gpu", "--time"} & {*words}
         is_runnable &= all((tmp_path / name).exists() for name in inputs)
+        words += [FEW_VARIANTS] * (words[0] == "compile")
         call(BUILD / "bin" / tool, *words, *["--help"] * (not is_runnable), cwd=tmp_path)
 
 
