@@ -17,7 +17,7 @@ enum { MaxInputBytes = 256 << 20, DefaultCacheBytes = 1 << 30 };
 typedef VEC(const char *) Texts;
 
 typedef struct {
-  Texts kernel, define, checksDefines, switches, target, output, tuning,
+  Texts kernel, define, checksDefines, switches, invariance, target, output, tuning,
       signature, grid, warps, stages, fusion, imports, search, toolkit,
       cacheFolder, cacheSize, device, seed;
 } Given;
@@ -37,6 +37,7 @@ static const struct {
     {"define", offsetof(Given, define), Both | Keyed},
     {"check-defines", offsetof(Given, checksDefines), Both | Keyed},
     {"switch", offsetof(Given, switches), Both | Keyed},
+    {"batch-invariant", offsetof(Given, invariance), Both | Keyed},
     {"target", offsetof(Given, target), Both | Keyed},
     {"tuning", offsetof(Given, tuning), Both | Keyed},
     {"signature", offsetof(Given, signature), Both | Keyed | TritonOnly},
@@ -212,6 +213,10 @@ static TilecStatus readOptions(Session *session, const Arguments *arguments,
                  &warps));
   TRY(readNumber(session, "the option 'num-stages'", lastOf(given.stages), "",
                  &stages));
+  bool mayVary;
+  TRY(readIsOff(session, "batch-invariant", given.invariance, &mayVary));
+  if (given.invariance.count && !mayVary)
+    VEC_PUSH(&session->arena, given.switches, "invariant=1");
   CompileInput *input = &request->input;
   input->kernels = allOf(given.kernel);
   input->definitions = allOf(given.define);

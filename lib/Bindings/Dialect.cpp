@@ -249,6 +249,10 @@ bool isElementwise(MlirOperation op) {
          isa<CastOp>(unwrap(op));
 }
 
+void warnAt(MlirLocation location, const char *message) {
+  emitWarning(unwrap(location), message);
+}
+
 MlirModule parseModule(MlirContext context, MlirStringRef text,
                        const char *fileName) {
   return wrap(

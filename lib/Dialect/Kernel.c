@@ -24,7 +24,8 @@ const Target *targetOf(MlirOperation op) {
 }
 
 int64_t switchValue(MlirOperation op, const char *name, int64_t fallback) {
-  for (op = kernelOf(op); op.ptr; op = parentOf(op)) {
+  for (op = opKind(op) == OpModule ? op : kernelOf(op); op.ptr;
+       op = parentOf(op)) {
     MlirAttribute value = dictionaryEntry(getAttr(op, AttrSwitches), name);
     if (value.ptr)
       return attrInt(value, fallback);

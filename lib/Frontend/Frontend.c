@@ -46,6 +46,7 @@ static bool run(MlirContext context, const FrontendOptions *options, Job *job,
       .importedFiles = {&arena},
       .importedSource = options->importedSource,
       .printed = options->printed,
+      .isBatchInvariant = options->isBatchInvariant,
       .roundings = options->roundings
                        ? &(RoundingNotes){options->roundings, .views = {&arena}}
                        : NULL,

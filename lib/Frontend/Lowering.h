@@ -118,6 +118,7 @@ struct Lowering {
   const Language *language;
   TritonCall triton;
   Importing importing;
+  bool isBatchInvariant;
   bool skipsAsserts;         // As Triton does, unless it is debugging.
   const Value *dotPrecision; // Null, or Triton's default input_precision.
   jmp_buf failure;

@@ -8,6 +8,8 @@
 // The constants are the target's.
 #include "Merge.h"
 
+#include "tilec/Transforms/Invariance.h"
+
 static const Costs *costsOf(const CallSite *site) {
   return targetOf(site->kernel)->costs;
 }
@@ -109,6 +111,19 @@ static Formula unlessHopeless(const Graph *graph, Formula condition) {
   return mayHold ? condition : launchNumber(graph->op, 0);
 }
 
+// A merged kernel may add in another order than its parts. For batch invariance
+// no size may then decide between them: the merge is made always or never.
+static Formula settle(const CallSite *merged, Formula pays, bool isLikely) {
+  Arena arena = {0};
+  bool mustSettle = isBatchInvariant(merged->kernel) &&
+                    hasOrderedSum(&arena, merged->kernel);
+  arenaFree(&arena);
+  pays = unlessHopeless(merged->graph, pays);
+  return mustSettle && pays->kind != FormulaNumber
+             ? launchNumber(merged->kernel, isLikely)
+             : pays;
+}
+
 // Joining calls pays only up to one wave. Past that, the branch between them
 // costs more than the launches did, since it rules out persistent blocks. It
 // rules out split-K too, so one program's steps must take no longer than the
@@ -127,16 +142,17 @@ Formula siblingsPayoff(const CallSite *merged, CallSites siblings) {
       pays = both(pays, atMost(times(steps, costs->matmul.leastStep), apart));
   }
   arenaFree(&arena);
-  return unlessHopeless(merged->graph, pays);
+  return settle(merged, pays, false);
 }
 
 Formula payoffCondition(const MergeRequest *request, CallSite *merged,
                         Ops added, int64_t work) {
   CallSite *producer = request->producer, *consumer = request->consumer;
-  return unlessHopeless(merged->graph,
-                        request->kind == AtEachLoad
-                            ? paysWithRepeats(producer, merged, added, work)
-                        : request->kind == AtLoads
-                            ? paysWithoutRepeats(consumer, producer, merged)
-                            : paysWithoutRepeats(producer, consumer, merged));
+  if (request->kind == AtEachLoad)
+    return settle(merged, paysWithRepeats(producer, merged, added, work), false);
+  return settle(merged,
+                request->kind == AtLoads
+                    ? paysWithoutRepeats(consumer, producer, merged)
+                    : paysWithoutRepeats(producer, consumer, merged),
+                true);
 }

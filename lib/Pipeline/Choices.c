@@ -3,7 +3,7 @@
 
 #include "tilec/Dialect/Graph.h"
 #include "tilec/Pipeline/Pipeline.h"
-#include "tilec/Transforms/Passes.h"
+#include "tilec/Transforms/Invariance.h"
 
 #include <string.h>
 
@@ -168,6 +168,21 @@ static bool adoptInterface(const Family *family, MlirOperation kernel) {
   return true;
 }
 
+// `sizes` are those of a tuning file's entry, or null for a choice.
+static void keepSameOrder(const Family *family, MlirModule build,
+                          Formula sizes) {
+  if (keepVariantsLike(family->arena, mlirModuleGetOperation(build),
+                       lastVariantOf(family->first)) ||
+      !sizes)
+    return;
+  warnAt(mlirOperationGetLocation(family->first),
+         arenaFormat(family->arena,
+                     "the tuning for %s is left out, since it adds in another "
+                     "order, which is not batch-invariant",
+                     formulaIs(sizes, 1) ? "this kernel"
+                                         : formulaText(family->arena, sizes)));
+}
+
 // Moves a build's variants in front of the default ones, and lists those that
 // have a cost.
 static bool addBuild(const Family *family, MlirModule build, const char *name,
@@ -181,6 +196,8 @@ static bool addBuild(const Family *family, MlirModule build, const char *name,
   bool ok = adoptInterface(family, kernel) &&
             (!pipeline || runPasses(build, pipeline, NULL)) &&
             runTilePasses(build, pipeline, NULL);
+  if (ok && isBatchInvariant(family->first))
+    keepSameOrder(family, build, guard);
   bool isWanted = false; // A variant's later launches go with its first.
   FOR_EACH_OP (variant, mlirModuleGetBody(build)) {
     isWanted |= guard || hasAttr(variant, AttrCost);

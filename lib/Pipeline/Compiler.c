@@ -89,6 +89,15 @@ static MlirModule loadIr(MlirContext context, const CompileInput *input) {
   return module;
 }
 
+bool asksForInvariance(const CompileInput *input) {
+  static const char name[] = "invariant=";
+  const char *value = "0";
+  FOR_EACH (setting, input->switches)
+    if (!strncmp(*setting, name, strlen(name)))
+      value = *setting + strlen(name);
+  return strcmp(value, "0") != 0 && strcmp(value, "false") != 0;
+}
+
 FrontendOptions frontendOptions(const CompileInput *input) {
   return (FrontendOptions){
       input->fileName,
@@ -99,7 +108,8 @@ FrontendOptions frontendOptions(const CompileInput *input) {
       input->definitions.count,
       input->triton,
       input->allowsUnusedDefinitions ? input->definitions.count : 0,
-      input->importing};
+      input->importing,
+      .isBatchInvariant = asksForInvariance(input)};
 }
 
 static MlirModule checked(MlirModule module) {

@@ -48,6 +48,7 @@ static const Switch switches[] = {
     {"peel", 0, 1},
     {"registers", 24, 255},
     {"fuse", 0, 2},
+    {"invariant", 0, 1},
     {"remarks", 0, 1},
     {"raise", 0, 1},
     {"skip_masks", 0, 1},

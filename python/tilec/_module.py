@@ -85,12 +85,13 @@ def load_source(
     target: str | None = None,
     switches: Mapping[str, object] | None = None,
     tuning: str | os.PathLike[str] | None = None,
+    batch_invariant: bool = False,
     **constants: object,
 ) -> Module:
     """Like `load`, for text, which may be indented. `name` is the file that diagnostics show."""
     if isinstance(source, str) and source.lstrip("\r\n")[:1] in (" ", "\t"):
         source = textwrap.dedent(source)
-    settings = Settings.checked(device, target, switches)
+    settings = Settings.checked(device, target, switches, batch_invariant)
     options: list[Option] = [
         ("define", f"{key}={_constant_text(key, value)}") for key, value in constants.items()
     ]
@@ -109,12 +110,14 @@ def load(
     target: str | None = None,
     switches: Mapping[str, object] | None = None,
     tuning: str | os.PathLike[str] | None = None,
+    batch_invariant: bool = False,
     **constants: object,
 ) -> Module:
     """Reads a .tile, .tmod or .cubin file. Source is checked now, and compiled on first use.
 
     `device` is "cpu", "interpreter" or "sim" to choose what runs host arrays, or "gpu" to refuse
-    them. Any other keyword sets one of the file's constants.
+    them. With `batch_invariant`, a row's result has the same bits in every batch. Any other keyword
+    sets one of the file's constants.
     """
     name, contents = os.fspath(path), Path(path).read_bytes()
     if name.endswith(".py"):
@@ -122,9 +125,16 @@ def load(
     if not name.endswith((".tmod", ".cubin")):
         text = contents.decode(errors="surrogateescape")
         return load_source(
-            text, name, device=device, target=target, switches=switches, tuning=tuning, **constants
+            text,
+            name,
+            device=device,
+            target=target,
+            switches=switches,
+            tuning=tuning,
+            batch_invariant=batch_invariant,
+            **constants,
         )
-    if constants or target or switches or tuning:
+    if constants or target or switches or tuning or batch_invariant:
         raise ArgumentError(f"'{name}' is compiled already, so its constants and options are fixed")
     try:
         return Module(CompiledProgram(contents, Settings.checked(device, None, None)), name)

@@ -17,6 +17,8 @@ from ._native import Params
 HOST_DEVICES = ("cpu", "interpreter", "sim")
 Kernels = dict[str, tuple[int, Params]]
 
+_INVARIANT = "invariant=1"
+
 
 def _is_for_cpu(target: str | None) -> bool:
     return target in ("cpu", "aarch64") or (target or "").startswith("x86-64")
@@ -32,7 +34,10 @@ class Settings:
 
     @staticmethod
     def checked(
-        device: str | None, target: str | None, switches: Mapping[str, object] | None
+        device: str | None,
+        target: str | None,
+        switches: Mapping[str, object] | None,
+        batch_invariant: bool = False,
     ) -> "Settings":
         if device not in (None, "gpu", *HOST_DEVICES):
             raise ArgumentError(
@@ -41,7 +46,11 @@ class Settings:
         if not isinstance(switches, Mapping | None):
             raise ArgumentError(f"switches must be a dict, as in {{'tma': 0}}, but is {switches!r}")
         texts = [f"{name}={str(value).lower()}" for name, value in (switches or {}).items()]
-        return Settings(device, target, tuple(texts))
+        return Settings(device, target, (*texts, *[_INVARIANT] * bool(batch_invariant)))
+
+    @property
+    def is_batch_invariant(self) -> bool:
+        return not {_INVARIANT, "invariant=true"}.isdisjoint(self.switches)
 
     def place_for(self, arrays: Place | None) -> Place:
         """Where a call runs, given where its arrays are, if it has any."""

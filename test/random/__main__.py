@@ -1,6 +1,7 @@
 """Compares random kernels with the interpreter. See docs/internals/testing.md."""
 
 import argparse
+import functools
 import itertools
 import math
 import pickle
@@ -14,7 +15,7 @@ from generator.case import Case
 from generator.choices import Choices
 from runner.check import DEVICES, check
 from runner.command import BUILD, keep
-from runner.pool import case_for, check_seeds
+from runner.pool import calls_for, case_for, check_seeds, judge_seed
 from runner.shrink import shrink
 
 
@@ -26,6 +27,11 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--count", type=int, default=100, help="of kernels")
     parser.add_argument("--seconds", type=float, default=math.inf, help="start none after this")
     parser.add_argument("--jobs", type=int, default=1)
+    parser.add_argument(
+        "--invariance",
+        choices=["asked", "control"],
+        help="compare a row's bits between batches, with --batch-invariant or without",
+    )
     parser.add_argument("--shrink", type=int, metavar="SEED", help="shrink this failing kernel")
     parser.add_argument("--show", type=int, metavar="SEED", help="print and keep this kernel")
     parser.add_argument("--replay", type=Path, metavar="FILE", help="check this kept case.pickle")
@@ -67,7 +73,8 @@ def campaign(options: argparse.Namespace) -> int:
     )
     tally, features = Counter[str](), Counter[str]()
     failures: dict[str, list[int]] = defaultdict(list)
-    for verdict in check_seeds(seeds, options.device, options.target, options.jobs):
+    judge = functools.partial(judge_seed, options.device, options.target, options.invariance)
+    for verdict in check_seeds(seeds, judge, options.jobs):
         features.update(verdict.features)
         if verdict.failure:
             failures[verdict.failure].append(verdict.seed)
@@ -90,6 +97,11 @@ def main() -> int:
         verdict = check(pickle.loads(options.replay.read_bytes()), options.device, options.seed)
         print(verdict.detail or verdict.refusal or "agreed")
         return 1 if verdict.failure else 0
+    if options.show is not None and options.invariance:
+        for i, call in enumerate(calls_for(options.show, options.target)):
+            keep(call, options.keep / f"{options.show}-{i}", options.device, options.show)
+        print(f"{call.source}# to run: {options.keep}/{options.show}-*/run")
+        return 0
     if options.show is not None:
         show(case_for(Choices(options.show), options.target), options.show, options)
         return 0

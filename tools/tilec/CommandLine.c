@@ -14,7 +14,7 @@
 
 typedef enum {
   TakesNothing,
-  TurnsSwitchOff, // --no-NAME, which is short for --switch NAME=0.
+  SetsSwitch, // It is short for --switch and its `setting`.
   TakesWord,
   TakesWords,
   TakesAssignments, // Kept whole, as Words.
@@ -31,6 +31,7 @@ typedef struct {
   Takes takes;
   size_t field;
   const char *help; // Null for the list of targets.
+  const char *setting;
 } Option;
 
 #define FIELD(name) offsetof(CommandLine, name)
@@ -78,8 +79,10 @@ static const Option options[] = {
      "set a constant, or fix a dimension"},
     {"--switch", "NAME=VALUE", All, TakesAssignments, FIELD(switches),
      "set one of the compiler's switches"},
-    {"--no-fuse", "", All, TurnsSwitchOff, FIELD(switches),
-     "keep every call of a graph a launch of its own"},
+    {"--no-fuse", "", All, SetsSwitch, FIELD(switches),
+     "keep every call of a graph a launch of its own", "fuse=0"},
+    {"--batch-invariant", "", All, SetsSwitch, FIELD(switches),
+     "give a row the same bits in every batch", "invariant=1"},
     {"--tuning", "FILE", Building, TakesWord, FIELD(tuning),
      "build in the settings that 'tilec tune' saved"},
     {"--pipeline", "PASS,...", Building, TakesWord, FIELD(pipeline),
@@ -209,9 +212,8 @@ static bool applyOption(Arena *arena, const Option *option, const char *word,
   case TakesNothing:
     *(bool *)field = true;
     return true;
-  case TurnsSwitchOff:
-    VEC_PUSH(arena, *(Words *)field,
-             arenaFormat(arena, "%s=0", option->name + strlen("--no-")));
+  case SetsSwitch:
+    VEC_PUSH(arena, *(Words *)field, option->setting);
     return true;
   case TakesWord:
     if (*(const char **)field)
@@ -254,7 +256,7 @@ static bool matches(const Option *o, const char *word, const char **value) {
     return false;
   const char *rest = word + length;
   bool isShort = length == 2;
-  if (*rest && (o->takes <= TurnsSwitchOff || (!isShort && *rest != '=')))
+  if (*rest && (o->takes <= SetsSwitch || (!isShort && *rest != '=')))
     return false;
   *value = !*rest ? NULL : isShort ? rest : rest + 1;
   return true;
@@ -303,7 +305,7 @@ static bool parseOption(Arena *arena, char ***words, CommandLine *line) {
                        : option->commands & CommandRun   ? "run"
                        : option->commands & CommandTune  ? "tune"
                                                          : "explain");
-  if (option->takes <= TurnsSwitchOff)
+  if (option->takes <= SetsSwitch)
     return applyOption(arena, option, "", line);
   if (!value && **words)
     value = *(*words)++;

@@ -67,6 +67,9 @@ bool isPure(MlirOperation op);
 bool isEffectFree(MlirOperation op);
 bool isElementwise(MlirOperation op);
 
+// The C API emits only errors.
+void warnAt(MlirLocation location, const char *message);
+
 // Reads MLIR text, with locations in the named file. Null after an error.
 MlirModule parseModule(MlirContext context, MlirStringRef text,
                        const char *fileName);

@@ -91,6 +91,7 @@ typedef struct {
   Text *printed;
   // Null, or gets the text of each .tile file that is imported.
   Text *importedSource;
+  bool isBatchInvariant; // What batch_invariant() gives.
 } FrontendOptions;
 
 // Returns a module that the caller owns, with one function for each kernel.

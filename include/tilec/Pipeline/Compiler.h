@@ -84,6 +84,8 @@ bool packModule(const CompileOutput *outputs, intptr_t count, bool compresses,
                 Text *module, Text *error);
 
 bool isIrFile(const char *fileName);
+// Whether its switches turn batch invariance on.
+bool asksForInvariance(const CompileInput *input);
 FrontendOptions frontendOptions(const CompileInput *input);
 
 // The program as written, before any pass, for the interpreter. Reports through

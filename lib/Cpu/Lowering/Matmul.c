@@ -11,6 +11,8 @@
 
 #include "Matmul.h"
 
+#include "tilec/Transforms/Invariance.h"
+
 enum { MostFlatRows = 32, PageBytes = 4096 };
 
 static int64_t fixedValue(MlirValue constant) {
@@ -293,7 +295,8 @@ void emitDot(Emitter *e, MlirOperation op) {
   m.shape.leftStep = fixedValue(left.stride[1]);
 
   int64_t rows;
-  if (naturalAxis(e, m.right) == 1 || left.inner != 1 ||
+  // Inner products add in another order than the register kernel.
+  if (naturalAxis(e, m.right) == 1 || left.inner != 1 || isBatchInvariant(op) ||
       (constantInt(m.rows, &rows) && rows > MostInnerProductRows)) {
     emitSlices(&m, left, isWhole);
   } else {

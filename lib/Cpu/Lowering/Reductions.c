@@ -4,6 +4,7 @@
 #include "Emitter.h"
 
 #include "tilec/Dialect/Combiner.h"
+#include "tilec/Transforms/Invariance.h"
 
 #include <math.h>
 
@@ -110,6 +111,9 @@ void emitReduce(Emitter *e, MlirOperation op, bool isFused) {
     nest.combiner = r.combiner;
     nest.total = elementType(typeOf(r.result));
     nest.finish = finishRow;
+    // With one width, it does not matter where the masked loop takes over.
+    if (isBatchInvariant(op) && isOrderedSum(op))
+      nest.mostLanes = nest.lanes;
   } else {
     Nest start = nestOverResult(e, r.result, wholeBox(e, r.result));
     start.visit = visitStart;

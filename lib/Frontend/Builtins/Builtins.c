@@ -155,6 +155,11 @@ static const Value *lowerInt(Lowering *l, Arguments a) {
                                         : (int64_t)real);
 }
 
+static const Value *lowerBatchInvariant(Lowering *l, Arguments a) {
+  (void)a;
+  return boolLiteral(l->isBatchInvariant);
+}
+
 static const Builtin coreBuiltins[] = {
     {"program_id", "axis", lowerProgramId},
     {"num_programs", "axis", lowerNumPrograms},
@@ -174,6 +179,7 @@ static const Builtin coreBuiltins[] = {
     {"to", "input, dtype, bitcast=False", lowerCast, IsMethod | IsOnlyMethod},
     {"float", "x", lowerFloat},
     {"int", "x", lowerInt},
+    {"batch_invariant", "", lowerBatchInvariant},
     {NULL},
 };
 

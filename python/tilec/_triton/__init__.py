@@ -11,14 +11,15 @@ from .function import Grid, JitKernel, TritonKernel
 from .inductor import replacing_inductor
 from .objects import is_triton_class
 from .patches import replaced, wrapped
-from .wrappers import AutotunedKernel, HeuristicKernel
+from .wrappers import AutotunedKernel, FirstConfigKernel, HeuristicKernel
 
 __all__ = ["TritonKernel", "from_triton", "replacing_triton"]
 
 
 def _convert(function: Any, settings: Settings) -> TritonKernel:
     if is_triton_class(function, "Autotuner"):
-        return AutotunedKernel(function, _convert(function.fn, settings))
+        kind = FirstConfigKernel if settings.is_batch_invariant else AutotunedKernel
+        return kind(function, _convert(function.fn, settings))
     if is_triton_class(function, "Heuristics"):
         return HeuristicKernel(function, _convert(function.fn, settings))
     if is_triton_class(function, "InterpretedFunction"):
@@ -45,14 +46,15 @@ def from_triton(
     device: str | None = None,
     target: str | None = None,
     switches: Mapping[str, object] | None = None,
+    batch_invariant: bool = False,
 ) -> TritonKernel:
     """A @triton.jit function, with any @triton.autotune and @triton.heuristics, as tilec runs it.
 
     The options are those of `load`. The result is kept on the function, so calling this for every
     launch is cheap.
     """
-    is_usual = device is None and target is None and switches is None
-    settings = _USUAL if is_usual else Settings.checked(device, target, switches)
+    is_usual = device is None and target is None and switches is None and not batch_invariant
+    settings = _USUAL if is_usual else Settings.checked(device, target, switches, batch_invariant)
     key = id(function) if is_usual else (id(function), settings)  # A copy shares the attribute.
     try:
         return function.__dict__["_tilec"][key]  # type: ignore[no-any-return]
@@ -67,6 +69,7 @@ def replacing_triton(
     device: str | None = None,
     target: str | None = None,
     switches: Mapping[str, object] | None = None,
+    batch_invariant: bool = False,
 ) -> Iterator[None]:
     """Within it, every launch and `warmup` of a Triton function in the process goes to tilec.
 
@@ -74,8 +77,14 @@ def replacing_triton(
     """
     from triton.runtime.jit import JITFunction, KernelInterface
 
-    settings = Settings.checked(device, target, switches)
-    convert = functools.partial(from_triton, device=device, target=target, switches=switches)
+    settings = Settings.checked(device, target, switches, batch_invariant)
+    convert = functools.partial(
+        from_triton,
+        device=device,
+        target=target,
+        switches=switches,
+        batch_invariant=batch_invariant,
+    )
 
     def run(_original: object, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         return convert(function).run(*args, **kwargs)

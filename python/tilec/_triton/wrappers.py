@@ -213,3 +213,16 @@ class AutotunedKernel(TritonKernel):
                 for name, saved in kept.items():
                     _assign(named[name], saved)
         return statistics.median(samples[1:])  # The first run loads the code.
+
+
+class FirstConfigKernel(AutotunedKernel):
+    """For batch invariance: configs add in different orders, so every call takes the same one."""
+
+    def _pruned(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
+        configs, left = self.function.configs, super()._pruned(args, kwargs)
+        if configs[0] not in left and self.function.early_config_prune:
+            raise ArgumentError(
+                "this call is not batch-invariant: early_config_prune drops the first config, "
+                "which every call must take"
+            )
+        return list(configs[:1])

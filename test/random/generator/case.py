@@ -19,7 +19,7 @@ class Buffer:
     element: Element
     shape: tuple[int, ...]
     # "small" integers; "wild" values of the whole type; "indices" near range(limit), or a
-    # "permutation" of them; "zeros".
+    # "permutation" of them; "zeros"; "real" numbers of about the same size as small ones.
     contents: str = "small"
     limit: int = 0
     offset: int = 0  # Elements past an aligned address.
@@ -31,6 +31,7 @@ class Buffer:
     anchor: "Buffer | None" = None
     distance: int = 0
     given_strides: tuple[int, ...] = ()
+    rows: tuple[int, ...] = ()  # Which rows of an endless "real" matrix it holds.
 
     def place_in(self, anchor: "Buffer", distance: int) -> None:
         self.anchor, self.distance = anchor, distance
@@ -45,6 +46,10 @@ class Buffer:
     def initial(self) -> Array:
         random = np.random.default_rng(zlib.crc32(self.name.encode()))
         element, shape = self.element, self.shape
+        if self.contents == "real":
+            drawn = (max(self.rows) + 1, *shape[1:]) if self.rows else shape
+            reals = _rounded(element, random.uniform(-SMALL, SMALL, drawn))
+            return reals[list(self.rows)] if self.rows else reals
         if self.contents == "indices":
             values = random.integers(-2, self.limit + 2, shape)
         elif self.contents == "permutation":
@@ -57,6 +62,14 @@ class Buffer:
         else:
             return _wild(random, element, shape)
         return values.astype(element.dtype)
+
+
+def _rounded(element: Element, values: Array) -> Array:
+    """To values that the type holds, which are not subnormal."""
+    fractions, exponents = np.frexp(np.where(np.abs(values) < 2**-5, 1, values))
+    unit = 2.0**element.precision
+    rounded: Array = np.ldexp(np.round(fractions * unit) / unit, exponents)
+    return rounded.astype(element.dtype)
 
 
 def _wild(random: np.random.Generator, element: Element, shape: tuple[int, ...]) -> Array:

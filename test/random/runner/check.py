@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 from generator.case import Buffer, Case
-from generator.elements import Array
+from generator.elements import Array, to_bits
 
 from .command import PARTIAL_OVERLAP, Failure, Refusal, run, write_inputs
 from .cpu import run_natively
@@ -99,6 +99,37 @@ def check(case: Case, device: str, seed: int) -> Verdict:
             if "variant takes this call" in str(failure) and "general=0" in case.switches:
                 switches = [switch for switch in case.switches if switch != "general=0"]
                 return check(replace(case, switches=switches), device, seed)
+            is_fatal = isinstance(failure, DeviceFailure)
+            return Verdict(seed, failure.kind, str(failure), spoils_process=is_fatal)
+    return Verdict(seed, features=features)
+
+
+def _compare_bits(buffer: Buffer, got: Array, first: Array) -> None:
+    first = first[list(buffer.rows)] if buffer.rows else first
+    differs = to_bits(buffer.element, got) != to_bits(buffer.element, first)
+    if buffer.element.is_float:
+        differs &= ~(np.isnan(got) & np.isnan(first))
+    if differs.any():
+        raise Failure("other bits", f"{differs.sum()} of {got.size} in {buffer.name}")
+
+
+def check_invariance(calls: list[Case], device: str, seed: int, is_asked: bool = True) -> Verdict:
+    """Without `is_asked` it is the control, which compiles as by default and should often fail."""
+    features, first = set[str](), dict[str, Array]()
+    with tempfile.TemporaryDirectory() as name, np.errstate(all="ignore"):
+        try:
+            for call in calls:
+                call = replace(call, defines=call.defines + ["--batch-invariant"] * is_asked)
+                words = write_inputs(call, Path(name))
+                result = DEVICES[device](call, Path(name), words, seed)
+                features |= result.features
+                first = first or result.arrays
+                for buffer in call.buffers:
+                    if buffer.is_written:
+                        _compare_bits(buffer, result.arrays[buffer.name], first[buffer.name])
+        except Refusal as refusal:
+            return Verdict(seed, refusal=str(refusal))
+        except Failure as failure:
             is_fatal = isinstance(failure, DeviceFailure)
             return Verdict(seed, failure.kind, str(failure), spoils_process=is_fatal)
     return Verdict(seed, features=features)

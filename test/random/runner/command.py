@@ -22,6 +22,7 @@ REFUSALS = {
     "gives each thread": "too many elements for a thread",
     "instructions, and passes the limit": "too much code",
     "and a launch takes": "too many arguments",
+    "is not batch-invariant": "not batch-invariant",
     "is written, and partly overlaps": PARTIAL_OVERLAP,
 }
 

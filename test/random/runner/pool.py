@@ -1,16 +1,17 @@
 """Checks seeds in worker processes, replacing any that a GPU fault spoils or kills."""
 
 import multiprocessing
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from multiprocessing.connection import Connection, wait
 
 from generator import generate
+from generator.batches import generate_calls
 from generator.case import Case
 from generator.choices import Choices
 
-from .check import Verdict, check
+from .check import Verdict, check, check_invariance
 
 
 def case_for(choose: Choices, target: str | None) -> Case:
@@ -19,13 +20,23 @@ def case_for(choose: Choices, target: str | None) -> Case:
     return replace(case, target=target or case.target)
 
 
-def _work(connection: Connection, device: str, target: str | None) -> None:
+def calls_for(seed: int, target: str | None) -> list[Case]:
+    return [replace(call, target=target or call.target) for call in generate_calls(Choices(seed))]
+
+
+def judge_seed(device: str, target: str | None, invariance: str | None, seed: int) -> Verdict:
+    if invariance:
+        return check_invariance(calls_for(seed, target), device, seed, invariance == "asked")
+    return check(case_for(Choices(seed), target), device, seed)
+
+
+def _work(connection: Connection, judge: Callable[[int], Verdict]) -> None:
     while (seed := connection.recv()) is not None:
-        connection.send(check(case_for(Choices(seed), target), device, seed))
+        connection.send(judge(seed))
 
 
 def check_seeds(
-    seeds: Iterator[int], device: str, target: str | None, jobs: int
+    seeds: Iterator[int], judge: Callable[[int], Verdict], jobs: int
 ) -> Iterator[Verdict]:
     busy: dict[Connection, int] = {}
 
@@ -33,9 +44,7 @@ def check_seeds(
         seed = next(seeds, None)
         if not worker and seed is not None:
             worker, theirs = multiprocessing.Pipe()
-            multiprocessing.Process(
-                target=_work, args=(theirs, device, target), daemon=True
-            ).start()
+            multiprocessing.Process(target=_work, args=(theirs, judge), daemon=True).start()
             theirs.close()
         if worker:
             worker.send(seed)

@@ -284,6 +284,10 @@ static bool check(Worker *w, bool withInputs) {
   FOR_EACH (buffer, w->call.buffers) {
     if (isWritten(buffer) && !compare(w, buffer, false))
       return false;
+    if (isWritten(buffer) && asksForInvariance(&w->setup->input) &&
+        memcmp(buffer->memory[Result], buffer->memory[Expected],
+               buffer->bytes) != 0)
+      return refuse(w, Unfit, "its bits differ, which is not batch-invariant");
     if (!isWritten(buffer) && withInputs && !isUnchanged(buffer, Result))
       return refuse(
           w, Unfit,

@@ -1,0 +1,189 @@
+"""--batch-invariant: a row's bits in every batch, the values, and what is refused."""
+
+import re
+
+import numpy as np
+import pytest
+from harness import COMPILED, CPU, HOPPER, normal, poisoned
+
+FLAG = "--batch-invariant"
+
+PRODUCT = """
+@kernel(grid=(cdiv(M, BM), cdiv(N, 64)))
+def product(x: bf16[M, K], w: bf16[N, K], y: f32[M, N], BM: const = 64, BK: const = 64):
+    m, n, acc = program_id(0) * BM, program_id(1) * 64, zeros((BM, 64), f32)
+    for k in range(0, K, BK):
+        acc += x[m : m + BM, k : k + BK] @ w[n : n + 64, k : k + BK].T
+    y[m : m + BM, n : n + 64] = acc
+"""
+
+ROWS = """
+def step(decay, state, next_decay, next_state):
+    return decay * next_decay, state * next_decay + next_state
+
+def both(total, squares, next_total, next_squares):
+    return total + next_total, squares + next_squares
+
+@kernel(grid=(M,))
+def rows(x: f32[M, 300], y: f32[M, 3, 300]):
+    m = program_id(0)
+    row = x[m, :]
+    y[m, 0, :] = cumsum(row, reverse=True) + sum(row)
+    y[m, 1, :] = associative_scan((row * 0.1, row), 0, step)[1]
+    y[m, 2, :] = reduce((row, row * row), 0, both)[1]
+"""
+
+
+def same_bits(a, b):
+    return np.array_equal(a.view(np.uint32), b.view(np.uint32))
+
+
+@pytest.mark.parametrize("device", [CPU, *COMPILED], ids=str)
+def test_a_row_of_a_product_keeps_its_bits_only_if_asked(run, rng):
+    x, w = normal(rng, (250, 4096), "bf16"), normal(rng, (64, 4096), "bf16")
+
+    def product(rows, *flags):
+        return run(PRODUCT, *flags, x=rows, w=w, y=poisoned((len(rows), 64), "f32"))["y"]
+
+    whole = product(x, FLAG)
+    np.testing.assert_allclose(whole, x.astype(float) @ w.astype(float).T, atol=1e-3)
+    assert same_bits(product(x[77:78], FLAG), whole[77:78])
+    assert same_bits(product(x[77:78], FLAG, "--offset=x=1", "--pad=w=3"), whole[77:78])
+    assert not same_bits(product(x[77:78]), whole[77:78])
+
+
+@pytest.mark.parametrize("device", HOPPER, ids=str)
+def test_a_long_sum_is_the_tree_of_its_windows(run, rng):
+    source = """
+    @kernel(grid=(M,))
+    def total(x: f32[M, N], y: f32[M]):
+        y[program_id(0)] = sum(x[program_id(0), :])
+    """
+    for length, flags in (20000, []), (1000, ["--offset=x=1"]):
+        x = normal(rng, (3, length), "f32")
+        windows = np.pad(x, [(0, 0), (0, -length % 8192)]).reshape(3, -1, 8192)
+        terms = np.cumsum(windows, axis=1)[:, -1]
+        while terms.shape[1] > 1:
+            terms = terms[:, ::2] + terms[:, 1::2]
+        assert same_bits(run(source, FLAG, *flags, x=x, y=poisoned(3, "f32"))["y"], terms[:, 0])
+
+
+@pytest.mark.parametrize("device", HOPPER, ids=str)
+def test_scans_and_folds_in_pairs_have_the_right_values(run, rng):
+    x = normal(rng, (2, 300), "f32")
+    y = run(ROWS, FLAG, x=x, y=poisoned((2, 3, 300), "f32"))["y"]
+    wide = x.astype(float)
+    states = wide.copy()
+    for i in range(1, 300):
+        states[:, i] += states[:, i - 1] * wide[:, i] * 0.1
+    suffixes = np.cumsum(wide[:, ::-1], 1)[:, ::-1] + wide.sum(1, keepdims=True)
+    squares = np.broadcast_to((wide**2).sum(1, keepdims=True), x.shape)
+    np.testing.assert_allclose(y, np.stack([suffixes, states, squares], 1), rtol=1e-5, atol=1e-4)
+
+
+def tuned_variants(tilec, source, *flags):
+    tilec("compile", tilec.file(source), *flags, "--target=sm_90a", "-o", "out.ptx")
+    return set(re.findall(r"\.entry \w+?_(B[KN]\d+)_", (tilec.folder / "out.ptx").read_text()))
+
+
+def test_only_choices_with_the_same_order_are_kept(tilec):
+    deeper = PRODUCT.replace("BK: const = 64", "BK: const = tune(32, 128)")
+    assert tuned_variants(tilec, deeper, FLAG) == {"BK128"}
+    backwards = deeper.replace("for k in range(0, K, BK):", "for i in range(0, K, BK):").replace(
+        "acc +=", "k = K - BK - i\n        acc +="
+    )
+    assert tuned_variants(tilec, backwards) == {"BK128"}
+    assert tuned_variants(tilec, backwards, FLAG) == set()
+
+
+MATVEC = """
+@kernel(grid=(M, N))
+def matvec(x: bf16[M, K], w: bf16[N, K], y: f32[M, N]):
+    m, n, total = program_id(0), program_id(1), f32(0)
+    BODY
+    y[m, n] = total
+"""
+BRANCH = """
+@graph
+def project(x: bf16[R, K], w: bf16[N, K], y: f32[R, N]):
+    if CONDITION:
+        matvec(x, w, y)
+    else:
+        product(x, w, y)
+"""
+PARTS = """
+@kernel(grid=(M, P))
+def parts(x: f32[M, K], t: f32[M, P]):
+    m, p, total = program_id(0), program_id(1), f32(0)
+    for k in range(p * cdiv(K, P), (p + 1) * cdiv(K, P)):
+        total += x[m, k]
+    t[m, p] = total
+
+@graph
+def totals(x: f32[R, K], y: f32[R, 64]):
+    parts(x, y[:, : COUNT])
+"""
+
+
+def matvec(body="total = sum(x[m, :64].to(f32) * w[n, :64])"):
+    return MATVEC.replace("BODY", body.replace("\n", "\n    "))
+
+
+def project(condition):
+    return PRODUCT + matvec() + BRANCH.replace("CONDITION", condition)
+
+
+@pytest.mark.parametrize(
+    "source, line, message",
+    [
+        (project("R <= 4"), "if R <= 4", "the batch's size, R, decides how sums are computed"),
+        (
+            matvec("if M < 8:\n    total = sum(x[m, :64])"),
+            "if M < 8",
+            "the batch's size, M, decides how sums are computed",
+        ),
+        (
+            PARTS.replace("COUNT", "min(cdiv(132, R), 64)"),
+            "for k in",
+            "the batch's size, R, decides where it is cut into parts",
+        ),
+        (
+            matvec("for k in range(0, K, 8 if M < 4 else 1):\n    total += x[m, k]"),
+            "for k in",
+            "the batch's size, M, decides where it is cut into parts",
+        ),
+        (matvec("atomic_add(y[m, 0], 1.5)"), "atomic_add", "atomic_add of floats is not batch"),
+        (
+            """
+            @kernel(grid=(M,))
+            def sums(x: f32[M, 128], y: f32[128], lock: i32[1]):
+                while atomic_cas(lock[0], 0, 1) == 1:
+                    pass
+                y[:] += x[program_id(0), :]
+                atomic_xchg(lock[0], 0)
+            """,
+            "y[:] +=",
+            "this update under a lock is not batch-invariant",
+        ),
+    ],
+    ids=["graph's if", "kernel's if", "parts", "step", "atomic", "lock"],
+)
+def test_an_order_that_the_batch_decides_is_refused(tilec, source, line, message):
+    words = "compile", tilec.file(source), "--pipeline=...,tile-fix-order", "-o", "out.mlir"
+    tilec(*words)
+    first, shown, *_ = tilec(*words, FLAG, status=1).stderr.splitlines()
+    assert message in first and line in shown
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        project("R <= 4 and not batch_invariant()"),
+        project("K <= 64"),
+        PARTS.replace("COUNT", "min(cdiv(K, 512), 64)"),
+        matvec("for k in range(0, min(M, m % cdiv(M, 8))):\n    total += x[m, k]"),
+    ],
+    ids=["constant", "weights", "parts by length", "programs in groups"],
+)
+def test_other_uses_of_sizes_are_taken(tilec, source):
+    tilec("compile", tilec.file(source), FLAG, "--pipeline=...,tile-fix-order", "-o", "out.mlir")
