@@ -17,8 +17,8 @@ enum { MaxInputBytes = 256 << 20, DefaultCacheBytes = 1 << 30 };
 typedef VEC(const char *) Texts;
 
 typedef struct {
-  Texts kernel, define, checksDefines, switches, invariance, target, output, tuning,
-      signature, grid, warps, stages, fusion, imports, search, toolkit,
+  Texts kernel, define, checksDefines, switches, invariance, target, output,
+      tuning, signature, grid, warps, stages, fusion, imports, search, toolkit,
       cacheFolder, cacheSize, device, seed;
 } Given;
 

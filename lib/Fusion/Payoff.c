@@ -115,8 +115,8 @@ static Formula unlessHopeless(const Graph *graph, Formula condition) {
 // no size may then decide between them: the merge is made always or never.
 static Formula settle(const CallSite *merged, Formula pays, bool isLikely) {
   Arena arena = {0};
-  bool mustSettle = isBatchInvariant(merged->kernel) &&
-                    hasOrderedSum(&arena, merged->kernel);
+  bool mustSettle =
+      isBatchInvariant(merged->kernel) && hasOrderedSum(&arena, merged->kernel);
   arenaFree(&arena);
   pays = unlessHopeless(merged->graph, pays);
   return mustSettle && pays->kind != FormulaNumber
@@ -149,7 +149,8 @@ Formula payoffCondition(const MergeRequest *request, CallSite *merged,
                         Ops added, int64_t work) {
   CallSite *producer = request->producer, *consumer = request->consumer;
   if (request->kind == AtEachLoad)
-    return settle(merged, paysWithRepeats(producer, merged, added, work), false);
+    return settle(merged, paysWithRepeats(producer, merged, added, work),
+                  false);
   return settle(merged,
                 request->kind == AtLoads
                     ? paysWithoutRepeats(consumer, producer, merged)

@@ -1,6 +1,6 @@
-// Batches.c: find where the source's own order of addition depends on the batch.
+// Batches.c: find where the source's own order of sums depends on the batch.
 //
-//   if M <= 4: matvec(...)        parts = cdiv(132, M)       atomic_add(y[i], t)
+//   if M <= 4: matvec(...)        parts = cdiv(132, M)
 //   else:      matmul(...)        for k in range(0, K // parts): ...
 //
 // A batch is a size that counts rows going in and coming out: it is the first

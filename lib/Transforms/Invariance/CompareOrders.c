@@ -1,4 +1,4 @@
-// CompareOrders.c: for batch invariance, erase the variants that round otherwise.
+// CompareOrders.c: for batch invariance, erase variants that round otherwise.
 //
 //   aligned_split   mma, split_k_reduce, addf        erased
 //   aligned         mma, addf                   ->   kept
@@ -8,9 +8,9 @@
 // must have one tile.sum_order, and the same ways to round at the same places
 // of the source. A pass cannot regroup terms without a new addition, another
 // instruction, or an op that takes floats to other threads' totals. The last
-// kind never matches, and any op that is not known to only move floats counts as
-// one. So a new form of a sum loses its variants here until it is taught to keep
-// the order.
+// kind never matches, and any op that is not known to only move floats counts
+// as one. So a new form of a sum loses its variants here until it is taught to
+// keep the order.
 
 #include "Sums.h"
 

@@ -154,8 +154,8 @@ static const struct {
   const char *name;
   int value;
   bool isForLongAxes;
-} wholeSums[] = {{"split", 1},       {"tail", 0},       {"sink", 0},
-                 {"spread", 1, true}, {"chunk", 1, true}, {"peel", 0, true},
+} wholeSums[] = {{"split", 1},           {"tail", 0},        {"sink", 0},
+                 {"spread", 1, true},    {"chunk", 1, true}, {"peel", 0, true},
                  {"stage_rows", 0, true}};
 
 // A kernel's own switches come from a tuning file, and give way.

@@ -35,9 +35,10 @@ static void orderVariants(Ops variants) {
 }
 
 bool orderWindows(Pass *pass, MlirOperation module) {
+  if (!isBatchInvariant(module))
+    return true;
   Ops variants = {0};
-  FOR_EACH_OP (op, isBatchInvariant(module) ? blockOf(module, 0)
-                                            : (MlirBlock){0}) {
+  FOR_EACH_OP (op, blockOf(module, 0)) {
     if (hasAttr(op, AttrWindowing))
       VEC_PUSH(pass->arena, variants, op);
     if (!variants.count || isVariantOf(nextOp(op), interfaceName(op)))

@@ -1,4 +1,4 @@
-// PairSums.c: for batch invariance, give each sum an order that no layout moves.
+// PairSums.c: for batch invariance, give sums an order that no layout moves.
 //
 //   %s = tile.reduce "addf" %x : 8xf32
 //   ->   (((x0 + x1) + (x2 + x3)) + ((x4 + x5) + (x6 + x7))) + 0
