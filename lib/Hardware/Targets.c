@@ -34,6 +34,7 @@ static const Target targets[] = {
         .costs = &hopperCosts,
         .card = {"H100 SXM", 90, 132, 1.83e9, 3.35e12, 50 << 20},
         .peaks = {256, 128, 8192, 4096, 2048, 256},
+        .toleratesSpills = true,
     },
     {
         "sm_80",

@@ -53,6 +53,17 @@ static bool requiresUnit(Arena *arena, MlirOperation variant,
   return hasGuard(variant, wanted);
 }
 
+// For half of the calls that a thin variant is the model of, a size that it
+// takes.
+static int64_t sampleNamed(uint64_t *state, MlirOperation model,
+                           const char *name) {
+  int64_t size = sampleSize(state);
+  if (!hasAttr(model, AttrThin) || *state >> 37 & 1)
+    return size;
+  Formula value = nameFormula(mlirOperationGetContext(model), name);
+  return minInt(size, guardedRange(model, value).high);
+}
+
 // The call has the unit strides that `model` wants. Fails if the sizes break
 // one of the kernel's assertions.
 static bool priceSample(Arena *arena, const TilecKernel *kernel,
@@ -60,14 +71,17 @@ static bool priceSample(Arena *arena, const TilecKernel *kernel,
                         int64_t *costs) {
   int64_t *dimensions = ARENA_ARRAY(arena, int64_t, kernel->dimensionCount);
   for (size_t i = 0; i < kernel->dimensionCount; i++)
-    dimensions[i] = sampleSize(state);
+    dimensions[i] = sampleNamed(state, model, kernel->dimensions[i]);
   void **arguments = ARENA_ARRAY(arena, void *, kernel->paramCount);
   for (size_t i = 0; i < kernel->paramCount; i++) {
     // A scalar takes the low bytes; a view or a pointer, an address of its own.
     TilecView *view = arguments[i] = ARENA_NEW(arena, TilecView);
     bool isScalar = kernel->params[i]->kind == TILEC_PARAM_SCALAR;
-    view->data = (void *)(uintptr_t)(isScalar ? (uint64_t)sampleSize(state)
-                                              : (uint64_t)(i + 1) << 48);
+    view->data =
+        (void *)(uintptr_t)(isScalar
+                                ? (uint64_t)sampleNamed(state, model,
+                                                        kernel->params[i]->name)
+                                : (uint64_t)(i + 1) << 48);
     if (isScalar && requiresUnit(arena, model, kernel->params[i]->name))
       view->data = (void *)1;
   }
@@ -152,9 +166,10 @@ static intptr_t cheapestOverall(Prices prices, intptr_t count) {
   return best;
 }
 
-// Another variant takes the calls of a split tail too.
+// Another variant takes the calls of a split tail or a thin variant too.
 static bool isOptional(MlirOperation variant) {
-  return hasAttr(variant, AttrSplitTail) && !switchValue(variant, "tail", 0);
+  return hasAttr(variant, AttrThin) ||
+         (hasAttr(variant, AttrSplitTail) && !switchValue(variant, "tail", 0));
 }
 
 static void eraseVariant(MlirOperation first) {

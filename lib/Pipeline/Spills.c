@@ -22,6 +22,9 @@ Suspects listSuspects(Arena *arena, MlirOperation module) {
       VEC_PUSH(arena, suspects,
                {getStringAttr(op, "sym_name"),
                 getStringAttr(op, AttrMayAddWarps), BadSpillBytes});
+  FOR_EACH (suspect, suspects)
+    if (!targetOf(module)->toleratesSpills)
+      suspect->badBytes = 1;
   return suspects;
 }
 

@@ -47,8 +47,20 @@ static bool gathersForPingPong(const Pass *pass, Ops dots) {
   return gathers;
 }
 
+// Whether a loop has the one dot, which adds up products of loaded blocks by
+// mma.sync, on a target with no producer warp.
+static bool onlyMultipliesLoads(const Pass *pass, Ops dots) {
+  MlirOperation dot = dots.at[0];
+  return dots.count == 1 && !hasFeature(pass->target, FeatureTma) &&
+         chooseUnit(pass, dot, GroupWarps) == UnitMmaSync &&
+         opKind(onlyUser(resultOf(dot))) == OpYield && !addsInSteps(dot) &&
+         definingKind(operandOf(dot, 0)) == OpLoad &&
+         definingKind(operandOf(dot, 1)) == OpLoad;
+}
+
 // Four warps if their accumulators take at most 64 registers a thread, and else
-// eight.
+// eight. Where the threads start the copies of a lone mma.sync, four take twice
+// that, since each then reads a third less of shared memory.
 static int warpsForMatmuls(const Pass *pass, Ops dots) {
   int64_t words = 0, least = 1;
   FOR_EACH (dot, dots) {
@@ -60,8 +72,10 @@ static int warpsForMatmuls(const Pass *pass, Ops dots) {
   if (gathersForPingPong(pass, dots))
     return GroupWarps;
   words *= minInt(dots.count, 2);
-  return words > 4 * WarpSize * 64 ? 8
-                                   : clampInt(words / (WarpSize * 8), least, 4);
+  int share = onlyMultipliesLoads(pass, dots) ? 128 : 64;
+  return words > 4 * WarpSize * share
+             ? 8
+             : clampInt(words / (WarpSize * 8), least, 4);
 }
 
 // A hint was meant for mma.sync. With wgmma, a producer warp serves one

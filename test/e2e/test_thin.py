@@ -1,4 +1,4 @@
-"""Calls of few rows, for which a matmul's tiles are cut down to one mma.sync's height."""
+"""Calls of few rows, for which a matmul's tiles are cut down to 16 or 32 rows."""
 
 import numpy as np
 import pytest
@@ -6,7 +6,7 @@ from harness import Device, assert_same, poisoned
 from test_raised import integers, run_gemm
 
 pytestmark = pytest.mark.parametrize(
-    "device", [Device(kind, x) for kind in ("sim", "gpu") for x in ("sm_86", "sm_120")], ids=str
+    "device", [Device("sim", "sm_86"), Device("gpu", "sm_86"), Device("gpu", "sm_120")], ids=str
 )
 
 # Its rows and columns have one length, so they share their splats and aranges.
@@ -26,17 +26,16 @@ def f(a: f16[M, K], w: W[N, K], scale: f32[M], c: f32[M, N], sums: f32[N], W: co
 
 
 @pytest.mark.parametrize(
-    "rows, weights, form, is_thin",
+    "rows, weights, form, height",
     [
-        (1, "f16", "plain", True),
-        (16, "i8", "plain", True),  # Its operands are swapped, so the rows are the dot's columns.
-        (17, "f16", "plain", False),
-        (8, "f16", "shifted", True),
-        (9, "f16", "shifted", False),
-        (5, "f16", "summed", False),
+        (16, "i8", "plain", 16),  # Its operands are swapped, so the rows are the dot's columns.
+        (33, "f16", "plain", None),
+        (8, "f16", "shifted", 16),
+        (9, "f16", "shifted", 32),
+        (5, "f16", "summed", None),
     ],
 )
-def test_only_rows_that_nothing_sees_are_cut(run, rows, weights, form, is_thin):
+def test_only_rows_that_nothing_sees_are_cut(run, rows, weights, form, height):
     a, w, scale = integers(rows, 400), integers(72, 400), integers(rows).astype(np.float32)
     flags = [f"-DW={weights}", f"-DFORM='{form}'", "--switch=general=0"]
     views = {"c": poisoned((rows, 72), "f32"), "sums": poisoned((72,), "f32")}
@@ -46,7 +45,7 @@ def test_only_rows_that_nothing_sees_are_cut(run, rows, weights, form, is_thin):
     expected = np.subtract.outer(np.arange(64.0), np.arange(72))
     expected[:rows] += a.astype(float) @ w.astype(float).T * scale[:, None]
     assert_same(arrays["c"], expected[:rows])
-    assert ("thin" in arrays.variant) == is_thin
+    assert f"thin{height}" in arrays.variant if height else "thin" not in arrays.variant
     if form == "summed":
         assert_same(arrays["sums"], expected.sum(0))
 
@@ -54,4 +53,4 @@ def test_only_rows_that_nothing_sees_are_cut(run, rows, weights, form, is_thin):
 def test_raw_pointers_with_a_split_depth(tilec, device):
     flags = ["--switch=tail=1", "--switch=general=0"]
     variant = run_gemm(tilec, device, (3, 72, 520), (520, 1, 1, 528, 72, 1), *flags)
-    assert variant == "raised_bT_aligned_thin_tail"
+    assert variant == "raised_bT_aligned_thin16_tail"

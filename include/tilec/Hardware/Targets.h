@@ -110,6 +110,8 @@ typedef struct {
   // ptxas spills the smallest blocks, to fit more, unless told that one will
   // do.
   bool spillsSmallBlocks;
+  // A few spilled words were measured to cost less than a resident block.
+  bool toleratesSpills;
   bool isEmbedded; // A module has code for it only if it is named.
 } Target;
 

@@ -5,6 +5,8 @@
 #include "tilec/Dialect/Plan.h"
 #include "tilec/Support/Bits.h"
 
+// A ring of this size keeps one multiprocessor's share of memory busy.
+enum { StreamBytes = 96 << 10, MostStreamStages = 16 };
 // As in AllocateShared.c.
 enum { SmallScratch = 512, AllSmallScratch = 1536 };
 
@@ -81,12 +83,26 @@ static int64_t hintedStages(Arena *arena, const Pipeline *pipeline,
   return hint ? stages : minInt(stages, DefaultHint);
 }
 
+// Whether the loop is thin, and does nothing but copy and multiply. Then only
+// the bytes that it has in flight set its speed.
+static bool onlyStreams(Arena *arena, MlirOperation loop) {
+  Ops mmas = nestedOpsOfKind(arena, loop, OpMma);
+  FOR_EACH (mma, mmas)
+    if (!isShared(typeOf(operandOf(*mma, 0))))
+      return false;
+  return hasAttr(kernelOf(loop), AttrThin) && onlyAccumulates(arena, loop) &&
+         !nestedOpsOfKind(arena, loop, OpWriteShared).count;
+}
+
 int64_t wantedStages(Arena *arena, const Pipeline *pipeline, int64_t usual) {
   MlirOperation kernel = kernelOf(pipeline->loop);
   // A loop of chained MMAs, such as attention's, has long iterations, so it
   // needs few stages; and the copies before it need room.
   if (lateCopy(arena, pipeline).ptr)
     usual = minInt(usual, 3);
+  if (onlyStreams(arena, pipeline->loop))
+    usual = maxInt(usual, minInt(ceilDiv(StreamBytes, pipeline->stageBytes),
+                                 MostStreamStages));
   return switchValue(kernel, "stages",
                      hasAttr(kernel, AttrHinted)
                          ? hintedStages(arena, pipeline, usual)

@@ -119,10 +119,14 @@ static void commitAfterMma(Ops prefetch) {
 }
 
 // Lets each mma.sync leave its last slab for the next iteration, where the
-// registers have room for two slabs, and no second block fills the gap after
-// the barrier. The first iteration adds zeros, which would change a -0.
-static void overlapBarrier(Arena *arena, MlirOperation loop) {
+// registers have room for two slabs. That fills the gap after the barrier,
+// unless one warpgroup is waiting there for a ring of two stages anyway. The
+// first iteration adds zeros, which would change a -0.
+static void overlapBarrier(Arena *arena, const Pipeline *pipeline) {
   enum { MostWords = 192 };
+  MlirOperation loop = pipeline->loop;
+  bool gains = warpsOf(loop) == 2 * GroupWarps ||
+               (warpsOf(loop) == GroupWarps && pipeline->stages > 2);
   Ops mmas = {0};
   Values accs = {0};
   for (intptr_t i = 0; i < mlirOperationGetNumResults(loop); i++) {
@@ -145,8 +149,7 @@ static void overlapBarrier(Arena *arena, MlirOperation loop) {
     words += wordsHeld(typeOf(resultOf(*mma))) + 2 * lines * 8 / WarpSize;
   }
   if (mmas.count != nestedOpsOfKind(arena, loop, OpMma).count ||
-      words > MostWords || warpsOf(loop) != 2 * GroupWarps ||
-      !switchIsOn(loop, "overlap"))
+      words > MostWords || !gains || !switchIsOn(loop, "overlap"))
     return;
   FOR_EACH (mma, mmas)
     setUnitAttr(*mma, "async");
@@ -206,7 +209,7 @@ static void buildStages(Arena *arena, const Pipeline *pipeline) {
     return;
   commitAfterMma(prefetch);
   drainRing(pipeline);
-  overlapBarrier(arena, pipeline->loop);
+  overlapBarrier(arena, pipeline);
 }
 
 static Pipeline partOf(const Pipeline *pipeline, intptr_t first,

@@ -1,6 +1,6 @@
-// Thin.c: add a variant with lower tiles, for matmuls of few rows.
+// Thin.c: add variants with lower tiles, for matmuls of few rows.
 //
-//   Before                          The variant, for M <= 16
+//   Before                          thin16, for M <= 16
 //   acc += a[m : m + 64, ..] @ ..   acc += a[m : m + 16, ..] @ ..
 //   c[m : m + 64, ..] = acc         c[m : m + 16, ..] = acc
 //
@@ -8,7 +8,8 @@
 // rows, so a taller tile spends most of its instructions and its shared memory
 // on rows that the stores drop. The grid stays as it is. The cut is exact if
 // nothing mixes one row with another, and every write of rows ends at the edge
-// of a view. wgmma takes 64 rows at least, so its targets have no such variant.
+// of a view. wgmma takes 64 rows at least, so its targets have no such
+// variants.
 
 #include "Axes.h"
 #include "Instructions.h"
@@ -19,7 +20,7 @@
 #include "tilec/Analysis/Ranges.h"
 #include "tilec/Support/Bits.h"
 
-enum { ThinRows = 16 };
+static const int heights[] = {16, 32};
 
 // The rows are the first axis of each matrix that the kernel writes.
 static bool findRows(TileAxes *rows, Ops ops) {
@@ -29,9 +30,10 @@ static bool findRows(TileAxes *rows, Ops ops) {
   return spreadMarks(rows, ops);
 }
 
-// The condition under which no write reaches past the thin rows; or null.
-static Formula fewRows(Arena *arena, const TileAxes *rows,
-                       MlirOperation kernel) {
+// The condition under which no write reaches past the thin rows; or null. What
+// its proof assumes becomes a guard.
+static Formula fewRows(Arena *arena, const TileAxes *rows, MlirOperation kernel,
+                       int height) {
   Ranges ranges = rangesUnder(arena, kernel, NO_VALUE);
   Formula few = launchNumber(kernel, 1);
   Ops writes = nestedWrites(arena, kernel);
@@ -45,21 +47,24 @@ static Formula fewRows(Arena *arena, const TileAxes *rows,
         return NULL;
       Formula size = edge.size ? edge.size : rangeOf(&ranges, edge.limit).high;
       Formula first = rangeOf(&ranges, edge.index).low;
-      few = both(few, atMost(minus(size, first), ThinRows));
+      few = both(few, atMost(minus(size, first), height));
     }
   }
-  return normalForm(both(ranges.condition, few));
+  if (!formulaIs(ranges.condition, 1))
+    addGuard(kernel, ranges.condition);
+  return normalForm(few);
 }
 
 // Whether every dot then has less to do, and still runs on tensor cores.
-static bool gainsByThinning(const Pass *pass, const TileAxes *rows, Ops dots) {
+static bool gainsByThinning(const Pass *pass, const TileAxes *rows, Ops dots,
+                            int height) {
   FOR_EACH (dot, dots) {
     Matmul matmul = matmulOf(*dot);
     uintptr_t axes = markedAxes(rows, resultOf(*dot));
     int64_t *length = axes == 1 ? &matmul.m : &matmul.n;
-    if ((axes != 1 && axes != 2) || *length <= ThinRows)
+    if ((axes != 1 && axes != 2) || *length <= height)
       return false;
-    *length = ThinRows;
+    *length = height;
     if (unitForMatmul(pass, *dot, matmul, 1) != UnitMmaSync)
       return false;
   }
@@ -81,44 +86,56 @@ static bool readsAlongRows(Arena *arena, const TileAxes *rows,
 }
 
 // Returns the variant's guard, or null if the kernel is not for it.
-static Formula thin(Pass *pass, MlirOperation kernel) {
+static Formula thin(Pass *pass, MlirOperation kernel, int height) {
   Arena *arena = pass->arena;
   separateSplats(arena, kernel);
   TileAxes rows = {{arena}};
   if (!findRows(&rows, nestedOps(arena, kernel)) ||
-      !gainsByThinning(pass, &rows, nestedOpsOfKind(arena, kernel, OpDot)) ||
+      !gainsByThinning(pass, &rows, nestedOpsOfKind(arena, kernel, OpDot),
+                       height) ||
       readsAlongRows(arena, &rows, kernel))
     return NULL;
-  Formula guard = fewRows(arena, &rows, kernel);
+  Formula guard = fewRows(arena, &rows, kernel, height);
   if (!guard || formulaIs(guard, 0))
     return NULL;
-  resizeAxes(&rows, kernel, ThinRows);
+  resizeAxes(&rows, kernel, height);
   return guard;
 }
 
-bool addThinVariant(Pass *pass, MlirOperation kernel) {
+// What the author chose was meant for the taller tiles.
+static bool chooseAgain(Pass *pass, MlirOperation variant) {
+  removeAttr(variant, AttrWarps);
+  removeAttr(variant, AttrStages);
+  removeAttr(variant, AttrHinted);
+  Ops dots = nestedOpsOfKind(pass->arena, variant, OpDot);
+  FOR_EACH (dot, dots)
+    removeAttr(*dot, "plan");
+  return chooseWarps(pass, variant) && chooseInstructions(pass, variant);
+}
+
+bool addThinVariants(Pass *pass, MlirOperation kernel) {
   Ops dots = nestedOpsOfKind(pass->arena, kernel, OpDot);
   if (!dots.count || !enclosingOp(dots.at[0], OpFor).ptr ||
       hasFeature(pass->target, FeatureWgmma) || !hasAttr(kernel, AttrSmall) ||
       hasAttr(kernel, AttrFallback) || hasAttr(kernel, AttrWindow) ||
       !switchAllows(kernel, "thin variant", "thin"))
     return true;
-  MlirOperation variant = addVariant(pass, kernel, "thin");
-  Formula guard = thin(pass, variant);
-  if (!guard) {
-    mlirOperationDestroy(variant);
-    refuse(kernel, "thin variant",
-           "it needs more than 16 rows of mma.sync, which are computed apart "
-           "and stored up to the edge of a view");
-    return true;
+  for (intptr_t i = 0; i < COUNT_OF(heights); i++) {
+    MlirOperation variant = addVariant(
+        pass, kernel, arenaFormat(pass->arena, "thin%d", heights[i]));
+    Formula guard = thin(pass, variant, heights[i]);
+    if (!guard) {
+      mlirOperationDestroy(variant);
+      if (!i)
+        refuse(kernel, "thin variant",
+               "it needs more than 16 rows of mma.sync, which are computed "
+               "apart and stored up to the edge of a view");
+      return true;
+    }
+    addGuard(variant, guard);
+    setUnitAttr(variant, AttrThin);
+    if (!chooseAgain(pass, variant))
+      return false;
   }
-  addGuard(variant, guard);
-  // What the author chose was meant for the taller tiles.
-  removeAttr(variant, AttrWarps);
-  removeAttr(variant, AttrStages);
-  removeAttr(variant, AttrHinted);
-  dots = nestedOpsOfKind(pass->arena, variant, OpDot);
-  FOR_EACH (dot, dots)
-    removeAttr(*dot, "plan");
-  return chooseWarps(pass, variant) && chooseInstructions(pass, variant);
+  return true;
 }
