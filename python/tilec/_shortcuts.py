@@ -185,6 +185,18 @@ class Shortcut:
         return define(lines, names)  # type: ignore[no-any-return]
 
 
+class StreamShortcut(Shortcut):
+    """The same for a caller that passes `stream`, and has put all its tensors on that GPU."""
+
+    def address_of(self, array: str) -> str:
+        address = f"{array}_at".replace(".", "_")
+        self.do(f"{address} = {array}.data_ptr()")
+        return address
+
+    def _device_and_stream(self) -> tuple[str, str]:
+        return "None", "stream"
+
+
 class HostShortcut(Shortcut):
     """The same for native code, on the views of NumPy or of PyTorch."""
 

@@ -1,5 +1,6 @@
 """The package with the real PyTorch, on the CPU and on a GPU."""
 
+import numpy as np
 import pytest
 import triton
 import triton.language as tl
@@ -99,8 +100,8 @@ def test_an_empty_tensor_is_a_null_pointer():
 
 
 def test_no_launch_gets_past_the_replacement_under_torch_compile(monkeypatch):
-    launches, launch = [], JitKernel.launch_bound
-    monkeypatch.setattr(JitKernel, "launch_bound", lambda *args: launches.append(launch(*args)))
+    launches, launch = [], JitKernel.launch
+    monkeypatch.setattr(JitKernel, "launch", lambda *args: launches.append(launch(*args)))
     kernel, x, y = triton.jit(twice.fn), torch.ones(2), torch.zeros(2)
 
     def in_a_skipped_frame():
@@ -121,8 +122,8 @@ def add_one(in_ptr0, out_ptr0, ks0, xnumel, XBLOCK: tl.constexpr):
     tl.store(out_ptr0 + index, tl.load(in_ptr0 + index, index < xnumel) + ks0, index < xnumel)
 
 
-def test_inductors_launches_go_to_tilec_or_are_announced():
-    """Its own class, with a stand-in for Triton's compiled code."""
+def inductors_add_one():
+    """Inductor's own class, with a stand-in for Triton's compiled code."""
     from torch._inductor.runtime.hints import DeviceProperties, HeuristicType
     from torch._inductor.runtime.triton_heuristics import CachingAutotuner
 
@@ -134,12 +135,17 @@ def test_inductors_launches_go_to_tilec_or_are_announced():
         "signature": dict(zip(function.arg_names, types, strict=True)),
         "device": DeviceProperties("cuda", 0, 132, 90),
         "constants": {},
-        "configs": [{}],
+        "configs": [{(0,): [["tt.divisibility", 16]]}],
     }
     launcher.config, launcher.store_cubin = triton.Config({"XBLOCK": 64}), False
     arguments = meta, [launcher.config], None, [], True, HeuristicType.POINTWISE
     tuner = CachingAutotuner(function, *arguments, inductor_meta={"grid_type": "Grid1D"})
-    tuner.launchers, x, y = [launcher], torch.arange(150.0), torch.zeros(150)
+    tuner.launchers = [launcher]
+    return tuner
+
+
+def test_inductors_launches_go_to_tilec_or_are_announced():
+    tuner, x, y = inductors_add_one(), torch.arange(150.0), torch.zeros(150)
     with tilec.replacing_triton():
         tuner.run(x, y, 3, 150, stream=0)
         assert y.equal(x + 3)
@@ -148,17 +154,30 @@ def test_inductors_launches_go_to_tilec_or_are_announced():
         assert y.eq(-1).all()
 
 
+def test_inductors_kernel_is_prepared_once_for_all_blocks(request, monkeypatch):
+    tuner = inductors_add_one()
+    blocks = [tilec.replacing_triton() for _ in range(3)]
+    gpu = request.getfixturevalue("gpu")
+    for block, n in zip(blocks, (150, 1, 77), strict=True):
+        x, y = gpu.torch(np.arange(n, dtype=np.float32)), gpu.torch(np.zeros(200, np.float32))
+        with block:
+            tuner.run(x, y[3:], n - 2, n, stream=0x5000 + n)
+        assert y.numpy().tolist() == [0] * 3 + [*range(n - 2, 2 * n - 2)] + [0] * (197 - n)
+        assert gpu.stream == 0x5000 + n
+        monkeypatch.setattr(JitKernel, "_resolve", None)
+
+
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 @pytest.mark.filterwarnings("error::tilec.CompileWarning")
 def test_a_compiled_step_runs_on_tilec(monkeypatch):
     def loss(x, w):
         return ((x * w).softmax(1) * x).sum()
 
-    launches, launch = [], JitKernel.launch_bound
-    monkeypatch.setattr(JitKernel, "launch_bound", lambda *args: launches.append(launch(*args)))
+    prepared, prepare = [], JitKernel.prepared
+    monkeypatch.setattr(JitKernel, "prepared", lambda *a: prepared.append(a) or prepare(*a))
     x, w = (torch.randn(*s, device="cuda", requires_grad=True) for s in [(300, 1000), (1000,)])
     expected = torch.autograd.grad(loss(x, w), (x, w))
     with tilec.replacing_triton():
         found = torch.autograd.grad(torch.compile(loss)(x, w), (x, w))
     torch.testing.assert_close(found, expected, rtol=1e-3, atol=1e-4)
-    assert len(launches) >= 2
+    assert len(prepared) >= 2

@@ -5,8 +5,9 @@ import importlib
 from typing import Any
 
 import torch
+from torch import Tensor
 
-from .calls import SEQUENCE, VOCABULARY, Program, normal
+from .calls import SEQUENCE, VOCABULARY, normal
 
 
 @functools.cache
@@ -21,30 +22,34 @@ def compiled_model(kind: str, head: str, sizes: tuple[tuple[str, Any], ...]) -> 
     return torch.compile(model.bfloat16().train(), dynamic=False)
 
 
-def training_step(kind: str, head: str, length: int, **sizes: Any) -> Program:
-    def program(tokens: int) -> None:
-        model = compiled_model(kind, head, tuple(sizes.items()))
-        batch = max(tokens // 2 // length, 1)
-        if head == "ImageClassification":
-            loss = model(normal(batch, 3, 224, 224), labels=torch.randint(2, (batch,))).loss
-        else:
-            ids = torch.randint(model.config.vocab_size, (batch, min(length, tokens)))
-            loss = model(ids, labels=ids).loss
-        loss.backward()
+class TrainingStep:
+    def __init__(self, kind: str, head: str, length: int, **sizes: Any) -> None:
+        self._head, self._length = head, length
+        self.model = functools.partial(compiled_model, kind, head, tuple(sizes.items()))
+
+    def inputs(self, tokens: int) -> tuple[Tensor, Tensor]:
+        """Random ones, and their labels."""
+        batch = max(tokens // 2 // self._length, 1)
+        if self._head == "ImageClassification":
+            return normal(batch, 3, 224, 224), torch.randint(2, (batch,))
+        ids = torch.randint(self.model().config.vocab_size, (batch, min(self._length, tokens)))
+        return ids, ids
+
+    def __call__(self, tokens: int) -> None:
+        model, (inputs, labels) = self.model(), self.inputs(tokens)
+        model(inputs, labels=labels).loss.backward()
         model.zero_grad()
 
-    return program
 
-
-def programs() -> dict[str, Program]:
+def programs() -> dict[str, TrainingStep]:
     grouped = {"hidden_size": 2048, "intermediate_size": 8192, "vocab_size": VOCABULARY}
     grouped |= {"num_attention_heads": 16, "num_key_value_heads": 8}
     return {
-        "llama": training_step("llama", "CausalLM", SEQUENCE, **grouped),
-        "qwen3": training_step("qwen3", "CausalLM", SEQUENCE, **grouped),
-        "gemma2": training_step("gemma2", "CausalLM", SEQUENCE, **grouped),
-        "gpt2": training_step("gpt2", "CausalLM", 1024),
-        "gpt_neox": training_step(
+        "llama": TrainingStep("llama", "CausalLM", SEQUENCE, **grouped),
+        "qwen3": TrainingStep("qwen3", "CausalLM", SEQUENCE, **grouped),
+        "gemma2": TrainingStep("gemma2", "CausalLM", SEQUENCE, **grouped),
+        "gpt2": TrainingStep("gpt2", "CausalLM", 1024),
+        "gpt_neox": TrainingStep(
             "gpt_neox",
             "CausalLM",
             SEQUENCE,
@@ -52,10 +57,10 @@ def programs() -> dict[str, Program]:
             intermediate_size=8192,
             num_attention_heads=16,
         ),
-        "bert": training_step("bert", "MaskedLM", 512),
-        "t5": training_step("t5", "Seq2SeqLM", 512, num_decoder_layers=2, decoder_start_token_id=0),
-        "vit": training_step("vit", "ImageClassification", 64),
-        "convnext": training_step(
+        "bert": TrainingStep("bert", "MaskedLM", 512),
+        "t5": TrainingStep("t5", "Seq2SeqLM", 512, num_decoder_layers=2, decoder_start_token_id=0),
+        "vit": TrainingStep("vit", "ImageClassification", 64),
+        "convnext": TrainingStep(
             "convnext",
             "ImageClassification",
             64,
@@ -63,7 +68,7 @@ def programs() -> dict[str, Program]:
             depths=(1, 1),
             hidden_sizes=(96, 192),
         ),
-        "resnet": training_step(
+        "resnet": TrainingStep(
             "resnet", "ImageClassification", 64, depths=(1, 1), hidden_sizes=(256, 512)
         ),
     }

@@ -17,7 +17,7 @@ from .._compiler import Option, Source
 from .._elements import BY_NAME
 from .._errors import ArgumentError, CompileError
 from .._program import HOST_DEVICES, Program, Settings
-from .._shortcuts import Shortcut, make_binder
+from .._shortcuts import Shortcut, StreamShortcut, make_binder
 from .arguments import Call, Entry, Parameter, entry_text, extra_fields
 from .compiled import Assembly, most_of, most_registers
 from .glossary import Glossary
@@ -221,14 +221,30 @@ class JitKernel(TritonKernel):
         bound = self._bind(*args, **kwargs)
         if callable(grid):
             grid = grid(dict(zip(self.arg_names, bound)))  # noqa: B905 (the keywords come last)
-        return self.launch_bound(grid, bound)
-
-    def launch_bound(self, grid: Any, bound: tuple[Any, ...]) -> Specialization:
-        """`bound` has each parameter's value, and then a dict of the launch keywords."""
         if result := self._latest and self._latest(grid, *bound):
             return result  # type: ignore[no-any-return]
         shortcut = self._latest = self._shortcuts.get(tuple(map(type, bound)))
         return (shortcut and shortcut(grid, *bound)) or self._launch(grid, bound)
+
+    def prepared(self, arguments: Mapping[str, Any]) -> Callable[..., Any] | None:
+        """Launches the code that these arguments get, for a caller that knows it to suit its own.
+
+        The function takes a stream, the grid's three sizes and each parameter's value, and returns
+        None if it launched nothing. There is one only for plain arguments on PyTorch's GPUs.
+        """
+        bound = self._bind(**arguments)
+        choice, _, place = self._resolve(bound, is_launch=True)
+        names = [f"v{i}" for i in range(len(self._params))]
+        shortcut = StreamShortcut("torch", ["stream", *"xyz", *names])
+        entries = zip(self._params, names, bound)  # noqa: B905
+        if place.library != "torch" or None in [_add_argument(shortcut, *e) for e in entries]:
+            return None
+        for size in "xyz":
+            shortcut.pass_argument("i", size)
+        known = choice.specialization
+        known._prepare(place)
+        address, _ = known._program.gpu_kernels(place)[known.name]
+        return shortcut.finish(shortcut.refer_to((c_void_p(address), known)))
 
     def _specialize(
         self, args: Sequence[Any], kwargs: Mapping[str, Any]

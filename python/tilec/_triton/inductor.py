@@ -4,6 +4,7 @@ Inductor has no public interface for this, so any of these reads may fail in ano
 """
 
 import contextlib
+import functools
 import sys
 import warnings
 import weakref
@@ -21,6 +22,7 @@ from .imports import once_imported
 from .patches import replaced
 
 LAUNCHER = "torch._inductor.runtime.triton_heuristics"
+Launcher = Callable[..., None]
 
 
 def _parameters(function: Any, meta: dict[str, Any]) -> list[Parameter]:
@@ -67,20 +69,25 @@ class Tuned:
         arguments = dict(zip(self._passed, args, strict=False)) | kwargs | self._keywords
         return tuple(map(int, grid)), arguments
 
-    def launcher(self) -> Callable[..., object]:
-        """Launches with Inductor's arguments, without `bind`, which takes far longer."""
+    def launcher(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Launcher:
+        """For all launches, given the first. Inductor's guards keep its types and alignments."""
         meta = self._tuner.inductor_meta
         grid = sys.modules[LAUNCHER].GridExpr.from_meta(meta, self._config)
         rest, names = dict(self._keywords), self.kernel.arg_names
         fixed = {f"_fixed_{name}": rest.pop(name) for name in names if name in rest}
-        bound = [name if name not in self._keywords else f"_fixed_{name}" for name in names]
+        values = [name if name not in self._keywords else f"_fixed_{name}" for name in names]
+        keywords = ", ".join(f"{name}={value}" for name, value in zip(names, values, strict=True))
+        sizes = f"{grid.x_grid}, {grid.y_grid}, {grid.z_grid}"
+        prepared = self.kernel.prepared(self.bind(args, kwargs)[1])
+        parameters = ", ".join([*self._passed, *meta.get("extra_launcher_args", ())])
         lines = [
-            f"def function({', '.join([*self._passed, *meta.get('extra_launcher_args', ())])}):",
+            f"def function(_stream, {parameters}):",
             *(f"    {line}" for line in grid.prefix),
-            f"    _grid = {grid.x_grid}, {grid.y_grid}, {grid.z_grid}",
-            f"    _launch(_grid, ({', '.join([*bound, '_rest'])},))",
+            f"    if not (_prepared and _prepared(_stream, {sizes}, {', '.join(values)})):",
+            f"        _launch(({sizes}), {keywords}, **_rest)",
         ]
-        return define(lines, fixed | {"_launch": self.kernel.launch_bound, "_rest": rest})  # type: ignore[no-any-return]
+        helpers = {"_prepared": prepared, "_launch": self.kernel.launch, "_rest": rest}
+        return define(lines, fixed | helpers)  # type: ignore[no-any-return]
 
 
 def name_of(tuner: Any) -> str:
@@ -104,21 +111,29 @@ def _announce(what: str, reason: object) -> None:
     warnings.warn(f"Triton runs {what} in place of tilec: {reason}", CompileWarning, stacklevel=2)
 
 
-def _replacement(original: Any, settings: Settings) -> Callable[..., Any]:
-    # None for a kernel that is left to Triton.
-    launchers = weakref.WeakKeyDictionary[Any, Callable[..., object] | None]()
+@functools.cache
+def _launchers(settings: Settings) -> "weakref.WeakKeyDictionary[Any, Launcher | None]":
+    """By kernel, with None for one that is left to Triton. They outlast a block."""
+    return weakref.WeakKeyDictionary()
 
-    def prepare(
-        tuner: Any, args: Sequence[Any], kwargs: dict[str, Any]
-    ) -> Callable[..., object] | None:
-        try:
-            config = chosen_config(tuner, args, kwargs)
-            if not tuner.launchers[0].store_cubin:
-                return Tuned(tuner, config, settings).launcher()
-            _announce(name_of(tuner), "a C++ wrapper launches it")
-        except (AttributeError, KeyError, TypeError) as error:
-            _announce(name_of(tuner), f"this PyTorch's launch cannot be read: {error!r}")
-        return None
+
+def _prepare(
+    tuner: Any, args: Sequence[Any], kwargs: dict[str, Any], settings: Settings
+) -> Launcher | None:
+    try:
+        config = chosen_config(tuner, args, kwargs)
+        if not tuner.launchers[0].store_cubin:
+            return Tuned(tuner, config, settings).launcher(args, kwargs)
+        _announce(name_of(tuner), "a C++ wrapper launches it")
+    except (ArgumentError, CompileError) as error:
+        _announce(name_of(tuner), error)
+    except (AttributeError, KeyError, TypeError) as error:
+        _announce(name_of(tuner), f"this PyTorch's launch cannot be read: {error!r}")
+    return None
+
+
+def _replacement(original: Any, settings: Settings) -> Callable[..., Any]:
+    launchers = _launchers(settings)
 
     def run(
         tuner: Any, /, *args: Any, stream: int, benchmark_run: bool = False, **kwargs: Any
@@ -128,10 +143,10 @@ def _replacement(original: Any, settings: Settings) -> Callable[..., Any]:
             try:
                 launcher = launchers[tuner]
             except KeyError:
-                launcher = launchers[tuner] = prepare(tuner, args, kwargs)
+                launcher = launchers[tuner] = _prepare(tuner, args, kwargs, settings)
             try:
                 if launcher:
-                    return launcher(*args, **kwargs)
+                    return launcher(stream, *args, **kwargs)
             except (ArgumentError, CompileError) as error:  # Nothing was launched.
                 launchers[tuner] = None
                 _announce(name_of(tuner), error)
