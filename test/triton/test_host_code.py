@@ -5,25 +5,23 @@ The files in forms/ hold the cases. Each starts with `== TITLE`, and ends with a
 """
 
 import ast
-import contextlib
 import importlib
 import multiprocessing
 import os
-import random
 import re
 import subprocess
 import sys
-import textwrap
 from pathlib import Path
 
 import numpy as np
 import pytest
 from command import STORE, write
 from harness import TILEC
+from host_programs import UNSEEN, far_change, many_changes
 
 pytest.importorskip("triton")
 
-UNSEEN = "from operator import call\nfrom os import getpid\ndef yes(): return getpid() > 0\n"
+COUNT = int(os.environ.get("TILEC_HOST_FORMS", "60"))
 
 
 def forms(name):
@@ -50,15 +48,14 @@ def import_and_send(folder, pipe):
 
 
 def in_python(folder):
-    """In a process of its own, since a form may change anything."""
+    """In a process of its own, since a form may change anything. None if it raises."""
     ours, theirs = multiprocessing.Pipe()
     child = multiprocessing.get_context("fork").Process(
         target=import_and_send, args=(folder, theirs)
     )
     child.start()
     child.join()
-    assert child.exitcode == 0
-    return ours.recv()
+    return None if child.exitcode else ours.recv()
 
 
 def in_tilec(folder):
@@ -78,6 +75,7 @@ def outcomes(form, folder, monkeypatch):
     source, expression = write_form(folder, form)
     write(folder / "k.py", f"{source}\nVALUE = {expression}{STORE}")
     expected, found = in_python(folder), [in_tilec(folder)]
+    assert expected is not None
     if not any(
         isinstance(node, ast.Call | ast.operator) for node in ast.walk(ast.parse(expression))
     ):
@@ -99,77 +97,25 @@ def test_what_is_not_followed_is_refused(form, tmp_path, monkeypatch):
     assert all(value == expected or "error: " in str(value) for value in found)
 
 
-START = """
-import collections
-A, B, D, N = [1], [2], {"k": [3], "n": 4}, 5
-kept = collections.deque()
-class C: x, n = [6], 7
-def f(p=A): return p
-def g(p=B): return p
-"""
-LISTS = [
-    "A",
-    "B",
-    "D['k']",
-    "C.x",
-    "f()",
-    "g(B)",
-    "[8]",
-    "A[:]",
-    "(A if yes() else B)",
-    "max(A, B)",
-]
-NUMBERS = ["N", "9", "{list}[0]", "len({list})", "D['n']", "C.n", "N + 1", "int(yes())"]
-STATEMENTS = [
-    *(f"{target} = {{list}}" for target in ["A", "B", "D['k']", "C.x"]),
-    *(f"{target} = {{number}}" for target in ["N", "D['n']", "C.n", "{list}[0]"]),
-    *["{list}.insert(0, {number})", "A += [{number}]", "N += 1", "D = dict(D)", "f, g = g, f"],
-    *["call({list}.insert, 0, 10)", "call(f)", "g()", "call(g, {list})", "kept.append(f)"],
-    *["kept.append(lambda: {list}.reverse())", "[h() for h in kept]", "1 // (1 - yes())"],
-    *["if {test}:{block}", "if {test}:{block}\nelse:{block}", "for _ in range(1 + {test}):{block}"],
-    *["try:{block}\nexcept ZeroDivisionError:{block}", "try:{block}\nfinally:{block}"],
-    *[f"def {name}(p={{list}}):{{body}}" for name in "fg"],
-]
-TESTS = ["yes()", "(not yes())", "({number} > 4)"]
-
-
-def random_text(chooser, pattern, depth=0):
-    def lines():
-        choices = [s for s in STATEMENTS if depth < 2 or "{b" not in s]
-        return [random_text(chooser, chooser.choice(choices), depth + 1) for _ in range(2)]
-
-    def fill(match):
-        if kinds := {"list": LISTS, "number": NUMBERS, "test": TESTS}.get(match[1]):
-            return random_text(chooser, chooser.choice(kinds))
-        block = lines()
-        if match[1] == "body":
-            block = [
-                line for line in block if not re.search(r"\b[fgh][(),]", line)
-            ]  # No recursion.
-            block = ["global A, B, D, N, f, g", "p.append(11)", *block, "return p"]
-            del block[1 : chooser.randint(1, 2)]
-        return textwrap.indent("\n" + "\n".join(block), "    ")
-
-    return re.sub(r"{(\w+)}", fill, pattern)
-
-
-def random_form(seed):
-    """Source that Python can run, and the VALUE that it sets."""
-    chooser = random.Random(seed)
-    while True:
-        patterns = [*chooser.choices(STATEMENTS, k=chooser.randint(2, 6)), "VALUE = {number}"]
-        source = UNSEEN + START + "\n".join(random_text(chooser, p) for p in patterns)
-        with contextlib.suppress(RuntimeError, ZeroDivisionError):
-            exec(source, names := {})
-            return source, names["VALUE"]
-
-
 def test_random_host_code(tmp_path):
     exact = 0
-    for seed in range(count := int(os.environ.get("TILEC_HOST_FORMS", "60"))):
-        source, expected = random_form(seed)
+    for seed in range(COUNT):
+        source, expected = many_changes(seed)
         write(tmp_path / "k.py", source + STORE)
         found = in_tilec(tmp_path)
         assert found == expected or "set it with -D VALUE=" in str(found), source
         exact += found == expected
-    assert exact > count / 3
+    assert exact > COUNT / 3
+
+
+def test_a_change_by_a_long_way_round(tmp_path):
+    compared = exact = 0
+    for seed in range(COUNT):
+        folder, files = tmp_path / str(seed), far_change(seed)
+        for name, source in files.items():
+            write(folder / name, source + STORE * (name == "k.py"))
+        if (expected := in_python(folder)) is not None:
+            found = in_tilec(folder)
+            assert found == expected or "set it with -D VALUE=" in str(found), folder
+            compared, exact = compared + 1, exact + (found == expected)
+    assert compared > COUNT * 0.8 and exact > 0

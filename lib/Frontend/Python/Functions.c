@@ -102,6 +102,16 @@ static void applyDecorator(Lowering *l, void *data) {
       callValue(l, decoration->decorator, ITEMS(decoration->subject));
 }
 
+// The value of the name that a decorator starts with, or null.
+static const Value *rootOf(Lowering *l, const Expr *decorator) {
+  while (decorator->kind == ExprCall || decorator->kind == ExprAttribute)
+    decorator = decorator->kind == ExprCall ? decorator->call.callee
+                                            : decorator->attribute.base;
+  return decorator->kind == ExprName
+             ? outerVariable(l, l->frame, decorator->name)->value
+             : NULL;
+}
+
 // Reads a decorator that could not be followed as the one of Triton's that it
 // is named for. Returns null if there is none.
 static const Value *decorateByName(Lowering *l, const Decoration *decoration) {
@@ -116,6 +126,10 @@ static const Value *decorateByName(Lowering *l, const Decoration *decoration) {
       if (isArgument(expr, &expr->call.arguments.at[i], "", "debug"))
         closure->debug = valueOrUnknown(l, expr->call.arguments.at[i].value);
     loseExpr(l, expr, UseCall);
+    // It may be another library's `jit`, which runs the function as Python.
+    const Value *root = rootOf(l, expr);
+    if (isJit && (!root || !isLibrarys(root)))
+      loseValue(l, decoration->subject, UseCall);
     return result;
   }
   bool isTritons = false;
@@ -142,16 +156,6 @@ static const Value *decorateByName(Lowering *l, const Decoration *decoration) {
   return result;
 }
 
-static bool isForeign(Lowering *l, const Expr *decorator) {
-  while (decorator->kind == ExprCall || decorator->kind == ExprAttribute)
-    decorator = decorator->kind == ExprCall ? decorator->call.callee
-                                            : decorator->attribute.base;
-  const Value *root = decorator->kind == ExprName
-                          ? outerVariable(l, l->frame, decorator->name)->value
-                          : NULL;
-  return root && (isOpaque(root) || isLibrarys(root));
-}
-
 // A function stays one, so that it can still be compiled as a kernel.
 static const Value *giveUpDecorating(Lowering *l,
                                      const Decoration *decoration) {
@@ -170,9 +174,10 @@ static const Value *giveUpDecorating(Lowering *l,
   if (!isFunction)
     return unknown;
   Closure *closure = wrapped->closure;
+  const Value *root = rootOf(l, decoration->expr);
   closure->wrapperIsForeign =
-      (!closure->wrapper || closure->wrapperIsForeign) &&
-      isForeign(l, decoration->expr);
+      (!closure->wrapper || closure->wrapperIsForeign) && root &&
+      (isOpaque(root) || isLibrarys(root));
   closure->wrapper = unknown;
   return wrapped;
 }

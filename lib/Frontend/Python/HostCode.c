@@ -38,6 +38,15 @@ static Variable *ownVariable(Lowering *l, Name name) {
   return variable;
 }
 
+// Dropping a value that is not known may run its `__del__`.
+static void storeName(Lowering *l, Name name, const Value *value) {
+  Variable *variable = ownVariable(l, name);
+  bool drops = variable->value && variable->value->kind == ValueUnknown;
+  setVariable(l, variable, value);
+  if (drops && l->host->isImporting && l->host->hasFinalizers)
+    runEscapedCode(l);
+}
+
 static void unpack(Lowering *l, Exprs targets, const Value *value) {
   Items items = {0};
   appendItems(l, &items, iterate(l, value));
@@ -86,7 +95,7 @@ static void store(Lowering *l, Target target, const Value *value) {
   else if (target.base)
     storeMember(l, target.base, target.expr->attribute.name, value);
   else
-    setVariable(l, ownVariable(l, target.expr->name), value);
+    storeName(l, target.expr->name, value);
 }
 
 void assignInHost(Lowering *l, const Expr *target, const Value *value) {

@@ -15,8 +15,9 @@ void noteAssignment(Lowering *l, Variable *variable) {
   VEC_PUSH(l->arena, host->journal,
            {variable, variable->value, variable->mayBeUnbound});
   variable->mayBeUnbound = false;
-  wake(l, &variable->watchers);
-  wake(l, &variable->frame->watchers);
+  if (variable->value)
+    noteForeignChange(l, variable, variable->value, variable->frame->birth);
+  wakeUsersOf(l, variable);
 }
 
 // A kernel's loops and branches lower their code any number of times, so what
@@ -30,21 +31,22 @@ Value *changeObject(Lowering *l, const Value *value, const Value *removed) {
     fail(l, "%s cannot be changed here", describe(l, value));
   if (host->isImporting)
     VEC_PUSH(l->arena, host->journal, {.value = value, .removed = removed});
+  noteForeignChange(l, object, NULL, object->birth);
   wake(l, &object->watchers);
   return (Value *)value;
 }
 
 // An object that has been lost counts as old.
-static bool isOlder(const Change *change, int64_t birth) {
+static int64_t birthOf(const Change *change) {
   const Object *object = change->variable ? NULL : change->value->object;
-  return (change->variable ? change->variable->frame->birth
-          : object         ? object->birth
-                           : 0) <= birth;
+  return change->variable ? change->variable->frame->birth
+         : object         ? object->birth
+                          : 0;
 }
 
 bool hasChangedSince(const Lowering *l, intptr_t mark, int64_t birth) {
   for (intptr_t i = mark; i < l->host->journal.count; i++)
-    if (isOlder(&l->host->journal.at[i], birth))
+    if (birthOf(&l->host->journal.at[i]) <= birth)
       return true;
   return false;
 }
@@ -114,6 +116,9 @@ void importStatement(Lowering *l, const Stmt *stmt) {
   if (failure.exception || l->steps > MaxSteps || mayLeave(stmt, false))
     failAgain(l, failure);
   giveUp(l, stmt, mark, failure);
+  // The frames of the callers are then given up as well.
+  if (l->host->seesLocals && l->frame->enclosing)
+    failAgain(l, failure);
 }
 
 // A statement that never ends uses up its own steps and a part of the next
@@ -171,16 +176,20 @@ static void runBody(Lowering *l, void *data) {
       stringValue(l, module->fullName);
   if (l->host->everythingLost && module->kind == ScopeSource)
     loseValue(l, namespaceValue(l, module->name, module), UseAny);
+  wake(l, &l->host->moduleWatchers);
+  bool mayHaveRun = l->host->importedAnyAt && module->kind == ScopeSource;
   FOR_EACH (stmt, module->body)
     runOutermost(l, *stmt);
+  if (mayHaveRun)
+    runEscapedCode(l);
 }
 
 // A module runs once, so undoing the arm that imported it must leave its own
 // state alone.
-static void dropOwnChanges(Host *host, intptr_t mark, int64_t birth) {
+static void dropOwnChanges(Host *host, intptr_t mark, const Scope *module) {
   intptr_t kept = mark;
   for (intptr_t i = mark; i < host->journal.count; i++)
-    if (isOlder(&host->journal.at[i], birth))
+    if (!isOwnOf(module, birthOf(&host->journal.at[i])))
       host->journal.at[kept++] = host->journal.at[i];
   host->journal.count = kept;
 }
@@ -190,11 +199,14 @@ void runModule(Lowering *l, Scope *module) {
   const Host before = *host;
   host->isImporting = true;
   host->guards = module->kind == ScopeSource ? host->guards : 0;
-  host->perhapsImported =
-      host->forks && module->kind == ScopeSource ? module : NULL;
+  host->running = module;
   Failure failure = attempt(l, runBody, module);
-  host->perhapsImported = before.perhapsImported;
-  dropOwnChanges(host, before.journal.count, before.clock);
+  host->running = before.running;
+  if (before.running)
+    VEC_PUSH(l->arena, before.running->imports, {before.clock, host->clock});
+  if (module->names)
+    dropOwnChanges(host, before.journal.count, module);
+  noteForeignWrites(l, module, before.journal.count);
   host->isImporting = before.isImporting;
   host->guards = before.guards;
   host->doubts.inThisModule = before.doubts.inThisModule;

@@ -48,6 +48,13 @@ static Name joinNames(Lowering *l, Name module, Name member) {
                                           endsInDot ? "" : ".", member));
 }
 
+bool isModuleName(const char *text) {
+  static const char allowed[] =
+      "._0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
+  return *text && *text != '.' && !text[strspn(text, allowed)] &&
+         text[strlen(text) - 1] != '.';
+}
+
 Name packageOf(Lowering *l, Name module) {
   return internBytes(l->names, module, strcspn(module, "."));
 }
@@ -101,6 +108,8 @@ static Name stemOf(Lowering *l, const Scope *module) {
 }
 
 const Value *startModule(Lowering *l, Scope *module) {
+  if (l->host->startsNoModule && !module->names && module->kind == ScopeSource)
+    fail(l, "'%s' has not been imported", module->name);
   Scope *package =
       module->names || module->kind != ScopeSource
           ? NULL
@@ -116,9 +125,9 @@ const Value *startModule(Lowering *l, Scope *module) {
                            : stemOf(l, module);
   const Value *value = namespaceValue(l, module->name, module);
   if (module->names) {
-    // This may be where Python first imports it: see noteForeignRead.
+    // This may be where Python first imports it: see ImportOrder.c.
     if (module->isPerhapsImported && l->host->isImporting && !l->host->forks) {
-      loseValue(l, &noneValue, UseTest);
+      runEscapedCode(l);
       module->isPerhapsImported = false;
     }
     return value;
@@ -128,8 +137,7 @@ const Value *startModule(Lowering *l, Scope *module) {
   // No arm that is undone takes this back, since the module stays imported.
   if (package && package->names) {
     Variable *variable = variableIn(l, package->names, stemOf(l, module));
-    wake(l, &variable->watchers);
-    wake(l, &package->names->watchers);
+    wakeUsersOf(l, variable);
     variable->value = value;
   }
   return value;
@@ -228,14 +236,18 @@ static void importAnything(Lowering *l, const Import *import,
                            const Scope *scope) {
   const char *exported = scope ? exportedNames(l, scope) : NULL;
   Frame *frame = l->frame;
+  const Value *old = frame->missing;
   frame->missing = unknownValue(
       l,
       arenaFormat(l->arena, "may come from the 'import *' at %s:%d",
                   frame->scope->fileName, import->position.line),
       NULL);
+  frame->missing = orElse(l, frame->missing, old);
+  if (scope && scope->names)
+    frame->missing = orElse(l, frame->missing, scope->names->missing);
   frame->mayHideBuiltins |= !isStandardModule(packageOf(l, import->module));
   FOR_EACH (variable, frame->variables) {
-    const Value *old = (*variable)->value;
+    old = (*variable)->value;
     if (old && !isLibrarys(old) && !isOpaque(old) &&
         *(*variable)->name != '_' &&
         (!exported || isAmong((*variable)->name, exported)))
@@ -281,9 +293,10 @@ static void importAll(Lowering *l, const Import *import) {
        !listed && i < scope->stars.count && scope != l->frame->scope; i++)
     importLanguage(l, scope->stars.at[i]);
   for (intptr_t i = 0; !listed && i < scope->names->variables.count; i++) {
-    const Variable *variable = scope->names->variables.at[i];
+    Variable *variable = scope->names->variables.at[i];
     if (!variable->value || *variable->name == '_')
       continue;
+    noteForeignRead(l, variable);
     Variable *own = variableNamed(l, variable->name);
     bool isEither = variable->mayBeUnbound && own->value && own != variable;
     setVariable(l, own,
@@ -307,7 +320,8 @@ void startHost(Lowering *l, const char *fileName) {
   Arena *arena = l->arena;
   Host *host = l->host = ARENA_NEW(arena, Host);
   host->modules = host->lookups = host->declarations = host->functions =
-      host->packages = host->frozen = host->tasks = (Map){arena};
+      host->packages = host->frozen = host->tasks = host->attributeReads =
+          host->attributeStores = host->firstChanges = (Map){arena};
   char path[PATH_MAX];
   host->realPath = realpath(fileName, path) ? internName(l->names, path) : NULL;
   libraryModule(l, "builtins");

@@ -105,10 +105,7 @@ static const Value *lowerImportModule(Lowering *l, Arguments a) {
   Scope *own = l->frame->scope;
   if (name == own->fullName)
     return namespaceValue(l, own->name, own);
-  if (*name == '.' || !*name ||
-      name[strspn(
-          name,
-          "._0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ")])
+  if (!isModuleName(name))
     fail(l, "only running Python can import '%s'", name);
   return importedValue(l,
                        &(Import){name, .path = name, .position = l->position});

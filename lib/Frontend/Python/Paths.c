@@ -20,16 +20,19 @@ static void lookUp(Lowering *l, void *data) {
 // It may import a module, which Python may or may not do.
 static void addLookup(const Scan *s, Lookup lookup, Items *found) {
   Lowering *l = s->l;
-  if (l->host->losesOnlyWrites)
-    return;
   Frame *frame = l->frame;
+  bool startsNoModule = l->host->startsNoModule;
   l->frame = s->frame;
+  l->host->startsNoModule = s->isGuessed || l->host->losesOnlyWrites;
   runPerhaps(l, lookUp, &lookup);
+  l->host->startsNoModule = startsNoModule;
   l->frame = frame;
   addCandidates(s, found, lookup.found);
 }
 
 void addModule(const Scan *s, Name name, Items *found) {
+  if (!name)
+    noteUnknownImport(s);
   if (!name)
     addCandidates(s, found, &anyModule);
   else if (name == s->frame->scope->fullName)
@@ -48,7 +51,7 @@ static bool addVariable(const Scan *s, Frame *names, Name name, Items *found) {
   return variable->value;
 }
 
-static bool isNameTable(const Value *value) {
+bool isNameTable(const Value *value) {
   return value->kind == ValueNamespace && value->isNameTable;
 }
 
@@ -74,16 +77,17 @@ static void classAttribute(const Scan *s, const Value *base, const Scope *scope,
     getsBase |=
         binds == BindsClass || (binds != BindsNothing && !classOf(base));
   }
-  if (getsBase)
+  if (getsBase) {
     reach(s, base, UseAny);
+    addCandidates(s, found, &anyEscaped);
+  }
 }
 
 static void moduleAttribute(const Scan *s, const Value *base, Name name,
                             Items *found) {
   const Scope *scope = base->source;
   if (base == &anyModule) {
-    FOR_EACH (module, s->l->host->sources)
-      addVariable(s, (*module)->names, name, found);
+    noteRead(s, HoldsModule, name);
   } else if (!scope || !addVariable(s, scope->names, name, found)) {
     addLookup(s, (Lookup){base, name}, found);
     Items hooks = {0};
@@ -91,6 +95,8 @@ static void moduleAttribute(const Scan *s, const Value *base, Name name,
       addVariable(s, scope->names, internName(s->l->names, "__getattr__"),
                   &hooks);
     reachAll(s, hooks, UseCall);
+    if (hooks.count)
+      addCandidates(s, found, &anyEscaped);
   }
   if (isAmong(name, "__dict__ __setattr__ __delattr__ __getattribute__"))
     reach(s, base, UseChange);
@@ -123,11 +129,6 @@ void attributeOf(const Scan *s, const Value *base, Name name, Items *found) {
       base->kind == ValueRecord ? entryIn(base, stringValue(s->l, name)) : NULL;
   if (field) {
     addCandidates(s, found, field);
-  } else if (base == &anyMember) {
-    addCandidates(s, found, base);
-    if (isAmong(name, "add append clear extend insert pop popitem remove "
-                      "reverse setdefault sort update"))
-      reach(s, base, UseChange);
   } else if (base->kind == ValueConstexpr) {
     if (!strcmp(name, "value"))
       addCandidates(s, found, base->inner);
@@ -143,7 +144,8 @@ void attributeOf(const Scan *s, const Value *base, Name name, Items *found) {
     loseItem(s, base, NULL);
   } else if (isNameTable(base)) {
     reach(s, base,
-          isAmong(name, "copy get items keys values") ? UseAny : UseChange);
+          isAmong(name, "copy get items keys values") ? UseContents
+                                                      : UseChange);
   } else if (base->kind == ValueHelper && !strcmp(name, "__globals__")) {
     addNameTable(s, base->scope, found);
   } else if (base->kind == ValueNamespace) {
@@ -152,6 +154,13 @@ void attributeOf(const Scan *s, const Value *base, Name name, Items *found) {
     reach(s, base,
           isAmong(name, "copy count get index items keys values") ? UseContents
                                                                   : UseChange);
+  } else if (base->kind == ValueHelper && base->closure->isJitted &&
+             isAmong(name, "configs fn values")) {
+    // `fn` is the same kernel with one decorator less.
+    addCandidates(s, found, *name == 'f' ? base : NULL);
+    addCandidates(s, found, *name == 'c' ? base->closure->configs : NULL);
+    FOR_EACH (rules, base->closure->heuristics)
+      addCandidates(s, found, *name == 'v' ? *rules : NULL);
   } else if (base->kind == ValueHelper && !strcmp(name, "_unsafe_update_src")) {
     loseAttribute(s, base, name);
   } else if (!isAmong(name, "__name__ __qualname__ __doc__ __module__")) {
@@ -169,8 +178,6 @@ void itemOf(const Scan *s, const Value *base, const Value *key, Items *found) {
     watch(s, &base->object->watchers);
   if (isNameTable(base) && key && key->kind == ValueString)
     moduleAttribute(s, base->source ? base : &anyModule, key->string, found);
-  else if (base == &anyMember)
-    addCandidates(s, found, base);
   else if (isModuleTable(base))
     addModule(s, key && key->kind == ValueString ? key->string : NULL, found);
   else if (base->kind == ValueDict && key)
@@ -188,15 +195,19 @@ void loseAttribute(const Scan *s, const Value *base, Name name) {
   changer.unknown = NULL;
   const Scope *scope = base->kind == ValueNamespace ? base->source : NULL;
   if (base == &anyModule) {
-    FOR_EACH (module, l->host->sources)
-      if ((*module)->names)
-        loseVariable(&changer, variableIn(l, (*module)->names, name), NULL);
+    noteStore(&changer, HoldsModule, name);
+  } else if (scope && scope->names && isAmong(name, "__bases__ __class__")) {
+    reach(s, base, UseChange);
   } else if (scope && scope->names) {
     if (scope->kind == ScopeSource || !l->host->losesOnlyWrites)
       loseVariable(&changer, variableIn(l, scope->names, name), NULL);
   } else if (base->kind == ValueHelper && base->closure->isJitted) {
     if (isAmong(name, "src _src fn configs values _unsafe_update_src"))
       loseObject(s, base);
+  } else if (isEnumMember(base)) {
+    reach(s, base, UseChange);
+    loseBindings(s, base->object->type->names);
+    loseObject(s, base);
   } else {
     reach(s, base, UseChange);
   }

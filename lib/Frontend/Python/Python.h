@@ -39,6 +39,11 @@ typedef struct {
   Items members;
 } Class;
 
+// A time by the host's clock, which starts after `start`.
+typedef struct {
+  int64_t start, end;
+} Period;
+
 // A module or a class.
 struct Scope {
   ScopeKind kind;
@@ -51,6 +56,7 @@ struct Scope {
   ModuleSource text;
   Stmts body;
   bool isPerhapsImported; // So far, only where Python may not have gone.
+  VEC(Period) imports;    // When it was waiting for other modules to run.
   Items stars; // The parts of triton.language from which it imported `*`.
 };
 
@@ -111,10 +117,10 @@ struct Host {
   Items everyFunction;
   VEC(Scope *) sources;
   Scope *builtins;
-  Name realPath;          // Of the kernel's file; null if there is none.
-  Scope *perhapsImported; // Null, or the module that such an arm is running.
-  const Stmt *kernel;     // Null, or a `def` that is known to have run.
-  const Value *launched;  // The kernel, with all its decorators.
+  Name realPath;         // Of the kernel's file; null if there is none.
+  Scope *running;        // Null, or the module whose body is being run.
+  const Stmt *kernel;    // Null, or a `def` that is known to have run.
+  const Value *launched; // The kernel, with all its decorators.
 
   bool isImporting; // Else a kernel is being lowered, and globals are fixed.
   bool isInHeuristic;
@@ -123,19 +129,27 @@ struct Host {
   int64_t clock, importedAt, spent, unboundReads;
   Doubts doubts;
   VEC(Change) journal;
+  // 0, or when a module was first imported by a name that is not known. The map
+  // has each variable and object that has changed since.
+  int64_t importedAnyAt;
+  Map firstChanges;
 
   Map tasks;
   Tasks pending;
   bool everythingLost; // Code that is not followed may hold any module.
   bool hasOtherPaths;  // Such code may have added places to import from.
-  // It may hold modules, or their globals(), that are not traced. Then the
-  // attributes, or the keys, that it takes of anything untraced count.
-  bool hasLostTrack, hasLostTables;
-  bool hasSharedTables; // It may hold those globals, and not only copies.
-  Tasks untraced, untracedKeys;
+  bool seesLocals;     // It may look into the frames of its callers.
+  bool seesReceivers;  // It may ask a method for its `__self__`.
+  Tasks receiverWatchers;
+  // These are Untraced.c's. The maps go from an attribute to its task.
+  bool hasLostTrack;
+  Map attributeReads, attributeStores;
+  Tasks trackWatchers, moduleWatchers, storeWatchers;
   bool losesOnlyWrites;
+  bool startsNoModule;  // Importing one of the user's that has not run fails.
   bool setsConstexprs;  // Such code may set the `value` of those that it holds,
   Items heldConstexprs; // which are these.
+  bool hasFinalizers;   // Some function may run when a value is dropped.
   bool hasDescriptors;  // Some class has a __set_name__.
 };
 
@@ -216,6 +230,7 @@ typedef enum {
   UseContents, // Takes its items, and may do anything with those.
   UseCall,
   UseAny,
+  UseUnseen, // Like UseAny, by a library.
   UseChange, // Like UseAny, where the change is written out.
 } Use;
 
@@ -228,12 +243,24 @@ void loseValue(Lowering *l, const Value *value, Use use);
 bool mayHaveStaleResults(Lowering *l, const Value *function, bool isMutable);
 // Something has changed that escaped code reads, so that is read again.
 void wake(Lowering *l, Tasks *watchers);
-// The module that is being imported reads another's variable. If it may really
-// be imported later, a change to that variable in between loses the module.
-void noteForeignRead(Lowering *l, Variable *variable);
+void wakeUsersOf(Lowering *l, Variable *variable);
+// Code that is not followed may run now.
+void runEscapedCode(Lowering *l);
 // Makes unknown what functions that the import never called assign to, since
 // the user may call them before a launch.
 void loseLaterWrites(Lowering *l);
+
+//===--- ImportOrder.c: modules that Python may run at another time -------===//
+
+// Whether the module, which has started, made what was made at `birth`.
+bool isOwnOf(const Scope *module, int64_t birth);
+// The module that is running reads a variable, which may be another's.
+void noteForeignRead(Lowering *l, Variable *variable);
+// `place` is a variable that holds `before`, or an object with null for that.
+void noteForeignChange(Lowering *l, const void *place, const Value *before,
+                       int64_t birth);
+// The module has run, and made the journal's changes from `mark` on to others.
+void noteForeignWrites(Lowering *l, Scope *module, intptr_t mark);
 
 //===--- Importing.c, Forks.c and Exceptions.c: running a module ----------===//
 
@@ -318,6 +345,8 @@ Scope *parseModuleScope(Lowering *l, ScopeKind kind, Name name,
 const Value *startModule(Lowering *l, Scope *module);
 const Value *namespaceValue(Lowering *l, Name name, Scope *source);
 bool isPackage(const Scope *scope);
+// Whether it is an absolute one.
+bool isModuleName(const char *text);
 // "a" for "a.b.c".
 Name packageOf(Lowering *l, Name module);
 // A module that cannot be found is opaque.

@@ -9,43 +9,20 @@
 
 #include <string.h>
 
-struct Task {
-  Scan scan;
-  // One of these is set, but an iterator has both `code` and `cursors`.
-  const Value *value;    // It escapes.
-  const Value *contents; // Its items escape.
-  Frame *names; // Any of them may be bound anew, and they escape unless it
-                // `keepsValues`.
-  const Function *function;
-  const Expr *code;
-  Items cursors;
-  Name attribute; // Of something untraced, which may be any module.
-  bool isStore, isKey, keepsValues;
-  bool ifImportedLater, isQueued;
-  int runs;
-};
-
-static const char anyModuleName[] = "any module",
-                  anyAttribute[] = "any attribute";
-const Value anyModule = {ValueNamespace, .string = anyModuleName};
-const Value anyNameTable = {ValueNamespace, .string = anyModuleName,
-                            .isNameTable = true};
-
-const Value anyMember = {ValueNamespace, .string = anyAttribute};
-
-static void enqueue(Lowering *l, Task *task) {
+void enqueue(Lowering *l, Task *task) {
   if (!task->isQueued)
     VEC_PUSH(l->arena, l->host->pending, task);
   task->isQueued = true;
 }
 
-// Returns null if `key`, which may be null, has a task already.
-static Task *addTask(const Scan *s, const void *key, Task task) {
+Task *addTask(const Scan *s, const void *key, Task task) {
   Lowering *l = s->l;
+  key = key ? (const char *)key + s->isGuessed : NULL;
   if (key && mapGet(&l->host->tasks, key))
     return NULL;
   Task *added = memcpy(ARENA_NEW(l->arena, Task), &task, sizeof(task));
-  added->scan = (Scan){l, s->frame, s->locals, s->line, added};
+  added->scan =
+      (Scan){l, s->frame, s->locals, s->line, added, .isGuessed = s->isGuessed};
   if (key)
     mapSet(&l->host->tasks, key, added);
   enqueue(l, added);
@@ -65,17 +42,29 @@ void wake(Lowering *l, Tasks *watchers) {
 }
 
 void addCandidates(const Scan *s, Items *candidates, const Value *value) {
-  if (value && value->kind == ValueUnknown)
+  if (value && value->kind == ValueUnknown) {
+    addCandidates(s, candidates, &anyEscaped);
     FOR_EACH (candidate, value->candidates)
-      VEC_PUSH(s->l->arena, *candidates, *candidate);
-  else if (value)
+      addCandidates(s, candidates, *candidate);
+  } else if (value == &anyMember) {
+    reach(s, value, UseAny);
+  } else if (value) {
     VEC_PUSH(s->l->arena, *candidates, value);
+  }
+}
+
+static void runCode(Scan *s, const Task *task) {
+  if (task->function)
+    scanFunction(s, task->function);
+  if (task->code)
+    scanExpr(s, task->code, UseAny);
+  reachAll(s, task->cursors, UseContents);
 }
 
 void keepCode(const Scan *s, const Function *function, const Expr *expr) {
   Scan inner = *s;
   inner.frame = s->frame->isClass && function ? s->frame->enclosing : s->frame;
-  addTask(&inner, NULL, (Task){.function = function, .code = expr});
+  addTask(&inner, NULL, (Task){runCode, .function = function, .code = expr});
 }
 
 //===--- Losing -----------------------------------------------------------===//
@@ -120,77 +109,26 @@ void loseObject(const Scan *s, const Value *value) {
 
 void loseFrame(const Scan *s, Frame *frame) {
   if (!s->l->host->losesOnlyWrites)
-    addTask(s, frame, (Task){.names = frame});
+    addTask(s, frame, (Task){escapeNames, .names = frame});
 }
 
 void loseBindings(const Scan *s, Frame *names) {
   if (!s->l->host->losesOnlyWrites)
-    addTask(s, &names->missing, (Task){.names = names, .keepsValues = true});
-}
-
-// Modules have got to code that does not trace them. Each attribute that it
-// takes of something untraced now counts as that of every module.
-static void loseTrackOfModules(const Scan *s) {
-  Host *host = s->l->host;
-  if (!host->hasLostTrack && !host->losesOnlyWrites) {
-    host->hasLostTrack = true;
-    wake(s->l, &host->untraced);
-  }
-}
-
-void noteUntraced(const Scan *s, Name attribute, bool isStore, bool isKey) {
-  Lowering *l = s->l;
-  attribute = attribute ? attribute : anyAttribute;
-  if (l->host->losesOnlyWrites)
-    return;
-  Name key = internName(
-      l->names, arenaFormat(l->arena, "%d%d%s", isStore, isKey, attribute));
-  Task *task = addTask(
-      s, key,
-      (Task){.attribute = attribute, .isStore = isStore, .isKey = isKey});
-  if (task)
-    VEC_PUSH(l->arena, *(isKey ? &l->host->untracedKeys : &l->host->untraced),
-             task);
-  else if (l->host->hasLostTrack && !s->task)
-    enqueue(l, mapGet(&l->host->tasks, key));
-}
-
-static void reachVariable(const Scan *s, Variable *variable, bool isStore) {
-  const Value *value = variable ? variable->value : NULL;
-  if (!value)
-    return;
-  watch(s, &variable->watchers);
-  if (isStore)
-    loseVariable(s, variable, NULL);
-  else if (value->kind != ValueNamespace || classOf(value))
-    reach(s, value, value->kind == ValueHelper ? UseCall : UseAny);
-}
-
-static void reachUntraced(const Scan *s, Name attribute, bool isStore) {
-  Host *host = s->l->host;
-  for (intptr_t i = 0; i < host->sources.count; i++) {
-    Frame *names = host->sources.at[i]->names;
-    if (!names)
-      continue;
-    if (attribute != anyAttribute) {
-      reachVariable(s, mapGet(&names->byName, attribute), isStore);
-    } else if (isStore) {
-      loseBindings(s, names);
-    } else {
-      watch(s, &names->watchers);
-      FOR_EACH (variable, names->variables)
-        if ((*variable)->value && isMutable((*variable)->value))
-          reachVariable(s, *variable, false);
-    }
-  }
+    addTask(s, &names->missing, (Task){rebindNames, .names = names});
 }
 
 void loseEverything(const Scan *s) {
   Host *host = s->l->host;
+  if (s->isGuessed) {
+    loseTrackOfModules(s);
+    return;
+  }
   host->everythingLost |= !host->losesOnlyWrites;
   FOR_EACH (module, host->sources)
     if ((*module)->names)
       loseFrame(s, (*module)->names);
+  for (Frame *frame = s->frame; frame; frame = frame->enclosing)
+    loseFrame(s, frame);
 }
 
 void loseConstexprs(const Scan *s) {
@@ -203,41 +141,41 @@ void loseConstexprs(const Scan *s) {
   host->heldConstexprs.count = 0;
 }
 
-void noteForeignRead(Lowering *l, Variable *variable) {
-  Scope *module = l->host->perhapsImported;
-  if (!module || variable->frame->birth >= module->names->birth ||
-      variable->frame->scope->kind != ScopeSource)
-    return;
-  Task *task = ARENA_NEW(l->arena, Task);
-  *task = (Task){{l, module->names, .line = 1, .task = task},
-                 .names = module->names,
-                 .ifImportedLater = true};
-  watch(&task->scan, &variable->watchers);
-  if (isMutable(variable->value))
-    watch(&task->scan, &variable->value->object->watchers);
+// The modules of libraries are not changed by way of another's globals.
+void reachGlobal(const Scan *s, const Value *value, Use use) {
+  reach(s, value, isLibrarys(value) ? UseCall : use);
 }
 
-// No code binds `tl` or `__name__` anew by reflection. A package leads to all
-// its modules, so those are lost only by the attributes that code names.
-static void loseNames(const Scan *s, Frame *frame, bool keepsValues) {
-  bool holdsModules = frame == frame->scope->names && isPackage(frame->scope);
+// No code binds `tl` or `__name__` anew by reflection.
+void rebindNames(Scan *s, const Task *task) {
+  Frame *frame = task->names;
   frame->missing = frame->missing ? frame->missing : changedHere(s);
   frame->mayHideBuiltins = true;
   for (intptr_t i = 0; i < frame->variables.count; i++) {
     Variable *variable = frame->variables.at[i];
-    if (!variable->value)
-      continue;
-    Items values = {0};
-    addCandidates(s, &values, keepsValues ? NULL : variable->value);
-    FOR_EACH (value, values)
-      if (holdsModules && (*value)->kind == ValueNamespace && !classOf(*value))
-        loseTrackOfModules(s);
-      else
-        reach(s, *value, isLibrarys(*value) ? UseCall : UseAny);
-    if (!isLibrarys(variable->value) && strcmp(variable->name, "__name__") != 0)
+    if (variable->value && !isLibrarys(variable->value) &&
+        strcmp(variable->name, "__name__") != 0)
       loseVariable(s, variable, NULL);
   }
   watch(s, &frame->watchers);
+}
+
+// A package leads to all its modules, so those are lost only by the attributes
+// that code names.
+void escapeNames(Scan *s, const Task *task) {
+  Frame *frame = task->names;
+  bool holdsModules = frame == frame->scope->names && isPackage(frame->scope);
+  Items values = {0};
+  addCandidates(s, &values, frame->missing);
+  FOR_EACH (variable, frame->variables)
+    addCandidates(s, &values, (*variable)->value);
+  FOR_EACH (value, values)
+    if (holdsModules && (*value)->kind == ValueNamespace &&
+        *value != &anyEscaped && !classOf(*value) && !isNameTable(*value))
+      loseTrackOfModules(s);
+    else
+      reachGlobal(s, *value, UseAny);
+  rebindNames(s, task);
 }
 
 //===--- Values -----------------------------------------------------------===//
@@ -248,20 +186,12 @@ void reachAll(const Scan *s, Items items, Use use) {
       reach(s, *item, use);
 }
 
-// The members of an enumeration, and a named tuple's fields, cannot be set.
-static void reachClass(const Scan *s, const Scope *scope, Use use) {
-  for (; scope; scope = scope->class->base) {
-    if (scope->kind != ScopeSource)
-      return;
-    if (scope->class->kind < ClassNamedTuple) {
+static void reachClass(const Scan *s, const Scope *scope) {
+  for (; scope && scope->kind == ScopeSource; scope = scope->class->base)
+    if (scope->class->kind < ClassNamedTuple)
       loseFrame(s, scope->names);
-      continue;
-    }
-    FOR_EACH (variable, scope->names->variables)
-      if ((*variable)->value)
-        reach(s, (*variable)->value,
-              (*variable)->value->kind == ValueHelper ? UseCall : use);
-  }
+    else
+      holdClass(s, scope);
 }
 
 static void loseEnvironment(const Scan *s) {
@@ -270,40 +200,46 @@ static void loseEnvironment(const Scan *s) {
         UseAny);
 }
 
+static bool startsWith(const char *name, const char *prefix) {
+  return !strncmp(name, prefix, strlen(prefix));
+}
+
 // The ways in which a library hands out modules and frames, or finds more.
 static void reachOpaque(const Scan *s, Name name, Use use) {
-  if (!strncmp(name, "sys.path", strlen("sys.path")) ||
-      !strncmp(name, "sys.meta_path", strlen("sys.meta_path")) ||
-      !strcmp(name, "site.addsitedir"))
-    s->l->host->hasOtherPaths = true;
-  if (isAmong(name, "dotenv.load_dotenv os.environb") ||
-      !strncmp(name, "os.environb.", strlen("os.environb.")))
+  Lowering *l = s->l;
+  if (startsWith(name, "sys.path") || startsWith(name, "sys.meta_path") ||
+      startsWith(name, "site.addsitedir"))
+    l->host->hasOtherPaths = true;
+  if (startsWith(name, "os.environb") || startsWith(name, "dotenv.load_dotenv"))
     loseEnvironment(s);
-  if (name == anyModuleName && use < UseChange)
+  if (isAmong(name, "gc inspect pkgutil pydoc sys") ||
+      startsWith(name, "sys.modules"))
     loseTrackOfModules(s);
-  else if (use > UseContents &&
-           (name == anyModuleName ||
-            !strncmp(name, "sys.modules", strlen("sys.modules")) ||
-            !strncmp(name, "unittest.mock.patch",
-                     strlen("unittest.mock.patch")) ||
-            isAmong(name,
-                    "gc.get_objects gc.get_referrers importlib.reload "
-                    "inspect.getmodule pkgutil.resolve_name pydoc.locate")))
+  if (use > UseContents &&
+      (startsWith(name, "sys.modules") ||
+       startsWith(name, "unittest.mock.patch") ||
+       isAmong(name, "gc.get_objects gc.get_referents gc.get_referrers "
+                     "importlib.reload inspect.getmodule pkgutil.resolve_name "
+                     "pydoc.locate")))
     loseEverything(s);
+  l->host->hasFinalizers |= startsWith(name, "weakref");
+  const char *dot = strrchr(name, '.');
+  if (dot && (!isDunder(dot + 1) || !strcmp(dot + 1, "__import__")))
+    noteReflection(s, HoldsAnything, internName(l->names, dot + 1));
 }
 
 static void reachNamespace(const Scan *s, const Value *value, Use use) {
   const Scope *scope = value->source;
-  s->l->host->hasLostTables |= value == &anyNameTable;
-  s->l->host->hasSharedTables |= value == &anyNameTable && use > UseContents;
-  if (value == &anyMember && (use == UseChange || (use == UseAny && s->calls)))
-    noteUntraced(s, NULL, false, false);
-  if (value == &anyNameTable)
-    wake(s->l, &s->l->host->untracedKeys);
+  if (reachStandIn(s, value, use))
+    return;
   if (!scope)
     reachOpaque(s, value->string, use);
   else if (scope->class)
-    reachClass(s, scope, UseAny);
+    reachClass(s, scope);
+  else if (s->isGuessed && scope->kind == ScopeSource && !isNameTable(value))
+    loseTrackOfModules(s);
+  else if (s->isGuessed && scope->kind != ScopeSource)
+    return;
   else if (scope->names && (scope->kind == ScopeSource ||
                             (scope->kind == ScopeHost && use >= UseAny)))
     loseFrame(s, scope->names);
@@ -311,26 +247,22 @@ static void reachNamespace(const Scan *s, const Value *value, Use use) {
     loseEnvironment(s);
 }
 
-static void loseAnyAttribute(const Scan *s) {
-  loseConstexprs(s);
-  noteUntraced(s, NULL, true, false);
-}
-
 static void reachBuiltin(const Scan *s, const Value *value) {
   const char *name = value->builtin->name;
   if (value->receiver)
     reach(s, value->receiver,
           value->builtin->flags & ChangesReceiver ? UseChange : UseContents);
-  else if (isAmong(name, "__import__ import_module"))
-    loseTrackOfModules(s);
-  else if (isAmong(name, "setattr delattr"))
-    loseAnyAttribute(s);
-  else if (!strcmp(name, "super"))
+  else
+    noteReflection(s, HoldsAnything, internName(s->l->names, name));
+  if (!strcmp(name, "super"))
     for (Frame *frame = s->frame; frame->function; frame = frame->enclosing)
       loseFrame(s, frame);
   else if (isAmong(name, "eval exec globals locals vars"))
     for (Frame *frame = s->frame; frame; frame = frame->enclosing)
       loseFrame(s, frame);
+  if (isAmong(name, "eval exec locals vars"))
+    for (const Locals *at = s->locals; at; at = at->outer)
+      reachAll(s, at->traced, UseAny);
 }
 
 static const void *keyOf(const Value *function) {
@@ -344,8 +276,10 @@ static void reachFunction(const Scan *s, const Value *value, Use use) {
   if (closure->isJitted)
     return;
   Scan inner = {s->l, closure->enclosing,
-                .line = value->function->position.line};
-  if (addTask(&inner, keyOf(value), (Task){.function = value->function})) {
+                .line = value->function->position.line,
+                .isGuessed = s->isGuessed};
+  if (addTask(&inner, keyOf(value),
+              (Task){runCode, .function = value->function})) {
     reachAll(s, (Items){closure->defaults, value->function->parameters.count},
              UseAny);
     if (closure->receiver)
@@ -354,54 +288,82 @@ static void reachFunction(const Scan *s, const Value *value, Use use) {
       reachAll(s, *closure->results, UseAny);
   }
   // Whoever holds a function can set its code and its defaults.
-  if (use >= UseAny && value->scope->kind == ScopeSource &&
+  if (use >= UseAny && value->scope->kind == ScopeSource && !s->isGuessed &&
       !s->l->host->losesOnlyWrites)
     loseObject(s, value);
 }
 
 bool mayHaveStaleResults(Lowering *l, const Value *function, bool isMutable) {
-  const Task *task = mapGet(&l->host->tasks, keyOf(function));
-  return task && (isMutable || task->isQueued || task->runs > 1);
+  for (int isGuessed = 0; isGuessed < 2; isGuessed++) {
+    const Task *task =
+        mapGet(&l->host->tasks, (const char *)keyOf(function) + isGuessed);
+    if (task && (isMutable || task->isQueued || task->runs > 1))
+      return true;
+  }
+  return false;
 }
 
 static void reachIterator(const Scan *s, const Value *value) {
   const Iterator *iterator = value->iterator;
-  Task task = {.code = iterator->generator};
+  Task task = {runCode, .code = iterator->generator};
   FOR_EACH (cursor, iterator->cursors)
     VEC_PUSH(s->l->arena, task.cursors, cursor->subject);
   Scan inner = {s->l, iterator->frame ? iterator->frame : s->frame,
-                .line = s->line};
+                .line = s->line, .isGuessed = s->isGuessed};
   addTask(&inner, iterator, task);
   if (!iterator->isView)
     loseObject(s, value);
 }
 
-static void escape(const Scan *s, const Value *value) {
-  const Value held = *value;
-  if (isMutable(value))
-    loseObject(s, value);
+static void escapeValue(Scan *s, const Task *task) {
+  const Value held = *task->value;
+  if (held.kind == ValueUnknown)
+    return;
+  if (isMutable(&held))
+    loseObject(s, task->value);
   if (held.object && held.object->type)
-    reachClass(s, held.object->type, UseAny);
+    reachClass(s, held.object->type);
+  // Code that is not guessed at may still get to what it held.
+  if (isMutable(&held) && s->isGuessed) {
+    Value *remains = copyValue(s->l, &held);
+    remains->object = newObject(s->l, false);
+    remains->object->type = held.object->type;
+    VEC_PUSH(s->l->arena, ((Value *)task->value)->candidates, remains);
+  }
   if (isEnumMember(&held))
     reach(s, held.object->value, UseAny);
   if (hasItems(&held))
     reachAll(s, held.items, UseAny);
 }
 
+// A view or an iterator would show what is added later, too.
+static void escapeContents(Scan *s, const Task *task) {
+  const Value *value = task->value;
+  if (value->kind == ValueUnknown)
+    return;
+  watch(s, &value->object->watchers);
+  reachAll(s, value->items, UseAny);
+  if (s->l->host->seesReceivers)
+    reach(s, value, UseAny);
+  else if (task->runs == 1)
+    watch(s, &s->l->host->receiverWatchers);
+}
+
 static void reachData(const Scan *s, const Value *value, Use use) {
   bool isCollection = value->kind == ValueTuple || value->kind == ValueDict;
+  if (value->kind == ValueString)
+    noteSpeltOut(s, value->string);
   if (value->kind == ValueConstexpr) {
     // It is a value, which no code changes without saying so.
     reach(s, value->inner, use);
-    if (use == UseChange || (use == UseAny && s->l->host->setsConstexprs))
+    if (use == UseChange || (use >= UseAny && s->l->host->setsConstexprs))
       loseObject(s, value);
-    else if (use == UseAny)
+    else if (use >= UseAny)
       VEC_PUSH(s->l->arena, s->l->host->heldConstexprs, value);
   } else if (use == UseContents && isCollection && isMutable(value)) {
-    // A view or an iterator would show what is added later, too.
-    addTask(s, value->object, (Task){.contents = value});
+    addTask(s, value->object, (Task){escapeContents, value});
   } else if (value->object || hasItems(value)) {
-    addTask(s, value, (Task){.value = value});
+    addTask(s, value, (Task){escapeValue, value});
   }
 }
 
@@ -433,28 +395,8 @@ void reach(const Scan *s, const Value *value, Use use) {
 static void runTask(Task *task) {
   Scan s = task->scan;
   task->isQueued = false;
-  task->runs++;
-  if (task->value && task->value->kind != ValueUnknown) {
-    escape(&s, task->value);
-  }
-  if (task->contents && task->contents->kind != ValueUnknown) {
-    watch(&s, &task->contents->object->watchers);
-    reachAll(&s, task->contents->items, UseAny);
-  }
-  if (task->names &&
-      (!task->ifImportedLater || task->names->scope->isPerhapsImported))
-    loseNames(&s, task->names, task->keepsValues);
-  const Host *host = s.l->host;
-  if (task->attribute &&
-      (!task->isKey                      ? host->hasLostTrack
-       : task->attribute == anyAttribute ? host->hasSharedTables
-                                         : host->hasLostTables))
-    reachUntraced(&s, task->attribute, task->isStore);
-  if (task->function)
-    scanFunction(&s, task->function);
-  if (task->code)
-    scanExpr(&s, task->code, UseAny);
-  reachAll(&s, task->cursors, UseContents);
+  s.isRepeat = task->runs++;
+  task->run(&s, task);
 }
 
 // A scan must not stop midway, so it is charged no steps, and is in no `try`.
@@ -500,6 +442,8 @@ void loseValue(Lowering *l, const Value *value, Use use) {
   reach(&loss.scan, value, use);
   finishLoss(&loss);
 }
+
+void runEscapedCode(Lowering *l) { loseValue(l, &noneValue, UseTest); }
 
 void loseLaterWrites(Lowering *l) {
   Host *host = l->host;

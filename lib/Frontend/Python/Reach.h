@@ -1,19 +1,23 @@
 // Reach.h: what the parts of the analysis share. Scan.c and ScanCalls.c read
 // code that is not followed, Paths.c traces what it takes from values, and
-// Reach.c loses those.
+// Reach.c and Untraced.c lose those. docs/internals/host-code.md says why that
+// is enough.
 #ifndef TILEC_FRONTEND_REACH_H
 #define TILEC_FRONTEND_REACH_H
 
 #include "Python.h"
 
-// The names of a function, class or comprehension that is being scanned. What
-// they hold has escaped already, except for modules.
+// The names of a function, class or comprehension that is being scanned.
 typedef struct Locals {
   const struct Locals *outer;
+  const Function *function; // Null unless they are a function's.
   const Declarations *declared;
   bool isClass;
-  Map modules;  // From a name to an unknown value, with its candidates.
-  Items traced; // All those candidates.
+  Map values;    // From a name to an unknown value, with its candidates.
+  Map wasRead;   // By name.
+  Items traced;  // All those candidates.
+  bool isStale;  // A name got another after it was read.
+  bool isRepeat; // So the body is being scanned again.
 } Locals;
 
 typedef struct {
@@ -23,17 +27,36 @@ typedef struct {
   int32_t line;
   Task *task;           // Null unless the code may run again later.
   const Value *unknown; // Null, or what the names that it binds become.
-  int calls;            // How many calls' arguments it is inside.
+  bool isInLoop, isRepeat;
+  // Only a computed name leads to the code, as it does to all of a package. It
+  // then imports nothing new, and loses no module or function as a whole.
+  bool isGuessed;
 } Scan;
+
+// What is known of something that is not traced.
+typedef enum { HoldsInstance, HoldsClass, HoldsAnything, HoldsModule } Holds;
+
+// Something that escaped code may do at any time from now on.
+struct Task {
+  void (*run)(Scan *s, const Task *task);
+  const Value *value; // Each `run` reads those of these that it needs.
+  Frame *names;
+  Variable *variable;
+  const Function *function;
+  const Expr *code;
+  Items cursors;
+  Name attribute;
+  Holds holds;
+  Scan scan;
+  bool isQueued;
+  int runs;
+};
 
 //===--- Reach.c ----------------------------------------------------------===//
 
-// Stands for the result of an import whose name is not known.
-extern const Value anyModule;
-// Stands for the globals of a function or a frame that is not traced.
-extern const Value anyNameTable;
-// Stands for what a computed name gives of such a module.
-extern const Value anyMember;
+// Queues the task, and returns it; or null if `key`, unless null, has one.
+Task *addTask(const Scan *s, const void *key, Task task);
+void enqueue(Lowering *l, Task *task);
 
 void reach(const Scan *s, const Value *value, Use use);
 void reachAll(const Scan *s, Items items, Use use);
@@ -55,9 +78,38 @@ void loseEverything(const Scan *s);
 void loseConstexprs(const Scan *s);
 // Scans code that may run at any time from now on. One of the two is null.
 void keepCode(const Scan *s, const Function *function, const Expr *expr);
-// The code takes or sets an attribute, or a key, of something that is not
-// traced. A null attribute may be any.
-void noteUntraced(const Scan *s, Name attribute, bool isStore, bool isKey);
+// The tasks behind loseFrame and loseBindings.
+void escapeNames(Scan *s, const Task *task);
+void rebindNames(Scan *s, const Task *task);
+// Hands on a module's global.
+void reachGlobal(const Scan *s, const Value *value, Use use);
+
+//===--- Untraced.c -------------------------------------------------------===//
+
+// These stand among candidates: anything that has escaped; the result of an
+// import whose name is not known; the globals of a function or a frame that is
+// not traced; and any global of any module.
+extern const Value anyEscaped, anyModule, anyNameTable, anyMember;
+
+// Returns false, having done nothing, unless the value is one of those four.
+bool reachStandIn(const Scan *s, const Value *value, Use use);
+void loseTrackOfModules(const Scan *s);
+void noteUnknownImport(const Scan *s);
+// The code takes or sets an attribute of such a thing. A null one may be any.
+void noteRead(const Scan *s, Holds holds, Name attribute);
+void noteStore(const Scan *s, Holds holds, Name attribute);
+// It may run a module's `__getattr__`.
+void noteMissingAttribute(const Scan *s, Holds holds);
+// The code may use a function or an attribute of this name, of any module.
+void noteReflection(const Scan *s, Holds holds, Name name);
+// The same for those that lead anywhere, whatever they are taken of.
+void noteIntrospection(const Scan *s, Name name);
+// The code has this string, which it may use as an attribute's name.
+void noteSpeltOut(const Scan *s, Name text);
+// The class is lost only by the attributes that code sets.
+void holdClass(const Scan *s, const Scope *scope);
+// Any name of the module may be bound to some module's global of that name.
+void loseToExports(const Scan *s, Frame *names);
 
 //===--- Paths.c ----------------------------------------------------------===//
 
@@ -66,6 +118,7 @@ void attributeOf(const Scan *s, const Value *base, Name name, Items *found);
 void itemOf(const Scan *s, const Value *base, const Value *key, Items *found);
 void loseAttribute(const Scan *s, const Value *base, Name name);
 void loseItem(const Scan *s, const Value *base, const Value *key);
+bool isNameTable(const Value *value);
 // Adds what globals() gives in the module.
 void addNameTable(const Scan *s, Scope *module, Items *found);
 // Adds the module, having imported it. A null name stands for any module.
@@ -82,24 +135,25 @@ typedef struct {
 NamePlace placeOfName(const Scan *s, Name name, bool isStore);
 // The value of a literal or of `__name__`; otherwise null.
 const Value *literalOf(const Scan *s, const Expr *expr);
-// Whether it may be a module that has got to code which does not trace it.
-bool isUntraced(const Expr *base, Items bases);
-// It may be a module's attribute, or a method of a module or of its globals.
-void noteUntracedAttribute(const Scan *s, Name name);
+// What the expression is known to hold, if it gives anyEscaped.
+Holds holdsOf(const Scan *s, const Expr *expr);
+// The values that the expression may give. Those that have escaped are one
+// candidate, anyEscaped.
+Items resolvePath(Scan *s, const Expr *expr);
 Items resolveAttribute(Scan *s, const Expr *base, Name name);
 void storeAttribute(Scan *s, const Expr *base, Name name);
-// The known values that the expression may give, none of which has escaped yet.
-Items resolvePath(Scan *s, const Expr *expr);
 
-// These lead from a function or a frame to the names of its module.
-bool givesNameTable(Name attribute);
 void scanExpr(Scan *s, const Expr *expr, Use use);
 void scanStatement(Scan *s, const Stmt *stmt);
+void scanBlock(Scan *s, Stmts list);
 void scanFunction(const Scan *s, const Function *function);
 
 //===--- ScanCalls.c ------------------------------------------------------===//
 
 void scanArguments(Scan *s, const Expr *call, intptr_t first, Use use);
 Items resolveCall(Scan *s, const Expr *call);
+// Scans `globals()[name] = getattr(module, name)`. Returns false, having done
+// nothing, for any other assignment.
+bool scanExport(Scan *s, const Expr *target, const Expr *value);
 
 #endif

@@ -42,40 +42,77 @@ static Items resolveName(const Scan *s, Name name) {
   NamePlace place = placeOfName(s, name, false);
   Items found = {0};
   if (!place.variable) {
-    addCandidates(s, &found, mapGet(&place.locals->modules, name));
+    const Value *known = mapGet(&place.locals->values, name);
+    mapSet(&place.locals->wasRead, name, name);
+    if (known)
+      FOR_EACH (candidate, known->candidates)
+        addCandidates(s, &found, *candidate);
     return found;
   }
+  if (s->locals && mapGet(&s->locals->declared->locals, name))
+    addCandidates(s, &found, &anyEscaped); // It may be the class's own.
   const Value *value = place.variable->value;
   watch(s, &place.variable->watchers);
   addCandidates(s, &found, value);
-  if (!value || value->kind == ValueUnknown || place.variable->mayBeUnbound)
-    addCandidates(s, &found, pythonBuiltin(s->l, name));
+  if (value && value->kind != ValueUnknown && !place.variable->mayBeUnbound)
+    return found;
+  if (!strcmp(name, "__builtins__"))
+    addNameTable(s, s->l->host->builtins, &found);
+  const Value *builtin = pythonBuiltin(s->l, name);
+  addCandidates(s, &found, builtin ? builtin : &anyEscaped);
+  if (!builtin && (!value || place.variable->mayBeUnbound))
+    addCandidates(s, &found, place.variable->frame->missing);
   return found;
 }
 
-// The name gets something that has escaped, or one of the candidates.
-static void bindName(const Scan *s, Name name, Items candidates) {
+static bool isNewCandidate(const Scan *s, const Value *unknown,
+                           const Value *candidate) {
+  return orElse(s->l, unknown, candidate)->candidates.count !=
+         unknown->candidates.count;
+}
+
+// What is new when code is scanned again escapes, so that the scans end.
+static void bindLocal(const Scan *s, Locals *locals, Name name,
+                      const Value *candidate) {
   Lowering *l = s->l;
+  const Value *known = mapGet(&locals->values, name);
+  known = known ? known : unknownValue(l, "", NULL);
+  if (locals->isClass ||
+      (locals->isRepeat && isNewCandidate(s, known, candidate))) {
+    reach(s, candidate, UseAny);
+    candidate = &anyEscaped;
+  }
+  if (!isNewCandidate(s, known, candidate))
+    return;
+  locals->isStale |= mapGet(&locals->wasRead, name) != NULL;
+  VEC_PUSH(l->arena, locals->traced, candidate);
+  mapSet(&locals->values, name, orElse(l, known, candidate));
+}
+
+static void bindName(const Scan *s, Name name, Items candidates) {
   NamePlace place = placeOfName(s, name, true);
   if (place.variable)
     loseVariable(s, place.variable, NULL);
-  FOR_EACH (candidate, candidates) {
-    if (place.variable) {
-      loseVariable(s, place.variable, *candidate);
-    } else if (place.locals->isClass) {
+  FOR_EACH (candidate, candidates)
+    if (!place.variable)
+      bindLocal(s, place.locals, name, *candidate);
+    else if (*candidate == &anyEscaped ||
+             (s->isRepeat &&
+              isNewCandidate(s, place.variable->value, *candidate)))
       reach(s, *candidate, UseAny);
-    } else {
-      VEC_PUSH(l->arena, place.locals->traced, *candidate);
-      const Value *known = mapGet(&place.locals->modules, name);
-      mapSet(&place.locals->modules, name,
-             orElse(l, known ? known : unknownValue(l, "", NULL), *candidate));
-    }
-  }
+    else
+      loseVariable(s, place.variable, *candidate);
 }
 
-static Scan within(const Scan *s, const Declarations *declared, bool isClass) {
-  Locals *locals = ARENA_NEW(s->l->arena, Locals);
-  *locals = (Locals){s->locals, declared, isClass, {s->l->arena}};
+static Locals *newLocals(const Scan *s, const Declarations *declared) {
+  Arena *arena = s->l->arena;
+  Locals *locals = ARENA_NEW(arena, Locals);
+  *locals = (Locals){s->locals, .declared = declared, .values = {arena},
+                     .wasRead = {arena}};
+  return locals;
+}
+
+static Scan within(const Scan *s, const Locals *locals) {
   Scan inner = *s;
   inner.locals = locals;
   inner.unknown = NULL;
@@ -96,63 +133,54 @@ const Value *literalOf(const Scan *s, const Expr *expr) {
                                      : NULL;
 }
 
-bool givesNameTable(Name attribute) {
-  return isAmong(attribute, "__globals__ f_globals f_locals");
-}
-
-bool isUntraced(const Expr *base, Items bases) {
-  return (!bases.count || bases.at[0] == &anyMember) &&
-         !isNameExpr(base, "self");
-}
-
-// Returns the subscript's key, if it is a literal.
-static const Value *keyOf(const Scan *s, const Expr *subscript, Items bases,
-                          bool isStore) {
-  const Value *key = literalOf(s, subscript->subscript.index);
-  if (!bases.count && key && key->kind == ValueString)
-    noteUntraced(s, key->string, isStore, true);
-  else if (!bases.count && !key && isStore)
-    noteUntraced(s, NULL, true, true);
-  return key;
-}
-
-static bool isSuper(const Expr *expr) {
-  return expr->kind == ExprCall && isNameExpr(expr->call.callee, "super");
-}
-
-void noteUntracedAttribute(const Scan *s, Name name) {
-  noteUntraced(s, name, false, false);
-  if (!strcmp(name, "__dict__"))
-    noteUntraced(s, NULL, false, false);
-  if (isAmong(name, "__dict__ __setattr__ __delattr__"))
-    noteUntraced(s, NULL, true, false);
-  if (isAmong(name, "update __setitem__"))
-    noteUntraced(s, NULL, true, true);
+// By Python's convention, for parameters of these two names.
+Holds holdsOf(const Scan *s, const Expr *expr) {
+  bool isSelf = isNameExpr(expr, "self");
+  const Locals *locals = isSelf || isNameExpr(expr, "cls")
+                             ? placeOfName(s, expr->name, false).locals
+                             : NULL;
+  if (locals && locals->function)
+    FOR_EACH (parameter, locals->function->parameters)
+      if (parameter == mapGet(&locals->declared->locals, expr->name))
+        return isSelf ? HoldsInstance : HoldsClass;
+  return HoldsAnything;
 }
 
 Items resolveAttribute(Scan *s, const Expr *base, Name name) {
   Items bases = resolvePath(s, base), found = {0};
-  if (!strcmp(name, "__subclasses__"))
-    loseEverything(s);
-  if (givesNameTable(name) &&
-      !(bases.count == 1 && bases.at[0]->kind == ValueHelper))
-    addCandidates(s, &found, &anyNameTable);
-  if (isUntraced(base, bases) && !isSuper(base))
-    noteUntracedAttribute(s, name);
-  FOR_EACH (value, bases)
-    attributeOf(s, *value, name, &found);
+  bool isSuper =
+      base->kind == ExprCall && isNameExpr(base->call.callee, "super");
+  noteIntrospection(s, name);
+  FOR_EACH (value, bases) {
+    intptr_t before = found.count;
+    if (*value != &anyEscaped) {
+      attributeOf(s, *value, name, &found);
+      // As with `object.__setattr__`, the subject may be an argument.
+      if ((classOf(*value) || isOpaque(*value)) && *value != &anyModule &&
+          isAmong(name, "__delattr__ __setattr__"))
+        noteReflection(s, HoldsAnything, name);
+    } else if (!isSuper) {
+      noteRead(s, HoldsAnything, name);
+      noteReflection(s, holdsOf(s, base), name);
+    }
+    if (isAmong(name, "__globals__ f_globals") && (*value)->kind != ValueHelper)
+      addCandidates(s, &found, &anyNameTable);
+    if (found.count == before)
+      addCandidates(s, &found, &anyEscaped);
+  }
   return found;
 }
 
 void storeAttribute(Scan *s, const Expr *base, Name name) {
   Items bases = resolvePath(s, base);
-  if (isUntraced(base, bases)) {
-    noteUntraced(s, name, true, false);
-    if (!strcmp(name, "value"))
-      loseConstexprs(s);
-  }
   FOR_EACH (value, bases)
-    loseAttribute(s, *value, name);
+    if (*value != &anyEscaped) {
+      loseAttribute(s, *value, name);
+    } else {
+      noteStore(s, HoldsAnything, name);
+      if (!strcmp(name, "value") && holdsOf(s, base) == HoldsAnything)
+        loseConstexprs(s);
+    }
 }
 
 Items resolvePath(Scan *s, const Expr *expr) {
@@ -165,24 +193,29 @@ Items resolvePath(Scan *s, const Expr *expr) {
     return resolveCall(s, expr);
   if (expr->kind != ExprSubscript) {
     scanExpr(s, expr, UseAny);
+    addCandidates(s, &found, &anyEscaped);
     return found;
   }
   Items bases = resolvePath(s, expr->subscript.base);
-  const Value *key = keyOf(s, expr, bases, false);
-  FOR_EACH (base, bases)
+  const Value *key = literalOf(s, expr->subscript.index);
+  FOR_EACH (base, bases) {
+    intptr_t before = found.count;
     itemOf(s, *base, key, &found);
+    if (found.count == before)
+      addCandidates(s, &found, &anyEscaped);
+  }
   scanExpr(s, expr->subscript.index, UseAny);
   return found;
 }
 
 static void scanTarget(Scan *s, const Expr *target) {
   if (target->kind == ExprName) {
-    bindName(s, target->name, (Items){0});
+    bindName(s, target->name, ITEMS(&anyEscaped));
   } else if (target->kind == ExprAttribute) {
     storeAttribute(s, target->attribute.base, target->attribute.name);
   } else if (target->kind == ExprSubscript) {
     Items bases = resolvePath(s, target->subscript.base);
-    const Value *key = keyOf(s, target, bases, true);
+    const Value *key = literalOf(s, target->subscript.index);
     FOR_EACH (base, bases)
       loseItem(s, *base, key);
     scanExpr(s, target->subscript.index, UseAny);
@@ -218,11 +251,12 @@ static void scanComprehension(Scan *s, const Expr *expr) {
   declared->locals.arena = s->l->arena;
   FOR_EACH (generator, expr->comprehension.generators)
     collectTargets(generator->target, &declared->locals);
-  Scan inner = within(s, declared, false);
+  Scan inner = within(s, newLocals(s, declared));
+  FOR_EACH (generator, expr->comprehension.generators)
+    scanTarget(&inner, generator->target);
   FOR_EACH (generator, expr->comprehension.generators) {
     scanExpr(generator == expr->comprehension.generators.at ? s : &inner,
              generator->subject, UseContents);
-    scanTarget(&inner, generator->target);
     FOR_EACH (condition, generator->conditions)
       scanExpr(&inner, *condition, UseTest);
   }
@@ -271,6 +305,9 @@ void scanExpr(Scan *s, const Expr *expr, Use use) {
   case ExprLambda:
     scanDefinition(s, expr->lambda);
     return;
+  case ExprString:
+    noteSpeltOut(s, expr->string);
+    return;
   case ExprFormat:
     scanFormat(s, expr->string);
     return;
@@ -289,19 +326,45 @@ void scanExpr(Scan *s, const Expr *expr, Use use) {
 
 //===--- Statements -------------------------------------------------------===//
 
-static void scanBlock(Scan *s, Stmts list) {
+void scanBlock(Scan *s, Stmts list) {
   FOR_EACH (stmt, list)
     scanStatement(s, *stmt);
 }
 
 void scanFunction(const Scan *s, const Function *function) {
-  Scan inner = within(s, declarationsOf(s->l, function), false);
-  scanBlock(&inner, function->body);
+  Locals *locals = newLocals(s, declarationsOf(s->l, function));
+  locals->function = function;
+  s->l->host->hasFinalizers |=
+      function->yields || !strcmp(function->name, "__del__");
+  Scan inner = within(s, locals);
+  FOR_EACH (parameter, function->parameters)
+    bindLocal(s, locals, parameter->name, &anyEscaped);
+  // A loop or a closure may read a name above the statement that binds it.
+  do {
+    locals->isStale = false;
+    scanBlock(&inner, function->body);
+    locals->isRepeat = true;
+  } while (locals->isStale);
 }
 
 static void scanAnnotation(Scan *s, const Expr *annotation) {
   if (annotation && holdsCall(s->l->arena, annotation))
     scanExpr(s, annotation, UseAny);
+}
+
+// Other libraries' `jit`, and the user's own, may run a function as Python.
+static bool isTritonKernel(Scan *s, const Function *function) {
+  FOR_EACH (decorator, function->decorators) {
+    if (strcmp(decoratorName(*decorator), "jit") != 0)
+      continue;
+    const Expr *expr = *decorator;
+    Items jits =
+        resolvePath(s, expr->kind == ExprCall ? expr->call.callee : expr);
+    FOR_EACH (jit, jits)
+      if (isLibrarys(*jit))
+        return true;
+  }
+  return false;
 }
 
 static void scanDefinition(Scan *s, const Function *function) {
@@ -311,7 +374,7 @@ static void scanDefinition(Scan *s, const Function *function) {
     scanAnnotation(s, parameter->annotation);
   }
   scanAnnotation(s, function->returns);
-  if (hasDecorator(function, "jit"))
+  if (isTritonKernel(s, function))
     return;
   if (s->task)
     scanFunction(s, function);
@@ -322,7 +385,9 @@ static void scanDefinition(Scan *s, const Function *function) {
 static void scanClass(Scan *s, const Function *declared) {
   if (declared->bases)
     scanArguments(s, declared->bases, 0, UseAny);
-  Scan inner = within(s, declarationsOf(s->l, declared), true);
+  Locals *locals = newLocals(s, declarationsOf(s->l, declared));
+  locals->isClass = true;
+  Scan inner = within(s, locals);
   scanBlock(&inner, declared->body);
 }
 
@@ -338,8 +403,9 @@ static void scanImport(Scan *s, const Import *import) {
       attributeOf(s, *module, import->member, &members);
     else if (!import->name)
       reach(s, *module, UseAny);
+  Items found = import->member ? members : modules;
   if (import->name)
-    bindName(s, import->name, import->member ? members : modules);
+    bindName(s, import->name, found.count ? found : ITEMS(&anyEscaped));
   else
     loseFrame(s, s->frame);
 }
@@ -351,10 +417,13 @@ static void scanAssignment(Scan *s, const Stmt *stmt) {
   scanAnnotation(s, stmt->assign.annotation);
   if (!value)
     return;
-  bool isTraced =
-      value->kind == ExprCall ||
-      (value->kind == ExprAttribute && givesNameTable(value->attribute.name));
-  if (isTraced && first->kind == ExprName && stmt->assign.targets.count == 1) {
+  bool isAlone = stmt->assign.targets.count == 1;
+  if (isAlone && scanExport(s, first, value))
+    return;
+  if (isAlone && first->kind == ExprName &&
+      (value->kind == ExprCall ||
+       (value->kind == ExprAttribute &&
+        isAmong(value->attribute.name, "__globals__ f_globals")))) {
     bindName(s, first->name, resolvePath(s, value));
     return;
   }
@@ -365,6 +434,15 @@ static void scanAssignment(Scan *s, const Stmt *stmt) {
 
 static void scanControl(Scan *s, const Stmt *stmt) {
   StmtKind kind = stmt->kind;
+  // A task is run again if a variable that it has read changes.
+  if ((kind == StmtFor || kind == StmtWhile) && !s->task && !s->isInLoop) {
+    Scan trip = *s;
+    trip.isInLoop = true;
+    scanControl(&trip, stmt);
+    trip.isRepeat = true;
+    scanControl(&trip, stmt);
+    return;
+  }
   if (stmt->control.subject)
     scanExpr(s, stmt->control.subject,
              kind == StmtFor                         ? UseContents
@@ -404,7 +482,7 @@ void scanStatement(Scan *s, const Stmt *stmt) {
     FOR_EACH (decorator, stmt->function->decorators)
       scanExpr(s, *decorator, UseCall);
     (stmt->kind == StmtDef ? scanDefinition : scanClass)(s, stmt->function);
-    bindName(s, stmt->function->name, (Items){0});
+    bindName(s, stmt->function->name, ITEMS(&anyEscaped));
     break;
   case StmtImport:
     FOR_EACH (import, stmt->imports)

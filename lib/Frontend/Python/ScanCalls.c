@@ -20,20 +20,18 @@ static Name literalAt(const Scan *s, const Expr *call, intptr_t place) {
 }
 
 void scanArguments(Scan *s, const Expr *call, intptr_t first, Use use) {
-  s->calls++;
   for (intptr_t i = first; i < call->call.arguments.count; i++) {
     const Argument *argument = &call->call.arguments.at[i];
     const Expr *callee = call->call.callee, *value = argument->value;
     bool copiesTable = callee->kind == ExprAttribute &&
                        !strcmp(callee->attribute.name, "update") &&
                        value->kind == ExprAttribute &&
-                       givesNameTable(value->attribute.name);
+                       !strcmp(value->attribute.name, "__globals__");
     scanExpr(s, value,
-             argument->keyword ? UseAny
+             argument->keyword ? (Use)maxInt(use, UseAny)
              : copiesTable     ? UseContents
                                : use);
   }
-  s->calls--;
 }
 
 // Code that is written out for `exec` or `eval` is read as if it stood here.
@@ -64,11 +62,58 @@ static bool isNamespaceGiven(const Expr *call) {
                    names->kind == ExprAttribute);
 }
 
-static bool holdsAnyModule(Items values) {
-  FOR_EACH (value, values)
-    if (*value == &anyModule)
-      return true;
-  return false;
+// `getattr` with a name that is not known. No attribute of a library leads to
+// the user's values, but the environment.
+static void readAnyAttribute(Scan *s, const Expr *subject, bool isExport) {
+  Items bases = resolvePath(s, subject);
+  FOR_EACH (base, bases) {
+    if (!isExport && (*base == &anyEscaped || *base == &anyModule))
+      noteRead(s, *base == &anyModule ? HoldsModule : holdsOf(s, subject),
+               NULL);
+    reachGlobal(s, *base, UseAny);
+  }
+}
+
+// `vars`, and `setattr` or `delattr` with a name that is not known.
+static void storeAnyAttribute(Scan *s, const Expr *subject, bool reads) {
+  Items bases = resolvePath(s, subject);
+  FOR_EACH (base, bases)
+    if (*base == &anyEscaped)
+      noteReflection(s, holdsOf(s, subject),
+                     internName(s->l->names, reads ? "vars" : "setattr"));
+    else if (classOf(*base) && !reads)
+      loseBindings(s, (*base)->source->names);
+  reachAll(s, bases, UseChange);
+}
+
+// It runs a property, or a module's `__getattr__`, and drops the result.
+static void testAttribute(Scan *s, const Expr *subject, Name name) {
+  Items bases = resolvePath(s, subject), dropped = {0};
+  Name hook = internName(s->l->names, "__getattr__");
+  FOR_EACH (base, bases) {
+    const Scope *scope =
+        (*base)->kind == ValueNamespace ? (*base)->source : NULL;
+    if ((*base)->object && (*base)->object->type && name)
+      attributeOf(s, *base, name, &dropped);
+    else if ((*base)->object && (*base)->object->type)
+      reach(s, *base, UseAny);
+    else if (*base == &anyModule || *base == &anyEscaped)
+      noteMissingAttribute(s,
+                           *base == &anyModule ? HoldsModule : HoldsAnything);
+    else if (scope && scope->names && !scope->class)
+      reachAll(s, ITEMS(valueIn(scope->names, hook)), UseCall);
+  }
+}
+
+// A name that is computed may be any string that the expression spells out, and
+// importing that has its effects.
+static void importSpeltOut(Scan *s, const Expr *name) {
+  Items dropped = {0};
+  if (name->kind == ExprString && isModuleName(name->string))
+    addModule(s, name->string, &dropped);
+  Exprs parts = partsOf(s->l->arena, name);
+  FOR_EACH (part, parts)
+    importSpeltOut(s, *part);
 }
 
 // Reflection whose subject is written out. Returns false for any other call.
@@ -76,32 +121,28 @@ static bool scanReflection(Scan *s, const Expr *call, const char *callee,
                            Items *found) {
   const Expr *subject = argumentAt(call, 0);
   Name first = literalAt(s, call, 0), second = literalAt(s, call, 1);
-  intptr_t scanned = 1;
+  intptr_t scanned = 1 + (subject && second && strstr(callee, "attr"));
   if (subject && second && !strcmp(callee, "getattr")) {
     *found = resolveAttribute(s, subject, second);
   } else if (subject && !strcmp(callee, "getattr")) {
-    // No attribute of a library leads to the user's values, but the
-    // environment.
-    Items bases = resolvePath(s, subject);
-    if (isUntraced(subject, bases) || holdsAnyModule(bases))
-      addCandidates(s, found, &anyMember);
-    FOR_EACH (base, bases)
-      reach(s, *base, isLibrarys(*base) ? UseContents : UseAny);
+    readAnyAttribute(s, subject, false);
+  } else if (subject && !strcmp(callee, "hasattr")) {
+    testAttribute(s, subject, second);
   } else if (subject && second && isAmong(callee, "setattr delattr")) {
     storeAttribute(s, subject, second);
   } else if (isAmong(callee, "import_module __import__ sys.modules.get")) {
+    if (subject && !first)
+      importSpeltOut(s, subject);
     addModule(s, first, found);
     // For a dotted name, __import__ gives the package.
     if (first && *callee == '_' && strchr(first, '.'))
       addModule(s, NULL, found);
     scanned = 0;
+  } else if (subject && !strcmp(callee, "runpy.run_module")) {
+    importSpeltOut(s, subject);
+    return false;
   } else if (subject && isAmong(callee, "vars setattr delattr")) {
-    Items bases = resolvePath(s, subject);
-    if (isUntraced(subject, bases) && *callee == 'v')
-      noteUntracedAttribute(s, internName(s->l->names, "__dict__"));
-    else if (isUntraced(subject, bases) && !isNameExpr(subject, "cls"))
-      noteUntraced(s, NULL, true, false);
-    reachAll(s, bases, UseChange);
+    storeAnyAttribute(s, subject, *callee == 'v');
   } else if (isAmong(callee,
                      "importlib.util.module_from_spec types.ModuleType")) {
     addCandidates(
@@ -112,20 +153,22 @@ static bool scanReflection(Scan *s, const Expr *call, const char *callee,
     addNameTable(s, s->frame->scope, found);
   } else if (!subject && isAmong(callee, "locals vars") && s->locals) {
     for (const Locals *at = s->locals; at; at = at->outer)
-      FOR_EACH (value, at->traced)
-        reach(s, *value, UseAny);
+      reachAll(s, at->traced, UseAny);
   } else if (!isAmong(callee, "eval exec") ||
              (!scanSource(s, first) && !isNamespaceGiven(call))) {
     return false;
   }
   scanArguments(s, call, scanned,
                 isAmong(callee, "eval exec") ? UseChange : UseAny);
+  // The last argument of these may be a default.
+  if (!found->count || call->call.arguments.count > 1 + (second != NULL))
+    addCandidates(s, found, &anyEscaped);
   return true;
 }
 
 // What one of Python's own functions does with its positional arguments.
 static Use useOfArguments(const char *name, const Expr *call) {
-  if (isAmong(name, "bool float hasattr int isinstance len print range str"))
+  if (isAmong(name, "bool float int isinstance len print range str"))
     return UseTest;
   return isAmong(name,
                  "all any dict enumerate list reversed sorted tuple zip") ||
@@ -161,15 +204,61 @@ static bool scanLaunch(Scan *s, const Expr *call) {
   return true;
 }
 
+// Whether it is a call of that built-in, with so many plain arguments.
+static bool isCallOf(Scan *s, const Expr *call, const char *name, int count) {
+  if (call->kind != ExprCall || !isNameExpr(call->call.callee, name) ||
+      call->call.arguments.count != count)
+    return false;
+  Items callees = resolvePath(s, call->call.callee);
+  return callees.count == 1 && !strcmp(libraryNameOf(s, callees.at[0]), name);
+}
+
+bool scanExport(Scan *s, const Expr *target, const Expr *value) {
+  if (target->kind != ExprSubscript ||
+      !isCallOf(s, target->subscript.base, "globals", 0) ||
+      !isCallOf(s, value, "getattr", 2))
+    return false;
+  const Expr *key = target->subscript.index, *name = argumentAt(value, 1);
+  if (!argumentAt(value, 0) || !name || key->kind != ExprName ||
+      !isNameExpr(name, key->name) || argumentAt(value, 0)->kind != ExprName)
+    return false;
+  readAnyAttribute(s, argumentAt(value, 0), true);
+  loseToExports(s, moduleFrame(s->frame));
+  return true;
+}
+
+// `frame.f_globals.get("name")` and the like take one item.
+static bool scanTableGet(Scan *s, const Expr *call, Items *found) {
+  const Expr *callee = call->call.callee;
+  if (callee->kind != ExprAttribute ||
+      strcmp(callee->attribute.name, "get") != 0 || !literalAt(s, call, 0))
+    return false;
+  const Expr *table = callee->attribute.base;
+  if (table->kind != ExprAttribute ||
+      !isAmong(table->attribute.name, "__globals__ f_globals"))
+    return false;
+  *found = resolvePath(
+      s, &(Expr){ExprSubscript, call->position,
+                 .subscript = {(Expr *)table, (Expr *)argumentAt(call, 0)}});
+  scanArguments(s, call, 1, UseAny);
+  return true;
+}
+
+// `inspect` only reads, and noteReflection knows what it hands out.
+static bool mayBeUnseen(Items callees) {
+  FOR_EACH (callee, callees)
+    if (isOpaque(*callee) && *callee != &anyEscaped &&
+        strncmp((*callee)->string, "inspect.", strlen("inspect.")) != 0)
+      return true;
+  return false;
+}
+
 Items resolveCall(Scan *s, const Expr *call) {
-  if (scanLaunch(s, call))
-    return (Items){0};
-  Items callees = resolvePath(s, call->call.callee), found = {0};
-  // A name that is unknown may be something else as well.
-  NamePlace place = call->call.callee->kind == ExprName
-                        ? placeOfName(s, call->call.callee->name, false)
-                        : (NamePlace){0};
-  const Value *held = place.variable ? place.variable->value : NULL;
+  Items found = {0};
+  if (scanLaunch(s, call) || scanTableGet(s, call, &found)) {
+    addCandidates(s, &found, &anyEscaped);
+    return found;
+  }
   const Expr *callee = call->call.callee;
   bool setsAttribute =
       callee->kind == ExprAttribute &&
@@ -177,14 +266,20 @@ Items resolveCall(Scan *s, const Expr *call) {
   // `x.__setattr__(name, value)` has its subject in front.
   setsAttribute = setsAttribute && call->call.arguments.count ==
                                        2 + (callee->attribute.name[2] == 's');
+  Items callees =
+      resolvePath(s, setsAttribute ? callee->attribute.base : callee);
   const char *name = setsAttribute        ? "setattr"
                      : callees.count == 1 ? libraryNameOf(s, callees.at[0])
                                           : "";
+  if (setsAttribute)
+    reachAll(s, callees, UseCall); // The class, whose method this may be.
   if (scanReflection(s, call, name, &found))
     return found;
-  FOR_EACH (value, callees)
-    reach(s, *value, UseCall);
-  bool isSure = call->call.callee->kind == ExprName && place.variable && !held;
-  scanArguments(s, call, 0, isSure ? useOfArguments(name, call) : UseAny);
+  if (setsAttribute)
+    callees = resolvePath(s, callee);
+  reachAll(s, callees, UseCall);
+  scanArguments(s, call, 0,
+                mayBeUnseen(callees) ? UseUnseen : useOfArguments(name, call));
+  addCandidates(s, &found, &anyEscaped);
   return found;
 }
