@@ -3,12 +3,14 @@
 // A GPU groups the elements in its own way, so the result of such a function
 // would change with the layout. Many right functions are associative only for
 // the values that they get, such as flags or weights. So a function is refused
-// only if it fails for every kind of value that is tried. One of several tiles
-// is not tried, since it may rely on how their elements are related.
+// only if it fails for every kind of value that is tried. It is not tried
+// on tiles that are computed from one read, since it may rely on how their
+// elements are related.
 #include "Program.h"
 
 #include "tilec/IR/Attributes.h"
 #include "tilec/IR/Diagnostics.h"
+#include "tilec/Support/Map.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -20,9 +22,14 @@ static const double kinds[][Choices] = {
 typedef struct {
   Machine machine;
   Sequence function;
-  CellType type;
+  int count; // Of the tiles.
+  Arena *arena;
   bool hasFailed;
 } Trial;
+
+static CellType typeAt(const Trial *t, int tile) {
+  return t->function.arguments.at[tile].type;
+}
 
 static Cell cellFor(CellType type, double value) {
   return type.isFloat ? encodeFloat(type.format, value)
@@ -35,18 +42,37 @@ static double valueIn(CellType type, Cell cell) {
                           : (double)cell;
 }
 
-static Cell combine(Trial *t, Cell a, Cell b) {
+// An operand has a cell for each tile. These all hold one value.
+static const Cell *operandFor(const Trial *t, double value) {
+  Cell *cells = ARENA_ARRAY(t->arena, Cell, t->count);
+  for (int i = 0; i < t->count; i++)
+    cells[i] = cellFor(typeAt(t, i), value);
+  return cells;
+}
+
+static const Cell *combine(Trial *t, const Cell *a, const Cell *b) {
   Machine *m = &t->machine;
   const Instruction *last =
       &t->function.instructions.at[t->function.instructions.count - 1];
-  for (int i = 0; i < 2; i++) {
+  for (int i = 0; i < 2 * t->count; i++) {
     Slot *slot = &m->slots[t->function.arguments.at[i].slot];
     t->hasFailed |= !machineResize(m, last, slot, &(Shape){0});
     if (!t->hasFailed)
-      slot->cells[0] = i ? b : a;
+      slot->cells[0] = i < t->count ? a[i] : b[i - t->count];
   }
   t->hasFailed = t->hasFailed || !machineRun(m, &t->function);
-  return t->hasFailed ? 0 : resultSlot(m, last, 0)->cells[0];
+  Cell *result = ARENA_ARRAY(t->arena, Cell, t->count);
+  for (int i = 0; i < t->count && !t->hasFailed; i++)
+    result[i] = resultSlot(m, last, i)->cells[0];
+  return result;
+}
+
+static const char *textOf(const Trial *t, const Cell *operand) {
+  const char *text = "";
+  for (int i = 0; i < t->count; i++)
+    text = arenaFormat(t->arena, "%s%s%g", text, i ? ", " : "",
+                       valueIn(typeAt(t, i), operand[i]));
+  return t->count > 1 ? arenaFormat(t->arena, "(%s)", text) : text;
 }
 
 // Floats must differ by more than rounding could explain.
@@ -58,27 +84,52 @@ static bool areApart(CellType type, double x, double y) {
 }
 
 // Null if the function is associative for these values.
-static const char *findCounterexample(Arena *arena, Trial *t,
-                                      const double *values) {
+static const char *findCounterexample(Trial *t, const double *values) {
   for (int i = 0; i < Choices * Choices * Choices; i++) {
-    Cell a = cellFor(t->type, values[i / Choices / Choices]),
-         b = cellFor(t->type, values[i / Choices % Choices]),
-         c = cellFor(t->type, values[i % Choices]);
-    double left = valueIn(t->type, combine(t, combine(t, a, b), c)),
-           right = valueIn(t->type, combine(t, a, combine(t, b, c)));
-    double x = valueIn(t->type, a), y = valueIn(t->type, b),
-           z = valueIn(t->type, c);
-    if (!t->hasFailed && areApart(t->type, left, right))
-      return arenaFormat(arena,
-                         "f(f(%g, %g), %g) is %g, and f(%g, f(%g, %g)) is %g",
-                         x, y, z, left, x, y, z, right);
+    const Cell *a = operandFor(t, values[i / Choices / Choices]),
+               *b = operandFor(t, values[i / Choices % Choices]),
+               *c = operandFor(t, values[i % Choices]),
+               *left = combine(t, combine(t, a, b), c),
+               *right = combine(t, a, combine(t, b, c));
+    for (int tile = 0; tile < t->count && !t->hasFailed; tile++) {
+      CellType type = typeAt(t, tile);
+      if (!areApart(type, valueIn(type, left[tile]),
+                    valueIn(type, right[tile])))
+        continue;
+      const char *x = textOf(t, a), *y = textOf(t, b), *z = textOf(t, c);
+      return arenaFormat(t->arena,
+                         "f(f(%s, %s), %s) is %s, and f(%s, f(%s, %s)) is %s",
+                         x, y, z, textOf(t, left), x, y, z, textOf(t, right));
+    }
   }
   return NULL;
 }
 
-static bool canBeTried(MlirOperation op) {
-  if (mlirOperationGetNumOperands(op) != 1)
+// `owners` has the tile that each value so far went into. Returns whether the
+// value is computed from a read that went into another. What a loop or a branch
+// gives may be.
+static bool sharesRead(Map *owners, MlirValue value, MlirValue tile) {
+  const void *owner = mapGet(owners, value.ptr);
+  if (owner == tile.ptr || !valueShape(value).rank)
     return false;
+  mapSet(owners, value.ptr, tile.ptr);
+  MlirOperation op = definingOp(value);
+  if (!op.ptr || mlirOperationGetNumRegions(op))
+    return true;
+  if (hasTrait(opKind(op), TraitAccesses))
+    return owner;
+  for (intptr_t i = 0; i < mlirOperationGetNumOperands(op); i++)
+    if (sharesRead(owners, operandOf(op, i), tile))
+      return true;
+  return false;
+}
+
+static bool canBeTried(Arena *arena, MlirOperation op) {
+  Map owners = {arena};
+  intptr_t count = mlirOperationGetNumOperands(op);
+  for (intptr_t i = 0; count > 1 && i < count; i++)
+    if (sharesRead(&owners, operandOf(op, i), operandOf(op, i)))
+      return false;
   FOR_EACH_OP (inner, blockOf(op, 0))
     if (isInlinePtx(inner))
       return false;
@@ -92,10 +143,11 @@ static bool checkFunction(Arena *arena, MlirOperation op) {
     return false;
   Trial t = {{.slots = ARENA_ARRAY(arena, Slot, decoded.slotCount)},
              decoded.body,
-             decoded.body.arguments.at[0].type};
+             (int)mlirOperationGetNumOperands(op),
+             arena};
   const char *example = "";
   for (int i = 0; i < COUNT_OF(kinds) && example; i++)
-    example = findCounterexample(arena, &t, kinds[i]);
+    example = findCounterexample(&t, kinds[i]);
   for (intptr_t i = 0; i < decoded.slotCount; i++)
     free(t.machine.slots[i].cells);
   free(t.machine.scratch.cells);
@@ -111,7 +163,7 @@ bool checkAssociativity(MlirOperation root) {
   Ops ops = nestedOps(&arena, root);
   FOR_EACH (op, ops)
     if (ok && (opKind(*op) == OpFold || opKind(*op) == OpScan) &&
-        canBeTried(*op))
+        canBeTried(&arena, *op))
       ok = checkFunction(&arena, *op);
   arenaFree(&arena);
   return ok;
