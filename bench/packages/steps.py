@@ -53,7 +53,7 @@ class Step:
         self._model.zero_grad()
         with COMPILERS[compiler]():
             loss: Tensor = self._model(self._inputs, labels=self._labels).loss
-            loss.backward()  # type: ignore[no-untyped-call]
+            loss.backward()
         return loss.detach()
 
     def results(self, compiler: str) -> list[Tensor]:

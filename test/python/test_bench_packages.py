@@ -1,6 +1,8 @@
 """bench.packages, with programs of its own on Triton's interpreter."""
 
+import math
 import time
+from types import SimpleNamespace
 
 import pytest
 import triton.language as tl
@@ -11,6 +13,7 @@ import tilec
 
 torch = pytest.importorskip("torch", reason="no PyTorch; TILEC_PYTORCH=1 installs it")
 
+from bench.packages import steps  # noqa: E402
 from bench.packages.measure import Compared, Task, evenly, measure  # noqa: E402
 from bench.packages.programs import PROGRAMS  # noqa: E402
 from bench.packages.report import rows_of, summary  # noqa: E402
@@ -51,3 +54,14 @@ def test_the_mean_is_of_distinct_kernels_that_agree_and_are_long_enough():
 def test_configs_are_spaced_evenly():
     assert [evenly(list(range(6)), most) for most in (1, 2)] == [[3], [1, 4]]
     assert evenly([7, 8], 0) == evenly([7, 8], 5) == [7, 8]
+
+
+@pytest.mark.parametrize(("gradient", "agrees"), [(1.001, True), (1.1, False), (math.nan, False)])
+def test_a_step_is_timed_under_both_compilers_and_its_gradients_compared(gradient, agrees):
+    step = SimpleNamespace(
+        run=lambda compiler: None,
+        results=lambda compiler: torch.tensor([[7], [gradient if compiler == "tilec" else 1.0]]),
+        seconds={"Triton": 0.003, "tilec": 0.002}.get,
+    )
+    text, found = steps.cells(steps.compare(step, 3))
+    assert text.startswith("3.00 | 2.00 | 1.50 | ") and found == agrees

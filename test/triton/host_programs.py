@@ -203,7 +203,7 @@ CARRIERS = [
     "while yes():\n    ... @\n    break",
     "try:\n    ... @\n    1 // (1 - yes())\nexcept ZeroDivisionError: pass",
     "try: 1 // (1 - yes())\nexcept ZeroDivisionError:\n    ... @",
-    "def jit(f): return f\nfor _ in range(yes()):\n    @ jit\n    def $f():\n        ... @\n    $f()",
+    "jit = lambda f: f\nfor _ in range(yes()):\n    @ jit\n    def $f():\n        ... @\n    $f()",
     "def $f():\n    ... @\n    yield\n[*$f()]",
     # RESET undoes, in code that is followed, what the reader has made unknown so far.
     "def $f():\n    ... @\n$q = collections.deque([$f])\nRESET\n$q[0]()",
@@ -232,7 +232,9 @@ def _steps(chooser, name):
         steps = [step]
         while kind := GLOBALS[name][0] if kind == "global" else kind:
             steps += chooser.choices(CARRIERS, k=chooser.choice([0, 0, 1, 1, 2]))
-            changes = CHANGES.get(kind, []) if name == "N" or kind not in ("module", "table") else []
+            changes = (
+                CHANGES.get(kind, []) if name == "N" or kind not in ("module", "table") else []
+            )
             if changes and (name == "N" or kind not in PARTS or chooser.random() < 0.5):
                 return [*steps, chooser.choice(changes)]
             kind, step = chooser.choice(PARTS[kind])

@@ -205,8 +205,8 @@ void loseAttribute(const Scan *s, const Value *base, Name name) {
     if (isAmong(name, "src _src fn configs values _unsafe_update_src"))
       loseObject(s, base);
   } else if (isEnumMember(base)) {
-    reach(s, base, UseChange);
     loseBindings(s, base->object->type->names);
+    reach(s, base->object->value, UseAny);
     loseObject(s, base);
   } else {
     reach(s, base, UseChange);

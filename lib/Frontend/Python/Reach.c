@@ -321,13 +321,13 @@ static void escapeValue(Scan *s, const Task *task) {
     return;
   if (isMutable(&held))
     loseObject(s, task->value);
-  if (held.object && held.object->type)
-    reachClass(s, held.object->type);
+  Scope *type = held.object ? held.object->type : NULL;
+  reachClass(s, type);
   // Code that is not guessed at may still get to what it held.
   if (isMutable(&held) && s->isGuessed) {
     Value *remains = copyValue(s->l, &held);
     remains->object = newObject(s->l, false);
-    remains->object->type = held.object->type;
+    remains->object->type = type;
     VEC_PUSH(s->l->arena, ((Value *)task->value)->candidates, remains);
   }
   if (isEnumMember(&held))
