@@ -8,6 +8,7 @@ To choose the devices, add `@pytest.mark.parametrize("device", [INTERPRETER, *GP
 """
 
 import functools
+import os
 import zlib
 
 import numpy as np
@@ -56,10 +57,20 @@ def device(request):
     return request.param
 
 
+@pytest.fixture(scope="session")
+def shared_cache(tmp_path_factory):
+    """Where `tilec run` keeps its code, since many tests run one kernel at several sizes.
+
+    The files that test the command itself override this with "", which is no cache.
+    """
+    base = tmp_path_factory.getbasetemp()
+    return (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "shared-cache"
+
+
 @pytest.fixture
-def tilec(tmp_path):
+def tilec(tmp_path, shared_cache):
     """Runs the binary in the test's own folder; see harness.Tilec."""
-    return Tilec(tmp_path)
+    return Tilec(tmp_path, shared_cache)
 
 
 @pytest.fixture
@@ -76,7 +87,7 @@ def rng(request):
 
 @pytest.fixture(autouse=True)
 def cache(tmp_path, monkeypatch):
-    """Each test has an empty cache of its own, and none of the user's settings."""
+    """In Python, each test has an empty cache of its own, and none of the user's settings."""
     for name in ("TILEC_CACHE_SIZE", "TILEC_DEVICE", "TILEC_TARGET"):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("TILEC_CACHE_DIR", str(tmp_path / "cache"))

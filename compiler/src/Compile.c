@@ -44,7 +44,7 @@ static bool writeCode(Arena *arena, const Request *request, CompileInput *input,
   static const CompileGoal goals[] = {
       [OutputModule] = ProduceCubin,  [OutputCubin] = ProduceCubin,
       [OutputPtx] = ProducePtx,       [OutputLlvmIr] = ProduceLlvmIr,
-      [OutputTileIr] = ProduceTileIr, [OutputSimulated] = ProducePtx};
+      [OutputTileIr] = ProduceTileIr, [OutputPtxModule] = ProducePtx};
   OutputKind kind = request->output;
   intptr_t count = request->targets.count;
   CompileOutput *outputs = ARENA_ARRAY(arena, CompileOutput, count);
@@ -54,7 +54,7 @@ static bool writeCode(Arena *arena, const Request *request, CompileInput *input,
                                                  outputs, count, messages)) &&
             compile(input, outputs, count, messages);
   Text error = {0};
-  if (ok && kind != OutputModule && kind != OutputSimulated)
+  if (ok && kind != OutputModule && kind != OutputPtxModule)
     textAppend(code, outputs->code.data, outputs->code.length);
   else if (ok && !(ok = packModule(outputs, count, kind == OutputModule, code,
                                    &error)))

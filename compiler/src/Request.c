@@ -117,17 +117,17 @@ static TilecStatus readNumber(Session *session, const char *what,
 
 static TilecStatus readOutput(Session *session, const char *name,
                               OutputKind *kind) {
-  static const char *const names[] = {"tmod", "cubin",     "ptx",  "ll",
-                                      "mlir", "interface", "hints"};
+  static const char *const names[] = {"tmod", "cubin",     "ptx",   "ll",
+                                      "mlir", "interface", "hints", "ptx-tmod"};
   for (*kind = 0; *kind < COUNT_OF(names); ++*kind)
     if (!name || !strcmp(name, names[*kind]))
       return TILEC_OK;
   return REFUSE("the option 'output' must be tmod, cubin, ptx, ll, mlir, "
-                "interface or hints, but is '%s'",
+                "ptx-tmod, interface or hints, but is '%s'",
                 name);
 }
 
-static TilecStatus readTargets(Session *session, Texts named,
+static TilecStatus readTargets(Session *session, Texts named, Purpose purpose,
                                Request *request) {
   bool isModule = request->output == OutputModule;
   Text error = {0};
@@ -141,8 +141,11 @@ static TilecStatus readTargets(Session *session, Texts named,
       request->output != OutputInterface)
     return REFUSE("only a tmod holds several targets");
   const char *first = request->targets.at[0];
-  if (findCpu(first) && (request->output == OutputCubin ||
-                         request->output == OutputPtx || request->isSimulated))
+  bool needsGpu = purpose == ForHost ? request->isSimulated
+                                     : request->output == OutputCubin ||
+                                           request->output == OutputPtx ||
+                                           request->output == OutputPtxModule;
+  if (findCpu(first) && needsGpu)
     return REFUSE("only a GPU has a cubin or PTX, but the target is '%s'",
                   first);
   return TILEC_OK;
@@ -182,7 +185,7 @@ static TilecStatus readCache(Session *session, const Given *given,
 static TilecStatus readDevice(Session *session, const Given *given,
                               Request *request) {
   const char *device = lastOf(given->device);
-  request->output = OutputSimulated;
+  request->output = OutputPtxModule;
   request->isSimulated = device && !strcmp(device, "sim");
   if (device && !request->isSimulated && strcmp(device, "interpreter") != 0 &&
       strcmp(device, "cpu") != 0)
@@ -235,7 +238,7 @@ static TilecStatus readOptions(Session *session, const Arguments *arguments,
   TRY(purpose == ForHost
           ? readDevice(session, &given, request)
           : readOutput(session, lastOf(given.output), &request->output));
-  TRY(readTargets(session, given.target, request));
+  TRY(readTargets(session, given.target, purpose, request));
   return readCache(session, &given, request);
 }
 

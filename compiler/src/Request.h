@@ -23,7 +23,7 @@ typedef enum {
   OutputTileIr,
   OutputInterface,
   OutputHints,
-  OutputSimulated // A module of PTX. Callers cannot ask for it.
+  OutputPtxModule
 } OutputKind;
 
 typedef struct {

@@ -85,15 +85,17 @@ def normal(rng, shape, type_name):
 class Tilec:
     """Runs commands in one folder."""
 
-    def __init__(self, folder):
-        self.folder = folder
+    def __init__(self, folder, cache=""):
+        self.folder, self.cache = folder, cache
 
     def __call__(self, *words, status=0, prefix=(), **options):
         """Runs `tilec WORDS`, which must end with `status`."""
         command = [str(word) for word in (*prefix, TILEC, *words)]
+        environment = options.pop("env", os.environ) | {"TILEC_CACHE_DIR": str(self.cache)}
         result = subprocess.run(
             command,
             cwd=self.folder,
+            env=environment,
             capture_output=True,
             encoding="utf-8",
             errors="replace",

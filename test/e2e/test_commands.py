@@ -7,8 +7,10 @@ import resource
 import numpy as np
 import pytest
 from harness import (
+    CPU,
     EXAMPLES,
     GPUS,
+    HOPPER,
     INTERPRETER,
     ROOT,
     SIMULATORS,
@@ -34,6 +36,11 @@ GATHER = """
     def gather(x: f32[N], index: i32[M], p: ptr[f32], y: f32[M], n: u8, on: bool = True):
         y[0:8] = x[index[0:8]] + load(p + n)
 """
+
+
+@pytest.fixture
+def shared_cache():
+    return ""
 
 
 def files_in(tilec):
@@ -369,3 +376,30 @@ def test_check_suits_a_long_dot(run, device):
     c = poisoned((16, 16), "f16")
     printed = run(EXAMPLES / "gemm.tile", "--check", "-DT=f16", K=2048, c=c).stdout
     assert ("check: skipped" if device == INTERPRETER else "tolerance 0.00195: ok") in printed
+
+
+@pytest.mark.parametrize("device", [CPU, *HOPPER], ids=str)
+def test_run_keeps_its_code_only_in_a_cache_that_is_named(tilec, run, tmp_path, monkeypatch):
+    source = """
+        from values import VALUE
+        @kernel(grid=(N,))
+        def fill(y: i32[N]):
+            y[program_id(0)] = VALUE
+    """
+
+    def entries():
+        return {path: path.stat().st_ino for path in tmp_path.rglob("*.tcache")}
+
+    def fill(value, size):
+        tilec.file(f"VALUE = {value}", "values.tile")
+        assert_same(run(source, y=poisoned(size, "i32"))["y"], np.full(size, value))
+
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    fill(1, 3)
+    assert not entries()
+    tilec.cache = tmp_path / "named"
+    fill(1, 3)
+    first = entries()
+    fill(1, 5)
+    assert entries() == first != {}
+    fill(2, 5)

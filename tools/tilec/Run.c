@@ -1,6 +1,7 @@
 // Run.c: `tilec run`.
 #include "Commands.h"
 
+#include "Cached.h"
 #include "Check.h"
 #include "Clock.h"
 #include "Launch.h"
@@ -136,15 +137,21 @@ static bool startSimulator(const Run *run, const char *target) {
   return reportStatus(tilecSetDriver(driver, sizeof(*driver)));
 }
 
+static bool compileModule(Run *run, CompileOutput *output, Text *module) {
+  if (canUseCache(run->line, &run->input))
+    return compileCached(run->arena, run->line, &run->input, output, module);
+  return applyTuning(run->arena, run->line, &run->input, output, 1) &&
+         compileInput(run->line, &run->input, output, 1) &&
+         packOutputs(output, 1, module);
+}
+
 static bool buildModule(Run *run) {
   if (isCompiled(run->line->file))
     return reportStatus(tilecModuleLoadFile(run->line->file, &run->module));
   CompileOutput output = chooseOutput(run);
   Text packed = {0};
   bool ok =
-      applyTuning(run->arena, run->line, &run->input, &output, 1) &&
-      compileInput(run->line, &run->input, &output, 1) &&
-      packOutputs(&output, 1, &packed) &&
+      compileModule(run, &output, &packed) &&
       reportStatus(tilecModuleLoad(packed.data, packed.length, &run->module)) &&
       (run->device != DeviceSim || startSimulator(run, output.target));
   textFree(&packed);
