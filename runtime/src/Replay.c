@@ -6,7 +6,7 @@
 
 // Fewer calls are queued as fast one by one. Making a CUDA graph costs as much
 // as several calls of the graph, so it waits until it has seen that many.
-enum { LEAST_CALLS = 8, PATIENCE = 3 };
+enum { LEAST_CALLS = 4, PATIENCE = 3 };
 
 //===--- Forgetting -------------------------------------------------------===//
 

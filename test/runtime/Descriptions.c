@@ -100,6 +100,24 @@ static void refusedRepeated(const char *start, const char *line, int count,
   textFree(&text);
 }
 
+#define GRAPH                                                                  \
+  "kernel k\nview x f32 write [N]\ngrid N\n"                                   \
+  "kernel g\nview x f32 write [N]\ngraph\n"
+#define LOOP "tilec-launch 2\n" GRAPH "for i in range(0, N, 1)\n"
+
+static void testLoops(void) {
+  static const char *const cases[][2] = {
+      {"tilec-launch 1\n" GRAPH "for i in range(0, N, 1)\n", "expected 'end'"},
+      {LOOP "for i in range(0, N, 1)\n", "'i' is declared twice"},
+      {LOOP "for j in range(0, j, 1)\n", "'j' is not declared"},
+      {LOOP "for j in range(i)\n", "expected ','"},
+      {LOOP "end\nrequire i: no\n", "'i' is not declared"},
+      {LOOP "temporary $t f32 i\nend\ncall k($t[N] strides [1])\n",
+       "'$t' belongs to a loop that has ended"}};
+  for (intptr_t i = 0; i < COUNT_OF(cases); i++)
+    refused(cases[i][0], cases[i][1]);
+}
+
 static void testLimits(void) {
   refusedRepeated(HEAD "grid ", "(", 100000, "nest at most");
   refusedRepeated(HEAD "grid ", "- ", 100000, "nest at most");
@@ -117,5 +135,6 @@ static void testLimits(void) {
 void testDescriptions(void) {
   testIntrospection();
   testRefusals();
+  testLoops();
   testLimits();
 }

@@ -66,6 +66,7 @@ static void testThreads(void) {
 // One stream is captured while another's replay is made.
 static void testCapture(void) {
   enum { CAPTURE_MODE_GLOBAL = 0 };
+  TilecCuContext context = enterNewContext();
   Work work, beside;
   void *graph, *runnable;
   prepare(&work, 1);
@@ -86,6 +87,7 @@ static void testCapture(void) {
   finish(&beside);
   CUDA(cuGraphExecDestroy, (void *), runnable);
   CUDA(cuGraphDestroy, (void *), graph);
+  CUDA(cuCtxDestroy_v2, (TilecCuContext), context);
 }
 
 // The last calls push out the replays of contexts that have ended.

@@ -64,7 +64,7 @@ static void testRepeated(void) {
   CHECK(callsUntilReplayed(0, stream) == 4);
   CHECK_OK(tilecStreamDestroy(stream));
   for (int i = 0; i < 10; i++)
-    CHECK(!isReplayed(3, 0, NULL));
+    CHECK(!isReplayed(1, 0, NULL));
 }
 
 static void testCapturedAndRecorded(void) {

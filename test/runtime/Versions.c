@@ -201,6 +201,23 @@ static void testTypedTensorMap(bool runsSm90) {
   tilecModuleUnload(module);
 }
 
+// And loops in graphs. For each of its rows, horner(rows, y) triples y and adds
+// that row, by way of a zeroed temporary of the loop's.
+static void testLoop(void) {
+  TilecModule *module;
+  CHECK_OK(tilecModuleLoadFile("test/runtime/Version2Loop.tmod", &module));
+  uint32_t host[] = {1, 2, 10, 20, 100, 200, 0, 1};
+  uint32_t *device = filled(sizeof host, 0);
+  CHECK_OK(tilecCopyToDevice(NULL, device, host, sizeof host));
+  TilecView rows = tilecView2(device, 3, 2), y = tilecView1(device + 6, 2);
+  CHECK_OK(tilecLaunch(tilecModuleKernel(module, 0), NULL, 2,
+                       (const void *[]){&rows, &y}));
+  CHECK_OK(tilecCopyToHost(NULL, host, device, sizeof host));
+  CHECK(host[6] == 139 && host[7] == 27 + 2 * 139);
+  CHECK_OK(tilecFree(device));
+  tilecModuleUnload(module);
+}
+
 int main(void) {
   TilecDeviceInfo device;
   skipWithoutDevice();
@@ -212,5 +229,6 @@ int main(void) {
   testOverlappingPointers();
   testAddressInMemory();
   testTypedTensorMap(device.major == 9);
+  testLoop();
   return 0;
 }
