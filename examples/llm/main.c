@@ -200,13 +200,18 @@ static void chat(Session *s, const char *folder) {
   s->llama = loadLlama(folder, &s->config, s->settings);
   char *line = NULL;
   size_t room = 0;
-  for (bool hasMessage = s->system;; hasMessage = true) {
+  for (bool hasMessage = s->system;;) {
     if (isatty(STDIN_FILENO))
       fputs("> ", stderr);
     if (getline(&line, &room, stdin) < 0)
       break;
     line[strcspn(line, "\r\n")] = 0;
-    say(s, hasMessage, "user", line, &talk.tokens);
+    // A file of questions may start with a byte order mark.
+    const char *message = strncmp(line, "\uFEFF", 3) == 0 ? line + 3 : line;
+    if (!*message)
+      continue;
+    say(s, hasMessage, "user", message, &talk.tokens);
+    hasMessage = true;
     say(s, true, "assistant", "", &talk.tokens);
     checkPrompt(s, &talk.tokens, s->settings.context);
     continueAll(s, &talk);
