@@ -413,9 +413,9 @@ MlirBlock beginKernel(Lowering *l, const Signature *signature) {
 MlirOperation finishKernel(Lowering *l, const Signature *signature,
                            MlirBlock outer, MlirModule module) {
   if (l->graph)
-    beginGraphBody(
-        l, &(Interface){signature->function->name, formalsOf(l, signature)});
-  lowerStatements(l, signature->function->body, EndsFunction);
+    lowerGraphBody(l, signature->function, formalsOf(l, signature));
+  else
+    lowerStatements(l, signature->function->body, EndsFunction);
   shareUnknownAccesses(l, signature);
   checkForgottenStore(l, signature);
   l->position = signature->function->position;

@@ -85,7 +85,7 @@ void openTileFile(Lowering *l, const FrontendOptions *options) {
 }
 
 bool listTileTunables(Lowering *l, const Function *kernel, Tunables *tunables) {
-  if (isGraph(kernel) || !isExported(l, kernel))
+  if (!isExported(l, kernel))
     return false;
   Frame frame;
   startFrame(l, &frame, kernel);

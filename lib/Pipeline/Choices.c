@@ -2,6 +2,7 @@
 #include "SameWork.h"
 
 #include "tilec/Dialect/Graph.h"
+#include "tilec/Pipeline/Callees.h"
 #include "tilec/Pipeline/Pipeline.h"
 #include "tilec/Transforms/Invariance.h"
 
@@ -216,25 +217,6 @@ static bool addBuild(const Family *family, MlirModule build, const char *name,
   return ok;
 }
 
-static Formula isWithinSizes(MlirContext context, SizeRanges ranges) {
-  Formula all = numberFormula(context, 1);
-  FOR_EACH (range, ranges) {
-    Formula size = nameFormula(context, range->dimension);
-    all = both(all, range->least == range->most
-                        ? equals(size, range->least)
-                        : both(atLeast(size, range->least),
-                               atMost(size, range->most)));
-  }
-  return all;
-}
-
-static Formula isTunedCall(MlirContext context, const Configuration *tuned) {
-  Formula any = numberFormula(context, !tuned->sizes.count);
-  FOR_EACH (ranges, tuned->sizes)
-    any = either(any, isWithinSizes(context, *ranges));
-  return any;
-}
-
 static MlirLogicalResult ignoreDiagnostic(MlirDiagnostic diagnostic,
                                           void *data) {
   (void)diagnostic;
@@ -242,32 +224,46 @@ static MlirLogicalResult ignoreDiagnostic(MlirDiagnostic diagnostic,
   return mlirLogicalResultSuccess();
 }
 
-// One that was measured for a GPU with more shared memory may not fit.
+// One that was measured for a GPU with more shared memory may not fit. Nor may
+// one for another callee with the same name and parameters.
 static bool addConfiguration(const Family *family, const Configuration *tuned,
                              const char *name, Ops *added) {
   MlirContext context = mlirModuleGetContext(family->module);
   MlirDiagnosticHandlerID handler = 0;
-  if (tuned->isBorrowed)
+  bool mayFail =
+      tuned->isBorrowed || (tuned->signature && !family->input->callee);
+  if (mayFail)
     handler = mlirContextAttachDiagnosticHandler(context, ignoreDiagnostic,
                                                  NULL, NULL);
   bool ok = addBuild(
       family, loadBuild(family, tuned->definitions, tuned->switches, name),
       name, isTunedCall(context, tuned), added);
-  if (tuned->isBorrowed)
+  if (mayFail)
     mlirContextDetachDiagnosticHandler(context, handler);
-  return ok || tuned->isBorrowed;
+  return ok || mayFail;
 }
 
-static bool addConfigurations(const Family *family) {
-  const char *target = targetNameOf(mlirModuleGetOperation(family->module));
-  intptr_t count = family->input->configurationCount, number = 0;
+static bool isFor(const Configuration *tuned, const Family *family,
+                  const KernelSummary *summary) {
+  if (strcmp(tuned->target,
+             targetNameOf(mlirModuleGetOperation(family->module))) != 0)
+    return false;
+  return tuned->signature
+             ? isForCallee(family->arena, tuned, family->first, summary)
+             : !isPrivate(family->first) &&
+                   !strcmp(tuned->kernel, family->kernel);
+}
+
+// Counts them in `number`.
+static bool addConfigurations(const Family *family,
+                              const KernelSummary *summary, int *number) {
+  intptr_t count = family->input->configurationCount;
   for (intptr_t i = 0; i < count; i++) {
     const Configuration *tuned = &family->input->configurations[i];
-    if (strcmp(tuned->kernel, family->kernel) != 0 ||
-        strcmp(tuned->target, target) != 0)
+    if (!isFor(tuned, family, summary))
       continue;
     Ops added = {0};
-    const char *name = arenaFormat(family->arena, "tuned%d", (int)++number);
+    const char *name = arenaFormat(family->arena, "tuned%d", ++*number);
     if (!addConfiguration(family, tuned, name, &added))
       return false;
     // A measured configuration beats any estimate, and an earlier entry beats a
@@ -361,9 +357,18 @@ static void addChoices(const Family *family, const KernelSummary *summary) {
 }
 
 static bool extendFamily(const Family *family, const KernelSummary *summary) {
-  if (!isPrivate(family->first) && !addConfigurations(family))
+  int configurations = 0;
+  if (!addConfigurations(family, summary, &configurations))
     return false;
-  addChoices(family, summary);
+  if (!family->input->callee || !configurations) {
+    addChoices(family, summary);
+    return true;
+  }
+  for (MlirOperation op = family->first, next; isVariantOf(op, family->kernel);
+       op = next) {
+    next = nextOp(op);
+    mlirOperationDestroy(op);
+  }
   return true;
 }
 
@@ -411,21 +416,6 @@ static bool fitFamily(const Family *family, const KernelSummary *summary) {
   return false;
 }
 
-// Its tile.choices has NAME=VALUE for each choice, a constant at a time.
-static KernelSummary summarizePrivate(Arena *arena, MlirOperation kernel) {
-  KernelSummary summary = {interfaceName(kernel)};
-  MlirAttribute choices = getAttr(kernel, AttrChoices);
-  for (intptr_t i = 0; stringAt(choices, i); i++) {
-    const char *choice = stringAt(choices, i),
-               *name = arenaString(arena, choice, strcspn(choice, "="));
-    if (!i || strcmp(summary.tuned.at[summary.tuned.count - 1].name, name) != 0)
-      VEC_PUSH(arena, summary.tuned, {name});
-    VEC_PUSH(arena, summary.tuned.at[summary.tuned.count - 1].choices,
-             choice + strlen(name) + 1);
-  }
-  return summary;
-}
-
 static bool forEachFamily(MlirModule module, const CompileInput *input,
                           bool (*visit)(const Family *family,
                                         const KernelSummary *summary),
@@ -438,7 +428,7 @@ static bool forEachFamily(MlirModule module, const CompileInput *input,
   FOR_EACH_OP (op, mlirModuleGetBody(module))
     if (isPrivate(op) &&
         !(kernels.count && isVariantOf(op, kernels.at[kernels.count - 1].name)))
-      VEC_PUSH(&arena, kernels, summarizePrivate(&arena, op));
+      VEC_PUSH(&arena, kernels, summarizeCallee(&arena, op));
   FOR_EACH (summary, kernels) {
     Family family = {&arena,
                      input,

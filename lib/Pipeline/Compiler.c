@@ -6,6 +6,7 @@
 #include "tilec/Dialect/Graph.h"
 #include "tilec/IR/Context.h"
 #include "tilec/Interpreter/Interpreter.h"
+#include "tilec/Pipeline/Callees.h"
 #include "tilec/Pipeline/Pipeline.h"
 #include "tilec/Target/Native.h"
 #include "tilec/Target/Nvptx.h"
@@ -109,7 +110,9 @@ FrontendOptions frontendOptions(const CompileInput *input) {
       input->triton,
       input->allowsUnusedDefinitions ? input->definitions.count : 0,
       input->importing,
-      .isBatchInvariant = asksForInvariance(input)};
+      .isBatchInvariant = asksForInvariance(input),
+      .configurations = input->configurations,
+      .configurationCount = input->configurationCount};
 }
 
 static MlirModule checked(MlirModule module) {
@@ -259,9 +262,12 @@ static bool produce(Arena *arena, MlirModule module, const CompileInput *input,
     printWithLocations(mlirModuleGetOperation(module), &output->code);
     return true;
   }
-  if (!runTilePasses(module, isHandMade(input), observer) ||
+  if ((input->callee && !isolateCallee(arena, module, input->callee)) ||
+      !runTilePasses(module, isHandMade(input), observer) ||
       !(isIrFile(input->fileName) || buildChoices(module, input)))
     return false;
+  if (input->callee)
+    exportCallee(module);
   observe(observer, VARIANTS_CHECKPOINT, module);
   *suspects = listSuspects(arena, mlirModuleGetOperation(module));
   FOR_EACH_OP (variant, mlirModuleGetBody(module))

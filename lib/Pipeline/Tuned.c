@@ -38,6 +38,11 @@ static const TilecKernel *kernelNamed(const Application *a, const char *name) {
                                                                    : NULL;
 }
 
+static bool hasGraph(const Application *a) {
+  size_t count = tilecModuleKernelCount(a->interfaces);
+  return count && tilecModuleKernel(a->interfaces, count - 1)->isGraph;
+}
+
 static const char *targetName(const CompileOutput *output) {
   return output->target ? output->target : defaultTarget()->name;
 }
@@ -58,13 +63,38 @@ static bool isCompiledFor(const CompileOutput *outputs, intptr_t count,
   return false;
 }
 
-static bool checkDimensions(Application *a, const TuningEntry *entry) {
+// A kernel that graphs call exists only once they are fused.
+static bool isOfCallee(const Application *a, const TuningEntry *entry) {
+  return entry->signature && !isTritonFile(a->input->fileName);
+}
+
+static bool hasWord(const char *text, const char *word) {
+  size_t length = strlen(word);
+  for (const char *at = text; (at = strstr(at, word)); at++)
+    if (at > text && strchr("[ ", at[-1]) && strchr("],", at[length]))
+      return true;
+  return false;
+}
+
+// A graph's entry also covers the values of its integers.
+static bool hasSize(const Application *a, const TuningEntry *entry,
+                    const char *name) {
+  if (isOfCallee(a, entry))
+    return hasWord(entry->signature, name);
   const TilecKernel *kernel = kernelNamed(a, entry->kernel);
+  bool isKnown = false;
+  for (size_t i = 0; i < kernel->dimensionCount; i++)
+    isKnown |= strcmp(kernel->dimensions[i], name) == 0;
+  for (size_t i = 0; kernel->isGraph && i < kernel->paramCount; i++)
+    isKnown |= kernel->params[i]->kind == TILEC_PARAM_SCALAR &&
+               kernel->params[i]->type <= TILEC_U64 &&
+               strcmp(kernel->params[i]->name, name) == 0;
+  return isKnown;
+}
+
+static bool checkDimensions(Application *a, const TuningEntry *entry) {
   FOR_EACH (range, entry->sizes) {
-    bool isKnown = false;
-    for (size_t i = 0; i < kernel->dimensionCount; i++)
-      isKnown |= strcmp(kernel->dimensions[i], range->dimension) == 0;
-    if (!isKnown)
+    if (!hasSize(a, entry, range->dimension))
       return report(a, entry->line, "error",
                     "kernel '%s' has no dimension '%s'", entry->kernel,
                     range->dimension);
@@ -83,8 +113,9 @@ static bool isExact(const Application *a, const TuningEntry *entry) {
   FOR_EACH (range, entry->sizes)
     if (range->least != range->most)
       return false;
-  return (size_t)entry->sizes.count ==
-         kernelNamed(a, entry->kernel)->dimensionCount;
+  return isOfCallee(a, entry) ||
+         (size_t)entry->sizes.count >=
+             kernelNamed(a, entry->kernel)->dimensionCount;
 }
 
 static Assignments assignmentsOf(Strings strings) {
@@ -95,10 +126,12 @@ static Assignments assignmentsOf(Strings strings) {
 static void addConfiguration(Application *a, const TuningEntry *entry,
                              const char *target) {
   bool isBorrowed = strcmp(target, entry->target) != 0;
+  const char *signature = isOfCallee(a, entry) ? entry->signature : NULL;
   enum { MaxSharing = 32 }; // Each launch tests their sizes one by one.
   FOR_EACH (old, a->configurations) {
     if (isExact(a, entry) && strcmp(old->kernel, entry->kernel) == 0 &&
         strcmp(old->target, target) == 0 && old->isBorrowed == isBorrowed &&
+        sameSignature(old->signature, signature) &&
         sameAssignments(assignmentsOf(old->definitions), entry->constants) &&
         sameAssignments(assignmentsOf(old->switches), entry->switches) &&
         old->sizes.count < MaxSharing) {
@@ -107,9 +140,12 @@ static void addConfiguration(Application *a, const TuningEntry *entry,
     }
   }
   Configuration added = {
-      entry->kernel, target, .isBorrowed = isBorrowed,
+      entry->kernel,
+      target,
+      .isBorrowed = isBorrowed,
       .definitions = {entry->constants.at, entry->constants.count},
-      .switches = {entry->switches.at, entry->switches.count}};
+      .switches = {entry->switches.at, entry->switches.count},
+      .signature = signature};
   VEC_PUSH(a->arena, added.sizes, entry->sizes);
   VEC_PUSH(a->arena, a->configurations, added);
 }
@@ -132,9 +168,12 @@ static bool applyEntries(Application *a, const TuningFile *file,
   uint64_t source = fingerprintProgram(&a->program, input);
   Entries fitting = {0}, stale = {0};
   FOR_EACH (entry, file->entries) {
-    if (!kernelNamed(a, entry->kernel) ||
-        !isCompiledFor(outputs, count, entry) ||
-        !sameSignature(entry->signature, input->triton.signature) ||
+    bool isNamed =
+        isOfCallee(a, entry)
+            ? hasGraph(a)
+            : kernelNamed(a, entry->kernel) &&
+                  sameSignature(entry->signature, input->triton.signature);
+    if (!isNamed || !isCompiledFor(outputs, count, entry) ||
         !sameAssignments(entry->definitions, assignmentsOf(input->definitions)))
       continue;
     if (entry->source != source)

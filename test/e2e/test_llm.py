@@ -88,7 +88,9 @@ def test_a_chat_keeps_its_history(folder):
     specials = [{"id": 128, "content": "<|im_start|>"}, {"id": 129, "content": "<|im_end|>"}]
     edit(folder / "tokenizer.json", added_tokens=specials)
     flags = ["--tokens=4", f"--logits={folder}/logits"]
-    (first, answer), (second, _) = generate(folder, "--chat", *flags, input="\ufeffhi\r\n\r\nmore\n".encode())
+    (first, answer), (second, _) = generate(
+        folder, "--chat", *flags, input="\ufeffhi\r\n\r\nmore\n".encode()
+    )
     assert first == [128, *b"userhi", 129, 128, *b"assistant"]
     assert second == [*first, *answer, 129, 128, *b"usermore", 129, 128, *b"assistant"]
     assert (folder / "logits").stat().st_size == (len(second) + 3) * 131 * 4  # Each ran once.

@@ -30,6 +30,32 @@ def test_a_graph(tmp_path, rng, host):
         twice(x[:0], y[:0])
 
 
+LAYERS = """
+@kernel(grid=(cdiv(N, 64),))
+def affine(x: f32[N], y: f32[N], factor: f32):
+    i = program_id(0) * 64
+    y[i : i + 64] = factor * y[i : i + 64] + x[i : i + 64]
+
+@graph
+def layers(x: f32[L, N], factors: f32[L], y: f32[N]):
+    for layer in range(L):
+        affine(x[layer], y, factors[layer])
+"""
+
+
+@pytest.mark.parametrize("host", ["cpu", "interpreter", "sim"])
+def test_repeated_calls_of_a_loop_see_new_contents(rng, host):
+    layers = tilec.load_source(LAYERS, device=host).layers
+    x, factors = np.empty((5, 70), np.float32), np.empty(5, np.float32)
+    y, expected = np.ones(70, np.float32), np.ones(70)
+    for _ in range(7):
+        x[:], factors[:] = rng.integers(-9, 9, x.shape), rng.choice([-1, 1], 5)
+        layers(x, factors, y)
+        for row, factor in zip(x, factors, strict=True):
+            expected = factor * expected + row
+        np.testing.assert_array_equal(y, expected)
+
+
 CHAIN = """
 @kernel(grid=(M, cdiv(N, 256)))
 def increment(x: f32[M, N], y: f32[M, N]):

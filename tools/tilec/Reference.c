@@ -1,6 +1,8 @@
 #include "Reference.h"
 
 #include "Report.h"
+#include "tilec/Pipeline/Callees.h"
+#include "tilec/Transforms/Passes.h"
 
 bool pickKernel(const TilecModule *module, const char *name,
                 const TilecKernel **kernel) {
@@ -28,19 +30,42 @@ static MlirOperation functionOf(const Reference *reference, Ops functions) {
   return functions.at[i];
 }
 
-bool openReference(Arena *arena, const CompileInput *input,
+static bool fuse(Arena *arena, const CompileInput *input, MlirModule module) {
+  FOR_EACH (setting, input->switches)
+    if (!applySwitch(arena, mlirModuleGetOperation(module), *setting))
+      return false;
+  if (!input->callee)
+    return runPasses(module, "tile-fuse", NULL);
+  if (!isolateCallee(arena, module, input->callee))
+    return false;
+  exportCallee(module);
+  return true;
+}
+
+static bool openAs(Arena *arena, const CompileInput *input, bool fuses,
                    Reference *reference) {
   Program *program = &reference->program;
   Ops functions = {0};
   bool ok = openProgram(input, program) &&
+            (!fuses || fuse(arena, input, program->module)) &&
             describeProgram(arena, program, &reference->module, &functions);
+  const char *name = input->kernels.count ? input->kernels.at[0] : NULL;
   if (!showMessages(&program->messages, ok) ||
-      !pickKernel(reference->module,
-                  input->kernels.count ? input->kernels.at[0] : NULL,
+      !pickKernel(reference->module, input->callee ? input->callee : name,
                   &reference->kernel))
     return false;
   reference->function = functionOf(reference, functions);
   return true;
+}
+
+bool openReference(Arena *arena, const CompileInput *input,
+                   Reference *reference) {
+  return openAs(arena, input, input->callee, reference);
+}
+
+bool openFusedReference(Arena *arena, const CompileInput *input,
+                        Reference *reference) {
+  return openAs(arena, input, true, reference);
 }
 
 void closeReference(Reference *reference) {

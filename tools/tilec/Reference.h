@@ -17,6 +17,9 @@ typedef struct {
 // Close it even after a failure; closing a zeroed one does nothing.
 bool openReference(Arena *arena, const CompileInput *input,
                    Reference *reference);
+// A graph's calls are then those that its compiled form makes.
+bool openFusedReference(Arena *arena, const CompileInput *input,
+                        Reference *reference);
 void closeReference(Reference *reference);
 
 // Leaves each buffer's contents in `snapshot`. The call may have been made for

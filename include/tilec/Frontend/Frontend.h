@@ -92,6 +92,9 @@ typedef struct {
   // Null, or gets the text of each .tile file that is imported.
   Text *importedSource;
   bool isBatchInvariant; // What batch_invariant() gives.
+  // Those that name a graph become branches of it.
+  const struct Configuration *configurations;
+  intptr_t configurationCount;
 } FrontendOptions;
 
 // Returns a module that the caller owns, with one function for each kernel.

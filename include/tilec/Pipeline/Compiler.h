@@ -3,22 +3,12 @@
 #define TILEC_PIPELINE_COMPILER_H
 
 #include "mlir-c/IR.h"
+#include "tilec/Frontend/Configuration.h"
 #include "tilec/Frontend/Frontend.h"
 #include "tilec/Pipeline/Pipeline.h"
 #include "tilec/Support/Text.h"
-#include "tilec/Tuning/TuningFile.h"
 
 #include <stdbool.h>
-
-// Constants and switches that were found best for some sizes. Its variants are
-// tried before the kernel's usual ones, for those sizes.
-typedef struct {
-  const char *kernel, *target;
-  VEC(SizeRanges) sizes; // A call must lie in one of these, if there are any.
-  Strings definitions, switches;
-  // It was measured for an earlier GPU, and is left out if it does not fit.
-  bool isBorrowed;
-} Configuration;
 
 typedef struct {
   const char *fileName; // One that ends in .mlir holds IR, from after any pass.
@@ -43,6 +33,9 @@ typedef struct {
   // Nobody named these, so they are left out if they are needless or fail.
   Strings optionalTargets;
   bool needsCubins; // Otherwise PTX will do, for a target that ptxas lacks.
+  // Null, or a kernel of the fused graphs, which alone is built and exported.
+  // If a configuration is for it, it has only that one's variants.
+  const char *callee;
 } CompileInput;
 
 typedef enum {

@@ -21,7 +21,7 @@ typedef struct {
   // What it applies to.
   const char *kernel, *target;
   uint64_t source;         // See fingerprintSource.
-  const char *signature;   // Of a Triton kernel, or null.
+  const char *signature;   // Of a Triton kernel or a graph's callee; or null.
   Assignments definitions; // The user's -D.
   SizeRanges sizes;
 

@@ -2,6 +2,10 @@
 // file exports.
 #include "Graph.h"
 
+#include "tilec/Frontend/Configuration.h"
+
+#include <string.h>
+
 // Fusion needs the rest of the depth for branches of its own.
 enum { MaxGraphNesting = MaxStepDepth / 2 };
 
@@ -27,7 +31,7 @@ bool isExported(const Lowering *l, const Function *function) {
   return isChosen && (standsAlone || !hasGraph || isGraph(function));
 }
 
-void beginGraphBody(Lowering *l, const Interface *interface) {
+static void beginGraphBody(Lowering *l, const Interface *interface) {
   Builder b =
       builderAtEnd(mlirModuleGetBody(l->graphFile->module), currentLocation(l));
   MlirOperation op = buildGraph(&b, argumentsOf(l->arena, l->kernel.entry));
@@ -179,6 +183,67 @@ void checkEarlyReads(Lowering *l) {
   l->graph->earlyReads.count = kept;
 }
 
+// Calls the graph with its own parameters, and with the configuration's choices
+// of its tuned constants.
+static void lowerWithChoices(Lowering *l, const Function *graph,
+                             Strings choices) {
+  Parameters parameters = graph->parameters;
+  const Value **given = ARENA_ARRAY(l->arena, const Value *, parameters.count);
+  FOR_EACH (parameter, parameters)
+    if (!isNameExpr(parameter->annotation, "const"))
+      given[parameter - parameters.at] = valueIn(l->frame, parameter->name);
+  FOR_EACH (choice, choices) {
+    size_t length = strcspn(*choice, "=");
+    Name name = internBytes(l->names, *choice, length);
+    intptr_t i = 0;
+    while (i < parameters.count && parameters.at[i].name != name)
+      i++;
+    if (i == parameters.count || !isTunedParameter(&parameters.at[i]))
+      fail(l, "the tuning file sets '%s', which is no tuned constant of '%s'",
+           name, graph->name);
+    given[i] =
+        lowerDefinition(l, *choice + length + 1, valueIn(l->frame, name));
+  }
+  inlineGraph(l, graph, given);
+}
+
+// Every target runs the same steps. So each gets the branches of all, and where
+// two are for the same sizes, the first counts.
+static void lowerConfigurations(Lowering *l, const Function *graph,
+                                intptr_t first, Map *taken) {
+  const FrontendOptions *options = l->graphFile->options;
+  for (intptr_t i = first; i < options->configurationCount; i++) {
+    const Configuration *tuned = &options->configurations[i];
+    Formula test = isTunedCall(l->context, tuned);
+    if (tuned->signature || strcmp(tuned->kernel, graph->name) != 0 ||
+        mapGet(taken, test))
+      continue;
+    if (formulaIs(test, 1)) {
+      lowerWithChoices(l, graph, tuned->definitions);
+      return;
+    }
+    mapSet(taken, test, test);
+    Builder b = stepBuilder(l);
+    MlirOperation branch = buildGraphIf(&b, test);
+    Outside outside = enterBlock(l, blockOf(branch, 0));
+    lowerWithChoices(l, graph, tuned->definitions);
+    leaveBlock(l, &outside);
+    outside = enterBlock(l, elseBlock(branch));
+    lowerConfigurations(l, graph, i + 1, taken);
+    leaveBlock(l, &outside);
+    return;
+  }
+  if (taken->count)
+    lowerWithChoices(l, graph, (Strings){0});
+  else
+    lowerStatements(l, graph->body, EndsFunction);
+}
+
+void lowerGraphBody(Lowering *l, const Function *graph, Formals formals) {
+  beginGraphBody(l, &(Interface){graph->name, formals});
+  lowerConfigurations(l, graph, 0, &(Map){l->arena});
+}
+
 // Arithmetic on sizes is harmless, since only its formulas are kept.
 static void checkNoDeviceWork(Lowering *l, MlirOperation function) {
   Ops ops = nestedOps(l->arena, function);
@@ -199,12 +264,6 @@ static void lowerGraph(Lowering *l, const Function *function) {
   l->position = decorator->position;
   if (decorator->kind == ExprCall && decorator->call.arguments.count)
     fail(l, "@graph takes no arguments");
-  FOR_EACH (parameter, function->parameters) {
-    l->position = parameter->position;
-    if (isTunedParameter(parameter))
-      fail(l, "a graph's constants cannot be tuned; give the choices to the "
-              "kernel's own constant");
-  }
   GraphBody body = {.required = {l->arena},
                     .names = {l->arena},
                     .deviceScalars = {l->arena},

@@ -91,6 +91,8 @@ void checkDeviceScalars(Lowering *l);
 // GraphCalls.c
 bool isTunedParameter(const Parameter *parameter);
 const Value *callKernel(Lowering *l, const Expr *call, const Function *kernel);
+// `given` has a value for each parameter, or null where a call leaves it out.
+void inlineGraph(Lowering *l, const Function *graph, const Value **given);
 // Whether the call that is being lowered decides a constant or a dimension. A
 // dimension that it leaves to the launch has a null value. A scalar in device
 // memory has the type of that memory.
@@ -101,7 +103,7 @@ bool isGraph(const Function *function);
 // A kernel whose constants only a graph's calls can supply is not.
 bool isExported(const Lowering *l, const Function *function);
 // Is called once the parameters have their values.
-void beginGraphBody(Lowering *l, const Interface *interface);
+void lowerGraphBody(Lowering *l, const Function *graph, Formals formals);
 // For the next call, branch, loop or check.
 Builder stepBuilder(Lowering *l);
 void lowerGraphIf(Lowering *l, const Stmt *stmt, const Value *condition);

@@ -489,8 +489,7 @@ static void checkSizes(Lowering *l, Name graph, const Parameter *parameter) {
 }
 
 // It is inlined as a helper is, so its calls may be fused with the caller's.
-static void inlineGraph(Lowering *l, const Function *graph,
-                        const Value **given) {
+void inlineGraph(Lowering *l, const Function *graph, const Value **given) {
   Frame *caller = l->frame, frame;
   if (caller->inlineDepth == MaxInlineDepth)
     fail(l, "calls nest more than %d deep", MaxInlineDepth);

@@ -142,7 +142,11 @@ static const Value *makeTemporary(Lowering *l, Element element, Axes axes,
   Graph *graph = &l->graph->graph;
   // Fusion keeps an unfused copy of each loop, with its temporaries.
   if (graph->temporaries.count == MaxTemporaries / 2)
-    fail(l, "a graph has at most %d temporaries", MaxTemporaries / 2);
+    fail(l,
+         "a graph has at most %d temporaries; a loop over a range of constants "
+         "is unrolled, but one over a dimension that is not fixed counts its "
+         "own only once",
+         MaxTemporaries / 2);
   Formula count = numberFormula(l->context, 1);
   for (int axis = 0; axis < axes.rank; axis++)
     count = times(count, normalSize(l, axes.at[axis]));

@@ -58,6 +58,14 @@ static uint64_t keyOf(const CompileInput *input) {
     textFormat(&key, "%c-D%s", 0, *definition);
   FOR_EACH (setting, input->switches)
     textFormat(&key, "%c--%s", 0, *setting);
+  for (intptr_t i = 0; i < input->configurationCount; i++) {
+    const Configuration *tuned = &input->configurations[i];
+    textFormat(&key, "%c%s", 0, tuned->kernel);
+    FOR_EACH (definition, tuned->definitions)
+      textFormat(&key, "%c-D%s", 0, *definition);
+    FOR_EACH (setting, tuned->switches)
+      textFormat(&key, "%c--%s", 0, *setting);
+  }
   uint64_t hash = hashBytes(key.data, key.length);
   textFree(&key);
   return hash;

@@ -133,7 +133,8 @@ static bool saveEntry(Contest *c, const Candidate *winner) {
   TuningEntry entry = c->entry;
   entry.constants = winner->constants;
   FOR_EACH (setting, t->input.switches)
-    VEC_PUSH(t->arena, entry.switches, *setting);
+    if (!isOnGraph(t))
+      VEC_PUSH(t->arena, entry.switches, *setting);
   FOR_EACH (setting, winner->switches)
     VEC_PUSH(t->arena, entry.switches, *setting);
   // A tuning entry is built without a general variant, unless it sets this.
@@ -149,6 +150,7 @@ static bool saveEntry(Contest *c, const Candidate *winner) {
   if (!reportUnless(updateTuningFile(t->output, &entry, isWanted, &error),
                     &error))
     return false;
+  t->saved = isWanted ? winner->constants : (Assignments){0};
   if (isWanted)
     printf("  saved in %s: %s\n", t->output, winner->name);
   else

@@ -5,6 +5,7 @@
 #include "tilec/Frontend/Frontend.h"
 #include "tilec/Hardware/Targets.h"
 #include "tilec/IR/Ops.h"
+#include "tilec/Pipeline/Callees.h"
 
 #include <string.h>
 
@@ -70,12 +71,12 @@ static bool addConstants(Tuner *t) {
   FrontendOptions options = frontendOptions(&t->input);
   Program *program = &t->reference.program;
   KernelSummaries kernels = {0};
-  if (t->reference.kernel->isGraph)
-    return reportError("'%s' is a graph; tune the kernels that it calls, with "
-                       "--kernel",
-                       t->reference.kernel->name);
-  if (!showMessages(&program->messages, listKernels(program->context, &options,
-                                                    t->arena, &kernels)))
+  if (t->input.callee)
+    VEC_PUSH(t->arena, kernels,
+             summarizeCallee(t->arena, t->reference.function));
+  else if (!showMessages(
+               &program->messages,
+               listKernels(program->context, &options, t->arena, &kernels)))
     return false;
   FOR_EACH (constant, kernels.at[0].tuned) {
     Axis axis = {constant->name};
@@ -91,6 +92,9 @@ static bool addConstants(Tuner *t) {
 bool makeSpace(Tuner *t, const char *target) {
   if (!addConstants(t))
     return false;
+  // Switches are searched for each of a graph's kernels in its turn.
+  if (isOnGraph(t))
+    return true;
   FOR_EACH (choices, t->line->searches)
     if (!addSwitch(t, *choices))
       return false;

@@ -108,17 +108,44 @@ static Strings joined(Arena *arena, Strings common, Assignments own,
   return (Strings){all.at, all.count};
 }
 
+// -D would reach every kernel of a graph. So a graph or its callee is built as
+// from a tuning file, with an entry for all sizes.
+static void addConfiguration(const Contest *c, const Candidate *candidate,
+                             bool isLean, CompileInput *input) {
+  Arena *arena = c->tuner->arena;
+  intptr_t count = input->configurationCount++;
+  Configuration *all = ARENA_ARRAY(arena, Configuration, count + 1);
+  for (intptr_t i = 0; i < count; i++)
+    all[i] = input->configurations[i];
+  all[count] = (Configuration){
+      c->entry.kernel, c->entry.target,
+      .definitions = {candidate->constants.at, candidate->constants.count},
+      .switches = joined(arena, (Strings){0}, candidate->switches,
+                         isLean ? NULL : "general=1"),
+      .signature = c->entry.signature};
+  input->configurations = all;
+}
+
 void requestBuildOf(Contest *c, Candidate *candidate) {
   Arena *arena = c->tuner->arena;
   // A variant that this call would not take is not worth compiling.
   bool isLean = candidate->point && candidate != c->first && !c->needsGeneral;
   CompileInput input = *candidate->source;
-  input.definitions =
-      joined(arena, input.definitions, candidate->constants, NULL);
-  if (candidate->source == &c->tuner->input)
-    input.choiceCount = candidate->constants.count;
-  input.switches = joined(arena, input.switches, candidate->switches,
-                          isLean ? "general=0" : NULL);
+  if (isOnGraph(c->tuner)) {
+    if (candidate->point &&
+        !sameAssignments(candidate->constants, c->first->constants))
+      addConfiguration(c, candidate, true, &input);
+  } else if (input.callee) {
+    if (candidate->point)
+      addConfiguration(c, candidate, isLean, &input);
+  } else {
+    input.definitions =
+        joined(arena, input.definitions, candidate->constants, NULL);
+    if (candidate->source == &c->tuner->input)
+      input.choiceCount = candidate->constants.count;
+    input.switches = joined(arena, input.switches, candidate->switches,
+                            isLean ? "general=0" : NULL);
+  }
   candidate->build = requestBuild(&c->tuner->builds, &input);
 }
 
@@ -150,7 +177,9 @@ static void runUnlessDuplicate(Contest *c, Candidate *candidate) {
   if (candidate->standing != Measured)
     return;
   candidate->code =
-      codeOfVariant(&candidate->build->signature, candidate->remark);
+      isOnGraph(c->tuner)
+          ? candidate->build->key
+          : codeOfVariant(&candidate->build->signature, candidate->remark);
   FOR_EACH (other, c->tried) {
     if (candidate != c->untuned && sameCode(candidate, *other)) {
       candidate->standing = Duplicate;

@@ -80,7 +80,7 @@ static bool describeCalls(Tuner *t, Settings values, TuningEntry *calls) {
   for (size_t i = 0; sizes && i < kernel->dimensionCount; i++)
     VEC_PUSH(t->arena, calls->sizes,
              {kernel->dimensions[i], sizes[i], sizes[i]});
-  return sizes;
+  return sizes && (!isOnGraph(t) || addScalarSizes(t, values, calls));
 }
 
 static bool readShapes(Tuner *t, TuningEntry **calls) {
@@ -106,6 +106,9 @@ static bool readKernel(Tuner *t) {
   if (!readInput(t->arena, t->line, t->line->file, &t->input) ||
       !openReference(t->arena, &t->input, &t->reference))
     return false;
+  if (isOnGraph(t) && t->line->proposer)
+    return reportError("--propose takes a kernel, and '%s' is a graph",
+                       t->reference.kernel->name);
   t->input.kernels = (Strings){&t->reference.kernel->name, 1};
   t->setup = (WorkerSetup){t->line, t->input};
   FOR_EACH (setting, t->line->switches)
@@ -157,13 +160,22 @@ static bool tuneShapes(Tuner *t, TuningEntry *calls) {
          isSimulated(t) ? ", by a count of instructions that says little of a "
                           "GPU's speed"
                         : "");
-  for (intptr_t i = 0; i < t->setup.shapes.count && !interrupted; i++) {
+  for (intptr_t i = 0; i < t->setup.shapes.count; i++)
     calls[i].target = target;
+  if (isOnGraph(t))
+    return tuneGraph(t, calls);
+  for (intptr_t i = 0; i < t->setup.shapes.count && !interrupted; i++) {
     if (!tuneShape(t, &calls[i], i))
       return false;
     fflush(stdout);
   }
-  return !interrupted || reportError("interrupted");
+  return true;
+}
+
+void closeTuner(Tuner *t) {
+  stopBuilds(&t->builds);
+  stopChild(&t->worker, 0);
+  closeReference(&t->reference);
 }
 
 bool tuneCommand(Arena *arena, const CommandLine *line) {
@@ -174,9 +186,8 @@ bool tuneCommand(Arena *arena, const CommandLine *line) {
   catchSignals();
   bool ok = readKernel(&t) && readShapes(&t, &calls) && checkOutput(&t) &&
             openDevice(&t) && makeSpace(&t, t.builds.output.target) &&
-            tuneShapes(&t, calls);
-  stopBuilds(&t.builds);
-  stopChild(&t.worker, 0);
-  closeReference(&t.reference);
+            tuneShapes(&t, calls) &&
+            (!interrupted || reportError("interrupted"));
+  closeTuner(&t);
   return ok;
 }

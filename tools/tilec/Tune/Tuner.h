@@ -37,6 +37,7 @@ typedef struct {
 
   TuningFile earlier; // The output, as it was at the start.
   VEC(Point) winners; // Of the shapes so far.
+  Assignments saved;  // The constants of the latest entry.
 } Tuner;
 
 typedef enum { Untried, Measured, Duplicate, Refused, Rejected } Standing;
@@ -84,8 +85,20 @@ static inline bool isOnCpu(const Tuner *tuner) {
   return tuner->line->device == DeviceCpu;
 }
 
+static inline bool isOnGraph(const Tuner *tuner) {
+  return tuner->reference.kernel->isGraph;
+}
+
 // Tune.c. Whether the user has asked the run to end early.
 bool isInterrupted(void);
+void closeTuner(Tuner *tuner);
+
+// Graphs.c
+// Nothing proves that a graph's choices all do the same work, so its entry
+// covers only the integers that were checked. A u64 is taken for a seed.
+bool addScalarSizes(Tuner *tuner, Settings values, TuningEntry *calls);
+// `calls` has an entry for each shape.
+bool tuneGraph(Tuner *tuner, const TuningEntry *calls);
 
 // Space.c
 bool makeSpace(Tuner *tuner, const char *target);

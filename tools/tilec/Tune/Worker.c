@@ -144,6 +144,9 @@ static bool prepare(Worker *w, intptr_t shape) {
     if (!copyInitial(buffer, Result))
       return false;
   }
+  // No sample of a graph's programs makes sense, and all would take too long.
+  if (w->reference.kernel->isGraph)
+    return bindSnapshot(&w->call, Expected) && placeOnDevice(w);
   w->reference.programLimit = programsCooperate(w) ? 0 : SampledPrograms;
   return interpretCall(&w->reference, &w->call, Expected) && placeOnDevice(w);
 }
@@ -269,7 +272,8 @@ static bool adopt(Worker *w) {
       continue;
     copiesOf(w, buffer)->allowance =
         estimateAllowance(buffer, Result, w->setup->line->tolerance);
-    if (!compare(w, buffer, w->reference.programLimit > 0))
+    if (!w->kernel->isGraph &&
+        !compare(w, buffer, w->reference.programLimit > 0))
       return false;
     unsigned char *sample = buffer->memory[Expected];
     buffer->memory[Expected] = buffer->memory[Result];
