@@ -145,6 +145,29 @@ Layout threadMajorLayout(const Layout *layout, MlirType element) {
   return flat;
 }
 
+// Each warp of a transposed accumulator has only 16 elements of a row, and
+// memory takes whole lines twice as fast. So in a persistent block's epilogue,
+// neighbouring warps of a warpgroup put their boxes side by side.
+static int warpsOfBox(MlirOperation store, int along, int64_t length) {
+  enum { MostBarriers = 8 };
+  MlirType tile = accessOf(store).type;
+  Layout layout = layoutOf(tile);
+  MlirOperation loop = enclosingOp(store, OpFor);
+  if (!hasAttr(kernelOf(store), AttrPersistent) ||
+      (loop.ptr && !hasAttr(loop, AttrPrograms)))
+    return 1;
+  int warps = 1;
+  for (int bit = LaneBits;
+       bit < layout.threadBits && warps < GroupWarps &&
+       layout.thread[bit] == length * warps << axisShift(layout.shape, along) &&
+       length * warps * elementBytes(tile) < AllBanksBytes &&
+       liveShape(store).dim[along] % (2 * length * warps) == 0;
+       bit++)
+    warps *= 2;
+  return pingPongGroups(store) * warpsOf(store) <= MostBarriers * warps ? warps
+                                                                        : 1;
+}
+
 Staging planStaging(MlirOperation store) {
   Access access = accessOf(store);
   MlirType tile = access.type;
@@ -159,14 +182,16 @@ Staging planStaging(MlirOperation store) {
   box[along] = minInt(box[along], AllBanksBytes / size);
   int64_t width = box[along] * size;
   box[1 - along] = minInt(box[1 - along], BoxBytes / width);
+  int warps = warpsOfBox(store, along, box[along]);
+  box[along] *= warps;
 
   uint32_t mask =
       runMask(layout.shape, 0, box[0]) | runMask(layout.shape, 1, box[1]);
   if (replicaMask(&layout) || width < VectorBytes || box[1 - along] < 8 ||
       threadMask(&layout, 0, LaneBits) & ~mask)
     return (Staging){0};
-  return (Staging){sharedType(box, elementType(tile), along, width), mask,
-                   registerMask(&layout) & ~mask ? 2 : 1};
+  return (Staging){sharedType(box, elementType(tile), along, width * warps),
+                   mask, registerMask(&layout) & ~mask ? 2 : 1, warps};
 }
 
 // Copies that would be too narrow are not deferred, since plain loads are
@@ -325,8 +350,8 @@ static Scratch scratchForStore(MlirOperation op) {
   if (!hasAttr(op, AttrTma))
     return (Scratch){0};
   Staging staging = planStaging(op);
-  return (Scratch){pingPongGroups(op) * warpsOf(op) * staging.buffers *
-                       sharedBytes(staging.box),
+  return (Scratch){pingPongGroups(op) * warpsOf(op) / maxInt(staging.warps, 1) *
+                       staging.buffers * sharedBytes(staging.box),
                    sharedAlignment(staging.box), .isExclusive = true};
 }
 

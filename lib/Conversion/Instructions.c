@@ -8,7 +8,7 @@
 
 enum { SharedSpace = 3 };
 
-static const char *spellRange(Arena *arena, intptr_t first, intptr_t count) {
+const char *asmRange(Arena *arena, intptr_t first, intptr_t count) {
   Text text = {0};
   for (intptr_t i = 0; i < count; i++)
     textFormat(&text, "%s$%d", i ? ", " : "{", (int)(first + i));
@@ -19,15 +19,15 @@ static const char *spellRange(Arena *arena, intptr_t first, intptr_t count) {
 const char *asmOutputs(Asm *statement, MlirType type, intptr_t count) {
   for (intptr_t i = 0; i < count; i++)
     VEC_PUSH(statement->arena, statement->results, type);
-  return spellRange(statement->arena, statement->results.count - count, count);
+  return asmRange(statement->arena, statement->results.count - count, count);
 }
 
 const char *asmUpdates(Asm *statement, Values values) {
   FOR_EACH (value, values)
     VEC_PUSH(statement->arena, statement->results, typeOf(*value));
   appendValues(statement->arena, &statement->tied, values);
-  return spellRange(statement->arena, statement->results.count - values.count,
-                    values.count);
+  return asmRange(statement->arena, statement->results.count - values.count,
+                  values.count);
 }
 
 static intptr_t nextOperand(const Asm *statement) {
@@ -41,8 +41,8 @@ const char *asmInput(Asm *statement, MlirValue value) {
 
 const char *asmInputs(Asm *statement, Values values) {
   appendValues(statement->arena, &statement->operands, values);
-  return spellRange(statement->arena, nextOperand(statement) - values.count,
-                    values.count);
+  return asmRange(statement->arena, nextOperand(statement) - values.count,
+                  values.count);
 }
 
 const char *asmGuard(Asm *statement, MlirValue condition) {

@@ -19,6 +19,8 @@ const char *asmOutputs(Asm *statement, MlirType type, intptr_t count);
 const char *asmUpdates(Asm *statement, Values values);
 const char *asmInput(Asm *statement, MlirValue value);
 const char *asmInputs(Asm *statement, Values values);
+// "{$2, $3}", for operands that the statement has already.
+const char *asmRange(Arena *arena, intptr_t first, intptr_t count);
 // "@$4 " for a condition, or "" for a null one.
 const char *asmGuard(Asm *statement, MlirValue condition);
 // Returns the outputs.

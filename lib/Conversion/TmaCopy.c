@@ -16,7 +16,12 @@ typedef struct {
   int64_t width, runRows; // In elements.
   int64_t runs, count;    // Runs in a panel, and in all.
   Formula sharers, rows;  // Of a run, and of a box.
+  int narrowed;           // The axis that has the kernel's tile.width, or -1.
 } Boxes;
+
+static Formula tileWidth(MlirOperation op) {
+  return getFormulaAttr(kernelOf(op), AttrWidth);
+}
 
 static Boxes cutBoxes(MlirOperation op) {
   Boxes boxes = {op, accessOf(op), .sharers = launchNumber(op, 1)};
@@ -32,11 +37,12 @@ static Boxes cutBoxes(MlirOperation op) {
       roundUp(ceilDiv(live.dim[1 - along], boxes.runs), isShared         ? 16
                                                         : boxes.runs > 1 ? 8
                                                                          : 1);
-  boxes.rows = launchNumber(op, boxes.runRows);
-  if (isShared) {
+  boxes.narrowed = (int)getIntAttr(op, AttrNarrowed, -1);
+  if (isShared)
     boxes.sharers = clusterSide(op, (int)getIntAttr(op, AttrMulticast, 0));
-    boxes.rows = normalForm(over(boxes.rows, boxes.sharers));
-  }
+  boxes.rows = normalForm(over(boxes.runRows, boxes.sharers));
+  if (boxes.narrowed == 1 - along)
+    boxes.rows = times(cdiv(tileWidth(op), times(boxes.sharers, 8)), 8);
   return boxes;
 }
 
@@ -93,6 +99,9 @@ static Box placeBox(Lowering *l, const Boxes *boxes, int64_t run,
       buildBinaryInt(b, OpAddI, buildBinary(b, OpMulI, slice, box.rows),
                      run % boxes->runs * boxes->runRows);
   box.coordinates = tmaCoordinates(l, &boxes->access, box.shift);
+  if (boxes->narrowed == boxes->along)
+    box.isWanted = buildCompare(b, CmpUlt, box.shift[boxes->along],
+                                hostCount(l, tileWidth(boxes->op)));
   for (int axis = 0; axis < 2; axis++)
     if (isRagged(boxes->op, axis))
       box.isWanted =
@@ -105,8 +114,10 @@ static Box placeBox(Lowering *l, const Boxes *boxes, int64_t run,
   if (!hasHostSize(&boxes->access, rowAxis))
     return box;
 
-  Formula size = mapSize(l, &boxes->access, rowAxis);
-  Formula tail = plus(modulo(minus(size, 1), boxes->rows), 1);
+  Formula last = minus(mapSize(l, &boxes->access, rowAxis), 1);
+  if (boxes->narrowed == across)
+    last = modulo(last, tileWidth(boxes->op));
+  Formula tail = plus(modulo(last, boxes->rows), 1);
   MlirValue tailRows = hostValue(l, l->i32, tail);
   MlirValue isTail =
       buildCompare(b, CmpEq, roomAlong(l, boxes, &box, across), tailRows);

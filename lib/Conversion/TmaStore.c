@@ -1,6 +1,7 @@
 // TmaStore.c: stores through the tensor memory accelerator. Each warp stores
-// its own boxes, so none waits for another. It fills one staging buffer while
-// TMA drains the other. An atomic sum goes the same way, as a bulk reduction.
+// its own boxes, unless they would be narrow, so few wait for another. It fills
+// one staging buffer while TMA drains the other. An atomic sum goes the same
+// way, as a bulk reduction.
 
 #include "Lowering.h"
 
@@ -88,7 +89,8 @@ static Transfer stagedBox(Lowering *l, const Store *store, MlirValue warp,
   transfer.fixed = store->boxes.at[i];
   MlirValue own = buildBinary(
       &l->b, OpAddI, scratchAddress(l, store->op),
-      buildBinaryInt(&l->b, OpMulI, warp,
+      buildBinaryInt(&l->b, OpMulI,
+                     buildBinaryInt(&l->b, OpDivUI, warp, store->staging.warps),
                      store->staging.buffers * sharedBytes(store->staging.box)));
   transfer.base = buildBinaryInt(&l->b, OpAddI, own,
                                  i % store->staging.buffers *
@@ -151,6 +153,31 @@ void lowerSend(Lowering *l, MlirOperation op) {
   buildWarpSync(b);
 }
 
+// The warps that fill a box have a barrier, after those of the senders.
+static void meetAtBox(Lowering *l, const Store *store) {
+  enum { FirstBarrier = 8 };
+  int warps = store->staging.warps;
+  if (warps == 1) {
+    buildWarpSync(&l->b);
+    return;
+  }
+  MlirValue number = buildBinaryInt(&l->b, OpDivUI, l->warp, warps);
+  buildPtx(&l->b, arenaFormat(l->arena, "bar.sync $0, %d;", warps * WarpSize),
+           VALUES(buildBinaryInt(&l->b, OpAddI, number, FirstBarrier)));
+}
+
+// The first of those warps sends it.
+static Builder beginSending(Lowering *l, const Store *store) {
+  Builder *b = &l->b, outer = *b;
+  if (store->staging.warps > 1)
+    beginWhen(l, buildCompare(b, CmpEq,
+                              buildBinaryInt(b, OpAndI, l->warp,
+                                             store->staging.warps - 1),
+                              buildI32(b, 0)));
+  beginWhen(l, buildElect(b));
+  return outer;
+}
+
 void lowerTmaStore(Lowering *l, MlirOperation op) {
   Builder *b = &l->b;
   Store store = planStore(l, op);
@@ -171,14 +198,14 @@ void lowerTmaStore(Lowering *l, MlirOperation op) {
     buildPtx(
         b, arenaFormat(l->arena, "cp.async.bulk.wait_group.read %d;", pending),
         NO_VALUES);
-    buildWarpSync(b);
+    meetAtBox(l, &store);
     for (intptr_t i = first; i < first + together; i++) {
       Transfer staged = stagedBox(l, &store, l->warp, i);
       writeShared(l, &staged, lowered(l, store.access.value));
     }
     buildProxyFence(b);
-    buildWarpSync(b);
-    Builder outer = beginWhen(l, buildElect(b));
+    meetAtBox(l, &store);
+    Builder outer = beginSending(l, &store);
     for (intptr_t i = first; i < first + together; i++) {
       Transfer staged = stagedBox(l, &store, l->warp, i);
       sendBox(l, &store, &staged, origin, l->warp);

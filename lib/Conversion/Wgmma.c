@@ -9,7 +9,7 @@
 
 #include "tilec/Dialect/Plan.h"
 
-enum { GroupRows = 64, GroupWarpBits = 2, WidestInstruction = 256 };
+enum { GroupRows = 64, GroupWarpBits = 2 };
 // How wide a step of a stepwise accumulation is, since it takes registers.
 enum { StepWidth = 128 };
 
@@ -149,33 +149,48 @@ static Values instructionAccumulator(Lowering *l, const Wgmma *w, Values accs,
   return part;
 }
 
-static Values buildInstruction(Lowering *l, const Wgmma *w, int64_t row,
-                               int64_t column, int64_t depth, Values accs,
-                               bool accumulates) {
+// What follows the accumulator in an instruction's text.
+static const char *spellOperands(Lowering *l, const Wgmma *w, Asm *mma,
+                                 int64_t row, int64_t column, int64_t depth,
+                                 bool accumulates) {
   MlirType element = w->matmul.element;
   int span = instructionDepth(w->matmul);
-  Asm mma = {l->arena};
-  const char *accText = asmUpdates(&mma, accs);
   int64_t fragment = row / GroupRows * (w->matmul.k / span) + depth / span;
-  const char *leftText =
+  const char *left =
       w->leftWords.count
-          ? asmInputs(&mma, sliceValues(w->leftWords, 4 * fragment, 4))
-          : asmInput(&mma, descriptorAt(l, &w->left, row, depth));
-  const char *rightText =
-      asmInput(&mma, descriptorAt(l, &w->right, depth, column));
-  const char *rest = asmInput(&mma, buildBool(&l->b, accumulates));
+          ? asmInputs(mma, sliceValues(w->leftWords, 4 * fragment, 4))
+          : asmInput(mma, descriptorAt(l, &w->left, row, depth));
+  const char *right = asmInput(mma, descriptorAt(l, &w->right, depth, column));
+  const char *rest = asmInput(mma, buildBool(&l->b, accumulates));
   if (isFloat(element))
     rest = arenaFormat(l->arena, "%s, 1, 1", rest);
   if (elementBits(element) == 16 && !w->leftWords.count)
     rest = arenaFormat(l->arena, "%s, %d", rest, w->left.isTransposed);
   if (elementBits(element) == 16)
     rest = arenaFormat(l->arena, "%s, %d", rest, w->right.isTransposed);
+  return arenaFormat(l->arena, "%s, %s, %s", left, right, rest);
+}
+
+// Its accumulator is the statement's outputs from number `first` on.
+static const char *spellInstruction(Lowering *l, const Wgmma *w, int64_t width,
+                                    intptr_t first, const char *operands) {
   const char *type = operandTypeName(w->op);
-  return buildAsm(
-      &l->b, &mma,
-      "wgmma.mma_async.sync.aligned.m64n%dk%d.%s.%s.%s %s, %s, %s, %s;",
-      (int)accs.count * 2, span, isFloat(element) ? "f32" : "s32", type, type,
-      accText, leftText, rightText, rest);
+  return arenaFormat(l->arena,
+                     "wgmma.mma_async.sync.aligned.m64n%dk%d.%s.%s.%s %s, %s;",
+                     (int)width, instructionDepth(w->matmul),
+                     isFloat(w->matmul.element) ? "f32" : "s32", type, type,
+                     asmRange(l->arena, first, width / 2), operands);
+}
+
+static Values buildInstruction(Lowering *l, const Wgmma *w, int64_t row,
+                               int64_t column, int64_t depth, Values accs,
+                               bool accumulates) {
+  Asm mma = {l->arena};
+  asmUpdates(&mma, accs);
+  const char *operands =
+      spellOperands(l, w, &mma, row, column, depth, accumulates);
+  return buildAsm(&l->b, &mma, "%s",
+                  spellInstruction(l, w, 2 * accs.count, 0, operands));
 }
 
 static void buildFence(Lowering *l, const Wgmma *w, Values accs) {
@@ -186,6 +201,61 @@ static void buildFence(Lowering *l, const Wgmma *w, Values accs) {
   threadThrough(l, "wgmma.fence.sync.aligned;", live);
 }
 
+static void issueWhole(Lowering *l, const Wgmma *w, Values accs,
+                       bool startsAtZero) {
+  buildFence(l, w, accs);
+  for (int64_t k = 0; k < w->matmul.k; k += instructionDepth(w->matmul))
+    for (int64_t m = 0; m < w->rows; m += GroupRows)
+      for (int64_t n = 0; n < w->columns; n += WidestWgmma) {
+        Values part = instructionAccumulator(
+            l, w, accs, m, n, minInt(w->columns - n, WidestWgmma));
+        part = buildInstruction(l, w, m, n, k, part, k || !startsAtZero);
+        for (int i = 0; i < part.count; i++)
+          accs.at[accumulatorRegister(w, m, n, i)] = part.at[i];
+      }
+  buildCommit(l);
+}
+
+// Branches to the instructions of the call's tile.width. They all lie in one
+// statement, or LLVM would copy registers in flight where the branches meet.
+// ptxas wants a fence and a commit in each.
+static void issueAtWidth(Lowering *l, const Wgmma *w, Values accs,
+                         bool startsAtZero) {
+  Asm mma = {l->arena};
+  int64_t blocks = ceilDiv(w->rows, GroupRows), length = w->columns / 2;
+  for (int64_t m = 0; m < w->rows; m += GroupRows)
+    asmUpdates(&mma, instructionAccumulator(l, w, accs, m, 0, w->columns));
+  VEC(const char *) operands = {0};
+  for (int64_t k = 0; k < w->matmul.k; k += instructionDepth(w->matmul))
+    for (int64_t m = 0; m < w->rows; m += GroupRows)
+      VEC_PUSH(l->arena, operands,
+               spellOperands(l, w, &mma, m, 0, k, k || !startsAtZero));
+  const char *width =
+      asmInput(&mma, hostCount(l, getFormulaAttr(l->kernel, AttrWidth)));
+
+  Text text = {0};
+  int least = (int)getIntAttr(l->kernel, AttrLeastWidth, WidthStep);
+  for (int n = (int)w->columns; n >= least; n -= WidthStep) {
+    bool isLast = n - WidthStep < least;
+    if (!isLast)
+      textFormat(&text, "setp.lt.u32 less, %s, %d; @less bra.uni under%d;\n",
+                 width, n, n);
+    textFormat(&text, "wgmma.fence.sync.aligned;\n");
+    for (intptr_t j = 0; j < operands.count; j++)
+      textFormat(
+          &text, "%s\n",
+          spellInstruction(l, w, n, j % blocks * length, operands.at[j]));
+    textFormat(&text, "wgmma.commit_group.sync.aligned;\n");
+    if (!isLast)
+      textFormat(&text, "bra.uni issued; under%d:\n", n);
+  }
+  Values sums = buildAsm(&l->b, &mma, "{ .reg .pred less;\n%sissued: }",
+                         textToArena(&text, l->arena));
+  for (int i = 0; i < sums.count; i++)
+    accs.at[accumulatorRegister(w, i / length * GroupRows, 0,
+                                (int)(i % length))] = sums.at[i];
+}
+
 static void multiply(Lowering *l, const Wgmma *w, Values accs) {
   // If the accumulator starts at zero, the first instruction overwrites it, so
   // it need not be initialised.
@@ -194,17 +264,10 @@ static void multiply(Lowering *l, const Wgmma *w, Values accs) {
   addLiveAccumulator(l, w, accs, &live);
   for (intptr_t i = 0; startsAtZero && i < live.count; i++)
     *live.at[i] = buildUndefined(&l->b, typeOf(accs.at[0]));
-  buildFence(l, w, accs);
-  for (int64_t k = 0; k < w->matmul.k; k += instructionDepth(w->matmul))
-    for (int64_t m = 0; m < w->rows; m += GroupRows)
-      for (int64_t n = 0; n < w->columns; n += WidestInstruction) {
-        Values part = instructionAccumulator(
-            l, w, accs, m, n, minInt(w->columns - n, WidestInstruction));
-        part = buildInstruction(l, w, m, n, k, part, k || !startsAtZero);
-        for (int i = 0; i < part.count; i++)
-          accs.at[accumulatorRegister(w, m, n, i)] = part.at[i];
-      }
-  buildCommit(l);
+  bool narrows =
+      hasAttr(l->kernel, AttrWidth) && w->columns <= WidestWgmma &&
+      w->columns > getIntAttr(l->kernel, AttrLeastWidth, WidestWgmma);
+  (narrows ? issueAtWidth : issueWhole)(l, w, accs, startsAtZero);
   if (!hasAttr(w->op, "async"))
     buildWait(l, 0, live);
 }

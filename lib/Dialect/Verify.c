@@ -361,10 +361,19 @@ static bool verifyPatch(MlirOperation op, const Access *access) {
                      "view parameter; it needs a ring, and no multicast");
 }
 
+// A tensor map lacks a subview's near edges, which only a copy can make up for.
+static bool keepsNearEdges(MlirOperation subview) {
+  for (int axis = 0; axis < valueShape(operandOf(subview, 0)).rank; axis++)
+    if (!isZero(operandOf(subview, 1 + axis)))
+      return false;
+  return true;
+}
+
 static bool verifyTma(MlirOperation op, const Access *access) {
   if (!(isViewParameter(access->memory) ||
         definingKind(access->memory) == OpMakeView ||
-        (definingKind(access->memory) == OpSubview && access->buffer.ptr)) ||
+        (definingKind(access->memory) == OpSubview &&
+         (access->buffer.ptr || keepsNearEdges(definingOp(access->memory))))) ||
       !isBlockAccess(access))
     return opError(
         op, "a TMA %s needs a view parameter, scalar indices and no mask",

@@ -216,6 +216,7 @@ bool verifyKernelFormulas(Arena *arena, MlirOperation kernel) {
   if (!verifySteps(&scope, kernel) || !VERIFY_ATTR(&scope, kernel, AttrCost) ||
       !VERIFY_ATTR(&scope, kernel, AttrBlocks) ||
       !VERIFY_ATTR(&scope, kernel, AttrSplitK) ||
+      !VERIFY_ATTR(&scope, kernel, AttrWidth) ||
       !VERIFY_ATTR(&scope, kernel, AttrAdmitsNext) ||
       !VERIFY_ATTR(&scope, kernel, AttrClusterSides) ||
       !VERIFY_ATTR(&scope, kernel, AttrSpread))

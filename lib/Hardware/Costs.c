@@ -30,11 +30,13 @@
     .wholeLineBytes = 16, \
     .partialLineBytes = 39, \
     .partialSectorBytes = 197, \
+    .narrowStorePercent = 20, \
     .clusterBytesPerClock = 10, \
     .foldOverhead = 238, \
     .tailOverhead = 140, \
     .partOverhead = 256, \
     .sumBytesPerClock = 948, \
+    .sumBlockBytesPerClock = 40, \
     .sumOverhead = 3778, \
     .splitOverhead = 1287, \
     .multicastOverhead = 1278, \

@@ -9,14 +9,16 @@
 
 #include "tilec/Dialect/Description.h"
 #include "tilec/Dialect/Launch.h"
+#include "tilec/Dialect/Plan.h"
 #include "tilec/Support/Bits.h"
 #include "tilec_inspect.h"
 
 #include <math.h>
 
 enum { Samples = 768 };
-// What a variant's functions take to compile.
-enum { FirstLaunch = 3, LaterLaunch = 1 };
+// What a variant's functions take to compile, and one more width of a loop's
+// wgmmas for so many words of a thread's accumulators.
+enum { FirstLaunch = 12, LaterLaunch = 4, WordsOfEffort = 32 };
 // What a launch costs in any case, so that tiny calls do not decide the list.
 enum { LaunchClocks = 4000 };
 static const double leastGain = 0.0005;
@@ -121,8 +123,22 @@ static double lossAt(double distance) {
   return distance * (1 + Aversion * distance);
 }
 
+static int effortOfWidths(MlirOperation variant) {
+  Arena arena = {0};
+  int64_t words = 0, least = getIntAttr(variant, AttrLeastWidth, WidestWgmma);
+  Ops mmas = nestedOpsOfKind(&arena, variant, OpMma);
+  FOR_EACH (mma, mmas) {
+    Matmul live = liveMatmul(*mma);
+    for (int64_t width = least; width < live.n; width += WidthStep)
+      words += live.m * width / (warpsOf(variant) * WarpSize);
+  }
+  arenaFree(&arena);
+  return (int)(words / WordsOfEffort);
+}
+
 static int effortOf(MlirOperation variant) {
-  return FirstLaunch + (nextLaunch(variant).ptr ? LaterLaunch : 0);
+  return FirstLaunch + (nextLaunch(variant).ptr ? LaterLaunch : 0) +
+         (hasAttr(variant, AttrWidth) ? effortOfWidths(variant) : 0);
 }
 
 // The most effort for a whole list. mma.sync's variants differ less in speed,

@@ -45,6 +45,7 @@ typedef struct {
   MlirType box; // A !tile.shared type; null if the layout does not allow it.
   uint32_t boxMask;
   int buffers;
+  int warps; // That fill a box together.
 } Staging;
 
 Staging planStaging(MlirOperation store);

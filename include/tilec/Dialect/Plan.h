@@ -35,6 +35,10 @@ void setPlan(MlirOperation op, Plan plan);
 // Returns what is wrong with the op's plan, or null.
 const char *checkPlan(MlirOperation op);
 
+// A kernel's tile.width is a multiple of the step. Rows of results then start
+// on sectors, and two blocks can share a copy.
+enum { WidestWgmma = 256, WidthStep = 16 };
+
 // Whether the unit has an instruction for the type, and whole ones fit.
 bool unitTakes(Unit unit, Matmul matmul);
 // The length along k of one instruction.

@@ -52,9 +52,11 @@ typedef struct {
   int requesters, splitRequesters; // The TMAs that L2 can keep busy.
   // What a stored row wastes on its line, off it, and off its sector.
   int wholeLineBytes, partialLineBytes, partialSectorBytes;
+  int narrowStorePercent; // On top, for TMA boxes of less than a line.
   int clusterBytesPerClock, foldOverhead; // Split-K in shared memory.
   // Split-K in scratch memory: for each program, each part and the whole call.
   int tailOverhead, partOverhead, sumBytesPerClock, sumOverhead;
+  int sumBlockBytesPerClock;            // For one block of the second launch.
   int splitOverhead, multicastOverhead; // Of a launch.
   int multicastStep;
   int issueBytesPerClock, stepGap; // Only without wgmma.

@@ -117,7 +117,8 @@ void shapeClusters(Waves *waves, SideLimits limits) {
     blocks *= side;
     waves->side[axis] = launchNumber(kernel, side);
     if (limits.mustDivide && side > 1)
-      addGuard(kernel, divisible(gridSize(kernel, waves->axes[axis]), side));
+      addGuard(kernel,
+               divisible(programsAlong(kernel, waves->axes[axis]), side));
   }
   setFormulasAttr(kernel, AttrClusterSides, waves->side, 2);
 }
@@ -133,9 +134,9 @@ void setPromotions(const Waves *waves, const Sharing *sharing) {
         !rowStarts(*copy))
       continue;
     Formula isReread =
-        above(gridSize(*copy, waves->axes[side]), hasAttr(*copy, AttrMulticast)
-                                                      ? waves->side[side]
-                                                      : launchNumber(*copy, 1));
+        above(programsAlong(*copy, waves->axes[side]),
+              hasAttr(*copy, AttrMulticast) ? waves->side[side]
+                                            : launchNumber(*copy, 1));
     setFormulaAttr(*copy, AttrPromotion,
                    ifElse(both(modulo(rowStarts(*copy), LineBytes), isReread),
                           LineBytes, 2 * LineBytes));

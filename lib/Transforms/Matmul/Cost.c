@@ -100,6 +100,27 @@ static void addMma(Load *load, MlirOperation mma) {
           : accumulatorBytes / (4 * warpsOf(mma) * WarpSize);
 }
 
+// Of the access's tile: the length that matters in this call.
+static Formula liveLength(MlirOperation op, int axis) {
+  return getIntAttr(op, AttrNarrowed, -1) == axis
+             ? getFormulaAttr(kernelOf(op), AttrWidth)
+             : launchNumber(op, liveShape(op).dim[axis]);
+}
+
+// What MMAs that take so many clocks at their widest take in this call.
+static Formula atWidth(Ops mmas, MlirOperation loop, int64_t clocks) {
+  Formula width = getFormulaAttr(kernelOf(loop), AttrWidth);
+  return width && mmas.count
+             ? over(times(width, clocks), liveMatmul(mmas.at[0]).n)
+             : launchNumber(loop, clocks);
+}
+
+// The view that --tile-choose-width has cut the access's from, or else its own.
+static MlirValue wholeView(MlirOperation op) {
+  MlirValue memory = operandOf(op, 0);
+  return hasAttr(op, AttrNarrowed) ? rootMemory(memory) : memory;
+}
+
 // A copy fetches whole panels. It may skip the rows past the edge of a short
 // view, and those cost nothing.
 static Formula bytesMoved(MlirOperation op) {
@@ -111,7 +132,7 @@ static Formula bytesMoved(MlirOperation op) {
     int64_t unit = isTmaCopy(op) && axis == sharedAlong(buffer)
                        ? sharedSwizzle(buffer) / elementBytes(access.type)
                        : 1;
-    Formula length = launchNumber(op, shape.dim[axis]);
+    Formula length = liveLength(op, axis);
     for (int i = 0; i < access.rank && isViewParameter(access.memory); i++)
       if (access.step[i] == axis && isRagged(op, axis))
         length = smaller(length, sizeFormula(access.memory, i));
@@ -127,7 +148,7 @@ Formula addTerm(Formula sum, Formula term) {
 
 Formula rowStarts(MlirOperation op) {
   Access access = accessOf(op);
-  MlirValue memory = access.memory;
+  MlirValue memory = wholeView(op);
   Formula stride = NULL;
   if (access.rank > 1 && isViewParameter(memory))
     stride = strideFormula(memory, access.rank - 2);
@@ -136,6 +157,9 @@ Formula rowStarts(MlirOperation op) {
         estimate(madeViewOf(definingOp(memory)).stride[access.rank - 2], 0);
   if (!stride || !hasArgumentAttr(rootMemory(memory), AttrName))
     return NULL;
+  int along = (int)access.step[access.rank - 1];
+  if (hasAttr(op, AttrNarrowed) && getIntAttr(op, AttrNarrowed, 0) == along)
+    stride = bitOr(stride, liveLength(op, along));
   return nameValue(kernelOf(op),
                    bitOr(addressFormula(rootMemory(memory)),
                          times(stride, elementBytes(access.type))));
@@ -157,7 +181,8 @@ static Formula clocksForHundredRows(MlirOperation copy) {
   // Tiles lie side by side, so their width may take most of them off the lines.
   int64_t width =
       liveShape(copy).dim[sharedAlong(buffer)] * elementBytes(access.type);
-  bool isOff = width > LineBytes && width % LineBytes;
+  bool isOff =
+      width > LineBytes && width % LineBytes && !hasAttr(copy, AttrNarrowed);
   Formula clocks = byRowStart(
       copy, isOff ? FITTED(copy, offLineRows) : FITTED(copy, onLineRows),
       FITTED(copy, offLineRows), FITTED(copy, offSectorRows));
@@ -175,7 +200,7 @@ static Formula sharedWait(const Pipeline *pipeline, Formula clocks) {
                        (pipeline->stages * pipeline->stageBytes);
   if (pipeline->isTma || neighbours < 2)
     return clocks;
-  Formula blocks = cdiv(gridPrograms(kernel), multiprocessors(kernel));
+  Formula blocks = cdiv(programsInAll(kernel), multiprocessors(kernel));
   return over(clocks, smaller(blocks, neighbours));
 }
 
@@ -231,7 +256,7 @@ static Formula threadClocks(Arena *arena, MlirOperation loop, Ops mmas) {
     clocks += ToWait;
   if (!clocks || plannedOccupancy(kernel) == 1)
     return clocks ? launchNumber(loop, clocks) : NULL;
-  return ifElse(above(gridPrograms(kernel), multiprocessors(kernel)),
+  return ifElse(above(programsInAll(kernel), multiprocessors(kernel)),
                 clocks * 3 / 4, clocks);
 }
 
@@ -286,7 +311,7 @@ static void addPipeline(Arena *arena, Work *work, const Pipeline *pipeline) {
   if (!work->clocks)
     work->start = pipeline->stageBytes / costs->l2BytesPerClock;
   Formula busy =
-      addTerm(launchNumber(loop, clocks), threadClocks(arena, loop, mmas));
+      addTerm(atWidth(mmas, loop, clocks), threadClocks(arena, loop, mmas));
   busy = addTerm(busy, issueClocks(pipeline, bytes));
   Formula least =
       larger(larger(busy, stepLatency(pipeline)), FITTED(loop, leastStep));
@@ -295,9 +320,10 @@ static void addPipeline(Arena *arena, Work *work, const Pipeline *pipeline) {
       times(steps, larger(folded(least),
                           over(bytes, FITTED(loop, copyBytesPerClock)))));
   work->steps = addTerm(work->steps, steps);
-  Formula energy = folded(
-      plus(over(times(load.mathClocks, FITTED(loop, mathEnergyPercent)), 100),
-           FITTED(loop, stepEnergy)));
+  Formula energy = folded(plus(over(times(atWidth(mmas, loop, load.mathClocks),
+                                          FITTED(loop, mathEnergyPercent)),
+                                    100),
+                               FITTED(loop, stepEnergy)));
   work->energy = addTerm(work->energy, times(steps, energy));
 }
 
@@ -306,25 +332,28 @@ static void addPipeline(Arena *arena, Work *work, const Pipeline *pipeline) {
 static Formula bytesWritten(MlirOperation op) {
   Access access = accessOf(op);
   Shape shape = liveShape(op);
-  Formula bytes =
-      launchNumber(op, elementCount(shape) * elementBytes(access.type));
   if (shape.rank != 2)
-    return bytes;
+    return launchNumber(op, elementCount(shape) * elementBytes(access.type));
+  int along = access.step[access.rank - 1] != 0;
   Formula waste =
       byRowStart(op, FITTED(op, wholeLineBytes), FITTED(op, partialLineBytes),
                  FITTED(op, partialSectorBytes));
-  return plus(bytes, times(waste, shape.dim[0]));
+  Formula row = folded(times(liveLength(op, along), elementBytes(access.type)));
+  if (hasAttr(op, AttrTma) && sharedSwizzle(planStaging(op).box) < LineBytes)
+    waste = plus(waste, over(times(row, FITTED(op, narrowStorePercent)), 100));
+  return times(plus(row, waste), liveLength(op, 1 - along));
 }
 
 // What all the programs write to memory: tiles end at the edges of a view.
 static Formula bytesOut(MlirOperation op, Formula written) {
-  Access access = accessOf(op);
-  int64_t elements = elementCount(liveShape(op));
-  return isViewParameter(access.memory)
-             ? times(smaller(gridPrograms(op),
-                             cdiv(elementsOf(access.memory), elements)),
+  Formula elements = launchNumber(op, 1);
+  for (int axis = 0; axis < liveShape(op).rank; axis++)
+    elements = folded(times(elements, liveLength(op, axis)));
+  return isViewParameter(wholeView(op))
+             ? times(smaller(programsInAll(op),
+                             cdiv(elementsOf(wholeView(op)), elements)),
                      written)
-             : times(gridPrograms(op), written);
+             : times(programsInAll(op), written);
 }
 
 static void addEpilogue(Arena *arena, Work *work, MlirOperation kernel) {

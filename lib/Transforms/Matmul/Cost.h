@@ -4,6 +4,7 @@
 #define TILEC_TRANSFORMS_COST_H
 
 #include "LoopPlan.h"
+#include "Widths.h"
 
 #include "tilec/Dialect/Access.h"
 

@@ -86,8 +86,12 @@ static bool canAlternate(Arena *arena, MlirOperation loop, MlirValue ring,
     return refuse(mmas.at[0], "overlap",
                   "it would hold both slots, and none would be filling");
   // For the loaded words and addresses that the fragments are made from.
-  enum { SpareRegisters = 64 };
-  int64_t words = SpareRegisters + 2 * fragmentWords(mmas);
+  enum { ForConverted = 64, ForRead = 32 };
+  int64_t spare = ForRead;
+  FOR_EACH (mma, mmas)
+    if (definingKind(operandOf(*mma, 0)) != OpReadShared)
+      spare = ForConverted;
+  int64_t words = spare + 2 * fragmentWords(mmas);
   FOR_EACH (acc, accs)
     words += wordsHeld(typeOf(*acc));
   // --tile-prefetch could no longer start a load an iteration early.

@@ -64,6 +64,7 @@ void buildFillWhere(Builder *b, const Pipeline *pipeline, const Map *map,
     if (isTma) {
       copyAttr(original, copy, AttrMulticast);
       copyAttr(original, copy, AttrPromotion);
+      copyAttr(original, copy, AttrNarrowed);
       copyAttr(original, copy, "patch");
     }
   }

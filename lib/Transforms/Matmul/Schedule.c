@@ -117,7 +117,7 @@ static void replaceIds(Scheduler *s, const MlirValue ids[3]) {
     MlirValue value = kind == OpProgramId
                           ? ids[axis]
                           : buildLaunchValue(&b, typeOf(ids[axis]),
-                                             gridSize(s->kernel, axis));
+                                             programsAlong(s->kernel, axis));
     if (kind == OpProgramId && showsRange)
       value = buildBinaryInt(&b, OpAndI, value,
                              ceilPowerOfTwo(gridLimit(s->kernel, axis)) - 1);
@@ -130,11 +130,11 @@ static void replaceIds(Scheduler *s, const MlirValue ids[3]) {
 static void scheduleInOrder(Scheduler *s) {
   MlirValue rest = buildBlockId(&s->b), ids[3];
   int pack = getIntAttr(s->kernel, AttrPack, 1);
-  Formula first = gridSize(s->kernel, 0);
+  Formula first = programsAlong(s->kernel, 0);
   if (pack > 1)
     first = cdiv(first, pack);
-  Formula blocks =
-      times(times(first, gridSize(s->kernel, 1)), gridSize(s->kernel, 2));
+  Formula blocks = times(times(first, programsAlong(s->kernel, 1)),
+                         programsAlong(s->kernel, 2));
   Formula spread = getFormulaAttr(s->kernel, AttrSpread);
   if (spread) {
     rest = divideByHostValue(s, &rest, spread);
@@ -147,7 +147,8 @@ static void scheduleInOrder(Scheduler *s) {
     ids[axis] = rest;
     rest = isLast ? buildI32(&s->b, 0)
                   : divideByHostValue(s, &ids[axis],
-                                      axis ? gridSize(s->kernel, axis) : first);
+                                      axis ? programsAlong(s->kernel, axis)
+                                           : first);
   }
   replaceIds(s, ids);
   setBlocks(s->kernel, blocks);
@@ -185,7 +186,7 @@ static void placeInCluster(Scheduler *s, MlirValue ids[3], MlirValue rank) {
     if (s->limits.mustDivide)
       continue;
     MlirValue last =
-        hostValue(s, 32, minus(gridSize(s->kernel, s->waves.axes[i]), 1));
+        hostValue(s, 32, minus(programsAlong(s->kernel, s->waves.axes[i]), 1));
     exists = buildBoth(b, exists, buildCompare(b, CmpUle, *id, last));
     *id = buildBinary(b, OpMinUI, *id, last);
   }
@@ -315,9 +316,10 @@ static void scheduleUnits(Scheduler *s) {
   Waves *waves = &s->waves;
   addGuard(kernel, below(waves->units, SMALL_LIMIT));
   s->rows = addLet(kernel, "$rows",
-                   cdiv(gridSize(kernel, waves->axes[0]), waves->side[0]));
-  s->columns = addLet(kernel, "$columns",
-                      cdiv(gridSize(kernel, waves->axes[1]), waves->side[1]));
+                   cdiv(programsAlong(kernel, waves->axes[0]), waves->side[0]));
+  s->columns =
+      addLet(kernel, "$columns",
+             cdiv(programsAlong(kernel, waves->axes[1]), waves->side[1]));
   Formula group =
       folded(cdiv(switchValue(kernel, "group", DefaultGroup), waves->side[0]));
   s->groupRows =

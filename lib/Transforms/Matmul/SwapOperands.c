@@ -12,8 +12,13 @@
 // which wgmma cannot transpose, and 8-bit floats in too few rows for wgmma,
 // which would else be widened. Transposes cost nothing once tiles have
 // layouts.
+//
+// wgmma's rows come in blocks of 64, but its columns in any number. So the
+// switch `swapped_width` also swaps dots of plain operands, on new tiles, to
+// suit calls whose rows are just past a multiple of 64.
 
 #include "Instructions.h"
+#include "Separable.h"
 #include "Tiles.h"
 
 #include "tilec/Dialect/Access.h"
@@ -162,16 +167,7 @@ static void cancelTransposes(Arena *arena, MlirOperation kernel) {
   eraseDeadOps(arena, kernel);
 }
 
-bool swapOperands(Pass *pass, MlirOperation kernel) {
-  Ops dots = nestedOpsOfKind(pass->arena, kernel, OpDot);
-  // Dots that went different ways would disagree on their results' layouts.
-  FOR_EACH (dot, dots)
-    if (hasAttr(*dot, "plan") || !gainOf(pass, *dot))
-      return true;
-  if (!dots.count)
-    return true;
-  FOR_EACH (dot, dots)
-    remark(*dot, "its operands are swapped, so that %s", gainOf(pass, *dot));
+static void swapAll(const Pass *pass, MlirOperation kernel, Ops dots) {
   FOR_EACH (dot, dots) {
     MlirOperation loop = parentOf(*dot);
     MlirValue acc = operandOf(*dot, 2);
@@ -180,5 +176,53 @@ bool swapOperands(Pass *pass, MlirOperation kernel) {
     swapDot(pass, *dot);
   }
   cancelTransposes(pass->arena, kernel);
+}
+
+// Gives the dots' results this shape, unless that could change what is stored.
+static bool retile(const Pass *pass, MlirOperation kernel, Ops dots,
+                   const int64_t lengths[2]) {
+  FOR_EACH (dot, dots)
+    if (hasAttr(*dot, "plan") || opKind(parentOf(*dot)) != OpFor ||
+        definingKind(withoutTranspose(operandOf(*dot, 0))) != OpLoad ||
+        definingKind(withoutTranspose(operandOf(*dot, 1))) != OpLoad ||
+        unitFor(pass, *dot, lengths[1], lengths[0]) != UnitWgmma)
+      return false;
+  Cut cuts[2];
+  TileAxes axes[2] = {{{pass->arena}}, {{pass->arena}}};
+  for (int i = 0; i < 2; i++)
+    if (!findSeparableCut(kernel, i, &cuts[i], &axes[i]))
+      return false;
+  for (int i = 0; i < 2; i++)
+    recut(kernel, &cuts[i], &axes[i], lengths[i]);
+  return true;
+}
+
+static bool swapOnRequest(const Pass *pass, MlirOperation kernel, Ops dots) {
+  enum { UsualHeight = 128 };
+  int64_t lengths[] = {switchValue(kernel, "swapped_width", 0),
+                       switchValue(kernel, "swapped_height", UsualHeight)};
+  if (!retile(pass, kernel, dots, lengths))
+    return refuse(dots.at[0], "swapped operands",
+                  "it needs a loop of wgmmas on loaded blocks, whose rows and "
+                  "columns are each computed apart");
+  FOR_EACH (dot, dots)
+    remark(*dot, "its operands are swapped, on tiles of %d rows and %d columns",
+           (int)lengths[0], (int)lengths[1]);
+  swapAll(pass, kernel, dots);
+  return true;
+}
+
+bool swapOperands(Pass *pass, MlirOperation kernel) {
+  Ops dots = nestedOpsOfKind(pass->arena, kernel, OpDot);
+  if (!dots.count || (switchValue(kernel, "swapped_width", 0) &&
+                      swapOnRequest(pass, kernel, dots)))
+    return true;
+  // Dots that went different ways would disagree on their results' layouts.
+  FOR_EACH (dot, dots)
+    if (hasAttr(*dot, "plan") || !gainOf(pass, *dot))
+      return true;
+  FOR_EACH (dot, dots)
+    remark(*dot, "its operands are swapped, so that %s", gainOf(pass, *dot));
+  swapAll(pass, kernel, dots);
   return true;
 }

@@ -48,9 +48,9 @@ static Formula roomFor(MlirOperation kernel, Formula blocks) {
 }
 
 static Formula unitsFor(const Waves *waves, const Formula side[2]) {
-  Formula units = gridSize(waves->kernel, waves->axes[2]);
+  Formula units = programsAlong(waves->kernel, waves->axes[2]);
   for (int i = 0; i < 2; i++) {
-    Formula size = gridSize(waves->kernel, waves->axes[i]);
+    Formula size = programsAlong(waves->kernel, waves->axes[i]);
     units = times(units, formulaIs(side[i], 1) ? size : cdiv(size, side[i]));
   }
   return units;
@@ -86,9 +86,9 @@ static Formula rereadClocks(const Waves *waves, const Formula side[2]) {
     Formula own =
         over(waves->work.sharedBytes[i], FITTED(kernel, rereadBytesPerClock));
     if (own)
-      clocks =
-          plus(clocks, ifElse(above(gridSize(kernel, waves->axes[i]), side[i]),
-                              nameValue(kernel, own), 0));
+      clocks = plus(
+          clocks, ifElse(above(programsAlong(kernel, waves->axes[i]), side[i]),
+                         nameValue(kernel, own), 0));
   }
   return clocks;
 }
@@ -126,8 +126,8 @@ void chooseSides(Waves *waves, SideLimits limits) {
     for (int axis = 0; axis < 2; axis++) {
       side[axis] = launchNumber(kernel, shapes[i][axis]);
       if (limits.mustDivide && shapes[i][axis] > 1)
-        fits = both(fits,
-                    divisible(gridSize(kernel, waves->axes[axis]), side[axis]));
+        fits = both(fits, divisible(programsAlong(kernel, waves->axes[axis]),
+                                    side[axis]));
     }
     Formula clocks = clocksWithSides(waves, side);
     best = withChoice(
@@ -160,7 +160,7 @@ void countUnits(Waves *waves) {
 // As many as run at once.
 Formula chooseWays(MlirOperation loop, int most) {
   int group = targetOf(loop)->costs->groupMultiprocessors;
-  Formula inGroup = cdiv(times(gridPrograms(loop), group),
+  Formula inGroup = cdiv(times(programsInAll(loop), group),
                          larger(groupedMultiprocessors(loop), 1));
   Formula ways =
       smaller(over(group, inGroup), over(tripsOf(loop), LeastTripsOfPart));
@@ -176,9 +176,14 @@ static Formula partClocks(const Waves *waves, Formula parts, Formula rounds) {
 // Writing them all, and the second launch, which reads them back.
 static Formula sumClocks(const Waves *waves, Formula parts) {
   Formula slots = times(times(waves->tail, waves->blocks), parts);
-  return plus(over(times(slots, waves->partBytes),
-                   FITTED(waves->kernel, sumBytesPerClock)),
-              FITTED(waves->kernel, sumOverhead));
+  MlirOperation kernel = waves->kernel;
+  // However few the programs, a block reads all the parts of at least one warp.
+  Formula ofBlock = over(times(parts, waves->partBytes / warpsOf(kernel)),
+                         FITTED(kernel, sumBlockBytesPerClock));
+  return plus(plus(over(times(slots, waves->partBytes),
+                        FITTED(kernel, sumBytesPerClock)),
+                   ofBlock),
+              FITTED(kernel, sumOverhead));
 }
 
 // Tries the most parts that fit in one wave, in two, and so on.

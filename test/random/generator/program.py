@@ -6,6 +6,7 @@ from .elements import I64
 from .forms import statements
 from .kernel import Extent, Kernel, Size, Style
 from .overlaps import share_a_buffer
+from .products import multiply_matrices
 from .rows import add_lengths, normalise_rows
 from .sharing import add_race
 
@@ -144,7 +145,11 @@ def _write_body(k: Kernel) -> None:
 def generate(choose: Choices) -> Case:
     k = _start(choose)
     is_rowwise = not k.style.is_matrix and choose.chance("rows", 0.08)
-    if is_rowwise:
+    is_product = k.style.is_matrix and k.style.is_aligned and choose.chance("product", 0.08)
+    suited = []
+    if is_product:
+        suited = multiply_matrices(k)
+    elif is_rowwise:
         k.emit("p0 = program_id(0)")
         normalise_rows(k)
     else:
@@ -160,5 +165,5 @@ def generate(choose: Choices) -> Case:
     source = "\n".join([*k.helpers, decorator, signature, *asserts, *k.lines, ""])
     others = {"sm_80": 0.3, "sm_86": 0.15, "sm_89": 0.2, "sm_100": 0.1, "sm_120": 0.25}
     target = choose.weighted("target", {"sm_90a": 6 if k.style.is_matrix else 2, **others})
-    switches = [] if is_plain else _switches(k)
+    switches = [] if is_plain else _switches(k) + suited
     return Case(source, k.parameters, defines, target, switches, k.program.limit)
