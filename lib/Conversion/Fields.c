@@ -39,22 +39,25 @@ static Field allOf(MlirValue x, bool isSigned) {
   return (Field){x, 0, elementBits(typeOf(x)), isSigned};
 }
 
-// A register of a tile.arange that no thread's number enters, or a test of one.
-// join() selects by those.
+// A register of a tile.arange that no thread's number enters, or a multiple or
+// a test of one. Codes are shifted by those, and join() selects by them.
 static bool isKnown(MlirValue x, int64_t *value) {
   MlirOperation op = definingOp(x);
   OpKind kind = opKind(op);
   int64_t left, right;
   if (constantInt(x, value))
     return *value >= 0 && *value < INT8_MAX / 2;
-  if (kind == OpExtUI)
+  if (kind == OpExtUI ||
+      (hasTrait(kind, TraitResizes) && elementBits(typeOf(x)) > 1 &&
+       elementBits(typeOf(operandOf(op, 0))) > 1))
     return isKnown(operandOf(op, 0), value);
-  if ((kind != OpAddI &&
+  if ((kind != OpAddI && kind != OpMulI &&
        !(kind == OpCmpI && getIntAttr(op, "predicate", -1) == CmpEq)) ||
-      !constantInt(operandOf(op, 1), &right) ||
-      !isKnown(operandOf(op, 0), &left) || right < 0 || right >= INT8_MAX / 2)
+      !isKnown(operandOf(op, 0), &left) || !isKnown(operandOf(op, 1), &right))
     return false;
-  *value = kind == OpAddI ? left + right : left == right;
+  *value = kind == OpAddI   ? left + right
+           : kind == OpMulI ? left * right
+                            : left == right;
   return *value < INT8_MAX / 2;
 }
 
@@ -98,7 +101,9 @@ static Field traceRightShift(MlirOperation op, int depth) {
   bool isSigned = opKind(op) == OpShrSI;
   int bits = elementBits(typeOf(x));
   int64_t count, raised;
-  if (!constantInt(operandOf(op, 1), &count) || count < 0 || count >= bits)
+  if (!(constantInt(operandOf(op, 1), &count) ||
+        isKnown(operandOf(op, 1), &count)) ||
+      count < 0 || count >= bits)
     return allOf(resultOf(op), isSigned);
   Field field;
   // A shift up and down again extends the sign of a field.

@@ -46,9 +46,13 @@ static bool mayContract(MlirOperation product) {
 
 Values addExactProducts(Lowering *l, MlirValue tile, Layout *layout,
                         uint32_t *mask) {
-  MlirOperation product = definingOp(tile);
+  // A reshape leaves each element in its register.
+  MlirValue source = tile;
+  while (definingKind(source) == OpReshape && onlyUser(source).ptr)
+    source = operandOf(definingOp(source), 0);
+  MlirOperation product = definingOp(source);
   uint32_t chain = *mask & registerMask(layout);
-  if (opKind(product) != OpMulF || !onlyUser(tile).ptr || !chain ||
+  if (opKind(product) != OpMulF || !onlyUser(source).ptr || !chain ||
       !mlirTypeIsAF32(elementType(typeOf(tile))) ||
       !(mayContract(product) || isExact(l, product)))
     return lowered(l, tile);
