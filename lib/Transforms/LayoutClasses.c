@@ -322,8 +322,13 @@ static bool followBroadcast(const Layout *source, Shape shape, Layout *layout) {
 // A class that is never in memory has nothing to coalesce. If it is made from a
 // tile that has a layout, as `join` is after `split`, it keeps that one.
 static Layout layoutForClass(const LayoutChoice *choice, const Class *class) {
-  if (class->accesses.count)
-    return coalesce(choice, class->shape, class->accesses, class->ordered);
+  if (class->accesses.count) {
+    Layout layout =
+        coalesce(choice, class->shape, class->accesses, class->ordered);
+    if (!class->ordered && switchIsOn(class->accesses.at[0], "sink"))
+      shareVectors(&layout, class->shapeOps);
+    return layout;
+  }
   if (isOuterProduct(class->shape, class->shapeOps))
     return outerProductLayout(class->shape, class->shapeOps, choice->warps);
   FOR_EACH (op, class->shapeOps) {

@@ -84,3 +84,29 @@ Layout outerProductLayout(Shape shape, Ops shapeOps, int warps) {
   }
   return layout;
 }
+
+void shareVectors(Layout *layout, Ops shapeOps) {
+  uint32_t repeated = 0, summed = 0;
+  FOR_EACH (op, shapeOps) {
+    MlirOperation loop = parentOf(*op);
+    if (opKind(*op) == OpBroadcast) {
+      if (opKind(loop) == OpFor && isDefinedWithin(operandOf(*op, 0), loop))
+        repeated |= changedBits(layout->shape, *op);
+    } else if (opKind(*op) == OpReduce &&
+               (opKind(loop) != OpFor || feedsTotal(*op))) {
+      summed |= changedBits(layout->shape, *op);
+    } else {
+      return;
+    }
+  }
+  if (repeated & summed)
+    return;
+  // The bits below the lanes' are those of a vector.
+  uint32_t spare =
+      summed & registerMask(layout) & ~(layout->thread[LaneBits - 1] - 1);
+  for (int i = LaneBits; i < layout->threadBits && spare; i++)
+    if (layout->thread[i] & repeated) {
+      layout->thread[i] = lowestBit(spare);
+      spare &= ~layout->thread[i];
+    }
+}

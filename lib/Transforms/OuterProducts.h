@@ -16,4 +16,9 @@
 bool isOuterProduct(Shape shape, Ops shapeOps);
 Layout outerProductLayout(Shape shape, Ops shapeOps, int warps);
 
+// A loop that multiplies rows by a vector, and sums them only at its end, reads
+// the vector once for each warp that has rows of its own. This lays the warps
+// along the rows instead, as far as those are long enough.
+void shareVectors(Layout *layout, Ops shapeOps);
+
 #endif
