@@ -180,9 +180,14 @@ static TilecCuResult run(Device *device, Launch launch, void **params) {
   launch.runs = ARENA_ARRAY(&arena, uint64_t, kernel->code.count);
   launch.excessWavefronts = ARENA_ARRAY(&arena, uint64_t, kernel->code.count);
   TilecCuResult result = TILEC_CUDA_SUCCESS;
+  bool admitsEarly = false;
+  launch.admitsEarly = &admitsEarly;
+  device->heap.launch++;
   if (!simLaunch(&launch))
     result = deviceFail(device, TILEC_CUDA_ERROR_LAUNCH_FAILED, "%s",
                         textString(&fault));
+  if (!admitsEarly)
+    device->heap.oldestLaunch = device->heap.launch;
   for (intptr_t pc = 0; pc < kernel->code.count; pc++) {
     if (!launch.runs[pc])
       continue;

@@ -14,7 +14,8 @@ typedef struct {
   Heap *heap;
   uint8_t *params;
   uint32_t grid[3], threads[3], cluster[3], dynamicShared;
-  bool isDependent; // It may start before the previous kernel ends.
+  bool isDependent;  // It may start before the previous kernel ends.
+  bool *admitsEarly; // Set if it lets the next start before it has waited.
   int multiprocessors;
   uint64_t seed, instructionBudget;
   StopFlag stop;

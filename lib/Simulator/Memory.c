@@ -89,14 +89,21 @@ static Place locateShared(Warp *warp, int lane, Space space, uint32_t address,
   return (Place){host, SpaceShared, block, address};
 }
 
-// Launches never overlap here, so the access itself is the fault. A relaxed
-// load is no race, whichever value it sees.
-static void checkEarlyAccess(Warp *warp, int lane) {
-  const Instruction *in = &warp->cluster->machine->kernel->code.at[warp->pc];
-  if (strcmp(in->opcode->name, "ld") != 0 || !(in->flags & FlagRelaxed))
+// Launches never overlap here, so what could race on a GPU is a fault. A
+// relaxed load is no race, whichever value it sees.
+static void checkEarlyAccess(Warp *warp, int lane, uint64_t address,
+                             uint64_t bytes) {
+  const Machine *machine = warp->cluster->machine;
+  const Instruction *in = &machine->kernel->code.at[warp->pc];
+  if (strcmp(in->opcode->name, "ld") != 0)
     simFault(warp, lane,
-             "early access: the previous kernel may still be running, since "
-             "this thread has not passed a griddepcontrol.wait");
+             "early access: only a load may come before griddepcontrol.wait, "
+             "since earlier kernels may still be running");
+  if (!(in->flags & FlagRelaxed) &&
+      heapIsInFlight(machine->launch->heap, address, bytes))
+    simFault(warp, lane,
+             "early access: this load comes before griddepcontrol.wait, and a "
+             "kernel that may still be running writes these bytes");
 }
 
 Place simLocate(Warp *warp, int lane, Space space, uint64_t address,
@@ -104,8 +111,6 @@ Place simLocate(Warp *warp, int lane, Space space, uint64_t address,
   const Launch *launch = warp->cluster->machine->launch;
   if (space == SpaceGeneric)
     space = spaceOfGeneric(address);
-  if (space == SpaceGlobal && warp->early & laneBit(lane))
-    checkEarlyAccess(warp, lane);
   if (space == SpaceConst) {
     address += launch->kernel->constBase;
     space = SpaceGlobal;
@@ -115,6 +120,8 @@ Place simLocate(Warp *warp, int lane, Space space, uint64_t address,
     place.address = address;
     if (!(place.host = heapBytes(launch->heap, address, bytes)))
       failGlobal(warp, lane, address, bytes);
+    if (warp->early & laneBit(lane))
+      checkEarlyAccess(warp, lane, address, bytes);
   } else if (space == SpaceShared || space == SpaceCluster) {
     place = locateShared(warp, lane, space, address, bytes);
   } else if (space == SpaceParam && place.address >= ParamBase) {

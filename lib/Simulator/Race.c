@@ -369,5 +369,8 @@ void simWrite(const Access *access, Place place, const void *data,
               uint64_t bytes) {
   watch(access, place, data, bytes);
   memmove(place.host, data, bytes);
+  if (place.space == SpaceGlobal)
+    heapNoteWrite(access->warp->cluster->machine->launch->heap, place.address,
+                  bytes);
   noteProgress(access->warp->cluster);
 }

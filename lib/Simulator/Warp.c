@@ -243,6 +243,8 @@ static void runGridWait(Warp *warp, const Instruction *in) {
 static void runLaunchDependents(Warp *warp, const Instruction *in) {
   (void)in;
   warp->admittedNext |= warp->active;
+  if (warp->active & warp->early)
+    *warp->cluster->machine->launch->admitsEarly = true;
 }
 
 static void runNothing(Warp *warp, const Instruction *in) {

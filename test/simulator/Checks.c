@@ -162,7 +162,7 @@ static const Pair pairs[] = {
 
     // Programmatic dependent launch.
     {"early access", {"<<griddepcontrol.wait;>> st.global.b32 [%myOut], %t;", .isDependent = true}},
-    {"early access", {"ld<<.relaxed.gpu>>.global.b32 %r0, [%myIn]; griddepcontrol.wait;", .isDependent = true}},
+    {"early access", {"<<ld.global.b32 %r0, [%myIn]##atom.global.exch.b32 %r0, [%myIn], 0>>; griddepcontrol.wait;", .isDependent = true}},
     {"early access", {"<<##@%first>> griddepcontrol.wait; red.relaxed.gpu.global.add.u32 [%out], 1;", .isDependent = true}},
     {"early exit", {"griddepcontrol.launch_dependents; <<griddepcontrol.wait;>>", .isDependent = true}},
 
