@@ -9,7 +9,7 @@ set_target_properties(TilecRuntimeObjects PROPERTIES C_VISIBILITY_PRESET hidden)
 set(hot Call Dispatch Expression Footprint Graph Grid Launch Overlap Pool Reach Recent View)
 set(warm Backend Conflicts Dag Driver Instance Module Nodes Recording Replay Sequence Table Tasks Types)
 # These call neither the driver nor the user, and so do without unwind tables.
-set(leaves Call Common Conflicts Cubin Dag Description Expression Footprint Images Overlap
+set(leaves Call Chain Common Conflicts Cubin Dag Description Expression Footprint Images Overlap
            ReadInterface ReadSequence Reader Recent Tasks Types View)
 foreach(source ${sources})
   cmake_path(GET source STEM stem)

@@ -3,15 +3,53 @@
 
 #include "Lowering.h"
 
+// A multiprocessor divides its memory between L1 and shared memory anew only
+// when it is idle. So a kernel that needs more than this lets it drain.
+enum { MostSharedBytes = 16 << 10 };
+
+static void controlGridIf(Lowering *l, MlirValue condition,
+                          const char *action) {
+  buildPtx(&l->b, arenaFormat(l->arena, "@$0 griddepcontrol.%s;", action),
+           VALUES(condition));
+}
+
+// Whether the launch follows another of its graph, and no kernel that may be
+// running writes what this one loads early.
+static Formula areSteady(Lowering *l) {
+  Interface interface = interfaceOf(l->arena, l->kernel);
+  int64_t bits = 1;
+  Ops loads = nestedOpsOfKind(l->arena, l->kernel, OpLoad);
+  FOR_EACH (load, loads) {
+    if (!hasAttr(*load, "early"))
+      continue;
+    const Formal *formal =
+        formalNamed(&interface, parameterName(rootMemory(operandOf(*load, 0))));
+    bits |= (int64_t)2 << (formal - interface.formals.at);
+  }
+  return equals(bitAnd(launchVariable(l->kernel, "$steady"), bits), bits);
+}
+
 // The next kernel's blocks start only when all of this one's have, so they take
 // no room that this one needs.
 void lowerPrologue(Lowering *l, MlirOperation op) {
-  if (l->isDependentLaunch && !hasAttr(l->kernel, AttrAdmitsNext))
-    buildPtx(&l->b, "griddepcontrol.launch_dependents;", NO_VALUES);
   bool hadEntered = l->hasEntered;
+  bool admitsNext = l->isDependentLaunch &&
+                    !hasAttr(l->kernel, AttrAdmitsNext) &&
+                    getIntAttr(l->kernel, AttrShared, 0) < MostSharedBytes;
+  MlirValue steady = hostCount(l, areSteady(l));
+  MlirValue zero = buildI32(&l->b, 0);
+  if (admitsNext)
+    controlGridIf(l, buildCompare(&l->b, CmpNe, steady, zero),
+                  "launch_dependents");
   l->hasEntered = true; // So that no access in it waits.
   lowerBlock(l, blockOf(op, 0));
   l->hasEntered = hadEntered;
+  if (!l->isDependentLaunch || hasAttr(l->kernel, AttrAdmitsNext))
+    return;
+  MlirValue unsteady = buildCompare(&l->b, CmpEq, steady, zero);
+  controlGridIf(l, unsteady, "wait");
+  if (admitsNext)
+    controlGridIf(l, unsteady, "launch_dependents");
 }
 
 // An earlier kernel may be writing it. A relaxed load is no data race, and

@@ -197,7 +197,7 @@ static MlirLocation lineTablePlace(Lowering *l, MlirOperation op) {
 // kernel ends.
 static bool followsEntry(Lowering *l, MlirOperation op) {
   OpKind kind = opKind(op);
-  if (kind == OpPrologue)
+  if (kind == OpPrologue || hasAttr(op, "early"))
     return false;
   if (kind == OpSpecialize)
     return !hasAttr(l->kernel, AttrAdmitsNext);

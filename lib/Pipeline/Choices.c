@@ -141,6 +141,7 @@ static MlirModule loadBuild(const Family *family, Strings definitions,
   MlirOperation kernel = firstOp(mlirModuleGetBody(build));
   setStringAttr(kernel, "sym_name",
                 arenaFormat(family->arena, "%s_%s", family->kernel, name));
+  copyAttr(family->first, kernel, AttrChained);
   bool ok = applySwitch(family->arena, kernel, "general=0");
   FOR_EACH (setting, switches)
     ok = ok && applySwitch(family->arena, kernel, *setting);

@@ -17,10 +17,12 @@
 // join the pipeline runs early if it takes only a few registers.
 
 #include "Slice.h"
+#include "Tiles.h"
 #include "Unroll.h"
 #include "Variants.h"
 
 #include "tilec/Analysis/Memory.h"
+#include "tilec/Dialect/Chain.h"
 #include "tilec/Dialect/HostValues.h"
 #include "tilec/Dialect/Layout.h"
 #include "tilec/Support/Bits.h"
@@ -71,6 +73,9 @@ static int64_t estimateRegisters(Arena *arena, MlirOperation loop) {
       words += wordsOf(resultOf(op));
     else if (mlirOperationGetNumResults(op) && isFloat(typeOf(resultOf(op))))
       widest = maxInt(widest, wordsOf(resultOf(op)));
+  // Codes are unpacked as they are used.
+  if (findUnpacking(arena, loop).load.ptr)
+    widest = minInt(widest, MostEarlyWords);
   return words + widest;
 }
 
@@ -453,6 +458,16 @@ static int64_t certainFactor(Arena *arena, const Prefetches *plan) {
   return factor < LeastFactor ? 1 : factor;
 }
 
+// Such a load gains even in a short loop: --tile-load-ahead will start the
+// first while earlier kernels run.
+static bool startsBeforeWait(Plans plans) {
+  FOR_EACH (plan, plans)
+    FOR_EACH (load, plan->early)
+      if (isInput(operandOf(*load, 0), InputSteady))
+        return true;
+  return false;
+}
+
 bool prefetchLoops(Pass *pass, MlirOperation kernel) {
   Arena *arena = pass->arena;
   if (!switchValue(kernel, "prefetch", !hasAttr(kernel, AttrFallback)))
@@ -478,7 +493,7 @@ bool prefetchLoops(Pass *pass, MlirOperation kernel) {
     if (factor > 1)
       addUnrolledVariant(pass, kernel, factor);
   }
-  if (isHostBound) {
+  if (isHostBound && !startsBeforeWait(plans)) {
     // In a short loop, a second tile's registers cost more than it gains.
     kernel = addVariant(pass, kernel, "long");
     plans = planLoops(arena, kernel);

@@ -236,6 +236,7 @@ static TilecStatus checkRaces(Call *call) {
 TilecStatus bindArguments(Call *call, const Kernel *kernel, Arguments args) {
   call->kernel = kernel;
   call->nullPointer = NULL;
+  call->slots[SLOT_STEADY] = args.steady;
   TRY(checkCount(kernel, args.count, args.at));
   size_t count = kernel->info.paramCount;
   for (size_t i = 0; i < count; i++) {

@@ -14,6 +14,7 @@ typedef struct {
   size_t count;
   const void *const *at;
   bool isBounded; // Raw pointers come as views of their arrays.
+  int64_t steady; // What `$steady` is; see Chain.h.
 } Arguments;
 
 // Needs no driver. Messages name the argument but not the kernel.

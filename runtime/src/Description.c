@@ -325,6 +325,8 @@ static Kernel *readKernel(Reader *r, Description *description) {
   }
   // The interface cannot name the device: it is checked before one is chosen.
   r->symbols[r->symbolCount++] = (Symbol){"$sms", SYMBOL_INTEGER, SLOT_SMS};
+  r->symbols[r->symbolCount++] =
+      (Symbol){"$steady", SYMBOL_INTEGER, SLOT_STEADY};
   int symbolCount = r->symbolCount, slotCount = r->slotCount;
   Variant **tail = &kernel->variants;
   bool hasCost = false;

@@ -2,8 +2,8 @@
 // grammar.
 //
 // A call keeps every value that an expression can name in one array of slots:
-// $sms, $overlaps, the parameters, the dimensions, then the names of the
-// current variant.
+// $sms, $overlaps, $steady, the parameters, the dimensions, then the names of
+// the current variant.
 #ifndef TILEC_RUNTIME_DESCRIPTION_H
 #define TILEC_RUNTIME_DESCRIPTION_H
 
@@ -18,7 +18,7 @@ enum {
   MAX_SCRATCHES = 32
 };
 
-enum { SLOT_SMS, SLOT_OVERLAPS, FIRST_PARAM_SLOT };
+enum { SLOT_SMS, SLOT_OVERLAPS, SLOT_STEADY, FIRST_PARAM_SLOT };
 
 // An expression with its text, for messages.
 typedef struct {

@@ -10,7 +10,8 @@ typedef struct {
   TilecStream stream;
   const Instance *instance;
   const Variant *variant;
-  bool isEmpty; // The grid has no programs.
+  bool isEmpty;   // The grid has no programs.
+  bool hasQueued; // A kernel has been launched, or recorded.
   Call call;
 } Dispatch;
 
@@ -49,5 +50,10 @@ typedef struct {
 // The arguments go into `space`, which is aligned for tensor maps.
 TilecStatus prepareLaunch(const Dispatch *d, const Launch *launch, void *space,
                           Prepared *prepared) PRIVATE(prepareLaunch);
+
+// As tilecLaunch, for a call of a graph. It sets `*hasQueued` if a kernel is
+// launched or recorded.
+TilecStatus launchCall(const Kernel *kernel, TilecStream stream, Arguments args,
+                       bool *hasQueued) PRIVATE(launchCall);
 
 #endif

@@ -7,15 +7,16 @@
 #include "Recording.h"
 #include "Replay.h"
 
-static TilecStatus queue(const Dispatch *d, Prepared *prepared) {
+static TilecStatus queue(Dispatch *d, Prepared *prepared) {
   if (!prepared->function)
     return TILEC_OK;
+  d->hasQueued = true;
   prepared->config.hStream = d->stream;
   return CU(d->scope.driver, "launch", launchKernelEx, &prepared->config,
             prepared->function, prepared->params, NULL);
 }
 
-static TilecStatus queueLaunches(const Dispatch *d) {
+static TilecStatus queueLaunches(Dispatch *d) {
   ArgumentSpace space;
   Prepared prepared;
   for (const Launch *l = d->variant->launches; l; l = l->next) {
@@ -105,8 +106,10 @@ static TilecStatus launchAnew(Dispatch *d, const Key *key, Recorder *recorder) {
   TRY(findVariant(d));
   if (!d->isEmpty)
     TRY(checkArgumentsReach(&d->scope, &d->call));
-  if (recorder)
+  if (recorder) {
+    d->hasQueued = !d->isEmpty;
     return recordLaunch(recorder, d);
+  }
   return d->isEmpty ? TILEC_OK : queueAndRemember(d, key);
 }
 
@@ -117,36 +120,45 @@ static TilecStatus launchAgain(Dispatch *d, Memo *memo, bool *isOtherContext) {
   return *isOtherContext ? TILEC_OK : queue(d, &memo->prepared);
 }
 
-static TilecStatus launch(const Kernel *kernel, TilecStream stream,
-                          Arguments args) {
-  Dispatch d;
+static TilecStatus dispatch(Dispatch *d, const Kernel *kernel, Arguments args) {
   Key key;
-  d.stream = stream;
   makeKey(&key, kernel, args);
-  Recorder *recorder = recorderOn(stream);
+  if (args.steady)
+    addToKey(&key, args.steady);
+  Recorder *recorder = recorderOn(d->stream);
   Memo *memo = recorder ? NULL : takeMemo(kernel, &key);
   if (memo) {
     bool isOtherContext = false;
-    TilecStatus status = enterScope(&d.scope, stream);
+    TilecStatus status = enterScope(&d->scope, d->stream);
     if (status == TILEC_OK)
-      status = leaveScope(&d.scope, launchAgain(&d, memo, &isOtherContext));
+      status = leaveScope(&d->scope, launchAgain(d, memo, &isOtherContext));
     if (isOtherContext)
       memo->instance = NULL;
     releaseMemo(memo);
     if (!isOtherContext)
       return status;
   }
-  TRY(bindArguments(&d.call, kernel, args));
-  TRY(enterScope(&d.scope, stream));
-  return leaveScope(&d.scope, launchAnew(&d, &key, recorder));
+  TRY(bindArguments(&d->call, kernel, args));
+  TRY(enterScope(&d->scope, d->stream));
+  return leaveScope(&d->scope, launchAnew(d, &key, recorder));
+}
+
+TilecStatus launchCall(const Kernel *kernel, TilecStream stream, Arguments args,
+                       bool *hasQueued) {
+  Dispatch d;
+  d.stream = stream;
+  d.hasQueued = false;
+  TilecStatus status = about(kernel->info.name, dispatch(&d, kernel, args));
+  *hasQueued |= d.hasQueued;
+  return status;
 }
 
 static TilecStatus launchKernelOrGraph(const TilecKernel *kernel,
                                        TilecStream stream, Arguments args) {
-  return about(kernel->name,
-               kernel->isGraph
-                   ? launchGraph((const Kernel *)kernel, stream, args)
-                   : launch((const Kernel *)kernel, stream, args));
+  return kernel->isGraph
+             ? about(kernel->name,
+                     launchGraph((const Kernel *)kernel, stream, args))
+             : launchCall((const Kernel *)kernel, stream, args, &(bool){false});
 }
 
 TilecStatus tilecLaunch(const TilecKernel *kernel, TilecStream stream,

@@ -3,6 +3,7 @@
 // Temporaries share one scratch allocation, and those whose uses do not overlap
 // share bytes. One that only the calls of a skipped branch use takes none.
 #include "Sequence.h"
+#include "Chain.h"
 #include "Reach.h"
 #include "Recording.h"
 #include "tilec_inspect.h"
@@ -25,6 +26,7 @@ typedef struct {
   int64_t bytes;
   uintptr_t scratch;
   const TilecCallVisitor *visitor;
+  const Order *current; // The call that the visitor is given.
 } Walk;
 
 typedef TilecStatus Action(Walk *walk, const Order *call);
@@ -259,6 +261,7 @@ static TilecStatus makeCall(Walk *walk, const Order *call) {
     if (call->args[i].temporary >= 0)
       TRY(beginTemporary(walk, call->args[i].temporary));
   }
+  walk->current = call;
   return walk->visitor->call(walk->visitor->data, callee, args);
 }
 
@@ -333,12 +336,17 @@ typedef struct {
   TilecStream stream;
   Scope scope;
   const Instance *instance;
+  Chain chain;
 } Queue;
 
-static TilecStatus launchOne(void *queue, const TilecKernel *callee,
+static TilecStatus launchOne(void *data, const TilecKernel *callee,
                              const void *const *args) {
-  return tilecLaunch(callee, ((const Queue *)queue)->stream, callee->paramCount,
-                     args);
+  Queue *queue = data;
+  const Walk *walk = queue->walk;
+  int64_t steady = extendChain(&queue->chain, walk->call, walk->current);
+  return launchCall((const Kernel *)callee, queue->stream,
+                    (Arguments){callee->paramCount, args, .steady = steady},
+                    &queue->chain.hasBegun);
 }
 
 static TilecStatus clearOne(void *queue, void *memory, size_t bytes) {
@@ -366,6 +374,7 @@ static TilecStatus queueSequence(Queue *queue) {
   TRY(instanceIn(&queue->scope, walk->call->kernel->module, &queue->instance));
   TRY(checkArgumentsReach(&queue->scope, walk->call));
   Recorder *recorder = recorderOn(queue->stream);
+  queue->chain.isBroken = recorder && !recorder->isChain;
   if (recorder)
     return recordCalls(queue, recorder);
   TilecStatus status =

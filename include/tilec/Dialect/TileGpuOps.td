@@ -149,7 +149,8 @@ def Tile_PrologueOp : Tile_Op<"prologue", [NoTerminator, SingleBlock,
   let description = [{
     It lets the stream's next kernel start, and runs `body`. That may prefetch,
     and load integers of 32 or 64 bits, whose values may be stale. It has no
-    other effect.
+    other effect. Unless the launch finds that the views of all `early` loads are
+    steady, the block then waits for earlier kernels, before the next may start.
   }];
   let regions = (region SizedRegion<1>:$body);
   let assemblyFormat = "$body attr-dict";

@@ -240,14 +240,16 @@ def Tile_LoadOp : Tile_Op<"load",
 
     Passes add the rest. Elements outside the first `live` along each axis are
     unspecified. So are those past the view's edge along the axes whose bits are
-    set in `ragged`. A `deferred` load is finished by a `tile.await`.
+    set in `ragged`. A `deferred` load is finished by a `tile.await`. An `early`
+    one follows a `tile.prologue`, and need not wait for earlier kernels.
   }];
   let arguments = !con((ins Arg<Tile_Memory, "", [MemRead]>:$memory,
                        Variadic<Tile_TileOrScalar>:$indices,
                        Optional<Tile_TileOrScalar>:$mask,
                        Optional<Tile_TileOrScalar>:$other, Variadic<I64>:$sizes,
                        DenseI64ArrayAttr:$steps, OptionalAttr<StrAttr>:$cache,
-                       OptionalAttr<StrAttr>:$eviction, UnitAttr:$deferred),
+                       OptionalAttr<StrAttr>:$eviction, UnitAttr:$deferred,
+                       UnitAttr:$early),
                        Tile_Trimmed);
   let results = (outs Tile_TileOrScalar:$result);
   let assemblyFormat = [{
