@@ -283,11 +283,7 @@ static TilecStatus checkOne(void *data, const TilecKernel *callee,
 // Every call is checked before any is made, so a refusal leaves no half result.
 static TilecStatus planWalk(Walk *walk, Call *call) {
   static const TilecCallVisitor checker = {checkOne};
-  walk->call = call;
-  walk->sequence = call->kernel->sequence;
-  walk->bytes = 0;
-  for (int i = 0; i < walk->sequence->temporaryCount; i++)
-    walk->places[i] = (Place){0};
+  *walk = (Walk){call, call->kernel->sequence};
   TRY(walkCalls(walk, noteUses));
   for (int i = 0; i < walk->sequence->temporaryCount; i++)
     if (walk->places[i].first)

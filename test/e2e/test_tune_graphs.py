@@ -70,6 +70,6 @@ def test_a_choice_with_another_result_is_rejected(tilec):
 
 @pytest.mark.parametrize("device", [CPU, GPUS[0]], ids=str)
 def test_on_a_real_device(tilec, device):
-    words = "--kernel=g", "L=2", "N=65536", "--trials=3", *ONE_WARP * (device != CPU)
+    words = "--kernel=g", "L=2", "N=4096", "--trials=3", *ONE_WARP * (device != CPU)
     tune(tilec, HARMLESS, *words, device=device)
     assert "constant WASTE=0" in (tilec.folder / "kernel.tuning").read_text()

@@ -517,11 +517,10 @@ void inlineGraph(Lowering *l, const Function *graph, const Value **given) {
   l->position = position;
 }
 
+// `value` is null if the call leaves it out.
 static CallArgument pass(Lowering *l, const Function *kernel,
-                         const Formal *formal, const Value **given) {
-  const Parameter *parameter =
-      parameterNamed(kernel, internName(l->names, formal->name));
-  const Value *value = given[parameter - kernel->parameters.at];
+                         const Parameter *parameter, const Formal *formal,
+                         const Value *value) {
   if (!value)
     return passDefault(l, formal);
   if (formal->kind == PassedScalar)
@@ -552,8 +551,12 @@ const Value *callKernel(Lowering *l, const Expr *call, const Function *kernel) {
   MlirOperation callee = findCallee(l, kernel, given);
   Formals formals = normalFormals(l->arena, callee);
   KernelCall step = {interfaceName(callee)};
-  FOR_EACH (formal, formals)
-    VEC_PUSH(l->arena, step.arguments, pass(l, kernel, formal, given));
+  const Formal *formal = formals.at;
+  FOR_EACH (parameter, kernel->parameters)
+    if (!isConstParameter(parameter))
+      VEC_PUSH(l->arena, step.arguments,
+               pass(l, kernel, parameter, formal++,
+                    given[parameter - kernel->parameters.at]));
   checkDeviceScalars(l);
   noteWrites(l, callee, formals, step.arguments);
   checkCall(l, kernel->name, formals, interfaceOf(l->arena, callee).assertions,

@@ -55,6 +55,13 @@ bool addScalarSizes(Tuner *t, Settings values, TuningEntry *calls) {
 
 //===--- The graph's calls ------------------------------------------------===//
 
+// The options that name the graph's own views do not apply.
+static CommandLine lineForCallee(const Tuner *graph) {
+  CommandLine line = *graph->line;
+  line.pads = line.offsets = (Settings){0};
+  return line;
+}
+
 static const char *scalarText(Arena *arena, TilecType type, const void *arg) {
   HostValue value = hostLoad(hostTypeOf(type), arg);
   return value.kind == HostFloat ? arenaFormat(arena, "%.17g", value.real)
@@ -128,7 +135,8 @@ static TilecStatus noteCall(void *survey, const TilecKernel *kernel,
     if (text)
       VEC_PUSH(arena, job.values, {name, text});
   }
-  CommandLine line = {.values = job.values};
+  CommandLine line = lineForCallee(s->tuner);
+  line.values = job.values;
   Call call;
   const char *missing =
       sketchCall(arena, kernel, &line, &call) ? missingData(&call) : NULL;
@@ -164,8 +172,7 @@ static bool tuneCallee(const Tuner *graph, CompileInput input, const Job *job) {
     return true;
   }
   Arena *arena = graph->arena;
-  CommandLine line = *graph->line;
-  line.pads = line.offsets = (Settings){0};
+  CommandLine line = lineForCallee(graph);
   input.callee = job->name;
   Tuner t = {arena,
              &line,
