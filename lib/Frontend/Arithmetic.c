@@ -260,7 +260,8 @@ static const Value *numericOp(Lowering *l, Operator op, const Value *a,
   return l->language->arithmetic.operate(l, op, a, b);
 }
 
-// What only Python knows may equal anything, but PyTorch's types go by name.
+// An opaque Python object cannot be compared at compile time, except that
+// PyTorch's dtypes compare by name.
 static bool canCompare(const Value *a, const Value *b) {
   if (isOpaque(a) || isOpaque(b))
     return isTorchType(a) && isTorchType(b);
@@ -426,7 +427,8 @@ const Value *selectValue(Lowering *l, const Value *condition, const Value *a,
   a = convert(l, a, element);
   b = convert(l, b, element);
   Value *result = plainSelect(l, condition, a, b);
-  // Choosing is how a program replaces padding.
+  // `where` is how a program replaces padding, so its result counts as
+  // unpadded.
   result->padding = (Position){0};
   if (!isFloatElement(element)) {
     result->interval = intervalUnion(a->interval, b->interval);

@@ -55,7 +55,8 @@ static void reorderUse(Lowering *l, const Order *order, MlirOperation op) {
     mlirOperationSetOperand(op, 1 + axis, access.index[order->from[axis]]);
     steps[axis] = access.step[order->from[axis]];
   }
-  // Each element would cost a sector, so that a copy is faster.
+  // Each element would be a separate 32-byte transaction. Copying the array
+  // first is faster than that.
   if (steps[order->rank - 1] < 0)
     refuse(l, order, op, "this takes no slice of its new last axis");
   setIntsAttr(op, "steps", steps, order->rank);

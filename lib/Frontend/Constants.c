@@ -28,8 +28,8 @@ Expr *parseOption(Lowering *l, const char *text) {
   return file.at[0]->value;
 }
 
-// The value sees no function's names. Shells eat quotes, so where the default
-// is a string it needs none.
+// Evaluates the value of a -D option, in the file's scope. Shells strip quotes,
+// so it needs none if the default is a string.
 const Value *lowerDefinition(Lowering *l, const char *text,
                              const Value *initial) {
   if (initial && initial->kind == ValueString && *text != '"' && *text != '\'')

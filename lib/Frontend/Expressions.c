@@ -31,7 +31,8 @@ static Deferred lowerDeferred(Lowering *l, const Expr *expr) {
   return (Deferred){endBlock(l, outer), value};
 }
 
-// Whether a bool has the value that Python would give, which is the operand's.
+// Python's `and` and `or` give an operand, where tilec's give a bool. Whether
+// the two are the same for this operand.
 static bool meansItsTruth(Lowering *l, const Value *value, bool isLast) {
   if (isNumeric(value) && value->element == ElementBool)
     return true;

@@ -19,7 +19,7 @@ static void openFile(Lowering *l, const FrontendOptions *options) {
 
 typedef void Job(Lowering *l, void *result);
 
-// The state is the caller's, since a jump may spoil this function's own.
+// The caller owns the state, since longjmp may clobber this function's locals.
 static bool runJob(Lowering *l, const FrontendOptions *options, Job *job,
                    void *result) {
   if (setjmp(l->failure))

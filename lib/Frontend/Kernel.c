@@ -50,7 +50,7 @@ void defineFunction(Lowering *l, const Function *written) {
 
 //===--- Parameters -------------------------------------------------------===//
 
-// The interface is one for every choice of the tuned constants.
+// Lowers part of a signature, which must be the same for all tuned choices.
 static const Value *lowerUntuned(Lowering *l, const Expr *expr) {
   l->position = expr->position;
   l->hasReadTuned = false;

@@ -116,7 +116,7 @@ static bool hasWeakSlot(const Value *form) {
   return form->kind == ValueTile && form->isWeak && !form->ir.ptr;
 }
 
-// Gives the literals that met no other type their own.
+// Gives its default type to each literal that has not taken another operand's.
 static const Value *strengthen(Lowering *l, const Value *form) {
   if (!hasWeakSlot(form))
     return form;
@@ -502,7 +502,8 @@ static void unroll(Lowering *l, const Stmt *stmt, const Value *subject) {
     undefineTargets(l, stmt);
 }
 
-// The host keeps no values, so a graph's loop carries no variable.
+// A graph's loop runs on the host, which cannot carry a variable between
+// iterations.
 static void loopInGraph(Lowering *l, const Stmt *stmt, Items range) {
   Variables assigned = {0};
   undefineTargets(l, stmt);

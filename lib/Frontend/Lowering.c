@@ -82,7 +82,8 @@ void raiseError(Lowering *l, const char *exception, const char *format, ...) {
   va_start(arguments, format);
   Failure failure = describeFailure(l, format, arguments);
   va_end(arguments);
-  // A model does not raise what the library itself would.
+  // An error inside tilec's model of a library is not an exception that the
+  // real library would raise, so no `except` may catch it.
   const Scope *module = l->frame->scope;
   failure.exception = module && module->kind != ScopeSource ? NULL : exception;
   failAgain(l, failure);
@@ -97,7 +98,7 @@ void failUnsupported(Lowering *l, const char *construct) {
   fail(l, "%s %s", construct, l->language->wording.unsupported);
 }
 
-// Apart from its caller, since a jump may spoil this function's own variables.
+// This is a function of its own, since longjmp may clobber its locals.
 static void runUntilFailure(Lowering *l, void (*task)(Lowering *, void *),
                             void *data) {
   if (!setjmp(l->failure))
@@ -172,7 +173,8 @@ void suggest(Suggestion *suggestion, const char *candidate) {
   if (maxInt(m, n) > MaxSuggestedLength)
     return;
   int distance = editDistance(suggestion->wrong, m, candidate, n);
-  // Every short name is near every other, so those must be nearer.
+  // Any two short names are a few edits apart, so the limit shrinks with
+  // length.
   int limit = m < 2 ? 1 : maxInt(2, (2 * m + 2) / 3 + (m > 4));
   if (distance <= limit &&
       (!suggestion->best || distance < suggestion->distance))

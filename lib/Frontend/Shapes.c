@@ -120,7 +120,7 @@ const Value *emitSymbol(Lowering *l, const Symbol *symbol) {
     return intLiteral(l, symbol->number);
   const Value *value = mapGet(&l->kernel.emitted, symbol);
   if (!value) {
-    // The op that will hold the current block comes later still.
+    // Emitted in the entry block, so that it dominates all later uses.
     MlirBlock block = l->block;
     l->block = l->kernel.entry;
     value = emitFormula(l, symbol);

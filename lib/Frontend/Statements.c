@@ -94,7 +94,8 @@ static void lowerUpdate(Lowering *l, const Stmt *stmt) {
     assignTo(l, target, l->language->types.assigned(l, NULL, value));
 }
 
-// Such a statement is in a branch only because a `return` comes before it.
+// Whether the statement is at the kernel's top level in the source. It may
+// still be in a branch of the IR, after a conditional `return`.
 static bool isInKernelBody(Lowering *l, const Stmt *stmt) {
   const Frame *frame = l->frame;
   if (!frame->function || frame->inlineDepth)

@@ -12,7 +12,8 @@ static bool isNamed(const Expr *expr, const char *name) {
   return expr && expr->kind == ExprName && !strcmp(expr->name, name);
 }
 
-// A value that is computed, such as an accumulator's type, is the author's.
+// Only a type that is named directly may be inferred from the arrays. A
+// computed one, such as an accumulator's, keeps its default.
 static bool isPlainType(const Expr *value) {
   Element element;
   return value->kind == ExprName && findElement(value->name, &element);

@@ -392,7 +392,8 @@ static void runIsInSpace(Warp *warp, const Instruction *in) {
 static void runMapAddress(Warp *warp, const Instruction *in) {
   uint64_t window = in->spaces[0] == SpaceGeneric ? windowOf(SpaceShared) : 0;
   FOR_EACH_LANE (lane, warp->active) {
-    // Only using the address is a fault, so a wild rank must stay wild.
+    // A bad rank faults only when the address is used, so the clamp must leave
+    // it out of range.
     uint32_t rank = minInt((uint32_t)sourceLanes(warp, in, 2)[lane], 254);
     warp->registers[in->operands[0].reg][lane] =
         window + clusterAddress(sourceLanes(warp, in, 1)[lane], rank);

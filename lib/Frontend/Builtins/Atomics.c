@@ -98,7 +98,7 @@ static void setScope(Lowering *l, const Value *old, const Value *scope) {
           wordOf(l, scope, "scope", WORDS("gpu", "cta", "sys")));
 }
 
-// `usual` is the one order that it can have, other than none.
+// Sets the order of an atomic load or store, which is `usual` or "relaxed".
 static void setOneWayOrder(Lowering *l, const Value *old, const Value *sem,
                            const char *usual) {
   const char *order = wordOf(l, sem, "sem", WORDS(usual, "relaxed"));

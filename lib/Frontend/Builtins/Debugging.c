@@ -61,7 +61,8 @@ static void appendEscaped(Text *format, const char *text, size_t length) {
     textAppend(format, text[i] == '%' ? "%%" : &text[i], 1 + (text[i] == '%'));
 }
 
-// Up to the value, in Triton's form. `operand` is -1 unless there are several.
+// The start of the printed line, in Triton's format, up to the value itself.
+// `operand` is -1 unless there are several.
 static const char *formatOf(Lowering *l, const char *prefix, int rank,
                             int operand) {
   Text format = {0};

@@ -107,7 +107,7 @@ static void makeNormal(Lowering *l, const Value **pair) {
   const Value *square = binaryInt(l, OperatorMultiply,
                                   floatFunction(l, "math.log", ITEMS(u)), -2);
   const Value *radius = floatFunction(l, "math.sqrt", ITEMS(square));
-  // As Triton's is.
+  // The square root is approximate, as in Triton.
   setParsedAttr(definingOp(radius->ir), "fastmath", "#arith.fastmath<afn>");
   for (int i = 0; i < 2; i++)
     pair[i] =
