@@ -30,7 +30,13 @@ def draw(run, logits, **limits):
 @pytest.mark.parametrize("device", [CPU, GPUS[0]], ids=str)
 @pytest.mark.parametrize(
     "limits, kept",
-    [({}, 7), ({"top_k": 4}, 4), ({"top_p": 0.8}, 4), ({"top_k": 5, "top_p": 0.8}, 3)],
+    [
+        ({}, 7),
+        ({"top_k": 4}, 4),
+        ({"top_p": 0.8}, 4),
+        ({"top_k": 5, "top_p": 0.8}, 3),
+        ({"top_k": 6}, 6),
+    ],
 )
 def test_tokens_are_drawn_with_their_probabilities(run, limits, kept):
     draws, temperature = 400, 0.5

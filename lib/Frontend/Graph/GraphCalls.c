@@ -535,7 +535,7 @@ static CallArgument pass(Lowering *l, const Function *kernel,
 
 static void noteWrites(Lowering *l, MlirOperation callee, Formals formals,
                        CallArguments arguments) {
-  for (intptr_t i = 0; i < formals.count; i++)
+  for (intptr_t i = 0; i < arguments.count; i++)
     if (formals.at[i].isWritten)
       VEC_PUSH(l->arena, l->graph->written, arguments.at[i].window.root);
   if (stringAttrIs(callee, AttrAnywhere, "readwrite"))
