@@ -11,3 +11,7 @@ add_executable(bench-cholesky Cholesky.c)
 target_link_libraries(bench-launch BenchSupport)
 target_link_libraries(bench-record BenchSupport CholeskyLibrary)
 target_link_libraries(bench-cholesky BenchSupport CholeskyLibrary)
+
+add_executable(bench-replay Replay.c)
+tilec_add_kernels(bench-replay Layers.tile OPTIONS --kernel layers --target sm_90a --target sm_80)
+target_link_libraries(bench-replay BenchSupport)

@@ -100,7 +100,7 @@ static TilecStatus recordAndLaunch(Attempt *a, const Instance *instance) {
 
 // The user's capture gets the calls themselves, as it cannot take a CUDA graph.
 static bool mayBeCaptured(const Attempt *a) {
-  TilecCuEnum status;
+  TilecCuEnum status = 0;
   return a->scope.driver->streamIsCapturing(a->stream, &status) || status;
 }
 
