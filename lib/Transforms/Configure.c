@@ -46,6 +46,7 @@ static const Switch switches[] = {
     {"hoist", 0, 1},
     {"sink", 0, 1},
     {"early", 0, 1},
+    {"chain", 0, 1},
     {"pack", 1, 128, true},
     {"spread", 1, 16, true},
     {"peel", 0, 1},

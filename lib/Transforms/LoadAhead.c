@@ -1,0 +1,126 @@
+// LoadAhead.c: start a kernel's first loads before it waits for earlier ones.
+//
+//   %x = tile.load x[0]             %w = tile.load w[n, 0] {early}
+//   %w = tile.load w[n, 0]    ->    %x = tile.load x[0]
+//
+// Loads of the parameters that --tile-chain expects to be steady move to the
+// kernel's start, as far as registers allow.
+// --tile-prefetch has taken a loop's first loads out
+// of it by now. Where the launch finds that such a parameter is not steady, the
+// prologue waits.
+
+#include "tilec/Analysis/Memory.h"
+#include "tilec/Dialect/Chain.h"
+#include "tilec/Dialect/Layout.h"
+#include "tilec/Transforms/Passes.h"
+
+enum {
+  MostWords = 48, // That a thread holds while it waits.
+  // A load that follows a loop holds its registers throughout it.
+  MostWordsPastLoop = 4
+};
+
+typedef struct {
+  Arena *arena;
+  MlirOperation kernel;
+  MlirOperation last; // Of the ops that are before the wait.
+  Map isEarly;
+  int64_t room;
+} Mover;
+
+static bool isReady(const Mover *m, MlirValue value) {
+  MlirOperation op = definingOp(value);
+  return !op.ptr || mapGet(&m->isEarly, op.ptr);
+}
+
+static void moveUp(Mover *m, MlirOperation op) {
+  mlirOperationMoveAfter(op, m->last);
+  mapSet(&m->isEarly, op.ptr, op.ptr);
+  m->last = op;
+}
+
+static bool isCheap(MlirOperation op) {
+  OpKind kind = opKind(op);
+  return isEffectFree(op) && !mlirOperationGetNumRegions(op) &&
+         mlirOperationGetNumResults(op) == 1 && kind != OpAsm &&
+         kind != OpPingPongId &&
+         (!isTile(typeOf(resultOf(op))) || isShapeOp(kind) || kind == OpSplat ||
+          kind == OpArange ||
+          (isElementwise(op) && isInteger(typeOf(resultOf(op)))));
+}
+
+// Whether the value could be computed before the wait, from what is there.
+static bool canBeReady(const Mover *m, MlirValue value, Map *seen) {
+  MlirOperation op = definingOp(value);
+  if (isReady(m, value) || mapGet(seen, op.ptr))
+    return true;
+  mapSet(seen, op.ptr, op.ptr);
+  bool can = isCheap(op);
+  for (intptr_t i = 0; can && i < mlirOperationGetNumOperands(op); i++)
+    can = canBeReady(m, operandOf(op, i), seen);
+  return can;
+}
+
+static void moveWithOperands(Mover *m, MlirOperation op) {
+  for (intptr_t i = 0; i < mlirOperationGetNumOperands(op); i++)
+    if (!isReady(m, operandOf(op, i)))
+      moveWithOperands(m, definingOp(operandOf(op, i)));
+  moveUp(m, op);
+}
+
+static bool tryToMove(Mover *m, MlirOperation op) {
+  Map seen = {m->arena};
+  for (intptr_t i = 0; i < mlirOperationGetNumOperands(op); i++)
+    if (!canBeReady(m, operandOf(op, i), &seen))
+      return false;
+  moveWithOperands(m, op);
+  return true;
+}
+
+static bool isSteadyLoad(const Mover *m, MlirOperation op) {
+  return opKind(op) == OpLoad && !hasAttr(op, AttrStaged) &&
+         !hasAttr(op, AttrDeferred) && isInput(operandOf(op, 0), InputSteady) &&
+         !earlyReadObstacle(m->arena, operandOf(op, 0), m->kernel);
+}
+
+// Whether the value is what a loop starts with, rather than of use only later.
+static bool feedsLoop(MlirValue value) {
+  return opKind(onlyUser(value)) == OpFor;
+}
+
+// The roles of a specialised kernel have other warps, and so share no tiles.
+static void moveFrom(Mover *m, MlirOperation first, bool takesTiles) {
+  bool isPastLoop = false;
+  for (MlirOperation op = first, next; op.ptr; op = next) {
+    next = nextOp(op);
+    for (int role = 0; opKind(op) == OpSpecialize && role < 2; role++)
+      moveFrom(m, firstOp(blockOf(op, role)), false);
+    isPastLoop |= mlirOperationGetNumRegions(op) > 0;
+    if (!isSteadyLoad(m, op))
+      continue;
+    MlirType type = typeOf(resultOf(op));
+    int64_t words = isTile(type) ? wordsHeld(type) : 1;
+    if ((isTile(type) && !takesTiles) || words > m->room ||
+        (isPastLoop && words > MostWordsPastLoop && !feedsLoop(resultOf(op))) ||
+        !tryToMove(m, op))
+      continue;
+    m->room -= words;
+    setUnitAttr(op, "early");
+    // Only the wait is sure to clear L1 of what was there before the graph.
+    setStringAttr(op, "cache", "cg");
+    remark(op, "it starts before the wait for earlier kernels");
+  }
+}
+
+bool loadAhead(Pass *pass, MlirOperation kernel) {
+  Ops prologues = nestedOpsOfKind(pass->arena, kernel, OpPrologue);
+  // Such a kernel's roles wait apart, and each as late as it can.
+  if (!prologues.count || hasAttr(kernel, AttrAdmitsNext))
+    return true;
+  Mover m = {pass->arena, kernel, prologues.at[0], {pass->arena}, MostWords};
+  for (MlirOperation op = firstOp(blockOf(kernel, 0)); !sameOp(op, m.last);
+       op = nextOp(op))
+    mapSet(&m.isEarly, op.ptr, op.ptr);
+  moveFrom(&m, nextOp(m.last), true);
+  return true;
+}
