@@ -6,9 +6,8 @@
 #include "Costs.h"
 
 // Fitted on an H200, and the rate of memory then scaled to the H100's.
-// `percent` is a card's memory traffic in a clock, relative to that.
 // clang-format off
-#define MATMUL_COSTS(percent) { \
+#define WGMMA_COSTS { \
     .slowestPercent = 67, \
     .everyPercent = 21, \
     .copyLatency = 1424, \
@@ -19,8 +18,8 @@
     .hiddenPercent = 31, \
     .mathEnergyPercent = 85, \
     .stepEnergy = 26, \
-    .streamBytesPerClock = 1560 * (percent) / 100, \
-    .rereadBytesPerClock = 15600 * (percent) / 100, \
+    .streamBytesPerClock = 1560, \
+    .rereadBytesPerClock = 15600, \
     .onLineRows = 161, \
     .offLineRows = 218, \
     .offSectorRows = 352, \
@@ -41,8 +40,46 @@
     .splitOverhead = 1287, \
     .multicastOverhead = 1278, \
     .multicastStep = 35, \
-    .issueBytesPerClock = 50, \
-    .stepGap = 100, \
+}
+
+// Fitted to sm_80's code on an H100, but for those of TMA and clusters, which
+// are wgmma's. `percent` is a card's memory traffic in a clock, relative to the
+// H100's.
+#define MMA_SYNC_COSTS(percent) { \
+    .slowestPercent = 67, \
+    .everyPercent = 21, \
+    .copyLatency = 1600, \
+    .copyBytesPerClock = 74, \
+    .storeBytesPerClock = 20, \
+    .leastStep = 284, \
+    .programOverhead = 76, \
+    .hiddenPercent = 31, \
+    .mathEnergyPercent = 85, \
+    .stepEnergy = 26, \
+    .streamBytesPerClock = 1560 * (percent) / 100, \
+    .rereadBytesPerClock = 15600 * (percent) / 100, \
+    .onLineRows = 161, \
+    .offLineRows = 218, \
+    .offSectorRows = 352, \
+    .narrowPercent = 148, \
+    .splitRequesters = 101, \
+    .requesters = 161, \
+    .wholeLineBytes = 10, \
+    .partialLineBytes = 39, \
+    .partialSectorBytes = 197, \
+    .narrowStorePercent = 20, \
+    .clusterBytesPerClock = 10, \
+    .foldOverhead = 238, \
+    .tailOverhead = 140, \
+    .partOverhead = 256, \
+    .sumBytesPerClock = 948, \
+    .sumBlockBytesPerClock = 40, \
+    .sumOverhead = 3778, \
+    .splitOverhead = 1287, \
+    .multicastOverhead = 1278, \
+    .multicastStep = 35, \
+    .issueBytesPerClock = 85, \
+    .stepGap = 25, \
 }
 
 #define COMMON_COSTS \
@@ -60,11 +97,8 @@
 
 // Measured on an H100.
 const Costs hopperCosts = {
-    COMMON_COSTS,
-    .mmaSyncRate = 2560,
-    .memoryBytesPerClock = 2000,
-    .multiprocessors = 132,
-    .matmul = MATMUL_COSTS(100),
+    COMMON_COSTS,           .mmaSyncRate = 2560,   .memoryBytesPerClock = 2000,
+    .multiprocessors = 132, .matmul = WGMMA_COSTS,
 };
 
 // The A100.
@@ -73,7 +107,7 @@ const Costs a100Costs = {
     .mmaSyncRate = 2048,
     .memoryBytesPerClock = 1450,
     .multiprocessors = 108,
-    .matmul = MATMUL_COSTS(72),
+    .matmul = MMA_SYNC_COSTS(72),
 };
 
 // The A10, L40 and their kin. GeForce cards have half this rate of MMAs.
@@ -82,7 +116,7 @@ const Costs a10Costs = {
     .mmaSyncRate = 1024,
     .memoryBytesPerClock = 500,
     .multiprocessors = 84,
-    .matmul = MATMUL_COSTS(25),
+    .matmul = MMA_SYNC_COSTS(25),
 };
 
 // The Jetson AGX Orin.
@@ -91,7 +125,7 @@ const Costs orinCosts = {
     .mmaSyncRate = 2048,
     .memoryBytesPerClock = 160,
     .multiprocessors = 16,
-    .matmul = MATMUL_COSTS(8),
+    .matmul = MMA_SYNC_COSTS(8),
 };
 
 // The B200. Its mma.sync is taken to be as fast as Hopper's.
@@ -100,7 +134,7 @@ const Costs b200Costs = {
     .mmaSyncRate = 2560,
     .memoryBytesPerClock = 4000,
     .multiprocessors = 148,
-    .matmul = MATMUL_COSTS(200),
+    .matmul = MMA_SYNC_COSTS(200),
 };
 
 // The RTX PRO 6000. GeForce cards have half this rate of MMAs.
@@ -109,5 +143,5 @@ const Costs rtxBlackwellCosts = {
     .mmaSyncRate = 1024,
     .memoryBytesPerClock = 700,
     .multiprocessors = 188,
-    .matmul = MATMUL_COSTS(35),
+    .matmul = MMA_SYNC_COSTS(35),
 };

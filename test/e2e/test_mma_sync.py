@@ -35,6 +35,7 @@ def test_loops_of_any_length_within_a_loop(tilec, run, device, rng, kind, out, b
     a, b, g = (rng.integers(-3, 4, shape).astype(dtype) for shape in shapes)
     flags = [f"-DT={kind}", f"-DOUT={out}", f"-Dstep={step}", f"-DBOTH={both}"]
     flags += [f"--switch=stages={stages}", "--switch=repack=0"]
+    flags += ["--switch=warps=8"] * (stages == 2)  # Four warps overlap only with a third stage.
     c = run(BATCHES, *flags, a=a, b=b, g=g, c=poisoned((4, 100, 144), out))["c"]
     for i in range(4):
         depth = max(i * i * step - 16, 0)

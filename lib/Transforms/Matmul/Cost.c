@@ -12,6 +12,7 @@
 #include "tilec/Dialect/Access.h"
 #include "tilec/Dialect/Plan.h"
 #include "tilec/Dialect/Trace.h"
+#include "tilec/Hardware/Residency.h"
 #include "tilec/Support/Bits.h"
 
 enum { UnknownTrips = 16, SpillFactor = 8 };
@@ -192,13 +193,20 @@ static Formula clocksForHundredRows(MlirOperation copy) {
              : clocks;
 }
 
-// Blocks that are not persistent share a multiprocessor if they fit, and wait
-// together.
+// Whether the threads copy for mma.sync. Waves.c then counts how blocks that
+// share a multiprocessor hide each other's waits.
+static bool isPackedByHardware(const Pipeline *pipeline) {
+  return !pipeline->isTma &&
+         !hasFeature(targetOf(pipeline->loop), FeatureWgmma);
+}
+
+// Other blocks that are not persistent share a multiprocessor if they fit, and
+// wait together.
 static Formula sharedWait(const Pipeline *pipeline, Formula clocks) {
   MlirOperation kernel = kernelOf(pipeline->loop);
   int64_t neighbours = targetOf(kernel)->limits.sharedBytes /
                        (pipeline->stages * pipeline->stageBytes);
-  if (pipeline->isTma || neighbours < 2)
+  if (pipeline->isTma || isPackedByHardware(pipeline) || neighbours < 2)
     return clocks;
   Formula blocks = cdiv(programsInAll(kernel), multiprocessors(kernel));
   return over(clocks, smaller(blocks, neighbours));
@@ -213,15 +221,30 @@ static Formula stepLatency(const Pipeline *pipeline) {
 }
 
 // The warps that issue mma.sync also move its operands, and little of that
-// overlaps. Only other warps can fill the gap between two steps.
-static Formula issueClocks(const Pipeline *pipeline, Formula bytes) {
-  MlirOperation loop = pipeline->loop;
-  if (hasFeature(targetOf(loop), FeatureWgmma))
-    return NULL;
-  Formula gap =
-      folded(over(FITTED(loop, stepGap), ceilDiv(warpsOf(loop), GroupWarps)));
-  return plus(over(bytes, FITTED(loop, issueBytesPerClock)),
-              sharedWait(pipeline, gap));
+// overlaps.
+static Formula issueClocks(MlirOperation loop, Formula bytes) {
+  return hasFeature(targetOf(loop), FeatureWgmma)
+             ? NULL
+             : over(bytes, FITTED(loop, issueBytesPerClock));
+}
+
+// Between two steps of mma.sync. Only other warps can fill it.
+static Formula gapClocks(MlirOperation loop) {
+  return hasFeature(targetOf(loop), FeatureWgmma)
+             ? NULL
+             : folded(over(FITTED(loop, stepGap),
+                           ceilDiv(warpsOf(loop), GroupWarps)));
+}
+
+// How many blocks with this loop a multiprocessor has room for.
+static int residentBlocks(const Pipeline *pipeline, int64_t accumulators) {
+  enum { OtherRegisters = 64, MostRegisters = 255 };
+  int64_t registers = OtherRegisters + accumulators * 7 / 5; // And operands.
+  return residencyOf(targetOf(pipeline->loop),
+                     warpsOf(pipeline->loop) * WarpSize,
+                     (int)minInt(registers, MostRegisters),
+                     pipeline->stages * pipeline->stageBytes)
+      .blocks;
 }
 
 static int64_t elementsHeld(MlirValue value) {
@@ -258,6 +281,19 @@ static Formula threadClocks(Arena *arena, MlirOperation loop, Ops mmas) {
     return clocks ? launchNumber(loop, clocks) : NULL;
   return ifElse(above(programsInAll(kernel), multiprocessors(kernel)),
                 clocks * 3 / 4, clocks);
+}
+
+// Memory serves long runs best. A loop that steps along its rows asks for a
+// short run of each at a time, and cp.async has no L2 promotion to lengthen it.
+static Formula withShortRuns(const Pipeline *pipeline, MlirOperation copy,
+                             Formula bytes) {
+  Access access = accessOf(copy);
+  int64_t along = access.step[access.rank - 1];
+  if (!isPackedByHardware(pipeline) || along < 0 ||
+      !isDefinedWithin(access.index[access.rank - 1], pipeline->loop))
+    return bytes;
+  int64_t run = liveShape(copy).dim[along] * elementBytes(access.type);
+  return times(over(bytes, run), plus(run, FITTED(copy, wholeLineBytes)));
 }
 
 static void addPipeline(Arena *arena, Work *work, const Pipeline *pipeline) {
@@ -299,7 +335,7 @@ static void addPipeline(Arena *arena, Work *work, const Pipeline *pipeline) {
     if (!isViewParameter(access.memory))
       continue;
     Formula whole = times(elementsOf(access.memory), elementBytes(access.type));
-    work->bytes = addTerm(work->bytes, whole);
+    work->bytes = addTerm(work->bytes, withShortRuns(pipeline, *copy, whole));
     if (hasAttr(*copy, AttrMulticast)) {
       Formula *shared = &work->sharedBytes[getIntAttr(*copy, AttrMulticast, 0)];
       *shared = addTerm(*shared, whole);
@@ -312,13 +348,19 @@ static void addPipeline(Arena *arena, Work *work, const Pipeline *pipeline) {
     work->start = pipeline->stageBytes / costs->l2BytesPerClock;
   Formula busy =
       addTerm(atWidth(mmas, loop, clocks), threadClocks(arena, loop, mmas));
-  busy = addTerm(busy, issueClocks(pipeline, bytes));
-  Formula least =
-      larger(larger(busy, stepLatency(pipeline)), FITTED(loop, leastStep));
-  work->clocks = addTerm(
-      work->clocks,
-      times(steps, larger(folded(least),
-                          over(bytes, FITTED(loop, copyBytesPerClock)))));
+  busy = addTerm(busy, issueClocks(loop, bytes));
+  Formula waiting =
+      larger(addTerm(busy, gapClocks(loop)), stepLatency(pipeline));
+  if (isPackedByHardware(pipeline)) {
+    work->residents =
+        (int)maxInt(residentBlocks(pipeline, load.accumulatorRegisters), 1);
+    work->clocks = addTerm(work->clocks, times(steps, busy));
+  } else {
+    waiting = larger(folded(larger(waiting, FITTED(loop, leastStep))),
+                     over(bytes, FITTED(loop, copyBytesPerClock)));
+    work->clocks = addTerm(work->clocks, times(steps, waiting));
+  }
+  work->alone = addTerm(work->alone, times(steps, waiting));
   work->steps = addTerm(work->steps, steps);
   Formula energy = folded(plus(over(times(atWidth(mmas, loop, load.mathClocks),
                                           FITTED(loop, mathEnergyPercent)),
@@ -396,6 +438,7 @@ Work measureWork(Pass *pass, MlirOperation kernel) {
     return work;
   addEpilogue(pass->arena, &work, kernel);
   work.clocks = addLet(kernel, "$clocks", work.clocks);
+  work.alone = work.residents ? addLet(kernel, "$alone", work.alone) : NULL;
   work.epilogue = addLet(kernel, "$epilogue", work.epilogue);
   for (int i = 0; i < SharerKinds; i++)
     if (work.requests[i])

@@ -35,6 +35,10 @@ enum { Unshared = 2, SharerKinds };
 // What one block does for one program. Null formulas if it has no pipeline.
 typedef struct {
   Formula clocks; // On a card that is otherwise idle, if TMA keeps up.
+  // Where so many blocks may share a multiprocessor and hide each other's
+  // waits, `clocks` has none, and `alone` has them all. Else 0 and null.
+  int residents;
+  Formula alone;
   Formula steps;
   Formula energy; // In clocks of a card that is fully busy.
   Formula bytes;  // That all the programs read from memory, and write to it.

@@ -32,6 +32,7 @@
 #include <string.h>
 
 enum { DefaultGroup = 16 };
+enum { SmallPartBytes = 256 }; // Of a thread.
 
 typedef struct {
   Builder b;
@@ -329,8 +330,12 @@ static void scheduleUnits(Scheduler *s) {
   Formula pieces = waves->units;
   if (s->splitLoop.ptr) {
     chooseParts(waves, s->splitLoop);
-    // Where the threads start the copies, its bounds cost them registers.
-    if (!hasAttr(kernel, AttrPersistent) && !switchValue(kernel, "tail", 0))
+    // Where the threads start the copies, its bounds cost them registers,
+    // which large accumulators leave too few of.
+    bool isTight =
+        waves->partBytes > warpsOf(kernel) * WarpSize * SmallPartBytes;
+    if (isTight && !hasAttr(kernel, AttrPersistent) &&
+        !switchValue(kernel, "tail", 0))
       addGuard(kernel, above(waves->parts, 1));
     pieces = plus(pieces, times(waves->tail, minus(waves->parts, 1)));
   }

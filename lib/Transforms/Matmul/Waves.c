@@ -167,10 +167,32 @@ Formula chooseWays(MlirOperation loop, int most) {
   return larger(smaller(ways, most), 2);
 }
 
-// The waves of the parts.
+// Of a multiprocessor that runs `rounds` blocks, each with one part of a loop
+// and so many other clocks. Blocks that it holds together take no longer than
+// one would alone, until their work fills it.
+static Formula roundClocks(const Waves *waves, Formula rounds, Formula parts,
+                           Formula other) {
+  const Work *work = &waves->work;
+  bool isWhole = formulaIs(parts, 1);
+  Formula clocks = times(
+      rounds, plus(isWhole ? waves->loop : over(waves->loop, parts), other));
+  if (!work->alone)
+    return clocks;
+  // The first block's wait for its first operands is hidden by nothing.
+  Formula start = FITTED(waves->kernel, copyLatency);
+  Formula alone = plus(isWhole ? work->alone : over(work->alone, parts),
+                       plus(other, start));
+  return larger(plus(clocks, times(smaller(rounds, 1), start)),
+                times(cdiv(rounds, work->residents), alone));
+}
+
+static Formula programClocks(const Waves *waves, Formula rounds,
+                             Formula other) {
+  return roundClocks(waves, rounds, launchNumber(waves->kernel, 1), other);
+}
+
 static Formula partClocks(const Waves *waves, Formula parts, Formula rounds) {
-  return times(rounds, plus(over(waves->loop, parts),
-                            FITTED(waves->kernel, partOverhead)));
+  return roundClocks(waves, rounds, parts, FITTED(waves->kernel, partOverhead));
 }
 
 // Writing them all, and the second launch, which reads them back.
@@ -195,9 +217,10 @@ void chooseParts(Waves *waves, MlirOperation loop) {
       kernel,
       larger(smaller(over(tripsOf(loop), LeastTripsOfPart), Choices - 1), 1));
   // The switch asks for parts even where they do not pay.
-  Formula best = switchValue(kernel, "tail", 0)
-                     ? NULL
-                     : withChoice(NULL, waves->loop, launchNumber(kernel, 1));
+  Formula one = launchNumber(kernel, 1);
+  Formula whole = programClocks(waves, one, launchNumber(kernel, 0));
+  Formula best =
+      switchValue(kernel, "tail", 0) ? NULL : withChoice(NULL, whole, one);
   for (int rounds = 1; rounds <= MostRounds; rounds++) {
     Formula parts = nameValue(kernel, smaller(over(times(waves->room, rounds),
                                                    larger(waves->tail, 1)),
@@ -227,8 +250,9 @@ static Formula spanClocks(const Waves *waves) {
                  over(times(times(minus(rounds, 1), work->epilogue),
                             FITTED(waves->kernel, hiddenPercent)),
                       100));
+  Formula unsplit = programClocks(waves, rounds, work->epilogue);
   if (!waves->parts)
-    return times(rounds, program);
+    return unsplit;
   // Blocks that share a multiprocessor take turns.
   int sharing = plannedOccupancy(waves->kernel);
   Formula whole = over(waves->units, waves->room),
@@ -238,8 +262,9 @@ static Formula spanClocks(const Waves *waves) {
     blocks = times(blocks, sharing);
   }
   Formula parts = partClocks(waves, waves->parts, cdiv(blocks, waves->room));
-  return ifElse(above(waves->parts, 1), plus(times(whole, program), parts),
-                times(rounds, program));
+  return ifElse(above(waves->parts, 1),
+                plus(programClocks(waves, whole, work->epilogue), parts),
+                unsplit);
 }
 
 // What nothing overlaps.
@@ -254,6 +279,17 @@ static Formula launchClocks(const Waves *waves) {
   return waves->parts ? plus(clocks, ifElse(above(waves->parts, 1),
                                             sumClocks(waves, waves->parts), 0))
                       : clocks;
+}
+
+// The cards of one target differ several times over in size, and their memory
+// goes roughly with their multiprocessors. Hopper's cards do not differ so.
+static Formula memoryRate(MlirOperation kernel) {
+  const Target *target = targetOf(kernel);
+  Formula rate = FITTED(kernel, streamBytesPerClock);
+  return hasFeature(target, FeatureWgmma)
+             ? rate
+             : cdiv(times(rate, multiprocessors(kernel)),
+                    target->costs->multiprocessors);
 }
 
 void setCost(const Waves *waves) {
@@ -271,7 +307,7 @@ void setCost(const Waves *waves) {
       {"$l2", over(times(blocks, waves->requests),
                    hasAttr(kernel, AttrSplitK) ? FITTED(kernel, splitRequesters)
                                                : FITTED(kernel, requesters))},
-      {"$memory", plus(over(work->bytes, FITTED(kernel, streamBytesPerClock)),
+      {"$memory", plus(over(work->bytes, memoryRate(kernel)),
                        rereadClocks(waves, waves->side))},
   };
   Formula clocks[COUNT_OF(bottlenecks)], slowest = launchNumber(kernel, 1);
