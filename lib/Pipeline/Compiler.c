@@ -364,6 +364,10 @@ static void runJob(Job *job, const Job *built) {
   CompileInput forTarget = *job->input;
   const Target *target = findTarget(job->output->target);
   forTarget.triton.capability = target ? target->capability : 0;
+  Arena arena = {0};
+  if (job->next && mayShareCubin(job->input, job->output, job->next->output))
+    forTarget.switches = joinStrings(
+        &arena, switchesToServe(&arena, job->next->output), forTarget.switches);
   const CompileInput *input = &forTarget;
   DiagnosticLog log = {input->fileName, input->source, input->sourceLength,
                        &job->messages};
@@ -380,6 +384,7 @@ static void runJob(Job *job, const Job *built) {
     mlirModuleDestroy(module);
   }
   mlirContextDestroy(context);
+  arenaFree(&arena);
 }
 
 static void *runSiblings(void *first) {

@@ -137,8 +137,9 @@ static int effortOfWidths(MlirOperation variant) {
 }
 
 static int effortOf(MlirOperation variant) {
-  return FirstLaunch + (nextLaunch(variant).ptr ? LaterLaunch : 0) +
-         (hasAttr(variant, AttrWidth) ? effortOfWidths(variant) : 0);
+  int effort = FirstLaunch + (nextLaunch(variant).ptr ? LaterLaunch : 0) +
+               (hasAttr(variant, AttrWidth) ? effortOfWidths(variant) : 0);
+  return hasAttr(variant, AttrThin) ? effort / 2 : effort;
 }
 
 // The most effort for a whole list. mma.sync's variants differ less in speed,
@@ -194,7 +195,41 @@ static void eraseVariant(MlirOperation first) {
   mlirOperationDestroy(first);
 }
 
+static bool exceedsSwitch(MlirOperation first) {
+  return getIntAttr(first, AttrShared, 0) >
+             switchValue(first, "shared", INT64_MAX) ||
+         (nextLaunch(first).ptr && exceedsSwitch(nextLaunch(first)));
+}
+
+// If the variants that must stay keep within the switch `shared`, so do the
+// rest.
+static void eraseOversized(Ops *variants, intptr_t *defaults) {
+  Arena arena = {0};
+  Map mayGo = {&arena};
+  for (intptr_t v = *defaults; v < variants->count; v++)
+    mapSet(&mayGo, variants->at[v].ptr, variants);
+  bool keepsWithin = true, isLater = false;
+  FOR_EACH_OP (op, mlirOperationGetBlock(variants->at[0])) {
+    keepsWithin &= isLater || mapGet(&mayGo, op.ptr) || isOptional(op) ||
+                   !exceedsSwitch(op);
+    isLater = nextLaunch(op).ptr;
+  }
+  arenaFree(&arena);
+  intptr_t count = 0, usual = *defaults;
+  for (intptr_t v = 0; v < variants->count; v++)
+    if (keepsWithin && exceedsSwitch(variants->at[v])) {
+      eraseVariant(variants->at[v]);
+      *defaults -= v < usual;
+    } else {
+      variants->at[count++] = variants->at[v];
+    }
+  variants->count = count;
+}
+
 void keepUsefulVariants(Ops variants, intptr_t defaults) {
+  eraseOversized(&variants, &defaults);
+  if (!variants.count)
+    return;
   Arena arena = {0};
   Prices prices = priceSamples(&arena, variants);
   bool *isKept = ARENA_ARRAY(&arena, bool, variants.count);

@@ -32,6 +32,13 @@ bool mayShareCubin(const CompileInput *input, const CompileOutput *earlier,
          runsCubinOf(target, findTarget(later->target)->capability);
 }
 
+Strings switchesToServe(Arena *arena, const CompileOutput *later) {
+  const char **setting = ARENA_NEW(arena, const char *);
+  *setting = arenaFormat(arena, "shared=%d",
+                         (int)findTarget(later->target)->limits.sharedBytes);
+  return (Strings){setting, 1};
+}
+
 Needs findNeeds(MlirModule source, const Target *target) {
   Arena arena = {0};
   Text text = {0};

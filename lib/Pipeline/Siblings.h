@@ -18,6 +18,9 @@ bool maySharePtx(const CompileInput *input, const CompileOutput *earlier,
 bool mayShareCubin(const CompileInput *input, const CompileOutput *earlier,
                    const CompileOutput *later);
 
+// What to build an earlier target with, so that its code is likelier to do.
+Strings switchesToServe(Arena *arena, const CompileOutput *later);
+
 // What decides whether one target's code serves another as well as its own.
 typedef struct {
   const Target *target;

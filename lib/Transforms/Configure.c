@@ -20,6 +20,7 @@ typedef struct {
 static const Switch switches[] = {
     {"warps", 1, 32, true},
     {"stages", 1, 32},
+    {"shared", 1024, 1 << 20},
     {"aligned", 0, 1},
     {"wgmma", 0, 1},
     {"tma", 0, 1},

@@ -83,10 +83,11 @@ def old_toolkit(tilec, release):
     [
         (COPY, ["-DT=f16"], []),
         (COPY, ["-DT=f8e4m3"], ["sm_89"]),
-        (MATMUL, ["--switch=stages=6", *QUICK], ["sm_86"]),
+        (MATMUL, ["--switch=stages=6", *QUICK], []),
+        (MATMUL, ["-DBK=512", *QUICK], ["sm_86"]),
         (COPY, ["-DT=f16", "--target=gpu", "--target=sm_87", "--target=sm_86"], ["sm_86", "sm_87"]),
     ],
-    ids=["nothing", "8-bit floats", "shared memory", "named"],
+    ids=["nothing", "8-bit floats", "spare stages", "needed stages", "named"],
 )
 def test_a_card_gets_code_of_its_own_where_it_differs(tilec, source, flags, more):
     found, said = compiled(tilec, source, *flags)
@@ -94,7 +95,7 @@ def test_a_card_gets_code_of_its_own_where_it_differs(tilec, source, flags, more
     assert set(found) == {(x, is_ptx) for x in DEFAULT + more for is_ptx in (False, True)}
     for (target, _), (_, description) in found.items():
         most = max(map(int, re.findall(r"^shared (\d+)", description, re.M)), default=0)
-        assert most <= 101376 or target in ("sm_90a", "sm_80")
+        assert most <= 101376 or target == "sm_90a" or (target == "sm_80" and "sm_86" in more)
 
 
 def test_triton_source_is_told_each_capability(tilec):

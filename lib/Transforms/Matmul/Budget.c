@@ -126,6 +126,32 @@ static int64_t spentBytes(MlirOperation loop) {
   return bytes;
 }
 
+// Whether a loop that only accumulates loses next to nothing with so few
+// stages: with two, a step's MMAs must outlast a copy.
+static bool makesDoWith(Arena *arena, MlirOperation loop, int64_t stages) {
+  const Costs *costs = targetOf(loop)->costs;
+  int64_t clocks = 0;
+  Ops mmas = nestedOpsOfKind(arena, loop, OpMma);
+  FOR_EACH (mma, mmas) {
+    Matmul matmul = liveMatmul(*mma);
+    clocks += matmul.m * matmul.n * matmul.k * elementBytes(matmul.element) /
+              costs->mmaSyncRate;
+  }
+  return onlyAccumulates(arena, loop) &&
+         stages >= (clocks >= costs->matmul.copyLatency ? 2 : 3);
+}
+
+// The room for further stages, less what the switch `shared` asks to leave.
+static int64_t preferredRoom(Arena *arena, MlirOperation loop, int64_t room,
+                             int64_t stageBytes) {
+  int64_t most = targetOf(loop)->limits.sharedBytes;
+  int64_t less = room - (most - switchValue(loop, "shared", most));
+  return less < room && less >= stageBytes &&
+                 makesDoWith(arena, loop, 1 + less / maxInt(stageBytes, 1))
+             ? less
+             : room;
+}
+
 void fitStages(Arena *arena, Pipelines pipelines, Budget budget,
                int64_t usual) {
   if (!pipelines.count)
@@ -149,6 +175,8 @@ void fitStages(Arena *arena, Pipelines pipelines, Budget budget,
         pipeline->isTma ? all : usageOf(arena, pipeline->loop, budget.groups);
     int64_t room = unused - beside.passing +
                    (pipeline->isTma ? 0 : spentBytes(pipeline->loop));
+    if (budget.occupancy == 1)
+      room = preferredRoom(arena, pipeline->loop, room, stageBytes);
     pipeline->mostStages = maxInt(1 + room / maxInt(stageBytes, 1), 1);
     pipeline->stages =
         minInt(wantedStages(arena, pipeline, usual), pipeline->mostStages);
