@@ -199,6 +199,8 @@ CARRIERS = [
     "import shelf\nshelf.put(@)\nfrom shelf import take as $f\n... $f()",
     "globals()['$a' * yes()] = @\n... $a",
     "if yes():\n    ... @",
+    *["for _ in range(yes()):\n    ... @"] * 4,
+    "def $f():\n    global $a\n    $a = call(lambda: @)\n$a = sys\n... ($f() or $a)",
     "if not yes(): pass\nelse:\n    ... @",
     "while yes():\n    ... @\n    break",
     "try:\n    ... @\n    1 // (1 - yes())\nexcept ZeroDivisionError: pass",
@@ -217,6 +219,7 @@ OTHERS = {
 # The change may stand in a module of its own, whose first import may be anywhere.
 PLACES = [
     *["@"] * 6,
+    "getattr(importlib.import_module('k' * yes()), 'yes' * yes())\nRESET\n@",
     "import other",
     "if not yes(): import other",
     "try: import other\nexcept ZeroDivisionError: pass",

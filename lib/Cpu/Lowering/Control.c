@@ -236,6 +236,17 @@ void emitIf(Emitter *e, MlirOperation op) {
           resultsOf(e->arena, withResults(e, draft, flat)));
 }
 
+// The loop may never end, so the caller can stop it.
+static void emitStopCheck(Builder *b) {
+  MlirValue flag = buildRead(
+      b, intType(b->context, 32),
+      buildCallField(b, addressType(b->context), offsetof(CpuCall, stop)));
+  setUnitAttr(definingOp(flag), "volatile_");
+  Builder stopping =
+      buildWhen(b, buildCompare(b, CmpNe, flag, buildInt(b, typeOf(flag), 0)));
+  emitFailure(&stopping);
+}
+
 void emitWhile(Emitter *e, MlirOperation op) {
   MlirBlock before = blockOf(op, 0), after = blockOf(op, 1);
   Values initial = operandsOf(e->arena, op), results = resultsOf(e->arena, op);
@@ -256,6 +267,7 @@ void emitWhile(Emitter *e, MlirOperation op) {
 
   MlirBlock body = addBlock(draft, 1, flat);
   e->b = builderAtEnd(body, outer.location);
+  emitStopCheck(&e->b);
   receive(e, argumentsOf(e->arena, after), passed, argumentsOf(e->arena, body));
   enterRegion(e, after, body);
   passTiles(e, passedBy(e, after), carried);

@@ -191,22 +191,21 @@ void itemOf(const Scan *s, const Value *base, const Value *key, Items *found) {
 
 void loseAttribute(const Scan *s, const Value *base, Name name) {
   Lowering *l = s->l;
+  const Object *object = base->object;
   Scan changer = *s;
   changer.unknown = NULL;
   const Scope *scope = base->kind == ValueNamespace ? base->source : NULL;
   if (base == &anyModule) {
     noteStore(&changer, HoldsModule, name);
-  } else if (scope && scope->names && isAmong(name, "__bases__ __class__")) {
-    reach(s, base, UseChange);
-  } else if (scope && scope->names) {
+  } else if (scope && scope->names && !isAmong(name, "__bases__ __class__")) {
     if (scope->kind == ScopeSource || !l->host->losesOnlyWrites)
       loseVariable(&changer, variableIn(l, scope->names, name), NULL);
   } else if (base->kind == ValueHelper && base->closure->isJitted) {
     if (isAmong(name, "src _src fn configs values _unsafe_update_src"))
       loseObject(s, base);
-  } else if (isEnumMember(base)) {
-    loseBindings(s, base->object->type->names);
-    reach(s, base->object->value, UseAny);
+  } else if (object && object->value) { // A member of an enumeration.
+    loseBindings(s, object->type->names);
+    reach(s, object->value, UseAny);
     loseObject(s, base);
   } else {
     reach(s, base, UseChange);

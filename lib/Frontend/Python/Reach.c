@@ -146,10 +146,19 @@ void reachGlobal(const Scan *s, const Value *value, Use use) {
   reach(s, value, isLibrarys(value) ? UseCall : use);
 }
 
+void setMissing(const Scan *s, Frame *frame, const Value *unknown) {
+  if (!frame->missing ||
+      frame->missing->candidates.count != unknown->candidates.count)
+    FOR_EACH (variable, frame->variables)
+      if (!(*variable)->value)
+        wake(s->l, &(*variable)->watchers);
+  frame->missing = unknown;
+}
+
 // No code binds `tl` or `__name__` anew by reflection.
 void rebindNames(Scan *s, const Task *task) {
   Frame *frame = task->names;
-  frame->missing = frame->missing ? frame->missing : changedHere(s);
+  setMissing(s, frame, frame->missing ? frame->missing : changedHere(s));
   frame->mayHideBuiltins = true;
   for (intptr_t i = 0; i < frame->variables.count; i++) {
     Variable *variable = frame->variables.at[i];
@@ -423,18 +432,32 @@ static void finishLoss(const Loss *loss) {
   l->host->guards = loss->guards;
 }
 
-void loseStatement(Lowering *l, const Stmt *stmt, const Value *unknown) {
+static void runBriefly(Scan *s, const Task *task) {
+  s->isBrief = true;
+  s->unknown = s->isRepeat ? NULL : task->value;
+  if (task->stmt)
+    scanStatement(s, task->stmt);
+  else
+    scanExpr(s, task->code, task->use);
+}
+
+// A loop, or a function that the code calls, may change what it reads. So it is
+// a task too, until the others have finished.
+static void loseBriefly(Lowering *l, int32_t line, Task wanted) {
   Loss loss = startLoss(l);
-  loss.scan.unknown = unknown;
-  scanStatement(&loss.scan, stmt);
+  loss.scan.line = line;
+  Task *task = addTask(&loss.scan, NULL, wanted);
   finishLoss(&loss);
+  task->isQueued = true; // So nothing queues it again.
+}
+
+void loseStatement(Lowering *l, const Stmt *stmt, const Value *unknown) {
+  loseBriefly(l, stmt->position.line,
+              (Task){runBriefly, unknown, .stmt = stmt});
 }
 
 void loseExpr(Lowering *l, const Expr *expr, Use use) {
-  Loss loss = startLoss(l);
-  loss.scan.line = expr->position.line;
-  scanExpr(&loss.scan, expr, use);
-  finishLoss(&loss);
+  loseBriefly(l, expr->position.line, (Task){runBriefly, .code = expr, use});
 }
 
 void loseValue(Lowering *l, const Value *value, Use use) {

@@ -25,9 +25,10 @@ typedef struct {
   Frame *frame;         // Where the code's other names are bound.
   const Locals *locals; // May be null.
   int32_t line;
-  Task *task;           // Null unless the code may run again later.
+  Task *task;           // Null, or what to run again if what it reads changes.
   const Value *unknown; // Null, or what the names that it binds become.
-  bool isInLoop, isRepeat;
+  bool isRepeat;
+  bool isBrief; // The code runs now, and not at any later time.
   // Only a computed name leads to the code, as it does to all of a package. It
   // then imports nothing new, and loses no module or function as a whole.
   bool isGuessed;
@@ -43,7 +44,9 @@ struct Task {
   Frame *names;
   Variable *variable;
   const Function *function;
+  const Stmt *stmt;
   const Expr *code;
+  Use use;
   Items cursors;
   Name attribute;
   Holds holds;
@@ -78,6 +81,8 @@ void loseEverything(const Scan *s);
 void loseConstexprs(const Scan *s);
 // Scans code that may run at any time from now on. One of the two is null.
 void keepCode(const Scan *s, const Function *function, const Expr *expr);
+// Gives that value to the names that the frame lacks.
+void setMissing(const Scan *s, Frame *frame, const Value *unknown);
 // The tasks behind loseFrame and loseBindings.
 void escapeNames(Scan *s, const Task *task);
 void rebindNames(Scan *s, const Task *task);

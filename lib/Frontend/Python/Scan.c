@@ -60,8 +60,10 @@ static Items resolveName(const Scan *s, Name name) {
     addNameTable(s, s->l->host->builtins, &found);
   const Value *builtin = pythonBuiltin(s->l, name);
   addCandidates(s, &found, builtin ? builtin : &anyEscaped);
-  if (!builtin && (!value || place.variable->mayBeUnbound))
-    addCandidates(s, &found, place.variable->frame->missing);
+  // See loseToExports.
+  const Value *missing = place.variable->frame->missing;
+  if (!builtin && missing && missing->candidates.count)
+    noteRead(s, HoldsAnything, name);
   return found;
 }
 
@@ -297,7 +299,7 @@ void scanExpr(Scan *s, const Expr *expr, Use use) {
     return;
   case ExprComprehension:
     // A generator may be run later, unless it is used up here.
-    if (!s->task && !expr->isList && !expr->comprehension.key)
+    if (s->isBrief && !expr->isList && !expr->comprehension.key)
       keepCode(s, NULL, expr);
     else
       scanComprehension(s, expr);
@@ -376,10 +378,10 @@ static void scanDefinition(Scan *s, const Function *function) {
   scanAnnotation(s, function->returns);
   if (isTritonKernel(s, function))
     return;
-  if (s->task)
-    scanFunction(s, function);
-  else
+  if (s->isBrief)
     keepCode(s, function, NULL);
+  else
+    scanFunction(s, function);
 }
 
 static void scanClass(Scan *s, const Function *declared) {
@@ -434,15 +436,6 @@ static void scanAssignment(Scan *s, const Stmt *stmt) {
 
 static void scanControl(Scan *s, const Stmt *stmt) {
   StmtKind kind = stmt->kind;
-  // A task is run again if a variable that it has read changes.
-  if ((kind == StmtFor || kind == StmtWhile) && !s->task && !s->isInLoop) {
-    Scan trip = *s;
-    trip.isInLoop = true;
-    scanControl(&trip, stmt);
-    trip.isRepeat = true;
-    scanControl(&trip, stmt);
-    return;
-  }
   if (stmt->control.subject)
     scanExpr(s, stmt->control.subject,
              kind == StmtFor                         ? UseContents

@@ -171,7 +171,7 @@ void wakeUsersOf(Lowering *l, Variable *variable) {
 static void rebindToExports(Scan *s, const Task *task) {
   Frame *names = task->names;
   rebindNames(s, task);
-  names->missing = orElse(s->l, names->missing, &anyMember);
+  setMissing(s, names, orElse(s->l, names->missing, &anyMember));
   FOR_EACH (variable, names->variables)
     if ((*variable)->value)
       noteRead(s, HoldsAnything, (*variable)->name);
