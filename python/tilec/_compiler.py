@@ -100,6 +100,20 @@ def _interruptibly(work: Callable[[], None], stop: c_int) -> None:
     future.result()
 
 
+def launch_interruptibly(launch: Callable[[], None]) -> None:
+    """For native code on the CPU. It takes another thread, which costs far more than a launch."""
+    stop = c_int()
+
+    def work() -> None:
+        _native.runtime().tilecSetStopFlag(byref(stop))
+        try:
+            launch()
+        finally:
+            _native.runtime().tilecSetStopFlag(None)
+
+    _interruptibly(work, stop)
+
+
 class HostModule:
     """Kernels on the interpreter or the simulator."""
 

@@ -27,6 +27,10 @@ def _type_name(value: object) -> str:
     return "an array" if isinstance(value, Array) else f"a value of type {type(value).__name__}"
 
 
+def no_array(param: Param, value: object) -> ArgumentError:
+    return ArgumentError(f"argument '{param.name}' is {_type_name(value)}, not an array")
+
+
 def _view(param: Param, array: Array) -> bytes:
     element = param._element
     if array.element is not element:
@@ -89,7 +93,7 @@ def fill_frame(params: Sequence[Param], values: Sequence[object]) -> tuple[objec
         elif isinstance(value, Array):
             slots.append(_view(param, value))
         else:
-            raise ArgumentError(f"argument '{param.name}' is {_type_name(value)}, not an array")
+            raise no_array(param, value)
     memory, pointers = new_frame(len(slots))
     memory.raw = b"".join(slots)
     return memory, pointers

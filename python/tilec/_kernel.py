@@ -13,6 +13,7 @@ from ._arrays import HOST, Array, Place, common_place, library_of, read_array
 from ._elements import element_of
 from ._errors import ArgumentError, KernelError
 from ._forms import Form, Forms
+from ._frames import no_array
 from ._native import Params
 from ._program import Program
 from ._shortcuts import HostShortcut, Shortcut, make_binder
@@ -152,6 +153,9 @@ class Kernel:
     def _launch(self, given: Sequence[Any], types: tuple[object, ...]) -> Any:
         names = [param.name for param in self.params]
         values = list(map(self._read, names, given))
+        for param, value in zip(self.params, values, strict=True):
+            if param.kind != "scalar" and value is not None and not isinstance(value, Array):
+                raise ArgumentError(f"{self.name}: {no_array(param, value)}")
         typed = self._form_for(values)
         args, outputs = self._with_outputs(typed, given)
         for i, name in enumerate(names):
@@ -179,7 +183,8 @@ class Kernel:
         copies.write_back()
         _autograd.note_writes(written)
         is_native = place == HOST and form.program.runs_natively(self.name)
-        if (is_native or place.library in ("torch", "cupy")) and not copies:
+        is_direct = is_native and not form.program.may_hang(self.name)
+        if (is_direct or place.library in ("torch", "cupy")) and not copies:
             route = self._routes.setdefault(types, _Route(typed))
             shortcut = self._remember(route, form, orders, args, place)
             self._shortcut = None if outputs else shortcut

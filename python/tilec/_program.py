@@ -5,11 +5,12 @@ import os
 import sys
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from ctypes import byref, c_char_p
 from dataclasses import dataclass, replace
 
 from . import _native
 from ._arrays import HOST, Array, Place, other_streams, torch_hooks
-from ._compiler import HostModule, Option, Source, compile_code
+from ._compiler import HostModule, Option, Source, compile_code, launch_interruptibly
 from ._errors import ArgumentError, CompileError, CompileWarning, DeviceError
 from ._frames import fill_frame
 from ._native import Params
@@ -104,6 +105,7 @@ class Program:
         self._with_raw_pointers: set[str] = set()
         self._on_gpu: dict[int, Kernels] = {}
         self._on_cpu: dict[str | None, Kernels] = {}
+        self._may_hang: dict[str, bool] = {}
         self._is_interpreted = False  # Its native code did not compile.
         self._on_host: dict[tuple[str, str | None], HostModule] = {}
 
@@ -164,6 +166,13 @@ class Program:
             self._is_interpreted = True
             return False
 
+    def may_hang(self, kernel: str) -> bool:
+        """Whether it has a loop with no bound, so that Ctrl-C must be able to stop it."""
+        if kernel not in self._may_hang:
+            own = self.with_options([("kernel", kernel)])
+            self._may_hang[kernel] = b"scf.while" in own.code("mlir", self.settings.cpu_target())
+        return self._may_hang[kernel]
+
     def host_module(self) -> HostModule:
         device = "sim" if self.settings.host_device() == "sim" else "interpreter"
         device, target = key = device, self.settings.named_target()
@@ -181,14 +190,33 @@ class Program:
         else:
             self.host_module()
 
+    def needs_bounds(self, kernel: str, values: Sequence[object], place: Place) -> bool:
+        """Whether such a launch on a GPU must be told the storage behind its raw pointers.
+
+        Otherwise it may get a slower variant, or trust that a matmul's operands are not written.
+        """
+        runtime, variants = _native.runtime(), (c_char_p(), c_char_p())
+        picks = runtime.tilecPickVariant, runtime.tilecPickVariantBounded
+        with place.entered():
+            address, params = self.gpu_kernels(place)[kernel]
+            _memory, args = _frame(kernel, params, values)
+            for pick, variant in zip(picks, variants, strict=True):
+                if pick(address, place.stream(), len(values), args, None, byref(variant)):
+                    return True
+            ir = self.code("mlir", self.settings.gpu_target())
+        return variants[0].value != variants[1].value or b"tile.dot" in ir
+
     def launch(self, kernel: str, values: Sequence[object], place: Place) -> None:
         """Each value is an Array or a scalar."""
         if place == HOST:
             _memory, args = _frame(kernel, self.interface[kernel], values)
             if self.runs_natively(kernel):
                 call = self.cpu_kernels()[kernel][0], _native.cpu_stream(), len(values), args
-                _native.check(_native.runtime().tilecLaunchBounded(*call))
-                return
+
+                def launch() -> None:
+                    _native.check(_native.runtime().tilecLaunchBounded(*call))
+
+                return launch_interruptibly(launch) if self.may_hang(kernel) else launch()
             module = self.host_module()
             reaches = [v.reach // v.element.size if isinstance(v, Array) else 0 for v in values]
             module.run(kernel, args, reaches)
@@ -226,6 +254,9 @@ class CompiledProgram(Program):
 
     def runs_natively(self, kernel: str) -> bool:
         return self.settings.host_device() in ("auto", "cpu")
+
+    def may_hang(self, kernel: str) -> bool:
+        return False
 
     def host_module(self) -> HostModule:
         raise DeviceError(

@@ -46,6 +46,8 @@ def make_binder(name: str, signature: inspect.Signature) -> Callable[..., tuple[
 class Shortcut:
     """Builds a launch on the GPU arrays of PyTorch or of CuPy, from snippets of code."""
 
+    _entry_point = "tilecLaunchBounded"
+
     def __init__(self, library: str, parameters: Sequence[str]) -> None:
         self.library = library
         self._parameters = parameters
@@ -143,7 +145,7 @@ class Shortcut:
         """
         count = len(self._formats)
         # A second handle, whose arguments ctypes does not convert, halves the cost of the call.
-        launch = _native.runtime()["tilecLaunchBounded"]
+        launch = _native.runtime()[self._entry_point]
         launch.restype = c_int
         device, stream = self._device_and_stream()
         lines = [
@@ -195,6 +197,17 @@ class StreamShortcut(Shortcut):
 
     def _device_and_stream(self) -> tuple[str, str]:
         return "None", "stream"
+
+
+class UnboundedShortcut(StreamShortcut):
+    """It passes a pointer without its storage, which takes several times as long to read."""
+
+    _entry_point = "tilecLaunch"
+
+    def pass_pointer(self, array: str) -> str:
+        self.require(address := self.address_of(array))
+        self.pass_argument("Q", address)
+        return address
 
 
 class HostShortcut(Shortcut):

@@ -327,6 +327,11 @@ TILEC_API TilecStatus tilecSetThreadPool(int count, TilecParallelFor *run,
 TILEC_API void tilecSetPrinter(void (*print)(void *data, const char *text),
                                void *data);
 
+// A `while` loop of this thread's later launches on the CPU ends its launch
+// with TILEC_ERROR_FAULT once another thread or a signal handler has set *stop.
+// With null, as at first, nothing stops them.
+TILEC_API void tilecSetStopFlag(const volatile int *stop);
+
 //===--- Enough of CUDA for a small program -------------------------------===//
 
 typedef struct {

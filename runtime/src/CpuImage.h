@@ -45,6 +45,8 @@ struct CpuCall {
   void (*print)(CpuCall *call, const char *format, const uint64_t *words);
   // Gives the message of a failed assertion, and the entry then fails.
   void (*fail)(CpuCall *call, const char *format, const uint64_t *words);
+  // Each trip of a `while` reads it, and the entry fails unless it is 0.
+  const volatile int *stop;
 };
 
 // Runs the blocks from `first` up to `end`, in order, and returns 0; or stops

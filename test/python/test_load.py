@@ -107,6 +107,7 @@ BAD_CALLS = [
     (lambda x, y: (x, read_only(y)), "'y' is read-only"),
     (lambda x, y: (np.ma.masked_less(x, 0), y), "'x' has a mask"),
     (lambda x, y: (x.tolist(), y), "'x' is a value of type list, not an array"),
+    (lambda x, y: (x.tolist(), None), "'x' is a value of type list, not an array"),
     (lambda x, y: (x, y, "2"), "'a' is a value of type str, but needs a scalar f32"),
     (lambda x, y: (x, y, x), "'a' is an array"),
     (lambda x, y: (x, y, 1 << 2000), "f32 cannot hold"),

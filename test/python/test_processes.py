@@ -40,7 +40,7 @@ def output_of(program, host):
     return subprocess.check_output(command, cwd=folder, text=True, timeout=120)
 
 
-@pytest.mark.parametrize("host", ["interpreter", "sim"])
+@pytest.mark.parametrize("host", ["cpu", "interpreter", "sim"])
 def test_a_signal_ends_a_run_or_the_wait_for_one(host):
     program = """
 def interrupt():

@@ -122,7 +122,14 @@ def add_one(in_ptr0, out_ptr0, ks0, xnumel, XBLOCK: tl.constexpr):
     tl.store(out_ptr0 + index, tl.load(in_ptr0 + index, index < xnumel) + ks0, index < xnumel)
 
 
-def inductors_add_one():
+def gather_add(in_ptr0, out_ptr0, ks0, xnumel, XBLOCK: tl.constexpr):
+    for start in range(0, xnumel, XBLOCK):
+        index = start + tl.arange(0, XBLOCK)
+        place = tl.load(in_ptr0 + index, index < xnumel).to(tl.int32)
+        tl.store(out_ptr0 + index, tl.load(in_ptr0 + place, index < xnumel) + ks0, index < xnumel)
+
+
+def inductors(function):
     """Inductor's own class, with a stand-in for Triton's compiled code."""
     from torch._inductor.runtime.hints import DeviceProperties, HeuristicType
     from torch._inductor.runtime.triton_heuristics import CachingAutotuner
@@ -130,7 +137,7 @@ def inductors_add_one():
     def launcher(*args, stream):
         args[1].fill_(-1)
 
-    function, types = triton.jit(add_one), ["*fp32", "*fp32", "i64", "i32", "constexpr"]
+    function, types = triton.jit(function), ["*fp32", "*fp32", "i64", "i32", "constexpr"]
     meta = {
         "signature": dict(zip(function.arg_names, types, strict=True)),
         "device": DeviceProperties("cuda", 0, 132, 90),
@@ -145,7 +152,7 @@ def inductors_add_one():
 
 
 def test_inductors_launches_go_to_tilec_or_are_announced():
-    tuner, x, y = inductors_add_one(), torch.arange(150.0), torch.zeros(150)
+    tuner, x, y = inductors(add_one), torch.arange(150.0), torch.zeros(150)
     with tilec.replacing_triton():
         tuner.run(x, y, 3, 150, stream=0)
         assert y.equal(x + 3)
@@ -154,8 +161,9 @@ def test_inductors_launches_go_to_tilec_or_are_announced():
         assert y.eq(-1).all()
 
 
-def test_inductors_kernel_is_prepared_once_for_all_blocks(request, monkeypatch):
-    tuner = inductors_add_one()
+@pytest.mark.parametrize(("function", "has_footprints"), [(add_one, True), (gather_add, False)])
+def test_inductors_kernel_is_prepared_once(function, has_footprints, request, monkeypatch):
+    tuner = inductors(function)
     blocks = [tilec.replacing_triton() for _ in range(3)]
     gpu = request.getfixturevalue("gpu")
     for block, n in zip(blocks, (150, 1, 77), strict=True):
@@ -165,6 +173,8 @@ def test_inductors_kernel_is_prepared_once_for_all_blocks(request, monkeypatch):
         assert y.numpy().tolist() == [0] * 3 + [*range(n - 2, 2 * n - 2)] + [0] * (197 - n)
         assert gpu.stream == 0x5000 + n
         monkeypatch.setattr(JitKernel, "_resolve", None)
+        if has_footprints:  # They show that the pointers are apart.
+            monkeypatch.setattr(type(x), "untyped_storage", None)
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")

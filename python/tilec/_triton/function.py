@@ -17,7 +17,7 @@ from .._compiler import Option, Source
 from .._elements import BY_NAME
 from .._errors import ArgumentError, CompileError
 from .._program import HOST_DEVICES, Program, Settings
-from .._shortcuts import Shortcut, StreamShortcut, make_binder
+from .._shortcuts import Shortcut, StreamShortcut, UnboundedShortcut, make_binder
 from .arguments import Call, Entry, Parameter, entry_text, extra_fields
 from .compiled import Assembly, most_of, most_registers
 from .glossary import Glossary
@@ -226,23 +226,28 @@ class JitKernel(TritonKernel):
         shortcut = self._latest = self._shortcuts.get(tuple(map(type, bound)))
         return (shortcut and shortcut(grid, *bound)) or self._launch(grid, bound)
 
-    def prepared(self, arguments: Mapping[str, Any]) -> Callable[..., Any] | None:
-        """Launches the code that these arguments get, for a caller that knows it to suit its own.
+    def prepared(self, grid: Any, arguments: Mapping[str, Any]) -> Callable[..., Any] | None:
+        """Launches the code that this call gets, for a caller that knows it to suit its own.
 
         The function takes a stream, the grid's three sizes and each parameter's value, and returns
         None if it launched nothing. There is one only for plain arguments on PyTorch's GPUs.
         """
         bound = self._bind(**arguments)
-        choice, _, place = self._resolve(bound, is_launch=True)
+        choice, call, place = self._resolve(bound, is_launch=True)
+        if place.library != "torch":
+            return None
+        known = choice.specialization
+        known._prepare(place)
+        values = [*(value for _, value in call.passed), *_three_sizes(grid)]
+        is_bounded = known._program.needs_bounds(known.name, values, place)
         names = [f"v{i}" for i in range(len(self._params))]
-        shortcut = StreamShortcut("torch", ["stream", *"xyz", *names])
+        kind = StreamShortcut if is_bounded else UnboundedShortcut
+        shortcut = kind("torch", ["stream", *"xyz", *names])
         entries = zip(self._params, names, bound)  # noqa: B905
-        if place.library != "torch" or None in [_add_argument(shortcut, *e) for e in entries]:
+        if None in [_add_argument(shortcut, *entry) for entry in entries]:
             return None
         for size in "xyz":
             shortcut.pass_argument("i", size)
-        known = choice.specialization
-        known._prepare(place)
         address, _ = known._program.gpu_kernels(place)[known.name]
         return shortcut.finish(shortcut.refer_to((c_void_p(address), known)))
 

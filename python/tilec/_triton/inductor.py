@@ -78,7 +78,7 @@ class Tuned:
         values = [name if name not in self._keywords else f"_fixed_{name}" for name in names]
         keywords = ", ".join(f"{name}={value}" for name, value in zip(names, values, strict=True))
         sizes = f"{grid.x_grid}, {grid.y_grid}, {grid.z_grid}"
-        prepared = self.kernel.prepared(self.bind(args, kwargs)[1])
+        prepared = self.kernel.prepared(*self.bind(args, kwargs))
         parameters = ", ".join([*self._passed, *meta.get("extra_launcher_args", ())])
         lines = [
             f"def function(_stream, {parameters}):",

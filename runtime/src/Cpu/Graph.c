@@ -236,6 +236,7 @@ TilecCuResult runGraph(TilecCuGraphExec exec, TilecStream stream) {
   Graph *graph = (Graph *)exec;
   Run run = {PTHREAD_MUTEX_INITIALIZER, graph->ready,
              .unfinished = graph->count};
+  startOutcome(&run.outcome);
   lockProcess(&graph->running);
   for (Node *node = graph->last; node; node = node->before)
     if (!(node->waitsLeft = node->waitCount))

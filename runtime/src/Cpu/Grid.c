@@ -80,6 +80,16 @@ typedef struct {
   Buffers *buffers;
 } Visit;
 
+static _Thread_local const volatile int *stopFlag;
+
+void tilecSetStopFlag(const volatile int *stop) { stopFlag = stop; }
+
+void startOutcome(Outcome *outcome) {
+  static const int never = 0;
+  atomic_init(&outcome->result, TILEC_CUDA_SUCCESS);
+  outcome->stop = stopFlag ? stopFlag : &never;
+}
+
 // Whether this is the first, whose text the caller must then write.
 static bool claimFailure(const Grid *grid, TilecCuResult result) {
   TilecCuResult none = TILEC_CUDA_SUCCESS;
@@ -189,7 +199,8 @@ static void runBlocks(Visit *visit, int64_t first, int64_t end) {
     visit->call.isResumed = visit->buffers->lastSerial == grid->serial;
     visit->buffers->lastSerial = grid->serial;
     if (grid->function->entry(&visit->call, first, end))
-      fail(&visit->call, "the kernel failed", NULL);
+      fail(&visit->call,
+           *visit->call.stop ? "it was stopped" : "the kernel failed", NULL);
   } while (claimBlocks(grid, &first, &end));
 }
 
@@ -199,7 +210,8 @@ void workOnGrid(void *data) {
   if (!claimBlocks(grid, &first, &end))
     return;
   Visit visit = {{grid->launch->args, grid->function->imports,
-                  .reserve = reserve, .print = printWords, .fail = fail},
+                  .reserve = reserve, .print = printWords, .fail = fail,
+                  .stop = grid->outcome->stop},
                  grid,
                  &threadBuffers};
   uint64_t callers = floatMode();
@@ -213,7 +225,7 @@ void workOnGrid(void *data) {
 
 TilecCuResult runGrid(const CpuFunction *function, const CpuLaunch *launch) {
   Outcome outcome;
-  atomic_init(&outcome.result, TILEC_CUDA_SUCCESS);
+  startOutcome(&outcome);
   Grid grid = {function, launch};
   startGrid(&grid, &outcome);
   runTogether(grid.threads, workOnGrid, &grid);

@@ -10,8 +10,12 @@
 typedef struct {
   _Atomic TilecCuResult result;
   const CpuFunction *function;
+  const volatile int *stop;
   char text[FAILURE_BYTES];
 } Outcome;
+
+// Call it on the thread that launches.
+void startOutcome(Outcome *outcome) PRIVATE(startOutcome);
 
 typedef struct {
   const CpuFunction *function;
