@@ -188,7 +188,7 @@ static void keepSameOrder(const Family *family, MlirModule build,
 // Moves a build's variants in front of the default ones, and lists those that
 // have a cost.
 static bool addBuild(const Family *family, MlirModule build, const char *name,
-                     Formula guard, Ops *added) {
+                     Formula guard, const Map *outlines, Ops *added) {
   if (!build.ptr)
     return false;
   MlirOperation kernel = firstOp(mlirModuleGetBody(build));
@@ -196,8 +196,11 @@ static bool addBuild(const Family *family, MlirModule build, const char *name,
     addEarlyGuard(kernel, guard);
   const char *pipeline = family->input->pipeline;
   bool ok = adoptInterface(family, kernel) &&
-            (!pipeline || runPasses(build, pipeline, NULL)) &&
-            runTilePasses(build, pipeline, NULL);
+            (!pipeline || runPasses(build, pipeline, NULL));
+  if (ok && !pipeline && outlines->count &&
+      (ok = runTilePassesThrough(build, "tile-trim")))
+    eraseDuplicates(outlines, build);
+  ok = ok && runTilePasses(build, pipeline, NULL);
   if (ok && isBatchInvariant(family->first))
     keepSameOrder(family, build, guard);
   bool isWanted = false; // A variant's later launches go with its first.
@@ -238,7 +241,7 @@ static bool addConfiguration(const Family *family, const Configuration *tuned,
                                                  NULL, NULL);
   bool ok = addBuild(
       family, loadBuild(family, tuned->definitions, tuned->switches, name),
-      name, isTunedCall(context, tuned), added);
+      name, isTunedCall(context, tuned), &(Map){0}, added);
   if (mayFail)
     mlirContextDetachDiagnosticHandler(context, handler);
   return ok || mayFail;
@@ -348,10 +351,16 @@ static void addChoices(const Family *family, const KernelSummary *summary) {
   MlirDiagnosticHandlerID handler =
       mlirContextAttachDiagnosticHandler(context, ignoreDiagnostic, NULL, NULL);
   Combinations all = combinationsOf(family->arena, summary);
-  FOR_EACH (each, all.found)
+  Map outlines = {family->arena};
+  bool hasDuplicates = !hasFeature(targetOf(last), FeatureWgmma);
+  intptr_t noted = 0;
+  FOR_EACH (each, all.found) {
+    while (hasDuplicates && noted < variants.count)
+      noteOutline(&outlines, variants.at[noted++]);
     addBuild(family,
              loadBuild(family, each->definitions, (Strings){0}, each->name),
-             each->name, NULL, &variants);
+             each->name, NULL, &outlines, &variants);
+  }
   mlirContextDetachDiagnosticHandler(context, handler);
   if (variants.count)
     keepUsefulVariants(variants, defaults);

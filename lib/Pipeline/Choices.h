@@ -17,6 +17,11 @@ bool replaceUnfitDefaults(MlirModule module, const CompileInput *input);
 
 Strings joinStrings(Arena *arena, Strings a, Strings b);
 
+// Duplicates.c. Notes a variant that has been built; and erases, from a build
+// that --tile-trim has run on, those that could be no better than a noted one.
+void noteOutline(Map *outlines, MlirOperation variant);
+void eraseDuplicates(const Map *outlines, MlirModule build);
+
 // Selection.c. Of a kernel's variants that have a cost, keeps those of the
 // first `defaults` that some call may need, and a few more that between them do
 // best over a wide range of sizes.

@@ -138,24 +138,31 @@ bool runRemainingPasses(MlirModule module, bool isHandMade,
   return ok;
 }
 
-bool runTilePasses(MlirModule module, bool isHandMade,
-                   const Observer *observer) {
+static bool runUntil(MlirModule module, intptr_t end, bool isHandMade,
+                     const Observer *observer) {
   PassList usual = usualOf(module);
   bool verifiesEach = isHandMade || observer;
   FOR_EACH (pass, usual)
     verifiesEach |= (*pass)->after != NULL; // A plugin's.
   if (verifiesEach)
-    return runPassesBefore(module, conversionIn(usual), observer);
+    return runPassesBefore(module, end, observer);
   // From source, only a fault of tilec's own breaks the IR, and verifying after
   // the last pass still finds it.
   const char *last =
       getStringAttr(mlirModuleGetOperation(module), AttrLastPass);
   Text list = {0};
-  listPasses(
-      usual,
-      (PassRange){last ? findUsual(usual, last).end : 0, conversionIn(usual)},
-      &list);
+  listPasses(usual, (PassRange){last ? findUsual(usual, last).end : 0, end},
+             &list);
   bool ok = !list.length || runTogether(module, list.data, false);
   textFree(&list);
   return ok;
+}
+
+bool runTilePassesThrough(MlirModule module, const char *last) {
+  return runUntil(module, findUsual(usualOf(module), last).end, false, NULL);
+}
+
+bool runTilePasses(MlirModule module, bool isHandMade,
+                   const Observer *observer) {
+  return runUntil(module, conversionIn(usualOf(module)), isHandMade, observer);
 }

@@ -35,7 +35,9 @@ bool runPasses(MlirModule module, const char *passes, const Observer *observer);
 // often.
 bool runRemainingPasses(MlirModule module, bool isHandMade,
                         const Observer *observer);
-// The same, but stops before the conversion to LLVM.
+// The usual passes of a module that came from source, up to the named one.
+bool runTilePassesThrough(MlirModule module, const char *last);
+// As runRemainingPasses, but stops before the conversion to LLVM.
 bool runTilePasses(MlirModule module, bool isHandMade,
                    const Observer *observer);
 

@@ -284,12 +284,12 @@ static Formula threadClocks(Arena *arena, MlirOperation loop, Ops mmas) {
 }
 
 // Memory serves long runs best. A loop that steps along its rows asks for a
-// short run of each at a time, and cp.async has no L2 promotion to lengthen it.
+// short run of each at a time. wgmma's constants were fitted without this.
 static Formula withShortRuns(const Pipeline *pipeline, MlirOperation copy,
                              Formula bytes) {
   Access access = accessOf(copy);
   int64_t along = access.step[access.rank - 1];
-  if (!isPackedByHardware(pipeline) || along < 0 ||
+  if (hasFeature(targetOf(copy), FeatureWgmma) || along < 0 ||
       !isDefinedWithin(access.index[access.rank - 1], pipeline->loop))
     return bytes;
   int64_t run = liveShape(copy).dim[along] * elementBytes(access.type);
