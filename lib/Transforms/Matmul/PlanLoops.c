@@ -150,6 +150,11 @@ static int chooseOccupancy(Arena *arena, MlirOperation kernel,
   return blocks;
 }
 
+static bool usesWgmma(Arena *arena, MlirOperation kernel) {
+  Ops mmas = nestedOpsOfKind(arena, kernel, OpMma);
+  return mmas.count && planOf(mmas.at[0]).unit == UnitWgmma;
+}
+
 static void planBlocks(Pass *pass, MlirOperation kernel, Pipelines candidates) {
   Arena *arena = pass->arena;
   removeAttr(kernel, AttrPersistent);
@@ -160,8 +165,10 @@ static void planBlocks(Pass *pass, MlirOperation kernel, Pipelines candidates) {
   int occupancy = chooseOccupancy(arena, kernel, &sharing, candidates);
   if (occupancy > 1)
     setIntAttr(kernel, AttrOccupancy, occupancy);
-  // The hardware packs small blocks tighter, and balances them better.
+  // The hardware packs small blocks tighter, and balances them better. But a
+  // block that has few short steps of wgmma spends too long on starting.
   if (!sharing.isChained && hasAttr(kernel, AttrSmallBlocks) &&
+      (sharing.varying || !usesWgmma(arena, kernel)) &&
       usefulOccupancy(arena, kernel, &sharing, candidates) > 1) {
     refuse(kernel, "persistent blocks",
            "its small tiles are meant to share a multiprocessor");
