@@ -223,7 +223,7 @@ bool hasTurns(MlirValue ring) {
 
 PartialSum partialSumOf(MlirOperation op, intptr_t i) {
   intptr_t operand = i + (opKind(op) == OpSplitKStore ? SumSlotCount : 0),
-           result = i + (opKind(op) == OpSplitKSum);
+           result = i + (opKind(op) != OpSplitKStore);
   PartialSum sum = {0};
   if (opKind(op) != OpSplitKSum && operand < mlirOperationGetNumOperands(op))
     sum.type = typeOf(sum.part = operandOf(op, operand));
@@ -262,6 +262,33 @@ int64_t partialSumBytes(MlirOperation op) {
       vectors += isLiveVector(&sum, reg);
   }
   return vectors * SumVectorBytes * warpsOf(op) * WarpSize;
+}
+
+int64_t receivedBytes(MlirOperation reduce, int blocks) {
+  int64_t warps = warpsOf(reduce), parts = 0;
+  for (int64_t ways = 2; ways <= blocks; ways++)
+    parts = maxInt(parts, ceilDiv(warps, ways) * (ways - 1));
+  return InboxOffset + parts * partialSumBytes(reduce) / warps;
+}
+
+static bool makesWarpsMeet(MlirOperation op) {
+  OpKind kind = opKind(op);
+  return kind == OpBarrier || kind == OpAlloc || kind == OpRingWait ||
+         kind == OpAsm || kind == OpMma || hasAttr(op, AttrDeferred) ||
+         scratchOf(op).hasBarrier;
+}
+
+bool warpsMeetAfter(MlirOperation sum) {
+  Arena arena = {0};
+  bool meet = false;
+  for (MlirOperation op = nextOp(sum); op.ptr; op = nextOp(op)) {
+    Ops ops = nestedOps(&arena, op);
+    meet |= makesWarpsMeet(op);
+    FOR_EACH (inner, ops)
+      meet |= makesWarpsMeet(*inner);
+  }
+  arenaFree(&arena);
+  return meet;
 }
 
 static Scratch exchangeScratch(Exchange exchange) {
@@ -384,7 +411,10 @@ static Scratch scratchForLoad(MlirOperation op) {
 }
 
 static Scratch scratchForSplitK(MlirOperation op) {
-  return (Scratch){partialSumBytes(op), AllBanksBytes, true, true};
+  return (Scratch){opKind(op) == OpSplitKReduce
+                       ? receivedBytes(op, clusterOf(op))
+                       : partialSumBytes(op),
+                   AllBanksBytes, true, true};
 }
 
 static Scratch scratchForRing(MlirOperation op) {

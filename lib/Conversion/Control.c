@@ -168,12 +168,31 @@ static bool branchesOnTiles(Lowering *l) {
   return false;
 }
 
+// Whether the consumers' MMAs need only accumulators, which leave an epilogue
+// enough.
+static bool canSpareRegisters(Lowering *l) {
+  enum { MostWords = 160 };
+  int64_t elements = 0;
+  Ops mmas = nestedOpsOfKind(l->arena, l->kernel, OpMma);
+  FOR_EACH (mma, mmas) {
+    if (planOf(*mma).unit != UnitWgmma || addsInSteps(*mma) ||
+        isTile(typeOf(operandOf(*mma, 0))))
+      return false;
+    elements += liveMatmul(*mma).m * liveMatmul(*mma).n;
+  }
+  return elements <= (int64_t)MostWords * warpsOf(l->kernel) * WarpSize;
+}
+
 // A warpgroup that copies holds addresses, in what the accumulators leave.
 static int producerRegisters(Lowering *l) {
   enum { ForScalars = 40, ForFew = 56, ForMany = 88, LeanAccumulator = 128 };
   // A backward pass fills its registers. With a mask too, ptxas would serialise
   // its wgmmas, which costs more than the few words that the producer spills.
   enum { Fewest = 24 };
+  // A split tail's also holds its piece of a program, and its cluster's shape.
+  if (producerWarpsOf(l->kernel) < GroupWarps &&
+      hasAttr(l->kernel, AttrSplitTail) && canSpareRegisters(l))
+    return ForFew;
   if (producerWarpsOf(l->kernel) < GroupWarps)
     return sentStoreOf(l->kernel).ptr && branchesOnTiles(l) ? Fewest
                                                             : ForScalars;
@@ -367,13 +386,11 @@ void buildExit(Lowering *l) {
   if (l->usesTmaStore && l->role != RoleProducer)
     buildPtx(&l->b, "cp.async.bulk.wait_group.read 0;", NO_VALUES);
   // A cluster's barriers count the producer's threads too.
-  if (l->role == RoleProducer)
-    for (intptr_t i =
-             nestedOpsOfKind(l->arena, l->kernel, OpSplitKReduce).count;
-         i > 0; i--)
-      joinSplitKReduce(l);
+  Ops sums = nestedOpsOfKind(l->arena, l->kernel, OpSplitKReduce);
+  for (intptr_t i = 0; l->role == RoleProducer && i < sums.count; i++)
+    joinSplitKReduce(l, sums.at[i]);
   if (hasAttr(l->kernel, AttrClusterSides))
     meetSharers(l);
-  else if (clusterOf(l->kernel) > 1)
+  else if (clusterOf(l->kernel) > 1 && !sums.count)
     buildClusterBarrier(l);
 }

@@ -32,6 +32,11 @@ static void addVector(Lowering *l, Values registers, Values words) {
                                   registers.at[i], addends.at[i]);
 }
 
+static void loadInto(Lowering *l, Values registers, Values words) {
+  Values loaded = unpackWords(&l->b, l->arena, words, typeOf(registers.at[0]));
+  memcpy(registers.at, loaded.at, registers.count * sizeof *loaded.at);
+}
+
 // Gives zeros where the guard, which may be null, is false.
 static Values loadVector(Lowering *l, const char *space, MlirValue address,
                          int64_t offset, MlirValue guard) {
@@ -88,97 +93,193 @@ static intptr_t endOfType(Vectors vectors, intptr_t first) {
 
 //===--- In a cluster's shared memory -------------------------------------===//
 
-static const char inCluster[] = "shared::cluster";
+// The blocks take the warps in turn. Each warp sends its part to the block that
+// has it, and there adds up the others' and goes on. So every block receives an
+// equal share, and no thread waits for a trip to another block. An mbarrier
+// counts the bytes in, since a cluster's barrier would need a slow fence.
 
-static MlirValue inBlock(Lowering *l, MlirValue address, int rank) {
-  return buildPurePtx(&l->b, l->i32, VALUES(address),
-                      "mapa.shared::cluster.u32 $0, $1, %d;", rank);
+enum { WarpVectorBytes = WarpSize * SumVectorBytes };
+
+static MlirValue inBlock(Lowering *l, MlirValue address, MlirValue rank) {
+  return buildPurePtx(&l->b, l->i32, VALUES(address, rank),
+                      "mapa.shared::cluster.u32 $0, $1, $2;");
 }
 
-static MlirValue sharersOf(Lowering *l) {
-  return hasAttr(l->kernel, AttrSplitK)
-             ? hostValue(l, l->i32, getFormulaAttr(l->kernel, AttrSplitK))
-             : buildI32(&l->b, clusterOf(l->kernel));
+// Where a warp's parts meet.
+typedef struct {
+  Formula ways;
+  MlirValue owner, senders; // A block's rank, and how many others there are.
+  MlirValue address;        // Of this thread's first vector in the first part.
+  int64_t partBytes;
+} Inbox;
+
+// A reciprocal of so few bits is exact for numbers of warps and of blocks.
+static MlirValue overWays(Lowering *l, MlirValue count, Formula ways) {
+  enum { Bits = 10 };
+  return buildBinaryInt(
+      &l->b, OpShrUI,
+      buildBinary(&l->b, OpMulI, count, hostCount(l, cdiv(1 << Bits, ways))),
+      Bits);
 }
 
-static Builder beginFolding(Lowering *l) {
-  return beginWhen(
-      l, buildCompare(&l->b, CmpUgt, sharersOf(l), buildI32(&l->b, 2)));
+static Inbox inboxOf(Lowering *l, MlirOperation op) {
+  Builder *b = &l->b;
+  Formula ways = hasAttr(l->kernel, AttrSplitK)
+                     ? getFormulaAttr(l->kernel, AttrSplitK)
+                     : launchNumber(op, clusterOf(op));
+  MlirValue turn = overWays(l, l->warp, ways);
+  Inbox inbox = {ways,
+                 buildBinary(b, OpSubI, l->warp,
+                             buildBinary(b, OpMulI, turn, hostCount(l, ways))),
+                 hostCount(l, minus(ways, 1)),
+                 .partBytes = partialSumBytes(op) / l->warps};
+  MlirValue lane = buildBinaryInt(b, OpAndI, l->thread, WarpSize - 1);
+  MlirValue offset = buildBinary(
+      b, OpAddI, buildBinaryInt(b, OpMulI, lane, SumVectorBytes),
+      buildBinaryInt(b, OpMulI, buildBinary(b, OpMulI, turn, inbox.senders),
+                     inbox.partBytes));
+  inbox.address = buildBinary(
+      b, OpAddI, buildBinaryInt(b, OpAddI, scratchAddress(l, op), InboxOffset),
+      offset);
+  return inbox;
 }
 
-// Adds the later blocks' vectors, from number `first` to `end`, to the second
-// block's. All the blocks share this work, so it does not grow with them.
-static void foldIntoSecond(Lowering *l, MlirValue own, MlirValue rank,
-                           MlirType type, intptr_t first, intptr_t end) {
+static MlirValue partAt(Lowering *l, const Inbox *inbox, MlirValue number) {
+  return buildBinary(&l->b, OpAddI, inbox->address,
+                     buildBinaryInt(&l->b, OpMulI, number, inbox->partBytes));
+}
+
+static void meetWithoutFence(Lowering *l) {
+  buildPtx(&l->b, "barrier.cluster.arrive.relaxed; barrier.cluster.wait;",
+           NO_VALUES);
+}
+
+// The inbox may lie over buffers that the loop reads, so it opens only when all
+// of the block's warps have left that.
+static void openInbox(Lowering *l, MlirOperation op, const Inbox *inbox,
+                      MlirValue rank) {
+  Builder *b = &l->b;
+  buildBarrier(l);
+  Builder outer = beginWhen(l, isFirstThread(l));
+  MlirValue owned = overWays(
+      l,
+      buildBinary(b, OpSubI,
+                  buildBinaryInt(b, OpAddI, inbox->senders, l->warps), rank),
+      inbox->ways);
+  buildPtx(b,
+           "mbarrier.init.shared::cta.b64 [$0], 1; "
+           "mbarrier.arrive.expect_tx.shared::cta.b64 _, [$0], $1; "
+           "fence.mbarrier_init.release.cluster;",
+           VALUES(scratchAddress(l, op),
+                  buildBinaryInt(b, OpMulI,
+                                 buildBinary(b, OpMulI, owned, inbox->senders),
+                                 inbox->partBytes)));
+  endWhen(l, outer);
+  meetWithoutFence(l);
+}
+
+static void sendPart(Lowering *l, MlirOperation op, const Inbox *inbox,
+                     Vectors vectors, MlirValue rank) {
+  Builder *b = &l->b;
+  Builder outer = beginWhen(l, buildCompare(b, CmpNe, rank, inbox->owner));
+  MlirValue number = buildBinary(
+      b, OpSubI, rank,
+      buildResize(b, buildCompare(b, CmpUgt, rank, inbox->owner), 32, false));
+  MlirValue target = inBlock(l, partAt(l, inbox, number), inbox->owner),
+            barrier = inBlock(l, scratchAddress(l, op), inbox->owner);
+  for (intptr_t i = 0; i < vectors.count; i++) {
+    Asm send = {l->arena};
+    asmInputs(&send, VALUES(target, barrier));
+    buildAsm(b, &send,
+             "st.async.shared::cluster.mbarrier::complete_tx::bytes.v4.b32 "
+             "[$0+%d], %s, [$1];",
+             (int)i * WarpVectorBytes,
+             asmInputs(&send, packVector(l, vectors.at[i])));
+  }
+  endWhen(l, outer);
+}
+
+// Adds the inbox's first `count` parts to the vectors.
+static void addParts(Lowering *l, const Inbox *inbox, Vectors vectors,
+                     MlirValue count) {
   Builder outer = l->b, *b = &l->b;
-  MlirValue blocks = sharersOf(l);
-  MlirOperation loop = buildFor(b, buildBinaryInt(b, OpAddI, rank, first),
-                                buildI32(b, end), blocks, NO_VALUES);
+  Values sums = {0};
+  FOR_EACH (vector, vectors)
+    appendValues(l->arena, &sums, *vector);
+  MlirOperation loop = buildFor(b, buildI32(b, 0), count, buildI32(b, 1), sums);
   keepRolled(loop);
   *b = builderAtEnd(blockOf(loop, 0), outer.location);
-  MlirValue place =
-      buildBinary(b, OpAddI, own,
-                  buildBinaryInt(b, OpMulI, mlirBlockGetArgument(b->block, 0),
-                                 vectorStride(l)));
-  MlirValue second = inBlock(l, place, 1);
-  Values total = unpackWords(
-      b, l->arena, loadVector(l, inCluster, second, 0, NO_VALUE), type);
-  Vectors loaded = {0};
-  for (int peer = 2; peer < clusterOf(l->kernel); peer++) {
-    MlirValue exists = buildCompare(b, CmpUlt, buildI32(b, peer), blocks);
-    MlirValue address = buildPurePtx(
-        b, l->i32,
-        VALUES(place, buildSelect(b, exists, buildI32(b, peer), rank)),
-        "mapa.shared::cluster.u32 $0, $1, $2;");
-    VEC_PUSH(l->arena, loaded, loadVector(l, inCluster, address, 0, exists));
-  }
-  FOR_EACH (words, loaded)
-    addVector(l, total, *words);
-  storeVector(l, inCluster, second, 0, packVector(l, total));
-  buildEffect(b, OpYield, NO_VALUES);
+  Values arguments = argumentsOf(l->arena, b->block);
+  MlirValue source = partAt(l, inbox, arguments.at[0]);
+  sums = sliceValues(arguments, 1, sums.count);
+  for (intptr_t i = 0, reg = 0; i < vectors.count; reg += vectors.at[i++].count)
+    addVector(l, sliceValues(sums, reg, vectors.at[i].count),
+              buildSharedLoad(b, l->arena, source, i * WarpVectorBytes,
+                              SumVectorBytes));
+  buildEffect(b, OpYield, sums);
   l->b = outer;
+  intptr_t next = 0;
+  FOR_EACH (vector, vectors)
+    FOR_EACH (value, *vector)
+      *value = mlirOperationGetResult(loop, next++);
 }
 
-static void foldVectors(Lowering *l, Vectors vectors, MlirValue own,
-                        MlirValue rank) {
-  Builder outer = beginFolding(l);
-  for (intptr_t first = 0, end; first < vectors.count; first = end) {
-    end = endOfType(vectors, first);
-    foldIntoSecond(l, own, rank, typeOf(vectors.at[first].at[0]), first, end);
-  }
-  buildClusterBarrier(l);
+// The first block's warps fetch their totals from the blocks that have them.
+static void gatherTotals(Lowering *l, const Inbox *inbox, Vectors vectors,
+                         MlirValue isOwner, MlirValue isFirst) {
+  Builder outer = beginWhen(l, isOwner);
+  for (intptr_t i = 0; i < vectors.count; i++)
+    buildSharedStore(&l->b, inbox->address, i * WarpVectorBytes,
+                     packVector(l, vectors.at[i]));
   endWhen(l, outer);
+  buildClusterBarrier(l);
+  MlirValue source = inBlock(l, inbox->address, inbox->owner);
+  for (intptr_t i = 0; i < vectors.count; i++)
+    loadInto(
+        l, vectors.at[i],
+        loadVector(l, "shared::cluster", source, i * WarpVectorBytes, isFirst));
+  // No block may exit until it has been read.
+  buildClusterBarrier(l);
 }
 
 void lowerSplitKReduce(Lowering *l, MlirOperation op) {
   Builder *b = &l->b;
   Vectors vectors = vectorsOf(l, op);
-  MlirValue own =
-      buildBinary(b, OpAddI, scratchAddress(l, op),
-                  buildBinaryInt(b, OpMulI, l->thread, SumVectorBytes));
+  MlirValue holds = mlirOperationGetResult(op, 0);
+  if (clusterOf(op) == 1) {
+    setLoweredScalar(l, holds, buildBool(b, true));
+    return;
+  }
+  Inbox inbox = inboxOf(l, op);
   MlirValue rank = buildSpecialRegister(b, "cluster.ctarank");
-  MlirValue isFirst = buildCompare(b, CmpEq, rank, buildI32(b, 0));
-  Builder outer = beginWhen(l, buildCompare(b, CmpNe, rank, buildI32(b, 0)));
-  for (intptr_t i = 0; i < vectors.count; i++)
-    buildSharedStore(b, own, i * vectorStride(l), packVector(l, vectors.at[i]));
+  MlirValue isOwner = buildCompare(b, CmpEq, rank, inbox.owner);
+  openInbox(l, op, &inbox, rank);
+  sendPart(l, op, &inbox, vectors, rank);
+  Builder outer = beginWhen(l, isOwner);
+  buildPtx(b,
+           "{ .reg .pred done; again: mbarrier.try_wait.parity.acquire.cluster."
+           "shared::cta.b64 done, [$0], 0; @!done bra again; }",
+           VALUES(scratchAddress(l, op)));
   endWhen(l, outer);
-  buildClusterBarrier(l);
-  if (clusterOf(op) > 2)
-    foldVectors(l, vectors, own, rank);
-
-  MlirValue second = inBlock(l, own, 1);
-  for (intptr_t i = 0; i < vectors.count && clusterOf(op) > 1; i++)
-    addVector(l, vectors.at[i],
-              loadVector(l, inCluster, second, i * vectorStride(l), isFirst));
+  addParts(l, &inbox, vectors,
+           buildSelect(b, isOwner, inbox.senders, buildI32(b, 0)));
+  if (!warpsMeetAfter(op)) {
+    setLoweredScalar(l, holds, isOwner);
+    return;
+  }
+  MlirValue isFirst = buildCompare(b, CmpEq, rank, buildI32(b, 0));
+  gatherTotals(l, &inbox, vectors, isOwner, isFirst);
+  setLoweredScalar(l, holds, isFirst);
 }
 
-void joinSplitKReduce(Lowering *l) {
+void joinSplitKReduce(Lowering *l, MlirOperation op) {
+  if (clusterOf(l->kernel) == 1)
+    return;
+  meetWithoutFence(l);
+  if (!warpsMeetAfter(op))
+    return;
   buildClusterBarrier(l);
-  if (clusterOf(l->kernel) > 2) {
-    Builder outer = beginFolding(l);
-    buildClusterBarrier(l);
-    endWhen(l, outer);
-  }
+  buildClusterBarrier(l);
 }
 
 //===--- In scratch memory ------------------------------------------------===//
@@ -311,12 +412,7 @@ void lowerSplitKSum(Lowering *l, MlirOperation op) {
       b, CmpUlt, buildBinary(b, OpSubI, l->warp, firstWarp), warps);
   setLoweredScalar(l, mlirOperationGetResult(op, 0), holds);
   MlirValue own = buildBinary(b, OpAddI, scratchAddress(l, op), ownOffset(l));
-  for (intptr_t i = 0; i < vectors.count; i++) {
-    Values registers = vectors.at[i],
-           totals = unpackWords(
-               b, l->arena,
-               loadVector(l, "shared", own, i * vectorStride(l), holds),
-               typeOf(registers.at[0]));
-    memcpy(registers.at, totals.at, registers.count * sizeof *totals.at);
-  }
+  for (intptr_t i = 0; i < vectors.count; i++)
+    loadInto(l, vectors.at[i],
+             loadVector(l, "shared", own, i * vectorStride(l), holds));
 }

@@ -5,7 +5,7 @@
 #include "Lowering.h"
 
 // A producer's part in tile.split_k_reduce, whose barriers count its threads.
-void joinSplitKReduce(Lowering *l);
+void joinSplitKReduce(Lowering *l, MlirOperation op);
 void lowerSplitKStore(Lowering *l, MlirOperation op);
 void lowerSplitKSum(Lowering *l, MlirOperation op);
 

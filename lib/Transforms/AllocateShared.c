@@ -22,6 +22,7 @@ typedef struct {
   MlirOperation op;
   int64_t bytes, alignment, offset;
   intptr_t first, last;
+  intptr_t place, lastAccess; // Of the op itself, and of a buffer.
 } Block;
 
 typedef VEC(Block) Blocks;
@@ -49,6 +50,17 @@ static intptr_t lastUse(const Map *spans, MlirOperation alloc,
   return last;
 }
 
+static intptr_t lastAccess(const Map *spans, MlirValue buffer) {
+  intptr_t last = 0;
+  FOR_EACH_USE (use, buffer) {
+    MlirOperation user = mlirOpOperandGetOwner(use);
+    last =
+        maxInt(last, opKind(user) == OpSlot ? lastAccess(spans, resultOf(user))
+                                            : spanOf(spans, user).end);
+  }
+  return last;
+}
+
 static Blocks findBlocks(Arena *arena, MlirOperation kernel) {
   Map spans = findSpans(arena, kernel);
   Blocks blocks = {0};
@@ -66,6 +78,9 @@ static Blocks findBlocks(Arena *arena, MlirOperation kernel) {
       block.first = 0;
       block.last = spanOf(&spans, kernel).end;
     }
+    block.place = place;
+    block.lastAccess =
+        opKind(*op) == OpAlloc ? lastAccess(&spans, resultOf(*op)) : INTPTR_MAX;
     if (block.bytes)
       VEC_PUSH(arena, blocks, block);
   }
@@ -79,11 +94,23 @@ static int largestFirst(const void *a, const void *b) {
   return x->offset < y->offset ? -1 : 1;
 }
 
+// A split-K cluster meets before it sends its parts, so they can land in the
+// buffers that its loop has finished with.
+static bool takesOver(const Block *block, const Block *buffer) {
+  return opKind(block->op) == OpSplitKReduce &&
+         buffer->lastAccess < block->place;
+}
+
+static bool liveTogether(const Block *a, const Block *b) {
+  return a->first <= b->last && b->first <= a->last && !takesOver(a, b) &&
+         !takesOver(b, a);
+}
+
 static void placeBlock(Block *block, const Block *placed, intptr_t count) {
   block->offset = 0;
   for (intptr_t i = 0; i < count; i++) {
     const Block *other = &placed[i];
-    if (other->first <= block->last && block->first <= other->last &&
+    if (liveTogether(block, other) &&
         other->offset < block->offset + block->bytes &&
         block->offset < other->offset + other->bytes) {
       block->offset = roundUp(other->offset + other->bytes, block->alignment);
@@ -97,8 +124,10 @@ static MlirValue heldBy(MlirOperation op) {
   OpKind kind = opKind(op);
   if (kind == OpStore)
     return accessOf(op).value;
-  return kind == OpGather || hasTrait(kind, TraitReduces) ? operandOf(op, 0)
-                                                          : resultOf(op);
+  return kind == OpGather || kind == OpSplitKReduce ||
+                 hasTrait(kind, TraitReduces)
+             ? operandOf(op, 0)
+             : resultOf(op);
 }
 
 static bool reportOverflow(Pass *pass, Blocks blocks, int64_t total) {

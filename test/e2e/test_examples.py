@@ -164,8 +164,7 @@ def test_ptxas_has_no_complaint(tilec, example, target):
     for entry, size in spills:
         # Rows in clusters or large blocks give up a word or two to fit another block.
         allowed = 8 if entry.endswith(("8192", "65536", "131072", "262144")) else 0
-        # A split tail keeps its piece and its cluster's shape beside a full accumulator.
-        assert int(size) <= (24 if entry.endswith("_tail") else allowed), log
+        assert int(size) <= allowed, log
     assert not re.search(r"C75\d\d|warning", log), log
 
 

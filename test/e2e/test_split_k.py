@@ -50,6 +50,12 @@ def test_a_cluster_of_any_size(run, rng, ways, depth):
 
 
 @on_hopper
+def test_a_cluster_whose_parts_fill_the_ring(run, rng):
+    variant = accumulate(run, rng, (100, 200, 456), (128, 256), "split=3", counts=False)
+    assert variant == "aligned_split"
+
+
+@on_hopper
 def test_a_long_sum_into_one_tile_is_split_unasked(run, rng):
     assert "split" in accumulate(run, rng, (5, 24, 8200), (64, 32), "tail=0")
 
@@ -109,8 +115,12 @@ def test_two_accumulators_and_an_epilogue_that_is_not_linear(run, rng, switches)
     assert switches.partition("=")[0] in arrays.variant
 
 
-@anywhere
-def test_an_epilogue_whose_warps_meet_stays_in_one_block(run, rng):
+@pytest.mark.parametrize(
+    ("device", "switch"),
+    [*((device, "tail=1") for device in COMPILED), *((device, "split=3") for device in HOPPER)],
+    ids=str,
+)
+def test_an_epilogue_whose_warps_meet_stays_in_one_block(run, rng, switch):
     source = """
         @kernel(grid=(cdiv(M, 64),))
         def k(x: f16[M, K], w: f16[32, K], y: f32[M, 32]):
@@ -122,6 +132,6 @@ def test_an_epilogue_whose_warps_meet_stays_in_one_block(run, rng):
     """
     x, w = (rng.integers(-2, 3, (rows, 1288)) for rows in (60, 32))
     inputs = {"x": x.astype(np.float16), "w": w.astype(np.float16)}
-    arrays = run(source, "--switch=tail=1", **inputs, y=poisoned((60, 32), "f32"))
+    arrays = run(source, f"--switch={switch}", **inputs, y=poisoned((60, 32), "f32"))
     np.testing.assert_array_equal(arrays["y"], x @ w.T - (x @ w.T).sum(0))
-    assert "tail" in arrays.variant
+    assert switch.partition("=")[0] in arrays.variant

@@ -81,6 +81,14 @@ PartialSum partialSumOf(MlirOperation op, intptr_t i);
 bool isLiveVector(const PartialSum *sum, int reg);
 // Of all the vectors of a block.
 int64_t partialSumBytes(MlirOperation op);
+// In a split-K cluster, the blocks take the warps in turn, and each gets the
+// others' parts of its own, after an mbarrier. This is the most room that one
+// needs, in clusters of up to `blocks`.
+enum { InboxOffset = 128 };
+int64_t receivedBytes(MlirOperation reduce, int blocks);
+// Whether the ops after a split-K sum need all of a program's warps in one
+// block. Only once barriers are inserted is a no certain.
+bool warpsMeetAfter(MlirOperation sum);
 
 typedef struct {
   int64_t bytes, alignment;

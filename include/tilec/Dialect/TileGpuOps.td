@@ -188,15 +188,17 @@ def Tile_MmaWaitOp : Tile_Op<"mma_wait",
 }
 
 def Tile_SplitKReduceOp : Tile_Op<"split_k_reduce",
-    [RangedTypesMatchWith<"results match parts", "parts", "results", "$_self">]> {
+    [RangedTypesMatchWith<"totals match parts", "parts", "totals", "$_self">]> {
   let summary = "Adds up split-K's partial accumulators, over the blocks of a cluster";
   let description = [{
-    The first block gets the totals, added in a fixed order. What the others get
-    is unspecified. It is not nested in a loop or a branch. `live` gives the rows
-    and columns that matter, of each accumulator in turn.
+    Each warp's share of the totals, added in a fixed order, goes to that warp of
+    one block, where `holds` is true. If a later op makes the warps meet, that is
+    the first block for all of them. It may overwrite the buffers of a ring that
+    is not read again. It is not nested in a loop or a branch. `live` gives the
+    rows and columns that matter, of each accumulator in turn.
   }];
   let arguments = (ins Variadic<Tile_Tile>:$parts, OptionalAttr<DenseI64ArrayAttr>:$live);
-  let results = (outs Variadic<Tile_Tile>:$results);
+  let results = (outs I1:$holds, Variadic<Tile_Tile>:$totals);
   let assemblyFormat = "$parts attr-dict `:` type($parts)";
 }
 

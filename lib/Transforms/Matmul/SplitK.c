@@ -10,7 +10,7 @@
 // result is the same on every run.
 //
 // - `split` is for a grid with few programs. Each gets a cluster, and the parts
-//   meet in shared memory.
+//   meet in shared memory, where the loop's operands were.
 // - `tail` is for a last wave that is not full, as stream-K is. The
 //   blocks run the full waves as usual, and then parts of the other programs,
 //   which they leave in scratch memory. A second launch adds those up and runs
@@ -26,8 +26,6 @@
 #include "tilec/Analysis/Scratch.h"
 #include "tilec/Dialect/Plan.h"
 #include "tilec/Support/Bits.h"
-
-enum { MostBytesInCluster = 64 * 1024 };
 
 static MlirOperation noLoop(MlirOperation kernel, const char *reason) {
   refuse(kernel, "split-K", "%s", reason);
@@ -59,24 +57,6 @@ static MlirOperation findLoop(Pass *pass, MlirOperation kernel) {
       return noLoop(kernel, "it writes before its loop ends");
   }
   return loop;
-}
-
-static int64_t accumulatorBytes(Arena *arena, MlirOperation loop) {
-  Values accs = resultsOf(arena, loop);
-  int64_t bytes = 0;
-  FOR_EACH (acc, accs)
-    bytes += 4 * wordsHeld(typeOf(*acc)) * warpsOf(loop) * WarpSize;
-  return bytes;
-}
-
-// Shared memory must hold the accumulators and two stages of the ring.
-static bool fitsCluster(Arena *arena, MlirOperation loop) {
-  Pipelines pipelines = pipelinedLoops(arena, kernelOf(loop));
-  fitStages(arena, pipelines, LONE_BLOCK, DeepestRing);
-  int64_t spare = (pipelines.at[0].mostStages - 2) * pipelines.at[0].stageBytes;
-  return accumulatorBytes(arena, loop) <= minInt(MostBytesInCluster, spare) ||
-         refuse(kernelOf(loop), "split-K in clusters",
-                "its accumulators do not fit in shared memory");
 }
 
 // The second launch holds them beside whatever the rest of the kernel needs.
@@ -145,16 +125,49 @@ static void markLive(Arena *arena, MlirOperation loop, MlirOperation op) {
   setIntsAttr(op, AttrLive, live, 2 * count);
 }
 
-int64_t partBytes(Arena *arena, MlirOperation loop) {
-  Builder b = builderAfter(loop);
+// An op that follows the loop and adds up its accumulators. Nothing uses it
+// yet.
+static MlirOperation buildSum(Builder *b, Arena *arena, OpKind kind,
+                              MlirOperation loop, Values operands) {
   Values accs = resultsOf(arena, loop);
-  MlirOperation sum = buildPassThrough(&b, arena, OpSplitKReduce, accs);
-  markLive(arena, loop, sum);
-  int64_t bytes = partialSumBytes(sum);
+  MlirType *types = ARENA_ARRAY(arena, MlirType, 1 + accs.count);
+  types[0] = intType(b->context, 1);
   for (intptr_t i = 0; i < accs.count; i++)
-    mlirValueReplaceAllUsesOfWith(mlirOperationGetResult(sum, i), accs.at[i]);
-  mlirOperationDestroy(sum);
+    types[1 + i] = typeOf(accs.at[i]);
+  MlirOperation sum =
+      buildOp(b, opKindName(kind), operands, types, 1 + accs.count, 0);
+  markLive(arena, loop, sum);
+  return sum;
+}
+
+static MlirOperation buildReduce(Arena *arena, MlirOperation loop) {
+  Builder b = builderAfter(loop);
+  return buildSum(&b, arena, OpSplitKReduce, loop, resultsOf(arena, loop));
+}
+
+static void useTotals(MlirOperation loop, MlirOperation sum) {
+  for (intptr_t i = 0; i < mlirOperationGetNumResults(loop); i++)
+    mlirValueReplaceAllUsesExcept(mlirOperationGetResult(loop, i),
+                                  mlirOperationGetResult(sum, 1 + i), 1, &sum);
+}
+
+int64_t partBytes(Arena *arena, MlirOperation loop) {
+  MlirOperation reduce = buildReduce(arena, loop);
+  int64_t bytes = partialSumBytes(reduce);
+  mlirOperationDestroy(reduce);
   return bytes;
+}
+
+// The largest cluster whose parts fit where the loop's ring lies.
+static int largestCluster(Arena *arena, MlirOperation loop) {
+  Pipeline ring = pipelinedLoops(arena, kernelOf(loop)).at[0];
+  MlirOperation reduce = buildReduce(arena, loop);
+  int blocks = targetOf(loop)->limits.clusterBlocks;
+  while (blocks > 1 &&
+         receivedBytes(reduce, blocks) > ring.stages * ring.stageBytes)
+    blocks /= 2;
+  mlirOperationDestroy(reduce);
+  return blocks;
 }
 
 static void runRestIf(Builder *b, MlirValue condition) {
@@ -165,9 +178,8 @@ static void runRestIf(Builder *b, MlirValue condition) {
 }
 
 // With `ways` of 0, the host chooses.
-static void splitInCluster(Arena *arena, MlirOperation loop, int ways) {
+static void splitInCluster(Pass *pass, MlirOperation loop, int ways, int most) {
   MlirOperation kernel = kernelOf(loop);
-  int most = targetOf(kernel)->limits.clusterBlocks;
   ways = minInt(ways, most);
   Formula count = ways ? launchNumber(kernel, ways)
                        : addLet(kernel, "$ways", chooseWays(loop, most));
@@ -180,10 +192,12 @@ static void splitInCluster(Arena *arena, MlirOperation loop, int ways) {
   Part part = {buildValue(&b, OpClusterRank, i32, NO_VALUES),
                ways ? buildI32(&b, ways) : buildLaunchValue(&b, i32, count)};
   narrowToPart(loop, part);
-  b = builderAfter(loop);
-  markLive(arena, loop,
-           buildPassThrough(&b, arena, OpSplitKReduce, resultsOf(arena, loop)));
-  runRestIf(&b, buildCompare(&b, CmpEq, part.number, buildI32(&b, 0)));
+  // The sum takes the ring's place, so the plan leaves it no room of its own.
+  planLoops(pass, kernel);
+  MlirOperation reduce = buildReduce(pass->arena, loop);
+  useTotals(loop, reduce);
+  b = builderAfter(reduce);
+  runRestIf(&b, mlirOperationGetResult(reduce, 0));
 }
 
 static MlirValue buildSlots(Builder *b, MlirOperation kernel) {
@@ -210,22 +224,13 @@ void splitInScratch(Arena *arena, MlirOperation loop, Part part, MlirValue slot,
 MlirOperation replaceLoopBySum(Pass *pass, MlirOperation kernel) {
   Arena *arena = pass->arena;
   MlirOperation loop = pipelinedLoops(arena, kernel).at[0].loop;
-  Values accs = resultsOf(arena, loop);
   Builder b =
       builderAtStart(blockOf(kernel, 0), mlirOperationGetLocation(loop));
-  MlirType *types = ARENA_ARRAY(arena, MlirType, 1 + accs.count);
-  types[0] = intType(b.context, 1);
-  for (intptr_t i = 0; i < accs.count; i++)
-    types[1 + i] = typeOf(accs.at[i]);
   MlirValue zero = buildI32(&b, 0);
   MlirOperation sum =
-      buildOp(&b, opKindName(OpSplitKSum),
-              VALUES(buildSlots(&b, kernel), zero, zero, zero, zero), types,
-              1 + accs.count, 0);
-  markLive(arena, loop, sum);
-  for (intptr_t i = 0; i < accs.count; i++)
-    mlirValueReplaceAllUsesOfWith(accs.at[i],
-                                  mlirOperationGetResult(sum, 1 + i));
+      buildSum(&b, arena, OpSplitKSum, loop,
+               VALUES(buildSlots(&b, kernel), zero, zero, zero, zero));
+  useTotals(loop, sum);
   mlirOperationDestroy(loop);
   runRestIf(&b, mlirOperationGetResult(sum, 0));
   eraseDeadOps(arena, kernel);
@@ -238,14 +243,8 @@ bool warpsMeet(Pass *pass, MlirOperation sum) {
   mlirBlockInsertOwnedOperationBefore(mlirOperationGetBlock(kernelOf(sum)),
                                       kernelOf(sum), copy);
   insertBarriers(pass, copy);
-  bool meet = false;
-  Ops ops = nestedOps(pass->arena, copy);
-  FOR_EACH (op, ops) {
-    OpKind kind = opKind(*op);
-    meet |= kind == OpBarrier || kind == OpAlloc || kind == OpAsm ||
-            kind == OpMma || hasAttr(*op, AttrDeferred) ||
-            (kind != OpSplitKSum && scratchOf(*op).hasBarrier);
-  }
+  bool meet =
+      warpsMeetAfter(nestedOpsOfKind(pass->arena, copy, OpSplitKSum).at[0]);
   mlirOperationDestroy(copy);
   return meet;
 }
@@ -284,13 +283,17 @@ bool splitK(Pass *pass, MlirOperation kernel) {
   // The variant that a switch asks for is the only one.
   if (!ways && maySplitTail(pass, kernel))
     setUnitAttr(addSplit(pass, kernel, "tail"), AttrSplitTail);
-  if (!hasAttr(kernel, AttrSplitTail) &&
-      hasFeature(pass->target, FeatureClusters) &&
-      pipelinedLoops(pass->arena, kernel).at[0].isTma &&
-      fitsCluster(pass->arena, findLoop(pass, kernel))) {
-    kernel = addSplit(pass, kernel, "split");
-    splitInCluster(pass->arena, findLoop(pass, kernel), ways);
-    planLoops(pass, kernel);
+  if (hasAttr(kernel, AttrSplitTail) ||
+      !hasFeature(pass->target, FeatureClusters) ||
+      !pipelinedLoops(pass->arena, kernel).at[0].isTma)
+    return true;
+  int most = largestCluster(pass->arena, findLoop(pass, kernel));
+  if (most == 1) {
+    refuse(kernel, "split-K in clusters",
+           "its accumulators do not fit in shared memory");
+    return true;
   }
+  kernel = addSplit(pass, kernel, "split");
+  splitInCluster(pass, findLoop(pass, kernel), ways, most);
   return true;
 }

@@ -68,7 +68,9 @@ static const char *obstacleTo(Arena *arena, MlirOperation kernel,
 // Each costs ptxas a third of a function. Below three quarters of the tile,
 // another variant would have more stages.
 static int64_t leastWidth(int64_t length) {
-  return roundUp(length * 3 / 4, WidthStep);
+  // So narrow a tile serves short calls, which the branches slow by 3%.
+  enum { Narrow = 64 };
+  return length <= Narrow ? length : roundUp(length * 3 / 4, WidthStep);
 }
 
 // Whether a program has so little to load that its stores decide, if they would
@@ -91,6 +93,16 @@ static Formula isBoundByStores(Arena *arena, MlirOperation kernel,
              : NULL;
 }
 
+// A cluster lies within one group of multiprocessors, but pairs fill the card.
+static Formula clustersAtOnce(MlirOperation kernel, Formula blocks) {
+  const Costs *costs = targetOf(kernel)->costs;
+  Formula all = multiprocessors(kernel);
+  Formula grouped = over(times(over(times(all, costs->groupedPercent), 100),
+                               over(costs->groupMultiprocessors, blocks)),
+                         costs->groupMultiprocessors);
+  return larger(ifElse(above(blocks, 2), grouped, over(all, 2)), 1);
+}
+
 // The most tiles that take no more waves than the widest would, or where a call
 // is split along its depth, that leave each as many blocks. The tiles then
 // share the columns evenly.
@@ -102,7 +114,10 @@ static Formula chooseWidth(Arena *arena, MlirOperation kernel, const Cut *cut) {
       others = times(others, gridSize(kernel, axis));
   Formula fewest = gridSize(kernel, cut->axis),
           programs = nameValue(kernel, times(others, fewest)),
-          room = times(multiprocessors(kernel), plannedOccupancy(kernel));
+          ways = getFormulaAttr(kernel, AttrSplitK);
+  Formula room = ways
+                     ? nameValue(kernel, clustersAtOnce(kernel, ways))
+                     : times(multiprocessors(kernel), plannedOccupancy(kernel));
   Formula slots = times(cdiv(programs, room), room);
   if (hasAttr(kernel, AttrSplitTail))
     slots = over(slots, larger(over(room, programs), 1));
@@ -143,7 +158,8 @@ bool chooseWidths(Pass *pass, MlirOperation kernel) {
   Arena *arena = pass->arena;
   int axis = (int)getIntAttr(kernel, AttrColumnAxis, -1);
   Cut cut;
-  if (axis < 0 || !hasAttr(kernel, AttrPersistent) ||
+  if (axis < 0 ||
+      !(hasAttr(kernel, AttrPersistent) || hasAttr(kernel, AttrSplitK)) ||
       hasAttr(kernel, AttrFallback) || hasAttr(kernel, AttrBlocks) ||
       hasOneProgram(kernel, axis) || !findCut(arena, kernel, axis, &cut) ||
       leastWidth(cut.length) >= cut.length ||

@@ -57,15 +57,19 @@ func.func @k(%v: !matrix {tile.name = "a"}, %c: !out, %i: i32, %s: f32) attribut
   return
 }
 
+// A warp sends its part to the block that adds it up, and reads only its own.
 // CHECK-LABEL: llvm.func @gather
-// CHECK: llvm.store {{.*}}ptr<3>
-// CHECK: nvvm.cluster.wait
-// CHECK: ld.shared::cluster
+// CHECK: barrier.cluster.arrive.relaxed
+// CHECK-COUNT-2: st.async.shared::cluster
+// CHECK: mbarrier.try_wait
+// CHECK-NOT: ld.shared::cluster
 // CHECK-COUNT-8: llvm.fadd
 func.func @gather(%c: !out, %i: i32, %s: f32) attributes {tile.cluster = 2} {
   %part = tile.splat %s : f32 -> !f
-  %total = tile.split_k_reduce %part : !f
-  tile.store %total to %c[%i, %i : i32, i32] steps [0, 1] : !f -> !out
+  %holds, %total = tile.split_k_reduce %part : !f
+  scf.if %holds {
+    tile.store %total to %c[%i, %i : i32, i32] steps [0, 1] : !f -> !out
+  }
   return
 }
 

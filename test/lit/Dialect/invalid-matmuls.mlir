@@ -195,7 +195,7 @@ func.func @k(%c: i1, %i: i32, %at: i64) {
 
 func.func @k(%x: tensor<8xf16>) {
   // expected-error @+1 {{elements of 32 or 64 bits}}
-  %0 = tile.split_k_reduce %x : tensor<8xf16>
+  %0:2 = tile.split_k_reduce %x : tensor<8xf16>
   return
 }
 
@@ -204,7 +204,7 @@ func.func @k(%x: tensor<8xf16>) {
 func.func @k(%x: tensor<8xf32>, %c: i1) {
   scf.if %c {
     // expected-error @+1 {{cannot be in a loop or a branch}}
-    %0 = tile.split_k_reduce %x : tensor<8xf32>
+    %0:2 = tile.split_k_reduce %x : tensor<8xf32>
   }
   return
 }

@@ -101,7 +101,7 @@ func.func @buffers(%v: !tile.view<?x64xf16>, %i: i32, %m: tensor<16x16xi1, #layo
   // CHECK-NEXT: tile.mma_wait %{{.+}} pending 1 : tensor<16x16xf32, #layout>
   %g = tile.mma_wait %f pending 1 : tensor<16x16xf32, #layout>
   // CHECK-NEXT: tile.split_k_reduce %{{.+}} : tensor<16x16xf32, #layout>
-  %h = tile.split_k_reduce %g : tensor<16x16xf32, #layout>
+  %holds, %h = tile.split_k_reduce %g : tensor<16x16xf32, #layout>
   return
 }
 

@@ -10,15 +10,14 @@
 !matrix = !tile.view<?x?xf16>
 !out = !tile.view<?x?xf32>
 
-// Only the first block starts from the initial sum, and only it stores.
+// Only the first block starts from the initial sum, and each warp stores in one block.
 // CHECK: @plain_sum{{.*}}tile.cluster = 4
 // CHECK: %[[RANK:.*]] = tile.cluster_rank
 // CHECK: %[[IS_FIRST:.*]] = arith.cmpi eq, %[[RANK]]
 // CHECK: %[[INITIAL:.*]] = arith.select %[[IS_FIRST]], {{.*}}tensor<64x16xf32
 // CHECK: %[[PART:.*]] = scf.for {{.*}} = %[[INITIAL]])
-// CHECK: %[[TOTAL:.*]] = tile.split_k_reduce %[[PART]]
-// CHECK: %[[STORES:.*]] = arith.cmpi eq, %[[RANK]]
-// CHECK: scf.if %[[STORES]]
+// CHECK: %[[HOLDS:.*]], %[[TOTAL:.*]] = tile.split_k_reduce %[[PART]]
+// CHECK-NEXT: scf.if %[[HOLDS]]
 // CHECK-NEXT: tile.store %[[TOTAL]]
 func.func @plain_sum(%v: !matrix, %c: !out, %n: i64, %s: f32) {
   %b = tile.alloc : !buffer
