@@ -1,6 +1,7 @@
 #include "Readers.h"
 
 #include "tilec/Analysis/Memory.h"
+#include "tilec/Support/Bits.h"
 
 static void number(Timeline *timeline, MlirOperation op, intptr_t *clock) {
   mapSet(&timeline->starts, op.ptr, (void *)++*clock);
@@ -42,6 +43,24 @@ bool canInline(MlirOperation op) {
     return keepsAxes(op);
   return worksOnElements(op) || kind == OpConstant || kind == OpGather ||
          kind == OpSwap || hasTrait(kind, TraitShapes | TraitTakesSizes);
+}
+
+static bool hasRowsOfParts(Shape shape) {
+  enum { LeastPart = 8 };
+  return shape.dim[shape.rank - 1] >= LeastPart &&
+         isPowerOfTwo(shape.dim[shape.rank - 1]);
+}
+
+bool canInlineInParts(MlirOperation op) {
+  if (!isRegrouping(op))
+    return false;
+  Shape shape = valueShape(resultOf(op));
+  MlirOperation user = onlyUser(resultOf(op));
+  while (user.ptr && worksOnElements(user))
+    user = onlyUser(resultOf(user));
+  return opKind(user) == OpReduce &&
+         getIntAttr(user, "axis", 0) == shape.rank - 1 &&
+         hasRowsOfParts(shape) && hasRowsOfParts(valueShape(operandOf(op, 0)));
 }
 
 bool isFusedWithSource(MlirOperation reduce) {
@@ -120,6 +139,7 @@ static Readers readersThrough(Timeline *timeline, MlirOpOperand use) {
   readers.isAddress =
       isAddressUse(user, tile) || (readers.isAddress && opKind(user) != OpLoad);
   readers.isRepeated |= opKind(user) == OpBroadcast;
+  readers.isInParts |= isRegrouping(user) && isInlined(resultOf(user));
   if (!readsInPlace(use)) {
     readers.isMoved = true;
     readers.via = user;
@@ -149,6 +169,7 @@ Readers readersOfTile(Timeline *timeline, MlirValue tile) {
         more.isShared || (all->last.ptr && !(sameOp(all->last, more.last) &&
                                              sameOp(all->via, more.via)));
     all->isRepeated |= more.isRepeated;
+    all->isInParts |= more.isInParts;
     all->isAddress |= more.isAddress;
     if (sameOp(all->last, more.last)) {
       all->isMoved |= more.isMoved;

@@ -16,6 +16,7 @@ typedef struct {
   bool isMoved;
   bool isShared;   // An element is read by several loops, or at several places.
   bool isRepeated; // It is read round a loop, or through a broadcast.
+  bool isInParts;  // It is read through an inlined regrouping.
   bool isAddress;  // It goes into an index or a mask of an access.
   MlirOperation via; // The nearest op that rearranges it for `last`, or null.
 } Readers;
@@ -34,9 +35,17 @@ Readers readersOfTile(Timeline *timeline, MlirValue tile);
 
 // Whether each element of the op's result can be computed alone.
 bool canInline(MlirOperation op);
+// Whether it is a reshape that splits or joins axes.
+static inline bool isRegrouping(MlirOperation op) {
+  return opKind(op) == OpReshape && !keepsAxes(op);
+}
+// Whether it is one whose rows are only reduced, and whose source's rows fill
+// whole parts of a vector. Each part can then be computed from its own row.
+bool canInlineInParts(MlirOperation op);
 static inline bool isInlined(MlirValue value) {
   MlirOperation op = definingOp(value);
-  return op.ptr && hasAttr(op, AttrInlined) && canInline(op);
+  return op.ptr && hasAttr(op, AttrInlined) &&
+         (canInline(op) || canInlineInParts(op));
 }
 // Whether it is a tile.reduce whose loops also store the tile of the op before.
 bool isFusedWithSource(MlirOperation reduce);

@@ -1,6 +1,7 @@
 #include "Edges.h"
 
-#include "tilec/Dialect/Launch.h"
+#include "tilec/Dialect/Combiner.h"
+#include "tilec/Transforms/Invariance.h"
 
 static MlirOperation ownerOf(MlirValue value) {
   return definingOp(value).ptr
@@ -8,7 +9,7 @@ static MlirOperation ownerOf(MlirValue value) {
              : mlirBlockGetParentOperation(mlirBlockArgumentGetOwner(value));
 }
 
-void hoistScalars(Arena *arena, MlirOperation kernel) {
+static void hoistScalars(Arena *arena, MlirOperation kernel) {
   Ops ops = nestedOps(arena, kernel);
   Map places = {arena}; // How many ops that stay put come before each op.
   intptr_t count = 0;
@@ -44,10 +45,38 @@ void hoistScalars(Arena *arena, MlirOperation kernel) {
   }
 }
 
+bool isSum(MlirOperation op) {
+  return opKind(op) == OpReduce &&
+         (combinerOf(op) == OpAddF || combinerOf(op) == OpAddI);
+}
+
+Map prepareEdges(Arena *arena, MlirOperation kernel) {
+  Map counts = {arena};
+  Ops ops = nestedOps(arena, kernel);
+  // Variants may find different counts, and a zero term can change a -0.
+  FOR_EACH (op, ops)
+    if (isSum(*op) && !isBatchInvariant(kernel))
+      mapSet(&counts, op->ptr, buildTermCount(*op).ptr);
+  hoistScalars(arena, kernel);
+  return counts;
+}
+
+Regrouping regroupingOf(MlirOperation reshape, int axis) {
+  Shape from = valueShape(operandOf(reshape, 0)),
+        to = valueShape(resultOf(reshape));
+  int64_t span = 1, unit = 1;
+  for (int i = axis; i < to.rank; i++)
+    span *= to.dim[i];
+  for (int i = from.rank - 1; i >= 0 && to.dim[axis] > 1; unit *= from.dim[i--])
+    if (unit * from.dim[i] == span)
+      return (Regrouping){i, span / to.dim[axis], unit};
+  return (Regrouping){-1};
+}
+
 Edge edgeOfAccess(const Access *access, int axis) {
   for (int i = 0; i < access->rank && isView(typeOf(access->memory)); i++)
     if (access->step[i] == axis && !isTile(typeOf(access->index[i])))
-      return (Edge){access->memory, access->index[i], i};
+      return (Edge){access->memory, access->index[i], i, .per = 1, .times = 1};
   return (Edge){0};
 }
 
@@ -58,11 +87,14 @@ Edge edgeOfTile(const Map *edges, MlirValue tile, int axis) {
 
 typedef struct {
   const Timeline *timeline;
+  const Map *counts;
   Map edges; // A tile with no entry has no use yet.
   bool hasChanged;
 } Search;
 
 static bool sameEdge(Edge a, Edge b) {
+  if (a.per != b.per || a.times != b.times || !sameValue(a.count, b.count))
+    return false;
   if (!a.view.ptr || !b.view.ptr || !sameValue(a.index, b.index))
     return !a.view.ptr && !b.view.ptr;
   return isViewParameter(a.view) && isViewParameter(b.view)
@@ -71,6 +103,8 @@ static bool sameEdge(Edge a, Edge b) {
 }
 
 static bool dominates(const Search *search, MlirValue value, MlirOperation op) {
+  if (!value.ptr)
+    return true;
   MlirOperation owner = ownerOf(value);
   MlirBlock block = definingOp(value).ptr ? mlirOperationGetBlock(owner)
                                           : mlirBlockArgumentGetOwner(value);
@@ -92,11 +126,12 @@ static void need(Search *search, MlirValue tile, const Edge *wanted) {
   }
   for (int axis = 0; axis < rank; axis++) {
     Edge edge = wanted ? wanted[axis] : (Edge){0};
-    if (isFirst && edge.view.ptr && valueShape(tile).dim[axis] != 1 &&
+    if (isFirst && isEdge(edge) && valueShape(tile).dim[axis] != 1 &&
         dominates(search, edge.view, ownerOf(tile)) &&
-        dominates(search, edge.index, ownerOf(tile))) {
+        dominates(search, edge.index, ownerOf(tile)) &&
+        dominates(search, edge.count, ownerOf(tile))) {
       edges[axis] = edge;
-    } else if (edges[axis].view.ptr && !sameEdge(edges[axis], edge)) {
+    } else if (isEdge(edges[axis]) && !sameEdge(edges[axis], edge)) {
       edges[axis] = (Edge){0};
       search->hasChanged = true;
     }
@@ -120,14 +155,35 @@ static void visitLoop(Search *search, MlirOperation loop) {
   }
 }
 
-// Sets the edges of the op's operand from those of its result. False if all of
-// it is needed.
-static bool passBack(MlirOperation op, intptr_t operand, const Edge *result,
+static void passThroughRegrouping(MlirOperation reshape, const Edge *result,
+                                  Edge *edges) {
+  for (int axis = 0; axis < valueShape(resultOf(reshape)).rank; axis++) {
+    Regrouping group = regroupingOf(reshape, axis);
+    Edge edge = result[axis];
+    if (!isEdge(edge) || group.sourceAxis < 0)
+      continue;
+    int64_t elements = edge.times * group.unit;
+    if (elements % group.sourceUnit == 0) {
+      edge.times = elements / group.sourceUnit;
+    } else if (group.sourceUnit % elements == 0) {
+      edge.per *= group.sourceUnit / elements;
+      edge.times = 1;
+    } else {
+      continue;
+    }
+    edges[group.sourceAxis] = edge;
+  }
+}
+
+// Sets the edges of the op's operand from those of its result, where it can.
+static void passBack(MlirOperation op, intptr_t operand, const Edge *result,
                      Edge *edges) {
   OpKind kind = opKind(op);
   int rank = valueShape(operandOf(op, operand)).rank, axes[MaxRank];
-  if (kind == OpReshape && !keepsAxes(op))
-    return false;
+  if (isRegrouping(op)) {
+    passThroughRegrouping(op, result, edges);
+    return;
+  }
   int reduced = getIntAttr(op, "axis", 0);
   if (isShapeOp(kind))
     traceAxes(op, axes);
@@ -139,10 +195,9 @@ static bool passBack(MlirOperation op, intptr_t operand, const Edge *result,
                    : kind == OpDot && operand == 1 - axis ? -1
                                                           : axis;
   else
-    return false;
+    return;
   for (int axis = 0; axis < rank; axis++)
     edges[axis] = axes[axis] < 0 ? (Edge){0} : result[axes[axis]];
-  return true;
 }
 
 static void visit(Search *search, MlirOperation op) {
@@ -161,16 +216,19 @@ static void visit(Search *search, MlirOperation op) {
     MlirValue operand = operandOf(op, i);
     if (!isTile(typeOf(operand)))
       continue;
-    Edge edges[MaxRank];
-    bool isBounded = kind == OpStore;
-    if (isBounded) {
+    Edge edges[MaxRank] = {0};
+    if (kind == OpStore) {
       Access access = accessOf(op);
       for (int axis = 0; axis < valueShape(operand).rank; axis++)
         edges[axis] = edgeOfAccess(&access, axis);
-    } else {
-      isBounded = result && passBack(op, i, result, edges);
+    } else if (result) {
+      passBack(op, i, result, edges);
     }
-    need(search, operand, isBounded ? edges : NULL);
+    MlirValue count = {mapGet(search->counts, op.ptr)};
+    if (count.ptr)
+      edges[getIntAttr(op, "axis", 0)] =
+          (Edge){.count = count, .per = 1, .times = 1};
+    need(search, operand, edges);
   }
 }
 
@@ -181,9 +239,10 @@ static void needUnused(Search *search, Values tiles) {
       need(search, *tile, NULL);
 }
 
-Map findEdges(const Timeline *timeline, MlirOperation kernel) {
+Map findEdges(const Timeline *timeline, MlirOperation kernel,
+              const Map *counts) {
   Arena *arena = timeline->arena;
-  Search search = {timeline, {arena}};
+  Search search = {timeline, counts, {arena}};
   Ops ops = nestedOps(arena, kernel);
   do {
     search.hasChanged = false;

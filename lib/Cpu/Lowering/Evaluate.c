@@ -113,12 +113,65 @@ static MlirValue emitSwap(Scope *scope, MlirOperation op, const Place *place) {
       buildSelect(b, buildIsBelow(b, partner, length), partner, own));
 }
 
+// The coordinate along an axis of a reshape's source, whose steps are of `unit`
+// elements. Terms that cannot change it are left out.
+static MlirValue buildRegrouped(Builder *b, Shape shape, const Place *place,
+                                int64_t unit, int64_t length) {
+  MlirValue steps = buildI64(b, 0), rest = steps;
+  int64_t span = 1, reach = 0, restReach = 0;
+  for (int axis = shape.rank - 1; axis >= 0; span *= shape.dim[axis--]) {
+    if (span % (unit * length) == 0)
+      break;
+    MlirValue *sum = span % unit ? &rest : &steps;
+    *sum = buildBinary(b, OpAddI, *sum,
+                       buildBinaryInt(b, OpMulI, place->at[axis],
+                                      span % unit ? span : span / unit));
+    reach += (shape.dim[axis] - 1) * span;
+    restReach += span % unit ? (shape.dim[axis] - 1) * span : 0;
+  }
+  if (restReach >= unit)
+    steps =
+        buildBinary(b, OpAddI, steps, buildBinaryInt(b, OpDivUI, rest, unit));
+  return reach < unit * length ? steps
+                               : buildBinaryInt(b, OpRemUI, steps, length);
+}
+
+// So many lanes of a regrouping, from lane `first`. Each part lies in one row
+// of the source, since the lanes start at a multiple of their number.
+static MlirValue emitParts(Scope *scope, MlirOperation op, const Place *place,
+                           int first, int lanes) {
+  Builder *b = &scope->b;
+  MlirValue source = operandOf(op, 0);
+  Shape shape = valueShape(source);
+  if (lanes > shape.dim[shape.rank - 1]) {
+    MlirValue low = emitParts(scope, op, place, first, lanes / 2),
+              high = emitParts(scope, op, place, first + lanes / 2, lanes / 2);
+    int64_t *picks = ARENA_ARRAY(scope->e->arena, int64_t, lanes);
+    for (int i = 0; i < lanes; i++)
+      picks[i] = i;
+    return buildPicks(b, low, high, picks, lanes);
+  }
+  Place at = *place, from = {shape.rank, place->lane < 0 ? -1 : shape.rank - 1};
+  at.at[at.rank - 1] = buildBinaryInt(b, OpAddI, at.at[at.rank - 1], first);
+  int64_t unit = 1;
+  for (int axis = shape.rank - 1; axis >= 0; unit *= shape.dim[axis--])
+    from.at[axis] =
+        buildRegrouped(b, valueShape(resultOf(op)), &at, unit, shape.dim[axis]);
+  Scope part = scalarScope(scope->e, *b);
+  part.lanes = place->lane < 0 ? 1 : lanes;
+  if (scope->active.ptr && place->lane >= 0)
+    part.active = buildLaneRange(b, scope->active, first, lanes);
+  return evaluateLanes(&part, source, &from);
+}
+
 static MlirValue compute(Scope *scope, MlirValue value, const Place *place) {
   Emitter *e = scope->e;
   if (isTile(typeOf(value)) && !inlinedOp(e, value).ptr)
     return readBuffer(scope, &tileOf(e, value)->buffer, place);
   MlirOperation op = definingOp(value);
   OpKind kind = opKind(op);
+  if (isRegrouping(op))
+    return emitParts(scope, op, place, 0, place->lane < 0 ? 1 : scope->lanes);
   if (hasTrait(kind, TraitCopiesElements)) {
     Place from = operandPlace(&scope->b, op, place);
     return evaluate(scope, operandOf(op, 0), &from);

@@ -182,7 +182,7 @@ void emitRegrouping(Emitter *e, MlirOperation reshape) {
       layOutBuffer(e, typeOf(source), tileOf(e, source)->length, true);
   Buffer to = layOutBuffer(e, typeOf(result), tileOf(e, result)->length, true);
   from.base = to.base = newBuffer(e, result, lifetimeOf(e, result)).base;
-  Box box = wholeBox(e, source);
+  Box box = liveBox(e, source);
   int lane = innerAxis(shape);
   if (lane == from.inner || !isCloselyStrided(&from, lane)) {
     emitRows(e, &from, source, box);

@@ -236,7 +236,7 @@ static MlirValue emitSliceDepth(Matmul *m) {
   Builder *b = &e->b;
   int64_t depth = valueShape(m->right).dim[0];
   m->isFlat = sourceOf(e, m->right).access.memory.ptr && depth > SliceDepth &&
-                      edgeOfTile(&e->edges, resultOf(e->op), 0).view.ptr &&
+                      isEdge(edgeOfTile(&e->edges, resultOf(e->op), 0)) &&
                       valueShape(m->left).dim[0] > MostFlatRows
                   ? buildCompare(b, CmpSle, m->rows, buildI64(b, MostFlatRows))
                   : buildBool(b, false);

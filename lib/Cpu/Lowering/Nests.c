@@ -93,6 +93,8 @@ static void surveyTile(Survey *survey, MlirValue tile, const Place *place) {
   if (!op.ptr) {
     survey->isIrregular |=
         !isCloselyStrided(&tileOf(e, tile)->buffer, place->lane);
+  } else if (isRegrouping(op)) {
+    survey->ops++;
   } else if (kind == OpLoad) {
     Access access = accessOf(op);
     surveyAccess(survey, &access, place);
@@ -169,6 +171,15 @@ static MlirValue buildNarrowed(const Nest *nest, Builder *b, MlirValue total,
   return total;
 }
 
+// The row's length if it is fixed, and else -1.
+static int64_t fixedLength(const Nest *nest) {
+  int64_t end;
+  return isZero(nest->box.start[nest->lane]) &&
+                 constantInt(nest->box.end[nest->lane], &end)
+             ? end
+             : -1;
+}
+
 // One loop along a row. `scope` is a model of its body's.
 static MlirValue emitSweep(const Nest *nest, Builder *b, Scope scope,
                            Place place, MlirValue from, MlirValue to,
@@ -177,8 +188,12 @@ static MlirValue emitSweep(const Nest *nest, Builder *b, Scope scope,
     total = total.ptr ? buildNarrowed(nest, b, total, scope.lanes)
                       : buildIdentity(b, nest->combiner,
                                       withLanes(nest->total, scope.lanes));
-  Loop loop =
-      beginLoop(b, from, to, scope.lanes, (Values){&total, total.ptr != NULL});
+  // With a single trip there is no loop, so the coordinate is a constant.
+  bool isOnce = isZero(from) && fixedLength(nest) == scope.lanes &&
+                constantInt(to, &(int64_t){0});
+  Loop loop = isOnce ? (Loop){NO_OP, *b, from}
+                     : beginLoop(b, from, to, scope.lanes,
+                                 (Values){&total, total.ptr != NULL});
   scope.b = loop.b;
   scope.values = (Map){scope.e->arena};
   if (isMasked)
@@ -188,6 +203,8 @@ static MlirValue emitSweep(const Nest *nest, Builder *b, Scope scope,
     if (scope.isWhole)
       emitPrefetch(&scope, ahead, &place);
   MlirValue value = nest->visit(nest, &scope, &place);
+  if (isOnce)
+    return total.ptr ? buildBinary(b, nest->combiner, total, value) : total;
   if (!total.ptr) {
     endLoop(&loop, NO_VALUES);
     return NO_VALUE;
@@ -198,15 +215,6 @@ static MlirValue emitSweep(const Nest *nest, Builder *b, Scope scope,
           VALUES(isMasked ? buildSelect(&loop.b, scope.active, value, sofar)
                           : value));
   return resultOf(loop.op);
-}
-
-// The row's length if it is fixed, and else -1.
-static int64_t fixedLength(const Nest *nest) {
-  int64_t end;
-  return isZero(nest->box.start[nest->lane]) &&
-                 constantInt(nest->box.end[nest->lane], &end)
-             ? end
-             : -1;
 }
 
 static MlirValue emitVectorRow(Emitter *e, const Nest *nest, Builder *b,
@@ -236,7 +244,10 @@ static MlirValue emitVectorRow(Emitter *e, const Nest *nest, Builder *b,
   if (!survey.isIrregular && (survey.sites.count || body.lanes > nest->lanes) &&
       (fixed < 0 || fixed >= body.lanes)) {
     MlirValue count = emitWholeCount(
-        &survey, b, buildBinaryInt(b, OpAndI, length, -body.lanes), body.lanes);
+        &survey, b,
+        fixed < 0 ? buildBinaryInt(b, OpAndI, length, -body.lanes)
+                  : buildI64(b, fixed & -body.lanes),
+        body.lanes);
     MlirValue middle = buildBinary(b, OpAddI, start, count);
     total = emitSweep(nest, b, body, *place, start, middle, total, false);
     if (!survey.sites.count && fixed % body.lanes == 0)

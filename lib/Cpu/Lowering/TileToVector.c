@@ -118,6 +118,8 @@ static void findLengths(Emitter *e, MlirOperation op, Shape shape,
 static unsigned varyingAxes(Emitter *e, MlirOperation op) {
   OpKind kind = opKind(op);
   unsigned varies = 0;
+  if (isRegrouping(op))
+    return ~0u;
   if (isShapeOp(kind)) {
     int axes[MaxRank];
     traceAxes(op, axes);
@@ -162,7 +164,7 @@ static void emitEvaluated(Emitter *e, MlirOperation op) {
     emitMemoryOp(e, op);
     return;
   }
-  if (opKind(op) == OpReshape && !keepsAxes(op)) {
+  if (isRegrouping(op) && !isInlined(resultOf(op))) {
     emitRegrouping(e, op);
     return;
   }
@@ -295,7 +297,7 @@ static void emitProgramIds(Emitter *e, MlirValue block) {
 static Launch emitKernel(Pass *pass, MlirOperation kernel) {
   Arena *arena = pass->arena;
   eraseDeadOps(arena, kernel);
-  hoistScalars(arena, kernel);
+  Map counts = prepareEdges(arena, kernel);
   Emitter e = {pass,
                arena,
                cpuOf(kernel),
@@ -304,7 +306,7 @@ static Launch emitKernel(Pass *pass, MlirOperation kernel) {
                .timeline = timelineOf(arena, kernel),
                .fields = {arena},
                .tiles = {arena}};
-  e.edges = findEdges(&e.timeline, kernel);
+  e.edges = findEdges(&e.timeline, kernel, &counts);
 
   Builder b = builderBefore(kernel);
   MlirType address = addressType(b.context), index = intType(b.context, 64);

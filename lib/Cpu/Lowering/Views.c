@@ -50,11 +50,22 @@ static MlirValue buildShiftedEdge(Builder *b, MlirValue edge, MlirValue offset,
 }
 
 MlirValue emitExtent(Emitter *e, Edge edge, MlirValue length) {
-  if (!edge.view.ptr)
+  Builder *b = &e->b;
+  if (!isEdge(edge))
     return length;
-  return buildShiftedEdge(
-      &e->b, *axisField(fieldsOf(e, edge.view), edge.axis, AxisHigh),
-      buildResize(&e->b, scalarOf(e, edge.index), 64, true), length);
+  MlirValue count =
+      edge.count.ptr
+          ? scalarOf(e, edge.count)
+          : buildShiftedEdge(
+                b, *axisField(fieldsOf(e, edge.view), edge.axis, AxisHigh),
+                buildResize(b, scalarOf(e, edge.index), 64, true),
+                buildBinaryInt(b, OpMulI, length, edge.per));
+  if (edge.per == 1 && edge.times == 1)
+    return count;
+  count = buildBinaryInt(
+      b, OpDivUI, buildBinaryInt(b, OpAddI, count, edge.per - 1), edge.per);
+  return buildBinary(b, OpMinSI, buildBinaryInt(b, OpMulI, count, edge.times),
+                     length);
 }
 
 static Values emitSubview(Emitter *e, MlirOperation op) {

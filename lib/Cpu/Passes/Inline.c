@@ -36,6 +36,25 @@ static int64_t costOf(const Inliner *inliner, MlirValue value) {
   return (intptr_t)mapGet(&inliner->costs, value.ptr);
 }
 
+// Whether it is a vector or less of integers that are made from constants, as
+// the shifts that unpack a word are. LLVM folds those.
+static bool isShortPattern(MlirOperation op) {
+  enum { Longest = 16 };
+  Shape shape = valueShape(resultOf(op));
+  if (shape.rank != 1 || shape.dim[0] < 0 || shape.dim[0] > Longest ||
+      !worksOnElements(op) || isDearOp(op))
+    return opKind(op) == OpArange;
+  int patterns = 0;
+  int64_t constant;
+  for (intptr_t i = 0; i < mlirOperationGetNumOperands(op); i++) {
+    MlirOperation source = definingOp(operandOf(op, i));
+    if (!constantInt(operandOf(op, i), &constant) &&
+        (!source.ptr || patterns++ || !isShortPattern(source)))
+      return false;
+  }
+  return true;
+}
+
 // What an element costs, if all that it comes from is inlined.
 static void noteCost(Inliner *inliner, MlirOperation op) {
   int64_t cost = 0, words = 1;
@@ -45,8 +64,8 @@ static void noteCost(Inliner *inliner, MlirOperation op) {
     if (isTile(typeOf(operand)))
       words = maxInt(words, elementBits(typeOf(operand)) / 32);
   }
-  if (opKind(op) == OpBroadcast)
-    cost = 0; // Its operand is free, or else has a buffer.
+  if (opKind(op) == OpBroadcast || isShortPattern(op))
+    cost = 0; // A broadcast's operand is free, or else has a buffer.
   else if (isDearOp(op))
     cost += DearOpCost;
   else if (worksOnElements(op) || opKind(op) == OpLoad)
@@ -119,7 +138,7 @@ static bool shouldInline(Inliner *inliner, MlirOperation op) {
   int64_t cost = costOf(inliner, resultOf(op));
   bool isLoad = opKind(op) == OpLoad;
   if (!mapGet(&inliner->sizes, resultOf(op).ptr) ||
-      (isLoad && mayChange(inliner, op, &readers)))
+      (isLoad && (readers.isInParts || mayChange(inliner, op, &readers))))
     return false;
   if (isTurned(op) && !readers.isAddress && opKind(readers.last) != OpDot)
     return false;
@@ -147,13 +166,14 @@ bool inlineTiles(Pass *pass, MlirOperation kernel) {
   Ops ops = nestedOps(arena, kernel);
   FOR_EACH (op, ops) {
     removeAttr(*op, AttrInlined);
-    if (canInline(*op)) {
+    if (canInline(*op) || canInlineInParts(*op)) {
       noteCost(&inliner, *op);
       noteSize(&inliner, *op);
     }
   }
   for (intptr_t i = ops.count - 1; i >= 0; i--)
-    if (canInline(ops.at[i]) && shouldInline(&inliner, ops.at[i]))
+    if ((canInline(ops.at[i]) || canInlineInParts(ops.at[i])) &&
+        shouldInline(&inliner, ops.at[i]))
       setUnitAttr(ops.at[i], AttrInlined);
   FOR_EACH (op, ops)
     if (opKind(*op) == OpReduce)
