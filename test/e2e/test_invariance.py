@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pytest
 from harness import COMPILED, CPU, HOPPER, normal, poisoned
+from tunings import fingerprint_of
 
 FLAG = "--batch-invariant"
 
@@ -94,6 +95,25 @@ def test_only_choices_with_the_same_order_are_kept(tilec):
     )
     assert tuned_variants(tilec, backwards) == {"BK128"}
     assert tuned_variants(tilec, backwards, FLAG) == set()
+
+
+def test_a_tuning_that_adds_in_another_order_is_left_out(tilec):
+    source = """\
+@kernel(grid=(M,))
+def total(x: f32[M, K], y: f32[M], B: const = tune(64, 128)):
+    acc = f32(0)
+    for k in range(0, K, B):
+        acc += sum(x[program_id(0), k : k + B])
+    y[program_id(0)] = acc
+"""
+    entry = f"kernel total\nsource {fingerprint_of(source)}\ntarget sm_90a\n"
+    (tilec.folder / "a.tuning").write_text(
+        f"tilec-tuning 1\n{entry}sizes M=1\nconstant B=128\nend\n"
+        f"{entry}sizes M=2\nswitch warps=2\nend\n"
+    )
+    words = tilec.file(source), FLAG, "--tuning=a.tuning", "--target=sm_90a", "-o", "out.ptx"
+    assert "warning: the tuning for M == 1 is left out" in tilec("compile", *words).stderr
+    assert set(re.findall(r"tuned\d", (tilec.folder / "out.ptx").read_text())) == {"tuned2"}
 
 
 MATVEC = """

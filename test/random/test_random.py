@@ -11,7 +11,7 @@ from generator.elements import ELEMENTS, F32, from_bits, to_bits
 from generator.forms import STATEMENTS, VALUES
 from runner.check import check, compare
 from runner.command import BUILD, Failure
-from runner.pool import case_for
+from runner.pool import case_for, judge_seed
 from runner.shrink import shrink
 
 FAST_PATHS = ["TMA", "wgmma", "mma.sync", "cp.async", "producer warp", "persistent", "cluster"]
@@ -41,6 +41,14 @@ def test_native_code_agrees_with_interpreter(target, seeds):
     verdicts = [check(case_for(Choices(seed), target), "cpu", seed) for seed in seeds]
     assert [f"kernel {v.seed}: {v.detail}" for v in verdicts if v.failure] == []
     assert sum(bool(v.refusal) for v in verdicts) < len(seeds) / 3
+
+
+def test_rows_keep_their_bits_only_if_asked():
+    seeds = range(6)
+    verdicts = [judge_seed(d, None, "asked", seed) for seed in seeds for d in ("sim", "cpu")]
+    assert [f"kernel {v.seed}: {v.detail}" for v in verdicts if v.failure] == []
+    assert sum(bool(v.refusal) for v in verdicts) < len(seeds)
+    assert any(judge_seed("sim", None, "control", seed).failure == "other bits" for seed in seeds)
 
 
 def test_every_form_is_used_and_replays():

@@ -113,6 +113,7 @@ bool pairSums(Pass *pass, MlirOperation kernel) {
   if (!isBatchInvariant(kernel))
     return true;
   Arena *arena = pass->arena;
+  eraseDeadOps(arena, kernel);
   bool hasMatmul = nestedOpsOfKind(arena, kernel, OpDot).count;
   Ops ops = nestedOps(arena, kernel), sums = {0};
   FOR_EACH (op, ops)

@@ -12,8 +12,6 @@ bool takesFloats(MlirOperation op);
 // Whether the kernel has an ordered sum along a long axis (Rows/Lengths.h).
 bool sumsLongAxis(Pass *pass, MlirOperation kernel);
 
-static const IntKey AttrSumOrder = {"sum_order"};
-
 // Hashes, for comparing the variants of a kernel.
 typedef uint64_t Digest;
 Digest mix(Digest digest, int64_t number);

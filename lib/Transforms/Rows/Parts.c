@@ -3,6 +3,7 @@
 #include "tilec/Dialect/Combiner.h"
 #include "tilec/Dialect/Sorting.h"
 #include "tilec/Support/Bits.h"
+#include "tilec/Transforms/Invariance.h"
 
 static MlirValue buildPlaces(Builder *b, int64_t count) {
   return buildValue(b, OpArange,
@@ -233,7 +234,9 @@ MlirValue buildCounted(Builder *b, MlirOperation reduce, MlirValue part,
   if (!inside.ptr)
     return part;
   // A granule is in one thread, so one select can stand for all its elements.
-  if (window->granules.ptr && valueShape(part).rank < MaxRank - 1) {
+  // But a variant with no granules would then add in another order.
+  if (window->granules.ptr && valueShape(part).rank < MaxRank - 1 &&
+      !(isBatchInvariant(reduce) && isOrderedSum(reduce))) {
     inside = window->granules;
     part = buildFolded(b, reduce, part, valueShape(inside).dim[0], true);
   }

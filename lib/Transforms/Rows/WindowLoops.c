@@ -243,6 +243,7 @@ static Values buildReductions(Looper *l, Builder *b, Ops group,
     Frame frame = *outer;
     frame.at[axisOf(op)] = window;
     MlirValue part = partOf(l, &body, operandOf(op, 0), &frame);
+    b->location = body.b.location = mlirOperationGetLocation(op);
     part = buildCounted(&body.b, op, part, window);
     MlirValue carried = operandOf(yield, i),
               combined = mlirOperationGetResult(loop, i);

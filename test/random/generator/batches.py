@@ -41,7 +41,7 @@ class Draft:
 
 def _length(d: Draft, longest: int) -> int:
     length = d.choose.between("length", 1 + longest // 8, longest)
-    return length + -length % 16 * d.choose.chance("whole vectors", 0.7)
+    return length + -length % 16 * d.choose.chance("whole vectors", 0.85)
 
 
 def _change_rows(d: Draft, keep: str) -> None:
@@ -65,7 +65,7 @@ def _rows(d: Draft) -> str:
     d.view("y", F32, **sizes)
     height = d.choose.weighted("height", {1: 3, 4: length < 1000})
     place = "m" if height == 1 else f"m : m + {height}"
-    d.lines += [f"m = program_id(0) * {height}", f"t = x[{place}, :].to(f32)"]
+    d.lines += [f"m = program_id(0) * {height}", f"t = x[{place}, :].to(f32) * 1.1"]
     _change_rows(d, "[:, None]" * (height > 1))
     d.lines.append(f"y[{place}, :] = t")
     return WELFORD + d.function(f"@kernel(grid=(cdiv(M, {height}),))")
@@ -82,7 +82,7 @@ def _running_total(d: Draft) -> str:
 
 def _product(d: Draft) -> str:
     element = d.choose.weighted("element", {BF16: 5, F16: 2, F32: 1, E4M3: 1})
-    depth, width = _length(d, d.choose.pick("depth", [1200, 200])), _length(d, 100)
+    depth, width = _length(d, d.choose.pick("depth", [6000, 1200, 200])), _length(d, 100)
     form = d.choose.weighted("form", {"rows": 3, "columns": 2, "codes": element.bits == 16})
     d.view("x", element, M=d.rows, K=depth)
     if form == "columns":
