@@ -94,7 +94,7 @@ static MlirValue threadInIteration(Lowering *l, MlirValue counter) {
   MlirValue zero =
       buildPurePtx(b, l->i32, VALUES(buildResize(b, counter, 32, false)),
                    "{ .reg .b32 %%zero; mov.u32 %%zero, %%dynamic_smem_size; "
-                   "shr.u32 %%zero, %%zero, 31; and.b32 $0, $1, %%zero; }");
+                   "shr.s32 %%zero, %%zero, 31; and.b32 $0, $1, %%zero; }");
   return buildBinary(b, OpOrI, l->thread, zero);
 }
 

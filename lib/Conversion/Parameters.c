@@ -165,6 +165,8 @@ Launch finishFunction(Lowering *l, int threads) {
                         threads < GroupWarps * WarpSize;
   if ((nestedOpsOfKind(l->arena, l->kernel, OpMma).count && !wantsOccupancy) ||
       !hasAlignedParameter(l) ||
+      arrayHolds(getAttr(parentOf(l->kernel), AttrSpilled),
+                 getAttr(l->kernel, "sym_name")) ||
       (l->pass->target->spillsSmallBlocks && l->warps <= 2))
     setAttr(l->function, "nvvm.minctasm",
             mlirIntegerAttrGet(l->i32, leastBlocks(l, threads)));

@@ -2,6 +2,7 @@
 
 #include "tilec/Dialect/Kernel.h"
 #include "tilec/IR/Attributes.h"
+#include "tilec/IR/Ops.h"
 #include "tilec/Target/Nvptx.h"
 
 // A thread's stores. Fewer stay in L1, and are not worth a second build.
@@ -22,9 +23,16 @@ Suspects listSuspects(Arena *arena, MlirOperation module) {
       VEC_PUSH(arena, suspects,
                {getStringAttr(op, "sym_name"),
                 getStringAttr(op, AttrMayAddWarps), BadSpillBytes});
+  if (targetOf(module)->toleratesSpills)
+    return suspects;
   FOR_EACH (suspect, suspects)
-    if (!targetOf(module)->toleratesSpills)
-      suspect->badBytes = 1;
+    suspect->badBytes = 1;
+  // Left alone, ptxas may spill to fit another block. It can be told not to.
+  FOR_EACH_OP (op, blockOf(module, 0))
+    if (opKind(op) == OpFunc && !nestedOpsOfKind(arena, op, OpMma).count)
+      VEC_PUSH(
+          arena, suspects,
+          {getStringAttr(op, "sym_name"), getStringAttr(op, "sym_name"), 1});
   return suspects;
 }
 

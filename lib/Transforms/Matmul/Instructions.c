@@ -50,9 +50,7 @@ static void remarkOnUnit(const Pass *pass, MlirOperation dot, int warps) {
     refuse(dot, "wgmma", "%s", obstacle);
 }
 
-// Whether some dot's result is another's operand, or is reduced. Each row must
-// then stay within one warp.
-static bool hasChainedMatmuls(Arena *arena, MlirOperation kernel) {
+bool hasChainedMatmuls(Arena *arena, MlirOperation kernel) {
   Map derived = {arena};
   Ops ops = nestedOps(arena, kernel);
   FOR_EACH (op, ops) {

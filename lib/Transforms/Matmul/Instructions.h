@@ -12,4 +12,8 @@ static inline Unit chooseUnit(const Pass *pass, MlirOperation dot, int warps) {
   return unitForMatmul(pass, dot, matmulOf(dot), warps);
 }
 
+// Whether some dot's result is another's operand, or is reduced. Each row must
+// then stay within one warp.
+bool hasChainedMatmuls(Arena *arena, MlirOperation kernel);
+
 #endif

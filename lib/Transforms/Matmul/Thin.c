@@ -118,6 +118,7 @@ bool addThinVariants(Pass *pass, MlirOperation kernel) {
   if (!dots.count || !enclosingOp(dots.at[0], OpFor).ptr ||
       hasFeature(pass->target, FeatureWgmma) || !hasAttr(kernel, AttrSmall) ||
       hasAttr(kernel, AttrFallback) || hasAttr(kernel, AttrWindow) ||
+      hasChainedMatmuls(pass->arena, kernel) ||
       !switchAllows(kernel, "thin variant", "thin"))
     return true;
   for (intptr_t i = 0; i < COUNT_OF(heights); i++) {
