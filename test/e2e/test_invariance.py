@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 import pytest
-from harness import COMPILED, CPU, HOPPER, normal, poisoned
+from harness import COMPILED, CPU, HOPPER, ROOT, normal, poisoned
 from tunings import fingerprint_of
 
 FLAG = "--batch-invariant"
@@ -207,3 +207,8 @@ def test_an_order_that_the_batch_decides_is_refused(tilec, source, line, message
 )
 def test_other_uses_of_sizes_are_taken(tilec, source):
     tilec("compile", tilec.file(source), FLAG, "--pipeline=...,tile-fix-order", "-o", "out.mlir")
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("library/*.tile")), ids=lambda path: path.stem)
+def test_the_library_is_taken(tilec, path):
+    tilec("compile", path, FLAG, "--pipeline=...,tile-fix-order", "-o", "out.mlir")

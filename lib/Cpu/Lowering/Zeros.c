@@ -28,13 +28,14 @@ static MlirValue buildGreater(Builder *b, MlirValue x, MlirValue y) {
 
 // The axis of a shape op's source that becomes this one of its result, or -1.
 static int sourceAxis(MlirOperation op, int axis) {
-  int axes[MaxRank], from = valueShape(operandOf(op, 0)).rank;
+  int axes[MaxRank], rank = valueShape(operandOf(op, 0)).rank;
   if (isRegrouping(op))
     return -1;
   traceAxes(op, axes);
-  while (from-- && axes[from] != axis)
-    continue;
-  return from;
+  for (int i = 0; i < rank; i++)
+    if (axes[i] == axis)
+      return i;
+  return -1;
 }
 
 //===--- Masks ------------------------------------------------------------===//

@@ -55,7 +55,8 @@ bool sumsLongAxis(Pass *pass, MlirOperation kernel) {
 }
 
 Digest mix(Digest digest, int64_t number) {
-  return hashBytes((uint64_t[]){digest, number}, 2 * sizeof(uint64_t));
+  digest = (digest * 0x9e3779b97f4a7c15 + number + 1) * 0xbf58476d1ce4e5b9;
+  return digest ^ digest >> 31;
 }
 
 Digest mixText(Digest digest, const char *text) {
