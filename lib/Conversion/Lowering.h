@@ -40,6 +40,9 @@ typedef struct {
   const char *engine;
   bool usesWgmma, usesTmaStore;
   bool isDependentLaunch, hasEntered;
+  // After a prologue: whether the thread has yet to wait, and where it does.
+  MlirValue mustWait;
+  MlirOperation wait;
   bool hasFailed; // An error is reported, and no more ops are lowered.
 } Lowering;
 
@@ -92,6 +95,10 @@ void buildExit(Lowering *l);
 
 // Prologue.c
 void lowerPrologue(Lowering *l, MlirOperation op);
+// In place of buildEntry, once a prologue has set `mustWait`.
+void buildLateEntry(Lowering *l);
+// Moves above that wait the arithmetic which need not follow it.
+void hoistAboveWait(Lowering *l);
 void lowerPrologueLoad(Lowering *l, MlirOperation op);
 void lowerPrefetchView(Lowering *l, MlirOperation op);
 

@@ -2,9 +2,10 @@
 //
 //   sum(codes.to(f32) * x.to(f32))
 //
-// Where small integers and their factors have at most 24 significant bits
-// between them, f32 has room for the product, so there is no rounding for an
-// fma to leave out. Triton's rules allow the fma for any product.
+// Where the factors have at most 24 significant bits between them, as small
+// integers and 16-bit floats do, f32 has room for the product, so there is no
+// rounding for an fma to leave out, short of the ends of its range. Triton's
+// rules allow the fma for any product.
 
 #include "Lowering.h"
 
@@ -26,6 +27,10 @@ static int significantBits(MlirValue tile) {
 }
 
 static bool isExact(Lowering *l, MlirOperation product) {
+  if (significantBits(operandOf(product, 0)) +
+          significantBits(operandOf(product, 1)) <=
+      precisionOf(typeOf(resultOf(product))))
+    return true;
   SmallIntegers integers;
   for (int i = 0; i < 2; i++)
     if (findSmallIntegers(l, operandOf(product, i), &integers) &&

@@ -42,7 +42,11 @@ void lowerPrologue(Lowering *l, MlirOperation op) {
     controlGridIf(l, buildCompare(&l->b, CmpNe, steady, zero),
                   "launch_dependents");
   l->hasEntered = true; // So that no access in it waits.
+  // One warp is enough, and the others' instructions would slow running
+  // kernels.
+  Builder outer = beginWhen(l, buildCompare(&l->b, CmpEq, l->warp, zero));
   lowerBlock(l, blockOf(op, 0));
+  endWhen(l, outer);
   l->hasEntered = hadEntered;
   if (!l->isDependentLaunch || hasAttr(l->kernel, AttrAdmitsNext))
     return;
@@ -50,6 +54,35 @@ void lowerPrologue(Lowering *l, MlirOperation op) {
   controlGridIf(l, unsteady, "wait");
   if (admitsNext)
     controlGridIf(l, unsteady, "launch_dependents");
+  l->mustWait = buildCompare(&l->b, CmpNe, steady, zero);
+}
+
+// The branch keeps ptxas from moving the wait up, past what it is meant to
+// hide.
+void buildLateEntry(Lowering *l) {
+  Builder outer = beginWhen(l, l->mustWait);
+  l->wait = mlirBlockGetParentOperation(l->b.block);
+  buildEntry(l);
+  endWhen(l, outer);
+}
+
+// That is mostly the addresses of the first loads. Later ones would take
+// registers for too long.
+void hoistAboveWait(Lowering *l) {
+  enum { MostOps = 400 };
+  MlirOperation op = nextOp(l->wait);
+  for (int i = 0; i < MostOps && op.ptr && !mlirOperationGetNumRegions(op);
+       i++) {
+    MlirOperation next = nextOp(op);
+    bool isReady = isEffectFree(op) && mlirOperationGetNumResults(op);
+    for (intptr_t j = 0; isReady && j < mlirOperationGetNumOperands(op); j++) {
+      MlirOperation source = definingOp(operandOf(op, j));
+      isReady = !source.ptr || mlirOperationIsBeforeInBlock(source, l->wait);
+    }
+    if (isReady)
+      mlirOperationMoveBefore(op, l->wait);
+    op = next;
+  }
 }
 
 // An earlier kernel may be writing it. A relaxed load is no data race, and
@@ -94,7 +127,7 @@ void lowerPrefetchView(Lowering *l, MlirOperation op) {
 
   Builder outer = *b;
   MlirOperation loop =
-      buildFor(b, l->thread, rows, buildI32(b, l->warps * WarpSize), NO_VALUES);
+      buildFor(b, l->thread, rows, buildI32(b, WarpSize), NO_VALUES);
   keepRolled(loop);
   *b = builderAtEnd(blockOf(loop, 0), outer.location);
   MlirValue row = mlirBlockGetArgument(b->block, 0);

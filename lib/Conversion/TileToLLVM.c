@@ -214,7 +214,7 @@ void lowerBlock(Lowering *l, MlirBlock block) {
       return;
     l->b.location = lineTablePlace(l, op);
     if (!l->hasEntered && followsEntry(l, op))
-      buildEntry(l);
+      (l->mustWait.ptr ? buildLateEntry : buildEntry)(l);
     bool hadEntered = l->hasEntered;
     lowerings[opKind(op)](l, op);
     // A region may not have run.
@@ -317,6 +317,8 @@ static bool lowerKernel(Pass *pass, MlirOperation kernel, Launches *launches) {
     buildExit(&l);
   buildOp(&l.b, "llvm.return", NO_VALUES, NULL, 0, 0);
   eraseDeadOps(l.arena, l.function);
+  if (l.wait.ptr)
+    hoistAboveWait(&l);
   if (!checkLaunchArguments(&l)) {
     mlirOperationDestroy(l.function);
     return false;

@@ -218,8 +218,15 @@ static MlirValue buildReductionLoop(Frame *f, MlirOperation op, int index) {
     return spread(f, buildZero(&f->b, elementType(type)), 0, kept);
   }
 
-  int64_t chunk = ShortestChunk;
-  while (chunk < LongestChunk &&
+  // With no matmul, the anchor's threads are sized for the blocks that it
+  // loads.
+  int64_t chunk = ShortestChunk,
+          longest =
+              nestedOpsOfKind(arenaOf(f), f->retiling->signature->kernel, OpDot)
+                      .count
+                  ? LongestChunk
+                  : minInt(LongestChunk, elementCount(f->shape));
+  while (chunk < longest &&
          2 * chunk * elementCount(shapeOf(type)) <= ChunkElements)
     chunk *= 2;
   Formula size = f->retiling->guest->indices[index].extent;

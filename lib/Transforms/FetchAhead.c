@@ -156,13 +156,17 @@ static int64_t roomInCache(MlirOperation op) {
   return (int64_t)targetOf(op)->card.cacheBytes * CachePercent / 100;
 }
 
-// --tile-load-ahead will start the first loads of a steady view. Asking L2 for
-// more of it is slower than not asking, unless all of it fits.
+// Whether --tile-load-ahead is likely to start it, or its first iteration.
+static bool willLoadEarly(MlirOperation op) {
+  MlirValue view = rootMemory(operandOf(op, 0));
+  return opKind(op) == OpLoad && isViewParameter(view) &&
+         isInput(view, InputSteady) && !hasAttr(kernelOf(op), AttrPersistent);
+}
+
+// Asking for a loop's later iterations is slower than not asking, unless all of
+// the view fits.
 static MlirValue buildPays(Builder *b, MlirOperation op) {
   MlirValue view = rootMemory(operandOf(op, 0));
-  if (opKind(op) != OpLoad || !isViewParameter(view) ||
-      !isInput(view, InputSteady))
-    return NO_VALUE;
   Formula fits =
       atMost(elementsOf(view), roomInCache(op) / elementBytes(typeOf(view)));
   return buildCompare(b, CmpNe,
@@ -193,9 +197,12 @@ static bool buildFetch(Replay *r, MlirOperation op, MlirValue trips) {
              axis == moving
                  ? buildSweep(r, op, axis, starts.at[axis], length, trips)
                  : buildI64(b, length));
+    if (axis == moving && willLoadEarly(op))
+      reaches = buildBoth(b, buildBoth(b, reaches, buildPays(b, op)),
+                          buildCompare(b, CmpUgt, sizes.at[sizes.count - 1],
+                                       buildI64(b, length)));
   }
-  sizes.at[0] = buildSelect(b, buildBoth(b, reaches, buildPays(b, op)),
-                            sizes.at[0], buildI64(b, 0));
+  sizes.at[0] = buildSelect(b, reaches, sizes.at[0], buildI64(b, 0));
   buildEffect(b, OpPrefetchView,
               VALUES(buildSubview(b, view, starts, axes, sizes)));
   return true;
@@ -208,8 +215,9 @@ static Ops findColdReads(Arena *arena, MlirOperation kernel) {
     bool isBlock = isTile(access.type) && isView(typeOf(access.memory));
     for (int axis = 0; axis < access.rank; axis++)
       isBlock &= !isTile(typeOf(access.index[axis]));
-    if (isBlock && !isWrite(opKind(*op)) && isInput(access.memory, InputCold) &&
-        reads.count < MostFetches)
+    if (isBlock && !isWrite(opKind(*op)) &&
+        (movingAxis(*op) >= 0 || !willLoadEarly(*op)) &&
+        isInput(access.memory, InputCold) && reads.count < MostFetches)
       VEC_PUSH(arena, reads, *op);
   }
   return reads;

@@ -4,7 +4,8 @@
 //   %w = tile.load w[n, 0]    ->    %x = tile.load x[0]
 //
 // Loads of the parameters that --tile-chain expects to be steady move to the
-// kernel's start, as far as registers allow.
+// kernel's start, as far as registers allow, and so does the scalar work that
+// needs no other load.
 // --tile-prefetch has taken a loop's first loads out
 // of it by now. Where the launch finds that such a parameter is not steady, the
 // prologue waits.
@@ -96,6 +97,9 @@ static void moveFrom(Mover *m, MlirOperation first, bool takesTiles) {
     for (int role = 0; opKind(op) == OpSpecialize && role < 2; role++)
       moveFrom(m, firstOp(blockOf(op, role)), false);
     isPastLoop |= mlirOperationGetNumRegions(op) > 0;
+    // What precedes the first loop is on the way to its first loads.
+    if (!isPastLoop && isCheap(op) && !isTile(typeOf(resultOf(op))))
+      tryToMove(m, op);
     if (!isSteadyLoad(m, op))
       continue;
     MlirType type = typeOf(resultOf(op));
