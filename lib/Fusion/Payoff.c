@@ -5,14 +5,13 @@
 // where each element is still computed once, unless the anchor has few
 // programs. It is much where every program computes its operands again.
 //
-// The constants are the target's.
+// All of a module's images must have the same kernels and calls, so every
+// target goes by the constants of the default one.
 #include "Merge.h"
 
 #include "tilec/Transforms/Invariance.h"
 
-static const Costs *costsOf(const CallSite *site) {
-  return targetOf(site->kernel)->costs;
-}
+static const Costs *usualCosts(void) { return defaultTarget()->costs; }
 
 static Formula tileElements(CallSite *site, MlirOperation access) {
   MlirValue tile = movedValue(access);
@@ -45,8 +44,8 @@ static Formula guestClocks(const CallSite *guest) {
       bytes = plus(bytes, times(windowElements(window),
                                 elementBytes(typeOf(window->root))));
   }
-  return plus(costsOf(guest)->launchOverhead,
-              over(bytes, costsOf(guest)->memoryBytesPerClock));
+  return plus(usualCosts()->launchOverhead,
+              over(bytes, usualCosts()->memoryBytesPerClock));
 }
 
 // Where each element is still computed once, merging can be slower only if the
@@ -55,13 +54,12 @@ static Formula paysWithoutRepeats(CallSite *anchor, const CallSite *guest,
                                   CallSite *merged) {
   Formula added = normalForm(minus(programBytes(merged), programBytes(anchor)));
   int64_t bytes;
-  if (!added || (formulaNumber(added, &bytes)
-                     ? bytes <= costsOf(guest)->launchOverhead *
-                                    costsOf(guest)->l2BytesPerClock
-                     : onlySubtracts(added)))
+  if (!added ||
+      (formulaNumber(added, &bytes) ? bytes <= usualCosts()->launchOverhead *
+                                                   usualCosts()->l2BytesPerClock
+                                    : onlySubtracts(added)))
     return launchNumber(merged->kernel, 1);
-  return atMost(over(added, costsOf(guest)->l2BytesPerClock),
-                guestClocks(guest));
+  return atMost(over(added, usualCosts()->l2BytesPerClock), guestClocks(guest));
 }
 
 static Formula paysWithRepeats(const CallSite *guest, CallSite *merged,
@@ -69,11 +67,11 @@ static Formula paysWithRepeats(const CallSite *guest, CallSite *merged,
   Formula clocks = launchNumber(merged->kernel, 0);
   FOR_EACH (load, added) {
     Formula math = over(times(tileElements(merged, *load), work),
-                        costsOf(guest)->epilogueOpsPerClock);
+                        usualCosts()->epilogueOpsPerClock);
     clocks = plus(clocks, times(repeatsFormula(merged, *load),
-                                plus(costsOf(guest)->loadLatency, math)));
+                                plus(usualCosts()->loadLatency, math)));
   }
-  Formula waves = cdiv(programCount(merged), costsOf(merged)->multiprocessors);
+  Formula waves = cdiv(programCount(merged), usualCosts()->multiprocessors);
   return atMost(times(waves, clocks), guestClocks(guest));
 }
 
@@ -129,7 +127,7 @@ static Formula settle(const CallSite *merged, Formula pays, bool isLikely) {
 // rules out split-K too, so one program's steps must take no longer than the
 // separate calls would on the whole card.
 Formula siblingsPayoff(const CallSite *merged, CallSites siblings) {
-  const Costs *costs = costsOf(merged);
+  const Costs *costs = usualCosts();
   Formula pays = atMost(programCount(merged), costs->multiprocessors);
   Formula apart = launchNumber(merged->kernel, 0);
   FOR_EACH (site, siblings)

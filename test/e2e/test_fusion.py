@@ -432,3 +432,30 @@ def test_a_choice_does_not_take_another_merge_of_its_name(tilec, rng):
     assert calls(got) == ["tuned_center"]
     t = x @ w.T
     assert_same(got["y"], t - t.max(1, keepdims=True))
+
+
+def test_every_target_makes_the_same_merges(tilec):
+    """A module has one list of kernels, and one graph, for all its images."""
+    source = """
+        from tilec.norms import rmsnorm
+
+        @kernel(grid=(cdiv(M, 64), cdiv(N, 64)))
+        def linear(x: bf16[M, K], w: bf16[N, K], y: f32[M, N]):
+            m, n, acc = program_id(0) * 64, program_id(1) * 64, zeros((64, 64))
+            for k in range(0, K, 64):
+                acc += x[m : m + 64, k : k + 64] @ w[n : n + 64, k : k + 64].T
+            y[m : m + 64, n : n + 64] = acc
+
+        @graph
+        def g(x: f32[M, K], gain: f32[K], w: bf16[N, K], y: f32[M, N]):
+            normed = empty_like(x, bf16)
+            rmsnorm(x, gain, normed)
+            linear(normed, w, y)
+    """
+    graphs = set()
+    for target in ["sm_90a", "sm_80", "sm_87", "aarch64"]:
+        flags = "--kernel=g", f"--target={target}", "--pipeline=tile-fuse", "-o", "g.mlir"
+        tilec("compile", tilec.file(source), *flags)
+        text = (tilec.folder / "g.mlir").read_text()
+        graphs.add(tuple(re.findall(r"tile\.(?:if|call) .*?(?= loc|$)", text, re.MULTILINE)))
+    assert len(graphs) == 1 and any("rmsnorm" in step for step in graphs.pop())
