@@ -3,8 +3,10 @@
 
 #include "Lowering.h"
 
-// A multiprocessor divides its memory between L1 and shared memory anew only
-// when it is idle. So a kernel that needs more than this lets it drain.
+#include "tilec/Dialect/Chain.h"
+
+// A kernel with more shared memory lets the next start only as it exits. On an
+// H100, a model whose attention overlapped the matvecs after it was 4% slower.
 enum { MostSharedBytes = 16 << 10 };
 
 static void controlGridIf(Lowering *l, MlirValue condition,
@@ -24,7 +26,10 @@ static Formula areSteady(Lowering *l) {
       continue;
     const Formal *formal =
         formalNamed(&interface, parameterName(rootMemory(operandOf(*load, 0))));
-    bits |= (int64_t)2 << (formal - interface.formals.at);
+    if (formal && formal - interface.formals.at < MostSteadyParameters)
+      bits |= (int64_t)2 << (formal - interface.formals.at);
+    else
+      cannotLower(l, *load);
   }
   return equals(bitAnd(launchVariable(l->kernel, "$steady"), bits), bits);
 }

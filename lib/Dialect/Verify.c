@@ -2,6 +2,7 @@
 
 #include "tilec/Dialect/Verify.h"
 #include "Rules.h"
+#include "tilec/Dialect/Chain.h"
 
 #include "tilec/Dialect/Access.h"
 #include "tilec/Dialect/Combiner.h"
@@ -454,6 +455,9 @@ static bool verifyAccess(MlirOperation op) {
            opError(op, "prefetch needs a tile with a layout");
   if (!verifyCacheHints(op))
     return false;
+  if (hasAttr(op, "early") && !isInput(access.memory, InputSteady))
+    return opError(
+        op, "an early load needs a parameter that tile.chained says is steady");
   if (opKind(op) == OpLoad)
     return verifySizes(op, access.sizeCount);
   if (opKind(op) == OpStore)

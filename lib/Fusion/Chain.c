@@ -1,10 +1,11 @@
-// Chain.c: find the kernels that run among others in a graph, and the inputs
-// that each will probably have to fetch from memory.
+// Chain.c: find the kernels that run among others in a graph, and which of
+// their inputs could be read while earlier ones finish.
 //
-// They are listed in tile.chained, for --tile-fetch-ahead. An input is taken to
-// be in L2 already if it is a temporary, or if the graph writes it and several
-// programs read the same part, as with activations. Weights are not written,
-// and each part of a KV cache has one reader. A wrong guess costs only time.
+// tile.chained records two guesses for each parameter. It is steady if no call
+// before any of the kernel's writes it, as with weights; --tile-load-ahead
+// loads those early. It is cold if it is probably not in L2: it is steady, or
+// each part of it has one reader, as with a KV cache. --tile-fetch-ahead
+// prefetches those. Temporaries have just been written, and are neither.
 
 #include "Effects.h"
 

@@ -428,3 +428,21 @@ func.func @k(%p: !tile.ptr<f16>, %i: i64, %x: tensor<16x16xf16, #square>) {
   tile.store %x to %v[%i, %i : i64, i64] steps [0, 1] {tma} : tensor<16x16xf16, #square> -> !tile.view<?x?xf16>
   return
 }
+
+// -----
+
+func.func @k(%x: !tile.view<?xf32>, %i: i64) {
+  tile.prologue {
+    // expected-error @+1 {{a prologue may only prefetch, and load integers}}
+    %v = tile.load %x[%i : i64] steps [-1] : !tile.view<?xf32> -> f32
+  }
+  return
+}
+
+// -----
+
+func.func @k(%x: !tile.view<?xf32>, %i: i64) attributes {tile.chained = array<i64: 1, 0>} {
+  // expected-error @+1 {{an early load needs a parameter that tile.chained says is steady}}
+  %v = tile.load %x[%i : i64] steps [-1] {early} : !tile.view<?xf32> -> f32
+  return
+}
