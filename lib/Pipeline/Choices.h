@@ -2,6 +2,7 @@
 #ifndef TILEC_PIPELINE_CHOICES_H
 #define TILEC_PIPELINE_CHOICES_H
 
+#include "tilec/IR/Diagnostics.h"
 #include "tilec/IR/Ops.h"
 #include "tilec/Pipeline/Compiler.h"
 
@@ -14,6 +15,9 @@ bool buildChoices(MlirModule module, const CompileInput *input);
 // that its target has no room for by the nearest choice that does fit. False if
 // some kernel has none, or if none needs one.
 bool replaceUnfitDefaults(MlirModule module, const CompileInput *input);
+
+// Until the handler is detached.
+MlirDiagnosticHandlerID ignoreDiagnostics(MlirContext context);
 
 Strings joinStrings(Arena *arena, Strings a, Strings b);
 

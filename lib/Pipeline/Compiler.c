@@ -245,6 +245,23 @@ static bool generateCode(MlirModule module, const CompileInput *input,
   return ok;
 }
 
+// Of each kernel's default choices. They serve a smaller sibling too, if they
+// can.
+static bool makeVariants(Arena *arena, MlirModule module,
+                         const CompileInput *input, const Observer *observer) {
+  MlirOperation op = mlirModuleGetOperation(module);
+  const Target *sibling = isHandMade(input) || cpuOf(op)
+                              ? NULL
+                              : smallerSibling(input, targetOf(op));
+  if (!sibling)
+    return runTilePasses(module, isHandMade(input), observer);
+  if (!switchValue(op, "shared", 0))
+    applySwitch(
+        arena, op,
+        arenaFormat(arena, "shared=%d", (int)sibling->limits.sharedBytes));
+  return runTilePassesForBoth(module, sibling, observer);
+}
+
 // Lists in `suspects` the kernels that could have more warps.
 static bool produce(Arena *arena, MlirModule module, const CompileInput *input,
                     CompileOutput *output, Suspects *suspects) {
@@ -263,16 +280,14 @@ static bool produce(Arena *arena, MlirModule module, const CompileInput *input,
     return true;
   }
   if ((input->callee && !isolateCallee(arena, module, input->callee)) ||
-      !runTilePasses(module, isHandMade(input), observer) ||
+      !makeVariants(arena, module, input, observer) ||
       !(isIrFile(input->fileName) || buildChoices(module, input)))
     return false;
   if (input->callee)
     exportCallee(module);
   observe(observer, VARIANTS_CHECKPOINT, module);
   *suspects = listSuspects(arena, mlirModuleGetOperation(module));
-  FOR_EACH_OP (variant, mlirModuleGetBody(module))
-    if (getIntAttr(variant, AttrShared, 0) > output->sharedBytes)
-      output->sharedBytes = getIntAttr(variant, AttrShared, 0);
+  output->sharedBytes = neededSharedBytes(module);
   return generateCode(module, input, &ptxas, output);
 }
 
@@ -364,10 +379,6 @@ static void runJob(Job *job, const Job *built) {
   CompileInput forTarget = *job->input;
   const Target *target = findTarget(job->output->target);
   forTarget.triton.capability = target ? target->capability : 0;
-  Arena arena = {0};
-  if (job->next && mayShareCubin(job->input, job->output, job->next->output))
-    forTarget.switches = joinStrings(
-        &arena, switchesToServe(&arena, job->next->output), forTarget.switches);
   const CompileInput *input = &forTarget;
   DiagnosticLog log = {input->fileName, input->source, input->sourceLength,
                        &job->messages};
@@ -384,7 +395,6 @@ static void runJob(Job *job, const Job *built) {
     mlirModuleDestroy(module);
   }
   mlirContextDestroy(context);
-  arenaFree(&arena);
 }
 
 static void *runSiblings(void *first) {

@@ -32,11 +32,15 @@ bool mayShareCubin(const CompileInput *input, const CompileOutput *earlier,
          runsCubinOf(target, findTarget(later->target)->capability);
 }
 
-Strings switchesToServe(Arena *arena, const CompileOutput *later) {
-  const char **setting = ARENA_NEW(arena, const char *);
-  *setting = arenaFormat(arena, "shared=%d",
-                         (int)findTarget(later->target)->limits.sharedBytes);
-  return (Strings){setting, 1};
+const Target *smallerSibling(const CompileInput *input, const Target *target) {
+  FOR_EACH (name, input->optionalTargets) {
+    const Target *other = findTarget(*name);
+    if (runsCubinOf(target, other->capability) &&
+        other->features == target->features &&
+        other->limits.sharedBytes < target->limits.sharedBytes)
+      return other;
+  }
+  return NULL;
 }
 
 Needs findNeeds(MlirModule source, const Target *target) {

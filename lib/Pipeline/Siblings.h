@@ -18,8 +18,16 @@ bool maySharePtx(const CompileInput *input, const CompileOutput *earlier,
 bool mayShareCubin(const CompileInput *input, const CompileOutput *earlier,
                    const CompileOutput *later);
 
-// What to build an earlier target with, so that its code is likelier to do.
-Strings switchesToServe(Arena *arena, const CompileOutput *later);
+// An optional target whose GPUs could run this one's cubin, but have less
+// shared memory; or null.
+const Target *smallerSibling(const CompileInput *input, const Target *target);
+
+// Twins.c. Runs the tile passes on a module from source. Where it can, it then
+// follows each variant that is too large for the sibling by one that is not.
+bool runTilePassesForBoth(MlirModule module, const Target *sibling,
+                          const Observer *observer);
+// The most that a variant needs, of those that a GPU cannot do without.
+int64_t neededSharedBytes(MlirModule module);
 
 // What decides whether one target's code serves another as well as its own.
 typedef struct {

@@ -7,8 +7,9 @@ import struct
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
-from harness import EXAMPLES, GPUS, Device, gpu_major
+from harness import EXAMPLES, GPUS, Device, assert_same, gpu_major, poisoned
 from tunings import fingerprint_of
 
 ADD = EXAMPLES / "add.tile"
@@ -84,10 +85,9 @@ def old_toolkit(tilec, release):
         (COPY, ["-DT=f16"], []),
         (COPY, ["-DT=f8e4m3"], ["sm_89"]),
         (MATMUL, ["--switch=stages=6", *QUICK], []),
-        (MATMUL, ["-DBK=512", *QUICK], ["sm_86"]),
         (COPY, ["-DT=f16", "--target=gpu", "--target=sm_87", "--target=sm_86"], ["sm_86", "sm_87"]),
     ],
-    ids=["nothing", "8-bit floats", "spare stages", "needed stages", "named"],
+    ids=["nothing", "8-bit floats", "spare stages", "named"],
 )
 def test_a_card_gets_code_of_its_own_where_it_differs(tilec, source, flags, more):
     found, said = compiled(tilec, source, *flags)
@@ -95,7 +95,29 @@ def test_a_card_gets_code_of_its_own_where_it_differs(tilec, source, flags, more
     assert set(found) == {(x, is_ptx) for x in DEFAULT + more for is_ptx in (False, True)}
     for (target, _), (_, description) in found.items():
         most = max(map(int, re.findall(r"^shared (\d+)", description, re.M)), default=0)
-        assert most <= 101376 or target == "sm_90a" or (target == "sm_80" and "sm_86" in more)
+        assert most <= 101376 or target == "sm_90a"
+
+
+def test_one_image_has_variants_for_both_budgets(tilec):
+    found, _ = compiled(tilec, MATMUL, "-DBK=512", *QUICK)
+    assert cubins(found) == DEFAULT
+    description = found["sm_80", False][1]
+    assert re.findall(r"^variant (\w+)", description, re.M) == ["aligned", "aligned_small"]
+    large, small = map(int, re.findall(r"^shared (\d+)", description, re.M))
+    assert small <= 101376 < large
+
+
+@pytest.mark.parametrize("device", [Device("gpu", "sm_86")], ids=str)
+def test_each_budget_runs_its_own_variant(tilec, rng, device):
+    compiled(tilec, MATMUL, "-DBK=512", *QUICK)
+    a, b = (rng.integers(-3, 4, shape).astype(np.float16) for shape in [(19, 1304), (1304, 32)])
+    for target, variant in [("sm_80", "aligned"), (device.target, "aligned_small")]:
+        for name, array in {"a": a, "b": b, "c": poisoned((19, 32), "f32")}.items():
+            np.save(tilec.folder / f"{name}.npy", array)
+        call = ["a=a.npy", "b=b.npy", "c=c.npy", "--save=c=out.npy", "--device=gpu"]
+        printed = tilec("run", "k.tmod", *call, env=os.environ | {"TILEC_TARGET": target}).stdout
+        assert f"variant {variant}\n" in printed
+        assert_same(np.load(tilec.folder / "out.npy"), a.astype(float) @ b.astype(float))
 
 
 def test_triton_source_is_told_each_capability(tilec):
