@@ -1,5 +1,6 @@
 #include "tilec/Analysis/Demand.h"
 
+#include "tilec/Dialect/Combiner.h"
 #include "tilec/Dialect/Kernel.h"
 #include "tilec/Dialect/Plan.h"
 #include "tilec/Support/Bits.h"
@@ -187,6 +188,29 @@ static void passBack(Sweep *sweep, MlirValue target, MlirValue source,
   require(sweep, source, demand);
 }
 
+// Whether each row of the op's result is made of that row of its source, as in
+// split and join. Their picks reduce by `or`.
+static bool movesWithinRows(MlirOperation op) {
+  OpKind kind = opKind(op);
+  if (kind != OpReshape && kind != OpBroadcast &&
+      !(kind == OpReduce && combinerOf(op) == OpOrI &&
+        getIntAttr(op, "axis", 0)))
+    return false;
+  return valueShape(operandOf(op, 0)).dim[0] == valueShape(resultOf(op)).dim[0];
+}
+
+// A scatter drops the rows whose indices were padded with a negative number.
+static Edge edgeOfIndices(MlirValue index) {
+  MlirOperation op = definingOp(index);
+  if (movesWithinRows(op) ? opKind(op) != OpReduce : opKind(op) == OpExtSI)
+    return edgeOfIndices(operandOf(op, 0));
+  Access load = opKind(op) == OpLoad ? accessOf(op) : (Access){0};
+  int64_t padding;
+  return load.other.ptr && constantInt(load.other, &padding) && padding < 0
+             ? edgeOf(&load, 0)
+             : (Edge){0};
+}
+
 static void visitStore(Sweep *sweep, MlirOperation op) {
   Access access = accessOf(op);
   Demand demand = {shapeOf(access.type)};
@@ -195,6 +219,10 @@ static void visitStore(Sweep *sweep, MlirOperation op) {
   demand.box = withinView(&access, demand.box);
   for (int axis = 0; axis < demand.box.rank; axis++)
     demand.edge[axis] = edgeOf(&access, axis);
+  for (int i = 0; i < access.rank && isViewParameter(access.memory); i++)
+    if (!demand.edge[0].index.ptr && access.step[i] < 0 &&
+        isTile(typeOf(access.index[i])))
+      demand.edge[0] = edgeOfIndices(access.index[i]);
   requireWhole(sweep, op, mlirOperationGetNumOperands(op) - 1);
   require(sweep, access.value, demand);
 }
@@ -256,6 +284,13 @@ static void visitTranspose(Sweep *sweep, MlirOperation op) {
   require(sweep, operandOf(op, 0), source);
 }
 
+static void visitRows(Sweep *sweep, MlirOperation op) {
+  if (mapGet(&sweep->demands, resultOf(op).ptr))
+    require(sweep, operandOf(op, 0),
+            (Demand){valueShape(operandOf(op, 0)),
+                     {demandOf(&sweep->demands, resultOf(op)).edge[0]}});
+}
+
 static void visit(Sweep *sweep, MlirOperation op) {
   OpKind kind = opKind(op);
   const Demand *given = mapGet(sweep->writes, op.ptr);
@@ -263,6 +298,8 @@ static void visit(Sweep *sweep, MlirOperation op) {
     visitWrite(sweep, op, *given);
   else if (kind == OpTranspose)
     visitTranspose(sweep, op);
+  else if (movesWithinRows(op))
+    visitRows(sweep, op);
   else if (kind == OpStore)
     visitStore(sweep, op);
   else if (kind == OpFor ||

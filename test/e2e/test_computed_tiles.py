@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from harness import assert_same, poisoned
+from harness import HOPPER, assert_same, poisoned
 
 
 @pytest.mark.parametrize(("rows", "columns", "depth"), [(64, 64, 8), (5, 24, 33), (128, 2, 4)])
@@ -57,3 +57,23 @@ def test_a_hadamard_transform(run, rng, rows, steps):
         matrix = np.block([[matrix, matrix], [matrix, -matrix]])
     x = rng.integers(-9999, 9999, (rows + 2, 2**steps), np.int32)
     assert_same(run(source, x=x, y=poisoned(x.shape, "i32"))["y"], x @ matrix)
+
+
+@pytest.mark.parametrize("device", HOPPER, ids=str)
+def test_a_few_rows_are_paired_and_scattered(run, rng):
+    source = """
+    @kernel(grid=(cdiv(M, 64),))
+    def turn(a: f16[M, K], b: f16[64, K], rows: i32[M], c: f32[P, 64]):
+        m, acc = program_id(0) * 64, zeros((64, 64), f32)
+        for k in range(0, K, 64):
+            acc += a[m : m + 64, k : k + 64] @ b[:, k : k + 64].T
+        even, odd = split(acc.reshape(64, 32, 2))
+        c[load(rows[m : m + 64], other=-1)] = join(odd, -even).reshape(64, 64)
+    """
+    a, b = (rng.integers(-3, 4, (m, 200)).astype(np.float16) for m in (67, 64))
+    rows = rng.permutation(70)[:67].astype(np.int32)
+    expected = poisoned((70, 64), "f32")
+    pairs = (a.astype(float) @ b.T.astype(float)).reshape(67, 32, 2)
+    expected[rows] = (pairs[..., ::-1] * [1, -1]).reshape(67, 64)
+    c = run(source, a=a, b=b, rows=rows, c=poisoned((70, 64), "f32"))["c"]
+    np.testing.assert_array_equal(c, expected)
