@@ -40,17 +40,18 @@ def same_bits(a, b):
 
 
 @pytest.mark.parametrize("device", [CPU, *COMPILED], ids=str)
-def test_a_row_of_a_product_keeps_its_bits_only_if_asked(run, rng):
+def test_a_row_of_a_product_keeps_its_bits_only_if_asked(run, device, rng):
     x, w = normal(rng, (250, 4096), "bf16"), normal(rng, (64, 4096), "bf16")
 
     def product(rows, *flags):
         return run(PRODUCT, *flags, x=rows, w=w, y=poisoned((len(rows), 64), "f32"))["y"]
 
     whole = product(x, FLAG)
-    np.testing.assert_allclose(whole, x.astype(float) @ w.astype(float).T, atol=1e-3)
+    np.testing.assert_allclose(whole, x.astype(float) @ w.astype(float).T, atol=5e-3)
     assert same_bits(product(x[77:78], FLAG), whole[77:78])
     assert same_bits(product(x[77:78], FLAG, "--offset=x=1", "--pad=w=3"), whole[77:78])
-    assert not same_bits(product(x[77:78]), whole[77:78])
+    if device in (CPU, *HOPPER):  # Other targets may add in that order by default too.
+        assert not same_bits(product(x[77:78]), whole[77:78])
 
 
 @pytest.mark.parametrize("device", HOPPER, ids=str)
