@@ -92,10 +92,10 @@ Sharing findSharing(Pass *pass, MlirOperation kernel, Pipelines loops) {
   }
   FOR_EACH (pipeline, loops)
     FOR_EACH (copy, pipeline->copies) {
-      // Beside TMA, cp.async is left with gathers, which share too little.
+      // Beside wgmma, cp.async is left with gathers, which share too little.
       if (pipeline->isTma)
         VEC_PUSH(pass->arena, sharing.copies, *copy);
-      else if (hasFeature(pass->target, FeatureTma))
+      else if (hasFeature(pass->target, FeatureWgmma))
         continue;
       sharing.isChained |= lateCopy(pass->arena, pipeline).ptr ||
                            worksBetweenMmas(pass->arena, pipeline->loop);
