@@ -12,6 +12,7 @@ from pathlib import Path
 from .workload import EXAMPLES, ROOT
 
 SPILL = re.compile(r"function '(\w+)' for '(\w+)'\n.*\n.* (\d+) bytes spill stores")
+MOST_SPILLED = 64  # Bytes of a thread. ptxas spills a few words wherever the registers are full.
 COMPLAINT = re.compile(r".*(?:C75\d\d|warning|error|leaves out).*")
 
 
@@ -19,7 +20,8 @@ COMPLAINT = re.compile(r".*(?:C75\d\d|warning|error|leaves out).*")
 class Module:
     seconds: float  # Of the processor, in tilec and ptxas together.
     size: int
-    faults: list[str]
+    complaints: list[str]
+    spills: dict[str, int]  # Bytes, by target and function.
 
 
 def child_seconds() -> float:
@@ -33,9 +35,9 @@ def assemble(tilec: Path, source: Path, targets: list[str]) -> Module:
         command = [str(tilec), "compile", str(source), "-v", "-o", str(module)]
         command += [f"--target={target}" for target in targets]
         log = subprocess.run(command, capture_output=True, text=True, check=False).stderr
-        spills = [f"{t} {name} spills {n} bytes" for name, t, n in SPILL.findall(log) if n != "0"]
+        spills = {f"{target} {name}": int(n) for name, target, n in SPILL.findall(log) if int(n)}
         size = module.stat().st_size if module.exists() else 0
-        return Module(child_seconds() - before, size, COMPLAINT.findall(log) + spills)
+        return Module(child_seconds() - before, size, COMPLAINT.findall(log), spills)
 
 
 def main() -> int:
@@ -48,9 +50,11 @@ def main() -> int:
     for source in options.sources or sorted(EXAMPLES.rglob("*.tile")):
         module = assemble(options.tilec, source, options.target)
         print(f"{source.name:26}{module.seconds:6.1f} s{module.size / 1e6:7.2f} MB", flush=True)
-        for fault in module.faults:
-            print(f"    {fault}")
-        faults += len(module.faults)
+        for complaint in module.complaints:
+            print(f"    {complaint}")
+        for function, size in module.spills.items():
+            print(f"    {function} spills {size} bytes")
+        faults += len(module.complaints) + sum(n > MOST_SPILLED for n in module.spills.values())
     return 1 if faults else 0
 
 
