@@ -49,6 +49,8 @@ const Value *makeFunction(Lowering *l, const Function *function) {
   }
   skipAnnotation(l, function->returns);
   capture(enclosing);
+  if (l->frame->isClass)
+    declarationsOf(l, function)->isMethod = true;
   const Value *value = copyValue(
       l, &(Value){ValueHelper, .function = function, .scope = l->frame->scope,
                   .closure = closure, .seesLocals = enclosing->function});
@@ -244,10 +246,12 @@ Frame *enterFunction(Lowering *l, const Value *function) {
     expectKnown(l, closure->name, closure->wrapper);
   if (function->function->yields)
     fail(l, "only running Python can call the generator '%s'", closure->name);
+  Declarations *declarations = declarationsOf(l, function->function);
+  if (declarations->isPatched)
+    fail(l, "only running Python can tell what '%s' does now", closure->name);
   Frame *frame = openFrame(l, closure->enclosing, function->function);
   frame->isHost = isHost;
   frame->bindsLocals = true;
-  Declarations *declarations = declarationsOf(l, function->function);
   declarations->wasCalled = true;
   FOR_EACH (stmt, declarations->outer)
     FOR_EACH (name, (*stmt)->parts)

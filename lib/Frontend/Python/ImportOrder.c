@@ -13,13 +13,10 @@ bool isOwnOf(const Scope *module, int64_t birth) {
   return birth >= module->names->birth;
 }
 
-// The module may run now, and see other values than it did.
+// The statement may run now, and see other values than it did.
 static void runLate(Scan *s, const Task *task) {
-  Scope *module = task->names->scope;
-  if (!module->isPerhapsImported)
-    return;
-  scanBlock(s, module->body);
-  rebindNames(s, task);
+  if (task->names->scope->isPerhapsImported)
+    scanStatement(s, task->stmt);
 }
 
 static void writeLate(Scan *s, const Task *task) {
@@ -43,15 +40,14 @@ typedef struct {
       *before; // Null, or the only value that it has had until the last.
 } FirstChange;
 
-typedef struct {
-  Scan late;
-  Map seen;
-} Reading;
+void noteDependency(Lowering *l, Scope *module, Tasks *watchers) {
+  if (module->isPerhapsImported && module->kind == ScopeSource)
+    VEC_PUSH(l->arena, module->dependencies, {module->current, watchers});
+}
 
-static void notePlace(Reading *reading, const void *place, const Value *value,
+static void notePlace(Lowering *l, const void *place, const Value *value,
                       Tasks *watchers) {
-  Lowering *l = reading->late.l;
-  const Scope *module = l->host->running;
+  Scope *module = l->host->running;
   const FirstChange *change = mapGet(&l->host->firstChanges, place);
   if (change && change->time < module->names->birth &&
       value->kind != ValueUnknown &&
@@ -60,44 +56,42 @@ static void notePlace(Reading *reading, const void *place, const Value *value,
          "only running Python can tell whether '%s' was imported, by a "
          "computed name, before this changed",
          module->name);
-  if (module->isPerhapsImported)
-    watch(&reading->late, watchers);
+  noteDependency(l, module, watchers);
 }
 
-static void noteObjects(Reading *reading, const Value *value) {
-  if (!value || !needsFreezing(value) || mapGet(&reading->seen, value))
+static void noteObjects(Lowering *l, Map *seen, const Value *value) {
+  if (!value || !needsFreezing(value) || mapGet(seen, value))
     return;
-  Lowering *l = reading->late.l;
-  mapSet(&reading->seen, value, value);
+  mapSet(seen, value, value);
   if (isMutable(value))
-    notePlace(reading, value->object, value, &value->object->watchers);
+    notePlace(l, value->object, value, &value->object->watchers);
   deepen(l);
   if (value->kind == ValueConstexpr)
-    noteObjects(reading, value->inner);
+    noteObjects(l, seen, value->inner);
   else if (hasItems(value))
     FOR_EACH (item, value->items)
-      noteObjects(reading, *item);
+      noteObjects(l, seen, *item);
   l->depth--;
 }
 
-void noteForeignRead(Lowering *l, Variable *variable) {
-  Scope *module = l->host->running;
-  if (!module || module->kind != ScopeSource ||
-      !(module->isPerhapsImported || l->host->importedAnyAt) ||
-      isOwnOf(module, variable->frame->birth))
-    return;
-  Task *late = mapGet(&l->host->tasks, &module->isPerhapsImported);
-  Reading reading = {
-      late ? late->scan
-           : waitingScan(l, (Task){runLate, .names = module->names}),
-      {l->arena}};
-  mapSet(&l->host->tasks, &module->isPerhapsImported, reading.late.task);
+// The variables of a call that is still running are left out, since they start
+// anew each time.
+void noteImportsRead(Lowering *l, Variable *variable) {
+  const Scope *module = l->host->running;
+  const Frame *frame = variable->frame;
   const Value *value = variable->value;
-  notePlace(&reading, variable, value, &variable->watchers);
-  noteObjects(&reading, value);
+  if (!module || module->kind != ScopeSource ||
+      (frame->function && !frame->isCaptured) ||
+      !(module->isPerhapsImported ||
+        (l->host->importedAnyAt && !isOwnOf(module, frame->birth))))
+    return;
+  Map seen = {l->arena};
+  if (frame->scope && frame->scope->kind == ScopeSource)
+    notePlace(l, variable, value, &variable->watchers);
+  noteObjects(l, &seen, value);
   if (value->kind == ValueHelper && value->closure)
     for (intptr_t i = 0; i < value->function->parameters.count; i++)
-      noteObjects(&reading, value->closure->defaults[i]);
+      noteObjects(l, &seen, value->closure->defaults[i]);
 }
 
 // No module is taken to see another that is only half run.
@@ -116,14 +110,21 @@ void noteForeignChange(Lowering *l, const void *place, const Value *before,
   }
 }
 
-void noteForeignWrites(Lowering *l, Scope *module, intptr_t mark) {
-  Host *host = l->host;
-  for (intptr_t i = mark; module->isPerhapsImported && i < host->journal.count;
-       i++) {
-    Variable *variable = host->journal.at[i].variable;
+void watchForLateRun(Lowering *l, Scope *module, intptr_t mark) {
+  if (!module->isPerhapsImported || !module->names)
+    return;
+  Scan late = {0};
+  FOR_EACH (read, module->dependencies) {
+    if (!late.task || late.task->stmt != read->stmt)
+      late = waitingScan(
+          l, (Task){runLate, .names = module->names, .stmt = read->stmt});
+    watch(&late, read->watchers);
+  }
+  for (intptr_t i = mark; i < l->host->journal.count; i++) {
+    Variable *variable = l->host->journal.at[i].variable;
     if (!variable || !variable->name)
       continue;
-    Scan late = waitingScan(
+    late = waitingScan(
         l, (Task){writeLate, .names = module->names, .variable = variable});
     watch(&late, &variable->watchers);
   }

@@ -179,7 +179,7 @@ static void runBody(Lowering *l, void *data) {
   wake(l, &l->host->moduleWatchers);
   bool mayHaveRun = l->host->importedAnyAt && module->kind == ScopeSource;
   FOR_EACH (stmt, module->body)
-    runOutermost(l, *stmt);
+    runOutermost(l, module->current = *stmt);
   if (mayHaveRun)
     runEscapedCode(l);
 }
@@ -206,7 +206,7 @@ void runModule(Lowering *l, Scope *module) {
     VEC_PUSH(l->arena, before.running->imports, {before.clock, host->clock});
   if (module->names)
     dropOwnChanges(host, before.journal.count, module);
-  noteForeignWrites(l, module, before.journal.count);
+  watchForLateRun(l, module, before.journal.count);
   host->isImporting = before.isImporting;
   host->guards = before.guards;
   host->doubts.inThisModule = before.doubts.inThisModule;

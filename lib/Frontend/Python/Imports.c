@@ -296,7 +296,7 @@ static void importAll(Lowering *l, const Import *import) {
     Variable *variable = scope->names->variables.at[i];
     if (!variable->value || *variable->name == '_')
       continue;
-    noteForeignRead(l, variable);
+    noteImportsRead(l, variable);
     Variable *own = variableNamed(l, variable->name);
     bool isEither = variable->mayBeUnbound && own->value && own != variable;
     setVariable(l, own,

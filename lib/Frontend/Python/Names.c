@@ -130,7 +130,7 @@ static const Value *readVariable(Lowering *l, Variable *variable,
   const Value *defined = variable->frame->takesDefinitions
                              ? definitionOf(l, variable->name)
                              : NULL;
-  noteForeignRead(l, variable);
+  noteImportsRead(l, variable);
   l->hasReadTuned |= variable->isTuned;
   if (!defined && variable->mayBeUnbound && (hasFallback || l->host->guards))
     fail(l, "only running Python can tell whether '%s' is set", variable->name);

@@ -203,6 +203,11 @@ void loseAttribute(const Scan *s, const Value *base, Name name) {
   } else if (base->kind == ValueHelper && base->closure->isJitted) {
     if (isAmong(name, "src _src fn configs values _unsafe_update_src"))
       loseObject(s, base);
+  } else if (base->kind == ValueHelper) {
+    // A decorator's copy of the function shares these.
+    declarationsOf(l, base->function)->isPatched |=
+        isAmong(name, "__code__ __defaults__ __kwdefaults__");
+    reach(s, base, UseChange);
   } else if (object && object->value) { // A member of an enumeration.
     loseBindings(s, object->type->names);
     reach(s, object->value, UseAny);

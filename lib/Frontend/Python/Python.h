@@ -44,6 +44,12 @@ typedef struct {
   int64_t start, end;
 } Period;
 
+// Something that an outermost statement of a module has read.
+typedef struct {
+  const Stmt *stmt;
+  Tasks *watchers;
+} Dependency;
+
 // A module or a class.
 struct Scope {
   ScopeKind kind;
@@ -55,8 +61,10 @@ struct Scope {
   Name fullName; // Its __name__, where `name` may be relative.
   ModuleSource text;
   Stmts body;
-  bool isPerhapsImported; // So far, only where Python may not have gone.
-  VEC(Period) imports;    // When it was waiting for other modules to run.
+  bool isPerhapsImported;       // So far, only where Python may not have gone.
+  VEC(Period) imports;          // When it was waiting for other modules to run.
+  const Stmt *current;          // The outermost statement that is running.
+  VEC(Dependency) dependencies; // If it is perhaps imported.
   Items stars; // The parts of triton.language from which it imported `*`.
 };
 
@@ -140,7 +148,8 @@ struct Host {
   bool hasOtherPaths;  // Such code may have added places to import from.
   bool seesLocals;     // It may look into the frames of its callers.
   bool seesReceivers;  // It may ask a method for its `__self__`.
-  Tasks receiverWatchers;
+  bool seesCells;      // It may read or set a closure's variables.
+  Tasks sightWatchers; // They wait for those two.
   // These are Untraced.c's. The maps go from an attribute to its task.
   bool hasLostTrack;
   Map attributeReads, attributeStores;
@@ -182,7 +191,8 @@ bool isDunder(const char *name);
 typedef struct {
   Map locals;
   VEC(const Stmt *) outer;
-  bool wasCalled;
+  bool wasCalled, isMethod;
+  bool isPatched; // Its code or its defaults may have been set.
 } Declarations;
 Declarations *declarationsOf(Lowering *l, const Function *function);
 void collectTargets(const Expr *target, Map *names);
@@ -254,13 +264,15 @@ void loseLaterWrites(Lowering *l);
 
 // Whether the module, which has started, made what was made at `birth`.
 bool isOwnOf(const Scope *module, int64_t birth);
-// The module that is running reads a variable, which may be another's.
-void noteForeignRead(Lowering *l, Variable *variable);
+// The module's current statement depends on what has these watchers.
+void noteDependency(Lowering *l, Scope *module, Tasks *watchers);
+// The module that is running reads a variable.
+void noteImportsRead(Lowering *l, Variable *variable);
 // `place` is a variable that holds `before`, or an object with null for that.
 void noteForeignChange(Lowering *l, const void *place, const Value *before,
                        int64_t birth);
 // The module has run, and made the journal's changes from `mark` on to others.
-void noteForeignWrites(Lowering *l, Scope *module, intptr_t mark);
+void watchForLateRun(Lowering *l, Scope *module, intptr_t mark);
 
 //===--- Importing.c, Forks.c and Exceptions.c: running a module ----------===//
 

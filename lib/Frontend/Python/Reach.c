@@ -30,6 +30,8 @@ Task *addTask(const Scan *s, const void *key, Task task) {
 }
 
 void watch(const Scan *s, Tasks *watchers) {
+  if (s->isBrief && s->task->names)
+    noteDependency(s->l, s->task->names->scope, watchers);
   if (s->task &&
       (!watchers->count || watchers->at[watchers->count - 1] != s->task))
     VEC_PUSH(s->l->arena, *watchers, s->task);
@@ -279,6 +281,14 @@ static const void *keyOf(const Value *function) {
   return closure->results ? (const void *)closure->results : closure;
 }
 
+static void escapeCells(Scan *s, const Task *task) {
+  if (!s->l->host->seesCells)
+    watch(s, &s->l->host->sightWatchers);
+  else
+    for (Frame *frame = task->names; frame->function; frame = frame->enclosing)
+      loseFrame(s, frame);
+}
+
 // A jitted function only ever runs as a kernel, which changes no host value.
 static void reachFunction(const Scan *s, const Value *value, Use use) {
   const Closure *closure = value->closure;
@@ -291,6 +301,8 @@ static void reachFunction(const Scan *s, const Value *value, Use use) {
               (Task){runCode, .function = value->function})) {
     reachAll(s, (Items){closure->defaults, value->function->parameters.count},
              UseAny);
+    if (closure->enclosing->function)
+      addTask(s, NULL, (Task){escapeCells, .names = closure->enclosing});
     if (closure->receiver)
       reach(s, closure->receiver, UseAny);
     if (closure->results)
@@ -354,8 +366,8 @@ static void escapeContents(Scan *s, const Task *task) {
   reachAll(s, value->items, UseAny);
   if (s->l->host->seesReceivers)
     reach(s, value, UseAny);
-  else if (task->runs == 1)
-    watch(s, &s->l->host->receiverWatchers);
+  else
+    watch(s, &s->l->host->sightWatchers);
 }
 
 static void reachData(const Scan *s, const Value *value, Use use) {
@@ -446,6 +458,7 @@ static void runBriefly(Scan *s, const Task *task) {
 static void loseBriefly(Lowering *l, int32_t line, Task wanted) {
   Loss loss = startLoss(l);
   loss.scan.line = line;
+  wanted.names = l->host->running ? l->host->running->names : NULL;
   Task *task = addTask(&loss.scan, NULL, wanted);
   finishLoss(&loss);
   task->isQueued = true; // So nothing queues it again.

@@ -135,13 +135,13 @@ const Value *literalOf(const Scan *s, const Expr *expr) {
                                      : NULL;
 }
 
-// By Python's convention, for parameters of these two names.
+// By Python's convention, for a method's `self`, and any parameter `cls`.
 Holds holdsOf(const Scan *s, const Expr *expr) {
   bool isSelf = isNameExpr(expr, "self");
   const Locals *locals = isSelf || isNameExpr(expr, "cls")
                              ? placeOfName(s, expr->name, false).locals
                              : NULL;
-  if (locals && locals->function)
+  if (locals && locals->function && (!isSelf || locals->declared->isMethod))
     FOR_EACH (parameter, locals->function->parameters)
       if (parameter == mapGet(&locals->declared->locals, expr->name))
         return isSelf ? HoldsInstance : HoldsClass;
@@ -175,6 +175,7 @@ Items resolveAttribute(Scan *s, const Expr *base, Name name) {
 
 void storeAttribute(Scan *s, const Expr *base, Name name) {
   Items bases = resolvePath(s, base);
+  noteIntrospection(s, name);
   FOR_EACH (value, bases)
     if (*value != &anyEscaped) {
       loseAttribute(s, *value, name);
@@ -376,6 +377,8 @@ static void scanDefinition(Scan *s, const Function *function) {
     scanAnnotation(s, parameter->annotation);
   }
   scanAnnotation(s, function->returns);
+  if (s->locals ? s->locals->isClass : s->frame->isClass)
+    declarationsOf(s->l, function)->isMethod = true;
   if (isTritonKernel(s, function))
     return;
   if (s->isBrief)
@@ -441,6 +444,9 @@ static void scanControl(Scan *s, const Stmt *stmt) {
              kind == StmtFor                         ? UseContents
              : kind == StmtWith || kind == StmtMatch ? UseAny
                                                      : UseTest);
+  // A pattern may bind any attribute of the subject.
+  if (kind == StmtMatch && stmt->sideTargets.count)
+    noteRead(s, HoldsAnything, NULL);
   if (kind == StmtFor)
     scanTarget(s, stmt->control.target);
   for (int i = 0; i < blockCount(stmt); i++)

@@ -105,16 +105,58 @@ static void testAttribute(Scan *s, const Expr *subject, Name name) {
   }
 }
 
-// A name that is computed may be any string that the expression spells out, and
-// importing that has its effects.
-static void importSpeltOut(Scan *s, const Expr *name) {
-  Items dropped = {0};
-  if (name->kind == ExprString && isModuleName(name->string))
-    addModule(s, name->string, &dropped);
-  Exprs parts = partsOf(s->l->arena, name);
+//===--- Imports by a call ------------------------------------------------===//
+
+// A name that is computed may be any string that the expression spells out.
+static void importSpeltOut(Scan *s, const char *prefix, const Expr *expr,
+                           Items *found) {
+  Lowering *l = s->l;
+  if (expr->kind == ExprString) {
+    Name name = internName(l->names,
+                           arenaFormat(l->arena, "%s%s", prefix, expr->string));
+    if (isModuleName(name + strspn(name, ".")))
+      addModule(s, name, found);
+  }
+  Exprs parts = partsOf(l->arena, expr);
   FOR_EACH (part, parts)
-    importSpeltOut(s, *part);
+    importSpeltOut(s, prefix, *part, found);
 }
+
+// `name` may be null.
+static void importNamed(Scan *s, const Expr *name, Items *found) {
+  Items values = name ? resolvePath(s, name) : (Items){0};
+  const Value *known = name && name->kind == ExprString ? literalOf(s, name)
+                       : values.count == 1              ? values.at[0]
+                                                        : &noneValue;
+  if (known->kind == ValueString && isModuleName(known->string)) {
+    addModule(s, known->string, found);
+    return;
+  }
+  addModule(s, NULL, found);
+  if (name)
+    importSpeltOut(s, "", name, found);
+}
+
+static void scanImportingCall(Scan *s, const Expr *call, bool isBuiltin,
+                              Items *found) {
+  Name first = literalAt(s, call, 0), second = literalAt(s, call, 1);
+  if (first && *first == '.') {
+    importSpeltOut(s, second ? second : "", argumentAt(call, 0), found);
+    addModule(s, NULL, found);
+    return;
+  }
+  importNamed(s, argumentAt(call, 0), found);
+  // For a dotted name, __import__ gives the package, unless it has a list of
+  // members, which it imports too.
+  if (isBuiltin && (!first || strchr(first, '.')))
+    addModule(s, NULL, found);
+  for (intptr_t i = 1; isBuiltin && first && i < call->call.arguments.count;
+       i++)
+    importSpeltOut(s, arenaFormat(s->l->arena, "%s.", first),
+                   call->call.arguments.at[i].value, found);
+}
+
+//===--- Calls ------------------------------------------------------------===//
 
 // Reflection whose subject is written out. Returns false for any other call.
 static bool scanReflection(Scan *s, const Expr *call, const char *callee,
@@ -130,17 +172,12 @@ static bool scanReflection(Scan *s, const Expr *call, const char *callee,
     testAttribute(s, subject, second);
   } else if (subject && second && isAmong(callee, "setattr delattr")) {
     storeAttribute(s, subject, second);
-  } else if (isAmong(callee, "import_module __import__ sys.modules.get")) {
-    if (subject && !first)
-      importSpeltOut(s, subject);
-    addModule(s, first, found);
-    // For a dotted name, __import__ gives the package.
-    if (first && *callee == '_' && strchr(first, '.'))
-      addModule(s, NULL, found);
+  } else if (isAmong(callee, "import_module __import__ runpy.run_module")) {
+    scanImportingCall(s, call, *callee == '_', found);
     scanned = 0;
-  } else if (subject && !strcmp(callee, "runpy.run_module")) {
-    importSpeltOut(s, subject);
-    return false;
+  } else if (!strcmp(callee, "sys.modules.get")) {
+    addModule(s, first, found);
+    scanned = 0;
   } else if (subject && isAmong(callee, "vars setattr delattr")) {
     storeAnyAttribute(s, subject, *callee == 'v');
   } else if (isAmong(callee,

@@ -189,12 +189,14 @@ void noteIntrospection(const Scan *s, Name name) {
   if (host->losesOnlyWrites || s->isGuessed)
     return;
   host->seesLocals |= isAmong(name, "f_locals getargvalues");
-  if (isAmong(name, "__closure__ __subclasses__ f_locals getargvalues "
-                    "getclosurevars"))
+  if (isAmong(name, "__subclasses__ f_locals getargvalues getclosurevars"))
     loseEverything(s);
-  if (!strcmp(name, "__self__")) {
-    host->seesReceivers = true;
-    wake(s->l, &host->receiverWatchers);
+  bool *sees = !strcmp(name, "__self__")        ? &host->seesReceivers
+               : !strcmp(name, "cell_contents") ? &host->seesCells
+                                                : NULL;
+  if (sees && !*sees) {
+    *sees = true;
+    wake(s->l, &host->sightWatchers);
   }
 }
 
