@@ -321,7 +321,8 @@ void startHost(Lowering *l, const char *fileName) {
   Host *host = l->host = ARENA_NEW(arena, Host);
   host->modules = host->lookups = host->declarations = host->functions =
       host->packages = host->frozen = host->tasks = host->attributeReads =
-          host->attributeStores = host->firstChanges = (Map){arena};
+          host->attributeStores = host->firstChanges = host->lostObjects =
+              (Map){arena};
   char path[PATH_MAX];
   host->realPath = realpath(fileName, path) ? internName(l->names, path) : NULL;
   libraryModule(l, "builtins");

@@ -143,6 +143,7 @@ struct Host {
   Map firstChanges;
 
   Map tasks;
+  Map lostObjects; // The values that have become unknown in place.
   Tasks pending;
   bool everythingLost; // Code that is not followed may hold any module.
   bool hasOtherPaths;  // Such code may have added places to import from.

@@ -84,7 +84,9 @@ const Value *changedHere(const Scan *s) {
 void loseVariable(const Scan *s, Variable *variable, const Value *candidate) {
   Lowering *l = s->l;
   const Value *old = variable->value;
-  bool isLost = old && old->kind == ValueUnknown;
+  // Those who read the variable may have seen an object that was lost since.
+  bool isLost =
+      old && old->kind == ValueUnknown && !mapGet(&l->host->lostObjects, old);
   const Value *unknown = s->unknown ? orElse(l, s->unknown, old)
                          : isLost   ? old
                                     : orElse(l, changedHere(s), old);
@@ -100,6 +102,7 @@ void loseVariable(const Scan *s, Variable *variable, const Value *candidate) {
 void loseObject(const Scan *s, const Value *value) {
   if (value->object)
     wake(s->l, &value->object->watchers);
+  mapSet(&s->l->host->lostObjects, value, value);
   Value *lost = (Value *)value;
   lost->kind = ValueUnknown;
   lost->object = NULL;
