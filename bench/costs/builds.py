@@ -20,6 +20,7 @@ IS_PTX = TARGET != "sm_90a"  # Another target's code reaches this GPU through th
 Shape = tuple[int, int, int]  # M, N and K.
 # What the host chooses for a call: a cluster's sides, and the parts of a split tail.
 CHOSEN = ("sides", "parts")
+SWAPPED_TILES = ((256, 128), (160, 256), (128, 128))  # As in lib/Pipeline/Choices.c.
 
 
 @dataclass(frozen=True)
@@ -82,9 +83,12 @@ class Build:
 
 
 def compile_choice(name: str, choice: dict[str, Any]) -> list[Variant]:
-    switches = {"general": False, "fit": True}
+    """The choice has constants, in capitals, or switches."""
+    constants = {key: value for key, value in choice.items() if key.isupper()}
+    switches = {key: choice[key] for key in choice.keys() - constants}
+    switches |= {"general": False, "fit": True, "choices": False}
     try:
-        module = tilec.load(GEMMS[name].source, target=TARGET, switches=switches, **choice)
+        module = tilec.load(GEMMS[name].source, target=TARGET, switches=switches, **constants)
         cubin = module.compile("cubin")
     except tilec.CompileError:  # It does not fit, so it is no choice.
         return []
@@ -105,6 +109,8 @@ def all_variants(name: str) -> list[Variant]:
     tuned = dict(re.findall(r"(\w+): const = tune\((.*?)\)", GEMMS[name].source.read_text()))
     lists = [map(int, values.split(",")) for values in tuned.values()]
     choices = [dict(zip(tuned, values, strict=True)) for values in itertools.product(*lists)]
+    if not IS_PTX:
+        choices += [{"swapped_width": w, "swapped_height": h} for w, h in SWAPPED_TILES]
     with ThreadPoolExecutor() as pool:
         return [v for found in pool.map(lambda c: compile_choice(name, c), choices) for v in found]
 

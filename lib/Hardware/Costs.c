@@ -5,41 +5,41 @@
 
 #include "Costs.h"
 
-// Fitted on an H200, and the rate of memory then scaled to the H100's.
+// Fitted on an H100.
 // clang-format off
 #define WGMMA_COSTS { \
-    .slowestPercent = 67, \
-    .everyPercent = 21, \
-    .copyLatency = 1424, \
-    .copyBytesPerClock = 74, \
-    .storeBytesPerClock = 35, \
-    .leastStep = 284, \
-    .programOverhead = 204, \
-    .hiddenPercent = 31, \
+    .slowestPercent = 64, \
+    .everyPercent = 24, \
+    .copyLatency = 1444, \
+    .copyBytesPerClock = 68, \
+    .storeBytesPerClock = 32, \
+    .leastStep = 310, \
+    .programOverhead = 83, \
+    .hiddenPercent = 50, \
     .mathEnergyPercent = 85, \
-    .stepEnergy = 26, \
-    .streamBytesPerClock = 1560, \
-    .rereadBytesPerClock = 15600, \
-    .onLineRows = 161, \
-    .offLineRows = 218, \
-    .offSectorRows = 352, \
-    .narrowPercent = 148, \
-    .splitRequesters = 101, \
-    .requesters = 161, \
-    .wholeLineBytes = 16, \
-    .partialLineBytes = 39, \
-    .partialSectorBytes = 197, \
-    .narrowStorePercent = 20, \
-    .clusterBytesPerClock = 10, \
-    .foldOverhead = 238, \
-    .tailOverhead = 140, \
-    .partOverhead = 256, \
-    .sumBytesPerClock = 948, \
-    .sumBlockBytesPerClock = 40, \
-    .sumOverhead = 3778, \
-    .splitOverhead = 1287, \
-    .multicastOverhead = 1278, \
-    .multicastStep = 35, \
+    .stepEnergy = 25, \
+    .streamBytesPerClock = 1549, \
+    .rereadBytesPerClock = 82303, \
+    .onLineRows = 177, \
+    .offLineRows = 213, \
+    .offSectorRows = 400, \
+    .narrowPercent = 156, \
+    .splitRequesters = 95, \
+    .requesters = 188, \
+    .wholeLineBytes = 7, \
+    .partialLineBytes = 20, \
+    .partialSectorBytes = 153, \
+    .narrowStorePercent = 9, \
+    .clusterBytesPerClock = 12, \
+    .foldOverhead = 45, \
+    .tailOverhead = 109, \
+    .partOverhead = 444, \
+    .sumBytesPerClock = 892, \
+    .sumBlockBytesPerClock = 24, \
+    .sumOverhead = 2890, \
+    .splitOverhead = 1400, \
+    .multicastOverhead = 1571, \
+    .multicastStep = 54, \
 }
 
 // Fitted to sm_80's code on an H100, but for those of TMA and clusters, which
@@ -68,8 +68,8 @@
     .partialLineBytes = 39, \
     .partialSectorBytes = 197, \
     .narrowStorePercent = 20, \
-    .clusterBytesPerClock = 10, \
-    .foldOverhead = 238, \
+    .clusterBytesPerClock = 12, \
+    .foldOverhead = 45, \
     .tailOverhead = 140, \
     .partOverhead = 256, \
     .sumBytesPerClock = 948, \

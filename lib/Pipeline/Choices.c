@@ -334,6 +334,38 @@ static Combinations combinationsOf(Arena *arena, const KernelSummary *summary) {
   return all;
 }
 
+// Whether the author leaves the tiles' sizes open, and the passes have found
+// that plain wgmmas compute each column apart.
+static bool maySwap(Arena *arena, MlirOperation last, Ops variants) {
+  bool isOpen = false;
+  FOR_EACH (variant, variants)
+    isOpen |= !sameAttr(*variant, last, AttrGrid);
+  MlirOperation mma = nestedOpsOfKind(arena, last, OpMma).at[0];
+  return isOpen && hasAttr(last, AttrColumnAxis) &&
+         isShared(typeOf(operandOf(mma, 0))) && switchIsOn(last, "widths") &&
+         !switchValue(last, "swapped_width", 0);
+}
+
+// With swapped operands, the rows of a call get the run-time width. These tiles
+// have the widths from 96 to 256 between them.
+static void addSwapped(const Family *family, Map *outlines, Ops *variants) {
+  static const struct {
+    int width, height;
+  } tiles[] = {{256, 128}, {160, 256}, {128, 128}};
+  Arena *arena = family->arena;
+  for (intptr_t i = 0; i < COUNT_OF(tiles); i++) {
+    const char *switches[] = {
+        arenaFormat(arena, "swapped_width=%d", tiles[i].width),
+        arenaFormat(arena, "swapped_height=%d", tiles[i].height)};
+    const char *name =
+        arenaFormat(arena, "swapped%dx%d", tiles[i].width, tiles[i].height);
+    addBuild(family,
+             loadBuild(family, (Strings){0},
+                       (Strings){switches, COUNT_OF(switches)}, name),
+             name, NULL, outlines, variants);
+  }
+}
+
 static void addChoices(const Family *family, const KernelSummary *summary) {
   Ops variants = {0};
   MlirOperation last = family->first;
@@ -361,6 +393,8 @@ static void addChoices(const Family *family, const KernelSummary *summary) {
              loadBuild(family, each->definitions, (Strings){0}, each->name),
              each->name, NULL, &outlines, &variants);
   }
+  if (maySwap(family->arena, last, variants))
+    addSwapped(family, &outlines, &variants);
   mlirContextDetachDiagnosticHandler(context, handler);
   if (variants.count)
     keepUsefulVariants(variants, defaults);

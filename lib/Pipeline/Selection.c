@@ -16,9 +16,8 @@
 #include <math.h>
 
 enum { Samples = 768 };
-// What a variant's functions take to compile, and one more width of a loop's
-// wgmmas for so many words of a thread's accumulators.
-enum { FirstLaunch = 12, LaterLaunch = 4, WordsOfEffort = 32 };
+// What a large variant's functions take to compile.
+enum { FirstLaunch = 12, LaterLaunch = 4 };
 // What a launch costs in any case, so that tiny calls do not decide the list.
 enum { LaunchClocks = 4000 };
 static const double leastGain = 0.0005;
@@ -94,11 +93,15 @@ static bool priceSample(Arena *arena, const TilecKernel *kernel,
              targetOf(model)->costs->multiprocessors, count, costs) == TILEC_OK;
 }
 
+static bool hasWgmma(MlirOperation variant) {
+  return hasFeature(targetOf(variant), FeatureWgmma);
+}
+
 // For each call, the logarithm of each variant's cost.
 typedef VEC(double *) Prices;
 
 static Prices priceSamples(Arena *arena, Ops variants) {
-  Prices prices = {0};
+  Prices prices = {0}, tiny = {0};
   TilecModule *module = describe(variants);
   int64_t *costs = ARENA_ARRAY(arena, int64_t, variants.count);
   uint64_t state = 0;
@@ -108,11 +111,18 @@ static Prices priceSamples(Arena *arena, Ops variants) {
                      costs))
       continue;
     double *row = ARENA_ARRAY(arena, double, variants.count);
-    for (intptr_t v = 0; v < variants.count; v++)
+    int64_t least = INT64_MAX;
+    for (intptr_t v = 0; v < variants.count; v++) {
       row[v] = log((double)maxInt(costs[v], 0) + LaunchClocks);
-    VEC_PUSH(arena, prices, row);
+      least = minInt(least, costs[v]);
+    }
+    VEC_PUSH(arena, *(least < LaunchClocks ? &tiny : &prices), row);
   }
   tilecModuleUnload(module);
+  // A call that is shorter than its launch would spend the list on small tiles.
+  bool dropsTiny = hasWgmma(variants.at[0]) && prices.count > tiny.count;
+  for (intptr_t i = 0; !dropsTiny && i < tiny.count; i++)
+    VEC_PUSH(arena, prices, tiny.at[i]);
   return prices;
 }
 
@@ -123,29 +133,35 @@ static double lossAt(double distance) {
   return distance * (1 + Aversion * distance);
 }
 
-static int effortOfWidths(MlirOperation variant) {
+// ptxas's time for wgmmas follows their registers, for each width that they
+// have.
+static int effortOfWgmmas(MlirOperation variant) {
+  enum { LeastEffort = 4, WordsOfEffort = 32 };
   Arena arena = {0};
-  int64_t words = 0, least = getIntAttr(variant, AttrLeastWidth, WidestWgmma);
+  int64_t elements = 0;
   Ops mmas = nestedOpsOfKind(&arena, variant, OpMma);
   FOR_EACH (mma, mmas) {
     Matmul live = liveMatmul(*mma);
-    for (int64_t width = least; width < live.n; width += WidthStep)
-      words += live.m * width / (warpsOf(variant) * WarpSize);
+    elements += live.m * live.n; // For the epilogue.
+    for (int64_t width = getIntAttr(variant, AttrLeastWidth, live.n);
+         width <= live.n; width += WidthStep)
+      elements += live.m * width;
   }
   arenaFree(&arena);
-  return (int)(words / WordsOfEffort);
+  return LeastEffort +
+         (int)(elements / (warpsOf(variant) * WarpSize) / WordsOfEffort);
 }
 
 static int effortOf(MlirOperation variant) {
-  int effort = FirstLaunch + (nextLaunch(variant).ptr ? LaterLaunch : 0) +
-               (hasAttr(variant, AttrWidth) ? effortOfWidths(variant) : 0);
+  int effort = (hasWgmma(variant) ? effortOfWgmmas(variant) : FirstLaunch) +
+               (nextLaunch(variant).ptr ? LaterLaunch : 0);
   return hasAttr(variant, AttrThin) ? effort / 2 : effort;
 }
 
 // The most effort for a whole list. mma.sync's variants differ less in speed,
 // and a module has them for several targets.
 static int budgetOf(MlirOperation variant) {
-  return (hasFeature(targetOf(variant), FeatureWgmma) ? 18 : 10) * FirstLaunch;
+  return (hasWgmma(variant) ? 13 : 10) * FirstLaunch;
 }
 
 // The variant that would gain most for its effort, beside those that are kept;
@@ -183,10 +199,12 @@ static intptr_t cheapestOverall(Prices prices, intptr_t count) {
   return best;
 }
 
-// Another variant takes the calls of a split tail or a thin variant too.
+// Another variant takes the calls of a split or a thin variant too.
 static bool isOptional(MlirOperation variant) {
   return hasAttr(variant, AttrThin) ||
-         (hasAttr(variant, AttrSplitTail) && !switchValue(variant, "tail", 0));
+         (hasAttr(variant, AttrSplitTail) &&
+          !switchValue(variant, "tail", 0)) ||
+         (hasAttr(variant, AttrSplitK) && !switchValue(variant, "split", 0));
 }
 
 static void eraseVariant(MlirOperation first) {

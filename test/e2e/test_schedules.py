@@ -108,9 +108,9 @@ def test_a_skinny_call_picks_a_smaller_tile(run, rng):
 
 def test_choices_make_a_short_list(tilec):
     tilec("compile", EXAMPLES / "gemm_nt.tile", "-o", "k.ptx")
-    # At most eighteen with a cost, two copies and their matmul, and the general one.
+    # A dozen or so with a cost, two copies and their matmul, and the general one.
     entries = re.findall(r"\.entry (\w+)", (tilec.folder / "k.ptx").read_text())
-    assert 6 < sum(not entry.endswith("_sum") for entry in entries) <= 22
+    assert 6 < sum(not entry.endswith("_sum") for entry in entries) <= 20
 
 
 @pytest.mark.parametrize("device", COMPILED, ids=str)

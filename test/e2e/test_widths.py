@@ -99,3 +99,10 @@ def test_two_products_of_a_batch_with_shifted_columns(run, rng):
     inputs = {"x": x.astype(np.float16), "w": w.astype(np.float16)}
     arrays = run(source, *flags("split=1"), **inputs, y=poisoned((2, 50, 92), "f32"))
     np.testing.assert_array_equal(arrays["y"], np.maximum(x @ w[:92].T, 0) * (x @ w[92:].T))
+
+
+def test_rows_just_past_a_tile_get_swapped_operands_unasked(tilec, device):
+    source = tilec.file(PRODUCT.replace("BN: const", "BN: const = tune(256, 128)"))
+    words = ["-DT=f16", "-DOUT=f16", "-DBM=128", "--target", device.target, *flags("")]
+    tilec("compile", source, *words, "-o", "k.ptx")
+    assert ".entry k_swapped" in (tilec.folder / "k.ptx").read_text()

@@ -301,6 +301,7 @@ static void addPipeline(Arena *arena, Work *work, const Pipeline *pipeline) {
   const Target *target = targetOf(loop);
   const Costs *costs = target->costs;
   Load load = {0, pipeline->stageBytes / 2};
+  work->worksBetweenMmas |= !onlyAccumulates(arena, loop);
   Ops mmas = nestedOpsOfKind(arena, loop, OpMma);
   FOR_EACH (mma, mmas)
     addMma(&load, *mma);
@@ -381,7 +382,11 @@ static Formula bytesWritten(MlirOperation op) {
       byRowStart(op, FITTED(op, wholeLineBytes), FITTED(op, partialLineBytes),
                  FITTED(op, partialSectorBytes));
   Formula row = folded(times(liveLength(op, along), elementBytes(access.type)));
-  if (hasAttr(op, AttrTma) && sharedSwizzle(planStaging(op).box) < LineBytes)
+  MlirType box = hasAttr(op, AttrTma) ? planStaging(op).box : (MlirType){0};
+  // Boxes that warps fill together leave too far apart for L2 to join them.
+  if (box.ptr && planStaging(op).warps > 1)
+    waste = times(waste, folded(cdiv(row, sharedSwizzle(box))));
+  if (box.ptr && sharedSwizzle(box) < LineBytes)
     waste = plus(waste, over(times(row, FITTED(op, narrowStorePercent)), 100));
   return times(plus(row, waste), liveLength(op, 1 - along));
 }
@@ -398,6 +403,18 @@ static Formula bytesOut(MlirOperation op, Formula written) {
              : times(programsInAll(op), written);
 }
 
+// A block of a split-K cluster sends all but its own share of the accumulators.
+// Some of its warps then add up a part from each of the other blocks.
+static Formula exchangeClocks(MlirOperation reduce) {
+  enum { FoldBytes = 1024 };
+  Formula ways = getFormulaAttr(kernelOf(reduce), AttrSplitK);
+  int64_t bytes = partialSumBytes(reduce);
+  Formula send = over(over(bytes, FITTED(reduce, clusterBytesPerClock)), ways);
+  Formula fold = over(
+      times(FITTED(reduce, foldOverhead), bytes / warpsOf(reduce)), FoldBytes);
+  return times(minus(ways, 1), plus(send, folded(fold)));
+}
+
 static void addEpilogue(Arena *arena, Work *work, MlirOperation kernel) {
   Formula written = launchNumber(kernel, 0);
   work->epilogue = FITTED(kernel, programOverhead);
@@ -411,14 +428,8 @@ static void addEpilogue(Arena *arena, Work *work, MlirOperation kernel) {
       written = plus(written, bytes);
       work->bytes = addTerm(work->bytes, bytesOut(*op, bytes));
     }
-    if (opKind(*op) != OpSplitKReduce)
-      continue;
-    Formula pass = folded(
-        over(partialSumBytes(*op), FITTED(kernel, clusterBytesPerClock)));
-    Formula fold = plus(pass, FITTED(kernel, foldOverhead));
-    work->epilogue = plus(
-        folded(plus(work->epilogue, pass)),
-        ifElse(above(getFormulaAttr(kernel, AttrSplitK), 2), folded(fold), 0));
+    if (opKind(*op) == OpSplitKReduce)
+      work->epilogue = plus(work->epilogue, exchangeClocks(*op));
   }
   work->epilogue =
       plus(work->epilogue, over(written, FITTED(kernel, storeBytesPerClock)));

@@ -50,6 +50,7 @@ typedef struct {
   int64_t start; // The prologue, until the first operands arrive.
   // The time that operands take from L2, as a percentage of the MMAs' time.
   int64_t traffic;
+  bool worksBetweenMmas;
   bool sharesLines; // Neighbouring programs read halves of the same lines.
 } Work;
 

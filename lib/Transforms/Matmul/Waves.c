@@ -327,7 +327,8 @@ void setCost(const Waves *waves) {
   setFormulaAttr(kernel, AttrCost, cost);
   // The next kernel's blocks then land wherever there is room, away from the
   // neighbours whose reads L2 would merge. Only a short call gains more.
-  if (!work->sharesLines &&
+  // The checks for that slowed attention's loop by up to 10%.
+  if (!work->sharesLines && !work->worksBetweenMmas &&
       (hasAttr(kernel, AttrPersistent) || hasAttr(kernel, AttrSplitK)))
     setFormulaAttr(kernel, AttrAdmitsNext,
                    below(cost, targetOf(kernel)->costs->shortCallClocks));

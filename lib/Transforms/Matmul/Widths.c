@@ -65,12 +65,15 @@ static const char *obstacleTo(Arena *arena, MlirOperation kernel,
              : "it may read other elements of what it writes";
 }
 
-// Each costs ptxas a third of a function. Below three quarters of the tile,
-// another variant would have more stages.
+// Each width costs ptxas a third of a function. Below three quarters of the
+// tile, another variant would have more stages.
 static int64_t leastWidth(int64_t length) {
   // So narrow a tile serves short calls, which the branches slow by 3%.
-  enum { Narrow = 64 };
-  return length <= Narrow ? length : roundUp(length * 3 / 4, WidthStep);
+  enum { Narrow = 64, MostOthers = 3 };
+  if (length <= Narrow)
+    return length;
+  return maxInt(roundUp(length * 3 / 4, WidthStep),
+                length - MostOthers * WidthStep);
 }
 
 // Whether a program has so little to load that its stores decide, if they would
