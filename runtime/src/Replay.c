@@ -7,6 +7,8 @@
 // Fewer calls are queued as fast one by one. Making a CUDA graph costs as much
 // as several calls of the graph, so it waits until it has seen that many.
 enum { LEAST_CALLS = 4, PATIENCE = 3 };
+// A CUDA graph takes memory for each call, and a loop may make any number.
+enum { MOST_CALLS = 8192 };
 
 //===--- Forgetting -------------------------------------------------------===//
 
@@ -26,9 +28,15 @@ static bool isAlive(const Replay *replay) {
 }
 
 // CUDA lets a launch that is in flight finish.
+static TilecStatus destroyExec(const Scope *scope, void *exec) {
+  scope->driver->graphExecDestroy(exec);
+  return TILEC_OK;
+}
+
+// A call that the user is capturing may displace it.
 static void dropExec(Replay *replay) {
   if (replay->exec && isAlive(replay))
-    replay->scope.driver->graphExecDestroy(replay->exec);
+    outsideCapture(&replay->scope, destroyExec, replay->exec);
   replay->exec = NULL;
 }
 
@@ -137,7 +145,7 @@ static void makeGraphKey(Key *key, const Kernel *graph, TilecStream stream,
 
 static void remember(const Kernel *graph, TilecStream stream, Arguments args,
                      const Queued *queued) {
-  if (queued->callCount < LEAST_CALLS ||
+  if (queued->callCount < LEAST_CALLS || queued->callCount > MOST_CALLS ||
       !queued->scope.backend->entries.streamIsCapturing)
     return;
   Key key;

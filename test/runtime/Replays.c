@@ -105,7 +105,27 @@ static void testBounded(void) {
   for (int i = 1; i < 1000; i++)
     callsUntilReplayed(16 * i, NULL);
   CHECK(standIn.liveHandles - handles <= 128);
+
+  // Calls that are being captured displace them too.
+  handles = standIn.liveHandles;
+  standIn.isCapturing = true;
+  for (int i = 1000; i < 1100; i++)
+    isReplayed(LAYERS, 16 * i, NULL);
+  standIn.isCapturing = false;
+  CHECK(standIn.liveHandles < handles);
 }
+
+// The calls are empty, since the stand-in keeps few launches.
+static bool isKept(int layers) {
+  for (int i = 0; i < 4; i++) {
+    forgetLaunches();
+    CHECK_OK(
+        tilecLaunch(graph, NULL, ARGS(REF(tilecView2(MEMORY, layers, 0)))));
+  }
+  return strchr(standIn.streamOrder, 'g');
+}
+
+static void testLongLoop(void) { CHECK(isKept(4096) && !isKept(4097)); }
 
 // The stand-in refuses a function of another context.
 static void testOtherContext(void) {
@@ -137,6 +157,7 @@ void testReplays(void) {
   testCapturedAndRecorded();
   testMemoryMoves();
   testBounded();
+  testLongLoop();
   testOtherContext();
   testMakingFails();
 }

@@ -533,7 +533,10 @@ static int graphInstantiate(TilecCuGraphExec *exec, TilecCuGraph graph,
              *exec = newHandle(1));
 }
 
-static int graphExecDestroy(TilecCuGraphExec exec) { RELEASE(exec); }
+static int graphExecDestroy(TilecCuGraphExec exec) {
+  checkMayLoad();
+  RELEASE(exec);
+}
 
 static int graphLaunch(TilecCuGraphExec exec, TilecStream stream) {
   IN_CONTEXT(CHECK(exec != NULL), checkStream(stream), noteOrder('g'));
