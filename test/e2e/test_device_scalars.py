@@ -24,6 +24,10 @@ def advance(positions: i32[B], step: i32 = 1):
 @kernel(grid=(count,))
 def clear(x: f32[N], count: i32):
     x[program_id(0)] = 0
+
+@kernel(grid=(N,))
+def divide(x: ptr[f32], by: f32, N: i32):
+    store(x + program_id(0), load(x + program_id(0)) / by)
 """
 
 
@@ -65,10 +69,11 @@ def test_positions_and_factors(run, rng, device):
         (["advance(p, wide[0])"], "'step' has type i32, which cannot hold every i64"),
         (["put(x[0], y, 0)"], "put's 'x' must be a view of f32 with 1 axis"),
         (["put(x, y, empty((1,), i32)[0])"], "an empty temporary that no call has written"),
-        (["a = p[0]", "advance(p)", "put(x, y, a)"], "a call may write the element that line 20"),
+        (["divide(x, x[0], N)"], "the pointer 'x' may write the element that line 24"),
+        (["a = p[0]", "advance(p)", "put(x, y, a)"], "a call may write the element that line 24"),
         (
             ["a = p[0]", "for i in range(N):", "    put(x, y, a)", "    advance(p)"],
-            "a call may write the element that line 20",
+            "a call may write the element that line 24",
         ),
     ],
 )

@@ -70,6 +70,18 @@ def test_ranges_are_pythons(tilec, rng, bounds):
     assert_same(got, y)
 
 
+def test_a_bound_must_fit_the_counter(tilec):
+    source = graph("""
+    @graph
+    def g(x: f32[2, 2], count: u64):
+        for i in range(count):
+            axpy(x, x)
+    """)
+    words = "run", tilec.file(source), "--kernel=g", *INTERPRETER.flags
+    tilec(*words, "count=2")
+    assert "count does not fit its counter" in tilec(*words, f"count={2**63}", status=1).stderr
+
+
 @ONE_OF_EACH
 def test_a_loops_temporaries_are_new_in_each_iteration(run, rng):
     source = graph("""

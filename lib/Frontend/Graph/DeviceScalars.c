@@ -60,6 +60,24 @@ static void checkUnchanged(Lowering *l, const DeviceScalar *scalar) {
   }
 }
 
+// Programs start at different times. The launch can tell whether a view that
+// they write holds the element, but not what a pointer reaches.
+void checkOwnWrites(Lowering *l, intptr_t first, Formals formals,
+                    CallArguments arguments) {
+  for (intptr_t i = first; i < l->graph->passedScalars.count; i++) {
+    const DeviceScalar *scalar = l->graph->passedScalars.at[i];
+    MlirValue root = partOfView(l, scalar->view).window.root;
+    for (intptr_t j = 0; j < formals.count; j++)
+      if (formals.at[j].kind == PassedPointer && formals.at[j].isWritten &&
+          sameValue(arguments.at[j].window.root, root))
+        fail(l,
+             "the pointer '%s' may write the element that line %d reads, "
+             "before every program has it; load it in the kernel, or keep it "
+             "in another buffer",
+             formals.at[j].name, scalar->line);
+  }
+}
+
 void checkDeviceScalars(Lowering *l) {
   intptr_t kept = 0;
   FOR_EACH (scalar, l->graph->passedScalars) {

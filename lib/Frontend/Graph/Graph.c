@@ -153,8 +153,14 @@ static const Value *makeCounter(Lowering *l, Name name, Items range) {
 
 void lowerGraphFor(Lowering *l, const Stmt *stmt, Items range) {
   Formula formulas[3];
-  for (int i = 0; i < 3; i++)
+  for (int i = 0; i < 3; i++) {
     formulas[i] = hostValueOf(l, range.at[i], "an argument of range");
+    // The launch reads a u64 of 2**63 or more as negative.
+    if (range.at[i]->element == ElementU64)
+      require(l, atLeast(formulas[i], 0),
+              "the range's %s does not fit its counter, an i64",
+              formulaText(l->arena, formulas[i]));
+  }
   require(l, differs(formulas[2], 0), "the step %s of a range is 0",
           formulaText(l->arena, formulas[2]));
   Name name = nameCounter(l, stmt->control.target);

@@ -85,6 +85,9 @@ const Value *deviceScalar(Lowering *l, const Value *view);
 const DeviceScalar *asDeviceScalar(const Lowering *l, const Value *value);
 void checkDeviceScalarType(Lowering *l, Name name, Element wanted,
                            Element given);
+// For the `passedScalars` from `first` on, which are those of this call.
+void checkOwnWrites(Lowering *l, intptr_t first, Formals formals,
+                    CallArguments arguments);
 // One that is passed in a later loop is checked when that loop ends.
 void checkDeviceScalars(Lowering *l);
 

@@ -552,11 +552,13 @@ const Value *callKernel(Lowering *l, const Expr *call, const Function *kernel) {
   Formals formals = normalFormals(l->arena, callee);
   KernelCall step = {interfaceName(callee)};
   const Formal *formal = formals.at;
+  intptr_t firstScalar = l->graph->passedScalars.count;
   FOR_EACH (parameter, kernel->parameters)
     if (!isConstParameter(parameter))
       VEC_PUSH(l->arena, step.arguments,
                pass(l, kernel, parameter, formal++,
                     given[parameter - kernel->parameters.at]));
+  checkOwnWrites(l, firstScalar, formals, step.arguments);
   checkDeviceScalars(l);
   noteWrites(l, callee, formals, step.arguments);
   checkCall(l, kernel->name, formals, interfaceOf(l->arena, callee).assertions,
