@@ -1,4 +1,5 @@
-// Associativity.c: refuses a fold or a scan whose function is not associative.
+// Associativity.c: refuses a fold or a scan whose function is not associative,
+// and a fold whose function is not commutative.
 //
 // A GPU groups the elements in its own way, so the result of such a function
 // would change with the layout. Many right functions are associative only for
@@ -83,24 +84,47 @@ static bool areApart(CellType type, double x, double y) {
              : x != y;
 }
 
-// Null if the function is associative for these values.
-static const char *findCounterexample(Trial *t, const double *values) {
+static bool differ(const Trial *t, const Cell *a, const Cell *b) {
+  for (int i = 0; i < t->count && !t->hasFailed; i++) {
+    CellType type = typeAt(t, i);
+    if (areApart(type, valueIn(type, a[i]), valueIn(type, b[i])))
+      return true;
+  }
+  return false;
+}
+
+// These two give null if the function is so for these values.
+static const char *whyNotAssociative(Trial *t, const double *values) {
   for (int i = 0; i < Choices * Choices * Choices; i++) {
     const Cell *a = operandFor(t, values[i / Choices / Choices]),
                *b = operandFor(t, values[i / Choices % Choices]),
                *c = operandFor(t, values[i % Choices]),
                *left = combine(t, combine(t, a, b), c),
                *right = combine(t, a, combine(t, b, c));
-    for (int tile = 0; tile < t->count && !t->hasFailed; tile++) {
-      CellType type = typeAt(t, tile);
-      if (!areApart(type, valueIn(type, left[tile]),
-                    valueIn(type, right[tile])))
-        continue;
-      const char *x = textOf(t, a), *y = textOf(t, b), *z = textOf(t, c);
-      return arenaFormat(t->arena,
-                         "f(f(%s, %s), %s) is %s, and f(%s, f(%s, %s)) is %s",
-                         x, y, z, textOf(t, left), x, y, z, textOf(t, right));
-    }
+    if (!differ(t, left, right))
+      continue;
+    const char *x = textOf(t, a), *y = textOf(t, b), *z = textOf(t, c);
+    return arenaFormat(
+        t->arena,
+        "associative, but f(f(%s, %s), %s) is %s, and f(%s, f(%s, %s)) is %s",
+        x, y, z, textOf(t, left), x, y, z, textOf(t, right));
+  }
+  return NULL;
+}
+
+// A function that only picks an operand may be meant to pick any.
+static const char *whyNotCommutative(Trial *t, const double *values) {
+  for (int i = 0; i < Choices * Choices; i++) {
+    const Cell *a = operandFor(t, values[i / Choices]),
+               *b = operandFor(t, values[i % Choices]),
+               *left = combine(t, a, b), *right = combine(t, b, a);
+    if (!differ(t, left, right) || !differ(t, left, a) || !differ(t, left, b))
+      continue;
+    const char *x = textOf(t, a), *y = textOf(t, b);
+    return arenaFormat(t->arena,
+                       "commutative, but f(%s, %s) is %s, and f(%s, %s) is %s; "
+                       "associative_scan keeps the order",
+                       x, y, textOf(t, left), y, x, textOf(t, right));
   }
   return NULL;
 }
@@ -146,14 +170,17 @@ static bool checkFunction(Arena *arena, MlirOperation op) {
              (int)mlirOperationGetNumOperands(op),
              arena};
   const char *example = "";
-  for (int i = 0; i < COUNT_OF(kinds) && example; i++)
-    example = findCounterexample(&t, kinds[i]);
+  for (int i = 0; i < COUNT_OF(kinds) && example; i++) {
+    example = whyNotAssociative(&t, kinds[i]);
+    if (!example && opKind(op) == OpFold)
+      example = whyNotCommutative(&t, kinds[i]);
+  }
   for (intptr_t i = 0; i < decoded.slotCount; i++)
     free(t.machine.slots[i].cells);
   free(t.machine.scratch.cells);
   textFree(&t.machine.fault);
   return !example ||
-         opError(op, "the function of %s must be associative, but %s",
+         opError(op, "the function of %s must be %s",
                  opKind(op) == OpScan ? "associative_scan" : "reduce", example);
 }
 
