@@ -228,6 +228,11 @@ static MlirLogicalResult ignoreDiagnostic(MlirDiagnostic diagnostic,
   return mlirLogicalResultSuccess();
 }
 
+MlirDiagnosticHandlerID ignoreDiagnostics(MlirContext context) {
+  return mlirContextAttachDiagnosticHandler(context, ignoreDiagnostic, NULL,
+                                            NULL);
+}
+
 // One that was measured for a GPU with more shared memory may not fit. Nor may
 // one for another callee with the same name and parameters.
 static bool addConfiguration(const Family *family, const Configuration *tuned,
@@ -237,8 +242,7 @@ static bool addConfiguration(const Family *family, const Configuration *tuned,
   bool mayFail =
       tuned->isBorrowed || (tuned->signature && !family->input->callee);
   if (mayFail)
-    handler = mlirContextAttachDiagnosticHandler(context, ignoreDiagnostic,
-                                                 NULL, NULL);
+    handler = ignoreDiagnostics(context);
   bool ok = addBuild(
       family, loadBuild(family, tuned->definitions, tuned->switches, name),
       name, isTunedCall(context, tuned), &(Map){0}, added);
@@ -380,8 +384,7 @@ static void addChoices(const Family *family, const KernelSummary *summary) {
 
   // A combination that does not compile, or does not fit, is simply no choice.
   MlirContext context = mlirModuleGetContext(family->module);
-  MlirDiagnosticHandlerID handler =
-      mlirContextAttachDiagnosticHandler(context, ignoreDiagnostic, NULL, NULL);
+  MlirDiagnosticHandlerID handler = ignoreDiagnostics(context);
   Combinations all = combinationsOf(family->arena, summary);
   Map outlines = {family->arena};
   bool hasDuplicates = !hasFeature(targetOf(last), FeatureWgmma);
@@ -494,8 +497,7 @@ bool buildChoices(MlirModule module, const CompileInput *input) {
 
 bool replaceUnfitDefaults(MlirModule module, const CompileInput *input) {
   MlirContext context = mlirModuleGetContext(module);
-  MlirDiagnosticHandlerID handler =
-      mlirContextAttachDiagnosticHandler(context, ignoreDiagnostic, NULL, NULL);
+  MlirDiagnosticHandlerID handler = ignoreDiagnostics(context);
   bool hasReplaced = false;
   bool ok = runPasses(module, "tile-fuse", NULL) &&
             forEachFamily(module, input, fitFamily, &hasReplaced);

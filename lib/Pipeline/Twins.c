@@ -18,16 +18,6 @@
 #include "tilec/Transforms/Invariance.h"
 #include "tilec/Transforms/Passes.h"
 
-static MlirLogicalResult ignore(MlirDiagnostic diagnostic, void *data) {
-  (void)diagnostic;
-  (void)data;
-  return mlirLogicalResultSuccess();
-}
-
-MlirDiagnosticHandlerID ignoreDiagnostics(MlirContext context) {
-  return mlirContextAttachDiagnosticHandler(context, ignore, NULL, NULL);
-}
-
 // The first launch of each.
 static Ops variantsOf(Arena *arena, MlirModule module) {
   Ops variants = {0};
