@@ -132,6 +132,12 @@ def project(x: bf16[R, K], w: bf16[N, K], y: f32[R, N]):
     else:
         product(x, w, y)
 """
+STEPS = """
+@graph
+def steps(x: bf16[R, K], w: bf16[N, K], y: f32[R, N]):
+    for k in range(0, K, R):
+        matvec(x[:, k : min(k + R, K)], w[:, k : min(k + R, K)], y)
+"""
 PARTS = """
 @kernel(grid=(M, P))
 def parts(x: f32[M, K], t: f32[M, P]):
@@ -173,6 +179,15 @@ def project(condition):
             "for k in",
             "the batch's size, M, decides where it is cut into parts",
         ),
+        *(
+            (matvec(loop), loop.split("\n")[line], "M, decides where it is cut into parts")
+            for line, loop in [
+                (0, "for k in range(0, K, M):\n    total += x[m, k]"),
+                (1, "k = 0\nwhile k < K:\n    total += x[m, k]\n    k += cdiv(132, M)"),
+                (0, "for k in range(K // M):\n    total += x[m, k]\n    if total > 9: break"),
+            ]
+        ),
+        (matvec() + STEPS, "for k in", "R, decides where it is cut into parts"),
         (matvec("atomic_add(y[m, 0], 1.5)"), "atomic_add", "atomic_add of floats is not batch"),
         (
             """
@@ -187,7 +202,7 @@ def project(condition):
             "this update under a lock is not batch-invariant",
         ),
     ],
-    ids=["graph's if", "kernel's if", "parts", "step", "atomic", "lock"],
+    ids="graph's-if kernel's-if parts step by-rows while break graph's-loop atomic lock".split(),
 )
 def test_an_order_that_the_batch_decides_is_refused(tilec, source, line, message):
     words = "compile", tilec.file(source), "--pipeline=...,tile-fix-order", "-o", "out.mlir"
@@ -203,8 +218,9 @@ def test_an_order_that_the_batch_decides_is_refused(tilec, source, line, message
         project("K <= 64"),
         PARTS.replace("COUNT", "min(cdiv(K, 512), 64)"),
         matvec("for k in range(0, min(M, m % cdiv(M, 8))):\n    total += x[m, k]"),
+        matvec("k = m\nwhile k < M * K:\n    total += x[k % M, k // M]\n    k += M"),
     ],
-    ids=["constant", "weights", "parts by length", "programs in groups"],
+    ids=["constant", "weights", "parts by length", "programs in groups", "interleaved rows"],
 )
 def test_other_uses_of_sizes_are_taken(tilec, source):
     tilec("compile", tilec.file(source), FLAG, "--pipeline=...,tile-fix-order", "-o", "out.mlir")

@@ -122,14 +122,50 @@ static bool refuseBranch(MlirOperation branch, const char *batch) {
                  batch, batch);
 }
 
+static bool refuseCut(MlirOperation op, const char *batch) {
+  return opError(op,
+                 "this sum is not batch-invariant: the batch's size, %s, "
+                 "decides where it is cut into parts",
+                 batch);
+}
+
+// A range that ends by the batch too only strides over interleaved rows.
+static const char *batchInStep(Dependence stop, Dependence step) {
+  return stop.batch ? NULL : step.batch;
+}
+
+// What its integers start from, and are advanced by or compared with.
+static Dependence ofWhile(Checker *c, MlirOperation loop) {
+  Dependence all = {0};
+  Values carried = argumentsOf(c->arena, blockOf(loop, 0));
+  appendValues(c->arena, &carried, argumentsOf(c->arena, blockOf(loop, 1)));
+  Values others = operandsOf(c->arena, loop);
+  FOR_EACH (value, carried)
+    FOR_EACH_USE (use, *value) {
+      MlirOperation user = mlirOpOperandGetOwner(use);
+      OpKind kind = opKind(user);
+      if (kind == OpAddI || kind == OpSubI || kind == OpMulI || kind == OpCmpI)
+        appendValues(c->arena, &others, operandsOf(c->arena, user));
+    }
+  FOR_EACH (value, others)
+    if (mlirTypeIsAInteger(typeOf(*value)) && elementBits(typeOf(*value)) > 1)
+      all = join(all, ofValue(c, *value));
+  return all;
+}
+
 // The batch's size that decides which terms the op groups, or null.
 static const char *findCut(Checker *c, MlirOperation op) {
   Dependence all = {0};
-  if (opKind(op) == OpFor && takesFloats(op))
-    for (int i = 0; i < 3; i++)
-      all = join(all, ofValue(c, operandOf(op, i)));
-  else if (opKind(op) != OpDot && isOrderedSum(op))
+  if (opKind(op) == OpFor && takesFloats(op)) {
+    Dependence stop = ofValue(c, operandOf(op, 1)),
+               step = ofValue(c, operandOf(op, 2));
+    all = join(join(ofValue(c, operandOf(op, 0)), stop), step);
+    all.cut = all.cut ? all.cut : batchInStep(stop, step);
+  } else if (opKind(op) == OpWhile && takesFloats(op)) {
+    all = ofWhile(c, op);
+  } else if (opKind(op) != OpDot && isOrderedSum(op)) {
     all = ofValue(c, lengthValue(operandOf(op, 0), getIntAttr(op, "axis", 0)));
+  }
   return all.cut;
 }
 
@@ -141,10 +177,7 @@ static bool checkKernel(Checker *c, MlirOperation kernel,
   FOR_EACH (op, ops) {
     const char *batch = findCut(c, *op);
     if (batch)
-      return opError(*op,
-                     "this sum is not batch-invariant: the batch's size, %s, "
-                     "decides where it is cut into parts",
-                     batch);
+      return refuseCut(*op, batch);
     if (opKind(*op) != OpIf || !hasOrderedSum(c->arena, *op))
       continue;
     Dependence condition = ofValue(c, operandOf(*op, 0));
@@ -208,6 +241,14 @@ static bool checkGraph(Pass *pass, Checker *c, MlirOperation op) {
           ofFormula(c, getFormulaAttr(branch, "condition")).batch;
       if (batch)
         return refuseBranch(branch, batch);
+    }
+    for (MlirOperation loop = *call;
+         (loop = enclosingOp(loop, OpGraphFor)).ptr;) {
+      MlirAttribute range = getAttr(loop, "range");
+      const char *batch = batchInStep(ofFormula(c, formulaAt(range, 1)),
+                                      ofFormula(c, formulaAt(range, 2)));
+      if (batch)
+        return refuseCut(loop, batch);
     }
     if (!checkKernel(c, kernel, callOf(&graph, *call).arguments.at))
       return false;
