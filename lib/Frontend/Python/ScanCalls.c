@@ -122,7 +122,8 @@ static void importSpeltOut(Scan *s, const char *prefix, const Expr *expr,
     importSpeltOut(s, prefix, *part, found);
 }
 
-// `name` may be null.
+// `name` may be null. One that is not known may be a plug-in's, which can call
+// any function and change any object. A package's own are taken not to.
 static void importNamed(Scan *s, const Expr *name, Items *found) {
   Items values = name ? resolvePath(s, name) : (Items){0};
   const Value *known = name && name->kind == ExprString ? literalOf(s, name)
@@ -135,6 +136,9 @@ static void importNamed(Scan *s, const Expr *name, Items *found) {
   addModule(s, NULL, found);
   if (name)
     importSpeltOut(s, "", name, found);
+  const Scope *importer = s->frame->scope;
+  if (s->isBrief && !isPackage(importer) && !strchr(importer->fullName, '.'))
+    noteRead(s, HoldsModule, NULL);
 }
 
 static void scanImportingCall(Scan *s, const Expr *call, bool isBuiltin,
