@@ -54,16 +54,12 @@ static bool isReadInParts(Arena *arena, MlirOperation kernel, intptr_t i) {
   return false;
 }
 
-static bool makesSeveralCalls(Ops calls) {
-  FOR_EACH (call, calls) {
-    if (enclosingOp(*call, OpGraphFor).ptr)
-      return true;
-    // Other calls may be only its alternatives, in the other arm of a branch.
-    for (MlirOperation op = *call; opKind(op) != OpGraph; op = parentOf(op))
-      for (MlirOperation later = nextOp(op); later.ptr; later = nextOp(later))
-        if (opKind(later) == OpCall || mlirOperationGetNumRegions(later))
-          return true;
-  }
+// Whether the same launch of the graph may make another call after this one.
+static bool isFollowed(MlirOperation call) {
+  for (MlirOperation op = call; opKind(op) != OpGraph; op = parentOf(op))
+    for (MlirOperation later = nextOp(op); later.ptr; later = nextOp(later))
+      if (opKind(later) == OpCall || mlirOperationGetNumRegions(later))
+        return true;
   return false;
 }
 
@@ -89,7 +85,10 @@ static Roots writesOf(const Chain *c, MlirOperation op) {
 static void chainCall(const Chain *c, MlirOperation op, Roots written) {
   KernelCall call = callOf(&c->graph, op);
   Callee *callee = mapGet(c->callees, call.callee);
-  callee->isChained = true;
+  // A graph's first call waits for everything before it reads.
+  callee->isChained |= written.count || isFollowed(op);
+  if (!written.count)
+    return;
   for (intptr_t i = 0; i < callee->formals.count; i++) {
     const Formal *own = &callee->formals.at[i];
     MlirValue root = call.arguments.at[i].window.root;
@@ -108,7 +107,7 @@ static void chainBlock(const Chain *c, MlirBlock block, Roots written) {
   FOR_EACH_OP (op, block) {
     Roots after = joinRoots(c->graph.arena, written, writesOf(c, op));
     if (opKind(op) == OpCall)
-      chainCall(c, op, after);
+      chainCall(c, op, written);
     for (intptr_t i = 0; i < mlirOperationGetNumRegions(op); i++)
       chainBlock(c, blockOf(op, i), opKind(op) == OpGraphFor ? after : written);
     written = after;
@@ -135,8 +134,7 @@ bool chainCalls(Pass *pass, MlirOperation module) {
     VEC_PUSH(arena, all, callee);
   }
   FOR_EACH_OP (op, blockOf(module, 0))
-    if (opKind(op) == OpGraph &&
-        makesSeveralCalls(nestedOpsOfKind(arena, op, OpCall)))
+    if (opKind(op) == OpGraph)
       chainBlock(&(Chain){graphOf(arena, op), &callees}, blockOf(op, 0),
                  (Roots){0});
   // A kernel that may wait for another stream's must not let blocks that wait

@@ -64,6 +64,8 @@ static Formula paysWithoutRepeats(CallSite *anchor, const CallSite *guest,
 
 static Formula paysWithRepeats(const CallSite *guest, CallSite *merged,
                                Ops added, int64_t work) {
+  // Of a launch's overhead, where a small kernel overlaps its neighbours.
+  enum { HiddenPercent = 40 };
   Formula clocks = launchNumber(merged->kernel, 0);
   FOR_EACH (load, added) {
     Formula math = over(times(tileElements(merged, *load), work),
@@ -72,7 +74,9 @@ static Formula paysWithRepeats(const CallSite *guest, CallSite *merged,
                                 plus(usualCosts()->loadLatency, math)));
   }
   Formula waves = cdiv(programCount(merged), usualCosts()->multiprocessors);
-  return atMost(times(waves, clocks), guestClocks(guest));
+  return atMost(times(waves, clocks),
+                minus(guestClocks(guest),
+                      usualCosts()->launchOverhead * HiddenPercent / 100));
 }
 
 // Gives each of the graph's scalars and sizes a made-up value.

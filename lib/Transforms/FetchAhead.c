@@ -17,6 +17,7 @@
 // follow from integers in memory, such as a sequence's length. If an earlier
 // kernel has yet to write those, other parts of the view are fetched in vain.
 
+#include "LoadAhead.h"
 #include "Slice.h"
 
 #include "tilec/Analysis/Memory.h"
@@ -156,13 +157,6 @@ static int64_t roomInCache(MlirOperation op) {
   return (int64_t)targetOf(op)->card.cacheBytes * CachePercent / 100;
 }
 
-// Whether --tile-load-ahead is likely to start it, or its first iteration.
-static bool willLoadEarly(MlirOperation op) {
-  MlirValue view = rootMemory(operandOf(op, 0));
-  return opKind(op) == OpLoad && isViewParameter(view) &&
-         isInput(view, InputSteady) && !hasAttr(kernelOf(op), AttrPersistent);
-}
-
 // Asking for a loop's later iterations is slower than not asking, unless all of
 // the view fits.
 static MlirValue buildPays(Builder *b, MlirOperation op) {
@@ -197,7 +191,7 @@ static bool buildFetch(Replay *r, MlirOperation op, MlirValue trips) {
              axis == moving
                  ? buildSweep(r, op, axis, starts.at[axis], length, trips)
                  : buildI64(b, length));
-    if (axis == moving && willLoadEarly(op))
+    if (axis == moving && suitsEarlyLoad(r->arena, op))
       reaches = buildBoth(b, buildBoth(b, reaches, buildPays(b, op)),
                           buildCompare(b, CmpUgt, sizes.at[sizes.count - 1],
                                        buildI64(b, length)));
@@ -216,7 +210,7 @@ static Ops findColdReads(Arena *arena, MlirOperation kernel) {
     for (int axis = 0; axis < access.rank; axis++)
       isBlock &= !isTile(typeOf(access.index[axis]));
     if (isBlock && !isWrite(opKind(*op)) &&
-        (movingAxis(*op) >= 0 || !willLoadEarly(*op)) &&
+        (movingAxis(*op) >= 0 || !suitsEarlyLoad(arena, *op)) &&
         isInput(access.memory, InputCold) && reads.count < MostFetches)
       VEC_PUSH(arena, reads, *op);
   }

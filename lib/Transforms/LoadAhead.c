@@ -10,16 +10,14 @@
 // of it by now. Where the launch finds that such a parameter is not steady, the
 // prologue waits.
 
+#include "LoadAhead.h"
+
 #include "tilec/Analysis/Memory.h"
 #include "tilec/Dialect/Chain.h"
 #include "tilec/Dialect/Layout.h"
 #include "tilec/Transforms/Passes.h"
 
-enum {
-  MostWords = 48, // That a thread holds while it waits.
-  // A load that follows a loop holds its registers throughout it.
-  MostWordsPastLoop = 4
-};
+enum { MostWords = 48 }; // That a thread holds while it waits.
 
 typedef struct {
   Arena *arena;
@@ -78,15 +76,41 @@ static bool tryToMove(Mover *m, MlirOperation op) {
   return true;
 }
 
-static bool isSteadyLoad(const Mover *m, MlirOperation op) {
-  return opKind(op) == OpLoad && !hasAttr(op, AttrStaged) &&
-         !hasAttr(op, AttrDeferred) && isInput(operandOf(op, 0), InputSteady) &&
-         !earlyReadObstacle(m->arena, operandOf(op, 0), m->kernel);
+static bool variesByBlock(Map *seen, MlirOperation op) {
+  if (!op.ptr || mapGet(seen, op.ptr))
+    return false;
+  mapSet(seen, op.ptr, op.ptr);
+  bool varies = opKind(op) == OpBlockId;
+  for (intptr_t i = 0; !varies && i < mlirOperationGetNumOperands(op); i++)
+    varies = variesByBlock(seen, definingOp(operandOf(op, i)));
+  return varies;
 }
 
-// Whether the value is what a loop starts with, rather than of use only later.
-static bool feedsLoop(MlirValue value) {
-  return opKind(onlyUser(value)) == OpFor;
+// Whether no work on tiles comes before it, so that starting it early takes no
+// more registers, and so costs no occupancy.
+static bool isAmongFirstLoads(MlirOperation load) {
+  for (MlirOperation op = firstOp(mlirOperationGetBlock(load));
+       !sameOp(op, load); op = nextOp(op))
+    if (opKind(op) != OpLoad && opKind(op) != OpPrologue && !isCheap(op) &&
+        opKind(op) != OpCast)
+      return false;
+  return true;
+}
+
+// What all blocks read is left to L1, which an early load cannot use.
+bool suitsEarlyLoad(Arena *arena, MlirOperation op) {
+  if (opKind(op) != OpLoad || hasAttr(op, AttrStaged) ||
+      hasAttr(op, AttrDeferred) ||
+      !isInput(operandOf(op, 0), InputCold | InputSteady) ||
+      earlyReadObstacle(arena, operandOf(op, 0), kernelOf(op)))
+    return false;
+  MlirOperation loop = enclosingOp(op, OpFor);
+  if (!isTile(typeOf(resultOf(op))))
+    return !loop.ptr;
+  return variesByBlock(&(Map){arena}, op) &&
+         (loop.ptr ? !hasAttr(loop, AttrPrograms)
+                   : opKind(onlyUser(resultOf(op))) == OpFor ||
+                         isAmongFirstLoads(op));
 }
 
 // The roles of a specialised kernel have other warps, and so share no tiles.
@@ -100,13 +124,11 @@ static void moveFrom(Mover *m, MlirOperation first, bool takesTiles) {
     // What precedes the first loop is on the way to its first loads.
     if (!isPastLoop && isCheap(op) && !isTile(typeOf(resultOf(op))))
       tryToMove(m, op);
-    if (!isSteadyLoad(m, op))
+    if (!suitsEarlyLoad(m->arena, op))
       continue;
     MlirType type = typeOf(resultOf(op));
     int64_t words = isTile(type) ? wordsHeld(type) : 1;
-    if ((isTile(type) && !takesTiles) || words > m->room ||
-        (isPastLoop && words > MostWordsPastLoop && !feedsLoop(resultOf(op))) ||
-        !tryToMove(m, op))
+    if ((isTile(type) && !takesTiles) || words > m->room || !tryToMove(m, op))
       continue;
     m->room -= words;
     setUnitAttr(op, "early");

@@ -16,13 +16,13 @@
 // of many iterations in flight. In a loop of MMAs or copies, whatever could not
 // join the pipeline runs early if it takes only a few registers.
 
+#include "LoadAhead.h"
 #include "Slice.h"
 #include "Tiles.h"
 #include "Unroll.h"
 #include "Variants.h"
 
 #include "tilec/Analysis/Memory.h"
-#include "tilec/Dialect/Chain.h"
 #include "tilec/Dialect/HostValues.h"
 #include "tilec/Dialect/Layout.h"
 #include "tilec/Support/Bits.h"
@@ -460,10 +460,10 @@ static int64_t certainFactor(Arena *arena, const Prefetches *plan) {
 
 // Such a load gains even in a short loop: --tile-load-ahead will start the
 // first while earlier kernels run.
-static bool startsBeforeWait(Plans plans) {
+static bool startsBeforeWait(Arena *arena, Plans plans) {
   FOR_EACH (plan, plans)
     FOR_EACH (load, plan->early)
-      if (isInput(operandOf(*load, 0), InputSteady))
+      if (suitsEarlyLoad(arena, *load))
         return true;
   return false;
 }
@@ -493,7 +493,7 @@ bool prefetchLoops(Pass *pass, MlirOperation kernel) {
     if (factor > 1)
       addUnrolledVariant(pass, kernel, factor);
   }
-  if (isHostBound && !startsBeforeWait(plans)) {
+  if (isHostBound && !startsBeforeWait(arena, plans)) {
     // In a short loop, a second tile's registers cost more than it gains.
     kernel = addVariant(pass, kernel, "long");
     plans = planLoops(arena, kernel);
