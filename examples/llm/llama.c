@@ -8,7 +8,6 @@
 
 #include <stdlib.h>
 
-enum { GROUP = 32 };        // As in model.tile.
 enum { PROMPT_ROWS = 128 }; // A prompt is read in steps of so many tokens.
 
 // The views are those of `step` in model.tile. Each has an allocation of its
@@ -24,11 +23,9 @@ static size_t bytesOf(TilecView view) {
   return view.sizes[0] * view.strides[0] * tilecTypeBytes(view.type);
 }
 
-// Rows of 4-bit weights are padded to 16 bytes, as the fastest kernels need.
 static TilecView allocate(TilecView shape, TilecType type) {
   TilecView view = tilecViewTyped(shape, type);
   int64_t stride = view.sizes[view.rank - 1];
-  stride += type == TILEC_U32 ? -stride & 3 : 0;
   for (int axis = view.rank - 2; axis >= 0; axis--) {
     view.strides[axis] = stride;
     if (__builtin_mul_overflow(stride, view.sizes[axis], &stride) ||
@@ -45,14 +42,15 @@ static void upload(void *device, const void *host, size_t bytes) {
 
 //===--- Loading ----------------------------------------------------------===//
 
-// `shape` counts weights, of which 4 bits pack many in an element.
+// `shape` counts weights, which 4 bits pack as products.tile says.
 static TilecView allocateWeights(const Llama *m, TilecView shape) {
   int64_t *columns = &shape.sizes[shape.rank - 1];
   if (!m->s.hasFourBits)
     return allocate(shape, TILEC_BF16);
-  if (*columns % GROUP)
-    die("four bits need the model's sizes to be multiples of %d", GROUP);
-  *columns = *columns / 8 + *columns / GROUP;
+  if (*columns % 32)
+    die("four bits need the model's sizes to be multiples of 32");
+  int64_t groups = *columns / (*columns % 128 || *columns < 2048 ? 32 : 128);
+  *columns = (*columns / 8 + groups + 3) / 4 * 4;
   return allocate(shape, TILEC_U32);
 }
 
@@ -74,22 +72,35 @@ typedef struct {
   char prefix[32]; // Of the tensors' names.
 } Loader;
 
-// Fills the rows of `stack` from row `first` on, counting through all its axes.
+// Every `step`-th row of `stack` from row `first` on, counting through all its
+// axes.
+static TilecView rowsOf(TilecView stack, int64_t first, int64_t count,
+                        int64_t step) {
+  int64_t columns = stack.sizes[stack.rank - 1];
+  TilecView rows = tilecView2((char *)stack.data +
+                                  first * columns * tilecTypeBytes(stack.type),
+                              count, columns);
+  rows.strides[0] *= step;
+  return rows;
+}
+
+// Fills the rows of `stack` from row `first` on. Unless `apart` is 0, those
+// that are so far apart in the checkpoint become a pair of neighbours.
 static void loadMatrix(const Loader *l, const char *name, TilecView stack,
-                       int64_t first, int64_t rows, int64_t columns) {
+                       int64_t first, int64_t rows, int64_t columns,
+                       int64_t apart) {
   Tensor tensor = findTensor(l->weights, l->prefix, name, rows, columns);
-  int64_t stride = stack.strides[stack.rank - 2];
-  void *start =
-      (char *)stack.data + first * stride * tilecTypeBytes(stack.type);
-  if (stack.type == TILEC_BF16) {
-    uploadAsBf16(start, tensor, rows * columns);
+  if (stack.type == TILEC_BF16 && !apart) {
+    uploadAsBf16(rowsOf(stack, first, rows, 1).data, tensor, rows * columns);
     return;
   }
-  TilecView whole = allocate(tilecView2(NULL, rows, columns), TILEC_BF16),
-            packed = tilecView2(start, rows, stack.sizes[stack.rank - 1]);
-  packed.strides[0] = stride;
+  TilecView whole = allocate(tilecView2(NULL, rows, columns), TILEC_BF16);
   uploadAsBf16(whole.data, tensor, rows * columns);
-  must(tile_quantize(NULL, whole, packed));
+  int64_t run = apart ? apart : rows;
+  for (int64_t i = 0; i < rows / run; i++)
+    must((stack.type == TILEC_BF16 ? tile_copy : tile_quantize)(
+        NULL, tilecViewSlice(whole, 0, i * run, run),
+        rowsOf(stack, first + i / 2 * 2 * run + i % 2, run, apart ? 2 : 1)));
   must(tilecSynchronize(NULL));
   must(tilecFree(whole.data));
 }
@@ -109,16 +120,17 @@ static void loadGain(const Loader *l, const char *name, TilecView gains,
 
 static void loadLayer(const Loader *l, const Llama *m, int64_t i) {
   int64_t n = m->c.width, f = m->c.hidden, q = m->c.heads * m->c.head,
-          k = m->c.groups * m->c.head, first = i * (q + 2 * k);
+          k = m->c.groups * m->c.head, first = i * (q + 2 * k),
+          half = m->c.head / 2;
   loadGain(l, "input_layernorm", m->gains, 2 * i);
-  loadMatrix(l, "self_attn.q_proj", m->qkv, first, q, n);
-  loadMatrix(l, "self_attn.k_proj", m->qkv, first + q, k, n);
-  loadMatrix(l, "self_attn.v_proj", m->qkv, first + q + k, k, n);
-  loadMatrix(l, "self_attn.o_proj", m->out, i * n, n, q);
+  loadMatrix(l, "self_attn.q_proj", m->qkv, first, q, n, half);
+  loadMatrix(l, "self_attn.k_proj", m->qkv, first + q, k, n, half);
+  loadMatrix(l, "self_attn.v_proj", m->qkv, first + q + k, k, n, 0);
+  loadMatrix(l, "self_attn.o_proj", m->out, i * n, n, q, 0);
   loadGain(l, "post_attention_layernorm", m->gains, 2 * i + 1);
-  loadMatrix(l, "mlp.gate_proj", m->gateUp, 2 * i * f, f, n);
-  loadMatrix(l, "mlp.up_proj", m->gateUp, (2 * i + 1) * f, f, n);
-  loadMatrix(l, "mlp.down_proj", m->down, i * n, n, f);
+  loadMatrix(l, "mlp.gate_proj", m->gateUp, 2 * i * f, f, n, f);
+  loadMatrix(l, "mlp.up_proj", m->gateUp, 2 * i * f + 1, f, n, f);
+  loadMatrix(l, "mlp.down_proj", m->down, i * n, n, f, 0);
 }
 
 static void loadWeights(Llama *m, const char *folder) {
@@ -130,16 +142,16 @@ static void loadWeights(Llama *m, const char *folder) {
   m->qkv = allocateWeights(
       m, tilecView4(NULL, layers, c->heads + 2 * c->groups, c->head, n));
   m->out = allocateWeights(m, tilecView3(NULL, layers, n, c->heads * c->head));
-  m->gateUp = allocateWeights(m, tilecView4(NULL, layers, 2, c->hidden, n));
+  m->gateUp = allocateWeights(m, tilecView4(NULL, layers, c->hidden, 2, n));
   m->down = allocateWeights(m, tilecView3(NULL, layers, n, c->hidden));
 
   Loader l = {weights};
   const char *embeddings = "model.embed_tokens";
-  loadMatrix(&l, embeddings, m->embeddings, 0, v, n);
+  loadMatrix(&l, embeddings, m->embeddings, 0, v, n, 0);
   m->output = m->embeddings;
   if (!c->isTied || m->s.hasFourBits) {
     m->output = allocateWeights(m, tilecView2(NULL, v, n));
-    loadMatrix(&l, c->isTied ? embeddings : "lm_head", m->output, 0, v, n);
+    loadMatrix(&l, c->isTied ? embeddings : "lm_head", m->output, 0, v, n, 0);
   }
   loadGain(&l, "model.norm", m->gains, 2 * layers);
   for (int i = 0; i < layers; i++) {

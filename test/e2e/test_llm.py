@@ -36,6 +36,8 @@ pytestmark = needs_llm
 )
 def test_logits_of_two_sequences(tmp_path, rng, device, sizes, types, four_bits):
     config, steps = COMMON | sizes, 3 if device.kind == "sim" else 8
+    if four_bits and device.kind != "sim":
+        config["intermediate_size"] = 2176  # Rows so long have larger groups.
     weights = (four_bit_weights if four_bits else random_weights)(rng, config)
     save(tmp_path, config, weights, types)
     # But on the simulator, one is read in two steps, and has several parts of the cache.
