@@ -22,6 +22,7 @@ typedef struct {
   MlirValue columns, stride; // These are i32, and count elements.
   MlirValue count;           // Of the elements that are in the view.
   MlirValue rows;            // With those past its end. Null for a vector.
+  MlirValue reciprocal;      // Of the columns, in units of 2^-32, rounded down.
 } Span;
 
 // The rows are a block of a parameter, a subview of one, or a whole vector.
@@ -68,6 +69,10 @@ static Span findSpan(Lowering *l, MlirOperation op) {
         buildBinary(b, OpSubI, asWord(l, *viewField(view, down, FieldCount)),
                     asWord(l, loweredScalar(l, origin.index[down])));
     span.stride = asWord(l, *viewField(view, down, FieldStride));
+    span.reciprocal =
+        hostValue(l, l->i32,
+                  over(launchNumber(op, UINT32_MAX),
+                       larger(sizeFormula(origin.memory, down + 1), 1)));
     span.count = buildBinary(
         b, OpMulI, buildBinary(b, OpMinSI, left, span.rows), span.columns);
     if (first.isValid.ptr)
@@ -150,8 +155,8 @@ static void moveAdjoining(Lowering *l, const Span *span) {
   endWhen(l, outer);
 }
 
-// Threads share out the elements between two, `batch` each at a time. Returns
-// the number of a thread's first.
+// Threads share out the numbers between two, `batch` each at a time. Returns a
+// thread's first.
 static MlirValue beginElementLoop(Lowering *l, MlirValue start, MlirValue end,
                                   int batch) {
   Builder *b = &l->b;
@@ -164,44 +169,65 @@ static MlirValue beginElementLoop(Lowering *l, MlirValue start, MlirValue end,
   return mlirBlockGetArgument(b->block, 0);
 }
 
-// A batch of loads is in flight together.
-static void moveApart(Lowering *l, const Span *span) {
-  enum { LoadBatch = 8, StoreBatch = 2 };
+// Where the span's element `first + ahead` is, in rows with gaps. For so few
+// elements, multiplying by the reciprocal of a row's length divides exactly.
+static Location locateApart(Lowering *l, const Span *span, MlirValue first,
+                            int64_t ahead) {
   Builder *b = &l->b;
-  Builder outer = *b;
-  // Multiplying by this divides exactly, for so few elements.
-  MlirValue reciprocal =
-      buildBinaryInt(b, OpAddI,
-                     buildBinary(b, OpDivUI, buildI32(b, INT32_MAX),
-                                 buildBinaryInt(b, OpMaxUI, span->columns, 1)),
-                     1);
-  MlirValue gap = buildBinary(b, OpSubI, span->stride, span->columns);
+  // Twice a gap still fits a word.
+  int unit = minInt(span->size, 2);
+  MlirValue gap = buildBinaryInt(
+      b, OpMulI, buildBinary(b, OpSubI, span->stride, span->columns), unit);
+  MlirValue dense = buildBinary(
+      b, OpAddI, span->global,
+      buildResize(b, buildBinaryInt(b, OpMulI, first, span->size), 64, false));
+  // LLVM would make 64-bit arithmetic of these.
+  MlirValue address = buildPurePtx(
+      b, l->i64,
+      VALUES(buildBinaryInt(b, OpAddI, first, ahead + 1), span->reciprocal, gap,
+             dense),
+      "{ .reg .b32 row; mul.hi.u32 row, $1, $2; mul.lo.u32 row, row, %d; "
+      "mad.wide.s32 $0, row, $3, $4; }",
+      span->size / unit);
+  MlirValue left = buildBinary(b, OpSubI, span->count, first);
+  return (Location){address, ahead * span->size,
+                    ahead ? buildCompare(b, CmpSgt, left, buildI32(b, ahead))
+                          : NO_VALUE};
+}
+
+// Too few narrow loads fit in flight to cover the latency of memory.
+static void prefetchApart(Lowering *l, const Span *span) {
+  enum { SectorBytes = 32 };
+  Builder *b = &l->b, outer = *b;
+  int each = SectorBytes / span->size;
+  MlirValue sector = beginElementLoop(
+      l, buildI32(b, 0), buildBinaryInt(b, OpDivUI, span->count, each), 1);
+  Location at =
+      locateApart(l, span, buildBinaryInt(b, OpMulI, sector, each), 0);
+  buildPtx(b, "prefetch.global.L2 [$0];", VALUES(at.address));
+  *b = outer;
+}
+
+static void moveApart(Lowering *l, const Span *span) {
+  enum { LoadBatch = 6, StoreBatch = 3 };
+  Builder *b = &l->b, outer = *b;
   int batch = span->isLoad ? LoadBatch : StoreBatch;
+  if (span->isLoad)
+    prefetchApart(l, span);
   MlirValue first = beginElementLoop(l, buildI32(b, 0), span->count, batch);
-  MlirValue place = buildBinaryInt(b, OpMulI, first, span->size);
-  MlirValue shared = buildBinary(b, OpAddI, span->shared, place);
-  MlirValue global =
-      buildBinary(b, OpAddI, span->global, buildResize(b, place, 64, false));
+  MlirValue shared = buildBinary(b, OpAddI, span->shared,
+                                 buildBinaryInt(b, OpMulI, first, span->size));
   Walk walk = span->walk;
   walk.bytes = span->size;
   Location at[LoadBatch];
   Values words[LoadBatch];
   for (int i = 0; i < batch; i++) {
-    int64_t ahead = i * l->warps * WarpSize;
-    MlirValue number = buildBinaryInt(b, OpAddI, first, ahead);
-    // LLVM would make 64-bit arithmetic of these.
-    MlirValue address = buildPurePtx(
-        b, l->i64, VALUES(number, reciprocal, gap, global),
-        "{ .reg .b32 row; shl.b32 row, $1, 1; mul.hi.u32 row, row, $2; "
-        "shl.b32 row, row, %d; mad.wide.s32 $0, row, $3, $4; }",
-        floorLog2(span->size));
-    at[i] = (Location){address, ahead * span->size,
-                       buildCompare(b, CmpSlt, number, span->count)};
+    at[i] = locateApart(l, span, first, i * l->warps * WarpSize);
     if (span->isLoad)
       words[i] = loadWords(l, &walk, at[i], zeros(l, walk.access.type, 1));
   }
   for (int i = 0; i < batch; i++) {
-    Builder body = beginWhen(l, i ? at[i].isValid : NO_VALUE);
+    Builder body = beginWhen(l, at[i].isValid);
     at[i].isValid = NO_VALUE;
     if (span->isLoad)
       buildSharedStore(b, shared, at[i].offset, words[i]);

@@ -22,6 +22,7 @@ def small(rng, shape, type_name="i16"):
     [
         (1, 1, "i8", ["--offset=x=3"]),
         (600, 9, "i16", []),
+        (300, 1, "i32", ["--pad=x=2", "--pad=y=1"]),
         (300, 13, "i8", ["--offset=x=5", "--offset=y=127"]),
         (131, 32, "i16", ["--offset=y=1"]),
         (70, 65, "i32", ["--offset=x=1"]),
@@ -70,7 +71,7 @@ def test_a_load_sees_an_earlier_store(run, rng):
     assert_same(result["z"], (-x[:, 1:]).max(axis=1))
 
 
-@pytest.mark.parametrize("n", [25, 49, 1536])
+@pytest.mark.parametrize("n", [19, 55, 1152])
 def test_lanes_agree_on_places_and_scalars(run, rng, n):
     source = """
         @kernel(grid=(M, B))
