@@ -126,31 +126,47 @@ static void publish(const Exchange *e, Builder *b, const Level *level,
   }
 }
 
-// Adds a tile for each of the op's values to `entries`. Returns which of their
+// Reads again those of a group's words that are still 0. Returns which of their
 // elements have been published.
 static MlirValue readGroup(const Exchange *e, Builder *b, const Level *level,
-                           MlirValue first, MlirValue wanted, Values *entries) {
+                           MlirValue first, Values words) {
   Access access = accessEntries(e, b, level, first, true);
   access.update = "load";
-  access.mask = wanted;
-  access.value = buildInt(b, access.type, PUBLISHED);
   MlirValue isThere = NO_VALUE, zero = buildZero(b, access.type);
+  FOR_EACH (word, words) {
+    access.mask = buildCompare(b, CmpEq, *word, zero);
+    access.value = *word;
+    *word = accessWord(e, b, &access);
+    isThere = buildBoth(b, isThere, buildCompare(b, CmpNe, *word, zero));
+  }
+  return isThere;
+}
+
+// A tile for each of the op's values.
+static Values unpackGroup(const Exchange *e, Builder *b, const Level *level,
+                          const MlirValue *word) {
+  Values entries = {0};
   FOR_EACH (value, level->total) {
-    MlirValue bits = zero;
+    MlirValue bits = buildZero(b, typeOf(*word));
     for (int i = 0; i < wordsOfElement(*value); i++) {
-      MlirValue word = accessWord(e, b, &access);
-      isThere = buildBoth(b, isThere, buildCompare(b, CmpNe, word, zero));
-      word = buildBinaryInt(b, OpAndI, word, PUBLISHED - 1);
+      MlirValue payload = buildBinaryInt(b, OpAndI, *word++, PUBLISHED - 1);
       bits = buildBinary(
-          b, OpOrI, buildBinaryInt(b, OpShlI, word, i * PayloadBits), bits);
+          b, OpOrI, buildBinaryInt(b, OpShlI, payload, i * PayloadBits), bits);
     }
     bits = buildResize(b, bits, elementBits(typeOf(*value)), false);
-    VEC_PUSH(e->arena, *entries,
+    VEC_PUSH(e->arena, entries,
              buildValue(b, OpBitcast,
                         tileType(e->shape, elementType(typeOf(*value))),
                         VALUES(bits)));
   }
-  return isThere;
+  return entries;
+}
+
+static Values joined(Arena *arena, Values first, Values second) {
+  Values both = {0};
+  appendValues(arena, &both, first);
+  appendValues(arena, &both, second);
+  return both;
 }
 
 static MlirValue buildLeast(Builder *b, MlirValue tile) {
@@ -166,16 +182,20 @@ static Values awaitGroup(const Exchange *e, Builder *b, const Level *level,
   MlirValue patience = e->chunks->patience;
   // Each block picks the one nearest its own place, so few pick the same.
   MlirValue own = buildBinaryInt(b, OpAndI, e->chunks->own, e->group - 1);
-  Values results = {0};
-  appendValues(e->arena, &results, VALUES(patience, own));
-  FOR_EACH (value, level->total)
-    VEC_PUSH(e->arena, results,
-             buildZero(b, tileType(e->shape, elementType(typeOf(*value)))));
-  MlirOperation loop = buildWhile(b, VALUES(patience), results);
+  MlirType type = tileType(e->shape, intType(b->context, 64));
+  MlirValue unread =
+      buildSelect(b, wanted, buildZero(b, type), buildInt(b, type, PUBLISHED));
+  Values words =
+      allocValues(e->arena, e->words * e->group / elementCount(e->shape));
+  FOR_EACH (word, words)
+    *word = unread;
+  // The loop passes on the polls that are left, the distance, and the words.
+  MlirOperation loop =
+      buildWhile(b, joined(e->arena, VALUES(patience, own), words), NO_VALUES);
 
   Builder poll = builderAtEnd(blockOf(loop, 0), b->location);
-  Values entries = {0}, passed = {0};
-  MlirValue isThere = readGroup(e, &poll, level, first, wanted, &entries);
+  words = sliceValues(argumentsOf(e->arena, poll.block), 2, words.count);
+  MlirValue isThere = readGroup(e, &poll, level, first, words);
   MlirValue distance =
       buildBinary(&poll, OpXorI, buildPlacesAlong(&poll, e->shape, e->axis, 32),
                   buildSplat(&poll, own, e->shape));
@@ -187,17 +207,15 @@ static Values awaitGroup(const Exchange *e, Builder *b, const Level *level,
   MlirValue repeats = buildBoth(
       &poll, buildCompare(&poll, CmpSlt, distance, buildI32(&poll, e->group)),
       buildCompare(&poll, CmpSgt, left, buildI32(&poll, 0)));
-  appendValues(
-      e->arena, &passed,
-      VALUES(repeats, buildBinaryInt(&poll, OpSubI, left, 1), distance));
-  appendValues(e->arena, &passed, entries);
-  buildEffect(&poll, OpCondition, passed);
+  left = buildBinaryInt(&poll, OpSubI, left, 1);
+  buildEffect(&poll, OpCondition,
+              joined(e->arena, VALUES(repeats, left, distance), words));
   poll = builderAtEnd(blockOf(loop, 1), b->location);
-  buildEffect(&poll, OpYield, VALUES(mlirBlockGetArgument(poll.block, 0)));
+  buildEffect(&poll, OpYield, argumentsOf(e->arena, poll.block));
 
-  results = resultsOf(e->arena, loop);
+  Values results = resultsOf(e->arena, loop);
   *absent = buildBinary(b, OpXorI, results.at[1], own);
-  return sliceValues(results, 2, entries.count);
+  return unpackGroup(e, b, level, results.at + 2);
 }
 
 static MlirValue buildBestOfGroup(const Exchange *e, Builder *b,
@@ -237,13 +255,6 @@ static Values combineGroup(const Exchange *e, Builder *b, Values entries,
 }
 
 //===--- The tree ---------------------------------------------------------===//
-
-static Values joined(Arena *arena, Values first, Values second) {
-  Values both = {0};
-  appendValues(arena, &both, first);
-  appendValues(arena, &both, second);
-  return both;
-}
 
 static Values carriedBy(Arena *arena, const Level *level) {
   return joined(arena, VALUES(level->shift, level->start, level->missing),
