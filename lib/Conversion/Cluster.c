@@ -11,14 +11,19 @@
 
 #include <inttypes.h>
 
+// st.async needs a cluster, so a block that is alone sends nothing.
+static MlirValue countSenders(Lowering *l) {
+  Formula blocks = getFormulaAttr(l->kernel, AttrSpread);
+  return hostValue(l, l->i32, ifElse(above(blocks, 1), blocks, 0));
+}
+
 // The mbarrier is set up at the kernel's start. The barrier that tells the
 // other blocks is split, so that the first loads need not wait for it.
 static void prepareBarrier(Lowering *l, MlirOperation op, int64_t bytes) {
   Builder *first = &l->prefetch;
   MlirValue barrier = buildBinaryInt(first, OpAddI, l->sharedBase,
                                      getIntAttr(op, AttrOffset, 0));
-  MlirValue blocks =
-      hostValue(l, l->i32, getFormulaAttr(l->kernel, AttrSpread));
+  MlirValue blocks = countSenders(l);
   buildPtx(first,
            "mbarrier.init.shared::cta.b64 [$0], 1; "
            "mbarrier.arrive.expect_tx.shared::cta.b64 _, [$0], $1; "
@@ -118,7 +123,7 @@ void lowerClusterReduce(Lowering *l, MlirOperation op) {
   slots.row = buildBinary(
       b, OpAddI, buildBinaryInt(b, OpAddI, slots.barrier, ClusterSlotsOffset),
       buildBinaryInt(b, OpMulI, index, MaxSpread * slots.bytes));
-  slots.blocks = hostValue(l, l->i32, getFormulaAttr(l->kernel, AttrSpread));
+  slots.blocks = countSenders(l);
   slots.firstPeer = buildBinaryInt(b, OpAndI, l->thread, slots.lanes - 1);
 
   Values partial = lowered(l, operandOf(op, 0));
@@ -128,7 +133,9 @@ void lowerClusterReduce(Lowering *l, MlirOperation op) {
            "done, [$0], 0; @!done bra again; }",
            VALUES(slots.barrier));
   Values results = allocValues(l->arena, partial.count);
+  MlirValue isAlone = buildCompare(b, CmpEq, slots.blocks, buildI32(b, 0));
   for (int reg = 0; reg < results.count; reg++)
-    results.at[reg] = combineRow(l, &slots, combinerOf(op), reg);
+    results.at[reg] = buildSelect(b, isAlone, partial.at[reg],
+                                  combineRow(l, &slots, combinerOf(op), reg));
   setLowered(l, resultOf(op), results);
 }

@@ -130,9 +130,6 @@ void lowerControl(Lowering *l, MlirOperation op) {
                                types.count, regions);
   if (hasAttr(op, "unsignedCmp"))
     setUnitAttr(copy, "unsignedCmp");
-  // A share has few windows, and ptxas would triple the code.
-  if (hasAttr(op, AttrParallel) && hasAttr(l->kernel, AttrShare))
-    keepRolled(copy);
   distribute(l, results, resultsOf(l->arena, copy));
   for (intptr_t i = 0; i < regions; i++)
     lowerRegion(l, blockOf(op, i), copy, i);

@@ -107,12 +107,36 @@ Values shiftWords(Lowering *l, const Walk *walk, Values words) {
   return sliceValues(words, 0, words.count - 1);
 }
 
-// Reads the words that a vector lies in, and shifts it out of them. L1 merges
-// the narrow loads, and wide ones would take more registers than can be spared.
+// Reads the two aligned pieces that a vector lies in, and picks its words.
+static Values loadPieces(Lowering *l, const Walk *walk, Location at) {
+  Builder *b = &l->b;
+  MlirValue start =
+      buildResize(b, lowered(l, walk->access.memory).at[0], 32, false);
+  at.address = buildBinaryInt(b, OpAndI, at.address, -WidestAccess);
+  Values words = {0};
+  for (int i = 0; i < 2; i++, at.offset += WidestAccess)
+    appendValues(
+        l->arena, &words,
+        loadWords(l, walk, at, zeros(l, walk->access.type, walk->length)));
+  for (int skip = 2; skip; skip /= 2) {
+    MlirValue skips = buildCompare(
+        b, CmpNe, buildBinaryInt(b, OpAndI, start, 4 * skip), buildI32(b, 0));
+    words.count -= skip;
+    for (intptr_t i = 0; i < words.count; i++)
+      words.at[i] = buildSelect(b, skips, words.at[i + skip], words.at[i]);
+  }
+  return words;
+}
+
+// Reads the words that a vector lies in, and shifts it out of them. Wide loads
+// are faster, but take too many registers if a thread has many.
 static Values loadShifted(Lowering *l, const Walk *walk, int reg) {
-  enum { Words = 4 };
+  enum { Words = 4, FewVectors = 2 };
   Builder *b = &l->b;
   Location at = locate(l, &walk->access, &walk->layout, walk->thread, reg);
+  if (walk->bytes == WidestAccess &&
+      registerCount(&walk->layout) <= FewVectors * walk->length)
+    return shiftWords(l, walk, loadPieces(l, walk, at));
 
   MlirValue address = buildBinaryInt(b, OpAndI, at.address, -4);
   Values words = {0};

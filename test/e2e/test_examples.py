@@ -162,8 +162,8 @@ def test_ptxas_has_no_complaint(tilec, example, target):
     spills = re.findall(r"properties for (\w+)\s.*?(\d+) bytes spill stores", log)
     assert spills, log
     for entry, size in spills:
-        # Rows in clusters or large blocks give up a word or two to fit another block.
-        allowed = 8 if entry.endswith(("8192", "65536", "131072", "262144")) else 0
+        # Rows in clusters give up a word or two to fit another block.
+        allowed = 8 if entry.endswith(("131072", "262144")) else 0
         assert int(size) <= allowed, log
     assert not re.search(r"C75\d\d|warning", log), log
 

@@ -58,13 +58,13 @@ def test_rmsnorm_in_place_with_padded_rows(run, rng, n, pad, type_name):
         (8200, [], "aligned16384"),
         (32768, [], "aligned131072"),
         (262152, [], "aligned"),
-        (17, [], "unaligned24"),
-        (127, [], "unaligned1024"),
-        (129, [], "unaligned1536"),
-        (20001, [], "unaligned26624"),
-        (4096, ["--offset=x=1", "--offset=y=9"], "unaligned4096"),
+        (17, [], "unaligned18"),
+        (107, [], "unaligned864"),
+        (129, [], "unaligned1152"),
+        (12001, [], "unaligned16384"),
+        (4096, ["--offset=x=1", "--offset=y=9"], "unaligned8192"),
         (4096, ["--offset=x=1"], "general"),
-        (131073, ["--switch=chunk=1"], "unaligned262144"),
+        (131073, [], "unaligned262144"),
         (262145, [], "unaligned_chunked"),
         (262145, ["--switch=chunk=1"], "general"),
     ],
@@ -98,8 +98,9 @@ def test_fixed_lengths(run, rng, n):
     assert_rounded(y, softmax(x), slack=1e-5 * softmax(x))
 
 
-def test_unaligned_rows_move_in_wide_accesses(tilec):
-    tilec("compile", RMSNORM, "-DN=4099", "-o", "out.ptx")
+@pytest.mark.parametrize("n", [4099, 300001])
+def test_unaligned_rows_move_in_wide_accesses(tilec, n):
+    tilec("compile", RMSNORM, f"-DN={n}", "-o", "out.ptx")
     body = (tilec.folder / "out.ptx").read_text().split(".entry")[1]
     # A thread moves one element of the edges, for each of x, w and y.
     assert len(re.findall(r"(?:ld|st)\.global\.b16", body)) == 3

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from harness import assert_rounded, assert_same, normal, poisoned
+from harness import DTYPES, assert_rounded, assert_same, normal, poisoned
 
 CENTRE = """
     @kernel(grid=(M,))
@@ -24,6 +24,28 @@ def test_shares(run, rng, n, in_place):
     y = "@x" if in_place else poisoned(x.shape, "i16")
     result = run(CENTRE, defines={"N": n}, x=x, w=w, y=y, sums=poisoned(2, "i32"))
     assert_same(result["x" if in_place else "y"], x - x.min(axis=1, keepdims=True) + w)
+    assert_same(result["sums"], (x - x.max(axis=1, keepdims=True)).sum(axis=1))
+
+
+@pytest.mark.parametrize("type_name", ["i8", "i16", "i32", "i64"])
+def test_weights_at_every_shift(run, rng, type_name):
+    """Rows of odd length start at each place in a 16-byte piece of the weights."""
+    source = f"""
+        @kernel(grid=(M,))
+        def lift(x: {type_name}[M, N], w: {type_name}[N], y: {type_name}[M, N]):
+            row = x[program_id(0), :]
+            y[program_id(0), :] = row - min(row) + w[:]
+    """
+    x, w = (rng.integers(-30, 30, shape, DTYPES[type_name]) for shape in ((16, 4101), 4101))
+    y = run(source, defines={"N": 4101}, x=x, w=w, y=poisoned(x.shape, type_name))["y"]
+    assert_same(y, x - x.min(axis=1, keepdims=True) + w)
+
+
+def test_a_cluster_of_one_block(run, device, rng):
+    x, w = rng.integers(-90, -9, (3, 9001), np.int16), rng.integers(0, 9, 9001, np.int16)
+    result = run(CENTRE, x=x, w=w, y=poisoned(x.shape, "i16"), sums=poisoned(3, "i32"))
+    assert device.target != "sm_90a" or result.variant == "unaligned262144"
+    assert_same(result["y"], x - x.min(axis=1, keepdims=True) + w)
     assert_same(result["sums"], (x - x.max(axis=1, keepdims=True)).sum(axis=1))
 
 

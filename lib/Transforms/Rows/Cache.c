@@ -212,7 +212,6 @@ static void fill(Groups groups, MlirOperation first, int64_t slots) {
   buildValue(&b, OpRingAcquire, i32, VALUES(ring));
   MlirOperation loop = buildFor(&b, operandOf(first, 0), operandOf(first, 1),
                                 operandOf(first, 2), NO_VALUES);
-  setUnitAttr(loop, AttrParallel);
   Builder body = builderAtEnd(blockOf(loop, 0), b.location);
   FOR_EACH (group, groups)
     if (group->loads.count > 1 && sameOp(parentOf(group->loads.at[0]), first))

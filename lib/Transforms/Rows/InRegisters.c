@@ -27,6 +27,7 @@ typedef struct {
   Lengths *lengths;
   Arena *arena;
   MlirValue rank; // Which window the block holds; null if there is only one.
+  int64_t size;   // Of that window.
   Chunks *chunks; // Null unless chunked.
   Map windows;    // From each Length to its main Window.
   Window *second; // Of a row in two parts: its edges, or its last third.
@@ -71,6 +72,10 @@ static MlirValue reduceInBlock(Holder *h, Builder *b, MlirOperation op) {
 
 static void holdReduction(Holder *h, Builder *b, MlirOperation op) {
   MlirValue result = reduceInBlock(h, b, op);
+  if (h->rank.ptr && (!h->chunks || waitsForLaterChunks(h->lengths)))
+    prefetchLaterRows(b, h->lengths, op,
+                      buildBinaryInt(b, OpMulI, h->rank, h->size),
+                      buildI64(b, h->size));
   if (h->chunks)
     result = exchangePartials(h->chunks, b, op, VALUES(result)).at[0];
   else if (h->rank.ptr || h->isLane)
@@ -209,6 +214,7 @@ Ops holdInWindow(Lengths *lengths, const Window *window) {
 
 void holdTiles(Lengths *lengths, Holding holding) {
   Holder h = startHolder(lengths);
+  h.size = holding.size;
   if (holding.isChunked)
     h.chunks = ARENA_NEW(h.arena, Chunks);
   openWindows(&h, holding);

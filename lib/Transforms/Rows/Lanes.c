@@ -21,27 +21,15 @@ typedef struct {
   MlirValue rank, row; // The stand-ins: within the row, and within the block.
 } Lanes;
 
-static bool isProgramId(MlirValue index, bool isFirst) {
-  return definingKind(index) == OpProgramId &&
-         (getIntAttr(definingOp(index), "axis", 0) == 0) == isFirst;
-}
-
 // Whether the access is to x[..., program_id(0), :], or reads a shared vector.
 static bool canStage(const Lengths *lengths, MlirOperation op) {
   Access access = accessOf(op);
-  int64_t constant;
   if (!movesRow(lengths, op) || access.mask.ptr || access.other.ptr ||
       access.cache || access.eviction)
     return false;
-  if (access.rank == 1)
-    return !isWrittenWithin(lengths->arena, access.memory, lengths->kernel);
-  int down = access.rank - 2;
-  for (int i = 0; i < down; i++)
-    if (!isProgramId(access.index[i], false) &&
-        !constantInt(access.index[i], &constant))
-      return false;
-  return isProgramId(access.index[down], true) &&
-         endsWithGrid(access.memory, down);
+  return access.rank == 1
+             ? !isWrittenWithin(lengths->arena, access.memory, lengths->kernel)
+             : movesOwnRow(lengths, op);
 }
 
 bool canShareAmongLanes(const Lengths *lengths) {
@@ -156,22 +144,14 @@ static void stage(const Lanes *l, MlirOperation op) {
   Builder b = builderBefore(op);
   int down = access.rank - 2;
   if (down >= 0) {
-    Values operands = {0};
-    Arena *arena = l->lengths->arena;
-    VEC_PUSH(arena, operands, access.memory);
+    Values offsets = allocValues(l->lengths->arena, access.rank);
     for (int i = 0; i < down; i++)
-      VEC_PUSH(arena, operands, buildResize(&b, access.index[i], 64, true));
-    appendValues(arena, &operands,
-                 VALUES(l->firstRow, buildI64(&b, 0), l->rowCount,
-                        l->lengths->all.at[0]->value));
+      offsets.at[i] = buildResize(&b, access.index[i], 64, true);
+    offsets.at[down] = l->firstRow;
+    offsets.at[down + 1] = buildI64(&b, 0);
     access.memory =
-        buildValue(&b, OpSubview,
-                   viewType(2, (int64_t[]){DYNAMIC_SIZE, DYNAMIC_SIZE},
-                            elementType(access.type)),
-                   operands);
-    setSegments(definingOp(access.memory), (int32_t[]){1, access.rank, 2}, 3);
-    setIntsAttr(definingOp(access.memory), "axes", (int64_t[]){down, down + 1},
-                2);
+        buildSubview(&b, access.memory, offsets, (int64_t[]){down, down + 1},
+                     VALUES(l->rowCount, l->lengths->all.at[0]->value));
     access.index[1] = access.index[down + 1];
     access.index[0] = l->row;
     access.step[0] = access.step[1] = -1;

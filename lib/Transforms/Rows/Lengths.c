@@ -1,6 +1,7 @@
 // Lengths.c: find the long axes, and follow each from op to op.
 
 #include "Lengths.h"
+#include "Packing.h"
 #include "Tiles.h"
 
 #include "tilec/Analysis/Memory.h"
@@ -215,6 +216,25 @@ bool movesRow(const Lengths *lengths, MlirOperation op) {
       return false;
   return isViewParameter(access.memory) && isWholeAxis(lengths, op, last) &&
          sizeFormula(access.memory, last) == tile->length[0]->formula;
+}
+
+static bool isProgramId(MlirValue index, bool isFirst) {
+  return definingKind(index) == OpProgramId &&
+         (getIntAttr(definingOp(index), "axis", 0) == 0) == isFirst;
+}
+
+bool movesOwnRow(const Lengths *lengths, MlirOperation op) {
+  if (!movesRow(lengths, op) || accessOf(op).rank < 2)
+    return false;
+  Access access = accessOf(op);
+  int down = access.rank - 2;
+  int64_t constant;
+  for (int i = 0; i < down; i++)
+    if (!isProgramId(access.index[i], false) &&
+        !constantInt(access.index[i], &constant))
+      return false;
+  return isProgramId(access.index[down], true) &&
+         endsWithGrid(access.memory, down);
 }
 
 bool reducesLongAxis(const Lengths *lengths, MlirOperation op) {

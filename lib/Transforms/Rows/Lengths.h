@@ -57,6 +57,9 @@ const LongTile *accessedTile(const Lengths *lengths, MlirOperation op);
 bool isWholeAxis(const Lengths *lengths, MlirOperation op, int i);
 // Whether the access moves one whole row of a view, and nothing else.
 bool movesRow(const Lengths *lengths, MlirOperation op);
+// Whether that is x[..., program_id(0), :], where the grid has a program for
+// each row, and other indices are constants or ids too.
+bool movesOwnRow(const Lengths *lengths, MlirOperation op);
 bool reducesLongAxis(const Lengths *lengths, MlirOperation op);
 // Whether it is a fold, a scan or a top-k along a long axis.
 bool combinesLongAxis(const Lengths *lengths, MlirOperation op);

@@ -16,6 +16,7 @@ typedef struct {
   Chunks *chunks; // Null unless chunked.
   // Where each block has a share of the row: its start, and its length.
   MlirValue offset, share;
+  bool prefetches; // For a later program (Ahead.c).
   Peel peel;
   const Window *edges; // Null unless peeled.
   Map loadedEdges;
@@ -32,5 +33,9 @@ Ops storesOf(const Lengths *lengths);
 bool mustKeep(Looper *l, MlirOperation op, Ops stores);
 // Builds the loops that stand for the op, if it needs any.
 void windowOp(Looper *l, MlirOperation op);
+
+// Edges.c
+void accessEdges(Looper *l, MlirOperation op, const LongTile *tile);
+MlirValue reduceEdges(Looper *l, Builder *b, MlirOperation op);
 
 #endif

@@ -127,6 +127,23 @@ static int countArrays(Arena *arena, MlirOperation kernel) {
   return maxInt(arrays.count, 2);
 }
 
+// A loop over a share holds its widest tile, or the two aligned pieces of each
+// shifted vector.
+static int64_t loopRegisters(Arena *arena, MlirOperation kernel) {
+  int64_t widest = 0, shifted = 0;
+  Ops ops = nestedOps(arena, kernel);
+  FOR_EACH (op, ops) {
+    if (!enclosingOp(*op, OpFor).ptr)
+      continue;
+    if (opKind(*op) == OpLoad && isShiftedView(operandOf(*op, 0)))
+      shifted += 2 * wordsHeld(typeOf(resultOf(*op)));
+    if (isElementwise(*op) && isTile(typeOf(resultOf(*op))) &&
+        isFloat(typeOf(resultOf(*op))))
+      widest = maxInt(widest, wordsHeld(typeOf(resultOf(*op))));
+  }
+  return maxInt(widest, shifted);
+}
+
 // The count leaves out what narrow accesses and loops of any length need.
 static bool canCount(Arena *arena, MlirOperation kernel) {
   Ops ops = nestedOps(arena, kernel);
@@ -155,7 +172,8 @@ static int neededRegisters(Arena *arena, MlirOperation kernel) {
   enum { LargeBlockWarps = 8 };
   int64_t held = heldRegisters(arena, kernel, waitsLong);
   if (held > 0 || (!held && hasAttr(kernel, AttrShare)))
-    return maxInt(held + ForScalars + ForEachArray * countArrays(arena, kernel),
+    return maxInt(held + loopRegisters(arena, kernel) + ForScalars +
+                      ForEachArray * countArrays(arena, kernel),
                   LeastRegisters);
   // Large blocks wait at their own barriers too, and one register too many
   // costs a multiprocessor much of its work. That is a risk only at the edge.

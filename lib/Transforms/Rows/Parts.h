@@ -47,6 +47,12 @@ Access partOfAccess(Builder *b, const Lengths *lengths, MlirOperation op,
 MlirValue buildPart(Builder *b, const Lengths *lengths, MlirOperation op,
                     const Frame *frame, const Map *parts);
 
+// Given the part of an op's first result, the part of its result `value`.
+static inline MlirValue siblingOf(MlirValue first, MlirValue value) {
+  intptr_t number = mlirOpResultGetResultNumber(value);
+  return number ? mlirOperationGetResult(definingOp(first), number) : first;
+}
+
 // The part of a fold, a scan or a top-k along a long axis, as if nothing came
 // before it. `frame` is that of its operands.
 Values buildCombinedPart(Builder *b, const Lengths *lengths, MlirOperation op,
@@ -87,7 +93,8 @@ typedef struct {
   // If not 0, a block loops over windows instead, for at most so many places,
   // which it keeps in shared memory (Cache.c).
   int64_t share;
-  int warps; // If 0, they are chosen later.
+  int warps;     // If 0, they are chosen later.
+  int occupancy; // The blocks that its share was sized for.
 } Holding;
 
 static inline int64_t placesOfBlock(Holding holding) {
@@ -105,9 +112,16 @@ Ops holdInWindow(Lengths *lengths, const Window *window);
 // WindowLoops.c
 void buildWindowLoops(Lengths *lengths, int64_t size, bool isAligned);
 
+// Ahead.c. Call it before each exchange of a reduction's partial results, in a
+// block that has `count` places of its row, from `start`.
+void prefetchLaterRows(Builder *b, const Lengths *lengths, MlirOperation reduce,
+                       MlirValue start, MlirValue count);
+
 // Shares.c. The bytes at each place of the long axis that several loops would
 // read; -1 if loopOverShares cannot take the kernel.
 int64_t rereadBytes(Lengths *lengths);
+// The long loads that only one loop reads, which then waits for memory.
+int countUnkeptLoads(const Lengths *lengths);
 void loopOverShares(Lengths *lengths, Holding holding);
 
 #endif

@@ -64,10 +64,34 @@ static MlirOperation chooseLeader(const Lengths *lengths) {
   return leader;
 }
 
+static int64_t vectorOfRow(MlirOperation op) {
+  return WidestAccess / elementBytes(accessOf(op).type);
+}
+
+// A vector that every row shares, such as a weight, is misaligned against most
+// of them. So its loads fetch the two aligned pieces that each vector lies in.
+// Beside a row in registers, that pays only for elements narrower than a word.
+static bool canShift(const Peel *p, MlirOperation op) {
+  MlirOperation kernel = p->lengths->kernel;
+  if (opKind(op) != OpLoad || !movesRow(p->lengths, op))
+    return false;
+  Access access = accessOf(op);
+  return (elementBytes(access.type) < 4 || hasAttr(kernel, AttrShare)) &&
+         access.rank == 1 && !access.mask.ptr &&
+         vectorOfRow(op) <= vectorOfRow(p->leader) &&
+         !isWrittenWithin(p->lengths->arena, access.memory, kernel);
+}
+
 Peel planPeel(const Lengths *lengths, bool isWanted) {
   bool peels =
       isWanted && switchIsOn(lengths->kernel, "peel") && canHoldInTwo(lengths);
-  return (Peel){lengths, peels ? chooseLeader(lengths) : NO_OP};
+  Peel peel = {
+      lengths, peels ? chooseLeader(lengths) : NO_OP, {lengths->arena}};
+  // Later, an exchange between chunks would seem to bring in others' writes.
+  FOR_EACH (op, lengths->ops)
+    if (peel.leader.ptr && canShift(&peel, *op))
+      mapSet(&peel.shifted, op->ptr, op->ptr);
+  return peel;
 }
 
 static Formula elementAddress(MlirValue view) {
@@ -90,10 +114,6 @@ static MlirValue buildHead(const Peel *p, Builder *b, int64_t period) {
   MlirValue head = buildBinaryInt(
       b, OpAndI, buildBinary(b, OpSubI, buildI32(b, 0), place), period - 1);
   return buildResize(b, head, 64, true);
-}
-
-static int64_t vectorOfRow(MlirOperation op) {
-  return WidestAccess / elementBytes(accessOf(op).type);
 }
 
 static void findBody(Peel *p, Builder *b, int64_t period) {
@@ -164,19 +184,11 @@ static bool followsLeader(const Peel *p, MlirOperation op) {
   return true;
 }
 
-// A vector that every row shares, such as a weight, is misaligned against most
-// of them. If its elements are narrower than a word, its loads fetch the two
-// aligned pieces that each vector lies in.
 static bool loadsShifted(const Peel *p, MlirOperation op) {
-  if (opKind(op) != OpLoad)
+  if (!mapGet(&p->shifted, op.ptr))
     return false;
-  MlirValue view = operandOf(op, 0);
-  if (elementBytes(accessOf(op).type) >= 4 || !movesRow(p->lengths, op) ||
-      accessOf(op).rank != 1 || accessOf(op).mask.ptr ||
-      vectorOfRow(op) > vectorOfRow(p->leader) ||
-      isWrittenWithin(p->lengths->arena, view, p->lengths->kernel))
-    return false;
-  addGuard(p->lengths->kernel, divisible(addressFormula(view), WidestAccess));
+  addGuard(p->lengths->kernel,
+           divisible(addressFormula(operandOf(op, 0)), WidestAccess));
   return true;
 }
 
@@ -186,19 +198,14 @@ static MlirValue accessBody(const Peel *p, Builder *b, MlirOperation op,
                             bool isShifted) {
   Access access = partOfAccess(b, p->lengths, op,
                                &(Frame){{&(Window){window->size}}}, parts);
-  Values operands = {0};
-  VEC_PUSH(p->lengths->arena, operands, access.memory);
-  for (int i = 0; i < access.rank - 1; i++)
-    VEC_PUSH(p->lengths->arena, operands,
-             buildResize(b, access.index[i], 64, true));
-  appendValues(p->lengths->arena, &operands, VALUES(p->head, p->bodyLength));
-  access.memory = buildValue(
-      b, OpSubview,
-      viewType(1, &(int64_t){DYNAMIC_SIZE}, elementType(access.type)),
-      operands);
+  int64_t last = access.rank - 1;
+  Values offsets = allocValues(p->lengths->arena, access.rank);
+  for (int i = 0; i < last; i++)
+    offsets.at[i] = buildResize(b, access.index[i], 64, true);
+  offsets.at[last] = p->head;
+  access.memory =
+      buildSubview(b, access.memory, offsets, &last, VALUES(p->bodyLength));
   MlirOperation view = definingOp(access.memory);
-  setSegments(view, (int32_t[]){1, access.rank, 1}, 3);
-  setIntsAttr(view, "axes", &(int64_t){access.rank - 1}, 1);
   setIntAttr(view, AttrAlignment, WidestAccess);
   if (isShifted)
     setUnitAttr(view, AttrShifted);

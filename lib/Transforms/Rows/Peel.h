@@ -13,6 +13,7 @@ typedef struct {
   // The access whose address says where the body starts. Null if the row is not
   // peeled.
   MlirOperation leader;
+  Map shifted;                // The loads that may read beyond their vectors.
   MlirValue head, bodyLength; // In elements, as i64.
 } Peel;
 

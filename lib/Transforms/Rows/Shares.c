@@ -51,6 +51,14 @@ int64_t rereadBytes(Lengths *lengths) {
   return bytes;
 }
 
+int countUnkeptLoads(const Lengths *lengths) {
+  int count = 0;
+  FOR_EACH (op, lengths->ops)
+    count += opKind(*op) == OpLoad && accessedTile(lengths, *op) &&
+             countReaders(lengths, &(Map){lengths->arena}, resultOf(*op)) == 1;
+  return count;
+}
+
 // Blocks get equal numbers of windows, as far as those go round.
 static void findShare(Looper *l, Builder *b, int64_t most) {
   const Length *length = l->lengths->all.at[0];
@@ -87,6 +95,11 @@ void loopOverShares(Lengths *lengths, Holding holding) {
   if (l.peel.leader.ptr)
     l.edges = buildEdges(&l.peel, &b, l.rank);
   findShare(&l, &b, holding.share);
+  // Chunks of the longest rows leave L2 no room for both weights and
+  // prefetches.
+  l.prefetches =
+      holding.isSpread || (holding.isChunked && waitsForLaterChunks(lengths) &&
+                           !countUnkeptLoads(lengths));
   FOR_EACH (op, lengths->ops)
     windowOp(&l, *op);
   if (l.chunks)

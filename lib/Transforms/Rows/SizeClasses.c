@@ -40,6 +40,8 @@ enum { AsideElements = 256 };
 // A sorting network has hundreds of ops, and takes longer than any load. So a
 // kernel with one gets small windows, and no aligned variants.
 enum { SortedElements = 2048 };
+// Beyond this, an unaligned row is as fast in shared memory as in registers.
+enum { LongestPeeled = 2048 };
 enum { LoopWindowElements = 8192, ChunkElements = 8192 };
 
 typedef enum {
@@ -149,8 +151,27 @@ static bool isLone(const Lengths *lengths, int64_t size) {
   return 2 * liveRegisters(lengths, size) < 3 * largestPart(lengths, size);
 }
 
-// Each thread pays for the shuffles of every reduction, so a lone large tile
-// goes to few threads. With several, more threads keep more loads in flight.
+// Each thread pays for the shuffles of every reduction. So a lone large tile
+// goes to few threads, as do the largest of those that are reduced twice.
+// Otherwise more threads keep more loads in flight.
+static int64_t elementsPerThread(const Lengths *lengths, Holding holding) {
+  enum { ManyElements = 8192 };
+  int64_t elements = largestPart(lengths, holding.size);
+  if (isHeavy(lengths))
+    return 16;
+  if (isLone(lengths, holding.size))
+    return 128;
+  if (holding.mayPeel)
+    return 32;
+  if (holding.isSpread || holding.isChunked)
+    return lengths->all.at[0]->vector > 4 ? 32 : 16;
+  Ops reductions = nestedOpsOfKind(lengths->arena, lengths->kernel, OpReduce);
+  return reductions.count > 1 && elements >= ManyElements &&
+                 liveRegisters(lengths, holding.size) <= 2 * elements
+             ? 32
+             : 16;
+}
+
 static void presetWarps(const Lengths *lengths, Holding holding) {
   enum { LeastElements = 4096, FewWarps = 4, MostWarps = 16 };
   MlirOperation kernel = lengths->kernel;
@@ -158,15 +179,8 @@ static void presetWarps(const Lengths *lengths, Holding holding) {
   if (chosenWarps(kernel) || elements < LeastElements ||
       nestedOpsOfKind(lengths->arena, kernel, OpDot).count)
     return;
-  bool isNarrow = lengths->all.at[0]->vector > 4;
-  int64_t each =
-      isHeavy(lengths)                ? 16
-      : isLone(lengths, holding.size) ? 128
-      : holding.mayPeel || ((holding.isSpread || holding.isChunked) && isNarrow)
-          ? 32
-          : 16;
-  setIntAttr(kernel, AttrWarps,
-             minInt(maxInt(elements / (WarpSize * each), FewWarps), MostWarps));
+  int64_t warps = elements / (WarpSize * elementsPerThread(lengths, holding));
+  setIntAttr(kernel, AttrWarps, minInt(maxInt(warps, FewWarps), MostWarps));
 }
 
 static void preferSwitch(Pass *pass, MlirOperation variant, const char *name,
@@ -220,14 +234,17 @@ static bool isStrided(const Lengths *lengths) {
 // they can be resident together. If not, they repeat much of their work, so the
 // loop must leave most of the GPU idle.
 static Formula waitingPays(const Lengths *lengths, Formula chunks,
-                           bool isAligned, bool spreads) {
+                           Holding holding, bool spreads) {
   enum { Slowdown = 4 };
   MlirOperation kernel = lengths->kernel;
   Formula sms = multiprocessors(kernel);
-  Formula fit = atMost(chunks, times(sms, spreads ? 1 : 2));
+  // A row may take a third of the blocks that shared memory has room for.
+  int64_t perSm = maxInt(spreads ? 1 : 2, holding.occupancy / 3);
+  Formula fit = atMost(chunks, times(sms, perSm));
   if (spreads && isStrided(lengths))
     return fit;
-  int blocks = (spreads ? mostSpread(kernel) : 1) * (isAligned ? Slowdown : 1);
+  int blocks =
+      (spreads ? mostSpread(kernel) : 1) * (holding.isAligned ? Slowdown : 1);
   return either(fit, atMost(times(gridPrograms(kernel), blocks), sms));
 }
 
@@ -245,28 +262,39 @@ static Formula chunksPay(const Lengths *lengths, Holding holding) {
         atLeast(times(programs, chunks),
                 LeastElements / largestPart(lengths, placesOfBlock(holding)));
   if (waitsForLaterChunks(lengths))
-    return both(pays, waitingPays(lengths, chunks, holding.isAligned, spreads));
+    return both(pays, waitingPays(lengths, chunks, holding, spreads));
   return !holding.isAligned || (spreads && isStrided(lengths))
              ? pays
              : both(pays, below(programs, times(sms, BlocksPerSm)));
 }
 
-// The share of a row that a block can keep, if `occupancy` blocks divide a
-// multiprocessor's shared memory between them. Its size is 0 if there is none.
-static Holding planShare(const Pass *pass, Lengths *lengths, int occupancy,
-                         bool isAligned) {
-  enum { ForReductions = 2048, WarpsInAll = 48, ElementsPerThread = 8 };
+// A window twice as long halves a loop's waits for a load that is not kept, as
+// more warps would. Several such loads would take too many registers.
+static int64_t windowOfShare(const Lengths *lengths, int warps, int64_t room) {
+  enum { LeastPerThread = 8, LongestDoubled = 2048 };
+  int64_t vector = lengths->all.at[0]->vector;
+  int64_t size = warps * WarpSize * maxInt(vector, LeastPerThread);
+  bool doubles = vector == LeastPerThread && countUnkeptLoads(lengths) == 1 &&
+                 size <= minInt(room / 4, LongestDoubled);
+  return size << doubles;
+}
+
+// The share of a row that a block can keep, if `holding.occupancy` blocks
+// divide a multiprocessor between them. Its size is 0 if there is none.
+static Holding planShare(const Pass *pass, Lengths *lengths, Holding holding) {
+  enum { ForReductions = 2048, MostWarps = 16 };
   int64_t bytes = rereadBytes(lengths);
   if (bytes <= 0 || largestPart(lengths, 1) > 1 ||
       chosenWarps(lengths->kernel) || !switchIsOn(lengths->kernel, "hoist"))
     return (Holding){0};
-  int warps = 1 << floorLog2(WarpsInAll / occupancy);
-  int64_t size = warps * WarpSize * ElementsPerThread;
-  int64_t room = sharedBytesPerBlock(pass->target, occupancy) - ForReductions;
-  int64_t share = room / bytes / size * size;
-  return share < 2 * size
-             ? (Holding){0}
-             : (Holding){size, isAligned, .share = share, .warps = warps};
+  int warps = pass->target->limits.warps / holding.occupancy;
+  int64_t room =
+      (sharedBytesPerBlock(pass->target, holding.occupancy) - ForReductions) /
+      bytes;
+  holding.warps = minInt(1 << floorLog2(warps), MostWarps);
+  holding.size = windowOfShare(lengths, holding.warps, room);
+  holding.share = room / holding.size * holding.size;
+  return holding.share < 2 * holding.size ? (Holding){0} : holding;
 }
 
 static Holding planChunks(const Pass *pass, Lengths *lengths, bool isAligned) {
@@ -275,7 +303,10 @@ static Holding planChunks(const Pass *pass, Lengths *lengths, bool isAligned) {
   bool isCramped = pass->target->limits.sharedBytes < SmallBudget &&
                    !hasFeature(pass->target, FeatureClusters);
   int64_t asked = switchValue(lengths->kernel, "chunk", 0);
-  Holding holding = planShare(pass, lengths, isCramped ? 4 : 12, isAligned);
+  Holding holding = planShare(pass, lengths,
+                              (Holding){.isAligned = isAligned,
+                                        .isChunked = true,
+                                        .occupancy = isCramped ? 4 : 12});
   if (holding.size && !asked)
     return holding;
   // A chunk of columns has many results to exchange, so it is longer.
@@ -284,13 +315,13 @@ static Holding planChunks(const Pass *pass, Lengths *lengths, bool isAligned) {
   while (!canAfford(lengths, elements))
     elements /= 2;
   int64_t size = windowFor(lengths, elements, BlockRegisters);
-  return (Holding){size, isAligned, .mayPeel = mayPeel(size, isAligned)};
+  return (Holding){size, isAligned, .mayPeel = mayPeel(size, isAligned),
+                   .isChunked = true};
 }
 
 static void addChunkedVariant(Pass *pass, Lengths *lengths, bool isAligned) {
   int64_t asked = switchValue(lengths->kernel, "chunk", 0);
   Holding holding = planChunks(pass, lengths, isAligned);
-  holding.isChunked = true;
   int64_t size = placesOfBlock(holding);
   if (!canChunk(lengths) || isTooShort(lengths, size))
     return;
@@ -319,15 +350,21 @@ static bool isWanted(const Lengths *lengths, int64_t reached, int64_t longest) {
   return longest > reached && longest >= fixed && !(fixed && reached);
 }
 
+static int countOwnRows(const Lengths *lengths) {
+  int count = 0;
+  FOR_EACH (op, lengths->ops)
+    count += movesOwnRow(lengths, *op);
+  return count;
+}
+
 // Padding costs as many instructions as elements do, so each class is for lanes
-// that are mostly full. Between them, the last two take every length above the
-// others', up to a warp's worth.
+// that are mostly full. A kernel that moves more rows has more time for
+// padding, and more code in each class, so it gets every other one.
 static int64_t addLaneClasses(Pass *pass, const Lengths *lengths) {
-  enum { Registers = 112 };
+  enum { Registers = 112, FewRows = 2 };
   static const struct {
-    int least, most, lanes;
-  } classes[] = {
-      {0, 14, 1}, {15, 24, 1}, {24, 32, WarpSize}, {32, 48, WarpSize}};
+    int most, lanes;
+  } classes[] = {{10, 1}, {18, 1}, {27, WarpSize}, {36, WarpSize}};
   MlirOperation kernel = lengths->kernel;
   int most = classes[COUNT_OF(classes) - 1].most;
   if (chosenWarps(kernel) || switchValue(kernel, "pack", 0) ||
@@ -335,24 +372,39 @@ static int64_t addLaneClasses(Pass *pass, const Lengths *lengths) {
       !canAfford(lengths, LaneWarps * WarpSize * most) ||
       !canShareAmongLanes(lengths))
     return 0;
-  for (int i = 0; i < COUNT_OF(classes); i++) {
+  int step = countOwnRows(lengths) <= FewRows ? 1 : 2;
+  for (int i = step - 1; i < COUNT_OF(classes); i += step) {
     int each = classes[i].most;
     Holding holding = {ceilPowerOfTwo(each), .share = each, .warps = LaneWarps};
     MlirOperation variant =
         addClass(pass, kernel, holding, 1, each * classes[i].lanes);
     setStringAttr(variant, AttrWindowing, "lanes");
-    if (classes[i].least)
-      addGuard(variant, fillsLanes(lengths, each, classes[i].least));
+    // The class before has taken emptier lanes, so most places need no mask.
+    if (i >= step)
+      addGuard(variant,
+               fillsLanes(lengths, each,
+                          classes[i - step].most + (classes[i].lanes == 1)));
   }
   return most * WarpSize;
 }
 
-// Where a window would be half empty. From four blocks on, a cluster is not.
+// Whether clusters should keep all their rows in shared memory. Misaligned
+// weights would take too many registers beside a row.
+static bool spreadsShares(const Lengths *lengths, bool isAligned) {
+  return !isAligned && canSpread(lengths) && countUnkeptLoads(lengths);
+}
+
+// Where a window would be half empty. A cluster of three blocks or more is not.
 static int64_t addSharedClasses(Pass *pass, Lengths *lengths, bool isAligned,
                                 int64_t reached) {
   static const int occupancies[] = {12, 6, 4, 2};
-  for (int i = 0; i < COUNT_OF(occupancies) - canSpread(lengths); i++) {
-    Holding holding = planShare(pass, lengths, occupancies[i], isAligned);
+  int count = canSpread(lengths) ? 2 : COUNT_OF(occupancies);
+  // The shares of a cluster are as long as the second's, so it stands in.
+  count -= spreadsShares(lengths, isAligned) && !lengths->all.at[0]->fixed;
+  for (int i = 0; i < count; i++) {
+    Holding holding = planShare(
+        pass, lengths,
+        (Holding){.isAligned = isAligned, .occupancy = occupancies[i]});
     if (holding.size && isWanted(lengths, reached, holding.share)) {
       addClass(pass, lengths->kernel, holding, 1, holding.share);
       reached = holding.share;
@@ -361,15 +413,16 @@ static int64_t addSharedClasses(Pass *pass, Lengths *lengths, bool isAligned,
   return reached;
 }
 
-// For the calls that chunks refuse, as those in place. Aligned ones have a loop
-// over windows that is nearly as fast.
-static void addSharedCluster(Pass *pass, Lengths *lengths, int64_t reached) {
-  enum { Occupancy = 6 };
-  Holding holding = planShare(pass, lengths, Occupancy, false);
-  holding.isSpread = true;
+// Aligned rows need none: they have chunks, and for calls in place a loop over
+// windows that is nearly as fast.
+static int64_t addSharedCluster(Pass *pass, Lengths *lengths, int64_t reached) {
+  Holding holding =
+      planShare(pass, lengths, (Holding){.isSpread = true, .occupancy = 6});
   int64_t longest = holding.share * mostSpread(lengths->kernel);
-  if (isWanted(lengths, reached, longest))
-    addClass(pass, lengths->kernel, holding, 1, longest);
+  if (!isWanted(lengths, reached, longest))
+    return reached;
+  addClass(pass, lengths->kernel, holding, 1, longest);
+  return longest;
 }
 
 static void addLadder(Pass *pass, Lengths *lengths, bool isAligned) {
@@ -390,13 +443,15 @@ static void addLadder(Pass *pass, Lengths *lengths, bool isAligned) {
   }
   if (!isAligned && !isCoarse)
     reached = addLaneClasses(pass, lengths);
-  bool hasShares = planShare(pass, lengths, 2, isAligned).size;
+  bool hasShares = planShare(pass, lengths, (Holding){.occupancy = 2}).size;
   for (const Rung *rung = ladder;
        rung < ladder + COUNT_OF(ladder) && !(isAllFixed && reached); rung++) {
     bool hasHalf = rung->kind == WithHalf;
-    if (hasShares && rung->elements == ChunkElements &&
-        rung->kind == (isAligned ? Spread : Plain))
+    if (hasShares &&
+        (isAligned ? rung->kind == Spread : rung->elements > LongestPeeled))
       reached = addSharedClasses(pass, lengths, isAligned, reached);
+    if (hasShares && rung->kind == Spread && spreadsShares(lengths, isAligned))
+      reached = addSharedCluster(pass, lengths, reached);
     // Chunks beat blocks that would take more registers, or much more code.
     if ((isAllFixed && reached) ||
         ((hasShares || isHeavy(lengths)) && rung->elements > ChunkElements &&
@@ -419,8 +474,8 @@ static void addLadder(Pass *pass, Lengths *lengths, bool isAligned) {
     if (isTooShort(lengths, size) || longest <= reached || longest < fixed)
       continue;
     // On large calls, chunks beat a cluster of large blocks, or one of columns.
-    if (rung->kind == Spread && isAligned && !hasChunks &&
-        (isStrided(lengths) || rung->elements > ChunkElements)) {
+    if (rung->kind == Spread && !hasChunks &&
+        ((isAligned && isStrided(lengths)) || rung->elements > ChunkElements)) {
       addChunkedVariant(pass, lengths, isAligned);
       hasChunks = true;
     }
@@ -434,10 +489,10 @@ static void addLadder(Pass *pass, Lengths *lengths, bool isAligned) {
                        mayPeel(size, isAligned), hasHalf};
     addClass(pass, lengths->kernel, holding, shortest, longest);
   }
+  if (hasShares && spreads && !isAligned)
+    reached = addSharedCluster(pass, lengths, reached);
   if (!hasChunks && !(isAllFixed && reached))
     addChunkedVariant(pass, lengths, isAligned);
-  if (hasShares && spreads && !isAligned)
-    addSharedCluster(pass, lengths, reached);
 }
 
 // The window of the variant that loops over windows. It is smaller, since the

@@ -76,7 +76,9 @@ MlirValue spreadPrograms(Builder *b, const Lengths *lengths, int64_t share) {
   MlirOperation kernel = lengths->kernel;
   separateBlocks(lengths, false);
   addGuard(kernel, below(gridPrograms(kernel), SMALL_LIMIT / MaxSpread));
-  Formula wanted = larger(cdiv(lengths->all.at[0]->formula, share), 2);
+  // A class of shares also takes rows that one block can keep.
+  Formula wanted = larger(cdiv(lengths->all.at[0]->formula, share),
+                          hasAttr(kernel, AttrShare) ? 1 : 2);
   setFormulaAttr(
       kernel, AttrSpread,
       addLet(kernel, "$spread", smaller(wanted, mostSpread(kernel))));

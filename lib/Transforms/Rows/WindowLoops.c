@@ -51,12 +51,6 @@ typedef struct {
 static MlirValue partOf(Looper *l, Body *body, MlirValue value,
                         const Frame *frame);
 
-// Given the part of an op's first result, the part of its result `value`.
-static MlirValue siblingOf(MlirValue first, MlirValue value) {
-  intptr_t number = mlirOpResultGetResultNumber(value);
-  return number ? mlirOperationGetResult(definingOp(first), number) : first;
-}
-
 static MlirValue computePart(Looper *l, Body *body, MlirOperation op,
                              const LongTile *tile, const Frame *frame) {
   Map parts = {l->arena};
@@ -179,52 +173,6 @@ static MlirValue mendEmpty(Looper *l, Builder *b, MlirOperation reduce,
   return buildSelect(b, hasAny, result, buildFloat(b, typeOf(result), empty));
 }
 
-static Frame frameOfEdges(const Looper *l, const LongTile *tile) {
-  Frame frame = {0};
-  for (int axis = 0; axis < tile->shape.rank; axis++)
-    frame.at[axis] = tile->length[axis] ? l->edges : NULL;
-  return frame;
-}
-
-static MlirValue edgesOf(Looper *l, Builder *b, Map *built, MlirValue value);
-
-static MlirValue computeEdges(Looper *l, Builder *b, Map *built,
-                              MlirOperation op, const LongTile *tile) {
-  Values operands = operandsOf(l->arena, op);
-  FOR_EACH (operand, operands)
-    if (longTile(l->lengths, *operand))
-      edgesOf(l, b, built, *operand);
-  Frame frame = frameOfEdges(l, tile);
-  return buildPart(b, l->lengths, op, &frame, built);
-}
-
-// The edges of a peeled row are loaded before the loops, and computed on after
-// them, so that nothing waits for those loads.
-static MlirValue edgesOf(Looper *l, Builder *b, Map *built, MlirValue value) {
-  MlirValue part = mappedValue(&l->loadedEdges, value);
-  if (mapGet(built, value.ptr))
-    return mappedValue(built, value);
-  if (sameValue(part, value))
-    part = siblingOf(computeEdges(l, b, built, definingOp(value),
-                                  longTile(l->lengths, value)),
-                     value);
-  mapValue(built, value, part);
-  return part;
-}
-
-static void accessEdges(Looper *l, MlirOperation op, const LongTile *tile) {
-  // A store goes last, where it cannot seem to change what its loop reads.
-  Builder b = builderAfter(op);
-  MlirValue part = computeEdges(l, &b, &(Map){l->arena}, op, tile);
-  if (part.ptr)
-    mapValue(&l->loadedEdges, resultOf(op), part);
-}
-
-static MlirValue reduceEdges(Looper *l, Builder *b, MlirOperation op) {
-  MlirValue part = edgesOf(l, b, &(Map){l->arena}, operandOf(op, 0));
-  return buildReduceLike(b, op, buildCounted(b, op, part, l->edges));
-}
-
 // Combines windows place by place, and reduces what is left once, after the
 // loop. `outer` has the windows of the other long axes.
 static Values buildReductions(Looper *l, Builder *b, Ops group,
@@ -257,6 +205,8 @@ static Values buildReductions(Looper *l, Builder *b, Ops group,
     if (l->edges)
       values.at[i] =
           buildBinary(b, combinerOf(op), values.at[i], reduceEdges(l, b, op));
+    if (l->prefetches)
+      prefetchLaterRows(b, l->lengths, op, l->offset, l->share);
     if (l->chunks)
       values.at[i] =
           exchangePartials(l->chunks, b, op, VALUES(values.at[i])).at[0];
