@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 import pytest
-from harness import COMPILED, CPU, HOPPER, ROOT, normal, poisoned
+from harness import COMPILED, CPU, EXAMPLES, GPUS, HOPPER, ROOT, normal, poisoned
 from tunings import fingerprint_of
 
 FLAG = "--batch-invariant"
@@ -81,6 +81,26 @@ def test_scans_and_folds_in_pairs_have_the_right_values(run, rng):
     suffixes = np.cumsum(wide[:, ::-1], 1)[:, ::-1] + wide.sum(1, keepdims=True)
     squares = np.broadcast_to((wide**2).sum(1, keepdims=True), x.shape)
     np.testing.assert_allclose(y, np.stack([suffixes, states, squares], 1), rtol=1e-5, atol=1e-4)
+
+
+@pytest.mark.parametrize("device", [CPU, GPUS[0]], ids=str)
+def test_a_sequence_has_the_same_logits_alone(run, rng):
+    shapes = {"embeddings": (40, 64), "qkv": (2, 3, 64, 64), "out": (2, 64, 64), "output": (40, 64)}
+    shapes |= {"gate_up": (2, 96, 2, 64), "down": (2, 64, 96)}
+    shapes |= dict.fromkeys(["keys", "values"], (2, 6, 1, 200, 64))
+    model = {name: normal(rng, shape, "bf16") for name, shape in shapes.items()}
+    model |= {"gains": normal(rng, (5, 64), "f32") / 8, "frequencies": normal(rng, 32, "f32")}
+    model |= {"eps": 1e-5, "temperature": 0, "seed": 0, "top_k": 0, "top_p": 1}
+
+    def logits(*sequences):
+        rows = np.array(sequences, np.int32)
+        given = {"tokens": rows * 7, "sequences": rows, "positions": rows * 31, **model}
+        flags = "--kernel=step", "--no-fuse", FLAG
+        empty = poisoned((len(rows), 40), "f32")
+        return run(EXAMPLES / "llm/model.tile", *flags, logits=empty, **given)["logits"]
+
+    whole = logits(0, 1, 2, 3, 4, 5)
+    assert np.isfinite(whole).all() and same_bits(logits(4), whole[4:5])
 
 
 def tuned_variants(tilec, source, *flags):
