@@ -152,29 +152,12 @@ static Values loadShifted(Lowering *l, const Walk *walk, int reg) {
   return shiftWords(l, walk, words);
 }
 
-// A single 16-bit element takes a whole register. Beside accumulators there are
-// too few for that, so each pair is packed before the next is loaded.
-static void packAtOnce(Lowering *l, Values pair) {
-  Asm pack = {l->arena};
-  const char *word = asmOutputs(&pack, l->i32, 1);
-  Values packed =
-      buildAsm(&l->b, &pack, "mov.b32 %s, %s;", word,
-               asmInput(&pack, packWords(&l->b, l->arena, pair).at[0]));
-  Values again = unpackWords(&l->b, l->arena, packed, typeOf(pair.at[0]));
-  for (intptr_t i = 0; i < pair.count; i++)
-    pair.at[i] = again.at[i];
-}
-
 void lowerLoad(Lowering *l, MlirOperation op) {
-  enum { ManySingles = 32 };
   Walk walk = startWalk(l, op);
   MlirType type = walk.access.type;
   Values result = allocValues(l->arena, registerCount(&walk.layout));
   Values other = walk.access.other.ptr ? lowered(l, walk.access.other)
                                        : zeros(l, type, result.count);
-  bool packs = walk.length == 1 && walk.bytes == 2 &&
-               result.count >= ManySingles &&
-               nestedOpsOfKind(l->arena, l->kernel, OpMma).count;
   for (int reg = 0; reg < result.count; reg++) {
     if (reg & walk.vectorMask)
       continue;
@@ -185,8 +168,6 @@ void lowerLoad(Lowering *l, MlirOperation op) {
                         locate(l, &walk.access, &walk.layout, walk.thread, reg),
                         vectorAt(l, &walk, other, reg));
     setVectorAt(l, &walk, result, reg, words);
-    if (packs && reg % 2)
-      packAtOnce(l, sliceValues(result, reg - 1, 2));
   }
   setLowered(l, resultOf(op), result);
 }

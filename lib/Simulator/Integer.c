@@ -324,7 +324,9 @@ static void runMove(Warp *warp, const Instruction *in) {
 
 static const char *verifyMove(const Instruction *in) {
   int parts = in->operands[0].count * in->operands[1].count;
-  bool isPlain = parts == 1;
+  // ptxas takes one register in braces for a single byte.
+  bool isPlain = parts == 1 && in->operands[0].kind != OperandVector &&
+                 in->operands[1].kind != OperandVector;
   bool splits = (parts == 2 || parts == 4) &&
                 parts <= ptxTypeBytes(in->types[0]) &&
                 in->operands[0].count != in->operands[1].count;
