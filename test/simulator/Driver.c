@@ -14,6 +14,7 @@ static void testLoadErrors(void) {
   REFUSE("PTX line 16: the simulator does not know 'frob.b32'",
          "frob.b32 %r0;");
   REFUSE("does not know 'add.wobble.s32'", "add.wobble.s32 %r0, 1, 2;");
+  REFUSE("cannot split its type that way", "mov.b32 {%r0}, %r1;");
   REFUSE("unknown name '%r32'", "mov.b32 %r32, 1;");
   REFUSE("unknown label 'inner'", "{ inner: } bra inner;");
   REFUSE("too few operands", "add.s32 %r0, 1;");

@@ -109,8 +109,24 @@ static void hoistFrom(Arena *arena, MlirOperation loop) {
   }
 }
 
+// An unaligned epilogue loads single elements, and ptxas gives each a register
+// before it uses any. There is room for that once the accumulators are narrow.
+static void narrowAtOnce(MlirOperation loop) {
+  for (intptr_t i = 0; i < mlirOperationGetNumResults(loop); i++) {
+    MlirValue result = mlirOperationGetResult(loop, i);
+    MlirOperation cast = onlyUser(result);
+    if (opKind(cast) == OpCast && sameOp(parentOf(cast), parentOf(loop)) &&
+        elementBits(typeOf(resultOf(cast))) < elementBits(typeOf(result)))
+      mlirOperationMoveAfter(cast, loop);
+  }
+}
+
 void hoistOperands(Arena *arena, MlirOperation kernel) {
   Ops loops = nestedOpsOfKind(arena, kernel, OpFor);
-  FOR_EACH (loop, loops)
+  FOR_EACH (loop, loops) {
     hoistFrom(arena, *loop);
+    if (hasAttr(kernel, AttrFallback) &&
+        nestedOpsOfKind(arena, *loop, OpMma).count)
+      narrowAtOnce(*loop);
+  }
 }

@@ -8,6 +8,7 @@
 // iteration shares, such as attention's Q. That saves reading them each time,
 // and frees their buffers for the loop's own. It does so where there are
 // registers to spare, or the loop would not otherwise fit in shared memory.
+// In a fallback variant, it also frees registers for the epilogue.
 void hoistOperands(Arena *arena, MlirOperation kernel);
 
 #endif
