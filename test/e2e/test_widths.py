@@ -79,6 +79,23 @@ def test_swapped_operands(run, rng, source, sizes, result, switches):
     check(run, rng, source, sizes, (128, 256), switches, result=result)
 
 
+def test_new_tiles_do_not_part_a_read_from_its_write(run, rng):
+    """Each of the author's programs has whole rows, so it may read any column of its result."""
+    source = """
+        @kernel(grid=(cdiv(M, BM), cdiv(N, 256)))
+        def k(a: f16[M, K], b: f16[N, K], r: f16[M, N], c: f16[M, N], BM: const = tune(128, 64)):
+            m, n = program_id(0) * BM, program_id(1) * 256
+            acc = zeros((BM, 256), f32)
+            for k in range(0, K, 64):
+                acc = dot(a[m : m + BM, k : k + 64], b[n : n + 256, k : k + 64].T, acc)
+            c[m : m + BM, n : n + 256] = acc + r[m : m + BM, n + 8 : n + 264]
+    """
+    shapes = (100, 64), (256, 64), (100, 256)
+    a, b, r = (rng.integers(-2, 3, shape).astype(np.float16) for shape in shapes)
+    arrays = run(source, *flags("split=1"), a=a, b=b, r=r, c="@r")
+    np.testing.assert_array_equal(arrays["r"], a @ b.T + np.pad(r[:, 8:], [(0, 0), (0, 8)]))
+
+
 def test_integers(run, rng):
     check(run, rng, PRODUCT, (70, 212, 144), (64, 128), "split=1", "i8", "i32")
 

@@ -12,6 +12,7 @@
 
 #include "Separable.h"
 
+#include "tilec/Analysis/Memory.h"
 #include "tilec/Dialect/Access.h"
 
 // No view that takes 32-bit indices is long enough to lose by it.
@@ -103,6 +104,13 @@ static bool walksAsPlaced(const Cut *cut, const TileAxes *axes,
   return walked == placed && placed <= 1 && (placed || opKind(op) == OpLoad);
 }
 
+static bool haveSamePlaces(const Access *a, const Access *b) {
+  bool isSame = a->rank == b->rank;
+  for (int i = 0; isSame && i < a->rank; i++)
+    isSame = sameValue(a->index[i], b->index[i]) && a->step[i] == b->step[i];
+  return isSame;
+}
+
 bool meetsStoresInPlace(Arena *arena, MlirOperation kernel,
                         bool (*mayMeet)(MlirValue a, MlirValue b)) {
   Ops accesses = nestedAccesses(arena, kernel),
@@ -110,12 +118,30 @@ bool meetsStoresInPlace(Arena *arena, MlirOperation kernel,
   FOR_EACH (write, writes)
     FOR_EACH (op, accesses) {
       Access a = accessOf(*write), b = accessOf(*op);
-      bool isSame = a.rank == b.rank;
-      for (int i = 0; isSame && i < a.rank; i++)
-        isSame = sameValue(a.index[i], b.index[i]) && a.step[i] == b.step[i];
-      if (!isSame && mayMeet(a.memory, b.memory))
+      if (!haveSamePlaces(&a, &b) && mayMeet(a.memory, b.memory))
         return false;
     }
+  return true;
+}
+
+static bool eitherIsNoView(MlirValue a, MlirValue b) {
+  return !isViewParameter(rootMemory(a)) || !isViewParameter(rootMemory(b));
+}
+
+bool guardStores(Arena *arena, MlirOperation kernel) {
+  if (!meetsStoresInPlace(arena, kernel, eitherIsNoView))
+    return false;
+  Ops accesses = nestedAccesses(arena, kernel),
+      writes = nestedWrites(arena, kernel);
+  FOR_EACH (write, writes)
+    FOR_EACH (op, accesses) {
+      Access a = accessOf(*write), b = accessOf(*op);
+      if (!haveSamePlaces(&a, &b) && mayAlias(a.memory, b.memory))
+        addGuard(kernel, differs(addressFormula(rootMemory(b.memory)),
+                                 addressFormula(a.memory)));
+    }
+  // Those were found for the author's tiles, and the guards cover them.
+  removeAttr(kernel, AttrRaces);
   return true;
 }
 

@@ -30,7 +30,11 @@ bool findCut(Arena *arena, MlirOperation kernel, int axis, Cut *cut);
 bool findSeparableCut(MlirOperation kernel, int dotAxis, Cut *cut,
                       TileAxes *axes);
 
-// Gives programs another length.
+// Views that are one and the same may be safe only in the author's programs.
+// This turns such calls away, and fails where a launch could not tell.
+bool guardStores(Arena *arena, MlirOperation kernel);
+
+// Gives programs another length, once guardStores has succeeded.
 void recut(MlirOperation kernel, const Cut *cut, const TileAxes *axes,
            int64_t length);
 

@@ -192,6 +192,8 @@ static bool retile(const Pass *pass, MlirOperation kernel, Ops dots,
   for (int i = 0; i < 2; i++)
     if (!findSeparableCut(kernel, i, &cuts[i], &axes[i]))
       return false;
+  if (!guardStores(pass->arena, kernel))
+    return false;
   for (int i = 0; i < 2; i++)
     recut(kernel, &cuts[i], &axes[i], lengths[i]);
   return true;
