@@ -97,7 +97,7 @@ static void loadMatrix(const Loader *l, const char *name, TilecView stack,
   TilecView whole = allocate(tilecView2(NULL, rows, columns), TILEC_BF16);
   uploadAsBf16(whole.data, tensor, rows * columns);
   int64_t run = apart ? apart : rows;
-  for (int64_t i = 0; i < rows / run; i++)
+  for (int64_t i = 0; i * run < rows; i++)
     must((stack.type == TILEC_BF16 ? tile_copy : tile_quantize)(
         NULL, tilecViewSlice(whole, 0, i * run, run),
         rowsOf(stack, first + i / 2 * 2 * run + i % 2, run, apart ? 2 : 1)));

@@ -92,7 +92,10 @@ static void chainCall(const Chain *c, MlirOperation op, Roots written) {
   for (intptr_t i = 0; i < callee->formals.count; i++) {
     const Formal *own = &callee->formals.at[i];
     MlirValue root = call.arguments.at[i].window.root;
-    bool isGiven = own->isRead && !own->isWritten && !isTemporary(root);
+    // An address may follow from memory that is not yet written, and only a
+    // view has bounds that keep it valid even so.
+    bool isGiven = own->kind == PassedView && own->isRead && !own->isWritten &&
+                   !isTemporary(root);
     bool isSteady = isGiven && !hasRoot(written, root);
     if (!isSteady || formalOfRoot(&c->graph, root)->kind != PassedView)
       callee->inputs[i] &= ~InputSteady;

@@ -50,7 +50,9 @@ static bool canReplay(Arena *arena, MlirOperation op) {
     return isEffectFree(op) && !mlirOperationGetNumRegions(op) &&
            opKind(op) != OpAsm;
   Access access = accessOf(op);
-  return isWidthOfIndex(access.type) && isView(typeOf(access.memory)) &&
+  // Its own address may be stale too, so only a parameter's edges keep it safe.
+  return isWidthOfIndex(access.type) &&
+         isViewParameter(rootMemory(access.memory)) &&
          !earlyReadObstacle(arena, access.memory, kernelOf(op));
 }
 
@@ -196,6 +198,7 @@ static bool buildFetch(Replay *r, MlirOperation op, MlirValue trips) {
                           buildCompare(b, CmpUgt, sizes.at[sizes.count - 1],
                                        buildI64(b, length)));
   }
+  assert(sizes.count && "the last axis is always kept");
   sizes.at[0] = buildSelect(b, reaches, sizes.at[0], buildI64(b, 0));
   buildEffect(b, OpPrefetchView,
               VALUES(buildSubview(b, view, starts, axes, sizes)));
@@ -251,7 +254,7 @@ static void buildFetches(Pass *pass, Builder b, MlirOperation kernel,
   FOR_EACH (read, reads)
     bytes +=
         elementCount(liveShape(*read)) * elementBytes(accessOf(*read).type);
-  int64_t room = roomInCache(kernel) / bytes;
+  int64_t room = roomInCache(kernel) / maxInt(bytes, 1);
   Formula wave =
       smaller(times(times(blocksAlong(kernel, 0), blocksAlong(kernel, 1)),
                     blocksAlong(kernel, 2)),

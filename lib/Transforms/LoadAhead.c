@@ -90,11 +90,25 @@ static bool variesByBlock(Map *seen, MlirOperation op) {
 // more registers, and so costs no occupancy.
 static bool isAmongFirstLoads(MlirOperation load) {
   for (MlirOperation op = firstOp(mlirOperationGetBlock(load));
-       !sameOp(op, load); op = nextOp(op))
-    if (opKind(op) != OpLoad && opKind(op) != OpPrologue && !isCheap(op) &&
-        opKind(op) != OpCast)
+       !sameOp(op, load); op = nextOp(op)) {
+    OpKind kind = opKind(op);
+    if (kind != OpLoad && kind != OpPrefetch && kind != OpPrologue &&
+        kind != OpCast && !isCheap(op))
       return false;
+  }
   return true;
+}
+
+// Whether the program may change the memory, or see it change, before the load.
+// What it writes later is no obstacle, even to a view that is the same.
+static bool followsWrite(Arena *arena, MlirOperation load) {
+  Ops ops = nestedOps(arena, kernelOf(load));
+  for (const MlirOperation *op = ops.at; !sameOp(*op, load); op++)
+    if (bringsInWrites(*op) ||
+        (isWrite(opKind(*op)) &&
+         mayAlias(operandOf(*op, 0), operandOf(load, 0))))
+      return true;
+  return false;
 }
 
 // What all blocks read is left to L1, which an early load cannot use.
@@ -102,7 +116,7 @@ bool suitsEarlyLoad(Arena *arena, MlirOperation op) {
   if (opKind(op) != OpLoad || hasAttr(op, AttrStaged) ||
       hasAttr(op, AttrDeferred) ||
       !isInput(operandOf(op, 0), InputCold | InputSteady) ||
-      earlyReadObstacle(arena, operandOf(op, 0), kernelOf(op)))
+      followsWrite(arena, op))
     return false;
   MlirOperation loop = enclosingOp(op, OpFor);
   if (!isTile(typeOf(resultOf(op))))

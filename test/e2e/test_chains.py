@@ -107,6 +107,36 @@ def g(length: i32[1], cache: f32[C], sums: f32[P]):
     assert_same(got["sums"], np.add.reduceat(cache, [0, 128, 256]))
 
 
+@pytest.mark.parametrize(
+    "kind, row, is_fetched",
+    [
+        ("f32[R, 4096]", "view(w[at[0], :])", True),
+        ("ptr[f32]", "view(w + at[0], (C,), (1,))", False),
+    ],
+)
+def test_an_index_that_is_not_yet_written_moves_no_pointer(tilec, kind, row, is_fetched):
+    source = f"""
+@kernel(grid=(1,))
+def choose(at: i64[1]):
+    at[0] = 2
+
+@kernel(grid=(1,))
+def total(at: i64[1], w: {kind}, sums: f32[1, 1, 64], C: i32):
+    row, acc = {row}, zeros((64,))
+    for c in range(0, C, 64):
+        acc += row[c : c + 64]
+    sums[0, 0, :] = acc
+
+@graph
+def g(w: f32[R, 4096], sums: f32[1, 1, 64], C: i32):
+    at = empty((1,), i64)
+    choose(at)
+    total(at, w, sums, C)
+"""
+    tilec("compile", tilec.file(source), *FLAGS, "--target=sm_90a", "-o", "g.ptx")
+    assert ("cp.async.bulk.prefetch" in (tilec.folder / "g.ptx").read_text()) == is_fetched
+
+
 @ON_HOPPER
 @pytest.mark.parametrize("is_aliased", [False, True])
 def test_weights_that_are_also_another_argument(run, rng, is_aliased):
