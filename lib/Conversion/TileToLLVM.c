@@ -201,6 +201,10 @@ static bool followsEntry(Lowering *l, MlirOperation op) {
     return false;
   if (kind == OpSpecialize)
     return !hasAttr(l->kernel, AttrAdmitsNext);
+  // The producer has waited by then. If its warp had to meet again for this,
+  // ptxas would keep its loop out of the uniform registers.
+  if (kind == OpReturn && l->role != RoleEveryone)
+    return false;
   if (kind == OpFor && l->role != RoleEveryone &&
       (l->role == RoleProducer || hasAttr(op, AttrPrograms)))
     return false;
