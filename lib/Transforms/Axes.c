@@ -157,25 +157,17 @@ void resizeAxes(const TileAxes *axes, MlirOperation kernel, int64_t length) {
 
 MlirValue buildCutView(Builder *b, Arena *arena, MlirValue view, int cut,
                        MlirValue end) {
-  Shape shape = valueShape(view);
-  Values operands = allocValues(arena, 1 + 2 * shape.rank);
+  int rank = valueShape(view).rank;
+  Values offsets = allocValues(arena, rank), sizes = allocValues(arena, rank);
   int64_t axes[MaxRank];
-  operands.at[0] = view;
-  for (int axis = 0; axis < shape.rank; axis++) {
-    MlirValue size = end;
+  for (int axis = 0; axis < rank; axis++) {
+    sizes.at[axis] = end;
     if (axis != cut) {
-      size = buildValue(b, OpDim, typeOf(end), VALUES(view));
-      setIntAttr(definingOp(size), "axis", axis);
+      sizes.at[axis] = buildValue(b, OpDim, typeOf(end), VALUES(view));
+      setIntAttr(definingOp(sizes.at[axis]), "axis", axis);
     }
-    operands.at[1 + axis] = buildI64(b, 0);
-    operands.at[1 + shape.rank + axis] = size;
-    shape.dim[axis] = DYNAMIC_SIZE;
+    offsets.at[axis] = buildI64(b, 0);
     axes[axis] = axis;
   }
-  MlirValue part = buildValue(
-      b, OpSubview, viewType(shape.rank, shape.dim, elementType(typeOf(view))),
-      operands);
-  setSegments(definingOp(part), (int32_t[]){1, shape.rank, shape.rank}, 3);
-  setIntsAttr(definingOp(part), "axes", axes, shape.rank);
-  return part;
+  return buildSubview(b, view, offsets, axes, sizes);
 }
