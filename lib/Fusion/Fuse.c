@@ -1,10 +1,9 @@
 // Fuse.c: merge the calls of a graph that pass values through memory.
 //
-//   Before                             After
-//   tile.call gemm(%x, %w, %t)         tile.if "x.address != out.address" {
-//   tile.call add(%t, %bias, %out)       tile.call gemm_add(%x, %w, %bias,
-//   %out)
-//                                      } else { the calls from before }
+//   Before                           After
+//   tile.call gemm(%x, %w, %t)       tile.if "x.address != y.address" {
+//   tile.call add(%t, %bias, %y)       tile.call gemm_add(%x, %w, %bias, %y)
+//                                    } else { the calls from before }
 //
 // A kernel that can be lifted from its tiles (Lift.h) is computed inside its
 // neighbour: after the producer's stores, or at the consumer's loads. Values

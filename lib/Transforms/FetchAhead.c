@@ -1,12 +1,11 @@
 // FetchAhead.c: keep memory busy between the kernels of a graph.
 //
-//                                     tile.prologue {
-//                                       if the block is in the first wave:
-//                                         tile.prefetch_view w[n : n + 4, 0 :
-//                                         K]
-//                                     }
-//   for k in range(0, K, 512):   ->   for k in range(0, K, 512):
-//     tile.load w[n, k]                 tile.load w[n, k]
+//                                    tile.prologue {
+//                                      if the block is in the first wave:
+//                                        tile.prefetch_view w[n : n + 4, :K]
+//                                    }
+//   for k in range(0, K, 512):   ->  for k in range(0, K, 512):
+//     tile.load w[n, k]                tile.load w[n, k]
 //
 // The prologue runs while earlier kernels finish. It asks L2 for the blocks of
 // the inputs that --tile-chain expects to be in memory. L2 is coherent and

@@ -5,10 +5,9 @@
 //
 // Loads of the parameters that --tile-chain expects to be steady move to the
 // kernel's start, as far as registers allow, and so does the scalar work that
-// needs no other load.
-// --tile-prefetch has taken a loop's first loads out
-// of it by now. Where the launch finds that such a parameter is not steady, the
-// prologue waits.
+// needs no other load. By now --tile-prefetch has put a loop's first loads
+// before the loop. Where the launch finds that such a parameter is not steady,
+// the prologue waits.
 
 #include "LoadAhead.h"
 
