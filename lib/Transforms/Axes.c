@@ -116,7 +116,7 @@ static bool tieAxes(TileAxes *axes, MlirOperation op) {
            !runsAlong(axes, operandOf(op, 1), 0);
   }
   if (isShapeOp(kind) && (kind != OpReshape || keepsAxes(op))) {
-    int to[MaxRank];
+    int to[MaxRank] = {0};
     traceAxes(op, to);
     for (int axis = 0; axis < valueShape(operandOf(op, 0)).rank; axis++)
       if (to[axis] >= 0)

@@ -1,5 +1,7 @@
 """A whole kernel that is one blocked matmul, whose tiles the compiler may reshape."""
 
+from collections.abc import Callable
+
 from .elements import BF16, F16, F32, I8, I32
 from .kernel import Extent, Kernel
 from .loads import window
@@ -30,7 +32,7 @@ def multiply_matrices(k: Kernel) -> list[str]:
     y = k.view("y", choose.pick("result", [result, I32 if element == I8 else F16]), (rows, columns))
     y.is_written = True
     # The last two differ with a tile's width, which must then stay.
-    addends = {
+    addends: dict[str, Callable[[], str]] = {
         "bias": lambda: f"{k.view('w', result, (columns,)).name}[{n}]",
         "rows": lambda: f"{k.view('w', result, (rows,)).name}[{m}][:, None]",
         "residual": lambda: f"{k.view('x', result, (rows, columns)).name}[{m}, {n}]",
