@@ -79,6 +79,7 @@ static bool isForOverlap(MlirOperation step) {
 static void spareVariants(Arena *arena, MlirOperation kernel) {
   applySwitch(arena, kernel, "choices=0");
   applySwitch(arena, kernel, "repack=0");
+  applySwitch(arena, kernel, "thin=0");
 }
 
 void shareKernels(Arena *arena, MlirOperation module) {

@@ -89,6 +89,7 @@ static const Target targets[] = {
         .costs = &b200Costs,
         .card = {"B200", 100, 148, 1.86e9, 7.7e12, 126 << 20},
         .peaks = {256, 128, 16384, 8192, 4096, 128},
+        .moreRegisters = 8,
     },
     {
         "sm_120",
@@ -100,6 +101,7 @@ static const Target targets[] = {
         .costs = &rtxBlackwellCosts,
         .card = {"RTX PRO 6000", 120, 188, 2.617e9, 1.792e12, 128 << 20},
         .peaks = {256, 4, 2048, 1024, 512, 4},
+        .moreRegisters = 8,
     },
 };
 

@@ -51,9 +51,11 @@ static bool isNeeded(MlirOperation variant) {
   return !hasAttr(variant, AttrSplitTail) || switchValue(variant, "tail", 0);
 }
 
-static bool matchUp(Ops these, Ops those) {
+// Whether the other list has each variant that this one has of the kernel.
+static bool matchUp(Ops these, Ops those, MlirOperation kernel) {
   FOR_EACH (variant, these)
-    if (isNeeded(*variant) && !namesake(those, *variant).ptr)
+    if (sameAttr(*variant, kernel, AttrKernel) && isNeeded(*variant) &&
+        !namesake(those, *variant).ptr)
       return false;
   return true;
 }
@@ -97,12 +99,14 @@ static void addTwins(Arena *arena, MlirModule module, MlirModule small,
       !applyTarget(op, sibling->name) || !runTilePasses(small, false, NULL))
     return;
   Ops own = variantsOf(arena, module), others = variantsOf(arena, small);
-  if (!matchUp(own, others) || !matchUp(others, own))
-    return;
   MlirOperation *twins = ARENA_ARRAY(arena, MlirOperation, own.count);
-  for (intptr_t i = 0; i < own.count; i++)
-    if (sharedBytesOf(own.at[i]) > sibling->limits.sharedBytes)
-      twins[i] = namesake(others, own.at[i]);
+  for (intptr_t i = 0; i < own.count; i++) {
+    if (sharedBytesOf(own.at[i]) <= sibling->limits.sharedBytes)
+      continue;
+    if (!matchUp(own, others, own.at[i]) || !matchUp(others, own, own.at[i]))
+      return;
+    twins[i] = namesake(others, own.at[i]);
+  }
   for (intptr_t i = 0; i < own.count; i++)
     if (twins[i].ptr)
       addTwin(arena, own.at[i], twins[i]);

@@ -114,6 +114,8 @@ typedef struct {
   bool spillsSmallBlocks;
   // A few spilled words were measured to cost less than a resident block.
   bool toleratesSpills;
+  // What ptxas takes for a kernel of rows, beyond what it does for Hopper.
+  int moreRegisters;
   bool isEmbedded; // A module has code for it only if it is named.
 } Target;
 

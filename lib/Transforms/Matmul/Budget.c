@@ -127,7 +127,8 @@ static int64_t spentBytes(MlirOperation loop) {
 }
 
 // Whether a loop that only accumulates loses next to nothing with so few
-// stages: with two, a step's MMAs must outlast a copy.
+// stages. With two, a step's MMAs must outlast a copy, or else the tile be
+// thin, since a thin stage is then large enough to keep memory busy.
 static bool makesDoWith(Arena *arena, MlirOperation loop, int64_t stages) {
   const Costs *costs = targetOf(loop)->costs;
   int64_t clocks = 0;
@@ -137,8 +138,9 @@ static bool makesDoWith(Arena *arena, MlirOperation loop, int64_t stages) {
     clocks += matmul.m * matmul.n * matmul.k * elementBytes(matmul.element) /
               costs->mmaSyncRate;
   }
-  return onlyAccumulates(arena, loop) &&
-         stages >= (clocks >= costs->matmul.copyLatency ? 2 : 3);
+  bool isLong =
+      clocks >= costs->matmul.copyLatency || hasAttr(kernelOf(loop), AttrThin);
+  return onlyAccumulates(arena, loop) && stages >= (isLong ? 2 : 3);
 }
 
 // The room for further stages, less what the switch `shared` asks to leave.

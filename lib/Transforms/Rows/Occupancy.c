@@ -190,6 +190,7 @@ bool limitRegisters(Pass *pass, MlirOperation kernel) {
       switchValue(kernel, "registers", 0) || !canCount(pass->arena, kernel))
     return true;
   int registers = roundUp(neededRegisters(pass->arena, kernel), RegisterStep);
+  registers += registers ? pass->target->moreRegisters : 0;
   int threads = warpsOf(kernel) * WarpSize;
   int64_t shared = getIntAttr(kernel, AttrShared, 0);
   int blocks = residencyOf(pass->target, threads, registers, shared).blocks;
