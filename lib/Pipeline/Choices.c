@@ -350,13 +350,25 @@ static bool maySwap(Arena *arena, MlirOperation last, Ops variants) {
          !switchValue(last, "swapped_width", 0);
 }
 
+// Whether the variant loads a whole tile into registers, such as a residual.
+static bool loadsTile(Arena *arena, MlirOperation variant) {
+  Ops loads = nestedOpsOfKind(arena, variant, OpLoad);
+  FOR_EACH (load, loads)
+    if (withoutUnitAxes(valueShape(resultOf(*load))).rank > 1)
+      return true;
+  return false;
+}
+
 // With swapped operands, the rows of a call get the run-time width. These tiles
 // have the widths from 96 to 256 between them.
-static void addSwapped(const Family *family, Map *outlines, Ops *variants) {
-  static const struct {
-    int width, height;
-  } tiles[] = {{256, 128}, {160, 256}, {128, 128}};
+static void addSwapped(const Family *family, MlirOperation usual, Map *outlines,
+                       Ops *variants) {
   Arena *arena = family->arena;
+  // The accumulators of 160 x 256 leave no registers for another tile.
+  const struct {
+    int width, height;
+  } tiles[] = {
+      {256, 128}, {160, loadsTile(arena, usual) ? 128 : 256}, {128, 128}};
   for (intptr_t i = 0; i < COUNT_OF(tiles); i++) {
     const char *switches[] = {
         arenaFormat(arena, "swapped_width=%d", tiles[i].width),
@@ -397,7 +409,7 @@ static void addChoices(const Family *family, const KernelSummary *summary) {
              each->name, NULL, &outlines, &variants);
   }
   if (maySwap(family->arena, last, variants))
-    addSwapped(family, &outlines, &variants);
+    addSwapped(family, last, &outlines, &variants);
   mlirContextDetachDiagnosticHandler(context, handler);
   if (variants.count)
     keepUsefulVariants(variants, defaults);
