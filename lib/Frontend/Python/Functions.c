@@ -29,9 +29,42 @@ static const Value *evaluateDefault(Lowering *l, const Expr *initial) {
              : NULL;
 }
 
+// A class that has escaped may have a metaclass.
+static bool takesSubscripts(Lowering *l, const Value *value) {
+  Name hook = internName(l->names, "__class_getitem__");
+  for (const Scope *scope = classOf(value) ? value->source : NULL; scope;
+       scope = scope->class->base)
+    if (scope->names->missing || valueIn(scope->names, hook))
+      return true;
+  return false;
+}
+
+static bool mentionsActor(Lowering *l, Frame *frame, const Expr *expr,
+                          bool isSubscripted) {
+  const Value *value = expr->kind == ExprName
+                           ? outerVariable(l, frame, expr->name)->value
+                           : NULL;
+  if (value)
+    return isMutable(value) || (isSubscripted && takesSubscripts(l, value));
+  Exprs parts = partsOf(l->arena, expr);
+  FOR_EACH (part, parts)
+    if (mentionsActor(l, frame, *part,
+                      expr->kind == ExprSubscript &&
+                          *part == expr->subscript.base))
+      return true;
+  return false;
+}
+
+bool annotationMayAct(Lowering *l, Frame *frame, const Expr *annotation) {
+  return annotation && (holdsCall(l->arena, annotation) ||
+                        ((annotation->kind == ExprSubscript ||
+                          annotation->kind == ExprChain) &&
+                         mentionsActor(l, frame, annotation, false)));
+}
+
 // Whether Python evaluates one depends on its release and on `__future__`.
 void skipAnnotation(Lowering *l, const Expr *annotation) {
-  if (annotation && l->host->isImporting && holdsCall(l->arena, annotation))
+  if (l->host->isImporting && annotationMayAct(l, l->frame, annotation))
     loseExpr(l, annotation, UseAny);
 }
 

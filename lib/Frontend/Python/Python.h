@@ -148,7 +148,7 @@ struct Host {
   bool everythingLost; // Code that is not followed may hold any module.
   bool hasOtherPaths;  // Such code may have added places to import from.
   bool seesLocals;     // It may look into the frames of its callers.
-  bool seesReceivers;  // It may ask a method for its `__self__`.
+  bool seesReceivers;  // It may ask a method or an iterator for its list.
   bool seesCells;      // It may read or set a closure's variables.
   Tasks sightWatchers; // They wait for those two.
   // These are Untraced.c's. The maps go from an attribute to its task.
@@ -311,6 +311,8 @@ Failure runPerhaps(Lowering *l, void (*task)(Lowering *, void *), void *data);
 // Goes by the decorator's last name, so "jit" matches @triton.jit(debug=True).
 bool hasDecorator(const Function *function, const char *name);
 Name decoratorName(const Expr *decorator);
+// Whether it holds a call, or may run the user's operators. It may be null.
+bool annotationMayAct(Lowering *l, Frame *frame, const Expr *annotation);
 void skipAnnotation(Lowering *l, const Expr *annotation);
 // Evaluates the defaults, but no decorator.
 const Value *makeFunction(Lowering *l, const Function *function);

@@ -351,7 +351,7 @@ void scanFunction(const Scan *s, const Function *function) {
 }
 
 static void scanAnnotation(Scan *s, const Expr *annotation) {
-  if (annotation && holdsCall(s->l->arena, annotation))
+  if (annotationMayAct(s->l, s->frame, annotation))
     scanExpr(s, annotation, UseAny);
 }
 

@@ -191,7 +191,8 @@ void noteIntrospection(const Scan *s, Name name) {
   host->seesLocals |= isAmong(name, "f_locals getargvalues");
   if (isAmong(name, "__subclasses__ f_locals getargvalues getclosurevars"))
     loseEverything(s);
-  bool *sees = !strcmp(name, "__self__")        ? &host->seesReceivers
+  bool *sees = isAmong(name, "__reduce__ __reduce_ex__ __self__")
+                   ? &host->seesReceivers
                : !strcmp(name, "cell_contents") ? &host->seesCells
                                                 : NULL;
   if (sees && !*sees) {
