@@ -15,7 +15,7 @@
 #include "tilec/Hardware/Residency.h"
 #include "tilec/Support/Bits.h"
 
-enum { UnknownTrips = 16, SpillFactor = 8 };
+enum { UnknownTrips = 16, SpillFactor = 8, SlowCopyShare = 6 };
 // A longer formula would be no truer, and the runtime evaluates it each call.
 enum { MaxPipelines = 4, MaxAccesses = 8 };
 
@@ -353,6 +353,10 @@ static void addPipeline(Arena *arena, Work *work, const Pipeline *pipeline) {
   Formula waiting =
       larger(addTerm(busy, gapClocks(loop)), stepLatency(pipeline));
   if (isPackedByHardware(pipeline)) {
+    // With two stages, no later copy is in flight to make up for a slow one.
+    if (pipeline->stages == 2)
+      waiting =
+          plus(waiting, folded(over(FITTED(loop, copyLatency), SlowCopyShare)));
     work->residents =
         (int)maxInt(residentBlocks(pipeline, load.accumulatorRegisters), 1);
     work->clocks = addTerm(work->clocks, times(steps, busy));
