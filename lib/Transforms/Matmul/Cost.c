@@ -296,6 +296,18 @@ static Formula withShortRuns(const Pipeline *pipeline, MlirOperation copy,
   return times(over(bytes, run), plus(run, FITTED(copy, wholeLineBytes)));
 }
 
+// An operand that several programs read must reach both halves of L2. Waves.c
+// prices that for multicast, and this is what it adds to the bytes otherwise.
+static Formula rereadBytes(MlirOperation copy, Formula ofProgram,
+                           Formula whole) {
+  Formula isReread =
+      above(programsInAll(copy),
+            cdiv(times(whole, 3), larger(times(ofProgram, 2), 1)));
+  Formula share = folded(over(FITTED(copy, rereadBytesPerClock),
+                              FITTED(copy, streamBytesPerClock)));
+  return ifElse(isReread, over(whole, share), 0);
+}
+
 static void addPipeline(Arena *arena, Work *work, const Pipeline *pipeline) {
   MlirOperation loop = pipeline->loop;
   const Target *target = targetOf(loop);
@@ -337,6 +349,9 @@ static void addPipeline(Arena *arena, Work *work, const Pipeline *pipeline) {
       continue;
     Formula whole = times(elementsOf(access.memory), elementBytes(access.type));
     work->bytes = addTerm(work->bytes, withShortRuns(pipeline, *copy, whole));
+    if (isPackedByHardware(pipeline))
+      work->bytes =
+          plus(work->bytes, rereadBytes(*copy, times(steps, moved), whole));
     if (hasAttr(*copy, AttrMulticast)) {
       Formula *shared = &work->sharedBytes[getIntAttr(*copy, AttrMulticast, 0)];
       *shared = addTerm(*shared, whole);
