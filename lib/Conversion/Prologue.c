@@ -9,10 +9,14 @@
 // H100, a model whose attention overlapped the matvecs after it was 4% slower.
 enum { MostSharedBytes = 16 << 10 };
 
-static void controlGridIf(Lowering *l, MlirValue condition,
-                          const char *action) {
+static MlirValue hostHolds(Lowering *l, Formula condition) {
+  return buildCompare(&l->b, CmpNe, hostCount(l, condition),
+                      buildI32(&l->b, 0));
+}
+
+static void controlGridIf(Lowering *l, Formula condition, const char *action) {
   buildPtx(&l->b, arenaFormat(l->arena, "@$0 griddepcontrol.%s;", action),
-           VALUES(condition));
+           VALUES(hostHolds(l, condition)));
 }
 
 // Whether the launch follows another of its graph, and no kernel that may be
@@ -38,28 +42,25 @@ static Formula areSteady(Lowering *l) {
 // no room that this one needs.
 void lowerPrologue(Lowering *l, MlirOperation op) {
   bool hadEntered = l->hasEntered;
-  bool admitsNext = l->isDependentLaunch &&
-                    !hasAttr(l->kernel, AttrAdmitsNext) &&
-                    getIntAttr(l->kernel, AttrShared, 0) < MostSharedBytes;
-  MlirValue steady = hostCount(l, areSteady(l));
-  MlirValue zero = buildI32(&l->b, 0);
+  bool waitsOnce = l->isDependentLaunch && !hasAttr(l->kernel, AttrAdmitsNext);
+  bool admitsNext =
+      waitsOnce && getIntAttr(l->kernel, AttrShared, 0) < MostSharedBytes;
+  Formula steady = areSteady(l), isSmall = isSmallCall(l->arena, l->kernel);
   if (admitsNext)
-    controlGridIf(l, buildCompare(&l->b, CmpNe, steady, zero),
-                  "launch_dependents");
+    controlGridIf(l, both(steady, isSmall), "launch_dependents");
   l->hasEntered = true; // So that no access in it waits.
-  // One warp is enough, and the others' instructions would slow running
-  // kernels.
-  Builder outer = beginWhen(l, buildCompare(&l->b, CmpEq, l->warp, zero));
+  // One warp is enough, and more would slow the kernels that are running.
+  Builder outer =
+      beginWhen(l, buildCompare(&l->b, CmpEq, l->warp, buildI32(&l->b, 0)));
   lowerBlock(l, blockOf(op, 0));
   endWhen(l, outer);
   l->hasEntered = hadEntered;
-  if (!l->isDependentLaunch || hasAttr(l->kernel, AttrAdmitsNext))
+  if (!waitsOnce)
     return;
-  MlirValue unsteady = buildCompare(&l->b, CmpEq, steady, zero);
-  controlGridIf(l, unsteady, "wait");
+  controlGridIf(l, equals(steady, 0), "wait");
   if (admitsNext)
-    controlGridIf(l, unsteady, "launch_dependents");
-  l->mustWait = buildCompare(&l->b, CmpNe, steady, zero);
+    controlGridIf(l, both(equals(steady, 0), isSmall), "launch_dependents");
+  l->mustWait = hostHolds(l, steady);
 }
 
 // The branch keeps ptxas from moving the wait up, past what it is meant to

@@ -260,6 +260,7 @@ static void buildFetches(Pass *pass, Builder b, MlirOperation kernel,
               smaller(times(multiprocessors(kernel),
                             residentBlocks(pass->target, kernel)),
                       room));
+  wave = times(wave, isSmallCall(pass->arena, kernel));
   MlirValue number = buildBlockNumber(&b, kernel);
   MlirType i64 = typeOf(number);
   Replay r = {pass->arena, kernel,

@@ -5,7 +5,7 @@
 #define TILEC_DIALECT_CHAIN_H
 
 #include "tilec/Dialect/Access.h"
-#include "tilec/Dialect/Kernel.h"
+#include "tilec/Dialect/Launch.h"
 
 enum {
   InputCold = 1 << 0,  // In some call it is probably not in L2.
@@ -16,5 +16,10 @@ enum { MostSteadyParameters = 62 };
 
 // Whether the memory is, or is a part of, a parameter with those properties.
 bool isInput(MlirValue memory, unsigned properties);
+
+// Whether a call has as small a result as those of a few tokens do. A larger
+// one neither prefetches nor lets the next kernel start early: between large
+// matmuls, that cost an H100 up to 7%.
+Formula isSmallCall(Arena *arena, MlirOperation kernel);
 
 #endif
