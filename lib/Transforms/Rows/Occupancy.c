@@ -9,6 +9,7 @@
 
 #include "Tiles.h"
 
+#include "tilec/Analysis/CodeSize.h"
 #include "tilec/Analysis/Memory.h"
 #include "tilec/Analysis/Scratch.h"
 #include "tilec/Analysis/Spans.h"
@@ -127,6 +128,15 @@ static int countArrays(Arena *arena, MlirOperation kernel) {
   return maxInt(arrays.count, 2);
 }
 
+// An op of several steps, such as a division, has more in flight than its
+// result. The registers for scalars have room for a vector's worth of that.
+static int64_t workingRegisters(MlirOperation op) {
+  int64_t words = wordsHeld(typeOf(resultOf(op)));
+  return instructionsPerElement(op) > 1
+             ? words + maxInt(words - RegisterStep, 0)
+             : words;
+}
+
 // A loop over a share holds its widest tile, or the two aligned pieces of each
 // shifted vector.
 static int64_t loopRegisters(Arena *arena, MlirOperation kernel) {
@@ -139,7 +149,7 @@ static int64_t loopRegisters(Arena *arena, MlirOperation kernel) {
       shifted += 2 * wordsHeld(typeOf(resultOf(*op)));
     if (isElementwise(*op) && isTile(typeOf(resultOf(*op))) &&
         isFloat(typeOf(resultOf(*op))))
-      widest = maxInt(widest, wordsHeld(typeOf(resultOf(*op))));
+      widest = maxInt(widest, workingRegisters(*op));
   }
   return maxInt(widest, shifted);
 }

@@ -268,15 +268,18 @@ static Formula chunksPay(const Lengths *lengths, Holding holding) {
              : both(pays, below(programs, times(sms, BlocksPerSm)));
 }
 
-// A window twice as long halves a loop's waits for a load that is not kept, as
-// more warps would. Several such loads would take too many registers.
-static int64_t windowOfShare(const Lengths *lengths, int warps, int64_t room) {
+// A window twice as long halves a loop's overhead, and its waits for a load
+// that is not kept. But it pads a short row more, which chunks never are, and
+// several such loads would take too many registers.
+static int64_t windowOfShare(const Lengths *lengths, Holding holding,
+                             int64_t room) {
   enum { LeastPerThread = 8, LongestDoubled = 2048 };
   int64_t vector = lengths->all.at[0]->vector;
-  int64_t size = warps * WarpSize * maxInt(vector, LeastPerThread);
-  bool doubles = vector == LeastPerThread && countUnkeptLoads(lengths) == 1 &&
-                 size <= minInt(room / 4, LongestDoubled);
-  return size << doubles;
+  int64_t size = holding.warps * WarpSize * maxInt(vector, LeastPerThread);
+  int unkept = countUnkeptLoads(lengths);
+  bool gains = unkept == 1 || (!unkept && holding.isChunked);
+  return size << (gains && vector == LeastPerThread &&
+                  size <= minInt(room / 4, LongestDoubled));
 }
 
 // The share of a row that a block can keep, if `holding.occupancy` blocks
@@ -292,7 +295,7 @@ static Holding planShare(const Pass *pass, Lengths *lengths, Holding holding) {
       (sharedBytesPerBlock(pass->target, holding.occupancy) - ForReductions) /
       bytes;
   holding.warps = minInt(1 << floorLog2(warps), MostWarps);
-  holding.size = windowOfShare(lengths, holding.warps, room);
+  holding.size = windowOfShare(lengths, holding, room);
   holding.share = room / holding.size * holding.size;
   return holding.share < 2 * holding.size ? (Holding){0} : holding;
 }
