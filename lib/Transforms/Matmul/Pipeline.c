@@ -127,6 +127,9 @@ static void overlapBarrier(Arena *arena, const Pipeline *pipeline) {
   MlirOperation loop = pipeline->loop;
   bool gains = warpsOf(loop) == 2 * GroupWarps ||
                (warpsOf(loop) == GroupWarps && pipeline->stages > 2);
+  // An unaligned epilogue needs those registers.
+  if (hasAttr(kernelOf(loop), AttrFallback))
+    return;
   Ops mmas = {0};
   Values accs = {0};
   for (intptr_t i = 0; i < mlirOperationGetNumResults(loop); i++) {
