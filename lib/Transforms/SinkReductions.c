@@ -9,9 +9,6 @@
 // The loop loses its shuffles and barriers, and needs no more registers, since
 // each thread held a copy of the total already. Nothing else may read the total
 // in the loop. A sum of floats is reassociated. Runs after --tile-layout.
-//
-// A loop of dots may also rescale its total, as attention does: in
-// `total * decay + sum(p)`, each thread then rescales its own.
 
 #include "SinkReductions.h"
 
@@ -112,10 +109,6 @@ static bool crossesThreads(MlirOperation reduce) {
          ~registerMask(&layout);
 }
 
-static MlirValue otherOperand(MlirOperation op, MlirValue one) {
-  return operandOf(op, sameValue(operandOf(op, 0), one));
-}
-
 // The reduction whose results the loop's result `i` is the total of, or none.
 static MlirOperation reductionOfTotal(MlirOperation loop, intptr_t i) {
   MlirBlock body = blockOf(loop, 0);
@@ -126,7 +119,8 @@ static MlirOperation reductionOfTotal(MlirOperation loop, intptr_t i) {
       mlirOperationGetNumOperands(update) != 2 ||
       !onlyUser(operandOf(yield, i)).ptr)
     return NO_OP;
-  MlirOperation reduce = reductionBehind(otherOperand(update, carried), loop);
+  MlirOperation reduce = reductionBehind(
+      operandOf(update, sameValue(operandOf(update, 0), carried)), loop);
   return reduce.ptr && combinerOf(reduce) == opKind(update) ? reduce : NO_OP;
 }
 
@@ -140,91 +134,12 @@ bool feedsTotal(MlirOperation reduce) {
   return false;
 }
 
-// A total that each iteration multiplies by `factor`, and adds a sum to.
-typedef struct {
-  MlirOperation reduce;
-  MlirValue factor, sum;
-} Rescaled;
-
-static Rescaled findRescaled(MlirOperation loop, intptr_t i) {
-  MlirBlock body = blockOf(loop, 0);
-  MlirValue carried = mlirBlockGetArgument(body, i + 1),
-            next = operandOf(mlirBlockGetTerminator(body), i);
-  MlirOperation product = onlyUser(carried), update = definingOp(next);
-  if (opKind(product) != OpMulF || opKind(update) != OpAddF ||
-      !sameOp(onlyUser(resultOf(product)), update) || !onlyUser(next).ptr ||
-      !isTile(typeOf(carried)) || elementBits(typeOf(carried)) < 32)
-    return (Rescaled){0};
-  MlirValue sum = otherOperand(update, resultOf(product));
-  MlirOperation reduce = reductionBehind(sum, loop);
-  if (!reduce.ptr || combinerOf(reduce) != OpAddF || !crossesThreads(reduce))
-    return (Rescaled){0};
-  // Each thread must hold the factors of its own rows.
-  Layout source = valueLayout(operandOf(reduce, 0)),
-         total = valueLayout(carried);
-  source = withoutIndexBits(
-      &source, axisMask(source.shape, (int)getIntAttr(reduce, "axis", 0)));
-  total = withoutIndexBits(&total, 0);
-  return sameLayout(&source, &total)
-             ? (Rescaled){reduce, otherOperand(product, carried), sum}
-             : (Rescaled){0};
-}
-
-// Repeats a tile like the total for each thread's part of it.
-static MlirValue buildForParts(Builder *b, MlirValue tile, MlirType parts,
-                               int axis) {
-  Shape shape = shapeOf(parts);
-  shape.dim[axis] = 1;
-  return buildValue(b, OpBroadcast, parts,
-                    VALUES(buildReshaped(b, tile, shape)));
-}
-
-// The parts start with equal shares, which are exact: they are a power of two.
-static void sinkRescaled(MlirOperation loop, intptr_t i, Rescaled total) {
-  MlirValue carried = mlirBlockGetArgument(blockOf(loop, 0), i + 1),
-            result = mlirOperationGetResult(loop, i),
-            start = operandOf(loop, 3 + i);
-  int axis = (int)getIntAttr(total.reduce, "axis", 0);
-  MlirOperation product = onlyUser(carried), update = onlyUser(total.sum);
-  Builder b = builderBefore(update);
-  MlirValue own = reduceWithinThreads(&b, total.reduce);
-  MlirType parts = typeOf(own);
-  mlirValueSetType(carried, parts);
-  MlirValue kept = buildBinary(&b, OpMulF, carried,
-                               buildForParts(&b, total.factor, parts, axis));
-  copyAttrs(product, definingOp(kept));
-  MlirValue next = buildBinary(&b, OpAddF, kept, own);
-  copyAttrs(update, definingOp(next));
-  mlirOperationSetOperand(mlirBlockGetTerminator(b.block), i, next);
-  mlirOperationDestroy(update);
-  mlirOperationDestroy(product);
-
-  b = builderBefore(loop);
-  MlirValue share = buildFloat(&b, parts, 1.0 / shapeOf(parts).dim[axis]);
-  mlirOperationSetOperand(
-      loop, 3 + i,
-      buildBinary(&b, OpMulF, buildForParts(&b, start, parts, axis), share));
-
-  mlirOperationSetOperand(total.reduce, 0, result);
-  for (MlirOperation place = loop, op = total.reduce; op.ptr;
-       place = op, op = onlyUser(resultOf(op)))
-    mlirOperationMoveAfter(op, place);
-  mlirValueReplaceAllUsesExcept(result, total.sum, 1, &total.reduce);
-  mlirValueSetType(result, parts);
-}
-
-static void sinkIfAble(Arena *arena, MlirOperation loop, intptr_t i) {
+static void sinkIfAble(MlirOperation loop, intptr_t i) {
   MlirOperation reduce = reductionOfTotal(loop, i);
-  Rescaled rescaled = findRescaled(loop, i);
-  if (rescaled.reduce.ptr && nestedOpsOfKind(arena, loop, OpDot).count) {
-    reduce = rescaled.reduce;
-    sinkRescaled(loop, i, rescaled);
-  } else if (reduce.ptr && crossesThreads(reduce)) {
-    sink(loop, i, reduce);
-  } else {
+  if (!reduce.ptr || !crossesThreads(reduce))
     return;
-  }
   remark(reduce, "threads combine their totals once, after the loop");
+  sink(loop, i, reduce);
 }
 
 bool sinkReductions(Pass *pass, MlirOperation kernel) {
@@ -234,6 +149,6 @@ bool sinkReductions(Pass *pass, MlirOperation kernel) {
   Ops loops = nestedOpsOfKind(pass->arena, kernel, OpFor);
   for (intptr_t n = loops.count; n--;)
     for (intptr_t i = 0; i < mlirOperationGetNumResults(loops.at[n]); i++)
-      sinkIfAble(pass->arena, loops.at[n], i);
+      sinkIfAble(loops.at[n], i);
   return true;
 }

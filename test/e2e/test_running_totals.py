@@ -51,23 +51,3 @@ def test_only_totals_that_the_loop_does_not_read_sink(tilec):
     report = tilec("explain", tilec.file(SOURCE), "--variant=aligned").stdout
     sunk = [part.split()[0] for part in report.split(" | ")[1:] if "their totals once" in part]
     assert sunk == ["total", "best", "least", "everything"]
-
-
-@pytest.mark.parametrize("length", [0, 200])
-def test_a_total_that_a_loop_of_dots_rescales(run, rng, length):
-    source = """
-        @kernel(grid=(1,))
-        def k(q: f16[64, 32], k: f16[N, 32], y: f32[64]):
-            total = y[:]
-            for n in range(0, N, 64):
-                scores = q[:, :] @ k[n : n + 64, :].T
-                total = total * where(max(scores, 1) > 20, -2.0, 1.0) + sum(scores, 1)
-            y[:] = total
-    """
-    q, k = (rng.integers(-2, 3, (rows, 32)) for rows in (64, length))
-    total = rng.integers(-99, 100, 64)
-    arrays = run(source, q=q.astype(np.float16), k=k.astype(np.float16), y=total.astype(np.float32))
-    for n in range(0, length, 64):
-        scores = q @ k[n : n + 64].T
-        total = total * np.where(scores.max(1) > 20, -2, 1) + scores.sum(1)
-    np.testing.assert_array_equal(arrays["y"], total)
