@@ -16,6 +16,7 @@
 #include "tilec/Support/Bits.h"
 
 enum { UnknownTrips = 16, SpillFactor = 8, SlowCopyShare = 6 };
+enum { UsualRows = 128 }; // Of the tiles that stepEnergy is for.
 // A longer formula would be no truer, and the runtime evaluates it each call.
 enum { MaxPipelines = 4, MaxAccesses = 8 };
 
@@ -382,10 +383,14 @@ static void addPipeline(Arena *arena, Work *work, const Pipeline *pipeline) {
   }
   work->alone = addTerm(work->alone, times(steps, waiting));
   work->steps = addTerm(work->steps, steps);
+  // However narrow a wgmma is, it reads all of its left operand.
+  Formula fixed = FITTED(loop, stepEnergy);
+  if (mmas.count && planOf(mmas.at[0]).unit == UnitWgmma)
+    fixed = times(fixed, ceilDiv(liveMatmul(mmas.at[0]).m, UsualRows));
   Formula energy = folded(plus(over(times(atWidth(mmas, loop, load.mathClocks),
                                           FITTED(loop, mathEnergyPercent)),
                                     100),
-                               FITTED(loop, stepEnergy)));
+                               fixed));
   work->energy = addTerm(work->energy, times(steps, energy));
 }
 
