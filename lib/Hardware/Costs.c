@@ -24,7 +24,7 @@
     .offLineRows = 213, \
     .offSectorRows = 400, \
     .narrowPercent = 156, \
-    .splitRequesters = 95, \
+    .splitRequesters = 88, \
     .requesters = 188, \
     .wholeLineBytes = 7, \
     .partialLineBytes = 20, \

@@ -270,7 +270,11 @@ static Formula spanClocks(const Waves *waves) {
 // What nothing overlaps.
 static Formula launchClocks(const Waves *waves) {
   MlirOperation kernel = waves->kernel;
-  Formula clocks = launchNumber(kernel, waves->work.start);
+  // The model is least sure of swapped tiles, so they must win by so much.
+  enum { SwapMargin = 1300 };
+  bool isSwapped = switchValue(kernel, "swapped_width", 0);
+  Formula clocks =
+      launchNumber(kernel, waves->work.start + (isSwapped ? SwapMargin : 0));
   if (hasAttr(kernel, AttrSplitK))
     return folded(plus(clocks, FITTED(kernel, splitOverhead)));
   if (hasAttr(kernel, AttrClusterSides))
@@ -292,6 +296,20 @@ static Formula memoryRate(MlirOperation kernel) {
                     target->costs->multiprocessors);
 }
 
+// A group of multiprocessors has one path to L2. A cluster that takes most of a
+// group gains nothing from the groups that stay idle.
+static Formula l2Clocks(const Waves *waves, Formula blocks) {
+  MlirOperation kernel = waves->kernel;
+  if (!hasAttr(kernel, AttrSplitK))
+    return over(times(blocks, waves->requests), FITTED(kernel, requesters));
+  int group = targetOf(kernel)->costs->groupMultiprocessors;
+  Formula clusters =
+      larger(waves->units, ifElse(above(waves->blocks, group / 2),
+                                  over(multiprocessors(kernel), group), 0));
+  return over(times(times(clusters, waves->blocks), waves->requests),
+              FITTED(kernel, splitRequesters));
+}
+
 void setCost(const Waves *waves) {
   MlirOperation kernel = waves->kernel;
   const Work *work = &waves->work;
@@ -304,9 +322,7 @@ void setCost(const Waves *waves) {
   } bottlenecks[] = {
       {"$span", spanClocks(waves)},
       {"$power", over(times(blocks, work->energy), multiprocessors(kernel))},
-      {"$l2", over(times(blocks, waves->requests),
-                   hasAttr(kernel, AttrSplitK) ? FITTED(kernel, splitRequesters)
-                                               : FITTED(kernel, requesters))},
+      {"$l2", l2Clocks(waves, blocks)},
       {"$memory", plus(over(work->bytes, memoryRate(kernel)),
                        rereadClocks(waves, waves->side))},
   };
