@@ -186,9 +186,13 @@ static int producerRegisters(Lowering *l) {
   // A backward pass fills its registers. With a mask too, ptxas would serialise
   // its wgmmas, which costs more than the few words that the producer spills.
   enum { Fewest = 24 };
-  // A split tail's also holds its piece of a program, and its cluster's shape.
-  if (producerWarpsOf(l->kernel) < GroupWarps &&
-      hasAttr(l->kernel, AttrSplitTail) && canSpareRegisters(l))
+  // It may also hold its piece of a program, or its tiles' width and its
+  // cluster's shape.
+  bool holdsMore =
+      hasAttr(l->kernel, AttrSplitTail) ||
+      (hasAttr(l->kernel, AttrWidth) && hasAttr(l->kernel, AttrClusterSides));
+  if (producerWarpsOf(l->kernel) < GroupWarps && holdsMore &&
+      canSpareRegisters(l))
     return ForFew;
   if (producerWarpsOf(l->kernel) < GroupWarps)
     return sentStoreOf(l->kernel).ptr && branchesOnTiles(l) ? Fewest
