@@ -132,7 +132,7 @@ def test_reasons_for_schedules(tilec, old, new, reasons):
     given = re.findall(r"no ((?:multicast|ping-pong): .*)", report)
     assert len(given) == len(reasons)
     assert all(map(str.startswith, given, reasons))
-    assert ("ping-pong between" in report.split("variant aligned\n")[1]) == (not reasons)
+    assert ("ping-pong between" in report.split("\nvariant aligned\n")[1]) == (not reasons)
 
 
 @pytest.mark.parametrize(

@@ -65,7 +65,12 @@ def test_tiles_that_are_no_power_of_two(run, rng, name, tile):
 
 
 def test_padding_takes_no_instructions(tilec):
-    tile = ["-DBM=128", "-DBN=176", "-DBK=48", *switch_flags(general=0, multicast=0, split=1)]
+    tile = [
+        "-DBM=128",
+        "-DBN=176",
+        "-DBK=48",
+        *switch_flags(general=0, multicast=0, split=1, widths=0),
+    ]
     tilec("compile", EXAMPLES / "gemm_nt.tile", *tile, "-o", "k.ptx")
     ptx = (tilec.folder / "k.ptx").read_text()
     assert ptx.count("wgmma.mma_async") == ptx.count("m64n176k16") == 3
