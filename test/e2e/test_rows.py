@@ -247,7 +247,7 @@ def test_a_cluster_loops_over_a_long_row(run, tilec, device, rng, rows):
     if device.target == "sm_90a":
         assert result.variant == "aligned"
         report = tilec("explain", "kernel.tile", "-DN=270004").stdout
-        assert "a cluster for each program" in report.split("variant aligned\n")[1].split("\n")[0]
+        assert "a cluster for each program" in report.split("\nvariant aligned\n")[1].split("\n")[0]
 
 
 @pytest.mark.parametrize("m", [0, 5, 9001])
