@@ -2,6 +2,7 @@
 
 #include "tilec/Support/File.h"
 
+#include <dirent.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -22,6 +23,36 @@ static bool readModule(Arena *arena, const char *path, ModuleSource *module) {
   return ok;
 }
 
+static bool isFolder(const char *path) {
+  struct stat status;
+  return !stat(path, &status) && S_ISDIR(status.st_mode);
+}
+
+static bool listModules(Arena *arena, const char *path, ModuleSource *listing) {
+  char folder[PATH_MAX];
+  struct dirent **entries;
+  int count =
+      realpath(path, folder) ? scandir(folder, &entries, NULL, alphasort) : -1;
+  if (count < 0)
+    return false;
+  Text names = {0};
+  for (int i = 0; i < count; i++) {
+    const char *name = entries[i]->d_name;
+    int length = (int)strcspn(name, ".\n*");
+    if (length && !strcmp(name + length, ".py"))
+      textFormat(&names, "%.*s\n", length, name);
+    else if (!name[length] && strcmp(name, "__pycache__") != 0 &&
+             isFolder(arenaFormat(arena, "%s/%s", folder, name)))
+      textFormat(&names, "%s.\n", name);
+    free(entries[i]);
+  }
+  free((void *)entries);
+  *listing = (ModuleSource){arenaFormat(arena, "%s", folder),
+                            .sourceLength = names.length};
+  listing->source = textToArena(&names, arena);
+  return true;
+}
+
 // `stem` is the module's name with slashes for dots. An empty one is the
 // folder.
 static bool findIn(Arena *arena, const char *folder, const char *stem,
@@ -30,6 +61,9 @@ static bool findIn(Arena *arena, const char *folder, const char *stem,
       arenaFormat(arena, "%s%s%s", folder, *stem ? "/" : "", stem);
   if (!isPython)
     return readModule(arena, arenaFormat(arena, "%s.tile", path), module);
+  if (*stem && stem[strlen(stem) - 1] == '*')
+    return listModules(arena, arenaString(arena, path, strlen(path) - 1),
+                       module);
   return readModule(arena, arenaFormat(arena, "%s/__init__.py", path),
                     module) ||
          (*stem &&

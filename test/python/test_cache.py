@@ -117,6 +117,25 @@ def test_imported_files_are_checked(tmp_path):
         assert ptx() == (code, True)
 
 
+def test_a_new_plugin_is_noticed(tmp_path):
+    text = (
+        "import importlib, os, triton, triton.language as tl, values\n"
+        "for f in os.listdir('plugins'): importlib.import_module('plugins.' + f[:-3])\n"
+        "@triton.jit\ndef fill(y):\n    tl.store(y, values.V)\n"
+    )
+    (main := tmp_path / "main.py").write_text(text)
+    (tmp_path / "values.py").write_text("V = 1234")
+    (tmp_path / "plugins").mkdir()
+
+    def was_cached():
+        return build(("signature", "*i32"), text=text, path=main)[1]
+
+    assert [was_cached(), was_cached()] == [False, True]
+    for source in ["", "N = 1"]:
+        (tmp_path / "plugins/one.py").write_text(source)
+        assert [was_cached(), was_cached()] == [False, True]
+
+
 def test_the_environment_variables_that_are_read_are_checked(monkeypatch):
     text = (
         "import os, triton, triton.language as tl\nV = int(os.getenv('FILL', '1234') or 4321)\n"

@@ -340,3 +340,72 @@ def many_changes(seed):
         with contextlib.suppress(RuntimeError, ZeroDivisionError):
             exec(source, names := {})
             return source, names["VALUE"]
+
+
+CONFIG = """\
+BLOCK, SIZES, OTHER = 2, [1], 7
+def set_block(n):
+    global BLOCK
+    BLOCK = n
+def register(f):
+    SIZES.append(f)
+    return f
+"""
+
+PLUGINS = {
+    "nothing": "from pkg.config import BLOCK\nTWICE = 2 * BLOCK",
+    "mutates": "from pkg.config import SIZES\nSIZES.append(3)",
+    "registers": "from pkg.config import register\n@register\ndef f(): pass",
+    "calls": "from pkg.config import set_block\nset_block(3)",
+    "assigns": "from pkg import config\nconfig.BLOCK = 3",
+}
+
+EACH = "for m in pkgutil.iter_modules(__path__): "
+PACKAGE = "pkg/plugins/__init__.py"
+
+# The file that finds pkg/plugins/one.py, and how.
+DISCOVERIES = {
+    "iter_modules": (PACKAGE, EACH + "import_module(f'{__name__}.{m.name}')"),
+    "a sum": (PACKAGE, EACH + "import_module(__name__ + '.' + m.name)"),
+    "relative": (PACKAGE, EACH + "import_module(f'.{m.name}', package=__package__)"),
+    "a variable": (PACKAGE, EACH + "name = '%s.%s' % (__name__, m.name); import_module(name)"),
+    "a scanned function": (
+        PACKAGE,
+        f"def load():\n    {EACH}import_module('.' + m.name, __name__)\ncall(load)",
+    ),
+    "a list of names": (
+        "pkg/__init__.py",
+        "NAMES = ['pkg.plugins.one']\n"
+        "def load():\n    for name in NAMES: import_module(name)\ncall(load)",
+    ),
+    "walk_packages": (
+        "pkg/__init__.py",
+        "for m in pkgutil.walk_packages(__path__, 'pkg.'): import_module(m.name)",
+    ),
+    "a script": (
+        "k.py",
+        "for f in os.listdir('pkg/plugins'):\n"
+        "    if f[0] != '_': import_module('pkg.plugins.' + f[:-3])",
+    ),
+    "a script's path": (
+        "k.py",
+        "sys.path.append('pkg/plugins')\n"
+        "for f in os.listdir('pkg/plugins'):\n    if f[0] != '_': import_module(f[:-3])",
+    ),
+    "a file's location": (
+        "k.py",
+        "for path in glob.glob('pkg/plugins/*.py'):\n"
+        "    spec = importlib.util.spec_from_file_location('plugin', path)\n"
+        "    spec.loader.exec_module(importlib.util.module_from_spec(spec))",
+    ),
+}
+
+
+def with_plugin(discovery, plugin):
+    """The files of a program whose plug-in no import names. k.py ends with `config` in scope."""
+    path, code = DISCOVERIES[discovery]
+    files = {"k.py": "", "pkg/__init__.py": "", PACKAGE: ""}
+    imports = "import glob, importlib.util, os, pkgutil, sys\nfrom importlib import import_module"
+    files[path] = f"{UNSEEN}\n{imports}\n{code}\n"
+    files["k.py"] = f"{UNSEEN}\n{files['k.py']}import pkg.plugins\nfrom pkg import config\n"
+    return files | {"pkg/config.py": CONFIG, "pkg/plugins/one.py": plugin}

@@ -17,7 +17,7 @@ import numpy as np
 import pytest
 from command import STORE, write
 from harness import TILEC
-from host_programs import UNSEEN, far_change, many_changes
+from host_programs import DISCOVERIES, PLUGINS, UNSEEN, far_change, many_changes, with_plugin
 
 pytest.importorskip("triton")
 
@@ -119,3 +119,27 @@ def test_a_change_by_a_long_way_round(tmp_path):
             assert found == expected or "set it with -D VALUE=" in str(found), folder
             compared, exact = compared + 1, exact + (found == expected)
     assert compared > COUNT * 0.8 and exact > 0
+
+
+@pytest.mark.parametrize("discovery", DISCOVERIES)
+def test_a_plugin_changes_only_what_it_names(discovery, tmp_path):
+    for change, plugin in PLUGINS.items():
+        folder = tmp_path / change
+        for name, source in with_plugin(discovery, plugin).items():
+            write(folder / name, source)
+        start = (folder / "k.py").read_text()
+        write(folder / "k.py", f"{start}VALUE = config.BLOCK + len(config.SIZES){STORE}")
+        expected, found = in_python(folder), in_tilec(folder)
+        assert expected == (3 if change == "nothing" else 4)
+        assert found == expected or "set it with -D VALUE=" in str(found), change
+    write(folder / "k.py", f"{start}VALUE = config.OTHER{STORE}")
+    assert in_tilec(folder) == 7
+
+
+def test_the_depfile_lists_plugins_and_their_folder(tmp_path):
+    for name, source in with_plugin("iter_modules", PLUGINS["assigns"]).items():
+        write(tmp_path / name, source + f"VALUE = 1{STORE}" * (name == "k.py"))
+    flags = ["--signature=*fp64", "-o", "k.mlir", "--depfile=k.d"]
+    subprocess.run([TILEC, "compile", "k.py", *flags], cwd=tmp_path, check=True)
+    listed = {(tmp_path / word).resolve() for word in (tmp_path / "k.d").read_text().split()}
+    assert {tmp_path / "pkg/plugins", tmp_path / "pkg/plugins/one.py"} <= listed

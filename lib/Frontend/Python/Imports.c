@@ -94,6 +94,10 @@ static Scope *findModule(Lowering *l, const Scope *importer, Name name) {
       l->importing.loadModule(l->importing.data, importer->fileName, name,
                               l->arena, &source))
     module = parseModuleScope(l, ScopeSource, name, source);
+  // Every module sees those beside a script.
+  else if (*name != '.' && l->file.scope && importer != l->file.scope &&
+           !findModule(l, l->file.scope, internName(l->names, ".")))
+    module = findModule(l, l->file.scope, name);
   mapSet(&l->host->lookups, key, module ? module : &absent);
   return module;
 }

@@ -27,6 +27,8 @@ typedef struct {
   int32_t line;
   Task *task;           // Null, or what to run again if what it reads changes.
   const Value *unknown; // Null, or what the names that it binds become.
+  const Stmt *loop;     // Null, or the innermost `for`.
+  const Expr *guard;    // Null, or the condition that the code is under there.
   bool isRepeat;
   bool isBrief; // The code runs now, and not at any later time.
   // Only a computed name leads to the code, as it does to all of a package. It
@@ -115,6 +117,14 @@ void noteSpeltOut(const Scan *s, Name text);
 void holdClass(const Scan *s, const Scope *scope);
 // Any name of the module may be bound to some module's global of that name.
 void loseToExports(const Scan *s, Frame *names);
+
+//===--- Discovery.c ------------------------------------------------------===//
+
+// Whether the module is in no package.
+bool isScript(const Scope *module);
+// Perhaps imports each file of the program that the name may stand for.
+// `package` is what a relative name starts from. Either may be null.
+void importPlugins(Scan *s, const Expr *name, const Expr *package);
 
 //===--- Paths.c ----------------------------------------------------------===//
 

@@ -447,10 +447,20 @@ static void scanControl(Scan *s, const Stmt *stmt) {
   // A pattern may bind any attribute of the subject.
   if (kind == StmtMatch && stmt->sideTargets.count)
     noteRead(s, HoldsAnything, NULL);
-  if (kind == StmtFor)
+  const Stmt *outer = s->loop;
+  const Expr *guard = s->guard;
+  if (kind == StmtFor) {
     scanTarget(s, stmt->control.target);
-  for (int i = 0; i < blockCount(stmt); i++)
+    s->loop = stmt;
+  }
+  for (int i = 0; i < blockCount(stmt); i++) {
+    s->guard = kind == StmtFor            ? NULL
+               : kind == StmtIf && i == 0 ? stmt->control.subject
+                                          : guard;
     scanBlock(s, stmt->control.blocks[i]);
+  }
+  s->loop = outer;
+  s->guard = guard;
 }
 
 void scanStatement(Scan *s, const Stmt *stmt) {

@@ -122,9 +122,18 @@ static void importSpeltOut(Scan *s, const char *prefix, const Expr *expr,
     importSpeltOut(s, prefix, *part, found);
 }
 
-// `name` may be null. One that is not known may be a plug-in's, which can call
-// any function and change any object. A package's own are taken not to.
-static void importNamed(Scan *s, const Expr *name, Items *found) {
+// Null unless the call has a second argument, or `package=`.
+static const Expr *packageArgument(const Expr *call) {
+  FOR_EACH (argument, call->call.arguments)
+    if (argument->keyword && !strcmp(argument->keyword, "package"))
+      return argument->value;
+  return argumentAt(call, 1);
+}
+
+// A script's plug-in may also be in a place that is not searched, from where it
+// can call any function and change any object.
+static void importNamed(Scan *s, const Expr *call, Items *found) {
+  const Expr *name = argumentAt(call, 0);
   Items values = name ? resolvePath(s, name) : (Items){0};
   const Value *known = name && name->kind == ExprString ? literalOf(s, name)
                        : values.count == 1              ? values.at[0]
@@ -136,8 +145,8 @@ static void importNamed(Scan *s, const Expr *name, Items *found) {
   addModule(s, NULL, found);
   if (name)
     importSpeltOut(s, "", name, found);
-  const Scope *importer = s->frame->scope;
-  if (s->isBrief && !isPackage(importer) && !strchr(importer->fullName, '.'))
+  importPlugins(s, name, packageArgument(call));
+  if (s->isBrief && isScript(s->frame->scope))
     noteRead(s, HoldsModule, NULL);
 }
 
@@ -147,9 +156,10 @@ static void scanImportingCall(Scan *s, const Expr *call, bool isBuiltin,
   if (first && *first == '.') {
     importSpeltOut(s, second ? second : "", argumentAt(call, 0), found);
     addModule(s, NULL, found);
+    importPlugins(s, argumentAt(call, 0), packageArgument(call));
     return;
   }
-  importNamed(s, argumentAt(call, 0), found);
+  importNamed(s, call, found);
   // For a dotted name, __import__ gives the package, unless it has a list of
   // members, which it imports too.
   if (isBuiltin && (!first || strchr(first, '.')))
@@ -186,6 +196,8 @@ static bool scanReflection(Scan *s, const Expr *call, const char *callee,
     storeAnyAttribute(s, subject, *callee == 'v');
   } else if (isAmong(callee,
                      "importlib.util.module_from_spec types.ModuleType")) {
+    if (*callee == 'i')
+      importPlugins(s, NULL, NULL);
     addCandidates(
         s, found,
         namespaceValue(s->l, internName(s->l->names, "a new module"), NULL));

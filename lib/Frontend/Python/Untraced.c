@@ -167,14 +167,16 @@ void wakeUsersOf(Lowering *l, Variable *variable) {
       enqueue(l, users[i]);
 }
 
-// Reading such a name is reading that attribute of a module.
+// Reading such a name is reading that attribute of a module. That anything
+// reads it is a guess, until scanned code does.
 static void rebindToExports(Scan *s, const Task *task) {
   Frame *names = task->names;
   rebindNames(s, task);
   setMissing(s, names, orElse(s->l, names->missing, &anyMember));
+  Scan guess = guessing(s);
   FOR_EACH (variable, names->variables)
     if ((*variable)->value)
-      noteRead(s, HoldsAnything, (*variable)->name);
+      noteRead(&guess, HoldsAnything, (*variable)->name);
 }
 
 void loseToExports(const Scan *s, Frame *names) {
