@@ -169,7 +169,8 @@ class Program:
     def may_hang(self, kernel: str) -> bool:
         """Whether it has a loop with no bound, so that Ctrl-C must be able to stop it."""
         if kernel not in self._may_hang:
-            own = self.with_options([("kernel", kernel)])
+            is_named = any(name == "kernel" for name, _ in self.options)
+            own = self if is_named else self.with_options([("kernel", kernel)])
             self._may_hang[kernel] = b"scf.while" in own.code("mlir", self.settings.cpu_target())
         return self._may_hang[kernel]
 
