@@ -88,7 +88,14 @@ static void addMma(Load *load, MlirOperation mma) {
   if (plan.unit == UnitMmaSync) // It gains nothing by a tile's padding.
     matmul.n = matmulOf(mma).n;
   int64_t depth = matmul.k * elementBytes(matmul.element);
-  load->mathClocks += matmul.m * matmul.n * depth / rates[plan.unit];
+  int64_t clocks = matmul.m * matmul.n * depth / rates[plan.unit];
+  // A thread with fewer than 8x8 sums waits for its operands: a third longer
+  // with half as many.
+  enum { EnoughSums = 64 };
+  int64_t sums = maxInt(matmul.m * matmul.n / (warpsOf(mma) * WarpSize), 1);
+  if (plan.unit == UnitFma && sums < EnoughSums)
+    clocks += clocks * (EnoughSums - sums) / (3 * sums);
+  load->mathClocks += clocks;
   // A warpgroup reads the right operand again for every 64 rows.
   int64_t rightReads = plan.unit == UnitWgmma ? matmul.m / 64 : plan.warps[0];
   load->sharedBytes += depth * matmul.n * rightReads;
