@@ -124,7 +124,7 @@ def test_passes_run_where_they_ask_and_dumps_resume(plugin, tilec, tmp_path):
     options = [first, second, first]
     tilec("compile", KERNEL, "-o", "with.ptx", "--dump=stages", "--depfile=with.d", *options)
     order = dumped(tmp_path / "stages")
-    assert order[order.index("tile-narrow") - 2 :][:2] == ["one", "two"]
+    assert order[order.index("tile-thin") - 2 :][:2] == ["one", "two"]
     assert order[order.index("tile-insert-barriers") + 1] == "late"
     assert "second.so" in (tmp_path / "with.d").read_text()
     tilec("compile", KERNEL, "-o", "without.ptx")

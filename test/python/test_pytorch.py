@@ -6,6 +6,7 @@ import triton
 import triton.language as tl
 
 import tilec
+from tilec._triton import inductor
 from tilec._triton.function import JitKernel
 
 torch = pytest.importorskip("torch", reason="no PyTorch; TILEC_PYTORCH=1 installs it")
@@ -157,7 +158,7 @@ def test_inductors_launches_go_to_tilec_or_are_announced():
         tuner.run(x, y, 3, 150, stream=0)
         assert y.equal(x + 3)
         with pytest.warns(tilec.CompileWarning, match="Triton runs add_one in place of tilec"):
-            tuner.run(x.to(torch.complex64), y, 3, 150, stream=0)
+            inductors(add_one).run(x.to(torch.complex64), y, 3, 150, stream=0)
         assert y.eq(-1).all()
 
 
@@ -183,6 +184,7 @@ def test_a_compiled_step_runs_on_tilec(monkeypatch):
     def loss(x, w):
         return ((x * w).softmax(1) * x).sum()
 
+    inductor._launchers.cache_clear()  # They would outlast an earlier test.
     prepared, prepare = [], JitKernel.prepared
     monkeypatch.setattr(JitKernel, "prepared", lambda *a: prepared.append(a) or prepare(*a))
     x, w = (torch.randn(*s, device="cuda", requires_grad=True) for s in [(300, 1000), (1000,)])

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from generator import generate
-from generator.case import RACE_MARK, Buffer
+from generator.case import RACE_MARK, Alias, Buffer
 from generator.choices import Choices
 from generator.elements import ELEMENTS, F32, from_bits, to_bits
 from generator.forms import STATEMENTS, VALUES
@@ -89,7 +89,9 @@ def test_a_race_that_is_missed_or_misplaced_is_a_failure():
     cases = [generate(Choices(seed)) for seed in range(100)]
     sound = next(case for case in cases if not case.racing_lines)
     assert edited(sound, "program_id(0)\n", f"program_id(0)  {RACE_MARK}\n") == "missed race"
-    racing = next(case for case in cases if len(case.racing_lines) == 2)
+    # A launch may refuse two names for one view before any line runs.
+    apart = (case for case in cases if not any(isinstance(p, Alias) for p in case.parameters))
+    racing = next(case for case in apart if len(case.racing_lines) == 2)
     assert edited(racing, RACE_MARK, "").startswith("race between programs")
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from .case import Alias, Buffer, Parameter, Scalar
 from .choices import Choices
-from .elements import Element
+from .elements import ELEMENTS, Element
 
 
 @dataclass(frozen=True)
@@ -123,7 +123,7 @@ class Kernel:
     values: list[Value] = field(default_factory=list)
     counters: list[Counter] = field(default_factory=list)
     regions: list[Region] = field(default_factory=list)
-    _names: set[str] = field(default_factory=set)
+    _names: set[str] = field(default_factory=lambda: {element.name for element in ELEMENTS})
     _indent: int = 1
 
     @property
