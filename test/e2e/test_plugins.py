@@ -132,10 +132,10 @@ def test_passes_run_where_they_ask_and_dumps_resume(plugin, tilec, tmp_path):
 
     (stage,) = tmp_path.glob("stages/sm_90a/*-one.mlir")
     tilec("compile", stage, "-o", "again.ptx", "--dump=again", *options)
-    assert dumped(tmp_path / "again")[:3] == ["source", "two", "tile-narrow"]
+    assert dumped(tmp_path / "again")[:3] == ["source", "two", "tile-thin"]
     assert "add --load-pass-plugin" in tilec("compile", stage, "-o", "x.ptx", status=1).stderr
     lowering = call(OPT, stage, *options, "--tile-lower", "--dump-pass-pipeline", cwd=tmp_path)
-    assert re.search(r"one,\s*two,\s*tile-narrow", lowering)
+    assert re.search(r"one,\s*two,\s*tile-thin", lowering)
 
 
 def test_every_tuned_build_gets_the_pass(plugin, tilec):
