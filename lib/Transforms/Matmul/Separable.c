@@ -111,17 +111,30 @@ static bool haveSamePlaces(const Access *a, const Access *b) {
   return isSame;
 }
 
-bool meetsStoresInPlace(Arena *arena, MlirOperation kernel,
-                        bool (*mayMeet)(MlirValue a, MlirValue b)) {
+typedef struct {
+  MlirValue written, accessed;
+} Meeting;
+typedef VEC(Meeting) Meetings;
+
+// The memories of each write, and of each access at other places that may meet
+// it.
+static Meetings findMeetings(Arena *arena, MlirOperation kernel,
+                             bool (*mayMeet)(MlirValue a, MlirValue b)) {
+  Meetings meetings = {0};
   Ops accesses = nestedAccesses(arena, kernel),
       writes = nestedWrites(arena, kernel);
   FOR_EACH (write, writes)
     FOR_EACH (op, accesses) {
       Access a = accessOf(*write), b = accessOf(*op);
       if (!haveSamePlaces(&a, &b) && mayMeet(a.memory, b.memory))
-        return false;
+        VEC_PUSH(arena, meetings, {a.memory, b.memory});
     }
-  return true;
+  return meetings;
+}
+
+bool meetsStoresInPlace(Arena *arena, MlirOperation kernel,
+                        bool (*mayMeet)(MlirValue a, MlirValue b)) {
+  return !findMeetings(arena, kernel, mayMeet).count;
 }
 
 static bool eitherIsNoView(MlirValue a, MlirValue b) {
@@ -131,15 +144,10 @@ static bool eitherIsNoView(MlirValue a, MlirValue b) {
 bool guardStores(Arena *arena, MlirOperation kernel) {
   if (!meetsStoresInPlace(arena, kernel, eitherIsNoView))
     return false;
-  Ops accesses = nestedAccesses(arena, kernel),
-      writes = nestedWrites(arena, kernel);
-  FOR_EACH (write, writes)
-    FOR_EACH (op, accesses) {
-      Access a = accessOf(*write), b = accessOf(*op);
-      if (!haveSamePlaces(&a, &b) && mayAlias(a.memory, b.memory))
-        addGuard(kernel, differs(addressFormula(rootMemory(b.memory)),
-                                 addressFormula(a.memory)));
-    }
+  Meetings meetings = findMeetings(arena, kernel, mayAlias);
+  FOR_EACH (meeting, meetings)
+    addGuard(kernel, differs(addressFormula(rootMemory(meeting->accessed)),
+                             addressFormula(meeting->written)));
   // Those were found for the author's tiles, and the guards cover them.
   removeAttr(kernel, AttrRaces);
   return true;
